@@ -1,0 +1,44 @@
+# The build tree is laid out as an installation is: the library finds its back ends in fusile/
+# beside itself.
+set(FUSILE_LIBRARY_DIR ${PROJECT_BINARY_DIR}/lib)
+set(FUSILE_PROGRAM_DIR ${PROJECT_BINARY_DIR}/bin)
+
+# The compiler settings of every target of the project. None reaches a user's target.
+function(fusile_configure_target target)
+    target_compile_features(${target} PUBLIC cxx_std_20)
+    set_target_properties(${target} PROPERTIES
+        CXX_EXTENSIONS OFF
+        BUILD_RPATH_USE_ORIGIN ON
+        RUNTIME_OUTPUT_DIRECTORY ${FUSILE_PROGRAM_DIR})
+    # The constant folder has to round as the devices do, whatever flags a parent project sets.
+    target_compile_options(${target} PRIVATE
+        -Wall -Wextra -Wpedantic -Wshadow -fno-fast-math -ffp-contract=off
+        $<$<BOOL:${FUSILE_WARNINGS_AS_ERRORS}>:-Werror>)
+    if(FUSILE_SANITIZE)
+        target_compile_options(${target} PRIVATE
+            -fsanitize=${FUSILE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+        target_link_options(${target} PUBLIC -fsanitize=${FUSILE_SANITIZE})
+    endif()
+endfunction()
+
+# A program that uses the public API: a tool, an example or a benchmark.
+function(fusile_add_program target)
+    add_executable(${target} ${ARGN})
+    fusile_configure_target(${target})
+    target_link_libraries(${target} PRIVATE fusile::fusile fmt::fmt)
+endfunction()
+
+# A back end: the module fusile/<name>.so, which is loaded when one of its devices is first opened.
+function(fusile_add_backend name)
+    set(target fusile_${name})
+    add_library(${target} MODULE ${ARGN})
+    fusile_configure_target(${target})
+    target_link_libraries(${target} PRIVATE fusile_internals)
+    target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${FUSILE_SANITIZE}>>:LINKER:-z,defs>)
+    set_target_properties(${target} PROPERTIES
+        PREFIX ""
+        OUTPUT_NAME ${name}
+        CXX_VISIBILITY_PRESET hidden
+        LIBRARY_OUTPUT_DIRECTORY ${FUSILE_LIBRARY_DIR}/fusile)
+    set_property(GLOBAL APPEND PROPERTY FUSILE_BACKENDS ${target})
+endfunction()

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fusile {
+
+namespace detail {
+class DeviceContext;
+}
+
+/// A place where tensors live and kernels run. Copies are cheap and compare equal.
+class Device {
+public:
+    /// Opens a device by name: "cpu", "cuda", "cuda:1", "check", "check:cuda".
+    /// Throws DeviceError, with the reason, if it is unknown or unavailable.
+    explicit Device(std::string_view name);
+    explicit Device(detail::DeviceContext& context) : context_(&context) {}
+
+    /// The full name: "cuda:0" for a device opened as "cuda".
+    const std::string& name() const;
+
+    /// What the hardware calls itself.
+    const std::string& description() const;
+
+    friend bool operator==(Device a, Device b) = default;
+
+    detail::DeviceContext& context() const { return *context_; }
+
+private:
+    detail::DeviceContext* context_;
+};
+
+std::ostream& operator<<(std::ostream& stream, Device device);
+
+/// The devices that can be opened, the CPU first.
+std::vector<Device> devices();
+
+/// One line of `fusile devices`.
+struct DeviceStatus {
+    std::string name;
+    bool available = false;
+    std::string description;  ///< the hardware, or why the device is unavailable
+};
+
+/// Every device that Fusile has a back end for, available or not.
+std::vector<DeviceStatus> device_statuses();
+
+/// Where new tensors go: what `set_default_device` chose, else `FUSILE_DEVICE`, else the CPU.
+Device default_device();
+void set_default_device(Device device);
+
+}  // namespace fusile

@@ -1,0 +1,30 @@
+// Running pending work. Tensors that are evaluated together can share kernels.
+#pragma once
+
+#include <concepts>
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+namespace fusile {
+
+/// Computes and stores the tensors, and waits for them.
+void eval(const std::vector<Tensor>& tensors);
+
+template <std::same_as<Tensor>... Rest>
+void eval(const Tensor& first, const Rest&... rest) {
+    eval(std::vector<Tensor>{first, rest...});
+}
+
+/// The same without the wait: on a GPU it returns once the kernels are launched.
+void async_eval(const std::vector<Tensor>& tensors);
+
+template <std::same_as<Tensor>... Rest>
+void async_eval(const Tensor& first, const Rest&... rest) {
+    async_eval(std::vector<Tensor>{first, rest...});
+}
+
+/// Waits for all the work that was started on the device.
+void synchronize(Device device = default_device());
+
+}  // namespace fusile

@@ -1,0 +1,52 @@
+// What evaluating some tensors would run.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+namespace fusile {
+
+/// One kernel launch.
+struct KernelReport {
+    std::string name;
+    /// "elementwise", "row held on chip", "looped row", "column" or "scatter", after "split " if
+    /// the kernel leaves partial results for the next.
+    std::string schedule;
+    /// The loops' extents, and how they are spread over the device.
+    std::string layout;
+    /// The ops that it computes, in order.
+    std::vector<std::string> ops;
+    /// For each tensor that it stores: the op and line that made it, and why it is stored.
+    std::vector<std::string> reasons;
+    std::int64_t bytes_read = 0;
+    std::int64_t bytes_written = 0;
+    /// What the device's compiler is given: LLVM IR, CUDA C++, or kernel IR for `check`.
+    std::string source;
+};
+
+struct Explanation {
+    /// In launch order.
+    std::vector<KernelReport> kernels;
+};
+
+struct ExplanationFormat {
+    bool source = false;  ///< also print each kernel's generated source
+};
+
+std::string to_string(const Explanation& explanation, ExplanationFormat format = {});
+std::ostream& operator<<(std::ostream& stream, const Explanation& explanation);
+
+/// The kernels that `eval` of these tensors would launch now. Compiles and runs nothing.
+Explanation explain(const std::vector<Tensor>& tensors);
+
+template <std::same_as<Tensor>... Rest>
+Explanation explain(const Tensor& first, const Rest&... rest) {
+    return explain(std::vector<Tensor>{first, rest...});
+}
+
+}  // namespace fusile

@@ -1,0 +1,18 @@
+// Everything that a program needs to use Fusile.
+#pragma once
+
+#include <fusile/creation.hpp>
+#include <fusile/device.hpp>
+#include <fusile/dtype.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/error.hpp>
+#include <fusile/eval.hpp>
+#include <fusile/explain.hpp>
+#include <fusile/indexing.hpp>
+#include <fusile/io.hpp>
+#include <fusile/options.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/stats.hpp>
+#include <fusile/tensor.hpp>
+#include <fusile/version.hpp>
+#include <fusile/views.hpp>

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include <fusile/dtype.hpp>
+
+namespace fusile {
+
+/// A number of the host program, kept exactly until an op knows which dtype it should take.
+class Scalar {
+public:
+    template <Element T>
+    constexpr Scalar(T value) {
+        if constexpr (std::is_floating_point_v<T>) {
+            dtype_ = float64;
+            bits_ = std::bit_cast<std::uint64_t>(static_cast<double>(value));
+        } else if constexpr (std::is_signed_v<T>) {
+            dtype_ = int64;
+            bits_ = std::bit_cast<std::uint64_t>(std::int64_t{value});
+        } else {
+            dtype_ = std::is_same_v<T, bool> ? bool_ : uint64;
+            bits_ = value;
+        }
+    }
+
+    /// The widest dtype of the number's kind: bool, int64, uint64 or float64.
+    constexpr DType dtype() const { return dtype_; }
+
+    /// The number's representation in `dtype()`.
+    constexpr std::uint64_t bits() const { return bits_; }
+
+private:
+    DType dtype_ = bool_;
+    std::uint64_t bits_ = 0;
+};
+
+}  // namespace fusile

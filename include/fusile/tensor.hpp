@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <fusile/call_site.hpp>
+#include <fusile/device.hpp>
+#include <fusile/dtype.hpp>
+#include <fusile/scalar.hpp>
+#include <fusile/shape.hpp>
+
+namespace fusile {
+
+namespace graph {
+class Node;
+}
+
+/// An immutable array on a device. Ops only record what to do; reading a tensor runs it.
+/// Copies are cheap and share their data.
+class Tensor {
+public:
+    /// A tensor without a value, to be assigned later. Any other use throws ValueError.
+    Tensor() = default;
+    Tensor(std::shared_ptr<graph::Node> node, int result)
+        : node_(std::move(node)), result_(result) {}
+
+    const Shape& shape() const;
+    /// The extent of one axis, which may be negative.
+    std::int64_t shape(int axis) const;
+    int ndim() const;
+    /// The number of elements.
+    std::int64_t size() const;
+    std::int64_t nbytes() const;
+    DType dtype() const;
+    Device device() const;
+
+    /// The same as `fu::astype`.
+    Tensor astype(DType dtype, CallSite site = CallSite::current()) const;
+
+    /// The same values on another device. A move between devices evaluates the tensor.
+    Tensor to(Device device) const;
+
+    /// The only element. `T` must hold every value of the dtype; otherwise use `astype` first.
+    template <Element T>
+    T item() const {
+        require_one_element();
+        T value{};
+        read(&value, dtype_of<T>, "item");
+        return value;
+    }
+
+    /// The elements in row-major order. `T` must hold every value of the dtype.
+    template <Element T>
+    std::vector<T> to_vector() const {
+        constexpr bool is_bool = std::is_same_v<T, bool>;
+        std::vector<std::conditional_t<is_bool, std::uint8_t, T>> values(
+            static_cast<std::size_t>(size()));
+        read(values.data(), dtype_of<T>, "to_vector");
+        if constexpr (is_bool) {
+            return {values.begin(), values.end()};
+        } else {
+            return values;
+        }
+    }
+
+    /// Copies the elements, in row-major order and in their own dtype, to `nbytes()` host bytes.
+    void copy_to_host(void* destination) const;
+
+    /// The graph node behind this tensor, and which of its results this is. Not for programs.
+    const std::shared_ptr<graph::Node>& node() const;
+    int result() const { return result_; }
+
+private:
+    void require_one_element() const;
+    void read(void* destination, DType as, const char* op) const;
+
+    std::shared_ptr<graph::Node> node_;
+    int result_ = 0;
+};
+
+/// The text that NumPy's `print` gives for the same array.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+/// What ops take: a tensor or a number, with the line that passed it. Never named by a caller.
+class Operand {
+public:
+    Operand(Tensor tensor, CallSite site = CallSite::current())
+        : tensor_(std::move(tensor)), site_(site) {}
+    Operand(Scalar number, CallSite site = CallSite::current()) : number_(number), site_(site) {}
+    template <Element T>
+    Operand(T number, CallSite site = CallSite::current()) : number_(number), site_(site) {}
+
+    /// The tensor. Throws TypeError, in the name of `op`, if this is a number.
+    const Tensor& tensor(const char* op) const;
+    const std::optional<Scalar>& number() const { return number_; }
+    CallSite site() const { return site_; }
+
+private:
+    Tensor tensor_;
+    std::optional<Scalar> number_;
+    CallSite site_;
+};
+
+}  // namespace fusile

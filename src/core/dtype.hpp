@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include <fmt/core.h>
+
+#include <fusile/dtype.hpp>
+
+namespace fusile {
+
+inline constexpr std::array all_dtypes = {bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
+                                          uint32, uint64, float16, bfloat16, float32, float64};
+
+constexpr bool is_signed_integer(DType dtype) { return dtype >= int8 && dtype <= int64; }
+constexpr bool is_unsigned_integer(DType dtype) { return dtype >= uint8 && dtype <= uint64; }
+constexpr bool is_integer(DType dtype) { return dtype >= int8 && dtype <= uint64; }
+constexpr bool is_float(DType dtype) { return dtype >= float16 && dtype <= float64; }
+constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
+
+/// `itemsize` as the signed type that sizes and offsets have.
+inline std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(itemsize(dtype)); }
+inline int bit_width(DType dtype) { return static_cast<int>(itemsize(dtype)) * 8; }
+
+/// The integer dtypes of the same width.
+DType unsigned_like(DType dtype);
+DType signed_like(DType dtype);
+
+}  // namespace fusile
+
+template <>
+struct fmt::formatter<fusile::DType> {
+    static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+    static auto format(fusile::DType dtype, format_context& context) {
+        return fmt::format_to(context.out(), "{}", fusile::to_string(dtype));
+    }
+};

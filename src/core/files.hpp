@@ -1,0 +1,40 @@
+// Files. Every failure is a FileError that names the path and the system's reason.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <initializer_list>
+#include <span>
+
+namespace fusile::os {
+
+using Bytes = std::span<const std::byte>;
+
+/// A whole regular file, mapped read-only.
+class MappedFile {
+public:
+    explicit MappedFile(const std::filesystem::path& path);
+    ~MappedFile();
+    MappedFile(const MappedFile&) = delete;
+    MappedFile& operator=(const MappedFile&) = delete;
+
+    Bytes bytes() const { return bytes_; }
+
+private:
+    Bytes bytes_;
+};
+
+enum class Durability {
+    disposable,  // a power cut may damage the file
+    durable,     // the bytes reach the disk before the name does
+};
+
+/// Writes `parts`, one after the other, so that readers see the old file or the whole new one.
+void write_atomically(const std::filesystem::path& path, std::initializer_list<Bytes> parts,
+                      Durability durability);
+
+/// Makes a folder that only this user can enter, with its parents. Throws if someone else owns it
+/// or can write to it.
+void make_private_folder(const std::filesystem::path& path);
+
+}  // namespace fusile::os

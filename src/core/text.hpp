@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <string>
+#include <string_view>
+
+#include <fmt/core.h>
+
+namespace fusile {
+
+/// As `fmt::join`, whose header would double the compile time of most files.
+template <class Range>
+std::string join(const Range& items, std::string_view separator) {
+    std::string text;
+    std::string_view before;
+    for (const auto& item : items) {
+        fmt::format_to(std::back_inserter(text), "{}{}", before, item);
+        before = separator;
+    }
+    return text;
+}
+
+/// "512 B", "1.5 MiB".
+std::string format_bytes(std::int64_t bytes);
+
+/// Builds indented text, one line at a time.
+class LineWriter {
+public:
+    template <class... Arguments>
+    void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+        text_.append(indent_, ' ');
+        fmt::format_to(std::back_inserter(text_), format, std::forward<Arguments>(arguments)...);
+        text_ += '\n';
+    }
+
+    template <class Body>
+    void indented(Body&& body) {
+        indent_ += 4;
+        body();
+        indent_ -= 4;
+    }
+
+    const std::string& text() const { return text_; }
+
+private:
+    std::string text_;
+    std::size_t indent_ = 0;
+};
+
+}  // namespace fusile

@@ -1,0 +1,116 @@
+// The kernel IR: what one invocation of a workgroup does.
+//
+// It is typed, structured SSA. A value is visible from its instruction to the end of its block,
+// nested blocks included. What must leave a block, or go round a loop, goes through a variable.
+// Arithmetic is on scalars; short vectors exist so that memory is accessed 16 bytes at a time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/op.hpp"
+
+namespace fusile::ir {
+
+/// An instruction, and the value that it gives: its position in `Kernel::instructions`.
+using Id = std::uint32_t;
+using Block = std::vector<Id>;
+
+enum class Kind : std::uint8_t {
+    constant,  // the bits in `immediate`
+    argument,  // launch argument number `immediate`
+    group_id,
+    local_id,  // the invocation's place in its group
+    apply,     // `op` on the operands
+    pack,      // a vector of the operands
+    extract,   // (vector): element `immediate`
+
+    // Accesses of array number `immediate`. An index counts elements, and a vector's is a multiple
+    // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
+    load,             // (index, enabled)
+    store,            // (index, enabled, value)
+    atomic_add,       // (index, enabled, value)
+    atomic_exchange,  // (index, enabled, value): a store that others may race with
+
+    variable,  // (initial value)
+    read,      // (variable)
+    assign,    // (variable, value)
+
+    when,  // (condition): runs `body`, or else `otherwise`
+    loop,  // (begin, end, step): runs `body` while its own value, which counts up, is below `end`
+
+    // Every invocation of the group must reach these together.
+    barrier,      // orders the group's accesses of shared memory
+    shuffle_xor,  // (value) of the subgroup's invocation whose id differs by the bits `immediate`
+    broadcast,    // (value) of the subgroup's first invocation
+};
+
+struct Instruction {
+    Kind kind = Kind::constant;
+    DType dtype = bool_;     // of the result; for a store or an assignment, of what is written
+    std::uint8_t width = 1;  // the length of a vector
+    Op op = Op::cast;
+    std::uint64_t immediate = 0;
+    std::vector<Id> operands = {};
+    Block body = {};
+    Block otherwise = {};
+
+    Number constant() const { return {dtype, immediate}; }
+};
+
+/// The places of an access's operands.
+inline constexpr std::size_t index_operand = 0;
+inline constexpr std::size_t enabled_operand = 1;
+inline constexpr std::size_t value_operand = 2;
+
+enum class Space : std::uint8_t {
+    input,   // a buffer that nothing writes during the launch
+    output,  // a buffer that the kernel writes, and may read
+    shared,  // one for each group
+};
+
+struct Array {
+    DType dtype = float32;
+    Space space = Space::input;
+    std::int64_t length = 0;  // of a shared array
+    bool streaming = false;   // an output too large for the caches, which stores may bypass
+};
+
+struct Kernel {
+    std::string name;
+    int group_size = 1;
+    std::vector<Array> arrays;  // a launch binds those that are not shared, in order
+    std::vector<DType> arguments;
+    std::vector<Instruction> instructions;
+    Block body;
+
+    const Instruction& operator[](Id id) const { return instructions[id]; }
+};
+
+constexpr bool is_access(Kind kind) { return kind >= Kind::load && kind <= Kind::atomic_exchange; }
+constexpr bool writes_memory(Kind kind) { return is_access(kind) && kind != Kind::load; }
+
+/// Whether other instructions may use this one as an operand. A variable is not a value.
+constexpr bool gives_value(Kind kind) {
+    return !writes_memory(kind) && kind != Kind::variable && kind != Kind::assign &&
+           kind != Kind::when && kind != Kind::barrier;
+}
+
+/// Whether the result depends on the operands alone, so that equal instructions are one.
+bool is_pure(const Kernel& kernel, const Instruction& instruction);
+
+/// The bytes of all shared arrays.
+std::int64_t shared_bytes(const Kernel& kernel);
+
+/// Calls `visit(id)` for each instruction of the block, before those that are nested in it.
+template <class Visit>
+void for_each_instruction(const Kernel& kernel, const Block& block, Visit&& visit) {
+    for (const Id id : block) {
+        visit(id);
+        for_each_instruction(kernel, kernel[id].body, visit);
+        for_each_instruction(kernel, kernel[id].otherwise, visit);
+    }
+}
+
+}  // namespace fusile::ir

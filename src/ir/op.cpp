@@ -1,0 +1,208 @@
+#include "ir/op.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <type_traits>
+
+namespace fusile::ir {
+namespace {
+
+using Operands = std::span<const Number>;
+__extension__ using Wide = __int128;  // holds any 64-bit integer, signed or not
+__extension__ using UnsignedWide = unsigned __int128;
+
+Wide wide(Number x) { return is_signed_integer(x.dtype) ? Wide{x.as_int64()} : Wide{x.bits}; }
+
+Number wrap(Wide value, DType dtype) {
+    return Number::from_bits(dtype, static_cast<std::uint64_t>(value));
+}
+
+template <auto function, class Convert>
+auto call(Operands x, Convert convert) {
+    using T = decltype(convert(x[0]));
+    if constexpr (std::is_invocable_v<decltype(function), T>) {
+        return function(convert(x[0]));
+    } else if constexpr (std::is_invocable_v<decltype(function), T, T>) {
+        return function(convert(x[0]), convert(x[1]));
+    } else {
+        return function(convert(x[0]), convert(x[1]), convert(x[2]));
+    }
+}
+
+// A 16-bit float is computed in float32 and rounded once.
+template <auto function>
+Number on_floats(Operands x, DType result) {
+    if (x[0].dtype == float64) {
+        return Number::from(call<function>(x, [](Number n) { return n.as_double(); }), result);
+    }
+    const auto value = call<function>(x, [](Number n) { return static_cast<float>(n.as_double()); });
+    if constexpr (std::is_same_v<decltype(value), const float>) {
+        if (result == float32) return {float32, std::bit_cast<std::uint32_t>(value)};
+    }
+    return Number::from(value, result);
+}
+
+template <auto function>
+Number on_integers(Operands x, DType result) {
+    return wrap(call<function>(x, wide), result);
+}
+
+template <auto for_floats, auto for_integers = for_floats>
+Number on_numbers(Operands x, DType result) {
+    return is_float(x[0].dtype) ? on_floats<for_floats>(x, result)
+                                : on_integers<for_integers>(x, result);
+}
+
+template <double (*function)(double)>
+Number math_function(Operands x, DType result) {
+    const Number value = Number::from(function(x[0].as_double()), float64);
+    return (is_half(result) ? value.cast(float32) : value).cast(result);
+}
+
+template <class T>
+T float_remainder(T a, T b) {
+    const T rest = std::fmod(a, b);
+    if (rest == 0) return std::copysign(T{0}, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// `a - rest` is a multiple of `b`, so the quotient is within a rounding of a whole number.
+template <class T>
+T float_quotient(T a, T b, bool floored) {
+    const T rest = std::fmod(a, b);
+    if (std::isnan(rest) || std::isinf(b)) return a / b;
+    const T below = floored && rest != 0 && (rest < 0) != (b < 0) ? 1 : 0;
+    return std::copysign(std::nearbyint((a - rest) / b) - below, a / b);
+}
+
+Wide integer_remainder(Wide a, Wide b) { return b == 0 ? 0 : (a % b + b) % b; }
+
+Wide product(Wide a, Wide b) {
+    return static_cast<Wide>(static_cast<UnsignedWide>(a) * static_cast<UnsignedWide>(b));
+}
+
+Number high_product(Operands x, DType result) {
+    return wrap(product(wide(x[0]), wide(x[1])) >> bit_width(result), result);
+}
+
+int shift_count(Wide count) { return count < 0 || count > 64 ? 64 : static_cast<int>(count); }
+
+double reciprocal_sqrt(double x) { return 1 / std::sqrt(x); }
+
+using enum Domain;
+using enum Signature;
+using enum Accuracy;
+
+// clang-format off
+constexpr std::array<OpInfo, op_count> table = {{
+    {Op::cast, "cast", 1, any, conversion, exact, 1,
+     [](Operands x, DType to) { return x[0].cast(to); }},
+    {Op::bitcast, "bitcast", 1, numbers, conversion, exact, 0,
+     [](Operands x, DType to) { return Number{to, x[0].bits}; }},
+
+    {Op::add, "add", 2, numbers, same, exact, 1, on_numbers<std::plus{}>},
+    {Op::subtract, "subtract", 2, numbers, same, exact, 1, on_numbers<std::minus{}>},
+    {Op::multiply, "multiply", 2, numbers, same, exact, 1, on_numbers<std::multiplies{}, product>},
+    {Op::divide, "divide", 2, floats, same, exact, 8, on_floats<std::divides{}>},
+    {Op::quotient, "quotient", 2, numbers, same, exact, 40,
+     on_numbers<[](auto a, auto b) { return float_quotient(a, b, false); },
+                [](Wide a, Wide b) { return b == 0 ? 0 : a / b; }>},
+    {Op::fmod, "fmod", 2, numbers, same, exact, 40,
+     on_numbers<[](auto a, auto b) { return std::fmod(a, b); },
+                [](Wide a, Wide b) { return b == 0 ? 0 : a % b; }>},
+    {Op::floor_divide, "floor_divide", 2, numbers, same, exact, 45,
+     on_numbers<[](auto a, auto b) { return float_quotient(a, b, true); },
+                [](Wide a, Wide b) { return b == 0 ? 0 : (a - integer_remainder(a, b)) / b; }>},
+    {Op::remainder, "remainder", 2, numbers, same, exact, 45,
+     on_numbers<[](auto a, auto b) { return float_remainder(a, b); }, integer_remainder>},
+    {Op::mul_hi, "mul_hi", 2, integers, same, exact, 4, high_product},
+    {Op::fma, "fma", 3, floats, same, exact, 1,
+     on_floats<[](auto a, auto b, auto c) { return std::fma(a, b, c); }>},
+    {Op::negative, "negative", 1, numbers, same, exact, 1, on_numbers<std::negate{}>},
+    {Op::abs, "abs", 1, numbers, same, exact, 1,
+     on_numbers<[](auto a) { return std::fabs(a); }, [](Wide a) { return a < 0 ? -a : a; }>},
+    {Op::copysign, "copysign", 2, floats, same, exact, 2,
+     on_floats<[](auto a, auto b) { return std::copysign(a, b); }>},
+    {Op::minimum, "minimum", 2, any, same, exact, 2,
+     on_numbers<[](auto a, auto b) { return a < b || a != a ? a : b; }>},
+    {Op::maximum, "maximum", 2, any, same, exact, 2,
+     on_numbers<[](auto a, auto b) { return b < a || a != a ? a : b; }>},
+    {Op::floor, "floor", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::floor(a); }>},
+    {Op::ceil, "ceil", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::ceil(a); }>},
+    {Op::trunc, "trunc", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::trunc(a); }>},
+    {Op::rint, "rint", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::nearbyint(a); }>},
+    {Op::sqrt, "sqrt", 1, floats, same, exact, 8, on_floats<[](auto a) { return std::sqrt(a); }>},
+
+    {Op::bit_and, "bit_and", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_and{}>},
+    {Op::bit_or, "bit_or", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_or{}>},
+    {Op::bit_xor, "bit_xor", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_xor{}>},
+    {Op::bit_not, "bit_not", 1, integers_and_bool, same, exact, 1, on_integers<std::bit_not{}>},
+    {Op::shift_left, "shift_left", 2, integers, same, exact, 1,
+     on_integers<[](Wide a, Wide count) { return a << shift_count(count); }>},
+    {Op::shift_right, "shift_right", 2, integers, same, exact, 1,
+     on_integers<[](Wide a, Wide count) { return (a >> shift_count(count)); }>},
+
+    {Op::equal, "equal", 2, any, predicate, exact, 1, on_numbers<std::equal_to{}>},
+    {Op::not_equal, "not_equal", 2, any, predicate, exact, 1, on_numbers<std::not_equal_to{}>},
+    {Op::less, "less", 2, any, predicate, exact, 1, on_numbers<std::less{}>},
+    {Op::less_equal, "less_equal", 2, any, predicate, exact, 1, on_numbers<std::less_equal{}>},
+    {Op::isnan, "isnan", 1, floats, predicate, exact, 1, on_floats<[](auto a) { return std::isnan(a); }>},
+    {Op::select, "select", 3, any, selection, exact, 1,
+     [](Operands x, DType) { return x[0].bits != 0 ? x[1] : x[2]; }},
+
+    {Op::rsqrt, "rsqrt", 1, floats, same, approximate, 12, math_function<reciprocal_sqrt>},
+    {Op::exp, "exp", 1, floats, same, approximate, 16, math_function<std::exp>},
+    {Op::log, "log", 1, floats, same, approximate, 24, math_function<std::log>},
+    {Op::sin, "sin", 1, floats, same, approximate, 24, math_function<std::sin>},
+    {Op::cos, "cos", 1, floats, same, approximate, 24, math_function<std::cos>},
+    {Op::tanh, "tanh", 1, floats, same, approximate, 28, math_function<std::tanh>},
+    {Op::erf, "erf", 1, floats, same, approximate, 28, math_function<std::erf>},
+}};
+// clang-format on
+
+constexpr bool rows_follow_the_enum() {
+    for (std::size_t row = 0; row < table.size(); ++row) {
+        if (static_cast<std::size_t>(table[row].op) != row) return false;
+    }
+    return true;
+}
+static_assert(rows_follow_the_enum());
+
+}  // namespace
+
+const OpInfo& info(Op op) { return table[static_cast<std::size_t>(op)]; }
+
+bool accepts(Domain domain, DType dtype) {
+    switch (domain) {
+    case any: return true;
+    case numbers: return dtype != bool_;
+    case floats: return is_float(dtype);
+    case integers: return is_integer(dtype);
+    case integers_and_bool: return !is_float(dtype);
+    }
+    return false;
+}
+
+DType result_dtype(Op op, std::span<const DType> operands) {
+    return info(op).signature == predicate ? bool_ : operands.back();
+}
+
+bool is_well_typed(Op op, std::span<const DType> operands, DType result) {
+    const OpInfo& row = info(op);
+    if (std::ssize(operands) != row.arity || !accepts(row.domain, operands.back())) return false;
+    if (row.signature == conversion) {
+        return accepts(row.domain, result) &&
+               (op != Op::bitcast || itemsize(operands[0]) == itemsize(result));
+    }
+    if (row.signature == selection) {
+        if (operands[0] != bool_) return false;
+        operands = operands.subspan(1);
+    }
+    return result == result_dtype(op, operands) &&
+           std::count(operands.begin(), operands.end(), operands[0]) == std::ssize(operands);
+}
+
+}  // namespace fusile::ir

@@ -1,0 +1,37 @@
+// Branches, loops and variables of the traced kernel, and what a group does together.
+#pragma once
+
+#include <functional>
+
+#include "lang/expr.hpp"
+
+namespace fusile::lang {
+
+void when(Expr condition, const std::function<void()>& body,
+          const std::function<void()>& otherwise = {});
+
+/// `for (i = begin; i < end; i += step) body(i)`. One of the three must be traced.
+void loop(Expr begin, Expr end, Expr step, const std::function<void(Expr)>& body);
+
+/// A value that outlives the branch or the loop iteration that sets it. Copies are the same one.
+class Variable {
+public:
+    explicit Variable(Expr initial);
+    /// Declared in an enclosing block, which `initial` must be visible in.
+    Variable(Expr initial, int depth);
+
+    Expr get() const;
+    void set(Expr value) const;
+
+private:
+    ir::Id id_;
+};
+
+Expr group_id(DType dtype);
+Expr local_id(DType dtype);
+
+void barrier();
+Expr shuffle_xor(Expr value, int lane_bits);
+Expr broadcast_first(Expr value);
+
+}  // namespace fusile::lang

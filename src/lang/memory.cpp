@@ -1,0 +1,73 @@
+#include "lang/memory.hpp"
+
+#include <utility>
+
+#include "lang/trace.hpp"
+
+namespace fusile::lang {
+
+using ir::Kind;
+
+Expr argument(DType dtype) {
+    std::vector<DType>& arguments = builder().kernel().arguments;
+    arguments.push_back(dtype);
+    return Expr::of(builder().add_at(
+        0, {.kind = Kind::argument, .dtype = dtype, .immediate = arguments.size() - 1}));
+}
+
+Array::Array(ir::Array description)
+    : number_(builder().kernel().arrays.size()), dtype_(description.dtype) {
+    builder().kernel().arrays.push_back(description);
+}
+
+ir::Instruction Array::access(Kind kind, int width, Expr index, Expr enabled) const {
+    return {.kind = kind,
+            .dtype = dtype_,
+            .width = static_cast<std::uint8_t>(width),
+            .immediate = number_,
+            .operands = {(index.is_number() ? index.as(int32) : index).id(), enabled.as(bool_).id()}};
+}
+
+void Array::write(Kind kind, Expr index, Expr value, Expr enabled) const {
+    const ir::Id written = value.as(dtype_).id();
+    ir::Instruction instruction = access(kind, builder()[written].width, index, enabled);
+    instruction.operands.push_back(written);
+    emit(std::move(instruction));
+}
+
+Expr Array::load(Expr index, Expr enabled) const {
+    return emit(access(Kind::load, 1, index, enabled));
+}
+
+std::vector<Expr> Array::load_vector(Expr index, int width, Expr enabled) const {
+    const Expr vector = emit(access(Kind::load, width, index, enabled));
+    if (width == 1) return {vector};
+    std::vector<Expr> elements;
+    for (std::uint64_t i = 0; std::cmp_less(i, width); ++i) {
+        elements.push_back(emit(
+            {.kind = Kind::extract, .dtype = dtype_, .immediate = i, .operands = {vector.id()}}));
+    }
+    return elements;
+}
+
+void Array::store(Expr index, Expr value, Expr enabled) const {
+    write(Kind::store, index, value, enabled);
+}
+
+void Array::store_vector(Expr index, std::span<const Expr> values, Expr enabled) const {
+    if (values.size() == 1) return store(index, values.front(), enabled);
+    ir::Instruction pack{
+        .kind = Kind::pack, .dtype = dtype_, .width = static_cast<std::uint8_t>(values.size())};
+    for (const Expr value : values) pack.operands.push_back(value.as(dtype_).id());
+    store(index, emit(std::move(pack)), enabled);
+}
+
+void Array::atomic_add(Expr index, Expr value, Expr enabled) const {
+    write(Kind::atomic_add, index, value, enabled);
+}
+
+void Array::atomic_exchange(Expr index, Expr value, Expr enabled) const {
+    write(Kind::atomic_exchange, index, value, enabled);
+}
+
+}  // namespace fusile::lang

@@ -1,0 +1,45 @@
+// What a kernel is given: arrays and launch arguments.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "lang/expr.hpp"
+
+namespace fusile::lang {
+
+/// Declares the next launch argument.
+Expr argument(DType dtype);
+
+/// A buffer or a shared array. Where `enabled` is false no memory is touched, and a load gives 0.
+class Array {
+public:
+    /// Declares the kernel's next array.
+    explicit Array(ir::Array description);
+
+    DType dtype() const { return dtype_; }
+
+    Expr load(Expr index, Expr enabled = true) const;
+    void store(Expr index, Expr value, Expr enabled = true) const;
+
+    /// Neighbouring elements in one access. `index` must be a multiple of their number.
+    std::vector<Expr> load_vector(Expr index, int width, Expr enabled = true) const;
+    void store_vector(Expr index, std::span<const Expr> values, Expr enabled = true) const;
+
+    void atomic_add(Expr index, Expr value, Expr enabled = true) const;
+    void atomic_exchange(Expr index, Expr value, Expr enabled = true) const;
+
+private:
+    ir::Instruction access(ir::Kind kind, int width, Expr index, Expr enabled) const;
+    void write(ir::Kind kind, Expr index, Expr value, Expr enabled) const;
+
+    std::uint64_t number_;
+    DType dtype_;
+};
+
+inline Array shared_array(DType dtype, std::int64_t length) {
+    return Array({.dtype = dtype, .space = ir::Space::shared, .length = length});
+}
+
+}  // namespace fusile::lang
