@@ -3,6 +3,7 @@ project(fusile VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A tensor compiler for C++20")
 
 option(FUSILE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FUSILE_BUILD_TOOLS "Build the fusile command" ${PROJECT_IS_TOP_LEVEL})
 option(FUSILE_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(FUSILE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(FUSILE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
@@ -16,7 +17,9 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(src)
-add_subdirectory(tools)
+if(FUSILE_BUILD_TOOLS)
+    add_subdirectory(tools)
+endif()
 include(cmake/install.cmake)
 
 if(FUSILE_BUILD_EXAMPLES)
