@@ -1,0 +1,35 @@
+# What other projects get: by `cmake --install` and find_package, or by FetchContent.
+include(CMakePackageConfigHelpers)
+
+get_property(backends GLOBAL PROPERTY FUSILE_BACKENDS)
+
+# Building any target that links the library also builds the back ends that it will load. They
+# link the library themselves, so they are exempt, or that would be a cycle.
+add_library(fusile_backends INTERFACE)
+add_dependencies(fusile_backends ${backends})
+set_target_properties(${backends} PROPERTIES FUSILE_IS_BACKEND ON)
+set(unless_backend $<NOT:$<BOOL:$<TARGET_PROPERTY:FUSILE_IS_BACKEND>>>)
+target_link_libraries(fusile INTERFACE $<BUILD_INTERFACE:$<${unless_backend}:fusile_backends>>)
+
+# Paths within the installation are relative, so it can be moved.
+set_target_properties(fusile ${backends} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(${backends} PROPERTIES INSTALL_RPATH $ORIGIN/..)
+install(TARGETS fusile EXPORT fusile)
+install(TARGETS ${backends} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile)
+install(DIRECTORY include/fusile TYPE INCLUDE)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/fusile)
+
+if(FUSILE_BUILD_TOOLS)
+    file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+    set_target_properties(fusile_command PROPERTIES
+        INSTALL_RPATH $ORIGIN/${bin_to_lib}
+        INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS fusile_command)
+endif()
+
+# Every dependency is private to the shared library, so the package has none to find.
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fusile)
+install(EXPORT fusile NAMESPACE fusile:: FILE fusile-targets.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(fusile-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/fusile-config.cmake ${PROJECT_BINARY_DIR}/fusile-config-version.cmake
+        DESTINATION ${package_dir})
