@@ -1,0 +1,92 @@
+// Times the fusion suite on Fusile alone, for tuning. compare.py checks the results and times the
+// peers too.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <random>
+
+#include <fmt/core.h>
+#include <CLI/CLI.hpp>
+
+#include "measure.hpp"
+#include "serve.hpp"
+#include "workloads.hpp"
+
+namespace bench {
+namespace {
+
+Tensors random_inputs(const Workload& workload, fu::Device device) {
+    std::minstd_rand generator;
+    const auto uniform = [&] { return 0.5F + static_cast<float>(generator()) * 0x1p-31F; };
+    Tensors inputs;
+    for (const Input& input : workload.inputs) {
+        std::vector<float> values(fu::zeros(input.shape).size());
+        std::ranges::generate(values, uniform);
+        inputs.push_back(fu::tensor(values, input.shape, device).astype(input.dtype));
+    }
+    fu::eval(inputs);
+    return inputs;
+}
+
+double median_seconds(const Workload& workload, const Tensors& inputs) {
+    constexpr double burst_seconds = 0.02;
+    constexpr int rounds = 15;
+    time_burst(workload, inputs, 2);  // the allocator gets a second set of results
+    const int calls = static_cast<int>(std::ceil(burst_seconds / time_burst(workload, inputs, 3)));
+    std::vector<double> times(rounds);
+    std::ranges::generate(times, [&] { return time_burst(workload, inputs, calls); });
+    std::ranges::sort(times);
+    return times[rounds / 2];
+}
+
+void report(const Workload& workload, fu::Device device, bool explain) {
+    const Tensors inputs = random_inputs(workload, device);
+    if (explain) {
+        fmt::print("{}\n", fu::to_string(fu::explain(workload.function(inputs)), {.source = true}));
+    }
+    std::int64_t bytes = 0;
+    for (const Tensors& tensors : {inputs, workload.function(inputs)}) {
+        for (const fu::Tensor& tensor : tensors) bytes += tensor.nbytes();
+    }
+    warm_up(workload, inputs);
+    const std::int64_t compiles_before = fu::stats().compiles;
+    const double first = time_burst(workload, inputs, 1);
+    const bool compiled = fu::stats().compiles > compiles_before;
+    const double median = median_seconds(workload, inputs);
+    fmt::print("{:16} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
+               workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,
+               kernels_per_call(workload, inputs), first * 1e3, compiled ? "compiled" : "cached");
+    std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+    std::vector<std::string> names;
+    std::string device_name = "cpu";
+    bool explain = false;
+    bool list = false;
+    bool serve = false;
+    CLI::App app("Times the fusion suite on Fusile.", "bench");
+    app.add_option("workloads", names, "Which to run; by default all");
+    app.add_option("--device", device_name, "Where to run them")->capture_default_str();
+    app.add_flag("--explain", explain, "Also print the kernels and their source");
+    app.add_flag("--list", list, "Only print the workloads' names");
+    app.add_flag("--serve", serve, "Take commands from compare.py");
+    CLI11_PARSE(app, argc, argv);
+
+    const fusile::Device device(device_name);
+    for (const bench::Workload& workload : bench::select_workloads(names, device)) {
+        if (list) {
+            fmt::print("{}\n", workload.name);
+        } else if (serve) {
+            bench::serve(workload, device);
+        } else {
+            bench::report(workload, device, explain);
+        }
+    }
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "bench: %s\n", error.what());
+    return 1;
+}

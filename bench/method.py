@@ -1,0 +1,57 @@
+"""How contenders are checked and timed."""
+
+import math
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import torch
+
+# The largest error of any element, relative to its size plus that of a typical one. Rounding to
+# bfloat16 costs at most 2^-8. The float32 bound leaves room for a peer's long sums.
+TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2**-7}
+
+BURST_SECONDS = 0.02  # long enough to hide the wait at its end
+PAUSE_SECONDS = 0.02  # long enough for the last contender's threads to stop spinning
+
+
+class WrongResultError(Exception):
+    """A contender disagrees with the float64 reference."""
+
+
+class Contender(Protocol):
+    def burst(self, calls: int) -> float:
+        """Seconds a call, over this many."""
+
+    def results(self) -> list[torch.Tensor]:
+        """What one call gives."""
+
+
+def check(
+    name: str, contender: Contender, reference: Sequence[torch.Tensor], dtype: torch.dtype
+) -> None:
+    for got, want in zip(contender.results(), reference, strict=True):
+        if (got.shape, got.dtype) != (want.shape, dtype):
+            raise WrongResultError(f"{name} gave {got.dtype} {got.shape}, not {dtype} {want.shape}")
+        size = want.abs()
+        size += size.mean()
+        error = (got.to(want.device) - want).abs_().div_(size).max().item()
+        if not error <= TOLERANCE[dtype]:  # NaN fails too
+            raise WrongResultError(f"{name} is off by {error:.1e}")
+
+
+def first_call_seconds(contender: Contender) -> float:
+    time.sleep(PAUSE_SECONDS)
+    return contender.burst(1)
+
+
+def median_seconds(contenders: Mapping[str, Contender], rounds: int) -> dict[str, float]:
+    """The contenders take turns, so that a machine whose speed drifts treats them alike."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            time.sleep(PAUSE_SECONDS)
+            estimate = contender.burst(2)  # also wakes the threads and fills the caches
+            times[name].append(contender.burst(math.ceil(BURST_SECONDS / estimate)))
+    return {name: statistics.median(samples) for name, samples in times.items()}

@@ -1,0 +1,101 @@
+"""PyTorch eager, torch.compile and jax.jit, as contenders."""
+
+import ctypes
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from formulas import Array, Dialect, Formula, Results, formulas
+
+TORCH_FORMULAS = formulas(
+    Dialect(torch, torch.erf, torch.rsqrt, lambda x, dtype: x.to(dtype), lambda x: x.softmax(-1))
+)
+
+
+@dataclass
+class Peer:
+    """A function with its inputs, and the way to wait for its results."""
+
+    function: Formula
+    inputs: Sequence[Array]
+    wait: Callable[[Results], object]
+    gpu: bool
+
+    def burst(self, calls: int) -> float:
+        """Seconds a call. On a GPU the calls queue up, and one wait ends them."""
+        start = time.perf_counter()
+        for remaining in reversed(range(calls)):
+            results = self.function(*self.inputs)
+            if remaining == 0 or not self.gpu:
+                self.wait(results)
+        return (time.perf_counter() - start) / calls
+
+    def results(self) -> list[torch.Tensor]:
+        results = self.function(*self.inputs)
+        self.wait(results)
+        return [torch.from_dlpack(result) for result in results]
+
+
+def torch_peer(function: Formula, inputs: Sequence[torch.Tensor]) -> Peer:
+    gpu = inputs[0].is_cuda
+    return Peer(function, inputs, lambda _: gpu and torch.cuda.synchronize(), gpu)
+
+
+def eager(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
+    return torch_peer(TORCH_FORMULAS[workload], inputs)
+
+
+def compiled(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
+    torch.compiler.reset()  # or a formula's second workload would test the first one's guards
+    return torch_peer(torch.compile(TORCH_FORMULAS[workload], dynamic=False), inputs)
+
+
+def jitted(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
+    import jax
+    import jax.numpy as jnp
+
+    def softmax(x: Array) -> Array:
+        # The others compute 16-bit floats in float32 too.
+        return jax.nn.softmax(x.astype(jnp.float32)).astype(x.dtype)
+
+    formula = formulas(Dialect(jnp, jax.lax.erf, jax.lax.rsqrt, jnp.astype, softmax))[workload]
+    arrays = jax.block_until_ready([jnp.from_dlpack(x) for x in inputs])
+    return Peer(jax.jit(formula), arrays, jax.block_until_ready, inputs[0].is_cuda)
+
+
+PEERS = {"eager": eager, "compile": compiled, "jax": jitted}
+
+
+def warm_up(names: Sequence[str], device: torch.device) -> list[str]:
+    """Loads each peer's compiler with a function that no workload has. Returns the versions."""
+    unrelated = torch.arange(77, dtype=torch.int32, device=device)
+    versions = [f"torch {torch.__version__}"]
+    if "compile" in names:
+        torch.compile(lambda x: x % 3 + x)(unrelated)
+    if "jax" in names:
+        import jax
+
+        jax.jit(lambda x: x % 3 + x)(jax.numpy.from_dlpack(unrelated)).block_until_ready()
+        versions.append(f"jax {jax.__version__}")
+    return versions
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from unmapping each large result, which has a peer fault it in again."""
+    m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
+    libc = ctypes.CDLL("libc.so.6")
+    libc.mallopt(m_mmap_max, 0)
+    libc.mallopt(m_trim_threshold, -1)
+    libc.mallopt(m_arena_max, 1)  # other arenas map their large blocks regardless
+
+
+def require_vector_instructions() -> None:
+    """Inductor silently writes scalar code if its probe of the CPU fails."""
+    from torch._inductor import cpu_vec_isa
+
+    if not cpu_vec_isa.pick_vec_isa():
+        raise SystemExit(
+            "torch.compile detects no vector instructions, so the comparison would be unfair. "
+            "Check that g++ and Python's headers are installed, or pass --skip compile."
+        )

@@ -1,0 +1,115 @@
+#include "workloads.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+namespace bench {
+namespace {
+
+fu::Tensor normal_cdf(const fu::Tensor& x) {
+    return 0.5 * (1 + fu::erf(x * (std::numbers::sqrt2 / 2)));
+}
+
+Tensors chain(const Tensors& inputs) {
+    const fu::Tensor& x = inputs[0];
+    return {fu::sin(x * 2 + 4) * x + 1};
+}
+
+Tensors bias_gelu(const Tensors& inputs) {
+    const fu::Tensor y = inputs[0].astype(fu::float32) + inputs[1].astype(fu::float32);
+    return {(0.5 * y * (1 + fu::erf(y * (std::numbers::sqrt2 / 2)))).astype(inputs[0].dtype())};
+}
+
+Tensors black_scholes(const Tensors& inputs) {
+    const fu::Tensor& spot = inputs[0];
+    const fu::Tensor& strike = inputs[1];
+    const fu::Tensor& years = inputs[2];
+    const fu::Tensor deviation = 0.3 * fu::sqrt(years);
+    const fu::Tensor d1 = (fu::log(spot / strike) + 0.065 * years) / deviation;
+    return {spot * normal_cdf(d1) - strike * fu::exp(-0.02 * years) * normal_cdf(d1 - deviation)};
+}
+
+Tensors adam(const Tensors& inputs) {
+    const fu::Tensor& weights = inputs[0];
+    const fu::Tensor& gradient = inputs[1];
+    const fu::Tensor mean = 0.9 * inputs[2] + 0.1 * gradient;
+    const fu::Tensor variance = 0.999 * inputs[3] + 0.001 * gradient * gradient;
+    return {weights - 1e-3 * mean / (fu::sqrt(variance) + 1e-8), mean, variance};
+}
+
+Tensors softmax(const Tensors& inputs) { return {fu::softmax(inputs[0], -1)}; }
+
+Tensors residual_rmsnorm(const Tensors& inputs) {
+    const fu::DType dtype = inputs[0].dtype();
+    const fu::Tensor hidden = inputs[0].astype(fu::float32) + inputs[1].astype(fu::float32);
+    const fu::Tensor scale = fu::rsqrt(fu::mean(hidden * hidden, -1, fu::keepdims) + 1e-6);
+    return {hidden.astype(dtype), (hidden * scale * inputs[2]).astype(dtype)};
+}
+
+Tensors sum_all(const Tensors& inputs) { return {fu::sum(inputs[0])}; }
+
+Tensors sum_columns(const Tensors& inputs) { return {fu::sum(inputs[0], 0)}; }
+
+Tensors transpose_add(const Tensors& inputs) { return {fu::transpose(inputs[0]) + inputs[1]}; }
+
+Tensors stencil(const Tensors& inputs) {
+    const fu::Tensor& grid = inputs[0];
+    return {0.25 * (fu::slice(grid, {{0, -2}, {1, -1}}) + fu::slice(grid, {{2}, {1, -1}}) +
+                    fu::slice(grid, {{1, -1}, {0, -2}}) + fu::slice(grid, {{1, -1}, {2}}))};
+}
+
+Tensors nbody(const Tensors& inputs) {
+    const fu::Tensor offsets = fu::expand_dims(inputs[0], 0) - fu::expand_dims(inputs[0], 1);
+    const fu::Tensor nearness = fu::rsqrt(fu::sum(offsets * offsets, -1, fu::keepdims) + 1e-3);
+    return {fu::sum(offsets * (nearness * nearness * nearness), 1)};
+}
+
+std::vector<Workload> all_workloads(bool gpu) {
+    // A CPU gets an eighth of the rows, and float32 where a GPU gets bfloat16.
+    const std::int64_t divisor = gpu ? 1 : 8;
+    const fu::DType narrow = gpu ? fu::bfloat16 : fu::float32;
+    const std::int64_t side = gpu ? 8192 : 3000;
+    const Input vector{{(1 << 26) / divisor}};
+    const Input matrix{{16384 / divisor, 4096}};
+    const Input square{{side, side}};
+    const Input activations{matrix.shape, narrow};
+    const Input features{{4096}, narrow};
+    return {
+        {"chain", chain, {vector}},
+        {"bias_gelu", bias_gelu, {activations, features}},
+        {"black_scholes", black_scholes, {vector, vector, vector}},
+        {"adam", adam, {vector, vector, vector, vector}},
+        {"softmax", softmax, {matrix}},
+        {"softmax_vocab", softmax, {Input{{2048 / divisor, 50257}, narrow}}},
+        {"softmax_narrow", softmax, {Input{{(1 << 22) / divisor, 10}}}},
+        {"residual_rmsnorm", residual_rmsnorm, {activations, activations, features}},
+        {"sum_all", sum_all, {vector}},
+        {"sum_columns", sum_columns, {matrix}},
+        {"transpose_add", transpose_add, {square, square}},
+        {"stencil", stencil, {square}},
+        {"nbody", nbody, {Input{{gpu ? 16384 : 4096, 3}}}},
+        {"tiny_chain", chain, {Input{{1024}}}},
+    };
+}
+
+}  // namespace
+
+bool is_gpu(fu::Device device) { return device.name() != "cpu"; }
+
+std::vector<Workload> select_workloads(const std::vector<std::string>& names, fu::Device device) {
+    std::vector<Workload> all = all_workloads(is_gpu(device));
+    if (names.empty()) return all;
+    std::vector<Workload> selected;
+    for (const std::string& name : names) {
+        const auto found = std::ranges::find(all, name, &Workload::name);
+        if (found == all.end()) {
+            std::string message = "there is no workload '" + name + "'; choose from";
+            for (const Workload& workload : all) message += ' ' + workload.name;
+            throw fu::ValueError(message);
+        }
+        selected.push_back(*found);
+    }
+    return selected;
+}
+
+}  // namespace bench
