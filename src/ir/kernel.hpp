@@ -74,7 +74,9 @@ struct Array {
     DType dtype = float32;
     Space space = Space::input;
     std::int64_t length = 0;  // of a shared array
-    bool streaming = false;   // an output too large for the caches, which stores may bypass
+    /// An output too large for the caches, which stores may bypass. A subgroup that stores a run of
+    /// elements must then start at a multiple of its size.
+    bool streaming = false;
 };
 
 struct Kernel {
@@ -100,7 +102,8 @@ constexpr bool gives_value(Kind kind) {
 /// Whether the result depends on the operands alone, so that equal instructions are one.
 bool is_pure(const Kernel& kernel, const Instruction& instruction);
 
-/// The bytes of all shared arrays.
+/// The shared memory that an array takes, and that all of a kernel's do.
+std::int64_t shared_bytes(const Array& array);
 std::int64_t shared_bytes(const Kernel& kernel);
 
 /// Calls `visit(id)` for each instruction of the block, before those that are nested in it.

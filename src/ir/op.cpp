@@ -102,6 +102,8 @@ constexpr std::array<OpInfo, op_count> table = {{
      [](Operands x, DType to) { return x[0].cast(to); }},
     {Op::bitcast, "bitcast", 1, numbers, conversion, exact, 0,
      [](Operands x, DType to) { return Number{to, x[0].bits}; }},
+    {Op::truncate, "truncate", 1, floats, conversion, exact, 1,
+     [](Operands x, DType to) { return x[0].cast(to); }},
 
     {Op::add, "add", 2, numbers, same, exact, 1, on_numbers<std::plus{}>},
     {Op::subtract, "subtract", 2, numbers, same, exact, 1, on_numbers<std::minus{}>},
@@ -193,10 +195,9 @@ DType result_dtype(Op op, std::span<const DType> operands) {
 bool is_well_typed(Op op, std::span<const DType> operands, DType result) {
     const OpInfo& row = info(op);
     if (std::ssize(operands) != row.arity || !accepts(row.domain, operands.back())) return false;
-    if (row.signature == conversion) {
-        return accepts(row.domain, result) &&
-               (op != Op::bitcast || itemsize(operands[0]) == itemsize(result));
-    }
+    if (op == Op::bitcast) return result != bool_ && itemsize(operands[0]) == itemsize(result);
+    if (op == Op::truncate) return is_integer(result);
+    if (row.signature == conversion) return true;
     if (row.signature == selection) {
         if (operands[0] != bool_) return false;
         operands = operands.subspan(1);

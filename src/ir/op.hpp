@@ -13,6 +13,7 @@ enum class Op : std::uint8_t {
     // Conversions
     cast,
     bitcast,
+    truncate,  // float to integer without saturation: out of range, some unspecified value
     // Arithmetic
     add,
     subtract,

@@ -34,7 +34,7 @@ Expr constant(Number value) {
         0, {.kind = Kind::constant, .dtype = value.dtype, .immediate = value.bits}));
 }
 
-Expr apply(Op op, std::span<const Expr> operands) {
+Expr apply_op(Op op, std::span<const Expr> operands) {
     const std::size_t conditions = ir::info(op).signature == ir::Signature::selection ? 1 : 0;
     const auto values = operands.subspan(conditions);
     const auto traced =
@@ -53,18 +53,19 @@ Expr apply(Op op, std::span<const Expr> operands) {
     return emit(std::move(result));
 }
 
-Expr apply(Op op, std::span<const Expr> operands, DType result) {
-    if (ir::info(op).signature != ir::Signature::conversion) return apply(op, operands);
+Expr apply_op(Op op, std::span<const Expr> operands, DType result) {
+    if (ir::info(op).signature != ir::Signature::conversion) return apply_op(op, operands);
     const Expr x = operands.front();
     if (x.is_number() || x.dtype() == result) return x.as(result);
     return emit({.kind = Kind::apply, .dtype = result, .op = op, .operands = {x.id()}});
 }
 
-Expr cast(Expr x, DType dtype) { return apply(Op::cast, {&x, 1}, dtype); }
-Expr bitcast(Expr x, DType dtype) { return apply(Op::bitcast, {&x, 1}, dtype); }
+Expr cast(Expr x, DType dtype) { return apply_op(Op::cast, {&x, 1}, dtype); }
+Expr bitcast(Expr x, DType dtype) { return apply_op(Op::bitcast, {&x, 1}, dtype); }
+Expr truncate(Expr x, DType dtype) { return apply_op(Op::truncate, {&x, 1}, dtype); }
 
 Expr operator/(Expr a, Expr b) {
-    return apply(is_float((a.is_number() ? b : a).dtype()) ? Op::divide : Op::quotient, {a, b});
+    return apply_op(is_float((a.is_number() ? b : a).dtype()) ? Op::divide : Op::quotient, {a, b});
 }
 
 }  // namespace fusile::lang

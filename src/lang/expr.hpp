@@ -41,57 +41,59 @@ Expr constant(Number value);
 inline Expr constant(Scalar value, DType dtype) { return constant(Number::from(value, dtype)); }
 
 /// Any op but a conversion.
-Expr apply(ir::Op op, std::span<const Expr> operands);
-inline Expr apply(ir::Op op, std::initializer_list<Expr> operands) {
-    return apply(op, std::span(operands.begin(), operands.size()));
+Expr apply_op(ir::Op op, std::span<const Expr> operands);
+inline Expr apply_op(ir::Op op, std::initializer_list<Expr> operands) {
+    return apply_op(op, std::span(operands.begin(), operands.size()));
 }
 
 /// Any op, with the dtype of its result.
-Expr apply(ir::Op op, std::span<const Expr> operands, DType result);
+Expr apply_op(ir::Op op, std::span<const Expr> operands, DType result);
 
 Expr cast(Expr x, DType dtype);
 Expr bitcast(Expr x, DType dtype);
+/// A float's whole part, in one instruction. Unlike `cast` it does not saturate.
+Expr truncate(Expr x, DType dtype);
 
-inline Expr operator+(Expr a, Expr b) { return apply(ir::Op::add, {a, b}); }
-inline Expr operator-(Expr a, Expr b) { return apply(ir::Op::subtract, {a, b}); }
-inline Expr operator*(Expr a, Expr b) { return apply(ir::Op::multiply, {a, b}); }
+inline Expr operator+(Expr a, Expr b) { return apply_op(ir::Op::add, {a, b}); }
+inline Expr operator-(Expr a, Expr b) { return apply_op(ir::Op::subtract, {a, b}); }
+inline Expr operator*(Expr a, Expr b) { return apply_op(ir::Op::multiply, {a, b}); }
 /// As in C++: integers truncate.
 Expr operator/(Expr a, Expr b);
-inline Expr operator%(Expr a, Expr b) { return apply(ir::Op::fmod, {a, b}); }
-inline Expr operator-(Expr x) { return apply(ir::Op::negative, {x}); }
+inline Expr operator%(Expr a, Expr b) { return apply_op(ir::Op::fmod, {a, b}); }
+inline Expr operator-(Expr x) { return apply_op(ir::Op::negative, {x}); }
 
-inline Expr operator&(Expr a, Expr b) { return apply(ir::Op::bit_and, {a, b}); }
-inline Expr operator|(Expr a, Expr b) { return apply(ir::Op::bit_or, {a, b}); }
-inline Expr operator^(Expr a, Expr b) { return apply(ir::Op::bit_xor, {a, b}); }
-inline Expr operator~(Expr x) { return apply(ir::Op::bit_not, {x}); }
-inline Expr operator<<(Expr a, Expr b) { return apply(ir::Op::shift_left, {a, b}); }
-inline Expr operator>>(Expr a, Expr b) { return apply(ir::Op::shift_right, {a, b}); }
+inline Expr operator&(Expr a, Expr b) { return apply_op(ir::Op::bit_and, {a, b}); }
+inline Expr operator|(Expr a, Expr b) { return apply_op(ir::Op::bit_or, {a, b}); }
+inline Expr operator^(Expr a, Expr b) { return apply_op(ir::Op::bit_xor, {a, b}); }
+inline Expr operator~(Expr x) { return apply_op(ir::Op::bit_not, {x}); }
+inline Expr operator<<(Expr a, Expr b) { return apply_op(ir::Op::shift_left, {a, b}); }
+inline Expr operator>>(Expr a, Expr b) { return apply_op(ir::Op::shift_right, {a, b}); }
 
 /// On bool. Both sides are always computed.
 inline Expr operator&&(Expr a, Expr b) { return a.as(bool_) & b; }
 inline Expr operator||(Expr a, Expr b) { return a.as(bool_) | b; }
 inline Expr operator!(Expr x) { return ~x.as(bool_); }
 
-inline Expr operator==(Expr a, Expr b) { return apply(ir::Op::equal, {a, b}); }
-inline Expr operator!=(Expr a, Expr b) { return apply(ir::Op::not_equal, {a, b}); }
-inline Expr operator<(Expr a, Expr b) { return apply(ir::Op::less, {a, b}); }
-inline Expr operator<=(Expr a, Expr b) { return apply(ir::Op::less_equal, {a, b}); }
+inline Expr operator==(Expr a, Expr b) { return apply_op(ir::Op::equal, {a, b}); }
+inline Expr operator!=(Expr a, Expr b) { return apply_op(ir::Op::not_equal, {a, b}); }
+inline Expr operator<(Expr a, Expr b) { return apply_op(ir::Op::less, {a, b}); }
+inline Expr operator<=(Expr a, Expr b) { return apply_op(ir::Op::less_equal, {a, b}); }
 inline Expr operator>(Expr a, Expr b) { return b < a; }
 inline Expr operator>=(Expr a, Expr b) { return b <= a; }
 
 /// One of `a` and `b` must be traced, to give the dtype.
 inline Expr select(Expr condition, Expr a, Expr b) {
-    return apply(ir::Op::select, {condition, a, b});
+    return apply_op(ir::Op::select, {condition, a, b});
 }
-inline Expr fma(Expr a, Expr b, Expr c) { return apply(ir::Op::fma, {a, b, c}); }
-inline Expr mul_hi(Expr a, Expr b) { return apply(ir::Op::mul_hi, {a, b}); }
-inline Expr minimum(Expr a, Expr b) { return apply(ir::Op::minimum, {a, b}); }
-inline Expr maximum(Expr a, Expr b) { return apply(ir::Op::maximum, {a, b}); }
-inline Expr copysign(Expr a, Expr b) { return apply(ir::Op::copysign, {a, b}); }
-inline Expr abs(Expr x) { return apply(ir::Op::abs, {x}); }
-inline Expr floor(Expr x) { return apply(ir::Op::floor, {x}); }
-inline Expr rint(Expr x) { return apply(ir::Op::rint, {x}); }
-inline Expr sqrt(Expr x) { return apply(ir::Op::sqrt, {x}); }
-inline Expr isnan(Expr x) { return apply(ir::Op::isnan, {x}); }
+inline Expr fma(Expr a, Expr b, Expr c) { return apply_op(ir::Op::fma, {a, b, c}); }
+inline Expr mul_hi(Expr a, Expr b) { return apply_op(ir::Op::mul_hi, {a, b}); }
+inline Expr minimum(Expr a, Expr b) { return apply_op(ir::Op::minimum, {a, b}); }
+inline Expr maximum(Expr a, Expr b) { return apply_op(ir::Op::maximum, {a, b}); }
+inline Expr copysign(Expr a, Expr b) { return apply_op(ir::Op::copysign, {a, b}); }
+inline Expr abs(Expr x) { return apply_op(ir::Op::abs, {x}); }
+inline Expr floor(Expr x) { return apply_op(ir::Op::floor, {x}); }
+inline Expr rint(Expr x) { return apply_op(ir::Op::rint, {x}); }
+inline Expr sqrt(Expr x) { return apply_op(ir::Op::sqrt, {x}); }
+inline Expr isnan(Expr x) { return apply_op(ir::Op::isnan, {x}); }
 
 }  // namespace fusile::lang

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace fusile {
+
+/// A 128-bit digest, wide enough to stand for its input in a cache.
+struct Digest {
+    std::uint64_t low = 0;
+    std::uint64_t high = 0;
+
+    friend auto operator<=>(const Digest&, const Digest&) = default;
+};
+
+Digest digest_of(std::string_view bytes);
+std::string to_string(Digest digest);
+
+/// Lays values end to end, so that different values never give the same bytes.
+class ByteWriter {
+public:
+    template <class... Values>
+    void write(const Values&... values) {
+        (write_one(values), ...);
+    }
+
+    const std::string& bytes() const { return bytes_; }
+    Digest digest() const { return digest_of(bytes_); }
+
+private:
+    template <class T>
+        requires std::has_unique_object_representations_v<T> && (!std::is_pointer_v<T>)
+    void write_one(const T& value) {
+        bytes_.append(reinterpret_cast<const char*>(&value), sizeof(T));
+    }
+
+    template <class T>
+    void write_one(const std::vector<T>& values) {
+        write_one(values.size());
+        for (const T& value : values) write_one(value);
+    }
+
+    void write_one(const std::string& text) {
+        write_one(text.size());
+        bytes_ += text;
+    }
+
+    std::string bytes_;
+};
+
+}  // namespace fusile

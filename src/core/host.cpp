@@ -1,0 +1,73 @@
+#include "core/host.hpp"
+
+#include <cpuid.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "core/shape.hpp"
+
+namespace fusile::os {
+namespace {
+
+constexpr std::int64_t cache_line_bytes = 64;
+constexpr std::int64_t huge_page_bytes = 2 << 20;
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+    const char* value = std::getenv(name);
+    if (value == nullptr || *value == '\0') return std::nullopt;
+    return value;
+}
+
+std::optional<std::filesystem::path> user_cache_folder() {
+    if (const auto folder = environment("XDG_CACHE_HOME")) return *folder;
+    if (const auto home = environment("HOME")) return std::filesystem::path(*home) / ".cache";
+    return std::nullopt;
+}
+
+std::string processor_name() {
+    constexpr unsigned first_brand_leaf = 0x80000002;
+    std::array<unsigned, 13> words{};  // three leaves of four words, and a terminator
+    for (std::size_t leaf = 0; leaf < 3; ++leaf) {
+        unsigned* out = &words[4 * leaf];
+        __get_cpuid(first_brand_leaf + leaf, out, out + 1, out + 2, out + 3);
+    }
+    const std::string name = reinterpret_cast<const char*>(words.data());
+    return name.substr(0, name.find_last_not_of(' ') + 1);
+}
+
+std::int64_t last_level_cache_bytes() {
+    constexpr long if_unreported = 8 << 20;
+    const long reported = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
+    return reported > 0 ? reported : if_unreported;
+}
+
+void* allocate_host_memory(std::int64_t bytes) {
+    if (bytes < huge_page_bytes) {
+        return std::aligned_alloc(cache_line_bytes, round_up(bytes, cache_line_bytes));
+    }
+    void* address = mmap(nullptr, round_up(bytes, huge_page_bytes), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) return nullptr;
+    madvise(address, round_up(bytes, huge_page_bytes), MADV_HUGEPAGE);
+    return address;
+}
+
+void free_host_memory(void* address, std::int64_t bytes) {
+    if (bytes < huge_page_bytes) {
+        std::free(address);
+    } else {
+        munmap(address, round_up(bytes, huge_page_bytes));
+    }
+}
+
+StandardFloatMode::StandardFloatMode() : programs_mode_(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
+StandardFloatMode::~StandardFloatMode() { _mm_setcsr(programs_mode_); }
+
+}  // namespace fusile::os

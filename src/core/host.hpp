@@ -1,0 +1,37 @@
+// The machine and the process that Fusile runs in.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace fusile::os {
+
+/// Nothing if the variable is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+/// Where this user's programs keep caches, if there is such a place.
+std::optional<std::filesystem::path> user_cache_folder();
+
+std::string processor_name();
+std::int64_t last_level_cache_bytes();
+
+/// Memory that starts on a cache line, in huge pages where it is large. Null if there is none.
+void* allocate_host_memory(std::int64_t bytes);
+void free_host_memory(void* address, std::int64_t bytes);
+
+/// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever mode
+/// the program has chosen for itself.
+class StandardFloatMode {
+public:
+    StandardFloatMode();
+    ~StandardFloatMode();
+    StandardFloatMode(const StandardFloatMode&) = delete;
+    StandardFloatMode& operator=(const StandardFloatMode&) = delete;
+
+private:
+    unsigned programs_mode_;
+};
+
+}  // namespace fusile::os

@@ -1,0 +1,42 @@
+#include "core/library.hpp"
+
+#include <dlfcn.h>
+
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fusile::os {
+
+Library::Library(std::span<const std::string> candidates) {
+    std::vector<std::string> reasons;
+    for (const std::string& candidate : candidates) {
+        handle_ = ::dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
+        name_ = candidate;
+        if (handle_ != nullptr) return;
+        reasons.emplace_back(::dlerror());
+    }
+    throw DeviceError(join(reasons, "; "));
+}
+
+Library::Function Library::function(const char* name) const {
+    void* address = ::dlsym(handle_, name);
+    if (address == nullptr) fail<DeviceError>("{} has no function {}; it is too old", name_, name);
+    return {address};
+}
+
+std::filesystem::path library_path(const void* address) {
+    Dl_info info{};
+    expect(::dladdr(address, &info) != 0, "an address lies in no loaded library");
+    return std::filesystem::absolute(info.dli_fname);
+}
+
+std::string library_fingerprint(const void* address) {
+    const std::filesystem::path path = library_path(address);
+    std::error_code unreadable;
+    return fmt::format("{} {} {}", path.filename().string(), file_size(path, unreadable),
+                       last_write_time(path, unreadable).time_since_epoch().count());
+}
+
+}  // namespace fusile::os

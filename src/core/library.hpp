@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace fusile::os {
+
+/// A shared library, loaded for the rest of the process.
+class Library {
+public:
+    /// The first of `candidates` that loads. Throws DeviceError with the loader's reasons.
+    explicit Library(std::span<const std::string> candidates);
+
+    /// Takes its type from the function pointer that it initialises.
+    struct Function {
+        void* address;
+
+        template <class Signature>
+        operator Signature*() const {
+            return reinterpret_cast<Signature*>(address);
+        }
+    };
+
+    /// Throws DeviceError if there is no such function.
+    Function function(const char* name) const;
+
+private:
+    std::string name_;
+    void* handle_ = nullptr;
+};
+
+/// The file of the loaded library that holds `address`.
+std::filesystem::path library_path(const void* address);
+
+/// Text that changes whenever the library that holds `address` is rebuilt or replaced.
+std::string library_fingerprint(const void* address);
+
+}  // namespace fusile::os

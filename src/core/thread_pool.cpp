@@ -1,0 +1,131 @@
+#include "core/thread_pool.hpp"
+
+#include <immintrin.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <exception>
+#include <system_error>
+#include <thread>
+
+#include "core/fork.hpp"
+
+namespace fusile::os {
+namespace {
+
+// Waking a sleeping thread takes about as long, so kernels in quick succession never pay for it.
+constexpr std::chrono::microseconds spin_time{100};
+
+template <class Condition>
+int wait_for(const std::atomic<int>& word, Condition holds) {
+    const auto give_up = std::chrono::steady_clock::now() + spin_time;
+    while (true) {
+        const int seen = word.load();
+        if (holds(seen)) return seen;
+        if (std::chrono::steady_clock::now() < give_up) {
+            _mm_pause();
+        } else {
+            word.wait(seen);
+        }
+    }
+}
+
+struct Job {
+    std::int64_t count;
+    const std::function<void(std::int64_t)>& task;
+    std::atomic<std::int64_t> next = 0;
+    std::atomic_flag failed = {};
+    std::exception_ptr error = {};
+
+    void work() {
+        try {
+            for (std::int64_t i = next++; i < count; i = next++) task(i);
+        } catch (...) {
+            if (!failed.test_and_set()) error = std::current_exception();
+        }
+    }
+};
+
+// Never destroyed: its threads sleep through the exit, and a forked child has none of them.
+class Pool {
+public:
+    explicit Pool(Pool* before_fork) : before_fork_(before_fork) {
+        // Threads inherit this mask, which leaves the program's signals to its own threads.
+        sigset_t all;
+        sigset_t callers;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &callers);
+        try {
+            for (int i = 1; i < thread_count(); ++i) std::thread([this] { serve(); }).detach();
+        } catch (const std::system_error&) {
+            // Out of threads. Callers share the work with however many there are.
+        }
+        pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+    }
+
+    bool is_of_this_process() const { return generation_ == fork_generation(); }
+
+    void run(Job& job) {
+        Job* none = nullptr;
+        if (!job_.compare_exchange_strong(none, &job)) return job.work();
+        open_ = true;
+        ++round_;
+        round_.notify_all();
+        job.work();
+        open_ = false;
+        wait_for(helpers_, [](int helpers) { return helpers == 0; });
+        job_ = nullptr;
+    }
+
+private:
+    [[noreturn]] void serve() {
+        pthread_setname_np(pthread_self(), "fusile");
+        for (int served = 0;;) {
+            served = wait_for(round_, [&](int round) { return round != served; });
+            ++helpers_;
+            if (open_) job_.load()->work();
+            if (--helpers_ == 0) helpers_.notify_all();
+        }
+    }
+
+    [[maybe_unused]] Pool* before_fork_;  // stays reachable, or leak checkers would report it
+    int generation_ = fork_generation();
+    std::atomic<Job*> job_ = nullptr;
+    std::atomic<bool> open_ = false;  // whether a thread that wakes late may still join the job
+    std::atomic<int> round_ = 0;
+    std::atomic<int> helpers_ = 0;
+};
+
+Pool& pool() {
+    static Mutex mutex;
+    static Pool* current = nullptr;
+    const std::lock_guard lock(mutex);
+    if (current == nullptr || !current->is_of_this_process()) current = new Pool(current);
+    return *current;
+}
+
+}  // namespace
+
+int thread_count() {
+    static const int count = [] {
+        cpu_set_t allowed;
+        const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+        return known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency());
+    }();
+    return count;
+}
+
+void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task) {
+    Job job{count, task};
+    if (count > 1 && thread_count() > 1) {
+        pool().run(job);
+    } else {
+        job.work();
+    }
+    if (job.error) std::rethrow_exception(job.error);
+}
+
+}  // namespace fusile::os

@@ -1,0 +1,40 @@
+// The passes. pipeline.cpp has their order.
+#pragma once
+
+#include "core/target.hpp"
+#include "ir/kernel.hpp"
+
+namespace fusile::lower {
+
+/// Computes on 16-bit floats in float32, rounding after each op. Afterwards they are only moved,
+/// selected, and cast to and from float32.
+ir::Kernel widen_half_floats(const ir::Kernel& kernel);
+
+/// Writes those casts in integer ops where the device has no instruction for them.
+ir::Kernel expand_half_casts(const ir::Kernel& kernel, const Features& features);
+
+/// Writes floored division and the math functions that the device lacks in simpler ops.
+ir::Kernel expand_composite_ops(const ir::Kernel& kernel, const Features& features);
+
+/// Gives every op the op table's meaning where hardware has another, or none. Afterwards no integer
+/// division traps, no shift count is out of range, no `cast` goes from a float to an integer or to
+/// bool, and `minimum` and `maximum` remain only for integers and where the device has them.
+ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features);
+
+/// Replaces the reads of variables that are never assigned by their initial values.
+void forward_variables(ir::Kernel& kernel);
+
+/// Evaluates exact ops on constants, and applies the identities that hold for every operand.
+ir::Kernel fold_constants(const ir::Kernel& kernel);
+
+/// Integer algebra: moves constants to the outside of sums, where they become address offsets, and
+/// removes divisions and comparisons that known ranges decide.
+ir::Kernel simplify_indices(const ir::Kernel& kernel);
+
+void hoist_loop_invariants(ir::Kernel& kernel);
+void merge_common_subexpressions(ir::Kernel& kernel);
+
+/// Drops what no write to memory depends on, and numbers the rest in order.
+ir::Kernel remove_dead_code(const ir::Kernel& kernel);
+
+}  // namespace fusile::lower

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/target.hpp"
+#include "ir/kernel.hpp"
+
+namespace fusile::lower {
+
+/// From a traced kernel to one that a back end prints instruction by instruction.
+ir::Kernel lower(ir::Kernel kernel, const Target& target);
+
+}  // namespace fusile::lower
