@@ -1,0 +1,266 @@
+#!/usr/bin/env python3
+"""Derives the constants of the float32 math functions. Needs mpmath.
+
+    tools/derive_coefficients.py > src/lang/math_coefficients.hpp
+
+Each polynomial is a weighted minimax fit by Remez's exchange on a grid. Its coefficients are
+rounded to float32 from the lowest power up, and after each rounding the rest are fitted again, so
+that they make up for it. All arithmetic is mpmath's, so every machine prints the same bits.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, TypeAlias
+
+from mpmath import mp  # type: ignore[import-untyped]
+
+Real: TypeAlias = Any  # mpmath has no type annotations
+
+mp.prec = 256  # the table of 1 / pi needs 201 bits
+
+FLOAT32_BITS = 24
+GRID_POINTS = 600  # dozens between neighbouring extremes of the error
+MOST_EXCHANGES = 50  # a fit settles in under ten
+
+SINE_FAST_LIMIT = 2**17  # see `sine_fit`
+ERF_LIMIT = 4.0625  # erf rounds to 1 from 3.92 on, and here it does with the fit's error too
+
+
+def rounded(value: Real, bits: int = FLOAT32_BITS, mode: str = "n") -> Real:
+    """`value` with so many significant bits: the nearest ("n"), or the next towards zero ("d")."""
+    return mp.fadd(value, 0, prec=bits, rounding=mode)
+
+
+def split(value: Real, widths: Sequence[int], mode: str = "n") -> list[Real]:
+    """Numbers of these widths in bits, largest first, whose sum is close to `value`."""
+    parts: list[Real] = []
+    for bits in widths:
+        parts.append(rounded(value - sum(parts), bits, mode))
+    return parts
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The polynomial should be `target` at `point`; missing by 1 costs `weight`."""
+
+    point: Real
+    target: Real
+    weight: Real
+
+    def error(self, coefficients: Sequence[Real]) -> Real:
+        return self.weight * (mp.polyval(coefficients[::-1], self.point) - self.target)
+
+    def without_constant(self, constant: Real) -> "Sample":
+        """What is asked of q, where the polynomial is constant + point * q(point)."""
+        target = (self.target - constant) / self.point
+        return Sample(self.point, target, self.weight * abs(self.point))
+
+
+def level(reference: Sequence[Sample]) -> list[Real]:
+    """The polynomial whose errors at these samples are equal in size and alternate in sign."""
+    terms = len(reference) - 1
+    rows = [
+        [sample.point**power for power in range(terms)] + [(-1) ** row / sample.weight]
+        for row, sample in enumerate(reference)
+    ]
+    return list(mp.lu_solve(rows, [sample.target for sample in reference]))[:terms]
+
+
+def extremes(errors: Sequence[Real], count: int) -> list[int]:
+    """The places of `count` peaks that alternate in sign, the highest among them."""
+
+    def size(place: int) -> Real:
+        return abs(errors[place])
+
+    runs = groupby(range(len(errors)), key=lambda place: errors[place] > 0)
+    peaks = [max(run, key=size) for _, run in runs]
+    while len(peaks) > count:
+        if len(peaks) == count + 1:
+            peaks.pop(0 if size(peaks[0]) < size(peaks[-1]) else -1)
+            continue
+        lowest = peaks.index(min(peaks, key=size))
+        peaks.pop(lowest)
+        if 0 < lowest < len(peaks):  # its neighbours now meet, and have one sign
+            peaks.remove(min(peaks[lowest - 1 : lowest + 1], key=size))
+    return peaks
+
+
+def minimax(samples: Sequence[Sample], terms: int) -> list[Real]:
+    """The coefficients, lowest power first, with the least worst error."""
+    places = [(len(samples) - 1) * step // terms for step in range(terms + 1)]
+    for _ in range(MOST_EXCHANGES):
+        coefficients = level([samples[place] for place in places])
+        peaks = extremes([sample.error(coefficients) for sample in samples], terms + 1)
+        if peaks == places:
+            return coefficients
+        places = peaks
+    raise ArithmeticError("the exchange does not settle")
+
+
+@dataclass(frozen=True)
+class Fit:
+    coefficients: list[Real]
+    error: Real
+
+
+def fit(sample_at: Callable[[Real], Sample], low: Real, high: Real, terms: int) -> Fit:
+    """Float32 coefficients for the samples between `low` and `high`."""
+    # Chebyshev's nodes crowd where the extremes do, and avoid 0, where the targets are 0 / 0.
+    nodes = (mp.cospi(mp.mpf(2 * i + 1) / (2 * GRID_POINTS)) for i in range(GRID_POINTS))
+    samples = [sample_at((low + high - (high - low) * node) / 2) for node in nodes]
+    coefficients: list[Real] = []
+    rest = samples
+    for remaining in range(terms, 0, -1):
+        coefficients.append(rounded(minimax(rest, remaining)[0]))
+        rest = [sample.without_constant(coefficients[-1]) for sample in rest]
+    return Fit(coefficients, max(abs(sample.error(coefficients)) for sample in samples))
+
+
+def exp_fit() -> Fit:
+    def sample_at(r: Real) -> Sample:
+        return Sample(r, (mp.expm1(r) - r) / r**2, r**2 / mp.exp(r))
+
+    return fit(sample_at, -mp.ln2, mp.ln2, terms=6)
+
+
+def log_fit() -> Fit:
+    def sample_at(f: Real) -> Sample:
+        return Sample(f, (mp.log1p(f) - f) / f**2, f**2 / abs(mp.log1p(f)))
+
+    return fit(sample_at, mp.sqrt(0.5) - 1, mp.sqrt(2) - 1, terms=8)
+
+
+def odd_fit(function: Callable[[Real], Real], high: Real, terms: int) -> Fit:
+    """P, where function(r) = r + r^3 P(r^2)."""
+
+    def sample_at(r: Real) -> Sample:
+        return Sample(r**2, (function(r) - r) / r**3, r**3 / function(r))
+
+    return fit(sample_at, 0, high, terms)
+
+
+def float32_sine(coefficients: Sequence[Real], place: int) -> Real:
+    """The polynomial, rounded as in the kernel, so many floats above the one nearest pi / 2."""
+    r = rounded(mp.pi / 2) + mp.ldexp(place, 1 - FLOAT32_BITS)
+    square = rounded(r * r)
+    total = 0
+    for coefficient in reversed(coefficients):
+        total = rounded(total * square + coefficient)
+    return rounded(r * rounded(square * total) + r)
+
+
+def sine_fit() -> Fit:
+    # x / pi has two roundings, so the nearest multiple of pi can be missed, by more as x grows.
+    overshoot = SINE_FAST_LIMIT * mp.ldexp(1, 1 - FLOAT32_BITS)
+    high = mp.pi / 2 + overshoot
+    best = odd_fit(mp.sin, high, terms=4)
+
+    # Lowering the peak until no rounding lifts it above 1 spares the kernel a clamp.
+    coefficients, error = list(best.coefficients), best.error
+    step = mp.ldexp(1, -37)  # under a hundredth of an ULP at the peak
+    near_peak = sorted(range(-(2**13), 2**13), key=abs)  # further out, sin is 8 ULP below 1
+    while any(float32_sine(coefficients, place) > 1 for place in near_peak):
+        coefficients[-1] -= step
+        error += step * high**9
+    if any(float32_sine(coefficients, place) != 1 for place in (-1, 0)):
+        raise ArithmeticError("cos(0) or cos(pi) would not be whole")
+    return Fit(coefficients, error)
+
+
+def tanh_fit() -> Fit:
+    return odd_fit(mp.tanh, mp.ln2 / 4, terms=3)
+
+
+def erf_fit() -> Fit:
+    # In the tail the fourth power is far from linear in P's error, so the weight is the slope of
+    # a chord: the one that moves erf by about as much as the fit will.
+    chord = mp.ldexp(1, -FLOAT32_BITS - 2)
+
+    def sample_at(x: Real) -> Sample:
+        root = mp.root(mp.erfc(x), 4)
+        slope = chord / (mp.root(mp.erfc(x) + chord, 4) - root)
+        return Sample(x, 4 * (1 - root) / x - 1, slope * x / 4 / mp.erf(x))
+
+    return fit(sample_at, 0, ERF_LIMIT, terms=10)
+
+
+def literal(value: Real) -> str:
+    """A float32 in C++'s hexadecimal form, which is exact."""
+    digits, exponent = float(value).hex().split("p")
+    return f"{digits.rstrip('0').rstrip('.')}p{exponent}F"
+
+
+def scalar(name: str, value: Real) -> str:
+    return f"inline constexpr float {name} = {literal(rounded(value))};"
+
+
+def array(name: str, comment: str, items: Sequence[str]) -> str:
+    # An empty comment after each item makes clang-format keep one to a line.
+    rows = "".join(f"    {item + ',':<{max(map(len, items)) + 1}}  //\n" for item in items)
+    return f"\n/// {comment}\ninline constexpr std::array {name} = {{\n{rows}}};"
+
+
+def floats(name: str, comment: str, values: Sequence[Real]) -> str:
+    return array(name, comment, [literal(value) for value in values])
+
+
+def polynomial(name: str, formula: str, result: Fit) -> str:
+    return floats(name, f"{formula}, to {float(result.error):.1e}.", result.coefficients)
+
+
+def inverse_pi_words() -> list[str]:
+    words, whole_bits = 7, 23
+    bits = int(mp.floor(mp.ldexp(1 / mp.pi, 32 * words - whole_bits)))
+    return [f"0x{(bits >> 32 * word) & 0xFFFFFFFF:08X}U" for word in reversed(range(words))]
+
+
+def header() -> str:
+    full = FLOAT32_BITS
+    lines = [
+        "// Generated by tools/derive_coefficients.py. Do not edit.",
+        "//",
+        "// Polynomials list their lowest power first. Errors are relative, in exact arithmetic.",
+        "#pragma once",
+        "",
+        "#include <array>",
+        "",
+        "namespace fusile::lang::math::coefficients {",
+        "",
+        scalar("ln2", mp.ln2),
+        scalar("inverse_ln2", 1 / mp.ln2),
+        scalar("inverse_pi", 1 / mp.pi),
+        scalar("sqrt_half", mp.sqrt(0.5)),
+        "",
+        "/// Where the ranges that the polynomials were fitted for end.",
+        scalar("sine_fast_limit", SINE_FAST_LIMIT),
+        scalar("erf_limit", ERF_LIMIT),
+        floats(
+            "ln4_parts",
+            "Their sum is ln 4. The first is short, so that its product with 8 bits is exact.",
+            split(2 * mp.ln2, [full - 8, full]),
+        ),
+        floats("pi_parts", "Their sum is pi.", split(mp.pi, [full] * 2)),
+        floats(
+            "positive_pi_parts",
+            "Their sum is pi. With one sign, subtracting zero times each leaves -0 as it is.",
+            split(mp.pi, [full] * 3, mode="d"),
+        ),
+        array(
+            "inverse_pi_words",
+            "The bits of 1 / pi, from the one worth 2^22 down.",
+            inverse_pi_words(),
+        ),
+        polynomial("exp", "exp(r) = 1 + r + r^2 P(r) for |r| <= ln 2", exp_fit()),
+        polynomial("log", "log(1 + f) = f + f^2 P(f) for sqrt(1/2) <= 1 + f <= sqrt(2)", log_fit()),
+        polynomial("sine", "sin(r) = r + r^3 P(r^2) for |r| to just past pi / 2", sine_fit()),
+        polynomial("tanh", "tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4", tanh_fit()),
+        polynomial("erf", "erf(x) = 1 - (1 - (x + x P(x)) / 4)^4 from 0 to erf_limit", erf_fit()),
+        "",
+        "}  // namespace fusile::lang::math::coefficients",
+    ]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(header())
