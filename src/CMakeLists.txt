@@ -1,0 +1,32 @@
+set(layers core runtime ir lang lower source compile graph schedule tensor io)
+list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+
+# Always shared: the back-end modules link against it.
+add_library(fusile SHARED ${sources})
+add_library(fusile::fusile ALIAS fusile)
+fusile_configure_target(fusile)
+target_include_directories(fusile
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE .)
+target_link_libraries(fusile
+    PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(fusile PRIVATE -fno-semantic-interposition)
+target_link_options(fusile PRIVATE LINKER:-Bsymbolic-functions)
+set_source_files_properties(core/version.cpp
+    PROPERTIES COMPILE_DEFINITIONS FUSILE_VERSION="${PROJECT_VERSION}")
+set_target_properties(fusile PROPERTIES
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    VISIBILITY_INLINES_HIDDEN ON
+    LIBRARY_OUTPUT_DIRECTORY ${FUSILE_LIBRARY_DIR})
+
+# The library with its private headers, for the back ends and the tests.
+add_library(fusile_internals INTERFACE)
+target_include_directories(fusile_internals INTERFACE .)
+target_link_libraries(fusile_internals INTERFACE fusile fmt::fmt)
+
+add_subdirectory(backends/check)
+add_subdirectory(backends/cpu)
+add_subdirectory(backends/cuda)

@@ -1,0 +1,57 @@
+#include "backends/check/checked_array.hpp"
+
+#include <cstring>
+
+namespace fusile::check {
+namespace {
+
+constexpr int several = -1;  // as an invocation: more than one has read
+
+bool is_unordered(Accessor earlier, Accessor now) {
+    if (earlier.group < 0) return false;
+    return earlier.group != now.group ||
+           (earlier.invocation != now.invocation && earlier.barriers_passed == now.barriers_passed);
+}
+
+}  // namespace
+
+CheckedArray::CheckedArray(const ir::Array& array, runtime::Memory memory)
+    : data_(static_cast<std::byte*>(memory.handle)),
+      element_bytes_(bytes_of(array.dtype)),
+      length_(memory.bytes / element_bytes_),
+      space_(array.space),
+      history_(space_ == ir::Space::input ? 0 : length_) {}
+
+std::optional<std::string_view> CheckedArray::admit(std::int64_t index, Access access, Accessor who) {
+    if (index < 0 || index >= length_) return "an access out of bounds";
+    if (space_ == ir::Space::input) return std::nullopt;
+
+    History& history = history_[index];
+    if (space_ == ir::Space::shared && history.writer.group != who.group) {
+        history = {};  // each group has a shared array of its own
+        if (access != Access::write) return "a read of shared memory that nothing has written";
+    }
+    const bool both_atomic = access == Access::atomic && history.written_atomically;
+    if (is_unordered(history.writer, who) && !both_atomic) return "a race with an earlier write";
+    if (access == Access::read) {
+        if (is_unordered(history.reader, who)) who.invocation = several;
+        history.reader = who;
+        return std::nullopt;
+    }
+    if (is_unordered(history.reader, who)) return "a race with an earlier read";
+    history.writer = who;
+    history.written_atomically = access == Access::atomic;
+    return std::nullopt;
+}
+
+std::uint64_t CheckedArray::get(std::int64_t index) const {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, data_ + index * element_bytes_, element_bytes_);
+    return bits;
+}
+
+void CheckedArray::set(std::int64_t index, std::uint64_t bits) {
+    std::memcpy(data_ + index * element_bytes_, &bits, element_bytes_);
+}
+
+}  // namespace fusile::check

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ir/kernel.hpp"
+#include "runtime/driver.hpp"
+
+namespace fusile::check {
+
+/// Who accesses memory, and when.
+struct Accessor {
+    std::int64_t group = -1;
+    int invocation = 0;
+    int barriers_passed = 0;
+};
+
+enum class Access : std::uint8_t { read, write, atomic };
+
+/// An array that notices the accesses which a real device would let pass with a wrong result.
+class CheckedArray {
+public:
+    CheckedArray(const ir::Array& array, runtime::Memory memory);
+
+    /// Records an access. Returns what is wrong with it, if anything.
+    std::optional<std::string_view> admit(std::int64_t index, Access access, Accessor who);
+
+    std::uint64_t get(std::int64_t index) const;
+    void set(std::int64_t index, std::uint64_t bits);
+
+    std::int64_t length() const { return length_; }
+
+private:
+    struct History {
+        Accessor writer;
+        Accessor reader;
+        bool written_atomically = false;
+    };
+
+    std::byte* data_;
+    std::int64_t element_bytes_;
+    std::int64_t length_;
+    ir::Space space_;
+    std::vector<History> history_;  // empty for an input
+};
+
+}  // namespace fusile::check

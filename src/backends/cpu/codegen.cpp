@@ -1,0 +1,261 @@
+// A group's invocations become the lanes of vectors. Where they disagree on a branch or a loop, both
+// ways run under a mask, and a way that no lane takes is skipped. Nothing is left to a vectoriser.
+
+#include "backends/cpu/codegen.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cpu/memory_ops.hpp"
+#include "backends/cpu/scalar_ops.hpp"
+#include "backends/cpu/uniformity.hpp"
+
+namespace fusile::cpu {
+namespace {
+
+using ir::Id;
+using ir::Instruction;
+using ir::Kind;
+using ir::Op;
+
+enum Parameter : unsigned { buffers, arguments, shared, first_group, end_group };
+
+LLVMValueRef declare_entry_point(LLVMModuleRef module, const std::string& name) {
+    LLVMContextRef context = LLVMGetModuleContext(module);
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
+    LLVMTypeRef integer = LLVMInt64TypeInContext(context);
+    std::array parameters = {pointer, pointer, pointer, integer, integer};
+    LLVMValueRef function = LLVMAddFunction(
+        module, name.c_str(),
+        LLVMFunctionType(LLVMVoidTypeInContext(context), parameters.data(), parameters.size(), 0));
+    constexpr std::string_view no_unwind = "nounwind";
+    const unsigned kind = LLVMGetEnumAttributeKindForName(no_unwind.data(), no_unwind.size());
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                            LLVMCreateEnumAttribute(context, kind, 0));
+    return function;
+}
+
+class Generator {
+public:
+    Generator(LLVMModuleRef module, const ir::Kernel& kernel, const Machine& machine)
+        : kernel_(kernel),
+          function_(declare_entry_point(module, kernel.name)),
+          out_(function_, kernel.group_size, machine),
+          varying_(find_varying(kernel)),
+          values_(kernel.instructions.size()) {}
+
+    void run() {
+        load_parameters();
+        counted_loop(parameter(first_group), parameter(end_group), out_.constant({int64, 1}), int64,
+                     [&](LLVMValueRef group) {
+                         group_ = group;
+                         emit(kernel_.body);
+                     });
+        if (std::ranges::any_of(kernel_.arrays, &ir::Array::streaming)) {
+            out_.intrinsic("llvm.x86.sse.sfence", {}, {});
+        }
+        LLVMBuildRetVoid(out_);
+    }
+
+private:
+    LLVMValueRef parameter(Parameter which) const { return LLVMGetParam(function_, which); }
+    LLVMValueRef value(Id id) const { return values_[id].front().value; }
+
+    void load_parameters() {
+        const auto word = [&](Parameter array, std::int64_t position, DType dtype) {
+            return Place{parameter(array), dtype, {out_.integer(position)}, nullptr, false};
+        };
+        std::int64_t bound = 0;
+        std::int64_t shared_offset = 0;
+        for (const ir::Array& array : kernel_.arrays) {
+            if (array.space == ir::Space::shared) {
+                LLVMValueRef offset = out_.integer(shared_offset);
+                arrays_.push_back(LLVMBuildGEP2(out_, out_.type(uint8), parameter(shared), &offset, 1, ""));
+                shared_offset += ir::shared_bytes(array);
+            } else {
+                LLVMValueRef position = out_.integer(bound++);
+                LLVMTypeRef pointer = out_.pointer_type();
+                arrays_.push_back(LLVMBuildLoad2(
+                    out_, pointer, LLVMBuildGEP2(out_, pointer, parameter(buffers), &position, 1, ""), ""));
+            }
+        }
+        for (const DType dtype : kernel_.arguments) {
+            const std::int64_t position = std::ssize(arguments_) * bytes_of(uint64) / bytes_of(dtype);
+            arguments_.push_back(emit_load(out_, word(arguments, position, dtype)));
+        }
+    }
+
+    void emit(const ir::Block& block) {
+        for (const Id id : block) {
+            const Instruction& instruction = kernel_[id];
+            if (ir::is_access(instruction.kind)) {
+                emit_access(id);
+            } else if (instruction.kind == Kind::pack) {
+                for (const Id element : instruction.operands) values_[id].push_back(values_[element][0]);
+            } else {
+                values_[id] = {emit_scalar(id)};
+            }
+        }
+    }
+
+    LLVMValueRef fitted(Id id, LLVMValueRef x) const { return varying_[id] ? out_.spread(x) : x; }
+
+    LLVMValueRef read(Id variable) const {
+        return LLVMBuildLoad2(out_, LLVMGetAllocatedType(value(variable)), value(variable), "");
+    }
+
+    Lanes emit_scalar(Id id) {
+        const Instruction& instruction = kernel_[id];
+        const std::vector<Id>& operands = instruction.operands;
+        const DType dtype = instruction.dtype;
+        switch (instruction.kind) {
+        case Kind::constant: return {out_.constant(instruction.constant())};
+        case Kind::argument: return {arguments_[instruction.immediate]};
+        case Kind::group_id: return {emit_op(out_, Op::cast, {group_}, int64, dtype)};
+        case Kind::local_id:
+            return {out_.lane_numbers(dtype), out_.constant({dtype, 0}), out_.constant({dtype, 1})};
+        case Kind::apply: return emit_apply(id);
+        case Kind::extract: return {fitted(id, values_[operands[0]][instruction.immediate].value)};
+        case Kind::variable: {
+            LLVMValueRef initial = fitted(id, value(operands[0]));
+            LLVMValueRef slot = out_.stack_slot(LLVMTypeOf(initial));
+            LLVMBuildStore(out_, initial, slot);
+            return {slot};
+        }
+        case Kind::read: return {read(operands[0])};
+        case Kind::assign: {
+            LLVMValueRef fresh = fitted(operands[0], value(operands[1]));
+            if (mask_ != nullptr) fresh = LLVMBuildSelect(out_, mask_, fresh, read(operands[0]), "");
+            return {LLVMBuildStore(out_, fresh, value(operands[0]))};
+        }
+        case Kind::when: emit_when(instruction); return {};
+        case Kind::loop:
+            counted_loop(fitted(id, value(operands[0])), fitted(id, value(operands[1])),
+                         fitted(id, value(operands[2])), dtype, [&](LLVMValueRef counter) {
+                             values_[id] = {{counter}};
+                             emit(instruction.body);
+                         });
+            return {};
+        case Kind::shuffle_xor: {
+            LLVMValueRef x = value(operands[0]);
+            const auto partner = [&](int lane) { return lane ^ static_cast<int>(instruction.immediate); };
+            return {is_vector(x) ? out_.shuffle(x, x, out_.lanes(), partner) : x};
+        }
+        case Kind::broadcast:
+            return {LLVMBuildExtractElement(out_, out_.spread(value(operands[0])), out_.integer(0), "")};
+        default: return {};  // a barrier: the lanes are in step already
+        }
+    }
+
+    Lanes emit_apply(Id id) const {
+        const Instruction& instruction = kernel_[id];
+        std::vector<LLVMValueRef> operands;
+        for (const Id operand : instruction.operands) operands.push_back(fitted(id, value(operand)));
+        const DType dtype = kernel_[instruction.operands.back()].dtype;
+        Lanes result{emit_op(out_, instruction.op, operands, dtype, instruction.dtype)};
+        if (!varying_[id] || !is_integer(dtype) || operands.size() != 2) return result;
+        return with_stride(result, instruction.op, values_[instruction.operands[0]][0],
+                           values_[instruction.operands[1]][0]);
+    }
+
+    // Evenly spaced lanes stay so under sums, and under products with a uniform value.
+    Lanes with_stride(Lanes result, Op op, Lanes a, Lanes b) const {
+        if (op == Op::multiply && is_vector(b.value)) std::swap(a, b);
+        for (Lanes* x : {&a, &b}) {
+            if (!is_vector(x->value)) *x = {x->value, x->value, LLVMConstNull(LLVMTypeOf(x->value))};
+            if (x->stride == nullptr) return result;
+        }
+        const bool scales = op == Op::multiply && !is_vector(b.value);
+        if (!scales && op != Op::add && op != Op::subtract) return result;
+        return {result.value, emit_op(out_, op, {a.first, b.first}, int64, int64),
+                emit_op(out_, op, {a.stride, scales ? b.first : b.stride}, int64, int64)};
+    }
+
+    void emit_access(Id id) {
+        const Instruction& access = kernel_[id];
+        const Id guard = access.operands[ir::enabled_operand];
+        const bool always = kernel_[guard].kind == Kind::constant && kernel_[guard].immediate != 0;
+        Place place{arrays_[access.immediate], access.dtype,
+                    values_[access.operands[ir::index_operand]][0], always ? nullptr : value(guard),
+                    kernel_.arrays[access.immediate].streaming};
+        // Some lane is on whenever code runs, so a uniform load needs no mask.
+        if (access.kind != Kind::load || varying_[id]) place.enabled = out_.both(mask_, place.enabled);
+        for (int element = 0; element < access.width; ++element) {
+            if (element > 0) place.index = next(place.index, kernel_[access.operands[0]].dtype);
+            if (access.kind == Kind::load) {
+                values_[id].push_back({emit_load(out_, place)});
+            } else {
+                emit_write(out_, access.kind, place, values_[access.operands[ir::value_operand]][element].value);
+            }
+        }
+    }
+
+    Lanes next(Lanes index, DType dtype) const {
+        LLVMValueRef one = out_.constant({dtype, 1});
+        if (!is_vector(index.value)) return {LLVMBuildAdd(out_, index.value, one, "")};
+        return with_stride({LLVMBuildAdd(out_, index.value, out_.spread(one), "")}, Op::add, index, {one});
+    }
+
+    void under_mask(LLVMValueRef mask, const std::function<void()>& body) {
+        LLVMValueRef outer = std::exchange(mask_, mask);
+        body();
+        mask_ = outer;
+    }
+
+    void emit_when(const Instruction& when) {
+        LLVMValueRef condition = value(when.operands[0]);
+        if (!is_vector(condition)) {
+            return out_.branch(condition, [&] { emit(when.body); }, [&] { emit(when.otherwise); });
+        }
+        const auto side = [&](LLVMValueRef chosen, const ir::Block& block) {
+            if (block.empty()) return;
+            LLVMValueRef mask = out_.both(mask_, chosen);
+            out_.branch(out_.any(mask), [&] { under_mask(mask, [&] { emit(block); }); });
+        };
+        side(condition, when.body);
+        side(LLVMBuildNot(out_, condition, ""), when.otherwise);
+    }
+
+    void counted_loop(LLVMValueRef begin, LLVMValueRef end, LLVMValueRef step, DType dtype,
+                      const std::function<void(LLVMValueRef)>& body) {
+        LLVMValueRef slot = out_.stack_slot(LLVMTypeOf(begin));
+        LLVMBuildStore(out_, begin, slot);
+        const auto counter = [&] { return LLVMBuildLoad2(out_, LLVMTypeOf(begin), slot, ""); };
+        const auto running = [&] {
+            LLVMValueRef below = emit_op(out_, Op::less, {counter(), end}, dtype, bool_);
+            return is_vector(below) ? out_.both(mask_, below) : below;
+        };
+        out_.repeat([&] { return out_.any(running()); },
+                    [&] {
+                        LLVMValueRef now = counter();
+                        LLVMValueRef after = LLVMBuildAdd(out_, now, step, "");
+                        if (is_vector(now)) {
+                            LLVMValueRef mask = running();
+                            under_mask(mask, [&] { body(now); });
+                            after = LLVMBuildSelect(out_, mask, after, now, "");
+                        } else {
+                            body(now);
+                        }
+                        LLVMBuildStore(out_, after, slot);
+                    });
+    }
+
+    const ir::Kernel& kernel_;
+    LLVMValueRef function_;
+    Emitter out_;
+    std::vector<bool> varying_;
+    std::vector<std::vector<Lanes>> values_;  // one entry for each element of an IR vector
+    std::vector<LLVMValueRef> arrays_;
+    std::vector<LLVMValueRef> arguments_;
+    LLVMValueRef group_ = nullptr;
+    LLVMValueRef mask_ = nullptr;  // null while every lane is on
+};
+
+}  // namespace
+
+void generate(LLVMModuleRef module, const ir::Kernel& kernel, const Machine& machine) {
+    Generator(module, kernel, machine).run();
+}
+
+}  // namespace fusile::cpu

@@ -1,0 +1,104 @@
+#include "backends/cpu/compiler.hpp"
+
+#include <utility>
+#include <vector>
+
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+#include "backends/cpu/codegen.hpp"
+#include "core/fork.hpp"
+#include "core/library.hpp"
+
+namespace fusile::cpu {
+namespace {
+
+constexpr const char* triple = "x86_64-unknown-linux-gnu";
+// The IR arrives optimised and vectorised. LLVM's full pipeline triples the time and gains nothing.
+constexpr const char* passes = "function(mem2reg,early-cse,instsimplify,simplifycfg)";
+
+using TargetMachine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
+
+struct Module {
+    Owned<LLVMContextRef, LLVMContextDispose> context{LLVMContextCreate()};
+    Owned<LLVMModuleRef, LLVMDisposeModule> handle{
+        LLVMModuleCreateWithNameInContext("fusile", context.get())};
+};
+
+class LlvmCompiler final : public compile::Compiler {
+public:
+    explicit LlvmCompiler(Machine machine) : machine_(std::move(machine)) {}
+
+    std::string identity() const override {
+        unsigned major = 0;
+        unsigned minor = 0;
+        unsigned patch = 0;
+        LLVMGetVersion(&major, &minor, &patch);
+        return fmt::format("LLVM {}.{}.{} {}", major, minor, patch, os::library_fingerprint(triple));
+    }
+
+    std::string source(const ir::Kernel& kernel) const override {
+        return with_module(kernel, [](LLVMModuleRef module, LLVMTargetMachineRef) {
+            return take_message(LLVMPrintModuleToString(module));
+        });
+    }
+
+    std::string compile(const ir::Kernel& kernel) const override {
+        return with_module(kernel, [&](LLVMModuleRef module, LLVMTargetMachineRef target) {
+            char* log = nullptr;
+            LLVMMemoryBufferRef object = nullptr;
+            if (LLVMTargetMachineEmitToMemoryBuffer(target, module, LLVMObjectFile, &log, &object) != 0) {
+                fail<CompileError>("LLVM could not compile {}: {}", kernel.name, take_message(log));
+            }
+            const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(object);
+            return std::string(LLVMGetBufferStart(object), LLVMGetBufferSize(object));
+        });
+    }
+
+private:
+    template <class Use>
+    std::string with_module(const ir::Kernel& kernel, Use use) const {
+        const os::ForkGuard llvm_has_locks_of_its_own;
+        TargetMachine target = take_target_machine();
+        const Module module;
+        LLVMSetTarget(module.handle.get(), triple);
+        const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
+            LLVMCreateTargetDataLayout(target.get()));
+        LLVMSetModuleDataLayout(module.handle.get(), layout.get());
+        generate(module.handle.get(), kernel, machine_);
+        const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
+            LLVMCreatePassBuilderOptions());
+        throw_if_failed(LLVMRunPasses(module.handle.get(), passes, target.get(), options.get()),
+                        "optimise a kernel");
+        std::string result = use(module.handle.get(), target.get());
+
+        const std::lock_guard lock(mutex_);
+        idle_.push_back(std::move(target));
+        return result;
+    }
+
+    // One serves a single thread at a time, and a new one adds a millisecond to a compile.
+    TargetMachine take_target_machine() const {
+        const std::lock_guard lock(mutex_);
+        if (!idle_.empty()) {
+            TargetMachine idle = std::move(idle_.back());
+            idle_.pop_back();
+            return idle;
+        }
+        return TargetMachine(LLVMCreateTargetMachine(
+            LLVMGetTargetFromName("x86-64"), triple, machine_.name.c_str(), machine_.features.c_str(),
+            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+    }
+
+    Machine machine_;
+    mutable os::Mutex mutex_;
+    mutable std::vector<TargetMachine> idle_;
+};
+
+}  // namespace
+
+std::unique_ptr<compile::Compiler> make_compiler(Machine machine) {
+    return std::make_unique<LlvmCompiler>(std::move(machine));
+}
+
+}  // namespace fusile::cpu

@@ -1,0 +1,144 @@
+#include "backends/cpu/driver.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include <llvm-c/LLJIT.h>
+
+#include "backends/cpu/llvm.hpp"
+#include "backends/cpu/machine.hpp"
+#include "core/fork.hpp"
+#include "core/library.hpp"
+#include "core/thread_pool.hpp"
+#include "runtime/host_driver.hpp"
+
+namespace fusile::cpu {
+namespace {
+
+// A few microseconds of vector additions: less is done before another thread could start on it.
+constexpr std::int64_t work_per_task = 1 << 16;
+// Enough that a core which is slowed down holds up little, and few enough to keep streams long.
+constexpr std::int64_t tasks_per_thread = 8;
+
+// ORC's linker, with a count of each object's users: it takes a symbol only once.
+class Linker {
+public:
+    Linker() {
+        throw_if_failed(LLVMOrcCreateLLJIT(&jit_, nullptr), "start its JIT");
+        // Kernels call libm and SLEEF, which this module links.
+        LLVMOrcDefinitionGeneratorRef libraries = nullptr;
+        throw_if_failed(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(
+                            &libraries, os::library_path(&work_per_task).c_str(), '\0', nullptr, nullptr),
+                        "find the math libraries");
+        LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(jit_), libraries);
+    }
+    ~Linker() { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit_)); }
+    Linker(const Linker&) = delete;
+    Linker& operator=(const Linker&) = delete;
+
+    EntryPoint* link(const runtime::KernelBinary& binary) {
+        const std::lock_guard lock(mutex_);
+        auto found = objects_.find(binary.entry);
+        if (found == objects_.end()) found = objects_.emplace(binary.entry, add(binary)).first;
+        ++found->second.users;
+        return found->second.function;
+    }
+
+    void unlink(const std::string& entry) {
+        const std::lock_guard lock(mutex_);
+        if (--objects_.at(entry).users == 0) objects_.erase(entry);
+    }
+
+private:
+    static void remove(LLVMOrcResourceTrackerRef tracker) {
+        LLVMConsumeError(LLVMOrcResourceTrackerRemove(tracker));
+        LLVMOrcReleaseResourceTracker(tracker);
+    }
+
+    struct Object {
+        Owned<LLVMOrcResourceTrackerRef, remove> tracker;
+        EntryPoint* function = nullptr;
+        int users = 0;
+    };
+
+    Object add(const runtime::KernelBinary& binary) {
+        Object object;
+        object.tracker.reset(LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
+        LLVMMemoryBufferRef file =
+            LLVMCreateMemoryBufferWithMemoryRangeCopy(binary.code.data(), binary.code.size(), "kernel");
+        throw_if_failed(LLVMOrcLLJITAddObjectFileWithRT(jit_, object.tracker.get(), file), "load a kernel");
+        LLVMOrcExecutorAddress address = 0;
+        throw_if_failed(LLVMOrcLLJITLookup(jit_, &address, binary.entry.c_str()), "link a kernel");
+        object.function = std::bit_cast<EntryPoint*>(address);
+        return object;
+    }
+
+    LLVMOrcLLJITRef jit_ = nullptr;
+    os::Mutex mutex_;
+    std::map<std::string, Object> objects_;
+};
+
+void* shared_memory_of_this_thread(std::int64_t bytes) {
+    struct alignas(shared_alignment) Line {
+        std::array<std::byte, shared_alignment> bytes;
+    };
+    thread_local std::vector<Line> memory;
+    const auto lines = static_cast<std::size_t>(bytes) / sizeof(Line);
+    if (memory.size() < lines) memory.resize(lines);
+    return memory.data();
+}
+
+class CpuKernel final : public runtime::LoadedKernel {
+public:
+    CpuKernel(Linker& linker, const runtime::KernelBinary& binary)
+        : linker_(linker),
+          entry_(binary.entry),
+          shared_bytes_(binary.shared_bytes),
+          function_(linker.link(binary)) {}
+    ~CpuKernel() override { linker_.unlink(entry_); }
+    CpuKernel(const CpuKernel&) = delete;
+    CpuKernel& operator=(const CpuKernel&) = delete;
+
+    void launch(const runtime::Launch& launch) const override {
+        std::vector<void*> buffers;
+        buffers.reserve(launch.buffers.size());
+        for (const runtime::Memory& memory : launch.buffers) buffers.push_back(memory.handle);
+        const std::int64_t tasks = std::min({launch.work / work_per_task + 1, launch.groups,
+                                             os::thread_count() * tasks_per_thread});
+        os::parallel_for(tasks, [&](std::int64_t task) {
+            const os::StandardFloatMode mode;
+            function_(buffers.data(), launch.arguments.data(), shared_memory_of_this_thread(shared_bytes_),
+                      launch.groups * task / tasks, launch.groups * (task + 1) / tasks);
+        });
+    }
+
+private:
+    Linker& linker_;
+    std::string entry_;
+    std::int64_t shared_bytes_;
+    EntryPoint* function_;
+};
+
+class CpuDriver final : public runtime::HostDriver {
+public:
+    using HostDriver::HostDriver;
+
+    std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
+        return std::make_unique<CpuKernel>(linker_, binary);
+    }
+
+private:
+    Linker linker_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Driver> make_driver(Target target) {
+    return std::make_unique<CpuDriver>(std::move(target));
+}
+
+}  // namespace fusile::cpu

@@ -1,0 +1,167 @@
+// The cheapest instructions that an access's indices allow: one scalar, one vector, or lane by lane.
+
+#include "backends/cpu/memory_ops.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <llvm/Config/llvm-config.h>
+
+namespace fusile::cpu {
+namespace {
+
+LLVMTypeRef stored_type(const Emitter& out, DType dtype) {
+    return out.type(dtype == bool_ ? uint8 : dtype);
+}
+
+LLVMValueRef address(const Emitter& out, const Place& place, LLVMValueRef index) {
+    return LLVMBuildGEP2(out, stored_type(out, place.dtype), place.array, &index, 1, "");
+}
+
+LLVMValueRef aligned(LLVMValueRef access, std::size_t bytes) {
+    LLVMSetAlignment(access, bytes);
+    return access;
+}
+
+LLVMValueRef load_at(const Emitter& out, const Place& place, LLVMTypeRef type, LLVMValueRef index) {
+    return aligned(LLVMBuildLoad2(out, type, address(out, place, index), ""), itemsize(place.dtype));
+}
+
+bool has_stride(const Lanes& index, std::int64_t stride) {
+    return index.stride != nullptr && LLVMIsAConstantInt(index.stride) != nullptr &&
+           LLVMConstIntGetSExtValue(index.stride) == stride;
+}
+
+// Without the instruction, LLVM would branch on each lane.
+bool can_mask(const Emitter& out, DType dtype) {
+    return out.machine().vector_bytes() >= (itemsize(dtype) >= 4 ? 32 : 64);
+}
+
+LLVMValueRef index_of_lane(const Emitter& out, const Lanes& index, int lane) {
+    if (index.stride == nullptr) return LLVMBuildExtractElement(out, index.value, out.integer(lane), "");
+    LLVMValueRef count = LLVMConstInt(LLVMTypeOf(index.first), lane, 0);
+    return LLVMBuildAdd(out, index.first, LLVMBuildMul(out, index.stride, count, ""), "");
+}
+
+// The masked intrinsics took their alignment as an operand until LLVM 22.
+LLVMValueRef masked_access(const Emitter& out, std::string_view name, LLVMTypeRef type,
+                           std::vector<LLVMValueRef> arguments, [[maybe_unused]] int pointer) {
+#if LLVM_VERSION_MAJOR < 22
+    arguments.insert(arguments.begin() + pointer + 1, out.integer(1));
+#endif
+    return out.intrinsic(name, {type, out.pointer_type()}, std::move(arguments));
+}
+
+LLVMValueRef load_unmasked(const Emitter& out, const Place& place, const Lanes& index) {
+    LLVMTypeRef element = stored_type(out, place.dtype);
+    LLVMTypeRef vector = out.vector_of(element);
+    const int last = out.lanes() - 1;
+    if (!is_vector(index.value)) return load_at(out, place, element, index.value);
+    if (has_stride(index, 1)) return load_at(out, place, vector, index.first);
+    if (has_stride(index, -1)) {
+        LLVMValueRef reversed = load_at(out, place, vector, index_of_lane(out, index, last));
+        return out.shuffle(reversed, reversed, out.lanes(), [&](int lane) { return last - lane; });
+    }
+    LLVMValueRef result = LLVMGetPoison(vector);
+    for (int lane = 0; lane <= last; ++lane) {
+        LLVMValueRef one = load_at(out, place, element, index_of_lane(out, index, lane));
+        result = LLVMBuildInsertElement(out, result, one, out.integer(lane), "");
+    }
+    return result;
+}
+
+LLVMValueRef or_zero(const Emitter& out, LLVMValueRef enabled, LLVMValueRef value) {
+    if (is_vector(enabled)) value = out.spread(value);
+    return LLVMBuildSelect(out, enabled, value, LLVMConstNull(LLVMTypeOf(value)), "");
+}
+
+LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
+    if (place.enabled == nullptr) return load_unmasked(out, place, place.index);
+    if (has_stride(place.index, 1) && can_mask(out, place.dtype)) {
+        LLVMTypeRef vector = out.vector_of(stored_type(out, place.dtype));
+        return masked_access(out, "llvm.masked.load", vector,
+                             {address(out, place, place.index.first), out.spread(place.enabled),
+                              LLVMConstNull(vector)},
+                             0);
+    }
+    // Lanes that are off read element 0, which every array has, so nothing needs to branch.
+    LLVMValueRef index = place.index.value;
+    LLVMValueRef safe = or_zero(out, is_vector(index) ? place.enabled : out.any(place.enabled), index);
+    return or_zero(out, place.enabled, load_unmasked(out, place, {safe}));
+}
+
+void write_one(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef index,
+               LLVMValueRef value) {
+    LLVMValueRef pointer = address(out, place, index);
+    if (kind == ir::Kind::store) {
+        LLVMBuildStore(out, value, pointer);
+        return;
+    }
+    const LLVMAtomicRMWBinOp add = is_float(place.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
+    LLVMBuildAtomicRMW(out, kind == ir::Kind::atomic_add ? add : LLVMAtomicRMWBinOpXchg, pointer, value,
+                       LLVMAtomicOrderingMonotonic, 0);
+}
+
+// A loop over the mask's set bits, lowest lane first.
+void write_each_lane(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
+    LLVMValueRef mask = out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
+    LLVMTypeRef word = out.type(uint64);
+    LLVMValueRef slot = out.stack_slot(word);
+    LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
+    const auto remaining = [&] { return LLVMBuildLoad2(out, word, slot, ""); };
+    out.repeat([&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
+               [&] {
+                   LLVMValueRef bits = remaining();
+                   LLVMValueRef lane = out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})});
+                   const auto pick = [&](LLVMValueRef x) {
+                       return is_vector(x) ? LLVMBuildExtractElement(out, x, lane, "") : x;
+                   };
+                   write_one(out, kind, place, pick(place.index.value), pick(value));
+                   LLVMValueRef lower = LLVMBuildSub(out, bits, out.constant({uint64, 1}), "");
+                   LLVMBuildStore(out, LLVMBuildAnd(out, bits, lower, ""), slot);
+               });
+}
+
+void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
+    LLVMValueRef pointer = address(out, place, place.index.first);
+    if (place.enabled != nullptr) {
+        masked_access(out, "llvm.masked.store", LLVMTypeOf(vector),
+                      {vector, pointer, out.spread(place.enabled)}, 1);
+        return;
+    }
+    LLVMValueRef store = aligned(LLVMBuildStore(out, vector, pointer), itemsize(place.dtype));
+    if (!place.streaming) return;
+    constexpr std::string_view hint = "nontemporal";
+    LLVMMetadataRef one = LLVMValueAsMetadata(out.integer(1));
+    LLVMSetMetadata(aligned(store, std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64)),
+                    LLVMGetMDKindIDInContext(out.context(), hint.data(), hint.size()),
+                    LLVMMetadataAsValue(out.context(), LLVMMDNodeInContext2(out.context(), &one, 1)));
+}
+
+}  // namespace
+
+LLVMValueRef emit_load(const Emitter& out, const Place& place) {
+    LLVMValueRef value = load_stored_form(out, place);
+    return place.dtype == bool_ ? LLVMBuildIsNotNull(out, value, "") : value;
+}
+
+void emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
+    if (place.dtype == bool_) value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");
+    const bool is_store = kind == ir::Kind::store;
+    if (is_store && !is_vector(place.index.value) && !is_vector(value)) {
+        out.branch(place.enabled != nullptr ? out.any(place.enabled) : out.constant({bool_, 1}),
+                   [&] { write_one(out, kind, place, place.index.value, value); });
+    } else if (is_store && has_stride(place.index, 1) &&
+               (place.enabled == nullptr || can_mask(out, place.dtype))) {
+        store_vector(out, place, out.spread(value));
+    } else if (is_store && place.enabled == nullptr && is_vector(place.index.value)) {
+        for (int lane = 0; lane < out.lanes(); ++lane) {
+            write_one(out, kind, place, index_of_lane(out, place.index, lane),
+                      LLVMBuildExtractElement(out, out.spread(value), out.integer(lane), ""));
+        }
+    } else {
+        write_each_lane(out, kind, place, value);
+    }
+}
+
+}  // namespace fusile::cpu

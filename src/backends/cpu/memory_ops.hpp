@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/cpu/emitter.hpp"
+#include "ir/kernel.hpp"
+
+namespace fusile::cpu {
+
+/// One element for each invocation that is enabled.
+struct Place {
+    LLVMValueRef array;
+    DType dtype;
+    Lanes index;
+    LLVMValueRef enabled;  // a scalar, a mask, or null for all
+    bool streaming;
+};
+
+/// A scalar if the index and `enabled` are uniform.
+LLVMValueRef emit_load(const Emitter& out, const Place& place);
+
+/// A store or an atomic, as `kind` says.
+void emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value);
+
+}  // namespace fusile::cpu

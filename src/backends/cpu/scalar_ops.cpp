@@ -1,0 +1,114 @@
+#include "backends/cpu/scalar_ops.hpp"
+
+#include <algorithm>
+
+namespace fusile::cpu {
+namespace {
+
+using ir::Op;
+
+LLVMValueRef emit_cast(const Emitter& out, LLVMValueRef x, DType from, DType to) {
+    LLVMTypeRef type = out.shaped_like(x, out.type(to));
+    LLVMTypeRef half = out.shaped_like(x, LLVMHalfTypeInContext(out.context()));
+    const bool is_signed = is_signed_integer(from);
+    if (from == float16) return LLVMBuildFPExt(out, LLVMBuildBitCast(out, x, half, ""), type, "");
+    if (to == float16) return LLVMBuildBitCast(out, LLVMBuildFPTrunc(out, x, half, ""), type, "");
+    if (is_float(from)) return LLVMBuildFPCast(out, x, type, "");
+    if (is_float(to)) return LLVMBuildCast(out, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type, "");
+    return LLVMBuildIntCast2(out, x, type, is_signed ? 1 : 0, "");
+}
+
+LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DType dtype) {
+    LLVMTypeRef wide = LLVMIntTypeInContext(out.context(), 2 * bit_width(dtype));
+    const auto widen = [&](LLVMValueRef x) {
+        return LLVMBuildIntCast2(out, x, out.shaped_like(a, wide), is_signed_integer(dtype) ? 1 : 0, "");
+    };
+    LLVMValueRef shift = LLVMConstInt(wide, bit_width(dtype), 0);
+    LLVMValueRef product = LLVMBuildMul(out, widen(a), widen(b), "");
+    return LLVMBuildTrunc(out, LLVMBuildLShr(out, product, is_vector(a) ? out.spread(shift) : shift, ""),
+                          LLVMTypeOf(a), "");
+}
+
+// SLEEF takes one register at a time. A uniform value goes the same way, to get the same bits.
+LLVMValueRef emit_sleef_call(const Emitter& out, Op op, LLVMValueRef x) {
+    const int width = out.machine().vector_bytes() / static_cast<int>(sizeof(double));
+    const std::string name = fmt::format("Sleef_{}d{}_u10{}", ir::info(op).name, width,
+                                         width == 8 ? "avx512f" : width == 4 ? "avx2" : "sse2");
+    LLVMValueRef all = out.spread(x);
+    LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(all));
+    const int lanes = out.lanes();
+    for (int start = 0; start < lanes; start += width) {
+        LLVMValueRef part = out.call_library(
+            name, out.shuffle(all, all, width, [&](int i) { return std::min(start + i, lanes - 1); }));
+        if (!is_vector(x)) return LLVMBuildExtractElement(out, part, out.integer(0), "");
+        result = out.shuffle(result, out.shuffle(part, part, lanes, [&](int i) { return i % width; }),
+                             lanes, [&](int i) { return i / width == start / width ? lanes + i : i; });
+    }
+    return result;
+}
+
+}  // namespace
+
+LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>& x, DType operand,
+                     DType result) {
+    const bool is_signed = is_signed_integer(operand);
+    const auto binary = [&](LLVMOpcode for_floats, LLVMOpcode for_integers) {
+        return LLVMBuildBinOp(out, is_float(operand) ? for_floats : for_integers, x[0], x[1], "");
+    };
+    const auto compare = [&](LLVMRealPredicate for_floats, LLVMIntPredicate for_integers) {
+        return is_float(operand) ? LLVMBuildFCmp(out, for_floats, x[0], x[1], "")
+                                 : LLVMBuildICmp(out, for_integers, x[0], x[1], "");
+    };
+    const auto intrinsic = [&](std::string_view name) {
+        return out.intrinsic(name, {LLVMTypeOf(x[0])}, x);
+    };
+    LLVMTypeRef result_type = out.shaped_like(x[0], out.type(result));
+
+    switch (op) {
+    case Op::cast: return emit_cast(out, x[0], operand, result);
+    case Op::bitcast: return LLVMBuildBitCast(out, x[0], result_type, "");
+    case Op::truncate: {
+        const LLVMOpcode opcode = is_signed_integer(result) ? LLVMFPToSI : LLVMFPToUI;
+        return LLVMBuildFreeze(out, LLVMBuildCast(out, opcode, x[0], result_type, ""), "");
+    }
+    case Op::add: return binary(LLVMFAdd, LLVMAdd);
+    case Op::subtract: return binary(LLVMFSub, LLVMSub);
+    case Op::multiply: return binary(LLVMFMul, LLVMMul);
+    case Op::divide:
+    case Op::quotient: return binary(LLVMFDiv, is_signed ? LLVMSDiv : LLVMUDiv);
+    case Op::fmod: return binary(LLVMFRem, is_signed ? LLVMSRem : LLVMURem);
+    case Op::mul_hi: return emit_mul_hi(out, x[0], x[1], operand);
+    case Op::fma: return intrinsic("llvm.fma");
+    case Op::negative: return (is_float(operand) ? LLVMBuildFNeg : LLVMBuildNeg)(out, x[0], "");
+    case Op::abs:
+        if (is_float(operand)) return intrinsic("llvm.fabs");
+        if (!is_signed) return x[0];
+        return out.intrinsic("llvm.abs", {result_type}, {x[0], out.constant({bool_, 0})});
+    case Op::copysign: return intrinsic("llvm.copysign");
+    case Op::minimum: return intrinsic(is_signed ? "llvm.smin" : "llvm.umin");
+    case Op::maximum: return intrinsic(is_signed ? "llvm.smax" : "llvm.umax");
+    case Op::floor: return intrinsic("llvm.floor");
+    case Op::ceil: return intrinsic("llvm.ceil");
+    case Op::trunc: return intrinsic("llvm.trunc");
+    case Op::rint: return intrinsic("llvm.nearbyint");
+    case Op::sqrt: return intrinsic("llvm.sqrt");
+    case Op::bit_and: return LLVMBuildAnd(out, x[0], x[1], "");
+    case Op::bit_or: return LLVMBuildOr(out, x[0], x[1], "");
+    case Op::bit_xor: return LLVMBuildXor(out, x[0], x[1], "");
+    case Op::bit_not: return LLVMBuildNot(out, x[0], "");
+    case Op::shift_left: return LLVMBuildShl(out, x[0], x[1], "");
+    case Op::shift_right: return (is_signed ? LLVMBuildAShr : LLVMBuildLShr)(out, x[0], x[1], "");
+    case Op::equal: return compare(LLVMRealOEQ, LLVMIntEQ);
+    case Op::not_equal: return compare(LLVMRealUNE, LLVMIntNE);
+    case Op::less: return compare(LLVMRealOLT, is_signed ? LLVMIntSLT : LLVMIntULT);
+    case Op::less_equal: return compare(LLVMRealOLE, is_signed ? LLVMIntSLE : LLVMIntULE);
+    case Op::isnan: return LLVMBuildFCmp(out, LLVMRealUNO, x[0], x[0], "");
+    case Op::select: return LLVMBuildSelect(out, x[0], x[1], x[2], "");
+    default:
+        expect(operand == float64 && ir::info(op).accuracy == ir::Accuracy::approximate,
+               "an op that should have been lowered reached the CPU back end");
+        return emit_sleef_call(out, op, x[0]);
+    }
+}
+
+}  // namespace fusile::cpu

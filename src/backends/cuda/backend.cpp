@@ -1,0 +1,91 @@
+#include "compile/backend.hpp"
+
+#include <array>
+#include <limits>
+
+#include "backends/cuda/compiler.hpp"
+#include "backends/cuda/driver.hpp"
+#include "backends/cuda/driver_api.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fusile::cuda {
+namespace {
+
+Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes) {
+    const bool ampere_or_later = capability >= 80;
+    return {.architecture = fmt::format("sm_{}", capability),
+            .processor = Processor::gpu,
+            .compute_units = multiprocessors,
+            .subgroup_size = 32,
+            .max_group_size = 1024,
+            .access_bytes = 16,
+            .max_buffers = 64,  // with the arguments, they fill the 4 KiB of a launch
+            .max_arguments = 448,
+            .max_groups = std::numeric_limits<std::int32_t>::max(),
+            .shared_bytes = 48 << 10,
+            .cache_bytes = cache_bytes,
+            .features = {.float32_math = true,
+                         .rsqrt = true,
+                         .nan_min_max = ampere_or_later,
+                         .float16_casts = true,
+                         .bfloat16_casts = ampere_or_later}};
+}
+
+int device_at(int ordinal) {
+    int device = 0;
+    driver_api().check(driver_api().get_device(&device, ordinal), "find the device");
+    return device;
+}
+
+Target target_of(int device) {
+    const auto query = [&](Attribute attribute) {
+        int value = 0;
+        driver_api().check(driver_api().attribute(&value, attribute, device), "describe the device");
+        return value;
+    };
+    return make_target(
+        10 * query(Attribute::compute_capability_major) + query(Attribute::compute_capability_minor),
+        query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size));
+}
+
+std::string description_of(int device) {
+    const DriverApi& cuda = driver_api();
+    std::array<char, 256> name{};
+    std::size_t bytes = 0;
+    cuda.check(cuda.device_name(name.data(), name.size(), device), "name the device");
+    cuda.check(cuda.total_memory(&bytes, device), "describe the device");
+    return fmt::format("{}, {}, {}", name.data(), target_of(device).architecture,
+                       format_bytes(static_cast<std::int64_t>(bytes)));
+}
+
+class CudaBackend final : public compile::Backend {
+public:
+    std::vector<compile::DeviceListing> devices() override {
+        int count = 0;
+        driver_api().check(driver_api().device_count(&count), "count its devices");
+        if (count == 0) throw DeviceError("NVIDIA's driver finds no GPU");
+        std::vector<compile::DeviceListing> listings;
+        listings.reserve(count);
+        for (int ordinal = 0; ordinal < count; ++ordinal) {
+            listings.push_back({std::to_string(ordinal), description_of(device_at(ordinal))});
+        }
+        return listings;
+    }
+
+    std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
+        const int device = device_at(std::stoi(std::string(selector)));
+        return make_driver(device, target_of(device));
+    }
+
+    std::unique_ptr<compile::Compiler> compiler(const Target& target) override {
+        return make_compiler(target.architecture);
+    }
+
+    Target typical_target() override { return make_target(90, 132, 50 << 20); }  // an H100
+};
+
+}  // namespace
+}  // namespace fusile::cuda
+
+fusile::compile::Backend* fusile_create_backend() { return new fusile::cuda::CudaBackend; }

@@ -1,0 +1,96 @@
+#include "backends/cuda/compiler.hpp"
+
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/fork.hpp"
+#include "core/host.hpp"
+#include "core/library.hpp"
+#include "core/text.hpp"
+#include "source/printer.hpp"
+
+namespace fusile::cuda {
+namespace {
+
+using Program = struct OpaqueProgram*;
+
+os::Library load_nvrtc() {
+    const std::string toolkit = os::environment("CUDA_HOME").value_or("/usr/local/cuda");
+    try {
+        return os::Library(std::vector<std::string>{"libnvrtc.so.13", "libnvrtc.so.12",
+                                                    toolkit + "/lib64/libnvrtc.so"});
+    } catch (const DeviceError& reason) {
+        fail<DeviceError>("NVRTC 12 or later is not installed; install the CUDA toolkit, or set CUDA_HOME ({})",
+                          reason.what());
+    }
+}
+
+// Each function returns 0 for success.
+struct Nvrtc {
+    os::Library library = load_nvrtc();
+    int (*version)(int* major, int* minor) = library.function("nvrtcVersion");
+    const char* (*error_string)(int result) = library.function("nvrtcGetErrorString");
+    int (*create)(Program*, const char* source, const char* name, int header_count,
+                  const char* const* headers, const char* const* names) = library.function("nvrtcCreateProgram");
+    int (*destroy)(Program*) = library.function("nvrtcDestroyProgram");
+    int (*compile)(Program, int count, const char* const* options) = library.function("nvrtcCompileProgram");
+    int (*log_size)(Program, std::size_t*) = library.function("nvrtcGetProgramLogSize");
+    int (*log)(Program, char*) = library.function("nvrtcGetProgramLog");
+    int (*cubin_size)(Program, std::size_t*) = library.function("nvrtcGetCUBINSize");
+    int (*cubin)(Program, char*) = library.function("nvrtcGetCUBIN");
+};
+
+class NvrtcCompiler final : public compile::Compiler {
+public:
+    explicit NvrtcCompiler(const std::string& architecture)
+        : options_{"--gpu-architecture=" + architecture, "--fmad=false", "--std=c++17"} {
+        nvrtc_.version(&major_, &minor_);
+        // Since 12.9 it keeps a cache, which would store each kernel a second time.
+        if (std::pair(major_, minor_) >= std::pair(12, 9)) options_.emplace_back("--no-cache");
+    }
+
+    std::string identity() const override {
+        return fmt::format("NVRTC {}.{} {}", major_, minor_, join(options_, " "));
+    }
+
+    std::string source(const ir::Kernel& kernel) const override {
+        return source::print(kernel, source::cuda_dialect());
+    }
+
+    std::string compile(const ir::Kernel& kernel) const override {
+        const os::ForkGuard nvrtc_has_locks_of_its_own;
+        std::vector<const char*> options;
+        for (const std::string& option : options_) options.push_back(option.c_str());
+
+        Program program = nullptr;
+        int result = nvrtc_.create(&program, source(kernel).c_str(), "kernel.cu", 0, nullptr, nullptr);
+        const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc_.destroy);
+        const auto fetch = [&](auto get_size, auto get_bytes) {
+            std::size_t size = 0;
+            get_size(program, &size);
+            std::string bytes(size, '\0');
+            get_bytes(program, bytes.data());
+            return bytes;
+        };
+        if (result == 0) result = nvrtc_.compile(program, static_cast<int>(options.size()), options.data());
+        if (result != 0) {
+            fail<CompileError>("NVRTC could not compile {} ({}):\n{}", kernel.name, nvrtc_.error_string(result),
+                               fetch(nvrtc_.log_size, nvrtc_.log).c_str());
+        }
+        return fetch(nvrtc_.cubin_size, nvrtc_.cubin);
+    }
+
+private:
+    Nvrtc nvrtc_;
+    std::vector<std::string> options_;
+    int major_ = 0;
+    int minor_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<compile::Compiler> make_compiler(const std::string& architecture) {
+    return std::make_unique<NvrtcCompiler>(architecture);
+}
+
+}  // namespace fusile::cuda

@@ -1,0 +1,67 @@
+// The part of NVIDIA's driver API that Fusile calls, declared here so that no toolkit is needed.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "core/library.hpp"
+
+namespace fusile::cuda {
+
+using Result = int;
+using DevicePointer = void*;
+using Context = struct OpaqueContext*;
+using Stream = struct OpaqueStream*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
+
+inline constexpr Result success = 0;
+inline constexpr Result out_of_memory = 2;
+inline constexpr unsigned non_blocking_stream = 1;
+
+enum class Attribute : int {
+    multiprocessor_count = 16,
+    l2_cache_size = 38,
+    compute_capability_major = 75,
+    compute_capability_minor = 76,
+};
+
+struct DriverApi {
+    /// Loads and starts the driver. Throws DeviceError if there is none, or no GPU.
+    DriverApi();
+
+    /// Throws DeviceError unless `result` is success.
+    void check(Result result, std::string_view doing) const;
+
+    os::Library library;
+    Result (*init)(unsigned flags) = library.function("cuInit");
+    Result (*error_string)(Result, const char** text) = library.function("cuGetErrorString");
+    Result (*device_count)(int* count) = library.function("cuDeviceGetCount");
+    Result (*get_device)(int* device, int ordinal) = library.function("cuDeviceGet");
+    Result (*device_name)(char* name, int capacity, int device) = library.function("cuDeviceGetName");
+    Result (*attribute)(int* value, Attribute, int device) = library.function("cuDeviceGetAttribute");
+    Result (*total_memory)(std::size_t* bytes, int device) = library.function("cuDeviceTotalMem_v2");
+    Result (*retain_context)(Context*, int device) = library.function("cuDevicePrimaryCtxRetain");
+    Result (*release_context)(int device) = library.function("cuDevicePrimaryCtxRelease_v2");
+    Result (*push_context)(Context) = library.function("cuCtxPushCurrent_v2");
+    Result (*pop_context)(Context*) = library.function("cuCtxPopCurrent_v2");
+    Result (*create_stream)(Stream*, unsigned flags) = library.function("cuStreamCreate");
+    Result (*destroy_stream)(Stream) = library.function("cuStreamDestroy_v2");
+    Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
+    Result (*allocate)(DevicePointer*, std::size_t bytes) = library.function("cuMemAlloc_v2");
+    Result (*free)(DevicePointer) = library.function("cuMemFree_v2");
+    Result (*upload)(DevicePointer, const void*, std::size_t, Stream) = library.function("cuMemcpyHtoDAsync_v2");
+    Result (*download)(void*, DevicePointer, std::size_t, Stream) = library.function("cuMemcpyDtoHAsync_v2");
+    Result (*fill)(DevicePointer, unsigned char, std::size_t, Stream) = library.function("cuMemsetD8Async");
+    Result (*load_module)(Module*, const void* image) = library.function("cuModuleLoadData");
+    Result (*unload_module)(Module) = library.function("cuModuleUnload");
+    Result (*get_function)(Function*, Module, const char* name) = library.function("cuModuleGetFunction");
+    Result (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                     unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
+                     const void** parameters, void** extra) = library.function("cuLaunchKernel");
+};
+
+/// The one instance. Throws DeviceError in a process that was forked after it was first used.
+const DriverApi& driver_api();
+
+}  // namespace fusile::cuda

@@ -1,0 +1,65 @@
+#include "compile/backend.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/fork.hpp"
+#include "core/library.hpp"
+#include "core/text.hpp"
+
+namespace fusile::compile {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Found when the library loads: the loader's path may be relative to a folder that is later left.
+const fs::path module_folder = os::library_path(&module_folder).parent_path() / "fusile";
+
+Backend* load(const std::string& name) {
+    const std::vector<std::string> names = backend_names();
+    if (std::ranges::find(names, name) == names.end()) {
+        fail<DeviceError>("there is no back end '{}'; {} has: {}", name, module_folder.string(),
+                          names.empty() ? "none" : join(names, ", "));
+    }
+    const std::string path = module_folder / (name + ".so");
+    Backend* (*create)() = os::Library({&path, 1}).function("fusile_create_backend");
+    return create();
+}
+
+}  // namespace
+
+DeviceListing Backend::find(std::string_view selector) {
+    std::vector<std::string> selectors;
+    for (DeviceListing& device : devices()) {
+        if (selector.empty() || device.selector == selector) return device;
+        if (!device.selector.empty()) selectors.push_back(':' + device.selector);
+    }
+    fail<DeviceError>("the back end has no device ':{}'; {}", selector,
+                      selectors.empty() ? "use its bare name" : "it has " + join(selectors, ", "));
+}
+
+Backend& backend(const std::string& name) {
+    static os::Mutex mutex;
+    // Never destroyed, so that tensors in static storage can outlive any order of destructors.
+    static auto& loaded = *new std::map<std::string, Backend*>;
+    const std::lock_guard lock(mutex);
+    if (!loaded.contains(name)) loaded.emplace(name, load(name));
+    return *loaded.at(name);
+}
+
+std::vector<std::string> backend_names() {
+    std::vector<std::string> names;
+    std::error_code no_folder;
+    for (const fs::directory_entry& entry : fs::directory_iterator(module_folder, no_folder)) {
+        if (entry.path().extension() == ".so") names.push_back(entry.path().stem());
+    }
+    // The interpreter is nobody's first choice.
+    std::ranges::sort(names, {}, [](const std::string& name) {
+        return std::tuple(name != "cpu", name == "check", name);
+    });
+    return names;
+}
+
+}  // namespace fusile::compile

@@ -1,0 +1,62 @@
+// What a back end provides. Each is a module, loaded when one of its devices is first named.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/kernel.hpp"
+#include "runtime/driver.hpp"
+
+namespace fusile::compile {
+
+/// The half of a back end that compiles. It takes lowered kernels, needs no device, and is
+/// thread-safe.
+class Compiler {
+public:
+    virtual ~Compiler() = default;
+
+    /// Changes whenever the same kernel might compile to other code: versions and options.
+    virtual std::string identity() const = 0;
+
+    /// What the device's compiler is given.
+    virtual std::string source(const ir::Kernel& kernel) const = 0;
+
+    /// The code that the driver loads, whose entry point is the kernel's name. Throws CompileError.
+    virtual std::string compile(const ir::Kernel& kernel) const = 0;
+};
+
+struct DeviceListing {
+    std::string selector;  // what follows the colon in the device's name, if anything
+    std::string description;
+};
+
+/// Its functions throw DeviceError, with the reason, when something that they need is missing.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    /// At least one. The back end's bare name opens the first.
+    virtual std::vector<DeviceListing> devices() = 0;
+
+    /// The device that a selector names, which is any of `devices()` unless overridden.
+    virtual DeviceListing find(std::string_view selector);
+
+    virtual std::unique_ptr<runtime::Driver> open(std::string_view selector) = 0;
+    virtual std::unique_ptr<Compiler> compiler(const Target& target) = 0;
+
+    /// A typical device of this back end, for `check` to imitate. Needs no such device.
+    virtual Target typical_target() = 0;
+};
+
+/// The back end of this name, loaded if need be.
+Backend& backend(const std::string& name);
+
+/// The back ends that are installed, "cpu" first.
+std::vector<std::string> backend_names();
+
+}  // namespace fusile::compile
+
+/// What each module defines.
+extern "C" [[gnu::visibility("default")]] fusile::compile::Backend* fusile_create_backend();

@@ -1,0 +1,80 @@
+#include "compile/kernel_cache.hpp"
+
+#include <map>
+#include <utility>
+
+#include "compile/disk_cache.hpp"
+#include "core/counters.hpp"
+#include "core/error.hpp"
+#include "core/library.hpp"
+#include "core/thread_pool.hpp"
+#include "ir/encoding.hpp"
+#include "lower/pipeline.hpp"
+
+namespace fusile::compile {
+namespace {
+
+constexpr std::size_t kernels_in_memory = 4096;
+
+// The key is of the traced kernel, so it must also tell which passes would lower it.
+const std::string passes_fingerprint = os::library_fingerprint(&passes_fingerprint);
+
+}  // namespace
+
+KernelCache::KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler)
+    : driver_(driver),
+      compiler_(std::move(compiler)),
+      toolchain_(fmt::format("{}\n{}\n{}\n", passes_fingerprint, compiler_->identity(),
+                             to_string(driver.target()))),
+      memory_(kernels_in_memory) {}
+
+Digest KernelCache::key_of(const ir::Kernel& kernel) const {
+    return digest_of(toolchain_ + ir::encode(kernel));
+}
+
+std::string KernelCache::source(const ir::Kernel& kernel) const {
+    return compiler_->source(lower::lower(kernel, driver_.target()));
+}
+
+CompiledKernel KernelCache::build(const ir::Kernel& kernel, Digest key) const {
+    runtime::KernelBinary binary{.entry = fmt::format("{}_{}", kernel.name, to_string(key)),
+                                 .code = {},
+                                 .group_size = kernel.group_size,
+                                 .shared_bytes = ir::shared_bytes(kernel)};
+    const std::optional<DiskCache> disk = DiskCache::from_environment();
+    if (auto stored = disk ? disk->find(key) : std::nullopt) {
+        binary.code = std::move(*stored);
+        ++counters().disk_hits;
+    } else {
+        ir::Kernel lowered = lower::lower(kernel, driver_.target());
+        lowered.name = binary.entry;
+        binary.code = compiler_->compile(lowered);
+        ++counters().compiles;
+        if (disk) disk->insert(key, binary.code);
+    }
+    auto loaded = driver_.load(binary);
+    return {std::move(binary), std::move(loaded)};
+}
+
+std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::get(
+    std::span<const ir::Kernel> kernels) {
+    std::vector<Digest> keys;
+    std::map<Digest, std::shared_ptr<const CompiledKernel>> found;
+    std::vector<std::size_t> missing;
+    for (const ir::Kernel& kernel : kernels) {
+        keys.push_back(key_of(kernel));
+        const auto [entry, is_new] = found.try_emplace(keys.back(), memory_.find(keys.back()));
+        if (is_new && !entry->second) missing.push_back(keys.size() - 1);
+    }
+    os::parallel_for(std::ssize(missing), [&](std::int64_t task) {
+        const std::size_t i = missing[task];
+        found.at(keys[i]) = memory_.insert(keys[i], build(kernels[i], keys[i]));
+    });
+
+    std::vector<std::shared_ptr<const CompiledKernel>> compiled;
+    compiled.reserve(keys.size());
+    for (const Digest key : keys) compiled.push_back(found.at(key));
+    return compiled;
+}
+
+}  // namespace fusile::compile

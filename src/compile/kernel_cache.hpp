@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compile/backend.hpp"
+#include "core/lru_cache.hpp"
+
+namespace fusile::compile {
+
+struct CompiledKernel {
+    runtime::KernelBinary binary;
+    std::unique_ptr<runtime::LoadedKernel> loaded;
+};
+
+/// Turns traced kernels into loaded ones for one device: from memory, else from disk, else by
+/// lowering and compiling them.
+class KernelCache {
+public:
+    KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler);
+
+    /// Compiles the missing ones side by side, and equal ones once.
+    std::vector<std::shared_ptr<const CompiledKernel>> get(std::span<const ir::Kernel> kernels);
+
+    std::string source(const ir::Kernel& kernel) const;
+
+private:
+    Digest key_of(const ir::Kernel& kernel) const;
+    CompiledKernel build(const ir::Kernel& kernel, Digest key) const;
+
+    runtime::Driver& driver_;
+    std::unique_ptr<Compiler> compiler_;
+    std::string toolchain_;  // all but the kernel that decides the code
+    LruCache<CompiledKernel> memory_;
+};
+
+}  // namespace fusile::compile

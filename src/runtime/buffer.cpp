@@ -1,0 +1,39 @@
+#include "runtime/buffer.hpp"
+
+#include <utility>
+
+#include "core/counters.hpp"
+
+namespace fusile::runtime {
+
+Buffer::Buffer(Allocator& allocator, std::int64_t bytes)
+    : allocator_(allocator),
+      block_(allocator.take(bytes)),
+      bytes_(bytes),
+      ownership_(Ownership::owned) {
+    counters().add_live_bytes(bytes);
+}
+
+Buffer::Buffer(Allocator& allocator, Memory memory, std::function<void()> release)
+    : allocator_(allocator),
+      block_(memory),
+      bytes_(memory.bytes),
+      ownership_(Ownership::borrowed),
+      release_(std::move(release)) {}
+
+Buffer::~Buffer() {
+    if (ownership_ != Ownership::borrowed) {
+        allocator_.give_back(block_);
+        counters().add_live_bytes(-bytes_);
+    } else if (release_) {
+        release_();
+    }
+}
+
+Memory Buffer::export_memory() {
+    Ownership expected = Ownership::owned;
+    ownership_.compare_exchange_strong(expected, Ownership::exported);
+    return memory();
+}
+
+}  // namespace fusile::runtime

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "runtime/allocator.hpp"
+
+namespace fusile::runtime {
+
+enum class Ownership : std::uint8_t {
+    owned,     // from the allocator, and known only to Fusile
+    borrowed,  // the caller's memory
+    exported,  // from the allocator, but the caller knows its address
+};
+
+/// Memory on a device, which is released with the last reference.
+class Buffer {
+public:
+    Buffer(Allocator& allocator, std::int64_t bytes);
+    /// Borrows the caller's memory, and calls `release` when it is no longer used.
+    Buffer(Allocator& allocator, Memory memory, std::function<void()> release);
+    ~Buffer();
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+
+    Memory memory() const { return {block_.handle, bytes_}; }
+    Driver& driver() const { return allocator_.driver(); }
+    Ownership ownership() const { return ownership_; }
+
+    /// The memory, for use outside Fusile. From now on no kernel writes to it.
+    Memory export_memory();
+
+private:
+    Allocator& allocator_;
+    Memory block_;
+    std::int64_t bytes_;
+    std::atomic<Ownership> ownership_;
+    std::function<void()> release_;
+};
+
+using BufferPtr = std::shared_ptr<Buffer>;
+
+/// Whether a kernel may overwrite the buffer: it is owned, and this is the only reference.
+inline bool is_reusable(const BufferPtr& buffer) {
+    return buffer.use_count() == 1 && buffer->ownership() == Ownership::owned;
+}
+
+}  // namespace fusile::runtime

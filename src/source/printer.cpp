@@ -1,0 +1,147 @@
+#include "source/printer.hpp"
+
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fusile::source {
+namespace {
+
+using ir::Id;
+using ir::Instruction;
+using ir::Kind;
+using ir::Op;
+
+std::string_view c_operator(Op op, bool on_bool) {
+    switch (op) {
+    case Op::add: return "+";
+    case Op::subtract:
+    case Op::negative: return "-";
+    case Op::multiply: return "*";
+    case Op::divide:
+    case Op::quotient: return "/";
+    case Op::fmod: return "%";
+    case Op::bit_and: return on_bool ? "&&" : "&";
+    case Op::bit_or: return on_bool ? "||" : "|";
+    case Op::bit_xor: return on_bool ? "!=" : "^";
+    case Op::bit_not: return on_bool ? "!" : "~";
+    case Op::shift_left: return "<<";
+    case Op::shift_right: return ">>";
+    case Op::equal: return "==";
+    case Op::not_equal: return "!=";
+    case Op::less: return "<";
+    case Op::less_equal: return "<=";
+    default: internal_error(fmt::format("a dialect does not spell {}", ir::info(op).name));
+    }
+}
+
+class Printer {
+public:
+    Printer(const ir::Kernel& kernel, const Dialect& dialect) : kernel_(kernel), dialect_(dialect) {}
+
+    std::string run() {
+        out_.line("{}", dialect_.head(kernel_));
+        print(kernel_.body);
+        out_.line("}}");
+        return out_.text();
+    }
+
+private:
+    std::string name(Id id) const {
+        const Instruction& instruction = kernel_[id];
+        if (instruction.kind == Kind::constant) return dialect_.literal(instruction.constant());
+        if (instruction.kind == Kind::argument) return argument_name(instruction.immediate);
+        return fmt::format("v{}", id);
+    }
+
+    std::string declaration(Id id, bool is_mutable) const {
+        const Instruction& instruction = kernel_[id];
+        return dialect_.declaration(name(id), dialect_.type(instruction.dtype, instruction.width),
+                                    is_mutable);
+    }
+
+    void print(const ir::Block& block) {
+        out_.indented([&] {
+            for (const Id id : block) print(id);
+        });
+    }
+
+    void print(Id id) {
+        const Instruction& instruction = kernel_[id];
+        std::vector<std::string> x;
+        for (const Id operand : instruction.operands) x.push_back(name(operand));
+        switch (instruction.kind) {
+        case Kind::constant:
+        case Kind::argument: return;
+        case Kind::apply: return define(id, op(instruction, x));
+        case Kind::variable: return out_.line("{} = {};", declaration(id, true), x[0]);
+        case Kind::read: return define(id, x[0]);
+        case Kind::assign: return out_.line("{} = {};", x[0], x[1]);
+        case Kind::when:
+            out_.line("if ({}) {{", x[0]);
+            print(instruction.body);
+            if (!instruction.otherwise.empty()) out_.line("}} else {{");
+            print(instruction.otherwise);
+            return out_.line("}}");
+        case Kind::loop:
+            out_.line("for ({0} = {1}; {2} < {3}; {2} += {4}) {{", declaration(id, true), x[0],
+                      name(id), x[1], x[2]);
+            print(instruction.body);
+            return out_.line("}}");
+        default: return print_builtin(id, x);
+        }
+    }
+
+    void define(Id id, const std::string& expression) {
+        out_.line("{} = {};", declaration(id, false), expression);
+    }
+
+    std::string op(const Instruction& instruction, const std::vector<std::string>& x) const {
+        const DType operand = kernel_[instruction.operands.back()].dtype;
+        if (auto spelled = dialect_.op(instruction.op, x, operand, instruction.dtype)) return *spelled;
+        const std::string_view sign = c_operator(instruction.op, operand == bool_);
+        return x.size() == 1 ? fmt::format("{}{}", sign, x[0]) : fmt::format("{} {} {}", x[0], sign, x[1]);
+    }
+
+    bool is_guarded(const Instruction& instruction) const {
+        if (!is_access(instruction.kind)) return false;
+        const Instruction& enabled = kernel_[instruction.operands[ir::enabled_operand]];
+        return enabled.kind != Kind::constant || enabled.immediate == 0;
+    }
+
+    void print_builtin(Id id, const std::vector<std::string>& x) {
+        const Instruction& instruction = kernel_[id];
+        const std::string text = dialect_.builtin(kernel_, instruction, x);
+        if (!is_guarded(instruction)) {
+            return gives_value(instruction.kind) ? define(id, text) : out_.line("{};", text);
+        }
+        if (!gives_value(instruction.kind)) {
+            return out_.line("if ({}) {{ {}; }}", x[ir::enabled_operand], text);
+        }
+        out_.line("{} = {};", declaration(id, true), zero(instruction));
+        out_.line("if ({}) {{ {} = {}; }}", x[ir::enabled_operand], name(id), text);
+    }
+
+    std::string zero(const Instruction& like) const {
+        const std::vector elements(like.width, dialect_.literal({like.dtype, 0}));
+        if (like.width == 1) return elements[0];
+        return dialect_.builtin(kernel_, {.kind = Kind::pack, .dtype = like.dtype, .width = like.width},
+                                elements);
+    }
+
+    const ir::Kernel& kernel_;
+    const Dialect& dialect_;
+    LineWriter out_;
+};
+
+}  // namespace
+
+std::string array_name(std::uint64_t number) { return fmt::format("array{}", number); }
+std::string argument_name(std::uint64_t number) { return fmt::format("argument{}", number); }
+
+std::string print(const ir::Kernel& kernel, const Dialect& dialect) {
+    return Printer(kernel, dialect).run();
+}
+
+}  // namespace fusile::source
