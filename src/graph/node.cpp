@@ -1,0 +1,48 @@
+#include "graph/node.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+namespace fusile::graph {
+
+std::int64_t footprint_of(const Primitive& primitive, std::int64_t size, std::int64_t largest_operand) {
+    return is<Input, Reduce, ScatterAdd>(primitive) ? size : std::min(size, largest_operand);
+}
+
+Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types, Device device,
+           Origin origin)
+    : primitive_(std::move(primitive)),
+      operands_(std::move(operands)),
+      types_(std::move(types)),
+      device_(device),
+      origin_(origin) {
+    for (const Edge& operand : operands_) {
+        depth_ = std::max(depth_, operand.node->depth() + 1);
+        footprint_ = std::max(footprint_, operand.node->footprint());
+    }
+    footprint_ = footprint_of(primitive_, types_[0].size(), footprint_);
+}
+
+// A long chain must not unwind through the stack: the outermost destructor releases every operand.
+Node::~Node() {
+    thread_local std::vector<Edge>* orphans = nullptr;
+    if (orphans != nullptr) {
+        std::ranges::move(operands_, std::back_inserter(*orphans));
+        return;
+    }
+    orphans = &operands_;
+    while (!operands_.empty()) {
+        const Edge last = std::move(operands_.back());
+        operands_.pop_back();
+    }
+    orphans = nullptr;
+}
+
+std::vector<Edge> Node::store(std::shared_ptr<const Stored> results) {
+    stored_ = std::move(results);
+    evaluated_ = true;
+    return std::exchange(operands_, {});
+}
+
+}  // namespace fusile::graph

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include <fusile/device.hpp>
+
+#include "graph/primitive.hpp"
+
+namespace fusile::graph {
+
+class Node;
+
+/// A node's results on its device. Evaluation defines it; the graph only keeps it.
+struct Stored;
+
+/// One result of a node.
+struct Edge {
+    std::shared_ptr<Node> node;
+    int result = 0;
+};
+
+/// A pending or evaluated op of the lazy graph. Only `store` changes it, and the evaluator's lock
+/// orders that with the reading of `operands`.
+class Node {
+public:
+    Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types, Device device,
+         Origin origin);
+    ~Node();
+    Node(const Node&) = delete;
+    Node& operator=(const Node&) = delete;
+
+    const Primitive& primitive() const { return primitive_; }
+    const std::vector<Edge>& operands() const { return operands_; }
+    const std::vector<TensorType>& types() const { return types_; }
+    Device device() const { return device_; }
+    const Origin& origin() const { return origin_; }
+
+    bool is_evaluated() const { return evaluated_; }
+    const std::shared_ptr<const Stored>& stored() const { return stored_; }
+    /// Keeps the results, and returns the operands, which it no longer needs.
+    std::vector<Edge> store(std::shared_ptr<const Stored> results);
+
+    /// The longest chain of pending ops that ended here when the node was made.
+    int depth() const { return is_evaluated() ? 0 : depth_; }
+    /// The elements of the largest tensor behind this one, apart from what broadcasting added.
+    std::int64_t footprint() const { return is_evaluated() ? types_[0].size() : footprint_; }
+    /// Whether storing this would store a broadcast's repeats.
+    bool is_expansion() const { return types_[0].size() > footprint(); }
+
+private:
+    Primitive primitive_;
+    std::vector<Edge> operands_;
+    std::vector<TensorType> types_;
+    Device device_;
+    Origin origin_;
+    int depth_ = 1;
+    std::int64_t footprint_ = 1;
+    std::shared_ptr<const Stored> stored_;
+    std::atomic<bool> evaluated_ = false;
+};
+
+/// A result's footprint, as `Node` defines it, from the largest of its operands'.
+std::int64_t footprint_of(const Primitive& primitive, std::int64_t size, std::int64_t largest_operand);
+
+}  // namespace fusile::graph

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/primitive.hpp"
+
+namespace fusile::graph {
+
+/// A position in `Program::values`.
+using ValueId = int;
+
+struct Operation {
+    Primitive primitive;
+    std::vector<ValueId> operands;
+    ValueId first_result = 0;  // its results are neighbours
+    int result_count = 1;
+    Origin origin;
+};
+
+/// A graph laid flat, each operation after its operands. It holds no data, and is what the scheduler
+/// sees. No value is empty. Inputs, constants and index checks are each numbered in their order.
+struct Program {
+    struct Value {
+        TensorType type;
+        int operation = 0;
+    };
+
+    std::vector<Operation> operations;
+    std::vector<Value> values;
+    std::vector<ValueId> outputs;
+
+    /// Returns the first result.
+    ValueId add(Primitive primitive, std::vector<ValueId> operands,
+                const std::vector<TensorType>& results, Origin origin = {});
+
+    const TensorType& type(ValueId value) const { return values[value].type; }
+    const Operation& producer(ValueId value) const { return operations[values[value].operation]; }
+
+    /// The value that holds the same elements in the same order, before any reshapes.
+    ValueId before_reshapes(ValueId value) const;
+
+    /// For each operation of one of these kinds, how many such come before it; then their number.
+    template <class... Kinds>
+    std::vector<int> number_each() const {
+        std::vector<int> numbers{0};
+        for (const Operation& operation : operations) {
+            numbers.push_back(numbers.back() + (is<Kinds...>(operation.primitive) ? 1 : 0));
+        }
+        return numbers;
+    }
+
+    /// Equal for programs that one plan serves.
+    Digest signature() const;
+};
+
+/// "sum (3, 4) float32 at main.cpp:12"
+std::string describe(const Program& program, ValueId value);
+
+}  // namespace fusile::graph

@@ -1,0 +1,28 @@
+// What fusion may spend, and what things cost. Costs are in additions, as in the op table.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/target.hpp"
+
+namespace fusile::schedule {
+
+/// In the time that it takes to move a byte, a CPU core or a GPU does about this many additions.
+inline constexpr double cost_per_byte = 4;
+
+/// A load that hits a cache.
+inline constexpr double load_cost = 2;
+
+/// Saving a launch is worth this much recomputation: less than its time, so that small tensors fuse
+/// much as large ones do and share their kernels.
+inline constexpr double launch_cost = 1 << 14;
+
+/// Each level of division that no view cancels multiplies the size of an index.
+inline constexpr int max_index_depth = 2;
+
+/// Compile time grows faster than a kernel does. Every term might also be a scalar argument, and
+/// half of the arguments are kept for sizes.
+inline int max_terms(const Target& target) { return std::min(224, target.max_arguments / 2); }
+
+}  // namespace fusile::schedule

@@ -1,0 +1,243 @@
+// Each anchor, in order, tries to join the kernels that it reads from, and then those that read what
+// it reads. `build_nest` says whether a merge is legal, and `objection` whether it is wise.
+
+#include "schedule/fusion.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <optional>
+#include <set>
+
+#include "core/error.hpp"
+#include "schedule/anchors.hpp"
+#include "schedule/budget.hpp"
+#include "schedule/tiling.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using graph::is;
+using graph::Program;
+using graph::ValueId;
+
+// Looking further back among the readers of a value would make wide graphs quadratic.
+constexpr std::size_t siblings_tried = 4;
+// A longer reduction needs a team or a split of its own, which a nested loop cannot have.
+constexpr std::int64_t max_nested_extent = 2048;
+constexpr int none = -1;
+
+double cost_of(const Nest& nest) {
+    const std::int64_t bytes = nest.bytes_moved(false) + nest.bytes_moved(true);
+    return launch_cost + nest.work() + cost_per_byte * static_cast<double>(bytes);
+}
+
+std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b, const Target& target) {
+    // A split would add a buffer for each partial result, and a bad index needs the status word.
+    std::size_t buffers = merged.buffers.size() + 1;
+    for (const Term& term : merged.terms) buffers += term.reduces(reduced) ? term.inputs.size() : 0;
+    if (std::cmp_greater(buffers, target.max_buffers)) {
+        return "together they pass the device's limit on buffers";
+    }
+    if (merged.extents[nested] > max_unrolled_extent) {
+        const auto is_beside = [](const Term& term) { return term.reduces(nested) && !term.is_in(reduced); };
+        if (merged.extents[nested] > max_nested_extent || merged.passes() > 1 ||
+            std::ranges::any_of(merged.terms, is_beside)) {
+            return "their reductions run along different axes";
+        }
+    }
+    if (choose_tiling(merged, target).is_starved) {
+        return "its reduction has to be split, so it is complete only when its kernel is";
+    }
+    if (cost_of(merged) > cost_of(a) + cost_of(b)) {
+        return "recomputing it for each use would cost more than storing it";
+    }
+    return std::nullopt;
+}
+
+class Fuser {
+public:
+    Fuser(const Program& program, const Target& target, const Options& options)
+        : program_(program),
+          target_(target),
+          options_(options),
+          anchors_(find_anchors(program, target, options.fuse)),
+          anchor_of_(program.operations.size(), none),
+          readers_(program.values.size()),
+          is_output_(program.values.size()) {
+        for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
+            anchor_of_[anchors_[anchor].operation] = anchor;
+            for (const ValueId value : anchors_[anchor].reads) readers_[value].push_back(anchor);
+        }
+        for (const ValueId output : program.outputs) is_output_[program.before_reshapes(output)] = true;
+    }
+
+    std::vector<FusedGroup> run() {
+        for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
+            group_of_.push_back(anchor);
+            auto alone = build({anchor});
+            if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
+            groups_.push_back({{anchor}, std::get<BuiltNest>(std::move(alone))});
+            if (!options_.fuse) continue;
+            for (const int other : partners(anchor)) try_to_merge(other, anchor);
+        }
+        return in_launch_order();
+    }
+
+private:
+    struct Group {
+        std::vector<int> anchors;  // in order; empty once it is merged into another
+        BuiltNest built;
+    };
+
+    int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
+
+    std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors) const {
+        const auto is_outside = [&](int anchor) { return !std::ranges::binary_search(anchors, anchor); };
+        std::vector<int> members;
+        std::vector<ValueId> stored;
+        bool ordered_scatter = target_.processor == Processor::cpu;
+        for (const int anchor : anchors) {
+            members.push_back(anchors_[anchor].operation);
+            const graph::Operation& operation = program_.operations[members.back()];
+            for (int result = 0; result < operation.result_count; ++result) {
+                const ValueId value = operation.first_result + result;
+                if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside)) stored.push_back(value);
+                if (options_.deterministic && is_float(program_.type(value).dtype)) ordered_scatter = true;
+            }
+        }
+        const auto is_loaded = [&](int operation) {
+            return anchor_of_[operation] != none ? is_outside(anchor_of_[operation])
+                                                 : is<graph::Input>(program_.operations[operation].primitive);
+        };
+        return build_nest({program_, members, stored, is_loaded, ordered_scatter}, target_);
+    }
+
+    // The latest producer first: no path can lead from it to this anchor through another.
+    std::vector<int> partners(int anchor) const {
+        std::set<int, std::greater<>> producers;
+        std::set<int, std::greater<>> siblings;
+        for (const ValueId value : anchors_[anchor].reads) {
+            if (producer_of(value) != none) producers.insert(producer_of(value));
+            const auto self = std::ranges::lower_bound(readers_[value], anchor);
+            siblings.insert(self - std::min<std::ptrdiff_t>(self - readers_[value].begin(), siblings_tried), self);
+        }
+        std::vector<int> all(producers.begin(), producers.end());
+        std::ranges::copy_if(siblings, std::back_inserter(all), [&](int x) { return !producers.contains(x); });
+        return all;
+    }
+
+    std::set<int> successors(int group) const {
+        std::set<int> found;
+        for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
+            if (!buffer.is_written) continue;
+            for (const int reader : readers_[buffer.value]) {
+                if (reader >= std::ssize(group_of_)) break;
+                found.insert(group_of_[reader]);
+            }
+        }
+        found.erase(group);
+        return found;
+    }
+
+    // Whether a third group reads from `from`, directly or not, and is read by `to`. Going forwards
+    // is short, because most groups that merge are recent.
+    bool has_detour(int from, int to) const {
+        std::set<int> seen = successors(from);
+        seen.erase(to);
+        std::vector<int> pending(seen.begin(), seen.end());
+        while (!pending.empty()) {
+            const int group = pending.back();
+            pending.pop_back();
+            if (group == to) return true;
+            for (const int later : successors(group)) {
+                if (seen.insert(later).second) pending.push_back(later);
+            }
+        }
+        return false;
+    }
+
+    void try_to_merge(int earlier, int later) {
+        const int a = group_of_[earlier];
+        const int b = group_of_[later];
+        if (a == b) return;
+        if (const auto refusal = merge(a, b)) refusals_[{earlier, later}] = *refusal;
+    }
+
+    std::optional<Refusal> merge(int a, int b) {
+        const Nest& first = groups_[a].built.nest;
+        const Nest& second = groups_[b].built.nest;
+        if (first.has(Term::Kind::accumulate)) return "a scatter is complete only when its kernel is";
+        if (second.has(Term::Kind::accumulate)) return "a scatter is a kernel of its own";
+
+        std::vector<int> anchors;
+        std::ranges::merge(groups_[a].anchors, groups_[b].anchors, std::back_inserter(anchors));
+        auto built = build(anchors);
+        if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
+        auto& merged = std::get<BuiltNest>(built);
+        if (const auto refusal = objection(merged.nest, first, second, target_)) return refusal;
+        if (has_detour(a, b) || has_detour(b, a)) return "another kernel has to run between them";
+
+        for (const int anchor : anchors) group_of_[anchor] = b;
+        groups_[a] = {};
+        groups_[b] = {std::move(anchors), std::move(merged)};
+        return std::nullopt;
+    }
+
+    std::string reason_to_store(ValueId value) const {
+        const int producer = producer_of(value);
+        const auto reader = std::ranges::find_if(
+            readers_[value], [&](int anchor) { return group_of_[anchor] != group_of_[producer]; });
+        if (reader == readers_[value].end()) return "it is asked for, or still held";
+        std::string_view why = anchors_[producer].why;
+        if (const auto refusal = refusals_.find({producer, *reader}); why.empty() && refusal != refusals_.end()) {
+            why = refusal->second;
+        }
+        return fmt::format("{}{} reads it in another kernel, because {}",
+                           is_output_[value] ? "it is asked for, or still held; " : "",
+                           describe(program_, program_.operations[anchors_[*reader].operation].first_result),
+                           why.empty() ? "fusion is turned off" : why);
+    }
+
+    std::vector<FusedGroup> in_launch_order() {
+        std::vector<std::set<int>> readers;
+        std::vector<int> waiting(groups_.size());
+        for (int group = 0; group < std::ssize(groups_); ++group) {
+            for (const int later : readers.emplace_back(successors(group))) ++waiting[later];
+        }
+        std::set<int> ready;
+        for (const int group : group_of_) {
+            if (waiting[group] == 0) ready.insert(group);
+        }
+        std::vector<FusedGroup> ordered;
+        while (!ready.empty()) {
+            const int group = ready.extract(ready.begin()).value();
+            FusedGroup& next = ordered.emplace_back(FusedGroup{std::move(groups_[group].built), {}});
+            for (const NestBuffer& buffer : next.built.nest.buffers) {
+                if (buffer.is_written) next.reasons[buffer.value] = reason_to_store(buffer.value);
+            }
+            for (const int later : readers[group]) {
+                if (--waiting[later] == 0) ready.insert(later);
+            }
+        }
+        return ordered;
+    }
+
+    const Program& program_;
+    const Target& target_;
+    const Options& options_;
+    std::vector<Anchor> anchors_;
+    std::vector<int> anchor_of_;             // by operation
+    std::vector<std::vector<int>> readers_;  // by value: anchors, in order
+    std::vector<bool> is_output_;            // by value
+    std::vector<int> group_of_;              // by anchor
+    std::vector<Group> groups_;
+    std::map<std::pair<int, int>, Refusal> refusals_;  // by the two anchors
+};
+
+}  // namespace
+
+std::vector<FusedGroup> fuse(const Program& program, const Target& target, const Options& options) {
+    return Fuser(program, target, options).run();
+}
+
+}  // namespace fusile::schedule

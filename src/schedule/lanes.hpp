@@ -1,0 +1,31 @@
+// Which way a nest's memory lies.
+#pragma once
+
+#include "schedule/nest.hpp"
+
+namespace fusile::schedule {
+
+/// A loop's counter as `(outer / divisor * inner + i) * divisor + outer % divisor`, for `i` below
+/// `inner`. Neighbouring values of `i` are neighbours in memory wherever that can be had.
+struct Cut {
+    std::int64_t divisor = 1;
+    std::int64_t inner = 1;
+    std::int64_t outer = 1;
+    double contiguous_bytes = 0;  // how much of the nest's traffic runs along `i`
+};
+
+/// An inner part shorter than `min_inner` is given up for the whole loop, whose accesses then divide.
+Cut choose_cut(const Nest& nest, Loop loop, std::int64_t min_inner);
+
+/// The nest with each loop's variable replaced by its outer part, and `inner_variable` beside it.
+Nest apply_cuts(Nest nest, const PerLoop<Cut>& cuts);
+
+/// For each term of a nest with its cuts applied, the loops on whose inner part it depends.
+std::vector<Loops> inner_dependence(const Nest& nest);
+
+/// Whether an access moves one element for each step of the loop's inner part, and is at a multiple
+/// of `alignment` whenever that part is.
+bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
+                    Loop loop, std::int64_t alignment);
+
+}  // namespace fusile::schedule

@@ -1,0 +1,238 @@
+// One reduction's rows become the nest's loops, and each stored value is placed at a row or at an
+// element of one. From there the indices are pushed back through the graph. A reduction that is then
+// wanted at the current row runs over the reduced loop; one that is wanted elsewhere is nested.
+
+#include "schedule/nest_builder.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "schedule/access.hpp"
+#include "schedule/budget.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using graph::is;
+using Kind = Term::Kind;
+
+class NestBuilder {
+public:
+    NestBuilder(const NestRequest& request, std::size_t term_limit)
+        : request_(request), program_(request.program), term_limit_(term_limit) {}
+
+    std::variant<BuiltNest, Refusal> build(const Operation& main) {
+        const Index element = lay_out_loops(main);
+        if (is<graph::ScatterAdd>(main.primitive)) {
+            add_scatter(main, element);
+        } else {
+            for (const ValueId value : request_.stored) add_store(value, element);
+        }
+        if (!refusal_.empty()) return refusal_;
+        return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
+    }
+
+private:
+    using Element = std::pair<ValueId, Index>;
+
+    Index counter(Loop loop) const { return Index::variable(loop, nest_.extents[loop]); }
+
+    Index lay_out_loops(const Operation& main) {
+        const bool is_scatter = is<graph::ScatterAdd>(main.primitive);
+        if (is<graph::Reduce>(main.primitive) || (is_scatter && request_.ordered_scatter)) {
+            const Rows rows(program_, main);
+            nest_.extents = {rows.count(), rows.length(), 1};
+            return rows.element(counter(parallel), counter(reduced));
+        }
+        nest_.extents[parallel] = program_.type(is_scatter ? main.operands[1] : main.first_result).size();
+        return counter(parallel);
+    }
+
+    int buffer_of(ValueId value, bool is_written) {
+        const graph::TensorType& type = program_.type(value);
+        return nest_.add(NestBuffer{value, type.dtype, type.size(), is_written});
+    }
+
+    void add_write(Kind kind, ValueId value, int term, const Index& index) {
+        nest_.add({.kind = kind,
+                   .dtype = program_.type(value).dtype,
+                   .inputs = {term},
+                   .index = index,
+                   .buffer = buffer_of(value, true)});
+    }
+
+    void add_store(ValueId value, const Index& element) {
+        const std::int64_t size = program_.type(value).size();
+        const bool is_per_row = size == nest_.extents[parallel];
+        if (!is_per_row && size != nest_.extents[parallel] * nest_.extents[reduced]) {
+            refusal_ = "they loop over different extents";
+        }
+        const Index index = is_per_row ? counter(parallel) : element;
+        if (const auto term = resolve({value, index})) add_write(Kind::store, value, *term, index);
+    }
+
+    void add_scatter(const Operation& scatter, const Index& element) {
+        const auto index = resolve({scatter.operands[1], element});
+        const auto update = resolve({scatter.operands[2], element});
+        if (!index || !update) return;
+        nest_.owns_its_writes = request_.ordered_scatter;
+        const int position = position_of(scatter, *index);
+        add_write(Kind::accumulate, scatter.first_result, after(*update, position),
+                  indexed_element(program_, scatter, element, variable_of(position)));
+        operations_.insert(number_of(scatter));
+    }
+
+    // Depth first, on a stack of its own: an element stays there until its operands are built.
+    std::optional<int> resolve(const Element& root) {
+        pending_ = {root};
+        while (!pending_.empty() && refusal_.empty()) {
+            const Element element = pending_.back();
+            if (built_.contains(element)) {
+                pending_.pop_back();
+            } else if (const auto term = try_to_build(element)) {
+                built_.emplace(element, *term);
+            }
+            if (nest_.terms.size() > term_limit_) refusal_ = "together they pass the limit on ops";
+        }
+        return refusal_.empty() ? std::optional(built_.at(root)) : std::nullopt;
+    }
+
+    std::optional<int> need(ValueId value, const Index& index) {
+        if (index.depth() > max_index_depth) refusal_ = "the views between them need too many divisions";
+        if (const auto found = built_.find({value, index}); found != built_.end()) return found->second;
+        pending_.emplace_back(value, index);
+        return std::nullopt;
+    }
+
+    std::optional<std::vector<int>> need_operands(const Operation& operation, const Index& index) {
+        std::vector<int> terms;
+        for (const ValueId operand : operation.operands) {
+            if (const auto term = need(operand, index)) terms.push_back(*term);
+        }
+        if (terms.size() != operation.operands.size()) return std::nullopt;
+        return terms;
+    }
+
+    std::optional<int> try_to_build(const Element& element) {
+        const auto& [value, index] = element;
+        const int number = program_.values[value].operation;
+        const Operation& operation = program_.operations[number];
+        const graph::Primitive& primitive = operation.primitive;
+        const DType dtype = program_.type(value).dtype;
+        if (request_.is_loaded(number)) {
+            return nest_.add({.kind = Kind::load, .dtype = dtype, .index = index, .buffer = buffer_of(value, false)});
+        }
+        operations_.insert(number);
+        if (is<graph::Constant>(primitive)) {
+            if (!index.terms().empty() || index.offset() != 0) return need(value, Index());
+            return nest_.add({.kind = Kind::scalar, .dtype = dtype, .operation = number});
+        }
+        if (is<graph::Iota>(primitive)) return nest_.add({.kind = Kind::iota, .dtype = dtype, .index = index});
+        if (is<graph::Gather>(primitive)) return try_gather(operation, index);
+        if (is<graph::Reduce>(primitive)) {
+            if (value == operation.first_result) return try_reduce(operation, index);
+            const auto tuple = need(operation.first_result, index);
+            if (!tuple) return std::nullopt;
+            return nest_.add({.kind = Kind::pick, .dtype = dtype, .inputs = {*tuple}, .result = value - operation.first_result});
+        }
+        const auto inputs = need_operands(operation, operand_index(program_, operation, index));
+        if (!inputs) return std::nullopt;
+        const auto* elementwise = std::get_if<graph::Elementwise>(&primitive);
+        if (elementwise == nullptr) return inputs->front();
+        return nest_.add({.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
+    }
+
+    std::optional<int> try_gather(const Operation& gather, const Index& index) {
+        const auto raw = need(gather.operands[1], index);
+        if (!raw) return std::nullopt;
+        const int position = position_of(gather, *raw);
+        const auto source =
+            need(gather.operands[0], indexed_element(program_, gather, index, variable_of(position)));
+        return source ? std::optional(after(*source, position)) : std::nullopt;
+    }
+
+    std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
+        const Rows rows(program_, reduction);
+        const bool is_of_this_row = index == counter(parallel) && rows.length() == nest_.extents[reduced];
+        const Loop loop = is_of_this_row ? reduced : nested;
+        if (loop == nested) {
+            if (is_in_nested_loop(index) || (nest_.extents[nested] != 1 && nest_.extents[nested] != rows.length())) {
+                refusal_ = "their reductions need more loops than a kernel has";
+            }
+            nest_.extents[nested] = rows.length();
+        }
+        const auto inputs = need_operands(reduction, rows.element(index, counter(loop)));
+        if (!inputs) return std::nullopt;
+        return nest_.add({.kind = Kind::reduce,
+                          .dtype = program_.type(reduction.first_result).dtype,
+                          .inputs = *inputs,
+                          .loop = loop,
+                          .combiner = std::get<graph::Reduce>(reduction.primitive).combiner});
+    }
+
+    bool is_in_nested_loop(const Index& index) const {
+        bool found = false;
+        index.for_each_variable([&](int variable) {
+            found = found || variable == nested ||
+                    (variable >= first_position_variable &&
+                     nest_.terms[variable - first_position_variable].is_in(nested));
+        });
+        return found;
+    }
+
+    int number_of(const Operation& operation) const { return program_.values[operation.first_result].operation; }
+
+    int position_of(const Operation& operation, int raw_index) {
+        const int next = static_cast<int>(nest_.terms.size());
+        const auto [entry, is_new] = positions_.try_emplace({number_of(operation), raw_index}, next);
+        if (is_new) {
+            nest_.add({.kind = Kind::position,
+                       .inputs = {raw_index},
+                       .operation = number_of(operation),
+                       .variable = first_position_variable + next,
+                       .extent = indexed_extent(program_, operation)});
+        }
+        return entry->second;
+    }
+
+    Index variable_of(int position) const {
+        return Index::variable(nest_.terms[position].variable, nest_.terms[position].extent);
+    }
+
+    // The index is checked even where the value does not depend on it.
+    int after(int value, int position) {
+        return nest_.add({.kind = Kind::pick, .dtype = nest_.terms[value].dtype, .inputs = {value, position}});
+    }
+
+    const NestRequest& request_;
+    const Program& program_;
+    std::size_t term_limit_;
+    Nest nest_;
+    std::map<Element, int> built_;
+    std::map<std::pair<int, int>, int> positions_;  // by operation and the term of its index
+    std::vector<Element> pending_;
+    std::set<int> operations_;
+    Refusal refusal_;
+};
+
+}  // namespace
+
+std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target) {
+    const std::size_t term_limit = request.members.size() == 1 ? SIZE_MAX : max_terms(target);
+    const auto build_around = [&](int member) {
+        return NestBuilder(request, term_limit).build(request.program.operations[member]);
+    };
+    // The last reduction is the likeliest to contain the others; the first is tried next.
+    std::vector<int> reductions = request.members;
+    std::erase_if(reductions, [&](int member) {
+        return !is<graph::Reduce>(request.program.operations[member].primitive);
+    });
+    auto built = build_around(reductions.empty() ? request.members.back() : reductions.back());
+    if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2) return built;
+    auto second = build_around(reductions.front());
+    return std::holds_alternative<BuiltNest>(second) ? second : built;
+}
+
+}  // namespace fusile::schedule

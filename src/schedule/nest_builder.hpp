@@ -1,0 +1,37 @@
+// The legality of fusion: whether some anchors fit one loop nest.
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/target.hpp"
+#include "schedule/nest.hpp"
+
+namespace fusile::schedule {
+
+struct NestRequest {
+    const graph::Program& program;
+    /// The anchors' operations, in order.
+    const std::vector<int>& members;
+    /// Their results that are wanted in memory.
+    const std::vector<graph::ValueId>& stored;
+    /// Whether an operation's results come from another kernel, or are inputs.
+    std::function<bool(int operation)> is_loaded;
+    /// Whether a scatter has to add each row's updates in order, and so needs no atomics.
+    bool ordered_scatter = false;
+};
+
+struct BuiltNest {
+    Nest nest;
+    std::vector<int> operations;  // all that it computes, in order
+};
+
+/// Why not, in words for `explain`.
+using Refusal = std::string_view;
+
+/// One anchor alone is never refused.
+std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target);
+
+}  // namespace fusile::schedule

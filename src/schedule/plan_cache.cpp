@@ -1,0 +1,46 @@
+#include "schedule/plan_cache.hpp"
+
+#include <map>
+
+#include "compile/device_context.hpp"
+#include "core/counters.hpp"
+#include "core/lru_cache.hpp"
+#include "schedule/planner.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+constexpr std::size_t plans_in_memory = 1024;
+
+runtime::Executable compile_plan(Draft draft, detail::DeviceContext& device) {
+    const auto compiled = device.kernels().get(draft.kernels);
+    runtime::Executable::Kernels loaded;
+    std::map<const compile::CompiledKernel*, int> numbers;  // launches may share a kernel
+    for (runtime::Step& step : draft.plan.steps) {
+        auto* launch = std::get_if<runtime::LaunchStep>(&step);
+        if (launch == nullptr) continue;
+        const auto& kernel = compiled[launch->kernel];
+        const auto [entry, is_new] = numbers.try_emplace(kernel.get(), std::ssize(loaded));
+        if (is_new) {
+            draft.plan.kernels.push_back(kernel->binary);
+            loaded.emplace_back(kernel, kernel->loaded.get());
+        }
+        launch->kernel = entry->second;
+    }
+    return {std::move(draft.plan), device.allocator(), std::move(loaded)};
+}
+
+}  // namespace
+
+std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program, Device device,
+                                                          const Options& options) {
+    // Never destroyed: at exit the drivers behind its kernels may be gone.
+    static auto& cache = *new LruCache<runtime::Executable>(plans_in_memory);
+    ByteWriter key;
+    key.write(program.signature(), device.name(), options);
+    if (auto cached = cache.find(key.digest())) return cached;
+    ++counters().plans;
+    return cache.insert(key.digest(), compile_plan(draft_plan(program, device.context().target(), options), device.context()));
+}
+
+}  // namespace fusile::schedule

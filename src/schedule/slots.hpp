@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/plan.hpp"
+
+namespace fusile::schedule {
+
+/// Takes a plan in which each tensor has a slot of its own, and lets tensors that are not needed at
+/// the same time share one. Inputs keep their slots, and are not written over.
+void share_slots(runtime::Plan& plan);
+
+}  // namespace fusile::schedule

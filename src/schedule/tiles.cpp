@@ -1,0 +1,254 @@
+#include "schedule/tiles.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "lang/control.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using Kind = Term::Kind;
+using lang::Expr;
+
+// Past this, an output would leave little in the cache for its next reader anyway.
+std::int64_t streaming_bytes(const Target& target) { return std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20); }
+
+Expr saturated_to_int32(Expr x) {
+    if (can_cast(x.dtype(), int32)) return cast(x, int32);
+    const Expr capped = minimum(x, Number::highest(int32).as_int64());
+    return cast(is_signed_integer(x.dtype()) ? maximum(capped, Number::lowest(int32).as_int64()) : capped, int32);
+}
+
+template <class Map, class Make>
+auto remembered(Map& memory, const typename Map::key_type& key, Make make) {
+    const auto found = memory.find(key);
+    return found != memory.end() ? found->second : memory.emplace(key, make()).first->second;
+}
+
+}  // namespace
+
+Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
+             Arguments& arguments, Expr member, Expr split)
+    : nest_(nest),
+      tiling_(tiling),
+      numbering_(numbering),
+      arguments_(arguments),
+      member_(member),
+      split_(split),
+      inner_loops_(inner_dependence(nest)),
+      tiles_(nest.terms.size()) {
+    for (const NestBuffer& buffer : nest.buffers) {
+        const auto stores_whole_vectors = [&](const Term& term) {
+            return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
+                   is_aligned_run(nest, inner_loops_, term, tiling.lanes, tiling.group_size());
+        };
+        const bool streaming = target.processor == Processor::cpu &&
+                               buffer.size * bytes_of(buffer.dtype) > streaming_bytes(target) &&
+                               std::ranges::any_of(nest.terms, stores_whole_vectors);
+        buffers_.emplace_back(ir::Array{.dtype = buffer.dtype,
+                                        .space = buffer.is_written ? ir::Space::output : ir::Space::input,
+                                        .streaming = streaming});
+    }
+    if (nest.has(Kind::position)) buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
+}
+
+void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
+    std::vector<bool> was_known;
+    for (const auto& tile : tiles_) was_known.push_back(!tile.empty());
+    enter(loop, step);
+    body();
+    steps_[loop].reset();
+    for (std::size_t term = 0; term < tiles_.size(); ++term) {
+        if (!was_known[term]) tiles_[term].clear();
+    }
+}
+
+const Step& Tiles::step(Loop loop) const {
+    const std::optional<Step>& current = steps_[loop];
+    if (!current) internal_error("a term is used outside its loop");
+    return *current;
+}
+
+bool Tiles::can_compute(int term) const {
+    return std::ranges::all_of(all_loops, [&](Loop loop) { return !nest_.terms[term].is_in(loop) || is_entered(loop); });
+}
+
+std::vector<Point> Tiles::points(int term) const {
+    const auto count = [&](Loop loop) { return nest_.terms[term].is_in(loop) ? std::ssize(step(loop).slots) : 1; };
+    std::vector<Point> all;
+    for (int p = 0; p < count(parallel); ++p) {
+        for (int r = 0; r < count(reduced); ++r) {
+            for (int n = 0; n < count(nested); ++n) all.push_back({p, r, n});
+        }
+    }
+    return all;
+}
+
+std::size_t Tiles::place(int term, Point point) const {
+    std::size_t place = 0;
+    for (const Loop loop : all_loops) {
+        if (nest_.terms[term].is_in(loop)) place = place * step(loop).slots.size() + point[loop];
+    }
+    return place;
+}
+
+Expr Tiles::is_valid(int term, Point point) const {
+    Expr valid = true;
+    for (const Loop loop : all_loops) {
+        if (!nest_.terms[term].is_in(loop)) continue;
+        const Slot& here = slot(loop, point);
+        const bool is_exact = nest_.terms[term].writes() || (inner_loops_[term] & only(loop)) != 0;
+        valid = valid && (is_exact ? here.valid : here.outer_valid);
+    }
+    return valid;
+}
+
+// What a team computes together, its first member writes.
+Expr Tiles::may_write(int term, Point point) const {
+    const bool is_shared = tiling_.team() > 1 && !nest_.terms[term].is_in(tiling_.team_loop());
+    return is_shared ? is_valid(term, point) && member_ == 0 : is_valid(term, point);
+}
+
+Expr Tiles::variable(int id, const Term& term, Point point) const {
+    for (const Loop loop : all_loops) {
+        if (id == loop) return slot(loop, point).outer;
+        if (id == inner_variable(loop)) return slot(loop, point).inner;
+    }
+    if (id == split_variable) return split_;
+    const auto position = std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
+    return at(*position, point).front();
+}
+
+Expr Tiles::evaluate(const graph::Digit& digit, const Term& term, Point point) {
+    const auto divisor = [&](bool is_extent) {
+        return remembered(divisors_, {digit, is_extent},
+                          [&] { return arguments_.divisor(is_extent ? digit.extent : digit.divisor); });
+    };
+    Expr value = digit.nested ? evaluate(*digit.nested, term, point) : variable(digit.variable, term, point);
+    if (digit.divisor > 1) value = divisor(false).quotient(value);
+    return digit.wraps() ? divisor(true).remainder(value) : value;
+}
+
+Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
+    Expr sum = index.offset() == 0 ? arguments_.literal(0)
+                                   : remembered(offsets_, index, [&] { return arguments_.size(index.offset()); });
+    for (const graph::Index::Term& part : index.terms()) {
+        const Expr scale = std::abs(part.scale) == 1
+                               ? Expr(part.scale)
+                               : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
+        sum = sum + evaluate(part.digit, term, point) * scale;
+    }
+    return sum;
+}
+
+// A bad index is reported, and replaced by 0. The result is never read, so any element will do.
+Expr Tiles::check_position(int id, Point point) {
+    const Term& term = nest_.terms[id];
+    const Expr given = at(term.inputs[0], point).front();
+    const DType dtype = itemsize(given.dtype()) == 8 ? int64 : arguments_.index_dtype();
+    const Expr extent = cast(remembered(extents_, id, [&] { return arguments_.size(term.extent); }), dtype);
+    const Expr index = cast(given, dtype);
+    const Expr wrapped = is_signed_integer(given.dtype()) ? select(index < 0, index + extent, index) : index;
+    const Expr in_range = bitcast(wrapped, unsigned_like(dtype)) < bitcast(extent, unsigned_like(dtype));
+    lang::when(!in_range && is_valid(id, point), [&] {
+        const int check = numbering_.checks[term.operation];
+        buffers_.back().atomic_exchange(remembered(check_numbers_, id, [&] { return arguments_.size(check); }),
+                                        saturated_to_int32(given));
+    });
+    return cast(select(in_range, wrapped, 0), arguments_.index_dtype());
+}
+
+Expr Tiles::compute_at(int id, Point point) {
+    const Term& term = nest_.terms[id];
+    Tuple inputs;
+    for (const int input : term.inputs) inputs.push_back(at(input, point).front());
+    switch (term.kind) {
+    case Kind::scalar: return arguments_.scalar(numbering_.scalars[term.operation], term.dtype);
+    case Kind::iota: return cast(evaluate(term.index, term, point), term.dtype);
+    case Kind::apply: return lang::apply_op(term.op, inputs, term.dtype);
+    case Kind::position: return check_position(id, point);
+    case Kind::pick: return at(term.inputs[0], point)[term.result];
+    default: break;
+    }
+    const lang::Array& buffer = buffers_[term.buffer];
+    const Expr index = evaluate(term.index, term, point);
+    if (term.kind == Kind::load) return buffer.load(index, is_valid(id, point));
+    const Expr enabled = may_write(id, point);
+    if (term.kind == Kind::store) {
+        buffer.store(index, inputs[0], enabled);
+    } else if (nest_.owns_its_writes) {
+        buffer.store(index, buffer.load(index, enabled) + inputs[0], enabled);
+    } else {
+        buffer.atomic_add(index, inputs[0], enabled);
+    }
+    return inputs[0];
+}
+
+void Tiles::access_packs(int id) {
+    const Term& term = nest_.terms[id];
+    const lang::Array& buffer = buffers_[term.buffer];
+    const Loop loop = tiling_.lanes;
+    const int width = step(loop).vector;
+    const std::vector<Point> all = points(id);
+    std::vector<Tuple> tile(all.size(), {0});
+    for (const Point first : all) {
+        if (first[loop] % width != 0) continue;
+        const auto element = [&](int offset) {
+            Point point = first;
+            point[loop] += offset;
+            return point;
+        };
+        const auto enabled = [&](int i) { return term.writes() ? may_write(id, element(i)) : is_valid(id, element(i)); };
+        const Expr index = evaluate(term.index, term, first);
+        const Expr whole = enabled(width - 1);
+        Tuple values;
+        if (term.writes()) {
+            for (int i = 0; i < width; ++i) values.push_back(at(term.inputs[0], element(i)).front());
+            buffer.store_vector(index, values, whole);
+        } else {
+            values = buffer.load_vector(index, width, whole);
+        }
+        if (step(loop).is_ragged) {
+            const std::vector<lang::Variable> mended(values.begin(), values.end());
+            lang::when(enabled(0) && !whole, [&] {
+                for (int i = 0; i < width - 1; ++i) {
+                    if (term.writes()) {
+                        buffer.store(index + i, values[i], enabled(i));
+                    } else {
+                        mended[i].set(buffer.load(index + i, enabled(i)));
+                    }
+                }
+            });
+            std::ranges::transform(mended, values.begin(), &lang::Variable::get);
+        }
+        for (int i = 0; i < width; ++i) tile[place(id, element(i))] = {values[i]};
+    }
+    define(id, std::move(tile));
+}
+
+void Tiles::compute(int id) {
+    const Term& term = nest_.terms[id];
+    if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(tiling_.lanes)) {
+        const int width = step(tiling_.lanes).vector;
+        if (width > 1 && is_aligned_run(nest_, inner_loops_, term, tiling_.lanes, width)) return access_packs(id);
+    }
+    std::vector<Tuple> tile;
+    for (const Point point : points(id)) tile.push_back({compute_at(id, point)});
+    define(id, std::move(tile));
+}
+
+Tuple Tiles::reduce_step(int reduction, Point point) const {
+    const Term& term = nest_.terms[reduction];
+    const Tuple identity = identity_of(*term.combiner);
+    std::vector<Tuple> tuples;
+    for (point[term.loop] = 0; point[term.loop] < std::ssize(step(term.loop).slots); ++point[term.loop]) {
+        Tuple& tuple = tuples.emplace_back();
+        for (const int input : term.inputs) {
+            tuple.push_back(select(slot(term.loop, point).valid, at(input, point).front(), identity[tuple.size()]));
+        }
+    }
+    return combine_all(*term.combiner, std::move(tuples));
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "lang/memory.hpp"
+#include "schedule/combine.hpp"
+#include "schedule/walker.hpp"
+
+namespace fusile::schedule {
+
+/// A slot of each loop's step.
+using Point = PerLoop<int>;
+
+/// The numbers that a program's constants and index checks have in a run, by operation.
+struct Numbering {
+    std::vector<int> scalars;
+    std::vector<int> checks;
+};
+
+/// The values of a nest's terms where the kernel now is. A term has one for each combination of the
+/// slots of its loops: a tile, which is kept in registers until one of those loops moves on.
+class Tiles {
+public:
+    /// Declares the kernel's buffers: the nest's, then the status words if it checks an index.
+    /// `nest` has its cuts applied.
+    Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
+          Arguments& arguments, lang::Expr member, lang::Expr split);
+
+    void enter(Loop loop, Step step) { steps_[loop] = std::move(step); }
+    /// Enters a step for the duration of `body`, and then forgets what was computed in it.
+    void within(Loop loop, const Step& step, const std::function<void()>& body);
+
+    bool is_entered(Loop loop) const { return steps_[loop].has_value(); }
+    /// Whether the kernel is inside all of the term's loops.
+    bool can_compute(int term) const;
+    bool is_known(int term) const { return !tiles_[term].empty(); }
+
+    /// Any term but a reduction, from its inputs, which must be known.
+    void compute(int term);
+    /// Gives a term its values: one tuple for each of `points(term)`.
+    void define(int term, std::vector<Tuple> values) { tiles_[term] = std::move(values); }
+
+    std::vector<Point> points(int term) const;
+    const Tuple& at(int term, Point point) const { return tiles_[term][place(term, point)]; }
+    const Slot& slot(Loop loop, Point point) const { return step(loop).slots[point[loop]]; }
+
+    /// A reduction's inputs at a point of its own, combined over the slots of its loop.
+    Tuple reduce_step(int reduction, Point point) const;
+
+private:
+    const Step& step(Loop loop) const;
+    std::size_t place(int term, Point point) const;
+    lang::Expr is_valid(int term, Point point) const;
+
+    lang::Expr evaluate(const graph::Index& index, const Term& term, Point point);
+    lang::Expr evaluate(const graph::Digit& digit, const Term& term, Point point);
+    lang::Expr variable(int id, const Term& term, Point point) const;
+
+    lang::Expr compute_at(int term, Point point);
+    lang::Expr check_position(int term, Point point);
+    lang::Expr may_write(int term, Point point) const;
+    void access_packs(int term);
+
+    const Nest& nest_;
+    const Tiling& tiling_;
+    const Numbering& numbering_;
+    Arguments& arguments_;
+    lang::Expr member_;
+    lang::Expr split_;
+    std::vector<Loops> inner_loops_;
+    std::vector<lang::Array> buffers_;
+    PerLoop<std::optional<Step>> steps_;
+    std::vector<std::vector<Tuple>> tiles_;
+
+    // Equal parts of indices share their arguments, so that the passes can merge them.
+    std::map<graph::Index::Term, lang::Expr> scales_;
+    std::map<graph::Index, lang::Expr> offsets_;
+    std::map<std::pair<graph::Digit, bool>, Divisor> divisors_;
+    std::map<int, lang::Expr> extents_;        // by position term
+    std::map<int, lang::Expr> check_numbers_;  // likewise
+};
+
+}  // namespace fusile::schedule

@@ -1,0 +1,69 @@
+// How a nest is spread over a device. Any tiling gives a right result; this is where speed is chosen.
+#pragma once
+
+#include <string>
+
+#include "core/target.hpp"
+#include "schedule/lanes.hpp"
+#include "schedule/nest.hpp"
+
+namespace fusile::schedule {
+
+/// How the invocations of a group go through one loop.
+struct Walk {
+    enum class Style : std::uint8_t {
+        unrolled,  // each invocation has every position, of at most four
+        packs,     // the positions in packs of `vector`, dealt out in turn; the last step is masked
+        runs,      // at most `run` neighbours at a time, in unmasked steps and then a masked tail
+    };
+
+    Style style = Style::unrolled;
+    Cut cut = {};
+    int members = 1;  // invocations that share the loop
+    int vector = 1;   // neighbouring positions that an invocation takes in one access
+    int unroll = 1;   // accesses that an invocation has in flight
+    std::int64_t run = 1;
+
+    /// What the loop can be shared out in: steps of packs, or runs.
+    std::int64_t units() const;
+    /// Whether a single step covers the loop, so that its terms stay in registers.
+    bool is_resident() const { return style == Style::unrolled || (style == Style::packs && units() == 1); }
+};
+
+struct Tiling {
+    PerLoop<Walk> walks = {};
+    Loop lanes = parallel;  // the loop along which neighbouring invocations go
+    /// If not 0, the reduced loop goes outside the parallel one, with this many sums in shared memory.
+    std::int64_t sweep_capacity = 0;
+    /// Whether shared memory keeps a row's costly terms from one pass to the next.
+    bool stashes = false;
+    /// How many units of the reduced loop one group takes. Fewer than all, and it is split.
+    std::int64_t units_per_split = 1;
+    /// Whether the reduced loop badly needs a split that its later passes forbid.
+    bool is_starved = false;
+
+    PerLoop<Cut> cuts() const { return {walks[parallel].cut, walks[reduced].cut, walks[nested].cut}; }
+    /// The loop that a team of invocations reduces together, if its walk has more than one member.
+    Loop team_loop() const { return lanes == nested ? nested : reduced; }
+    int team() const { return walks[team_loop()].members; }
+    int group_size() const { return walks[parallel].members * team(); }
+    std::int64_t splits() const { return ceil_div(walks[reduced].units(), units_per_split); }
+    std::int64_t groups() const { return walks[parallel].units() * splits(); }
+};
+
+Tiling choose_tiling(const Nest& nest, const Target& target);
+
+/// The two halves of `choose_tiling`, given the lanes and the cuts.
+void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target);
+void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target);
+
+/// Whether groups can share a row, each leaving a partial result for a second kernel.
+bool can_split(const Nest& nest);
+/// Whether a reduction over the reduced loop loses accuracy with the length of its chain.
+bool rounds(const Nest& nest);
+
+/// The schedule's name and layout, as `explain` shows them.
+std::string schedule_name(const Nest& nest, const Tiling& tiling);
+std::string describe_layout(const Nest& nest, const Tiling& tiling);
+
+}  // namespace fusile::schedule

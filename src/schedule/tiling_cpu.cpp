@@ -1,0 +1,102 @@
+// On a CPU a group is one vector of lanes. It goes through long runs of memory, so that the
+// prefetchers keep up, and the cores share the groups.
+
+#include <algorithm>
+#include <bit>
+
+#include "schedule/tiling.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+// Independent vectors in one step hide the latency of a sum, and the loop's own cost. Past this cost
+// the core overlaps enough by itself, and more code only takes longer to compile.
+constexpr double cost_of_a_step = 64;
+constexpr int max_unroll = 4;
+
+// A float sum is a chain of steps within a run and then a chain of runs. Both are kept short.
+constexpr std::int64_t steps_per_run = 64;
+constexpr std::int64_t max_chain = 256;
+
+// Elements of one group: enough to hide its set-up, few enough to share out well.
+constexpr std::int64_t map_run = 8192;
+constexpr std::int64_t elements_per_split = 32768;
+
+// A sweep's sums stay in the first-level cache. Each is loaded and stored once for `sweep_rows` rows.
+constexpr std::int64_t max_sweep_run = 4096;
+constexpr std::int64_t min_sweep_run = 64;
+constexpr int sweep_rows = 8;
+constexpr std::int64_t sweep_rows_per_split = 256;
+
+int unroll_for(const Nest& nest) {
+    int unroll = 1;
+    while (unroll < max_unroll && 2 * unroll * nest.cost_of_terms() <= cost_of_a_step) unroll *= 2;
+    return unroll;
+}
+
+std::int64_t bytes_of_sums(const Nest& nest) {
+    std::int64_t bytes = 0;
+    for (const Term& term : nest.terms) {
+        if (!term.reduces(reduced)) continue;
+        for (const Number& identity : term.combiner->identity) bytes += bytes_of(identity.dtype);
+    }
+    return bytes;
+}
+
+void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
+    Walk& columns = tiling.walks[parallel];
+    Walk& rows = tiling.walks[reduced];
+    columns.unroll = 1;
+    rows.unroll = nest.stages() == 0 ? 1 : std::min(sweep_rows, 2 * unroll_for(nest));
+    rows.run = sweep_rows_per_split;
+
+    // Long runs read best, so the cores share the rows where they can, and else the columns.
+    const bool shares_rows = can_split(nest) && rows.units() > 1;
+    const std::int64_t pieces = shares_rows ? 1 : ceil_div(target.compute_units, columns.cut.outer);
+    tiling.sweep_capacity = std::min(
+        max_sweep_run, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+                           target.shared_bytes / 2 / std::max<std::int64_t>(bytes_of_sums(nest), 1))));
+    columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run), min_sweep_run, tiling.sweep_capacity);
+
+    const std::int64_t rows_per_unit = std::min(rows.run, rows.cut.inner);
+    tiling.units_per_split = shares_rows ? sweep_rows_per_split / rows_per_unit : rows.units();
+    tiling.is_starved = !can_split(nest) && rounds(nest) && nest.extents[reduced] > max_chain * rows.unroll;
+}
+
+void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
+    const Walk& walk = tiling.walks[reduced];
+    const std::int64_t elements = nest.extents[reduced] * nest.extents[nested];
+    const bool is_inaccurate = rounds(nest) && walk.units() > max_chain;
+    const bool leaves_cores_idle =
+        tiling.walks[parallel].units() < target.compute_units && elements > 8 * elements_per_split;
+    tiling.units_per_split = walk.units();
+    if (!is_inaccurate && !leaves_cores_idle) return;
+    if (can_split(nest)) {
+        tiling.units_per_split = std::clamp<std::int64_t>(elements_per_split * walk.units() / elements, 1, max_chain / 4);
+    } else {
+        tiling.is_starved = nest.stages() > 0;
+    }
+}
+
+}  // namespace
+
+void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target) {
+    Walk& lanes = tiling.walks[tiling.lanes];
+    const bool has_inner_loop = !tiling.walks[reduced].is_resident() || !tiling.walks[nested].is_resident();
+    lanes.members = nest.extents[tiling.lanes] == 1 ? 1 : target.subgroup_size;
+    lanes.unroll = tiling.lanes == parallel && nest.extents[reduced] > 1 ? 1 : unroll_for(nest);
+    for (const Loop loop : {reduced, nested}) {
+        Walk& walk = tiling.walks[loop];
+        if (tiling.lanes == parallel && nest.stages() > 0) walk.unroll = unroll_for(nest);
+        walk.run = steps_per_run * walk.members * (loop == tiling.lanes ? max_unroll : walk.unroll);
+    }
+    tiling.walks[parallel].run = tiling.lanes != parallel ? 1 : has_inner_loop ? lanes.members : map_run;
+
+    const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
+    if (goes_down_columns && lanes.cut.inner > lanes.members) return sweep(tiling, nest, target);
+    split_if_long(tiling, nest, target);
+    tiling.stashes = tiling.lanes == reduced && nest.passes() > 1 && lanes.cut.outer == 1 &&
+                     lanes.cut.inner * bytes_of(float32) <= target.shared_bytes;
+}
+
+}  // namespace fusile::schedule

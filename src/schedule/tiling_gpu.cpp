@@ -1,0 +1,133 @@
+// On a GPU neighbouring invocations read neighbouring memory, 16 bytes each where alignment allows,
+// with several loads in flight before the first is used.
+
+#include <algorithm>
+#include <bit>
+
+#include "schedule/tiling.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+constexpr int usual_group_size = 256;
+constexpr int max_vector = 8;  // wider, and the elements crowd the registers
+// Bytes that an invocation asks for at once. With every unit full, that covers memory's latency.
+constexpr std::int64_t bytes_in_flight = 32;
+constexpr int max_unroll = 4;
+// Code that costs more than this for one step is not unrolled further.
+constexpr double cost_of_a_step = 1024;
+
+// Elements of a row that one invocation holds in registers.
+constexpr int held_elements = 16;
+constexpr int held_nested_elements = 32;
+// Shorter rows gain little from vectors, and each class of length is another compile.
+constexpr std::int64_t min_vector_row = 33;
+
+// Steps of one invocation in a float sum.
+constexpr std::int64_t max_chain = 64;
+// Groups for each compute unit: below the first a split pays, and it aims at the second.
+constexpr std::int64_t few_groups = 4;
+constexpr std::int64_t ample_groups = 32;
+constexpr std::int64_t min_steps_per_split = 4;
+
+int power_of_two_above(std::int64_t count, int limit) {
+    return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(count, limit)));
+}
+
+// The widest access that suits most of the traffic along the lanes, and the bytes loaded per element.
+std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tiling, const Target& target) {
+    const Nest cut = apply_cuts(nest, tiling.cuts());
+    const std::vector<Loops> inner = inner_dependence(cut);
+    std::vector<const Term*> runs;
+    std::int64_t widest = 1;
+    std::int64_t loaded = 0;
+    std::vector<bool> counted(cut.buffers.size());
+    for (const Term& term : cut.terms) {
+        if (term.kind == Term::Kind::accumulate) return {1, bytes_of(term.dtype)};
+        if (!term.accesses_memory() || !is_aligned_run(cut, inner, term, tiling.lanes, 1)) continue;
+        runs.push_back(&term);
+        widest = std::max(widest, bytes_of(term.dtype));
+        if (!term.writes() && !counted[term.buffer]) loaded += bytes_of(term.dtype);
+        counted[term.buffer] = true;
+    }
+    const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
+    double lead = 0;  // of the aligned accesses over those that would become strided
+    for (const Term* term : runs) {
+        lead += cut.points(*term) * (is_aligned_run(cut, inner, *term, tiling.lanes, vector) ? 1 : -1);
+    }
+    return {lead > 0 ? vector : 1, std::max(loaded, widest)};
+}
+
+int affordable(int unroll, const Nest& nest, int vector) {
+    while (unroll > 1 && unroll * vector * nest.cost_of_terms() > cost_of_a_step) unroll /= 2;
+    return unroll;
+}
+
+void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group_size) {
+    Walk& row = tiling.walks[tiling.lanes];
+    const bool is_nested = tiling.lanes == nested;  // a barrier for each element would be too slow
+    const int largest_team = is_nested ? target.subgroup_size : target.max_group_size;
+    const int most_held = std::max((is_nested ? held_nested_elements : held_elements) / row.vector, 1);
+    const std::int64_t packs = row.cut.outer * ceil_div(row.cut.inner, row.vector);
+    if (packs <= std::int64_t{largest_team} * most_held) {
+        const int capacity = power_of_two_above(packs, largest_team * most_held);
+        const int unroll = affordable(std::min(most_held, max_unroll), nest, row.vector);
+        row.members = std::clamp(capacity / unroll, 1, largest_team);
+        row.unroll = capacity / row.members;
+    } else {
+        // Passes after the first find the row in the cache only if few rows are in flight.
+        row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
+        row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
+    }
+    tiling.walks[parallel].members = std::max(group_size / row.members, 1);
+}
+
+void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int group_size) {
+    Walk& columns = tiling.walks[parallel];
+    Walk& rows = tiling.walks[reduced];
+    columns.members = group_size;
+    rows.unroll = affordable(max_unroll, nest, columns.vector);
+    // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
+    const int team = group_size / target.subgroup_size;
+    if (nest.stages() == 0 || nest.extents[reduced] <= std::int64_t{team} * max_unroll) return;
+    const std::int64_t packs = columns.cut.outer * ceil_div(columns.cut.inner, columns.vector);
+    columns.members = power_of_two_above(packs, target.subgroup_size);
+    rows.members = group_size / columns.members;
+}
+
+void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
+    const std::int64_t steps = tiling.walks[reduced].units();
+    const std::int64_t groups = tiling.walks[parallel].units();
+    const std::int64_t chain = rounds(nest) ? max_chain : steps;
+    tiling.units_per_split = steps;
+    if (!can_split(nest)) {
+        const bool is_narrow = groups * few_groups < target.compute_units && steps > max_chain / 2;
+        tiling.is_starved = nest.stages() > 0 && (steps > 4 * chain || is_narrow);
+    } else if (steps > chain || (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
+        const std::int64_t wanted = ceil_div(ample_groups * target.compute_units, groups);
+        tiling.units_per_split = std::min(std::max(ceil_div(steps, wanted), min_steps_per_split), chain);
+    }
+}
+
+}  // namespace
+
+void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target) {
+    const int group_size = std::min(usual_group_size, target.max_group_size);
+    Walk& lanes = tiling.walks[tiling.lanes];
+    const auto [vector, loaded_bytes] = choose_vector(nest, tiling, target);
+    if (nest.extents[tiling.lanes] >= min_vector_row) lanes.vector = vector;
+
+    if (tiling.lanes != parallel) {
+        tile_rows(tiling, nest, target, group_size);
+    } else if (nest.extents[reduced] > max_unrolled_extent) {
+        tile_columns(tiling, nest, target, group_size);
+    } else {
+        lanes.members = group_size;
+        const bool fills_device = lanes.units() >= ample_groups * target.compute_units;
+        const std::int64_t unroll = ceil_div(bytes_in_flight, loaded_bytes * lanes.vector * nest.extents[reduced]);
+        if (fills_device) lanes.unroll = affordable(power_of_two_above(unroll, max_unroll), nest, lanes.vector);
+    }
+    split_if_long(tiling, nest, target);
+}
+
+}  // namespace fusile::schedule

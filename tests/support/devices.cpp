@@ -1,0 +1,46 @@
+#include "support/devices.hpp"
+
+#include <algorithm>
+#include <iostream>
+#include <sstream>
+
+#include "compile/backend.hpp"
+#include "core/host.hpp"
+
+namespace fusile::testing {
+namespace {
+
+std::vector<std::string> find_devices() {
+    std::vector<std::string> names;
+    if (const auto chosen = os::environment("FUSILE_TEST_DEVICES")) {
+        std::istringstream list(*chosen);
+        for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+        return names;
+    }
+    for (const DeviceStatus& status : device_statuses()) {
+        if (status.available) {
+            names.push_back(status.name);
+        } else {
+            std::cerr << "Not testing on " << status.name << ": " << status.description << '\n';
+        }
+    }
+    for (const std::string& backend : compile::backend_names()) {
+        if (backend != "check") names.push_back("check:" + backend);
+    }
+    return names;
+}
+
+}  // namespace
+
+const std::vector<std::string>& device_names() {
+    static const std::vector<std::string> names = find_devices();
+    return names;
+}
+
+std::string device_test_name(const ::testing::TestParamInfo<std::string>& info) {
+    std::string name = info.param;
+    std::ranges::replace(name, ':', '_');
+    return name;
+}
+
+}  // namespace fusile::testing

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include <fusile/fusile.hpp>
+
+namespace fu = fusile;
+
+namespace fusile::testing {
+
+/// Every available device, and `check` in the guise of each back end. FUSILE_TEST_DEVICES, a
+/// comma-separated list, chooses others; one that is named there and missing fails its tests.
+const std::vector<std::string>& device_names();
+
+std::string device_test_name(const ::testing::TestParamInfo<std::string>& info);
+
+/// Runs a test with each device as the default device.
+class OnEveryDevice : public ::testing::TestWithParam<std::string> {
+protected:
+    void SetUp() override { set_default_device(device()); }
+    void TearDown() override { set_default_device(Device("cpu")); }
+
+    static Device device() { return Device(GetParam()); }
+    static bool is_interpreted() { return GetParam().starts_with("check"); }
+};
+
+}  // namespace fusile::testing
+
+#define FUSILE_TEST_ON_EVERY_DEVICE(Suite)                                                  \
+    INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(fusile::testing::device_names()), \
+                             fusile::testing::device_test_name)
