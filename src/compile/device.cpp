@@ -30,7 +30,8 @@ DeviceContext& open_device(std::string_view name) {
     const std::size_t colon = name.find(':');
     const std::string backend_name(name.substr(0, colon));
     compile::Backend& backend = compile::backend(backend_name);
-    const auto listing = backend.find(colon == std::string_view::npos ? "" : name.substr(colon + 1));
+    const auto listing =
+        backend.find(colon == std::string_view::npos ? "" : name.substr(colon + 1));
     const std::string full = full_name(backend_name, listing);
     if (!opened.contains(full)) opened.emplace(full, new DeviceContext(full, backend, listing));
     return *opened.emplace(name, opened.at(full)).first->second;
@@ -65,8 +66,9 @@ std::vector<DeviceStatus> device_statuses() {
         unless_unavailable(backend, [&] {
             for (const compile::DeviceListing& listing : compile::backend(backend).devices()) {
                 const std::string name = full_name(backend, listing);
-                unless_unavailable(
-                    name, [&] { statuses.push_back({name, true, open_device(name).description()}); });
+                unless_unavailable(name, [&] {
+                    statuses.push_back({name, true, open_device(name).description()});
+                });
             }
         });
     }
@@ -85,7 +87,8 @@ Device default_device() {
     DeviceContext* chosen = chosen_default;
     if (chosen != nullptr) return Device(*chosen);
     const auto named = os::environment("FUSILE_DEVICE");
-    DeviceContext& opened = open_or_explain(named.value_or("cpu"), named ? " of FUSILE_DEVICE" : "");
+    DeviceContext& opened =
+        open_or_explain(named.value_or("cpu"), named ? " of FUSILE_DEVICE" : "");
     chosen_default.compare_exchange_strong(chosen, &opened);
     return Device(*chosen_default.load());
 }

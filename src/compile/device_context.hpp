@@ -13,7 +13,8 @@ namespace fusile::detail {
 /// All that belongs to one open device. It lasts as long as the process.
 class DeviceContext {
 public:
-    DeviceContext(std::string name, compile::Backend& backend, const compile::DeviceListing& listing)
+    DeviceContext(std::string name, compile::Backend& backend,
+                  const compile::DeviceListing& listing)
         : name_(std::move(name)),
           description_(listing.description),
           driver_(backend.open(listing.selector)),

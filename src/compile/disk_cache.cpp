@@ -48,7 +48,8 @@ std::int64_t configured_max_bytes() {
     const char* end = text->data() + text->size();
     const auto [stop, error] = std::from_chars(text->data(), end, bytes);
     if (error != std::errc() || stop != end || bytes < 0) {
-        fail<ValueError>("FUSILE_CACHE_MAX_BYTES is '{}'; it must be a whole number of bytes", *text);
+        fail<ValueError>("FUSILE_CACHE_MAX_BYTES is '{}'; it must be a whole number of bytes",
+                         *text);
     }
     return bytes;
 }
@@ -61,8 +62,10 @@ DiskCache::DiskCache(const fs::path& folder, std::int64_t max_bytes)
 std::optional<DiskCache> DiskCache::from_environment() {
     const std::int64_t max_bytes = configured_max_bytes();
     if (max_bytes == 0) return std::nullopt;
-    if (const auto folder = os::environment("FUSILE_CACHE_DIR")) return DiskCache(*folder, max_bytes);
-    if (const auto folder = os::user_cache_folder()) return DiskCache(*folder / "fusile", max_bytes);
+    if (const auto folder = os::environment("FUSILE_CACHE_DIR"))
+        return DiskCache(*folder, max_bytes);
+    if (const auto folder = os::user_cache_folder())
+        return DiskCache(*folder / "fusile", max_bytes);
     return std::nullopt;
 }
 
@@ -75,7 +78,8 @@ std::optional<std::string> DiskCache::find(Digest key) const {
     std::error_code ignored;
     if (!fs::exists(path, ignored)) return std::nullopt;
     try {
-        os::make_private_folder(folder_);  // entries are code: trust no folder that others can write
+        os::make_private_folder(
+            folder_);  // entries are code: trust no folder that others can write
         const os::MappedFile file(path);
         const std::string_view entry(reinterpret_cast<const char*>(file.bytes().data()),
                                      file.bytes().size());
@@ -94,7 +98,8 @@ void DiskCache::insert(Digest key, std::string_view code) const {
     try {
         os::make_private_folder(folder_);
         os::make_private_folder(path.parent_path());
-        os::write_atomically(path, {std::as_bytes(std::span(header)), std::as_bytes(std::span(code))},
+        os::write_atomically(path,
+                             {std::as_bytes(std::span(header)), std::as_bytes(std::span(code))},
                              os::Durability::disposable);
     } catch (const FileError&) {
         return;  // the kernel is compiled again next time

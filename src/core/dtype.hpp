@@ -9,8 +9,9 @@
 
 namespace fusile {
 
-inline constexpr std::array all_dtypes = {bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
-                                          uint32, uint64, float16, bfloat16, float32, float64};
+inline constexpr std::array all_dtypes = {bool_,    int8,    int16,  int32,  int64,
+                                          uint8,    uint16,  uint32, uint64, float16,
+                                          bfloat16, float32, float64};
 
 constexpr bool is_signed_integer(DType dtype) { return dtype >= int8 && dtype <= int64; }
 constexpr bool is_unsigned_integer(DType dtype) { return dtype >= uint8 && dtype <= uint64; }

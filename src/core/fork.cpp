@@ -27,7 +27,8 @@ void after_fork_in_child() {
     after_fork();
 }
 
-[[maybe_unused]] const int registered = pthread_atfork(before_fork, after_fork, after_fork_in_child);
+[[maybe_unused]] const int registered =
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
 
 }  // namespace
 

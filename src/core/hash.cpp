@@ -10,6 +10,8 @@ Digest digest_of(std::string_view bytes) {
     return {hash.low64, hash.high64};
 }
 
-std::string to_string(Digest digest) { return fmt::format("{:016x}{:016x}", digest.high, digest.low); }
+std::string to_string(Digest digest) {
+    return fmt::format("{:016x}{:016x}", digest.high, digest.low);
+}
 
 }  // namespace fusile

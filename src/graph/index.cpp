@@ -11,7 +11,8 @@ namespace {
 
 std::strong_ordering compare_sources(const Digit& a, const Digit& b) {
     if (a.nested && b.nested && a.nested != b.nested) return *a.nested <=> *b.nested;
-    return std::tuple(a.nested != nullptr, a.variable) <=> std::tuple(b.nested != nullptr, b.variable);
+    return std::tuple(a.nested != nullptr, a.variable) <=>
+           std::tuple(b.nested != nullptr, b.variable);
 }
 
 // `digit / divisor % extent`, where that is again a digit of the same source.
@@ -32,7 +33,9 @@ std::strong_ordering operator<=>(const Digit& a, const Digit& b) {
 
 Index::Index(Digit digit) : terms_{{std::move(digit), 1}} { normalise(); }
 
-Index Index::variable(int id, std::int64_t extent) { return Index({id, nullptr, extent, 1, extent}); }
+Index Index::variable(int id, std::int64_t extent) {
+    return Index({id, nullptr, extent, 1, extent});
+}
 
 Index operator+(Index a, const Index& b) {
     a.terms_.insert(a.terms_.end(), b.terms_.begin(), b.terms_.end());
@@ -96,7 +99,8 @@ std::pair<std::int64_t, std::int64_t> Index::bounds() const {
 }
 
 std::pair<Index, Index> Index::divide(std::int64_t divisor) const {
-    // Share each term out so that `*this == quotient * divisor + rest`, with `rest` as small as can be.
+    // Share each term out so that `*this == quotient * divisor + rest`, with `rest` as small as can
+    // be.
     Index quotient;
     Index rest(offset_);
     for (const auto& [digit, scale] : terms_) {

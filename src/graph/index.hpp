@@ -1,8 +1,8 @@
 // Index arithmetic with known extents.
 //
 // An Index is `offset + sum(scale * digit)`, where a digit is `source / divisor % extent` and its
-// source is a variable or, rarely, another Index. The form is canonical enough that the divisions of
-// a chain of views cancel, neighbouring axes merge, and equal accesses compare equal.
+// source is a variable or, rarely, another Index. The form is canonical enough that the divisions
+// of a chain of views cancel, neighbouring axes merge, and equal accesses compare equal.
 #pragma once
 
 #include <compare>

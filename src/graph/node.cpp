@@ -6,12 +6,13 @@
 
 namespace fusile::graph {
 
-std::int64_t footprint_of(const Primitive& primitive, std::int64_t size, std::int64_t largest_operand) {
+std::int64_t footprint_of(const Primitive& primitive, std::int64_t size,
+                          std::int64_t largest_operand) {
     return is<Input, Reduce, ScatterAdd>(primitive) ? size : std::min(size, largest_operand);
 }
 
-Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types, Device device,
-           Origin origin)
+Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
+           Device device, Origin origin)
     : primitive_(std::move(primitive)),
       operands_(std::move(operands)),
       types_(std::move(types)),

@@ -25,8 +25,8 @@ struct Edge {
 /// orders that with the reading of `operands`.
 class Node {
 public:
-    Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types, Device device,
-         Origin origin);
+    Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
+         Device device, Origin origin);
     ~Node();
     Node(const Node&) = delete;
     Node& operator=(const Node&) = delete;
@@ -62,6 +62,7 @@ private:
 };
 
 /// A result's footprint, as `Node` defines it, from the largest of its operands'.
-std::int64_t footprint_of(const Primitive& primitive, std::int64_t size, std::int64_t largest_operand);
+std::int64_t footprint_of(const Primitive& primitive, std::int64_t size,
+                          std::int64_t largest_operand);
 
 }  // namespace fusile::graph

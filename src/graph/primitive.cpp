@@ -42,8 +42,7 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                           [&](const Stride& x) { out.write(x.starts, x.steps); },
                           [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
                           [&](const Gather& x) { out.write(x.axis); },
-                          [&](const ScatterAdd& x) { out.write(x.axis); },
-                          [](const Constant&) {},
+                          [&](const ScatterAdd& x) { out.write(x.axis); }, [](const Constant&) {},
                           []<class Empty>(const Empty&) { static_assert(std::is_empty_v<Empty>); }},
                primitive);
 }

@@ -96,7 +96,9 @@ bool is(const Primitive& primitive) {
     return (std::holds_alternative<Kinds>(primitive) || ...);
 }
 
-inline bool is_view(const Primitive& primitive) { return is<Reshape, Permute, Expand, Stride>(primitive); }
+inline bool is_view(const Primitive& primitive) {
+    return is<Reshape, Permute, Expand, Stride>(primitive);
+}
 
 /// Where a view's elements lie in its source.
 Layout view_layout(const Primitive& view, const Shape& source, const Shape& result);

@@ -9,9 +9,10 @@ namespace fusile::graph {
 ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
                      const std::vector<TensorType>& results, Origin origin) {
     const auto first = static_cast<ValueId>(values.size());
-    for (const TensorType& result : results) values.push_back({result, static_cast<int>(operations.size())});
-    operations.push_back(
-        {std::move(primitive), std::move(operands), first, static_cast<int>(results.size()), origin});
+    for (const TensorType& result : results)
+        values.push_back({result, static_cast<int>(operations.size())});
+    operations.push_back({std::move(primitive), std::move(operands), first,
+                          static_cast<int>(results.size()), origin});
     return first;
 }
 

@@ -17,8 +17,9 @@ struct Operation {
     Origin origin;
 };
 
-/// A graph laid flat, each operation after its operands. It holds no data, and is what the scheduler
-/// sees. No value is empty. Inputs, constants and index checks are each numbered in their order.
+/// A graph laid flat, each operation after its operands. It holds no data, and is what the
+/// scheduler sees. No value is empty. Inputs, constants and index checks are each numbered in their
+/// order.
 struct Program {
     struct Value {
         TensorType type;

@@ -44,7 +44,8 @@ void visit_fields(AnyKernel& kernel, Visit visit) {
     for (auto& [dtype, space, length, streaming] : kernel.arrays) {
         visit(dtype, space, length, streaming);
     }
-    for (auto& [kind, dtype, width, op, immediate, operands, body, otherwise] : kernel.instructions) {
+    for (auto& [kind, dtype, width, op, immediate, operands, body, otherwise] :
+         kernel.instructions) {
         visit(kind, dtype, width, op, immediate, operands, body, otherwise);
     }
 }
@@ -63,7 +64,8 @@ Kernel decode(std::string_view bytes) {
     std::size_t arrays = 0;
     std::size_t instructions = 0;
     reader.read(arrays, instructions);
-    expect(arrays <= bytes.size() && instructions <= bytes.size(), "an encoded kernel is cut short");
+    expect(arrays <= bytes.size() && instructions <= bytes.size(),
+           "an encoded kernel is cut short");
     Kernel kernel;
     kernel.arrays.resize(arrays);
     kernel.instructions.resize(instructions);

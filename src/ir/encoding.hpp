@@ -1,4 +1,5 @@
-// Kernels as bytes, for cache keys and for the interpreter. Only the build that wrote them reads them.
+// Kernels as bytes, for cache keys and for the interpreter. Only the build that wrote them reads
+// them.
 #pragma once
 
 #include <string>

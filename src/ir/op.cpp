@@ -38,7 +38,8 @@ Number on_floats(Operands x, DType result) {
     if (x[0].dtype == float64) {
         return Number::from(call<function>(x, [](Number n) { return n.as_double(); }), result);
     }
-    const auto value = call<function>(x, [](Number n) { return static_cast<float>(n.as_double()); });
+    const auto value =
+        call<function>(x, [](Number n) { return static_cast<float>(n.as_double()); });
     if constexpr (std::is_same_v<decltype(value), const float>) {
         if (result == float32) return {float32, std::bit_cast<std::uint32_t>(value)};
     }

@@ -16,7 +16,8 @@ public:
     void check(const Block& block) {
         for (const Id id : block) {
             current_ = id;
-            require(id < states_.size() && states_[id] == State::unseen, "is not in just one block");
+            require(id < states_.size() && states_[id] == State::unseen,
+                    "is not in just one block");
             const Instruction& instruction = kernel_[id];
             check_operands(instruction);
             check_types(instruction);
@@ -36,7 +37,8 @@ private:
     enum class State : std::uint8_t { unseen, visible, ended };
 
     void require(bool holds, std::string_view fault) const {
-        if (!holds) internal_error(fmt::format("in kernel {}, %{} {}", kernel_.name, current_, fault));
+        if (!holds)
+            internal_error(fmt::format("in kernel {}, %{} {}", kernel_.name, current_, fault));
     }
 
     void check_operands(const Instruction& instruction) const {
@@ -57,13 +59,15 @@ private:
 
     void require_scalars(const Instruction& instruction, std::size_t count, DType dtype) const {
         require(instruction.operands.size() == count, "has the wrong number of operands");
-        require(std::ranges::all_of(instruction.operands, [&](Id id) { return is_scalar(id, dtype); }),
-                "has an operand of the wrong type");
+        require(
+            std::ranges::all_of(instruction.operands, [&](Id id) { return is_scalar(id, dtype); }),
+            "has an operand of the wrong type");
     }
 
     void check_types(const Instruction& instruction) const {
         const DType dtype = instruction.dtype;
-        const bool may_be_vector = instruction.kind == Kind::pack || instruction.kind == Kind::load ||
+        const bool may_be_vector = instruction.kind == Kind::pack ||
+                                   instruction.kind == Kind::load ||
                                    instruction.kind == Kind::store;
         require(may_be_vector ? std::has_single_bit(instruction.width) : instruction.width == 1,
                 "has a width that it cannot have");

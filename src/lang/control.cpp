@@ -8,8 +8,9 @@ using ir::Kind;
 
 void when(Expr condition, const std::function<void()>& body,
           const std::function<void()>& otherwise) {
-    builder().add_region({.kind = Kind::when, .operands = {condition.as(bool_).id()}},
-                         [&](ir::Id) { body(); }, otherwise);
+    builder().add_region(
+        {.kind = Kind::when, .operands = {condition.as(bool_).id()}}, [&](ir::Id) { body(); },
+        otherwise);
 }
 
 void loop(Expr begin, Expr end, Expr step, const std::function<void(Expr)>& body) {

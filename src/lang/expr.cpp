@@ -45,7 +45,8 @@ Expr apply_op(Op op, std::span<const Expr> operands) {
         fail<TypeError>("{} does not take {} values", ir::info(op).name, dtype);
     }
 
-    ir::Instruction result{.kind = Kind::apply, .dtype = ir::result_dtype(op, {&dtype, 1}), .op = op};
+    ir::Instruction result{
+        .kind = Kind::apply, .dtype = ir::result_dtype(op, {&dtype, 1}), .op = op};
     result.operands.reserve(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
         result.operands.push_back(operands[i].as(i < conditions ? bool_ : dtype).id());

@@ -21,11 +21,12 @@ Array::Array(ir::Array description)
 }
 
 ir::Instruction Array::access(Kind kind, int width, Expr index, Expr enabled) const {
-    return {.kind = kind,
-            .dtype = dtype_,
-            .width = static_cast<std::uint8_t>(width),
-            .immediate = number_,
-            .operands = {(index.is_number() ? index.as(int32) : index).id(), enabled.as(bool_).id()}};
+    return {
+        .kind = kind,
+        .dtype = dtype_,
+        .width = static_cast<std::uint8_t>(width),
+        .immediate = number_,
+        .operands = {(index.is_number() ? index.as(int32) : index).id(), enabled.as(bool_).id()}};
 }
 
 void Array::write(Kind kind, Expr index, Expr value, Expr enabled) const {

@@ -10,8 +10,8 @@ namespace fusile::lang {
 /// A traced scalar of a known type that behaves as a C++ variable: assigning to it inside `when` or
 /// `loop` changes it for what follows.
 ///
-/// It is a plain Expr until it is assigned in a deeper block or read in a deeper loop, where a later
-/// assignment could change it. Then it becomes a Variable of the block that declared it.
+/// It is a plain Expr until it is assigned in a deeper block or read in a deeper loop, where a
+/// later assignment could change it. Then it becomes a Variable of the block that declared it.
 template <Element T>
 class Value {
 public:

@@ -55,7 +55,8 @@ Replacement fold(Op op, std::span<const Expr> x, DType result) {
         if (const auto condition = as_constant(x[0])) return condition->bits != 0 ? x[1] : x[2];
         if (x[1].id() == x[2].id()) return x[1];
     } else if (op == Op::bitcast) {
-        if (const auto inner = operands_of(x[0], op); !inner.empty()) return bitcast(inner[0], result);
+        if (const auto inner = operands_of(x[0], op); !inner.empty())
+            return bitcast(inner[0], result);
     } else if (x.size() == 2 && !is_float(result)) {
         if (const Replacement value = integer_identity(op, x[0], x[1])) return value;
         if (commutes(op)) return integer_identity(op, x[1], x[0]);

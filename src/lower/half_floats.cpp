@@ -17,8 +17,9 @@ Expr to_float32_rounded_to_odd(Expr x) {
     if (can_cast(x.dtype(), float32)) return nearest;
     const Expr back = cast(nearest, x.dtype());
     const Expr bits = bitcast(nearest, uint32);
-    const Expr overshot = select(x < 0, back < x, back > x);
-    return bitcast(select(back < x || back > x, (bits - cast(overshot, uint32)) | 1, bits), float32);
+    const Expr overshot = select(x < 0, back<x, back> x);
+    return bitcast(select(back < x || back > x, (bits - cast(overshot, uint32)) | 1, bits),
+                   float32);
 }
 
 Replacement widen(Op op, std::span<const Expr> operands, DType result) {
@@ -27,7 +28,8 @@ Replacement widen(Op op, std::span<const Expr> operands, DType result) {
     std::vector<Expr> wide;
     for (const Expr x : operands) wide.push_back(is_half(x.dtype()) ? cast(x, float32) : x);
     if (!is_half(result)) return lang::apply_op(op, wide, result);
-    return cast(op == Op::cast ? to_float32_rounded_to_odd(wide[0]) : lang::apply_op(op, wide), result);
+    return cast(op == Op::cast ? to_float32_rounded_to_odd(wide[0]) : lang::apply_op(op, wide),
+                result);
 }
 
 Expr decode_bfloat16(Expr bits) { return bitcast(bits << 16, float32); }
@@ -46,14 +48,15 @@ Expr decode_float16(Expr bits) {
     const Expr normal = (magnitude << fraction_gap) + exponent_gap;
     const Expr subnormal = bitcast(cast(bitcast(magnitude, int32), float32) * 0x1p-24, uint32);
     const Expr finite = select(magnitude < 0x400, subnormal, normal);
-    return bitcast(select(magnitude < 0x7c00, finite, normal + exponent_gap) | (bits & 0x8000) << 16,
-                   float32);
+    return bitcast(
+        select(magnitude < 0x7c00, finite, normal + exponent_gap) | (bits & 0x8000) << 16, float32);
 }
 
 Expr encode_float16(Expr x) {
     const Expr size = abs(x);
     const Expr bits = bitcast(size, uint32);
-    const Expr normal = (bits - exponent_gap + 0xfff + ((bits >> fraction_gap) & 1)) >> fraction_gap;
+    const Expr normal =
+        (bits - exponent_gap + 0xfff + ((bits >> fraction_gap) & 1)) >> fraction_gap;
     const Expr subnormal = bitcast(truncate(rint(size * 0x1p24), int32), uint32);
     const Expr number = select(size < 0x1p-14, subnormal, minimum(normal, 0x7c00));
     return select(isnan(x), 0x7e00, number) | ((bitcast(x, uint32) >> 16) & 0x8000);

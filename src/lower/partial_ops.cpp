@@ -28,7 +28,8 @@ Expr guarded_shift(Op op, Expr a, Expr count) {
     return select(in_range, lang::apply_op(op, {a, count & (width - 1)}), 0);
 }
 
-// Converting `highest` may round up, but then to a power of two, which is the first float too large.
+// Converting `highest` may round up, but then to a power of two, which is the first float too
+// large.
 Expr saturating_cast(Expr x, DType to) {
     const Number lowest = Number::lowest(to);
     const Number highest = Number::highest(to);

@@ -69,7 +69,8 @@ Replacement move_offsets_out(Op op, Expr a, Expr b) {
         return (op == Op::add ? left.rest : left.rest * b) + folded(op, *left.offset, b);
     }
     if (op != Op::add) return {};
-    if (!left.offset) return right.offset ? Replacement(a + right.rest + *right.offset) : std::nullopt;
+    if (!left.offset)
+        return right.offset ? Replacement(a + right.rest + *right.offset) : std::nullopt;
     return left.rest + right.rest +
            (right.offset ? folded(op, *left.offset, *right.offset) : *left.offset);
 }

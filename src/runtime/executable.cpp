@@ -11,7 +11,8 @@ namespace fusile::runtime {
 Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels)
     : plan_(std::move(plan)), allocator_(&allocator), kernels_(std::move(kernels)) {}
 
-Executable::Executable(Plan plan, Allocator& allocator) : Executable(std::move(plan), allocator, {}) {
+Executable::Executable(Plan plan, Allocator& allocator)
+    : Executable(std::move(plan), allocator, {}) {
     Driver& driver = allocator.driver();
     if (plan_.architecture != driver.target().architecture) {
         fail<DeviceError>("a plan for {} cannot run on {}", plan_.architecture,
@@ -28,7 +29,8 @@ RunResult Executable::run(std::span<const BufferPtr> inputs,
     slots.reserve(plan_.slot_bytes.size());
     for (const std::int64_t bytes : plan_.slot_bytes) {
         const bool is_input = slots.size() < inputs.size();
-        slots.push_back(is_input ? inputs[slots.size()] : std::make_shared<Buffer>(*allocator_, bytes));
+        slots.push_back(is_input ? inputs[slots.size()]
+                                 : std::make_shared<Buffer>(*allocator_, bytes));
         expect(slots.back()->memory().bytes >= bytes, "a plan's input is too small");
     }
 

@@ -17,7 +17,9 @@ public:
     bool is_asynchronous() const override { return false; }
 
     void* allocate(std::int64_t bytes) override { return os::allocate_host_memory(bytes); }
-    void free(Memory memory) noexcept override { os::free_host_memory(memory.handle, memory.bytes); }
+    void free(Memory memory) noexcept override {
+        os::free_host_memory(memory.handle, memory.bytes);
+    }
 
     void upload(Memory destination, const void* source) override {
         std::memcpy(destination.handle, source, destination.bytes);

@@ -23,8 +23,12 @@ constexpr int format_version = 1;
 constexpr std::size_t digest_length = 32;
 
 Json step_to_json(const Step& step) {
-    return std::visit(Overloaded{[](const LaunchStep& launch) { return Json{{"launch", launch}}; },
-                                 [](const ClearStep& clear) { return Json{{"clear", clear}}; }},
+    return std::visit(Overloaded{[](const LaunchStep& launch) {
+                                     return Json{{"launch", launch}};
+                                 },
+                                 [](const ClearStep& clear) {
+                                     return Json{{"clear", clear}};
+                                 }},
                       step);
 }
 
@@ -54,7 +58,8 @@ Plan load_plan(std::string_view bytes) {
     }
     const Json document = Json::from_cbor(body);
     if (const int format = document.at("format"); format != format_version) {
-        fail<ValueError>("the plan has format {}, and this Fusile reads {}", format, format_version);
+        fail<ValueError>("the plan has format {}, and this Fusile reads {}", format,
+                         format_version);
     }
     Plan plan;
     document.at("architecture").get_to(plan.architecture);

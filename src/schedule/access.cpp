@@ -19,8 +19,9 @@ Index operand_index(const Program& program, const Operation& operation, const In
 
 Rows::Rows(const Program& program, const Operation& operation) {
     const auto* reduce = std::get_if<graph::Reduce>(&operation.primitive);
-    layouts_ = graph::separate_axes(program.type(operation.operands.back()).shape,
-                                    reduce != nullptr ? reduce->axes : std::vector{indexed_axis(operation)});
+    layouts_ = graph::separate_axes(
+        program.type(operation.operands.back()).shape,
+        reduce != nullptr ? reduce->axes : std::vector{indexed_axis(operation)});
 }
 
 std::int64_t indexed_extent(const Program& program, const Operation& operation) {

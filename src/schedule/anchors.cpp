@@ -62,10 +62,11 @@ private:
                 cost += inline_cost_[program_.values[operand].operation];
                 largest = std::max(largest, footprint_[program_.values[operand].operation]);
             }
-            const bool is_loaded = is<graph::Input, graph::Reduce, graph::ScatterAdd>(operation.primitive);
+            const bool is_loaded =
+                is<graph::Input, graph::Reduce, graph::ScatterAdd>(operation.primitive);
             inline_cost_.push_back(is_loaded ? load_cost : std::min(cost, 1e6));
-            footprint_.push_back(
-                footprint_of(operation.primitive, program_.type(operation.first_result).size(), largest));
+            footprint_.push_back(footprint_of(
+                operation.primitive, program_.type(operation.first_result).size(), largest));
         }
     }
 
@@ -123,8 +124,10 @@ private:
             usage_[anchor].terms += static_cast<int>(operation.operands.size());
         }
         if (is<graph::Gather>(operation.primitive)) {
-            const Index position = Index::variable(next_variable_++, indexed_extent(program_, operation));
-            request(anchor, operation.operands[0], indexed_element(program_, operation, index, position));
+            const Index position =
+                Index::variable(next_variable_++, indexed_extent(program_, operation));
+            request(anchor, operation.operands[0],
+                    indexed_element(program_, operation, index, position));
             return request(anchor, operation.operands[1], index);
         }
         for (const ValueId operand : operation.operands) {
@@ -144,7 +147,8 @@ private:
         for (const auto& [anchor, indices] : requests_[operation.first_result]) {
             const Usage& usage = usage_[anchor];
             for (const Index& index : indices) {
-                if (index.depth() >= max_index_depth && !is<graph::Elementwise>(operation.primitive)) {
+                if (index.depth() >= max_index_depth &&
+                    !is<graph::Elementwise>(operation.primitive)) {
                     return "the views that read it would need too many divisions";
                 }
                 evaluations += index.terms().empty() ? 1 : usage.points;
@@ -163,16 +167,18 @@ private:
         if (is_view || cost <= negligible_cost || type.size() > footprint_[number]) return "";
         const double repeats = evaluations - static_cast<double>(type.size());
         const double storing = 2 * cost_per_byte * static_cast<double>(type.bytes());
-        return repeats * cost > storing ? "recomputing it for each use would cost more than storing it" : "";
+        return repeats * cost > storing
+                   ? "recomputing it for each use would cost more than storing it"
+                   : "";
     }
 
     const Program& program_;
     const Target& target_;
     bool fuse_;
-    std::vector<Requests> requests_;        // by value
-    std::vector<bool> must_store_;          // by operation
-    std::vector<double> inline_cost_;       // by operation: of one element, with all that it inlines
-    std::vector<std::int64_t> footprint_;   // by operation
+    std::vector<Requests> requests_;       // by value
+    std::vector<bool> must_store_;         // by operation
+    std::vector<double> inline_cost_;      // by operation: of one element, with all that it inlines
+    std::vector<std::int64_t> footprint_;  // by operation
     std::vector<Anchor> anchors_;
     std::vector<Usage> usage_;  // by anchor
     int next_variable_ = first_gathered_variable;

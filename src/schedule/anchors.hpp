@@ -9,8 +9,8 @@
 
 namespace fusile::schedule {
 
-/// An operation that starts out as a kernel of its own. All others are recomputed wherever an anchor
-/// needs them. Merging may later put anchors together, and leave some of them unstored.
+/// An operation that starts out as a kernel of its own. All others are recomputed wherever an
+/// anchor needs them. Merging may later put anchors together, and leave some of them unstored.
 struct Anchor {
     int operation = 0;
     std::string_view why;               // if nothing but cost or a limit made it one

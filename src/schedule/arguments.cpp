@@ -15,13 +15,15 @@ Divisor Arguments::divisor(std::int64_t value) {
     const DType word = unsigned_like(index_dtype_);
     const auto shift = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1)));
     const Wide multiplier = ((Wide{1} << (bit_width(word) - 1 + shift)) + value - 1) / value;
-    return {size(value), add({word, static_cast<std::uint64_t>(multiplier)}), add(Number::from(shift, word))};
+    return {size(value), add({word, static_cast<std::uint64_t>(multiplier)}),
+            add(Number::from(shift, word))};
 }
 
 Expr Divisor::quotient(Expr x) const {
     const DType word = multiplier_.dtype();
     // The mask tells the passes that the shift needs no guard.
-    return bitcast(mul_hi(bitcast(x, word) << 1, multiplier_) >> (shift_ & (bit_width(word) - 1)), x.dtype());
+    return bitcast(mul_hi(bitcast(x, word) << 1, multiplier_) >> (shift_ & (bit_width(word) - 1)),
+                   x.dtype());
 }
 
 Expr Arguments::add(Number value) {

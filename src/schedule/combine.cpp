@@ -68,13 +68,15 @@ Tuple Team::reduce_across_subgroups(const graph::Combiner& combiner, const Tuple
     const int subgroups = stride_ * size_ / subgroup_size_;
     const Expr subgroup = local_ / subgroup_size_;
     const Expr column = local_ % stride_;
-    if (!scratch_.empty() || lang::builder().loop_depth() > 0) lang::barrier();  // the last use has ended
+    if (!scratch_.empty() || lang::builder().loop_depth() > 0)
+        lang::barrier();  // the last use has ended
 
     std::vector<lang::Array> arrays;
     for (const Expr value : tuple) {
         const std::pair key(arrays.size(), value.dtype());
         if (!scratch_.contains(key)) {
-            scratch_.emplace(key, lang::shared_array(value.dtype(), std::int64_t{group_size_} / subgroup_size_ * stride_));
+            scratch_.emplace(key, lang::shared_array(value.dtype(), std::int64_t{group_size_} /
+                                                                        subgroup_size_ * stride_));
         }
         arrays.push_back(scratch_.at(key));
         arrays.back().store(subgroup * stride_ + column, value, local_ % subgroup_size_ < stride_);
@@ -84,7 +86,8 @@ Tuple Team::reduce_across_subgroups(const graph::Combiner& combiner, const Tuple
     std::vector<Tuple> parts(subgroups);
     const Expr first = subgroup / subgroups * (subgroups * stride_) + column;
     for (int part = 0; part < subgroups; ++part) {
-        for (const lang::Array& array : arrays) parts[part].push_back(array.load(first + part * stride_));
+        for (const lang::Array& array : arrays)
+            parts[part].push_back(array.load(first + part * stride_));
     }
     return combine_all(combiner, std::move(parts));
 }

@@ -26,7 +26,8 @@ constexpr std::int64_t max_narrow_index = std::int64_t{1} << 30;
 DType index_dtype_for(const Nest& nest) {
     std::int64_t largest = std::ranges::max(nest.extents);
     for (const NestBuffer& buffer : nest.buffers) largest = std::max(largest, buffer.size);
-    for (const Term& term : nest.terms) largest = std::max({largest, term.extent, term.index.reach()});
+    for (const Term& term : nest.terms)
+        largest = std::max({largest, term.extent, term.index.reach()});
     return largest <= max_narrow_index ? int32 : int64;
 }
 
@@ -35,7 +36,8 @@ class Accumulators {
 public:
     Accumulators(const graph::Combiner& combiner, std::size_t points) : combiner_(&combiner) {
         const Tuple identity = identity_of(combiner);
-        for (std::size_t i = 0; i < points; ++i) variables_.emplace_back(identity.begin(), identity.end());
+        for (std::size_t i = 0; i < points; ++i)
+            variables_.emplace_back(identity.begin(), identity.end());
     }
 
     Tuple get(std::size_t point) const {
@@ -43,7 +45,9 @@ public:
         for (const lang::Variable& variable : variables_[point]) tuple.push_back(variable.get());
         return tuple;
     }
-    void add(std::size_t point, const Tuple& tuple) const { set(point, combine(*combiner_, get(point), tuple)); }
+    void add(std::size_t point, const Tuple& tuple) const {
+        set(point, combine(*combiner_, get(point), tuple));
+    }
 
     void move_into(const Accumulators& total) const {
         for (std::size_t point = 0; point < variables_.size(); ++point) {
@@ -73,21 +77,23 @@ struct Shelf {
         return tuple;
     }
     void store(const Slot& slot, const Tuple& tuple) const {
-        for (std::size_t i = 0; i < tuple.size(); ++i) arrays[i].store(slot.inner - origin, tuple[i]);
+        for (std::size_t i = 0; i < tuple.size(); ++i)
+            arrays[i].store(slot.inner - origin, tuple[i]);
     }
 };
 
 class KernelWriter {
 public:
-    KernelWriter(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
-                 Arguments& arguments)
+    KernelWriter(const Nest& nest, const Tiling& tiling, const Target& target,
+                 const Numbering& numbering, Arguments& arguments)
         : nest_(nest),
           tiling_(tiling),
           target_(target),
           team_(tiling, target, arguments.index_dtype()),
-          walkers_{Walker(tiling.walks[parallel], team_.number(), arguments), walker(reduced, arguments),
-                   walker(nested, arguments)},
-          tiles_(nest, tiling, target, numbering, arguments, team_.member(), share_out_groups(arguments)) {
+          walkers_{Walker(tiling.walks[parallel], team_.number(), arguments),
+                   walker(reduced, arguments), walker(nested, arguments)},
+          tiles_(nest, tiling, target, numbering, arguments, team_.member(),
+                 share_out_groups(arguments)) {
         for (int id = 0; id < std::ssize(nest.terms); ++id) {
             if (nest.terms[id].writes()) unwritten_.insert(id);
         }
@@ -119,7 +125,8 @@ private:
             return arguments.literal(0);
         }
         const bool rows_first = tiling_.lanes == parallel;
-        const Divisor minor = arguments.divisor(rows_first ? tiling_.walks[parallel].units() : tiling_.splits());
+        const Divisor minor =
+            arguments.divisor(rows_first ? tiling_.walks[parallel].units() : tiling_.splits());
         const Expr split = rows_first ? minor.quotient(group) : minor.remainder(group);
         const Expr share = arguments.size(tiling_.units_per_split);
         walkers_[parallel].restrict_to(rows_first ? minor.remainder(group) : minor.quotient(group));
@@ -127,7 +134,8 @@ private:
         return split;
     }
 
-    void for_each_step(Loop loop, const std::function<void()>& body, const std::function<void()>& after_run = {}) {
+    void for_each_step(Loop loop, const std::function<void()>& body,
+                       const std::function<void()>& after_run = {}) {
         if (tiles_.is_entered(loop)) return body();
         walkers_[loop].run([&](const Step& step) { tiles_.within(loop, step, body); }, after_run);
     }
@@ -145,13 +153,15 @@ private:
     Terms reductions_at(int stage) const {
         Terms found;
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
-            if (nest_.terms[id].reduces(reduced) && nest_.terms[id].stage == stage) found.push_back(id);
+            if (nest_.terms[id].reduces(reduced) && nest_.terms[id].stage == stage)
+                found.push_back(id);
         }
         return found;
     }
 
     Terms with_inputs_of(const Terms& reductions, Terms terms) const {
-        for (const int id : reductions) terms.insert(terms.end(), nest_.terms[id].inputs.begin(), nest_.terms[id].inputs.end());
+        for (const int id : reductions)
+            terms.insert(terms.end(), nest_.terms[id].inputs.begin(), nest_.terms[id].inputs.end());
         return terms;
     }
 
@@ -160,7 +170,9 @@ private:
         for (int stage = 1; stage <= nest_.passes(); ++stage) {
             const Terms reductions = reductions_at(stage);
             const Terms writes = take_writes_before(stage);
-            reduce(reduced, reductions, writes, tiling_.stashes ? choose_stashes(with_inputs_of(reductions, writes), stage) : Terms());
+            reduce(reduced, reductions, writes,
+                   tiling_.stashes ? choose_stashes(with_inputs_of(reductions, writes), stage)
+                                   : Terms());
         }
         compute({unwritten_.begin(), unwritten_.end()});
     }
@@ -173,7 +185,8 @@ private:
             const int id = pending.extract(pending.begin()).value();
             if (tiles_.is_known(id)) continue;
             found.push_back(id);
-            if (!shelves_.contains(id)) pending.insert(nest_.terms[id].inputs.begin(), nest_.terms[id].inputs.end());
+            if (!shelves_.contains(id))
+                pending.insert(nest_.terms[id].inputs.begin(), nest_.terms[id].inputs.end());
         }
         std::reverse(found.begin(), found.end());
         return found;
@@ -185,7 +198,8 @@ private:
             if (tiles_.is_known(id) || !tiles_.can_compute(id)) continue;
             if (const auto shelf = shelves_.find(id); shelf != shelves_.end()) {
                 std::vector<Tuple> tile;
-                for (const Point point : tiles_.points(id)) tile.push_back(shelf->second.load(tiles_.slot(shelf->second.loop, point)));
+                for (const Point point : tiles_.points(id))
+                    tile.push_back(shelf->second.load(tiles_.slot(shelf->second.loop, point)));
                 tiles_.define(id, std::move(tile));
             } else if (nest_.terms[id].reduces(nested)) {
                 reduce(nested, {id}, {}, {});
@@ -215,9 +229,12 @@ private:
         if (!is_resident) {
             const auto step = [&] {
                 compute(wanted);
-                for_each_point([&](std::size_t r, std::size_t i, Point point) { running[r].add(i, tiles_.reduce_step(reductions[r], point)); });
+                for_each_point([&](std::size_t r, std::size_t i, Point point) {
+                    running[r].add(i, tiles_.reduce_step(reductions[r], point));
+                });
                 for (const int id : stashes) {
-                    for (const Point point : tiles_.points(id)) stash_of(id).store(tiles_.slot(loop, point), tiles_.at(id, point));
+                    for (const Point point : tiles_.points(id))
+                        stash_of(id).store(tiles_.slot(loop, point), tiles_.at(id, point));
                 }
             };
             for_each_step(loop, step, [&] {
@@ -228,11 +245,15 @@ private:
 
         std::vector<std::vector<Tuple>> results(reductions.size());
         for_each_point([&](std::size_t r, std::size_t i, Point point) {
-            const Tuple own = is_resident ? tiles_.reduce_step(reductions[r], point)
-                                          : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i);
-            results[r].push_back(loop == tiling_.team_loop() ? team_.reduce(*nest_.terms[reductions[r]].combiner, own) : own);
+            const Tuple own =
+                is_resident ? tiles_.reduce_step(reductions[r], point)
+                            : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i);
+            results[r].push_back(loop == tiling_.team_loop()
+                                     ? team_.reduce(*nest_.terms[reductions[r]].combiner, own)
+                                     : own);
         });
-        for (std::size_t r = 0; r < reductions.size(); ++r) tiles_.define(reductions[r], std::move(results[r]));
+        for (std::size_t r = 0; r < reductions.size(); ++r)
+            tiles_.define(reductions[r], std::move(results[r]));
     }
 
     // The costliest term that this pass computes and a later one would compute again, while the
@@ -240,9 +261,12 @@ private:
     Terms choose_stashes(const Terms& wanted, int stage) const {
         if (!shelves_.empty()) return {};
         Terms later(unwritten_.begin(), unwritten_.end());
-        for (int next = stage + 1; next <= nest_.stages(); ++next) later = with_inputs_of(reductions_at(next), later);
+        for (int next = stage + 1; next <= nest_.stages(); ++next)
+            later = with_inputs_of(reductions_at(next), later);
         const Terms needed_now = missing(wanted);
-        const auto is_computed_now = [&](int id) { return std::ranges::binary_search(needed_now, id); };
+        const auto is_computed_now = [&](int id) {
+            return std::ranges::binary_search(needed_now, id);
+        };
 
         Terms best;
         double most = min_stashed_cost;
@@ -256,8 +280,11 @@ private:
                 continue;
             }
             double cost = 0;
-            for (const int part : missing({id})) cost += nest_.terms[part].is_in(reduced) ? cost_of(nest_.terms[part]) : 0;
-            const bool fits = round_up(nest_.extents[reduced], tiling_.group_size()) * bytes_of(term.dtype) <= target_.shared_bytes;
+            for (const int part : missing({id}))
+                cost += nest_.terms[part].is_in(reduced) ? cost_of(nest_.terms[part]) : 0;
+            const bool fits =
+                round_up(nest_.extents[reduced], tiling_.group_size()) * bytes_of(term.dtype) <=
+                target_.shared_bytes;
             if (cost >= most && fits && term.kind == Term::Kind::apply && !term.is_in(nested)) {
                 best = {id};
                 most = cost;
@@ -268,7 +295,9 @@ private:
 
     const Shelf& stash_of(int id) {
         const DType dtype = nest_.terms[id].dtype;
-        if (!stash_) stash_ = Shelf{{lang::shared_array(dtype, target_.shared_bytes / bytes_of(dtype))}, reduced, 0};
+        if (!stash_)
+            stash_ = Shelf{
+                {lang::shared_array(dtype, target_.shared_bytes / bytes_of(dtype))}, reduced, 0};
         return *stash_;
     }
 
@@ -280,25 +309,28 @@ private:
             for (const int id : reductions) {
                 Shelf shelf{{}, parallel, walkers_[parallel].run_start()};
                 for (const Number identity : nest_.terms[id].combiner->identity) {
-                    shelf.arrays.push_back(lang::shared_array(identity.dtype, tiling_.sweep_capacity));
+                    shelf.arrays.push_back(
+                        lang::shared_array(identity.dtype, tiling_.sweep_capacity));
                 }
                 sums.emplace(id, std::move(shelf));
             }
             const auto for_each_sum = [&](const auto& visit) {
-                for (const auto& [id, shelf] : sums) visit(id, *nest_.terms[id].combiner, shelf, tiles_.slot(parallel, {}));
+                for (const auto& [id, shelf] : sums)
+                    visit(id, *nest_.terms[id].combiner, shelf, tiles_.slot(parallel, {}));
             };
             for_each_step(parallel, [&] {
-                for_each_sum([](int, const graph::Combiner& combiner, const Shelf& shelf, const Slot& slot) {
-                    shelf.store(slot, identity_of(combiner));
-                });
+                for_each_sum([](int, const graph::Combiner& combiner, const Shelf& shelf,
+                                const Slot& slot) { shelf.store(slot, identity_of(combiner)); });
             });
             const Terms wanted = with_inputs_of(reductions, take_writes_before(stage));
             for_each_step(reduced, [&] {
                 compute(wanted);
                 for_each_step(parallel, [&] {
                     compute(wanted);
-                    for_each_sum([&](int id, const graph::Combiner& combiner, const Shelf& shelf, const Slot& slot) {
-                        shelf.store(slot, combine(combiner, shelf.load(slot), tiles_.reduce_step(id, {})));
+                    for_each_sum([&](int id, const graph::Combiner& combiner, const Shelf& shelf,
+                                     const Slot& slot) {
+                        shelf.store(
+                            slot, combine(combiner, shelf.load(slot), tiles_.reduce_step(id, {})));
                     });
                 });
             });
@@ -320,10 +352,12 @@ private:
 
 }  // namespace
 
-EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tiling, const Target& target,
-                          const Numbering& numbering) {
-    const auto scalars = static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
-    Arguments arguments(tiling.groups() > max_narrow_index ? int64 : index_dtype_for(nest), target.max_arguments - scalars);
+EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tiling,
+                          const Target& target, const Numbering& numbering) {
+    const auto scalars =
+        static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
+    Arguments arguments(tiling.groups() > max_narrow_index ? int64 : index_dtype_for(nest),
+                        target.max_arguments - scalars);
     const Nest cut = apply_cuts(nest, tiling.cuts());
     ir::Kernel kernel = lang::trace_kernel(std::move(name), tiling.group_size(), [&] {
         KernelWriter(cut, tiling, target, numbering, arguments).write();

@@ -16,7 +16,7 @@ struct EmittedKernel {
 };
 
 /// The kernel's buffers are the nest's, and then the status words if it checks an index.
-EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tiling, const Target& target,
-                          const Numbering& numbering);
+EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tiling,
+                          const Target& target, const Numbering& numbering);
 
 }  // namespace fusile::schedule

@@ -1,5 +1,5 @@
-// Each anchor, in order, tries to join the kernels that it reads from, and then those that read what
-// it reads. `build_nest` says whether a merge is legal, and `objection` whether it is wise.
+// Each anchor, in order, tries to join the kernels that it reads from, and then those that read
+// what it reads. `build_nest` says whether a merge is legal, and `objection` whether it is wise.
 
 #include "schedule/fusion.hpp"
 
@@ -31,7 +31,8 @@ double cost_of(const Nest& nest) {
     return launch_cost + nest.work() + cost_per_byte * static_cast<double>(bytes);
 }
 
-std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b, const Target& target) {
+std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b,
+                                 const Target& target) {
     // A split would add a buffer for each partial result, and a bad index needs the status word.
     std::size_t buffers = merged.buffers.size() + 1;
     for (const Term& term : merged.terms) buffers += term.reduces(reduced) ? term.inputs.size() : 0;
@@ -39,7 +40,9 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
         return "together they pass the device's limit on buffers";
     }
     if (merged.extents[nested] > max_unrolled_extent) {
-        const auto is_beside = [](const Term& term) { return term.reduces(nested) && !term.is_in(reduced); };
+        const auto is_beside = [](const Term& term) {
+            return term.reduces(nested) && !term.is_in(reduced);
+        };
         if (merged.extents[nested] > max_nested_extent || merged.passes() > 1 ||
             std::ranges::any_of(merged.terms, is_beside)) {
             return "their reductions run along different axes";
@@ -68,7 +71,8 @@ public:
             anchor_of_[anchors_[anchor].operation] = anchor;
             for (const ValueId value : anchors_[anchor].reads) readers_[value].push_back(anchor);
         }
-        for (const ValueId output : program.outputs) is_output_[program.before_reshapes(output)] = true;
+        for (const ValueId output : program.outputs)
+            is_output_[program.before_reshapes(output)] = true;
     }
 
     std::vector<FusedGroup> run() {
@@ -92,7 +96,9 @@ private:
     int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
 
     std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors) const {
-        const auto is_outside = [&](int anchor) { return !std::ranges::binary_search(anchors, anchor); };
+        const auto is_outside = [&](int anchor) {
+            return !std::ranges::binary_search(anchors, anchor);
+        };
         std::vector<int> members;
         std::vector<ValueId> stored;
         bool ordered_scatter = target_.processor == Processor::cpu;
@@ -101,13 +107,16 @@ private:
             const graph::Operation& operation = program_.operations[members.back()];
             for (int result = 0; result < operation.result_count; ++result) {
                 const ValueId value = operation.first_result + result;
-                if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside)) stored.push_back(value);
-                if (options_.deterministic && is_float(program_.type(value).dtype)) ordered_scatter = true;
+                if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside))
+                    stored.push_back(value);
+                if (options_.deterministic && is_float(program_.type(value).dtype))
+                    ordered_scatter = true;
             }
         }
         const auto is_loaded = [&](int operation) {
-            return anchor_of_[operation] != none ? is_outside(anchor_of_[operation])
-                                                 : is<graph::Input>(program_.operations[operation].primitive);
+            return anchor_of_[operation] != none
+                       ? is_outside(anchor_of_[operation])
+                       : is<graph::Input>(program_.operations[operation].primitive);
         };
         return build_nest({program_, members, stored, is_loaded, ordered_scatter}, target_);
     }
@@ -119,10 +128,13 @@ private:
         for (const ValueId value : anchors_[anchor].reads) {
             if (producer_of(value) != none) producers.insert(producer_of(value));
             const auto self = std::ranges::lower_bound(readers_[value], anchor);
-            siblings.insert(self - std::min<std::ptrdiff_t>(self - readers_[value].begin(), siblings_tried), self);
+            siblings.insert(
+                self - std::min<std::ptrdiff_t>(self - readers_[value].begin(), siblings_tried),
+                self);
         }
         std::vector<int> all(producers.begin(), producers.end());
-        std::ranges::copy_if(siblings, std::back_inserter(all), [&](int x) { return !producers.contains(x); });
+        std::ranges::copy_if(siblings, std::back_inserter(all),
+                             [&](int x) { return !producers.contains(x); });
         return all;
     }
 
@@ -166,7 +178,8 @@ private:
     std::optional<Refusal> merge(int a, int b) {
         const Nest& first = groups_[a].built.nest;
         const Nest& second = groups_[b].built.nest;
-        if (first.has(Term::Kind::accumulate)) return "a scatter is complete only when its kernel is";
+        if (first.has(Term::Kind::accumulate))
+            return "a scatter is complete only when its kernel is";
         if (second.has(Term::Kind::accumulate)) return "a scatter is a kernel of its own";
 
         std::vector<int> anchors;
@@ -189,13 +202,15 @@ private:
             readers_[value], [&](int anchor) { return group_of_[anchor] != group_of_[producer]; });
         if (reader == readers_[value].end()) return "it is asked for, or still held";
         std::string_view why = anchors_[producer].why;
-        if (const auto refusal = refusals_.find({producer, *reader}); why.empty() && refusal != refusals_.end()) {
+        if (const auto refusal = refusals_.find({producer, *reader});
+            why.empty() && refusal != refusals_.end()) {
             why = refusal->second;
         }
-        return fmt::format("{}{} reads it in another kernel, because {}",
-                           is_output_[value] ? "it is asked for, or still held; " : "",
-                           describe(program_, program_.operations[anchors_[*reader].operation].first_result),
-                           why.empty() ? "fusion is turned off" : why);
+        return fmt::format(
+            "{}{} reads it in another kernel, because {}",
+            is_output_[value] ? "it is asked for, or still held; " : "",
+            describe(program_, program_.operations[anchors_[*reader].operation].first_result),
+            why.empty() ? "fusion is turned off" : why);
     }
 
     std::vector<FusedGroup> in_launch_order() {
@@ -211,7 +226,8 @@ private:
         std::vector<FusedGroup> ordered;
         while (!ready.empty()) {
             const int group = ready.extract(ready.begin()).value();
-            FusedGroup& next = ordered.emplace_back(FusedGroup{std::move(groups_[group].built), {}});
+            FusedGroup& next =
+                ordered.emplace_back(FusedGroup{std::move(groups_[group].built), {}});
             for (const NestBuffer& buffer : next.built.nest.buffers) {
                 if (buffer.is_written) next.reasons[buffer.value] = reason_to_store(buffer.value);
             }

@@ -17,7 +17,9 @@ struct FusedGroup {
     std::map<graph::ValueId, std::string> reasons;
 };
 
-/// The program as loop nests, each after those that it reads from. A pure function of its arguments.
-std::vector<FusedGroup> fuse(const graph::Program& program, const Target& target, const Options& options);
+/// The program as loop nests, each after those that it reads from. A pure function of its
+/// arguments.
+std::vector<FusedGroup> fuse(const graph::Program& program, const Target& target,
+                             const Options& options);
 
 }  // namespace fusile::schedule

@@ -54,7 +54,8 @@ Nest apply_cuts(Nest nest, const PerLoop<Cut>& cuts) {
         const Cut& cut = cuts[loop];
         const auto [high, low] = Index::variable(loop, cut.outer).divide(cut.divisor);
         const Index counter =
-            (high * cut.inner + Index::variable(inner_variable(loop), cut.inner)) * cut.divisor + low;
+            (high * cut.inner + Index::variable(inner_variable(loop), cut.inner)) * cut.divisor +
+            low;
         for (Term& term : nest.terms) {
             if (term.is_in(loop)) term.index = term.index.substitute(loop, counter);
         }
@@ -67,7 +68,8 @@ std::vector<Loops> inner_dependence(const Nest& nest) {
     for (const Term& term : nest.terms) {
         Loops loops = 0;
         term.index.for_each_variable([&](int variable) {
-            for (const Loop loop : all_loops) loops |= variable == inner_variable(loop) ? only(loop) : 0;
+            for (const Loop loop : all_loops)
+                loops |= variable == inner_variable(loop) ? only(loop) : 0;
         });
         for (const int input : term.inputs) loops |= dependence[input];
         dependence.push_back(loops & term.loops);
@@ -83,7 +85,8 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
         return (inner_loops[position - nest.terms.begin()] & only(loop)) != 0;
     };
     int moving = 0;
-    access.index.for_each_variable([&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
+    access.index.for_each_variable(
+        [&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
 
     bool has_run = false;
     bool is_aligned = access.index.offset() % alignment == 0;

@@ -14,7 +14,8 @@ struct Cut {
     double contiguous_bytes = 0;  // how much of the nest's traffic runs along `i`
 };
 
-/// An inner part shorter than `min_inner` is given up for the whole loop, whose accesses then divide.
+/// An inner part shorter than `min_inner` is given up for the whole loop, whose accesses then
+/// divide.
 Cut choose_cut(const Nest& nest, Loop loop, std::int64_t min_inner);
 
 /// The nest with each loop's variable replaced by its outer part, and `inner_variable` beside it.

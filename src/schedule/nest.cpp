@@ -15,7 +15,8 @@ double cost_of(const Term& term) {
     case Kind::pick: return 0;
     case Kind::apply: return ir::info(term.op).cost;
     case Kind::reduce:
-        return static_cast<double>(term.combiner->function->operations.size() - 2 * term.inputs.size());
+        return static_cast<double>(term.combiner->function->operations.size() -
+                                   2 * term.inputs.size());
     default: return load_cost;
     }
 }
@@ -113,8 +114,10 @@ std::int64_t Nest::bytes_moved(bool written) const {
     for (const Term& term : terms) {
         if (!term.accesses_memory() || term.writes() != written) continue;
         double distinct = 1;
-        for (const auto& [digit, scale] : term.index.terms()) distinct *= static_cast<double>(digit.extent);
-        touched[term.buffer] += term.kind == Kind::store ? distinct : std::min(distinct, points(term));
+        for (const auto& [digit, scale] : term.index.terms())
+            distinct *= static_cast<double>(digit.extent);
+        touched[term.buffer] +=
+            term.kind == Kind::store ? distinct : std::min(distinct, points(term));
     }
     std::int64_t bytes = 0;
     for (std::size_t i = 0; i < buffers.size(); ++i) {

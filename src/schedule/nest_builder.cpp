@@ -1,6 +1,7 @@
 // One reduction's rows become the nest's loops, and each stored value is placed at a row or at an
-// element of one. From there the indices are pushed back through the graph. A reduction that is then
-// wanted at the current row runs over the reduced loop; one that is wanted elsewhere is nested.
+// element of one. From there the indices are pushed back through the graph. A reduction that is
+// then wanted at the current row runs over the reduced loop; one that is wanted elsewhere is
+// nested.
 
 #include "schedule/nest_builder.hpp"
 
@@ -46,7 +47,8 @@ private:
             nest_.extents = {rows.count(), rows.length(), 1};
             return rows.element(counter(parallel), counter(reduced));
         }
-        nest_.extents[parallel] = program_.type(is_scatter ? main.operands[1] : main.first_result).size();
+        nest_.extents[parallel] =
+            program_.type(is_scatter ? main.operands[1] : main.first_result).size();
         return counter(parallel);
     }
 
@@ -100,8 +102,10 @@ private:
     }
 
     std::optional<int> need(ValueId value, const Index& index) {
-        if (index.depth() > max_index_depth) refusal_ = "the views between them need too many divisions";
-        if (const auto found = built_.find({value, index}); found != built_.end()) return found->second;
+        if (index.depth() > max_index_depth)
+            refusal_ = "the views between them need too many divisions";
+        if (const auto found = built_.find({value, index}); found != built_.end())
+            return found->second;
         pending_.emplace_back(value, index);
         return std::nullopt;
     }
@@ -122,43 +126,53 @@ private:
         const graph::Primitive& primitive = operation.primitive;
         const DType dtype = program_.type(value).dtype;
         if (request_.is_loaded(number)) {
-            return nest_.add({.kind = Kind::load, .dtype = dtype, .index = index, .buffer = buffer_of(value, false)});
+            return nest_.add({.kind = Kind::load,
+                              .dtype = dtype,
+                              .index = index,
+                              .buffer = buffer_of(value, false)});
         }
         operations_.insert(number);
         if (is<graph::Constant>(primitive)) {
             if (!index.terms().empty() || index.offset() != 0) return need(value, Index());
             return nest_.add({.kind = Kind::scalar, .dtype = dtype, .operation = number});
         }
-        if (is<graph::Iota>(primitive)) return nest_.add({.kind = Kind::iota, .dtype = dtype, .index = index});
+        if (is<graph::Iota>(primitive))
+            return nest_.add({.kind = Kind::iota, .dtype = dtype, .index = index});
         if (is<graph::Gather>(primitive)) return try_gather(operation, index);
         if (is<graph::Reduce>(primitive)) {
             if (value == operation.first_result) return try_reduce(operation, index);
             const auto tuple = need(operation.first_result, index);
             if (!tuple) return std::nullopt;
-            return nest_.add({.kind = Kind::pick, .dtype = dtype, .inputs = {*tuple}, .result = value - operation.first_result});
+            return nest_.add({.kind = Kind::pick,
+                              .dtype = dtype,
+                              .inputs = {*tuple},
+                              .result = value - operation.first_result});
         }
         const auto inputs = need_operands(operation, operand_index(program_, operation, index));
         if (!inputs) return std::nullopt;
         const auto* elementwise = std::get_if<graph::Elementwise>(&primitive);
         if (elementwise == nullptr) return inputs->front();
-        return nest_.add({.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
+        return nest_.add(
+            {.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
     }
 
     std::optional<int> try_gather(const Operation& gather, const Index& index) {
         const auto raw = need(gather.operands[1], index);
         if (!raw) return std::nullopt;
         const int position = position_of(gather, *raw);
-        const auto source =
-            need(gather.operands[0], indexed_element(program_, gather, index, variable_of(position)));
+        const auto source = need(gather.operands[0],
+                                 indexed_element(program_, gather, index, variable_of(position)));
         return source ? std::optional(after(*source, position)) : std::nullopt;
     }
 
     std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
         const Rows rows(program_, reduction);
-        const bool is_of_this_row = index == counter(parallel) && rows.length() == nest_.extents[reduced];
+        const bool is_of_this_row =
+            index == counter(parallel) && rows.length() == nest_.extents[reduced];
         const Loop loop = is_of_this_row ? reduced : nested;
         if (loop == nested) {
-            if (is_in_nested_loop(index) || (nest_.extents[nested] != 1 && nest_.extents[nested] != rows.length())) {
+            if (is_in_nested_loop(index) ||
+                (nest_.extents[nested] != 1 && nest_.extents[nested] != rows.length())) {
                 refusal_ = "their reductions need more loops than a kernel has";
             }
             nest_.extents[nested] = rows.length();
@@ -182,11 +196,14 @@ private:
         return found;
     }
 
-    int number_of(const Operation& operation) const { return program_.values[operation.first_result].operation; }
+    int number_of(const Operation& operation) const {
+        return program_.values[operation.first_result].operation;
+    }
 
     int position_of(const Operation& operation, int raw_index) {
         const int next = static_cast<int>(nest_.terms.size());
-        const auto [entry, is_new] = positions_.try_emplace({number_of(operation), raw_index}, next);
+        const auto [entry, is_new] =
+            positions_.try_emplace({number_of(operation), raw_index}, next);
         if (is_new) {
             nest_.add({.kind = Kind::position,
                        .inputs = {raw_index},
@@ -203,7 +220,8 @@ private:
 
     // The index is checked even where the value does not depend on it.
     int after(int value, int position) {
-        return nest_.add({.kind = Kind::pick, .dtype = nest_.terms[value].dtype, .inputs = {value, position}});
+        return nest_.add(
+            {.kind = Kind::pick, .dtype = nest_.terms[value].dtype, .inputs = {value, position}});
     }
 
     const NestRequest& request_;

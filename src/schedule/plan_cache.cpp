@@ -32,15 +32,17 @@ runtime::Executable compile_plan(Draft draft, detail::DeviceContext& device) {
 
 }  // namespace
 
-std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program, Device device,
-                                                          const Options& options) {
+std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program,
+                                                          Device device, const Options& options) {
     // Never destroyed: at exit the drivers behind its kernels may be gone.
     static auto& cache = *new LruCache<runtime::Executable>(plans_in_memory);
     ByteWriter key;
     key.write(program.signature(), device.name(), options);
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
-    return cache.insert(key.digest(), compile_plan(draft_plan(program, device.context().target(), options), device.context()));
+    return cache.insert(
+        key.digest(),
+        compile_plan(draft_plan(program, device.context().target(), options), device.context()));
 }
 
 }  // namespace fusile::schedule

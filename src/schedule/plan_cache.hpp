@@ -11,7 +11,7 @@
 namespace fusile::schedule {
 
 /// The program, ready to run on the device: from the cache, or else planned and compiled now.
-std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program, Device device,
-                                                          const Options& options);
+std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program,
+                                                          Device device, const Options& options);
 
 }  // namespace fusile::schedule

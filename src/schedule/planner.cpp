@@ -20,7 +20,8 @@ public:
     Planner(const graph::Program& program, const Target& target)
         : program_(program),
           target_(target),
-          numbering_{program.number_each<graph::Constant>(), program.number_each<graph::Gather, graph::ScatterAdd>()},
+          numbering_{program.number_each<graph::Constant>(),
+                     program.number_each<graph::Gather, graph::ScatterAdd>()},
           next_value_(static_cast<ValueId>(program.values.size())) {}
 
     Draft run(const Options& options) {
@@ -28,7 +29,8 @@ public:
         plan.architecture = target_.architecture;
         plan.scalar_count = numbering_.scalars.back();
         for (const graph::Operation& operation : program_.operations) {
-            if (is<graph::Input>(operation.primitive)) slot_of(operation.first_result, program_.type(operation.first_result).bytes());
+            if (is<graph::Input>(operation.primitive))
+                slot_of(operation.first_result, program_.type(operation.first_result).bytes());
         }
         plan.input_count = static_cast<int>(plan.slot_bytes.size());
         if (const int checks = numbering_.checks.back(); checks > 0) {
@@ -36,7 +38,8 @@ public:
             plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
         for (const FusedGroup& group : fuse(program_, target_, options)) add_group(group);
-        for (const ValueId output : program_.outputs) plan.outputs.push_back(slots_.at(owner_of(program_.before_reshapes(output))));
+        for (const ValueId output : program_.outputs)
+            plan.outputs.push_back(slots_.at(owner_of(program_.before_reshapes(output))));
         share_slots(plan);
         return std::move(draft_);
     }
@@ -46,12 +49,14 @@ private:
 
     // A scatter's result lives in its base's buffer.
     ValueId owner_of(ValueId value) const {
-        if (is_temporary(value) || !is<graph::ScatterAdd>(program_.producer(value).primitive)) return value;
+        if (is_temporary(value) || !is<graph::ScatterAdd>(program_.producer(value).primitive))
+            return value;
         return program_.producer(value).operands[0];
     }
 
     int slot_of(ValueId value, std::int64_t bytes) {
-        const auto [entry, is_new] = slots_.try_emplace(owner_of(value), std::ssize(draft_.plan.slot_bytes));
+        const auto [entry, is_new] =
+            slots_.try_emplace(owner_of(value), std::ssize(draft_.plan.slot_bytes));
         if (is_new) draft_.plan.slot_bytes.push_back(bytes);
         return entry->second;
     }
@@ -62,7 +67,7 @@ private:
             const graph::Operation& operation = program_.operations[number];
             if (operation.operands.empty() || graph::is_view(operation.primitive)) continue;
             const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
-            ops.emplace_back(elementwise != nullptr                  ? ir::info(elementwise->op).name
+            ops.emplace_back(elementwise != nullptr                 ? ir::info(elementwise->op).name
                              : is<graph::Copy>(operation.primitive) ? "copy"
                                                                     : operation.origin.op);
         }
@@ -100,7 +105,8 @@ private:
             if (!buffer.is_written) continue;
             report.reasons.push_back(
                 is_temporary(buffer.value)
-                    ? fmt::format("{} partial results: a row is too long for one group", buffer.size)
+                    ? fmt::format("{} partial results: a row is too long for one group",
+                                  buffer.size)
                     : describe(program_, buffer.value) + ": " + group.reasons.at(buffer.value));
         }
         if (const auto status = draft_.plan.status_slot; status && nest.has(Term::Kind::position)) {

@@ -10,9 +10,10 @@ namespace fusile::schedule {
 namespace {
 
 std::span<int> slots_of(runtime::Step& step) {
-    return std::visit(Overloaded{[](runtime::LaunchStep& launch) { return std::span<int>(launch.slots); },
-                                 [](runtime::ClearStep& clear) { return std::span<int>(&clear.slot, 1); }},
-                      step);
+    return std::visit(
+        Overloaded{[](runtime::LaunchStep& launch) { return std::span<int>(launch.slots); },
+                   [](runtime::ClearStep& clear) { return std::span<int>(&clear.slot, 1); }},
+        step);
 }
 
 }  // namespace

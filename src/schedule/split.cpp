@@ -5,7 +5,8 @@ namespace fusile::schedule {
 using graph::Index;
 using Kind = Term::Kind;
 
-std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling, graph::ValueId& next_value) {
+std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling,
+                                 graph::ValueId& next_value) {
     const std::int64_t rows = nest.extents[parallel];
     const std::int64_t splits = tiling.splits();
     // Partial results lie as the operands did, so that both kernels use their lanes alike.
@@ -26,16 +27,18 @@ std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling, graph::
         for (int result = 0; term.reduces(reduced) && result < std::ssize(term.inputs); ++result) {
             const DType dtype = term.combiner->identity[result].dtype;
             const graph::ValueId value = next_value++;
-            const int picked = partial.add({.kind = Kind::pick, .dtype = dtype, .inputs = {id}, .result = result});
+            const int picked =
+                partial.add({.kind = Kind::pick, .dtype = dtype, .inputs = {id}, .result = result});
             partial.add({.kind = Kind::store,
                          .dtype = dtype,
                          .inputs = {picked},
                          .index = place(split_variable),
                          .buffer = partial.add(NestBuffer{value, dtype, rows * splits, true})});
-            term.inputs[result] = final.add({.kind = Kind::load,
-                                             .dtype = dtype,
-                                             .index = place(reduced),
-                                             .buffer = final.add(NestBuffer{value, dtype, rows * splits, false})});
+            term.inputs[result] =
+                final.add({.kind = Kind::load,
+                           .dtype = dtype,
+                           .index = place(reduced),
+                           .buffer = final.add(NestBuffer{value, dtype, rows * splits, false})});
         }
         renamed.push_back(final.add(std::move(term)));
     }

@@ -12,12 +12,16 @@ using Kind = Term::Kind;
 using lang::Expr;
 
 // Past this, an output would leave little in the cache for its next reader anyway.
-std::int64_t streaming_bytes(const Target& target) { return std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20); }
+std::int64_t streaming_bytes(const Target& target) {
+    return std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
+}
 
 Expr saturated_to_int32(Expr x) {
     if (can_cast(x.dtype(), int32)) return cast(x, int32);
     const Expr capped = minimum(x, Number::highest(int32).as_int64());
-    return cast(is_signed_integer(x.dtype()) ? maximum(capped, Number::lowest(int32).as_int64()) : capped, int32);
+    return cast(
+        is_signed_integer(x.dtype()) ? maximum(capped, Number::lowest(int32).as_int64()) : capped,
+        int32);
 }
 
 template <class Map, class Make>
@@ -28,8 +32,8 @@ auto remembered(Map& memory, const typename Map::key_type& key, Make make) {
 
 }  // namespace
 
-Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
-             Arguments& arguments, Expr member, Expr split)
+Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
+             const Numbering& numbering, Arguments& arguments, Expr member, Expr split)
     : nest_(nest),
       tiling_(tiling),
       numbering_(numbering),
@@ -46,11 +50,13 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const
         const bool streaming = target.processor == Processor::cpu &&
                                buffer.size * bytes_of(buffer.dtype) > streaming_bytes(target) &&
                                std::ranges::any_of(nest.terms, stores_whole_vectors);
-        buffers_.emplace_back(ir::Array{.dtype = buffer.dtype,
-                                        .space = buffer.is_written ? ir::Space::output : ir::Space::input,
-                                        .streaming = streaming});
+        buffers_.emplace_back(
+            ir::Array{.dtype = buffer.dtype,
+                      .space = buffer.is_written ? ir::Space::output : ir::Space::input,
+                      .streaming = streaming});
     }
-    if (nest.has(Kind::position)) buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
+    if (nest.has(Kind::position))
+        buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
 }
 
 void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
@@ -71,11 +77,14 @@ const Step& Tiles::step(Loop loop) const {
 }
 
 bool Tiles::can_compute(int term) const {
-    return std::ranges::all_of(all_loops, [&](Loop loop) { return !nest_.terms[term].is_in(loop) || is_entered(loop); });
+    return std::ranges::all_of(
+        all_loops, [&](Loop loop) { return !nest_.terms[term].is_in(loop) || is_entered(loop); });
 }
 
 std::vector<Point> Tiles::points(int term) const {
-    const auto count = [&](Loop loop) { return nest_.terms[term].is_in(loop) ? std::ssize(step(loop).slots) : 1; };
+    const auto count = [&](Loop loop) {
+        return nest_.terms[term].is_in(loop) ? std::ssize(step(loop).slots) : 1;
+    };
     std::vector<Point> all;
     for (int p = 0; p < count(parallel); ++p) {
         for (int r = 0; r < count(reduced); ++r) {
@@ -116,27 +125,32 @@ Expr Tiles::variable(int id, const Term& term, Point point) const {
         if (id == inner_variable(loop)) return slot(loop, point).inner;
     }
     if (id == split_variable) return split_;
-    const auto position = std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
+    const auto position =
+        std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
     return at(*position, point).front();
 }
 
 Expr Tiles::evaluate(const graph::Digit& digit, const Term& term, Point point) {
     const auto divisor = [&](bool is_extent) {
-        return remembered(divisors_, {digit, is_extent},
-                          [&] { return arguments_.divisor(is_extent ? digit.extent : digit.divisor); });
+        return remembered(divisors_, {digit, is_extent}, [&] {
+            return arguments_.divisor(is_extent ? digit.extent : digit.divisor);
+        });
     };
-    Expr value = digit.nested ? evaluate(*digit.nested, term, point) : variable(digit.variable, term, point);
+    Expr value =
+        digit.nested ? evaluate(*digit.nested, term, point) : variable(digit.variable, term, point);
     if (digit.divisor > 1) value = divisor(false).quotient(value);
     return digit.wraps() ? divisor(true).remainder(value) : value;
 }
 
 Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
-    Expr sum = index.offset() == 0 ? arguments_.literal(0)
-                                   : remembered(offsets_, index, [&] { return arguments_.size(index.offset()); });
+    Expr sum = index.offset() == 0
+                   ? arguments_.literal(0)
+                   : remembered(offsets_, index, [&] { return arguments_.size(index.offset()); });
     for (const graph::Index::Term& part : index.terms()) {
-        const Expr scale = std::abs(part.scale) == 1
-                               ? Expr(part.scale)
-                               : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
+        const Expr scale =
+            std::abs(part.scale) == 1
+                ? Expr(part.scale)
+                : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
         sum = sum + evaluate(part.digit, term, point) * scale;
     }
     return sum;
@@ -147,14 +161,18 @@ Expr Tiles::check_position(int id, Point point) {
     const Term& term = nest_.terms[id];
     const Expr given = at(term.inputs[0], point).front();
     const DType dtype = itemsize(given.dtype()) == 8 ? int64 : arguments_.index_dtype();
-    const Expr extent = cast(remembered(extents_, id, [&] { return arguments_.size(term.extent); }), dtype);
+    const Expr extent =
+        cast(remembered(extents_, id, [&] { return arguments_.size(term.extent); }), dtype);
     const Expr index = cast(given, dtype);
-    const Expr wrapped = is_signed_integer(given.dtype()) ? select(index < 0, index + extent, index) : index;
-    const Expr in_range = bitcast(wrapped, unsigned_like(dtype)) < bitcast(extent, unsigned_like(dtype));
+    const Expr wrapped =
+        is_signed_integer(given.dtype()) ? select(index < 0, index + extent, index) : index;
+    const Expr in_range =
+        bitcast(wrapped, unsigned_like(dtype)) < bitcast(extent, unsigned_like(dtype));
     lang::when(!in_range && is_valid(id, point), [&] {
         const int check = numbering_.checks[term.operation];
-        buffers_.back().atomic_exchange(remembered(check_numbers_, id, [&] { return arguments_.size(check); }),
-                                        saturated_to_int32(given));
+        buffers_.back().atomic_exchange(
+            remembered(check_numbers_, id, [&] { return arguments_.size(check); }),
+            saturated_to_int32(given));
     });
     return cast(select(in_range, wrapped, 0), arguments_.index_dtype());
 }
@@ -199,12 +217,15 @@ void Tiles::access_packs(int id) {
             point[loop] += offset;
             return point;
         };
-        const auto enabled = [&](int i) { return term.writes() ? may_write(id, element(i)) : is_valid(id, element(i)); };
+        const auto enabled = [&](int i) {
+            return term.writes() ? may_write(id, element(i)) : is_valid(id, element(i));
+        };
         const Expr index = evaluate(term.index, term, first);
         const Expr whole = enabled(width - 1);
         Tuple values;
         if (term.writes()) {
-            for (int i = 0; i < width; ++i) values.push_back(at(term.inputs[0], element(i)).front());
+            for (int i = 0; i < width; ++i)
+                values.push_back(at(term.inputs[0], element(i)).front());
             buffer.store_vector(index, values, whole);
         } else {
             values = buffer.load_vector(index, width, whole);
@@ -231,7 +252,8 @@ void Tiles::compute(int id) {
     const Term& term = nest_.terms[id];
     if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(tiling_.lanes)) {
         const int width = step(tiling_.lanes).vector;
-        if (width > 1 && is_aligned_run(nest_, inner_loops_, term, tiling_.lanes, width)) return access_packs(id);
+        if (width > 1 && is_aligned_run(nest_, inner_loops_, term, tiling_.lanes, width))
+            return access_packs(id);
     }
     std::vector<Tuple> tile;
     for (const Point point : points(id)) tile.push_back({compute_at(id, point)});
@@ -242,10 +264,12 @@ Tuple Tiles::reduce_step(int reduction, Point point) const {
     const Term& term = nest_.terms[reduction];
     const Tuple identity = identity_of(*term.combiner);
     std::vector<Tuple> tuples;
-    for (point[term.loop] = 0; point[term.loop] < std::ssize(step(term.loop).slots); ++point[term.loop]) {
+    for (point[term.loop] = 0; point[term.loop] < std::ssize(step(term.loop).slots);
+         ++point[term.loop]) {
         Tuple& tuple = tuples.emplace_back();
         for (const int input : term.inputs) {
-            tuple.push_back(select(slot(term.loop, point).valid, at(input, point).front(), identity[tuple.size()]));
+            tuple.push_back(select(slot(term.loop, point).valid, at(input, point).front(),
+                                   identity[tuple.size()]));
         }
     }
     return combine_all(*term.combiner, std::move(tuples));

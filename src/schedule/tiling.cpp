@@ -27,7 +27,8 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
 
 std::int64_t Walk::units() const {
     switch (style) {
-    case Style::packs: return ceil_div(cut.outer * ceil_div(cut.inner, vector), std::int64_t{members} * unroll);
+    case Style::packs:
+        return ceil_div(cut.outer * ceil_div(cut.inner, vector), std::int64_t{members} * unroll);
     case Style::runs: return cut.outer * ceil_div(cut.inner, run);
     default: return 1;
     }
@@ -48,10 +49,11 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
     Tiling tiling;
     for (const Loop loop : all_loops) {
         const bool is_unrolled = loop != parallel && nest.extents[loop] <= max_unrolled_extent;
-        tiling.walks[loop] = {.style = is_unrolled ? Walk::Style::unrolled
-                                       : is_cpu    ? Walk::Style::runs
-                                                   : Walk::Style::packs,
-                              .cut = choose_cut(nest, loop, is_unrolled ? max_elements : min_inner)};
+        tiling.walks[loop] = {
+            .style = is_unrolled ? Walk::Style::unrolled
+                     : is_cpu    ? Walk::Style::runs
+                                 : Walk::Style::packs,
+            .cut = choose_cut(nest, loop, is_unrolled ? max_elements : min_inner)};
     }
     tiling.lanes = choose_lanes(nest, tiling, target);
     (is_cpu ? tile_for_cpu : tile_for_gpu)(tiling, nest, target);
@@ -62,16 +64,20 @@ std::string schedule_name(const Nest& nest, const Tiling& tiling) {
     if (nest.has(Term::Kind::accumulate)) return "scatter";
     if (nest.extents[reduced] == 1) return "elementwise";
     const bool is_held = tiling.walks[reduced].is_resident() || tiling.stashes;
-    const bool is_column = tiling.lanes == parallel && tiling.walks[reduced].style != Walk::Style::unrolled;
+    const bool is_column =
+        tiling.lanes == parallel && tiling.walks[reduced].style != Walk::Style::unrolled;
     return fmt::format("{}{}", tiling.splits() > 1 ? "split " : "",
-                       is_column ? "column" : is_held ? "row held on chip" : "looped row");
+                       is_column ? "column"
+                       : is_held ? "row held on chip"
+                                 : "looped row");
 }
 
 std::string describe_layout(const Nest& nest, const Tiling& tiling) {
     std::string text = fmt::format("{} in parallel", nest.extents[parallel]);
     if (nest.extents[reduced] > 1) text += fmt::format(" x {} reduced", nest.extents[reduced]);
     if (nest.extents[nested] > 1) text += fmt::format(" x {} nested", nest.extents[nested]);
-    text += fmt::format("; {} group{} of {}", tiling.groups(), tiling.groups() == 1 ? "" : "s", tiling.group_size());
+    text += fmt::format("; {} group{} of {}", tiling.groups(), tiling.groups() == 1 ? "" : "s",
+                        tiling.group_size());
     if (tiling.team() > 1) text += fmt::format(", {} to a reduction", tiling.team());
     if (tiling.splits() > 1) text += fmt::format(", {} groups to a row", tiling.splits());
     if (const int vector = tiling.walks[tiling.lanes].vector; vector > 1) {

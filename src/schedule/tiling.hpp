@@ -1,4 +1,5 @@
-// How a nest is spread over a device. Any tiling gives a right result; this is where speed is chosen.
+// How a nest is spread over a device. Any tiling gives a right result; this is where speed is
+// chosen.
 #pragma once
 
 #include <string>
@@ -27,13 +28,16 @@ struct Walk {
     /// What the loop can be shared out in: steps of packs, or runs.
     std::int64_t units() const;
     /// Whether a single step covers the loop, so that its terms stay in registers.
-    bool is_resident() const { return style == Style::unrolled || (style == Style::packs && units() == 1); }
+    bool is_resident() const {
+        return style == Style::unrolled || (style == Style::packs && units() == 1);
+    }
 };
 
 struct Tiling {
     PerLoop<Walk> walks = {};
     Loop lanes = parallel;  // the loop along which neighbouring invocations go
-    /// If not 0, the reduced loop goes outside the parallel one, with this many sums in shared memory.
+    /// If not 0, the reduced loop goes outside the parallel one, with this many sums in shared
+    /// memory.
     std::int64_t sweep_capacity = 0;
     /// Whether shared memory keeps a row's costly terms from one pass to the next.
     bool stashes = false;
@@ -42,7 +46,9 @@ struct Tiling {
     /// Whether the reduced loop badly needs a split that its later passes forbid.
     bool is_starved = false;
 
-    PerLoop<Cut> cuts() const { return {walks[parallel].cut, walks[reduced].cut, walks[nested].cut}; }
+    PerLoop<Cut> cuts() const {
+        return {walks[parallel].cut, walks[reduced].cut, walks[nested].cut};
+    }
     /// The loop that a team of invocations reduces together, if its walk has more than one member.
     Loop team_loop() const { return lanes == nested ? nested : reduced; }
     int team() const { return walks[team_loop()].members; }

@@ -9,8 +9,8 @@
 namespace fusile::schedule {
 namespace {
 
-// Independent vectors in one step hide the latency of a sum, and the loop's own cost. Past this cost
-// the core overlaps enough by itself, and more code only takes longer to compile.
+// Independent vectors in one step hide the latency of a sum, and the loop's own cost. Past this
+// cost the core overlaps enough by itself, and more code only takes longer to compile.
 constexpr double cost_of_a_step = 64;
 constexpr int max_unroll = 4;
 
@@ -22,7 +22,8 @@ constexpr std::int64_t max_chain = 256;
 constexpr std::int64_t map_run = 8192;
 constexpr std::int64_t elements_per_split = 32768;
 
-// A sweep's sums stay in the first-level cache. Each is loaded and stored once for `sweep_rows` rows.
+// A sweep's sums stay in the first-level cache. Each is loaded and stored once for `sweep_rows`
+// rows.
 constexpr std::int64_t max_sweep_run = 4096;
 constexpr std::int64_t min_sweep_run = 64;
 constexpr int sweep_rows = 8;
@@ -53,14 +54,17 @@ void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     // Long runs read best, so the cores share the rows where they can, and else the columns.
     const bool shares_rows = can_split(nest) && rows.units() > 1;
     const std::int64_t pieces = shares_rows ? 1 : ceil_div(target.compute_units, columns.cut.outer);
-    tiling.sweep_capacity = std::min(
-        max_sweep_run, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
-                           target.shared_bytes / 2 / std::max<std::int64_t>(bytes_of_sums(nest), 1))));
-    columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run), min_sweep_run, tiling.sweep_capacity);
+    tiling.sweep_capacity =
+        std::min(max_sweep_run,
+                 static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+                     target.shared_bytes / 2 / std::max<std::int64_t>(bytes_of_sums(nest), 1))));
+    columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run),
+                             min_sweep_run, tiling.sweep_capacity);
 
     const std::int64_t rows_per_unit = std::min(rows.run, rows.cut.inner);
     tiling.units_per_split = shares_rows ? sweep_rows_per_split / rows_per_unit : rows.units();
-    tiling.is_starved = !can_split(nest) && rounds(nest) && nest.extents[reduced] > max_chain * rows.unroll;
+    tiling.is_starved =
+        !can_split(nest) && rounds(nest) && nest.extents[reduced] > max_chain * rows.unroll;
 }
 
 void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
@@ -72,7 +76,8 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     tiling.units_per_split = walk.units();
     if (!is_inaccurate && !leaves_cores_idle) return;
     if (can_split(nest)) {
-        tiling.units_per_split = std::clamp<std::int64_t>(elements_per_split * walk.units() / elements, 1, max_chain / 4);
+        tiling.units_per_split = std::clamp<std::int64_t>(
+            elements_per_split * walk.units() / elements, 1, max_chain / 4);
     } else {
         tiling.is_starved = nest.stages() > 0;
     }
@@ -82,7 +87,8 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
 
 void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[tiling.lanes];
-    const bool has_inner_loop = !tiling.walks[reduced].is_resident() || !tiling.walks[nested].is_resident();
+    const bool has_inner_loop =
+        !tiling.walks[reduced].is_resident() || !tiling.walks[nested].is_resident();
     lanes.members = nest.extents[tiling.lanes] == 1 ? 1 : target.subgroup_size;
     lanes.unroll = tiling.lanes == parallel && nest.extents[reduced] > 1 ? 1 : unroll_for(nest);
     for (const Loop loop : {reduced, nested}) {
@@ -90,7 +96,9 @@ void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target) {
         if (tiling.lanes == parallel && nest.stages() > 0) walk.unroll = unroll_for(nest);
         walk.run = steps_per_run * walk.members * (loop == tiling.lanes ? max_unroll : walk.unroll);
     }
-    tiling.walks[parallel].run = tiling.lanes != parallel ? 1 : has_inner_loop ? lanes.members : map_run;
+    tiling.walks[parallel].run = tiling.lanes != parallel ? 1
+                                 : has_inner_loop         ? lanes.members
+                                                          : map_run;
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
     if (goes_down_columns && lanes.cut.inner > lanes.members) return sweep(tiling, nest, target);

@@ -34,8 +34,10 @@ int power_of_two_above(std::int64_t count, int limit) {
     return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(count, limit)));
 }
 
-// The widest access that suits most of the traffic along the lanes, and the bytes loaded per element.
-std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tiling, const Target& target) {
+// The widest access that suits most of the traffic along the lanes, and the bytes loaded per
+// element.
+std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tiling,
+                                           const Target& target) {
     const Nest cut = apply_cuts(nest, tiling.cuts());
     const std::vector<Loops> inner = inner_dependence(cut);
     std::vector<const Term*> runs;
@@ -53,7 +55,8 @@ std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tilin
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
     double lead = 0;  // of the aligned accesses over those that would become strided
     for (const Term* term : runs) {
-        lead += cut.points(*term) * (is_aligned_run(cut, inner, *term, tiling.lanes, vector) ? 1 : -1);
+        lead +=
+            cut.points(*term) * (is_aligned_run(cut, inner, *term, tiling.lanes, vector) ? 1 : -1);
     }
     return {lead > 0 ? vector : 1, std::max(loaded, widest)};
 }
@@ -67,7 +70,8 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
     Walk& row = tiling.walks[tiling.lanes];
     const bool is_nested = tiling.lanes == nested;  // a barrier for each element would be too slow
     const int largest_team = is_nested ? target.subgroup_size : target.max_group_size;
-    const int most_held = std::max((is_nested ? held_nested_elements : held_elements) / row.vector, 1);
+    const int most_held =
+        std::max((is_nested ? held_nested_elements : held_elements) / row.vector, 1);
     const std::int64_t packs = row.cut.outer * ceil_div(row.cut.inner, row.vector);
     if (packs <= std::int64_t{largest_team} * most_held) {
         const int capacity = power_of_two_above(packs, largest_team * most_held);
@@ -103,9 +107,11 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     if (!can_split(nest)) {
         const bool is_narrow = groups * few_groups < target.compute_units && steps > max_chain / 2;
         tiling.is_starved = nest.stages() > 0 && (steps > 4 * chain || is_narrow);
-    } else if (steps > chain || (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
+    } else if (steps > chain ||
+               (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
         const std::int64_t wanted = ceil_div(ample_groups * target.compute_units, groups);
-        tiling.units_per_split = std::min(std::max(ceil_div(steps, wanted), min_steps_per_split), chain);
+        tiling.units_per_split =
+            std::min(std::max(ceil_div(steps, wanted), min_steps_per_split), chain);
     }
 }
 
@@ -124,8 +130,10 @@ void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target) {
     } else {
         lanes.members = group_size;
         const bool fills_device = lanes.units() >= ample_groups * target.compute_units;
-        const std::int64_t unroll = ceil_div(bytes_in_flight, loaded_bytes * lanes.vector * nest.extents[reduced]);
-        if (fills_device) lanes.unroll = affordable(power_of_two_above(unroll, max_unroll), nest, lanes.vector);
+        const std::int64_t unroll =
+            ceil_div(bytes_in_flight, loaded_bytes * lanes.vector * nest.extents[reduced]);
+        if (fills_device)
+            lanes.unroll = affordable(power_of_two_above(unroll, max_unroll), nest, lanes.vector);
     }
     split_if_long(tiling, nest, target);
 }

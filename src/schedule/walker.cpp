@@ -50,7 +50,8 @@ Step Walker::packs_of(Expr unit) const {
         for (int element = 0; element < walk_.vector; ++element) {
             const Expr inner = place.inner + element;
             const bool may_overhang = step.is_ragged && element > 0;
-            step.slots.push_back({place.outer, inner, exists, may_overhang ? exists && inner < inner_extent_ : exists});
+            step.slots.push_back({place.outer, inner, exists,
+                                  may_overhang ? exists && inner < inner_extent_ : exists});
         }
     }
     return step;
@@ -76,7 +77,8 @@ void Walker::walk_run(Expr unit, const Body& body) const {
         lang::loop(place.inner, whole_end, stride, [&](Expr start) {
             Step step;
             for (int copy = 0; copy < walk_.unroll; ++copy) {
-                step.slots.push_back({place.outer, start + member_ + copy * walk_.members, true, true});
+                step.slots.push_back(
+                    {place.outer, start + member_ + copy * walk_.members, true, true});
             }
             body(step);
         });

@@ -37,9 +37,12 @@ public:
     /// Takes only the units from `first` up to `end`.
     void restrict_to(lang::Expr first, lang::Expr end);
 
-    /// Traces `body` once for each kind of step. `after_run` follows each run, if there are several.
+    /// Traces `body` once for each kind of step. `after_run` follows each run, if there are
+    /// several.
     void run(const Body& body, const std::function<void()>& after_run = {}) const;
-    bool has_several_runs() const { return walk_.style == Walk::Style::runs && end_unit_.has_value(); }
+    bool has_several_runs() const {
+        return walk_.style == Walk::Style::runs && end_unit_.has_value();
+    }
 
     /// Of a resident walk.
     Step only_step() const;

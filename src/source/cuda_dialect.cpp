@@ -59,9 +59,10 @@ Words words_of(DType element, int width) {
 
 std::string vector_type(DType element, int width) {
     const Words words = words_of(element, width);
-    return fmt::format("{}{}", words.dtype == uint64   ? "ulonglong"
-                               : words.dtype == uint32 ? "uint"
-                                                       : "ushort",
+    return fmt::format("{}{}",
+                       words.dtype == uint64   ? "ulonglong"
+                       : words.dtype == uint32 ? "uint"
+                                               : "ushort",
                        words.count);
 }
 
@@ -81,9 +82,9 @@ std::string pack(DType dtype, Operands elements) {
 
 std::string extract(const std::string& vector, DType dtype, int width, int element) {
     const Words words = words_of(dtype, width);
-    const std::string bits =
-        fmt::format("({})({}.{} >> {})", scalar_type(unsigned_like(dtype)), vector,
-                    "xyzw"[element / words.elements_each], element % words.elements_each * bit_width(dtype));
+    const std::string bits = fmt::format("({})({}.{} >> {})", scalar_type(unsigned_like(dtype)),
+                                         vector, "xyzw"[element / words.elements_each],
+                                         element % words.elements_each * bit_width(dtype));
     return reinterpreted(bits, unsigned_like(dtype), dtype);
 }
 
@@ -124,7 +125,9 @@ std::optional<std::string> integer_op(Op op, Operands x, DType dtype) {
     case Op::shift_left: return wrapped(x[0], "<<", x[1]);
     case Op::negative: return wrapped("0", "-", x[0]);
     case Op::abs:
-        return is_signed_integer(dtype) ? fmt::format("{0} < 0 ? {1} : {0}", x[0], wrapped("0", "-", x[0])) : x[0];
+        return is_signed_integer(dtype)
+                   ? fmt::format("{0} < 0 ? {1} : {0}", x[0], wrapped("0", "-", x[0]))
+                   : x[0];
     case Op::minimum: return fmt::format("{0} < {1} ? {0} : {1}", x[0], x[1]);
     case Op::maximum: return fmt::format("{0} > {1} ? {0} : {1}", x[0], x[1]);
     case Op::mul_hi:
@@ -145,8 +148,8 @@ public:
         for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
             const ir::Array& array = kernel.arrays[i];
             if (array.space == ir::Space::shared) {
-                shared += fmt::format("\n    __shared__ __align__(16) {} {}[{}];", scalar_type(array.dtype),
-                                      array_name(i), array.length);
+                shared += fmt::format("\n    __shared__ __align__(16) {} {}[{}];",
+                                      scalar_type(array.dtype), array_name(i), array.length);
             } else {
                 parameters.push_back(fmt::format("{}{}* __restrict__ {}",
                                                  array.space == ir::Space::input ? "const " : "",
@@ -154,10 +157,12 @@ public:
             }
         }
         for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
-            parameters.push_back(fmt::format("{} {}", scalar_type(kernel.arguments[i]), argument_name(i)));
+            parameters.push_back(
+                fmt::format("{} {}", scalar_type(kernel.arguments[i]), argument_name(i)));
         }
-        return fmt::format("{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}", prelude,
-                           kernel.group_size, kernel.name, join(parameters, ",\n    "), shared);
+        return fmt::format(
+            "{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}", prelude,
+            kernel.group_size, kernel.name, join(parameters, ",\n    "), shared);
     }
 
     std::string type(DType dtype, int width) const override {
@@ -171,7 +176,8 @@ public:
             if (std::isfinite(number.as_double())) {
                 const std::string digits = to_string(number);
                 const bool is_whole = digits.find_first_of(".e") == std::string::npos;
-                return fmt::format("({}{}{})", digits, is_whole ? ".0" : "", dtype == float32 ? "f" : "");
+                return fmt::format("({}{}{})", digits, is_whole ? ".0" : "",
+                                   dtype == float32 ? "f" : "");
             }
             return reinterpreted(fmt::format("{:#x}", number.bits), unsigned_like(dtype), dtype);
         }
@@ -204,7 +210,8 @@ public:
             return extract(x[0], dtype, kernel[instruction.operands[0]].width,
                            static_cast<int>(instruction.immediate));
         case Kind::barrier: return "__syncthreads()";
-        case Kind::shuffle_xor: return fmt::format("__shfl_xor_sync(~0u, {}, {})", x[0], instruction.immediate);
+        case Kind::shuffle_xor:
+            return fmt::format("__shfl_xor_sync(~0u, {}, {})", x[0], instruction.immediate);
         case Kind::broadcast: return fmt::format("__shfl_sync(~0u, {}, 0)", x[0]);
         default: return access(instruction, x);
         }
@@ -213,13 +220,17 @@ public:
 private:
     std::string access(const ir::Instruction& instruction, Operands x) const {
         const DType dtype = instruction.dtype;
-        std::string place = fmt::format("{}[{}]", array_name(instruction.immediate), x[ir::index_operand]);
-        if (instruction.width > 1) place = fmt::format("*({}*)&{}", type(dtype, instruction.width), place);
+        std::string place =
+            fmt::format("{}[{}]", array_name(instruction.immediate), x[ir::index_operand]);
+        if (instruction.width > 1)
+            place = fmt::format("*({}*)&{}", type(dtype, instruction.width), place);
         if (instruction.kind == Kind::load) return place;
-        if (instruction.kind == Kind::store) return fmt::format("{} = {}", place, x[ir::value_operand]);
+        if (instruction.kind == Kind::store)
+            return fmt::format("{} = {}", place, x[ir::value_operand]);
         return fmt::format("atomic{0}(({1}*)&{2}, ({1}){3})",
                            instruction.kind == Kind::atomic_add ? "Add" : "Exch",
-                           scalar_type(dtype == int64 ? uint64 : dtype), place, x[ir::value_operand]);
+                           scalar_type(dtype == int64 ? uint64 : dtype), place,
+                           x[ir::value_operand]);
     }
 };
 

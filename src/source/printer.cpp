@@ -38,7 +38,8 @@ std::string_view c_operator(Op op, bool on_bool) {
 
 class Printer {
 public:
-    Printer(const ir::Kernel& kernel, const Dialect& dialect) : kernel_(kernel), dialect_(dialect) {}
+    Printer(const ir::Kernel& kernel, const Dialect& dialect)
+        : kernel_(kernel), dialect_(dialect) {}
 
     std::string run() {
         out_.line("{}", dialect_.head(kernel_));
@@ -99,9 +100,11 @@ private:
 
     std::string op(const Instruction& instruction, const std::vector<std::string>& x) const {
         const DType operand = kernel_[instruction.operands.back()].dtype;
-        if (auto spelled = dialect_.op(instruction.op, x, operand, instruction.dtype)) return *spelled;
+        if (auto spelled = dialect_.op(instruction.op, x, operand, instruction.dtype))
+            return *spelled;
         const std::string_view sign = c_operator(instruction.op, operand == bool_);
-        return x.size() == 1 ? fmt::format("{}{}", sign, x[0]) : fmt::format("{} {} {}", x[0], sign, x[1]);
+        return x.size() == 1 ? fmt::format("{}{}", sign, x[0])
+                             : fmt::format("{} {} {}", x[0], sign, x[1]);
     }
 
     bool is_guarded(const Instruction& instruction) const {
@@ -126,8 +129,8 @@ private:
     std::string zero(const Instruction& like) const {
         const std::vector elements(like.width, dialect_.literal({like.dtype, 0}));
         if (like.width == 1) return elements[0];
-        return dialect_.builtin(kernel_, {.kind = Kind::pack, .dtype = like.dtype, .width = like.width},
-                                elements);
+        return dialect_.builtin(
+            kernel_, {.kind = Kind::pack, .dtype = like.dtype, .width = like.width}, elements);
     }
 
     const ir::Kernel& kernel_;

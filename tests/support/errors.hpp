@@ -16,7 +16,8 @@ template <class Exception>
     } catch (const Exception& error) {
         for (const std::string_view phrase : phrases) {
             if (std::string_view(error.what()).find(phrase) == std::string_view::npos) {
-                return ::testing::AssertionFailure() << '"' << error.what() << "\" lacks " << phrase;
+                return ::testing::AssertionFailure()
+                       << '"' << error.what() << "\" lacks " << phrase;
             }
         }
         return ::testing::AssertionSuccess();

@@ -19,7 +19,9 @@ public:
     InterpretedKernel(ir::Kernel kernel, const Target& target)
         : kernel_(std::move(kernel)), target_(target) {}
 
-    void launch(const runtime::Launch& launch) const override { interpret(kernel_, launch, target_); }
+    void launch(const runtime::Launch& launch) const override {
+        interpret(kernel_, launch, target_);
+    }
 
 private:
     ir::Kernel kernel_;
@@ -45,7 +47,8 @@ public:
 class CheckBackend final : public compile::Backend {
 public:
     std::vector<compile::DeviceListing> devices() override {
-        return {{"", "an interpreter that looks for faults; check:<back end> imitates that back end"}};
+        return {
+            {"", "an interpreter that looks for faults; check:<back end> imitates that back end"}};
     }
 
     compile::DeviceListing find(std::string_view selector) override {

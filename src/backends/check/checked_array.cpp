@@ -22,7 +22,8 @@ CheckedArray::CheckedArray(const ir::Array& array, runtime::Memory memory)
       space_(array.space),
       history_(space_ == ir::Space::input ? 0 : length_) {}
 
-std::optional<std::string_view> CheckedArray::admit(std::int64_t index, Access access, Accessor who) {
+std::optional<std::string_view> CheckedArray::admit(std::int64_t index, Access access,
+                                                    Accessor who) {
     if (index < 0 || index >= length_) return "an access out of bounds";
     if (space_ == ir::Space::input) return std::nullopt;
 

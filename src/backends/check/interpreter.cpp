@@ -107,14 +107,16 @@ private:
         switch (instruction.kind) {
         case Kind::constant: result = instruction.immediate; break;
         case Kind::argument:
-            result = Number::from_bits(instruction.dtype, launch_.arguments[instruction.immediate]).bits;
+            result =
+                Number::from_bits(instruction.dtype, launch_.arguments[instruction.immediate]).bits;
             break;
         case Kind::group_id: result = Number::from(group_, instruction.dtype).bits; break;
         case Kind::local_id: result = i; break;
         case Kind::apply: {
             std::array<Number, 3> values;
             std::ranges::transform(operands, values.begin(), [&](Id x) { return value(x, i); });
-            result = evaluate(instruction.op, {values.data(), operands.size()}, instruction.dtype).bits;
+            result =
+                evaluate(instruction.op, {values.data(), operands.size()}, instruction.dtype).bits;
             break;
         }
         case Kind::pack:

@@ -1,5 +1,6 @@
-// A group's invocations become the lanes of vectors. Where they disagree on a branch or a loop, both
-// ways run under a mask, and a way that no lane takes is skipped. Nothing is left to a vectoriser.
+// A group's invocations become the lanes of vectors. Where they disagree on a branch or a loop,
+// both ways run under a mask, and a way that no lane takes is skipped. Nothing is left to a
+// vectoriser.
 
 #include "backends/cpu/codegen.hpp"
 
@@ -71,17 +72,20 @@ private:
         for (const ir::Array& array : kernel_.arrays) {
             if (array.space == ir::Space::shared) {
                 LLVMValueRef offset = out_.integer(shared_offset);
-                arrays_.push_back(LLVMBuildGEP2(out_, out_.type(uint8), parameter(shared), &offset, 1, ""));
+                arrays_.push_back(
+                    LLVMBuildGEP2(out_, out_.type(uint8), parameter(shared), &offset, 1, ""));
                 shared_offset += ir::shared_bytes(array);
             } else {
                 LLVMValueRef position = out_.integer(bound++);
                 LLVMTypeRef pointer = out_.pointer_type();
                 arrays_.push_back(LLVMBuildLoad2(
-                    out_, pointer, LLVMBuildGEP2(out_, pointer, parameter(buffers), &position, 1, ""), ""));
+                    out_, pointer,
+                    LLVMBuildGEP2(out_, pointer, parameter(buffers), &position, 1, ""), ""));
             }
         }
         for (const DType dtype : kernel_.arguments) {
-            const std::int64_t position = std::ssize(arguments_) * bytes_of(uint64) / bytes_of(dtype);
+            const std::int64_t position =
+                std::ssize(arguments_) * bytes_of(uint64) / bytes_of(dtype);
             arguments_.push_back(emit_load(out_, word(arguments, position, dtype)));
         }
     }
@@ -92,7 +96,8 @@ private:
             if (ir::is_access(instruction.kind)) {
                 emit_access(id);
             } else if (instruction.kind == Kind::pack) {
-                for (const Id element : instruction.operands) values_[id].push_back(values_[element][0]);
+                for (const Id element : instruction.operands)
+                    values_[id].push_back(values_[element][0]);
             } else {
                 values_[id] = {emit_scalar(id)};
             }
@@ -126,7 +131,8 @@ private:
         case Kind::read: return {read(operands[0])};
         case Kind::assign: {
             LLVMValueRef fresh = fitted(operands[0], value(operands[1]));
-            if (mask_ != nullptr) fresh = LLVMBuildSelect(out_, mask_, fresh, read(operands[0]), "");
+            if (mask_ != nullptr)
+                fresh = LLVMBuildSelect(out_, mask_, fresh, read(operands[0]), "");
             return {LLVMBuildStore(out_, fresh, value(operands[0]))};
         }
         case Kind::when: emit_when(instruction); return {};
@@ -139,11 +145,14 @@ private:
             return {};
         case Kind::shuffle_xor: {
             LLVMValueRef x = value(operands[0]);
-            const auto partner = [&](int lane) { return lane ^ static_cast<int>(instruction.immediate); };
+            const auto partner = [&](int lane) {
+                return lane ^ static_cast<int>(instruction.immediate);
+            };
             return {is_vector(x) ? out_.shuffle(x, x, out_.lanes(), partner) : x};
         }
         case Kind::broadcast:
-            return {LLVMBuildExtractElement(out_, out_.spread(value(operands[0])), out_.integer(0), "")};
+            return {LLVMBuildExtractElement(out_, out_.spread(value(operands[0])), out_.integer(0),
+                                            "")};
         default: return {};  // a barrier: the lanes are in step already
         }
     }
@@ -151,7 +160,8 @@ private:
     Lanes emit_apply(Id id) const {
         const Instruction& instruction = kernel_[id];
         std::vector<LLVMValueRef> operands;
-        for (const Id operand : instruction.operands) operands.push_back(fitted(id, value(operand)));
+        for (const Id operand : instruction.operands)
+            operands.push_back(fitted(id, value(operand)));
         const DType dtype = kernel_[instruction.operands.back()].dtype;
         Lanes result{emit_op(out_, instruction.op, operands, dtype, instruction.dtype)};
         if (!varying_[id] || !is_integer(dtype) || operands.size() != 2) return result;
@@ -163,7 +173,8 @@ private:
     Lanes with_stride(Lanes result, Op op, Lanes a, Lanes b) const {
         if (op == Op::multiply && is_vector(b.value)) std::swap(a, b);
         for (Lanes* x : {&a, &b}) {
-            if (!is_vector(x->value)) *x = {x->value, x->value, LLVMConstNull(LLVMTypeOf(x->value))};
+            if (!is_vector(x->value))
+                *x = {x->value, x->value, LLVMConstNull(LLVMTypeOf(x->value))};
             if (x->stride == nullptr) return result;
         }
         const bool scales = op == Op::multiply && !is_vector(b.value);
@@ -180,13 +191,15 @@ private:
                     values_[access.operands[ir::index_operand]][0], always ? nullptr : value(guard),
                     kernel_.arrays[access.immediate].streaming};
         // Some lane is on whenever code runs, so a uniform load needs no mask.
-        if (access.kind != Kind::load || varying_[id]) place.enabled = out_.both(mask_, place.enabled);
+        if (access.kind != Kind::load || varying_[id])
+            place.enabled = out_.both(mask_, place.enabled);
         for (int element = 0; element < access.width; ++element) {
             if (element > 0) place.index = next(place.index, kernel_[access.operands[0]].dtype);
             if (access.kind == Kind::load) {
                 values_[id].push_back({emit_load(out_, place)});
             } else {
-                emit_write(out_, access.kind, place, values_[access.operands[ir::value_operand]][element].value);
+                emit_write(out_, access.kind, place,
+                           values_[access.operands[ir::value_operand]][element].value);
             }
         }
     }
@@ -194,7 +207,8 @@ private:
     Lanes next(Lanes index, DType dtype) const {
         LLVMValueRef one = out_.constant({dtype, 1});
         if (!is_vector(index.value)) return {LLVMBuildAdd(out_, index.value, one, "")};
-        return with_stride({LLVMBuildAdd(out_, index.value, out_.spread(one), "")}, Op::add, index, {one});
+        return with_stride({LLVMBuildAdd(out_, index.value, out_.spread(one), "")}, Op::add, index,
+                           {one});
     }
 
     void under_mask(LLVMValueRef mask, const std::function<void()>& body) {
@@ -206,7 +220,8 @@ private:
     void emit_when(const Instruction& when) {
         LLVMValueRef condition = value(when.operands[0]);
         if (!is_vector(condition)) {
-            return out_.branch(condition, [&] { emit(when.body); }, [&] { emit(when.otherwise); });
+            return out_.branch(
+                condition, [&] { emit(when.body); }, [&] { emit(when.otherwise); });
         }
         const auto side = [&](LLVMValueRef chosen, const ir::Block& block) {
             if (block.empty()) return;

@@ -34,7 +34,8 @@ public:
         unsigned minor = 0;
         unsigned patch = 0;
         LLVMGetVersion(&major, &minor, &patch);
-        return fmt::format("LLVM {}.{}.{} {}", major, minor, patch, os::library_fingerprint(triple));
+        return fmt::format("LLVM {}.{}.{} {}", major, minor, patch,
+                           os::library_fingerprint(triple));
     }
 
     std::string source(const ir::Kernel& kernel) const override {
@@ -47,7 +48,8 @@ public:
         return with_module(kernel, [&](LLVMModuleRef module, LLVMTargetMachineRef target) {
             char* log = nullptr;
             LLVMMemoryBufferRef object = nullptr;
-            if (LLVMTargetMachineEmitToMemoryBuffer(target, module, LLVMObjectFile, &log, &object) != 0) {
+            if (LLVMTargetMachineEmitToMemoryBuffer(target, module, LLVMObjectFile, &log,
+                                                    &object) != 0) {
                 fail<CompileError>("LLVM could not compile {}: {}", kernel.name, take_message(log));
             }
             const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(object);
@@ -86,8 +88,8 @@ private:
             return idle;
         }
         return TargetMachine(LLVMCreateTargetMachine(
-            LLVMGetTargetFromName("x86-64"), triple, machine_.name.c_str(), machine_.features.c_str(),
-            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+            LLVMGetTargetFromName("x86-64"), triple, machine_.name.c_str(),
+            machine_.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
     }
 
     Machine machine_;

@@ -31,9 +31,10 @@ public:
         throw_if_failed(LLVMOrcCreateLLJIT(&jit_, nullptr), "start its JIT");
         // Kernels call libm and SLEEF, which this module links.
         LLVMOrcDefinitionGeneratorRef libraries = nullptr;
-        throw_if_failed(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(
-                            &libraries, os::library_path(&work_per_task).c_str(), '\0', nullptr, nullptr),
-                        "find the math libraries");
+        throw_if_failed(
+            LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(
+                &libraries, os::library_path(&work_per_task).c_str(), '\0', nullptr, nullptr),
+            "find the math libraries");
         LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(jit_), libraries);
     }
     ~Linker() { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit_)); }
@@ -67,10 +68,12 @@ private:
 
     Object add(const runtime::KernelBinary& binary) {
         Object object;
-        object.tracker.reset(LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
-        LLVMMemoryBufferRef file =
-            LLVMCreateMemoryBufferWithMemoryRangeCopy(binary.code.data(), binary.code.size(), "kernel");
-        throw_if_failed(LLVMOrcLLJITAddObjectFileWithRT(jit_, object.tracker.get(), file), "load a kernel");
+        object.tracker.reset(
+            LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
+        LLVMMemoryBufferRef file = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            binary.code.data(), binary.code.size(), "kernel");
+        throw_if_failed(LLVMOrcLLJITAddObjectFileWithRT(jit_, object.tracker.get(), file),
+                        "load a kernel");
         LLVMOrcExecutorAddress address = 0;
         throw_if_failed(LLVMOrcLLJITLookup(jit_, &address, binary.entry.c_str()), "link a kernel");
         object.function = std::bit_cast<EntryPoint*>(address);
@@ -111,8 +114,9 @@ public:
                                              os::thread_count() * tasks_per_thread});
         os::parallel_for(tasks, [&](std::int64_t task) {
             const os::StandardFloatMode mode;
-            function_(buffers.data(), launch.arguments.data(), shared_memory_of_this_thread(shared_bytes_),
-                      launch.groups * task / tasks, launch.groups * (task + 1) / tasks);
+            function_(buffers.data(), launch.arguments.data(),
+                      shared_memory_of_this_thread(shared_bytes_), launch.groups * task / tasks,
+                      launch.groups * (task + 1) / tasks);
         });
     }
 

@@ -45,7 +45,8 @@ LLVMValueRef Emitter::spread(LLVMValueRef value) const {
     LLVMBuilderRef builder = *this;
     if (LLVMIsAInstruction(value) != nullptr) {
         builder = side_builder_.get();
-        LLVMPositionBuilder(builder, LLVMGetInstructionParent(value), LLVMGetNextInstruction(value));
+        LLVMPositionBuilder(builder, LLVMGetInstructionParent(value),
+                            LLVMGetNextInstruction(value));
     }
     LLVMValueRef poison = LLVMGetPoison(vector_of(LLVMTypeOf(value)));
     return LLVMBuildShuffleVector(builder,
@@ -77,7 +78,8 @@ LLVMValueRef Emitter::intrinsic(std::string_view name, std::vector<LLVMTypeRef> 
                                 std::vector<LLVMValueRef> arguments) const {
     const unsigned id = LLVMLookupIntrinsicID(name.data(), name.size());
     expect(id != 0, "LLVM does not know an intrinsic");
-    LLVMValueRef callee = LLVMGetIntrinsicDeclaration(module_, id, overloads.data(), overloads.size());
+    LLVMValueRef callee =
+        LLVMGetIntrinsicDeclaration(module_, id, overloads.data(), overloads.size());
     return LLVMBuildCall2(*this, LLVMGlobalGetValueType(callee), callee, arguments.data(),
                           arguments.size(), "");
 }

@@ -1,4 +1,5 @@
-// The cheapest instructions that an access's indices allow: one scalar, one vector, or lane by lane.
+// The cheapest instructions that an access's indices allow: one scalar, one vector, or lane by
+// lane.
 
 #include "backends/cpu/memory_ops.hpp"
 
@@ -24,7 +25,8 @@ LLVMValueRef aligned(LLVMValueRef access, std::size_t bytes) {
 }
 
 LLVMValueRef load_at(const Emitter& out, const Place& place, LLVMTypeRef type, LLVMValueRef index) {
-    return aligned(LLVMBuildLoad2(out, type, address(out, place, index), ""), itemsize(place.dtype));
+    return aligned(LLVMBuildLoad2(out, type, address(out, place, index), ""),
+                   itemsize(place.dtype));
 }
 
 bool has_stride(const Lanes& index, std::int64_t stride) {
@@ -38,7 +40,8 @@ bool can_mask(const Emitter& out, DType dtype) {
 }
 
 LLVMValueRef index_of_lane(const Emitter& out, const Lanes& index, int lane) {
-    if (index.stride == nullptr) return LLVMBuildExtractElement(out, index.value, out.integer(lane), "");
+    if (index.stride == nullptr)
+        return LLVMBuildExtractElement(out, index.value, out.integer(lane), "");
     LLVMValueRef count = LLVMConstInt(LLVMTypeOf(index.first), lane, 0);
     return LLVMBuildAdd(out, index.first, LLVMBuildMul(out, index.stride, count, ""), "");
 }
@@ -86,7 +89,8 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
     }
     // Lanes that are off read element 0, which every array has, so nothing needs to branch.
     LLVMValueRef index = place.index.value;
-    LLVMValueRef safe = or_zero(out, is_vector(index) ? place.enabled : out.any(place.enabled), index);
+    LLVMValueRef safe =
+        or_zero(out, is_vector(index) ? place.enabled : out.any(place.enabled), index);
     return or_zero(out, place.enabled, load_unmasked(out, place, {safe}));
 }
 
@@ -97,14 +101,16 @@ void write_one(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueR
         LLVMBuildStore(out, value, pointer);
         return;
     }
-    const LLVMAtomicRMWBinOp add = is_float(place.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    LLVMBuildAtomicRMW(out, kind == ir::Kind::atomic_add ? add : LLVMAtomicRMWBinOpXchg, pointer, value,
-                       LLVMAtomicOrderingMonotonic, 0);
+    const LLVMAtomicRMWBinOp add =
+        is_float(place.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
+    LLVMBuildAtomicRMW(out, kind == ir::Kind::atomic_add ? add : LLVMAtomicRMWBinOpXchg, pointer,
+                       value, LLVMAtomicOrderingMonotonic, 0);
 }
 
 // A loop over the mask's set bits, lowest lane first.
 void write_each_lane(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
-    LLVMValueRef mask = out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
+    LLVMValueRef mask =
+        out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
     LLVMTypeRef word = out.type(uint64);
     LLVMValueRef slot = out.stack_slot(word);
     LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
@@ -112,7 +118,8 @@ void write_each_lane(const Emitter& out, ir::Kind kind, const Place& place, LLVM
     out.repeat([&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
                [&] {
                    LLVMValueRef bits = remaining();
-                   LLVMValueRef lane = out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})});
+                   LLVMValueRef lane =
+                       out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})});
                    const auto pick = [&](LLVMValueRef x) {
                        return is_vector(x) ? LLVMBuildExtractElement(out, x, lane, "") : x;
                    };
@@ -133,9 +140,10 @@ void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
     if (!place.streaming) return;
     constexpr std::string_view hint = "nontemporal";
     LLVMMetadataRef one = LLVMValueAsMetadata(out.integer(1));
-    LLVMSetMetadata(aligned(store, std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64)),
-                    LLVMGetMDKindIDInContext(out.context(), hint.data(), hint.size()),
-                    LLVMMetadataAsValue(out.context(), LLVMMDNodeInContext2(out.context(), &one, 1)));
+    LLVMSetMetadata(
+        aligned(store, std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64)),
+        LLVMGetMDKindIDInContext(out.context(), hint.data(), hint.size()),
+        LLVMMetadataAsValue(out.context(), LLVMMDNodeInContext2(out.context(), &one, 1)));
 }
 
 }  // namespace
@@ -146,7 +154,8 @@ LLVMValueRef emit_load(const Emitter& out, const Place& place) {
 }
 
 void emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
-    if (place.dtype == bool_) value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");
+    if (place.dtype == bool_)
+        value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");
     const bool is_store = kind == ir::Kind::store;
     if (is_store && !is_vector(place.index.value) && !is_vector(value)) {
         out.branch(place.enabled != nullptr ? out.any(place.enabled) : out.constant({bool_, 1}),

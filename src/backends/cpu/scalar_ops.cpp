@@ -21,11 +21,13 @@ LLVMValueRef emit_cast(const Emitter& out, LLVMValueRef x, DType from, DType to)
 LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DType dtype) {
     LLVMTypeRef wide = LLVMIntTypeInContext(out.context(), 2 * bit_width(dtype));
     const auto widen = [&](LLVMValueRef x) {
-        return LLVMBuildIntCast2(out, x, out.shaped_like(a, wide), is_signed_integer(dtype) ? 1 : 0, "");
+        return LLVMBuildIntCast2(out, x, out.shaped_like(a, wide), is_signed_integer(dtype) ? 1 : 0,
+                                 "");
     };
     LLVMValueRef shift = LLVMConstInt(wide, bit_width(dtype), 0);
     LLVMValueRef product = LLVMBuildMul(out, widen(a), widen(b), "");
-    return LLVMBuildTrunc(out, LLVMBuildLShr(out, product, is_vector(a) ? out.spread(shift) : shift, ""),
+    return LLVMBuildTrunc(out,
+                          LLVMBuildLShr(out, product, is_vector(a) ? out.spread(shift) : shift, ""),
                           LLVMTypeOf(a), "");
 }
 
@@ -33,16 +35,20 @@ LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DTy
 LLVMValueRef emit_sleef_call(const Emitter& out, Op op, LLVMValueRef x) {
     const int width = out.machine().vector_bytes() / static_cast<int>(sizeof(double));
     const std::string name = fmt::format("Sleef_{}d{}_u10{}", ir::info(op).name, width,
-                                         width == 8 ? "avx512f" : width == 4 ? "avx2" : "sse2");
+                                         width == 8   ? "avx512f"
+                                         : width == 4 ? "avx2"
+                                                      : "sse2");
     LLVMValueRef all = out.spread(x);
     LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(all));
     const int lanes = out.lanes();
     for (int start = 0; start < lanes; start += width) {
-        LLVMValueRef part = out.call_library(
-            name, out.shuffle(all, all, width, [&](int i) { return std::min(start + i, lanes - 1); }));
+        LLVMValueRef part = out.call_library(name, out.shuffle(all, all, width, [&](int i) {
+            return std::min(start + i, lanes - 1);
+        }));
         if (!is_vector(x)) return LLVMBuildExtractElement(out, part, out.integer(0), "");
-        result = out.shuffle(result, out.shuffle(part, part, lanes, [&](int i) { return i % width; }),
-                             lanes, [&](int i) { return i / width == start / width ? lanes + i : i; });
+        result =
+            out.shuffle(result, out.shuffle(part, part, lanes, [&](int i) { return i % width; }),
+                        lanes, [&](int i) { return i / width == start / width ? lanes + i : i; });
     }
     return result;
 }

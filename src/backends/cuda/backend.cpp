@@ -41,12 +41,13 @@ int device_at(int ordinal) {
 Target target_of(int device) {
     const auto query = [&](Attribute attribute) {
         int value = 0;
-        driver_api().check(driver_api().attribute(&value, attribute, device), "describe the device");
+        driver_api().check(driver_api().attribute(&value, attribute, device),
+                           "describe the device");
         return value;
     };
-    return make_target(
-        10 * query(Attribute::compute_capability_major) + query(Attribute::compute_capability_minor),
-        query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size));
+    return make_target(10 * query(Attribute::compute_capability_major) +
+                           query(Attribute::compute_capability_minor),
+                       query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size));
 }
 
 std::string description_of(int device) {

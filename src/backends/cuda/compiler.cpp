@@ -20,8 +20,9 @@ os::Library load_nvrtc() {
         return os::Library(std::vector<std::string>{"libnvrtc.so.13", "libnvrtc.so.12",
                                                     toolkit + "/lib64/libnvrtc.so"});
     } catch (const DeviceError& reason) {
-        fail<DeviceError>("NVRTC 12 or later is not installed; install the CUDA toolkit, or set CUDA_HOME ({})",
-                          reason.what());
+        fail<DeviceError>(
+            "NVRTC 12 or later is not installed; install the CUDA toolkit, or set CUDA_HOME ({})",
+            reason.what());
     }
 }
 
@@ -31,9 +32,11 @@ struct Nvrtc {
     int (*version)(int* major, int* minor) = library.function("nvrtcVersion");
     const char* (*error_string)(int result) = library.function("nvrtcGetErrorString");
     int (*create)(Program*, const char* source, const char* name, int header_count,
-                  const char* const* headers, const char* const* names) = library.function("nvrtcCreateProgram");
+                  const char* const* headers,
+                  const char* const* names) = library.function("nvrtcCreateProgram");
     int (*destroy)(Program*) = library.function("nvrtcDestroyProgram");
-    int (*compile)(Program, int count, const char* const* options) = library.function("nvrtcCompileProgram");
+    int (*compile)(Program, int count,
+                   const char* const* options) = library.function("nvrtcCompileProgram");
     int (*log_size)(Program, std::size_t*) = library.function("nvrtcGetProgramLogSize");
     int (*log)(Program, char*) = library.function("nvrtcGetProgramLog");
     int (*cubin_size)(Program, std::size_t*) = library.function("nvrtcGetCUBINSize");
@@ -63,7 +66,8 @@ public:
         for (const std::string& option : options_) options.push_back(option.c_str());
 
         Program program = nullptr;
-        int result = nvrtc_.create(&program, source(kernel).c_str(), "kernel.cu", 0, nullptr, nullptr);
+        int result =
+            nvrtc_.create(&program, source(kernel).c_str(), "kernel.cu", 0, nullptr, nullptr);
         const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc_.destroy);
         const auto fetch = [&](auto get_size, auto get_bytes) {
             std::size_t size = 0;
@@ -72,9 +76,11 @@ public:
             get_bytes(program, bytes.data());
             return bytes;
         };
-        if (result == 0) result = nvrtc_.compile(program, static_cast<int>(options.size()), options.data());
+        if (result == 0)
+            result = nvrtc_.compile(program, static_cast<int>(options.size()), options.data());
         if (result != 0) {
-            fail<CompileError>("NVRTC could not compile {} ({}):\n{}", kernel.name, nvrtc_.error_string(result),
+            fail<CompileError>("NVRTC could not compile {} ({}):\n{}", kernel.name,
+                               nvrtc_.error_string(result),
                                fetch(nvrtc_.log_size, nvrtc_.log).c_str());
         }
         return fetch(nvrtc_.cubin_size, nvrtc_.cubin);

@@ -13,7 +13,9 @@ namespace {
 // Makes a context current for one call, and then gives the thread its own back.
 class ContextScope {
 public:
-    explicit ContextScope(Context context) { api_.check(api_.push_context(context), "enter its context"); }
+    explicit ContextScope(Context context) {
+        api_.check(api_.push_context(context), "enter its context");
+    }
     ~ContextScope() {
         Context popped = nullptr;
         api_.pop_context(&popped);
@@ -62,8 +64,8 @@ public:
         for (const runtime::Memory& memory : launch.buffers) parameters.push_back(&memory.handle);
         for (const std::uint64_t& argument : launch.arguments) parameters.push_back(&argument);
         const ContextScope cuda(context_);
-        cuda->check(cuda->launch(function_, static_cast<unsigned>(launch.groups), 1, 1, group_size_, 1, 1, 0,
-                                 stream_, parameters.data(), nullptr),
+        cuda->check(cuda->launch(function_, static_cast<unsigned>(launch.groups), 1, 1, group_size_,
+                                 1, 1, 0, stream_, parameters.data(), nullptr),
                     "launch a kernel");
     }
 
@@ -112,13 +114,15 @@ public:
 
     void upload(runtime::Memory destination, const void* source) override {
         const ContextScope cuda(context_);
-        cuda->check(cuda->upload(destination.handle, source, destination.bytes, stream_), "copy to the device");
+        cuda->check(cuda->upload(destination.handle, source, destination.bytes, stream_),
+                    "copy to the device");
         synchronize();  // if the source is page-locked, the copy may not have read it yet
     }
 
     void download(void* destination, runtime::Memory source) override {
         const ContextScope cuda(context_);
-        cuda->check(cuda->download(destination, source.handle, source.bytes, stream_), "copy from the device");
+        cuda->check(cuda->download(destination, source.handle, source.bytes, stream_),
+                    "copy from the device");
         synchronize();
     }
 

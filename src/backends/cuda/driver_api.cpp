@@ -25,15 +25,17 @@ void DriverApi::check(Result result, std::string_view doing) const {
     if (result == success) return;
     const char* text = nullptr;
     error_string(result, &text);
-    fail<DeviceError>("CUDA could not {}: {} (error {})", doing, text != nullptr ? text : "unknown", result);
+    fail<DeviceError>("CUDA could not {}: {} (error {})", doing, text != nullptr ? text : "unknown",
+                      result);
 }
 
 const DriverApi& driver_api() {
     static const DriverApi api;
     static const int generation = os::fork_generation();
     if (generation != os::fork_generation()) {
-        throw DeviceError("CUDA cannot be used after a fork. Use the CPU in the child, or fork before "
-                          "CUDA is first used");
+        throw DeviceError(
+            "CUDA cannot be used after a fork. Use the CPU in the child, or fork before "
+            "CUDA is first used");
     }
     return api;
 }

@@ -38,9 +38,12 @@ struct DriverApi {
     Result (*error_string)(Result, const char** text) = library.function("cuGetErrorString");
     Result (*device_count)(int* count) = library.function("cuDeviceGetCount");
     Result (*get_device)(int* device, int ordinal) = library.function("cuDeviceGet");
-    Result (*device_name)(char* name, int capacity, int device) = library.function("cuDeviceGetName");
-    Result (*attribute)(int* value, Attribute, int device) = library.function("cuDeviceGetAttribute");
-    Result (*total_memory)(std::size_t* bytes, int device) = library.function("cuDeviceTotalMem_v2");
+    Result (*device_name)(char* name, int capacity,
+                          int device) = library.function("cuDeviceGetName");
+    Result (*attribute)(int* value, Attribute,
+                        int device) = library.function("cuDeviceGetAttribute");
+    Result (*total_memory)(std::size_t* bytes,
+                           int device) = library.function("cuDeviceTotalMem_v2");
     Result (*retain_context)(Context*, int device) = library.function("cuDevicePrimaryCtxRetain");
     Result (*release_context)(int device) = library.function("cuDevicePrimaryCtxRelease_v2");
     Result (*push_context)(Context) = library.function("cuCtxPushCurrent_v2");
@@ -50,12 +53,16 @@ struct DriverApi {
     Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
     Result (*allocate)(DevicePointer*, std::size_t bytes) = library.function("cuMemAlloc_v2");
     Result (*free)(DevicePointer) = library.function("cuMemFree_v2");
-    Result (*upload)(DevicePointer, const void*, std::size_t, Stream) = library.function("cuMemcpyHtoDAsync_v2");
-    Result (*download)(void*, DevicePointer, std::size_t, Stream) = library.function("cuMemcpyDtoHAsync_v2");
-    Result (*fill)(DevicePointer, unsigned char, std::size_t, Stream) = library.function("cuMemsetD8Async");
+    Result (*upload)(DevicePointer, const void*, std::size_t,
+                     Stream) = library.function("cuMemcpyHtoDAsync_v2");
+    Result (*download)(void*, DevicePointer, std::size_t,
+                       Stream) = library.function("cuMemcpyDtoHAsync_v2");
+    Result (*fill)(DevicePointer, unsigned char, std::size_t,
+                   Stream) = library.function("cuMemsetD8Async");
     Result (*load_module)(Module*, const void* image) = library.function("cuModuleLoadData");
     Result (*unload_module)(Module) = library.function("cuModuleUnload");
-    Result (*get_function)(Function*, Module, const char* name) = library.function("cuModuleGetFunction");
+    Result (*get_function)(Function*, Module,
+                           const char* name) = library.function("cuModuleGetFunction");
     Result (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                      unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
                      const void** parameters, void** extra) = library.function("cuLaunchKernel");
