@@ -8,6 +8,7 @@ function(fusile_configure_target target)
     target_compile_features(${target} PUBLIC cxx_std_20)
     set_target_properties(${target} PROPERTIES
         CXX_EXTENSIONS OFF
+        UNITY_BUILD ${FUSILE_UNITY_BUILD}
         BUILD_RPATH_USE_ORIGIN ON
         RUNTIME_OUTPUT_DIRECTORY ${FUSILE_PROGRAM_DIR})
     # The constant folder has to round as the devices do, whatever flags a parent project sets.

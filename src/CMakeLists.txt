@@ -4,6 +4,14 @@ file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
 # Always shared: the back-end modules link against it.
 add_library(fusile SHARED ${sources})
+# Most of a file's compile time goes to the templates that its whole layer uses.
+foreach(layer IN LISTS layers)
+    file(GLOB files ${layer}/*.cpp)
+    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${layer})
+endforeach()
+set_target_properties(fusile PROPERTIES UNITY_BUILD_MODE GROUP)
+# Optimising the JSON library takes as long as a whole layer, and no hot path saves a plan.
+set_source_files_properties(runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_library(fusile::fusile ALIAS fusile)
 fusile_configure_target(fusile)
 target_include_directories(fusile

@@ -140,32 +140,10 @@ def odd_fit(function: Callable[[Real], Real], high: Real, terms: int) -> Fit:
     return fit(sample_at, 0, high, terms)
 
 
-def float32_sine(coefficients: Sequence[Real], place: int) -> Real:
-    """The polynomial, rounded as in the kernel, so many floats above the one nearest pi / 2."""
-    r = rounded(mp.pi / 2) + mp.ldexp(place, 1 - FLOAT32_BITS)
-    square = rounded(r * r)
-    total = 0
-    for coefficient in reversed(coefficients):
-        total = rounded(total * square + coefficient)
-    return rounded(r * rounded(square * total) + r)
-
-
 def sine_fit() -> Fit:
     # x / pi has two roundings, so the nearest multiple of pi can be missed, by more as x grows.
     overshoot = SINE_FAST_LIMIT * mp.ldexp(1, 1 - FLOAT32_BITS)
-    high = mp.pi / 2 + overshoot
-    best = odd_fit(mp.sin, high, terms=4)
-
-    # Lowering the peak until no rounding lifts it above 1 spares the kernel a clamp.
-    coefficients, error = list(best.coefficients), best.error
-    step = mp.ldexp(1, -37)  # under a hundredth of an ULP at the peak
-    near_peak = sorted(range(-(2**13), 2**13), key=abs)  # further out, sin is 8 ULP below 1
-    while any(float32_sine(coefficients, place) > 1 for place in near_peak):
-        coefficients[-1] -= step
-        error += step * high**9
-    if any(float32_sine(coefficients, place) != 1 for place in (-1, 0)):
-        raise ArithmeticError("cos(0) or cos(pi) would not be whole")
-    return Fit(coefficients, error)
+    return odd_fit(mp.sin, mp.pi / 2 + overshoot, terms=4)
 
 
 def tanh_fit() -> Fit:

@@ -46,7 +46,7 @@ public:
     /// The same values on another device. A move between devices evaluates the tensor.
     Tensor to(Device device) const;
 
-    /// The only element. `T` must hold every value of the dtype; otherwise use `astype` first.
+    /// The only element. Throws ValueError unless `T` holds it exactly; `astype` is what rounds.
     template <Element T>
     T item() const {
         require_one_element();
@@ -55,7 +55,7 @@ public:
         return value;
     }
 
-    /// The elements in row-major order. `T` must hold every value of the dtype.
+    /// The elements in row-major order. Throws ValueError unless `T` holds each exactly.
     template <Element T>
     std::vector<T> to_vector() const {
         constexpr bool is_bool = std::is_same_v<T, bool>;
@@ -77,6 +77,8 @@ public:
     int result() const { return result_; }
 
 private:
+    friend class Operand;
+
     void require_one_element() const;
     void read(void* destination, DType as, const char* op) const;
 
@@ -91,11 +93,13 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 /// What ops take: a tensor or a number, with the line that passed it. Never named by a caller.
 class Operand {
 public:
-    Operand(Tensor tensor, CallSite site = CallSite::current())
-        : tensor_(std::move(tensor)), site_(site) {}
+    Operand(Tensor tensor, CallSite site = CallSite::current());
     Operand(Scalar number, CallSite site = CallSite::current()) : number_(number), site_(site) {}
     template <Element T>
     Operand(T number, CallSite site = CallSite::current()) : number_(number), site_(site) {}
+    ~Operand();
+    Operand(const Operand&) = delete;
+    Operand& operator=(const Operand&) = delete;
 
     /// The tensor. Throws TypeError, in the name of `op`, if this is a number.
     const Tensor& tensor(const char* op) const;

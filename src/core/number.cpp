@@ -118,6 +118,12 @@ bool fits(Scalar value, DType dtype) {
            exact <= exact_value(Number::highest(dtype));
 }
 
+bool have_same_value(Number a, Number b) {
+    const Exact x = exact_value(a);
+    const Exact y = exact_value(b);
+    return x == y || (std::isnan(x) && std::isnan(y));
+}
+
 std::string to_string(Number number) {
     if (number.dtype == bool_) return number.bits != 0 ? "true" : "false";
     if (number.dtype == float64) return fmt::format("{}", number.as_double());

@@ -36,6 +36,9 @@ struct Number {
 /// Whether an integer or bool `value` lies in the range of the integer `dtype`.
 bool fits(Scalar value, DType dtype);
 
+/// Whether two numbers of any dtypes are exactly equal, or both NaN.
+bool have_same_value(Number a, Number b);
+
 /// The shortest text that reads back to the value, whatever the locale.
 std::string to_string(Number number);
 

@@ -49,6 +49,10 @@ public:
     /// Whether storing this would store a broadcast's repeats.
     bool is_expansion() const { return types_[0].size() > footprint(); }
 
+    /// Counts the references that are only arguments of an op. They last to the end of the caller's
+    /// statement, but do not mean that the caller will want the result again.
+    std::atomic<int>& passing_references() { return passing_references_; }
+
 private:
     Primitive primitive_;
     std::vector<Edge> operands_;
@@ -59,6 +63,7 @@ private:
     std::int64_t footprint_ = 1;
     std::shared_ptr<const Stored> stored_;
     std::atomic<bool> evaluated_ = false;
+    std::atomic<int> passing_references_ = 0;
 };
 
 /// A result's footprint, as `Node` defines it, from the largest of its operands'.

@@ -80,7 +80,7 @@ struct Gather {
 };
 
 /// (base, indices, updates): the reverse of Gather, adding to the base. It overwrites the base's
-/// buffer, so in a Program the base is a Copy, or an input that was given up.
+/// buffer, so in a Program the base is a Copy, or an input or a scatter that nothing else uses.
 struct ScatterAdd {
     int axis;
 };

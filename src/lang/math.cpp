@@ -35,7 +35,7 @@ Expr polynomial(Expr x, std::span<const float> terms) {
     return sum;
 }
 
-/// x + x^3 P(x^2). The coefficients of sin are tuned to these roundings, so that it peaks at 1.
+/// x + x^3 P(x^2).
 Expr odd_polynomial(Expr x, std::span<const float> terms) {
     const Expr square = x * x;
     const Expr excess = fma(square, polynomial(square, terms), 0.0F);  // never -0, so -0 stays -0
@@ -145,7 +145,8 @@ Expr wave_at(Expr x, Wave wave) {
         const Expr reduced = reduce_large_angle(x, wave);
         angle.set(select(magnitude <= Limits::max(), reduced, Limits::quiet_NaN()));
     });
-    return odd_polynomial(angle.get(), coefficients::sine);
+    // Rounding lifts a few results near the peak one step past it.
+    return at_most(at_least(odd_polynomial(angle.get(), coefficients::sine), -1), 1);
 }
 
 }  // namespace

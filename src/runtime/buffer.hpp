@@ -41,9 +41,9 @@ private:
 
 using BufferPtr = std::shared_ptr<Buffer>;
 
-/// Whether a kernel may overwrite the buffer: it is owned, and this is the only reference.
-inline bool is_reusable(const BufferPtr& buffer) {
-    return buffer.use_count() == 1 && buffer->ownership() == Ownership::owned;
+/// Whether a kernel may overwrite the buffer: it is owned, and the caller knows of every reference.
+inline bool is_reusable(const BufferPtr& buffer, int known_references = 1) {
+    return buffer.use_count() == known_references && buffer->ownership() == Ownership::owned;
 }
 
 }  // namespace fusile::runtime

@@ -49,9 +49,10 @@ private:
 
     // A scatter's result lives in its base's buffer.
     ValueId owner_of(ValueId value) const {
-        if (is_temporary(value) || !is<graph::ScatterAdd>(program_.producer(value).primitive))
-            return value;
-        return program_.producer(value).operands[0];
+        while (!is_temporary(value) && is<graph::ScatterAdd>(program_.producer(value).primitive)) {
+            value = program_.producer(value).operands[0];
+        }
+        return value;
     }
 
     int slot_of(ValueId value, std::int64_t bytes) {

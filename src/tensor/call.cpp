@@ -1,0 +1,90 @@
+#include "tensor/call.hpp"
+
+#include "core/error.hpp"
+#include "tensor/evaluate.hpp"
+
+namespace fusile {
+namespace {
+
+// A chain of pending ops that grows this long runs by itself, so a loop that never reads stays
+// bounded. If it is then a view or holds a broadcast's repeats, a later op of the chain is stored.
+constexpr int max_pending_depth = 512;
+
+bool is_overdue(const graph::Node& node) {
+    if (node.depth() < max_pending_depth) return false;
+    return !node.is_expansion() && (!graph::is_view(node.primitive()) || node.depth() >= 2 * max_pending_depth);
+}
+
+}  // namespace
+
+Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device) const {
+    auto node = std::make_shared<graph::Node>(graph::Input{}, std::vector<graph::Edge>(),
+                                              std::vector{std::move(type)}, device, origin_);
+    node->store(std::make_shared<graph::Stored>(graph::Stored{{std::move(buffer)}}));
+    return {std::move(node), 0};
+}
+
+Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
+    if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
+    return {std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
+                                          std::vector{std::move(type)}, device, origin_),
+            0};
+}
+
+Tensor Call::constant(Number value, const Shape& shape, Device device) const {
+    return leaf(graph::Constant{value}, {value.dtype, shape}, device);
+}
+
+Tensor Call::constant_like(Scalar value, const Tensor& model) const {
+    return constant(Number::from(value, model.dtype()), model.shape(), model.device());
+}
+
+Tensor Call::iota(DType dtype, const Shape& shape, Device device) const {
+    return leaf(graph::Iota{}, {dtype, shape}, device);
+}
+
+Tensor Call::cast(const Tensor& x, DType dtype) const {
+    if (x.dtype() == dtype) return x;
+    return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
+}
+
+Tensor Call::reshape(const Tensor& x, const Shape& shape) const {
+    return x.shape() == shape ? x : add(graph::Reshape{}, {&x, 1}, {{x.dtype(), shape}});
+}
+
+Tensor Call::expand(const Tensor& x, const Shape& shape) const {
+    if (checked_size(op(), shape) == x.size()) return reshape(x, shape);
+    return add(graph::Expand{}, {&x, 1}, {{x.dtype(), shape}});
+}
+
+Tensor Call::apply(ir::Op op, std::span<const Tensor> operands) const {
+    const DType dtype = operands.back().dtype();
+    return add(graph::Elementwise{op}, operands,
+               {{ir::result_dtype(op, {&dtype, 1}), operands[0].shape()}});
+}
+
+Tensor Call::add(graph::Primitive primitive, std::span<const Tensor> operands,
+                 std::vector<graph::TensorType> results, int result) const {
+    const Device device = operands[0].device();
+    std::vector<graph::Edge> edges;
+    edges.reserve(operands.size());
+    for (const Tensor& operand : operands) {
+        require_same_device(operands[0], operand);
+        edges.push_back({operand.node(), operand.result()});
+    }
+    if (checked_size(op(), results[result].shape) == 0) {
+        return stored(nullptr, std::move(results[result]), device);
+    }
+    auto node = std::make_shared<graph::Node>(std::move(primitive), std::move(edges),
+                                              std::move(results), device, origin_);
+    if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
+    return {std::move(node), result};
+}
+
+void Call::require_same_device(const Tensor& a, const Tensor& b) const {
+    if (a.device() == b.device()) return;
+    fail<DeviceError>("{}: one tensor is on {} and another on {}; move one with .to(device)", op(),
+                      a.device().name(), b.device().name());
+}
+
+}  // namespace fusile

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+#include "graph/primitive.hpp"
+#include "runtime/buffer.hpp"
+
+namespace fusile {
+
+/// One call of a public op. It adds the op's primitives to the graph under the op's name and the
+/// caller's line. Arguments are already checked; only their devices are compared here.
+///
+/// An empty result is made evaluated, so nothing below this layer meets one.
+class Call {
+public:
+    Call(const char* op, CallSite site) : origin_{op, site} {}
+    Call(const char* op, const Operand& first) : Call(op, first.site()) {}
+
+    const char* op() const { return origin_.op; }
+    const graph::Origin& origin() const { return origin_; }
+
+    /// A tensor that is already in `buffer`, which is null if it is empty.
+    Tensor stored(runtime::BufferPtr buffer, graph::TensorType type, Device device) const;
+    Tensor constant(Number value, const Shape& shape, Device device) const;
+    /// A constant of the dtype, shape and device of `model`.
+    Tensor constant_like(Scalar value, const Tensor& model) const;
+    Tensor iota(DType dtype, const Shape& shape, Device device) const;
+
+    /// These return `x` itself where it needs no change.
+    Tensor cast(const Tensor& x, DType dtype) const;
+    Tensor reshape(const Tensor& x, const Shape& shape) const;
+    Tensor expand(const Tensor& x, const Shape& shape) const;
+
+    /// A scalar op, other than a conversion, on tensors of one shape.
+    Tensor apply(ir::Op op, std::span<const Tensor> operands) const;
+    Tensor apply(ir::Op op, std::initializer_list<Tensor> operands) const {
+        return apply(op, std::span(operands.begin(), operands.size()));
+    }
+
+    /// Any primitive that has operands. Returns result number `result`.
+    Tensor add(graph::Primitive primitive, std::span<const Tensor> operands,
+               std::vector<graph::TensorType> results, int result = 0) const;
+
+    /// Throws DeviceError unless the tensors are on one device.
+    void require_same_device(const Tensor& a, const Tensor& b) const;
+
+private:
+    Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
+
+    graph::Origin origin_;
+};
+
+}  // namespace fusile

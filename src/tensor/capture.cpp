@@ -1,0 +1,166 @@
+#include "tensor/capture.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace fusile {
+namespace {
+
+using graph::is;
+using graph::ValueId;
+
+class Capturer {
+public:
+    Capture run(std::span<const NodePtr> roots, Keep keep) {
+        for (const NodePtr& root : roots) {
+            if (!root->is_evaluated()) walk_from(root);
+        }
+        for (Visit* visit : order_) {
+            (*visit->node)->is_evaluated() ? add_input(*visit) : add_operation(*visit);
+        }
+        for (const Visit* visit : order_) {
+            if (is_result(*visit, keep)) add_result(*visit);
+        }
+        return std::move(capture_);
+    }
+
+private:
+    struct Visit {
+        const NodePtr* node = nullptr;  // not a copy, which would count as a holder
+        int uses = 0;                   // by other nodes of the walk
+        bool must_store = false;
+        bool ends_reduction = false;
+        ValueId first_result = 0;
+        IndexChecks checks = {};
+    };
+
+    // Depth first, on a stack of its own.
+    void walk_from(const NodePtr& root) {
+        std::vector<std::pair<Visit*, std::size_t>> path;
+        const auto reach = [&](const NodePtr& node) -> Visit& {
+            const auto [entry, is_new] = visits_.try_emplace(node.get(), Visit{&node});
+            if (is_new) path.emplace_back(&entry->second, 0);
+            return entry->second;
+        };
+        reach(root).must_store = true;
+        while (!path.empty()) {
+            Visit* visit = path.back().first;
+            const std::vector<graph::Edge>& operands = (*visit->node)->operands();
+            if (const std::size_t next = path.back().second++; next < operands.size()) {
+                ++reach(operands[next].node).uses;
+            } else {
+                order_.push_back(visit);
+                path.pop_back();
+            }
+        }
+    }
+
+    void add_input(Visit& visit) {
+        const graph::Node& node = **visit.node;
+        visit.first_result = static_cast<ValueId>(capture_.program.values.size());
+        visit.checks = node.stored()->checks;
+        for (std::size_t result = 0; result < node.types().size(); ++result) {
+            capture_.program.add(graph::Input{}, {}, {node.types()[result]}, node.origin());
+            capture_.inputs.push_back(node.stored()->buffers[result]);
+        }
+    }
+
+    void add_operation(Visit& visit) {
+        const graph::Node& node = **visit.node;
+        const graph::Primitive& primitive = node.primitive();
+        std::vector<ValueId> operands;
+        operands.reserve(node.operands().size());
+        visit.ends_reduction = is<graph::Reduce, graph::ScatterAdd>(primitive);
+        for (const graph::Edge& edge : node.operands()) {
+            const Visit& operand = visits_.at(edge.node.get());
+            operands.push_back(operand.first_result + edge.result);
+            inherit_checks(visit, operand);
+            // What a call does after its reduction, as the division of a mean, is part of it.
+            if (operand.ends_reduction && edge.node->origin().op == node.origin().op &&
+                edge.node->types()[0].size() == node.types()[0].size()) {
+                visit.ends_reduction = true;
+            }
+        }
+        if (const auto* constant = std::get_if<graph::Constant>(&primitive)) {
+            capture_.scalars.push_back(constant->value.bits);
+        } else if (const auto* gather = std::get_if<graph::Gather>(&primitive)) {
+            add_check(visit, gather->axis);
+        } else if (const auto* scatter = std::get_if<graph::ScatterAdd>(&primitive)) {
+            add_check(visit, scatter->axis);
+            operands[0] = writable_base(visit, operands[0]);
+        }
+        visit.first_result =
+            capture_.program.add(primitive, std::move(operands), node.types(), node.origin());
+    }
+
+    static void inherit_checks(Visit& visit, const Visit& operand) {
+        for (const auto& check : operand.checks) {
+            if (std::ranges::count(visit.checks, check) == 0) visit.checks.push_back(check);
+        }
+    }
+
+    void add_check(Visit& visit, int axis) {
+        if (!capture_.status) capture_.status = std::make_shared<StatusWords>();
+        const graph::Node& node = **visit.node;
+        const graph::Edge& indexed = node.operands()[0];
+        visit.checks.push_back(std::make_shared<IndexCheck>(
+            IndexCheck{capture_.status, check_count_++, node.origin(),
+                       indexed.node->types()[indexed.result].shape[axis]}));
+    }
+
+    ValueId writable_base(Visit& scatter, ValueId base) {
+        const graph::Node& node = **scatter.node;
+        const NodePtr& source = node.operands()[0].node;
+        if (source.use_count() == 1) {
+            if (!source->is_evaluated() && is<graph::ScatterAdd>(source->primitive())) {
+                // If that one must be stored because it consumed an input, this one now must.
+                scatter.must_store |= std::exchange(visits_.at(source.get()).must_store, false);
+                return base;
+            }
+            if (source->is_evaluated() && is_only_captured(*source)) {
+                capture_.consumes_input = scatter.must_store = true;
+                return base;
+            }
+        }
+        return capture_.program.add(graph::Copy{}, {base}, node.types(), node.origin());
+    }
+
+    // Whether the buffer's only references are the node's and this capture's.
+    static bool is_only_captured(const graph::Node& node) {
+        const std::vector<runtime::BufferPtr>& buffers = node.stored()->buffers;
+        return buffers.size() == 1 && runtime::is_reusable(buffers[0], 2);
+    }
+
+    static bool is_result(const Visit& visit, Keep keep) {
+        const NodePtr& node = *visit.node;
+        if (node->is_evaluated()) return false;
+        if (visit.must_store) return true;
+        if (node.use_count() <= visit.uses + node->passing_references()) return false;
+        if (visit.ends_reduction) return true;
+        return keep == Keep::everything && !node->operands().empty() &&
+               !graph::is_view(node->primitive()) && !node->is_expansion();
+    }
+
+    void add_result(const Visit& visit) {
+        for (int result = 0; result < std::ssize((*visit.node)->types()); ++result) {
+            capture_.program.outputs.push_back(visit.first_result + result);
+        }
+        capture_.results.push_back({*visit.node, visit.checks});
+    }
+
+    std::unordered_map<const graph::Node*, Visit> visits_;
+    std::vector<Visit*> order_;  // each after its operands
+    int check_count_ = 0;
+    Capture capture_;
+};
+
+}  // namespace
+
+os::Mutex& graph_mutex() {
+    static os::Mutex mutex;
+    return mutex;
+}
+
+Capture capture(std::span<const NodePtr> roots, Keep keep) { return Capturer().run(roots, keep); }
+
+}  // namespace fusile

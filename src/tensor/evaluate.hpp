@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+#include "tensor/capture.hpp"
+
+namespace fusile {
+
+/// The tensors' nodes, in one list for each device.
+std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& tensors);
+
+/// Starts the work behind nodes of one device, and gives them their buffers.
+void start_evaluating(std::span<const NodePtr> roots, Keep keep);
+
+}  // namespace fusile

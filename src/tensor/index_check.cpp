@@ -1,0 +1,62 @@
+#include "tensor/index_check.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/error.hpp"
+
+namespace fusile {
+namespace {
+
+constexpr std::size_t max_open_checks = 64;
+
+bool has_failed(const std::shared_ptr<const IndexCheck>& check) {
+    return check->status->at(check->word) != 0;
+}
+
+}  // namespace
+
+bool StatusWords::is_fetched() {
+    const std::lock_guard lock(mutex_);
+    return !buffer_ || !buffer_->driver().is_asynchronous();
+}
+
+std::int32_t StatusWords::at(int word) {
+    const std::lock_guard lock(mutex_);
+    if (buffer_) {
+        words_.resize(buffer_->memory().bytes / sizeof(std::int32_t));
+        buffer_->driver().download(words_.data(), buffer_->memory());
+        buffer_.reset();
+    }
+    return words_[word];
+}
+
+void drop_passed(IndexChecks& checks) {
+    const bool waits = checks.size() > max_open_checks;
+    const auto is_known = [&](const auto& check) { return waits || check->status->is_fetched(); };
+    const auto failed = std::ranges::find_if(
+        checks, [&](const auto& check) { return is_known(check) && has_failed(check); });
+    if (failed != checks.end()) {
+        checks = {*failed};
+    } else {
+        std::erase_if(checks, [&](const auto& check) { return is_known(check) && !has_failed(check); });
+    }
+}
+
+void require_passed(const IndexChecks& checks) {
+    const auto failed = std::ranges::find_if(checks, has_failed);
+    if (failed == checks.end()) return;
+    const IndexCheck& check = **failed;
+    using Limits = std::numeric_limits<std::int32_t>;
+    const std::int32_t index = check.status->at(check.word);
+    const bool is_saturated = index == Limits::max() || index == Limits::min();
+    throw_bad_index(check.origin, fmt::format("{}{}", index, is_saturated ? " or beyond" : ""),
+                    check.extent);
+}
+
+void throw_bad_index(const graph::Origin& origin, const std::string& index, std::int64_t extent) {
+    fail<IndexError>("{} at {}: index {} is out of range for an axis of extent {}; use {} to {}",
+                     origin.op, to_string(origin.site), index, extent, -extent, extent - 1);
+}
+
+}  // namespace fusile
