@@ -12,6 +12,10 @@ target_precompile_headers(fusile_tests PRIVATE <gmock/gmock.h> <fmt/core.h> <fil
 get_property(backends GLOBAL PROPERTY FUSILE_BACKENDS)
 add_dependencies(fusile_tests ${backends})
 
+# The reference, though, does its own arithmetic.
+file(GLOB reference support/reference*.cpp)
+set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+
 # Each ctest test is one process for many GoogleTest tests, because opening devices takes time.
 function(fusile_add_tests name filter)
     cmake_parse_arguments(PARSE_ARGV 2 test "" "LABEL" "")

@@ -37,6 +37,12 @@ const std::vector<std::string>& device_names() {
     return names;
 }
 
+std::vector<std::string> hardware_names() {
+    std::vector<std::string> names = device_names();
+    std::erase_if(names, [](const std::string& name) { return name.starts_with("check"); });
+    return names;
+}
+
 std::string device_test_name(const ::testing::TestParamInfo<std::string>& info) {
     std::string name = info.param;
     std::ranges::replace(name, ':', '_');

@@ -15,6 +15,9 @@ namespace fusile::testing {
 /// comma-separated list, chooses others; one that is named there and missing fails its tests.
 const std::vector<std::string>& device_names();
 
+/// Those of them that are fast enough for large tensors.
+std::vector<std::string> hardware_names();
+
 std::string device_test_name(const ::testing::TestParamInfo<std::string>& info);
 
 /// Runs a test with each device as the default device.
@@ -29,6 +32,7 @@ protected:
 
 }  // namespace fusile::testing
 
-#define FUSILE_TEST_ON_EVERY_DEVICE(Suite)                                                  \
-    INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(fusile::testing::device_names()), \
-                             fusile::testing::device_test_name)
+#define FUSILE_TEST_ON(Suite, names) \
+    INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(names), fusile::testing::device_test_name)
+#define FUSILE_TEST_ON_EVERY_DEVICE(Suite) FUSILE_TEST_ON(Suite, fusile::testing::device_names())
+#define FUSILE_TEST_ON_HARDWARE(Suite) FUSILE_TEST_ON(Suite, fusile::testing::hardware_names())

@@ -1,0 +1,101 @@
+// Which ops share a kernel, and what `explain` says of it.
+#include <gmock/gmock.h>
+
+#include "support/devices.hpp"
+#include "support/reference.hpp"
+#include "support/workloads.hpp"
+
+namespace fusile::testing {
+namespace {
+
+namespace ref = reference;
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+TEST(KernelCounts, AreOneForEachWorkloadAndTwoForASplitSum) {
+    for (const char* name : {"cpu", "check:cuda"}) {
+        for (const Workload& workload : workloads(Device(name))) {
+            EXPECT_EQ(explain(workload.results).kernels.size(), workload.kernels) << workload.name << " on " << name;
+        }
+    }
+}
+
+using Fusion = OnEveryDevice;
+
+TEST_P(Fusion, NearestNeighboursNeverStoreTheDifferences) {
+    std::mt19937 random(1);
+    const ref::Array points = ref::random_integers(random, float32, {150, 1, 37}, 0, 20);
+    const ref::Array centres = ref::random_integers(random, float32, {7, 37}, 0, 20);
+    const Tensor x = ref::upload(points);
+    const Tensor c = ref::upload(centres);
+    reset_stats();
+    const std::int64_t before = stats().live_bytes;
+    eval(argmin(sum(square(x - c), -1), 1));
+    EXPECT_EQ(stats().launches, 1);
+    EXPECT_EQ(stats().peak_bytes - before, 150 * 8);
+
+    const ref::Array distances = ref::reduce("sum", ref::unary("square", ref::binary("subtract", points, centres)), {2}, false);
+    EXPECT_TRUE(ref::matches(argmin(sum(square(x - c), -1), 1), ref::reduce("argmin", distances, {1}, false)));
+}
+
+TEST_P(Fusion, SiblingAndDependentReductionsShareAKernel) {
+    const Tensor x = tensor<float>({1, 2, 3, 4, 5, 9, 2, 2, 2, 2, 2, 2}, {2, 6});
+    const Tensor centred = x - mean(x, 1, keepdims);
+    const Tensor spread = sum(square(centred), 1);
+    const Tensor peak = max(x, 1);
+    reset_stats();
+    eval(centred, spread, peak);
+    EXPECT_EQ(stats().launches, 1);
+    EXPECT_THAT(spread.to_vector<float>(), ElementsAre(40, 0));
+    EXPECT_THAT(peak.to_vector<float>(), ElementsAre(9, 2));
+}
+
+TEST_P(Fusion, OffGivesAKernelForEachOp) {
+    const OptionScope scope({.fuse = false});
+    const Tensor x = tensor<float>({1, 2});
+    reset_stats();
+    EXPECT_EQ(sum(flip(x) * x + 1).item<float>(), 6);
+    EXPECT_EQ(stats().launches, 3);
+}
+
+TEST_P(Fusion, SplitsAtTheLimitOnBuffers) {
+    for (const int count : {40, 600}) {
+        Tensor total = zeros({3});
+        for (int i = 1; i <= count; ++i) total += tensor(std::vector<float>(3, i));
+        EXPECT_THAT(total.to_vector<float>(), Each(count * (count + 1) / 2));
+    }
+}
+
+TEST_P(Fusion, RepeatedStencilsDoNotGrowExponentially) {
+    Tensor x = tensor(std::vector<float>(100, 1));
+    for (int step = 0; step < 40; ++step) x = slice(x, {{0, -2}}) + slice(x, {{2}});
+    EXPECT_THAT(x.to_vector<float>(), AllOf(::testing::SizeIs(20), Each(0x1p40F)));
+}
+
+FUSILE_TEST_ON_EVERY_DEVICE(Fusion);
+
+TEST(Explain, SaysWhyAKernelEndsAndRunsNothing) {
+    const Tensor x = tensor(std::vector<float>(300 * 200), {300, 200});
+    const Tensor y = x - sum(x, 0) - sum(x, 1, keepdims);
+    reset_stats();
+    const Explanation explanation = explain(y);
+    EXPECT_EQ(stats().compiles + stats().launches, 0);
+    ASSERT_GE(explanation.kernels.size(), 2);
+    EXPECT_THAT(to_string(explanation), AllOf(HasSubstr("sum (200,) float32 at fusion_test.cpp:"), HasSubstr("because")));
+    EXPECT_EQ(explanation.kernels.front().bytes_read, x.nbytes());
+    EXPECT_EQ(explanation.kernels.back().bytes_written, y.nbytes());
+    eval(y);
+    EXPECT_EQ(stats().launches, explanation.kernels.size());
+    EXPECT_THAT(explain(y).kernels, ::testing::IsEmpty());
+}
+
+TEST(Explain, ShowsExplicitVectorsOnTheCpu) {
+    const Explanation explanation = explain(sin(tensor(std::vector<float>(1000))));
+    EXPECT_THAT(explanation.kernels.at(0).source, ::testing::ContainsRegex("load <[0-9]+ x float>"));
+    EXPECT_THAT(to_string(explanation, {.source = true}), HasSubstr(explanation.kernels[0].source));
+}
+
+}  // namespace
+}  // namespace fusile::testing

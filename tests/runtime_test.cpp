@@ -1,0 +1,97 @@
+#include <gmock/gmock.h>
+
+#include "compile/device_context.hpp"
+#include "runtime/executable.hpp"
+#include "runtime/host_driver.hpp"
+#include "schedule/plan_cache.hpp"
+#include "support/devices.hpp"
+#include "support/errors.hpp"
+#include "tensor/capture.hpp"
+
+namespace fusile::testing {
+namespace {
+
+using runtime::Buffer;
+
+// A device with one mebibyte.
+class SmallDriver final : public runtime::HostDriver {
+public:
+    SmallDriver() : HostDriver({}) {}
+
+    void* allocate(std::int64_t bytes) override {
+        if (held + bytes > 1 << 20) return nullptr;
+        held += bytes;
+        return HostDriver::allocate(bytes);
+    }
+    void free(runtime::Memory memory) noexcept override {
+        held -= memory.bytes;
+        HostDriver::free(memory);
+    }
+    std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary&) override { return nullptr; }
+
+    std::int64_t held = 0;
+};
+
+TEST(Allocator, ReusesBlocksAndEmptiesItsCacheBeforeGivingUp) {
+    SmallDriver driver;
+    {
+        runtime::Allocator allocator(driver, "small");
+        const void* first = Buffer(allocator, 600'000).memory().handle;
+        EXPECT_EQ(Buffer(allocator, 599'000).memory().handle, first);
+        const Buffer larger(allocator, 800'000);
+        EXPECT_ERROR(Buffer(allocator, 300'000), MemoryError, "small", "no room");
+    }
+    EXPECT_EQ(driver.held, 0);
+}
+
+TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {
+    SmallDriver driver;
+    runtime::Allocator allocator(driver, "small");
+    const auto owned = std::make_shared<Buffer>(allocator, 8);
+    EXPECT_TRUE(runtime::is_reusable(owned));
+    EXPECT_FALSE(runtime::is_reusable(runtime::BufferPtr(owned)));
+    owned->export_memory();
+    EXPECT_FALSE(runtime::is_reusable(owned));
+
+    int memory = 0;
+    int releases = 0;
+    auto borrowed = std::make_shared<Buffer>(allocator, runtime::Memory{&memory, 4}, [&] { ++releases; });
+    EXPECT_FALSE(runtime::is_reusable(borrowed));
+    borrowed.reset();
+    EXPECT_EQ(releases, 1);
+}
+
+using Plans = OnEveryDevice;
+
+TEST_P(Plans, RunAfterBeingSaved) {
+    const Tensor result = sum(take(tensor<float>({1, 2, 3}), tensor<int>({2, 2, 0})) * 2);
+    const Capture captured = capture({&result.node(), 1}, Keep::reductions);
+    std::string saved = runtime::save_plan(schedule::executable_for(captured.program, device(), {})->plan());
+
+    const runtime::Executable loaded(runtime::load_plan(saved), device().context().allocator());
+    float total = 0;
+    device().context().driver().download(&total, loaded.run(captured.inputs, captured.scalars).outputs.at(0)->memory());
+    EXPECT_EQ(total, 14);
+
+    SmallDriver other;
+    runtime::Allocator elsewhere(other, "small");
+    EXPECT_ERROR(runtime::Executable(runtime::load_plan(saved), elsewhere), DeviceError, "cannot run");
+    saved.pop_back();
+    EXPECT_ERROR(runtime::load_plan(saved), ValueError, "damaged");
+}
+
+TEST_P(Plans, ShareTheirTemporaries) {
+    const OptionScope scope({.fuse = false});
+    const Tensor x = tensor(std::vector<float>(1000));
+    Tensor y = x;
+    for (int step = 0; step < 20; ++step) y += 1;
+    reset_stats();
+    const std::int64_t before = stats().live_bytes;
+    eval(y);
+    EXPECT_EQ(stats().peak_bytes - before, 2 * x.nbytes());
+}
+
+FUSILE_TEST_ON_EVERY_DEVICE(Plans);
+
+}  // namespace
+}  // namespace fusile::testing

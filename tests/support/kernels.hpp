@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include <fusile/device.hpp>
+
+#include "lang/control.hpp"
+#include "lang/memory.hpp"
+#include "lang/trace.hpp"
+
+namespace fusile::testing {
+
+/// Traces a kernel over one int32 buffer, launches it, and returns the buffer.
+std::vector<int> run_kernel(Device device, int groups, int group_size, std::vector<int> buffer,
+                            const std::function<void(const lang::Array&)>& body);
+
+}  // namespace fusile::testing

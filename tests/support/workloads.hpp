@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include <fusile/fusile.hpp>
+
+namespace fusile::testing {
+
+struct Workload {
+    std::string name;
+    std::vector<Tensor> results;  // pending
+    std::size_t kernels = 1;      // that they should take
+};
+
+/// Typical programs on inputs large enough for the schedules that large tensors get.
+std::vector<Workload> workloads(Device device);
+
+}  // namespace fusile::testing
