@@ -8,13 +8,12 @@ target_include_directories(fusile_tests PRIVATE .)
 target_link_libraries(fusile_tests PRIVATE fusile_internals GTest::gtest GTest::gmock)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(fusile_tests PRIVATE -O0)
-target_precompile_headers(fusile_tests PRIVATE <gmock/gmock.h> <fmt/core.h> <filesystem> <random>)
 get_property(backends GLOBAL PROPERTY FUSILE_BACKENDS)
 add_dependencies(fusile_tests ${backends})
 
 # The reference, though, does its own arithmetic.
 file(GLOB reference support/reference*.cpp)
-set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1)
 
 # Each ctest test is one process for many GoogleTest tests, because opening devices takes time.
 function(fusile_add_tests name filter)

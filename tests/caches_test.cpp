@@ -26,7 +26,8 @@ std::vector<fs::path> files_under(const fs::path& folder) {
 }
 
 // Only children run this, so each starts without the kernel in memory.
-int count_children_that_find(const fs::path& cache, int children, const std::function<bool(Stats)>& holds) {
+int count_children_that_find(const fs::path& cache, int children,
+                             const std::function<bool(Stats)>& holds) {
     return count_succeeding_children(children, [&] {
         setenv("FUSILE_CACHE_DIR", cache.c_str(), 1);
         reset_stats();
@@ -73,7 +74,8 @@ TEST(KernelsOnDisk, StayWithinTheirBound) {
 
 TEST(KernelsOnDisk, ABadBoundIsNamed) {
     setenv("FUSILE_CACHE_MAX_BYTES", "1GB", 1);
-    EXPECT_ERROR(compile::DiskCache::from_environment(), ValueError, "FUSILE_CACHE_MAX_BYTES", "1GB");
+    EXPECT_ERROR(compile::DiskCache::from_environment(), ValueError, "FUSILE_CACHE_MAX_BYTES",
+                 "1GB");
     unsetenv("FUSILE_CACHE_MAX_BYTES");
 }
 

@@ -29,7 +29,7 @@ TEST_P(Creation, ConstantsTakeNoMemoryUntilEvaluated) {
     const Tensor vast = full({1LL << 40}, 2.5);
     EXPECT_EQ(stats().live_bytes, before);
     EXPECT_THAT(slice(vast, {{-2}}).to_vector<float>(), ElementsAre(2.5, 2.5));
-    EXPECT_ERROR(eval(vast), MemoryError, device().name(), "4.0 TiB");
+    EXPECT_ERROR(eval(vast), MemoryError, "full", "4.0 TiB", "limit");
     EXPECT_THAT(ones({2}, bool_).to_vector<bool>(), ElementsAre(true, true));
 }
 
@@ -51,14 +51,16 @@ TEST(Reading, ConvertsOnlyWhatIsExact) {
     EXPECT_EQ(tensor<std::int64_t>({-5}).item<float>(), -5);
     EXPECT_EQ(tensor<float>({0.1F}).item<double>(), double{0.1F});
     EXPECT_ERROR(tensor<float>({2.5}).item<int>(), ValueError, "item", "2.5", "int32", "astype");
-    EXPECT_ERROR(tensor<int>({1, -1}).to_vector<unsigned>(), ValueError, "to_vector", "-1", "uint32");
+    EXPECT_ERROR(tensor<int>({1, -1}).to_vector<unsigned>(), ValueError, "to_vector", "-1",
+                 "uint32");
     EXPECT_ERROR(tensor<double>({0.1}).item<float>(), ValueError, "0.1", "float32");
     EXPECT_ERROR(zeros({2}).item<float>(), ShapeError, "item", "(2,)");
     EXPECT_ERROR(Tensor().shape(), ValueError, "no value");
 }
 
 TEST(CreationErrors, NameTheCause) {
-    EXPECT_ERROR(tensor<float>({1, 2, 3}, {2, 2}), ShapeError, "(2, 2)", "4 values", "3 were given");
+    EXPECT_ERROR(tensor<float>({1, 2, 3}, {2, 2}), ShapeError, "(2, 2)", "4 values",
+                 "3 were given");
     EXPECT_ERROR(zeros({2, -1}), ShapeError, "zeros", "(2, -1)");
     EXPECT_ERROR(full({2}, 300, int8), ValueError, "300", "int8");
     EXPECT_ERROR(arange(0, 5, 0), ValueError, "step");
@@ -69,7 +71,8 @@ TEST(CreationErrors, NameTheCause) {
 
 TEST(Devices, AreListedWithTheCpuFirst) {
     EXPECT_EQ(devices().front(), Device("cpu"));
-    for (const DeviceStatus& status : device_statuses()) EXPECT_NE(status.description, "") << status.name;
+    for (const DeviceStatus& status : device_statuses())
+        EXPECT_NE(status.description, "") << status.name;
 }
 
 TEST(Devices, ABadNameIsNamed) {

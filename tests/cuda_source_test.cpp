@@ -30,7 +30,8 @@ protected:
     }
 
     std::vector<ir::Kernel> kernels_of(const std::vector<Tensor>& tensors) const {
-        const graph::Program program = capture(nodes_by_device(tensors).front(), Keep::reductions).program;
+        const graph::Program program =
+            capture(nodes_by_device(tensors).front(), Keep::reductions).program;
         std::vector<ir::Kernel> kernels = schedule::draft_plan(program, target_, {}).kernels;
         for (ir::Kernel& kernel : kernels) kernel = lower::lower(kernel, target_);
         return kernels;
@@ -62,9 +63,11 @@ TEST_F(CudaSource, OfEveryOpOnEveryDtypeCompiles) {
     for (const DType dtype : dtypes) {
         const Tensor x = reference::upload(reference::awkward_values(dtype));
         const Tensor number = dtype == bool_ ? x.astype(int32) : x;
-        std::vector<Tensor> results = {rsqrt(erf(tanh(cos(sin(log(exp(sqrt(x)))))))), index_add(x, arange(3), take(x, arange(3)))};
+        std::vector<Tensor> results = {rsqrt(erf(tanh(cos(sin(log(exp(sqrt(x)))))))),
+                                       index_add(x, arange(3), take(x, arange(3)))};
         for (const UnaryOp& op : exact_unary_ops) results.push_back(op.function(number));
-        for (const BinaryOp& op : arithmetic_ops) results.push_back(op.function(number, flip(number)));
+        for (const BinaryOp& op : arithmetic_ops)
+            results.push_back(op.function(number, flip(number)));
         for (const BinaryOp& op : binary_tests) results.push_back(op.function(x, flip(x)));
         for (const ReduceOp& op : reduce_ops) results.push_back(op.function(x, 0, {}));
         for (const DType to : dtypes) results.push_back(x.astype(to));
@@ -75,7 +78,8 @@ TEST_F(CudaSource, OfEveryOpOnEveryDtypeCompiles) {
 
 TEST_F(CudaSource, OfRandomProgramsCompiles) {
     std::vector<std::vector<Tensor>> programs;
-    for (unsigned seed = 0; seed < 40; ++seed) programs.push_back(random_program(seed, Device("cpu")).tensors());
+    for (unsigned seed = 0; seed < 40; ++seed)
+        programs.push_back(random_program(seed, Device("cpu")).tensors());
     expect_compiles(programs);
 }
 

@@ -52,7 +52,8 @@ TEST_P(Elementwise, BinaryOpsAreExactOnEveryPairOfAwkwardValues) {
         }
         if (ref::is_real(dtype)) ops.push_back({"divide", divide});
         Expectations all;
-        for (const BinaryOp& op : ops) all.add(std::string(op.name), op.function(a, b), ref::binary(op.name, column, row));
+        for (const BinaryOp& op : ops)
+            all.add(std::string(op.name), op.function(a, b), ref::binary(op.name, column, row));
         all.verify();
     }
 }
@@ -63,10 +64,12 @@ TEST_P(Elementwise, UnaryOpsAndCastsAreExactOnAwkwardValues) {
         const Tensor x = ref::upload(values);
         Expectations all;
         for (const UnaryOp& op : exact_unary_ops) {
-            if (dtype != bool_ || op.name != "negative") all.add(std::string(op.name), op.function(x), ref::unary(op.name, values));
+            if (dtype != bool_ || op.name != "negative")
+                all.add(std::string(op.name), op.function(x), ref::unary(op.name, values));
         }
         if (ref::is_real(dtype)) all.add("sqrt", sqrt(x), ref::unary("sqrt", values));
-        for (const DType to : dtypes) all.add("from " + std::string(to_string(dtype)), x.astype(to), ref::astype(values, to));
+        for (const DType to : dtypes)
+            all.add("from " + std::string(to_string(dtype)), x.astype(to), ref::astype(values, to));
         all.verify();
     }
 }
@@ -113,7 +116,8 @@ TEST_P(Elementwise, NanTestsSurvive) {
 TEST_P(Elementwise, ScalarsKeepTheHostsBits) {
     const Tensor x = tensor<float>({3, -5});
     EXPECT_THAT((x * (1 / 7.F)).to_vector<float>(), ElementsAre(3 * (1 / 7.F), -5 * (1 / 7.F)));
-    EXPECT_THAT(where(x > 0, x, -float_infinity).to_vector<float>(), ElementsAre(3, -float_infinity));
+    EXPECT_THAT(where(x > 0, x, -float_infinity).to_vector<float>(),
+                ElementsAre(3, -float_infinity));
     EXPECT_EQ((tensor<double>({1}) * 0.1).item<double>(), 0.1);
 }
 

@@ -17,7 +17,8 @@ using ::testing::HasSubstr;
 TEST(KernelCounts, AreOneForEachWorkloadAndTwoForASplitSum) {
     for (const char* name : {"cpu", "check:cuda"}) {
         for (const Workload& workload : workloads(Device(name))) {
-            EXPECT_EQ(explain(workload.results).kernels.size(), workload.kernels) << workload.name << " on " << name;
+            EXPECT_EQ(explain(workload.results).kernels.size(), workload.kernels)
+                << workload.name << " on " << name;
         }
     }
 }
@@ -36,8 +37,10 @@ TEST_P(Fusion, NearestNeighboursNeverStoreTheDifferences) {
     EXPECT_EQ(stats().launches, 1);
     EXPECT_EQ(stats().peak_bytes - before, 150 * 8);
 
-    const ref::Array distances = ref::reduce("sum", ref::unary("square", ref::binary("subtract", points, centres)), {2}, false);
-    EXPECT_TRUE(ref::matches(argmin(sum(square(x - c), -1), 1), ref::reduce("argmin", distances, {1}, false)));
+    const ref::Array distances = ref::reduce(
+        "sum", ref::unary("square", ref::binary("subtract", points, centres)), {2}, false);
+    EXPECT_TRUE(ref::matches(argmin(sum(square(x - c), -1), 1),
+                             ref::reduce("argmin", distances, {1}, false)));
 }
 
 TEST_P(Fusion, SiblingAndDependentReductionsShareAKernel) {
@@ -83,7 +86,8 @@ TEST(Explain, SaysWhyAKernelEndsAndRunsNothing) {
     const Explanation explanation = explain(y);
     EXPECT_EQ(stats().compiles + stats().launches, 0);
     ASSERT_GE(explanation.kernels.size(), 2);
-    EXPECT_THAT(to_string(explanation), AllOf(HasSubstr("sum (200,) float32 at fusion_test.cpp:"), HasSubstr("because")));
+    EXPECT_THAT(to_string(explanation),
+                AllOf(HasSubstr("sum (200,) float32 at fusion_test.cpp:"), HasSubstr("because")));
     EXPECT_EQ(explanation.kernels.front().bytes_read, x.nbytes());
     EXPECT_EQ(explanation.kernels.back().bytes_written, y.nbytes());
     eval(y);
@@ -93,7 +97,8 @@ TEST(Explain, SaysWhyAKernelEndsAndRunsNothing) {
 
 TEST(Explain, ShowsExplicitVectorsOnTheCpu) {
     const Explanation explanation = explain(sin(tensor(std::vector<float>(1000))));
-    EXPECT_THAT(explanation.kernels.at(0).source, ::testing::ContainsRegex("load <[0-9]+ x float>"));
+    EXPECT_THAT(explanation.kernels.at(0).source,
+                ::testing::ContainsRegex("load <[0-9]+ x float>"));
     EXPECT_THAT(to_string(explanation, {.source = true}), HasSubstr(explanation.kernels[0].source));
 }
 

@@ -13,7 +13,8 @@ using graph::Index;
 std::int64_t value_at(const Index& index, const Shape& variables) {
     std::int64_t sum = index.offset();
     for (const auto& [digit, scale] : index.terms()) {
-        const std::int64_t source = digit.nested ? value_at(*digit.nested, variables) : variables[digit.variable];
+        const std::int64_t source =
+            digit.nested ? value_at(*digit.nested, variables) : variables[digit.variable];
         sum += source / digit.divisor % digit.extent * scale;
     }
     return sum;
@@ -29,10 +30,13 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
         for (int step = 0; step < 5; ++step) {
             const int variable = static_cast<int>(below(2));
             const std::int64_t scale = below(19) - 6;
-            const std::int64_t offset = below(3) + (scale < 0 ? -scale * (extents[variable] - 1) : 0);
+            const std::int64_t offset =
+                below(3) + (scale < 0 ? -scale * (extents[variable] - 1) : 0);
             const std::int64_t divisor = 1 + below(12);
             const bool takes_quotient = below(2) == 0;
-            const auto parts = (index * 2 + Index::variable(variable, extents[variable]) * scale + Index(offset)).divide(divisor);
+            const auto parts =
+                (index * 2 + Index::variable(variable, extents[variable]) * scale + Index(offset))
+                    .divide(divisor);
             index = takes_quotient ? parts.first : parts.second;
             for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
                 const Shape point = {i / extents[1], i % extents[1]};
@@ -41,9 +45,11 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
                 ASSERT_EQ(value_at(index, point), expected[i]) << "trial " << trial;
             }
         }
-        const Index mirrored = index.substitute(0, Index::variable(0, extents[0]) * -1 + Index(extents[0] - 1));
+        const Index mirrored =
+            index.substitute(0, Index::variable(0, extents[0]) * -1 + Index(extents[0] - 1));
         for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
-            ASSERT_EQ(value_at(mirrored, {extents[0] - 1 - i / extents[1], i % extents[1]}), expected[i]);
+            ASSERT_EQ(value_at(mirrored, {extents[0] - 1 - i / extents[1], i % extents[1]}),
+                      expected[i]);
         }
     }
 }

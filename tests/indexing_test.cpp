@@ -22,8 +22,9 @@ TEST_P(Indexing, AgreesWithTheReferenceOnEveryAxisAndDtype) {
         const ref::Array indices = ref::random_integers(random, int64, {2, 9}, -5, 4);
         const ref::Array taken = ref::take(x, indices, axis);
         EXPECT_TRUE(ref::matches(take(ref::upload(x), ref::upload(indices), axis), taken));
-        EXPECT_TRUE(ref::matches(index_add(ref::upload(x), ref::upload(indices), ref::upload(taken), axis),
-                                 ref::index_add(x, indices, taken, axis)));
+        EXPECT_TRUE(
+            ref::matches(index_add(ref::upload(x), ref::upload(indices), ref::upload(taken), axis),
+                         ref::index_add(x, indices, taken, axis)));
     }
 }
 
@@ -41,7 +42,8 @@ TEST_P(Indexing, RepeatedIndicesAccumulate) {
     for (const bool deterministic : {false, true}) {
         const OptionScope scope({.deterministic = deterministic});
         const std::int64_t count = is_interpreted() ? 3000 : 100'000;
-        EXPECT_THAT(index_add(zeros({2}), ones({count}, int32), 1).to_vector<float>(), ElementsAre(0, count));
+        EXPECT_THAT(index_add(zeros({2}), ones({count}, int32), 1).to_vector<float>(),
+                    ElementsAre(0, count));
     }
 }
 
@@ -60,7 +62,8 @@ TEST_P(Indexing, ABadIndexThrowsWhenTheResultIsRead) {
     const Tensor good = take(x, tensor<int>({0, -3}));
     async_eval(bad, good);
     EXPECT_THAT(good.to_vector<float>(), ElementsAre(1, 1));
-    EXPECT_ERROR(bad.to_vector<float>(), IndexError, "take at indexing_test.cpp", "index 3", "extent 3");
+    EXPECT_ERROR(bad.to_vector<float>(), IndexError, "take at indexing_test.cpp", "index 3",
+                 "extent 3");
     EXPECT_ERROR(eval(bad), IndexError, "index 3");
     EXPECT_ERROR(sum(bad * 2).item<float>(), IndexError, "index 3");
 

@@ -22,11 +22,13 @@ TEST_P(Language, BranchesAndLoopsMayDiverge) {
         const Expr i = lang::group_id(int32) * 4 + invocation();
         lang::Value<int> total = 0;
         lang::loop(0, numbers.load(i), 1, [&](Expr k) {
-            lang::when(k % 2 == 0, [&] { total = total + k; }, [&] { total = total - 1; });
+            lang::when(
+                k % 2 == 0, [&] { total = total + k; }, [&] { total = total - 1; });
         });
         numbers.store(i, total);
     };
-    EXPECT_THAT(run_kernel(device(), 2, 4, {0, 1, 2, 3, 10, 5, -4, 7}, weigh_digits), ElementsAre(0, 0, -1, 1, 15, 4, 0, 9));
+    EXPECT_THAT(run_kernel(device(), 2, 4, {0, 1, 2, 3, 10, 5, -4, 7}, weigh_digits),
+                ElementsAre(0, 0, -1, 1, 15, 4, 0, 9));
 }
 
 TEST_P(Language, AGroupSharesMemoryAcrossABarrier) {
@@ -49,7 +51,9 @@ TEST_P(Language, AtomicsAddAndDisabledAccessesTouchNothing) {
 
 TEST_P(Language, KernelsOfOneNameStayApart) {
     for (const int step : {1, 2}) {
-        const auto add = [&](const lang::Array& numbers) { numbers.store(0, numbers.load(0) + step); };
+        const auto add = [&](const lang::Array& numbers) {
+            numbers.store(0, numbers.load(0) + step);
+        };
         EXPECT_THAT(run_kernel(device(), 1, 1, {0}, add), ElementsAre(step));
     }
 }
@@ -73,10 +77,13 @@ void run_checked(int groups, const std::function<void(const lang::Array&)>& body
 
 TEST(CheckDevice, ReportsFaults) {
     using Numbers = const lang::Array&;
-    EXPECT_ERROR(run_checked(1, [](Numbers x) { x.store(invocation() + 1, 0); }), DeviceError, "element 4 of 4", "invocation 3");
+    EXPECT_ERROR(run_checked(1, [](Numbers x) { x.store(invocation() + 1, 0); }), DeviceError,
+                 "element 4 of 4", "invocation 3");
     EXPECT_ERROR(run_checked(1, [](Numbers x) { x.store(0, invocation()); }), DeviceError, "race");
-    EXPECT_ERROR(run_checked(2, [](Numbers x) { x.store(invocation(), 1); }), DeviceError, "race", "group 1");
-    EXPECT_ERROR(run_checked(1, [](Numbers) { lang::when(invocation() < 2, lang::barrier); }), DeviceError, "only some");
+    EXPECT_ERROR(run_checked(2, [](Numbers x) { x.store(invocation(), 1); }), DeviceError, "race",
+                 "group 1");
+    EXPECT_ERROR(run_checked(1, [](Numbers) { lang::when(invocation() < 2, lang::barrier); }),
+                 DeviceError, "only some");
     EXPECT_ERROR(run_checked(1, [](Numbers x) { x.load_vector(1, 2); }), DeviceError, "misaligned");
     const auto without_barrier = [](Numbers x) {
         const lang::Array shared = lang::shared_array(int32, 4);

@@ -16,7 +16,8 @@ using ir::Op;
 using lang::Expr;
 
 ir::Kernel traced(DType dtype, const std::function<void(const lang::Array&)>& body) {
-    return lang::trace_kernel("test", 32, [&] { body(lang::Array({.dtype = dtype, .space = ir::Space::output})); });
+    return lang::trace_kernel(
+        "test", 32, [&] { body(lang::Array({.dtype = dtype, .space = ir::Space::output})); });
 }
 
 ir::Kernel lowered(DType dtype, const std::function<void(const lang::Array&)>& body) {
@@ -31,7 +32,9 @@ std::vector<Op> ops_in(const ir::Kernel& kernel, const ir::Block& block) {
     return ops;
 }
 
-MATCHER_P(HasOps, matcher, "") { return ExplainMatchResult(matcher, ops_in(arg, arg.body), result_listener); }
+MATCHER_P(HasOps, matcher, "") {
+    return ExplainMatchResult(matcher, ops_in(arg, arg.body), result_listener);
+}
 
 using ::testing::ElementsAre;
 
@@ -76,7 +79,8 @@ TEST(Verifier, RejectsMalformedKernels) {
     };
     EXPECT_ERROR(ir::verify(traced(int32, leak)), InternalError, "not visible");
 
-    const ir::Kernel valid = traced(int32, [](const lang::Array& out) { out.store(0, -out.load(0)); });
+    const ir::Kernel valid =
+        traced(int32, [](const lang::Array& out) { out.store(0, -out.load(0)); });
     ir::Kernel kernel = valid;
     kernel.arrays[0].space = ir::Space::input;
     EXPECT_ERROR(ir::verify(kernel), InternalError, "writes to an input");
@@ -87,7 +91,8 @@ TEST(Verifier, RejectsMalformedKernels) {
 
 TEST(KernelText, SurvivesEncoding) {
     const ir::Kernel kernel = traced(float32, [](const lang::Array& out) {
-        lang::loop(0, lang::argument(int32), 2, [&](Expr i) { out.store(i, sqrt(out.load(i)) * 0.25); });
+        lang::loop(0, lang::argument(int32), 2,
+                   [&](Expr i) { out.store(i, sqrt(out.load(i)) * 0.25); });
     });
     const std::string text = ir::to_string(kernel);
     EXPECT_THAT(text, ::testing::AllOf(::testing::HasSubstr("sqrt"), ::testing::HasSubstr("0.25")));

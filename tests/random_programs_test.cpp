@@ -21,7 +21,8 @@ void expect_right(unsigned seed, Device device, bool fuse) {
         text = program.text;
         eval(program.tensors());
         for (const auto& [tensor, expected, tolerance] : program.outputs) {
-            EXPECT_TRUE(reference::matches(tensor, expected, tolerance)) << "seed " << seed << '\n' << text;
+            EXPECT_TRUE(reference::matches(tensor, expected, tolerance)) << "seed " << seed << '\n'
+                                                                         << text;
         }
     } catch (const Error& error) {
         ADD_FAILURE() << error.what() << "\nseed " << seed << '\n' << text;
@@ -31,13 +32,15 @@ void expect_right(unsigned seed, Device device, bool fuse) {
 void expect_all_right(Device device, bool fuse) {
     unsigned first = 0;
     unsigned count = default_seed_count;
-    if (const auto seeds = os::environment("FUSILE_TEST_SEEDS")) std::istringstream(*seeds) >> first >> count;
+    if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
+        std::istringstream(*seeds) >> first >> count;
     // Side by side, because a GPU's compiler takes most of the time.
     std::vector<std::jthread> threads;
     std::atomic<unsigned> next = first;
     for (int thread = 0; thread < os::thread_count(); ++thread) {
         threads.emplace_back([&] {
-            for (unsigned seed = next++; seed < first + count; seed = next++) expect_right(seed, device, fuse);
+            for (unsigned seed = next++; seed < first + count; seed = next++)
+                expect_right(seed, device, fuse);
         });
     }
 }

@@ -24,12 +24,18 @@ struct ReductionCase {
 // Between them they reach each schedule of each device, with ragged ends.
 std::vector<ReductionCase> reduction_cases(bool are_small) {
     std::vector<ReductionCase> cases = {
-        {{37, 3}, {1}},   {{37, 10}, {1}},     {{9, 128}, {1}},       {{5, 333}, {1}},    {{2, 5003}, {1}},
-        {{20011}, {0}},   {{3, 37}, {0}},      {{70, 132}, {0}},      {{2100, 3}, {0}},   {{601, 20}, {0}},
-        {{5, 41, 18}, {1}}, {{7, 5, 36}, {0, 2}}, {{6, 7, 5}, {0, 1, 2}}};
+        {{37, 3}, {1}},        {{37, 10}, {1}},  {{9, 128}, {1}},    {{5, 333}, {1}},
+        {{2, 5003}, {1}},      {{20011}, {0}},   {{3, 37}, {0}},     {{70, 132}, {0}},
+        {{2100, 3}, {0}},      {{601, 20}, {0}}, {{5, 41, 18}, {1}}, {{7, 5, 36}, {0, 2}},
+        {{6, 7, 5}, {0, 1, 2}}};
     if (are_small) return cases;
-    cases.insert(cases.end(), {{{1200007}, {0}}, {{3, 70001}, {1}}, {{300, 4096}, {1}}, {{3001, 260}, {0}},
-                               {{200003, 5}, {0}}, {{9, 9001}, {0}}, {{40, 30, 500}, {0, 2}}});
+    cases.insert(cases.end(), {{{1200007}, {0}},
+                               {{3, 70001}, {1}},
+                               {{300, 4096}, {1}},
+                               {{3001, 260}, {0}},
+                               {{200003, 5}, {0}},
+                               {{9, 9001}, {0}},
+                               {{40, 30, 500}, {0, 2}}});
     return cases;
 }
 
@@ -42,24 +48,29 @@ TEST_P(Reductions, AgreeWithTheReferenceInEverySchedule) {
         const Tensor x = ref::upload(values);
         for (const ReduceOp& op : reduce_ops) {
             if (op.name.ends_with("min")) continue;  // the next test has them
-            EXPECT_TRUE(ref::matches(op.function(x, axes, {}), ref::reduce(op.name, values, axes, false)))
+            EXPECT_TRUE(
+                ref::matches(op.function(x, axes, {}), ref::reduce(op.name, values, axes, false)))
                 << op.name << PrintToString(shape) << PrintToString(axes);
         }
-        EXPECT_TRUE(ref::matches(softmax(x, axes), ref::softmax(values, axes), 1e-6)) << PrintToString(shape);
+        EXPECT_TRUE(ref::matches(softmax(x, axes), ref::softmax(values, axes), 1e-6))
+            << PrintToString(shape);
     }
 }
 
 TEST_P(Reductions, TakeEveryDtype) {
     std::mt19937 random(2);
     for (const DType dtype : dtypes) {
-        const ref::Array values = ref::random_integers(random, dtype, {3, 45}, dtype == uint64 ? 0 : -100, 100);
+        const ref::Array values =
+            ref::random_integers(random, dtype, {3, 45}, dtype == uint64 ? 0 : -100, 100);
         const Tensor x = ref::upload(values);
         std::vector<Tensor> results = {mean(x, 1)};
         for (const ReduceOp& op : reduce_ops) results.push_back(op.function(x, -1, keepdims));
         eval(results);
         EXPECT_TRUE(ref::matches(results[0], ref::reduce("mean", values, {1}, false), 1e-6));
         for (std::size_t i = 0; i < reduce_ops.size(); ++i) {
-            EXPECT_TRUE(ref::matches(results[i + 1], ref::reduce(reduce_ops[i].name, values, {1}, true))) << reduce_ops[i].name << dtype;
+            EXPECT_TRUE(
+                ref::matches(results[i + 1], ref::reduce(reduce_ops[i].name, values, {1}, true)))
+                << reduce_ops[i].name << dtype;
         }
     }
 }
@@ -93,7 +104,9 @@ TEST_P(Reductions, LongSumsHavePairwiseErrorAndRepeat) {
     const Tensor tenths = full({length}, 0.1F);
     eval(tenths);
     for (const std::int64_t columns : {1, 2, 40}) {
-        const auto totals = [&] { return sum(reshape(tenths, {-1, columns}), 0).to_vector<float>(); };
+        const auto totals = [&] {
+            return sum(reshape(tenths, {-1, columns}), 0).to_vector<float>();
+        };
         const double exact = static_cast<double>(length) / static_cast<double>(columns) * 0.1F;
         const std::vector<float> first = totals();
         EXPECT_NEAR(first.back(), exact, 3e-6 * exact) << columns;
@@ -103,7 +116,8 @@ TEST_P(Reductions, LongSumsHavePairwiseErrorAndRepeat) {
 
 TEST_P(Reductions, SoftmaxDoesNotOverflow) {
     constexpr float infinity = std::numeric_limits<float>::infinity();
-    EXPECT_THAT(softmax(tensor<float>({1000, 1000, -1000, -infinity})).to_vector<float>(), ElementsAre(0.5, 0.5, 0, 0));
+    EXPECT_THAT(softmax(tensor<float>({1000, 1000, -1000, -infinity})).to_vector<float>(),
+                ElementsAre(0.5, 0.5, 0, 0));
 }
 
 TEST_P(Reductions, OfNothingGiveTheIdentityOrThrow) {
@@ -124,9 +138,12 @@ TEST(ReductionCases, ReachEverySchedule) {
         std::set<std::string> schedules;
         for (const auto& [shape, axes] : reduction_cases(std::string_view(name) == "check")) {
             const Tensor x = tensor(std::vector<float>(ref::size_of(shape)), shape, Device(name));
-            for (const KernelReport& kernel : explain(sum(x, axes)).kernels) schedules.insert(kernel.schedule);
+            for (const KernelReport& kernel : explain(sum(x, axes)).kernels)
+                schedules.insert(kernel.schedule);
         }
-        EXPECT_THAT(schedules, ::testing::IsSupersetOf({"row held on chip", "looped row", "column", "split looped row", "split column"})) << name;
+        EXPECT_THAT(schedules, ::testing::IsSupersetOf({"row held on chip", "looped row", "column",
+                                                        "split looped row", "split column"}))
+            << name;
     }
 }
 

@@ -27,7 +27,9 @@ public:
         held -= memory.bytes;
         HostDriver::free(memory);
     }
-    std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary&) override { return nullptr; }
+    std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary&) override {
+        return nullptr;
+    }
 
     std::int64_t held = 0;
 };
@@ -55,7 +57,8 @@ TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {
 
     int memory = 0;
     int releases = 0;
-    auto borrowed = std::make_shared<Buffer>(allocator, runtime::Memory{&memory, 4}, [&] { ++releases; });
+    auto borrowed =
+        std::make_shared<Buffer>(allocator, runtime::Memory{&memory, 4}, [&] { ++releases; });
     EXPECT_FALSE(runtime::is_reusable(borrowed));
     borrowed.reset();
     EXPECT_EQ(releases, 1);
@@ -66,16 +69,19 @@ using Plans = OnEveryDevice;
 TEST_P(Plans, RunAfterBeingSaved) {
     const Tensor result = sum(take(tensor<float>({1, 2, 3}), tensor<int>({2, 2, 0})) * 2);
     const Capture captured = capture({&result.node(), 1}, Keep::reductions);
-    std::string saved = runtime::save_plan(schedule::executable_for(captured.program, device(), {})->plan());
+    std::string saved =
+        runtime::save_plan(schedule::executable_for(captured.program, device(), {})->plan());
 
     const runtime::Executable loaded(runtime::load_plan(saved), device().context().allocator());
     float total = 0;
-    device().context().driver().download(&total, loaded.run(captured.inputs, captured.scalars).outputs.at(0)->memory());
+    device().context().driver().download(
+        &total, loaded.run(captured.inputs, captured.scalars).outputs.at(0)->memory());
     EXPECT_EQ(total, 14);
 
     SmallDriver other;
     runtime::Allocator elsewhere(other, "small");
-    EXPECT_ERROR(runtime::Executable(runtime::load_plan(saved), elsewhere), DeviceError, "cannot run");
+    EXPECT_ERROR(runtime::Executable(runtime::load_plan(saved), elsewhere), DeviceError,
+                 "cannot run");
     saved.pop_back();
     EXPECT_ERROR(runtime::load_plan(saved), ValueError, "damaged");
 }

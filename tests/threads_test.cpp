@@ -35,7 +35,8 @@ TEST_P(Threads, ExtendOnePendingTensor) {
 TEST_P(Threads, ReadOneUpdateInPlace) {
     for (int round = 0; round < 20; ++round) {
         const Tensor updated = index_add(tensor<int>({1, 2}), tensor<int>({0}), 10);
-        on_eight_threads([&](int thread) { EXPECT_EQ(sum(updated + thread).item<int>(), 13 + 2 * thread); });
+        on_eight_threads(
+            [&](int thread) { EXPECT_EQ(sum(updated + thread).item<int>(), 13 + 2 * thread); });
     }
 }
 

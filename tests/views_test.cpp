@@ -46,7 +46,8 @@ TEST_P(Views, TransposesOfAnySizeAreRight) {
             const ref::Array a = ref::random_integers(random, dtype, shape, 0, 99);
             const ref::Array turned = ref::permute_dims(a, axes);
             const ref::Array b = ref::random_integers(random, dtype, turned.shape, 0, 99);
-            EXPECT_TRUE(ref::matches(permute_dims(ref::upload(a), axes) + ref::upload(b), ref::binary("add", turned, b)));
+            EXPECT_TRUE(ref::matches(permute_dims(ref::upload(a), axes) + ref::upload(b),
+                                     ref::binary("add", turned, b)));
         }
     }
 }
@@ -67,7 +68,8 @@ TEST_P(Views, ThirtyTwoAxesWork) {
     Shape shape(max_ndim, 1);
     shape.front() = 2;
     shape.back() = 3;
-    EXPECT_THAT(transpose(reshape(arange(6), shape)).to_vector<int>(), ElementsAre(0, 3, 1, 4, 2, 5));
+    EXPECT_THAT(transpose(reshape(arange(6), shape)).to_vector<int>(),
+                ElementsAre(0, 3, 1, 4, 2, 5));
     EXPECT_ERROR(expand_dims(zeros(shape)), ShapeError, "expand_dims", "33", "32");
 }
 

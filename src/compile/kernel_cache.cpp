@@ -25,7 +25,7 @@ KernelCache::KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> comp
     : driver_(driver),
       compiler_(std::move(compiler)),
       toolchain_(fmt::format("{}\n{}\n{}\n", passes_fingerprint, compiler_->identity(),
-                             to_string(driver.target()))),
+                             to_string(digest_of(driver.target())))),
       memory_(kernels_in_memory) {}
 
 Digest KernelCache::key_of(const ir::Kernel& kernel) const {

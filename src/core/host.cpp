@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 #include <xmmintrin.h>
 
@@ -46,6 +47,12 @@ std::int64_t last_level_cache_bytes() {
     constexpr long if_unreported = 8 << 20;
     const long reported = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
     return reported > 0 ? reported : if_unreported;
+}
+
+std::int64_t memory_bytes() {
+    struct sysinfo system = {};
+    sysinfo(&system);
+    return static_cast<std::int64_t>((system.totalram + system.totalswap) * system.mem_unit);
 }
 
 void* allocate_host_memory(std::int64_t bytes) {

@@ -16,6 +16,8 @@ std::optional<std::filesystem::path> user_cache_folder();
 
 std::string processor_name();
 std::int64_t last_level_cache_bytes();
+/// Main memory and swap. The system may promise more, and then kill whoever uses it.
+std::int64_t memory_bytes();
 
 /// Memory that starts on a cache line, in huge pages where it is large. Null if there is none.
 void* allocate_host_memory(std::int64_t bytes);

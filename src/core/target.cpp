@@ -1,18 +1,15 @@
 #include "core/target.hpp"
 
-#include <fmt/core.h>
-
 namespace fusile {
 
-std::string to_string(const Target& target) {
+Digest digest_of(const Target& target) {
     // These bindings stop compiling when a field is added, so none can be left out of the key.
     const auto& [architecture, processor, units, subgroup, group, access, buffers, arguments,
-                 groups, shared, cache, features] = target;
-    const auto& [math, rsqrt, min_max, float16_casts, bfloat16_casts, interprets] = features;
-    return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {:d}{:d}{:d}{:d}{:d}{:d}", architecture,
-                       static_cast<int>(processor), units, subgroup, group, access, buffers,
-                       arguments, groups, shared, cache, math, rsqrt, min_max, float16_casts,
-                       bfloat16_casts, interprets);
+                 groups, buffer_bytes, shared, cache, features] = target;
+    ByteWriter out;
+    out.write(architecture, processor, units, subgroup, group, access, buffers, arguments, groups,
+              buffer_bytes, shared, cache, features);
+    return out.digest();
 }
 
 }  // namespace fusile

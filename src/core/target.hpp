@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "core/hash.hpp"
+
 namespace fusile {
 
 enum class Processor : std::uint8_t {
@@ -16,6 +18,8 @@ inline constexpr std::int64_t shared_alignment = 64;
 /// What a device does by itself. The legaliser supplies the rest.
 struct Features {
     bool float32_math = false;  // exp, log, sin and the like, within the promised accuracy
+    /// It has them as calls into a library: slower than inlining, but right for rare arguments.
+    bool float32_math_calls = false;
     bool rsqrt = false;
     bool nan_min_max = false;  // float32 minimum and maximum that propagate NaN
     bool float16_casts = false;
@@ -36,12 +40,13 @@ struct Target {
     int max_buffers = 0;   // bound to one kernel
     int max_arguments = 0;
     std::int64_t max_groups = 0;
+    std::int64_t max_buffer_bytes = 0;
     std::int64_t shared_bytes = 0;  // for one group
     std::int64_t cache_bytes = 0;   // of the last level
     Features features = {};
 };
 
-/// Every field, as text: the target's part in a cache key.
-std::string to_string(const Target& target);
+/// Of every field: the target's part in a cache key.
+Digest digest_of(const Target& target);
 
 }  // namespace fusile

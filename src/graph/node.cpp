@@ -6,11 +6,6 @@
 
 namespace fusile::graph {
 
-std::int64_t footprint_of(const Primitive& primitive, std::int64_t size,
-                          std::int64_t largest_operand) {
-    return is<Input, Reduce, ScatterAdd>(primitive) ? size : std::min(size, largest_operand);
-}
-
 Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
            Device device, Origin origin)
     : primitive_(std::move(primitive)),
@@ -22,7 +17,8 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
         depth_ = std::max(depth_, operand.node->depth() + 1);
         footprint_ = std::max(footprint_, operand.node->footprint());
     }
-    footprint_ = footprint_of(primitive_, types_[0].size(), footprint_);
+    const std::int64_t size = types_[0].size();
+    footprint_ = is<Input, Reduce, ScatterAdd>(primitive_) ? size : std::min(size, footprint_);
 }
 
 // A long chain must not unwind through the stack: the outermost destructor releases every operand.

@@ -66,8 +66,4 @@ private:
     std::atomic<int> passing_references_ = 0;
 };
 
-/// A result's footprint, as `Node` defines it, from the largest of its operands'.
-std::int64_t footprint_of(const Primitive& primitive, std::int64_t size,
-                          std::int64_t largest_operand);
-
 }  // namespace fusile::graph

@@ -138,15 +138,22 @@ Expr reduce_large_angle(Expr x, Wave wave) {
     return flip_sign(angle, odd_half_turn);
 }
 
-Expr wave_at(Expr x, Wave wave) {
-    const Variable angle(reduce_small_angle(x, wave));
+Expr sine_of_reduced(Expr angle) {
+    // Rounding lifts a few results near the peak one step past it.
+    return at_most(at_least(odd_polynomial(angle, coefficients::sine), -1), 1);
+}
+
+Expr wave_at(Expr x, Wave wave, LargeAngles large) {
+    const Variable result(sine_of_reduced(reduce_small_angle(x, wave)));
     const Expr magnitude = abs(x);
     when(magnitude > coefficients::sine_fast_limit, [&] {
-        const Expr reduced = reduce_large_angle(x, wave);
-        angle.set(select(magnitude <= Limits::max(), reduced, Limits::quiet_NaN()));
+        if (large == LargeAngles::leave_to_device) {
+            return result.set(apply_op(wave == Wave::sine ? ir::Op::sin : ir::Op::cos, {x}));
+        }
+        const Expr value = sine_of_reduced(reduce_large_angle(x, wave));
+        result.set(select(magnitude <= Limits::max(), value, Limits::quiet_NaN()));
     });
-    // Rounding lifts a few results near the peak one step past it.
-    return at_most(at_least(odd_polynomial(angle.get(), coefficients::sine), -1), 1);
+    return result.get();
 }
 
 }  // namespace
@@ -186,8 +193,8 @@ Float log(const Float& x) {
     return fma(n, coefficients::ln2 / exponent_unit, reduced);
 }
 
-Float sin(const Float& x) { return wave_at(x, Wave::sine); }
-Float cos(const Float& x) { return wave_at(x, Wave::cosine); }
+Float sin(const Float& x, LargeAngles large) { return wave_at(x, Wave::sine, large); }
+Float cos(const Float& x, LargeAngles large) { return wave_at(x, Wave::cosine, large); }
 
 // The addition theorem, where x = r + n ln(2) / 2 and tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
 // It holds for either sign, nothing cancels near 0, and the numerator never passes the denominator.

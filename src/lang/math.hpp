@@ -8,10 +8,13 @@ namespace fusile::lang::math {
 
 using Float = Value<float>;
 
+/// What sin and cos do past 2^17. The exact reduction is most of their code, and of a compile.
+enum class LargeAngles : std::uint8_t { reduce_here, leave_to_device };
+
 Float exp(const Float& x);
 Float log(const Float& x);
-Float sin(const Float& x);
-Float cos(const Float& x);
+Float sin(const Float& x, LargeAngles large = LargeAngles::reduce_here);
+Float cos(const Float& x, LargeAngles large = LargeAngles::reduce_here);
 Float tanh(const Float& x);
 Float erf(const Float& x);
 

@@ -38,12 +38,14 @@ Replacement expand_division(Op op, Expr a, Expr b) {
     return a / b - cast(is_floored_lower(a % b, b), a.dtype());
 }
 
-Replacement expand_float32_math(Op op, Expr x) {
+Replacement expand_float32_math(Op op, Expr x, const Features& features) {
+    using enum lang::math::LargeAngles;
+    const auto large = features.float32_math_calls ? leave_to_device : reduce_here;
     switch (op) {
     case Op::exp: return lang::math::exp(x);
     case Op::log: return lang::math::log(x);
-    case Op::sin: return lang::math::sin(x);
-    case Op::cos: return lang::math::cos(x);
+    case Op::sin: return lang::math::sin(x, large);
+    case Op::cos: return lang::math::cos(x, large);
     case Op::tanh: return lang::math::tanh(x);
     case Op::erf: return lang::math::erf(x);
     default: return {};
@@ -58,7 +60,8 @@ ir::Kernel expand_composite_ops(const ir::Kernel& kernel, const Features& featur
             return expand_division(op, x[0], x[1]);
         }
         if (op == Op::rsqrt && !features.rsqrt) return 1 / sqrt(x[0]);
-        if (result == float32 && !features.float32_math) return expand_float32_math(op, x[0]);
+        if (result == float32 && !features.float32_math)
+            return expand_float32_math(op, x[0], features);
         return {};
     });
 }

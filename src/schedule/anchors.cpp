@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "graph/node.hpp"
 #include "schedule/access.hpp"
 #include "schedule/budget.hpp"
 
@@ -65,8 +64,10 @@ private:
             const bool is_loaded =
                 is<graph::Input, graph::Reduce, graph::ScatterAdd>(operation.primitive);
             inline_cost_.push_back(is_loaded ? load_cost : std::min(cost, 1e6));
-            footprint_.push_back(footprint_of(
-                operation.primitive, program_.type(operation.first_result).size(), largest));
+            // A reduction can leave a broadcast's repeats too, as pairwise distances do.
+            const std::int64_t size = program_.type(operation.first_result).size();
+            footprint_.push_back(is<graph::Input>(operation.primitive) ? size
+                                                                       : std::min(size, largest));
         }
     }
 

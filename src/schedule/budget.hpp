@@ -11,6 +11,11 @@ namespace fusile::schedule {
 /// In the time that it takes to move a byte, a CPU core or a GPU does about this many additions.
 inline constexpr double cost_per_byte = 4;
 
+/// A kernel that writes many times what it reads is storing a broadcast's repeats. They cost room
+/// as well as time, and are worth much recomputation to avoid.
+inline constexpr double usual_growth = 16;
+inline constexpr double cost_per_excess_byte = 8 * cost_per_byte;
+
 /// A load that hits a cache.
 inline constexpr double load_cost = 2;
 

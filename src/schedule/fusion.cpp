@@ -27,8 +27,11 @@ constexpr std::int64_t max_nested_extent = 2048;
 constexpr int none = -1;
 
 double cost_of(const Nest& nest) {
-    const std::int64_t bytes = nest.bytes_moved(false) + nest.bytes_moved(true);
-    return launch_cost + nest.work() + cost_per_byte * static_cast<double>(bytes);
+    const auto read = static_cast<double>(nest.bytes_moved(false));
+    const auto written = static_cast<double>(nest.bytes_moved(true));
+    const double excess = std::max(written - usual_growth * read, 0.0);
+    return launch_cost + nest.work() + cost_per_byte * (read + written) +
+           cost_per_excess_byte * excess;
 }
 
 std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b,

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "schedule/emit.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/slots.hpp"
@@ -62,6 +63,14 @@ private:
         return entry->second;
     }
 
+    void require_room(ValueId value) const {
+        const std::int64_t bytes = program_.type(value).bytes();
+        if (bytes <= target_.max_buffer_bytes) return;
+        fail<MemoryError>("{} takes {}, and the device's limit for one tensor is {}",
+                          describe(program_, value), format_bytes(bytes),
+                          format_bytes(target_.max_buffer_bytes));
+    }
+
     void add_group(const FusedGroup& group) {
         std::vector<std::string> ops;
         for (const int number : group.built.operations) {
@@ -72,6 +81,7 @@ private:
                              : is<graph::Copy>(operation.primitive) ? "copy"
                                                                     : operation.origin.op);
         }
+        for (const NestBuffer& buffer : group.built.nest.buffers) require_room(buffer.value);
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
         Nest nest = group.built.nest;

@@ -25,13 +25,14 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
 
 }  // namespace
 
+std::int64_t Walk::pieces_per_row() const {
+    const std::int64_t pieces = ceil_div(cut.inner, style == Style::packs ? vector : run);
+    return pads_rows ? round_up(pieces, std::int64_t{members} * unroll) : pieces;
+}
+
 std::int64_t Walk::units() const {
-    switch (style) {
-    case Style::packs:
-        return ceil_div(cut.outer * ceil_div(cut.inner, vector), std::int64_t{members} * unroll);
-    case Style::runs: return cut.outer * ceil_div(cut.inner, run);
-    default: return 1;
-    }
+    if (style == Style::unrolled) return 1;
+    return ceil_div(cut.outer * pieces_per_row(), style == Style::packs ? members * unroll : 1);
 }
 
 bool can_split(const Nest& nest) { return nest.stages() == 1 && nest.passes() == 1; }

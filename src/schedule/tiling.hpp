@@ -24,6 +24,11 @@ struct Walk {
     int vector = 1;   // neighbouring positions that an invocation takes in one access
     int unroll = 1;   // accesses that an invocation has in flight
     std::int64_t run = 1;
+    /// Whether each value of the outer part starts a new step of packs. A step then divides once.
+    bool pads_rows = false;
+
+    /// The packs or the runs of one value of the outer part.
+    std::int64_t pieces_per_row() const;
 
     /// What the loop can be shared out in: steps of packs, or runs.
     std::int64_t units() const;

@@ -11,7 +11,7 @@ namespace {
 
 // Independent vectors in one step hide the latency of a sum, and the loop's own cost. Past this
 // cost the core overlaps enough by itself, and more code only takes longer to compile.
-constexpr double cost_of_a_step = 64;
+constexpr double cost_of_a_step = 56;
 constexpr int max_unroll = 4;
 
 // A float sum is a chain of steps within a run and then a chain of runs. Both are kept short.

@@ -17,6 +17,9 @@ constexpr int max_unroll = 4;
 // Code that costs more than this for one step is not unrolled further.
 constexpr double cost_of_a_step = 1024;
 
+// Rows are padded to whole steps if this many of the invocations still have work.
+constexpr std::int64_t min_filled_percent = 75;
+
 // Elements of a row that one invocation holds in registers.
 constexpr int held_elements = 16;
 constexpr int held_nested_elements = 32;
@@ -99,6 +102,26 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     rows.members = group_size / columns.members;
 }
 
+void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int group_size,
+                   std::int64_t loaded_bytes) {
+    Walk& walk = tiling.walks[parallel];
+    walk.members = group_size;
+    if (walk.units() < ample_groups * target.compute_units) return;
+    const std::int64_t unroll =
+        ceil_div(bytes_in_flight, loaded_bytes * walk.vector * nest.extents[reduced]);
+    walk.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, walk.vector);
+
+    // Fewer loads in flight cost less than a division for each, if that is what makes the rows fit.
+    for (Walk padded = walk; walk.cut.outer > 1 && 4 * padded.unroll >= walk.unroll;
+         padded.unroll /= 2) {
+        padded.pads_rows = true;
+        if (padded.pieces_per_row() * min_filled_percent <= walk.pieces_per_row() * 100) {
+            walk = padded;
+            return;
+        }
+    }
+}
+
 void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     const std::int64_t steps = tiling.walks[reduced].units();
     const std::int64_t groups = tiling.walks[parallel].units();
@@ -128,12 +151,7 @@ void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target) {
     } else if (nest.extents[reduced] > max_unrolled_extent) {
         tile_columns(tiling, nest, target, group_size);
     } else {
-        lanes.members = group_size;
-        const bool fills_device = lanes.units() >= ample_groups * target.compute_units;
-        const std::int64_t unroll =
-            ceil_div(bytes_in_flight, loaded_bytes * lanes.vector * nest.extents[reduced]);
-        if (fills_device)
-            lanes.unroll = affordable(power_of_two_above(unroll, max_unroll), nest, lanes.vector);
+        tile_elements(tiling, nest, target, group_size, loaded_bytes);
     }
     split_if_long(tiling, nest, target);
 }

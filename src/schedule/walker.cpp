@@ -17,7 +17,7 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
       first_unit_(zero_) {
     if (walk.style == Style::unrolled) return;
     const bool in_packs = walk.style == Style::packs;
-    const std::int64_t pieces = ceil_div(walk.cut.inner, in_packs ? walk.vector : walk.run);
+    const std::int64_t pieces = walk.pieces_per_row();
     inner_extent_ = arguments.size(walk.cut.inner);
     piece_length_ = in_packs ? arguments.literal(walk.vector) : arguments.size(walk.run);
     if (in_packs) pack_count_ = arguments.size(walk.cut.outer * pieces);
@@ -43,10 +43,13 @@ Walker::Place Walker::locate(Expr piece) const {
 
 Step Walker::packs_of(Expr unit) const {
     Step step{{}, walk_.vector, walk_.cut.inner % walk_.vector != 0};
+    const Expr first = unit * (walk_.members * walk_.unroll);
     for (int copy = 0; copy < walk_.unroll; ++copy) {
-        const Expr pack = unit * (walk_.members * walk_.unroll) + member_ + copy * walk_.members;
-        const Expr exists = pack < pack_count_;
-        const Place place = locate(pack);
+        const Expr offset = member_ + copy * walk_.members;
+        Place place = locate(walk_.pads_rows ? first : first + offset);
+        if (walk_.pads_rows) place.inner = place.inner + offset * piece_length_;
+        const Expr exists =
+            walk_.pads_rows ? place.inner < inner_extent_ : first + offset < pack_count_;
         for (int element = 0; element < walk_.vector; ++element) {
             const Expr inner = place.inner + element;
             const bool may_overhang = step.is_ragged && element > 0;

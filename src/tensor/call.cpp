@@ -12,7 +12,8 @@ constexpr int max_pending_depth = 512;
 
 bool is_overdue(const graph::Node& node) {
     if (node.depth() < max_pending_depth) return false;
-    return !node.is_expansion() && (!graph::is_view(node.primitive()) || node.depth() >= 2 * max_pending_depth);
+    return !node.is_expansion() &&
+           (!graph::is_view(node.primitive()) || node.depth() >= 2 * max_pending_depth);
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ class Function {
 public:
     explicit Function(std::vector<Number> identity) : identity_(std::move(identity)) {
         for (int tuple = 0; tuple < 2; ++tuple) {
-            for (const Number number : identity_) program_.add(graph::Input{}, {}, {{number.dtype, {}}});
+            for (const Number number : identity_)
+                program_.add(graph::Input{}, {}, {{number.dtype, {}}});
         }
     }
 
@@ -59,8 +60,10 @@ CombinerPtr winner_combiner(Op op, DType value, DType position) {
     };
     const ValueId a_beats_b = beats(a, b);
     const ValueId is_decided = f(Op::bit_xor, {a_beats_b, beats(b, a)});
-    const ValueId takes_a = f(Op::select, {is_decided, a_beats_b, f(Op::less, {a_position, b_position})});
-    return f.finish({f(Op::select, {takes_a, a, b}), f(Op::select, {takes_a, a_position, b_position})}, false);
+    const ValueId takes_a =
+        f(Op::select, {is_decided, a_beats_b, f(Op::less, {a_position, b_position})});
+    return f.finish(
+        {f(Op::select, {takes_a, a, b}), f(Op::select, {takes_a, a_position, b_position})}, false);
 }
 
 }  // namespace fusile

@@ -12,12 +12,14 @@ using ir::Op;
 
 Tensor apply_in(DType dtype, const Call& call, Op op, Operands operands) {
     if (!ir::accepts(ir::info(op).domain, dtype)) {
-        fail<TypeError>("{}: {} operands are not supported; convert them with astype", call.op(), dtype);
+        fail<TypeError>("{}: {} operands are not supported; convert them with astype", call.op(),
+                        dtype);
     }
     const Frame frame = common_frame(call, operands);
     std::vector<Tensor> tensors;
     tensors.reserve(operands.size());
-    for (const Operand* operand : operands) tensors.push_back(conform(call, *operand, dtype, frame));
+    for (const Operand* operand : operands)
+        tensors.push_back(conform(call, *operand, dtype, frame));
     return call.apply(op, tensors);
 }
 
@@ -63,13 +65,18 @@ Tensor where(const Operand& condition, const Operand& if_true, const Operand& if
     const Call call("where", condition);
     const DType dtype = common_dtype(call, {&if_true, &if_false});
     const Frame frame = common_frame(call, {&condition, &if_true, &if_false});
-    return call.apply(Op::select, {conform(call, condition, bool_, frame), conform(call, if_true, dtype, frame),
-                                   conform(call, if_false, dtype, frame)});
+    return call.apply(Op::select,
+                      {conform(call, condition, bool_, frame), conform(call, if_true, dtype, frame),
+                       conform(call, if_false, dtype, frame)});
 }
 
 Tensor add(const Operand& a, const Operand& b) { return promoted("add", Op::add, {&a, &b}); }
-Tensor subtract(const Operand& a, const Operand& b) { return promoted("subtract", Op::subtract, {&a, &b}); }
-Tensor multiply(const Operand& a, const Operand& b) { return promoted("multiply", Op::multiply, {&a, &b}); }
+Tensor subtract(const Operand& a, const Operand& b) {
+    return promoted("subtract", Op::subtract, {&a, &b});
+}
+Tensor multiply(const Operand& a, const Operand& b) {
+    return promoted("multiply", Op::multiply, {&a, &b});
+}
 Tensor negative(const Operand& x) { return promoted("negative", Op::negative, {&x}); }
 Tensor square(const Operand& x) { return promoted("square", Op::multiply, {&x, &x}); }
 
@@ -77,14 +84,26 @@ Tensor abs(const Operand& x) {
     return x.tensor("abs").dtype() == bool_ ? x.tensor("abs") : promoted("abs", Op::abs, {&x});
 }
 
-Tensor divide(const Operand& a, const Operand& b) { return in_floats("divide", Op::divide, {&a, &b}); }
-Tensor floor_divide(const Operand& a, const Operand& b) { return promoted("floor_divide", Op::floor_divide, {&a, &b}); }
-Tensor remainder(const Operand& a, const Operand& b) { return promoted("remainder", Op::remainder, {&a, &b}); }
-Tensor quotient(const Operand& a, const Operand& b) { return promoted("quotient", Op::quotient, {&a, &b}); }
+Tensor divide(const Operand& a, const Operand& b) {
+    return in_floats("divide", Op::divide, {&a, &b});
+}
+Tensor floor_divide(const Operand& a, const Operand& b) {
+    return promoted("floor_divide", Op::floor_divide, {&a, &b});
+}
+Tensor remainder(const Operand& a, const Operand& b) {
+    return promoted("remainder", Op::remainder, {&a, &b});
+}
+Tensor quotient(const Operand& a, const Operand& b) {
+    return promoted("quotient", Op::quotient, {&a, &b});
+}
 Tensor fmod(const Operand& a, const Operand& b) { return promoted("fmod", Op::fmod, {&a, &b}); }
 
-Tensor minimum(const Operand& a, const Operand& b) { return promoted("minimum", Op::minimum, {&a, &b}); }
-Tensor maximum(const Operand& a, const Operand& b) { return promoted("maximum", Op::maximum, {&a, &b}); }
+Tensor minimum(const Operand& a, const Operand& b) {
+    return promoted("minimum", Op::minimum, {&a, &b});
+}
+Tensor maximum(const Operand& a, const Operand& b) {
+    return promoted("maximum", Op::maximum, {&a, &b});
+}
 
 Tensor floor(const Operand& x) { return rounded("floor", Op::floor, x); }
 Tensor ceil(const Operand& x) { return rounded("ceil", Op::ceil, x); }
@@ -101,22 +120,35 @@ Tensor tanh(const Operand& x) { return in_floats("tanh", Op::tanh, {&x}); }
 Tensor erf(const Operand& x) { return in_floats("erf", Op::erf, {&x}); }
 
 Tensor equal(const Operand& a, const Operand& b) { return promoted("equal", Op::equal, {&a, &b}); }
-Tensor not_equal(const Operand& a, const Operand& b) { return promoted("not_equal", Op::not_equal, {&a, &b}); }
+Tensor not_equal(const Operand& a, const Operand& b) {
+    return promoted("not_equal", Op::not_equal, {&a, &b});
+}
 Tensor less(const Operand& a, const Operand& b) { return promoted("less", Op::less, {&a, &b}); }
-Tensor less_equal(const Operand& a, const Operand& b) { return promoted("less_equal", Op::less_equal, {&a, &b}); }
+Tensor less_equal(const Operand& a, const Operand& b) {
+    return promoted("less_equal", Op::less_equal, {&a, &b});
+}
 Tensor greater(const Operand& a, const Operand& b) { return mirrored("greater", Op::less, a, b); }
-Tensor greater_equal(const Operand& a, const Operand& b) { return mirrored("greater_equal", Op::less_equal, a, b); }
+Tensor greater_equal(const Operand& a, const Operand& b) {
+    return mirrored("greater_equal", Op::less_equal, a, b);
+}
 Tensor isnan(const Operand& x) { return in_floats("isnan", Op::isnan, {&x}); }
 
 Tensor isinf(const Operand& x) {
     const Call call("isinf", x);
     const Tensor size = in_floats(call.op(), Op::abs, {&x});
-    return call.apply(Op::equal, {size, call.constant_like(std::numeric_limits<double>::infinity(), size)});
+    return call.apply(Op::equal,
+                      {size, call.constant_like(std::numeric_limits<double>::infinity(), size)});
 }
 
-Tensor logical_and(const Operand& a, const Operand& b) { return logical("logical_and", Op::bit_and, {&a, &b}); }
-Tensor logical_or(const Operand& a, const Operand& b) { return logical("logical_or", Op::bit_or, {&a, &b}); }
-Tensor logical_xor(const Operand& a, const Operand& b) { return logical("logical_xor", Op::bit_xor, {&a, &b}); }
+Tensor logical_and(const Operand& a, const Operand& b) {
+    return logical("logical_and", Op::bit_and, {&a, &b});
+}
+Tensor logical_or(const Operand& a, const Operand& b) {
+    return logical("logical_or", Op::bit_or, {&a, &b});
+}
+Tensor logical_xor(const Operand& a, const Operand& b) {
+    return logical("logical_xor", Op::bit_xor, {&a, &b});
+}
 Tensor logical_not(const Operand& x) { return logical("logical_not", Op::bit_not, {&x}); }
 
 }  // namespace fusile

@@ -39,7 +39,8 @@ void drop_passed(IndexChecks& checks) {
     if (failed != checks.end()) {
         checks = {*failed};
     } else {
-        std::erase_if(checks, [&](const auto& check) { return is_known(check) && !has_failed(check); });
+        std::erase_if(checks,
+                      [&](const auto& check) { return is_known(check) && !has_failed(check); });
     }
 }
 

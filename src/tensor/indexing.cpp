@@ -18,7 +18,8 @@ struct Selection {
 Tensor index_tensor(const Call& call, const Operand& indices, const Tensor& x, int axis) {
     const auto& number = indices.number();
     const DType dtype = number ? number->dtype() : indices.tensor(call.op()).dtype();
-    if (!is_integer(dtype)) fail<TypeError>("{}: indices must be integers, not {}", call.op(), dtype);
+    if (!is_integer(dtype))
+        fail<TypeError>("{}: indices must be integers, not {}", call.op(), dtype);
     if (!number) return indices.tensor(call.op());
 
     const Number index = Number::from(*number, dtype);
@@ -33,8 +34,8 @@ Selection select(const Call& call, const Tensor& x, const Operand& given, int ax
     const Tensor indices = index_tensor(call, given, x, axis);
     call.require_same_device(x, indices);
     if (x.shape(axis) == 0 && indices.size() > 0) {
-        fail<IndexError>("{}: axis {} of shape {} is empty, so every index is out of range", call.op(), axis,
-                         format_shape(x.shape()));
+        fail<IndexError>("{}: axis {} of shape {} is empty, so every index is out of range",
+                         call.op(), axis, format_shape(x.shape()));
     }
     Shape shape = x.shape();
     shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
@@ -66,17 +67,21 @@ Tensor index_add(const Operand& x, const Operand& indices, const Operand& values
     const int along = resolve_axis(call.op(), axis, base.shape());
     const Selection selection = select(call, base, indices, along);
     if (const DType needed = common_dtype(call, {&x, &values}); needed != dtype) {
-        fail<TypeError>("index_add: the values need {}, and the tensor is {}; convert one with astype", needed, dtype);
+        fail<TypeError>(
+            "index_add: the values need {}, and the tensor is {}; convert one with astype", needed,
+            dtype);
     }
-    if (!values.number()) require_broadcasts_to(call, values.tensor(call.op()).shape(), selection.shape);
-    const Tensor updates = call.reshape(conform(call, values, dtype, {base.device(), selection.shape}),
-                                        selection.indices.shape());
+    if (!values.number())
+        require_broadcasts_to(call, values.tensor(call.op()).shape(), selection.shape);
+    const Tensor updates = call.reshape(
+        conform(call, values, dtype, {base.device(), selection.shape}), selection.indices.shape());
     call.require_same_device(base, updates);
     if (updates.size() == 0) return base;
 
     // Devices have no atomic add of fewer than 32 bits, and 16-bit floats accumulate in float32.
     const DType wide = itemsize(dtype) >= 4 ? dtype : is_float(dtype) ? float32 : int32;
-    const std::array operands = {call.cast(base, wide), selection.indices, call.cast(updates, wide)};
+    const std::array operands = {call.cast(base, wide), selection.indices,
+                                 call.cast(updates, wide)};
     return call.cast(call.add(graph::ScatterAdd{along}, operands, {{wide, base.shape()}}), dtype);
 }
 

@@ -13,8 +13,10 @@ Tensor operator-(const Operand& x) { return negative(x); }
 
 Tensor operator/(const Operand& a, const Operand& b) {
     if (const DType dtype = common_dtype(Call("divide", a), {&a, &b}); !is_float(dtype)) {
-        fail<TypeError>("`/` on {} operands would truncate in C++ and give floats in NumPy; "
-                        "say which you mean with divide, floor_divide or quotient", dtype);
+        fail<TypeError>(
+            "`/` on {} operands would truncate in C++ and give floats in NumPy; "
+            "say which you mean with divide, floor_divide or quotient",
+            dtype);
     }
     return divide(a, b);
 }

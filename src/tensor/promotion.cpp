@@ -44,7 +44,8 @@ Number number_as(const Call& call, Scalar number, DType dtype) {
 Frame common_frame(const Call& call, Operands operands) {
     const auto is_tensor = [](const Operand* operand) { return !operand->number(); };
     const auto* found = std::ranges::find_if(operands, is_tensor);
-    const Tensor& first = (*(found != operands.end() ? found : operands.begin()))->tensor(call.op());
+    const Tensor& first =
+        (*(found != operands.end() ? found : operands.begin()))->tensor(call.op());
     Frame frame{first.device(), first.shape()};
     for (const Operand* operand : operands) {
         if (!is_tensor(operand)) continue;
@@ -62,10 +63,15 @@ Tensor conform(const Call& call, const Operand& operand, DType dtype, const Fram
 }
 
 void require_broadcasts_to(const Call& call, const Shape& from, const Shape& to) {
-    const auto reaches = [](std::int64_t given, std::int64_t wanted) { return given == 1 || given == wanted; };
-    if (from.size() <= to.size() && std::equal(from.rbegin(), from.rend(), to.rbegin(), reaches)) return;
-    fail<ShapeError>("{}: shape {} does not broadcast to {}: counted from the end, each of its extents must be equal or 1",
-                     call.op(), format_shape(from), format_shape(to));
+    const auto reaches = [](std::int64_t given, std::int64_t wanted) {
+        return given == 1 || given == wanted;
+    };
+    if (from.size() <= to.size() && std::equal(from.rbegin(), from.rend(), to.rbegin(), reaches))
+        return;
+    fail<ShapeError>(
+        "{}: shape {} does not broadcast to {}: counted from the end, each of its extents must be "
+        "equal or 1",
+        call.op(), format_shape(from), format_shape(to));
 }
 
 }  // namespace fusile

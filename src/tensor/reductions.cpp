@@ -19,7 +19,8 @@ public:
         for (int axis = 0; axis < input.ndim(); ++axis) {
             const bool is_reduced = std::ranges::binary_search(axes_, axis);
             row_shape_.push_back(is_reduced ? input.shape(axis) : 1);
-            if (!is_reduced || options.keepdims) shape_.push_back(is_reduced ? 1 : input.shape(axis));
+            if (!is_reduced || options.keepdims)
+                shape_.push_back(is_reduced ? 1 : input.shape(axis));
         }
     }
 
@@ -27,12 +28,15 @@ public:
 
     void require_elements() const {
         if (length() > 0) return;
-        fail<ShapeError>("{}: an axis to reduce is empty in shape {}, and there is no {} of nothing", call.op(),
-                         format_shape(input.shape()), call.op());
+        fail<ShapeError>(
+            "{}: an axis to reduce is empty in shape {}, and there is no {} of nothing", call.op(),
+            format_shape(input.shape()), call.op());
     }
 
     /// `x` has the input's shape.
-    Tensor reduce(Op op, const Tensor& x) const { return reduce(plain_combiner(op, x.dtype()), {x}, 0); }
+    Tensor reduce(Op op, const Tensor& x) const {
+        return reduce(plain_combiner(op, x.dtype()), {x}, 0);
+    }
 
     Tensor reduce(const CombinerPtr& combiner, const std::vector<Tensor>& tuple, int result) const {
         if (length() == 0) return call.constant(combiner->identity[result], shape_, input.device());
@@ -88,7 +92,8 @@ Tensor mean(const Operand& x, const Axes& axes, ReduceOptions options) {
     const Call& call = reduction.call;
     const DType dtype = as_float(reduction.input.dtype());
     const Tensor total = reduction.reduce(Op::add, call.cast(reduction.input, widened(dtype)));
-    return call.cast(call.apply(Op::divide, {total, call.constant_like(reduction.length(), total)}), dtype);
+    return call.cast(call.apply(Op::divide, {total, call.constant_like(reduction.length(), total)}),
+                     dtype);
 }
 
 Tensor min(const Operand& x, const Axes& axes, ReduceOptions options) {
@@ -117,7 +122,8 @@ Tensor softmax(const Operand& x, const Axes& axes) {
     const Tensor total = rows.reduce(Op::add, weights);
     // One division a row, in place of one an element.
     const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
-    return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, logits.shape())}), dtype);
+    return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, logits.shape())}),
+                     dtype);
 }
 
 }  // namespace fusile

@@ -22,7 +22,9 @@ std::unique_ptr<std::byte[]> host_copy(const Tensor& tensor) {
 }  // namespace
 
 const std::shared_ptr<graph::Node>& Tensor::node() const {
-    if (!node_) throw ValueError("a tensor is used that has no value: it was never assigned, or was moved from");
+    if (!node_)
+        throw ValueError(
+            "a tensor is used that has no value: it was never assigned, or was moved from");
     return node_;
 }
 
@@ -34,7 +36,9 @@ std::int64_t Tensor::nbytes() const { return size() * bytes_of(dtype()); }
 DType Tensor::dtype() const { return node()->types()[result_].dtype; }
 Device Tensor::device() const { return node()->device(); }
 
-Tensor Tensor::astype(DType dtype, CallSite site) const { return fusile::astype({*this, site}, dtype); }
+Tensor Tensor::astype(DType dtype, CallSite site) const {
+    return fusile::astype({*this, site}, dtype);
+}
 
 Tensor Tensor::to(Device device) const {
     if (device == this->device()) return *this;
@@ -53,7 +57,8 @@ void Tensor::copy_to_host(void* destination) const {
 
 void Tensor::require_one_element() const {
     if (size() == 1) return;
-    fail<ShapeError>("item: shape {} has {} elements, not one; use to_vector", format_shape(shape()), size());
+    fail<ShapeError>("item: shape {} has {} elements, not one; use to_vector",
+                     format_shape(shape()), size());
 }
 
 void Tensor::read(void* destination, DType as, const char* op) const {
@@ -67,8 +72,9 @@ void Tensor::read(void* destination, DType as, const char* op) const {
         std::memcpy(&given.bits, &bytes[i * from_width], from_width);
         const Number converted = given.cast(as);
         if (!is_always_exact && !have_same_value(given, converted)) {
-            fail<ValueError>("{}: the {} value {} is not exactly a {}; read it as {}, or round it with astype",
-                             op, dtype(), to_string(given), as, dtype());
+            fail<ValueError>(
+                "{}: the {} value {} is not exactly a {}; read it as {}, or round it with astype",
+                op, dtype(), to_string(given), as, dtype());
         }
         std::memcpy(static_cast<std::byte*>(destination) + i * to_width, &converted.bits, to_width);
     }
@@ -83,8 +89,11 @@ Operand::~Operand() {
 }
 
 const Tensor& Operand::tensor(const char* op) const {
-    if (number_) fail<TypeError>("{}: a number was given where a tensor is needed; make one with fu::full", op);
-    if (!tensor_.node_) fail<ValueError>("{}: a tensor has no value: it was never assigned, or was moved from", op);
+    if (number_)
+        fail<TypeError>("{}: a number was given where a tensor is needed; make one with fu::full",
+                        op);
+    if (!tensor_.node_)
+        fail<ValueError>("{}: a tensor has no value: it was never assigned, or was moved from", op);
     return tensor_;
 }
 

@@ -20,8 +20,9 @@ Shape infer_extent(const Tensor& x, Shape shape) {
     others[unknown - shape.begin()] = 1;
     const std::int64_t known = checked_size("reshape", others);
     if (known == 0 || x.size() % known != 0) {
-        fail<ShapeError>("reshape: no single extent in place of the -1 of {} gives the {} elements of shape {}",
-                         format_shape(shape), x.size(), format_shape(x.shape()));
+        fail<ShapeError>(
+            "reshape: no single extent in place of the -1 of {} gives the {} elements of shape {}",
+            format_shape(shape), x.size(), format_shape(x.shape()));
     }
     *unknown = x.size() / known;
     return shape;
@@ -44,10 +45,13 @@ Tensor take_slices(const Call& call, const Tensor& x, const std::vector<Slice>& 
         const std::int64_t step = std::clamp(given_step, -extent - 1, extent + 1);
         const std::int64_t low = step > 0 ? 0 : -1;
         const std::int64_t high = low + extent;
-        const auto place = [&](std::int64_t bound) { return std::clamp(bound < 0 ? bound + extent : bound, low, high); };
+        const auto place = [&](std::int64_t bound) {
+            return std::clamp(bound < 0 ? bound + extent : bound, low, high);
+        };
         const std::int64_t first = start ? place(*start) : step > 0 ? low : high;
         const std::int64_t end = stop ? place(*stop) : step > 0 ? high : low;
-        shape[axis] = ceil_div(std::max<std::int64_t>(step > 0 ? end - first : first - end, 0), std::abs(step));
+        shape[axis] = ceil_div(std::max<std::int64_t>(step > 0 ? end - first : first - end, 0),
+                               std::abs(step));
         view.starts[axis] = first;
         view.steps[axis] = shape[axis] > 1 ? step : 1;
     }
@@ -62,8 +66,8 @@ Tensor reshape(const Operand& x, const Shape& shape) {
     const Tensor& source = x.tensor(call.op());
     const Shape result = infer_extent(source, shape);
     if (const std::int64_t size = checked_size(call.op(), result); size != source.size()) {
-        fail<ShapeError>("reshape: shape {} has {} elements, and {} has {}", format_shape(source.shape()),
-                         source.size(), format_shape(shape), size);
+        fail<ShapeError>("reshape: shape {} has {} elements, and {} has {}",
+                         format_shape(source.shape()), source.size(), format_shape(shape), size);
     }
     return call.reshape(source, result);
 }
@@ -72,8 +76,8 @@ Tensor permute_dims(const Operand& x, const std::vector<int>& axes) {
     const Call call("permute_dims", x);
     const Tensor& source = x.tensor(call.op());
     if (std::ssize(resolve_axes(call.op(), axes, source.shape())) != source.ndim()) {
-        fail<ShapeError>("permute_dims: ({}) does not name every axis of shape {}", join(axes, ", "),
-                         format_shape(source.shape()));
+        fail<ShapeError>("permute_dims: ({}) does not name every axis of shape {}",
+                         join(axes, ", "), format_shape(source.shape()));
     }
     std::vector<int> order = axes;
     for (int& axis : order) axis = resolve_axis(call.op(), axis, source.shape());
@@ -95,7 +99,8 @@ Tensor broadcast_to(const Operand& x, const Shape& shape) {
 
 Tensor expand_dims(const Operand& x, const Axes& axes) {
     const Call call("expand_dims", x);
-    if (!axes.list()) throw ValueError("expand_dims: all_axes does not say where to insert an axis");
+    if (!axes.list())
+        throw ValueError("expand_dims: all_axes does not say where to insert an axis");
     Shape shape = x.tensor(call.op()).shape();
     const int ndim = static_cast<int>(shape.size() + axes.list()->size());
     for (const int axis : *axes.list()) {
@@ -103,7 +108,8 @@ Tensor expand_dims(const Operand& x, const Axes& axes) {
         fail<ShapeError>("expand_dims: axis {} is out of range for shape {}; use {} to {}", axis,
                          format_shape(shape), -ndim, ndim - 1);
     }
-    for (const int axis : resolve_axes(call.op(), axes, Shape(ndim))) shape.insert(shape.begin() + axis, 1);
+    for (const int axis : resolve_axes(call.op(), axes, Shape(ndim)))
+        shape.insert(shape.begin() + axis, 1);
     return call.reshape(x.tensor(call.op()), shape);
 }
 
@@ -116,7 +122,8 @@ Tensor squeeze(const Operand& x, const Axes& axes) {
         const bool is_chosen = std::ranges::binary_search(chosen, axis);
         if (is_chosen && source.shape(axis) == 1) continue;
         if (is_chosen && axes.list()) {
-            fail<ShapeError>("squeeze: axis {} of shape {} does not have extent 1", axis, format_shape(source.shape()));
+            fail<ShapeError>("squeeze: axis {} of shape {} does not have extent 1", axis,
+                             format_shape(source.shape()));
         }
         shape.push_back(source.shape(axis));
     }
@@ -135,7 +142,8 @@ Tensor slice(const Operand& x, const std::vector<Slice>& slices) {
     const Call call("slice", x);
     const Tensor& source = x.tensor(call.op());
     if (std::ssize(slices) > source.ndim()) {
-        fail<ShapeError>("slice: {} slices were given for shape {}", slices.size(), format_shape(source.shape()));
+        fail<ShapeError>("slice: {} slices were given for shape {}", slices.size(),
+                         format_shape(source.shape()));
     }
     return take_slices(call, source, slices);
 }

@@ -6,6 +6,8 @@
 
 #include <gtest/gtest.h>
 
+#include <fusile/error.hpp>
+
 namespace fusile::testing {
 
 template <class Exception>

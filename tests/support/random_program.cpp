@@ -60,7 +60,8 @@ private:
 
     std::int64_t any_extent() {
         if (below(60) == 0) return 0;
-        return pick(std::array{1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12, 16, 17, 31, 33, 64, 67, 128, 130, 300, 1030});
+        return pick(std::array{1,  2,  2,  3,  3,  4,  5,   6,   7,   8,   12,
+                               16, 17, 31, 33, 64, 67, 128, 130, 300, 1030});
     }
 
     Shape any_shape() {
@@ -81,7 +82,8 @@ private:
     }
 
     Value note(Tensor tensor, ref::Array array, const std::string& text) {
-        program_.text += fmt::format("v{} = {}  # {} {}\n", next_number_, text, to_string(array.dtype), PrintToString(array.shape));
+        program_.text += fmt::format("v{} = {}  # {} {}\n", next_number_, text,
+                                     to_string(array.dtype), PrintToString(array.shape));
         return {std::move(tensor), std::move(array), next_number_++};
     }
 
@@ -92,17 +94,21 @@ private:
 
     Value cast(const Value& x, DType dtype) {
         if (x.dtype() == dtype) return x;
-        return note(x.tensor.astype(dtype), ref::astype(x.array, dtype), fmt::format("astype(v{})", x.number));
+        return note(x.tensor.astype(dtype), ref::astype(x.array, dtype),
+                    fmt::format("astype(v{})", x.number));
     }
 
     Value reshaped(const Value& x, const Shape& shape) {
-        return note(reshape(x.tensor, shape), {x.dtype(), shape, x.array.values}, fmt::format("reshape(v{})", x.number));
+        return note(reshape(x.tensor, shape), {x.dtype(), shape, x.array.values},
+                    fmt::format("reshape(v{})", x.number));
     }
 
     Value numeric(const Value& x) { return x.dtype() == bool_ ? cast(x, int32) : x; }
 
     Value summable(const Value& x) {
-        const auto is_small = [](ref::Real value) { return std::abs(value) <= 256 && value == std::floor(value); };
+        const auto is_small = [](ref::Real value) {
+            return std::abs(value) <= 256 && value == std::floor(value);
+        };
         if (std::ranges::all_of(x.array.values, is_small)) return x;
         return cast(cast(x, int8), ref::is_real(x.dtype()) ? x.dtype() : int32);
     }
@@ -111,10 +117,14 @@ private:
     Value partner(const Value& x, const std::vector<Value>& pool) {
         for (int attempt = 0; attempt < 3; ++attempt) {
             const Value other = pick(pool);
-            const auto fits = [](std::int64_t a, std::int64_t b) { return a == b || a == 1 || b == 1; };
+            const auto fits = [](std::int64_t a, std::int64_t b) {
+                return a == b || a == 1 || b == 1;
+            };
             const int shared = std::min(x.ndim(), other.ndim());
-            if (std::equal(x.shape().rbegin(), x.shape().rbegin() + shared, other.shape().rbegin(), fits) &&
-                (other.shape() == x.shape() || x.tensor.size() * other.tensor.size() <= 100 * max_size) &&
+            if (std::equal(x.shape().rbegin(), x.shape().rbegin() + shared, other.shape().rbegin(),
+                           fits) &&
+                (other.shape() == x.shape() ||
+                 x.tensor.size() * other.tensor.size() <= 100 * max_size) &&
                 (x.tensor == other.tensor.astype(x.dtype())).size() <= max_size) {
                 return cast(other, x.dtype());
             }
@@ -138,16 +148,19 @@ private:
     }
 
     Value with_scalar(const Value& x) {
-        const BinaryOp op = ref::is_real(x.dtype()) && below(3) == 0 ? BinaryOp{"divide", divide} : pick(arithmetic_ops);
+        const BinaryOp op = ref::is_real(x.dtype()) && below(3) == 0 ? BinaryOp{"divide", divide}
+                                                                     : pick(arithmetic_ops);
         const int scalar = 1 + below(7);
-        return note(op.function(x.tensor, scalar), ref::binary(op.name, x.array, {x.dtype(), {}, {ref::Real(scalar)}}),
+        return note(op.function(x.tensor, scalar),
+                    ref::binary(op.name, x.array, {x.dtype(), {}, {ref::Real(scalar)}}),
                     fmt::format("{}(v{}, {})", op.name, x.number, scalar));
     }
 
     Value choose(const Value& x, const std::vector<Value>& pool) {
         const Value other = partner(x, pool);
         const Value condition = binary(pick(binary_tests), x, other);
-        return note(where(condition.tensor, x.tensor, other.tensor), ref::where(condition.array, x.array, other.array),
+        return note(where(condition.tensor, x.tensor, other.tensor),
+                    ref::where(condition.array, x.array, other.array),
                     fmt::format("where(v{}, v{}, v{})", condition.number, x.number, other.number));
     }
 
@@ -155,7 +168,10 @@ private:
         Shape shape;
         std::int64_t rest = x.tensor.size();
         for (int axes = below(4); axes > 0; --axes) {
-            shape.push_back(std::max<std::int64_t>(std::gcd(rest, pick(x.ndim() > 0 && below(2) == 0 ? x.shape() : Shape{1, 2, 3, 4, 6, 8})), 1));
+            shape.push_back(std::max<std::int64_t>(
+                std::gcd(rest,
+                         pick(x.ndim() > 0 && below(2) == 0 ? x.shape() : Shape{1, 2, 3, 4, 6, 8})),
+                1));
             rest /= shape.back();
         }
         shape.insert(shape.begin() + below(std::ssize(shape) + 1), rest);
@@ -164,7 +180,8 @@ private:
 
     Value permuted(const Value& x) {
         std::vector<int> axes;
-        for (int axis = 0; axis < x.ndim(); ++axis) axes.insert(axes.begin() + below(axis + 1), axis);
+        for (int axis = 0; axis < x.ndim(); ++axis)
+            axes.insert(axes.begin() + below(axis + 1), axis);
         return note(permute_dims(x.tensor, axes), ref::permute_dims(x.array, axes),
                     fmt::format("permute_dims(v{}, {})", x.number, PrintToString(axes)));
     }
@@ -192,10 +209,12 @@ private:
     }
 
     Value reduced(const Value& given, bool keep_axes) {
-        const ReduceOp op = given.tensor.size() == 0 || below(2) == 0 ? reduce_ops[0] : pick(reduce_ops);
+        const ReduceOp op =
+            given.tensor.size() == 0 || below(2) == 0 ? reduce_ops[0] : pick(reduce_ops);
         const Value x = op.name == "sum" ? summable(given) : given;
         const std::vector<int> axes = any_axes(x);
-        return note(op.function(x.tensor, axes, {keep_axes}), ref::reduce(op.name, x.array, axes, keep_axes),
+        return note(op.function(x.tensor, axes, {keep_axes}),
+                    ref::reduce(op.name, x.array, axes, keep_axes),
                     fmt::format("{}(v{}, {})", op.name, x.number, PrintToString(axes)));
     }
 
@@ -218,9 +237,12 @@ private:
         const Value indices = indices_into(x, axis);
         const Shape shape = ref::take(x.array, indices.array, axis).shape;
         const auto same = std::ranges::find(pool, shape, &Value::shape);
-        const Value values = same != pool.end() ? cast(cast(*same, int8), x.dtype()) : input(x.dtype(), shape, 0, 9);
-        return note(index_add(x.tensor, indices.tensor, values.tensor, axis), ref::index_add(x.array, indices.array, values.array, axis),
-                    fmt::format("index_add(v{}, v{}, v{}, {})", x.number, indices.number, values.number, axis));
+        const Value values =
+            same != pool.end() ? cast(cast(*same, int8), x.dtype()) : input(x.dtype(), shape, 0, 9);
+        return note(index_add(x.tensor, indices.tensor, values.tensor, axis),
+                    ref::index_add(x.array, indices.array, values.array, axis),
+                    fmt::format("index_add(v{}, v{}, v{}, {})", x.number, indices.number,
+                                values.number, axis));
     }
 
     Value any_op(const Value& x, const std::vector<Value>& pool) {
@@ -230,7 +252,8 @@ private:
         case 1: {
             const Value number = numeric(x);
             const UnaryOp op = pick(exact_unary_ops);
-            return note(op.function(number.tensor), ref::unary(op.name, number.array), fmt::format("{}(v{})", op.name, number.number));
+            return note(op.function(number.tensor), ref::unary(op.name, number.array),
+                        fmt::format("{}(v{})", op.name, number.number));
         }
         case 2: return with_scalar(numeric(x));
         case 3:
@@ -238,7 +261,8 @@ private:
         case 5: {
             const Value number = numeric(x);
             const Value other = partner(number, pool);
-            return binary(arithmetic_ops[below(5)], number, other);  // no division, which sees a zero's sign
+            return binary(arithmetic_ops[below(5)], number,
+                          other);  // no division, which sees a zero's sign
         }
         case 6: return choose(x, pool);
         case 7: return regrouped(x);
@@ -272,12 +296,16 @@ private:
         const Value real = cast(x, x.dtype() == float64 ? float64 : float32);
         if (ending == 0) {
             const std::vector<int> axes = any_axes(real);
-            program_.text += fmt::format("output softmax(v{}, {})\n", real.number, PrintToString(axes));
-            program_.outputs.push_back({softmax(real.tensor, axes), ref::softmax(real.array, axes), 2e-6});
+            program_.text +=
+                fmt::format("output softmax(v{}, {})\n", real.number, PrintToString(axes));
+            program_.outputs.push_back(
+                {softmax(real.tensor, axes), ref::softmax(real.array, axes), 2e-6});
         } else {
-            const UnaryOp op = pick(std::to_array<UnaryOp>({{"sin", sin}, {"tanh", tanh}, {"erf", erf}}));
+            const UnaryOp op =
+                pick(std::to_array<UnaryOp>({{"sin", sin}, {"tanh", tanh}, {"erf", erf}}));
             program_.text += fmt::format("output {}(v{})\n", op.name, real.number);
-            program_.outputs.push_back({op.function(real.tensor), ref::unary(op.name, real.array), 5e-7});
+            program_.outputs.push_back(
+                {op.function(real.tensor), ref::unary(op.name, real.array), 5e-7});
         }
     }
 

@@ -56,14 +56,17 @@ Array generate(DType dtype, const Shape& shape, const std::function<Real(const S
     Shape coordinate(shape.size());
     for (Real& value : result.values) {
         value = element(coordinate);
-        for (auto axis = std::ssize(shape) - 1; axis >= 0 && ++coordinate[axis] == shape[axis]; --axis) {
+        for (auto axis = std::ssize(shape) - 1; axis >= 0 && ++coordinate[axis] == shape[axis];
+             --axis) {
             coordinate[axis] = 0;
         }
     }
     return result;
 }
 
-Real at(const Array& x, const Shape& coordinate) { return x.values[position_of(x.shape, coordinate)]; }
+Real at(const Array& x, const Shape& coordinate) {
+    return x.values[position_of(x.shape, coordinate)];
+}
 
 Array random_integers(std::mt19937& random, DType dtype, const Shape& shape, int low, int high) {
     return generate(dtype, shape, [&](const Shape&) {
@@ -74,16 +77,20 @@ Array random_integers(std::mt19937& random, DType dtype, const Shape& shape, int
 ::testing::AssertionResult matches(const Tensor& actual, const Array& expected, Real tolerance) {
     using ::testing::PrintToString;
     if (actual.dtype() != expected.dtype || actual.shape() != expected.shape) {
-        return ::testing::AssertionFailure() << actual.dtype() << PrintToString(actual.shape()) << " should be "
-                                             << expected.dtype << PrintToString(expected.shape);
+        return ::testing::AssertionFailure()
+               << actual.dtype() << PrintToString(actual.shape()) << " should be " << expected.dtype
+               << PrintToString(expected.shape);
     }
     const std::vector<Real> values = download(actual).values;
     for (std::size_t i = 0; i < values.size(); ++i) {
         const Real wanted = expected.values[i];
         if (values[i] == wanted || (std::isnan(values[i]) && std::isnan(wanted))) continue;
-        if (std::isfinite(wanted) && std::abs(values[i] - wanted) <= tolerance * std::max<Real>(std::abs(wanted), 1)) continue;
-        return ::testing::AssertionFailure() << "element " << i << " of " << expected.dtype << PrintToString(expected.shape)
-                                             << " is " << values[i] << " and should be " << wanted;
+        if (std::isfinite(wanted) &&
+            std::abs(values[i] - wanted) <= tolerance * std::max<Real>(std::abs(wanted), 1))
+            continue;
+        return ::testing::AssertionFailure()
+               << "element " << i << " of " << expected.dtype << PrintToString(expected.shape)
+               << " is " << values[i] << " and should be " << wanted;
     }
     return ::testing::AssertionSuccess();
 }
@@ -140,13 +147,16 @@ Array softmax(const Array& x, const std::vector<int>& axes) {
 Array take(const Array& x, const Array& indices, int axis) {
     Shape shape = x.shape;
     shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
-    return generate(x.dtype, shape, [&](const Shape& coordinate) { return at(x, indexed(x, indices, axis, coordinate)); });
+    return generate(x.dtype, shape, [&](const Shape& coordinate) {
+        return at(x, indexed(x, indices, axis, coordinate));
+    });
 }
 
 Array index_add(const Array& x, const Array& indices, const Array& values, int axis) {
     Array result = x;
     generate(x.dtype, values.shape, [&](const Shape& coordinate) {
-        return result.values[position_of(x.shape, indexed(x, indices, axis, coordinate))] += at(values, coordinate);
+        return result.values[position_of(x.shape, indexed(x, indices, axis, coordinate))] +=
+               at(values, coordinate);
     });
     return astype(result, x.dtype);
 }

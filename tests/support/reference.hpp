@@ -37,8 +37,8 @@ Array awkward_values(DType dtype);
 Tensor upload(const Array& x, Device device = default_device());
 Array download(const Tensor& x);
 
-/// Dtype, shape and values agree. NaN equals NaN. `tolerance` is relative to the larger of 1 and the
-/// value.
+/// Dtype, shape and values agree. NaN equals NaN. `tolerance` is relative to the larger of 1 and
+/// the value.
 ::testing::AssertionResult matches(const Tensor& actual, const Array& expected, Real tolerance = 0);
 
 Real convert(Real value, DType from, DType to);

@@ -17,14 +17,19 @@ constexpr Real infinity = std::numeric_limits<Real>::infinity();
 constexpr Real not_a_number = std::numeric_limits<Real>::quiet_NaN();
 
 int width(DType dtype) { return 8 * static_cast<int>(itemsize(dtype)); }
-bool is_signed(DType dtype) { return dtype == int8 || dtype == int16 || dtype == int32 || dtype == int64; }
+bool is_signed(DType dtype) {
+    return dtype == int8 || dtype == int16 || dtype == int32 || dtype == int64;
+}
 Real lowest(DType dtype) { return is_signed(dtype) ? -std::ldexp(Real{1}, width(dtype) - 1) : 0; }
 Real highest(DType dtype) { return lowest(dtype) + (std::ldexp(Real{1}, width(dtype)) - 1); }
 
 // An IEEE format.
 struct Format {
     explicit Format(DType dtype)
-        : fraction_bits(dtype == float16 ? 10 : dtype == bfloat16 ? 7 : dtype == float32 ? 23 : 52),
+        : fraction_bits(dtype == float16    ? 10
+                        : dtype == bfloat16 ? 7
+                        : dtype == float32  ? 23
+                                            : 52),
           bias((1 << (width(dtype) - fraction_bits - 2)) - 1) {}
 
     int exponent_of(Real x) const { return x == 0 ? 1 - bias : std::max(std::ilogb(x), 1 - bias); }
@@ -43,7 +48,9 @@ Real round_to(Format format, Real x) {
 Real wrap(Whole value, DType dtype) {
     if (dtype == bool_) return value != 0 ? 1 : 0;
     const int unused = 128 - width(dtype);
-    return static_cast<Real>(is_signed(dtype) ? value << unused >> unused : static_cast<Whole>(static_cast<Bits>(value) << unused >> unused));
+    return static_cast<Real>(
+        is_signed(dtype) ? value << unused >> unused
+                         : static_cast<Whole>(static_cast<Bits>(value) << unused >> unused));
 }
 
 std::uint64_t encode(Real x, DType dtype) {
@@ -51,7 +58,8 @@ std::uint64_t encode(Real x, DType dtype) {
     const Format format(dtype);
     const std::uint64_t sign = std::uint64_t{std::signbit(x)} << (width(dtype) - 1);
     const std::uint64_t unit = std::uint64_t{1} << format.fraction_bits;
-    if (!std::isfinite(x)) return sign + (2 * format.bias + 1) * unit + (std::isnan(x) ? unit / 2 : 0);
+    if (!std::isfinite(x))
+        return sign + (2 * format.bias + 1) * unit + (std::isnan(x) ? unit / 2 : 0);
     const int exponent = format.exponent_of(x);
     return sign + (exponent + format.bias - 1) * unit +
            static_cast<std::uint64_t>(std::ldexp(std::abs(x), format.fraction_bits - exponent));
@@ -87,7 +95,8 @@ T real_arithmetic(std::string_view op, T a, T b) {
     if (op == "fmod") return std::fmod(a, b);
     if (op == "remainder") return floored_division(a, b).second;
     if (op == "floor_divide") return floored_division(a, b).first;
-    if (op == "quotient") return std::copysign(floored_division(std::abs(a), std::abs(b)).first, a / b);
+    if (op == "quotient")
+        return std::copysign(floored_division(std::abs(a), std::abs(b)).first, a / b);
     throw std::logic_error("no such op");
 }
 
@@ -116,11 +125,16 @@ std::optional<bool> test(std::string_view op, Real a, Real b) {
 
 Real arithmetic(std::string_view op, Real a, Real b, DType dtype) {
     if (op == "minimum" || op == "maximum") {
-        return std::isunordered(a, b) ? not_a_number : op == "minimum" ? std::min(a, b) : std::max(a, b);
+        return std::isunordered(a, b) ? not_a_number
+               : op == "minimum"      ? std::min(a, b)
+                                      : std::max(a, b);
     }
-    if (!is_real(dtype)) return wrap(whole_arithmetic(op, static_cast<Whole>(a), static_cast<Whole>(b)), dtype);
-    if (dtype == float64) return real_arithmetic(op, static_cast<double>(a), static_cast<double>(b));
-    return round_to(Format(dtype), real_arithmetic(op, static_cast<float>(a), static_cast<float>(b)));
+    if (!is_real(dtype))
+        return wrap(whole_arithmetic(op, static_cast<Whole>(a), static_cast<Whole>(b)), dtype);
+    if (dtype == float64)
+        return real_arithmetic(op, static_cast<double>(a), static_cast<double>(b));
+    return round_to(Format(dtype),
+                    real_arithmetic(op, static_cast<float>(a), static_cast<float>(b)));
 }
 
 Real function(std::string_view op, Real x) {
@@ -150,7 +164,9 @@ Shape broadcast_shapes(Shape a, Shape b) {
 
 }  // namespace
 
-bool is_real(DType dtype) { return dtype == float16 || dtype == bfloat16 || dtype == float32 || dtype == float64; }
+bool is_real(DType dtype) {
+    return dtype == float16 || dtype == bfloat16 || dtype == float32 || dtype == float64;
+}
 
 Real convert(Real value, DType from, DType to) {
     if (to == bool_) return value != 0 ? 1 : 0;
@@ -166,11 +182,13 @@ Array astype(const Array& x, DType dtype) {
 }
 
 Array awkward_values(DType dtype) {
-    std::vector<Real> values = {0, 1, 2, 3, 7, 41, 82, 255, 257, 65504, 65520, 16777217, 2000000001, 3e9};
+    std::vector<Real> values = {0,   1,   2,     3,     7,        41,         82,
+                                255, 257, 65504, 65520, 16777217, 2000000001, 3e9};
     if (is_real(dtype)) {
         const Format format(dtype);
-        values.insert(values.end(), {0.1, 0.5, 1.0003, 1.5, 2.5, 1.00390625 + 0x1p-30, 0x1p31, 0x1p63, 0x1p64, 5e11, infinity,
-                                     not_a_number, decode(1, dtype), std::ldexp(Real{1}, 1 - format.bias),
+        values.insert(values.end(), {0.1, 0.5, 1.0003, 1.5, 2.5, 1.00390625 + 0x1p-30, 0x1p31,
+                                     0x1p63, 0x1p64, 5e11, infinity, not_a_number, decode(1, dtype),
+                                     std::ldexp(Real{1}, 1 - format.bias),
                                      decode(encode(infinity, dtype) - 1, dtype)});
     } else {
         // The last is just past a tie of bfloat16, which rounding through a float would lose.
@@ -213,15 +231,17 @@ Array unary(std::string_view op, const Array& x) {
 
 Array binary(std::string_view op, const Array& a, const Array& b) {
     const bool is_test = test(op, 0, 0).has_value();
-    return generate(is_test ? bool_ : a.dtype, broadcast_shapes(a.shape, b.shape), [&](const Shape& place) {
-        if (is_test) return Real(test(op, at(a, place), at(b, place)).value());
-        return arithmetic(op, at(a, place), at(b, place), a.dtype);
-    });
+    return generate(is_test ? bool_ : a.dtype, broadcast_shapes(a.shape, b.shape),
+                    [&](const Shape& place) {
+                        if (is_test) return Real(test(op, at(a, place), at(b, place)).value());
+                        return arithmetic(op, at(a, place), at(b, place), a.dtype);
+                    });
 }
 
 Array where(const Array& condition, const Array& a, const Array& b) {
-    return generate(a.dtype, broadcast_shapes(condition.shape, broadcast_shapes(a.shape, b.shape)),
-                    [&](const Shape& place) { return at(at(condition, place) != 0 ? a : b, place); });
+    return generate(
+        a.dtype, broadcast_shapes(condition.shape, broadcast_shapes(a.shape, b.shape)),
+        [&](const Shape& place) { return at(at(condition, place) != 0 ? a : b, place); });
 }
 
 }  // namespace fusile::reference

@@ -4,7 +4,8 @@ namespace fusile::testing {
 
 std::vector<Workload> workloads(Device device) {
     const auto input = [&](const Shape& shape, DType dtype = float32) {
-        return from_bytes(std::vector<std::byte>(zeros(shape, dtype).nbytes()), dtype, shape, device);
+        return from_bytes(std::vector<std::byte>(zeros(shape, dtype).nbytes()), dtype, shape,
+                          device);
     };
     const Tensor a = input({1024, 4096});
     const Tensor b = input({1024, 4096});
@@ -26,12 +27,15 @@ std::vector<Workload> workloads(Device device) {
         {"softmax", {softmax(a)}},
         {"softmax of long rows", {softmax(input({200, 50257}, bfloat16))}},
         {"softmax of short rows", {softmax(input({100000, 10}))}},
-        {"norm", {hidden.astype(bfloat16), (hidden * rsqrt(mean(square(hidden), -1, keepdims)) * gain).astype(bfloat16)}},
+        {"norm",
+         {hidden.astype(bfloat16),
+          (hidden * rsqrt(mean(square(hidden), -1, keepdims)) * gain).astype(bfloat16)}},
         {"sum", {sum(a)}, 2},
         {"column sums", {sum(a, 0)}, 2},
         {"transpose", {transpose(input({4096, 1024})) + b}},
-        {"stencil", {slice(a, {{0, -2}, {1, -1}}) + slice(a, {{2}, {1, -1}}) + slice(a, {{1, -1}, {2}})}},
-        {"forces", {sum(offsets * rsqrt(sum(square(offsets), -1, keepdims)), 1)}},
+        {"stencil",
+         {slice(a, {{0, -2}, {1, -1}}) + slice(a, {{2}, {1, -1}}) + slice(a, {{1, -1}, {2}})}},
+        {"forces", {sum(offsets * rsqrt(sum(square(offsets), -1, keepdims)), 1)}, 2},
     };
 }
 

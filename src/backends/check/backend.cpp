@@ -78,6 +78,7 @@ public:
                 .max_buffers = 16,
                 .max_arguments = 128,
                 .max_groups = 1 << 30,
+                .max_buffer_bytes = 1 << 30,
                 .shared_bytes = 16 << 10,
                 .cache_bytes = 1 << 20,
                 .features = {.interprets_everything = true}};

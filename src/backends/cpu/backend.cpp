@@ -44,9 +44,10 @@ public:
                 .max_buffers = 64,  // more streams than this defeat the prefetchers
                 .max_arguments = 1024,
                 .max_groups = std::int64_t{1} << 48,
+                .max_buffer_bytes = os::memory_bytes(),
                 .shared_bytes = 256 << 10,  // stays in a core's second-level cache
                 .cache_bytes = os::last_level_cache_bytes(),
-                .features = {.float16_casts = host_.has("f16c")}};
+                .features = {.float32_math_calls = true, .float16_casts = host_.has("f16c")}};
     }
 
 private:

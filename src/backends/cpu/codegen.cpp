@@ -37,6 +37,13 @@ LLVMValueRef declare_entry_point(LLVMModuleRef module, const std::string& name) 
     return function;
 }
 
+// A call clobbers every vector register. If a branch that makes one is taken to be rare, the saving
+// and restoring stay inside it.
+bool is_library_call(const Instruction& instruction) {
+    return instruction.kind == Kind::apply &&
+           ir::info(instruction.op).accuracy == ir::Accuracy::approximate;
+}
+
 class Generator {
 public:
     Generator(LLVMModuleRef module, const ir::Kernel& kernel, const Machine& machine)
@@ -220,13 +227,17 @@ private:
     void emit_when(const Instruction& when) {
         LLVMValueRef condition = value(when.operands[0]);
         if (!is_vector(condition)) {
-            return out_.branch(
+            out_.branch(
                 condition, [&] { emit(when.body); }, [&] { emit(when.otherwise); });
+            return;
         }
         const auto side = [&](LLVMValueRef chosen, const ir::Block& block) {
             if (block.empty()) return;
             LLVMValueRef mask = out_.both(mask_, chosen);
-            out_.branch(out_.any(mask), [&] { under_mask(mask, [&] { emit(block); }); });
+            LLVMValueRef branch =
+                out_.branch(out_.any(mask), [&] { under_mask(mask, [&] { emit(block); }); });
+            if (std::ranges::any_of(block, [&](Id id) { return is_library_call(kernel_[id]); }))
+                out_.mark_unlikely(branch);
         };
         side(condition, when.body);
         side(LLVMBuildNot(out_, condition, ""), when.otherwise);

@@ -92,18 +92,25 @@ LLVMValueRef Emitter::call_library(const std::string& name, LLVMValueRef argumen
     return LLVMBuildCall2(*this, signature, callee, &argument, 1, "");
 }
 
+void Emitter::annotate(LLVMValueRef instruction, std::string_view kind,
+                       std::vector<LLVMMetadataRef> fields) const {
+    LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context_, kind.data(), kind.size()),
+                    LLVMMetadataAsValue(
+                        context_, LLVMMDNodeInContext2(context_, fields.data(), fields.size())));
+}
+
 LLVMValueRef Emitter::stack_slot(LLVMTypeRef type) const {
     LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function_);
     LLVMPositionBuilder(side_builder_.get(), entry, LLVMGetFirstInstruction(entry));
     return LLVMBuildAlloca(side_builder_.get(), type, "");
 }
 
-void Emitter::branch(LLVMValueRef condition, const std::function<void()>& body,
-                     const std::function<void()>& otherwise) const {
+LLVMValueRef Emitter::branch(LLVMValueRef condition, const std::function<void()>& body,
+                             const std::function<void()>& otherwise) const {
     LLVMBasicBlockRef taken = new_block();
     LLVMBasicBlockRef after = new_block();
     LLVMBasicBlockRef not_taken = otherwise ? new_block() : after;
-    LLVMBuildCondBr(*this, condition, taken, not_taken);
+    LLVMValueRef instruction = LLVMBuildCondBr(*this, condition, taken, not_taken);
     const auto fill = [&](LLVMBasicBlockRef block, const std::function<void()>& contents) {
         LLVMPositionBuilderAtEnd(*this, block);
         contents();
@@ -112,6 +119,14 @@ void Emitter::branch(LLVMValueRef condition, const std::function<void()>& body,
     fill(taken, body);
     if (otherwise) fill(not_taken, otherwise);
     LLVMPositionBuilderAtEnd(*this, after);
+    return instruction;
+}
+
+void Emitter::mark_unlikely(LLVMValueRef branch) const {
+    constexpr std::string_view name = "branch_weights";
+    annotate(branch, "prof",
+             {LLVMMDStringInContext2(context_, name.data(), name.size()),
+              LLVMValueAsMetadata(integer(1)), LLVMValueAsMetadata(integer(1 << 20))});
 }
 
 void Emitter::repeat(const std::function<LLVMValueRef()>& condition,

@@ -64,9 +64,14 @@ public:
     /// Calls a library function that takes and returns one value of the same type.
     LLVMValueRef call_library(const std::string& name, LLVMValueRef argument) const;
 
+    void annotate(LLVMValueRef instruction, std::string_view kind,
+                  std::vector<LLVMMetadataRef> fields) const;
+
     LLVMValueRef stack_slot(LLVMTypeRef type) const;
-    void branch(LLVMValueRef condition, const std::function<void()>& body,
-                const std::function<void()>& otherwise = {}) const;
+    /// Returns the branch instruction.
+    LLVMValueRef branch(LLVMValueRef condition, const std::function<void()>& body,
+                        const std::function<void()>& otherwise = {}) const;
+    void mark_unlikely(LLVMValueRef branch) const;
     /// Runs `body` while `condition` gives true.
     void repeat(const std::function<LLVMValueRef()>& condition,
                 const std::function<void()>& body) const;

@@ -138,12 +138,8 @@ void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
     }
     LLVMValueRef store = aligned(LLVMBuildStore(out, vector, pointer), itemsize(place.dtype));
     if (!place.streaming) return;
-    constexpr std::string_view hint = "nontemporal";
-    LLVMMetadataRef one = LLVMValueAsMetadata(out.integer(1));
-    LLVMSetMetadata(
-        aligned(store, std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64)),
-        LLVMGetMDKindIDInContext(out.context(), hint.data(), hint.size()),
-        LLVMMetadataAsValue(out.context(), LLVMMDNodeInContext2(out.context(), &one, 1)));
+    out.annotate(aligned(store, std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64)),
+                 "nontemporal", {LLVMValueAsMetadata(out.integer(1))});
 }
 
 }  // namespace

@@ -32,12 +32,14 @@ LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DTy
 }
 
 // SLEEF takes one register at a time. A uniform value goes the same way, to get the same bits.
-LLVMValueRef emit_sleef_call(const Emitter& out, Op op, LLVMValueRef x) {
-    const int width = out.machine().vector_bytes() / static_cast<int>(sizeof(double));
-    const std::string name = fmt::format("Sleef_{}d{}_u10{}", ir::info(op).name, width,
-                                         width == 8   ? "avx512f"
-                                         : width == 4 ? "avx2"
-                                                      : "sse2");
+LLVMValueRef emit_sleef_call(const Emitter& out, Op op, LLVMValueRef x, DType dtype) {
+    const int bytes = out.machine().vector_bytes();
+    const int width = bytes / static_cast<int>(itemsize(dtype));
+    const std::string name =
+        fmt::format("Sleef_{}{}{}_u10{}", ir::info(op).name, dtype == float32 ? 'f' : 'd', width,
+                    bytes == 64   ? "avx512f"
+                    : bytes == 32 ? "avx2"
+                                  : "sse2");
     LLVMValueRef all = out.spread(x);
     LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(all));
     const int lanes = out.lanes();
@@ -111,9 +113,9 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     case Op::isnan: return LLVMBuildFCmp(out, LLVMRealUNO, x[0], x[0], "");
     case Op::select: return LLVMBuildSelect(out, x[0], x[1], x[2], "");
     default:
-        expect(operand == float64 && ir::info(op).accuracy == ir::Accuracy::approximate,
+        expect(ir::info(op).accuracy == ir::Accuracy::approximate,
                "an op that should have been lowered reached the CPU back end");
-        return emit_sleef_call(out, op, x[0]);
+        return emit_sleef_call(out, op, x[0], operand);
     }
 }
 

@@ -12,7 +12,8 @@
 namespace fusile::cuda {
 namespace {
 
-Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes) {
+Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes,
+                   std::int64_t memory_bytes) {
     const bool ampere_or_later = capability >= 80;
     return {.architecture = fmt::format("sm_{}", capability),
             .processor = Processor::gpu,
@@ -23,6 +24,7 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
             .max_buffers = 64,  // with the arguments, they fill the 4 KiB of a launch
             .max_arguments = 448,
             .max_groups = std::numeric_limits<std::int32_t>::max(),
+            .max_buffer_bytes = memory_bytes,
             .shared_bytes = 48 << 10,
             .cache_bytes = cache_bytes,
             .features = {.float32_math = true,
@@ -45,19 +47,21 @@ Target target_of(int device) {
                            "describe the device");
         return value;
     };
+    std::size_t bytes = 0;
+    driver_api().check(driver_api().total_memory(&bytes, device), "describe the device");
     return make_target(10 * query(Attribute::compute_capability_major) +
                            query(Attribute::compute_capability_minor),
-                       query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size));
+                       query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size),
+                       static_cast<std::int64_t>(bytes));
 }
 
 std::string description_of(int device) {
     const DriverApi& cuda = driver_api();
     std::array<char, 256> name{};
-    std::size_t bytes = 0;
     cuda.check(cuda.device_name(name.data(), name.size(), device), "name the device");
-    cuda.check(cuda.total_memory(&bytes, device), "describe the device");
-    return fmt::format("{}, {}, {}", name.data(), target_of(device).architecture,
-                       format_bytes(static_cast<std::int64_t>(bytes)));
+    const Target target = target_of(device);
+    return fmt::format("{}, {}, {}", name.data(), target.architecture,
+                       format_bytes(target.max_buffer_bytes));
 }
 
 class CudaBackend final : public compile::Backend {
@@ -83,7 +87,9 @@ public:
         return make_compiler(target.architecture);
     }
 
-    Target typical_target() override { return make_target(90, 132, 50 << 20); }  // an H100
+    Target typical_target() override {
+        return make_target(90, 132, 50 << 20, 80LL << 30);
+    }  // an H100
 };
 
 }  // namespace
