@@ -7,7 +7,7 @@ using ir::Id;
 using ir::Kind;
 using lang::Expr;
 
-std::vector<Expr> operands_of(const ir::Instruction& instruction) {
+std::vector<Expr> as_values(const ir::Instruction& instruction) {
     std::vector<Expr> operands;
     operands.reserve(instruction.operands.size());
     for (const Id id : instruction.operands) operands.push_back(Expr::of(id));
@@ -43,7 +43,7 @@ private:
             return;
         }
         const Replacement replacement =
-            old.kind == Kind::apply ? rule_(old.op, operands_of(fresh), old.dtype) : std::nullopt;
+            old.kind == Kind::apply ? rule_(old.op, as_values(fresh), old.dtype) : std::nullopt;
         renamed_[id] =
             replacement ? replacement->as(old.dtype).id() : lang::builder().add(std::move(fresh));
     }
@@ -74,7 +74,7 @@ std::optional<Number> as_constant(Expr value) {
 std::vector<Expr> operands_of(Expr value, ir::Op op) {
     const ir::Instruction& instruction = definition(value);
     if (instruction.kind != Kind::apply || instruction.op != op) return {};
-    return operands_of(instruction);
+    return as_values(instruction);
 }
 
 }  // namespace fusile::lower

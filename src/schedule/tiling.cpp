@@ -57,7 +57,7 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
             .cut = choose_cut(nest, loop, is_unrolled ? max_elements : min_inner)};
     }
     tiling.lanes = choose_lanes(nest, tiling, target);
-    (is_cpu ? tile_for_cpu : tile_for_gpu)(tiling, nest, target);
+    (is_cpu ? cpu::tile : gpu::tile)(tiling, nest, target);
     return tiling;
 }
 

@@ -65,8 +65,12 @@ struct Tiling {
 Tiling choose_tiling(const Nest& nest, const Target& target);
 
 /// The two halves of `choose_tiling`, given the lanes and the cuts.
-void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target);
-void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target);
+namespace cpu {
+void tile(Tiling& tiling, const Nest& nest, const Target& target);
+}
+namespace gpu {
+void tile(Tiling& tiling, const Nest& nest, const Target& target);
+}
 
 /// Whether groups can share a row, each leaving a partial result for a second kernel.
 bool can_split(const Nest& nest);

@@ -6,7 +6,7 @@
 
 #include "schedule/tiling.hpp"
 
-namespace fusile::schedule {
+namespace fusile::schedule::cpu {
 namespace {
 
 // Independent vectors in one step hide the latency of a sum, and the loop's own cost. Past this
@@ -85,7 +85,7 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
 
 }  // namespace
 
-void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target) {
+void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[tiling.lanes];
     const bool has_inner_loop =
         !tiling.walks[reduced].is_resident() || !tiling.walks[nested].is_resident();
@@ -107,4 +107,4 @@ void tile_for_cpu(Tiling& tiling, const Nest& nest, const Target& target) {
                      lanes.cut.inner * bytes_of(float32) <= target.shared_bytes;
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::schedule::cpu

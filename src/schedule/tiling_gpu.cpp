@@ -6,7 +6,7 @@
 
 #include "schedule/tiling.hpp"
 
-namespace fusile::schedule {
+namespace fusile::schedule::gpu {
 namespace {
 
 constexpr int usual_group_size = 256;
@@ -140,7 +140,7 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
 
 }  // namespace
 
-void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target) {
+void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     const int group_size = std::min(usual_group_size, target.max_group_size);
     Walk& lanes = tiling.walks[tiling.lanes];
     const auto [vector, loaded_bytes] = choose_vector(nest, tiling, target);
@@ -156,4 +156,4 @@ void tile_for_gpu(Tiling& tiling, const Nest& nest, const Target& target) {
     split_if_long(tiling, nest, target);
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::schedule::gpu
