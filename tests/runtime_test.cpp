@@ -16,7 +16,7 @@ using runtime::Buffer;
 // A device with one mebibyte.
 class SmallDriver final : public runtime::HostDriver {
 public:
-    SmallDriver() : HostDriver({}) {}
+    SmallDriver() : HostDriver({.architecture = "small", .max_buffer_bytes = 1 << 20}) {}
 
     void* allocate(std::int64_t bytes) override {
         if (held + bytes > 1 << 20) return nullptr;

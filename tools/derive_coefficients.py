@@ -24,6 +24,7 @@ GRID_POINTS = 600  # dozens between neighbouring extremes of the error
 MOST_EXCHANGES = 50  # a fit settles in under ten
 
 SINE_FAST_LIMIT = 2**17  # see `sine_fit`
+SHORT_PI_BITS = 12  # and as many for the multiple, a half included, make an exact product
 ERF_LIMIT = 4.0625  # erf rounds to 1 from 3.92 on, and here it does with the fit's error too
 
 
@@ -212,6 +213,7 @@ def header() -> str:
         "",
         "/// Where the ranges that the polynomials were fitted for end.",
         scalar("sine_fast_limit", SINE_FAST_LIMIT),
+        scalar("short_pi_limit", 2**SHORT_PI_BITS),
         scalar("erf_limit", ERF_LIMIT),
         floats(
             "ln4_parts",
@@ -223,6 +225,11 @@ def header() -> str:
             "positive_pi_parts",
             "Their sum is pi. With one sign, subtracting zero times each leaves -0 as it is.",
             split(mp.pi, [full] * 3, mode="d"),
+        ),
+        floats(
+            "short_pi_parts",
+            "Their sum is pi. Up to short_pi_limit, their multiples need no fused multiply-add.",
+            split(mp.pi, [SHORT_PI_BITS] * 4 + [full], mode="d"),
         ),
         array(
             "inverse_pi_words",

@@ -41,6 +41,10 @@ CompiledKernel KernelCache::build(const ir::Kernel& kernel, Digest key) const {
                                  .code = {},
                                  .group_size = kernel.group_size,
                                  .shared_bytes = ir::shared_bytes(kernel)};
+    for (const ir::Array& array : kernel.arrays) {
+        if (array.space != ir::Space::shared)
+            binary.writes.push_back(array.space == ir::Space::output);
+    }
     const std::optional<DiskCache> disk = DiskCache::from_environment();
     if (auto stored = disk ? disk->find(key) : std::nullopt) {
         binary.code = std::move(*stored);

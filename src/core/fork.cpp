@@ -5,6 +5,8 @@
 #include <atomic>
 #include <thread>
 
+#include "core/error.hpp"
+
 namespace fusile::os {
 namespace {
 
@@ -43,5 +45,13 @@ void ForkGuard::enter() {
 void ForkGuard::leave() { --guards; }
 
 int fork_generation() { return generation.load(std::memory_order_relaxed); }
+
+void Unforkable::require_usable() const {
+    if (is_usable()) return;
+    fail<DeviceError>(
+        "{0} cannot be used after a fork. Use the CPU in the child, or fork before {0} is first "
+        "used",
+        name_);
+}
 
 }  // namespace fusile::os

@@ -37,4 +37,27 @@ private:
 /// How many forks lie between the process that loaded Fusile and this one.
 int fork_generation();
 
+/// A vendor's library that was started in this process, and whose threads a child does not have.
+class Unforkable {
+public:
+    explicit Unforkable(const char* name) : name_(name) {}
+
+    bool is_usable() const { return generation_ == fork_generation(); }
+    /// Throws DeviceError in a child.
+    void require_usable() const;
+
+private:
+    const char* name_;
+    int generation_ = fork_generation();
+};
+
+/// Releases a handle of the Unforkable that `library()` gives. A child leaves what it inherited
+/// alone.
+template <auto library, auto release>
+struct ReleaseUnlessForked {
+    void operator()(auto* handle) const {
+        if (library().is_usable()) release(handle);
+    }
+};
+
 }  // namespace fusile::os

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 
 #include "core/hash.hpp"
@@ -15,18 +16,43 @@ enum class Processor : std::uint8_t {
 /// Each shared array takes a multiple of this many bytes, and starts at one.
 inline constexpr std::int64_t shared_alignment = 64;
 
-/// What a device does by itself. The legaliser supplies the rest.
+/// What a device does by itself. The legaliser supplies the rest, float64 apart. The defaults are
+/// what C has on any machine.
 struct Features {
+    // Types
+    bool narrow_integers = true;  // of 8 and 16 bits, and bool in memory
+    bool int64 = true;
+    bool float64 = true;
+    bool float16_casts = false;
+    bool bfloat16_casts = false;
+
+    // Arithmetic
+    /// NaN, infinities, signed zeros and subnormals are honoured, `fma` rounds once, and nothing is
+    /// reassociated.
+    bool ieee_arithmetic = true;
+    bool remainders = true;  // exact for floats, and right for negative integers
+    bool mul_hi = true;
+    bool nan_min_max = false;  // float32 minimum and maximum that propagate NaN
+
+    // Math functions
     bool float32_math = false;  // exp, log, sin and the like, within the promised accuracy
     /// It has them as calls into a library: slower than inlining, but right for rare arguments.
     bool float32_math_calls = false;
+    bool float64_math = true;
     bool rsqrt = false;
-    bool nan_min_max = false;  // float32 minimum and maximum that propagate NaN
-    bool float16_casts = false;
-    bool bfloat16_casts = false;
+
+    // Invocations together
+    bool float_atomics = true;
+    bool wide_atomics = true;  // on 64 bits
+    bool subgroup_ops = true;
+    bool subgroup_ops_on_any_type = true;  // and not just on 32-bit words
+
     /// Every op as the op table defines it, so that kernels run as traced, with no pass.
     bool interprets_everything = false;
 };
+
+/// Where subgroup ops go through shared memory, each invocation takes this much of it.
+inline constexpr std::int64_t exchange_bytes = 12;
 
 /// All that scheduling and lowering know of a device. It is plain data, so that they can work for a
 /// device that is not there.
@@ -40,11 +66,16 @@ struct Target {
     int max_buffers = 0;   // bound to one kernel
     int max_arguments = 0;
     std::int64_t max_groups = 0;
+    /// Of one invocation, over all its loops.
+    std::int64_t max_iterations = std::numeric_limits<std::int64_t>::max();
     std::int64_t max_buffer_bytes = 0;
     std::int64_t shared_bytes = 0;  // for one group
     std::int64_t cache_bytes = 0;   // of the last level
     Features features = {};
 };
+
+/// The target of a GPU behind a portable interface, whose groups are made to fit its shared memory.
+Target fit_groups_to_shared_memory(Target target);
 
 /// Of every field: the target's part in a cache key.
 Digest digest_of(const Target& target);

@@ -28,9 +28,9 @@ Block Builder::fill(bool is_loop, const std::function<void()>& contents) {
 
 Id Builder::add_region(Instruction instruction, const std::function<void(Id)>& body,
                        const std::function<void()>& otherwise) {
-    const bool is_loop = instruction.kind == Kind::loop;
+    const bool repeats = is_loop(instruction.kind);
     const Id id = create(depth() + 1, std::move(instruction));
-    Block first = fill(is_loop, [&] { body(id); });
+    Block first = fill(repeats, [&] { body(id); });
     Block second = fill(false, otherwise);
     kernel_.instructions[id].body = std::move(first);
     kernel_.instructions[id].otherwise = std::move(second);

@@ -19,7 +19,7 @@ public:
     /// Appends to an enclosing block. The kernel's body is at depth 0.
     Id add_at(int depth, Instruction instruction);
 
-    /// Appends a `when` or a `loop`. The callbacks fill its blocks; `body` gets its id.
+    /// Appends an instruction that owns blocks. The callbacks fill its blocks; `body` gets its id.
     Id add_region(Instruction instruction, const std::function<void(Id)>& body,
                   const std::function<void()>& otherwise = {});
 

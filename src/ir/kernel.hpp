@@ -19,7 +19,7 @@ using Block = std::vector<Id>;
 
 enum class Kind : std::uint8_t {
     constant,  // the bits in `immediate`
-    argument,  // launch argument number `immediate`
+    argument,  // launch argument number `immediate`; as a vector, the two halves of its word
     group_id,
     local_id,  // the invocation's place in its group
     apply,     // `op` on the operands
@@ -30,15 +30,16 @@ enum class Kind : std::uint8_t {
     // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
     load,             // (index, enabled)
     store,            // (index, enabled, value)
-    atomic_add,       // (index, enabled, value)
-    atomic_exchange,  // (index, enabled, value): a store that others may race with
+    atomic_add,       // (index, enabled, value): gives the old value
+    atomic_exchange,  // (index, enabled, value): likewise
 
     variable,  // (initial value)
     read,      // (variable)
     assign,    // (variable, value)
 
-    when,  // (condition): runs `body`, or else `otherwise`
-    loop,  // (begin, end, step): runs `body` while its own value, which counts up, is below `end`
+    when,    // (condition): runs `body`, or else `otherwise`
+    loop,    // (begin, end, step): runs `body` while its own value, which counts up, is below `end`
+    repeat,  // (variable): runs `body` while the variable is true
 
     // Every invocation of the group must reach these together.
     barrier,      // orders the group's accesses of shared memory
@@ -92,11 +93,14 @@ struct Kernel {
 
 constexpr bool is_access(Kind kind) { return kind >= Kind::load && kind <= Kind::atomic_exchange; }
 constexpr bool writes_memory(Kind kind) { return is_access(kind) && kind != Kind::load; }
+constexpr bool is_atomic(Kind kind) { return writes_memory(kind) && kind != Kind::store; }
+constexpr bool is_loop(Kind kind) { return kind == Kind::loop || kind == Kind::repeat; }
+constexpr bool owns_blocks(Kind kind) { return kind == Kind::when || is_loop(kind); }
 
 /// Whether other instructions may use this one as an operand. A variable is not a value.
 constexpr bool gives_value(Kind kind) {
-    return !writes_memory(kind) && kind != Kind::variable && kind != Kind::assign &&
-           kind != Kind::when && kind != Kind::barrier;
+    return kind != Kind::store && kind != Kind::variable && kind != Kind::assign &&
+           kind != Kind::when && kind != Kind::repeat && kind != Kind::barrier;
 }
 
 /// Whether the result depends on the operands alone, so that equal instructions are one.
@@ -105,6 +109,15 @@ bool is_pure(const Kernel& kernel, const Instruction& instruction);
 /// The shared memory that an array takes, and that all of a kernel's do.
 std::int64_t shared_bytes(const Array& array);
 std::int64_t shared_bytes(const Kernel& kernel);
+
+/// How a kernel uses one of its arrays.
+struct ArrayUse {
+    bool has_atomics = false;
+    int narrowest = 0;  // width of an access; 0 if there is none
+    int widest = 1;
+};
+
+ArrayUse use_of(const Kernel& kernel, std::uint64_t array);
 
 /// Calls `visit(id)` for each instruction of the block, before those that are nested in it.
 template <class Visit>

@@ -8,9 +8,9 @@ namespace fusile::ir {
 namespace {
 
 constexpr std::array kind_names = {
-    "constant", "argument", "group_id",   "local_id",        "apply",    "pack", "extract",
-    "load",     "store",    "atomic_add", "atomic_exchange", "variable", "read", "assign",
-    "when",     "loop",     "barrier",    "shuffle_xor",     "broadcast"};
+    "constant", "argument", "group_id",   "local_id",        "apply",       "pack",     "extract",
+    "load",     "store",    "atomic_add", "atomic_exchange", "variable",    "read",     "assign",
+    "when",     "loop",     "repeat",     "barrier",         "shuffle_xor", "broadcast"};
 static_assert(kind_names.size() == static_cast<std::size_t>(Kind::broadcast) + 1);
 
 constexpr std::array space_names = {"input", "output", "shared"};

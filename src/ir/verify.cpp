@@ -23,7 +23,7 @@ public:
             check_types(instruction);
             require(instruction.kind == Kind::when ||
                         (instruction.otherwise.empty() &&
-                         (instruction.kind == Kind::loop || instruction.body.empty())),
+                         (is_loop(instruction.kind) || instruction.body.empty())),
                     "cannot own that block");
             states_[id] = State::visible;
             check(instruction.body);
@@ -42,7 +42,8 @@ private:
     }
 
     void check_operands(const Instruction& instruction) const {
-        bool wants_variable = instruction.kind == Kind::read || instruction.kind == Kind::assign;
+        bool wants_variable = instruction.kind == Kind::read || instruction.kind == Kind::assign ||
+                              instruction.kind == Kind::repeat;
         for (const Id operand : instruction.operands) {
             require(operand < states_.size() && states_[operand] == State::visible,
                     "uses a value that is not visible there");
@@ -66,9 +67,9 @@ private:
 
     void check_types(const Instruction& instruction) const {
         const DType dtype = instruction.dtype;
-        const bool may_be_vector = instruction.kind == Kind::pack ||
-                                   instruction.kind == Kind::load ||
-                                   instruction.kind == Kind::store;
+        const bool may_be_vector =
+            instruction.kind == Kind::argument || instruction.kind == Kind::pack ||
+            instruction.kind == Kind::load || instruction.kind == Kind::store;
         require(may_be_vector ? std::has_single_bit(instruction.width) : instruction.width == 1,
                 "has a width that it cannot have");
         switch (instruction.kind) {
@@ -100,7 +101,8 @@ private:
         case Kind::shuffle_xor:
         case Kind::broadcast: return require_scalars(instruction, 1, dtype);
         case Kind::assign: return require_scalars(instruction, 2, dtype);
-        case Kind::when: return require_scalars(instruction, 1, bool_);
+        case Kind::when:
+        case Kind::repeat: return require_scalars(instruction, 1, bool_);
         case Kind::loop:
             require(is_integer(dtype), "does not count in integers");
             return require_scalars(instruction, 3, dtype);

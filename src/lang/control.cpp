@@ -38,6 +38,11 @@ void Variable::set(Expr value) const {
     emit({.kind = Kind::assign, .dtype = dtype, .operands = {id_, value.as(dtype).id()}});
 }
 
+void repeat(const Variable& running, const std::function<void()>& body) {
+    builder().add_region({.kind = Kind::repeat, .operands = {running.id()}},
+                         [&](ir::Id) { body(); });
+}
+
 Expr group_id(DType dtype) { return emit({.kind = Kind::group_id, .dtype = dtype}); }
 Expr local_id(DType dtype) { return emit({.kind = Kind::local_id, .dtype = dtype}); }
 

@@ -22,10 +22,14 @@ public:
 
     Expr get() const;
     void set(Expr value) const;
+    ir::Id id() const { return id_; }
 
 private:
     ir::Id id_;
 };
+
+/// `while (running) body()`.
+void repeat(const Variable& running, const std::function<void()>& body);
 
 Expr group_id(DType dtype);
 Expr local_id(DType dtype);

@@ -73,7 +73,7 @@ std::array<Expr, 3> inverse_pi_window(Expr bits) {
     const Expr skip_two_words = (bits & (64 * exponent_unit)) != 0;
     const Expr skip_one_word = (bits & (32 * exponent_unit)) != 0;
     const Expr skipped_bits = (bits >> fraction_bits) & 31;
-    const Expr kept_bits = 32 - skipped_bits;
+    const Expr kept_bits = 31 - skipped_bits;  // less one, so that no shift is by 32
 
     const auto coarse = [&](std::size_t i) {
         return select(skip_two_words, constant(table[i + 2], uint32), table[i]);
@@ -83,7 +83,7 @@ std::array<Expr, 3> inverse_pi_window(Expr bits) {
     const std::array words = {fine(0), fine(1), fine(2), fine(3)};
     const auto shifted = [&](std::size_t i) {
         const Expr upper = words[i] << skipped_bits;
-        return upper | (words[i + 1] >> kept_bits);
+        return upper | (words[i + 1] >> 1 >> kept_bits);
     };
     return {shifted(0), shifted(1), shifted(2)};
 }
@@ -104,13 +104,13 @@ enum class Wave : std::uint8_t { sine, cosine };
 
 // Both reductions give the angle within pi / 2 of zero whose sine is the wave's value at x.
 
-/// Cody and Waite's reduction, for |x| up to `sine_fast_limit`. It needs `fma` to round once.
-Expr reduce_small_angle(Expr x, Wave wave) {
+/// Cody and Waite's reduction, for as long as the multiples of `pi_parts` lose nothing.
+Expr reduce_small_angle(Expr x, Wave wave, std::span<const float> pi_parts) {
     // cos(x) is sin(x + pi / 2). Shifting the multiple of pi, and not x, loses nothing.
     const Expr half_turns = wave == Wave::sine ? nearest_multiple(x, coefficients::inverse_pi)
                                                : rint(fma(x, coefficients::inverse_pi, 0.5F));
     const Expr multiple = wave == Wave::sine ? half_turns : half_turns - 0.5F;
-    const Expr angle = subtract_multiple(x, multiple, coefficients::positive_pi_parts);
+    const Expr angle = subtract_multiple(x, multiple, pi_parts);
     return flip_sign(angle, bitcast(truncate(half_turns, int32), uint32) << 31);
 }
 
@@ -138,41 +138,59 @@ Expr reduce_large_angle(Expr x, Wave wave) {
     return flip_sign(angle, odd_half_turn);
 }
 
-Expr sine_of_reduced(Expr angle) {
-    // Rounding lifts a few results near the peak one step past it.
-    return at_most(at_least(odd_polynomial(angle, coefficients::sine), -1), 1);
+// Rounding can lift a result near 1 one step past it.
+Expr within_one(Expr x) { return at_most(at_least(x, -1), 1); }
+
+Expr wave_at(Expr x, Wave wave, const Features& features) {
+    const auto sine_of = [](Expr angle) {
+        return within_one(odd_polynomial(angle, coefficients::sine));
+    };
+    const bool is_fused = features.ieee_arithmetic;
+    const Variable result(sine_of(is_fused
+                                      ? reduce_small_angle(x, wave, coefficients::positive_pi_parts)
+                                      : reduce_small_angle(x, wave, coefficients::short_pi_parts)));
+    const Expr magnitude = abs(x);
+    when(magnitude > (is_fused ? coefficients::sine_fast_limit : coefficients::short_pi_limit),
+         [&] {
+             // The exact reduction would be most of the code, and most of a compile.
+             if (features.float32_math_calls)
+                 return result.set(apply_op(wave == Wave::sine ? ir::Op::sin : ir::Op::cos, {x}));
+             result.set(select(magnitude <= Limits::max(), sine_of(reduce_large_angle(x, wave)),
+                               Limits::quiet_NaN()));
+         });
+    return result.get();
 }
 
-Expr wave_at(Expr x, Wave wave, LargeAngles large) {
-    const Variable result(sine_of_reduced(reduce_small_angle(x, wave)));
-    const Expr magnitude = abs(x);
-    when(magnitude > coefficients::sine_fast_limit, [&] {
-        if (large == LargeAngles::leave_to_device) {
-            return result.set(apply_op(wave == Wave::sine ? ir::Op::sin : ir::Op::cos, {x}));
-        }
-        const Expr value = sine_of_reduced(reduce_large_angle(x, wave));
-        result.set(select(magnitude <= Limits::max(), value, Limits::quiet_NaN()));
-    });
-    return result.get();
+/// x * 4^n through the exponent field, for a positive x. Subnormal results are flushed.
+Expr scale_on_bits(Expr x, Expr n) {
+    const Expr bits = bitcast(x, int32);
+    const Expr step = truncate(n, int32) * 2;
+    const Expr field = (bits >> fraction_bits) + step;
+    const Expr normal =
+        select(field > 2 * exponent_bias, std::bit_cast<std::int32_t>(Limits::infinity()),
+               bits + step * exponent_unit);
+    return bitcast(select(field > 0, normal, 0), float32);
 }
 
 }  // namespace
 
 // exp(x) = exp(r) * 2^n * 2^n, where x = r + n ln 4. One power of two could not reach both the
 // largest results and the subnormal ones, and two equal ones cost less than two unequal.
-Float exp(const Float& x) {
+Float exp(const Float& x, const Features& features) {
     constexpr float overflows = 89;
     constexpr float vanishes = -176;  // the scale is 0 here, which is faster than an underflow
     const Expr clamped = at_most(at_least(x, vanishes), overflows);
     const Expr n = nearest_multiple(clamped, coefficients::inverse_ln2 / 2);
     const Expr r = subtract_multiple(clamped, n, coefficients::ln4_parts);
     const Expr reduced = fma(fma(polynomial(r, coefficients::exp), r, 1.0F), r, 1.0F);
+    if (!features.ieee_arithmetic)
+        return scale_on_bits(reduced, n);  // it might square the scale first
     const Expr scale = power_of_two(n);
     return reduced * scale * scale;
 }
 
 // log(x) = log(1 + f) + n ln 2, where x = (1 + f) 2^n.
-Float log(const Float& x) {
+Float log(const Float& x, const Features& features) {
     // A subnormal's bits, as an integer, are x * 2^149. It gets an exponent field below zero.
     constexpr std::int32_t subnormal_offset = (exponent_bias - 1 + fraction_bits) * exponent_unit;
     const Expr stored = bitcast(x, int32);
@@ -187,18 +205,20 @@ Float log(const Float& x) {
 
     // `reduced` is always finite, so special values can enter through n, beside the polynomial.
     Expr n = cast(exponent, float32);
-    n = select(x <= Limits::max(), n, x);
-    n = select(x < 0.0F, Limits::quiet_NaN(), n);
-    n = select(x == 0.0F, -Limits::infinity(), n);
+    if (features.ieee_arithmetic) {
+        n = select(x <= Limits::max(), n, x);
+        n = select(x < 0.0F, Limits::quiet_NaN(), n);
+        n = select(x == 0.0F, -Limits::infinity(), n);
+    }
     return fma(n, coefficients::ln2 / exponent_unit, reduced);
 }
 
-Float sin(const Float& x, LargeAngles large) { return wave_at(x, Wave::sine, large); }
-Float cos(const Float& x, LargeAngles large) { return wave_at(x, Wave::cosine, large); }
+Float sin(const Float& x, const Features& features) { return wave_at(x, Wave::sine, features); }
+Float cos(const Float& x, const Features& features) { return wave_at(x, Wave::cosine, features); }
 
 // The addition theorem, where x = r + n ln(2) / 2 and tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
 // It holds for either sign, nothing cancels near 0, and the numerator never passes the denominator.
-Float tanh(const Float& x) {
+Float tanh(const Float& x, const Features& features) {
     constexpr float saturates = 10;  // 2^n - 1 and 2^n + 1 are the same float, so the result is 1
     const Expr clamped = at_most(at_least(x, -saturates), saturates);
     const Expr n = nearest_multiple(clamped, 2 * coefficients::inverse_ln2);
@@ -208,17 +228,18 @@ Float tanh(const Float& x) {
     const Expr above = scale + 1.0F;
     const Expr below = -(1.0F - scale);  // -0 where n is 0, which keeps the sign of a zero
     const Expr numerator = fma(above, reduced, below);
-    return numerator / fma(below, reduced, above);
+    const Expr ratio = numerator / fma(below, reduced, above);
+    return features.ieee_arithmetic ? ratio : within_one(ratio);
 }
 
 // The fourth root of 1 - erf(x) is tame enough for one polynomial, so no exp or division is needed.
 // With v = k (1 - root), squaring the root is v - v^2 / 2k, which does not cancel near 0 and halves
 // k. At k = 1, v is erf(x), and is 1 less a square: never above 1.
-Float erf(const Float& x) {
+Float erf(const Float& x, const Features& features) {
     const Expr magnitude = at_most(abs(x), coefficients::erf_limit);
     Expr v = fma(magnitude, polynomial(magnitude, coefficients::erf), magnitude);
     for (const float k : {4.0F, 2.0F}) v = fma(v * (-0.5F / k), v, v);
-    return flip_sign(v, bitcast(x, uint32) & sign_bit);
+    return flip_sign(features.ieee_arithmetic ? v : at_most(v, 1), bitcast(x, uint32) & sign_bit);
 }
 
 }  // namespace fusile::lang::math

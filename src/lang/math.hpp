@@ -2,20 +2,20 @@
 // in wherever a device's own function is missing or loose. Special values follow C99 Annex F.
 #pragma once
 
+#include "core/target.hpp"
 #include "lang/value.hpp"
 
 namespace fusile::lang::math {
 
 using Float = Value<float>;
 
-/// What sin and cos do past 2^17. The exact reduction is most of their code, and of a compile.
-enum class LargeAngles : std::uint8_t { reduce_here, leave_to_device };
-
-Float exp(const Float& x);
-Float log(const Float& x);
-Float sin(const Float& x, LargeAngles large = LargeAngles::reduce_here);
-Float cos(const Float& x, LargeAngles large = LargeAngles::reduce_here);
-Float tanh(const Float& x);
-Float erf(const Float& x);
+// Of `features` they heed `ieee_arithmetic`, without which only finite arguments are right, and
+// `float32_math_calls`, with which sin and cos leave their large arguments to the device.
+Float exp(const Float& x, const Features& features);
+Float log(const Float& x, const Features& features);
+Float sin(const Float& x, const Features& features);
+Float cos(const Float& x, const Features& features);
+Float tanh(const Float& x, const Features& features);
+Float erf(const Float& x, const Features& features);
 
 }  // namespace fusile::lang::math

@@ -14,6 +14,7 @@ inline constexpr float sqrt_half = 0x1.6a09e6p-1F;
 
 /// Where the ranges that the polynomials were fitted for end.
 inline constexpr float sine_fast_limit = 0x1p+17F;
+inline constexpr float short_pi_limit = 0x1p+12F;
 inline constexpr float erf_limit = 0x1.04p+2F;
 
 /// Their sum is ln 4. The first is short, so that its product with 8 bits is exact.
@@ -33,6 +34,15 @@ inline constexpr std::array positive_pi_parts = {
     0x1.921fb4p+1F,   //
     0x1.4442dp-23F,   //
     0x1.846988p-47F,  //
+};
+
+/// Their sum is pi. Up to short_pi_limit, their multiples need no fused multiply-add.
+inline constexpr std::array short_pi_parts = {
+    0x1.92p+1F,       //
+    0x1.fb4p-11F,     //
+    0x1.444p-23F,     //
+    0x1.68cp-38F,     //
+    0x1.1a6262p-53F,  //
 };
 
 /// The bits of 1 / pi, from the one worth 2^22 down.

@@ -15,6 +15,19 @@ Expr argument(DType dtype) {
         0, {.kind = Kind::argument, .dtype = dtype, .immediate = arguments.size() - 1}));
 }
 
+std::vector<Expr> elements_of(Expr vector) {
+    const std::uint64_t width = builder()[vector.id()].width;
+    if (width == 1) return {vector};
+    std::vector<Expr> elements;
+    for (std::uint64_t i = 0; i < width; ++i) {
+        elements.push_back(emit({.kind = Kind::extract,
+                                 .dtype = vector.dtype(),
+                                 .immediate = i,
+                                 .operands = {vector.id()}}));
+    }
+    return elements;
+}
+
 Array::Array(ir::Array description)
     : number_(builder().kernel().arrays.size()), dtype_(description.dtype) {
     builder().kernel().arrays.push_back(description);
@@ -29,11 +42,11 @@ ir::Instruction Array::access(Kind kind, int width, Expr index, Expr enabled) co
         .operands = {(index.is_number() ? index.as(int32) : index).id(), enabled.as(bool_).id()}};
 }
 
-void Array::write(Kind kind, Expr index, Expr value, Expr enabled) const {
+Expr Array::write(Kind kind, Expr index, Expr value, Expr enabled) const {
     const ir::Id written = value.as(dtype_).id();
     ir::Instruction instruction = access(kind, builder()[written].width, index, enabled);
     instruction.operands.push_back(written);
-    emit(std::move(instruction));
+    return emit(std::move(instruction));
 }
 
 Expr Array::load(Expr index, Expr enabled) const {
@@ -41,14 +54,7 @@ Expr Array::load(Expr index, Expr enabled) const {
 }
 
 std::vector<Expr> Array::load_vector(Expr index, int width, Expr enabled) const {
-    const Expr vector = emit(access(Kind::load, width, index, enabled));
-    if (width == 1) return {vector};
-    std::vector<Expr> elements;
-    for (std::uint64_t i = 0; std::cmp_less(i, width); ++i) {
-        elements.push_back(emit(
-            {.kind = Kind::extract, .dtype = dtype_, .immediate = i, .operands = {vector.id()}}));
-    }
-    return elements;
+    return elements_of(emit(access(Kind::load, width, index, enabled)));
 }
 
 void Array::store(Expr index, Expr value, Expr enabled) const {
@@ -63,12 +69,12 @@ void Array::store_vector(Expr index, std::span<const Expr> values, Expr enabled)
     store(index, emit(std::move(pack)), enabled);
 }
 
-void Array::atomic_add(Expr index, Expr value, Expr enabled) const {
-    write(Kind::atomic_add, index, value, enabled);
+Expr Array::atomic_add(Expr index, Expr value, Expr enabled) const {
+    return write(Kind::atomic_add, index, value, enabled);
 }
 
-void Array::atomic_exchange(Expr index, Expr value, Expr enabled) const {
-    write(Kind::atomic_exchange, index, value, enabled);
+Expr Array::atomic_exchange(Expr index, Expr value, Expr enabled) const {
+    return write(Kind::atomic_exchange, index, value, enabled);
 }
 
 }  // namespace fusile::lang

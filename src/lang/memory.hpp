@@ -12,6 +12,9 @@ namespace fusile::lang {
 /// Declares the next launch argument.
 Expr argument(DType dtype);
 
+/// Of a short vector, or a scalar alone.
+std::vector<Expr> elements_of(Expr vector);
+
 /// A buffer or a shared array. Where `enabled` is false no memory is touched, and a load gives 0.
 class Array {
 public:
@@ -27,12 +30,13 @@ public:
     std::vector<Expr> load_vector(Expr index, int width, Expr enabled = true) const;
     void store_vector(Expr index, std::span<const Expr> values, Expr enabled = true) const;
 
-    void atomic_add(Expr index, Expr value, Expr enabled = true) const;
-    void atomic_exchange(Expr index, Expr value, Expr enabled = true) const;
+    /// They give the element as it was before.
+    Expr atomic_add(Expr index, Expr value, Expr enabled = true) const;
+    Expr atomic_exchange(Expr index, Expr value, Expr enabled = true) const;
 
 private:
     ir::Instruction access(ir::Kind kind, int width, Expr index, Expr enabled) const;
-    void write(ir::Kind kind, Expr index, Expr value, Expr enabled) const;
+    Expr write(ir::Kind kind, Expr index, Expr value, Expr enabled) const;
 
     std::uint64_t number_;
     DType dtype_;

@@ -19,7 +19,7 @@ void link(const ir::Kernel& kernel, const Block& block, const Block& region,
         needs[id] = instruction.operands;
         needs[id].insert(needs[id].end(), region.begin(), region.end());
         if (instruction.kind == Kind::assign) needs[instruction.operands[0]].push_back(id);
-        if (instruction.kind == Kind::when || instruction.kind == Kind::loop) {
+        if (owns_blocks(instruction.kind)) {
             link(kernel, instruction.body, {id}, needs);
             link(kernel, instruction.otherwise, {id}, needs);
         }

@@ -13,13 +13,31 @@ ir::Kernel widen_half_floats(const ir::Kernel& kernel);
 /// Writes those casts in integer ops where the device has no instruction for them.
 ir::Kernel expand_half_casts(const ir::Kernel& kernel, const Features& features);
 
-/// Writes floored division and the math functions that the device lacks in simpler ops.
-ir::Kernel expand_composite_ops(const ir::Kernel& kernel, const Features& features);
+/// Writes floored division, and a float's whole quotient, with `fmod`.
+ir::Kernel expand_floored_division(const ir::Kernel& kernel);
+
+/// Writes `fmod` with unsigned remainders alone.
+ir::Kernel expand_remainders(const ir::Kernel& kernel);
 
 /// Gives every op the op table's meaning where hardware has another, or none. Afterwards no integer
 /// division traps, no shift count is out of range, no `cast` goes from a float to an integer or to
 /// bool, and `minimum` and `maximum` remain only for integers and where the device has them.
 ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features);
+
+/// Decides comparisons, signs and the math functions' special cases on a float's bits.
+ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel);
+
+/// Inlines the float32 math functions that the device lacks.
+ir::Kernel expand_math_functions(const ir::Kernel& kernel, const Features& features);
+
+ir::Kernel expand_high_products(const ir::Kernel& kernel);
+ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_subgroup_ops(const ir::Kernel& kernel, const Target& target);
+
+/// Afterwards no value or array is narrower than 32 bits, but for bool values.
+ir::Kernel widen_narrow_types(const ir::Kernel& kernel);
+/// Afterwards no value or array is a 64-bit integer.
+ir::Kernel split_wide_integers(const ir::Kernel& kernel);
 
 /// Replaces the reads of variables that are never assigned by their initial values.
 void forward_variables(ir::Kernel& kernel);

@@ -4,25 +4,45 @@
 #include "lower/passes.hpp"
 
 namespace fusile::lower {
+namespace {
 
-ir::Kernel lower(ir::Kernel kernel, const Target& target) {
-    ir::verify(kernel);
-    if (target.features.interprets_everything) return kernel;
-
-    // Legalise. Each step may use ops that a later one removes.
-    kernel = widen_half_floats(kernel);
-    kernel = expand_half_casts(kernel, target.features);
-    kernel = expand_composite_ops(kernel, target.features);
-    kernel = guard_partial_ops(kernel, target.features);
-
-    // Optimise. No step changes the bits of a result.
+// No step changes the bits of a result.
+ir::Kernel optimise(ir::Kernel kernel) {
     forward_variables(kernel);
     kernel = fold_constants(kernel);
     kernel = simplify_indices(kernel);
     kernel = fold_constants(kernel);
     hoist_loop_invariants(kernel);
     merge_common_subexpressions(kernel);
-    kernel = remove_dead_code(kernel);
+    return remove_dead_code(kernel);
+}
+
+}  // namespace
+
+ir::Kernel lower(ir::Kernel kernel, const Target& target) {
+    const Features& has = target.features;
+    ir::verify(kernel);
+    if (has.interprets_everything) return kernel;
+
+    // The ops. Each step may use ops that a later one removes.
+    kernel = widen_half_floats(kernel);
+    kernel = expand_half_casts(kernel, has);
+    kernel = expand_floored_division(kernel);
+    if (!has.remainders) kernel = expand_remainders(kernel);
+    kernel = guard_partial_ops(kernel, has);
+    if (!has.ieee_arithmetic) kernel = handle_special_values_on_bits(kernel);
+    kernel = expand_math_functions(kernel, has);
+    if (!has.mul_hi) kernel = expand_high_products(kernel);
+    if (!has.float_atomics || !has.wide_atomics) kernel = expand_atomics(kernel, has);
+    if (!has.subgroup_ops || !has.subgroup_ops_on_any_type)
+        kernel = expand_subgroup_ops(kernel, target);
+    kernel = optimise(std::move(kernel));
+
+    // The types. They come last, because ranges and identities are easier to see in whole values.
+    if (!has.narrow_integers) kernel = widen_narrow_types(kernel);
+    if (!has.int64) kernel = split_wide_integers(kernel);
+    if (!has.int64 && !has.mul_hi) kernel = expand_high_products(kernel);
+    if (!has.narrow_integers || !has.int64) kernel = optimise(std::move(kernel));
 
     ir::verify(kernel);
     return kernel;

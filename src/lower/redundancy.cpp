@@ -42,7 +42,7 @@ void hoist(ir::Kernel& kernel, Block& block, std::vector<bool>& in_loop) {
         Instruction& region = kernel.instructions[id];
         hoist(kernel, region.body, in_loop);
         hoist(kernel, region.otherwise, in_loop);
-        if (region.kind == Kind::loop) {
+        if (is_loop(region.kind)) {
             Block kept;
             in_loop[id] = true;
             for (const Id inner : region.body) {

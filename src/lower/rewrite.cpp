@@ -34,7 +34,7 @@ private:
                 return copy(decided->bits != 0 ? old.body : old.otherwise);
             }
         }
-        if (old.kind == Kind::when || old.kind == Kind::loop) {
+        if (owns_blocks(old.kind)) {
             const auto body = [&](Id region) {
                 renamed_[id] = region;
                 copy(old.body);

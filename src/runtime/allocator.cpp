@@ -30,7 +30,11 @@ Allocator::Allocator(Driver& driver, std::string device_name)
 Allocator::~Allocator() { shrink_cache_to(0); }
 
 Memory Allocator::take(std::int64_t bytes) {
-    Memory block{nullptr, block_size(bytes)};
+    if (const std::int64_t limit = driver_.target().max_buffer_bytes; bytes > limit) {
+        fail<MemoryError>("{}: a tensor takes {}, and the device's limit for one is {}",
+                          device_name_, format_bytes(bytes), format_bytes(limit));
+    }
+    Memory block{nullptr, std::min(block_size(bytes), driver_.target().max_buffer_bytes)};
     const std::lock_guard lock(mutex_);
     // The last of its size was freed last, and is the likeliest to be in the processor's caches.
     if (const auto [first, end] = cache_.equal_range(block.bytes); first != end) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/target.hpp"
 
@@ -22,6 +23,7 @@ struct KernelBinary {
     std::string code;
     int group_size = 1;
     std::int64_t shared_bytes = 0;
+    std::vector<bool> writes = {};  // for each buffer
 };
 
 struct Launch {
@@ -59,6 +61,8 @@ public:
 
     virtual std::unique_ptr<LoadedKernel> load(const KernelBinary& binary) = 0;
 
+    /// Starts the work that a driver which batches has held back.
+    virtual void flush() {}
     /// Waits for all the work.
     virtual void synchronize() = 0;
 };

@@ -38,6 +38,7 @@ RunResult Executable::run(std::span<const BufferPtr> inputs,
         [&](const LaunchStep& step) { launch(step, slots, scalars); },
         [&](const ClearStep& step) { allocator_->driver().clear(slots[step.slot]->memory()); }};
     for (const Step& step : plan_.steps) std::visit(execute, step);
+    allocator_->driver().flush();
 
     RunResult result;
     for (const int slot : plan_.outputs) result.outputs.push_back(slots[slot]);

@@ -12,7 +12,7 @@ namespace fusile::runtime {
 
 using Json = nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelBinary, entry, code, group_size, shared_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelBinary, entry, code, group_size, shared_bytes, writes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScalarBinding, argument, scalar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchStep, kernel, groups, work, slots, arguments, scalars)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClearStep, slot)

@@ -51,8 +51,11 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
             return "their reductions run along different axes";
         }
     }
-    if (choose_tiling(merged, target).is_starved) {
+    const Tiling tiling = choose_tiling(merged, target);
+    if (tiling.is_starved)
         return "its reduction has to be split, so it is complete only when its kernel is";
+    if (most_iterations(merged, tiling, target) > target.max_iterations) {
+        return "together they pass the device's limit on iterations";
     }
     if (cost_of(merged) > cost_of(a) + cost_of(b)) {
         return "recomputing it for each use would cost more than storing it";
@@ -112,8 +115,9 @@ private:
                 const ValueId value = operation.first_result + result;
                 if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside))
                     stored.push_back(value);
-                if (options_.deterministic && is_float(program_.type(value).dtype))
-                    ordered_scatter = true;
+                const DType dtype = program_.type(value).dtype;
+                if (options_.deterministic && is_float(dtype)) ordered_scatter = true;
+                if (dtype == float64 && !target_.features.wide_atomics) ordered_scatter = true;
             }
         }
         const auto is_loaded = [&](int operation) {

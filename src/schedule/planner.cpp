@@ -4,9 +4,9 @@
 #include <map>
 
 #include "core/error.hpp"
-#include "core/text.hpp"
 #include "schedule/emit.hpp"
 #include "schedule/fusion.hpp"
+#include "schedule/limits.hpp"
 #include "schedule/slots.hpp"
 #include "schedule/split.hpp"
 
@@ -63,14 +63,6 @@ private:
         return entry->second;
     }
 
-    void require_room(ValueId value) const {
-        const std::int64_t bytes = program_.type(value).bytes();
-        if (bytes <= target_.max_buffer_bytes) return;
-        fail<MemoryError>("{} takes {}, and the device's limit for one tensor is {}",
-                          describe(program_, value), format_bytes(bytes),
-                          format_bytes(target_.max_buffer_bytes));
-    }
-
     void add_group(const FusedGroup& group) {
         std::vector<std::string> ops;
         for (const int number : group.built.operations) {
@@ -81,7 +73,7 @@ private:
                              : is<graph::Copy>(operation.primitive) ? "copy"
                                                                     : operation.origin.op);
         }
-        for (const NestBuffer& buffer : group.built.nest.buffers) require_room(buffer.value);
+        require_supported(program_, group.built, target_);
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
         Nest nest = group.built.nest;
@@ -97,10 +89,7 @@ private:
 
     void add_kernel(const std::string& name, const Nest& nest, const Tiling& tiling,
                     const std::vector<std::string>& ops, const FusedGroup& group) {
-        if (tiling.groups() > target_.max_groups) {
-            fail<DeviceError>("{}: {} rows need {} groups, and the device's limit is {}", name,
-                              nest.extents[parallel], tiling.groups(), target_.max_groups);
-        }
+        require_launchable(name, nest, tiling, target_);
         // The prefix keeps names such as "exp" and "max" apart from the device's own.
         auto [kernel, launch] = emit_kernel("fused_" + name, nest, tiling, target_, numbering_);
         KernelReport report{.name = kernel.name,

@@ -43,6 +43,24 @@ bool rounds(const Nest& nest) {
     });
 }
 
+std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Target& target) {
+    // An emulated `fmod` is a long division, whose length the exponent's range bounds.
+    std::int64_t in_a_step = 1;
+    for (const Term& term : nest.terms) {
+        const bool divides = term.op >= ir::Op::quotient && term.op <= ir::Op::remainder;
+        if (target.features.remainders || !divides || !is_float(term.dtype)) continue;
+        std::int64_t iterations = term.dtype == float64 ? 192 : 36;
+        for (const Walk& walk : tiling.walks)
+            iterations *=
+                walk.style == Walk::Style::unrolled ? walk.cut.inner : walk.vector * walk.unroll;
+        in_a_step += iterations;
+    }
+    const auto nested_loops =
+        std::ranges::count_if(nest.terms, [](const Term& term) { return term.reduces(nested); });
+    return std::max(nest.passes(), 1) * tiling.units_per_split *
+           (1 + nested_loops * tiling.walks[nested].units()) * in_a_step;
+}
+
 Tiling choose_tiling(const Nest& nest, const Target& target) {
     const bool is_cpu = target.processor == Processor::cpu;
     // A run must fill a CPU's lanes. A GPU packs short runs side by side.

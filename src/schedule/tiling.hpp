@@ -77,6 +77,9 @@ bool can_split(const Nest& nest);
 /// Whether a reduction over the reduced loop loses accuracy with the length of its chain.
 bool rounds(const Nest& nest);
 
+/// An upper bound of one invocation's loop iterations, for a tiling in packs.
+std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Target& target);
+
 /// The schedule's name and layout, as `explain` shows them.
 std::string schedule_name(const Nest& nest, const Tiling& tiling);
 std::string describe_layout(const Nest& nest, const Tiling& tiling);

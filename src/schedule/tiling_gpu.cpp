@@ -154,6 +154,10 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
         tile_elements(tiling, nest, target, group_size, loaded_bytes);
     }
     split_if_long(tiling, nest, target);
+    while (can_split(nest) && tiling.units_per_split > 1 &&
+           most_iterations(nest, tiling, target) > target.max_iterations) {
+        tiling.units_per_split /= 2;
+    }
 }
 
 }  // namespace fusile::schedule::gpu

@@ -1,20 +1,16 @@
-#include <array>
-#include <cmath>
 #include <vector>
 
-#include "core/error.hpp"
 #include "core/text.hpp"
-#include "source/dialect.hpp"
+#include "source/c_dialect.hpp"
 
 namespace fusile::source {
 namespace {
 
 using ir::Kind;
 using ir::Op;
-using Operands = std::span<const std::string>;
 
-// A vector is kept as the 32-bit words that one instruction moves. 16-bit floats are their bits.
-constexpr std::string_view prelude = R"(typedef signed char i8;
+// A vector is kept as the 32-bit words that one instruction moves.
+constexpr std::string_view cuda_prelude = R"(typedef signed char i8;
 typedef short i16;
 typedef int i32;
 typedef long long i64;
@@ -31,17 +27,6 @@ __device__ inline float from_float16(u16 x) { float r; asm("cvt.f32.f16 %0, %1;"
 __device__ inline float minimum(float a, float b) { float r; asm("min.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 __device__ inline float maximum(float a, float b) { float r; asm("max.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 )";
-
-constexpr std::array<std::string_view, all_dtypes.size()> scalar_types = {
-    "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "u16", "u16", "float", "double"};
-
-std::string_view scalar_type(DType dtype) { return scalar_types[static_cast<int>(dtype)]; }
-
-std::string reinterpreted(const std::string& x, DType from, DType to) {
-    const auto is_real = [](DType dtype) { return dtype == float32 || dtype == float64; };
-    if (!is_real(from) && !is_real(to)) return fmt::format("({}){}", scalar_type(to), x);
-    return fmt::format("bitcast<{}, {}>({})", scalar_type(to), scalar_type(from), x);
-}
 
 // The words of a vector: as wide as its elements, but at least 32 bits unless it is shorter.
 struct Words {
@@ -66,81 +51,7 @@ std::string vector_type(DType element, int width) {
                        words.count);
 }
 
-std::string pack(DType dtype, Operands elements) {
-    const int width = static_cast<int>(elements.size());
-    const Words words = words_of(dtype, width);
-    std::vector<std::string> packed(words.count);
-    for (int i = 0; i < width; ++i) {
-        const int shift = i % words.elements_each * bit_width(dtype);
-        packed[i / words.elements_each] +=
-            fmt::format("{}({}){}{}", shift > 0 ? " | " : "", scalar_type(words.dtype),
-                        reinterpreted(elements[i], dtype, unsigned_like(dtype)),
-                        shift > 0 ? fmt::format(" << {}", shift) : "");
-    }
-    return fmt::format("make_{}({})", vector_type(dtype, width), join(packed, ", "));
-}
-
-std::string extract(const std::string& vector, DType dtype, int width, int element) {
-    const Words words = words_of(dtype, width);
-    const std::string bits = fmt::format("({})({}.{} >> {})", scalar_type(unsigned_like(dtype)),
-                                         vector, "xyzw"[element / words.elements_each],
-                                         element % words.elements_each * bit_width(dtype));
-    return reinterpreted(bits, unsigned_like(dtype), dtype);
-}
-
-std::string converted(const std::string& x, DType from, DType to) {
-    if (from == bfloat16) return fmt::format("__uint_as_float((u32){} << 16)", x);
-    if (from == float16) return fmt::format("from_float16({})", x);
-    if (is_half(to)) return fmt::format("to_{}({})", to, x);
-    return fmt::format("({}){}", scalar_type(to), x);
-}
-
-std::optional<std::string> float_op(Op op, Operands x, DType dtype) {
-    const std::string_view name = ir::info(op).name;
-    const std::string_view suffix = dtype == float32 ? "f" : "";
-    switch (op) {
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::negative: return std::nullopt;
-    case Op::abs: return fmt::format("fabs{}({})", suffix, x[0]);
-    case Op::minimum:
-    case Op::maximum: return fmt::format("{}({})", name, join(x, ", "));
-    default: return fmt::format("{}{}({})", name, suffix, join(x, ", "));
-    }
-}
-
-// Signed overflow is undefined in C++, and narrow operands would be promoted to a signed int.
-std::optional<std::string> integer_op(Op op, Operands x, DType dtype) {
-    const std::string_view type = scalar_type(dtype);
-    const std::string_view wrapping = itemsize(dtype) == 8 ? "u64" : "u32";
-    const auto wrapped = [&](const std::string& a, std::string_view sign, const std::string& b) {
-        return fmt::format("({0})(({1}){2} {3} ({1}){4})", type, wrapping, a, sign, b);
-    };
-    switch (op) {
-    case Op::add: return wrapped(x[0], "+", x[1]);
-    case Op::subtract: return wrapped(x[0], "-", x[1]);
-    case Op::multiply: return wrapped(x[0], "*", x[1]);
-    case Op::shift_left: return wrapped(x[0], "<<", x[1]);
-    case Op::negative: return wrapped("0", "-", x[0]);
-    case Op::abs:
-        return is_signed_integer(dtype)
-                   ? fmt::format("{0} < 0 ? {1} : {0}", x[0], wrapped("0", "-", x[0]))
-                   : x[0];
-    case Op::minimum: return fmt::format("{0} < {1} ? {0} : {1}", x[0], x[1]);
-    case Op::maximum: return fmt::format("{0} > {1} ? {0} : {1}", x[0], x[1]);
-    case Op::mul_hi:
-        if (itemsize(dtype) < 4) {
-            return fmt::format("({})((i64){} * {} >> {})", type, x[0], x[1], bit_width(dtype));
-        }
-        return fmt::format("__{}mul{}hi({}, {})", is_signed_integer(dtype) ? "" : "u",
-                           itemsize(dtype) == 8 ? "64" : "", x[0], x[1]);
-    default: return std::nullopt;
-    }
-}
-
-class CudaDialect final : public Dialect {
+class CudaDialect final : public CDialect {
 public:
     std::string head(const ir::Kernel& kernel) const override {
         std::vector<std::string> parameters;
@@ -161,48 +72,19 @@ public:
                 fmt::format("{} {}", scalar_type(kernel.arguments[i]), argument_name(i)));
         }
         return fmt::format(
-            "{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}", prelude,
-            kernel.group_size, kernel.name, join(parameters, ",\n    "), shared);
+            "{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}",
+            cuda_prelude, kernel.group_size, kernel.name, join(parameters, ",\n    "), shared);
     }
 
     std::string type(DType dtype, int width) const override {
         return width == 1 ? std::string(scalar_type(dtype)) : vector_type(dtype, width);
     }
 
-    std::string literal(Number number) const override {
-        const DType dtype = number.dtype;
-        if (dtype == bool_) return to_string(number);
-        if (dtype == float32 || dtype == float64) {
-            if (std::isfinite(number.as_double())) {
-                const std::string digits = to_string(number);
-                const bool is_whole = digits.find_first_of(".e") == std::string::npos;
-                return fmt::format("({}{}{})", digits, is_whole ? ".0" : "",
-                                   dtype == float32 ? "f" : "");
-            }
-            return reinterpreted(fmt::format("{:#x}", number.bits), unsigned_like(dtype), dtype);
-        }
-        if (dtype == int32 && number.as_int64() >= 0) return to_string(number);
-        return fmt::format("({}){:#x}", scalar_type(dtype), number.bits);
-    }
-
-    std::string declaration(const std::string& name, const std::string& type,
-                            bool is_mutable) const override {
-        return fmt::format("{}{} {}", is_mutable ? "" : "const ", type, name);
-    }
-
-    std::optional<std::string> op(Op op, Operands x, DType operand, DType result) const override {
-        if (op == Op::cast || op == Op::truncate) return converted(x[0], operand, result);
-        if (op == Op::bitcast) return reinterpreted(x[0], operand, result);
-        if (op == Op::select) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
-        if (op == Op::isnan) return fmt::format("{0} != {0}", x[0]);
-        if (result == bool_) return std::nullopt;
-        return is_float(result) ? float_op(op, x, result) : integer_op(op, x, result);
-    }
-
     std::string builtin(const ir::Kernel& kernel, const ir::Instruction& instruction,
                         Operands x) const override {
         const DType dtype = instruction.dtype;
         switch (instruction.kind) {
+        case Kind::argument: return argument_name(instruction.immediate);
         case Kind::group_id: return "blockIdx.x";
         case Kind::local_id: return "threadIdx.x";
         case Kind::pack: return pack(dtype, x);
@@ -218,6 +100,48 @@ public:
     }
 
 private:
+    std::string float_bitcast(const std::string& x, DType from, DType to) const override {
+        return fmt::format("bitcast<{}, {}>({})", scalar_type(to), scalar_type(from), x);
+    }
+
+    std::string converted(const std::string& x, DType from, DType to) const override {
+        if (from == bfloat16) return fmt::format("__uint_as_float((u32){} << 16)", x);
+        if (from == float16) return fmt::format("from_float16({})", x);
+        if (is_half(to)) return fmt::format("to_{}({})", to, x);
+        return CDialect::converted(x, from, to);
+    }
+
+    std::string function_name(Op op, DType dtype) const override {
+        if (op == Op::mul_hi)
+            return fmt::format("__{}mul{}hi", is_signed_integer(dtype) ? "" : "u",
+                               itemsize(dtype) == 8 ? "64" : "");
+        const bool has_suffix = dtype == float32 && op != Op::minimum && op != Op::maximum;
+        return fmt::format("{}{}", op == Op::abs ? "fabs" : ir::info(op).name,
+                           has_suffix ? "f" : "");
+    }
+
+    std::string pack(DType dtype, Operands elements) const {
+        const int width = static_cast<int>(elements.size());
+        const Words words = words_of(dtype, width);
+        std::vector<std::string> packed(words.count);
+        for (int i = 0; i < width; ++i) {
+            const int shift = i % words.elements_each * bit_width(dtype);
+            packed[i / words.elements_each] +=
+                fmt::format("{}({}){}{}", shift > 0 ? " | " : "", scalar_type(words.dtype),
+                            reinterpreted(elements[i], dtype, unsigned_like(dtype)),
+                            shift > 0 ? fmt::format(" << {}", shift) : "");
+        }
+        return fmt::format("make_{}({})", vector_type(dtype, width), join(packed, ", "));
+    }
+
+    std::string extract(const std::string& vector, DType dtype, int width, int element) const {
+        const Words words = words_of(dtype, width);
+        const std::string bits = fmt::format("({})({}.{} >> {})", scalar_type(unsigned_like(dtype)),
+                                             vector, "xyzw"[element / words.elements_each],
+                                             element % words.elements_each * bit_width(dtype));
+        return reinterpreted(bits, unsigned_like(dtype), dtype);
+    }
+
     std::string access(const ir::Instruction& instruction, Operands x) const {
         const DType dtype = instruction.dtype;
         std::string place =

@@ -9,8 +9,10 @@
 
 namespace fusile::source {
 
+/// Names or literals, so no spelling needs to guard their precedence.
+using Operands = std::span<const std::string>;
+
 /// What differs between the languages of the C family. The printer has the rest.
-/// Operands arrive as names or literals, so no spelling needs to guard their precedence.
 class Dialect {
 public:
     virtual ~Dialect() = default;
@@ -24,18 +26,24 @@ public:
                                     bool is_mutable) const = 0;
 
     /// A lowered op on operands of dtype `operand`. Nothing, where C's operator is right as it is.
-    virtual std::optional<std::string> op(ir::Op op, std::span<const std::string> operands,
-                                          DType operand, DType result) const = 0;
+    virtual std::optional<std::string> op(ir::Op op, Operands operands, DType operand,
+                                          DType result) const = 0;
 
-    /// An id, a vector, an access that is known to be enabled, or a group operation.
+    /// An argument, an id, a vector, an access that is known to be enabled, or a group operation.
     virtual std::string builtin(const ir::Kernel& kernel, const ir::Instruction& instruction,
-                                std::span<const std::string> operands) const = 0;
+                                Operands operands) const = 0;
 };
 
 std::string array_name(std::uint64_t number);
-std::string argument_name(std::uint64_t number);
 
 /// CUDA C++ that needs no header.
 const Dialect& cuda_dialect();
+
+/// OpenCL C 1.2. Every argument after the buffers is a `ulong`.
+const Dialect& opencl_dialect();
+
+/// WGSL. Binding 0 is a uniform buffer of 64-bit words: the number of groups, then the arguments.
+/// The buffers follow. The groups may be laid out over two axes, with some to spare.
+const Dialect& wgsl_dialect();
 
 }  // namespace fusile::source

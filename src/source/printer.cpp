@@ -52,7 +52,6 @@ private:
     std::string name(Id id) const {
         const Instruction& instruction = kernel_[id];
         if (instruction.kind == Kind::constant) return dialect_.literal(instruction.constant());
-        if (instruction.kind == Kind::argument) return argument_name(instruction.immediate);
         return fmt::format("v{}", id);
     }
 
@@ -73,8 +72,7 @@ private:
         std::vector<std::string> x;
         for (const Id operand : instruction.operands) x.push_back(name(operand));
         switch (instruction.kind) {
-        case Kind::constant:
-        case Kind::argument: return;
+        case Kind::constant: return;
         case Kind::apply: return define(id, op(instruction, x));
         case Kind::variable: return out_.line("{} = {};", declaration(id, true), x[0]);
         case Kind::read: return define(id, x[0]);
@@ -88,6 +86,10 @@ private:
         case Kind::loop:
             out_.line("for ({0} = {1}; {2} < {3}; {2} += {4}) {{", declaration(id, true), x[0],
                       name(id), x[1], x[2]);
+            print(instruction.body);
+            return out_.line("}}");
+        case Kind::repeat:
+            out_.line("while ({}) {{", x[0]);
             print(instruction.body);
             return out_.line("}}");
         default: return print_builtin(id, x);
@@ -141,7 +143,6 @@ private:
 }  // namespace
 
 std::string array_name(std::uint64_t number) { return fmt::format("array{}", number); }
-std::string argument_name(std::uint64_t number) { return fmt::format("argument{}", number); }
 
 std::string print(const ir::Kernel& kernel, const Dialect& dialect) {
     return Printer(kernel, dialect).run();

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/shape.hpp"
+
 namespace fusile::check {
 namespace {
 
@@ -18,7 +20,8 @@ bool is_unordered(Accessor earlier, Accessor now) {
 CheckedArray::CheckedArray(const ir::Array& array, runtime::Memory memory)
     : data_(static_cast<std::byte*>(memory.handle)),
       element_bytes_(bytes_of(array.dtype)),
-      length_(memory.bytes / element_bytes_),
+      length_(
+          ceil_div(memory.bytes, element_bytes_)),  // packed elements may not fill the last word
       space_(array.space),
       history_(space_ == ir::Space::input ? 0 : length_) {}
 

@@ -24,7 +24,10 @@ using Invocations = std::vector<int>;
 class Interpreter {
 public:
     Interpreter(const ir::Kernel& kernel, const runtime::Launch& launch, const Target& target)
-        : kernel_(kernel), launch_(launch), subgroup_size_(target.subgroup_size) {
+        : kernel_(kernel),
+          launch_(launch),
+          subgroup_size_(target.subgroup_size),
+          max_iterations_(target.max_iterations) {
         for (const Instruction& instruction : kernel.instructions) {
             registers_.emplace_back(std::size_t{instruction.width} * kernel.group_size);
         }
@@ -42,7 +45,10 @@ public:
     void run() {
         Invocations all(kernel_.group_size);
         std::iota(all.begin(), all.end(), 0);
-        for (group_ = 0; group_ < launch_.groups; ++group_) run(kernel_.body, all);
+        for (group_ = 0; group_ < launch_.groups; ++group_) {
+            iterations_.assign(all.size(), 0);
+            run(kernel_.body, all);
+        }
     }
 
 private:
@@ -67,6 +73,8 @@ private:
                 branch(kernel_[id], active);
             } else if (kind == Kind::loop) {
                 loop(id, active);
+            } else if (kind == Kind::repeat) {
+                repeat(id, active);
             } else if (kind == Kind::barrier) {
                 ++barriers_passed_;
             } else {
@@ -93,11 +101,26 @@ private:
             std::erase_if(active, [&](int i) {
                 return with_counter(ir::Op::less, loop.operands[1], i, bool_) == 0;
             });
-            run(loop.body, active);
+            iterate(id, active);
             for (const int i : active) {
                 bits(id, i) = with_counter(ir::Op::add, loop.operands[2], i, loop.dtype);
             }
         }
+    }
+
+    void repeat(Id id, Invocations active) {
+        while (!active.empty()) {
+            std::erase_if(active, [&](int i) { return bits(kernel_[id].operands[0], i) == 0; });
+            iterate(id, active);
+        }
+    }
+
+    void iterate(Id loop, const Invocations& active) {
+        for (const int i : active) {
+            if (++iterations_[i] > max_iterations_)
+                report(loop, i, "more iterations than the device allows");
+        }
+        run(kernel_[loop].body, active);
     }
 
     void step(Id id, int i) {
@@ -107,8 +130,12 @@ private:
         switch (instruction.kind) {
         case Kind::constant: result = instruction.immediate; break;
         case Kind::argument:
-            result =
-                Number::from_bits(instruction.dtype, launch_.arguments[instruction.immediate]).bits;
+            for (int e = 0; e < instruction.width; ++e) {
+                bits(id, i, e) =
+                    Number::from_bits(instruction.dtype,
+                                      launch_.arguments[instruction.immediate] >> 32 * e)
+                        .bits;
+            }
             break;
         case Kind::group_id: result = Number::from(group_, instruction.dtype).bits; break;
         case Kind::local_id: result = i; break;
@@ -155,10 +182,8 @@ private:
             if (const auto fault = array.admit(index, access, {group_, i, barriers_passed_})) {
                 report(id, i, fmt::format("{} (element {} of {})", *fault, index, array.length()));
             }
-            if (access == Access::read) {
-                bits(id, i, e) = array.get(index);
-                continue;
-            }
+            if (access != Access::write) bits(id, i, e) = array.get(index);
+            if (access == Access::read) continue;
             Number written{instruction.dtype, bits(instruction.operands[ir::value_operand], i, e)};
             if (instruction.kind == Kind::atomic_add) {
                 const Number old{instruction.dtype, array.get(index)};
@@ -171,6 +196,8 @@ private:
     const ir::Kernel& kernel_;
     const runtime::Launch& launch_;
     int subgroup_size_;
+    std::int64_t max_iterations_;
+    std::vector<std::int64_t> iterations_;  // by invocation
     std::vector<std::vector<std::uint64_t>> registers_;
     std::vector<std::vector<std::byte>> shared_memory_;
     std::vector<CheckedArray> arrays_;

@@ -150,6 +150,7 @@ private:
                              emit(instruction.body);
                          });
             return {};
+        case Kind::repeat: emit_repeat(instruction); return {};
         case Kind::shuffle_xor: {
             LLVMValueRef x = value(operands[0]);
             const auto partner = [&](int lane) {
@@ -205,8 +206,9 @@ private:
             if (access.kind == Kind::load) {
                 values_[id].push_back({emit_load(out_, place)});
             } else {
-                emit_write(out_, access.kind, place,
-                           values_[access.operands[ir::value_operand]][element].value);
+                values_[id].push_back(
+                    {emit_write(out_, access.kind, place,
+                                values_[access.operands[ir::value_operand]][element].value)});
             }
         }
     }
@@ -241,6 +243,18 @@ private:
         };
         side(condition, when.body);
         side(LLVMBuildNot(out_, condition, ""), when.otherwise);
+    }
+
+    void emit_repeat(const Instruction& repeat) {
+        const auto running = [&] {
+            LLVMValueRef flag = read(repeat.operands[0]);
+            return is_vector(flag) ? out_.both(mask_, flag) : flag;
+        };
+        out_.repeat([&] { return out_.any(running()); },
+                    [&] {
+                        under_mask(varying_[repeat.operands[0]] ? running() : mask_,
+                                   [&] { emit(repeat.body); });
+                    });
     }
 
     void counted_loop(LLVMValueRef begin, LLVMValueRef end, LLVMValueRef step, DType dtype,

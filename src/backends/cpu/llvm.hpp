@@ -1,25 +1,16 @@
-// Ownership and errors for LLVM's C API.
+// Messages and errors of LLVM's C API.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 #include <llvm-c/Core.h>
 #include <llvm-c/Error.h>
 
 #include "core/error.hpp"
+#include "core/owned.hpp"
 
 namespace fusile::cpu {
-
-template <auto dispose>
-struct Disposer {
-    void operator()(auto* handle) const { dispose(handle); }
-};
-
-template <class Handle, auto dispose>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Disposer<dispose>>;
 
 inline std::string take_message(char* message) {
     const Owned<char*, LLVMDisposeMessage> owned(message);

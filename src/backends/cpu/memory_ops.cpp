@@ -94,26 +94,28 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
     return or_zero(out, place.enabled, load_unmasked(out, place, {safe}));
 }
 
-void write_one(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef index,
-               LLVMValueRef value) {
+LLVMValueRef write_one(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef index,
+                       LLVMValueRef value) {
     LLVMValueRef pointer = address(out, place, index);
-    if (kind == ir::Kind::store) {
-        LLVMBuildStore(out, value, pointer);
-        return;
-    }
+    if (kind == ir::Kind::store) return LLVMBuildStore(out, value, pointer);
     const LLVMAtomicRMWBinOp add =
         is_float(place.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    LLVMBuildAtomicRMW(out, kind == ir::Kind::atomic_add ? add : LLVMAtomicRMWBinOpXchg, pointer,
-                       value, LLVMAtomicOrderingMonotonic, 0);
+    return LLVMBuildAtomicRMW(out, kind == ir::Kind::atomic_add ? add : LLVMAtomicRMWBinOpXchg,
+                              pointer, value, LLVMAtomicOrderingMonotonic, 0);
 }
 
 // A loop over the mask's set bits, lowest lane first.
-void write_each_lane(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
+LLVMValueRef write_each_lane(const Emitter& out, ir::Kind kind, const Place& place,
+                             LLVMValueRef value) {
     LLVMValueRef mask =
         out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
     LLVMTypeRef word = out.type(uint64);
     LLVMValueRef slot = out.stack_slot(word);
     LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
+    LLVMTypeRef vector = out.vector_of(stored_type(out, place.dtype));
+    LLVMValueRef old_slot = out.stack_slot(vector);
+    LLVMBuildStore(out, LLVMConstNull(vector), old_slot);
+    const auto old_values = [&] { return LLVMBuildLoad2(out, vector, old_slot, ""); };
     const auto remaining = [&] { return LLVMBuildLoad2(out, word, slot, ""); };
     out.repeat([&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
                [&] {
@@ -123,10 +125,15 @@ void write_each_lane(const Emitter& out, ir::Kind kind, const Place& place, LLVM
                    const auto pick = [&](LLVMValueRef x) {
                        return is_vector(x) ? LLVMBuildExtractElement(out, x, lane, "") : x;
                    };
-                   write_one(out, kind, place, pick(place.index.value), pick(value));
+                   LLVMValueRef old =
+                       write_one(out, kind, place, pick(place.index.value), pick(value));
+                   if (is_atomic(kind))
+                       LLVMBuildStore(out, LLVMBuildInsertElement(out, old_values(), old, lane, ""),
+                                      old_slot);
                    LLVMValueRef lower = LLVMBuildSub(out, bits, out.constant({uint64, 1}), "");
                    LLVMBuildStore(out, LLVMBuildAnd(out, bits, lower, ""), slot);
                });
+    return old_values();
 }
 
 void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
@@ -149,7 +156,7 @@ LLVMValueRef emit_load(const Emitter& out, const Place& place) {
     return place.dtype == bool_ ? LLVMBuildIsNotNull(out, value, "") : value;
 }
 
-void emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
+LLVMValueRef emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
     if (place.dtype == bool_)
         value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");
     const bool is_store = kind == ir::Kind::store;
@@ -165,8 +172,9 @@ void emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValue
                       LLVMBuildExtractElement(out, out.spread(value), out.integer(lane), ""));
         }
     } else {
-        write_each_lane(out, kind, place, value);
+        return write_each_lane(out, kind, place, value);
     }
+    return nullptr;
 }
 
 }  // namespace fusile::cpu

@@ -17,7 +17,7 @@ struct Place {
 /// A scalar if the index and `enabled` are uniform.
 LLVMValueRef emit_load(const Emitter& out, const Place& place);
 
-/// A store or an atomic, as `kind` says.
-void emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value);
+/// A store or an atomic, as `kind` says. An atomic gives a vector of the old values.
+LLVMValueRef emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value);
 
 }  // namespace fusile::cpu

@@ -15,7 +15,7 @@ void propagate(const ir::Kernel& kernel, const ir::Block& block, bool divergent,
             std::ranges::any_of(instruction.operands, [&](ir::Id x) { return varying[x]; });
         if (instruction.kind == Kind::assign) {
             if (from_operands || divergent) varying[instruction.operands[0]] = true;
-        } else if (instruction.kind == Kind::local_id ||
+        } else if (instruction.kind == Kind::local_id || is_atomic(instruction.kind) ||
                    (from_operands && instruction.kind != Kind::broadcast)) {
             varying[id] = true;
         }

@@ -27,11 +27,11 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
             .max_buffer_bytes = memory_bytes,
             .shared_bytes = 48 << 10,
             .cache_bytes = cache_bytes,
-            .features = {.float32_math = true,
-                         .rsqrt = true,
+            .features = {.float16_casts = true,
+                         .bfloat16_casts = ampere_or_later,
                          .nan_min_max = ampere_or_later,
-                         .float16_casts = true,
-                         .bfloat16_casts = ampere_or_later}};
+                         .float32_math = true,
+                         .rsqrt = true}};
 }
 
 int device_at(int ordinal) {

@@ -31,12 +31,8 @@ void DriverApi::check(Result result, std::string_view doing) const {
 
 const DriverApi& driver_api() {
     static const DriverApi api;
-    static const int generation = os::fork_generation();
-    if (generation != os::fork_generation()) {
-        throw DeviceError(
-            "CUDA cannot be used after a fork. Use the CPU in the child, or fork before "
-            "CUDA is first used");
-    }
+    static const os::Unforkable library("CUDA");
+    library.require_usable();
     return api;
 }
 

@@ -1,0 +1,36 @@
+// Errors and queries of OpenCL's C API.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <string>
+#include <string_view>
+
+#include "core/fork.hpp"
+
+namespace fusile::opencl {
+
+const os::Unforkable& library();
+
+/// Throws MemoryError or DeviceError for anything but success.
+void check(cl_int status, std::string_view doing);
+
+/// The text that one of the `clGet...Info` functions gives for these leading arguments.
+template <class Get, class... Subject>
+std::string query_text(Get get, Subject... subject) {
+    std::size_t size = 0;
+    check(get(subject..., 0, nullptr, &size), "describe itself");
+    std::string text(size, '\0');
+    check(get(subject..., size, text.data(), nullptr), "describe itself");
+    return text.substr(0, text.find('\0'));
+}
+
+template <class T>
+T query(cl_device_id device, cl_device_info what) {
+    T value{};
+    check(clGetDeviceInfo(device, what, sizeof value, &value, nullptr), "describe a device");
+    return value;
+}
+
+}  // namespace fusile::opencl

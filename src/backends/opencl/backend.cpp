@@ -1,0 +1,128 @@
+#include "compile/backend.hpp"
+
+#include <algorithm>
+
+#include "backends/opencl/driver.hpp"
+#include "compile/source_compiler.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fusile::opencl {
+namespace {
+
+bool is_gpu(cl_device_id device) {
+    return (query<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+}
+
+// Of every platform, the GPUs first.
+std::vector<cl_device_id> find_devices() {
+    library().require_usable();
+    cl_uint count = 0;
+    if (clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {
+        throw DeviceError(
+            "no OpenCL driver is installed; install your GPU's, or PoCL (pocl-opencl-icd) for the "
+            "CPU");
+    }
+    std::vector<cl_platform_id> platforms(count);
+    check(clGetPlatformIDs(count, platforms.data(), nullptr), "list its platforms");
+
+    std::vector<cl_device_id> devices;
+    for (cl_platform_id platform : platforms) {
+        if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS)
+            continue;
+        devices.resize(devices.size() + count);
+        check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices[devices.size() - count],
+                             nullptr),
+              "list its devices");
+    }
+    if (devices.empty()) throw DeviceError("the OpenCL drivers that are installed find no device");
+    std::ranges::stable_partition(devices, is_gpu);
+    return devices;
+}
+
+// What every OpenCL 1.2 device has, with a common GPU's sizes and extensions.
+Target common_target() {
+    constexpr int parameter_words = 128;
+    constexpr int buffers = 32;
+    return {.architecture = "OpenCL C 1.2",
+            .processor = Processor::gpu,
+            .compute_units = 32,
+            .subgroup_size = 32,  // emulated; the width at which most GPUs read memory together
+            .max_group_size = 256,
+            .access_bytes = 16,
+            .max_buffers = buffers,
+            .max_arguments = parameter_words - buffers,
+            .max_groups = std::numeric_limits<std::int32_t>::max(),
+            .max_buffer_bytes = 1 << 30,
+            .shared_bytes = 32 << 10,
+            .cache_bytes = 4 << 20,
+            .features = {.rsqrt = true, .float_atomics = false, .subgroup_ops = false}};
+}
+
+Target target_of(cl_device_id device) {
+    const auto text = [&](cl_device_info what) {
+        return query_text(clGetDeviceInfo, device, what);
+    };
+    if (text(CL_DEVICE_PROFILE) != "FULL_PROFILE")
+        throw DeviceError("it has only OpenCL's embedded profile");
+    const std::string extensions = text(CL_DEVICE_EXTENSIONS);
+
+    Target target = common_target();
+    target.compute_units = static_cast<int>(query<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS));
+    const std::size_t largest_group = query<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    // A CPU runs a group as a loop, which gains nothing from being long.
+    target.max_group_size =
+        static_cast<int>(std::min<std::size_t>(largest_group, is_gpu(device) ? 1024 : 64));
+    const std::size_t parameter_words =
+        query<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) / sizeof(cl_ulong);
+    target.max_arguments =
+        static_cast<int>(std::min<std::size_t>(parameter_words, 480)) - target.max_buffers;
+    if (query<cl_uint>(device, CL_DEVICE_ADDRESS_BITS) < 64)
+        target.max_groups /= target.max_group_size;
+    target.max_buffer_bytes =
+        static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+    target.shared_bytes =
+        static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
+    target.cache_bytes =
+        static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE));
+    target.features.float64 = extensions.find("cl_khr_fp64") != std::string::npos;
+    target.features.wide_atomics =
+        extensions.find("cl_khr_int64_base_atomics") != std::string::npos;
+    return fit_groups_to_shared_memory(target);
+}
+
+class OpenClBackend final : public compile::Backend {
+public:
+    std::vector<compile::DeviceListing> devices() override {
+        std::vector<compile::DeviceListing> listings;
+        for (cl_device_id device : find_devices()) {
+            cl_platform_id platform = nullptr;
+            check(clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform,
+                                  nullptr),
+                  "describe a device");
+            listings.push_back(
+                {std::to_string(listings.size()),
+                 fmt::format("{}, {}, {}", query_text(clGetDeviceInfo, device, CL_DEVICE_NAME),
+                             query_text(clGetPlatformInfo, platform, CL_PLATFORM_NAME),
+                             format_bytes(static_cast<std::int64_t>(
+                                 query<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE))))});
+        }
+        return listings;
+    }
+
+    std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
+        cl_device_id device = find_devices().at(std::stoi(std::string(selector)));
+        return make_driver(device, target_of(device));
+    }
+
+    std::unique_ptr<compile::Compiler> compiler(const Target& /*target*/) override {
+        return std::make_unique<compile::SourceCompiler>(source::opencl_dialect());
+    }
+
+    Target typical_target() override { return common_target(); }
+};
+
+}  // namespace
+}  // namespace fusile::opencl
+
+fusile::compile::Backend* fusile_create_backend() { return new fusile::opencl::OpenClBackend; }

@@ -1,0 +1,165 @@
+#include "backends/opencl/driver.hpp"
+
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/owned.hpp"
+
+namespace fusile::opencl {
+namespace {
+
+template <class Handle, auto release>
+using Held = Owned<Handle, os::ReleaseUnlessForked<library, release>{}>;
+
+cl_mem buffer_of(runtime::Memory memory) { return static_cast<cl_mem>(memory.handle); }
+
+class Queue {
+public:
+    Queue(cl_context context, cl_device_id device) {
+        cl_int status = CL_SUCCESS;
+        queue_.reset(clCreateCommandQueue(context, device, 0, &status));
+        check(status, "create a queue");
+    }
+
+    cl_command_queue get() const {
+        library().require_usable();
+        return queue_.get();
+    }
+
+private:
+    Held<cl_command_queue, clReleaseCommandQueue> queue_;
+};
+
+class OpenClKernel final : public runtime::LoadedKernel {
+public:
+    OpenClKernel(const Queue& queue, cl_program program, const runtime::KernelBinary& binary)
+        : queue_(queue), group_size_(binary.group_size) {
+        cl_int status = CL_SUCCESS;
+        kernel_.reset(clCreateKernel(program, binary.entry.c_str(), &status));
+        check(status, "find a kernel in its program");
+    }
+
+    void launch(const runtime::Launch& launch) const override {
+        cl_command_queue queue = queue_.get();
+        const std::lock_guard lock(mutex_);
+        cl_uint place = 0;
+        const auto pass = [&](std::size_t size, const void* value) {
+            check(clSetKernelArg(kernel_.get(), place++, size, value), "pass an argument");
+        };
+        for (const runtime::Memory& memory : launch.buffers)
+            pass(sizeof memory.handle, &memory.handle);
+        for (const std::uint64_t& argument : launch.arguments) pass(sizeof argument, &argument);
+        const std::size_t invocations = launch.groups * group_size_;
+        check(clEnqueueNDRangeKernel(queue, kernel_.get(), 1, nullptr, &invocations, &group_size_,
+                                     0, nullptr, nullptr),
+              "launch a kernel");
+    }
+
+private:
+    const Queue& queue_;
+    std::size_t group_size_;
+    mutable os::Mutex mutex_;  // the arguments are part of the kernel object
+    Held<cl_kernel, clReleaseKernel> kernel_;
+};
+
+cl_context create_context(cl_device_id device) {
+    library().require_usable();
+    cl_int status = CL_SUCCESS;
+    cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
+    check(status, "open the device");
+    return context;
+}
+
+class OpenClDriver final : public runtime::Driver {
+public:
+    OpenClDriver(cl_device_id device, Target target)
+        : device_(device),
+          target_(std::move(target)),
+          context_(create_context(device)),
+          queue_(context_.get(), device) {
+        if ((query<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
+             CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
+            build_options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+        }
+    }
+
+    const Target& target() const override { return target_; }
+    bool is_asynchronous() const override { return true; }
+
+    void* allocate(std::int64_t bytes) override {
+        cl_command_queue queue = queue_.get();
+        cl_int status = CL_SUCCESS;
+        cl_mem buffer = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+        Held<cl_mem, clReleaseMemObject> held(buffer);
+        // Drivers put off the real allocation, and would report its failure at some later launch.
+        if (status == CL_SUCCESS) {
+            status = clEnqueueMigrateMemObjects(
+                queue, 1, &buffer, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr);
+        }
+        if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY)
+            return nullptr;
+        check(status, "allocate memory");
+        return held.release();
+    }
+
+    void free(runtime::Memory memory) noexcept override {
+        if (!library().is_usable()) return;
+        clFinish(queue_.get());  // so that the room is really there for the next allocation
+        clReleaseMemObject(buffer_of(memory));
+    }
+
+    void upload(runtime::Memory destination, const void* source) override {
+        check(clEnqueueWriteBuffer(queue_.get(), buffer_of(destination), CL_TRUE, 0,
+                                   destination.bytes, source, 0, nullptr, nullptr),
+              "copy to the device");
+    }
+
+    void download(void* destination, runtime::Memory source) override {
+        check(clEnqueueReadBuffer(queue_.get(), buffer_of(source), CL_TRUE, 0, source.bytes,
+                                  destination, 0, nullptr, nullptr),
+              "copy from the device");
+    }
+
+    void clear(runtime::Memory memory) override {
+        const cl_uchar zero = 0;
+        check(clEnqueueFillBuffer(queue_.get(), buffer_of(memory), &zero, sizeof zero, 0,
+                                  memory.bytes, 0, nullptr, nullptr),
+              "clear memory");
+    }
+
+    std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
+        library().require_usable();
+        const char* source = binary.code.c_str();
+        cl_int status = CL_SUCCESS;
+        const Held<cl_program, clReleaseProgram> program(
+            clCreateProgramWithSource(context_.get(), 1, &source, nullptr, &status));
+        check(status, "take a kernel's source");
+        status =
+            clBuildProgram(program.get(), 1, &device_, build_options_.c_str(), nullptr, nullptr);
+        if (status == CL_BUILD_PROGRAM_FAILURE) {
+            fail<CompileError>(
+                "OpenCL could not compile {}:\n{}", binary.entry,
+                query_text(clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG));
+        }
+        check(status, "compile a kernel");
+        return std::make_unique<OpenClKernel>(queue_, program.get(), binary);
+    }
+
+    void flush() override { check(clFlush(queue_.get()), "start its work"); }
+    void synchronize() override { check(clFinish(queue_.get()), "finish its work"); }
+
+private:
+    cl_device_id device_;
+    Target target_;
+    std::string build_options_ = "-cl-std=CL1.2 -w";
+    Held<cl_context, clReleaseContext> context_;
+    Queue queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Driver> make_driver(cl_device_id device, Target target) {
+    return std::make_unique<OpenClDriver>(device, std::move(target));
+}
+
+}  // namespace fusile::opencl

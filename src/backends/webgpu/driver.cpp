@@ -1,0 +1,107 @@
+#include "backends/webgpu/driver.hpp"
+
+#include <utility>
+
+#include "backends/webgpu/queue.hpp"
+#include "core/error.hpp"
+
+namespace fusile::webgpu {
+namespace {
+
+// Stated, and not left to be inferred, because a kernel need not use every buffer that it is given.
+WGPUBindGroupLayout create_layout(WGPUDevice device, const std::vector<bool>& writes) {
+    std::vector<WGPUBindGroupLayoutEntry> entries(writes.size() + 1);
+    for (std::uint32_t i = 0; i < entries.size(); ++i) {
+        entries[i].binding = i;
+        entries[i].visibility = WGPUShaderStage_Compute;
+        entries[i].buffer.type = i == 0          ? WGPUBufferBindingType_Uniform
+                                 : writes[i - 1] ? WGPUBufferBindingType_Storage
+                                                 : WGPUBufferBindingType_ReadOnlyStorage;
+    }
+    const WGPUBindGroupLayoutDescriptor description{nullptr, {}, entries.size(), entries.data()};
+    return wgpuDeviceCreateBindGroupLayout(device, &description);
+}
+
+Pipeline create_pipeline(const Gpu& gpu, const runtime::KernelBinary& binary) {
+    WGPUDevice device = gpu.device();
+    const WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, view_of(binary.code)};
+    const WGPUShaderModuleDescriptor of_module{&source.chain, {}};
+    const Held<WGPUShaderModule, wgpuShaderModuleRelease> module(
+        wgpuDeviceCreateShaderModule(device, &of_module));
+
+    Pipeline result;
+    WGPUBindGroupLayout bindings = create_layout(device, binary.writes);
+    result.layout.reset(bindings);
+    const WGPUPipelineLayoutDescriptor of_layout{nullptr, {}, 1, &bindings};
+    const Held<WGPUPipelineLayout, wgpuPipelineLayoutRelease> layout(
+        wgpuDeviceCreatePipelineLayout(device, &of_layout));
+    const WGPUComputePipelineDescriptor of_pipeline{
+        nullptr, {}, layout.get(), {nullptr, module.get(), view_of(binary.entry), 0, nullptr}};
+    result.pipeline.reset(wgpuDeviceCreateComputePipeline(device, &of_pipeline));
+    if (const auto log = Gpu::take_error())
+        fail<CompileError>("WebGPU could not compile {}:\n{}", binary.entry, *log);
+    gpu.check("compile a kernel");
+    return result;
+}
+
+class WebGpuKernel final : public runtime::LoadedKernel {
+public:
+    WebGpuKernel(Queue& queue, Pipeline pipeline) : queue_(queue), pipeline_(std::move(pipeline)) {}
+
+    void launch(const runtime::Launch& launch) const override { queue_.launch(pipeline_, launch); }
+
+private:
+    Queue& queue_;
+    Pipeline pipeline_;
+};
+
+class WebGpuDriver final : public runtime::Driver {
+public:
+    WebGpuDriver(WGPUAdapter adapter, const WGPULimits& limits,
+                 std::span<const WGPUFeatureName> features, Target target)
+        : target_(std::move(target)), gpu_(adapter, limits, features), queue_(gpu_, limits) {}
+
+    const Target& target() const override { return target_; }
+    bool is_asynchronous() const override { return true; }
+
+    void* allocate(std::int64_t bytes) override {
+        constexpr WGPUBufferUsage usage =
+            WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+        if (BufferHandle buffer = gpu_.create_buffer(bytes, usage)) return buffer.release();
+        queue_.synchronize();  // freed buffers last as long as the work that uses them
+        return gpu_.create_buffer(bytes, usage).release();
+    }
+    void free(runtime::Memory memory) noexcept override {
+        const BufferHandle released(static_cast<WGPUBuffer>(memory.handle));
+    }
+
+    void upload(runtime::Memory destination, const void* source) override {
+        queue_.upload(destination, source);
+    }
+    void download(void* destination, runtime::Memory source) override {
+        queue_.download(destination, source);
+    }
+    void clear(runtime::Memory memory) override { queue_.clear(memory); }
+
+    std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
+        return std::make_unique<WebGpuKernel>(queue_, create_pipeline(gpu_, binary));
+    }
+
+    void flush() override { queue_.flush(); }
+    void synchronize() override { queue_.synchronize(); }
+
+private:
+    Target target_;
+    Gpu gpu_;
+    Queue queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Driver> make_driver(WGPUAdapter adapter, const WGPULimits& limits,
+                                             std::span<const WGPUFeatureName> features,
+                                             Target target) {
+    return std::make_unique<WebGpuDriver>(adapter, limits, features, std::move(target));
+}
+
+}  // namespace fusile::webgpu

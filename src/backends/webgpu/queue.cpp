@@ -1,0 +1,164 @@
+#include "backends/webgpu/queue.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/shape.hpp"
+
+namespace fusile::webgpu {
+namespace {
+
+constexpr std::int64_t uniform_bytes = 64 << 10;
+// Copies go through staging memory in pieces of this size, so that a large one needs little of it.
+constexpr std::int64_t piece_bytes = 16 << 20;
+// Copies are of whole words, and arrays of whole vectors. Every block has room for either.
+constexpr std::int64_t word_bytes = 4;
+constexpr std::int64_t vector_bytes = 16;
+
+WGPUBuffer buffer_of(runtime::Memory memory) { return static_cast<WGPUBuffer>(memory.handle); }
+
+}  // namespace
+
+Queue::Queue(const Gpu& gpu, const WGPULimits& limits)
+    : gpu_(gpu),
+      max_groups_along_axis_(limits.maxComputeWorkgroupsPerDimension),
+      argument_alignment_(
+          std::max<std::int64_t>(limits.minUniformBufferOffsetAlignment, vector_bytes)),
+      queue_(wgpuDeviceGetQueue(gpu.device())),
+      uniforms_(
+          gpu.create_buffer(uniform_bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst)),
+      readable_(gpu.create_buffer(piece_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst)) {
+    if (!uniforms_ || !readable_) throw DeviceError("the device has no free memory");
+}
+
+WGPUCommandEncoder Queue::encoder() {
+    WGPUDevice device = gpu_.device();
+    if (pass_) wgpuComputePassEncoderEnd(std::exchange(pass_, nullptr).get());
+    if (!encoder_) encoder_.reset(wgpuDeviceCreateCommandEncoder(device, nullptr));
+    return encoder_.get();
+}
+
+WGPUComputePassEncoder Queue::pass() {
+    if (!pass_) pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), nullptr));
+    return pass_.get();
+}
+
+void Queue::launch(const Pipeline& pipeline, const runtime::Launch& launch) {
+    const std::lock_guard lock(mutex_);
+    if (std::ssize(std::as_bytes(std::span(arguments_))) + max_launch_bytes > uniform_bytes)
+        submit();
+    const std::size_t offset = arguments_.size() * sizeof(std::uint64_t);
+    const std::int64_t bytes =
+        round_up(std::ssize(std::as_bytes(launch.arguments)) + 8, argument_alignment_);
+
+    std::vector<WGPUBindGroupEntry> entries;
+    const auto bind = [&](WGPUBuffer buffer, std::uint64_t start, std::uint64_t size) {
+        entries.push_back({nullptr, static_cast<std::uint32_t>(entries.size()), buffer, start, size,
+                           nullptr, nullptr});
+    };
+    bind(uniforms_.get(), offset, bytes);
+    for (const runtime::Memory& memory : launch.buffers)
+        bind(buffer_of(memory), 0, round_up(memory.bytes, vector_bytes));
+    const WGPUBindGroupDescriptor description{
+        nullptr, {}, pipeline.layout.get(), entries.size(), entries.data()};
+    const Held<WGPUBindGroup, wgpuBindGroupRelease> bindings(
+        wgpuDeviceCreateBindGroup(gpu_.device(), &description));
+    gpu_.check("bind a kernel's buffers");
+
+    arguments_.push_back(launch.groups);
+    arguments_.insert(arguments_.end(), launch.arguments.begin(), launch.arguments.end());
+    arguments_.resize((offset + bytes) / sizeof(std::uint64_t));
+    const std::int64_t rows = ceil_div(launch.groups, max_groups_along_axis_);
+    wgpuComputePassEncoderSetPipeline(pass(), pipeline.pipeline.get());
+    wgpuComputePassEncoderSetBindGroup(pass(), 0, bindings.get(), 0, nullptr);
+    wgpuComputePassEncoderDispatchWorkgroups(pass(), ceil_div(launch.groups, rows), rows, 1);
+}
+
+void Queue::clear(runtime::Memory memory) {
+    const std::lock_guard lock(mutex_);
+    wgpuCommandEncoderClearBuffer(encoder(), buffer_of(memory), 0,
+                                  round_up(memory.bytes, word_bytes));
+}
+
+// A write goes before the next submission, so whatever was gathered has to go first.
+void Queue::upload(runtime::Memory destination, const void* source) {
+    const std::lock_guard lock(mutex_);
+    submit();
+    const auto* bytes = static_cast<const std::byte*>(source);
+    const std::int64_t whole = destination.bytes / word_bytes * word_bytes;
+    for (std::int64_t start = 0; start < whole; start += piece_bytes) {
+        if (start > 0) wait();
+        wgpuQueueWriteBuffer(queue_.get(), buffer_of(destination), start, bytes + start,
+                             std::min(piece_bytes, whole - start));
+        gpu_.check("copy to the device");
+        encoder();  // so that there is something to submit
+    }
+    if (whole == destination.bytes) return;
+    std::uint32_t last = 0;
+    std::memcpy(&last, bytes + whole, destination.bytes - whole);
+    wgpuQueueWriteBuffer(queue_.get(), buffer_of(destination), whole, &last, sizeof last);
+    gpu_.check("copy to the device");
+}
+
+void Queue::download(void* destination, runtime::Memory source) {
+    const std::lock_guard lock(mutex_);
+    for (std::int64_t start = 0; start < source.bytes; start += piece_bytes) {
+        const std::int64_t bytes = std::min(piece_bytes, source.bytes - start);
+        const std::int64_t padded = round_up(bytes, word_bytes);
+        wgpuCommandEncoderCopyBufferToBuffer(encoder(), buffer_of(source), start, readable_.get(),
+                                             0, padded);
+        submit();
+
+        std::optional<std::string> refusal = "it got no answer";
+        WGPUBufferMapCallbackInfo answer{};
+        answer.mode = WGPUCallbackMode_AllowSpontaneous;
+        answer.userdata1 = &refusal;
+        answer.callback = [](WGPUMapAsyncStatus status, WGPUStringView message, void* result,
+                             void*) {
+            *static_cast<std::optional<std::string>*>(result) =
+                status == WGPUMapAsyncStatus_Success ? std::nullopt
+                                                     : std::optional(text_of(message));
+        };
+        wgpuBufferMapAsync(readable_.get(), WGPUMapMode_Read, 0, padded, answer);
+        wait();
+        if (refusal) fail<DeviceError>("WebGPU could not copy from the device: {}", *refusal);
+        std::memcpy(static_cast<std::byte*>(destination) + start,
+                    wgpuBufferGetConstMappedRange(readable_.get(), 0, padded), bytes);
+        wgpuBufferUnmap(readable_.get());
+    }
+}
+
+void Queue::flush() {
+    const std::lock_guard lock(mutex_);
+    submit();
+}
+
+void Queue::synchronize() {
+    const std::lock_guard lock(mutex_);
+    wait();
+}
+
+void Queue::submit() {
+    gpu_.device();
+    if (!encoder_) return;
+    const Held<WGPUCommandBuffer, wgpuCommandBufferRelease> commands(
+        wgpuCommandEncoderFinish(encoder(), nullptr));
+    encoder_.reset();
+    if (!arguments_.empty()) {
+        wgpuQueueWriteBuffer(queue_.get(), uniforms_.get(), 0, arguments_.data(),
+                             arguments_.size() * sizeof(std::uint64_t));
+        arguments_.clear();
+    }
+    gpu_.check("record its work");
+    WGPUCommandBuffer handle = commands.get();
+    wgpuQueueSubmit(queue_.get(), 1, &handle);
+}
+
+void Queue::wait() {
+    submit();
+    wgpuDevicePoll(gpu_.device(), 1, nullptr);
+    gpu_.check("finish its work");
+}
+
+}  // namespace fusile::webgpu

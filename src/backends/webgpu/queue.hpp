@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/webgpu/gpu.hpp"
+#include "runtime/driver.hpp"
+
+namespace fusile::webgpu {
+
+/// The arguments of one launch take at most this much of the uniform buffer.
+inline constexpr std::int64_t max_launch_bytes = 4096;
+
+struct Pipeline {
+    Held<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout;
+    Held<WGPUComputePipeline, wgpuComputePipelineRelease> pipeline;
+};
+
+/// A device's work, in order. A submission costs as much as many launches, so they are gathered
+/// into one until something needs them started. Thread-safe.
+class Queue {
+public:
+    Queue(const Gpu& gpu, const WGPULimits& limits);
+
+    void launch(const Pipeline& pipeline, const runtime::Launch& launch);
+    void clear(runtime::Memory memory);
+    void upload(runtime::Memory destination, const void* source);
+    void download(void* destination, runtime::Memory source);
+
+    void flush();
+    void synchronize();
+
+private:
+    /// For commands other than launches, which go in a pass.
+    WGPUCommandEncoder encoder();
+    WGPUComputePassEncoder pass();
+    void submit();
+    void wait();
+
+    const Gpu& gpu_;
+    std::int64_t max_groups_along_axis_;
+    std::int64_t argument_alignment_;
+    os::Mutex mutex_;
+    Held<WGPUQueue, wgpuQueueRelease> queue_;
+    BufferHandle uniforms_;
+    BufferHandle readable_;  // where downloads pass through
+    std::vector<std::uint64_t>
+        arguments_;  // of the gathered launches, as the uniform buffer gets them
+    Held<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder_;
+    Held<WGPUComputePassEncoder, wgpuComputePassEncoderRelease> pass_;
+};
+
+}  // namespace fusile::webgpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compile/backend.hpp"
+#include "source/printer.hpp"
+
+namespace fusile::compile {
+
+/// For a driver that takes source text. It compiles as it loads, and keeps a cache of its own.
+class SourceCompiler final : public Compiler {
+public:
+    explicit SourceCompiler(const source::Dialect& dialect) : dialect_(dialect) {}
+
+    std::string identity() const override { return "source"; }
+    std::string source(const ir::Kernel& kernel) const override {
+        return source::print(kernel, dialect_);
+    }
+    std::string compile(const ir::Kernel& kernel) const override { return source(kernel); }
+
+private:
+    const source::Dialect& dialect_;
+};
+
+}  // namespace fusile::compile

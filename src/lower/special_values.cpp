@@ -1,0 +1,91 @@
+// For a device that may assume there is no NaN, infinity or signed zero: whatever has to tell them
+// apart does so in integers, which it cannot reason away.
+
+#include <limits>
+
+#include "lower/float_bits.hpp"
+#include "lower/passes.hpp"
+#include "lower/rewrite.hpp"
+
+namespace fusile::lower {
+namespace {
+
+using ir::Op;
+using lang::Expr;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+// Signed integers in the floats' order, with both zeros at 0.
+Expr ordinal(Expr x) {
+    const Expr bits = bitcast(x, signed_like(x.dtype()));
+    return select(bits < 0, lang::constant(Number::lowest(bits.dtype())) - bits, bits);
+}
+
+Expr compare_on_bits(Op op, Expr a, Expr b) {
+    const Expr are_ordered = !FloatBits(a).is_nan() && !FloatBits(b).is_nan();
+    if (op == Op::not_equal) return !are_ordered || ordinal(a) != ordinal(b);
+    return are_ordered && lang::apply_op(op, {ordinal(a), ordinal(b)});
+}
+
+// `usual` where x is positive and finite. Infinity gives `at_infinity`, and what is left NaN.
+Expr on_positives(Expr x, Expr usual, Expr at_zero, Expr at_infinity) {
+    const FloatBits given(x);
+    const Expr special = select(
+        given.magnitude() == 0, at_zero.as(x.dtype()),
+        select(given.bits() == given.bits_of(infinity), at_infinity.as(x.dtype()), not_a_number));
+    return select(given.bits() - 1 < given.bits_of(infinity) - 1, usual, special);
+}
+
+Expr with_sign(Expr size, const FloatBits& of) {
+    return bitcast(FloatBits(size).magnitude() | of.sign(), size.dtype());
+}
+
+Replacement unary_on_bits(Op op, Expr x) {
+    const DType dtype = x.dtype();
+    const FloatBits given(x);
+    const auto usual = [&] { return lang::apply_op(op, {x}); };
+    const auto signed_value = [&](double size) {
+        return with_sign(lang::constant(size, dtype), given);
+    };
+    const auto saturating = [&](Expr finite) {
+        return select(given.is_finite(), finite, select(given.is_nan(), x, signed_value(1)));
+    };
+    // Below this, sin(x) and tanh(x) round to x.
+    const auto odd = [&] { return select(given.magnitude() < given.bits_of(0x1p-13), x, usual()); };
+    switch (op) {
+    case Op::isnan: return given.is_nan();
+    case Op::abs: return bitcast(given.magnitude(), dtype);
+    case Op::negative: return bitcast(given.bits() ^ given.sign_bit(), dtype);
+    case Op::floor:
+    case Op::ceil:
+    case Op::trunc:
+    case Op::rint: return select(given.is_finite(), with_sign(usual(), given), x);
+    case Op::sqrt: return on_positives(x, usual(), x, x);
+    case Op::rsqrt: return on_positives(x, usual(), signed_value(infinity), 0);
+    case Op::log: return on_positives(x, usual(), -infinity, x);
+    case Op::exp:
+        return select(given.is_finite(), usual(),
+                      select(given.bits() == given.bits_of(-infinity), 0, x));
+    case Op::sin: return select(given.is_finite(), odd(), not_a_number);
+    case Op::cos: return select(given.is_finite(), usual(), not_a_number);
+    case Op::tanh: return saturating(odd());
+    case Op::erf: return saturating(usual());
+    default: return {};
+    }
+}
+
+}  // namespace
+
+ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel) {
+    return rewrite(kernel, [](Op op, std::span<const Expr> x, DType /*result*/) -> Replacement {
+        if (!is_float(x[0].dtype()) || is_half(x[0].dtype())) return {};
+        if (x.size() == 1) return unary_on_bits(op, x[0]);
+        if (op == Op::copysign) return with_sign(x[0], FloatBits(x[1]));
+        if (ir::info(op).signature == ir::Signature::predicate)
+            return compare_on_bits(op, x[0], x[1]);
+        return {};
+    });
+}
+
+}  // namespace fusile::lower

@@ -1,0 +1,155 @@
+#include "lower/translator.hpp"
+
+#include <array>
+
+#include "lang/trace.hpp"
+
+namespace fusile::lower {
+namespace {
+
+using ir::Kind;
+using lang::Expr;
+
+Parts read_all(const std::vector<lang::Variable>& variables) {
+    Parts parts;
+    for (const lang::Variable& variable : variables) parts.push_back(variable.get());
+    return parts;
+}
+
+void assign_all(const std::vector<lang::Variable>& variables, const Parts& parts) {
+    for (std::size_t i = 0; i < parts.size(); ++i) variables[i].set(parts[i]);
+}
+
+Elements one_part_each(const std::vector<Expr>& values) {
+    Elements elements;
+    for (const Expr value : values) elements.push_back({value});
+    return elements;
+}
+
+Parts first_parts(std::span<const Parts> elements) {
+    Parts values;
+    for (const Parts& element : elements) values.push_back(element.front());
+    return values;
+}
+
+}  // namespace
+
+ir::Kernel Translator::run() {
+    return lang::trace_kernel(old_.name, old_.group_size, [&] {
+        lang::builder().kernel().arguments = old_.arguments;
+        for (std::size_t number = 0; number < old_.arrays.size(); ++number)
+            arrays_.emplace_back(array(number));
+        translate(old_.body);
+    });
+}
+
+Elements Translator::argument(std::uint64_t number, DType dtype, int width) {
+    lang::builder().kernel().arguments[number] = dtype;
+    return one_part_each(lang::elements_of(lang::emit({.kind = Kind::argument,
+                                                       .dtype = dtype,
+                                                       .width = static_cast<std::uint8_t>(width),
+                                                       .immediate = number})));
+}
+
+Parts Translator::apply(ir::Op op, std::span<const Parts> operands, DType /*operand*/,
+                        DType result) {
+    return {lang::apply_op(op, first_parts(operands), result)};
+}
+
+Elements Translator::access(const Access& access) {
+    const lang::Array& array = arrays_[access.array];
+    const Parts values = first_parts(access.values);
+    switch (access.kind) {
+    case Kind::load:
+        return one_part_each(array.load_vector(access.index, access.width, access.enabled));
+    case Kind::store: array.store_vector(access.index, values, access.enabled); return {};
+    case Kind::atomic_add: return {{array.atomic_add(access.index, values[0], access.enabled)}};
+    default: return {{array.atomic_exchange(access.index, values[0], access.enabled)}};
+    }
+}
+
+Expr Translator::exchange(const ir::Instruction& instruction, Expr value) {
+    if (instruction.kind == Kind::broadcast) return lang::broadcast_first(value);
+    return lang::shuffle_xor(value, static_cast<int>(instruction.immediate));
+}
+
+void Translator::translate(const ir::Block& block) {
+    for (const ir::Id id : block) values_[id] = translate(id);
+}
+
+Elements Translator::translate(ir::Id id) {
+    const ir::Instruction& old = old_[id];
+    const std::vector<ir::Id>& x = old.operands;
+    const auto all_operands = [&] {
+        Elements operands;
+        for (const ir::Id operand : x) operands.push_back(parts(operand));
+        return operands;
+    };
+    switch (old.kind) {
+    case Kind::constant: return {constant(old.constant())};
+    case Kind::argument: return argument(old.immediate, old.dtype, old.width);
+    case Kind::group_id:
+    case Kind::local_id: {
+        const Parts number = {
+            lang::emit({.kind = old.kind, .dtype = changes(old.dtype) ? int32 : old.dtype})};
+        return {changes(old.dtype) ? apply(ir::Op::cast, {&number, 1}, int32, old.dtype) : number};
+    }
+    case Kind::apply: return {apply(old.op, all_operands(), old_[x.back()].dtype, old.dtype)};
+    case Kind::pack: return all_operands();
+    case Kind::extract: return {values_[x[0]][old.immediate]};
+    case Kind::variable:
+        variables_[id] = std::vector<lang::Variable>(parts(x[0]).begin(), parts(x[0]).end());
+        break;
+    case Kind::read: return {read_all(variables_[x[0]])};
+    case Kind::assign: assign_all(variables_[x[0]], parts(x[1])); break;
+    case Kind::when:
+        lang::when(
+            parts(x[0])[0], [&] { translate(old.body); }, [&] { translate(old.otherwise); });
+        break;
+    case Kind::loop: translate_loop(id); break;
+    case Kind::repeat: lang::repeat(variables_[x[0]][0], [&] { translate(old.body); }); break;
+    case Kind::barrier: lang::barrier(); break;
+    case Kind::shuffle_xor:
+    case Kind::broadcast: {
+        Parts received;
+        for (const Expr part : parts(x[0])) received.push_back(exchange(old, part));
+        return {received};
+    }
+    default: {
+        // A device without 64-bit integers has no array that needs them as indices.
+        const Expr index = parts(x[ir::index_operand])[0];
+        return access({old.kind, old.immediate, old.dtype, old.width,
+                       changes(old_[x[0]].dtype) ? bitcast(index, int32) : index,
+                       parts(x[ir::enabled_operand])[0],
+                       writes_memory(old.kind) ? values_[x[ir::value_operand]] : Elements()});
+    }
+    }
+    return {};
+}
+
+void Translator::translate_loop(ir::Id id) {
+    const ir::Instruction& loop = old_[id];
+    const Parts& begin = parts(loop.operands[0]);
+    const Parts& end = parts(loop.operands[1]);
+    const Parts& step = parts(loop.operands[2]);
+    const auto body = [&](Parts counter) {
+        values_[id] = {std::move(counter)};
+        translate(loop.body);
+    };
+    if (!changes(loop.dtype))
+        return lang::loop(begin[0], end[0], step[0], [&](Expr counter) { body({counter}); });
+
+    const auto is_before_end = [&](const Parts& at) {
+        return apply(ir::Op::less, std::array{at, end}, loop.dtype, bool_)[0];
+    };
+    const std::vector<lang::Variable> counter(begin.begin(), begin.end());
+    const lang::Variable running(is_before_end(begin));
+    lang::repeat(running, [&] {
+        body(read_all(counter));
+        const Parts next = apply(ir::Op::add, std::array{parts(id), step}, loop.dtype, loop.dtype);
+        assign_all(counter, next);
+        running.set(is_before_end(next));
+    });
+}
+
+}  // namespace fusile::lower

@@ -1,0 +1,55 @@
+#include "schedule/limits.hpp"
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fusile::schedule {
+
+void require_supported(const graph::Program& program, const BuiltNest& built,
+                       const Target& target) {
+    const auto require_dtype = [&](graph::ValueId value) {
+        if (program.type(value).dtype != float64 || target.features.float64) return;
+        fail<TypeError>(
+            "{}: this device has no float64; convert the tensor with astype before moving it there",
+            describe(program, value));
+    };
+    for (const NestBuffer& buffer : built.nest.buffers) {
+        require_dtype(buffer.value);
+        const std::int64_t bytes = program.type(buffer.value).bytes();
+        if (bytes <= target.max_buffer_bytes) continue;
+        fail<MemoryError>("{} takes {}, and the device's limit for one tensor is {}",
+                          describe(program, buffer.value), format_bytes(bytes),
+                          format_bytes(target.max_buffer_bytes));
+    }
+    for (const int number : built.operations) {
+        const graph::Operation& operation = program.operations[number];
+        require_dtype(operation.first_result);
+        const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
+        if (elementwise != nullptr &&
+            ir::info(elementwise->op).accuracy == ir::Accuracy::approximate &&
+            program.type(operation.first_result).dtype == float64 &&
+            !target.features.float64_math) {
+            fail<TypeError>(
+                "{}: this device has float64 for arithmetic and sqrt alone; use float32, or "
+                "another device",
+                describe(program, operation.first_result));
+        }
+    }
+}
+
+void require_launchable(std::string_view name, const Nest& nest, const Tiling& tiling,
+                        const Target& target) {
+    if (tiling.groups() > target.max_groups) {
+        fail<DeviceError>("{}: {} rows need {} groups, and the device's limit is {}", name,
+                          nest.extents[parallel], tiling.groups(), target.max_groups);
+    }
+    if (const std::int64_t iterations = most_iterations(nest, tiling, target);
+        iterations > target.max_iterations) {
+        fail<DeviceError>(
+            "{}: one invocation could loop {} times, and the device's limit is {}; work on shorter "
+            "pieces",
+            name, iterations, target.max_iterations);
+    }
+}
+
+}  // namespace fusile::schedule

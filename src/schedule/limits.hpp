@@ -1,0 +1,19 @@
+// Refusing, by name, what no schedule can fit to a device.
+#pragma once
+
+#include <string_view>
+
+#include "schedule/nest_builder.hpp"
+#include "schedule/tiling.hpp"
+
+namespace fusile::schedule {
+
+/// Throws MemoryError for a tensor past the device's limit, and TypeError for float64 that it
+/// lacks.
+void require_supported(const graph::Program& program, const BuiltNest& built, const Target& target);
+
+/// Throws DeviceError if the kernel needs more groups or iterations than the device allows.
+void require_launchable(std::string_view name, const Nest& nest, const Tiling& tiling,
+                        const Target& target);
+
+}  // namespace fusile::schedule

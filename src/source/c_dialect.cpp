@@ -1,0 +1,90 @@
+#include "source/c_dialect.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace fusile::source {
+namespace {
+
+using ir::Op;
+
+// Signed overflow is undefined in C, and narrow operands would be promoted to a signed int.
+std::optional<std::string> wrapping_op(Op op, Operands x, DType dtype, std::string_view type) {
+    const std::string_view word = itemsize(dtype) == 8 ? "u64" : "u32";
+    const auto wrapped = [&](const std::string& a, std::string_view sign, const std::string& b) {
+        return fmt::format("({0})(({1}){2} {3} ({1}){4})", type, word, a, sign, b);
+    };
+    switch (op) {
+    case Op::add: return wrapped(x[0], "+", x[1]);
+    case Op::subtract: return wrapped(x[0], "-", x[1]);
+    case Op::multiply: return wrapped(x[0], "*", x[1]);
+    case Op::shift_left: return wrapped(x[0], "<<", x[1]);
+    case Op::negative: return wrapped("0", "-", x[0]);
+    case Op::abs:
+        return is_signed_integer(dtype)
+                   ? fmt::format("{0} < 0 ? {1} : {0}", x[0], wrapped("0", "-", x[0]))
+                   : x[0];
+    case Op::minimum: return fmt::format("{0} < {1} ? {0} : {1}", x[0], x[1]);
+    case Op::maximum: return fmt::format("{0} > {1} ? {0} : {1}", x[0], x[1]);
+    case Op::mul_hi:
+        return fmt::format("({})((i64){} * {} >> {})", type, x[0], x[1], bit_width(dtype));
+    default: return std::nullopt;
+    }
+}
+
+}  // namespace
+
+std::string_view CDialect::scalar_type(DType dtype) {
+    constexpr std::array<std::string_view, all_dtypes.size()> names = {
+        "bool", "i8",  "i16", "i32", "i64",   "u8",    "u16",
+        "u32",  "u64", "u16", "u16", "float", "double"};
+    return names[static_cast<int>(dtype)];
+}
+
+std::string CDialect::argument_name(std::uint64_t number) {
+    return fmt::format("argument{}", number);
+}
+
+std::string CDialect::reinterpreted(const std::string& x, DType from, DType to) const {
+    const auto is_real = [](DType dtype) { return dtype == float32 || dtype == float64; };
+    return is_real(from) || is_real(to) ? float_bitcast(x, from, to)
+                                        : CDialect::converted(x, from, to);
+}
+
+std::string CDialect::converted(const std::string& x, DType /*from*/, DType to) const {
+    return fmt::format("({}){}", scalar_type(to), x);
+}
+
+std::string CDialect::literal(Number number) const {
+    const DType dtype = number.dtype;
+    if (dtype == bool_ || (dtype == int32 && number.as_int64() >= 0)) return to_string(number);
+    const std::string bits = fmt::format("{:#x}", number.bits);
+    if (dtype != float32 && dtype != float64) return CDialect::converted(bits, uint64, dtype);
+    if (!std::isfinite(number.as_double())) return float_bitcast(bits, unsigned_like(dtype), dtype);
+    const std::string digits = to_string(number);
+    const bool is_whole = digits.find_first_of(".e") == std::string::npos;
+    return fmt::format("({}{}{})", digits, is_whole ? ".0" : "", dtype == float32 ? "f" : "");
+}
+
+std::string CDialect::declaration(const std::string& name, const std::string& type,
+                                  bool is_mutable) const {
+    return fmt::format("{}{} {}", is_mutable ? "" : "const ", type, name);
+}
+
+std::optional<std::string> CDialect::op(Op op, Operands x, DType operand, DType result) const {
+    if (op == Op::cast || op == Op::truncate) return converted(x[0], operand, result);
+    if (op == Op::bitcast) return reinterpreted(x[0], operand, result);
+    if (op == Op::select) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
+    if (op == Op::isnan) return fmt::format("{0} != {0}", x[0]);
+    if (result == bool_) return std::nullopt;
+    if (is_integer(result) && (op != Op::mul_hi || itemsize(result) < 4))
+        return wrapping_op(op, x, result, scalar_type(result));
+    if (op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide ||
+        op == Op::negative)
+        return std::nullopt;
+    return fmt::format("{}({})", function_name(op, result), join(x, ", "));
+}
+
+}  // namespace fusile::source

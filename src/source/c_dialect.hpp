@@ -1,0 +1,28 @@
+#pragma once
+
+#include "source/dialect.hpp"
+
+namespace fusile::source {
+
+/// What the languages that really are C have in common. A head defines the types `i8` to `u64`, and
+/// 16-bit floats are held as their bits.
+class CDialect : public Dialect {
+public:
+    std::string literal(Number number) const final;
+    std::string declaration(const std::string& name, const std::string& type,
+                            bool is_mutable) const final;
+    std::optional<std::string> op(ir::Op op, Operands x, DType operand, DType result) const final;
+
+protected:
+    static std::string_view scalar_type(DType dtype);
+    static std::string argument_name(std::uint64_t number);
+    std::string reinterpreted(const std::string& x, DType from, DType to) const;
+
+    /// Between float32 or float64 and an integer of the same width.
+    virtual std::string float_bitcast(const std::string& x, DType from, DType to) const = 0;
+    virtual std::string converted(const std::string& x, DType from, DType to) const;
+    /// The function for an op that has no operator: one on floats, or `mul_hi` of 32 or 64 bits.
+    virtual std::string function_name(ir::Op op, DType dtype) const = 0;
+};
+
+}  // namespace fusile::source
