@@ -43,7 +43,9 @@ function(fusile_add_backend name)
     add_library(${target} MODULE ${ARGN})
     fusile_configure_target(${target})
     target_link_libraries(${target} PRIVATE fusile_internals)
-    target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${FUSILE_SANITIZE}>>:LINKER:-z,defs>)
+    if(NOT FUSILE_SANITIZE)
+        target_link_options(${target} PRIVATE LINKER:-z,defs)
+    endif()
     set_target_properties(${target} PROPERTIES
         PREFIX ""
         OUTPUT_NAME ${name}

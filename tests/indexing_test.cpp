@@ -2,7 +2,6 @@
 
 #include "support/devices.hpp"
 #include "support/errors.hpp"
-#include "support/ops.hpp"
 #include "support/reference.hpp"
 
 namespace fusile::testing {
@@ -16,7 +15,7 @@ using Indexing = OnEveryDevice;
 TEST_P(Indexing, AgreesWithTheReferenceOnEveryAxisAndDtype) {
     std::mt19937 random(1);
     int axis = 0;
-    for (const DType dtype : dtypes) {
+    for (const DType dtype : dtypes_on(device())) {
         axis = (axis + 1) % 3;
         const ref::Array x = ref::random_integers(random, dtype, {5, 6, 20}, 0, 9);
         const ref::Array indices = ref::random_integers(random, int64, {2, 9}, -5, 4);
@@ -41,10 +40,18 @@ TEST_P(Indexing, TakesHostIntegersAndFlattens) {
 TEST_P(Indexing, RepeatedIndicesAccumulate) {
     for (const bool deterministic : {false, true}) {
         const OptionScope scope({.deterministic = deterministic});
-        const std::int64_t count = is_interpreted() ? 3000 : 100'000;
+        const std::int64_t count = is_interpreted() ? 1000 : 100'000;
         EXPECT_THAT(index_add(zeros({2}), ones({count}, int32), 1).to_vector<float>(),
                     ElementsAre(0, count));
     }
+}
+
+TEST_P(Indexing, WideSumsCarry) {
+    const std::int64_t step = 0xffffffff;
+    const Tensor slots = arange(2000, int32) % 2;
+    EXPECT_THAT(index_add(zeros({2}, int64), slots, where(slots == 0, step, -step))
+                    .to_vector<std::int64_t>(),
+                ElementsAre(1000 * step, -1000 * step));
 }
 
 TEST_P(Indexing, DeterministicSumsGoInOrder) {

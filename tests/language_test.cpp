@@ -69,7 +69,33 @@ TEST_P(Language, BitOpsAreTotal) {
     EXPECT_THAT(run_kernel(device(), 1, 1, {77, -77, 32, -1}, shift), ElementsAre(0, -1, 0, -1));
 }
 
+TEST_P(Language, AtomicsGiveTheOldValueAndLoopsRepeatWhileAsked) {
+    const auto drain = [](const lang::Array& numbers) {
+        const lang::Variable running(lang::constant(true, bool_));
+        lang::repeat(running, [&] {
+            const Expr ticket = numbers.atomic_add(0, 1);
+            running.set(ticket < 5);
+            numbers.store(ticket + 1, ticket * 10, ticket < 5);
+        });
+    };
+    EXPECT_THAT(run_kernel(device(), 1, 4, std::vector<int>(6), drain),
+                ElementsAre(9, 0, 10, 20, 30, 40));
+}
+
 FUSILE_TEST_ON_EVERY_DEVICE(Language);
+
+using Drivers = OnEveryDevice;
+
+TEST_P(Drivers, ThrowForCodeThatTheyRejectAndThenGoOn) {
+    const std::string name = device().name();
+    const bool takes_source = name.starts_with("opencl") || name.starts_with("webgpu");
+    const runtime::KernelBinary nonsense{.entry = "nonsense", .code = "no such thing;"};
+    EXPECT_ERROR(device().context().driver().load(nonsense), DeviceError, "could not",
+                 takes_source ? "error" : "");
+    EXPECT_EQ(sum(tensor<int>({1, 2})).item<int>(), 3);
+}
+
+FUSILE_TEST_ON_HARDWARE(Drivers);
 
 void run_checked(int groups, const std::function<void(const lang::Array&)>& body) {
     run_kernel(Device("check"), groups, 4, std::vector<int>(4), body);

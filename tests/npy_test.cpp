@@ -58,7 +58,8 @@ class NpyFormat : public testing::Test, public WithFile {};
 
 TEST_P(Npy, EveryDTypeRoundTrips) {
     for (const fu::DType dtype : fu::all_dtypes) {
-        const fu::Tensor saved = fu::tensor<int>({0, 1, -2, 3, 100, 5}, {2, 3}).astype(dtype);
+        const fu::Tensor values = fu::tensor<int>({0, 1, -2, 3, 100, 5}, {2, 3}, fu::Device("cpu"));
+        const fu::Tensor saved = values.astype(dtype).to(device());
         const fu::Tensor loaded = round_trip(saved);
         EXPECT_EQ(loaded.dtype(), dtype);
         EXPECT_EQ(loaded.shape(), saved.shape());

@@ -45,7 +45,7 @@ TEST_P(Print, NamesNonFiniteValues) {
 
 TEST_P(Print, ShowsSingleNumbersAndEmptyTensors) {
     EXPECT_EQ(fu::to_string(fu::full({}, 2.0)), "2.0");
-    EXPECT_EQ(fu::to_string(fu::full({}, 1.0 / 3, fu::float64)), "0.3333333333333333");
+    EXPECT_EQ(fu::to_string(fu::tensor<double>({1.0 / 3}, {})), "0.3333333333333333");
     EXPECT_EQ(fu::to_string(fu::full({}, true)), "True");
     EXPECT_EQ(fu::to_string(fu::zeros({2, 0})), "[]");
 }

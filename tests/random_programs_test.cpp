@@ -11,7 +11,13 @@
 namespace fusile::testing {
 namespace {
 
-constexpr unsigned default_seed_count = 300;
+// Drivers that compile for the CPU take about half a second a kernel.
+unsigned default_seed_count(Device device) {
+    const auto mentions = [&](const char* name) {
+        return device.description().find(name) != std::string::npos;
+    };
+    return mentions("Portable Computing Language") || mentions("llvmpipe") ? 30 : 300;
+}
 
 void expect_right(unsigned seed, Device device, bool fuse) {
     const OptionScope scope({.fuse = fuse});
@@ -31,7 +37,7 @@ void expect_right(unsigned seed, Device device, bool fuse) {
 
 void expect_all_right(Device device, bool fuse) {
     unsigned first = 0;
-    unsigned count = default_seed_count;
+    unsigned count = default_seed_count(device);
     if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
         std::istringstream(*seeds) >> first >> count;
     // Side by side, because a GPU's compiler takes most of the time.

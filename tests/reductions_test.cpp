@@ -59,7 +59,7 @@ TEST_P(Reductions, AgreeWithTheReferenceInEverySchedule) {
 
 TEST_P(Reductions, TakeEveryDtype) {
     std::mt19937 random(2);
-    for (const DType dtype : dtypes) {
+    for (const DType dtype : dtypes_on(device())) {
         const ref::Array values =
             ref::random_integers(random, dtype, {3, 45}, dtype == uint64 ? 0 : -100, 100);
         const Tensor x = ref::upload(values);

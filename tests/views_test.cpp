@@ -41,7 +41,7 @@ TEST_P(Views, NegativeStrides) {
 TEST_P(Views, TransposesOfAnySizeAreRight) {
     std::mt19937 random(1);
     for (const Shape& shape : {Shape{1, 5}, {3, 50}, {64, 64}, {67, 130}, {3, 40, 70}}) {
-        for (const DType dtype : {uint8, float32, float64}) {
+        for (const DType dtype : {uint8, float32, int64}) {
             std::vector<int> axes = shape.size() == 2 ? std::vector{1, 0} : std::vector{0, 2, 1};
             const ref::Array a = ref::random_integers(random, dtype, shape, 0, 99);
             const ref::Array turned = ref::permute_dims(a, axes);

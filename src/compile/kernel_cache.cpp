@@ -37,7 +37,9 @@ std::string KernelCache::source(const ir::Kernel& kernel) const {
 }
 
 CompiledKernel KernelCache::build(const ir::Kernel& kernel, Digest key) const {
-    runtime::KernelBinary binary{.entry = fmt::format("{}_{}", kernel.name, to_string(key)),
+    // The name does not depend on the toolchain, so that a driver's own cache outlives an upgrade.
+    const Digest identity = digest_of(ir::encode(kernel));
+    runtime::KernelBinary binary{.entry = fmt::format("{}_{}", kernel.name, to_string(identity)),
                                  .code = {},
                                  .group_size = kernel.group_size,
                                  .shared_bytes = ir::shared_bytes(kernel)};

@@ -91,6 +91,9 @@ Number high_product(Operands x, DType result) {
 
 int shift_count(Wide count) { return count < 0 || count > 64 ? 64 : static_cast<int>(count); }
 
+bool is_nan(Wide /*x*/) { return false; }
+bool is_nan(std::floating_point auto x) { return std::isnan(x); }
+
 double reciprocal_sqrt(double x) { return 1 / std::sqrt(x); }
 
 using enum Domain;
@@ -130,14 +133,15 @@ constexpr std::array<OpInfo, op_count> table = {{
     {Op::copysign, "copysign", 2, floats, same, exact, 2,
      on_floats<[](auto a, auto b) { return std::copysign(a, b); }>},
     {Op::minimum, "minimum", 2, any, same, exact, 2,
-     on_numbers<[](auto a, auto b) { return a < b || a != a ? a : b; }>},
+     on_numbers<[](auto a, auto b) { return a < b || is_nan(a) ? a : b; }>},
     {Op::maximum, "maximum", 2, any, same, exact, 2,
-     on_numbers<[](auto a, auto b) { return b < a || a != a ? a : b; }>},
+     on_numbers<[](auto a, auto b) { return b < a || is_nan(a) ? a : b; }>},
     {Op::floor, "floor", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::floor(a); }>},
     {Op::ceil, "ceil", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::ceil(a); }>},
     {Op::trunc, "trunc", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::trunc(a); }>},
     {Op::rint, "rint", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::nearbyint(a); }>},
     {Op::sqrt, "sqrt", 1, floats, same, exact, 8, on_floats<[](auto a) { return std::sqrt(a); }>},
+    {Op::fence, "fence", 1, floats, same, exact, 1, [](Operands x, DType) { return x[0]; }},
 
     {Op::bit_and, "bit_and", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_and{}>},
     {Op::bit_or, "bit_or", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_or{}>},

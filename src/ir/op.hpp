@@ -35,6 +35,7 @@ enum class Op : std::uint8_t {
     trunc,
     rint,
     sqrt,
+    fence,  // the operand itself, which no compiler may reassociate with what uses it
     // Bits; on bool, logic
     bit_and,
     bit_or,

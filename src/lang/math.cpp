@@ -51,8 +51,12 @@ Expr power_of_two(Expr n) {
 }
 
 /// x - n * (the sum of the parts).
-Expr subtract_multiple(Expr x, Expr n, std::span<const float> parts) {
-    for (const float part : parts) x = fma(n, -part, x);
+Expr subtract_multiple(Expr x, Expr n, std::span<const float> parts, const Features& features) {
+    for (const float part : parts) {
+        x = fma(n, -part, x);
+        if (!features.ieee_arithmetic)
+            x = apply_op(ir::Op::fence, {x});  // or it adds up the parts first
+    }
     return x;
 }
 
@@ -105,12 +109,14 @@ enum class Wave : std::uint8_t { sine, cosine };
 // Both reductions give the angle within pi / 2 of zero whose sine is the wave's value at x.
 
 /// Cody and Waite's reduction, for as long as the multiples of `pi_parts` lose nothing.
-Expr reduce_small_angle(Expr x, Wave wave, std::span<const float> pi_parts) {
+Expr reduce_small_angle(Expr x, Wave wave, const Features& features) {
+    std::span<const float> pi_parts = coefficients::short_pi_parts;
+    if (features.ieee_arithmetic) pi_parts = coefficients::positive_pi_parts;
     // cos(x) is sin(x + pi / 2). Shifting the multiple of pi, and not x, loses nothing.
     const Expr half_turns = wave == Wave::sine ? nearest_multiple(x, coefficients::inverse_pi)
                                                : rint(fma(x, coefficients::inverse_pi, 0.5F));
     const Expr multiple = wave == Wave::sine ? half_turns : half_turns - 0.5F;
-    const Expr angle = subtract_multiple(x, multiple, pi_parts);
+    const Expr angle = subtract_multiple(x, multiple, pi_parts, features);
     return flip_sign(angle, bitcast(truncate(half_turns, int32), uint32) << 31);
 }
 
@@ -145,12 +151,10 @@ Expr wave_at(Expr x, Wave wave, const Features& features) {
     const auto sine_of = [](Expr angle) {
         return within_one(odd_polynomial(angle, coefficients::sine));
     };
-    const bool is_fused = features.ieee_arithmetic;
-    const Variable result(sine_of(is_fused
-                                      ? reduce_small_angle(x, wave, coefficients::positive_pi_parts)
-                                      : reduce_small_angle(x, wave, coefficients::short_pi_parts)));
+    const Variable result(sine_of(reduce_small_angle(x, wave, features)));
     const Expr magnitude = abs(x);
-    when(magnitude > (is_fused ? coefficients::sine_fast_limit : coefficients::short_pi_limit),
+    when(magnitude > (features.ieee_arithmetic ? coefficients::sine_fast_limit
+                                               : coefficients::short_pi_limit),
          [&] {
              // The exact reduction would be most of the code, and most of a compile.
              if (features.float32_math_calls)
@@ -181,7 +185,7 @@ Float exp(const Float& x, const Features& features) {
     constexpr float vanishes = -176;  // the scale is 0 here, which is faster than an underflow
     const Expr clamped = at_most(at_least(x, vanishes), overflows);
     const Expr n = nearest_multiple(clamped, coefficients::inverse_ln2 / 2);
-    const Expr r = subtract_multiple(clamped, n, coefficients::ln4_parts);
+    const Expr r = subtract_multiple(clamped, n, coefficients::ln4_parts, features);
     const Expr reduced = fma(fma(polynomial(r, coefficients::exp), r, 1.0F), r, 1.0F);
     if (!features.ieee_arithmetic)
         return scale_on_bits(reduced, n);  // it might square the scale first

@@ -29,7 +29,11 @@ constexpr int none = -1;
 double cost_of(const Nest& nest) {
     const auto read = static_cast<double>(nest.bytes_moved(false));
     const auto written = static_cast<double>(nest.bytes_moved(true));
-    const double excess = std::max(written - usual_growth * read, 0.0);
+    double excess = 0;
+    for (const NestBuffer& buffer : nest.buffers) {
+        const auto bytes = static_cast<double>(buffer.size * bytes_of(buffer.dtype));
+        if (buffer.is_written) excess += std::max(bytes - usual_growth * read, 0.0);
+    }
     return launch_cost + nest.work() + cost_per_byte * (read + written) +
            cost_per_excess_byte * excess;
 }

@@ -76,6 +76,7 @@ std::string CDialect::declaration(const std::string& name, const std::string& ty
 std::optional<std::string> CDialect::op(Op op, Operands x, DType operand, DType result) const {
     if (op == Op::cast || op == Op::truncate) return converted(x[0], operand, result);
     if (op == Op::bitcast) return reinterpreted(x[0], operand, result);
+    if (op == Op::fence) return x[0];
     if (op == Op::select) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
     if (op == Op::isnan) return fmt::format("{0} != {0}", x[0]);
     if (result == bool_) return std::nullopt;

@@ -124,7 +124,9 @@ public:
                          binding.name, binding.element_type());
             }
         }
-        out.line("\n// A constant expression may not be infinite or NaN, and a call is not one.");
+        out.line(
+            "\n// For what a constant expression cannot hold: infinities, NaN and 64-bit "
+            "integers.");
         out.line("fn at_run_time(bits: u32) -> u32 {{ return bits; }}\n");
         out.line("@compute @workgroup_size({})", kernel.group_size);
         out.line(
@@ -145,18 +147,14 @@ public:
         if (is_float(dtype) && std::isfinite(number.as_double())) {
             return fmt::format("({}{})", to_string(number), is_wide ? "lf" : "f");
         }
-        if (is_float(dtype)) {
+        if (is_float(dtype) || is_wide) {
             const std::string low = fmt::format("at_run_time({:#x}u)", number.bits & 0xffffffff);
             return wgsl_bitcast(
                 is_wide ? fmt::format("{:#x}lu | u64({})", number.bits >> 32 << 32, low) : low,
                 dtype);
         }
-        const std::string suffix =
-            fmt::format("{}{}", is_wide ? "l" : "", is_signed_integer(dtype) ? 'i' : 'u');
-        // The least value is the negative of one that is out of range.
-        if (is_signed_integer(dtype) && number == Number::lowest(dtype))
-            return fmt::format("({0}{1} - 1{1})", number.as_int64() + 1, suffix);
-        return fmt::format("({}{})", to_string(number), suffix);
+        // Without a suffix, because the least int32 is the negative of one that is out of range.
+        return dtype == int32 ? fmt::format("i32({})", to_string(number)) : to_string(number) + 'u';
     }
 
     std::string declaration(const std::string& name, const std::string& type,
@@ -185,6 +183,13 @@ public:
         case Op::less_equal:
             return operand == bool_ ? std::optional(fmt::format("!{} || {}", x[0], x[1]))
                                     : std::nullopt;
+        case Op::fence: {  // the high half of the number of groups is 0, which the driver cannot
+                           // know
+            const DType word = unsigned_like(result);
+            return wgsl_bitcast(
+                fmt::format("{} | {}(launch[0].y)", wgsl_bitcast(x[0], word), wgsl_type(word)),
+                result);
+        }
         case Op::minimum: return call("min");
         case Op::maximum: return call("max");
         case Op::rint: return call("round");

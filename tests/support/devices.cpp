@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <iostream>
+#include <mutex>
+#include <set>
 #include <sstream>
 
-#include "compile/backend.hpp"
+#include "compile/device_context.hpp"
 #include "core/host.hpp"
 
 namespace fusile::testing {
@@ -41,6 +43,28 @@ std::vector<std::string> hardware_names() {
     std::vector<std::string> names = device_names();
     std::erase_if(names, [](const std::string& name) { return name.starts_with("check"); });
     return names;
+}
+
+bool is_ieee(Device device) { return device.context().target().features.ieee_arithmetic; }
+
+bool supports(Device device, DType dtype, bool needs_math) {
+    const Features& features = device.context().target().features;
+    if (dtype != float64 || (features.float64 && (features.float64_math || !needs_math)))
+        return true;
+    static std::mutex mutex;
+    static std::set<std::string> printed;
+    const std::string reason =
+        fmt::format("Not testing float64{} on {}: the device has none\n",
+                    features.float64 ? " math functions" : "", device.name());
+    const std::lock_guard lock(mutex);
+    if (printed.insert(reason).second) std::cerr << reason;
+    return false;
+}
+
+std::vector<DType> dtypes_on(Device device) {
+    std::vector<DType> supported(all_dtypes.begin(), all_dtypes.end());
+    std::erase_if(supported, [&](DType dtype) { return !supports(device, dtype); });
+    return supported;
 }
 
 std::string device_test_name(const ::testing::TestParamInfo<std::string>& info) {

@@ -20,6 +20,14 @@ std::vector<std::string> hardware_names();
 
 std::string device_test_name(const ::testing::TestParamInfo<std::string>& info);
 
+/// Whether the device promises IEEE arithmetic. docs/numerics.md says what the others promise.
+bool is_ieee(Device device);
+
+/// Whether the device computes in the dtype, and its math functions too if they are wanted.
+/// Prints the reason if it does not.
+bool supports(Device device, DType dtype, bool needs_math = false);
+std::vector<DType> dtypes_on(Device device);
+
 /// Runs a test with each device as the default device.
 class OnEveryDevice : public ::testing::TestWithParam<std::string> {
 protected:

@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 
+#include "support/devices.hpp"
 #include "support/ops.hpp"
 
 namespace fusile::testing {
@@ -37,7 +38,8 @@ public:
         std::vector<Value> pool = {input(any_dtype(), any_shape())};
         for (int step = 2 + below(10); step > 0; --step) {
             const Value x = below(3) > 0 ? pool.back() : pick(pool);
-            pool.push_back(any_op(x, pool));
+            const Value result = any_op(x, pool);
+            if (is_promised(result.array)) pool.push_back(result);
             if (below(25) == 0) {
                 eval(pool.back().tensor);
                 program_.text += "eval\n";
@@ -56,7 +58,19 @@ private:
         return items[below(std::ssize(items))];
     }
 
-    DType any_dtype() { return below(2) == 0 ? float32 : pick(dtypes); }
+    DType any_dtype() {
+        const DType dtype = below(2) == 0 ? float32 : pick(dtypes);
+        return supports(device_, dtype) ? dtype : float32;
+    }
+
+    // Without IEEE arithmetic, only a result that needs no rounding is the same on every driver.
+    bool is_promised(const ref::Array& result) const {
+        const auto is_short = [](ref::Real x) {
+            return std::abs(x) < 0x1p20 && x * 16 == std::floor(x * 16);
+        };
+        return is_ieee(device_) || !ref::is_real(result.dtype) ||
+               std::ranges::all_of(result.values, is_short);
+    }
 
     std::int64_t any_extent() {
         if (below(60) == 0) return 0;
@@ -150,7 +164,8 @@ private:
     Value with_scalar(const Value& x) {
         const BinaryOp op = ref::is_real(x.dtype()) && below(3) == 0 ? BinaryOp{"divide", divide}
                                                                      : pick(arithmetic_ops);
-        const int scalar = 1 + below(7);
+        const int drawn = 1 + below(7);
+        const int scalar = op.name == "divide" && !is_ieee(device_) ? 2 : drawn;
         return note(op.function(x.tensor, scalar),
                     ref::binary(op.name, x.array, {x.dtype(), {}, {ref::Real(scalar)}}),
                     fmt::format("{}(v{}, {})", op.name, x.number, scalar));
@@ -293,7 +308,8 @@ private:
             program_.outputs.push_back({x.tensor, x.array});
             return;
         }
-        const Value real = cast(x, x.dtype() == float64 ? float64 : float32);
+        const Value real =
+            cast(x, x.dtype() == float64 && supports(device_, float64, true) ? float64 : float32);
         if (ending == 0) {
             const std::vector<int> axes = any_axes(real);
             program_.text +=

@@ -21,8 +21,8 @@ struct RandomProgram {
     std::vector<Tensor> tensors() const;
 };
 
-/// The same program for the same seed, on any device: ops, views, broadcasts, reductions and
-/// indexing, over odd and empty shapes.
+/// The same program for the same seed, on any device, less what that device does not promise: ops,
+/// views, broadcasts, reductions and indexing, over odd and empty shapes.
 RandomProgram random_program(unsigned seed, Device device);
 
 }  // namespace fusile::testing

@@ -100,6 +100,7 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     case Op::trunc: return intrinsic("llvm.trunc");
     case Op::rint: return intrinsic("llvm.nearbyint");
     case Op::sqrt: return intrinsic("llvm.sqrt");
+    case Op::fence: return x[0];
     case Op::bit_and: return LLVMBuildAnd(out, x[0], x[1], "");
     case Op::bit_or: return LLVMBuildOr(out, x[0], x[1], "");
     case Op::bit_xor: return LLVMBuildXor(out, x[0], x[1], "");

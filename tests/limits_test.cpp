@@ -1,0 +1,71 @@
+// Sizes past the limits of grids and of 32-bit offsets.
+#include "compile/device_context.hpp"
+#include "support/devices.hpp"
+#include "support/errors.hpp"
+
+namespace fusile::testing {
+namespace {
+
+using Huge = OnEveryDevice;  // too slow for every run
+using Large = OnEveryDevice;
+
+TEST_P(Huge, OffsetsPassThirtyTwoBits) {
+    const std::int64_t size = (std::int64_t{1} << 32) + 8;
+    const Tensor x = (arange(size) == size - 1).astype(uint8);
+    if (size > device().context().target().max_buffer_bytes) {
+        EXPECT_ERROR(eval(x), MemoryError, "4.0 GiB", "limit");
+        return;
+    }
+    eval(x);
+    EXPECT_EQ(argmax(x).item<std::int64_t>(), size - 1);
+    EXPECT_EQ(sum(x).item<int>(), 1);
+    EXPECT_EQ(take(x, tensor<std::int64_t>({size - 1})).item<int>(), 1);
+    EXPECT_EQ(argmax(max(reshape(x, {-1, 8}), 0)).item<int>(), 7);
+}
+
+TEST_P(Large, EveryElementIsReached) {
+    for (const std::int64_t size : {(1 << 24) + 1, 34'000'000}) {
+        const Tensor x = arange(size, int32);
+        if (x.nbytes() > device().context().target().max_buffer_bytes) {
+            EXPECT_ERROR(eval(x), MemoryError, "limit", "128.0 MiB");
+            EXPECT_ERROR(tensor(std::vector<int>(size)), MemoryError, "limit", "128.0 MiB");
+            continue;
+        }
+        eval(x);
+        const std::vector<int> values = (x + 1).to_vector<int>();
+        std::int64_t wrong = 0;
+        for (std::int64_t i = 0; i < size; ++i) wrong += values[i] != i + 1 ? 1 : 0;
+        EXPECT_EQ(wrong, 0);
+    }
+}
+
+TEST_P(Large, MoreGroupsThanOneAxisHoldsAllRun) {
+    const Tensor rows = reshape(arange(70'001 * 1024) % 1024 == 0, {-1, 1024});
+    EXPECT_EQ(sum(sum(rows, 1) * arange(70'001)).item<std::int64_t>(),
+              std::int64_t{70'001} * 35'000);
+    const Tensor sparse = (arange(70'001 * 1024, int32) % 70'001 == 0).astype(uint8);
+    eval(sparse);
+    EXPECT_EQ(sum(sparse).item<int>(), 1024);
+}
+
+TEST_P(Large, PositionsPassThirtyTwoBits) {
+    const Tensor tail = slice(arange(std::int64_t{1} << 40), {{-3}});
+    EXPECT_EQ(sum(tail).item<std::int64_t>(), (std::int64_t{3} << 40) - 6);
+}
+
+// A device that cuts long loops short must split them or refuse.
+TEST_P(Large, NoLoopEndsEarly) {
+    const OptionScope scope({.deterministic = true});
+    const Tensor total = index_add(zeros({1}), zeros({1'000'000}, int32), 1);
+    if (device().context().target().max_iterations < 1'000'000) {
+        EXPECT_ERROR(eval(total), DeviceError, "index_add", "limit is 65535");
+    } else {
+        EXPECT_EQ(total.item<float>(), 1'000'000);
+    }
+}
+
+FUSILE_TEST_ON_HARDWARE(Huge);
+FUSILE_TEST_ON_HARDWARE(Large);
+
+}  // namespace
+}  // namespace fusile::testing
