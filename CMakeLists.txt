@@ -5,7 +5,6 @@ project(fusile VERSION 0.1.0 LANGUAGES C CXX
 option(FUSILE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSILE_BUILD_TOOLS "Build the fusile command" ${PROJECT_IS_TOP_LEVEL})
 option(FUSILE_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
-option(FUSILE_REQUIRE_ALL_BACKENDS "Fail if OpenCL or wgpu-native is not found" OFF)
 option(FUSILE_UNITY_BUILD "Compile each layer as one file, for a faster clean build" ON)
 option(FUSILE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(FUSILE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")

@@ -28,9 +28,8 @@ Tensors random_inputs(const Workload& workload, fu::Device device) {
     return inputs;
 }
 
-double median_seconds(const Workload& workload, const Tensors& inputs) {
+double median_seconds(const Workload& workload, const Tensors& inputs, int rounds) {
     constexpr double burst_seconds = 0.02;
-    constexpr int rounds = 15;
     time_burst(workload, inputs, 2);  // the allocator gets a second set of results
     const int calls = static_cast<int>(std::ceil(burst_seconds / time_burst(workload, inputs, 3)));
     std::vector<double> times(rounds);
@@ -39,7 +38,7 @@ double median_seconds(const Workload& workload, const Tensors& inputs) {
     return times[rounds / 2];
 }
 
-void report(const Workload& workload, fu::Device device, bool explain) {
+void report(const Workload& workload, fu::Device device, int rounds, bool explain) {
     const Tensors inputs = random_inputs(workload, device);
     if (explain) {
         fmt::print("{}\n", fu::to_string(fu::explain(workload.function(inputs)), {.source = true}));
@@ -52,7 +51,7 @@ void report(const Workload& workload, fu::Device device, bool explain) {
     const std::int64_t compiles_before = fu::stats().compiles;
     const double first = time_burst(workload, inputs, 1);
     const bool compiled = fu::stats().compiles > compiles_before;
-    const double median = median_seconds(workload, inputs);
+    const double median = median_seconds(workload, inputs, rounds);
     fmt::print("{:16} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
                workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,
                kernels_per_call(workload, inputs), first * 1e3, compiled ? "compiled" : "cached");
@@ -65,12 +64,16 @@ void report(const Workload& workload, fu::Device device, bool explain) {
 int main(int argc, char** argv) try {
     std::vector<std::string> names;
     std::string device_name = "cpu";
+    int rounds = 15;
     bool explain = false;
     bool list = false;
     bool serve = false;
     CLI::App app("Times the fusion suite on Fusile.", "bench");
     app.add_option("workloads", names, "Which to run; by default all");
     app.add_option("--device", device_name, "Where to run them")->capture_default_str();
+    app.add_option("--rounds", rounds, "Bursts of 20 ms to take the median of")
+        ->check(CLI::Range(1, 100'000))
+        ->capture_default_str();
     app.add_flag("--explain", explain, "Also print the kernels and their source");
     app.add_flag("--list", list, "Only print the workloads' names");
     app.add_flag("--serve", serve, "Take commands from compare.py");
@@ -83,7 +86,7 @@ int main(int argc, char** argv) try {
         } else if (serve) {
             bench::serve(workload, device);
         } else {
-            bench::report(workload, device, explain);
+            bench::report(workload, device, rounds, explain);
         }
     }
 } catch (const std::exception& error) {

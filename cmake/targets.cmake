@@ -29,14 +29,6 @@ function(fusile_add_program target)
     target_link_libraries(${target} PRIVATE fusile::fusile fmt::fmt)
 endfunction()
 
-# Leaves a back end out for want of a library, unless FUSILE_REQUIRE_ALL_BACKENDS forbids it.
-function(fusile_omit_backend name remedy)
-    if(FUSILE_REQUIRE_ALL_BACKENDS)
-        message(FATAL_ERROR "The ${name} back end cannot be built: ${remedy}")
-    endif()
-    message(STATUS "Building without the ${name} back end: ${remedy}")
-endfunction()
-
 # A back end: the module fusile/<name>.so, which is loaded when one of its devices is first opened.
 function(fusile_add_backend name)
     set(target fusile_${name})

@@ -70,9 +70,9 @@ private:
             bool is_free = false;
             for (const ref::Array& operand : test.operands) {
                 const ref::Real x = ref::at(operand, place);
-                const bool may_be_flushed =
-                    x != 0 && std::abs(x) < 0x1p-126 &&
-                    (test.op == "astype" || test.op == "floor" || test.op == "ceil");
+                const bool may_be_flushed = x != 0 && std::abs(x) < 0x1p-126 &&
+                                            test.operands.size() == 1 &&
+                                            !test.op.starts_with("is") && test.op != "logical_not";
                 is_free = is_free || may_be_flushed ||
                           (is_arithmetic(test.op) && (!is_ordinary(x) || !is_ordinary(wanted)));
             }

@@ -44,7 +44,7 @@ TEST_P(Fusion, NearestNeighboursNeverStoreTheDifferences) {
 }
 
 TEST_P(Fusion, SiblingAndDependentReductionsShareAKernel) {
-    const Tensor x = tensor<float>({1, 2, 3, 4, 5, 9, 2, 2, 2, 2, 2, 2}, {2, 6});
+    const Tensor x = tensor<float>({1, 2, 3, 4, 5, 9, 4, 4, 2, 2, 2, 2, 2, 2, 2, 2}, {2, 8});
     const Tensor centred = x - mean(x, 1, keepdims);
     const Tensor spread = sum(square(centred), 1);
     const Tensor peak = max(x, 1);
@@ -53,6 +53,12 @@ TEST_P(Fusion, SiblingAndDependentReductionsShareAKernel) {
     EXPECT_EQ(stats().launches, 1);
     EXPECT_THAT(spread.to_vector<float>(), ElementsAre(40, 0));
     EXPECT_THAT(peak.to_vector<float>(), ElementsAre(9, 2));
+}
+
+TEST_P(Fusion, ResultsOfOneBroadcastShareAKernel) {
+    const Tensor row = tensor(std::vector<float>(100));
+    const Tensor column = expand_dims(row, 1);
+    EXPECT_EQ(explain(row + column, row * column, row < column).kernels.size(), 1);
 }
 
 TEST_P(Fusion, OffGivesAKernelForEachOp) {

@@ -1,4 +1,5 @@
-#include <atomic>
+#include <dlfcn.h>
+
 #include <thread>
 
 #include <gmock/gmock.h>
@@ -45,6 +46,12 @@ TEST_P(Threads, ShareThePool) {
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(Threads);
+
+// A GPU driver may hold another LLVM, whose symbols ours would replace.
+TEST(CpuModule, KeepsItsLlvmToItself) {
+    EXPECT_EQ(exp(tensor<double>({0}, {1}, Device("cpu"))).item<double>(), 1);
+    EXPECT_EQ(dlsym(RTLD_DEFAULT, "LLVMContextCreate"), nullptr);
+}
 
 using Forks = OnEveryDevice;
 

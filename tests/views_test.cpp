@@ -52,6 +52,23 @@ TEST_P(Views, TransposesOfAnySizeAreRight) {
     }
 }
 
+TEST_P(Views, LargeTransposesAndShiftsAreRight) {
+    for (const int columns : {2100, 2101}) {
+        const int rows = is_interpreted() ? 23 : 2303;
+        const Tensor x = reshape(arange(rows * columns, int32), {columns, rows});
+        eval(x);
+        const std::vector<int> turned = transpose(x).to_vector<int>();
+        const std::vector<int> shifted =
+            slice(reshape(x, {rows, columns}), {{}, {1}}).to_vector<int>();
+        int wrong = 0;
+        for (int i = 0; i < rows * columns; ++i)
+            wrong += turned[i] != i % columns * rows + i / columns ? 1 : 0;
+        for (int i = 0; i < std::ssize(shifted); ++i)
+            wrong += shifted[i] != i + i / (columns - 1) + 1 ? 1 : 0;
+        EXPECT_EQ(wrong, 0);
+    }
+}
+
 TEST_P(Views, LongChainsOfReshapesAndTransposesAreRight) {
     std::mt19937 random(2);
     ref::Array expected = ref::random_integers(random, int32, {210}, 0, 999);

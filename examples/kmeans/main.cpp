@@ -95,7 +95,8 @@ void compare_with_op_by_op(const fu::Tensor& points, const fu::Tensor& centroids
     time_assignment(some, centroids, false);
 }
 
-void run_on(fu::Device device, const fu::Tensor& images, const Settings& settings) {
+// Returns the assignments, on the device of the images.
+fu::Tensor run_on(fu::Device device, const fu::Tensor& images, const Settings& settings) {
     std::string name = device.name();
     std::ranges::replace(name, ':', '-');
     const fs::path folder = fs::path(settings.output) / name;
@@ -122,6 +123,7 @@ void run_on(fu::Device device, const fu::Tensor& images, const Settings& setting
         fu::save_npy(folder / "centroids.npy", result.centroids);
         fu::save_npy(folder / "assignments.npy", result.assignments);
     }
+    return result.assignments.to(images.device());
 }
 
 std::vector<fu::Device> choose_devices(const std::vector<std::string>& names) {
@@ -143,7 +145,14 @@ void run(const Settings& settings) {
     }
     fmt::print("k-means with {} clusters on {} Fashion-MNIST images (by Zalando Research)\n",
                settings.clusters, images.shape(0));
-    for (const fu::Device device : devices) run_on(device, images, settings);
+    std::vector<fu::Tensor> assignments;
+    for (const fu::Device device : devices) assignments.push_back(run_on(device, images, settings));
+    if (devices.size() > 1)
+        fmt::print("\nImages in another cluster than on {}:\n", devices[0].name());
+    for (std::size_t i = 1; i < devices.size(); ++i) {
+        fmt::print("  {:16} {}\n", devices[i].name(),
+                   fu::sum(assignments[i] != assignments[0]).item<int>());
+    }
 }
 
 }  // namespace
@@ -155,7 +164,7 @@ int main(int argc, char** argv) try {
     app.option_defaults()->always_capture_default();
     app.add_option("--data", settings.data, "The folder of train-images-idx3-ubyte.gz");
     app.add_option("--output", settings.output, "Results go here, in a folder for each device");
-    app.add_option("--device", settings.devices, "Where to run; by default the CPU and every GPU");
+    app.add_option("--device", settings.devices, "Where to run; by default everywhere");
     app.add_option("--clusters", settings.clusters, "K; the first K images are the start")
         ->check(CLI::Range(1, 1000));
     app.add_option("--iterations", settings.iterations, "Stop here if it has not yet converged")

@@ -20,8 +20,10 @@ Library::Library(std::span<const std::string> candidates) {
     throw DeviceError(join(reasons, "; "));
 }
 
+void* Library::find(const char* name) const { return dlsym(handle_, name); }
+
 Library::Function Library::function(const char* name) const {
-    void* address = ::dlsym(handle_, name);
+    void* address = find(name);
     if (address == nullptr) fail<DeviceError>("{} has no function {}; it is too old", name_, name);
     return {address};
 }

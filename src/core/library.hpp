@@ -22,6 +22,9 @@ public:
         }
     };
 
+    /// Of the library or of one that it links. Null if there is none.
+    void* find(const char* name) const;
+
     /// Throws DeviceError if there is no such function.
     Function function(const char* name) const;
 

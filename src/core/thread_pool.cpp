@@ -57,6 +57,7 @@ public:
         sigset_t all;
         sigset_t callers;
         sigfillset(&all);
+        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
         pthread_sigmask(SIG_SETMASK, &all, &callers);
         try {
             for (int i = 1; i < thread_count(); ++i) std::thread([this] { serve(); }).detach();

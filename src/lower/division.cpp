@@ -74,13 +74,17 @@ ir::Kernel expand_floored_division(const ir::Kernel& kernel) {
     });
 }
 
-ir::Kernel expand_remainders(const ir::Kernel& kernel) {
+ir::Kernel expand_float_remainders(const ir::Kernel& kernel) {
     return rewrite(kernel, [](Op op, std::span<const Expr> x, DType result) -> Replacement {
-        if (op != Op::fmod || is_unsigned_integer(result)) return {};
-        if (is_float(result)) return exact_fmod(x[0], x[1]);
-        const DType word = unsigned_like(result);
-        const Expr rest = bitcast(bitcast(abs(x[0]), word) % bitcast(abs(x[1]), word), result);
-        return select(x[0] < 0, -rest, rest);
+        if (op != Op::fmod || !is_float(result)) return {};
+        return exact_fmod(x[0], x[1]);
+    });
+}
+
+ir::Kernel expand_signed_remainders(const ir::Kernel& kernel) {
+    return rewrite(kernel, [](Op op, std::span<const Expr> x, DType result) -> Replacement {
+        if (op != Op::fmod || !is_signed_integer(result)) return {};
+        return x[0] - x[0] / x[1] * x[1];
     });
 }
 

@@ -17,9 +17,13 @@ Expr unsigned_high_product(Expr a, Expr b) {
 
 }  // namespace
 
-ir::Kernel expand_high_products(const ir::Kernel& kernel) {
-    return rewrite(kernel, [](ir::Op op, std::span<const Expr> x, DType result) -> Replacement {
+ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& features) {
+    return rewrite(kernel, [&](ir::Op op, std::span<const Expr> x, DType result) -> Replacement {
         if (op != ir::Op::mul_hi) return {};
+        if (features.int64 && itemsize(result) == 4) {
+            const DType wide = result == int32 ? int64 : uint64;
+            return cast(cast(x[0], wide) * cast(x[1], wide) >> 32, result);
+        }
         const DType word = unsigned_like(result);
         const Expr high =
             bitcast(unsigned_high_product(bitcast(x[0], word), bitcast(x[1], word)), result);

@@ -63,6 +63,7 @@ ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features)
         case Op::maximum:
             if (result == bool_) return op == Op::minimum ? x[0] && x[1] : x[0] || x[1];
             if (is_integer(result) || (result == float32 && features.nan_min_max)) return {};
+            if (!features.ieee_arithmetic) return {};  // a later pass does it on the bits
             return nan_propagating(op, x[0], x[1]);
         default: return {};
         }

@@ -16,8 +16,9 @@ ir::Kernel expand_half_casts(const ir::Kernel& kernel, const Features& features)
 /// Writes floored division, and a float's whole quotient, with `fmod`.
 ir::Kernel expand_floored_division(const ir::Kernel& kernel);
 
-/// Writes `fmod` with unsigned remainders alone.
-ir::Kernel expand_remainders(const ir::Kernel& kernel);
+/// Between them, they leave `fmod` only on unsigned integers.
+ir::Kernel expand_float_remainders(const ir::Kernel& kernel);
+ir::Kernel expand_signed_remainders(const ir::Kernel& kernel);
 
 /// Gives every op the op table's meaning where hardware has another, or none. Afterwards no integer
 /// division traps, no shift count is out of range, no `cast` goes from a float to an integer or to
@@ -30,7 +31,7 @@ ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel);
 /// Inlines the float32 math functions that the device lacks.
 ir::Kernel expand_math_functions(const ir::Kernel& kernel, const Features& features);
 
-ir::Kernel expand_high_products(const ir::Kernel& kernel);
+ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_subgroup_ops(const ir::Kernel& kernel, const Target& target);
 

@@ -28,20 +28,22 @@ ir::Kernel lower(ir::Kernel kernel, const Target& target) {
     kernel = widen_half_floats(kernel);
     kernel = expand_half_casts(kernel, has);
     kernel = expand_floored_division(kernel);
-    if (!has.remainders) kernel = expand_remainders(kernel);
+    if (!has.remainders) kernel = expand_float_remainders(kernel);
     kernel = guard_partial_ops(kernel, has);
     if (!has.ieee_arithmetic) kernel = handle_special_values_on_bits(kernel);
     kernel = expand_math_functions(kernel, has);
-    if (!has.mul_hi) kernel = expand_high_products(kernel);
+    if (!has.mul_hi) kernel = expand_high_products(kernel, has);
     if (!has.float_atomics || !has.wide_atomics) kernel = expand_atomics(kernel, has);
     if (!has.subgroup_ops || !has.subgroup_ops_on_any_type)
         kernel = expand_subgroup_ops(kernel, target);
     kernel = optimise(std::move(kernel));
 
-    // The types. They come last, because ranges and identities are easier to see in whole values.
+    // The integers. They come last, because ranges and identities are easier to see in whole
+    // values.
+    if (!has.remainders) kernel = expand_signed_remainders(kernel);
     if (!has.narrow_integers) kernel = widen_narrow_types(kernel);
     if (!has.int64) kernel = split_wide_integers(kernel);
-    if (!has.int64 && !has.mul_hi) kernel = expand_high_products(kernel);
+    if (!has.int64 && !has.mul_hi) kernel = expand_high_products(kernel, has);
     if (!has.narrow_integers || !has.int64) kernel = optimise(std::move(kernel));
 
     ir::verify(kernel);

@@ -28,6 +28,26 @@ Expr compare_on_bits(Op op, Expr a, Expr b) {
     return are_ordered && lang::apply_op(op, {ordinal(a), ordinal(b)});
 }
 
+// As integers, floats of one sign are in order, reversed if they are negative. A NaN of the winning
+// sign wins by itself, which leaves one test for a NaN of the other.
+Expr extreme_on_bits(Op op, Expr a, Expr b) {
+    const DType dtype = a.dtype();
+    const FloatBits x(a);
+    const FloatBits y(b);
+    const Expr signed_a = bitcast(a, signed_like(dtype));
+    const Expr signed_b = bitcast(b, signed_like(dtype));
+    const Expr most_positive = bitcast(maximum(signed_a, signed_b), x.word());
+    const Expr most_negative = maximum(x.bits(), y.bits());
+    const Expr nearest_zero = minimum(x.bits(), y.bits());
+    if (op == Op::maximum) {
+        const Expr number = select((signed_a & signed_b) < 0, nearest_zero, most_positive);
+        return bitcast(select(most_negative > x.bits_of(-infinity), most_negative, number), dtype);
+    }
+    const Expr number = select((signed_a | signed_b) < 0, most_negative, nearest_zero);
+    return bitcast(select(maximum(signed_a, signed_b) > x.bits_of(infinity), most_positive, number),
+                   dtype);
+}
+
 // `usual` where x is positive and finite. Infinity gives `at_infinity`, and what is left NaN.
 Expr on_positives(Expr x, Expr usual, Expr at_zero, Expr at_infinity) {
     const FloatBits given(x);
@@ -81,6 +101,7 @@ ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel) {
     return rewrite(kernel, [](Op op, std::span<const Expr> x, DType /*result*/) -> Replacement {
         if (!is_float(x[0].dtype()) || is_half(x[0].dtype())) return {};
         if (x.size() == 1) return unary_on_bits(op, x[0]);
+        if (op == Op::minimum || op == Op::maximum) return extreme_on_bits(op, x[0], x[1]);
         if (op == Op::copysign) return with_sign(x[0], FloatBits(x[1]));
         if (ir::info(op).signature == ir::Signature::predicate)
             return compare_on_bits(op, x[0], x[1]);

@@ -61,7 +61,8 @@ public:
 
     virtual std::unique_ptr<LoadedKernel> load(const KernelBinary& binary) = 0;
 
-    /// Starts the work that a driver which batches has held back.
+    /// Tells a driver that gathers launches that no more may follow, so it must not leave the
+    /// device idle.
     virtual void flush() {}
     /// Waits for all the work.
     virtual void synchronize() = 0;

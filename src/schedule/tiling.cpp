@@ -25,13 +25,16 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
 
 }  // namespace
 
-std::int64_t Walk::pieces_per_row() const {
-    const std::int64_t pieces = ceil_div(cut.inner, style == Style::packs ? vector : run);
-    return pads_rows ? round_up(pieces, std::int64_t{members} * unroll) : pieces;
+std::int64_t Walk::piece_length() const {
+    if (style != Style::packs) return run;
+    return tile_rows > 0 ? vector * members * unroll / tile_rows : vector;
 }
+
+std::int64_t Walk::pieces_per_row() const { return ceil_div(cut.inner, piece_length()); }
 
 std::int64_t Walk::units() const {
     if (style == Style::unrolled) return 1;
+    if (tile_rows > 0) return ceil_div(cut.outer, tile_rows) * pieces_per_row();
     return ceil_div(cut.outer * pieces_per_row(), style == Style::packs ? members * unroll : 1);
 }
 
@@ -97,6 +100,9 @@ std::string describe_layout(const Nest& nest, const Tiling& tiling) {
     if (nest.extents[nested] > 1) text += fmt::format(" x {} nested", nest.extents[nested]);
     text += fmt::format("; {} group{} of {}", tiling.groups(), tiling.groups() == 1 ? "" : "s",
                         tiling.group_size());
+    if (const Walk& walk = tiling.walks[parallel]; walk.tile_rows > 1) {
+        text += fmt::format(", tiles of {} x {}", walk.tile_rows, walk.piece_length());
+    }
     if (tiling.team() > 1) text += fmt::format(", {} to a reduction", tiling.team());
     if (tiling.splits() > 1) text += fmt::format(", {} groups to a row", tiling.splits());
     if (const int vector = tiling.walks[tiling.lanes].vector; vector > 1) {

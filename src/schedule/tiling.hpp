@@ -24,12 +24,15 @@ struct Walk {
     int vector = 1;   // neighbouring positions that an invocation takes in one access
     int unroll = 1;   // accesses that an invocation has in flight
     std::int64_t run = 1;
-    /// Whether each value of the outer part starts a new step of packs. A step then divides once.
-    bool pads_rows = false;
+    /// If not 0, a step of packs is a tile: this many values of the outer part, and as many packs
+    /// of each as that leaves. It then divides once. Otherwise packs run on from one row to the
+    /// next.
+    int tile_rows = 0;
 
-    /// The packs or the runs of one value of the outer part.
+    /// What one value of the outer part is cut into: runs, tiles, or else packs.
     std::int64_t pieces_per_row() const;
-
+    /// The positions of the inner part in one of those.
+    std::int64_t piece_length() const;
     /// What the loop can be shared out in: steps of packs, or runs.
     std::int64_t units() const;
     /// Whether a single step covers the loop, so that its terms stay in registers.

@@ -17,7 +17,7 @@ constexpr int max_unroll = 4;
 // Code that costs more than this for one step is not unrolled further.
 constexpr double cost_of_a_step = 1024;
 
-// Rows are padded to whole steps if this many of the invocations still have work.
+// Rows are cut into tiles if this many of the invocations still have work.
 constexpr std::int64_t min_filled_percent = 75;
 
 // Elements of a row that one invocation holds in registers.
@@ -102,6 +102,20 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     rows.members = group_size / columns.members;
 }
 
+// Whether some memory lies along the outer part of the loop, as a transposed operand's does.
+bool has_crosswise_access(const Nest& nest, const Tiling& tiling) {
+    const auto is_crosswise = [](const Term& term) {
+        bool is_along_outer = false;
+        bool jumps_along_inner = false;
+        for (const auto& [digit, scale] : term.index.terms()) {
+            is_along_outer |= digit.is_of(parallel) && digit.divisor == 1 && std::abs(scale) == 1;
+            jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
+        }
+        return term.accesses_memory() && is_along_outer && jumps_along_inner;
+    };
+    return std::ranges::any_of(apply_cuts(nest, tiling.cuts()).terms, is_crosswise);
+}
+
 void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int group_size,
                    std::int64_t loaded_bytes) {
     Walk& walk = tiling.walks[parallel];
@@ -110,13 +124,15 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
     const std::int64_t unroll =
         ceil_div(bytes_in_flight, loaded_bytes * walk.vector * nest.extents[reduced]);
     walk.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, walk.vector);
+    if (walk.cut.outer == 1) return;
 
-    // Fewer loads in flight cost less than a division for each, if that is what makes the rows fit.
-    for (Walk padded = walk; walk.cut.outer > 1 && 4 * padded.unroll >= walk.unroll;
-         padded.unroll /= 2) {
-        padded.pads_rows = true;
-        if (padded.pieces_per_row() * min_filled_percent <= walk.pieces_per_row() * 100) {
-            walk = padded;
+    // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
+    Walk tiled = walk;
+    tiled.tile_rows =
+        has_crosswise_access(nest, tiling) ? std::min(target.subgroup_size, group_size) : 1;
+    for (; 4 * tiled.unroll >= walk.unroll; tiled.unroll /= 2) {
+        if (tiled.units() * tiled.unroll * min_filled_percent <= walk.units() * walk.unroll * 100) {
+            walk = tiled;
             return;
         }
     }

@@ -1,5 +1,7 @@
 #include "schedule/walker.hpp"
 
+#include <algorithm>
+
 #include "lang/control.hpp"
 
 namespace fusile::schedule {
@@ -13,14 +15,14 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
       zero_(arguments.literal(0)),
       inner_extent_(zero_),
       piece_length_(zero_),
-      pack_count_(zero_),
+      count_(zero_),
       first_unit_(zero_) {
     if (walk.style == Style::unrolled) return;
     const bool in_packs = walk.style == Style::packs;
     const std::int64_t pieces = walk.pieces_per_row();
     inner_extent_ = arguments.size(walk.cut.inner);
-    piece_length_ = in_packs ? arguments.literal(walk.vector) : arguments.size(walk.run);
-    if (in_packs) pack_count_ = arguments.size(walk.cut.outer * pieces);
+    piece_length_ = in_packs ? arguments.literal(walk.piece_length()) : arguments.size(walk.run);
+    if (in_packs) count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
     if (walk.cut.outer > 1 && (in_packs || pieces > 1)) pieces_per_row_ = arguments.divisor(pieces);
     if (walk.units() > 1) end_unit_ = arguments.size(walk.units());
 }
@@ -41,15 +43,31 @@ Walker::Place Walker::locate(Expr piece) const {
     return {pieces_per_row_->quotient(piece), pieces_per_row_->remainder(piece) * piece_length_};
 }
 
+std::pair<Walker::Place, Expr> Walker::pack_in_turn(Expr unit, int copy) const {
+    const Expr pack = unit * (walk_.members * walk_.unroll) + member_ + copy * walk_.members;
+    return {locate(pack), pack < count_};
+}
+
+// Neighbouring invocations take a few packs of each of a few rows, so that together they read whole
+// memory transactions both along the rows and down the columns.
+std::pair<Walker::Place, Expr> Walker::pack_of_tile(Expr unit, int copy) const {
+    const int rows = walk_.tile_rows;
+    const int across = walk_.members / rows;
+    const int side_by_side = rows == 1 ? across : std::min(across, walk_.vector > 1 ? 4 : 8);
+    const Place corner = locate(unit);
+    const Expr row = corner.outer * rows + member_ / side_by_side % rows;
+    const Expr pack =
+        member_ / (side_by_side * rows) * side_by_side + member_ % side_by_side + copy * across;
+    const Expr inner = corner.inner + pack * walk_.vector;
+    return {{row, inner},
+            rows == 1 ? inner < inner_extent_ : row < count_ && inner < inner_extent_};
+}
+
 Step Walker::packs_of(Expr unit) const {
     Step step{{}, walk_.vector, walk_.cut.inner % walk_.vector != 0};
-    const Expr first = unit * (walk_.members * walk_.unroll);
     for (int copy = 0; copy < walk_.unroll; ++copy) {
-        const Expr offset = member_ + copy * walk_.members;
-        Place place = locate(walk_.pads_rows ? first : first + offset);
-        if (walk_.pads_rows) place.inner = place.inner + offset * piece_length_;
-        const Expr exists =
-            walk_.pads_rows ? place.inner < inner_extent_ : first + offset < pack_count_;
+        const auto [place, exists] =
+            walk_.tile_rows > 0 ? pack_of_tile(unit, copy) : pack_in_turn(unit, copy);
         for (int element = 0; element < walk_.vector; ++element) {
             const Expr inner = place.inner + element;
             const bool may_overhang = step.is_ragged && element > 0;

@@ -56,6 +56,9 @@ private:
     };
 
     Place locate(lang::Expr piece) const;
+    /// Where one of this invocation's packs starts, and whether there is one.
+    std::pair<Place, lang::Expr> pack_in_turn(lang::Expr unit, int copy) const;
+    std::pair<Place, lang::Expr> pack_of_tile(lang::Expr unit, int copy) const;
     Step packs_of(lang::Expr unit) const;
     void walk_run(lang::Expr unit, const Body& body) const;
 
@@ -63,8 +66,8 @@ private:
     lang::Expr member_;
     lang::Expr zero_;
     lang::Expr inner_extent_;
-    lang::Expr piece_length_;  // of a pack or a run
-    lang::Expr pack_count_;
+    lang::Expr piece_length_;                // of a pack, a tile or a run
+    lang::Expr count_;                       // of the packs or, for tiles, of the rows
     std::optional<Divisor> pieces_per_row_;  // if there are several rows of several pieces
     lang::Expr first_unit_;
     std::optional<lang::Expr> end_unit_;  // unless there is just one

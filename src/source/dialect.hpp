@@ -29,6 +29,9 @@ public:
     virtual std::optional<std::string> op(ir::Op op, Operands operands, DType operand,
                                           DType result) const = 0;
 
+    /// Whether a load at any index is harmless, so that a disabled one needs no branch.
+    virtual bool loads_never_fault() const { return false; }
+
     /// An argument, an id, a vector, an access that is known to be enabled, or a group operation.
     virtual std::string builtin(const ir::Kernel& kernel, const ir::Instruction& instruction,
                                 Operands operands) const = 0;

@@ -124,6 +124,11 @@ private:
         if (!gives_value(instruction.kind)) {
             return out_.line("if ({}) {{ {}; }}", x[ir::enabled_operand], text);
         }
+        if (is_pure(kernel_, instruction) && dialect_.loads_never_fault()) {
+            const std::vector choice = {x[ir::enabled_operand], text, zero(instruction)};
+            return define(id,
+                          *dialect_.op(Op::select, choice, instruction.dtype, instruction.dtype));
+        }
         out_.line("{} = {};", declaration(id, true), zero(instruction));
         out_.line("if ({}) {{ {} = {}; }}", x[ir::enabled_operand], name(id), text);
     }

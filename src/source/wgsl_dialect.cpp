@@ -204,6 +204,8 @@ public:
         }
     }
 
+    bool loads_never_fault() const override { return true; }
+
     std::string builtin(const ir::Kernel& kernel, const ir::Instruction& instruction,
                         Operands x) const override {
         switch (instruction.kind) {

@@ -24,18 +24,36 @@ constexpr std::int64_t work_per_task = 1 << 16;
 // Enough that a core which is slowed down holds up little, and few enough to keep streams long.
 constexpr std::int64_t tasks_per_thread = 8;
 
+// Kernels call libm and SLEEF, which this module links. ORC's own search would load the module
+// globally, and its LLVM would then take over the symbols of a GPU driver's, which is another
+// version.
+LLVMErrorRef define_functions(LLVMOrcDefinitionGeneratorRef, void*, LLVMOrcLookupStateRef*,
+                              LLVMOrcLookupKind, LLVMOrcJITDylibRef dylib,
+                              LLVMOrcJITDylibLookupFlags, LLVMOrcCLookupSet wanted,
+                              std::size_t count) {
+    static const os::Library module(std::array{os::library_path(&work_per_task).string()});
+    std::vector<LLVMOrcCSymbolMapPair> found;
+    for (const LLVMOrcCLookupSetElement& symbol : std::span(wanted, count)) {
+        void* address = module.find(LLVMOrcSymbolStringPoolEntryStr(symbol.Name));
+        if (address == nullptr) continue;
+        LLVMOrcRetainSymbolStringPoolEntry(symbol.Name);
+        found.push_back({symbol.Name,
+                         {std::bit_cast<LLVMOrcExecutorAddress>(address),
+                          {LLVMJITSymbolGenericFlagsExported, 0}}});
+    }
+    return found.empty()
+               ? nullptr
+               : LLVMOrcJITDylibDefine(dylib, LLVMOrcAbsoluteSymbols(found.data(), found.size()));
+}
+
 // ORC's linker, with a count of each object's users: it takes a symbol only once.
 class Linker {
 public:
     Linker() {
         throw_if_failed(LLVMOrcCreateLLJIT(&jit_, nullptr), "start its JIT");
-        // Kernels call libm and SLEEF, which this module links.
-        LLVMOrcDefinitionGeneratorRef libraries = nullptr;
-        throw_if_failed(
-            LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(
-                &libraries, os::library_path(&work_per_task).c_str(), '\0', nullptr, nullptr),
-            "find the math libraries");
-        LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(jit_), libraries);
+        LLVMOrcJITDylibAddGenerator(
+            LLVMOrcLLJITGetMainJITDylib(jit_),
+            LLVMOrcCreateCustomCAPIDefinitionGenerator(define_functions, nullptr, nullptr));
     }
     ~Linker() { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit_)); }
     Linker(const Linker&) = delete;

@@ -1,6 +1,6 @@
 find_package(OpenCL QUIET)
 if(NOT OpenCL_FOUND)
-    fusile_omit_backend(opencl "install OpenCL's headers and loader (ocl-icd-opencl-dev)")
+    message(STATUS "Building without OpenCL: install its headers and loader (ocl-icd-opencl-dev)")
     return()
 endif()
 

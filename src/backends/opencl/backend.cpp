@@ -70,9 +70,7 @@ Target target_of(cl_device_id device) {
     Target target = common_target();
     target.compute_units = static_cast<int>(query<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS));
     const std::size_t largest_group = query<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-    // A CPU runs a group as a loop, and vectorises that. Long groups and wide accesses only slow
-    // its compiler.
-    if (!is_gpu(device)) target.access_bytes = 4;
+    // A CPU runs a group as a loop, which gains nothing from being long.
     target.max_group_size =
         static_cast<int>(std::min<std::size_t>(largest_group, is_gpu(device) ? 1024 : 64));
     const std::size_t parameter_words =

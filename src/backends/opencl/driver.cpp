@@ -13,21 +13,33 @@ using Held = Owned<Handle, os::ReleaseUnlessForked<library, release>{}>;
 
 cl_mem buffer_of(runtime::Memory memory) { return static_cast<cl_mem>(memory.handle); }
 
+// The specification lets threads share a queue, but NVIDIA's driver crashes if they do.
 class Queue {
 public:
+    /// The queue, for one thread alone while this lives.
+    class Turn {
+    public:
+        explicit Turn(const Queue& queue) : lock_(queue.mutex_), handle_(queue.handle_.get()) {
+            library().require_usable();
+        }
+        operator cl_command_queue() const { return handle_; }
+
+    private:
+        std::lock_guard<os::Mutex> lock_;
+        cl_command_queue handle_;
+    };
+
     Queue(cl_context context, cl_device_id device) {
         cl_int status = CL_SUCCESS;
-        queue_.reset(clCreateCommandQueue(context, device, 0, &status));
+        handle_.reset(clCreateCommandQueue(context, device, 0, &status));
         check(status, "create a queue");
     }
 
-    cl_command_queue get() const {
-        library().require_usable();
-        return queue_.get();
-    }
+    Turn take() const { return Turn(*this); }
 
 private:
-    Held<cl_command_queue, clReleaseCommandQueue> queue_;
+    mutable os::Mutex mutex_;
+    Held<cl_command_queue, clReleaseCommandQueue> handle_;
 };
 
 class OpenClKernel final : public runtime::LoadedKernel {
@@ -40,8 +52,8 @@ public:
     }
 
     void launch(const runtime::Launch& launch) const override {
-        cl_command_queue queue = queue_.get();
-        const std::lock_guard lock(mutex_);
+        const Queue::Turn queue =
+            queue_.take();  // also guards the arguments, which the kernel keeps
         cl_uint place = 0;
         const auto pass = [&](std::size_t size, const void* value) {
             check(clSetKernelArg(kernel_.get(), place++, size, value), "pass an argument");
@@ -58,7 +70,6 @@ public:
 private:
     const Queue& queue_;
     std::size_t group_size_;
-    mutable os::Mutex mutex_;  // the arguments are part of the kernel object
     Held<cl_kernel, clReleaseKernel> kernel_;
 };
 
@@ -87,7 +98,7 @@ public:
     bool is_asynchronous() const override { return true; }
 
     void* allocate(std::int64_t bytes) override {
-        cl_command_queue queue = queue_.get();
+        const Queue::Turn queue = queue_.take();
         cl_int status = CL_SUCCESS;
         cl_mem buffer = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
         Held<cl_mem, clReleaseMemObject> held(buffer);
@@ -104,25 +115,25 @@ public:
 
     void free(runtime::Memory memory) noexcept override {
         if (!library().is_usable()) return;
-        clFinish(queue_.get());  // so that the room is really there for the next allocation
+        clFinish(queue_.take());  // so that the room is really there for the next allocation
         clReleaseMemObject(buffer_of(memory));
     }
 
     void upload(runtime::Memory destination, const void* source) override {
-        check(clEnqueueWriteBuffer(queue_.get(), buffer_of(destination), CL_TRUE, 0,
+        check(clEnqueueWriteBuffer(queue_.take(), buffer_of(destination), CL_TRUE, 0,
                                    destination.bytes, source, 0, nullptr, nullptr),
               "copy to the device");
     }
 
     void download(void* destination, runtime::Memory source) override {
-        check(clEnqueueReadBuffer(queue_.get(), buffer_of(source), CL_TRUE, 0, source.bytes,
+        check(clEnqueueReadBuffer(queue_.take(), buffer_of(source), CL_TRUE, 0, source.bytes,
                                   destination, 0, nullptr, nullptr),
               "copy from the device");
     }
 
     void clear(runtime::Memory memory) override {
         const cl_uchar zero = 0;
-        check(clEnqueueFillBuffer(queue_.get(), buffer_of(memory), &zero, sizeof zero, 0,
+        check(clEnqueueFillBuffer(queue_.take(), buffer_of(memory), &zero, sizeof zero, 0,
                                   memory.bytes, 0, nullptr, nullptr),
               "clear memory");
     }
@@ -145,8 +156,8 @@ public:
         return std::make_unique<OpenClKernel>(queue_, program.get(), binary);
     }
 
-    void flush() override { check(clFlush(queue_.get()), "start its work"); }
-    void synchronize() override { check(clFinish(queue_.get()), "finish its work"); }
+    void flush() override { check(clFlush(queue_.take()), "start its work"); }
+    void synchronize() override { check(clFinish(queue_.take()), "finish its work"); }
 
 private:
     cl_device_id device_;

@@ -19,52 +19,6 @@ constexpr std::uint32_t nvidia = 0x10de;
 // Some builds of lavapipe silently end an invocation's loops here.
 constexpr std::int64_t lavapipe_iterations = 65535;
 
-struct Adapter {
-    explicit Adapter(WGPUAdapter adapter) : handle(adapter) {
-        WGPUAdapterInfo info{};
-        wgpuAdapterGetInfo(adapter, &info);
-        const char* api = info.backendType == WGPUBackendType_Vulkan  ? "Vulkan"
-                          : info.backendType == WGPUBackendType_Metal ? "Metal"
-                                                                      : "Direct3D 12";
-        description = fmt::format("{}, {}", text_of(info.device), api);
-        type = info.adapterType;
-        vendor = info.vendorID;
-        wgpuAdapterInfoFreeMembers(info);
-    }
-
-    bool has(WGPUNativeFeature feature) const {
-        return wgpuAdapterHasFeature(handle.get(), static_cast<WGPUFeatureName>(feature)) != 0;
-    }
-
-    Held<WGPUAdapter, wgpuAdapterRelease> handle;
-    std::string description;
-    WGPUAdapterType type = WGPUAdapterType_Unknown;
-    std::uint32_t vendor = 0;
-};
-
-// Discrete GPUs first, then integrated ones, then those in software.
-std::vector<Adapter> find_adapters() {
-    library().require_usable();
-    WGPUInstanceExtras extras{};
-    extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
-    extras.backends = WGPUInstanceBackend_Primary;
-    extras.flags = WGPUInstanceFlag_DiscardHalLabels;  // the default may turn on validation layers
-    const WGPUInstanceDescriptor description{&extras.chain, {}};
-    const Held<WGPUInstance, wgpuInstanceRelease> instance(wgpuCreateInstance(&description));
-
-    std::vector<WGPUAdapter> handles(
-        wgpuInstanceEnumerateAdapters(instance.get(), nullptr, nullptr));
-    if (handles.empty()) {
-        throw DeviceError(
-            "wgpu finds no adapter; install your GPU's Vulkan driver, or lavapipe "
-            "(mesa-vulkan-drivers) for the CPU");
-    }
-    wgpuInstanceEnumerateAdapters(instance.get(), nullptr, handles.data());
-    std::vector<Adapter> adapters(handles.begin(), handles.end());
-    std::ranges::stable_sort(adapters, {}, &Adapter::type);
-    return adapters;
-}
-
 // The specification's defaults, for the limits that kernels meet. The rest are left undefined.
 WGPULimits portable_limits() {
     WGPULimits limits;
@@ -147,7 +101,7 @@ public:
         const auto features = is_portable ? std::vector<WGPUFeatureName>()
                                           : enable_native_features(adapter, target.features);
         if (adapter.type == WGPUAdapterType_CPU) target.max_iterations = lavapipe_iterations;
-        return make_driver(adapter.handle.get(), limits, features, std::move(target));
+        return make_driver(adapter, limits, features, std::move(target));
     }
 
     std::unique_ptr<compile::Compiler> compiler(const Target& /*target*/) override {

@@ -57,9 +57,11 @@ private:
 
 class WebGpuDriver final : public runtime::Driver {
 public:
-    WebGpuDriver(WGPUAdapter adapter, const WGPULimits& limits,
+    WebGpuDriver(const Adapter& adapter, const WGPULimits& limits,
                  std::span<const WGPUFeatureName> features, Target target)
-        : target_(std::move(target)), gpu_(adapter, limits, features), queue_(gpu_, limits) {}
+        : target_(std::move(target)),
+          gpu_(adapter.handle.get(), limits, features),
+          queue_(gpu_, limits, adapter.type == WGPUAdapterType_CPU) {}
 
     const Target& target() const override { return target_; }
     bool is_asynchronous() const override { return true; }
@@ -98,7 +100,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<runtime::Driver> make_driver(WGPUAdapter adapter, const WGPULimits& limits,
+std::unique_ptr<runtime::Driver> make_driver(const Adapter& adapter, const WGPULimits& limits,
                                              std::span<const WGPUFeatureName> features,
                                              Target target) {
     return std::make_unique<WebGpuDriver>(adapter, limits, features, std::move(target));

@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "backends/webgpu/gpu.hpp"
+#include "backends/webgpu/adapter.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::webgpu {
 
 /// Opens a device that enforces these limits and has just these features. Its kernels are WGSL,
 /// which it compiles as it loads them.
-std::unique_ptr<runtime::Driver> make_driver(WGPUAdapter adapter, const WGPULimits& limits,
+std::unique_ptr<runtime::Driver> make_driver(const Adapter& adapter, const WGPULimits& limits,
                                              std::span<const WGPUFeatureName> features,
                                              Target target);
 

@@ -10,6 +10,10 @@ namespace fusile::webgpu {
 namespace {
 
 constexpr std::int64_t uniform_bytes = 64 << 10;
+// Past this, the lateness of a blocking wait matters less than the core that polling takes.
+constexpr int max_polling_milliseconds = 200;
+// Asking whether the device is idle costs as much as a launch.
+constexpr std::chrono::microseconds time_between_looks{100};
 // Copies go through staging memory in pieces of this size, so that a large one needs little of it.
 constexpr std::int64_t piece_bytes = 16 << 20;
 // Copies are of whole words, and arrays of whole vectors. Every block has room for either.
@@ -20,8 +24,9 @@ WGPUBuffer buffer_of(runtime::Memory memory) { return static_cast<WGPUBuffer>(me
 
 }  // namespace
 
-Queue::Queue(const Gpu& gpu, const WGPULimits& limits)
+Queue::Queue(const Gpu& gpu, const WGPULimits& limits, bool runs_on_host)
     : gpu_(gpu),
+      polling_time_(runs_on_host ? 0 : max_polling_milliseconds),
       max_groups_along_axis_(limits.maxComputeWorkgroupsPerDimension),
       argument_alignment_(
           std::max<std::int64_t>(limits.minUniformBufferOffsetAlignment, vector_bytes)),
@@ -66,6 +71,7 @@ void Queue::launch(const Pipeline& pipeline, const runtime::Launch& launch) {
         wgpuDeviceCreateBindGroup(gpu_.device(), &description));
     gpu_.check("bind a kernel's buffers");
 
+    ++gathered_;
     arguments_.push_back(launch.groups);
     arguments_.insert(arguments_.end(), launch.arguments.begin(), launch.arguments.end());
     arguments_.resize((offset + bytes) / sizeof(std::uint64_t));
@@ -129,9 +135,16 @@ void Queue::download(void* destination, runtime::Memory source) {
     }
 }
 
+// An idle device gets its work at once. A busy one gets batches that double, so that a long run of
+// launches costs few submissions, and never more than half of it is held back.
 void Queue::flush() {
     const std::lock_guard lock(mutex_);
-    submit();
+    if (unfinished_submissions_ > 0 && Clock::now() >= next_look_) {
+        wgpuDevicePoll(gpu_.device(), 0, nullptr);
+        next_look_ = Clock::now() + time_between_looks;
+    }
+    if (unfinished_submissions_ == 0) submitted_since_idle_ = 0;
+    if (gathered_ >= submitted_since_idle_) submit();
 }
 
 void Queue::synchronize() {
@@ -145,6 +158,7 @@ void Queue::submit() {
     const Held<WGPUCommandBuffer, wgpuCommandBufferRelease> commands(
         wgpuCommandEncoderFinish(encoder(), nullptr));
     encoder_.reset();
+    submitted_since_idle_ += std::exchange(gathered_, 0);
     if (!arguments_.empty()) {
         wgpuQueueWriteBuffer(queue_.get(), uniforms_.get(), 0, arguments_.data(),
                              arguments_.size() * sizeof(std::uint64_t));
@@ -153,11 +167,26 @@ void Queue::submit() {
     gpu_.check("record its work");
     WGPUCommandBuffer handle = commands.get();
     wgpuQueueSubmit(queue_.get(), 1, &handle);
+
+    // What `wgpuDevicePoll` returns does not tell whether the work is done.
+    WGPUQueueWorkDoneCallbackInfo when_done{};
+    when_done.mode = WGPUCallbackMode_AllowSpontaneous;
+    when_done.userdata1 = &unfinished_submissions_;
+    when_done.callback = [](WGPUQueueWorkDoneStatus, void* count, void*) {
+        --*static_cast<std::atomic<int>*>(count);
+    };
+    ++unfinished_submissions_;
+    wgpuQueueOnSubmittedWorkDone(queue_.get(), when_done);
+    next_look_ = Clock::now() + time_between_looks;
 }
 
 void Queue::wait() {
     submit();
-    wgpuDevicePoll(gpu_.device(), 1, nullptr);
+    // A blocking wait can oversleep by milliseconds, so short ones poll.
+    const Clock::time_point give_up = Clock::now() + polling_time_;
+    do {
+        wgpuDevicePoll(gpu_.device(), Clock::now() >= give_up ? 1 : 0, nullptr);
+    } while (unfinished_submissions_ > 0);
     gpu_.check("finish its work");
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <vector>
 
 #include "backends/webgpu/gpu.hpp"
@@ -19,7 +21,7 @@ struct Pipeline {
 /// into one until something needs them started. Thread-safe.
 class Queue {
 public:
-    Queue(const Gpu& gpu, const WGPULimits& limits);
+    Queue(const Gpu& gpu, const WGPULimits& limits, bool runs_on_host);
 
     void launch(const Pipeline& pipeline, const runtime::Launch& launch);
     void clear(runtime::Memory memory);
@@ -30,6 +32,8 @@ public:
     void synchronize();
 
 private:
+    using Clock = std::chrono::steady_clock;
+
     /// For commands other than launches, which go in a pass.
     WGPUCommandEncoder encoder();
     WGPUComputePassEncoder pass();
@@ -37,6 +41,7 @@ private:
     void wait();
 
     const Gpu& gpu_;
+    std::chrono::milliseconds polling_time_;
     std::int64_t max_groups_along_axis_;
     std::int64_t argument_alignment_;
     os::Mutex mutex_;
@@ -44,7 +49,11 @@ private:
     BufferHandle uniforms_;
     BufferHandle readable_;  // where downloads pass through
     std::vector<std::uint64_t>
-        arguments_;  // of the gathered launches, as the uniform buffer gets them
+        arguments_;              // of the gathered launches, as the uniform buffer gets them
+    std::int64_t gathered_ = 0;  // launches
+    std::int64_t submitted_since_idle_ = 0;
+    std::atomic<int> unfinished_submissions_ = 0;  // as of the last poll
+    Clock::time_point next_look_;
     Held<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder_;
     Held<WGPUComputePassEncoder, wgpuComputePassEncoderRelease> pass_;
 };
