@@ -35,7 +35,9 @@ Digest Program::signature() const {
 std::string describe(const Program& program, ValueId value) {
     const Origin& origin = program.producer(value).origin;
     const TensorType& type = program.type(value);
-    return fmt::format("{} {} {}{}", origin.op, format_shape(type.shape), type.dtype,
+    return fmt::format("{}{} {} {}{}",
+                       is<Copy>(program.producer(value).primitive) ? "the copy for " : "",
+                       origin.op, format_shape(type.shape), type.dtype,
                        origin.site.line != 0 ? " at " + to_string(origin.site) : "");
 }
 

@@ -29,9 +29,13 @@ constexpr std::int64_t min_sweep_run = 64;
 constexpr int sweep_rows = 8;
 constexpr std::int64_t sweep_rows_per_split = 256;
 
-int unroll_for(const Nest& nest) {
+int unroll_for(const Nest& nest, Loop loop) {
+    double cost = 0;
+    for (const Term& term : nest.terms)
+        cost += term.is_in(loop) || term.reduces(loop) ? cost_of(term) : 0;
+    cost /= std::max(nest.passes(), 1);
     int unroll = 1;
-    while (unroll < max_unroll && 2 * unroll * nest.cost_of_terms() <= cost_of_a_step) unroll *= 2;
+    while (unroll < max_unroll && 2 * unroll * cost <= cost_of_a_step) unroll *= 2;
     return unroll;
 }
 
@@ -48,7 +52,7 @@ void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& columns = tiling.walks[parallel];
     Walk& rows = tiling.walks[reduced];
     columns.unroll = 1;
-    rows.unroll = nest.stages() == 0 ? 1 : std::min(sweep_rows, 2 * unroll_for(nest));
+    rows.unroll = nest.stages() == 0 ? 1 : std::min(sweep_rows, 2 * unroll_for(nest, reduced));
     rows.run = sweep_rows_per_split;
 
     // Long runs read best, so the cores share the rows where they can, and else the columns.
@@ -90,10 +94,11 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     const bool has_inner_loop =
         !tiling.walks[reduced].is_resident() || !tiling.walks[nested].is_resident();
     lanes.members = nest.extents[tiling.lanes] == 1 ? 1 : target.subgroup_size;
-    lanes.unroll = tiling.lanes == parallel && nest.extents[reduced] > 1 ? 1 : unroll_for(nest);
+    lanes.unroll =
+        tiling.lanes == parallel && nest.extents[reduced] > 1 ? 1 : unroll_for(nest, tiling.lanes);
     for (const Loop loop : {reduced, nested}) {
         Walk& walk = tiling.walks[loop];
-        if (tiling.lanes == parallel && nest.stages() > 0) walk.unroll = unroll_for(nest);
+        if (tiling.lanes == parallel && nest.stages() > 0) walk.unroll = unroll_for(nest, loop);
         walk.run = steps_per_run * walk.members * (loop == tiling.lanes ? max_unroll : walk.unroll);
     }
     tiling.walks[parallel].run = tiling.lanes != parallel ? 1

@@ -66,6 +66,18 @@ def test_kmeans_compares_with_op_by_op(demo):
     assert op_by_op >= 4
 
 
+def test_kmeans_finds_the_same_clusters_on_every_device(run, pytestconfig, tmp_path):
+    contents = gzip.decompress((pytestconfig.getoption("data") / IMAGES).read_bytes())
+    header = struct.pack(">4I", 0x803, 2000, 28, 28)
+    (tmp_path / IMAGES).write_bytes(gzip.compress(header + contents[16 : 16 + 2000 * 784]))
+    run("kmeans", "--data", tmp_path, "--output", tmp_path, "--iterations", 5, "--save-arrays")
+
+    available = re.findall(r"^(?!check)(\S+) +available", run("fusile", "devices"), re.MULTILINE)
+    for device in available:
+        assignments = np.load(tmp_path / device.replace(":", "-") / "assignments.npy")
+        np.testing.assert_array_equal(assignments, np.load(tmp_path / "cpu/assignments.npy"))
+
+
 def test_kmeans_writes_a_picture(demo):
     (picture,) = demo.output.glob("*/centroids.png")
     signature, width, height = struct.unpack_from(">8s8xII", picture.read_bytes())
