@@ -82,7 +82,11 @@ Replacement unary_on_bits(Op op, Expr x) {
     case Op::trunc:
     case Op::rint: return select(given.is_finite(), with_sign(usual(), given), x);
     case Op::sqrt: return on_positives(x, usual(), x, x);
-    case Op::rsqrt: return on_positives(x, usual(), signed_value(infinity), 0);
+    case Op::rsqrt: {
+        // Flipping the exponent exchanges a zero with an infinity.
+        const Expr flipped = bitcast(given.bits() ^ given.bits_of(infinity), dtype);
+        return on_positives(x, usual(), flipped, flipped);
+    }
     case Op::log: return on_positives(x, usual(), -infinity, x);
     case Op::exp:
         return select(given.is_finite(), usual(),

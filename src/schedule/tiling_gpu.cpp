@@ -26,6 +26,10 @@ constexpr int held_nested_elements = 32;
 // Shorter rows gain little from vectors, and each class of length is another compile.
 constexpr std::int64_t min_vector_row = 33;
 
+// A row is held in a power of two of packs. The bound on compiles leaves room for one class
+// between, and idle slots cost most in the shortest rows that fill several invocations.
+constexpr int trimmed_capacity = 16;
+
 // Steps of one invocation in a float sum.
 constexpr std::int64_t max_chain = 64;
 // Groups for each compute unit: below the first a split pays, and it aims at the second.
@@ -81,6 +85,9 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
         const int unroll = affordable(std::min(most_held, max_unroll), nest, row.vector);
         row.members = std::clamp(capacity / unroll, 1, largest_team);
         row.unroll = capacity / row.members;
+        if (capacity == trimmed_capacity && row.unroll == 4 && 4 * packs <= 3 * capacity &&
+            row.vector == 1)
+            row.unroll = 3;
     } else {
         // Passes after the first find the row in the cache only if few rows are in flight.
         row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
