@@ -92,6 +92,15 @@ TEST_P(Evaluation, ALoopThatNeverReadsStaysBounded) {
     EXPECT_THAT(a.to_vector<float>(), Each(3000));
 }
 
+TEST_P(Evaluation, ALoopOverConstantsOrSmallBroadcastsRunsByItselfToo) {
+    for (Tensor x : {zeros({5}), broadcast_to(tensor<float>({0}), {5})}) {
+        reset_stats();
+        for (int step = 0; step < 600; ++step) x += 1;
+        EXPECT_GT(stats().launches, 0);
+        EXPECT_THAT(x.to_vector<float>(), Each(600));
+    }
+}
+
 TEST_P(Evaluation, ALongChainNeverStoresABroadcast) {
     const Tensor row = tensor(std::vector<float>(100'000));
     Tensor outer = expand_dims(row, 1) + row;  // 40 GB
@@ -109,10 +118,10 @@ TEST(DeepGraphs, AreEvaluated) {
     EXPECT_THAT(x.to_vector<float>(), Each(500'000));
 }
 
-// A broadcast's repeats are never stored by themselves, so this chain really is that deep.
+// These repeats are too many to be stored, so the chain really is that deep.
 TEST(DeepGraphs, AreDroppedWithoutRecursion) {
     const std::int64_t before = stats().live_bytes;
-    Tensor x = broadcast_to(tensor<float>({1}), {2});
+    Tensor x = broadcast_to(tensor<float>({1}), {1LL << 40});
     for (int step = 0; step < 500'000; ++step) x += 1;
     x = {};
     EXPECT_EQ(stats().live_bytes, before);

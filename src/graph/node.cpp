@@ -18,7 +18,10 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
         footprint_ = std::max(footprint_, operand.node->footprint());
     }
     const std::int64_t size = types_[0].size();
-    footprint_ = is<Input, Reduce, ScatterAdd>(primitive_) ? size : std::min(size, footprint_);
+    const auto* constant = std::get_if<Constant>(&primitive_);
+    const bool is_whole = constant != nullptr ? !constant->is_broadcast
+                                              : is<Input, Iota, Reduce, ScatterAdd>(primitive_);
+    footprint_ = is_whole ? size : std::min(size, footprint_);
 }
 
 // A long chain must not unwind through the stack: the outermost destructor releases every operand.

@@ -37,6 +37,8 @@ struct Input {};
 /// One value everywhere. It reaches a kernel as an argument, so a new value needs no new kernel.
 struct Constant {
     Number value;
+    bool is_broadcast =
+        true;  // a number that stands for a tensor, and not a tensor that was asked for
 };
 
 /// Each element is its own row-major position.

@@ -77,6 +77,19 @@ std::vector<Loops> inner_dependence(const Nest& nest) {
     return dependence;
 }
 
+bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
+    const auto is_crosswise = [](const Term& term) {
+        bool is_along_outer = false;
+        bool jumps_along_inner = false;
+        for (const auto& [digit, scale] : term.index.terms()) {
+            is_along_outer |= digit.is_of(parallel) && digit.divisor == 1 && std::abs(scale) == 1;
+            jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
+        }
+        return term.accesses_memory() && is_along_outer && jumps_along_inner;
+    };
+    return std::ranges::any_of(apply_cuts(nest, cuts).terms, is_crosswise);
+}
+
 bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
                     Loop loop, std::int64_t alignment) {
     const auto moves_with_inner = [&](int variable) {

@@ -24,6 +24,10 @@ Nest apply_cuts(Nest nest, const PerLoop<Cut>& cuts);
 /// For each term of a nest with its cuts applied, the loops on whose inner part it depends.
 std::vector<Loops> inner_dependence(const Nest& nest);
 
+/// Whether some memory lies along the outer part of the parallel loop, as a transposed operand's
+/// does.
+bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts);
+
 /// Whether an access moves one element for each step of the loop's inner part, and is at a multiple
 /// of `alignment` whenever that part is.
 bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,

@@ -29,6 +29,9 @@ struct Walk {
     /// next.
     int tile_rows = 0;
 
+    /// Whether runs follow each other down the outer part, and not along the inner one.
+    bool goes_in_strips = false;
+
     /// What one value of the outer part is cut into: runs, tiles, or else packs.
     std::int64_t pieces_per_row() const;
     /// The positions of the inner part in one of those.

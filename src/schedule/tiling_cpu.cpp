@@ -22,6 +22,9 @@ constexpr std::int64_t max_chain = 256;
 constexpr std::int64_t map_run = 8192;
 constexpr std::int64_t elements_per_split = 32768;
 
+// A transposed operand has a cache line and a page open for each column of a strip.
+constexpr std::int64_t strip_width = 512;
+
 // A sweep's sums stay in the first-level cache. Each is loaded and stored once for `sweep_rows`
 // rows.
 constexpr std::int64_t max_sweep_run = 4096;
@@ -104,6 +107,12 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     tiling.walks[parallel].run = tiling.lanes != parallel ? 1
                                  : has_inner_loop         ? lanes.members
                                                           : map_run;
+
+    if (tiling.lanes == parallel && !has_inner_loop && has_crosswise_access(nest, tiling.cuts())) {
+        lanes.run = strip_width;
+        lanes.unroll = 1;
+        lanes.goes_in_strips = true;
+    }
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
     if (goes_down_columns && lanes.cut.inner > lanes.members) return sweep(tiling, nest, target);

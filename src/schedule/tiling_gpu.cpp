@@ -109,20 +109,6 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     rows.members = group_size / columns.members;
 }
 
-// Whether some memory lies along the outer part of the loop, as a transposed operand's does.
-bool has_crosswise_access(const Nest& nest, const Tiling& tiling) {
-    const auto is_crosswise = [](const Term& term) {
-        bool is_along_outer = false;
-        bool jumps_along_inner = false;
-        for (const auto& [digit, scale] : term.index.terms()) {
-            is_along_outer |= digit.is_of(parallel) && digit.divisor == 1 && std::abs(scale) == 1;
-            jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
-        }
-        return term.accesses_memory() && is_along_outer && jumps_along_inner;
-    };
-    return std::ranges::any_of(apply_cuts(nest, tiling.cuts()).terms, is_crosswise);
-}
-
 void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int group_size,
                    std::int64_t loaded_bytes) {
     Walk& walk = tiling.walks[parallel];
@@ -136,7 +122,7 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
     // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
     Walk tiled = walk;
     tiled.tile_rows =
-        has_crosswise_access(nest, tiling) ? std::min(target.subgroup_size, group_size) : 1;
+        has_crosswise_access(nest, tiling.cuts()) ? std::min(target.subgroup_size, group_size) : 1;
     for (; 4 * tiled.unroll >= walk.unroll; tiled.unroll /= 2) {
         if (tiled.units() * tiled.unroll * min_filled_percent <= walk.units() * walk.unroll * 100) {
             walk = tiled;

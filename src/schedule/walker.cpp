@@ -23,7 +23,9 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
     inner_extent_ = arguments.size(walk.cut.inner);
     piece_length_ = in_packs ? arguments.literal(walk.piece_length()) : arguments.size(walk.run);
     if (in_packs) count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
-    if (walk.cut.outer > 1 && (in_packs || pieces > 1)) pieces_per_row_ = arguments.divisor(pieces);
+    if (walk.cut.outer > 1 && (in_packs || pieces > 1)) {
+        fastest_ = arguments.divisor(walk.goes_in_strips ? walk.cut.outer : pieces);
+    }
     if (walk.units() > 1) end_unit_ = arguments.size(walk.units());
 }
 
@@ -39,8 +41,11 @@ void Walker::restrict_to(Expr first, Expr end) {
 
 Walker::Place Walker::locate(Expr piece) const {
     if (walk_.cut.outer == 1) return {zero_, piece * piece_length_};
-    if (!pieces_per_row_) return {piece, zero_};
-    return {pieces_per_row_->quotient(piece), pieces_per_row_->remainder(piece) * piece_length_};
+    if (!fastest_) return {piece, zero_};
+    const Expr slow = fastest_->quotient(piece);
+    const Expr fast = fastest_->remainder(piece);
+    return walk_.goes_in_strips ? Place{fast, slow * piece_length_}
+                                : Place{slow, fast * piece_length_};
 }
 
 std::pair<Walker::Place, Expr> Walker::pack_in_turn(Expr unit, int copy) const {

@@ -66,9 +66,11 @@ private:
     lang::Expr member_;
     lang::Expr zero_;
     lang::Expr inner_extent_;
-    lang::Expr piece_length_;                // of a pack, a tile or a run
-    lang::Expr count_;                       // of the packs or, for tiles, of the rows
-    std::optional<Divisor> pieces_per_row_;  // if there are several rows of several pieces
+    lang::Expr piece_length_;  // of a pack, a tile or a run
+    lang::Expr count_;         // of the packs or, for tiles, of the rows
+    /// If there are several rows of several pieces: the number of those that are gone through
+    /// first.
+    std::optional<Divisor> fastest_;
     lang::Expr first_unit_;
     std::optional<lang::Expr> end_unit_;  // unless there is just one
 };

@@ -7,13 +7,16 @@ namespace fusile {
 namespace {
 
 // A chain of pending ops that grows this long runs by itself, so a loop that never reads stays
-// bounded. If it is then a view or holds a broadcast's repeats, a later op of the chain is stored.
+// bounded.
 constexpr int max_pending_depth = 512;
+// About what the graph's own node takes on the host.
+constexpr std::int64_t bytes_per_node = 512;
 
+// A view waits for the op that reads it. A broadcast's repeats wait until the chain has outgrown
+// them.
 bool is_overdue(const graph::Node& node) {
-    if (node.depth() < max_pending_depth) return false;
-    return !node.is_expansion() &&
-           (!graph::is_view(node.primitive()) || node.depth() >= 2 * max_pending_depth);
+    if (node.depth() < max_pending_depth * (graph::is_view(node.primitive()) ? 2 : 1)) return false;
+    return !node.is_expansion() || node.types()[0].bytes() <= node.depth() * bytes_per_node;
 }
 
 }  // namespace
@@ -30,6 +33,10 @@ Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device dev
     return {std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
                                           std::vector{std::move(type)}, device, origin_),
             0};
+}
+
+Tensor Call::filled(Number value, const Shape& shape, Device device) const {
+    return leaf(graph::Constant{value, false}, {value.dtype, shape}, device);
 }
 
 Tensor Call::constant(Number value, const Shape& shape, Device device) const {

@@ -27,6 +27,9 @@ public:
 
     /// A tensor that is already in `buffer`, which is null if it is empty.
     Tensor stored(runtime::BufferPtr buffer, graph::TensorType type, Device device) const;
+    /// A tensor that the caller asked for, with one value everywhere.
+    Tensor filled(Number value, const Shape& shape, Device device) const;
+    /// A number, broadcast.
     Tensor constant(Number value, const Shape& shape, Device device) const;
     /// A constant of the dtype, shape and device of `model`.
     Tensor constant_like(Scalar value, const Tensor& model) const;

@@ -58,16 +58,15 @@ Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& sh
 
 Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype, Device device) {
     const Call call("full", CallSite());
-    return call.constant(number_as(call, value, dtype.value_or(default_dtype(value))), shape,
-                         device);
+    return call.filled(number_as(call, value, dtype.value_or(default_dtype(value))), shape, device);
 }
 
 Tensor zeros(const Shape& shape, DType dtype, Device device) {
-    return Call("zeros", CallSite()).constant(Number::from(0, dtype), shape, device);
+    return Call("zeros", CallSite()).filled(Number::from(0, dtype), shape, device);
 }
 
 Tensor ones(const Shape& shape, DType dtype, Device device) {
-    return Call("ones", CallSite()).constant(Number::from(1, dtype), shape, device);
+    return Call("ones", CallSite()).filled(Number::from(1, dtype), shape, device);
 }
 
 Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Device device) {
