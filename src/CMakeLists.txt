@@ -1,4 +1,5 @@
-set(layers core runtime ir lang lower source compile graph schedule tensor io)
+set(layers core runtime ir lang lang/math lower source compile graph schedule schedule/routines
+           tensor tensor/ops io)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
@@ -7,11 +8,12 @@ add_library(fusile SHARED ${sources})
 # Most of a file's compile time goes to the templates that its whole layer uses.
 foreach(layer IN LISTS layers)
     file(GLOB files ${layer}/*.cpp)
-    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${layer})
+    string(MAKE_C_IDENTIFIER ${layer} group)
+    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(fusile PROPERTIES UNITY_BUILD_MODE GROUP)
-# Optimising the JSON library takes as long as a whole layer, and no hot path saves a plan.
-set_source_files_properties(runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Optimising the JSON library takes as long as a whole layer, and no hot path uses it.
+set_source_files_properties(runtime/plan.cpp io/safetensors_header.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_library(fusile::fusile ALIAS fusile)
 fusile_configure_target(fusile)
 target_include_directories(fusile
@@ -19,7 +21,8 @@ target_include_directories(fusile
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE .)
 target_link_libraries(fusile
-    PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+    PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip
+            Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(fusile PRIVATE -fno-semantic-interposition)
 target_link_options(fusile PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(core/version.cpp

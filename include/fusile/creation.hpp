@@ -52,12 +52,17 @@ Tensor tensor(const std::vector<T>& values) {
     return tensor(values, {std::ssize(values)});
 }
 
-/// One value everywhere. The dtype defaults to bool, int64 or float32, by the value's kind.
+/// One value everywhere. The dtype defaults to bool, int64, float32 or complex64.
 /// Like `zeros`, `ones` and `arange`, it takes no memory until it is itself evaluated.
 Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype = {},
             Device device = default_device());
 Tensor zeros(const Shape& shape, DType dtype = float32, Device device = default_device());
 Tensor ones(const Shape& shape, DType dtype = float32, Device device = default_device());
+
+/// With the shape and the device of `x`, and by default its dtype.
+Tensor full_like(const Operand& x, Scalar value, std::optional<DType> dtype = {});
+Tensor zeros_like(const Operand& x, std::optional<DType> dtype = {});
+Tensor ones_like(const Operand& x, std::optional<DType> dtype = {});
 
 /// `start`, `start + step`, ... up to but without `stop`. The dtype defaults to int64, or to
 /// float32 if any argument is a float.
@@ -65,5 +70,40 @@ Tensor arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> d
               Device device = default_device());
 /// 0, 1, ... up to but without `stop`.
 Tensor arange(Scalar stop, std::optional<DType> dtype = {}, Device device = default_device());
+
+struct LinspaceOptions {
+    /// A float or a complex dtype. By default float32, or complex64 for complex bounds.
+    std::optional<DType> dtype = {};
+    /// Whether `stop` is the last value, or the one after it.
+    bool endpoint = true;
+};
+
+/// `count` evenly spaced values, whose ends are exact.
+Tensor linspace(Scalar start, Scalar stop, std::int64_t count, LinspaceOptions options = {},
+                Device device = default_device());
+
+struct EyeOptions {
+    /// By default, as many as rows.
+    std::optional<std::int64_t> columns = {};
+    /// The diagonal that holds the ones. Those above the main one are positive.
+    std::int64_t k = 0;
+    DType dtype = float32;
+};
+
+Tensor eye(std::int64_t rows, EyeOptions options = {}, Device device = default_device());
+
+/// Matrices with zeros above, or below, their diagonal number `k`.
+Tensor tril(const Operand& x, std::int64_t k = 0);
+Tensor triu(const Operand& x, std::int64_t k = 0);
+
+enum class GridIndexing : std::uint8_t {
+    xy,  ///< the first tensor runs along the second axis, and the second along the first
+    ij,  ///< each runs along its own axis
+};
+
+/// Each tensor, flattened and broadcast over the others.
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors,
+                             GridIndexing indexing = GridIndexing::xy,
+                             CallSite site = CallSite::current());
 
 }  // namespace fusile

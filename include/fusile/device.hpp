@@ -11,12 +11,23 @@ namespace detail {
 class DeviceContext;
 }
 
+/// A program's own handles of a device.
+struct NativeHandles {
+    /// A `CUcontext`. Null stands for the stream's.
+    void* context = nullptr;
+    /// A `cudaStream_t`. Null is the default stream.
+    void* stream = nullptr;
+};
+
 /// A place where tensors live and kernels run. Copies are cheap and compare equal.
 class Device {
 public:
     /// Opens a device by name: "cpu", "cuda", "cuda:1", "check", "check:cuda".
     /// Throws DeviceError, with the reason, if it is unknown or unavailable.
     explicit Device(std::string_view name);
+    /// A CUDA device whose work goes on the program's own stream, which must outlive its use here:
+    /// `fu::Device("cuda", {.stream = stream})`. Each stream makes a device of its own.
+    Device(std::string_view name, const NativeHandles& handles);
     explicit Device(detail::DeviceContext& context) : context_(&context) {}
 
     /// The full name: "cuda:0" for a device opened as "cuda".

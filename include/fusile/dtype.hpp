@@ -1,6 +1,7 @@
 // Element types, and the C++ types that stand for them.
 #pragma once
 
+#include <complex>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -25,6 +26,8 @@ enum class DType : std::uint8_t {
     bfloat16,
     float32,
     float64,
+    complex64,
+    complex128,
 };
 
 inline constexpr DType bool_ = DType::bool_;
@@ -40,6 +43,8 @@ inline constexpr DType float16 = DType::float16;
 inline constexpr DType bfloat16 = DType::bfloat16;
 inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
+inline constexpr DType complex64 = DType::complex64;
+inline constexpr DType complex128 = DType::complex128;
 
 /// NumPy's name for the dtype: "bool", "int32", "bfloat16".
 std::string_view to_string(DType dtype);
@@ -55,16 +60,23 @@ DType result_type(DType a, DType b);
 /// Whether `to` holds every value of `from` exactly.
 bool can_cast(DType from, DType to);
 
-/// A C++ type that has a dtype: bool, an integer, float or double.
+/// A C++ type that has a dtype and no imaginary part: bool, an integer, float or double.
 template <class T>
-concept Element = (std::integral<T> && sizeof(T) <= sizeof(std::int64_t)) ||
-                  std::same_as<T, float> || std::same_as<T, double>;
+concept RealElement = (std::integral<T> && sizeof(T) <= sizeof(std::int64_t)) ||
+                      std::same_as<T, float> || std::same_as<T, double>;
+
+/// A C++ type that has a dtype.
+template <class T>
+concept Element =
+    RealElement<T> || std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>;
 
 /// The dtype of a C++ type.
 template <Element T>
 inline constexpr DType dtype_of = [] {
     if constexpr (std::is_same_v<T, bool>) {
         return bool_;
+    } else if constexpr (!RealElement<T>) {
+        return sizeof(T) == 8 ? complex64 : complex128;
     } else if constexpr (std::is_floating_point_v<T>) {
         return sizeof(T) == 4 ? float32 : float64;
     } else if constexpr (sizeof(T) == 1) {

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <vector>
 
 #include <fusile/tensor.hpp>
 
 namespace fusile {
+
+namespace runtime {
+class Marker;
+}
 
 /// Computes and stores the tensors, and waits for them.
 void eval(const std::vector<Tensor>& tensors);
@@ -26,5 +31,19 @@ void async_eval(const Tensor& first, const Rest&... rest) {
 
 /// Waits for all the work that was started on the device.
 void synchronize(Device device = default_device());
+
+/// The end of the work that had been started on a device when the event was made.
+class Event {
+public:
+    explicit Event(Device device = default_device());
+
+    bool is_done() const;
+    void wait() const;
+    /// On CUDA a `cudaEvent_t`, for the program's other streams to wait for. Elsewhere null.
+    void* native_handle() const;
+
+private:
+    std::shared_ptr<const runtime::Marker> marker_;
+};
 
 }  // namespace fusile

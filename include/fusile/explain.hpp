@@ -11,11 +11,11 @@
 
 namespace fusile {
 
-/// One kernel launch.
+/// One kernel launch, or one call of a vendor's library.
 struct KernelReport {
     std::string name;
     /// "elementwise", "row held on chip", "looped row", "column" or "scatter", after "split " if
-    /// the kernel leaves partial results for the next.
+    /// the kernel leaves partial results for the next. Scans, sorts and products have their own.
     std::string schedule;
     /// The loops' extents, and how they are spread over the device.
     std::string layout;

@@ -1,5 +1,7 @@
-// Reductions over any axes, and what is built from them.
+// Reductions over any axes, scans, and what is built from them.
 #pragma once
+
+#include <optional>
 
 #include <fusile/tensor.hpp>
 
@@ -10,18 +12,49 @@ struct ReduceOptions {
     bool keepdims = false;
 };
 
+struct VarianceOptions {
+    /// What is taken off the number of elements in the divisor: 1 for a sample's variance.
+    double correction = 0;
+    bool keepdims = false;
+};
+
+struct NormOptions {
+    /// Any number, or an infinity for the largest or the least size. 0 counts what is not zero.
+    double ord = 2;
+    bool keepdims = false;
+};
+
+struct KeepDims {
+    template <class Options>
+        requires requires { Options::keepdims; }
+    constexpr operator Options() const {
+        return {.keepdims = true};
+    }
+};
+
 /// Short for `{.keepdims = true}`: `fu::sum(x, -1, fu::keepdims)`.
-inline constexpr ReduceOptions keepdims{.keepdims = true};
+inline constexpr KeepDims keepdims;
 
 /// Bool and narrow integers widen to 64 bits; 16-bit floats accumulate in float32.
 Tensor sum(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+Tensor prod(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
 
-/// Integers give float32. The mean of nothing is NaN.
+/// Integers give float32. The mean and the variance of nothing are NaN.
 Tensor mean(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+Tensor var(const Operand& x, const Axes& axes = {}, VarianceOptions options = {});
+Tensor std(const Operand& x, const Axes& axes = {}, VarianceOptions options = {});
+Tensor vector_norm(const Operand& x, const Axes& axes = {}, NormOptions options = {});
 
 /// NaN propagates. Throws ShapeError for an empty axis.
 Tensor min(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
 Tensor max(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+/// `max - min`.
+Tensor ptp(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+
+/// Any non-zero value is true.
+Tensor all(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+Tensor any(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+Tensor count_nonzero(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
 
 /// The int64 position of the first winner, counted in row-major order over the reduced axes.
 /// NaN wins. Throws ShapeError for an empty axis.
@@ -30,5 +63,18 @@ Tensor argmax(const Operand& x, const Axes& axes = {}, ReduceOptions options = {
 
 /// `exp(x) / sum(exp(x))` without overflow. 16-bit floats are computed in float32 and rounded once.
 Tensor softmax(const Operand& x, const Axes& axes = -1);
+Tensor log_softmax(const Operand& x, const Axes& axes = -1);
+Tensor logsumexp(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
+
+struct CumulativeOptions {
+    /// Start with the sum or the product of nothing, which makes the axis one longer.
+    bool include_initial = false;
+};
+
+/// With the dtypes of `sum`. Without an axis, `x` is flattened first.
+Tensor cumulative_sum(const Operand& x, std::optional<int> axis = {},
+                      CumulativeOptions options = {});
+Tensor cumulative_prod(const Operand& x, std::optional<int> axis = {},
+                       CumulativeOptions options = {});
 
 }  // namespace fusile

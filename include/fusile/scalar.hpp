@@ -11,7 +11,7 @@ namespace fusile {
 /// A number of the host program, kept exactly until an op knows which dtype it should take.
 class Scalar {
 public:
-    template <Element T>
+    template <RealElement T>
     constexpr Scalar(T value) {
         if constexpr (std::is_floating_point_v<T>) {
             dtype_ = float64;
@@ -25,15 +25,23 @@ public:
         }
     }
 
-    /// The widest dtype of the number's kind: bool, int64, uint64 or float64.
+    template <RealElement T>
+    constexpr Scalar(std::complex<T> value)
+        : dtype_(complex128),
+          bits_(std::bit_cast<std::uint64_t>(static_cast<double>(value.real()))),
+          imaginary_(value.imag()) {}
+
+    /// The widest dtype of the number's kind: bool, int64, uint64, float64 or complex128.
     constexpr DType dtype() const { return dtype_; }
 
-    /// The number's representation in `dtype()`.
+    /// The representation in `dtype()` of the number, or of its real part.
     constexpr std::uint64_t bits() const { return bits_; }
+    constexpr double imaginary() const { return imaginary_; }
 
 private:
     DType dtype_ = bool_;
     std::uint64_t bits_ = 0;
+    double imaginary_ = 0;
 };
 
 }  // namespace fusile

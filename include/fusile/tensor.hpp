@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
@@ -68,6 +69,9 @@ public:
             return values;
         }
     }
+
+    /// The elements in row-major order and in their own dtype. `from_bytes` is the reverse.
+    std::vector<std::byte> to_bytes() const;
 
     /// Copies the elements, in row-major order and in their own dtype, to `nbytes()` host bytes.
     void copy_to_host(void* destination) const;

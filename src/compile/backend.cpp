@@ -40,6 +40,11 @@ DeviceListing Backend::find(std::string_view selector) {
                       selectors.empty() ? "use its bare name" : "it has " + join(selectors, ", "));
 }
 
+std::unique_ptr<runtime::Driver> Backend::adopt(std::string_view /*selector*/,
+                                                const NativeHandles& /*handles*/) {
+    throw DeviceError("the back end cannot adopt a context or a stream");
+}
+
 Backend& backend(const std::string& name) {
     static os::Mutex mutex;
     // Never destroyed, so that tensors in static storage can outlive any order of destructors.

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include <fusile/device.hpp>
+
 #include "ir/kernel.hpp"
 #include "runtime/driver.hpp"
 
@@ -44,6 +46,9 @@ public:
     virtual DeviceListing find(std::string_view selector);
 
     virtual std::unique_ptr<runtime::Driver> open(std::string_view selector) = 0;
+    /// Opens it on the program's own queue. Few back ends can.
+    virtual std::unique_ptr<runtime::Driver> adopt(std::string_view selector,
+                                                   const NativeHandles& handles);
     virtual std::unique_ptr<Compiler> compiler(const Target& target) = 0;
 
     /// A typical device of this back end, for `check` to imitate. Needs no such device.

@@ -21,25 +21,31 @@ std::string full_name(const std::string& backend, const compile::DeviceListing& 
     return listing.selector.empty() ? backend : backend + ':' + listing.selector;
 }
 
-DeviceContext& open_device(std::string_view name) {
+DeviceContext& open_device(std::string_view name, const NativeHandles* handles = nullptr) {
     static os::Mutex mutex;
     static auto& opened = *new std::map<std::string, DeviceContext*, std::less<>>;  // with aliases
     const std::lock_guard lock(mutex);
-    if (const auto found = opened.find(name); found != opened.end()) return *found->second;
+    if (const auto found = opened.find(name); found != opened.end() && handles == nullptr)
+        return *found->second;
 
     const std::size_t colon = name.find(':');
     const std::string backend_name(name.substr(0, colon));
     compile::Backend& backend = compile::backend(backend_name);
     const auto listing =
         backend.find(colon == std::string_view::npos ? "" : name.substr(colon + 1));
-    const std::string full = full_name(backend_name, listing);
-    if (!opened.contains(full)) opened.emplace(full, new DeviceContext(full, backend, listing));
-    return *opened.emplace(name, opened.at(full)).first->second;
+    std::string full = full_name(backend_name, listing);
+    if (handles != nullptr)
+        full += fmt::format(" (stream {}, context {})", handles->stream, handles->context);
+    if (!opened.contains(full))
+        opened.emplace(full, new DeviceContext(full, backend, listing, handles));
+    if (handles == nullptr) opened.emplace(name, opened.at(full));
+    return *opened.at(full);
 }
 
-DeviceContext& open_or_explain(std::string_view name, std::string_view origin) {
+DeviceContext& open_or_explain(std::string_view name, std::string_view origin,
+                               const NativeHandles* handles = nullptr) {
     try {
-        return open_device(name);
+        return open_device(name, handles);
     } catch (const DeviceError& reason) {
         fail<DeviceError>("cannot open device '{}'{}: {}", name, origin, reason.what());
     }
@@ -48,6 +54,8 @@ DeviceContext& open_or_explain(std::string_view name, std::string_view origin) {
 }  // namespace
 
 Device::Device(std::string_view name) : context_(&open_or_explain(name, "")) {}
+Device::Device(std::string_view name, const NativeHandles& handles)
+    : context_(&open_or_explain(name, "", &handles)) {}
 
 const std::string& Device::name() const { return context_->name(); }
 const std::string& Device::description() const { return context_->description(); }

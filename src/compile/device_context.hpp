@@ -14,10 +14,11 @@ namespace fusile::detail {
 class DeviceContext {
 public:
     DeviceContext(std::string name, compile::Backend& backend,
-                  const compile::DeviceListing& listing)
+                  const compile::DeviceListing& listing, const NativeHandles* handles)
         : name_(std::move(name)),
           description_(listing.description),
-          driver_(backend.open(listing.selector)),
+          driver_(handles != nullptr ? backend.adopt(listing.selector, *handles)
+                                     : backend.open(listing.selector)),
           allocator_(*driver_, name_),
           kernels_(*driver_, backend.compiler(driver_->target())) {}
 

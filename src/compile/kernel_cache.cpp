@@ -42,7 +42,8 @@ CompiledKernel KernelCache::build(const ir::Kernel& kernel, Digest key) const {
     runtime::KernelBinary binary{.entry = fmt::format("{}_{}", kernel.name, to_string(identity)),
                                  .code = {},
                                  .group_size = kernel.group_size,
-                                 .shared_bytes = ir::shared_bytes(kernel)};
+                                 .shared_bytes = ir::shared_bytes(kernel),
+                                 .flushes_subnormals = kernel.float_mode.flushes_subnormals};
     for (const ir::Array& array : kernel.arrays) {
         if (array.space != ir::Space::shared)
             binary.writes.push_back(array.space == ir::Space::output);

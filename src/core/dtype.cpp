@@ -27,6 +27,8 @@ constexpr std::array<DTypeInfo, all_dtypes.size()> table = {{
     {"bfloat16", 2, 8},
     {"float32", 4, 24},
     {"float64", 8, 53},
+    {"complex64", 8, 24},
+    {"complex128", 16, 53},
 }};
 
 const DTypeInfo& info(DType dtype) {
@@ -54,12 +56,15 @@ DType signed_like(DType dtype) { return integer_of(itemsize(dtype), true); }
 
 bool can_cast(DType from, DType to) {
     if (from == to) return true;
-    if (is_float(from)) return is_float(to) && itemsize(from) < itemsize(to);
+    if (is_complex(to)) return can_cast(real_like(from), real_like(to));
+    if (is_inexact(from)) return is_float(from) && is_float(to) && itemsize(from) < itemsize(to);
     if (is_signed_integer(from) && is_unsigned_integer(to)) return false;
     return info(from).digits <= info(to).digits;
 }
 
 DType result_type(DType a, DType b) {
+    if (is_complex(a) || is_complex(b))
+        return complex_like(result_type(real_like(a), real_like(b)));
     if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
     if (can_cast(a, b)) return b;
     if (can_cast(b, a)) return a;

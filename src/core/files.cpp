@@ -36,15 +36,6 @@ private:
     int number_;
 };
 
-bool write_all(int descriptor, Bytes bytes) {
-    while (!bytes.empty()) {
-        const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
-        if (written < 0 && errno != EINTR) return false;
-        if (written > 0) bytes = bytes.subspan(static_cast<std::size_t>(written));
-    }
-    return true;
-}
-
 }  // namespace
 
 MappedFile::MappedFile(const fs::path& path) {
@@ -66,30 +57,51 @@ MappedFile::~MappedFile() {
     if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
-void write_atomically(const fs::path& path, std::initializer_list<Bytes> parts,
-                      Durability durability) {
+Draft::Draft(fs::path path) : given_(std::move(path)) {
     // A link stays a link, and a file that is replaced keeps its permissions.
     std::error_code missing;
-    const fs::path resolved = fs::canonical(path, missing);
-    const fs::path& destination = missing ? path : resolved;
-    struct stat old {};
-    const bool replaces = !missing && ::stat(destination.c_str(), &old) == 0;
-    if (replaces && !S_ISREG(old.st_mode)) {
-        fail<FileError>("cannot write '{}': it is not a regular file", path.string());
+    destination_ = fs::canonical(given_, missing);
+    if (missing) destination_ = given_;
+    if (struct stat old{}; !missing && ::stat(destination_.c_str(), &old) == 0) {
+        if (!S_ISREG(old.st_mode))
+            fail<FileError>("cannot write '{}': it is not a regular file", given_.string());
+        permissions_ = old.st_mode & ACCESSPERMS;
     }
+    draft_ = destination_.parent_path() /
+             fmt::format(".fusile-{}-{:08x}", ::getpid(), std::random_device()());
+    descriptor_ = ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         permissions_.value_or(0666) | S_IRUSR | S_IWUSR);
+    if (descriptor_ < 0) fail_to("write", given_);
+}
 
-    const fs::path draft = destination.parent_path() /
-                           fmt::format(".fusile-{}-{:08x}", ::getpid(), std::random_device()());
-    const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (file.get() < 0) fail_to("write", path);
-    bool written = !replaces || ::fchmod(file.get(), old.st_mode & ACCESSPERMS) == 0;
-    for (const Bytes part : parts) written = written && write_all(file.get(), part);
-    written = written && (durability == Durability::disposable || ::fsync(file.get()) == 0);
-    if (written && ::rename(draft.c_str(), destination.c_str()) == 0) return;
-    const int cause = errno;
-    ::unlink(draft.c_str());
-    errno = cause;
-    fail_to("write", path);
+Draft::~Draft() {
+    ::close(descriptor_);
+    if (!draft_.empty()) ::unlink(draft_.c_str());
+}
+
+void Draft::write(Bytes bytes) const {
+    while (!bytes.empty()) {
+        const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+        if (written < 0 && errno != EINTR) fail_to("write", given_);
+        if (written > 0) bytes = bytes.subspan(static_cast<std::size_t>(written));
+    }
+}
+
+void Draft::commit(Durability durability) {
+    const Descriptor file(::open(draft_.c_str(), O_RDONLY | O_CLOEXEC));
+    if (file.get() < 0 || (permissions_ && ::fchmod(file.get(), *permissions_) != 0) ||
+        (durability == Durability::durable && ::fsync(file.get()) != 0) ||
+        ::rename(draft_.c_str(), destination_.c_str()) != 0) {
+        fail_to("write", given_);
+    }
+    draft_.clear();
+}
+
+void write_atomically(const fs::path& path, std::initializer_list<Bytes> parts,
+                      Durability durability) {
+    Draft draft(path);
+    for (const Bytes part : parts) draft.write(part);
+    draft.commit(durability);
 }
 
 void make_private_folder(const fs::path& path) {

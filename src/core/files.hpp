@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <initializer_list>
+#include <optional>
 #include <span>
 
 namespace fusile::os {
@@ -27,6 +28,28 @@ private:
 enum class Durability {
     disposable,  // a power cut may damage the file
     durable,     // the bytes reach the disk before the name does
+};
+
+/// A file that takes the place of `path` only when it is committed. Until then it has a name of its
+/// own beside it.
+class Draft {
+public:
+    explicit Draft(std::filesystem::path path);
+    ~Draft();
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+
+    /// For a library to write to, or to replace.
+    const std::filesystem::path& path() const { return draft_; }
+    void write(Bytes bytes) const;
+    void commit(Durability durability);
+
+private:
+    std::filesystem::path given_;
+    std::filesystem::path destination_;
+    std::filesystem::path draft_;
+    std::optional<unsigned> permissions_;  // of the file that it replaces
+    int descriptor_ = -1;
 };
 
 /// Writes `parts`, one after the other, so that readers see the old file or the whole new one.

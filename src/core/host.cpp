@@ -1,6 +1,7 @@
 #include "core/host.hpp"
 
 #include <cpuid.h>
+#include <pmmintrin.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -74,7 +75,10 @@ void free_host_memory(void* address, std::int64_t bytes) {
     }
 }
 
-StandardFloatMode::StandardFloatMode() : programs_mode_(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
+StandardFloatMode::StandardFloatMode(bool flushes_subnormals) : programs_mode_(_mm_getcsr()) {
+    _mm_setcsr(_MM_MASK_MASK |
+               (flushes_subnormals ? _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : 0));
+}
 StandardFloatMode::~StandardFloatMode() { _mm_setcsr(programs_mode_); }
 
 }  // namespace fusile::os

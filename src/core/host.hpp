@@ -23,11 +23,11 @@ std::int64_t memory_bytes();
 void* allocate_host_memory(std::int64_t bytes);
 void free_host_memory(void* address, std::int64_t bytes);
 
-/// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever mode
-/// the program has chosen for itself.
+/// While it lives, this thread rounds to nearest, traps nothing, and keeps subnormals unless told
+/// to flush them, whatever mode the program has chosen for itself.
 class StandardFloatMode {
 public:
-    StandardFloatMode();
+    explicit StandardFloatMode(bool flushes_subnormals = false);
     ~StandardFloatMode();
     StandardFloatMode(const StandardFloatMode&) = delete;
     StandardFloatMode& operator=(const StandardFloatMode&) = delete;

@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include <fusile/error.hpp>
+
 namespace fusile::os {
 
 /// A shared library, loaded for the rest of the process.
@@ -32,6 +34,19 @@ private:
     std::string name_;
     void* handle_ = nullptr;
 };
+
+/// The one `Api`, whose constructor loads a library, or null if that is not installed.
+template <class Api>
+const Api* if_installed() {
+    static const Api* const api = []() -> const Api* {
+        try {
+            return new Api;
+        } catch (const DeviceError&) {
+            return nullptr;
+        }
+    }();
+    return api;
+}
 
 /// The file of the loaded library that holds `address`.
 std::filesystem::path library_path(const void* address);

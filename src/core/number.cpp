@@ -52,7 +52,7 @@ std::uint64_t encode_half(Exact value, HalfFormat format) {
 }
 
 Exact exact_value(Number number) {
-    if (is_float(number.dtype)) return number.as_double();
+    if (is_inexact(number.dtype)) return number.as_double();
     if (is_signed_integer(number.dtype)) return static_cast<Exact>(number.as_int64());
     return static_cast<Exact>(number.bits);
 }
@@ -68,7 +68,7 @@ Number saturate(Exact value, DType to) {
 }  // namespace
 
 Number Number::from_bits(DType dtype, std::uint64_t bits) {
-    return {dtype, dtype == bool_ ? bits & 1 : bits & (~0ULL >> (64 - bit_width(dtype)))};
+    return {dtype, bits & (dtype == bool_ ? 1 : ~0ULL >> (64 - bit_width(real_like(dtype))))};
 }
 
 Number Number::from(Scalar value, DType dtype) {
@@ -86,6 +86,7 @@ Number Number::highest(DType dtype) {
 
 Number Number::cast(DType to) const {
     if (to == dtype) return *this;
+    if (is_complex(dtype) || is_complex(to)) return {to, real().cast(real_like(to)).bits};
     if (is_integer(to) && !is_float(dtype)) {
         return from_bits(to, static_cast<std::uint64_t>(as_int64()));
     }
@@ -101,8 +102,8 @@ Number Number::cast(DType to) const {
 }
 
 double Number::as_double() const {
-    if (dtype == float32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-    if (dtype == float64) return std::bit_cast<double>(bits);
+    if (real_like(dtype) == float32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    if (real_like(dtype) == float64) return std::bit_cast<double>(bits);
     if (is_half(dtype)) return decode_half(bits, half_format(dtype));
     return is_signed_integer(dtype) ? static_cast<double>(as_int64()) : static_cast<double>(bits);
 }
@@ -125,6 +126,7 @@ bool have_same_value(Number a, Number b) {
 }
 
 std::string to_string(Number number) {
+    number = number.real();
     if (number.dtype == bool_) return number.bits != 0 ? "true" : "false";
     if (number.dtype == float64) return fmt::format("{}", number.as_double());
     if (is_float(number.dtype)) return fmt::format("{}", static_cast<float>(number.as_double()));

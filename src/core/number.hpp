@@ -9,7 +9,8 @@
 
 namespace fusile {
 
-/// One value of any dtype, on the host: its stored form, zero-extended to 64 bits.
+/// One value of any dtype, on the host: its stored form, zero-extended to 64 bits. Of a complex
+/// number it holds the real part, and the imaginary one is 0.
 struct Number {
     DType dtype = bool_;
     std::uint64_t bits = 0;
@@ -24,6 +25,7 @@ struct Number {
     static Number highest(DType dtype);
 
     Number cast(DType to) const;
+    Number real() const { return {real_like(dtype), bits}; }
 
     /// The value of a float, exactly, or the nearest double to an integer.
     double as_double() const;

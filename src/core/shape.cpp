@@ -27,7 +27,7 @@ std::int64_t checked_size(std::string_view op, const Shape& shape) {
             fail<ShapeError>("{}: shape {} has a negative extent", op, format_shape(shape));
         }
         if (extent > max_elements / span) {
-            fail<ShapeError>("{}: shape {} has more than 2^59 elements", op, format_shape(shape));
+            fail<ShapeError>("{}: shape {} has 2^59 elements or more", op, format_shape(shape));
         }
         span *= std::max<std::int64_t>(extent, 1);
     }

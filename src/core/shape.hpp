@@ -10,7 +10,7 @@
 namespace fusile {
 
 /// The most elements of one tensor, stored or not. Its size in bytes still fits 63 bits.
-inline constexpr std::int64_t max_elements = std::int64_t{1} << 59;
+inline constexpr std::int64_t max_elements = (std::int64_t{1} << 59) - 1;
 
 /// As Python prints a tuple: "(2, 3)", "(4,)", "()".
 std::string format_shape(const Shape& shape);

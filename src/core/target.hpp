@@ -39,6 +39,7 @@ struct Features {
     /// It has them as calls into a library: slower than inlining, but right for rare arguments.
     bool float32_math_calls = false;
     bool float64_math = true;
+    bool float64_math_at_extremes = true;  // right for the largest and the least numbers too
     bool rsqrt = false;
 
     // Invocations together
@@ -49,6 +50,12 @@ struct Features {
 
     /// Every op as the op table defines it, so that kernels run as traced, with no pass.
     bool interprets_everything = false;
+};
+
+/// How far a kernel may depart from IEEE arithmetic, because the user has asked.
+struct FloatMode {
+    bool flushes_subnormals = false;
+    bool is_fast = false;  // products may be fused into sums, and quotients and roots be loose
 };
 
 /// Where subgroup ops go through shared memory, each invocation takes this much of it.
@@ -70,7 +77,7 @@ struct Target {
     std::int64_t max_iterations = std::numeric_limits<std::int64_t>::max();
     std::int64_t max_buffer_bytes = 0;
     std::int64_t shared_bytes = 0;  // for one group
-    std::int64_t cache_bytes = 0;   // of the last level
+    std::int64_t cache_bytes = 0;   // of the last level, or 0 if stores must not go round it
     Features features = {};
 };
 

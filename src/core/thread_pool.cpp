@@ -4,12 +4,15 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
 #include <exception>
 #include <system_error>
 #include <thread>
+
+#include <fusile/options.hpp>
 
 #include "core/fork.hpp"
 
@@ -36,6 +39,7 @@ int wait_for(const std::atomic<int>& word, Condition holds) {
 struct Job {
     std::int64_t count;
     const std::function<void(std::int64_t)>& task;
+    int helpers;  // the most threads that may join the caller
     std::atomic<std::int64_t> next = 0;
     std::atomic_flag failed = {};
     std::exception_ptr error = {};
@@ -52,26 +56,14 @@ struct Job {
 // Never destroyed: its threads sleep through the exit, and a forked child has none of them.
 class Pool {
 public:
-    explicit Pool(Pool* before_fork) : before_fork_(before_fork) {
-        // Threads inherit this mask, which leaves the program's signals to its own threads.
-        sigset_t all;
-        sigset_t callers;
-        sigfillset(&all);
-        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-        pthread_sigmask(SIG_SETMASK, &all, &callers);
-        try {
-            for (int i = 1; i < thread_count(); ++i) std::thread([this] { serve(); }).detach();
-        } catch (const std::system_error&) {
-            // Out of threads. Callers share the work with however many there are.
-        }
-        pthread_sigmask(SIG_SETMASK, &callers, nullptr);
-    }
+    explicit Pool(Pool* before_fork) : before_fork_(before_fork) {}
 
     bool is_of_this_process() const { return generation_ == fork_generation(); }
 
     void run(Job& job) {
         Job* none = nullptr;
         if (!job_.compare_exchange_strong(none, &job)) return job.work();
+        if (threads_ < job.helpers) grow_to(job.helpers);
         open_ = true;
         ++round_;
         round_.notify_all();
@@ -82,12 +74,28 @@ public:
     }
 
 private:
-    [[noreturn]] void serve() {
+    void grow_to(int threads) {
+        // Threads inherit this mask, which leaves the program's signals to its own threads.
+        sigset_t all;
+        sigset_t callers;
+        sigfillset(&all);
+        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
+        pthread_sigmask(SIG_SETMASK, &all, &callers);
+        try {
+            for (; threads_ < threads; ++threads_)
+                std::thread(&Pool::serve, this, threads_).detach();
+        } catch (const std::system_error&) {
+            // Out of threads. Callers share the work with however many there are.
+        }
+        pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+    }
+
+    [[noreturn]] void serve(int number) {
         pthread_setname_np(pthread_self(), "fusile");
         for (int served = 0;;) {
             served = wait_for(round_, [&](int round) { return round != served; });
             ++helpers_;
-            if (open_) job_.load()->work();
+            if (open_ && number < job_.load()->helpers) job_.load()->work();
             if (--helpers_ == 0) helpers_.notify_all();
         }
     }
@@ -95,6 +103,7 @@ private:
     [[maybe_unused]] Pool* before_fork_;  // stays reachable, or leak checkers would report it
     int generation_ = fork_generation();
     std::atomic<Job*> job_ = nullptr;
+    int threads_ = 0;                 // only the owner of the job changes it
     std::atomic<bool> open_ = false;  // whether a thread that wakes late may still join the job
     std::atomic<int> round_ = 0;
     std::atomic<int> helpers_ = 0;
@@ -120,8 +129,9 @@ int thread_count() {
 }
 
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task) {
-    Job job{count, task};
-    if (count > 1 && thread_count() > 1) {
+    const int wanted = count > 1 ? options().threads : 1;
+    Job job{count, task, (wanted > 0 ? std::min(wanted, thread_count()) : thread_count()) - 1};
+    if (job.helpers > 0) {
         pool().run(job);
     } else {
         job.work();

@@ -19,8 +19,9 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
     }
     const std::int64_t size = types_[0].size();
     const auto* constant = std::get_if<Constant>(&primitive_);
-    const bool is_whole = constant != nullptr ? !constant->is_broadcast
-                                              : is<Input, Iota, Reduce, ScatterAdd>(primitive_);
+    const bool is_whole = constant != nullptr
+                              ? !constant->is_broadcast
+                              : is<Iota, Reduce>(primitive_) || is_in_memory(primitive_);
     footprint_ = is_whole ? size : std::min(size, footprint_);
 }
 

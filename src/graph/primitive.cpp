@@ -7,6 +7,8 @@
 namespace fusile::graph {
 
 Layout view_layout(const Primitive& view, const Shape& source, const Shape& result) {
+    if (const auto* restride = std::get_if<Restride>(&view))
+        return {result, restride->strides, restride->offset};
     const std::vector<std::int64_t> strides = contiguous_strides(source);
     Layout layout{result, contiguous_strides(result)};
     for (std::size_t axis = 0; axis < result.size(); ++axis) {
@@ -22,6 +24,18 @@ Layout view_layout(const Primitive& view, const Shape& source, const Shape& resu
         }
     }
     return layout;
+}
+
+int indexed_axis(const Primitive& primitive) {
+    const auto* gather = std::get_if<Gather>(&primitive);
+    return gather != nullptr ? gather->axis : std::get<Scatter>(primitive).axis;
+}
+
+bool checks_indices(const Primitive& primitive) {
+    const auto* gather = std::get_if<Gather>(&primitive);
+    const auto* scatter = std::get_if<Scatter>(&primitive);
+    return (gather != nullptr && gather->bad_index == BadIndex::reported) ||
+           (scatter != nullptr && scatter->bad_index == BadIndex::reported);
 }
 
 std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<int>& axes) {
@@ -41,8 +55,16 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                           [&](const Permute& x) { out.write(x.axes); },
                           [&](const Stride& x) { out.write(x.starts, x.steps); },
                           [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
-                          [&](const Gather& x) { out.write(x.axis); },
-                          [&](const ScatterAdd& x) { out.write(x.axis); }, [](const Constant&) {},
+                          [&](const Restride& x) { out.write(x.strides, x.offset); },
+                          [&](const Gather& x) { out.write(x.axis, x.bad_index); },
+                          [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
+                          [&](const Overwrite& x) { out.write(x.region.starts, x.region.steps); },
+                          [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
+                          [&](const Sort& x) { out.write(x.is_descending); },
+                          [&](const Conv& x) {
+                              out.write(x.shape.groups, x.shape.axes, x.shape.is_transposed);
+                          },
+                          [](const Constant&) {},
                           []<class Empty>(const Empty&) { static_assert(std::is_empty_v<Empty>); }},
                primitive);
 }

@@ -21,6 +21,13 @@ ValueId Program::before_reshapes(ValueId value) const {
     return value;
 }
 
+std::vector<int> Program::number_each(bool (*test)(const Primitive&)) const {
+    std::vector<int> numbers{0};
+    for (const Operation& operation : operations)
+        numbers.push_back(numbers.back() + (test(operation.primitive) ? 1 : 0));
+    return numbers;
+}
+
 Digest Program::signature() const {
     ByteWriter out;
     out.write(operations.size(), outputs);

@@ -40,15 +40,8 @@ struct Program {
     /// The value that holds the same elements in the same order, before any reshapes.
     ValueId before_reshapes(ValueId value) const;
 
-    /// For each operation of one of these kinds, how many such come before it; then their number.
-    template <class... Kinds>
-    std::vector<int> number_each() const {
-        std::vector<int> numbers{0};
-        for (const Operation& operation : operations) {
-            numbers.push_back(numbers.back() + (is<Kinds...>(operation.primitive) ? 1 : 0));
-        }
-        return numbers;
-    }
+    /// For each operation, how many of those before it pass the test; then how many do in all.
+    std::vector<int> number_each(bool (*test)(const Primitive&)) const;
 
     /// Equal for programs that one plan serves.
     Digest signature() const;

@@ -1,79 +1,62 @@
 #include <algorithm>
 #include <bit>
-#include <memory>
-#include <vector>
 
 #include <fusile/creation.hpp>
-#include <fusile/eval.hpp>
 #include <fusile/io.hpp>
 #include <fusile/views.hpp>
 
-#include "core/dtype.hpp"
-#include "core/error.hpp"
-#include "core/files.hpp"
 #include "core/shape.hpp"
-#include "io/npy_header.hpp"
+#include "io/formats.hpp"
+#include "io/npy_data.hpp"
+#include "tensor/host_bytes.hpp"
 
 namespace fusile {
-namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-std::string_view as_text(os::Bytes bytes) {
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+void io::require_data_size(const NpyHeader& header, std::size_t bytes) {
+    if (bytes == header.data_bytes()) return;
+    fail<FileError>("it is {}: {} of shape {} takes {} bytes, but {} follow the header",
+                    bytes < header.data_bytes() ? "truncated" : "too long", header.dtype,
+                    format_shape(header.shape), header.data_bytes(), bytes);
 }
 
-os::Bytes find_data(os::Bytes file, const io::NpyHeader& header) {
-    const os::Bytes rest = file.subspan(header.data_offset);
-    const std::size_t needed = element_count(header.shape) * itemsize(header.dtype);
-    // Calling numpy.save again on an open file appends an array. Any other surplus means that the
-    // header is wrong, and so would the values be.
-    if (rest.size() < needed ||
-        (rest.size() > needed && !as_text(rest.subspan(needed)).starts_with(io::npy_magic))) {
-        fail<FileError>("it is {}: {} of shape {} takes {} bytes, but {} follow the header",
-                        rest.size() < needed ? "truncated" : "too long", header.dtype,
-                        format_shape(header.shape), needed, rest.size());
-    }
-    return rest.first(needed);
-}
-
-std::vector<std::byte> swap_byte_order(os::Bytes data, std::int64_t width) {
-    std::vector<std::byte> swapped(data.begin(), data.end());
-    for (auto element = swapped.begin(); element != swapped.end(); element += width) {
-        std::reverse(element, element + width);
-    }
-    return swapped;
-}
-
-Tensor decode(os::Bytes file, Device device) {
-    io::NpyHeader header = io::parse_npy_header(as_text(file));
-    const os::Bytes data = find_data(file, header);
-    if (header.fortran_order) std::ranges::reverse(header.shape);
-    const Tensor stored = header.big_endian
-                              ? from_bytes(swap_byte_order(data, bytes_of(header.dtype)),
-                                           header.dtype, header.shape, device)
-                              : from_bytes(data, header.dtype, header.shape, device);
+Tensor io::read_npy_data(const NpyHeader& header, Device device,
+                         const std::function<void(std::span<std::byte>)>& read) {
+    const Shape shape =
+        header.fortran_order ? Shape(header.shape.rbegin(), header.shape.rend()) : header.shape;
+    const Tensor stored =
+        fill_on_host(header.dtype, shape, device, [&](std::span<std::byte> bytes) {
+            read(bytes);
+            const std::int64_t width = bytes_of(real_like(header.dtype));
+            for (auto number = bytes.begin(); header.big_endian && number != bytes.end();
+                 number += width)
+                std::reverse(number, number + width);
+        });
     return header.fortran_order ? transpose(stored) : stored;
 }
 
-}  // namespace
-
 Tensor load_npy(const std::filesystem::path& path, Device device) {
-    const os::MappedFile file(path);
-    try {
-        return decode(file.bytes(), device);
-    } catch (const FileError& error) {
-        fail<FileError>("cannot load '{}': {}", path.string(), error.what());
-    }
+    return io::decode_file(path, [&](os::Bytes file) {
+        const io::NpyHeader header = io::parse_npy_header(io::as_text(file));
+        os::Bytes data = file.subspan(header.data_offset);
+        // Calling numpy.save again on an open file appends an array. Any other surplus means that
+        // the header is wrong, and so would the values be.
+        if (data.size() > header.data_bytes() &&
+            io::as_text(data.subspan(header.data_bytes())).starts_with(io::npy_magic))
+            data = data.first(header.data_bytes());
+        io::require_data_size(header, data.size());
+        if (!header.big_endian && !header.fortran_order)
+            return from_bytes(data, header.dtype, header.shape, device);
+        return io::read_npy_data(header, device, [&](std::span<std::byte> room) {
+            std::ranges::copy(data, room.begin());
+        });
+    });
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& tensor) {
     const std::string header = io::format_npy_header(tensor.dtype(), tensor.shape());
-    eval(tensor);  // first, so that a tensor too large to store is the device's MemoryError
-    const auto size = static_cast<std::size_t>(tensor.nbytes());
-    const auto data = std::make_unique_for_overwrite<std::byte[]>(size);
-    tensor.copy_to_host(data.get());
-    os::write_atomically(path, {std::as_bytes(std::span(header)), os::Bytes(data.get(), size)},
+    os::write_atomically(path, {std::as_bytes(std::span(header)), HostBytes(tensor).bytes()},
                          os::Durability::durable);
 }
 

@@ -7,6 +7,7 @@
 #include "core/dtype.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "io/formats.hpp"
 
 namespace fusile::io {
 namespace {
@@ -17,24 +18,16 @@ using namespace std::string_view_literals;
 std::string type_code(DType dtype) {
     const char kind = dtype == bool_             ? 'b'
                       : dtype == bfloat16        ? 'V'
+                      : is_complex(dtype)        ? 'c'
                       : is_float(dtype)          ? 'f'
                       : is_signed_integer(dtype) ? 'i'
                                                  : 'u';
     return fmt::format("{}{}", kind, itemsize(dtype));
 }
 
-// Text from a damaged file, made short and fit for a terminal.
-std::string excerpt(std::string_view text) {
-    std::string shown(text.substr(0, 24));
-    std::ranges::replace_if(
-        shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-    return shown;
-}
-
 std::string_view describe_unsupported(std::string_view code) {
     switch (code.empty() ? ' ' : code.front()) {
     case 'O': return "pickled Python objects";
-    case 'c': return "complex numbers";
     case 'S':
     case 'U': return "strings";
     case 'M':
@@ -133,11 +126,7 @@ Shape read_shape(LiteralReader& reader) {
         if (shape.size() == max_ndim) fail<FileError>("it has more than {} axes", max_ndim);
         shape.push_back(reader.integer());
     });
-    try {
-        checked_size("its header is wrong", shape);
-    } catch (const ShapeError& error) {
-        throw FileError(error.what());
-    }
+    claimed_size(shape);
     return shape;
 }
 
@@ -168,15 +157,14 @@ NpyHeader read_dict(std::string_view text) {
 
 void require_magic(std::string_view file) {
     if (file.starts_with(npy_magic)) return;
-    if (file.empty()) fail<FileError>("it is empty");
-    if (file.starts_with("PK\x03\x04") || file.starts_with("PK\x05\x06")) {
-        fail<FileError>("it is a zip archive, such as an .npz file; unzip it and load its members");
-    }
-    if (file.starts_with('\x80')) fail<FileError>("it looks like a pickle, not a .npy file");
+    if (is_zip(file)) throw FileError("it is a zip archive; use load_npz for an .npz file");
+    if (is_pickle(file)) throw FileError("it looks like a pickle, not a .npy file");
     fail<FileError>("it is not a .npy file: it starts with \"{}\"", excerpt(file));
 }
 
 }  // namespace
+
+std::size_t NpyHeader::data_bytes() const { return element_count(shape) * itemsize(dtype); }
 
 NpyHeader parse_npy_header(std::string_view file) {
     require_magic(file);

@@ -18,6 +18,8 @@ struct NpyHeader {
     bool big_endian = false;
     bool fortran_order = false;
     std::size_t data_offset = 0;
+
+    std::size_t data_bytes() const;
 };
 
 /// The header that `file` starts with. Throws FileError with the cause, but not the file's name.

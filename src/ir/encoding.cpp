@@ -40,7 +40,7 @@ private:
 // One list of the fields serves both directions.
 template <class AnyKernel, class Visit>
 void visit_fields(AnyKernel& kernel, Visit visit) {
-    visit(kernel.name, kernel.group_size, kernel.arguments, kernel.body);
+    visit(kernel.name, kernel.group_size, kernel.arguments, kernel.body, kernel.float_mode);
     for (auto& [dtype, space, length, streaming] : kernel.arrays) {
         visit(dtype, space, length, streaming);
     }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/target.hpp"
 #include "ir/op.hpp"
 
 namespace fusile::ir {
@@ -87,6 +88,7 @@ struct Kernel {
     std::vector<DType> arguments;
     std::vector<Instruction> instructions;
     Block body;
+    FloatMode float_mode = {};
 
     const Instruction& operator[](Id id) const { return instructions[id]; }
 };

@@ -14,6 +14,9 @@ enum class Op : std::uint8_t {
     cast,
     bitcast,
     truncate,  // float to integer without saturation: out of range, some unspecified value
+    complex,   // from its two parts
+    real,
+    imag,
     // Arithmetic
     add,
     subtract,
@@ -30,10 +33,17 @@ enum class Op : std::uint8_t {
     copysign,
     minimum,
     maximum,
+    fmin,
+    fmax,
+    relu,
+    sign,
+    nextafter,
+    integer_power,
     floor,
     ceil,
     trunc,
     rint,
+    round_away,
     sqrt,
     fence,  // the operand itself, which no compiler may reassociate with what uses it
     // Bits; on bool, logic
@@ -43,27 +53,67 @@ enum class Op : std::uint8_t {
     bit_not,
     shift_left,
     shift_right,
+    popcount,
+    count_leading_zeros,
+    count_trailing_zeros,
+    threefry,  // (key, counter): 64 random bits, by Threefry-2x32 with 20 rounds
     // Tests
     equal,
     not_equal,
     less,
     less_equal,
     isnan,
+    isinf,
+    signbit,
     select,
     // Math functions
     rsqrt,
+    cbrt,
+    hypot,
+    rhypot,
+    pow,
     exp,
+    exp2,
+    expm1,
     log,
+    log2,
+    log10,
+    log1p,
+    logaddexp,
+    sigmoid,
     sin,
     cos,
+    tan,
+    asin,
+    acos,
+    atan,
+    atan2,
+    sinh,
+    cosh,
     tanh,
+    asinh,
+    acosh,
+    atanh,
     erf,
+    erfc,
+    erfinv,
 };
 
-inline constexpr int op_count = static_cast<int>(Op::erf) + 1;
+inline constexpr int op_count = static_cast<int>(Op::erfinv) + 1;
 
-/// The dtypes that an op's operands may have.
-enum class Domain : std::uint8_t { any, numbers, floats, integers, integers_and_bool };
+/// The dtypes that an op's operands may have, as a set of kinds.
+enum class Domain : std::uint8_t {
+    bools = 1,
+    integers = 2,
+    floats = 4,
+    complexes = 8,
+    integers_and_bool = bools | integers,
+    reals = integers | floats,
+    ordered = bools | reals,
+    inexact = floats | complexes,
+    numbers = reals | complexes,
+    any = bools | numbers,
+};
 
 /// How the result's dtype follows from the operands'.
 enum class Signature : std::uint8_t {
@@ -71,6 +121,8 @@ enum class Signature : std::uint8_t {
     predicate,   // the operands agree, and the result is bool
     selection,   // a bool, then two operands that agree with the result
     conversion,  // the result's dtype is given
+    joining,     // the operands agree, and the result is the complex dtype with such parts
+    parting,     // the result has the dtype of the operand's parts
 };
 
 enum class Accuracy : std::uint8_t {
@@ -99,7 +151,8 @@ DType result_dtype(Op op, std::span<const DType> operands);
 /// Whether the op takes these operands and gives this result.
 bool is_well_typed(Op op, std::span<const DType> operands, DType result);
 
-/// The op's meaning. Math functions are the C library's, in float64, rounded to the dtype.
+/// The op's meaning for real operands. Math functions are the C library's, in float64, rounded to
+/// the dtype. Complex numbers are lowered to their parts before anything evaluates them.
 inline Number evaluate(Op op, std::span<const Number> operands, DType result) {
     return info(op).evaluate(operands, result);
 }

@@ -38,6 +38,16 @@ void Variable::set(Expr value) const {
     emit({.kind = Kind::assign, .dtype = dtype, .operands = {id_, value.as(dtype).id()}});
 }
 
+std::vector<Expr> values_of(std::span<const Variable> variables) {
+    std::vector<Expr> values;
+    for (const Variable& variable : variables) values.push_back(variable.get());
+    return values;
+}
+
+void assign(std::span<const Variable> variables, std::span<const Expr> values) {
+    for (std::size_t i = 0; i < variables.size(); ++i) variables[i].set(values[i]);
+}
+
 void repeat(const Variable& running, const std::function<void()>& body) {
     builder().add_region({.kind = Kind::repeat, .operands = {running.id()}},
                          [&](ir::Id) { body(); });

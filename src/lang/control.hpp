@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <span>
+#include <vector>
 
 #include "lang/expr.hpp"
 
@@ -27,6 +29,9 @@ public:
 private:
     ir::Id id_;
 };
+
+std::vector<Expr> values_of(std::span<const Variable> variables);
+void assign(std::span<const Variable> variables, std::span<const Expr> values);
 
 /// `while (running) body()`.
 void repeat(const Variable& running, const std::function<void()>& body);

@@ -66,7 +66,8 @@ Expr bitcast(Expr x, DType dtype) { return apply_op(Op::bitcast, {&x, 1}, dtype)
 Expr truncate(Expr x, DType dtype) { return apply_op(Op::truncate, {&x, 1}, dtype); }
 
 Expr operator/(Expr a, Expr b) {
-    return apply_op(is_float((a.is_number() ? b : a).dtype()) ? Op::divide : Op::quotient, {a, b});
+    return apply_op(is_inexact((a.is_number() ? b : a).dtype()) ? Op::divide : Op::quotient,
+                    {a, b});
 }
 
 }  // namespace fusile::lang

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <limits>
 #include <span>
 #include <variant>
 
@@ -15,7 +16,7 @@ namespace fusile::lang {
 /// Operands must agree in dtype: nothing is promoted.
 class Expr {
 public:
-    template <Element T>
+    template <RealElement T>
     Expr(T number) : state_(Scalar(number)) {}
     static Expr of(ir::Id id) { return Expr(State(id)); }
 
@@ -95,5 +96,23 @@ inline Expr floor(Expr x) { return apply_op(ir::Op::floor, {x}); }
 inline Expr rint(Expr x) { return apply_op(ir::Op::rint, {x}); }
 inline Expr sqrt(Expr x) { return apply_op(ir::Op::sqrt, {x}); }
 inline Expr isnan(Expr x) { return apply_op(ir::Op::isnan, {x}); }
+inline Expr isinf(Expr x) { return abs(x) == std::numeric_limits<double>::infinity(); }
+inline Expr isfinite(Expr x) { return abs(x) < std::numeric_limits<double>::infinity(); }
+inline Expr signbit(Expr x) { return bitcast(x, signed_like(x.dtype())) < 0; }
+
+inline Expr exp(Expr x) { return apply_op(ir::Op::exp, {x}); }
+inline Expr expm1(Expr x) { return apply_op(ir::Op::expm1, {x}); }
+inline Expr log(Expr x) { return apply_op(ir::Op::log, {x}); }
+inline Expr log1p(Expr x) { return apply_op(ir::Op::log1p, {x}); }
+inline Expr sin(Expr x) { return apply_op(ir::Op::sin, {x}); }
+inline Expr cos(Expr x) { return apply_op(ir::Op::cos, {x}); }
+inline Expr tan(Expr x) { return apply_op(ir::Op::tan, {x}); }
+inline Expr sinh(Expr x) { return apply_op(ir::Op::sinh, {x}); }
+inline Expr cosh(Expr x) { return apply_op(ir::Op::cosh, {x}); }
+inline Expr asinh(Expr x) { return apply_op(ir::Op::asinh, {x}); }
+inline Expr erf(Expr x) { return apply_op(ir::Op::erf, {x}); }
+inline Expr erfc(Expr x) { return apply_op(ir::Op::erfc, {x}); }
+inline Expr atan2(Expr a, Expr b) { return apply_op(ir::Op::atan2, {a, b}); }
+inline Expr hypot(Expr a, Expr b) { return apply_op(ir::Op::hypot, {a, b}); }
 
 }  // namespace fusile::lang

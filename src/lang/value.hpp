@@ -12,7 +12,7 @@ namespace fusile::lang {
 ///
 /// It is a plain Expr until it is assigned in a deeper block or read in a deeper loop, where a
 /// later assignment could change it. Then it becomes a Variable of the block that declared it.
-template <Element T>
+template <RealElement T>
 class Value {
 public:
     Value(Expr value) : value_(value.as(dtype_of<T>)), depth_(builder().depth()) {}
@@ -48,12 +48,12 @@ private:
     mutable std::optional<Variable> variable_;
 };
 
-template <Element T>
+template <RealElement T>
 Value<T> cast(Expr x) {
     return cast(x, dtype_of<T>);
 }
 
-template <Element T>
+template <RealElement T>
 Value<T> bitcast(Expr x) {
     return bitcast(x, dtype_of<T>);
 }

@@ -1,24 +1,98 @@
-#include "lang/math.hpp"
+#include "lang/math/derived.hpp"
+#include "lang/math/math.hpp"
 #include "lower/passes.hpp"
 #include "lower/rewrite.hpp"
 
 namespace fusile::lower {
+namespace {
 
-ir::Kernel expand_math_functions(const ir::Kernel& kernel, const Features& features) {
-    return rewrite(kernel,
-                   [&](ir::Op op, std::span<const lang::Expr> x, DType result) -> Replacement {
-                       if (op == ir::Op::rsqrt && !features.rsqrt) return 1 / sqrt(x[0]);
-                       if (result != float32 || features.float32_math) return {};
-                       switch (op) {
-                       case ir::Op::exp: return lang::math::exp(x[0], features);
-                       case ir::Op::log: return lang::math::log(x[0], features);
-                       case ir::Op::sin: return lang::math::sin(x[0], features);
-                       case ir::Op::cos: return lang::math::cos(x[0], features);
-                       case ir::Op::tanh: return lang::math::tanh(x[0], features);
-                       case ir::Op::erf: return lang::math::erf(x[0], features);
-                       default: return {};
-                       }
-                   });
+using ir::Op;
+using lang::Expr;
+namespace derived = lang::derived;
+namespace math = lang::math;
+
+Replacement in_other_functions(Op op, std::span<const Expr> x, const Features& features) {
+    const bool is_double = x[0].dtype() == float64;
+    switch (op) {
+    case Op::sigmoid: return derived::sigmoid(x[0]);
+    case Op::logaddexp: return derived::logaddexp(x[0], x[1]);
+    case Op::hypot: return derived::hypot(x[0], x[1], features);
+    case Op::rhypot: return derived::rhypot(x[0], x[1], features);
+    case Op::erfinv: return is_double ? Replacement(derived::erfinv(x[0])) : std::nullopt;
+    default: break;
+    }
+    if (is_double ? features.float64_math_at_extremes : features.float32_math) return {};
+    switch (op) {
+    case Op::sinh: return derived::sinh(x[0]);
+    case Op::cosh: return derived::cosh(x[0]);
+    case Op::asinh: return derived::asinh(x[0]);
+    case Op::acosh: return derived::acosh(x[0], features);
+    case Op::atanh: return derived::atanh(x[0]);
+    default: break;
+    }
+    if (!is_double) return {};
+    switch (op) {
+    case Op::exp: return derived::exp_of_any_size(x[0]);
+    case Op::log1p: return derived::log1p_of_any_size(x[0]);
+    case Op::tan: return derived::tan_of_any_size(x[0]);
+    default: return {};
+    }
+}
+
+Replacement rarer_function(Op op, std::span<const Expr> x, const Features& features) {
+    // No device promises an exact power where there is one, and few have erfinv.
+    if (op == Op::pow) return math::pow(x[0], x[1], features);
+    if (op == Op::erfinv) return math::erfinv(x[0], features);
+    if (features.float32_math) return {};
+    switch (op) {
+    case Op::cbrt: return math::cbrt(x[0], features);
+    case Op::exp2: return math::exp2(x[0], features);
+    case Op::expm1: return math::expm1(x[0], features);
+    case Op::log2: return math::log2(x[0], features);
+    case Op::log10: return math::log10(x[0], features);
+    case Op::log1p: return math::log1p(x[0], features);
+    case Op::tan: return math::tan(x[0], features);
+    case Op::asin: return math::asin(x[0], features);
+    case Op::acos: return math::acos(x[0], features);
+    case Op::atan: return math::atan(x[0], features);
+    case Op::atan2: return math::atan2(x[0], x[1], features);
+    case Op::erfc: return math::erfc(x[0], features);
+    default: return {};
+    }
+}
+
+Replacement common_function(Op op, Expr x, const Features& features) {
+    if (op == Op::rsqrt && !features.rsqrt) return 1 / sqrt(x);
+    if (x.dtype() != float32 || features.float32_math) return {};
+    switch (op) {
+    case Op::exp: return math::exp(x, features);
+    case Op::log: return math::log(x, features);
+    case Op::sin: return math::sin(x, features);
+    case Op::cos: return math::cos(x, features);
+    case Op::tanh: return math::tanh(x, features);
+    case Op::erf: return math::erf(x, features);
+    default: return {};
+    }
+}
+
+}  // namespace
+
+ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features) {
+    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType /*result*/) {
+        return in_other_functions(op, x, features);
+    });
+}
+
+ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& features) {
+    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType result) {
+        return result == float32 ? rarer_function(op, x, features) : std::nullopt;
+    });
+}
+
+ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features) {
+    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType /*result*/) {
+        return common_function(op, x[0], features);
+    });
 }
 
 }  // namespace fusile::lower

@@ -6,6 +6,16 @@
 
 namespace fusile::lower {
 
+/// Afterwards no value or array is complex.
+ir::Kernel split_complex_numbers(const ir::Kernel& kernel);
+
+/// Writes `sign`, `nextafter`, `integer_power` and the like in simpler ops. Afterwards bits are
+/// counted in uint32 alone.
+ir::Kernel expand_compound_ops(const ir::Kernel& kernel);
+
+/// Fuses each product into the sum that uses it. This alone of the passes changes results.
+ir::Kernel contract_products(const ir::Kernel& kernel);
+
 /// Computes on 16-bit floats in float32, rounding after each op. Afterwards they are only moved,
 /// selected, and cast to and from float32.
 ir::Kernel widen_half_floats(const ir::Kernel& kernel);
@@ -28,8 +38,11 @@ ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features)
 /// Decides comparisons, signs and the math functions' special cases on a float's bits.
 ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel);
 
-/// Inlines the float32 math functions that the device lacks.
-ir::Kernel expand_math_functions(const ir::Kernel& kernel, const Features& features);
+/// These inline the math functions that the device lacks. Each may use those of the next. The last
+/// has exp, log, sin, cos, tanh, erf and rsqrt.
+ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features);
 
 ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);

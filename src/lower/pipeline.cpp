@@ -1,5 +1,7 @@
 #include "lower/pipeline.hpp"
 
+#include <algorithm>
+
 #include "ir/verify.hpp"
 #include "lower/passes.hpp"
 
@@ -17,21 +19,25 @@ ir::Kernel optimise(ir::Kernel kernel) {
     return remove_dead_code(kernel);
 }
 
-}  // namespace
-
-ir::Kernel lower(ir::Kernel kernel, const Target& target) {
+ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     const Features& has = target.features;
-    ir::verify(kernel);
+    const bool is_fast = kernel.float_mode.is_fast;
+    if (std::ranges::any_of(kernel.instructions, is_complex, &ir::Instruction::dtype))
+        kernel = split_complex_numbers(kernel);
     if (has.interprets_everything) return kernel;
 
     // The ops. Each step may use ops that a later one removes.
+    if (is_fast) kernel = contract_products(kernel);
+    kernel = expand_compound_ops(kernel);
     kernel = widen_half_floats(kernel);
+    kernel = expand_derived_functions(kernel, has);
+    kernel = expand_rarer_functions(kernel, has);
     kernel = expand_half_casts(kernel, has);
     kernel = expand_floored_division(kernel);
     if (!has.remainders) kernel = expand_float_remainders(kernel);
     kernel = guard_partial_ops(kernel, has);
     if (!has.ieee_arithmetic) kernel = handle_special_values_on_bits(kernel);
-    kernel = expand_math_functions(kernel, has);
+    kernel = expand_common_functions(kernel, has);
     if (!has.mul_hi) kernel = expand_high_products(kernel, has);
     if (!has.float_atomics || !has.wide_atomics) kernel = expand_atomics(kernel, has);
     if (!has.subgroup_ops || !has.subgroup_ops_on_any_type)
@@ -45,9 +51,17 @@ ir::Kernel lower(ir::Kernel kernel, const Target& target) {
     if (!has.int64) kernel = split_wide_integers(kernel);
     if (!has.int64 && !has.mul_hi) kernel = expand_high_products(kernel, has);
     if (!has.narrow_integers || !has.int64) kernel = optimise(std::move(kernel));
-
-    ir::verify(kernel);
     return kernel;
+}
+
+}  // namespace
+
+ir::Kernel lower(const ir::Kernel& kernel, const Target& target) {
+    ir::verify(kernel);
+    ir::Kernel lowered = legalise(kernel, target);
+    lowered.float_mode = kernel.float_mode;
+    ir::verify(lowered);
+    return lowered;
 }
 
 }  // namespace fusile::lower

@@ -6,6 +6,6 @@
 namespace fusile::lower {
 
 /// From a traced kernel to one that a back end prints instruction by instruction.
-ir::Kernel lower(ir::Kernel kernel, const Target& target);
+ir::Kernel lower(const ir::Kernel& kernel, const Target& target);
 
 }  // namespace fusile::lower

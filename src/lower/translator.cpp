@@ -10,16 +10,6 @@ namespace {
 using ir::Kind;
 using lang::Expr;
 
-Parts read_all(const std::vector<lang::Variable>& variables) {
-    Parts parts;
-    for (const lang::Variable& variable : variables) parts.push_back(variable.get());
-    return parts;
-}
-
-void assign_all(const std::vector<lang::Variable>& variables, const Parts& parts) {
-    for (std::size_t i = 0; i < parts.size(); ++i) variables[i].set(parts[i]);
-}
-
 Elements one_part_each(const std::vector<Expr>& values) {
     Elements elements;
     for (const Expr value : values) elements.push_back({value});
@@ -68,6 +58,28 @@ Elements Translator::access(const Access& access) {
     }
 }
 
+Elements Translator::access_in_pairs(const Access& access) {
+    const lang::Array& array = arrays_[access.array];
+    if (access.kind == Kind::atomic_add) {
+        return {{array.atomic_add(access.index * 2, access.values[0][0], access.enabled),
+                 array.atomic_add(access.index * 2 + 1, access.values[0][1], access.enabled)}};
+    }
+    Access halves{access.kind,
+                  access.array,
+                  array.dtype(),
+                  2 * access.width,
+                  access.index * 2,
+                  access.enabled,
+                  {}};
+    for (const Parts& value : access.values)
+        halves.values.insert(halves.values.end(), {{value[0]}, {value[1]}});
+    const Elements loaded = Translator::access(halves);
+    Elements pairs;
+    for (std::size_t i = 0; i < loaded.size(); i += 2)
+        pairs.push_back({loaded[i][0], loaded[i + 1][0]});
+    return pairs;
+}
+
 Expr Translator::exchange(const ir::Instruction& instruction, Expr value) {
     if (instruction.kind == Kind::broadcast) return lang::broadcast_first(value);
     return lang::shuffle_xor(value, static_cast<int>(instruction.immediate));
@@ -100,8 +112,8 @@ Elements Translator::translate(ir::Id id) {
     case Kind::variable:
         variables_[id] = std::vector<lang::Variable>(parts(x[0]).begin(), parts(x[0]).end());
         break;
-    case Kind::read: return {read_all(variables_[x[0]])};
-    case Kind::assign: assign_all(variables_[x[0]], parts(x[1])); break;
+    case Kind::read: return {values_of(variables_[x[0]])};
+    case Kind::assign: assign(variables_[x[0]], parts(x[1])); break;
     case Kind::when:
         lang::when(
             parts(x[0])[0], [&] { translate(old.body); }, [&] { translate(old.otherwise); });
@@ -145,9 +157,9 @@ void Translator::translate_loop(ir::Id id) {
     const std::vector<lang::Variable> counter(begin.begin(), begin.end());
     const lang::Variable running(is_before_end(begin));
     lang::repeat(running, [&] {
-        body(read_all(counter));
+        body(values_of(counter));
         const Parts next = apply(ir::Op::add, std::array{parts(id), step}, loop.dtype, loop.dtype);
-        assign_all(counter, next);
+        assign(counter, next);
         running.set(is_before_end(next));
     });
 }

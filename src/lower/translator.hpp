@@ -47,6 +47,9 @@ protected:
     /// A `shuffle_xor` or a `broadcast` of one part.
     virtual lang::Expr exchange(const ir::Instruction& instruction, lang::Expr value);
 
+    /// An access of elements that each lie in two neighbouring ones of the new array.
+    Elements access_in_pairs(const Access& access);
+
     const ir::Kernel& old() const { return old_; }
     const lang::Array& new_array(std::uint64_t number) const { return arrays_[number]; }
 

@@ -93,16 +93,7 @@ private:
     }
 
     Elements access(const Access& access) override {
-        if (!is_wide(access.dtype)) return Translator::access(access);
-        Access in_words{access.kind,      access.array,   uint32, 2 * access.width,
-                        access.index * 2, access.enabled, {}};
-        for (const Parts& value : access.values)
-            in_words.values.insert(in_words.values.end(), {{value[0]}, {value[1]}});
-        const Elements words = Translator::access(in_words);
-        Elements loaded;
-        for (std::size_t i = 0; i < words.size(); i += 2)
-            loaded.push_back({words[i][0], words[i + 1][0]});
-        return loaded;
+        return is_wide(access.dtype) ? access_in_pairs(access) : Translator::access(access);
     }
 };
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include <fusile/options.hpp>
+
 #include "core/counters.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
@@ -35,15 +37,22 @@ Memory Allocator::take(std::int64_t bytes) {
                           device_name_, format_bytes(bytes), format_bytes(limit));
     }
     Memory block{nullptr, std::min(block_size(bytes), driver_.target().max_buffer_bytes)};
+    const std::int64_t allowed = options().memory_limit;
     const std::lock_guard lock(mutex_);
+    if (allowed > 0 && used_bytes_ + block.bytes > allowed) {
+        fail<MemoryError>(
+            "{}: a buffer of {} would pass the option memory_limit, {}; tensors hold {}",
+            device_name_, format_bytes(block.bytes), format_bytes(allowed),
+            format_bytes(used_bytes_));
+    }
     // The last of its size was freed last, and is the likeliest to be in the processor's caches.
     if (const auto [first, end] = cache_.equal_range(block.bytes); first != end) {
         block.handle = cache_.extract(std::prev(end)).mapped();
         cached_bytes_ -= block.bytes;
         counters().cached_bytes -= block.bytes;
-    } else {
-        block.handle = take_from_device(block.bytes);
     }
+    if (allowed > 0) shrink_cache_to(allowed - used_bytes_ - block.bytes);
+    if (block.handle == nullptr) block.handle = take_from_device(block.bytes);
     used_bytes_ += block.bytes;
     peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
     return block;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/target.hpp"
+#include "runtime/library_call.hpp"
 
 namespace fusile::runtime {
 
@@ -24,6 +25,7 @@ struct KernelBinary {
     int group_size = 1;
     std::int64_t shared_bytes = 0;
     std::vector<bool> writes = {};  // for each buffer
+    bool flushes_subnormals = false;
 };
 
 struct Launch {
@@ -38,6 +40,28 @@ public:
     virtual ~LoadedKernel() = default;
     virtual void launch(const Launch& launch) const = 0;
 };
+
+/// A library's routine, set up for one call's sizes.
+class PreparedCall {
+public:
+    virtual ~PreparedCall() = default;
+    virtual std::int64_t workspace_bytes() const { return 0; }
+    virtual void run(std::span<const Memory, 3> buffers, Memory workspace) const = 0;
+};
+
+/// A point in a device's work.
+class Marker {
+public:
+    virtual ~Marker() = default;
+    virtual bool is_reached() const = 0;
+    virtual void wait() const = 0;
+    virtual void* native_handle() const { return nullptr; }
+};
+
+/// Every buffer that a driver allocates may be taken to start at a multiple of this.
+inline std::int64_t buffer_alignment(const Target& target) {
+    return target.processor == Processor::cpu ? 64 : 256;
+}
 
 /// One open device. Its work is done in the order of the calls, perhaps after they return. Every
 /// call is thread-safe, and every failure is a DeviceError.
@@ -60,10 +84,21 @@ public:
     virtual void clear(Memory memory) = 0;
 
     virtual std::unique_ptr<LoadedKernel> load(const KernelBinary& binary) = 0;
+    /// Null if the device has no library that takes the call.
+    virtual std::unique_ptr<PreparedCall> prepare(const LibraryCall& /*call*/) { return nullptr; }
+
+    /// Whether handles are addresses, so that memory can be shared with the program. Only then are
+    /// the next two called.
+    virtual bool has_addresses() const { return false; }
+    /// Whether kernels can reach this address, as far as the driver can tell.
+    virtual bool can_reach(const void* /*address*/) const { return true; }
+    virtual void copy(Memory /*destination*/, Memory /*source*/) {}
 
     /// Tells a driver that gathers launches that no more may follow, so it must not leave the
     /// device idle.
     virtual void flush() {}
+    /// Starts all the work so far, and marks its end. Null if it is done already.
+    virtual std::unique_ptr<Marker> mark() = 0;
     /// Waits for all the work.
     virtual void synchronize() = 0;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -25,7 +26,9 @@ public:
     Executable(Plan plan, Allocator& allocator, Kernels kernels);
 
     /// Starts the steps. All memory is allocated first, so a MemoryError leaves the inputs whole.
-    RunResult run(std::span<const BufferPtr> inputs, std::span<const std::uint64_t> scalars) const;
+    /// `given` has the caller's buffers for some of the other slots, by their numbers.
+    RunResult run(std::span<const BufferPtr> inputs, std::span<const std::uint64_t> scalars,
+                  const std::map<int, BufferPtr>& given = {}) const;
 
     const Plan& plan() const { return plan_; }
 
@@ -36,6 +39,8 @@ private:
     Plan plan_;
     Allocator* allocator_;
     Kernels kernels_;
+    std::vector<std::shared_ptr<const PreparedCall>> calls_;  // one for each library step
+    std::int64_t workspace_bytes_ = 0;
 };
 
 }  // namespace fusile::runtime

@@ -28,6 +28,11 @@ public:
         std::memcpy(destination, source.handle, source.bytes);
     }
     void clear(Memory memory) override { std::memset(memory.handle, 0, memory.bytes); }
+    bool has_addresses() const override { return true; }
+    void copy(Memory destination, Memory source) override {
+        std::memmove(destination.handle, source.handle, source.bytes);
+    }
+    std::unique_ptr<Marker> mark() override { return nullptr; }
     void synchronize() override {}
 
 private:

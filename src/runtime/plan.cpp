@@ -6,16 +6,29 @@
 
 #include "core/error.hpp"
 #include "core/hash.hpp"
-#include "core/overloaded.hpp"
+
+namespace fusile {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Convolution::Axis, input, window, output, stride, padding,
+                                   dilation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Convolution, images, groups, inputs_per_group, outputs_per_group,
+                                   axes, is_transposed)
+
+}  // namespace fusile
 
 namespace fusile::runtime {
 
 using Json = nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelBinary, entry, code, group_size, shared_bytes, writes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelBinary, entry, code, group_size, shared_bytes, writes,
+                                   flushes_subnormals)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScalarBinding, argument, scalar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchStep, kernel, groups, work, slots, arguments, scalars)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClearStep, slot)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Matrices, offset, batch_stride, line_stride, is_column_major)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MatmulCall, dtype, batches, rows, columns, depth, left, right,
+                                   may_use_tf32, flushes_subnormals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConvCall, dtype, shape, may_use_tf32)
 
 namespace {
 
@@ -23,18 +36,20 @@ constexpr int format_version = 1;
 constexpr std::size_t digest_length = 32;
 
 Json step_to_json(const Step& step) {
-    return std::visit(Overloaded{[](const LaunchStep& launch) {
-                                     return Json{{"launch", launch}};
-                                 },
-                                 [](const ClearStep& clear) {
-                                     return Json{{"clear", clear}};
-                                 }},
-                      step);
+    if (const auto* launch = std::get_if<LaunchStep>(&step)) return {{"launch", *launch}};
+    if (const auto* clear = std::get_if<ClearStep>(&step)) return {{"clear", *clear}};
+    const auto& [call, slots] = std::get<LibraryStep>(step);
+    if (const auto* matmul = std::get_if<MatmulCall>(&call))
+        return {{"matmul", *matmul}, {"slots", slots}};
+    return {{"conv", std::get<ConvCall>(call)}, {"slots", slots}};
 }
 
 Step step_from_json(const Json& step) {
     if (step.contains("launch")) return step.at("launch").get<LaunchStep>();
-    return step.at("clear").get<ClearStep>();
+    if (step.contains("clear")) return step.at("clear").get<ClearStep>();
+    if (step.contains("matmul"))
+        return LibraryStep{step.at("matmul").get<MatmulCall>(), step.at("slots")};
+    return LibraryStep{step.at("conv").get<ConvCall>(), step.at("slots")};
 }
 
 }  // namespace

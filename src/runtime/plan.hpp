@@ -1,6 +1,7 @@
 // A Plan: everything needed to run a tensor program, as plain data. It holds no IR and no graph.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -32,7 +33,12 @@ struct ClearStep {
     int slot = 0;
 };
 
-using Step = std::variant<LaunchStep, ClearStep>;
+struct LibraryStep {
+    LibraryCall call;
+    std::array<int, 3> slots = {};
+};
+
+using Step = std::variant<LaunchStep, ClearStep, LibraryStep>;
 
 struct Plan {
     std::string architecture;  // what the kernels were compiled for

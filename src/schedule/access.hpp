@@ -1,7 +1,10 @@
 // Which elements of its operands an operation needs for one element of its own.
 #pragma once
 
+#include <optional>
+
 #include "graph/program.hpp"
+#include "runtime/library_call.hpp"
 
 namespace fusile::schedule {
 
@@ -37,5 +40,21 @@ std::int64_t indexed_extent(const Program& program, const Operation& operation);
 /// holds `position`.
 Index indexed_element(const Program& program, const Operation& operation, const Index& at,
                       const Index& position);
+
+/// The element of an Overwrite's base that the element `at` of its values replaces.
+Index overwritten_element(const Program& program, const Operation& operation, const Index& at);
+
+/// A layout of three axes as libraries take it, if they can.
+std::optional<runtime::Matrices> as_matrices(const graph::Layout& layout);
+
+/// A value that has to be in memory, and where some tensor's elements lie in it.
+struct Place {
+    ValueId value;
+    graph::Layout layout;
+};
+
+/// A product reads its operands through the views that leave them matrices. The other routines want
+/// theirs row-major.
+Place place_of_operand(const Program& program, const Operation& routine, int operand);
 
 }  // namespace fusile::schedule

@@ -62,12 +62,12 @@ private:
                 largest = std::max(largest, footprint_[program_.values[operand].operation]);
             }
             const bool is_loaded =
-                is<graph::Input, graph::Reduce, graph::ScatterAdd>(operation.primitive);
+                is<graph::Reduce>(operation.primitive) || is_in_memory(operation.primitive);
             inline_cost_.push_back(is_loaded ? load_cost : std::min(cost, 1e6));
             // A reduction can leave a broadcast's repeats too, as pairwise distances do.
             const std::int64_t size = program_.type(operation.first_result).size();
-            footprint_.push_back(is<graph::Input>(operation.primitive) ? size
-                                                                       : std::min(size, largest));
+            footprint_.push_back(is_in_memory(operation.primitive) ? size
+                                                                   : std::min(size, largest));
         }
     }
 
@@ -80,9 +80,9 @@ private:
     void visit(int number) {
         const Operation& operation = program_.operations[number];
         const graph::Primitive& primitive = operation.primitive;
-        if (is<graph::Input>(primitive)) return leave_to_be_read(operation);
-        const bool required =
-            must_store_[number] || is<graph::Reduce, graph::ScatterAdd, graph::Copy>(primitive);
+        if (is<graph::Input, graph::Blank>(primitive)) return leave_to_be_read(operation);
+        const bool required = must_store_[number] || is<graph::Reduce, graph::Copy>(primitive) ||
+                              is_in_memory(primitive);
         const std::string_view why = required ? "" : reason_to_store(number);
         if (required || !why.empty()) {
             leave_to_be_read(operation);
@@ -107,14 +107,25 @@ private:
         const Operation& operation = program_.operations[number];
         const int anchor = static_cast<int>(anchors_.size());
         anchors_.push_back({number, why, {}});
-        if (is<graph::Reduce, graph::ScatterAdd>(operation.primitive)) {
+        if (is<graph::Reduce, graph::Scatter>(operation.primitive)) {
             const Rows rows(program_, operation);
             usage_.push_back({static_cast<double>(rows.count() * rows.length())});
             const Index element = rows.element(Index::variable(row_variable, rows.count()),
                                                Index::variable(position_variable, rows.length()));
             for (const ValueId operand : operation.operands) request(anchor, operand, element);
+        } else if (is_routine(operation.primitive)) {
+            usage_.push_back({1});
+            for (int i = 0; i < std::ssize(operation.operands); ++i) {
+                const ValueId value = place_of_operand(program_, operation, i).value;
+                must_store_[program_.values[value].operation] = true;
+                request(anchor, value, Index());
+            }
         } else {
-            const std::int64_t size = program_.type(operation.first_result).size();
+            const std::int64_t size =
+                program_
+                    .type(is_update(operation.primitive) ? operation.operands[1]
+                                                         : operation.first_result)
+                    .size();
             usage_.push_back({static_cast<double>(size)});
             request_operands(anchor, operation, Index::variable(row_variable, size));
         }

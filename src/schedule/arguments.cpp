@@ -1,12 +1,18 @@
 #include "schedule/arguments.hpp"
 
+#include <algorithm>
 #include <bit>
 
+#include "core/shape.hpp"
 #include "lang/memory.hpp"
 
 namespace fusile::schedule {
 
 using lang::Expr;
+
+std::string describe_groups(std::int64_t groups, int group_size) {
+    return fmt::format("{} group{} of {}", groups, groups == 1 ? "" : "s", group_size);
+}
 
 // For n-bit words, s = ceil(log2(d)) and m = ceil(2^(n-1+s) / d), m * d exceeds 2^(n-1+s) by less
 // than 2^s. That is too little to change x * m >> (n-1+s) for any x below 2^(n-1).
@@ -40,6 +46,14 @@ Expr Arguments::scalar(int number, DType dtype) {
         scalars_.emplace(number, lang::argument(dtype));
     }
     return scalars_.at(number);
+}
+
+runtime::LaunchStep Arguments::launch_of(std::int64_t groups, double work) const {
+    return {.groups = groups,
+            .work = static_cast<std::int64_t>(std::min(work, static_cast<double>(max_elements))),
+            .slots = {},
+            .arguments = values_,
+            .scalars = bindings_};
 }
 
 }  // namespace fusile::schedule

@@ -9,12 +9,21 @@
 
 namespace fusile::schedule {
 
+/// int32, unless indices reach so far that those which masked invocations compute might not fit.
+constexpr DType index_dtype_for(std::int64_t reach) {
+    return reach <= std::int64_t{1} << 30 ? int32 : int64;
+}
+
+/// "3 groups of 256", for `explain`.
+std::string describe_groups(std::int64_t groups, int group_size);
+
 /// Division by a size, as a multiplication and a shift that the host has worked out.
 class Divisor {
 public:
     Divisor(lang::Expr size, lang::Expr multiplier, lang::Expr shift)
         : size_(size), multiplier_(multiplier), shift_(shift) {}
 
+    lang::Expr size() const { return size_; }
     /// Of a value that is not negative.
     lang::Expr quotient(lang::Expr x) const;
     lang::Expr remainder(lang::Expr x) const { return x - quotient(x) * size_; }
@@ -42,8 +51,8 @@ public:
     /// The run's scalar of this number.
     lang::Expr scalar(int number, DType dtype);
 
-    const std::vector<std::uint64_t>& values() const { return values_; }
-    const std::vector<runtime::ScalarBinding>& bindings() const { return bindings_; }
+    /// A launch with these arguments, but without its kernel and its slots.
+    runtime::LaunchStep launch_of(std::int64_t groups, double work) const;
 
 private:
     lang::Expr add(Number value);

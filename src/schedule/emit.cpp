@@ -20,15 +20,12 @@ using Terms = std::vector<int>;
 // A term that is cheaper than this is recomputed in each pass rather than stashed.
 constexpr double min_stashed_cost = 12;
 
-// Leaves room for the positions past the end that masked invocations compute.
-constexpr std::int64_t max_narrow_index = std::int64_t{1} << 30;
-
-DType index_dtype_for(const Nest& nest) {
+std::int64_t reach_of(const Nest& nest) {
     std::int64_t largest = std::ranges::max(nest.extents);
     for (const NestBuffer& buffer : nest.buffers) largest = std::max(largest, buffer.size);
     for (const Term& term : nest.terms)
         largest = std::max({largest, term.extent, term.index.reach()});
-    return largest <= max_narrow_index ? int32 : int64;
+    return largest;
 }
 
 // A tuple for each point of a reduction, carried round its loop.
@@ -40,11 +37,7 @@ public:
             variables_.emplace_back(identity.begin(), identity.end());
     }
 
-    Tuple get(std::size_t point) const {
-        Tuple tuple;
-        for (const lang::Variable& variable : variables_[point]) tuple.push_back(variable.get());
-        return tuple;
-    }
+    Tuple get(std::size_t point) const { return values_of(variables_[point]); }
     void add(std::size_t point, const Tuple& tuple) const {
         set(point, combine(*combiner_, get(point), tuple));
     }
@@ -57,9 +50,7 @@ public:
     }
 
 private:
-    void set(std::size_t point, const Tuple& tuple) const {
-        for (std::size_t i = 0; i < tuple.size(); ++i) variables_[point][i].set(tuple[i]);
-    }
+    void set(std::size_t point, const Tuple& tuple) const { assign(variables_[point], tuple); }
 
     const graph::Combiner* combiner_;
     std::vector<std::vector<lang::Variable>> variables_;
@@ -356,19 +347,13 @@ EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tili
                           const Target& target, const Numbering& numbering) {
     const auto scalars =
         static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
-    Arguments arguments(tiling.groups() > max_narrow_index ? int64 : index_dtype_for(nest),
+    Arguments arguments(index_dtype_for(std::max(tiling.groups(), reach_of(nest))),
                         target.max_arguments - scalars);
     const Nest cut = apply_cuts(nest, tiling.cuts());
     ir::Kernel kernel = lang::trace_kernel(std::move(name), tiling.group_size(), [&] {
         KernelWriter(cut, tiling, target, numbering, arguments).write();
     });
-    const double work = std::min(nest.work(), static_cast<double>(max_elements));
-    return {std::move(kernel),
-            {.groups = tiling.groups(),
-             .work = static_cast<std::int64_t>(work),
-             .slots = {},
-             .arguments = arguments.values(),
-             .scalars = arguments.bindings()}};
+    return {std::move(kernel), arguments.launch_of(tiling.groups(), nest.work())};
 }
 
 }  // namespace fusile::schedule

@@ -105,31 +105,57 @@ private:
 
     int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
 
-    std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors) const {
+    const graph::Operation& operation_of(int anchor) const {
+        return program_.operations[anchors_[anchor].operation];
+    }
+
+    bool is_ordered(const graph::Operation& operation) const {
+        const auto* scatter = std::get_if<graph::Scatter>(&operation.primitive);
+        if (scatter == nullptr) return false;
+        if (target_.processor == Processor::cpu) return true;
+        const DType dtype = real_like(program_.type(operation.first_result).dtype);
+        const bool lacks_atomics = itemsize(dtype) == 8 && !target_.features.wide_atomics;
+        if (scatter->merge == graph::Merge::add)
+            return is_float(dtype) && (options_.deterministic || lacks_atomics);
+        return scatter->merge != graph::Merge::replace && lacks_atomics;
+    }
+
+    std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors,
+                                           std::int64_t row_length = 1) const {
         const auto is_outside = [&](int anchor) {
             return !std::ranges::binary_search(anchors, anchor);
         };
         std::vector<int> members;
         std::vector<ValueId> stored;
-        bool ordered_scatter = target_.processor == Processor::cpu;
         for (const int anchor : anchors) {
             members.push_back(anchors_[anchor].operation);
-            const graph::Operation& operation = program_.operations[members.back()];
-            for (int result = 0; result < operation.result_count; ++result) {
-                const ValueId value = operation.first_result + result;
+            for (int result = 0; result < operation_of(anchor).result_count; ++result) {
+                const ValueId value = operation_of(anchor).first_result + result;
                 if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside))
                     stored.push_back(value);
-                const DType dtype = program_.type(value).dtype;
-                if (options_.deterministic && is_float(dtype)) ordered_scatter = true;
-                if (dtype == float64 && !target_.features.wide_atomics) ordered_scatter = true;
             }
         }
         const auto is_loaded = [&](int operation) {
             return anchor_of_[operation] != none
                        ? is_outside(anchor_of_[operation])
-                       : is<graph::Input>(program_.operations[operation].primitive);
+                       : is_in_memory(program_.operations[operation].primitive);
         };
-        return build_nest({program_, members, stored, is_loaded, ordered_scatter}, target_);
+        return build_nest({program_, members, stored, is_loaded,
+                           is_ordered(operation_of(anchors.back())), row_length},
+                          target_);
+    }
+
+    // Where the last anchor has a few elements for each of the first's, they can make a row.
+    std::int64_t shared_row_length(const std::vector<int>& anchors) const {
+        const auto reduces = [&](int anchor) {
+            return is<graph::Reduce>(operation_of(anchor).primitive);
+        };
+        const std::int64_t rows = program_.type(operation_of(anchors.front()).first_result).size();
+        const std::int64_t size = program_.type(operation_of(anchors.back()).first_result).size();
+        return size % rows == 0 && size / rows <= max_shared_row &&
+                       std::ranges::none_of(anchors, reduces)
+                   ? size / rows
+                   : 1;
     }
 
     // The latest producer first: no path can lead from it to this anchor through another.
@@ -189,21 +215,37 @@ private:
     std::optional<Refusal> merge(int a, int b) {
         const Nest& first = groups_[a].built.nest;
         const Nest& second = groups_[b].built.nest;
-        if (first.has(Term::Kind::accumulate))
-            return "a scatter is complete only when its kernel is";
-        if (second.has(Term::Kind::accumulate)) return "a scatter is a kernel of its own";
+        for (const int group : {a, b}) {
+            const graph::Primitive& primitive =
+                operation_of(groups_[group].anchors.back()).primitive;
+            if (is_routine(primitive)) return "a scan, a sort or a product has kernels of its own";
+            if (is_update(primitive))
+                return group == a ? "an update is complete only when its kernel is"
+                                  : "an update is a kernel of its own";
+        }
 
         std::vector<int> anchors;
         std::ranges::merge(groups_[a].anchors, groups_[b].anchors, std::back_inserter(anchors));
-        auto built = build(anchors);
-        if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
-        auto& merged = std::get<BuiltNest>(built);
-        if (const auto refusal = objection(merged.nest, first, second, target_)) return refusal;
+        const auto attempt = [&](std::int64_t row_length) -> std::variant<BuiltNest, Refusal> {
+            auto built = build(anchors, row_length);
+            const auto* legal = std::get_if<BuiltNest>(&built);
+            if (const auto refusal =
+                    legal ? objection(legal->nest, first, second, target_) : std::nullopt)
+                return *refusal;
+            return built;
+        };
+        auto built = attempt(1);
+        if (const auto* flat = std::get_if<Refusal>(&built)) {
+            const Refusal refusal = *flat;
+            if (const std::int64_t row_length = shared_row_length(anchors); row_length > 1)
+                built = attempt(row_length);
+            if (std::holds_alternative<Refusal>(built)) return refusal;
+        }
         if (has_detour(a, b) || has_detour(b, a)) return "another kernel has to run between them";
 
         for (const int anchor : anchors) group_of_[anchor] = b;
         groups_[a] = {};
-        groups_[b] = {std::move(anchors), std::move(merged)};
+        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built))};
         return std::nullopt;
     }
 

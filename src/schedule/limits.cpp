@@ -4,11 +4,19 @@
 #include "core/text.hpp"
 
 namespace fusile::schedule {
+namespace {
+
+bool needs_math_library(ir::Op op) {
+    return ir::info(op).accuracy == ir::Accuracy::approximate && op != ir::Op::hypot &&
+           op != ir::Op::rhypot;
+}
+
+}  // namespace
 
 void require_supported(const graph::Program& program, const BuiltNest& built,
                        const Target& target) {
     const auto require_dtype = [&](graph::ValueId value) {
-        if (program.type(value).dtype != float64 || target.features.float64) return;
+        if (real_like(program.type(value).dtype) != float64 || target.features.float64) return;
         fail<TypeError>(
             "{}: this device has no float64; convert the tensor with astype before moving it there",
             describe(program, value));
@@ -25,9 +33,8 @@ void require_supported(const graph::Program& program, const BuiltNest& built,
         const graph::Operation& operation = program.operations[number];
         require_dtype(operation.first_result);
         const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
-        if (elementwise != nullptr &&
-            ir::info(elementwise->op).accuracy == ir::Accuracy::approximate &&
-            program.type(operation.first_result).dtype == float64 &&
+        if (elementwise != nullptr && needs_math_library(elementwise->op) &&
+            real_like(program.type(operation.first_result).dtype) == float64 &&
             !target.features.float64_math) {
             fail<TypeError>(
                 "{}: this device has float64 for arithmetic and sqrt alone; use float32, or "
@@ -37,14 +44,13 @@ void require_supported(const graph::Program& program, const BuiltNest& built,
     }
 }
 
-void require_launchable(std::string_view name, const Nest& nest, const Tiling& tiling,
+void require_launchable(std::string_view name, std::int64_t groups, std::int64_t iterations,
                         const Target& target) {
-    if (tiling.groups() > target.max_groups) {
-        fail<DeviceError>("{}: {} rows need {} groups, and the device's limit is {}", name,
-                          nest.extents[parallel], tiling.groups(), target.max_groups);
+    if (groups > target.max_groups) {
+        fail<DeviceError>("{}: it needs {} groups, and the device's limit is {}", name, groups,
+                          target.max_groups);
     }
-    if (const std::int64_t iterations = most_iterations(nest, tiling, target);
-        iterations > target.max_iterations) {
+    if (iterations > target.max_iterations) {
         fail<DeviceError>(
             "{}: one invocation could loop {} times, and the device's limit is {}; work on shorter "
             "pieces",

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "schedule/nest_builder.hpp"
-#include "schedule/tiling.hpp"
 
 namespace fusile::schedule {
 
@@ -13,7 +12,7 @@ namespace fusile::schedule {
 void require_supported(const graph::Program& program, const BuiltNest& built, const Target& target);
 
 /// Throws DeviceError if the kernel needs more groups or iterations than the device allows.
-void require_launchable(std::string_view name, const Nest& nest, const Tiling& tiling,
+void require_launchable(std::string_view name, std::int64_t groups, std::int64_t iterations,
                         const Target& target);
 
 }  // namespace fusile::schedule

@@ -77,6 +77,8 @@ Nest Nest::pruned() const {
 
 bool Nest::has(Kind kind) const { return std::ranges::count(terms, kind, &Term::kind) != 0; }
 
+bool Nest::checks_indices() const { return std::ranges::any_of(terms, &Term::is_checked); }
+
 int Nest::stages() const { return std::ranges::max(terms, {}, &Term::stage).stage; }
 
 int Nest::passes() const {

@@ -34,6 +34,8 @@ inline constexpr int first_position_variable = 7;
 
 /// A reduction this short is unrolled, and its extent is part of the kernel.
 inline constexpr std::int64_t max_unrolled_extent = 4;
+/// So is a row this short that reduces nothing. It exists to share work between its elements.
+inline constexpr std::int64_t max_shared_row = 16;
 
 struct Term {
     enum class Kind : std::uint8_t {
@@ -41,11 +43,12 @@ struct Term {
         scalar,      // the constant of `operation`
         iota,        // `index` itself
         apply,       // `op` on the inputs
-        position,    // (index): wrapped and checked against `extent`, as the value of `variable`
+        position,    // (index): wrapped, as the value of `variable`; then whether it is below
+                     // `extent`
         reduce,      // the inputs, combined over `loop`
         pick,        // result number `result` of the first input; others only have to be computed
         store,       // (value) to `buffer` at `index`
-        accumulate,  // (value) is added to `buffer` at `index`
+        accumulate,  // (value, position) is merged into `buffer` at `index`
     };
 
     Kind kind;
@@ -61,6 +64,8 @@ struct Term {
     Loop loop = reduced;
     std::shared_ptr<const graph::Combiner> combiner = nullptr;
     int result = 0;
+    graph::Merge merge = graph::Merge::add;
+    bool is_checked = false;  // whether a position that is out of range is reported
 
     // Set by Nest::add.
     Loops loops = 0;
@@ -96,6 +101,7 @@ struct Nest {
     Nest pruned() const;
 
     bool has(Term::Kind kind) const;
+    bool checks_indices() const;
     int stages() const;
     /// How many times the reduced loop runs for each row.
     int passes() const;

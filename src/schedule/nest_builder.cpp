@@ -25,9 +25,12 @@ public:
         : request_(request), program_(request.program), term_limit_(term_limit) {}
 
     std::variant<BuiltNest, Refusal> build(const Operation& main) {
+        if (is_routine(main.primitive)) return buffers_alone(main);
         const Index element = lay_out_loops(main);
-        if (is<graph::ScatterAdd>(main.primitive)) {
+        if (is<graph::Scatter>(main.primitive)) {
             add_scatter(main, element);
+        } else if (is<graph::Overwrite>(main.primitive)) {
+            add_overwrite(main, element);
         } else {
             for (const ValueId value : request_.stored) add_store(value, element);
         }
@@ -41,15 +44,23 @@ private:
     Index counter(Loop loop) const { return Index::variable(loop, nest_.extents[loop]); }
 
     Index lay_out_loops(const Operation& main) {
-        const bool is_scatter = is<graph::ScatterAdd>(main.primitive);
+        const bool is_scatter = is<graph::Scatter>(main.primitive);
         if (is<graph::Reduce>(main.primitive) || (is_scatter && request_.ordered_scatter)) {
             const Rows rows(program_, main);
             nest_.extents = {rows.count(), rows.length(), 1};
             return rows.element(counter(parallel), counter(reduced));
         }
-        nest_.extents[parallel] =
-            program_.type(is_scatter ? main.operands[1] : main.first_result).size();
-        return counter(parallel);
+        const std::int64_t size =
+            program_.type(is_update(main.primitive) ? main.operands[1] : main.first_result).size();
+        nest_.extents = {size / request_.row_length, request_.row_length, 1};
+        return counter(parallel) * request_.row_length + counter(reduced);
+    }
+
+    BuiltNest buffers_alone(const Operation& routine) {
+        for (int i = 0; i < std::ssize(routine.operands); ++i)
+            buffer_of(place_of_operand(program_, routine, i).value, false);
+        for (int i = 0; i < routine.result_count; ++i) buffer_of(routine.first_result + i, true);
+        return {std::move(nest_), {number_of(routine)}};
     }
 
     int buffer_of(ValueId value, bool is_written) {
@@ -57,8 +68,8 @@ private:
         return nest_.add(NestBuffer{value, type.dtype, type.size(), is_written});
     }
 
-    void add_write(Kind kind, ValueId value, int term, const Index& index) {
-        nest_.add({.kind = kind,
+    void add_write(ValueId value, int term, const Index& index) {
+        nest_.add({.kind = Kind::store,
                    .dtype = program_.type(value).dtype,
                    .inputs = {term},
                    .index = index,
@@ -72,7 +83,7 @@ private:
             refusal_ = "they loop over different extents";
         }
         const Index index = is_per_row ? counter(parallel) : element;
-        if (const auto term = resolve({value, index})) add_write(Kind::store, value, *term, index);
+        if (const auto term = resolve({value, index})) add_write(value, *term, index);
     }
 
     void add_scatter(const Operation& scatter, const Index& element) {
@@ -81,9 +92,20 @@ private:
         if (!index || !update) return;
         nest_.owns_its_writes = request_.ordered_scatter;
         const int position = position_of(scatter, *index);
-        add_write(Kind::accumulate, scatter.first_result, after(*update, position),
-                  indexed_element(program_, scatter, element, variable_of(position)));
+        nest_.add({.kind = Kind::accumulate,
+                   .dtype = program_.type(scatter.first_result).dtype,
+                   .inputs = {*update, position},
+                   .index = indexed_element(program_, scatter, element, variable_of(position)),
+                   .buffer = buffer_of(scatter.first_result, true),
+                   .merge = std::get<graph::Scatter>(scatter.primitive).merge});
         operations_.insert(number_of(scatter));
+    }
+
+    void add_overwrite(const Operation& overwrite, const Index& element) {
+        if (const auto term = resolve({overwrite.operands[1], element}))
+            add_write(overwrite.first_result, *term,
+                      overwritten_element(program_, overwrite, element));
+        operations_.insert(number_of(overwrite));
     }
 
     // Depth first, on a stack of its own: an element stays there until its operands are built.
@@ -209,7 +231,8 @@ private:
                        .inputs = {raw_index},
                        .operation = number_of(operation),
                        .variable = first_position_variable + next,
-                       .extent = indexed_extent(program_, operation)});
+                       .extent = indexed_extent(program_, operation),
+                       .is_checked = checks_indices(operation.primitive)});
         }
         return entry->second;
     }

@@ -21,6 +21,8 @@ struct NestRequest {
     std::function<bool(int operation)> is_loaded;
     /// Whether a scatter has to add each row's updates in order, and so needs no atomics.
     bool ordered_scatter = false;
+    /// Where nothing is reduced: how many neighbouring elements make a row.
+    std::int64_t row_length = 1;
 };
 
 struct BuiltNest {

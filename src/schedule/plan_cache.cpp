@@ -5,7 +5,6 @@
 #include "compile/device_context.hpp"
 #include "core/counters.hpp"
 #include "core/lru_cache.hpp"
-#include "schedule/planner.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -32,17 +31,28 @@ runtime::Executable compile_plan(Draft draft, detail::DeviceContext& device) {
 
 }  // namespace
 
+Draft draft_for(const graph::Program& program, Device device, const Options& options,
+                Alignment alignment) {
+    runtime::Driver& driver = device.context().driver();
+    Target target = driver.target();
+    if (alignment == Alignment::of_elements) target.access_bytes = target.cache_bytes = 0;
+    return draft_plan(program, target, options, [&](const runtime::LibraryCall& call) {
+        return driver.prepare(call) != nullptr;
+    });
+}
+
 std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program,
-                                                          Device device, const Options& options) {
+                                                          Device device, const Options& options,
+                                                          Alignment alignment) {
     // Never destroyed: at exit the drivers behind its kernels may be gone.
     static auto& cache = *new LruCache<runtime::Executable>(plans_in_memory);
     ByteWriter key;
-    key.write(program.signature(), device.name(), options);
+    key.write(program.signature(), device.name(), alignment, options.fuse, options.deterministic,
+              options.vendor_libraries, options.tf32, options.fast_math, options.flush_subnormals);
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
-    return cache.insert(
-        key.digest(),
-        compile_plan(draft_plan(program, device.context().target(), options), device.context()));
+    return cache.insert(key.digest(), compile_plan(draft_for(program, device, options, alignment),
+                                                   device.context()));
 }
 
 }  // namespace fusile::schedule

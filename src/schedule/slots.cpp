@@ -1,6 +1,7 @@
 #include "schedule/slots.hpp"
 
 #include <map>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -12,6 +13,7 @@ namespace {
 std::span<int> slots_of(runtime::Step& step) {
     return std::visit(
         Overloaded{[](runtime::LaunchStep& launch) { return std::span<int>(launch.slots); },
+                   [](runtime::LibraryStep& call) { return std::span<int>(call.slots); },
                    [](runtime::ClearStep& clear) { return std::span<int>(&clear.slot, 1); }},
         step);
 }
@@ -47,10 +49,10 @@ void share_slots(runtime::Plan& plan) {
         return static_cast<int>(plan.slot_bytes.size()) - 1;
     };
     for (std::size_t step = 0; step < plan.steps.size(); ++step) {
-        std::vector<int> ending;
+        std::set<int> ending;
         for (int& slot : slots_of(plan.steps[step])) {
             if (placed[slot] == unplaced) placed[slot] = place(slot);
-            if (last_use[slot] == step) ending.push_back(placed[slot]);
+            if (last_use[slot] == step) ending.insert(placed[slot]);
             slot = placed[slot];
         }
         for (const int slot : ending) vacant.emplace(plan.slot_bytes[slot], slot);

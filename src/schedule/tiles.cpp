@@ -24,6 +24,28 @@ Expr saturated_to_int32(Expr x) {
         int32);
 }
 
+bool is_merged_by_exchange(const Nest& nest, const Term& term) {
+    return term.kind == Kind::accumulate && !nest.owns_its_writes &&
+           (term.merge == graph::Merge::minimum || term.merge == graph::Merge::maximum);
+}
+
+// An invocation that displaces a better value than its own puts that one back, so the best is there
+// in the end. This needs no atomic but the exchange of words, and is right for NaN.
+void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::Merge merge,
+                       Expr enabled) {
+    const lang::Variable in_hand(value);
+    const lang::Variable running(enabled);
+    lang::repeat(running, [&] {
+        const Expr given = in_hand.get();
+        const Expr taken =
+            bitcast(words.atomic_exchange(index, bitcast(given, words.dtype())), value.dtype());
+        const Expr is_better = merge == graph::Merge::minimum ? taken < given : taken > given;
+        running.set(is_float(value.dtype()) ? is_better || (isnan(taken) && !isnan(given))
+                                            : is_better);
+        in_hand.set(taken);
+    });
+}
+
 template <class Map, class Make>
 auto remembered(Map& memory, const typename Map::key_type& key, Make make) {
     const auto found = memory.find(key);
@@ -47,15 +69,17 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
             return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
                    is_aligned_run(nest, inner_loops_, term, tiling.lanes, tiling.group_size());
         };
-        const bool streaming = target.processor == Processor::cpu &&
+        const bool streaming = target.processor == Processor::cpu && target.cache_bytes > 0 &&
                                buffer.size * bytes_of(buffer.dtype) > streaming_bytes(target) &&
                                std::ranges::any_of(nest.terms, stores_whole_vectors);
+        const bool holds_words =
+            buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
         buffers_.emplace_back(
-            ir::Array{.dtype = buffer.dtype,
+            ir::Array{.dtype = holds_words ? unsigned_like(buffer.dtype) : buffer.dtype,
                       .space = buffer.is_written ? ir::Space::output : ir::Space::input,
                       .streaming = streaming});
     }
-    if (nest.has(Kind::position))
+    if (nest.checks_indices())
         buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
 }
 
@@ -156,8 +180,8 @@ Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
     return sum;
 }
 
-// A bad index is reported, and replaced by 0. The result is never read, so any element will do.
-Expr Tiles::check_position(int id, Point point) {
+// A bad index is replaced by 0, since any element will do for a gather.
+Tuple Tiles::check_position(int id, Point point) {
     const Term& term = nest_.terms[id];
     const Expr given = at(term.inputs[0], point).front();
     const DType dtype = itemsize(given.dtype()) == 8 ? int64 : arguments_.index_dtype();
@@ -168,13 +192,30 @@ Expr Tiles::check_position(int id, Point point) {
         is_signed_integer(given.dtype()) ? select(index < 0, index + extent, index) : index;
     const Expr in_range =
         bitcast(wrapped, unsigned_like(dtype)) < bitcast(extent, unsigned_like(dtype));
-    lang::when(!in_range && is_valid(id, point), [&] {
-        const int check = numbering_.checks[term.operation];
-        buffers_.back().atomic_exchange(
-            remembered(check_numbers_, id, [&] { return arguments_.size(check); }),
-            saturated_to_int32(given));
-    });
-    return cast(select(in_range, wrapped, 0), arguments_.index_dtype());
+    if (term.is_checked) {
+        lang::when(!in_range && is_valid(id, point), [&] {
+            const int check = numbering_.checks[term.operation];
+            buffers_.back().atomic_exchange(
+                remembered(check_numbers_, id, [&] { return arguments_.size(check); }),
+                saturated_to_int32(given));
+        });
+    }
+    return {cast(select(in_range, wrapped, 0), arguments_.index_dtype()), in_range};
+}
+
+void Tiles::merge(const Term& term, Expr index, Expr value, Expr enabled) const {
+    const lang::Array& buffer = buffers_[term.buffer];
+    if (is_merged_by_exchange(nest_, term))
+        return merge_by_exchange(buffer, index, value, term.merge, enabled);
+    if (term.merge == graph::Merge::replace) return buffer.store(index, value, enabled);
+    if (!nest_.owns_its_writes) {
+        buffer.atomic_add(index, value, enabled);
+        return;
+    }
+    const ir::Op op = term.merge == graph::Merge::add       ? ir::Op::add
+                      : term.merge == graph::Merge::minimum ? ir::Op::minimum
+                                                            : ir::Op::maximum;
+    buffer.store(index, lang::apply_op(op, {buffer.load(index, enabled), value}), enabled);
 }
 
 Expr Tiles::compute_at(int id, Point point) {
@@ -185,7 +226,6 @@ Expr Tiles::compute_at(int id, Point point) {
     case Kind::scalar: return arguments_.scalar(numbering_.scalars[term.operation], term.dtype);
     case Kind::iota: return cast(evaluate(term.index, term, point), term.dtype);
     case Kind::apply: return lang::apply_op(term.op, inputs, term.dtype);
-    case Kind::position: return check_position(id, point);
     case Kind::pick: return at(term.inputs[0], point)[term.result];
     default: break;
     }
@@ -195,10 +235,8 @@ Expr Tiles::compute_at(int id, Point point) {
     const Expr enabled = may_write(id, point);
     if (term.kind == Kind::store) {
         buffer.store(index, inputs[0], enabled);
-    } else if (nest_.owns_its_writes) {
-        buffer.store(index, buffer.load(index, enabled) + inputs[0], enabled);
     } else {
-        buffer.atomic_add(index, inputs[0], enabled);
+        merge(term, index, inputs[0], enabled && at(term.inputs[1], point)[1]);
     }
     return inputs[0];
 }
@@ -241,7 +279,7 @@ void Tiles::access_packs(int id) {
                     }
                 }
             });
-            std::ranges::transform(mended, values.begin(), &lang::Variable::get);
+            values = values_of(mended);
         }
         for (int i = 0; i < width; ++i) tile[place(id, element(i))] = {values[i]};
     }
@@ -256,7 +294,9 @@ void Tiles::compute(int id) {
             return access_packs(id);
     }
     std::vector<Tuple> tile;
-    for (const Point point : points(id)) tile.push_back({compute_at(id, point)});
+    for (const Point point : points(id))
+        tile.push_back(term.kind == Kind::position ? check_position(id, point)
+                                                   : Tuple{compute_at(id, point)});
     define(id, std::move(tile));
 }
 

@@ -60,7 +60,8 @@ private:
     lang::Expr variable(int id, const Term& term, Point point) const;
 
     lang::Expr compute_at(int term, Point point);
-    lang::Expr check_position(int term, Point point);
+    Tuple check_position(int term, Point point);
+    void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;
     lang::Expr may_write(int term, Point point) const;
     void access_packs(int term);
 

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "schedule/arguments.hpp"
+
 namespace fusile::schedule {
 namespace {
 
@@ -16,11 +18,19 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
     double most = rows_fill_lanes ? tiling.walks[parallel].cut.contiguous_bytes : 0;
     for (const Loop loop : {reduced, nested}) {
         const double bytes = tiling.walks[loop].cut.contiguous_bytes;
-        if (nest.extents[loop] <= max_unrolled_extent || bytes < most) continue;
+        if (tiling.walks[loop].style == Walk::Style::unrolled || bytes < most) continue;
         best = loop;
         most = bytes;
     }
     return best;
+}
+
+// An emulated `fmod` is a long division, whose length the exponent's range bounds.
+std::int64_t iterations_in(const Term& term, const Target& target) {
+    if (term.op == ir::Op::integer_power) return bit_width(term.dtype);
+    const bool divides = term.op >= ir::Op::quotient && term.op <= ir::Op::remainder;
+    if (target.features.remainders || !divides || !is_float(term.dtype)) return 0;
+    return term.dtype == float64 ? 192 : 36;
 }
 
 }  // namespace
@@ -47,12 +57,9 @@ bool rounds(const Nest& nest) {
 }
 
 std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Target& target) {
-    // An emulated `fmod` is a long division, whose length the exponent's range bounds.
     std::int64_t in_a_step = 1;
     for (const Term& term : nest.terms) {
-        const bool divides = term.op >= ir::Op::quotient && term.op <= ir::Op::remainder;
-        if (target.features.remainders || !divides || !is_float(term.dtype)) continue;
-        std::int64_t iterations = term.dtype == float64 ? 192 : 36;
+        std::int64_t iterations = iterations_in(term, target);
         for (const Walk& walk : tiling.walks)
             iterations *=
                 walk.style == Walk::Style::unrolled ? walk.cut.inner : walk.vector * walk.unroll;
@@ -68,9 +75,12 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
     const bool is_cpu = target.processor == Processor::cpu;
     // A run must fill a CPU's lanes. A GPU packs short runs side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;
+    const bool only_shares = !nest.has(Term::Kind::reduce) && !nest.has(Term::Kind::accumulate);
     Tiling tiling;
     for (const Loop loop : all_loops) {
-        const bool is_unrolled = loop != parallel && nest.extents[loop] <= max_unrolled_extent;
+        const bool is_unrolled =
+            loop != parallel &&
+            nest.extents[loop] <= (only_shares ? max_shared_row : max_unrolled_extent);
         tiling.walks[loop] = {
             .style = is_unrolled ? Walk::Style::unrolled
                      : is_cpu    ? Walk::Style::runs
@@ -84,7 +94,7 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
 
 std::string schedule_name(const Nest& nest, const Tiling& tiling) {
     if (nest.has(Term::Kind::accumulate)) return "scatter";
-    if (nest.extents[reduced] == 1) return "elementwise";
+    if (nest.extents[reduced] == 1 || !nest.has(Term::Kind::reduce)) return "elementwise";
     const bool is_held = tiling.walks[reduced].is_resident() || tiling.stashes;
     const bool is_column =
         tiling.lanes == parallel && tiling.walks[reduced].style != Walk::Style::unrolled;
@@ -98,8 +108,7 @@ std::string describe_layout(const Nest& nest, const Tiling& tiling) {
     std::string text = fmt::format("{} in parallel", nest.extents[parallel]);
     if (nest.extents[reduced] > 1) text += fmt::format(" x {} reduced", nest.extents[reduced]);
     if (nest.extents[nested] > 1) text += fmt::format(" x {} nested", nest.extents[nested]);
-    text += fmt::format("; {} group{} of {}", tiling.groups(), tiling.groups() == 1 ? "" : "s",
-                        tiling.group_size());
+    text += "; " + describe_groups(tiling.groups(), tiling.group_size());
     if (const Walk& walk = tiling.walks[parallel]; walk.tile_rows > 1) {
         text += fmt::format(", tiles of {} x {}", walk.tile_rows, walk.piece_length());
     }

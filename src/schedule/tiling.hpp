@@ -13,7 +13,7 @@ namespace fusile::schedule {
 /// How the invocations of a group go through one loop.
 struct Walk {
     enum class Style : std::uint8_t {
-        unrolled,  // each invocation has every position, of at most four
+        unrolled,  // each invocation has every position, of a few
         packs,     // the positions in packs of `vector`, dealt out in turn; the last step is masked
         runs,      // at most `run` neighbours at a time, in unmasked steps and then a masked tail
     };

@@ -157,7 +157,7 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
 
     if (tiling.lanes != parallel) {
         tile_rows(tiling, nest, target, group_size);
-    } else if (nest.extents[reduced] > max_unrolled_extent) {
+    } else if (tiling.walks[reduced].style != Walk::Style::unrolled) {
         tile_columns(tiling, nest, target, group_size);
     } else {
         tile_elements(tiling, nest, target, group_size, loaded_bytes);

@@ -80,8 +80,9 @@ std::optional<std::string> CDialect::op(Op op, Operands x, DType operand, DType 
     if (op == Op::select) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
     if (op == Op::isnan) return fmt::format("{0} != {0}", x[0]);
     if (result == bool_) return std::nullopt;
-    if (is_integer(result) && (op != Op::mul_hi || itemsize(result) < 4))
-        return wrapping_op(op, x, result, scalar_type(result));
+    const bool is_call = op == Op::popcount || op == Op::count_leading_zeros ||
+                         (op == Op::mul_hi && itemsize(result) >= 4);
+    if (is_integer(result) && !is_call) return wrapping_op(op, x, result, scalar_type(result));
     if (op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide ||
         op == Op::negative)
         return std::nullopt;

@@ -21,7 +21,8 @@ protected:
     /// Between float32 or float64 and an integer of the same width.
     virtual std::string float_bitcast(const std::string& x, DType from, DType to) const = 0;
     virtual std::string converted(const std::string& x, DType from, DType to) const;
-    /// The function for an op that has no operator: one on floats, or `mul_hi` of 32 or 64 bits.
+    /// The function for an op that has no operator: one on floats, a count of bits, or `mul_hi`
+    /// of 32 or 64 bits.
     virtual std::string function_name(ir::Op op, DType dtype) const = 0;
 };
 

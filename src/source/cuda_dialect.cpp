@@ -112,6 +112,8 @@ private:
     }
 
     std::string function_name(Op op, DType dtype) const override {
+        if (op == Op::popcount) return "__popc";
+        if (op == Op::count_leading_zeros) return "__clz";
         if (op == Op::mul_hi)
             return fmt::format("__{}mul{}hi", is_signed_integer(dtype) ? "" : "u",
                                itemsize(dtype) == 8 ? "64" : "");

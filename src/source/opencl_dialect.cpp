@@ -98,6 +98,7 @@ private:
     }
 
     std::string function_name(Op op, DType /*dtype*/) const override {
+        if (op == Op::count_leading_zeros) return "clz";
         return std::string(op == Op::abs ? "fabs" : ir::info(op).name);
     }
 

@@ -192,6 +192,8 @@ public:
         }
         case Op::minimum: return call("min");
         case Op::maximum: return call("max");
+        case Op::popcount: return call("countOneBits");
+        case Op::count_leading_zeros: return call("countLeadingZeros");
         case Op::rint: return call("round");
         case Op::rsqrt: return call("inverseSqrt");
         case Op::abs:

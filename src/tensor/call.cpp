@@ -19,7 +19,18 @@ bool is_overdue(const graph::Node& node) {
     return !node.is_expansion() || node.types()[0].bytes() <= node.depth() * bytes_per_node;
 }
 
+thread_local const Call* outermost_call = nullptr;
+
 }  // namespace
+
+Call::Call(const char* op, CallSite site)
+    : origin_(outermost_call != nullptr ? outermost_call->origin_ : graph::Origin{op, site}) {
+    if (outermost_call == nullptr) outermost_call = this;
+}
+
+Call::~Call() {
+    if (outermost_call == this) outermost_call = nullptr;
+}
 
 Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device) const {
     auto node = std::make_shared<graph::Node>(graph::Input{}, std::vector<graph::Edge>(),
@@ -49,6 +60,21 @@ Tensor Call::constant_like(Scalar value, const Tensor& model) const {
 
 Tensor Call::iota(DType dtype, const Shape& shape, Device device) const {
     return leaf(graph::Iota{}, {dtype, shape}, device);
+}
+
+Tensor Call::positions(const Tensor& x, int axis) const {
+    Shape shape(x.ndim(), 1);
+    shape[axis] = x.shape(axis);
+    return iota(position_dtype(shape[axis]), shape, x.device());
+}
+
+Tensor Call::blank(graph::TensorType type, Device device) const {
+    return leaf(graph::Blank{}, std::move(type), device);
+}
+
+Tensor Call::restride(const Tensor& x, const graph::Layout& layout) const {
+    return add(graph::Restride{layout.strides, layout.offset}, {&x, 1},
+               {{x.dtype(), layout.shape}});
 }
 
 Tensor Call::cast(const Tensor& x, DType dtype) const {

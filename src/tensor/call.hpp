@@ -13,14 +13,23 @@
 
 namespace fusile {
 
+/// Holds the numbers up to `extent`.
+inline DType position_dtype(std::int64_t extent) { return fits(extent, int32) ? int32 : int64; }
+
 /// One call of a public op. It adds the op's primitives to the graph under the op's name and the
 /// caller's line. Arguments are already checked; only their devices are compared here.
+///
+/// A call that is made while another lives on the thread takes that one's name and line, so a
+/// composite can be written with the public ops.
 ///
 /// An empty result is made evaluated, so nothing below this layer meets one.
 class Call {
 public:
-    Call(const char* op, CallSite site) : origin_{op, site} {}
+    Call(const char* op, CallSite site);
     Call(const char* op, const Operand& first) : Call(op, first.site()) {}
+    ~Call();
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
 
     const char* op() const { return origin_.op; }
     const graph::Origin& origin() const { return origin_; }
@@ -34,11 +43,18 @@ public:
     /// A constant of the dtype, shape and device of `model`.
     Tensor constant_like(Scalar value, const Tensor& model) const;
     Tensor iota(DType dtype, const Shape& shape, Device device) const;
+    /// The positions along one axis of `x`, in a shape that broadcasts to it. They are int32 if
+    /// they fit.
+    Tensor positions(const Tensor& x, int axis) const;
+    /// A tensor for updates to fill.
+    Tensor blank(graph::TensorType type, Device device) const;
 
     /// These return `x` itself where it needs no change.
     Tensor cast(const Tensor& x, DType dtype) const;
     Tensor reshape(const Tensor& x, const Shape& shape) const;
     Tensor expand(const Tensor& x, const Shape& shape) const;
+    /// The elements that lie so among those of `x`.
+    Tensor restride(const Tensor& x, const graph::Layout& layout) const;
 
     /// A scalar op, other than a conversion, on tensors of one shape.
     Tensor apply(ir::Op op, std::span<const Tensor> operands) const;

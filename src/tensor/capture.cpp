@@ -70,7 +70,8 @@ private:
         const graph::Primitive& primitive = node.primitive();
         std::vector<ValueId> operands;
         operands.reserve(node.operands().size());
-        visit.ends_reduction = is<graph::Reduce, graph::ScatterAdd>(primitive);
+        visit.ends_reduction =
+            is<graph::Reduce>(primitive) || is_update(primitive) || is_routine(primitive);
         for (const graph::Edge& edge : node.operands()) {
             const Visit& operand = visits_.at(edge.node.get());
             operands.push_back(operand.first_result + edge.result);
@@ -83,12 +84,9 @@ private:
         }
         if (const auto* constant = std::get_if<graph::Constant>(&primitive)) {
             capture_.scalars.push_back(constant->value.bits);
-        } else if (const auto* gather = std::get_if<graph::Gather>(&primitive)) {
-            add_check(visit, gather->axis);
-        } else if (const auto* scatter = std::get_if<graph::ScatterAdd>(&primitive)) {
-            add_check(visit, scatter->axis);
-            operands[0] = writable_base(visit, operands[0]);
         }
+        if (checks_indices(primitive)) add_check(visit, indexed_axis(primitive));
+        if (is_update(primitive)) operands[0] = writable_base(visit, operands[0]);
         visit.first_result =
             capture_.program.add(primitive, std::move(operands), node.types(), node.origin());
     }
@@ -108,17 +106,18 @@ private:
                        indexed.node->types()[indexed.result].shape[axis]}));
     }
 
-    ValueId writable_base(Visit& scatter, ValueId base) {
-        const graph::Node& node = **scatter.node;
+    ValueId writable_base(Visit& update, ValueId base) {
+        const graph::Node& node = **update.node;
         const NodePtr& source = node.operands()[0].node;
+        if (!source->is_evaluated() && is<graph::Blank>(source->primitive())) return base;
         if (source.use_count() == 1) {
-            if (!source->is_evaluated() && is<graph::ScatterAdd>(source->primitive())) {
+            if (!source->is_evaluated() && is_update(source->primitive())) {
                 // If that one must be stored because it consumed an input, this one now must.
-                scatter.must_store |= std::exchange(visits_.at(source.get()).must_store, false);
+                update.must_store |= std::exchange(visits_.at(source.get()).must_store, false);
                 return base;
             }
             if (source->is_evaluated() && is_only_captured(*source)) {
-                capture_.consumes_input = scatter.must_store = true;
+                capture_.consumes_input = update.must_store = true;
                 return base;
             }
         }

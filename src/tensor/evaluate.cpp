@@ -6,6 +6,7 @@
 
 #include "compile/device_context.hpp"
 #include "schedule/plan_cache.hpp"
+#include "tensor/destinations.hpp"
 
 namespace fusile {
 
@@ -21,27 +22,37 @@ std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& ten
 
 // Other threads go on while this one compiles and runs. If two compute the same node, the first
 // result stands.
-void start_evaluating(std::span<const NodePtr> roots, Keep keep) {
+IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
+                             Destinations* destinations) {
     std::vector<std::vector<graph::Edge>> released;  // destroyed after the lock is
     std::unique_lock lock(graph_mutex());
     Capture captured = capture(roots, keep);
-    if (captured.results.empty()) return;
+    if (captured.results.empty()) return {};
     if (!captured.consumes_input) lock.unlock();
 
-    runtime::RunResult run =
-        schedule::executable_for(captured.program, roots[0]->device(), options())
-            ->run(captured.inputs, captured.scalars);
+    const auto executable = schedule::executable_for(
+        captured.program, roots[0]->device(), options(),
+        destinations != nullptr ? destinations->alignment() : schedule::Alignment::of_allocations);
+    runtime::RunResult run = executable->run(
+        captured.inputs, captured.scalars,
+        destinations != nullptr ? destinations->claim_slots(captured, executable->plan())
+                                : std::map<int, runtime::BufferPtr>());
     if (captured.status) captured.status->watch(std::move(run.status));
     for (Capture::Result& result : captured.results) drop_passed(result.checks);
 
     if (!lock.owns_lock()) lock.lock();
+    IndexChecks unclaimed;
     auto output = run.outputs.begin();
     for (auto& [node, checks] : captured.results) {
         const auto first = std::exchange(output, output + std::ssize(node->types()));
-        if (node->is_evaluated()) continue;
-        released.push_back(node->store(
-            std::make_shared<graph::Stored>(graph::Stored{{first, output}, std::move(checks)})));
+        if (destinations != nullptr && destinations->has_written(*node)) {
+            unclaimed.insert(unclaimed.end(), checks.begin(), checks.end());
+        } else if (!node->is_evaluated()) {
+            released.push_back(node->store(std::make_shared<graph::Stored>(
+                graph::Stored{{first, output}, std::move(checks)})));
+        }
     }
+    return unclaimed;
 }
 
 void async_eval(const std::vector<Tensor>& tensors) {
@@ -56,5 +67,15 @@ void eval(const std::vector<Tensor>& tensors) {
 }
 
 void synchronize(Device device) { device.context().driver().synchronize(); }
+
+Event::Event(Device device) : marker_(device.context().driver().mark()) {}
+
+bool Event::is_done() const { return !marker_ || marker_->is_reached(); }
+
+void Event::wait() const {
+    if (marker_) marker_->wait();
+}
+
+void* Event::native_handle() const { return marker_ ? marker_->native_handle() : nullptr; }
 
 }  // namespace fusile

@@ -8,10 +8,14 @@
 
 namespace fusile {
 
+class Destinations;
+
 /// The tensors' nodes, in one list for each device.
 std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& tensors);
 
-/// Starts the work behind nodes of one device, and gives them their buffers.
-void start_evaluating(std::span<const NodePtr> roots, Keep keep);
+/// Starts the work behind nodes of one device, and gives them their buffers. Those that are
+/// written straight to `destinations` get none, and their checks are returned.
+IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
+                             Destinations* destinations = nullptr);
 
 }  // namespace fusile

@@ -4,7 +4,7 @@
 
 #include "compile/device_context.hpp"
 #include "core/text.hpp"
-#include "schedule/planner.hpp"
+#include "schedule/plan_cache.hpp"
 #include "tensor/evaluate.hpp"
 
 namespace fusile {
@@ -20,12 +20,14 @@ graph::Program pending_program(std::span<const NodePtr> nodes) {
 Explanation explain(const std::vector<Tensor>& tensors) {
     Explanation explanation;
     for (const auto& nodes : nodes_by_device(tensors)) {
-        detail::DeviceContext& device = nodes[0]->device().context();
-        schedule::Draft draft =
-            schedule::draft_plan(pending_program(nodes), device.target(), options());
-        for (std::size_t i = 0; i < draft.reports.size(); ++i) {
-            draft.reports[i].source = device.kernels().source(draft.kernels[i]);
-            explanation.kernels.push_back(std::move(draft.reports[i]));
+        const Device device = nodes[0]->device();
+        schedule::Draft draft = schedule::draft_for(pending_program(nodes), device, options());
+        auto report = draft.reports.begin();
+        for (const runtime::Step& step : draft.plan.steps) {
+            if (std::holds_alternative<runtime::ClearStep>(step)) continue;
+            if (const auto* launch = std::get_if<runtime::LaunchStep>(&step))
+                report->source = device.context().kernels().source(draft.kernels[launch->kernel]);
+            explanation.kernels.push_back(std::move(*report++));
         }
     }
     return explanation;

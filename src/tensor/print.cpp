@@ -1,11 +1,11 @@
 // Lays a tensor out as NumPy's `print` does with its default options.
-#include <cstring>
 #include <ostream>
 
 #include <fusile/creation.hpp>
 #include <fusile/indexing.hpp>
 #include <fusile/tensor.hpp>
 
+#include "tensor/host_bytes.hpp"
 #include "tensor/print_numbers.hpp"
 
 namespace fusile {
@@ -31,14 +31,10 @@ Tensor shown_part(const Tensor& whole) {
     return shown;
 }
 
-std::vector<Number> read_numbers(const Tensor& tensor) {
-    std::vector<std::byte> bytes(tensor.nbytes());
-    tensor.copy_to_host(bytes.data());
-    const std::size_t width = itemsize(tensor.dtype());
-    std::vector<Number> numbers(tensor.size(), Number{tensor.dtype()});
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-        std::memcpy(&numbers[i].bits, &bytes[i * width], width);
-    }
+std::vector<Number> read_parts(const Tensor& tensor, int part) {
+    const HostBytes bytes(tensor);
+    std::vector<Number> numbers;
+    for (std::int64_t i = 0; i < tensor.size(); ++i) numbers.push_back(bytes.part_of(i, part));
     return numbers;
 }
 
@@ -100,9 +96,14 @@ private:
 std::string to_string(const Tensor& tensor) {
     if (tensor.size() == 0) return "[]";
     const Tensor shown = shown_part(tensor);
-    const std::vector<Number> numbers = read_numbers(shown);
-    if (tensor.ndim() == 0) return print::format_scalar(numbers.front());
-    return Layout(tensor.shape(), shown.shape(), print::format_aligned(numbers)).text();
+    const std::vector<Number> reals = read_parts(shown, 0);
+    if (!is_complex(tensor.dtype())) {
+        if (tensor.ndim() == 0) return print::format_scalar(reals[0]);
+        return Layout(tensor.shape(), shown.shape(), print::format_aligned(reals)).text();
+    }
+    const std::vector<Number> imaginaries = read_parts(shown, 1);
+    if (tensor.ndim() == 0) return print::format_scalar(reals[0], imaginaries[0]);
+    return Layout(tensor.shape(), shown.shape(), print::format_aligned(reals, imaginaries)).text();
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {

@@ -95,6 +95,13 @@ std::vector<std::string> format_floats(std::span<const Number> stored) {
     return words;
 }
 
+void pad_on_the_left(std::vector<std::string>& words, std::size_t width) {
+    for (const std::string& word : words) width = std::max(width, word.size());
+    for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+}
+
+std::string with_sign(const std::string& word) { return word.starts_with('-') ? word : '+' + word; }
+
 }  // namespace
 
 std::string format_scalar(Number number) {
@@ -122,9 +129,27 @@ std::vector<std::string> format_aligned(std::span<const Number> numbers) {
     } else {
         for (const Number number : numbers) words.push_back(format_scalar(number));
     }
-    std::size_t width = dtype == bool_ ? std::string_view("False").size() : 0;
-    for (const std::string& word : words) width = std::max(width, word.size());
-    for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+    pad_on_the_left(words, dtype == bool_ ? std::string_view("False").size() : 0);
+    return words;
+}
+
+std::string format_scalar(Number real, Number imaginary) {
+    const auto format_part = [](Number part) {
+        const std::string word = format_scalar(part);
+        return word.ends_with(".0") ? word.substr(0, word.size() - 2) : word;
+    };
+    if (real.bits == 0) return format_part(imaginary) + 'j';
+    return fmt::format("({}{}j)", format_part(real), with_sign(format_part(imaginary)));
+}
+
+std::vector<std::string> format_aligned(std::span<const Number> reals,
+                                        std::span<const Number> imaginaries) {
+    std::vector<std::string> words = format_aligned(reals);
+    std::vector<std::string> tails = format_floats(imaginaries);
+    std::ranges::transform(tails, tails.begin(), with_sign);
+    pad_on_the_left(tails, 0);
+    for (std::size_t i = 0; i < words.size(); ++i)
+        words[i] += tails[i].insert(tails[i].find_last_not_of(' ') + 1, "j");
     return words;
 }
 

@@ -7,12 +7,23 @@
 namespace fusile {
 namespace {
 
-int kind_of(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+int kind_of(DType dtype) {
+    return is_complex(dtype) ? 3 : is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0;
+}
 
 }  // namespace
 
 DType default_dtype(Scalar number) {
+    if (is_complex(number.dtype())) return complex64;
     return is_float(number.dtype()) ? float32 : is_integer(number.dtype()) ? int64 : bool_;
+}
+
+DType promote(const Call& call, DType a, DType b) {
+    try {
+        return result_type(a, b);
+    } catch (const TypeError& reason) {
+        fail<TypeError>("{}: {}", call.op(), reason.what());
+    }
 }
 
 DType common_dtype(const Call& call, Operands operands) {
@@ -23,13 +34,9 @@ DType common_dtype(const Call& call, Operands operands) {
             of_numbers = result_type(of_numbers, default_dtype(*number));
             continue;
         }
-        const DType dtype = operand->tensor(call.op()).dtype();
-        try {
-            of_tensors = result_type(of_tensors, dtype);
-        } catch (const TypeError& reason) {
-            fail<TypeError>("{}: {}", call.op(), reason.what());
-        }
+        of_tensors = promote(call, of_tensors, operand->tensor(call.op()).dtype());
     }
+    if (is_complex(of_numbers)) return complex_like(of_tensors);
     return kind_of(of_numbers) > kind_of(of_tensors) ? of_numbers : of_tensors;
 }
 
@@ -39,6 +46,18 @@ Number number_as(const Call& call, Scalar number, DType dtype) {
                          to_string(Number::from(number, number.dtype())), dtype);
     }
     return Number::from(number, dtype);
+}
+
+Tensor number_everywhere(const Call& call, Scalar number, DType dtype, const Frame& frame) {
+    const auto part = [&](Scalar value, DType as) {
+        return call.constant(number_as(call, value, as), frame.shape, frame.device);
+    };
+    if (!is_complex(number.dtype())) return part(number, dtype);
+    if (!is_complex(dtype) && dtype != bool_)
+        fail<TypeError>("{}: a complex number does not fit {}", call.op(), dtype);
+    const DType real = is_complex(dtype) ? real_like(dtype) : float32;
+    return call.cast(
+        call.apply(ir::Op::complex, {part(number, real), part(number.imaginary(), real)}), dtype);
 }
 
 Frame common_frame(const Call& call, Operands operands) {
@@ -56,10 +75,35 @@ Frame common_frame(const Call& call, Operands operands) {
 }
 
 Tensor conform(const Call& call, const Operand& operand, DType dtype, const Frame& frame) {
-    if (const auto& number = operand.number()) {
-        return call.constant(number_as(call, *number, dtype), frame.shape, frame.device);
-    }
+    if (const auto& number = operand.number())
+        return number_everywhere(call, *number, dtype, frame);
     return call.expand(call.cast(operand.tensor(call.op()), dtype), frame.shape);
+}
+
+Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Shape& shape) {
+    const Operand base(x);
+    if (const DType needed = common_dtype(call, {&base, &values}); needed != x.dtype()) {
+        fail<TypeError>("{}: the values need {}, and the tensor is {}; convert one with astype",
+                        call.op(), needed, x.dtype());
+    }
+    if (!values.number()) {
+        require_broadcasts_to(call, values.tensor(call.op()).shape(), shape);
+        call.require_same_device(x, values.tensor(call.op()));
+    }
+    return conform(call, values, x.dtype(), {x.device(), shape});
+}
+
+void require_kind(const Call& call, ir::Domain domain, DType dtype) {
+    if (accepts(domain, dtype)) return;
+    fail<TypeError>("{}: {} operands are not supported; convert them with astype", call.op(),
+                    dtype);
+}
+
+void require_ndim(const Call& call, const Tensor& x, int least, int most) {
+    if (x.ndim() >= least && x.ndim() <= most) return;
+    fail<ShapeError>("{}: it takes a tensor of {}{} {}, not one of shape {}", call.op(),
+                     least == most ? "" : "at least ", least, least == 1 ? "axis" : "axes",
+                     format_shape(x.shape()));
 }
 
 void require_broadcasts_to(const Call& call, const Shape& from, const Shape& to) {

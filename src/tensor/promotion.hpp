@@ -9,18 +9,18 @@ namespace fusile {
 
 using Operands = std::initializer_list<const Operand*>;
 
-/// What a number is when nothing else decides: bool, int64 or float32.
+/// What a number is when nothing else decides: bool, int64, float32 or complex64.
 DType default_dtype(Scalar number);
 
-/// The tensors decide. A number counts only if it is of a higher kind: integer over bool, float
-/// over both.
+/// `result_type`, whose error names the op.
+DType promote(const Call& call, DType a, DType b);
+
+/// The tensors decide. A number counts only if it is of a higher kind. They rise from bool through
+/// integer and float to complex.
 DType common_dtype(const Call& call, Operands operands);
 
-/// The dtype itself if it is a float, else float32.
-inline DType as_float(DType dtype) { return is_float(dtype) ? dtype : float32; }
-
-/// What a composite computes in: float32 for a 16-bit float, else the dtype itself.
-inline DType widened(DType dtype) { return is_half(dtype) ? float32 : dtype; }
+/// The dtype itself if it is a float or complex, else float32.
+inline DType as_float(DType dtype) { return is_inexact(dtype) ? dtype : float32; }
 
 /// Throws ValueError for an integer that does not fit.
 Number number_as(const Call& call, Scalar number, DType dtype);
@@ -31,11 +31,21 @@ struct Frame {
     Shape shape;
 };
 
+Tensor number_everywhere(const Call& call, Scalar number, DType dtype, const Frame& frame);
+
 /// Throws unless there is a tensor among the operands, and they broadcast.
 Frame common_frame(const Call& call, Operands operands);
 
 /// The operand as a tensor of this dtype that fills the frame, which it must broadcast to.
 Tensor conform(const Call& call, const Operand& operand, DType dtype, const Frame& frame);
+
+/// Values to write into `x`, in its dtype and in this shape. Throws if they need a wider dtype.
+Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Shape& shape);
+
+/// Throws TypeError unless the dtype is of the domain.
+void require_kind(const Call& call, ir::Domain domain, DType dtype);
+/// Throws ShapeError unless `x` has this many axes. `most` is `least`, or else no bound.
+void require_ndim(const Call& call, const Tensor& x, int least, int most = max_ndim);
 
 /// Throws ShapeError unless broadcasting can take `from` to exactly `to`.
 void require_broadcasts_to(const Call& call, const Shape& from, const Shape& to);

@@ -8,18 +8,9 @@
 
 #include "core/error.hpp"
 #include "tensor/evaluate.hpp"
+#include "tensor/host_bytes.hpp"
 
 namespace fusile {
-namespace {
-
-std::unique_ptr<std::byte[]> host_copy(const Tensor& tensor) {
-    start_evaluating({&tensor.node(), 1}, Keep::reductions);  // a MemoryError comes from the device
-    auto bytes = std::make_unique_for_overwrite<std::byte[]>(tensor.nbytes());
-    tensor.copy_to_host(bytes.get());
-    return bytes;
-}
-
-}  // namespace
 
 const std::shared_ptr<graph::Node>& Tensor::node() const {
     if (!node_)
@@ -42,8 +33,14 @@ Tensor Tensor::astype(DType dtype, CallSite site) const {
 
 Tensor Tensor::to(Device device) const {
     if (device == this->device()) return *this;
-    const auto bytes = host_copy(*this);
-    return from_bytes({bytes.get(), static_cast<std::size_t>(nbytes())}, dtype(), shape(), device);
+    return from_bytes(HostBytes(*this).bytes(), dtype(), shape(), device);
+}
+
+std::vector<std::byte> Tensor::to_bytes() const {
+    start_evaluating({&node(), 1}, Keep::reductions);  // a MemoryError comes from the device
+    std::vector<std::byte> bytes(nbytes());
+    copy_to_host(bytes.data());
+    return bytes;
 }
 
 void Tensor::copy_to_host(void* destination) const {
@@ -63,20 +60,25 @@ void Tensor::require_one_element() const {
 
 void Tensor::read(void* destination, DType as, const char* op) const {
     if (as == dtype()) return copy_to_host(destination);
-    const auto bytes = host_copy(*this);
-    const std::size_t from_width = itemsize(dtype());
-    const std::size_t to_width = itemsize(as);
+    const HostBytes source(*this);
+    const std::size_t to_width = itemsize(real_like(as));
     const bool is_always_exact = can_cast(dtype(), as);
-    Number given{dtype()};
+    auto* next = static_cast<std::byte*>(destination);
     for (std::int64_t i = 0, count = size(); i < count; ++i) {
-        std::memcpy(&given.bits, &bytes[i * from_width], from_width);
-        const Number converted = given.cast(as);
-        if (!is_always_exact && !have_same_value(given, converted)) {
-            fail<ValueError>(
-                "{}: the {} value {} is not exactly a {}; read it as {}, or round it with astype",
-                op, dtype(), to_string(given), as, dtype());
+        for (int part = 0; part < (is_complex(dtype()) || is_complex(as) ? 2 : 1); ++part) {
+            const bool is_kept = part == 0 || is_complex(as);
+            const Number given = source.part_of(i, part);
+            const Number converted = is_kept ? given.cast(real_like(as)) : Number();
+            if (!is_always_exact && !have_same_value(given, converted)) {
+                fail<ValueError>(
+                    "{}: the {} value {}{} is not exactly a {}; read it as {}, or round it with "
+                    "astype",
+                    op, dtype(), part == 0 ? "" : "with the imaginary part ", to_string(given), as,
+                    dtype());
+            }
+            if (is_kept)
+                std::memcpy(std::exchange(next, next + to_width), &converted.bits, to_width);
         }
-        std::memcpy(static_cast<std::byte*>(destination) + i * to_width, &converted.bits, to_width);
     }
 }
 

@@ -219,7 +219,7 @@ void interpret(const ir::Kernel& kernel, const runtime::Launch& launch, const Ta
     require_within("arguments", std::ssize(launch.arguments), target.max_arguments);
     require_within("bytes of shared memory", ir::shared_bytes(kernel), target.shared_bytes);
 
-    const os::StandardFloatMode mode;
+    const os::StandardFloatMode mode(kernel.float_mode.flushes_subnormals);
     Interpreter(kernel, launch, target).run();
 }
 

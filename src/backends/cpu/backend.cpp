@@ -47,7 +47,9 @@ public:
                 .max_buffer_bytes = os::memory_bytes(),
                 .shared_bytes = 256 << 10,  // stays in a core's second-level cache
                 .cache_bytes = os::last_level_cache_bytes(),
-                .features = {.float16_casts = host_.has("f16c"), .float32_math_calls = true}};
+                .features = {.float16_casts = host_.has("f16c"),
+                             .float32_math_calls = true,
+                             .float64_math_at_extremes = false}};
     }
 
 private:

@@ -9,6 +9,7 @@
 
 #include <llvm-c/LLJIT.h>
 
+#include "backends/cpu/blas.hpp"
 #include "backends/cpu/llvm.hpp"
 #include "backends/cpu/machine.hpp"
 #include "core/fork.hpp"
@@ -119,6 +120,7 @@ public:
         : linker_(linker),
           entry_(binary.entry),
           shared_bytes_(binary.shared_bytes),
+          flushes_subnormals_(binary.flushes_subnormals),
           function_(linker.link(binary)) {}
     ~CpuKernel() override { linker_.unlink(entry_); }
     CpuKernel(const CpuKernel&) = delete;
@@ -131,7 +133,7 @@ public:
         const std::int64_t tasks = std::min({launch.work / work_per_task + 1, launch.groups,
                                              os::thread_count() * tasks_per_thread});
         os::parallel_for(tasks, [&](std::int64_t task) {
-            const os::StandardFloatMode mode;
+            const os::StandardFloatMode mode(flushes_subnormals_);
             function_(buffers.data(), launch.arguments.data(),
                       shared_memory_of_this_thread(shared_bytes_), launch.groups * task / tasks,
                       launch.groups * (task + 1) / tasks);
@@ -142,6 +144,7 @@ private:
     Linker& linker_;
     std::string entry_;
     std::int64_t shared_bytes_;
+    bool flushes_subnormals_;
     EntryPoint* function_;
 };
 
@@ -151,6 +154,11 @@ public:
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
         return std::make_unique<CpuKernel>(linker_, binary);
+    }
+
+    std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
+        const auto* matmul = std::get_if<runtime::MatmulCall>(&call);
+        return matmul != nullptr ? prepare_matmul(*matmul) : nullptr;
     }
 
 private:

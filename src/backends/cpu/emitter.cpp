@@ -84,12 +84,13 @@ LLVMValueRef Emitter::intrinsic(std::string_view name, std::vector<LLVMTypeRef> 
                           arguments.size(), "");
 }
 
-LLVMValueRef Emitter::call_library(const std::string& name, LLVMValueRef argument) const {
-    LLVMTypeRef value_type = LLVMTypeOf(argument);
-    LLVMTypeRef signature = LLVMFunctionType(value_type, &value_type, 1, 0);
+LLVMValueRef Emitter::call_library(const std::string& name,
+                                   std::vector<LLVMValueRef> arguments) const {
+    std::vector types(arguments.size(), LLVMTypeOf(arguments[0]));
+    LLVMTypeRef signature = LLVMFunctionType(types[0], types.data(), types.size(), 0);
     LLVMValueRef callee = LLVMGetNamedFunction(module_, name.c_str());
     if (callee == nullptr) callee = LLVMAddFunction(module_, name.c_str(), signature);
-    return LLVMBuildCall2(*this, signature, callee, &argument, 1, "");
+    return LLVMBuildCall2(*this, signature, callee, arguments.data(), arguments.size(), "");
 }
 
 void Emitter::annotate(LLVMValueRef instruction, std::string_view kind,

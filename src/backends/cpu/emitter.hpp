@@ -61,8 +61,8 @@ public:
 
     LLVMValueRef intrinsic(std::string_view name, std::vector<LLVMTypeRef> overloads,
                            std::vector<LLVMValueRef> arguments) const;
-    /// Calls a library function that takes and returns one value of the same type.
-    LLVMValueRef call_library(const std::string& name, LLVMValueRef argument) const;
+    /// Calls a library function that takes and returns values of one type.
+    LLVMValueRef call_library(const std::string& name, std::vector<LLVMValueRef> arguments) const;
 
     void annotate(LLVMValueRef instruction, std::string_view kind,
                   std::vector<LLVMMetadataRef> fields) const;

@@ -4,6 +4,7 @@
 #include "backends/cpu/memory_ops.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include <llvm/Config/llvm-config.h>
@@ -78,7 +79,38 @@ LLVMValueRef or_zero(const Emitter& out, LLVMValueRef enabled, LLVMValueRef valu
     return LLVMBuildSelect(out, enabled, value, LLVMConstNull(LLVMTypeOf(value)), "");
 }
 
+// Lanes a few elements apart go through one longer vector, whose other elements are masked.
+int short_stride(const Emitter& out, const Place& place) {
+    for (const int stride : {2, 3, 4}) {
+        if (has_stride(place.index, stride) && can_mask(out, place.dtype)) return stride;
+    }
+    return 0;
+}
+
+LLVMValueRef spaced_out(const Emitter& out, LLVMValueRef value, int stride) {
+    LLVMValueRef vector = out.spread(value);
+    const int length = out.lanes() * static_cast<int>(std::bit_ceil<unsigned>(stride));
+    return out.shuffle(vector, LLVMConstNull(LLVMTypeOf(vector)), length, [&](int i) {
+        return i % stride == 0 ? std::min(i / stride, out.lanes()) : out.lanes();
+    });
+}
+
+LLVMValueRef mask_of(const Emitter& out, const Place& place) {
+    return out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
+}
+
+LLVMValueRef load_spaced(const Emitter& out, const Place& place, int stride) {
+    LLVMValueRef mask = spaced_out(out, mask_of(out, place), stride);
+    LLVMTypeRef type =
+        LLVMVectorType(stored_type(out, place.dtype), LLVMGetVectorSize(LLVMTypeOf(mask)));
+    LLVMValueRef all =
+        masked_access(out, "llvm.masked.load", type,
+                      {address(out, place, place.index.first), mask, LLVMConstNull(type)}, 0);
+    return out.shuffle(all, all, out.lanes(), [&](int lane) { return lane * stride; });
+}
+
 LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
+    if (const int stride = short_stride(out, place)) return load_spaced(out, place, stride);
     if (place.enabled == nullptr) return load_unmasked(out, place, place.index);
     if (has_stride(place.index, 1) && can_mask(out, place.dtype)) {
         LLVMTypeRef vector = out.vector_of(stored_type(out, place.dtype));
@@ -107,8 +139,7 @@ LLVMValueRef write_one(const Emitter& out, ir::Kind kind, const Place& place, LL
 // A loop over the mask's set bits, lowest lane first.
 LLVMValueRef write_each_lane(const Emitter& out, ir::Kind kind, const Place& place,
                              LLVMValueRef value) {
-    LLVMValueRef mask =
-        out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
+    LLVMValueRef mask = mask_of(out, place);
     LLVMTypeRef word = out.type(uint64);
     LLVMValueRef slot = out.stack_slot(word);
     LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
@@ -166,6 +197,12 @@ LLVMValueRef emit_write(const Emitter& out, ir::Kind kind, const Place& place, L
     } else if (is_store && has_stride(place.index, 1) &&
                (place.enabled == nullptr || can_mask(out, place.dtype))) {
         store_vector(out, place, out.spread(value));
+    } else if (const int stride = short_stride(out, place); is_store && stride > 0) {
+        LLVMValueRef spaced = spaced_out(out, value, stride);
+        masked_access(out, "llvm.masked.store", LLVMTypeOf(spaced),
+                      {spaced, address(out, place, place.index.first),
+                       spaced_out(out, mask_of(out, place), stride)},
+                      1);
     } else if (is_store && place.enabled == nullptr && is_vector(place.index.value)) {
         for (int lane = 0; lane < out.lanes(); ++lane) {
             write_one(out, kind, place, index_of_lane(out, place.index, lane),

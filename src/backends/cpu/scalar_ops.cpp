@@ -32,22 +32,27 @@ LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DTy
 }
 
 // SLEEF takes one register at a time. A uniform value goes the same way, to get the same bits.
-LLVMValueRef emit_sleef_call(const Emitter& out, Op op, LLVMValueRef x, DType dtype) {
+LLVMValueRef emit_sleef_call(const Emitter& out, Op op, const std::vector<LLVMValueRef>& x,
+                             DType dtype) {
     const int bytes = out.machine().vector_bytes();
     const int width = bytes / static_cast<int>(itemsize(dtype));
     const std::string name =
-        fmt::format("Sleef_{}{}{}_u10{}", ir::info(op).name, dtype == float32 ? 'f' : 'd', width,
+        fmt::format("Sleef_{}{}{}_u{}{}", ir::info(op).name, dtype == float32 ? 'f' : 'd', width,
+                    op == Op::erfc ? 15 : 10,  // its bound, in tenths of an ULP
                     bytes == 64   ? "avx512f"
                     : bytes == 32 ? "avx2"
                                   : "sse2");
-    LLVMValueRef all = out.spread(x);
-    LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(all));
+    LLVMValueRef result = LLVMGetPoison(out.vector_of(out.type(dtype)));
     const int lanes = out.lanes();
     for (int start = 0; start < lanes; start += width) {
-        LLVMValueRef part = out.call_library(name, out.shuffle(all, all, width, [&](int i) {
-            return std::min(start + i, lanes - 1);
-        }));
-        if (!is_vector(x)) return LLVMBuildExtractElement(out, part, out.integer(0), "");
+        std::vector<LLVMValueRef> arguments;
+        for (LLVMValueRef operand : x) {
+            LLVMValueRef all = out.spread(operand);
+            arguments.push_back(out.shuffle(all, all, width,
+                                            [&](int i) { return std::min(start + i, lanes - 1); }));
+        }
+        LLVMValueRef part = out.call_library(name, std::move(arguments));
+        if (!is_vector(x[0])) return LLVMBuildExtractElement(out, part, out.integer(0), "");
         result =
             out.shuffle(result, out.shuffle(part, part, lanes, [&](int i) { return i % width; }),
                         lanes, [&](int i) { return i / width == start / width ? lanes + i : i; });
@@ -107,6 +112,9 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     case Op::bit_not: return LLVMBuildNot(out, x[0], "");
     case Op::shift_left: return LLVMBuildShl(out, x[0], x[1], "");
     case Op::shift_right: return (is_signed ? LLVMBuildAShr : LLVMBuildLShr)(out, x[0], x[1], "");
+    case Op::popcount: return intrinsic("llvm.ctpop");
+    case Op::count_leading_zeros:
+        return out.intrinsic("llvm.ctlz", {result_type}, {x[0], out.constant({bool_, 0})});
     case Op::equal: return compare(LLVMRealOEQ, LLVMIntEQ);
     case Op::not_equal: return compare(LLVMRealUNE, LLVMIntNE);
     case Op::less: return compare(LLVMRealOLT, is_signed ? LLVMIntSLT : LLVMIntULT);
@@ -116,7 +124,7 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     default:
         expect(ir::info(op).accuracy == ir::Accuracy::approximate,
                "an op that should have been lowered reached the CPU back end");
-        return emit_sleef_call(out, op, x[0], operand);
+        return emit_sleef_call(out, op, x, operand);
     }
 }
 

@@ -1,2 +1,2 @@
-# Needs no CUDA toolkit to build: the driver and NVRTC are loaded when they are first used.
-fusile_add_backend(cuda backend.cpp compiler.cpp driver.cpp driver_api.cpp)
+# Needs no CUDA toolkit to build: the driver and the libraries are loaded when first used.
+fusile_add_backend(cuda backend.cpp compiler.cpp cublas.cpp cudnn.cpp driver.cpp driver_api.cpp)

@@ -80,16 +80,21 @@ public:
 
     std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
         const int device = device_at(std::stoi(std::string(selector)));
-        return make_driver(device, target_of(device));
+        return make_driver(device, target_of(device), std::nullopt);
+    }
+
+    std::unique_ptr<runtime::Driver> adopt(std::string_view selector,
+                                           const NativeHandles& handles) override {
+        const int device = device_at(std::stoi(std::string(selector)));
+        return make_driver(device, target_of(device), handles);
     }
 
     std::unique_ptr<compile::Compiler> compiler(const Target& target) override {
         return make_compiler(target.architecture);
     }
 
-    Target typical_target() override {
-        return make_target(90, 132, 50 << 20, 80LL << 30);
-    }  // an H100
+    // An H100.
+    Target typical_target() override { return make_target(90, 132, 50 << 20, 80LL << 30); }
 };
 
 }  // namespace

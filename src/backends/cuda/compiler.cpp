@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "backends/cuda/queue.hpp"
 #include "core/error.hpp"
 #include "core/fork.hpp"
-#include "core/host.hpp"
 #include "core/library.hpp"
 #include "core/text.hpp"
 #include "source/printer.hpp"
@@ -15,10 +15,8 @@ namespace {
 using Program = struct OpaqueProgram*;
 
 os::Library load_nvrtc() {
-    const std::string toolkit = os::environment("CUDA_HOME").value_or("/usr/local/cuda");
     try {
-        return os::Library(std::vector<std::string>{"libnvrtc.so.13", "libnvrtc.so.12",
-                                                    toolkit + "/lib64/libnvrtc.so"});
+        return os::Library(toolkit_library("libnvrtc", {13, 12}));
     } catch (const DeviceError& reason) {
         fail<DeviceError>(
             "NVRTC 12 or later is not installed; install the CUDA toolkit, or set CUDA_HOME ({})",
@@ -64,6 +62,9 @@ public:
         const os::ForkGuard nvrtc_has_locks_of_its_own;
         std::vector<const char*> options;
         for (const std::string& option : options_) options.push_back(option.c_str());
+        if (kernel.float_mode.flushes_subnormals) options.push_back("--ftz=true");
+        if (kernel.float_mode.is_fast)
+            options.insert(options.end(), {"--prec-div=false", "--prec-sqrt=false"});
 
         Program program = nullptr;
         int result =

@@ -3,41 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include <fusile/error.hpp>
-
-#include "backends/cuda/driver_api.hpp"
+#include "backends/cuda/libraries.hpp"
+#include "core/error.hpp"
 
 namespace fusile::cuda {
 namespace {
-
-// Makes a context current for one call, and then gives the thread its own back.
-class ContextScope {
-public:
-    explicit ContextScope(Context context) {
-        api_.check(api_.push_context(context), "enter its context");
-    }
-    ~ContextScope() {
-        Context popped = nullptr;
-        api_.pop_context(&popped);
-    }
-    ContextScope(const ContextScope&) = delete;
-    ContextScope& operator=(const ContextScope&) = delete;
-
-    const DriverApi* operator->() const { return &api_; }
-
-private:
-    const DriverApi& api_ = driver_api();
-};
-
-// Releasing fails only where the resource is gone anyway: after a fork, a fault or the shutdown.
-template <class Release>
-void release_in(Context context, Release release) noexcept {
-    try {
-        release(ContextScope(context));
-    } catch (const DeviceError&) {
-        return;
-    }
-}
 
 class CudaKernel final : public runtime::LoadedKernel {
 public:
@@ -77,21 +47,73 @@ private:
     Function function_ = nullptr;
 };
 
+class CudaMarker final : public runtime::Marker {
+public:
+    explicit CudaMarker(Queue queue) : context_(queue.context) {
+        const ContextScope cuda(context_);
+        cuda->check(cuda->create_event(&event_, untimed_event), "create an event");
+        const Result recorded = cuda->record_event(event_, queue.stream);
+        if (recorded != success) cuda->destroy_event(event_);
+        cuda->check(recorded, "record an event");
+    }
+    ~CudaMarker() override {
+        release_in(context_, [&](const ContextScope& cuda) { cuda->destroy_event(event_); });
+    }
+    CudaMarker(const CudaMarker&) = delete;
+    CudaMarker& operator=(const CudaMarker&) = delete;
+
+    bool is_reached() const override {
+        const ContextScope cuda(context_);
+        const Result result = cuda->query_event(event_);
+        if (result != not_ready) cuda->check(result, "finish its work");
+        return result == success;
+    }
+    void wait() const override {
+        const ContextScope cuda(context_);
+        cuda->check(cuda->wait_for_event(event_), "finish its work");
+    }
+    void* native_handle() const override { return event_; }
+
+private:
+    Context context_;
+    Event event_ = nullptr;
+};
+
+// A device stays open to the end of the process, and so does all that is opened here.
+Context primary_context(int device) {
+    Context context = nullptr;
+    driver_api().check(driver_api().retain_context(&context, device), "open the device");
+    return context;
+}
+
+Queue own_queue(int device) {
+    Queue queue{primary_context(device)};
+    const ContextScope cuda(queue.context);
+    cuda->check(cuda->create_stream(&queue.stream, non_blocking_stream), "create a stream");
+    return queue;
+}
+
+Queue programs_queue(int device, const NativeHandles& handles) {
+    Queue queue{static_cast<Context>(handles.context), static_cast<Stream>(handles.stream)};
+    // The default stream has no context on a thread that has not used CUDA yet.
+    if (queue.context == nullptr &&
+        driver_api().context_of_stream(queue.stream, &queue.context) != success)
+        queue.context = primary_context(device);
+    const ContextScope cuda(queue.context);
+    int owner = 0;
+    cuda->check(cuda->device_of_context(&owner), "find the context's device");
+    if (owner != device) fail<DeviceError>("the stream or the context belongs to cuda:{}", owner);
+    return queue;
+}
+
 class CudaDriver final : public runtime::Driver {
 public:
-    CudaDriver(int device, Target target) : device_(device), target_(std::move(target)) {
-        driver_api().check(driver_api().retain_context(&context_, device), "open the device");
-        const ContextScope cuda(context_);
-        cuda->check(cuda->create_stream(&stream_, non_blocking_stream), "create a stream");
-    }
-    ~CudaDriver() override {
-        release_in(context_, [&](const ContextScope& cuda) {
-            cuda->destroy_stream(stream_);
-            cuda->release_context(device_);
-        });
-    }
-    CudaDriver(const CudaDriver&) = delete;
-    CudaDriver& operator=(const CudaDriver&) = delete;
+    CudaDriver(Queue queue, Target target)
+        : target_(std::move(target)),
+          context_(queue.context),
+          stream_(queue.stream),
+          cublas_(make_cublas(queue)),
+          cudnn_(make_cudnn(queue)) {}
 
     const Target& target() const override { return target_; }
     bool is_asynchronous() const override { return true; }
@@ -135,22 +157,50 @@ public:
         return std::make_unique<CudaKernel>(context_, stream_, binary);
     }
 
+    std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
+        if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call))
+            return cublas_->prepare(*matmul);
+        return cudnn_->prepare(std::get<runtime::ConvCall>(call));
+    }
+
+    bool has_addresses() const override { return true; }
+
+    bool can_reach(const void* address) const override {
+        const ContextScope cuda(context_);
+        const void* on_device = nullptr;
+        return cuda->pointer_attribute(&on_device, address_on_device, address) == success &&
+               on_device == address;
+    }
+
+    void copy(runtime::Memory destination, runtime::Memory source) override {
+        const ContextScope cuda(context_);
+        cuda->check(cuda->copy(destination.handle, source.handle, source.bytes, stream_),
+                    "copy memory");
+    }
+
+    std::unique_ptr<runtime::Marker> mark() override {
+        return std::make_unique<CudaMarker>(Queue{context_, stream_});
+    }
+
     void synchronize() override {
         const ContextScope cuda(context_);
         cuda->check(cuda->synchronize(stream_), "finish its work");
     }
 
 private:
-    int device_;
     Target target_;
-    Context context_ = nullptr;
-    Stream stream_ = nullptr;
+    Context context_;
+    Stream stream_;
+    std::unique_ptr<Library<runtime::MatmulCall>> cublas_;
+    std::unique_ptr<Library<runtime::ConvCall>> cudnn_;
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Driver> make_driver(int device, Target target) {
-    return std::make_unique<CudaDriver>(device, std::move(target));
+std::unique_ptr<runtime::Driver> make_driver(int device, Target target,
+                                             const std::optional<NativeHandles>& handles) {
+    return std::make_unique<CudaDriver>(
+        handles ? programs_queue(device, *handles) : own_queue(device), std::move(target));
 }
 
 }  // namespace fusile::cuda

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+
+#include <fusile/device.hpp>
 
 #include "runtime/driver.hpp"
 
 namespace fusile::cuda {
 
-/// Runs kernels on a stream of its own, in the device's primary context.
-std::unique_ptr<runtime::Driver> make_driver(int device, Target target);
+/// Runs kernels on the program's stream, or else on one of its own in the device's primary context.
+std::unique_ptr<runtime::Driver> make_driver(int device, Target target,
+                                             const std::optional<NativeHandles>& handles);
 
 }  // namespace fusile::cuda

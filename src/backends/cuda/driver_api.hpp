@@ -12,12 +12,16 @@ using Result = int;
 using DevicePointer = void*;
 using Context = struct OpaqueContext*;
 using Stream = struct OpaqueStream*;
+using Event = struct OpaqueEvent*;
 using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
 
 inline constexpr Result success = 0;
 inline constexpr Result out_of_memory = 2;
+inline constexpr Result not_ready = 600;
 inline constexpr unsigned non_blocking_stream = 1;
+inline constexpr unsigned untimed_event = 2;
+inline constexpr int address_on_device = 3;  // an attribute of a pointer
 
 enum class Attribute : int {
     multiprocessor_count = 16,
@@ -45,11 +49,16 @@ struct DriverApi {
     Result (*total_memory)(std::size_t* bytes,
                            int device) = library.function("cuDeviceTotalMem_v2");
     Result (*retain_context)(Context*, int device) = library.function("cuDevicePrimaryCtxRetain");
-    Result (*release_context)(int device) = library.function("cuDevicePrimaryCtxRelease_v2");
+    Result (*device_of_context)(int* device) = library.function("cuCtxGetDevice");
     Result (*push_context)(Context) = library.function("cuCtxPushCurrent_v2");
     Result (*pop_context)(Context*) = library.function("cuCtxPopCurrent_v2");
     Result (*create_stream)(Stream*, unsigned flags) = library.function("cuStreamCreate");
-    Result (*destroy_stream)(Stream) = library.function("cuStreamDestroy_v2");
+    Result (*context_of_stream)(Stream, Context*) = library.function("cuStreamGetCtx");
+    Result (*create_event)(Event*, unsigned flags) = library.function("cuEventCreate");
+    Result (*record_event)(Event, Stream) = library.function("cuEventRecord");
+    Result (*query_event)(Event) = library.function("cuEventQuery");
+    Result (*wait_for_event)(Event) = library.function("cuEventSynchronize");
+    Result (*destroy_event)(Event) = library.function("cuEventDestroy_v2");
     Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
     Result (*allocate)(DevicePointer*, std::size_t bytes) = library.function("cuMemAlloc_v2");
     Result (*free)(DevicePointer) = library.function("cuMemFree_v2");
@@ -57,6 +66,10 @@ struct DriverApi {
                      Stream) = library.function("cuMemcpyHtoDAsync_v2");
     Result (*download)(void*, DevicePointer, std::size_t,
                        Stream) = library.function("cuMemcpyDtoHAsync_v2");
+    Result (*copy)(DevicePointer, DevicePointer, std::size_t,
+                   Stream) = library.function("cuMemcpyDtoDAsync_v2");
+    Result (*pointer_attribute)(void* value, int attribute,
+                                const void* address) = library.function("cuPointerGetAttribute");
     Result (*fill)(DevicePointer, unsigned char, std::size_t,
                    Stream) = library.function("cuMemsetD8Async");
     Result (*load_module)(Module*, const void* image) = library.function("cuModuleLoadData");

@@ -73,6 +73,37 @@ private:
     Held<cl_kernel, clReleaseKernel> kernel_;
 };
 
+class OpenClMarker final : public runtime::Marker {
+public:
+    explicit OpenClMarker(const Queue& queue) : queue_(queue) {
+        const Queue::Turn turn = queue.take();
+        cl_event event = nullptr;
+        check(clEnqueueMarkerWithWaitList(turn, 0, nullptr, &event), "record an event");
+        event_.reset(event);
+        check(clFlush(turn), "start its work");
+    }
+
+    bool is_reached() const override {
+        const Queue::Turn turn = queue_.take();
+        cl_int state = CL_COMPLETE;
+        check(clGetEventInfo(event_.get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
+                             nullptr),
+              "ask about an event");
+        if (state < CL_COMPLETE) check(state, "finish its work");
+        return state == CL_COMPLETE;
+    }
+
+    void wait() const override {
+        const Queue::Turn turn = queue_.take();
+        cl_event event = event_.get();
+        check(clWaitForEvents(1, &event), "finish its work");
+    }
+
+private:
+    const Queue& queue_;
+    Held<cl_event, clReleaseEvent> event_;
+};
+
 cl_context create_context(cl_device_id device) {
     library().require_usable();
     cl_int status = CL_SUCCESS;
@@ -145,8 +176,9 @@ public:
         const Held<cl_program, clReleaseProgram> program(
             clCreateProgramWithSource(context_.get(), 1, &source, nullptr, &status));
         check(status, "take a kernel's source");
-        status =
-            clBuildProgram(program.get(), 1, &device_, build_options_.c_str(), nullptr, nullptr);
+        const std::string options =
+            build_options_ + (binary.flushes_subnormals ? " -cl-denorms-are-zero" : "");
+        status = clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
         if (status == CL_BUILD_PROGRAM_FAILURE) {
             fail<CompileError>(
                 "OpenCL could not compile {}:\n{}", binary.entry,
@@ -157,6 +189,9 @@ public:
     }
 
     void flush() override { check(clFlush(queue_.take()), "start its work"); }
+    std::unique_ptr<runtime::Marker> mark() override {
+        return std::make_unique<OpenClMarker>(queue_);
+    }
     void synchronize() override { check(clFinish(queue_.take()), "finish its work"); }
 
 private:

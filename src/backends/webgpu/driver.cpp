@@ -55,6 +55,21 @@ private:
     Pipeline pipeline_;
 };
 
+class WebGpuMarker final : public runtime::Marker {
+public:
+    explicit WebGpuMarker(Queue& queue) : queue_(queue), submissions_(queue.submit_all()) {}
+
+    bool is_reached() const override { return queue_.has_finished(submissions_); }
+    // It has no way to wait for less than everything.
+    void wait() const override {
+        if (!is_reached()) queue_.synchronize();
+    }
+
+private:
+    Queue& queue_;
+    std::int64_t submissions_;
+};
+
 class WebGpuDriver final : public runtime::Driver {
 public:
     WebGpuDriver(const Adapter& adapter, const WGPULimits& limits,
@@ -90,6 +105,9 @@ public:
     }
 
     void flush() override { queue_.flush(); }
+    std::unique_ptr<runtime::Marker> mark() override {
+        return std::make_unique<WebGpuMarker>(queue_);
+    }
     void synchronize() override { queue_.synchronize(); }
 
 private:

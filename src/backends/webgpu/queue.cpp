@@ -152,6 +152,18 @@ void Queue::synchronize() {
     wait();
 }
 
+std::int64_t Queue::submit_all() {
+    const std::lock_guard lock(mutex_);
+    submit();
+    return submissions_;
+}
+
+bool Queue::has_finished(std::int64_t submissions) {
+    const std::lock_guard lock(mutex_);
+    wgpuDevicePoll(gpu_.device(), 0, nullptr);
+    return submissions_ - unfinished_submissions_ >= submissions;
+}
+
 void Queue::submit() {
     gpu_.device();
     if (!encoder_) return;
@@ -175,6 +187,7 @@ void Queue::submit() {
     when_done.callback = [](WGPUQueueWorkDoneStatus, void* count, void*) {
         --*static_cast<std::atomic<int>*>(count);
     };
+    ++submissions_;
     ++unfinished_submissions_;
     wgpuQueueOnSubmittedWorkDone(queue_.get(), when_done);
     next_look_ = Clock::now() + time_between_looks;

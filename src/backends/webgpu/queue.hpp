@@ -30,6 +30,9 @@ public:
 
     void flush();
     void synchronize();
+    /// Returns how many submissions there have been, which `has_finished` takes.
+    std::int64_t submit_all();
+    bool has_finished(std::int64_t submissions);
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -48,9 +51,10 @@ private:
     Held<WGPUQueue, wgpuQueueRelease> queue_;
     BufferHandle uniforms_;
     BufferHandle readable_;  // where downloads pass through
-    std::vector<std::uint64_t>
-        arguments_;              // of the gathered launches, as the uniform buffer gets them
+    /// Of the gathered launches, as the uniform buffer gets them.
+    std::vector<std::uint64_t> arguments_;
     std::int64_t gathered_ = 0;  // launches
+    std::int64_t submissions_ = 0;
     std::int64_t submitted_since_idle_ = 0;
     std::atomic<int> unfinished_submissions_ = 0;  // as of the last poll
     Clock::time_point next_look_;

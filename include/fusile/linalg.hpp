@@ -1,0 +1,58 @@
+// Products and small linear systems. Matrices are the last two axes, and the others broadcast.
+// Products keep their dtype: integers wrap, and 16-bit floats accumulate in float32.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+namespace fusile {
+
+/// An operand with one axis is a vector, and that axis is not in the result.
+Tensor matmul(const Operand& a, const Operand& b);
+
+/// `sum(conj(a) * b)` along one axis, which is counted in each operand by itself.
+Tensor vecdot(const Operand& a, const Operand& b, int axis = -1);
+
+/// The product of each element of `a` with each of `b`, as a matrix.
+Tensor outer(const Operand& a, const Operand& b);
+
+/// Sums products over the last `axes` axes of `a` and the first of `b`, or over those named.
+Tensor tensordot(const Operand& a, const Operand& b, int axes = 2);
+Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axes_of_a,
+                 const std::vector<int>& axes_of_b);
+
+/// NumPy's, with `...` and repeated letters. It multiplies in pairs, the smallest result first.
+Tensor einsum(std::string_view subscripts, const std::vector<Tensor>& operands,
+              CallSite site = CallSite::current());
+
+template <std::same_as<Tensor>... Rest>
+Tensor einsum(std::string_view subscripts, const Operand& first, const Rest&... rest) {
+    return einsum(subscripts, std::vector<Tensor>{first.tensor("einsum"), rest...}, first.site());
+}
+
+/// The sum of a diagonal, as `diagonal` numbers them.
+Tensor trace(const Operand& x, std::int64_t offset = 0, int first = -2, int second = -1);
+
+// These suit many small matrices: up to 4 x 4 they fuse as elementwise ops do, and larger ones take
+// a few kernels for each column. Nothing is read back, so a singular matrix, or one that is not
+// positive definite, gives infinities or NaN and no error.
+
+/// `x`, where `matmul(a, x)` is `b`, by elimination with partial pivoting. A `b` with one axis is a
+/// vector.
+Tensor solve(const Operand& a, const Operand& b);
+Tensor inv(const Operand& a);
+
+struct CholeskyOptions {
+    /// Read the upper triangle, and give the upper factor.
+    bool upper = false;
+};
+
+/// The lower triangular `l` whose product with its conjugate transpose is `a`. It reads only the
+/// lower triangle.
+Tensor cholesky(const Operand& a, CholeskyOptions options = {});
+
+}  // namespace fusile

@@ -1,0 +1,66 @@
+// Sorting and searching. Every sort is stable and puts NaN last, in either direction. Complex
+// numbers go by their real parts, and then by their imaginary ones. Positions are int64.
+#pragma once
+
+#include <cstdint>
+
+#include <fusile/tensor.hpp>
+
+namespace fusile {
+
+struct SortOptions {
+    bool descending = false;
+};
+
+Tensor sort(const Operand& x, int axis = -1, SortOptions options = {});
+Tensor argsort(const Operand& x, int axis = -1, SortOptions options = {});
+
+struct TopKOptions {
+    /// Off, the least are taken.
+    bool largest = true;
+};
+
+struct TopK {
+    Tensor values;
+    Tensor indices;
+};
+
+/// The first `k` of the sorted values, the most extreme first.
+TopK top_k(const Operand& x, std::int64_t k, int axis = -1, TopKOptions options = {});
+
+/// Which side of its equals a value goes.
+enum class Side : std::uint8_t { left, right };
+
+struct SearchOptions {
+    Side side = Side::left;
+};
+
+/// Where each of `values` would go in `sorted`, which has one axis and ascends.
+Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions options = {});
+
+// The distinct values of all elements, sorted. Each NaN is distinct. How many there are decides the
+// shapes, so these evaluate `x` and wait.
+
+struct UniqueAll {
+    Tensor values;
+    Tensor indices;          ///< where each first occurs in the flattened `x`
+    Tensor inverse_indices;  ///< for each element of `x`, its place in `values`
+    Tensor counts;
+};
+
+struct UniqueCounts {
+    Tensor values;
+    Tensor counts;
+};
+
+struct UniqueInverse {
+    Tensor values;
+    Tensor inverse_indices;
+};
+
+UniqueAll unique_all(const Operand& x);
+UniqueCounts unique_counts(const Operand& x);
+UniqueInverse unique_inverse(const Operand& x);
+Tensor unique_values(const Operand& x);
+
+}  // namespace fusile

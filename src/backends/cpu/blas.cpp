@@ -1,0 +1,165 @@
+// OpenBLAS, called with one thread from each of the pool's, or the two pools would fight.
+
+#include "backends/cpu/blas.hpp"
+
+#include <algorithm>
+#include <array>
+#include <complex>
+#include <limits>
+
+#include "core/fork.hpp"
+#include "core/host.hpp"
+#include "core/library.hpp"
+#include "core/shape.hpp"
+#include "core/thread_pool.hpp"
+
+namespace fusile::cpu {
+namespace {
+
+using runtime::MatmulCall;
+using runtime::Matrices;
+
+// Multiplications that are worth waking a thread for.
+constexpr double products_per_task = 1 << 19;
+// Blocks are cut at multiples of this, which OpenBLAS's own blocks divide.
+constexpr std::int64_t block_granule = 48;
+
+constexpr int row_major = 101;
+constexpr int as_stored = 111;
+constexpr int transposed = 112;
+
+template <class Factor>
+using Gemm = void(int order, int left_form, int right_form, int rows, int columns, int depth,
+                  Factor alpha, const void* left, int left_stride, const void* right,
+                  int right_stride, Factor beta, void* result, int result_stride);
+
+struct OpenBlas {
+    os::Library library{std::array<std::string, 1>{"libopenblas.so.0"}};
+    int (*threads)() = library.function("openblas_get_num_threads");
+    void (*set_threads)(int) = library.function("openblas_set_num_threads");
+    Gemm<float>* sgemm = library.function("cblas_sgemm");
+    Gemm<double>* dgemm = library.function("cblas_dgemm");
+    Gemm<const void*>* cgemm = library.function("cblas_cgemm");
+    Gemm<const void*>* zgemm = library.function("cblas_zgemm");
+};
+
+// Its number of threads is the whole program's, so it is put back once no call is running.
+class OneThreadEach {
+public:
+    explicit OneThreadEach(const OpenBlas& blas) : blas_(blas) {
+        const std::lock_guard lock(state().mutex);
+        if (state().users++ > 0) return;
+        state().programs_threads = blas.threads();
+        blas.set_threads(1);
+    }
+    ~OneThreadEach() {
+        const std::lock_guard lock(state().mutex);
+        if (--state().users == 0) blas_.set_threads(state().programs_threads);
+    }
+    OneThreadEach(const OneThreadEach&) = delete;
+    OneThreadEach& operator=(const OneThreadEach&) = delete;
+
+private:
+    struct State {
+        os::Mutex mutex;
+        int users = 0;
+        int programs_threads = 1;
+    };
+    static State& state() {
+        static State shared;
+        return shared;
+    }
+
+    os::ForkGuard it_has_locks_of_its_own_;
+    const OpenBlas& blas_;
+};
+
+class BlasMatmul final : public runtime::PreparedCall {
+public:
+    // Each block copies its strips of both factors, so the squarer they are, the less is copied.
+    // They depend on the cores and not on the threads in use, so that the bits do not either.
+    BlasMatmul(const OpenBlas& blas, const MatmulCall& call) : blas_(blas), call_(call) {
+        const double products =
+            static_cast<double>(call.rows * call.columns) * static_cast<double>(call.depth);
+        const auto blocks = static_cast<std::int64_t>(
+            std::clamp<double>(products / products_per_task, 1,
+                               static_cast<double>(ceil_div(os::thread_count(), call.batches))));
+        std::int64_t down = 1;
+        for (std::int64_t other = 2; other <= blocks; ++other) {
+            const auto copied = [&](std::int64_t parts) {
+                return call.rows * (blocks / parts) + call.columns * parts;
+            };
+            if (blocks % other == 0 && copied(other) <= copied(down)) down = other;
+        }
+        block_rows_ = round_up(ceil_div(call.rows, down), block_granule);
+        block_columns_ = round_up(ceil_div(call.columns, blocks / down), block_granule);
+        batches_per_task_ = static_cast<std::int64_t>(products_per_task / products) + 1;
+    }
+
+    void run(std::span<const runtime::Memory, 3> buffers,
+             runtime::Memory /*workspace*/) const override {
+        const OneThreadEach alone(blas_);
+        const std::int64_t across = ceil_div(call_.columns, block_columns_);
+        const std::int64_t blocks = across * ceil_div(call_.rows, block_rows_);
+        os::parallel_for(
+            ceil_div(call_.batches, batches_per_task_) * blocks, [&](std::int64_t task) {
+                const os::StandardFloatMode mode(call_.flushes_subnormals);
+                const std::int64_t first = task / blocks * batches_per_task_;
+                for (std::int64_t batch = first;
+                     batch < std::min(first + batches_per_task_, call_.batches); ++batch)
+                    multiply(buffers, batch, task % blocks / across * block_rows_,
+                             task % across * block_columns_);
+            });
+    }
+
+private:
+    void multiply(std::span<const runtime::Memory, 3> buffers, std::int64_t batch, std::int64_t top,
+                  std::int64_t start) const {
+        const auto address = [&](int buffer, const Matrices& matrices, std::int64_t row,
+                                 std::int64_t column) {
+            if (matrices.is_column_major) std::swap(row, column);
+            const std::int64_t element = matrices.offset + batch * matrices.batch_stride +
+                                         row * matrices.line_stride + column;
+            return static_cast<std::byte*>(buffers[buffer].handle) +
+                   element * bytes_of(call_.dtype);
+        };
+        const auto form = [](const Matrices& matrices) {
+            return matrices.is_column_major ? transposed : as_stored;
+        };
+        const auto with = [&](auto gemm, auto one, auto zero) {
+            gemm(row_major, form(call_.left), form(call_.right),
+                 std::min(block_rows_, call_.rows - top),
+                 std::min(block_columns_, call_.columns - start), call_.depth, one,
+                 address(0, call_.left, top, 0), call_.left.line_stride,
+                 address(1, call_.right, 0, start), call_.right.line_stride, zero,
+                 address(2, call_.result(), top, start), call_.columns);
+        };
+        static constexpr std::array<std::complex<float>, 2> floats = {1.0F, 0.0F};
+        static constexpr std::array<std::complex<double>, 2> doubles = {1.0, 0.0};
+        switch (call_.dtype) {
+        case float32: return with(blas_.sgemm, 1.0F, 0.0F);
+        case float64: return with(blas_.dgemm, 1.0, 0.0);
+        case complex64: return with(blas_.cgemm, &floats[0], &floats[1]);
+        default: return with(blas_.zgemm, &doubles[0], &doubles[1]);
+        }
+    }
+
+    const OpenBlas& blas_;
+    MatmulCall call_;
+    std::int64_t block_rows_;
+    std::int64_t block_columns_;
+    std::int64_t batches_per_task_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
+    const std::int64_t largest = std::max(
+        {call.rows, call.columns, call.depth, call.left.line_stride, call.right.line_stride});
+    if (!is_inexact(call.dtype) || is_half(call.dtype) || largest > std::numeric_limits<int>::max())
+        return nullptr;
+    const auto* blas = os::if_installed<OpenBlas>();
+    return blas != nullptr ? std::make_unique<BlasMatmul>(*blas, call) : nullptr;
+}
+
+}  // namespace fusile::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/driver.hpp"
+
+namespace fusile::cpu {
+
+/// Null if OpenBLAS is not installed, or lacks the dtype or the size.
+std::unique_ptr<runtime::PreparedCall> prepare_matmul(const runtime::MatmulCall& call);
+
+}  // namespace fusile::cpu

@@ -1,0 +1,31 @@
+// cuBLASLt and cuDNN, declared by hand and loaded when they are first wanted.
+#pragma once
+
+#include <memory>
+
+#include "backends/cuda/queue.hpp"
+#include "runtime/driver.hpp"
+
+namespace fusile::cuda {
+
+/// One library's state for one queue. Thread-safe.
+template <class Call>
+class Library {
+public:
+    virtual ~Library() = default;
+    /// Null if the library is not installed, or has no routine for the call.
+    virtual std::unique_ptr<runtime::PreparedCall> prepare(const Call& call) = 0;
+};
+
+std::unique_ptr<Library<runtime::MatmulCall>> make_cublas(Queue queue);
+std::unique_ptr<Library<runtime::ConvCall>> make_cudnn(Queue queue);
+
+/// The address of 0 or 1, as both libraries take the scale of a result: a float or a double, which
+/// is followed by an imaginary part.
+inline const void* scale_of(DType dtype, int value) {
+    static constexpr float floats[2][2] = {{0, 0}, {1, 0}};
+    static constexpr double doubles[2][2] = {{0, 0}, {1, 0}};
+    return real_like(dtype) == float64 ? static_cast<const void*>(doubles[value]) : floats[value];
+}
+
+}  // namespace fusile::cuda

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include <fusile/explain.hpp>
+
+#include "graph/program.hpp"
+#include "ir/kernel.hpp"
+#include "runtime/plan.hpp"
+
+namespace fusile::schedule {
+
+/// A Plan whose kernels are still IR.
+struct Draft {
+    runtime::Plan plan;
+    std::vector<ir::Kernel> kernels;    // one for each launch
+    std::vector<KernelReport> reports;  // one for each launch or library call, without its source
+};
+
+/// Appends steps to a draft, and gives each value of the program a slot of its own.
+class PlanWriter {
+public:
+    /// The inputs take the first slots.
+    explicit PlanWriter(const graph::Program& program);
+
+    /// Values past the program's own are temporaries.
+    int slot_of(graph::ValueId value, std::int64_t bytes);
+    int slot_of(graph::ValueId value) { return slot_of(value, program_.type(value).bytes()); }
+    int new_slot(std::int64_t bytes);
+
+    void add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report);
+    void add(runtime::LibraryStep call, KernelReport report);
+
+    runtime::Plan& plan() { return draft_.plan; }
+    Draft finish() &&;
+
+private:
+    graph::ValueId owner_of(graph::ValueId value) const;
+
+    const graph::Program& program_;
+    std::map<graph::ValueId, int> slots_;
+    Draft draft_;
+};
+
+}  // namespace fusile::schedule

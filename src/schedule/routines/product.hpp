@@ -1,0 +1,64 @@
+// Matrix products whose factors can lie in memory in any way. A convolution is one.
+#pragma once
+
+#include <memory>
+
+#include "schedule/routines/routine.hpp"
+
+namespace fusile::schedule {
+
+/// A column, as a part that all of a CPU's lanes share and a part that counts them. On a GPU the
+/// second is 0.
+struct Column {
+    lang::Expr start;
+    lang::Expr lane;
+
+    lang::Expr number() const { return start + lane; }
+};
+
+/// Reads the factors and writes the result, in their own dtypes. Where `exists` is false the place
+/// may be out of range, and a factor is 0.
+class Factors {
+public:
+    using Expr = lang::Expr;
+
+    virtual ~Factors() = default;
+    virtual Expr left(Expr batch, Expr row, Expr step, Expr exists) const = 0;
+    virtual Expr right(Expr batch, Expr step, Column column, Expr exists) const = 0;
+    virtual void store(Expr batch, Expr row, Column column, Expr value, Expr exists) const = 0;
+};
+
+struct Product {
+    std::string name;
+    std::int64_t batches = 1;
+    std::int64_t rows = 1;
+    std::int64_t columns = 1;
+    std::int64_t depth = 1;
+    /// Whether a factor's neighbouring steps are neighbours in memory.
+    bool left_lies_along_depth = true;
+    bool right_lies_along_depth = false;
+    std::function<std::unique_ptr<Factors>(const Bindings&)> factors;
+};
+
+/// Launches one kernel, which reads the routine's operands and writes its result.
+void plan_product(const Routine& routine, const Product& product);
+
+/// A block of sums in registers.
+class SumBlock {
+public:
+    using Expr = lang::Expr;
+
+    SumBlock(int rows, int columns, const std::function<Expr(int row, int column)>& initial);
+
+    void add_outer_product(std::span<const Expr> lefts, std::span<const Expr> rights) const;
+    Expr at(int row, int column) const { return sums_[row][column].get(); }
+
+private:
+    std::vector<std::vector<lang::Variable>> sums_;
+};
+
+// The two halves of `plan_product`. They fill in the kernel's layout.
+void plan_product_in_panels(const Routine& routine, const Product& product, RoutineKernel kernel);
+void plan_product_in_tiles(const Routine& routine, const Product& product, RoutineKernel kernel);
+
+}  // namespace fusile::schedule

@@ -1,0 +1,94 @@
+#include "schedule/routines/routine.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/overloaded.hpp"
+#include "lang/trace.hpp"
+#include "schedule/limits.hpp"
+
+namespace fusile::schedule {
+
+void Routine::plan() {
+    std::visit(Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
+                          [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+                          [&](const graph::Matmul&) { plan_matmul(*this); },
+                          [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+                          [](const auto&) { internal_error("a primitive is no routine"); }},
+               operation_.primitive);
+}
+
+Storage Routine::storage_of(ValueId value) const {
+    return {writer_.slot_of(value), program_.type(value).dtype, program_.type(value).size()};
+}
+
+std::vector<Storage> Routine::operands() const {
+    std::vector<Storage> all;
+    for (int i = 0; i < std::ssize(operation_.operands); ++i)
+        all.push_back(storage_of(place_of_operand(program_, operation_, i).value));
+    return all;
+}
+
+std::vector<Storage> Routine::results() const {
+    std::vector<Storage> all;
+    for (int i = 0; i < operation_.result_count; ++i)
+        all.push_back(storage_of(operation_.first_result + i));
+    return all;
+}
+
+Storage Routine::temporary(DType dtype, std::int64_t size) const {
+    return {writer_.new_slot(size * bytes_of(dtype)), dtype, size};
+}
+
+KernelReport Routine::report(const RoutineKernel& kernel, std::string layout) const {
+    KernelReport report;
+    report.name = kernel.name;
+    report.schedule = kernel.schedule;
+    report.layout = std::move(layout);
+    report.ops = {operation_.origin.op};
+    const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
+    report.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
+                                  is_last ? "" : "a step towards ",
+                                  describe(program_, operation_.first_result))};
+    for (const Storage& read : kernel.reads) report.bytes_read += read.size * bytes_of(read.dtype);
+    for (const Storage& write : kernel.writes)
+        report.bytes_written += write.size * bytes_of(write.dtype);
+    return report;
+}
+
+void Routine::launch(const RoutineKernel& kernel,
+                     const std::function<void(const Bindings&)>& body) const {
+    require_launchable(kernel.name, kernel.groups, kernel.iterations, target_);
+    std::vector<Storage> bound = kernel.reads;
+    bound.insert(bound.end(), kernel.writes.begin(), kernel.writes.end());
+    const std::int64_t reach = std::max(std::ranges::max(bound, {}, &Storage::size).size,
+                                        kernel.groups * kernel.group_size);
+    Arguments arguments(kernel.prefers_wide_indices ? int64 : index_dtype_for(reach),
+                        target_.max_arguments);
+
+    ir::Kernel traced = lang::trace_kernel(kernel.name, kernel.group_size, [&] {
+        Bindings bindings{{}, {}, arguments};
+        for (const Storage& read : kernel.reads)
+            bindings.reads.emplace_back(ir::Array{read.dtype, ir::Space::input});
+        for (const Storage& write : kernel.writes)
+            bindings.writes.emplace_back(ir::Array{write.dtype, ir::Space::output});
+        body(bindings);
+    });
+    runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
+    for (const Storage& storage : bound) step.slots.push_back(storage.slot);
+    writer_.add(std::move(traced), std::move(step),
+                report(kernel, describe_groups(kernel.groups, kernel.group_size)));
+}
+
+bool Routine::try_library(const runtime::LibraryCall& call, std::string layout) const {
+    if (!options_.vendor_libraries || !has_library_ || !has_library_(call)) return false;
+    const RoutineKernel whole{.name = operation_.origin.op,
+                              .schedule = "library call",
+                              .reads = operands(),
+                              .writes = results()};
+    writer_.add({call, {whole.reads[0].slot, whole.reads[1].slot, whole.writes[0].slot}},
+                report(whole, std::move(layout)));
+    return true;
+}
+
+}  // namespace fusile::schedule

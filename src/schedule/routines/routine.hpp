@@ -1,0 +1,96 @@
+// Scans, sorts, products and convolutions. Each reads whole tensors from memory, and has kernels of
+// its own.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lang/control.hpp"
+#include "lang/memory.hpp"
+#include "schedule/access.hpp"
+#include "schedule/arguments.hpp"
+#include "schedule/planner.hpp"
+
+namespace fusile::schedule {
+
+/// A slot of the plan, and what it holds.
+struct Storage {
+    int slot = 0;
+    DType dtype = float32;
+    std::int64_t size = 0;
+};
+
+struct RoutineKernel {
+    std::string name;
+    std::string schedule;  // for `explain`
+    std::int64_t groups = 1;
+    int group_size = 1;
+    double work = 0;              // in additions
+    std::int64_t iterations = 1;  // the most that one invocation loops
+    std::vector<Storage> reads;
+    std::vector<Storage> writes;
+    /// Indices of 64 bits need no widening in an address, but halve a vector of them.
+    bool prefers_wide_indices = false;
+};
+
+/// What a routine's kernel is traced with.
+struct Bindings {
+    std::vector<lang::Array> reads;
+    std::vector<lang::Array> writes;
+    Arguments& arguments;
+
+    lang::Expr group() const { return lang::group_id(arguments.index_dtype()); }
+    lang::Expr local() const { return lang::local_id(arguments.index_dtype()); }
+};
+
+/// One routine of a program, as it is being planned.
+class Routine {
+public:
+    Routine(const Program& program, const Operation& operation, const Target& target,
+            const Options& options, const LibraryTest& has_library, PlanWriter& writer)
+        : program_(program),
+          operation_(operation),
+          target_(target),
+          options_(options),
+          has_library_(has_library),
+          writer_(writer) {}
+
+    void plan();
+
+    const Target& target() const { return target_; }
+    const Options& options() const { return options_; }
+    bool is_on_cpu() const { return target_.processor == Processor::cpu; }
+
+    /// Where an operand's elements lie in its storage.
+    graph::Layout layout(int operand) const {
+        return place_of_operand(program_, operation_, operand).layout;
+    }
+    std::vector<Storage> operands() const;
+    std::vector<Storage> results() const;
+    Storage temporary(DType dtype, std::int64_t size) const;
+
+    void launch(const RoutineKernel& kernel,
+                const std::function<void(const Bindings&)>& body) const;
+    /// Leaves the whole routine to a library, if there is one for it.
+    bool try_library(const runtime::LibraryCall& call, std::string layout) const;
+
+private:
+    Storage storage_of(ValueId value) const;
+    KernelReport report(const RoutineKernel& kernel, std::string layout) const;
+
+    const Program& program_;
+    const Operation& operation_;
+    const Target& target_;
+    const Options& options_;
+    const LibraryTest& has_library_;
+    PlanWriter& writer_;
+};
+
+void plan_scan(const Routine& routine, const graph::Scan& scan);
+void plan_sort(const Routine& routine, const graph::Sort& sort);
+void plan_matmul(const Routine& routine);
+void plan_conv(const Routine& routine, const Convolution& conv);
+
+}  // namespace fusile::schedule

@@ -1,0 +1,282 @@
+// A team of invocations goes along a line in steps, carrying the total so far. Where lines are few
+// or long they are cut into chunks: one kernel finds the chunks' totals, those are scanned in the
+// same way, and each chunk then starts from the total before it. No group waits for another, so the
+// order is fixed and any device can run it.
+
+#include <algorithm>
+#include <bit>
+
+#include "schedule/combine.hpp"
+#include "schedule/routines/routine.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using lang::Expr;
+
+// Neighbours that one invocation scans by itself in a step, to pay for the team's exchanges.
+constexpr int scan_run = 8;
+// The carry is a chain, whose rounding errors add up.
+constexpr std::int64_t max_scan_steps = 1024;
+constexpr std::int64_t min_scan_steps = 8;
+
+/// A row-major tensor, as scanned along its middle axis.
+struct Lines {
+    std::int64_t outer = 1;
+    std::int64_t length = 1;
+    std::int64_t inner = 1;
+};
+
+struct ScanTiling {
+    ScanTiling(const Lines& scanned, const Target& target) : lines(scanned) {
+        const bool is_cpu = target.processor == Processor::cpu;
+        group_size = std::min(256, target.max_group_size);
+        in_columns = lines.inner >= target.subgroup_size;
+        if (in_columns) {
+            group_size =
+                std::min<std::int64_t>(group_size, std::bit_floor<std::uint64_t>(lines.inner));
+        } else if (!is_cpu) {
+            team = std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(lines.length, run)),
+                                          group_size);
+        } else if (lines.inner == 1 && lines.length >= group_size) {
+            team = group_size;
+            run = 1;
+        }
+        // Chunks cost a second reading, so a CPU takes them only to occupy its cores.
+        const std::int64_t all_steps = ceil_div(lines.length, std::int64_t{team} * run);
+        const std::int64_t wanted = target.compute_units * (is_cpu ? 1 : 16);
+        const bool is_starved = 4 * groups() < wanted && all_steps > 2 * min_scan_steps;
+        steps = is_starved ? std::max(ceil_div(all_steps * groups(), wanted), min_scan_steps)
+                           : all_steps;
+        steps = std::min(steps, max_scan_steps);
+        chunks = ceil_div(all_steps, steps);
+    }
+
+    std::int64_t groups() const {
+        return in_columns ? lines.outer * chunks * ceil_div(lines.inner, group_size)
+                          : ceil_div(lines.outer * chunks * lines.inner, group_size / team);
+    }
+
+    Lines lines;
+    int group_size = 1;
+    bool in_columns = false;  // whether a group's invocations take neighbouring lines of one chunk
+    int team = 1;
+    int run = scan_run;
+    std::int64_t steps = 1;  // in a chunk
+    std::int64_t chunks = 1;
+};
+
+Tuple select(Expr condition, Tuple a, const Tuple& b) {
+    for (std::size_t i = 0; i < a.size(); ++i) a[i] = lang::select(condition, a[i], b[i]);
+    return a;
+}
+
+class ScanWriter {
+public:
+    ScanWriter(const ScanTiling& tiling, const graph::Combiner& combiner, const Target& target,
+               const Bindings& bound)
+        : tiling_(tiling),
+          combiner_(combiner),
+          target_(target),
+          bound_(bound),
+          identity_(identity_of(combiner)),
+          member_(bound.local() % tiling.team) {
+        Arguments& arguments = bound.arguments;
+        const Lines& lines = tiling.lines;
+        Expr row = bound.group() * (tiling.group_size / tiling.team) + bound.local() / tiling.team;
+        Expr column = arguments.literal(0);
+        if (lines.inner > 1) inner_ = arguments.size(lines.inner);
+        if (tiling.in_columns) {
+            const Divisor blocks = arguments.divisor(ceil_div(lines.inner, tiling.group_size));
+            row = blocks.quotient(bound.group());
+            column = blocks.remainder(bound.group()) * tiling.group_size + bound.local();
+        } else if (lines.inner > 1) {
+            const Divisor columns = arguments.divisor(lines.inner);
+            column = columns.remainder(row);
+            row = columns.quotient(row);
+        }
+        exists_ =
+            tiling.in_columns ? column < inner_ : row < arguments.size(lines.outer * tiling.chunks);
+        const Divisor chunks = arguments.divisor(tiling.chunks);
+        length_ = arguments.size(lines.length);
+        chunk_length_ = arguments.size(tiling.steps * tiling.team * tiling.run);
+        chunk_ = chunks.remainder(row);
+        line_start_ = chunks.quotient(row) * length_ * inner_ + column;
+        total_place_ = row * inner_ + column;
+    }
+
+    void write_totals() const {
+        const Tuple own = for_each_step([&](const Tuple& carry, Expr first) {
+            return combine(combiner_, carry, combine_all(combiner_, load(first)));
+        });
+        const Tuple total = scan_team(own).second;
+        for (std::size_t i = 0; i < total.size(); ++i)
+            bound_.writes[i].store(total_place_, total[i], exists_ && member_ == 0);
+    }
+
+    /// The scanned totals follow the operands, if there are several chunks.
+    void write_scan() const {
+        Tuple before = identity_;
+        for (std::size_t i = 0; tiling_.chunks > 1 && i < before.size(); ++i) {
+            const Expr is_later = exists_ && chunk_ > 0;
+            before[i] = lang::select(
+                is_later, bound_.reads[before.size() + i].load(total_place_ - inner_, is_later),
+                before[i]);
+        }
+        for_each_step([&](const Tuple& carry, Expr first) {
+            std::vector<Tuple> run = load(first);
+            for (std::size_t j = 1; j < run.size(); ++j)
+                run[j] = combine(combiner_, run[j - 1], run[j]);
+            const auto [earlier, total] = scan_team(run.back());
+            const Tuple start = tiling_.team > 1 ? combine(combiner_, carry, earlier) : carry;
+            for (Tuple& tuple : run) {
+                tuple = combine(combiner_, start, tuple);
+                // The largest part comes last, or it would swallow the small ones.
+                if (tiling_.chunks > 1) tuple = combine(combiner_, before, tuple);
+            }
+            store(first, run);
+            return combine(combiner_, carry, total);
+        });
+    }
+
+private:
+    /// `step` takes the carry and this invocation's first position, and gives the next carry.
+    Tuple for_each_step(const std::function<Tuple(const Tuple&, Expr)>& step) const {
+        const std::vector<lang::Variable> carry(identity_.begin(), identity_.end());
+        lang::loop(0, chunk_length_, tiling_.team * tiling_.run, [&](Expr done) {
+            assign(carry,
+                   step(values_of(carry), chunk_ * chunk_length_ + done + member_ * tiling_.run));
+        });
+        return values_of(carry);
+    }
+
+    int width_for(DType dtype) const {
+        const int width = std::clamp(target_.access_bytes / static_cast<int>(itemsize(dtype)), 1,
+                                     std::min(tiling_.run, 4));
+        return tiling_.lines.inner == 1 && tiling_.lines.length % 4 == 0 ? width : 1;
+    }
+
+    Expr place_of(Expr position) const { return line_start_ + position * inner_; }
+    Expr holds(Expr position) const { return exists_ && position < length_; }
+
+    std::vector<Tuple> load(Expr first) const {
+        std::vector<Tuple> run(tiling_.run);
+        for (std::size_t i = 0; i < identity_.size(); ++i) {
+            const int width = width_for(bound_.reads[i].dtype());
+            for (int j = 0; j < tiling_.run;) {
+                const Expr is_there = holds(first + j);
+                for (const Expr value :
+                     bound_.reads[i].load_vector(place_of(first + j), width, is_there))
+                    run[j++].push_back(
+                        lang::select(is_there, cast(value, identity_[i].dtype()), identity_[i]));
+            }
+        }
+        return run;
+    }
+
+    void store(Expr first, const std::vector<Tuple>& run) const {
+        for (std::size_t i = 0; i < identity_.size(); ++i) {
+            const lang::Array& array = bound_.writes[i];
+            const int width = width_for(array.dtype());
+            for (int j = 0; j < tiling_.run; j += width) {
+                Tuple pack;
+                for (int k = j; k < j + width; ++k) pack.push_back(cast(run[k][i], array.dtype()));
+                array.store_vector(place_of(first + j), pack, holds(first + j));
+            }
+        }
+    }
+
+    /// The combination of the earlier members' tuples, and that of all.
+    std::pair<Tuple, Tuple> scan_team(Tuple total) const {
+        Tuple earlier = identity_;
+        for (int bit = 1; bit < std::min(tiling_.team, target_.subgroup_size); bit *= 2) {
+            Tuple other;
+            for (const Expr value : total) other.push_back(lang::shuffle_xor(value, bit));
+            earlier = select((member_ & bit) != 0, combine(combiner_, other, earlier), earlier);
+            total = combine(combiner_, total, other);
+        }
+        const int subgroups = tiling_.team / target_.subgroup_size;
+        if (subgroups <= 1) return {earlier, total};
+
+        const Expr subgroup = bound_.local() / target_.subgroup_size;
+        std::vector<lang::Array> totals;
+        for (const Expr value : total) {
+            totals.push_back(
+                lang::shared_array(value.dtype(), tiling_.group_size / target_.subgroup_size));
+            totals.back().store(subgroup, value, member_ % target_.subgroup_size == 0);
+        }
+        lang::barrier();
+        Tuple before = identity_;
+        for (int part = 0; part < subgroups; ++part) {
+            Tuple next;
+            for (const lang::Array& array : totals)
+                next.push_back(array.load(subgroup / subgroups * subgroups + part));
+            total = part == 0 ? next : combine(combiner_, total, next);
+            before = select(subgroup % subgroups > part, total, before);
+        }
+        lang::barrier();
+        return {combine(combiner_, before, earlier), total};
+    }
+
+    const ScanTiling& tiling_;
+    const graph::Combiner& combiner_;
+    const Target& target_;
+    const Bindings& bound_;
+    Tuple identity_;
+    Expr member_;
+    Expr inner_ = 1;
+    Expr length_ = 0;
+    Expr chunk_length_ = 0;
+    Expr chunk_ = 0;
+    Expr exists_ = true;
+    Expr line_start_ = 0;
+    Expr total_place_ = 0;  // of this chunk, among the totals
+};
+
+void scan_lines(const Routine& routine, const graph::Combiner& combiner, const Lines& lines,
+                const std::vector<Storage>& from, const std::vector<Storage>& to) {
+    const ScanTiling tiling(lines, routine.target());
+    RoutineKernel kernel{.name = "scan",
+                         .schedule = tiling.team > 1 ? "row scan" : "column scan",
+                         .groups = tiling.groups(),
+                         .group_size = tiling.group_size,
+                         .work = 16 * static_cast<double>(to[0].size),
+                         .iterations = tiling.steps,
+                         .reads = from,
+                         .writes = to};
+    if (tiling.chunks > 1) {
+        const Lines of_totals{lines.outer, tiling.chunks, lines.inner};
+        const auto room_for_totals = [&] {
+            std::vector<Storage> storage;
+            for (const Number identity : combiner.identity)
+                storage.push_back(
+                    routine.temporary(identity.dtype, lines.outer * tiling.chunks * lines.inner));
+            return storage;
+        };
+        RoutineKernel summing = kernel;
+        summing.name = "scan_totals";
+        summing.writes = room_for_totals();
+        routine.launch(summing, [&](const Bindings& bound) {
+            ScanWriter(tiling, combiner, routine.target(), bound).write_totals();
+        });
+        const std::vector<Storage> scanned = room_for_totals();
+        scan_lines(routine, combiner, of_totals, summing.writes, scanned);
+        kernel.reads.insert(kernel.reads.end(), scanned.begin(), scanned.end());
+    }
+    routine.launch(kernel, [&](const Bindings& bound) {
+        ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
+    });
+}
+
+}  // namespace
+
+void plan_scan(const Routine& routine, const graph::Scan& scan) {
+    const Shape shape = routine.layout(0).shape;
+    const auto axis = shape.begin() + scan.axis;
+    scan_lines(
+        routine, *scan.combiner,
+        {element_count({shape.begin(), axis}), *axis, element_count({axis + 1, shape.end()})},
+        routine.operands(), routine.results());
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,65 @@
+#include "tensor/host_bytes.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "compile/device_context.hpp"
+#include "tensor/call.hpp"
+#include "tensor/evaluate.hpp"
+
+namespace fusile {
+namespace {
+
+bool has_host_memory(Device device) {
+    const runtime::Driver& driver = device.context().driver();
+    return driver.has_addresses() && !driver.is_asynchronous();
+}
+
+}  // namespace
+
+HostBytes::HostBytes(Tensor tensor) : tensor_(std::move(tensor)) {
+    start_evaluating({&tensor_.node(), 1},
+                     Keep::reductions);  // a MemoryError comes from the device
+    const graph::Stored& stored = *tensor_.node()->stored();
+    require_passed(stored.checks);
+    const auto size = static_cast<std::size_t>(tensor_.nbytes());
+    if (size > 0 && has_host_memory(tensor_.device())) {
+        bytes_ = {static_cast<const std::byte*>(stored.buffers[tensor_.result()]->memory().handle),
+                  size};
+    } else {
+        copy_ = std::make_unique_for_overwrite<std::byte[]>(size);
+        tensor_.copy_to_host(copy_.get());
+        bytes_ = {copy_.get(), size};
+    }
+}
+
+Number HostBytes::part_of(std::int64_t element, int part) const {
+    Number number{real_like(tensor_.dtype())};
+    const std::size_t width = itemsize(number.dtype);
+    if (part == 0 || is_complex(tensor_.dtype()))
+        std::memcpy(&number.bits, &bytes_[element * itemsize(tensor_.dtype()) + part * width],
+                    width);
+    return number;
+}
+
+Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
+                    const std::function<void(std::span<std::byte>)>& fill) {
+    const Call call("tensor", CallSite());
+    const std::size_t size = checked_size(call.op(), shape) * itemsize(dtype);
+    if (size == 0) return call.stored(nullptr, {dtype, shape}, device);
+
+    auto buffer = std::make_shared<runtime::Buffer>(device.context().allocator(), size);
+    const auto staging =
+        has_host_memory(device) ? nullptr : std::make_unique_for_overwrite<std::byte[]>(size);
+    const std::span bytes(
+        staging ? staging.get() : static_cast<std::byte*>(buffer->memory().handle), size);
+    fill(bytes);
+    // Kernels expect no other bytes of a bool.
+    if (dtype == bool_)
+        std::ranges::transform(bytes, bytes.begin(),
+                               [](std::byte x) { return std::min(x, std::byte{1}); });
+    if (staging) buffer->driver().upload(buffer->memory(), staging.get());
+    return call.stored(std::move(buffer), {dtype, shape}, device);
+}
+
+}  // namespace fusile

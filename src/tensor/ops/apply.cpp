@@ -1,0 +1,30 @@
+#include "tensor/ops/apply.hpp"
+
+namespace fusile {
+
+using ir::Op;
+
+Tensor apply_in(DType dtype, const Call& call, Op op, Operands operands) {
+    require_kind(call, ir::info(op).domain, dtype);
+    const Frame frame = common_frame(call, operands);
+    std::vector<Tensor> tensors;
+    tensors.reserve(operands.size());
+    for (const Operand* operand : operands)
+        tensors.push_back(conform(call, *operand, dtype, frame));
+    return call.apply(op, tensors);
+}
+
+Tensor promoted(const char* name, Op op, Operands operands) {
+    const Call call(name, **operands.begin());
+    const DType dtype = common_dtype(call, operands);
+    // As in NumPy, bools add as `or` and multiply as `and`.
+    if (dtype == bool_) op = op == Op::add ? Op::bit_or : op == Op::multiply ? Op::bit_and : op;
+    return apply_in(dtype, call, op, operands);
+}
+
+Tensor in_floats(const char* name, Op op, Operands operands) {
+    const Call call(name, **operands.begin());
+    return apply_in(as_float(common_dtype(call, operands)), call, op, operands);
+}
+
+}  // namespace fusile

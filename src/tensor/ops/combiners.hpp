@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "graph/primitive.hpp"
+
+namespace fusile {
+
+using CombinerPtr = std::shared_ptr<const graph::Combiner>;
+
+/// Reduces single values by `add`, `multiply`, `minimum` or `maximum`.
+CombinerPtr plain_combiner(ir::Op op, DType dtype);
+
+/// Reduces (value, position) pairs to the first pair that `minimum` or `maximum` would choose.
+CombinerPtr winner_combiner(ir::Op op, DType value, DType position);
+
+}  // namespace fusile

@@ -1,0 +1,120 @@
+#include <fusile/convolution.hpp>
+
+#include <algorithm>
+
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
+
+#include "core/error.hpp"
+#include "tensor/ops/windows.hpp"
+#include "tensor/promotion.hpp"
+
+namespace fusile {
+namespace {
+
+// With so few outputs for each window, as in a depthwise convolution, tiles have nothing to reuse.
+constexpr std::int64_t max_untiled_outputs = 2;
+
+Tensor sum_over_windows(const Call& call, const Tensor& images, const Tensor& weights,
+                        const Convolution& conv) {
+    const auto& [down, across] = conv.axes;
+    const Tensor windows = call.reshape(windows_of(call, images, conv.axes, false),
+                                        {conv.images, conv.groups, 1, conv.inputs_per_group,
+                                         down.output, across.output, down.window, across.window});
+    const Tensor filters =
+        call.reshape(weights, {conv.groups, conv.outputs_per_group, conv.inputs_per_group, 1, 1,
+                               down.window, across.window});
+    const DType wide = widened(images.dtype());
+    return call.cast(sum(call.cast(windows, wide) * call.cast(filters, wide), {3, 6, 7}),
+                     images.dtype());
+}
+
+std::int64_t transposed_extent(const Call& call, const Convolution::Axis& axis,
+                               std::int64_t extra) {
+    if (extra < 0 || extra >= std::max(axis.stride, axis.dilation)) {
+        fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
+                         std::max(axis.stride, axis.dilation) - 1);
+    }
+    const std::int64_t extent = checked_size(call.op(), {axis.input, axis.stride}) - axis.stride +
+                                span_of(axis) + extra - 2 * axis.padding;
+    if (extent < 1)
+        fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
+                         axis.padding);
+    return extent;
+}
+
+template <class Size>
+Convolution describe(const Call& call, const Tensor& images, const Tensor& weights,
+                     const ConvOptions<Size>& options, bool is_transposed) {
+    const std::int64_t groups = options.groups;
+    if (groups < 1 || weights.shape(0) % groups != 0) {
+        fail<ValueError>("{}: the {} filters do not fall into {} groups", call.op(),
+                         weights.shape(0), groups);
+    }
+    Convolution conv{images.shape(0),           groups, weights.shape(1),
+                     weights.shape(0) / groups, {},     is_transposed};
+    if (is_transposed) std::swap(conv.inputs_per_group, conv.outputs_per_group);
+    if (images.shape(1) % groups != 0 || images.shape(1) / groups != conv.inputs_per_group) {
+        fail<ShapeError>(
+            "{}: the input has {} channels, and the weights take {} for each of {} groups",
+            call.op(), images.shape(1), conv.inputs_per_group, groups);
+    }
+    for (int i = 0; i < 2; ++i) {
+        Convolution::Axis& axis = conv.axes[i];
+        axis = {images.shape(2 + i),
+                weights.shape(2 + i),
+                1,
+                per_axis(options.stride, 1)[i],
+                per_axis(options.padding, 0)[i],
+                per_axis(options.dilation, 1)[i]};
+        require_sensible(call, axis);
+        const std::int64_t extra = per_axis(options.output_padding, 0)[i];
+        if (!is_transposed && extra != 0)
+            fail<ValueError>("{}: only a transposed convolution has an output_padding", call.op());
+        axis.output =
+            is_transposed ? transposed_extent(call, axis, extra) : count_windows(call, axis);
+    }
+    return conv;
+}
+
+template <class Size>
+Tensor convolve(const Call& call, const Operand& x, const Operand& filters,
+                const ConvOptions<Size>& options, bool is_transposed) {
+    const ImageForm form{std::is_same_v<Size, Size2d> ? 2 : 1, options.channels};
+    const DType dtype = common_dtype(call, {&x, &filters});
+    const Tensor images = call.cast(form.to_images(call, x), dtype);
+    const Tensor weights =
+        call.cast(ImageForm{form.axes, Channels::first}.to_images(call, filters), dtype);
+    call.require_same_device(images, weights);
+    const Convolution conv = describe(call, images, weights, options, is_transposed);
+    const Shape shape = {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
+                         conv.axes[1].output};
+    if (images.size() == 0 || weights.size() == 0)
+        return form.from_images(zeros(shape, dtype, images.device()));
+    return form.from_images(
+        conv.outputs_per_group <= max_untiled_outputs && !is_transposed
+            ? call.reshape(sum_over_windows(call, images, weights, conv), shape)
+            : call.add(graph::Conv{conv}, std::array{images, weights}, {{dtype, shape}}));
+}
+
+}  // namespace
+
+Tensor conv1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {
+    return convolve({"conv1d", x}, x, weights, options, false);
+}
+
+Tensor conv2d(const Operand& x, const Operand& weights, const Conv2dOptions& options) {
+    return convolve({"conv2d", x}, x, weights, options, false);
+}
+
+Tensor conv_transpose1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {
+    return convolve({"conv_transpose1d", x}, x, weights, options, true);
+}
+
+Tensor conv_transpose2d(const Operand& x, const Operand& weights, const Conv2dOptions& options) {
+    return convolve({"conv_transpose2d", x}, x, weights, options, true);
+}
+
+}  // namespace fusile

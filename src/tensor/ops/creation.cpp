@@ -1,0 +1,204 @@
+#include <fusile/creation.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <fusile/elementwise.hpp>
+
+#include "compile/device_context.hpp"
+#include "core/error.hpp"
+#include "tensor/host_bytes.hpp"
+#include "tensor/promotion.hpp"
+
+namespace fusile {
+namespace {
+
+__extension__ using Wide = __int128;  // holds the difference of any two 64-bit integers
+
+Wide whole_value(Scalar number) {
+    return number.dtype() == int64 ? Wide{static_cast<std::int64_t>(number.bits())}
+                                   : Wide{number.bits()};
+}
+
+std::int64_t checked_count(double count) {
+    if (!(count <= static_cast<double>(max_elements))) {
+        fail<ValueError>("arange: the range has {} elements; the limit is 2^59", count);
+    }
+    return static_cast<std::int64_t>(std::max(count, 0.0));
+}
+
+std::int64_t count_whole_steps(Wide start, Wide stop, Wide step) {
+    const Wide count = (stop - start + step + (step > 0 ? -1 : 1)) / step;
+    return checked_count(static_cast<double>(count)) > 0 ? static_cast<std::int64_t>(count) : 0;
+}
+
+// Each half counts from its own end, so both ends are exact and the values are symmetric.
+Tensor evenly_spaced(const Call& call, double start, double stop, std::int64_t count,
+                     std::int64_t steps, DType dtype, Device device) {
+    const double step =
+        steps > 0 ? stop / static_cast<double>(steps) - start / static_cast<double>(steps) : 0;
+    const Tensor position = call.iota(position_dtype(count), {count}, device);
+    const Tensor is_early = position <= steps / 2;
+    return fma(call.cast(where(is_early, position, position - steps), dtype), step,
+               where(is_early, full({}, start, dtype, device), stop));
+}
+
+// For each element of the last two axes, the number of its diagonal.
+Tensor diagonal_numbers(const Call& call, const Tensor& x) {
+    require_ndim(call, x, 2);
+    return call.positions(x, x.ndim() - 1) - call.positions(x, x.ndim() - 2);
+}
+
+// Every diagonal beyond the corners is alike, and these fit the positions' dtype.
+std::int64_t within_corners(std::int64_t k, const Tensor& x) {
+    return std::clamp(k, -x.shape(-2), x.shape(-1));
+}
+
+}  // namespace
+
+Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape,
+                  Device device) {
+    const Call call("tensor", CallSite());
+    const std::int64_t size = checked_size(call.op(), shape);
+    if (std::ssize(bytes) != size * bytes_of(dtype)) {
+        fail<ShapeError>(
+            "tensor: shape {} takes {} values of {} ({} bytes), but {} were given ({} bytes)",
+            format_shape(shape), size, dtype, size * bytes_of(dtype),
+            bytes.size() / itemsize(dtype), bytes.size());
+    }
+    if (size == 0) return call.stored(nullptr, {dtype, shape}, device);
+    if (dtype == bool_)
+        return fill_on_host(dtype, shape, device, [&](std::span<std::byte> room) {
+            std::ranges::copy(bytes, room.begin());
+        });
+
+    auto buffer =
+        std::make_shared<runtime::Buffer>(device.context().allocator(), std::ssize(bytes));
+    buffer->driver().upload(buffer->memory(), bytes.data());
+    return call.stored(std::move(buffer), {dtype, shape}, device);
+}
+
+Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype, Device device) {
+    const Call call("full", CallSite());
+    const DType result = dtype.value_or(default_dtype(value));
+    if (is_complex(value.dtype())) return number_everywhere(call, value, result, {device, shape});
+    return call.filled(number_as(call, value, result), shape, device);
+}
+
+Tensor zeros(const Shape& shape, DType dtype, Device device) {
+    return Call("zeros", CallSite()).filled(Number::from(0, dtype), shape, device);
+}
+
+Tensor ones(const Shape& shape, DType dtype, Device device) {
+    return Call("ones", CallSite()).filled(Number::from(1, dtype), shape, device);
+}
+
+Tensor full_like(const Operand& x, Scalar value, std::optional<DType> dtype) {
+    const Call call("full_like", x);
+    const Tensor& model = x.tensor(call.op());
+    return full(model.shape(), value, dtype.value_or(model.dtype()), model.device());
+}
+
+Tensor zeros_like(const Operand& x, std::optional<DType> dtype) {
+    const Call call("zeros_like", x);
+    return full_like(x, 0, dtype);
+}
+
+Tensor ones_like(const Operand& x, std::optional<DType> dtype) {
+    const Call call("ones_like", x);
+    return full_like(x, 1, dtype);
+}
+
+Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Device device) {
+    const Call call("arange", CallSite());
+    const auto real = [](Scalar x) { return Number::from(x, float64).as_double(); };
+    for (const Scalar number : {start, stop, step})
+        require_kind(call, ir::Domain::ordered, number.dtype());
+    const bool is_whole =
+        !is_float(start.dtype()) && !is_float(stop.dtype()) && !is_float(step.dtype());
+    const DType result = dtype.value_or(is_whole ? int64 : float32);
+    if (real(step) == 0) throw ValueError("arange: the step is 0");
+    if (result == bool_ || (is_integer(result) && !is_whole)) {
+        fail<TypeError>("arange: {} cannot hold the range from {} to {} in steps of {}", result,
+                        real(start), real(stop), real(step));
+    }
+    const std::int64_t count =
+        is_whole ? count_whole_steps(whole_value(start), whole_value(stop), whole_value(step))
+                 : checked_count(std::ceil((real(stop) - real(start)) / real(step)));
+    if (is_integer(result) && count > 0) {
+        const Wide last = whole_value(start) + (count - 1) * whole_value(step);
+        number_as(call, start, result);
+        number_as(call,
+                  last < 0 ? Scalar(static_cast<std::int64_t>(last))
+                           : Scalar(static_cast<std::uint64_t>(last)),
+                  result);
+    }
+
+    // Integers wrap, so a negative step is right for an unsigned dtype too.
+    const Tensor positions = call.iota(widened(result), {count}, device);
+    const Tensor offsets =
+        call.apply(ir::Op::multiply, {positions, call.constant_like(step, positions)});
+    return call.cast(call.apply(ir::Op::add, {offsets, call.constant_like(start, offsets)}),
+                     result);
+}
+
+Tensor arange(Scalar stop, std::optional<DType> dtype, Device device) {
+    return arange(0, stop, 1, dtype, device);
+}
+
+Tensor linspace(Scalar start, Scalar stop, std::int64_t count, LinspaceOptions options,
+                Device device) {
+    const Call call("linspace", CallSite());
+    const bool has_imaginary = is_complex(start.dtype()) || is_complex(stop.dtype());
+    const DType dtype = options.dtype.value_or(has_imaginary ? complex64 : float32);
+    if (count < 0) fail<ValueError>("linspace: the count is {}; use 0 or more", count);
+    if (!is_inexact(dtype) || (has_imaginary && !is_complex(dtype))) {
+        fail<TypeError>("linspace: {} cannot hold the values; use a {} dtype", dtype,
+                        has_imaginary ? "complex" : "float");
+    }
+    const auto spaced = [&](double from, double to) {
+        return evenly_spaced(call, from, to, count, count - (options.endpoint ? 1 : 0),
+                             widened(real_like(dtype)), device);
+    };
+    const Tensor reals =
+        spaced(Number::from(start, float64).as_double(), Number::from(stop, float64).as_double());
+    return has_imaginary ? complex(reals, spaced(start.imaginary(), stop.imaginary()))
+                         : call.cast(reals, dtype);
+}
+
+Tensor eye(std::int64_t rows, EyeOptions options, Device device) {
+    const Call call("eye", CallSite());
+    const Tensor one = ones({rows, options.columns.value_or(rows)}, options.dtype, device);
+    return where(diagonal_numbers(call, one) == within_corners(options.k, one), one, false);
+}
+
+Tensor tril(const Operand& x, std::int64_t k) {
+    const Call call("tril", x);
+    const Tensor numbers = diagonal_numbers(call, x.tensor(call.op()));
+    return where(numbers <= within_corners(k, numbers), x, false);
+}
+
+Tensor triu(const Operand& x, std::int64_t k) {
+    const Call call("triu", x);
+    const Tensor numbers = diagonal_numbers(call, x.tensor(call.op()));
+    return where(numbers >= within_corners(k, numbers), x, false);
+}
+
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, GridIndexing indexing,
+                             CallSite site) {
+    const Call call("meshgrid", site);
+    const auto axis_of = [&](std::size_t i) {
+        return indexing == GridIndexing::xy && tensors.size() > 1 && i < 2 ? 1 - i : i;
+    };
+    Shape shape(tensors.size());
+    for (std::size_t i = 0; i < tensors.size(); ++i) shape[axis_of(i)] = tensors[i].size();
+    std::vector<Tensor> grids;
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+        Shape line(shape.size(), 1);
+        line[axis_of(i)] = tensors[i].size();
+        grids.push_back(call.expand(call.reshape(tensors[i], line), shape));
+    }
+    return grids;
+}
+
+}  // namespace fusile

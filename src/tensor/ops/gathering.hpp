@@ -1,0 +1,18 @@
+// Gathers and scatters for composites, whose indices need no check.
+#pragma once
+
+#include "tensor/call.hpp"
+
+namespace fusile {
+
+/// `take`, for indices that are in range.
+Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis);
+
+/// `index_set` on the first axis, for indices of one axis that differ unless they are out of range.
+/// Those that are set nothing.
+Tensor set_distinct(const Call& call, const Tensor& x, const Tensor& indices, const Tensor& values);
+
+/// The row-major positions of the elements that are not zero. It waits for their number.
+Tensor flat_nonzero(const Call& call, const Tensor& x);
+
+}  // namespace fusile

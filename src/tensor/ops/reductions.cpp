@@ -1,0 +1,258 @@
+#include <fusile/reductions.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <fusile/elementwise.hpp>
+#include <fusile/joining.hpp>
+#include <fusile/math.hpp>
+
+#include "core/error.hpp"
+#include "tensor/ops/combiners.hpp"
+#include "tensor/promotion.hpp"
+
+namespace fusile {
+namespace {
+
+using ir::Op;
+
+// One reduction's axes, and the shapes that follow from them.
+class Reduction {
+public:
+    Reduction(const char* op, const Operand& x, const Axes& axes, ReduceOptions options)
+        : call(op, x), input(x.tensor(op)), axes_(resolve_axes(op, axes, input.shape())) {
+        for (int axis = 0; axis < input.ndim(); ++axis) {
+            const bool is_reduced = std::ranges::binary_search(axes_, axis);
+            row_shape_.push_back(is_reduced ? input.shape(axis) : 1);
+            if (!is_reduced || options.keepdims)
+                shape_.push_back(is_reduced ? 1 : input.shape(axis));
+        }
+    }
+
+    std::int64_t length() const { return element_count(row_shape_); }
+
+    /// For what picks one of the elements.
+    void require_elements() const {
+        require_kind(call, ir::Domain::ordered, input.dtype());
+        if (length() > 0) return;
+        fail<ShapeError>(
+            "{}: an axis to reduce is empty in shape {}, and there is no {} of nothing", call.op(),
+            format_shape(input.shape()), call.op());
+    }
+
+    /// `x` has the input's shape.
+    Tensor reduce(Op op, const Tensor& x) const {
+        return reduce(plain_combiner(op, x.dtype()), {x}, 0);
+    }
+
+    Tensor reduce(const CombinerPtr& combiner, const std::vector<Tensor>& tuple, int result) const {
+        if (length() == 0) return call.constant(combiner->identity[result], shape_, input.device());
+        if (length() == 1) return call.reshape(tuple[result], shape_);
+        std::vector<graph::TensorType> types;
+        types.reserve(tuple.size());
+        for (const Tensor& x : tuple) types.push_back({x.dtype(), shape_});
+        return call.add(graph::Reduce{axes_, combiner}, tuple, std::move(types), result);
+    }
+
+    /// Each element's place in its row.
+    Tensor positions() const {
+        return call.expand(call.iota(position_dtype(length()), row_shape_, input.device()),
+                           input.shape());
+    }
+
+    /// The input in the float or complex dtype that a composite computes in.
+    Tensor as_wide_floats() const { return call.cast(input, widened(as_float(input.dtype()))); }
+    /// A real result of such a composite, in the dtype and the shape that the caller gets.
+    Tensor finish(const Tensor& x) const {
+        return call.reshape(call.cast(x, real_like(as_float(input.dtype()))), shape_);
+    }
+
+    const Call call;
+    const Tensor& input;
+
+private:
+    std::vector<int> axes_;
+    Shape row_shape_;
+    Shape shape_;
+};
+
+Tensor extreme(Op op, const Reduction& reduction) {
+    reduction.require_elements();
+    const DType dtype = reduction.input.dtype();
+    const Tensor wide = reduction.call.cast(reduction.input, widened(dtype));
+    return reduction.call.cast(reduction.reduce(op, wide), dtype);
+}
+
+Tensor position_of_extreme(Op op, const Reduction& reduction) {
+    reduction.require_elements();
+    const Tensor values = reduction.call.cast(reduction.input, widened(reduction.input.dtype()));
+    const Tensor positions = reduction.positions();
+    const CombinerPtr combiner = winner_combiner(op, values.dtype(), positions.dtype());
+    return reduction.call.cast(reduction.reduce(combiner, {values, positions}, 1), int64);
+}
+
+DType dtype_of_total(DType given) {
+    return is_inexact(given) ? given : is_unsigned_integer(given) ? uint64 : int64;
+}
+
+Tensor total(Op op, const Reduction& reduction) {
+    const DType dtype = dtype_of_total(reduction.input.dtype());
+    return reduction.call.cast(
+        reduction.reduce(op, reduction.call.cast(reduction.input, widened(dtype))), dtype);
+}
+
+Tensor truth(Op op, const Reduction& reduction) {
+    return reduction.reduce(op, reduction.call.cast(reduction.input, bool_));
+}
+
+Tensor squared_size(const Tensor& x) {
+    return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
+}
+
+// In two passes, since the mean of the squares less the square of the mean cancels.
+Tensor wide_variance(const Reduction& reduction, const Axes& axes, double correction) {
+    const Tensor x = reduction.as_wide_floats();
+    const double freedom = static_cast<double>(reduction.length()) - correction;
+    const Tensor squares = reduction.reduce(Op::add, squared_size(x - mean(x, axes, keepdims)));
+    return freedom > 0 && reduction.length() > 0
+               ? squares / freedom
+               : reduction.call.constant_like(std::nan(""), squares);
+}
+
+Tensor running_total(const Call& call, Op op, const Operand& x, std::optional<int> axis,
+                     CumulativeOptions options) {
+    const Tensor& given = x.tensor(call.op());
+    const Tensor line = axis ? given : call.reshape(given, {given.size()});
+    const int along = resolve_axis(call.op(), axis.value_or(0), line.shape());
+    const DType dtype = dtype_of_total(line.dtype());
+    const CombinerPtr combiner = plain_combiner(op, widened(dtype));
+    Tensor scanned = line.shape(along) == 1 ? call.cast(line, dtype)
+                                            : call.add(graph::Scan{along, combiner}, {&line, 1},
+                                                       {{dtype, line.shape()}});
+    if (!options.include_initial) return scanned;
+    Shape first = line.shape();
+    first[along] = 1;
+    return concat({call.constant(combiner->identity[0].cast(dtype), first, line.device()), scanned},
+                  along);
+}
+
+}  // namespace
+
+Tensor sum(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return total(Op::add, {"sum", x, axes, options});
+}
+Tensor prod(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return total(Op::multiply, {"prod", x, axes, options});
+}
+
+Tensor mean(const Operand& x, const Axes& axes, ReduceOptions options) {
+    const Reduction reduction("mean", x, axes, options);
+    const Call& call = reduction.call;
+    const DType dtype = as_float(reduction.input.dtype());
+    const Tensor total = reduction.reduce(Op::add, call.cast(reduction.input, widened(dtype)));
+    return call.cast(call.apply(Op::divide, {total, call.constant_like(reduction.length(), total)}),
+                     dtype);
+}
+
+Tensor var(const Operand& x, const Axes& axes, VarianceOptions options) {
+    const Reduction reduction("var", x, axes, {options.keepdims});
+    return reduction.finish(wide_variance(reduction, axes, options.correction));
+}
+
+Tensor std(const Operand& x, const Axes& axes, VarianceOptions options) {
+    const Reduction reduction("std", x, axes, {options.keepdims});
+    return reduction.finish(sqrt(wide_variance(reduction, axes, options.correction)));
+}
+
+Tensor vector_norm(const Operand& x, const Axes& axes, NormOptions options) {
+    const Reduction reduction("vector_norm", x, axes, {options.keepdims});
+    const double order = options.ord;
+    if (std::isnan(order)) throw ValueError("vector_norm: the order is NaN");
+    if (order == 2)
+        return reduction.finish(
+            sqrt(reduction.reduce(Op::add, squared_size(reduction.as_wide_floats()))));
+    if (order == 0) return reduction.finish(count_nonzero(x, axes));
+    const Tensor sizes = abs(reduction.as_wide_floats());
+    if (order == 1) return reduction.finish(reduction.reduce(Op::add, sizes));
+    if (std::isinf(order))
+        return reduction.finish(
+            relu(reduction.reduce(order > 0 ? Op::maximum : Op::minimum, sizes)));
+    return reduction.finish(pow(reduction.reduce(Op::add, pow(sizes, order)), 1 / order));
+}
+
+Tensor min(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return extreme(Op::minimum, {"min", x, axes, options});
+}
+
+Tensor max(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return extreme(Op::maximum, {"max", x, axes, options});
+}
+
+Tensor ptp(const Operand& x, const Axes& axes, ReduceOptions options) {
+    const Call call("ptp", x);
+    return max(x, axes, options) - min(x, axes, options);
+}
+
+Tensor all(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return truth(Op::minimum, {"all", x, axes, options});
+}
+Tensor any(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return truth(Op::maximum, {"any", x, axes, options});
+}
+
+Tensor count_nonzero(const Operand& x, const Axes& axes, ReduceOptions options) {
+    const Reduction reduction("count_nonzero", x, axes, options);
+    const Tensor flags = astype(astype(x, bool_), position_dtype(reduction.length()));
+    return astype(reduction.reduce(Op::add, flags), int64);
+}
+
+Tensor argmin(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return position_of_extreme(Op::minimum, {"argmin", x, axes, options});
+}
+
+Tensor argmax(const Operand& x, const Axes& axes, ReduceOptions options) {
+    return position_of_extreme(Op::maximum, {"argmax", x, axes, options});
+}
+
+Tensor softmax(const Operand& x, const Axes& axes) {
+    const Reduction rows("softmax", x, axes, keepdims);
+    const Call& call = rows.call;
+    require_kind(call, ir::Domain::ordered, rows.input.dtype());
+    const DType dtype = as_float(rows.input.dtype());
+    const Tensor logits = rows.as_wide_floats();
+    const Tensor peak = call.expand(rows.reduce(Op::maximum, logits), logits.shape());
+    const Tensor weights = call.apply(Op::exp, {call.apply(Op::subtract, {logits, peak})});
+    const Tensor total = rows.reduce(Op::add, weights);
+    // One division a row, in place of one an element.
+    const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
+    return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, logits.shape())}),
+                     dtype);
+}
+
+Tensor log_softmax(const Operand& x, const Axes& axes) {
+    const Reduction rows("log_softmax", x, axes, keepdims);
+    require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
+    const Tensor logits = rows.as_wide_floats();
+    const Tensor shifted = logits - rows.reduce(Op::maximum, logits);
+    return astype(shifted - log(rows.reduce(Op::add, exp(shifted))), as_float(rows.input.dtype()));
+}
+
+Tensor logsumexp(const Operand& x, const Axes& axes, ReduceOptions options) {
+    const Reduction result("logsumexp", x, axes, options);
+    const Reduction rows("logsumexp", x, axes, keepdims);
+    require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
+    const Tensor logits = rows.as_wide_floats();
+    const Tensor peak = rows.reduce(Op::maximum, logits);
+    return result.finish(
+        where(isfinite(peak), peak + log(rows.reduce(Op::add, exp(logits - peak))), peak));
+}
+
+Tensor cumulative_sum(const Operand& x, std::optional<int> axis, CumulativeOptions options) {
+    return running_total({"cumulative_sum", x}, Op::add, x, axis, options);
+}
+
+Tensor cumulative_prod(const Operand& x, std::optional<int> axis, CumulativeOptions options) {
+    return running_total({"cumulative_prod", x}, Op::multiply, x, axis, options);
+}
+
+}  // namespace fusile
