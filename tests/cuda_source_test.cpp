@@ -76,6 +76,20 @@ TEST_F(CudaSource, OfEveryOpOnEveryDtypeCompiles) {
     expect_compiles(programs);
 }
 
+TEST_F(CudaSource, OfRoutinesAndScattersCompiles) {
+    std::vector<std::vector<Tensor>> programs;
+    for (const DType dtype : all_dtypes) {
+        const Tensor x = tensor(std::vector<float>(20'000), {1, 4, 50, 100}).astype(dtype);
+        const Tensor line = reshape(x, {-1});
+        programs.push_back({cumulative_sum(line), cumulative_prod(x, 1), argsort(line),
+                            matmul(x, matrix_transpose(x)), conv2d(x, ones({3, 4, 2, 2}, dtype)),
+                            scatter(line, arange(9), true),
+                            scatter_max(real(line), arange(9), true), pow(x + 1, x), asinh(x),
+                            sign(x + 1), erfinv(real(x)), popcount(real(x).astype(int64))});
+    }
+    expect_compiles(programs);
+}
+
 TEST_F(CudaSource, OfRandomProgramsCompiles) {
     std::vector<std::vector<Tensor>> programs;
     for (unsigned seed = 0; seed < 40; ++seed)

@@ -23,6 +23,28 @@ TEST(KernelCounts, AreOneForEachWorkloadAndTwoForASplitSum) {
     }
 }
 
+TEST(KernelCounts, OfCompositesAreFew) {
+    for (const char* name : {"cpu", "check:cuda"}) {
+        const Device device(name);
+        const auto stored = [&](const Shape& shape) {
+            return tensor(std::vector<float>(ref::size_of(shape)), shape, device);
+        };
+        const auto kernels = [](const Tensor& result) { return explain(result).kernels.size(); };
+        const Tensor matrices = stored({10'000, 3, 3});
+        const Tensor rows = stored({2000, 500});
+        const Tensor key = random::split(random::key(1, device))[0];
+        EXPECT_EQ(kernels(solve(matrices, stored({10'000, 3, 1}))), 1) << name;
+        EXPECT_EQ(kernels(inv(matrices)), 1) << name;
+        EXPECT_EQ(kernels(cholesky(matrices)), 1) << name;
+        EXPECT_EQ(kernels(tanh(matmul(rows, stored({500})))), 1) << name;
+        EXPECT_EQ(kernels(matmul(transpose(rows), rows)), 1) << name;
+        EXPECT_EQ(kernels(std(rows, 1)), 1) << name;
+        EXPECT_EQ(kernels(log_softmax(rows)), 1) << name;
+        EXPECT_EQ(kernels(pad(rows, {{2, 2}}, {PadMode::reflect}) * 2), 1) << name;
+        EXPECT_LE(kernels(sum(rows * random::normal(key, rows.shape()), 1)), 2) << name;
+    }
+}
+
 using Fusion = OnEveryDevice;
 
 TEST_P(Fusion, NearestNeighboursNeverStoreTheDifferences) {

@@ -102,6 +102,11 @@ TEST_P(Indexing, UpdatesInPlaceOnlyWhatNobodyHolds) {
     EXPECT_EQ(explain(x).kernels.size(), 2);  // and no copy
     EXPECT_EQ(sum(x).item<float>(), 40);
     EXPECT_THAT(x.to_vector<float>(), ElementsAre(31, 2, 3, 4));
+
+    x = slice_scatter(x, 0, {{1, 3}});
+    x = index_set(x, -1, 9);
+    EXPECT_EQ(explain(x).kernels.size(), 2);
+    EXPECT_THAT(x.to_vector<float>(), ElementsAre(31, 0, 0, 9));
 }
 
 TEST_P(Indexing, AnUpdateReadsTheOldValues) {
@@ -110,6 +115,10 @@ TEST_P(Indexing, AnUpdateReadsTheOldValues) {
         eval(x);
         x = index_add(x, arange(1, size), slice(x, {{0, -1}}));
         EXPECT_EQ(sum(x != maximum(2 * arange(size) - 1, 0)).item<int>(), 0);
+
+        eval(x = arange(size, int32));
+        x = slice_scatter(x, slice(x, {{0, -1}}), 0, 1);
+        EXPECT_EQ(sum(x != maximum(arange(size) - 1, 0)).item<int>(), 0);
     }
 }
 

@@ -21,6 +21,7 @@ TEST_P(Huge, OffsetsPassThirtyTwoBits) {
     EXPECT_EQ(sum(x).item<int>(), 1);
     EXPECT_EQ(take(x, tensor<std::int64_t>({size - 1})).item<int>(), 1);
     EXPECT_EQ(argmax(max(reshape(x, {-1, 8}), 0)).item<int>(), 7);
+    EXPECT_EQ(take(matmul(reshape(x, {-1, 8}), ones({8, 3}, uint8)), -1).item<int>(), 1);
 }
 
 TEST_P(Large, EveryElementIsReached) {

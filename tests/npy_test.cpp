@@ -140,7 +140,7 @@ TEST_F(NpyFormat, RefusesEveryTruncation) {
 TEST_F(NpyFormat, RefusesAHeaderThatLies) {
     expect_refusal(npy(dict("'<f8'", "(1000000, 1000000)"), "abcdefgh"), "8000000000000 bytes");
     expect_refusal(npy(dict("'<f4'", "(1,)"), "abcdefgh"), "too long");
-    expect_refusal(npy(dict("'<f8'", "(4294967296, 4294967296)"), ""), "more than 2^59");
+    expect_refusal(npy(dict("'<f8'", "(4294967296, 4294967296)"), ""), "2^59 elements");
     expect_refusal(npy(dict("'<f8'", "(99999999999999999999,)"), ""), "64-bit integer");
     expect_refusal(npy(dict("'|u1'", "(-1, -1)"), "a"), "negative");
     expect_refusal("\x93NUMPY\2\0\xff\xff\xff\xff{}"s, "truncated inside its header");

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Derives the constants of the float32 math functions. Needs mpmath.
 
-    tools/derive_coefficients.py > src/lang/math_coefficients.hpp
+    tools/derive_coefficients.py > src/lang/math/coefficients.hpp
 
 Each polynomial is a weighted minimax fit by Remez's exchange on a grid. Its coefficients are
 rounded to float32 from the lowest power up, and after each rounding the rest are fitted again, so
@@ -23,9 +23,11 @@ FLOAT32_BITS = 24
 GRID_POINTS = 600  # dozens between neighbouring extremes of the error
 MOST_EXCHANGES = 50  # a fit settles in under ten
 
-SINE_FAST_LIMIT = 2**17  # see `sine_fit`
+SINE_FAST_LIMIT = 2**17  # see `largest_reduced_angle`
 SHORT_PI_BITS = 12  # and as many for the multiple, a half included, make an exact product
 ERF_LIMIT = 4.0625  # erf rounds to 1 from 3.92 on, and here it does with the fit's error too
+ERFC_LIMIT = 10.125  # erfc rounds to 0 from 10.06 on
+ERFINV_SPLIT = 4  # in w = -log(1 - x^2), which is below 16 for every float32 below 1
 
 
 def rounded(value: Real, bits: int = FLOAT32_BITS, mode: str = "n") -> Real:
@@ -89,7 +91,8 @@ def extremes(errors: Sequence[Real], count: int) -> list[int]:
 
 def minimax(samples: Sequence[Sample], terms: int) -> list[Real]:
     """The coefficients, lowest power first, with the least worst error."""
-    places = [(len(samples) - 1) * step // terms for step in range(terms + 1)]
+    # Not the first sample, whose weight can be so small that the first fit says nothing.
+    places = [(len(samples) - 1) * (step + 1) // (terms + 1) for step in range(terms + 1)]
     for _ in range(MOST_EXCHANGES):
         coefficients = level([samples[place] for place in places])
         peaks = extremes([sample.error(coefficients) for sample in samples], terms + 1)
@@ -125,6 +128,28 @@ def exp_fit() -> Fit:
     return fit(sample_at, -mp.ln2, mp.ln2, terms=6)
 
 
+def exp2_fit() -> Fit:
+    def sample_at(f: Real) -> Sample:
+        return Sample(f, (2**f - 1 - f * mp.ln2) / f**2, f**2 / 2**f)
+
+    return fit(sample_at, -0.5, 0.5, terms=5)
+
+
+def expm1_fit() -> Fit:
+    def sample_at(r: Real) -> Sample:
+        return Sample(r, (mp.expm1(r) - r) / r**2, r**2 / abs(mp.expm1(r)))
+
+    return fit(sample_at, -mp.ln2 / 2, mp.ln2 / 2, terms=6)
+
+
+def log2_ratio_fit() -> Fit:
+    def sample_at(s: Real) -> Sample:
+        rest = mp.atanh(s) - s - s**3 / 3
+        return Sample(s**2, 2 * rest / mp.ln2 / s**5, s**5 * mp.ln2 / 2 / mp.atanh(s))
+
+    return fit(sample_at, 0, (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1), terms=3)
+
+
 def log_fit() -> Fit:
     def sample_at(f: Real) -> Sample:
         return Sample(f, (mp.log1p(f) - f) / f**2, f**2 / abs(mp.log1p(f)))
@@ -141,10 +166,17 @@ def odd_fit(function: Callable[[Real], Real], high: Real, terms: int) -> Fit:
     return fit(sample_at, 0, high, terms)
 
 
-def sine_fit() -> Fit:
+def largest_reduced_angle() -> Real:
     # x / pi has two roundings, so the nearest multiple of pi can be missed, by more as x grows.
-    overshoot = SINE_FAST_LIMIT * mp.ldexp(1, 1 - FLOAT32_BITS)
-    return odd_fit(mp.sin, mp.pi / 2 + overshoot, terms=4)
+    return mp.pi / 2 + SINE_FAST_LIMIT * mp.ldexp(1, 1 - FLOAT32_BITS)
+
+
+def sine_fit() -> Fit:
+    return odd_fit(mp.sin, largest_reduced_angle(), terms=4)
+
+
+def tangent_fit() -> Fit:
+    return odd_fit(mp.tan, largest_reduced_angle() / 2, terms=6)
 
 
 def tanh_fit() -> Fit:
@@ -162,6 +194,31 @@ def erf_fit() -> Fit:
         return Sample(x, 4 * (1 - root) / x - 1, slope * x / 4 / mp.erf(x))
 
     return fit(sample_at, 0, ERF_LIMIT, terms=10)
+
+
+def erfc_fit() -> Fit:
+    def sample_at(u: Real) -> Sample:
+        x = 2 * u / (1 - u)
+        scaled = mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+        return Sample(u, (scaled - 1) / u, u / scaled)
+
+    return fit(sample_at, 0, ERFC_LIMIT / (ERFC_LIMIT + 2), terms=10)
+
+
+def erfinv_centre_fit() -> Fit:
+    def sample_at(w: Real) -> Sample:
+        x = mp.sqrt(-mp.expm1(-w))
+        return Sample(w, mp.erfinv(x) / x - 1, x / mp.erfinv(x))
+
+    return fit(sample_at, 0, ERFINV_SPLIT, terms=9)
+
+
+def erfinv_tail_fit() -> Fit:
+    def sample_at(s: Real) -> Sample:
+        y = mp.erfinv(mp.sqrt(-mp.expm1(-s * s)))
+        return Sample(s - 3, y - s, 1 / y)
+
+    return fit(sample_at, mp.sqrt(ERFINV_SPLIT), 4, terms=10)
 
 
 def literal(value: Real) -> str:
@@ -182,6 +239,10 @@ def array(name: str, comment: str, items: Sequence[str]) -> str:
 
 def floats(name: str, comment: str, values: Sequence[Real]) -> str:
     return array(name, comment, [literal(value) for value in values])
+
+
+def pair(name: str, formula: str, value: Real) -> str:
+    return floats(name, f"Their sum is {formula}.", split(value, [FLOAT32_BITS] * 2))
 
 
 def polynomial(name: str, formula: str, result: Fit) -> str:
@@ -215,12 +276,19 @@ def header() -> str:
         scalar("sine_fast_limit", SINE_FAST_LIMIT),
         scalar("short_pi_limit", 2**SHORT_PI_BITS),
         scalar("erf_limit", ERF_LIMIT),
+        scalar("erfc_limit", ERFC_LIMIT),
+        scalar("erfinv_split", ERFINV_SPLIT),
+        pair("ln2_parts", "ln 2", mp.ln2),
+        pair("log2_e_parts", "log2(e)", 1 / mp.ln2),
+        pair("third_log2_e_parts", "log2(e) / 3", 1 / mp.ln2 / 3),
+        pair("log10_e_parts", "log10(e)", 1 / mp.ln10),
+        pair("log10_2_parts", "log10(2)", mp.log10(2)),
         floats(
             "ln4_parts",
             "Their sum is ln 4. The first is short, so that its product with 8 bits is exact.",
             split(2 * mp.ln2, [full - 8, full]),
         ),
-        floats("pi_parts", "Their sum is pi.", split(mp.pi, [full] * 2)),
+        pair("pi_parts", "pi", mp.pi),
         floats(
             "positive_pi_parts",
             "Their sum is pi. With one sign, subtracting zero times each leaves -0 as it is.",
@@ -241,6 +309,25 @@ def header() -> str:
         polynomial("sine", "sin(r) = r + r^3 P(r^2) for |r| to just past pi / 2", sine_fit()),
         polynomial("tanh", "tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4", tanh_fit()),
         polynomial("erf", "erf(x) = 1 - (1 - (x + x P(x)) / 4)^4 from 0 to erf_limit", erf_fit()),
+        polynomial("exp2", "2^f = 1 + f ln 2 + f^2 P(f) for |f| <= 1/2", exp2_fit()),
+        polynomial("expm1", "expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2", expm1_fit()),
+        polynomial(
+            "log2_ratio",
+            "log2((1 + s) / (1 - s)) = 2 log2(e) (s + s^3 / 3) + s^5 P(s^2) to s = 0.172",
+            log2_ratio_fit(),
+        ),
+        polynomial("tangent", "tan(r) = r + r^3 P(r^2) for |r| to just past pi / 4", tangent_fit()),
+        polynomial("asin", "asin(r) = r + r^3 P(r^2) for |r| <= 1/2", odd_fit(mp.asin, 0.5, 5)),
+        polynomial("atan", "atan(r) = r + r^3 P(r^2) for |r| <= 1", odd_fit(mp.atan, 1, 8)),
+        polynomial(
+            "erfc", "erfc(x) = exp(-x^2) (1 + u P(u)) / (1 + 2x), u = x / (x + 2)", erfc_fit()
+        ),
+        polynomial(
+            "erfinv_centre",
+            "erfinv(x) = x + x P(w) for w = -log(1 - x^2) up to erfinv_split",
+            erfinv_centre_fit(),
+        ),
+        polynomial("erfinv_tail", "erfinv(x) = s + P(s - 3), s^2 = w, beyond", erfinv_tail_fit()),
         "",
         "}  // namespace fusile::lang::math::coefficients",
     ]

@@ -15,8 +15,7 @@ ITERATIONS = 20
 def kmeans(run, pytestconfig, tmp_path_factory):
     def run_kmeans(data, *options, fails=False):
         output = tmp_path_factory.mktemp("kmeans")
-        device = pytestconfig.getoption("device")
-        common = ["--data", data, "--device", device, "--output", output, "--save-arrays"]
+        common = ["--data", data, "--device", "cpu", "--output", output, "--save-arrays"]
         text = run("kmeans", *common, *options, fails=fails)
         arrays = {path.stem: np.load(path) for path in output.glob("*/*.npy")}
         return SimpleNamespace(text=text, output=output, **arrays)

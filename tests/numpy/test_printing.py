@@ -8,15 +8,11 @@ LARGE_SHAPES = [(1000,), (1001,), (200, 6), (7, 150), (8, 2, 7, 9), (2,) * 10, (
 
 
 @pytest.fixture
-def expect_numpy_text(run, tmp_path):
+def expect_numpy_text(cpu):
     def expect(arrays):
-        paths = [tmp_path / f"{i}.npy" for i in range(len(arrays))]
-        for path, array in zip(paths, arrays, strict=True):
-            np.save(path, array)
-        texts = run("npy_driver", "print", *paths).split("\f")[:-1]
-        for text, array in zip(texts, arrays, strict=True):
+        for array in arrays:
             is_bfloat16 = array.dtype == ml_dtypes.bfloat16
-            assert text == str(array.astype(np.float32) if is_bfloat16 else array)
+            assert cpu.to_string(array) == str(array.astype(np.float32) if is_bfloat16 else array)
 
     return expect
 
@@ -41,7 +37,18 @@ def test_random_floats(expect_numpy_text, dtype):
     expect_numpy_text([random_floats(rng, s, dtype) for s in SHAPES * 40 + LARGE_SHAPES * 3])
 
 
-@pytest.mark.parametrize("dtype", "?bhiqBHIQ")
+@pytest.mark.parametrize("dtype", "fd")
+def test_random_complex_numbers(expect_numpy_text, dtype):
+    rng = np.random.default_rng(3)
+
+    def random_array(shape):
+        parts = np.stack([random_floats(rng, shape, dtype) for _ in range(2)], -1)
+        return parts.view(dtype.upper())[..., 0]
+
+    expect_numpy_text([random_array(shape) for shape in SHAPES * 20 + LARGE_SHAPES])
+
+
+@pytest.mark.parametrize("dtype", "?bhilBHIL")
 def test_random_integers_and_bools(expect_numpy_text, dtype):
     rng = np.random.default_rng(2)
 

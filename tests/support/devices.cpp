@@ -63,7 +63,8 @@ bool supports(Device device, DType dtype, bool needs_math) {
 
 std::vector<DType> dtypes_on(Device device) {
     std::vector<DType> supported(all_dtypes.begin(), all_dtypes.end());
-    std::erase_if(supported, [&](DType dtype) { return !supports(device, dtype); });
+    std::erase_if(supported,
+                  [&](DType dtype) { return is_complex(dtype) || !supports(device, dtype); });
     return supported;
 }
 

@@ -26,6 +26,7 @@ bool is_ieee(Device device);
 /// Whether the device computes in the dtype, and its math functions too if they are wanted.
 /// Prints the reason if it does not.
 bool supports(Device device, DType dtype, bool needs_math = false);
+/// The real ones. tests/numpy has the complex.
 std::vector<DType> dtypes_on(Device device);
 
 /// Runs a test with each device as the default device.

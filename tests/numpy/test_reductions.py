@@ -1,0 +1,112 @@
+"""reductions_test.cpp has sum, mean, the extremes and softmax, in every schedule."""
+
+import numpy as np
+import pytest
+import scipy.special
+from remote import COMPLEXES, DTYPES, FLOATS, is_inexact, part_of, widen
+from samples import normal, small_integers
+
+SOME_DTYPES = [np.dtype(code) for code in "?bHleFd"]
+
+
+def dtype_of_total(dtype):
+    return dtype if is_inexact(dtype) else np.dtype("L" if dtype.kind == "u" else "l")
+
+
+@pytest.mark.parametrize("dtype", SOME_DTYPES, ids=str)
+def test_exact_reductions(fu, rng, dtype):
+    for _ in fu.dtypes([dtype]):
+        x = small_integers(rng, (3, 40, 2), dtype, 0, 3)
+        x[0], x[1] = 1, 0
+        x[2] = np.where(rng.random((40, 2)) < 0.9, 1, x[2] + (x[2] == 0))
+        axes = (1, -1)
+        fu.expect(fu.prod(x, axes), np.prod(widen(x), axes), dtype_of_total(dtype))
+        fu.expect(fu.all(x, axes), np.all(x, axes))
+        fu.expect(fu.any(x, axes, keepdims=True), np.any(x, axes, keepdims=True))
+        fu.expect(fu.count_nonzero(x, axes), np.count_nonzero(x, axes))
+        if dtype in COMPLEXES:
+            fu.expect(fu.sum(x, axes), np.sum(x, axes))
+        elif dtype != np.bool_:
+            fu.expect(fu.ptp(x, axes), np.ptp(x, axes))
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(code) for code in "iefFd"], ids=str)
+def test_statistics(fu, rng, dtype):
+    for _ in fu.dtypes([dtype], math=True):
+        x = normal(rng, (5, 70), dtype)
+        wide = widen(x * 1.0)
+        result = part_of(dtype) if is_inexact(dtype) else np.float32
+        fu.expect_close(fu.var(x, 1), wide.var(1), result)
+        fu.expect_close(
+            fu.std(x, 1, correction=1, keepdims=True), wide.std(1, ddof=1, keepdims=True), result
+        )
+        for order in 0, 1, 2, 3, -1.5, np.inf, -np.inf:
+            fu.expect_close(
+                fu.vector_norm(x, -1, ord=order),
+                np.linalg.vector_norm(wide, axis=-1, ord=order),
+                result,
+            )
+        if dtype not in COMPLEXES:
+            fu.expect_close(fu.logsumexp(x, 1), scipy.special.logsumexp(wide, 1), result)
+            fu.expect_close(fu.log_softmax(x, 1), scipy.special.log_softmax(wide, 1), result)
+
+
+def test_statistics_neither_cancel_nor_overflow(fu, rng):
+    x = (1e4 + rng.normal(size=(4, 3000))).astype(np.float32)
+    fu.expect_close(fu.var(x), widen(x).var(), np.float32)
+    fu.expect_close(fu.logsumexp(x, 0), scipy.special.logsumexp(widen(x), 0), np.float32)
+    extremes = np.float32([[-np.inf, -np.inf], [np.inf, 0], [np.nan, 0], [-np.inf, 2]])
+    fu.expect(fu.logsumexp(extremes, 1), np.float32([-np.inf, np.inf, np.nan, 2]))
+
+
+def test_reductions_of_nothing_and_of_one_number(fu):
+    empty = np.zeros((0, 2), np.float32)
+    for function, value in (
+        (fu.prod, 1),
+        (fu.var, np.nan),
+        (fu.std, np.nan),
+        (fu.logsumexp, -np.inf),
+        (fu.vector_norm, 0),
+    ):
+        fu.expect(function(empty, 0), [value] * 2, np.float32)
+    fu.expect([fu.all(empty), fu.any(empty), fu.count_nonzero(empty)], [True, False, 0])
+    fu.expect(fu.cumulative_prod(empty, 0, include_initial=True), np.ones((1, 2), np.float32))
+    three = np.array(3, np.float32)
+    fu.expect([fu.prod(three), fu.var(three), fu.cumulative_sum(three)], [3, 0, [3]], np.float32)
+    fu.expect(fu.var(three, None, correction=1), np.float32(np.nan))
+
+
+SCANS = [
+    ((7,), 0),
+    ((1000, 3), 1),
+    ((5, 100), 1),
+    ((3, 1001), -1),
+    ((40_000,), None),
+    ((9, 70), 0),
+    ((3000, 40), 0),
+    ((2, 2500, 3), 1),
+]
+
+
+@pytest.mark.parametrize(("shape", "axis"), SCANS, ids=str)
+def test_cumulative_sum_in_every_schedule(fu, rng, shape, axis):
+    x = small_integers(rng, shape, np.float32)
+    fu.expect(fu.cumulative_sum(x, axis), np.cumsum(x, axis))
+
+
+def test_scans_take_every_dtype(fu, rng):
+    for number, dtype in enumerate(fu.dtypes(DTYPES)):
+        x = small_integers(rng, (2, 44), dtype, 0, 4)
+        if number % 2 == 0:
+            fu.expect(fu.cumulative_sum(x, 1), np.cumsum(widen(x), 1), dtype_of_total(dtype))
+        else:
+            x[:, 5:] = 1
+            wanted = np.cumulative_prod(widen(x), axis=1, include_initial=True)
+            fu.expect(fu.cumulative_prod(x, 1, include_initial=True), wanted, dtype_of_total(dtype))
+
+
+def test_long_scans_keep_their_accuracy(fu):
+    for dtype in FLOATS[:2]:
+        fu.expect(fu.cumulative_sum(np.ones(5000, dtype)), np.arange(1, 5001), dtype)
+    tenths = np.full(20_000 if fu.is_interpreted else 5_000_000, 0.1, np.float32)
+    fu.expect_close(fu.cumulative_sum(tenths), np.cumsum(widen(tenths)), np.float32)
