@@ -22,6 +22,8 @@ class Dialect:
     rsqrt: Callable[[Array], Array]
     astype: Callable[[Array, Any], Array]
     softmax: Callable[[Array], Array]
+    sort: Callable[[Array], Array]
+    conv2d: Callable[[Array, Array, int, int], Array]  # with a stride and a padding
 
 
 def formulas(dialect: Dialect) -> dict[str, Formula]:
@@ -78,6 +80,12 @@ def formulas(dialect: Dialect) -> dict[str, Formula]:
         nearness = rsqrt(xp.sum(offsets * offsets, -1) + 1e-3)
         return (xp.sum(offsets * (nearness * nearness * nearness)[..., None], 1),)
 
+    def conv(stride: int) -> Formula:
+        return lambda x, weights: (dialect.conv2d(x, weights, stride, weights.shape[-1] // 2),)
+
+    def matmul(a: Array, b: Array) -> Results:
+        return (a @ b,)
+
     return {
         "chain": chain,
         "bias_gelu": bias_gelu,
@@ -93,4 +101,15 @@ def formulas(dialect: Dialect) -> dict[str, Formula]:
         "stencil": stencil,
         "nbody": nbody,
         "tiny_chain": chain,
+        "cumsum": lambda x: (xp.cumsum(x, -1),),
+        "sort": lambda x: (dialect.sort(x),),
+        "matmul_small": matmul,
+        "matmul": matmul,
+        "matmul_batched": matmul,
+        "linear": lambda x, weights: (x @ weights.T,),
+        "conv_stem": conv(2),
+        "conv_early": conv(1),
+        "conv_pointwise": conv(1),
+        "conv_strided": conv(2),
+        "conv_late": conv(1),
     }

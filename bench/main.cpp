@@ -66,6 +66,7 @@ int main(int argc, char** argv) try {
     std::string device_name = "cpu";
     int rounds = 15;
     bool explain = false;
+    bool own_kernels = false;
     bool list = false;
     bool serve = false;
     CLI::App app("Times the fusion suite on Fusile.", "bench");
@@ -75,10 +76,12 @@ int main(int argc, char** argv) try {
         ->check(CLI::Range(1, 100'000))
         ->capture_default_str();
     app.add_flag("--explain", explain, "Also print the kernels and their source");
+    app.add_flag("--own-kernels", own_kernels, "Use no vendor's library");
     app.add_flag("--list", list, "Only print the workloads' names");
     app.add_flag("--serve", serve, "Take commands from compare.py");
     CLI11_PARSE(app, argc, argv);
 
+    fusile::set_options({.vendor_libraries = !own_kernels});
     const fusile::Device device(device_name);
     for (const bench::Workload& workload : bench::select_workloads(names, device)) {
         if (list) {

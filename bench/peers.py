@@ -8,8 +8,19 @@ from dataclasses import dataclass
 import torch
 from formulas import Array, Dialect, Formula, Results, formulas
 
+# Fusile uses TF32 only when asked. PyTorch's convolutions and JAX do by default.
+torch.backends.cudnn.allow_tf32 = False
+
 TORCH_FORMULAS = formulas(
-    Dialect(torch, torch.erf, torch.rsqrt, lambda x, dtype: x.to(dtype), lambda x: x.softmax(-1))
+    Dialect(
+        torch,
+        torch.erf,
+        torch.rsqrt,
+        lambda x, dtype: x.to(dtype),
+        lambda x: x.softmax(-1),
+        lambda x: x.sort().values,
+        lambda x, weights, stride, padding: torch.conv2d(x, weights, None, stride, padding),
+    )
 )
 
 
@@ -59,7 +70,12 @@ def jitted(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
         # The others compute 16-bit floats in float32 too.
         return jax.nn.softmax(x.astype(jnp.float32)).astype(x.dtype)
 
-    formula = formulas(Dialect(jnp, jax.lax.erf, jax.lax.rsqrt, jnp.astype, softmax))[workload]
+    def conv2d(x: Array, weights: Array, stride: int, padding: int) -> Array:
+        return jax.lax.conv_general_dilated(x, weights, [stride] * 2, [(padding, padding)] * 2)
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    dialect = Dialect(jnp, jax.lax.erf, jax.lax.rsqrt, jnp.astype, softmax, jnp.sort, conv2d)
+    formula = formulas(dialect)[workload]
     arrays = jax.block_until_ready([jnp.from_dlpack(x) for x in inputs])
     return Peer(jax.jit(formula), arrays, jax.block_until_ready, inputs[0].is_cuda)
 

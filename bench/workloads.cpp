@@ -64,11 +64,25 @@ Tensors nbody(const Tensors& inputs) {
     return {fu::sum(offsets * (nearness * nearness * nearness), 1)};
 }
 
+Tensors cumsum(const Tensors& inputs) { return {fu::cumulative_sum(inputs[0], -1)}; }
+Tensors sort(const Tensors& inputs) { return {fu::sort(inputs[0])}; }
+Tensors matmul(const Tensors& inputs) { return {fu::matmul(inputs[0], inputs[1])}; }
+
+Tensors linear(const Tensors& inputs) { return {fu::matmul(inputs[0], fu::transpose(inputs[1]))}; }
+
+template <int stride>
+Tensors conv(const Tensors& inputs) {
+    return {
+        fu::conv2d(inputs[0], inputs[1], {.stride = stride, .padding = inputs[1].shape(-1) / 2})};
+}
+
 std::vector<Workload> all_workloads(bool gpu) {
     // A CPU gets an eighth of the rows, and float32 where a GPU gets bfloat16.
     const std::int64_t divisor = gpu ? 1 : 8;
     const fu::DType narrow = gpu ? fu::bfloat16 : fu::float32;
     const std::int64_t side = gpu ? 8192 : 3000;
+    const std::int64_t order = gpu ? 4096 : 1024;
+    const std::int64_t images = 64 / divisor;
     const Input vector{{(1 << 26) / divisor}};
     const Input matrix{{16384 / divisor, 4096}};
     const Input square{{side, side}};
@@ -89,6 +103,21 @@ std::vector<Workload> all_workloads(bool gpu) {
         {"stencil", stencil, {square}},
         {"nbody", nbody, {Input{{gpu ? 16384 : 4096, 3}}}},
         {"tiny_chain", chain, {Input{{1024}}}},
+
+        {"cumsum", cumsum, {matrix}},
+        {"sort", sort, {Input{{(1 << 24) / divisor}}}},
+        {"matmul_small", matmul, std::vector(2, Input{{order / 4, order / 4}})},
+        {"matmul", matmul, std::vector(2, Input{{order, order}})},
+        {"matmul_batched",
+         matmul,
+         {Input{{96 / divisor, 512, 64}}, Input{{96 / divisor, 64, 512}}}},
+        {"linear", linear, {Input{{4096 / divisor, 768}}, Input{{3072, 768}}}},
+        // Layers of ResNet.
+        {"conv_stem", conv<2>, {Input{{images, 3, 224, 224}}, Input{{64, 3, 7, 7}}}},
+        {"conv_early", conv<1>, {Input{{images, 64, 56, 56}}, Input{{64, 64, 3, 3}}}},
+        {"conv_pointwise", conv<1>, {Input{{images, 256, 56, 56}}, Input{{64, 256, 1, 1}}}},
+        {"conv_strided", conv<2>, {Input{{images, 128, 56, 56}}, Input{{128, 128, 3, 3}}}},
+        {"conv_late", conv<1>, {Input{{images, 256, 14, 14}}, Input{{256, 256, 3, 3}}}},
     };
 }
 

@@ -1,4 +1,4 @@
-// The fusion suite, as a user would write it. formulas.py has the same for the peers.
+// The workloads, as a user would write them. formulas.py has the same for the peers.
 #pragma once
 
 #include <string>
