@@ -15,20 +15,35 @@ add_dependencies(fusile_tests ${backends})
 file(GLOB reference support/reference*.cpp)
 set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1)
 
+function(fusile_add_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL" "COMMAND;ENVIRONMENT")
+    add_test(NAME ${name} COMMAND ${test_COMMAND})
+    list(APPEND test_ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp)
+    set_tests_properties(${name} PROPERTIES
+        LABELS "${test_LABEL}" ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1500)
+endfunction()
+
 # Each ctest test is one process for many GoogleTest tests, because opening devices takes time.
-function(fusile_add_tests name filter)
-    cmake_parse_arguments(PARSE_ARGV 2 test "" "LABEL" "")
-    add_test(NAME ${name} COMMAND fusile_tests --gtest_filter=${filter} --gtest_brief=1)
-    set_tests_properties(${name} PROPERTIES LABELS "${test_LABEL}" TIMEOUT 1500)
+function(fusile_add_gtests name filter)
+    fusile_add_test(${name} COMMAND fusile_tests --gtest_filter=${filter} --gtest_brief=1 ${ARGN})
 endfunction()
 
 set(apart "Threads.*:Huge.*")
-fusile_add_tests(opencl "*/opencl*-${apart}")
-fusile_add_tests(webgpu "*/webgpu*-${apart}")
-set(apart "${apart}:*/opencl*:*/webgpu*")
-fusile_add_tests(check "*/check*-${apart}")
-fusile_add_tests(cpu_and_cuda "-${apart}:*/check*")
-fusile_add_tests(threads "Threads.*" LABEL threads)
-fusile_add_tests(huge "Huge.*" LABEL full)
+if(FUSILE_SANITIZE)
+    # A sanitizer sees Fusile's host code but not a device's arithmetic, and makes the interpreter
+    # crawl. So the other devices run just the suites that put their drivers and schedules to work.
+    fusile_add_gtests(drivers "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*-*/cpu:*/check_*")
+    fusile_add_gtests(random_programs "RandomPrograms.*/cpu:RandomPrograms.*Fused/*-*/check_*"
+                      ENVIRONMENT "FUSILE_TEST_SEEDS=0 20")
+    fusile_add_gtests(cpu_and_cuda "-${apart}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*")
+else()
+    fusile_add_gtests(opencl "*/opencl*-${apart}")
+    fusile_add_gtests(webgpu "*/webgpu*-${apart}")
+    fusile_add_gtests(check "*/check*-${apart}")
+    fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*")
+    fusile_add_test(accuracy COMMAND accuracy)
+endif()
+fusile_add_gtests(threads "Threads.*" LABEL threads)
+fusile_add_gtests(huge "Huge.*" LABEL full)
 
 add_subdirectory(numpy)

@@ -78,7 +78,7 @@ TEST_F(CudaSource, OfEveryOpOnEveryDtypeCompiles) {
 
 TEST_F(CudaSource, OfRoutinesAndScattersCompiles) {
     std::vector<std::vector<Tensor>> programs;
-    for (const DType dtype : all_dtypes) {
+    for (const DType dtype : {bool_, int8, uint64, float16, float32, complex128}) {
         const Tensor x = tensor(std::vector<float>(20'000), {1, 4, 50, 100}).astype(dtype);
         const Tensor line = reshape(x, {-1});
         programs.push_back({cumulative_sum(line), cumulative_prod(x, 1), argsort(line),

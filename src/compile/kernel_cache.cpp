@@ -36,7 +36,7 @@ std::string KernelCache::source(const ir::Kernel& kernel) const {
     return compiler_->source(lower::lower(kernel, driver_.target()));
 }
 
-CompiledKernel KernelCache::build(const ir::Kernel& kernel, Digest key) const {
+runtime::KernelBinary KernelCache::build(const ir::Kernel& kernel, Digest key) const {
     // The name does not depend on the toolchain, so that a driver's own cache outlives an upgrade.
     const Digest identity = digest_of(ir::encode(kernel));
     runtime::KernelBinary binary{.entry = fmt::format("{}_{}", kernel.name, to_string(identity)),
@@ -59,8 +59,7 @@ CompiledKernel KernelCache::build(const ir::Kernel& kernel, Digest key) const {
         ++counters().compiles;
         if (disk) disk->insert(key, binary.code);
     }
-    auto loaded = driver_.load(binary);
-    return {std::move(binary), std::move(loaded)};
+    return binary;
 }
 
 std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::get(
@@ -73,10 +72,15 @@ std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::get(
         const auto [entry, is_new] = found.try_emplace(keys.back(), memory_.find(keys.back()));
         if (is_new && !entry->second) missing.push_back(keys.size() - 1);
     }
-    os::parallel_for(std::ssize(missing), [&](std::int64_t task) {
-        const std::size_t i = missing[task];
-        found.at(keys[i]) = memory_.insert(keys[i], build(kernels[i], keys[i]));
+    std::vector<runtime::KernelBinary> binaries(missing.size());
+    os::parallel_for(std::ssize(missing), [&](std::int64_t i) {
+        binaries[i] = build(kernels[missing[i]], keys[missing[i]]);
     });
+    auto loaded = driver_.load_all(binaries);
+    for (std::size_t i = 0; i < missing.size(); ++i) {
+        const Digest key = keys[missing[i]];
+        found.at(key) = memory_.insert(key, {std::move(binaries[i]), std::move(loaded[i])});
+    }
 
     std::vector<std::shared_ptr<const CompiledKernel>> compiled;
     compiled.reserve(keys.size());

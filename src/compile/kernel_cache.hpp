@@ -28,7 +28,7 @@ public:
 
 private:
     Digest key_of(const ir::Kernel& kernel) const;
-    CompiledKernel build(const ir::Kernel& kernel, Digest key) const;
+    runtime::KernelBinary build(const ir::Kernel& kernel, Digest key) const;
 
     runtime::Driver& driver_;
     std::unique_ptr<Compiler> compiler_;

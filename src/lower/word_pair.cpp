@@ -88,7 +88,7 @@ WordPair operator/(const WordPair& a, const WordPair& b) {
 WordPair operator<<(const WordPair& x, Expr count) {
     const Expr within = count & 31;
     const Expr low = x.low << within;
-    return select(count < 32, {low, (x.high << within) | (x.low >> 1 >> (31 - within))},
+    return select(count < 32, WordPair{low, (x.high << within) | (x.low >> 1 >> (31 - within))},
                   {zero_word(), low});
 }
 

@@ -84,6 +84,9 @@ public:
     virtual void clear(Memory memory) = 0;
 
     virtual std::unique_ptr<LoadedKernel> load(const KernelBinary& binary) = 0;
+    /// Side by side, unless the driver has a quicker way with many.
+    virtual std::vector<std::unique_ptr<LoadedKernel>> load_all(
+        std::span<const KernelBinary> binaries);
     /// Null if the device has no library that takes the call.
     virtual std::unique_ptr<PreparedCall> prepare(const LibraryCall& /*call*/) { return nullptr; }
 

@@ -12,6 +12,8 @@ using ir::Kind;
 using ir::Op;
 
 constexpr std::string_view opencl_prelude = R"(#pragma OPENCL FP_CONTRACT OFF
+#ifndef FUSILE_TYPES
+#define FUSILE_TYPES
 typedef char i8;
 typedef short i16;
 typedef int i32;
@@ -20,6 +22,7 @@ typedef uchar u8;
 typedef ushort u16;
 typedef uint u32;
 typedef ulong u64;
+#endif
 )";
 
 // The name that vector types and `as_` functions are made from. A bool has no size, so memory holds

@@ -65,6 +65,7 @@ CONVOLUTIONS = [
         {"stride": (1, 5), "padding": (3, 2), "dilation": (2, 1), "groups": 2},
     ),
     ((2, 4, 6, 6), (8, 1, 3, 3), {"groups": 4, "padding": 1, "stride": 2}),
+    ((3, 6, 5, 7), (10, 6, 1, 1), {}),
     ((1, 40, 4, 4), (9, 40, 3, 3), {"padding": 1}),
     ((3, 2, 30), (4, 2, 5), {"dilation": 2, "padding": 4}),
 ]

@@ -170,22 +170,26 @@ public:
     }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
-        library().require_usable();
-        const char* source = binary.code.c_str();
-        cl_int status = CL_SUCCESS;
-        const Held<cl_program, clReleaseProgram> program(
-            clCreateProgramWithSource(context_.get(), 1, &source, nullptr, &status));
-        check(status, "take a kernel's source");
-        const std::string options =
-            build_options_ + (binary.flushes_subnormals ? " -cl-denorms-are-zero" : "");
-        status = clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
-        if (status == CL_BUILD_PROGRAM_FAILURE) {
-            fail<CompileError>(
-                "OpenCL could not compile {}:\n{}", binary.entry,
-                query_text(clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG));
+        return std::move(load_all({&binary, 1}).front());
+    }
+
+    // As one program, because a compiler can take longer over its own headers than over a kernel.
+    std::vector<std::unique_ptr<runtime::LoadedKernel>> load_all(
+        std::span<const runtime::KernelBinary> binaries) override {
+        std::vector<std::unique_ptr<runtime::LoadedKernel>> loaded(binaries.size());
+        for (const bool flushes : {false, true}) {
+            std::string source;
+            for (const runtime::KernelBinary& binary : binaries) {
+                if (binary.flushes_subnormals == flushes) source += binary.code;
+            }
+            if (source.empty()) continue;
+            const auto program = build(source, flushes);
+            for (std::size_t i = 0; i < binaries.size(); ++i) {
+                if (binaries[i].flushes_subnormals == flushes)
+                    loaded[i] = std::make_unique<OpenClKernel>(queue_, program.get(), binaries[i]);
+            }
         }
-        check(status, "compile a kernel");
-        return std::make_unique<OpenClKernel>(queue_, program.get(), binary);
+        return loaded;
     }
 
     void flush() override { check(clFlush(queue_.take()), "start its work"); }
@@ -195,6 +199,26 @@ public:
     void synchronize() override { check(clFinish(queue_.take()), "finish its work"); }
 
 private:
+    Held<cl_program, clReleaseProgram> build(const std::string& source,
+                                             bool flushes_subnormals) const {
+        library().require_usable();
+        const char* text = source.c_str();
+        cl_int status = CL_SUCCESS;
+        Held<cl_program, clReleaseProgram> program(
+            clCreateProgramWithSource(context_.get(), 1, &text, nullptr, &status));
+        check(status, "take a kernel's source");
+        const std::string options =
+            build_options_ + (flushes_subnormals ? " -cl-denorms-are-zero" : "");
+        status = clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+        if (status == CL_BUILD_PROGRAM_FAILURE) {
+            fail<CompileError>(
+                "OpenCL could not compile a kernel:\n{}",
+                query_text(clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG));
+        }
+        check(status, "compile a kernel");
+        return program;
+    }
+
     cl_device_id device_;
     Target target_;
     std::string build_options_ = "-cl-std=CL1.2 -w";

@@ -15,6 +15,8 @@ using lang::Expr;
 // Neighbouring rows or columns that always go together, so that shared memory is accessed by
 // vectors.
 constexpr int quad = 4;
+// Over all its tiles. Such a product takes no time either way, and a thin slab compiles faster.
+constexpr std::int64_t small_product_steps = 128;
 
 struct ProductTiling {
     ProductTiling(const Product& product, DType sum, const Target& target) : dtype(sum) {
@@ -25,7 +27,8 @@ struct ProductTiling {
             tiles_in(product) < target.compute_units) {
             quads = 1;
         }
-        slab = 16;
+        const bool is_small = tiles_in(product) * product.depth <= small_product_steps;
+        slab = is_small ? std::min(side, 4) : side;
         while (2 * slab * pitch() * bytes_of(dtype) > target.shared_bytes) slab /= 2;
     }
 

@@ -19,6 +19,9 @@ using lang::Expr;
 // different banks of shared memory.
 constexpr int run_of_keys = 15;
 constexpr int run_of_pairs = 11;
+// A few keys are sorted at once either way, and a short run compiles several times faster.
+constexpr int run_of_few = 3;
+constexpr std::int64_t few_keys = 768;
 
 struct SortTiling {
     SortTiling(const Routine& routine, const graph::Sort& sort)
@@ -29,7 +32,7 @@ struct SortTiling {
           group_size(std::min(256, routine.target().max_group_size)) {
         if (routine.results().size() > 1) position = index_dtype_for(length);
         const std::int64_t bytes = bytes_of(key) + (position ? bytes_of(*position) : 0);
-        run = position ? run_of_pairs : run_of_keys;
+        run = rows * length <= few_keys ? run_of_few : position ? run_of_pairs : run_of_keys;
         while (run > 1 && tile() * bytes > routine.target().shared_bytes) run -= 2;
         team =
             std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(length, run)), group_size);

@@ -4,6 +4,7 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
+#include <fusile/linalg.hpp>
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
@@ -29,6 +30,20 @@ Tensor sum_over_windows(const Call& call, const Tensor& images, const Tensor& we
     const DType wide = widened(images.dtype());
     return call.cast(sum(call.cast(windows, wide) * call.cast(filters, wide), {3, 6, 7}),
                      images.dtype());
+}
+
+bool only_mixes_channels(const Convolution& conv) {
+    return conv.groups == 1 && !conv.is_transposed &&
+           std::ranges::all_of(conv.axes, [](const Convolution::Axis& axis) {
+               return axis.window == 1 && axis.stride == 1 && axis.padding == 0;
+           });
+}
+
+// Libraries multiply matrices faster than they convolve with windows of one pixel.
+Tensor mix_channels(const Call& call, const Tensor& images, const Tensor& weights) {
+    return matmul(call.reshape(weights, {weights.shape(0), weights.shape(1)}),
+                  call.reshape(images, {images.shape(0), images.shape(1),
+                                        images.shape(2) * images.shape(3)}));
 }
 
 std::int64_t transposed_extent(const Call& call, const Convolution::Axis& axis,
@@ -93,6 +108,8 @@ Tensor convolve(const Call& call, const Operand& x, const Operand& filters,
                          conv.axes[1].output};
     if (images.size() == 0 || weights.size() == 0)
         return form.from_images(zeros(shape, dtype, images.device()));
+    if (only_mixes_channels(conv))
+        return form.from_images(call.reshape(mix_channels(call, images, weights), shape));
     return form.from_images(
         conv.outputs_per_group <= max_untiled_outputs && !is_transposed
             ? call.reshape(sum_over_windows(call, images, weights, conv), shape)
