@@ -16,7 +16,6 @@
 namespace fusile::os {
 namespace {
 
-constexpr std::int64_t cache_line_bytes = 64;
 constexpr std::int64_t huge_page_bytes = 2 << 20;
 
 }  // namespace
@@ -56,10 +55,8 @@ std::int64_t memory_bytes() {
     return static_cast<std::int64_t>((system.totalram + system.totalswap) * system.mem_unit);
 }
 
-void* allocate_host_memory(std::int64_t bytes) {
-    if (bytes < huge_page_bytes) {
-        return std::aligned_alloc(cache_line_bytes, round_up(bytes, cache_line_bytes));
-    }
+void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment) {
+    if (bytes < huge_page_bytes) return std::aligned_alloc(alignment, round_up(bytes, alignment));
     void* address = mmap(nullptr, round_up(bytes, huge_page_bytes), PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) return nullptr;

@@ -19,8 +19,8 @@ std::int64_t last_level_cache_bytes();
 /// Main memory and swap. The system may promise more, and then kill whoever uses it.
 std::int64_t memory_bytes();
 
-/// Memory that starts on a cache line, in huge pages where it is large. Null if there is none.
-void* allocate_host_memory(std::int64_t bytes);
+/// In huge pages where it is large. Null if there is none.
+void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment);
 void free_host_memory(void* address, std::int64_t bytes);
 
 /// While it lives, this thread rounds to nearest, traps nothing, and keeps subnormals unless told

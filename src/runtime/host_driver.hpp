@@ -16,7 +16,9 @@ public:
     const Target& target() const override { return target_; }
     bool is_asynchronous() const override { return false; }
 
-    void* allocate(std::int64_t bytes) override { return os::allocate_host_memory(bytes); }
+    void* allocate(std::int64_t bytes) override {
+        return os::allocate_host_memory(bytes, buffer_alignment(target_));
+    }
     void free(Memory memory) noexcept override {
         os::free_host_memory(memory.handle, memory.bytes);
     }

@@ -86,6 +86,7 @@ Target target_of(cl_device_id device) {
     target.cache_bytes =
         static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE));
     target.features.float64 = extensions.find("cl_khr_fp64") != std::string::npos;
+    target.features.float64_math_at_extremes = is_gpu(device);  // PoCL's is SLEEF's
     target.features.wide_atomics =
         extensions.find("cl_khr_int64_base_atomics") != std::string::npos;
     return fit_groups_to_shared_memory(target);
