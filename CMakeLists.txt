@@ -24,6 +24,11 @@ endif()
 include(cmake/install.cmake)
 
 if(FUSILE_BUILD_EXAMPLES)
+    find_package(CUDAToolkit 12 QUIET)  # the first whose compiler has C++20
+    if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+        set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+        enable_language(CUDA)
+    endif()
     add_subdirectory(examples)
     add_subdirectory(bench)
 endif()

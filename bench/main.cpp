@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
+#include "kernels.hpp"
 #include "measure.hpp"
 #include "serve.hpp"
 #include "workloads.hpp"
@@ -17,11 +18,13 @@ namespace {
 
 Tensors random_inputs(const Workload& workload, fu::Device device) {
     std::minstd_rand generator;
-    const auto uniform = [&] { return 0.5F + static_cast<float>(generator()) * 0x1p-31F; };
     Tensors inputs;
     for (const Input& input : workload.inputs) {
         std::vector<float> values(fu::zeros(input.shape).size());
-        std::ranges::generate(values, uniform);
+        std::ranges::generate(values, [&] {
+            return input.low +
+                   static_cast<float>(generator() >> 8) * 0x1p-23F * (input.high - input.low);
+        });
         inputs.push_back(fu::tensor(values, input.shape, device).astype(input.dtype));
     }
     fu::eval(inputs);
@@ -52,7 +55,7 @@ void report(const Workload& workload, fu::Device device, int rounds, bool explai
     const double first = time_burst(workload, inputs, 1);
     const bool compiled = fu::stats().compiles > compiles_before;
     const double median = median_seconds(workload, inputs, rounds);
-    fmt::print("{:16} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
+    fmt::print("{:18} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
                workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,
                kernels_per_call(workload, inputs), first * 1e3, compiled ? "compiled" : "cached");
     std::fflush(stdout);
@@ -67,6 +70,8 @@ int main(int argc, char** argv) try {
     int rounds = 15;
     bool explain = false;
     bool own_kernels = false;
+    bool kernels = false;
+    bool small = false;
     bool list = false;
     bool serve = false;
     CLI::App app("Times the fusion suite on Fusile.", "bench");
@@ -77,13 +82,22 @@ int main(int argc, char** argv) try {
         ->capture_default_str();
     app.add_flag("--explain", explain, "Also print the kernels and their source");
     app.add_flag("--own-kernels", own_kernels, "Use no vendor's library");
+    app.add_flag("--kernels", kernels, "Time the tutorial's kernels instead");
+    app.add_flag("--small", small, "Use the CPU's sizes on any device");
     app.add_flag("--list", list, "Only print the workloads' names");
     app.add_flag("--serve", serve, "Take commands from compare.py");
     CLI11_PARSE(app, argc, argv);
 
     fusile::set_options({.vendor_libraries = !own_kernels});
-    const fusile::Device device(device_name);
-    for (const bench::Workload& workload : bench::select_workloads(names, device)) {
+    // The kernels written by hand run on CUDA's default stream.
+    const fusile::Device device = kernels && device_name.starts_with("cuda")
+                                      ? fusile::Device(device_name, {})
+                                      : fusile::Device(device_name);
+    const bool is_large = bench::is_gpu(device) && !small;
+    for (const bench::Workload& workload :
+         bench::select_workloads(kernels ? bench::kernel_workloads(device, is_large)
+                                         : bench::tensor_workloads(is_large),
+                                 names)) {
         if (list) {
             fmt::print("{}\n", workload.name);
         } else if (serve) {

@@ -76,12 +76,14 @@ Tensors conv(const Tensors& inputs) {
         fu::conv2d(inputs[0], inputs[1], {.stride = stride, .padding = inputs[1].shape(-1) / 2})};
 }
 
-std::vector<Workload> all_workloads(bool gpu) {
+}  // namespace
+
+std::vector<Workload> tensor_workloads(bool is_large) {
     // A CPU gets an eighth of the rows, and float32 where a GPU gets bfloat16.
-    const std::int64_t divisor = gpu ? 1 : 8;
-    const fu::DType narrow = gpu ? fu::bfloat16 : fu::float32;
-    const std::int64_t side = gpu ? 8192 : 3000;
-    const std::int64_t order = gpu ? 4096 : 1024;
+    const std::int64_t divisor = is_large ? 1 : 8;
+    const fu::DType narrow = is_large ? fu::bfloat16 : fu::float32;
+    const std::int64_t side = is_large ? 8192 : 3000;
+    const std::int64_t order = is_large ? 4096 : 1024;
     const std::int64_t images = 64 / divisor;
     const Input vector{{(1 << 26) / divisor}};
     const Input matrix{{16384 / divisor, 4096}};
@@ -101,7 +103,7 @@ std::vector<Workload> all_workloads(bool gpu) {
         {"sum_columns", sum_columns, {matrix}},
         {"transpose_add", transpose_add, {square, square}},
         {"stencil", stencil, {square}},
-        {"nbody", nbody, {Input{{gpu ? 16384 : 4096, 3}}}},
+        {"nbody", nbody, {Input{{is_large ? 16384 : 4096, 3}}}},
         {"tiny_chain", chain, {Input{{1024}}}},
 
         {"cumsum", cumsum, {matrix}},
@@ -121,12 +123,10 @@ std::vector<Workload> all_workloads(bool gpu) {
     };
 }
 
-}  // namespace
-
 bool is_gpu(fu::Device device) { return device.name() != "cpu"; }
 
-std::vector<Workload> select_workloads(const std::vector<std::string>& names, fu::Device device) {
-    std::vector<Workload> all = all_workloads(is_gpu(device));
+std::vector<Workload> select_workloads(std::vector<Workload> all,
+                                       const std::vector<std::string>& names) {
     if (names.empty()) return all;
     std::vector<Workload> selected;
     for (const std::string& name : names) {

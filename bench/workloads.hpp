@@ -15,19 +15,25 @@ using Tensors = std::vector<fu::Tensor>;
 struct Input {
     fu::Shape shape;
     fu::DType dtype = fu::float32;
+    /// Its values are uniformly random between these.
+    float low = 0.5F;
+    float high = 1.5F;
 };
 
 struct Workload {
     std::string name;
     Tensors (*function)(const Tensors& inputs);
-    /// Each is filled with uniform random values from 0.5 to 1.5.
     std::vector<Input> inputs;
 };
 
 /// Whether a device is taken for a GPU: work on it is asynchronous, and the inputs are larger.
 bool is_gpu(fu::Device device);
 
-/// The workloads with these names, or all if there are none, at the sizes for `device`.
-std::vector<Workload> select_workloads(const std::vector<std::string>& names, fu::Device device);
+/// The sizes are a GPU's if `is_large`, and else a CPU's.
+std::vector<Workload> tensor_workloads(bool is_large);
+
+/// Those with these names, or all if there are none.
+std::vector<Workload> select_workloads(std::vector<Workload> all,
+                                       const std::vector<std::string>& names);
 
 }  // namespace bench

@@ -29,6 +29,11 @@ function(fusile_add_program target)
     target_link_libraries(${target} PRIVATE fusile::fusile fmt::fmt)
 endfunction()
 
+# For files that read a command line: optimising CLI11 takes longer than a layer of the library.
+function(fusile_leave_unoptimised)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()
+
 # A back end: the module fusile/<name>.so, which is loaded when one of its devices is first opened.
 function(fusile_add_backend name)
     set(target fusile_${name})

@@ -4,13 +4,25 @@ find_package(ZLIB REQUIRED)
 
 fusile_add_program(quickstart quickstart.cpp)
 
-fusile_add_program(kmeans kmeans/main.cpp kmeans/kmeans.cpp kmeans/idx.cpp kmeans/picture.cpp)
-target_link_libraries(kmeans PRIVATE CLI11::CLI11 PNG::PNG ZLIB::ZLIB)
+add_library(picture STATIC picture.cpp)
+fusile_configure_target(picture)
+target_link_libraries(picture PRIVATE fusile::fusile fmt::fmt PNG::PNG)
 
-find_package(CUDAToolkit 12 QUIET)  # the first whose compiler has C++20
-if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
-    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-    enable_language(CUDA)
+fusile_add_program(kmeans kmeans/main.cpp kmeans/kmeans.cpp kmeans/idx.cpp)
+target_link_libraries(kmeans PRIVATE picture CLI11::CLI11 ZLIB::ZLIB)
+
+file(GLOB lessons CONFIGURE_DEPENDS kernels/[0-9]*.cpp)
+add_library(lessons STATIC ${lessons})
+fusile_configure_target(lessons)
+target_include_directories(lessons INTERFACE kernels)
+target_link_libraries(lessons PUBLIC fusile::fusile)
+target_compile_options(lessons PRIVATE -O0)  # a kernel's C++ runs once, to be traced
+
+fusile_add_program(kernels kernels/main.cpp)
+target_link_libraries(kernels PRIVATE lessons picture CLI11::CLI11)
+fusile_leave_unoptimised(kmeans/main.cpp kernels/main.cpp)
+
+if(CMAKE_CUDA_COMPILER)
     add_executable(inside_cuda inside_cuda.cu)
     target_link_libraries(inside_cuda PRIVATE fusile::fusile)
     # CMake before 3.25.2 does not know the flag.

@@ -1,4 +1,4 @@
-set(layers core runtime ir lang lang/math lower source compile graph schedule schedule/routines
+set(layers core runtime ir lang lang/math lower source frontend compile graph schedule schedule/routines
            tensor tensor/ops io)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})

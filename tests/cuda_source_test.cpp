@@ -90,6 +90,34 @@ TEST_F(CudaSource, OfRoutinesAndScattersCompiles) {
     expect_compiles(programs);
 }
 
+TEST_F(CudaSource, OfUsersKernelsCompiles) {
+    const auto everything = kernel("everything", []<Int T>(InOut<T> x, In<BFloat16> factors,
+                                                           Out<float> sums) {
+        const Local<T> own(5);
+        own[x[0]] = atomic_min(x[1], 1) + atomic_xor(x[2], 1) + atomic_exchange(x[3], 1) +
+                    atomic_compare_exchange(x[4], 1, 2);
+        x[5] = subgroup_shuffle(own[x[6]], 3) + cast<T>(subgroup_ballot(x[7] > 0));
+        const Shared<BFloat16> large(200, 200);
+        copy_async(large, local_id() * 8, factors, 0, 8);
+        commit_copies();
+        wait_for_copies();
+        SumMatrix<float> sum;
+        sum.add_product(LeftMatrix<BFloat16>(large, 0, 16), RightMatrix<BFloat16>(large, 0, 16));
+        sum.store(sums, 0, 16);
+    });
+    const Device imitation("check:cuda");
+    std::vector<std::vector<Tensor>> programs;
+    const auto add_program = [&]<class T>(T /*type*/) {
+        Tensor x = zeros({8}, dtype_of<T>, imitation);
+        Tensor sums = zeros({256}, float32, imitation);
+        everything.launch<T>(threads(1), x, sums.astype(bfloat16), sums);
+        programs.push_back({x});
+    };
+    add_program(std::uint32_t());
+    add_program(std::int64_t());
+    expect_compiles(programs);
+}
+
 TEST_F(CudaSource, OfRandomProgramsCompiles) {
     std::vector<std::vector<Tensor>> programs;
     for (unsigned seed = 0; seed < 40; ++seed)

@@ -155,7 +155,8 @@ TEST_P(Elementwise, FloatRemainderIsExact) {
 
 TEST_P(Elementwise, IntegerDivisionByAScalarNeverTraps) {
     constexpr int least = std::numeric_limits<int>::min();
-    for (const auto op : {quotient, floor_divide}) {
+    for (const auto op :
+         std::initializer_list<decltype(BinaryOp::function)>{quotient, floor_divide}) {
         EXPECT_EQ(op(tensor<int>({least}), -1).item<int>(), least);
         EXPECT_EQ(op(tensor<int>({7}), 0).item<int>(), 0);
     }

@@ -8,9 +8,7 @@
 namespace fusile::testing {
 namespace {
 
-using graph::Index;
-
-std::int64_t value_at(const Index& index, const Shape& variables) {
+std::int64_t value_at(const graph::Index& index, const Shape& variables) {
     std::int64_t sum = index.offset();
     for (const auto& [digit, scale] : index.terms()) {
         const std::int64_t source =
@@ -26,7 +24,7 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
     for (int trial = 0; trial < 400; ++trial) {
         const Shape extents = {1 + below(24), 1 + below(12)};
         std::vector<std::int64_t> expected(extents[0] * extents[1]);
-        Index index;
+        graph::Index index;
         for (int step = 0; step < 5; ++step) {
             const int variable = static_cast<int>(below(2));
             const std::int64_t scale = below(19) - 6;
@@ -35,7 +33,8 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
             const std::int64_t divisor = 1 + below(12);
             const bool takes_quotient = below(2) == 0;
             const auto parts =
-                (index * 2 + Index::variable(variable, extents[variable]) * scale + Index(offset))
+                (index * 2 + graph::Index::variable(variable, extents[variable]) * scale +
+                 graph::Index(offset))
                     .divide(divisor);
             index = takes_quotient ? parts.first : parts.second;
             for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
@@ -45,8 +44,8 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
                 ASSERT_EQ(value_at(index, point), expected[i]) << "trial " << trial;
             }
         }
-        const Index mirrored =
-            index.substitute(0, Index::variable(0, extents[0]) * -1 + Index(extents[0] - 1));
+        const graph::Index mirrored = index.substitute(
+            0, graph::Index::variable(0, extents[0]) * -1 + graph::Index(extents[0] - 1));
         for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
             ASSERT_EQ(value_at(mirrored, {extents[0] - 1 - i / extents[1], i % extents[1]}),
                       expected[i]);
@@ -55,8 +54,8 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
 }
 
 TEST(IndexAlgebra, CancelsATransposeAndItsInverse) {
-    const Index position = Index::variable(0, 35);
-    const Index turned = graph::Layout{{7, 5}, {1, 7}}.locate(position);
+    const graph::Index position = graph::Index::variable(0, 35);
+    const graph::Index turned = graph::Layout{{7, 5}, {1, 7}}.locate(position);
     EXPECT_NE(turned, position);
     EXPECT_EQ((graph::Layout{{5, 7}, {1, 5}}.locate(turned)), position);
 }

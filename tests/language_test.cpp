@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "compile/device_context.hpp"
-#include "lang/value.hpp"
+#include "lang/control.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/kernels.hpp"
@@ -20,12 +20,13 @@ using Language = OnEveryDevice;
 TEST_P(Language, BranchesAndLoopsMayDiverge) {
     const auto weigh_digits = [](const lang::Array& numbers) {
         const Expr i = lang::group_id(int32) * 4 + invocation();
-        lang::Value<int> total = 0;
+        const lang::Variable total(lang::constant(0, int32));
         lang::loop(0, numbers.load(i), 1, [&](Expr k) {
             lang::when(
-                k % 2 == 0, [&] { total = total + k; }, [&] { total = total - 1; });
+                k % 2 == 0, [&] { total.set(total.get() + k); },
+                [&] { total.set(total.get() - 1); });
         });
-        numbers.store(i, total);
+        numbers.store(i, total.get());
     };
     EXPECT_THAT(run_kernel(device(), 2, 4, {0, 1, 2, 3, 10, 5, -4, 7}, weigh_digits),
                 ElementsAre(0, 0, -1, 1, 15, 4, 0, 9));
@@ -103,7 +104,7 @@ void run_checked(int groups, const std::function<void(const lang::Array&)>& body
 
 TEST(CheckDevice, ReportsFaults) {
     using Numbers = const lang::Array&;
-    EXPECT_ERROR(run_checked(1, [](Numbers x) { x.store(invocation() + 1, 0); }), DeviceError,
+    EXPECT_ERROR(run_checked(1, [](Numbers x) { x.store(invocation() + 1, 0); }), IndexError,
                  "element 4 of 4", "invocation 3");
     EXPECT_ERROR(run_checked(1, [](Numbers x) { x.store(0, invocation()); }), DeviceError, "race");
     EXPECT_ERROR(run_checked(2, [](Numbers x) { x.store(invocation(), 1); }), DeviceError, "race",

@@ -22,7 +22,8 @@ TEST_P(Math, OfSixteenBitFloatsIsFloat32RoundedOnce) {
     for (const DType dtype : {float16, bfloat16}) {
         const Tensor x = bitcast(arange(0, 1 << 16, is_interpreted() ? 31 : 1, uint16), dtype);
         std::vector<Tensor> results;
-        for (const auto function : {sqrt, rsqrt, exp, log, sin, tanh, erf, expm1, atan, sigmoid})
+        for (const auto function : std::initializer_list<Tensor (*)(const Operand&)>{
+                 sqrt, rsqrt, exp, log, sin, tanh, erf, expm1, atan, sigmoid})
             results.insert(results.end(), {function(x), function(x.astype(float32))});
         eval(results);
         for (std::size_t i = 0; i < results.size(); i += 2) {

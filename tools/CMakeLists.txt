@@ -7,3 +7,4 @@ set_target_properties(fusile_command PROPERTIES OUTPUT_NAME fusile)
 fusile_add_program(accuracy
     accuracy/functions.cpp accuracy/main.cpp accuracy/measure.cpp accuracy/samples.cpp)
 target_link_libraries(accuracy PRIVATE CLI11::CLI11)
+fusile_leave_unoptimised(fusile.cpp accuracy/main.cpp)

@@ -9,9 +9,9 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
+#include "../picture.hpp"
 #include "idx.hpp"
 #include "kmeans.hpp"
-#include "picture.hpp"
 
 namespace kmeans {
 namespace {
@@ -96,6 +96,13 @@ void compare_with_op_by_op(const fu::Tensor& points, const fu::Tensor& centroids
 }
 
 // Returns the assignments, on the device of the images.
+fu::Tensor side_by_side(const fu::Tensor& images) {
+    constexpr std::int64_t zoom = 4;
+    const fu::Tensor strip =
+        fu::reshape(fu::permute_dims(images, {1, 0, 2}), {images.shape(1), -1});
+    return fu::repeat(fu::repeat(strip, zoom, 0), zoom, 1);
+}
+
 fu::Tensor run_on(fu::Device device, const fu::Tensor& images, const Settings& settings) {
     std::string name = device.name();
     std::ranges::replace(name, ':', '-');
@@ -116,7 +123,8 @@ fu::Tensor run_on(fu::Device device, const fu::Tensor& images, const Settings& s
     compare_with_op_by_op(points, result.centroids);
 
     const fs::path picture = folder / "centroids.png";
-    save_picture(picture, fu::reshape(result.centroids, {-1, images.shape(1), images.shape(2)}));
+    examples::save_picture(picture, side_by_side(fu::reshape(
+                                        result.centroids, {-1, images.shape(1), images.shape(2)})));
     fmt::print("\nThe centroids are in {}\n", picture.string());
     if (settings.save_arrays) {
         fu::save_npy(folder / "start.npy", start);

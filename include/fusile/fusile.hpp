@@ -1,6 +1,7 @@
 // Everything that a program needs to use Fusile.
 #pragma once
 
+#include <fusile/autotune.hpp>
 #include <fusile/convolution.hpp>
 #include <fusile/creation.hpp>
 #include <fusile/device.hpp>
@@ -13,6 +14,8 @@
 #include <fusile/interop.hpp>
 #include <fusile/io.hpp>
 #include <fusile/joining.hpp>
+#include <fusile/kernel.hpp>
+#include <fusile/lambda.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/math.hpp>
 #include <fusile/options.hpp>

@@ -45,8 +45,7 @@ runtime::KernelBinary KernelCache::build(const ir::Kernel& kernel, Digest key) c
                                  .shared_bytes = ir::shared_bytes(kernel),
                                  .flushes_subnormals = kernel.float_mode.flushes_subnormals};
     for (const ir::Array& array : kernel.arrays) {
-        if (array.space != ir::Space::shared)
-            binary.writes.push_back(array.space == ir::Space::output);
+        if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
     }
     const std::optional<DiskCache> disk = DiskCache::from_environment();
     if (auto stored = disk ? disk->find(key) : std::nullopt) {

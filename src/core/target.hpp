@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <string>
+
+#include <fusile/lang/op.hpp>
 
 #include "core/hash.hpp"
 
@@ -15,6 +18,9 @@ enum class Processor : std::uint8_t {
 
 /// Each shared array takes a multiple of this many bytes, and starts at one.
 inline constexpr std::int64_t shared_alignment = 64;
+
+/// A CUDA kernel that needs more shared memory than this is given it at each launch.
+inline constexpr std::int64_t static_shared_bytes = 48 << 10;
 
 /// What a device does by itself. The legaliser supplies the rest, float64 apart. The defaults are
 /// what C has on any machine.
@@ -41,12 +47,18 @@ struct Features {
     bool float64_math = true;
     bool float64_math_at_extremes = true;  // right for the largest and the least numbers too
     bool rsqrt = false;
+    /// By op: left to the language's function of that name, whatever its accuracy.
+    std::array<bool, ir::op_count> own_functions = {};
 
     // Invocations together
     bool float_atomics = true;
     bool wide_atomics = true;  // on 64 bits
     bool subgroup_ops = true;
     bool subgroup_ops_on_any_type = true;  // and not just on 32-bit words
+    bool tensor_cores = false;             // and the loads and copies that feed them
+
+    /// Every access is checked by the device, which names the source line of a fault.
+    bool finds_faults = false;
 
     /// Every op as the op table defines it, so that kernels run as traced, with no pass.
     bool interprets_everything = false;
@@ -78,6 +90,9 @@ struct Target {
     std::int64_t max_buffer_bytes = 0;
     std::int64_t shared_bytes = 0;  // for one group
     std::int64_t cache_bytes = 0;   // of the last level, or 0 if stores must not go round it
+    /// A user's kernel may take more than a schedule would.
+    int max_user_group_size = 1;
+    std::int64_t max_user_shared_bytes = 0;
     Features features = {};
 };
 

@@ -26,12 +26,27 @@ Layout view_layout(const Primitive& view, const Shape& source, const Shape& resu
     return layout;
 }
 
+std::optional<int> overwritten_operand(const Primitive& primitive, int result) {
+    if (const auto* launch = std::get_if<Launch>(&primitive))
+        return std::ranges::find(launch->kernel->bindings, result, &UserKernel::Binding::result)
+            ->operand;
+    return is_update(primitive) ? std::optional(0) : std::nullopt;
+}
+
+std::span<const Number> scalars_of(const Primitive& primitive) {
+    if (const auto* constant = std::get_if<Constant>(&primitive)) return {&constant->value, 1};
+    if (const auto* launch = std::get_if<Launch>(&primitive)) return launch->arguments;
+    return {};
+}
+
 int indexed_axis(const Primitive& primitive) {
     const auto* gather = std::get_if<Gather>(&primitive);
     return gather != nullptr ? gather->axis : std::get<Scatter>(primitive).axis;
 }
 
 bool checks_indices(const Primitive& primitive) {
+    if (const auto* launch = std::get_if<Launch>(&primitive))
+        return !launch->kernel->checked_accesses.empty();
     const auto* gather = std::get_if<Gather>(&primitive);
     const auto* scatter = std::get_if<Scatter>(&primitive);
     return (gather != nullptr && gather->bad_index == BadIndex::reported) ||
@@ -52,6 +67,8 @@ std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<in
 void write_signature(ByteWriter& out, const Primitive& primitive) {
     out.write(static_cast<std::uint8_t>(primitive.index()));
     std::visit(Overloaded{[&](const Elementwise& x) { out.write(x.op); },
+                          [&](const Map& x) { out.write(x.function->digest, x.result); },
+                          [&](const Launch& x) { out.write(x.kernel->digest, x.groups); },
                           [&](const Permute& x) { out.write(x.axes); },
                           [&](const Stride& x) { out.write(x.starts, x.steps); },
                           [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -12,11 +13,10 @@
 #include "core/hash.hpp"
 #include "core/shape.hpp"
 #include "graph/index.hpp"
-#include "ir/op.hpp"
+#include "graph/user_kernel.hpp"
+#include "ir/function.hpp"
 
 namespace fusile::graph {
-
-struct Program;
 
 struct TensorType {
     DType dtype = float32;
@@ -53,6 +53,12 @@ struct Elementwise {
     ir::Op op;
 };
 
+/// One result of a function of each element. The operands have the result's shape.
+struct Map {
+    std::shared_ptr<const ir::Function> function;
+    int result = 0;
+};
+
 // The views.
 struct Reshape {};
 struct Permute {
@@ -70,11 +76,12 @@ struct Restride {
     std::int64_t offset = 0;
 };
 
-/// How a reduction joins two tuples into one. Any order and any grouping must be right.
+/// How a reduction or a scan joins two tuples into one. Any grouping must be right.
 struct Combiner {
-    std::shared_ptr<const Program> function;  // elementwise, from the two tuples to the new one
+    std::shared_ptr<const ir::Function> function;  // from the two tuples to the new one
     std::vector<Number> identity;
-    bool rounds = false;  // long chains lose accuracy, so schedules keep them short
+    bool rounds = false;   // long chains lose accuracy, so schedules keep them short
+    bool commutes = true;  // as a reduction needs
     Digest digest = {};
 };
 
@@ -141,12 +148,20 @@ struct Conv {
     Convolution shape;
 };
 
+/// A user's kernel. It changes some operands as an update does its base.
+struct Launch {
+    std::shared_ptr<const UserKernel> kernel;
+    std::int64_t groups = 0;
+    int group_size = 1;  // as the user sees it
+    std::vector<Number> arguments;
+};
+
 /// The operand, in a buffer of its own.
 struct Copy {};
 
-using Primitive =
-    std::variant<Input, Constant, Iota, Blank, Elementwise, Reshape, Permute, Expand, Stride,
-                 Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul, Conv, Copy>;
+using Primitive = std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute,
+                               Expand, Stride, Restride, Reduce, Gather, Scatter, Overwrite, Scan,
+                               Sort, Matmul, Conv, Launch, Copy>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -158,7 +173,7 @@ inline bool is_view(const Primitive& primitive) {
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, Overwrite>(primitive); }
 inline bool is_routine(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv>(primitive);
+    return is<Scan, Sort, Matmul, Conv, Launch>(primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.
@@ -166,9 +181,15 @@ inline bool is_in_memory(const Primitive& primitive) {
     return is<Input, Blank>(primitive) || is_update(primitive) || is_routine(primitive);
 }
 
+/// The operand whose buffer this result takes over, if any.
+std::optional<int> overwritten_operand(const Primitive& primitive, int result);
+
+/// Its numbers that are no part of a plan, and come with each run.
+std::span<const Number> scalars_of(const Primitive& primitive);
+
 /// The axis that a gather's or a scatter's indices point into.
 int indexed_axis(const Primitive& primitive);
-/// Whether it is a gather or a scatter that reports a bad index.
+/// Whether it is a gather, a scatter or a kernel that reports a bad index.
 bool checks_indices(const Primitive& primitive);
 
 /// Where a view's elements lie in its source.

@@ -21,10 +21,10 @@ ValueId Program::before_reshapes(ValueId value) const {
     return value;
 }
 
-std::vector<int> Program::number_each(bool (*test)(const Primitive&)) const {
+std::vector<int> Program::number_each(int (*count)(const Primitive&)) const {
     std::vector<int> numbers{0};
     for (const Operation& operation : operations)
-        numbers.push_back(numbers.back() + (test(operation.primitive) ? 1 : 0));
+        numbers.push_back(numbers.back() + count(operation.primitive));
     return numbers;
 }
 

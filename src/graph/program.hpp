@@ -40,8 +40,8 @@ struct Program {
     /// The value that holds the same elements in the same order, before any reshapes.
     ValueId before_reshapes(ValueId value) const;
 
-    /// For each operation, how many of those before it pass the test; then how many do in all.
-    std::vector<int> number_each(bool (*test)(const Primitive&)) const;
+    /// For each operation, how many things those before it have; then how many there are in all.
+    std::vector<int> number_each(int (*count)(const Primitive&)) const;
 
     /// Equal for programs that one plan serves.
     Digest signature() const;

@@ -7,6 +7,7 @@ namespace fusile::ir {
 Builder::Builder(Kernel signature) : kernel_(std::move(signature)) {}
 
 Id Builder::create(int depth, Instruction instruction) {
+    instruction.site = site_;
     kernel_.instructions.push_back(std::move(instruction));
     depths_.push_back(depth);
     return static_cast<Id>(kernel_.instructions.size() - 1);
@@ -36,6 +37,13 @@ Id Builder::add_region(Instruction instruction, const std::function<void(Id)>& b
     kernel_.instructions[id].otherwise = std::move(second);
     open_.back().instructions.push_back(id);
     return id;
+}
+
+void Builder::add_otherwise(Id when, const std::function<void()>& otherwise) {
+    open_.back().instructions.pop_back();
+    Block block = fill(false, otherwise);
+    kernel_.instructions[when].otherwise = std::move(block);
+    open_.back().instructions.push_back(when);
 }
 
 Kernel Builder::finish() && {

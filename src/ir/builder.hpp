@@ -23,6 +23,15 @@ public:
     Id add_region(Instruction instruction, const std::function<void(Id)>& body,
                   const std::function<void()>& otherwise = {});
 
+    /// Fills the other branch of the `when` that was just added.
+    void add_otherwise(Id when, const std::function<void()>& otherwise);
+    bool ends_with(Id id) const {
+        return !open_.back().instructions.empty() && open_.back().instructions.back() == id;
+    }
+
+    /// What is added from now on comes from this one of the kernel's sites.
+    void set_site(std::uint16_t site) { site_ = site; }
+
     int depth() const { return static_cast<int>(open_.size()) - 1; }
     /// The depth of the block that holds an instruction. A loop's counter belongs to its body.
     int depth_of(Id id) const { return depths_[id]; }
@@ -46,6 +55,7 @@ private:
     Kernel kernel_;
     std::vector<OpenBlock> open_{1};
     std::vector<int> depths_;
+    std::uint16_t site_ = 0;
 };
 
 }  // namespace fusile::ir

@@ -40,13 +40,14 @@ private:
 // One list of the fields serves both directions.
 template <class AnyKernel, class Visit>
 void visit_fields(AnyKernel& kernel, Visit visit) {
-    visit(kernel.name, kernel.group_size, kernel.arguments, kernel.body, kernel.float_mode);
+    visit(kernel.name, kernel.group_size, kernel.arguments, kernel.body, kernel.float_mode,
+          kernel.sites);
     for (auto& [dtype, space, length, streaming] : kernel.arrays) {
         visit(dtype, space, length, streaming);
     }
-    for (auto& [kind, dtype, width, op, immediate, operands, body, otherwise] :
+    for (auto& [kind, dtype, width, op, detail, site, immediate, operands, body, otherwise] :
          kernel.instructions) {
-        visit(kind, dtype, width, op, immediate, operands, body, otherwise);
+        visit(kind, dtype, width, op, detail, site, immediate, operands, body, otherwise);
     }
 }
 

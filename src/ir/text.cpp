@@ -7,13 +7,40 @@
 namespace fusile::ir {
 namespace {
 
-constexpr std::array kind_names = {
-    "constant", "argument", "group_id",   "local_id",        "apply",       "pack",     "extract",
-    "load",     "store",    "atomic_add", "atomic_exchange", "variable",    "read",     "assign",
-    "when",     "loop",     "repeat",     "barrier",         "shuffle_xor", "broadcast"};
-static_assert(kind_names.size() == static_cast<std::size_t>(Kind::broadcast) + 1);
+constexpr std::array kind_names = {"constant",
+                                   "argument",
+                                   "parameter",
+                                   "group_id",
+                                   "local_id",
+                                   "apply",
+                                   "pack",
+                                   "extract",
+                                   "load",
+                                   "store",
+                                   "atomic",
+                                   "atomic_exchange",
+                                   "compare_exchange",
+                                   "copy_async",
+                                   "commit_copies",
+                                   "wait_for_copies",
+                                   "variable",
+                                   "read",
+                                   "assign",
+                                   "result",
+                                   "when",
+                                   "loop",
+                                   "repeat",
+                                   "jump",
+                                   "barrier",
+                                   "shuffle_xor",
+                                   "shuffle",
+                                   "broadcast",
+                                   "ballot",
+                                   "load_blocks",
+                                   "multiply_blocks"};
+static_assert(kind_names.size() == static_cast<std::size_t>(Kind::multiply_blocks) + 1);
 
-constexpr std::array space_names = {"input", "output", "shared"};
+constexpr std::array space_names = {"input", "output", "shared", "local"};
 
 // Constants are shown where they are used.
 std::string operand_text(const Kernel& kernel, Id id) {
@@ -31,8 +58,8 @@ std::string operands_text(const Kernel& kernel, const Instruction& instruction) 
         return join(parts, ", ") + (guard == "true" ? "" : " if " + guard);
     }
     if (instruction.kind == Kind::constant) return to_string(instruction.constant());
-    if (instruction.kind == Kind::argument || instruction.kind == Kind::extract ||
-        instruction.kind == Kind::shuffle_xor) {
+    if (instruction.immediate != 0 || instruction.kind == Kind::argument ||
+        instruction.kind == Kind::extract) {
         parts.push_back(std::to_string(instruction.immediate));
     }
     return join(parts, ", ");
@@ -62,6 +89,7 @@ std::string to_string(const Kernel& kernel, Id id) {
     }
     text += instruction.kind == Kind::apply ? info(instruction.op).name
                                             : kind_names[static_cast<int>(instruction.kind)];
+    if (instruction.kind == Kind::atomic) text += fmt::format("_{}", info(instruction.op).name);
     const std::string operands = operands_text(kernel, instruction);
     return operands.empty() ? text : text + ' ' + operands;
 }
@@ -73,7 +101,7 @@ std::string to_string(const Kernel& kernel) {
         const Array& array = kernel.arrays[number];
         out.line("    @{}: {}{} {}[{}]", number, array.streaming ? "streaming " : "",
                  space_names[static_cast<int>(array.space)], array.dtype,
-                 array.space == Space::shared ? std::to_string(array.length) : "");
+                 is_buffer(array.space) ? "" : std::to_string(array.length));
     }
     write_block(out, kernel, kernel.body);
     return out.text();

@@ -69,7 +69,8 @@ private:
         const DType dtype = instruction.dtype;
         const bool may_be_vector =
             instruction.kind == Kind::argument || instruction.kind == Kind::pack ||
-            instruction.kind == Kind::load || instruction.kind == Kind::store;
+            instruction.kind == Kind::load || instruction.kind == Kind::store ||
+            instruction.kind == Kind::copy_async || instruction.kind >= Kind::load_blocks;
         require(may_be_vector ? std::has_single_bit(instruction.width) : instruction.width == 1,
                 "has a width that it cannot have");
         switch (instruction.kind) {
@@ -84,6 +85,9 @@ private:
             return require_scalars(instruction, 0, dtype);
         case Kind::group_id:
         case Kind::local_id: require(is_integer(dtype), "is not an integer"); [[fallthrough]];
+        case Kind::parameter:
+        case Kind::commit_copies:
+        case Kind::wait_for_copies:
         case Kind::barrier: return require_scalars(instruction, 0, dtype);
         case Kind::apply: return check_op(instruction);
         case Kind::pack: return require_scalars(instruction, instruction.width, dtype);
@@ -94,13 +98,32 @@ private:
                            "is no element of its operand");
         case Kind::load:
         case Kind::store:
-        case Kind::atomic_add:
-        case Kind::atomic_exchange: return check_access(instruction);
+        case Kind::atomic:
+        case Kind::atomic_exchange:
+        case Kind::compare_exchange: return check_access(instruction);
+        case Kind::copy_async:
+            require(instruction.operands.size() == 3 &&
+                        kernel_.arrays.at(instruction.detail).space == Space::input,
+                    "copies from no input");
+            [[fallthrough]];
+        case Kind::load_blocks:
+            return require(kernel_.arrays.at(instruction.immediate).space == Space::shared,
+                           "needs a shared array");
+        case Kind::multiply_blocks:
+            return require(instruction.operands.size() == 10, "has the wrong number of operands");
+        case Kind::shuffle:
+            return require(instruction.operands.size() == 2 &&
+                               is_scalar(instruction.operands[0], dtype) &&
+                               is_scalar(instruction.operands[1], int32),
+                           "has an operand of the wrong type");
+        case Kind::jump: return require(false, "is a jump that was not removed");
+        case Kind::result:
         case Kind::variable:
         case Kind::read:
         case Kind::shuffle_xor:
         case Kind::broadcast: return require_scalars(instruction, 1, dtype);
         case Kind::assign: return require_scalars(instruction, 2, dtype);
+        case Kind::ballot:
         case Kind::when:
         case Kind::repeat: return require_scalars(instruction, 1, bool_);
         case Kind::loop:
@@ -125,7 +148,10 @@ private:
         const Array& array = kernel_.arrays[access.immediate];
         require(array.dtype == access.dtype, "differs from its array in dtype");
         require(!writes || array.space != Space::input, "writes to an input");
-        require(access.operands.size() == (writes ? 3 : 2), "has the wrong number of operands");
+        require(access.operands.size() == (access.kind == Kind::compare_exchange ? 4
+                                           : writes                              ? 3
+                                                                                 : 2),
+                "has the wrong number of operands");
         const Id index = access.operands[index_operand];
         require(is_scalar(index, int32) || is_scalar(index, int64), "has no int32 or int64 index");
         require(is_scalar(access.operands[enabled_operand], bool_), "is not enabled by a bool");

@@ -65,6 +65,16 @@ Expr shuffle_xor(Expr value, int lane_bits) {
                  .operands = {value.id()}});
 }
 
+Expr shuffle(Expr value, Expr lane) {
+    return emit({.kind = Kind::shuffle,
+                 .dtype = value.dtype(),
+                 .operands = {value.id(), lane.as(int32).id()}});
+}
+
+Expr ballot(Expr condition) {
+    return emit({.kind = Kind::ballot, .dtype = uint32, .operands = {condition.id()}});
+}
+
 Expr broadcast_first(Expr value) {
     return emit({.kind = Kind::broadcast, .dtype = value.dtype(), .operands = {value.id()}});
 }

@@ -22,11 +22,15 @@ public:
     /// Declared in an enclosing block, which `initial` must be visible in.
     Variable(Expr initial, int depth);
 
+    static Variable of(ir::Id id) { return Variable(id, nullptr); }
+
     Expr get() const;
     void set(Expr value) const;
     ir::Id id() const { return id_; }
 
 private:
+    Variable(ir::Id id, std::nullptr_t /*is_declared*/) : id_(id) {}
+
     ir::Id id_;
 };
 
@@ -41,6 +45,8 @@ Expr local_id(DType dtype);
 
 void barrier();
 Expr shuffle_xor(Expr value, int lane_bits);
+Expr shuffle(Expr value, Expr lane);
 Expr broadcast_first(Expr value);
+Expr ballot(Expr condition);
 
 }  // namespace fusile::lang

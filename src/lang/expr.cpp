@@ -42,7 +42,8 @@ Expr apply_op(Op op, std::span<const Expr> operands) {
     expect(traced != values.end(), "an op has only plain numbers for operands");
     const DType dtype = traced->dtype();
     if (!ir::accepts(ir::info(op).domain, dtype)) {
-        fail<TypeError>("{} does not take {} values", ir::info(op).name, dtype);
+        fail<TypeError>("{} does not take {} values; convert them with fu::cast", ir::info(op).name,
+                        dtype);
     }
 
     ir::Instruction result{

@@ -42,11 +42,11 @@ ir::Instruction Array::access(Kind kind, int width, Expr index, Expr enabled) co
         .operands = {(index.is_number() ? index.as(int32) : index).id(), enabled.as(bool_).id()}};
 }
 
-Expr Array::write(Kind kind, Expr index, Expr value, Expr enabled) const {
+ir::Instruction Array::write(Kind kind, Expr index, Expr value, Expr enabled) const {
     const ir::Id written = value.as(dtype_).id();
     ir::Instruction instruction = access(kind, builder()[written].width, index, enabled);
     instruction.operands.push_back(written);
-    return emit(std::move(instruction));
+    return instruction;
 }
 
 Expr Array::load(Expr index, Expr enabled) const {
@@ -58,7 +58,7 @@ std::vector<Expr> Array::load_vector(Expr index, int width, Expr enabled) const 
 }
 
 void Array::store(Expr index, Expr value, Expr enabled) const {
-    write(Kind::store, index, value, enabled);
+    emit(write(Kind::store, index, value, enabled));
 }
 
 void Array::store_vector(Expr index, std::span<const Expr> values, Expr enabled) const {
@@ -69,12 +69,20 @@ void Array::store_vector(Expr index, std::span<const Expr> values, Expr enabled)
     store(index, emit(std::move(pack)), enabled);
 }
 
-Expr Array::atomic_add(Expr index, Expr value, Expr enabled) const {
-    return write(Kind::atomic_add, index, value, enabled);
+Expr Array::atomic(ir::Op op, Expr index, Expr value, Expr enabled) const {
+    ir::Instruction instruction = write(Kind::atomic, index, value, enabled);
+    instruction.op = op;
+    return emit(std::move(instruction));
 }
 
 Expr Array::atomic_exchange(Expr index, Expr value, Expr enabled) const {
-    return write(Kind::atomic_exchange, index, value, enabled);
+    return emit(write(Kind::atomic_exchange, index, value, enabled));
+}
+
+Expr Array::compare_exchange(Expr index, Expr expected, Expr value, Expr enabled) const {
+    ir::Instruction instruction = write(Kind::compare_exchange, index, value, enabled);
+    instruction.operands.push_back(expected.as(dtype_).id());
+    return emit(std::move(instruction));
 }
 
 }  // namespace fusile::lang

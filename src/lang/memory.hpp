@@ -15,12 +15,14 @@ Expr argument(DType dtype);
 /// Of a short vector, or a scalar alone.
 std::vector<Expr> elements_of(Expr vector);
 
-/// A buffer or a shared array. Where `enabled` is false no memory is touched, and a load gives 0.
+/// A buffer, or a shared or a local array. Where `enabled` is false no memory is touched, and a
+/// load gives 0.
 class Array {
 public:
     /// Declares the kernel's next array.
     explicit Array(ir::Array description);
 
+    std::uint64_t number() const { return number_; }
     DType dtype() const { return dtype_; }
 
     Expr load(Expr index, Expr enabled = true) const;
@@ -31,12 +33,16 @@ public:
     void store_vector(Expr index, std::span<const Expr> values, Expr enabled = true) const;
 
     /// They give the element as it was before.
-    Expr atomic_add(Expr index, Expr value, Expr enabled = true) const;
+    Expr atomic(ir::Op op, Expr index, Expr value, Expr enabled = true) const;
+    Expr atomic_add(Expr index, Expr value, Expr enabled = true) const {
+        return atomic(ir::Op::add, index, value, enabled);
+    }
+    Expr compare_exchange(Expr index, Expr expected, Expr value, Expr enabled = true) const;
     Expr atomic_exchange(Expr index, Expr value, Expr enabled = true) const;
 
 private:
     ir::Instruction access(ir::Kind kind, int width, Expr index, Expr enabled) const;
-    Expr write(ir::Kind kind, Expr index, Expr value, Expr enabled) const;
+    ir::Instruction write(ir::Kind kind, Expr index, Expr value, Expr enabled) const;
 
     std::uint64_t number_;
     DType dtype_;

@@ -1,5 +1,6 @@
-// Atomic sums that a device lacks, from its integer atomics. They are right once every invocation
-// is done, but do not give the old value.
+// Atomic sums that a device lacks, from its integer atomics.
+
+#include <algorithm>
 
 #include "core/error.hpp"
 #include "lower/passes.hpp"
@@ -21,6 +22,27 @@ void add_by_exchange(const lang::Array& words, Expr index, Expr value, Expr enab
         const Expr displaced = words.atomic_exchange(index, bitcast(sum, words.dtype()));
         in_hand.set(bitcast(displaced, value.dtype()));
         running.set(displaced != 0);
+    });
+}
+
+Expr add_by_comparing(const lang::Array& words, Expr index, Expr value, Expr enabled) {
+    const lang::Variable seen(lang::constant(0, words.dtype()));
+    const lang::Variable running(enabled);
+    lang::repeat(running, [&] {
+        const Expr expected = seen.get();
+        const Expr sum = bitcast(expected, value.dtype()) + value;
+        seen.set(words.compare_exchange(index, expected, bitcast(sum, words.dtype())));
+        running.set(seen.get() != expected);
+    });
+    return bitcast(seen.get(), value.dtype());
+}
+
+// Whether the kernel uses what an atomic on the array gives.
+bool reads_old_values(const ir::Kernel& kernel, std::uint64_t array) {
+    return std::ranges::any_of(kernel.instructions, [&](const ir::Instruction& user) {
+        return std::ranges::any_of(user.operands, [&](ir::Id id) {
+            return is_atomic(kernel[id].kind) && kernel[id].immediate == array;
+        });
     });
 }
 
@@ -50,12 +72,22 @@ private:
     Elements access(const Access& access) override {
         const lang::Array& words = new_array(access.array);
         if (words.dtype() == access.dtype) return Translator::access(access);
-        expect(access.kind == ir::Kind::atomic_add,
-               "an array of emulated sums is accessed in another way");
+        if (access.kind != ir::Kind::atomic) return access_bits(access, words.dtype());
         const Expr value = access.values[0][0];
+        if (is_float(access.dtype) && reads_old_values(old(), access.array))
+            return {{add_by_comparing(words, access.index, value, access.enabled)}};
+        // These two are right once every invocation is done, but have no old value to give.
         (is_float(access.dtype) ? add_by_exchange : add_with_carry)(words, access.index, value,
                                                                     access.enabled);
         return {{lang::constant(0, access.dtype)}};
+    }
+
+    Elements access_bits(Access access, DType word) {
+        expect(is_float(access.dtype), "an array of sums with carries is accessed in another way");
+        for (Parts& value : access.values) value[0] = bitcast(value[0], word);
+        Elements loaded = Translator::access(access);
+        for (Parts& value : loaded) value[0] = bitcast(value[0], access.dtype);
+        return loaded;
     }
 
     Features features_;

@@ -34,8 +34,7 @@ ir::Kernel remove_dead_code(const ir::Kernel& kernel) {
 
     Block pending;
     for_each_instruction(kernel, kernel.body, [&](Id id) {
-        if (writes_memory(kernel[id].kind) || kernel[id].kind == Kind::barrier)
-            pending.push_back(id);
+        if (has_effect(kernel[id].kind)) pending.push_back(id);
     });
     std::vector<bool> live(kernel.instructions.size());
     while (!pending.empty()) {

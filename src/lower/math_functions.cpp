@@ -40,7 +40,10 @@ Replacement in_other_functions(Op op, std::span<const Expr> x, const Features& f
 }
 
 Replacement rarer_function(Op op, std::span<const Expr> x, const Features& features) {
-    // No device promises an exact power where there is one, and few have erfinv.
+    if (x[0].dtype() != float32) return {};
+    // No device promises an exact power where there is one, few have erfinv, and CUDA's erfc
+    // is 4.5 ULP off.
+    if (op == Op::erfc) return math::erfc(x[0], features);
     if (op == Op::pow) return math::pow(x[0], x[1], features);
     if (op == Op::erfinv) return math::erfinv(x[0], features);
     if (features.float32_math) return {};
@@ -56,12 +59,12 @@ Replacement rarer_function(Op op, std::span<const Expr> x, const Features& featu
     case Op::acos: return math::acos(x[0], features);
     case Op::atan: return math::atan(x[0], features);
     case Op::atan2: return math::atan2(x[0], x[1], features);
-    case Op::erfc: return math::erfc(x[0], features);
     default: return {};
     }
 }
 
-Replacement common_function(Op op, Expr x, const Features& features) {
+Replacement common_function(Op op, std::span<const Expr> operands, const Features& features) {
+    const Expr x = operands[0];
     if (op == Op::rsqrt && !features.rsqrt) return 1 / sqrt(x);
     if (x.dtype() != float32 || features.float32_math) return {};
     switch (op) {
@@ -75,24 +78,29 @@ Replacement common_function(Op op, Expr x, const Features& features) {
     }
 }
 
+template <class Expand>
+ir::Kernel expand_functions(const ir::Kernel& kernel, const Features& features, Expand expand) {
+    const auto may_expand = [&](Op op) {
+        return ir::info(op).accuracy == ir::Accuracy::approximate &&
+               !features.own_functions[static_cast<int>(op)];
+    };
+    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType /*result*/) {
+        return may_expand(op) ? expand(op, x, features) : std::nullopt;
+    });
+}
+
 }  // namespace
 
 ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features) {
-    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType /*result*/) {
-        return in_other_functions(op, x, features);
-    });
+    return expand_functions(kernel, features, in_other_functions);
 }
 
 ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& features) {
-    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType result) {
-        return result == float32 ? rarer_function(op, x, features) : std::nullopt;
-    });
+    return expand_functions(kernel, features, rarer_function);
 }
 
 ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features) {
-    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType /*result*/) {
-        return common_function(op, x[0], features);
-    });
+    return expand_functions(kernel, features, common_function);
 }
 
 }  // namespace fusile::lower

@@ -66,9 +66,10 @@ private:
 
     Elements access(const Access& access) override {
         if (!is_narrow(access.dtype)) return Translator::access(access);
-        // Shared memory is not packed: it has no layout to keep, and neighbours would need atomics.
-        const bool is_shared = old().arrays[access.array].space == ir::Space::shared;
-        const int per_word = is_shared ? 1 : 32 / bit_width(access.dtype);
+        // Only buffers are packed: the rest have no layout to keep, and neighbours would need
+        // atomics.
+        const bool is_packed = is_buffer(old().arrays[access.array].space);
+        const int per_word = is_packed ? 32 / bit_width(access.dtype) : 1;
         if (access.width < per_word) return access_part_of_word(access, per_word);
 
         const lang::Array& array = new_array(access.array);

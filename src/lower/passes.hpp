@@ -6,6 +6,13 @@
 
 namespace fusile::lower {
 
+/// Turns jumps into flags and branches, and unrolls the loops that ask for it.
+ir::Kernel remove_jumps(const ir::Kernel& kernel);
+
+/// For a CPU: a kernel whose group is one subgroup of `lanes`, and which runs the old group's
+/// subgroups in turn from each barrier to the next. It has no local arrays.
+ir::Kernel split_at_barriers(const ir::Kernel& kernel, int lanes);
+
 /// Afterwards no value or array is complex.
 ir::Kernel split_complex_numbers(const ir::Kernel& kernel);
 

@@ -60,6 +60,7 @@ ir::Kernel lower(const ir::Kernel& kernel, const Target& target) {
     ir::verify(kernel);
     ir::Kernel lowered = legalise(kernel, target);
     lowered.float_mode = kernel.float_mode;
+    lowered.sites = kernel.sites;
     ir::verify(lowered);
     return lowered;
 }

@@ -1,5 +1,7 @@
 #include "lower/rewrite.hpp"
 
+#include "lang/copier.hpp"
+
 namespace fusile::lower {
 namespace {
 
@@ -14,55 +16,25 @@ std::vector<Expr> as_values(const ir::Instruction& instruction) {
     return operands;
 }
 
-class Rewriter {
+class Rewriter final : public lang::Copier {
 public:
-    Rewriter(const ir::Kernel& old, const Rule& rule)
-        : old_(old), rule_(rule), renamed_(old.instructions.size()) {}
-
-    void copy(const ir::Block& block) {
-        for (const Id id : block) copy(id);
-    }
+    Rewriter(const ir::Kernel& old, const Rule& rule) : Copier(old), rule_(rule) {}
 
 private:
-    void copy(Id id) {
-        const ir::Instruction& old = old_[id];
-        ir::Instruction fresh{old.kind, old.dtype, old.width, old.op, old.immediate, old.operands};
-        for (Id& operand : fresh.operands) operand = renamed_[operand];
-
-        if (old.kind == Kind::when) {
-            if (const auto decided = as_constant(Expr::of(fresh.operands[0]))) {
-                return copy(decided->bits != 0 ? old.body : old.otherwise);
-            }
-        }
-        if (owns_blocks(old.kind)) {
-            const auto body = [&](Id region) {
-                renamed_[id] = region;
-                copy(old.body);
-            };
-            lang::builder().add_region(std::move(fresh), body, [&] { copy(old.otherwise); });
-            return;
-        }
-        const Replacement replacement =
-            old.kind == Kind::apply ? rule_(old.op, as_values(fresh), old.dtype) : std::nullopt;
-        renamed_[id] =
-            replacement ? replacement->as(old.dtype).id() : lang::builder().add(std::move(fresh));
+    void copy(Id id) override {
+        if (old()[id].kind != Kind::apply) return Copier::copy(id);
+        ir::Instruction fresh = with_new_operands(id);
+        const Replacement replacement = rule_(fresh.op, as_values(fresh), fresh.dtype);
+        define(id, replacement ? replacement->as(fresh.dtype) : lang::emit(std::move(fresh)));
     }
 
-    const ir::Kernel& old_;
     const Rule& rule_;
-    std::vector<Id> renamed_;
 };
 
 }  // namespace
 
 ir::Kernel rewrite(const ir::Kernel& kernel, const Rule& rule) {
-    return lang::trace_kernel(kernel.name, kernel.group_size, [&] {
-        ir::Kernel& fresh = lang::builder().kernel();
-        fresh.arrays = kernel.arrays;
-        fresh.arguments = kernel.arguments;
-        fresh.instructions.reserve(kernel.instructions.size());
-        Rewriter(kernel, rule).copy(kernel.body);
-    });
+    return Rewriter(kernel, rule).run();
 }
 
 std::optional<Number> as_constant(Expr value) {

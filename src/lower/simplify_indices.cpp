@@ -24,13 +24,21 @@ std::optional<std::int64_t> upper_bound(Expr x, int depth = 0) {
     if (instruction.kind == ir::Kind::local_id) {
         return if_small(lang::builder().kernel().group_size - 1);
     }
-    if (instruction.kind != ir::Kind::apply || instruction.operands.size() != 2 ||
-        depth == max_search_depth) {
-        return {};
+    if (depth == max_search_depth) return {};
+    const auto bound_of = [&](std::size_t operand) {
+        return upper_bound(Expr::of(instruction.operands[operand]), depth + 1);
+    };
+    if (instruction.kind == ir::Kind::loop) {
+        const auto end = bound_of(0) && bound_of(2) ? bound_of(1) : std::nullopt;
+        return end ? if_small(*end - 1) : std::nullopt;
     }
+    if (instruction.kind != ir::Kind::apply) return {};
+    if (instruction.op == Op::bitcast && is_integer(Expr::of(instruction.operands[0]).dtype()))
+        return bound_of(0);
+    if (instruction.operands.size() != 2) return {};
     const Expr right = Expr::of(instruction.operands[1]);
-    const auto a = upper_bound(Expr::of(instruction.operands[0]), depth + 1);
-    const auto b = upper_bound(right, depth + 1);
+    const auto a = bound_of(0);
+    const auto b = bound_of(1);
     if (instruction.op == Op::bit_and && b) return std::min(a.value_or(*b), *b);
     if (!a || !b) return {};
     switch (instruction.op) {

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/error.hpp"
 #include "lang/trace.hpp"
 
 namespace fusile::lower {
@@ -53,14 +54,17 @@ Elements Translator::access(const Access& access) {
     case Kind::load:
         return one_part_each(array.load_vector(access.index, access.width, access.enabled));
     case Kind::store: array.store_vector(access.index, values, access.enabled); return {};
-    case Kind::atomic_add: return {{array.atomic_add(access.index, values[0], access.enabled)}};
+    case Kind::atomic: return {{array.atomic(access.op, access.index, values[0], access.enabled)}};
+    case Kind::compare_exchange:
+        return {
+            {array.compare_exchange(access.index, access.expected[0], values[0], access.enabled)}};
     default: return {{array.atomic_exchange(access.index, values[0], access.enabled)}};
     }
 }
 
 Elements Translator::access_in_pairs(const Access& access) {
     const lang::Array& array = arrays_[access.array];
-    if (access.kind == Kind::atomic_add) {
+    if (access.kind == Kind::atomic) {
         return {{array.atomic_add(access.index * 2, access.values[0][0], access.enabled),
                  array.atomic_add(access.index * 2 + 1, access.values[0][1], access.enabled)}};
     }
@@ -80,7 +84,9 @@ Elements Translator::access_in_pairs(const Access& access) {
     return pairs;
 }
 
-Expr Translator::exchange(const ir::Instruction& instruction, Expr value) {
+Expr Translator::exchange(const ir::Instruction& instruction, Expr value, Expr lane) {
+    if (instruction.kind == Kind::shuffle) return lang::shuffle(value, lane);
+    if (instruction.kind == Kind::ballot) return lang::ballot(value);
     if (instruction.kind == Kind::broadcast) return lang::broadcast_first(value);
     return lang::shuffle_xor(value, static_cast<int>(instruction.immediate));
 }
@@ -92,6 +98,7 @@ void Translator::translate(const ir::Block& block) {
 Elements Translator::translate(ir::Id id) {
     const ir::Instruction& old = old_[id];
     const std::vector<ir::Id>& x = old.operands;
+    lang::builder().set_site(old.site);
     const auto all_operands = [&] {
         Elements operands;
         for (const ir::Id operand : x) operands.push_back(parts(operand));
@@ -122,18 +129,30 @@ Elements Translator::translate(ir::Id id) {
     case Kind::repeat: lang::repeat(variables_[x[0]][0], [&] { translate(old.body); }); break;
     case Kind::barrier: lang::barrier(); break;
     case Kind::shuffle_xor:
-    case Kind::broadcast: {
+    case Kind::shuffle:
+    case Kind::broadcast:
+    case Kind::ballot: {
         Parts received;
-        for (const Expr part : parts(x[0])) received.push_back(exchange(old, part));
+        for (const Expr part : parts(x[0]))
+            received.push_back(exchange(old, part, parts(x.back())[0]));
         return {received};
     }
+    case Kind::parameter:
+    case Kind::result: {
+        ir::Instruction same = old;
+        for (ir::Id& operand : same.operands) operand = parts(operand)[0].id();
+        return {{lang::emit(std::move(same))}};
+    }
     default: {
+        expect(is_access(old.kind), "a device with tensor cores lacks a type");
         // A device without 64-bit integers has no array that needs them as indices.
         const Expr index = parts(x[ir::index_operand])[0];
-        return access({old.kind, old.immediate, old.dtype, old.width,
-                       changes(old_[x[0]].dtype) ? bitcast(index, int32) : index,
-                       parts(x[ir::enabled_operand])[0],
-                       writes_memory(old.kind) ? values_[x[ir::value_operand]] : Elements()});
+        return access(
+            {old.kind, old.immediate, old.dtype, old.width,
+             changes(old_[x[0]].dtype) ? bitcast(index, int32) : index,
+             parts(x[ir::enabled_operand])[0],
+             writes_memory(old.kind) ? values_[x[ir::value_operand]] : Elements(), old.op,
+             old.kind == Kind::compare_exchange ? parts(x[ir::expected_operand]) : Parts()});
     }
     }
     return {};

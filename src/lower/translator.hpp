@@ -24,6 +24,8 @@ struct Access {
     lang::Expr index;
     lang::Expr enabled;
     Elements values;  // to write
+    ir::Op op = ir::Op::add;
+    Parts expected = {};
 };
 
 /// Copies a kernel, and asks its hooks how to write each instruction. By default they change
@@ -44,8 +46,9 @@ protected:
     virtual Elements argument(std::uint64_t number, DType dtype, int width);
     virtual Parts apply(ir::Op op, std::span<const Parts> operands, DType operand, DType result);
     virtual Elements access(const Access& access);
-    /// A `shuffle_xor` or a `broadcast` of one part.
-    virtual lang::Expr exchange(const ir::Instruction& instruction, lang::Expr value);
+    /// A shuffle, a broadcast or a ballot of one part. Only `shuffle` has a lane.
+    virtual lang::Expr exchange(const ir::Instruction& instruction, lang::Expr value,
+                                lang::Expr lane);
 
     /// An access of elements that each lie in two neighbouring ones of the new array.
     Elements access_in_pairs(const Access& access);

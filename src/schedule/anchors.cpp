@@ -56,6 +56,8 @@ private:
         for (const Operation& operation : program_.operations) {
             const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
             double cost = elementwise != nullptr ? ir::info(elementwise->op).cost : 0;
+            if (const auto* map = std::get_if<graph::Map>(&operation.primitive))
+                cost = map->function->cost;
             std::int64_t largest = 1;
             for (const ValueId operand : operation.operands) {
                 cost += inline_cost_[program_.values[operand].operation];
@@ -160,7 +162,7 @@ private:
             const Usage& usage = usage_[anchor];
             for (const Index& index : indices) {
                 if (index.depth() >= max_index_depth &&
-                    !is<graph::Elementwise>(operation.primitive)) {
+                    !is<graph::Elementwise, graph::Map>(operation.primitive)) {
                     return "the views that read it would need too many divisions";
                 }
                 evaluations += index.terms().empty() ? 1 : usage.points;

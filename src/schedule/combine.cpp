@@ -1,6 +1,7 @@
 #include "schedule/combine.hpp"
 
 #include "lang/control.hpp"
+#include "lang/function.hpp"
 #include "lang/trace.hpp"
 
 namespace fusile::schedule {
@@ -14,21 +15,9 @@ Tuple identity_of(const graph::Combiner& combiner) {
 }
 
 Tuple combine(const graph::Combiner& combiner, const Tuple& a, const Tuple& b) {
-    const graph::Program& function = *combiner.function;
-    Tuple values = a;
-    values.insert(values.end(), b.begin(), b.end());
-    const auto pick = [&](const std::vector<graph::ValueId>& ids) {
-        Tuple picked;
-        for (const graph::ValueId id : ids) picked.push_back(values[id]);
-        return picked;
-    };
-    for (const graph::Operation& operation : function.operations) {
-        if (const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive)) {
-            values.push_back(lang::apply_op(elementwise->op, pick(operation.operands),
-                                            function.type(operation.first_result).dtype));
-        }
-    }
-    return pick(function.outputs);
+    Tuple both = a;
+    both.insert(both.end(), b.begin(), b.end());
+    return lang::call(*combiner.function, both);
 }
 
 Tuple combine_all(const graph::Combiner& combiner, std::vector<Tuple> tuples) {

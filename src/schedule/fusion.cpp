@@ -218,7 +218,10 @@ private:
         for (const int group : {a, b}) {
             const graph::Primitive& primitive =
                 operation_of(groups_[group].anchors.back()).primitive;
-            if (is_routine(primitive)) return "a scan, a sort or a product has kernels of its own";
+            if (is_routine(primitive))
+                return is<graph::Launch>(primitive)
+                           ? "a user's kernel is launched as it is"
+                           : "a scan, a sort or a product has kernels of its own";
             if (is_update(primitive))
                 return group == a ? "an update is complete only when its kernel is"
                                   : "an update is a kernel of its own";

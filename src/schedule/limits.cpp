@@ -11,7 +11,26 @@ bool needs_math_library(ir::Op op) {
            op != ir::Op::rhypot;
 }
 
+const ir::Function* function_of(const graph::Primitive& primitive) {
+    if (const auto* map = std::get_if<graph::Map>(&primitive)) return map->function.get();
+    if (const auto* scan = std::get_if<graph::Scan>(&primitive))
+        return scan->combiner->function.get();
+    const auto* reduce = std::get_if<graph::Reduce>(&primitive);
+    return reduce != nullptr ? reduce->combiner->function.get() : nullptr;
+}
+
 }  // namespace
+
+void require_supported(const ir::Kernel& code, std::string_view name, const Target& target) {
+    for (const ir::Instruction& x : code.instructions) {
+        if (x.dtype != float64) continue;
+        if (!target.features.float64)
+            fail<TypeError>("{}: this device has no float64; use float", name);
+        if (x.kind == ir::Kind::apply && needs_math_library(x.op) && !target.features.float64_math)
+            fail<TypeError>("{}: this device has no {} of float64; use float", name,
+                            ir::info(x.op).name);
+    }
+}
 
 void require_supported(const graph::Program& program, const BuiltNest& built,
                        const Target& target) {
@@ -32,6 +51,8 @@ void require_supported(const graph::Program& program, const BuiltNest& built,
     for (const int number : built.operations) {
         const graph::Operation& operation = program.operations[number];
         require_dtype(operation.first_result);
+        if (const ir::Function* function = function_of(operation.primitive))
+            require_supported(function->body, operation.origin.op, target);
         const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
         if (elementwise != nullptr && needs_math_library(elementwise->op) &&
             real_like(program.type(operation.first_result).dtype) == float64 &&

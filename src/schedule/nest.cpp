@@ -14,9 +14,8 @@ double cost_of(const Term& term) {
     case Kind::scalar:
     case Kind::pick: return 0;
     case Kind::apply: return ir::info(term.op).cost;
-    case Kind::reduce:
-        return static_cast<double>(term.combiner->function->operations.size() -
-                                   2 * term.inputs.size());
+    case Kind::call: return term.function->cost;
+    case Kind::reduce: return term.combiner->function->cost;
     default: return load_cost;
     }
 }

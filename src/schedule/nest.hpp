@@ -43,6 +43,7 @@ struct Term {
         scalar,      // the constant of `operation`
         iota,        // `index` itself
         apply,       // `op` on the inputs
+        call,        // `function` of the inputs
         position,    // (index): wrapped, as the value of `variable`; then whether it is below
                      // `extent`
         reduce,      // the inputs, combined over `loop`
@@ -59,6 +60,7 @@ struct Term {
     int buffer = 0;
     int operation = 0;
     ir::Op op = ir::Op::cast;
+    std::shared_ptr<const ir::Function> function = nullptr;
     int variable = 0;
     std::int64_t extent = 0;
     Loop loop = reduced;

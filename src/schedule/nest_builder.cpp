@@ -172,10 +172,26 @@ private:
         }
         const auto inputs = need_operands(operation, operand_index(program_, operation, index));
         if (!inputs) return std::nullopt;
+        if (const auto* map = std::get_if<graph::Map>(&primitive)) return add_result(*map, *inputs);
         const auto* elementwise = std::get_if<graph::Elementwise>(&primitive);
         if (elementwise == nullptr) return inputs->front();
         return nest_.add(
             {.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
+    }
+
+    // A function's results are operations of their own, and share one call.
+    int add_result(const graph::Map& map, const std::vector<int>& inputs) {
+        const auto [call, is_new] = calls_.try_emplace({map.function->digest, inputs});
+        const std::vector<DType>& results = map.function->results;
+        if (is_new)
+            call->second = nest_.add({.kind = Kind::call,
+                                      .dtype = results[0],
+                                      .inputs = inputs,
+                                      .function = map.function});
+        return nest_.add({.kind = Kind::pick,
+                          .dtype = results[map.result],
+                          .inputs = {call->second},
+                          .result = map.result});
     }
 
     std::optional<int> try_gather(const Operation& gather, const Index& index) {
@@ -253,6 +269,7 @@ private:
     Nest nest_;
     std::map<Element, int> built_;
     std::map<std::pair<int, int>, int> positions_;  // by operation and the term of its index
+    std::map<std::pair<Digest, std::vector<int>>, int> calls_;
     std::vector<Element> pending_;
     std::set<int> operations_;
     Refusal refusal_;

@@ -17,8 +17,11 @@ PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
 
 // An update's result lives in its base's buffer.
 ValueId PlanWriter::owner_of(ValueId value) const {
-    while (value < std::ssize(program_.values) && is_update(program_.producer(value).primitive)) {
-        value = program_.producer(value).operands[0];
+    while (value < std::ssize(program_.values)) {
+        const graph::Operation& producer = program_.producer(value);
+        const auto base = overwritten_operand(producer.primitive, value - producer.first_result);
+        if (!base) break;
+        value = producer.operands[*base];
     }
     return value;
 }

@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 #include "schedule/emit.hpp"
 #include "schedule/fusion.hpp"
+#include "schedule/launch.hpp"
 #include "schedule/limits.hpp"
 #include "schedule/routines/routine.hpp"
 #include "schedule/split.hpp"
@@ -17,8 +18,11 @@ public:
     Planner(const Program& program, const Target& target)
         : program_(program),
           target_(target),
-          numbering_{program.number_each(is<graph::Constant>),
-                     program.number_each(graph::checks_indices)},
+          numbering_{program.number_each([](const graph::Primitive& x) {
+                         return static_cast<int>(scalars_of(x).size());
+                     }),
+                     program.number_each(
+                         [](const graph::Primitive& x) { return checks_indices(x) ? 1 : 0; })},
           next_value_(static_cast<ValueId>(program.values.size())),
           writer_(program) {}
 
@@ -33,7 +37,9 @@ public:
         for (const FusedGroup& group : fuse(program_, target_, options)) {
             require_supported(program_, group.built, target_);
             const Operation& last = program_.operations[group.built.operations.back()];
-            if (is_routine(last.primitive)) {
+            if (is<graph::Launch>(last.primitive)) {
+                plan_launch(program_, group.built.operations.back(), numbering_, target_, writer_);
+            } else if (is_routine(last.primitive)) {
                 Routine(program_, last, target_, options, has_library, writer_).plan();
             } else {
                 add_group(group);

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "lang/control.hpp"
+#include "lang/function.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -218,10 +219,15 @@ void Tiles::merge(const Term& term, Expr index, Expr value, Expr enabled) const 
     buffer.store(index, lang::apply_op(op, {buffer.load(index, enabled), value}), enabled);
 }
 
+Tuple Tiles::inputs_at(int id, Point point) const {
+    Tuple inputs;
+    for (const int input : nest_.terms[id].inputs) inputs.push_back(at(input, point).front());
+    return inputs;
+}
+
 Expr Tiles::compute_at(int id, Point point) {
     const Term& term = nest_.terms[id];
-    Tuple inputs;
-    for (const int input : term.inputs) inputs.push_back(at(input, point).front());
+    const Tuple inputs = inputs_at(id, point);
     switch (term.kind) {
     case Kind::scalar: return arguments_.scalar(numbering_.scalars[term.operation], term.dtype);
     case Kind::iota: return cast(evaluate(term.index, term, point), term.dtype);
@@ -296,7 +302,9 @@ void Tiles::compute(int id) {
     std::vector<Tuple> tile;
     for (const Point point : points(id))
         tile.push_back(term.kind == Kind::position ? check_position(id, point)
-                                                   : Tuple{compute_at(id, point)});
+                       : term.kind == Kind::call
+                           ? lang::call(*term.function, inputs_at(id, point), is_valid(id, point))
+                           : Tuple{compute_at(id, point)});
     define(id, std::move(tile));
 }
 

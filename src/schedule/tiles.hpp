@@ -59,6 +59,7 @@ private:
     lang::Expr evaluate(const graph::Digit& digit, const Term& term, Point point);
     lang::Expr variable(int id, const Term& term, Point point) const;
 
+    Tuple inputs_at(int id, Point point) const;
     lang::Expr compute_at(int term, Point point);
     Tuple check_position(int term, Point point);
     void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;

@@ -2,18 +2,20 @@
 
 #include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/text.hpp"
 
 namespace fusile::source {
-namespace {
 
 using ir::Op;
 
 // Signed overflow is undefined in C, and narrow operands would be promoted to a signed int.
-std::optional<std::string> wrapping_op(Op op, Operands x, DType dtype, std::string_view type) {
-    const std::string_view word = itemsize(dtype) == 8 ? "u64" : "u32";
+std::optional<std::string> CDialect::wrapping_op(Op op, Operands x, DType dtype) const {
+    const std::string_view type = scalar_type(dtype);
+    const std::string_view word = scalar_type(itemsize(dtype) == 8 ? uint64 : uint32);
     const auto wrapped = [&](const std::string& a, std::string_view sign, const std::string& b) {
+        if (type == word) return fmt::format("{} {} {}", a, sign, b);
         return fmt::format("({0})(({1}){2} {3} ({1}){4})", type, word, a, sign, b);
     };
     switch (op) {
@@ -29,18 +31,39 @@ std::optional<std::string> wrapping_op(Op op, Operands x, DType dtype, std::stri
     case Op::minimum: return fmt::format("{0} < {1} ? {0} : {1}", x[0], x[1]);
     case Op::maximum: return fmt::format("{0} > {1} ? {0} : {1}", x[0], x[1]);
     case Op::mul_hi:
-        return fmt::format("({})((i64){} * {} >> {})", type, x[0], x[1], bit_width(dtype));
+        return fmt::format("({})(({}){} * {} >> {})", type, scalar_type(int64), x[0], x[1],
+                           bit_width(dtype));
     default: return std::nullopt;
     }
 }
 
-}  // namespace
-
-std::string_view CDialect::scalar_type(DType dtype) {
-    constexpr std::array<std::string_view, all_dtypes.size()> names = {
-        "bool", "i8",  "i16", "i32", "i64",   "u8",    "u16",
-        "u32",  "u64", "u16", "u16", "float", "double"};
+std::string_view CDialect::scalar_type(DType dtype) const {
+    constexpr std::array<std::string_view, all_dtypes.size()> names = {"bool",
+                                                                       "signed char",
+                                                                       "short",
+                                                                       "int",
+                                                                       "long long",
+                                                                       "unsigned char",
+                                                                       "unsigned short",
+                                                                       "unsigned",
+                                                                       "unsigned long long",
+                                                                       "unsigned short",
+                                                                       "unsigned short",
+                                                                       "float",
+                                                                       "double"};
     return names[static_cast<int>(dtype)];
+}
+
+std::string CDialect::function_head(const std::string& name, std::span<const Parameter> parameters,
+                                    std::span<const Parameter> results) const {
+    std::vector<std::string> list;
+    for (const Parameter& x : parameters)
+        list.push_back(fmt::format("{} {}", scalar_type(x.dtype), x.name));
+    for (const Parameter& x : results.first(results.size() > 1 ? results.size() : 0))
+        list.push_back(fmt::format("{}* {}", scalar_type(x.dtype), x.name));
+    return fmt::format("{}{} {}({}) {{", function_prefix(),
+                       results.size() > 1 ? "void" : scalar_type(results[0].dtype), name,
+                       join(list, ", "));
 }
 
 std::string CDialect::argument_name(std::uint64_t number) {
@@ -65,7 +88,8 @@ std::string CDialect::literal(Number number) const {
     if (!std::isfinite(number.as_double())) return float_bitcast(bits, unsigned_like(dtype), dtype);
     const std::string digits = to_string(number);
     const bool is_whole = digits.find_first_of(".e") == std::string::npos;
-    return fmt::format("({}{}{})", digits, is_whole ? ".0" : "", dtype == float32 ? "f" : "");
+    const std::string text = digits + (is_whole ? ".0" : "") + (dtype == float32 ? "f" : "");
+    return text[0] == '-' ? '(' + text + ')' : text;
 }
 
 std::string CDialect::declaration(const std::string& name, const std::string& type,
@@ -82,7 +106,7 @@ std::optional<std::string> CDialect::op(Op op, Operands x, DType operand, DType 
     if (result == bool_) return std::nullopt;
     const bool is_call = op == Op::popcount || op == Op::count_leading_zeros ||
                          (op == Op::mul_hi && itemsize(result) >= 4);
-    if (is_integer(result) && !is_call) return wrapping_op(op, x, result, scalar_type(result));
+    if (is_integer(result) && !is_call) return wrapping_op(op, x, result);
     if (op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide ||
         op == Op::negative)
         return std::nullopt;

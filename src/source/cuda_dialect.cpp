@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <vector>
 
 #include "core/text.hpp"
@@ -9,26 +10,37 @@ namespace {
 using ir::Kind;
 using ir::Op;
 
-// A vector is kept as the 32-bit words that one instruction moves.
-constexpr std::string_view cuda_prelude = R"(typedef signed char i8;
-typedef short i16;
-typedef int i32;
-typedef long long i64;
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned u32;
-typedef unsigned long long u64;
+constexpr std::string_view cuda_prelude = R"(typedef unsigned short u16;
 
-template <class To, class From>
-__device__ To bitcast(From x) { union { From from; To to; } both; both.from = x; return both.to; }
-__device__ inline u16 to_bfloat16(float x) { u32 r; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(r) : "f"(0.0f), "f"(x)); return r; }
+__device__ inline u16 to_bfloat16(float x) { unsigned r; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(r) : "f"(0.0f), "f"(x)); return r; }
 __device__ inline u16 to_float16(float x) { u16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(x)); return r; }
 __device__ inline float from_float16(u16 x) { float r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(x)); return r; }
 __device__ inline float minimum(float a, float b) { float r; asm("min.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 __device__ inline float maximum(float a, float b) { float r; asm("max.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 )";
 
-// The words of a vector: as wide as its elements, but at least 32 bits unless it is shorter.
+constexpr std::string_view tensor_core_prelude = R"(
+template <class T>
+__device__ unsigned address_in(T* array, int index) { return (unsigned)__cvta_generic_to_shared(array) + index * (unsigned)sizeof(T); }
+__device__ inline void copy_async(unsigned to, const void* from, bool enabled) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(enabled ? 16 : 0) : "memory");
+}
+#define LOAD_BLOCKS(name, form) __device__ inline uint4 name(unsigned row) { uint4 r; \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w) : "r"(row) : "memory"); return r; }
+LOAD_BLOCKS(load_blocks, "")
+LOAD_BLOCKS(load_blocks_transposed, ".trans")
+#define MULTIPLY(name, type) __device__ inline uint4 name(unsigned a0, unsigned a1, unsigned a2, unsigned a3, \
+        unsigned b0, unsigned b1, float c0, float c1, float c2, float c3) { \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                 : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1)); \
+    return make_uint4(__float_as_uint(c0), __float_as_uint(c1), __float_as_uint(c2), __float_as_uint(c3)); }
+MULTIPLY(multiply_float16, "f16")
+MULTIPLY(multiply_bfloat16, "bf16")
+)";
+
+// A vector is kept as the words that one instruction moves: as wide as its elements, but at least
+// 32 bits unless it is shorter.
 struct Words {
     DType dtype;
     int count;
@@ -55,25 +67,25 @@ class CudaDialect final : public CDialect {
 public:
     std::string head(const ir::Kernel& kernel) const override {
         std::vector<std::string> parameters;
-        std::string shared;
         for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
             const ir::Array& array = kernel.arrays[i];
-            if (array.space == ir::Space::shared) {
-                shared += fmt::format("\n    __shared__ __align__(16) {} {}[{}];",
-                                      scalar_type(array.dtype), array_name(i), array.length);
-            } else {
-                parameters.push_back(fmt::format("{}{}* __restrict__ {}",
-                                                 array.space == ir::Space::input ? "const " : "",
-                                                 scalar_type(array.dtype), array_name(i)));
-            }
+            if (!is_buffer(array.space)) continue;
+            parameters.push_back(fmt::format("{}{}* __restrict__ {}",
+                                             array.space == ir::Space::input ? "const " : "",
+                                             scalar_type(array.dtype), array_name(i)));
         }
         for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
             parameters.push_back(
                 fmt::format("{} {}", scalar_type(kernel.arguments[i]), argument_name(i)));
         }
+        const bool uses_tensor_cores =
+            std::ranges::any_of(kernel.instructions, [](const ir::Instruction& x) {
+                return is_copy(x.kind) || x.kind >= Kind::load_blocks;
+            });
         return fmt::format(
-            "{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}",
-            cuda_prelude, kernel.group_size, kernel.name, join(parameters, ",\n    "), shared);
+            "{}{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}",
+            cuda_prelude, uses_tensor_cores ? tensor_core_prelude : "", kernel.group_size,
+            kernel.name, join(parameters, ",\n    "), own_arrays(kernel));
     }
 
     std::string type(DType dtype, int width) const override {
@@ -95,17 +107,62 @@ public:
         case Kind::shuffle_xor:
             return fmt::format("__shfl_xor_sync(~0u, {}, {})", x[0], instruction.immediate);
         case Kind::broadcast: return fmt::format("__shfl_sync(~0u, {}, 0)", x[0]);
+        case Kind::shuffle: return fmt::format("__shfl_sync(~0u, {}, {})", x[0], x[1]);
+        case Kind::ballot: return fmt::format("__ballot_sync(~0u, {})", x[0]);
+        case Kind::copy_async:
+            return fmt::format("copy_async(address_in({}, {}), &{}[{}], {})",
+                               array_name(instruction.immediate), x[0],
+                               array_name(instruction.detail), x[1], x[2]);
+        case Kind::commit_copies: return R"(asm volatile("cp.async.commit_group;" ::: "memory"))";
+        case Kind::wait_for_copies:
+            return fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory"))",
+                               instruction.immediate);
+        case Kind::load_blocks:
+            return fmt::format("load_blocks{}(address_in({}, {}))",
+                               instruction.detail != 0 ? "_transposed" : "",
+                               array_name(instruction.immediate), x[0]);
+        case Kind::multiply_blocks:
+            return fmt::format("multiply_{}({})", static_cast<DType>(instruction.immediate),
+                               join(x, ", "));
         default: return access(instruction, x);
         }
     }
 
 private:
+    std::string_view function_prefix() const override { return "__device__ "; }
+
+    std::string own_arrays(const ir::Kernel& kernel) const {
+        const bool is_dynamic = ir::shared_bytes(kernel) > static_shared_bytes;
+        std::string text =
+            is_dynamic ? "\n    extern __shared__ __align__(128) char all_shared[];" : "";
+        std::int64_t offset = 0;
+        for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
+            const ir::Array& array = kernel.arrays[i];
+            const std::string_view type = scalar_type(array.dtype);
+            if (array.space == ir::Space::shared && is_dynamic) {
+                text += fmt::format("\n    {0}* const {1} = ({0}*)(all_shared + {2});", type,
+                                    array_name(i), offset);
+                offset += ir::shared_bytes(array);
+            } else if (!is_buffer(array.space)) {
+                text +=
+                    fmt::format("\n    {}{} {}[{}];",
+                                array.space == ir::Space::shared ? "__shared__ __align__(16) " : "",
+                                type, array_name(i), array.length);
+            }
+        }
+        return text;
+    }
+
     std::string float_bitcast(const std::string& x, DType from, DType to) const override {
-        return fmt::format("bitcast<{}, {}>({})", scalar_type(to), scalar_type(from), x);
+        if (to == float32) return fmt::format("__uint_as_float({})", x);
+        if (to == float64) return fmt::format("__longlong_as_double({})", x);
+        const std::string bits =
+            fmt::format("__{}({})", from == float32 ? "float_as_uint" : "double_as_longlong", x);
+        return to == uint32 || to == int64 ? bits : CDialect::converted(bits, from, to);
     }
 
     std::string converted(const std::string& x, DType from, DType to) const override {
-        if (from == bfloat16) return fmt::format("__uint_as_float((u32){} << 16)", x);
+        if (from == bfloat16) return fmt::format("__uint_as_float((unsigned){} << 16)", x);
         if (from == float16) return fmt::format("from_float16({})", x);
         if (is_half(to)) return fmt::format("to_{}({})", to, x);
         return CDialect::converted(x, from, to);
@@ -153,10 +210,17 @@ private:
         if (instruction.kind == Kind::load) return place;
         if (instruction.kind == Kind::store)
             return fmt::format("{} = {}", place, x[ir::value_operand]);
-        return fmt::format("atomic{0}(({1}*)&{2}, ({1}){3})",
-                           instruction.kind == Kind::atomic_add ? "Add" : "Exch",
-                           scalar_type(dtype == int64 ? uint64 : dtype), place,
-                           x[ir::value_operand]);
+        // Of the signed 64-bit atomics there are only those that depend on the sign.
+        const bool compares = instruction.kind == Kind::atomic &&
+                              (instruction.op == Op::minimum || instruction.op == Op::maximum);
+        const std::string_view word = scalar_type(dtype == int64 && !compares ? uint64 : dtype);
+        const std::string value = fmt::format("({}){}", word, x[ir::value_operand]);
+        if (instruction.kind == Kind::compare_exchange)
+            return fmt::format("atomicCAS(({0}*)&{1}, ({0}){2}, {3})", word, place,
+                               x[ir::expected_operand], value);
+        return fmt::format("atomic{}(({}*)&{}, {})",
+                           instruction.kind == Kind::atomic ? atomic_name(instruction.op) : "Exch",
+                           word, place, value);
     }
 };
 

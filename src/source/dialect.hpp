@@ -12,6 +12,11 @@ namespace fusile::source {
 /// Names or literals, so no spelling needs to guard their precedence.
 using Operands = std::span<const std::string>;
 
+struct Parameter {
+    std::string name;
+    DType dtype;
+};
+
 /// What differs between the languages of the C family. The printer has the rest.
 class Dialect {
 public:
@@ -19,6 +24,12 @@ public:
 
     /// All that comes before the kernel's first statement, up to and with its opening brace.
     virtual std::string head(const ir::Kernel& kernel) const = 0;
+    /// Likewise for a function. One result is returned, and several go through pointers.
+    virtual std::string function_head(const std::string& name,
+                                      std::span<const Parameter> parameters,
+                                      std::span<const Parameter> results) const = 0;
+    /// What has to come before the text of a function.
+    virtual std::string_view helpers_for(std::string_view /*function*/) const { return ""; }
 
     virtual std::string type(DType dtype, int width) const = 0;
     virtual std::string literal(Number number) const = 0;
@@ -38,6 +49,11 @@ public:
 };
 
 std::string array_name(std::uint64_t number);
+/// "Add", "Min", "Xor": what all the languages call an atomic of this op.
+std::string_view atomic_name(ir::Op op);
+
+/// C99, for functions alone.
+const Dialect& c99_dialect();
 
 /// CUDA C++ that needs no header.
 const Dialect& cuda_dialect();

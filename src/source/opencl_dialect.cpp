@@ -11,32 +11,19 @@ namespace {
 using ir::Kind;
 using ir::Op;
 
-constexpr std::string_view opencl_prelude = R"(#pragma OPENCL FP_CONTRACT OFF
-#ifndef FUSILE_TYPES
-#define FUSILE_TYPES
-typedef char i8;
-typedef short i16;
-typedef int i32;
-typedef long i64;
-typedef uchar u8;
-typedef ushort u16;
-typedef uint u32;
-typedef ulong u64;
-#endif
-)";
-
 // The name that vector types and `as_` functions are made from. A bool has no size, so memory holds
 // bytes.
-std::string stored_type(DType dtype, int width = 1) {
+std::string_view stored_type(DType dtype) {
     constexpr std::array<std::string_view, all_dtypes.size()> names = {
         "uchar", "char",  "short",  "int",    "long",  "uchar", "ushort",
         "uint",  "ulong", "ushort", "ushort", "float", "double"};
-    return fmt::format("{}{}", names[static_cast<int>(dtype)],
-                       width > 1 ? std::to_string(width) : "");
+    return names[static_cast<int>(dtype)];
 }
 
 std::string_view address_space(const ir::Array& array) {
-    return array.space == ir::Space::shared ? "__local" : "__global";
+    return is_buffer(array.space)             ? "__global"
+           : array.space == ir::Space::shared ? "__local"
+                                              : "__private";
 }
 
 std::string extensions_for(const ir::Kernel& kernel) {
@@ -46,8 +33,10 @@ std::string extensions_for(const ir::Kernel& kernel) {
             lines += fmt::format("#pragma OPENCL EXTENSION {} : enable\n", extension);
     };
     enable_if("cl_khr_fp64", [](const ir::Instruction& x) { return x.dtype == float64; });
-    enable_if("cl_khr_int64_base_atomics",
-              [](const ir::Instruction& x) { return is_atomic(x.kind) && itemsize(x.dtype) == 8; });
+    for (const char* extension : {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"})
+        enable_if(extension, [](const ir::Instruction& x) {
+            return is_atomic(x.kind) && itemsize(x.dtype) == 8;
+        });
     return lines;
 }
 
@@ -58,9 +47,10 @@ public:
         std::string shared;
         for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
             const ir::Array& array = kernel.arrays[i];
-            if (array.space == ir::Space::shared) {
-                shared += fmt::format("\n    __local {} {}[{}] __attribute__((aligned(16)));",
-                                      stored_type(array.dtype), array_name(i), array.length);
+            if (!is_buffer(array.space)) {
+                shared += fmt::format("\n    {} {} {}[{}] __attribute__((aligned(16)));",
+                                      address_space(array), stored_type(array.dtype), array_name(i),
+                                      array.length);
             } else {
                 parameters.push_back(fmt::format("__global {}{}* restrict {}",
                                                  array.space == ir::Space::input ? "const " : "",
@@ -68,15 +58,17 @@ public:
             }
         }
         for (std::size_t i = 0; i < kernel.arguments.size(); ++i)
-            parameters.push_back("u64 " + argument_name(i));
+            parameters.push_back("ulong " + argument_name(i));
         return fmt::format(
-            "{}{}\n__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void {}(\n    {}) {{{}",
-            extensions_for(kernel), opencl_prelude, kernel.group_size, kernel.name,
-            join(parameters, ",\n    "), shared);
+            "{}#pragma OPENCL FP_CONTRACT OFF\n\n"
+            "__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void {}(\n    {}) {{{}",
+            extensions_for(kernel), kernel.group_size, kernel.name, join(parameters, ",\n    "),
+            shared);
     }
 
     std::string type(DType dtype, int width) const override {
-        return width == 1 ? std::string(scalar_type(dtype)) : stored_type(dtype, width);
+        return width == 1 ? std::string(scalar_type(dtype))
+                          : fmt::format("{}{}", stored_type(dtype), width);
     }
 
     std::string builtin(const ir::Kernel& kernel, const ir::Instruction& instruction,
@@ -90,12 +82,20 @@ public:
         case Kind::pack:
             return fmt::format("({})({})", type(dtype, instruction.width), join(x, ", "));
         case Kind::extract: return fmt::format("{}.s{:x}", x[0], instruction.immediate);
-        case Kind::barrier: return "barrier(CLK_LOCAL_MEM_FENCE)";
+        case Kind::barrier:
+            return reads_its_outputs(kernel) ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
+                                             : "barrier(CLK_LOCAL_MEM_FENCE)";
         default: return access(kernel.arrays.at(instruction.immediate), instruction, x);
         }
     }
 
 private:
+    std::string_view scalar_type(DType dtype) const override {
+        return dtype == bool_ ? "bool" : stored_type(dtype);
+    }
+
+    std::string_view function_prefix() const override { return ""; }
+
     std::string float_bitcast(const std::string& x, DType from, DType to) const override {
         return fmt::format("as_{}(({}){})", stored_type(to), scalar_type(from), x);
     }
@@ -117,9 +117,13 @@ private:
         if (instruction.kind == Kind::load) return place;
         if (instruction.kind == Kind::store)
             return fmt::format("{} = {}", place, x[ir::value_operand]);
-        return fmt::format("{}_{}(&{}, {})", itemsize(array.dtype) == 8 ? "atom" : "atomic",
-                           instruction.kind == Kind::atomic_add ? "add" : "xchg", place,
-                           x[ir::value_operand]);
+        const std::string_view family = itemsize(array.dtype) == 8 ? "atom" : "atomic";
+        if (instruction.kind == Kind::compare_exchange)
+            return fmt::format("{}_cmpxchg(&{}, {}, {})", family, place, x[ir::expected_operand],
+                               x[ir::value_operand]);
+        std::string name(instruction.kind == Kind::atomic ? atomic_name(instruction.op) : "Xchg");
+        name[0] += 'a' - 'A';
+        return fmt::format("{}_{}(&{}, {})", family, name, place, x[ir::value_operand]);
     }
 };
 

@@ -1,156 +1,117 @@
 #include "source/printer.hpp"
 
-#include <vector>
+#include <algorithm>
+#include <map>
+#include <utility>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "source/statements.hpp"
 
 namespace fusile::source {
 namespace {
 
 using ir::Id;
-using ir::Instruction;
 using ir::Kind;
-using ir::Op;
 
-std::string_view c_operator(Op op, bool on_bool) {
-    switch (op) {
-    case Op::add: return "+";
-    case Op::subtract:
-    case Op::negative: return "-";
-    case Op::multiply: return "*";
-    case Op::divide:
-    case Op::quotient: return "/";
-    case Op::fmod: return "%";
-    case Op::bit_and: return on_bool ? "&&" : "&";
-    case Op::bit_or: return on_bool ? "||" : "|";
-    case Op::bit_xor: return on_bool ? "!=" : "^";
-    case Op::bit_not: return on_bool ? "!" : "~";
-    case Op::shift_left: return "<<";
-    case Op::shift_right: return ">>";
-    case Op::equal: return "==";
-    case Op::not_equal: return "!=";
-    case Op::less: return "<";
-    case Op::less_equal: return "<=";
-    default: internal_error(fmt::format("a dialect does not spell {}", ir::info(op).name));
-    }
+constexpr std::size_t longest_unnamed_expression = 60;
+
+bool needs_parentheses(std::string_view expression) {
+    int depth = 0;
+    return expression[0] == '-' || std::ranges::any_of(expression, [&](char c) {
+               depth += c == '(' ? 1 : c == ')' ? -1 : 0;
+               return c == ' ' && depth == 0;
+           });
 }
 
-class Printer {
+// A value waits, as an expression, for whatever uses it. It gets a name after all if a variable
+// could change first.
+class FunctionWriter final : public StatementWriter {
 public:
-    Printer(const ir::Kernel& kernel, const Dialect& dialect)
-        : kernel_(kernel), dialect_(dialect) {}
-
-    std::string run() {
-        out_.line("{}", dialect_.head(kernel_));
-        print(kernel_.body);
-        out_.line("}}");
-        return out_.text();
+    FunctionWriter(const ir::Kernel& body, const Dialect& dialect,
+                   std::span<const Parameter> parameters, std::span<const Parameter> results)
+        : StatementWriter(body, dialect),
+          parameters_(parameters),
+          results_(results),
+          uses_(body.instructions.size()) {
+        for (const ir::Instruction& user : body.instructions) {
+            for (const Id operand : user.operands) ++uses_[operand];
+        }
+        const auto takes_prefix = [&](const Parameter& x) { return x.name.starts_with(prefix_); };
+        while (std::ranges::any_of(parameters, takes_prefix)) prefix_ += 'v';
     }
 
 private:
-    std::string name(Id id) const {
-        const Instruction& instruction = kernel_[id];
-        if (instruction.kind == Kind::constant) return dialect_.literal(instruction.constant());
-        return fmt::format("v{}", id);
+    std::string name(Id id) const override {
+        if (kernel()[id].kind == Kind::constant) return StatementWriter::name(id);
+        if (kernel()[id].kind == Kind::parameter) return parameters_[kernel()[id].immediate].name;
+        return prefix_ +
+               std::to_string(numbers_.try_emplace(id, numbers_.size() + 1).first->second);
     }
 
-    std::string declaration(Id id, bool is_mutable) const {
-        const Instruction& instruction = kernel_[id];
-        return dialect_.declaration(name(id), dialect_.type(instruction.dtype, instruction.width),
-                                    is_mutable);
+    Texts operands(Id id) override {
+        const ir::Instruction& user = kernel()[id];
+        if (is_loop(user.kind)) name_the_waiting();
+        Texts texts;
+        for (const Id operand : user.operands) {
+            const auto waiting = waiting_.find(operand);
+            texts.push_back(waiting != waiting_.end() ? waiting->second : name(operand));
+            if (--uses_[operand] == 0) waiting_.erase(operand);
+        }
+        if (user.kind == Kind::assign || user.kind == Kind::when) name_the_waiting();
+        return texts;
     }
 
-    void print(const ir::Block& block) {
-        out_.indented([&] {
-            for (const Id id : block) print(id);
-        });
+    void write(Id id, const Texts& x) override {
+        const ir::Instruction& instruction = kernel()[id];
+        if (instruction.kind == Kind::apply) return define(id, expression(instruction, x));
+        if (instruction.kind == Kind::parameter) return;
+        if (instruction.kind != Kind::result) return StatementWriter::write(id, x);
+        if (results_.size() == 1) return out().line("return {};", x[0]);
+        out().line("*{} = {};", results_[instruction.immediate].name, x[0]);
     }
 
-    void print(Id id) {
-        const Instruction& instruction = kernel_[id];
-        std::vector<std::string> x;
-        for (const Id operand : instruction.operands) x.push_back(name(operand));
-        switch (instruction.kind) {
-        case Kind::constant: return;
-        case Kind::apply: return define(id, op(instruction, x));
-        case Kind::variable: return out_.line("{} = {};", declaration(id, true), x[0]);
-        case Kind::read: return define(id, x[0]);
-        case Kind::assign: return out_.line("{} = {};", x[0], x[1]);
-        case Kind::when:
-            out_.line("if ({}) {{", x[0]);
-            print(instruction.body);
-            if (!instruction.otherwise.empty()) out_.line("}} else {{");
-            print(instruction.otherwise);
-            return out_.line("}}");
-        case Kind::loop:
-            out_.line("for ({0} = {1}; {2} < {3}; {2} += {4}) {{", declaration(id, true), x[0],
-                      name(id), x[1], x[2]);
-            print(instruction.body);
-            return out_.line("}}");
-        case Kind::repeat:
-            out_.line("while ({}) {{", x[0]);
-            print(instruction.body);
-            return out_.line("}}");
-        default: return print_builtin(id, x);
+    std::string expression(const ir::Instruction& instruction, const Texts& x) const {
+        std::string plain = op(instruction, x);
+        if (plain.ends_with('(' + join(x, ", ") + ')') && !needs_parentheses(plain)) return plain;
+        Texts guarded;
+        for (const std::string& text : x)
+            guarded.push_back(needs_parentheses(text) ? '(' + text + ')' : text);
+        return op(instruction, guarded);
+    }
+
+    void define(Id id, const std::string& expression) override {
+        if (kernel()[id].kind == Kind::read ||
+            (uses_[id] == 1 && expression.size() <= longest_unnamed_expression)) {
+            waiting_.emplace(id, expression);
+        } else {
+            StatementWriter::define(id, expression);
         }
     }
 
-    void define(Id id, const std::string& expression) {
-        out_.line("{} = {};", declaration(id, false), expression);
+    void name_the_waiting() {
+        for (const auto& [id, expression] : std::exchange(waiting_, {}))
+            StatementWriter::define(id, expression);
     }
 
-    std::string op(const Instruction& instruction, const std::vector<std::string>& x) const {
-        const DType operand = kernel_[instruction.operands.back()].dtype;
-        if (auto spelled = dialect_.op(instruction.op, x, operand, instruction.dtype))
-            return *spelled;
-        const std::string_view sign = c_operator(instruction.op, operand == bool_);
-        return x.size() == 1 ? fmt::format("{}{}", sign, x[0])
-                             : fmt::format("{} {} {}", x[0], sign, x[1]);
-    }
-
-    bool is_guarded(const Instruction& instruction) const {
-        if (!is_access(instruction.kind)) return false;
-        const Instruction& enabled = kernel_[instruction.operands[ir::enabled_operand]];
-        return enabled.kind != Kind::constant || enabled.immediate == 0;
-    }
-
-    void print_builtin(Id id, const std::vector<std::string>& x) {
-        const Instruction& instruction = kernel_[id];
-        const std::string text = dialect_.builtin(kernel_, instruction, x);
-        if (!is_guarded(instruction)) {
-            return gives_value(instruction.kind) ? define(id, text) : out_.line("{};", text);
-        }
-        if (!gives_value(instruction.kind)) {
-            return out_.line("if ({}) {{ {}; }}", x[ir::enabled_operand], text);
-        }
-        if (is_pure(kernel_, instruction) && dialect_.loads_never_fault()) {
-            const std::vector choice = {x[ir::enabled_operand], text, zero(instruction)};
-            return define(id,
-                          *dialect_.op(Op::select, choice, instruction.dtype, instruction.dtype));
-        }
-        out_.line("{} = {};", declaration(id, true), zero(instruction));
-        out_.line("if ({}) {{ {} = {}; }}", x[ir::enabled_operand], name(id), text);
-    }
-
-    std::string zero(const Instruction& like) const {
-        const std::vector elements(like.width, dialect_.literal({like.dtype, 0}));
-        if (like.width == 1) return elements[0];
-        return dialect_.builtin(
-            kernel_, {.kind = Kind::pack, .dtype = like.dtype, .width = like.width}, elements);
-    }
-
-    const ir::Kernel& kernel_;
-    const Dialect& dialect_;
-    LineWriter out_;
+    std::span<const Parameter> parameters_;
+    std::span<const Parameter> results_;
+    std::vector<int> uses_;  // that are yet to be written
+    std::map<Id, std::string> waiting_;
+    std::string prefix_ = "v";
+    mutable std::map<Id, std::size_t> numbers_;
 };
 
 }  // namespace
 
-std::string array_name(std::uint64_t number) { return fmt::format("array{}", number); }
-
 std::string print(const ir::Kernel& kernel, const Dialect& dialect) {
-    return Printer(kernel, dialect).run();
+    return StatementWriter(kernel, dialect).run(dialect.head(kernel));
+}
+
+std::string print_function(const ir::Kernel& body, const Dialect& dialect, const std::string& name,
+                           std::span<const Parameter> parameters,
+                           std::span<const Parameter> results) {
+    const std::string text = FunctionWriter(body, dialect, parameters, results)
+                                 .run(dialect.function_head(name, parameters, results));
+    return std::string(dialect.helpers_for(text)) + text;
 }
 
 }  // namespace fusile::source

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/shape.hpp"
 #include "core/text.hpp"
 #include "source/dialect.hpp"
 
@@ -10,6 +11,10 @@ namespace {
 
 using ir::Kind;
 using ir::Op;
+
+constexpr std::string_view wgsl_run_time_helper =
+    "// For what a constant expression cannot hold: infinities, NaN and 64-bit integers.\n"
+    "fn at_run_time(bits: u32) -> u32 { return bits; }\n\n";
 
 std::string wgsl_type(DType dtype, int width = 1) {
     expect(dtype == bool_ || itemsize(dtype) >= 4, "a narrow type reached WGSL");
@@ -69,9 +74,13 @@ struct Binding {
 std::string wgsl_access(const Binding& binding, const ir::Instruction& access, Operands x) {
     const std::string& index = x[ir::index_operand];
     const bool is_load = access.kind == Kind::load;
+    if (access.kind == Kind::compare_exchange) {
+        return fmt::format("compare_exchange_{}(u32({}), {}, {})", binding.name, index,
+                           x[ir::expected_operand], x[ir::value_operand]);
+    }
     if (is_atomic(access.kind)) {
         return fmt::format("atomic{}(&{}, {})",
-                           access.kind == Kind::atomic_add ? "Add" : "Exchange",
+                           access.kind == Kind::atomic ? atomic_name(access.op) : "Exchange",
                            binding.scalar(index, 0), x[ir::value_operand]);
     }
     if (access.width > 1 && access.width == binding.width) {
@@ -95,6 +104,18 @@ std::string wgsl_access(const Binding& binding, const ir::Instruction& access, O
     return fmt::format("{}({})", wgsl_type(access.dtype, access.width), join(each, ", "));
 }
 
+// WGSL's own may fail although the values are equal.
+void write_compare_exchange(LineWriter& out, const Binding& binding) {
+    out.line("fn compare_exchange_{0}(index: u32, expected: {1}, value: {1}) -> {1} {{",
+             binding.name, wgsl_type(binding.array.dtype));
+    out.line("    var found = atomicCompareExchangeWeak(&{}[index], expected, value);",
+             binding.name);
+    out.line("    while (!found.exchanged && found.old_value == expected) {{");
+    out.line("        found = atomicCompareExchangeWeak(&{}[index], expected, value);",
+             binding.name);
+    out.line("    }}\n    return found.old_value;\n}}");
+}
+
 std::string wgsl_argument(const ir::Instruction& argument) {
     const std::uint64_t word = argument.immediate + 1;
     const auto half = [&](std::uint64_t which) {
@@ -115,19 +136,19 @@ public:
         int bound = 0;
         for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
             const Binding binding(kernel, i);
-            if (binding.array.space == ir::Space::shared) {
-                out.line("var<workgroup> {}: array<{}, {}>;", binding.name, binding.element_type(),
-                         binding.array.length / binding.width);
+            if (!is_buffer(binding.array.space)) {
+                out.line("var<{}> {}: array<{}, {}>;",
+                         binding.array.space == ir::Space::shared ? "workgroup" : "private",
+                         binding.name, binding.element_type(),
+                         ceil_div(binding.array.length, binding.width));
             } else {
                 out.line("@group(0) @binding({}) var<storage, {}> {}: array<{}>;", ++bound,
                          binding.array.space == ir::Space::input ? "read" : "read_write",
                          binding.name, binding.element_type());
             }
+            if (use_of(kernel, i).has_compare_exchange) write_compare_exchange(out, binding);
         }
-        out.line(
-            "\n// For what a constant expression cannot hold: infinities, NaN and 64-bit "
-            "integers.");
-        out.line("fn at_run_time(bits: u32) -> u32 {{ return bits; }}\n");
+        out.line("\n{}", wgsl_run_time_helper);
         out.line("@compute @workgroup_size({})", kernel.group_size);
         out.line(
             "fn {}(@builtin(workgroup_id) place: vec3<u32>, @builtin(num_workgroups) grid: "
@@ -138,6 +159,23 @@ public:
         return out.text() + "    if (group_id >= launch[0].x) { return; }";
     }
 
+    std::string function_head(const std::string& name, std::span<const Parameter> parameters,
+                              std::span<const Parameter> results) const override {
+        std::vector<std::string> list;
+        for (const Parameter& x : parameters)
+            list.push_back(fmt::format("{}: {}", x.name, wgsl_type(x.dtype)));
+        if (results.size() == 1)
+            return fmt::format("fn {}({}) -> {} {{", name, join(list, ", "),
+                               wgsl_type(results[0].dtype));
+        for (const Parameter& x : results)
+            list.push_back(fmt::format("{}: ptr<function, {}>", x.name, wgsl_type(x.dtype)));
+        return fmt::format("fn {}({}) {{", name, join(list, ", "));
+    }
+
+    std::string_view helpers_for(std::string_view function) const override {
+        return function.find("at_run_time(") != std::string_view::npos ? wgsl_run_time_helper : "";
+    }
+
     std::string type(DType dtype, int width) const override { return wgsl_type(dtype, width); }
 
     std::string literal(Number number) const override {
@@ -145,7 +183,8 @@ public:
         if (dtype == bool_) return to_string(number);
         const bool is_wide = itemsize(dtype) == 8;
         if (is_float(dtype) && std::isfinite(number.as_double())) {
-            return fmt::format("({}{})", to_string(number), is_wide ? "lf" : "f");
+            const std::string text = to_string(number) + (is_wide ? "lf" : "f");
+            return text[0] == '-' ? '(' + text + ')' : text;
         }
         if (is_float(dtype) || is_wide) {
             const std::string low = fmt::format("at_run_time({:#x}u)", number.bits & 0xffffffff);
@@ -196,13 +235,18 @@ public:
         case Op::count_leading_zeros: return call("countLeadingZeros");
         case Op::rint: return call("round");
         case Op::rsqrt: return call("inverseSqrt");
+        case Op::isnan: return fmt::format("(bitcast<u32>({}) & 0x7fffffffu) > 0x7f800000u", x[0]);
+        case Op::copysign:
+            return fmt::format("select(abs({0}), -abs({0}), (bitcast<i32>({1}) < 0))", x[0], x[1]);
         case Op::abs:
         case Op::fma:
         case Op::floor:
         case Op::ceil:
         case Op::trunc:
         case Op::sqrt: return call(ir::info(op).name);
-        default: return std::nullopt;
+        default:
+            if (ir::info(op).accuracy == ir::Accuracy::approximate) return call(ir::info(op).name);
+            return std::nullopt;
         }
     }
 
@@ -218,9 +262,13 @@ public:
             return fmt::format("{}({})", wgsl_type(instruction.dtype, instruction.width),
                                join(x, ", "));
         case Kind::extract: return fmt::format("{}[{}]", x[0], instruction.immediate);
-        case Kind::barrier: return "workgroupBarrier()";
+        case Kind::barrier:
+            return reads_its_outputs(kernel) ? "storageBarrier(); workgroupBarrier()"
+                                             : "workgroupBarrier()";
         case Kind::shuffle_xor:
             return fmt::format("subgroupShuffleXor({}, {}u)", x[0], instruction.immediate);
+        case Kind::shuffle: return fmt::format("subgroupShuffle({}, u32({}))", x[0], x[1]);
+        case Kind::ballot: return fmt::format("subgroupBallot({}).x", x[0]);
         case Kind::broadcast: return fmt::format("subgroupBroadcastFirst({})", x[0]);
         default: return wgsl_access({kernel, instruction.immediate}, instruction, x);
         }

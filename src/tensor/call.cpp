@@ -97,22 +97,35 @@ Tensor Call::apply(ir::Op op, std::span<const Tensor> operands) const {
                {{ir::result_dtype(op, {&dtype, 1}), operands[0].shape()}});
 }
 
-Tensor Call::add(graph::Primitive primitive, std::span<const Tensor> operands,
-                 std::vector<graph::TensorType> results, int result) const {
-    const Device device = operands[0].device();
+std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
+                                            std::span<const Tensor> operands,
+                                            std::vector<graph::TensorType> results,
+                                            Device device) const {
     std::vector<graph::Edge> edges;
     edges.reserve(operands.size());
-    for (const Tensor& operand : operands) {
-        require_same_device(operands[0], operand);
-        edges.push_back({operand.node(), operand.result()});
-    }
-    if (checked_size(op(), results[result].shape) == 0) {
-        return stored(nullptr, std::move(results[result]), device);
-    }
+    for (const Tensor& operand : operands) edges.push_back({operand.node(), operand.result()});
     auto node = std::make_shared<graph::Node>(std::move(primitive), std::move(edges),
                                               std::move(results), device, origin_);
     if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
-    return {std::move(node), result};
+    return node;
+}
+
+Tensor Call::add(graph::Primitive primitive, std::span<const Tensor> operands,
+                 std::vector<graph::TensorType> results) const {
+    const Device device = operands[0].device();
+    for (const Tensor& operand : operands) require_same_device(operands[0], operand);
+    if (checked_size(op(), results[0].shape) == 0)
+        return stored(nullptr, std::move(results[0]), device);
+    return {add_node(std::move(primitive), operands, std::move(results), device), 0};
+}
+
+std::vector<Tensor> Call::add_all(graph::Primitive primitive, std::span<const Tensor> operands,
+                                  std::vector<graph::TensorType> results, Device device) const {
+    const auto node = add_node(std::move(primitive), operands, std::move(results), device);
+    std::vector<Tensor> tensors;
+    for (int result = 0; result < std::ssize(node->types()); ++result)
+        tensors.emplace_back(node, result);
+    return tensors;
 }
 
 void Call::require_same_device(const Tensor& a, const Tensor& b) const {

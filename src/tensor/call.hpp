@@ -62,14 +62,22 @@ public:
         return apply(op, std::span(operands.begin(), operands.size()));
     }
 
-    /// Any primitive that has operands. Returns result number `result`.
+    /// Any primitive that has operands. Returns its first result.
     Tensor add(graph::Primitive primitive, std::span<const Tensor> operands,
-               std::vector<graph::TensorType> results, int result = 0) const;
+               std::vector<graph::TensorType> results) const;
+
+    /// Likewise, with all its results, of which none is empty. It needs no operand.
+    std::vector<Tensor> add_all(graph::Primitive primitive, std::span<const Tensor> operands,
+                                std::vector<graph::TensorType> results, Device device) const;
 
     /// Throws DeviceError unless the tensors are on one device.
     void require_same_device(const Tensor& a, const Tensor& b) const;
 
 private:
+    std::shared_ptr<graph::Node> add_node(graph::Primitive primitive,
+                                          std::span<const Tensor> operands,
+                                          std::vector<graph::TensorType> results,
+                                          Device device) const;
     Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
 
     graph::Origin origin_;

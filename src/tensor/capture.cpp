@@ -82,11 +82,12 @@ private:
                 visit.ends_reduction = true;
             }
         }
-        if (const auto* constant = std::get_if<graph::Constant>(&primitive)) {
-            capture_.scalars.push_back(constant->value.bits);
+        for (const Number scalar : scalars_of(primitive)) capture_.scalars.push_back(scalar.bits);
+        if (checks_indices(primitive)) add_check(visit);
+        for (int result = 0; result < std::ssize(node.types()); ++result) {
+            if (const auto base = overwritten_operand(primitive, result))
+                operands[*base] = writable_base(visit, *base, operands[*base]);
         }
-        if (checks_indices(primitive)) add_check(visit, indexed_axis(primitive));
-        if (is_update(primitive)) operands[0] = writable_base(visit, operands[0]);
         visit.first_result =
             capture_.program.add(primitive, std::move(operands), node.types(), node.origin());
     }
@@ -97,37 +98,51 @@ private:
         }
     }
 
-    void add_check(Visit& visit, int axis) {
+    void add_check(Visit& visit) {
         if (!capture_.status) capture_.status = std::make_shared<StatusWords>();
         const graph::Node& node = **visit.node;
-        const graph::Edge& indexed = node.operands()[0];
-        visit.checks.push_back(std::make_shared<IndexCheck>(
-            IndexCheck{capture_.status, check_count_++, node.origin(),
-                       indexed.node->types()[indexed.result].shape[axis]}));
+        IndexCheck check{capture_.status, check_count_++, node.origin()};
+        if (const auto* launch = std::get_if<graph::Launch>(&node.primitive())) {
+            check.kernel = launch->kernel;
+        } else {
+            const graph::Edge& indexed = node.operands()[0];
+            check.extent =
+                indexed.node->types()[indexed.result].shape[indexed_axis(node.primitive())];
+        }
+        visit.checks.push_back(std::make_shared<IndexCheck>(std::move(check)));
     }
 
-    ValueId writable_base(Visit& update, ValueId base) {
+    ValueId writable_base(Visit& update, int operand, ValueId base) {
         const graph::Node& node = **update.node;
-        const NodePtr& source = node.operands()[0].node;
-        if (!source->is_evaluated() && is<graph::Blank>(source->primitive())) return base;
-        if (source.use_count() == 1) {
-            if (!source->is_evaluated() && is_update(source->primitive())) {
+        const auto& [source, result] = node.operands()[operand];
+        const graph::Primitive& producer = source->primitive();
+        if (!source->is_evaluated() && is<graph::Blank>(producer)) return base;
+        if (is_sole_use(node, operand)) {
+            if (!source->is_evaluated() && (is_update(producer) || is<graph::Launch>(producer))) {
                 // If that one must be stored because it consumed an input, this one now must.
                 update.must_store |= std::exchange(visits_.at(source.get()).must_store, false);
                 return base;
             }
-            if (source->is_evaluated() && is_only_captured(*source)) {
+            // Its only references are then the node's and this capture's.
+            if (source->is_evaluated() &&
+                runtime::is_reusable(source->stored()->buffers[result], 2)) {
                 capture_.consumes_input = update.must_store = true;
                 return base;
             }
         }
-        return capture_.program.add(graph::Copy{}, {base}, node.types(), node.origin());
+        return capture_.program.add(graph::Copy{}, {base}, {source->types()[result]},
+                                    node.origin());
     }
 
-    // Whether the buffer's only references are the node's and this capture's.
-    static bool is_only_captured(const graph::Node& node) {
-        const std::vector<runtime::BufferPtr>& buffers = node.stored()->buffers;
-        return buffers.size() == 1 && runtime::is_reusable(buffers[0], 2);
+    // Whether nothing but this node holds the operand's, and it takes that result just once.
+    static bool is_sole_use(const graph::Node& node, int operand) {
+        const graph::Edge& own = node.operands()[operand];
+        const auto is_same = [&](const graph::Edge& x) {
+            return x.node == own.node && x.result == own.result;
+        };
+        return own.node.use_count() ==
+                   std::ranges::count(node.operands(), own.node, &graph::Edge::node) &&
+               std::ranges::count_if(node.operands(), is_same) == 1;
     }
 
     static bool is_result(const Visit& visit, Keep keep) {

@@ -26,7 +26,8 @@ bool is_read_in_place(const graph::Program& program, int input) {
     for (const graph::Operation& operation : program.operations) {
         const bool reads_it =
             std::ranges::any_of(operation.operands, [&](graph::ValueId x) { return depends[x]; });
-        if (reads_it && !graph::is<graph::Elementwise, graph::Reshape>(operation.primitive))
+        if (reads_it &&
+            !graph::is<graph::Elementwise, graph::Map, graph::Reshape>(operation.primitive))
             return false;
         const bool is_it = graph::is<graph::Input>(operation.primitive) && input-- == 0;
         if (is_it && itemsize(program.type(operation.first_result).dtype) !=
@@ -85,9 +86,13 @@ bool Destinations::is_safe_to_write(const Destination& destination, const Captur
     const auto calls_library = [](const runtime::Step& step) {
         return std::holds_alternative<runtime::LibraryStep>(step);
     };
+    const auto is_launch = [](const graph::Operation& x) {
+        return graph::is<graph::Launch>(x.primitive);
+    };
     if (alignment() == schedule::Alignment::of_elements &&
         device_.context().target().processor != Processor::cpu &&
-        std::ranges::any_of(plan.steps, calls_library)) {
+        (std::ranges::any_of(plan.steps, calls_library) ||
+         std::ranges::any_of(captured.program.operations, is_launch))) {
         return false;
     }
     for (int input = 0; input < std::ssize(captured.inputs); ++input) {

@@ -50,6 +50,14 @@ void require_passed(const IndexChecks& checks) {
     const IndexCheck& check = **failed;
     using Limits = std::numeric_limits<std::int32_t>;
     const std::int32_t index = check.status->at(check.word);
+    if (check.kernel) {
+        fail<IndexError>(
+            "kernel {}, launched at {}: the access at {} is out of bounds or misaligned; guard it "
+            "with "
+            "fu::when, or find the invocation on the \"check\" device",
+            check.kernel->name, to_string(check.origin.site),
+            to_string(check.kernel->checked_accesses.at(index - 1)));
+    }
     const bool is_saturated = index == Limits::max() || index == Limits::min();
     throw_bad_index(check.origin, fmt::format("{}{}", index, is_saturated ? " or beyond" : ""),
                     check.extent);

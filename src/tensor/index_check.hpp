@@ -33,6 +33,7 @@ struct IndexCheck {
     int word = 0;
     graph::Origin origin;
     std::int64_t extent = 0;
+    std::shared_ptr<const graph::UserKernel> kernel = nullptr;  // if it is a launch
 };
 
 using IndexChecks = std::vector<std::shared_ptr<const IndexCheck>>;

@@ -62,7 +62,7 @@ Tensor number_everywhere(const Call& call, Scalar number, DType dtype, const Fra
 
 Frame common_frame(const Call& call, Operands operands) {
     const auto is_tensor = [](const Operand* operand) { return !operand->number(); };
-    const auto* found = std::ranges::find_if(operands, is_tensor);
+    const auto found = std::ranges::find_if(operands, is_tensor);
     const Tensor& first =
         (*(found != operands.end() ? found : operands.begin()))->tensor(call.op());
     Frame frame{first.device(), first.shape()};

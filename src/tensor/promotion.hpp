@@ -2,12 +2,18 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
+#include <vector>
 
 #include "tensor/call.hpp"
 
 namespace fusile {
 
-using Operands = std::initializer_list<const Operand*>;
+/// A braced list of them, or a vector.
+struct Operands : std::span<const Operand* const> {
+    Operands(const std::initializer_list<const Operand*>& list) : span(list.begin(), list.size()) {}
+    Operands(const std::vector<const Operand*>& list) : span(list) {}
+};
 
 /// What a number is when nothing else decides: bool, int64, float32 or complex64.
 DType default_dtype(Scalar number);

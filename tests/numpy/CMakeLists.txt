@@ -10,8 +10,7 @@ function(fusile_add_numpy_tests name keywords)
     fusile_add_test(numpy.${name}
         COMMAND ${FUSILE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider -k ${keywords}
                 ${CMAKE_CURRENT_SOURCE_DIR} --programs=${FUSILE_PROGRAM_DIR}
-        # PoCL and lavapipe would take far longer to optimise these kernels than to run them.
-        ENVIRONMENT POCL_WORK_GROUP_METHOD=loops GALLIVM_PERF=nopt)
+        ENVIRONMENT GALLIVM_PERF=nopt)  # as for PoCL, for lavapipe
 endfunction()
 
 set(of_programs "test_command or test_examples")

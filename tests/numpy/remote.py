@@ -51,6 +51,7 @@ class Fusile:
 
     def __init__(self, process: subprocess.Popen, device):
         self.process = process
+        self.device = device
         self.is_ieee = "webgpu" not in device
         self.is_interpreted = device.startswith("check")
         self.uploads = {}

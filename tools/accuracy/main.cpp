@@ -16,6 +16,10 @@ struct Column {
 };
 
 double allowed_ulps(const Column& column, std::string_view function) {
+    // Float64 is the device's own, and OpenCL's specification allows this much.
+    if (function == "erfc" && column.heading.starts_with("opencl") &&
+        column.heading.ends_with("float64"))
+        return 16;
     return column.is_ieee ? 4 : function == "pow" ? 16 : 8;
 }
 

@@ -60,6 +60,7 @@ public:
         Backend& imitated = selector.empty() ? *this : compile::backend(std::string(selector));
         Target target = imitated.typical_target();
         target.architecture = "check:" + target.architecture;
+        target.features.finds_faults = true;
         return std::make_unique<CheckDriver>(std::move(target));
     }
 
@@ -81,6 +82,8 @@ public:
                 .max_buffer_bytes = 1 << 30,
                 .shared_bytes = 16 << 10,
                 .cache_bytes = 1 << 20,
+                .max_user_group_size = 1024,
+                .max_user_shared_bytes = 48 << 10,
                 .features = {.interprets_everything = true}};
     }
 };

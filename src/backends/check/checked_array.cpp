@@ -23,26 +23,27 @@ CheckedArray::CheckedArray(const ir::Array& array, runtime::Memory memory)
       length_(
           ceil_div(memory.bytes, element_bytes_)),  // packed elements may not fill the last word
       space_(array.space),
-      history_(space_ == ir::Space::input ? 0 : length_) {}
+      history_(space_ == ir::Space::input || space_ == ir::Space::local ? 0 : length_) {}
 
-std::optional<std::string_view> CheckedArray::admit(std::int64_t index, Access access,
-                                                    Accessor who) {
-    if (index < 0 || index >= length_) return "an access out of bounds";
-    if (space_ == ir::Space::input) return std::nullopt;
+std::optional<Fault> CheckedArray::admit(std::int64_t index, Access access, Accessor who) {
+    if (history_.empty()) return std::nullopt;
 
     History& history = history_[index];
     if (space_ == ir::Space::shared && history.writer.group != who.group) {
         history = {};  // each group has a shared array of its own
-        if (access != Access::write) return "a read of shared memory that nothing has written";
+        if (access != Access::write)
+            return Fault{"a read of shared memory that nothing has written"};
     }
     const bool both_atomic = access == Access::atomic && history.written_atomically;
-    if (is_unordered(history.writer, who) && !both_atomic) return "a race with an earlier write";
+    if (is_unordered(history.writer, who) && !both_atomic)
+        return Fault{"a race with an earlier write", history.writer};
     if (access == Access::read) {
         if (is_unordered(history.reader, who)) who.invocation = several;
         history.reader = who;
         return std::nullopt;
     }
-    if (is_unordered(history.reader, who)) return "a race with an earlier read";
+    if (is_unordered(history.reader, who))
+        return Fault{"a race with an earlier read", history.reader};
     history.writer = who;
     history.written_atomically = access == Access::atomic;
     return std::nullopt;

@@ -15,17 +15,23 @@ struct Accessor {
     std::int64_t group = -1;
     int invocation = 0;
     int barriers_passed = 0;
+    int site = 0;
 };
 
 enum class Access : std::uint8_t { read, write, atomic };
+
+struct Fault {
+    std::string_view what;
+    std::optional<Accessor> rival = {};  // in a race
+};
 
 /// An array that notices the accesses which a real device would let pass with a wrong result.
 class CheckedArray {
 public:
     CheckedArray(const ir::Array& array, runtime::Memory memory);
 
-    /// Records an access. Returns what is wrong with it, if anything.
-    std::optional<std::string_view> admit(std::int64_t index, Access access, Accessor who);
+    /// Records an access that is within bounds. Returns what is wrong with it, if anything.
+    std::optional<Fault> admit(std::int64_t index, Access access, Accessor who);
 
     std::uint64_t get(std::int64_t index) const;
     void set(std::int64_t index, std::uint64_t bits);
@@ -43,7 +49,7 @@ private:
     std::int64_t element_bytes_;
     std::int64_t length_;
     ir::Space space_;
-    std::vector<History> history_;  // empty for an input
+    std::vector<History> history_;  // only where invocations could disturb each other
 };
 
 }  // namespace fusile::check

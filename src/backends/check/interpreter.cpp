@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/check/checked_array.hpp"
+#include "backends/check/tensor_cores.hpp"
 #include "core/error.hpp"
 #include "core/host.hpp"
 #include "ir/text.hpp"
@@ -33,8 +34,10 @@ public:
         }
         auto buffer = launch.buffers.begin();
         for (const ir::Array& array : kernel.arrays) {
-            if (array.space == ir::Space::shared) {
-                auto& bytes = shared_memory_.emplace_back(array.length * bytes_of(array.dtype));
+            if (!is_buffer(array.space)) {
+                const int copies = array.space == ir::Space::local ? kernel.group_size : 1;
+                auto& bytes =
+                    group_memory_.emplace_back(copies * array.length * bytes_of(array.dtype));
                 arrays_.emplace_back(array, runtime::Memory{bytes.data(), std::ssize(bytes)});
             } else {
                 arrays_.emplace_back(array, *buffer++);
@@ -57,17 +60,22 @@ private:
     }
     Number value(Id id, int invocation) { return {kernel_[id].dtype, bits(id, invocation)}; }
 
+    template <class Exception = DeviceError>
     [[noreturn]] void report(Id id, int invocation, std::string_view fault) const {
-        fail<DeviceError>("check: {} in kernel {}, group {}, invocation {}, at `{}`", fault,
-                          kernel_.name, group_, invocation, ir::to_string(kernel_, id));
+        const int site = kernel_[id].site;
+        fail<Exception>("check: {} in kernel {}, group {}, invocation {}, at {}", fault,
+                        kernel_.sites.empty() ? kernel_.name : kernel_.sites[0], group_, invocation,
+                        site != 0 ? kernel_.sites[site] : '`' + ir::to_string(kernel_, id) + '`');
     }
 
     void run(const ir::Block& block, const Invocations& active) {
         if (active.empty()) return;
         for (const Id id : block) {
             const Kind kind = kernel_[id].kind;
-            if (kind >= Kind::barrier && std::ssize(active) != kernel_.group_size) {
-                report(id, active.front(), "a group operation that only some invocations reach");
+            if (is_collective(kind) && std::ssize(active) != kernel_.group_size) {
+                report(id, active.front(),
+                       "a barrier or a subgroup op that only some invocations reach (move it out "
+                       "of the branch)");
             }
             if (kind == Kind::when) {
                 branch(kernel_[id], active);
@@ -153,43 +161,120 @@ private:
         case Kind::variable:
         case Kind::read: result = bits(operands[0], i); break;
         case Kind::assign: bits(operands[0], i) = bits(operands[1], i); break;
-        case Kind::shuffle_xor: {
-            const auto partner = static_cast<int>(i ^ instruction.immediate);
-            if (partner / subgroup_size_ != i / subgroup_size_ || partner >= kernel_.group_size) {
-                report(id, i, "a shuffle from outside the subgroup");
-            }
-            result = bits(operands[0], partner);
-            break;
+        case Kind::copy_async: copy(id, i); break;
+        case Kind::commit_copies:
+        case Kind::wait_for_copies: break;
+        default: is_collective(instruction.kind) ? exchange(id, i) : access(id, i);
         }
-        case Kind::broadcast: result = bits(operands[0], i - i % subgroup_size_); break;
-        default: access(id, i);
+    }
+
+    void exchange(Id id, int i) {
+        const Instruction& instruction = kernel_[id];
+        const int lane = i % subgroup_size_;
+        const auto operand = [&](int place, int of_lane) {
+            if (of_lane < 0 || of_lane >= subgroup_size_ ||
+                i - lane + of_lane >= kernel_.group_size)
+                report(id, i, "a shuffle from outside the subgroup");
+            return bits(instruction.operands[place], i - lane + of_lane);
+        };
+        std::uint64_t& result = bits(id, i);
+        switch (instruction.kind) {
+        case Kind::shuffle_xor: result = operand(0, lane ^ instruction.immediate); break;
+        case Kind::shuffle: result = operand(0, operand(1, lane)); break;
+        case Kind::broadcast: result = operand(0, 0); break;
+        case Kind::ballot:
+            result = 0;
+            for (int other = 0; other < subgroup_size_; ++other)
+                result |= operand(0, other) << other;
+            break;
+        case Kind::load_blocks: load_blocks(id, i); break;
+        default:
+            for (int e = 0; e < instruction.width; ++e)
+                bits(id, i, e) = sum_of_block_product(static_cast<DType>(instruction.immediate),
+                                                      lane, e, operand)
+                                     .bits;
+        }
+    }
+
+    /// The place of an element in its array's memory. Reports whatever is wrong with the access.
+    std::int64_t admit(Id id, int i, std::uint64_t array, std::int64_t index, Access access) {
+        const bool is_local = kernel_.arrays[array].space == ir::Space::local;
+        const std::int64_t length =
+            is_local ? kernel_.arrays[array].length : arrays_[array].length();
+        const auto element = [&] { return fmt::format("element {} of {}", index, length); };
+        if (index < 0 || index >= length)
+            report<IndexError>(id, i, fmt::format("an access out of bounds ({})", element()));
+        if (is_local) return i * length + index;
+        if (const auto fault = arrays_[array].admit(
+                index, access, {group_, i, barriers_passed_, kernel_[id].site})) {
+            const bool is_known = fault->rival && fault->rival->site != 0;
+            report(
+                id, i,
+                fmt::format("{}{} ({})", fault->what,
+                            is_known ? " at " + kernel_.sites[fault->rival->site] : "", element()));
+        }
+        return index;
+    }
+
+    std::uint64_t read(Id id, int i, std::uint64_t array, std::int64_t index) {
+        return arrays_[array].get(admit(id, i, array, index, Access::read));
+    }
+
+    std::int64_t aligned_index(Id id, std::size_t operand, int i, int width) {
+        const std::int64_t index = value(kernel_[id].operands[operand], i).as_int64();
+        if (index % width != 0)
+            report(id, i,
+                   fmt::format("a misaligned access ({} is no multiple of {})", index, width));
+        return index;
+    }
+
+    void load_blocks(Id id, int i) {
+        const int lane = i % subgroup_size_;
+        for (int block = 0; block < 4; ++block) {
+            bits(id, i, block) = 0;
+            for (int half = 0; half < 2; ++half) {
+                auto [row, column] = place_in_block(lane, half);
+                if (kernel_[id].detail != 0) std::swap(row, column);
+                const std::int64_t start = aligned_index(id, 0, i - lane + block * 8 + row, 8);
+                bits(id, i, block) |= read(id, i, kernel_[id].immediate, start + column)
+                                      << 16 * half;
+            }
+        }
+    }
+
+    void copy(Id id, int i) {
+        const Instruction& x = kernel_[id];
+        const bool is_enabled = bits(x.operands[2], i) != 0;
+        for (int e = 0; e < x.width; ++e) {
+            arrays_[x.immediate].set(
+                admit(id, i, x.immediate, aligned_index(id, 0, i, x.width) + e, Access::write),
+                is_enabled ? read(id, i, x.detail, aligned_index(id, 1, i, x.width) + e) : 0);
         }
     }
 
     void access(Id id, int i) {
-        const Instruction& instruction = kernel_[id];
-        for (int e = 0; e < instruction.width; ++e) bits(id, i, e) = 0;
-        if (bits(instruction.operands[ir::enabled_operand], i) == 0) return;
+        const Instruction& x = kernel_[id];
+        for (int e = 0; e < x.width; ++e) bits(id, i, e) = 0;
+        if (bits(x.operands[ir::enabled_operand], i) == 0) return;
 
-        CheckedArray& array = arrays_[instruction.immediate];
-        const std::int64_t first = value(instruction.operands[ir::index_operand], i).as_int64();
-        if (first % instruction.width != 0) report(id, i, "a misaligned vector access");
-        const Access access = instruction.kind == Kind::load    ? Access::read
-                              : instruction.kind == Kind::store ? Access::write
-                                                                : Access::atomic;
-        for (int e = 0; e < instruction.width; ++e) {
-            const std::int64_t index = first + e;
-            if (const auto fault = array.admit(index, access, {group_, i, barriers_passed_})) {
-                report(id, i, fmt::format("{} (element {} of {})", *fault, index, array.length()));
-            }
+        CheckedArray& array = arrays_[x.immediate];
+        const std::int64_t first = aligned_index(id, ir::index_operand, i, x.width);
+        const Access access = x.kind == Kind::load    ? Access::read
+                              : x.kind == Kind::store ? Access::write
+                                                      : Access::atomic;
+        for (int e = 0; e < x.width; ++e) {
+            const std::int64_t index = admit(id, i, x.immediate, first + e, access);
             if (access != Access::write) bits(id, i, e) = array.get(index);
             if (access == Access::read) continue;
-            Number written{instruction.dtype, bits(instruction.operands[ir::value_operand], i, e)};
-            if (instruction.kind == Kind::atomic_add) {
-                const Number old{instruction.dtype, array.get(index)};
-                written = evaluate(ir::Op::add, std::array{old, written}, instruction.dtype);
-            }
-            array.set(index, written.bits);
+            const Number old{x.dtype, bits(id, i, e)};
+            const Number given{x.dtype, bits(x.operands[ir::value_operand], i, e)};
+            if (x.kind == Kind::compare_exchange &&
+                old.bits != bits(x.operands[ir::expected_operand], i))
+                continue;
+            array.set(
+                index,
+                (x.kind == Kind::atomic ? evaluate(x.op, std::array{old, given}, x.dtype) : given)
+                    .bits);
         }
     }
 
@@ -199,7 +284,7 @@ private:
     std::int64_t max_iterations_;
     std::vector<std::int64_t> iterations_;  // by invocation
     std::vector<std::vector<std::uint64_t>> registers_;
-    std::vector<std::vector<std::byte>> shared_memory_;
+    std::vector<std::vector<std::byte>> group_memory_;
     std::vector<CheckedArray> arrays_;
     std::int64_t group_ = 0;
     int barriers_passed_ = 0;
@@ -214,10 +299,12 @@ void interpret(const ir::Kernel& kernel, const runtime::Launch& launch, const Ta
                           target.architecture, limit);
     };
     require_within("groups", launch.groups, target.max_groups);
-    require_within("invocations a group", kernel.group_size, target.max_group_size);
     require_within("buffers", std::ssize(launch.buffers), target.max_buffers);
     require_within("arguments", std::ssize(launch.arguments), target.max_arguments);
-    require_within("bytes of shared memory", ir::shared_bytes(kernel), target.shared_bytes);
+    if (kernel.sites.empty()) {  // a user's kernel has wider limits, and has been held to them
+        require_within("invocations a group", kernel.group_size, target.max_group_size);
+        require_within("bytes of shared memory", ir::shared_bytes(kernel), target.shared_bytes);
+    }
 
     const os::StandardFloatMode mode(kernel.float_mode.flushes_subnormals);
     Interpreter(kernel, launch, target).run();

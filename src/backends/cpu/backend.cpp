@@ -47,6 +47,8 @@ public:
                 .max_buffer_bytes = os::memory_bytes(),
                 .shared_bytes = 256 << 10,  // stays in a core's second-level cache
                 .cache_bytes = os::last_level_cache_bytes(),
+                .max_user_group_size = 1024,
+                .max_user_shared_bytes = 256 << 10,
                 .features = {.float16_casts = host_.has("f16c"),
                              .float32_math_calls = true,
                              .float64_math_at_extremes = false}};

@@ -138,18 +138,12 @@ private:
         case Kind::read: return {read(operands[0])};
         case Kind::assign: {
             LLVMValueRef fresh = fitted(operands[0], value(operands[1]));
-            if (mask_ != nullptr)
+            if (mask_ != nullptr && varying_[operands[0]])
                 fresh = LLVMBuildSelect(out_, mask_, fresh, read(operands[0]), "");
             return {LLVMBuildStore(out_, fresh, value(operands[0]))};
         }
         case Kind::when: emit_when(instruction); return {};
-        case Kind::loop:
-            counted_loop(fitted(id, value(operands[0])), fitted(id, value(operands[1])),
-                         fitted(id, value(operands[2])), dtype, [&](LLVMValueRef counter) {
-                             values_[id] = {{counter}};
-                             emit(instruction.body);
-                         });
-            return {};
+        case Kind::loop: emit_loop(id); return {};
         case Kind::repeat: emit_repeat(instruction); return {};
         case Kind::shuffle_xor: {
             LLVMValueRef x = value(operands[0]);
@@ -158,11 +152,27 @@ private:
             };
             return {is_vector(x) ? out_.shuffle(x, x, out_.lanes(), partner) : x};
         }
+        case Kind::shuffle: return {fitted(id, shuffled(value(operands[0]), value(operands[1])))};
+        case Kind::ballot:
+            return {LLVMBuildZExt(out_, out_.mask_bits(out_.spread(value(operands[0]))),
+                                  out_.type(uint32), "")};
         case Kind::broadcast:
             return {LLVMBuildExtractElement(out_, out_.spread(value(operands[0])), out_.integer(0),
                                             "")};
         default: return {};  // a barrier: the lanes are in step already
         }
+    }
+
+    LLVMValueRef shuffled(LLVMValueRef x, LLVMValueRef sources) const {
+        if (!is_vector(x)) return x;
+        if (!is_vector(sources)) return LLVMBuildExtractElement(out_, x, sources, "");
+        LLVMValueRef result = x;
+        for (int lane = 0; lane < out_.lanes(); ++lane) {
+            LLVMValueRef source = LLVMBuildExtractElement(out_, sources, out_.integer(lane), "");
+            result =
+                LLVMBuildInsertElement(out_, result, shuffled(x, source), out_.integer(lane), "");
+        }
+        return result;
     }
 
     Lanes emit_apply(Id id) const {
@@ -172,6 +182,8 @@ private:
             operands.push_back(fitted(id, value(operand)));
         const DType dtype = kernel_[instruction.operands.back()].dtype;
         Lanes result{emit_op(out_, instruction.op, operands, dtype, instruction.dtype)};
+        if (instruction.op == Op::bitcast && is_integer(dtype) && is_integer(instruction.dtype))
+            return values_[instruction.operands[0]][0];
         if (!varying_[id] || !is_integer(dtype) || operands.size() != 2) return result;
         return with_stride(result, instruction.op, values_[instruction.operands[0]][0],
                            values_[instruction.operands[1]][0]);
@@ -206,9 +218,12 @@ private:
             if (access.kind == Kind::load) {
                 values_[id].push_back({emit_load(out_, place)});
             } else {
-                values_[id].push_back(
-                    {emit_write(out_, access.kind, place,
-                                values_[access.operands[ir::value_operand]][element].value)});
+                const Write write{access, is_buffer(kernel_.arrays[access.immediate].space),
+                                  values_[access.operands[ir::value_operand]][element].value,
+                                  access.kind == Kind::compare_exchange
+                                      ? value(access.operands[ir::expected_operand])
+                                      : nullptr};
+                values_[id].push_back({emit_write(out_, place, write)});
             }
         }
     }
@@ -255,6 +270,28 @@ private:
                         under_mask(varying_[repeat.operands[0]] ? running() : mask_,
                                    [&] { emit(repeat.body); });
                     });
+    }
+
+    // Lanes that start evenly spaced and take equal steps stay so, for as long as they are on.
+    void emit_loop(Id id) {
+        const Instruction& loop = kernel_[id];
+        const Lanes begin = values_[loop.operands[0]][0];
+        LLVMValueRef step = value(loop.operands[2]);
+        LLVMValueRef first = nullptr;
+        if (begin.stride != nullptr && !is_vector(step)) {
+            first = out_.stack_slot(LLVMTypeOf(begin.first));
+            LLVMBuildStore(out_, begin.first, first);
+        }
+        counted_loop(fitted(id, begin.value), fitted(id, value(loop.operands[1])), fitted(id, step),
+                     loop.dtype, [&](LLVMValueRef counter) {
+                         values_[id] = {{counter}};
+                         if (first != nullptr) {
+                             LLVMValueRef now = LLVMBuildLoad2(out_, LLVMTypeOf(step), first, "");
+                             LLVMBuildStore(out_, LLVMBuildAdd(out_, now, step, ""), first);
+                             values_[id] = {{counter, now, begin.stride}};
+                         }
+                         emit(loop.body);
+                     });
     }
 
     void counted_loop(LLVMValueRef begin, LLVMValueRef end, LLVMValueRef step, DType dtype,

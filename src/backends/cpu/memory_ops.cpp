@@ -4,10 +4,13 @@
 #include "backends/cpu/memory_ops.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
 #include <llvm/Config/llvm-config.h>
+
+#include "backends/cpu/scalar_ops.hpp"
 
 namespace fusile::cpu {
 namespace {
@@ -126,45 +129,84 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
     return or_zero(out, place.enabled, load_unmasked(out, place, {safe}));
 }
 
-LLVMValueRef write_one(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef index,
-                       LLVMValueRef value) {
-    LLVMValueRef pointer = address(out, place, index);
-    if (kind == ir::Kind::store) return LLVMBuildStore(out, value, pointer);
-    const LLVMAtomicRMWBinOp add =
-        is_float(place.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    return LLVMBuildAtomicRMW(out, kind == ir::Kind::atomic_add ? add : LLVMAtomicRMWBinOpXchg,
-                              pointer, value, LLVMAtomicOrderingMonotonic, 0);
+LLVMAtomicRMWBinOp atomic_op(const ir::Instruction& atomic) {
+    if (atomic.kind == ir::Kind::atomic_exchange) return LLVMAtomicRMWBinOpXchg;
+    const bool is_signed = is_signed_integer(atomic.dtype);
+    switch (atomic.op) {
+    case ir::Op::minimum: return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    case ir::Op::maximum: return is_signed ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    case ir::Op::bit_and: return LLVMAtomicRMWBinOpAnd;
+    case ir::Op::bit_or: return LLVMAtomicRMWBinOpOr;
+    case ir::Op::bit_xor: return LLVMAtomicRMWBinOpXor;
+    default: return is_float(atomic.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
+    }
+}
+
+// One core runs a whole group, so an atomic on its shared memory needs no lock.
+LLVMValueRef update_alone(const Emitter& out, LLVMValueRef pointer, const Write& write) {
+    const ir::Instruction& atomic = write.instruction;
+    LLVMValueRef old = LLVMBuildLoad2(out, out.type(atomic.dtype), pointer, "");
+    LLVMValueRef fresh = write.value;
+    if (atomic.kind == ir::Kind::atomic)
+        fresh = emit_op(out, atomic.op, {old, fresh}, atomic.dtype, atomic.dtype);
+    if (atomic.kind == ir::Kind::compare_exchange)
+        fresh = LLVMBuildSelect(out, LLVMBuildICmp(out, LLVMIntEQ, old, write.expected, ""), fresh,
+                                old, "");
+    LLVMBuildStore(out, fresh, pointer);
+    return old;
+}
+
+LLVMValueRef write_one(const Emitter& out, LLVMValueRef pointer, const Write& write) {
+    constexpr LLVMAtomicOrdering relaxed = LLVMAtomicOrderingMonotonic;
+    if (write.instruction.kind == ir::Kind::store) return LLVMBuildStore(out, write.value, pointer);
+    if (!write.is_contended) return update_alone(out, pointer, write);
+    if (write.instruction.kind != ir::Kind::compare_exchange)
+        return LLVMBuildAtomicRMW(out, atomic_op(write.instruction), pointer, write.value, relaxed,
+                                  0);
+    return LLVMBuildExtractValue(
+        out, LLVMBuildAtomicCmpXchg(out, pointer, write.expected, write.value, relaxed, relaxed, 0),
+        0, "");
 }
 
 // A loop over the mask's set bits, lowest lane first.
-LLVMValueRef write_each_lane(const Emitter& out, ir::Kind kind, const Place& place,
-                             LLVMValueRef value) {
+LLVMValueRef write_each_lane(const Emitter& out, const Place& place, const Write& write) {
     LLVMValueRef mask = mask_of(out, place);
     LLVMTypeRef word = out.type(uint64);
     LLVMValueRef slot = out.stack_slot(word);
     LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
-    LLVMTypeRef vector = out.vector_of(stored_type(out, place.dtype));
-    LLVMValueRef old_slot = out.stack_slot(vector);
-    LLVMBuildStore(out, LLVMConstNull(vector), old_slot);
-    const auto old_values = [&] { return LLVMBuildLoad2(out, vector, old_slot, ""); };
+    // Lanes are picked through memory: LLVM would store a whole vector again for each.
+    const auto in_memory = [&](LLVMValueRef x) {
+        if (x == nullptr || !is_vector(x)) return x;
+        LLVMValueRef copy = out.stack_slot(LLVMTypeOf(x));
+        LLVMBuildStore(out, x, copy);
+        return copy;
+    };
+    const std::array lanes = {place.index.value, write.value, write.expected,
+                              LLVMConstNull(out.vector_of(stored_type(out, place.dtype)))};
+    std::array<LLVMValueRef, lanes.size()> copies{};
+    std::ranges::transform(lanes, copies.begin(), in_memory);
     const auto remaining = [&] { return LLVMBuildLoad2(out, word, slot, ""); };
-    out.repeat([&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
-               [&] {
-                   LLVMValueRef bits = remaining();
-                   LLVMValueRef lane =
-                       out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})});
-                   const auto pick = [&](LLVMValueRef x) {
-                       return is_vector(x) ? LLVMBuildExtractElement(out, x, lane, "") : x;
-                   };
-                   LLVMValueRef old =
-                       write_one(out, kind, place, pick(place.index.value), pick(value));
-                   if (is_atomic(kind))
-                       LLVMBuildStore(out, LLVMBuildInsertElement(out, old_values(), old, lane, ""),
-                                      old_slot);
-                   LLVMValueRef lower = LLVMBuildSub(out, bits, out.constant({uint64, 1}), "");
-                   LLVMBuildStore(out, LLVMBuildAnd(out, bits, lower, ""), slot);
-               });
-    return old_values();
+    out.repeat(
+        [&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
+        [&] {
+            LLVMValueRef bits = remaining();
+            LLVMValueRef lane =
+                out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})});
+            const auto type = [&](int i) { return LLVMGetElementType(LLVMTypeOf(lanes[i])); };
+            const auto in_lane = [&](int i) {
+                return LLVMBuildGEP2(out, type(i), copies[i], &lane, 1, "");
+            };
+            const auto pick = [&](int i) {
+                return copies[i] == lanes[i] ? lanes[i]
+                                             : LLVMBuildLoad2(out, type(i), in_lane(i), "");
+            };
+            LLVMValueRef old = write_one(out, address(out, place, pick(0)),
+                                         {write.instruction, write.is_contended, pick(1), pick(2)});
+            if (is_atomic(write.instruction.kind)) LLVMBuildStore(out, old, in_lane(3));
+            LLVMValueRef lower = LLVMBuildSub(out, bits, out.constant({uint64, 1}), "");
+            LLVMBuildStore(out, LLVMBuildAnd(out, bits, lower, ""), slot);
+        });
+    return LLVMBuildLoad2(out, LLVMTypeOf(lanes[3]), copies[3], "");
 }
 
 void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
@@ -187,13 +229,14 @@ LLVMValueRef emit_load(const Emitter& out, const Place& place) {
     return place.dtype == bool_ ? LLVMBuildIsNotNull(out, value, "") : value;
 }
 
-LLVMValueRef emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value) {
+LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write) {
+    LLVMValueRef& value = write.value;
     if (place.dtype == bool_)
         value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");
-    const bool is_store = kind == ir::Kind::store;
+    const bool is_store = write.instruction.kind == ir::Kind::store;
     if (is_store && !is_vector(place.index.value) && !is_vector(value)) {
         out.branch(place.enabled != nullptr ? out.any(place.enabled) : out.constant({bool_, 1}),
-                   [&] { write_one(out, kind, place, place.index.value, value); });
+                   [&] { LLVMBuildStore(out, value, address(out, place, place.index.value)); });
     } else if (is_store && has_stride(place.index, 1) &&
                (place.enabled == nullptr || can_mask(out, place.dtype))) {
         store_vector(out, place, out.spread(value));
@@ -205,11 +248,13 @@ LLVMValueRef emit_write(const Emitter& out, ir::Kind kind, const Place& place, L
                       1);
     } else if (is_store && place.enabled == nullptr && is_vector(place.index.value)) {
         for (int lane = 0; lane < out.lanes(); ++lane) {
-            write_one(out, kind, place, index_of_lane(out, place.index, lane),
-                      LLVMBuildExtractElement(out, out.spread(value), out.integer(lane), ""));
+            LLVMValueRef pointer = address(out, place, index_of_lane(out, place.index, lane));
+            LLVMBuildStore(out,
+                           LLVMBuildExtractElement(out, out.spread(value), out.integer(lane), ""),
+                           pointer);
         }
     } else {
-        return write_each_lane(out, kind, place, value);
+        return write_each_lane(out, place, write);
     }
     return nullptr;
 }

@@ -14,10 +14,18 @@ struct Place {
     bool streaming;
 };
 
+/// A store or an atomic.
+struct Write {
+    const ir::Instruction& instruction;
+    bool is_contended;  // whether other cores can reach the array
+    LLVMValueRef value;
+    LLVMValueRef expected;
+};
+
 /// A scalar if the index and `enabled` are uniform.
 LLVMValueRef emit_load(const Emitter& out, const Place& place);
 
-/// A store or an atomic, as `kind` says. An atomic gives a vector of the old values.
-LLVMValueRef emit_write(const Emitter& out, ir::Kind kind, const Place& place, LLVMValueRef value);
+/// An atomic gives a vector of the old values.
+LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write);
 
 }  // namespace fusile::cpu

@@ -13,7 +13,7 @@ namespace fusile::cuda {
 namespace {
 
 Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes,
-                   std::int64_t memory_bytes) {
+                   std::int64_t memory_bytes, std::int64_t most_shared_bytes) {
     const bool ampere_or_later = capability >= 80;
     return {.architecture = fmt::format("sm_{}", capability),
             .processor = Processor::gpu,
@@ -25,13 +25,16 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
             .max_arguments = 448,
             .max_groups = std::numeric_limits<std::int32_t>::max(),
             .max_buffer_bytes = memory_bytes,
-            .shared_bytes = 48 << 10,
+            .shared_bytes = static_shared_bytes,
             .cache_bytes = cache_bytes,
+            .max_user_group_size = 1024,
+            .max_user_shared_bytes = most_shared_bytes,
             .features = {.float16_casts = true,
                          .bfloat16_casts = ampere_or_later,
                          .nan_min_max = ampere_or_later,
                          .float32_math = true,
-                         .rsqrt = true}};
+                         .rsqrt = true,
+                         .tensor_cores = ampere_or_later}};
 }
 
 int device_at(int ordinal) {
@@ -52,7 +55,7 @@ Target target_of(int device) {
     return make_target(10 * query(Attribute::compute_capability_major) +
                            query(Attribute::compute_capability_minor),
                        query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size),
-                       static_cast<std::int64_t>(bytes));
+                       static_cast<std::int64_t>(bytes), query(Attribute::most_shared_bytes));
 }
 
 std::string description_of(int device) {
@@ -94,7 +97,9 @@ public:
     }
 
     // An H100.
-    Target typical_target() override { return make_target(90, 132, 50 << 20, 80LL << 30); }
+    Target typical_target() override {
+        return make_target(90, 132, 50 << 20, 80LL << 30, 227 << 10);
+    }
 };
 
 }  // namespace

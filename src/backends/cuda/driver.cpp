@@ -12,10 +12,15 @@ namespace {
 class CudaKernel final : public runtime::LoadedKernel {
 public:
     CudaKernel(Context context, Stream stream, const runtime::KernelBinary& binary)
-        : context_(context), stream_(stream), group_size_(binary.group_size) {
+        : context_(context),
+          stream_(stream),
+          group_size_(binary.group_size),
+          dynamic_bytes_(binary.shared_bytes > static_shared_bytes ? binary.shared_bytes : 0) {
         const ContextScope cuda(context_);
         cuda->check(cuda->load_module(&module_, binary.code.c_str()), "load a kernel");
-        const Result found = cuda->get_function(&function_, module_, binary.entry.c_str());
+        Result found = cuda->get_function(&function_, module_, binary.entry.c_str());
+        if (found == success && dynamic_bytes_ > 0)
+            found = cuda->set_attribute(function_, dynamic_shared_limit, dynamic_bytes_);
         if (found != success) cuda->unload_module(module_);
         cuda->check(found, "find a kernel in its module");
     }
@@ -35,7 +40,7 @@ public:
         for (const std::uint64_t& argument : launch.arguments) parameters.push_back(&argument);
         const ContextScope cuda(context_);
         cuda->check(cuda->launch(function_, static_cast<unsigned>(launch.groups), 1, 1, group_size_,
-                                 1, 1, 0, stream_, parameters.data(), nullptr),
+                                 1, 1, dynamic_bytes_, stream_, parameters.data(), nullptr),
                     "launch a kernel");
     }
 
@@ -43,6 +48,7 @@ private:
     Context context_;
     Stream stream_;
     int group_size_;
+    int dynamic_bytes_;
     Module module_ = nullptr;
     Function function_ = nullptr;
 };

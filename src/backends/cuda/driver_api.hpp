@@ -21,13 +21,15 @@ inline constexpr Result out_of_memory = 2;
 inline constexpr Result not_ready = 600;
 inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr unsigned untimed_event = 2;
-inline constexpr int address_on_device = 3;  // an attribute of a pointer
+inline constexpr int address_on_device = 3;     // an attribute of a pointer
+inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
 
 enum class Attribute : int {
     multiprocessor_count = 16,
     l2_cache_size = 38,
     compute_capability_major = 75,
     compute_capability_minor = 76,
+    most_shared_bytes = 97,
 };
 
 struct DriverApi {
@@ -76,6 +78,8 @@ struct DriverApi {
     Result (*unload_module)(Module) = library.function("cuModuleUnload");
     Result (*get_function)(Function*, Module,
                            const char* name) = library.function("cuModuleGetFunction");
+    Result (*set_attribute)(Function, int attribute,
+                            int value) = library.function("cuFuncSetAttribute");
     Result (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                      unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
                      const void** parameters, void** extra) = library.function("cuLaunchKernel");

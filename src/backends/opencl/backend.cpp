@@ -56,6 +56,8 @@ Target common_target() {
             .max_buffer_bytes = 1 << 30,
             .shared_bytes = 32 << 10,
             .cache_bytes = 4 << 20,
+            .max_user_group_size = 256,
+            .max_user_shared_bytes = 32 << 10,
             .features = {.rsqrt = true, .float_atomics = false, .subgroup_ops = false}};
 }
 
@@ -70,25 +72,26 @@ Target target_of(cl_device_id device) {
     Target target = common_target();
     target.compute_units = static_cast<int>(query<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS));
     const std::size_t largest_group = query<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    target.max_user_group_size = static_cast<int>(std::min<std::size_t>(largest_group, 1024));
     // A CPU runs a group as a loop, which gains nothing from being long.
-    target.max_group_size =
-        static_cast<int>(std::min<std::size_t>(largest_group, is_gpu(device) ? 1024 : 64));
+    target.max_group_size = std::min(target.max_user_group_size, is_gpu(device) ? 1024 : 64);
     const std::size_t parameter_words =
         query<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) / sizeof(cl_ulong);
     target.max_arguments =
         static_cast<int>(std::min<std::size_t>(parameter_words, 480)) - target.max_buffers;
     if (query<cl_uint>(device, CL_DEVICE_ADDRESS_BITS) < 64)
-        target.max_groups /= target.max_group_size;
+        target.max_groups /= target.max_user_group_size;
     target.max_buffer_bytes =
         static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
-    target.shared_bytes =
+    target.shared_bytes = target.max_user_shared_bytes =
         static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
     target.cache_bytes =
         static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE));
     target.features.float64 = extensions.find("cl_khr_fp64") != std::string::npos;
     target.features.float64_math_at_extremes = is_gpu(device);  // PoCL's is SLEEF's
     target.features.wide_atomics =
-        extensions.find("cl_khr_int64_base_atomics") != std::string::npos;
+        extensions.find("cl_khr_int64_base_atomics") != std::string::npos &&
+        extensions.find("cl_khr_int64_extended_atomics") != std::string::npos;
     return fit_groups_to_shared_memory(target);
 }
 

@@ -37,13 +37,14 @@ WGPULimits portable_limits() {
 Target target_within(const WGPULimits& limits, std::string architecture) {
     const std::uint64_t buffer_bytes =
         std::min(limits.maxStorageBufferBindingSize, limits.maxBufferSize);
+    const auto group_size = static_cast<int>(
+        std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX));
     return fit_groups_to_shared_memory(
         {.architecture = std::move(architecture),
          .processor = Processor::gpu,
          .compute_units = 64,  // WebGPU does not say; too many groups cost less than too few
          .subgroup_size = 32,
-         .max_group_size = static_cast<int>(
-             std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)),
+         .max_group_size = group_size,
          .access_bytes = 16,
          .max_buffers = static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 32U)),
          .max_arguments = max_launch_bytes / sizeof(std::uint64_t) - 1,
@@ -51,6 +52,8 @@ Target target_within(const WGPULimits& limits, std::string architecture) {
          .max_buffer_bytes = static_cast<std::int64_t>(buffer_bytes / 16 * 16),
          .shared_bytes = limits.maxComputeWorkgroupStorageSize,
          .cache_bytes = 4 << 20,
+         .max_user_group_size = group_size,
+         .max_user_shared_bytes = limits.maxComputeWorkgroupStorageSize,
          .features = {.narrow_integers = false,
                       .int64 = false,
                       .float64 = false,

@@ -28,13 +28,13 @@ Expr angle_of_slope(Expr slope, Expr is_steep, const Features& features) {
 
 }  // namespace
 
-Float asin(const Float& x, const Features& features) {
+Expr asin(Expr x, const Features& features) {
     const Expr arc = nearer_arc(abs(x), features);
     const Expr size = select(abs(x) > 0.5F, before_quarter_turns(1, arc, features), arc);
     return select(abs(x) <= 1.0F, copysign(size, x), not_a_number);
 }
 
-Float acos(const Float& x, const Features& features) {
+Expr acos(Expr x, const Features& features) {
     const Expr arc = nearer_arc(abs(x), features);
     const Expr steep = select(x < 0.0F, before_quarter_turns(2, arc, features), arc);
     const Expr angle =
@@ -42,14 +42,14 @@ Float acos(const Float& x, const Features& features) {
     return select(abs(x) <= 1.0F, angle, not_a_number);
 }
 
-Float atan(const Float& x, const Features& features) {
+Expr atan(Expr x, const Features& features) {
     const Expr size = at_most(abs(x), 0x1p60F);
     const Expr is_steep = size > 1.0F;
     const Expr angle = angle_of_slope(select(is_steep, 1.0F / size, size), is_steep, features);
     return select(isnan(x), x, copysign(angle, x));
 }
 
-Float atan2(const Float& y, const Float& x, const Features& features) {
+Expr atan2(Expr y, Expr x, const Features& features) {
     const Expr is_steep = abs(y) > abs(x);
     const Expr greater = select(is_steep, abs(y), abs(x));
     const Expr lesser = select(is_steep, abs(x), abs(y));

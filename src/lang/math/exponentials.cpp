@@ -21,7 +21,7 @@ Expr logarithm(Expr x, std::array<float, 2> of_two, std::array<float, 2> of_e,
 
 // exp(x) = exp(r) * 2^n * 2^n, where x = r + n ln 4. One power of two could not reach both the
 // largest results and the subnormal ones, and two equal ones cost less than two unequal.
-Float exp(const Float& x, const Features& features) {
+Expr exp(Expr x, const Features& features) {
     constexpr float overflows = 89;
     constexpr float vanishes = -176;  // the scale is 0 here, which is faster than an underflow
     const Expr clamped = at_most(at_least(x, vanishes), overflows);
@@ -34,7 +34,7 @@ Float exp(const Float& x, const Features& features) {
     return reduced * factor * factor;
 }
 
-Float exp2(const Float& x, const Features& features) {
+Expr exp2(Expr x, const Features& features) {
     const Expr clamped = at_most(at_least(x, -250), 129);
     const Expr n = rint(clamped);
     const Expr f = settled(clamped - n, features);
@@ -44,7 +44,7 @@ Float exp2(const Float& x, const Features& features) {
 
 // expm1(x) = 2^n expm1(r) + (2^n - 1), where x = r + n ln 2. It is computed at half its size,
 // because n reaches 128.
-Float expm1(const Float& x, const Features& features) {
+Expr expm1(Expr x, const Features& features) {
     constexpr float overflows = 88.72284F;
     constexpr std::array short_ln2_parts = {coefficients::ln4_parts[0] / 2,
                                             coefficients::ln4_parts[1] / 2};
@@ -59,7 +59,7 @@ Float expm1(const Float& x, const Features& features) {
 }
 
 // log(x) = log(1 + f) + n ln 2, where x = (1 + f) 2^n.
-Float log(const Float& x, const Features& features) {
+Expr log(Expr x, const Features& features) {
     const Decomposed parts(x);
     const Expr f = parts.fraction;
     const Expr square = f * f;
@@ -75,16 +75,16 @@ Float log(const Float& x, const Features& features) {
     return fma(n, coefficients::ln2 / exponent_unit, reduced);
 }
 
-Float log2(const Float& x, const Features& features) {
+Expr log2(Expr x, const Features& features) {
     return logarithm(x, {1, 0}, coefficients::log2_e_parts, features);
 }
 
-Float log10(const Float& x, const Features& features) {
+Expr log10(Expr x, const Features& features) {
     return logarithm(x, coefficients::log10_2_parts, coefficients::log10_e_parts, features);
 }
 
 // What rounding 1 + x loses is added back along the logarithm's slope.
-Float log1p(const Float& x, const Features& features) {
+Expr log1p(Expr x, const Features& features) {
     const Expr sum = settled(x + 1.0F, features);
     const Expr lost = x - settled(sum - 1.0F, features);
     const Expr rough = lang::log(select(isfinite(x), sum, x));
@@ -94,7 +94,7 @@ Float log1p(const Float& x, const Features& features) {
 
 // The addition theorem, where x = r + n ln(2) / 2 and tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
 // It holds for either sign, nothing cancels near 0, and the numerator never passes the denominator.
-Float tanh(const Float& x, const Features& features) {
+Expr tanh(Expr x, const Features& features) {
     constexpr float saturates = 10;  // 2^n - 1 and 2^n + 1 are the same float, so the result is 1
     const Expr clamped = at_most(at_least(x, -saturates), saturates);
     const Expr n = nearest_multiple(clamped, 2 * coefficients::inverse_ln2);

@@ -9,35 +9,34 @@
 #pragma once
 
 #include "core/target.hpp"
-#include "lang/value.hpp"
+#include "lang/control.hpp"
 
 namespace fusile::lang::math {
 
-using Float = Value<float>;
-
-// The commonest leave their special values to IEEE arithmetic. Without it only finite arguments
-// are right. With `float32_math_calls`, sin, cos and tan leave large arguments to the device.
-Float exp(const Float& x, const Features& features);
-Float log(const Float& x, const Features& features);
-Float sin(const Float& x, const Features& features);
-Float cos(const Float& x, const Features& features);
-Float tanh(const Float& x, const Features& features);
-Float erf(const Float& x, const Features& features);
+// All take float32. The commonest leave their special values to IEEE arithmetic. Without it only
+// finite arguments are right. With `float32_math_calls`, sin, cos and tan leave large arguments to
+// the device.
+Expr exp(Expr x, const Features& features);
+Expr log(Expr x, const Features& features);
+Expr sin(Expr x, const Features& features);
+Expr cos(Expr x, const Features& features);
+Expr tanh(Expr x, const Features& features);
+Expr erf(Expr x, const Features& features);
 
 // The others choose their special values by comparisons, and may use the ops above.
-Float exp2(const Float& x, const Features& features);
-Float expm1(const Float& x, const Features& features);
-Float log2(const Float& x, const Features& features);
-Float log10(const Float& x, const Features& features);
-Float log1p(const Float& x, const Features& features);
-Float cbrt(const Float& x, const Features& features);
-Float pow(const Float& x, const Float& y, const Features& features);
-Float tan(const Float& x, const Features& features);
-Float asin(const Float& x, const Features& features);
-Float acos(const Float& x, const Features& features);
-Float atan(const Float& x, const Features& features);
-Float atan2(const Float& y, const Float& x, const Features& features);
-Float erfc(const Float& x, const Features& features);
-Float erfinv(const Float& x, const Features& features);
+Expr exp2(Expr x, const Features& features);
+Expr expm1(Expr x, const Features& features);
+Expr log2(Expr x, const Features& features);
+Expr log10(Expr x, const Features& features);
+Expr log1p(Expr x, const Features& features);
+Expr cbrt(Expr x, const Features& features);
+Expr pow(Expr x, Expr y, const Features& features);
+Expr tan(Expr x, const Features& features);
+Expr asin(Expr x, const Features& features);
+Expr acos(Expr x, const Features& features);
+Expr atan(Expr x, const Features& features);
+Expr atan2(Expr y, Expr x, const Features& features);
+Expr erfc(Expr x, const Features& features);
+Expr erfinv(Expr x, const Features& features);
 
 }  // namespace fusile::lang::math

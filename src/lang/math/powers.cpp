@@ -35,7 +35,7 @@ Expr precise_exp2(const Twofold& x, const Features& features) {
 
 }  // namespace
 
-Float pow(const Float& x, const Float& y, const Features& features) {
+Expr pow(Expr x, Expr y, const Features& features) {
     const Expr size = abs(x);
     // Past this every power but of 1 is out of range, and below it the product cannot overflow.
     const Expr bounded = at_most(at_least(y, -0x1p40F), 0x1p40F);
@@ -53,7 +53,7 @@ Float pow(const Float& x, const Float& y, const Features& features) {
 }
 
 // A third of the bits is within 6% of the root, and each of Newton's steps squares the error.
-Float cbrt(const Float& x, const Features& features) {
+Expr cbrt(Expr x, const Features& features) {
     constexpr float bias_restored = 2.0F / 3 * exponent_bias * exponent_unit;
     const Expr is_tiny = abs(x) < 0x1p-100F;
     const Expr size = select(is_tiny, abs(x) * 0x1p48F, abs(x));

@@ -112,11 +112,11 @@ Expr wave_at(Expr x, Wave wave, const Features& features) {
 
 }  // namespace
 
-Float sin(const Float& x, const Features& features) { return wave_at(x, Wave::sine, features); }
-Float cos(const Float& x, const Features& features) { return wave_at(x, Wave::cosine, features); }
+Expr sin(Expr x, const Features& features) { return wave_at(x, Wave::sine, features); }
+Expr cos(Expr x, const Features& features) { return wave_at(x, Wave::cosine, features); }
 
 // Half turns of 2x are quarter turns of x, and each of those takes tan to -1 / tan.
-Float tan(const Float& x, const Features& features) {
+Expr tan(Expr x, const Features& features) {
     const auto tangent_of = [&](const ReducedAngle& doubled) {
         const Expr reduced =
             odd_polynomial(settled(doubled.angle * 0.5F, features), coefficients::tangent);

@@ -107,9 +107,10 @@ public:
 
     void write_totals() const {
         const Tuple own = for_each_step([&](const Tuple& carry, Expr first) {
-            return combine(combiner_, carry, combine_all(combiner_, load(first)));
+            const Tuple run = combine_all(combiner_, load(first));
+            return combine(combiner_, carry, combiner_.commutes ? run : scan_team(run).second);
         });
-        const Tuple total = scan_team(own).second;
+        const Tuple total = combiner_.commutes ? scan_team(own).second : own;
         for (std::size_t i = 0; i < total.size(); ++i)
             bound_.writes[i].store(total_place_, total[i], exists_ && member_ == 0);
     }
@@ -192,8 +193,11 @@ private:
         for (int bit = 1; bit < std::min(tiling_.team, target_.subgroup_size); bit *= 2) {
             Tuple other;
             for (const Expr value : total) other.push_back(lang::shuffle_xor(value, bit));
-            earlier = select((member_ & bit) != 0, combine(combiner_, other, earlier), earlier);
-            total = combine(combiner_, total, other);
+            const Expr is_later = (member_ & bit) != 0;
+            earlier = select(is_later, combine(combiner_, other, earlier), earlier);
+            total = combiner_.commutes ? combine(combiner_, total, other)
+                                       : combine(combiner_, select(is_later, other, total),
+                                                 select(is_later, total, other));
         }
         const int subgroups = tiling_.team / target_.subgroup_size;
         if (subgroups <= 1) return {earlier, total};

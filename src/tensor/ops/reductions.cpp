@@ -8,73 +8,12 @@
 #include <fusile/math.hpp>
 
 #include "core/error.hpp"
-#include "tensor/ops/combiners.hpp"
-#include "tensor/promotion.hpp"
+#include "tensor/ops/reduction.hpp"
 
 namespace fusile {
 namespace {
 
 using ir::Op;
-
-// One reduction's axes, and the shapes that follow from them.
-class Reduction {
-public:
-    Reduction(const char* op, const Operand& x, const Axes& axes, ReduceOptions options)
-        : call(op, x), input(x.tensor(op)), axes_(resolve_axes(op, axes, input.shape())) {
-        for (int axis = 0; axis < input.ndim(); ++axis) {
-            const bool is_reduced = std::ranges::binary_search(axes_, axis);
-            row_shape_.push_back(is_reduced ? input.shape(axis) : 1);
-            if (!is_reduced || options.keepdims)
-                shape_.push_back(is_reduced ? 1 : input.shape(axis));
-        }
-    }
-
-    std::int64_t length() const { return element_count(row_shape_); }
-
-    /// For what picks one of the elements.
-    void require_elements() const {
-        require_kind(call, ir::Domain::ordered, input.dtype());
-        if (length() > 0) return;
-        fail<ShapeError>(
-            "{}: an axis to reduce is empty in shape {}, and there is no {} of nothing", call.op(),
-            format_shape(input.shape()), call.op());
-    }
-
-    /// `x` has the input's shape.
-    Tensor reduce(Op op, const Tensor& x) const {
-        return reduce(plain_combiner(op, x.dtype()), {x}, 0);
-    }
-
-    Tensor reduce(const CombinerPtr& combiner, const std::vector<Tensor>& tuple, int result) const {
-        if (length() == 0) return call.constant(combiner->identity[result], shape_, input.device());
-        if (length() == 1) return call.reshape(tuple[result], shape_);
-        std::vector<graph::TensorType> types;
-        types.reserve(tuple.size());
-        for (const Tensor& x : tuple) types.push_back({x.dtype(), shape_});
-        return call.add(graph::Reduce{axes_, combiner}, tuple, std::move(types), result);
-    }
-
-    /// Each element's place in its row.
-    Tensor positions() const {
-        return call.expand(call.iota(position_dtype(length()), row_shape_, input.device()),
-                           input.shape());
-    }
-
-    /// The input in the float or complex dtype that a composite computes in.
-    Tensor as_wide_floats() const { return call.cast(input, widened(as_float(input.dtype()))); }
-    /// A real result of such a composite, in the dtype and the shape that the caller gets.
-    Tensor finish(const Tensor& x) const {
-        return call.reshape(call.cast(x, real_like(as_float(input.dtype()))), shape_);
-    }
-
-    const Call call;
-    const Tensor& input;
-
-private:
-    std::vector<int> axes_;
-    Shape row_shape_;
-    Shape shape_;
-};
 
 Tensor extreme(Op op, const Reduction& reduction) {
     reduction.require_elements();
@@ -88,7 +27,7 @@ Tensor position_of_extreme(Op op, const Reduction& reduction) {
     const Tensor values = reduction.call.cast(reduction.input, widened(reduction.input.dtype()));
     const Tensor positions = reduction.positions();
     const CombinerPtr combiner = winner_combiner(op, values.dtype(), positions.dtype());
-    return reduction.call.cast(reduction.reduce(combiner, {values, positions}, 1), int64);
+    return reduction.call.cast(reduction.reduce(combiner, {values, positions})[1], int64);
 }
 
 DType dtype_of_total(DType given) {

@@ -6,7 +6,23 @@
 
 #include <nlohmann/json.hpp>
 
-#include <fusile/fusile.hpp>
+// Not the kernel language, whose overloads would hide which function a name means.
+#include <fusile/convolution.hpp>
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/error.hpp>
+#include <fusile/eval.hpp>
+#include <fusile/indexing.hpp>
+#include <fusile/io.hpp>
+#include <fusile/joining.hpp>
+#include <fusile/linalg.hpp>
+#include <fusile/math.hpp>
+#include <fusile/options.hpp>
+#include <fusile/random.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/sorting.hpp>
+#include <fusile/stats.hpp>
+#include <fusile/views.hpp>
 
 namespace driver {
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "core/hash.hpp"
+#include "ir/kernel.hpp"
+
+namespace fusile::ir {
+
+/// From scalars to scalars, with branches and loops but no memory: a user's lambda, or the way that
+/// a reduction joins two tuples.
+struct Function {
+    std::vector<DType> parameters;
+    std::vector<DType> results;
+    Kernel body;
+    Digest digest = {};
+    double cost = 0;
+};
+
+}  // namespace fusile::ir

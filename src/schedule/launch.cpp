@@ -1,0 +1,41 @@
+#include "schedule/launch.hpp"
+
+#include "schedule/limits.hpp"
+
+namespace fusile::schedule {
+
+void plan_launch(const graph::Program& program, int operation, const Numbering& numbering,
+                 const Target& target, PlanWriter& writer) {
+    const graph::Operation& node = program.operations[operation];
+    const auto& launch = std::get<graph::Launch>(node.primitive);
+    const graph::UserKernel& kernel = *launch.kernel;
+    require_launchable(kernel.name, launch.groups, 0, target);
+    require_supported(kernel.code, "kernel " + kernel.name, target);
+
+    const double work =
+        ir::cost_of(kernel.code) * kernel.code.group_size * static_cast<double>(launch.groups);
+    runtime::LaunchStep step = Arguments(int32, 0).launch_of(launch.groups, work);
+    KernelReport report;
+    report.name = kernel.name;
+    report.schedule = "user kernel";
+    report.layout = describe_groups(launch.groups, launch.group_size);
+    for (const auto& [operand, result] : kernel.bindings) {
+        const graph::ValueId value =
+            result ? node.first_result + *result : program.before_reshapes(node.operands[*operand]);
+        step.slots.push_back(writer.slot_of(value));
+        if (operand) report.bytes_read += program.type(value).bytes();
+        if (!result) continue;
+        report.bytes_written += program.type(value).bytes();
+        report.reasons.push_back(describe(program, value) + ": the program's own kernel writes it");
+    }
+    step.arguments.resize(launch.arguments.size());
+    for (int i = 0; i < std::ssize(launch.arguments); ++i)
+        step.scalars.push_back({i, numbering.scalars[operation] + i});
+    if (checks_indices(node.primitive)) {
+        step.slots.push_back(*writer.plan().status_slot);
+        step.arguments.push_back(numbering.checks[operation]);
+    }
+    writer.add(kernel.code, std::move(step), std::move(report));
+}
+
+}  // namespace fusile::schedule
