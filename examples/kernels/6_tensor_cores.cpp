@@ -32,14 +32,16 @@ struct Slabs {
           pitch(columns + run),
           ring(stages * rows * pitch) {}
 
-    void fetch(fu::Index stage, fu::Index top, fu::Index left) const {
+    /// Starts one of several parts of a slab's copy.
+    void fetch(fu::Index stage, fu::Index top, fu::Index left, int part, int parts) const {
         const int rows_at_once = fu::group_size() * run / columns;
         const fu::Index row = fu::local_id() / (columns / run);
         const fu::Index column = fu::local_id() % (columns / run) * run;
-        for (int i = 0; i < rows; i += rows_at_once) {
+        const fu::Index first = (top + row) * source.stride(0) + left + column;
+        for (int i = part * rows_at_once; i < rows; i += parts * rows_at_once) {
             fu::when(row < rows - i, [&] {
                 fu::copy_async(ring, place(stage, row + i, column), source,
-                               (top + row + i) * source.stride(0) + left + column, run);
+                               first + i * source.stride(0), run);
             });
         }
     }
@@ -55,6 +57,12 @@ struct Slabs {
     fu::Shared<BFloat16> ring;
 };
 
+// What a subgroup multiplies in one step through a slab.
+struct Factors {
+    std::vector<fu::LeftMatrix<BFloat16>> lefts;
+    std::vector<fu::RightMatrix<BFloat16>> rights;
+};
+
 void multiply(const Tiling& tiling, fu::In<BFloat16> a, fu::In<BFloat16> b, fu::Out<BFloat16> c) {
     const int count = tiling.matrices;
     const fu::Index top = fu::group_id(1) * tiling.rows();
@@ -64,35 +72,44 @@ void multiply(const Tiling& tiling, fu::In<BFloat16> a, fu::In<BFloat16> b, fu::
     const Slabs a_slabs(a, tiling.rows(), tiling.depth, tiling.stages);
     const Slabs b_slabs(b, tiling.depth, tiling.columns(), tiling.stages);
     const fu::Index slabs = a.shape(1) / tiling.depth;
-    const auto fetch = [&](fu::Index slab) {
-        fu::when(slab < slabs, [&] {
-            a_slabs.fetch(slab % tiling.stages, top, slab * tiling.depth);
-            b_slabs.fetch(slab % tiling.stages, slab * tiling.depth, left);
-        });
-        fu::commit_copies();
+    const int steps = tiling.depth / side;
+    // Past the end it fetches the last slab again, which is cheaper than a branch.
+    const auto fetch = [&](fu::Index slab, int part) {
+        const fu::Index start = fu::minimum(slab, slabs - 1) * tiling.depth;
+        a_slabs.fetch(slab % tiling.stages, top, start, part, steps);
+        b_slabs.fetch(slab % tiling.stages, start, left, part, steps);
+        if (part + 1 == steps) fu::commit_copies();
+    };
+    const auto load = [&](fu::Index slab, int step) {
+        if (step == 0) {
+            fu::wait_for_copies(tiling.stages - 2);
+            fu::barrier();  // this slab is there, and the one before is no longer read
+        }
+        const fu::Index stage = slab % tiling.stages;
+        Factors factors;
+        for (int i = 0; i < count * side; i += side) {
+            factors.lefts.emplace_back(a_slabs.ring, a_slabs.place(stage, own_top + i, step * side),
+                                       a_slabs.pitch);
+            factors.rights.emplace_back(
+                b_slabs.ring, b_slabs.place(stage, step * side, own_left + i), b_slabs.pitch);
+        }
+        return factors;
     };
 
+    for (int i = 0; i < (tiling.stages - 1) * steps; ++i) fetch(i / steps, i % steps);
     std::vector<fu::SumMatrix<float>> sums(count * count);
-    for (int slab = 0; slab < tiling.stages - 1; ++slab) fetch(slab);
+    Factors now = load(0, 0);
     fu::loop(slabs, [&](fu::Index slab) {
-        fu::wait_for_copies(tiling.stages - 2);
-        fu::barrier();  // this slab is there, and the last is no longer read
-        const fu::Index stage = slab % tiling.stages;
-        for (int step = 0; step < tiling.depth; step += side) {
-            std::vector<fu::LeftMatrix<BFloat16>> lefts;
-            std::vector<fu::RightMatrix<BFloat16>> rights;
-            for (int i = 0; i < count; ++i) {
-                lefts.emplace_back(a_slabs.ring, a_slabs.place(stage, own_top + i * side, step),
-                                   a_slabs.pitch);
-                rights.emplace_back(b_slabs.ring, b_slabs.place(stage, step, own_left + i * side),
-                                    b_slabs.pitch);
-            }
+        for (int step = 0; step < steps; ++step) {
+            // The next factors are on their way while these are multiplied.
+            fetch(slab + tiling.stages - 1, step);
+            const Factors next = load(slab + (step + 1) / steps, (step + 1) % steps);
             for (int i = 0; i < count * count; ++i)
-                sums[i].add_product(lefts[i / count], rights[i % count]);
-            // Only now, so that the tensor cores have work while the copies are started.
-            if (step == 0) fetch(slab + tiling.stages - 1);
+                sums[i].add_product(now.lefts[i / count], now.rights[i % count]);
+            now = next;
         }
     });
+    fu::wait_for_copies();
 
     for (int i = 0; i < count * count; ++i) {
         const fu::Index first =
@@ -129,7 +146,8 @@ auto matmul_with(Tiling tiling) {
 fu::Tensor tensor_core_matmul(const fu::Tensor& a, const fu::Tensor& b) {
     // A GPU with too little shared memory for one of these skips it.
     static const fu::Autotuned<fu::Tensor(const fu::Tensor&, const fu::Tensor&)> on_tensor_cores(
-        "tensor_core_matmul", {{"128 x 256 x 64", matmul_with({2, 4, 4, 64, 3})},
+        "tensor_core_matmul", {{"128 x 256 x 64, 4 stages", matmul_with({2, 4, 4, 64, 4})},
+                               {"256 x 128 x 64", matmul_with({4, 2, 4, 64, 3})},
                                {"128 x 128 x 64", matmul_with({2, 2, 4, 64, 3})},
                                {"128 x 128 x 32", matmul_with({2, 2, 4, 32, 3})}});
     static const auto without = matmul_with({2, 2, 1, 16, 2});

@@ -13,7 +13,7 @@ function(fusile_add_numpy_tests name keywords)
         ENVIRONMENT GALLIVM_PERF=nopt)  # as for PoCL, for lavapipe
 endfunction()
 
-set(of_programs "test_command or test_examples")
+set(of_programs "test_command or test_examples or test_tutorial or test_misuse")
 if(FUSILE_SANITIZE)
     fusile_add_numpy_tests(routines "on_check and not check: and (at_any_length or transposes or scans)")
 else()
