@@ -5,13 +5,10 @@ All get the same random inputs, and each is checked against float64 before it is
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import method
 import peers
@@ -40,23 +37,11 @@ class Measurement:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help="which to run; by default all")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument(
         "--skip", choices=peers.PEERS, action="append", default=[], help="a peer; may be repeated"
     )
-    parser.add_argument("--rounds", type=int, default=11, help="turns that each contender takes")
-    parser.add_argument(
-        "--program",
-        type=Path,
-        default=Path(__file__).resolve().parents[1] / "build/release/bin/bench",
-        help="the built `bench` program",
-    )
-    arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    if not arguments.program.is_file():
-        parser.error(f"{arguments.program} is not built; run ./dev bench, or give --program")
-    arguments.program = arguments.program.resolve()
+    method.add_arguments(parser)
+    arguments = method.parse_arguments(parser)
     arguments.peers = [name for name in peers.PEERS if name not in arguments.skip]
     return arguments
 
@@ -131,9 +116,7 @@ def compare(arguments: argparse.Namespace) -> bool:
         peers.keep_freed_memory()
         if "compile" in arguments.peers:
             peers.require_vector_instructions()
-        hardware = f"{len(os.sched_getaffinity(0))} cores"
-    else:
-        hardware = torch.cuda.get_device_name()
+    hardware = method.hardware_of(device)
     versions = ", ".join(peers.warm_up(arguments.peers, device))
     bandwidth = copy_bytes_per_second(device, arguments.rounds)
     print(f"{hardware}; {versions}; a copy moves {bandwidth / 1e9:.0f} GB/s\n")
@@ -162,15 +145,7 @@ def compare(arguments: argparse.Namespace) -> bool:
 
 def main() -> int:
     arguments = parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="fusile-bench-") as caches:
-        os.environ |= {
-            "TORCHINDUCTOR_CACHE_DIR": f"{caches}/inductor",
-            "TRITON_CACHE_DIR": f"{caches}/triton",
-            "JAX_ENABLE_COMPILATION_CACHE": "false",
-            "CUDA_CACHE_DISABLE": "1",  # the driver's and NVRTC's
-            "JAX_PLATFORMS": arguments.device,
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the GPU is shared
-        }
+    with method.empty_caches(arguments.device):
         return 0 if compare(arguments) else 1
 
 

@@ -71,6 +71,7 @@ int main(int argc, char** argv) try {
     bool explain = false;
     bool own_kernels = false;
     bool kernels = false;
+    bool jit = false;
     bool small = false;
     bool list = false;
     bool serve = false;
@@ -83,6 +84,7 @@ int main(int argc, char** argv) try {
     app.add_flag("--explain", explain, "Also print the kernels and their source");
     app.add_flag("--own-kernels", own_kernels, "Use no vendor's library");
     app.add_flag("--kernels", kernels, "Time the tutorial's kernels instead");
+    app.add_flag("--jit", jit, "Time a jit call and a training step instead");
     app.add_flag("--small", small, "Use the CPU's sizes on any device");
     app.add_flag("--list", list, "Only print the workloads' names");
     app.add_flag("--serve", serve, "Take commands from compare.py");
@@ -96,6 +98,7 @@ int main(int argc, char** argv) try {
     const bool is_large = bench::is_gpu(device) && !small;
     for (const bench::Workload& workload :
          bench::select_workloads(kernels ? bench::kernel_workloads(device, is_large)
+                                 : jit   ? bench::jit_workloads()
                                          : bench::tensor_workloads(is_large),
                                  names)) {
         if (list) {

@@ -10,7 +10,7 @@ double time_burst(const Workload& workload, const Tensors& inputs, int calls) {
     Tensors results;
     for (int call = 0; call < calls; ++call) {
         Tensors next = workload.function(inputs);
-        fu::async_eval(next);
+        if (workload.is_lazy) fu::async_eval(next);
         results = std::move(next);
     }
     fu::synchronize(inputs.front().device());

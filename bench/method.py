@@ -1,9 +1,14 @@
 """How contenders are checked and timed."""
 
+import argparse
 import math
+import os
 import statistics
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Protocol
 
 import torch
@@ -26,6 +31,47 @@ class Contender(Protocol):
 
     def results(self) -> list[torch.Tensor]:
         """What one call gives."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=11, help="turns that each contender takes")
+    parser.add_argument(
+        "--program",
+        type=Path,
+        default=Path(__file__).resolve().parents[1] / "build/release/bin/bench",
+        help="the built `bench` program",
+    )
+
+
+def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not arguments.program.is_file():
+        parser.error(f"{arguments.program} is not built; run ./dev bench, or give --program")
+    arguments.program = arguments.program.resolve()
+    return arguments
+
+
+@contextmanager
+def empty_caches(device: str) -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="fusile-bench-") as caches:
+        os.environ |= {
+            "TORCHINDUCTOR_CACHE_DIR": f"{caches}/inductor",
+            "TRITON_CACHE_DIR": f"{caches}/triton",
+            "JAX_ENABLE_COMPILATION_CACHE": "false",
+            "CUDA_CACHE_DISABLE": "1",  # the driver's and NVRTC's
+            "JAX_PLATFORMS": device,
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the GPU is shared
+        }
+        yield
+
+
+def hardware_of(device: torch.device) -> str:
+    if device.type == "cpu":
+        return f"{len(os.sched_getaffinity(0))} cores"
+    return torch.cuda.get_device_name()
 
 
 def check(

@@ -66,12 +66,12 @@ class Worker:
 
 
 @contextmanager
-def start_worker(program: Path, device: str, workload: str) -> Iterator[Worker]:
+def start_worker(program: Path, device: str, *workload: str) -> Iterator[Worker]:
     """A new process with an empty kernel cache, so that its first call compiles everything."""
     with (
         tempfile.TemporaryDirectory(prefix="fusile-bench-") as cache,
         subprocess.Popen(
-            [program, "--serve", "--device", device, workload],
+            [program, "--serve", "--device", device, *workload],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"FUSILE_CACHE_DIR": cache},

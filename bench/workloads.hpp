@@ -1,6 +1,7 @@
 // The workloads, as a user would write them. formulas.py has the same for the peers.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,10 @@ struct Input {
 
 struct Workload {
     std::string name;
-    Tensors (*function)(const Tensors& inputs);
+    std::function<Tensors(const Tensors& inputs)> function;
     std::vector<Input> inputs;
+    /// Whether the function only records its work, as any does without `jit`.
+    bool is_lazy = true;
 };
 
 /// Whether a device is taken for a GPU: work on it is asynchronous, and the inputs are larger.
@@ -31,6 +34,10 @@ bool is_gpu(fu::Device device);
 
 /// The sizes are a GPU's if `is_large`, and else a CPU's.
 std::vector<Workload> tensor_workloads(bool is_large);
+
+/// Replays of `jit`: the cost of a call, and a training step. training.py has the same for the
+/// peers.
+std::vector<Workload> jit_workloads();
 
 /// Those with these names, or all if there are none.
 std::vector<Workload> select_workloads(std::vector<Workload> all,

@@ -4,12 +4,21 @@ find_package(ZLIB REQUIRED)
 
 fusile_add_program(quickstart quickstart.cpp)
 
-add_library(picture STATIC picture.cpp)
-fusile_configure_target(picture)
-target_link_libraries(picture PRIVATE fusile::fusile fmt::fmt PNG::PNG)
+add_library(example_files STATIC idx.cpp picture.cpp)
+fusile_configure_target(example_files)
+target_link_libraries(example_files PRIVATE fusile::fusile fmt::fmt PNG::PNG ZLIB::ZLIB)
 
-fusile_add_program(kmeans kmeans/main.cpp kmeans/kmeans.cpp kmeans/idx.cpp)
-target_link_libraries(kmeans PRIVATE picture CLI11::CLI11 ZLIB::ZLIB)
+fusile_add_program(kmeans kmeans/main.cpp kmeans/kmeans.cpp)
+target_link_libraries(kmeans PRIVATE example_files CLI11::CLI11)
+
+fusile_add_program(train train/main.cpp train/networks.cpp train/report.cpp train/trainer.cpp)
+target_link_libraries(train PRIVATE example_files CLI11::CLI11)
+
+fusile_add_program(option_pricing option_pricing.cpp)
+# A transformed function's C++ runs once, to be traced.
+foreach(program IN ITEMS train option_pricing)
+    target_compile_options(${program} PRIVATE -O0)
+endforeach()
 
 file(GLOB lessons CONFIGURE_DEPENDS kernels/[0-9]*.cpp)
 add_library(lessons STATIC ${lessons})
@@ -19,7 +28,7 @@ target_link_libraries(lessons PUBLIC fusile::fusile)
 target_compile_options(lessons PRIVATE -O0)  # a kernel's C++ runs once, to be traced
 
 fusile_add_program(kernels kernels/main.cpp)
-target_link_libraries(kernels PRIVATE lessons picture CLI11::CLI11)
+target_link_libraries(kernels PRIVATE lessons example_files CLI11::CLI11)
 fusile_leave_unoptimised(kmeans/main.cpp kernels/main.cpp)
 
 if(CMAKE_CUDA_COMPILER)

@@ -284,7 +284,7 @@ TEST(ElementwiseErrors, NameTheOpAndTheCause) {
     EXPECT_ERROR(whole + whole.to(Device("check")), DeviceError, "add", "cpu", "check", ".to(");
     EXPECT_ERROR(whole * Tensor(), ValueError, "multiply", "no value");
     EXPECT_ERROR(whole.astype(static_cast<DType>(99)), TypeError, "99");
-    EXPECT_ERROR(fu::add(1, 2), TypeError, "add", "tensor");
+    EXPECT_ERROR(fu::add(Scalar(1), 2), TypeError, "add", "tensor");
 }
 
 }  // namespace

@@ -41,6 +41,16 @@ TEST_P(Threads, ReadOneUpdateInPlace) {
     }
 }
 
+TEST_P(Threads, CallOneJitFunction) {
+    const auto centred = jit(
+        [](const Tensor& x, const Tensor& shift) { return cumulative_sum(x - max(x)) + shift; });
+    on_eight_threads([&](int thread) {
+        for (int round = 0; round < 20; ++round)
+            EXPECT_THAT(centred(tensor<int>({0, thread}), round).to_vector<int>(),
+                        ::testing::Each(round - thread));
+    });
+}
+
 TEST_P(Threads, ShareThePool) {
     on_eight_threads([](int) { EXPECT_TRUE(sums_on_every_core()); });
 }

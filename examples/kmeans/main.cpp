@@ -9,8 +9,8 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
+#include "../idx.hpp"
 #include "../picture.hpp"
-#include "idx.hpp"
 #include "kmeans.hpp"
 
 namespace kmeans {
@@ -95,7 +95,6 @@ void compare_with_op_by_op(const fu::Tensor& points, const fu::Tensor& centroids
     time_assignment(some, centroids, false);
 }
 
-// Returns the assignments, on the device of the images.
 fu::Tensor side_by_side(const fu::Tensor& images) {
     constexpr std::int64_t zoom = 4;
     const fu::Tensor strip =
@@ -103,6 +102,7 @@ fu::Tensor side_by_side(const fu::Tensor& images) {
     return fu::repeat(fu::repeat(strip, zoom, 0), zoom, 1);
 }
 
+// Returns the assignments, on the device of the images.
 fu::Tensor run_on(fu::Device device, const fu::Tensor& images, const Settings& settings) {
     std::string name = device.name();
     std::ranges::replace(name, ':', '-');
@@ -146,7 +146,7 @@ std::vector<fu::Device> choose_devices(const std::vector<std::string>& names) {
 void run(const Settings& settings) {
     const std::vector<fu::Device> devices = choose_devices(settings.devices);
     const fu::Tensor images =
-        load_idx_images(fs::path(settings.data) / "train-images-idx3-ubyte.gz");
+        examples::load_idx(fs::path(settings.data) / "train-images-idx3-ubyte.gz", 3);
     if (settings.clusters > images.shape(0)) {
         throw fu::ValueError(
             fmt::format("{} images cannot make {} clusters", images.shape(0), settings.clusters));

@@ -81,10 +81,6 @@ struct KernelArgument {
 class KernelTraces;
 std::shared_ptr<KernelTraces> make_traces(std::string name);
 
-/// Its address tells apart the instantiations of one lambda.
-template <class... Types>
-inline char type_tag = 0;
-
 void launch(KernelTraces& traces, const Grid& grid, const void* types,
             std::span<const KernelParameter> parameters, std::span<const KernelArgument> arguments,
             Callback<void()> trace);
@@ -109,7 +105,8 @@ struct Passing<Value<T>> {
         static_assert(
             RealElement<std::remove_cvref_t<A>>,
             "wrong launch argument: a fu::Value takes a C++ number; for a tensor, use fu::In");
-        return {.number = given};
+        if constexpr (RealElement<std::remove_cvref_t<A>>) return {.number = given};
+        return {};
     }
 };
 
@@ -131,13 +128,11 @@ struct Passing<Array<T>> {
                       "fu::Value");
         static_assert(is_input || std::same_as<A, Tensor&>,
                       "wrong launch argument: fu::InOut and fu::Out take a Tensor variable that is "
-                      "not const, "
-                      "which then names the result");
-        if constexpr (is_input) {
-            return {.tensor = &given};
-        } else {
-            return {.tensor = &given, .result = &given};
-        }
+                      "not const, which then names the result");
+        KernelArgument argument = {};
+        if constexpr (std::same_as<std::remove_cvref_t<A>, Tensor>) argument.tensor = &given;
+        if constexpr (!is_input && std::same_as<A, Tensor&>) argument.result = &given;
+        return argument;
     }
 };
 

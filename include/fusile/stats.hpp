@@ -10,6 +10,7 @@ struct Stats {
     std::int64_t compiles = 0;      ///< kernels that a compiler built
     std::int64_t disk_hits = 0;     ///< kernels that the disk cache supplied instead
     std::int64_t launches = 0;      ///< kernels and library calls that ran
+    std::int64_t graphs = 0;        ///< replays whose launches were one CUDA graph
     std::int64_t allocations = 0;   ///< buffers taken from a device, not from the allocator's cache
     std::int64_t live_bytes = 0;    ///< in buffers that are in use
     std::int64_t peak_bytes = 0;    ///< the most that `live_bytes` has been

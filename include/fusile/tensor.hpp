@@ -31,6 +31,9 @@ public:
     Tensor(std::shared_ptr<graph::Node> node, int result)
         : node_(std::move(node)), result_(result) {}
 
+    /// False until it is assigned, and after it is moved from.
+    bool has_value() const { return node_ != nullptr; }
+
     const Shape& shape() const;
     /// The extent of one axis, which may be negative.
     std::int64_t shape(int axis) const;

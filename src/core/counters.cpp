@@ -18,13 +18,13 @@ Counters& counters() {
 
 Stats stats() {
     const Counters& now = counters();
-    return {now.plans,       now.compiles,   now.disk_hits,  now.launches,
+    return {now.plans,       now.compiles,   now.disk_hits,  now.launches,    now.graphs,
             now.allocations, now.live_bytes, now.peak_bytes, now.cached_bytes};
 }
 
 void reset_stats() {
     Counters& now = counters();
-    now.plans = now.compiles = now.disk_hits = now.launches = now.allocations = 0;
+    now.plans = now.compiles = now.disk_hits = now.launches = now.graphs = now.allocations = 0;
     now.peak_bytes = now.live_bytes.load();
 }
 

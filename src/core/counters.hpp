@@ -9,7 +9,8 @@ namespace fusile {
 struct Counters {
     using Counter = std::atomic<std::int64_t>;
 
-    Counter plans, compiles, disk_hits, launches, allocations, live_bytes, peak_bytes, cached_bytes;
+    Counter plans, compiles, disk_hits, launches, graphs, allocations;
+    Counter live_bytes, peak_bytes, cached_bytes;
 
     void add_live_bytes(std::int64_t bytes);
 };

@@ -28,6 +28,7 @@ public:
         (write_one(values), ...);
     }
 
+    void clear() { bytes_.clear(); }
     const std::string& bytes() const { return bytes_; }
     Digest digest() const { return digest_of(bytes_); }
 

@@ -7,18 +7,21 @@
 namespace fusile::graph {
 
 Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
-           Device device, Origin origin)
+           Device device, Origin origin, TraceId birth)
     : primitive_(std::move(primitive)),
       operands_(std::move(operands)),
       types_(std::move(types)),
       device_(device),
-      origin_(origin) {
+      origin_(origin),
+      birth_(birth) {
     for (const Edge& operand : operands_) {
         depth_ = std::max(depth_, operand.node->depth() + 1);
         footprint_ = std::max(footprint_, operand.node->footprint());
+        level_ = std::max(level_, operand.node->level());
     }
     const std::int64_t size = types_[0].size();
     const auto* constant = std::get_if<Constant>(&primitive_);
+    if (is<Parameter>(primitive_) || (constant != nullptr && constant->argument)) level_ = birth;
     const bool is_whole = constant != nullptr
                               ? !constant->is_broadcast
                               : is<Iota, Reduce>(primitive_) || is_in_memory(primitive_);

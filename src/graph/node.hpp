@@ -15,6 +15,9 @@ class Node;
 /// A node's results on its device. Evaluation defines it; the graph only keeps it.
 struct Stored;
 
+/// Numbers the traces in the order in which they began. 0 is none.
+using TraceId = std::uint64_t;
+
 /// One result of a node.
 struct Edge {
     std::shared_ptr<Node> node;
@@ -26,7 +29,7 @@ struct Edge {
 class Node {
 public:
     Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
-         Device device, Origin origin);
+         Device device, Origin origin, TraceId birth = 0);
     ~Node();
     Node(const Node&) = delete;
     Node& operator=(const Node&) = delete;
@@ -37,10 +40,20 @@ public:
     Device device() const { return device_; }
     const Origin& origin() const { return origin_; }
 
+    /// The innermost trace when the node was made.
+    TraceId birth() const { return birth_; }
+    /// The innermost trace whose parameters it depends on. Such a node is never evaluated.
+    TraceId level() const { return level_; }
+    bool is_traced() const { return level_ != 0; }
+
     bool is_evaluated() const { return evaluated_; }
     const std::shared_ptr<const Stored>& stored() const { return stored_; }
     /// Keeps the results, and returns the operands, which it no longer needs.
     std::vector<Edge> store(std::shared_ptr<const Stored> results);
+
+    /// Makes it a node that can be evaluated, whatever it depends on. For one that is not yet
+    /// shared.
+    void leave_traces() { level_ = 0; }
 
     /// The longest chain of pending ops that ended here when the node was made.
     int depth() const { return is_evaluated() ? 0 : depth_; }
@@ -59,6 +72,8 @@ private:
     std::vector<TensorType> types_;
     Device device_;
     Origin origin_;
+    TraceId birth_;
+    TraceId level_ = 0;
     int depth_ = 1;
     std::int64_t footprint_ = 1;
     std::shared_ptr<const Stored> stored_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "core/overloaded.hpp"
 
 namespace fusile::graph {
@@ -30,12 +31,15 @@ std::optional<int> overwritten_operand(const Primitive& primitive, int result) {
     if (const auto* launch = std::get_if<Launch>(&primitive))
         return std::ranges::find(launch->kernel->bindings, result, &UserKernel::Binding::result)
             ->operand;
+    if (const auto* control = std::get_if<Control>(&primitive))
+        return result < control->carried ? std::optional(result) : std::nullopt;
     return is_update(primitive) ? std::optional(0) : std::nullopt;
 }
 
 std::span<const Number> scalars_of(const Primitive& primitive) {
     if (const auto* constant = std::get_if<Constant>(&primitive)) return {&constant->value, 1};
     if (const auto* launch = std::get_if<Launch>(&primitive)) return launch->arguments;
+    if (const auto* control = std::get_if<Control>(&primitive)) return control->scalars;
     return {};
 }
 
@@ -53,6 +57,20 @@ bool checks_indices(const Primitive& primitive) {
            (scatter != nullptr && scatter->bad_index == BadIndex::reported);
 }
 
+std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed,
+                                   Origin origin) {
+    if (const auto* control = std::get_if<Control>(&primitive)) return control->checks;
+    if (!checks_indices(primitive)) return {};
+    if (const auto* launch = std::get_if<Launch>(&primitive)) return {{origin, 0, launch->kernel}};
+    return {{origin, indexed[indexed_axis(primitive)]}};
+}
+
+int count_checks(const Primitive& primitive) {
+    const auto* control = std::get_if<Control>(&primitive);
+    return control != nullptr ? static_cast<int>(control->checks.size())
+                              : static_cast<int>(checks_indices(primitive));
+}
+
 std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<int>& axes) {
     const std::vector<std::int64_t> strides = contiguous_strides(shape);
     std::pair<Layout, Layout> layouts;
@@ -66,24 +84,27 @@ std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<in
 
 void write_signature(ByteWriter& out, const Primitive& primitive) {
     out.write(static_cast<std::uint8_t>(primitive.index()));
-    std::visit(Overloaded{[&](const Elementwise& x) { out.write(x.op); },
-                          [&](const Map& x) { out.write(x.function->digest, x.result); },
-                          [&](const Launch& x) { out.write(x.kernel->digest, x.groups); },
-                          [&](const Permute& x) { out.write(x.axes); },
-                          [&](const Stride& x) { out.write(x.starts, x.steps); },
-                          [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
-                          [&](const Restride& x) { out.write(x.strides, x.offset); },
-                          [&](const Gather& x) { out.write(x.axis, x.bad_index); },
-                          [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
-                          [&](const Overwrite& x) { out.write(x.region.starts, x.region.steps); },
-                          [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
-                          [&](const Sort& x) { out.write(x.is_descending); },
-                          [&](const Conv& x) {
-                              out.write(x.shape.groups, x.shape.axes, x.shape.is_transposed);
-                          },
-                          [](const Constant&) {},
-                          []<class Empty>(const Empty&) { static_assert(std::is_empty_v<Empty>); }},
-               primitive);
+    std::visit(
+        Overloaded{
+            [&](const Elementwise& x) { out.write(x.op); },
+            [&](const Map& x) { out.write(x.function->digest, x.result); },
+            [&](const Launch& x) { out.write(x.kernel->digest, x.groups); },
+            [&](const Permute& x) { out.write(x.axes); },
+            [&](const Stride& x) { out.write(x.starts, x.steps); },
+            [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
+            [&](const Restride& x) { out.write(x.strides, x.offset); },
+            [&](const Gather& x) { out.write(x.axis, x.bad_index); },
+            [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
+            [&](const Overwrite& x) { out.write(x.region.starts, x.region.steps); },
+            [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
+            [&](const Sort& x) { out.write(x.is_descending); },
+            [&](const Conv& x) { out.write(x.shape.groups, x.shape.axes, x.shape.is_transposed); },
+            [&](const Control& x) { out.write(x.kind, x.count, x.carried, x.digest); },
+            [&](const Input& x) { out.write(x.is_given_up); },
+            [&](const Constant& x) { out.write(x.argument.has_value()); },
+            [](const Structured auto&) { internal_error("a trace reached a plan"); },
+            []<class Empty>(const Empty&) { static_assert(std::is_empty_v<Empty>); }},
+        primitive);
 }
 
 }  // namespace fusile::graph

@@ -13,10 +13,13 @@
 #include "core/hash.hpp"
 #include "core/shape.hpp"
 #include "graph/index.hpp"
+#include "graph/structured.hpp"
 #include "graph/user_kernel.hpp"
 #include "ir/function.hpp"
 
 namespace fusile::graph {
+
+struct Program;
 
 struct TensorType {
     DType dtype = float32;
@@ -24,6 +27,8 @@ struct TensorType {
 
     std::int64_t size() const { return element_count(shape); }
     std::int64_t bytes() const { return size() * bytes_of(dtype); }
+
+    friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
 /// The op that the user called, and where.
@@ -33,13 +38,20 @@ struct Origin {
 };
 
 /// Data in a buffer, in row-major order.
-struct Input {};
+struct Input {
+    /// Whether the plan may use the buffer for other values once it has read it.
+    bool is_given_up = false;
+};
 
 /// One value everywhere. It reaches a kernel as an argument, so a new value needs no new kernel.
 struct Constant {
     Number value;
     /// Whether it is a number that stands for a tensor, and not a tensor that was asked for.
     bool is_broadcast = true;
+    /// Of a number passed to `jit`, which takes the dtype of what it meets: the number itself.
+    std::optional<Scalar> untyped = {};
+    /// Which of a replay's numbers gives the value anew. In a loop's body, that is the counter.
+    std::optional<int> argument = {};
 };
 
 /// Each element is its own row-major position.
@@ -83,6 +95,7 @@ struct Combiner {
     bool rounds = false;   // long chains lose accuracy, so schedules keep them short
     bool commutes = true;  // as a reduction needs
     Digest digest = {};
+    std::optional<ir::Op> op = {};  // if the function is nothing more
 };
 
 /// Reduces a tuple of operands of one shape. The results drop the axes, or keep them as 1.
@@ -124,6 +137,7 @@ struct Scatter {
 /// (base, values): the reverse of Stride.
 struct Overwrite {
     Stride region;
+    bool was_blank = false;  // there, so that no earlier value is lost
 };
 
 // The routines.
@@ -156,12 +170,39 @@ struct Launch {
     std::vector<Number> arguments;
 };
 
+/// An op that reports bad indices.
+struct CheckSite {
+    Origin origin;
+    std::int64_t extent = 0;
+    std::shared_ptr<const UserKernel> kernel = nullptr;  // if it is a launch
+};
+
+/// Runs other programs, whose inputs are its operands and whose outputs are its results.
+struct Control {
+    enum class Kind : std::uint8_t {
+        counted,      // the body, `count` times
+        conditional,  // the body, while the first operand is true
+        branch,       // the first body if it is true, and else the second
+    };
+
+    Kind kind = Kind::counted;
+    std::int64_t count = 1;
+    /// So many results are the next pass's first operands, and take over their buffers.
+    int carried = 0;
+    std::vector<std::shared_ptr<const Program>> bodies = {};
+    // Of all the bodies, in order.
+    std::vector<Number> scalars = {};
+    std::vector<CheckSite> checks = {};
+    Digest digest = {};
+};
+
 /// The operand, in a buffer of its own.
 struct Copy {};
 
-using Primitive = std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute,
-                               Expand, Stride, Restride, Reduce, Gather, Scatter, Overwrite, Scan,
-                               Sort, Matmul, Conv, Launch, Copy>;
+using Primitive =
+    std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute, Expand, Stride,
+                 Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul, Conv, Launch,
+                 Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -173,7 +214,7 @@ inline bool is_view(const Primitive& primitive) {
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, Overwrite>(primitive); }
 inline bool is_routine(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv, Launch>(primitive);
+    return is<Scan, Sort, Matmul, Conv, Launch, Control>(primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.
@@ -191,6 +232,15 @@ std::span<const Number> scalars_of(const Primitive& primitive);
 int indexed_axis(const Primitive& primitive);
 /// Whether it is a gather, a scatter or a kernel that reports a bad index.
 bool checks_indices(const Primitive& primitive);
+
+/// Its own check, or those in its bodies. `indexed` is the shape of its first operand.
+std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed, Origin origin);
+int count_checks(const Primitive& primitive);
+
+/// Whether its results can be overwritten in place by their only user.
+inline bool owns_its_buffers(const Primitive& primitive) {
+    return is_update(primitive) || is<Launch, Control>(primitive);
+}
 
 /// Where a view's elements lie in its source.
 Layout view_layout(const Primitive& view, const Shape& source, const Shape& result);

@@ -16,13 +16,46 @@ ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
     return first;
 }
 
+std::vector<TensorType> Program::result_types(const Operation& operation) const {
+    std::vector<TensorType> types;
+    for (int result = 0; result < operation.result_count; ++result)
+        types.push_back(type(operation.first_result + result));
+    return types;
+}
+
+ValueId Program::owner_of(ValueId value) const {
+    while (const auto base =
+               overwritten_operand(producer(value).primitive, value - producer(value).first_result))
+        value = producer(value).operands[*base];
+    return value;
+}
+
+std::vector<Number> Program::scalars() const {
+    std::vector<Number> all;
+    for (const Operation& operation : operations) {
+        const std::span<const Number> own = scalars_of(operation.primitive);
+        all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
+}
+
+std::vector<CheckSite> Program::check_sites() const {
+    std::vector<CheckSite> all;
+    for (const auto& [primitive, operands, first_result, result_count, origin] : operations) {
+        const auto own = graph::check_sites(
+            primitive, operands.empty() ? Shape() : type(operands[0]).shape, origin);
+        all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
+}
+
 ValueId Program::before_reshapes(ValueId value) const {
     while (is<Reshape>(producer(value).primitive)) value = producer(value).operands[0];
     return value;
 }
 
-std::vector<int> Program::number_each(int (*count)(const Primitive&)) const {
-    std::vector<int> numbers{0};
+std::vector<int> Program::number_each(int (*count)(const Primitive&), int first) const {
+    std::vector<int> numbers{first};
     for (const Operation& operation : operations)
         numbers.push_back(numbers.back() + count(operation.primitive));
     return numbers;

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <fusile/device.hpp>
+
 #include "graph/primitive.hpp"
 
 namespace fusile::graph {
@@ -37,14 +39,27 @@ struct Program {
     const TensorType& type(ValueId value) const { return values[value].type; }
     const Operation& producer(ValueId value) const { return operations[values[value].operation]; }
 
+    std::vector<TensorType> result_types(const Operation& operation) const;
+    /// The value in whose buffer this one lies: an update's is its base's.
+    ValueId owner_of(ValueId value) const;
+    /// The numbers that come with each run, and the ops that report bad indices.
+    std::vector<Number> scalars() const;
+    std::vector<CheckSite> check_sites() const;
+
     /// The value that holds the same elements in the same order, before any reshapes.
     ValueId before_reshapes(ValueId value) const;
 
     /// For each operation, how many things those before it have; then how many there are in all.
-    std::vector<int> number_each(int (*count)(const Primitive&)) const;
+    std::vector<int> number_each(int (*count)(const Primitive&), int first) const;
 
     /// Equal for programs that one plan serves.
     Digest signature() const;
+};
+
+/// Its inputs come first.
+struct Subgraph {
+    Program program;
+    std::vector<Device> devices;  // by operation
 };
 
 /// "sum (3, 4) float32 at main.cpp:12"

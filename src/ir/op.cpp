@@ -185,6 +185,8 @@ constexpr std::array<OpInfo, op_count> table = {{
     {Op::round_away, "round_away", 1, floats, same, exact, 6, on_floats<[](auto a) { return std::round(a); }>},
     {Op::sqrt, "sqrt", 1, inexact, same, exact, 8, on_floats<[](auto a) { return std::sqrt(a); }>},
     {Op::fence, "fence", 1, floats, same, exact, 1, [](Operands x, DType) { return x[0]; }},
+    {Op::scale, "scale", 2, inexact, same, exact, 3,
+     on_floats<[](auto a, auto b) { return a == 0 ? 0 : a * b; }>},
 
     {Op::bit_and, "bit_and", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_and{}>},
     {Op::bit_or, "bit_or", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_or{}>},

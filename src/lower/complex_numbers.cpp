@@ -54,6 +54,7 @@ Complex complex_op(Op op, std::span<const Parts> operands) {
     case Op::add: return z(0) + z(1);
     case Op::subtract: return z(0) - z(1);
     case Op::multiply: return z(0) * z(1);
+    case Op::scale: return select(z(0).real == 0 && z(0).imag == 0, z(0), z(0) * z(1));
     case Op::divide: return z(0) / z(1);
     case Op::pow: return pow(z(0), z(1));
     case Op::fma: return fma(z(0), z(1), z(2));

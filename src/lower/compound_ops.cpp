@@ -66,6 +66,7 @@ Replacement expand_compound(Op op, std::span<const Expr> x, DType result) {
     case Op::fmin: return select(x[0] < x[1] || is_missing(x[1]), x[0], x[1]);
     case Op::fmax: return select(x[0] > x[1] || is_missing(x[1]), x[0], x[1]);
     case Op::relu: return select(x[0] <= 0, 0, x[0]);
+    case Op::scale: return select(x[0] == 0, 0, x[0] * x[1]);
     case Op::sign:
         return select(is_missing(x[0]), x[0], select(x[0] < 0, -1, cast(x[0] > 0, result)));
     case Op::nextafter: return next_float(x[0], x[1]);

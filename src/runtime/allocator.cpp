@@ -47,7 +47,8 @@ Memory Allocator::take(std::int64_t bytes) {
     }
     // The last of its size was freed last, and is the likeliest to be in the processor's caches.
     if (const auto [first, end] = cache_.equal_range(block.bytes); first != end) {
-        block.handle = cache_.extract(std::prev(end)).mapped();
+        spare_entry_ = cache_.extract(std::prev(end));
+        block.handle = spare_entry_.mapped();
         cached_bytes_ -= block.bytes;
         counters().cached_bytes -= block.bytes;
     }
@@ -76,7 +77,13 @@ void* Allocator::take_from_device(std::int64_t bytes) {
 
 void Allocator::give_back(Memory block) noexcept {
     const std::lock_guard lock(mutex_);
-    cache_.emplace(block.bytes, block.handle);
+    if (spare_entry_) {
+        spare_entry_.key() = block.bytes;
+        spare_entry_.mapped() = block.handle;
+        cache_.insert(std::move(spare_entry_));
+    } else {
+        cache_.emplace(block.bytes, block.handle);
+    }
     used_bytes_ -= block.bytes;
     cached_bytes_ += block.bytes;
     counters().cached_bytes += block.bytes;

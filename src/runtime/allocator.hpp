@@ -32,6 +32,7 @@ private:
     std::string device_name_;
     os::Mutex mutex_;
     std::multimap<std::int64_t, void*> cache_;  // by size
+    decltype(cache_)::node_type spare_entry_;   // so that a block's round trip allocates nothing
     std::int64_t cached_bytes_ = 0;
     std::int64_t used_bytes_ = 0;
     std::int64_t peak_used_bytes_ = 0;

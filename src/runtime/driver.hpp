@@ -16,6 +16,8 @@ namespace fusile::runtime {
 struct Memory {
     void* handle = nullptr;
     std::int64_t bytes = 0;
+
+    friend bool operator==(const Memory&, const Memory&) = default;
 };
 
 /// A compiled kernel, as plain data.
@@ -47,6 +49,40 @@ public:
     virtual ~PreparedCall() = default;
     virtual std::int64_t workspace_bytes() const { return 0; }
     virtual void run(std::span<const Memory, 3> buffers, Memory workspace) const = 0;
+};
+
+/// One piece of a device's work, with its memory.
+struct Command {
+    enum class Kind : std::uint8_t {
+        launch,
+        call,  // its three buffers, and the workspace if it needs one
+        clear,
+        copy,  // to the first buffer from the second
+    };
+
+    Kind kind = Kind::launch;
+    const LoadedKernel* kernel = nullptr;
+    const PreparedCall* call = nullptr;
+    std::int64_t groups = 0;
+    std::int64_t work = 0;
+    std::vector<Memory> buffers = {};
+    std::vector<std::uint64_t> arguments = {};
+    const std::vector<bool>* writes = nullptr;  // of a launch, for each buffer
+
+    bool writes_to(std::size_t buffer) const {
+        return kind == Kind::launch ? (*writes)[buffer]
+               : kind == Kind::call ? buffer >= 2
+                                    : buffer == 0;
+    }
+};
+
+/// Starts the same commands again and again, with other memory and arguments, for less than each
+/// would cost by itself. For one thread at a time.
+class Recording {
+public:
+    virtual ~Recording() = default;
+    /// Returns false, having started nothing, if they are better started one by one this time.
+    virtual bool replay(std::span<const Command> commands) = 0;
 };
 
 /// A point in a device's work.
@@ -82,6 +118,7 @@ public:
     /// Waits for the bytes.
     virtual void download(void* destination, Memory source) = 0;
     virtual void clear(Memory memory) = 0;
+    virtual void copy(Memory destination, Memory source) = 0;
 
     virtual std::unique_ptr<LoadedKernel> load(const KernelBinary& binary) = 0;
     /// Side by side, unless the driver has a quicker way with many.
@@ -89,13 +126,14 @@ public:
         std::span<const KernelBinary> binaries);
     /// Null if the device has no library that takes the call.
     virtual std::unique_ptr<PreparedCall> prepare(const LibraryCall& /*call*/) { return nullptr; }
+    /// Null if the device has no use for one.
+    virtual std::unique_ptr<Recording> start_recording() { return nullptr; }
 
-    /// Whether handles are addresses, so that memory can be shared with the program. Only then are
-    /// the next two called.
+    /// Whether handles are addresses, so that memory can be shared with the program. Only then is
+    /// the next one called.
     virtual bool has_addresses() const { return false; }
     /// Whether kernels can reach this address, as far as the driver can tell.
     virtual bool can_reach(const void* /*address*/) const { return true; }
-    virtual void copy(Memory /*destination*/, Memory /*source*/) {}
 
     /// Tells a driver that gathers launches that no more may follow, so it must not leave the
     /// device idle.

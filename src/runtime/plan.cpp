@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/hash.hpp"
+#include "core/overloaded.hpp"
 
 namespace fusile {
 
@@ -25,6 +26,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelBinary, entry, code, group_size, shared
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScalarBinding, argument, scalar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchStep, kernel, groups, work, slots, arguments, scalars)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClearStep, slot)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoopStep, length, count, condition, counter, carried)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BranchStep, condition, if_true, if_false)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Matrices, offset, batch_stride, line_stride, is_column_major)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MatmulCall, dtype, batches, rows, columns, depth, left, right,
                                    may_use_tf32, flushes_subnormals)
@@ -38,6 +41,8 @@ constexpr std::size_t digest_length = 32;
 Json step_to_json(const Step& step) {
     if (const auto* launch = std::get_if<LaunchStep>(&step)) return {{"launch", *launch}};
     if (const auto* clear = std::get_if<ClearStep>(&step)) return {{"clear", *clear}};
+    if (const auto* loop = std::get_if<LoopStep>(&step)) return {{"loop", *loop}};
+    if (const auto* branch = std::get_if<BranchStep>(&step)) return {{"branch", *branch}};
     const auto& [call, slots] = std::get<LibraryStep>(step);
     if (const auto* matmul = std::get_if<MatmulCall>(&call))
         return {{"matmul", *matmul}, {"slots", slots}};
@@ -47,6 +52,8 @@ Json step_to_json(const Step& step) {
 Step step_from_json(const Json& step) {
     if (step.contains("launch")) return step.at("launch").get<LaunchStep>();
     if (step.contains("clear")) return step.at("clear").get<ClearStep>();
+    if (step.contains("loop")) return step.at("loop").get<LoopStep>();
+    if (step.contains("branch")) return step.at("branch").get<BranchStep>();
     if (step.contains("matmul"))
         return LibraryStep{step.at("matmul").get<MatmulCall>(), step.at("slots")};
     return LibraryStep{step.at("conv").get<ConvCall>(), step.at("slots")};
@@ -54,11 +61,29 @@ Step step_from_json(const Json& step) {
 
 }  // namespace
 
+std::vector<int*> slots_of(Step& step) {
+    std::vector<int*> slots;
+    const auto add = [&](std::span<int> some) {
+        for (int& slot : some) slots.push_back(&slot);
+    };
+    std::visit(Overloaded{[&](LaunchStep& launch) { add(launch.slots); },
+                          [&](LibraryStep& call) { add(call.slots); },
+                          [&](ClearStep& clear) { slots.push_back(&clear.slot); },
+                          [&](BranchStep& branch) { slots.push_back(&branch.condition); },
+                          [&](LoopStep& loop) {
+                              if (loop.condition >= 0) slots.push_back(&loop.condition);
+                              for (auto& pair : loop.carried) add(pair);
+                          }},
+               step);
+    return slots;
+}
+
 std::string save_plan(const Plan& plan) {
     Json document = {{"format", format_version},        {"architecture", plan.architecture},
                      {"kernels", plan.kernels},         {"slot_bytes", plan.slot_bytes},
                      {"input_count", plan.input_count}, {"scalar_count", plan.scalar_count},
-                     {"steps", Json::array()},          {"outputs", plan.outputs}};
+                     {"steps", Json::array()},          {"outputs", plan.outputs},
+                     {"handovers", plan.handovers}};
     for (const Step& step : plan.steps) document["steps"].push_back(step_to_json(step));
     if (plan.status_slot) document["status_slot"] = *plan.status_slot;
     std::string body;
@@ -83,6 +108,7 @@ Plan load_plan(std::string_view bytes) {
     document.at("input_count").get_to(plan.input_count);
     document.at("scalar_count").get_to(plan.scalar_count);
     document.at("outputs").get_to(plan.outputs);
+    document.at("handovers").get_to(plan.handovers);
     for (const Json& step : document.at("steps")) plan.steps.push_back(step_from_json(step));
     if (document.contains("status_slot")) plan.status_slot = document.at("status_slot").get<int>();
     return plan;

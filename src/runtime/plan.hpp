@@ -38,7 +38,28 @@ struct LibraryStep {
     std::array<int, 3> slots = {};
 };
 
-using Step = std::variant<LaunchStep, ClearStep, LibraryStep>;
+/// Runs the `length` steps after it `count` times, or while the bool in `condition` is true.
+struct LoopStep {
+    int length = 0;
+    std::int64_t count = 0;
+    int condition = -1;  // a slot, if any
+    int counter = -1;    // the scalar that counts the passes, if any
+    /// The slot that each pass reads a value from, and the one that it leaves the next value in.
+    /// The last value ends in the first slot.
+    std::vector<std::array<int, 2>> carried = {};
+};
+
+/// Of the steps after it, runs the first `if_true` or the next `if_false`.
+struct BranchStep {
+    int condition = 0;
+    int if_true = 0;
+    int if_false = 0;
+};
+
+using Step = std::variant<LaunchStep, ClearStep, LibraryStep, LoopStep, BranchStep>;
+
+/// Where a step names slots.
+std::vector<int*> slots_of(Step& step);
 
 struct Plan {
     std::string architecture;  // what the kernels were compiled for
@@ -50,6 +71,9 @@ struct Plan {
     std::vector<Step> steps;
     /// The slot of each result. Results may share a slot with each other or with an input.
     std::vector<int> outputs;
+    /// An input that is given up, and the result that has its buffer in the next replay. A loop's
+    /// state then alternates between two addresses, which a recording can rely on.
+    std::vector<std::array<int, 2>> handovers;
     /// One int32 for each op that takes indices: 0, or an index that was out of range.
     std::optional<int> status_slot;
 };

@@ -218,6 +218,8 @@ private:
         for (const int group : {a, b}) {
             const graph::Primitive& primitive =
                 operation_of(groups_[group].anchors.back()).primitive;
+            if (is<graph::Control>(primitive))
+                return "a loop, a branch or a checkpoint is planned by itself";
             if (is_routine(primitive))
                 return is<graph::Launch>(primitive)
                            ? "a user's kernel is launched as it is"

@@ -1,5 +1,7 @@
 #include "schedule/plan_writer.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "schedule/slots.hpp"
@@ -10,24 +12,17 @@ using graph::ValueId;
 
 PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
     for (const graph::Operation& operation : program.operations) {
-        if (graph::is<graph::Input>(operation.primitive)) slot_of(operation.first_result);
+        const auto* input = std::get_if<graph::Input>(&operation.primitive);
+        if (input == nullptr) continue;
+        slot_of(operation.first_result);
+        is_given_up_.push_back(input->is_given_up);
     }
     draft_.plan.input_count = static_cast<int>(slots_.size());
 }
 
-// An update's result lives in its base's buffer.
-ValueId PlanWriter::owner_of(ValueId value) const {
-    while (value < std::ssize(program_.values)) {
-        const graph::Operation& producer = program_.producer(value);
-        const auto base = overwritten_operand(producer.primitive, value - producer.first_result);
-        if (!base) break;
-        value = producer.operands[*base];
-    }
-    return value;
-}
-
 int PlanWriter::slot_of(ValueId value, std::int64_t bytes) {
-    const auto [entry, is_new] = slots_.try_emplace(owner_of(value));
+    const auto [entry, is_new] =
+        slots_.try_emplace(value < std::ssize(program_.values) ? program_.owner_of(value) : value);
     if (is_new) entry->second = new_slot(bytes);
     return entry->second;
 }
@@ -49,10 +44,21 @@ void PlanWriter::add(runtime::LibraryStep call, KernelReport report) {
     draft_.reports.push_back(std::move(report));
 }
 
+void PlanWriter::splice(Draft inner, const std::vector<int>& slots) {
+    for (runtime::Step& step : inner.plan.steps) {
+        for (int* slot : slots_of(step)) *slot = slots[*slot];
+        if (auto* launch = std::get_if<runtime::LaunchStep>(&step))
+            launch->kernel += static_cast<int>(draft_.kernels.size());
+        draft_.plan.steps.push_back(std::move(step));
+    }
+    std::ranges::move(inner.kernels, std::back_inserter(draft_.kernels));
+    std::ranges::move(inner.reports, std::back_inserter(draft_.reports));
+}
+
 Draft PlanWriter::finish() && {
     for (const ValueId output : program_.outputs)
         draft_.plan.outputs.push_back(slot_of(program_.before_reshapes(output)));
-    share_slots(draft_.plan);
+    share_slots(draft_.plan, is_given_up_);
     return std::move(draft_);
 }
 

@@ -31,15 +31,16 @@ public:
 
     void add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report);
     void add(runtime::LibraryStep call, KernelReport report);
+    /// Appends the steps of another draft, whose slots become these.
+    void splice(Draft inner, const std::vector<int>& slots);
 
     runtime::Plan& plan() { return draft_.plan; }
     Draft finish() &&;
 
 private:
-    graph::ValueId owner_of(graph::ValueId value) const;
-
     const graph::Program& program_;
     std::map<graph::ValueId, int> slots_;
+    std::vector<bool> is_given_up_;  // by input
     Draft draft_;
 };
 

@@ -1,6 +1,7 @@
 #include "schedule/planner.hpp"
 
 #include "core/error.hpp"
+#include "schedule/control.hpp"
 #include "schedule/emit.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/launch.hpp"
@@ -15,14 +16,14 @@ using graph::is;
 
 class Planner {
 public:
-    Planner(const Program& program, const Target& target)
+    Planner(const Program& program, const Target& target, FirstNumbers first)
         : program_(program),
           target_(target),
-          numbering_{program.number_each([](const graph::Primitive& x) {
-                         return static_cast<int>(scalars_of(x).size());
-                     }),
-                     program.number_each(
-                         [](const graph::Primitive& x) { return checks_indices(x) ? 1 : 0; })},
+          numbering_{
+              program.number_each(
+                  [](const graph::Primitive& x) { return static_cast<int>(scalars_of(x).size()); },
+                  first.scalar),
+              program.number_each(graph::count_checks, first.check)},
           next_value_(static_cast<ValueId>(program.values.size())),
           writer_(program) {}
 
@@ -30,15 +31,23 @@ public:
         runtime::Plan& plan = writer_.plan();
         plan.architecture = target_.architecture;
         plan.scalar_count = numbering_.scalars.back();
-        if (const int checks = numbering_.checks.back(); checks > 0) {
+        if (const int checks = numbering_.checks.back(); checks > numbering_.checks.front()) {
             plan.status_slot = writer_.new_slot(checks * bytes_of(int32));
             plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
         for (const FusedGroup& group : fuse(program_, target_, options)) {
             require_supported(program_, group.built, target_);
-            const Operation& last = program_.operations[group.built.operations.back()];
+            const int number = group.built.operations.back();
+            const Operation& last = program_.operations[number];
             if (is<graph::Launch>(last.primitive)) {
-                plan_launch(program_, group.built.operations.back(), numbering_, target_, writer_);
+                plan_launch(program_, number, numbering_, target_, writer_);
+            } else if (is<graph::Control>(last.primitive)) {
+                const auto plan_body = [&](const Program& body, FirstNumbers first) {
+                    return Planner(body, target_, first).run(options, has_library);
+                };
+                plan_control(program_, last,
+                             {numbering_.scalars[number], numbering_.checks[number]}, plan_body,
+                             writer_);
             } else if (is_routine(last.primitive)) {
                 Routine(program_, last, target_, options, has_library, writer_).plan();
             } else {
@@ -116,7 +125,7 @@ private:
 
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
                  const LibraryTest& has_library) {
-    return Planner(program, target).run(options, has_library);
+    return Planner(program, target, {}).run(options, has_library);
 }
 
 }  // namespace fusile::schedule

@@ -1,40 +1,68 @@
 #include "schedule/slots.hpp"
 
+#include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 #include <utility>
-
-#include "core/overloaded.hpp"
 
 namespace fusile::schedule {
 namespace {
 
-std::span<int> slots_of(runtime::Step& step) {
-    return std::visit(
-        Overloaded{[](runtime::LaunchStep& launch) { return std::span<int>(launch.slots); },
-                   [](runtime::LibraryStep& call) { return std::span<int>(call.slots); },
-                   [](runtime::ClearStep& clear) { return std::span<int>(&clear.slot, 1); }},
-        step);
+// A smaller input that is given up waits for the next replay: its memory matters less than steady
+// addresses do.
+constexpr std::int64_t min_reused_input_bytes = 8 << 20;
+
+// For each slot, the last step that needs it. What a loop reads from outside, it needs to its end.
+std::vector<std::size_t> find_last_uses(runtime::Plan& plan) {
+    std::vector<std::size_t> first(plan.slot_bytes.size(), plan.steps.size());
+    std::vector<std::size_t> last(plan.slot_bytes.size());
+    std::fill_n(first.begin(), plan.input_count, 0);
+    std::vector<std::pair<std::size_t, std::size_t>>
+        loops;  // around this step, the outermost first
+    for (std::size_t step = 0; step < plan.steps.size(); ++step) {
+        while (!loops.empty() && loops.back().second < step) loops.pop_back();
+        if (const auto* loop = std::get_if<runtime::LoopStep>(&plan.steps[step]))
+            loops.emplace_back(step, step + loop->length);
+        for (const int* slot : slots_of(plan.steps[step])) {
+            first[*slot] = std::min(first[*slot], step);
+            const auto entered = std::ranges::find_if(
+                loops, [&](const auto& loop) { return first[*slot] <= loop.first; });
+            last[*slot] = std::max(last[*slot], entered != loops.end() ? entered->second : step);
+        }
+    }
+    return last;
+}
+
+// In their order, which in a loop is that of the same state.
+void hand_over(runtime::Plan& plan, const std::vector<int>& inputs) {
+    std::multimap<std::int64_t, int> waiting;  // by size
+    for (const int input : inputs) waiting.emplace(plan.slot_bytes[input], input);
+    std::set<int> served;
+    for (const int output : plan.outputs) {
+        const auto [input, end] = waiting.equal_range(plan.slot_bytes[output]);
+        if (output >= plan.input_count && input != end && served.insert(output).second)
+            plan.handovers.push_back({waiting.extract(input).mapped(), output});
+    }
 }
 
 }  // namespace
 
-void share_slots(runtime::Plan& plan) {
+void share_slots(runtime::Plan& plan, const std::vector<bool>& is_given_up) {
     constexpr int unplaced = -1;
     const std::vector<std::int64_t> bytes = plan.slot_bytes;
     const std::size_t for_ever = plan.steps.size();
-    std::vector<std::size_t> last_use(bytes.size());
-    for (std::size_t step = 0; step < plan.steps.size(); ++step) {
-        for (const int slot : slots_of(plan.steps[step])) last_use[slot] = step;
-    }
+    std::vector<std::size_t> last_use = find_last_uses(plan);
     for (const int slot : plan.outputs) last_use[slot] = for_ever;
     if (plan.status_slot) last_use[*plan.status_slot] = for_ever;
 
     std::vector<int> placed(bytes.size(), unplaced);
+    std::vector<std::vector<int>> ending(for_ever + 1);  // by step
+    std::vector<int> handed_over;
     for (int input = 0; input < plan.input_count; ++input) {
         placed[input] = input;
-        last_use[input] = for_ever;
+        if (!is_given_up[input] || last_use[input] == for_ever) continue;
+        (bytes[input] < min_reused_input_bytes ? handed_over : ending[last_use[input]])
+            .push_back(input);
     }
     plan.slot_bytes.resize(plan.input_count);
 
@@ -49,16 +77,18 @@ void share_slots(runtime::Plan& plan) {
         return static_cast<int>(plan.slot_bytes.size()) - 1;
     };
     for (std::size_t step = 0; step < plan.steps.size(); ++step) {
-        std::set<int> ending;
-        for (int& slot : slots_of(plan.steps[step])) {
-            if (placed[slot] == unplaced) placed[slot] = place(slot);
-            if (last_use[slot] == step) ending.insert(placed[slot]);
-            slot = placed[slot];
+        for (int* slot : slots_of(plan.steps[step])) {
+            if (placed[*slot] == unplaced) {
+                placed[*slot] = place(*slot);
+                ending[last_use[*slot]].push_back(placed[*slot]);
+            }
+            *slot = placed[*slot];
         }
-        for (const int slot : ending) vacant.emplace(plan.slot_bytes[slot], slot);
+        for (const int slot : ending[step]) vacant.emplace(plan.slot_bytes[slot], slot);
     }
     for (int& slot : plan.outputs) slot = placed[slot];
     if (plan.status_slot) plan.status_slot = placed[*plan.status_slot];
+    hand_over(plan, handed_over);
 }
 
 }  // namespace fusile::schedule

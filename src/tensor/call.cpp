@@ -1,7 +1,11 @@
 #include "tensor/call.hpp"
 
+#include <utility>
+
 #include "core/error.hpp"
 #include "tensor/evaluate.hpp"
+#include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -15,34 +19,54 @@ constexpr std::int64_t bytes_per_node = 512;
 // A view waits for the op that reads it. A broadcast's repeats wait until the chain has outgrown
 // them.
 bool is_overdue(const graph::Node& node) {
+    if (node.birth() != 0 || node.is_traced()) return false;
     if (node.depth() < max_pending_depth * (graph::is_view(node.primitive()) ? 2 : 1)) return false;
     return !node.is_expansion() || node.types()[0].bytes() <= node.depth() * bytes_per_node;
 }
 
 thread_local const Call* outermost_call = nullptr;
 
+graph::TraceId current_trace() {
+    const TensorTrace* trace = TensorTrace::innermost();
+    return trace != nullptr ? trace->id() : 0;
+}
+
 }  // namespace
 
 Call::Call(const char* op, CallSite site)
-    : origin_(outermost_call != nullptr ? outermost_call->origin_ : graph::Origin{op, site}) {
+    : origin_(outermost_call != nullptr ? outermost_call->origin_ : graph::Origin{op, site}),
+      outer_(outermost_call) {
     if (outermost_call == nullptr) outermost_call = this;
 }
 
-Call::~Call() {
-    if (outermost_call == this) outermost_call = nullptr;
-}
+Call::Call(const graph::Origin& origin)
+    : origin_(origin), outer_(std::exchange(outermost_call, this)) {}
 
-Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device) const {
+Call::~Call() { outermost_call = outer_; }
+
+CallersCode::CallersCode() : outer_(std::exchange(outermost_call, nullptr)) {}
+
+CallersCode::~CallersCode() { outermost_call = outer_; }
+
+Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
+                    IndexChecks checks) const {
+    // A braced list would copy the shape, and every result of a replay comes through here.
+    std::vector<graph::TensorType> types;
+    types.push_back(std::move(type));
     auto node = std::make_shared<graph::Node>(graph::Input{}, std::vector<graph::Edge>(),
-                                              std::vector{std::move(type)}, device, origin_);
-    node->store(std::make_shared<graph::Stored>(graph::Stored{{std::move(buffer)}}));
+                                              std::move(types), device, origin_);
+    auto results = std::make_shared<graph::Stored>();
+    results->buffers.push_back(std::move(buffer));
+    results->checks = std::move(checks);
+    node->store(std::move(results));
     return {std::move(node), 0};
 }
 
 Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
     if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
     return {std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
-                                          std::vector{std::move(type)}, device, origin_),
+                                          std::vector{std::move(type)}, device, origin_,
+                                          current_trace()),
             0};
 }
 
@@ -78,6 +102,15 @@ Tensor Call::restride(const Tensor& x, const graph::Layout& layout) const {
 }
 
 Tensor Call::cast(const Tensor& x, DType dtype) const {
+    if (const graph::Constant* number = as_untyped(x)) {
+        // It is rounded from the caller's number, and belongs to the trace that was given that.
+        return {std::make_shared<graph::Node>(
+                    graph::Constant{
+                        number_as(*this, *number->untyped, dtype), true, {}, number->argument},
+                    std::vector<graph::Edge>(), std::vector<graph::TensorType>{{dtype, {}}},
+                    x.device(), x.node()->origin(), x.node()->birth()),
+                0};
+    }
     if (x.dtype() == dtype) return x;
     return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
 }
@@ -89,6 +122,10 @@ Tensor Call::reshape(const Tensor& x, const Shape& shape) const {
 Tensor Call::expand(const Tensor& x, const Shape& shape) const {
     if (checked_size(op(), shape) == x.size()) return reshape(x, shape);
     return add(graph::Expand{}, {&x, 1}, {{x.dtype(), shape}});
+}
+
+Tensor Call::detach(const Tensor& x) const {
+    return awaits_transform({&x, 1}) ? add(graph::Detach{}, {&x, 1}, {{x.dtype(), x.shape()}}) : x;
 }
 
 Tensor Call::apply(ir::Op op, std::span<const Tensor> operands) const {
@@ -105,7 +142,7 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
     edges.reserve(operands.size());
     for (const Tensor& operand : operands) edges.push_back({operand.node(), operand.result()});
     auto node = std::make_shared<graph::Node>(std::move(primitive), std::move(edges),
-                                              std::move(results), device, origin_);
+                                              std::move(results), device, origin_, current_trace());
     if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
     return node;
 }

@@ -10,6 +10,7 @@
 
 #include "graph/primitive.hpp"
 #include "runtime/buffer.hpp"
+#include "tensor/index_check.hpp"
 
 namespace fusile {
 
@@ -27,6 +28,8 @@ class Call {
 public:
     Call(const char* op, CallSite site);
     Call(const char* op, const Operand& first) : Call(op, first.site()) {}
+    /// In the name of an earlier call, whatever others live.
+    explicit Call(const graph::Origin& origin);
     ~Call();
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
@@ -35,7 +38,10 @@ public:
     const graph::Origin& origin() const { return origin_; }
 
     /// A tensor that is already in `buffer`, which is null if it is empty.
-    Tensor stored(runtime::BufferPtr buffer, graph::TensorType type, Device device) const;
+    Tensor stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
+                  IndexChecks checks = {}) const;
+    /// Any primitive that has no operand.
+    Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
     /// A tensor that the caller asked for, with one value everywhere.
     Tensor filled(Number value, const Shape& shape, Device device) const;
     /// A number, broadcast.
@@ -53,6 +59,7 @@ public:
     Tensor cast(const Tensor& x, DType dtype) const;
     Tensor reshape(const Tensor& x, const Shape& shape) const;
     Tensor expand(const Tensor& x, const Shape& shape) const;
+    Tensor detach(const Tensor& x) const;
     /// The elements that lie so among those of `x`.
     Tensor restride(const Tensor& x, const graph::Layout& layout) const;
 
@@ -78,9 +85,21 @@ private:
                                           std::span<const Tensor> operands,
                                           std::vector<graph::TensorType> results,
                                           Device device) const;
-    Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
 
     graph::Origin origin_;
+    const Call* outer_;
+};
+
+/// While it lives, calls have their own names and lines again.
+class CallersCode {
+public:
+    CallersCode();
+    ~CallersCode();
+    CallersCode(const CallersCode&) = delete;
+    CallersCode& operator=(const CallersCode&) = delete;
+
+private:
+    const Call* outer_;
 };
 
 }  // namespace fusile

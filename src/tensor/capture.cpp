@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "tensor/tracing.hpp"
+
 namespace fusile {
 namespace {
 
@@ -13,6 +15,7 @@ class Capturer {
 public:
     Capture run(std::span<const NodePtr> roots, Keep keep) {
         for (const NodePtr& root : roots) {
+            if (root->is_traced()) refuse_to_read(*root);
             if (!root->is_evaluated()) walk_from(root);
         }
         for (Visit* visit : order_) {
@@ -67,7 +70,7 @@ private:
 
     void add_operation(Visit& visit) {
         const graph::Node& node = **visit.node;
-        const graph::Primitive& primitive = node.primitive();
+        const graph::Primitive& primitive = node.is_traced() ? untraced(node) : node.primitive();
         std::vector<ValueId> operands;
         operands.reserve(node.operands().size());
         visit.ends_reduction =
@@ -75,7 +78,7 @@ private:
         for (const graph::Edge& edge : node.operands()) {
             const Visit& operand = visits_.at(edge.node.get());
             operands.push_back(operand.first_result + edge.result);
-            inherit_checks(visit, operand);
+            inherit_checks(visit.checks, operand.checks);
             // What a call does after its reduction, as the division of a mean, is part of it.
             if (operand.ends_reduction && edge.node->origin().op == node.origin().op &&
                 edge.node->types()[0].size() == node.types()[0].size()) {
@@ -83,7 +86,7 @@ private:
             }
         }
         for (const Number scalar : scalars_of(primitive)) capture_.scalars.push_back(scalar.bits);
-        if (checks_indices(primitive)) add_check(visit);
+        if (count_checks(primitive) > 0) add_checks(visit);
         for (int result = 0; result < std::ssize(node.types()); ++result) {
             if (const auto base = overwritten_operand(primitive, result))
                 operands[*base] = writable_base(visit, *base, operands[*base]);
@@ -92,24 +95,25 @@ private:
             capture_.program.add(primitive, std::move(operands), node.types(), node.origin());
     }
 
-    static void inherit_checks(Visit& visit, const Visit& operand) {
-        for (const auto& check : operand.checks) {
-            if (std::ranges::count(visit.checks, check) == 0) visit.checks.push_back(check);
-        }
+    // Only a derivative's parameters have values while it is traced.
+    static const graph::Primitive& untraced(const graph::Node& node) {
+        static const graph::Primitive identity = graph::Reshape{};
+        const graph::Primitive& primitive = node.primitive();
+        if (node.operands().empty() ||
+            is<graph::Custom, graph::Cond, graph::While, graph::Fold>(primitive))
+            refuse_to_read(node);
+        return is<graph::Parameter, graph::Detach>(primitive) ? identity : primitive;
     }
 
-    void add_check(Visit& visit) {
+    void add_checks(Visit& visit) {
         if (!capture_.status) capture_.status = std::make_shared<StatusWords>();
         const graph::Node& node = **visit.node;
-        IndexCheck check{capture_.status, check_count_++, node.origin()};
-        if (const auto* launch = std::get_if<graph::Launch>(&node.primitive())) {
-            check.kernel = launch->kernel;
-        } else {
-            const graph::Edge& indexed = node.operands()[0];
-            check.extent =
-                indexed.node->types()[indexed.result].shape[indexed_axis(node.primitive())];
-        }
-        visit.checks.push_back(std::make_shared<IndexCheck>(std::move(check)));
+        const std::vector<graph::Edge>& operands = node.operands();
+        const Shape indexed =
+            operands.empty() ? Shape() : operands[0].node->types()[operands[0].result].shape;
+        for (graph::CheckSite& site : check_sites(node.primitive(), indexed, node.origin()))
+            visit.checks.push_back(std::make_shared<IndexCheck>(
+                IndexCheck{capture_.status, check_count_++, std::move(site)}));
     }
 
     ValueId writable_base(Visit& update, int operand, ValueId base) {
@@ -117,8 +121,8 @@ private:
         const auto& [source, result] = node.operands()[operand];
         const graph::Primitive& producer = source->primitive();
         if (!source->is_evaluated() && is<graph::Blank>(producer)) return base;
-        if (is_sole_use(node, operand)) {
-            if (!source->is_evaluated() && (is_update(producer) || is<graph::Launch>(producer))) {
+        if (!node.is_traced() && is_sole_use(node, operand)) {
+            if (!source->is_evaluated() && owns_its_buffers(producer)) {
                 // If that one must be stored because it consumed an input, this one now must.
                 update.must_store |= std::exchange(visits_.at(source.get()).must_store, false);
                 return base;
@@ -147,7 +151,7 @@ private:
 
     static bool is_result(const Visit& visit, Keep keep) {
         const NodePtr& node = *visit.node;
-        if (node->is_evaluated()) return false;
+        if (node->is_evaluated() || node->is_traced()) return false;
         if (visit.must_store) return true;
         if (node.use_count() <= visit.uses + node->passing_references()) return false;
         if (visit.ends_reduction) return true;

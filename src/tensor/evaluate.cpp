@@ -13,6 +13,7 @@ namespace fusile {
 std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& tensors) {
     std::vector<std::vector<NodePtr>> lists;
     for (const Tensor& tensor : tensors) {
+        if (tensor.node()->is_traced()) continue;
         const auto list = std::ranges::find(lists, tensor.device(),
                                             [](const auto& nodes) { return nodes[0]->device(); });
         (list != lists.end() ? *list : lists.emplace_back()).push_back(tensor.node());
@@ -63,7 +64,9 @@ void eval(const std::vector<Tensor>& tensors) {
     const auto lists = nodes_by_device(tensors);
     for (const auto& nodes : lists) start_evaluating(nodes, Keep::reductions);
     for (const auto& nodes : lists) synchronize(nodes[0]->device());
-    for (const Tensor& tensor : tensors) require_passed(tensor.node()->stored()->checks);
+    for (const auto& nodes : lists) {
+        for (const NodePtr& node : nodes) require_passed(node->stored()->checks);
+    }
 }
 
 void synchronize(Device device) { device.context().driver().synchronize(); }

@@ -10,7 +10,8 @@ namespace fusile {
 
 class Destinations;
 
-/// The tensors' nodes, in one list for each device.
+/// The tensors' nodes, in one list for each device. Traced ones have nothing to run yet, and are
+/// left out.
 std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& tensors);
 
 /// Starts the work behind nodes of one device, and gives them their buffers. Those that are

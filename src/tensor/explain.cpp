@@ -24,8 +24,9 @@ Explanation explain(const std::vector<Tensor>& tensors) {
         schedule::Draft draft = schedule::draft_for(pending_program(nodes), device, options());
         auto report = draft.reports.begin();
         for (const runtime::Step& step : draft.plan.steps) {
-            if (std::holds_alternative<runtime::ClearStep>(step)) continue;
-            if (const auto* launch = std::get_if<runtime::LaunchStep>(&step))
+            const auto* launch = std::get_if<runtime::LaunchStep>(&step);
+            if (launch == nullptr && !std::holds_alternative<runtime::LibraryStep>(step)) continue;
+            if (launch != nullptr)
                 report->source = device.context().kernels().source(draft.kernels[launch->kernel]);
             explanation.kernels.push_back(std::move(*report++));
         }

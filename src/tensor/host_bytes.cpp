@@ -6,6 +6,7 @@
 #include "compile/device_context.hpp"
 #include "tensor/call.hpp"
 #include "tensor/evaluate.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -17,7 +18,7 @@ bool has_host_memory(Device device) {
 
 }  // namespace
 
-HostBytes::HostBytes(Tensor tensor) : tensor_(std::move(tensor)) {
+HostBytes::HostBytes(const Tensor& tensor) : tensor_(readable(tensor)) {
     start_evaluating({&tensor_.node(), 1},
                      Keep::reductions);  // a MemoryError comes from the device
     const graph::Stored& stored = *tensor_.node()->stored();

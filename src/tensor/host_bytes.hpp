@@ -15,7 +15,7 @@ namespace fusile {
 /// A tensor's elements in row-major order: its own memory if that is the host's, else a copy.
 class HostBytes {
 public:
-    explicit HostBytes(Tensor tensor);
+    explicit HostBytes(const Tensor& tensor);
 
     std::span<const std::byte> bytes() const { return bytes_; }
     /// Part 0 of an element is the real one, and part 1 the imaginary one.

@@ -16,6 +16,11 @@ bool has_failed(const std::shared_ptr<const IndexCheck>& check) {
 
 }  // namespace
 
+runtime::BufferPtr StatusWords::unfetched() {
+    const std::lock_guard lock(mutex_);
+    return buffer_;
+}
+
 bool StatusWords::is_fetched() {
     const std::lock_guard lock(mutex_);
     return !buffer_ || !buffer_->driver().is_asynchronous();
@@ -29,6 +34,12 @@ std::int32_t StatusWords::at(int word) {
         buffer_.reset();
     }
     return words_[word];
+}
+
+void inherit_checks(IndexChecks& checks, const IndexChecks& others) {
+    for (const auto& check : others) {
+        if (std::ranges::count(checks, check) == 0) checks.push_back(check);
+    }
 }
 
 void drop_passed(IndexChecks& checks) {
@@ -48,19 +59,20 @@ void require_passed(const IndexChecks& checks) {
     const auto failed = std::ranges::find_if(checks, has_failed);
     if (failed == checks.end()) return;
     const IndexCheck& check = **failed;
+    const graph::CheckSite& site = check.site;
     using Limits = std::numeric_limits<std::int32_t>;
     const std::int32_t index = check.status->at(check.word);
-    if (check.kernel) {
+    if (site.kernel) {
         fail<IndexError>(
             "kernel {}, launched at {}: the access at {} is out of bounds or misaligned; guard it "
             "with "
             "fu::when, or find the invocation on the \"check\" device",
-            check.kernel->name, to_string(check.origin.site),
-            to_string(check.kernel->checked_accesses.at(index - 1)));
+            site.kernel->name, to_string(site.origin.site),
+            to_string(site.kernel->checked_accesses.at(index - 1)));
     }
     const bool is_saturated = index == Limits::max() || index == Limits::min();
-    throw_bad_index(check.origin, fmt::format("{}{}", index, is_saturated ? " or beyond" : ""),
-                    check.extent);
+    throw_bad_index(site.origin, fmt::format("{}{}", index, is_saturated ? " or beyond" : ""),
+                    site.extent);
 }
 
 void throw_bad_index(const graph::Origin& origin, const std::string& index, std::int64_t extent) {

@@ -15,13 +15,21 @@ namespace fusile {
 /// The status words of one run. They are fetched from the device once, when first wanted.
 class StatusWords {
 public:
-    void watch(runtime::BufferPtr buffer) { buffer_ = std::move(buffer); }
+    /// Runs with the same `source` give each word the same meaning.
+    explicit StatusWords(std::shared_ptr<const void> source = nullptr)
+        : source_(std::move(source)) {}
 
+    void watch(runtime::BufferPtr buffer) { buffer_ = std::move(buffer); }
+    const void* source() const { return source_.get(); }
+
+    /// Null once they are fetched.
+    runtime::BufferPtr unfetched();
     bool is_fetched();
     /// Waits for the run.
     std::int32_t at(int word);
 
 private:
+    std::shared_ptr<const void> source_;
     os::Mutex mutex_;
     runtime::BufferPtr buffer_;
     std::vector<std::int32_t> words_;
@@ -31,12 +39,13 @@ private:
 struct IndexCheck {
     std::shared_ptr<StatusWords> status;
     int word = 0;
-    graph::Origin origin;
-    std::int64_t extent = 0;
-    std::shared_ptr<const graph::UserKernel> kernel = nullptr;  // if it is a launch
+    graph::CheckSite site;
 };
 
 using IndexChecks = std::vector<std::shared_ptr<const IndexCheck>>;
+
+/// Adds those that are not there yet.
+void inherit_checks(IndexChecks& checks, const IndexChecks& others);
 
 /// Drops the checks that are known to have passed. It waits for the others only if they are many,
 /// so that a loop which never reads carries a bounded number.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "graph/node.hpp"
 
 namespace fusile {
 namespace {
@@ -16,6 +17,11 @@ int kind_of(DType dtype) {
 DType default_dtype(Scalar number) {
     if (is_complex(number.dtype())) return complex64;
     return is_float(number.dtype()) ? float32 : is_integer(number.dtype()) ? int64 : bool_;
+}
+
+const graph::Constant* as_untyped(const Tensor& x) {
+    const auto* constant = std::get_if<graph::Constant>(&x.node()->primitive());
+    return constant != nullptr && constant->untyped ? constant : nullptr;
 }
 
 DType promote(const Call& call, DType a, DType b) {
@@ -34,7 +40,9 @@ DType common_dtype(const Call& call, Operands operands) {
             of_numbers = result_type(of_numbers, default_dtype(*number));
             continue;
         }
-        of_tensors = promote(call, of_tensors, operand->tensor(call.op()).dtype());
+        const Tensor& x = operand->tensor(call.op());
+        DType& so_far = as_untyped(x) != nullptr ? of_numbers : of_tensors;
+        so_far = promote(call, so_far, x.dtype());
     }
     if (is_complex(of_numbers)) return complex_like(of_tensors);
     return kind_of(of_numbers) > kind_of(of_tensors) ? of_numbers : of_tensors;

@@ -18,6 +18,9 @@ struct Operands : std::span<const Operand* const> {
 /// What a number is when nothing else decides: bool, int64, float32 or complex64.
 DType default_dtype(Scalar number);
 
+/// The constant, if the tensor stands for a number that has not met a dtype yet.
+const graph::Constant* as_untyped(const Tensor& x);
+
 /// `result_type`, whose error names the op.
 DType promote(const Call& call, DType a, DType b);
 

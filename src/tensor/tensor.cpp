@@ -9,6 +9,7 @@
 #include "core/error.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/host_bytes.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 
@@ -33,10 +34,16 @@ Tensor Tensor::astype(DType dtype, CallSite site) const {
 
 Tensor Tensor::to(Device device) const {
     if (device == this->device()) return *this;
+    if (node_->is_traced()) {
+        fail<DeviceError>(
+            "to: a traced tensor cannot move from {} to {}; move it before the transform",
+            this->device().name(), device.name());
+    }
     return from_bytes(HostBytes(*this).bytes(), dtype(), shape(), device);
 }
 
 std::vector<std::byte> Tensor::to_bytes() const {
+    if (node()->is_traced()) return readable(*this).to_bytes();
     start_evaluating({&node(), 1}, Keep::reductions);  // a MemoryError comes from the device
     std::vector<std::byte> bytes(nbytes());
     copy_to_host(bytes.data());
@@ -44,6 +51,7 @@ std::vector<std::byte> Tensor::to_bytes() const {
 }
 
 void Tensor::copy_to_host(void* destination) const {
+    if (node()->is_traced()) return readable(*this).copy_to_host(destination);
     start_evaluating({&node(), 1}, Keep::reductions);
     const graph::Stored& stored = *node_->stored();
     require_passed(stored.checks);

@@ -10,10 +10,11 @@ function(fusile_add_numpy_tests name keywords)
     fusile_add_test(numpy.${name}
         COMMAND ${FUSILE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider -k ${keywords}
                 ${CMAKE_CURRENT_SOURCE_DIR} --programs=${FUSILE_PROGRAM_DIR}
-        ENVIRONMENT GALLIVM_PERF=nopt)  # as for PoCL, for lavapipe
+        ENVIRONMENT GALLIVM_PERF=nopt  # as for PoCL, for lavapipe
+        ${ARGN})
 endfunction()
 
-set(of_programs "test_command or test_examples or test_tutorial or test_misuse")
+set(of_programs "test_command or test_examples or test_tutorial or test_misuse or test_training")
 if(FUSILE_SANITIZE)
     fusile_add_numpy_tests(routines "on_check and not check: and (at_any_length or transposes or scans)")
 else()
@@ -23,5 +24,6 @@ else()
 endif()
 fusile_add_numpy_tests(cpu_and_cuda "not (on_opencl or on_webgpu or on_check or ${of_programs})")
 if(FUSILE_BUILD_EXAMPLES)
-    fusile_add_numpy_tests(programs ${of_programs})
+    fusile_add_numpy_tests(programs "(${of_programs}) and not test_slow")
+    fusile_add_numpy_tests(slow test_slow LABEL full)
 endif()

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +67,7 @@ class Fusile:
     def __getattr__(self, name):
         def function(*arguments, **options):
             last = [options] if options else []
-            return self.call(name.replace("random_", "random::"), *arguments, *last)
+            return self.call(re.sub("^(random|nn)_", r"\1::", name), *arguments, *last)
 
         return function
 

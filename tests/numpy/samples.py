@@ -11,7 +11,7 @@ def small_integers(rng, shape, dtype, low=-4, high=5):
     values = rng.integers(low, high, shape)
     if dtype in COMPLEXES:
         values = values + 1j * rng.integers(low, high, shape)
-    return np.asarray(values % 2 if dtype == bool else values).astype(dtype)
+    return np.asarray(values % 2 if dtype == np.bool_ else values).astype(dtype)
 
 
 def normal(rng, shape, dtype):

@@ -56,7 +56,7 @@ def test_npy_reads_the_first_of_several_arrays_in_a_file(cpu, tmp_path):
 
 @pytest.mark.parametrize("compress", [False, True])
 def test_npz_goes_both_ways(fu, rng, tmp_path, compress):
-    arrays = arrays_of(rng, DTYPES) | {"größe/α.npy": np.zeros(100_000, np.float32)}
+    arrays = arrays_of(rng, DTYPES) | {"größe/λ.npy": np.zeros(100_000, np.float32)}
     (np.savez_compressed if compress else np.savez)(tmp_path / "theirs.npz", **arrays)
     tensors = fu.load_npz(tmp_path / "theirs.npz")
     assert_same(downloaded(fu, tensors), arrays)
@@ -84,7 +84,7 @@ def test_files_of_no_tensors(cpu, tmp_path):
 
 
 def test_safetensors_goes_both_ways(fu, rng, tmp_path):
-    arrays = arrays_of(rng, DTYPES[:-1]) | {'größe "α"\n': np.ones(3, np.uint8)}
+    arrays = arrays_of(rng, DTYPES[:-1]) | {'größe "λ"\n': np.ones(3, np.uint8)}
     metadata = {"format": "pt", "é": ""}
     safetensors.numpy.save_file(arrays, tmp_path / "theirs", metadata)
     tensors = fu.load_safetensors(tmp_path / "theirs")

@@ -100,9 +100,11 @@ void loop_while(Condition&& condition, Body&& body) {
     static_assert(
         std::is_invocable_v<Condition>,
         "the condition is computed anew for each pass; write it as [&] { return x < y; }");
-    if constexpr (std::is_same_v<decltype(condition()), bool>) {
+    if constexpr (requires {
+                      { condition() } -> std::same_as<bool>;
+                  }) {
         while (condition()) body();
-    } else {
+    } else if constexpr (std::is_invocable_v<Condition>) {
         detail::trace_while([&] { return Value<bool>(condition()).id(); }, [&] { body(); });
     }
 }

@@ -42,6 +42,7 @@ enum class Op : std::uint8_t {
     round_away,
     sqrt,
     fence,  // the operand itself, which no compiler may reassociate with what uses it
+    scale,  // a product that is 0 where its first factor is, even if the second is not finite
     // Bits; on bool, logic
     bit_and,
     bit_or,

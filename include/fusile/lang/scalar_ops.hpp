@@ -141,9 +141,9 @@ auto where(const Condition& condition, const A& if_true, const B& if_false) {
 namespace detail {
 
 /// What a composite computes in: float for a 16-bit float, and double for the host's integers.
-template <class A, class T = ElementOf<A>>
-using WideFloat =
-    std::conditional_t<!RealElement<T>, float, std::conditional_t<Float<T>, T, double>>;
+template <class A>
+using WideFloat = std::conditional_t<!RealElement<ElementOf<A>>, float,
+                                     std::conditional_t<Float<ElementOf<A>>, ElementOf<A>, double>>;
 
 template <class A>
 auto scaled(const A& x, double factor) {

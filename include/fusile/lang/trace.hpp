@@ -22,6 +22,10 @@ struct BlockId {
     int depth = 0;
 };
 
+/// Its address tells apart the instantiations of one lambda.
+template <class... Types>
+inline char type_tag = 0;
+
 /// A callable that is only borrowed for the length of a call.
 template <class Signature>
 class Callback;

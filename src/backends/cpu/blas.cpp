@@ -151,6 +151,14 @@ private:
     std::int64_t batches_per_task_;
 };
 
+// OpenBLAS copies both factors first. While they fit the second-level cache, Fusile's own kernel,
+// which copies one, is up to a fifth faster.
+bool is_better_left_to_kernels(const MatmulCall& call) {
+    return call.dtype == float32 && __builtin_cpu_supports("avx512f") &&
+           std::min({call.rows, call.columns, call.depth}) >= 128 &&
+           std::max(call.rows, call.columns) * call.depth <= 512 * 512;
+}
+
 }  // namespace
 
 std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
@@ -158,6 +166,7 @@ std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
         {call.rows, call.columns, call.depth, call.left.line_stride, call.right.line_stride});
     if (!is_inexact(call.dtype) || is_half(call.dtype) || largest > std::numeric_limits<int>::max())
         return nullptr;
+    if (is_better_left_to_kernels(call)) return nullptr;
     const auto* blas = os::if_installed<OpenBlas>();
     return blas != nullptr ? std::make_unique<BlasMatmul>(*blas, call) : nullptr;
 }

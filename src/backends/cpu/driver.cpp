@@ -127,17 +127,20 @@ public:
     CpuKernel& operator=(const CpuKernel&) = delete;
 
     void launch(const runtime::Launch& launch) const override {
-        std::vector<void*> buffers;
-        buffers.reserve(launch.buffers.size());
+        // The smallest kernels take less time than a few allocations would.
+        thread_local std::vector<void*> addresses;
+        std::vector<void*>& buffers = addresses;
+        buffers.clear();
         for (const runtime::Memory& memory : launch.buffers) buffers.push_back(memory.handle);
         const std::int64_t tasks = std::min({launch.work / work_per_task + 1, launch.groups,
                                              os::thread_count() * tasks_per_thread});
-        os::parallel_for(tasks, [&](std::int64_t task) {
+        const auto run = [&](std::int64_t task) {
             const os::StandardFloatMode mode(flushes_subnormals_);
             function_(buffers.data(), launch.arguments.data(),
                       shared_memory_of_this_thread(shared_bytes_), launch.groups * task / tasks,
                       launch.groups * (task + 1) / tasks);
-        });
+        };
+        tasks == 1 ? run(0) : os::parallel_for(tasks, std::cref(run));
     }
 
 private:

@@ -82,10 +82,11 @@ int compute_type(const MatmulCall& call) {
 }
 
 // Its matrices are column-major, so it computes the transpose: its A is the right factor.
-class CublasMatmul final : public runtime::PreparedCall {
+class CublasMatmul final : public CudaCall {
 public:
     CublasMatmul(const CublasLt& lt, void* handle, Queue queue, const MatmulCall& call)
-        : lt_(lt),
+        : CudaCall(queue.stream),
+          lt_(lt),
           handle_(handle),
           queue_(queue),
           call_(call),
@@ -118,8 +119,8 @@ public:
         return static_cast<std::int64_t>(choice_.workspace_bytes);
     }
 
-    void run(std::span<const runtime::Memory, 3> buffers,
-             runtime::Memory workspace) const override {
+    void run_on(Stream stream, std::span<const runtime::Memory, 3> buffers,
+                runtime::Memory workspace) const override {
         const auto start = [&](int buffer, const Matrices& matrices) {
             return static_cast<std::byte*>(buffers[buffer].handle) +
                    matrices.offset * bytes_of(call_.dtype);
@@ -129,7 +130,7 @@ public:
                                start(1, call_.right), a_.get(), start(0, call_.left), b_.get(),
                                scale_of(call_.dtype, 0), buffers[2].handle, result_.get(),
                                buffers[2].handle, result_.get(), &choice_.algorithm,
-                               workspace.handle, workspace.bytes, queue_.stream));
+                               workspace.handle, workspace.bytes, stream));
     }
 
 private:

@@ -96,10 +96,11 @@ struct CudnnSession {
     std::shared_ptr<void> handle = nullptr;
 };
 
-class CudnnConv final : public runtime::PreparedCall {
+class CudnnConv final : public CudaCall {
 public:
     CudnnConv(const CudnnApi& api, CudnnSession& session, const ConvCall& call)
-        : api_(api),
+        : CudaCall(session.queue.stream),
+          api_(api),
           session_(session),
           call_(call),
           direction_(call.shape.is_transposed ? 1 : 0),
@@ -157,14 +158,16 @@ public:
         return static_cast<std::int64_t>(workspace_bytes_);
     }
 
-    void run(std::span<const runtime::Memory, 3> buffers,
-             runtime::Memory workspace) const override {
+    void run_on(Stream stream, std::span<const runtime::Memory, 3> buffers,
+                runtime::Memory workspace) const override {
         const std::lock_guard lock(session_.mutex);
         const ContextScope cuda(session_.queue.context);
+        api_.check(api_.set_stream(session_.handle.get(), stream));
         api_.check(api_.run[direction_](
             session_.handle.get(), scale_of(call_.dtype, 1), type_of(0), buffers[direction_].handle,
             type_of(1), buffers[1 - direction_].handle, conv_.get(), algorithm_, workspace.handle,
             workspace_bytes_, scale_of(call_.dtype, 0), output_.get(), buffers[2].handle));
+        api_.check(api_.set_stream(session_.handle.get(), session_.queue.stream));
     }
 
 private:

@@ -1,57 +1,14 @@
 #include "backends/cuda/driver.hpp"
 
 #include <utility>
-#include <vector>
 
+#include "backends/cuda/graphs.hpp"
+#include "backends/cuda/kernel.hpp"
 #include "backends/cuda/libraries.hpp"
 #include "core/error.hpp"
 
 namespace fusile::cuda {
 namespace {
-
-class CudaKernel final : public runtime::LoadedKernel {
-public:
-    CudaKernel(Context context, Stream stream, const runtime::KernelBinary& binary)
-        : context_(context),
-          stream_(stream),
-          group_size_(binary.group_size),
-          dynamic_bytes_(binary.shared_bytes > static_shared_bytes ? binary.shared_bytes : 0) {
-        const ContextScope cuda(context_);
-        cuda->check(cuda->load_module(&module_, binary.code.c_str()), "load a kernel");
-        Result found = cuda->get_function(&function_, module_, binary.entry.c_str());
-        if (found == success && dynamic_bytes_ > 0)
-            found = cuda->set_attribute(function_, dynamic_shared_limit, dynamic_bytes_);
-        if (found != success) cuda->unload_module(module_);
-        cuda->check(found, "find a kernel in its module");
-    }
-    ~CudaKernel() override {
-        release_in(context_, [&](const ContextScope& cuda) {
-            cuda->synchronize(stream_);
-            cuda->unload_module(module_);
-        });
-    }
-    CudaKernel(const CudaKernel&) = delete;
-    CudaKernel& operator=(const CudaKernel&) = delete;
-
-    void launch(const runtime::Launch& launch) const override {
-        std::vector<const void*> parameters;
-        parameters.reserve(launch.buffers.size() + launch.arguments.size());
-        for (const runtime::Memory& memory : launch.buffers) parameters.push_back(&memory.handle);
-        for (const std::uint64_t& argument : launch.arguments) parameters.push_back(&argument);
-        const ContextScope cuda(context_);
-        cuda->check(cuda->launch(function_, static_cast<unsigned>(launch.groups), 1, 1, group_size_,
-                                 1, 1, dynamic_bytes_, stream_, parameters.data(), nullptr),
-                    "launch a kernel");
-    }
-
-private:
-    Context context_;
-    Stream stream_;
-    int group_size_;
-    int dynamic_bytes_;
-    Module module_ = nullptr;
-    Function function_ = nullptr;
-};
 
 class CudaMarker final : public runtime::Marker {
 public:
@@ -160,13 +117,17 @@ public:
     }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
-        return std::make_unique<CudaKernel>(context_, stream_, binary);
+        return std::make_unique<CudaKernel>(Queue{context_, stream_}, binary);
     }
 
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
         if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call))
             return cublas_->prepare(*matmul);
         return cudnn_->prepare(std::get<runtime::ConvCall>(call));
+    }
+
+    std::unique_ptr<runtime::Recording> start_recording() override {
+        return make_recording({context_, stream_});
     }
 
     bool has_addresses() const override { return true; }

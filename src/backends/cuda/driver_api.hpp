@@ -1,6 +1,7 @@
 // The part of NVIDIA's driver API that Fusile calls, declared here so that no toolkit is needed.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string_view>
 
@@ -15,6 +16,9 @@ using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
 using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
+using Graph = struct OpaqueGraph*;
+using GraphNode = struct OpaqueGraphNode*;
+using ReadyGraph = struct OpaqueReadyGraph*;
 
 inline constexpr Result success = 0;
 inline constexpr Result out_of_memory = 2;
@@ -23,6 +27,40 @@ inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr unsigned untimed_event = 2;
 inline constexpr int address_on_device = 3;     // an attribute of a pointer
 inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
+inline constexpr int relaxed_capture = 2;
+inline constexpr unsigned replace_dependencies = 1;
+
+struct KernelNode {
+    Function function;
+    std::array<unsigned, 3> grid;
+    std::array<unsigned, 3> block;
+    unsigned shared_bytes;
+    const void** parameters;
+    void** extra = nullptr;
+};
+
+struct CopyNode {
+    struct Side {
+        std::array<std::size_t, 4> start = {};
+        int memory_type = 2;  // the device's
+        const void* host = nullptr;
+        void* address = nullptr;
+        std::array<std::size_t, 4> of_arrays = {};
+    };
+
+    Side source;
+    Side destination;
+    std::array<std::size_t, 3> extents;
+};
+
+struct FillNode {
+    void* address;
+    std::size_t pitch = 0;
+    unsigned value = 0;
+    unsigned element_bytes = 1;
+    std::size_t width;
+    std::size_t height = 1;
+};
 
 enum class Attribute : int {
     multiprocessor_count = 16,
@@ -83,6 +121,26 @@ struct DriverApi {
     Result (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                      unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
                      const void** parameters, void** extra) = library.function("cuLaunchKernel");
+
+    Result (*destroy_stream)(Stream) = library.function("cuStreamDestroy_v2");
+    Result (*begin_capture)(Stream, int mode) = library.function("cuStreamBeginCapture_v2");
+    Result (*end_capture)(Stream, Graph*) = library.function("cuStreamEndCapture");
+    Result (*capture_state)(Stream, int* status, unsigned long long* id, Graph*,
+                            const GraphNode** last,
+                            std::size_t* count) = library.function("cuStreamGetCaptureInfo_v2");
+    Result (*capture_after)(Stream, GraphNode*, std::size_t count,
+                            unsigned flags) = library.function("cuStreamUpdateCaptureDependencies");
+    Result (*instantiate)(ReadyGraph*, Graph, unsigned long long flags) =
+        library.function("cuGraphInstantiateWithFlags");
+    Result (*patch_kernel)(ReadyGraph, GraphNode,
+                           const KernelNode*) = library.function("cuGraphExecKernelNodeSetParams");
+    Result (*patch_copy)(ReadyGraph, GraphNode, const CopyNode*,
+                         Context) = library.function("cuGraphExecMemcpyNodeSetParams");
+    Result (*patch_fill)(ReadyGraph, GraphNode, const FillNode*,
+                         Context) = library.function("cuGraphExecMemsetNodeSetParams");
+    Result (*launch_graph)(ReadyGraph, Stream) = library.function("cuGraphLaunch");
+    Result (*destroy_graph)(Graph) = library.function("cuGraphDestroy");
+    Result (*destroy_ready_graph)(ReadyGraph) = library.function("cuGraphExecDestroy");
 };
 
 /// The one instance. Throws DeviceError in a process that was forked after it was first used.

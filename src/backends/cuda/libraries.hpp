@@ -8,6 +8,21 @@
 
 namespace fusile::cuda {
 
+/// A call that can also go to another stream than its queue's, to be captured.
+class CudaCall : public runtime::PreparedCall {
+public:
+    explicit CudaCall(Stream stream) : stream_(stream) {}
+
+    void run(std::span<const runtime::Memory, 3> buffers, runtime::Memory workspace) const final {
+        run_on(stream_, buffers, workspace);
+    }
+    virtual void run_on(Stream stream, std::span<const runtime::Memory, 3> buffers,
+                        runtime::Memory workspace) const = 0;
+
+private:
+    Stream stream_;
+};
+
 /// One library's state for one queue. Thread-safe.
 template <class Call>
 class Library {

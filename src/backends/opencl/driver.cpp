@@ -169,6 +169,12 @@ public:
               "clear memory");
     }
 
+    void copy(runtime::Memory destination, runtime::Memory source) override {
+        check(clEnqueueCopyBuffer(queue_.take(), buffer_of(source), buffer_of(destination), 0, 0,
+                                  source.bytes, 0, nullptr, nullptr),
+              "copy memory");
+    }
+
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
         return std::move(load_all({&binary, 1}).front());
     }

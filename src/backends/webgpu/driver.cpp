@@ -99,6 +99,9 @@ public:
         queue_.download(destination, source);
     }
     void clear(runtime::Memory memory) override { queue_.clear(memory); }
+    void copy(runtime::Memory destination, runtime::Memory source) override {
+        queue_.copy(destination, source);
+    }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
         return std::make_unique<WebGpuKernel>(queue_, create_pipeline(gpu_, binary));

@@ -87,6 +87,12 @@ void Queue::clear(runtime::Memory memory) {
                                   round_up(memory.bytes, word_bytes));
 }
 
+void Queue::copy(runtime::Memory destination, runtime::Memory source) {
+    const std::lock_guard lock(mutex_);
+    wgpuCommandEncoderCopyBufferToBuffer(encoder(), buffer_of(source), 0, buffer_of(destination), 0,
+                                         round_up(source.bytes, word_bytes));
+}
+
 // A write goes before the next submission, so whatever was gathered has to go first.
 void Queue::upload(runtime::Memory destination, const void* source) {
     const std::lock_guard lock(mutex_);

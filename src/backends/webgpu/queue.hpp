@@ -25,6 +25,7 @@ public:
 
     void launch(const Pipeline& pipeline, const runtime::Launch& launch);
     void clear(runtime::Memory memory);
+    void copy(runtime::Memory destination, runtime::Memory source);
     void upload(runtime::Memory destination, const void* source);
     void download(void* destination, runtime::Memory source);
 

@@ -14,12 +14,13 @@ Number identity_of(ir::Op op, DType dtype) {
 }  // namespace
 
 CombinerPtr make_combiner(std::shared_ptr<const ir::Function> function,
-                          std::vector<Number> identity, bool rounds, bool commutes) {
+                          std::vector<Number> identity, bool rounds, bool commutes,
+                          std::optional<ir::Op> op) {
     ByteWriter signature;
     signature.write(function->digest, rounds, commutes);
     for (const Number number : identity) signature.write(number.bits);
     return std::make_shared<graph::Combiner>(graph::Combiner{
-        std::move(function), std::move(identity), rounds, commutes, signature.digest()});
+        std::move(function), std::move(identity), rounds, commutes, signature.digest(), op});
 }
 
 CombinerPtr plain_combiner(ir::Op op, DType dtype) {
@@ -27,7 +28,7 @@ CombinerPtr plain_combiner(ir::Op op, DType dtype) {
         return std::vector{lang::apply_op(op, x)};
     };
     return make_combiner(lang::trace_function({dtype, dtype}, join), {identity_of(op, dtype)},
-                         op == ir::Op::add && is_inexact(dtype));
+                         op == ir::Op::add && is_inexact(dtype), true, op);
 }
 
 CombinerPtr winner_combiner(ir::Op op, DType value, DType position) {

@@ -9,7 +9,8 @@ namespace fusile {
 using CombinerPtr = std::shared_ptr<const graph::Combiner>;
 
 CombinerPtr make_combiner(std::shared_ptr<const ir::Function> function,
-                          std::vector<Number> identity, bool rounds, bool commutes = true);
+                          std::vector<Number> identity, bool rounds, bool commutes = true,
+                          std::optional<ir::Op> op = {});
 
 /// Reduces single values by `add`, `multiply`, `minimum` or `maximum`.
 CombinerPtr plain_combiner(ir::Op op, DType dtype);

@@ -11,6 +11,7 @@
 #include "core/error.hpp"
 #include "tensor/ops/windows.hpp"
 #include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -103,20 +104,48 @@ Tensor convolve(const Call& call, const Operand& x, const Operand& filters,
     const Tensor weights =
         call.cast(ImageForm{form.axes, Channels::first}.to_images(call, filters), dtype);
     call.require_same_device(images, weights);
-    const Convolution conv = describe(call, images, weights, options, is_transposed);
-    const Shape shape = {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
-                         conv.axes[1].output};
-    if (images.size() == 0 || weights.size() == 0)
-        return form.from_images(zeros(shape, dtype, images.device()));
-    if (only_mixes_channels(conv))
-        return form.from_images(call.reshape(mix_channels(call, images, weights), shape));
     return form.from_images(
-        conv.outputs_per_group <= max_untiled_outputs && !is_transposed
-            ? call.reshape(sum_over_windows(call, images, weights, conv), shape)
-            : call.add(graph::Conv{conv}, std::array{images, weights}, {{dtype, shape}}));
+        convolve(call, images, weights, describe(call, images, weights, options, is_transposed)));
+}
+
+// With no stride, the adjoint is a plain convolution with the filters turned round.
+std::optional<Convolution> as_untransposed(Convolution conv) {
+    for (Convolution::Axis& axis : conv.axes) {
+        axis.padding = span_of(axis) - 1 - axis.padding;
+        if (axis.stride != 1 || axis.padding < 0 ||
+            axis.output != axis.input + 2 * axis.padding - span_of(axis) + 1)
+            return std::nullopt;
+    }
+    conv.is_transposed = false;
+    return conv;
+}
+
+Tensor turned_filters(const Tensor& weights, const Convolution& conv) {
+    const Tensor grouped = reshape(
+        flip(weights, {2, 3}), {conv.groups, conv.inputs_per_group, conv.outputs_per_group, -1});
+    return reshape(swapaxes(grouped, 1, 2),
+                   {-1, conv.inputs_per_group, weights.shape(2), weights.shape(3)});
 }
 
 }  // namespace
+
+Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
+                const Convolution& conv) {
+    const Shape shape = {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
+                         conv.axes[1].output};
+    const std::array operands = {images, weights};
+    if (images.size() == 0 || weights.size() == 0)
+        return zeros(shape, images.dtype(), images.device());
+    if (!awaits_transform(operands)) {
+        if (const auto plain = conv.is_transposed ? as_untransposed(conv) : std::nullopt)
+            return convolve(call, images, turned_filters(weights, conv), *plain);
+        if (only_mixes_channels(conv))
+            return call.reshape(mix_channels(call, images, weights), shape);
+        if (conv.outputs_per_group <= max_untiled_outputs && !conv.is_transposed)
+            return call.reshape(sum_over_windows(call, images, weights, conv), shape);
+    }
+    return call.add(graph::Conv{conv}, operands, {{images.dtype(), shape}});
+}
 
 Tensor conv1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {
     return convolve({"conv1d", x}, x, weights, options, false);

@@ -13,11 +13,11 @@
 namespace fusile {
 namespace {
 
-__extension__ using Wide = __int128;  // holds the difference of any two 64-bit integers
+__extension__ using Int128 = __int128;  // holds the difference of any two 64-bit integers
 
-Wide whole_value(Scalar number) {
-    return number.dtype() == int64 ? Wide{static_cast<std::int64_t>(number.bits())}
-                                   : Wide{number.bits()};
+Int128 whole_value(Scalar number) {
+    return number.dtype() == int64 ? Int128{static_cast<std::int64_t>(number.bits())}
+                                   : Int128{number.bits()};
 }
 
 std::int64_t checked_count(double count) {
@@ -27,8 +27,8 @@ std::int64_t checked_count(double count) {
     return static_cast<std::int64_t>(std::max(count, 0.0));
 }
 
-std::int64_t count_whole_steps(Wide start, Wide stop, Wide step) {
-    const Wide count = (stop - start + step + (step > 0 ? -1 : 1)) / step;
+std::int64_t count_whole_steps(Int128 start, Int128 stop, Int128 step) {
+    const Int128 count = (stop - start + step + (step > 0 ? -1 : 1)) / step;
     return checked_count(static_cast<double>(count)) > 0 ? static_cast<std::int64_t>(count) : 0;
 }
 
@@ -126,7 +126,7 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
         is_whole ? count_whole_steps(whole_value(start), whole_value(stop), whole_value(step))
                  : checked_count(std::ceil((real(stop) - real(start)) / real(step)));
     if (is_integer(result) && count > 0) {
-        const Wide last = whole_value(start) + (count - 1) * whole_value(step);
+        const Int128 last = whole_value(start) + (count - 1) * whole_value(step);
         number_as(call, start, result);
         number_as(call,
                   last < 0 ? Scalar(static_cast<std::int64_t>(last))

@@ -12,6 +12,10 @@ Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, 
 /// Those that are set nothing.
 Tensor set_distinct(const Call& call, const Tensor& x, const Tensor& indices, const Tensor& values);
 
+/// A scatter of values that have the indices' shape, in a dtype that devices can merge.
+Tensor scatter_values(const Call& call, const graph::Scatter& scatter, const Tensor& x,
+                      const Tensor& indices, const Tensor& values);
+
 /// The row-major positions of the elements that are not zero. It waits for their number.
 Tensor flat_nonzero(const Call& call, const Tensor& x);
 

@@ -112,14 +112,8 @@ Tensor read_selected(const Call& call, const Tensor& x, const Selection& selecti
 Tensor merge_into(const Call& call, const Tensor& x, const Selection& selection,
                   const Tensor& values, Merge merge) {
     if (values.size() == 0 || x.size() == 0) return x;
-    // Devices have no atomics of fewer than 32 bits, and 16-bit floats accumulate in float32.
-    const DType wide = merge == Merge::replace ? x.dtype() : in_whole_words(x.dtype());
-    const std::array operands = {call.cast(x, wide),
-                                 call.expand(selection.indices, selection.whole),
-                                 call.cast(values, wide)};
-    return call.cast(call.add(graph::Scatter{selection.axis, merge, selection.bad_index}, operands,
-                              {{wide, x.shape()}}),
-                     x.dtype());
+    return scatter_values(call, {selection.axis, merge, selection.bad_index}, x,
+                          call.expand(selection.indices, selection.whole), values);
 }
 
 // Each index that a later one repeats goes out of range, so the rest can be written in any order.
@@ -172,6 +166,14 @@ Tensor update_each_line(const Call& call, Merge merge, const Operand& x, const O
 }
 
 }  // namespace
+
+Tensor scatter_values(const Call& call, const graph::Scatter& scatter, const Tensor& x,
+                      const Tensor& indices, const Tensor& values) {
+    // Devices have no atomics of fewer than 32 bits, and 16-bit floats accumulate in float32.
+    const DType wide = scatter.merge == Merge::replace ? x.dtype() : in_whole_words(x.dtype());
+    const std::array operands = {call.cast(x, wide), indices, call.cast(values, wide)};
+    return call.cast(call.add(scatter, operands, {{wide, x.shape()}}), x.dtype());
+}
 
 Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis) {
     return read_selected(call, x, for_all_lines(call, x, {axis, x.shape(axis), indices}), {});

@@ -10,6 +10,7 @@
 
 #include "core/error.hpp"
 #include "tensor/ops/gathering.hpp"
+#include "tensor/ops/regions.hpp"
 #include "tensor/promotion.hpp"
 
 namespace fusile {
@@ -100,7 +101,11 @@ Tensor concat(const std::vector<Tensor>& tensors, int axis, CallSite site) {
     Tensor joined = call.blank(type, tensors[0].device());
     std::int64_t start = 0;
     for (const Tensor& tensor : tensors) {
-        joined = slice_scatter(joined, call.cast(tensor, type.dtype), axis, start);
+        if (tensor.size() == 0) continue;
+        if (tensor.size() == type.size()) return call.cast(tensor, type.dtype);
+        Region region = region_of(call, joined, along(axis, {start, start + tensor.shape(axis)}));
+        joined = call.add(graph::Overwrite{std::move(region.view), true},
+                          std::array{joined, call.cast(tensor, type.dtype)}, {type});
         start += tensor.shape(axis);
     }
     return joined;
@@ -123,7 +128,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int axis, CallSite site) {
 Tensor repeat(const Operand& x, const Operand& repeats, std::optional<int> axis) {
     const Call call("repeat", x);
     const Tensor& given = x.tensor(call.op());
-    const Tensor source = axis ? given : call.reshape(given, {given.size()});
+    Tensor source = axis ? given : call.reshape(given, {given.size()});
     const int repeated = resolve_axis(call.op(), axis.value_or(0), source.shape());
     if (const DType dtype = common_dtype(call, {&repeats}); !is_integer(dtype))
         fail<TypeError>("repeat: counts must be integers, not {}", dtype);

@@ -10,6 +10,7 @@
 
 #include "core/error.hpp"
 #include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -52,7 +53,7 @@ Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
         call.reshape(call.expand(a, matrices(batch, a.shape(-2), depth)), {batches, rows, depth});
     const Tensor right = call.reshape(
         is_folded ? b : call.expand(b, matrices(batch, depth, columns)), {batches, depth, columns});
-    return call.reshape(is_worth_tiling(rows, depth, columns)
+    return call.reshape(is_worth_tiling(rows, depth, columns) || awaits_transform(std::array{a, b})
                             ? call.add(graph::Matmul{}, std::array{left, right},
                                        {{a.dtype(), {batches, rows, columns}}})
                             : sum_of_products(call, expand_dims(left, 3), expand_dims(right, 1), 2),

@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "tensor/ops/reduction.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -46,6 +47,18 @@ Tensor truth(Op op, const Reduction& reduction) {
 
 Tensor squared_size(const Tensor& x) {
     return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
+}
+
+// A root's slope is infinite at 0, where a norm's derivative is taken to be 0.
+Tensor root_of(const Tensor& total, const Tensor& root) {
+    return awaits_transform({&total, 1}) ? where(total == 0, 0, root) : root;
+}
+
+Tensor square_root(const Tensor& total) { return root_of(total, sqrt(total)); }
+
+// It is taken off and cancels, so it has no part in a derivative.
+Tensor peak_of(const Reduction& rows, const Tensor& logits) {
+    return rows.reduce(Op::maximum, rows.call.detach(logits));
 }
 
 // In two passes, since the mean of the squares less the square of the mean cancels.
@@ -100,7 +113,7 @@ Tensor var(const Operand& x, const Axes& axes, VarianceOptions options) {
 
 Tensor std(const Operand& x, const Axes& axes, VarianceOptions options) {
     const Reduction reduction("std", x, axes, {options.keepdims});
-    return reduction.finish(sqrt(wide_variance(reduction, axes, options.correction)));
+    return reduction.finish(square_root(wide_variance(reduction, axes, options.correction)));
 }
 
 Tensor vector_norm(const Operand& x, const Axes& axes, NormOptions options) {
@@ -109,14 +122,16 @@ Tensor vector_norm(const Operand& x, const Axes& axes, NormOptions options) {
     if (std::isnan(order)) throw ValueError("vector_norm: the order is NaN");
     if (order == 2)
         return reduction.finish(
-            sqrt(reduction.reduce(Op::add, squared_size(reduction.as_wide_floats()))));
+            square_root(reduction.reduce(Op::add, squared_size(reduction.as_wide_floats()))));
     if (order == 0) return reduction.finish(count_nonzero(x, axes));
     const Tensor sizes = abs(reduction.as_wide_floats());
     if (order == 1) return reduction.finish(reduction.reduce(Op::add, sizes));
     if (std::isinf(order))
         return reduction.finish(
             relu(reduction.reduce(order > 0 ? Op::maximum : Op::minimum, sizes)));
-    return reduction.finish(pow(reduction.reduce(Op::add, pow(sizes, order)), 1 / order));
+    const Tensor powers = reduction.reduce(Op::add, pow(sizes, order));
+    const Tensor root = pow(powers, 1 / order);
+    return reduction.finish(order > 0 ? root_of(powers, root) : root);
 }
 
 Tensor min(const Operand& x, const Axes& axes, ReduceOptions options) {
@@ -159,7 +174,7 @@ Tensor softmax(const Operand& x, const Axes& axes) {
     require_kind(call, ir::Domain::ordered, rows.input.dtype());
     const DType dtype = as_float(rows.input.dtype());
     const Tensor logits = rows.as_wide_floats();
-    const Tensor peak = call.expand(rows.reduce(Op::maximum, logits), logits.shape());
+    const Tensor peak = call.expand(peak_of(rows, logits), logits.shape());
     const Tensor weights = call.apply(Op::exp, {call.apply(Op::subtract, {logits, peak})});
     const Tensor total = rows.reduce(Op::add, weights);
     // One division a row, in place of one an element.
@@ -172,7 +187,7 @@ Tensor log_softmax(const Operand& x, const Axes& axes) {
     const Reduction rows("log_softmax", x, axes, keepdims);
     require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
     const Tensor logits = rows.as_wide_floats();
-    const Tensor shifted = logits - rows.reduce(Op::maximum, logits);
+    const Tensor shifted = logits - peak_of(rows, logits);
     return astype(shifted - log(rows.reduce(Op::add, exp(shifted))), as_float(rows.input.dtype()));
 }
 
@@ -181,7 +196,7 @@ Tensor logsumexp(const Operand& x, const Axes& axes, ReduceOptions options) {
     const Reduction rows("logsumexp", x, axes, keepdims);
     require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
     const Tensor logits = rows.as_wide_floats();
-    const Tensor peak = rows.reduce(Op::maximum, logits);
+    const Tensor peak = peak_of(rows, logits);
     return result.finish(
         where(isfinite(peak), peak + log(rows.reduce(Op::add, exp(logits - peak))), peak));
 }

@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "tensor/ops/gathering.hpp"
 #include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -29,7 +30,7 @@ TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants
         return {in_order_of(order, x), order};
     }
     std::vector<graph::TensorType> types{{x.dtype(), x.shape()}};
-    if (wants_order) types.push_back({int64, x.shape()});
+    if (wants_order || awaits_transform({&x, 1})) types.push_back({int64, x.shape()});
     const Tensor values = call.add(graph::Sort{is_descending}, {&x, 1}, std::move(types));
     return {values, wants_order ? Tensor(values.node(), 1) : Tensor()};
 }

@@ -40,4 +40,8 @@ std::int64_t count_windows(const Call& call, const Convolution::Axis& axis);
 Tensor windows_of(const Call& call, const Tensor& images,
                   const std::array<Convolution::Axis, 2>& axes, Scalar beyond);
 
+/// By whichever primitives suit its sizes. The two have one dtype.
+Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
+                const Convolution& conv);
+
 }  // namespace fusile

@@ -83,7 +83,9 @@ std::map<std::string, Function> all_functions() {
         OP(random::uniform), OP(random::normal), OP(random::integers), OP(random::permutation),
         OP(random::categorical), OP(load_npy), OP(save_npy), OP(load_npz), OP(save_npz),
         OP(load_safetensors), OP(load_safetensors_metadata), OP(save_safetensors),
-        OP(set_options),
+        OP(set_options), OP(nn::linear), OP(nn::embedding), OP(nn::conv1d), OP(nn::conv2d),
+        OP(nn::layer_norm), OP(nn::rms_norm), OP(nn::batch_norm), OP(nn::gelu), OP(nn::silu),
+        OP(nn::dropout), OP(nn::cross_entropy), OP(nn::attention),
         // One overload each.
         {"split", wrap<Tensors, X, std::int64_t, Axis>(split)},
         {"split_at", wrap<Tensors, X, Integers, Axis>(split)},

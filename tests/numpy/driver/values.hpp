@@ -17,6 +17,7 @@
 #include <fusile/joining.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/math.hpp>
+#include <fusile/nn.hpp>
 #include <fusile/options.hpp>
 #include <fusile/random.hpp>
 #include <fusile/reductions.hpp>
@@ -135,6 +136,21 @@ inline void fill(Fields set, random::UniformOptions& x) {
     set("low", x.low)("high", x.high)("dtype", x.dtype);
 }
 inline void fill(Fields set, random::CategoricalOptions& x) { set("shape", x.shape); }
+inline void fill(Fields set, nn::NormOptions& x) { set("epsilon", x.epsilon); }
+inline void fill(Fields set, nn::RunningStatistics& x) {
+    set("mean", x.mean)("variance", x.variance);
+}
+inline void fill(Fields set, nn::BatchNormOptions& x) {
+    set("training", x.training)("momentum", x.momentum)("channels", x.channels);
+}
+inline void fill(Fields set, nn::GeluOptions& x) { set("approximate", x.approximate); }
+inline void fill(Fields set, nn::CrossEntropyOptions& x) {
+    set("reduction", x.reduction)("label_smoothing", x.label_smoothing)("ignore_index",
+                                                                        x.ignore_index);
+}
+inline void fill(Fields set, nn::AttentionOptions& x) {
+    set("is_causal", x.is_causal)("mask", x.mask)("scale", x.scale);
+}
 
 template <class Size>
 void fill(Fields set, ConvOptions<Size>& x) {
@@ -178,6 +194,7 @@ inline Json written(const NamedTensors& named) {
     return json;
 }
 
+inline Json written(const nn::BatchNorm& x) { return written(tree::leaves(x)); }
 inline Json written(const TopK& x) { return written(std::vector{x.values, x.indices}); }
 inline Json written(const UniqueCounts& x) { return written(std::vector{x.values, x.counts}); }
 inline Json written(const UniqueInverse& x) {

@@ -12,7 +12,7 @@
 #include <fusile/creation.hpp>
 #include <fusile/error.hpp>
 
-namespace kmeans {
+namespace examples {
 namespace {
 
 [[noreturn]] void reject(const std::filesystem::path& path, std::string_view cause) {
@@ -41,21 +41,23 @@ std::int64_t big_endian(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-fusile::Tensor load_idx_images(const std::filesystem::path& path) {
-    constexpr std::size_t header_size = 16;
-    constexpr std::int64_t bytes_on_three_axes = 0x0803;
+fusile::Tensor load_idx(const std::filesystem::path& path, int axes) {
+    constexpr std::int64_t of_bytes = 0x0800;
+    const std::size_t header_size = 4 * (1 + axes);
     const std::vector<std::byte> contents = gunzip(path);
     const std::span<const std::byte> file = contents;
     const auto field = [&](std::size_t index) { return big_endian(file.subspan(4 * index, 4)); };
-    if (file.size() <= header_size || field(0) != bytes_on_three_axes) {
-        reject(path, "it is not an IDX file of images");
+    if (file.size() <= header_size || field(0) != of_bytes + axes) {
+        reject(path, fmt::format("it is not an IDX file of {}", axes == 1 ? "labels" : "images"));
     }
+    fusile::Shape shape;
+    for (int axis = 0; axis < axes; ++axis) shape.push_back(field(1 + axis));
     try {
-        return fusile::from_bytes(file.subspan(header_size), fusile::uint8,
-                                  {field(1), field(2), field(3)}, fusile::Device("cpu"));
+        return fusile::from_bytes(file.subspan(header_size), fusile::uint8, shape,
+                                  fusile::Device("cpu"));
     } catch (const fusile::ShapeError& error) {
         reject(path, error.what());
     }
 }
 
-}  // namespace kmeans
+}  // namespace examples

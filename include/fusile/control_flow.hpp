@@ -1,0 +1,103 @@
+// Branches and loops that depend on tensors. Each body is traced once, and never unrolled.
+#pragma once
+
+#include <cstdint>
+
+#include <fusile/transforms/flat.hpp>
+
+namespace fusile {
+
+struct ScanOptions {
+    /// Go from the last position to the first. The outputs stay beside their inputs.
+    bool reverse = false;
+    /// Let reverse mode hold about 2 sqrt(T) states in place of T, for one more forward pass.
+    bool checkpoint = false;
+};
+
+namespace detail {
+
+Tensors cond(const Operand& condition, const FlatFunction& if_true, const FlatFunction& if_false);
+Tensors while_loop(const FlatFunction& test, const FlatFunction& body, const Tensors& initial,
+                   CallSite site);
+/// The body takes and gives the state first. So does this.
+Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& inputs,
+             ScanOptions options, CallSite site);
+Tensor step_numbers(std::int64_t steps, const Tensors& state, CallSite site);
+
+}  // namespace detail
+
+/// `if_true(arguments...)` if the one element of `condition` is not zero, and else the other. Only
+/// that one runs. Both must give the same shapes and dtypes.
+template <class IfTrue, class IfFalse, class... Arguments>
+auto cond(const Operand& condition, const IfTrue& if_true, const IfFalse& if_false,
+          const Arguments&... arguments) {
+    using Result = detail::ResultOf<IfTrue, const Arguments&...>;
+    const std::tuple<> none;
+    const auto first = [&] { return if_true(arguments...); };
+    const auto second = [&]() -> Result { return if_false(arguments...); };
+    std::optional<Result> result;
+    std::optional<Result> other;
+    auto results = detail::cond(condition, detail::flat(first, none, result),
+                                detail::flat(second, none, other));
+    detail::require_alike<detail::Settings::compared>("cond", "the branches' results", *result,
+                                                      *other);
+    return tree::with_leaves(std::move(*result), std::move(results));
+}
+
+/// `while (test(state)) state = body(state);`. It has forward derivatives, but no reverse ones.
+template <class Test, class Body, class State>
+State while_loop(const Test& test, const Body& body, const State& initial,
+                 CallSite site = CallSite::current()) {
+    const auto flat_test = [&](const detail::Tensors& leaves) {
+        return detail::Tensors{test(tree::with_leaves(initial, leaves))};
+    };
+    const auto flat_body = [&](const detail::Tensors& leaves) {
+        const State next = body(tree::with_leaves(initial, leaves));
+        detail::require_alike<detail::Settings::compared>("while_loop", "the state and the next",
+                                                          initial, next);
+        return tree::leaves(next);
+    };
+    return tree::with_leaves(initial,
+                             detail::while_loop(flat_test, flat_body, tree::leaves(initial), site));
+}
+
+/// `state = body(state, x)` for each `x` along the first axis of the tensors in `inputs`. If the
+/// body gives the pair of the next state and an output, this gives the pair of the last state and
+/// the stacked outputs.
+template <class Body, class State, class Inputs>
+    requires(!std::is_arithmetic_v<Inputs>)
+auto scan(const Body& body, const State& initial, const Inputs& inputs, ScanOptions options = {},
+          CallSite site = CallSite::current()) {
+    using Result = detail::ResultOf<Body, State, Inputs>;
+    const auto checked = [&](State state, Inputs input) {
+        Result next = body(std::move(state), std::move(input));
+        const auto require_state = [&](const State& given) {
+            detail::require_alike<detail::Settings::compared>("scan", "the state and the next",
+                                                              initial, given);
+        };
+        if constexpr (std::is_same_v<Result, State>) {
+            require_state(next);
+        } else {
+            static_assert(
+                requires { requires std::tuple_size<Result>::value == 2; },
+                "the body returns the next state, or the pair of that and an output");
+            require_state(std::get<0>(next));
+        }
+        return next;
+    };
+    const std::tuple<State, Inputs> trees(initial, inputs);
+    std::optional<Result> result;
+    auto results = detail::scan(detail::flat(checked, trees, result), tree::leaves(initial),
+                                tree::leaves(inputs), options, site);
+    return tree::with_leaves(std::move(*result), std::move(results));
+}
+
+/// For so many steps. `x` is the step's number, as int64.
+template <class Body, class State>
+auto scan(const Body& body, const State& initial, std::int64_t steps, ScanOptions options = {},
+          CallSite site = CallSite::current()) {
+    return scan(body, initial, detail::step_numbers(steps, tree::leaves(initial), site), options,
+                site);
+}
+
+}  // namespace fusile

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <memory>
+
+#include <fusile/lang/trace.hpp>
+#include <fusile/transforms/flat.hpp>
+
+namespace fusile {
+
+struct JitOptions {
+    /// How many signatures keep their plans. The one that was used longest ago goes first.
+    int max_signatures = 64;
+};
+
+template <class T>
+struct StaticArg {
+    T value;
+};
+
+/// An argument that a `jit` function gets as it is. Each value is traced anew.
+template <class T>
+StaticArg<T> static_arg(T value) {
+    return {std::move(value)};
+}
+inline StaticArg<std::string> static_arg(const char* text) { return {text}; }
+
+namespace detail {
+
+class JitCache;
+std::shared_ptr<JitCache> make_jit_cache(JitOptions options, CallSite site);
+
+struct JitCall {
+    Tensors tensors;
+    std::vector<Scalar> numbers;
+    std::string outline;
+    Tensors results;
+};
+
+/// Takes tensors for the call's tensors and for its numbers. Gives the results and their pattern.
+using JitTrace = Callback<std::shared_ptr<const void>(Tensors&, Tensors&, Tensors& results)>;
+
+/// Returns the pattern of the results.
+std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& call, JitTrace trace);
+
+template <class T>
+inline constexpr bool is_static_arg = false;
+template <class T>
+inline constexpr bool is_static_arg<StaticArg<T>> = true;
+
+/// Whether a forwarding reference of this type holds a tree that the caller gives up.
+template <class Argument>
+concept GivenUp = std::is_same_v<Argument, std::decay_t<Argument>> && !is_static_arg<Argument>;
+
+template <class Argument>
+void add_argument(JitCall& call, Argument&& argument) {
+    using T = std::decay_t<Argument>;
+    if constexpr (RealElement<T>) {
+        call.numbers.emplace_back(argument);
+    } else if constexpr (is_static_arg<T>) {
+        outline<Settings::compared>(argument.value, call.outline);
+        for_each_tensor(argument.value, [](const auto& leaf) {
+            static_assert(sizeof leaf == 0, "a static_arg cannot hold a tensor");
+        });
+    } else {
+        outline<Settings::compared>(argument, call.outline);
+        if constexpr (GivenUp<Argument>) {
+            take_tensors(argument, call.tensors);
+        } else {
+            for_each_tensor(std::as_const(argument),
+                            [&](const Tensor& leaf) { call.tensors.push_back(leaf); });
+        }
+    }
+}
+
+template <class Argument, class T>
+void restore_argument(T& argument, Tensors::iterator& next) {
+    if constexpr (GivenUp<Argument>) {
+        put_tensors(argument, next);
+    } else if constexpr (!is_static_arg<std::remove_const_t<T>>) {
+        for_each_tensor(argument, [&](const Tensor&) { ++next; });
+    }
+}
+
+/// What the function gets for an argument.
+template <class T>
+auto traced_argument(const T& argument, Tensors::iterator& tensor, Tensors::iterator& number) {
+    if constexpr (RealElement<T>) {
+        return *number++;
+    } else if constexpr (is_static_arg<T>) {
+        return argument.value;
+    } else {
+        T tree = argument;
+        put_tensors(tree, tensor);
+        return tree;
+    }
+}
+
+template <class T>
+using TracedArgument =
+    decltype(traced_argument(std::declval<const T&>(), std::declval<Tensors::iterator&>(),
+                             std::declval<Tensors::iterator&>()));
+
+template <class F, class... Arguments>
+auto call_jitted(const F& f, JitCache& cache, Arguments&&... arguments) {
+    using Passed = std::tuple<TracedArgument<std::decay_t<Arguments>>...>;
+    using Result = ResultOf<F, TracedArgument<std::decay_t<Arguments>>...>;
+    static_assert(!std::is_void_v<Result>, "a jit function must return what it computes");
+    const auto trace = [&](Tensors& tensors, Tensors& numbers,
+                           Tensors& results) -> std::shared_ptr<const void> {
+        [[maybe_unused]] auto tensor = tensors.begin();
+        [[maybe_unused]] auto number = numbers.begin();
+        auto result = std::make_shared<Result>(
+            std::apply(f, Passed{traced_argument(arguments, tensor, number)...}));
+        take_tensors(*result, results);
+        return result;
+    };
+
+    JitCall call;
+    call.tensors.reserve(sizeof...(Arguments));
+    outline<Settings::compared>(
+        reinterpret_cast<std::uintptr_t>(&type_tag<std::decay_t<Arguments>...>), call.outline);
+    (add_argument(call, std::forward<Arguments>(arguments)), ...);
+    try {
+        Result result = *static_cast<const Result*>(run_jitted(cache, call, trace).get());
+        auto next = call.results.begin();
+        put_tensors(result, next);
+        return result;
+    } catch (...) {
+        [[maybe_unused]] auto next = call.tensors.begin();
+        (restore_argument<Arguments>(arguments, next), ...);
+        throw;
+    }
+}
+
+}  // namespace detail
+
+/// A function that traces `f` once for each signature of shapes, dtypes and devices, and from then
+/// on replays its plan. What `f` captures is frozen at the trace. A number reaches `f` as a tensor
+/// that takes the dtype of what it meets. A tensor passed as an rvalue gives up its buffer. Copies
+/// of the function share their plans, and any number of threads may call them.
+template <class F>
+auto jit(F f, JitOptions options = {}, CallSite site = CallSite::current()) {
+    return [f = std::move(f), cache = detail::make_jit_cache(options, site)]<class... Arguments>(
+               Arguments&&... arguments) {
+        return detail::call_jitted(f, *cache, std::forward<Arguments>(arguments)...);
+    };
+}
+
+}  // namespace fusile

@@ -1,0 +1,103 @@
+// The layers of neural networks, as plain functions with PyTorch's layouts. 16-bit floats are
+// computed in float32 and rounded once.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <fusile/convolution.hpp>
+#include <fusile/tree.hpp>
+
+namespace fusile::nn {
+
+using OptionalTensor = std::optional<Tensor>;
+
+/// `x` is (..., inputs), and `weight` is (outputs, inputs).
+Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bias = {});
+
+/// The rows of `table` at `indices`.
+Tensor embedding(const Operand& indices, const Operand& table);
+
+/// `fu::conv1d` and `fu::conv2d`, and a bias for each channel.
+Tensor conv1d(const Operand& x, const Operand& weight, const OptionalTensor& bias = {},
+              const Conv1dOptions& options = {});
+Tensor conv2d(const Operand& x, const Operand& weight, const OptionalTensor& bias = {},
+              const Conv2dOptions& options = {});
+
+struct NormOptions {
+    double epsilon = 1e-5;
+};
+
+/// Over as many last axes as `weight` has, or else the last one.
+Tensor layer_norm(const Operand& x, const OptionalTensor& weight = {},
+                  const OptionalTensor& bias = {}, NormOptions options = {});
+Tensor rms_norm(const Operand& x, const OptionalTensor& weight = {}, NormOptions options = {});
+
+/// For each channel. They start as zeros and ones.
+struct RunningStatistics {
+    Tensor mean;
+    Tensor variance;
+    FUSILE_TREE(mean, variance)
+};
+
+struct BatchNormOptions {
+    /// On, it uses the batch's statistics and updates the running ones. Off, it uses those.
+    bool training = true;
+    /// The batch's share in the update.
+    double momentum = 0.1;
+    double epsilon = 1e-5;
+    Channels channels = Channels::first;
+};
+
+struct BatchNorm {
+    Tensor output;
+    RunningStatistics statistics;
+    FUSILE_TREE(output, statistics)
+};
+
+/// Over all the axes but the channels'.
+BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
+                     const RunningStatistics& statistics, BatchNormOptions options = {});
+
+struct GeluOptions {
+    /// By `tanh`, as in GPT-2, in place of `erf`.
+    bool approximate = false;
+};
+
+Tensor gelu(const Operand& x, GeluOptions options = {});
+Tensor silu(const Operand& x);
+
+/// Zeroes each element with the chance `rate`, and scales the rest to keep the mean.
+Tensor dropout(const Operand& key, const Operand& x, double rate);
+
+enum class LossReduction : std::uint8_t { mean, sum, none };
+
+struct CrossEntropyOptions {
+    LossReduction reduction = LossReduction::mean;
+    /// The share of each target that is spread over all the classes.
+    double label_smoothing = 0;
+    /// A label that adds nothing, and that the mean does not count.
+    std::optional<std::int64_t> ignore_index = {};
+};
+
+/// The classes are the last axis of `logits`. `targets` has integer labels and lacks that axis, or
+/// has the chance of each class.
+Tensor cross_entropy(const Operand& logits, const Operand& targets,
+                     CrossEntropyOptions options = {});
+
+struct AttentionOptions {
+    /// Each query sees only the keys up to its own. The last query is that of the last key.
+    bool is_causal = false;
+    /// Broadcasts to (..., queries, keys). Bool says which keys count, and floats add to the
+    /// scores.
+    OptionalTensor mask = {};
+    /// By default, 1 over the square root of the features.
+    std::optional<double> scale = {};
+};
+
+/// Each operand is (..., heads, length, features). The keys and the values may have fewer heads,
+/// each for a group of the queries'. A query that sees no key gives zeros.
+Tensor attention(const Operand& queries, const Operand& keys, const Operand& values,
+                 const AttentionOptions& options = {});
+
+}  // namespace fusile::nn

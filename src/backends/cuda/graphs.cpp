@@ -1,0 +1,200 @@
+// A graph's kernels and copies can be patched, but a library's calls are opaque. So there is a
+// graph for each set of addresses that the libraries get, of which the allocator gives a loop few.
+
+#include "backends/cuda/graphs.hpp"
+
+#include <algorithm>
+#include <list>
+#include <map>
+#include <set>
+
+#include "backends/cuda/kernel.hpp"
+#include "backends/cuda/libraries.hpp"
+
+namespace fusile::cuda {
+namespace {
+
+using runtime::Command;
+using Commands = std::span<const Command>;
+
+constexpr std::size_t max_graphs = 24;
+
+runtime::Launch launch_in(const Command& command) {
+    return {command.groups, command.work, command.buffers, command.arguments};
+}
+
+const CudaKernel& kernel_in(const Command& command) {
+    return static_cast<const CudaKernel&>(*command.kernel);
+}
+
+/// The nodes that each new one has to wait for.
+class Hazards {
+public:
+    std::vector<GraphNode> before(const Command& command) {
+        std::set<GraphNode> nodes;
+        for (std::size_t i = 0; i < command.buffers.size(); ++i) {
+            const Uses& uses = uses_[command.buffers[i].handle];
+            nodes.insert(uses.last_write.begin(), uses.last_write.end());
+            if (command.writes_to(i)) nodes.insert(uses.reads.begin(), uses.reads.end());
+        }
+        return {nodes.begin(), nodes.end()};
+    }
+
+    void add(const Command& command, std::span<const GraphNode> ends) {
+        for (std::size_t i = 0; i < command.buffers.size(); ++i) {
+            Uses& uses = uses_[command.buffers[i].handle];
+            if (command.writes_to(i)) uses = {};
+            auto& nodes = command.writes_to(i) ? uses.last_write : uses.reads;
+            nodes.insert(nodes.end(), ends.begin(), ends.end());
+        }
+    }
+
+private:
+    struct Uses {
+        std::vector<GraphNode> last_write;
+        std::vector<GraphNode> reads;  // since
+    };
+
+    std::map<void*, Uses> uses_;
+};
+
+class CapturedGraph {
+public:
+    CapturedGraph(Context context, Commands commands)
+        : context_(context), commands_(commands.begin(), commands.end()) {}
+    ~CapturedGraph() {
+        release_in(context_, [&](const ContextScope& cuda) {
+            if (ready_ != nullptr) cuda->destroy_ready_graph(ready_);
+            if (graph_ != nullptr) cuda->destroy_graph(graph_);
+        });
+    }
+    CapturedGraph(const CapturedGraph&) = delete;
+    CapturedGraph& operator=(const CapturedGraph&) = delete;
+
+    bool can_serve(Commands commands) const {
+        return std::ranges::equal(commands, commands_, [](const Command& a, const Command& b) {
+            return a.kind == b.kind && (a.kind != Command::Kind::call || a.buffers == b.buffers);
+        });
+    }
+
+    void launch(Commands commands, Stream stream) {
+        const ContextScope cuda(context_);
+        if (ready_ == nullptr) capture(cuda);
+        for (std::size_t i = 0; i < commands.size(); ++i) {
+            const Command& wanted = commands[i];
+            if (wanted.buffers == commands_[i].buffers &&
+                wanted.arguments == commands_[i].arguments)
+                continue;
+            patch(cuda, nodes_[i], wanted);
+            commands_[i] = wanted;
+        }
+        cuda->check(cuda->launch_graph(ready_, stream), "launch a graph");
+    }
+
+private:
+    void patch(const ContextScope& cuda, GraphNode node, const Command& command) const {
+        if (command.kind == Command::Kind::launch)
+            return kernel_in(command).patch(cuda, ready_, node, launch_in(command));
+        void* const destination = command.buffers[0].handle;
+        const auto bytes = static_cast<std::size_t>(command.buffers[0].bytes);
+        if (command.kind == Command::Kind::clear) {
+            const FillNode fill{.address = destination, .width = bytes};
+            return cuda->check(cuda->patch_fill(ready_, node, &fill, context_),
+                               "change a graph's fill");
+        }
+        const CopyNode copy{
+            {.address = command.buffers[1].handle}, {.address = destination}, {bytes, 1, 1}};
+        cuda->check(cuda->patch_copy(ready_, node, &copy, context_), "change a graph's copy");
+    }
+
+    // On a stream of its own, or it would take in other threads' work.
+    void capture(const ContextScope& cuda) {
+        Stream stream = nullptr;
+        cuda->check(cuda->create_stream(&stream, non_blocking_stream), "create a stream");
+        const std::shared_ptr<void> owner(stream, cuda->destroy_stream);
+        cuda->check(cuda->begin_capture(stream, relaxed_capture), "begin a graph");
+        try {
+            add_nodes(cuda, stream);
+        } catch (const DeviceError&) {
+            cuda->end_capture(stream, &graph_);
+            throw;
+        }
+        cuda->check(cuda->end_capture(stream, &graph_), "end a graph");
+        cuda->check(cuda->instantiate(&ready_, graph_, 0), "instantiate a graph");
+    }
+
+    void add_nodes(const ContextScope& cuda, Stream stream) {
+        Hazards hazards;
+        nodes_.clear();
+        for (const Command& command : commands_) {
+            std::vector<GraphNode> before = hazards.before(command);
+            cuda->check(
+                cuda->capture_after(stream, before.data(), before.size(), replace_dependencies),
+                "order a graph");
+            add_node(cuda, stream, command);
+            int status = 0;
+            const GraphNode* ends = nullptr;
+            std::size_t count = 0;
+            cuda->check(cuda->capture_state(stream, &status, nullptr, nullptr, &ends, &count),
+                        "order a graph");
+            hazards.add(command, {ends, count});
+            nodes_.push_back(ends[0]);
+        }
+    }
+
+    static void add_node(const ContextScope& cuda, Stream stream, const Command& command) {
+        const std::span<const runtime::Memory> buffers = command.buffers;
+        switch (command.kind) {
+        case Command::Kind::launch:
+            return kernel_in(command).launch_on(cuda, stream, launch_in(command));
+        case Command::Kind::call:
+            return static_cast<const CudaCall&>(*command.call)
+                .run_on(stream, buffers.first<3>(),
+                        buffers.size() > 3 ? buffers[3] : runtime::Memory());
+        case Command::Kind::clear:
+            return cuda->check(cuda->fill(buffers[0].handle, 0, buffers[0].bytes, stream),
+                               "clear memory");
+        case Command::Kind::copy:
+            return cuda->check(
+                cuda->copy(buffers[0].handle, buffers[1].handle, buffers[1].bytes, stream),
+                "copy memory");
+        }
+    }
+
+    Context context_;
+    std::vector<Command> commands_;  // as the graph has them
+    std::vector<GraphNode> nodes_;   // by command
+    Graph graph_ = nullptr;
+    ReadyGraph ready_ = nullptr;
+};
+
+class GraphRecording final : public runtime::Recording {
+public:
+    explicit GraphRecording(Queue queue) : queue_(queue) {}
+
+    // Capturing costs as much as many runs, so it waits until the addresses have come again.
+    bool replay(Commands commands) override {
+        const auto found = std::ranges::find_if(
+            graphs_, [&](const CapturedGraph& graph) { return graph.can_serve(commands); });
+        if (found == graphs_.end()) {
+            if (graphs_.size() == max_graphs) graphs_.pop_back();
+            graphs_.emplace_front(queue_.context, commands);
+            return false;
+        }
+        graphs_.splice(graphs_.begin(), graphs_, found);
+        found->launch(commands, queue_.stream);
+        return true;
+    }
+
+private:
+    Queue queue_;
+    std::list<CapturedGraph> graphs_;  // the latest first
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Recording> make_recording(Queue queue) {
+    return std::make_unique<GraphRecording>(queue);
+}
+
+}  // namespace fusile::cuda

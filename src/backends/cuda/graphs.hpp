@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cuda/queue.hpp"
+#include "runtime/driver.hpp"
+
+namespace fusile::cuda {
+
+/// Replays commands as one CUDA graph, in which those that share no memory run side by side.
+std::unique_ptr<runtime::Recording> make_recording(Queue queue);
+
+}  // namespace fusile::cuda

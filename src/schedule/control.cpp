@@ -1,0 +1,67 @@
+// A body is planned by itself. Its slots then become the outer plan's, so its temporaries share
+// memory with everything else's.
+
+#include "schedule/control.hpp"
+
+#include <algorithm>
+
+namespace fusile::schedule {
+namespace {
+
+constexpr int unmapped = -1;
+
+int counter_of(const graph::Program& body, int first_scalar) {
+    for (const graph::Operation& operation : body.operations) {
+        const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
+        if (constant != nullptr && constant->argument) return first_scalar;
+        first_scalar += static_cast<int>(scalars_of(operation.primitive).size());
+    }
+    return unmapped;
+}
+
+}  // namespace
+
+void plan_control(const graph::Program& program, const graph::Operation& operation,
+                  FirstNumbers first, const BodyPlanner& plan_body, PlanWriter& writer) {
+    using Kind = graph::Control::Kind;
+    const auto& control = std::get<graph::Control>(operation.primitive);
+    std::vector<int> operands;
+    for (const graph::ValueId operand : operation.operands)
+        operands.push_back(writer.slot_of(program.before_reshapes(operand)));
+
+    runtime::LoopStep loop{.count = control.count,
+                           .condition = control.kind == Kind::conditional ? operands[0] : unmapped,
+                           .counter = counter_of(*control.bodies[0], first.scalar)};
+    const std::size_t place = writer.plan().steps.size();
+    writer.plan().steps.emplace_back();
+    std::vector<int> lengths;
+    for (const auto& body : control.bodies) {
+        Draft draft = plan_body(*body, first);
+        first.scalar += static_cast<int>(body->scalars().size());
+        first.check += static_cast<int>(body->check_sites().size());
+
+        runtime::Plan& inner = draft.plan;
+        std::vector<int> slots = operands;
+        slots.resize(inner.slot_bytes.size(), unmapped);
+        if (inner.status_slot) {
+            slots[*inner.status_slot] = *writer.plan().status_slot;
+            inner.steps.erase(inner.steps.begin());  // the outer plan has cleared it
+        }
+        for (int result = control.carried; result < operation.result_count; ++result)
+            slots[inner.outputs[result]] = writer.slot_of(operation.first_result + result);
+        for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+            if (slots[slot] == unmapped) slots[slot] = writer.new_slot(inner.slot_bytes[slot]);
+        }
+        for (int result = 0; result < control.carried; ++result)
+            loop.carried.push_back({operands[result], slots[inner.outputs[result]]});
+        lengths.push_back(static_cast<int>(inner.steps.size()));
+        writer.splice(std::move(draft), slots);
+    }
+
+    loop.length = lengths[0];
+    writer.plan().steps[place] = control.kind == Kind::branch
+                                     ? runtime::BranchStep{operands[0], lengths[0], lengths[1]}
+                                     : runtime::Step(std::move(loop));
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,42 @@
+// What ops need to know of the transforms that are tracing on this thread.
+#pragma once
+
+#include <span>
+
+#include <fusile/tensor.hpp>
+
+#include "graph/node.hpp"
+
+namespace fusile {
+
+/// While it lives, the nodes that this thread makes are born in a new trace.
+class TensorTrace {
+public:
+    enum class Purpose : std::uint8_t { transforming, planning };
+
+    explicit TensorTrace(Purpose purpose);
+    ~TensorTrace();
+    TensorTrace(const TensorTrace&) = delete;
+    TensorTrace& operator=(const TensorTrace&) = delete;
+
+    /// Null outside any.
+    static const TensorTrace* innermost();
+
+    graph::TraceId id() const { return id_; }
+    Purpose purpose() const { return purpose_; }
+
+private:
+    graph::TraceId id_;
+    Purpose purpose_;
+    const TensorTrace* outer_;
+};
+
+/// Whether a transform may yet meet an op on these, which should then keep its general form.
+bool awaits_transform(std::span<const Tensor> operands);
+
+/// The tensor itself; or if it is traced, one with its value that can be evaluated.
+Tensor readable(const Tensor& x);
+
+[[noreturn]] void refuse_to_read(const graph::Node& node);
+
+}  // namespace fusile

@@ -1,0 +1,167 @@
+#include "transforms/closure.hpp"
+
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/error.hpp"
+#include "tensor/capture.hpp"
+#include "tensor/tracing.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+using graph::Node;
+
+class Flattener {
+public:
+    Flattener(const Call& call, graph::TraceId trace, const Tensors& parameters)
+        : call_(call), trace_(trace), inputs_(parameters) {
+        for (const Tensor& x : parameters)
+            input_numbers_.emplace(Key{x.node().get(), 0}, input_numbers_.size());
+    }
+
+    Closure run(const std::vector<Tensors>& outputs) {
+        const std::size_t parameters = inputs_.size();
+        const std::lock_guard lock(graph_mutex());
+        std::vector<std::vector<const Node*>> orders;
+        for (const Tensors& some : outputs) orders.push_back(walk_from(some));
+        Closure closure{{}, tail(inputs_, parameters)};
+        for (std::size_t i = 0; i < outputs.size(); ++i)
+            closure.graphs.push_back(lay_flat(orders[i], outputs[i]));
+        return closure;
+    }
+
+private:
+    using Key = std::pair<const Node*, int>;
+
+    // A constant that was made outside is taken in too, or it would have to be stored.
+    bool is_inside(const Node& node) const {
+        if (node.level() > trace_) refuse_escaped(node);
+        if (node.is_evaluated() || input_numbers_.contains({&node, 0})) return false;
+        return node.level() == trace_ || node.birth() >= trace_ ||
+               (!node.is_traced() && graph::is<graph::Constant, graph::Iota>(node.primitive()));
+    }
+
+    [[noreturn]] void refuse_escaped(const Node& node) const {
+        fail<ValueError>(
+            "{}: the result of {} at {} has escaped from the function in which it was traced; "
+            "return it from there, "
+            "or pass it as an argument",
+            call_.op(), node.origin().op, to_string(node.origin().site));
+    }
+
+    // Depth first, on a stack of its own.
+    std::vector<const Node*> walk_from(const Tensors& outputs) {
+        std::vector<const Node*> order;
+        std::unordered_set<const Node*> seen;
+        std::vector<std::pair<const Node*, std::size_t>> path;
+        const auto reach = [&](const NodePtr& node, int result) {
+            if (!is_inside(*node)) {
+                if (input_numbers_.emplace(Key{node.get(), result}, inputs_.size()).second)
+                    inputs_.emplace_back(node, result);
+            } else if (seen.insert(node.get()).second) {
+                path.emplace_back(node.get(), 0);
+            }
+        };
+        for (const Tensor& output : outputs) {
+            reach(output.node(), output.result());
+            while (!path.empty()) {
+                const Node* node = path.back().first;
+                if (const std::size_t next = path.back().second++; next < node->operands().size()) {
+                    reach(node->operands()[next].node, node->operands()[next].result);
+                } else {
+                    order.push_back(node);
+                    path.pop_back();
+                }
+            }
+        }
+        return order;
+    }
+
+    graph::SubgraphPtr lay_flat(const std::vector<const Node*>& order,
+                                const Tensors& outputs) const {
+        auto flat = std::make_shared<graph::Subgraph>();
+        for (const Tensor& x : inputs_) {
+            flat->program.add(graph::Input{}, {}, {type_of(x)}, x.node()->origin());
+            flat->devices.push_back(x.device());
+        }
+        std::unordered_map<const Node*, graph::ValueId> first_results;
+        const auto value_of = [&](const NodePtr& node, int result) {
+            const auto found = first_results.find(node.get());
+            return found != first_results.end() ? found->second + result
+                                                : input_numbers_.at({node.get(), result});
+        };
+        for (const Node* node : order) {
+            std::vector<graph::ValueId> operands;
+            for (const graph::Edge& edge : node->operands())
+                operands.push_back(value_of(edge.node, edge.result));
+            graph::Primitive primitive = node->primitive();
+            if (auto* constant = std::get_if<graph::Constant>(&primitive))
+                constant->untyped.reset();
+            first_results[node] = flat->program.add(std::move(primitive), std::move(operands),
+                                                    node->types(), node->origin());
+            flat->devices.push_back(node->device());
+        }
+        for (const Tensor& x : outputs)
+            flat->program.outputs.push_back(value_of(x.node(), x.result()));
+        return flat;
+    }
+
+    const Call& call_;
+    graph::TraceId trace_;
+    Tensors inputs_;
+    std::map<Key, graph::ValueId> input_numbers_;
+};
+
+}  // namespace
+
+Closure trace_functions(const Call& call, const Tensors& examples,
+                        const std::vector<FlatFunction>& functions, Tracing tracing) {
+    const TensorTrace trace(tracing == Tracing::for_a_plan ? TensorTrace::Purpose::planning
+                                                           : TensorTrace::Purpose::transforming);
+    Tensors parameters;
+    for (const Tensor& x : examples) {
+        parameters.push_back(tracing == Tracing::with_values
+                                 ? call.add(graph::Parameter{}, {&x, 1}, {type_of(x)})
+                                 : call.leaf(graph::Parameter{}, type_of(x), x.device()));
+    }
+    std::vector<Tensors> outputs;
+    for (const FlatFunction& f : functions) outputs.push_back(f(parameters));
+    return Flattener(call, trace.id(), parameters).run(outputs);
+}
+
+FlatFunction as_callers(FlatFunction f) {
+    return [f = std::move(f)](const Tensors& arguments) {
+        const CallersCode scope;
+        return f(arguments);
+    };
+}
+
+Types output_types(const graph::Subgraph& graph) {
+    Types types;
+    for (const graph::ValueId output : graph.program.outputs)
+        types.push_back(graph.program.type(output));
+    return types;
+}
+
+Device device_of(const graph::Subgraph& graph, graph::ValueId value) {
+    return graph.devices[graph.program.values[value].operation];
+}
+
+void require_on(const Call& call, const graph::Subgraph& graph, Device device) {
+    const auto require = [&](graph::ValueId value) {
+        if (device_of(graph, value) == device) return;
+        fail<DeviceError>(
+            "{}: its function runs on {}, and {} is on {}; keep each function to one device",
+            call.op(), device.name(), describe(graph.program, value),
+            device_of(graph, value).name());
+    };
+    for (const graph::Operation& operation : graph.program.operations) {
+        if (!graph::is<graph::Input>(operation.primitive)) require(operation.first_result);
+        for (const graph::ValueId operand : operation.operands) require(operand);
+    }
+    for (const graph::ValueId output : graph.program.outputs) require(output);
+}
+
+}  // namespace fusile::transforms

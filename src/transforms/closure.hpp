@@ -1,0 +1,36 @@
+// Tracing a function: it runs once on stand-ins, and the ops that it made are laid flat.
+#pragma once
+
+#include "graph/program.hpp"
+#include "transforms/lists.hpp"
+
+namespace fusile::transforms {
+
+/// Traced functions of the same parameters, with the tensors that any of them captured.
+struct Closure {
+    std::vector<graph::SubgraphPtr> graphs;
+    Tensors captured;
+
+    const graph::Subgraph& body() const { return *graphs.back(); }
+};
+
+enum class Tracing : std::uint8_t {
+    by_types,
+    with_values,  // so the function may read what it computes
+    for_a_plan,   // no transform will see the graph, so its ops take their final form
+};
+
+/// The parameters have the types and the devices of `examples`.
+Closure trace_functions(const Call& call, const Tensors& examples,
+                        const std::vector<FlatFunction>& functions,
+                        Tracing tracing = Tracing::by_types);
+
+/// A user's function, in which ops have their own names and lines.
+FlatFunction as_callers(FlatFunction f);
+
+Types output_types(const graph::Subgraph& graph);
+Device device_of(const graph::Subgraph& graph, graph::ValueId value);
+/// Throws DeviceError unless all of its ops and outputs are on the device.
+void require_on(const Call& call, const graph::Subgraph& graph, Device device);
+
+}  // namespace fusile::transforms

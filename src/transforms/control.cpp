@@ -1,0 +1,207 @@
+#include "transforms/control.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fusile/control_flow.hpp>
+#include <fusile/custom_rules.hpp>
+#include <fusile/joining.hpp>
+#include <fusile/views.hpp>
+
+#include "core/error.hpp"
+#include "tensor/tracing.hpp"
+#include "transforms/step.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+Tensor as_condition(const Call& call, const Tensor& x) {
+    if (x.size() != 1) {
+        fail<ShapeError>(
+            "{}: the condition has shape {}, not one element; reduce it with all or any, or use "
+            "where",
+            call.op(), format_shape(x.shape()));
+    }
+    return call.reshape(call.cast(x, bool_), {});
+}
+
+Tensors add_structured(const Call& call, const graph::Primitive& primitive, const Tensors& operands,
+                       const graph::Subgraph& body, const Types& types) {
+    if (types.empty()) return {};
+    const Device device = device_of(body, body.program.outputs[0]);
+    require_on(call, body, device);
+    return add_primitive(call, primitive, operands, types, device);
+}
+
+Tensor with_first_axes(const Call& call, const Tensor& x, int dropped, Shape first) {
+    first.insert(first.end(), x.shape().begin() + dropped, x.shape().end());
+    return call.reshape(x, first);
+}
+
+// Reverse mode keeps the state before each run, and the states of one run at a time.
+Tensors fold_in_runs(const Call& call, const FlatFunction& body, const Tensors& initial,
+                     const Tensors& inputs, std::int64_t length, bool is_reversed) {
+    const auto run = static_cast<std::int64_t>(std::sqrt(static_cast<double>(length)));
+    const std::int64_t runs = length / run;
+    const std::int64_t rest = length % run;
+    Tensors in_runs;
+    Tensors left_over;
+    for (const Tensor& x : inputs) {
+        in_runs.push_back(with_first_axes(call, narrow(x, 0, is_reversed ? rest : 0, runs * run), 1,
+                                          {runs, run}));
+        left_over.push_back(narrow(x, 0, is_reversed ? 0 : runs * run, rest));
+    }
+    const std::size_t carried = initial.size();
+    const auto one_run = [&](const Tensors& x) {
+        return add_fold(call, body, head(x, carried), tail(x, carried), run, is_reversed);
+    };
+    const Tensors most = add_fold(call, one_run, initial, in_runs, runs, is_reversed);
+    Tensors results = add_fold(call, body, head(most, carried), left_over, rest, is_reversed);
+    for (std::size_t i = carried; i < results.size(); ++i) {
+        const Tensor stacked = with_first_axes(call, most[i], 2, {runs * run});
+        results[i] = rest == 0 ? stacked
+                               : concat(is_reversed ? Tensors{results[i], stacked}
+                                                    : Tensors{stacked, results[i]});
+    }
+    return results;
+}
+
+std::int64_t common_length(const Call& call, const Tensors& inputs) {
+    if (inputs.empty())
+        fail<ValueError>("{}: there is no tensor to scan; give a number of steps", call.op());
+    for (const Tensor& x : inputs) {
+        if (x.ndim() == 0 || x.shape(0) != inputs[0].shape(0)) {
+            fail<ShapeError>(
+                "{}: the inputs need a first axis of one length, and have shapes {} and {}",
+                call.op(), format_shape(inputs[0].shape()), format_shape(x.shape()));
+        }
+    }
+    return inputs[0].shape(0);
+}
+
+bool may_be_transformed() {
+    const TensorTrace* trace = TensorTrace::innermost();
+    return trace != nullptr && trace->purpose() == TensorTrace::Purpose::transforming;
+}
+
+}  // namespace
+
+Tensors add_cond(const Call& call, const Tensor& condition, const FlatFunction& if_true,
+                 const FlatFunction& if_false) {
+    Types types;
+    const auto first = [&](const Tensors& none) {
+        Tensors results = if_true(none);
+        types = types_of(results);
+        return results;
+    };
+    const auto second = [&](const Tensors& none) {
+        Tensors results = if_false(none);
+        require_types(call, "the branches' results", types, results);
+        return results;
+    };
+    const Tensors operands{as_condition(call, condition)};
+    const Closure closure = trace_functions(call, {}, {first, second});
+    return add_structured(call, graph::Cond{{closure.graphs[0], closure.graphs[1]}},
+                          joined(operands, closure.captured), closure.body(), types);
+}
+
+Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction& body,
+                  const Tensors& initial) {
+    const Types types = types_of(initial);
+    const auto checked_test = [&](const Tensors& state) {
+        return Tensors{as_condition(call, test(state)[0])};
+    };
+    const auto checked_body = [&](const Tensors& state) {
+        Tensors next = body(state);
+        require_types(call, "the state and the next", types, next);
+        return next;
+    };
+    const Closure closure = trace_functions(call, initial, {checked_test, checked_body});
+    return add_structured(call, graph::While{closure.graphs[0], closure.graphs[1]},
+                          joined(initial, closure.captured), closure.body(), types);
+}
+
+Tensors add_fold(const Call& call, const FlatFunction& body, const Tensors& initial,
+                 const Tensors& inputs, std::int64_t length, bool is_reversed) {
+    Tensors examples = initial;
+    for (const Tensor& x : inputs)
+        examples.push_back(call.blank({x.dtype(), tail(x.shape(), 1)}, x.device()));
+    const auto checked = [&](const Tensors& arguments) {
+        Tensors results = body(arguments);
+        require_types(call, "the state and the next", types_of(initial),
+                      head(results, std::min(results.size(), initial.size())));
+        return results;
+    };
+    const Closure closure = trace_functions(call, examples, {checked});
+    Types types = output_types(closure.body());
+    Tensors unchanged = initial;
+    for (std::size_t i = initial.size(); i < types.size(); ++i) {
+        types[i].shape.insert(types[i].shape.begin(), length);
+        unchanged.push_back(
+            call.blank(types[i], device_of(closure.body(), closure.body().program.outputs[i])));
+    }
+    if (length == 0) return unchanged;
+    const graph::Fold fold{closure.graphs[0], static_cast<int>(initial.size()),
+                           static_cast<int>(inputs.size()), length, is_reversed};
+    return add_structured(call, fold, joined(initial, inputs, closure.captured), closure.body(),
+                          types);
+}
+
+Tensors add_custom(const Call& call, graph::Custom custom, const FlatFunction& body,
+                   const Tensors& arguments) {
+    if (custom.kind != graph::Custom::Kind::recomputation && !may_be_transformed() &&
+        !awaits_transform(arguments))
+        return body(arguments);
+    const Closure closure = trace_functions(call, arguments, {body});
+    custom.body = closure.graphs[0];
+    custom.arguments = static_cast<int>(arguments.size());
+    return add_structured(call, custom, joined(arguments, closure.captured), closure.body(),
+                          output_types(closure.body()));
+}
+
+}  // namespace fusile::transforms
+
+namespace fusile::detail {
+
+using namespace transforms;
+
+Tensors cond(const Operand& condition, const FlatFunction& if_true, const FlatFunction& if_false) {
+    const Call call("cond", condition);
+    return add_cond(call, condition.tensor(call.op()), as_callers(if_true), as_callers(if_false));
+}
+
+Tensors while_loop(const FlatFunction& test, const FlatFunction& body, const Tensors& initial,
+                   CallSite site) {
+    return add_while({"while_loop", site}, as_callers(test), as_callers(body), initial);
+}
+
+Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& inputs,
+             ScanOptions options, CallSite site) {
+    const Call call("scan", site);
+    const std::int64_t length = common_length(call, inputs);
+    const bool is_in_runs = options.checkpoint && length >= 4 && may_be_transformed();
+    return (is_in_runs ? fold_in_runs : add_fold)(call, as_callers(body), initial, inputs, length,
+                                                  options.reverse);
+}
+
+Tensor step_numbers(std::int64_t steps, const Tensors& state, CallSite site) {
+    if (steps < 0) fail<ValueError>("scan: {} steps were asked for; use 0 or more", steps);
+    return Call("scan", site)
+        .iota(int64, {steps}, state.empty() ? default_device() : state[0].device());
+}
+
+Tensors call_with_rules(const FlatFunction& f, const Tensors& arguments, CustomRules rules,
+                        CallSite site) {
+    const Call call(rules.vjp ? "custom_vjp" : rules.jvp ? "custom_jvp" : "custom_vmap", site);
+    return add_custom(call,
+                      {graph::Custom::Kind::with_rules, nullptr, 0,
+                       std::make_shared<CustomRules>(std::move(rules))},
+                      as_callers(f), arguments);
+}
+
+Tensors checkpoint(const FlatFunction& f, CallSite site) {
+    return add_custom({"checkpoint", site}, {graph::Custom::Kind::checkpoint, nullptr},
+                      as_callers(f));
+}
+
+}  // namespace fusile::detail

@@ -1,0 +1,105 @@
+#include "transforms/derivatives.hpp"
+
+#include <algorithm>
+
+#include "transforms/rules/rules.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+template <class List>
+List results_among(const graph::Operation& operation, const List& list) {
+    const auto first = list.begin() + operation.first_result;
+    return {first, first + operation.result_count};
+}
+
+// The active values whose derivatives reach an output. An op that has no rule is harmless
+// elsewhere.
+Flags useful_values(const graph::Subgraph& graph, Flags is_active_input, std::size_t inputs) {
+    is_active_input.resize(inputs);
+    const Flags is_active = active_values(graph, std::move(is_active_input));
+    const graph::Program& program = graph.program;
+    Flags is_useful(is_active.size());
+    for (const graph::ValueId output : program.outputs) is_useful[output] = is_active[output];
+    for (auto operation = program.operations.rbegin(); operation != program.operations.rend();
+         ++operation) {
+        if (!any_set(results_among(*operation, is_useful))) continue;
+        for (const graph::ValueId operand : operation->operands)
+            is_useful[operand] = is_active[operand];
+    }
+    return is_useful;
+}
+
+}  // namespace
+
+Duals push_forward(const graph::Subgraph& graph, Tensors inputs, Tensors tangents) {
+    const Flags is_useful = useful_values(graph, have_values(tangents), inputs.size());
+    Tensors& values = inputs;
+    tangents.resize(is_useful.size());
+    Flags has_tangent = have_values(tangents);
+    for (auto number = static_cast<int>(inputs.size());
+         number < std::ssize(graph.program.operations); ++number) {
+        const graph::Operation& operation = graph.program.operations[number];
+        Step step(graph, number, values, has_tangent);
+        if (any_set(step.is_marked) && any_set(results_among(operation, is_useful))) {
+            Tensors given;
+            for (const graph::ValueId operand : operation.operands)
+                given.push_back(tangents[operand]);
+            graph::ValueId value = operation.first_result;
+            for (const Tensor& tangent : rules_of(step.primitive)->push(step, given)) {
+                has_tangent[value] = is_useful[value] && tangent.has_value();
+                if (has_tangent[value]) tangents[value] = tangent;
+                ++value;
+            }
+        }
+        std::ranges::copy(step.results(), std::back_inserter(values));
+    }
+    return {outputs_among(graph, values), outputs_among(graph, tangents)};
+}
+
+Tensors with_tangents(const Call& call, const Duals& duals, const Flags& wanted) {
+    return joined(duals.primals, chosen(or_zeros(call, duals.tangents, duals.primals), wanted));
+}
+
+Tape::Tape(graph::SubgraphPtr graph, Tensors inputs, Flags is_active)
+    : graph_(std::move(graph)),
+      inputs_(static_cast<int>(inputs.size())),
+      values_(std::move(inputs)),
+      is_active_(useful_values(*graph_, std::move(is_active), inputs_)) {
+    for (int number = inputs_; number < std::ssize(graph_->program.operations); ++number) {
+        Step step(*graph_, number, values_, is_active_);
+        if (any_set(results_among(graph_->program.operations[number], is_active_))) {
+            if (const auto prepare = rules_of(step.primitive)->prepare) prepare(step);
+            if (!step.residuals.empty()) residuals_[number] = step.residuals;
+        }
+        std::ranges::copy(step.results(), std::back_inserter(values_));
+    }
+}
+
+Tensors Tape::outputs() const { return outputs_among(*graph_, values_); }
+
+Tensors Tape::pull_back(const Tensors& cotangents) const {
+    const graph::Program& program = graph_->program;
+    Tensors sums(values_.size());
+    const auto add_to = [&](const std::vector<graph::ValueId>& values, const Tensors& terms) {
+        for (std::size_t i = 0; i < terms.size(); ++i) {
+            if (is_active_[values[i]]) sums[values[i]] = plus(sums[values[i]], terms[i]);
+        }
+    };
+    add_to(program.outputs, cotangents);
+    for (auto number = static_cast<int>(program.operations.size()) - 1; number >= inputs_;
+         --number) {
+        const graph::Operation& operation = program.operations[number];
+        const Tensors given = results_among(operation, sums);
+        if (!any_set(have_values(given))) continue;
+        std::fill_n(sums.begin() + operation.first_result, operation.result_count, Tensor());
+        Step step(*graph_, number, values_, is_active_);
+        step.set_results(results_among(operation, values_));
+        if (const auto kept = residuals_.find(number); kept != residuals_.end())
+            step.residuals = kept->second;
+        add_to(operation.operands, rules_of(step.primitive)->pull(step, given));
+    }
+    return head(sums, inputs_);
+}
+
+}  // namespace fusile::transforms

@@ -1,0 +1,40 @@
+// Forward and reverse mode on traced functions. Both add ordinary ops to the lazy graph, so what
+// they give fuses, and can be transformed again.
+#pragma once
+
+#include <map>
+
+#include "transforms/closure.hpp"
+
+namespace fusile::transforms {
+
+struct Duals {
+    Tensors primals;
+    Tensors tangents;
+};
+
+/// Inputs past the last tangent have none.
+Duals push_forward(const graph::Subgraph& graph, Tensors inputs, Tensors tangents);
+
+/// The primals, and then the tangents that are wanted, zeros too.
+Tensors with_tangents(const Call& call, const Duals& duals, const Flags& wanted);
+
+/// A forward pass that can be walked back.
+class Tape {
+public:
+    /// Inputs past the last flag are not active.
+    Tape(graph::SubgraphPtr graph, Tensors inputs, Flags is_active);
+
+    Tensors outputs() const;
+    /// The inputs' cotangents. Outputs past the last cotangent have none.
+    Tensors pull_back(const Tensors& cotangents) const;
+
+private:
+    graph::SubgraphPtr graph_;
+    int inputs_;
+    Tensors values_;
+    Flags is_active_;                   // by value
+    std::map<int, Tensors> residuals_;  // by operation
+};
+
+}  // namespace fusile::transforms

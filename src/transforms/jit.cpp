@@ -1,0 +1,125 @@
+#include <fusile/jit.hpp>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
+#include "transforms/replayer.hpp"
+
+namespace fusile::detail {
+
+class JitCache {
+public:
+    struct Entry {
+        std::string signature;
+        std::shared_ptr<const void> pattern;
+        std::unique_ptr<transforms::Replayer> replayer;
+    };
+
+    JitCache(JitOptions options, CallSite site) : capacity_(options.max_signatures), site_(site) {}
+
+    CallSite site() const { return site_; }
+
+    std::shared_ptr<const Entry> find(const std::string& signature) {
+        const std::lock_guard lock(mutex_);
+        const auto found = std::ranges::find(entries_, signature, &Entry::signature);
+        if (found == entries_.end()) return nullptr;
+        entries_.splice(entries_.begin(), entries_, found);
+        return *found;
+    }
+
+    void insert(std::shared_ptr<const Entry> entry) {
+        const std::lock_guard lock(mutex_);
+        if (entries_.size() == capacity_) entries_.pop_back();
+        entries_.push_front(std::move(entry));
+    }
+
+private:
+    std::size_t capacity_;
+    CallSite site_;
+    os::Mutex mutex_;
+    std::list<std::shared_ptr<const Entry>> entries_;  // the latest first
+};
+
+namespace {
+
+// All that a trace or a plan may depend on.
+void write_signature(ByteWriter& out, const JitCall& given) {
+    const Options now = options();
+    const auto identity = [](Device device) {
+        return std::bit_cast<std::uintptr_t>(&device.context());
+    };
+    out.write(given.outline, identity(default_device()),
+              std::array{now.fuse, now.deterministic, now.vendor_libraries, now.tf32, now.fast_math,
+                         now.flush_subnormals});
+    for (const Tensor& x : given.tensors) out.write(identity(x.device()), x.dtype(), x.shape());
+    for (const Scalar& number : given.numbers) out.write(number.dtype());
+}
+
+Device home_of(const Tensors& tensors) {
+    return tensors.empty() ? default_device() : tensors[0].device();
+}
+
+std::shared_ptr<const void> call_function(const Call& call, const JitCall& given, Tensors tensors,
+                                          bool is_for_replay, JitTrace function, Tensors& results) {
+    Tensors numbers;
+    for (const Scalar& number : given.numbers) {
+        const DType dtype = default_dtype(number);
+        const std::optional<int> argument =
+            is_for_replay ? std::optional<int>(numbers.size()) : std::nullopt;
+        numbers.push_back(
+            call.leaf(graph::Constant{Number::from(number, dtype), true, number, argument},
+                      {dtype, {}}, home_of(given.tensors)));
+    }
+    const CallersCode scope;
+    return function(tensors, numbers, results);
+}
+
+std::shared_ptr<const JitCache::Entry> trace_entry(const Call& call, const JitCall& given,
+                                                   std::string signature, JitTrace function) {
+    auto entry = std::make_shared<JitCache::Entry>();
+    entry->signature = std::move(signature);
+    const transforms::Sieve arguments(transforms::types_of(given.tensors));
+    Tensors results;
+    const auto of_kept = [&](const Tensors& kept) {
+        Tensors all = given.tensors;
+        for (auto next = kept.begin(); Tensor & x : all) {
+            if (x.size() > 0) x = *next++;
+        }
+        entry->pattern = call_function(call, given, std::move(all), true, function, results);
+        return transforms::Sieve(transforms::types_of(results)).keep(results);
+    };
+    transforms::Closure closure = transforms::trace_functions(
+        call, arguments.keep(given.tensors), {of_kept}, transforms::Tracing::for_a_plan);
+    entry->replayer = std::make_unique<transforms::Replayer>(
+        call, std::move(closure), transforms::Sieve(transforms::types_of(results)),
+        home_of(results));
+    return entry;
+}
+
+}  // namespace
+
+std::shared_ptr<JitCache> make_jit_cache(JitOptions options, CallSite site) {
+    if (options.max_signatures < 1)
+        fail<ValueError>("jit: max_signatures is {}; use 1 or more", options.max_signatures);
+    return std::make_shared<JitCache>(options, site);
+}
+
+std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace trace) {
+    const Call call("jit", cache.site());
+    // Inside another trace it is part of that one's graph.
+    if (TensorTrace::innermost() != nullptr)
+        return call_function(call, given, given.tensors, false, trace, given.results);
+
+    thread_local ByteWriter signature;
+    signature.clear();
+    write_signature(signature, given);
+    std::shared_ptr<const JitCache::Entry> entry = cache.find(signature.bytes());
+    if (!entry) cache.insert(entry = trace_entry(call, given, signature.bytes(), trace));
+    transforms::evaluate_inputs(given.tensors);
+    given.results = entry->replayer->run(call, given.tensors, given.numbers);
+    return entry->pattern;
+}
+
+}  // namespace fusile::detail

@@ -1,0 +1,132 @@
+#include "transforms/lowering.hpp"
+
+#include <algorithm>
+
+#include <fusile/elementwise.hpp>
+#include <fusile/views.hpp>
+
+#include "graph/copies.hpp"
+#include "tensor/ops/gathering.hpp"
+#include "transforms/step.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+using graph::Control;
+
+// The bodies take `leading`, which a loop carries.
+Tensors add_control(const Call& call, Control control, const Tensors& leading,
+                    const std::vector<FlatFunction>& bodies, const Types& types, Device device) {
+    const Sieve given(types_of(leading));
+    const Sieve wanted(types);
+    std::vector<FlatFunction> sieved;
+    for (const FlatFunction& body : bodies)
+        sieved.emplace_back([&](const Tensors& kept) {
+            return wanted.keep(body(given.restore(call, kept, device)));
+        });
+    const Tensors first = given.keep(leading);
+    const Closure closure = trace_functions(call, first, sieved, Tracing::for_a_plan);
+    const Tensors operands = joined(first, closure.captured);
+
+    control.carried = control.kind == Control::Kind::branch ? 0 : static_cast<int>(first.size());
+    Flags is_writable(control.carried, true);
+    is_writable.resize(operands.size());
+    ByteWriter signatures;
+    for (const graph::SubgraphPtr& graph : closure.graphs) {
+        require_on(call, *graph, device);
+        auto body = std::make_shared<graph::Program>(
+            with_own_outputs(with_own_bases(graph->program, is_writable), control.carried));
+        signatures.write(body->signature());
+        control.scalars = joined(std::move(control.scalars), body->scalars());
+        control.checks = joined(std::move(control.checks), body->check_sites());
+        control.bodies.push_back(std::move(body));
+    }
+    control.digest = signatures.digest();
+    const Tensors results =
+        call.add_all(std::move(control), operands, output_types(closure.body()), device);
+    for (const Tensor& x : operands) call.require_same_device(results[0], x);
+    return wanted.restore(call, results, device);
+}
+
+}  // namespace
+
+bool Sieve::keeps_nothing() const {
+    return std::ranges::all_of(types_,
+                               [](const graph::TensorType& type) { return type.size() == 0; });
+}
+
+Tensors Sieve::keep(const Tensors& all) const {
+    Tensors kept;
+    for (std::size_t i = 0; i < types_.size(); ++i) {
+        if (types_[i].size() > 0) kept.push_back(all[i]);
+    }
+    return kept;
+}
+
+Tensors Sieve::restore(const Call& call, Tensors kept, Device device) const {
+    if (kept.size() == types_.size()) return kept;
+    Tensors all;
+    auto next = kept.begin();
+    for (const graph::TensorType& type : types_)
+        all.push_back(type.size() > 0 ? *next++ : call.stored(nullptr, type, device));
+    return all;
+}
+
+Tensors lower(const Call& call, const graph::Custom& custom, const Tensors& operands,
+              const Types& types, Device device) {
+    const auto body = [&](const Tensors&) { return replay(*custom.body, operands); };
+    return custom.kind == graph::Custom::Kind::recomputation
+               ? add_control(call, {}, {}, {body}, types, device)
+               : body({});
+}
+
+Tensors lower(const Call& call, const graph::Cond& cond, const Tensors& operands,
+              const Types& types, Device device) {
+    std::vector<FlatFunction> branches;
+    for (const graph::SubgraphPtr& branch : cond.branches)
+        branches.emplace_back([&](const Tensors&) { return replay(*branch, tail(operands, 1)); });
+    return add_control(call, {Control::Kind::branch}, head(operands, 1), branches, types, device);
+}
+
+// Each pass ends with the test for the next.
+Tensors lower(const Call& call, const graph::While& loop, const Tensors& operands,
+              const Types& types, Device device) {
+    const Tensors captured = tail(operands, types.size());
+    const auto with_test = [&](const Tensors& state) {
+        return joined(replay(*loop.test, joined(state, captured)), state);
+    };
+    const auto pass = [&](const Tensors& carried) {
+        return with_test(replay(*loop.body, joined(tail(carried, 1), captured)));
+    };
+    const Tensors initial = with_test(head(operands, types.size()));
+    return tail(
+        add_control(call, {Control::Kind::conditional}, initial, {pass}, types_of(initial), device),
+        1);
+}
+
+// The stacked outputs are carried too, and each pass writes its row in place.
+Tensors lower(const Call& call, const graph::Fold& fold, const Tensors& operands,
+              const Types& types, Device device) {
+    Pieces pieces(operands);
+    Tensors initial = pieces.next(fold.carried);
+    const Tensors scanned = pieces.next(fold.scanned);
+    const Tensors captured = pieces.rest();
+    for (const graph::TensorType& stacked : tail(types, fold.carried))
+        initial.push_back(call.blank(stacked, device));
+
+    const auto pass = [&](const Tensors& carried) {
+        const DType dtype = position_dtype(fold.length);
+        const Tensor counter =
+            call.leaf(graph::Constant{.value = {dtype, 0}, .argument = 0}, {dtype, {}}, device);
+        const Tensor position = fold.is_reversed ? (fold.length - 1) - counter : counter;
+        Tensors inputs = head(carried, fold.carried);
+        for (const Tensor& x : scanned) inputs.push_back(take_unchecked(call, x, position, 0));
+        Tensors next = replay(*fold.body, joined(std::move(inputs), captured));
+        for (std::size_t i = fold.carried; i < next.size(); ++i)
+            next[i] = set_distinct(call, carried[i], position, next[i]);
+        return next;
+    };
+    return add_control(call, {Control::Kind::counted, fold.length}, initial, {pass}, types, device);
+}
+
+}  // namespace fusile::transforms

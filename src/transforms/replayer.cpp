@@ -1,0 +1,142 @@
+#include "transforms/replayer.hpp"
+
+#include <algorithm>
+
+#include <fusile/eval.hpp>
+
+#include "graph/copies.hpp"
+#include "schedule/plan_cache.hpp"
+#include "tensor/promotion.hpp"
+#include "tensor/stored.hpp"
+#include "tensor/tracing.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+constexpr std::size_t max_variants = 4;
+
+const runtime::BufferPtr& buffer_of(const Tensor& x) {
+    return x.node()->stored()->buffers[x.result()];
+}
+
+// A loop that never reads would gather checks without end, and have to wait for them. So a run
+// starts from the status words of the run that made its arguments, and stands for that one too.
+runtime::BufferPtr take_over_status(IndexChecks& checks, const void* plan) {
+    const auto earlier =
+        std::ranges::find(checks, plan, [](const auto& check) { return check->status->source(); });
+    if (earlier == checks.end()) return nullptr;
+    const std::shared_ptr<StatusWords> status = (*earlier)->status;
+    runtime::BufferPtr words = status->unfetched();
+    if (words) std::erase_if(checks, [&](const auto& check) { return check->status == status; });
+    return words;
+}
+
+}  // namespace
+
+Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device device)
+    : closure_(std::move(closure)),
+      results_(std::move(results)),
+      device_(device),
+      check_sites_(
+          std::make_shared<std::vector<graph::CheckSite>>(closure_.body().program.check_sites())) {
+    require_on(call, closure_.body(), device_);
+    evaluate_inputs(closure_.captured);
+    for (const graph::Operation& operation : closure_.body().program.operations) {
+        const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
+        if (constant != nullptr && constant->argument)
+            patches_.push_back({scalars_.size(), *constant->argument, constant->value.dtype});
+        for (const Number scalar : scalars_of(operation.primitive)) scalars_.push_back(scalar.bits);
+    }
+}
+
+std::shared_ptr<Replayer::Variant> Replayer::plan(const Flags& is_given_up) const {
+    Flags is_writable = is_given_up;
+    is_writable.resize(is_given_up.size() + closure_.captured.size());
+    graph::Program program = with_own_bases(closure_.body().program, is_writable);
+    for (std::size_t input = 0; input < is_given_up.size(); ++input)
+        program.operations[input].primitive = graph::Input{is_given_up[input]};
+    return std::make_shared<Variant>(
+        Variant{is_given_up, schedule::executable_for(program, device_, options_)});
+}
+
+std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_given_up,
+                                                       std::list<Scratch>& scratch) const {
+    std::unique_lock lock(mutex_);
+    auto found = std::ranges::find(variants_, is_given_up, &Variant::is_given_up);
+    if (found == variants_.end()) {
+        lock.unlock();
+        std::shared_ptr<Variant> planned = plan(is_given_up);
+        lock.lock();
+        if (variants_.size() == max_variants) variants_.pop_back();
+        found = variants_.insert(variants_.begin(), std::move(planned));
+    }
+    std::list<Scratch>& idle = (*found)->idle;
+    if (idle.empty()) idle.emplace_back().scalars = scalars_;
+    scratch.splice(scratch.end(), idle, idle.begin());
+    return *found;
+}
+
+IndexChecks Replayer::open_checks(const Tensors& arguments) const {
+    IndexChecks checks;
+    for (const Tensors* inputs : {&arguments, &closure_.captured}) {
+        for (const Tensor& x : *inputs) inherit_checks(checks, x.node()->stored()->checks);
+    }
+    return checks;
+}
+
+Tensors Replayer::run(const Call& call, const Tensors& arguments,
+                      std::span<const Scalar> numbers) const {
+    const graph::Program& program = closure_.body().program;
+    if (program.outputs.empty()) return results_.restore(call, {}, device_);
+    thread_local Flags is_given_up;
+    is_given_up.clear();
+    for (const Tensor& x : arguments) {
+        if (buffer_of(x))
+            is_given_up.push_back(x.node().use_count() == 1 && x.device() == device_ &&
+                                  is_reusable(buffer_of(x)));
+    }
+    std::list<Scratch> checked_out;
+    const std::shared_ptr<Variant> variant = check_out(is_given_up, checked_out);
+    auto& [arena, inputs, scalars] = checked_out.front();
+    for (const Tensors* tensors : {&arguments, &closure_.captured}) {
+        for (const Tensor& x : *tensors) {
+            if (buffer_of(x)) inputs.push_back(buffer_of(x));
+        }
+    }
+    for (const Patch& patch : patches_)
+        scalars[patch.scalar] = number_as(call, numbers[patch.number], patch.dtype).bits;
+
+    IndexChecks checks = open_checks(arguments);
+    runtime::RunResult run = variant->executable->replay(
+        inputs, scalars, take_over_status(checks, check_sites_.get()), arena);
+    inputs.clear();
+    {
+        const std::lock_guard lock(mutex_);
+        variant->idle.splice(variant->idle.begin(), checked_out);
+    }
+    if (run.status) {
+        const auto status = std::make_shared<StatusWords>(check_sites_);
+        status->watch(std::move(run.status));
+        for (int word = 0; const graph::CheckSite& site : *check_sites_)
+            checks.push_back(std::make_shared<IndexCheck>(IndexCheck{status, word++, site}));
+    }
+    drop_passed(checks);
+
+    Tensors results;
+    results.reserve(program.outputs.size());
+    for (const graph::ValueId output : program.outputs)
+        results.push_back(call.stored(std::move(run.outputs[results.size()]), program.type(output),
+                                      device_, checks));
+    return results_.restore(call, std::move(results), device_);
+}
+
+void evaluate_inputs(const Tensors& tensors) {
+    if (std::ranges::all_of(tensors, [](const Tensor& x) { return x.node()->is_evaluated(); }))
+        return;
+    for (const Tensor& x : tensors) {
+        if (x.node()->is_traced()) refuse_to_read(*x.node());
+    }
+    async_eval(tensors);
+}
+
+}  // namespace fusile::transforms

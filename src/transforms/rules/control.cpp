@@ -1,0 +1,267 @@
+// The transform of a branch or a loop is another, whose bodies are the transformed ones.
+
+#include <fusile/elementwise.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
+
+#include "core/error.hpp"
+#include "transforms/batching.hpp"
+#include "transforms/control.hpp"
+#include "transforms/derivatives.hpp"
+#include "transforms/rules/rules.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+// Each position of the batch takes the one list's tensors or the other's.
+Tensors choose_each(const Call& call, const Tensor& conditions, Tensors if_true,
+                    const Tensors& if_false) {
+    for (std::size_t i = 0; i < if_true.size(); ++i) {
+        const Shape column = joined(conditions.shape(), Shape(if_true[i].ndim() - 1, 1));
+        if_true[i] = where(call.reshape(conditions, column), if_true[i], if_false[i]);
+    }
+    return if_true;
+}
+
+template <class Transform>
+Tensors in_both_branches(const Step& step, const Transform& transform) {
+    const auto& branches = step.as<graph::Cond>().branches;
+    return add_cond(
+        step.call, step.operands[0], [&](const Tensors&) { return transform(branches[0]); },
+        [&](const Tensors&) { return transform(branches[1]); });
+}
+
+Tensors push_cond(Step& step, const Tensors& tangents) {
+    const Flags has_tangent = are_inexact(step.types);
+    Pieces both(in_both_branches(step, [&](const graph::SubgraphPtr& branch) {
+        return with_tangents(step.call,
+                             push_forward(*branch, tail(step.operands, 1), tail(tangents, 1)),
+                             has_tangent);
+    }));
+    step.set_results(both.next(step.types.size()));
+    return both.next(has_tangent);
+}
+
+Tensors pull_cond(Step& step, const Tensors& cotangents) {
+    const Tensors captured = tail(step.operands, 1);
+    const Flags is_active = tail(step.is_marked, 1);
+    return Pieces(in_both_branches(
+                      step,
+                      [&](const graph::SubgraphPtr& branch) {
+                          return chosen(
+                              or_zeros(step.call,
+                                       Tape(branch, captured, is_active).pull_back(cotangents),
+                                       captured),
+                              is_active);
+                      }))
+        .next(step.is_marked);
+}
+
+Tensors batch_cond(Step& step) {
+    const auto batched = [&](const graph::SubgraphPtr& branch) {
+        return run_batched(step.call, *branch, tail(step.operands, 1), tail(step.is_marked, 1),
+                           step.batch_size());
+    };
+    if (!step.is_marked[0]) return in_both_branches(step, batched);
+    const auto& branches = step.as<graph::Cond>().branches;
+    return choose_each(step.call, step.operands[0], batched(branches[0]), batched(branches[1]));
+}
+
+Tensors push_while(Step& step, const Tensors& tangents) {
+    const graph::While& loop = step.as<graph::While>();
+    const std::size_t carried = step.types.size();
+    const Flags is_active =
+        head(after_any_pass(*loop.body, carried, step.is_marked, active_values), carried);
+    const auto inputs = [&](const Tensors& state) {
+        return joined(head(state, carried), tail(step.operands, carried));
+    };
+    const auto test = [&](const Tensors& state) { return replay(*loop.test, inputs(state)); };
+    const auto body = [&](const Tensors& state) {
+        const Tensors given =
+            joined(Pieces(tail(state, carried)).next(is_active), tail(tangents, carried));
+        return with_tangents(step.call, push_forward(*loop.body, inputs(state), given), is_active);
+    };
+    Pieces both(
+        add_while(step.call, test, body,
+                  with_tangents(step.call, {head(step.operands, carried), head(tangents, carried)},
+                                is_active)));
+    step.set_results(both.next(carried));
+    return both.next(is_active);
+}
+
+Tensors pull_while(Step& step, const Tensors& /*cotangents*/) {
+    fail<TypeError>(
+        "while_loop at {} has no reverse derivative, since it keeps no states; use scan, or jvp",
+        to_string(step.call.origin().site));
+}
+
+// Repeats those of a loop's first operands that only a pass makes into batches.
+Tensors batched_state(const Step& step, const Flags& is_batched) {
+    Flags is_ready = is_batched;
+    for (std::size_t i = 0; i < is_ready.size(); ++i)
+        is_ready[i] = step.is_marked[i] || !is_batched[i];
+    return as_batches(step.call, head(step.operands, is_batched.size()), is_ready,
+                      step.batch_size());
+}
+
+// If the test varies, the loop goes on while it holds for any position, and the others stand still.
+Tensors batch_while(Step& step) {
+    const graph::While& loop = step.as<graph::While>();
+    const std::size_t carried = step.types.size();
+    const std::int64_t size = step.batch_size();
+    Flags inputs = after_any_pass(*loop.body, carried, step.is_marked, varying_values);
+    const bool test_varies = outputs_among(*loop.test, varying_values(*loop.test, inputs))[0];
+    if (test_varies) std::fill_n(inputs.begin(), carried, true);
+    const Flags is_batched = head(inputs, carried);
+
+    const auto run = [&](const graph::Subgraph& graph, const Tensors& state, const Flags& wanted) {
+        return run_batched(step.call, graph, joined(state, tail(step.operands, carried)), inputs,
+                           size, wanted);
+    };
+    const auto goes_on = [&](const Tensors& state) { return run(*loop.test, state, {false})[0]; };
+    const auto test = [&](const Tensors& state) { return Tensors{any(goes_on(state))}; };
+    const auto body = [&](const Tensors& state) {
+        const Tensors next = run(*loop.body, state, is_batched);
+        return test_varies ? choose_each(step.call, goes_on(state), next, state) : next;
+    };
+    return as_batches(step.call, add_while(step.call, test, body, batched_state(step, is_batched)),
+                      is_batched, size);
+}
+
+/// A list that goes with a fold's operands.
+template <class List>
+struct FoldParts {
+    FoldParts(const graph::Fold& fold, const List& all)
+        : carried(head(all, fold.carried)),
+          scanned(head(tail(all, fold.carried), fold.scanned)),
+          captured(tail(all, fold.carried + fold.scanned)) {}
+
+    List carried;
+    List scanned;
+    List captured;
+};
+
+Flags active_inputs(const Step& step) {
+    const graph::Fold& fold = step.as<graph::Fold>();
+    return after_any_pass(*fold.body, fold.carried, step.is_marked, active_values);
+}
+
+Tensors push_fold(Step& step, const Tensors& tangents) {
+    const graph::Fold& fold = step.as<graph::Fold>();
+    const Flags inputs = active_inputs(step);
+    const FoldParts is_active(fold, inputs);
+    const FoldParts given(fold, step.operands);
+    const FoldParts directions(fold, tangents);
+    const Flags is_output_active =
+        tail(outputs_among(*fold.body, active_values(*fold.body, inputs)), fold.carried);
+
+    const auto body = [&](const Tensors& arguments) {
+        Pieces pieces(arguments);
+        const Duals state{pieces.next(fold.carried), pieces.next(is_active.carried)};
+        const Duals x{pieces.next(fold.scanned), pieces.next(is_active.scanned)};
+        const auto [primals, pushed] =
+            push_forward(*fold.body, joined(state.primals, x.primals, given.captured),
+                         joined(state.tangents, x.tangents, directions.captured));
+        return joined(
+            with_tangents(step.call, {head(primals, fold.carried), head(pushed, fold.carried)},
+                          is_active.carried),
+            with_tangents(step.call, {tail(primals, fold.carried), tail(pushed, fold.carried)},
+                          is_output_active));
+    };
+    Pieces pieces(
+        add_fold(step.call, body,
+                 with_tangents(step.call, {given.carried, directions.carried}, is_active.carried),
+                 with_tangents(step.call, {given.scanned, directions.scanned}, is_active.scanned),
+                 fold.length, fold.is_reversed));
+    const Duals state{pieces.next(fold.carried), pieces.next(is_active.carried)};
+    const Duals stacked{pieces.next(is_output_active.size()), pieces.next(is_output_active)};
+    step.set_results(joined(state.primals, stacked.primals));
+    return joined(state.tangents, stacked.tangents);
+}
+
+Flags changing_state(const graph::Fold& fold) {
+    Flags changes;
+    for (int i = 0; i < fold.carried; ++i) changes.push_back(fold.body->program.outputs[i] != i);
+    return changes;
+}
+
+// The residuals are the states before each step.
+void prepare_fold(Step& step) {
+    const graph::Fold& fold = step.as<graph::Fold>();
+    const FoldParts given(fold, step.operands);
+    const auto body = [&](const Tensors& arguments) {
+        return joined(replay(*fold.body, joined(arguments, given.captured)),
+                      chosen(head(arguments, fold.carried), changing_state(fold)));
+    };
+    Pieces pieces(
+        add_fold(step.call, body, given.carried, given.scanned, fold.length, fold.is_reversed));
+    step.set_results(pieces.next(step.types.size()));
+    step.residuals = pieces.rest();
+}
+
+// Goes the other way, and computes each step again from its state. It carries the state's
+// cotangents, and the sums of those of what was captured.
+Tensors pull_fold(Step& step, const Tensors& cotangents) {
+    const Call& call = step.call;
+    const graph::Fold& fold = step.as<graph::Fold>();
+    const Flags inputs = active_inputs(step);
+    const FoldParts is_active(fold, inputs);
+    const FoldParts given(fold, step.operands);
+    const Tensors of_stacked = tail(cotangents, fold.carried);
+
+    const auto body = [&](const Tensors& arguments) {
+        Pieces pieces(arguments);
+        const Tensors of_next = pieces.next(is_active.carried);
+        Tensors sums = pieces.next(is_active.captured);
+        Tensors state = pieces.next(changing_state(fold));
+        for (int i = 0; i < fold.carried; ++i) {
+            if (!state[i].has_value()) state[i] = given.carried[i];
+        }
+        const Tensors x = pieces.next(fold.scanned);
+        const Tape tape(fold.body, joined(state, x, given.captured), inputs);
+        const FoldParts pulled(
+            fold, tape.pull_back(joined(of_next, pieces.next(have_values(of_stacked)))));
+        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = plus(sums[i], pulled.captured[i]);
+        return joined(chosen(or_zeros(call, pulled.carried, state), is_active.carried),
+                      chosen(sums, is_active.captured),
+                      chosen(or_zeros(call, pulled.scanned, x), is_active.scanned));
+    };
+    const Tensors initial = joined(
+        chosen(or_zeros(call, head(cotangents, fold.carried), given.carried), is_active.carried),
+        chosen(or_zeros(call, Tensors(given.captured.size()), given.captured), is_active.captured));
+    Pieces pieces(
+        add_fold(call, body, initial,
+                 joined(step.residuals, given.scanned, chosen(of_stacked, have_values(of_stacked))),
+                 fold.length, !fold.is_reversed));
+    const Tensors of_state = pieces.next(is_active.carried);
+    const Tensors of_captured = pieces.next(is_active.captured);
+    return joined(of_state, pieces.next(is_active.scanned), of_captured);
+}
+
+Tensors batch_fold(Step& step) {
+    const graph::Fold& fold = step.as<graph::Fold>();
+    const std::int64_t size = step.batch_size();
+    const Flags inputs = after_any_pass(*fold.body, fold.carried, step.is_marked, varying_values);
+    const FoldParts is_batched(fold, inputs);
+    FoldParts given(fold, step.operands);
+    for (int i = 0; i < fold.scanned; ++i) {
+        if (is_batched.scanned[i]) given.scanned[i] = swapaxes(given.scanned[i], 0, 1);
+    }
+    const auto body = [&](const Tensors& arguments) {
+        return run_batched(step.call, *fold.body, joined(arguments, given.captured), inputs, size,
+                           is_batched.carried);
+    };
+    Pieces pieces(add_fold(step.call, body, batched_state(step, is_batched.carried), given.scanned,
+                           fold.length, fold.is_reversed));
+    Tensors results = as_batches(step.call, pieces.next(fold.carried), is_batched.carried, size);
+    for (const Tensor& stacked : pieces.rest()) results.push_back(swapaxes(stacked, 0, 1));
+    return results;
+}
+
+}  // namespace
+
+const Rules cond_rules{push_cond, pull_cond, batch_cond};
+const Rules while_rules{push_while, pull_while, batch_while};
+const Rules fold_rules{push_fold, pull_fold, batch_fold, prepare_fold};
+
+}  // namespace fusile::transforms

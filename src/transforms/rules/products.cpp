@@ -1,0 +1,115 @@
+#include <fusile/linalg.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
+
+#include "tensor/capture.hpp"
+#include "tensor/ops/windows.hpp"
+#include "transforms/rules/rules.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+Tensors push_bilinear(Step& step, const Tensors& tangents) {
+    return {plus(step.is_marked[0] ? step.on({tangents[0], step.operands[1]})[0] : Tensor(),
+                 step.is_marked[1] ? step.on({step.operands[0], tangents[1]})[0] : Tensor())};
+}
+
+bool is_transposed_view(const Tensor& x) {
+    const std::lock_guard lock(graph_mutex());
+    const graph::Node* node = x.node().get();
+    while (graph::is<graph::Reshape>(node->primitive()) && !node->is_evaluated())
+        node = node->operands()[0].node.get();
+    const auto* permute = std::get_if<graph::Permute>(&node->primitive());
+    return permute != nullptr && permute->axes.back() + 1 != std::ssize(permute->axes);
+}
+
+// A linear layer's weights are such a view. Their cotangent is computed in the layout of what is
+// viewed, or whatever updates them would read it across its rows.
+Tensor product_for(const Tensor& factor, const Tensor& left, const Tensor& right) {
+    return is_transposed_view(factor)
+               ? matrix_transpose(matmul(matrix_transpose(right), matrix_transpose(left)))
+               : matmul(left, right);
+}
+
+Tensors pull_matmul(Step& step, const Tensors& cotangents) {
+    const Tensor& left = step.operands[0];
+    const Tensor& right = step.operands[1];
+    return {
+        step.is_marked[0] ? product_for(left, cotangents[0], matrix_transpose(right)) : Tensor(),
+        step.is_marked[1] ? product_for(right, matrix_transpose(left), cotangents[0]) : Tensor()};
+}
+
+// Against one shared matrix, on either side, a batch is one product.
+Tensors batch_matmul(Step& step) {
+    const Tensor& left = step.operands[0];
+    const Tensor& right = step.operands[1];
+    if (step.is_marked[0] || left.shape(0) > 1) return {matmul(left, right)};
+    return {matrix_transpose(matmul(matrix_transpose(right), matrix_transpose(left)))};
+}
+
+Convolution adjoint_of(Convolution conv) {
+    std::swap(conv.inputs_per_group, conv.outputs_per_group);
+    for (Convolution::Axis& axis : conv.axes) std::swap(axis.input, axis.output);
+    conv.is_transposed = !conv.is_transposed;
+    return conv;
+}
+
+// Of a convolution that is not transposed: the outputs' cotangents times the windows. Each image
+// has a product of its own, unless those would take more room than the windows do.
+Tensor cotangent_of_weights(const Call& call, const Convolution& conv, const Tensor& images,
+                            const Tensor& cotangent) {
+    const std::int64_t pixels = conv.axes[0].output * conv.axes[1].output;
+    const Tensor windows =
+        reshape(permute_dims(windows_of(call, images, conv.axes, false), {0, 1, 4, 5, 2, 3}),
+                {conv.images, conv.groups, -1, pixels});
+    const Tensor outputs =
+        call.reshape(cotangent, {conv.images, conv.groups, conv.outputs_per_group, pixels});
+    if (conv.outputs_per_group <= pixels) return sum(matmul(outputs, matrix_transpose(windows)), 0);
+    const auto end_to_end = [&](const Tensor& x) {
+        return reshape(moveaxis(x, 0, 2), {conv.groups, -1, conv.images * pixels});
+    };
+    return matmul(end_to_end(outputs), matrix_transpose(end_to_end(windows)));
+}
+
+Tensors pull_conv(Step& step, const Tensors& cotangents) {
+    const Convolution& conv = step.as<graph::Conv>().shape;
+    const Tensor& images = step.operands[0];
+    const Tensor& weights = step.operands[1];
+    Tensors pulled(2);
+    if (step.is_marked[0])
+        pulled[0] = convolve(step.call, cotangents[0], weights, adjoint_of(conv));
+    if (step.is_marked[1]) {
+        pulled[1] = step.call.reshape(
+            conv.is_transposed
+                ? cotangent_of_weights(step.call, adjoint_of(conv), cotangents[0], images)
+                : cotangent_of_weights(step.call, conv, images, cotangents[0]),
+            weights.shape());
+    }
+    return pulled;
+}
+
+// A batch of images is more images, and a batch of weights is more groups.
+Tensors batch_conv(Step& step) {
+    Convolution conv = step.as<graph::Conv>().shape;
+    const std::int64_t size = step.batch_size();
+    const Shape& shape = step.types[0].shape;
+    const auto merged = [](const Tensor& x, int axis) {
+        return reshape(x, joined(head(x.shape(), axis), Shape{-1}, tail(x.shape(), axis + 2)));
+    };
+    if (!step.is_marked[1]) {
+        conv.images *= size;
+        return {reshape(convolve(step.call, merged(step.operands[0], 0), step.operands[1], conv),
+                        joined(Shape{size}, shape))};
+    }
+    conv.groups *= size;
+    const Tensor grouped = convolve(step.call, merged(swapaxes(batches_of(step)[0], 0, 1), 1),
+                                    merged(step.operands[1], 0), conv);
+    return {swapaxes(reshape(grouped, joined(Shape{shape[0], size}, tail(shape, 1))), 0, 1)};
+}
+
+}  // namespace
+
+const Rules matmul_rules{push_bilinear, pull_matmul, batch_matmul};
+const Rules conv_rules{push_bilinear, pull_conv, batch_conv};
+
+}  // namespace fusile::transforms

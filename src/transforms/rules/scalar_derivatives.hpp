@@ -1,0 +1,24 @@
+// The derivatives of scalar ops and of lambdas, written in the kernel language.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "ir/function.hpp"
+#include "lang/expr.hpp"
+
+namespace fusile::transforms {
+
+/// Nothing stands for 0.
+using ScalarTangent = std::optional<lang::Expr>;
+
+/// What the tangent of operand `place` adds to that of `result`. The rule is its own transpose, so
+/// it serves cotangents too. Not for conversions, nor for `sign` of a complex number.
+ScalarTangent tangent_through(ir::Op op, std::span<const lang::Expr> operands, lang::Expr result,
+                              std::size_t place, lang::Expr tangent);
+
+/// Likewise for one result of a function, which it writes out in the kernel being traced.
+ScalarTangent tangent_through(const ir::Function& function, std::span<const lang::Expr> operands,
+                              int result, std::size_t place, lang::Expr tangent);
+
+}  // namespace fusile::transforms
