@@ -36,18 +36,22 @@ set(apart "Threads.*:Huge.*")
 if(FUSILE_SANITIZE)
     # A sanitizer sees Fusile's host code but not a device's arithmetic, and makes the interpreter
     # crawl. So the other devices run just the suites that put their drivers and schedules to work.
-    fusile_add_gtests(drivers "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*-*/cpu:*/check_*")
+    # What only repeats the same host code many times over waits for the full run.
+    set(sweeps "TransformRules.*:CudaSource.*:*InEverySchedule*:*FiveHundredLengths*")
+    fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*")
+    fusile_add_gtests(drivers
+        "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*:Jit.*-${sweeps}:*/cpu:*/check_*")
     fusile_add_gtests(random_programs "RandomPrograms.*/cpu:RandomPrograms.*Fused/*-*/check_*"
                       ENVIRONMENT "FUSILE_TEST_SEEDS=0 20")
-    fusile_add_gtests(cpu_and_cuda "-${apart}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*")
+    fusile_add_gtests(sweeps "${sweeps}-*/opencl*:*/webgpu*:*/check*" LABEL full)
 else()
     fusile_add_gtests(opencl "*/opencl*-${apart}")
     fusile_add_gtests(webgpu "*/webgpu*-${apart}")
     fusile_add_gtests(check "*/check*-${apart}")
     fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*")
     fusile_add_test(accuracy OPTIMISED COMMAND accuracy)
+    fusile_add_gtests(huge "Huge.*" LABEL full)
 endif()
 fusile_add_gtests(threads "Threads.*" LABEL threads)
-fusile_add_gtests(huge "Huge.*" LABEL full)
 
 add_subdirectory(numpy)

@@ -7,6 +7,7 @@
 #include "schedule/launch.hpp"
 #include "schedule/limits.hpp"
 #include "schedule/routines/routine.hpp"
+#include "schedule/short_axis.hpp"
 #include "schedule/split.hpp"
 
 namespace fusile::schedule {
@@ -75,7 +76,7 @@ private:
         }
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
-        Nest nest = group.built.nest;
+        Nest nest = with_short_axis_unrolled(group.built.nest, target_);
         Tiling tiling = choose_tiling(nest, target_);
         while (tiling.splits() > 1) {
             auto [partial, rest] = split_rows(nest, tiling, next_value_);

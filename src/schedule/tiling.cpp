@@ -9,8 +9,11 @@
 namespace fusile::schedule {
 namespace {
 
+constexpr std::int64_t min_paired_rows = 256;
+
 Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) {
-    if (nest.has(Term::Kind::accumulate)) return parallel;
+    // Among pairs, each lane keeps its row in registers, and all share each position's loads.
+    if (nest.has(Term::Kind::accumulate) || pairs_rows_with_positions(nest)) return parallel;
     // A GPU fills a group with members of the team where rows are few. A CPU's lanes would idle.
     const bool rows_fill_lanes =
         target.processor == Processor::gpu || nest.extents[parallel] >= target.subgroup_size;
@@ -54,6 +57,14 @@ bool rounds(const Nest& nest) {
     return std::ranges::any_of(nest.terms, [](const Term& term) {
         return term.reduces(reduced) && term.combiner->rounds;
     });
+}
+
+bool pairs_rows_with_positions(const Nest& nest) {
+    return nest.stages() > 0 && nest.extents[parallel] >= min_paired_rows &&
+           nest.extents[nested] <= max_unrolled_extent &&
+           std::ranges::none_of(nest.terms, [](const Term& term) {
+               return term.accesses_memory() && term.is_in(parallel) && term.is_in(reduced);
+           });
 }
 
 std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Target& target) {

@@ -83,6 +83,9 @@ bool can_split(const Nest& nest);
 /// Whether a reduction over the reduced loop loses accuracy with the length of its chain.
 bool rounds(const Nest& nest);
 
+/// Whether it reduces over pairs: nothing in memory depends on both the row and the position.
+bool pairs_rows_with_positions(const Nest& nest);
+
 /// An upper bound of one invocation's loop iterations, for a tiling in packs.
 std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Target& target);
 

@@ -115,7 +115,8 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     }
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
-    if (goes_down_columns && lanes.cut.inner > lanes.members) return sweep(tiling, nest, target);
+    if (goes_down_columns && lanes.cut.inner > lanes.members && !pairs_rows_with_positions(nest))
+        return sweep(tiling, nest, target);
     split_if_long(tiling, nest, target);
     tiling.stashes = tiling.lanes == reduced && nest.passes() > 1 && lanes.cut.outer == 1 &&
                      lanes.cut.inner * bytes_of(float32) <= target.shared_bytes;

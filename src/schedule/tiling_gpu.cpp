@@ -100,7 +100,9 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     Walk& columns = tiling.walks[parallel];
     Walk& rows = tiling.walks[reduced];
     columns.members = group_size;
-    rows.unroll = affordable(max_unroll, nest, columns.vector);
+    if (pairs_rows_with_positions(nest))
+        columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
+    rows.unroll = affordable(max_unroll, nest, columns.vector * columns.unroll);
     // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
     const int team = group_size / target.subgroup_size;
     if (nest.stages() == 0 || nest.extents[reduced] <= std::int64_t{team} * max_unroll) return;
