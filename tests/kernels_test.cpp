@@ -181,7 +181,9 @@ TEST_P(Kernels, JumpAsCppDoes) {
                 if (i % 3 == 0) continue;
                 for (int j = 1; j <= i; ++j) {
                     if (j * n % 7 == 1 && j > 4) break;
-                    if (j * n % 7 != 1 && (total += j) == 50) return -1;
+                    if (j * n % 7 == 1) continue;
+                    total += j;
+                    if (total == 50) return -1;
                 }
                 if (total > 300) break;
                 total ^= 1;

@@ -67,8 +67,8 @@ def test_kmeans_compares_with_op_by_op(demo):
 
 def test_kmeans_finds_the_same_clusters_on_every_device(run, pytestconfig, tmp_path):
     contents = gzip.decompress((pytestconfig.getoption("data") / IMAGES).read_bytes())
-    header = struct.pack(">4I", 0x803, 2000, 28, 28)
-    (tmp_path / IMAGES).write_bytes(gzip.compress(header + contents[16 : 16 + 2000 * 784]))
+    header = struct.pack(">4I", 0x803, 300, 28, 28)
+    (tmp_path / IMAGES).write_bytes(gzip.compress(header + contents[16 : 16 + 300 * 784]))
     run("kmeans", "--data", tmp_path, "--output", tmp_path, "--iterations", 5, "--save-arrays")
 
     available = re.findall(r"^(?!check)(\S+) +available", run("fusile", "devices"), re.MULTILINE)

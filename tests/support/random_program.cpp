@@ -20,7 +20,7 @@ using ::testing::PrintToString;
 
 constexpr std::int64_t max_size = 6000;  // the check devices interpret every element
 
-struct Value {
+struct Drawn {
     Tensor tensor;
     ref::Array array;
     int number = 0;
@@ -35,10 +35,10 @@ public:
     Generator(unsigned seed, Device device) : random_(seed), device_(device) {}
 
     RandomProgram run() {
-        std::vector<Value> pool = {input(any_dtype(), any_shape())};
+        std::vector<Drawn> pool = {input(any_dtype(), any_shape())};
         for (int step = 2 + below(10); step > 0; --step) {
-            const Value x = below(3) > 0 ? pool.back() : pick(pool);
-            const Value result = any_op(x, pool);
+            const Drawn x = below(3) > 0 ? pool.back() : pick(pool);
+            const Drawn result = any_op(x, pool);
             if (is_promised(result.array)) pool.push_back(result);
             if (below(25) == 0) {
                 eval(pool.back().tensor);
@@ -86,7 +86,7 @@ private:
         return shape;
     }
 
-    std::vector<int> any_axes(const Value& x) {
+    std::vector<int> any_axes(const Drawn& x) {
         std::vector<int> axes;
         const int certain = x.ndim() > 0 ? below(x.ndim()) : 0;
         for (int axis = 0; axis < x.ndim(); ++axis) {
@@ -95,31 +95,31 @@ private:
         return axes;
     }
 
-    Value note(Tensor tensor, ref::Array array, const std::string& text) {
+    Drawn note(Tensor tensor, ref::Array array, const std::string& text) {
         program_.text += fmt::format("v{} = {}  # {} {}\n", next_number_, text,
                                      to_string(array.dtype), PrintToString(array.shape));
         return {std::move(tensor), std::move(array), next_number_++};
     }
 
-    Value input(DType dtype, const Shape& shape, int low = -9, int high = 9) {
+    Drawn input(DType dtype, const Shape& shape, int low = -9, int high = 9) {
         ref::Array array = ref::random_integers(random_, dtype, shape, low, high);
         return note(ref::upload(array, device_), array, "input");
     }
 
-    Value cast(const Value& x, DType dtype) {
+    Drawn cast(const Drawn& x, DType dtype) {
         if (x.dtype() == dtype) return x;
         return note(x.tensor.astype(dtype), ref::astype(x.array, dtype),
                     fmt::format("astype(v{})", x.number));
     }
 
-    Value reshaped(const Value& x, const Shape& shape) {
+    Drawn reshaped(const Drawn& x, const Shape& shape) {
         return note(reshape(x.tensor, shape), {x.dtype(), shape, x.array.values},
                     fmt::format("reshape(v{})", x.number));
     }
 
-    Value numeric(const Value& x) { return x.dtype() == bool_ ? cast(x, int32) : x; }
+    Drawn numeric(const Drawn& x) { return x.dtype() == bool_ ? cast(x, int32) : x; }
 
-    Value summable(const Value& x) {
+    Drawn summable(const Drawn& x) {
         const auto is_small = [](ref::Real value) {
             return std::abs(value) <= 256 && value == std::floor(value);
         };
@@ -128,9 +128,9 @@ private:
     }
 
     // An earlier value that broadcasts with `x`, or else a new one.
-    Value partner(const Value& x, const std::vector<Value>& pool) {
+    Drawn partner(const Drawn& x, const std::vector<Drawn>& pool) {
         for (int attempt = 0; attempt < 3; ++attempt) {
-            const Value other = pick(pool);
+            const Drawn other = pick(pool);
             const auto fits = [](std::int64_t a, std::int64_t b) {
                 return a == b || a == 1 || b == 1;
             };
@@ -156,12 +156,12 @@ private:
         return input(x.dtype(), shape);
     }
 
-    Value binary(const BinaryOp& op, const Value& a, const Value& b) {
+    Drawn binary(const BinaryOp& op, const Drawn& a, const Drawn& b) {
         return note(op.function(a.tensor, b.tensor), ref::binary(op.name, a.array, b.array),
                     fmt::format("{}(v{}, v{})", op.name, a.number, b.number));
     }
 
-    Value with_scalar(const Value& x) {
+    Drawn with_scalar(const Drawn& x) {
         const BinaryOp op = ref::is_real(x.dtype()) && below(3) == 0 ? BinaryOp{"divide", divide}
                                                                      : pick(arithmetic_ops);
         const int drawn = 1 + below(7);
@@ -171,15 +171,15 @@ private:
                     fmt::format("{}(v{}, {})", op.name, x.number, scalar));
     }
 
-    Value choose(const Value& x, const std::vector<Value>& pool) {
-        const Value other = partner(x, pool);
-        const Value condition = binary(pick(binary_tests), x, other);
+    Drawn choose(const Drawn& x, const std::vector<Drawn>& pool) {
+        const Drawn other = partner(x, pool);
+        const Drawn condition = binary(pick(binary_tests), x, other);
         return note(where(condition.tensor, x.tensor, other.tensor),
                     ref::where(condition.array, x.array, other.array),
                     fmt::format("where(v{}, v{}, v{})", condition.number, x.number, other.number));
     }
 
-    Value regrouped(const Value& x) {
+    Drawn regrouped(const Drawn& x) {
         Shape shape;
         std::int64_t rest = x.tensor.size();
         for (int axes = below(4); axes > 0; --axes) {
@@ -193,7 +193,7 @@ private:
         return reshaped(x, shape);
     }
 
-    Value permuted(const Value& x) {
+    Drawn permuted(const Drawn& x) {
         std::vector<int> axes;
         for (int axis = 0; axis < x.ndim(); ++axis)
             axes.insert(axes.begin() + below(axis + 1), axis);
@@ -201,7 +201,7 @@ private:
                     fmt::format("permute_dims(v{}, {})", x.number, PrintToString(axes)));
     }
 
-    Value sliced(const Value& x, int axis) {
+    Drawn sliced(const Drawn& x, int axis) {
         const std::int64_t extent = x.shape()[axis];
         const std::int64_t step = pick(std::array{1, 1, 1, -1, 2, -3});
         const std::int64_t skipped = std::min<std::int64_t>(below(3), extent - 1);
@@ -213,27 +213,27 @@ private:
                     fmt::format("slice(v{}, axis {}, {}::{})", x.number, axis, first, step));
     }
 
-    Value repeated(const Value& x) {
+    Drawn repeated(const Drawn& x) {
         Shape shape = x.shape();
         const int axis = below(x.ndim() + 1);
         shape.insert(shape.begin() + axis, 1);
-        const Value column = reshaped(x, shape);
+        const Drawn column = reshaped(x, shape);
         shape[axis] = std::min(any_extent(), max_size / std::max<std::int64_t>(x.tensor.size(), 1));
         return note(broadcast_to(column.tensor, shape), ref::broadcast_to(column.array, shape),
                     fmt::format("broadcast_to(v{})", column.number));
     }
 
-    Value reduced(const Value& given, bool keep_axes) {
+    Drawn reduced(const Drawn& given, bool keep_axes) {
         const ReduceOp op =
             given.tensor.size() == 0 || below(2) == 0 ? reduce_ops[0] : pick(reduce_ops);
-        const Value x = op.name == "sum" ? summable(given) : given;
+        const Drawn x = op.name == "sum" ? summable(given) : given;
         const std::vector<int> axes = any_axes(x);
         return note(op.function(x.tensor, axes, {keep_axes}),
                     ref::reduce(op.name, x.array, axes, keep_axes),
                     fmt::format("{}(v{}, {})", op.name, x.number, PrintToString(axes)));
     }
 
-    Value indices_into(const Value& x, int axis) {
+    Drawn indices_into(const Drawn& x, int axis) {
         const int extent = static_cast<int>(std::min<std::int64_t>(x.shape()[axis], 100));
         const std::int64_t room = max_size / (x.tensor.size() / x.shape()[axis]);
         Shape shape = {std::min(any_extent(), room)};
@@ -242,17 +242,17 @@ private:
         return input(dtype, shape, dtype == uint8 ? 0 : -extent, extent - 1);
     }
 
-    Value gathered(const Value& x, int axis) {
-        const Value indices = indices_into(x, axis);
+    Drawn gathered(const Drawn& x, int axis) {
+        const Drawn indices = indices_into(x, axis);
         return note(take(x.tensor, indices.tensor, axis), ref::take(x.array, indices.array, axis),
                     fmt::format("take(v{}, v{}, {})", x.number, indices.number, axis));
     }
 
-    Value scattered(const Value& x, int axis, const std::vector<Value>& pool) {
-        const Value indices = indices_into(x, axis);
+    Drawn scattered(const Drawn& x, int axis, const std::vector<Drawn>& pool) {
+        const Drawn indices = indices_into(x, axis);
         const Shape shape = ref::take(x.array, indices.array, axis).shape;
-        const auto same = std::ranges::find(pool, shape, &Value::shape);
-        const Value values =
+        const auto same = std::ranges::find(pool, shape, &Drawn::shape);
+        const Drawn values =
             same != pool.end() ? cast(cast(*same, int8), x.dtype()) : input(x.dtype(), shape, 0, 9);
         return note(index_add(x.tensor, indices.tensor, values.tensor, axis),
                     ref::index_add(x.array, indices.array, values.array, axis),
@@ -260,12 +260,12 @@ private:
                                 values.number, axis));
     }
 
-    Value any_op(const Value& x, const std::vector<Value>& pool) {
+    Drawn any_op(const Drawn& x, const std::vector<Drawn>& pool) {
         const bool has_elements_along_axes = x.ndim() > 0 && x.tensor.size() > 0;
         switch (below(has_elements_along_axes ? 18 : 14)) {
         case 0: return cast(x, any_dtype());
         case 1: {
-            const Value number = numeric(x);
+            const Drawn number = numeric(x);
             const UnaryOp op = pick(exact_unary_ops);
             return note(op.function(number.tensor), ref::unary(op.name, number.array),
                         fmt::format("{}(v{})", op.name, number.number));
@@ -274,8 +274,8 @@ private:
         case 3:
         case 4:
         case 5: {
-            const Value number = numeric(x);
-            const Value other = partner(number, pool);
+            const Drawn number = numeric(x);
+            const Drawn other = partner(number, pool);
             return binary(arithmetic_ops[below(5)], number,
                           other);  // no division, which sees a zero's sign
         }
@@ -287,28 +287,28 @@ private:
         case 11: return reduced(x, below(2) == 0);
         case 12:
         case 13: {
-            const Value number = numeric(x);
-            const Value summary = cast(reduced(number, true), number.dtype());
+            const Drawn number = numeric(x);
+            const Drawn summary = cast(reduced(number, true), number.dtype());
             return binary(arithmetic_ops[below(5)], number, summary);
         }
         case 14:
         case 15: return sliced(x, below(x.ndim()));
         case 16: return gathered(x, below(x.ndim()));
         default: {
-            const Value base = summable(x);
+            const Drawn base = summable(x);
             return scattered(base, below(x.ndim()), pool);
         }
         }
     }
 
-    void add_output(const Value& x) {
+    void add_output(const Drawn& x) {
         const int ending = below(8);
         if (ending > 1) {
             program_.text += fmt::format("output v{}\n", x.number);
             program_.outputs.push_back({x.tensor, x.array});
             return;
         }
-        const Value real =
+        const Drawn real =
             cast(x, x.dtype() == float64 && supports(device_, float64, true) ? float64 : float32);
         if (ending == 0) {
             const std::vector<int> axes = any_axes(real);
