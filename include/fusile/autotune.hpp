@@ -17,19 +17,28 @@ namespace detail {
 class Tuner;
 std::shared_ptr<Tuner> make_tuner(std::string name, std::vector<std::string> candidates);
 
-/// The number of the winner. `run` tries a candidate, and gives the tensors that it computes.
-std::size_t choose(Tuner& tuner, const std::vector<Tensor>& operands,
-                   Callback<std::vector<Tensor>(std::size_t)> run);
+/// Tries a candidate on these tensors, and gives those that it computes.
+using Trial =
+    Callback<std::vector<Tensor>(std::size_t candidate, const std::vector<Tensor>& operands)>;
+
+/// The number of the winner.
+std::size_t choose(Tuner& tuner, const std::vector<Tensor>& operands, Trial run);
+
+template <class T, class Visit>
+void visit_tensors(T& x, const Visit& visit) {
+    using Plain = std::remove_const_t<T>;
+    if constexpr (std::is_same_v<Plain, Tensor>) {
+        visit(x);
+    } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
+        std::apply([&](auto&... each) { (visit_tensors(each, visit), ...); }, x);
+    } else if constexpr (std::is_same_v<Plain, std::vector<Tensor>>) {
+        for (auto& each : x) visit(each);
+    }
+}
 
 template <class T>
 void collect_tensors(std::vector<Tensor>& tensors, const T& x) {
-    if constexpr (std::is_same_v<T, Tensor>) {
-        tensors.push_back(x);
-    } else if constexpr (requires { std::tuple_size<T>::value; }) {
-        std::apply([&](const auto&... each) { (collect_tensors(tensors, each), ...); }, x);
-    } else if constexpr (std::is_same_v<T, std::vector<Tensor>>) {
-        tensors.insert(tensors.end(), x.begin(), x.end());
-    }
+    visit_tensors(x, [&](const Tensor& each) { tensors.push_back(each); });
 }
 
 }  // namespace detail
@@ -38,8 +47,9 @@ template <class Signature>
 class Autotuned;
 
 /// A function with several implementations. The first call for a device and a size class times them
-/// all on copies of the arguments, and skips those that throw. The winner is kept, on disk too. A
-/// size class is the tensors' dtypes, and their extents rounded up to powers of two.
+/// all on copies of the arguments (on zeros, for those that a transform is tracing), and skips
+/// those that throw. The winner is kept, on disk too. A size class is the tensors' dtypes, and
+/// their extents rounded up to powers of two.
 template <class Result, class... Parameters>
 class Autotuned<Result(Parameters...)> {
 public:
@@ -65,18 +75,21 @@ public:
     const Candidate& winner(const std::remove_reference_t<Parameters>&... arguments) const {
         std::vector<Tensor> operands;
         (detail::collect_tensors(operands, arguments), ...);
-        return candidates_[detail::choose(*tuner_, operands, [&](std::size_t number) {
-            std::tuple<std::remove_cvref_t<Parameters>...> scratch(arguments...);
-            std::vector<Tensor> computed;
-            if constexpr (std::is_void_v<Result>) {
-                std::apply(candidates_[number].function, scratch);
-            } else {
-                detail::collect_tensors(computed,
-                                        std::apply(candidates_[number].function, scratch));
-            }
-            detail::collect_tensors(computed, scratch);
-            return computed;
-        })];
+        return candidates_[detail::choose(
+            *tuner_, operands, [&](std::size_t number, const std::vector<Tensor>& given) {
+                std::tuple<std::remove_cvref_t<Parameters>...> scratch(arguments...);
+                auto next = given.begin();
+                detail::visit_tensors(scratch, [&](Tensor& x) { x = *next++; });
+                std::vector<Tensor> computed;
+                if constexpr (std::is_void_v<Result>) {
+                    std::apply(candidates_[number].function, scratch);
+                } else {
+                    detail::collect_tensors(computed,
+                                            std::apply(candidates_[number].function, scratch));
+                }
+                detail::collect_tensors(computed, scratch);
+                return computed;
+            })];
     }
 
 private:

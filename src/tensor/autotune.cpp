@@ -5,12 +5,14 @@
 #include <chrono>
 #include <limits>
 
+#include <fusile/creation.hpp>
 #include <fusile/eval.hpp>
 
 #include "compile/device_context.hpp"
 #include "compile/disk_cache.hpp"
 #include "core/error.hpp"
 #include "core/lru_cache.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile::detail {
 
@@ -21,15 +23,19 @@ public:
         if (candidates_.empty()) fail<ValueError>("{}: it has no candidates to tune", name_);
     }
 
-    std::size_t choose(const std::vector<Tensor>& operands,
-                       Callback<std::vector<Tensor>(std::size_t)> run) {
+    std::size_t choose(std::vector<Tensor> operands, Trial run) {
         const Digest key = key_of(operands);
         if (const auto known = winners_.find(key)) return *known;
         const auto disk = compile::DiskCache::from_environment();
         if (const auto stored = disk ? disk->find(key) : std::nullopt)
             return *winners_.insert(key, std::stoul(*stored));
+        const OutsideTraces scope;
+        for (Tensor& x : operands) {
+            if (x.node()->is_traced()) x = zeros_like(x);
+        }
         eval(operands);
-        const std::size_t winner = fastest(run);
+        const std::size_t winner =
+            fastest([&](std::size_t number) { return run(number, operands); });
         if (disk) disk->insert(key, std::to_string(winner));
         return *winners_.insert(key, winner);
     }
@@ -93,8 +99,7 @@ std::shared_ptr<Tuner> make_tuner(std::string name, std::vector<std::string> can
     return std::make_shared<Tuner>(std::move(name), std::move(candidates));
 }
 
-std::size_t choose(Tuner& tuner, const std::vector<Tensor>& operands,
-                   Callback<std::vector<Tensor>(std::size_t)> run) {
+std::size_t choose(Tuner& tuner, const std::vector<Tensor>& operands, Trial run) {
     return tuner.choose(operands, run);
 }
 

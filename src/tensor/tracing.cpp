@@ -21,6 +21,10 @@ TensorTrace::~TensorTrace() { innermost_trace = outer_; }
 
 const TensorTrace* TensorTrace::innermost() { return innermost_trace; }
 
+OutsideTraces::OutsideTraces() : suspended_(std::exchange(innermost_trace, nullptr)) {}
+
+OutsideTraces::~OutsideTraces() { innermost_trace = suspended_; }
+
 bool awaits_transform(std::span<const Tensor> operands) {
     if (innermost_trace != nullptr && innermost_trace->purpose() == TensorTrace::Purpose::planning)
         return false;

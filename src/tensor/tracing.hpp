@@ -31,6 +31,18 @@ private:
     const TensorTrace* outer_;
 };
 
+/// While it lives, this thread works as if it were tracing nothing.
+class OutsideTraces {
+public:
+    OutsideTraces();
+    ~OutsideTraces();
+    OutsideTraces(const OutsideTraces&) = delete;
+    OutsideTraces& operator=(const OutsideTraces&) = delete;
+
+private:
+    const TensorTrace* suspended_;
+};
+
 /// Whether a transform may yet meet an op on these, which should then keep its general form.
 bool awaits_transform(std::span<const Tensor> operands);
 
