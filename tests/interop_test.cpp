@@ -49,8 +49,8 @@ TEST_P(Borrowing, CopiesNothingAndTakesAnyStrides) {
     EXPECT_THAT(memory.borrowed({2, 3}, 9, {.strides = {{1, -4}}}).to_vector<float>(),
                 ElementsAre(9, 5, 1, 10, 6, 2));
     EXPECT_THAT(memory.borrowed({3}, 7, {.strides = {{0}}}).to_vector<float>(), Each(7));
-    const Tensor matrix = memory.borrowed({12, 12}, 3, {.strides = {{1, 13}}});
-    EXPECT_TRUE(all(matmul(matrix, eye(12)) == matrix).item<bool>());
+    const Tensor matrix = memory.borrowed({17, 17}, 3, {.strides = {{1, 17}}});
+    EXPECT_TRUE(all(matmul(matrix, eye(17)) == matrix).item<bool>());
 }
 
 TEST_P(Borrowing, NeverWritesAndReleasesOnce) {
@@ -101,13 +101,13 @@ TEST_P(Borrowing, EvalIntoReadsTheOldValues) {
 }
 
 TEST_P(Borrowing, EvalIntoTakesAnyResultAndDoesNotKeepIt) {
-    const ProgramsMemory memory(200);
-    const Tensor product = matmul(ones({10, 6}), ones({6, 10}));
-    const Tensor total = sum(arange(4, float32));
+    const ProgramsMemory memory(300);
+    const Tensor product = matmul(ones({17, 21}), ones({21, 17}));
+    const Tensor total = sum(arange(7, float32));
     eval_into({{product, memory.data() + 1}, {total, memory.data()}});
-    EXPECT_THAT(memory.borrowed({101}).to_vector<float>(), Each(6));
-    eval_into(zeros({200}), memory.data());
-    EXPECT_THAT(product.to_vector<float>(), Each(6));
+    EXPECT_THAT(memory.borrowed({290}).to_vector<float>(), Each(21));
+    eval_into(zeros({300}), memory.data());
+    EXPECT_THAT(product.to_vector<float>(), Each(21));
     EXPECT_ERROR(eval_into(take(total, tensor<int>({1})), memory.data()), IndexError, "index 1");
 }
 

@@ -17,15 +17,15 @@ TEST_P(Jit, ReplaysWithoutTracingPlanningOrAllocating) {
         ++traces;
         return matmul(x, matrix) - mean(x) + shift;
     });
-    const Tensor identity = eye(16);
-    Tensor x = zeros({16, 16});
+    const Tensor identity = eye(32);
+    Tensor x = zeros({32, 32});
     for (int call = 0; call < 8; ++call) x = step(std::move(x), identity, call);
     reset_stats();
     for (int call = 0; call < 20; ++call) x = step(std::move(x), identity, call);
     EXPECT_EQ(traces, 1);
     EXPECT_EQ(stats().plans + stats().compiles + stats().allocations, 0);
     EXPECT_EQ(stats().graphs, GetParam().starts_with("cuda") ? 20 : 0);
-    EXPECT_EQ(x.to_vector<float>(), std::vector<float>(256, 19));
+    EXPECT_EQ(x.to_vector<float>(), std::vector<float>(1024, 19));
 }
 
 TEST_P(Jit, UpdatesInPlaceOnlyWhatIsGivenUp) {
@@ -107,6 +107,15 @@ TEST(JitNesting, ComposesWithTheOtherTransforms) {
     const auto slopes = jit(vmap(grad([&](const Tensor& x) { return cube(x, 2); })));
     EXPECT_THAT(slopes(tensor<float>({1, 2})).to_vector<float>(), ElementsAre(6, 24));
     EXPECT_EQ(grad(jit(grad(cube)))(full({}, 1.0), 3).item<float>(), 18);
+}
+
+TEST(JitNesting, TunesOnTensorsThatCanRun) {
+    const Autotuned<Tensor(const Tensor&)> doubled(
+        "doubled", {{"bad index", [](const Tensor& x) { return take(x, arange(2) + 5); }},
+                    {"sum", [](const Tensor& x) { return x + x; }}});
+    EXPECT_THAT(
+        jit([&](const Tensor& x) { return doubled(x); })(tensor<int>({1, 2})).to_vector<int>(),
+        ElementsAre(2, 4));
 }
 
 TEST(JitMemory, StaysFlatOverAHundredThousandSteps) {

@@ -68,7 +68,7 @@ using Plans = OnEveryDevice;
 
 TEST_P(Plans, RunAfterBeingSaved) {
     const Tensor result = sum(take(tensor<float>({1, 2, 3}), tensor<int>({2, 2, 0})) * 2) +
-                          sum(matmul(eye(9), eye(9))) +
+                          sum(matmul(eye(17), eye(17))) +
                           sum(conv1d(ones({1, 1, 4}), ones({3, 1, 2})));
     const Capture captured = capture({&result.node(), 1}, Keep::reductions);
     std::string saved =
@@ -78,7 +78,7 @@ TEST_P(Plans, RunAfterBeingSaved) {
     float total = 0;
     device().context().driver().download(
         &total, loaded.run(captured.inputs, captured.scalars).outputs.at(0)->memory());
-    EXPECT_EQ(total, 14 + 9 + 18);
+    EXPECT_EQ(total, 14 + 17 + 18);
 
     SmallDriver other;
     runtime::Allocator elsewhere(other, "small");

@@ -78,9 +78,8 @@ auto scan(const Body& body, const State& initial, const Inputs& inputs, ScanOpti
         if constexpr (std::is_same_v<Result, State>) {
             require_state(next);
         } else {
-            static_assert(
-                requires { requires std::tuple_size<Result>::value == 2; },
-                "the body returns the next state, or the pair of that and an output");
+            static_assert(detail::PairLike<Result>,
+                          "the body returns the next state, or the pair of that and an output");
             require_state(std::get<0>(next));
         }
         return next;

@@ -78,17 +78,17 @@ template <class F, class Tuple>
 using AppliedTo =
     std::decay_t<decltype(std::apply(std::declval<const F&>(), std::declval<Tuple>()))>;
 
+template <class T>
+concept PairWithTensorFirst = PairLike<T> && std::is_same_v<std::tuple_element_t<0, T>, Tensor>;
+
 template <bool is_with_aux, std::size_t... chosen, class F>
 auto value_and_grad_of(F f, CallSite site) {
     return [f = std::move(f), site](const auto&... arguments) {
         const auto [trees, of_chosen] = choose<chosen...>(f, arguments...);
         using Result = AppliedTo<decltype(of_chosen), decltype(trees)>;
         if constexpr (is_with_aux) {
-            static_assert(
-                requires {
-                    requires std::tuple_size<Result>::value == 2;
-                    requires std::is_same_v<std::tuple_element_t<0, Result>, Tensor>;
-                }, "with fu::has_aux the function returns a pair, whose first is a tensor");
+            static_assert(PairWithTensorFirst<Result>,
+                          "with fu::has_aux the function returns a pair, whose first is a tensor");
         } else {
             static_assert(
                 std::is_same_v<Result, Tensor>,

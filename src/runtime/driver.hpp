@@ -67,13 +67,6 @@ struct Command {
     std::int64_t work = 0;
     std::vector<Memory> buffers = {};
     std::vector<std::uint64_t> arguments = {};
-    const std::vector<bool>* writes = nullptr;  // of a launch, for each buffer
-
-    bool writes_to(std::size_t buffer) const {
-        return kind == Kind::launch ? (*writes)[buffer]
-               : kind == Kind::call ? buffer >= 2
-                                    : buffer == 0;
-    }
 };
 
 /// Starts the same commands again and again, with other memory and arguments, for less than each

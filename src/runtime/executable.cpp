@@ -84,7 +84,6 @@ private:
     int take(const LaunchStep& step, int /*place*/) {
         Command& command = begin_command(Command::Kind::launch, step.slots);
         command.kernel = executable_.kernels_[step.kernel].get();
-        command.writes = &executable_.plan_.kernels[step.kernel].writes;
         command.groups = step.groups;
         command.work = step.work;
         command.arguments = step.arguments;

@@ -21,10 +21,10 @@ Flags useful_values(const graph::Subgraph& graph, Flags is_active_input, std::si
     const graph::Program& program = graph.program;
     Flags is_useful(is_active.size());
     for (const graph::ValueId output : program.outputs) is_useful[output] = is_active[output];
-    for (auto operation = program.operations.rbegin(); operation != program.operations.rend();
-         ++operation) {
-        if (!any_set(results_among(*operation, is_useful))) continue;
-        for (const graph::ValueId operand : operation->operands)
+    for (std::size_t number = program.operations.size(); number-- > 0;) {
+        const graph::Operation& operation = program.operations[number];
+        if (!any_set(results_among(operation, is_useful))) continue;
+        for (const graph::ValueId operand : operation.operands)
             is_useful[operand] = is_active[operand];
     }
     return is_useful;

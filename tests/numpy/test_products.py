@@ -16,14 +16,14 @@ def either_way(fu, request):
 
 def test_matmul_takes_every_dtype(fu, rng, either_way):
     for dtype in fu.dtypes(DTYPES):
-        a, b = small_integers(rng, (13, 21), dtype), small_integers(rng, (21, 18), dtype)
+        a, b = small_integers(rng, (19, 21), dtype), small_integers(rng, (21, 18), dtype)
         if dtype == np.bool_:
             a &= rng.random(a.shape) < 0.2
         fu.expect(fu.matmul(a, b), product(a, b))
 
 
 def test_matmul_at_the_edges_of_tiles(fu, rng, either_way):
-    sizes = [(9, 5, 3), (64, 16, 64), (65, 17, 70), (3, 300, 50)]
+    sizes = [(9, 5, 3), (17, 18, 17), (64, 32, 64), (65, 17, 70), (3, 300, 50)]
     for rows, depth, columns in sizes + [(1500, 130, 1600), (600, 700, 33)] * (
         not fu.is_interpreted
     ):
@@ -37,8 +37,8 @@ def test_matmul_reads_through_views(fu, rng, either_way):
     fu.expect(fu.matmul(x, transposed), x @ x.mT)
     fu.expect(fu.matmul(transposed, x), x.mT @ x)
     fu.expect(
-        fu.matmul(fu.narrow(transposed, 2, 3, 12), fu.narrow(transposed, 1, 1, 12)),
-        x.mT[..., 3:15] @ x.mT[:, 1:13],
+        fu.matmul(fu.narrow(transposed, 2, 3, 17), fu.narrow(transposed, 1, 1, 17)),
+        x.mT[..., 3:20] @ x.mT[:, 1:18],
     )
     fu.expect(fu.matmul(fu.flip(x, -1), fu.flip(transposed, 0)), x[..., ::-1] @ x.mT[::-1])
     fu.expect(fu.matmul(x[0], transposed), x[0] @ x.mT)
@@ -66,9 +66,9 @@ def test_matmul_broadcasts(fu, rng):
 
 def test_products_keep_their_precision(fu, rng, either_way):
     """16-bit floats add up in float32, and float32 is not rounded to TF32."""
-    ones = np.ones((10, 5000), np.float16)
+    ones = np.ones((17, 5000), np.float16)
     if not fu.is_interpreted:
-        fu.expect(fu.matmul(ones, fu.transpose(ones)), np.full((10, 10), 5000, np.float16))
+        fu.expect(fu.matmul(ones, fu.transpose(ones)), np.full((17, 17), 5000, np.float16))
     a, b = normal(rng, (2, 40, 40), np.float32)
     fu.expect_close(fu.matmul(a, b), widen(a) @ b, np.float32)
 

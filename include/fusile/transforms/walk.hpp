@@ -26,6 +26,8 @@ concept Registered = requires { T::fusile_field_names(); };
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 template <class T>
+concept PairLike = TupleLike<T> && std::tuple_size_v<T> == 2;
+template <class T>
 concept MapLike = requires {
     typename T::key_compare;
     typename T::mapped_type;

@@ -28,7 +28,6 @@ inline constexpr unsigned untimed_event = 2;
 inline constexpr int address_on_device = 3;     // an attribute of a pointer
 inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
 inline constexpr int relaxed_capture = 2;
-inline constexpr unsigned replace_dependencies = 1;
 
 struct KernelNode {
     Function function;
@@ -128,8 +127,6 @@ struct DriverApi {
     Result (*capture_state)(Stream, int* status, unsigned long long* id, Graph*,
                             const GraphNode** last,
                             std::size_t* count) = library.function("cuStreamGetCaptureInfo_v2");
-    Result (*capture_after)(Stream, GraphNode*, std::size_t count,
-                            unsigned flags) = library.function("cuStreamUpdateCaptureDependencies");
     Result (*instantiate)(ReadyGraph*, Graph, unsigned long long flags) =
         library.function("cuGraphInstantiateWithFlags");
     Result (*patch_kernel)(ReadyGraph, GraphNode,

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 #include <list>
-#include <map>
-#include <set>
 
 #include "backends/cuda/kernel.hpp"
 #include "backends/cuda/libraries.hpp"
@@ -26,37 +24,6 @@ runtime::Launch launch_in(const Command& command) {
 const CudaKernel& kernel_in(const Command& command) {
     return static_cast<const CudaKernel&>(*command.kernel);
 }
-
-/// The nodes that each new one has to wait for.
-class Hazards {
-public:
-    std::vector<GraphNode> before(const Command& command) {
-        std::set<GraphNode> nodes;
-        for (std::size_t i = 0; i < command.buffers.size(); ++i) {
-            const Uses& uses = uses_[command.buffers[i].handle];
-            nodes.insert(uses.last_write.begin(), uses.last_write.end());
-            if (command.writes_to(i)) nodes.insert(uses.reads.begin(), uses.reads.end());
-        }
-        return {nodes.begin(), nodes.end()};
-    }
-
-    void add(const Command& command, std::span<const GraphNode> ends) {
-        for (std::size_t i = 0; i < command.buffers.size(); ++i) {
-            Uses& uses = uses_[command.buffers[i].handle];
-            if (command.writes_to(i)) uses = {};
-            auto& nodes = command.writes_to(i) ? uses.last_write : uses.reads;
-            nodes.insert(nodes.end(), ends.begin(), ends.end());
-        }
-    }
-
-private:
-    struct Uses {
-        std::vector<GraphNode> last_write;
-        std::vector<GraphNode> reads;  // since
-    };
-
-    std::map<void*, Uses> uses_;
-};
 
 class CapturedGraph {
 public:
@@ -124,21 +91,15 @@ private:
     }
 
     void add_nodes(const ContextScope& cuda, Stream stream) {
-        Hazards hazards;
         nodes_.clear();
         for (const Command& command : commands_) {
-            std::vector<GraphNode> before = hazards.before(command);
-            cuda->check(
-                cuda->capture_after(stream, before.data(), before.size(), replace_dependencies),
-                "order a graph");
             add_node(cuda, stream, command);
             int status = 0;
-            const GraphNode* ends = nullptr;
+            const GraphNode* last = nullptr;
             std::size_t count = 0;
-            cuda->check(cuda->capture_state(stream, &status, nullptr, nullptr, &ends, &count),
-                        "order a graph");
-            hazards.add(command, {ends, count});
-            nodes_.push_back(ends[0]);
+            cuda->check(cuda->capture_state(stream, &status, nullptr, nullptr, &last, &count),
+                        "find a graph's node");
+            nodes_.push_back(last[0]);
         }
     }
 

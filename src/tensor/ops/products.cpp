@@ -8,6 +8,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
+#include "compile/device_context.hpp"
 #include "core/error.hpp"
 #include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
@@ -15,9 +16,20 @@
 namespace fusile {
 namespace {
 
+// A GPU takes longer to start the tiles of a small, thin product than to compute it.
+constexpr std::int64_t max_thin_side = 16;
+constexpr std::int64_t max_thin_products = 1 << 19;
+
 // Tiles gain by using each factor many times. Where they cannot, a plain sum of products is as
 // fast, and fuses with its neighbours.
-bool is_worth_tiling(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
+bool is_worth_tiling(const Tensor& left, const Tensor& right) {
+    const std::int64_t rows = left.shape(1);
+    const std::int64_t depth = left.shape(2);
+    const std::int64_t columns = right.shape(2);
+    if (left.device().context().target().processor == Processor::gpu &&
+        std::min({rows, depth, columns}) <= max_thin_side &&
+        left.size() <= max_thin_products / columns)
+        return false;
     return std::min(rows, columns) > 2 && depth > 4 && std::max(rows, columns) > 8;
 }
 
@@ -53,7 +65,7 @@ Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
         call.reshape(call.expand(a, matrices(batch, a.shape(-2), depth)), {batches, rows, depth});
     const Tensor right = call.reshape(
         is_folded ? b : call.expand(b, matrices(batch, depth, columns)), {batches, depth, columns});
-    return call.reshape(is_worth_tiling(rows, depth, columns) || awaits_transform(std::array{a, b})
+    return call.reshape(is_worth_tiling(left, right) || awaits_transform(std::array{a, b})
                             ? call.add(graph::Matmul{}, std::array{left, right},
                                        {{a.dtype(), {batches, rows, columns}}})
                             : sum_of_products(call, expand_dims(left, 3), expand_dims(right, 1), 2),

@@ -48,7 +48,7 @@ Tensors batch_gather(Step& step) {
 Tensor at_targets(const Step& step, const Tensor& whole) {
     const graph::Scatter& scatter = step.as<graph::Scatter>();
     const Tensor& indices = step.operands[1];
-    const Tensor found = gathered(step.call, {scatter.axis, scatter.bad_index}, whole, indices);
+    Tensor found = gathered(step.call, {scatter.axis, scatter.bad_index}, whole, indices);
     if (scatter.bad_index == graph::BadIndex::reported) return found;
     const std::int64_t extent = whole.shape(scatter.axis);
     return where(is_signed_integer(indices.dtype()) ? indices >= -extent && indices < extent

@@ -79,9 +79,10 @@ std::optional<Tensor> laid_out(const Call& call, const Tensor& values, const gra
     std::ranges::stable_sort(order, std::greater(), [&](int axis) { return layout.strides[axis]; });
     Tensor blocks = permute_dims(values, order);
     std::int64_t length = 1;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-        const std::int64_t extent = values.shape(*axis);
-        const std::int64_t stride = layout.strides[*axis];
+    std::ranges::reverse(order);
+    for (const int axis : order) {
+        const std::int64_t extent = values.shape(axis);
+        const std::int64_t stride = layout.strides[axis];
         if (extent == 1) continue;
         if (stride < length) return std::nullopt;
         const Tensor spaced = pad(reshape(blocks, {-1, length}), {{}, {0, stride - length}});
