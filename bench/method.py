@@ -71,7 +71,7 @@ def empty_caches(device: str) -> Iterator[None]:
 def hardware_of(device: torch.device) -> str:
     if device.type == "cpu":
         return f"{len(os.sched_getaffinity(0))} cores"
-    return torch.cuda.get_device_name()
+    return str(torch.cuda.get_device_name())
 
 
 def check(

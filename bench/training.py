@@ -63,7 +63,8 @@ def compiled_whole(inputs: Sequence[torch.Tensor], mode: str | None = None) -> S
             weight.sub_(RATE * (first / (1 - BETA1**steps) / size + DECAY * weight))
         return loss
 
-    return torch.compile(step, fullgraph=True, dynamic=False, mode=mode)
+    compiled: Step = torch.compile(step, fullgraph=True, dynamic=False, mode=mode)
+    return compiled
 
 
 def in_cuda_graph(step: Step) -> Step:

@@ -1,4 +1,4 @@
-"""The examples of the transforms. Only `./dev test --full` trains the whole convolutional network."""
+"""The examples of the transforms. Only the full run trains the whole convolutional network."""
 
 import gzip
 import re
