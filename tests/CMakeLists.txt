@@ -50,7 +50,7 @@ else()
     fusile_add_gtests(check "*/check*-${apart}")
     fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*")
     fusile_add_test(accuracy OPTIMISED COMMAND accuracy)
-    fusile_add_gtests(huge "Huge.*" LABEL full)
+    fusile_add_gtests(huge "Huge.*" OPTIMISED LABEL full)
 endif()
 fusile_add_gtests(threads "Threads.*" LABEL threads)
 
