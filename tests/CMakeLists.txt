@@ -18,7 +18,9 @@ set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1)
 function(fusile_add_test name)
     cmake_parse_arguments(PARSE_ARGV 1 test "OPTIMISED" "LABEL" "COMMAND;ENVIRONMENT")
     add_test(NAME ${name} COMMAND ${test_COMMAND})
-    list(APPEND test_ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp)
+    list(APPEND test_ENVIRONMENT
+        LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp
+        TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/races.supp)
     # PoCL would take far longer to optimise these kernels than to run them.
     if(NOT test_OPTIMISED)
         list(APPEND test_ENVIRONMENT POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
