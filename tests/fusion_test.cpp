@@ -17,7 +17,8 @@ using ::testing::HasSubstr;
 TEST(KernelCounts, AreOneForEachWorkloadOrTwoWhereASumIsSplit) {
     for (const char* name : {"cpu", "check:cuda"}) {
         for (const Workload& workload : workloads(Device(name))) {
-            EXPECT_LE(explain(workload.results).kernels.size(), workload.kernels)
+            EXPECT_EQ(explain(workload.results).kernels.size(),
+                      Device(name) == Device("cpu") ? workload.cpu_kernels : workload.gpu_kernels)
                 << workload.name << " on " << name;
         }
     }

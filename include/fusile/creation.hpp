@@ -56,8 +56,8 @@ Tensor tensor(const std::vector<T>& values) {
 /// Like `zeros`, `ones` and `arange`, it takes no memory until it is itself evaluated.
 Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype = {},
             Device device = default_device());
-Tensor zeros(const Shape& shape, DType dtype = float32, Device device = default_device());
-Tensor ones(const Shape& shape, DType dtype = float32, Device device = default_device());
+Tensor zeros(const Shape& shape, DType dtype = default_float(), Device device = default_device());
+Tensor ones(const Shape& shape, DType dtype = default_float(), Device device = default_device());
 
 /// With the shape and the device of `x`, and by default its dtype.
 Tensor full_like(const Operand& x, Scalar value, std::optional<DType> dtype = {});
@@ -87,7 +87,7 @@ struct EyeOptions {
     std::optional<std::int64_t> columns = {};
     /// The diagonal that holds the ones. Those above the main one are positive.
     std::int64_t k = 0;
-    DType dtype = float32;
+    DType dtype = default_float();
 };
 
 Tensor eye(std::int64_t rows, EyeOptions options = {}, Device device = default_device());

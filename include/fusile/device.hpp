@@ -59,7 +59,8 @@ struct DeviceStatus {
 /// Every device that Fusile has a back end for, available or not.
 std::vector<DeviceStatus> device_statuses();
 
-/// Where new tensors go: what `set_default_device` chose, else `FUSILE_DEVICE`, else the CPU.
+/// Where new tensors go: what a DefaultsScope chose, else `set_default_device`, else
+/// `FUSILE_DEVICE`, else the CPU.
 Device default_device();
 void set_default_device(Device device);
 

@@ -20,6 +20,7 @@ Tensor add(const Operand& a, const Operand& b);
 Tensor subtract(const Operand& a, const Operand& b);
 Tensor multiply(const Operand& a, const Operand& b);
 Tensor negative(const Operand& x);
+Tensor positive(const Operand& x);
 Tensor abs(const Operand& x);
 Tensor square(const Operand& x);
 /// `a * b + c`, rounded once. Integers give float32.

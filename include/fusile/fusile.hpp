@@ -6,12 +6,15 @@
 #include <fusile/convolution.hpp>
 #include <fusile/creation.hpp>
 #include <fusile/custom_rules.hpp>
+#include <fusile/defaults.hpp>
 #include <fusile/device.hpp>
 #include <fusile/dtype.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/error.hpp>
 #include <fusile/eval.hpp>
 #include <fusile/explain.hpp>
+#include <fusile/factorisations.hpp>
+#include <fusile/fft.hpp>
 #include <fusile/grad.hpp>
 #include <fusile/indexing.hpp>
 #include <fusile/interop.hpp>
@@ -29,6 +32,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/sorting.hpp>
 #include <fusile/stats.hpp>
+#include <fusile/subscripts.hpp>
 #include <fusile/tensor.hpp>
 #include <fusile/tree.hpp>
 #include <fusile/version.hpp>

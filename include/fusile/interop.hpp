@@ -34,6 +34,14 @@ Tensor borrow(const T* data, const Shape& shape, Device device = Device("cpu"),
 /// evaluation; on a GPU, order other streams after it with an Event. Null for an empty tensor.
 const void* data_pointer(const Tensor& tensor);
 
+/// The context and the stream that a CUDA device works on. Null for other devices.
+NativeHandles native_handles(Device device);
+/// Makes what is put on `stream` from now on wait for the work that was started on a CUDA device.
+void make_stream_wait(Device device, void* stream);
+/// Waits for the program's own streams on the device too, as before it is done with exported
+/// memory.
+void synchronize_all_streams(Device device);
+
 /// A tensor, and room for its elements in the memory of its device.
 struct Destination {
     Destination(Tensor wanted, void* first) : tensor(std::move(wanted)), data(first) {}

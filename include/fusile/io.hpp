@@ -34,4 +34,8 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path);
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                       const Metadata& metadata = {});
 
+/// In the format that the path's extension names. The one tensor of a `.npy` has the empty name.
+NamedTensors load(const std::filesystem::path& path, Device device = default_device());
+void save(const std::filesystem::path& path, const NamedTensors& tensors);
+
 }  // namespace fusile

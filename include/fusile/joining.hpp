@@ -25,6 +25,17 @@ Tensor roll(const Operand& x, std::int64_t shift, const Axes& axes = {});
 Tensor roll(const Operand& x, const std::vector<std::int64_t>& shifts,
             const std::vector<int>& axes);
 
+struct DiffOptions {
+    /// How many times over.
+    std::int64_t n = 1;
+    /// Joined to the ends of the axis first.
+    std::optional<Tensor> prepend = {};
+    std::optional<Tensor> append = {};
+};
+
+/// Each element less the one before it.
+Tensor diff(const Operand& x, int axis = -1, const DiffOptions& options = {});
+
 struct Padding {
     std::int64_t before = 0;
     std::int64_t after = 0;

@@ -34,6 +34,11 @@ Tensor einsum(std::string_view subscripts, const Operand& first, const Rest&... 
     return einsum(subscripts, std::vector<Tensor>{first.tensor("einsum"), rest...}, first.site());
 }
 
+/// Of vectors of three elements along `axis`, which is counted in each operand by itself.
+Tensor cross(const Operand& a, const Operand& b, int axis = -1);
+/// A negative power is one of the inverse.
+Tensor matrix_power(const Operand& a, std::int64_t exponent);
+
 /// The sum of a diagonal, as `diagonal` numbers them.
 Tensor trace(const Operand& x, std::int64_t offset = 0, int first = -2, int second = -1);
 

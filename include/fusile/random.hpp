@@ -26,14 +26,14 @@ Tensor bits(const Operand& key, const Shape& shape, DType dtype = uint32);
 struct UniformOptions {
     double low = 0;
     double high = 1;
-    DType dtype = float32;
+    DType dtype = default_float();
 };
 
 /// From `low` up to but without `high`.
 Tensor uniform(const Operand& key, const Shape& shape, UniformOptions options = {});
 
 /// With mean 0 and variance 1.
-Tensor normal(const Operand& key, const Shape& shape, DType dtype = float32);
+Tensor normal(const Operand& key, const Shape& shape, DType dtype = default_float());
 
 /// From `low` up to but without `high`.
 Tensor integers(const Operand& key, const Shape& shape, Scalar low, Scalar high,

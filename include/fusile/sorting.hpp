@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include <fusile/tensor.hpp>
+#include <fusile/tree.hpp>
 
 namespace fusile {
 
@@ -23,6 +23,7 @@ struct TopKOptions {
 struct TopK {
     Tensor values;
     Tensor indices;
+    FUSILE_TREE(values, indices)
 };
 
 /// The first `k` of the sorted values, the most extreme first.
@@ -38,6 +39,9 @@ struct SearchOptions {
 /// Where each of `values` would go in `sorted`, which has one axis and ascends.
 Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions options = {});
 
+/// Whether each of `values` equals any element of `among`.
+Tensor isin(const Operand& values, const Operand& among);
+
 // The distinct values of all elements, sorted. Each NaN is distinct. How many there are decides the
 // shapes, so these evaluate `x` and wait.
 
@@ -46,16 +50,19 @@ struct UniqueAll {
     Tensor indices;          ///< where each first occurs in the flattened `x`
     Tensor inverse_indices;  ///< for each element of `x`, its place in `values`
     Tensor counts;
+    FUSILE_TREE(values, indices, inverse_indices, counts)
 };
 
 struct UniqueCounts {
     Tensor values;
     Tensor counts;
+    FUSILE_TREE(values, counts)
 };
 
 struct UniqueInverse {
     Tensor values;
     Tensor inverse_indices;
+    FUSILE_TREE(values, inverse_indices)
 };
 
 UniqueAll unique_all(const Operand& x);

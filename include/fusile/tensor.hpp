@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <fusile/call_site.hpp>
+#include <fusile/defaults.hpp>
 #include <fusile/device.hpp>
 #include <fusile/dtype.hpp>
 #include <fusile/scalar.hpp>

@@ -30,6 +30,10 @@ Tensor moveaxis(const Operand& x, const Axes& sources, const Axes& destinations)
 /// Repeats axes of extent 1, and adds leading axes, to reach `shape`.
 Tensor broadcast_to(const Operand& x, const Shape& shape);
 
+/// The shape that all of these broadcast to, and the tensors brought to theirs.
+Shape broadcast_shapes(const std::vector<Shape>& shapes);
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors,
+                                     CallSite site = CallSite::current());
 /// Inserts axes of extent 1, at these positions of the result.
 Tensor expand_dims(const Operand& x, const Axes& axes = 0);
 

@@ -7,6 +7,7 @@
 #include <ostream>
 
 #include "compile/device_context.hpp"
+#include "core/defaults.hpp"
 #include "core/error.hpp"
 #include "core/host.hpp"
 
@@ -92,6 +93,7 @@ std::vector<Device> devices() {
 }
 
 Device default_device() {
+    if (const auto scoped = scoped_defaults().device) return *scoped;
     DeviceContext* chosen = chosen_default;
     if (chosen != nullptr) return Device(*chosen);
     const auto named = os::environment("FUSILE_DEVICE");

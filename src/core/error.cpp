@@ -4,6 +4,7 @@ namespace fusile {
 
 std::string to_string(CallSite site) {
     const std::string_view path = site.file;
+    if (path.empty()) return "an unknown line";
     return fmt::format("{}:{}", path.substr(path.find_last_of('/') + 1), site.line);
 }
 

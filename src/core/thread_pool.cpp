@@ -48,6 +48,7 @@ struct Job {
         try {
             for (std::int64_t i = next++; i < count; i = next++) task(i);
         } catch (...) {
+            next = count;
             if (!failed.test_and_set()) error = std::current_exception();
         }
     }

@@ -97,6 +97,7 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
             [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
             [&](const Overwrite& x) { out.write(x.region.starts, x.region.steps); },
             [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
+            [&](const Factorise& x) { out.write(x.kind, x.vectors); },
             [&](const Sort& x) { out.write(x.is_descending); },
             [&](const Conv& x) { out.write(x.shape.groups, x.shape.axes, x.shape.is_transposed); },
             [&](const Control& x) { out.write(x.kind, x.count, x.carried, x.digest); },

@@ -10,6 +10,7 @@
 #include <fusile/call_site.hpp>
 
 #include "core/convolution.hpp"
+#include "core/factorisation.hpp"
 #include "core/hash.hpp"
 #include "core/shape.hpp"
 #include "graph/index.hpp"
@@ -162,6 +163,11 @@ struct Conv {
     Convolution shape;
 };
 
+/// Of each matrix of the last two axes, on the host.
+struct Factorise {
+    Factorisation kind;
+    Vectors vectors;
+};
 /// A user's kernel. It changes some operands as an update does its base.
 struct Launch {
     std::shared_ptr<const UserKernel> kernel;
@@ -201,8 +207,8 @@ struct Copy {};
 
 using Primitive =
     std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute, Expand, Stride,
-                 Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul, Conv, Launch,
-                 Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
+                 Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul, Conv, Factorise,
+                 Launch, Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -214,7 +220,7 @@ inline bool is_view(const Primitive& primitive) {
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, Overwrite>(primitive); }
 inline bool is_routine(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv, Launch, Control>(primitive);
+    return is<Scan, Sort, Matmul, Conv, Factorise, Launch, Control>(primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <fusile/device.hpp>
+
 #include "core/target.hpp"
 #include "runtime/library_call.hpp"
 
@@ -127,6 +129,11 @@ public:
     virtual bool has_addresses() const { return false; }
     /// Whether kernels can reach this address, as far as the driver can tell.
     virtual bool can_reach(const void* /*address*/) const { return true; }
+
+    /// For a driver whose device the program can have streams on.
+    virtual NativeHandles native_handles() const { return {}; }
+    virtual void make_wait(void* /*stream*/) {}
+    virtual void synchronize_all_streams() { synchronize(); }
 
     /// Tells a driver that gathers launches that no more may follow, so it must not leave the
     /// device idle.

@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include <fusile/interrupts.hpp>
+
 #include "core/counters.hpp"
 #include "core/error.hpp"
 
@@ -13,12 +15,14 @@ namespace {
 // A recording holds every pass of a loop.
 constexpr double max_recorded_commands = 4096;
 
-// How many commands the steps come to. Infinite if that depends on the data.
+// How many commands the steps come to. Infinite if the host has to see the data.
 double count_commands(std::span<const Step> steps) {
     double count = 0;
     for (std::size_t i = 0; i < steps.size(); ++i) {
         const auto* loop = std::get_if<LoopStep>(&steps[i]);
-        if (loop != nullptr ? loop->condition >= 0 : std::holds_alternative<BranchStep>(steps[i]))
+        if (loop != nullptr ? loop->condition >= 0
+                            : std::holds_alternative<BranchStep>(steps[i]) ||
+                                  std::holds_alternative<FactorStep>(steps[i]))
             return std::numeric_limits<double>::infinity();
         count += loop == nullptr ? 1
                                  : static_cast<double>(loop->count) *
@@ -73,6 +77,7 @@ public:
 
 private:
     void take_steps(int begin, int end) {
+        InterruptScope::poll();
         for (int place = begin; place < end;) {
             place += 1 + std::visit([&](const auto& step) { return take(step, place); },
                                     executable_.plan_.steps[place]);
@@ -99,6 +104,12 @@ private:
         if (command.call->workspace_bytes() > 0) command.buffers.push_back(memory_.back());
         ++launches_;
         return end_command(command);
+    }
+
+    int take(const FactorStep& step, int /*place*/) {
+        factorise(step.call, begin_command(Command::Kind::call, step.slots).buffers, driver_);
+        ++launches_;
+        return 0;
     }
 
     int take(const ClearStep& step, int /*place*/) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/driver.hpp"
+#include "runtime/lapack.hpp"
 
 namespace fusile::runtime {
 
@@ -38,6 +39,12 @@ struct LibraryStep {
     std::array<int, 3> slots = {};
 };
 
+/// Waits for the matrices in the first slot, and factorises them on the host into the others.
+struct FactorStep {
+    FactorCall call;
+    std::vector<int> slots;
+};
+
 /// Runs the `length` steps after it `count` times, or while the bool in `condition` is true.
 struct LoopStep {
     int length = 0;
@@ -56,7 +63,7 @@ struct BranchStep {
     int if_false = 0;
 };
 
-using Step = std::variant<LaunchStep, ClearStep, LibraryStep, LoopStep, BranchStep>;
+using Step = std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, LoopStep, BranchStep>;
 
 /// Where a step names slots.
 std::vector<int*> slots_of(Step& step);

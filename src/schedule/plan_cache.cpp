@@ -5,6 +5,7 @@
 #include "compile/device_context.hpp"
 #include "core/counters.hpp"
 #include "core/lru_cache.hpp"
+#include "core/options.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -47,8 +48,7 @@ std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& 
     // Never destroyed: at exit the drivers behind its kernels may be gone.
     static auto& cache = *new LruCache<runtime::Executable>(plans_in_memory);
     ByteWriter key;
-    key.write(program.signature(), device.name(), alignment, options.fuse, options.deterministic,
-              options.vendor_libraries, options.tf32, options.fast_math, options.flush_subnormals);
+    key.write(program.signature(), device.name(), alignment, planning_options(options));
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
     return cache.insert(key.digest(), compile_plan(draft_for(program, device, options, alignment),

@@ -39,8 +39,8 @@ void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport
     draft_.reports.push_back(std::move(report));
 }
 
-void PlanWriter::add(runtime::LibraryStep call, KernelReport report) {
-    draft_.plan.steps.emplace_back(call);
+void PlanWriter::add(runtime::Step call, KernelReport report) {
+    draft_.plan.steps.push_back(std::move(call));
     draft_.reports.push_back(std::move(report));
 }
 

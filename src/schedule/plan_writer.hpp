@@ -30,7 +30,7 @@ public:
     int new_slot(std::int64_t bytes);
 
     void add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report);
-    void add(runtime::LibraryStep call, KernelReport report);
+    void add(runtime::Step call, KernelReport report);
     /// Appends the steps of another draft, whose slots become these.
     void splice(Draft inner, const std::vector<int>& slots);
 

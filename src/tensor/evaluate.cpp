@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fusile/eval.hpp>
+#include <fusile/interrupts.hpp>
 
 #include "compile/device_context.hpp"
 #include "schedule/plan_cache.hpp"
@@ -30,6 +31,8 @@ IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
     Capture captured = capture(roots, keep);
     if (captured.results.empty()) return {};
     if (!captured.consumes_input) lock.unlock();
+    std::optional<InterruptScope> uninterrupted;  // a half-done update cannot be started again
+    if (captured.consumes_input) uninterrupted.emplace(nullptr);
 
     const auto executable = schedule::executable_for(
         captured.program, roots[0]->device(), options(),

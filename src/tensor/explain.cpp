@@ -25,7 +25,9 @@ Explanation explain(const std::vector<Tensor>& tensors) {
         auto report = draft.reports.begin();
         for (const runtime::Step& step : draft.plan.steps) {
             const auto* launch = std::get_if<runtime::LaunchStep>(&step);
-            if (launch == nullptr && !std::holds_alternative<runtime::LibraryStep>(step)) continue;
+            if (launch == nullptr && !std::holds_alternative<runtime::LibraryStep>(step) &&
+                !std::holds_alternative<runtime::FactorStep>(step))
+                continue;
             if (launch != nullptr)
                 report->source = device.context().kernels().source(draft.kernels[launch->kernel]);
             explanation.kernels.push_back(std::move(*report++));

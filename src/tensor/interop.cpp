@@ -9,6 +9,7 @@
 #include "tensor/call.hpp"
 #include "tensor/destinations.hpp"
 #include "tensor/evaluate.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
@@ -77,12 +78,19 @@ const void* data_pointer(const Tensor& tensor) {
         fail<DeviceError>("data_pointer: the memory of {} has no addresses; use copy_to_host",
                           tensor.device().name());
     }
+    if (tensor.node()->is_traced()) refuse_to_read(*tensor.node());
     start_evaluating({&tensor.node(), 1}, Keep::reductions);
     const graph::Stored& stored = *tensor.node()->stored();
     require_passed(stored.checks);
     const runtime::BufferPtr& buffer = stored.buffers[tensor.result()];
     return buffer ? buffer->export_memory().handle : nullptr;
 }
+
+NativeHandles native_handles(Device device) { return device.context().driver().native_handles(); }
+
+void make_stream_wait(Device device, void* stream) { device.context().driver().make_wait(stream); }
+
+void synchronize_all_streams(Device device) { device.context().driver().synchronize_all_streams(); }
 
 void async_eval_into(const std::vector<Destination>& destinations) {
     std::vector<Destination> wanted;

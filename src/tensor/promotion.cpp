@@ -15,8 +15,8 @@ int kind_of(DType dtype) {
 }  // namespace
 
 DType default_dtype(Scalar number) {
-    if (is_complex(number.dtype())) return complex64;
-    return is_float(number.dtype()) ? float32 : is_integer(number.dtype()) ? int64 : bool_;
+    if (is_complex(number.dtype())) return complex_like(default_float());
+    return is_float(number.dtype()) ? default_float() : is_integer(number.dtype()) ? int64 : bool_;
 }
 
 const graph::Constant* as_untyped(const Tensor& x) {
@@ -44,7 +44,7 @@ DType common_dtype(const Call& call, Operands operands) {
         DType& so_far = as_untyped(x) != nullptr ? of_numbers : of_tensors;
         so_far = promote(call, so_far, x.dtype());
     }
-    if (is_complex(of_numbers)) return complex_like(of_tensors);
+    if (is_complex(of_numbers)) return complex_like(as_float(of_tensors));
     return kind_of(of_numbers) > kind_of(of_tensors) ? of_numbers : of_tensors;
 }
 

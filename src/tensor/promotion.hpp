@@ -15,7 +15,7 @@ struct Operands : std::span<const Operand* const> {
     Operands(const std::vector<const Operand*>& list) : span(list) {}
 };
 
-/// What a number is when nothing else decides: bool, int64, float32 or complex64.
+/// What a number is when nothing else decides: bool, int64, the default float or its complex.
 DType default_dtype(Scalar number);
 
 /// The constant, if the tensor stands for a number that has not met a dtype yet.
@@ -28,8 +28,8 @@ DType promote(const Call& call, DType a, DType b);
 /// integer and float to complex.
 DType common_dtype(const Call& call, Operands operands);
 
-/// The dtype itself if it is a float or complex, else float32.
-inline DType as_float(DType dtype) { return is_inexact(dtype) ? dtype : float32; }
+/// The dtype itself if it is a float or complex, else the default float.
+inline DType as_float(DType dtype) { return is_inexact(dtype) ? dtype : default_float(); }
 
 /// Throws ValueError for an integer that does not fit.
 Number number_as(const Call& call, Scalar number, DType dtype);

@@ -165,3 +165,5 @@ void require_on(const Call& call, const graph::Subgraph& graph, Device device) {
 }
 
 }  // namespace fusile::transforms
+
+bool fusile::detail::is_traced(const Tensor& x) { return x.node()->is_traced(); }

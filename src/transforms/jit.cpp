@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/options.hpp"
 #include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
 #include "transforms/replayer.hpp"
@@ -46,13 +47,11 @@ namespace {
 
 // All that a trace or a plan may depend on.
 void write_signature(ByteWriter& out, const JitCall& given) {
-    const Options now = options();
     const auto identity = [](Device device) {
         return std::bit_cast<std::uintptr_t>(&device.context());
     };
-    out.write(given.outline, identity(default_device()),
-              std::array{now.fuse, now.deterministic, now.vendor_libraries, now.tf32, now.fast_math,
-                         now.flush_subnormals});
+    out.write(given.outline, identity(default_device()), default_float(),
+              planning_options(options()));
     for (const Tensor& x : given.tensors) out.write(identity(x.device()), x.dtype(), x.shape());
     for (const Scalar& number : given.numbers) out.write(number.dtype());
 }

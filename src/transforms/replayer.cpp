@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fusile/eval.hpp>
+#include <fusile/interrupts.hpp>
 
 #include "graph/copies.hpp"
 #include "schedule/plan_cache.hpp"
@@ -95,6 +96,8 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
             is_given_up.push_back(x.node().use_count() == 1 && x.device() == device_ &&
                                   is_reusable(buffer_of(x)));
     }
+    std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
+    if (any_set(is_given_up)) uninterrupted.emplace(nullptr);
     std::list<Scratch> checked_out;
     const std::shared_ptr<Variant> variant = check_out(is_given_up, checked_out);
     auto& [arena, inputs, scalars] = checked_out.front();

@@ -241,6 +241,18 @@ Cases product_cases() {
         {"matrix_vector", {{9, 5}, {5}}, [](X x) { return matmul(x[0], x[1]); }},
         {"solve", {{2, 2}, {2}}, [](X x) { return solve(x[0] + 2 * eye(2), x[1]); }},
         {"cholesky", {{2, 2}}, [](X x) { return cholesky(x[0] + 2 * eye(2)); }},
+        {"det", {{2, 4, 4}}, [](X x) { return det(x[0]) + slogdet(x[0] + eye(4)).logabsdet; }},
+        {"qr", {{4, 3}}, [](X x) { return concat(tree::leaves(qr(x[0]))); }},
+        {"pinv", {{2, 3}}, [](X x) { return pinv(x[0] + eye(2, {3})) * sum(svdvals(x[0])); }},
+        {"eigh", {{3, 3}}, [](X x) { return eigvalsh(x[0]) * square(eigh(x[0]).eigenvectors); }},
+        {"complex_factors",
+         {{3, 2}, {3, 2}},
+         [](X x) {
+             const Tensor z = complex(x[0], x[1]) + eye(3, {2});
+             const auto [values, vectors] = eig(narrow(z, 0, 1, 2));
+             return parts_of(sum(pinv(z)) + sum(qr(z).q) + sum(values * abs(vectors)));
+         }},
+        {"fft", {{2, 6}}, [](X x) { return fft::irfft(square(fft::rfft(x[0]))); }},
         {"conv2d",
          {{2, 3, 5, 4}, {3, 3, 3, 2}},
          [](X x) { return conv2d(x[0], x[1], {.padding = 1}); }},

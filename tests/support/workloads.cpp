@@ -35,7 +35,7 @@ std::vector<Workload> workloads(Device device) {
         {"transpose", {transpose(input({4096, 1024})) + b}},
         {"stencil",
          {slice(a, {{0, -2}, {1, -1}}) + slice(a, {{2}, {1, -1}}) + slice(a, {{1, -1}, {2}})}},
-        {"forces", {sum(offsets * rsqrt(sum(square(offsets), -1, keepdims)), 1)}, 2},
+        {"forces", {sum(offsets * rsqrt(sum(square(offsets), -1, keepdims)), 1)}, 1, 2},
     };
 }
 

@@ -9,6 +9,9 @@ namespace fusile::detail {
 
 using FlatFunction = std::function<Tensors(const Tensors&)>;
 
+/// Whether it depends on the parameters of a transform, and so has no buffer.
+bool is_traced(const Tensor& x);
+
 template <class F, class... Arguments>
 using ResultOf = std::decay_t<std::invoke_result_t<const F&, Arguments...>>;
 

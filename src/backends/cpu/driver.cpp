@@ -9,6 +9,8 @@
 
 #include <llvm-c/LLJIT.h>
 
+#include <fusile/interrupts.hpp>
+
 #include "backends/cpu/blas.hpp"
 #include "backends/cpu/llvm.hpp"
 #include "backends/cpu/machine.hpp"
@@ -24,6 +26,15 @@ namespace {
 constexpr std::int64_t work_per_task = 1 << 16;
 // Enough that a core which is slowed down holds up little, and few enough to keep streams long.
 constexpr std::int64_t tasks_per_thread = 8;
+// A fraction of a second, which an interrupt may have to wait.
+constexpr std::int64_t max_work_per_task = 1 << 30;
+constexpr std::int64_t max_tasks = 1 << 14;
+
+std::int64_t count_tasks(const runtime::Launch& launch) {
+    const std::int64_t most = std::max(os::thread_count() * tasks_per_thread,
+                                       std::min(launch.work / max_work_per_task, max_tasks));
+    return std::min({launch.work / work_per_task + 1, launch.groups, most});
+}
 
 // Kernels call libm and SLEEF, which this module links. ORC's own search would load the module
 // globally, and its LLVM would then take over the symbols of a GPU driver's, which is another
@@ -132,15 +143,18 @@ public:
         std::vector<void*>& buffers = addresses;
         buffers.clear();
         for (const runtime::Memory& memory : launch.buffers) buffers.push_back(memory.handle);
-        const std::int64_t tasks = std::min({launch.work / work_per_task + 1, launch.groups,
-                                             os::thread_count() * tasks_per_thread});
-        const auto run = [&](std::int64_t task) {
+        const std::int64_t tasks = count_tasks(launch);
+        const auto run = [&](void* const* bound, std::int64_t task) {
             const os::StandardFloatMode mode(flushes_subnormals_);
-            function_(buffers.data(), launch.arguments.data(),
-                      shared_memory_of_this_thread(shared_bytes_), launch.groups * task / tasks,
-                      launch.groups * (task + 1) / tasks);
+            function_(bound, launch.arguments.data(), shared_memory_of_this_thread(shared_bytes_),
+                      launch.groups * task / tasks, launch.groups * (task + 1) / tasks);
         };
-        tasks == 1 ? run(0) : os::parallel_for(tasks, std::cref(run));
+        if (tasks == 1) return run(buffers.data(), 0);
+        const auto run_or_stop = [&run, bound = buffers](std::int64_t task) {
+            InterruptScope::poll();  // which may launch other kernels, so the addresses are a copy
+            run(bound.data(), task);
+        };
+        os::parallel_for(tasks, std::cref(run_or_stop));
     }
 
 private:

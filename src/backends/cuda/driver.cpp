@@ -139,6 +139,21 @@ public:
                on_device == address;
     }
 
+    NativeHandles native_handles() const override { return {context_, stream_}; }
+
+    void make_wait(void* stream) override {
+        const CudaMarker marker({context_, stream_});
+        const ContextScope cuda(context_);
+        cuda->check(cuda->make_stream_wait(static_cast<Stream>(stream),
+                                           static_cast<Event>(marker.native_handle()), 0),
+                    "make a stream wait");
+    }
+
+    void synchronize_all_streams() override {
+        const ContextScope cuda(context_);
+        cuda->check(cuda->synchronize_context(), "finish its work");
+    }
+
     void copy(runtime::Memory destination, runtime::Memory source) override {
         const ContextScope cuda(context_);
         cuda->check(cuda->copy(destination.handle, source.handle, source.bytes, stream_),

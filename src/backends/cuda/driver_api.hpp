@@ -99,6 +99,9 @@ struct DriverApi {
     Result (*wait_for_event)(Event) = library.function("cuEventSynchronize");
     Result (*destroy_event)(Event) = library.function("cuEventDestroy_v2");
     Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
+    Result (*synchronize_context)() = library.function("cuCtxSynchronize");
+    Result (*make_stream_wait)(Stream, Event,
+                               unsigned flags) = library.function("cuStreamWaitEvent");
     Result (*allocate)(DevicePointer*, std::size_t bytes) = library.function("cuMemAlloc_v2");
     Result (*free)(DevicePointer) = library.function("cuMemFree_v2");
     Result (*upload)(DevicePointer, const void*, std::size_t,

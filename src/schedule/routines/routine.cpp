@@ -14,8 +14,25 @@ void Routine::plan() {
                           [&](const graph::Sort& sort) { plan_sort(*this, sort); },
                           [&](const graph::Matmul&) { plan_matmul(*this); },
                           [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+                          [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
                           [](const auto&) { internal_error("a primitive is no routine"); }},
                operation_.primitive);
+}
+
+void Routine::leave_to_host(const graph::Factorise& factorise) const {
+    const RoutineKernel whole{.name = operation_.origin.op,
+                              .schedule = "LAPACK on the host",
+                              .reads = operands(),
+                              .writes = results()};
+    const Shape& shape = program_.type(operation_.operands[0]).shape;
+    const std::int64_t rows = shape.end()[-2];
+    const std::int64_t columns = shape.back();
+    const Storage& matrices = whole.reads[0];
+    runtime::FactorStep step{{factorise.kind, factorise.vectors, matrices.dtype,
+                              matrices.size / rows / columns, rows, columns},
+                             {matrices.slot}};
+    for (const Storage& result : whole.writes) step.slots.push_back(result.slot);
+    writer_.add(std::move(step), report(whole, format_shape(shape)));
 }
 
 Storage Routine::storage_of(ValueId value) const {
@@ -86,8 +103,10 @@ bool Routine::try_library(const runtime::LibraryCall& call, std::string layout) 
                               .schedule = "library call",
                               .reads = operands(),
                               .writes = results()};
-    writer_.add({call, {whole.reads[0].slot, whole.reads[1].slot, whole.writes[0].slot}},
-                report(whole, std::move(layout)));
+    writer_.add(
+        runtime::LibraryStep{call,
+                             {whole.reads[0].slot, whole.reads[1].slot, whole.writes[0].slot}},
+        report(whole, std::move(layout)));
     return true;
 }
 

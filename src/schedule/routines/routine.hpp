@@ -77,6 +77,7 @@ public:
     bool try_library(const runtime::LibraryCall& call, std::string layout) const;
 
 private:
+    void leave_to_host(const graph::Factorise& factorise) const;
     Storage storage_of(ValueId value) const;
     KernelReport report(const RoutineKernel& kernel, std::string layout) const;
 

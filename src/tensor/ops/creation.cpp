@@ -116,7 +116,7 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
         require_kind(call, ir::Domain::ordered, number.dtype());
     const bool is_whole =
         !is_float(start.dtype()) && !is_float(stop.dtype()) && !is_float(step.dtype());
-    const DType result = dtype.value_or(is_whole ? int64 : float32);
+    const DType result = dtype.value_or(is_whole ? int64 : default_float());
     if (real(step) == 0) throw ValueError("arange: the step is 0");
     if (result == bool_ || (is_integer(result) && !is_whole)) {
         fail<TypeError>("arange: {} cannot hold the range from {} to {} in steps of {}", result,
@@ -150,7 +150,8 @@ Tensor linspace(Scalar start, Scalar stop, std::int64_t count, LinspaceOptions o
                 Device device) {
     const Call call("linspace", CallSite());
     const bool has_imaginary = is_complex(start.dtype()) || is_complex(stop.dtype());
-    const DType dtype = options.dtype.value_or(has_imaginary ? complex64 : float32);
+    const DType dtype =
+        options.dtype.value_or(has_imaginary ? complex_like(default_float()) : default_float());
     if (count < 0) fail<ValueError>("linspace: the count is {}; use 0 or more", count);
     if (!is_inexact(dtype) || (has_imaginary && !is_complex(dtype))) {
         fail<TypeError>("linspace: {} cannot hold the values; use a {} dtype", dtype,

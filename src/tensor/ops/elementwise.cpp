@@ -67,6 +67,8 @@ Tensor subtract(const Operand& a, const Operand& b) {
 Tensor multiply(const Operand& a, const Operand& b) {
     return promoted("multiply", Op::multiply, {&a, &b});
 }
+Tensor positive(const Operand& x) { return x.tensor("positive"); }
+
 Tensor negative(const Operand& x) { return promoted("negative", Op::negative, {&x}); }
 Tensor square(const Operand& x) { return promoted("square", Op::multiply, {&x, &x}); }
 

@@ -170,6 +170,26 @@ Tensor roll(const Operand& x, const std::vector<std::int64_t>& shifts,
     return rolled;
 }
 
+Tensor diff(const Operand& x, int axis, const DiffOptions& options) {
+    const Call call("diff", x);
+    Tensor values = x.tensor(call.op());
+    axis = resolve_axis(call.op(), axis, values.shape());
+    if (options.n < 0) fail<ValueError>("diff: n is {}; use 0 or more", options.n);
+    Shape edge = values.shape();
+    edge[axis] = 1;
+    const auto as_end = [&](const Tensor& end) {
+        return end.ndim() == 0 ? call.expand(end, edge) : end;
+    };
+    if (options.prepend) values = concat({as_end(*options.prepend), values}, axis);
+    if (options.append) values = concat({values, as_end(*options.append)}, axis);
+    for (std::int64_t pass = 0; pass < options.n && values.shape(axis) > 0; ++pass) {
+        const Tensor later = slice(values, along(axis, {1}));
+        const Tensor earlier = slice(values, along(axis, {0, -1}));
+        values = values.dtype() == bool_ ? later != earlier : later - earlier;
+    }
+    return values;
+}
+
 Tensor pad(const Operand& x, const std::vector<Padding>& widths, PadOptions options) {
     const Call call("pad", x);
     Tensor padded = x.tensor(call.op());

@@ -4,12 +4,14 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
+#include <fusile/joining.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
 #include "compile/device_context.hpp"
 #include "core/error.hpp"
+#include "tensor/ops/matrices.hpp"
 #include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
 
@@ -145,6 +147,35 @@ Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axe
                call.reshape(right, {element_count(summed), element_count(rest)}));
     shape.insert(shape.end(), rest.begin(), rest.end());
     return call.reshape(product, shape);
+}
+
+Tensor cross(const Operand& a, const Operand& b, int axis) {
+    const Call call("cross", a);
+    const auto parts_of = [&](const Operand& x) {
+        const Shape& shape = x.tensor(call.op()).shape();
+        if (shape[resolve_axis(call.op(), axis, shape)] != 3)
+            fail<ShapeError>("cross: axis {} of shape {} does not have extent 3", axis,
+                             format_shape(shape));
+        return unstack(x, axis);
+    };
+    const std::vector<Tensor> u = parts_of(a);
+    const std::vector<Tensor> v = parts_of(b);
+    return stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]},
+                 axis);
+}
+
+Tensor matrix_power(const Operand& a, std::int64_t exponent) {
+    const Call call("matrix_power", a);
+    const Tensor& given = square_matrices(call, a);
+    if (exponent == 0)
+        return call.expand(eye(given.shape(-1), {.dtype = given.dtype()}, given.device()),
+                           given.shape());
+    Tensor square = exponent < 0 ? inv(a) : given;
+    Tensor product;
+    for (; exponent != 0; exponent /= 2, square = matmul(square, square)) {
+        if (exponent % 2 != 0) product = product.has_value() ? matmul(product, square) : square;
+    }
+    return product;
 }
 
 Tensor trace(const Operand& x, std::int64_t offset, int first, int second) {

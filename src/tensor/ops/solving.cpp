@@ -12,6 +12,7 @@
 #include <fusile/reductions.hpp>
 
 #include "core/error.hpp"
+#include "tensor/ops/matrices.hpp"
 #include "tensor/promotion.hpp"
 
 namespace fusile {
@@ -96,19 +97,9 @@ Tensor factor_by_columns(const Call& call, Tensor rest) {
         const Tensor line = narrow(rest, -1, k, 1);
         const Tensor root = sqrt(real(narrow(line, -2, k, 1)));
         const Tensor factor = where(row > k, line / root, where(row == k, root, 0));
-        rest = where(column > k, rest - factor * conj(matrix_transpose(factor)),
-                     where(column == k, factor, rest));
+        rest = where(column > k, rest - factor * adjoint(factor), where(column == k, factor, rest));
     }
     return rest;
-}
-
-const Tensor& square_matrices(const Call& call, const Operand& a) {
-    const Tensor& matrices = a.tensor(call.op());
-    require_ndim(call, matrices, 2);
-    if (matrices.shape(-1) != matrices.shape(-2))
-        fail<ShapeError>("{}: the matrices of shape {} are not square", call.op(),
-                         format_shape(matrices.shape()));
-    return matrices;
 }
 
 }  // namespace

@@ -125,6 +125,19 @@ Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions 
     return astype(place, int64);
 }
 
+Tensor isin(const Operand& values, const Operand& among) {
+    constexpr std::int64_t max_compared = 64;  // beyond which sorting them is quicker
+    const Call call("isin", values);
+    if (among.number()) return equal(values, among);
+    const DType dtype = common_dtype(call, {&values, &among});
+    const Tensor line = astype(reshape(among, {among.tensor(call.op()).size()}), dtype);
+    if (values.number()) return any(equal(values, line));
+    if (line.size() <= max_compared || is_complex(dtype))
+        return any(expand_dims(values, -1) == line, -1);
+    const Tensor sorted = sort(line);
+    return take(sorted, searchsorted(sorted, values), 0, {IndexMode::clamp}) == values;
+}
+
 UniqueAll unique_all(const Operand& x) {
     const Call call("unique_all", x);
     const Runs runs(call, x, true);

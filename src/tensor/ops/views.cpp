@@ -122,6 +122,22 @@ Tensor broadcast_to(const Operand& x, const Shape& shape) {
     return call.expand(x.tensor(call.op()), shape);
 }
 
+Shape broadcast_shapes(const std::vector<Shape>& shapes) {
+    const Call call("broadcast_shapes", CallSite());
+    Shape common;
+    for (const Shape& shape : shapes) common = broadcast_shapes(call.op(), common, shape);
+    return common;
+}
+
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors, CallSite site) {
+    const Call call("broadcast_arrays", site);
+    Shape common;
+    for (const Tensor& x : tensors) common = broadcast_shapes(call.op(), common, x.shape());
+    std::vector<Tensor> expanded;
+    for (const Tensor& x : tensors) expanded.push_back(call.expand(x, common));
+    return expanded;
+}
+
 Tensor expand_dims(const Operand& x, const Axes& axes) {
     const Call call("expand_dims", x);
     if (!axes.list())

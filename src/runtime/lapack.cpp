@@ -1,0 +1,239 @@
+#include "runtime/lapack.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <fusile/interrupts.hpp>
+
+#include "core/fork.hpp"
+#include "core/host.hpp"
+#include "runtime/lapack_api.hpp"
+
+namespace fusile::runtime {
+namespace {
+
+/// Column by column, as LAPACK has it.
+template <class T>
+struct HostMatrix {
+    HostMatrix(int height, int width)
+        : rows(height), columns(width), values(static_cast<std::size_t>(height) * width) {}
+
+    T& at(int row, int column) { return values[static_cast<std::size_t>(column) * rows + row]; }
+    T* data() { return values.data(); }
+
+    int rows;
+    int columns;
+    std::vector<T> values;
+};
+
+/// The real numbers of one result, for all the matrices so far, row by row.
+class HostResult {
+public:
+    void add(double value) { parts_.push_back(value); }
+    void add(std::complex<double> value) {
+        parts_.insert(parts_.end(), {value.real(), value.imag()});
+    }
+
+    template <class T>
+    void add(HostMatrix<T>& matrix) {
+        for (int row = 0; row < matrix.rows; ++row) {
+            for (int column = 0; column < matrix.columns; ++column) add(matrix.at(row, column));
+        }
+    }
+
+    void end_matrix(bool has_failed) {
+        if (has_failed)
+            std::fill(parts_.begin() + done_, parts_.end(),
+                      std::numeric_limits<double>::quiet_NaN());
+        done_ = std::ssize(parts_);
+    }
+
+    template <class Part>
+    void upload(Driver& driver, Memory memory) const {
+        const std::vector<Part> rounded(parts_.begin(), parts_.end());
+        driver.upload({memory.handle, std::ssize(rounded) * bytes_of(dtype_of<Part>)},
+                      rounded.data());
+    }
+
+private:
+    std::vector<double> parts_;
+    std::int64_t done_ = 0;
+};
+
+/// Each method adds one matrix's results, and says whether LAPACK succeeded.
+template <class T>
+class Factoriser {
+public:
+    Factoriser(const FactorCall& call, std::span<HostResult> results)
+        : call_(call),
+          results_(results),
+          m_(static_cast<int>(call.rows)),
+          n_(static_cast<int>(call.columns)),
+          k_(std::min(m_, n_)) {}
+
+    bool operator()(HostMatrix<T>& a) {
+        switch (call_.kind) {
+        case Factorisation::determinant: return determinant(a);
+        case Factorisation::qr: return qr(a);
+        case Factorisation::svd: return svd(a);
+        case Factorisation::eigh: return eigh(a);
+        default: return eig(a);
+        }
+    }
+
+private:
+    static const Lapack<T>& lapack() {
+        static const auto& loaded = *new Lapack<T>;
+        return loaded;
+    }
+
+    // Asks the routine how much room it wants, and calls it again with that.
+    template <class Routine>
+    static bool with_workspace(Routine routine) {
+        T wanted = 0;
+        if (!routine(&wanted, -1)) return false;
+        std::vector<T> room(static_cast<std::size_t>(std::real(wanted)) + 1);
+        return routine(room.data(), static_cast<int>(room.size()));
+    }
+
+    template <class... Values>
+    void give(Values&... values) {
+        std::size_t next = 0;
+        ((next < results_.size() ? results_[next++].add(values) : void()), ...);
+    }
+
+    bool determinant(HostMatrix<T>& a) {
+        std::vector<int> pivots(n_);
+        lapack().lu(n_, n_, a.data(), n_, pivots.data());  // it only fails to be regular
+        T product = 1;
+        T sign = 1;
+        double log_size = 0;
+        for (int i = 0; i < n_; ++i) {
+            const T pivot = pivots[i] == i + 1 ? a.at(i, i) : -a.at(i, i);
+            product *= pivot;
+            sign *= pivot == T(0) ? T(0) : pivot / std::abs(pivot);
+            log_size += std::log(std::abs(pivot));
+        }
+        if (!std::isnormal(std::abs(product))) product = sign * std::exp(log_size);
+        give(product, sign, log_size);
+        return true;
+    }
+
+    bool qr(HostMatrix<T>& a) {
+        const int width = call_.vectors == Vectors::complete ? m_ : k_;
+        std::vector<T> scales(k_);
+        const bool has_reflected = with_workspace([&](T* room, int size) {
+            return lapack().reflect(m_, n_, a.data(), m_, scales.data(), room, size);
+        });
+        HostMatrix<T> r(width, n_);
+        for (int column = 0; column < n_; ++column)
+            std::copy_n(&a.at(0, column), std::min(column + 1, k_), &r.at(0, column));
+        HostMatrix<T> q(m_, width);
+        std::copy_n(a.data(), static_cast<std::size_t>(m_) * k_, q.data());
+        const bool has_formed = with_workspace([&](T* room, int size) {
+            return lapack().form_q(m_, width, k_, q.data(), m_, scales.data(), room, size);
+        });
+        give(r, q);
+        return has_reflected && has_formed;
+    }
+
+    bool svd(HostMatrix<T>& a) {
+        const bool is_bare = call_.vectors == Vectors::none;
+        const bool is_complete = call_.vectors == Vectors::complete;
+        const char job = is_bare ? 'N' : is_complete ? 'A' : 'S';
+        HostMatrix<double> s(k_, 1);
+        HostMatrix<T> u(m_, is_bare ? 1 : is_complete ? m_ : k_);
+        HostMatrix<T> vh(is_bare ? 1 : is_complete ? n_ : k_, n_);
+        std::vector<int> integers(8 * static_cast<std::size_t>(k_));
+        HostMatrix<double> reals(Lapack<T>::is_real ? 0 : k_, 2 * std::max(m_, n_) + 5 * k_ + 7);
+        const bool has_converged = with_workspace([&](T* room, int size) {
+            const auto run = [&](auto... more_room) {
+                return lapack().svd(job, m_, n_, a.data(), m_, s.data(), u.data(), m_, vh.data(),
+                                    vh.rows, room, size, more_room..., integers.data());
+            };
+            return Lapack<T>::is_real ? run() : run(reals.data());
+        });
+        give(s, u, vh);
+        return has_converged;
+    }
+
+    bool eigh(HostMatrix<T>& a) {
+        HostMatrix<double> values(n_, 1);
+        std::vector<int> integers(3 + 5 * static_cast<std::size_t>(n_));
+        HostMatrix<double> reals(Lapack<T>::is_real ? 0 : n_, 2 * n_ + 6);
+        const bool has_converged = with_workspace([&](T* room, int size) {
+            const auto run = [&](auto... more_room) {
+                return lapack().eigh(vector_job(), 'L', n_, a.data(), n_, values.data(), room, size,
+                                     more_room..., integers.data(),
+                                     static_cast<int>(integers.size()));
+            };
+            return Lapack<T>::is_real ? run()
+                                      : run(reals.data(), static_cast<int>(reals.values.size()));
+        });
+        give(values, a);
+        return has_converged;
+    }
+
+    bool eig(HostMatrix<T>& a) {
+        HostMatrix<T> values(n_, 1);
+        HostMatrix<T> vectors(n_, n_);
+        HostMatrix<double> reals(n_, 2);
+        const bool has_converged = with_workspace([&](T* room, int size) {
+            return lapack().complex_eig('N', vector_job(), n_, a.data(), n_, values.data(),
+                                        vectors.data(), n_, vectors.data(), n_, room, size,
+                                        reals.data());
+        });
+        give(values, vectors);
+        return has_converged;
+    }
+
+    char vector_job() const { return call_.vectors == Vectors::none ? 'N' : 'V'; }
+
+    const FactorCall& call_;
+    std::span<HostResult> results_;
+    int m_;
+    int n_;
+    int k_;
+};
+
+template <class Stored, class Wide>
+void factorise_as(const FactorCall& call, std::span<const Memory> buffers, Driver& driver) {
+    std::vector<Stored> given(call.batches * call.rows * call.columns);
+    driver.download(given.data(), {buffers[0].handle, std::ssize(given) * bytes_of(call.dtype)});
+    std::vector<HostResult> results(buffers.size() - 1);
+    Factoriser<Wide> factoriser(call, results);
+    HostMatrix<Wide> a(static_cast<int>(call.rows), static_cast<int>(call.columns));
+    for (auto next = given.begin(); next != given.end();) {
+        InterruptScope::poll();
+        const os::ForkGuard lapack_has_threads_of_its_own;
+        const os::StandardFloatMode mode;
+        for (int row = 0; row < a.rows; ++row) {
+            for (int column = 0; column < a.columns; ++column, ++next)
+                a.at(row, column) =
+                    call.kind == Factorisation::eigh && column > row ? 0 : Wide(*next);
+        }
+        // LAPACK may loop for ever on such a matrix, so zeros stand in for it.
+        const bool is_finite =
+            std::ranges::all_of(a.values, [](Wide x) { return std::isfinite(std::abs(x)); });
+        if (!is_finite) std::ranges::fill(a.values, 0);
+        const bool has_succeeded = factoriser(a) && is_finite;
+        for (HostResult& result : results) result.end_matrix(!has_succeeded);
+    }
+    for (std::size_t i = 0; i < results.size(); ++i)
+        results[i].upload<decltype(std::real(Stored()))>(driver, buffers[i + 1]);
+}
+
+}  // namespace
+
+void factorise(const FactorCall& call, std::span<const Memory> buffers, Driver& driver) {
+    using Complex = std::complex<double>;
+    switch (call.dtype) {
+    case float32: return factorise_as<float, double>(call, buffers, driver);
+    case float64: return factorise_as<double, double>(call, buffers, driver);
+    case complex64: return factorise_as<std::complex<float>, Complex>(call, buffers, driver);
+    default: return factorise_as<Complex, Complex>(call, buffers, driver);
+    }
+}
+
+}  // namespace fusile::runtime
