@@ -5,6 +5,7 @@ project(fusile VERSION 0.1.0 LANGUAGES C CXX
 option(FUSILE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSILE_BUILD_TOOLS "Build the fusile command" ${PROJECT_IS_TOP_LEVEL})
 option(FUSILE_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(FUSILE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(FUSILE_UNITY_BUILD "Compile each layer as one file, for a faster clean build" ON)
 option(FUSILE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(FUSILE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
@@ -22,6 +23,9 @@ if(FUSILE_BUILD_TOOLS)
     add_subdirectory(tools)
 endif()
 include(cmake/install.cmake)
+if(FUSILE_BUILD_PYTHON)
+    add_subdirectory(bindings/python)
+endif()
 
 if(FUSILE_BUILD_EXAMPLES)
     find_package(CUDAToolkit 12 QUIET)  # the first whose compiler has C++20

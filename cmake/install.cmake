@@ -14,9 +14,9 @@ target_link_libraries(fusile INTERFACE $<BUILD_INTERFACE:$<${unless_backend}:fus
 # Paths within the installation are relative, so it can be moved.
 set_target_properties(fusile ${backends} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 set_target_properties(${backends} PROPERTIES INSTALL_RPATH $ORIGIN/..)
-install(TARGETS fusile EXPORT fusile)
-install(TARGETS ${backends} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile)
-install(DIRECTORY include/fusile TYPE INCLUDE)
+install(TARGETS fusile EXPORT fusile COMPONENT runtime)
+install(TARGETS ${backends} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile COMPONENT runtime)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/fusile)
 
 if(FUSILE_BUILD_TOOLS)
@@ -33,3 +33,7 @@ install(EXPORT fusile NAMESPACE fusile:: FILE fusile-targets.cmake DESTINATION $
 write_basic_package_version_file(fusile-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/fusile-config.cmake ${PROJECT_BINARY_DIR}/fusile-config-version.cmake
         DESTINATION ${package_dir})
+
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/fusile.pc.in fusile.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/fusile.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -57,3 +57,4 @@ endif()
 fusile_add_gtests(threads "Threads.*" LABEL threads)
 
 add_subdirectory(numpy)
+include(bindings.cmake)

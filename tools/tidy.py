@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUNDLES = {
     "src/backends": "backends",
     "src": "library",
-    "tests/numpy": "driver",
+    "bindings": "python",
+    "tests/numpy": "programs",
     "tests": "tests",
     "": "programs",
 }
@@ -42,7 +43,7 @@ class Bundle:
 def read_bundles(build: Path) -> dict[str, Bundle]:
     bundles = {name: Bundle() for name in BUNDLES.values()}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cu"):
+        if entry["file"].endswith((".c", ".cu")) or "/nanobind/" in entry["file"]:
             continue
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         output = words[words.index("-o") + 1]

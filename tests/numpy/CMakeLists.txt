@@ -2,7 +2,7 @@
 set(FUSILE_TEST_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python CACHE FILEPATH
     "A Python with the packages of requirements-dev.txt; `./dev test` makes the default one")
 
-fusile_add_program(numpy_driver driver/main.cpp)
+fusile_add_program(numpy_driver driver.cpp)
 target_link_libraries(numpy_driver PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(numpy_driver PRIVATE -O0)
 

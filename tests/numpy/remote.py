@@ -1,9 +1,11 @@
-"""The C++ library from Python, through driver/main.cpp."""
+"""The C++ library from Python, through driver.cpp."""
 
+import functools
 import json
 import math
 import re
 import subprocess
+import types
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,19 +67,15 @@ class Fusile:
             self.lacking = {np.dtype("d"), np.dtype("D")}
 
     def __getattr__(self, name):
-        def function(*arguments, **options):
-            last = [options] if options else []
-            return self.call(re.sub("^(random|nn)_", r"\1::", name), *arguments, *last)
-
-        return function
+        return functools.partial(self.call, re.sub("^(random|nn|fft)_", r"\1.", name))
 
     def dtypes(self, dtypes=DTYPES, math=False):
         """Those that the device computes in, with their math functions if these are wanted."""
         usable = [dtype for dtype in map(np.dtype, dtypes) if dtype not in self.lacking]
         return [d for d in usable if self.is_ieee or not math or part_of(d) != np.float64]
 
-    def call(self, *request, payload=b""):
-        line = json.dumps(self.encode(request))
+    def call(self, op, /, *arguments, payload=b"", **options):
+        line = json.dumps(self.encode([op, arguments, options]))
         self.process.stdin.write(line.encode() + b"\n" + payload)
         self.process.stdin.flush()
         answer = json.loads(self.process.stdout.readline(), object_hook=self.decode)
@@ -90,21 +88,23 @@ class Fusile:
             case np.ndarray():
                 return self.encode(self.upload(value))
             case Tensor():
-                return {"tensor": value.number}
+                return {"$tensor": value.number}
             case np.dtype() | type():
-                return DTYPES.index(np.dtype(value))
+                return np.dtype(value).name
             case slice():
-                return {"start": value.start, "stop": value.stop, "step": value.step or 1}
+                return [value.start, value.stop, value.step]
+            case types.EllipsisType():
+                return "..."
             case dict():
                 return {key: self.encode(item) for key, item in value.items()}
             case list() | tuple():
                 return [self.encode(item) for item in value]
             case complex():
-                return self.encode([value.real, value.imag])
+                return {"$real": str(value.real), "$imag": str(value.imag)}
             case Path():
                 return str(value)
-            case float() if not math.isfinite(value):
-                return str(value)
+            case float():
+                return {"$real": str(value)}
         return value
 
     @staticmethod
@@ -116,7 +116,7 @@ class Fusile:
     def upload(self, array):
         """Once for each array, so that its readers can share kernels."""
         if id(array) not in self.uploads:
-            tensor = self.call("from_bytes", array.dtype, array.shape, payload=array.tobytes())
+            tensor = self.call("from_bytes", array.shape, array.dtype, payload=array.tobytes())
             self.uploads[id(array)] = array, tensor
         return self.uploads[id(array)][1]
 
@@ -154,6 +154,5 @@ class Fusile:
 
     def reset(self):
         self.forget()
-        self.set_options({})
         self.uploads.clear()
         self.expectations.clear()

@@ -3,8 +3,6 @@ import pytest
 from remote import widen
 from samples import normal, small_integers
 
-LAST = 1
-
 
 def taps(window, output, stride, dilation):
     """For each place in the window, the slices of the padded input that it meets."""
@@ -79,11 +77,11 @@ def test_convolutions_and_their_transposes(fu, rng, vendor_libraries):
         x, w = small_integers(rng, shape, np.float32), small_integers(rng, filters, np.float32)
         axes = len(shape) - 2
         y = convolve(x, w, **options)
-        fu.expect_close(fu.call(f"conv{axes}d", x, w, options), y, np.float32, label=shape)
+        fu.expect_close(fu.call(f"conv{axes}d", x, w, **options), y, np.float32, label=shape)
         y = small_integers(rng, y.shape, np.float32)
         options = options | {"output_padding": int(options.get("stride") == 2)}
         fu.expect_close(
-            fu.call(f"conv_transpose{axes}d", y, w, options),
+            fu.call(f"conv_transpose{axes}d", y, w, **options),
             convolve_transposed(y, w, **options),
             np.float32,
             label=shape,
@@ -94,7 +92,7 @@ def test_other_dtypes_with_channels_last(fu, rng):
     for dtype in fu.dtypes("hedF"):
         x, w = normal(rng, (2, 3, 6, 7), dtype), normal(rng, (4, 3, 2, 2), dtype)
         fu.expect_close(
-            fu.conv2d(np.moveaxis(x, 1, -1), w, channels=LAST),
+            fu.conv2d(np.moveaxis(x, 1, -1), w, channels="last"),
             np.moveaxis(convolve(x, w), 1, -1),
             dtype,
         )
@@ -131,13 +129,13 @@ def test_pooling(fu, rng, shape, window, options):
     x = small_integers(rng, shape, np.int16, -99, 20)
     axes = len(shape) - 2
     fu.expect(
-        fu.call(f"max_pool{axes}d", x, window, options),
+        fu.call(f"max_pool{axes}d", x, window, **options),
         np.nanmax(pooled_windows(x, window, np.nan, **options), 0),
         x.dtype,
     )
     for counts_padding, beyond in (True, 0), (False, np.nan):
         average = fu.call(
-            f"avg_pool{axes}d", x, window, options | {"count_include_pad": counts_padding}
+            f"avg_pool{axes}d", x, window, **options, count_include_pad=counts_padding
         )
         fu.expect_close(
             average, np.nanmean(pooled_windows(x, window, beyond, **options), 0), np.float32
@@ -146,4 +144,4 @@ def test_pooling(fu, rng, shape, window, options):
 
 def test_pooling_with_channels_last_keeps_nan(fu):
     x = np.float32([[[1, np.nan], [2, 0], [-3, 5], [-4, 6]]])
-    fu.expect(fu.max_pool1d(x, 2, channels=LAST), np.float32([[[2, np.nan], [-3, 6]]]))
+    fu.expect(fu.max_pool1d(x, 2, channels="last"), np.float32([[[2, np.nan], [-3, 6]]]))

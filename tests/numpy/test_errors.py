@@ -45,12 +45,12 @@ MISTAKES = [
     ("repeat", (MATRIX, np.int8([1, 1]), 1), "ShapeError", "(2,)"),
     ("pad", (MATRIX, [{"before": -1}]), "ValueError", "-1"),
     ("pad", (MATRIX, [{}] * 3), "ShapeError", "3 widths"),
-    ("pad", (MATRIX[:0], [{"after": 1}], {"mode": 1}), "ShapeError", "empty"),
+    ("pad", (MATRIX[:0], [{"after": 1}], {"mode": "edge"}), "ShapeError", "empty"),
     ("take", (MATRIX, MATRIX > 0), "TypeError", "masked_select"),
     ("take_along_axis", (MATRIX, INDICES[0], 1), "ShapeError", "as many axes"),
     ("scatter", (MATRIX[:1], INDICES, 1, 1), "ShapeError", "(1, 3)"),
     ("scatter_add", (INDICES, INDICES, MATRIX, 1), "TypeError", "float32"),
-    ("slice_scatter_at", (MATRIX, SQUARE, 1, 2), "IndexError", "2 positions from 2"),
+    ("slice_scatter", (MATRIX, SQUARE, 1, 2), "IndexError", "2 positions from 2"),
     ("masked_select", (MATRIX, INDICES), "TypeError", "int32"),
     ("masked_select", (MATRIX, np.ones(3, bool)), "ShapeError", "(3,)"),
     ("nonzero", (KEY,), "ShapeError", "at least 1 axis"),
@@ -79,19 +79,18 @@ MISTAKES = [
         "output_padding",
     ),
     ("max_pool2d", (IMAGES, 2, {"padding": 2}), "ValueError", "half"),
-    ("random::uniform", (7, (2,)), "TypeError", "fu::random::key"),
-    ("random::uniform", (KEY, (2,), {"low": 2}), "ValueError", "2 to 1"),
-    ("random::normal", (KEY, (2,), np.int32), "TypeError", "int32"),
-    ("random::integers", (KEY, (2,), 3, 3, np.int32), "ValueError", "3 up to 3"),
-    ("random::integers", (KEY, (2,), 0, 257, np.uint8), "ValueError", "256"),
+    ("random.uniform", (7, (2,)), "TypeError", "fu::random::key"),
+    ("random.uniform", (KEY, (2,), {"low": 2}), "ValueError", "2 to 1"),
+    ("random.normal", (KEY, (2,), np.int32), "TypeError", "int32"),
+    ("random.integers", (KEY, (2,), 3, 3, np.int32), "ValueError", "3 up to 3"),
+    ("random.integers", (KEY, (2,), 0, 257, np.uint8), "ValueError", "256"),
 ]
 
 
 @pytest.mark.parametrize(("op", "arguments", "kind", "phrase"), MISTAKES)
 def test_errors_name_the_op_and_the_cause(cpu, op, arguments, kind, phrase):
+    *leading, last = arguments
     with pytest.raises(FusileError) as error:
-        cpu.call(op, *arguments)
-    assert str(error.value).startswith(
-        f"{kind}: {op.removeprefix('random::').removesuffix('_at')}: "
-    )
+        cpu.call(op, *leading, **last) if isinstance(last, dict) else cpu.call(op, *arguments)
+    assert str(error.value).startswith(f"{kind}: {op.removeprefix('random.')}: ")
     assert phrase in str(error.value)

@@ -5,16 +5,14 @@ import pytest
 from remote import FusileError, widen
 from samples import small_integers
 
-CLAMP, WRAP, FILL = 1, 2, 3
-
 
 def resolved(indices, extent, mode):
     """Each index from 0 up, or -1 if it is to be left out."""
 
     def resolve(index):
-        if mode == WRAP or -extent <= index < extent:
+        if mode == "wrap" or -extent <= index < extent:
             return index % extent
-        return -1 if mode == FILL else 0 if index < 0 else extent - 1
+        return -1 if mode == "fill" else 0 if index < 0 else extent - 1
 
     return np.reshape([resolve(index) for index in indices.ravel().tolist()], indices.shape)
 
@@ -28,7 +26,7 @@ def scattered(x, indices, values, axis, merge):
     return result.astype(x.dtype)
 
 
-@pytest.mark.parametrize("mode", [CLAMP, WRAP, FILL])
+@pytest.mark.parametrize("mode", ["clamp", "wrap", "fill"])
 def test_index_modes(fu, rng, mode):
     x = small_integers(rng, (3, 200), np.float32)
     for given in (
@@ -48,13 +46,13 @@ def test_index_modes(fu, rng, mode):
         fu.index_set(x, given, values, 1, mode=mode),
         scattered(x, lines, values, 1, lambda _, new: new),
     )
-    fu.expect(fu.take(x, 3, 0, mode=mode), [x[2], x[0], 0 * x[0]][mode - 1])
+    fu.expect(fu.take(x, 3, 0, mode=mode), {"clamp": x[2], "wrap": x[0], "fill": 0 * x[0]}[mode])
 
 
 def test_filling_from_an_empty_axis(fu):
     empty = np.zeros((0, 2), np.int32)
-    fu.expect(fu.take(empty, np.int32([0]), 0, mode=FILL, fill_value=-1), np.int32([[-1, -1]]))
-    fu.expect(fu.index_set(empty, np.int32([0, 0]), 1, 0, mode=FILL), empty)
+    fu.expect(fu.take(empty, np.int32([0]), 0, mode="fill", fill_value=-1), np.int32([[-1, -1]]))
+    fu.expect(fu.index_set(empty, np.int32([0, 0]), 1, 0, mode="fill"), empty)
 
 
 def test_take_along_axis_broadcasts(fu, rng):

@@ -42,8 +42,8 @@ def test_triangles_and_grids(fu, arrays):
         x = arrays(2, 3, 4)
         fu.expect([fu.tril(x, k), fu.triu(x, k)], [np.tril(x, k), np.triu(x, k)])
     lines = [np.arange(n, dtype=np.int32) for n in (2, 3, 4)]
-    for indexing, name in enumerate(["xy", "ij"]):
-        fu.expect(fu.meshgrid(lines, indexing), np.meshgrid(*lines, indexing=name))
+    for indexing in "xy", "ij":
+        fu.expect(fu.meshgrid(lines, indexing), np.meshgrid(*lines, indexing=indexing))
 
 
 def test_axes_move(fu, arrays):
@@ -59,7 +59,7 @@ def test_pieces(fu, rng):
     fu.expect(fu.narrow(x, 1, -3, 2), x[:, 4:6])
     fu.expect(fu.narrow(x, 0, 6, 0), x[6:])
     fu.expect(fu.split(x, 3, 0), np.split(x, 3))
-    fu.expect(fu.split_at(x, [2, -1, 50], -1), np.split(x, [2, -1, 50], -1))
+    fu.expect(fu.split(x, [2, -1, 50], -1), np.split(x, [2, -1, 50], -1))
     assert [piece.shape[1] for piece in fu.chunk(x, 3, 1)] == [3, 2, 2]
     fu.expect(fu.chunk(x, 8, 0), np.array_split(x, 8))
     fu.expect(fu.unstack(x, 1), np.unstack(x, axis=1))
@@ -98,16 +98,16 @@ def test_tile_repeat_and_roll(fu, arrays):
     for shift, axis in (1, None), (-7, 0), (10, 1), (2, (0, 1)):
         x = arrays(4, 5)
         fu.expect(fu.roll(x, shift, axis), np.roll(x, shift, axis))
-    fu.expect(fu.roll_each(x, [1, -2], [1, 0]), np.roll(x, [1, -2], [1, 0]))
+    fu.expect(fu.roll(x, [1, -2], [1, 0]), np.roll(x, [1, -2], [1, 0]))
 
 
-@pytest.mark.parametrize(("mode", "name"), list(enumerate(["constant", "edge", "reflect", "wrap"])))
-def test_pad(fu, arrays, mode, name):
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_pad(fu, arrays, mode):
     for shape, widths in ((4, 5), [(1, 2), (3, 0)]), ((1, 3), [(7, 8)]):
         x = arrays(*shape)
         padding = [{"before": before, "after": after} for before, after in widths]
-        extra = {"constant_values": 1} if name == "constant" else {}
-        fu.expect(fu.pad(x, padding, mode=mode, value=True), np.pad(x, widths, name, **extra))
+        extra = {"constant_values": 1} if mode == "constant" else {}
+        fu.expect(fu.pad(x, padding, mode=mode, value=True), np.pad(x, widths, mode, **extra))
 
 
 def test_slice_scatter(fu, arrays):
@@ -118,4 +118,4 @@ def test_slice_scatter(fu, arrays):
         wanted[region] = values
         fu.expect(fu.slice_scatter(x, values, region), wanted)
     x = arrays(4, 5)
-    fu.expect(fu.slice_scatter_at(x, x[:, :2], 1, -3), np.c_[x[:, :2], x[:, :2], x[:, 4:]])
+    fu.expect(fu.slice_scatter(x, x[:, :2], 1, -3), np.c_[x[:, :2], x[:, :2], x[:, 4:]])

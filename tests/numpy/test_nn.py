@@ -4,9 +4,6 @@ from remote import FusileError, bfloat16, widen
 from samples import normal
 from scipy import special
 
-SUM, NONE = 1, 2
-LAST = 1
-
 
 def standardised(x, axes):
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
@@ -21,7 +18,7 @@ def test_layers(fu, rng, dtype):
         (fu.nn_linear(x, weight, bias), z @ w.T + b),
         (fu.nn_embedding(np.array([[2, 0]]), weight), w[[[2, 0]]]),
         (fu.nn_conv1d(x, weight[:, :3, None], bias), w[:, :3] @ z + b[:, None]),
-        (fu.nn_conv2d(x[None], weight[..., None, None], bias, channels=LAST), z[None] @ w.T + b),
+        (fu.nn_conv2d(x[None], weight[..., None, None], bias, channels="last"), z[None] @ w.T + b),
         (fu.nn_layer_norm(x), standardised(z, -1)),
         (fu.nn_layer_norm(x, weight, x[0]), standardised(z, (1, 2)) * w + z[0]),
         (
@@ -46,7 +43,7 @@ def test_batch_norm(fu, rng):
     ]
     fu.expect_close(fu.nn_batch_norm(x, weight, bias, running, momentum=0.25), trained, x.dtype)
     rows = x[..., 0]
-    found = fu.nn_batch_norm(rows, None, None, running, training=False, channels=LAST)
+    found = fu.nn_batch_norm(rows, None, None, running, training=False, channels="last")
     fu.expect_close(found, [(rows - mean) / np.sqrt(variance + 1e-5), mean, variance], x.dtype)
 
 
@@ -58,10 +55,10 @@ def test_cross_entropy(fu, rng):
     chances = 0.8 * np.eye(4, dtype=np.float32)[labels] + 0.05
     for found, wanted in [
         (fu.nn_cross_entropy(logits, labels), losses.mean()),
-        (fu.nn_cross_entropy(logits, labels, reduction=NONE), losses),
+        (fu.nn_cross_entropy(logits, labels, reduction="none"), losses),
         (fu.nn_cross_entropy(logits, labels, ignore_index=2), losses[labels != 2].mean()),
         (fu.nn_cross_entropy(logits, labels, label_smoothing=0.2), -(logs * chances).sum() / 6),
-        (fu.nn_cross_entropy(logits, chances, reduction=SUM), -(logs * chances).sum()),
+        (fu.nn_cross_entropy(logits, chances, reduction="sum"), -(logs * chances).sum()),
     ]:
         fu.expect_close(found, wanted, logits.dtype)
 

@@ -80,7 +80,7 @@ def test_other_products(fu, rng):
     fu.expect(fu.outer(a[0, 0], b), np.outer(a[0, 0], b))
     fu.expect(fu.tensordot(a, b, 2), np.tensordot(a, b))
     fu.expect(fu.tensordot(b, b, 0), np.tensordot(b, b, 0))
-    fu.expect(fu.tensordot_over(a, b, [-1], [1]), np.tensordot(a, b, ([-1], [1])))
+    fu.expect(fu.tensordot(a, b, [-1], [1]), np.tensordot(a, b, ([-1], [1])))
 
 
 EINSUMS = {

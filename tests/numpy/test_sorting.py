@@ -52,13 +52,15 @@ def test_zeros_of_either_sign_keep_their_order(fu):
     fu.expect(fu.bitcast(fu.sort(x, 0), np.uint32), np.sort(x, stable=True).view(np.uint32))
 
 
-@pytest.mark.parametrize(("side", "name"), [(0, "left"), (1, "right")])
-def test_searchsorted(fu, rng, side, name):
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searchsorted(fu, rng, side):
     for length, dtype in (0, FLOATS[2]), (1, np.dtype("B")), (37, FLOATS[2]):
         line = np.sort(rng.choice(awkward(dtype, False), length))
         values = rng.choice(awkward(dtype, False), (5, 20))
-        fu.expect(fu.searchsorted(line, values, side=side), np.searchsorted(line, values, name))
-    fu.expect(fu.searchsorted(np.int32([1, 2, 2, 3]), 2, side=side), np.int64(1 + 2 * side))
+        fu.expect(fu.searchsorted(line, values, side=side), np.searchsorted(line, values, side))
+    fu.expect(
+        fu.searchsorted(np.int32([1, 2, 2, 3]), 2, side=side), np.int64(1 if side == "left" else 3)
+    )
 
 
 def test_unique(fu, rng):

@@ -1,0 +1,13 @@
+defmodule Fusile.NIF do
+  @moduledoc false
+  @on_load :load
+
+  def load do
+    :fusile |> :code.priv_dir() |> :filename.join(~c"fusile_nif") |> :erlang.load_nif(0)
+  end
+
+  def call(_op, _arguments), do: :erlang.nif_error(:not_loaded)
+  def from_binary_like(_binary, _model), do: :erlang.nif_error(:not_loaded)
+  def to_binary(_tensor), do: :erlang.nif_error(:not_loaded)
+  def describe(_tensor), do: :erlang.nif_error(:not_loaded)
+end

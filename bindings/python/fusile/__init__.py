@@ -1,0 +1,38 @@
+"""Fusile as an array API namespace. Ops are recorded, and run fused when a result is read."""
+
+import math as _math
+from pathlib import Path as _Path
+
+from . import _core, _foreign
+from . import fft as fft
+from . import linalg as linalg
+from . import nn as nn
+from . import random as random
+from . import tree as tree
+from ._array import *
+from ._control_flow import *
+from ._convolution import *
+from ._creation import *
+from ._derivatives import *
+from ._dtypes import *
+from ._elementwise import *
+from ._exchange import *
+from ._indexing import *
+from ._info import __array_namespace_info__ as __array_namespace_info__
+from ._manipulation import *
+from ._products import *
+from ._reductions import *
+from ._runtime import *
+from ._sorting import *
+from ._transforms import *
+
+__version__ = _core.version()
+__array_api_version__ = "2025.12"
+
+e = _math.e
+inf = _math.inf
+nan = _math.nan
+pi = _math.pi
+newaxis = None
+
+_core.install(Array, _foreign.convert, f"{_Path(__file__).parent}/")

@@ -1,0 +1,223 @@
+"""The array: a name for an immutable tensor, which assignment binds to another."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core, _exchange
+from ._core import Device, call
+from ._creation import asarray
+from ._dtypes import rank_of_kind
+from ._types import DeviceLike, DTypeLike, Ints, Operand
+
+__all__ = ["Array"]
+
+_Operator: TypeAlias = Callable[["Array", Operand], "Array"]
+_API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
+_OPERANDS = _core.Handle, int, float, complex, np.ndarray, np.generic
+
+
+def _operator(op: str, is_reflected: bool = False) -> _Operator:
+    def method(self: "Array", other: Operand, /) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        return call(op, other, self) if is_reflected else call(op, self, other)
+
+    return method
+
+
+def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
+    def in_place(self: "Array", other: Operand, /) -> "Array":
+        result = call(op, self, other)
+        if result.shape != self.shape:
+            raise _core.ShapeError(f"{op}: shape {result.shape} cannot replace {self.shape}")
+        self._tensor = _in_dtype_of(self, result)
+        return self
+
+    return _operator(op), _operator(op, is_reflected=True), in_place
+
+
+def _in_dtype_of(target: "Array", values: "Array") -> "Array":
+    if rank_of_kind(values.dtype) > rank_of_kind(target.dtype):
+        raise TypeError(f"{values.dtype} values do not fit {target.dtype}; convert one with astype")
+    return call("astype", values, target.dtype)
+
+
+def _subscripts(x: "Array", key: object) -> list[object]:
+    def converted(part: object) -> object:
+        if isinstance(part, list | range) and len(part) == 0:
+            return asarray(part, dtype=int, device=x.device)
+        if isinstance(part, list | tuple | range | bool | np.ndarray | np.bool):
+            return asarray(part, device=x.device)
+        return part
+
+    return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
+
+
+class Array(_core.Handle):
+    """Make one with `asarray`, `zeros` and the like."""
+
+    __slots__ = ("__weakref__",)
+    __module__ = "fusile"
+    __hash__ = None  # type: ignore[assignment]
+    __array_priority__ = 100  # so that NumPy's operators leave the work to these
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+
+    def __abs__(self, /) -> "Array":
+        return call("abs", self)
+
+    def __neg__(self, /) -> "Array":
+        return call("negative", self)
+
+    def __pos__(self, /) -> "Array":
+        return call("positive", self)
+
+    def __invert__(self, /) -> "Array":
+        return call("bitwise_invert", self)
+
+    def __getitem__(self, key: object, /) -> "Array":
+        subscripts = _subscripts(self, key)
+        part = call("subscript", self, subscripts)
+        part._is_slice = not any(isinstance(each, Array) for each in subscripts)
+        return part
+
+    def __setitem__(self, key: object, value: Any, /) -> None:
+        if isinstance(value, list | tuple):
+            value = asarray(value, dtype=self.dtype, device=self.device)
+        elif not isinstance(value, int | float | complex | np.generic):
+            value = _in_dtype_of(self, asarray(value, device=self.device))
+        changed = call("set_subscript", self, _subscripts(self, key), value)
+        if self._is_slice:
+            warnings.warn(
+                "a slice does not write through to its source; assign to the source, as x[i, j] = "
+                "..., or take a copy with asarray(..., copy=True)",
+                stacklevel=2,
+            )
+        self._tensor = changed
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("an array of shape () has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        return (self[position] for position in range(len(self)))
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool(call("any", call("equal", self, value)))
+
+    @property
+    def T(self) -> "Array":  # noqa: N802
+        return call("transpose", self)
+
+    @property
+    def mT(self) -> "Array":  # noqa: N802
+        return call("matrix_transpose", self)
+
+    def astype(self, dtype: DTypeLike, /) -> "Array":
+        return call("astype", self, dtype)
+
+    def reshape(self, first: Ints, /, *others: int) -> "Array":
+        return call("reshape", self, (first, *others) if others else first)
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
+        if stream is not None:
+            raise ValueError("to_device: a device keeps its own stream, so none can be given")
+        return call("to_device", self, device=device)
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"an array of shape {self.shape} is not one value; use any or all")
+        return self.__array__().item()
+
+    def tolist(self) -> Any:
+        return self.__array__().tolist()
+
+    def __bool__(self, /) -> bool:
+        return bool(self.item())
+
+    def __int__(self, /) -> int:
+        return int(self.item())
+
+    def __float__(self, /) -> float:
+        return float(self.item())
+
+    def __complex__(self, /) -> complex:
+        return complex(self.item())
+
+    def __index__(self, /) -> int:
+        if self.ndim != 0 or rank_of_kind(self.dtype) != 1:
+            raise TypeError(f"an array of {self.dtype} and shape {self.shape} is not an index")
+        return int(self)
+
+    def __str__(self) -> str:
+        return repr(self) if _core.is_traced(self) else str(_core.call_any("to_string", self))
+
+    def __repr__(self) -> str:
+        values = f"traced, shape={self.shape}" if _core.is_traced(self) else str(self)
+        place = "" if self.device == Device("cpu") else f", device='{self.device}'"
+        return f"Array({values}, dtype={self.dtype}{place})".replace("\n", "\n      ")
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __copy__(self) -> "Array":
+        return self._tensor
+
+    def __deepcopy__(self, memo: object) -> "Array":
+        return self._tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _exchange.from_bytes, (
+            _exchange.to_bytes(self),
+            self.dtype.name,
+            self.shape,
+            self.device.name,
+        )
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ValueError(f"the array API has no version {api_version} that Fusile knows")
+        return sys.modules["fusile"]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """On the CPU it is a read-only view, unless a copy is asked for."""
+        return _exchange.to_numpy(self, dtype, copy)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _exchange.dlpack_device(self.device)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return _exchange.to_dlpack(self, stream, max_version, dl_device, copy)

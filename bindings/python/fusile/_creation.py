@@ -1,0 +1,160 @@
+"""New arrays."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _core
+from ._core import DType, Handle, call, call_many
+from ._dtypes import NUMPY_DTYPES, as_dtype
+from ._exchange import as_device, from_dlpack, from_numpy
+from ._types import DeviceLike, DTypeLike, Ints
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+__all__ = [
+    "arange", "asarray", "astype", "empty", "empty_like", "eye", "full", "full_like", "linspace",
+    "meshgrid", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
+
+_NUMBERS = {bool, int, float, complex}
+
+
+def _leaf_types(nested: object) -> set[type]:
+    if not isinstance(nested, list | tuple):
+        return {type(nested)}
+    types = set(map(type, nested))
+    return types if types <= _NUMBERS else set().union(*map(_leaf_types, nested))
+
+
+def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> Array:
+    types = _leaf_types(obj)
+    if any(issubclass(each, Handle) for each in types):
+        device = device or next((x.device for x in obj if isinstance(x, Handle)), None)
+        return call("stack", [asarray(item, dtype=dtype, device=device) for item in obj])
+    is_plain = types <= _NUMBERS
+    try:
+        array = np.asarray(obj, NUMPY_DTYPES[dtype] if dtype and is_plain else None)
+    except OverflowError as error:
+        raise ValueError(f"asarray: {error}") from None
+    if dtype is None and is_plain and array.dtype.kind in "fc":
+        narrowest = DType.float32 if array.dtype.kind == "f" else DType.complex64
+        array = array.astype(NUMPY_DTYPES[_core.promote(narrowest, _core.default_float())])
+    return from_numpy(array, device)
+
+
+def asarray(
+    obj: Any, /, *, dtype: DTypeLike = None, device: DeviceLike = None, copy: bool | None = None
+) -> Array:
+    """Another library's array is copied, unless `copy` is False: evaluation is lazy."""
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, Handle):
+        x: Array = obj._tensor if copy else obj  # type: ignore[assignment]
+    elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
+        x = from_dlpack(obj, device=device, copy=copy is not False)
+    elif copy is False:
+        raise ValueError(f"asarray: a {type(obj).__name__} cannot become an array without a copy")
+    else:
+        with np.errstate(over="ignore"):
+            x = _from_python(obj, wanted, device)
+    if wanted in (None, x.dtype) and (device is None or as_device(device) == x.device):
+        return x
+    if copy is False:
+        raise ValueError("asarray: another dtype or device needs a copy")
+    return _placed(x.astype(wanted or x.dtype), device)
+
+
+def _placed(x: Array, device: DeviceLike) -> Array:
+    return x if device is None else x.to_device(device)
+
+
+def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
+    return asarray(x, dtype=as_dtype(dtype), device=device, copy=copy or None)
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+) -> Array:
+    return call("arange", start, stop, step, dtype, device=device)
+
+
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    endpoint: bool = True,
+) -> Array:
+    return call("linspace", start, stop, num, dtype=dtype, endpoint=endpoint, device=device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+) -> Array:
+    k = max(-sys.maxsize, min(k, sys.maxsize))  # all diagonals past the corners are alike
+    return call("eye", n_rows, columns=n_cols, k=k, dtype=dtype, device=device)
+
+
+def full(
+    shape: Ints, fill_value: complex, *, dtype: DTypeLike = None, device: DeviceLike = None
+) -> Array:
+    return call("full", shape, fill_value, dtype, device=device)
+
+
+def zeros(shape: Ints, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
+    return call("zeros", shape, dtype, device=device)
+
+
+def ones(shape: Ints, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
+    return call("ones", shape, dtype, device=device)
+
+
+def full_like(
+    x: Array, /, fill_value: complex, *, dtype: DTypeLike = None, device: DeviceLike = None
+) -> Array:
+    dtype = x.dtype if dtype is None else dtype
+    return full(x.shape, fill_value, dtype=dtype, device=device or x.device)
+
+
+def zeros_like(x: Array, /, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
+    return full_like(x, 0, dtype=dtype, device=device)
+
+
+def ones_like(x: Array, /, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
+    return full_like(x, 1, dtype=dtype, device=device)
+
+
+# Zeros take no memory until they are read.
+empty = zeros
+empty_like = zeros_like
+
+
+def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
+    return tuple(call_many("meshgrid", arrays, indexing))
+
+
+def tril(x: Array, /, *, k: int = 0) -> Array:
+    return call("tril", x, k)
+
+
+def triu(x: Array, /, *, k: int = 0) -> Array:
+    return call("triu", x, k)

@@ -1,0 +1,152 @@
+"""Evaluation, devices, settings and files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeAlias, TypedDict, Unpack
+
+from . import _core, tree
+from ._array import Array
+from ._core import (
+    Device,
+    DeviceError,
+    FileError,
+    ShapeError,
+    Stats,
+    call,
+    call_any,
+    default_device,
+    default_float,
+    devices,
+    reset_stats,
+    stats,
+)
+from ._dtypes import as_dtype
+from ._exchange import as_device
+from ._types import DeviceLike, DTypeLike, Tree
+
+__all__ = [
+    "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval", "default_device",
+    "default_float", "defaults", "devices", "eval", "explain", "load", "load_npy", "load_npz",
+    "load_safetensors", "load_safetensors_metadata", "options", "reset_stats", "save", "save_npy",
+    "save_npz", "save_safetensors", "set_default_device", "set_options", "stats", "synchronize",
+]  # fmt: skip
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+
+class _Options(TypedDict, total=False):
+    fuse: bool
+    deterministic: bool
+    vendor_libraries: bool
+    tf32: bool
+    fast_math: bool
+    flush_subnormals: bool
+    threads: int
+    memory_limit: int
+
+
+def _arrays_among(trees: Tree) -> list[Array]:
+    return [leaf for leaf in tree.leaves(trees) if isinstance(leaf, Array)]
+
+
+def eval(*arrays: Tree) -> None:
+    """Computes and stores the arrays, or those of the trees, and waits for them."""
+    call_any("eval", _arrays_among(arrays))
+
+
+def async_eval(*arrays: Tree) -> None:
+    """Only starts the work."""
+    call_any("async_eval", _arrays_among(arrays))
+
+
+def synchronize(device: DeviceLike = None) -> None:
+    call_any("synchronize", device=device)
+
+
+def explain(*arrays: Tree, source: bool = False) -> str:
+    """The kernels that `eval` would launch now."""
+    return _core.explain(_arrays_among(arrays), source)
+
+
+def set_default_device(device: Device | str) -> None:
+    _core.set_default_device(as_device(device))
+
+
+def set_options(**changes: Unpack[_Options]) -> None:
+    """For the whole process, outside any `options`."""
+    call_any("set_options", **changes)
+
+
+def _settings_now() -> _core.Settings:
+    return _core.settings.get(_core.Settings())
+
+
+@contextmanager
+def _under(settings: _core.Settings) -> Iterator[None]:
+    token = _core.settings.set(settings)
+    try:
+        yield
+    finally:
+        _core.settings.reset(token)
+
+
+def defaults(
+    *, device: DeviceLike = None, float_dtype: DTypeLike = None
+) -> AbstractContextManager[None]:
+    """`with fusile.defaults(device="cuda", float_dtype=fusile.float64):`"""
+    chosen = None if device is None else as_device(device)
+    dtype = None if float_dtype is None else as_dtype(float_dtype)
+    return _under(_settings_now().with_defaults(chosen, dtype))
+
+
+def options(**changes: Unpack[_Options]) -> AbstractContextManager[None]:
+    """`with fusile.options(fuse=False):`. They count for what is evaluated there."""
+    chosen = _core.options()
+    for name, value in changes.items():
+        if name not in _Options.__annotations__:
+            known = ", ".join(_Options.__annotations__)
+            raise TypeError(f"options: there is no option '{name}'; it has {known}")
+        setattr(chosen, name, value)
+    return _under(_settings_now().with_options(chosen))
+
+
+def load(path: _Path, *, device: DeviceLike = None) -> Array | dict[str, Array]:
+    """The array of a .npy, or those of a .npz or a .safetensors."""
+    named: dict[str, Array] = call_any("load", path, device=device)
+    return named[""] if named.keys() == {""} else named
+
+
+def save(path: _Path, arrays: Array | Mapping[str, Array]) -> None:
+    """The extension says how. A file that is there is replaced only by a complete one."""
+    call_any("save", path, dict(arrays) if isinstance(arrays, Mapping) else {"": arrays})
+
+
+def load_npy(path: _Path, *, device: DeviceLike = None) -> Array:
+    return call("load_npy", path, device=device)
+
+
+def save_npy(path: _Path, array: Array) -> None:
+    call_any("save_npy", path, array)
+
+
+def load_npz(path: _Path, *, device: DeviceLike = None) -> dict[str, Array]:
+    return dict(call_any("load_npz", path, device=device))
+
+
+def save_npz(path: _Path, arrays: Mapping[str, Array], *, compress: bool = False) -> None:
+    call_any("save_npz", path, dict(arrays), compress=compress)
+
+
+def load_safetensors(path: _Path, *, device: DeviceLike = None) -> dict[str, Array]:
+    return dict(call_any("load_safetensors", path, device=device))
+
+
+def load_safetensors_metadata(path: _Path) -> dict[str, str]:
+    return dict(call_any("load_safetensors_metadata", path))
+
+
+def save_safetensors(
+    path: _Path, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None
+) -> None:
+    call_any("save_safetensors", path, dict(arrays), metadata)

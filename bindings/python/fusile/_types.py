@@ -1,0 +1,20 @@
+"""Names for the annotations."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
+
+from numpy.typing import DTypeLike as NumpyDType
+from numpy.typing import NDArray
+
+from ._core import Device, DType
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+Operand: TypeAlias = Union["Array", complex, NDArray[Any]]
+Axes: TypeAlias = int | Sequence[int] | None
+Ints: TypeAlias = int | Sequence[int]
+DTypeLike: TypeAlias = DType | NumpyDType | None
+DeviceLike: TypeAlias = Device | str | None
+Channels: TypeAlias = Literal["first", "last"]
+Tree: TypeAlias = Any

@@ -1,0 +1,92 @@
+"""Nested tuples, lists, dicts and dataclasses, which the transforms take and give.
+
+None, strings, enums, dtypes and devices belong to the structure. Anything else is a leaf.
+"""
+
+import dataclasses
+import enum
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from ._core import Device, Handle
+from ._types import Tree
+
+__all__ = ["flatten", "leaves", "map", "unflatten"]
+
+# None for a leaf. Else the type, its keys or its value, and the children if it can have any.
+Structure: TypeAlias = "tuple[type, Hashable, tuple[Structure, ...] | None] | None"
+
+
+def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
+    return tuple(sorted(items, key=lambda key: (type(key).__name__, key)))
+
+
+def _take_leaves(tree: Tree, taken: list[Any]) -> Structure:
+    keys: tuple[Any, ...] = ()
+    if isinstance(tree, Handle):
+        children = None
+    elif isinstance(tree, tuple | list):
+        children = tree
+    elif isinstance(tree, dict):
+        keys = sorted_keys(tree)
+        children = [tree[key] for key in keys]
+    elif tree is None or isinstance(tree, str | enum.Enum | Device):
+        return type(tree), tree, None
+    elif dataclasses.is_dataclass(tree):
+        keys = tuple(field.name for field in dataclasses.fields(tree))
+        children = [getattr(tree, key) for key in keys]
+    else:
+        children = None
+    if children is None:
+        taken.append(tree)
+        return None
+    return type(tree), keys, tuple([_take_leaves(child, taken) for child in children])
+
+
+def _put_leaves(structure: Structure, given: Iterator[Any]) -> Tree:
+    if structure is None:
+        return next(given)
+    kind: Any = structure[0]
+    keys: Any = structure[1]
+    if structure[2] is None:
+        return keys
+    children = [_put_leaves(child, given) for child in structure[2]]
+    if issubclass(kind, tuple | list):
+        return kind(*children) if hasattr(kind, "_fields") else kind(children)
+    items = dict(zip(keys, children, strict=True))
+    if issubclass(kind, dict):
+        return items if kind is defaultdict else kind(items)
+    instance = object.__new__(kind)  # its own __init__ may take other arguments
+    for name, value in items.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def flatten(tree: Tree) -> tuple[list[Any], Structure]:
+    """A dict's leaves come in the order of its sorted keys."""
+    taken: list[Any] = []
+    return taken, _take_leaves(tree, taken)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Tree:
+    return _put_leaves(structure, iter(leaves))
+
+
+def leaves(tree: Tree) -> list[Any]:
+    return flatten(tree)[0]
+
+
+def map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+    """`function` of each leaf, with the others' leaves at the same place."""
+    first, structure = flatten(tree)
+    rest = [leaves_like(other, structure, "tree.map: the trees") for other in others]
+    return unflatten(structure, [function(*each) for each in zip(first, *rest, strict=True)])
+
+
+def leaves_like(tree: Tree, structure: Structure, which: str) -> list[Any]:
+    found, own = flatten(tree)
+    if own != structure:
+        first, second = (unflatten(each, iter(lambda: "*", None)) for each in (structure, own))
+        raise TypeError(f"{which} differ in structure: {first!r} and {second!r}")
+    return found

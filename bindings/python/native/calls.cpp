@@ -1,0 +1,147 @@
+// Ops by name, on Python's values.
+
+#include <fusile/error.hpp>
+
+#include "native.hpp"
+
+namespace fusile::python {
+namespace {
+
+using dynamic::Any;
+
+class Reader {
+public:
+    Any read(nb::handle object, int depth = 0) {
+        if (depth > max_nesting) throw ValueError("an argument nests too deeply");
+        PyObject* x = object.ptr();
+        if (Tensor tensor; nb::try_cast(object, tensor)) {
+            has_floats_ |= tensor.dtype() >= float16;
+            return tensor;
+        }
+        if (object.is_none()) return {};
+        if (PyBool_Check(x)) return Scalar(x == Py_True);
+        if (PyLong_Check(x)) return integer(object);
+        if (PyFloat_Check(x)) return Scalar(PyFloat_AS_DOUBLE(x));
+        if (PyTuple_Check(x) || PyList_Check(x)) {
+            dynamic::List list;
+            for (const nb::handle item : object) list.push_back(read(item, depth + 1));
+            return list;
+        }
+        if (PySlice_Check(x)) {
+            const auto* slice = reinterpret_cast<PySliceObject*>(x);
+            return dynamic::List{bound(slice->start), bound(slice->stop), bound(slice->step)};
+        }
+        if (x == Py_Ellipsis) return std::string("...");
+        if (PyUnicode_Check(x)) return text(object);
+        if (PyDict_Check(x)) return named(nb::borrow<nb::dict>(object), depth + 1);
+        if (PyComplex_Check(x))
+            return Scalar(std::complex(PyComplex_RealAsDouble(x), PyComplex_ImagAsDouble(x)));
+        if (DType dtype{}; nb::try_cast(object, dtype, false)) {
+            has_floats_ |= dtype >= float16;
+            return dtype;
+        }
+        if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
+        return read(package().convert_foreign(object), depth + 1);
+    }
+
+    dynamic::Named named(const nb::dict& items, int depth = 0) {
+        dynamic::Named all;
+        for (const auto [name, item] : items) {
+            if (!PyUnicode_Check(name.ptr())) throw TypeError("a name is not a string");
+            all.emplace_back(text(name), read(item, depth));
+        }
+        return all;
+    }
+
+    /// Only beside floats can an integer of more than 64 bits stand as one.
+    void require_fit() const {
+        if (has_huge_integer_ && !has_floats_) throw ValueError("an integer does not fit 64 bits");
+    }
+
+private:
+    static constexpr int max_nesting = 8;
+
+    Scalar integer(nb::handle object) {
+        if (std::int64_t value = 0; nb::try_cast(object, value)) return value;
+        if (std::uint64_t value = 0; nb::try_cast(object, value)) return value;
+        has_huge_integer_ = true;
+        const double value = PyLong_AsDouble(object.ptr());
+        if (PyErr_Occurred() == nullptr) return value;
+        PyErr_Clear();
+        throw ValueError("an integer is too large for any dtype");
+    }
+
+    // Any size will do, as for a list.
+    static Any bound(PyObject* object) {
+        if (object == Py_None) return {};
+        const Py_ssize_t value = PyNumber_AsSsize_t(object, nullptr);
+        if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+        return Scalar(value);
+    }
+
+    // A path may hold bytes that are no UTF-8.
+    static std::string text(nb::handle object) {
+        const auto bytes = nb::steal<nb::bytes>(
+            PyUnicode_AsEncodedString(object.ptr(), "utf-8", "surrogateescape"));
+        if (!bytes.is_valid()) throw nb::python_error();
+        return {bytes.c_str(), bytes.size()};
+    }
+
+    bool has_huge_integer_ = false;
+    bool has_floats_ = false;
+};
+
+nb::object to_text(const std::string& text) {
+    return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+}
+
+nb::object to_python(const Any& value) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) return to_array(*tensor);
+    if (const auto* text = std::get_if<std::string>(&value)) return to_text(*text);
+    if (const auto* extent = std::get_if<Scalar>(&value)) return nb::int_(extent->bits());
+    if (const auto* items = std::get_if<dynamic::List>(&value)) {
+        nb::list list;
+        for (const Any& item : *items) list.append(to_python(item));
+        return list;
+    }
+    if (const auto* items = std::get_if<dynamic::Named>(&value)) {
+        nb::dict dict;
+        for (const auto& [name, item] : *items) dict[to_text(name)] = to_python(item);
+        return dict;
+    }
+    return nb::none();
+}
+
+nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kwargs& options) {
+    Reader reader;
+    dynamic::List arguments;
+    arguments.reserve(given.size());
+    for (const nb::handle argument : given) arguments.push_back(reader.read(argument));
+    const dynamic::Named keywords = reader.named(options);
+    reader.require_fit();
+    const CallSite site = callers_site();
+    Any result;
+    {
+        const Inside inside;
+        result = dynamic::call(op, arguments, keywords, site);
+    }
+    return to_python(result);
+}
+
+}  // namespace
+
+Any to_any(nb::handle object) {
+    Reader reader;
+    Any value = reader.read(object);
+    reader.require_fit();
+    return value;
+}
+
+void define_calls(nb::module_& module) {
+    module.def("call", call_by_name).def("op_names", dynamic::op_names);
+    // Only their stubs differ.
+    module.attr("call_many") = module.attr("call");
+    module.attr("call_any") = module.attr("call");
+}
+
+}  // namespace fusile::python

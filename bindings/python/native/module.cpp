@@ -1,0 +1,150 @@
+// The types of `fusile._core`.
+
+#include <fusile/device.hpp>
+#include <fusile/error.hpp>
+#include <fusile/explain.hpp>
+#include <fusile/stats.hpp>
+#include <fusile/version.hpp>
+
+#include "native.hpp"
+
+namespace fusile::python {
+namespace {
+
+template <class Exception>
+void raise_as(PyObject* type) {
+    nb::register_exception_translator(
+        [](const std::exception_ptr& thrown, void* python_type) {
+            try {
+                std::rethrow_exception(thrown);
+            } catch (const Exception& error) {
+                // A message may quote a file's name or its bytes.
+                PyErr_Format(static_cast<PyObject*>(python_type), "%s", error.what());
+            }
+        },
+        type);
+}
+
+template <class Exception>
+void define_error(nb::module_& module, const char* name, const nb::tuple& bases) {
+    PyObject* type =
+        PyErr_NewException((std::string("fusile.") + name).c_str(), bases.ptr(), nullptr);
+    module.attr(name) = nb::handle(type);
+    raise_as<Exception>(type);
+}
+
+// The last that is registered is tried first.
+void define_errors(nb::module_& module) {
+    const nb::handle value_error = PyExc_ValueError;
+    raise_as<ValueError>(PyExc_ValueError);
+    raise_as<TypeError>(PyExc_TypeError);
+    raise_as<IndexError>(PyExc_IndexError);
+    raise_as<MemoryError>(PyExc_MemoryError);
+    define_error<ShapeError>(module, "ShapeError", nb::make_tuple(value_error));
+    define_error<DeviceError>(module, "DeviceError", nb::make_tuple(value_error));
+    define_error<FileError>(module, "FileError",
+                            nb::make_tuple(nb::handle(PyExc_OSError), value_error));
+}
+
+void define_dtypes(nb::module_& module) {
+    nb::enum_<DType> dtypes(module, "DType");
+    for (int number = 0; number <= static_cast<int>(complex128); ++number)
+        dtypes.value(to_string(static_cast<DType>(number)).data(), static_cast<DType>(number));
+    dtypes.def("__repr__", [](DType dtype) { return "fusile." + std::string(to_string(dtype)); })
+        .def("__str__", [](DType dtype) { return to_string(dtype); })
+        .def_prop_ro("itemsize", itemsize);
+    module.def("promote", result_type).def("can_cast", can_cast);
+}
+
+void define_devices(nb::module_& module) {
+    nb::class_<Device>(module, "Device")
+        .def(nb::init_implicit<std::string_view>())
+        .def_prop_ro("name", &Device::name)
+        .def_prop_ro("description", &Device::description)
+        .def(
+            "__eq__", [](Device a, Device b) { return a == b; }, nb::is_operator(),
+            nb::arg().noconvert())
+        .def("__hash__", [](Device device) { return std::hash<std::string>()(device.name()); })
+        .def("__str__", &Device::name)
+        .def("__repr__", [](Device device) { return "fusile.Device('" + device.name() + "')"; })
+        .def("__reduce__", [](Device device) {
+            return nb::make_tuple(nb::type<Device>(), nb::make_tuple(device.name()));
+        });
+    module.def("devices", devices, nb::call_guard<Inside>())
+        .def("default_device", default_device, nb::call_guard<Inside>())
+        .def("set_default_device", set_default_device);
+}
+
+void define_handle(nb::module_& module) {
+    nb::class_<Handle>(module, "Handle")
+        .def_prop_ro("shape", [](const Handle& x) { return nb::tuple(nb::cast(x.tensor.shape())); })
+        .def_prop_ro("ndim", [](const Handle& x) { return x.tensor.ndim(); })
+        .def_prop_ro("size", [](const Handle& x) { return x.tensor.size(); })
+        .def_prop_ro("nbytes", [](const Handle& x) { return x.tensor.nbytes(); })
+        .def_prop_ro("dtype", [](const Handle& x) { return x.tensor.dtype(); })
+        .def_prop_ro("device", [](const Handle& x) { return x.tensor.device(); })
+        .def_rw("_tensor", &Handle::tensor)
+        .def_rw("_is_slice", &Handle::is_slice);
+}
+
+void define_reports(nb::module_& module) {
+    nb::class_<Stats>(module, "Stats")
+        .def_ro("plans", &Stats::plans)
+        .def_ro("compiles", &Stats::compiles)
+        .def_ro("disk_hits", &Stats::disk_hits)
+        .def_ro("launches", &Stats::launches)
+        .def_ro("graphs", &Stats::graphs)
+        .def_ro("allocations", &Stats::allocations)
+        .def_ro("live_bytes", &Stats::live_bytes)
+        .def_ro("peak_bytes", &Stats::peak_bytes)
+        .def_ro("cached_bytes", &Stats::cached_bytes);
+    module.def("stats", stats).def("reset_stats", reset_stats).def("version", version);
+    module.def(
+        "explain",
+        [](const std::vector<Tensor>& tensors, bool source) {
+            return to_string(explain(tensors), {source});
+        },
+        nb::call_guard<Inside>());
+}
+
+}  // namespace
+
+Package& package() {
+    static Package handed_over;
+    return handed_over;
+}
+
+nb::object to_array(Tensor tensor) {
+    nb::object array = nb::inst_alloc(package().array_type);
+    new (nb::inst_ptr<Handle>(array)) Handle{std::move(tensor)};
+    nb::inst_mark_ready(array);
+    return array;
+}
+
+std::shared_ptr<const nb::object> shared(nb::object object) {
+    const auto drop = [](const nb::object* held) {
+        if (!nb::is_alive()) return;
+        const nb::gil_scoped_acquire locked;
+        delete held;
+    };
+    return {new nb::object(std::move(object)), drop};
+}
+
+}  // namespace fusile::python
+
+NB_MODULE(_core, module) {
+    using namespace fusile::python;
+    nb::set_leak_warnings(false);  // the package's types stay to the end
+    define_errors(module);
+    define_dtypes(module);
+    define_devices(module);
+    define_handle(module);
+    define_settings(module);
+    define_reports(module);
+    define_calls(module);
+    define_exchange(module);
+    define_transforms(module);
+    module.def("install", [](nb::handle array_type, nb::handle convert, const nb::str& folder) {
+        package() = {array_type.inc_ref(), convert.inc_ref(), folder.inc_ref()};
+    });
+}

@@ -1,0 +1,80 @@
+// What the parts of the extension module share.
+
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <fusile/dynamic.hpp>
+#include <fusile/interrupts.hpp>
+#include <fusile/options.hpp>
+
+namespace fusile::python {
+
+namespace nb = nanobind;
+
+/// The base of Python's Array: a name that can be bound to another tensor.
+struct Handle {
+    Tensor tensor;
+    bool is_slice = false;
+};
+
+/// What the package hands over once it has defined them. They are never released.
+struct Package {
+    nb::handle array_type;
+    nb::handle convert_foreign;  // to something that `to_any` knows
+    nb::handle folder;           // whose frames are not the caller's
+};
+Package& package();
+
+nb::object to_array(Tensor tensor);
+dynamic::Any to_any(nb::handle object);
+
+/// The innermost Python line outside the package.
+CallSite callers_site();
+
+/// A stay in the library: under the settings of Python's context, open to Ctrl-C, and without the
+/// GIL.
+class Inside {
+public:
+    Inside();
+
+private:
+    std::optional<DefaultsScope> defaults_;
+    std::optional<OptionScope> options_;
+    InterruptScope interrupts_;
+    std::optional<nb::gil_scoped_release> unlocked_;
+};
+
+/// A Python object that the library may copy and drop without the GIL.
+std::shared_ptr<const nb::object> shared(nb::object object);
+
+void define_calls(nb::module_& module);
+void define_exchange(nb::module_& module);
+void define_settings(nb::module_& module);
+void define_transforms(nb::module_& module);
+
+}  // namespace fusile::python
+
+template <>
+struct nanobind::detail::type_caster<fusile::Tensor> {
+    NB_TYPE_CASTER(fusile::Tensor, const_name("Array"))
+
+    bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+        if (!isinstance<fusile::python::Handle>(source) || !inst_ready(source)) return false;
+        value = inst_ptr<fusile::python::Handle>(source)->tensor;
+        return true;
+    }
+
+    static handle from_cpp(const fusile::Tensor& tensor, rv_policy /*policy*/,
+                           cleanup_list* /*cleanup*/) noexcept {
+        return fusile::python::to_array(tensor).release();
+    }
+};

@@ -1,0 +1,88 @@
+// What a call takes from Python's state: the context's settings, the signals and the caller's line.
+
+#include <unordered_set>
+
+#include "native.hpp"
+
+namespace fusile::python {
+namespace {
+
+struct Settings {
+    Defaults defaults;
+    std::optional<Options> options;
+};
+
+// A ContextVar, so that each thread and each task has its own.
+PyObject* settings_variable = nullptr;
+
+void check_signals() {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Tensors outlive the code that made them, and keep its file's name.
+const char* lasting_text(nb::handle text) {
+    static auto& texts = *new std::unordered_set<std::string>;
+    const char* bytes = PyUnicode_AsUTF8(text.ptr());
+    if (bytes == nullptr) PyErr_Clear();
+    return bytes != nullptr ? texts.emplace(bytes).first->c_str() : "";
+}
+
+}  // namespace
+
+CallSite callers_site() {
+    auto frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+    while (frame.is_valid()) {
+        auto* current = reinterpret_cast<PyFrameObject*>(frame.ptr());
+        const auto code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(current)));
+        PyObject* file = reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename;
+        if (PyUnicode_Tailmatch(file, package().folder.ptr(), 0, PY_SSIZE_T_MAX, -1) != 1)
+            return {lasting_text(file), PyFrame_GetLineNumber(current)};
+        frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(current)));
+    }
+    return {};
+}
+
+Inside::Inside() : interrupts_(check_signals) {
+    PyObject* found = nullptr;
+    if (PyContextVar_Get(settings_variable, nullptr, &found) != 0) throw nb::python_error();
+    if (found != nullptr) {
+        const auto settings = nb::cast<Settings>(nb::steal(found));
+        defaults_.emplace(settings.defaults);
+        if (settings.options) options_.emplace(*settings.options);
+    }
+    unlocked_.emplace();
+}
+
+void define_settings(nb::module_& module) {
+    nb::class_<Options>(module, "Options")
+        .def_rw("fuse", &Options::fuse)
+        .def_rw("deterministic", &Options::deterministic)
+        .def_rw("vendor_libraries", &Options::vendor_libraries)
+        .def_rw("tf32", &Options::tf32)
+        .def_rw("fast_math", &Options::fast_math)
+        .def_rw("flush_subnormals", &Options::flush_subnormals)
+        .def_rw("threads", &Options::threads)
+        .def_rw("memory_limit", &Options::memory_limit);
+    nb::class_<Settings>(module, "Settings")
+        .def(nb::init<>())
+        .def(
+            "with_defaults",
+            [](Settings settings, std::optional<Device> device, std::optional<DType> dtype) {
+                const DefaultsScope checked({device, dtype});
+                if (device) settings.defaults.device = device;
+                if (dtype) settings.defaults.float_dtype = dtype;
+                return settings;
+            },
+            nb::arg().none(), nb::arg().none())
+        .def("with_options", [](const Settings& settings, const Options& chosen) {
+            const OptionScope checked(chosen);
+            return Settings{settings.defaults, chosen};
+        });
+    settings_variable = PyContextVar_New("fusile", nullptr);
+    module.attr("settings") = nb::handle(settings_variable);
+    module.def("options", options, nb::call_guard<Inside>())
+        .def("default_float", default_float, nb::call_guard<Inside>());
+}
+
+}  // namespace fusile::python

@@ -1,0 +1,161 @@
+/* Fusile for C, and for any language that can call C. Every function is thread-safe. */
+
+#ifndef FUSILE_H
+#define FUSILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** A function that fails leaves its outputs as they were. */
+typedef enum fusile_status {
+    FUSILE_OK,
+    FUSILE_VALUE_ERROR,
+    FUSILE_SHAPE_ERROR,
+    FUSILE_TYPE_ERROR,
+    FUSILE_INDEX_ERROR,
+    FUSILE_MEMORY_ERROR,
+    FUSILE_FILE_ERROR,
+    FUSILE_DEVICE_ERROR,
+    FUSILE_INTERNAL_ERROR
+} fusile_status;
+
+/** The message of this thread's last failure, until its next. */
+const char* fusile_last_error(void);
+/** "major.minor.patch" */
+const char* fusile_version(void);
+
+typedef enum fusile_dtype {
+    FUSILE_BOOL,
+    FUSILE_INT8,
+    FUSILE_INT16,
+    FUSILE_INT32,
+    FUSILE_INT64,
+    FUSILE_UINT8,
+    FUSILE_UINT16,
+    FUSILE_UINT32,
+    FUSILE_UINT64,
+    FUSILE_FLOAT16,
+    FUSILE_BFLOAT16,
+    FUSILE_FLOAT32,
+    FUSILE_FLOAT64,
+    FUSILE_COMPLEX64,
+    FUSILE_COMPLEX128
+} fusile_dtype;
+
+/** "float32", or null for a number that is no dtype. */
+const char* fusile_dtype_name(int dtype);
+
+/** A device stays open, and is never released. Where one is taken, null is the default device. */
+typedef struct fusile_device fusile_device;
+
+/** "cpu", "cuda", "cuda:1", "opencl", "webgpu" */
+fusile_status fusile_device_open(const char* name, fusile_device** device);
+const char* fusile_device_name(const fusile_device* device);
+/** Gives the number of devices that can be opened, and as many of them as there is room for. */
+fusile_status fusile_devices(fusile_device** devices, size_t room, size_t* count);
+
+/** An immutable array, evaluated when it is read. Release each that a function gives. */
+typedef struct fusile_tensor fusile_tensor;
+
+/** A copy of `bytes` of row-major host memory, which must fill the shape. */
+fusile_status fusile_from_bytes(const void* data, size_t bytes, fusile_dtype dtype,
+                                const int64_t* shape, int ndim, const fusile_device* device,
+                                fusile_tensor** tensor);
+/** No copy: `data` is in the device's memory, and must stay unchanged until `release(context)` is
+    called, which a failure never does. `strides`, in elements, and `release` may be null. */
+fusile_status fusile_borrow(const void* data, fusile_dtype dtype, const int64_t* shape,
+                            const int64_t* strides, int ndim, const fusile_device* device,
+                            void (*release)(void* context), void* context, fusile_tensor** tensor);
+/** Evaluates the tensor, and copies it to exactly `fusile_nbytes` of host memory. */
+fusile_status fusile_to_bytes(const fusile_tensor* tensor, void* data, size_t bytes);
+/** The address of its row-major elements on its device, for as long as the handle lives. */
+fusile_status fusile_data_pointer(const fusile_tensor* tensor, const void** data);
+/** Another handle of the same tensor. */
+fusile_status fusile_retain(const fusile_tensor* tensor, fusile_tensor** copy);
+void fusile_release(fusile_tensor* tensor);
+
+/** Of a null tensor these give 0. */
+int fusile_ndim(const fusile_tensor* tensor);
+const int64_t* fusile_shape(const fusile_tensor* tensor);
+size_t fusile_nbytes(const fusile_tensor* tensor);
+fusile_dtype fusile_dtype_of(const fusile_tensor* tensor);
+fusile_device* fusile_device_of(const fusile_tensor* tensor);
+
+/** Several tensors, perhaps with names. Release each list that a function gives. */
+typedef struct fusile_list fusile_list;
+
+size_t fusile_list_size(const fusile_list* list);
+/** These belong to the list, and are null past its end. */
+const fusile_tensor* fusile_list_tensor(const fusile_list* list, size_t index);
+const char* fusile_list_name(const fusile_list* list, size_t index);
+void fusile_list_release(fusile_list* list);
+
+typedef enum fusile_kind {
+    FUSILE_ARG_NONE,
+    FUSILE_ARG_BOOL,
+    FUSILE_ARG_INT,
+    FUSILE_ARG_UINT,
+    FUSILE_ARG_FLOAT,
+    FUSILE_ARG_COMPLEX,
+    FUSILE_ARG_TEXT, /**< also an enumerator, a dtype or a device, by its name */
+    FUSILE_ARG_TENSOR,
+    FUSILE_ARG_INTS,
+    FUSILE_ARG_LIST
+} fusile_kind;
+
+/** An argument of an op. The functions below make them; they only point to what they are given. */
+typedef struct fusile_arg {
+    fusile_kind kind;
+    const char* name; /**< of an option; null for a positional argument */
+    size_t count;
+    union {
+        int64_t integer;
+        uint64_t natural;
+        double parts[2];
+        const char* text;
+        const fusile_tensor* tensor;
+        const int64_t* integers;
+        const struct fusile_arg* items;
+    } value;
+} fusile_arg;
+
+fusile_arg fusile_arg_none(void);
+fusile_arg fusile_arg_bool(bool value);
+fusile_arg fusile_arg_int(int64_t value);
+fusile_arg fusile_arg_uint(uint64_t value);
+fusile_arg fusile_arg_float(double value);
+fusile_arg fusile_arg_complex(double real, double imaginary);
+fusile_arg fusile_arg_text(const char* text);
+fusile_arg fusile_arg_dtype(fusile_dtype dtype);
+fusile_arg fusile_arg_device(const fusile_device* device);
+fusile_arg fusile_arg_tensor(const fusile_tensor* tensor);
+fusile_arg fusile_arg_ints(const int64_t* values, size_t count);
+fusile_arg fusile_arg_list(const fusile_arg* items, size_t count);
+fusile_arg fusile_arg_named(const char* name, fusile_arg value);
+
+/** Calls the C++ op of this name: "add", "sum", "nn.linear". Its arguments come in their order,
+    and its options and its `device` by name. `result` is null for an op that gives nothing. */
+fusile_status fusile_call(const char* op, const fusile_arg* args, size_t count,
+                          fusile_tensor** result);
+/** For an op that gives several tensors. */
+fusile_status fusile_call_list(const char* op, const fusile_arg* args, size_t count,
+                               fusile_list** results);
+/** The ops in alphabetical order, and then null. */
+const char* fusile_op_name(size_t index);
+
+/** .npy, .npz or .safetensors, by the extension. The one tensor of a .npy has the name "". */
+fusile_status fusile_load(const char* path, const fusile_device* device, fusile_list** tensors);
+/** `names` may be null for a .npy. */
+fusile_status fusile_save(const char* path, const char* const* names,
+                          const fusile_tensor* const* tensors, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
