@@ -12,3 +12,11 @@ if(CMAKE_CUDA_COMPILER)
     target_compile_definitions(bench_cuda INTERFACE FUSILE_BENCH_HAS_CUDA)
     target_link_libraries(bench PRIVATE bench_cuda)
 endif()
+
+# Only on request, since it compiles the whole suite three times over.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+fusile_add_graphs(compiled_suite SOURCES compiled_graphs.cpp workloads.cpp THREADS ${cores})
+fusile_add_graphs(compiled_matmul SOURCES compiled_matmul.cpp)
+fusile_add_program(bench_compiled compiled.cpp measure.cpp workloads.cpp)
+target_link_libraries(bench_compiled PRIVATE compiled_suite compiled_matmul ${CMAKE_DL_LIBS})
+set_target_properties(bench_compiled compiled_suite compiled_matmul PROPERTIES EXCLUDE_FROM_ALL ON)

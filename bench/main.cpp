@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <random>
 
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
@@ -15,21 +14,6 @@
 
 namespace bench {
 namespace {
-
-Tensors random_inputs(const Workload& workload, fu::Device device) {
-    std::minstd_rand generator;
-    Tensors inputs;
-    for (const Input& input : workload.inputs) {
-        std::vector<float> values(fu::zeros(input.shape).size());
-        std::ranges::generate(values, [&] {
-            return input.low +
-                   static_cast<float>(generator() >> 8) * 0x1p-23F * (input.high - input.low);
-        });
-        inputs.push_back(fu::tensor(values, input.shape, device).astype(input.dtype));
-    }
-    fu::eval(inputs);
-    return inputs;
-}
 
 double median_seconds(const Workload& workload, const Tensors& inputs, int rounds) {
     constexpr double burst_seconds = 0.02;

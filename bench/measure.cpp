@@ -1,8 +1,25 @@
 #include "measure.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <random>
 
 namespace bench {
+
+Tensors random_inputs(const Workload& workload, fu::Device device) {
+    std::minstd_rand generator;
+    Tensors inputs;
+    for (const Input& input : workload.inputs) {
+        std::vector<float> values(fu::zeros(input.shape).size());
+        std::ranges::generate(values, [&] {
+            return input.low +
+                   static_cast<float>(generator() >> 8) * 0x1p-23F * (input.high - input.low);
+        });
+        inputs.push_back(fu::tensor(values, input.shape, device).astype(input.dtype));
+    }
+    fu::eval(inputs);
+    return inputs;
+}
 
 double time_burst(const Workload& workload, const Tensors& inputs, int calls) {
     const auto start = std::chrono::steady_clock::now();

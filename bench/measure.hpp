@@ -6,6 +6,8 @@
 
 namespace bench {
 
+Tensors random_inputs(const Workload& workload, fu::Device device);
+
 /// Seconds a call, over `calls` calls and one wait at their end. Each call builds its expression
 /// anew and evaluates it.
 double time_burst(const Workload& workload, const Tensors& inputs, int calls);

@@ -17,6 +17,7 @@ set_target_properties(${backends} PROPERTIES INSTALL_RPATH $ORIGIN/..)
 install(TARGETS fusile EXPORT fusile COMPONENT runtime)
 install(TARGETS ${backends} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile COMPONENT runtime)
 install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY share/ TYPE DATA)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/fusile)
 
 if(FUSILE_BUILD_TOOLS)
@@ -31,7 +32,11 @@ endif()
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fusile)
 install(EXPORT fusile NAMESPACE fusile:: FILE fusile-targets.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(fusile-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/fusile-config.cmake ${PROJECT_BINARY_DIR}/fusile-config-version.cmake
+configure_package_config_file(cmake/fusile-config.cmake.in fusile-config.cmake
+    INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_DATADIR
+    NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+install(FILES cmake/graphs.cmake ${PROJECT_BINARY_DIR}/fusile-config.cmake
+              ${PROJECT_BINARY_DIR}/fusile-config-version.cmake
         DESTINATION ${package_dir})
 
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

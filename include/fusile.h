@@ -1,4 +1,5 @@
-/* Fusile for C, and for any language that can call C. Every function is thread-safe. */
+/* Fusile for C, and for any language that can call C. Every function is thread-safe, and one
+   that fails leaves its outputs as they were. */
 
 #ifndef FUSILE_H
 #define FUSILE_H
@@ -7,22 +8,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <fusile/status.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/** A function that fails leaves its outputs as they were. */
-typedef enum fusile_status {
-    FUSILE_OK,
-    FUSILE_VALUE_ERROR,
-    FUSILE_SHAPE_ERROR,
-    FUSILE_TYPE_ERROR,
-    FUSILE_INDEX_ERROR,
-    FUSILE_MEMORY_ERROR,
-    FUSILE_FILE_ERROR,
-    FUSILE_DEVICE_ERROR,
-    FUSILE_INTERNAL_ERROR
-} fusile_status;
 
 /** The message of this thread's last failure, until its next. */
 const char* fusile_last_error(void);

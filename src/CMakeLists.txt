@@ -1,5 +1,5 @@
 set(layers core runtime ir lang lang/math lower source frontend compile graph schedule schedule/routines
-           tensor tensor/ops transforms transforms/rules nn io dynamic capi)
+           tensor tensor/ops transforms transforms/rules nn io dynamic capi aot)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 

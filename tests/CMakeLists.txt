@@ -21,6 +21,10 @@ function(fusile_add_test name)
     list(APPEND test_ENVIRONMENT
         LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp
         TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/races.supp)
+    if(name MATCHES "webgpu$")  # for aot/test_shaders.py
+        list(APPEND test_ENVIRONMENT FUSILE_SOURCE_DIR=${PROJECT_BINARY_DIR}/sources)
+        set_tests_properties(${name} PROPERTIES FIXTURES_SETUP portable_sources)
+    endif()
     # PoCL would take far longer to optimise these kernels than to run them.
     if(NOT test_OPTIMISED)
         list(APPEND test_ENVIRONMENT POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
@@ -58,3 +62,7 @@ fusile_add_gtests(threads "Threads.*" LABEL threads)
 
 add_subdirectory(numpy)
 include(bindings.cmake)
+
+if(NOT FUSILE_SANITIZE)
+    add_subdirectory(aot)
+endif()

@@ -28,6 +28,8 @@ USES = {
     "src/io": ["src/transforms"],
     "src/dynamic": ["src/io", "src/nn"],
     "src/capi": ["src/dynamic"],
+    "src/aot": ["src/transforms"],
+    "share": ["include"],
     "tests": ["src/capi"],
     "bindings": ["include"],
     "bench": ["include"],

@@ -75,7 +75,7 @@ auto scan(const Body& body, const State& initial, const Inputs& inputs, ScanOpti
             detail::require_alike<detail::Settings::compared>("scan", "the state and the next",
                                                               initial, given);
         };
-        if constexpr (std::is_same_v<Result, State>) {
+        if constexpr (std::is_convertible_v<Result, State>) {
             require_state(next);
         } else {
             static_assert(detail::PairLike<Result>,

@@ -1,7 +1,6 @@
 // Running pending work. Tensors that are evaluated together can share kernels.
 #pragma once
 
-#include <concepts>
 #include <memory>
 #include <vector>
 
@@ -16,7 +15,7 @@ class Marker;
 /// Computes and stores the tensors, and waits for them.
 void eval(const std::vector<Tensor>& tensors);
 
-template <std::same_as<Tensor>... Rest>
+template <TensorLike... Rest>
 void eval(const Tensor& first, const Rest&... rest) {
     eval(std::vector<Tensor>{first, rest...});
 }
@@ -24,7 +23,7 @@ void eval(const Tensor& first, const Rest&... rest) {
 /// The same without the wait: on a GPU it returns once the kernels are launched.
 void async_eval(const std::vector<Tensor>& tensors);
 
-template <std::same_as<Tensor>... Rest>
+template <TensorLike... Rest>
 void async_eval(const Tensor& first, const Rest&... rest) {
     async_eval(std::vector<Tensor>{first, rest...});
 }

@@ -1,7 +1,6 @@
 // What evaluating some tensors would run.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <iosfwd>
 #include <string>
@@ -44,7 +43,7 @@ std::ostream& operator<<(std::ostream& stream, const Explanation& explanation);
 /// The kernels that `eval` of these tensors would launch now. Compiles and runs nothing.
 Explanation explain(const std::vector<Tensor>& tensors);
 
-template <std::same_as<Tensor>... Rest>
+template <TensorLike... Rest>
 Explanation explain(const Tensor& first, const Rest&... rest) {
     return explain(std::vector<Tensor>{first, rest...});
 }

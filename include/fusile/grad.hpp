@@ -187,7 +187,7 @@ auto jacobian(F f, JacobianOptions options = {}, CallSite site = CallSite::curre
         if constexpr (std::is_same_v<Result, Tensor>) {
             return tree::with_leaves(std::get<0>(trees), std::move(blocks));
         } else {
-            static_assert(std::is_same_v<decltype(trees), const std::tuple<Tensor>>,
+            static_assert(TensorLike<std::tuple_element_t<0, decltype(trees)>>,
                           "either the argument or the result must be one tensor");
             return tree::with_leaves(std::move(*result), std::move(blocks));
         }

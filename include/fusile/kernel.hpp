@@ -123,15 +123,15 @@ struct Passing<Array<T>> {
 
     template <class A>
     static KernelArgument argument(A&& given) {
-        static_assert(std::same_as<std::remove_cvref_t<A>, Tensor>,
+        static_assert(TensorLike<A>,
                       "wrong launch argument: this parameter takes a fu::Tensor; for a number, use "
                       "fu::Value");
-        static_assert(is_input || std::same_as<A, Tensor&>,
+        static_assert(is_input || std::is_convertible_v<A, Tensor&>,
                       "wrong launch argument: fu::InOut and fu::Out take a Tensor variable that is "
                       "not const, which then names the result");
         KernelArgument argument = {};
-        if constexpr (std::same_as<std::remove_cvref_t<A>, Tensor>) argument.tensor = &given;
-        if constexpr (!is_input && std::same_as<A, Tensor&>) argument.result = &given;
+        if constexpr (TensorLike<A>) argument.tensor = &given;
+        if constexpr (!is_input && std::is_convertible_v<A, Tensor&>) argument.result = &given;
         return argument;
     }
 };
@@ -179,7 +179,7 @@ private:
 
     template <class First, class... Rest>
     static DType first_dtype(const First& first, const Rest&... rest) {
-        if constexpr (std::same_as<First, Tensor>) {
+        if constexpr (TensorLike<First>) {
             return first.dtype();
         } else {
             return first_dtype(rest...);

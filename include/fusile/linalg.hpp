@@ -2,7 +2,6 @@
 // Products keep their dtype: integers wrap, and 16-bit floats accumulate in float32.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -29,7 +28,7 @@ Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axe
 Tensor einsum(std::string_view subscripts, const std::vector<Tensor>& operands,
               CallSite site = CallSite::current());
 
-template <std::same_as<Tensor>... Rest>
+template <TensorLike... Rest>
 Tensor einsum(std::string_view subscripts, const Operand& first, const Rest&... rest) {
     return einsum(subscripts, std::vector<Tensor>{first.tensor("einsum"), rest...}, first.site());
 }

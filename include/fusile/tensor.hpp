@@ -94,6 +94,10 @@ private:
     int result_ = 0;
 };
 
+/// A Tensor, or a graph's parameter, which is one with a shape in its type.
+template <class T>
+concept TensorLike = std::is_base_of_v<Tensor, std::remove_cvref_t<T>>;
+
 /// The text that NumPy's `print` gives for the same array.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);

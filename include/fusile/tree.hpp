@@ -29,7 +29,7 @@ void require_all_taken(const NamedTensors& rest, const std::string& source);
 template <class T>
 void fill_from_named(T& tree, NamedTensors& named, const std::string& source) {
     for_each_path(tree, [&]<class Leaf>(const std::string& path, Leaf& leaf) {
-        if constexpr (std::is_same_v<Leaf, Tensor>) {
+        if constexpr (TensorLike<Leaf>) {
             leaf = take_named(named, path, leaf, source);
         } else if constexpr (Element<Leaf>) {
             if (const auto saved = named.extract(path)) leaf = saved.mapped().template item<Leaf>();
@@ -78,7 +78,7 @@ template <class T>
 NamedTensors to_named(const T& tree) {
     NamedTensors named;
     detail::for_each_path(tree, [&]<class Leaf>(const std::string& path, const Leaf& leaf) {
-        if constexpr (std::is_same_v<Leaf, Tensor>) {
+        if constexpr (TensorLike<Leaf>) {
             detail::add_named(named, path, leaf);
         } else if constexpr (Element<Leaf>) {
             detail::add_named(named, path, tensor<Leaf>({leaf}, {}, Device("cpu")));

@@ -45,6 +45,15 @@ std::unique_ptr<runtime::Driver> Backend::adopt(std::string_view /*selector*/,
     throw DeviceError("the back end cannot adopt a context or a stream");
 }
 
+Target Backend::target_named(std::string_view name) {
+    if (!name.empty()) throw DeviceError("the back end names no architectures; use its bare name");
+    return typical_target();
+}
+
+std::string Compiler::compile_object(std::span<const ir::Kernel> /*kernels*/) const {
+    internal_error("a compiler that makes no object files was asked for one");
+}
+
 Backend& backend(const std::string& name) {
     static os::Mutex mutex;
     // Never destroyed, so that tensors in static storage can outlive any order of destructors.

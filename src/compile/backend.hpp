@@ -27,6 +27,8 @@ public:
 
     /// The code that the driver loads, whose entry point is the kernel's name. Throws CompileError.
     virtual std::string compile(const ir::Kernel& kernel) const = 0;
+    /// One object file for a linker. Only a CPU's compiler makes them.
+    virtual std::string compile_object(std::span<const ir::Kernel> kernels) const;
 };
 
 struct DeviceListing {
@@ -53,6 +55,9 @@ public:
 
     /// A typical device of this back end, for `check` to imitate. Needs no such device.
     virtual Target typical_target() = 0;
+    /// One to compile for ahead of time, by the name of its architecture, if the back end has
+    /// those.
+    virtual Target target_named(std::string_view name);
 };
 
 /// The back end of this name, loaded if need be.

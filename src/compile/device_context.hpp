@@ -20,7 +20,7 @@ public:
           driver_(handles != nullptr ? backend.adopt(listing.selector, *handles)
                                      : backend.open(listing.selector)),
           allocator_(*driver_, name_),
-          kernels_(*driver_, backend.compiler(driver_->target())) {}
+          kernels_(*driver_, backend.compiler(driver_->target()), name_) {}
 
     const std::string& name() const { return name_; }
     const std::string& description() const { return description_; }

@@ -6,6 +6,8 @@
 #include "compile/disk_cache.hpp"
 #include "core/counters.hpp"
 #include "core/error.hpp"
+#include "core/files.hpp"
+#include "core/host.hpp"
 #include "core/library.hpp"
 #include "core/thread_pool.hpp"
 #include "ir/encoding.hpp"
@@ -21,8 +23,22 @@ const std::string passes_fingerprint = os::library_fingerprint(&passes_fingerpri
 
 }  // namespace
 
-KernelCache::KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler)
+runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entry) {
+    runtime::KernelBinary binary{.entry = std::move(entry),
+                                 .code = {},
+                                 .group_size = kernel.group_size,
+                                 .shared_bytes = ir::shared_bytes(kernel),
+                                 .flushes_subnormals = kernel.float_mode.flushes_subnormals};
+    for (const ir::Array& array : kernel.arrays) {
+        if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
+    }
+    return binary;
+}
+
+KernelCache::KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler,
+                         std::string device_name)
     : driver_(driver),
+      device_name_(std::move(device_name)),
       compiler_(std::move(compiler)),
       toolchain_(fmt::format("{}\n{}\n{}\n", passes_fingerprint, compiler_->identity(),
                              to_string(digest_of(driver.target())))),
@@ -39,13 +55,14 @@ std::string KernelCache::source(const ir::Kernel& kernel) const {
 runtime::KernelBinary KernelCache::build(const ir::Kernel& kernel, Digest key) const {
     // The name does not depend on the toolchain, so that a driver's own cache outlives an upgrade.
     const Digest identity = digest_of(ir::encode(kernel));
-    runtime::KernelBinary binary{.entry = fmt::format("{}_{}", kernel.name, to_string(identity)),
-                                 .code = {},
-                                 .group_size = kernel.group_size,
-                                 .shared_bytes = ir::shared_bytes(kernel),
-                                 .flushes_subnormals = kernel.float_mode.flushes_subnormals};
-    for (const ir::Array& array : kernel.arrays) {
-        if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
+    runtime::KernelBinary binary =
+        describe_kernel(kernel, fmt::format("{}_{}", kernel.name, to_string(identity)));
+    if (const auto folder = os::environment("FUSILE_SOURCE_DIR")) {
+        const std::string text = source(kernel);
+        const auto place = std::filesystem::path(*folder) / device_name_;
+        std::filesystem::create_directories(place);
+        os::write_atomically(place / binary.entry, {std::as_bytes(std::span(text))},
+                             os::Durability::disposable);
     }
     const std::optional<DiskCache> disk = DiskCache::from_environment();
     if (auto stored = disk ? disk->find(key) : std::nullopt) {

@@ -15,11 +15,15 @@ struct CompiledKernel {
     std::unique_ptr<runtime::LoadedKernel> loaded;
 };
 
+/// All but the code.
+runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entry);
+
 /// Turns traced kernels into loaded ones for one device: from memory, else from disk, else by
 /// lowering and compiling them.
 class KernelCache {
 public:
-    KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler);
+    KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler,
+                std::string device_name);
 
     /// Compiles the missing ones side by side, and equal ones once.
     std::vector<std::shared_ptr<const CompiledKernel>> get(std::span<const ir::Kernel> kernels);
@@ -31,6 +35,7 @@ private:
     runtime::KernelBinary build(const ir::Kernel& kernel, Digest key) const;
 
     runtime::Driver& driver_;
+    std::string device_name_;
     std::unique_ptr<Compiler> compiler_;
     std::string toolchain_;  // all but the kernel that decides the code
     LruCache<CompiledKernel> memory_;

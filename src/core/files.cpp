@@ -7,9 +7,11 @@
 
 #include <cerrno>
 #include <random>
+#include <set>
 #include <system_error>
 
 #include "core/error.hpp"
+#include "core/fork.hpp"
 
 namespace fusile::os {
 namespace {
@@ -36,9 +38,36 @@ private:
     int number_;
 };
 
+struct FileNotes {
+    Mutex mutex;
+    std::optional<std::set<fs::path>> paths;
+};
+
+FileNotes& file_notes() {
+    static auto& notes = *new FileNotes;
+    return notes;
+}
+
+void note_file(const fs::path& path) {
+    const std::lock_guard lock(file_notes().mutex);
+    if (file_notes().paths && !path.empty()) file_notes().paths->insert(fs::absolute(path));
+}
+
 }  // namespace
 
+void start_noting_files() {
+    const std::lock_guard lock(file_notes().mutex);
+    if (!file_notes().paths) file_notes().paths.emplace();
+}
+
+std::vector<fs::path> noted_files() {
+    const std::lock_guard lock(file_notes().mutex);
+    const auto paths = file_notes().paths.value_or(std::set<fs::path>());
+    return {paths.begin(), paths.end()};
+}
+
 MappedFile::MappedFile(const fs::path& path) {
+    note_file(path);
     const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status {};
     if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", path);

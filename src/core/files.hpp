@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace fusile::os {
 
@@ -24,6 +25,10 @@ public:
 private:
     Bytes bytes_;
 };
+
+/// From now on, keeps the absolute path of each file that is mapped.
+void start_noting_files();
+std::vector<std::filesystem::path> noted_files();
 
 enum class Durability {
     disposable,  // a power cut may damage the file

@@ -17,11 +17,12 @@ Target fit_groups_to_shared_memory(Target target) {
 Digest digest_of(const Target& target) {
     // These bindings stop compiling when a field is added, so none can be left out of the key.
     const auto& [architecture, processor, units, subgroup, group, access, buffers, arguments,
-                 groups, iterations, buffer_bytes, shared, cache, user_group, user_shared,
-                 features] = target;
+                 groups, iterations, buffer_bytes, shared, cache, user_group, user_shared, features,
+                 knows_sizes] = target;
     ByteWriter out;
     out.write(architecture, processor, units, subgroup, group, access, buffers, arguments, groups,
-              iterations, buffer_bytes, shared, cache, user_group, user_shared, features);
+              iterations, buffer_bytes, shared, cache, user_group, user_shared, features,
+              knows_sizes);
     return out.digest();
 }
 

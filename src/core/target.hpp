@@ -94,6 +94,8 @@ struct Target {
     int max_user_group_size = 1;
     std::int64_t max_user_shared_bytes = 0;
     Features features = {};
+    /// Each kernel serves one set of sizes, so its arrays need no room for others.
+    bool knows_sizes = false;
 };
 
 /// The target of a GPU behind a portable interface, whose groups are made to fit its shared memory.

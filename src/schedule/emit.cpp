@@ -286,9 +286,11 @@ private:
 
     const Shelf& stash_of(int id) {
         const DType dtype = nest_.terms[id].dtype;
-        if (!stash_)
-            stash_ = Shelf{
-                {lang::shared_array(dtype, target_.shared_bytes / bytes_of(dtype))}, reduced, 0};
+        const Walk& row = tiling_.walks[reduced];
+        const std::int64_t length =
+            target_.knows_sizes ? round_up(row.cut.inner, std::int64_t{row.members} * row.unroll)
+                                : target_.shared_bytes / bytes_of(dtype);
+        if (!stash_) stash_ = Shelf{{lang::shared_array(dtype, length)}, reduced, 0};
         return *stash_;
     }
 

@@ -68,6 +68,7 @@ void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run),
                              min_sweep_run, tiling.sweep_capacity);
 
+    if (target.knows_sizes) tiling.sweep_capacity = columns.run;
     const std::int64_t rows_per_unit = std::min(rows.run, rows.cut.inner);
     tiling.units_per_split = shares_rows ? sweep_rows_per_split / rows_per_unit : rows.units();
     tiling.is_starved =

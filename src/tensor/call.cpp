@@ -25,6 +25,7 @@ bool is_overdue(const graph::Node& node) {
 }
 
 thread_local const Call* outermost_call = nullptr;
+thread_local CallSite site_of_latest_call;
 
 graph::TraceId current_trace() {
     const TensorTrace* trace = TensorTrace::innermost();
@@ -37,10 +38,15 @@ Call::Call(const char* op, CallSite site)
     : origin_(outermost_call != nullptr ? outermost_call->origin_ : graph::Origin{op, site}),
       outer_(outermost_call) {
     if (outermost_call == nullptr) outermost_call = this;
+    site_of_latest_call = origin_.site;
 }
 
 Call::Call(const graph::Origin& origin)
-    : origin_(origin), outer_(std::exchange(outermost_call, this)) {}
+    : origin_(origin), outer_(std::exchange(outermost_call, this)) {
+    site_of_latest_call = origin_.site;
+}
+
+CallSite Call::latest_site() { return site_of_latest_call; }
 
 Call::~Call() { outermost_call = outer_; }
 

@@ -34,6 +34,9 @@ public:
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
 
+    /// The line of the call that this thread began last: after an exception, the one that threw.
+    static CallSite latest_site();
+
     const char* op() const { return origin_.op; }
     const graph::Origin& origin() const { return origin_; }
 

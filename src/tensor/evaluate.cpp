@@ -8,6 +8,7 @@
 #include "compile/device_context.hpp"
 #include "schedule/plan_cache.hpp"
 #include "tensor/destinations.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 
@@ -30,6 +31,10 @@ IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
     std::unique_lock lock(graph_mutex());
     Capture captured = capture(roots, keep);
     if (captured.results.empty()) return {};
+    if (ForeignTarget::is_in_force() &&
+        std::ranges::any_of(captured.program.operations, graph::is<graph::Launch>,
+                            &graph::Operation::primitive))
+        throw ValueError("a graph's kernel is written for its target, and cannot run in the build");
     if (!captured.consumes_input) lock.unlock();
     std::optional<InterruptScope> uninterrupted;  // a half-done update cannot be started again
     if (captured.consumes_input) uninterrupted.emplace(nullptr);

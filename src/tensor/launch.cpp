@@ -16,12 +16,11 @@
 #include "ir/encoding.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 
-Capabilities capabilities(Device device) {
-    return frontend::capabilities_of(device.context().target());
-}
+Capabilities capabilities(Device device) { return frontend::capabilities_of(target_for(device)); }
 
 namespace detail {
 
@@ -132,7 +131,7 @@ private:
     }
 
     void lay_out_grid() {
-        const int most = device_.context().target().max_user_group_size;
+        const int most = target_for(device_).max_user_group_size;
         const int usual = std::min(most, 256);
         const int usual_row = std::min(usual, 32);
         const Extents group = grid_.options.group.axes() > 0 ? grid_.options.group
@@ -188,13 +187,13 @@ private:
     std::shared_ptr<const KernelTraces::Trace> find_or_trace(const void* types,
                                                              Callback<void()> body) {
         ByteWriter key;
-        key.write(std::bit_cast<std::uintptr_t>(types), device_.name(), variant_.group,
-                  variant_.grid_axes, variant_.vector_width, variant_.checks_bounds,
-                  variant_.ndims);
+        key.write(std::bit_cast<std::uintptr_t>(types), target_for(device_).architecture,
+                  device_.name(), variant_.group, variant_.grid_axes, variant_.vector_width,
+                  variant_.checks_bounds, variant_.ndims);
         if (auto found = kernel_.traces.find(key.digest())) return found;
 
         frontend::TracedKernel traced =
-            frontend::KernelTracer(kernel_.name, device_.context().target(), variant_, parameters_)
+            frontend::KernelTracer(kernel_.name, target_for(device_), variant_, parameters_)
                 .trace(body);
         graph::UserKernel kernel{
             kernel_.name, std::move(traced.code), {}, std::move(traced.checked_accesses), {}};

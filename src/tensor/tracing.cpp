@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "compile/device_context.hpp"
 #include "core/error.hpp"
 
 namespace fusile {
@@ -11,6 +12,7 @@ namespace {
 
 std::atomic<graph::TraceId> traces_begun = 0;
 thread_local const TensorTrace* innermost_trace = nullptr;
+thread_local const Target* foreign_target = nullptr;
 
 }  // namespace
 
@@ -24,6 +26,17 @@ const TensorTrace* TensorTrace::innermost() { return innermost_trace; }
 OutsideTraces::OutsideTraces() : suspended_(std::exchange(innermost_trace, nullptr)) {}
 
 OutsideTraces::~OutsideTraces() { innermost_trace = suspended_; }
+
+ForeignTarget::ForeignTarget(const Target& target)
+    : outer_(std::exchange(foreign_target, &target)) {}
+
+ForeignTarget::~ForeignTarget() { foreign_target = outer_; }
+
+bool ForeignTarget::is_in_force() { return foreign_target != nullptr; }
+
+const Target& target_for(Device device) {
+    return foreign_target != nullptr ? *foreign_target : device.context().target();
+}
 
 bool awaits_transform(std::span<const Tensor> operands) {
     if (innermost_trace != nullptr && innermost_trace->purpose() == TensorTrace::Purpose::planning)

@@ -43,6 +43,24 @@ private:
     const TensorTrace* suspended_;
 };
 
+/// While it lives, this thread's ops and kernels take the form that suits `target`, whatever their
+/// device.
+class ForeignTarget {
+public:
+    explicit ForeignTarget(const Target& target);
+    ~ForeignTarget();
+    ForeignTarget(const ForeignTarget&) = delete;
+    ForeignTarget& operator=(const ForeignTarget&) = delete;
+
+    static bool is_in_force();
+
+private:
+    const Target* outer_;
+};
+
+/// What an op on this device is being written for.
+const Target& target_for(Device device);
+
 /// Whether a transform may yet meet an op on these, which should then keep its general form.
 bool awaits_transform(std::span<const Tensor> operands);
 

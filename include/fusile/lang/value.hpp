@@ -4,13 +4,10 @@
 #include <cstddef>
 #include <vector>
 
+#include <fusile/half.hpp>
 #include <fusile/lang/trace.hpp>
 
 namespace fusile {
-
-/// Element types that C++ lacks: `fu::Value<fu::BFloat16>`. The host passes them as floats.
-struct Float16 {};
-struct BFloat16 {};
 
 template <class T>
 concept Int = RealElement<T> && std::integral<T> && !std::same_as<T, bool>;

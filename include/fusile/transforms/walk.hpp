@@ -89,7 +89,7 @@ void for_each_child(Node& node, const Visit& visit) {
 
 template <class Node, class Visit>
 void for_each_tensor(Node& node, const Visit& visit) {
-    if constexpr (std::is_same_v<std::remove_const_t<Node>, Tensor>) {
+    if constexpr (TensorLike<Node>) {
         visit(node);
     } else if constexpr (!Setting<std::remove_const_t<Node>>) {
         for_each_child(node,
@@ -130,7 +130,7 @@ void outline(const T& node, std::string& bytes) {
         } else {
             bytes.append(reinterpret_cast<const char*>(&node), sizeof node);
         }
-    } else if constexpr (!Setting<T> && !std::is_same_v<T, Tensor>) {
+    } else if constexpr (!Setting<T> && !TensorLike<T>) {
         if constexpr (OptionalLike<T>) outline<Settings::compared>(node.has_value(), bytes);
         if constexpr (MapLike<T> || VectorLike<T>) outline<Settings::compared>(node.size(), bytes);
         for_each_child(node, [&]([[maybe_unused]] const auto& key, const auto& child) {

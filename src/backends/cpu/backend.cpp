@@ -12,6 +12,41 @@
 namespace fusile::cpu {
 namespace {
 
+Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
+                 std::int64_t cache_bytes) {
+    const int lanes = machine.vector_bytes() / static_cast<int>(sizeof(float));
+    return {.architecture = machine.architecture(),
+            .processor = Processor::cpu,
+            .compute_units = cores,
+            .subgroup_size = lanes,
+            .max_group_size = lanes,
+            .access_bytes = 0,  // the lanes already make each access a whole register
+            .max_buffers = 64,  // more streams than this defeat the prefetchers
+            .max_arguments = 1024,
+            .max_groups = std::int64_t{1} << 48,
+            .max_buffer_bytes = memory_bytes,
+            .shared_bytes = 256 << 10,  // stays in a core's second-level cache
+            .cache_bytes = cache_bytes,
+            .max_user_group_size = 1024,
+            .max_user_shared_bytes = 256 << 10,
+            .features = {.float16_casts = machine.has("f16c") || machine.has("neon"),
+                         .float32_math_calls = true,
+                         .float64_math_at_extremes = false}};
+}
+
+Machine standalone_machine(std::string_view name) {
+    constexpr const char* x86_64 = "x86_64-unknown-linux-gnu";
+    if (name == "x86-64-v2") return {"x86-64-v2", "+sse4.2", x86_64};
+    if (name == "x86-64-v3") return {"x86-64-v3", "+avx2,+fma,+f16c", x86_64};
+    if (name == "x86-64-v4") return {"x86-64-v4", "+avx2,+fma,+f16c,+avx512bw", x86_64};
+    if (name != "aarch64") throw DeviceError("use x86-64-v2, x86-64-v3, x86-64-v4 or aarch64");
+    LLVMInitializeAllTargetInfos();
+    LLVMInitializeAllTargets();
+    LLVMInitializeAllTargetMCs();
+    LLVMInitializeAllAsmPrinters();
+    return {"generic", "+neon", "aarch64-unknown-linux-gnu"};
+}
+
 class CpuBackend final : public compile::Backend {
 public:
     CpuBackend() {
@@ -34,24 +69,16 @@ public:
     }
 
     Target typical_target() override {
-        const int lanes = host_.vector_bytes() / static_cast<int>(sizeof(float));
-        return {.architecture = host_.architecture(),
-                .processor = Processor::cpu,
-                .compute_units = os::thread_count(),
-                .subgroup_size = lanes,
-                .max_group_size = lanes,
-                .access_bytes = 0,  // the lanes already make each access a whole register
-                .max_buffers = 64,  // more streams than this defeat the prefetchers
-                .max_arguments = 1024,
-                .max_groups = std::int64_t{1} << 48,
-                .max_buffer_bytes = os::memory_bytes(),
-                .shared_bytes = 256 << 10,  // stays in a core's second-level cache
-                .cache_bytes = os::last_level_cache_bytes(),
-                .max_user_group_size = 1024,
-                .max_user_shared_bytes = 256 << 10,
-                .features = {.float16_casts = host_.has("f16c"),
-                             .float32_math_calls = true,
-                             .float64_math_at_extremes = false}};
+        return target_of(host_, os::thread_count(), os::memory_bytes(),
+                         os::last_level_cache_bytes());
+    }
+
+    Target target_named(std::string_view name) override {
+        constexpr std::int64_t common_cache_bytes = 32 << 20;
+        const Machine machine = standalone_machine(name);
+        // Only x86-64's stores are made to go round the caches.
+        return target_of(machine, 1, std::int64_t{1} << 46,
+                         machine.has("neon") ? 0 : common_cache_bytes);
     }
 
 private:

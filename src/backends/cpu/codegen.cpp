@@ -54,6 +54,7 @@ public:
           values_(kernel.instructions.size()) {}
 
     void run() {
+        if (out_.machine().is_standalone()) LLVMSetVisibility(function_, LLVMHiddenVisibility);
         load_parameters();
         counted_loop(parameter(first_group), parameter(end_group), out_.constant({int64, 1}), int64,
                      [&](LLVMValueRef group) {

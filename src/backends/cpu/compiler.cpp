@@ -13,7 +13,7 @@
 namespace fusile::cpu {
 namespace {
 
-constexpr const char* triple = "x86_64-unknown-linux-gnu";
+constexpr const char* host_triple = "x86_64-unknown-linux-gnu";
 // The IR arrives optimised and vectorised. LLVM's full pipeline triples the time and gains nothing.
 constexpr const char* passes = "function(mem2reg,early-cse,instsimplify,simplifycfg)";
 
@@ -35,22 +35,27 @@ public:
         unsigned patch = 0;
         LLVMGetVersion(&major, &minor, &patch);
         return fmt::format("LLVM {}.{}.{} {}", major, minor, patch,
-                           os::library_fingerprint(triple));
+                           os::library_fingerprint(host_triple));
     }
 
     std::string source(const ir::Kernel& kernel) const override {
-        return with_module(kernel, [](LLVMModuleRef module, LLVMTargetMachineRef) {
+        return with_module({&kernel, 1}, [](LLVMModuleRef module, LLVMTargetMachineRef) {
             return take_message(LLVMPrintModuleToString(module));
         });
     }
 
     std::string compile(const ir::Kernel& kernel) const override {
-        return with_module(kernel, [&](LLVMModuleRef module, LLVMTargetMachineRef target) {
+        return compile_object({&kernel, 1});
+    }
+
+    std::string compile_object(std::span<const ir::Kernel> kernels) const override {
+        return with_module(kernels, [&](LLVMModuleRef module, LLVMTargetMachineRef target) {
             char* log = nullptr;
             LLVMMemoryBufferRef object = nullptr;
             if (LLVMTargetMachineEmitToMemoryBuffer(target, module, LLVMObjectFile, &log,
                                                     &object) != 0) {
-                fail<CompileError>("LLVM could not compile {}: {}", kernel.name, take_message(log));
+                fail<CompileError>("LLVM could not compile {}: {}", kernels[0].name,
+                                   take_message(log));
             }
             const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(object);
             return std::string(LLVMGetBufferStart(object), LLVMGetBufferSize(object));
@@ -59,15 +64,15 @@ public:
 
 private:
     template <class Use>
-    std::string with_module(const ir::Kernel& kernel, Use use) const {
+    std::string with_module(std::span<const ir::Kernel> kernels, Use use) const {
         const os::ForkGuard llvm_has_locks_of_its_own;
         TargetMachine target = take_target_machine();
         const Module module;
-        LLVMSetTarget(module.handle.get(), triple);
+        LLVMSetTarget(module.handle.get(), triple());
         const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
             LLVMCreateTargetDataLayout(target.get()));
         LLVMSetModuleDataLayout(module.handle.get(), layout.get());
-        generate(module.handle.get(), kernel, machine_);
+        for (const ir::Kernel& kernel : kernels) generate(module.handle.get(), kernel, machine_);
         const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
             LLVMCreatePassBuilderOptions());
         throw_if_failed(LLVMRunPasses(module.handle.get(), passes, target.get(), options.get()),
@@ -79,6 +84,10 @@ private:
         return result;
     }
 
+    const char* triple() const {
+        return machine_.is_standalone() ? machine_.triple.c_str() : host_triple;
+    }
+
     // One serves a single thread at a time, and a new one adds a millisecond to a compile.
     TargetMachine take_target_machine() const {
         const std::lock_guard lock(mutex_);
@@ -87,9 +96,12 @@ private:
             idle_.pop_back();
             return idle;
         }
+        LLVMTargetRef family = nullptr;
+        if (char* log = nullptr; LLVMGetTargetFromTriple(triple(), &family, &log) != 0)
+            fail<CompileError>("this LLVM cannot compile for {}: {}", triple(), take_message(log));
         return TargetMachine(LLVMCreateTargetMachine(
-            LLVMGetTargetFromName("x86-64"), triple, machine_.name.c_str(),
-            machine_.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+            family, triple(), machine_.name.c_str(), machine_.features.c_str(),
+            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
     }
 
     Machine machine_;

@@ -1,21 +1,33 @@
 #pragma once
 
 #include <cstdint>
+#include <sstream>
 #include <string>
 #include <string_view>
 
 namespace fusile::cpu {
 
-/// A processor as LLVM names it. A Target's architecture is its text: the name, then the features.
+/// A processor as LLVM names it. A Target's architecture is its text: the name, the features, and
+/// the triple if there is one.
 struct Machine {
     std::string name;
     std::string features;  // "+avx2,+fma,-avx512f,..."
+    /// Only of code for the user's own linker, which has libm and no SLEEF, and whose buffers may
+    /// lie anywhere.
+    std::string triple = {};
 
     static Machine parse(const std::string& architecture) {
-        const std::size_t space = architecture.find(' ');
-        return {architecture.substr(0, space), architecture.substr(space + 1)};
+        Machine machine;
+        std::istringstream(architecture) >> machine.name >> machine.features >> machine.triple;
+        return machine;
     }
-    std::string architecture() const { return name + ' ' + features; }
+
+    std::string architecture() const {
+        return name + ' ' + features + (is_standalone() ? ' ' + triple : "");
+    }
+
+    bool is_standalone() const { return !triple.empty(); }
+    bool has_fma() const { return has("fma") || has("neon"); }
 
     bool has(const std::string& feature) const {
         return (features + ',').find('+' + feature + ',') != std::string::npos;

@@ -216,10 +216,19 @@ void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
                       {vector, pointer, out.spread(place.enabled)}, 1);
         return;
     }
-    LLVMValueRef store = aligned(LLVMBuildStore(out, vector, pointer), itemsize(place.dtype));
-    if (!place.streaming) return;
-    out.annotate(aligned(store, std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64)),
-                 "nontemporal", {LLVMValueAsMetadata(out.integer(1))});
+    const auto store = [&] {
+        aligned(LLVMBuildStore(out, vector, pointer), itemsize(place.dtype));
+    };
+    if (!place.streaming) return store();
+    const std::size_t alignment = std::min<std::size_t>(itemsize(place.dtype) * out.lanes(), 64);
+    const auto stream = [&] {
+        out.annotate(aligned(LLVMBuildStore(out, vector, pointer), alignment), "nontemporal",
+                     {LLVMValueAsMetadata(out.integer(1))});
+    };
+    if (!out.machine().is_standalone()) return stream();
+    LLVMValueRef start = LLVMBuildPtrToInt(out, place.array, out.type(uint64), "");
+    LLVMValueRef excess = LLVMBuildAnd(out, start, out.constant({uint64, alignment - 1}), "");
+    out.branch(LLVMBuildIsNull(out, excess, ""), stream, store);
 }
 
 }  // namespace

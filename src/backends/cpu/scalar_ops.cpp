@@ -31,6 +31,42 @@ LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DTy
                           LLVMTypeOf(a), "");
 }
 
+LLVMValueRef emit_libm_calls(const Emitter& out, Op op, const std::vector<LLVMValueRef>& x,
+                             DType dtype) {
+    const std::string name = fmt::format("{}{}", ir::info(op).name, dtype == float32 ? "f" : "");
+    if (!is_vector(x[0])) return out.call_library(name, x);
+    // A loop, as these are rare or slow anyway, and a call for each lane would be much code.
+    std::vector<LLVMValueRef> copies;
+    for (LLVMValueRef operand : x) {
+        copies.push_back(out.stack_slot(LLVMTypeOf(operand)));
+        LLVMBuildStore(out, operand, copies.back());
+    }
+    LLVMValueRef counter = out.stack_slot(out.type(int32));
+    LLVMBuildStore(out, out.integer(0), counter);
+    const auto lane = [&] { return LLVMBuildLoad2(out, out.type(int32), counter, ""); };
+    const auto in_lane = [&](LLVMValueRef copy) {
+        LLVMValueRef index = lane();
+        return LLVMBuildGEP2(out, out.type(dtype), copy, &index, 1, "");
+    };
+    out.repeat([&] { return LLVMBuildICmp(out, LLVMIntSLT, lane(), out.integer(out.lanes()), ""); },
+               [&] {
+                   std::vector<LLVMValueRef> arguments;
+                   for (LLVMValueRef copy : copies)
+                       arguments.push_back(LLVMBuildLoad2(out, out.type(dtype), in_lane(copy), ""));
+                   LLVMBuildStore(out, out.call_library(name, arguments), in_lane(copies[0]));
+                   LLVMBuildStore(out, LLVMBuildAdd(out, lane(), out.integer(1), ""), counter);
+               });
+    return LLVMBuildLoad2(out, LLVMTypeOf(x[0]), copies[0], "");
+}
+
+// Without the instruction, libm's takes a hundred times as long. Here the product is exact, and the
+// sum rounds twice, which shows in about one result of 2^29.
+LLVMValueRef emit_fma_in_doubles(const Emitter& out, const std::vector<LLVMValueRef>& x) {
+    const auto wide = [&](int i) { return emit_cast(out, x[i], float32, float64); };
+    return emit_cast(out, LLVMBuildFAdd(out, LLVMBuildFMul(out, wide(0), wide(1), ""), wide(2), ""),
+                     float64, float32);
+}
+
 // SLEEF takes one register at a time. A uniform value goes the same way, to get the same bits.
 LLVMValueRef emit_sleef_call(const Emitter& out, Op op, const std::vector<LLVMValueRef>& x,
                              DType dtype) {
@@ -91,7 +127,9 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     case Op::quotient: return binary(LLVMFDiv, is_signed ? LLVMSDiv : LLVMUDiv);
     case Op::fmod: return binary(LLVMFRem, is_signed ? LLVMSRem : LLVMURem);
     case Op::mul_hi: return emit_mul_hi(out, x[0], x[1], operand);
-    case Op::fma: return intrinsic("llvm.fma");
+    case Op::fma:
+        return operand == float32 && !out.machine().has_fma() ? emit_fma_in_doubles(out, x)
+                                                              : intrinsic("llvm.fma");
     case Op::negative: return (is_float(operand) ? LLVMBuildFNeg : LLVMBuildNeg)(out, x[0], "");
     case Op::abs:
         if (is_float(operand)) return intrinsic("llvm.fabs");
@@ -124,7 +162,8 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     default:
         expect(ir::info(op).accuracy == ir::Accuracy::approximate,
                "an op that should have been lowered reached the CPU back end");
-        return emit_sleef_call(out, op, x, operand);
+        return (out.machine().is_standalone() ? emit_libm_calls : emit_sleef_call)(out, op, x,
+                                                                                   operand);
     }
 }
 

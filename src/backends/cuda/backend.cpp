@@ -1,6 +1,7 @@
 #include "compile/backend.hpp"
 
 #include <array>
+#include <charconv>
 #include <limits>
 
 #include "backends/cuda/compiler.hpp"
@@ -99,6 +100,19 @@ public:
     // An H100.
     Target typical_target() override {
         return make_target(90, 132, 50 << 20, 80LL << 30, 227 << 10);
+    }
+
+    // "sm_80" is compiled to a cubin, and "compute_80" to PTX.
+    Target target_named(std::string_view name) override {
+        const std::string_view digits = name.substr(name.find('_') + 1);
+        int capability = 0;
+        std::from_chars(digits.begin(), digits.end(), capability);
+        if ((!name.starts_with("sm_") && !name.starts_with("compute_")) || capability == 0)
+            throw DeviceError("name an architecture as sm_90 or compute_80");
+        const int shared_kib = capability == 90 ? 227 : capability >= 80 ? 99 : 64;
+        Target target = make_target(capability, 132, 50 << 20, 80LL << 30, shared_kib << 10);
+        target.architecture = name;
+        return target;
     }
 };
 

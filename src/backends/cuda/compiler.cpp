@@ -39,12 +39,15 @@ struct Nvrtc {
     int (*log)(Program, char*) = library.function("nvrtcGetProgramLog");
     int (*cubin_size)(Program, std::size_t*) = library.function("nvrtcGetCUBINSize");
     int (*cubin)(Program, char*) = library.function("nvrtcGetCUBIN");
+    int (*ptx_size)(Program, std::size_t*) = library.function("nvrtcGetPTXSize");
+    int (*ptx)(Program, char*) = library.function("nvrtcGetPTX");
 };
 
 class NvrtcCompiler final : public compile::Compiler {
 public:
     explicit NvrtcCompiler(const std::string& architecture)
-        : options_{"--gpu-architecture=" + architecture, "--fmad=false", "--std=c++17"} {
+        : options_{"--gpu-architecture=" + architecture, "--fmad=false", "--std=c++17"},
+          gives_ptx_(architecture.starts_with("compute_")) {
         nvrtc_.version(&major_, &minor_);
         // Since 12.9 it keeps a cache, which would store each kernel a second time.
         if (std::pair(major_, minor_) >= std::pair(12, 9)) options_.emplace_back("--no-cache");
@@ -84,12 +87,14 @@ public:
                                nvrtc_.error_string(result),
                                fetch(nvrtc_.log_size, nvrtc_.log).c_str());
         }
-        return fetch(nvrtc_.cubin_size, nvrtc_.cubin);
+        return gives_ptx_ ? fetch(nvrtc_.ptx_size, nvrtc_.ptx)
+                          : fetch(nvrtc_.cubin_size, nvrtc_.cubin);
     }
 
 private:
     Nvrtc nvrtc_;
     std::vector<std::string> options_;
+    bool gives_ptx_;
     int major_ = 0;
     int minor_ = 0;
 };

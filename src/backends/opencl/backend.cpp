@@ -124,6 +124,13 @@ public:
     }
 
     Target typical_target() override { return common_target(); }
+
+    // What is right for a CPU's driver is right for all.
+    Target target_named(std::string_view name) override {
+        Target target = Backend::target_named(name);
+        target.features.float64_math_at_extremes = false;
+        return target;
+    }
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "backends/webgpu/driver.hpp"
 #include "backends/webgpu/queue.hpp"
 #include "compile/source_compiler.hpp"
+#include "compile/wgsl_target.hpp"
 #include "core/error.hpp"
 
 namespace fusile::webgpu {
@@ -16,56 +17,34 @@ namespace {
 
 constexpr std::string_view portable = "portable";
 constexpr std::uint32_t nvidia = 0x10de;
-// Some builds of lavapipe silently end an invocation's loops here.
-constexpr std::int64_t lavapipe_iterations = 65535;
 
 // The specification's defaults, for the limits that kernels meet. The rest are left undefined.
 WGPULimits portable_limits() {
+    constexpr compile::WgslLimits least;
     WGPULimits limits;
     std::memset(&limits, 0xff, sizeof limits);
     limits.nextInChain = nullptr;
-    limits.maxStorageBuffersPerShaderStage = 8;
-    limits.maxStorageBufferBindingSize = 128 << 20;
+    limits.maxStorageBuffersPerShaderStage = least.buffers;
+    limits.maxStorageBufferBindingSize = least.buffer_bytes;
     limits.maxBufferSize = 256 << 20;
     limits.minUniformBufferOffsetAlignment = 256;
-    limits.maxComputeWorkgroupStorageSize = 16 << 10;
-    limits.maxComputeInvocationsPerWorkgroup = limits.maxComputeWorkgroupSizeX = 256;
+    limits.maxComputeWorkgroupStorageSize = least.shared_bytes;
+    limits.maxComputeInvocationsPerWorkgroup = limits.maxComputeWorkgroupSizeX = least.group_size;
     limits.maxComputeWorkgroupsPerDimension = 65535;
     return limits;
 }
 
-Target target_within(const WGPULimits& limits, std::string architecture) {
+Target target_within(const WGPULimits& limits, const Adapter& adapter) {
     const std::uint64_t buffer_bytes =
         std::min(limits.maxStorageBufferBindingSize, limits.maxBufferSize);
-    const auto group_size = static_cast<int>(
-        std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX));
-    return fit_groups_to_shared_memory(
-        {.architecture = std::move(architecture),
-         .processor = Processor::gpu,
-         .compute_units = 64,  // WebGPU does not say; too many groups cost less than too few
-         .subgroup_size = 32,
-         .max_group_size = group_size,
-         .access_bytes = 16,
-         .max_buffers = static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 32U)),
-         .max_arguments = max_launch_bytes / sizeof(std::uint64_t) - 1,
-         .max_groups = std::numeric_limits<std::int32_t>::max(),
-         .max_buffer_bytes = static_cast<std::int64_t>(buffer_bytes / 16 * 16),
-         .shared_bytes = limits.maxComputeWorkgroupStorageSize,
-         .cache_bytes = 4 << 20,
-         .max_user_group_size = group_size,
-         .max_user_shared_bytes = limits.maxComputeWorkgroupStorageSize,
-         .features = {.narrow_integers = false,
-                      .int64 = false,
-                      .float64 = false,
-                      .ieee_arithmetic = false,
-                      .remainders = false,
-                      .mul_hi = false,
-                      .float64_math = false,
-                      .rsqrt = true,
-                      .float_atomics = false,
-                      .wide_atomics = false,
-                      .subgroup_ops = false,
-                      .subgroup_ops_on_any_type = false}});
+    compile::WgslLimits own{
+        .buffers = static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 1024U)),
+        .buffer_bytes = static_cast<std::int64_t>(buffer_bytes),
+        .shared_bytes = limits.maxComputeWorkgroupStorageSize,
+        .group_size = static_cast<int>(
+            std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};
+    if (adapter.type != WGPUAdapterType_CPU) own.iterations = Target().max_iterations;
+    return compile::wgsl_target(own);
 }
 
 std::vector<WGPUFeatureName> enable_native_features(const Adapter& adapter, Features& features) {
@@ -100,10 +79,10 @@ public:
         WGPULimits limits = portable_limits();
         if (!is_portable) wgpuAdapterGetLimits(adapter.handle.get(), &limits);
 
-        Target target = target_within(limits, is_portable ? "WGSL" : "WGSL with wgpu's features");
+        Target target = target_within(limits, adapter);
+        if (!is_portable) target.architecture += " with wgpu's features";
         const auto features = is_portable ? std::vector<WGPUFeatureName>()
                                           : enable_native_features(adapter, target.features);
-        if (adapter.type == WGPUAdapterType_CPU) target.max_iterations = lavapipe_iterations;
         return make_driver(adapter, limits, features, std::move(target));
     }
 
@@ -111,11 +90,7 @@ public:
         return std::make_unique<compile::SourceCompiler>(source::wgsl_dialect());
     }
 
-    Target typical_target() override {
-        Target target = target_within(portable_limits(), "WGSL");
-        target.max_iterations = lavapipe_iterations;
-        return target;
-    }
+    Target typical_target() override { return compile::wgsl_target(); }
 
 private:
     const std::vector<Adapter>& adapters() {

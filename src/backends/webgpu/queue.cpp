@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compile/wgsl_target.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
 
@@ -51,7 +52,8 @@ WGPUComputePassEncoder Queue::pass() {
 
 void Queue::launch(const Pipeline& pipeline, const runtime::Launch& launch) {
     const std::lock_guard lock(mutex_);
-    if (std::ssize(std::as_bytes(std::span(arguments_))) + max_launch_bytes > uniform_bytes)
+    if (std::ssize(std::as_bytes(std::span(arguments_))) + compile::max_wgsl_launch_bytes >
+        uniform_bytes)
         submit();
     const std::size_t offset = arguments_.size() * sizeof(std::uint64_t);
     const std::int64_t bytes =

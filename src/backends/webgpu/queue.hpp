@@ -9,9 +9,6 @@
 
 namespace fusile::webgpu {
 
-/// The arguments of one launch take at most this much of the uniform buffer.
-inline constexpr std::int64_t max_launch_bytes = 4096;
-
 struct Pipeline {
     Held<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout;
     Held<WGPUComputePipeline, wgpuComputePipelineRelease> pipeline;

@@ -41,6 +41,9 @@ struct PanelTiling {
             ceil_div(target.compute_units, product.batches * ceil_div(product.columns, width()));
         const std::int64_t strips = std::max(ceil_div(product.rows, strip_capacity), strips_wanted);
         strip_rows = round_up(ceil_div(product.rows, strips), block_rows);
+        if (!target.knows_sizes) return;
+        panel_capacity = panel_depth;
+        strip_capacity = panel_depth < product.depth ? strip_rows : 1;  // else no sum waits
     }
 
     int width() const { return vectors * lanes; }

@@ -9,7 +9,6 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
-#include "compile/device_context.hpp"
 #include "core/error.hpp"
 #include "tensor/ops/matrices.hpp"
 #include "tensor/promotion.hpp"
@@ -28,7 +27,7 @@ bool is_worth_tiling(const Tensor& left, const Tensor& right) {
     const std::int64_t rows = left.shape(1);
     const std::int64_t depth = left.shape(2);
     const std::int64_t columns = right.shape(2);
-    if (left.device().context().target().processor == Processor::gpu &&
+    if (target_for(left.device()).processor == Processor::gpu &&
         std::min({rows, depth, columns}) <= max_thin_side &&
         left.size() <= max_thin_products / columns)
         return false;

@@ -1,0 +1,16 @@
+#ifndef FUSILE_STATUS_H
+#define FUSILE_STATUS_H
+
+typedef enum fusile_status {
+    FUSILE_OK,
+    FUSILE_VALUE_ERROR,
+    FUSILE_SHAPE_ERROR,
+    FUSILE_TYPE_ERROR,
+    FUSILE_INDEX_ERROR,
+    FUSILE_MEMORY_ERROR,
+    FUSILE_FILE_ERROR,
+    FUSILE_DEVICE_ERROR,
+    FUSILE_INTERNAL_ERROR
+} fusile_status;
+
+#endif

@@ -1,0 +1,61 @@
+// The runtimes are compiled into each generated library. They throw nothing, and link no C++
+// library.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+#include <fusile/compiled.h>
+
+namespace fusile::compiled {
+
+using Buffers = std::initializer_list<void*>;
+using Counters = std::initializer_list<std::uint64_t>;
+
+/// Whether each buffer is there, and none that is written shares memory with another. Where they
+/// are handles, only their being the same one shows.
+inline bool are_apart(const fusile_parameter* parameters, int count, void* const* buffers,
+                      bool are_addresses) {
+    const auto begin = [&](int i) { return reinterpret_cast<std::uintptr_t>(buffers[i]); };
+    const auto end = [&](int i) { return begin(i) + (are_addresses ? parameters[i].bytes : 1); };
+    for (int i = 0; i < count; ++i) {
+        if (buffers[i] == nullptr) return false;
+        for (int j = 0; j < count && parameters[i].role != FUSILE_ARGUMENT; ++j) {
+            if (j != i && begin(i) < end(j) && begin(j) < end(i)) return false;
+        }
+    }
+    return true;
+}
+
+/// What the runs of all devices share.
+class Run {
+public:
+    static void trade(void** slots, int first, int second) {
+        void* const held = slots[first];
+        slots[first] = slots[second];
+        slots[second] = held;
+    }
+
+    fusile_status status() const { return status_; }
+
+protected:
+    /// The first failure stands.
+    bool require(bool holds, fusile_status otherwise) {
+        if (!holds && status_ == FUSILE_OK) status_ = otherwise;
+        return holds;
+    }
+
+    void require_zeros(const void* words, std::size_t bytes) {
+        for (std::size_t i = 0; i < bytes; ++i)
+            require(static_cast<const char*>(words)[i] == 0, FUSILE_INDEX_ERROR);
+    }
+
+    void start_again() { status_ = FUSILE_OK; }
+
+private:
+    fusile_status status_ = FUSILE_OK;
+};
+
+}  // namespace fusile::compiled

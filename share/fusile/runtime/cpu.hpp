@@ -1,0 +1,203 @@
+// A call allocates nothing, takes no lock, makes no system call, and writes nothing global.
+
+#pragma once
+
+#include <cstring>
+
+#include <fusile/runtime/common.hpp>
+
+namespace fusile::compiled {
+
+using CpuKernel = void(void* const* buffers, const std::uint64_t* counters, void* shared,
+                       std::int64_t begin, std::int64_t end);
+
+#if defined(__x86_64__)
+
+inline bool runs_x86_64_v2() {
+    __builtin_cpu_init();  // for a call from a static initialiser
+    return __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
+}
+
+inline bool runs_x86_64_v3() {
+    return runs_x86_64_v2() && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
+}
+
+inline bool runs_x86_64_v4() {
+    return runs_x86_64_v3() && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+struct FloatControl {
+    static constexpr std::uint64_t standard = 0x1f80;
+    static constexpr std::uint64_t flushing = 0x9fc0;
+    static constexpr std::uint64_t flags = 0x3f;
+
+    static std::uint64_t get() { return __builtin_ia32_stmxcsr(); }
+    static void set(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
+};
+
+#elif defined(__aarch64__)
+
+inline bool runs_aarch64() { return true; }
+
+struct FloatControl {
+    static constexpr std::uint64_t standard = 0;
+    static constexpr std::uint64_t flushing = 1 << 24;
+    static constexpr std::uint64_t flags = 0;
+
+    static std::uint64_t get() {
+        std::uint64_t mode = 0;
+        asm volatile("mrs %0, fpcr" : "=r"(mode));
+        return mode;
+    }
+    static void set(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+};
+
+#endif
+
+/// Rounds to nearest and traps nothing while it lives, whatever the thread had chosen.
+class FloatMode {
+public:
+    explicit FloatMode(bool flushes_subnormals) : callers_(FloatControl::get()) {
+        const std::uint64_t wanted =
+            flushes_subnormals ? FloatControl::flushing : FloatControl::standard;
+        is_changed_ = (callers_ & ~FloatControl::flags) != wanted;
+        if (is_changed_) FloatControl::set(wanted);
+    }
+    ~FloatMode() {
+        if (is_changed_) FloatControl::set(callers_);
+    }
+    FloatMode(const FloatMode&) = delete;
+    FloatMode& operator=(const FloatMode&) = delete;
+
+private:
+    std::uint64_t callers_;
+    bool is_changed_;
+};
+
+class CpuRun : public Run {
+public:
+    struct Memory {
+        char* temporaries;
+        char* shared;  // for each thread in turn
+        std::size_t thread_bytes;
+    };
+
+    CpuRun(Memory memory, const fusile_resources& resources, int threads, bool flushes_subnormals)
+        : memory_(memory),
+          resources_(resources),
+          threads_(threads),
+          flushes_subnormals_(flushes_subnormals) {}
+
+    void* temporary(std::size_t offset) const { return memory_.temporaries + offset; }
+    static void clear(void* buffer, std::size_t bytes) { std::memset(buffer, 0, bytes); }
+    static void copy(void* to, const void* from, std::size_t bytes) {
+        std::memcpy(to, from, bytes);
+    }
+    static bool is_true(const void* flag) { return *static_cast<const char*>(flag) != 0; }
+    void check_indices(const void* words, std::size_t bytes) { require_zeros(words, bytes); }
+
+    /// `work` is roughly in additions.
+    void launch(CpuKernel* kernel, std::int64_t groups, std::int64_t work, Buffers buffers,
+                Counters counters) const {
+        constexpr std::int64_t work_per_task = 1 << 16;
+        constexpr std::int64_t tasks_per_thread = 8;
+        const std::int64_t worthwhile = least(groups, work / work_per_task + 1);
+        if (worthwhile == 1 || threads_ == 1)
+            return kernel(buffers.begin(), counters.begin(), memory_.shared, 0, groups);
+        Job job{this,     kernel, buffers,
+                counters, groups, least(worthwhile, threads_ * tasks_per_thread)};
+        resources_.parallel_for(resources_.pool, static_cast<int>(least(job.tasks, threads_)),
+                                work_on, &job);
+    }
+
+private:
+    struct Job {
+        const CpuRun* run;
+        CpuKernel* kernel;
+        Buffers buffers;
+        Counters counters;
+        std::int64_t groups;
+        std::int64_t tasks;
+        std::int64_t next = 0;
+    };
+
+    static std::int64_t least(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
+
+    // The threads take tasks as they come free, so it does not matter how the pool spreads them.
+    static void work_on(void* context, int thread) {
+        Job& job = *static_cast<Job*>(context);
+        const Memory& memory = job.run->memory_;
+        const FloatMode mode(job.run->flushes_subnormals_);
+        for (std::int64_t task = 0;
+             (task = __atomic_fetch_add(&job.next, 1, __ATOMIC_RELAXED)) < job.tasks;) {
+            job.kernel(job.buffers.begin(), job.counters.begin(),
+                       memory.shared + thread * memory.thread_bytes, job.groups * task / job.tasks,
+                       job.groups * (task + 1) / job.tasks);
+        }
+    }
+
+    Memory memory_;
+    const fusile_resources& resources_;
+    int threads_;
+    bool flushes_subnormals_;
+};
+
+using CpuRoutine = void(CpuRun& run, void* const* given);
+
+template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_subnormals>
+fusile_status run_in(CpuRoutine* routine, void* const* given, const fusile_resources& resources,
+                     void* workspace, std::size_t room) {
+    constexpr std::size_t line = 64;
+    int threads =
+        resources.parallel_for != nullptr && resources.threads > 1 ? resources.threads : 1;
+    if constexpr (thread_bytes > 0) {
+        const std::size_t fitting = 1 + (room - workspace_bytes) / thread_bytes;
+        if (fitting < static_cast<std::size_t>(threads)) threads = static_cast<int>(fitting);
+    }
+    CpuRun::Memory memory{};
+    if constexpr (workspace_bytes > 0) {
+        char* start =
+            static_cast<char*>(workspace) + -reinterpret_cast<std::uintptr_t>(workspace) % line;
+        memory = {start, start + (workspace_bytes - line - thread_bytes), thread_bytes};
+    }
+    const FloatMode mode(flushes_subnormals);
+    CpuRun run(memory, resources, threads, flushes_subnormals);
+    routine(run, given);
+    return run.status();
+}
+
+/// Apart, so that a call which brings a workspace takes none of the stack.
+template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_subnormals>
+[[gnu::noinline]] fusile_status run_on_stack(CpuRoutine* routine, void* const* given,
+                                             const fusile_resources& resources) {
+    char workspace[workspace_bytes];
+    return run_in<workspace_bytes, thread_bytes, flushes_subnormals>(routine, given, resources,
+                                                                     workspace, workspace_bytes);
+}
+
+/// `routine` is null if the processor is older than all the targets.
+template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_subnormals, int count>
+fusile_status run_on_cpu(CpuRoutine* routine, const fusile_parameter (&parameters)[count],
+                         void* const* given, const fusile_resources* chosen) {
+    static constexpr fusile_resources none = {};
+    constexpr std::size_t max_stack_bytes = 64 << 10;
+    const fusile_resources& resources = chosen != nullptr ? *chosen : none;
+    if (routine == nullptr) return FUSILE_DEVICE_ERROR;
+    if (!are_apart(parameters, count, given, true)) return FUSILE_VALUE_ERROR;
+    if constexpr (workspace_bytes > 0) {
+        if (resources.workspace == nullptr || resources.workspace_bytes < workspace_bytes) {
+            if constexpr (workspace_bytes > max_stack_bytes) {
+                return FUSILE_MEMORY_ERROR;
+            } else {
+                return run_on_stack<workspace_bytes, thread_bytes, flushes_subnormals>(
+                    routine, given, resources);
+            }
+        }
+    }
+    return run_in<workspace_bytes, thread_bytes, flushes_subnormals>(
+        routine, given, resources, resources.workspace, resources.workspace_bytes);
+}
+
+}  // namespace fusile::compiled

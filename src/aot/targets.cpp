@@ -1,0 +1,71 @@
+#include "aot/targets.hpp"
+
+#include <algorithm>
+
+#include "compile/source_compiler.hpp"
+#include "compile/wgsl_target.hpp"
+#include "core/error.hpp"
+
+namespace fusile::aot {
+namespace {
+
+Platform platform_named(std::string_view name) {
+    constexpr std::array<std::string_view, 5> names = {"cpu", "cuda", "opencl", "webgpu", "web"};
+    const auto* found = std::ranges::find(names, name);
+    if (found == names.end()) throw DeviceError("use cpu, cuda, opencl, webgpu or web");
+    return static_cast<Platform>(found - names.begin());
+}
+
+Toolchain toolchain_for(const std::string& target) {
+    const std::size_t colon = std::min(target.find(':'), target.size());
+    const std::string family = target.substr(0, colon);
+    const std::string architecture = target.substr(std::min(colon + 1, target.size()));
+    Toolchain tools{platform_named(family), family, {}, {}};
+    if (tools.platform >= Platform::webgpu) {
+        if (!architecture.empty()) throw DeviceError("it has no architectures");
+        tools.target = compile::wgsl_target();
+        tools.compilers.push_back(
+            std::make_unique<compile::SourceCompiler>(source::wgsl_dialect()));
+    } else {
+        tools.target = compile::backend(family).target_named(architecture);
+        tools.compilers.push_back(compile::backend(family).compiler(tools.target));
+    }
+    if (tools.platform == Platform::cpu) tools.name = architecture;
+    tools.target.knows_sizes = true;
+    return tools;
+}
+
+// One plan serves all of CUDA's architectures, so it uses only what each has.
+void merge(Toolchain& all, Toolchain one) {
+    const std::int64_t shared =
+        std::min(all.target.max_user_shared_bytes, one.target.max_user_shared_bytes);
+    if (!one.target.features.tensor_cores) all.target = one.target;
+    all.target.max_user_shared_bytes = shared;
+    all.compilers.push_back(std::move(one.compilers[0]));
+}
+
+}  // namespace
+
+std::vector<Toolchain> toolchains_for(std::span<const std::string> targets, int threads) {
+    // Later architectures have later names, and PTX's "compute" comes after the cubins' "sm".
+    std::vector<std::string> ordered(targets.begin(), targets.end());
+    std::ranges::sort(ordered, std::greater());
+    std::vector<Toolchain> toolchains;
+    for (const std::string& target : ordered) {
+        try {
+            Toolchain tools = toolchain_for(target);
+            if (tools.platform == Platform::cpu) tools.target.compute_units = threads;
+            if (!toolchains.empty() && toolchains.back().name == tools.name) {
+                merge(toolchains.back(), std::move(tools));
+            } else {
+                toolchains.push_back(std::move(tools));
+            }
+        } catch (const DeviceError& reason) {
+            fail<DeviceError>("error: cannot compile for the target '{}': {}", target,
+                              reason.what());
+        }
+    }
+    return toolchains;
+}
+
+}  // namespace fusile::aot

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "aot/model.hpp"
+#include "compile/backend.hpp"
+
+namespace fusile::aot {
+
+/// What one variant is planned for, and compiled by.
+struct Toolchain {
+    Platform platform = Platform::cpu;
+    std::string name;
+    Target target;
+    /// Several only for CUDA's architectures, the best first.
+    std::vector<std::unique_ptr<compile::Compiler>> compilers;
+};
+
+/// One for each of the CPU's architectures, the best first, and one for each other platform.
+std::vector<Toolchain> toolchains_for(std::span<const std::string> targets, int threads);
+
+}  // namespace fusile::aot

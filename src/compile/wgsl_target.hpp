@@ -1,0 +1,23 @@
+// It is not in the WebGPU back end, because code for a browser is made without wgpu.
+
+#pragma once
+
+#include "core/target.hpp"
+
+namespace fusile::compile {
+
+/// The arguments of one launch take at most this much of the uniform buffer.
+inline constexpr std::int64_t max_wgsl_launch_bytes = 4096;
+
+/// By default, what every implementation has.
+struct WgslLimits {
+    int buffers = 8;
+    std::int64_t buffer_bytes = 128 << 20;
+    std::int64_t shared_bytes = 16 << 10;
+    int group_size = 256;
+    std::int64_t iterations = 65535;  // where some builds of lavapipe silently end the loops
+};
+
+Target wgsl_target(const WgslLimits& limits = {});
+
+}  // namespace fusile::compile

@@ -1,0 +1,109 @@
+"""A generated library's graphs as Python functions, on any target."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+
+import ml_dtypes  # noqa: F401 (it gives NumPy bfloat16)
+import numpy as np
+from browser import BrowserError, browser
+from conftest import ROOT
+
+ARGUMENT, STATE, RESULT = range(3)
+INDEX_ERROR = 4
+# The one library runs on each, and chooses its code for the processor that is emulated.
+EMULATORS = {
+    "x86-64-v2": ["qemu-x86_64", "-cpu", "Nehalem"],
+    "x86-64-v3": ["qemu-x86_64", "-cpu", "Haswell-noTSX,check=off"],
+}
+
+
+def target_names(build):
+    """FUSILE_TEST_TARGETS chooses others."""
+    if chosen := os.environ.get("FUSILE_TEST_TARGETS"):
+        return chosen.split(",")
+    listing = subprocess.check_output([build / "bin/fusile", "devices"], text=True)
+    found = {line.split()[0].split(":")[0] for line in listing.splitlines() if " available" in line}
+    return ["cpu", *EMULATORS, "aarch64", "web", *sorted(found & {"cuda", "opencl", "webgpu"})]
+
+
+class Library:
+    """`call(name, *arrays)` gives the states and the results, flattened."""
+
+    def __init__(self, command):
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        listing = self.process.stdout.readline().decode()
+        assert listing, f"{command} ended with {self.process.wait()}"
+        graphs = map(str.split, listing.split(";")[:-1])
+        self.graphs = {name: [port.split(":") for port in ports] for name, *ports in graphs}
+
+    def close(self):
+        self.process.communicate()
+        assert self.process.returncode == 0
+
+    def call(self, name, *arrays):
+        outputs = [port for port in self.graphs[name] if int(port[0]) != ARGUMENT]
+        contents = self.run(name, arrays, [int(size) for _, _, size in outputs])
+        return [np.frombuffer(data, port[1]) for data, port in zip(contents, outputs, strict=True)]
+
+    def run(self, name, arrays, sizes):
+        number = list(self.graphs).index(name)
+        self.process.stdin.write(b"%d\n" % number + b"".join(x.tobytes() for x in arrays))
+        self.process.stdin.flush()
+        status, *contents = map(self.process.stdout.read, [1, *sizes])
+        if status[0] == INDEX_ERROR:
+            raise IndexError
+        assert status[0] == 0
+        return contents
+
+
+class WebLibrary(Library):
+    def run(self, name, arrays, sizes):
+        kinds = {"f2": "Uint16", "f4": "Float32", "i2": "Int16", "i4": "Int32", "u4": "Uint32"}
+        values = ", ".join(
+            f"new {kinds[x.dtype.str[1:]]}Array(new Uint8Array({list(x.tobytes())}).buffer)"
+            for x in arrays
+        )
+        states = [i for i, port in enumerate(self.graphs[name]) if int(port[0]) == STATE]
+        try:
+            contents = self.evaluate(f"""
+                const values = [{values}];
+                const results = [await graphs[{json.dumps(name)}](...values)].flat();
+                const outputs = [...{states}.map((i) => values[i]), ...results];
+                return outputs.map((x) => [...new Uint8Array(x.buffer)]);""")
+        except BrowserError as error:
+            raise IndexError if "index is out of range" in str(error) else error from None
+        return [bytes(content) for content in contents]
+
+
+def cross_compiled(folder, name, scratch):
+    loader = ROOT / "share/fusile/runtime/loader.js"
+    generator = folder / f"{name}_generator"
+    subprocess.check_call([generator, name, scratch, loader, "4", "cpu:aarch64"])
+    flags = [
+        "-std=c++20",
+        "-static",
+        f"-DFUSILE_LIBRARY={name}",
+        f'-DFUSILE_LIBRARY_HEADER="{name}.h"',
+    ]
+    flags += [f"-I{path}" for path in (ROOT / "include", ROOT / "share", scratch)]
+    sources = ROOT / "tests/aot/runner.cpp", scratch / f"{name}.cpp", scratch / f"{name}.aarch64.o"
+    subprocess.check_call(["aarch64-linux-gnu-g++", *flags, *sources, "-o", scratch / "runner"])
+    return scratch / "runner"
+
+
+@contextmanager
+def opened(build, name, target, scratch):
+    folder, runner = build / f"tests/aot/{name}.graphs", build / f"bin/{name}_runner"
+    if target == "web":
+        library = WebLibrary([runner])
+        with browser(folder) as library.evaluate:
+            library.evaluate(f'window.graphs = await (await import("/{name}.js")).open();')
+            yield library
+    elif target == "aarch64":
+        yield (library := Library(["qemu-aarch64", cross_compiled(folder, name, scratch)]))
+    else:
+        emulator = EMULATORS.get(target)
+        yield (library := Library([*emulator, runner] if emulator else [runner, target]))
+    library.close()
