@@ -40,10 +40,14 @@ class Bundle:
         return "\n".join(lines)
 
 
+def is_not_ours(file: str, build: Path) -> bool:
+    return "/nanobind/" in file or (file.endswith(".cpp") and build.resolve() in Path(file).parents)
+
+
 def read_bundles(build: Path) -> dict[str, Bundle]:
     bundles = {name: Bundle() for name in BUNDLES.values()}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith((".c", ".cu")) or "/nanobind/" in entry["file"]:
+        if entry["file"].endswith((".c", ".cu")) or is_not_ours(entry["file"], build):
             continue
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         output = words[words.index("-o") + 1]

@@ -16,10 +16,11 @@ using Counters = std::initializer_list<std::uint64_t>;
 
 /// Whether each buffer is there, and none that is written shares memory with another. Where they
 /// are handles, only their being the same one shows.
-inline bool are_apart(const fusile_parameter* parameters, int count, void* const* buffers,
+[[gnu::always_inline]] inline bool are_apart(const fusile_parameter* parameters, int count, void* const* buffers,
                       bool are_addresses) {
     const auto begin = [&](int i) { return reinterpret_cast<std::uintptr_t>(buffers[i]); };
     const auto end = [&](int i) { return begin(i) + (are_addresses ? parameters[i].bytes : 1); };
+#pragma GCC unroll 4
     for (int i = 0; i < count; ++i) {
         if (buffers[i] == nullptr) return false;
         for (int j = 0; j < count && parameters[i].role != FUSILE_ARGUMENT; ++j) {

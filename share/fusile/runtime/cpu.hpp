@@ -14,7 +14,7 @@ using CpuKernel = void(void* const* buffers, const std::uint64_t* counters, void
 #if defined(__x86_64__)
 
 inline bool runs_x86_64_v2() {
-    __builtin_cpu_init();  // for a call from a static initialiser
+    if (!__builtin_cpu_supports("sse2")) __builtin_cpu_init();  // in an early static initialiser
     return __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
 }
 
@@ -179,7 +179,7 @@ template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_su
 
 /// `routine` is null if the processor is older than all the targets.
 template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_subnormals, int count>
-fusile_status run_on_cpu(CpuRoutine* routine, const fusile_parameter (&parameters)[count],
+[[gnu::always_inline]] inline fusile_status run_on_cpu(CpuRoutine* routine, const fusile_parameter (&parameters)[count],
                          void* const* given, const fusile_resources* chosen) {
     static constexpr fusile_resources none = {};
     constexpr std::size_t max_stack_bytes = 64 << 10;
