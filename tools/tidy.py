@@ -18,9 +18,11 @@ ROOT = Path(__file__).resolve().parents[1]
 # By what a file's object starts with. The first match counts.
 BUNDLES = {
     "src/backends": "backends",
+    "src/CMakeFiles/fusile.dir/dynamic": "table",  # it takes the addresses of the public functions
     "src": "library",
     "bindings": "python",
     "tests/numpy": "programs",
+    "tests/aot": "compiled",
     "tests": "tests",
     "": "programs",
 }
@@ -52,6 +54,8 @@ def read_bundles(build: Path) -> dict[str, Bundle]:
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         output = words[words.index("-o") + 1]
         bundle = bundles[next(name for start, name in BUNDLES.items() if output.startswith(start))]
+        if any(entry["file"] in each.files for each in bundles.values()):
+            continue
         bundle.files.append(entry["file"])
         bundle.flags |= {word: None for word in words if word.startswith(("-I", "-isystem", "-D"))}
     return bundles

@@ -40,7 +40,10 @@ public:
         : Static<T, extents...>(value), last_value_(last_value) {}
     /// A copy is a plain value.
     State(const State& other) : Static<T, extents...>(other) {}
-    State& operator=(const State& other) { return *this = static_cast<const Tensor&>(other); }
+    State& operator=(const State& other) {
+        if (this != &other) Tensor::operator=(other);
+        return *this;
+    }
     State& operator=(const Tensor& value) {
         Tensor::operator=(value);
         return *this;

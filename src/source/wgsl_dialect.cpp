@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "core/error.hpp"
@@ -183,7 +184,11 @@ public:
         if (dtype == bool_) return to_string(number);
         const bool is_wide = itemsize(dtype) == 8;
         if (is_float(dtype) && std::isfinite(number.as_double())) {
-            const std::string text = to_string(number) + (is_wide ? "lf" : "f");
+            // The shortest digits of the largest float32 are past it, which a browser refuses.
+            const bool is_largest =
+                std::abs(number.as_double()) == std::numeric_limits<float>::max();
+            const std::string text =
+                to_string(is_largest ? number.cast(float64) : number) + (is_wide ? "lf" : "f");
             return text[0] == '-' ? '(' + text + ')' : text;
         }
         if (is_float(dtype) || is_wide) {

@@ -18,7 +18,8 @@ FLAGS = """--headless --no-sandbox --no-proxy-server --no-first-run --disable-ba
 # It evaluates each script that it is sent, as the body of an async function.
 CONSOLE = b"""<script type="module">
 for (let answer = {}; ; ) {
-    const script = await (await fetch("/", { method: "POST", body: JSON.stringify(answer) })).text();
+    const response = await fetch("/", { method: "POST", body: JSON.stringify(answer) });
+    const script = await response.text();
     answer = await new (async () => {}).constructor(script)().then(
         (value) => ({ value }), (error) => ({ error: String(error) }));
 }

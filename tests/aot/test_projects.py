@@ -117,7 +117,8 @@ def test_the_page_classifies_a_picture(classifier, images, chances):
     with browser(classifier / "model.graphs") as evaluate:
         first, found = evaluate(f"""
             const frame = Object.assign(document.createElement("iframe"), {{ src: "/index.html" }});
-            await new Promise((done) => {{ frame.onload = done; document.documentElement.append(frame); }});
+            document.documentElement.append(frame);
+            await new Promise((done) => {{ frame.onload = done; }});
             const page = frame.contentDocument;
             const status = page.querySelector("[role=status]");
             const shown = async () => {{
@@ -129,7 +130,8 @@ def test_the_page_classifies_a_picture(classifier, images, chances):
 
             const canvas = new OffscreenCanvas(28, 28);
             const pixels = {list(images[16:800])}.flatMap((grey) => [grey, grey, grey, 255]);
-            canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), 28), 0, 0);
+            const image = new ImageData(new Uint8ClampedArray(pixels), 28);
+            canvas.getContext("2d").putImageData(image, 0, 0);
             const chosen = new DataTransfer();
             chosen.items.add(new File([await canvas.convertToBlob()], "boot.png"));
             page.querySelector("input").files = chosen.files;
