@@ -1,45 +1,31 @@
 #!/usr/bin/env python3
-"""Times the fusion suite on Fusile, PyTorch eager, torch.compile and jax.jit, taking turns.
+"""Times workloads on Fusile, PyTorch eager, torch.compile and jax.jit, taking turns.
 
 All get the same random inputs, and each is checked against float64 before it is timed.
 """
 
 import argparse
-import statistics
+import os
 import subprocess
 import sys
-from dataclasses import dataclass
+import tempfile
+from pathlib import Path
 
 import method
 import peers
+import report
 import torch
 from worker import WorkerError, start_worker
-
-COMPILERS = ("fusile", "compile", "jax")
-LEGEND = """
-floor: the bytes of the inputs and results, at the speed of the copy. ratio: the fastest peer's time
-over Fusile's, so above 1 Fusile is faster. compiling: a first call, with every cache empty, less a
-steady one."""
-
-
-@dataclass
-class Measurement:
-    bytes_moved: int
-    kernels: int
-    first: dict[str, float]
-    steady: dict[str, float]
-
-    def ratio(self) -> float | None:
-        others = [seconds for name, seconds in self.steady.items() if name != "fusile"]
-        return min(others) / self.steady["fusile"] if others else None
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="which to run; by default all")
+    parser.add_argument("workloads", nargs="*", help="which of the set to run; by default all")
+    parser.add_argument("--set", choices=["suite", "neighbours", "routines"], default="suite")
     parser.add_argument(
         "--skip", choices=peers.PEERS, action="append", default=[], help="a peer; may be repeated"
     )
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the times in")
     method.add_arguments(parser)
     arguments = method.parse_arguments(parser)
     arguments.peers = [name for name in peers.PEERS if name not in arguments.skip]
@@ -47,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def list_workloads(arguments: argparse.Namespace) -> list[str]:
-    command = [arguments.program, "--list", "--device", arguments.device, *arguments.workloads]
+    command = [arguments.program, "--list", "--set", arguments.set, *arguments.workloads]
     listing = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if listing.returncode != 0:
         sys.exit(listing.returncode)
@@ -60,52 +46,30 @@ def copy_bytes_per_second(device: torch.device, rounds: int) -> float:
     return 2 * int(source.nbytes) / method.median_seconds({"copy": copy}, rounds)["copy"]
 
 
-def measure(workload: str, arguments: argparse.Namespace) -> Measurement:
+def measure(workload: str, arguments: argparse.Namespace) -> report.Measurement:
     torch.manual_seed(0)
-    with start_worker(arguments.program, arguments.device, workload) as fusile:
-        inputs = [x.uniform_(0.5, 1.5) for x in fusile.empty_inputs(torch.device(arguments.device))]
+    formula = workload.partition("/")[0]
+    command = (arguments.program, arguments.device, arguments.set, workload)
+    with start_worker(*command) as fusile, start_worker(*command) as from_disk:
+        inputs = fusile.random_inputs(torch.device(arguments.device))
         fusile.load(inputs)
-        reference = peers.TORCH_FORMULAS[workload](*(x.double() for x in inputs))
+        reference = peers.TORCH_FORMULAS[formula](*(x.double() for x in inputs))
         torch.cuda.empty_cache()  # the reference's temporaries would crowd the others out
         dtype = inputs[0].dtype  # of every result too
 
-        contenders: dict[str, method.Contender] = {"fusile": fusile}
-        contenders |= {name: peers.PEERS[name](workload, inputs) for name in arguments.peers}
+        others = {name: peers.PEERS[name](formula, inputs) for name in arguments.peers}
+        contenders: dict[str, method.Contender] = {"fusile": fusile, **others}
         first = {name: method.first_call_seconds(each) for name, each in contenders.items()}
+        from_disk.prepare()
+        first["cached"] = method.first_call_seconds(from_disk)
         for name, contender in contenders.items():
-            method.check(name, contender, reference, dtype)
-        return Measurement(
-            sum(x.nbytes for x in inputs) + sum(x.numel() * dtype.itemsize for x in reference),
-            fusile.kernels(),
-            first,
-            method.median_seconds(contenders, arguments.rounds),
-        )
-
-
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def print_heading(contenders: list[str]) -> None:
-    heading = ["workload", "floor us", *(f"{name} us" for name in contenders), "ratio", "kernels"]
-    heading += [f"{name} compiling ms" for name in contenders if name in COMPILERS]
-    print_row(*heading)
-    print_row(*["---"] * len(heading))
-
-
-def print_measurement(workload: str, result: Measurement, bandwidth: float) -> None:
-    ratio = result.ratio()
-    compiling = [
-        result.first[name] - seconds for name, seconds in result.steady.items() if name in COMPILERS
-    ]
-    print_row(
-        workload,
-        f"{result.bytes_moved / bandwidth * 1e6:.1f}",
-        *(f"{seconds * 1e6:.1f}" for seconds in result.steady.values()),
-        "" if ratio is None else f"{ratio:.2f}",
-        str(result.kernels),
-        *(f"{seconds * 1e3:.1f}" for seconds in compiling),
-    )
+            method.check(name, contender, reference, dtype, is_ours=contender is fusile)
+        steady = method.median_seconds(contenders, arguments.rounds)
+        peak = {"fusile": fusile.peak_bytes()}
+        if "compile" in others:
+            peak["compile"] = peers.peak_bytes(others["compile"])
+        moved = sum(x.nbytes for x in inputs) + sum(x.numel() * dtype.itemsize for x in reference)
+        return report.Measurement(workload, moved, fusile.kernels(), first, steady, peak)
 
 
 def compare(arguments: argparse.Namespace) -> bool:
@@ -121,26 +85,18 @@ def compare(arguments: argparse.Namespace) -> bool:
     bandwidth = copy_bytes_per_second(device, arguments.rounds)
     print(f"{hardware}; {versions}; a copy moves {bandwidth / 1e9:.0f} GB/s\n")
 
-    print_heading(["fusile", *arguments.peers])
-    ratios = []
-    all_right = True
+    table = report.Table(bandwidth)
     for workload in workloads:
         try:
-            result = measure(workload, arguments)
+            with tempfile.TemporaryDirectory(prefix="fusile-bench-") as cache:
+                os.environ["FUSILE_CACHE_DIR"] = cache  # or workloads would share kernels
+                table.add(measure(workload, arguments))
         except (WorkerError, BrokenPipeError, method.WrongResultError) as error:
-            print_row(workload, f"FAILED: {error}")
-            all_right = False
-            continue
-        print_measurement(workload, result, bandwidth)
-        if (ratio := result.ratio()) and workload != "tiny_chain":
-            ratios.append(ratio)
-    print(LEGEND)
-    if ratios:
-        print(
-            f"\nRatios but tiny_chain's, which is the cost of a call: least {min(ratios):.2f}, "
-            f"geometric mean {statistics.geometric_mean(ratios):.2f}"
-        )
-    return all_right
+            report.print_row(workload, f"FAILED: {error}")
+    table.summarise()
+    if arguments.chart:
+        report.draw_chart(table.large(), f"{hardware}; {versions}", arguments.chart)
+    return len(table.measurements) == len(workloads)
 
 
 def main() -> int:

@@ -164,7 +164,7 @@ void compare_with_openblas() {
 
 int main(int argc, char** argv) try {
     for (const bench::Workload& workload :
-         bench::select_workloads(bench::tensor_workloads(false), {argv + 1, argv + argc}))
+         bench::select_workloads(bench::fusion_suite(false), {argv + 1, argv + argc}))
         bench::compare_with_jit(workload);
     bench::time_smallest_call();
     bench::compare_with_openblas();

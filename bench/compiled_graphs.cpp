@@ -11,7 +11,7 @@ FUSILE_GRAPH(add_four, fu::Static<float, 4> a, fu::Static<float, 4> b) { return 
 namespace {
 
 const bool has_workloads = [] {
-    for (const bench::Workload& workload : bench::tensor_workloads(false)) {
+    for (const bench::Workload& workload : bench::fusion_suite(false)) {
         std::vector<fu::aot::Parameter> parameters;
         for (const bench::Input& input : workload.inputs)
             parameters.push_back({"", input.dtype, input.shape});

@@ -21,7 +21,11 @@ class Dialect:
     erf: Callable[[Array], Array]
     rsqrt: Callable[[Array], Array]
     astype: Callable[[Array, Any], Array]
-    softmax: Callable[[Array], Array]
+    softmax: Callable[[Array, int], Array]
+    logsumexp: Callable[[Array], Array]
+    layer_norm: Callable[[Array, Array, Array], Array]
+    attention: Callable[[Array, Array, Array], Array]  # causal
+    grad: Callable[..., Formula]
     sort: Callable[[Array], Array]
     conv2d: Callable[[Array, Array, int, int], Array]  # with a stride and a padding
 
@@ -56,7 +60,14 @@ def formulas(dialect: Dialect) -> dict[str, Formula]:
         return weights - 1e-3 * mean / (xp.sqrt(variance) + 1e-8), mean, variance
 
     def softmax(x: Array) -> Results:
-        return (dialect.softmax(x),)
+        return (dialect.softmax(x, -1),)
+
+    def gradients_of(function: Callable[[Array, Array, Array], Array]) -> Formula:
+        def loss(a: Array, b: Array, c: Array, weights: Array) -> Array:
+            return xp.sum(widen(function(a, b, c)) * weights)
+
+        gradients = dialect.grad(loss, argnums=(0, 1, 2))
+        return lambda *inputs: gradients(*inputs)
 
     def residual_rmsnorm(x: Array, residual: Array, gain: Array) -> Results:
         hidden = widen(x) + widen(residual)
@@ -94,7 +105,10 @@ def formulas(dialect: Dialect) -> dict[str, Formula]:
         "softmax": softmax,
         "softmax_vocab": softmax,
         "softmax_narrow": softmax,
+        "softmax_columns": lambda x: (dialect.softmax(x, 0),),
+        "logsumexp": lambda x: (dialect.logsumexp(x),),
         "residual_rmsnorm": residual_rmsnorm,
+        "layernorm_grad": gradients_of(dialect.layer_norm),
         "sum_all": sum_all,
         "sum_columns": sum_columns,
         "transpose_add": transpose_add,
@@ -107,6 +121,9 @@ def formulas(dialect: Dialect) -> dict[str, Formula]:
         "matmul": matmul,
         "matmul_batched": matmul,
         "linear": lambda x, weights: (x @ weights.T,),
+        "linear_gelu": lambda x, weights, bias: bias_gelu(x @ weights.T, bias),
+        "attention": lambda *inputs: (dialect.attention(*inputs),),
+        "attention_grad": gradients_of(dialect.attention),
         "conv_stem": conv(2),
         "conv_early": conv(1),
         "conv_pointwise": conv(1),

@@ -39,7 +39,7 @@ void report(const Workload& workload, fu::Device device, int rounds, bool explai
     const double first = time_burst(workload, inputs, 1);
     const bool compiled = fu::stats().compiles > compiles_before;
     const double median = median_seconds(workload, inputs, rounds);
-    fmt::print("{:18} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
+    fmt::print("{:24} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
                workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,
                kernels_per_call(workload, inputs), first * 1e3, compiled ? "compiled" : "cached");
     std::fflush(stdout);
@@ -54,8 +54,7 @@ int main(int argc, char** argv) try {
     int rounds = 15;
     bool explain = false;
     bool own_kernels = false;
-    bool kernels = false;
-    bool jit = false;
+    std::string set = "suite";
     bool small = false;
     bool list = false;
     bool serve = false;
@@ -67,8 +66,9 @@ int main(int argc, char** argv) try {
         ->capture_default_str();
     app.add_flag("--explain", explain, "Also print the kernels and their source");
     app.add_flag("--own-kernels", own_kernels, "Use no vendor's library");
-    app.add_flag("--kernels", kernels, "Time the tutorial's kernels instead");
-    app.add_flag("--jit", jit, "Time a jit call and a training step instead");
+    app.add_option("--set", set, "Which workloads; `kernels` are the tutorial's")
+        ->check(CLI::IsMember({"suite", "neighbours", "routines", "kernels", "jit"}))
+        ->capture_default_str();
     app.add_flag("--small", small, "Use the CPU's sizes on any device");
     app.add_flag("--list", list, "Only print the workloads' names");
     app.add_flag("--serve", serve, "Take commands from compare.py");
@@ -76,14 +76,16 @@ int main(int argc, char** argv) try {
 
     fusile::set_options({.vendor_libraries = !own_kernels});
     // The kernels written by hand run on CUDA's default stream.
-    const fusile::Device device = kernels && device_name.starts_with("cuda")
+    const fusile::Device device = set == "kernels" && device_name.starts_with("cuda")
                                       ? fusile::Device(device_name, {})
                                       : fusile::Device(device_name);
     const bool is_large = bench::is_gpu(device) && !small;
     for (const bench::Workload& workload :
-         bench::select_workloads(kernels ? bench::kernel_workloads(device, is_large)
-                                 : jit   ? bench::jit_workloads()
-                                         : bench::tensor_workloads(is_large),
+         bench::select_workloads(set == "kernels"      ? bench::kernel_workloads(device, is_large)
+                                 : set == "jit"        ? bench::jit_workloads()
+                                 : set == "routines"   ? bench::routines(is_large)
+                                 : set == "neighbours" ? bench::neighbours(is_large)
+                                                       : bench::fusion_suite(is_large),
                                  names)) {
         if (list) {
             fmt::print("{}\n", workload.name);

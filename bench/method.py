@@ -14,8 +14,9 @@ from typing import Protocol
 import torch
 
 # The largest error of any element, relative to its size plus that of a typical one. Rounding to
-# bfloat16 costs at most 2^-8. The float32 bound leaves room for a peer's long sums.
+# bfloat16 costs at most 2^-8.
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2**-7}
+PEERS_ALLOWANCE = 32  # some keep a long running sum, or round between their steps
 
 BURST_SECONDS = 0.02  # long enough to hide the wait at its end
 PAUSE_SECONDS = 0.02  # long enough for the last contender's threads to stop spinning
@@ -58,6 +59,7 @@ def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
 def empty_caches(device: str) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="fusile-bench-") as caches:
         os.environ |= {
+            "FUSILE_CACHE_DIR": f"{caches}/fusile",
             "TORCHINDUCTOR_CACHE_DIR": f"{caches}/inductor",
             "TRITON_CACHE_DIR": f"{caches}/triton",
             "JAX_ENABLE_COMPILATION_CACHE": "false",
@@ -70,20 +72,26 @@ def empty_caches(device: str) -> Iterator[None]:
 
 def hardware_of(device: torch.device) -> str:
     if device.type == "cpu":
-        return f"{len(os.sched_getaffinity(0))} cores"
+        model = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].partition("\n")[0]
+        return f"{len(os.sched_getaffinity(0))} cores of {model}"
     return str(torch.cuda.get_device_name())
 
 
 def check(
-    name: str, contender: Contender, reference: Sequence[torch.Tensor], dtype: torch.dtype
+    name: str,
+    contender: Contender,
+    reference: Sequence[torch.Tensor],
+    dtype: torch.dtype,
+    is_ours: bool = True,
 ) -> None:
+    tolerance = TOLERANCE[dtype] * (1 if is_ours else PEERS_ALLOWANCE)
     for got, want in zip(contender.results(), reference, strict=True):
         if (got.shape, got.dtype) != (want.shape, dtype):
             raise WrongResultError(f"{name} gave {got.dtype} {got.shape}, not {dtype} {want.shape}")
         size = want.abs()
         size += size.mean()
         error = (got.to(want.device) - want).abs_().div_(size).max().item()
-        if not error <= TOLERANCE[dtype]:  # NaN fails too
+        if not error <= tolerance:  # NaN fails too
             raise WrongResultError(f"{name} is off by {error:.1e}")
 
 

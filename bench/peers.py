@@ -4,6 +4,7 @@ import ctypes
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from formulas import Array, Dialect, Formula, Results, formulas
@@ -17,7 +18,11 @@ TORCH_FORMULAS = formulas(
         torch.erf,
         torch.rsqrt,
         lambda x, dtype: x.to(dtype),
-        lambda x: x.softmax(-1),
+        torch.softmax,
+        lambda x: torch.logsumexp(x, -1),
+        lambda x, gain, bias: torch.layer_norm(x, x.shape[-1:], gain, bias),
+        lambda *inputs: torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True),
+        torch.func.grad,
         lambda x: x.sort().values,
         lambda x, weights, stride, padding: torch.conv2d(x, weights, None, stride, padding),
     )
@@ -48,6 +53,20 @@ class Peer:
         return [torch.from_dlpack(result) for result in results]
 
 
+def peak_bytes(peer: Peer) -> int:
+    """The most that PyTorch's allocator holds during one call, beyond what it held before."""
+    if peer.gpu:
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        peer.burst(1)
+        return int(torch.cuda.max_memory_allocated() - before)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        peer.burst(1)
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return int(max(accumulate(event.nbytes() for event in events), default=0))
+
+
 def torch_peer(function: Formula, inputs: Sequence[torch.Tensor]) -> Peer:
     gpu = inputs[0].is_cuda
     return Peer(function, inputs, lambda _: gpu and torch.cuda.synchronize(), gpu)
@@ -66,15 +85,39 @@ def jitted(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
     import jax
     import jax.numpy as jnp
 
-    def softmax(x: Array) -> Array:
-        # The others compute 16-bit floats in float32 too.
-        return jax.nn.softmax(x.astype(jnp.float32)).astype(x.dtype)
+    # The others compute 16-bit floats in float32 too.
+    def softmax(x: Array, axis: int) -> Array:
+        return jax.nn.softmax(x.astype(jnp.float32), axis).astype(x.dtype)
+
+    def logsumexp(x: Array) -> Array:
+        return jax.nn.logsumexp(x.astype(jnp.float32), -1).astype(x.dtype)
+
+    def layer_norm(x: Array, gain: Array, bias: Array) -> Array:
+        centred = x.astype(jnp.float32) - x.mean(-1, jnp.float32, keepdims=True)
+        scale = jax.lax.rsqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
+        return (centred * scale * gain + bias).astype(x.dtype)
+
+    def attention(*inputs: Array) -> Array:
+        by_position = (x.swapaxes(1, 2) for x in inputs)
+        return jax.nn.dot_product_attention(*by_position, is_causal=True).swapaxes(1, 2)
 
     def conv2d(x: Array, weights: Array, stride: int, padding: int) -> Array:
         return jax.lax.conv_general_dilated(x, weights, [stride] * 2, [(padding, padding)] * 2)
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    dialect = Dialect(jnp, jax.lax.erf, jax.lax.rsqrt, jnp.astype, softmax, jnp.sort, conv2d)
+    dialect = Dialect(
+        jnp,
+        jax.lax.erf,
+        jax.lax.rsqrt,
+        jnp.astype,
+        softmax,
+        logsumexp,
+        layer_norm,
+        attention,
+        jax.grad,
+        jnp.sort,
+        conv2d,
+    )
     formula = formulas(dialect)[workload]
     arrays = jax.block_until_ready([jnp.from_dlpack(x) for x in inputs])
     return Peer(jax.jit(formula), arrays, jax.block_until_ready, inputs[0].is_cuda)

@@ -23,6 +23,11 @@ fu::Tensor read_like(const fu::Tensor& model) {
                           model.device());
 }
 
+fu::Tensor stored_like(const fu::Tensor& model) {
+    const std::vector bytes(model.nbytes(), std::byte{0x3f});  // about 0.75 in either float dtype
+    return fu::from_bytes(bytes, model.dtype(), model.shape(), model.device());
+}
+
 void write_results(const Tensors& results) {
     fu::eval(results);  // together, as in the timed calls
     write_types(results);
@@ -43,8 +48,18 @@ void serve(const Workload& workload, fu::Device device) {
     for (std::string command; std::getline(std::cin, command); std::cout.flush()) {
         if (command == "inputs") {
             write_types(inputs);
-        } else if (command == "load") {
-            for (fu::Tensor& input : inputs) input = read_like(input);
+        } else if (command == "ranges") {
+            for (const Input& input : workload.inputs)
+                std::cout << input.low << ' ' << input.high << ' ';
+            std::cout << '\n';
+        } else if (command == "memory") {
+            const std::int64_t before = fu::stats().live_bytes;
+            fu::reset_stats();
+            time_burst(workload, inputs, 1);
+            std::cout << fu::stats().peak_bytes - before << '\n';
+        } else if (command == "load" || command == "prepare") {
+            for (fu::Tensor& input : inputs)
+                input = command == "load" ? read_like(input) : stored_like(input);
             warm_up(workload, inputs);
             std::cout << "ready\n";
         } else if (command.starts_with("burst ")) {

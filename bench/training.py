@@ -97,8 +97,8 @@ def report(title: str, contenders: Mapping[str, method.Contender], rounds: int) 
 
 
 def compare_calls(program: Path, device: torch.device, rounds: int) -> None:
-    with start_worker(program, device.type, "--jit", "jit_call") as fusile:
-        inputs = [x.uniform_(0.5, 1.5) for x in fusile.empty_inputs(device)]
+    with start_worker(program, device.type, "jit", "jit_call") as fusile:
+        inputs = fusile.random_inputs(device)
         fusile.load(inputs)
         contenders: dict[str, method.Contender] = {
             "fusile": fusile,
@@ -111,22 +111,8 @@ def compare_calls(program: Path, device: torch.device, rounds: int) -> None:
 
 
 def compare_steps(program: Path, device: torch.device, rounds: int) -> None:
-    with start_worker(program, device.type, "--jit", "mlp_step") as fusile:
-        inputs = fusile.empty_inputs(device)
-        for weight in inputs[:4]:
-            weight.uniform_(-0.05, 0.05)
-        inputs[4].uniform_(-1, 1)
-        inputs[5].random_(10)
-        steps = {
-            "eager": with_optimiser(inputs, mlp_loss),
-            "torch.compile, fused AdamW": with_optimiser(inputs, torch.compile(mlp_loss)),
-            "torch.compile, whole step": compiled_whole(inputs),
-        }
-        if device.type == "cuda":
-            steps["whole step, reduce-overhead"] = compiled_whole(inputs, "reduce-overhead")
-            steps["whole step, captured by hand"] = in_cuda_graph(compiled_whole(inputs))
-        reference = with_optimiser([*(x.double() for x in inputs[:5]), inputs[5]], mlp_loss)
-
+    with start_worker(program, device.type, "jit", "mlp_step") as fusile:
+        inputs = fusile.random_inputs(device)
         fusile.load(inputs)  # which takes a step
         for step in (*steps.values(), reference):
             step()

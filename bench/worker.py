@@ -1,9 +1,7 @@
 """Fusile as a contender: the `bench` program, driven over pipes as serve.hpp describes."""
 
 import fcntl
-import os
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,17 +26,29 @@ class Worker:
         self._commands = commands
         self._answers = answers
 
-    def empty_inputs(self, device: torch.device) -> list[torch.Tensor]:
-        return self._allocate(self._ask("inputs"), device)
+    def random_inputs(self, device: torch.device) -> list[torch.Tensor]:
+        bounds = map(float, self._ask("ranges").split())
+        inputs = self._allocate(self._ask("inputs"), device)
+        return [
+            x.copy_(torch.empty_like(x, dtype=torch.float32).uniform_(next(bounds), next(bounds)))
+            for x in inputs
+        ]
 
     def load(self, inputs: Sequence[torch.Tensor]) -> None:
         self._ask("load", inputs)
+
+    def prepare(self) -> None:
+        """Like `load`, for a call whose values do not matter."""
+        self._ask("prepare")
 
     def burst(self, calls: int) -> float:
         return float(self._ask(f"burst {calls}"))
 
     def kernels(self) -> int:
         return int(self._ask("kernels"))
+
+    def peak_bytes(self) -> int:
+        return int(self._ask("memory"))
 
     def results(self) -> list[torch.Tensor]:
         results = self._allocate(self._ask("results"), torch.device("cpu"))
@@ -66,17 +76,10 @@ class Worker:
 
 
 @contextmanager
-def start_worker(program: Path, device: str, *workload: str) -> Iterator[Worker]:
-    """A new process with an empty kernel cache, so that its first call compiles everything."""
-    with (
-        tempfile.TemporaryDirectory(prefix="fusile-bench-") as cache,
-        subprocess.Popen(
-            [program, "--serve", "--device", device, *workload],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"FUSILE_CACHE_DIR": cache},
-        ) as process,
-    ):
+def start_worker(program: Path, device: str, group: str, workload: str) -> Iterator[Worker]:
+    """A new process, which has no kernel in memory."""
+    command: list[str | Path] = [program, "--serve", "--device", device, "--set", group, workload]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin and process.stdout
         for pipe in process.stdin, process.stdout:
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)

@@ -39,6 +39,17 @@ Tensors adam(const Tensors& inputs) {
 
 Tensors softmax(const Tensors& inputs) { return {fu::softmax(inputs[0], -1)}; }
 
+Tensors softmax_columns(const Tensors& inputs) { return {fu::softmax(inputs[0], 0)}; }
+
+Tensors logsumexp(const Tensors& inputs) { return {fu::logsumexp(inputs[0], -1)}; }
+
+Tensors layernorm_grad(const Tensors& inputs) {
+    const auto loss = [&](const fu::Tensor& x, const fu::Tensor& gain, const fu::Tensor& bias) {
+        return fu::sum(fu::nn::layer_norm(x, gain, bias).astype(fu::float32) * inputs[3]);
+    };
+    return fu::tree::leaves(fu::grad<0, 1, 2>(loss)(inputs[0], inputs[1], inputs[2]));
+}
+
 Tensors residual_rmsnorm(const Tensors& inputs) {
     const fu::DType dtype = inputs[0].dtype();
     const fu::Tensor hidden = inputs[0].astype(fu::float32) + inputs[1].astype(fu::float32);
@@ -70,43 +81,103 @@ Tensors matmul(const Tensors& inputs) { return {fu::matmul(inputs[0], inputs[1])
 
 Tensors linear(const Tensors& inputs) { return {fu::matmul(inputs[0], fu::transpose(inputs[1]))}; }
 
+Tensors linear_gelu(const Tensors& inputs) { return bias_gelu({linear(inputs)[0], inputs[2]}); }
+
+Tensors attention(const Tensors& inputs) {
+    return {fu::nn::attention(inputs[0], inputs[1], inputs[2], {.is_causal = true})};
+}
+
+Tensors attention_grad(const Tensors& inputs) {
+    const auto loss = [&](const fu::Tensor& q, const fu::Tensor& k, const fu::Tensor& v) {
+        return fu::sum(attention({q, k, v})[0].astype(fu::float32) * inputs[3]);
+    };
+    return fu::tree::leaves(fu::grad<0, 1, 2>(loss)(inputs[0], inputs[1], inputs[2]));
+}
+
 template <int stride>
 Tensors conv(const Tensors& inputs) {
     return {
         fu::conv2d(inputs[0], inputs[1], {.stride = stride, .padding = inputs[1].shape(-1) / 2})};
 }
 
+// A CPU gets an eighth of the rows, and float32 where a GPU gets bfloat16.
+struct Sizes {
+    bool is_large;
+    std::int64_t divisor = is_large ? 1 : 8;
+    fu::DType narrow = is_large ? fu::bfloat16 : fu::float32;
+
+    Input rows(std::int64_t count, std::int64_t length, fu::DType dtype = fu::float32) const {
+        return {{count / divisor, length}, dtype};
+    }
+    std::vector<Input> norm_inputs(const Input& x) const {
+        const Input features{{x.shape[1]}, x.dtype};
+        return {x, features, features, x};
+    }
+};
+
 }  // namespace
 
-std::vector<Workload> tensor_workloads(bool is_large) {
-    // A CPU gets an eighth of the rows, and float32 where a GPU gets bfloat16.
-    const std::int64_t divisor = is_large ? 1 : 8;
-    const fu::DType narrow = is_large ? fu::bfloat16 : fu::float32;
+std::vector<Workload> fusion_suite(bool is_large) {
+    const Sizes sizes{is_large};
     const std::int64_t side = is_large ? 8192 : 3000;
-    const std::int64_t order = is_large ? 4096 : 1024;
-    const std::int64_t images = 64 / divisor;
-    const Input vector{{(1 << 26) / divisor}};
-    const Input matrix{{16384 / divisor, 4096}};
+    const Input vector{{(1 << 26) / sizes.divisor}};
+    const Input matrix = sizes.rows(16384, 4096);
     const Input square{{side, side}};
-    const Input activations{matrix.shape, narrow};
-    const Input features{{4096}, narrow};
+    const Input activations{matrix.shape, sizes.narrow};
+    const Input features{{4096}, sizes.narrow};
     return {
         {"chain", chain, {vector}},
         {"bias_gelu", bias_gelu, {activations, features}},
         {"black_scholes", black_scholes, {vector, vector, vector}},
         {"adam", adam, {vector, vector, vector, vector}},
         {"softmax", softmax, {matrix}},
-        {"softmax_vocab", softmax, {Input{{2048 / divisor, 50257}, narrow}}},
-        {"softmax_narrow", softmax, {Input{{(1 << 22) / divisor, 10}}}},
+        {"softmax_vocab", softmax, {sizes.rows(2048, 50257, sizes.narrow)}},
+        {"softmax_narrow", softmax, {sizes.rows(1 << 22, 10)}},
+        {"logsumexp", logsumexp, {sizes.rows(2048, 50257)}},
         {"residual_rmsnorm", residual_rmsnorm, {activations, activations, features}},
+        {"layernorm_grad", layernorm_grad, sizes.norm_inputs(activations)},
         {"sum_all", sum_all, {vector}},
         {"sum_columns", sum_columns, {matrix}},
         {"transpose_add", transpose_add, {square, square}},
         {"stencil", stencil, {square}},
         {"nbody", nbody, {Input{{is_large ? 16384 : 4096, 3}}}},
+        {"cumsum", cumsum, {vector}},
         {"tiny_chain", chain, {Input{{1024}}}},
+    };
+}
 
-        {"cumsum", cumsum, {matrix}},
+std::vector<Workload> neighbours(bool is_large) {
+    const Sizes sizes{is_large};
+    const Input odd = sizes.rows(16384, 4099, sizes.narrow);
+    const std::int64_t side = is_large ? 8191 : 2048;
+    return {
+        {"softmax/odd", softmax, {sizes.rows(65536, 1001)}},
+        {"softmax/32000", softmax, {sizes.rows(2048, 32000)}},
+        {"softmax/128256", softmax, {sizes.rows(1024, 128256, sizes.narrow)}},
+        {"softmax/7", softmax, {sizes.rows(1 << 23, 7)}},
+        {"softmax/24", softmax, {sizes.rows(1 << 21, 24)}},
+        {"softmax_columns/4096", softmax_columns, {sizes.rows(16384, 4096)}},
+        {"logsumexp/narrow", logsumexp, {sizes.rows(4096, 50257, sizes.narrow)}},
+        {"logsumexp/few_rows", logsumexp, {Input{{8, (1 << 23) / sizes.divisor}}}},
+        {"residual_rmsnorm/odd", residual_rmsnorm, {odd, odd, Input{{4099}, odd.dtype}}},
+        {"layernorm_grad/768", layernorm_grad,
+         sizes.norm_inputs(sizes.rows(65536, 768, sizes.narrow))},
+        {"layernorm_grad/float32", layernorm_grad, sizes.norm_inputs(sizes.rows(16384, 2048))},
+        {"sum_columns/100", sum_columns, {sizes.rows(1 << 19, 100)}},
+        {"transpose_add/side", transpose_add, std::vector(2, Input{{side, side}})},
+        {"nbody/10000", nbody, {Input{{is_large ? 10000 : 2500, 3}}}},
+        {"cumsum/rows", cumsum, {sizes.rows(16384, 4096)}},
+        {"cumsum/odd", cumsum, {Input{{50'000'017 / sizes.divisor}}}},
+    };
+}
+
+std::vector<Workload> routines(bool is_large) {
+    const auto [_, divisor, narrow] = Sizes{is_large};
+    const std::int64_t order = is_large ? 4096 : 1024;
+    const std::int64_t images = 64 / divisor;
+    const Input heads{{8 / divisor, 16, order, 64}, narrow, -1, 1};
+    const Input wide_heads{{8 / divisor, 12, 1024, 64}, fu::float32, -1, 1};
+    return {
         {"sort", sort, {Input{{(1 << 24) / divisor}}}},
         {"matmul_small", matmul, std::vector(2, Input{{order / 4, order / 4}})},
         {"matmul", matmul, std::vector(2, Input{{order, order}})},
@@ -114,6 +185,13 @@ std::vector<Workload> tensor_workloads(bool is_large) {
          matmul,
          {Input{{96 / divisor, 512, 64}}, Input{{96 / divisor, 64, 512}}}},
         {"linear", linear, {Input{{4096 / divisor, 768}}, Input{{3072, 768}}}},
+        {"linear_gelu",
+         linear_gelu,
+         {Input{{4096 / divisor, 768}, fu::float32, -0.1F, 0.1F}, Input{{3072, 768}},
+          Input{{3072}}}},
+        {"attention", attention, std::vector(3, heads)},
+        {"attention/float32", attention, std::vector(3, wide_heads)},
+        {"attention_grad", attention_grad, std::vector(4, wide_heads)},
         // Layers of ResNet.
         {"conv_stem", conv<2>, {Input{{images, 3, 224, 224}}, Input{{64, 3, 7, 7}}}},
         {"conv_early", conv<1>, {Input{{images, 64, 56, 56}}, Input{{64, 64, 3, 3}}}},

@@ -32,8 +32,15 @@ struct Workload {
 /// Whether a device is taken for a GPU: work on it is asynchronous, and the inputs are larger.
 bool is_gpu(fu::Device device);
 
-/// The sizes are a GPU's if `is_large`, and else a CPU's.
-std::vector<Workload> tensor_workloads(bool is_large);
+// The sizes are a GPU's if `is_large`, and else a CPU's.
+
+/// The sixteen large workloads, and one that shows the cost of a call.
+std::vector<Workload> fusion_suite(bool is_large);
+/// The same functions at other sizes, axes and dtypes. A name is the function's, a slash, and what
+/// differs.
+std::vector<Workload> neighbours(bool is_large);
+/// Products, convolutions, attention and sorting.
+std::vector<Workload> routines(bool is_large);
 
 /// Replays of `jit`: the cost of a call, and a training step. training.py has the same for the
 /// peers.
