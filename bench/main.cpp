@@ -25,7 +25,15 @@ double median_seconds(const Workload& workload, const Tensors& inputs, int round
     return times[rounds / 2];
 }
 
-void report(const Workload& workload, fu::Device device, int rounds, bool explain) {
+std::vector<Workload> workloads_of(const std::string& set, fu::Device device, bool is_large) {
+    if (set == "kernels") return kernel_workloads(device, is_large);
+    if (set == "jit") return jit_workloads();
+    if (set == "gpt2") return gpt2_workloads(is_large);
+    if (set == "routines") return routines(is_large);
+    return set == "neighbours" ? neighbours(is_large) : fusion_suite(is_large);
+}
+
+void report(const Workload& workload, fu::Device device, int rounds, bool explain, bool profile) {
     const Tensors inputs = random_inputs(workload, device);
     if (explain) {
         fmt::print("{}\n", fu::to_string(fu::explain(workload.function(inputs)), {.source = true}));
@@ -42,6 +50,7 @@ void report(const Workload& workload, fu::Device device, int rounds, bool explai
     fmt::print("{:24} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
                workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,
                kernels_per_call(workload, inputs), first * 1e3, compiled ? "compiled" : "cached");
+    if (profile) fmt::print("{}\n", fu::to_string(fu::profile([&] { time_burst(workload, inputs, 10); })));
     std::fflush(stdout);
 }
 
@@ -53,6 +62,7 @@ int main(int argc, char** argv) try {
     std::string device_name = "cpu";
     int rounds = 15;
     bool explain = false;
+    bool profile = false;
     bool own_kernels = false;
     std::string set = "suite";
     bool small = false;
@@ -65,9 +75,10 @@ int main(int argc, char** argv) try {
         ->check(CLI::Range(1, 100'000))
         ->capture_default_str();
     app.add_flag("--explain", explain, "Also print the kernels and their source");
+    app.add_flag("--profile", profile, "Also print each kernel's time over ten calls");
     app.add_flag("--own-kernels", own_kernels, "Use no vendor's library");
     app.add_option("--set", set, "Which workloads; `kernels` are the tutorial's")
-        ->check(CLI::IsMember({"suite", "neighbours", "routines", "kernels", "jit"}))
+        ->check(CLI::IsMember({"suite", "neighbours", "routines", "kernels", "jit", "gpt2"}))
         ->capture_default_str();
     app.add_flag("--small", small, "Use the CPU's sizes on any device");
     app.add_flag("--list", list, "Only print the workloads' names");
@@ -80,19 +91,13 @@ int main(int argc, char** argv) try {
                                       ? fusile::Device(device_name, {})
                                       : fusile::Device(device_name);
     const bool is_large = bench::is_gpu(device) && !small;
-    for (const bench::Workload& workload :
-         bench::select_workloads(set == "kernels"      ? bench::kernel_workloads(device, is_large)
-                                 : set == "jit"        ? bench::jit_workloads()
-                                 : set == "routines"   ? bench::routines(is_large)
-                                 : set == "neighbours" ? bench::neighbours(is_large)
-                                                       : bench::fusion_suite(is_large),
-                                 names)) {
+    for (const bench::Workload& workload : bench::select_workloads(bench::workloads_of(set, device, is_large), names)) {
         if (list) {
             fmt::print("{}\n", workload.name);
         } else if (serve) {
             bench::serve(workload, device);
         } else {
-            bench::report(workload, device, rounds, explain);
+            bench::report(workload, device, rounds, explain, profile);
         }
     }
 } catch (const std::exception& error) {

@@ -46,6 +46,9 @@ std::vector<Workload> routines(bool is_large);
 /// peers.
 std::vector<Workload> jit_workloads();
 
+/// GPT-2 small: one token in the middle of the context, and a prompt that fills it.
+std::vector<Workload> gpt2_workloads(bool is_large);
+
 /// Those with these names, or all if there are none.
 std::vector<Workload> select_workloads(std::vector<Workload> all,
                                        const std::vector<std::string>& names);

@@ -1,6 +1,7 @@
 find_package(CLI11 2 REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
 fusile_add_program(quickstart quickstart.cpp)
 
@@ -14,9 +15,16 @@ target_link_libraries(kmeans PRIVATE example_files CLI11::CLI11)
 fusile_add_program(train train/main.cpp train/networks.cpp train/report.cpp train/trainer.cpp)
 target_link_libraries(train PRIVATE example_files CLI11::CLI11)
 
+add_library(gpt2_model STATIC gpt2/model.cpp)
+fusile_configure_target(gpt2_model)
+target_include_directories(gpt2_model INTERFACE gpt2)
+target_link_libraries(gpt2_model PUBLIC fusile::fusile)
+fusile_add_program(gpt2 gpt2/main.cpp gpt2/folder.cpp gpt2/tokenizer.cpp)
+target_link_libraries(gpt2 PRIVATE gpt2_model CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::pcre2)
+
 fusile_add_program(option_pricing option_pricing.cpp)
 # A transformed function's C++ runs once, to be traced.
-foreach(program IN ITEMS train option_pricing)
+foreach(program IN ITEMS train option_pricing gpt2 gpt2_model)
     target_compile_options(${program} PRIVATE -O0)
 endforeach()
 

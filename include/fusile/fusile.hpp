@@ -28,6 +28,7 @@
 #include <fusile/nn.hpp>
 #include <fusile/optimizers.hpp>
 #include <fusile/options.hpp>
+#include <fusile/profile.hpp>
 #include <fusile/random.hpp>
 #include <fusile/reductions.hpp>
 #include <fusile/sorting.hpp>

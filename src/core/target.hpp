@@ -8,6 +8,7 @@
 #include <fusile/lang/op.hpp>
 
 #include "core/hash.hpp"
+#include "core/knob.hpp"
 
 namespace fusile {
 
@@ -56,6 +57,10 @@ struct Features {
     bool subgroup_ops = true;
     bool subgroup_ops_on_any_type = true;  // and not just on 32-bit words
     bool tensor_cores = false;             // and the loads and copies that feed them
+    bool prefetches = false;
+    /// No group starts before an earlier one has, and all that have started go on. So a group can
+    /// wait for an earlier one's result.
+    bool groups_start_in_order = false;
 
     /// Every access is checked by the device, which names the source line of a fault.
     bool finds_faults = false;

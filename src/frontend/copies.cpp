@@ -4,24 +4,24 @@
 
 #include "core/error.hpp"
 #include "frontend/arrays.hpp"
+#include "lang/blocks.hpp"
 #include "lang/control.hpp"
 
 namespace fusile {
 namespace {
 
-void emit_if_asynchronous(ir::Kind kind, std::uint64_t immediate) {
-    if (frontend::KernelTracer::current("copies").target().features.tensor_cores)
-        lang::emit({.kind = kind, .immediate = immediate});
+bool are_copies_asynchronous() {
+    return frontend::KernelTracer::current("copies").target().features.tensor_cores;
 }
 
 }  // namespace
 
-void commit_copies() { emit_if_asynchronous(ir::Kind::commit_copies, 0); }
+void commit_copies() { if (are_copies_asynchronous()) lang::commit_copies(); }
 
 void wait_for_copies(int batches_left) {
     if (batches_left < 0)
         fail<ValueError>("wait_for_copies: {} batches cannot be left", batches_left);
-    emit_if_asynchronous(ir::Kind::wait_for_copies, batches_left);
+    if (are_copies_asynchronous()) lang::wait_for_copies(batches_left);
 }
 
 void detail::copy_async(ArrayId to, const Subscript& to_index, ArrayId from,
@@ -49,15 +49,8 @@ void detail::copy_async(ArrayId to, const Subscript& to_index, ArrayId from,
         return store_run(kernel, destination, there,
                          load_run(kernel, source, here, count, may_read), may_write);
     lang::when(may_write, [&] {
-        for (int i = 0; i < count; i += width) {
-            lang::emit({.kind = ir::Kind::copy_async,
-                        .dtype = source.storage.dtype(),
-                        .width = static_cast<std::uint8_t>(width),
-                        .detail = static_cast<std::uint16_t>(source.storage.number()),
-                        .immediate = destination.storage.number(),
-                        .operands = {(there + i).id(), select(may_read, here + i, 0).id(),
-                                     may_read.id()}});
-        }
+        for (int i = 0; i < count; i += width)
+            lang::copy_async(destination.storage, there + i, source.storage, here + i, may_read);
     });
 }
 

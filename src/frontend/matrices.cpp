@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "frontend/arrays.hpp"
+#include "lang/blocks.hpp"
 #include "lang/control.hpp"
 
 namespace fusile::detail {
@@ -45,10 +46,6 @@ struct LaneGrid {
 
 bool goes_to_tensor_cores(const KernelTracer& kernel, MatrixUse use, DType dtype) {
     return kernel.target().features.tensor_cores && is_half(dtype) && use != MatrixUse::sum;
-}
-
-Expr pair_in_word(Expr low, Expr high) {
-    return cast(bitcast(low, uint16), uint32) | cast(bitcast(high, uint16), uint32) << 16;
 }
 
 /// A matrix in an array, whose bounds are checked once.
@@ -93,13 +90,7 @@ std::vector<Expr> load_blocks(const LaneGrid& grid, const MatrixInMemory& matrix
                                ? matrix.in_line(lane % matrix_side, lane / matrix_side * block_side)
                                : matrix.in_line(lane / matrix_side * block_side + lane % block_side,
                                                 lane & block_side);
-        return lang::elements_of(
-            lang::emit({.kind = ir::Kind::load_blocks,
-                        .dtype = uint32,
-                        .width = 4,
-                        .detail = matrix.is_row_major != is_left,
-                        .immediate = matrix.array.storage.number(),
-                        .operands = {cast(select(matrix.enabled, start, 0), int32).id()}}));
+        return lang::load_blocks(matrix.array.storage, select(matrix.enabled, start, 0), matrix.is_row_major != is_left);
     }
     std::vector<Expr> words;
     for (int block = 0; block < 4; ++block) {
@@ -129,14 +120,8 @@ void multiply_blocks(const std::vector<Expr>& a, const std::vector<Expr>& b, std
                      DType factor) {
     for (int half = 0; half < 2; ++half) {
         const std::array places = {2 * half, 2 * half + 1, 4 + 2 * half, 5 + 2 * half};
-        ir::Instruction product{.kind = ir::Kind::multiply_blocks,
-                                .dtype = float32,
-                                .width = 4,
-                                .immediate = static_cast<std::uint64_t>(factor)};
-        for (const Expr word : {a[0], a[1], a[2], a[3], b[2 * half], b[2 * half + 1]})
-            product.operands.push_back(word.id());
-        for (const int place : places) product.operands.push_back(c[place].id());
-        const std::vector<Expr> sums = lang::elements_of(lang::emit(std::move(product)));
+        const std::vector<Expr> sums = lang::multiply_blocks(factor, a, std::span(b).subspan(2 * half, 2),
+                                                             std::array{c[places[0]], c[places[1]], c[places[2]], c[places[3]]});
         for (std::size_t i = 0; i < places.size(); ++i) c[places[i]] = sums[i];
     }
 }

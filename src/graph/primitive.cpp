@@ -1,6 +1,7 @@
 #include "graph/primitive.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/error.hpp"
 #include "core/overloaded.hpp"
@@ -84,6 +85,9 @@ std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<in
 
 void write_signature(ByteWriter& out, const Primitive& primitive) {
     out.write(static_cast<std::uint8_t>(primitive.index()));
+    const auto write_attention = [&](const Attention& x) {
+        out.write(std::bit_cast<std::uint64_t>(x.scale), x.is_causal, x.has_mask);
+    };
     std::visit(
         Overloaded{
             [&](const Elementwise& x) { out.write(x.op); },
@@ -98,6 +102,8 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
             [&](const Overwrite& x) { out.write(x.region.starts, x.region.steps); },
             [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
             [&](const Factorise& x) { out.write(x.kind, x.vectors); },
+            [&](const Attention& x) { write_attention(x); },
+            [&](const AttentionPullback& x) { write_attention(x.attention); },
             [&](const Sort& x) { out.write(x.is_descending); },
             [&](const Conv& x) { out.write(x.shape.groups, x.shape.axes, x.shape.is_transposed); },
             [&](const Control& x) { out.write(x.kind, x.count, x.carried, x.digest); },

@@ -30,12 +30,14 @@ enum class Kind : std::uint8_t {
 
     // Accesses of array number `immediate`. An index counts elements, and a vector's is a multiple
     // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
-    load,   // (index, enabled)
+    load,   // (index, enabled); atomic if `detail` is set, where groups start in order
     store,  // (index, enabled, value)
     // These give the old value.
     atomic,            // (index, enabled, value): joins it to the element by `op`
     atomic_exchange,   // (index, enabled, value)
     compare_exchange,  // (index, enabled, value, expected)
+
+    prefetch,  // (index) of the input `immediate`, which will be loaded soon
 
     // Only with tensor cores. (to, from, enabled): starts to copy `width` elements of the input
     // `detail`, or else zeros, to the shared array `immediate`.
@@ -141,7 +143,7 @@ constexpr bool is_collective(Kind kind) { return kind >= Kind::barrier; }
 
 /// Whether it counts even if no other instruction uses it.
 constexpr bool has_effect(Kind kind) {
-    return writes_memory(kind) || is_copy(kind) || kind == Kind::result || kind == Kind::barrier;
+    return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result || kind == Kind::barrier;
 }
 
 /// Whether other instructions may use this one as an operand. A variable is not a value.

@@ -101,6 +101,8 @@ private:
         case Kind::atomic:
         case Kind::atomic_exchange:
         case Kind::compare_exchange: return check_access(instruction);
+        case Kind::prefetch:
+            return require(instruction.operands.size() == 1 && kernel_.arrays.at(instruction.immediate).space == Space::input, "fetches from no input");
         case Kind::copy_async:
             require(instruction.operands.size() == 3 &&
                         kernel_.arrays.at(instruction.detail).space == Space::input,

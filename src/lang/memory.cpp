@@ -69,6 +69,16 @@ void Array::store_vector(Expr index, std::span<const Expr> values, Expr enabled)
     store(index, emit(std::move(pack)), enabled);
 }
 
+void Array::prefetch(Expr index) const {
+    emit({.kind = Kind::prefetch, .immediate = number_, .operands = {index.id()}});
+}
+
+Expr Array::atomic_load(Expr index, Expr enabled) const {
+    ir::Instruction instruction = access(Kind::load, 1, index, enabled);
+    instruction.detail = 1;
+    return emit(std::move(instruction));
+}
+
 Expr Array::atomic(ir::Op op, Expr index, Expr value, Expr enabled) const {
     ir::Instruction instruction = write(Kind::atomic, index, value, enabled);
     instruction.op = op;

@@ -32,6 +32,11 @@ public:
     std::vector<Expr> load_vector(Expr index, int width, Expr enabled = true) const;
     void store_vector(Expr index, std::span<const Expr> values, Expr enabled = true) const;
 
+    /// A hint, for a target that takes it.
+    void prefetch(Expr index) const;
+    /// Sees what other groups' atomics leave, for a target whose groups start in order.
+    Expr atomic_load(Expr index, Expr enabled) const;
+
     /// They give the element as it was before.
     Expr atomic(ir::Op op, Expr index, Expr value, Expr enabled = true) const;
     Expr atomic_add(Expr index, Expr value, Expr enabled = true) const {

@@ -66,6 +66,7 @@ Replacement rarer_function(Op op, std::span<const Expr> x, const Features& featu
 Replacement common_function(Op op, std::span<const Expr> operands, const Features& features) {
     const Expr x = operands[0];
     if (op == Op::rsqrt && !features.rsqrt) return 1 / sqrt(x);
+    if (x.dtype() == float32 && op == Op::erf && knob("ERF", 0)) return math::erf(x, features);
     if (x.dtype() != float32 || features.float32_math) return {};
     switch (op) {
     case Op::exp: return math::exp(x, features);

@@ -1,8 +1,28 @@
 #include "runtime/driver.hpp"
 
+#include <chrono>
+
 #include "core/thread_pool.hpp"
 
 namespace fusile::runtime {
+namespace {
+
+class HostStamp final : public Stamp {
+public:
+    double seconds_since(const Stamp& earlier) const override {
+        return std::chrono::duration<double>(time_ - static_cast<const HostStamp&>(earlier).time_).count();
+    }
+
+private:
+    std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace
+
+std::unique_ptr<Stamp> Driver::stamp() {
+    synchronize();
+    return std::make_unique<HostStamp>();
+}
 
 std::vector<std::unique_ptr<LoadedKernel>> Driver::load_all(
     std::span<const KernelBinary> binaries) {

@@ -89,6 +89,14 @@ public:
     virtual void* native_handle() const { return nullptr; }
 };
 
+/// The time at which a device reaches a point in its work.
+class Stamp {
+public:
+    virtual ~Stamp() = default;
+    /// Waits for it. `earlier` is of the same driver.
+    virtual double seconds_since(const Stamp& earlier) const = 0;
+};
+
 /// Every buffer that a driver allocates may be taken to start at a multiple of this.
 inline std::int64_t buffer_alignment(const Target& target) {
     return target.processor == Processor::cpu ? 64 : 256;
@@ -140,6 +148,8 @@ public:
     virtual void flush() {}
     /// Starts all the work so far, and marks its end. Null if it is done already.
     virtual std::unique_ptr<Marker> mark() = 0;
+    /// Of the end of all the work so far. By the host's clock, unless the device has one.
+    virtual std::unique_ptr<Stamp> stamp();
     /// Waits for all the work.
     virtual void synchronize() = 0;
 };

@@ -46,6 +46,11 @@ void start_command(const Command& command, Driver& driver) {
 
 }  // namespace
 
+Timeline*& Timeline::innermost() {
+    thread_local Timeline* timeline = nullptr;
+    return timeline;
+}
+
 /// Turns the steps into commands, and starts each or gathers them all.
 class Executable::Run {
 public:
@@ -54,7 +59,7 @@ public:
           driver_(executable.allocator_->driver()),
           arena_(arena),
           memory_(arena.memory_),
-          gathers_(gathers) {}
+          gathers_(gathers && timeline_ == nullptr) {}
 
     // A plan that has status words clears them in its first step.
     void start(const BufferPtr& earlier_status) {
@@ -79,8 +84,11 @@ private:
     void take_steps(int begin, int end) {
         InterruptScope::poll();
         for (int place = begin; place < end;) {
-            place += 1 + std::visit([&](const auto& step) { return take(step, place); },
-                                    executable_.plan_.steps[place]);
+            const bool is_timed = timeline_ != nullptr && executable_.labels_.contains(place);
+            std::unique_ptr<Stamp> start = is_timed ? driver_.stamp() : nullptr;
+            const int own = std::visit([&](const auto& step) { return take(step, place); }, executable_.plan_.steps[place]);
+            if (is_timed) timeline_->entries.push_back({executable_.labels_.at(place), std::move(start), driver_.stamp()});
+            place += 1 + own;
         }
     }
 
@@ -180,13 +188,14 @@ private:
     Driver& driver_;
     Arena& arena_;
     std::vector<Memory>& memory_;
+    Timeline* timeline_ = Timeline::innermost();
     bool gathers_;
     std::size_t gathered_ = 0;
     std::int64_t launches_ = 0;
 };
 
-Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels)
-    : plan_(std::move(plan)), allocator_(&allocator), kernels_(std::move(kernels)) {
+Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels, std::map<int, StepLabel> labels)
+    : plan_(std::move(plan)), allocator_(&allocator), kernels_(std::move(kernels)), labels_(std::move(labels)) {
     Driver& driver = allocator.driver();
     if (plan_.architecture != driver.target().architecture) {
         fail<DeviceError>("a plan for {} cannot run on {}", plan_.architecture,

@@ -53,8 +53,8 @@ struct Place {
     graph::Layout layout;
 };
 
-/// A product reads its operands through the views that leave them matrices. The other routines want
-/// theirs row-major.
+/// A product reads its operands through the views that leave them matrices, and attention
+/// through those that leave the features of its first three together. The other routines want theirs row-major.
 Place place_of_operand(const Program& program, const Operation& routine, int operand);
 
 }  // namespace fusile::schedule

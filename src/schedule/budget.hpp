@@ -23,6 +23,11 @@ inline constexpr double load_cost = 2;
 /// much as large ones do and share their kernels.
 inline constexpr double launch_cost = 1 << 14;
 
+/// What a GPU could do in the time of a launch, since it is mostly idle during a small one.
+inline double idle_capacity(const Target& target) {
+    return target.processor == Processor::gpu ? target.compute_units * double{1 << 19} * knob("IDLE", 1) : 0;
+}
+
 /// Each level of division that no view cancels multiplies the size of an index.
 inline constexpr int max_index_depth = 2;
 

@@ -10,15 +10,13 @@
 
 #include "lang/control.hpp"
 #include "lang/trace.hpp"
+#include "schedule/shelf.hpp"
 
 namespace fusile::schedule {
 namespace {
 
 using lang::Expr;
 using Terms = std::vector<int>;
-
-// A term that is cheaper than this is recomputed in each pass rather than stashed.
-constexpr double min_stashed_cost = 12;
 
 std::int64_t reach_of(const Nest& nest) {
     std::int64_t largest = std::ranges::max(nest.extents);
@@ -56,21 +54,14 @@ private:
     std::vector<std::vector<lang::Variable>> variables_;
 };
 
-// A term's values along one loop, in shared memory. Each invocation reads only what it wrote.
-struct Shelf {
-    std::vector<lang::Array> arrays;
+// Once through a loop.
+struct Pass {
     Loop loop;
-    Expr origin;
-
-    Tuple load(const Slot& slot) const {
-        Tuple tuple;
-        for (const lang::Array& array : arrays) tuple.push_back(array.load(slot.inner - origin));
-        return tuple;
-    }
-    void store(const Slot& slot, const Tuple& tuple) const {
-        for (std::size_t i = 0; i < tuple.size(); ++i)
-            arrays[i].store(slot.inner - origin, tuple[i]);
-    }
+    Terms reductions;  // which it finishes
+    Terms writes = {};
+    Terms folds = {};    // which it adds the row to
+    Terms stashes = {};  // which it shelves
+    bool prefetches = false;
 };
 
 class KernelWriter {
@@ -88,29 +79,62 @@ public:
         for (int id = 0; id < std::ssize(nest.terms); ++id) {
             if (nest.terms[id].writes()) unwritten_.insert(id);
         }
+        for (const Loop loop : all_loops) {
+            walkers_[loop].set_phase([this, loop](Expr outer) {
+                return tiles_.evaluate_at(tiling_.walks[loop].phase.value(), loop, {outer, outer, true, true});
+            });
+        }
     }
+    KernelWriter(const KernelWriter&) = delete;
+    KernelWriter& operator=(const KernelWriter&) = delete;
 
     void write() {
-        for (const Loop loop : {reduced, nested}) {
-            if (tiling_.walks[loop].is_resident()) tiles_.enter(loop, walkers_[loop].only_step());
-        }
+        enter_resident_loops();
         if (tiling_.sweep_capacity > 0) return sweep();
+        if (tiling_.walks[parallel].style == Walk::Style::runs && tiling_.walks[parallel].tile_rows > 0) turn_tile();
+        if (nest_.folds()) start_folds();
+        Terms after_folds;
+        std::ranges::copy_if(unwritten_, std::back_inserter(after_folds), [&](int id) { return nest_.terms[id].follows_fold; });
+        for (const int id : after_folds) unwritten_.erase(id);
+
         const std::set<int> writes = unwritten_;
+        const std::map<int, Shelf> shelves = shelves_;
         for_each_step(parallel, [&] {
             unwritten_ = writes;
+            shelves_ = shelves;
+            enter_resident_loops();
             write_rows();
         });
+        shelves_ = folds_;
+        if (nest_.folds()) for_each_step(reduced, [&] { compute(after_folds); });
     }
 
 private:
+    // A peeled row's slots depend on which row it is.
+    void enter_resident_loops() {
+        for (const Loop loop : {reduced, nested}) {
+            const Walk& walk = tiling_.walks[loop];
+            if (walk.is_resident() && !tiles_.is_entered(loop) && (!walk.phase || tiles_.is_entered(parallel)))
+                tiles_.enter(loop, walkers_[loop].only_step());
+        }
+    }
+
     Walker walker(Loop loop, Arguments& arguments) const {
         const Walk& walk = tiling_.walks[loop];
         return {walk, walk.members > 1 ? team_.member() : arguments.literal(0), arguments};
     }
 
-    // Neighbouring groups take neighbouring memory. Returns this group's split.
+    // The literal tells a CPU that its lanes agree.
+    Expr team_number() const { return tiling_.walks[parallel].members > 1 ? team_.number() : 0; }
+
+    // Neighbouring groups take neighbouring memory. Returns the number of this team's partial results.
     Expr share_out_groups(Arguments& arguments) {
         const Expr group = lang::group_id(arguments.index_dtype());
+        if (nest_.folds()) {
+            const Expr share = arguments.size(tiling_.units_per_group);
+            walkers_[parallel].restrict_to(group * share, group * share + share);
+            return group * tiling_.walks[parallel].members + team_number();
+        }
         if (tiling_.splits() == 1) {
             walkers_[parallel].restrict_to(group);
             return arguments.literal(0);
@@ -157,15 +181,26 @@ private:
     }
 
     void write_rows() {
-        shelves_.clear();
-        for (int stage = 1; stage <= nest_.passes(); ++stage) {
-            const Terms reductions = reductions_at(stage);
-            const Terms writes = take_writes_before(stage);
-            reduce(reduced, reductions, writes,
-                   tiling_.stashes ? choose_stashes(with_inputs_of(reductions, writes), stage)
-                                   : Terms());
+        // A team that goes from row to row has no others to hide its later loads behind.
+        for (int id = 0; nest_.folds() && knob("EARLY", 1) && id < std::ssize(nest_.terms); ++id) {
+            if (nest_.terms[id].kind == Term::Kind::load && nest_.terms[id].is_in(parallel)) compute({id});
+        }
+        const Terms stashes = tiling_.stashes ? terms_to_stash(nest_, tiling_.walks[reduced], target_) : Terms();
+        for (int number = 1; number <= nest_.passes(); ++number) {
+            Pass pass{reduced, reductions_at(number), take_writes_before(number)};
+            for (const auto& [id, shelf] : folds_) {
+                if (nest_.terms[id].stage + 1 == number) pass.folds.push_back(id);
+            }
+            std::ranges::set_intersection(stashes, missing(wanted_in(pass)), std::back_inserter(pass.stashes));
+            std::erase_if(pass.stashes, [&](int id) { return shelves_.contains(id); });
+            pass.prefetches = number == tiling_.prefetching_pass && target_.features.prefetches;
+            take(pass);
         }
         compute({unwritten_.begin(), unwritten_.end()});
+    }
+
+    Terms wanted_in(const Pass& pass) const {
+        return with_inputs_of(pass.folds, with_inputs_of(pass.reductions, pass.writes));
     }
 
     // The unknown terms behind `wanted`, in order.
@@ -188,21 +223,62 @@ private:
         for (const int id : missing(wanted)) {
             if (tiles_.is_known(id) || !tiles_.can_compute(id)) continue;
             if (const auto shelf = shelves_.find(id); shelf != shelves_.end()) {
-                std::vector<Tuple> tile;
-                for (const Point point : tiles_.points(id))
-                    tile.push_back(shelf->second.load(tiles_.slot(shelf->second.loop, point)));
-                tiles_.define(id, std::move(tile));
+                tiles_.define(id, shelf->second.load(tiles_.step(shelf->second.loop())));
             } else if (nest_.terms[id].reduces(nested)) {
-                reduce(nested, {id}, {}, {});
+                take({nested, {id}});
             } else {
                 tiles_.compute(id);
             }
         }
     }
 
-    // One pass over a loop: it finishes `reductions`, does `writes`, and shelves `stashes`.
-    void reduce(Loop loop, const Terms& reductions, const Terms& writes, const Terms& stashes) {
-        const Terms wanted = with_inputs_of(reductions, writes);
+    std::vector<Tuple> tile_of(int id) const {
+        std::vector<Tuple> tile;
+        for (const Point point : tiles_.points(id)) tile.push_back(tiles_.at(id, point));
+        return tile;
+    }
+
+    // Adds this step of a reduction to its sums, which lie along the other loop.
+    void add_to_shelf(int id, const Shelf& shelf) {
+        const Step& step = tiles_.step(shelf.loop());
+        std::vector<Tuple> sums = shelf.load(step);
+        for (Point point = {}; Tuple& sum : sums) {
+            sum = combine(*nest_.terms[id].combiner, sum, tiles_.reduce_step(id, point));
+            ++point[shelf.loop()];
+        }
+        shelf.store(step, sums);
+    }
+
+    // Each reduction gets a shelf along `loop`, full of its identity.
+    std::map<int, Shelf> start_sums(const Terms& reductions, Loop loop, std::int64_t length, const Shelf::Place& place) {
+        std::map<int, Shelf> sums;
+        for (const int id : reductions) {
+            std::vector<DType> dtypes;
+            for (const Number identity : nest_.terms[id].combiner->identity) dtypes.push_back(identity.dtype);
+            sums.try_emplace(id, dtypes, length, loop, place);
+        }
+        for_each_step(loop, [&] {
+            const Step& step = tiles_.step(loop);
+            for (const auto& [id, shelf] : sums)
+                shelf.store(step, std::vector(step.slots.size(), identity_of(*nest_.terms[id].combiner)));
+        });
+        return sums;
+    }
+
+    void start_folds() {
+        Terms folds;
+        for (int id = 0; id < std::ssize(nest_.terms); ++id) {
+            if (nest_.terms[id].reduces(parallel)) folds.push_back(id);
+        }
+        const std::int64_t capacity = tiling_.fold_capacity;
+        folds_ = start_sums(folds, reduced, capacity * tiling_.walks[parallel].members,
+                            [this, capacity](const Slot& slot) { return slot.inner + team_number() * lang::constant(capacity, slot.inner.dtype()); });
+    }
+
+    void take(const Pass& pass) {
+        const Loop loop = pass.loop;
+        const Terms& reductions = pass.reductions;
+        const Terms wanted = wanted_in(pass);
         compute(wanted);
         std::vector<Accumulators> running;
         std::vector<Accumulators> totals;
@@ -217,114 +293,79 @@ private:
             }
         };
         const bool is_resident = tiles_.is_entered(loop);
-        if (!is_resident) {
-            const auto step = [&] {
-                compute(wanted);
-                for_each_point([&](std::size_t r, std::size_t i, Point point) {
-                    running[r].add(i, tiles_.reduce_step(reductions[r], point));
-                });
-                for (const int id : stashes) {
-                    for (const Point point : tiles_.points(id))
-                        stash_of(id).store(tiles_.slot(loop, point), tiles_.at(id, point));
-                }
-            };
-            for_each_step(loop, step, [&] {
-                for (std::size_t r = 0; r < reductions.size(); ++r) running[r].move_into(totals[r]);
+        const auto step = [&] {
+            if (pass.prefetches) tiles_.prefetch(walkers_[parallel].following(tiles_.slot(parallel, {})));
+            compute(wanted);
+            for (const int id : pass.folds) add_to_shelf(id, folds_.at(id));
+            for (const int id : pass.stashes) stash_of(id).store(tiles_.step(loop), tile_of(id));
+            if (is_resident) return;
+            for_each_point([&](std::size_t r, std::size_t i, Point point) {
+                running[r].add(i, tiles_.reduce_step(reductions[r], point));
             });
-        }
-        for (const int id : stashes) shelves_.emplace(id, stash_of(id));
+        };
+        for_each_step(loop, step, [&] {
+            for (std::size_t r = 0; r < reductions.size(); ++r) running[r].move_into(totals[r]);
+        });
+        for (const int id : pass.stashes) shelves_.emplace(id, stash_of(id));
 
         std::vector<std::vector<Tuple>> results(reductions.size());
         for_each_point([&](std::size_t r, std::size_t i, Point point) {
-            const Tuple own =
-                is_resident ? tiles_.reduce_step(reductions[r], point)
-                            : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i);
-            results[r].push_back(loop == tiling_.team_loop()
-                                     ? team_.reduce(*nest_.terms[reductions[r]].combiner, own)
-                                     : own);
+            results[r].push_back(is_resident ? tiles_.reduce_step(reductions[r], point)
+                                             : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i));
         });
+        std::vector<Team::Share> shares;
+        for_each_point([&](std::size_t r, std::size_t i, Point /*point*/) {
+            shares.push_back({nest_.terms[reductions[r]].combiner.get(), &results[r][i]});
+        });
+        if (loop == tiling_.team_loop()) team_.reduce(shares);
         for (std::size_t r = 0; r < reductions.size(); ++r)
             tiles_.define(reductions[r], std::move(results[r]));
     }
 
-    // The costliest term that this pass computes and a later one would compute again, while the
-    // shared memory is free. One is enough for softmax and the norms, and it can then have it all.
-    Terms choose_stashes(const Terms& wanted, int stage) const {
-        if (!shelves_.empty()) return {};
-        Terms later(unwritten_.begin(), unwritten_.end());
-        for (int next = stage + 1; next <= nest_.stages(); ++next)
-            later = with_inputs_of(reductions_at(next), later);
-        const Terms needed_now = missing(wanted);
-        const auto is_computed_now = [&](int id) {
-            return std::ranges::binary_search(needed_now, id);
-        };
-
-        Terms best;
-        double most = min_stashed_cost;
-        std::set<int, std::greater<>> pending(later.begin(), later.end());
-        while (!pending.empty()) {
-            const int id = pending.extract(pending.begin()).value();
-            const Term& term = nest_.terms[id];
-            if (!term.is_in(reduced)) continue;
-            if (!is_computed_now(id)) {
-                pending.insert(term.inputs.begin(), term.inputs.end());
-                continue;
-            }
-            double cost = 0;
-            for (const int part : missing({id}))
-                cost += nest_.terms[part].is_in(reduced) ? cost_of(nest_.terms[part]) : 0;
-            const bool fits =
-                round_up(nest_.extents[reduced], tiling_.group_size()) * bytes_of(term.dtype) <=
-                target_.shared_bytes;
-            if (cost >= most && fits && term.kind == Term::Kind::apply && !term.is_in(nested)) {
-                best = {id};
-                most = cost;
-            }
-        }
-        return best;
-    }
-
     const Shelf& stash_of(int id) {
         const DType dtype = nest_.terms[id].dtype;
-        const Walk& row = tiling_.walks[reduced];
-        const std::int64_t length =
-            target_.knows_sizes ? round_up(row.cut.inner, std::int64_t{row.members} * row.unroll)
-                                : target_.shared_bytes / bytes_of(dtype);
-        if (!stash_) stash_ = Shelf{{lang::shared_array(dtype, length)}, reduced, 0};
-        return *stash_;
+        return stashes_.try_emplace(id, std::vector{dtype}, stash_length(tiling_.walks[reduced], dtype, target_), reduced,
+                                    [this](const Slot& slot) { return walkers_[reduced].aligned_place(slot); }).first->second;
+    }
+
+    // A transposed operand's part of the tile is loaded along its own lines, turned, and shelved.
+    void turn_tile() {
+        const Walk& walk = tiling_.walks[parallel];
+        const Walker& walker = walkers_[parallel];
+        const std::int64_t length = walk.tile_rows * (walk.run + walk.members);
+        std::int64_t room = shelf_bytes(target_);
+        for (int id = 0; id < std::ssize(nest_.terms); ++id) {
+            const Term& term = nest_.terms[id];
+            if (!loads_crosswise(term, walk.members) || (room -= length * bytes_of(term.dtype)) < 0) continue;
+            const Shelf shelf({term.dtype}, length, parallel, [&walker](const Slot& slot) { return walker.place_in_tile(slot); });
+            walker.for_each_square([&](const Step& columns, const Step& rows) {
+                Tuple vectors;
+                for (const Slot& column : columns.slots) {
+                    const Expr first = tiles_.evaluate_at(term.index, parallel, column);
+                    vectors.push_back(tiles_.buffer_of(id).load(first + team_.number(), column.valid));
+                }
+                std::vector<Tuple> tile;
+                for (const Expr row : turned(std::move(vectors), team_.number())) tile.push_back({row});
+                shelf.store(rows, tile);
+            });
+            shelves_.emplace(id, shelf);
+        }
+        if (!shelves_.empty()) lang::barrier();
     }
 
     // Row after row across a run of columns, so that memory is read in long lines.
     void sweep() {
+        const Expr start = walkers_[parallel].run_start();
         for (int stage = 1; stage <= nest_.passes(); ++stage) {
-            std::map<int, Shelf> sums;
             const Terms reductions = reductions_at(stage);
-            for (const int id : reductions) {
-                Shelf shelf{{}, parallel, walkers_[parallel].run_start()};
-                for (const Number identity : nest_.terms[id].combiner->identity) {
-                    shelf.arrays.push_back(
-                        lang::shared_array(identity.dtype, tiling_.sweep_capacity));
-                }
-                sums.emplace(id, std::move(shelf));
-            }
-            const auto for_each_sum = [&](const auto& visit) {
-                for (const auto& [id, shelf] : sums)
-                    visit(id, *nest_.terms[id].combiner, shelf, tiles_.slot(parallel, {}));
-            };
-            for_each_step(parallel, [&] {
-                for_each_sum([](int, const graph::Combiner& combiner, const Shelf& shelf,
-                                const Slot& slot) { shelf.store(slot, identity_of(combiner)); });
-            });
+            std::map<int, Shelf> sums = start_sums(reductions, parallel, tiling_.sweep_capacity,
+                                                   [start](const Slot& slot) { return slot.inner - start; });
             const Terms wanted = with_inputs_of(reductions, take_writes_before(stage));
             for_each_step(reduced, [&] {
                 compute(wanted);
                 for_each_step(parallel, [&] {
                     compute(wanted);
-                    for_each_sum([&](int id, const graph::Combiner& combiner, const Shelf& shelf,
-                                     const Slot& slot) {
-                        shelf.store(
-                            slot, combine(combiner, shelf.load(slot), tiles_.reduce_step(id, {})));
-                    });
+                    for (const auto& [id, shelf] : sums) add_to_shelf(id, shelf);
                 });
             });
             shelves_.merge(sums);
@@ -340,7 +381,8 @@ private:
     Tiles tiles_;
     std::set<int> unwritten_;
     std::map<int, Shelf> shelves_;  // the terms that are read back, not computed
-    std::optional<Shelf> stash_;
+    std::map<int, Shelf> stashes_;
+    std::map<int, Shelf> folds_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <iterator>
 #include <optional>
+#include <ranges>
 #include <set>
 
 #include "core/error.hpp"
@@ -38,14 +39,12 @@ double cost_of(const Nest& nest) {
            cost_per_excess_byte * excess;
 }
 
+// `allowance` is the recomputation that is free.
 std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b,
-                                 const Target& target) {
-    // A split would add a buffer for each partial result, and a bad index needs the status word.
-    std::size_t buffers = merged.buffers.size() + 1;
-    for (const Term& term : merged.terms) buffers += term.reduces(reduced) ? term.inputs.size() : 0;
-    if (std::cmp_greater(buffers, target.max_buffers)) {
+                                 const Target& target, double allowance) {
+    // A bad index needs the status word.
+    if (merged.most_buffers() + 1 > target.max_buffers)
         return "together they pass the device's limit on buffers";
-    }
     if (merged.extents[nested] > max_unrolled_extent) {
         const auto is_beside = [](const Term& term) {
             return term.reduces(nested) && !term.is_in(reduced);
@@ -61,9 +60,12 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
     if (most_iterations(merged, tiling, target) > target.max_iterations) {
         return "together they pass the device's limit on iterations";
     }
-    if (cost_of(merged) > cost_of(a) + cost_of(b)) {
-        return "recomputing it for each use would cost more than storing it";
-    }
+    if (merged.folds() && tiling.fold_capacity == 0) return "their reductions run along different axes";
+    const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
+    if (saving + allowance < 0) return "recomputing it for each use would cost more than storing it";
+    const auto is_whole = [&](const Nest& nest) { return choose_tiling(nest, target).splits() == 1; };
+    if (tiling.splits() > 1 && saving < idle_capacity(target) && is_whole(a) && is_whole(b))
+        return "together they would have to be split, which saves no kernel";
     return std::nullopt;
 }
 
@@ -88,12 +90,13 @@ public:
     std::vector<FusedGroup> run() {
         for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
             group_of_.push_back(anchor);
-            auto alone = build({anchor});
+            auto alone = build({anchor}, {1});
             if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
             groups_.push_back({{anchor}, std::get<BuiltNest>(std::move(alone))});
             if (!options_.fuse) continue;
             for (const int other : partners(anchor)) try_to_merge(other, anchor);
         }
+        for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group) try_to_fold(group);
         return in_launch_order();
     }
 
@@ -101,6 +104,14 @@ private:
     struct Group {
         std::vector<int> anchors;  // in order; empty once it is merged into another
         BuiltNest built;
+        std::vector<int> folded = {};  // operations
+    };
+
+    /// How anchors are laid out together, as in NestRequest.
+    struct Form {
+        std::int64_t row_length;
+        bool repeats_rows = false;
+        std::vector<int> folded = {};
     };
 
     int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
@@ -121,7 +132,7 @@ private:
     }
 
     std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors,
-                                           std::int64_t row_length = 1) const {
+                                           const Form& form) const {
         const auto is_outside = [&](int anchor) {
             return !std::ranges::binary_search(anchors, anchor);
         };
@@ -141,7 +152,7 @@ private:
                        : is_in_memory(program_.operations[operation].primitive);
         };
         return build_nest({program_, members, stored, is_loaded,
-                           is_ordered(operation_of(anchors.back())), row_length},
+                           is_ordered(operation_of(anchors.back())), form.row_length, form.folded, form.repeats_rows},
                           target_);
     }
 
@@ -213,8 +224,6 @@ private:
     }
 
     std::optional<Refusal> merge(int a, int b) {
-        const Nest& first = groups_[a].built.nest;
-        const Nest& second = groups_[b].built.nest;
         for (const int group : {a, b}) {
             const graph::Primitive& primitive =
                 operation_of(groups_[group].anchors.back()).primitive;
@@ -223,35 +232,71 @@ private:
             if (is_routine(primitive))
                 return is<graph::Launch>(primitive)
                            ? "a user's kernel is launched as it is"
-                           : "a scan, a sort or a product has kernels of its own";
+                           : "a scan, a sort, a product or attention has kernels of its own";
             if (is_update(primitive))
                 return group == a ? "an update is complete only when its kernel is"
                                   : "an update is a kernel of its own";
         }
 
+        const std::optional<Refusal> refusal = merge_as(a, b, {1});
+        if (!refusal) return std::nullopt;
+        const std::int64_t row_length = shared_row_length(anchors_of(a, b));
+        if (row_length > 1 && !merge_as(a, b, {row_length})) return std::nullopt;
+        if (may_repeat_rows(groups_[a].built.nest, groups_[b].built.nest) && !merge_as(a, b, {1, true}))
+            return std::nullopt;
+        return refusal;
+    }
+
+    // As in a norm before a matrix-vector product, whose every row can find the norm for itself.
+    bool may_repeat_rows(const Nest& few, const Nest& many) const {
+        return few.stages() > 0 && many.stages() > 0 && few.work() < idle_capacity(target_) &&
+               few.extents[reduced] == many.extents[reduced] && few.extents[parallel] < many.extents[parallel];
+    }
+
+    std::vector<int> anchors_of(int a, int b) const {
         std::vector<int> anchors;
         std::ranges::merge(groups_[a].anchors, groups_[b].anchors, std::back_inserter(anchors));
-        const auto attempt = [&](std::int64_t row_length) -> std::variant<BuiltNest, Refusal> {
-            auto built = build(anchors, row_length);
-            const auto* legal = std::get_if<BuiltNest>(&built);
-            if (const auto refusal =
-                    legal ? objection(legal->nest, first, second, target_) : std::nullopt)
-                return *refusal;
-            return built;
-        };
-        auto built = attempt(1);
-        if (const auto* flat = std::get_if<Refusal>(&built)) {
-            const Refusal refusal = *flat;
-            if (const std::int64_t row_length = shared_row_length(anchors); row_length > 1)
-                built = attempt(row_length);
-            if (std::holds_alternative<Refusal>(built)) return refusal;
-        }
+        return anchors;
+    }
+
+    std::optional<Refusal> merge_as(int a, int b, Form form) {
+        std::vector<int> anchors = anchors_of(a, b);
+        auto built = build(anchors, form);
+        if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
+        const Nest& nest = std::get<BuiltNest>(built).nest;
+        const bool is_free = form.repeats_rows && nest.extents[nested] == 1;
+        if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest, target_,
+                                           is_free ? idle_capacity(target_) : 0))
+            return refusal;
         if (has_detour(a, b) || has_detour(b, a)) return "another kernel has to run between them";
 
         for (const int anchor : anchors) group_of_[anchor] = b;
         groups_[a] = {};
-        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built))};
+        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built)), std::move(form.folded)};
         return std::nullopt;
+    }
+
+    // Reductions down columns join a kernel that reduces the rows of the same tensor. This comes
+    // last, since nothing more can be merged with the result.
+    void try_to_fold(int columns) {
+        const Nest& nest = groups_[columns].built.nest;
+        if (nest.terms.empty() || !can_split(nest)) return;
+        std::set<int> candidates;
+        for (const NestBuffer& buffer : nest.buffers) {
+            if (buffer.is_written) continue;
+            for (const int reader : readers_[buffer.value] | std::views::take(4 * siblings_tried))
+                candidates.insert(group_of_[reader]);
+        }
+        for (const int rows : candidates) {
+            const Nest& other = groups_[rows].built.nest;
+            if (rows == columns || other.extents != PerLoop<std::int64_t>{nest.extents[reduced], nest.extents[parallel], 1} ||
+                other.stages() == 0 || successors(columns).contains(rows))
+                continue;
+            Form form{1, false, groups_[rows].folded};
+            for (const int anchor : groups_[columns].anchors) form.folded.push_back(anchors_[anchor].operation);
+            std::ranges::sort(form.folded);
+            if (!merge_as(columns, rows, std::move(form))) return;
+        }
     }
 
     std::string reason_to_store(ValueId value) const {

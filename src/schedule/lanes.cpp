@@ -90,8 +90,22 @@ bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
     return std::ranges::any_of(apply_cuts(nest, cuts).terms, is_crosswise);
 }
 
+bool loads_crosswise(const Term& term, int lanes) {
+    if (term.kind != Term::Kind::load || term.loops != only(parallel) || !term.inputs.empty()) return false;
+    bool is_along_outer = false;
+    bool jumps_along_inner = false;
+    for (const auto& [digit, scale] : term.index.terms()) {
+        if (digit.nested) return false;
+        jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
+        if (!digit.is_of(parallel) || digit.divisor % lanes == 0) continue;
+        if (digit.divisor != 1 || scale != 1 || (digit.wraps() && digit.extent % lanes != 0)) return false;
+        is_along_outer = digit.extent >= lanes;
+    }
+    return is_along_outer && jumps_along_inner;
+}
+
 bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
-                    Loop loop, std::int64_t alignment) {
+                    Loop loop, std::int64_t alignment, const Index& phase) {
     const auto moves_with_inner = [&](int variable) {
         if (variable < first_position_variable) return variable == inner_variable(loop);
         const auto position = std::ranges::find(nest.terms, variable, &Term::variable);
@@ -102,8 +116,9 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
         [&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
 
     bool has_run = false;
-    bool is_aligned = access.index.offset() % alignment == 0;
-    for (const auto& [digit, scale] : access.index.terms()) {
+    const Index shifted = access.index + phase * -1;
+    bool is_aligned = shifted.offset() % alignment == 0;
+    for (const auto& [digit, scale] : shifted.terms()) {
         if (digit.is_of(inner_variable(loop))) {
             has_run = scale == 1 && digit.divisor == 1 && !digit.wraps();
         } else {
@@ -111,6 +126,13 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
         }
     }
     return moving == 1 && has_run && is_aligned;
+}
+
+std::optional<Index> start_of_run(const Nest& nest, const Term& access, Loop loop) {
+    if (!access.accesses_memory() || access.kind == Term::Kind::accumulate || access.loops >= 2 * only(loop) ||
+        nest.has(Term::Kind::position) || !is_aligned_run(nest, {}, access, loop, 1))
+        return std::nullopt;
+    return access.index.substitute(inner_variable(loop), Index());
 }
 
 }  // namespace fusile::schedule

@@ -1,6 +1,8 @@
 // Which way a nest's memory lies.
 #pragma once
 
+#include <optional>
+
 #include "schedule/nest.hpp"
 
 namespace fusile::schedule {
@@ -28,9 +30,16 @@ std::vector<Loops> inner_dependence(const Nest& nest);
 /// does.
 bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts);
 
+/// Whether `lanes` values of the parallel loop's outer part, from a multiple of that on, are always
+/// neighbours in what this term loads, while those of the inner part are not.
+bool loads_crosswise(const Term& term, int lanes);
+
 /// Whether an access moves one element for each step of the loop's inner part, and is at a multiple
-/// of `alignment` whenever that part is.
+/// of `alignment` whenever that part plus `phase` is.
 bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
-                    Loop loop, std::int64_t alignment);
+                    Loop loop, std::int64_t alignment, const graph::Index& phase = graph::Index());
+
+/// Where an access that is a run along the loop starts, if that is known on entering the loop.
+std::optional<graph::Index> start_of_run(const Nest& nest, const Term& access, Loop loop);
 
 }  // namespace fusile::schedule

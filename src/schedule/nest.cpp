@@ -21,8 +21,9 @@ double cost_of(const Term& term) {
 }
 
 int Nest::add(Term term) {
-    term.loops = term.writes() ? only(parallel) : 0;
+    term.loops = 0;
     term.stage = 0;
+    term.follows_fold = term.reduces(parallel);
     term.index.for_each_variable([&](int variable) {
         if (variable <= nested) term.loops |= only(static_cast<Loop>(variable));
         if (variable < first_position_variable) return;
@@ -33,7 +34,10 @@ int Nest::add(Term term) {
     for (const int input : term.inputs) {
         term.loops |= terms[input].loops;
         term.stage = std::max(term.stage, terms[input].stage);
+        term.follows_fold |= terms[input].follows_fold;
     }
+    if (term.writes() && !term.follows_fold) term.loops |= only(parallel);
+    if (term.reduces(parallel)) term.loops |= only(reduced);
     if (term.kind == Kind::reduce) term.loops &= ~only(term.loop);
     if (term.reduces(reduced)) {
         ++term.stage;
@@ -78,6 +82,24 @@ bool Nest::has(Kind kind) const { return std::ranges::count(terms, kind, &Term::
 
 bool Nest::checks_indices() const { return std::ranges::any_of(terms, &Term::is_checked); }
 
+bool Nest::folds() const { return std::ranges::any_of(terms, &Term::follows_fold); }
+
+int Nest::most_buffers() const {
+    std::size_t count = buffers.size();
+    for (const Term& term : terms)
+        count += term.reduces(reduced) || term.reduces(parallel) ? term.inputs.size() : 0;
+    return static_cast<int>(count);
+}
+
+std::int64_t Nest::bytes_of_sums(Loop loop) const {
+    std::int64_t bytes = 0;
+    for (const Term& term : terms) {
+        if (!term.reduces(loop)) continue;
+        for (const Number& identity : term.combiner->identity) bytes += bytes_of(identity.dtype);
+    }
+    return bytes;
+}
+
 int Nest::stages() const { return std::ranges::max(terms, {}, &Term::stage).stage; }
 
 int Nest::passes() const {
@@ -91,7 +113,7 @@ int Nest::passes() const {
 double Nest::points(const Term& term) const {
     // What does not depend on an outer loop is computed again in it all the same.
     const Loops loops = term.loops | (term.kind == Kind::reduce ? only(term.loop) : 0);
-    double count = loops != 0 ? static_cast<double>(extents[parallel]) : 1;
+    double count = loops != 0 && (!term.follows_fold || term.reduces(parallel)) ? static_cast<double>(extents[parallel]) : 1;
     for (const Loop loop : {reduced, nested}) {
         if ((loops & only(loop)) != 0) count *= static_cast<double>(extents[loop]);
     }

@@ -5,6 +5,9 @@
 //             for each position in the nested loop:   (a reduction inside an element)
 //
 // A term is one scalar of the nest. It belongs to just those loops that its value depends on.
+//
+// A reduction over the parallel loop is a fold. It leaves a value for each position, which is
+// complete only when the kernel is, so no row can use it.
 #pragma once
 
 #include <array>
@@ -72,6 +75,7 @@ struct Term {
     // Set by Nest::add.
     Loops loops = 0;
     int stage = 0;  // how many reductions over the reduced loop lie behind it, one after another
+    bool follows_fold = false;  // or is one
 
     bool writes() const { return kind == Kind::store || kind == Kind::accumulate; }
     bool accesses_memory() const { return kind == Kind::load || writes(); }
@@ -104,6 +108,11 @@ struct Nest {
 
     bool has(Term::Kind kind) const;
     bool checks_indices() const;
+    bool folds() const;
+    /// With one for each partial result that a split or a fold would leave.
+    int most_buffers() const;
+    /// Of one tuple of each reduction over the loop.
+    std::int64_t bytes_of_sums(Loop loop) const;
     int stages() const;
     /// How many times the reduced loop runs for each row.
     int passes() const;

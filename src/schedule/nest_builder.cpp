@@ -34,6 +34,7 @@ public:
         } else {
             for (const ValueId value : request_.stored) add_store(value, element);
         }
+        if (!request_.folded.empty() && !can_fold()) refusal_ = "their reductions run along different axes";
         if (!refusal_.empty()) return refusal_;
         return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
     }
@@ -76,13 +77,27 @@ private:
                    .buffer = buffer_of(value, true)});
     }
 
+    bool is_folded(ValueId value) const {
+        return std::ranges::binary_search(request_.folded, program_.values[value].operation);
+    }
+
+    bool can_fold() const {
+        const auto is_used_too_soon = [&](const Term& term) {
+            return (term.is_in(parallel) || term.kind == Kind::reduce) &&
+                   std::ranges::any_of(term.inputs, [&](int input) { return nest_.terms[input].follows_fold; });
+        };
+        return nest_.folds() && nest_.extents[nested] == 1 && !nest_.has(Kind::position) &&
+               std::ranges::none_of(nest_.terms, is_used_too_soon);
+    }
+
     void add_store(ValueId value, const Index& element) {
         const std::int64_t size = program_.type(value).size();
-        const bool is_per_row = size == nest_.extents[parallel];
-        if (!is_per_row && size != nest_.extents[parallel] * nest_.extents[reduced]) {
+        const Loop loop = is_folded(value) ? reduced : parallel;
+        const bool is_per_line = size == nest_.extents[loop];
+        if (!is_per_line && size != nest_.extents[parallel] * nest_.extents[reduced]) {
             refusal_ = "they loop over different extents";
         }
-        const Index index = is_per_row ? counter(parallel) : element;
+        const Index index = is_per_line ? counter(loop) : element;
         if (const auto term = resolve({value, index})) add_write(value, *term, index);
     }
 
@@ -203,11 +218,17 @@ private:
         return source ? std::optional(after(*source, position)) : std::nullopt;
     }
 
+    Loop loop_for(const Operation& reduction, const Rows& rows, const Index& index) const {
+        if (is_folded(reduction.first_result))
+            return index == counter(reduced) && rows.length() == nest_.extents[parallel] ? parallel : nested;
+        bool follows_row = request_.repeats_rows;
+        index.for_each_variable([&](int variable) { follows_row &= variable == parallel; });
+        return (follows_row || index == counter(parallel)) && rows.length() == nest_.extents[reduced] ? reduced : nested;
+    }
+
     std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
         const Rows rows(program_, reduction);
-        const bool is_of_this_row =
-            index == counter(parallel) && rows.length() == nest_.extents[reduced];
-        const Loop loop = is_of_this_row ? reduced : nested;
+        const Loop loop = loop_for(reduction, rows, index);
         if (loop == nested) {
             if (is_in_nested_loop(index) ||
                 (nest_.extents[nested] != 1 && nest_.extents[nested] != rows.length())) {
@@ -285,7 +306,8 @@ std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Ta
     // The last reduction is the likeliest to contain the others; the first is tried next.
     std::vector<int> reductions = request.members;
     std::erase_if(reductions, [&](int member) {
-        return !is<graph::Reduce>(request.program.operations[member].primitive);
+        return !is<graph::Reduce>(request.program.operations[member].primitive) ||
+               std::ranges::binary_search(request.folded, member);
     });
     auto built = build_around(reductions.empty() ? request.members.back() : reductions.back());
     if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2) return built;

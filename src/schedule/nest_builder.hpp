@@ -23,6 +23,10 @@ struct NestRequest {
     bool ordered_scatter = false;
     /// Where nothing is reduced: how many neighbouring elements make a row.
     std::int64_t row_length = 1;
+    /// The members, in order, that belong to the columns of the others' rows.
+    std::vector<int> folded = {};
+    /// Whether a reduction that several rows share is computed again in each.
+    bool repeats_rows = false;
 };
 
 struct BuiltNest {

@@ -12,8 +12,13 @@ namespace {
 
 constexpr std::size_t plans_in_memory = 1024;
 
-runtime::Executable compile_plan(Draft draft, detail::DeviceContext& device) {
-    const auto compiled = device.kernels().get(draft.kernels);
+runtime::Executable compile_plan(Draft draft, Device device) {
+    std::map<int, runtime::StepLabel> labels;
+    for (auto report = draft.reports.begin(); const int place : draft.reported_steps()) {
+        labels.emplace(place, runtime::StepLabel{report->name, report->layout, device, report->bytes_read + report->bytes_written});
+        ++report;
+    }
+    const auto compiled = device.context().kernels().get(draft.kernels);
     runtime::Executable::Kernels loaded;
     std::map<const compile::CompiledKernel*, int> numbers;  // launches may share a kernel
     for (runtime::Step& step : draft.plan.steps) {
@@ -27,7 +32,7 @@ runtime::Executable compile_plan(Draft draft, detail::DeviceContext& device) {
         }
         launch->kernel = entry->second;
     }
-    return {std::move(draft.plan), device.allocator(), std::move(loaded)};
+    return {std::move(draft.plan), device.context().allocator(), std::move(loaded), std::move(labels)};
 }
 
 }  // namespace
@@ -51,8 +56,7 @@ std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& 
     key.write(program.signature(), device.name(), alignment, planning_options(options));
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
-    return cache.insert(key.digest(), compile_plan(draft_for(program, device, options, alignment),
-                                                   device.context()));
+    return cache.insert(key.digest(), compile_plan(draft_for(program, device, options, alignment), device));
 }
 
 }  // namespace fusile::schedule

@@ -10,6 +10,17 @@ namespace fusile::schedule {
 
 using graph::ValueId;
 
+std::vector<int> Draft::reported_steps() const {
+    std::vector<int> places;
+    for (int place = 0; const runtime::Step& step : plan.steps) {
+        if (std::holds_alternative<runtime::LaunchStep>(step) || std::holds_alternative<runtime::LibraryStep>(step) ||
+            std::holds_alternative<runtime::FactorStep>(step))
+            places.push_back(place);
+        ++place;
+    }
+    return places;
+}
+
 PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
     for (const graph::Operation& operation : program.operations) {
         const auto* input = std::get_if<graph::Input>(&operation.primitive);

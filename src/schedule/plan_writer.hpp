@@ -16,6 +16,9 @@ struct Draft {
     runtime::Plan plan;
     std::vector<ir::Kernel> kernels;    // one for each launch
     std::vector<KernelReport> reports;  // one for each launch or library call, without its source
+
+    /// The step of each report.
+    std::vector<int> reported_steps() const;
 };
 
 /// Appends steps to a draft, and gives each value of the program a slot of its own.

@@ -78,8 +78,8 @@ private:
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
         Tiling tiling = choose_tiling(nest, target_);
-        while (tiling.splits() > 1) {
-            auto [partial, rest] = split_rows(nest, tiling, next_value_);
+        while (tiling.splits() > 1 || nest.folds()) {
+            auto [partial, rest] = (nest.folds() ? split_folds : split_rows)(nest, tiling, next_value_);
             add_kernel(name + "_part", partial, tiling, ops, group);
             nest = std::move(rest);
             tiling = choose_tiling(nest, target_);
@@ -106,8 +106,8 @@ private:
             if (!buffer.is_written) continue;
             report.reasons.push_back(
                 is_temporary(buffer.value)
-                    ? fmt::format("{} partial results: a row is too long for one group",
-                                  buffer.size)
+                    ? fmt::format("{} partial results: a {} is too long for one group",
+                                  buffer.size, nest.folds() ? "column" : "row")
                     : describe(program_, buffer.value) + ": " + group.reasons.at(buffer.value));
         }
         if (const auto status = writer_.plan().status_slot; status && nest.checks_indices())

@@ -31,19 +31,15 @@ Nest unroll_rows(const Nest& nest, std::int64_t count) {
     return unrolled;
 }
 
-// A split gives each reduction's partial results a buffer.
 bool is_within_limits(const Nest& nest, const Target& target) {
-    std::size_t buffers = nest.buffers.size();
-    for (const Term& term : nest.terms) buffers += term.reduces(reduced) ? term.inputs.size() : 0;
-    return std::cmp_less_equal(buffers, target.max_buffers) &&
-           std::ssize(nest.terms) <= max_terms(target);
+    return nest.most_buffers() <= target.max_buffers && std::ssize(nest.terms) <= max_terms(target);
 }
 
 }  // namespace
 
 Nest with_short_axis_unrolled(Nest nest, const Target& target) {
     if (nest.extents[reduced] <= max_shared_row || nest.stages() == 0 ||
-        nest.has(Term::Kind::position))
+        nest.has(Term::Kind::position) || nest.folds())
         return nest;
     for (std::int64_t count = max_unrolled_extent; count > 1; --count) {
         if (nest.extents[parallel] % count != 0 || nest.extents[parallel] == count) continue;

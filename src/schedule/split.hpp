@@ -12,4 +12,9 @@ namespace fusile::schedule {
 std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling,
                                  graph::ValueId& next_value);
 
+/// Likewise for a nest that folds. Each team leaves a partial result for every position, and the
+/// second nest has the positions for its rows.
+std::pair<Nest, Nest> split_folds(const Nest& nest, const Tiling& tiling,
+                                  graph::ValueId& next_value);
+
 }  // namespace fusile::schedule

@@ -12,11 +12,6 @@ namespace {
 using Kind = Term::Kind;
 using lang::Expr;
 
-// Past this, an output would leave little in the cache for its next reader anyway.
-std::int64_t streaming_bytes(const Target& target) {
-    return std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
-}
-
 Expr saturated_to_int32(Expr x) {
     if (can_cast(x.dtype(), int32)) return cast(x, int32);
     const Expr capped = minimum(x, Number::highest(int32).as_int64());
@@ -68,11 +63,9 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
     for (const NestBuffer& buffer : nest.buffers) {
         const auto stores_whole_vectors = [&](const Term& term) {
             return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
-                   is_aligned_run(nest, inner_loops_, term, tiling.lanes, tiling.group_size());
+                   is_run(term, tiling.lanes, tiling.group_size());
         };
-        const bool streaming = target.processor == Processor::cpu && target.cache_bytes > 0 &&
-                               buffer.size * bytes_of(buffer.dtype) > streaming_bytes(target) &&
-                               std::ranges::any_of(nest.terms, stores_whole_vectors);
+        const bool streaming = is_past_caches(buffer, target) && std::ranges::any_of(nest.terms, stores_whole_vectors);
         const bool holds_words =
             buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
         buffers_.emplace_back(
@@ -84,12 +77,17 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
         buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
 }
 
+bool Tiles::is_run(const Term& term, Loop loop, std::int64_t alignment) const {
+    return is_aligned_run(nest_, inner_loops_, term, loop, alignment, tiling_.walks[loop].phase.value_or(graph::Index()));
+}
+
 void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
     std::vector<bool> was_known;
     for (const auto& tile : tiles_) was_known.push_back(!tile.empty());
+    const PerLoop<std::optional<Step>> outside = steps_;
     enter(loop, step);
     body();
-    steps_[loop].reset();
+    steps_ = outside;
     for (std::size_t term = 0; term < tiles_.size(); ++term) {
         if (!was_known[term]) tiles_[term].clear();
     }
@@ -181,6 +179,28 @@ Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
     return sum;
 }
 
+Expr Tiles::evaluate_at(const graph::Index& index, Loop loop, const Slot& slot, Point point) {
+    std::optional<Step> current = std::exchange(steps_[loop], Step{{slot}});
+    point[loop] = 0;
+    const Expr value = evaluate(index, {.kind = Kind::iota}, point);
+    steps_[loop] = std::move(current);
+    return value;
+}
+
+void Tiles::prefetch(const Slot& row) {
+    for (const Term& term : nest_.terms) {
+        if (term.kind != Kind::load || term.loops != (only(parallel) | only(reduced)) || !term.inputs.empty() ||
+            is_complex(term.dtype) || !is_run(term, reduced, 1))
+            continue;
+        const Step positions = step(reduced);
+        for (int first = 0; first < std::ssize(positions.slots); first += positions.vector) {
+            lang::when(positions.slots[first].valid, [&] {
+                buffers_[term.buffer].prefetch(evaluate_at(term.index, parallel, row, {0, first, 0}));
+            });
+        }
+    }
+}
+
 // A bad index is replaced by 0, since any element will do for a gather.
 Tuple Tiles::check_position(int id, Point point) {
     const Term& term = nest_.terms[id];
@@ -251,11 +271,11 @@ void Tiles::access_packs(int id) {
     const Term& term = nest_.terms[id];
     const lang::Array& buffer = buffers_[term.buffer];
     const Loop loop = tiling_.lanes;
-    const int width = step(loop).vector;
     const std::vector<Point> all = points(id);
     std::vector<Tuple> tile(all.size(), {0});
     for (const Point first : all) {
-        if (first[loop] % width != 0) continue;
+        if (first[loop] % step(loop).vector != 0) continue;
+        const int width = step(loop).pack_at(first[loop]);
         const auto element = [&](int offset) {
             Point point = first;
             point[loop] += offset;
@@ -292,12 +312,38 @@ void Tiles::access_packs(int id) {
     define(id, std::move(tile));
 }
 
+// Each row is one access, with its positions in the lanes.
+void Tiles::access_turned_rows(int id) {
+    const Term& term = nest_.terms[id];
+    const Step rows = step(parallel);
+    const int lanes = tiling_.group_size();
+    const int length = static_cast<int>(nest_.extents[reduced]);
+    const Expr lane = lang::local_id(arguments_.index_dtype());
+    Tuple vectors;
+    for (int i = 0; term.writes() && i < lanes; ++i) vectors.push_back(at(term.inputs[0], {0, std::min(i, length - 1), 0}).front());
+    if (term.writes()) vectors = turned(std::move(vectors), lane);
+    for (int i = 0; i < lanes; ++i) {
+        const Expr row = rows.first.value() + i;
+        const Expr index = evaluate_at(term.index, parallel, {rows.slots[0].outer, row, true, true}) + lane;
+        const Expr enabled = rows.end ? lane < length && row < *rows.end : lane < length;
+        if (term.writes()) {
+            buffer_of(id).store(index, vectors[i], enabled);
+        } else {
+            vectors.push_back(buffer_of(id).load(index, enabled));
+        }
+    }
+    if (!term.writes()) vectors = turned(std::move(vectors), lane);
+    std::vector<Tuple> tile;
+    for (int position = 0; position < length; ++position) tile.push_back({vectors[position]});
+    define(id, std::move(tile));
+}
+
 void Tiles::compute(int id) {
     const Term& term = nest_.terms[id];
     if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(tiling_.lanes)) {
         const int width = step(tiling_.lanes).vector;
-        if (width > 1 && is_aligned_run(nest_, inner_loops_, term, tiling_.lanes, width))
-            return access_packs(id);
+        if (width > 1 && is_run(term, tiling_.lanes, width)) return access_packs(id);
+        if (tiling_.turns_rows && start_of_run(nest_, term, reduced)) return access_turned_rows(id);
     }
     std::vector<Tuple> tile;
     for (const Point point : points(id))
@@ -311,14 +357,19 @@ void Tiles::compute(int id) {
 Tuple Tiles::reduce_step(int reduction, Point point) const {
     const Term& term = nest_.terms[reduction];
     const Tuple identity = identity_of(*term.combiner);
+    const Step& positions = step(term.loop);
+    // A pack needs just one mask, unless the combiner is a user's, which must see no stray value.
+    const bool masks_packs = !positions.is_ragged && (term.combiner->op || term.combiner->rounds);
     std::vector<Tuple> tuples;
-    for (point[term.loop] = 0; point[term.loop] < std::ssize(step(term.loop).slots);
-         ++point[term.loop]) {
-        Tuple& tuple = tuples.emplace_back();
-        for (const int input : term.inputs) {
-            tuple.push_back(select(slot(term.loop, point).valid, at(input, point).front(),
-                                   identity[tuple.size()]));
+    for (point[term.loop] = 0; point[term.loop] < std::ssize(positions.slots);) {
+        const Expr valid = slot(term.loop, point).valid;
+        std::vector<Tuple> pack(masks_packs ? positions.pack_at(point[term.loop]) : 1);
+        for (Tuple& tuple : pack) {
+            tuple = inputs_at(reduction, point);
+            ++point[term.loop];
         }
+        Tuple& tuple = tuples.emplace_back(combine_all(*term.combiner, std::move(pack)));
+        for (std::size_t i = 0; i < tuple.size(); ++i) tuple[i] = select(valid, tuple[i], identity[i]);
     }
     return combine_all(*term.combiner, std::move(tuples));
 }

@@ -30,6 +30,7 @@ public:
           Arguments& arguments, lang::Expr member, lang::Expr split);
 
     void enter(Loop loop, Step step) { steps_[loop] = std::move(step); }
+    const Step& step(Loop loop) const;
     /// Enters a step for the duration of `body`, and then forgets what was computed in it.
     void within(Loop loop, const Step& step, const std::function<void()>& body);
 
@@ -50,8 +51,14 @@ public:
     /// A reduction's inputs at a point of its own, combined over the slots of its loop.
     Tuple reduce_step(int reduction, Point point) const;
 
+    /// An index that no data decides, with one loop at another slot.
+    lang::Expr evaluate_at(const graph::Index& index, Loop loop, const Slot& slot, Point point = {});
+    const lang::Array& buffer_of(int term) const { return buffers_[nest_.terms[term].buffer]; }
+    /// Hints at the loads of this step of the reduced loop, for another row.
+    void prefetch(const Slot& row);
+
 private:
-    const Step& step(Loop loop) const;
+    bool is_run(const Term& term, Loop loop, std::int64_t alignment) const;
     std::size_t place(int term, Point point) const;
     lang::Expr is_valid(int term, Point point) const;
 
@@ -65,6 +72,7 @@ private:
     void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;
     lang::Expr may_write(int term, Point point) const;
     void access_packs(int term);
+    void access_turned_rows(int term);
 
     const Nest& nest_;
     const Tiling& tiling_;

@@ -10,6 +10,8 @@ namespace fusile::schedule {
 namespace {
 
 constexpr std::int64_t min_paired_rows = 256;
+constexpr std::int64_t min_turned_rows = 1024;
+constexpr double max_turned_cost = 2048;
 
 Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) {
     // Among pairs, each lane keeps its row in registers, and all share each position's loads.
@@ -28,6 +30,16 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
     return best;
 }
 
+// A row that fits in a CPU's vector would be reduced across the lanes, at several times the cost.
+// With a lane for each row the length is part of the kernel, so there must be enough rows to pay.
+bool has_many_short_rows(const Nest& nest, const Target& target) {
+    const std::int64_t length = nest.extents[reduced];
+    const auto along = [&](Loop loop) { return choose_cut(nest, loop, max_elements).contiguous_bytes; };
+    return target.processor == Processor::cpu && length <= target.subgroup_size && nest.extents[parallel] >= min_turned_rows &&
+           nest.extents[nested] == 1 && !nest.has(Term::Kind::position) && !nest.folds() &&
+           static_cast<double>(length) * nest.cost_of_terms() <= max_turned_cost && along(reduced) > along(parallel);
+}
+
 // An emulated `fmod` is a long division, whose length the exponent's range bounds.
 std::int64_t iterations_in(const Term& term, const Target& target) {
     if (term.op == ir::Op::integer_power) return bit_width(term.dtype);
@@ -43,7 +55,9 @@ std::int64_t Walk::piece_length() const {
     return tile_rows > 0 ? vector * members * unroll / tile_rows : vector;
 }
 
-std::int64_t Walk::pieces_per_row() const { return ceil_div(cut.inner, piece_length()); }
+std::int64_t Walk::pieces_per_row() const {
+    return style == Style::packs && phase ? cut.inner / vector : ceil_div(cut.inner, piece_length());
+}
 
 std::int64_t Walk::units() const {
     if (style == Style::unrolled) return 1;
@@ -51,7 +65,13 @@ std::int64_t Walk::units() const {
     return ceil_div(cut.outer * pieces_per_row(), style == Style::packs ? members * unroll : 1);
 }
 
-bool can_split(const Nest& nest) { return nest.stages() == 1 && nest.passes() == 1; }
+// Such an output would leave little in the cache for its next reader anyway.
+bool is_past_caches(const NestBuffer& buffer, const Target& target) {
+    return target.processor == Processor::cpu && target.cache_bytes > 0 &&
+           buffer.size * bytes_of(buffer.dtype) > std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
+}
+
+bool can_split(const Nest& nest) { return nest.stages() == 1 && nest.passes() == 1 && !nest.folds(); }
 
 bool rounds(const Nest& nest) {
     return std::ranges::any_of(nest.terms, [](const Term& term) {
@@ -78,7 +98,8 @@ std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Targe
     }
     const auto nested_loops =
         std::ranges::count_if(nest.terms, [](const Term& term) { return term.reduces(nested); });
-    return std::max(nest.passes(), 1) * tiling.units_per_split *
+    const std::int64_t passes = std::max(nest.passes(), 1) * tiling.units_per_group + (nest.folds() ? 2 : 0);
+    return passes * tiling.units_per_split *
            (1 + nested_loops * tiling.walks[nested].units()) * in_a_step;
 }
 
@@ -87,11 +108,12 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
     // A run must fill a CPU's lanes. A GPU packs short runs side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;
     const bool only_shares = !nest.has(Term::Kind::reduce) && !nest.has(Term::Kind::accumulate);
+    const std::int64_t longest_unrolled = only_shares || has_many_short_rows(nest, target) ? max_shared_row : max_unrolled_extent;
     Tiling tiling;
     for (const Loop loop : all_loops) {
         const bool is_unrolled =
             loop != parallel &&
-            nest.extents[loop] <= (only_shares ? max_shared_row : max_unrolled_extent);
+            nest.extents[loop] <= longest_unrolled;
         tiling.walks[loop] = {
             .style = is_unrolled ? Walk::Style::unrolled
                      : is_cpu    ? Walk::Style::runs
@@ -124,6 +146,7 @@ std::string describe_layout(const Nest& nest, const Tiling& tiling) {
         text += fmt::format(", tiles of {} x {}", walk.tile_rows, walk.piece_length());
     }
     if (tiling.team() > 1) text += fmt::format(", {} to a reduction", tiling.team());
+    if (nest.folds()) text += fmt::format(", columns summed over {} rows a team", tiling.units_per_group);
     if (tiling.splits() > 1) text += fmt::format(", {} groups to a row", tiling.splits());
     if (const int vector = tiling.walks[tiling.lanes].vector; vector > 1) {
         text += fmt::format(", {} elements an access", vector);

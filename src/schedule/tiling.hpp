@@ -2,6 +2,7 @@
 // chosen.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/target.hpp"
@@ -24,13 +25,15 @@ struct Walk {
     int vector = 1;   // neighbouring positions that an invocation takes in one access
     int unroll = 1;   // accesses that an invocation has in flight
     std::int64_t run = 1;
-    /// If not 0, a step of packs is a tile: this many values of the outer part, and as many packs
-    /// of each as that leaves. It then divides once. Otherwise packs run on from one row to the
+    /// If not 0, a unit is a tile with this many values of the outer part, and of each a run, or as
+    /// many packs as that leaves. It then divides once. Otherwise packs run on from one row to the
     /// next.
     int tile_rows = 0;
-
-    /// Whether runs follow each other down the outer part, and not along the inner one.
-    bool goes_in_strips = false;
+    /// Where a row starts in memory, if that may be at no multiple of a whole access. The elements
+    /// before the first whole one and after the last are then peeled off and taken singly.
+    std::optional<graph::Index> phase = {};
+    /// Whether each invocation loops just as often as it has packs, and so needs no mask.
+    bool is_exact = false;
 
     /// What one value of the outer part is cut into: runs, tiles, or else packs.
     std::int64_t pieces_per_row() const;
@@ -50,8 +53,15 @@ struct Tiling {
     /// If not 0, the reduced loop goes outside the parallel one, with this many sums in shared
     /// memory.
     std::int64_t sweep_capacity = 0;
-    /// Whether shared memory keeps a row's costly terms from one pass to the next.
+    /// Whether shared memory keeps a row's terms from one pass to the next.
     bool stashes = false;
+    /// If not 0, each team has room for so many positions' folds in shared memory.
+    std::int64_t fold_capacity = 0;
+    std::int64_t units_per_group = 1;  // of the parallel loop
+    /// The pass in which the next row is fetched, or 0.
+    int prefetching_pass = 0;
+    /// Whether each lane has a short row, and the rows are loaded whole and turned in registers.
+    bool turns_rows = false;
     /// How many units of the reduced loop one group takes. Fewer than all, and it is split.
     std::int64_t units_per_split = 1;
     /// Whether the reduced loop badly needs a split that its later passes forbid.
@@ -65,7 +75,7 @@ struct Tiling {
     int team() const { return walks[team_loop()].members; }
     int group_size() const { return walks[parallel].members * team(); }
     std::int64_t splits() const { return ceil_div(walks[reduced].units(), units_per_split); }
-    std::int64_t groups() const { return walks[parallel].units() * splits(); }
+    std::int64_t groups() const { return ceil_div(walks[parallel].units(), units_per_group) * splits(); }
 };
 
 Tiling choose_tiling(const Nest& nest, const Target& target);
@@ -77,6 +87,9 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target);
 namespace gpu {
 void tile(Tiling& tiling, const Nest& nest, const Target& target);
 }
+
+/// Whether a CPU's stores to the buffer should go round the caches.
+bool is_past_caches(const NestBuffer& buffer, const Target& target);
 
 /// Whether groups can share a row, each leaving a partial result for a second kernel.
 bool can_split(const Nest& nest);

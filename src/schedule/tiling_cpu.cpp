@@ -22,8 +22,13 @@ constexpr std::int64_t max_chain = 256;
 constexpr std::int64_t map_run = 8192;
 constexpr std::int64_t elements_per_split = 32768;
 
-// A transposed operand has a cache line and a page open for each column of a strip.
-constexpr std::int64_t strip_width = 512;
+// A transposed operand is turned a tile at a time, which stays in the second-level cache.
+constexpr int tile_rows = 64;
+constexpr std::int64_t tile_columns = 256;
+
+// Shorter rows would have too many of their cache lines peeled off.
+constexpr std::int64_t min_peeled_row = 256;
+constexpr std::int64_t min_folded_rows = 16;
 
 // A sweep's sums stay in the first-level cache. Each is loaded and stored once for `sweep_rows`
 // rows.
@@ -42,15 +47,6 @@ int unroll_for(const Nest& nest, Loop loop) {
     return unroll;
 }
 
-std::int64_t bytes_of_sums(const Nest& nest) {
-    std::int64_t bytes = 0;
-    for (const Term& term : nest.terms) {
-        if (!term.reduces(reduced)) continue;
-        for (const Number& identity : term.combiner->identity) bytes += bytes_of(identity.dtype);
-    }
-    return bytes;
-}
-
 void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& columns = tiling.walks[parallel];
     Walk& rows = tiling.walks[reduced];
@@ -64,7 +60,7 @@ void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     tiling.sweep_capacity =
         std::min(max_sweep_run,
                  static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
-                     target.shared_bytes / 2 / std::max<std::int64_t>(bytes_of_sums(nest), 1))));
+                     target.shared_bytes / 2 / std::max<std::int64_t>(nest.bytes_of_sums(reduced), 1))));
     columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run),
                              min_sweep_run, tiling.sweep_capacity);
 
@@ -91,6 +87,37 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     }
 }
 
+// Only whole cache lines can go round the caches.
+void align_stores(Tiling& tiling, const Nest& nest, const Target& target) {
+    Walk& lanes = tiling.walks[tiling.lanes];
+    if (std::min(lanes.cut.inner, lanes.run) < min_peeled_row || nest.folds() || !knob("PEEL", 1)) return;
+    const auto is_streamed = [&](const Term& term) {
+        return term.kind == Term::Kind::store && is_past_caches(nest.buffers[term.buffer], target);
+    };
+    if (std::ranges::none_of(nest.terms, is_streamed)) return;
+    const Nest cut = apply_cuts(nest, tiling.cuts());
+    const Term& store = *std::ranges::find_if(cut.terms, is_streamed);
+    if (!is_aligned_run(cut, inner_dependence(cut), store, tiling.lanes, lanes.members))
+        lanes.phase = start_of_run(cut, store, tiling.lanes);
+}
+
+void fold(Tiling& tiling, const Nest& nest, const Target& target) {
+    const std::int64_t rows = nest.extents[parallel];
+    const std::int64_t capacity = target.shared_bytes / 2 / nest.bytes_of_sums(parallel);
+    const Cut& row = tiling.walks[reduced].cut;
+    if (tiling.lanes != reduced || row.outer > 1 || row.inner > capacity || rows < min_folded_rows * target.compute_units)
+        return;
+    tiling.fold_capacity = target.knows_sizes ? row.inner : capacity;
+    tiling.units_per_group = std::clamp(rows / (4 * target.compute_units), min_folded_rows, max_chain / 2);
+}
+
+// Memory would stand idle in the later passes, which find their row in the cache.
+int pass_to_prefetch_in(const Nest& nest, const Target& target) {
+    const std::int64_t bytes = nest.bytes_moved(false);
+    const std::int64_t row_bytes = bytes / nest.extents[parallel];
+    return nest.passes() > 1 && bytes > target.cache_bytes / 4 && row_bytes <= target.shared_bytes && nest.extents[reduced] >= min_peeled_row ? knob("PF", 2) : 0;
+}
+
 }  // namespace
 
 void tile(Tiling& tiling, const Nest& nest, const Target& target) {
@@ -110,17 +137,23 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
                                                           : map_run;
 
     if (tiling.lanes == parallel && !has_inner_loop && has_crosswise_access(nest, tiling.cuts())) {
-        lanes.run = strip_width;
+        lanes.run = knob("TC", tile_columns);
+        lanes.tile_rows = knob("TR", tile_rows);
         lanes.unroll = 1;
-        lanes.goes_in_strips = true;
     }
+    tiling.turns_rows = tiling.lanes == parallel && !has_inner_loop && lanes.members > 1 &&
+                        nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= lanes.members;
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
     if (goes_down_columns && lanes.cut.inner > lanes.members && !pairs_rows_with_positions(nest))
         return sweep(tiling, nest, target);
     split_if_long(tiling, nest, target);
-    tiling.stashes = tiling.lanes == reduced && nest.passes() > 1 && lanes.cut.outer == 1 &&
+    if (!tiling.turns_rows && tiling.splits() == 1) align_stores(tiling, nest, target);
+    if (nest.folds()) fold(tiling, nest, target);
+    if (tiling.lanes != reduced) return;
+    tiling.stashes = nest.passes() > 1 && lanes.cut.outer == 1 && !nest.folds() &&
                      lanes.cut.inner * bytes_of(float32) <= target.shared_bytes;
+    tiling.prefetching_pass = pass_to_prefetch_in(nest, target);
 }
 
 }  // namespace fusile::schedule::cpu

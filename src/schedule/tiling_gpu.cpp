@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedule/shelf.hpp"
 #include "schedule/tiling.hpp"
 
 namespace fusile::schedule::gpu {
@@ -26,6 +27,9 @@ constexpr int held_nested_elements = 32;
 // Shorter rows gain little from vectors, and each class of length is another compile.
 constexpr std::int64_t min_vector_row = 33;
 
+// Peeling a row costs a step, and its team needs a member for each element peeled.
+constexpr std::int64_t min_peeled_row = 64 * max_vector;
+
 // A row is held in a power of two of packs. The bound on compiles leaves room for one class
 // between, and idle slots cost most in the shortest rows that fill several invocations.
 constexpr int trimmed_capacity = 16;
@@ -37,14 +41,17 @@ constexpr std::int64_t few_groups = 4;
 constexpr std::int64_t ample_groups = 32;
 constexpr std::int64_t min_steps_per_split = 4;
 
+// A fold's partial results grow with the groups, so there are just enough to fill the device.
+constexpr std::int64_t folding_groups = 3;
+constexpr std::int64_t min_folded_rows = 8;
+
 int power_of_two_above(std::int64_t count, int limit) {
     return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(count, limit)));
 }
 
-// The widest access that suits most of the traffic along the lanes, and the bytes loaded per
+// The widest access that suits most of the traffic along the lanes. Returns the bytes loaded per
 // element.
-std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tiling,
-                                           const Target& target) {
+std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& target) {
     const Nest cut = apply_cuts(nest, tiling.cuts());
     const std::vector<Loops> inner = inner_dependence(cut);
     std::vector<const Term*> runs;
@@ -52,7 +59,7 @@ std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tilin
     std::int64_t loaded = 0;
     std::vector<bool> counted(cut.buffers.size());
     for (const Term& term : cut.terms) {
-        if (term.kind == Term::Kind::accumulate) return {1, bytes_of(term.dtype)};
+        if (term.kind == Term::Kind::accumulate) return bytes_of(term.dtype);
         if (!term.accesses_memory() || !is_aligned_run(cut, inner, term, tiling.lanes, 1)) continue;
         runs.push_back(&term);
         widest = std::max(widest, bytes_of(term.dtype));
@@ -60,12 +67,25 @@ std::pair<int, std::int64_t> choose_vector(const Nest& nest, const Tiling& tilin
         counted[term.buffer] = true;
     }
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
-    double lead = 0;  // of the aligned accesses over those that would become strided
+    // Of the aligned accesses over those that would become strided.
+    const auto lead = [&](const graph::Index& phase) {
+        double points = 0;
+        for (const Term* term : runs)
+            points += cut.points(*term) * (is_aligned_run(cut, inner, *term, tiling.lanes, vector, phase) ? 1 : -1);
+        return points;
+    };
+    Walk& walk = tiling.walks[tiling.lanes];
+    if (nest.extents[tiling.lanes] >= min_vector_row && lead(graph::Index()) > 0) walk.vector = vector;
+    const bool may_peel = vector > 1 && tiling.lanes == reduced && walk.cut.outer == 1 && !nest.folds() &&
+                          walk.cut.inner >= min_peeled_row && target.max_group_size >= 2 * max_vector;
     for (const Term* term : runs) {
-        lead +=
-            cut.points(*term) * (is_aligned_run(cut, inner, *term, tiling.lanes, vector) ? 1 : -1);
+        if (!may_peel || walk.vector > 1) break;
+        const std::optional<graph::Index> phase = start_of_run(cut, *term, reduced);
+        if (!phase || lead(*phase) <= 0) continue;
+        walk.phase = phase;
+        walk.vector = vector;
     }
-    return {lead > 0 ? vector : 1, std::max(loaded, widest)};
+    return std::max(loaded, widest);
 }
 
 int affordable(int unroll, const Nest& nest, int vector) {
@@ -79,11 +99,11 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
     const int largest_team = is_nested ? target.subgroup_size : target.max_group_size;
     const int most_held =
         std::max((is_nested ? held_nested_elements : held_elements) / row.vector, 1);
-    const std::int64_t packs = row.cut.outer * ceil_div(row.cut.inner, row.vector);
+    const std::int64_t packs = row.cut.outer * row.pieces_per_row();
     if (packs <= std::int64_t{largest_team} * most_held) {
         const int capacity = power_of_two_above(packs, largest_team * most_held);
         const int unroll = affordable(std::min(most_held, max_unroll), nest, row.vector);
-        row.members = std::clamp(capacity / unroll, 1, largest_team);
+        row.members = knob("HM", std::clamp(capacity / unroll, 1, largest_team));
         row.unroll = capacity / row.members;
         if (capacity == trimmed_capacity && row.unroll == 4 && 4 * packs <= 3 * capacity &&
             row.vector == 1)
@@ -92,6 +112,10 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
         // Passes after the first find the row in the cache only if few rows are in flight.
         row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
         row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
+        row.members = knob("RM", row.members);
+        row.unroll = knob("RU", row.unroll);
+        tiling.stashes = knob("STASH", 1) && nest.passes() > 1 && !is_nested && row.cut.outer == 1 && row.members >= group_size &&
+                         !nest.folds() && !terms_to_stash(nest, row, target).empty();
     }
     tiling.walks[parallel].members = std::max(group_size / row.members, 1);
 }
@@ -103,11 +127,17 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     if (pairs_rows_with_positions(nest))
         columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
     rows.unroll = affordable(max_unroll, nest, columns.vector * columns.unroll);
+    if (pairs_rows_with_positions(nest) && knob("EXACT", 1)) {
+        rows.unroll = 1;
+        rows.is_exact = true;
+        columns.unroll = knob("PU", columns.unroll);
+    }
+    rows.unroll = knob("CU", rows.unroll);
     // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
     const int team = group_size / target.subgroup_size;
     if (nest.stages() == 0 || nest.extents[reduced] <= std::int64_t{team} * max_unroll) return;
     const std::int64_t packs = columns.cut.outer * ceil_div(columns.cut.inner, columns.vector);
-    columns.members = power_of_two_above(packs, target.subgroup_size);
+    columns.members = power_of_two_above(packs, knob("CM", target.subgroup_size));
     rows.members = group_size / columns.members;
 }
 
@@ -119,12 +149,14 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
     const std::int64_t unroll =
         ceil_div(bytes_in_flight, loaded_bytes * walk.vector * nest.extents[reduced]);
     walk.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, walk.vector);
-    if (walk.cut.outer == 1) return;
+    walk.unroll = knob("EU", walk.unroll);
+    if (walk.cut.outer == 1 || knob("FLAT", 0)) return;
 
     // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
     Walk tiled = walk;
     tiled.tile_rows =
         has_crosswise_access(nest, tiling.cuts()) ? std::min(target.subgroup_size, group_size) : 1;
+    tiled.tile_rows = knob("TR", tiled.tile_rows);
     for (; 4 * tiled.unroll >= walk.unroll; tiled.unroll /= 2) {
         if (tiled.units() * tiled.unroll * min_filled_percent <= walk.units() * walk.unroll * 100) {
             walk = tiled;
@@ -136,27 +168,37 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
 void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     const std::int64_t steps = tiling.walks[reduced].units();
     const std::int64_t groups = tiling.walks[parallel].units();
-    const std::int64_t chain = rounds(nest) ? max_chain : steps;
+    const std::int64_t chain = rounds(nest) ? knob("CHAIN", max_chain) : steps;
     tiling.units_per_split = steps;
     if (!can_split(nest)) {
         const bool is_narrow = groups * few_groups < target.compute_units && steps > max_chain / 2;
         tiling.is_starved = nest.stages() > 0 && (steps > 4 * chain || is_narrow);
     } else if (steps > chain ||
                (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
-        const std::int64_t wanted = ceil_div(ample_groups * target.compute_units, groups);
+        const std::int64_t wanted = ceil_div(knob("AMPLE", ample_groups) * target.compute_units, groups);
         tiling.units_per_split =
             std::min(std::max(ceil_div(steps, wanted), min_steps_per_split), chain);
     }
 }
 
+void fold(Tiling& tiling, const Nest& nest, const Target& target) {
+    const Walk& rows = tiling.walks[parallel];
+    const Walk& row = tiling.walks[reduced];
+    const std::int64_t capacity = row.units() * row.members * row.unroll * row.vector;
+    const std::int64_t groups = knob("FG", folding_groups) * target.compute_units;
+    if (!knob("FOLD", 1) || tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
+        capacity * rows.members * nest.bytes_of_sums(parallel) > shelf_bytes(target))
+        return;
+    tiling.fold_capacity = capacity;
+    tiling.units_per_group = ceil_div(rows.units(), round_up(ceil_div(rows.units(), max_chain), groups));
+    tiling.prefetching_pass = knob("PF", 1);
+}
+
 }  // namespace
 
 void tile(Tiling& tiling, const Nest& nest, const Target& target) {
-    const int group_size = std::min(usual_group_size, target.max_group_size);
-    Walk& lanes = tiling.walks[tiling.lanes];
-    const auto [vector, loaded_bytes] = choose_vector(nest, tiling, target);
-    if (nest.extents[tiling.lanes] >= min_vector_row) lanes.vector = vector;
-
+    const int group_size = std::min(knob("GS", usual_group_size), target.max_group_size);
+    const std::int64_t loaded_bytes = choose_vector(tiling, nest, target);
     if (tiling.lanes != parallel) {
         tile_rows(tiling, nest, target, group_size);
     } else if (tiling.walks[reduced].style != Walk::Style::unrolled) {
@@ -164,6 +206,7 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     } else {
         tile_elements(tiling, nest, target, group_size, loaded_bytes);
     }
+    if (nest.folds()) fold(tiling, nest, target);
     split_if_long(tiling, nest, target);
     while (can_split(nest) && tiling.units_per_split > 1 &&
            most_iterations(nest, tiling, target) > target.max_iterations) {

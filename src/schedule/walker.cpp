@@ -1,6 +1,7 @@
 #include "schedule/walker.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "lang/control.hpp"
 
@@ -22,10 +23,8 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
     const std::int64_t pieces = walk.pieces_per_row();
     inner_extent_ = arguments.size(walk.cut.inner);
     piece_length_ = in_packs ? arguments.literal(walk.piece_length()) : arguments.size(walk.run);
-    if (in_packs) count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
-    if (walk.cut.outer > 1 && (in_packs || pieces > 1)) {
-        fastest_ = arguments.divisor(walk.goes_in_strips ? walk.cut.outer : pieces);
-    }
+    if (in_packs || walk.tile_rows > 0) count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
+    if (walk.cut.outer > 1 && (in_packs || pieces > 1)) fastest_ = arguments.divisor(pieces);
     if (walk.units() > 1) end_unit_ = arguments.size(walk.units());
 }
 
@@ -42,14 +41,36 @@ void Walker::restrict_to(Expr first, Expr end) {
 Walker::Place Walker::locate(Expr piece) const {
     if (walk_.cut.outer == 1) return {zero_, piece * piece_length_};
     if (!fastest_) return {piece, zero_};
-    const Expr slow = fastest_->quotient(piece);
-    const Expr fast = fastest_->remainder(piece);
-    return walk_.goes_in_strips ? Place{fast, slow * piece_length_}
-                                : Place{slow, fast * piece_length_};
+    return {fastest_->quotient(piece), fastest_->remainder(piece) * piece_length_};
+}
+
+Slot Walker::following(const Slot& slot) const {
+    return {slot.outer, minimum(slot.inner + walk_.members, inner_extent_ - 1), slot.outer_valid, slot.valid};
+}
+
+Expr Walker::head(Expr outer) const {
+    return -phase_(outer) & ((walk_.style == Style::packs ? walk_.vector : walk_.members) - 1);
+}
+
+Expr Walker::aligned_place(const Slot& slot) const {
+    if (!walk_.phase) return slot.inner;
+    return slot.inner - head(slot.outer) + (walk_.style == Style::packs ? walk_.vector : walk_.members);
+}
+
+Expr Walker::whole_packs() const {
+    return (inner_extent_ - head(zero_)) >> std::countr_zero<unsigned>(walk_.vector);
+}
+
+// The first few members take the elements before the packs, and the next those after them.
+Slot Walker::peeled_slot() const {
+    const Expr inner = select(member_ < head(zero_), member_, member_ + whole_packs() * walk_.vector);
+    const Expr valid = inner < inner_extent_ && first_unit_ == 0;
+    return {zero_, inner, valid, valid};
 }
 
 std::pair<Walker::Place, Expr> Walker::pack_in_turn(Expr unit, int copy) const {
     const Expr pack = unit * (walk_.members * walk_.unroll) + member_ + copy * walk_.members;
+    if (walk_.phase) return {{zero_, head(zero_) + pack * walk_.vector}, pack < whole_packs()};
     return {locate(pack), pack < count_};
 }
 
@@ -58,7 +79,7 @@ std::pair<Walker::Place, Expr> Walker::pack_in_turn(Expr unit, int copy) const {
 std::pair<Walker::Place, Expr> Walker::pack_of_tile(Expr unit, int copy) const {
     const int rows = walk_.tile_rows;
     const int across = walk_.members / rows;
-    const int side_by_side = rows == 1 ? across : std::min(across, walk_.vector > 1 ? 4 : 8);
+    const int side_by_side = rows == 1 ? across : std::min(across, knob("SBS", walk_.vector > 1 ? 4 : 8));
     const Place corner = locate(unit);
     const Expr row = corner.outer * rows + member_ / side_by_side % rows;
     const Expr pack =
@@ -69,7 +90,7 @@ std::pair<Walker::Place, Expr> Walker::pack_of_tile(Expr unit, int copy) const {
 }
 
 Step Walker::packs_of(Expr unit) const {
-    Step step{{}, walk_.vector, walk_.cut.inner % walk_.vector != 0};
+    Step step{{}, walk_.vector, !walk_.phase && walk_.cut.inner % walk_.vector != 0};
     for (int copy = 0; copy < walk_.unroll; ++copy) {
         const auto [place, exists] =
             walk_.tile_rows > 0 ? pack_of_tile(unit, copy) : pack_in_turn(unit, copy);
@@ -84,24 +105,28 @@ Step Walker::packs_of(Expr unit) const {
 }
 
 Step Walker::only_step() const {
-    if (walk_.style == Style::packs) return packs_of(zero_);
     Step step;
+    if (walk_.style == Style::packs) {
+        step = packs_of(zero_);
+        if (walk_.phase) step.slots.push_back(peeled_slot());
+        return step;
+    }
     for (std::int64_t position = 0; position < walk_.cut.inner; ++position) {
         step.slots.push_back({zero_, zero_ + position, true, true});
     }
     return step;
 }
 
-void Walker::walk_run(Expr unit, const Body& body) const {
-    const Place place = locate(unit);
+void Walker::walk_run(const Place& place, const Body& body) const {
     if (walk_.run == 1) return body({{{place.outer, place.inner, true, true}}});
 
     const Expr end = minimum(place.inner + piece_length_, inner_extent_);
+    const Expr begin = walk_.phase ? minimum(place.inner + head(place.outer), end) : place.inner;
     const int stride = walk_.members * walk_.unroll;
-    const Expr whole_end = end - ((end - place.inner) & (stride - 1));
+    const Expr whole_end = end - ((end - begin) & (stride - 1));
     if (walk_.cut.inner >= stride) {
-        lang::loop(place.inner, whole_end, stride, [&](Expr start) {
-            Step step;
+        lang::loop(begin, whole_end, stride, [&](Expr start) {
+            Step step{.slots = {}, .first = start};
             for (int copy = 0; copy < walk_.unroll; ++copy) {
                 step.slots.push_back(
                     {place.outer, start + member_ + copy * walk_.members, true, true});
@@ -109,18 +134,57 @@ void Walker::walk_run(Expr unit, const Body& body) const {
             body(step);
         });
     }
-    if (walk_.cut.inner % stride == 0) return;
-    lang::loop(whole_end, end, walk_.members, [&](Expr start) {
+    if (!walk_.phase && walk_.cut.inner % stride == 0) return;
+    // The head goes through the tail's code, in one more step before it.
+    lang::loop(walk_.phase ? whole_end - walk_.members : whole_end, end, walk_.members, [&](Expr counter) {
+        const Expr is_head = walk_.phase ? counter < whole_end : Expr(false);
+        const Expr start = select(is_head, place.inner, counter);
+        const Expr stop = select(is_head, begin, end);
         const Expr inner = start + member_;
-        body({{{place.outer, inner, true, walk_.members > 1 ? inner < end : Expr(true)}}});
+        body({.slots = {{place.outer, inner, true, walk_.members > 1 ? inner < stop : Expr(true)}}, .first = start, .end = stop});
+    });
+}
+
+void Walker::walk_exactly(Expr end_unit, const Body& body) const {
+    lang::loop(first_unit_ * walk_.members + member_, minimum(end_unit * walk_.members, count_), walk_.members, [&](Expr pack) {
+        const Place place = locate(pack);
+        body({{{place.outer, place.inner, true, true}}});
+    });
+}
+
+Expr Walker::place_in_tile(const Slot& slot) const {
+    const Place corner = locate(first_unit_);
+    return (slot.outer - corner.outer * walk_.tile_rows) * (walk_.run + walk_.members) + (slot.inner - corner.inner);
+}
+
+void Walker::for_each_square(const std::function<void(const Step&, const Step&)>& body) const {
+    const Place corner = locate(first_unit_);
+    const Expr top = corner.outer * walk_.tile_rows;
+    const Expr end = minimum(corner.inner + piece_length_, inner_extent_);
+    lang::loop(corner.inner, end, walk_.members, [&](Expr start) {
+        lang::loop(top, minimum(top + walk_.tile_rows, count_), walk_.members, [&](Expr row) {
+            Step columns;
+            Step rows;
+            for (int i = 0; i < walk_.members; ++i) {
+                columns.slots.push_back({row, minimum(start + i, end - 1), true, row + member_ < count_});
+                rows.slots.push_back({row + i, start + member_, true, true});
+            }
+            body(columns, rows);
+        });
     });
 }
 
 void Walker::run(const Body& body, const std::function<void()>& after_run) const {
     if (walk_.style == Style::unrolled) return body(only_step());
+    if (walk_.is_exact && end_unit_) return walk_exactly(*end_unit_, body);
     const auto take = [&](Expr unit) {
         if (walk_.style == Style::packs) return body(packs_of(unit));
-        walk_run(unit, body);
+        const Place place = locate(unit);
+        if (walk_.tile_rows > 0) {
+            const Expr top = place.outer * walk_.tile_rows;
+            return lang::loop(top, minimum(top + walk_.tile_rows, count_), 1, [&](Expr row) { walk_run({row, place.inner}, body); });
+        }
+        walk_run(place, body);
         if (after_run && has_several_runs()) after_run();
     };
     if (end_unit_) {
@@ -128,6 +192,7 @@ void Walker::run(const Body& body, const std::function<void()>& after_run) const
     } else {
         take(first_unit_);
     }
+    if (walk_.style == Style::packs && walk_.phase) body({{peeled_slot()}});
 }
 
 }  // namespace fusile::schedule

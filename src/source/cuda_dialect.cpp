@@ -109,6 +109,9 @@ public:
         case Kind::broadcast: return fmt::format("__shfl_sync(~0u, {}, 0)", x[0]);
         case Kind::shuffle: return fmt::format("__shfl_sync(~0u, {}, {})", x[0], x[1]);
         case Kind::ballot: return fmt::format("__ballot_sync(~0u, {})", x[0]);
+        case Kind::prefetch:
+            return fmt::format(R"(asm volatile("prefetch.global.L2 [%0];" :: "l"(&{}[{}])))",
+                               array_name(instruction.immediate), x[0]);
         case Kind::copy_async:
             return fmt::format("copy_async(address_in({}, {}), &{}[{}], {})",
                                array_name(instruction.immediate), x[0],
@@ -207,7 +210,8 @@ private:
             fmt::format("{}[{}]", array_name(instruction.immediate), x[ir::index_operand]);
         if (instruction.width > 1)
             place = fmt::format("*({}*)&{}", type(dtype, instruction.width), place);
-        if (instruction.kind == Kind::load) return place;
+        if (instruction.kind == Kind::load)
+            return instruction.detail == 0 ? place : fmt::format("*(volatile {}*)&{}", scalar_type(dtype), place);
         if (instruction.kind == Kind::store)
             return fmt::format("{} = {}", place, x[ir::value_operand]);
         // Of the signed 64-bit atomics there are only those that depend on the sign.

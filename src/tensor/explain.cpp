@@ -23,12 +23,8 @@ Explanation explain(const std::vector<Tensor>& tensors) {
         const Device device = nodes[0]->device();
         schedule::Draft draft = schedule::draft_for(pending_program(nodes), device, options());
         auto report = draft.reports.begin();
-        for (const runtime::Step& step : draft.plan.steps) {
-            const auto* launch = std::get_if<runtime::LaunchStep>(&step);
-            if (launch == nullptr && !std::holds_alternative<runtime::LibraryStep>(step) &&
-                !std::holds_alternative<runtime::FactorStep>(step))
-                continue;
-            if (launch != nullptr)
+        for (const int place : draft.reported_steps()) {
+            if (const auto* launch = std::get_if<runtime::LaunchStep>(&draft.plan.steps[place]))
                 report->source = device.context().kernels().source(draft.kernels[launch->kernel]);
             explanation.kernels.push_back(std::move(*report++));
         }

@@ -162,6 +162,7 @@ private:
         case Kind::read: result = bits(operands[0], i); break;
         case Kind::assign: bits(operands[0], i) = bits(operands[1], i); break;
         case Kind::copy_async: copy(id, i); break;
+        case Kind::prefetch:
         case Kind::commit_copies:
         case Kind::wait_for_copies: break;
         default: is_collective(instruction.kind) ? exchange(id, i) : access(id, i);
@@ -259,13 +260,12 @@ private:
 
         CheckedArray& array = arrays_[x.immediate];
         const std::int64_t first = aligned_index(id, ir::index_operand, i, x.width);
-        const Access access = x.kind == Kind::load    ? Access::read
-                              : x.kind == Kind::store ? Access::write
-                                                      : Access::atomic;
+        const Access access = x.kind == Kind::store ? Access::write
+                              : x.kind == Kind::load && x.detail == 0 ? Access::read : Access::atomic;
         for (int e = 0; e < x.width; ++e) {
             const std::int64_t index = admit(id, i, x.immediate, first + e, access);
             if (access != Access::write) bits(id, i, e) = array.get(index);
-            if (access == Access::read) continue;
+            if (x.kind == Kind::load) continue;
             const Number old{x.dtype, bits(id, i, e)};
             const Number given{x.dtype, bits(x.operands[ir::value_operand], i, e)};
             if (x.kind == Kind::compare_exchange &&
@@ -301,9 +301,9 @@ void interpret(const ir::Kernel& kernel, const runtime::Launch& launch, const Ta
     require_within("groups", launch.groups, target.max_groups);
     require_within("buffers", std::ssize(launch.buffers), target.max_buffers);
     require_within("arguments", std::ssize(launch.arguments), target.max_arguments);
-    if (kernel.sites.empty()) {  // a user's kernel has wider limits, and has been held to them
+    if (kernel.sites.empty()) {  // a user's kernel has been held to limits of its own
         require_within("invocations a group", kernel.group_size, target.max_group_size);
-        require_within("bytes of shared memory", ir::shared_bytes(kernel), target.shared_bytes);
+        require_within("bytes of shared memory", ir::shared_bytes(kernel), std::max(target.shared_bytes, target.max_user_shared_bytes));
     }
 
     const os::StandardFloatMode mode(kernel.float_mode.flushes_subnormals);

@@ -143,6 +143,9 @@ private:
                 fresh = LLVMBuildSelect(out_, mask_, fresh, read(operands[0]), "");
             return {LLVMBuildStore(out_, fresh, value(operands[0]))};
         }
+        case Kind::prefetch:
+            emit_prefetch(out_, {arrays_[instruction.immediate], kernel_.arrays[instruction.immediate].dtype, values_[operands[0]][0], nullptr, false});
+            return {};
         case Kind::when: emit_when(instruction); return {};
         case Kind::loop: emit_loop(id); return {};
         case Kind::repeat: emit_repeat(instruction); return {};

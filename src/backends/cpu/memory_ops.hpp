@@ -24,6 +24,7 @@ struct Write {
 
 /// A scalar if the index and `enabled` are uniform.
 LLVMValueRef emit_load(const Emitter& out, const Place& place);
+void emit_prefetch(const Emitter& out, const Place& place);
 
 /// An atomic gives a vector of the old values.
 LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write);

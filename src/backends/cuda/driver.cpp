@@ -12,9 +12,9 @@ namespace {
 
 class CudaMarker final : public runtime::Marker {
 public:
-    explicit CudaMarker(Queue queue) : context_(queue.context) {
+    explicit CudaMarker(Queue queue, unsigned flags = untimed_event) : context_(queue.context) {
         const ContextScope cuda(context_);
-        cuda->check(cuda->create_event(&event_, untimed_event), "create an event");
+        cuda->check(cuda->create_event(&event_, flags), "create an event");
         const Result recorded = cuda->record_event(event_, queue.stream);
         if (recorded != success) cuda->destroy_event(event_);
         cuda->check(recorded, "record an event");
@@ -40,6 +40,24 @@ public:
 private:
     Context context_;
     Event event_ = nullptr;
+};
+
+class CudaStamp final : public runtime::Stamp {
+public:
+    explicit CudaStamp(Queue queue) : context_(queue.context), marker_(queue, timed_event) {}
+
+    double seconds_since(const Stamp& earlier) const override {
+        marker_.wait();
+        const auto event = [](const CudaStamp& stamp) { return static_cast<Event>(stamp.marker_.native_handle()); };
+        const ContextScope cuda(context_);
+        float milliseconds = 0;
+        cuda->check(cuda->time_between(&milliseconds, event(static_cast<const CudaStamp&>(earlier)), event(*this)), "time its work");
+        return milliseconds * 1e-3;
+    }
+
+private:
+    Context context_;
+    CudaMarker marker_;
 };
 
 // A device stays open to the end of the process, and so does all that is opened here.
@@ -163,6 +181,8 @@ public:
     std::unique_ptr<runtime::Marker> mark() override {
         return std::make_unique<CudaMarker>(Queue{context_, stream_});
     }
+
+    std::unique_ptr<runtime::Stamp> stamp() override { return std::make_unique<CudaStamp>(Queue{context_, stream_}); }
 
     void synchronize() override {
         const ContextScope cuda(context_);

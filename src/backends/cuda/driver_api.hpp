@@ -24,6 +24,7 @@ inline constexpr Result success = 0;
 inline constexpr Result out_of_memory = 2;
 inline constexpr Result not_ready = 600;
 inline constexpr unsigned non_blocking_stream = 1;
+inline constexpr unsigned timed_event = 0;
 inline constexpr unsigned untimed_event = 2;
 inline constexpr int address_on_device = 3;     // an attribute of a pointer
 inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
@@ -97,6 +98,7 @@ struct DriverApi {
     Result (*record_event)(Event, Stream) = library.function("cuEventRecord");
     Result (*query_event)(Event) = library.function("cuEventQuery");
     Result (*wait_for_event)(Event) = library.function("cuEventSynchronize");
+    Result (*time_between)(float* milliseconds, Event, Event) = library.function("cuEventElapsedTime");
     Result (*destroy_event)(Event) = library.function("cuEventDestroy_v2");
     Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
     Result (*synchronize_context)() = library.function("cuCtxSynchronize");

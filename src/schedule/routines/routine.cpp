@@ -14,6 +14,8 @@ void Routine::plan() {
                           [&](const graph::Sort& sort) { plan_sort(*this, sort); },
                           [&](const graph::Matmul&) { plan_matmul(*this); },
                           [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+[&](const graph::Attention& attention) { plan_attention(*this, attention); },
+[&](const graph::AttentionPullback& pullback) { plan_attention_pullback(*this, pullback.attention); },
                           [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
                           [](const auto&) { internal_error("a primitive is no routine"); }},
                operation_.primitive);
@@ -55,6 +57,12 @@ std::vector<Storage> Routine::results() const {
 
 Storage Routine::temporary(DType dtype, std::int64_t size) const {
     return {writer_.new_slot(size * bytes_of(dtype)), dtype, size};
+}
+
+Storage Routine::zeros(DType dtype, std::int64_t size) const {
+    const Storage storage = temporary(dtype, size);
+    writer_.plan().steps.emplace_back(runtime::ClearStep{storage.slot});
+    return storage;
 }
 
 KernelReport Routine::report(const RoutineKernel& kernel, std::string layout) const {

@@ -1,4 +1,4 @@
-// Scans, sorts, products and convolutions. Each reads whole tensors from memory, and has kernels of
+// Scans, sorts, products, convolutions and attention. Each reads whole tensors from memory, and has kernels of
 // its own.
 #pragma once
 
@@ -70,6 +70,7 @@ public:
     std::vector<Storage> operands() const;
     std::vector<Storage> results() const;
     Storage temporary(DType dtype, std::int64_t size) const;
+    Storage zeros(DType dtype, std::int64_t size) const;
 
     void launch(const RoutineKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
@@ -93,5 +94,7 @@ void plan_scan(const Routine& routine, const graph::Scan& scan);
 void plan_sort(const Routine& routine, const graph::Sort& sort);
 void plan_matmul(const Routine& routine);
 void plan_conv(const Routine& routine, const Convolution& conv);
+void plan_attention(const Routine& routine, const graph::Attention& attention);
+void plan_attention_pullback(const Routine& routine, const graph::Attention& attention);
 
 }  // namespace fusile::schedule

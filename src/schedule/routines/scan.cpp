@@ -1,12 +1,14 @@
 // A team of invocations goes along a line in steps, carrying the total so far. Where lines are few
 // or long they are cut into chunks: one kernel finds the chunks' totals, those are scanned in the
 // same way, and each chunk then starts from the total before it. No group waits for another, so the
-// order is fixed and any device can run it.
+// order is fixed and any device can run it. Where groups start in order, a chunk gets the total
+// before it from the earlier groups instead, and the line is read once.
 
 #include <algorithm>
 #include <bit>
 
 #include "schedule/combine.hpp"
+#include "schedule/routines/look_back.hpp"
 #include "schedule/routines/routine.hpp"
 
 namespace fusile::schedule {
@@ -19,6 +21,8 @@ constexpr int scan_run = 8;
 // The carry is a chain, whose rounding errors add up.
 constexpr std::int64_t max_scan_steps = 1024;
 constexpr std::int64_t min_scan_steps = 8;
+// A chunk that waits for those before it is held in registers.
+constexpr std::int64_t held_scan_steps = 2;
 
 /// A row-major tensor, as scanned along its middle axis.
 struct Lines {
@@ -28,7 +32,7 @@ struct Lines {
 };
 
 struct ScanTiling {
-    ScanTiling(const Lines& scanned, const Target& target) : lines(scanned) {
+    ScanTiling(const Lines& scanned, const graph::Combiner& combiner, const Target& target) : lines(scanned) {
         const bool is_cpu = target.processor == Processor::cpu;
         group_size = std::min(256, target.max_group_size);
         in_columns = lines.inner >= target.subgroup_size;
@@ -49,7 +53,12 @@ struct ScanTiling {
         steps = is_starved ? std::max(ceil_div(all_steps * groups(), wanted), min_scan_steps)
                            : all_steps;
         steps = std::min(steps, max_scan_steps);
-        chunks = ceil_div(all_steps, steps);
+        looks_back = steps < all_steps && lines.inner == 1 && team == group_size && LookBack::can_serve(combiner, target) && knob("LB", 1);
+        if (looks_back) {
+            run = knob("SR", run);
+            steps = knob("SS", held_scan_steps);
+        }
+        chunks = ceil_div(lines.length, steps * team * run);
     }
 
     std::int64_t groups() const {
@@ -64,6 +73,7 @@ struct ScanTiling {
     int run = scan_run;
     std::int64_t steps = 1;  // in a chunk
     std::int64_t chunks = 1;
+    bool looks_back = false;
 };
 
 Tuple select(Expr condition, Tuple a, const Tuple& b) {
@@ -101,7 +111,8 @@ public:
         length_ = arguments.size(lines.length);
         chunk_length_ = arguments.size(tiling.steps * tiling.team * tiling.run);
         chunk_ = chunks.remainder(row);
-        line_start_ = chunks.quotient(row) * length_ * inner_ + column;
+        line_ = chunks.quotient(row);
+        line_start_ = line_ * length_ * inner_ + column;
         total_place_ = row * inner_ + column;
     }
 
@@ -126,21 +137,38 @@ public:
         }
         for_each_step([&](const Tuple& carry, Expr first) {
             std::vector<Tuple> run = load(first);
-            for (std::size_t j = 1; j < run.size(); ++j)
-                run[j] = combine(combiner_, run[j - 1], run[j]);
-            const auto [earlier, total] = scan_team(run.back());
-            const Tuple start = tiling_.team > 1 ? combine(combiner_, carry, earlier) : carry;
-            for (Tuple& tuple : run) {
-                tuple = combine(combiner_, start, tuple);
-                // The largest part comes last, or it would swallow the small ones.
-                if (tiling_.chunks > 1) tuple = combine(combiner_, before, tuple);
-            }
-            store(first, run);
-            return combine(combiner_, carry, total);
+            Tuple next = scan_step(carry, run);
+            store(first, tiling_.chunks > 1 ? after(before, run) : run);
+            return next;
         });
     }
 
+    /// The board follows the results.
+    void write_in_one_pass(const LookBack& look_back) const {
+        const auto first = [&](std::int64_t step) { return chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run; };
+        std::vector<std::vector<Tuple>> runs;
+        for (std::int64_t step = 0; step < tiling_.steps; ++step) runs.push_back(load(first(step)));
+        Tuple total = identity_;
+        for (std::vector<Tuple>& run : runs) total = scan_step(total, run);
+        const Tuple before = look_back.total_before(bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
+        for (std::int64_t step = 0; step < tiling_.steps; ++step) store(first(step), after(before, runs[step]));
+    }
+
 private:
+    /// Scans the team's runs in place, from `carry` on, and gives the next carry.
+    Tuple scan_step(const Tuple& carry, std::vector<Tuple>& run) const {
+        for (std::size_t j = 1; j < run.size(); ++j) run[j] = combine(combiner_, run[j - 1], run[j]);
+        const auto [earlier, total] = scan_team(run.back());
+        run = after(tiling_.team > 1 ? combine(combiner_, carry, earlier) : carry, run);
+        return combine(combiner_, carry, total);
+    }
+
+    // The largest part is joined last, or it would swallow the small ones.
+    std::vector<Tuple> after(const Tuple& before, std::vector<Tuple> run) const {
+        for (Tuple& tuple : run) tuple = combine(combiner_, before, tuple);
+        return run;
+    }
+
     /// `step` takes the carry and this invocation's first position, and gives the next carry.
     Tuple for_each_step(const std::function<Tuple(const Tuple&, Expr)>& step) const {
         const std::vector<lang::Variable> carry(identity_.begin(), identity_.end());
@@ -154,7 +182,18 @@ private:
     int width_for(DType dtype) const {
         const int width = std::clamp(target_.access_bytes / static_cast<int>(itemsize(dtype)), 1,
                                      std::min(tiling_.run, 4));
-        return tiling_.lines.inner == 1 && tiling_.lines.length % 4 == 0 ? width : 1;
+        const Lines& lines = tiling_.lines;
+        return lines.inner == 1 && (lines.length % 4 == 0 || (lines.outer == 1 && tiling_.looks_back)) ? width : 1;
+    }
+
+    /// Accesses `width` elements from `position` on: at once, or singly at the end of an odd line.
+    void access(Expr position, int width, const std::function<void(int offset, int count, Expr enabled)>& visit) const {
+        const Expr is_whole = holds(position + (width - 1));
+        visit(0, width, is_whole);
+        if (tiling_.lines.length % width == 0) return;
+        lang::when(holds(position) && !is_whole, [&] {
+            for (int offset = 0; offset < width - 1; ++offset) visit(offset, 1, holds(position + offset));
+        });
     }
 
     Expr place_of(Expr position) const { return line_start_ + position * inner_; }
@@ -164,12 +203,14 @@ private:
         std::vector<Tuple> run(tiling_.run);
         for (std::size_t i = 0; i < identity_.size(); ++i) {
             const int width = width_for(bound_.reads[i].dtype());
-            for (int j = 0; j < tiling_.run;) {
-                const Expr is_there = holds(first + j);
-                for (const Expr value :
-                     bound_.reads[i].load_vector(place_of(first + j), width, is_there))
-                    run[j++].push_back(
-                        lang::select(is_there, cast(value, identity_[i].dtype()), identity_[i]));
+            for (int j = 0; j < tiling_.run; j += width) {
+                const Tuple blank(width, identity_[i]);
+                const std::vector<lang::Variable> pack(blank.begin(), blank.end());
+                access(first + j, width, [&](int offset, int count, Expr enabled) {
+                    for (const Expr value : bound_.reads[i].load_vector(place_of(first + j + offset), count, enabled))
+                        pack[offset++].set(lang::select(enabled, cast(value, identity_[i].dtype()), identity_[i]));
+                });
+                for (int k = 0; k < width; ++k) run[j + k].push_back(pack[k].get());
             }
         }
         return run;
@@ -182,7 +223,9 @@ private:
             for (int j = 0; j < tiling_.run; j += width) {
                 Tuple pack;
                 for (int k = j; k < j + width; ++k) pack.push_back(cast(run[k][i], array.dtype()));
-                array.store_vector(place_of(first + j), pack, holds(first + j));
+                access(first + j, width, [&](int offset, int count, Expr enabled) {
+                    array.store_vector(place_of(first + j + offset), std::span(pack).subspan(offset, count), enabled);
+                });
             }
         }
     }
@@ -233,13 +276,14 @@ private:
     Expr chunk_length_ = 0;
     Expr chunk_ = 0;
     Expr exists_ = true;
+    Expr line_ = 0;
     Expr line_start_ = 0;
     Expr total_place_ = 0;  // of this chunk, among the totals
 };
 
 void scan_lines(const Routine& routine, const graph::Combiner& combiner, const Lines& lines,
                 const std::vector<Storage>& from, const std::vector<Storage>& to) {
-    const ScanTiling tiling(lines, routine.target());
+    const ScanTiling tiling(lines, combiner, routine.target());
     RoutineKernel kernel{.name = "scan",
                          .schedule = tiling.team > 1 ? "row scan" : "column scan",
                          .groups = tiling.groups(),
@@ -248,6 +292,14 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
                          .iterations = tiling.steps,
                          .reads = from,
                          .writes = to};
+    if (tiling.looks_back) {
+        const LookBack look_back(combiner, lines.outer, tiling.chunks, tiling.team);
+        kernel.schedule = "row scan in one pass";
+        kernel.writes.push_back(look_back.add_board(routine));
+        return routine.launch(kernel, [&](const Bindings& bound) {
+            ScanWriter(tiling, combiner, routine.target(), bound).write_in_one_pass(look_back);
+        });
+    }
     if (tiling.chunks > 1) {
         const Lines of_totals{lines.outer, tiling.chunks, lines.inner};
         const auto room_for_totals = [&] {

@@ -31,6 +31,21 @@ CombinerPtr plain_combiner(ir::Op op, DType dtype) {
                          op == ir::Op::add && is_inexact(dtype), true, op);
 }
 
+CombinerPtr exponentials_combiner(DType dtype) {
+    using lang::Expr;
+    const auto join = [&](std::span<const Expr> x) {
+        enum : std::uint8_t { a, a_total, b, b_total };
+        const Expr gap = x[a] - x[b];
+        const Expr a_leads = gap > 0;
+        // Equal infinities have no gap either.
+        const Expr decay = exp(select(x[a] == x[b], 0, -abs(gap)));
+        return std::vector{maximum(x[a], x[b]),
+                           select(a_leads, x[a_total], x[b_total]) + select(a_leads, x[b_total], x[a_total]) * decay};
+    };
+    return make_combiner(lang::trace_function({dtype, dtype, dtype, dtype}, join),
+                         {Number::lowest(dtype), Number::from(0, dtype)}, true);
+}
+
 CombinerPtr winner_combiner(ir::Op op, DType value, DType position) {
     using lang::Expr;
     const auto beats = [&](Expr x, Expr y) {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/driver.hpp"
+
+namespace fusile::runtime {
+
+/// What a profile says of a step, apart from its time.
+struct StepLabel {
+    std::string name;
+    std::string layout;
+    Device device;
+    std::int64_t bytes = 0;
+};
+
+/// While it lives, the steps that this thread runs are timed.
+class Timeline {
+public:
+    struct Entry {
+        StepLabel label;
+        std::unique_ptr<Stamp> begin;
+        std::unique_ptr<Stamp> end;
+    };
+
+    Timeline() : outer_(std::exchange(innermost(), this)) {}
+    ~Timeline() { innermost() = outer_; }
+    Timeline(const Timeline&) = delete;
+    Timeline& operator=(const Timeline&) = delete;
+
+    /// Null outside any.
+    static Timeline*& innermost();
+
+    std::vector<Entry> entries;
+
+private:
+    Timeline* outer_;
+};
+
+}  // namespace fusile::runtime

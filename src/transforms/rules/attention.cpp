@@ -1,0 +1,66 @@
+// The first reverse derivative has a routine, which stores no scores either. Every other goes
+// through the plain ops. The logsumexps are only ever that routine's operands, and have none.
+
+#include <fusile/elementwise.hpp>
+#include <fusile/joining.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
+
+#include "tensor/ops/attending.hpp"
+#include "transforms/derivatives.hpp"
+#include "transforms/rules/rules.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+FlatFunction plain_attention(const Call& call, const graph::Attention& attention) {
+    return [&call, attention](const Tensors& x) { return Tensors{attend_in_steps(call, attention, x)}; };
+}
+
+Tensors push_attention(Step& step, const Tensors& tangents) {
+    return push_through(step, plain_attention(step.call, step.as<graph::Attention>()), tangents);
+}
+
+Tensors pull_attention(Step& step, const Tensors& cotangents) {
+    const auto& attention = step.as<graph::Attention>();
+    if (!cotangents[0].has_value()) return {};
+    if (attention.has_mask && step.is_marked[3])
+        return pull_through(step, plain_attention(step.call, attention), head(cotangents, 1));
+    const Tensor& logsumexps = step.results()[1];
+    const auto wide = [&](const Tensor& x) { return step.call.cast(x, logsumexps.dtype()); };
+    const Tensor pairs = stack({logsumexps, sum(wide(step.result()) * wide(cotangents[0]), -1)}, -1);
+    return step.call.add_all(graph::AttentionPullback{attention},
+                             joined(step.operands, Tensors{cotangents[0], step.call.detach(pairs)}),
+                             types_of(head(step.operands, 3)), step.device);
+}
+
+FlatFunction plain_pullback(const Step& step) {
+    return [&step](const Tensors& x) {
+        const Tensors operands = head(x, x.size() - 2);
+        const Closure closure = trace_functions(step.call, operands, {plain_attention(step.call, step.as<graph::AttentionPullback>().attention)});
+        const Tape tape(closure.graphs[0], joined(operands, closure.captured), Flags(3, true));
+        return head(tape.pull_back({x[operands.size()]}), 3);
+    };
+}
+
+Tensors push_pullback(Step& step, const Tensors& tangents) { return push_through(step, plain_pullback(step), tangents); }
+
+Tensors pull_pullback(Step& step, const Tensors& cotangents) { return pull_through(step, plain_pullback(step), cotangents); }
+
+Tensors batch_as_more_batches(Step& step) {
+    Tensors operands = batches_of(step);
+    for (Tensor& x : operands) x = reshape(x, joined(Shape{-1}, tail(x.shape(), 2)));
+    Types types = step.types;
+    for (graph::TensorType& type : types) type.shape[0] *= step.batch_size();
+    Tensors results = add_primitive(step.call, step.primitive, operands, types, step.device);
+    for (std::size_t i = 0; i < results.size(); ++i)
+        results[i] = step.call.reshape(results[i], joined(Shape{step.batch_size()}, step.types[i].shape));
+    return results;
+}
+
+}  // namespace
+
+const Rules attention_rules{push_attention, pull_attention, batch_as_more_batches};
+const Rules attention_pullback_rules{push_pullback, pull_pullback, batch_as_more_batches};
+
+}  // namespace fusile::transforms
