@@ -5,7 +5,8 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 add_executable(fusile_tests ${sources})
 fusile_configure_target(fusile_tests)
 target_include_directories(fusile_tests PRIVATE .)
-target_link_libraries(fusile_tests PRIVATE fusile_internals GTest::gtest GTest::gmock)
+target_link_libraries(fusile_tests PRIVATE fusile_internals GTest::gtest GTest::gmock
+    nlohmann_json::nlohmann_json)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(fusile_tests PRIVATE -O0)
 get_property(backends GLOBAL PROPERTY FUSILE_BACKENDS)

@@ -14,7 +14,7 @@ function(fusile_add_numpy_tests name keywords)
         ${ARGN})
 endfunction()
 
-set(of_programs "test_command or test_examples or test_tutorial or test_misuse or test_training")
+set(of_programs "test_command or test_examples or test_gpt2 or test_tutorial or test_misuse or test_training")
 set(of_other_devices "on_opencl or on_webgpu or on_check")
 if(FUSILE_SANITIZE)
     fusile_add_numpy_tests(routines "on_check and not check: and (at_any_length or transposes or scans)")

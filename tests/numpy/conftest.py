@@ -103,6 +103,7 @@ def run(pytestconfig, environment):
             env=environment | variables,
             capture_output=True,
             text=True,
+            errors="replace",
         )
         assert result.returncode >= 0, result.stderr
         assert (result.returncode != 0) == fails, result.stderr

@@ -63,18 +63,29 @@ def test_cross_entropy(fu, rng):
         fu.expect_close(found, wanted, logits.dtype)
 
 
-def test_attention(fu, rng):
-    q, k, v = (normal(rng, shape, np.float32) for shape in [(4, 3, 2), (2, 5, 2), (2, 5, 3)])
-    scores = widen(q) @ np.repeat(k, 2, 0).mT
-    hides_a_row = np.array([[False], [True], [True]]) & (np.arange(5) != 1)
-    offsets = normal(rng, (3, 5), np.float32)
+@pytest.mark.parametrize(
+    ("dtype", "queries", "keys", "features", "value_features"),
+    [
+        (np.dtype("f"), 3, 5, 2, 3),
+        (np.dtype("f"), 19, 35, 4, 3),  # a routine, from here on
+        (bfloat16, 17, 70, 16, 16),  # on tensor cores
+        (np.dtype("e"), 70, 33, 32, 32),
+    ],
+)
+def test_attention(fu, rng, dtype, queries, keys, features, value_features):
+    shapes = [(4, queries, features), (2, keys, features), (2, keys, value_features)]
+    q, k, v = (normal(rng, shape, dtype) for shape in shapes)
+    scores = widen(q) @ np.repeat(widen(k), 2, 0).mT
+    scaled = scores / np.sqrt(features)
+    hides_a_row = (np.arange(queries) != 0)[:, None] & (np.arange(keys) != 1)
+    offsets = normal(rng, (queries, keys), np.float32)
     for options, masked in [
         ({"scale": 0.3, "mask": offsets}, scores * 0.3 + offsets),
-        ({"is_causal": True}, np.where(np.tri(3, 5, 2), scores / np.sqrt(2), -np.inf)),
-        ({"mask": hides_a_row}, np.where(hides_a_row, scores / np.sqrt(2), -np.inf)),
+        ({"is_causal": True}, np.where(np.tri(queries, keys, keys - queries), scaled, -np.inf)),
+        ({"mask": hides_a_row}, np.where(hides_a_row, scaled, -np.inf)),
     ]:
-        wanted = np.nan_to_num(special.softmax(masked, -1)) @ np.repeat(v, 2, 0)
-        fu.expect_close(fu.nn_attention(q, k, v, **options), wanted, q.dtype)
+        wanted = np.nan_to_num(special.softmax(masked, -1)) @ np.repeat(widen(v), 2, 0)
+        fu.expect_close(fu.nn_attention(q, k, v, **options), wanted, dtype)
 
 
 def test_dropout(cpu):
