@@ -122,6 +122,26 @@ TEST_P(Schedules, LongScansAreExactAndRepeat) {
     for (int call = 0; call < 3; ++call) EXPECT_TRUE(replayed(x).to_vector<float>() == first);
 }
 
+TEST_P(Schedules, AProductAppliesWhatFollowsIt) {
+    for (const DType dtype : {int32, float32}) {
+        const ref::Array a = random({2, 19, 1, 21}, dtype);
+        const ref::Array b = random({2, 1, 37, 21}, dtype);
+        const ref::Array bias = random({37}, dtype);
+        const ref::Array product = ref::reduce("sum", ref::binary("multiply", a, b), {3}, false);
+        const ref::Array biased = ref::binary("add", ref::astype(product, dtype), bias);
+        const auto multiply = [&] { return matmul(squeeze(ref::upload(a), 2), matrix_transpose(squeeze(ref::upload(b), 1))); };
+        const Tensor first = multiply() + ref::upload(bias);
+        const Tensor second = maximum(first, ref::upload(bias));
+        if (dtype == int32) {
+            EXPECT_EQ(explain(first, second).kernels.size(), 1);
+        }
+        eval(first, second);
+        EXPECT_TRUE(ref::matches(first, biased));
+        EXPECT_TRUE(ref::matches(second, ref::binary("maximum", biased, bias)));
+        EXPECT_TRUE(ref::matches(multiply() - multiply() * 2, ref::unary("negative", ref::astype(product, dtype))));
+    }
+}
+
 FUSILE_TEST_ON_EVERY_DEVICE(Schedules);
 
 TEST(GpuSchedules, ANormAndAnActivationJoinAMatrixVectorProduct) {

@@ -23,9 +23,12 @@ inline constexpr double load_cost = 2;
 /// much as large ones do and share their kernels.
 inline constexpr double launch_cost = 1 << 14;
 
-/// What a GPU could do in the time of a launch, since it is mostly idle during a small one.
+/// What one compute unit does in the time that it takes to start a kernel on them all.
+inline constexpr double unit_work_in_a_launch = 1 << 19;
+
+/// Work that is free on a GPU, which is mostly idle during a small kernel.
 inline double idle_capacity(const Target& target) {
-    return target.processor == Processor::gpu ? target.compute_units * double{1 << 19} * knob("IDLE", 1) : 0;
+    return target.processor == Processor::gpu ? target.compute_units * unit_work_in_a_launch : 0;
 }
 
 /// Each level of division that no view cancels multiplies the size of an index.

@@ -12,6 +12,7 @@
 #include "core/error.hpp"
 #include "schedule/anchors.hpp"
 #include "schedule/budget.hpp"
+#include "schedule/objections.hpp"
 #include "schedule/tiling.hpp"
 
 namespace fusile::schedule {
@@ -23,51 +24,7 @@ using graph::ValueId;
 
 // Looking further back among the readers of a value would make wide graphs quadratic.
 constexpr std::size_t siblings_tried = 4;
-// A longer reduction needs a team or a split of its own, which a nested loop cannot have.
-constexpr std::int64_t max_nested_extent = 2048;
 constexpr int none = -1;
-
-double cost_of(const Nest& nest) {
-    const auto read = static_cast<double>(nest.bytes_moved(false));
-    const auto written = static_cast<double>(nest.bytes_moved(true));
-    double excess = 0;
-    for (const NestBuffer& buffer : nest.buffers) {
-        const auto bytes = static_cast<double>(buffer.size * bytes_of(buffer.dtype));
-        if (buffer.is_written) excess += std::max(bytes - usual_growth * read, 0.0);
-    }
-    return launch_cost + nest.work() + cost_per_byte * (read + written) +
-           cost_per_excess_byte * excess;
-}
-
-// `allowance` is the recomputation that is free.
-std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b,
-                                 const Target& target, double allowance) {
-    // A bad index needs the status word.
-    if (merged.most_buffers() + 1 > target.max_buffers)
-        return "together they pass the device's limit on buffers";
-    if (merged.extents[nested] > max_unrolled_extent) {
-        const auto is_beside = [](const Term& term) {
-            return term.reduces(nested) && !term.is_in(reduced);
-        };
-        if (merged.extents[nested] > max_nested_extent || merged.passes() > 1 ||
-            std::ranges::any_of(merged.terms, is_beside)) {
-            return "their reductions run along different axes";
-        }
-    }
-    const Tiling tiling = choose_tiling(merged, target);
-    if (tiling.is_starved)
-        return "its reduction has to be split, so it is complete only when its kernel is";
-    if (most_iterations(merged, tiling, target) > target.max_iterations) {
-        return "together they pass the device's limit on iterations";
-    }
-    if (merged.folds() && tiling.fold_capacity == 0) return "their reductions run along different axes";
-    const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
-    if (saving + allowance < 0) return "recomputing it for each use would cost more than storing it";
-    const auto is_whole = [&](const Nest& nest) { return choose_tiling(nest, target).splits() == 1; };
-    if (tiling.splits() > 1 && saving < idle_capacity(target) && is_whole(a) && is_whole(b))
-        return "together they would have to be split, which saves no kernel";
-    return std::nullopt;
-}
 
 class Fuser {
 public:
@@ -101,17 +58,17 @@ public:
     }
 
 private:
-    struct Group {
-        std::vector<int> anchors;  // in order; empty once it is merged into another
-        BuiltNest built;
-        std::vector<int> folded = {};  // operations
-    };
-
     /// How anchors are laid out together, as in NestRequest.
     struct Form {
         std::int64_t row_length;
         bool repeats_rows = false;
         std::vector<int> folded = {};
+    };
+
+    struct Group {
+        std::vector<int> anchors;  // in order; empty once it is merged into another
+        BuiltNest built;
+        Form form = {1};
     };
 
     int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
@@ -242,8 +199,9 @@ private:
         if (!refusal) return std::nullopt;
         const std::int64_t row_length = shared_row_length(anchors_of(a, b));
         if (row_length > 1 && !merge_as(a, b, {row_length})) return std::nullopt;
-        if (may_repeat_rows(groups_[a].built.nest, groups_[b].built.nest) && !merge_as(a, b, {1, true}))
-            return std::nullopt;
+        const bool repeats_rows = groups_[a].form.repeats_rows || groups_[b].form.repeats_rows ||
+                                  may_repeat_rows(groups_[a].built.nest, groups_[b].built.nest);
+        if (repeats_rows && !merge_as(a, b, {1, true})) return std::nullopt;
         return refusal;
     }
 
@@ -272,7 +230,7 @@ private:
 
         for (const int anchor : anchors) group_of_[anchor] = b;
         groups_[a] = {};
-        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built)), std::move(form.folded)};
+        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built)), std::move(form)};
         return std::nullopt;
     }
 
@@ -292,7 +250,7 @@ private:
             if (rows == columns || other.extents != PerLoop<std::int64_t>{nest.extents[reduced], nest.extents[parallel], 1} ||
                 other.stages() == 0 || successors(columns).contains(rows))
                 continue;
-            Form form{1, false, groups_[rows].folded};
+            Form form{1, false, groups_[rows].form.folded};
             for (const int anchor : groups_[columns].anchors) form.folded.push_back(anchors_[anchor].operation);
             std::ranges::sort(form.folded);
             if (!merge_as(columns, rows, std::move(form))) return;

@@ -38,6 +38,7 @@ public:
     void splice(Draft inner, const std::vector<int>& slots);
 
     runtime::Plan& plan() { return draft_.plan; }
+    KernelReport& last_report() { return draft_.reports.back(); }
     Draft finish() &&;
 
 private:

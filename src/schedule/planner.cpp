@@ -36,7 +36,22 @@ public:
             plan.status_slot = writer_.new_slot(checks * bytes_of(int32));
             plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
-        for (const FusedGroup& group : fuse(program_, target_, options)) {
+        const auto routine = [&](const Operation& operation) {
+            return Routine(program_, operation, target_, options, has_library, writer_);
+        };
+        const std::vector<FusedGroup> groups = fuse(program_, target_, options);
+        const auto readers = options.fuse ? sole_readers(groups) : std::map<ValueId, const FusedGroup*>();
+        // A product waits for the group that is its epilogue, which may read later results too.
+        std::map<const FusedGroup*, std::pair<const Operation*, Epilogue>> waiting;
+        const auto finds_epilogue = [&](const Operation& product) {
+            const auto reader = readers.find(product.first_result);
+            if (!is<graph::Matmul>(product.primitive) || reader == readers.end()) return false;
+            const runtime::MatmulCall call = matmul_call(routine(product));
+            auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result, call.columns, target_, numbering_);
+            return epilogue && !routine(product).has_library(call) &&
+                   waiting.try_emplace(reader->second, &product, std::move(*epilogue)).second;
+        };
+        for (const FusedGroup& group : groups) {
             require_supported(program_, group.built, target_);
             const int number = group.built.operations.back();
             const Operation& last = program_.operations[number];
@@ -50,7 +65,11 @@ public:
                              {numbering_.scalars[number], numbering_.checks[number]}, plan_body,
                              writer_);
             } else if (is_routine(last.primitive)) {
-                Routine(program_, last, target_, options, has_library, writer_).plan();
+                if (!finds_epilogue(last)) routine(last).plan();
+            } else if (const auto found = waiting.find(&group); found != waiting.end()) {
+                const auto& [product, epilogue] = found->second;
+                routine(*product).plan(&epilogue);
+                add_to_report(writer_.last_report(), group, epilogue.buffers());
             } else {
                 add_group(group);
             }
@@ -64,7 +83,33 @@ public:
 private:
     bool is_temporary(ValueId value) const { return value >= std::ssize(program_.values); }
 
-    void add_group(const FusedGroup& group) {
+    // For each value that is no output, the group that alone reads it, unless that updates a tensor.
+    std::map<ValueId, const FusedGroup*> sole_readers(const std::vector<FusedGroup>& groups) const {
+        std::map<ValueId, const FusedGroup*> readers;
+        for (const FusedGroup& group : groups) {
+            const bool updates = is_update(program_.operations[group.built.operations.back()].primitive);
+            for (const NestBuffer& buffer : group.built.nest.buffers) {
+                if (!buffer.is_written) readers[buffer.value] = updates || readers.contains(buffer.value) ? nullptr : &group;
+            }
+        }
+        for (const ValueId output : program_.outputs) readers.erase(program_.before_reshapes(output));
+        std::erase_if(readers, [](const auto& entry) { return entry.second == nullptr; });
+        return readers;
+    }
+
+    void add_to_report(KernelReport& report, const FusedGroup& group, const std::vector<NestBuffer>& buffers) const {
+        std::ranges::move(ops_of(group), std::back_inserter(report.ops));
+        for (const NestBuffer& buffer : buffers) {
+            (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.size * bytes_of(buffer.dtype);
+            if (buffer.is_written) report.reasons.push_back(reason_for(buffer.value, group));
+        }
+    }
+
+    std::string reason_for(ValueId value, const FusedGroup& group) const {
+        return describe(program_, value) + ": " + group.reasons.at(value);
+    }
+
+    std::vector<std::string> ops_of(const FusedGroup& group) const {
         std::vector<std::string> ops;
         for (const int number : group.built.operations) {
             const graph::Operation& operation = program_.operations[number];
@@ -74,6 +119,11 @@ private:
                              : is<graph::Copy>(operation.primitive) ? "copy"
                                                                     : operation.origin.op);
         }
+        return ops;
+    }
+
+    void add_group(const FusedGroup& group) {
+        const std::vector<std::string> ops = ops_of(group);
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
@@ -108,7 +158,7 @@ private:
                 is_temporary(buffer.value)
                     ? fmt::format("{} partial results: a {} is too long for one group",
                                   buffer.size, nest.folds() ? "column" : "row")
-                    : describe(program_, buffer.value) + ": " + group.reasons.at(buffer.value));
+                    : reason_for(buffer.value, group));
         }
         if (const auto status = writer_.plan().status_slot; status && nest.checks_indices())
             launch.slots.push_back(*status);

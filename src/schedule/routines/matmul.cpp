@@ -40,7 +40,13 @@ public:
     MatrixFactors(const runtime::MatmulCall& call, const Bindings& bound)
         : left_(bound.reads[0], call.left, bound.arguments),
           right_(bound.reads[1], call.right, bound.arguments),
-          result_(bound.writes[0], call.result(), bound.arguments) {}
+          epilogue_(bound.epilogue) {
+        if (epilogue_) {
+            rows_ = bound.arguments.size(call.rows);
+        } else {
+            result_.emplace(bound.writes[0], call.result(), bound.arguments);
+        }
+    }
 
     Expr left(Expr batch, Expr row, Expr step, Expr exists) const override {
         return left_.load(batch, row, step, exists);
@@ -49,21 +55,24 @@ public:
         return right_.load(batch, step, column.number(), exists);
     }
     void store(Expr batch, Expr row, Column column, Expr value, Expr exists) const override {
-        result_.store(batch, row, column.number(), value, exists);
+        if (result_) return result_->store(batch, row, column.number(), value, exists);
+        epilogue_(batch * rows_ + row, column.number(), value, exists);
     }
 
 private:
     MatrixArray left_;
     MatrixArray right_;
-    MatrixArray result_;
+    std::optional<MatrixArray> result_;
+    Epilogue::Writer epilogue_;
+    Expr rows_ = 0;
 };
 
 }  // namespace
 
-void plan_matmul(const Routine& routine) {
+runtime::MatmulCall matmul_call(const Routine& routine) {
     const graph::Layout left = routine.layout(0);
     const graph::Layout right = routine.layout(1);
-    const runtime::MatmulCall call{.dtype = routine.results()[0].dtype,
+    return {.dtype = routine.operands()[0].dtype,
                                    .batches = left.shape[0],
                                    .rows = left.shape[1],
                                    .columns = right.shape[2],
@@ -72,6 +81,10 @@ void plan_matmul(const Routine& routine) {
                                    .right = as_matrices(right).value(),
                                    .may_use_tf32 = routine.options().tf32,
                                    .flushes_subnormals = routine.options().flush_subnormals};
+}
+
+void plan_matmul(const Routine& routine) {
+    const runtime::MatmulCall call = matmul_call(routine);
     if (routine.try_library(call, fmt::format("{} of {} x {} by {} x {}", call.batches, call.rows,
                                               call.depth, call.depth, call.columns)))
         return;

@@ -136,7 +136,7 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
 }  // namespace
 
 void plan_product_in_panels(const Routine& routine, const Product& product, RoutineKernel kernel) {
-    const PanelTiling tiling(product, in_whole_words(kernel.writes[0].dtype), routine.target());
+    const PanelTiling tiling(product, in_whole_words(kernel.reads[0].dtype), routine.target());
     kernel.schedule = fmt::format("blocks of {} x {}", tiling.block_rows, tiling.width());
     kernel.groups = product.batches * ceil_div(product.rows, tiling.strip_rows) *
                     ceil_div(product.columns, tiling.width());

@@ -164,7 +164,7 @@ void write_tiles(const Product& product, const ProductTiling& tiling, const Bind
 }  // namespace
 
 void plan_product_in_tiles(const Routine& routine, const Product& product, RoutineKernel kernel) {
-    const ProductTiling tiling(product, in_whole_words(kernel.writes[0].dtype), routine.target());
+    const ProductTiling tiling(product, in_whole_words(kernel.reads[0].dtype), routine.target());
     kernel.schedule = fmt::format("tiles of {0} x {0}", tiling.tile());
     kernel.groups = tiling.tiles_in(product);
     kernel.group_size = tiling.group_size();

@@ -9,7 +9,8 @@
 
 namespace fusile::schedule {
 
-void Routine::plan() {
+void Routine::plan(const Epilogue* epilogue) {
+    epilogue_ = epilogue;
     std::visit(Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
                           [&](const graph::Sort& sort) { plan_sort(*this, sort); },
                           [&](const graph::Matmul&) { plan_matmul(*this); },
@@ -50,7 +51,7 @@ std::vector<Storage> Routine::operands() const {
 
 std::vector<Storage> Routine::results() const {
     std::vector<Storage> all;
-    for (int i = 0; i < operation_.result_count; ++i)
+    for (int i = 0; epilogue_ == nullptr && i < operation_.result_count; ++i)
         all.push_back(storage_of(operation_.first_result + i));
     return all;
 }
@@ -71,10 +72,12 @@ KernelReport Routine::report(const RoutineKernel& kernel, std::string layout) co
     report.schedule = kernel.schedule;
     report.layout = std::move(layout);
     report.ops = {operation_.origin.op};
+    if (!kernel.writes.empty()) {
     const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
     report.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
                                   is_last ? "" : "a step towards ",
                                   describe(program_, operation_.first_result))};
+    }
     for (const Storage& read : kernel.reads) report.bytes_read += read.size * bytes_of(read.dtype);
     for (const Storage& write : kernel.writes)
         report.bytes_written += write.size * bytes_of(write.dtype);
@@ -86,10 +89,13 @@ void Routine::launch(const RoutineKernel& kernel,
     require_launchable(kernel.name, kernel.groups, kernel.iterations, target_);
     std::vector<Storage> bound = kernel.reads;
     bound.insert(bound.end(), kernel.writes.begin(), kernel.writes.end());
+    if (epilogue_ != nullptr) {
+        for (const NestBuffer& buffer : epilogue_->buffers()) bound.push_back(storage_of(buffer.value));
+    }
     const std::int64_t reach = std::max(std::ranges::max(bound, {}, &Storage::size).size,
                                         kernel.groups * kernel.group_size);
     Arguments arguments(kernel.prefers_wide_indices ? int64 : index_dtype_for(reach),
-                        target_.max_arguments);
+                        target_.max_arguments - (epilogue_ != nullptr ? epilogue_->scalars() : 0));
 
     ir::Kernel traced = lang::trace_kernel(kernel.name, kernel.group_size, [&] {
         Bindings bindings{{}, {}, arguments};
@@ -97,6 +103,7 @@ void Routine::launch(const RoutineKernel& kernel,
             bindings.reads.emplace_back(ir::Array{read.dtype, ir::Space::input});
         for (const Storage& write : kernel.writes)
             bindings.writes.emplace_back(ir::Array{write.dtype, ir::Space::output});
+        if (epilogue_ != nullptr) bindings.epilogue = epilogue_->start(arguments);
         body(bindings);
     });
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
@@ -105,8 +112,12 @@ void Routine::launch(const RoutineKernel& kernel,
                 report(kernel, describe_groups(kernel.groups, kernel.group_size)));
 }
 
+bool Routine::has_library(const runtime::LibraryCall& call) const {
+    return options_.vendor_libraries && has_library_ && has_library_(call);
+}
+
 bool Routine::try_library(const runtime::LibraryCall& call, std::string layout) const {
-    if (!options_.vendor_libraries || !has_library_ || !has_library_(call)) return false;
+    if (!has_library(call)) return false;
     const RoutineKernel whole{.name = operation_.origin.op,
                               .schedule = "library call",
                               .reads = operands(),

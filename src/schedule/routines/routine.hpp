@@ -12,6 +12,7 @@
 #include "schedule/access.hpp"
 #include "schedule/arguments.hpp"
 #include "schedule/planner.hpp"
+#include "schedule/routines/epilogue.hpp"
 
 namespace fusile::schedule {
 
@@ -40,6 +41,7 @@ struct Bindings {
     std::vector<lang::Array> reads;
     std::vector<lang::Array> writes;
     Arguments& arguments;
+    Epilogue::Writer epilogue = {};
 
     lang::Expr group() const { return lang::group_id(arguments.index_dtype()); }
     lang::Expr local() const { return lang::local_id(arguments.index_dtype()); }
@@ -57,7 +59,8 @@ public:
           has_library_(has_library),
           writer_(writer) {}
 
-    void plan();
+    /// A product with an epilogue stores what that does, and not its own result.
+    void plan(const Epilogue* epilogue = nullptr);
 
     const Target& target() const { return target_; }
     const Options& options() const { return options_; }
@@ -74,6 +77,7 @@ public:
 
     void launch(const RoutineKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
+    bool has_library(const runtime::LibraryCall& call) const;
     /// Leaves the whole routine to a library, if there is one for it.
     bool try_library(const runtime::LibraryCall& call, std::string layout) const;
 
@@ -88,10 +92,12 @@ private:
     const Options& options_;
     const LibraryTest& has_library_;
     PlanWriter& writer_;
+    const Epilogue* epilogue_ = nullptr;
 };
 
 void plan_scan(const Routine& routine, const graph::Scan& scan);
 void plan_sort(const Routine& routine, const graph::Sort& sort);
+runtime::MatmulCall matmul_call(const Routine& routine);
 void plan_matmul(const Routine& routine);
 void plan_conv(const Routine& routine, const Convolution& conv);
 void plan_attention(const Routine& routine, const graph::Attention& attention);
