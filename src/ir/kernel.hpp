@@ -92,6 +92,9 @@ struct Instruction {
     Number constant() const { return {dtype, immediate}; }
 };
 
+/// The widest load or store of any back end.
+inline constexpr int max_access_bytes = 16;
+
 /// The places of an access's operands.
 inline constexpr std::size_t index_operand = 0;
 inline constexpr std::size_t enabled_operand = 1;

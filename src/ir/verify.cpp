@@ -73,6 +73,8 @@ private:
             instruction.kind == Kind::copy_async || instruction.kind >= Kind::load_blocks;
         require(may_be_vector ? std::has_single_bit(instruction.width) : instruction.width == 1,
                 "has a width that it cannot have");
+        const bool accesses = instruction.kind == Kind::load || instruction.kind == Kind::store;
+        require(!accesses || instruction.width * bytes_of(dtype) <= max_access_bytes, "is too wide an access");
         switch (instruction.kind) {
         case Kind::constant:
             require(Number::from_bits(dtype, instruction.immediate) == instruction.constant(),

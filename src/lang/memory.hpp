@@ -28,7 +28,7 @@ public:
     Expr load(Expr index, Expr enabled = true) const;
     void store(Expr index, Expr value, Expr enabled = true) const;
 
-    /// Neighbouring elements in one access. `index` must be a multiple of their number.
+    /// Neighbouring elements in the fewest accesses. `index` must be a multiple of their number.
     std::vector<Expr> load_vector(Expr index, int width, Expr enabled = true) const;
     void store_vector(Expr index, std::span<const Expr> values, Expr enabled = true) const;
 

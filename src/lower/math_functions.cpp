@@ -66,7 +66,8 @@ Replacement rarer_function(Op op, std::span<const Expr> x, const Features& featu
 Replacement common_function(Op op, std::span<const Expr> operands, const Features& features) {
     const Expr x = operands[0];
     if (op == Op::rsqrt && !features.rsqrt) return 1 / sqrt(x);
-    if (x.dtype() == float32 && op == Op::erf && knob("ERF", 0)) return math::erf(x, features);
+    // The libraries' own has half the error, and takes long enough to hold up a GELU.
+    if (x.dtype() == float32 && op == Op::erf && knob("ERF", 1)) return math::erf(x, features);
     if (x.dtype() != float32 || features.float32_math) return {};
     switch (op) {
     case Op::exp: return math::exp(x, features);
@@ -74,7 +75,6 @@ Replacement common_function(Op op, std::span<const Expr> operands, const Feature
     case Op::sin: return math::sin(x, features);
     case Op::cos: return math::cos(x, features);
     case Op::tanh: return math::tanh(x, features);
-    case Op::erf: return math::erf(x, features);
     default: return {};
     }
 }

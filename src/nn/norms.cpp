@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fusile/custom_rules.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/math.hpp>
 #include <fusile/nn.hpp>
 #include <fusile/reductions.hpp>
 
 #include "nn/operands.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile::nn {
 namespace {
@@ -33,6 +35,24 @@ Tensor affine(const Tensor& x, const OptionalTensor& weight, const OptionalTenso
     return bias ? scaled + *bias : scaled;
 }
 
+Tensor standardised(const Tensor& values, const std::vector<int>& axes, double epsilon) {
+    const auto centred_and_scale = [=](const Tensor& x) {
+        const Tensor centred = x - mean(x, axes, keepdims);
+        return std::pair(centred, rsqrt(mean(square(centred), axes, keepdims) + epsilon));
+    };
+    const auto standardise = [=](const Tensor& x) {
+        const auto [centred, scale] = centred_and_scale(x);
+        return centred * scale;
+    };
+    // Transposed, both of these sums go in the variance's pass. The chain rule would add a pass.
+    const auto rule = [=](const Tensor& x, const Tensor& /*result*/, const Tensor& tangent) {
+        const auto [centred, scale] = centred_and_scale(x);
+        const Tensor scaled = tangent * scale;
+        return scaled - mean(scaled, axes, keepdims) - centred * (mean(centred * scaled, axes, keepdims) * square(scale));
+    };
+    return awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values) : standardise(values);
+}
+
 }  // namespace
 
 Tensor layer_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
@@ -40,9 +60,7 @@ Tensor layer_norm(const Operand& x, const OptionalTensor& weight, const Optional
     const Call call("layer_norm", x);
     const WideFloats wide(call, x);
     const std::vector<int> axes = normalised_axes(call, wide.values, weight, bias);
-    const Tensor centred = wide.values - mean(wide.values, axes, keepdims);
-    return wide.finish(affine(
-        centred * rsqrt(mean(square(centred), axes, keepdims) + options.epsilon), weight, bias));
+    return wide.finish(affine(standardised(wide.values, axes, options.epsilon), weight, bias));
 }
 
 Tensor rms_norm(const Operand& x, const OptionalTensor& weight, NormOptions options) {

@@ -10,6 +10,8 @@ namespace {
 
 // A longer reduction needs a team or a split of its own, which a nested loop cannot have.
 constexpr std::int64_t max_nested_extent = 2048;
+// Scattering fewer costs less than another kernel.
+constexpr double min_scattered_bytes = 256 << 10;
 
 double cost_of(const Nest& nest) {
     const auto read = static_cast<double>(nest.bytes_moved(false));
@@ -50,6 +52,10 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
     if (merged.folds() && tiling.fold_capacity == 0) return "their reductions run along different axes";
     const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
     if (saving + allowance < 0) return "recomputing it for each use would cost more than storing it";
+    const auto scattered = [](const Nest& nest, const Tiling& its) { return its.lanes == parallel ? scattered_bytes(nest, its.cuts()) : 0; };
+    if (const double bytes = scattered(merged, tiling); bytes >= min_scattered_bytes &&
+        bytes > scattered(a, choose_tiling(a, target)) + scattered(b, choose_tiling(b, target)))
+        return "their results lie along different axes";
 
     const bool is_narrow = merged.extents[nested] > max_unrolled_extent && tiling.groups() < target.compute_units;
     if (tiling.splits() == 1 && !is_narrow) return std::nullopt;

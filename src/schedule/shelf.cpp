@@ -9,7 +9,6 @@ namespace {
 
 using lang::Expr;
 
-constexpr int widest_access = 16;
 // A term that is cheaper than this is recomputed in each pass rather than stashed.
 constexpr double min_stashed_cost = 12;
 
@@ -52,7 +51,7 @@ void Shelf::for_each_access(const Step& step, DType dtype, const Visit& visit) c
     for (int first = 0; first < std::ssize(step.slots); first += step.vector) {
         const Slot& slot = step.slots[first];
         const int pack = step.pack_at(first);
-        const int width = std::min(pack, widest_access / static_cast<int>(itemsize(dtype)));
+        const int width = std::min(pack, ir::max_access_bytes / static_cast<int>(itemsize(dtype)));
         const int parts = pack / width;
         for (int part = 0; part < parts; ++part)
             visit(first + part * width, width, place_(slot) / parts + part * (length_ / parts), slot.valid);
@@ -106,7 +105,7 @@ std::vector<int> terms_to_stash(const Nest& nest, const Walk& row, const Target&
         if (bytes > room) continue;
         if (target.processor == Processor::gpu) {
             const bool is_plain = element >= 4 || target.features.narrow_integers;
-            if (term.kind != Term::Kind::load || !term.is_in(parallel) || !is_plain || element * row.vector > widest_access)
+            if (term.kind != Term::Kind::load || !term.is_in(parallel) || !is_plain || element * row.vector > ir::max_access_bytes)
                 continue;
             chosen.push_back(id);
             room -= bytes;

@@ -29,10 +29,12 @@ struct Walk {
     /// many packs as that leaves. It then divides once. Otherwise packs run on from one row to the
     /// next.
     int tile_rows = 0;
+    /// Whether an invocation's packs lie one below the other in such a tile.
+    bool unrolls_rows = false;
     /// Where a row starts in memory, if that may be at no multiple of a whole access. The elements
     /// before the first whole one and after the last are then peeled off and taken singly.
     std::optional<graph::Index> phase = {};
-    /// Whether each invocation loops just as often as it has packs, and so needs no mask.
+    /// Whether each invocation stops after its own last pack, and so spends no step on none.
     bool is_exact = false;
 
     /// What one value of the outer part is cut into: runs, tiles, or else packs.

@@ -15,6 +15,7 @@ constexpr int max_vector = 8;  // wider, and the elements crowd the registers
 // Bytes that an invocation asks for at once. With every unit full, that covers memory's latency.
 constexpr std::int64_t bytes_in_flight = 32;
 constexpr int max_unroll = 4;
+constexpr double max_reuse = 4;
 // Code that costs more than this for one step is not unrolled further.
 constexpr double cost_of_a_step = 1024;
 
@@ -33,6 +34,8 @@ constexpr std::int64_t min_peeled_row = 64 * max_vector;
 // A row is held in a power of two of packs. The bound on compiles leaves room for one class
 // between, and idle slots cost most in the shortest rows that fill several invocations.
 constexpr int trimmed_capacity = 16;
+
+constexpr std::int64_t min_deep_column = 4096;
 
 // Steps of one invocation in a float sum.
 constexpr std::int64_t max_chain = 64;
@@ -63,7 +66,9 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
         if (!term.accesses_memory() || !is_aligned_run(cut, inner, term, tiling.lanes, 1)) continue;
         runs.push_back(&term);
         widest = std::max(widest, bytes_of(term.dtype));
-        if (!term.writes() && !counted[term.buffer]) loaded += bytes_of(term.dtype);
+        // What is read over and over, as a bias is, comes from a cache.
+        const bool is_streamed = max_reuse * static_cast<double>(cut.buffers[term.buffer].size) >= cut.points(term);
+        if (!term.writes() && is_streamed && !counted[term.buffer]) loaded += bytes_of(term.dtype);
         counted[term.buffer] = true;
     }
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
@@ -102,18 +107,19 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
     const std::int64_t packs = row.cut.outer * row.pieces_per_row();
     if (packs <= std::int64_t{largest_team} * most_held) {
         const int capacity = power_of_two_above(packs, largest_team * most_held);
-        const int unroll = affordable(std::min(most_held, max_unroll), nest, row.vector);
+        const bool is_short = row.vector == 1 && capacity >= trimmed_capacity && capacity <= target.subgroup_size && !is_nested;
+        const int unroll = affordable(is_short && knob("SHORT", 1) ? 2 * max_unroll : std::min(most_held, max_unroll), nest, row.vector);
         row.members = knob("HM", std::clamp(capacity / unroll, 1, largest_team));
         row.unroll = capacity / row.members;
-        if (capacity == trimmed_capacity && row.unroll == 4 && 4 * packs <= 3 * capacity &&
-            row.vector == 1)
-            row.unroll = 3;
+        if (capacity == trimmed_capacity && row.unroll % 4 == 0 && 4 * packs <= 3 * capacity && row.vector == 1)
+            row.unroll = row.unroll / 4 * 3;
     } else {
         // Passes after the first find the row in the cache only if few rows are in flight.
         row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
         row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
         row.members = knob("RM", row.members);
         row.unroll = knob("RU", row.unroll);
+        row.is_exact = knob("RX", 1);
         tiling.stashes = knob("STASH", 1) && nest.passes() > 1 && !is_nested && row.cut.outer == 1 && row.members >= group_size &&
                          !nest.folds() && !terms_to_stash(nest, row, target).empty();
     }
@@ -126,7 +132,7 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     columns.members = group_size;
     if (pairs_rows_with_positions(nest))
         columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
-    rows.unroll = affordable(max_unroll, nest, columns.vector * columns.unroll);
+    rows.unroll = affordable(nest.extents[reduced] >= min_deep_column ? 2 * max_unroll : max_unroll, nest, columns.vector * columns.unroll);
     if (pairs_rows_with_positions(nest) && knob("EXACT", 1)) {
         rows.unroll = 1;
         rows.is_exact = true;
@@ -137,28 +143,43 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     const int team = group_size / target.subgroup_size;
     if (nest.stages() == 0 || nest.extents[reduced] <= std::int64_t{team} * max_unroll) return;
     const std::int64_t packs = columns.cut.outer * ceil_div(columns.cut.inner, columns.vector);
-    columns.members = power_of_two_above(packs, knob("CM", target.subgroup_size));
+    columns.members = power_of_two_above(packs, knob("CM", pairs_rows_with_positions(nest) ? target.subgroup_size / 4 : target.subgroup_size));
     rows.members = group_size / columns.members;
+}
+
+bool fills(const Walk& tiled, const Walk& flat) {
+    return tiled.units() * tiled.unroll * min_filled_percent <= flat.units() * flat.unroll * 100;
 }
 
 void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int group_size,
                    std::int64_t loaded_bytes) {
     Walk& walk = tiling.walks[parallel];
     walk.members = group_size;
-    if (walk.units() < ample_groups * target.compute_units) return;
+    const bool is_crosswise = walk.cut.outer > 1 && has_crosswise_access(nest, tiling.cuts());
+    if (walk.units() < (is_crosswise ? 1 : ample_groups) * target.compute_units) return;
     const std::int64_t unroll =
         ceil_div(bytes_in_flight, loaded_bytes * walk.vector * nest.extents[reduced]);
     walk.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, walk.vector);
+    if (is_crosswise && walk.vector > 1) walk.unroll = 1;  // a pack's crosswise loads are several
     walk.unroll = knob("EU", walk.unroll);
     if (walk.cut.outer == 1 || knob("FLAT", 0)) return;
 
     // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
     Walk tiled = walk;
-    tiled.tile_rows =
-        has_crosswise_access(nest, tiling.cuts()) ? std::min(target.subgroup_size, group_size) : 1;
+    tiled.tile_rows = is_crosswise ? std::min(target.subgroup_size, group_size) : 1;
     tiled.tile_rows = knob("TR", tiled.tile_rows);
+    if (!is_crosswise && reads_several_rows(nest, tiling.cuts()) && knob("UR", 4)) {
+        tiled.unrolls_rows = true;
+        tiled.tile_rows = tiled.unroll = affordable(knob("UR", max_unroll), nest, walk.vector);
+        if (fills(tiled, walk)) {
+            walk = tiled;
+            return;
+        }
+        tiled = walk;
+        tiled.tile_rows = 1;
+    }
     for (; 4 * tiled.unroll >= walk.unroll; tiled.unroll /= 2) {
-        if (tiled.units() * tiled.unroll * min_filled_percent <= walk.units() * walk.unroll * 100) {
+        if (fills(tiled, walk)) {
             walk = tiled;
             return;
         }

@@ -10,6 +10,9 @@ namespace fusile::schedule {
 using lang::Expr;
 using Style = Walk::Style;
 
+// The invocations that are side by side in a row of a transposed tile.
+constexpr int tile_neighbours = 8;
+
 Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
     : walk_(walk),
       member_(member),
@@ -68,32 +71,33 @@ Slot Walker::peeled_slot() const {
     return {zero_, inner, valid, valid};
 }
 
-std::pair<Walker::Place, Expr> Walker::pack_in_turn(Expr unit, int copy) const {
-    const Expr pack = unit * (walk_.members * walk_.unroll) + member_ + copy * walk_.members;
-    if (walk_.phase) return {{zero_, head(zero_) + pack * walk_.vector}, pack < whole_packs()};
-    return {locate(pack), pack < count_};
+Walker::Pack Walker::pack_numbered(Expr number) const {
+    if (walk_.phase) return {{zero_, head(zero_) + number * walk_.vector}, number < whole_packs()};
+    return {locate(number), number < count_};
 }
 
 // Neighbouring invocations take a few packs of each of a few rows, so that together they read whole
 // memory transactions both along the rows and down the columns.
-std::pair<Walker::Place, Expr> Walker::pack_of_tile(Expr unit, int copy) const {
+Walker::Pack Walker::pack_of_tile(Expr unit, int copy) const {
     const int rows = walk_.tile_rows;
-    const int across = walk_.members / rows;
-    const int side_by_side = rows == 1 ? across : std::min(across, knob("SBS", walk_.vector > 1 ? 4 : 8));
     const Place corner = locate(unit);
-    const Expr row = corner.outer * rows + member_ / side_by_side % rows;
-    const Expr pack =
-        member_ / (side_by_side * rows) * side_by_side + member_ % side_by_side + copy * across;
+    Expr row = corner.outer * rows;
+    Expr pack = member_;
+    if (walk_.unrolls_rows) {
+        row = row + copy;
+    } else {
+        const int across = walk_.members / rows;
+        const int side_by_side = rows == 1 ? across : std::min(across, knob("SBS", tile_neighbours));
+        row = row + member_ / side_by_side % rows;
+        pack = member_ / (side_by_side * rows) * side_by_side + member_ % side_by_side + copy * across;
+    }
     const Expr inner = corner.inner + pack * walk_.vector;
-    return {{row, inner},
-            rows == 1 ? inner < inner_extent_ : row < count_ && inner < inner_extent_};
+    return {{row, inner}, rows == 1 ? inner < inner_extent_ : row < count_ && inner < inner_extent_};
 }
 
-Step Walker::packs_of(Expr unit) const {
+Step Walker::step_of(const std::vector<Pack>& packs) const {
     Step step{{}, walk_.vector, !walk_.phase && walk_.cut.inner % walk_.vector != 0};
-    for (int copy = 0; copy < walk_.unroll; ++copy) {
-        const auto [place, exists] =
-            walk_.tile_rows > 0 ? pack_of_tile(unit, copy) : pack_in_turn(unit, copy);
+    for (const auto& [place, exists] : packs) {
         for (int element = 0; element < walk_.vector; ++element) {
             const Expr inner = place.inner + element;
             const bool may_overhang = step.is_ragged && element > 0;
@@ -102,6 +106,20 @@ Step Walker::packs_of(Expr unit) const {
         }
     }
     return step;
+}
+
+Step Walker::packs_from(Expr first, bool is_first_there) const {
+    std::vector<Pack> packs;
+    for (int copy = 0; copy < walk_.unroll; ++copy) packs.push_back(pack_numbered(first + copy * walk_.members));
+    if (is_first_there) packs.front().exists = true;
+    return step_of(packs);
+}
+
+Step Walker::packs_of(Expr unit) const {
+    if (walk_.tile_rows == 0) return packs_from(unit * (walk_.members * walk_.unroll) + member_, walk_.members == 1 && !walk_.phase);
+    std::vector<Pack> packs;
+    for (int copy = 0; copy < walk_.unroll; ++copy) packs.push_back(pack_of_tile(unit, copy));
+    return step_of(packs);
 }
 
 Step Walker::only_step() const {
@@ -146,10 +164,9 @@ void Walker::walk_run(const Place& place, const Body& body) const {
 }
 
 void Walker::walk_exactly(Expr end_unit, const Body& body) const {
-    lang::loop(first_unit_ * walk_.members + member_, minimum(end_unit * walk_.members, count_), walk_.members, [&](Expr pack) {
-        const Place place = locate(pack);
-        body({{{place.outer, place.inner, true, true}}});
-    });
+    const int stride = walk_.members * walk_.unroll;
+    const Expr end = minimum(end_unit * stride, walk_.phase ? whole_packs() : count_);
+    lang::loop(first_unit_ * stride + member_, end, stride, [&](Expr first) { body(packs_from(first, true)); });
 }
 
 Expr Walker::place_in_tile(const Slot& slot) const {
@@ -176,7 +193,6 @@ void Walker::for_each_square(const std::function<void(const Step&, const Step&)>
 
 void Walker::run(const Body& body, const std::function<void()>& after_run) const {
     if (walk_.style == Style::unrolled) return body(only_step());
-    if (walk_.is_exact && end_unit_) return walk_exactly(*end_unit_, body);
     const auto take = [&](Expr unit) {
         if (walk_.style == Style::packs) return body(packs_of(unit));
         const Place place = locate(unit);
@@ -187,7 +203,9 @@ void Walker::run(const Body& body, const std::function<void()>& after_run) const
         walk_run(place, body);
         if (after_run && has_several_runs()) after_run();
     };
-    if (end_unit_) {
+    if (end_unit_ && walk_.is_exact) {
+        walk_exactly(*end_unit_, body);
+    } else if (end_unit_) {
         lang::loop(first_unit_, *end_unit_, 1, take);
     } else {
         take(first_unit_);

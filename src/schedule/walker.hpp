@@ -74,10 +74,16 @@ private:
         lang::Expr inner;
     };
 
+    struct Pack {
+        Place start;
+        lang::Expr exists;
+    };
+
     Place locate(lang::Expr piece) const;
-    /// Where one of this invocation's packs starts, and whether there is one.
-    std::pair<Place, lang::Expr> pack_in_turn(lang::Expr unit, int copy) const;
-    std::pair<Place, lang::Expr> pack_of_tile(lang::Expr unit, int copy) const;
+    Pack pack_numbered(lang::Expr number) const;
+    Pack pack_of_tile(lang::Expr unit, int copy) const;
+    Step step_of(const std::vector<Pack>& packs) const;
+    Step packs_from(lang::Expr first, bool is_first_there) const;
     Step packs_of(lang::Expr unit) const;
     /// How many elements of a row come before its first whole access.
     lang::Expr head(lang::Expr outer) const;

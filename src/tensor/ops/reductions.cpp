@@ -61,13 +61,20 @@ Tensor peak_of(const Reduction& rows, const Tensor& logits) {
     return rows.reduce(Op::maximum, rows.call.detach(logits));
 }
 
+// In registers, or on a CPU in the second-level cache.
+std::int64_t longest_row_at_hand(const Tensor& x) {
+    const Target& target = target_for(x.device());
+    return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size : target.shared_bytes / bytes_of(float32);
+}
+
 /// The sum of each row's exponentials, as `total * exp(peak)`. The total is NaN unless the peak is
 /// finite.
 struct Exponentials {
-    /// Rows that are longer than `longest_held` would be read from memory again for a second pass.
-    Exponentials(const Reduction& rows, const Tensor& logits, std::int64_t longest_held) {
+    explicit Exponentials(const Reduction& rows) {
+        const Tensor logits = rows.as_wide_floats();
         const Call& call = rows.call;
-        const bool is_online = knob("ONLINE", rows.length() > longest_held) && !awaits_transform({&logits, 1});
+        // A pass of its own for the sum would read a long row again, or leave memory idle.
+        const bool is_online = knob("ONLINE", rows.length() > longest_row_at_hand(logits)) && !awaits_transform({&logits, 1});
         const std::vector<Tensor> both = is_online ? rows.reduce(exponentials_combiner(logits.dtype()), {logits, call.constant_like(1, logits)})
                                                    : std::vector{peak_of(rows, logits)};
         peak = both[0];
@@ -81,17 +88,6 @@ struct Exponentials {
     Tensor shifted;
     Tensor weights;
 };
-
-// In registers, or on a CPU in the second-level cache.
-std::int64_t longest_row_at_hand(const Tensor& x) {
-    const Target& target = target_for(x.device());
-    return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size : target.shared_bytes / bytes_of(float32);
-}
-
-// In shared memory, which is worth its cost where the row has to be gone through again anyway.
-std::int64_t longest_row_on_chip(const Tensor& x) {
-    return std::max(longest_row_at_hand(x), target_for(x.device()).max_user_shared_bytes * 7 / 8 / bytes_of(x.dtype()));
-}
 
 // In two passes, since the mean of the squares less the square of the mean cancels.
 Tensor wide_variance(const Reduction& reduction, const Axes& axes, double correction) {
@@ -205,7 +201,7 @@ Tensor softmax(const Operand& x, const Axes& axes) {
     const Call& call = rows.call;
     require_kind(call, ir::Domain::ordered, rows.input.dtype());
     const DType dtype = as_float(rows.input.dtype());
-    const auto [peak, total, shifted, weights] = Exponentials(rows, rows.as_wide_floats(), longest_row_on_chip(rows.input));
+    const auto [peak, total, shifted, weights] = Exponentials(rows);
     // One division a row, in place of one an element.
     const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
     return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, weights.shape())}),
@@ -215,7 +211,7 @@ Tensor softmax(const Operand& x, const Axes& axes) {
 Tensor log_softmax(const Operand& x, const Axes& axes) {
     const Reduction rows("log_softmax", x, axes, keepdims);
     require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
-    const Exponentials sums(rows, rows.as_wide_floats(), longest_row_on_chip(rows.input));
+    const Exponentials sums(rows);
     return astype(sums.shifted - log(sums.total), as_float(rows.input.dtype()));
 }
 
@@ -223,7 +219,7 @@ Tensor logsumexp(const Operand& x, const Axes& axes, ReduceOptions options) {
     const Reduction result("logsumexp", x, axes, options);
     const Reduction rows("logsumexp", x, axes, keepdims);
     require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
-    const Exponentials sums(rows, rows.as_wide_floats(), longest_row_at_hand(rows.input));
+    const Exponentials sums(rows);
     return result.finish(where(isfinite(sums.peak), sums.peak + log(sums.total), sums.peak));
 }
 
