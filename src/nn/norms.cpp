@@ -36,21 +36,20 @@ Tensor affine(const Tensor& x, const OptionalTensor& weight, const OptionalTenso
 }
 
 Tensor standardised(const Tensor& values, const std::vector<int>& axes, double epsilon) {
-    const auto centred_and_scale = [=](const Tensor& x) {
-        const Tensor centred = x - mean(x, axes, keepdims);
-        return std::pair(centred, rsqrt(mean(square(centred), axes, keepdims) + epsilon));
-    };
+    using Parts = std::tuple<Tensor, Tensor, Tensor>;  // the result, and its two factors
     const auto standardise = [=](const Tensor& x) {
-        const auto [centred, scale] = centred_and_scale(x);
-        return centred * scale;
+        const Tensor centred = x - mean(x, axes, keepdims);
+        const Tensor scale = rsqrt(mean(square(centred), axes, keepdims) + epsilon);
+        return Parts(centred * scale, centred, scale);
     };
-    // Transposed, both of these sums go in the variance's pass. The chain rule would add a pass.
-    const auto rule = [=](const Tensor& x, const Tensor& /*result*/, const Tensor& tangent) {
-        const auto [centred, scale] = centred_and_scale(x);
+    // Transposed, both of the result's sums go in the variance's pass. The chain rule adds a pass.
+    const auto rule = [=](const Tensor& /*x*/, const Parts& parts, const Tensor& tangent) {
+        const auto& [result, centred, scale] = parts;
         const Tensor scaled = tangent * scale;
-        return scaled - mean(scaled, axes, keepdims) - centred * (mean(centred * scaled, axes, keepdims) * square(scale));
+        const Tensor growth = mean(centred * scaled, axes, keepdims) * square(scale);
+        return Parts(scaled - mean(scaled, axes, keepdims) - centred * growth, tangent - mean(tangent, axes, keepdims), -growth);
     };
-    return awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values) : standardise(values);
+    return std::get<0>(awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values) : standardise(values));
 }
 
 }  // namespace
