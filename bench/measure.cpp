@@ -38,6 +38,7 @@ void warm_up(const Workload& workload, const Tensors& inputs) {
     const fu::Device device = inputs.front().device();
     const fu::Tensor unrelated = fu::tensor<std::int32_t>({3, 1, 4, 1, 5}, {5}, device);
     fu::eval(fu::maximum(unrelated, 2));
+    if (!workload.is_lazy) return;  // a call would compile it
 
     Tensors placeholders;
     for (const fu::Tensor& result : workload.function(inputs)) {

@@ -43,11 +43,12 @@ Tensors softmax_columns(const Tensors& inputs) { return {fu::softmax(inputs[0], 
 
 Tensors logsumexp(const Tensors& inputs) { return {fu::logsumexp(inputs[0], -1)}; }
 
+// Without `jit`, differentiating again on each call would take as long as a GPU's kernels do.
 Tensors layernorm_grad(const Tensors& inputs) {
-    const auto loss = [&](const fu::Tensor& x, const fu::Tensor& gain, const fu::Tensor& bias) {
-        return fu::sum(fu::nn::layer_norm(x, gain, bias).astype(fu::float32) * inputs[3]);
-    };
-    return fu::tree::leaves(fu::grad<0, 1, 2>(loss)(inputs[0], inputs[1], inputs[2]));
+    static const auto gradients = fu::jit(fu::grad<0, 1, 2>([](const fu::Tensor& x, const fu::Tensor& gain, const fu::Tensor& bias, const fu::Tensor& weights) {
+        return fu::sum(fu::nn::layer_norm(x, gain, bias).astype(fu::float32) * weights);
+    }));
+    return fu::tree::leaves(gradients(inputs[0], inputs[1], inputs[2], inputs[3]));
 }
 
 Tensors residual_rmsnorm(const Tensors& inputs) {
@@ -135,7 +136,7 @@ std::vector<Workload> fusion_suite(bool is_large) {
         {"softmax_narrow", softmax, {sizes.rows(1 << 22, 10)}},
         {"logsumexp", logsumexp, {sizes.rows(2048, 50257)}},
         {"residual_rmsnorm", residual_rmsnorm, {activations, activations, features}},
-        {"layernorm_grad", layernorm_grad, sizes.norm_inputs(activations)},
+        {"layernorm_grad", layernorm_grad, sizes.norm_inputs(activations), false},
         {"sum_all", sum_all, {vector}},
         {"sum_columns", sum_columns, {matrix}},
         {"transpose_add", transpose_add, {square, square}},
@@ -161,8 +162,8 @@ std::vector<Workload> neighbours(bool is_large) {
         {"logsumexp/few_rows", logsumexp, {Input{{8, (1 << 23) / sizes.divisor}}}},
         {"residual_rmsnorm/odd", residual_rmsnorm, {odd, odd, Input{{4099}, odd.dtype}}},
         {"layernorm_grad/768", layernorm_grad,
-         sizes.norm_inputs(sizes.rows(65536, 768, sizes.narrow))},
-        {"layernorm_grad/float32", layernorm_grad, sizes.norm_inputs(sizes.rows(16384, 2048))},
+         sizes.norm_inputs(sizes.rows(65536, 768, sizes.narrow)), false},
+        {"layernorm_grad/float32", layernorm_grad, sizes.norm_inputs(sizes.rows(16384, 2048)), false},
         {"sum_columns/100", sum_columns, {sizes.rows(1 << 19, 100)}},
         {"transpose_add/side", transpose_add, std::vector(2, Input{{side, side}})},
         {"nbody/10000", nbody, {Input{{is_large ? 10000 : 2500, 3}}}},

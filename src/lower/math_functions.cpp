@@ -67,7 +67,7 @@ Replacement common_function(Op op, std::span<const Expr> operands, const Feature
     const Expr x = operands[0];
     if (op == Op::rsqrt && !features.rsqrt) return 1 / sqrt(x);
     // The libraries' own has half the error, and takes long enough to hold up a GELU.
-    if (x.dtype() == float32 && op == Op::erf && knob("ERF", 1)) return math::erf(x, features);
+    if (x.dtype() == float32 && op == Op::erf) return math::erf(x, features);
     if (x.dtype() != float32 || features.float32_math) return {};
     switch (op) {
     case Op::exp: return math::exp(x, features);

@@ -91,23 +91,11 @@ bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
     return std::ranges::any_of(apply_cuts(nest, cuts).terms, is_crosswise);
 }
 
-bool reads_several_rows(const Nest& nest, const PerLoop<Cut>& cuts) {
-    std::map<int, std::int64_t> first_offsets;  // by buffer
-    for (const Term& term : apply_cuts(nest, cuts).terms) {
-        if (term.kind != Term::Kind::load) continue;
-        const std::int64_t apart = std::abs(term.index.offset() - first_offsets.try_emplace(term.buffer, term.index.offset()).first->second);
-        for (const auto& [digit, scale] : term.index.terms()) {
-            if (digit.is_of(parallel) && digit.divisor == 1 && 2 * apart > std::abs(scale) && apart <= 3 * std::abs(scale)) return true;
-        }
-    }
-    return false;
-}
-
 double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
     double bytes = 0;
     for (const Term& term : apply_cuts(nest, cuts).terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
-            if (term.kind == Term::Kind::store && digit.is_of(inner_variable(parallel)) && digit.divisor == 1 && std::abs(scale) * bytes_of(term.dtype) >= cache_line_bytes)
+            if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) && digit.divisor == 1 && std::abs(scale) * bytes_of(term.dtype) >= cache_line_bytes)
                 bytes += nest.points(term) * static_cast<double>(bytes_of(term.dtype));
         }
     }

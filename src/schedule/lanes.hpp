@@ -30,10 +30,7 @@ std::vector<Loops> inner_dependence(const Nest& nest);
 /// does.
 bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts);
 
-/// Whether neighbouring rows of the parallel loop load the same memory, as a stencil's do.
-bool reads_several_rows(const Nest& nest, const PerLoop<Cut>& cuts);
-
-/// The bytes stored so far apart along the parallel loop that no two share a cache line.
+/// The bytes accessed so far apart along the parallel loop that no two share a cache line.
 double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts);
 
 /// Whether `lanes` values of the parallel loop's outer part, from a multiple of that on, are always

@@ -31,6 +31,11 @@ bool nests_badly(const Nest& nest) {
            (nest.extents[nested] > max_nested_extent || nest.passes() > 1 || std::ranges::any_of(nest.terms, is_beside));
 }
 
+// Tiles serve both directions.
+double scattered_in(const Nest& nest, const Tiling& tiling) {
+    return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 && !nest.has(Term::Kind::reduce) ? scattered_bytes(nest, tiling.cuts()) : 0;
+}
+
 // Of the busiest compute unit.
 double share_of(const Nest& nest, const Tiling& tiling, const Target& target) {
     return nest.work() / static_cast<double>(std::min<std::int64_t>(tiling.groups(), target.compute_units));
@@ -52,10 +57,9 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
     if (merged.folds() && tiling.fold_capacity == 0) return "their reductions run along different axes";
     const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
     if (saving + allowance < 0) return "recomputing it for each use would cost more than storing it";
-    const auto scattered = [](const Nest& nest, const Tiling& its) { return its.lanes == parallel ? scattered_bytes(nest, its.cuts()) : 0; };
-    if (const double bytes = scattered(merged, tiling); bytes >= min_scattered_bytes &&
-        bytes > scattered(a, choose_tiling(a, target)) + scattered(b, choose_tiling(b, target)))
-        return "their results lie along different axes";
+    if (const double bytes = scattered_in(merged, tiling); bytes >= min_scattered_bytes &&
+        bytes > scattered_in(a, choose_tiling(a, target)) + scattered_in(b, choose_tiling(b, target)))
+        return "their memory lies along different axes";
 
     const bool is_narrow = merged.extents[nested] > max_unrolled_extent && tiling.groups() < target.compute_units;
     if (tiling.splits() == 1 && !is_narrow) return std::nullopt;

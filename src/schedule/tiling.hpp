@@ -29,8 +29,6 @@ struct Walk {
     /// many packs as that leaves. It then divides once. Otherwise packs run on from one row to the
     /// next.
     int tile_rows = 0;
-    /// Whether an invocation's packs lie one below the other in such a tile.
-    bool unrolls_rows = false;
     /// Where a row starts in memory, if that may be at no multiple of a whole access. The elements
     /// before the first whole one and after the last are then peeled off and taken singly.
     std::optional<graph::Index> phase = {};

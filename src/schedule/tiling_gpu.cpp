@@ -45,7 +45,7 @@ constexpr std::int64_t ample_groups = 32;
 constexpr std::int64_t min_steps_per_split = 4;
 
 // A fold's partial results grow with the groups, so there are just enough to fill the device.
-constexpr std::int64_t folding_groups = 3;
+constexpr int folding_invocations = 1024;  // of a compute unit
 constexpr std::int64_t min_folded_rows = 8;
 
 int power_of_two_above(std::int64_t count, int limit) {
@@ -108,8 +108,8 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
     if (packs <= std::int64_t{largest_team} * most_held) {
         const int capacity = power_of_two_above(packs, largest_team * most_held);
         const bool is_short = row.vector == 1 && capacity >= trimmed_capacity && capacity <= target.subgroup_size && !is_nested;
-        const int unroll = affordable(is_short && knob("SHORT", 1) ? 2 * max_unroll : std::min(most_held, max_unroll), nest, row.vector);
-        row.members = knob("HM", std::clamp(capacity / unroll, 1, largest_team));
+        const int unroll = affordable(is_short ? 2 * max_unroll : std::min(most_held, max_unroll), nest, row.vector);
+        row.members = std::clamp(capacity / unroll, 1, largest_team);
         row.unroll = capacity / row.members;
         if (capacity == trimmed_capacity && row.unroll % 4 == 0 && 4 * packs <= 3 * capacity && row.vector == 1)
             row.unroll = row.unroll / 4 * 3;
@@ -117,10 +117,8 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
         // Passes after the first find the row in the cache only if few rows are in flight.
         row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
         row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
-        row.members = knob("RM", row.members);
-        row.unroll = knob("RU", row.unroll);
-        row.is_exact = knob("RX", 1);
-        tiling.stashes = knob("STASH", 1) && nest.passes() > 1 && !is_nested && row.cut.outer == 1 && row.members >= group_size &&
+        row.is_exact = true;
+        tiling.stashes = nest.passes() > 1 && !is_nested && row.cut.outer == 1 && row.members >= group_size &&
                          !nest.folds() && !terms_to_stash(nest, row, target).empty();
     }
     tiling.walks[parallel].members = std::max(group_size / row.members, 1);
@@ -130,25 +128,18 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
     Walk& columns = tiling.walks[parallel];
     Walk& rows = tiling.walks[reduced];
     columns.members = group_size;
-    if (pairs_rows_with_positions(nest))
+    if (pairs_rows_with_positions(nest)) {
         columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
-    rows.unroll = affordable(nest.extents[reduced] >= min_deep_column ? 2 * max_unroll : max_unroll, nest, columns.vector * columns.unroll);
-    if (pairs_rows_with_positions(nest) && knob("EXACT", 1)) {
-        rows.unroll = 1;
         rows.is_exact = true;
-        columns.unroll = knob("PU", columns.unroll);
+    } else {
+        rows.unroll = affordable(nest.extents[reduced] >= knob("DEEP", min_deep_column) ? 2 * max_unroll : max_unroll, nest, columns.vector);
     }
-    rows.unroll = knob("CU", rows.unroll);
     // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
     const int team = group_size / target.subgroup_size;
     if (nest.stages() == 0 || nest.extents[reduced] <= std::int64_t{team} * max_unroll) return;
     const std::int64_t packs = columns.cut.outer * ceil_div(columns.cut.inner, columns.vector);
-    columns.members = power_of_two_above(packs, knob("CM", pairs_rows_with_positions(nest) ? target.subgroup_size / 4 : target.subgroup_size));
+    columns.members = power_of_two_above(packs, target.subgroup_size);
     rows.members = group_size / columns.members;
-}
-
-bool fills(const Walk& tiled, const Walk& flat) {
-    return tiled.units() * tiled.unroll * min_filled_percent <= flat.units() * flat.unroll * 100;
 }
 
 void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int group_size,
@@ -167,19 +158,8 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
     // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
     Walk tiled = walk;
     tiled.tile_rows = is_crosswise ? std::min(target.subgroup_size, group_size) : 1;
-    tiled.tile_rows = knob("TR", tiled.tile_rows);
-    if (!is_crosswise && reads_several_rows(nest, tiling.cuts()) && knob("UR", 4)) {
-        tiled.unrolls_rows = true;
-        tiled.tile_rows = tiled.unroll = affordable(knob("UR", max_unroll), nest, walk.vector);
-        if (fills(tiled, walk)) {
-            walk = tiled;
-            return;
-        }
-        tiled = walk;
-        tiled.tile_rows = 1;
-    }
     for (; 4 * tiled.unroll >= walk.unroll; tiled.unroll /= 2) {
-        if (fills(tiled, walk)) {
+        if (tiled.units() * tiled.unroll * min_filled_percent <= walk.units() * walk.unroll * 100) {
             walk = tiled;
             return;
         }
@@ -189,14 +169,14 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
 void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     const std::int64_t steps = tiling.walks[reduced].units();
     const std::int64_t groups = tiling.walks[parallel].units();
-    const std::int64_t chain = rounds(nest) ? knob("CHAIN", max_chain) : steps;
+    const std::int64_t chain = rounds(nest) ? max_chain : steps;
     tiling.units_per_split = steps;
     if (!can_split(nest)) {
         const bool is_narrow = groups * few_groups < target.compute_units && steps > max_chain / 2;
         tiling.is_starved = nest.stages() > 0 && (steps > 4 * chain || is_narrow);
     } else if (steps > chain ||
                (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
-        const std::int64_t wanted = ceil_div(knob("AMPLE", ample_groups) * target.compute_units, groups);
+        const std::int64_t wanted = ceil_div(ample_groups * target.compute_units, groups);
         tiling.units_per_split =
             std::min(std::max(ceil_div(steps, wanted), min_steps_per_split), chain);
     }
@@ -206,8 +186,8 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
     const Walk& rows = tiling.walks[parallel];
     const Walk& row = tiling.walks[reduced];
     const std::int64_t capacity = row.units() * row.members * row.unroll * row.vector;
-    const std::int64_t groups = knob("FG", folding_groups) * target.compute_units;
-    if (!knob("FOLD", 1) || tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
+    const std::int64_t groups = std::max(knob("FG", folding_invocations) / tiling.group_size(), 1) * std::int64_t{target.compute_units};
+    if (tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
         capacity * rows.members * nest.bytes_of_sums(parallel) > shelf_bytes(target))
         return;
     tiling.fold_capacity = capacity;
@@ -218,7 +198,7 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
 }  // namespace
 
 void tile(Tiling& tiling, const Nest& nest, const Target& target) {
-    const int group_size = std::min(knob("GS", usual_group_size), target.max_group_size);
+    const int group_size = std::min(usual_group_size, target.max_group_size);
     const std::int64_t loaded_bytes = choose_vector(tiling, nest, target);
     if (tiling.lanes != parallel) {
         tile_rows(tiling, nest, target, group_size);

@@ -80,17 +80,12 @@ Walker::Pack Walker::pack_numbered(Expr number) const {
 // memory transactions both along the rows and down the columns.
 Walker::Pack Walker::pack_of_tile(Expr unit, int copy) const {
     const int rows = walk_.tile_rows;
+    const int across = walk_.members / rows;
+    const int side_by_side = rows == 1 ? across : std::min(across, tile_neighbours);
     const Place corner = locate(unit);
-    Expr row = corner.outer * rows;
-    Expr pack = member_;
-    if (walk_.unrolls_rows) {
-        row = row + copy;
-    } else {
-        const int across = walk_.members / rows;
-        const int side_by_side = rows == 1 ? across : std::min(across, knob("SBS", tile_neighbours));
-        row = row + member_ / side_by_side % rows;
-        pack = member_ / (side_by_side * rows) * side_by_side + member_ % side_by_side + copy * across;
-    }
+    const Expr row = corner.outer * rows + member_ / side_by_side % rows;
+    const Expr pack =
+        member_ / (side_by_side * rows) * side_by_side + member_ % side_by_side + copy * across;
     const Expr inner = corner.inner + pack * walk_.vector;
     return {{row, inner}, rows == 1 ? inner < inner_extent_ : row < count_ && inner < inner_extent_};
 }

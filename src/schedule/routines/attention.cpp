@@ -21,7 +21,6 @@ using Grid = std::vector<Exprs>;  // by own row, and then by the other side's
 
 constexpr int max_team = 4;
 constexpr int min_share = 4;  // of the features: the widest access
-constexpr std::int64_t max_features_for_four = 128;
 
 struct RowsTiling {
     /// `features` is the sum over all that an invocation keeps of one row.
@@ -30,12 +29,12 @@ struct RowsTiling {
         const std::int64_t fitting = (shelf_bytes(target) - 4 * shared_alignment) / (features * bytes_of(dtype));
         const AttentionSizes sizes(routine);
         const bool has_shuffles = !routine.is_on_cpu() && target.features.subgroup_ops;
-        while (has_shuffles && team < std::min(knob("AT", max_team), target.subgroup_size / 2) && std::gcd(sizes.features, sizes.value_features) % (2 * team * min_share) == 0) team *= 2;
-        const int teams = static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(target.subgroup_size / team * (team > 1 ? knob("AW", 1) : 1), fitting)));
+        while (has_shuffles && team < std::min(max_team, target.subgroup_size / 2) && std::gcd(sizes.features, sizes.value_features) % (2 * team * min_share) == 0) team *= 2;
+        const int teams = static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(target.subgroup_size / team, fitting)));
         if (teams * team < target.subgroup_size) team = 1;
         group_size = teams * team;
-        owned = static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(fitting / teams, knob("AR", team > 1 && features <= max_features_for_four ? 4 : 2))));
-        others = knob("AJ", routine.is_on_cpu() && target.subgroup_size < 16 ? 4 : 8);
+        owned = static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(fitting / teams, team > 1 ? 4 : 2)));
+        others = routine.is_on_cpu() && target.subgroup_size < 16 ? 4 : 8;
     }
 
     int teams() const { return group_size / team; }

@@ -216,7 +216,7 @@ bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
     }
     const auto groups = [&](int strips) { return sizes.batches * sizes.heads * ceil_div(sizes.queries, strips * warps * side); };
     // A second strip halves the loads from shared memory, if registers and work are enough.
-    const int strips = knob("STRIPS", 2 * sizes.features <= max_core_features && groups(2) >= 4 * target.compute_units ? 2 : 1);
+    const int strips = 2 * sizes.features <= max_core_features && groups(2) >= 4 * target.compute_units ? 2 : 1;
     kernel.schedule = fmt::format("scores in blocks of {} x {}, on tensor cores", strips * warps * side, block_keys);
     kernel.groups = groups(strips);
     kernel.group_size = warps * warp_size;

@@ -22,7 +22,8 @@ constexpr int scan_run = 8;
 constexpr std::int64_t max_scan_steps = 1024;
 constexpr std::int64_t min_scan_steps = 8;
 // A chunk that waits for those before it is held in registers.
-constexpr std::int64_t held_scan_steps = 2;
+constexpr int held_scan_run = 4;
+constexpr std::int64_t held_scan_steps = 3;
 
 /// A row-major tensor, as scanned along its middle axis.
 struct Lines {
@@ -53,10 +54,10 @@ struct ScanTiling {
         steps = is_starved ? std::max(ceil_div(all_steps * groups(), wanted), min_scan_steps)
                            : all_steps;
         steps = std::min(steps, max_scan_steps);
-        looks_back = steps < all_steps && lines.inner == 1 && team == group_size && LookBack::can_serve(combiner, target) && knob("LB", 1);
+        looks_back = steps < all_steps && lines.inner == 1 && team == group_size && LookBack::can_serve(combiner, target);
         if (looks_back) {
-            run = knob("SR", run);
-            steps = knob("SS", held_scan_steps);
+            run = held_scan_run;
+            steps = held_scan_steps;
         }
         chunks = ceil_div(lines.length, steps * team * run);
     }

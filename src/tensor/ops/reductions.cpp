@@ -67,14 +67,21 @@ std::int64_t longest_row_at_hand(const Tensor& x) {
     return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size : target.shared_bytes / bytes_of(float32);
 }
 
+// Shared memory is worth its cost where the row has to be gone through again anyway. But over
+// 16-bit elements, a pass that only computes would leave memory idle for too much of the time.
+std::int64_t longest_row_on_chip(const Tensor& x) {
+    const std::int64_t in_shared = target_for(x.device()).max_user_shared_bytes * 7 / 8 / bytes_of(x.dtype());
+    return std::max(longest_row_at_hand(x), is_half(x.dtype()) ? 0 : in_shared);
+}
+
 /// The sum of each row's exponentials, as `total * exp(peak)`. The total is NaN unless the peak is
 /// finite.
 struct Exponentials {
-    explicit Exponentials(const Reduction& rows) {
+    /// In a row longer than `longest_held`, the peak and the sum are found in one pass.
+    Exponentials(const Reduction& rows, std::int64_t longest_held) {
         const Tensor logits = rows.as_wide_floats();
         const Call& call = rows.call;
-        // A pass of its own for the sum would read a long row again, or leave memory idle.
-        const bool is_online = knob("ONLINE", rows.length() > longest_row_at_hand(logits)) && !awaits_transform({&logits, 1});
+        const bool is_online = rows.length() > longest_held && !awaits_transform({&logits, 1});
         const std::vector<Tensor> both = is_online ? rows.reduce(exponentials_combiner(logits.dtype()), {logits, call.constant_like(1, logits)})
                                                    : std::vector{peak_of(rows, logits)};
         peak = both[0];
@@ -201,7 +208,7 @@ Tensor softmax(const Operand& x, const Axes& axes) {
     const Call& call = rows.call;
     require_kind(call, ir::Domain::ordered, rows.input.dtype());
     const DType dtype = as_float(rows.input.dtype());
-    const auto [peak, total, shifted, weights] = Exponentials(rows);
+    const auto [peak, total, shifted, weights] = Exponentials(rows, longest_row_on_chip(rows.input));
     // One division a row, in place of one an element.
     const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
     return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, weights.shape())}),
@@ -211,7 +218,7 @@ Tensor softmax(const Operand& x, const Axes& axes) {
 Tensor log_softmax(const Operand& x, const Axes& axes) {
     const Reduction rows("log_softmax", x, axes, keepdims);
     require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
-    const Exponentials sums(rows);
+    const Exponentials sums(rows, longest_row_on_chip(rows.input));
     return astype(sums.shifted - log(sums.total), as_float(rows.input.dtype()));
 }
 
@@ -219,7 +226,7 @@ Tensor logsumexp(const Operand& x, const Axes& axes, ReduceOptions options) {
     const Reduction result("logsumexp", x, axes, options);
     const Reduction rows("logsumexp", x, axes, keepdims);
     require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
-    const Exponentials sums(rows);
+    const Exponentials sums(rows, longest_row_at_hand(rows.input));
     return result.finish(where(isfinite(sums.peak), sums.peak + log(sums.total), sums.peak));
 }
 
