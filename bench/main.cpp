@@ -38,14 +38,14 @@ void report(const Workload& workload, fu::Device device, int rounds, bool explai
     if (explain) {
         fmt::print("{}\n", fu::to_string(fu::explain(workload.function(inputs)), {.source = true}));
     }
-    std::int64_t bytes = 0;
-    for (const Tensors& tensors : {inputs, workload.function(inputs)}) {
-        for (const fu::Tensor& tensor : tensors) bytes += tensor.nbytes();
-    }
     warm_up(workload, inputs);
     const std::int64_t compiles_before = fu::stats().compiles;
     const double first = time_burst(workload, inputs, 1);
     const bool compiled = fu::stats().compiles > compiles_before;
+    std::int64_t bytes = 0;
+    for (const Tensors& tensors : {inputs, workload.function(inputs)}) {
+        for (const fu::Tensor& tensor : tensors) bytes += tensor.nbytes();
+    }
     const double median = median_seconds(workload, inputs, rounds);
     fmt::print("{:24} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
                workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,

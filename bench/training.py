@@ -113,9 +113,17 @@ def compare_calls(program: Path, device: torch.device, rounds: int) -> None:
 def compare_steps(program: Path, device: torch.device, rounds: int) -> None:
     with start_worker(program, device.type, "jit", "mlp_step") as fusile:
         inputs = fusile.random_inputs(device)
-        fusile.load(inputs)  # which takes a step
-        for step in (*steps.values(), reference):
-            step()
+        steps = {
+            "eager": with_optimiser(inputs, mlp_loss),
+            "torch.compile, fused AdamW": with_optimiser(inputs, torch.compile(mlp_loss)),
+            "torch.compile, whole step": compiled_whole(inputs),
+        }
+        if device.type == "cuda":
+            steps["whole step, reduce-overhead"] = compiled_whole(inputs, "reduce-overhead")
+            steps["whole step, captured by hand"] = in_cuda_graph(compiled_whole(inputs))
+        reference = with_optimiser([*(x.double() for x in inputs[:5]), inputs[5]], mlp_loss)
+
+        fusile.load(inputs)
         contenders: dict[str, method.Contender] = {"fusile": fusile}
         contenders |= {name: as_peer(step, inputs) for name, step in steps.items()}
         for _ in range(CHECKED_STEPS):

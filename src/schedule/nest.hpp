@@ -89,6 +89,8 @@ struct NestBuffer {
     DType dtype = float32;
     std::int64_t size = 0;
     bool is_written = false;
+
+    std::int64_t bytes() const { return size * bytes_of(dtype); }
 };
 
 struct Nest {

@@ -18,7 +18,7 @@ double cost_of(const Nest& nest) {
     const auto written = static_cast<double>(nest.bytes_moved(true));
     double excess = 0;
     for (const NestBuffer& buffer : nest.buffers) {
-        const auto bytes = static_cast<double>(buffer.size * bytes_of(buffer.dtype));
+        const auto bytes = static_cast<double>(buffer.bytes());
         if (buffer.is_written) excess += std::max(bytes - usual_growth * read, 0.0);
     }
     return launch_cost + nest.work() + cost_per_byte * (read + written) +

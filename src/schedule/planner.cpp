@@ -100,7 +100,7 @@ private:
     void add_to_report(KernelReport& report, const FusedGroup& group, const std::vector<NestBuffer>& buffers) const {
         std::ranges::move(ops_of(group), std::back_inserter(report.ops));
         for (const NestBuffer& buffer : buffers) {
-            (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.size * bytes_of(buffer.dtype);
+            (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.bytes();
             if (buffer.is_written) report.reasons.push_back(reason_for(buffer.value, group));
         }
     }
@@ -152,7 +152,7 @@ private:
                             .source = {}};
         for (const NestBuffer& buffer : nest.buffers) {
             launch.slots.push_back(
-                writer_.slot_of(buffer.value, buffer.size * bytes_of(buffer.dtype)));
+                writer_.slot_of(buffer.value, buffer.bytes()));
             if (!buffer.is_written) continue;
             report.reasons.push_back(
                 is_temporary(buffer.value)

@@ -65,7 +65,7 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
             return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
                    is_run(term, tiling.lanes, tiling.group_size());
         };
-        const bool streaming = is_past_caches(buffer, target) && std::ranges::any_of(nest.terms, stores_whole_vectors);
+        const bool streaming = is_past_caches(buffer.bytes(), target) && std::ranges::any_of(nest.terms, stores_whole_vectors);
         const bool holds_words =
             buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
         buffers_.emplace_back(
@@ -312,29 +312,43 @@ void Tiles::access_packs(int id) {
     define(id, std::move(tile));
 }
 
-// Each row is one access, with its positions in the lanes.
+// A row is taken in whole vectors, which are turned a square at a time. Masked stores are slow on
+// some CPUs, so where the rows are neighbours each runs on into the next, which then overwrites that.
 void Tiles::access_turned_rows(int id) {
     const Term& term = nest_.terms[id];
     const Step rows = step(parallel);
     const int lanes = tiling_.group_size();
     const int length = static_cast<int>(nest_.extents[reduced]);
     const Expr lane = lang::local_id(arguments_.index_dtype());
-    Tuple vectors;
-    for (int i = 0; term.writes() && i < lanes; ++i) vectors.push_back(at(term.inputs[0], {0, std::min(i, length - 1), 0}).front());
-    if (term.writes()) vectors = turned(std::move(vectors), lane);
+    const bool are_neighbours = !rows.end && std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {
+        return part.digit.is_of(inner_variable(parallel)) && part.digit.divisor == 1 && !part.digit.wraps() && part.scale == length;
+    });
+
+    std::vector<Tuple> squares(ceil_div(length, lanes));
+    for (int position = 0; term.writes() && position < std::ssize(squares) * lanes; ++position)
+        squares[position / lanes].push_back(at(term.inputs[0], {0, std::min(position, length - 1), 0}).front());
+    const auto turn = [&] {
+        for (Tuple& square : squares) square = turned(std::move(square), lane);
+    };
+    if (term.writes()) turn();
     for (int i = 0; i < lanes; ++i) {
         const Expr row = rows.first.value() + i;
-        const Expr index = evaluate_at(term.index, parallel, {rows.slots[0].outer, row, true, true}) + lane;
-        const Expr enabled = rows.end ? lane < length && row < *rows.end : lane < length;
-        if (term.writes()) {
-            buffer_of(id).store(index, vectors[i], enabled);
-        } else {
-            vectors.push_back(buffer_of(id).load(index, enabled));
+        const Expr start = evaluate_at(term.index, parallel, {rows.slots[0].outer, row, true, true}) + lane;
+        for (int first = 0; Tuple& square : squares) {
+            const int room = (are_neighbours ? (lanes - i) * length : length) - first;
+            const Expr enabled = (room >= lanes ? Expr(true) : lane < room) && (rows.end ? row < *rows.end : Expr(true));
+            if (term.writes()) {
+                buffer_of(id).store(start + first, square[i], enabled);
+            } else {
+                square.push_back(buffer_of(id).load(start + first, enabled));
+            }
+            first += lanes;
         }
+        if (term.writes() && are_neighbours) lang::barrier();
     }
-    if (!term.writes()) vectors = turned(std::move(vectors), lane);
+    if (!term.writes()) turn();
     std::vector<Tuple> tile;
-    for (int position = 0; position < length; ++position) tile.push_back({vectors[position]});
+    for (int position = 0; position < length; ++position) tile.push_back({squares[position / lanes][position % lanes]});
     define(id, std::move(tile));
 }
 

@@ -30,12 +30,12 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
     return best;
 }
 
-// A row that fits in a CPU's vector would be reduced across the lanes, at several times the cost.
+// A row of a vector or two would be reduced across the lanes, at several times the cost.
 // With a lane for each row the length is part of the kernel, so there must be enough rows to pay.
 bool has_many_short_rows(const Nest& nest, const Target& target) {
     const std::int64_t length = nest.extents[reduced];
     const auto along = [&](Loop loop) { return choose_cut(nest, loop, max_elements).contiguous_bytes; };
-    return target.processor == Processor::cpu && length <= target.subgroup_size && nest.extents[parallel] >= min_turned_rows &&
+    return target.processor == Processor::cpu && length <= std::min<std::int64_t>(2 * target.subgroup_size, max_shared_row) && nest.extents[parallel] >= min_turned_rows &&
            nest.extents[nested] == 1 && !nest.has(Term::Kind::position) && !nest.folds() &&
            static_cast<double>(length) * nest.cost_of_terms() <= max_turned_cost && along(reduced) > along(parallel);
 }
@@ -66,9 +66,9 @@ std::int64_t Walk::units() const {
 }
 
 // Such an output would leave little in the cache for its next reader anyway.
-bool is_past_caches(const NestBuffer& buffer, const Target& target) {
+bool is_past_caches(std::int64_t bytes, const Target& target) {
     return target.processor == Processor::cpu && target.cache_bytes > 0 &&
-           buffer.size * bytes_of(buffer.dtype) > std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
+           bytes > std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
 }
 
 bool can_split(const Nest& nest) { return nest.stages() == 1 && nest.passes() == 1 && !nest.folds(); }

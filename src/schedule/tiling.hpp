@@ -88,8 +88,8 @@ namespace gpu {
 void tile(Tiling& tiling, const Nest& nest, const Target& target);
 }
 
-/// Whether a CPU's stores to the buffer should go round the caches.
-bool is_past_caches(const NestBuffer& buffer, const Target& target);
+/// Whether a CPU's stores to a buffer of this size should go round the caches.
+bool is_past_caches(std::int64_t bytes, const Target& target);
 
 /// Whether groups can share a row, each leaving a partial result for a second kernel.
 bool can_split(const Nest& nest);

@@ -23,8 +23,9 @@ constexpr std::int64_t map_run = 8192;
 constexpr std::int64_t elements_per_split = 32768;
 
 // A transposed operand is turned a tile at a time, which stays in the second-level cache.
-constexpr int tile_rows = 64;
-constexpr std::int64_t tile_columns = 256;
+// Its lines, which are the tile's columns, are the ones to keep long.
+constexpr int max_tile_rows = 256;
+constexpr std::int64_t tile_columns = 64;
 
 // Shorter rows would have too many of their cache lines peeled off.
 constexpr std::int64_t min_peeled_row = 256;
@@ -45,6 +46,15 @@ int unroll_for(const Nest& nest, Loop loop) {
     int unroll = 1;
     while (unroll < max_unroll && 2 * unroll * cost <= cost_of_a_step) unroll *= 2;
     return unroll;
+}
+
+int rows_in_a_tile(const Nest& nest, const Target& target) {
+    std::int64_t row_bytes = 0;
+    for (const Term& term : nest.terms)
+        row_bytes += term.kind == Term::Kind::load ? (tile_columns + target.subgroup_size) * bytes_of(term.dtype) : 0;
+    int rows = max_tile_rows;
+    while (rows > target.subgroup_size && rows * row_bytes > target.shared_bytes) rows /= 2;
+    return rows;
 }
 
 void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
@@ -90,9 +100,9 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
 // Only whole cache lines can go round the caches.
 void align_stores(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[tiling.lanes];
-    if (std::min(lanes.cut.inner, lanes.run) < min_peeled_row || nest.folds() || !knob("PEEL", 1)) return;
+    if (std::min(lanes.cut.inner, lanes.run) < min_peeled_row || nest.folds()) return;
     const auto is_streamed = [&](const Term& term) {
-        return term.kind == Term::Kind::store && is_past_caches(nest.buffers[term.buffer], target);
+        return term.kind == Term::Kind::store && is_past_caches(nest.buffers[term.buffer].bytes(), target);
     };
     if (std::ranges::none_of(nest.terms, is_streamed)) return;
     const Nest cut = apply_cuts(nest, tiling.cuts());
@@ -115,7 +125,7 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
 int pass_to_prefetch_in(const Nest& nest, const Target& target) {
     const std::int64_t bytes = nest.bytes_moved(false);
     const std::int64_t row_bytes = bytes / nest.extents[parallel];
-    return nest.passes() > 1 && bytes > target.cache_bytes / 4 && row_bytes <= target.shared_bytes && nest.extents[reduced] >= min_peeled_row ? knob("PF", 2) : 0;
+    return nest.passes() > 1 && bytes > target.cache_bytes / 4 && row_bytes <= target.shared_bytes && nest.extents[reduced] >= min_peeled_row ? 2 : 0;
 }
 
 }  // namespace
@@ -137,12 +147,12 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
                                                           : map_run;
 
     if (tiling.lanes == parallel && !has_inner_loop && has_crosswise_access(nest, tiling.cuts())) {
-        lanes.run = knob("TC", tile_columns);
-        lanes.tile_rows = knob("TR", tile_rows);
+        lanes.run = tile_columns;
+        lanes.tile_rows = rows_in_a_tile(nest, target);
         lanes.unroll = 1;
     }
     tiling.turns_rows = tiling.lanes == parallel && !has_inner_loop && lanes.members > 1 &&
-                        nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= lanes.members;
+                        nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= 2 * lanes.members;
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
     if (goes_down_columns && lanes.cut.inner > lanes.members && !pairs_rows_with_positions(nest))

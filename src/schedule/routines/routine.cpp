@@ -6,6 +6,7 @@
 #include "core/overloaded.hpp"
 #include "lang/trace.hpp"
 #include "schedule/limits.hpp"
+#include "schedule/tiling.hpp"
 
 namespace fusile::schedule {
 
@@ -102,7 +103,7 @@ void Routine::launch(const RoutineKernel& kernel,
         for (const Storage& read : kernel.reads)
             bindings.reads.emplace_back(ir::Array{read.dtype, ir::Space::input});
         for (const Storage& write : kernel.writes)
-            bindings.writes.emplace_back(ir::Array{write.dtype, ir::Space::output});
+            bindings.writes.emplace_back(ir::Array{.dtype = write.dtype, .space = ir::Space::output, .streaming = kernel.stores_aligned_vectors && is_past_caches(write.size * bytes_of(write.dtype), target_)});
         if (epilogue_ != nullptr) bindings.epilogue = epilogue_->start(arguments);
         body(bindings);
     });

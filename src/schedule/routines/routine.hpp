@@ -34,6 +34,8 @@ struct RoutineKernel {
     std::vector<Storage> writes;
     /// Indices of 64 bits need no widening in an address, but halve a vector of them.
     bool prefers_wide_indices = false;
+    /// Whether a CPU's unmasked stores are of whole vectors at multiples of their size.
+    bool stores_aligned_vectors = false;
 };
 
 /// What a routine's kernel is traced with.

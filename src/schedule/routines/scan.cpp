@@ -46,6 +46,7 @@ struct ScanTiling {
         } else if (lines.inner == 1 && lines.length >= group_size) {
             team = group_size;
             run = 1;
+            fills_vectors = true;
         }
         // Chunks cost a second reading, so a CPU takes them only to occupy its cores.
         const std::int64_t all_steps = ceil_div(lines.length, std::int64_t{team} * run);
@@ -75,6 +76,7 @@ struct ScanTiling {
     std::int64_t steps = 1;  // in a chunk
     std::int64_t chunks = 1;
     bool looks_back = false;
+    bool fills_vectors = false;  // whether a CPU's group has one line, along its lanes
 };
 
 Tuple select(Expr condition, Tuple a, const Tuple& b) {
@@ -118,8 +120,8 @@ public:
     }
 
     void write_totals() const {
-        const Tuple own = for_each_step([&](const Tuple& carry, Expr first) {
-            const Tuple run = combine_all(combiner_, load(first));
+        const Tuple own = for_each_step([&](const Tuple& carry, const Run& place) {
+            const Tuple run = combine_all(combiner_, load(place));
             return combine(combiner_, carry, combiner_.commutes ? run : scan_team(run).second);
         });
         const Tuple total = combiner_.commutes ? scan_team(own).second : own;
@@ -136,26 +138,31 @@ public:
                 is_later, bound_.reads[before.size() + i].load(total_place_ - inner_, is_later),
                 before[i]);
         }
-        for_each_step([&](const Tuple& carry, Expr first) {
-            std::vector<Tuple> run = load(first);
+        for_each_step([&](const Tuple& carry, const Run& place) {
+            std::vector<Tuple> run = load(place);
             Tuple next = scan_step(carry, run);
-            store(first, tiling_.chunks > 1 ? after(before, run) : run);
+            store(place, tiling_.chunks > 1 ? after(before, run) : run);
             return next;
         });
     }
 
     /// The board follows the results.
     void write_in_one_pass(const LookBack& look_back) const {
-        const auto first = [&](std::int64_t step) { return chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run; };
+        const auto place = [&](std::int64_t step) { return Run{chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run}; };
         std::vector<std::vector<Tuple>> runs;
-        for (std::int64_t step = 0; step < tiling_.steps; ++step) runs.push_back(load(first(step)));
+        for (std::int64_t step = 0; step < tiling_.steps; ++step) runs.push_back(load(place(step)));
         Tuple total = identity_;
         for (std::vector<Tuple>& run : runs) total = scan_step(total, run);
         const Tuple before = look_back.total_before(bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
-        for (std::int64_t step = 0; step < tiling_.steps; ++step) store(first(step), after(before, runs[step]));
+        for (std::int64_t step = 0; step < tiling_.steps; ++step) store(place(step), after(before, runs[step]));
     }
 
 private:
+    struct Run {
+        Expr first;
+        bool is_inside = false;  // whether it is known to need no mask
+    };
+
     /// Scans the team's runs in place, from `carry` on, and gives the next carry.
     Tuple scan_step(const Tuple& carry, std::vector<Tuple>& run) const {
         for (std::size_t j = 1; j < run.size(); ++j) run[j] = combine(combiner_, run[j - 1], run[j]);
@@ -170,13 +177,23 @@ private:
         return run;
     }
 
-    /// `step` takes the carry and this invocation's first position, and gives the next carry.
-    Tuple for_each_step(const std::function<Tuple(const Tuple&, Expr)>& step) const {
+    /// `step` takes the carry and this invocation's run, and gives the next carry.
+    Tuple for_each_step(const std::function<Tuple(const Tuple&, const Run&)>& step) const {
         const std::vector<lang::Variable> carry(identity_.begin(), identity_.end());
-        lang::loop(0, chunk_length_, tiling_.team * tiling_.run, [&](Expr done) {
-            assign(carry,
-                   step(values_of(carry), chunk_ * chunk_length_ + done + member_ * tiling_.run));
-        });
+        const Expr start = chunk_ * chunk_length_;
+        const int stride = tiling_.team * tiling_.run;
+        const auto take = [&](Expr from, Expr to, bool is_inside) {
+            lang::loop(from, to, stride, [&](Expr done) {
+                assign(carry, step(values_of(carry), {start + done + member_ * tiling_.run, is_inside}));
+            });
+        };
+        if (tiling_.fills_vectors) {
+            const Expr end = minimum(chunk_length_, length_ - start);
+            take(0, end & -stride, true);
+            if (tiling_.lines.length % stride != 0) take(end & -stride, end, false);
+        } else {
+            take(0, chunk_length_, false);
+        }
         return values_of(carry);
     }
 
@@ -187,8 +204,10 @@ private:
         return lines.inner == 1 && (lines.length % 4 == 0 || (lines.outer == 1 && tiling_.looks_back)) ? width : 1;
     }
 
-    /// Accesses `width` elements from `position` on: at once, or singly at the end of an odd line.
-    void access(Expr position, int width, const std::function<void(int offset, int count, Expr enabled)>& visit) const {
+    /// Accesses `width` elements of the run: at once, or singly at the end of an odd line.
+    void access(const Run& run, int skipped, int width, const std::function<void(int offset, int count, Expr enabled)>& visit) const {
+        if (run.is_inside) return visit(0, width, true);
+        const Expr position = run.first + skipped;
         const Expr is_whole = holds(position + (width - 1));
         visit(0, width, is_whole);
         if (tiling_.lines.length % width == 0) return;
@@ -200,15 +219,15 @@ private:
     Expr place_of(Expr position) const { return line_start_ + position * inner_; }
     Expr holds(Expr position) const { return exists_ && position < length_; }
 
-    std::vector<Tuple> load(Expr first) const {
+    std::vector<Tuple> load(const Run& place) const {
         std::vector<Tuple> run(tiling_.run);
         for (std::size_t i = 0; i < identity_.size(); ++i) {
             const int width = width_for(bound_.reads[i].dtype());
             for (int j = 0; j < tiling_.run; j += width) {
                 const Tuple blank(width, identity_[i]);
                 const std::vector<lang::Variable> pack(blank.begin(), blank.end());
-                access(first + j, width, [&](int offset, int count, Expr enabled) {
-                    for (const Expr value : bound_.reads[i].load_vector(place_of(first + j + offset), count, enabled))
+                access(place, j, width, [&](int offset, int count, Expr enabled) {
+                    for (const Expr value : bound_.reads[i].load_vector(place_of(place.first + j + offset), count, enabled))
                         pack[offset++].set(lang::select(enabled, cast(value, identity_[i].dtype()), identity_[i]));
                 });
                 for (int k = 0; k < width; ++k) run[j + k].push_back(pack[k].get());
@@ -217,15 +236,15 @@ private:
         return run;
     }
 
-    void store(Expr first, const std::vector<Tuple>& run) const {
+    void store(const Run& place, const std::vector<Tuple>& run) const {
         for (std::size_t i = 0; i < identity_.size(); ++i) {
             const lang::Array& array = bound_.writes[i];
             const int width = width_for(array.dtype());
             for (int j = 0; j < tiling_.run; j += width) {
                 Tuple pack;
                 for (int k = j; k < j + width; ++k) pack.push_back(cast(run[k][i], array.dtype()));
-                access(first + j, width, [&](int offset, int count, Expr enabled) {
-                    array.store_vector(place_of(first + j + offset), std::span(pack).subspan(offset, count), enabled);
+                access(place, j, width, [&](int offset, int count, Expr enabled) {
+                    array.store_vector(place_of(place.first + j + offset), std::span(pack).subspan(offset, count), enabled);
                 });
             }
         }
@@ -320,6 +339,7 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
         scan_lines(routine, combiner, of_totals, summing.writes, scanned);
         kernel.reads.insert(kernel.reads.end(), scanned.begin(), scanned.end());
     }
+    kernel.stores_aligned_vectors = tiling.fills_vectors && (lines.outer == 1 || lines.length % tiling.team == 0);
     routine.launch(kernel, [&](const Bindings& bound) {
         ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
     });
