@@ -1,3 +1,7 @@
+#include <sys/mman.h>
+
+#include <cmath>
+
 #include <gmock/gmock.h>
 
 #include "compile/device_context.hpp"
@@ -44,6 +48,28 @@ TEST(Allocator, ReusesBlocksAndEmptiesItsCacheBeforeGivingUp) {
         EXPECT_ERROR(Buffer(allocator, 300'000), MemoryError, "small", "no room");
     }
     EXPECT_EQ(driver.held, 0);
+}
+
+// From here on the system finds its next small mappings gigabytes apart.
+TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
+    constexpr std::size_t page = 4096;
+    constexpr std::size_t gap = std::size_t{3} << 30;
+    constexpr std::size_t holes = 32;
+    const auto reserve = [](std::size_t bytes) {
+        return static_cast<std::byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    };
+    const Tensor x = tensor<float>({0, 1, 2, 3, 4, 5, 6}, {7}, Device("cpu"));
+    eval(x + 1);
+    std::byte* const space = reserve(holes * gap);
+    ASSERT_NE(space, MAP_FAILED);
+    std::vector<std::byte*> plugs = {reserve(page)};
+    while (plugs.back() > space) plugs.push_back(reserve(page));
+    for (std::size_t hole = 0; hole < holes; ++hole) munmap(space + hole * gap + page, page);
+
+    const std::vector<float> values = exp(sqrt(x) - x * x).to_vector<float>();
+    for (int i = 0; i < 7; ++i) EXPECT_NEAR(values[i], std::exp(std::sqrt(i) - i * i), 1e-6);
+    for (std::byte* plug : plugs) munmap(plug, page);
+    for (std::size_t hole = 0; hole < holes; ++hole) munmap(space + hole * gap + 2 * page, gap - 2 * page);
 }
 
 TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {

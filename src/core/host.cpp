@@ -9,8 +9,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
+#include <memory>
+#include <system_error>
 
+#include "core/error.hpp"
 #include "core/shape.hpp"
 
 namespace fusile::os {
@@ -70,6 +74,26 @@ void free_host_memory(void* address, std::int64_t bytes) {
     } else {
         munmap(address, round_up(bytes, huge_page_bytes));
     }
+}
+
+CodeMemory::CodeMemory(std::size_t bytes)
+    : start_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), bytes_(bytes) {
+    if (start_ == MAP_FAILED) fail<MemoryError>("cpu: there are no {} bytes for a kernel's code", bytes);
+}
+
+CodeMemory::~CodeMemory() { munmap(start_, bytes_); }
+
+std::uint8_t* CodeMemory::take(std::size_t bytes, std::size_t alignment) {
+    auto* const taken = static_cast<std::uint8_t*>(std::align(std::max<std::size_t>(alignment, 1), bytes, next_, left_));
+    if (taken == nullptr) return nullptr;
+    next_ = taken + bytes;
+    left_ -= bytes;
+    return taken;
+}
+
+void CodeMemory::make_executable() {
+    if (mprotect(start_, bytes_, PROT_READ | PROT_EXEC) != 0)
+        fail<DeviceError>("cpu: the system does not let generated code run: {}", std::generic_category().message(errno));
 }
 
 StandardFloatMode::StandardFloatMode(bool flushes_subnormals) : programs_mode_(_mm_getcsr()) {

@@ -23,6 +23,25 @@ std::int64_t memory_bytes();
 void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment);
 void free_host_memory(void* address, std::int64_t bytes);
 
+/// One mapping for generated code and its constants, which is first written and then run.
+class CodeMemory {
+public:
+    explicit CodeMemory(std::size_t bytes);
+    ~CodeMemory();
+    CodeMemory(const CodeMemory&) = delete;
+    CodeMemory& operator=(const CodeMemory&) = delete;
+
+    /// Null if there is no room left.
+    std::uint8_t* take(std::size_t bytes, std::size_t alignment);
+    void make_executable();
+
+private:
+    void* start_;
+    std::size_t bytes_;
+    void* next_ = start_;
+    std::size_t left_ = bytes_;
+};
+
 /// While it lives, this thread rounds to nearest, traps nothing, and keeps subnormals unless told
 /// to flush them, whatever mode the program has chosen for itself.
 class StandardFloatMode {

@@ -44,8 +44,6 @@ constexpr std::int64_t few_groups = 4;
 constexpr std::int64_t ample_groups = 32;
 constexpr std::int64_t min_steps_per_split = 4;
 
-// A fold's partial results grow with the groups, so there are just enough to fill the device.
-constexpr int folding_invocations = 1024;  // of a compute unit
 constexpr std::int64_t min_folded_rows = 8;
 
 int power_of_two_above(std::int64_t count, int limit) {
@@ -186,7 +184,8 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
     const Walk& rows = tiling.walks[parallel];
     const Walk& row = tiling.walks[reduced];
     const std::int64_t capacity = row.units() * row.members * row.unroll * row.vector;
-    const std::int64_t groups = std::max(knob("FG", folding_invocations) / tiling.group_size(), 1) * std::int64_t{target.compute_units};
+    // The partial results grow with the groups, so there are just as many as run at once.
+    const std::int64_t groups = std::max(knob("FG", target.max_group_size) / tiling.group_size(), 2) * std::int64_t{target.compute_units};
     if (tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
         capacity * rows.members * nest.bytes_of_sums(parallel) > shelf_bytes(target))
         return;

@@ -2,20 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <map>
 #include <utility>
 #include <vector>
-
-#include <llvm-c/LLJIT.h>
 
 #include <fusile/interrupts.hpp>
 
 #include "backends/cpu/blas.hpp"
-#include "backends/cpu/llvm.hpp"
+#include "backends/cpu/linker.hpp"
 #include "backends/cpu/machine.hpp"
-#include "core/fork.hpp"
-#include "core/library.hpp"
 #include "core/thread_pool.hpp"
 #include "runtime/host_driver.hpp"
 
@@ -35,85 +29,6 @@ std::int64_t count_tasks(const runtime::Launch& launch) {
                                        std::min(launch.work / max_work_per_task, max_tasks));
     return std::min({launch.work / work_per_task + 1, launch.groups, most});
 }
-
-// Kernels call libm and SLEEF, which this module links. ORC's own search would load the module
-// globally, and its LLVM would then take over the symbols of a GPU driver's, which is another
-// version.
-LLVMErrorRef define_functions(LLVMOrcDefinitionGeneratorRef, void*, LLVMOrcLookupStateRef*,
-                              LLVMOrcLookupKind, LLVMOrcJITDylibRef dylib,
-                              LLVMOrcJITDylibLookupFlags, LLVMOrcCLookupSet wanted,
-                              std::size_t count) {
-    static const os::Library module(std::array{os::library_path(&work_per_task).string()});
-    std::vector<LLVMOrcCSymbolMapPair> found;
-    for (const LLVMOrcCLookupSetElement& symbol : std::span(wanted, count)) {
-        void* address = module.find(LLVMOrcSymbolStringPoolEntryStr(symbol.Name));
-        if (address == nullptr) continue;
-        LLVMOrcRetainSymbolStringPoolEntry(symbol.Name);
-        found.push_back({symbol.Name,
-                         {std::bit_cast<LLVMOrcExecutorAddress>(address),
-                          {LLVMJITSymbolGenericFlagsExported, 0}}});
-    }
-    return found.empty()
-               ? nullptr
-               : LLVMOrcJITDylibDefine(dylib, LLVMOrcAbsoluteSymbols(found.data(), found.size()));
-}
-
-// ORC's linker, with a count of each object's users: it takes a symbol only once.
-class Linker {
-public:
-    Linker() {
-        throw_if_failed(LLVMOrcCreateLLJIT(&jit_, nullptr), "start its JIT");
-        LLVMOrcJITDylibAddGenerator(
-            LLVMOrcLLJITGetMainJITDylib(jit_),
-            LLVMOrcCreateCustomCAPIDefinitionGenerator(define_functions, nullptr, nullptr));
-    }
-    ~Linker() { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit_)); }
-    Linker(const Linker&) = delete;
-    Linker& operator=(const Linker&) = delete;
-
-    EntryPoint* link(const runtime::KernelBinary& binary) {
-        const std::lock_guard lock(mutex_);
-        auto found = objects_.find(binary.entry);
-        if (found == objects_.end()) found = objects_.emplace(binary.entry, add(binary)).first;
-        ++found->second.users;
-        return found->second.function;
-    }
-
-    void unlink(const std::string& entry) {
-        const std::lock_guard lock(mutex_);
-        if (--objects_.at(entry).users == 0) objects_.erase(entry);
-    }
-
-private:
-    static void remove(LLVMOrcResourceTrackerRef tracker) {
-        LLVMConsumeError(LLVMOrcResourceTrackerRemove(tracker));
-        LLVMOrcReleaseResourceTracker(tracker);
-    }
-
-    struct Object {
-        Owned<LLVMOrcResourceTrackerRef, remove> tracker;
-        EntryPoint* function = nullptr;
-        int users = 0;
-    };
-
-    Object add(const runtime::KernelBinary& binary) {
-        Object object;
-        object.tracker.reset(
-            LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
-        LLVMMemoryBufferRef file = LLVMCreateMemoryBufferWithMemoryRangeCopy(
-            binary.code.data(), binary.code.size(), "kernel");
-        throw_if_failed(LLVMOrcLLJITAddObjectFileWithRT(jit_, object.tracker.get(), file),
-                        "load a kernel");
-        LLVMOrcExecutorAddress address = 0;
-        throw_if_failed(LLVMOrcLLJITLookup(jit_, &address, binary.entry.c_str()), "link a kernel");
-        object.function = std::bit_cast<EntryPoint*>(address);
-        return object;
-    }
-
-    LLVMOrcLLJITRef jit_ = nullptr;
-    os::Mutex mutex_;
-    std::map<std::string, Object> objects_;
-};
 
 void* shared_memory_of_this_thread(std::int64_t bytes) {
     struct alignas(shared_alignment) Line {
