@@ -21,6 +21,21 @@ Floats gradient_of_sum(const F& f, const Floats& at) {
     return grad([&](const Tensor& x) { return sum(f(x)); })(tensor(at)).template to_vector<float>();
 }
 
+TEST(NormGradients, AreThoseOfTheFormulaToTheSecondOrder) {
+    const auto by_formula = [](const Tensor& x) { return (x - mean(x)) / sqrt(mean(square(x - mean(x))) + 1e-5); };
+    const auto by_rule = [](const Tensor& x) { return nn::layer_norm(x); };
+    const auto derivatives = [](const auto& norm) {
+        const auto loss = [&](const Tensor& x) { return sum(exp(norm(x)) * x); };
+        const Tensor rows = tensor<float>({1, -2, 0.5, 4, 3, 3.5, -1, 2}, {2, 4});
+        const Tensor row = take(rows, 0, 0);
+        return concat({vmap(grad(loss))(rows), hessian(loss)(row),
+                       jacobian(grad(loss), {DerivativeMode::reverse})(row),
+                       jacobian(norm, {DerivativeMode::forward})(row)})
+            .template to_vector<float>();
+    };
+    EXPECT_THAT(derivatives(by_rule), Pointwise(FloatNear(1e-4), derivatives(by_formula)));
+}
+
 TEST_P(Gradients, AreNotPoisonedByTheBranchThatIsNotChosen) {
     const auto f = [](const Tensor& x) { return sum(where(x > 0, sqrt(x), 2 * x)); };
     const Tensor x = tensor<float>({-9, 4});

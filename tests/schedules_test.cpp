@@ -67,7 +67,7 @@ TEST_P(Schedules, RowsAndColumnsAreSummedInOnePass) {
 }
 
 TEST_P(Schedules, ManyShortRows) {
-    for (const std::int64_t length : {5, 10, 16, 24}) {
+    for (const std::int64_t length : {5, 9, 10, 13, 16, 24, 31}) {
         const ref::Array values = random({1031, length});
         const Tensor x = ref::upload(values);
         EXPECT_TRUE(ref::matches(softmax(x), ref::softmax(values, {1}), 1e-6)) << length;
@@ -140,6 +140,19 @@ TEST_P(Schedules, AProductAppliesWhatFollowsIt) {
         EXPECT_TRUE(ref::matches(second, ref::binary("maximum", biased, bias)));
         EXPECT_TRUE(ref::matches(multiply() - multiply() * 2, ref::unary("negative", ref::astype(product, dtype))));
     }
+}
+
+// The row is read eight at a time, which is too wide for its float32 column sums.
+TEST_P(Schedules, NarrowRowsAddUpToWideColumnSums) {
+    const std::int64_t rows = !is_interpreted() ? 20'001 : GetParam() == "check" ? 1601 : 101;
+    const ref::Array values = random({rows, 128}, bfloat16);
+    const Tensor x = ref::upload(values);
+    const Tensor shifted = x - max(x, 1, keepdims);
+    const Tensor sums = sum(shifted.astype(float32), 0);
+    eval(shifted, sums);
+    const ref::Array wanted = ref::binary("subtract", values, ref::reduce("max", values, {1}, true));
+    EXPECT_TRUE(ref::matches(shifted, wanted));
+    EXPECT_TRUE(ref::matches(sums, ref::reduce("sum", ref::astype(wanted, float32), {0}, false)));
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(Schedules);

@@ -96,7 +96,8 @@ struct AttentionOptions {
 };
 
 /// Each operand is (..., heads, length, features). The keys and the values may have fewer heads,
-/// each for a group of the queries'. A query that sees no key gives zeros.
+/// each for a group of the queries'. A query that sees no key gives zeros. On tensor cores, the
+/// weights of 16-bit operands are rounded to that dtype before they meet the values.
 Tensor attention(const Operand& queries, const Operand& keys, const Operand& values,
                  const AttentionOptions& options = {});
 
