@@ -8,7 +8,6 @@
 #include <fusile/lang/op.hpp>
 
 #include "core/hash.hpp"
-#include "core/knob.hpp"
 
 namespace fusile {
 

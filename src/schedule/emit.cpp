@@ -182,7 +182,7 @@ private:
 
     void write_rows() {
         // A team that goes from row to row has no others to hide its later loads behind.
-        for (int id = 0; nest_.folds() && knob("EARLY", 1) && id < std::ssize(nest_.terms); ++id) {
+        for (int id = 0; nest_.folds() && id < std::ssize(nest_.terms); ++id) {
             if (nest_.terms[id].kind == Term::Kind::load && nest_.terms[id].is_in(parallel)) compute({id});
         }
         const Terms stashes = tiling_.stashes ? terms_to_stash(nest_, tiling_.walks[reduced], target_) : Terms();

@@ -130,7 +130,7 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
         columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
         rows.is_exact = true;
     } else {
-        rows.unroll = affordable(nest.extents[reduced] >= knob("DEEP", min_deep_column) ? 2 * max_unroll : max_unroll, nest, columns.vector);
+        rows.unroll = affordable(nest.extents[reduced] >= min_deep_column ? 2 * max_unroll : max_unroll, nest, columns.vector);
     }
     // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
     const int team = group_size / target.subgroup_size;
@@ -150,8 +150,7 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
         ceil_div(bytes_in_flight, loaded_bytes * walk.vector * nest.extents[reduced]);
     walk.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, walk.vector);
     if (is_crosswise && walk.vector > 1) walk.unroll = 1;  // a pack's crosswise loads are several
-    walk.unroll = knob("EU", walk.unroll);
-    if (walk.cut.outer == 1 || knob("FLAT", 0)) return;
+    if (walk.cut.outer == 1) return;
 
     // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
     Walk tiled = walk;
@@ -185,13 +184,13 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
     const Walk& row = tiling.walks[reduced];
     const std::int64_t capacity = row.units() * row.members * row.unroll * row.vector;
     // The partial results grow with the groups, so there are just as many as run at once.
-    const std::int64_t groups = std::max(knob("FG", target.max_group_size) / tiling.group_size(), 2) * std::int64_t{target.compute_units};
+    const std::int64_t groups = std::max(target.max_group_size / tiling.group_size(), 2) * std::int64_t{target.compute_units};
     if (tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
         capacity * rows.members * nest.bytes_of_sums(parallel) > shelf_bytes(target))
         return;
     tiling.fold_capacity = capacity;
     tiling.units_per_group = ceil_div(rows.units(), round_up(ceil_div(rows.units(), max_chain), groups));
-    tiling.prefetching_pass = knob("PF", 1);
+    tiling.prefetching_pass = 1;
 }
 
 }  // namespace
