@@ -83,7 +83,11 @@ def main() -> None:
         if arguments.device == "cpu":
             peers.keep_freed_memory()
             peers.require_vector_instructions()
-        print(method.hardware_of(torch.device(arguments.device)), f"torch {torch.__version__}", sep="; ")
+        print(
+            method.hardware_of(torch.device(arguments.device)),
+            f"torch {torch.__version__}",
+            sep="; ",
+        )
         torch.manual_seed(0)
         for workload in "decode", "prefill":
             compare(workload, arguments)

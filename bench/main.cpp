@@ -50,7 +50,8 @@ void report(const Workload& workload, fu::Device device, int rounds, bool explai
     fmt::print("{:24} {:10.1f} us {:7.1f} GB/s  kernels: {}  first call: {:.1f} ms ({})\n",
                workload.name, median * 1e6, static_cast<double>(bytes) / median / 1e9,
                kernels_per_call(workload, inputs), first * 1e3, compiled ? "compiled" : "cached");
-    if (profile) fmt::print("{}\n", fu::to_string(fu::profile([&] { time_burst(workload, inputs, 10); })));
+    if (profile)
+        fmt::print("{}\n", fu::to_string(fu::profile([&] { time_burst(workload, inputs, 10); })));
     std::fflush(stdout);
 }
 
@@ -91,7 +92,8 @@ int main(int argc, char** argv) try {
                                       ? fusile::Device(device_name, {})
                                       : fusile::Device(device_name);
     const bool is_large = bench::is_gpu(device) && !small;
-    for (const bench::Workload& workload : bench::select_workloads(bench::workloads_of(set, device, is_large), names)) {
+    for (const bench::Workload& workload :
+         bench::select_workloads(bench::workloads_of(set, device, is_large), names)) {
         if (list) {
             fmt::print("{}\n", workload.name);
         } else if (serve) {

@@ -45,9 +45,11 @@ Tensors logsumexp(const Tensors& inputs) { return {fu::logsumexp(inputs[0], -1)}
 
 // Without `jit`, differentiating again on each call would take as long as a GPU's kernels do.
 Tensors layernorm_grad(const Tensors& inputs) {
-    static const auto gradients = fu::jit(fu::grad<0, 1, 2>([](const fu::Tensor& x, const fu::Tensor& gain, const fu::Tensor& bias, const fu::Tensor& weights) {
-        return fu::sum(fu::nn::layer_norm(x, gain, bias).astype(fu::float32) * weights);
-    }));
+    static const auto gradients =
+        fu::jit(fu::grad<0, 1, 2>([](const fu::Tensor& x, const fu::Tensor& gain,
+                                     const fu::Tensor& bias, const fu::Tensor& weights) {
+            return fu::sum(fu::nn::layer_norm(x, gain, bias).astype(fu::float32) * weights);
+        }));
     return fu::tree::leaves(gradients(inputs[0], inputs[1], inputs[2], inputs[3]));
 }
 
@@ -163,7 +165,8 @@ std::vector<Workload> neighbours(bool is_large) {
         {"residual_rmsnorm/odd", residual_rmsnorm, {odd, odd, Input{{4099}, odd.dtype}}},
         {"layernorm_grad/768", layernorm_grad,
          sizes.norm_inputs(sizes.rows(65536, 768, sizes.narrow)), false},
-        {"layernorm_grad/float32", layernorm_grad, sizes.norm_inputs(sizes.rows(16384, 2048)), false},
+        {"layernorm_grad/float32", layernorm_grad, sizes.norm_inputs(sizes.rows(16384, 2048)),
+         false},
         {"sum_columns/100", sum_columns, {sizes.rows(1 << 19, 100)}},
         {"transpose_add/side", transpose_add, std::vector(2, Input{{side, side}})},
         {"nbody/10000", nbody, {Input{{is_large ? 10000 : 2500, 3}}}},

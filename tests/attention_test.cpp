@@ -14,7 +14,9 @@ namespace ref = reference;
 using Attention = OnEveryDevice;
 
 Tensor plain_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& is_seen) {
-    const auto for_each_head = [&](const Tensor& x) { return repeat(x, q.shape(0) / x.shape(0), 0); };
+    const auto for_each_head = [&](const Tensor& x) {
+        return repeat(x, q.shape(0) / x.shape(0), 0);
+    };
     const Tensor scores = sum(expand_dims(q, 2) * expand_dims(for_each_head(k), 1), -1) * 0.25;
     const Tensor weights = softmax(where(is_seen, scores, -1e30));
     return sum(expand_dims(weights, -1) * expand_dims(for_each_head(v), 1), 2);
@@ -23,7 +25,9 @@ Tensor plain_attention(const Tensor& q, const Tensor& k, const Tensor& v, const 
 TEST_P(Attention, GradientsAreThoseOfPlainOps) {
     const std::int64_t queries = is_interpreted() ? 17 : 70;
     const std::int64_t keys = queries + 20;
-    const auto draw = [](int seed, const Shape& shape) { return ref::upload(ref::download(random::normal(random::key(seed), shape))); };
+    const auto draw = [](int seed, const Shape& shape) {
+        return ref::upload(ref::download(random::normal(random::key(seed), shape)));
+    };
     const Tensor q = draw(1, {4, queries, 8});
     const Tensor k = draw(2, {2, keys, 8});
     const Tensor v = draw(3, {2, keys, 5});
@@ -31,16 +35,22 @@ TEST_P(Attention, GradientsAreThoseOfPlainOps) {
     const Tensor mask = draw(5, {queries, keys}) < 1;
     const Tensor causal = tril(ones({queries, keys}, bool_), keys - queries);
     for (const bool is_causal : {false, true}) {
-        const nn::AttentionOptions options{is_causal, is_causal ? nn::OptionalTensor() : mask, 0.25};
+        const nn::AttentionOptions options{is_causal, is_causal ? nn::OptionalTensor() : mask,
+                                           0.25};
         const auto gradients = [&](const auto& attend) {
-            const auto loss = [&](const Tensor& a, const Tensor& b, const Tensor& c) { return sum(attend(a, b, c) * pull); };
+            const auto loss = [&](const Tensor& a, const Tensor& b, const Tensor& c) {
+                return sum(attend(a, b, c) * pull);
+            };
             return tree::leaves(grad<0, 1, 2>(loss)(q, k, v));
         };
-        const std::vector<Tensor> found = gradients([&](const auto&... x) { return nn::attention(x..., options); });
-        const std::vector<Tensor> wanted = gradients([&](const auto&... x) { return plain_attention(x..., is_causal ? causal : mask); });
+        const std::vector<Tensor> found =
+            gradients([&](const auto&... x) { return nn::attention(x..., options); });
+        const std::vector<Tensor> wanted = gradients(
+            [&](const auto&... x) { return plain_attention(x..., is_causal ? causal : mask); });
         eval(found);
         eval(wanted);
-        for (int i = 0; i < 3; ++i) EXPECT_TRUE(ref::matches(found[i], ref::download(wanted[i]), 2e-5)) << i << is_causal;
+        for (int i = 0; i < 3; ++i)
+            EXPECT_TRUE(ref::matches(found[i], ref::download(wanted[i]), 2e-5)) << i << is_causal;
     }
 }
 

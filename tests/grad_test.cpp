@@ -22,7 +22,9 @@ Floats gradient_of_sum(const F& f, const Floats& at) {
 }
 
 TEST(NormGradients, AreThoseOfTheFormulaToTheSecondOrder) {
-    const auto by_formula = [](const Tensor& x) { return (x - mean(x)) / sqrt(mean(square(x - mean(x))) + 1e-5); };
+    const auto by_formula = [](const Tensor& x) {
+        return (x - mean(x)) / sqrt(mean(square(x - mean(x))) + 1e-5);
+    };
     const auto by_rule = [](const Tensor& x) { return nn::layer_norm(x); };
     const auto derivatives = [](const auto& norm) {
         const auto loss = [&](const Tensor& x) { return sum(exp(norm(x)) * x); };

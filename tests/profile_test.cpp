@@ -46,7 +46,8 @@ const Profile example = {.launches = {{"quick", "", "cpu", 0, 1e-6, 1000},
 
 TEST(ProfileReports, TheTableSumsEachKernel) {
     EXPECT_THAT(to_string(example),
-                ::testing::ContainsRegex(" 8.0 +50.0% +1 .* 25% +slowest.* 4.0 +25.0% +2 +2.0 .* 50% +quick"));
+                ::testing::ContainsRegex(
+                    " 8.0 +50.0% +1 .* 25% +slowest.* 4.0 +25.0% +2 +2.0 .* 50% +quick"));
     EXPECT_THAT(to_string(profile([] {})), HasSubstr("nothing was evaluated"));
 }
 
@@ -62,7 +63,8 @@ TEST(ProfileReports, TheTraceKeepsNamesAndTimes) {
     EXPECT_EQ(spans[1].at("name"), example.launches[1].name);
     EXPECT_DOUBLE_EQ(spans[1].at("ts"), 2);
     EXPECT_DOUBLE_EQ(spans[1].at("dur"), 4);
-    EXPECT_ERROR(save_chrome_trace(folder.path() / "missing/trace.json", example), FileError, "missing");
+    EXPECT_ERROR(save_chrome_trace(folder.path() / "missing/trace.json", example), FileError,
+                 "missing");
 }
 
 TEST(ProfileReports, AnExceptionEndsTheProfile) {

@@ -56,7 +56,8 @@ TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
     constexpr std::size_t gap = std::size_t{3} << 30;
     constexpr std::size_t holes = 32;
     const auto reserve = [](std::size_t bytes) {
-        return static_cast<std::byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+        return static_cast<std::byte*>(
+            mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
     };
     const Tensor x = tensor<float>({0, 1, 2, 3, 4, 5, 6}, {7}, Device("cpu"));
     eval(x + 1);
@@ -69,7 +70,8 @@ TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
     const std::vector<float> values = exp(sqrt(x) - x * x).to_vector<float>();
     for (int i = 0; i < 7; ++i) EXPECT_NEAR(values[i], std::exp(std::sqrt(i) - i * i), 1e-6);
     for (std::byte* plug : plugs) munmap(plug, page);
-    for (std::size_t hole = 0; hole < holes; ++hole) munmap(space + hole * gap + 2 * page, gap - 2 * page);
+    for (std::size_t hole = 0; hole < holes; ++hole)
+        munmap(space + hole * gap + 2 * page, gap - 2 * page);
 }
 
 TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {

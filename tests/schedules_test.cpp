@@ -32,15 +32,18 @@ private:
 TEST_P(Schedules, OddRowsAreRightAtEveryAlignment) {
     for (const DType dtype : {float32, bfloat16}) {
         for (const std::int64_t length : {515, 20'003}) {
-            const ref::Array values = random({is_interpreted() && length > 515 ? 3 : 9, length}, dtype);
+            const ref::Array values =
+                random({is_interpreted() && length > 515 ? 3 : 9, length}, dtype);
             const Tensor x = ref::upload(values);
             const ref::Array peaks = ref::reduce("max", values, {1}, true);
             if (is_like("cuda")) {
                 EXPECT_THAT(to_string(explain(softmax(x))), HasSubstr("elements an access"));
             }
-            EXPECT_TRUE(ref::matches(x - max(x, 1, keepdims), ref::binary("subtract", values, peaks)));
+            EXPECT_TRUE(
+                ref::matches(x - max(x, 1, keepdims), ref::binary("subtract", values, peaks)));
             EXPECT_TRUE(ref::matches(argmax(x, 1), ref::reduce("argmax", values, {1}, false)));
-            EXPECT_TRUE(ref::matches(softmax(x), ref::softmax(values, {1}), dtype == float32 ? 1e-6 : 1e-3));
+            EXPECT_TRUE(ref::matches(softmax(x), ref::softmax(values, {1}),
+                                     dtype == float32 ? 1e-6 : 1e-3));
             const ref::Array later = ref::stride(values, 1, 2, 1, length - 2);
             EXPECT_TRUE(ref::matches(sum(slice(x, {{}, {2}}).astype(float32), 1),
                                      ref::reduce("sum", ref::astype(later, float32), {1}, false)));
@@ -59,7 +62,8 @@ TEST_P(Schedules, RowsAndColumnsAreSummedInOnePass) {
             EXPECT_THAT(explain(results).kernels[0].layout, HasSubstr("columns summed"));
         }
         eval(results);
-        const ref::Array wanted = ref::binary("subtract", values, ref::reduce("max", values, {1}, true));
+        const ref::Array wanted =
+            ref::binary("subtract", values, ref::reduce("max", values, {1}, true));
         EXPECT_TRUE(ref::matches(results[0], wanted));
         EXPECT_TRUE(ref::matches(results[1], ref::reduce("sum", wanted, {0}, false)));
         EXPECT_TRUE(ref::matches(results[2], ref::reduce("min", values, {0}, false)));
@@ -71,7 +75,8 @@ TEST_P(Schedules, ManyShortRows) {
         const ref::Array values = random({1031, length});
         const Tensor x = ref::upload(values);
         EXPECT_TRUE(ref::matches(softmax(x), ref::softmax(values, {1}), 1e-6)) << length;
-        EXPECT_TRUE(ref::matches(argmin(x, 1), ref::reduce("argmin", values, {1}, false))) << length;
+        EXPECT_TRUE(ref::matches(argmin(x, 1), ref::reduce("argmin", values, {1}, false)))
+            << length;
     }
 }
 
@@ -81,7 +86,8 @@ TEST_P(Schedules, TransposedTilesHaveRaggedEdges) {
             const ref::Array a = random(shape, dtype);
             const ref::Array turned = ref::permute_dims(a, {0, 2, 1});
             const ref::Array b = random(turned.shape, dtype);
-            EXPECT_TRUE(ref::matches(matrix_transpose(ref::upload(a)) + ref::upload(b), ref::binary("add", turned, b)))
+            EXPECT_TRUE(ref::matches(matrix_transpose(ref::upload(a)) + ref::upload(b),
+                                     ref::binary("add", turned, b)))
                 << dtype << PrintToString(shape);
         }
     }
@@ -108,7 +114,8 @@ TEST_P(Schedules, ARunningPeakKeepsTheSpecialValues) {
 
 TEST_P(Schedules, LongScansAreExactAndRepeat) {
     const std::int64_t length = is_interpreted() ? 45'003 : 5'000'003;
-    const std::vector<std::int32_t> values = ref::upload(random({length}, int32)).to_vector<std::int32_t>();
+    const std::vector<std::int32_t> values =
+        ref::upload(random({length}, int32)).to_vector<std::int32_t>();
     std::vector<float> wanted(length);
     std::inclusive_scan(values.begin(), values.end(), wanted.begin());
     const Tensor x = tensor(values);
@@ -129,7 +136,9 @@ TEST_P(Schedules, AProductAppliesWhatFollowsIt) {
         const ref::Array bias = random({37}, dtype);
         const ref::Array product = ref::reduce("sum", ref::binary("multiply", a, b), {3}, false);
         const ref::Array biased = ref::binary("add", ref::astype(product, dtype), bias);
-        const auto multiply = [&] { return matmul(squeeze(ref::upload(a), 2), matrix_transpose(squeeze(ref::upload(b), 1))); };
+        const auto multiply = [&] {
+            return matmul(squeeze(ref::upload(a), 2), matrix_transpose(squeeze(ref::upload(b), 1)));
+        };
         const Tensor first = multiply() + ref::upload(bias);
         const Tensor second = maximum(first, ref::upload(bias));
         if (dtype == int32) {
@@ -138,7 +147,8 @@ TEST_P(Schedules, AProductAppliesWhatFollowsIt) {
         eval(first, second);
         EXPECT_TRUE(ref::matches(first, biased));
         EXPECT_TRUE(ref::matches(second, ref::binary("maximum", biased, bias)));
-        EXPECT_TRUE(ref::matches(multiply() - multiply() * 2, ref::unary("negative", ref::astype(product, dtype))));
+        EXPECT_TRUE(ref::matches(multiply() - multiply() * 2,
+                                 ref::unary("negative", ref::astype(product, dtype))));
     }
 }
 
@@ -150,7 +160,8 @@ TEST_P(Schedules, NarrowRowsAddUpToWideColumnSums) {
     const Tensor shifted = x - max(x, 1, keepdims);
     const Tensor sums = sum(shifted.astype(float32), 0);
     eval(shifted, sums);
-    const ref::Array wanted = ref::binary("subtract", values, ref::reduce("max", values, {1}, true));
+    const ref::Array wanted =
+        ref::binary("subtract", values, ref::reduce("max", values, {1}, true));
     EXPECT_TRUE(ref::matches(shifted, wanted));
     EXPECT_TRUE(ref::matches(sums, ref::reduce("sum", ref::astype(wanted, float32), {0}, false)));
 }
@@ -162,16 +173,22 @@ TEST(GpuSchedules, ANormAndAnActivationJoinAMatrixVectorProduct) {
         return tensor(std::vector<float>(ref::size_of(shape)), shape, Device("check:cuda"));
     };
     const Tensor normed = nn::layer_norm(stored({1, 768}), stored({768}), stored({768}));
-    EXPECT_EQ(explain(nn::gelu(nn::linear(normed, stored({3072, 768}), stored({3072})))).kernels.size(), 1);
+    EXPECT_EQ(
+        explain(nn::gelu(nn::linear(normed, stored({3072, 768}), stored({3072})))).kernels.size(),
+        1);
 }
 
 TEST(GpuSchedules, ANormsGradientsReadTheirInputsOnce) {
     const Device device("check:cuda");
     const Tensor x = tensor(std::vector<float>(1 << 24), {1 << 14, 1024}, device);
     const Tensor gain = tensor(std::vector<float>(1024), {1024}, device);
-    const auto loss = [](const Tensor& y, const Tensor& w, const Tensor& b) { return sum(square(nn::layer_norm(y, w, b))); };
+    const auto loss = [](const Tensor& y, const Tensor& w, const Tensor& b) {
+        return sum(square(nn::layer_norm(y, w, b)));
+    };
     std::int64_t read = 0;
-    for (const KernelReport& kernel : explain(tree::leaves(grad<0, 1, 2>(loss)(x, gain, gain))).kernels) read += kernel.bytes_read;
+    for (const KernelReport& kernel :
+         explain(tree::leaves(grad<0, 1, 2>(loss)(x, gain, gain))).kernels)
+        read += kernel.bytes_read;
     EXPECT_LT(read, x.nbytes() * 3 / 2);
 }
 

@@ -8,7 +8,9 @@ using Position = std::optional<Tensor>;  // of a single token; a prompt starts a
 
 constexpr std::int64_t webgpu_binding_bytes = 128 << 20;
 
-Tensor linear(const Tensor& x, const Affine& layer) { return fu::nn::linear(x, layer.weight, layer.bias); }
+Tensor linear(const Tensor& x, const Affine& layer) {
+    return fu::nn::linear(x, layer.weight, layer.bias);
+}
 
 Tensor embed(const std::vector<Tensor>& words, const Tensor& tokens) {
     Tensor rows;
@@ -34,18 +36,23 @@ Tensor attend(const Tensor& qkv, Tensor& cache, const Position& position) {
     return fu::nn::attention(own[0], all[0], all[1], {.mask = is_past});
 }
 
-Tensor forward(const Weights& weights, const Sizes& sizes, Cache& cache, const Tensor& tokens, const Position& position) {
+Tensor forward(const Weights& weights, const Sizes& sizes, Cache& cache, const Tensor& tokens,
+               const Position& position) {
     const auto norm = [&](const Tensor& x, const Affine& layer) {
         return fu::nn::layer_norm(x, layer.weight, layer.bias, {sizes.epsilon});
     };
     const std::int64_t count = tokens.size();
-    Tensor x = embed(weights.words, tokens) + (position ? fu::take(weights.places, *position, 0, {.mode = fu::IndexMode::clamp})
-                                                        : fu::narrow(weights.places, 0, 0, count));
+    Tensor x = embed(weights.words, tokens) +
+               (position ? fu::take(weights.places, *position, 0, {.mode = fu::IndexMode::clamp})
+                         : fu::narrow(weights.places, 0, 0, count));
     for (auto entries = cache.begin(); const Block& block : weights.blocks) {
-        const Tensor qkv = fu::reshape(linear(norm(x, block.attention_norm), block.qkv), {count, 3, sizes.heads, -1});
+        const Tensor qkv = fu::reshape(linear(norm(x, block.attention_norm), block.qkv),
+                                       {count, 3, sizes.heads, -1});
         const Tensor mixed = attend(fu::moveaxis(qkv, 0, 2), *entries++, position);
         x = x + linear(fu::reshape(fu::swapaxes(mixed, 0, 1), {count, -1}), block.attention_out);
-        x = x + linear(fu::nn::gelu(linear(norm(x, block.mlp_norm), block.up), {.approximate = true}), block.down);
+        x = x +
+            linear(fu::nn::gelu(linear(norm(x, block.mlp_norm), block.up), {.approximate = true}),
+                   block.down);
     }
     const Tensor last = norm(fu::take(x, -1, 0), weights.last_norm);
     std::vector<Tensor> logits;
@@ -60,7 +67,8 @@ Model::Model(const Weights& weights, Sizes sizes)
       empty_cache_([places = weights.places, blocks = weights.blocks.size(), sizes] {
           Cache cache(blocks);
           for (Tensor& entries : cache)
-              entries = fu::zeros({2, sizes.heads, places.shape(1) / sizes.heads, places.shape(0)}, places.dtype(), places.device());
+              entries = fu::zeros({2, sizes.heads, places.shape(1) / sizes.heads, places.shape(0)},
+                                  places.dtype(), places.device());
           return cache;
       }),
       step_(fu::jit([weights, sizes](Cache cache, const Tensor& tokens, const Position& position) {

@@ -59,7 +59,8 @@ public:
     fu::Tensor decode(Cache& cache, const fu::Tensor& token, const fu::Tensor& position) const;
 
 private:
-    using Step = std::function<std::pair<fu::Tensor, Cache>(Cache&&, const fu::Tensor& tokens, const std::optional<fu::Tensor>& position)>;
+    using Step = std::function<std::pair<fu::Tensor, Cache>(
+        Cache&&, const fu::Tensor& tokens, const std::optional<fu::Tensor>& position)>;
 
     std::int64_t context_length_;
     std::function<Cache()> empty_cache_;

@@ -10,14 +10,16 @@
 namespace gpt2 {
 namespace {
 
-constexpr std::string_view word_pattern = R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view word_pattern =
+    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 // A byte that prints stands for itself. The others take the characters from U+0100 on, in order.
 std::string unspelled(std::string_view spelling) {
     static const std::string unprintable = [] {
         std::string bytes;
         for (int byte = 0; byte < 256; ++byte) {
-            if (byte <= ' ' || (byte >= 0x7f && byte <= 0xa0) || byte == 0xad) bytes += static_cast<char>(byte);
+            if (byte <= ' ' || (byte >= 0x7f && byte <= 0xa0) || byte == 0xad)
+                bytes += static_cast<char>(byte);
         }
         return bytes;
     }();
@@ -26,7 +28,8 @@ std::string unspelled(std::string_view spelling) {
         unsigned code = static_cast<unsigned char>(spelling[i]);
         if (code >= 0x80) code = (code & 0x3f) << 6 | (spelling.at(++i) & 0x3f);
         if (code >= 256 + unprintable.size())
-            throw fusile::FileError("the token '" + std::string(spelling) + "' is not one of a byte-level vocabulary");
+            throw fusile::FileError("the token '" + std::string(spelling) +
+                                    "' is not one of a byte-level vocabulary");
         bytes += code < 256 ? static_cast<char>(code) : unprintable[code - 256];
     }
     return bytes;
@@ -37,11 +40,15 @@ std::vector<std::string_view> words_of(std::string_view text) {
     int error = 0;
     PCRE2_SIZE where = 0;
     const std::shared_ptr<pcre2_code> pattern(
-        pcre2_compile(units(word_pattern), word_pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &where, nullptr), pcre2_code_free);
-    const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+        pcre2_compile(units(word_pattern), word_pattern.size(), PCRE2_UTF | PCRE2_UCP, &error,
+                      &where, nullptr),
+        pcre2_code_free);
+    const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr),
+                                                  pcre2_match_data_free);
     std::vector<std::string_view> words;
     for (std::size_t start = 0; start < text.size(); start += words.back().size()) {
-        if (pcre2_match(pattern.get(), units(text), text.size(), start, 0, match.get(), nullptr) < 0)
+        if (pcre2_match(pattern.get(), units(text), text.size(), start, 0, match.get(), nullptr) <
+            0)
             throw fusile::ValueError("the prompt is not UTF-8");
         words.push_back(text.substr(start, pcre2_get_ovector_pointer(match.get())[1] - start));
     }
@@ -52,8 +59,10 @@ std::vector<std::string_view> words_of(std::string_view text) {
 
 Tokenizer::Tokenizer(const std::map<std::string, std::int32_t>& vocabulary,
                      const std::vector<std::pair<std::string, std::string>>& merges) {
-    for (const auto& [spelling, token] : vocabulary) tokens_[bytes_[token] = unspelled(spelling)] = token;
-    for (const auto& [left, right] : merges) ranks_.try_emplace({unspelled(left), unspelled(right)}, ranks_.size());
+    for (const auto& [spelling, token] : vocabulary)
+        tokens_[bytes_[token] = unspelled(spelling)] = token;
+    for (const auto& [left, right] : merges)
+        ranks_.try_emplace({unspelled(left), unspelled(right)}, ranks_.size());
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
@@ -70,14 +79,16 @@ void Tokenizer::encode_word(std::string_view word, std::vector<std::int32_t>& to
         std::size_t best_rank = ranks_.size();
         for (auto left = parts.begin(); left + 1 != parts.end(); ++left) {
             const auto merge = ranks_.find({left[0], left[1]});
-            if (merge != ranks_.end() && merge->second < best_rank) std::tie(best, best_rank) = std::pair(left, merge->second);
+            if (merge != ranks_.end() && merge->second < best_rank)
+                std::tie(best, best_rank) = std::pair(left, merge->second);
         }
         if (best == parts.end()) break;
         best[0] += best[1];
         parts.erase(best + 1);
     }
     for (const std::string& part : parts) {
-        if (!tokens_.contains(part)) throw fusile::FileError("the vocabulary has no token for '" + part + "'");
+        if (!tokens_.contains(part))
+            throw fusile::FileError("the vocabulary has no token for '" + part + "'");
         tokens.push_back(tokens_.at(part));
     }
 }

@@ -27,13 +27,14 @@ struct KernelTiming {
 struct Profile {
     /// In the order in which they were started.
     std::vector<KernelTiming> launches;
-    /// By device: the bytes a second of a large copy. A kernel whose data is in a cache can pass it.
+    /// By device: the bytes a second of a large copy. A kernel whose data is in a cache can pass
+    /// it.
     std::map<std::string, double> peak_bandwidth;
 };
 
 /// Times all that this thread launches while it calls `work`, which has to evaluate what is to be
-/// timed. Launches then start one by one, so their sum can exceed the time of a `jit` call. The first
-/// profile on a device also measures its bandwidth.
+/// timed. Launches then start one by one, so their sum can exceed the time of a `jit` call. The
+/// first profile on a device also measures its bandwidth.
 Profile profile(const std::function<void()>& work);
 
 /// A table, with the launches of each kernel and layout summed and the slowest first.

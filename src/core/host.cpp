@@ -77,14 +77,17 @@ void free_host_memory(void* address, std::int64_t bytes) {
 }
 
 CodeMemory::CodeMemory(std::size_t bytes)
-    : start_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), bytes_(bytes) {
-    if (start_ == MAP_FAILED) fail<MemoryError>("cpu: there are no {} bytes for a kernel's code", bytes);
+    : start_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      bytes_(bytes) {
+    if (start_ == MAP_FAILED)
+        fail<MemoryError>("cpu: there are no {} bytes for a kernel's code", bytes);
 }
 
 CodeMemory::~CodeMemory() { munmap(start_, bytes_); }
 
 std::uint8_t* CodeMemory::take(std::size_t bytes, std::size_t alignment) {
-    auto* const taken = static_cast<std::uint8_t*>(std::align(std::max<std::size_t>(alignment, 1), bytes, next_, left_));
+    auto* const taken = static_cast<std::uint8_t*>(
+        std::align(std::max<std::size_t>(alignment, 1), bytes, next_, left_));
     if (taken == nullptr) return nullptr;
     next_ = taken + bytes;
     left_ -= bytes;
@@ -93,7 +96,8 @@ std::uint8_t* CodeMemory::take(std::size_t bytes, std::size_t alignment) {
 
 void CodeMemory::make_executable() {
     if (mprotect(start_, bytes_, PROT_READ | PROT_EXEC) != 0)
-        fail<DeviceError>("cpu: the system does not let generated code run: {}", std::generic_category().message(errno));
+        fail<DeviceError>("cpu: the system does not let generated code run: {}",
+                          std::generic_category().message(errno));
 }
 
 StandardFloatMode::StandardFloatMode(bool flushes_subnormals) : programs_mode_(_mm_getcsr()) {

@@ -16,7 +16,9 @@ bool are_copies_asynchronous() {
 
 }  // namespace
 
-void commit_copies() { if (are_copies_asynchronous()) lang::commit_copies(); }
+void commit_copies() {
+    if (are_copies_asynchronous()) lang::commit_copies();
+}
 
 void wait_for_copies(int batches_left) {
     if (batches_left < 0)

@@ -90,7 +90,8 @@ std::vector<Expr> load_blocks(const LaneGrid& grid, const MatrixInMemory& matrix
                                ? matrix.in_line(lane % matrix_side, lane / matrix_side * block_side)
                                : matrix.in_line(lane / matrix_side * block_side + lane % block_side,
                                                 lane & block_side);
-        return lang::load_blocks(matrix.array.storage, select(matrix.enabled, start, 0), matrix.is_row_major != is_left);
+        return lang::load_blocks(matrix.array.storage, select(matrix.enabled, start, 0),
+                                 matrix.is_row_major != is_left);
     }
     std::vector<Expr> words;
     for (int block = 0; block < 4; ++block) {
@@ -120,8 +121,9 @@ void multiply_blocks(const std::vector<Expr>& a, const std::vector<Expr>& b, std
                      DType factor) {
     for (int half = 0; half < 2; ++half) {
         const std::array places = {2 * half, 2 * half + 1, 4 + 2 * half, 5 + 2 * half};
-        const std::vector<Expr> sums = lang::multiply_blocks(factor, a, std::span(b).subspan(2 * half, 2),
-                                                             std::array{c[places[0]], c[places[1]], c[places[2]], c[places[3]]});
+        const std::vector<Expr> sums = lang::multiply_blocks(
+            factor, a, std::span(b).subspan(2 * half, 2),
+            std::array{c[places[0]], c[places[1]], c[places[2]], c[places[3]]});
         for (std::size_t i = 0; i < places.size(); ++i) c[places[i]] = sums[i];
     }
 }

@@ -164,7 +164,8 @@ struct Conv {
 };
 
 /// (queries, keys, values, and perhaps a mask), each as (batches, heads, length, features), though
-/// the mask has the keys for its features. A second result has each query's logsumexp of its scores.
+/// the mask has the keys for its features. A second result has each query's logsumexp of its
+/// scores.
 struct Attention {
     double scale = 1;
     bool is_causal = false;
@@ -172,7 +173,8 @@ struct Attention {
 };
 
 /// The cotangents of an Attention's queries, keys and values. After that one's operands come the
-/// result's cotangent and, for each query, a pair: its logsumexp, and its result times the cotangent.
+/// result's cotangent and, for each query, a pair: its logsumexp, and its result times the
+/// cotangent.
 struct AttentionPullback {
     Attention attention;
 };
@@ -219,10 +221,10 @@ struct Control {
 /// The operand, in a buffer of its own.
 struct Copy {};
 
-using Primitive =
-    std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute, Expand, Stride,
-                 Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise,
-                 Launch, Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
+using Primitive = std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute,
+                               Expand, Stride, Restride, Reduce, Gather, Scatter, Overwrite, Scan,
+                               Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Launch,
+                               Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -234,7 +236,8 @@ inline bool is_view(const Primitive& primitive) {
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, Overwrite>(primitive); }
 inline bool is_routine(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Launch, Control>(primitive);
+    return is<Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Launch, Control>(
+        primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.

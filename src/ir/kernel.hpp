@@ -146,7 +146,8 @@ constexpr bool is_collective(Kind kind) { return kind >= Kind::barrier; }
 
 /// Whether it counts even if no other instruction uses it.
 constexpr bool has_effect(Kind kind) {
-    return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result || kind == Kind::barrier;
+    return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result ||
+           kind == Kind::barrier;
 }
 
 /// Whether other instructions may use this one as an operand. A variable is not a value.

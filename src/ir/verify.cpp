@@ -74,7 +74,8 @@ private:
         require(may_be_vector ? std::has_single_bit(instruction.width) : instruction.width == 1,
                 "has a width that it cannot have");
         const bool accesses = instruction.kind == Kind::load || instruction.kind == Kind::store;
-        require(!accesses || instruction.width * bytes_of(dtype) <= max_access_bytes, "is too wide an access");
+        require(!accesses || instruction.width * bytes_of(dtype) <= max_access_bytes,
+                "is too wide an access");
         switch (instruction.kind) {
         case Kind::constant:
             require(Number::from_bits(dtype, instruction.immediate) == instruction.constant(),
@@ -104,7 +105,9 @@ private:
         case Kind::atomic_exchange:
         case Kind::compare_exchange: return check_access(instruction);
         case Kind::prefetch:
-            return require(instruction.operands.size() == 1 && kernel_.arrays.at(instruction.immediate).space == Space::input, "fetches from no input");
+            return require(instruction.operands.size() == 1 &&
+                               kernel_.arrays.at(instruction.immediate).space == Space::input,
+                           "fetches from no input");
         case Kind::copy_async:
             require(instruction.operands.size() == 3 &&
                         kernel_.arrays.at(instruction.detail).space == Space::input,

@@ -15,8 +15,8 @@ std::vector<Expr> load_blocks(const Array& shared, Expr index, bool transposed) 
                              .operands = {cast(index, int32).id()}}));
 }
 
-std::vector<Expr> multiply_blocks(DType factor, std::span<const Expr> left, std::span<const Expr> right,
-                                  std::span<const Expr> sums) {
+std::vector<Expr> multiply_blocks(DType factor, std::span<const Expr> left,
+                                  std::span<const Expr> right, std::span<const Expr> sums) {
     ir::Instruction product{.kind = ir::Kind::multiply_blocks,
                             .dtype = float32,
                             .width = 4,
@@ -39,7 +39,8 @@ void copy_async(const Array& to, Expr to_index, const Array& from, Expr from_ind
 void commit_copies() { emit({.kind = ir::Kind::commit_copies}); }
 
 void wait_for_copies(int batches_left) {
-    emit({.kind = ir::Kind::wait_for_copies, .immediate = static_cast<std::uint64_t>(batches_left)});
+    emit(
+        {.kind = ir::Kind::wait_for_copies, .immediate = static_cast<std::uint64_t>(batches_left)});
 }
 
 }  // namespace fusile::lang

@@ -9,8 +9,8 @@ namespace fusile::lang {
 Expr pair_in_word(Expr low, Expr high);
 
 std::vector<Expr> load_blocks(const Array& shared, Expr index, bool transposed);
-std::vector<Expr> multiply_blocks(DType factor, std::span<const Expr> left, std::span<const Expr> right,
-                                  std::span<const Expr> sums);
+std::vector<Expr> multiply_blocks(DType factor, std::span<const Expr> left,
+                                  std::span<const Expr> right, std::span<const Expr> sums);
 
 /// Of 16 bytes, which are zeros unless `enabled`.
 void copy_async(const Array& to, Expr to_index, const Array& from, Expr from_index, Expr enabled);

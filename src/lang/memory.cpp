@@ -57,7 +57,8 @@ std::vector<Expr> Array::load_vector(Expr index, int width, Expr enabled) const 
     if (width * bytes_of(dtype_) <= ir::max_access_bytes)
         return elements_of(emit(access(Kind::load, width, index, enabled)));
     std::vector<Expr> values = load_vector(index, width / 2, enabled);
-    for (const Expr value : load_vector(index + width / 2, width / 2, enabled)) values.push_back(value);
+    for (const Expr value : load_vector(index + width / 2, width / 2, enabled))
+        values.push_back(value);
     return values;
 }
 
@@ -67,7 +68,8 @@ void Array::store(Expr index, Expr value, Expr enabled) const {
 
 void Array::store_vector(Expr index, std::span<const Expr> values, Expr enabled) const {
     if (values.size() == 1) return store(index, values.front(), enabled);
-    if (const int half = static_cast<int>(values.size() / 2); 2 * half * bytes_of(dtype_) > ir::max_access_bytes) {
+    if (const int half = static_cast<int>(values.size() / 2);
+        2 * half * bytes_of(dtype_) > ir::max_access_bytes) {
         store_vector(index, values.first(half), enabled);
         return store_vector(index + half, values.last(half), enabled);
     }

@@ -47,9 +47,11 @@ Tensor standardised(const Tensor& values, const std::vector<int>& axes, double e
         const auto& [result, centred, scale] = parts;
         const Tensor scaled = tangent * scale;
         const Tensor growth = mean(centred * scaled, axes, keepdims) * square(scale);
-        return Parts(scaled - mean(scaled, axes, keepdims) - centred * growth, tangent - mean(tangent, axes, keepdims), -growth);
+        return Parts(scaled - mean(scaled, axes, keepdims) - centred * growth,
+                     tangent - mean(tangent, axes, keepdims), -growth);
     };
-    return std::get<0>(awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values) : standardise(values));
+    return std::get<0>(awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values)
+                                                      : standardise(values));
 }
 
 }  // namespace

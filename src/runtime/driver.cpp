@@ -10,7 +10,8 @@ namespace {
 class HostStamp final : public Stamp {
 public:
     double seconds_since(const Stamp& earlier) const override {
-        return std::chrono::duration<double>(time_ - static_cast<const HostStamp&>(earlier).time_).count();
+        return std::chrono::duration<double>(time_ - static_cast<const HostStamp&>(earlier).time_)
+            .count();
     }
 
 private:

@@ -86,8 +86,11 @@ private:
         for (int place = begin; place < end;) {
             const bool is_timed = timeline_ != nullptr && executable_.labels_.contains(place);
             std::unique_ptr<Stamp> start = is_timed ? driver_.stamp() : nullptr;
-            const int own = std::visit([&](const auto& step) { return take(step, place); }, executable_.plan_.steps[place]);
-            if (is_timed) timeline_->entries.push_back({executable_.labels_.at(place), std::move(start), driver_.stamp()});
+            const int own = std::visit([&](const auto& step) { return take(step, place); },
+                                       executable_.plan_.steps[place]);
+            if (is_timed)
+                timeline_->entries.push_back(
+                    {executable_.labels_.at(place), std::move(start), driver_.stamp()});
             place += 1 + own;
         }
     }
@@ -194,8 +197,12 @@ private:
     std::int64_t launches_ = 0;
 };
 
-Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels, std::map<int, StepLabel> labels)
-    : plan_(std::move(plan)), allocator_(&allocator), kernels_(std::move(kernels)), labels_(std::move(labels)) {
+Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
+                       std::map<int, StepLabel> labels)
+    : plan_(std::move(plan)),
+      allocator_(&allocator),
+      kernels_(std::move(kernels)),
+      labels_(std::move(labels)) {
     Driver& driver = allocator.driver();
     if (plan_.architecture != driver.target().architecture) {
         fail<DeviceError>("a plan for {} cannot run on {}", plan_.architecture,

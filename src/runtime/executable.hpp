@@ -36,7 +36,8 @@ public:
     /// Loads the plan's kernels.
     Executable(Plan plan, Allocator& allocator);
     /// Takes the plan's kernels, already loaded. A timeline gets the steps that have labels.
-    Executable(Plan plan, Allocator& allocator, Kernels kernels, std::map<int, StepLabel> labels = {});
+    Executable(Plan plan, Allocator& allocator, Kernels kernels,
+               std::map<int, StepLabel> labels = {});
 
     /// Starts the steps. All memory is allocated first, so a MemoryError leaves the inputs whole.
     /// `given` has the caller's buffers for some of the other slots, by their numbers.
@@ -60,7 +61,7 @@ private:
     Plan plan_;
     Allocator* allocator_;
     Kernels kernels_;
-    std::map<int, StepLabel> labels_;  // by step
+    std::map<int, StepLabel> labels_;                         // by step
     std::vector<std::shared_ptr<const PreparedCall>> calls_;  // by step
     std::int64_t workspace_bytes_ = 0;
     bool is_recordable_ = false;

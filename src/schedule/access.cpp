@@ -68,7 +68,8 @@ Place place_of_operand(const Program& program, const Operation& routine, int ope
     const Shape& shape = program.type(value).shape;
     Place place{program.before_reshapes(value), {shape, contiguous_strides(shape)}};
     const bool is_product = graph::is<graph::Matmul>(routine.primitive);
-    if (!is_product && !graph::is<graph::Attention, graph::AttentionPullback>(routine.primitive)) return place;
+    if (!is_product && !graph::is<graph::Attention, graph::AttentionPullback>(routine.primitive))
+        return place;
 
     Index at;
     for (int axis = 0; axis < std::ssize(shape); ++axis)
@@ -80,7 +81,10 @@ Place place_of_operand(const Program& program, const Operation& routine, int ope
         // A slice is cheaper to compute than what it is cut from.
         const bool is_cheap = is_in_memory(program.producer(source).primitive) ||
                               program.type(source).size() <= program.type(place.value).size();
-        if (const auto layout = as_layout(at, shape); layout && is_cheap && (is_product ? as_matrices(*layout).has_value() : layout->strides.back() == 1 || operand > 2))
+        if (const auto layout = as_layout(at, shape);
+            layout && is_cheap &&
+            (is_product ? as_matrices(*layout).has_value()
+                        : layout->strides.back() == 1 || operand > 2))
             place = {source, *layout};
     }
     return place;

@@ -54,7 +54,8 @@ struct Place {
 };
 
 /// A product reads its operands through the views that leave them matrices, and attention
-/// through those that leave the features of its first three together. The other routines want theirs row-major.
+/// through those that leave the features of its first three together. The other routines want
+/// theirs row-major.
 Place place_of_operand(const Program& program, const Operation& routine, int operand);
 
 }  // namespace fusile::schedule

@@ -153,7 +153,8 @@ private:
     bool widens(const Operation& operation) const {
         const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
         return elementwise != nullptr && elementwise->op == ir::Op::cast &&
-               program_.type(operation.operands[0]).bytes() < program_.type(operation.first_result).bytes();
+               program_.type(operation.operands[0]).bytes() <
+                   program_.type(operation.first_result).bytes();
     }
 
     // Empty if the operation is better recomputed.
@@ -185,7 +186,9 @@ private:
 
         const graph::TensorType& type = program_.type(operation.first_result);
         const double cost = inline_cost_[number];
-        if (is_view || widens(operation) || cost <= negligible_cost || type.size() > footprint_[number]) return "";
+        if (is_view || widens(operation) || cost <= negligible_cost ||
+            type.size() > footprint_[number])
+            return "";
         const double repeats = evaluations - static_cast<double>(type.size());
         const double storing = 2 * cost_per_byte * static_cast<double>(type.bytes());
         return repeats * cost > storing

@@ -104,7 +104,8 @@ void Team::reduce(const std::vector<Share>& shares) {
 }
 
 lang::Array Team::take_scratch(DType dtype) {
-    if (!spare_scratch_.contains(dtype)) spare_scratch_.emplace(dtype, lang::shared_array(dtype, scratch_length()));
+    if (!spare_scratch_.contains(dtype))
+        spare_scratch_.emplace(dtype, lang::shared_array(dtype, scratch_length()));
     return scratch_in_use_.insert(spare_scratch_.extract(dtype))->second;
 }
 
@@ -119,20 +120,24 @@ void Team::reduce_across_subgroups(std::span<const Share> shares) {
         std::vector<lang::Array>& arrays = scratch.emplace_back();
         for (const Expr value : *share.tuple) {
             arrays.push_back(take_scratch(value.dtype()));
-            arrays.back().store(subgroup * stride_ + column, value, local_ % subgroup_size_ < stride_);
+            arrays.back().store(subgroup * stride_ + column, value,
+                                local_ % subgroup_size_ < stride_);
         }
     }
     lang::barrier();
 
     const Expr first = subgroup / subgroups * (subgroups * stride_) + column;
-    const bool takes_one_each = has_shuffles_ && stride_ == 1 && subgroups > 8 && subgroups <= subgroup_size_;
+    const bool takes_one_each =
+        has_shuffles_ && stride_ == 1 && subgroups > 8 && subgroups <= subgroup_size_;
     for (auto arrays = scratch.begin(); const auto& [combiner, tuple] : shares) {
         std::vector<Tuple> parts(takes_one_each ? 1 : subgroups);
         for (int part = 0; part < std::ssize(parts); ++part) {
             for (const lang::Array& array : *arrays)
-                parts[part].push_back(array.load(first + (takes_one_each ? local_ % subgroups : part * stride_)));
+                parts[part].push_back(
+                    array.load(first + (takes_one_each ? local_ % subgroups : part * stride_)));
         }
-        *tuple = takes_one_each ? combine_lanes(*combiner, parts[0], 1, subgroups) : combine_all(*combiner, std::move(parts));
+        *tuple = takes_one_each ? combine_lanes(*combiner, parts[0], 1, subgroups)
+                                : combine_all(*combiner, std::move(parts));
         ++arrays;
     }
 }

@@ -45,7 +45,9 @@ public:
 
 private:
     void reduce_across_subgroups(std::span<const Share> shares);
-    std::int64_t scratch_length() const { return std::int64_t{group_size_} / subgroup_size_ * stride_; }
+    std::int64_t scratch_length() const {
+        return std::int64_t{group_size_} / subgroup_size_ * stride_;
+    }
     lang::Array take_scratch(DType dtype);
 
     int size_;

@@ -81,7 +81,8 @@ public:
         }
         for (const Loop loop : all_loops) {
             walkers_[loop].set_phase([this, loop](Expr outer) {
-                return tiles_.evaluate_at(tiling_.walks[loop].phase.value(), loop, {outer, outer, true, true});
+                return tiles_.evaluate_at(tiling_.walks[loop].phase.value(), loop,
+                                          {outer, outer, true, true});
             });
         }
     }
@@ -91,10 +92,13 @@ public:
     void write() {
         enter_resident_loops();
         if (tiling_.sweep_capacity > 0) return sweep();
-        if (tiling_.walks[parallel].style == Walk::Style::runs && tiling_.walks[parallel].tile_rows > 0) turn_tile();
+        if (tiling_.walks[parallel].style == Walk::Style::runs &&
+            tiling_.walks[parallel].tile_rows > 0)
+            turn_tile();
         if (nest_.folds()) start_folds();
         Terms after_folds;
-        std::ranges::copy_if(unwritten_, std::back_inserter(after_folds), [&](int id) { return nest_.terms[id].follows_fold; });
+        std::ranges::copy_if(unwritten_, std::back_inserter(after_folds),
+                             [&](int id) { return nest_.terms[id].follows_fold; });
         for (const int id : after_folds) unwritten_.erase(id);
 
         const std::set<int> writes = unwritten_;
@@ -114,7 +118,8 @@ private:
     void enter_resident_loops() {
         for (const Loop loop : {reduced, nested}) {
             const Walk& walk = tiling_.walks[loop];
-            if (walk.is_resident() && !tiles_.is_entered(loop) && (!walk.phase || tiles_.is_entered(parallel)))
+            if (walk.is_resident() && !tiles_.is_entered(loop) &&
+                (!walk.phase || tiles_.is_entered(parallel)))
                 tiles_.enter(loop, walkers_[loop].only_step());
         }
     }
@@ -127,7 +132,8 @@ private:
     // The literal tells a CPU that its lanes agree.
     Expr team_number() const { return tiling_.walks[parallel].members > 1 ? team_.number() : 0; }
 
-    // Neighbouring groups take neighbouring memory. Returns the number of this team's partial results.
+    // Neighbouring groups take neighbouring memory. Returns the number of this team's partial
+    // results.
     Expr share_out_groups(Arguments& arguments) {
         const Expr group = lang::group_id(arguments.index_dtype());
         if (nest_.folds()) {
@@ -183,15 +189,18 @@ private:
     void write_rows() {
         // A team that goes from row to row has no others to hide its later loads behind.
         for (int id = 0; nest_.folds() && id < std::ssize(nest_.terms); ++id) {
-            if (nest_.terms[id].kind == Term::Kind::load && nest_.terms[id].is_in(parallel)) compute({id});
+            if (nest_.terms[id].kind == Term::Kind::load && nest_.terms[id].is_in(parallel))
+                compute({id});
         }
-        const Terms stashes = tiling_.stashes ? terms_to_stash(nest_, tiling_.walks[reduced], target_) : Terms();
+        const Terms stashes =
+            tiling_.stashes ? terms_to_stash(nest_, tiling_.walks[reduced], target_) : Terms();
         for (int number = 1; number <= nest_.passes(); ++number) {
             Pass pass{reduced, reductions_at(number), take_writes_before(number)};
             for (const auto& [id, shelf] : folds_) {
                 if (nest_.terms[id].stage + 1 == number) pass.folds.push_back(id);
             }
-            std::ranges::set_intersection(stashes, missing(wanted_in(pass)), std::back_inserter(pass.stashes));
+            std::ranges::set_intersection(stashes, missing(wanted_in(pass)),
+                                          std::back_inserter(pass.stashes));
             std::erase_if(pass.stashes, [&](int id) { return shelves_.contains(id); });
             pass.prefetches = number == tiling_.prefetching_pass && target_.features.prefetches;
             take(pass);
@@ -242,7 +251,7 @@ private:
     void add_to_shelf(int id, const Shelf& shelf) {
         const Step& step = tiles_.step(shelf.loop());
         std::vector<Tuple> sums = shelf.load(step);
-        for (Point point = {}; Tuple& sum : sums) {
+        for (Point point = {}; Tuple & sum : sums) {
             sum = combine(*nest_.terms[id].combiner, sum, tiles_.reduce_step(id, point));
             ++point[shelf.loop()];
         }
@@ -250,17 +259,20 @@ private:
     }
 
     // Each reduction gets a shelf along `loop`, full of its identity.
-    std::map<int, Shelf> start_sums(const Terms& reductions, Loop loop, std::int64_t length, const Shelf::Place& place) {
+    std::map<int, Shelf> start_sums(const Terms& reductions, Loop loop, std::int64_t length,
+                                    const Shelf::Place& place) {
         std::map<int, Shelf> sums;
         for (const int id : reductions) {
             std::vector<DType> dtypes;
-            for (const Number identity : nest_.terms[id].combiner->identity) dtypes.push_back(identity.dtype);
+            for (const Number identity : nest_.terms[id].combiner->identity)
+                dtypes.push_back(identity.dtype);
             sums.try_emplace(id, dtypes, length, loop, place);
         }
         for_each_step(loop, [&] {
             const Step& step = tiles_.step(loop);
             for (const auto& [id, shelf] : sums)
-                shelf.store(step, std::vector(step.slots.size(), identity_of(*nest_.terms[id].combiner)));
+                shelf.store(step,
+                            std::vector(step.slots.size(), identity_of(*nest_.terms[id].combiner)));
         });
         return sums;
     }
@@ -272,7 +284,10 @@ private:
         }
         const std::int64_t capacity = tiling_.fold_capacity;
         folds_ = start_sums(folds, reduced, capacity * tiling_.walks[parallel].members,
-                            [this, capacity](const Slot& slot) { return slot.inner + team_number() * lang::constant(capacity, slot.inner.dtype()); });
+                            [this, capacity](const Slot& slot) {
+                                return slot.inner +
+                                       team_number() * lang::constant(capacity, slot.inner.dtype());
+                            });
     }
 
     void take(const Pass& pass) {
@@ -294,7 +309,8 @@ private:
         };
         const bool is_resident = tiles_.is_entered(loop);
         const auto step = [&] {
-            if (pass.prefetches) tiles_.prefetch(walkers_[parallel].following(tiles_.slot(parallel, {})));
+            if (pass.prefetches)
+                tiles_.prefetch(walkers_[parallel].following(tiles_.slot(parallel, {})));
             compute(wanted);
             for (const int id : pass.folds) add_to_shelf(id, folds_.at(id));
             for (const int id : pass.stashes) stash_of(id).store(tiles_.step(loop), tile_of(id));
@@ -310,8 +326,9 @@ private:
 
         std::vector<std::vector<Tuple>> results(reductions.size());
         for_each_point([&](std::size_t r, std::size_t i, Point point) {
-            results[r].push_back(is_resident ? tiles_.reduce_step(reductions[r], point)
-                                             : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i));
+            results[r].push_back(
+                is_resident ? tiles_.reduce_step(reductions[r], point)
+                            : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i));
         });
         std::vector<Team::Share> shares;
         for_each_point([&](std::size_t r, std::size_t i, Point /*point*/) {
@@ -324,8 +341,11 @@ private:
 
     const Shelf& stash_of(int id) {
         const DType dtype = nest_.terms[id].dtype;
-        return stashes_.try_emplace(id, std::vector{dtype}, stash_length(tiling_.walks[reduced], dtype, target_), reduced,
-                                    [this](const Slot& slot) { return walkers_[reduced].aligned_place(slot); }).first->second;
+        return stashes_
+            .try_emplace(id, std::vector{dtype},
+                         stash_length(tiling_.walks[reduced], dtype, target_), reduced,
+                         [this](const Slot& slot) { return walkers_[reduced].aligned_place(slot); })
+            .first->second;
     }
 
     // A transposed operand's part of the tile is loaded along its own lines, turned, and shelved.
@@ -336,16 +356,20 @@ private:
         std::int64_t room = shelf_bytes(target_);
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
             const Term& term = nest_.terms[id];
-            if (!loads_crosswise(term, walk.members) || (room -= length * bytes_of(term.dtype)) < 0) continue;
-            const Shelf shelf({term.dtype}, length, parallel, [&walker](const Slot& slot) { return walker.place_in_tile(slot); });
+            if (!loads_crosswise(term, walk.members) || (room -= length * bytes_of(term.dtype)) < 0)
+                continue;
+            const Shelf shelf({term.dtype}, length, parallel,
+                              [&walker](const Slot& slot) { return walker.place_in_tile(slot); });
             walker.for_each_square([&](const Step& columns, const Step& rows) {
                 Tuple vectors;
                 for (const Slot& column : columns.slots) {
                     const Expr first = tiles_.evaluate_at(term.index, parallel, column);
-                    vectors.push_back(tiles_.buffer_of(id).load(first + team_.number(), column.valid));
+                    vectors.push_back(
+                        tiles_.buffer_of(id).load(first + team_.number(), column.valid));
                 }
                 std::vector<Tuple> tile;
-                for (const Expr row : turned(std::move(vectors), team_.number())) tile.push_back({row});
+                for (const Expr row : turned(std::move(vectors), team_.number()))
+                    tile.push_back({row});
                 shelf.store(rows, tile);
             });
             shelves_.emplace(id, shelf);
@@ -358,8 +382,9 @@ private:
         const Expr start = walkers_[parallel].run_start();
         for (int stage = 1; stage <= nest_.passes(); ++stage) {
             const Terms reductions = reductions_at(stage);
-            std::map<int, Shelf> sums = start_sums(reductions, parallel, tiling_.sweep_capacity,
-                                                   [start](const Slot& slot) { return slot.inner - start; });
+            std::map<int, Shelf> sums =
+                start_sums(reductions, parallel, tiling_.sweep_capacity,
+                           [start](const Slot& slot) { return slot.inner - start; });
             const Terms wanted = with_inputs_of(reductions, take_writes_before(stage));
             for_each_step(reduced, [&] {
                 compute(wanted);

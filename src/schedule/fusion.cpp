@@ -53,7 +53,8 @@ public:
             if (!options_.fuse) continue;
             for (const int other : partners(anchor)) try_to_merge(other, anchor);
         }
-        for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group) try_to_fold(group);
+        for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group)
+            try_to_fold(group);
         return in_launch_order();
     }
 
@@ -108,9 +109,10 @@ private:
                        ? is_outside(anchor_of_[operation])
                        : is_in_memory(program_.operations[operation].primitive);
         };
-        return build_nest({program_, members, stored, is_loaded,
-                           is_ordered(operation_of(anchors.back())), form.row_length, form.folded, form.repeats_rows},
-                          target_);
+        return build_nest(
+            {program_, members, stored, is_loaded, is_ordered(operation_of(anchors.back())),
+             form.row_length, form.folded, form.repeats_rows},
+            target_);
     }
 
     // Where the last anchor has a few elements for each of the first's, they can make a row.
@@ -208,7 +210,8 @@ private:
     // As in a norm before a matrix-vector product, whose every row can find the norm for itself.
     bool may_repeat_rows(const Nest& few, const Nest& many) const {
         return few.stages() > 0 && many.stages() > 0 && few.work() < idle_capacity(target_) &&
-               few.extents[reduced] == many.extents[reduced] && few.extents[parallel] < many.extents[parallel];
+               few.extents[reduced] == many.extents[reduced] &&
+               few.extents[parallel] < many.extents[parallel];
     }
 
     std::vector<int> anchors_of(int a, int b) const {
@@ -223,8 +226,8 @@ private:
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
         const Nest& nest = std::get<BuiltNest>(built).nest;
         const bool is_free = form.repeats_rows && nest.extents[nested] == 1;
-        if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest, target_,
-                                           is_free ? idle_capacity(target_) : 0))
+        if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest,
+                                           target_, is_free ? idle_capacity(target_) : 0))
             return refusal;
         if (has_detour(a, b) || has_detour(b, a)) return "another kernel has to run between them";
 
@@ -247,11 +250,14 @@ private:
         }
         for (const int rows : candidates) {
             const Nest& other = groups_[rows].built.nest;
-            if (rows == columns || other.extents != PerLoop<std::int64_t>{nest.extents[reduced], nest.extents[parallel], 1} ||
+            if (rows == columns ||
+                other.extents !=
+                    PerLoop<std::int64_t>{nest.extents[reduced], nest.extents[parallel], 1} ||
                 other.stages() == 0 || successors(columns).contains(rows))
                 continue;
             Form form{1, false, groups_[rows].form.folded};
-            for (const int anchor : groups_[columns].anchors) form.folded.push_back(anchors_[anchor].operation);
+            for (const int anchor : groups_[columns].anchors)
+                form.folded.push_back(anchors_[anchor].operation);
             std::ranges::sort(form.folded);
             if (!merge_as(columns, rows, std::move(form))) return;
         }

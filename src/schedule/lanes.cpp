@@ -95,7 +95,8 @@ double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
     double bytes = 0;
     for (const Term& term : apply_cuts(nest, cuts).terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
-            if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) && digit.divisor == 1 && std::abs(scale) * bytes_of(term.dtype) >= cache_line_bytes)
+            if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) &&
+                digit.divisor == 1 && std::abs(scale) * bytes_of(term.dtype) >= cache_line_bytes)
                 bytes += nest.points(term) * static_cast<double>(bytes_of(term.dtype));
         }
     }
@@ -103,14 +104,16 @@ double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
 }
 
 bool loads_crosswise(const Term& term, int lanes) {
-    if (term.kind != Term::Kind::load || term.loops != only(parallel) || !term.inputs.empty()) return false;
+    if (term.kind != Term::Kind::load || term.loops != only(parallel) || !term.inputs.empty())
+        return false;
     bool is_along_outer = false;
     bool jumps_along_inner = false;
     for (const auto& [digit, scale] : term.index.terms()) {
         if (digit.nested) return false;
         jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
         if (!digit.is_of(parallel) || digit.divisor % lanes == 0) continue;
-        if (digit.divisor != 1 || scale != 1 || (digit.wraps() && digit.extent % lanes != 0)) return false;
+        if (digit.divisor != 1 || scale != 1 || (digit.wraps() && digit.extent % lanes != 0))
+            return false;
         is_along_outer = digit.extent >= lanes;
     }
     return is_along_outer && jumps_along_inner;
@@ -141,8 +144,9 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
 }
 
 std::optional<Index> start_of_run(const Nest& nest, const Term& access, Loop loop) {
-    if (!access.accesses_memory() || access.kind == Term::Kind::accumulate || access.loops >= 2 * only(loop) ||
-        nest.has(Term::Kind::position) || !is_aligned_run(nest, {}, access, loop, 1))
+    if (!access.accesses_memory() || access.kind == Term::Kind::accumulate ||
+        access.loops >= 2 * only(loop) || nest.has(Term::Kind::position) ||
+        !is_aligned_run(nest, {}, access, loop, 1))
         return std::nullopt;
     return access.index.substitute(inner_variable(loop), Index());
 }

@@ -113,7 +113,9 @@ int Nest::passes() const {
 double Nest::points(const Term& term) const {
     // What does not depend on an outer loop is computed again in it all the same.
     const Loops loops = term.loops | (term.kind == Kind::reduce ? only(term.loop) : 0);
-    double count = loops != 0 && (!term.follows_fold || term.reduces(parallel)) ? static_cast<double>(extents[parallel]) : 1;
+    double count = loops != 0 && (!term.follows_fold || term.reduces(parallel))
+                       ? static_cast<double>(extents[parallel])
+                       : 1;
     for (const Loop loop : {reduced, nested}) {
         if ((loops & only(loop)) != 0) count *= static_cast<double>(extents[loop]);
     }

@@ -34,7 +34,8 @@ public:
         } else {
             for (const ValueId value : request_.stored) add_store(value, element);
         }
-        if (!request_.folded.empty() && !can_fold()) refusal_ = "their reductions run along different axes";
+        if (!request_.folded.empty() && !can_fold())
+            refusal_ = "their reductions run along different axes";
         if (!refusal_.empty()) return refusal_;
         return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
     }
@@ -84,7 +85,8 @@ private:
     bool can_fold() const {
         const auto is_used_too_soon = [&](const Term& term) {
             return (term.is_in(parallel) || term.kind == Kind::reduce) &&
-                   std::ranges::any_of(term.inputs, [&](int input) { return nest_.terms[input].follows_fold; });
+                   std::ranges::any_of(term.inputs,
+                                       [&](int input) { return nest_.terms[input].follows_fold; });
         };
         return nest_.folds() && nest_.extents[nested] == 1 && !nest_.has(Kind::position) &&
                std::ranges::none_of(nest_.terms, is_used_too_soon);
@@ -220,10 +222,14 @@ private:
 
     Loop loop_for(const Operation& reduction, const Rows& rows, const Index& index) const {
         if (is_folded(reduction.first_result))
-            return index == counter(reduced) && rows.length() == nest_.extents[parallel] ? parallel : nested;
+            return index == counter(reduced) && rows.length() == nest_.extents[parallel] ? parallel
+                                                                                         : nested;
         bool follows_row = request_.repeats_rows;
         index.for_each_variable([&](int variable) { follows_row &= variable == parallel; });
-        return (follows_row || index == counter(parallel)) && rows.length() == nest_.extents[reduced] ? reduced : nested;
+        return (follows_row || index == counter(parallel)) &&
+                       rows.length() == nest_.extents[reduced]
+                   ? reduced
+                   : nested;
     }
 
     std::optional<int> try_reduce(const Operation& reduction, const Index& index) {

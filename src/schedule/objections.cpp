@@ -26,19 +26,26 @@ double cost_of(const Nest& nest) {
 }
 
 bool nests_badly(const Nest& nest) {
-    const auto is_beside = [](const Term& term) { return term.reduces(nested) && !term.is_in(reduced); };
+    const auto is_beside = [](const Term& term) {
+        return term.reduces(nested) && !term.is_in(reduced);
+    };
     return nest.extents[nested] > max_unrolled_extent &&
-           (nest.extents[nested] > max_nested_extent || nest.passes() > 1 || std::ranges::any_of(nest.terms, is_beside));
+           (nest.extents[nested] > max_nested_extent || nest.passes() > 1 ||
+            std::ranges::any_of(nest.terms, is_beside));
 }
 
 // Tiles serve both directions.
 double scattered_in(const Nest& nest, const Tiling& tiling) {
-    return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 && !nest.has(Term::Kind::reduce) ? scattered_bytes(nest, tiling.cuts()) : 0;
+    return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 &&
+                   !nest.has(Term::Kind::reduce)
+               ? scattered_bytes(nest, tiling.cuts())
+               : 0;
 }
 
 // Of the busiest compute unit.
 double share_of(const Nest& nest, const Tiling& tiling, const Target& target) {
-    return nest.work() / static_cast<double>(std::min<std::int64_t>(tiling.groups(), target.compute_units));
+    return nest.work() /
+           static_cast<double>(std::min<std::int64_t>(tiling.groups(), target.compute_units));
 }
 
 }  // namespace
@@ -54,20 +61,27 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
         return "its reduction has to be split, so it is complete only when its kernel is";
     if (most_iterations(merged, tiling, target) > target.max_iterations)
         return "together they pass the device's limit on iterations";
-    if (merged.folds() && tiling.fold_capacity == 0) return "their reductions run along different axes";
+    if (merged.folds() && tiling.fold_capacity == 0)
+        return "their reductions run along different axes";
     const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
-    if (saving + allowance < 0) return "recomputing it for each use would cost more than storing it";
-    if (const double bytes = scattered_in(merged, tiling); bytes >= min_scattered_bytes &&
-        bytes > scattered_in(a, choose_tiling(a, target)) + scattered_in(b, choose_tiling(b, target)))
+    if (saving + allowance < 0)
+        return "recomputing it for each use would cost more than storing it";
+    if (const double bytes = scattered_in(merged, tiling);
+        bytes >= min_scattered_bytes && bytes > scattered_in(a, choose_tiling(a, target)) +
+                                                    scattered_in(b, choose_tiling(b, target)))
         return "their memory lies along different axes";
 
-    const bool is_narrow = merged.extents[nested] > max_unrolled_extent && tiling.groups() < target.compute_units;
+    const bool is_narrow =
+        merged.extents[nested] > max_unrolled_extent && tiling.groups() < target.compute_units;
     if (tiling.splits() == 1 && !is_narrow) return std::nullopt;
     const Tiling of_a = choose_tiling(a, target);
     const Tiling of_b = choose_tiling(b, target);
-    if (is_narrow && share_of(merged, tiling, target) > share_of(a, of_a, target) + share_of(b, of_b, target) + unit_work_in_a_launch)
+    if (is_narrow && share_of(merged, tiling, target) > share_of(a, of_a, target) +
+                                                            share_of(b, of_b, target) +
+                                                            unit_work_in_a_launch)
         return "together they would leave much of the device idle";
-    if (tiling.splits() > 1 && saving < idle_capacity(target) && of_a.splits() == 1 && of_b.splits() == 1)
+    if (tiling.splits() > 1 && saving < idle_capacity(target) && of_a.splits() == 1 &&
+        of_b.splits() == 1)
         return "together they would have to be split, which saves no kernel";
     return std::nullopt;
 }

@@ -15,7 +15,8 @@ constexpr std::size_t plans_in_memory = 1024;
 runtime::Executable compile_plan(Draft draft, Device device) {
     std::map<int, runtime::StepLabel> labels;
     for (auto report = draft.reports.begin(); const int place : draft.reported_steps()) {
-        labels.emplace(place, runtime::StepLabel{report->name, report->layout, device, report->bytes_read + report->bytes_written});
+        labels.emplace(place, runtime::StepLabel{report->name, report->layout, device,
+                                                 report->bytes_read + report->bytes_written});
         ++report;
     }
     const auto compiled = device.context().kernels().get(draft.kernels);
@@ -32,7 +33,8 @@ runtime::Executable compile_plan(Draft draft, Device device) {
         }
         launch->kernel = entry->second;
     }
-    return {std::move(draft.plan), device.context().allocator(), std::move(loaded), std::move(labels)};
+    return {std::move(draft.plan), device.context().allocator(), std::move(loaded),
+            std::move(labels)};
 }
 
 }  // namespace
@@ -56,7 +58,8 @@ std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& 
     key.write(program.signature(), device.name(), alignment, planning_options(options));
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
-    return cache.insert(key.digest(), compile_plan(draft_for(program, device, options, alignment), device));
+    return cache.insert(key.digest(),
+                        compile_plan(draft_for(program, device, options, alignment), device));
 }
 
 }  // namespace fusile::schedule

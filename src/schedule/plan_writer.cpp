@@ -13,7 +13,8 @@ using graph::ValueId;
 std::vector<int> Draft::reported_steps() const {
     std::vector<int> places;
     for (int place = 0; const runtime::Step& step : plan.steps) {
-        if (std::holds_alternative<runtime::LaunchStep>(step) || std::holds_alternative<runtime::LibraryStep>(step) ||
+        if (std::holds_alternative<runtime::LaunchStep>(step) ||
+            std::holds_alternative<runtime::LibraryStep>(step) ||
             std::holds_alternative<runtime::FactorStep>(step))
             places.push_back(place);
         ++place;

@@ -40,14 +40,16 @@ public:
             return Routine(program_, operation, target_, options, has_library, writer_);
         };
         const std::vector<FusedGroup> groups = fuse(program_, target_, options);
-        const auto readers = options.fuse ? sole_readers(groups) : std::map<ValueId, const FusedGroup*>();
+        const auto readers =
+            options.fuse ? sole_readers(groups) : std::map<ValueId, const FusedGroup*>();
         // A product waits for the group that is its epilogue, which may read later results too.
         std::map<const FusedGroup*, std::pair<const Operation*, Epilogue>> waiting;
         const auto finds_epilogue = [&](const Operation& product) {
             const auto reader = readers.find(product.first_result);
             if (!is<graph::Matmul>(product.primitive) || reader == readers.end()) return false;
             const runtime::MatmulCall call = matmul_call(routine(product));
-            auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result, call.columns, target_, numbering_);
+            auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result,
+                                         call.columns, target_, numbering_);
             return epilogue && !routine(product).has_library(call) &&
                    waiting.try_emplace(reader->second, &product, std::move(*epilogue)).second;
         };
@@ -83,21 +85,27 @@ public:
 private:
     bool is_temporary(ValueId value) const { return value >= std::ssize(program_.values); }
 
-    // For each value that is no output, the group that alone reads it, unless that updates a tensor.
+    // For each value that is no output, the group that alone reads it, unless that updates a
+    // tensor.
     std::map<ValueId, const FusedGroup*> sole_readers(const std::vector<FusedGroup>& groups) const {
         std::map<ValueId, const FusedGroup*> readers;
         for (const FusedGroup& group : groups) {
-            const bool updates = is_update(program_.operations[group.built.operations.back()].primitive);
+            const bool updates =
+                is_update(program_.operations[group.built.operations.back()].primitive);
             for (const NestBuffer& buffer : group.built.nest.buffers) {
-                if (!buffer.is_written) readers[buffer.value] = updates || readers.contains(buffer.value) ? nullptr : &group;
+                if (!buffer.is_written)
+                    readers[buffer.value] =
+                        updates || readers.contains(buffer.value) ? nullptr : &group;
             }
         }
-        for (const ValueId output : program_.outputs) readers.erase(program_.before_reshapes(output));
+        for (const ValueId output : program_.outputs)
+            readers.erase(program_.before_reshapes(output));
         std::erase_if(readers, [](const auto& entry) { return entry.second == nullptr; });
         return readers;
     }
 
-    void add_to_report(KernelReport& report, const FusedGroup& group, const std::vector<NestBuffer>& buffers) const {
+    void add_to_report(KernelReport& report, const FusedGroup& group,
+                       const std::vector<NestBuffer>& buffers) const {
         std::ranges::move(ops_of(group), std::back_inserter(report.ops));
         for (const NestBuffer& buffer : buffers) {
             (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.bytes();
@@ -129,7 +137,8 @@ private:
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
         Tiling tiling = choose_tiling(nest, target_);
         while (tiling.splits() > 1 || nest.folds()) {
-            auto [partial, rest] = (nest.folds() ? split_folds : split_rows)(nest, tiling, next_value_);
+            auto [partial, rest] =
+                (nest.folds() ? split_folds : split_rows)(nest, tiling, next_value_);
             add_kernel(name + "_part", partial, tiling, ops, group);
             nest = std::move(rest);
             tiling = choose_tiling(nest, target_);
@@ -151,13 +160,12 @@ private:
                             .bytes_written = nest.bytes_moved(true),
                             .source = {}};
         for (const NestBuffer& buffer : nest.buffers) {
-            launch.slots.push_back(
-                writer_.slot_of(buffer.value, buffer.bytes()));
+            launch.slots.push_back(writer_.slot_of(buffer.value, buffer.bytes()));
             if (!buffer.is_written) continue;
             report.reasons.push_back(
                 is_temporary(buffer.value)
-                    ? fmt::format("{} partial results: a {} is too long for one group",
-                                  buffer.size, nest.folds() ? "column" : "row")
+                    ? fmt::format("{} partial results: a {} is too long for one group", buffer.size,
+                                  nest.folds() ? "column" : "row")
                     : reason_for(buffer.value, group));
         }
         if (const auto status = writer_.plan().status_slot; status && nest.checks_indices())

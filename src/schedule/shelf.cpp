@@ -54,7 +54,8 @@ void Shelf::for_each_access(const Step& step, DType dtype, const Visit& visit) c
         const int width = std::min(pack, ir::max_access_bytes / static_cast<int>(itemsize(dtype)));
         const int parts = pack / width;
         for (int part = 0; part < parts; ++part)
-            visit(first + part * width, width, place_(slot) / parts + part * (length_ / parts), slot.valid);
+            visit(first + part * width, width, place_(slot) / parts + part * (length_ / parts),
+                  slot.valid);
     }
 }
 
@@ -62,7 +63,8 @@ std::vector<Tuple> Shelf::load(const Step& step) const {
     std::vector<Tuple> tuples(step.slots.size());
     for (const lang::Array& array : arrays_) {
         for_each_access(step, array.dtype(), [&](int slot, int width, Expr index, Expr enabled) {
-            for (const Expr value : array.load_vector(index, width, enabled)) tuples[slot++].push_back(value);
+            for (const Expr value : array.load_vector(index, width, enabled))
+                tuples[slot++].push_back(value);
         });
     }
     return tuples;
@@ -70,25 +72,29 @@ std::vector<Tuple> Shelf::load(const Step& step) const {
 
 void Shelf::store(const Step& step, const std::vector<Tuple>& tuples) const {
     for (std::size_t i = 0; i < arrays_.size(); ++i) {
-        for_each_access(step, arrays_[i].dtype(), [&](int first, int width, Expr index, Expr enabled) {
-            Tuple values;
-            for (int slot = first; slot < first + width; ++slot) values.push_back(tuples[slot][i]);
-            arrays_[i].store_vector(index, values, enabled);
-        });
+        for_each_access(step, arrays_[i].dtype(),
+                        [&](int first, int width, Expr index, Expr enabled) {
+                            Tuple values;
+                            for (int slot = first; slot < first + width; ++slot)
+                                values.push_back(tuples[slot][i]);
+                            arrays_[i].store_vector(index, values, enabled);
+                        });
     }
 }
 
 std::int64_t shelf_bytes(const Target& target) {
     if (target.processor == Processor::cpu) return target.shared_bytes;
-    const bool exchanges = !target.features.subgroup_ops || !target.features.subgroup_ops_on_any_type;
-    return std::max(target.shared_bytes, target.max_user_shared_bytes) - team_scratch_bytes(target) -
-           (exchanges ? exchange_bytes * target.max_group_size : 0);
+    const bool exchanges =
+        !target.features.subgroup_ops || !target.features.subgroup_ops_on_any_type;
+    return std::max(target.shared_bytes, target.max_user_shared_bytes) -
+           team_scratch_bytes(target) - (exchanges ? exchange_bytes * target.max_group_size : 0);
 }
 
 std::int64_t stash_length(const Walk& row, DType dtype, const Target& target) {
     const std::int64_t needed = row.cut.inner + 2 * std::max(row.vector, target.subgroup_size);
     if (target.knows_sizes) return needed;
-    if (target.processor == Processor::cpu) return std::max(target.shared_bytes / bytes_of(dtype), needed);
+    if (target.processor == Processor::cpu)
+        return std::max(target.shared_bytes / bytes_of(dtype), needed);
     return round_up(needed, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(needed)) / 4);
 }
 
@@ -101,15 +107,18 @@ std::vector<int> terms_to_stash(const Nest& nest, const Walk& row, const Target&
         const Term& term = nest.terms[id];
         if (std::popcount(passes[id]) < 2 || !term.is_in(reduced) || term.is_in(nested)) continue;
         const std::int64_t element = bytes_of(term.dtype);
-        const std::int64_t bytes = round_up(stash_length(row, term.dtype, target) * element, shared_alignment);
+        const std::int64_t bytes =
+            round_up(stash_length(row, term.dtype, target) * element, shared_alignment);
         if (bytes > room) continue;
         if (target.processor == Processor::gpu) {
             const bool is_plain = element >= 4 || target.features.narrow_integers;
-            if (term.kind != Term::Kind::load || !term.is_in(parallel) || !is_plain || element * row.vector > ir::max_access_bytes)
+            if (term.kind != Term::Kind::load || !term.is_in(parallel) || !is_plain ||
+                element * row.vector > ir::max_access_bytes)
                 continue;
             chosen.push_back(id);
             room -= bytes;
-        } else if (const double cost = cost_at_each_position(nest, id); cost >= most && term.kind == Term::Kind::apply) {
+        } else if (const double cost = cost_at_each_position(nest, id);
+                   cost >= most && term.kind == Term::Kind::apply) {
             chosen = {id};
             most = cost;
         }

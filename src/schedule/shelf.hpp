@@ -22,7 +22,8 @@ public:
     void store(const Step& step, const std::vector<Tuple>& tuples) const;
 
 private:
-    using Visit = std::function<void(int first_slot, int width, lang::Expr index, lang::Expr enabled)>;
+    using Visit =
+        std::function<void(int first_slot, int width, lang::Expr index, lang::Expr enabled)>;
 
     void for_each_access(const Step& step, DType dtype, const Visit& visit) const;
 

@@ -15,7 +15,8 @@ std::vector<int> hand_over(int reduction, Nest& partial, const Index& written, N
     for (int result = 0; result < std::ssize(combiner->identity); ++result) {
         const DType dtype = combiner->identity[result].dtype;
         const graph::ValueId value = next_value++;
-        const int picked = partial.add({.kind = Kind::pick, .dtype = dtype, .inputs = {reduction}, .result = result});
+        const int picked = partial.add(
+            {.kind = Kind::pick, .dtype = dtype, .inputs = {reduction}, .result = result});
         partial.add({.kind = Kind::store,
                      .dtype = dtype,
                      .inputs = {picked},
@@ -51,7 +52,8 @@ std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling,
         // A write belongs to one of the two. In the other it becomes a term that nothing uses.
         if (term.writes()) (term.is_in(reduced) ? term : partial.terms[id]).kind = Kind::pick;
         if (term.reduces(reduced))
-            term.inputs = hand_over(id, partial, place(split_variable), final, place(reduced), next_value);
+            term.inputs =
+                hand_over(id, partial, place(split_variable), final, place(reduced), next_value);
         renamed.push_back(final.add(std::move(term)));
     }
     return {partial.pruned(), final.pruned()};
@@ -76,7 +78,8 @@ std::pair<Nest, Nest> split_folds(const Nest& nest, const Tiling& tiling,
         if (term.writes()) partial.terms[id].kind = Kind::pick;
         if (term.reduces(parallel)) {
             term.loop = reduced;
-            term.inputs = hand_over(id, partial, place(split_variable, reduced), final, place(reduced, parallel), next_value);
+            term.inputs = hand_over(id, partial, place(split_variable, reduced), final,
+                                    place(reduced, parallel), next_value);
         }
         renamed[id] = final.add(std::move(term));
     }

@@ -65,7 +65,8 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
             return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
                    is_run(term, tiling.lanes, tiling.group_size());
         };
-        const bool streaming = is_past_caches(buffer.bytes(), target) && std::ranges::any_of(nest.terms, stores_whole_vectors);
+        const bool streaming = is_past_caches(buffer.bytes(), target) &&
+                               std::ranges::any_of(nest.terms, stores_whole_vectors);
         const bool holds_words =
             buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
         buffers_.emplace_back(
@@ -78,7 +79,8 @@ Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
 }
 
 bool Tiles::is_run(const Term& term, Loop loop, std::int64_t alignment) const {
-    return is_aligned_run(nest_, inner_loops_, term, loop, alignment, tiling_.walks[loop].phase.value_or(graph::Index()));
+    return is_aligned_run(nest_, inner_loops_, term, loop, alignment,
+                          tiling_.walks[loop].phase.value_or(graph::Index()));
 }
 
 void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
@@ -189,13 +191,14 @@ Expr Tiles::evaluate_at(const graph::Index& index, Loop loop, const Slot& slot, 
 
 void Tiles::prefetch(const Slot& row) {
     for (const Term& term : nest_.terms) {
-        if (term.kind != Kind::load || term.loops != (only(parallel) | only(reduced)) || !term.inputs.empty() ||
-            is_complex(term.dtype) || !is_run(term, reduced, 1))
+        if (term.kind != Kind::load || term.loops != (only(parallel) | only(reduced)) ||
+            !term.inputs.empty() || is_complex(term.dtype) || !is_run(term, reduced, 1))
             continue;
         const Step positions = step(reduced);
         for (int first = 0; first < std::ssize(positions.slots); first += positions.vector) {
             lang::when(positions.slots[first].valid, [&] {
-                buffers_[term.buffer].prefetch(evaluate_at(term.index, parallel, row, {0, first, 0}));
+                buffers_[term.buffer].prefetch(
+                    evaluate_at(term.index, parallel, row, {0, first, 0}));
             });
         }
     }
@@ -313,30 +316,36 @@ void Tiles::access_packs(int id) {
 }
 
 // A row is taken in whole vectors, which are turned a square at a time. Masked stores are slow on
-// some CPUs, so where the rows are neighbours each runs on into the next, which then overwrites that.
+// some CPUs, so where the rows are neighbours each runs on into the next, which then overwrites
+// that.
 void Tiles::access_turned_rows(int id) {
     const Term& term = nest_.terms[id];
     const Step rows = step(parallel);
     const int lanes = tiling_.group_size();
     const int length = static_cast<int>(nest_.extents[reduced]);
     const Expr lane = lang::local_id(arguments_.index_dtype());
-    const bool are_neighbours = !rows.end && std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {
-        return part.digit.is_of(inner_variable(parallel)) && part.digit.divisor == 1 && !part.digit.wraps() && part.scale == length;
-    });
+    const bool are_neighbours =
+        !rows.end && std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {
+            return part.digit.is_of(inner_variable(parallel)) && part.digit.divisor == 1 &&
+                   !part.digit.wraps() && part.scale == length;
+        });
 
     std::vector<Tuple> squares(ceil_div(length, lanes));
     for (int position = 0; term.writes() && position < std::ssize(squares) * lanes; ++position)
-        squares[position / lanes].push_back(at(term.inputs[0], {0, std::min(position, length - 1), 0}).front());
+        squares[position / lanes].push_back(
+            at(term.inputs[0], {0, std::min(position, length - 1), 0}).front());
     const auto turn = [&] {
         for (Tuple& square : squares) square = turned(std::move(square), lane);
     };
     if (term.writes()) turn();
     for (int i = 0; i < lanes; ++i) {
         const Expr row = rows.first.value() + i;
-        const Expr start = evaluate_at(term.index, parallel, {rows.slots[0].outer, row, true, true}) + lane;
-        for (int first = 0; Tuple& square : squares) {
+        const Expr start =
+            evaluate_at(term.index, parallel, {rows.slots[0].outer, row, true, true}) + lane;
+        for (int first = 0; Tuple & square : squares) {
             const int room = (are_neighbours ? (lanes - i) * length : length) - first;
-            const Expr enabled = (room >= lanes ? Expr(true) : lane < room) && (rows.end ? row < *rows.end : Expr(true));
+            const Expr enabled = (room >= lanes ? Expr(true) : lane < room) &&
+                                 (rows.end ? row < *rows.end : Expr(true));
             if (term.writes()) {
                 buffer_of(id).store(start + first, square[i], enabled);
             } else {
@@ -348,7 +357,8 @@ void Tiles::access_turned_rows(int id) {
     }
     if (!term.writes()) turn();
     std::vector<Tuple> tile;
-    for (int position = 0; position < length; ++position) tile.push_back({squares[position / lanes][position % lanes]});
+    for (int position = 0; position < length; ++position)
+        tile.push_back({squares[position / lanes][position % lanes]});
     define(id, std::move(tile));
 }
 
@@ -383,7 +393,8 @@ Tuple Tiles::reduce_step(int reduction, Point point) const {
             ++point[term.loop];
         }
         Tuple& tuple = tuples.emplace_back(combine_all(*term.combiner, std::move(pack)));
-        for (std::size_t i = 0; i < tuple.size(); ++i) tuple[i] = select(valid, tuple[i], identity[i]);
+        for (std::size_t i = 0; i < tuple.size(); ++i)
+            tuple[i] = select(valid, tuple[i], identity[i]);
     }
     return combine_all(*term.combiner, std::move(tuples));
 }

@@ -52,7 +52,8 @@ public:
     Tuple reduce_step(int reduction, Point point) const;
 
     /// An index that no data decides, with one loop at another slot.
-    lang::Expr evaluate_at(const graph::Index& index, Loop loop, const Slot& slot, Point point = {});
+    lang::Expr evaluate_at(const graph::Index& index, Loop loop, const Slot& slot,
+                           Point point = {});
     const lang::Array& buffer_of(int term) const { return buffers_[nest_.terms[term].buffer]; }
     /// Hints at the loads of this step of the reduced loop, for another row.
     void prefetch(const Slot& row);

@@ -34,10 +34,15 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
 // With a lane for each row the length is part of the kernel, so there must be enough rows to pay.
 bool has_many_short_rows(const Nest& nest, const Target& target) {
     const std::int64_t length = nest.extents[reduced];
-    const auto along = [&](Loop loop) { return choose_cut(nest, loop, max_elements).contiguous_bytes; };
-    return target.processor == Processor::cpu && length <= std::min<std::int64_t>(2 * target.subgroup_size, max_shared_row) && nest.extents[parallel] >= min_turned_rows &&
-           nest.extents[nested] == 1 && !nest.has(Term::Kind::position) && !nest.folds() &&
-           static_cast<double>(length) * nest.cost_of_terms() <= max_turned_cost && along(reduced) > along(parallel);
+    const auto along = [&](Loop loop) {
+        return choose_cut(nest, loop, max_elements).contiguous_bytes;
+    };
+    return target.processor == Processor::cpu &&
+           length <= std::min<std::int64_t>(2 * target.subgroup_size, max_shared_row) &&
+           nest.extents[parallel] >= min_turned_rows && nest.extents[nested] == 1 &&
+           !nest.has(Term::Kind::position) && !nest.folds() &&
+           static_cast<double>(length) * nest.cost_of_terms() <= max_turned_cost &&
+           along(reduced) > along(parallel);
 }
 
 // An emulated `fmod` is a long division, whose length the exponent's range bounds.
@@ -56,7 +61,8 @@ std::int64_t Walk::piece_length() const {
 }
 
 std::int64_t Walk::pieces_per_row() const {
-    return style == Style::packs && phase ? cut.inner / vector : ceil_div(cut.inner, piece_length());
+    return style == Style::packs && phase ? cut.inner / vector
+                                          : ceil_div(cut.inner, piece_length());
 }
 
 std::int64_t Walk::units() const {
@@ -71,7 +77,9 @@ bool is_past_caches(std::int64_t bytes, const Target& target) {
            bytes > std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
 }
 
-bool can_split(const Nest& nest) { return nest.stages() == 1 && nest.passes() == 1 && !nest.folds(); }
+bool can_split(const Nest& nest) {
+    return nest.stages() == 1 && nest.passes() == 1 && !nest.folds();
+}
 
 bool rounds(const Nest& nest) {
     return std::ranges::any_of(nest.terms, [](const Term& term) {
@@ -98,9 +106,10 @@ std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Targe
     }
     const auto nested_loops =
         std::ranges::count_if(nest.terms, [](const Term& term) { return term.reduces(nested); });
-    const std::int64_t passes = std::max(nest.passes(), 1) * tiling.units_per_group + (nest.folds() ? 2 : 0);
-    return passes * tiling.units_per_split *
-           (1 + nested_loops * tiling.walks[nested].units()) * in_a_step;
+    const std::int64_t passes =
+        std::max(nest.passes(), 1) * tiling.units_per_group + (nest.folds() ? 2 : 0);
+    return passes * tiling.units_per_split * (1 + nested_loops * tiling.walks[nested].units()) *
+           in_a_step;
 }
 
 Tiling choose_tiling(const Nest& nest, const Target& target) {
@@ -108,12 +117,11 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
     // A run must fill a CPU's lanes. A GPU packs short runs side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;
     const bool only_shares = !nest.has(Term::Kind::reduce) && !nest.has(Term::Kind::accumulate);
-    const std::int64_t longest_unrolled = only_shares || has_many_short_rows(nest, target) ? max_shared_row : max_unrolled_extent;
+    const std::int64_t longest_unrolled =
+        only_shares || has_many_short_rows(nest, target) ? max_shared_row : max_unrolled_extent;
     Tiling tiling;
     for (const Loop loop : all_loops) {
-        const bool is_unrolled =
-            loop != parallel &&
-            nest.extents[loop] <= longest_unrolled;
+        const bool is_unrolled = loop != parallel && nest.extents[loop] <= longest_unrolled;
         tiling.walks[loop] = {
             .style = is_unrolled ? Walk::Style::unrolled
                      : is_cpu    ? Walk::Style::runs
@@ -146,7 +154,8 @@ std::string describe_layout(const Nest& nest, const Tiling& tiling) {
         text += fmt::format(", tiles of {} x {}", walk.tile_rows, walk.piece_length());
     }
     if (tiling.team() > 1) text += fmt::format(", {} to a reduction", tiling.team());
-    if (nest.folds()) text += fmt::format(", columns summed over {} rows a team", tiling.units_per_group);
+    if (nest.folds())
+        text += fmt::format(", columns summed over {} rows a team", tiling.units_per_group);
     if (tiling.splits() > 1) text += fmt::format(", {} groups to a row", tiling.splits());
     if (const int vector = tiling.walks[tiling.lanes].vector; vector > 1) {
         text += fmt::format(", {} elements an access", vector);

@@ -75,7 +75,9 @@ struct Tiling {
     int team() const { return walks[team_loop()].members; }
     int group_size() const { return walks[parallel].members * team(); }
     std::int64_t splits() const { return ceil_div(walks[reduced].units(), units_per_split); }
-    std::int64_t groups() const { return ceil_div(walks[parallel].units(), units_per_group) * splits(); }
+    std::int64_t groups() const {
+        return ceil_div(walks[parallel].units(), units_per_group) * splits();
+    }
 };
 
 Tiling choose_tiling(const Nest& nest, const Target& target);

@@ -51,7 +51,9 @@ int unroll_for(const Nest& nest, Loop loop) {
 int rows_in_a_tile(const Nest& nest, const Target& target) {
     std::int64_t row_bytes = 0;
     for (const Term& term : nest.terms)
-        row_bytes += term.kind == Term::Kind::load ? (tile_columns + target.subgroup_size) * bytes_of(term.dtype) : 0;
+        row_bytes += term.kind == Term::Kind::load
+                         ? (tile_columns + target.subgroup_size) * bytes_of(term.dtype)
+                         : 0;
     int rows = max_tile_rows;
     while (rows > target.subgroup_size && rows * row_bytes > target.shared_bytes) rows /= 2;
     return rows;
@@ -67,10 +69,10 @@ void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     // Long runs read best, so the cores share the rows where they can, and else the columns.
     const bool shares_rows = can_split(nest) && rows.units() > 1;
     const std::int64_t pieces = shares_rows ? 1 : ceil_div(target.compute_units, columns.cut.outer);
-    tiling.sweep_capacity =
-        std::min(max_sweep_run,
-                 static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
-                     target.shared_bytes / 2 / std::max<std::int64_t>(nest.bytes_of_sums(reduced), 1))));
+    tiling.sweep_capacity = std::min(
+        max_sweep_run,
+        static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+            target.shared_bytes / 2 / std::max<std::int64_t>(nest.bytes_of_sums(reduced), 1))));
     columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run),
                              min_sweep_run, tiling.sweep_capacity);
 
@@ -102,7 +104,8 @@ void align_stores(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[tiling.lanes];
     if (std::min(lanes.cut.inner, lanes.run) < min_peeled_row || nest.folds()) return;
     const auto is_streamed = [&](const Term& term) {
-        return term.kind == Term::Kind::store && is_past_caches(nest.buffers[term.buffer].bytes(), target);
+        return term.kind == Term::Kind::store &&
+               is_past_caches(nest.buffers[term.buffer].bytes(), target);
     };
     if (std::ranges::none_of(nest.terms, is_streamed)) return;
     const Nest cut = apply_cuts(nest, tiling.cuts());
@@ -115,17 +118,22 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
     const std::int64_t rows = nest.extents[parallel];
     const std::int64_t capacity = target.shared_bytes / 2 / nest.bytes_of_sums(parallel);
     const Cut& row = tiling.walks[reduced].cut;
-    if (tiling.lanes != reduced || row.outer > 1 || row.inner > capacity || rows < min_folded_rows * target.compute_units)
+    if (tiling.lanes != reduced || row.outer > 1 || row.inner > capacity ||
+        rows < min_folded_rows * target.compute_units)
         return;
     tiling.fold_capacity = target.knows_sizes ? row.inner : capacity;
-    tiling.units_per_group = std::clamp(rows / (4 * target.compute_units), min_folded_rows, max_chain / 2);
+    tiling.units_per_group =
+        std::clamp(rows / (4 * target.compute_units), min_folded_rows, max_chain / 2);
 }
 
 // Memory would stand idle in the later passes, which find their row in the cache.
 int pass_to_prefetch_in(const Nest& nest, const Target& target) {
     const std::int64_t bytes = nest.bytes_moved(false);
     const std::int64_t row_bytes = bytes / nest.extents[parallel];
-    return nest.passes() > 1 && bytes > target.cache_bytes / 4 && row_bytes <= target.shared_bytes && nest.extents[reduced] >= min_peeled_row ? 2 : 0;
+    return nest.passes() > 1 && bytes > target.cache_bytes / 4 &&
+                   row_bytes <= target.shared_bytes && nest.extents[reduced] >= min_peeled_row
+               ? 2
+               : 0;
 }
 
 }  // namespace
@@ -152,7 +160,8 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
         lanes.unroll = 1;
     }
     tiling.turns_rows = tiling.lanes == parallel && !has_inner_loop && lanes.members > 1 &&
-                        nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= 2 * lanes.members;
+                        nest.extents[reduced] > max_unrolled_extent &&
+                        nest.extents[reduced] <= 2 * lanes.members;
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
     if (goes_down_columns && lanes.cut.inner > lanes.members && !pairs_rows_with_positions(nest))

@@ -65,7 +65,8 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
         runs.push_back(&term);
         widest = std::max(widest, bytes_of(term.dtype));
         // What is read over and over, as a bias is, comes from a cache.
-        const bool is_streamed = max_reuse * static_cast<double>(cut.buffers[term.buffer].size) >= cut.points(term);
+        const bool is_streamed =
+            max_reuse * static_cast<double>(cut.buffers[term.buffer].size) >= cut.points(term);
         if (!term.writes() && is_streamed && !counted[term.buffer]) loaded += bytes_of(term.dtype);
         counted[term.buffer] = true;
     }
@@ -74,13 +75,16 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
     const auto lead = [&](const graph::Index& phase) {
         double points = 0;
         for (const Term* term : runs)
-            points += cut.points(*term) * (is_aligned_run(cut, inner, *term, tiling.lanes, vector, phase) ? 1 : -1);
+            points += cut.points(*term) *
+                      (is_aligned_run(cut, inner, *term, tiling.lanes, vector, phase) ? 1 : -1);
         return points;
     };
     Walk& walk = tiling.walks[tiling.lanes];
-    if (nest.extents[tiling.lanes] >= min_vector_row && lead(graph::Index()) > 0) walk.vector = vector;
-    const bool may_peel = vector > 1 && tiling.lanes == reduced && walk.cut.outer == 1 && !nest.folds() &&
-                          walk.cut.inner >= min_peeled_row && target.max_group_size >= 2 * max_vector;
+    if (nest.extents[tiling.lanes] >= min_vector_row && lead(graph::Index()) > 0)
+        walk.vector = vector;
+    const bool may_peel = vector > 1 && tiling.lanes == reduced && walk.cut.outer == 1 &&
+                          !nest.folds() && walk.cut.inner >= min_peeled_row &&
+                          target.max_group_size >= 2 * max_vector;
     for (const Term* term : runs) {
         if (!may_peel || walk.vector > 1) break;
         const std::optional<graph::Index> phase = start_of_run(cut, *term, reduced);
@@ -105,19 +109,23 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
     const std::int64_t packs = row.cut.outer * row.pieces_per_row();
     if (packs <= std::int64_t{largest_team} * most_held) {
         const int capacity = power_of_two_above(packs, largest_team * most_held);
-        const bool is_short = row.vector == 1 && capacity >= trimmed_capacity && capacity <= target.subgroup_size && !is_nested;
-        const int unroll = affordable(is_short ? 2 * max_unroll : std::min(most_held, max_unroll), nest, row.vector);
+        const bool is_short = row.vector == 1 && capacity >= trimmed_capacity &&
+                              capacity <= target.subgroup_size && !is_nested;
+        const int unroll = affordable(is_short ? 2 * max_unroll : std::min(most_held, max_unroll),
+                                      nest, row.vector);
         row.members = std::clamp(capacity / unroll, 1, largest_team);
         row.unroll = capacity / row.members;
-        if (capacity == trimmed_capacity && row.unroll % 4 == 0 && 4 * packs <= 3 * capacity && row.vector == 1)
+        if (capacity == trimmed_capacity && row.unroll % 4 == 0 && 4 * packs <= 3 * capacity &&
+            row.vector == 1)
             row.unroll = row.unroll / 4 * 3;
     } else {
         // Passes after the first find the row in the cache only if few rows are in flight.
         row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
         row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
         row.is_exact = true;
-        tiling.stashes = nest.passes() > 1 && !is_nested && row.cut.outer == 1 && row.members >= group_size &&
-                         !nest.folds() && !terms_to_stash(nest, row, target).empty();
+        tiling.stashes = nest.passes() > 1 && !is_nested && row.cut.outer == 1 &&
+                         row.members >= group_size && !nest.folds() &&
+                         !terms_to_stash(nest, row, target).empty();
     }
     tiling.walks[parallel].members = std::max(group_size / row.members, 1);
 }
@@ -130,7 +138,9 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
         columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
         rows.is_exact = true;
     } else {
-        rows.unroll = affordable(nest.extents[reduced] >= min_deep_column ? 2 * max_unroll : max_unroll, nest, columns.vector);
+        rows.unroll =
+            affordable(nest.extents[reduced] >= min_deep_column ? 2 * max_unroll : max_unroll, nest,
+                       columns.vector);
     }
     // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
     const int team = group_size / target.subgroup_size;
@@ -184,12 +194,14 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
     const Walk& row = tiling.walks[reduced];
     const std::int64_t capacity = row.units() * row.members * row.unroll * row.vector;
     // The partial results grow with the groups, so there are just as many as run at once.
-    const std::int64_t groups = std::max(target.max_group_size / tiling.group_size(), 2) * std::int64_t{target.compute_units};
+    const std::int64_t groups = std::max(target.max_group_size / tiling.group_size(), 2) *
+                                std::int64_t{target.compute_units};
     if (tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
         capacity * rows.members * nest.bytes_of_sums(parallel) > shelf_bytes(target))
         return;
     tiling.fold_capacity = capacity;
-    tiling.units_per_group = ceil_div(rows.units(), round_up(ceil_div(rows.units(), max_chain), groups));
+    tiling.units_per_group =
+        ceil_div(rows.units(), round_up(ceil_div(rows.units(), max_chain), groups));
     tiling.prefetching_pass = 1;
 }
 

@@ -26,7 +26,8 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
     const std::int64_t pieces = walk.pieces_per_row();
     inner_extent_ = arguments.size(walk.cut.inner);
     piece_length_ = in_packs ? arguments.literal(walk.piece_length()) : arguments.size(walk.run);
-    if (in_packs || walk.tile_rows > 0) count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
+    if (in_packs || walk.tile_rows > 0)
+        count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
     if (walk.cut.outer > 1 && (in_packs || pieces > 1)) fastest_ = arguments.divisor(pieces);
     if (walk.units() > 1) end_unit_ = arguments.size(walk.units());
 }
@@ -48,7 +49,8 @@ Walker::Place Walker::locate(Expr piece) const {
 }
 
 Slot Walker::following(const Slot& slot) const {
-    return {slot.outer, minimum(slot.inner + walk_.members, inner_extent_ - 1), slot.outer_valid, slot.valid};
+    return {slot.outer, minimum(slot.inner + walk_.members, inner_extent_ - 1), slot.outer_valid,
+            slot.valid};
 }
 
 Expr Walker::head(Expr outer) const {
@@ -57,7 +59,8 @@ Expr Walker::head(Expr outer) const {
 
 Expr Walker::aligned_place(const Slot& slot) const {
     if (!walk_.phase) return slot.inner;
-    return slot.inner - head(slot.outer) + (walk_.style == Style::packs ? walk_.vector : walk_.members);
+    return slot.inner - head(slot.outer) +
+           (walk_.style == Style::packs ? walk_.vector : walk_.members);
 }
 
 Expr Walker::whole_packs() const {
@@ -66,7 +69,8 @@ Expr Walker::whole_packs() const {
 
 // The first few members take the elements before the packs, and the next those after them.
 Slot Walker::peeled_slot() const {
-    const Expr inner = select(member_ < head(zero_), member_, member_ + whole_packs() * walk_.vector);
+    const Expr inner =
+        select(member_ < head(zero_), member_, member_ + whole_packs() * walk_.vector);
     const Expr valid = inner < inner_extent_ && first_unit_ == 0;
     return {zero_, inner, valid, valid};
 }
@@ -87,7 +91,8 @@ Walker::Pack Walker::pack_of_tile(Expr unit, int copy) const {
     const Expr pack =
         member_ / (side_by_side * rows) * side_by_side + member_ % side_by_side + copy * across;
     const Expr inner = corner.inner + pack * walk_.vector;
-    return {{row, inner}, rows == 1 ? inner < inner_extent_ : row < count_ && inner < inner_extent_};
+    return {{row, inner},
+            rows == 1 ? inner < inner_extent_ : row < count_ && inner < inner_extent_};
 }
 
 Step Walker::step_of(const std::vector<Pack>& packs) const {
@@ -105,13 +110,16 @@ Step Walker::step_of(const std::vector<Pack>& packs) const {
 
 Step Walker::packs_from(Expr first, bool is_first_there) const {
     std::vector<Pack> packs;
-    for (int copy = 0; copy < walk_.unroll; ++copy) packs.push_back(pack_numbered(first + copy * walk_.members));
+    for (int copy = 0; copy < walk_.unroll; ++copy)
+        packs.push_back(pack_numbered(first + copy * walk_.members));
     if (is_first_there) packs.front().exists = true;
     return step_of(packs);
 }
 
 Step Walker::packs_of(Expr unit) const {
-    if (walk_.tile_rows == 0) return packs_from(unit * (walk_.members * walk_.unroll) + member_, walk_.members == 1 && !walk_.phase);
+    if (walk_.tile_rows == 0)
+        return packs_from(unit * (walk_.members * walk_.unroll) + member_,
+                          walk_.members == 1 && !walk_.phase);
     std::vector<Pack> packs;
     for (int copy = 0; copy < walk_.unroll; ++copy) packs.push_back(pack_of_tile(unit, copy));
     return step_of(packs);
@@ -149,24 +157,30 @@ void Walker::walk_run(const Place& place, const Body& body) const {
     }
     if (!walk_.phase && walk_.cut.inner % stride == 0) return;
     // The head goes through the tail's code, in one more step before it.
-    lang::loop(walk_.phase ? whole_end - walk_.members : whole_end, end, walk_.members, [&](Expr counter) {
-        const Expr is_head = walk_.phase ? counter < whole_end : Expr(false);
-        const Expr start = select(is_head, place.inner, counter);
-        const Expr stop = select(is_head, begin, end);
-        const Expr inner = start + member_;
-        body({.slots = {{place.outer, inner, true, walk_.members > 1 ? inner < stop : Expr(true)}}, .first = start, .end = stop});
-    });
+    lang::loop(walk_.phase ? whole_end - walk_.members : whole_end, end, walk_.members,
+               [&](Expr counter) {
+                   const Expr is_head = walk_.phase ? counter < whole_end : Expr(false);
+                   const Expr start = select(is_head, place.inner, counter);
+                   const Expr stop = select(is_head, begin, end);
+                   const Expr inner = start + member_;
+                   body({.slots = {{place.outer, inner, true,
+                                    walk_.members > 1 ? inner < stop : Expr(true)}},
+                         .first = start,
+                         .end = stop});
+               });
 }
 
 void Walker::walk_exactly(Expr end_unit, const Body& body) const {
     const int stride = walk_.members * walk_.unroll;
     const Expr end = minimum(end_unit * stride, walk_.phase ? whole_packs() : count_);
-    lang::loop(first_unit_ * stride + member_, end, stride, [&](Expr first) { body(packs_from(first, true)); });
+    lang::loop(first_unit_ * stride + member_, end, stride,
+               [&](Expr first) { body(packs_from(first, true)); });
 }
 
 Expr Walker::place_in_tile(const Slot& slot) const {
     const Place corner = locate(first_unit_);
-    return (slot.outer - corner.outer * walk_.tile_rows) * (walk_.run + walk_.members) + (slot.inner - corner.inner);
+    return (slot.outer - corner.outer * walk_.tile_rows) * (walk_.run + walk_.members) +
+           (slot.inner - corner.inner);
 }
 
 void Walker::for_each_square(const std::function<void(const Step&, const Step&)>& body) const {
@@ -178,7 +192,8 @@ void Walker::for_each_square(const std::function<void(const Step&, const Step&)>
             Step columns;
             Step rows;
             for (int i = 0; i < walk_.members; ++i) {
-                columns.slots.push_back({row, minimum(start + i, end - 1), true, row + member_ < count_});
+                columns.slots.push_back(
+                    {row, minimum(start + i, end - 1), true, row + member_ < count_});
                 rows.slots.push_back({row + i, start + member_, true, true});
             }
             body(columns, rows);
@@ -193,7 +208,9 @@ void Walker::run(const Body& body, const std::function<void()>& after_run) const
         const Place place = locate(unit);
         if (walk_.tile_rows > 0) {
             const Expr top = place.outer * walk_.tile_rows;
-            return lang::loop(top, minimum(top + walk_.tile_rows, count_), 1, [&](Expr row) { walk_run({row, place.inner}, body); });
+            return lang::loop(top, minimum(top + walk_.tile_rows, count_), 1, [&](Expr row) {
+                walk_run({row, place.inner}, body);
+            });
         }
         walk_run(place, body);
         if (after_run && has_several_runs()) after_run();

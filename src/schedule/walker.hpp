@@ -26,7 +26,8 @@ struct Step {
     std::optional<lang::Expr> first = {};
     std::optional<lang::Expr> end = {};
 
-    /// The length of the pack that starts at this slot. After the packs a peeled row has a slot alone.
+    /// The length of the pack that starts at this slot. After the packs a peeled row has a slot
+    /// alone.
     int pack_at(int slot) const { return slot + vector <= std::ssize(slots) ? vector : 1; }
 };
 
@@ -66,7 +67,8 @@ public:
     lang::Expr place_in_tile(const Slot& slot) const;
     /// Goes through that tile in squares with a side of `members`. `body` gets the first element of
     /// each column of one, and whether this invocation's row has it; and then the square's rows.
-    void for_each_square(const std::function<void(const Step& columns, const Step& rows)>& body) const;
+    void for_each_square(
+        const std::function<void(const Step& columns, const Step& rows)>& body) const;
 
 private:
     struct Place {

@@ -211,7 +211,9 @@ private:
         if (instruction.width > 1)
             place = fmt::format("*({}*)&{}", type(dtype, instruction.width), place);
         if (instruction.kind == Kind::load)
-            return instruction.detail == 0 ? place : fmt::format("*(volatile {}*)&{}", scalar_type(dtype), place);
+            return instruction.detail == 0
+                       ? place
+                       : fmt::format("*(volatile {}*)&{}", scalar_type(dtype), place);
         if (instruction.kind == Kind::store)
             return fmt::format("{} = {}", place, x[ir::value_operand]);
         // Of the signed 64-bit atomics there are only those that depend on the sign.

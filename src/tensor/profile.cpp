@@ -20,7 +20,9 @@ namespace {
 double measure_bandwidth(Device device) {
     constexpr int copies = 5;
     const Target& target = device.context().target();
-    const std::int64_t bytes = target.features.finds_faults ? 4096 : std::min<std::int64_t>(256 << 20, target.max_buffer_bytes);
+    const std::int64_t bytes = target.features.finds_faults
+                                   ? 4096
+                                   : std::min<std::int64_t>(256 << 20, target.max_buffer_bytes);
     const OutsideTraces outside;
     runtime::Timeline timeline;
     Tensor x = zeros({bytes / bytes_of(int32)}, int32, device);
@@ -54,7 +56,10 @@ struct ProfileRow {
 std::vector<ProfileRow> rows_of(const Profile& profile) {
     std::map<std::tuple<std::string, std::string, std::string, std::int64_t>, ProfileRow> sums;
     for (const KernelTiming& launch : profile.launches) {
-        ProfileRow& row = sums.try_emplace({launch.device, launch.name, launch.layout, launch.bytes}, ProfileRow{&launch}).first->second;
+        ProfileRow& row =
+            sums.try_emplace({launch.device, launch.name, launch.layout, launch.bytes},
+                             ProfileRow{&launch})
+                .first->second;
         ++row.launches;
         row.seconds += launch.seconds;
         row.bytes += launch.bytes;
@@ -76,7 +81,9 @@ Profile profile(const std::function<void()>& work) {
         const std::string& device = label.device.name();
         const auto [origin, is_first] = origins.try_emplace(device, begin.get());
         if (is_first) result.peak_bandwidth[device] = peak_bandwidth_of(label.device);
-        result.launches.push_back({label.name, label.layout, device, begin->seconds_since(*origin->second), end->seconds_since(*begin), label.bytes});
+        result.launches.push_back({label.name, label.layout, device,
+                                   begin->seconds_since(*origin->second),
+                                   end->seconds_since(*begin), label.bytes});
     }
     return result;
 }
@@ -86,19 +93,25 @@ std::string to_string(const Profile& profile) {
     double total = 0;
     for (const KernelTiming& launch : profile.launches) total += launch.seconds;
     LineWriter out;
-    out.line("{:>10} {:>6} {:>6} {:>9} {:>10} {:>7} {:>7}  kernel", "us", "share", "calls", "us each", "bytes each", "GB/s", "of peak");
+    out.line("{:>10} {:>6} {:>6} {:>9} {:>10} {:>7} {:>7}  kernel", "us", "share", "calls",
+             "us each", "bytes each", "GB/s", "of peak");
     for (const auto& [first, launches, seconds, bytes] : rows_of(profile)) {
         const double bandwidth = static_cast<double>(bytes) / seconds;
         const auto peak = profile.peak_bandwidth.find(first->device);
-        out.line("{:10.1f} {:5.1f}% {:6} {:9.1f} {:>10} {:7.1f} {:>7}  {} on {}: {}", seconds * 1e6, 100 * seconds / total, launches,
-                 seconds * 1e6 / launches, format_bytes(first->bytes), bandwidth / 1e9,
-                 peak != profile.peak_bandwidth.end() ? fmt::format("{:.0f}%", 100 * bandwidth / peak->second) : "",
+        out.line("{:10.1f} {:5.1f}% {:6} {:9.1f} {:>10} {:7.1f} {:>7}  {} on {}: {}", seconds * 1e6,
+                 100 * seconds / total, launches, seconds * 1e6 / launches,
+                 format_bytes(first->bytes), bandwidth / 1e9,
+                 peak != profile.peak_bandwidth.end()
+                     ? fmt::format("{:.0f}%", 100 * bandwidth / peak->second)
+                     : "",
                  first->name, first->device, first->layout);
     }
     out.line("{:10.1f} {:6} {:6}", total * 1e6, "in all", profile.launches.size());
     return out.text();
 }
 
-std::ostream& operator<<(std::ostream& stream, const Profile& profile) { return stream << to_string(profile); }
+std::ostream& operator<<(std::ostream& stream, const Profile& profile) {
+    return stream << to_string(profile);
+}
 
 }  // namespace fusile

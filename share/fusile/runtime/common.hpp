@@ -16,8 +16,8 @@ using Counters = std::initializer_list<std::uint64_t>;
 
 /// Whether each buffer is there, and none that is written shares memory with another. Where they
 /// are handles, only their being the same one shows.
-[[gnu::always_inline]] inline bool are_apart(const fusile_parameter* parameters, int count, void* const* buffers,
-                      bool are_addresses) {
+[[gnu::always_inline]] inline bool are_apart(const fusile_parameter* parameters, int count,
+                                             void* const* buffers, bool are_addresses) {
     const auto begin = [&](int i) { return reinterpret_cast<std::uintptr_t>(buffers[i]); };
     const auto end = [&](int i) { return begin(i) + (are_addresses ? parameters[i].bytes : 1); };
 #pragma GCC unroll 4

@@ -179,8 +179,10 @@ template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_su
 
 /// `routine` is null if the processor is older than all the targets.
 template <std::size_t workspace_bytes, std::size_t thread_bytes, bool flushes_subnormals, int count>
-[[gnu::always_inline]] inline fusile_status run_on_cpu(CpuRoutine* routine, const fusile_parameter (&parameters)[count],
-                         void* const* given, const fusile_resources* chosen) {
+[[gnu::always_inline]] inline fusile_status run_on_cpu(CpuRoutine* routine,
+                                                       const fusile_parameter (&parameters)[count],
+                                                       void* const* given,
+                                                       const fusile_resources* chosen) {
     static constexpr fusile_resources none = {};
     constexpr std::size_t max_stack_bytes = 64 << 10;
     const fusile_resources& resources = chosen != nullptr ? *chosen : none;

@@ -260,8 +260,9 @@ private:
 
         CheckedArray& array = arrays_[x.immediate];
         const std::int64_t first = aligned_index(id, ir::index_operand, i, x.width);
-        const Access access = x.kind == Kind::store ? Access::write
-                              : x.kind == Kind::load && x.detail == 0 ? Access::read : Access::atomic;
+        const Access access = x.kind == Kind::store                   ? Access::write
+                              : x.kind == Kind::load && x.detail == 0 ? Access::read
+                                                                      : Access::atomic;
         for (int e = 0; e < x.width; ++e) {
             const std::int64_t index = admit(id, i, x.immediate, first + e, access);
             if (access != Access::write) bits(id, i, e) = array.get(index);
@@ -303,7 +304,8 @@ void interpret(const ir::Kernel& kernel, const runtime::Launch& launch, const Ta
     require_within("arguments", std::ssize(launch.arguments), target.max_arguments);
     if (kernel.sites.empty()) {  // a user's kernel has been held to limits of its own
         require_within("invocations a group", kernel.group_size, target.max_group_size);
-        require_within("bytes of shared memory", ir::shared_bytes(kernel), std::max(target.shared_bytes, target.max_user_shared_bytes));
+        require_within("bytes of shared memory", ir::shared_bytes(kernel),
+                       std::max(target.shared_bytes, target.max_user_shared_bytes));
     }
 
     const os::StandardFloatMode mode(kernel.float_mode.flushes_subnormals);

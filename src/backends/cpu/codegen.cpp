@@ -144,7 +144,9 @@ private:
             return {LLVMBuildStore(out_, fresh, value(operands[0]))};
         }
         case Kind::prefetch:
-            emit_prefetch(out_, {arrays_[instruction.immediate], kernel_.arrays[instruction.immediate].dtype, values_[operands[0]][0], nullptr, false});
+            emit_prefetch(
+                out_, {arrays_[instruction.immediate], kernel_.arrays[instruction.immediate].dtype,
+                       values_[operands[0]][0], nullptr, false});
             return {};
         case Kind::when: emit_when(instruction); return {};
         case Kind::loop: emit_loop(id); return {};

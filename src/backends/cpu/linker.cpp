@@ -13,7 +13,8 @@
 namespace fusile::cpu {
 namespace {
 
-// Stubs and padding take less than the tables of the file that they come from. This is for the rest.
+// Stubs and padding take less than the tables of the file that they come from. This is for the
+// rest.
 constexpr std::size_t spare_bytes = 1024;
 
 // Kernels call libm and SLEEF, which this module links. ORC's own search would load the module
@@ -56,7 +57,8 @@ struct Linker::Object {
 
 // LLVM would map code and constants separately. Where the system then puts them over 2 GiB apart,
 // the code reads something else.
-LLVMOrcObjectLayerRef Linker::make_layer(void* linker, LLVMOrcExecutionSessionRef session, const char* /*triple*/) {
+LLVMOrcObjectLayerRef Linker::make_layer(void* linker, LLVMOrcExecutionSessionRef session,
+                                         const char* /*triple*/) {
     using Memory = os::CodeMemory;
     return LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks(
         session, linker,
@@ -65,11 +67,9 @@ LLVMOrcObjectLayerRef Linker::make_layer(void* linker, LLVMOrcExecutionSessionRe
         [](void* memory, std::uintptr_t bytes, unsigned alignment, unsigned, const char*) {
             return static_cast<Memory*>(memory)->take(bytes, alignment);
         },
-        [](void* memory, std::uintptr_t bytes, unsigned alignment, unsigned, const char*, LLVMBool) {
-            return static_cast<Memory*>(memory)->take(bytes, alignment);
-        },
-        [](void*, char**) -> LLVMBool { return 0; },
-        [](void*) {});
+        [](void* memory, std::uintptr_t bytes, unsigned alignment, unsigned, const char*,
+           LLVMBool) { return static_cast<Memory*>(memory)->take(bytes, alignment); },
+        [](void*, char**) -> LLVMBool { return 0; }, [](void*) {});
 }
 
 Linker::Linker() {
@@ -103,8 +103,10 @@ std::unique_ptr<Linker::Object> Linker::add(const runtime::KernelBinary& binary)
     auto object = std::make_unique<Object>(binary.code.size() + spare_bytes);
     being_added_ = object.get();
     object->tracker.reset(LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
-    LLVMMemoryBufferRef file = LLVMCreateMemoryBufferWithMemoryRangeCopy(binary.code.data(), binary.code.size(), "kernel");
-    throw_if_failed(LLVMOrcLLJITAddObjectFileWithRT(jit_, object->tracker.get(), file), "load a kernel");
+    LLVMMemoryBufferRef file =
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(binary.code.data(), binary.code.size(), "kernel");
+    throw_if_failed(LLVMOrcLLJITAddObjectFileWithRT(jit_, object->tracker.get(), file),
+                    "load a kernel");
     LLVMOrcExecutorAddress address = 0;
     throw_if_failed(LLVMOrcLLJITLookup(jit_, &address, binary.entry.c_str()), "link a kernel");
     object->memory.make_executable();

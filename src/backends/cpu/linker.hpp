@@ -27,7 +27,8 @@ public:
 private:
     struct Object;
 
-    static LLVMOrcObjectLayerRef make_layer(void* linker, LLVMOrcExecutionSessionRef session, const char* triple);
+    static LLVMOrcObjectLayerRef make_layer(void* linker, LLVMOrcExecutionSessionRef session,
+                                            const char* triple);
     std::unique_ptr<Object> add(const runtime::KernelBinary& binary);
 
     LLVMOrcLLJITRef jit_ = nullptr;

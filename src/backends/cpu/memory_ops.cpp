@@ -240,7 +240,8 @@ LLVMValueRef emit_load(const Emitter& out, const Place& place) {
 
 // The first lane's line, to the second-level cache.
 void emit_prefetch(const Emitter& out, const Place& place) {
-    LLVMValueRef index = is_vector(place.index.value) ? index_of_lane(out, place.index, 0) : place.index.value;
+    LLVMValueRef index =
+        is_vector(place.index.value) ? index_of_lane(out, place.index, 0) : place.index.value;
     out.intrinsic("llvm.prefetch", {out.pointer_type()},
                   {address(out, place, index), out.integer(0), out.integer(2), out.integer(1)});
 }

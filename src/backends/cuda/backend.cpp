@@ -35,7 +35,9 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
                          .nan_min_max = ampere_or_later,
                          .float32_math = true,
                          .rsqrt = true,
-                         .tensor_cores = ampere_or_later, .prefetches = true, .groups_start_in_order = true}};
+                         .tensor_cores = ampere_or_later,
+                         .prefetches = true,
+                         .groups_start_in_order = true}};
 }
 
 int device_at(int ordinal) {

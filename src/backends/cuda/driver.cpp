@@ -48,10 +48,14 @@ public:
 
     double seconds_since(const Stamp& earlier) const override {
         marker_.wait();
-        const auto event = [](const CudaStamp& stamp) { return static_cast<Event>(stamp.marker_.native_handle()); };
+        const auto event = [](const CudaStamp& stamp) {
+            return static_cast<Event>(stamp.marker_.native_handle());
+        };
         const ContextScope cuda(context_);
         float milliseconds = 0;
-        cuda->check(cuda->time_between(&milliseconds, event(static_cast<const CudaStamp&>(earlier)), event(*this)), "time its work");
+        cuda->check(cuda->time_between(&milliseconds, event(static_cast<const CudaStamp&>(earlier)),
+                                       event(*this)),
+                    "time its work");
         return milliseconds * 1e-3;
     }
 
@@ -182,7 +186,9 @@ public:
         return std::make_unique<CudaMarker>(Queue{context_, stream_});
     }
 
-    std::unique_ptr<runtime::Stamp> stamp() override { return std::make_unique<CudaStamp>(Queue{context_, stream_}); }
+    std::unique_ptr<runtime::Stamp> stamp() override {
+        return std::make_unique<CudaStamp>(Queue{context_, stream_});
+    }
 
     void synchronize() override {
         const ContextScope cuda(context_);

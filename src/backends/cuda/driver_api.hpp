@@ -98,7 +98,8 @@ struct DriverApi {
     Result (*record_event)(Event, Stream) = library.function("cuEventRecord");
     Result (*query_event)(Event) = library.function("cuEventQuery");
     Result (*wait_for_event)(Event) = library.function("cuEventSynchronize");
-    Result (*time_between)(float* milliseconds, Event, Event) = library.function("cuEventElapsedTime");
+    Result (*time_between)(float* milliseconds, Event,
+                           Event) = library.function("cuEventElapsedTime");
     Result (*destroy_event)(Event) = library.function("cuEventDestroy_v2");
     Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
     Result (*synchronize_context)() = library.function("cuCtxSynchronize");

@@ -1,8 +1,8 @@
 // Attention on tensor cores. A subgroup keeps its queries and their sums in registers, while the
 // group copies the next block of keys and values to shared memory.
 //
-// Of each 16 x 8 block of sums a lane has a pair of neighbours in two rows, 8 apart. Two such blocks
-// side by side lie just as a left factor does, so the weights never leave their registers.
+// Of each 16 x 8 block of sums a lane has a pair of neighbours in two rows, 8 apart. Two such
+// blocks side by side lie just as a left factor does, so the weights never leave their registers.
 
 #include <numbers>
 
@@ -20,7 +20,8 @@ constexpr int side = 16;
 constexpr int warp_size = 32;
 constexpr int warps = 4;
 constexpr int block_keys = 64;
-constexpr int copied_at_once = 8;  // also a row's padding, which spreads a block's rows over the banks
+constexpr int copied_at_once =
+    8;  // also a row's padding, which spreads a block's rows over the banks
 constexpr int max_core_features = 128;
 
 /// Where a lane's `i`th sum lies in a strip of 16 rows, apart from the lane's own offsets.
@@ -34,16 +35,29 @@ Variables variables(int count, double initial) {
 
 class CoresWriter {
 public:
-    CoresWriter(const Routine& routine, const graph::Attention& attention, const Bindings& bound, int strips)
-        : attention_(attention), bound_(bound), sizes_(routine), features_(static_cast<int>(sizes_.features)),
-          q_(routine, bound, 0), k_(routine, bound, 1), v_(routine, bound, 2), scores_(routine, bound, attention),
+    CoresWriter(const Routine& routine, const graph::Attention& attention, const Bindings& bound,
+                int strips)
+        : attention_(attention),
+          bound_(bound),
+          sizes_(routine),
+          features_(static_cast<int>(sizes_.features)),
+          q_(routine, bound, 0),
+          k_(routine, bound, 1),
+          v_(routine, bound, 2),
+          scores_(routine, bound, attention),
           block_(bound, sizes_.heads, sizes_.queries, strips * warps * side),
           key_head_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head)),
-          dtype_(q_.array.dtype()), keys_(lang::shared_array(dtype_, 2 * block_keys * pitch())),
+          dtype_(q_.array.dtype()),
+          keys_(lang::shared_array(dtype_, 2 * block_keys * pitch())),
           values_(lang::shared_array(dtype_, 2 * block_keys * pitch())) {
         for (int strip = 0; strip < strips; ++strip) {
-            const Expr top = block_.first_row + (local_ / warp_size * strips + strip) * side + lane_ / 4;
-            strips_.push_back({{top, top + 8}, load_queries(top), variables(features_ / 2, 0), variables(2, hidden_score), variables(2, 0)});
+            const Expr top =
+                block_.first_row + (local_ / warp_size * strips + strip) * side + lane_ / 4;
+            strips_.push_back({{top, top + 8},
+                               load_queries(top),
+                               variables(features_ / 2, 0),
+                               variables(2, hidden_score),
+                               variables(2, 0)});
         }
     }
 
@@ -75,13 +89,17 @@ private:
     int pitch() const { return features_ + copied_at_once; }
     Expr lane_column() const { return lane_ % 4 * 2; }
     /// Blocks of keys take the two halves of the shared arrays in turn.
-    Expr place(Expr first_key, Expr key, Expr feature) const { return ((first_key & block_keys) + key) * pitch() + feature; }
+    Expr place(Expr first_key, Expr key, Expr feature) const {
+        return ((first_key & block_keys) + key) * pitch() + feature;
+    }
 
     Words load_queries(Expr top) const {
         Words words;
         for (int i = 0; i < features_ / 2; i += 2) {
-            const Expr start = q_.start_of(block_.batch, block_.head, minimum(top + 8 * half_of(i), scores_.queries - 1));
-            const Words pair = q_.array.load_vector(start + cast(lane_column() + column_of(i), start.dtype()), 2);
+            const Expr start = q_.start_of(block_.batch, block_.head,
+                                           minimum(top + 8 * half_of(i), scores_.queries - 1));
+            const Words pair =
+                q_.array.load_vector(start + cast(lane_column() + column_of(i), start.dtype()), 2);
             words.push_back(lang::pair_in_word(pair[0], pair[1]));
         }
         return words;
@@ -93,9 +111,12 @@ private:
             for (int done = 0; done < block_keys * pieces; done += warps * warp_size) {
                 const Expr key = (local_ + done) / pieces;
                 const Expr feature = (local_ + done) % pieces * copied_at_once;
-                for (const auto& [shared, source] : {std::pair(keys_, k_), std::pair(values_, v_)}) {
+                for (const auto& [shared, source] :
+                     {std::pair(keys_, k_), std::pair(values_, v_)}) {
                     const Expr start = source.start_of(block_.batch, key_head_, first + key);
-                    lang::copy_async(shared, place(first, key, feature), source.array, start + cast(feature, start.dtype()), first + key < scores_.keys);
+                    lang::copy_async(shared, place(first, key, feature), source.array,
+                                     start + cast(feature, start.dtype()),
+                                     first + key < scores_.keys);
                 }
             }
         });
@@ -103,18 +124,25 @@ private:
     }
 
     /// Adds the product of two 16 x 16 factors to the eight sums at `sums`.
-    void multiply(std::span<const Expr> left, std::span<const Expr> right, Words::iterator sums) const {
+    void multiply(std::span<const Expr> left, std::span<const Expr> right,
+                  Words::iterator sums) const {
         for (int half = 0; half < 2; ++half, sums += 4)
-            std::ranges::copy(lang::multiply_blocks(dtype_, left, right.subspan(2 * half, 2), {sums, 4}), sums);
+            std::ranges::copy(
+                lang::multiply_blocks(dtype_, left, right.subspan(2 * half, 2), {sums, 4}), sums);
     }
 
     std::vector<Words> multiply_by_keys(Expr first) const {
         std::vector products(strips_.size(), Words(block_keys / 2, lang::constant(0, float32)));
         for (int feature = 0; feature < features_; feature += side) {
             for (int key = 0; key < block_keys; key += side) {
-                const Words right = lang::load_blocks(keys_, place(first, lane_ % 8 + lane_ / side * 8, lane_ & 8) + (key * pitch() + feature), false);
+                const Words right =
+                    lang::load_blocks(keys_,
+                                      place(first, lane_ % 8 + lane_ / side * 8, lane_ & 8) +
+                                          (key * pitch() + feature),
+                                      false);
                 for (std::size_t i = 0; i < strips_.size(); ++i)
-                    multiply(std::span(strips_[i].queries).subspan(feature / 4, 4), right, products[i].begin() + key / 2);
+                    multiply(std::span(strips_[i].queries).subspan(feature / 4, 4), right,
+                             products[i].begin() + key / 2);
             }
         }
         return products;
@@ -126,16 +154,26 @@ private:
         const auto set_scores = [&](const auto& score_of) {
             for (int i = 0; i < std::ssize(scores); ++i) scores[i].set(score_of(i));
         };
-        lang::when(attention_.has_mask ? Expr(true).as(bool_) : first + block_keys > scores_.end_of_keys(block_.first_row),
-            [&] { set_scores([&](int i) {
-                return scores_.of(products[i], block_.batch, block_.head, strip.rows[half_of(i)], first + lane_column() + column_of(i), std::numbers::log2e);
-            }); },
-            [&] { set_scores([&](int i) { return products[i] * (attention_.scale * std::numbers::log2e); }); });
+        lang::when(
+            attention_.has_mask ? Expr(true).as(bool_)
+                                : first + block_keys > scores_.end_of_keys(block_.first_row),
+            [&] {
+                set_scores([&](int i) {
+                    return scores_.of(products[i], block_.batch, block_.head,
+                                      strip.rows[half_of(i)], first + lane_column() + column_of(i),
+                                      std::numbers::log2e);
+                });
+            },
+            [&] {
+                set_scores(
+                    [&](int i) { return products[i] * (attention_.scale * std::numbers::log2e); });
+            });
 
         const auto exp2 = [](Expr x) { return lang::apply_op(ir::Op::exp2, {x}); };
         for (int half = 0; half < 2; ++half) {
             Expr peak = strip.peaks[half].get();
-            for (int i = 0; i < std::ssize(scores); ++i) peak = half_of(i) == half ? maximum(peak, scores[i].get()) : peak;
+            for (int i = 0; i < std::ssize(scores); ++i)
+                peak = half_of(i) == half ? maximum(peak, scores[i].get()) : peak;
             for (const int bit : {1, 2}) peak = maximum(peak, lang::shuffle_xor(peak, bit));
             const Expr decay = exp2(strip.peaks[half].get() - offset_for(peak));
             Expr total = strip.totals[half].get() * decay;
@@ -159,11 +197,15 @@ private:
             std::vector<Words> lefts(strips_.size());
             for (std::size_t i = 0; i < strips_.size(); ++i) {
                 for (int j = key / 2; j < (key + side) / 2; j += 2)
-                    lefts[i].push_back(lang::pair_in_word(cast(weights[i][j], dtype_), cast(weights[i][j + 1], dtype_)));
+                    lefts[i].push_back(lang::pair_in_word(cast(weights[i][j], dtype_),
+                                                          cast(weights[i][j + 1], dtype_)));
             }
             for (int feature = 0; feature < features_; feature += side) {
-                const Words right = lang::load_blocks(values_, place(first, lane_ % side, lane_ / side * 8) + (key * pitch() + feature), true);
-                for (std::size_t i = 0; i < strips_.size(); ++i) multiply(lefts[i], right, sums[i].begin() + feature / 2);
+                const Words right = lang::load_blocks(
+                    values_,
+                    place(first, lane_ % side, lane_ / side * 8) + (key * pitch() + feature), true);
+                for (std::size_t i = 0; i < strips_.size(); ++i)
+                    multiply(lefts[i], right, sums[i].begin() + feature / 2);
             }
         }
         for (std::size_t i = 0; i < strips_.size(); ++i) assign(strips_[i].sums, sums[i]);
@@ -174,13 +216,17 @@ private:
         for (int half = 0; half < 2; ++half) {
             Expr total = strip.totals[half].get();
             for (const int bit : {1, 2}) total = total + lang::shuffle_xor(total, bit);
-            const auto [factor, logsumexp] = finish_softmax(strip.peaks[half].get() * std::numbers::ln2, total);
+            const auto [factor, logsumexp] =
+                finish_softmax(strip.peaks[half].get() * std::numbers::ln2, total);
             const Expr exists = strip.rows[half] < scores_.queries;
-            const Expr row = block_.number * cast(scores_.queries, index) + cast(strip.rows[half], index);
+            const Expr row =
+                block_.number * cast(scores_.queries, index) + cast(strip.rows[half], index);
             bound_.writes[1].store(row, logsumexp, exists && lane_column() == 0);
             for (int i = 2 * half; i < std::ssize(strip.sums); i += 4) {
-                const Words pair = {cast(strip.sums[i].get() * factor, dtype_), cast(strip.sums[i + 1].get() * factor, dtype_)};
-                bound_.writes[0].store_vector(row * features_ + cast(lane_column() + column_of(i), index), pair, exists);
+                const Words pair = {cast(strip.sums[i].get() * factor, dtype_),
+                                    cast(strip.sums[i + 1].get() * factor, dtype_)};
+                bound_.writes[0].store_vector(
+                    row * features_ + cast(lane_column() + column_of(i), index), pair, exists);
             }
         }
     }
@@ -205,22 +251,30 @@ private:
 
 }  // namespace
 
-bool try_tensor_cores(const Routine& routine, const graph::Attention& attention, RoutineKernel kernel) {
+bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
+                      RoutineKernel kernel) {
     const AttentionSizes sizes(routine);
     const Target& target = routine.target();
-    if (!target.features.tensor_cores || target.access_bytes == 0 || !is_half(kernel.reads[0].dtype) ||
-        sizes.features != sizes.value_features || sizes.features % side != 0 || sizes.features > max_core_features)
+    if (!target.features.tensor_cores || target.access_bytes == 0 ||
+        !is_half(kernel.reads[0].dtype) || sizes.features != sizes.value_features ||
+        sizes.features % side != 0 || sizes.features > max_core_features)
         return false;
     for (int operand = 0; operand < 3; ++operand) {
         if (!has_aligned_rows(routine.layout(operand), copied_at_once)) return false;
     }
-    const auto groups = [&](int strips) { return sizes.batches * sizes.heads * ceil_div(sizes.queries, strips * warps * side); };
+    const auto groups = [&](int strips) {
+        return sizes.batches * sizes.heads * ceil_div(sizes.queries, strips * warps * side);
+    };
     // A second strip halves the loads from shared memory, if registers and work are enough.
-    const int strips = 2 * sizes.features <= max_core_features && groups(2) >= 4 * target.compute_units ? 2 : 1;
-    kernel.schedule = fmt::format("scores in blocks of {} x {}, on tensor cores", strips * warps * side, block_keys);
+    const int strips =
+        2 * sizes.features <= max_core_features && groups(2) >= 4 * target.compute_units ? 2 : 1;
+    kernel.schedule = fmt::format("scores in blocks of {} x {}, on tensor cores",
+                                  strips * warps * side, block_keys);
     kernel.groups = groups(strips);
     kernel.group_size = warps * warp_size;
-    routine.launch(kernel, [&](const Bindings& bound) { CoresWriter(routine, attention, bound, strips).write(); });
+    routine.launch(kernel, [&](const Bindings& bound) {
+        CoresWriter(routine, attention, bound, strips).write();
+    });
     return true;
 }
 

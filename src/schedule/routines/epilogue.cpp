@@ -19,14 +19,16 @@ std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId product, std::int
     if (std::ranges::count_if(nest.terms, loads_product) != 1) return std::nullopt;
     Term& load = *std::ranges::find_if(nest.terms, loads_product);
     const std::int64_t size = nest.buffers[load.buffer].size;
-    if (nest.extents != PerLoop<std::int64_t>{size, 1, 1} || load.index != graph::Index::variable(parallel, size) ||
-        nest.has(Term::Kind::reduce) || nest.has(Term::Kind::position) || nest.cost_of_terms() > max_epilogue_cost ||
+    if (nest.extents != PerLoop<std::int64_t>{size, 1, 1} ||
+        load.index != graph::Index::variable(parallel, size) || nest.has(Term::Kind::reduce) ||
+        nest.has(Term::Kind::position) || nest.cost_of_terms() > max_epilogue_cost ||
         std::ssize(nest.buffers) + 1 > target.max_buffers)
         return std::nullopt;
 
     nest.buffers.erase(nest.buffers.begin() + load.buffer);
     load.kind = Term::Kind::iota;
-    for (Term& term : nest.terms) term.buffer -= term.accesses_memory() && term.buffer > load.buffer ? 1 : 0;
+    for (Term& term : nest.terms)
+        term.buffer -= term.accesses_memory() && term.buffer > load.buffer ? 1 : 0;
     Epilogue epilogue;
     epilogue.sum_ = static_cast<int>(&load - nest.terms.data());
     epilogue.tiling_.walks[parallel].cut = {1, columns, size / columns};
@@ -43,7 +45,8 @@ int Epilogue::scalars() const {
 
 Epilogue::Writer Epilogue::start(Arguments& arguments) const {
     const lang::Expr zero = arguments.literal(0);
-    const auto tiles = std::make_shared<Tiles>(nest_, tiling_, target_, *numbering_, arguments, zero, zero);
+    const auto tiles =
+        std::make_shared<Tiles>(nest_, tiling_, target_, *numbering_, arguments, zero, zero);
     return [this, tiles](lang::Expr row, lang::Expr column, lang::Expr sum, lang::Expr exists) {
         tiles->within(parallel, {{{row, column, exists, exists}}}, [&] {
             tiles->define(sum_, {{cast(sum, nest_.terms[sum_].dtype)}});

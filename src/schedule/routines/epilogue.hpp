@@ -18,7 +18,8 @@ public:
     int scalars() const;
 
     /// Takes the rows of all batches as one matrix.
-    using Writer = std::function<void(lang::Expr row, lang::Expr column, lang::Expr sum, lang::Expr exists)>;
+    using Writer =
+        std::function<void(lang::Expr row, lang::Expr column, lang::Expr sum, lang::Expr exists)>;
     /// Declares the buffers in the kernel that is being traced.
     Writer start(Arguments& arguments) const;
 

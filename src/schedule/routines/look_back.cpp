@@ -18,10 +18,13 @@ int words_in(DType dtype) { return static_cast<int>(itemsize(dtype)) / 4; }
 
 bool LookBack::can_serve(const graph::Combiner& combiner, const Target& target) {
     return target.features.groups_start_in_order &&
-           std::ranges::all_of(combiner.identity, [](Number x) { return words_in(x.dtype) > 0 && !is_complex(x.dtype); });
+           std::ranges::all_of(combiner.identity, [](Number x) {
+               return words_in(x.dtype) > 0 && !is_complex(x.dtype);
+           });
 }
 
-LookBack::LookBack(const graph::Combiner& combiner, std::int64_t lines, std::int64_t chunks, int team)
+LookBack::LookBack(const graph::Combiner& combiner, std::int64_t lines, std::int64_t chunks,
+                   int team)
     : combiner_(combiner), lines_(lines), team_(team), levels_{chunks} {
     for (const Number identity : combiner.identity) words_ += words_in(identity.dtype);
     while (levels_.back() > team) levels_.push_back(ceil_div(levels_.back(), team));
@@ -35,13 +38,14 @@ void LookBack::post(const lang::Array& board, Expr node, const Tuple& total, Exp
     for (int word = 0; const Expr value : total) {
         const Expr bits = cast(bitcast(value, unsigned_like(value.dtype())), uint64);
         for (int half = 0; half < words_in(value.dtype()); ++half)
-            board.atomic_exchange(node * words_ + word++, (bits >> 32 * half & (is_posted - 1)) | is_posted, enabled);
+            board.atomic_exchange(node * words_ + word++,
+                                  (bits >> 32 * half & (is_posted - 1)) | is_posted, enabled);
     }
 }
 
 Tuple LookBack::await(const lang::Array& board, Expr node, Expr enabled) const {
     Tuple total = identity_of(combiner_);
-    for (int word = 0; Expr& value : total) {
+    for (int word = 0; Expr & value : total) {
         Expr bits = lang::constant(0, uint64);
         for (int half = 0; half < words_in(value.dtype()); ++half, ++word) {
             const lang::Variable seen(lang::constant(0, uint64));
@@ -52,7 +56,8 @@ Tuple LookBack::await(const lang::Array& board, Expr node, Expr enabled) const {
             });
             bits = bits | (seen.get() & (is_posted - 1)) << 32 * half;
         }
-        value = select(enabled, bitcast(cast(bits, unsigned_like(value.dtype())), value.dtype()), value);
+        value = select(enabled, bitcast(cast(bits, unsigned_like(value.dtype())), value.dtype()),
+                       value);
     }
     return total;
 }
@@ -68,7 +73,8 @@ Tuple LookBack::total_before(const Bindings& bound, Expr line, Expr chunk, Tuple
     for (const std::int64_t nodes : levels_) {
         post(board, level_start + node, total, posts);
         const Expr rank = node % team_;
-        const Tuple earlier = join_team(await(board, level_start + node - rank + member, member < rank));
+        const Tuple earlier =
+            join_team(await(board, level_start + node - rank + member, member < rank));
         before = combine(combiner_, earlier, before);
         total = combine(combiner_, earlier, total);
         posts = posts && rank == team_ - 1;

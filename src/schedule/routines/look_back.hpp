@@ -1,9 +1,9 @@
 // How the groups of one kernel learn the total of the chunks before their own.
 //
-// The chunks of a line are the leaves of a tree, each of whose nodes has a child for every member of
-// a team. A group posts its chunk's total on a board, and waits for those of its earlier siblings.
-// The last child posts its parent's total, and so on upwards. So every total is joined in the same
-// order in each run, and no group waits for more than one other at each level in turn.
+// The chunks of a line are the leaves of a tree, each of whose nodes has a child for every member
+// of a team. A group posts its chunk's total on a board, and waits for those of its earlier
+// siblings. The last child posts its parent's total, and so on upwards. So every total is joined in
+// the same order in each run, and no group waits for more than one other at each level in turn.
 #pragma once
 
 #include "schedule/combine.hpp"
@@ -25,7 +25,8 @@ public:
                        const std::function<Tuple(const Tuple&)>& join_team) const;
 
 private:
-    void post(const lang::Array& board, lang::Expr node, const Tuple& total, lang::Expr enabled) const;
+    void post(const lang::Array& board, lang::Expr node, const Tuple& total,
+              lang::Expr enabled) const;
     Tuple await(const lang::Array& board, lang::Expr node, lang::Expr enabled) const;
 
     const graph::Combiner& combiner_;

@@ -73,14 +73,14 @@ runtime::MatmulCall matmul_call(const Routine& routine) {
     const graph::Layout left = routine.layout(0);
     const graph::Layout right = routine.layout(1);
     return {.dtype = routine.operands()[0].dtype,
-                                   .batches = left.shape[0],
-                                   .rows = left.shape[1],
-                                   .columns = right.shape[2],
-                                   .depth = left.shape[2],
-                                   .left = as_matrices(left).value(),
-                                   .right = as_matrices(right).value(),
-                                   .may_use_tf32 = routine.options().tf32,
-                                   .flushes_subnormals = routine.options().flush_subnormals};
+            .batches = left.shape[0],
+            .rows = left.shape[1],
+            .columns = right.shape[2],
+            .depth = left.shape[2],
+            .left = as_matrices(left).value(),
+            .right = as_matrices(right).value(),
+            .may_use_tf32 = routine.options().tf32,
+            .flushes_subnormals = routine.options().flush_subnormals};
 }
 
 void plan_matmul(const Routine& routine) {

@@ -12,15 +12,18 @@ namespace fusile::schedule {
 
 void Routine::plan(const Epilogue* epilogue) {
     epilogue_ = epilogue;
-    std::visit(Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
-                          [&](const graph::Sort& sort) { plan_sort(*this, sort); },
-                          [&](const graph::Matmul&) { plan_matmul(*this); },
-                          [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
-[&](const graph::Attention& attention) { plan_attention(*this, attention); },
-[&](const graph::AttentionPullback& pullback) { plan_attention_pullback(*this, pullback.attention); },
-                          [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
-                          [](const auto&) { internal_error("a primitive is no routine"); }},
-               operation_.primitive);
+    std::visit(
+        Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
+                   [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+                   [&](const graph::Matmul&) { plan_matmul(*this); },
+                   [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+                   [&](const graph::Attention& attention) { plan_attention(*this, attention); },
+                   [&](const graph::AttentionPullback& pullback) {
+                       plan_attention_pullback(*this, pullback.attention);
+                   },
+                   [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+                   [](const auto&) { internal_error("a primitive is no routine"); }},
+        operation_.primitive);
 }
 
 void Routine::leave_to_host(const graph::Factorise& factorise) const {
@@ -74,10 +77,10 @@ KernelReport Routine::report(const RoutineKernel& kernel, std::string layout) co
     report.layout = std::move(layout);
     report.ops = {operation_.origin.op};
     if (!kernel.writes.empty()) {
-    const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
-    report.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
-                                  is_last ? "" : "a step towards ",
-                                  describe(program_, operation_.first_result))};
+        const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
+        report.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
+                                      is_last ? "" : "a step towards ",
+                                      describe(program_, operation_.first_result))};
     }
     for (const Storage& read : kernel.reads) report.bytes_read += read.size * bytes_of(read.dtype);
     for (const Storage& write : kernel.writes)
@@ -91,7 +94,8 @@ void Routine::launch(const RoutineKernel& kernel,
     std::vector<Storage> bound = kernel.reads;
     bound.insert(bound.end(), kernel.writes.begin(), kernel.writes.end());
     if (epilogue_ != nullptr) {
-        for (const NestBuffer& buffer : epilogue_->buffers()) bound.push_back(storage_of(buffer.value));
+        for (const NestBuffer& buffer : epilogue_->buffers())
+            bound.push_back(storage_of(buffer.value));
     }
     const std::int64_t reach = std::max(std::ranges::max(bound, {}, &Storage::size).size,
                                         kernel.groups * kernel.group_size);
@@ -103,7 +107,11 @@ void Routine::launch(const RoutineKernel& kernel,
         for (const Storage& read : kernel.reads)
             bindings.reads.emplace_back(ir::Array{read.dtype, ir::Space::input});
         for (const Storage& write : kernel.writes)
-            bindings.writes.emplace_back(ir::Array{.dtype = write.dtype, .space = ir::Space::output, .streaming = kernel.stores_aligned_vectors && is_past_caches(write.size * bytes_of(write.dtype), target_)});
+            bindings.writes.emplace_back(ir::Array{
+                .dtype = write.dtype,
+                .space = ir::Space::output,
+                .streaming = kernel.stores_aligned_vectors &&
+                             is_past_caches(write.size * bytes_of(write.dtype), target_)});
         if (epilogue_ != nullptr) bindings.epilogue = epilogue_->start(arguments);
         body(bindings);
     });

@@ -1,5 +1,5 @@
-// Scans, sorts, products, convolutions and attention. Each reads whole tensors from memory, and has kernels of
-// its own.
+// Scans, sorts, products, convolutions and attention. Each reads whole tensors from memory, and has
+// kernels of its own.
 #pragma once
 
 #include <functional>

@@ -33,7 +33,8 @@ struct Lines {
 };
 
 struct ScanTiling {
-    ScanTiling(const Lines& scanned, const graph::Combiner& combiner, const Target& target) : lines(scanned) {
+    ScanTiling(const Lines& scanned, const graph::Combiner& combiner, const Target& target)
+        : lines(scanned) {
         const bool is_cpu = target.processor == Processor::cpu;
         group_size = std::min(256, target.max_group_size);
         in_columns = lines.inner >= target.subgroup_size;
@@ -55,7 +56,8 @@ struct ScanTiling {
         steps = is_starved ? std::max(ceil_div(all_steps * groups(), wanted), min_scan_steps)
                            : all_steps;
         steps = std::min(steps, max_scan_steps);
-        looks_back = steps < all_steps && lines.inner == 1 && team == group_size && LookBack::can_serve(combiner, target);
+        looks_back = steps < all_steps && lines.inner == 1 && team == group_size &&
+                     LookBack::can_serve(combiner, target);
         if (looks_back) {
             run = held_scan_run;
             steps = held_scan_steps;
@@ -148,13 +150,17 @@ public:
 
     /// The board follows the results.
     void write_in_one_pass(const LookBack& look_back) const {
-        const auto place = [&](std::int64_t step) { return Run{chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run}; };
+        const auto place = [&](std::int64_t step) {
+            return Run{chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run};
+        };
         std::vector<std::vector<Tuple>> runs;
         for (std::int64_t step = 0; step < tiling_.steps; ++step) runs.push_back(load(place(step)));
         Tuple total = identity_;
         for (std::vector<Tuple>& run : runs) total = scan_step(total, run);
-        const Tuple before = look_back.total_before(bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
-        for (std::int64_t step = 0; step < tiling_.steps; ++step) store(place(step), after(before, runs[step]));
+        const Tuple before = look_back.total_before(
+            bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
+        for (std::int64_t step = 0; step < tiling_.steps; ++step)
+            store(place(step), after(before, runs[step]));
     }
 
 private:
@@ -165,7 +171,8 @@ private:
 
     /// Scans the team's runs in place, from `carry` on, and gives the next carry.
     Tuple scan_step(const Tuple& carry, std::vector<Tuple>& run) const {
-        for (std::size_t j = 1; j < run.size(); ++j) run[j] = combine(combiner_, run[j - 1], run[j]);
+        for (std::size_t j = 1; j < run.size(); ++j)
+            run[j] = combine(combiner_, run[j - 1], run[j]);
         const auto [earlier, total] = scan_team(run.back());
         run = after(tiling_.team > 1 ? combine(combiner_, carry, earlier) : carry, run);
         return combine(combiner_, carry, total);
@@ -184,7 +191,8 @@ private:
         const int stride = tiling_.team * tiling_.run;
         const auto take = [&](Expr from, Expr to, bool is_inside) {
             lang::loop(from, to, stride, [&](Expr done) {
-                assign(carry, step(values_of(carry), {start + done + member_ * tiling_.run, is_inside}));
+                assign(carry,
+                       step(values_of(carry), {start + done + member_ * tiling_.run, is_inside}));
             });
         };
         if (tiling_.fills_vectors) {
@@ -201,18 +209,23 @@ private:
         const int width = std::clamp(target_.access_bytes / static_cast<int>(itemsize(dtype)), 1,
                                      std::min(tiling_.run, 4));
         const Lines& lines = tiling_.lines;
-        return lines.inner == 1 && (lines.length % 4 == 0 || (lines.outer == 1 && tiling_.looks_back)) ? width : 1;
+        return lines.inner == 1 &&
+                       (lines.length % 4 == 0 || (lines.outer == 1 && tiling_.looks_back))
+                   ? width
+                   : 1;
     }
 
     /// Accesses `width` elements of the run: at once, or singly at the end of an odd line.
-    void access(const Run& run, int skipped, int width, const std::function<void(int offset, int count, Expr enabled)>& visit) const {
+    void access(const Run& run, int skipped, int width,
+                const std::function<void(int offset, int count, Expr enabled)>& visit) const {
         if (run.is_inside) return visit(0, width, true);
         const Expr position = run.first + skipped;
         const Expr is_whole = holds(position + (width - 1));
         visit(0, width, is_whole);
         if (tiling_.lines.length % width == 0) return;
         lang::when(holds(position) && !is_whole, [&] {
-            for (int offset = 0; offset < width - 1; ++offset) visit(offset, 1, holds(position + offset));
+            for (int offset = 0; offset < width - 1; ++offset)
+                visit(offset, 1, holds(position + offset));
         });
     }
 
@@ -227,8 +240,10 @@ private:
                 const Tuple blank(width, identity_[i]);
                 const std::vector<lang::Variable> pack(blank.begin(), blank.end());
                 access(place, j, width, [&](int offset, int count, Expr enabled) {
-                    for (const Expr value : bound_.reads[i].load_vector(place_of(place.first + j + offset), count, enabled))
-                        pack[offset++].set(lang::select(enabled, cast(value, identity_[i].dtype()), identity_[i]));
+                    for (const Expr value : bound_.reads[i].load_vector(
+                             place_of(place.first + j + offset), count, enabled))
+                        pack[offset++].set(
+                            lang::select(enabled, cast(value, identity_[i].dtype()), identity_[i]));
                 });
                 for (int k = 0; k < width; ++k) run[j + k].push_back(pack[k].get());
             }
@@ -244,7 +259,8 @@ private:
                 Tuple pack;
                 for (int k = j; k < j + width; ++k) pack.push_back(cast(run[k][i], array.dtype()));
                 access(place, j, width, [&](int offset, int count, Expr enabled) {
-                    array.store_vector(place_of(place.first + j + offset), std::span(pack).subspan(offset, count), enabled);
+                    array.store_vector(place_of(place.first + j + offset),
+                                       std::span(pack).subspan(offset, count), enabled);
                 });
             }
         }
@@ -339,7 +355,8 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
         scan_lines(routine, combiner, of_totals, summing.writes, scanned);
         kernel.reads.insert(kernel.reads.end(), scanned.begin(), scanned.end());
     }
-    kernel.stores_aligned_vectors = tiling.fills_vectors && (lines.outer == 1 || lines.length % tiling.team == 0);
+    kernel.stores_aligned_vectors =
+        tiling.fills_vectors && (lines.outer == 1 || lines.length % tiling.team == 0);
     routine.launch(kernel, [&](const Bindings& bound) {
         ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
     });

@@ -14,28 +14,35 @@ AttentionSizes::AttentionSizes(const Routine& routine) {
 }
 
 bool has_aligned_rows(const graph::Layout& layout, std::int64_t count) {
-    const std::array edges = {layout.offset, layout.strides[0], layout.strides[1], layout.strides[2], layout.shape[3]};
-    return layout.strides[3] == 1 && std::ranges::all_of(edges, [&](std::int64_t edge) { return edge % count == 0; });
+    const std::array edges = {layout.offset, layout.strides[0], layout.strides[1],
+                              layout.strides[2], layout.shape[3]};
+    return layout.strides[3] == 1 &&
+           std::ranges::all_of(edges, [&](std::int64_t edge) { return edge % count == 0; });
 }
 
 Heads::Heads(const Routine& routine, const Bindings& bound, int operand)
     : array(bound.reads[operand]), offset_(bound.arguments.size(routine.layout(operand).offset)) {
     const graph::Layout layout = routine.layout(operand);
-    for (const std::int64_t stride : std::span(layout.strides).first(3)) strides_.push_back(bound.arguments.size(stride));
+    for (const std::int64_t stride : std::span(layout.strides).first(3))
+        strides_.push_back(bound.arguments.size(stride));
     strides_.push_back(layout.strides[3] == 1 ? Expr(1) : bound.arguments.size(layout.strides[3]));
-    const int widest = std::min(routine.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
+    const int widest =
+        std::min(routine.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
     if (widest > 1 && has_aligned_rows(layout, widest)) width = widest;
 }
 
 Expr Heads::start_of(Expr batch, Expr head, Expr row) const {
-    return offset_ + batch * strides_[0] + head * strides_[1] + cast(row, offset_.dtype()) * strides_[2];
+    return offset_ + batch * strides_[0] + head * strides_[1] +
+           cast(row, offset_.dtype()) * strides_[2];
 }
 
 std::vector<Expr> Heads::load(Expr start, Expr feature) const {
     return array.load_vector(start + cast(feature, start.dtype()) * strides_[3], width);
 }
 
-Expr Heads::at(Expr start, Expr feature) const { return array.load(start + cast(feature, start.dtype()) * strides_[3]); }
+Expr Heads::at(Expr start, Expr feature) const {
+    return array.load(start + cast(feature, start.dtype()) * strides_[3]);
+}
 
 HeadBlock::HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows) {
     const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
@@ -57,7 +64,8 @@ Expr Scores::of(Expr product, Expr batch, Expr head, Expr query, Expr key, doubl
     Expr score = product * (attention_.scale * unit);
     Expr is_seen = key < end_of_keys(query) && query < queries;
     if (mask_) {
-        const Expr given = mask_->at(mask_->start_of(batch, head, minimum(query, queries - 1)), minimum(key, keys - 1));
+        const Expr given = mask_->at(mask_->start_of(batch, head, minimum(query, queries - 1)),
+                                     minimum(key, keys - 1));
         if (given.dtype() == bool_) {
             is_seen = is_seen && given;
         } else {

@@ -14,7 +14,9 @@ struct AttentionSizes {
     explicit AttentionSizes(const Routine& routine);
 
     /// Multiplications, for each feature.
-    double pairs() const { return static_cast<double>(batches * heads * queries) * static_cast<double>(keys); }
+    double pairs() const {
+        return static_cast<double>(batches * heads * queries) * static_cast<double>(keys);
+    }
 
     std::int64_t batches;
     std::int64_t heads;
@@ -63,7 +65,8 @@ public:
 
     /// A query's product with a key, scaled and masked, in multiples of 1 / `unit`. Either may be
     /// past the end.
-    lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query, lang::Expr key, double unit = 1) const;
+    lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query,
+                  lang::Expr key, double unit = 1) const;
 
     /// One past the last key that this query can see, and the first query that can see this key.
     lang::Expr end_of_keys(lang::Expr query) const;
@@ -85,6 +88,7 @@ inline lang::Expr offset_for(lang::Expr peak) { return select(peak == hidden_sco
 std::pair<lang::Expr, lang::Expr> finish_softmax(lang::Expr peak, lang::Expr total);
 
 /// Launches the forward kernel for tensor cores, if they can take these operands.
-bool try_tensor_cores(const Routine& routine, const graph::Attention& attention, RoutineKernel kernel);
+bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
+                      RoutineKernel kernel);
 
 }  // namespace fusile::schedule

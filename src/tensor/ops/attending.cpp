@@ -58,10 +58,12 @@ std::int64_t heads_of(const Tensor& x) { return x.ndim() > 2 ? x.shape(-3) : 1; 
 bool suits_the_routine(const Tensor& q, const Tensor& k, const Tensor& v) {
     const auto [shorter, longer] = std::minmax({q.shape(-2), k.shape(-2)});
     const std::int64_t features = std::max(q.shape(-1), v.shape(-1));
-    return q.size() > 0 && k.size() > 0 && v.size() > 0 && q.dtype() == k.dtype() && q.dtype() == v.dtype() &&
-           heads_of(k) == heads_of(v) && heads_of(q) % heads_of(k) == 0 && shorter >= min_attended_length &&
-           longer <= max_attended_length && features <= max_attended_features &&
-           heads_of(q) / heads_of(k) * longer + 8 <= target_for(q.device()).max_iterations / (features + 1);
+    return q.size() > 0 && k.size() > 0 && v.size() > 0 && q.dtype() == k.dtype() &&
+           q.dtype() == v.dtype() && heads_of(k) == heads_of(v) && heads_of(q) % heads_of(k) == 0 &&
+           shorter >= min_attended_length && longer <= max_attended_length &&
+           features <= max_attended_features &&
+           heads_of(q) / heads_of(k) * longer + 8 <=
+               target_for(q.device()).max_iterations / (features + 1);
 }
 
 }  // namespace
@@ -70,7 +72,8 @@ Shape shape_of_scores(const Call& call, const Tensor& queries, const Tensor& key
     return times_grouped(call, queries, matrix_transpose(keys)).shape();
 }
 
-Tensor attend_in_steps(const Call& call, const graph::Attention& attention, const std::vector<Tensor>& operands) {
+Tensor attend_in_steps(const Call& call, const graph::Attention& attention,
+                       const std::vector<Tensor>& operands) {
     const auto wide = [&](int i) { return call.cast(operands[i], widened(operands[i].dtype())); };
     Tensor scores = times_grouped(call, wide(0), matrix_transpose(wide(1))) * attention.scale;
     if (attention.has_mask) {
@@ -96,13 +99,19 @@ Tensor attend(const Call& call, const graph::Attention& attention, std::vector<T
     const auto with_four_axes = [&](const Tensor& x, const Shape& last) {
         Shape whole = batch;
         whole.insert(whole.end(), last.begin(), last.end());
-        return call.reshape(call.expand(x, whole), {element_count(batch), last[0], last[1], last[2]});
+        return call.reshape(call.expand(x, whole),
+                            {element_count(batch), last[0], last[1], last[2]});
     };
-    for (Tensor& x : std::span(operands).first(3)) x = with_four_axes(x, {heads_of(x), x.shape(-2), x.shape(-1)});
-    if (attention.has_mask) operands[3] = with_four_axes(operands[3], {heads, shape.end()[-2], operands[1].shape(2)});
+    for (Tensor& x : std::span(operands).first(3))
+        x = with_four_axes(x, {heads_of(x), x.shape(-2), x.shape(-1)});
+    if (attention.has_mask)
+        operands[3] = with_four_axes(operands[3], {heads, shape.end()[-2], operands[1].shape(2)});
     const Shape rows = {element_count(batch), heads, shape.end()[-2]};
     const DType dtype = in_steps.dtype();
-    return call.reshape(call.add(attention, operands, {{dtype, {rows[0], heads, rows[2], shape.back()}}, {widened(dtype), rows}}), shape);
+    return call.reshape(
+        call.add(attention, operands,
+                 {{dtype, {rows[0], heads, rows[2], shape.back()}}, {widened(dtype), rows}}),
+        shape);
 }
 
 }  // namespace fusile

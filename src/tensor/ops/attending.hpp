@@ -10,7 +10,8 @@ namespace fusile {
 Tensor attend(const Call& call, const graph::Attention& attention, std::vector<Tensor> operands);
 
 /// Stores the scores, and is made of ops that have rules of their own.
-Tensor attend_in_steps(const Call& call, const graph::Attention& attention, const std::vector<Tensor>& operands);
+Tensor attend_in_steps(const Call& call, const graph::Attention& attention,
+                       const std::vector<Tensor>& operands);
 
 /// Of the scores. Throws ShapeError unless the queries and the keys fit together.
 Shape shape_of_scores(const Call& call, const Tensor& queries, const Tensor& keys);

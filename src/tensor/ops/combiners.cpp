@@ -40,7 +40,8 @@ CombinerPtr exponentials_combiner(DType dtype) {
         // Equal infinities have no gap either.
         const Expr decay = exp(select(x[a] == x[b], 0, -abs(gap)));
         return std::vector{maximum(x[a], x[b]),
-                           select(a_leads, x[a_total], x[b_total]) + select(a_leads, x[b_total], x[a_total]) * decay};
+                           select(a_leads, x[a_total], x[b_total]) +
+                               select(a_leads, x[b_total], x[a_total]) * decay};
     };
     return make_combiner(lang::trace_function({dtype, dtype, dtype, dtype}, join),
                          {Number::lowest(dtype), Number::from(0, dtype)}, true);

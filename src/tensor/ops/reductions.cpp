@@ -64,13 +64,15 @@ Tensor peak_of(const Reduction& rows, const Tensor& logits) {
 // In registers, or on a CPU in the second-level cache.
 std::int64_t longest_row_at_hand(const Tensor& x) {
     const Target& target = target_for(x.device());
-    return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size : target.shared_bytes / bytes_of(float32);
+    return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size
+                                              : target.shared_bytes / bytes_of(float32);
 }
 
 // Shared memory is worth its cost where the row has to be gone through again anyway. But over
 // 16-bit elements, a pass that only computes would leave memory idle for too much of the time.
 std::int64_t longest_row_on_chip(const Tensor& x) {
-    const std::int64_t in_shared = target_for(x.device()).max_user_shared_bytes * 7 / 8 / bytes_of(x.dtype());
+    const std::int64_t in_shared =
+        target_for(x.device()).max_user_shared_bytes * 7 / 8 / bytes_of(x.dtype());
     return std::max(longest_row_at_hand(x), is_half(x.dtype()) ? 0 : in_shared);
 }
 
@@ -82,8 +84,10 @@ struct Exponentials {
         const Tensor logits = rows.as_wide_floats();
         const Call& call = rows.call;
         const bool is_online = rows.length() > longest_held && !awaits_transform({&logits, 1});
-        const std::vector<Tensor> both = is_online ? rows.reduce(exponentials_combiner(logits.dtype()), {logits, call.constant_like(1, logits)})
-                                                   : std::vector{peak_of(rows, logits)};
+        const std::vector<Tensor> both = is_online
+                                             ? rows.reduce(exponentials_combiner(logits.dtype()),
+                                                           {logits, call.constant_like(1, logits)})
+                                             : std::vector{peak_of(rows, logits)};
         peak = both[0];
         shifted = call.apply(Op::subtract, {logits, call.expand(peak, logits.shape())});
         weights = call.apply(Op::exp, {shifted});
@@ -208,7 +212,8 @@ Tensor softmax(const Operand& x, const Axes& axes) {
     const Call& call = rows.call;
     require_kind(call, ir::Domain::ordered, rows.input.dtype());
     const DType dtype = as_float(rows.input.dtype());
-    const auto [peak, total, shifted, weights] = Exponentials(rows, longest_row_on_chip(rows.input));
+    const auto [peak, total, shifted, weights] =
+        Exponentials(rows, longest_row_on_chip(rows.input));
     // One division a row, in place of one an element.
     const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
     return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, weights.shape())}),

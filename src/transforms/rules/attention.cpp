@@ -14,7 +14,9 @@ namespace fusile::transforms {
 namespace {
 
 FlatFunction plain_attention(const Call& call, const graph::Attention& attention) {
-    return [&call, attention](const Tensors& x) { return Tensors{attend_in_steps(call, attention, x)}; };
+    return [&call, attention](const Tensors& x) {
+        return Tensors{attend_in_steps(call, attention, x)};
+    };
 }
 
 Tensors push_attention(Step& step, const Tensors& tangents) {
@@ -28,7 +30,8 @@ Tensors pull_attention(Step& step, const Tensors& cotangents) {
         return pull_through(step, plain_attention(step.call, attention), head(cotangents, 1));
     const Tensor& logsumexps = step.results()[1];
     const auto wide = [&](const Tensor& x) { return step.call.cast(x, logsumexps.dtype()); };
-    const Tensor pairs = stack({logsumexps, sum(wide(step.result()) * wide(cotangents[0]), -1)}, -1);
+    const Tensor pairs =
+        stack({logsumexps, sum(wide(step.result()) * wide(cotangents[0]), -1)}, -1);
     return step.call.add_all(graph::AttentionPullback{attention},
                              joined(step.operands, Tensors{cotangents[0], step.call.detach(pairs)}),
                              types_of(head(step.operands, 3)), step.device);
@@ -37,15 +40,21 @@ Tensors pull_attention(Step& step, const Tensors& cotangents) {
 FlatFunction plain_pullback(const Step& step) {
     return [&step](const Tensors& x) {
         const Tensors operands = head(x, x.size() - 2);
-        const Closure closure = trace_functions(step.call, operands, {plain_attention(step.call, step.as<graph::AttentionPullback>().attention)});
+        const Closure closure = trace_functions(
+            step.call, operands,
+            {plain_attention(step.call, step.as<graph::AttentionPullback>().attention)});
         const Tape tape(closure.graphs[0], joined(operands, closure.captured), Flags(3, true));
         return head(tape.pull_back({x[operands.size()]}), 3);
     };
 }
 
-Tensors push_pullback(Step& step, const Tensors& tangents) { return push_through(step, plain_pullback(step), tangents); }
+Tensors push_pullback(Step& step, const Tensors& tangents) {
+    return push_through(step, plain_pullback(step), tangents);
+}
 
-Tensors pull_pullback(Step& step, const Tensors& cotangents) { return pull_through(step, plain_pullback(step), cotangents); }
+Tensors pull_pullback(Step& step, const Tensors& cotangents) {
+    return pull_through(step, plain_pullback(step), cotangents);
+}
 
 Tensors batch_as_more_batches(Step& step) {
     Tensors operands = batches_of(step);
@@ -54,7 +63,8 @@ Tensors batch_as_more_batches(Step& step) {
     for (graph::TensorType& type : types) type.shape[0] *= step.batch_size();
     Tensors results = add_primitive(step.call, step.primitive, operands, types, step.device);
     for (std::size_t i = 0; i < results.size(); ++i)
-        results[i] = step.call.reshape(results[i], joined(Shape{step.batch_size()}, step.types[i].shape));
+        results[i] =
+            step.call.reshape(results[i], joined(Shape{step.batch_size()}, step.types[i].shape));
     return results;
 }
 

@@ -24,7 +24,9 @@ struct RuleTable {
     const Rules* operator()(const graph::Matmul&) const { return &matmul_rules; }
     const Rules* operator()(const graph::Conv&) const { return &conv_rules; }
     const Rules* operator()(const graph::Attention&) const { return &attention_rules; }
-    const Rules* operator()(const graph::AttentionPullback&) const { return &attention_pullback_rules; }
+    const Rules* operator()(const graph::AttentionPullback&) const {
+        return &attention_pullback_rules;
+    }
     const Rules* operator()(const graph::Factorise&) const { return &factorise_rules; }
     const Rules* operator()(const graph::Cond&) const { return &cond_rules; }
     const Rules* operator()(const graph::While&) const { return &while_rules; }
