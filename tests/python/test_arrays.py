@@ -65,6 +65,17 @@ def test_numpy_input_is_copied_and_never_narrowed():
     assert (fu.ones(1) * 2**70).item() == 2**70
 
 
+def test_float64_converts_without_reaching_the_device(device):
+    source = np.array([0.1, -2.5])
+    for given in source, fu.asarray(source, device="cpu"):
+        narrow = fu.asarray(given, dtype=fu.float32, device=device)
+        assert narrow.device == device
+        assert_array_equal(narrow, source.astype("f"), strict=True)
+    assert_array_equal(fu.asarray(narrow, dtype=fu.float64, device="cpu"), source.astype("f"))
+    scaled = fu.jit(lambda x: x * fu.asarray(source, dtype=fu.float32))
+    assert_array_equal(scaled(narrow), source.astype("f") ** 2)
+
+
 @pytest.mark.parametrize("dtype", fu.DType)
 def test_every_dtype_goes_round(dtype, tmp_path):
     source = abs(X).astype(ml_dtypes.bfloat16 if dtype == fu.bfloat16 else dtype.name)

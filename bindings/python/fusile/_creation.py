@@ -44,7 +44,9 @@ def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> Array:
     if dtype is None and is_plain and array.dtype.kind in "fc":
         narrowest = DType.float32 if array.dtype.kind == "f" else DType.complex64
         array = array.astype(NUMPY_DTYPES[_core.promote(narrowest, _core.default_float())])
-    return from_numpy(array, device)
+    if dtype in (None, as_dtype(array.dtype)):
+        return from_numpy(array, device)
+    return _converted(from_numpy(array, "cpu"), dtype, as_device(device))
 
 
 def asarray(
@@ -55,7 +57,7 @@ def asarray(
     if isinstance(obj, Handle):
         x: Array = obj._tensor if copy else obj  # type: ignore[assignment]
     elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
-        x = from_dlpack(obj, device=device, copy=copy is not False)
+        x = from_dlpack(obj, device=None if wanted else device, copy=copy is not False)
     elif copy is False:
         raise ValueError(f"asarray: a {type(obj).__name__} cannot become an array without a copy")
     else:
@@ -65,11 +67,14 @@ def asarray(
         return x
     if copy is False:
         raise ValueError("asarray: another dtype or device needs a copy")
-    return _placed(x.astype(wanted or x.dtype), device)
+    return _converted(x, wanted or x.dtype, device or x.device)
 
 
-def _placed(x: Array, device: DeviceLike) -> Array:
-    return x if device is None else x.to_device(device)
+def _converted(x: Array, dtype: DType, device: DeviceLike) -> Array:
+    """Some devices have no float64, so only the side that has or wants it ever sees it."""
+    if dtype in (DType.float64, DType.complex128):
+        return x.to_device(device).astype(dtype)
+    return x.astype(dtype).to_device(device)
 
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
