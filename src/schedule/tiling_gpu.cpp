@@ -72,23 +72,28 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
     }
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
     // Of the aligned accesses over those that would become strided.
-    const auto lead = [&](const graph::Index& phase) {
+    const auto lead = [&](int width, const graph::Index& phase = graph::Index()) {
         double points = 0;
         for (const Term* term : runs)
             points += cut.points(*term) *
-                      (is_aligned_run(cut, inner, *term, tiling.lanes, vector, phase) ? 1 : -1);
+                      (is_aligned_run(cut, inner, *term, tiling.lanes, width, phase) ? 1 : -1);
         return points;
     };
     Walk& walk = tiling.walks[tiling.lanes];
-    if (nest.extents[tiling.lanes] >= min_vector_row && lead(graph::Index()) > 0)
-        walk.vector = vector;
+    if (nest.extents[tiling.lanes] >= min_vector_row) {
+        if (lead(vector) > 0) {
+            walk.vector = vector;
+        } else if (nest.stages() == 0 && vector > 2 && lead(vector / 2) > 0) {
+            walk.vector = vector / 2;
+        }
+    }
     const bool may_peel = vector > 1 && tiling.lanes == reduced && walk.cut.outer == 1 &&
                           !nest.folds() && walk.cut.inner >= min_peeled_row &&
                           target.max_group_size >= 2 * max_vector;
     for (const Term* term : runs) {
         if (!may_peel || walk.vector > 1) break;
         const std::optional<graph::Index> phase = start_of_run(cut, *term, reduced);
-        if (!phase || lead(*phase) <= 0) continue;
+        if (!phase || lead(vector, *phase) <= 0) continue;
         walk.phase = phase;
         walk.vector = vector;
     }
