@@ -58,6 +58,15 @@ TEST_F(CudaSource, OfTheWorkloadsCompiles) {
     expect_compiles(programs);
 }
 
+TEST_F(CudaSource, OfAttentionOnTensorCoresCompiles) {
+    std::vector<std::vector<Tensor>> programs;
+    for (const std::int64_t length : {64, 256}) {
+        const Tensor x = zeros({length, 32}, bfloat16);
+        programs.push_back({nn::attention(x, x, x, {.is_causal = true})});
+    }
+    expect_compiles(programs);
+}
+
 TEST_F(CudaSource, OfEveryOpOnEveryDtypeCompiles) {
     std::vector<std::vector<Tensor>> programs;
     for (const DType dtype : dtypes) {

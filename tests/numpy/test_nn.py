@@ -70,6 +70,7 @@ def test_cross_entropy(fu, rng):
         (np.dtype("f"), 19, 35, 4, 3),  # a routine, from here on
         (bfloat16, 17, 70, 16, 16),  # on tensor cores
         (np.dtype("e"), 70, 33, 32, 32),
+        (np.dtype("e"), 70, 270, 16, 16),
     ],
 )
 def test_attention(fu, rng, dtype, queries, keys, features, value_features):
