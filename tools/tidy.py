@@ -6,6 +6,7 @@ Its checks spend most of their time in the libraries' headers, so many files are
 
 import argparse
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -15,10 +16,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# By what a file's object starts with. The first match counts.
+# By what a file's path starts with. The first match counts.
 BUNDLES = {
     "src/backends": "backends",
-    "src/CMakeFiles/fusile.dir/dynamic": "table",  # it takes the addresses of the public functions
+    "src/dynamic": "table",  # it takes the addresses of the public functions
     "src": "library",
     "bindings": "python",
     "tests/numpy": "programs",
@@ -32,7 +33,7 @@ ENTRY_POINTS = ["main", "fusile_create_backend"]
 @dataclass
 class Bundle:
     files: list[str] = field(default_factory=list)
-    flags: dict[str, None] = field(default_factory=dict)
+    flags: dict[str, str] = field(default_factory=dict)  # by name, so that a macro has one value
 
     def source(self) -> str:
         lines = []
@@ -42,22 +43,32 @@ class Bundle:
         return "\n".join(lines)
 
 
-def is_not_ours(file: str, build: Path) -> bool:
-    return "/nanobind/" in file or (file.endswith(".cpp") and build.resolve() in Path(file).parents)
+def own_sources(compiled: Path, build: Path) -> list[Path]:
+    """A unity file stands for those that it includes."""
+    files = [compiled]
+    if compiled.suffix == ".cxx":
+        files = [*map(Path, re.findall(r'#include "(.+)"', compiled.read_text()))]
+    generated = {build, ROOT / "build"}
+    return [
+        x
+        for x in files
+        if x.suffix == ".cpp" and ROOT in x.parents and generated.isdisjoint(x.parents)
+    ]
 
 
 def read_bundles(build: Path) -> dict[str, Bundle]:
     bundles = {name: Bundle() for name in BUNDLES.values()}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith((".c", ".cu")) or is_not_ours(entry["file"], build):
-            continue
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        output = words[words.index("-o") + 1]
-        bundle = bundles[next(name for start, name in BUNDLES.items() if output.startswith(start))]
-        if any(entry["file"] in each.files for each in bundles.values()):
-            continue
-        bundle.files.append(entry["file"])
-        bundle.flags |= {word: None for word in words if word.startswith(("-I", "-isystem", "-D"))}
+        for file in own_sources(Path(entry["file"]), build.resolve()):
+            path = str(file.relative_to(ROOT))
+            name = next(name for start, name in BUNDLES.items() if path.startswith(start))
+            if str(file) in bundles[name].files:
+                continue
+            bundles[name].files.append(str(file))
+            for word in words:
+                if word.startswith(("-I", "-isystem", "-D")):
+                    bundles[name].flags.setdefault(word.partition("=")[0], word)
     return bundles
 
 
@@ -65,10 +76,8 @@ def is_tidy(path: Path, bundle: Bundle) -> bool:
     path.write_text(bundle.source())
     command = ["clang-tidy-16", f"--config-file={ROOT / '.clang-tidy'}", "--quiet", str(path), "--"]
     # The compiler's own warnings are the build's to give.
-    return (
-        subprocess.call([*command, "-std=c++20", "-w", "-fno-caret-diagnostics", *bundle.flags])
-        == 0
-    )
+    command += ["-std=c++20", "-w", "-fno-caret-diagnostics", *bundle.flags.values()]
+    return subprocess.call(command) == 0
 
 
 def main() -> int:

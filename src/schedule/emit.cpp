@@ -356,8 +356,9 @@ private:
         std::int64_t room = shelf_bytes(target_);
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
             const Term& term = nest_.terms[id];
-            if (!loads_crosswise(term, walk.members) || (room -= length * bytes_of(term.dtype)) < 0)
-                continue;
+            if (!loads_crosswise(term, walk.members)) continue;
+            room -= length * bytes_of(term.dtype);
+            if (room < 0) continue;
             const Shelf shelf({term.dtype}, length, parallel,
                               [&walker](const Slot& slot) { return walker.place_in_tile(slot); });
             walker.for_each_square([&](const Step& columns, const Step& rows) {
