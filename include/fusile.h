@@ -10,8 +10,12 @@
 
 #include <fusile/status.h>
 
+/* An enum from C may hold any int, which C++ has to be told. */
 #ifdef __cplusplus
+#define FUSILE_ANY_INT : int
 extern "C" {
+#else
+#define FUSILE_ANY_INT
 #endif
 
 /** The message of this thread's last failure, until its next. */
@@ -19,7 +23,7 @@ const char* fusile_last_error(void);
 /** "major.minor.patch" */
 const char* fusile_version(void);
 
-typedef enum fusile_dtype {
+typedef enum fusile_dtype FUSILE_ANY_INT {
     FUSILE_BOOL,
     FUSILE_INT8,
     FUSILE_INT16,
@@ -85,7 +89,7 @@ const fusile_tensor* fusile_list_tensor(const fusile_list* list, size_t index);
 const char* fusile_list_name(const fusile_list* list, size_t index);
 void fusile_list_release(fusile_list* list);
 
-typedef enum fusile_kind {
+typedef enum fusile_kind FUSILE_ANY_INT {
     FUSILE_ARG_NONE,
     FUSILE_ARG_BOOL,
     FUSILE_ARG_INT,

@@ -19,7 +19,9 @@ set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1)
 function(fusile_add_test name)
     cmake_parse_arguments(PARSE_ARGV 1 test "OPTIMISED" "LABEL" "COMMAND;ENVIRONMENT")
     add_test(NAME ${name} COMMAND ${test_COMMAND})
+    # GCC 12's runtime misreads some threads' storage, and then its leak check crashes.
     list(APPEND test_ENVIRONMENT
+        ASAN_OPTIONS=intercept_tls_get_addr=0
         LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp
         TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/races.supp)
     if(name MATCHES "webgpu$")  # for aot/test_shaders.py

@@ -30,7 +30,7 @@ std::pair<dynamic::List, dynamic::Named> values_of(const fusile_arg* args, std::
 }
 
 Any value_of(const fusile_arg& arg, int depth) {
-    const auto kind = std::bit_cast<int>(arg.kind);
+    const int kind = arg.kind;
     switch (kind) {
     case FUSILE_ARG_NONE: return {};
     case FUSILE_ARG_BOOL: return Scalar(arg.value.integer != 0);
@@ -100,7 +100,7 @@ fusile_arg fusile_arg_complex(double real, double imaginary) {
 }
 
 fusile_arg fusile_arg_dtype(fusile_dtype dtype) {
-    return fusile_arg_text(fusile_dtype_name(std::bit_cast<int>(dtype)));
+    return fusile_arg_text(fusile_dtype_name(dtype));
 }
 
 fusile_arg fusile_arg_device(const fusile_device* device) {

@@ -14,9 +14,7 @@ namespace {
 
 static_assert(FUSILE_COMPLEX128 == static_cast<int>(complex128));
 
-// C lets an enum hold any int, and C++ does not, so its bytes are read.
-DType checked_dtype(const fusile_dtype& dtype) {
-    const auto number = std::bit_cast<int>(dtype);
+DType checked_dtype(int number) {
     if (fusile_dtype_name(number) == nullptr) fail<TypeError>("{} is no fusile_dtype", number);
     return static_cast<DType>(number);
 }
