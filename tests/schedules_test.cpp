@@ -70,6 +70,20 @@ TEST_P(Schedules, RowsAndColumnsAreSummedInOnePass) {
     }
 }
 
+TEST_P(Schedules, ManyLongRowsAreEachTakenOnce) {
+    const ref::Array whole = random({9, 133, 300});
+    const ref::Array values = ref::stride(whole, 1, 2, 1, 131);
+    const Tensor x = slice(ref::upload(whole), {{}, {2}});
+    const ref::Array sums = ref::reduce("sum", values, {2}, false);
+    if (GetParam() == "check:cpu") {
+        EXPECT_THAT(to_string(explain(sum(x, 2))), HasSubstr("rows at once"));
+    }
+    EXPECT_TRUE(ref::matches(sum(x, 2), sums));
+    EXPECT_TRUE(ref::matches(argmax(x, 2), ref::reduce("argmax", values, {2}, false)));
+    EXPECT_TRUE(ref::matches(index_add(ref::upload(sums), arange(9), sum(x, 2), 0),
+                             ref::binary("add", sums, sums)));
+}
+
 TEST_P(Schedules, ManyShortRows) {
     for (const std::int64_t length : {5, 9, 10, 13, 16, 24, 31}) {
         const ref::Array values = random({1031, length});

@@ -134,6 +134,7 @@ Expr Tiles::is_valid(int term, Point point) const {
         const Slot& here = slot(loop, point);
         const bool is_exact = nest_.terms[term].writes() || (inner_loops_[term] & only(loop)) != 0;
         valid = valid && (is_exact ? here.valid : here.outer_valid);
+        if (nest_.terms[term].writes()) valid = valid && here.is_own;
     }
     return valid;
 }

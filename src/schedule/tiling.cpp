@@ -68,7 +68,8 @@ std::int64_t Walk::pieces_per_row() const {
 std::int64_t Walk::units() const {
     if (style == Style::unrolled) return 1;
     if (tile_rows > 0) return ceil_div(cut.outer, tile_rows) * pieces_per_row();
-    return ceil_div(cut.outer * pieces_per_row(), style == Style::packs ? members * unroll : 1);
+    return ceil_div(cut.outer * pieces_per_row(),
+                    style == Style::packs ? members * unroll : strands);
 }
 
 // Such an output would leave little in the cache for its next reader anyway.
@@ -153,6 +154,8 @@ std::string describe_layout(const Nest& nest, const Tiling& tiling) {
     if (const Walk& walk = tiling.walks[parallel]; walk.tile_rows > 1) {
         text += fmt::format(", tiles of {} x {}", walk.tile_rows, walk.piece_length());
     }
+    if (const int strands = tiling.walks[parallel].strands; strands > 1)
+        text += fmt::format(", {} rows at once", strands);
     if (tiling.team() > 1) text += fmt::format(", {} to a reduction", tiling.team());
     if (nest.folds())
         text += fmt::format(", columns summed over {} rows a team", tiling.units_per_group);

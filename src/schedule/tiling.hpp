@@ -25,6 +25,8 @@ struct Walk {
     int vector = 1;   // neighbouring positions that an invocation takes in one access
     int unroll = 1;   // accesses that an invocation has in flight
     std::int64_t run = 1;
+    /// For runs of one position: a unit has this many, spread evenly over the loop.
+    int strands = 1;
     /// If not 0, a unit is a tile with this many values of the outer part, and of each a run, or as
     /// many packs as that leaves. It then divides once. Otherwise packs run on from one row to the
     /// next.

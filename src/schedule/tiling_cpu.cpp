@@ -31,6 +31,10 @@ constexpr std::int64_t tile_columns = 64;
 constexpr std::int64_t min_peeled_row = 256;
 constexpr std::int64_t min_folded_rows = 16;
 
+// A core's prefetchers follow each stream only so far ahead, so several get more out of memory.
+constexpr int row_strands = 8;
+constexpr std::int64_t min_stranded_bytes = 1 << 20;
+
 // A sweep's sums stay in the first-level cache. Each is loaded and stored once for `sweep_rows`
 // rows.
 constexpr std::int64_t max_sweep_run = 4096;
@@ -126,6 +130,20 @@ void fold(Tiling& tiling, const Nest& nest, const Target& target) {
         std::clamp(rows / (4 * target.compute_units), min_folded_rows, max_chain / 2);
 }
 
+// For long rows that take little more than reading, as a matrix's do in its product with a vector.
+void spread_rows(Tiling& tiling, const Nest& nest, const Target& target) {
+    Walk& row = tiling.walks[reduced];
+    const std::int64_t read = nest.bytes_moved(false);
+    const bool mostly_reads = can_split(nest) && row.unroll == max_unroll && !row.phase &&
+                              nest.extents[nested] == 1 && nest.bytes_moved(true) < read / 16;
+    const bool has_many_long_rows =
+        read >= min_stranded_bytes && row.cut.inner >= min_peeled_row &&
+        nest.extents[parallel] >= 4 * row_strands * target.compute_units;
+    if (!mostly_reads || !has_many_long_rows || tiling.splits() > 1) return;
+    tiling.walks[parallel].strands = row_strands;
+    row.unroll = 1;
+}
+
 // Memory would stand idle in the later passes, which find their row in the cache.
 int pass_to_prefetch_in(const Nest& nest, const Target& target) {
     const std::int64_t bytes = nest.bytes_moved(false);
@@ -170,6 +188,7 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     if (!tiling.turns_rows && tiling.splits() == 1) align_stores(tiling, nest, target);
     if (nest.folds()) fold(tiling, nest, target);
     if (tiling.lanes != reduced) return;
+    spread_rows(tiling, nest, target);
     tiling.stashes = nest.passes() > 1 && lanes.cut.outer == 1 && !nest.folds() &&
                      lanes.cut.inner * bytes_of(float32) <= target.shared_bytes;
     tiling.prefetching_pass = pass_to_prefetch_in(nest, target);

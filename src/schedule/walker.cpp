@@ -26,7 +26,7 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
     const std::int64_t pieces = walk.pieces_per_row();
     inner_extent_ = arguments.size(walk.cut.inner);
     piece_length_ = in_packs ? arguments.literal(walk.piece_length()) : arguments.size(walk.run);
-    if (in_packs || walk.tile_rows > 0)
+    if (in_packs || walk.tile_rows > 0 || walk.strands > 1)
         count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
     if (walk.cut.outer > 1 && (in_packs || pieces > 1)) fastest_ = arguments.divisor(pieces);
     if (walk.units() > 1) end_unit_ = arguments.size(walk.units());
@@ -138,6 +138,18 @@ Step Walker::only_step() const {
     return step;
 }
 
+// The last strands may run out. They then repeat the last position, so that no load needs a mask.
+Step Walker::strands_of(Expr unit) const {
+    const Expr length = (count_ + (walk_.strands - 1)) / walk_.strands;
+    Step step;
+    for (int strand = 0; strand < walk_.strands; ++strand) {
+        const Expr position = unit + length * strand;
+        const Place place = locate(minimum(position, count_ - 1));
+        step.slots.push_back({place.outer, place.inner, true, true, position < count_});
+    }
+    return step;
+}
+
 void Walker::walk_run(const Place& place, const Body& body) const {
     if (walk_.run == 1) return body({{{place.outer, place.inner, true, true}}});
 
@@ -205,6 +217,7 @@ void Walker::run(const Body& body, const std::function<void()>& after_run) const
     if (walk_.style == Style::unrolled) return body(only_step());
     const auto take = [&](Expr unit) {
         if (walk_.style == Style::packs) return body(packs_of(unit));
+        if (walk_.strands > 1) return body(strands_of(unit));
         const Place place = locate(unit);
         if (walk_.tile_rows > 0) {
             const Expr top = place.outer * walk_.tile_rows;

@@ -15,6 +15,7 @@ struct Slot {
     lang::Expr inner;
     lang::Expr outer_valid;  // enough for what does not depend on `inner`
     lang::Expr valid;
+    lang::Expr is_own = true;  // or else it only repeats another unit's position
 };
 
 /// The positions that an invocation has at once.
@@ -91,6 +92,7 @@ private:
     lang::Expr head(lang::Expr outer) const;
     lang::Expr whole_packs() const;
     Slot peeled_slot() const;
+    Step strands_of(lang::Expr unit) const;
     void walk_run(const Place& place, const Body& body) const;
     void walk_exactly(lang::Expr end_unit, const Body& body) const;
 
@@ -100,7 +102,7 @@ private:
     lang::Expr zero_;
     lang::Expr inner_extent_;
     lang::Expr piece_length_;  // of a pack, a tile or a run
-    lang::Expr count_;         // of the packs or, for tiles, of the rows
+    lang::Expr count_;         // of the packs, of all strands' positions or, for tiles, of the rows
     /// If there are several rows of several pieces: the number of those that are gone through
     /// first.
     std::optional<Divisor> fastest_;
