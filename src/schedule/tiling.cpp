@@ -72,10 +72,11 @@ std::int64_t Walk::units() const {
                     style == Style::packs ? members * unroll : strands);
 }
 
-// Such an output would leave little in the cache for its next reader anyway.
+// Such an output would leave little in the cache for its next reader anyway. A server's large
+// cache is shared by many cores, and hardly faster for one of them than memory is.
 bool is_past_caches(std::int64_t bytes, const Target& target) {
     return target.processor == Processor::cpu && target.cache_bytes > 0 &&
-           bytes > std::min<std::int64_t>(target.cache_bytes / 2, 32 << 20);
+           bytes > std::min<std::int64_t>(target.cache_bytes / 2, 16 << 20);
 }
 
 bool can_split(const Nest& nest) {
