@@ -163,6 +163,12 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     lanes.members = nest.extents[tiling.lanes] == 1 ? 1 : target.subgroup_size;
     lanes.unroll =
         tiling.lanes == parallel && nest.extents[reduced] > 1 ? 1 : unroll_for(nest, tiling.lanes);
+    // A masked load waits for any store near it, which can be most of a tiny graph's time.
+    if (target.knows_sizes && nest.extents[reduced] == 1 && nest.extents[nested] == 1 &&
+        nest.extents[parallel] < lanes.members) {
+        lanes.members = static_cast<int>(std::bit_ceil<std::uint64_t>(nest.extents[parallel]));
+        lanes.unroll = 1;
+    }
     for (const Loop loop : {reduced, nested}) {
         Walk& walk = tiling.walks[loop];
         if (tiling.lanes == parallel && nest.stages() > 0) walk.unroll = unroll_for(nest, loop);
