@@ -37,7 +37,7 @@ enum class Kind : std::uint8_t {
     atomic_exchange,   // (index, enabled, value)
     compare_exchange,  // (index, enabled, value, expected)
 
-    prefetch,  // (index) of the input `immediate`, which will be loaded soon
+    prefetch,  // (index) of the buffer `immediate`, which will be needed soon
 
     // Only with tensor cores. (to, from, enabled): starts to copy `width` elements of the input
     // `detail`, or else zeros, to the shared array `immediate`.

@@ -104,10 +104,12 @@ private:
         case Kind::atomic:
         case Kind::atomic_exchange:
         case Kind::compare_exchange: return check_access(instruction);
-        case Kind::prefetch:
+        case Kind::prefetch: {
+            const Space space = kernel_.arrays.at(instruction.immediate).space;
             return require(instruction.operands.size() == 1 &&
-                               kernel_.arrays.at(instruction.immediate).space == Space::input,
-                           "fetches from no input");
+                               (space == Space::input || space == Space::output),
+                           "fetches from no buffer");
+        }
         case Kind::copy_async:
             require(instruction.operands.size() == 3 &&
                         kernel_.arrays.at(instruction.detail).space == Space::input,

@@ -92,9 +92,9 @@ public:
     void write() {
         enter_resident_loops();
         if (tiling_.sweep_capacity > 0) return sweep();
-        if (tiling_.walks[parallel].style == Walk::Style::runs &&
-            tiling_.walks[parallel].tile_rows > 0)
-            turn_tile();
+        const bool turns = tiling_.walks[parallel].style == Walk::Style::runs &&
+                           tiling_.walks[parallel].tile_rows > 0;
+        if (turns) turn_tile();
         if (nest_.folds()) start_folds();
         Terms after_folds;
         std::ranges::copy_if(unwritten_, std::back_inserter(after_folds),
@@ -107,6 +107,9 @@ public:
             unwritten_ = writes;
             shelves_ = shelves;
             enter_resident_loops();
+            // A tile's rows are too short for the processor to see them coming.
+            if (turns && target_.features.prefetches && !tiles_.step(parallel).end)
+                tiles_.prefetch_run(walkers_[parallel].further_down(tiles_.slot(parallel, {})));
             write_rows();
         });
         shelves_ = folds_;

@@ -205,6 +205,17 @@ void Tiles::prefetch(const Slot& row) {
     }
 }
 
+void Tiles::prefetch_run(const Slot& place) {
+    for (const Term& term : nest_.terms) {
+        const bool is_plain = term.kind == Kind::store
+                                  ? term.inputs.size() == 1
+                                  : term.kind == Kind::load && term.inputs.empty();
+        if (is_plain && term.loops == only(parallel) && !is_complex(term.dtype) &&
+            is_run(term, parallel, 1))
+            buffers_[term.buffer].prefetch(evaluate_at(term.index, parallel, place));
+    }
+}
+
 // A bad index is replaced by 0, since any element will do for a gather.
 Tuple Tiles::check_position(int id, Point point) {
     const Term& term = nest_.terms[id];

@@ -57,6 +57,8 @@ public:
     const lang::Array& buffer_of(int term) const { return buffers_[nest_.terms[term].buffer]; }
     /// Hints at the loads of this step of the reduced loop, for another row.
     void prefetch(const Slot& row);
+    /// Likewise for what is loaded and stored along the parallel loop, at this valid position.
+    void prefetch_run(const Slot& place);
 
 private:
     bool is_run(const Term& term, Loop loop, std::int64_t alignment) const;

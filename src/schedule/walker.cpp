@@ -195,6 +195,11 @@ Expr Walker::place_in_tile(const Slot& slot) const {
            (slot.inner - corner.inner);
 }
 
+Slot Walker::further_down(const Slot& slot) const {
+    constexpr int rows = 8;
+    return {minimum(slot.outer + rows, count_ - 1), slot.inner, slot.outer_valid, slot.valid};
+}
+
 void Walker::for_each_square(const std::function<void(const Step&, const Step&)>& body) const {
     const Place corner = locate(first_unit_);
     const Expr top = corner.outer * walk_.tile_rows;

@@ -66,6 +66,8 @@ public:
 
     /// For a walk that is restricted to one tile of runs: a slot's place in the tile, row by row.
     lang::Expr place_in_tile(const Slot& slot) const;
+    /// The same place a few rows further on, or else in the last row.
+    Slot further_down(const Slot& slot) const;
     /// Goes through that tile in squares with a side of `members`. `body` gets the first element of
     /// each column of one, and whether this invocation's row has it; and then the square's rows.
     void for_each_square(
