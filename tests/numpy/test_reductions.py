@@ -109,4 +109,14 @@ def test_long_scans_keep_their_accuracy(fu):
     for dtype in FLOATS[:2]:
         fu.expect(fu.cumulative_sum(np.ones(5000, dtype)), np.arange(1, 5001), dtype)
     tenths = np.full(20_000 if fu.is_interpreted else 5_000_000, 0.1, np.float32)
-    fu.expect_close(fu.cumulative_sum(tenths), np.cumsum(widen(tenths)), np.float32)
+    fu.expect_close(fu.cumulative_sum(tenths), np.cumsum(widen(tenths)), np.float32, scale=0.25)
+
+
+@pytest.mark.parametrize("term", [0.1, 0.7])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((8, 8003), 1), ((8000, 3), 0), ((8000, 32), 0)], ids=str
+)
+def test_equal_terms_do_not_pile_up_their_rounding(fu, shape, axis, term):
+    terms = np.full(shape, term, np.float32)
+    wanted = np.cumsum(widen(terms), axis)
+    fu.expect_close(fu.cumulative_sum(terms, axis), wanted, np.float32, scale=0.25)

@@ -18,8 +18,10 @@ using lang::Expr;
 
 // Neighbours that one invocation scans by itself in a step, to pay for the team's exchanges.
 constexpr int scan_run = 8;
-// The carry is a chain, whose rounding errors add up.
-constexpr std::int64_t max_scan_steps = 1024;
+// A carry is a chain, whose rounding errors add up. So one runs through the steps of a block, and
+// another through the blocks of a chunk.
+constexpr std::int64_t scan_block_steps = 32;
+constexpr std::int64_t max_scan_steps = scan_block_steps * scan_block_steps;
 constexpr std::int64_t min_scan_steps = 8;
 // A chunk that waits for those before it is held in registers.
 constexpr int held_scan_run = 4;
@@ -63,6 +65,7 @@ struct ScanTiling {
             steps = held_scan_steps;
         }
         chunks = ceil_div(lines.length, steps * team * run);
+        if (combiner.rounds) blocks = ceil_div(steps, scan_block_steps);
     }
 
     std::int64_t groups() const {
@@ -75,7 +78,8 @@ struct ScanTiling {
     bool in_columns = false;  // whether a group's invocations take neighbouring lines of one chunk
     int team = 1;
     int run = scan_run;
-    std::int64_t steps = 1;  // in a chunk
+    std::int64_t steps = 1;   // in a chunk
+    std::int64_t blocks = 1;  // in a chunk
     std::int64_t chunks = 1;
     bool looks_back = false;
     bool fills_vectors = false;  // whether a CPU's group has one line, along its lanes
@@ -102,9 +106,9 @@ public:
         Expr column = arguments.literal(0);
         if (lines.inner > 1) inner_ = arguments.size(lines.inner);
         if (tiling.in_columns) {
-            const Divisor blocks = arguments.divisor(ceil_div(lines.inner, tiling.group_size));
-            row = blocks.quotient(bound.group());
-            column = blocks.remainder(bound.group()) * tiling.group_size + bound.local();
+            const Divisor bands = arguments.divisor(ceil_div(lines.inner, tiling.group_size));
+            row = bands.quotient(bound.group());
+            column = bands.remainder(bound.group()) * tiling.group_size + bound.local();
         } else if (lines.inner > 1) {
             const Divisor columns = arguments.divisor(lines.inner);
             column = columns.remainder(row);
@@ -122,9 +126,11 @@ public:
     }
 
     void write_totals() const {
-        const Tuple own = for_each_step([&](const Tuple& carry, const Run& place) {
-            const Tuple run = combine_all(combiner_, load(place));
-            return combine(combiner_, carry, combiner_.commutes ? run : scan_team(run).second);
+        const Tuple own = for_each_block([&](const Tuple&, Expr from, Expr to) {
+            return for_each_step(from, to, [&](const Tuple& carry, const Run& place) {
+                const Tuple run = combine_all(combiner_, load(place));
+                return combine(combiner_, carry, combiner_.commutes ? run : scan_team(run).second);
+            });
         });
         const Tuple total = combiner_.commutes ? scan_team(own).second : own;
         for (std::size_t i = 0; i < total.size(); ++i)
@@ -140,11 +146,14 @@ public:
                 is_later, bound_.reads[before.size() + i].load(total_place_ - inner_, is_later),
                 before[i]);
         }
-        for_each_step([&](const Tuple& carry, const Run& place) {
-            std::vector<Tuple> run = load(place);
-            Tuple next = scan_step(carry, run);
-            store(place, tiling_.chunks > 1 ? after(before, run) : run);
-            return next;
+        for_each_block([&](const Tuple& earlier, Expr from, Expr to) {
+            const Tuple base = tiling_.blocks > 1 ? combine(combiner_, before, earlier) : before;
+            return for_each_step(from, to, [&](const Tuple& carry, const Run& place) {
+                std::vector<Tuple> run = load(place);
+                Tuple next = scan_step(carry, run);
+                store(place, tiling_.chunks > 1 || tiling_.blocks > 1 ? after(base, run) : run);
+                return next;
+            });
         });
     }
 
@@ -184,8 +193,26 @@ private:
         return run;
     }
 
+    /// `block` takes the total of the chunk's earlier blocks and its own range in the chunk, and
+    /// gives its own total.
+    Tuple for_each_block(const std::function<Tuple(const Tuple&, Expr, Expr)>& block) const {
+        const Expr end = tiling_.fills_vectors
+                             ? minimum(chunk_length_, length_ - chunk_ * chunk_length_)
+                             : chunk_length_;
+        if (tiling_.blocks == 1) return block(identity_, 0, end);
+        const std::vector<lang::Variable> total(identity_.begin(), identity_.end());
+        const std::int64_t length = scan_block_steps * tiling_.team * tiling_.run;
+        lang::loop(0, end, length, [&](Expr from) {
+            const Tuple earlier = values_of(total);
+            const Tuple own = block(earlier, from, from + minimum(end - from, length));
+            assign(total, combine(combiner_, earlier, own));
+        });
+        return values_of(total);
+    }
+
     /// `step` takes the carry and this invocation's run, and gives the next carry.
-    Tuple for_each_step(const std::function<Tuple(const Tuple&, const Run&)>& step) const {
+    Tuple for_each_step(Expr begin, Expr end,
+                        const std::function<Tuple(const Tuple&, const Run&)>& step) const {
         const std::vector<lang::Variable> carry(identity_.begin(), identity_.end());
         const Expr start = chunk_ * chunk_length_;
         const int stride = tiling_.team * tiling_.run;
@@ -196,11 +223,10 @@ private:
             });
         };
         if (tiling_.fills_vectors) {
-            const Expr end = minimum(chunk_length_, length_ - start);
-            take(0, end & -stride, true);
+            take(begin, end & -stride, true);
             if (tiling_.lines.length % stride != 0) take(end & -stride, end, false);
         } else {
-            take(0, chunk_length_, false);
+            take(begin, end, false);
         }
         return values_of(carry);
     }
@@ -325,7 +351,7 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
                          .groups = tiling.groups(),
                          .group_size = tiling.group_size,
                          .work = 16 * static_cast<double>(to[0].size),
-                         .iterations = tiling.steps,
+                         .iterations = tiling.steps + tiling.blocks,
                          .reads = from,
                          .writes = to};
     if (tiling.looks_back) {
