@@ -1,7 +1,7 @@
 # What other projects get: by `cmake --install` and find_package, or by FetchContent.
 include(CMakePackageConfigHelpers)
 
-get_property(backends GLOBAL PROPERTY FUSILE_BACKENDS)
+get_property(backends GLOBAL PROPERTY FUSILE_MODULES)
 
 # Building any target that links the library also builds the back ends that it will load. They
 # link the library themselves, so they are exempt, or that would be a cycle.
@@ -13,9 +13,13 @@ target_link_libraries(fusile INTERFACE $<BUILD_INTERFACE:$<${unless_backend}:fus
 
 # Paths within the installation are relative, so it can be moved.
 set_target_properties(fusile ${backends} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-set_target_properties(${backends} PROPERTIES INSTALL_RPATH $ORIGIN/..)
 install(TARGETS fusile EXPORT fusile COMPONENT runtime)
-install(TARGETS ${backends} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile COMPONENT runtime)
+foreach(module IN LISTS backends)
+    get_target_property(folder ${module} FUSILE_FOLDER)
+    file(RELATIVE_PATH to_library /${folder} /)
+    set_target_properties(${module} PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
+    install(TARGETS ${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${folder} COMPONENT runtime)
+endforeach()
 install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY share/ TYPE DATA)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/fusile)

@@ -34,8 +34,11 @@ function(fusile_leave_unoptimised)
     set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
 
-# A back end: the module fusile/<name>.so, which is loaded when one of its devices is first opened.
-function(fusile_add_backend name)
+# The module fusile/<path>.so, which is loaded when it is first needed. Those at the top of that
+# folder are the back ends.
+function(fusile_add_module path)
+    cmake_path(GET path FILENAME name)
+    cmake_path(GET path PARENT_PATH folder)
     set(target fusile_${name})
     add_library(${target} MODULE ${ARGN})
     fusile_configure_target(${target})
@@ -47,6 +50,7 @@ function(fusile_add_backend name)
         PREFIX ""
         OUTPUT_NAME ${name}
         CXX_VISIBILITY_PRESET hidden
-        LIBRARY_OUTPUT_DIRECTORY ${FUSILE_LIBRARY_DIR}/fusile)
-    set_property(GLOBAL APPEND PROPERTY FUSILE_BACKENDS ${target})
+        FUSILE_FOLDER fusile/${folder}
+        LIBRARY_OUTPUT_DIRECTORY ${FUSILE_LIBRARY_DIR}/fusile/${folder})
+    set_property(GLOBAL APPEND PROPERTY FUSILE_MODULES ${target})
 endfunction()

@@ -1,5 +1,5 @@
 set(layers core runtime ir lang lang/math lower source frontend compile graph schedule schedule/routines
-           tensor tensor/ops transforms transforms/rules nn io dynamic capi aot)
+           tensor tensor/ops transforms transforms/rules nn io dist dynamic capi aot)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
@@ -44,3 +44,4 @@ add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
 add_subdirectory(backends/opencl)
 add_subdirectory(backends/webgpu)
+add_subdirectory(dist/mpi)

@@ -9,7 +9,7 @@ target_link_libraries(fusile_tests PRIVATE fusile_internals GTest::gtest GTest::
     nlohmann_json::nlohmann_json)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(fusile_tests PRIVATE -O0)
-get_property(backends GLOBAL PROPERTY FUSILE_BACKENDS)
+get_property(backends GLOBAL PROPERTY FUSILE_MODULES)
 add_dependencies(fusile_tests ${backends})
 
 # The reference, though, does its own arithmetic.
@@ -62,6 +62,14 @@ else()
     fusile_add_gtests(huge "Huge.*" OPTIMISED LABEL full)
 endif()
 fusile_add_gtests(threads "Threads.*" LABEL threads)
+
+if(TARGET fusile_mpi)
+    # Open MPI frees little of what it allocates.
+    fusile_add_test(ranks COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launch 3
+        env ASAN_OPTIONS=detect_leaks=0 $<TARGET_FILE:fusile_tests> --gtest_brief=1
+        --gtest_filter=Ranks.*/cpu:Ranks.*/cuda*:Ranks.*/check_cuda$<$<NOT:$<BOOL:${FUSILE_SANITIZE}>>::Ranks.*/webgpu_portable>
+        ENVIRONMENT GALLIVM_PERF=nopt)
+endif()
 
 add_subdirectory(numpy)
 include(bindings.cmake)

@@ -99,7 +99,7 @@ TEST_P(Fusion, ResultsOfOneBroadcastShareAKernel) {
 }
 
 TEST_P(Fusion, OffGivesAKernelForEachOp) {
-    const OptionScope scope({.fuse = false});
+    const OptionsScope scope({.fuse = false});
     const Tensor x = tensor<float>({1, 2});
     reset_stats();
     EXPECT_EQ(sum(flip(x) * x + 1).item<float>(), 6);

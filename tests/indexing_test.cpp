@@ -39,7 +39,7 @@ TEST_P(Indexing, TakesHostIntegersAndFlattens) {
 
 TEST_P(Indexing, RepeatedIndicesAccumulate) {
     for (const bool deterministic : {false, true}) {
-        const OptionScope scope({.deterministic = deterministic});
+        const OptionsScope scope({.deterministic = deterministic});
         const std::int64_t count = is_interpreted() ? 1000 : 100'000;
         EXPECT_THAT(index_add(zeros({2}), ones({count}, int32), 1).to_vector<float>(),
                     ElementsAre(0, count));
@@ -55,7 +55,7 @@ TEST_P(Indexing, WideSumsCarry) {
 }
 
 TEST_P(Indexing, DeterministicSumsGoInOrder) {
-    const OptionScope scope({.deterministic = true});
+    const OptionsScope scope({.deterministic = true});
     std::mt19937 random(2);
     std::vector<float> updates(2000);
     float expected = 0;

@@ -133,7 +133,7 @@ using Guest = OnEveryDevice;
 
 TEST_P(Guest, RefusesMemoryAndStreamsThatItCannotShare) {
     std::vector<float> values(2);
-    if (!device().context().driver().has_addresses()) {
+    if (!context_of(device()).driver().has_addresses()) {
         EXPECT_ERROR(borrow(values.data(), {2}, device()), DeviceError, "no addresses");
         EXPECT_ERROR(eval_into(ones({2}), values), DeviceError, "no addresses");
         EXPECT_ERROR(data_pointer(ones({2})), DeviceError, "no addresses");
@@ -164,7 +164,7 @@ TEST_P(Guest, KeepsToAMemoryLimit) {
     const std::vector<float> megabyte(1 << 18);
     eval(tensor(std::vector<float>(1 << 22)));  // leaves more than the limit in the cache
     const std::int64_t cached = stats().cached_bytes;
-    const OptionScope scope({.memory_limit = 3 << 20});
+    const OptionsScope scope({.memory_limit = 3 << 20});
     std::vector<Tensor> held = {tensor(megabyte), tensor(megabyte)};
     EXPECT_LE(stats().cached_bytes, cached - (16 << 20));
     EXPECT_ERROR(tensor(std::vector<float>(1 << 19)), MemoryError, "memory_limit", "3.0 MiB");
@@ -176,7 +176,7 @@ TEST_P(Guest, RoundsLooselyOnlyWhenAsked) {
     if (!is_ieee(device())) return;
     const Tensor x = tensor<float>({1 + 0x1p-12F, FLT_MIN});
     const auto evaluate = [&](const Options& options) {
-        const OptionScope scope(options);
+        const OptionsScope scope(options);
         return (x * tensor<float>({1 + 0x1p-12F, 0.5}) - tensor<float>({1 + 0x1p-11F, 0}))
             .to_vector<float>();
     };

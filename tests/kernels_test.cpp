@@ -277,7 +277,7 @@ TEST_P(Kernels, ReportAnAccessOutOfBoundsWithItsLine) {
         EXPECT_ERROR(sum(x).item<float>(), IndexError, "shift", "out of bounds", place);
     }
     Tensor x = zeros({5, 3});
-    shift.launch(threads(4, {.group = 4, .checks_bounds = false}), x, 2);
+    shift.launch(threads(4, {.group = 4, .check_bounds = false}), x, 2);
     EXPECT_EQ(sum(x).item<float>(), 4);
 }
 

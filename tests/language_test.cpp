@@ -91,7 +91,7 @@ TEST_P(Drivers, ThrowForCodeThatTheyRejectAndThenGoOn) {
     const std::string name = device().name();
     const bool takes_source = name.starts_with("opencl") || name.starts_with("webgpu");
     const runtime::KernelBinary nonsense{.entry = "nonsense", .code = "no such thing;"};
-    EXPECT_ERROR(device().context().driver().load(nonsense), DeviceError, "could not",
+    EXPECT_ERROR(context_of(device()).driver().load(nonsense), DeviceError, "could not",
                  takes_source ? "error" : "");
     EXPECT_EQ(sum(tensor<int>({1, 2})).item<int>(), 3);
 }

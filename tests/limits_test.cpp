@@ -12,7 +12,7 @@ using Large = OnEveryDevice;
 TEST_P(Huge, OffsetsPassThirtyTwoBits) {
     const std::int64_t size = (std::int64_t{1} << 32) + 8;
     const Tensor x = (arange(size) == size - 1).astype(uint8);
-    if (size > device().context().target().max_buffer_bytes) {
+    if (size > context_of(device()).target().max_buffer_bytes) {
         EXPECT_ERROR(eval(x), MemoryError, "4.0 GiB", "limit");
         return;
     }
@@ -27,7 +27,7 @@ TEST_P(Huge, OffsetsPassThirtyTwoBits) {
 TEST_P(Large, EveryElementIsReached) {
     for (const std::int64_t size : {(1 << 24) + 1, 34'000'000}) {
         const Tensor x = arange(size, int32);
-        if (x.nbytes() > device().context().target().max_buffer_bytes) {
+        if (x.nbytes() > context_of(device()).target().max_buffer_bytes) {
             EXPECT_ERROR(eval(x), MemoryError, "limit", "128.0 MiB");
             EXPECT_ERROR(tensor(std::vector<int>(size)), MemoryError, "limit", "128.0 MiB");
             continue;
@@ -56,9 +56,9 @@ TEST_P(Large, PositionsPassThirtyTwoBits) {
 
 // A device that cuts long loops short must split them or refuse.
 TEST_P(Large, NoLoopEndsEarly) {
-    const OptionScope scope({.deterministic = true});
+    const OptionsScope scope({.deterministic = true});
     const Tensor total = index_add(zeros({1}), zeros({1'000'000}, int32), 1);
-    if (device().context().target().max_iterations < 1'000'000) {
+    if (context_of(device()).target().max_iterations < 1'000'000) {
         EXPECT_ERROR(eval(total), DeviceError, "index_add", "limit is 65535");
     } else {
         EXPECT_EQ(total.item<float>(), 1'000'000);

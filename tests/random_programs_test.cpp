@@ -20,7 +20,7 @@ unsigned default_seed_count(Device device) {
 }
 
 void expect_right(unsigned seed, Device device, bool fuse) {
-    const OptionScope scope({.fuse = fuse});
+    const OptionsScope scope({.fuse = fuse});
     std::string text;
     try {
         const RandomProgram program = random_program(seed, device);

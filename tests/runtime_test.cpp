@@ -98,13 +98,13 @@ TEST_P(Plans, RunAfterBeingSaved) {
     const Tensor result = sum(take(tensor<float>({1, 2, 3}), tensor<int>({2, 2, 0})) * 2) +
                           sum(matmul(eye(17), eye(17))) +
                           sum(conv1d(ones({1, 1, 4}), ones({3, 1, 2})));
-    const Capture captured = capture({&result.node(), 1}, Keep::reductions);
+    const Capture captured = capture({&node_of(result), 1}, Keep::reductions);
     std::string saved =
         runtime::save_plan(schedule::executable_for(captured.program, device(), {})->plan());
 
-    const runtime::Executable loaded(runtime::load_plan(saved), device().context().allocator());
+    const runtime::Executable loaded(runtime::load_plan(saved), context_of(device()).allocator());
     float total = 0;
-    device().context().driver().download(
+    context_of(device()).driver().download(
         &total, loaded.run(captured.inputs, captured.scalars).outputs.at(0)->memory());
     EXPECT_EQ(total, 14 + 17 + 18);
 
@@ -117,7 +117,7 @@ TEST_P(Plans, RunAfterBeingSaved) {
 }
 
 TEST_P(Plans, ShareTheirTemporaries) {
-    const OptionScope scope({.fuse = false});
+    const OptionsScope scope({.fuse = false});
     const Tensor x = tensor(std::vector<float>(1000));
     Tensor y = x;
     for (int step = 0; step < 20; ++step) y += 1;

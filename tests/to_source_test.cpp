@@ -123,7 +123,7 @@ TEST_P(PastedSource, Runs) {
             medley(1.3, 6, &sum, &bits, &test);
             out[0] = scaled(sum); out[1] = f32(bits % 100000); out[2] = f32(test);
         })";
-    detail::DeviceContext& context = device().context();
+    detail::DeviceContext& context = context_of(device());
     std::array<float, 3> results{};
     const runtime::Buffer buffer(context.allocator(), sizeof results);
     const runtime::Memory memory = buffer.memory();

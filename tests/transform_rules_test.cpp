@@ -151,6 +151,7 @@ void expect_rules(const Coverage& coverage) {
     const transforms::Rules* rules = transforms::rules_of(primitive);
     EXPECT_TRUE(rules != nullptr && rules->push && rules->pull && rules->batch)
         << typeid(Kind).name();
+    if (is<Collective>(primitive)) return;  // it exists only under a launcher: see ranks_test.cpp
     EXPECT_TRUE(coverage.primitives.contains(primitive.index()))
         << typeid(Kind).name() << " has no case";
 }

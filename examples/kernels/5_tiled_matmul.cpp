@@ -56,7 +56,7 @@ auto matmul_in_blocks_of(int block) {
         const auto tiles = [&](int axis) { return (c.shape(axis) + tile - 1) / tile; };
         // Once `check` has passed a kernel, it can do without the cost of the bounds checks.
         kernel.launch(
-            fu::groups({tiles(1), tiles(0)}, {.group = {side, side}, .checks_bounds = false}), a, b,
+            fu::groups({tiles(1), tiles(0)}, {.group = {side, side}, .check_bounds = false}), a, b,
             c);
         return c;
     };

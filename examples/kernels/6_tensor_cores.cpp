@@ -135,7 +135,7 @@ auto matmul_with(Tiling tiling) {
         const int group = tiling.subgroups_down * tiling.subgroups_across *
                           fu::capabilities(a.device()).subgroup_size;
         kernel.launch(fu::groups({c.shape(1) / tiling.columns(), c.shape(0) / tiling.rows()},
-                                 {.group = group, .checks_bounds = false}),
+                                 {.group = group, .check_bounds = false}),
                       left, right, c);
         return fu::slice(c, {{0, a.shape(0)}, {0, b.shape(1)}});
     };

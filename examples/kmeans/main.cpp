@@ -71,7 +71,7 @@ void show_kernels(const fu::Tensor& points, const fu::Tensor& centroids) {
 }
 
 void time_assignment(const fu::Tensor& points, const fu::Tensor& centroids, bool fuse) {
-    const fu::OptionScope scope({.fuse = fuse});
+    const fu::OptionsScope scope({.fuse = fuse});
     const auto step = [&] { fu::eval(assign(points, centroids)); };
     fu::reset_stats();
     const std::int64_t bytes_before = fu::stats().live_bytes;

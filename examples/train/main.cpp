@@ -1,6 +1,6 @@
 // Trains a classifier of Fashion-MNIST, whose images are by Zalando Research (Han Xiao, Kashif
 // Rasul, Roland Vollgraf), under the MIT licence. networks.cpp has the models, and trainer.cpp the
-// step.
+// step. Under `mpirun` the ranks share each batch.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -27,6 +27,14 @@ struct Settings {
     std::int64_t stop_after = std::numeric_limits<std::int64_t>::max();
     bool resume = false;
 };
+
+// Every rank has the same weights, so one reports and saves for all.
+bool is_spokesman() { return fu::dist::rank() == 0; }
+
+// A bare "cuda" gives each rank of a machine a GPU of its own.
+fu::Device device_named(const std::string& name) {
+    return fu::Device(name == "cuda" ? fmt::format("cuda:{}", fu::dist::local_rank()) : name);
+}
 
 Dataset load_dataset(const fs::path& folder, const std::string& part) {
     const Dataset data{examples::load_idx(folder / (part + "-images-idx3-ubyte.gz"), 3),
@@ -56,15 +64,16 @@ void train_epoch(Trainer& trainer, const Settings& settings, const Dataset& test
     };
     while (trainer.steps_taken() < std::min((epoch + 1) * steps, settings.stop_after)) {
         trainer.step();
-        if (trainer.steps_taken() % 20 == 0) show("", false);
+        if (is_spokesman() && trainer.steps_taken() % 20 == 0) show("", false);
     }
+    if (!is_spokesman()) return;
     const double accuracy = trainer.accuracy_on(test);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     show(fmt::format(", test accuracy {:.2f}%, {:.1f} s", 100 * accuracy, elapsed.count()), true);
 }
 
 void run(const Settings& settings) {
-    if (!settings.device.empty()) fu::set_default_device(fu::Device(settings.device));
+    if (!settings.device.empty()) fu::set_default_device(device_named(settings.device));
     fu::set_options({.deterministic = true, .flush_subnormals = true});
     Trainer trainer(settings.recipe, load_dataset(settings.data, "train"));
     const Dataset test = load_dataset(settings.data, "t10k");
@@ -74,14 +83,18 @@ void run(const Settings& settings) {
     fs::create_directories(settings.output);
     if (settings.resume) trainer.resume(checkpoint);
 
-    fmt::print("Training the {} on Fashion-MNIST (by Zalando Research), on {}, from step {}\n",
-               settings.recipe.model, fu::default_device().name(), trainer.steps_taken());
+    if (is_spokesman()) {
+    fmt::print("Training the {} on Fashion-MNIST (by Zalando Research), on {}{}, from step {}\n",
+               settings.recipe.model, fu::default_device().name(),
+               fu::dist::size() > 1 ? fmt::format(" in {} ranks", fu::dist::size()) : "", trainer.steps_taken());
+    }
     while (trainer.steps_taken() < std::min(trainer.total_steps(), settings.stop_after)) {
         train_epoch(trainer, settings, test);
+        if (!is_spokesman()) continue;
         trainer.save(checkpoint);
         plot_losses(plot, trainer.losses());
     }
-    fmt::print("The checkpoint is {}, and the plot {}\n", checkpoint.string(), plot.string());
+    if (is_spokesman()) fmt::print("The checkpoint is {}, and the plot {}\n", checkpoint.string(), plot.string());
 }
 
 }  // namespace
@@ -95,7 +108,7 @@ int main(int argc, char** argv) try {
     app.add_option("--model", recipe.model, "The network")->check(CLI::IsMember({"cnn", "mlp"}));
     app.add_option("--epochs", recipe.epochs, "Passes over the images")
         ->check(CLI::Range(1, 10'000));
-    app.add_option("--batch", recipe.batch, "Images in each step")->check(CLI::Range(1, 100'000));
+    app.add_option("--batch", recipe.batch, "Images in each step, over all ranks")->check(CLI::Range(1, 100'000));
     app.add_option("--learning-rate", recipe.learning_rate, "AdamW's, at its peak")
         ->check(CLI::PositiveNumber);
     app.add_option("--seed", recipe.seed, "For the first weights and the order of the images");

@@ -17,9 +17,10 @@ const auto take_step =
     fu::jit([](const Progress& progress, const Dataset& data, const fu::Tensor& batches,
                const fu::Tensor& row, const fu::Tensor& learning_rate) {
         const fu::Tensor batch = fu::take(batches, row, 0);
-        const auto [loss, gradients] = fu::value_and_grad(loss_of)(progress.optimiser.parameters,
+        // Each rank has an equal share of the batch, so the mean of their means is the batch's.
+        const auto [loss, gradients] = fu::dist::all_reduce(fu::value_and_grad(loss_of)(progress.optimiser.parameters,
                                                                    fu::take(data.images, batch, 0),
-                                                                   fu::take(data.labels, batch, 0));
+                                                                   fu::take(data.labels, batch, 0)), fu::dist::Reduction::mean);
         return Progress{fu::nn::adamw_step(progress.optimiser, gradients, learning_rate),
                         fu::index_set(progress.losses, progress.optimiser.steps, loss)};
     });
@@ -39,6 +40,9 @@ Trainer::Trainer(Recipe recipe, Dataset data) : recipe_(std::move(recipe)), data
     if (steps_per_epoch() == 0)
         throw fu::ValueError(
             fmt::format("{} images do not fill a batch of {}", data_.labels.size(), recipe_.batch));
+    if (recipe_.batch % fu::dist::size() != 0)
+        throw fu::ValueError(fmt::format("a batch of {} does not divide among {} ranks",
+                                         recipe_.batch, fu::dist::size()));
     progress_ = {fu::nn::adamw_init(random_network(
                      recipe_.model, fu::random::split(fu::random::key(recipe_.seed))[0])),
                  fu::zeros({total_steps()})};
@@ -50,8 +54,9 @@ void Trainer::step() {
         const fu::Tensor key = fu::random::fold_in(
             fu::random::split(fu::random::key(recipe_.seed))[1], steps_taken_ / steps_per_epoch());
         const fu::Tensor order = fu::random::permutation(key, data_.labels.size());
-        batches_ = fu::reshape(fu::narrow(order, 0, 0, steps_per_epoch() * recipe_.batch),
-                               {-1, recipe_.batch});
+        const fu::Tensor shares = fu::reshape(fu::narrow(order, 0, 0, steps_per_epoch() * recipe_.batch),
+                               {steps_per_epoch(), fu::dist::size(), -1});
+        batches_ = fu::take(shares, fu::dist::rank(), 1);
     }
     const double done = static_cast<double>(steps_taken_) / static_cast<double>(total_steps());
     progress_ = take_step(std::move(progress_), data_, batches_, row,

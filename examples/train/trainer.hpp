@@ -12,7 +12,7 @@ struct Dataset {
     FUSILE_TREE(images, labels)
 };
 
-/// All that decides a run's result, on one device.
+/// All that decides a run's result, on one device and with one number of ranks.
 struct Recipe {
     std::string model = "cnn";
     int epochs = 5;
@@ -51,7 +51,7 @@ private:
     Dataset data_;
     Progress progress_;
     std::int64_t steps_taken_ = 0;
-    fu::Tensor batches_;  // of this epoch: a row of image numbers for each step
+    fu::Tensor batches_;  // of this epoch: for each step, a row of this rank's images
 };
 
 }  // namespace train

@@ -10,6 +10,7 @@
 
 #include <fusile/lang/trace.hpp>
 #include <fusile/tensor.hpp>
+#include <fusile/transforms/walk.hpp>
 
 namespace fusile {
 namespace detail {
@@ -24,15 +25,13 @@ using Trial =
 /// The number of the winner.
 std::size_t choose(Tuner& tuner, const std::vector<Tensor>& operands, Trial run);
 
+/// As `for_each_tensor`, but an argument need not be a tree.
 template <class T, class Visit>
 void visit_tensors(T& x, const Visit& visit) {
-    using Plain = std::remove_const_t<T>;
-    if constexpr (std::is_same_v<Plain, Tensor>) {
+    if constexpr (TensorLike<T>) {
         visit(x);
-    } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
-        std::apply([&](auto&... each) { (visit_tensors(each, visit), ...); }, x);
-    } else if constexpr (std::is_same_v<Plain, std::vector<Tensor>>) {
-        for (auto& each : x) visit(each);
+    } else if constexpr (Branch<std::remove_const_t<T>>) {
+        for_each_child(x, [&](const auto& /*key*/, auto&& child) { visit_tensors(child, visit); });
     }
 }
 

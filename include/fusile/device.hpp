@@ -28,7 +28,6 @@ public:
     /// A CUDA device whose work goes on the program's own stream, which must outlive its use here:
     /// `fu::Device("cuda", {.stream = stream})`. Each stream makes a device of its own.
     Device(std::string_view name, const NativeHandles& handles);
-    explicit Device(detail::DeviceContext& context) : context_(&context) {}
 
     /// The full name: "cuda:0" for a device opened as "cuda".
     const std::string& name() const;
@@ -38,9 +37,11 @@ public:
 
     friend bool operator==(Device a, Device b) = default;
 
-    detail::DeviceContext& context() const { return *context_; }
-
 private:
+    friend class detail::DeviceContext;
+
+    explicit Device(detail::DeviceContext& context) : context_(&context) {}
+
     detail::DeviceContext* context_;
 };
 

@@ -59,6 +59,12 @@ public:
     using DeviceError::DeviceError;
 };
 
+/// The ranks of a job could not meet: one has exited, is late, or called something else.
+class CollectiveError : public DeviceError {
+public:
+    using DeviceError::DeviceError;
+};
+
 /// A fault in Fusile itself. Please report it.
 class InternalError : public Error {
 public:

@@ -8,6 +8,7 @@
 #include <fusile/custom_rules.hpp>
 #include <fusile/defaults.hpp>
 #include <fusile/device.hpp>
+#include <fusile/dist.hpp>
 #include <fusile/dtype.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/error.hpp>

@@ -39,7 +39,7 @@ struct LaunchOptions {
     /// The size of a `Vec` whose type does not give one: a power of two up to 16.
     int vector_width = 1;
     /// Off, an access out of bounds is undefined. On, it is skipped, and reading a result throws.
-    bool checks_bounds = true;
+    bool check_bounds = true;
 };
 
 /// What `threads` and `groups` give.

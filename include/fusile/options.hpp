@@ -31,16 +31,16 @@ struct Options {
 /// The options in force on this thread.
 Options options();
 
-/// Sets the options of every thread that is not inside an OptionScope.
+/// Sets the options of every thread that is not inside an OptionsScope.
 void set_options(const Options& options);
 
-/// Replaces this thread's options while it lives: `fu::OptionScope scope({.fuse = false});`
-class OptionScope {
+/// Replaces this thread's options while it lives: `fu::OptionsScope scope({.fuse = false});`
+class OptionsScope {
 public:
-    explicit OptionScope(const Options& options);
-    ~OptionScope();
-    OptionScope(const OptionScope&) = delete;
-    OptionScope& operator=(const OptionScope&) = delete;
+    explicit OptionsScope(const Options& options);
+    ~OptionsScope();
+    OptionsScope(const OptionsScope&) = delete;
+    OptionsScope& operator=(const OptionsScope&) = delete;
 
 private:
     Options options_;

@@ -18,7 +18,7 @@ struct VarianceOptions {
     bool keepdims = false;
 };
 
-struct NormOptions {
+struct VectorNormOptions {
     /// Any number, or an infinity for the largest or the least size. 0 counts what is not zero.
     double ord = 2;
     bool keepdims = false;
@@ -43,7 +43,7 @@ Tensor prod(const Operand& x, const Axes& axes = {}, ReduceOptions options = {})
 Tensor mean(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});
 Tensor var(const Operand& x, const Axes& axes = {}, VarianceOptions options = {});
 Tensor std(const Operand& x, const Axes& axes = {}, VarianceOptions options = {});
-Tensor vector_norm(const Operand& x, const Axes& axes = {}, NormOptions options = {});
+Tensor vector_norm(const Operand& x, const Axes& axes = {}, VectorNormOptions options = {});
 
 /// NaN propagates. Throws ShapeError for an empty axis.
 Tensor min(const Operand& x, const Axes& axes = {}, ReduceOptions options = {});

@@ -22,6 +22,9 @@ namespace fusile {
 namespace graph {
 class Node;
 }
+namespace detail {
+struct TensorParts;
+}
 
 /// An immutable array on a device. Ops only record what to do; reading a tensor runs it.
 /// Copies are cheap and share their data.
@@ -29,8 +32,6 @@ class Tensor {
 public:
     /// A tensor without a value, to be assigned later. Any other use throws ValueError.
     Tensor() = default;
-    Tensor(std::shared_ptr<graph::Node> node, int result)
-        : node_(std::move(node)), result_(result) {}
 
     /// False until it is assigned, and after it is moved from.
     bool has_value() const { return node_ != nullptr; }
@@ -80,13 +81,11 @@ public:
     /// Copies the elements, in row-major order and in their own dtype, to `nbytes()` host bytes.
     void copy_to_host(void* destination) const;
 
-    /// The graph node behind this tensor, and which of its results this is. Not for programs.
-    const std::shared_ptr<graph::Node>& node() const;
-    int result() const { return result_; }
-
 private:
     friend class Operand;
+    friend struct detail::TensorParts;
 
+    const std::shared_ptr<graph::Node>& node() const;
     void require_one_element() const;
     void read(void* destination, DType as, const char* op) const;
 

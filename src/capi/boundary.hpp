@@ -11,6 +11,7 @@
 #include <fusile/lang/trace.hpp>
 #include <fusile/tensor.hpp>
 
+#include "compile/device_context.hpp"
 #include "core/error.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): C's names
@@ -45,12 +46,12 @@ inline const Tensor& tensor_of(const fusile_tensor* handle) {
 }
 
 inline Device device_of(const fusile_device* handle) {
-    return handle != nullptr ? Device(*std::bit_cast<detail::DeviceContext*>(handle))
+    return handle != nullptr ? std::bit_cast<detail::DeviceContext*>(handle)->device()
                              : default_device();
 }
 
 inline fusile_device* handle_of(Device device) {
-    return std::bit_cast<fusile_device*>(&device.context());
+    return std::bit_cast<fusile_device*>(&context_of(device));
 }
 
 }  // namespace fusile::capi

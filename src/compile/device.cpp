@@ -95,14 +95,14 @@ std::vector<Device> devices() {
 Device default_device() {
     if (const auto scoped = scoped_defaults().device) return *scoped;
     DeviceContext* chosen = chosen_default;
-    if (chosen != nullptr) return Device(*chosen);
+    if (chosen != nullptr) return chosen->device();
     const auto named = os::environment("FUSILE_DEVICE");
     DeviceContext& opened =
         open_or_explain(named.value_or("cpu"), named ? " of FUSILE_DEVICE" : "");
     chosen_default.compare_exchange_strong(chosen, &opened);
-    return Device(*chosen_default.load());
+    return chosen_default.load()->device();
 }
 
-void set_default_device(Device device) { chosen_default = &device.context(); }
+void set_default_device(Device device) { chosen_default = &context_of(device); }
 
 }  // namespace fusile

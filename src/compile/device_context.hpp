@@ -22,6 +22,9 @@ public:
           allocator_(*driver_, name_),
           kernels_(*driver_, backend.compiler(driver_->target()), name_) {}
 
+    static DeviceContext& of(Device device) { return *device.context_; }
+    Device device() { return Device(*this); }
+
     const std::string& name() const { return name_; }
     const std::string& description() const { return description_; }
     const Target& target() const { return driver_->target(); }
@@ -38,3 +41,9 @@ private:
 };
 
 }  // namespace fusile::detail
+
+namespace fusile {
+
+inline detail::DeviceContext& context_of(Device device) { return detail::DeviceContext::of(device); }
+
+}  // namespace fusile

@@ -8,6 +8,14 @@
 #include "core/text.hpp"
 
 namespace fusile::os {
+namespace {
+
+// Found when the library loads: the loader's path may be relative to a folder that is later left.
+const std::filesystem::path own_modules = library_path(&own_modules).parent_path() / "fusile";
+
+}  // namespace
+
+const std::filesystem::path& module_folder() { return own_modules; }
 
 Library::Library(std::span<const std::string> candidates) {
     std::vector<std::string> reasons;

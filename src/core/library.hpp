@@ -51,6 +51,9 @@ const Api* if_installed() {
 /// The file of the loaded library that holds `address`.
 std::filesystem::path library_path(const void* address);
 
+/// Where Fusile's own modules are.
+const std::filesystem::path& module_folder();
+
 /// Text that changes whenever the library that holds `address` is rebuilt or replaced.
 std::string library_fingerprint(const void* address);
 

@@ -47,9 +47,9 @@ void set_options(const Options& options) {
     ++options_version;
 }
 
-OptionScope::OptionScope(const Options& options)
+OptionsScope::OptionsScope(const Options& options)
     : options_(validated(options)), outer_(std::exchange(scoped_options, &options_)) {}
 
-OptionScope::~OptionScope() { scoped_options = outer_; }
+OptionsScope::~OptionsScope() { scoped_options = outer_; }
 
 }  // namespace fusile

@@ -7,6 +7,7 @@
 
 #include <fusile/convolution.hpp>
 #include <fusile/creation.hpp>
+#include <fusile/dist.hpp>
 #include <fusile/factorisations.hpp>
 #include <fusile/fft.hpp>
 #include <fusile/indexing.hpp>
@@ -29,6 +30,7 @@ constexpr const char* names_of(NamedNorm) { return "fro, nuc"; }
 constexpr const char* names_of(PadMode) { return "constant, edge, reflect, wrap"; }
 constexpr const char* names_of(QrMode) { return "reduced, complete"; }
 constexpr const char* names_of(Side) { return "left, right"; }
+constexpr const char* names_of(dist::Reduction) { return "sum, mean, min, max, prod"; }
 constexpr const char* names_of(fft::Norm) { return "backward, ortho, forward"; }
 constexpr const char* names_of(nn::LossReduction) { return "mean, sum, none"; }
 
@@ -52,7 +54,6 @@ FUSILE_FIELDS(EyeOptions, columns, k, dtype)
 FUSILE_FIELDS(IndexOptions, mode, fill_value)
 FUSILE_FIELDS(LinspaceOptions, dtype, endpoint)
 FUSILE_FIELDS(MatrixNormOptions, ord, keepdims)
-FUSILE_FIELDS(NormOptions, ord, keepdims)
 FUSILE_FIELDS(NpzOptions, compress)
 FUSILE_FIELDS(Options, fuse, deterministic, vendor_libraries, tf32, fast_math, flush_subnormals,
               threads, memory_limit)
@@ -67,6 +68,9 @@ FUSILE_FIELDS(SortOptions, descending)
 FUSILE_FIELDS(SvdOptions, full_matrices)
 FUSILE_FIELDS(TopKOptions, largest)
 FUSILE_FIELDS(VarianceOptions, correction, keepdims)
+FUSILE_FIELDS(VectorNormOptions, ord, keepdims)
+FUSILE_FIELDS(dist::BucketOptions, bucket_bytes)
+FUSILE_FIELDS(dist::InitOptions, timeout_seconds)
 FUSILE_FIELDS(fft::FrequencyOptions, d, dtype)
 FUSILE_FIELDS(fft::Options, n, norm)
 FUSILE_FIELDS(fft::OptionsN, s, norm)

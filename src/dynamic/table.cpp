@@ -45,6 +45,16 @@ Tensor any_tensordot(const Operand& a, const Operand& b, Given axes,
                      : tensordot(a, b, read(axes, As<int>()));
 }
 
+Any any_all_reduce(Given x, dist::Reduction reduction, dist::BucketOptions options) {
+    if (x.as<List>() == nullptr) return dist::all_reduce(read(x, As<Operand>()), reduction);
+    return written(dist::all_reduce(read(x, As<Tensors>()), reduction, options));
+}
+
+Any any_broadcast(Given x, int root, dist::BucketOptions options) {
+    if (x.as<List>() == nullptr) return dist::broadcast(read(x, As<Operand>()), root);
+    return written(dist::broadcast(read(x, As<Tensors>()), root, options));
+}
+
 using Table = std::map<std::string, Op, std::less<>>;
 
 std::string with_dot(std::string name) {
@@ -118,6 +128,9 @@ Table make_table() {
         OP(nn::layer_norm, none, none), OP(nn::rms_norm, none), OP(nn::batch_norm), OP(nn::gelu),
         OP(nn::silu), OP(nn::dropout), OP(nn::cross_entropy), OP(nn::attention),
 
+        OP(dist::init), OP(dist::rank), OP(dist::size), OP(dist::local_rank), OP(dist::barrier),
+        OP(dist::all_gather, Scalar(0)), OP(dist::reduce_scatter, std::string("sum"), Scalar(0)),
+
         OP(load), OP(save), OP(load_npy), OP(save_npy), OP(load_npz), OP(save_npz),
         OP(load_safetensors), OP(load_safetensors_metadata), OP(save_safetensors, none),
         OP(set_options), OP(synchronize),
@@ -131,6 +144,8 @@ Table make_table() {
         {"broadcast_shapes", Op(+[](const std::vector<Shape>& x) { return broadcast_shapes(x); })},
         {"random.split", Op(+[](const Operand& key, std::int64_t n) { return random::split(key, n); },
                             {Scalar(2)})},
+        {"dist.all_reduce", Op(any_all_reduce, {std::string("sum")})},
+        {"dist.broadcast", Op(any_broadcast, {Scalar(0)})},
         {"to_device", Op(+[](const Tensor& x, Device device) { return x.to(device); })},
         {"to_string", Op(+[](const Tensor& x) { return to_string(x); })},
         {"eval", Op(+[](const Tensors& x) { eval(x); })},

@@ -17,7 +17,7 @@ struct KernelVariant {
     std::array<int, 3> group = {1, 1, 1};
     int grid_axes = 1;
     int vector_width = 1;
-    bool checks_bounds = true;
+    bool check_bounds = true;
     std::vector<int> ndims;  // by parameter
 };
 
@@ -84,7 +84,7 @@ public:
     const UserArray& array(detail::ArrayId id) const;
 
     /// Whether an access needs to know that it is within bounds.
-    bool wants_bounds() const { return variant_.checks_bounds || target_.features.finds_faults; }
+    bool wants_bounds() const { return variant_.check_bounds || target_.features.finds_faults; }
     /// Has the access reported unless it is within bounds. Returns whether it should go ahead.
     lang::Expr admit(lang::Expr is_within, CallSite site);
     /// What is traced next comes from this line.

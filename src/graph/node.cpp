@@ -22,6 +22,8 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
     const std::int64_t size = types_[0].size();
     const auto* constant = std::get_if<Constant>(&primitive_);
     if (is<Parameter>(primitive_) || (constant != nullptr && constant->argument)) level_ = birth;
+    // Each run of a traced function communicates anew.
+    if (birth != 0 && communicates(primitive_)) level_ = birth;
     const bool is_whole = constant != nullptr
                               ? !constant->is_broadcast
                               : is<Iota, Reduce>(primitive_) || is_in_memory(primitive_);

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/overloaded.hpp"
+#include "graph/program.hpp"
 
 namespace fusile::graph {
 
@@ -26,6 +27,19 @@ Layout view_layout(const Primitive& view, const Shape& source, const Shape& resu
         }
     }
     return layout;
+}
+
+bool communicates(const Primitive& primitive) {
+    const auto in = [](const SubgraphPtr& body) { return body->program.communicates; };
+    return std::visit(
+        Overloaded{[](const Collective&) { return true; },
+                   [](const Control& x) { return std::ranges::any_of(x.bodies, &Program::communicates); },
+                   [&](const Custom& x) { return in(x.body); },
+                   [&](const Cond& x) { return std::ranges::any_of(x.branches, in); },
+                   [&](const While& x) { return in(x.test) || in(x.body); },
+                   [&](const Fold& x) { return in(x.body); },
+                   [](const auto&) { return false; }},
+        primitive);
 }
 
 std::optional<int> overwritten_operand(const Primitive& primitive, int result) {
@@ -102,6 +116,7 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
             [&](const Overwrite& x) { out.write(x.region.starts, x.region.steps); },
             [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
             [&](const Factorise& x) { out.write(x.kind, x.vectors); },
+            [&](const Collective& x) { out.write(x.kind, x.label, x.root); },
             [&](const Attention& x) { write_attention(x); },
             [&](const AttentionPullback& x) { write_attention(x.attention); },
             [&](const Sort& x) { out.write(x.is_descending); },

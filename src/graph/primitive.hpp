@@ -4,12 +4,14 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
 #include <fusile/call_site.hpp>
 
 #include "core/convolution.hpp"
+#include "core/exchange.hpp"
 #include "core/factorisation.hpp"
 #include "core/hash.hpp"
 #include "core/shape.hpp"
@@ -184,6 +186,15 @@ struct Factorise {
     Factorisation kind;
     Vectors vectors;
 };
+
+/// A gather's result, and a scatter's operand, has the ranks as a first axis. It is the one
+/// primitive with an effect: each is run, used or not, and in the order in which they were made.
+struct Collective {
+    Exchange kind = Exchange::sum;
+    std::string label = {};  // what the user asked for
+    int root = 0;
+};
+
 /// A user's kernel. It changes some operands as an update does its base.
 struct Launch {
     std::shared_ptr<const UserKernel> kernel;
@@ -223,7 +234,7 @@ struct Copy {};
 
 using Primitive = std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute,
                                Expand, Stride, Restride, Reduce, Gather, Scatter, Overwrite, Scan,
-                               Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Launch,
+                               Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Collective, Launch,
                                Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
 
 template <class... Kinds>
@@ -236,7 +247,7 @@ inline bool is_view(const Primitive& primitive) {
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, Overwrite>(primitive); }
 inline bool is_routine(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Launch, Control>(
+    return is<Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Collective, Launch, Control>(
         primitive);
 }
 
@@ -244,6 +255,9 @@ inline bool is_routine(const Primitive& primitive) {
 inline bool is_in_memory(const Primitive& primitive) {
     return is<Input, Blank>(primitive) || is_update(primitive) || is_routine(primitive);
 }
+
+/// Whether it is a collective, or has one in a body.
+bool communicates(const Primitive& primitive);
 
 /// The operand whose buffer this result takes over, if any.
 std::optional<int> overwritten_operand(const Primitive& primitive, int result);

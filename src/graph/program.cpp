@@ -11,6 +11,7 @@ ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
     const auto first = static_cast<ValueId>(values.size());
     for (const TensorType& result : results)
         values.push_back({result, static_cast<int>(operations.size())});
+    communicates = communicates || graph::communicates(primitive);
     operations.push_back({std::move(primitive), std::move(operands), first,
                           static_cast<int>(results.size()), origin});
     return first;

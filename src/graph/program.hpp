@@ -31,6 +31,7 @@ struct Program {
     std::vector<Operation> operations;
     std::vector<Value> values;
     std::vector<ValueId> outputs;
+    bool communicates = false;
 
     /// Returns the first result.
     ValueId add(Primitive primitive, std::vector<ValueId> operands,

@@ -11,6 +11,7 @@
 
 #include "core/target.hpp"
 #include "runtime/library_call.hpp"
+#include "runtime/transport.hpp"
 
 namespace fusile::runtime {
 
@@ -135,8 +136,15 @@ public:
     /// Whether handles are addresses, so that memory can be shared with the program. Only then is
     /// the next one called.
     virtual bool has_addresses() const { return false; }
+    /// Whether the host can use those addresses as soon as a call returns.
+    bool is_on_host() const { return has_addresses() && !is_asynchronous(); }
     /// Whether kernels can reach this address, as far as the driver can tell.
     virtual bool can_reach(const void* /*address*/) const { return true; }
+
+    /// Whether a library joins this device to other ranks' without the host.
+    virtual bool has_channels() const { return false; }
+    /// Every rank calls it at once. The channel's transfers are part of the device's work.
+    virtual std::unique_ptr<Channel> open_channel(Transport& /*host*/) { return nullptr; }
 
     /// For a driver whose device the program can have streams on.
     virtual NativeHandles native_handles() const { return {}; }

@@ -15,14 +15,15 @@ namespace {
 // A recording holds every pass of a loop.
 constexpr double max_recorded_commands = 4096;
 
-// How many commands the steps come to. Infinite if the host has to see the data.
+// How many commands the steps come to. Infinite if the host has to see the data, or other ranks.
 double count_commands(std::span<const Step> steps) {
     double count = 0;
     for (std::size_t i = 0; i < steps.size(); ++i) {
         const auto* loop = std::get_if<LoopStep>(&steps[i]);
         if (loop != nullptr ? loop->condition >= 0
                             : std::holds_alternative<BranchStep>(steps[i]) ||
-                                  std::holds_alternative<FactorStep>(steps[i]))
+                                  std::holds_alternative<FactorStep>(steps[i]) ||
+ std::holds_alternative<CollectiveStep>(steps[i]))
             return std::numeric_limits<double>::infinity();
         count += loop == nullptr ? 1
                                  : static_cast<double>(loop->count) *
@@ -119,6 +120,12 @@ private:
 
     int take(const FactorStep& step, int /*place*/) {
         factorise(step.call, begin_command(Command::Kind::call, step.slots).buffers, driver_);
+        ++launches_;
+        return 0;
+    }
+
+    int take(const CollectiveStep& step, int /*place*/) {
+        communicate(step.call, memory_[step.slots[0]], memory_[step.slots[1]], driver_);
         ++launches_;
         return 0;
     }

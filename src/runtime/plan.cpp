@@ -28,6 +28,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchStep, kernel, groups, work, slots, argu
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClearStep, slot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FactorCall, kind, vectors, dtype, batches, rows, columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FactorStep, call, slots)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Transfer, kind, dtype, count, root)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CollectiveCall, transfer, label, may_use_library)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CollectiveStep, call, slots)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoopStep, length, count, condition, counter, carried)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BranchStep, condition, if_true, if_false)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Matrices, offset, batch_stride, line_stride, is_column_major)
@@ -44,6 +47,7 @@ Json step_to_json(const Step& step) {
     if (const auto* launch = std::get_if<LaunchStep>(&step)) return {{"launch", *launch}};
     if (const auto* clear = std::get_if<ClearStep>(&step)) return {{"clear", *clear}};
     if (const auto* factor = std::get_if<FactorStep>(&step)) return {{"factor", *factor}};
+    if (const auto* shared = std::get_if<CollectiveStep>(&step)) return {{"collective", *shared}};
     if (const auto* loop = std::get_if<LoopStep>(&step)) return {{"loop", *loop}};
     if (const auto* branch = std::get_if<BranchStep>(&step)) return {{"branch", *branch}};
     const auto& [call, slots] = std::get<LibraryStep>(step);
@@ -56,6 +60,7 @@ Step step_from_json(const Json& step) {
     if (step.contains("launch")) return step.at("launch").get<LaunchStep>();
     if (step.contains("clear")) return step.at("clear").get<ClearStep>();
     if (step.contains("factor")) return step.at("factor").get<FactorStep>();
+    if (step.contains("collective")) return step.at("collective").get<CollectiveStep>();
     if (step.contains("loop")) return step.at("loop").get<LoopStep>();
     if (step.contains("branch")) return step.at("branch").get<BranchStep>();
     if (step.contains("matmul"))
@@ -73,6 +78,7 @@ std::vector<int*> slots_of(Step& step) {
     std::visit(Overloaded{[&](LaunchStep& launch) { add(launch.slots); },
                           [&](LibraryStep& call) { add(call.slots); },
                           [&](FactorStep& factor) { add(factor.slots); },
+                          [&](CollectiveStep& collective) { add(collective.slots); },
                           [&](ClearStep& clear) { slots.push_back(&clear.slot); },
                           [&](BranchStep& branch) { slots.push_back(&branch.condition); },
                           [&](LoopStep& loop) {

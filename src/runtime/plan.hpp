@@ -11,6 +11,7 @@
 
 #include "runtime/driver.hpp"
 #include "runtime/lapack.hpp"
+#include "runtime/world.hpp"
 
 namespace fusile::runtime {
 
@@ -45,6 +46,12 @@ struct FactorStep {
     std::vector<int> slots;
 };
 
+/// Sends the first slot to the other ranks, and receives into the second.
+struct CollectiveStep {
+    CollectiveCall call;
+    std::array<int, 2> slots = {};
+};
+
 /// Runs the `length` steps after it `count` times, or while the bool in `condition` is true.
 struct LoopStep {
     int length = 0;
@@ -63,7 +70,7 @@ struct BranchStep {
     int if_false = 0;
 };
 
-using Step = std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, LoopStep, BranchStep>;
+using Step = std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, CollectiveStep, LoopStep, BranchStep>;
 
 /// Where a step names slots.
 std::vector<int*> slots_of(Step& step);

@@ -38,6 +38,7 @@ public:
           is_output_(program.values.size()) {
         for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
             anchor_of_[anchors_[anchor].operation] = anchor;
+            if (communicates(operation_of(anchor).primitive)) communicating_.insert(anchor);
             for (const ValueId value : anchors_[anchor].reads) readers_[value].push_back(anchor);
         }
         for (const ValueId output : program.outputs)
@@ -154,6 +155,10 @@ private:
                 found.insert(group_of_[reader]);
             }
         }
+        if (const auto next = communicating_.upper_bound(group);
+            communicating_.contains(group) && next != communicating_.end() &&
+            *next < std::ssize(group_of_))
+            found.insert(*next);
         found.erase(group);
         return found;
     }
@@ -188,6 +193,7 @@ private:
                 operation_of(groups_[group].anchors.back()).primitive;
             if (is<graph::Control>(primitive))
                 return "a loop, a branch or a checkpoint is planned by itself";
+            if (is<graph::Collective>(primitive)) return "a collective sends whole tensors";
             if (is_routine(primitive))
                 return is<graph::Launch>(primitive)
                            ? "a user's kernel is launched as it is"
@@ -314,6 +320,7 @@ private:
     std::vector<bool> is_output_;            // by value
     std::vector<int> group_of_;              // by anchor
     std::vector<Group> groups_;
+    std::set<int> communicating_;  // anchors, which stay groups of their own and keep their order
     std::map<std::pair<int, int>, Refusal> refusals_;  // by the two anchors
 };
 

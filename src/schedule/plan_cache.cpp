@@ -19,7 +19,7 @@ runtime::Executable compile_plan(Draft draft, Device device) {
                                                  report->bytes_read + report->bytes_written});
         ++report;
     }
-    const auto compiled = device.context().kernels().get(draft.kernels);
+    const auto compiled = context_of(device).kernels().get(draft.kernels);
     runtime::Executable::Kernels loaded;
     std::map<const compile::CompiledKernel*, int> numbers;  // launches may share a kernel
     for (runtime::Step& step : draft.plan.steps) {
@@ -33,7 +33,7 @@ runtime::Executable compile_plan(Draft draft, Device device) {
         }
         launch->kernel = entry->second;
     }
-    return {std::move(draft.plan), device.context().allocator(), std::move(loaded),
+    return {std::move(draft.plan), context_of(device).allocator(), std::move(loaded),
             std::move(labels)};
 }
 
@@ -41,7 +41,7 @@ runtime::Executable compile_plan(Draft draft, Device device) {
 
 Draft draft_for(const graph::Program& program, Device device, const Options& options,
                 Alignment alignment) {
-    runtime::Driver& driver = device.context().driver();
+    runtime::Driver& driver = context_of(device).driver();
     Target target = driver.target();
     if (alignment == Alignment::of_elements) target.access_bytes = target.cache_bytes = 0;
     return draft_plan(program, target, options, [&](const runtime::LibraryCall& call) {

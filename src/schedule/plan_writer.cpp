@@ -15,7 +15,8 @@ std::vector<int> Draft::reported_steps() const {
     for (int place = 0; const runtime::Step& step : plan.steps) {
         if (std::holds_alternative<runtime::LaunchStep>(step) ||
             std::holds_alternative<runtime::LibraryStep>(step) ||
-            std::holds_alternative<runtime::FactorStep>(step))
+            std::holds_alternative<runtime::FactorStep>(step) ||
+ std::holds_alternative<runtime::CollectiveStep>(step))
             places.push_back(place);
         ++place;
     }

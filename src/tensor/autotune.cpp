@@ -31,7 +31,7 @@ public:
             return *winners_.insert(key, std::stoul(*stored));
         const OutsideTraces scope;
         for (Tensor& x : operands) {
-            if (x.node()->is_traced()) x = zeros_like(x);
+            if (node_of(x)->is_traced()) x = zeros_like(x);
         }
         eval(operands);
         const std::size_t winner =
@@ -45,7 +45,7 @@ private:
         const Device device = operands.empty() ? default_device() : operands[0].device();
         ByteWriter key;
         key.write(std::string("winner"), name_, candidates_, device.description(),
-                  digest_of(device.context().target()));
+                  digest_of(context_of(device).target()));
         for (const Tensor& x : operands) {
             key.write(x.dtype(), x.ndim());
             for (const std::int64_t extent : x.shape())

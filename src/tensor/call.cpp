@@ -65,15 +65,14 @@ Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device de
     results->buffers.push_back(std::move(buffer));
     results->checks = std::move(checks);
     node->store(std::move(results));
-    return {std::move(node), 0};
+    return tensor_of(std::move(node));
 }
 
 Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
     if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
-    return {std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
+    return tensor_of(std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
                                           std::vector{std::move(type)}, device, origin_,
-                                          current_trace()),
-            0};
+                                          current_trace()));
 }
 
 Tensor Call::filled(Number value, const Shape& shape, Device device) const {
@@ -110,12 +109,11 @@ Tensor Call::restride(const Tensor& x, const graph::Layout& layout) const {
 Tensor Call::cast(const Tensor& x, DType dtype) const {
     if (const graph::Constant* number = as_untyped(x)) {
         // It is rounded from the caller's number, and belongs to the trace that was given that.
-        return {std::make_shared<graph::Node>(
+        return tensor_of(std::make_shared<graph::Node>(
                     graph::Constant{
                         number_as(*this, *number->untyped, dtype), true, {}, number->argument},
                     std::vector<graph::Edge>(), std::vector<graph::TensorType>{{dtype, {}}},
-                    x.device(), x.node()->origin(), x.node()->birth()),
-                0};
+                    x.device(), node_of(x)->origin(), node_of(x)->birth()));
     }
     if (x.dtype() == dtype) return x;
     return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
@@ -146,10 +144,17 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
                                             Device device) const {
     std::vector<graph::Edge> edges;
     edges.reserve(operands.size());
-    for (const Tensor& operand : operands) edges.push_back({operand.node(), operand.result()});
+    for (const Tensor& operand : operands) edges.push_back({node_of(operand), result_of(operand)});
     auto node = std::make_shared<graph::Node>(std::move(primitive), std::move(edges),
                                               std::move(results), device, origin_, current_trace());
-    if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
+    if (!communicates(node->primitive())) {
+        if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
+    } else if (TensorTrace* trace = TensorTrace::innermost()) {
+        trace->add_effect(node);
+    } else {
+        // Left pending, it would run in the order of each rank's own reads.
+        start_evaluating({&node, 1}, Keep::reductions);
+    }
     return node;
 }
 
@@ -159,7 +164,7 @@ Tensor Call::add(graph::Primitive primitive, std::span<const Tensor> operands,
     for (const Tensor& operand : operands) require_same_device(operands[0], operand);
     if (checked_size(op(), results[0].shape) == 0)
         return stored(nullptr, std::move(results[0]), device);
-    return {add_node(std::move(primitive), operands, std::move(results), device), 0};
+    return tensor_of(add_node(std::move(primitive), operands, std::move(results), device));
 }
 
 std::vector<Tensor> Call::add_all(graph::Primitive primitive, std::span<const Tensor> operands,
@@ -167,7 +172,7 @@ std::vector<Tensor> Call::add_all(graph::Primitive primitive, std::span<const Te
     const auto node = add_node(std::move(primitive), operands, std::move(results), device);
     std::vector<Tensor> tensors;
     for (int result = 0; result < std::ssize(node->types()); ++result)
-        tensors.emplace_back(node, result);
+        tensors.push_back(tensor_of(node, result));
     return tensors;
 }
 

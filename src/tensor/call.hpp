@@ -10,6 +10,7 @@
 
 #include "graph/primitive.hpp"
 #include "runtime/buffer.hpp"
+#include "tensor/handle.hpp"
 #include "tensor/index_check.hpp"
 
 namespace fusile {

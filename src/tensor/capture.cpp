@@ -99,7 +99,7 @@ private:
     static const graph::Primitive& untraced(const graph::Node& node) {
         static const graph::Primitive identity = graph::Reshape{};
         const graph::Primitive& primitive = node.primitive();
-        if (node.operands().empty() ||
+        if (node.operands().empty() || communicates(primitive) ||
             is<graph::Custom, graph::Cond, graph::While, graph::Fold>(primitive))
             refuse_to_read(node);
         return is<graph::Parameter, graph::Detach>(primitive) ? identity : primitive;

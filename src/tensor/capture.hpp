@@ -7,11 +7,10 @@
 
 #include "core/fork.hpp"
 #include "graph/program.hpp"
+#include "tensor/handle.hpp"
 #include "tensor/stored.hpp"
 
 namespace fusile {
-
-using NodePtr = std::shared_ptr<graph::Node>;
 
 /// Which of the tensors that the caller still holds are stored along with those asked for.
 enum class Keep : std::uint8_t {

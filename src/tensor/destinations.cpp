@@ -41,7 +41,7 @@ bool is_read_in_place(const graph::Program& program, int input) {
 }  // namespace
 
 void require_usable_address(const char* op, const void* address, DType dtype, Device device) {
-    const runtime::Driver& driver = device.context().driver();
+    const runtime::Driver& driver = context_of(device).driver();
     if (!driver.has_addresses()) {
         fail<DeviceError>(
             "{}: the memory of {} has no addresses; copy with from_bytes or copy_to_host", op,
@@ -73,7 +73,7 @@ Destinations::Destinations(std::span<const Destination> all)
 schedule::Alignment Destinations::alignment() const {
     const auto is_aligned = [&](const Destination& destination) {
         return std::bit_cast<std::intptr_t>(destination.data) %
-                   runtime::buffer_alignment(device_.context().target()) ==
+                   runtime::buffer_alignment(context_of(device_).target()) ==
                0;
     };
     return std::ranges::all_of(all_, is_aligned) ? schedule::Alignment::of_allocations
@@ -90,7 +90,7 @@ bool Destinations::is_safe_to_write(const Destination& destination, const Captur
         return graph::is<graph::Launch>(x.primitive);
     };
     if (alignment() == schedule::Alignment::of_elements &&
-        device_.context().target().processor != Processor::cpu &&
+        context_of(device_).target().processor != Processor::cpu &&
         (std::ranges::any_of(plan.steps, calls_library) ||
          std::ranges::any_of(captured.program.operations, is_launch))) {
         return false;
@@ -109,7 +109,7 @@ std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captu
                                                             const runtime::Plan& plan) {
     // What is evaluated already may lie where another is wanted, and is copied last.
     const auto is_evaluated = [](const Destination& destination) {
-        return destination.tensor.node()->is_evaluated();
+        return node_of(destination.tensor)->is_evaluated();
     };
     if (captured.consumes_input || std::ranges::any_of(all_, is_evaluated)) return {};
 
@@ -118,14 +118,14 @@ std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captu
     for (const Capture::Result& result : captured.results) {
         const int first = *std::exchange(slot, slot + std::ssize(result.node->types()));
         const auto is_its = [&](const Destination& destination) {
-            return destination.tensor.node() == result.node;
+            return node_of(destination.tensor) == result.node;
         };
         if (std::ranges::count_if(all_, is_its) != 1 || result.node->types().size() != 1) continue;
         const Destination& destination = *std::ranges::find_if(all_, is_its);
         if (first < plan.input_count || std::ranges::count(plan.outputs, first) != 1 ||
             !is_safe_to_write(destination, captured, plan))
             continue;
-        claimed[first] = std::make_shared<runtime::Buffer>(device_.context().allocator(),
+        claimed[first] = std::make_shared<runtime::Buffer>(context_of(device_).allocator(),
                                                            memory_of(destination), nullptr);
         written_.insert(result.node.get());
     }
@@ -133,20 +133,20 @@ std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captu
 }
 
 void Destinations::copy_the_rest(IndexChecks& checks) const {
-    runtime::Driver& driver = device_.context().driver();
+    runtime::Driver& driver = context_of(device_).driver();
     std::vector<std::pair<Memory, runtime::BufferPtr>> copies;
     for (const Destination& destination : all_) {
-        if (has_written(*destination.tensor.node())) continue;
-        const graph::Stored& stored = *destination.tensor.node()->stored();
+        if (has_written(*node_of(destination.tensor))) continue;
+        const graph::Stored& stored = *node_of(destination.tensor)->stored();
         checks.insert(checks.end(), stored.checks.begin(), stored.checks.end());
-        runtime::BufferPtr source = stored.buffers[destination.tensor.result()];
+        runtime::BufferPtr source = stored.buffers[result_of(destination.tensor)];
         const auto overwrites_it = [&](const Destination& other) {
             return overlap(memory_of(other), source->memory());
         };
         if (std::ranges::any_of(all_, overwrites_it)) {
             const Memory endangered = source->memory();
             source =
-                std::make_shared<runtime::Buffer>(device_.context().allocator(), endangered.bytes);
+                std::make_shared<runtime::Buffer>(context_of(device_).allocator(), endangered.bytes);
             driver.copy(source->memory(), endangered);
         }
         copies.emplace_back(memory_of(destination), std::move(source));

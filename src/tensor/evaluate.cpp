@@ -15,10 +15,10 @@ namespace fusile {
 std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& tensors) {
     std::vector<std::vector<NodePtr>> lists;
     for (const Tensor& tensor : tensors) {
-        if (tensor.node()->is_traced()) continue;
+        if (node_of(tensor)->is_traced()) continue;
         const auto list = std::ranges::find(lists, tensor.device(),
                                             [](const auto& nodes) { return nodes[0]->device(); });
-        (list != lists.end() ? *list : lists.emplace_back()).push_back(tensor.node());
+        (list != lists.end() ? *list : lists.emplace_back()).push_back(node_of(tensor));
     }
     return lists;
 }
@@ -77,9 +77,9 @@ void eval(const std::vector<Tensor>& tensors) {
     }
 }
 
-void synchronize(Device device) { device.context().driver().synchronize(); }
+void synchronize(Device device) { context_of(device).driver().synchronize(); }
 
-Event::Event(Device device) : marker_(device.context().driver().mark()) {}
+Event::Event(Device device) : marker_(context_of(device).driver().mark()) {}
 
 bool Event::is_done() const { return !marker_ || marker_->is_reached(); }
 

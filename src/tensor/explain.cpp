@@ -25,7 +25,7 @@ Explanation explain(const std::vector<Tensor>& tensors) {
         auto report = draft.reports.begin();
         for (const int place : draft.reported_steps()) {
             if (const auto* launch = std::get_if<runtime::LaunchStep>(&draft.plan.steps[place]))
-                report->source = device.context().kernels().source(draft.kernels[launch->kernel]);
+                report->source = context_of(device).kernels().source(draft.kernels[launch->kernel]);
             explanation.kernels.push_back(std::move(*report++));
         }
     }

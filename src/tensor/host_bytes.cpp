@@ -11,21 +11,18 @@
 namespace fusile {
 namespace {
 
-bool has_host_memory(Device device) {
-    const runtime::Driver& driver = device.context().driver();
-    return driver.has_addresses() && !driver.is_asynchronous();
-}
+bool has_host_memory(Device device) { return context_of(device).driver().is_on_host(); }
 
 }  // namespace
 
 HostBytes::HostBytes(const Tensor& tensor) : tensor_(readable(tensor)) {
-    start_evaluating({&tensor_.node(), 1},
+    start_evaluating({&node_of(tensor_), 1},
                      Keep::reductions);  // a MemoryError comes from the device
-    const graph::Stored& stored = *tensor_.node()->stored();
+    const graph::Stored& stored = *node_of(tensor_)->stored();
     require_passed(stored.checks);
     const auto size = static_cast<std::size_t>(tensor_.nbytes());
     if (size > 0 && has_host_memory(tensor_.device())) {
-        bytes_ = {static_cast<const std::byte*>(stored.buffers[tensor_.result()]->memory().handle),
+        bytes_ = {static_cast<const std::byte*>(stored.buffers[result_of(tensor_)]->memory().handle),
                   size};
     } else {
         copy_ = std::make_unique_for_overwrite<std::byte[]>(size);
@@ -49,7 +46,7 @@ Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
     const std::size_t size = checked_size(call.op(), shape) * itemsize(dtype);
     if (size == 0) return call.stored(nullptr, {dtype, shape}, device);
 
-    auto buffer = std::make_shared<runtime::Buffer>(device.context().allocator(), size);
+    auto buffer = std::make_shared<runtime::Buffer>(context_of(device).allocator(), size);
     const auto staging =
         has_host_memory(device) ? nullptr : std::make_unique_for_overwrite<std::byte[]>(size);
     const std::span bytes(

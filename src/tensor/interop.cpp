@@ -55,7 +55,7 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, Device device,
         return call.stored(nullptr, {dtype, shape}, device);
     }
     require_usable_address(call.op(), data, dtype, device);
-    runtime::Driver& driver = device.context().driver();
+    runtime::Driver& driver = context_of(device).driver();
 
     // A GPU's kernels take every buffer to be aligned, so it starts earlier and a view skips that.
     const auto [below, above] = reach_of(layout);
@@ -65,7 +65,7 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, Device device,
     layout.offset = (std::bit_cast<std::intptr_t>(data) - start) / bytes_of(dtype);
     const std::int64_t length = layout.offset + above + 1;
     auto buffer = std::make_shared<runtime::Buffer>(
-        device.context().allocator(),
+        context_of(device).allocator(),
         runtime::Memory{std::bit_cast<void*>(start), length * bytes_of(dtype)},
         after_pending_work(driver, std::move(options.release)));
     if (layout.offset == 0 && layout.strides == contiguous_strides(shape))
@@ -74,23 +74,23 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, Device device,
 }
 
 const void* data_pointer(const Tensor& tensor) {
-    if (!tensor.device().context().driver().has_addresses()) {
+    if (!context_of(tensor.device()).driver().has_addresses()) {
         fail<DeviceError>("data_pointer: the memory of {} has no addresses; use copy_to_host",
                           tensor.device().name());
     }
-    if (tensor.node()->is_traced()) refuse_to_read(*tensor.node());
-    start_evaluating({&tensor.node(), 1}, Keep::reductions);
-    const graph::Stored& stored = *tensor.node()->stored();
+    if (node_of(tensor)->is_traced()) refuse_to_read(*node_of(tensor));
+    start_evaluating({&node_of(tensor), 1}, Keep::reductions);
+    const graph::Stored& stored = *node_of(tensor)->stored();
     require_passed(stored.checks);
-    const runtime::BufferPtr& buffer = stored.buffers[tensor.result()];
+    const runtime::BufferPtr& buffer = stored.buffers[result_of(tensor)];
     return buffer ? buffer->export_memory().handle : nullptr;
 }
 
-NativeHandles native_handles(Device device) { return device.context().driver().native_handles(); }
+NativeHandles native_handles(Device device) { return context_of(device).driver().native_handles(); }
 
-void make_stream_wait(Device device, void* stream) { device.context().driver().make_wait(stream); }
+void make_stream_wait(Device device, void* stream) { context_of(device).driver().make_wait(stream); }
 
-void synchronize_all_streams(Device device) { device.context().driver().synchronize_all_streams(); }
+void synchronize_all_streams(Device device) { context_of(device).driver().synchronize_all_streams(); }
 
 void async_eval_into(const std::vector<Destination>& destinations) {
     std::vector<Destination> wanted;
@@ -100,7 +100,7 @@ void async_eval_into(const std::vector<Destination>& destinations) {
             .require_same_device(destinations[0].tensor, destination.tensor);
         if (destination.tensor.size() == 0) continue;
         wanted.push_back(destination);
-        roots.push_back(destination.tensor.node());
+        roots.push_back(node_of(destination.tensor));
     }
     if (wanted.empty()) return;
     Destinations places(wanted);

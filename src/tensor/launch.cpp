@@ -53,7 +53,7 @@ public:
           arguments_(arguments),
           device_(find_device()) {
         variant_.vector_width = grid.options.vector_width;
-        variant_.checks_bounds = grid.options.checks_bounds;
+        variant_.check_bounds = grid.options.check_bounds;
         if (!std::has_single_bit<unsigned>(variant_.vector_width) || variant_.vector_width > 16)
             refuse("the vector_width is {}; use 1, 2, 4, 8 or 16", variant_.vector_width);
         lay_out_grid();
@@ -110,8 +110,8 @@ private:
 
     // What was printed matters most when an access has failed.
     static std::vector<std::uint32_t> read_unchecked(const Tensor& log) {
-        start_evaluating({&log.node(), 1}, Keep::reductions);
-        const runtime::Buffer& buffer = *log.node()->stored()->buffers[log.result()];
+        start_evaluating({&node_of(log), 1}, Keep::reductions);
+        const runtime::Buffer& buffer = *node_of(log)->stored()->buffers[result_of(log)];
         std::vector<std::uint32_t> words(log.size());
         buffer.driver().download(words.data(), buffer.memory());
         return words;
@@ -189,7 +189,7 @@ private:
         ByteWriter key;
         key.write(std::bit_cast<std::uintptr_t>(types), target_for(device_).architecture,
                   device_.name(), variant_.group, variant_.grid_axes, variant_.vector_width,
-                  variant_.checks_bounds, variant_.ndims);
+                  variant_.check_bounds, variant_.ndims);
         if (auto found = kernel_.traces.find(key.digest())) return found;
 
         frontend::TracedKernel traced =

@@ -19,7 +19,7 @@ namespace {
 
 double measure_bandwidth(Device device) {
     constexpr int copies = 5;
-    const Target& target = device.context().target();
+    const Target& target = context_of(device).target();
     const std::int64_t bytes = target.features.finds_faults
                                    ? 4096
                                    : std::min<std::int64_t>(256 << 20, target.max_buffer_bytes);

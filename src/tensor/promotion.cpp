@@ -20,7 +20,7 @@ DType default_dtype(Scalar number) {
 }
 
 const graph::Constant* as_untyped(const Tensor& x) {
-    const auto* constant = std::get_if<graph::Constant>(&x.node()->primitive());
+    const auto* constant = std::get_if<graph::Constant>(&node_of(x)->primitive());
     return constant != nullptr && constant->untyped ? constant : nullptr;
 }
 

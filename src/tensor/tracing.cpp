@@ -11,7 +11,7 @@ namespace fusile {
 namespace {
 
 std::atomic<graph::TraceId> traces_begun = 0;
-thread_local const TensorTrace* innermost_trace = nullptr;
+thread_local TensorTrace* innermost_trace = nullptr;
 thread_local const Target* foreign_target = nullptr;
 
 }  // namespace
@@ -21,7 +21,7 @@ TensorTrace::TensorTrace(Purpose purpose)
 
 TensorTrace::~TensorTrace() { innermost_trace = outer_; }
 
-const TensorTrace* TensorTrace::innermost() { return innermost_trace; }
+TensorTrace* TensorTrace::innermost() { return innermost_trace; }
 
 OutsideTraces::OutsideTraces() : suspended_(std::exchange(innermost_trace, nullptr)) {}
 
@@ -35,23 +35,23 @@ ForeignTarget::~ForeignTarget() { foreign_target = outer_; }
 bool ForeignTarget::is_in_force() { return foreign_target != nullptr; }
 
 const Target& target_for(Device device) {
-    return foreign_target != nullptr ? *foreign_target : device.context().target();
+    return foreign_target != nullptr ? *foreign_target : context_of(device).target();
 }
 
 bool awaits_transform(std::span<const Tensor> operands) {
     if (innermost_trace != nullptr && innermost_trace->purpose() == TensorTrace::Purpose::planning)
         return false;
-    return std::ranges::any_of(operands, [](const Tensor& x) { return x.node()->is_traced(); });
+    return std::ranges::any_of(operands, [](const Tensor& x) { return node_of(x)->is_traced(); });
 }
 
 Tensor readable(const Tensor& x) {
-    const graph::Node& node = *x.node();
+    const graph::Node& node = *node_of(x);
     if (!node.is_traced()) return x;
     auto reading = std::make_shared<graph::Node>(
-        graph::Reshape{}, std::vector<graph::Edge>{{x.node(), x.result()}},
-        std::vector{node.types()[x.result()]}, node.device(), node.origin());
+        graph::Reshape{}, std::vector<graph::Edge>{{node_of(x), result_of(x)}},
+        std::vector{node.types()[result_of(x)]}, node.device(), node.origin());
     reading->leave_traces();
-    return {std::move(reading), 0};
+    return tensor_of(std::move(reading));
 }
 
 void refuse_to_read(const graph::Node& node) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <span>
+#include <utility>
+#include <vector>
 
 #include <fusile/tensor.hpp>
 
-#include "graph/node.hpp"
+#include "tensor/handle.hpp"
 
 namespace fusile {
 
@@ -20,15 +22,21 @@ public:
     TensorTrace& operator=(const TensorTrace&) = delete;
 
     /// Null outside any.
-    static const TensorTrace* innermost();
+    static TensorTrace* innermost();
 
     graph::TraceId id() const { return id_; }
     Purpose purpose() const { return purpose_; }
 
+    /// The nodes that communicate, in their order. They belong to the graph even if nothing uses
+    /// them, since another rank's graph may.
+    void add_effect(NodePtr node) { effects_.push_back(std::move(node)); }
+    std::vector<NodePtr> take_effects() { return std::exchange(effects_, {}); }
+
 private:
     graph::TraceId id_;
     Purpose purpose_;
-    const TensorTrace* outer_;
+    TensorTrace* outer_;
+    std::vector<NodePtr> effects_;
 };
 
 /// While it lives, this thread works as if it were tracing nothing.
@@ -40,7 +48,7 @@ public:
     OutsideTraces& operator=(const OutsideTraces&) = delete;
 
 private:
-    const TensorTrace* suspended_;
+    TensorTrace* suspended_;
 };
 
 /// While it lives, this thread's ops and kernels take the form that suits `target`, whatever their

@@ -55,7 +55,7 @@ Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, s
         if (i < is_batched.size() && is_batched[i]) continue;
         Tensor& x = tensors[i];
         const Shape shape = joined(Shape{size}, x.shape());
-        x = graph::is<graph::Blank>(x.node()->primitive())
+        x = graph::is<graph::Blank>(node_of(x)->primitive())
                 ? call.blank({x.dtype(), shape}, x.device())
                 : call.expand(x, shape);
     }

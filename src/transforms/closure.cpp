@@ -18,14 +18,16 @@ public:
     Flattener(const Call& call, graph::TraceId trace, const Tensors& parameters)
         : call_(call), trace_(trace), inputs_(parameters) {
         for (const Tensor& x : parameters)
-            input_numbers_.emplace(Key{x.node().get(), 0}, input_numbers_.size());
+            input_numbers_.emplace(Key{node_of(x).get(), 0}, input_numbers_.size());
     }
 
-    Closure run(const std::vector<Tensors>& outputs) {
+    /// Both lists have an entry for each function.
+    Closure run(const std::vector<Tensors>& outputs, const std::vector<Tensors>& effects) {
         const std::size_t parameters = inputs_.size();
         const std::lock_guard lock(graph_mutex());
         std::vector<std::vector<const Node*>> orders;
-        for (const Tensors& some : outputs) orders.push_back(walk_from(some));
+        for (std::size_t i = 0; i < outputs.size(); ++i)
+            orders.push_back(walk_from(joined(effects[i], outputs[i])));
         Closure closure{{}, tail(inputs_, parameters)};
         for (std::size_t i = 0; i < outputs.size(); ++i)
             closure.graphs.push_back(lay_flat(orders[i], outputs[i]));
@@ -59,13 +61,13 @@ private:
         const auto reach = [&](const NodePtr& node, int result) {
             if (!is_inside(*node)) {
                 if (input_numbers_.emplace(Key{node.get(), result}, inputs_.size()).second)
-                    inputs_.emplace_back(node, result);
+                    inputs_.push_back(tensor_of(node, result));
             } else if (seen.insert(node.get()).second) {
                 path.emplace_back(node.get(), 0);
             }
         };
         for (const Tensor& output : outputs) {
-            reach(output.node(), output.result());
+            reach(node_of(output), result_of(output));
             while (!path.empty()) {
                 const Node* node = path.back().first;
                 if (const std::size_t next = path.back().second++; next < node->operands().size()) {
@@ -83,7 +85,7 @@ private:
                                 const Tensors& outputs) const {
         auto flat = std::make_shared<graph::Subgraph>();
         for (const Tensor& x : inputs_) {
-            flat->program.add(graph::Input{}, {}, {type_of(x)}, x.node()->origin());
+            flat->program.add(graph::Input{}, {}, {type_of(x)}, node_of(x)->origin());
             flat->devices.push_back(x.device());
         }
         std::unordered_map<const Node*, graph::ValueId> first_results;
@@ -104,7 +106,7 @@ private:
             flat->devices.push_back(node->device());
         }
         for (const Tensor& x : outputs)
-            flat->program.outputs.push_back(value_of(x.node(), x.result()));
+            flat->program.outputs.push_back(value_of(node_of(x), result_of(x)));
         return flat;
     }
 
@@ -118,7 +120,7 @@ private:
 
 Closure trace_functions(const Call& call, const Tensors& examples,
                         const std::vector<FlatFunction>& functions, Tracing tracing) {
-    const TensorTrace trace(tracing == Tracing::for_a_plan ? TensorTrace::Purpose::planning
+    TensorTrace trace(tracing == Tracing::for_a_plan ? TensorTrace::Purpose::planning
                                                            : TensorTrace::Purpose::transforming);
     Tensors parameters;
     for (const Tensor& x : examples) {
@@ -127,8 +129,13 @@ Closure trace_functions(const Call& call, const Tensors& examples,
                                  : call.leaf(graph::Parameter{}, type_of(x), x.device()));
     }
     std::vector<Tensors> outputs;
-    for (const FlatFunction& f : functions) outputs.push_back(f(parameters));
-    return Flattener(call, trace.id(), parameters).run(outputs);
+    std::vector<Tensors> effects;
+    for (const FlatFunction& f : functions) {
+        outputs.push_back(f(parameters));
+        effects.emplace_back();
+        for (NodePtr& node : trace.take_effects()) effects.back().push_back(tensor_of(std::move(node)));
+    }
+    return Flattener(call, trace.id(), parameters).run(outputs, effects);
 }
 
 FlatFunction as_callers(FlatFunction f) {
@@ -166,4 +173,4 @@ void require_on(const Call& call, const graph::Subgraph& graph, Device device) {
 
 }  // namespace fusile::transforms
 
-bool fusile::detail::is_traced(const Tensor& x) { return x.node()->is_traced(); }
+bool fusile::detail::is_traced(const Tensor& x) { return node_of(x)->is_traced(); }

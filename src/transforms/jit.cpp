@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/device_context.hpp"
 #include "core/error.hpp"
 #include "core/options.hpp"
 #include "tensor/promotion.hpp"
@@ -48,7 +49,7 @@ namespace {
 // All that a trace or a plan may depend on.
 void write_signature(ByteWriter& out, const JitCall& given) {
     const auto identity = [](Device device) {
-        return std::bit_cast<std::uintptr_t>(&device.context());
+        return std::bit_cast<std::uintptr_t>(&context_of(device));
     };
     out.write(given.outline, identity(default_device()), default_float(),
               planning_options(options()));
@@ -93,7 +94,7 @@ std::shared_ptr<const JitCache::Entry> trace_entry(const Call& call, const JitCa
         call, arguments.keep(given.tensors), {of_kept}, transforms::Tracing::for_a_plan);
     entry->replayer = std::make_unique<transforms::Replayer>(
         call, std::move(closure), transforms::Sieve(transforms::types_of(results)),
-        home_of(results));
+        home_of(results.empty() ? given.tensors : results));
     return entry;
 }
 

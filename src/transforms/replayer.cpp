@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t max_variants = 4;
 
 const runtime::BufferPtr& buffer_of(const Tensor& x) {
-    return x.node()->stored()->buffers[x.result()];
+    return node_of(x)->stored()->buffers[result_of(x)];
 }
 
 // A loop that never reads would gather checks without end, and have to wait for them. So a run
@@ -80,7 +80,7 @@ std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_given_up,
 IndexChecks Replayer::open_checks(const Tensors& arguments) const {
     IndexChecks checks;
     for (const Tensors* inputs : {&arguments, &closure_.captured}) {
-        for (const Tensor& x : *inputs) inherit_checks(checks, x.node()->stored()->checks);
+        for (const Tensor& x : *inputs) inherit_checks(checks, node_of(x)->stored()->checks);
     }
     return checks;
 }
@@ -88,12 +88,12 @@ IndexChecks Replayer::open_checks(const Tensors& arguments) const {
 Tensors Replayer::run(const Call& call, const Tensors& arguments,
                       std::span<const Scalar> numbers) const {
     const graph::Program& program = closure_.body().program;
-    if (program.outputs.empty()) return results_.restore(call, {}, device_);
+    if (program.outputs.empty() && !program.communicates) return results_.restore(call, {}, device_);
     thread_local Flags is_given_up;
     is_given_up.clear();
     for (const Tensor& x : arguments) {
         if (buffer_of(x))
-            is_given_up.push_back(x.node().use_count() == 1 && x.device() == device_ &&
+            is_given_up.push_back(node_of(x).use_count() == 1 && x.device() == device_ &&
                                   is_reusable(buffer_of(x)));
     }
     std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
@@ -134,10 +134,10 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
 }
 
 void evaluate_inputs(const Tensors& tensors) {
-    if (std::ranges::all_of(tensors, [](const Tensor& x) { return x.node()->is_evaluated(); }))
+    if (std::ranges::all_of(tensors, [](const Tensor& x) { return node_of(x)->is_evaluated(); }))
         return;
     for (const Tensor& x : tensors) {
-        if (x.node()->is_traced()) refuse_to_read(*x.node());
+        if (node_of(x)->is_traced()) refuse_to_read(*node_of(x));
     }
     async_eval(tensors);
 }

@@ -97,9 +97,10 @@ def rng():
 def run(pytestconfig, environment):
     """Runs a built program. Returns its output, or its error output if it is meant to fail."""
 
-    def run_program(name, *arguments, fails=False, **variables):
+    def run_program(name, *arguments, fails=False, ranks=None, **variables):
+        launcher = [ROOT / "tests/launch", str(ranks)] if ranks else []
         result = subprocess.run(
-            [pytestconfig.getoption("programs") / name, *map(str, arguments)],
+            [*launcher, pytestconfig.getoption("programs") / name, *map(str, arguments)],
             env=environment | variables,
             capture_output=True,
             text=True,

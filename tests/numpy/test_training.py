@@ -71,6 +71,23 @@ def test_a_stopped_run_resumes_to_the_same_bits(run, few_images, tmp_path):
     ).read_bytes()
 
 
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_two_ranks_train_as_one_process_does(run, few_images, tmp_path, model):
+    options = ["--model", model, "--data", few_images, "--epochs", 2, "--batch", 32, "--output"]
+    run("train", *options, tmp_path / "one")
+    assert run("train", *options, tmp_path / "two", ranks=2).count("in 2 ranks") == 1
+    one, two = (load_file(tmp_path / f"{each}/{model}.safetensors") for each in ("one", "two"))
+    # The batch is summed in another order, and Adam magnifies the rounding of small gradients.
+    np.testing.assert_allclose(two["losses"], one["losses"], rtol=1e-4)
+    for name in one:
+        assert np.linalg.norm(two[name] - one[name]) <= 1e-3 * np.linalg.norm(one[name]), name
+
+
+def test_a_batch_must_divide_among_the_ranks(run, few_images, tmp_path):
+    options = ["--data", few_images, "--batch", 33, "--output", tmp_path]
+    assert "among 2 ranks" in run("train", *options, ranks=2, fails=True)
+
+
 def test_slow_the_convolutional_network_reaches_ninety_percent(run, pytestconfig, tmp_path):
     assert (
         last_accuracy(run("train", "--data", pytestconfig.getoption("data"), "--output", tmp_path))

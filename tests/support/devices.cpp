@@ -45,10 +45,10 @@ std::vector<std::string> hardware_names() {
     return names;
 }
 
-bool is_ieee(Device device) { return device.context().target().features.ieee_arithmetic; }
+bool is_ieee(Device device) { return context_of(device).target().features.ieee_arithmetic; }
 
 bool supports(Device device, DType dtype, bool needs_math) {
-    const Features& features = device.context().target().features;
+    const Features& features = context_of(device).target().features;
     if (dtype != float64 || (features.float64 && (features.float64_math || !needs_math)))
         return true;
     static std::mutex mutex;

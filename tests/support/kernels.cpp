@@ -10,7 +10,7 @@ std::vector<int> run_kernel(Device device, int groups, int group_size, std::vect
     const ir::Kernel kernel = lang::trace_kernel("test", group_size, [&] {
         body(lang::Array({.dtype = int32, .space = ir::Space::output}));
     });
-    detail::DeviceContext& context = device.context();
+    detail::DeviceContext& context = context_of(device);
     const runtime::Buffer storage(context.allocator(), std::ssize(buffer) * bytes_of(int32));
     const runtime::Memory memory = storage.memory();
     context.driver().upload(memory, buffer.data());

@@ -4,6 +4,7 @@ import math as _math
 from pathlib import Path as _Path
 
 from . import _core, _foreign
+from . import dist as dist
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn

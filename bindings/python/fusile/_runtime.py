@@ -8,6 +8,7 @@ from typing import TypeAlias, TypedDict, Unpack
 from . import _core, tree
 from ._array import Array
 from ._core import (
+    CollectiveError,
     Device,
     DeviceError,
     FileError,
@@ -26,10 +27,11 @@ from ._exchange import as_device
 from ._types import DeviceLike, DTypeLike, Tree
 
 __all__ = [
-    "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval", "default_device",
-    "default_float", "defaults", "devices", "eval", "explain", "load", "load_npy", "load_npz",
-    "load_safetensors", "load_safetensors_metadata", "options", "reset_stats", "save", "save_npy",
-    "save_npz", "save_safetensors", "set_default_device", "set_options", "stats", "synchronize",
+    "CollectiveError", "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval",
+    "default_device", "default_float", "defaults", "devices", "eval", "explain", "load", "load_npy",
+    "load_npz", "load_safetensors", "load_safetensors_metadata", "options", "reset_stats", "save",
+    "save_npy", "save_npz", "save_safetensors", "set_default_device", "set_options", "stats",
+    "synchronize",
 ]  # fmt: skip
 
 _Path: TypeAlias = str | os.PathLike[str]

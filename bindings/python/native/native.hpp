@@ -48,7 +48,7 @@ public:
 
 private:
     std::optional<DefaultsScope> defaults_;
-    std::optional<OptionScope> options_;
+    std::optional<OptionsScope> options_;
     InterruptScope interrupts_;
     std::optional<nb::gil_scoped_release> unlocked_;
 };

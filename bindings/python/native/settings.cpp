@@ -76,7 +76,7 @@ void define_settings(nb::module_& module) {
             },
             nb::arg().none(), nb::arg().none())
         .def("with_options", [](const Settings& settings, const Options& chosen) {
-            const OptionScope checked(chosen);
+            const OptionsScope checked(chosen);
             return Settings{settings.defaults, chosen};
         });
     settings_variable = PyContextVar_New("fusile", nullptr);

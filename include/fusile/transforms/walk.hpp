@@ -83,7 +83,7 @@ void for_each_child(Node& node, const Visit& visit) {
     } else if constexpr (OptionalLike<T>) {
         if (node) visit(Unnamed(), *node);
     } else if constexpr (VectorLike<T>) {
-        for (auto& child : node) visit(place++, child);
+        for (auto&& child : node) visit(place++, child);
     }
 }
 

@@ -1,1 +1,1 @@
-fusile_add_backend(check backend.cpp checked_array.cpp interpreter.cpp)
+fusile_add_module(check backend.cpp checked_array.cpp interpreter.cpp)

@@ -16,7 +16,7 @@ if(llvm_version VERSION_LESS 16)
 endif()
 pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 
-fusile_add_backend(cpu
+fusile_add_module(cpu
     backend.cpp blas.cpp codegen.cpp compiler.cpp driver.cpp emitter.cpp linker.cpp
     memory_ops.cpp scalar_ops.cpp uniformity.cpp)
 target_include_directories(fusile_cpu SYSTEM PRIVATE ${llvm_include_dir})

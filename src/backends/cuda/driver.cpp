@@ -152,6 +152,12 @@ public:
         return make_recording({context_, stream_});
     }
 
+    bool has_channels() const override { return has_nccl(); }
+
+    std::unique_ptr<runtime::Channel> open_channel(runtime::Transport& host) override {
+        return open_nccl({context_, stream_}, host);
+    }
+
     bool has_addresses() const override { return true; }
 
     bool can_reach(const void* address) const override {

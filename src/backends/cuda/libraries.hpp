@@ -1,4 +1,4 @@
-// cuBLASLt and cuDNN, declared by hand and loaded when they are first wanted.
+// cuBLASLt, cuDNN and NCCL, declared by hand and loaded when they are first wanted.
 #pragma once
 
 #include <memory>
@@ -34,6 +34,9 @@ public:
 
 std::unique_ptr<Library<runtime::MatmulCall>> make_cublas(Queue queue);
 std::unique_ptr<Library<runtime::ConvCall>> make_cudnn(Queue queue);
+
+bool has_nccl();
+std::unique_ptr<runtime::Channel> open_nccl(Queue queue, runtime::Transport& host);
 
 /// The address of 0 or 1, as both libraries take the scale of a result: a float or a double, which
 /// is followed by an imaginary part.

@@ -4,5 +4,5 @@ if(NOT OpenCL_FOUND)
     return()
 endif()
 
-fusile_add_backend(opencl api.cpp backend.cpp driver.cpp)
+fusile_add_module(opencl api.cpp backend.cpp driver.cpp)
 target_link_libraries(fusile_opencl PRIVATE OpenCL::OpenCL)

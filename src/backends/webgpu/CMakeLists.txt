@@ -7,6 +7,6 @@ if(NOT FUSILE_WGPU_INCLUDE_DIR OR NOT FUSILE_WGPU_LIBRARY)
     return()
 endif()
 
-fusile_add_backend(webgpu adapter.cpp backend.cpp driver.cpp gpu.cpp queue.cpp)
+fusile_add_module(webgpu adapter.cpp backend.cpp driver.cpp gpu.cpp queue.cpp)
 target_include_directories(fusile_webgpu SYSTEM PRIVATE ${FUSILE_WGPU_INCLUDE_DIR})
 target_link_libraries(fusile_webgpu PRIVATE ${FUSILE_WGPU_LIBRARY})

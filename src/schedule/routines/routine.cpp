@@ -22,6 +22,7 @@ void Routine::plan(const Epilogue* epilogue) {
                        plan_attention_pullback(*this, pullback.attention);
                    },
                    [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+                   [&](const graph::Collective& collective) { leave_to_ranks(collective); },
                    [](const auto&) { internal_error("a primitive is no routine"); }},
         operation_.primitive);
 }
@@ -40,6 +41,24 @@ void Routine::leave_to_host(const graph::Factorise& factorise) const {
                              {matrices.slot}};
     for (const Storage& result : whole.writes) step.slots.push_back(result.slot);
     writer_.add(std::move(step), report(whole, format_shape(shape)));
+}
+
+void Routine::leave_to_ranks(const graph::Collective& collective) const {
+    const RoutineKernel whole{.name = operation_.origin.op,
+                              .schedule = "collective",
+                              .reads = operands(),
+                              .writes = results()};
+    const Storage& sent = whole.reads[0];
+    const Storage& received = whole.writes[0];
+    const std::int64_t count = std::min(sent.size, received.size) * (is_complex(sent.dtype) ? 2 : 1);
+    if (!fits(count, int32)) {
+        fail<ValueError>("{}: {} numbers are too many for one piece; send fewer than 2^31 at a time",
+                         collective.label, count);
+    }
+    const runtime::Transfer transfer{collective.kind, real_like(sent.dtype), count, collective.root};
+    writer_.add(runtime::CollectiveStep{{transfer, collective.label, options_.vendor_libraries},
+                                        {sent.slot, received.slot}},
+                report(whole, format_shape(program_.type(operation_.operands[0]).shape)));
 }
 
 Storage Routine::storage_of(ValueId value) const {

@@ -85,6 +85,7 @@ public:
 
 private:
     void leave_to_host(const graph::Factorise& factorise) const;
+    void leave_to_ranks(const graph::Collective& collective) const;
     Storage storage_of(ValueId value) const;
     KernelReport report(const RoutineKernel& kernel, std::string layout) const;
 

@@ -73,7 +73,7 @@ Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& sh
         });
 
     auto buffer =
-        std::make_shared<runtime::Buffer>(device.context().allocator(), std::ssize(bytes));
+        std::make_shared<runtime::Buffer>(context_of(device).allocator(), std::ssize(bytes));
     buffer->driver().upload(buffer->memory(), bytes.data());
     return call.stored(std::move(buffer), {dtype, shape}, device);
 }

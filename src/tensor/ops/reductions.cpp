@@ -155,7 +155,7 @@ Tensor std(const Operand& x, const Axes& axes, VarianceOptions options) {
     return reduction.finish(square_root(wide_variance(reduction, axes, options.correction)));
 }
 
-Tensor vector_norm(const Operand& x, const Axes& axes, NormOptions options) {
+Tensor vector_norm(const Operand& x, const Axes& axes, VectorNormOptions options) {
     const Reduction reduction("vector_norm", x, axes, {options.keepdims});
     const double order = options.ord;
     if (std::isnan(order)) throw ValueError("vector_norm: the order is NaN");

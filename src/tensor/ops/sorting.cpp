@@ -32,7 +32,7 @@ TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants
     std::vector<graph::TensorType> types{{x.dtype(), x.shape()}};
     if (wants_order || awaits_transform({&x, 1})) types.push_back({int64, x.shape()});
     const Tensor values = call.add(graph::Sort{is_descending}, {&x, 1}, std::move(types));
-    return {values, wants_order ? Tensor(values.node(), 1) : Tensor()};
+    return {values, wants_order ? tensor_of(node_of(values), 1) : Tensor()};
 }
 
 // Whether `a` sorts before `b`.

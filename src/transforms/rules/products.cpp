@@ -16,7 +16,7 @@ Tensors push_bilinear(Step& step, const Tensors& tangents) {
 
 bool is_transposed_view(const Tensor& x) {
     const std::lock_guard lock(graph_mutex());
-    const graph::Node* node = x.node().get();
+    const graph::Node* node = node_of(x).get();
     while (graph::is<graph::Reshape>(node->primitive()) && !node->is_evaluated())
         node = node->operands()[0].node.get();
     const auto* permute = std::get_if<graph::Permute>(&node->primitive());

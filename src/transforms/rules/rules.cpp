@@ -28,6 +28,7 @@ struct RuleTable {
         return &attention_pullback_rules;
     }
     const Rules* operator()(const graph::Factorise&) const { return &factorise_rules; }
+    const Rules* operator()(const graph::Collective&) const { return &collective_rules; }
     const Rules* operator()(const graph::Cond&) const { return &cond_rules; }
     const Rules* operator()(const graph::While&) const { return &while_rules; }
     const Rules* operator()(const graph::Fold&) const { return &fold_rules; }

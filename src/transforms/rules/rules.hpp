@@ -23,7 +23,7 @@ extern const Rules elementwise_rules, detach_rules;
 extern const Rules reshape_rules, permute_rules, expand_rules, stride_rules, restride_rules;
 extern const Rules gather_rules, scatter_rules, overwrite_rules;
 extern const Rules reduce_rules, scan_rules, sort_rules;
-extern const Rules matmul_rules, conv_rules, factorise_rules;
+extern const Rules matmul_rules, conv_rules, factorise_rules, collective_rules;
 extern const Rules attention_rules, attention_pullback_rules;
 extern const Rules cond_rules, while_rules, fold_rules;
 extern const Rules custom_rules, launch_rules;

@@ -1,0 +1,95 @@
+#include <array>
+
+#include "backends/cuda/libraries.hpp"
+#include "core/error.hpp"
+#include "core/library.hpp"
+
+namespace fusile::cuda {
+namespace {
+
+// Each function returns 0 for success.
+struct Nccl {
+    struct Ticket {
+        std::array<char, 128> bytes;
+    };
+    enum Type : int { bytes = 1, words = 3, long_words = 5, floats = 7, doubles = 8 };
+
+    static constexpr int sum = 0;
+    static constexpr int invalid_usage = 5;
+
+    /// The int is the operation, or the root.
+    using Collective = int(const void* sent, void* received, std::size_t count, Type, int,
+                           void* communicator, Stream);
+
+    os::Library library{toolkit_library("libnccl", {2})};
+    const char* (*status_text)(int) = library.function("ncclGetErrorString");
+    int (*new_ticket)(Ticket*) = library.function("ncclGetUniqueId");
+    int (*join)(void** communicator, int size, Ticket,
+                int rank) = library.function("ncclCommInitRank");
+    Collective* all_reduce = library.function("ncclAllReduce");
+    Collective* reduce_scatter = library.function("ncclReduceScatter");
+    Collective* broadcast = library.function("ncclBroadcast");
+    int (*all_gather)(const void* sent, void* received, std::size_t count, Type, void* communicator,
+                      Stream) = library.function("ncclAllGather");
+
+    void check(int status, const char* what) const {
+        if (status == 0) return;
+        fail<CollectiveError>("NCCL could not {}: {}{}", what, status_text(status),
+                              status == invalid_usage
+                                  ? "; give each rank a GPU of its own, by dist::local_rank, or "
+                                    "turn the option vendor_libraries off to go through the host"
+                                  : "");
+    }
+};
+
+// Integers go as unsigned, whose sums wrap.
+Nccl::Type summed_type(DType dtype) {
+    if (is_float(dtype)) return dtype == float32 ? Nccl::floats : Nccl::doubles;
+    return itemsize(dtype) == 4 ? Nccl::words : Nccl::long_words;
+}
+
+// Its communicator stays open to the end of the process, as the device does.
+class NcclChannel final : public runtime::Channel {
+public:
+    NcclChannel(Queue queue, runtime::Transport& host) : queue_(queue) {
+        const runtime::Place place = host.place();
+        const ContextScope cuda(queue_.context);
+        Nccl::Ticket ticket{};
+        if (place.rank == 0) nccl_.check(nccl_.new_ticket(&ticket), "start");
+        host.run({Exchange::broadcast, uint8, sizeof ticket}, &ticket, &ticket);
+        nccl_.check(nccl_.join(&communicator_, place.size, ticket, place.rank), "join the ranks");
+    }
+
+    void run(const runtime::Transfer& transfer, const void* sent, void* received) override {
+        const ContextScope cuda(queue_.context);
+        nccl_.check(start(transfer, sent, received), "exchange tensors");
+    }
+
+private:
+    int start(const runtime::Transfer& transfer, const void* sent, void* received) const {
+        const auto [kind, dtype, count, root] = transfer;
+        const std::int64_t bytes = count * bytes_of(dtype);
+        if (kind == Exchange::gather)
+            return nccl_.all_gather(sent, received, bytes, Nccl::bytes, communicator_,
+                                    queue_.stream);
+        if (kind == Exchange::broadcast)
+            return nccl_.broadcast(sent, received, bytes, Nccl::bytes, root, communicator_,
+                                   queue_.stream);
+        return (kind == Exchange::sum ? nccl_.all_reduce : nccl_.reduce_scatter)(
+            sent, received, count, summed_type(dtype), Nccl::sum, communicator_, queue_.stream);
+    }
+
+    const Nccl& nccl_ = *os::if_installed<Nccl>();
+    Queue queue_;
+    void* communicator_ = nullptr;
+};
+
+}  // namespace
+
+bool has_nccl() { return os::if_installed<Nccl>() != nullptr; }
+
+std::unique_ptr<runtime::Channel> open_nccl(Queue queue, runtime::Transport& host) {
+    return std::make_unique<NcclChannel>(queue, host);
+}
+
+}  // namespace fusile::cuda

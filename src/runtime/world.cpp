@@ -1,0 +1,215 @@
+// MPI and NCCL hang, or give garbage, when ranks disagree. So the ranks meet before each transfer,
+// and compare digests of what they are about to do. A rank that exits attends one last meeting.
+
+#include "runtime/world.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "core/error.hpp"
+#include "core/fork.hpp"
+#include "core/hash.hpp"
+#include "core/host.hpp"
+#include "core/library.hpp"
+
+namespace fusile::runtime {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+constexpr std::string_view leaving = "has exited";
+constexpr std::size_t max_shown_label = 256;
+// A longer wait is for a rank that is busy with something else, and gives the core away.
+constexpr Seconds eager_waiting{2e-3};
+constexpr Seconds nap{100e-6};
+
+std::atomic<double> timeout_seconds = 600;
+
+class World {
+public:
+    // Never destroyed: it is needed at exit.
+    static World& instance() {
+        static World& world = *new World;
+        return world;
+    }
+
+    Place place() const { return place_; }
+
+    void run(const CollectiveCall& call, Memory sent, Memory received, Driver& driver) {
+        process_.require_usable();
+        const std::lock_guard lock(mutex_);
+        if (state_ != State::open) fail<CollectiveError>("{}: {}", call.label, why_closed_);
+        const auto link = links_.find(&driver);
+        const Route route = meet(call, Seconds(timeout_seconds),
+                                 call.may_use_library && driver.has_channels(),
+                                 link != links_.end() ? link->second.number : 0);
+        try {
+            if (route == Route::new_link) open_link(driver);
+            if (route == Route::host) return run_on_host(call.transfer, sent, received, driver);
+            links_.at(&driver).channel->run(call.transfer, sent.handle, received.handle);
+        } catch (const std::exception& error) {
+            close(State::out_of_step, error.what());
+            throw;
+        }
+    }
+
+private:
+    enum class State : std::uint8_t {
+        open,
+        ended,        // every rank knows that there will be no more meetings
+        out_of_step,  // only the launcher can stop the others, as it does if MPI is not shut down
+    };
+
+    enum class Route : std::uint8_t { host, link, new_link };
+
+    /// A device's own channel. The ranks number them alike.
+    struct Link {
+        std::unique_ptr<Channel> channel;
+        std::uint64_t number = 0;
+    };
+
+    World() {
+        const std::string path = os::module_folder() / "dist" / "mpi.so";
+        if (!std::filesystem::exists(path)) {
+            throw CollectiveError(
+                "a launcher started this program, but Fusile was built without MPI; install MPI's "
+                "headers (libopenmpi-dev), and build it again");
+        }
+        Transport* (*create)(void (*)()) =
+            os::Library({&path, 1}).function("fusile_create_transport");
+        transport_.reset(create([] { instance().leave(); }));
+        place_ = transport_->place();
+        std::atexit([] {
+            World& world = instance();
+            if (world.process_.is_usable() && world.state_ != State::out_of_step)
+                world.transport_->finish();
+        });
+    }
+
+    Route meet(const CollectiveCall& call, Seconds timeout, bool has_channels, std::uint64_t link) {
+        ByteWriter out;
+        const auto [kind, dtype, count, root] = call.transfer;
+        out.write(call.label, kind, dtype, count, root);
+        const std::uint64_t digest = out.digest().low;
+        // The largest of the complements gives the smallest.
+        words_ = {digest, ~digest, link, ~link, has_channels ? 0U : 1U};
+        transport_->start_meeting(words_);
+        wait_for_others(call, timeout);
+        if (words_[0] != ~words_[1]) report_disagreement(call);
+        if (words_[4] != 0) return Route::host;
+        return link != 0 && words_[2] == ~words_[3] ? Route::link : Route::new_link;
+    }
+
+    void wait_for_others(const CollectiveCall& call, Seconds timeout) {
+        const auto start = std::chrono::steady_clock::now();
+        while (!transport_->has_met()) {
+            const Seconds waited = std::chrono::steady_clock::now() - start;
+            if (waited > timeout) {
+                close(State::out_of_step,
+                      fmt::format("rank {} waited {:g} s for the others; if one is only slow, raise "
+                                  "timeout_seconds in dist::init",
+                                  place_.rank, timeout.count()));
+                fail<CollectiveError>("{}: {}", call.label, why_closed_);
+            }
+            if (waited > eager_waiting) std::this_thread::sleep_for(nap);
+        }
+    }
+
+    [[noreturn]] void report_disagreement(const CollectiveCall& call) {
+        using Label = std::array<char, max_shown_label>;
+        Label own{};
+        call.label.copy(own.data(), own.size() - 1);
+        std::vector<Label> all(place_.size);
+        transport_->run({Exchange::gather, uint8, max_shown_label}, own.data(), all.data());
+
+        const auto gone = std::ranges::find_if(all, [](const Label& x) { return x.data() == leaving; });
+        if (gone != all.end()) {
+            close(State::ended, fmt::format("rank {} {}", gone - all.begin(), leaving));
+            fail<CollectiveError>("{}: {}", call.label, why_closed_);
+        }
+        const auto other = std::ranges::find_if(all, [&](const Label& x) { return x != own; });
+        if (other == all.end()) {
+            fail<CollectiveError>("{:.200}: the ranks differ in a later tensor, or in a batch's size",
+                                  call.label);
+        }
+        fail<CollectiveError>(
+            "the ranks disagree: rank {} called {}, and rank {} called {}; make the same calls in "
+            "the same order on every rank",
+            place_.rank, own.data(), other - all.begin(), other->data());
+    }
+
+    void close(State state, std::string why) {
+        state_ = state;
+        why_closed_ = std::move(why);
+    }
+
+    void open_link(Driver& driver) {
+        links_[&driver] = {driver.open_channel(*transport_), ++links_opened_};
+        // The others may need what this device has yet to send. Registered now, this runs before
+        // the exit handlers of the device's libraries.
+        if (links_opened_ == 1) std::atexit([] { instance().drain_links(); });
+    }
+
+    void drain_links() noexcept try {
+        if (!process_.is_usable() || state_ == State::out_of_step) return;
+        for (const auto& [driver, link] : links_) driver->synchronize();
+    } catch (const DeviceError&) {
+        state_ = State::out_of_step;
+    }
+
+    void run_on_host(const Transfer& transfer, Memory sent, Memory received, Driver& driver) {
+        if (driver.is_on_host()) return transport_->run(transfer, sent.handle, received.handle);
+        sent.bytes = transfer.bytes_sent(place_.size);
+        received.bytes = transfer.bytes_received(place_.size);
+        const auto staged = std::make_unique_for_overwrite<std::byte[]>(sent.bytes + received.bytes);
+        driver.download(staged.get(), sent);
+        transport_->run(transfer, staged.get(), staged.get() + sent.bytes);
+        driver.upload(received, staged.get() + sent.bytes);
+    }
+
+    // The others may work on for as long as they like.
+    void leave() noexcept try {
+        const std::lock_guard lock(mutex_);
+        if (state_ != State::open) return;
+        meet({{}, std::string(leaving)}, Seconds(std::numeric_limits<double>::infinity()), false, 0);
+        close(State::ended, "MPI has been shut down");
+    } catch (const CollectiveError&) {
+        return;  // the others have been told
+    }
+
+    os::Unforkable process_{"MPI"};
+    std::unique_ptr<Transport> transport_;
+    Place place_;
+    std::mutex mutex_;  // a child never takes it, so it need not hold a fork back
+    std::atomic<State> state_ = State::open;
+    std::string why_closed_;
+    std::array<std::uint64_t, 5> words_{};  // MPI may still write here after a timeout
+    std::map<Driver*, Link> links_;
+    std::uint64_t links_opened_ = 0;
+};
+
+}  // namespace
+
+bool is_launched() {
+    static const bool answer = std::ranges::any_of(
+        std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"},
+        [](const char* name) { return os::environment(name).has_value(); });
+    return answer;
+}
+
+Place own_place() { return is_launched() ? World::instance().place() : Place(); }
+
+void set_meeting_timeout(double seconds) { timeout_seconds = seconds; }
+
+void communicate(const CollectiveCall& call, Memory sent, Memory received, Driver& driver) {
+    World::instance().run(call, sent, received, driver);
+}
+
+}  // namespace fusile::runtime

@@ -1,0 +1,27 @@
+// The ranks of this job, and how they keep in step.
+#pragma once
+
+#include <string>
+
+#include "runtime/driver.hpp"
+
+namespace fusile::runtime {
+
+struct CollectiveCall {
+    Transfer transfer;
+    std::string label;  // what the user asked for, which the ranks compare
+    bool may_use_library = true;
+};
+
+/// Whether a launcher started this process. If not, it is the only rank, and nothing is exchanged.
+bool is_launched();
+
+/// Joins the job if need be.
+Place own_place();
+
+void set_meeting_timeout(double seconds);
+
+/// Waits until every rank has made the same call, and then starts it.
+void communicate(const CollectiveCall& call, Memory sent, Memory received, Driver& driver);
+
+}  // namespace fusile::runtime

@@ -1,0 +1,41 @@
+// Collectives are linear. Reverse mode takes the adjoint over all the ranks together, so each gets
+// the derivative of the sum of every rank's result.
+
+#include <fusile/elementwise.hpp>
+#include <fusile/views.hpp>
+
+#include "runtime/world.hpp"
+#include "tensor/ops/exchanging.hpp"
+#include "transforms/rules/rules.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+Exchange adjoint_of(Exchange kind) {
+    if (kind == Exchange::gather) return Exchange::scatter_sum;
+    return kind == Exchange::scatter_sum ? Exchange::gather : Exchange::sum;
+}
+
+Tensors pull_collective(Step& step, const Tensors& cotangents) {
+    const auto& [kind, label, root] = step.as<graph::Collective>();
+    const Tensor pulled =
+        exchange(step.call, {adjoint_of(kind), "the derivative of " + label}, cotangents[0]);
+    const bool is_ignored = kind == Exchange::broadcast && root != runtime::own_place().rank;
+    // Not a constant, so that this rank's earlier collectives are differentiated as the root's are.
+    return {is_ignored ? where(step.call.constant({bool_, 0}, {}, step.device), pulled, 0) : pulled};
+}
+
+// The ranks' axis stays the first.
+Tensors batch_collective(Step& step) {
+    const graph::Collective& collective = step.as<graph::Collective>();
+    const Tensor& x = step.operands[0];
+    const Tensor result = exchange(
+        step.call, collective, collective.kind == Exchange::scatter_sum ? swapaxes(x, 0, 1) : x);
+    return {collective.kind == Exchange::gather ? swapaxes(result, 0, 1) : result};
+}
+
+}  // namespace
+
+const Rules collective_rules{push_first, pull_collective, batch_collective};
+
+}  // namespace fusile::transforms

@@ -1,0 +1,91 @@
+"""Jobs of two ranks: how they work from Python, and how they end when one goes wrong."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import fusile as fu
+import pytest
+
+LAUNCH = Path(__file__).parents[1] / "launch"
+START = "import os, sys, time, fusile as fu\nfrom fusile import dist\n"
+
+
+def launch(script):
+    command = [LAUNCH, "2", sys.executable, "-c", START + textwrap.dedent(script)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def test_without_a_launcher_there_is_one_rank_and_no_mpi():
+    assert (fu.dist.rank(), fu.dist.size(), fu.dist.local_rank()) == (0, 1, 0)
+    assert fu.dist.all_reduce({"w": fu.arange(3.0)}, "mean")["w"].tolist() == [0, 1, 2]
+    fu.dist.barrier()
+    assert "libmpi" not in Path("/proc/self/maps").read_text()
+
+
+def test_two_ranks_share_arrays_and_gradients():
+    job = launch("""
+        dist.init(timeout_seconds=60)
+        x = fu.asarray([1.0, 2.0]) * (dist.rank() + 1)
+        assert dist.all_gather(x).tolist() == [1, 2, 2, 4]
+        assert dist.reduce_scatter(x).tolist() == [[3], [6]][dist.rank()]
+        assert dist.broadcast(x, 1).tolist() == [2, 4]
+
+        @fu.jit
+        def step(weights, x):
+            return dist.all_reduce(fu.grad(lambda p: fu.sum(p["w"] * x + p["b"]))(weights), "mean")
+
+        gradients = step({"w": fu.ones(2), "b": fu.ones(())}, x)
+        assert gradients["w"].tolist() == [1.5, 3] and float(gradients["b"]) == 2
+        if (child := os.fork()) == 0:
+            try:
+                dist.barrier()
+            except fu.DeviceError as error:
+                sys.exit(0 if "after a fork" in str(error) else 1)
+            sys.exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+        dist.barrier()
+        if dist.rank() == 0:
+            time.sleep(0.3)
+            print("done")
+    """)
+    assert (job.returncode, job.stdout) == (0, "done\n"), job.stderr
+
+
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [
+        ("sys.exit(0)", "rank 1 has exited"),
+        ("raise KeyError('of its own')", "of its own"),
+        ("os.kill(os.getpid(), 9)", "signal 9"),
+        ("time.sleep(1000)", "waited 2 s"),
+        ("dist.all_reduce(fu.ones(4))", "rank 1 called all_reduce (sum) of (4,) float32"),
+    ],
+)
+def test_a_rank_that_goes_wrong_ends_the_job_with_an_error(mishap, message):
+    job = launch(f"""
+        dist.barrier()
+        dist.init(timeout_seconds=2)
+        if dist.rank() == 1:
+            {mishap}
+        dist.all_reduce(fu.ones(3))
+    """)
+    assert job.returncode != 0
+    assert message in job.stderr
+
+
+def test_a_program_may_start_and_end_mpi_itself():
+    job = launch("""
+        import ctypes
+        mpi = ctypes.CDLL("libmpi.so", ctypes.RTLD_GLOBAL)
+        mpi.MPI_Init(None, None)
+        assert float(dist.all_reduce(fu.ones(()))) == 2
+        mpi.MPI_Finalize()
+        try:
+            dist.barrier()
+        except fu.CollectiveError as error:
+            print(error)
+    """)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("MPI has been shut down") == 2
