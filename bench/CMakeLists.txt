@@ -4,7 +4,10 @@ fusile_add_program(bench main.cpp measure.cpp serve.cpp workloads.cpp jit_worklo
                    by_hand.cpp gpt2.cpp)
 target_link_libraries(bench PRIVATE CLI11::CLI11 lessons gpt2_model)
 set_source_files_properties(by_hand.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffp-contract=fast")
-fusile_leave_unoptimised(main.cpp)
+
+fusile_add_program(bench_scaling scaling.cpp)
+target_link_libraries(bench_scaling PRIVATE CLI11::CLI11)
+fusile_leave_unoptimised(main.cpp scaling.cpp)
 
 if(CMAKE_CUDA_COMPILER)
     add_library(bench_cuda STATIC by_hand.cu)

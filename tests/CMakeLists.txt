@@ -41,7 +41,7 @@ function(fusile_add_gtests name filter)
     fusile_add_test(${name} COMMAND fusile_tests --gtest_filter=${filter} --gtest_brief=1 ${ARGN})
 endfunction()
 
-set(apart "Threads.*:Huge.*")
+set(apart "Threads.*:Huge.*:FullMemory.*")
 if(FUSILE_SANITIZE)
     # A sanitizer sees Fusile's host code but not a device's arithmetic, and makes the interpreter
     # crawl. So the other devices run just the suites that put their drivers and schedules to work.
@@ -49,7 +49,7 @@ if(FUSILE_SANITIZE)
     set(sweeps "TransformRules.*:CudaSource.*:*InEverySchedule*:*FiveHundredLengths*")
     fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*")
     fusile_add_gtests(drivers
-        "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*:Jit.*-${sweeps}:*/cpu:*/check_*")
+        "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*:Jit.*:Exits.*-${sweeps}:*/cpu:*/check_*")
     fusile_add_gtests(random_programs "RandomPrograms.*/cpu:RandomPrograms.*Fused/*-*/check_*"
                       ENVIRONMENT "FUSILE_TEST_SEEDS=0 20")
     fusile_add_gtests(sweeps "${sweeps}-*/opencl*:*/webgpu*:*/check*" LABEL full)
@@ -60,6 +60,9 @@ else()
     fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*")
     fusile_add_test(accuracy OPTIMISED COMMAND accuracy)
     fusile_add_gtests(huge "Huge.*" OPTIMISED LABEL full)
+    # It takes all of a GPU's memory. A sanitizer could not bear its limit on the address space.
+    fusile_add_gtests(full_memory "FullMemory.*")
+    set_tests_properties(full_memory PROPERTIES RUN_SERIAL ON)
 endif()
 fusile_add_gtests(threads "Threads.*" LABEL threads)
 
@@ -71,6 +74,7 @@ if(TARGET fusile_mpi)
         ENVIRONMENT GALLIVM_PERF=nopt)
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(numpy)
 include(bindings.cmake)
 

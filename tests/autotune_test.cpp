@@ -47,6 +47,21 @@ TEST(Autotuning, SkipsFailuresUsesScratchCopiesAndRemembers) {
     }
 }
 
+TEST(Autotuning, SeesTheTensorsInATree) {
+    int calls = 0;
+    const auto count = [&](NamedTensors& state) {
+        ++calls;
+        state.at("count") += 1;
+    };
+    const Autotuned<void(NamedTensors&)> step("tree", {{"first", count}, {"second", count}});
+    NamedTensors state = {{"count", zeros({1}, int32)}};
+    step(state);
+    EXPECT_EQ(state.at("count").item<int>(), 1);
+    calls = 0;
+    step.winner({{"count", zeros({100}, int32)}});
+    EXPECT_GT(calls, 0);
+}
+
 TEST(Autotuning, NamesEachFailureIfNothingWorks) {
     const Autotuned<Tensor(const Tensor&)> hopeless(
         "hopeless", {{"first", [](const Tensor& x) { return sum(x, 3); }},

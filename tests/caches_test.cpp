@@ -1,3 +1,6 @@
+#include <sys/stat.h>
+
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -17,21 +20,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> files_under(const fs::path& folder) {
-    std::vector<fs::path> files;
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-        if (entry.is_regular_file()) files.push_back(entry.path());
-    }
-    return files;
-}
-
 // Only children run this, so each starts without the kernel in memory.
 int count_children_that_find(const fs::path& cache, int children,
-                             const std::function<bool(Stats)>& holds) {
+                             const std::function<bool(Stats)>& holds,
+                             const std::function<void()>& prepare = [] {}) {
     return count_succeeding_children(children, [&] {
+        const Device cpu("cpu");  // while the child can still read its back end
+        prepare();
         setenv("FUSILE_CACHE_DIR", cache.c_str(), 1);
         reset_stats();
-        const Tensor x = tensor<std::int16_t>({5}, {1}, Device("cpu"));
+        const Tensor x = tensor<std::int16_t>({5}, {1}, cpu);
         return (x * x * x - x).item<int>() == 120 && holds(stats());
     });
 }
@@ -42,8 +40,8 @@ bool loaded(Stats counts) { return counts.compiles == 0 && counts.disk_hits == 1
 TEST(KernelsOnDisk, SurviveARaceAndAreRebuiltWhenDamaged) {
     const ScratchFolder cache;
     EXPECT_EQ(count_children_that_find(cache.path(), 16, [](Stats) { return true; }), 16);
-    ASSERT_EQ(files_under(cache.path()).size(), 1);
-    const fs::path entry = files_under(cache.path()).front();
+    ASSERT_EQ(cache.files().size(), 1);
+    const fs::path entry = cache.files().front();
     EXPECT_EQ(count_children_that_find(cache.path(), 1, loaded), 1);
 
     for (const std::uintmax_t size : {fs::file_size(entry) / 2, std::uintmax_t{0}}) {
@@ -61,6 +59,38 @@ TEST(KernelsOnDisk, AreOptional) {
     EXPECT_EQ(count_children_that_find(folder.path() / "file" / "cache", 1, compiled), 1);
 }
 
+TEST(KernelsOnDisk, CostOnlyTimeIfTheirFolderIsReadOnly) {
+    const ScratchFolder cache;
+    fs::permissions(cache.path(), fs::perms::owner_write, fs::perm_options::remove);
+    const auto give_up_root = [] {
+        constexpr uid_t nobody = 65534;
+        if (geteuid() == 0 && setuid(nobody) != 0) std::abort();
+    };
+    EXPECT_EQ(count_children_that_find(cache.path(), 2, compiled, give_up_root), 2);
+    EXPECT_THAT(cache.files(), ::testing::IsEmpty());
+}
+
+TEST(KernelsOnDisk, CostOnlyTimeIfTheDiskIsFull) {
+    const ScratchFolder cache;
+    const auto fill_disk = [] {
+        std::signal(SIGXFSZ, SIG_IGN);
+        limit_file_size(100);
+    };
+    EXPECT_EQ(count_children_that_find(cache.path(), 2, compiled, fill_disk), 2);
+    EXPECT_THAT(cache.files(), ::testing::IsEmpty());
+}
+
+TEST(KernelsOnDisk, ArePrivateOrNotTrusted) {
+    const ScratchFolder cache;
+    EXPECT_EQ(count_children_that_find(cache.path(), 1, compiled, [] { umask(0); }), 1);
+    const fs::path folder = cache.files().at(0).parent_path().parent_path();
+    EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
+    fs::permissions(folder, fs::perms::all);
+    EXPECT_EQ(count_children_that_find(cache.path(), 1, compiled), 1);
+    fs::permissions(folder, fs::perms::owner_all);
+    EXPECT_EQ(count_children_that_find(cache.path(), 1, loaded), 1);
+}
+
 TEST(KernelsOnDisk, StayWithinTheirBound) {
     const ScratchFolder folder;
     constexpr std::int64_t bound = 200'000;
@@ -68,7 +98,7 @@ TEST(KernelsOnDisk, StayWithinTheirBound) {
     const std::string code(1000, 'x');
     for (int i = 0; i < 600; ++i) cache.insert(digest_of(std::to_string(i)), code);
     std::uintmax_t total = 0;
-    for (const fs::path& file : files_under(folder.path())) total += fs::file_size(file);
+    for (const fs::path& file : folder.files()) total += fs::file_size(file);
     EXPECT_THAT(total, ::testing::AllOf(::testing::Gt(bound / 2), ::testing::Le(bound)));
 }
 

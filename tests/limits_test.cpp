@@ -1,4 +1,4 @@
-// Sizes past the limits of grids and of 32-bit offsets.
+// Sizes past the limits of grids, of 32-bit offsets and of traces.
 #include "compile/device_context.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
@@ -67,6 +67,31 @@ TEST_P(Large, NoLoopEndsEarly) {
 
 FUSILE_TEST_ON_HARDWARE(Huge);
 FUSILE_TEST_ON_HARDWARE(Large);
+
+TEST(Runaways, ATraceIsStopped) {
+    const auto endless = jit([](Tensor x) {
+        while (x.size() > 0) x = -x;
+        return x;
+    });
+    EXPECT_ERROR(endless(zeros({2})), ValueError, "more than 1000000 ops", "fu::scan");
+}
+
+TEST(Runaways, AKernelIsStopped) {
+    const auto endless = [](Value<float> x) {
+        for (std::uint64_t step = 1; step != 0; ++step) x = x * x;
+        return x;
+    };
+    EXPECT_ERROR(map<float>(endless, zeros({2})), ValueError, "instructions", "fu::loop");
+}
+
+TEST(Runaways, TooManyPendingOpsAreRefusedAndNotLost) {
+    std::vector<Tensor> chains(2001, tensor<int>({5}));
+    for (Tensor& x : chains) {
+        for (int step = 0; step < 500; ++step) x = -x;
+    }
+    EXPECT_ERROR(eval(chains), ValueError, "more than 1000000 ops");
+    EXPECT_EQ(chains.back().item<int>(), 5);
+}
 
 }  // namespace
 }  // namespace fusile::testing

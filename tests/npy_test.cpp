@@ -143,7 +143,8 @@ TEST_F(NpyFormat, RefusesAHeaderThatLies) {
     expect_refusal(npy(dict("'<f8'", "(4294967296, 4294967296)"), ""), "2^59 elements");
     expect_refusal(npy(dict("'<f8'", "(99999999999999999999,)"), ""), "64-bit integer");
     expect_refusal(npy(dict("'|u1'", "(-1, -1)"), "a"), "negative");
-    expect_refusal("\x93NUMPY\2\0\xff\xff\xff\xff{}"s, "truncated inside its header");
+    expect_refusal("\x93NUMPY\2\0\xff\0\0\0{}"s, "truncated inside its header");
+    expect_refusal("\x93NUMPY\2\0\xff\xff\xff\xff{}"s, "the limit is 65536");
 }
 
 TEST_F(NpyFormat, RefusesAMalformedHeader) {

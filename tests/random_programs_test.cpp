@@ -1,5 +1,6 @@
 // FUSILE_TEST_SEEDS="first count" runs other programs, or more of them.
 #include <atomic>
+#include <cmath>
 #include <sstream>
 #include <thread>
 
@@ -11,50 +12,155 @@
 namespace fusile::testing {
 namespace {
 
-// Drivers that compile for the CPU take about half a second a kernel.
-unsigned default_seed_count(Device device) {
-    const auto mentions = [&](const char* name) {
-        return device.description().find(name) != std::string::npos;
-    };
-    return mentions("Portable Computing Language") || mentions("llvmpipe") ? 30 : 300;
-}
-
-void expect_right(unsigned seed, Device device, bool fuse) {
-    const OptionsScope scope({.fuse = fuse});
-    std::string text;
-    try {
-        const RandomProgram program = random_program(seed, device);
-        text = program.text;
-        eval(program.tensors());
-        for (const auto& [tensor, expected, tolerance] : program.outputs) {
-            EXPECT_TRUE(reference::matches(tensor, expected, tolerance)) << "seed " << seed << '\n'
-                                                                         << text;
+class RandomPrograms : public OnEveryDevice {
+protected:
+    /// Each test has seeds of its own, from `first`.
+    static void for_each_program(unsigned first, unsigned count,
+                                 const std::function<void(const RandomProgram&)>& check,
+                                 Halves halves = Halves::included) {
+        const Device on = device();
+        if (is_emulated(on)) count /= 10;  // such a driver takes about half a second a kernel
+        if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
+            std::istringstream(*seeds) >> first >> count;
+        const auto check_seed = [&](unsigned seed) {
+            const RandomProgram program = random_program(seed, on, halves);
+            SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text);
+            EXPECT_NO_THROW(check(program));
+        };
+        // Side by side, because a GPU's compiler takes most of the time.
+        std::atomic<unsigned> next = first;
+        std::vector<std::jthread> threads(os::thread_count());
+        for (std::jthread& thread : threads) {
+            thread = std::jthread([&] {
+                for (unsigned seed = next++; seed < first + count; seed = next++) check_seed(seed);
+            });
         }
-    } catch (const Error& error) {
-        ADD_FAILURE() << error.what() << "\nseed " << seed << '\n' << text;
     }
+};
+
+void expect_outputs(const RandomProgram& program, const Tensors& results) {
+    eval(results);
+    auto next = results.begin();
+    for (const RandomProgram::Output& output : program.outputs)
+        EXPECT_TRUE(reference::matches(*next++, output.expected, output.tolerance))
+            << 'v' << output.step;
 }
 
-void expect_all_right(Device device, bool fuse) {
-    unsigned first = 0;
-    unsigned count = default_seed_count(device);
-    if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
-        std::istringstream(*seeds) >> first >> count;
-    // Side by side, because a GPU's compiler takes most of the time.
-    std::vector<std::jthread> threads;
-    std::atomic<unsigned> next = first;
-    for (int thread = 0; thread < os::thread_count(); ++thread) {
-        threads.emplace_back([&] {
-            for (unsigned seed = next++; seed < first + count; seed = next++)
-                expect_right(seed, device, fuse);
-        });
-    }
+// Beside `x` lie its own elements in another order, which are as good as indices.
+Tensor among_others(const Tensor& x, int axis) { return stack({flip(x), x, flip(x)}, axis); }
+
+Tensors middles(const Tensors& batches) {
+    return tree::map([](const Tensor& batch) { return take(batch, 1, 0); }, batches);
 }
 
-using RandomPrograms = OnEveryDevice;
+TEST_P(RandomPrograms, AgreeWithTheReferenceFused) {
+    for_each_program(0, 300, [](const auto& program) { expect_outputs(program, program.tensors()); });
+}
 
-TEST_P(RandomPrograms, AgreeWithTheReferenceFused) { expect_all_right(device(), true); }
-TEST_P(RandomPrograms, AgreeWithTheReferenceOpByOp) { expect_all_right(device(), false); }
+TEST_P(RandomPrograms, AgreeWithTheReferenceOpByOp) {
+    for_each_program(0, 200, [](const RandomProgram& program) {
+        const OptionsScope scope({.fuse = false});
+        expect_outputs(program, program.tensors());
+    });
+}
+
+TEST_P(RandomPrograms, AgreeUnderJit) {
+    for_each_program(300, 30, [](const RandomProgram& program) {
+        const auto replayed = jit(program);
+        const Tensors kept = program.arguments();
+        expect_outputs(program, replayed(kept));
+        expect_outputs(program, replayed(kept));
+        expect_outputs(program, replayed(program.arguments()));
+    });
+}
+
+TEST_P(RandomPrograms, AgreeUnderVmap) {
+    for_each_program(400, 40, [](const RandomProgram& program) {
+        const Tensors arguments = program.arguments();
+        std::minstd_rand random(program.text.size());
+        const int axis = random() % 2 == 0 ? 0 : -1;
+        std::vector<std::size_t> mapped = {random() % arguments.size()};
+        for (std::size_t i = 0; i < arguments.size(); ++i) {
+            if (i != mapped[0] && random() % 2 == 0) mapped.push_back(i);
+        }
+        Tensors batches;
+        for (const std::size_t i : mapped) batches.push_back(among_others(arguments[i], axis));
+        const auto of_mapped = [&](const Tensors& given) {
+            Tensors all = arguments;
+            for (std::size_t i = 0; i < mapped.size(); ++i) all[mapped[i]] = given[i];
+            return program(all);
+        };
+        expect_outputs(program, middles(vmap(of_mapped, axis)(batches)));
+    });
+}
+
+TEST_P(RandomPrograms, AgreeInsideALoopAndABranch) {
+    for_each_program(500, 30, [](const RandomProgram& program) {
+        const auto nothing = [&](const Tensors& given) {
+            return tree::map([](const Tensor& y) { return zeros_like(y); }, program(given));
+        };
+        const auto step = [&](const Tensor& count, const Tensors& given) {
+            return std::pair(count + 1, cond(count > 0, checkpoint(program), nothing, given));
+        };
+        const Tensors steps =
+            tree::map([](const Tensor& x) { return among_others(x, 0); }, program.arguments());
+        expect_outputs(program, middles(scan(step, zeros({}, int32, program.device), steps).second));
+    });
+}
+
+Tensors directions(const Tensors& models, std::mt19937& random) {
+    const auto draw = [&](const Tensor& x) {
+        return reference::upload(reference::random_integers(random, x.dtype(), x.shape(), -2, 2),
+                                 x.device());
+    };
+    return tree::map(draw, models);
+}
+
+/// The sum of the products, and that of their magnitudes.
+std::pair<reference::Real, reference::Real> inner_product(const Tensors& a, const Tensors& b) {
+    reference::Real total = 0;
+    reference::Real magnitude = 0;
+    for (std::size_t i = 0; i < a.size(); ++i) {
+        const reference::Array first = reference::download(a[i]);
+        const reference::Array second = reference::download(b[i]);
+        for (std::size_t j = 0; j < first.values.size(); ++j) {
+            total += first.values[j] * second.values[j];
+            magnitude += std::abs(first.values[j] * second.values[j]);
+        }
+    }
+    return {total, magnitude};
+}
+
+Tensors reals_among(Tensors all) {
+    std::erase_if(all, [](const Tensor& x) { return !reference::is_real(x.dtype()); });
+    return all;
+}
+
+// u . (J v) is (u J) . v for any directions.
+TEST_P(RandomPrograms, HaveForwardAndReverseDerivativesThatAgree) {
+    const auto check = [](const RandomProgram& program) {
+        const Tensors arguments = program.arguments();
+        const auto of_reals = [&](const Tensors& reals) {
+            Tensors all = arguments;
+            auto next = reals.begin();
+            for (Tensor& x : all) {
+                if (reference::is_real(x.dtype())) x = *next++;
+            }
+            return reals_among(program(all));
+        };
+        std::mt19937 random(program.text.size());
+        const Tensors reals = reals_among(arguments);
+        const Tensors v = directions(reals, random);
+        const auto [results, pull_back] = vjp(of_reals, reals);
+        const Tensors u = directions(results, random);
+        const auto [forward, scale] = inner_product(u, jvp(of_reals, reals, v).second);
+        const auto [reverse, other_scale] = inner_product(pull_back(u), v);
+        if (std::isfinite(scale + other_scale)) {
+            EXPECT_NEAR(forward, reverse, 1e-5 * (1 + scale + other_scale));
+        }
+    };
+    for_each_program(600, 50, check, Halves::excluded);
+}
 
 FUSILE_TEST_ON_EVERY_DEVICE(RandomPrograms);
 

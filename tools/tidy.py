@@ -27,7 +27,7 @@ BUNDLES = {
     "tests": "tests",
     "": "programs",
 }
-ENTRY_POINTS = ["main", "fusile_create_backend"]
+ENTRY_POINTS = ["main", "fusile_create_backend", "LLVMFuzzerTestOneInput"]
 
 
 @dataclass

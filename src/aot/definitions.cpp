@@ -6,6 +6,7 @@
 #include "aot/model.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/names.hpp"
 
 namespace fusile::aot {
 namespace {
@@ -13,14 +14,6 @@ namespace {
 std::vector<Definition>& definitions() {
     static auto& added = *new std::vector<Definition>;
     return added;
-}
-
-constexpr std::string_view word_characters =
-    "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
-
-bool is_identifier(std::string_view name) {
-    return !name.empty() && name.find_first_not_of(word_characters) == std::string_view::npos &&
-           name[0] > '9';
 }
 
 // What generated code declares beside the graphs.
@@ -60,13 +53,14 @@ std::vector<Definition> checked_definitions() {
     for (Definition& graph : all) {
         if (!is_identifier(graph.name))
             refuse_graph(graph, {}, "a name has only ASCII letters, digits and underscores");
+        if (is_reserved_in_c(graph.name)) refuse_graph(graph, {}, "C or C++ reserves that name");
         if (is_reserved(graph.name)) refuse_graph(graph, {}, "generated code has that name itself");
         if (!names.insert(graph.name).second)
             refuse_graph(graph, {}, "another graph has that name");
         // A parameter's name is only a courtesy.
-        std::set<std::string> taken = {"resources", "session", "buffers", "restrict"};
+        std::set<std::string> taken = {"resources", "session", "buffers"};
         for (int place = 1; Parameter & parameter : graph.parameters) {
-            if (!is_identifier(parameter.name) || parameter.name.starts_with("result") ||
+            if (!is_identifier(parameter.name) || is_reserved_in_c(parameter.name) || parameter.name.starts_with("result") ||
                 parameter.name.starts_with("argument_") || !taken.insert(parameter.name).second)
                 parameter.name = fmt::format("argument_{}", place);
             ++place;

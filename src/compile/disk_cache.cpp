@@ -30,9 +30,9 @@ std::string seal(Digest key, std::string_view code) {
 void trim(const fs::path& shard, std::int64_t max_bytes) {
     std::vector<std::tuple<fs::file_time_type, std::int64_t, fs::path>> files;
     std::error_code gone;  // another process may be trimming too
-    for (const fs::directory_entry& file : fs::directory_iterator(shard, gone)) {
-        const auto size = static_cast<std::int64_t>(file.file_size(gone));
-        if (!gone) files.emplace_back(file.last_write_time(gone), size, file.path());
+    for (fs::directory_iterator file(shard, gone); file != end(file); file.increment(gone)) {
+        const auto size = static_cast<std::int64_t>(file->file_size(gone));
+        if (!gone) files.emplace_back(file->last_write_time(gone), size, file->path());
     }
     std::sort(files.rbegin(), files.rend());
     for (const auto& [used, size, path] : files) {
@@ -78,8 +78,8 @@ std::optional<std::string> DiskCache::find(Digest key) const {
     std::error_code ignored;
     if (!fs::exists(path, ignored)) return std::nullopt;
     try {
-        os::make_private_folder(
-            folder_);  // entries are code: trust no folder that others can write
+        // Entries are code: trust no folder that others can write.
+        os::make_private_folder(folder_);
         const os::MappedFile file(path);
         const std::string_view entry(reinterpret_cast<const char*>(file.bytes().data()),
                                      file.bytes().size());

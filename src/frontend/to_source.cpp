@@ -4,6 +4,7 @@
 #include <fusile/lambda.hpp>
 
 #include "core/error.hpp"
+#include "core/names.hpp"
 #include "ir/function.hpp"
 #include "lower/pipeline.hpp"
 #include "source/printer.hpp"
@@ -11,31 +12,22 @@
 namespace fusile::detail {
 namespace {
 
-// The words of the four languages that a user is likely to try, and what the generated code calls.
+// The words of OpenCL C and WGSL that a user is likely to try, and what the generated code calls.
 constexpr std::string_view reserved_words =
-    " alias array at_run_time auto bitcast bool break case char class clz const constant continue "
-    "default delete"
-    " discard do double else enum extern f16 f32 fabs false filter float fn for from global goto "
-    "half i32 if inline"
-    " int inverseSqrt kernel let local long loop main max min mod new operator override private "
-    "ptr ref register"
-    " restrict return round self shared short signed sizeof static struct switch target template "
-    "this true type"
-    " typedef u32 uchar uint ulong union unsigned use ushort var void volatile while ";
+    " alias array at_run_time bitcast clz constant discard f16 f32 fabs filter fn from global half"
+    " i32 inverseSqrt kernel let local loop main max min mod override ptr ref round self shared"
+    " target type u32 uchar uint ulong use ushort var ";
 
 bool is_taken(const std::string& name) {
     for (int op = static_cast<int>(ir::Op::mul_hi); op < ir::op_count; ++op) {
         const std::string function(ir::info(static_cast<ir::Op>(op)).name);
         if (name == function || name == function + 'f') return true;
     }
-    return name.starts_with('_') || reserved_words.find(' ' + name + ' ') != std::string_view::npos;
+    return is_reserved_in_c(name) || is_among_words(name, reserved_words);
 }
 
 void claim_name(const std::string& name, std::set<std::string>& claimed) {
-    constexpr std::string_view allowed =
-        "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    if (name.empty() || name.find_first_not_of(allowed) != std::string::npos ||
-        allowed.find(name[0]) < 10)
+    if (!is_identifier(name))
         fail<ValueError>("to_source: '{}' is no name; use letters, digits and underscores", name);
     if (is_taken(name) || !claimed.insert(name).second)
         fail<ValueError>("to_source: the name '{}' is taken; choose another", name);

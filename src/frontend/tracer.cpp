@@ -65,6 +65,15 @@ void Tracer::require_open(detail::BlockId home) const {
         "assign to it inside");
 }
 
+void require_room() {
+    constexpr int max_instructions = 250'000;
+    if (std::ssize(lang::builder().kernel().instructions) <= max_instructions) return;
+    fail<ValueError>(
+        "a kernel or a lambda has more than {} instructions; C++'s own loops are unrolled, so use "
+        "fu::loop",
+        max_instructions);
+}
+
 ir::Kernel finish_trace(ir::Kernel traced) {
     traced = lower::remove_jumps(traced);
     lower::forward_variables(traced);

@@ -44,6 +44,9 @@ private:
     std::uint64_t first_serial_;
 };
 
+/// Throws ValueError once what is being traced is too long to compile.
+void require_room();
+
 /// What is done to every trace: afterwards it has no jumps, and no loads that only a store caused.
 ir::Kernel finish_trace(ir::Kernel traced);
 

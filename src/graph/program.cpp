@@ -9,8 +9,12 @@ namespace fusile::graph {
 ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
                      const std::vector<TensorType>& results, Origin origin) {
     const auto first = static_cast<ValueId>(values.size());
-    for (const TensorType& result : results)
-        values.push_back({result, static_cast<int>(operations.size())});
+    for (int result = 0; result < std::ssize(results); ++result) {
+        const auto base = overwritten_operand(primitive, result);
+        values.push_back({results[result], static_cast<int>(operations.size()),
+                          base ? owner_of(operands[*base]) : first + result,
+                          is<Reshape>(primitive) ? before_reshapes(operands[0]) : first + result});
+    }
     communicates = communicates || graph::communicates(primitive);
     operations.push_back({std::move(primitive), std::move(operands), first,
                           static_cast<int>(results.size()), origin});
@@ -22,13 +26,6 @@ std::vector<TensorType> Program::result_types(const Operation& operation) const 
     for (int result = 0; result < operation.result_count; ++result)
         types.push_back(type(operation.first_result + result));
     return types;
-}
-
-ValueId Program::owner_of(ValueId value) const {
-    while (const auto base =
-               overwritten_operand(producer(value).primitive, value - producer(value).first_result))
-        value = producer(value).operands[*base];
-    return value;
 }
 
 std::vector<Number> Program::scalars() const {
@@ -48,11 +45,6 @@ std::vector<CheckSite> Program::check_sites() const {
         all.insert(all.end(), own.begin(), own.end());
     }
     return all;
-}
-
-ValueId Program::before_reshapes(ValueId value) const {
-    while (is<Reshape>(producer(value).primitive)) value = producer(value).operands[0];
-    return value;
 }
 
 std::vector<int> Program::number_each(int (*count)(const Primitive&), int first) const {

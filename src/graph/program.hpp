@@ -8,6 +8,9 @@
 
 namespace fusile::graph {
 
+/// Ten times what is timed. It stops a runaway trace before that has taken all memory.
+inline constexpr int max_operations = 1'000'000;
+
 /// A position in `Program::values`.
 using ValueId = int;
 
@@ -26,6 +29,8 @@ struct Program {
     struct Value {
         TensorType type;
         int operation = 0;
+        ValueId owner = 0;
+        ValueId before_reshapes = 0;
     };
 
     std::vector<Operation> operations;
@@ -42,13 +47,13 @@ struct Program {
 
     std::vector<TensorType> result_types(const Operation& operation) const;
     /// The value in whose buffer this one lies: an update's is its base's.
-    ValueId owner_of(ValueId value) const;
+    ValueId owner_of(ValueId value) const { return values[value].owner; }
     /// The numbers that come with each run, and the ops that report bad indices.
     std::vector<Number> scalars() const;
     std::vector<CheckSite> check_sites() const;
 
     /// The value that holds the same elements in the same order, before any reshapes.
-    ValueId before_reshapes(ValueId value) const;
+    ValueId before_reshapes(ValueId value) const { return values[value].before_reshapes; }
 
     /// For each operation, how many things those before it have; then how many there are in all.
     std::vector<int> number_each(int (*count)(const Primitive&), int first) const;

@@ -183,6 +183,9 @@ NpyHeader parse_npy_header(std::string_view file) {
     }
     std::size_t length = 0;
     for (int byte = 0; byte < (major == 1 ? 2 : 4); ++byte) length |= next_byte() << (8 * byte);
+    if (offset + length > max_npy_header_bytes)
+        fail<FileError>("its header claims {} bytes, and the limit is {}", offset + length,
+                        max_npy_header_bytes);
 
     NpyHeader header = read_dict(next(length));
     header.data_offset = offset;

@@ -11,6 +11,8 @@
 namespace fusile::io {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
+/// From the file's start. Far more than NumPy reads, or than `max_ndim` axes need.
+inline constexpr std::size_t max_npy_header_bytes = 1 << 16;
 
 struct NpyHeader {
     DType dtype = float32;

@@ -20,8 +20,6 @@ using Archive = Owned<zip_t*, zip_discard>;
 using Source = Owned<zip_source_t*, zip_source_free>;
 
 constexpr std::string_view member_suffix = ".npy";
-// Far more than NumPy reads, or than `max_ndim` axes need.
-constexpr std::size_t max_member_header_bytes = 1 << 16;
 // Deflate cannot pack tighter.
 constexpr std::uint64_t max_inflation = 1032;
 
@@ -71,7 +69,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry, std::size_t archive_
         fail<FileError>("it claims {} bytes, which the archive is too small to hold", entry.size);
     }
     const Member member(archive, entry.index);
-    std::vector<std::byte> start(std::min<std::size_t>(entry.size, max_member_header_bytes));
+    std::vector<std::byte> start(std::min<std::size_t>(entry.size, io::max_npy_header_bytes));
     start.resize(member.read(start));
     const io::NpyHeader header = io::parse_npy_header(io::as_text(start));
     io::require_data_size(header, entry.size - header.data_offset);

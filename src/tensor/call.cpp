@@ -27,9 +27,11 @@ bool is_overdue(const graph::Node& node) {
 thread_local const Call* outermost_call = nullptr;
 thread_local CallSite site_of_latest_call;
 
-graph::TraceId current_trace() {
-    const TensorTrace* trace = TensorTrace::innermost();
-    return trace != nullptr ? trace->id() : 0;
+graph::TraceId enter_trace(const graph::Origin& origin) {
+    TensorTrace* trace = TensorTrace::innermost();
+    if (trace == nullptr) return 0;
+    trace->count_node(origin);
+    return trace->id();
 }
 
 }  // namespace
@@ -72,7 +74,7 @@ Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device dev
     if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
     return tensor_of(std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
                                           std::vector{std::move(type)}, device, origin_,
-                                          current_trace()));
+                                          enter_trace(origin_)));
 }
 
 Tensor Call::filled(Number value, const Shape& shape, Device device) const {
@@ -146,7 +148,7 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
     edges.reserve(operands.size());
     for (const Tensor& operand : operands) edges.push_back({node_of(operand), result_of(operand)});
     auto node = std::make_shared<graph::Node>(std::move(primitive), std::move(edges),
-                                              std::move(results), device, origin_, current_trace());
+                                              std::move(results), device, origin_, enter_trace(origin_));
     if (!communicates(node->primitive())) {
         if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
     } else if (TensorTrace* trace = TensorTrace::innermost()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/error.hpp"
 #include "tensor/tracing.hpp"
 
 namespace fusile {
@@ -43,6 +44,9 @@ private:
         const auto reach = [&](const NodePtr& node) -> Visit& {
             const auto [entry, is_new] = visits_.try_emplace(node.get(), Visit{&node});
             if (is_new) path.emplace_back(&entry->second, 0);
+            if (std::ssize(visits_) > graph::max_operations)
+                fail<ValueError>("more than {} ops are pending; evaluate some of the tensors first",
+                                 graph::max_operations);
             return entry->second;
         };
         reach(root).must_store = true;
@@ -78,13 +82,14 @@ private:
         for (const graph::Edge& edge : node.operands()) {
             const Visit& operand = visits_.at(edge.node.get());
             operands.push_back(operand.first_result + edge.result);
-            inherit_checks(visit.checks, operand.checks);
+            append_checks(visit.checks, operand.checks);
             // What a call does after its reduction, as the division of a mean, is part of it.
             if (operand.ends_reduction && edge.node->origin().op == node.origin().op &&
                 edge.node->types()[0].size() == node.types()[0].size()) {
                 visit.ends_reduction = true;
             }
         }
+        drop_repeats(visit.checks);
         for (const Number scalar : scalars_of(primitive)) capture_.scalars.push_back(scalar.bits);
         if (count_checks(primitive) > 0) add_checks(visit);
         for (int result = 0; result < std::ssize(node.types()); ++result) {

@@ -138,7 +138,7 @@ void Destinations::copy_the_rest(IndexChecks& checks) const {
     for (const Destination& destination : all_) {
         if (has_written(*node_of(destination.tensor))) continue;
         const graph::Stored& stored = *node_of(destination.tensor)->stored();
-        checks.insert(checks.end(), stored.checks.begin(), stored.checks.end());
+        append_checks(checks, stored.checks);
         runtime::BufferPtr source = stored.buffers[result_of(destination.tensor)];
         const auto overwrites_it = [&](const Destination& other) {
             return overlap(memory_of(other), source->memory());

@@ -55,7 +55,7 @@ IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
     for (auto& [node, checks] : captured.results) {
         const auto first = std::exchange(output, output + std::ssize(node->types()));
         if (destinations != nullptr && destinations->has_written(*node)) {
-            unclaimed.insert(unclaimed.end(), checks.begin(), checks.end());
+            append_checks(unclaimed, checks);
         } else if (!node->is_evaluated()) {
             released.push_back(node->store(std::make_shared<graph::Stored>(
                 graph::Stored{{first, output}, std::move(checks)})));

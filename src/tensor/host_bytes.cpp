@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 
 #include "compile/device_context.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
 #include "tensor/call.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/tracing.hpp"
@@ -12,6 +15,14 @@ namespace fusile {
 namespace {
 
 bool has_host_memory(Device device) { return context_of(device).driver().is_on_host(); }
+
+std::unique_ptr<std::byte[]> host_room(std::size_t size) {
+    std::unique_ptr<std::byte[]> room(new (std::nothrow) std::byte[size]);
+    if (!room)
+        fail<MemoryError>("the host has no room for a copy of {}",
+                          format_bytes(static_cast<std::int64_t>(size)));
+    return room;
+}
 
 }  // namespace
 
@@ -25,7 +36,7 @@ HostBytes::HostBytes(const Tensor& tensor) : tensor_(readable(tensor)) {
         bytes_ = {static_cast<const std::byte*>(stored.buffers[result_of(tensor_)]->memory().handle),
                   size};
     } else {
-        copy_ = std::make_unique_for_overwrite<std::byte[]>(size);
+        copy_ = host_room(size);
         tensor_.copy_to_host(copy_.get());
         bytes_ = {copy_.get(), size};
     }
@@ -48,7 +59,7 @@ Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
 
     auto buffer = std::make_shared<runtime::Buffer>(context_of(device).allocator(), size);
     const auto staging =
-        has_host_memory(device) ? nullptr : std::make_unique_for_overwrite<std::byte[]>(size);
+        has_host_memory(device) ? nullptr : host_room(size);
     const std::span bytes(
         staging ? staging.get() : static_cast<std::byte*>(buffer->memory().handle), size);
     fill(bytes);

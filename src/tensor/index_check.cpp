@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <unordered_set>
 
 #include "core/error.hpp"
 
@@ -36,10 +37,14 @@ std::int32_t StatusWords::at(int word) {
     return words_[word];
 }
 
-void inherit_checks(IndexChecks& checks, const IndexChecks& others) {
-    for (const auto& check : others) {
-        if (std::ranges::count(checks, check) == 0) checks.push_back(check);
-    }
+void append_checks(IndexChecks& checks, const IndexChecks& others) {
+    checks.insert(checks.end(), others.begin(), others.end());
+}
+
+void drop_repeats(IndexChecks& checks) {
+    if (checks.size() < 2) return;
+    std::unordered_set<const IndexCheck*> seen;
+    std::erase_if(checks, [&](const auto& check) { return !seen.insert(check.get()).second; });
 }
 
 void drop_passed(IndexChecks& checks) {

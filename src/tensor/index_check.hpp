@@ -44,8 +44,9 @@ struct IndexCheck {
 
 using IndexChecks = std::vector<std::shared_ptr<const IndexCheck>>;
 
-/// Adds those that are not there yet.
-void inherit_checks(IndexChecks& checks, const IndexChecks& others);
+void append_checks(IndexChecks& checks, const IndexChecks& others);
+/// The first of each stays.
+void drop_repeats(IndexChecks& checks);
 
 /// Drops the checks that are known to have passed. It waits for the others only if they are many,
 /// so that a loop which never reads carries a bounded number.

@@ -6,6 +6,7 @@
 
 #include "compile/device_context.hpp"
 #include "core/error.hpp"
+#include "graph/program.hpp"
 
 namespace fusile {
 namespace {
@@ -22,6 +23,14 @@ TensorTrace::TensorTrace(Purpose purpose)
 TensorTrace::~TensorTrace() { innermost_trace = outer_; }
 
 TensorTrace* TensorTrace::innermost() { return innermost_trace; }
+
+void TensorTrace::count_node(const graph::Origin& origin) {
+    if (++node_count_ <= graph::max_operations) return;
+    fail<ValueError>(
+        "{} at {}: a traced function has more than {} ops; write its loop with fu::scan or "
+        "fu::while_loop, which trace one step",
+        origin.op, to_string(origin.site), graph::max_operations);
+}
 
 OutsideTraces::OutsideTraces() : suspended_(std::exchange(innermost_trace, nullptr)) {}
 

@@ -27,6 +27,9 @@ public:
     graph::TraceId id() const { return id_; }
     Purpose purpose() const { return purpose_; }
 
+    /// Throws ValueError once the trace has too many.
+    void count_node(const graph::Origin& origin);
+
     /// The nodes that communicate, in their order. They belong to the graph even if nothing uses
     /// them, since another rank's graph may.
     void add_effect(NodePtr node) { effects_.push_back(std::move(node)); }
@@ -36,6 +39,7 @@ private:
     graph::TraceId id_;
     Purpose purpose_;
     TensorTrace* outer_;
+    int node_count_ = 0;
     std::vector<NodePtr> effects_;
 };
 

@@ -80,8 +80,9 @@ std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_given_up,
 IndexChecks Replayer::open_checks(const Tensors& arguments) const {
     IndexChecks checks;
     for (const Tensors* inputs : {&arguments, &closure_.captured}) {
-        for (const Tensor& x : *inputs) inherit_checks(checks, node_of(x)->stored()->checks);
+        for (const Tensor& x : *inputs) append_checks(checks, node_of(x)->stored()->checks);
     }
+    drop_repeats(checks);
     return checks;
 }
 

@@ -8,8 +8,8 @@ foreach(gpu IN ITEMS cuda opencl webgpu)
     endif()
 endforeach()
 
-add_library(aot_support STATIC ../support/devices.cpp ../support/random_program.cpp
-            ../support/reference.cpp ../support/reference_scalars.cpp)
+file(GLOB drawing CONFIGURE_DEPENDS ../support/random_*.cpp ../support/reference*.cpp)
+add_library(aot_support STATIC ../support/devices.cpp ../support/program_writer.cpp ${drawing})
 fusile_configure_target(aot_support)
 target_compile_options(aot_support PRIVATE -O0)
 target_include_directories(aot_support PUBLIC ..)

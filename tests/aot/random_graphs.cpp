@@ -12,11 +12,14 @@ Results with_reference(unsigned seed) {
     std::vector<Tensor> found;
     std::vector<Tensor> expected;
     std::vector<float> tolerances = {0};  // so that there is one
-    for (const auto& [tensor, values, tolerance] : random_program(seed, device).outputs) {
-        if (tensor.size() == 0) continue;
-        found.push_back(tensor);
-        expected.push_back(reference::upload(values, device));
-        tolerances.push_back(static_cast<float>(tolerance));
+    const RandomProgram program = random_program(seed, device);
+    auto next = program.outputs.begin();
+    for (const Tensor& result : program.tensors()) {
+        const RandomProgram::Output& output = *next++;
+        if (result.size() == 0) continue;
+        found.push_back(result);
+        expected.push_back(reference::upload(output.expected, device));
+        tolerances.push_back(static_cast<float>(output.tolerance));
     }
     return std::tuple(found, expected, tensor(tolerances));
 }

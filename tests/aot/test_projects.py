@@ -190,3 +190,35 @@ def test_a_build_follows_its_weights_and_names_the_line_of_a_mistake(place):
     assert (
         "graphs.cpp:4: error: in the graph 'scale': matmul: shapes (1,) and (2, 2)" in failed.stdout
     )
+
+
+NAMED = r"""#include <cstdlib>
+#include <fusile/aot.hpp>
+const bool is_added = [] {
+    const auto same = [](std::vector<fusile::Tensor>&) -> fusile::Results { return fusile::ones({1}); };
+    fusile::aot::add_graph(std::getenv("GRAPH_NAME"), {}, same);
+    return true;
+}();
+"""
+
+
+def test_a_name_that_could_be_code_or_a_path_is_refused(place):
+    source = place / "named"
+    source.mkdir()
+    for name, text in (SOURCES | {"graphs.cpp": NAMED}).items():
+        (source / name).write_text(text)
+    folder = configure(place, source, "named build")
+    for name, reason in [
+        ("../up", "a name has only ASCII letters"),
+        ("f(); /*", "a name has only ASCII letters"),
+        ("class", "C or C++ reserves that name"),
+        ("_Bool", "C or C++ reserves that name"),
+        ("open", "generated code has that name"),
+    ]:
+        failed = subprocess.run(
+            ["cmake", "--build", folder],
+            capture_output=True,
+            text=True,
+            env=os.environ | {"GRAPH_NAME": name},
+        )
+        assert f"in the graph '{name}': {reason}" in failed.stdout

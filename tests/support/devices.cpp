@@ -45,6 +45,13 @@ std::vector<std::string> hardware_names() {
     return names;
 }
 
+bool is_emulated(Device device) {
+    const auto mentions = [&](const char* name) {
+        return device.description().find(name) != std::string::npos;
+    };
+    return mentions("Portable Computing Language") || mentions("llvmpipe");
+}
+
 bool is_ieee(Device device) { return context_of(device).target().features.ieee_arithmetic; }
 
 bool supports(Device device, DType dtype, bool needs_math) {

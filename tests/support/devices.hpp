@@ -20,6 +20,9 @@ std::vector<std::string> hardware_names();
 
 std::string device_test_name(const ::testing::TestParamInfo<std::string>& info);
 
+/// Whether a GPU's back end runs on a driver that compiles for the CPU.
+bool is_emulated(Device device);
+
 /// Whether the device promises IEEE arithmetic. docs/numerics.md says what the others promise.
 bool is_ieee(Device device);
 

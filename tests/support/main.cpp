@@ -6,7 +6,7 @@
 
 int main(int argc, char** argv) {
     // An empty cache of its own, so that counts of compiles do not depend on earlier runs.
-    const fusile::testing::ScratchFolder cache;
+    static const fusile::testing::ScratchFolder cache;
     setenv("FUSILE_CACHE_DIR", cache.path().c_str(), 1);
     unsetenv("FUSILE_CACHE_MAX_BYTES");
     testing::InitGoogleTest(&argc, argv);

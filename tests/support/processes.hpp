@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -7,6 +8,15 @@
 #include <vector>
 
 namespace fusile::testing {
+
+/// No file of this process grows past `bytes`. A write that tries raises SIGXFSZ, or else fails as
+/// on a full disk.
+inline void limit_file_size(rlim_t bytes) {
+    const rlimit limit{bytes, bytes};
+    const rlimit no_core{0, 0};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    setrlimit(RLIMIT_CORE, &no_core);
+}
 
 /// Forks `count` children at once, and returns in how many of them `work` returned true.
 inline int count_succeeding_children(int count, const std::function<bool()>& work) {

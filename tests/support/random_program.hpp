@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -7,22 +8,40 @@
 
 namespace fusile::testing {
 
-/// Pending tensors, with the values that the reference gives them.
+using Tensors = std::vector<Tensor>;
+
+/// A function of tensors, with arguments for it and the results that the reference gives.
 struct RandomProgram {
+    /// Makes the value that has its number. One without an `op` takes the next input.
+    struct Step {
+        std::vector<int> operands;
+        std::function<Tensor(const Tensors&)> op;
+        bool is_evaluated = false;  // at once, so that the graph is cut here
+    };
+
     struct Output {
-        Tensor tensor;
+        int step = 0;
         reference::Array expected;
         reference::Real tolerance = 0;  // 0 unless the last op is a math function
     };
 
-    std::vector<Output> outputs;
-    std::string text;  // one line for each op
+    Device device;
+    std::vector<reference::Array> inputs = {};
+    std::vector<Step> steps = {};
+    std::vector<Output> outputs = {};
+    std::string text = {};  // one line for each step
 
-    std::vector<Tensor> tensors() const;
+    /// New tensors, which nothing else holds.
+    Tensors arguments() const;
+    Tensors operator()(const Tensors& given) const;
+    /// The pending outputs.
+    Tensors tensors() const { return (*this)(arguments()); }
 };
 
-/// The same program for the same seed, on any device, less what that device does not promise: ops,
-/// views, broadcasts, reductions and indexing, over odd and empty shapes.
-RandomProgram random_program(unsigned seed, Device device);
+enum class Halves : std::uint8_t { included, excluded };
+
+/// The same program for the same seed, on any device, less what that device does not promise. Its
+/// shapes are odd, and some are empty.
+RandomProgram random_program(unsigned seed, Device device, Halves halves = Halves::included);
 
 }  // namespace fusile::testing

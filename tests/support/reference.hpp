@@ -61,5 +61,15 @@ Array softmax(const Array& x, const std::vector<int>& axes);
 Array take(const Array& x, const Array& indices, int axis);
 /// `values` has the shape of `take(x, indices, axis)`.
 Array index_add(const Array& x, const Array& indices, const Array& values, int axis);
+/// `indices` has the shape of `x` on the other axes.
+Array take_along_axis(const Array& x, const Array& indices, int axis);
+
+Array concat(const std::vector<Array>& parts, int axis);
+Array pad(const Array& x, int axis, Padding width, PadMode mode);
+Array cumulative_sum(const Array& x, int axis);
+Array argsort(const Array& x, int axis, bool descending);
+/// `b` has two axes.
+Array matmul(const Array& a, const Array& b);
+Array conv1d(const Array& x, const Array& weights, std::int64_t stride, std::int64_t padding);
 
 }  // namespace fusile::reference

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <random>
 #include <string>
+#include <vector>
 
 namespace fusile::testing {
 
@@ -18,6 +19,15 @@ public:
     ScratchFolder& operator=(const ScratchFolder&) = delete;
 
     const std::filesystem::path& path() const { return path_; }
+
+    /// At any depth.
+    std::vector<std::filesystem::path> files() const {
+        std::vector<std::filesystem::path> found;
+        for (const auto& entry : std::filesystem::recursive_directory_iterator(path_)) {
+            if (entry.is_regular_file()) found.push_back(entry.path());
+        }
+        return found;
+    }
 
 private:
     std::filesystem::path path_ = std::filesystem::temp_directory_path() /

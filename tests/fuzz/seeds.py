@@ -1,0 +1,27 @@
+"""Writes the inputs that each fuzzer starts from, into a folder for each under the one named."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+EINSUMS = ["ij,jk->ik\n23\n32", "ii\n22", "...a, a...\n123\n31", "ab,bc,cd->\n12\n23\n31", ",\n\n\n"]
+
+
+def write_seeds(root):
+    files, einsum = root / "files", root / "einsum"
+    files.mkdir(parents=True, exist_ok=True)
+    einsum.mkdir(exist_ok=True)
+    arrays = {name: np.arange(6).reshape(2, 3).astype(name) for name in ("?", "i2", "f4")}
+    np.save(files / "plain.npy", arrays["f4"])
+    np.save(files / "turned.npy", arrays["i2"].astype(">c8").T)
+    np.savez(files / "stored.npz", **arrays)
+    np.savez_compressed(files / "deflated.npz", **arrays)
+    save_file(arrays, files / "arrays.safetensors", {"a": "b"})
+    for number, text in enumerate(EINSUMS):
+        (einsum / str(number)).write_text(text)
+
+
+if __name__ == "__main__":
+    write_seeds(Path(sys.argv[1]))
