@@ -80,4 +80,5 @@ include(bindings.cmake)
 
 if(NOT FUSILE_SANITIZE)
     add_subdirectory(aot)
+    add_subdirectory(manual)
 endif()

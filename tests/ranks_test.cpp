@@ -6,6 +6,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/dtype.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 
