@@ -189,8 +189,10 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     } else if (steps > chain ||
                (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
         const std::int64_t wanted = ceil_div(ample_groups * target.compute_units, groups);
-        tiling.units_per_split =
-            std::min(std::max(ceil_div(steps, wanted), min_steps_per_split), chain);
+        // Each split of deep columns leaves a whole row of partial results.
+        const bool is_deep = tiling.lanes == parallel && tiling.walks[reduced].unroll > max_unroll;
+        const std::int64_t least = (is_deep ? 2 : 1) * min_steps_per_split;
+        tiling.units_per_split = std::min(std::max(ceil_div(steps, wanted), least), chain);
     }
 }
 

@@ -3,11 +3,15 @@
 //
 // Of each 16 x 8 block of sums a lane has a pair of neighbours in two rows, 8 apart. Two such
 // blocks side by side lie just as a left factor does, so the weights never leave their registers.
+//
+// With too few queries to fill the device, the longest loop over keys sets the time. Two teams of
+// subgroups then take the blocks of keys in turn, for the same queries, and merge at the end.
 
 #include <numbers>
 
 #include "lang/blocks.hpp"
 #include "schedule/routines/scores.hpp"
+#include "schedule/shelf.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -18,10 +22,11 @@ using Variables = std::vector<lang::Variable>;
 
 constexpr int side = 16;
 constexpr int warp_size = 32;
-constexpr int warps = 4;
+constexpr int warps = 4;  // in a team
+constexpr int team_size = warps * warp_size;
 constexpr int block_keys = 64;
-constexpr int copied_at_once =
-    8;  // also a row's padding, which spreads a block's rows over the banks
+// Also a row's padding, which spreads a block's rows over the banks.
+constexpr int copied_at_once = 8;
 constexpr int max_core_features = 128;
 
 /// Where a lane's `i`th sum lies in a strip of 16 rows, apart from the lane's own offsets.
@@ -36,23 +41,25 @@ Variables variables(int count, double initial) {
 class CoresWriter {
 public:
     CoresWriter(const Routine& routine, const graph::Attention& attention, const Bindings& bound,
-                int strips)
+                int strips, int teams)
         : attention_(attention),
           bound_(bound),
           sizes_(routine),
           features_(static_cast<int>(sizes_.features)),
+          teams_(teams),
           q_(routine, bound, 0),
           k_(routine, bound, 1),
           v_(routine, bound, 2),
           scores_(routine, bound, attention),
-          block_(bound, sizes_.heads, sizes_.queries, strips * warps * side),
+          block_(bound, sizes_.heads, sizes_.queries, strips * warps * side,
+                 teams > 1 ? sizes_.batches * sizes_.heads : 1),
           key_head_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head)),
           dtype_(q_.array.dtype()),
-          keys_(lang::shared_array(dtype_, 2 * block_keys * pitch())),
-          values_(lang::shared_array(dtype_, 2 * block_keys * pitch())) {
+          keys_(lang::shared_array(dtype_, 2 * step() * pitch())),
+          values_(lang::shared_array(dtype_, 2 * step() * pitch())) {
         for (int strip = 0; strip < strips; ++strip) {
             const Expr top =
-                block_.first_row + (local_ / warp_size * strips + strip) * side + lane_ / 4;
+                block_.first_row + (member_ / warp_size * strips + strip) * side + lane_ / 4;
             strips_.push_back({{top, top + 8},
                                load_queries(top),
                                variables(features_ / 2, 0),
@@ -65,15 +72,24 @@ public:
         const int block_rows = static_cast<int>(strips_.size()) * warps * side;
         const Expr end = scores_.end_of_keys(block_.first_row + (block_rows - 1));
         fetch(lang::constant(0, int32), end);
-        lang::loop(0, end, block_keys, [&](Expr first) {
+        lang::loop(0, end, step(), [&](Expr fetched) {
             lang::wait_for_copies(0);
             lang::barrier();
-            fetch(first + block_keys, end);
+            fetch(fetched + step(), end);
+            const Expr first = fetched + team_ * block_keys;
             std::vector<Words> weights = multiply_by_keys(first);
             for (std::size_t i = 0; i < strips_.size(); ++i) weigh(strips_[i], weights[i], first);
             add_values(weights, first);
         });
-        for (const Strip& strip : strips_) store(strip);
+        for (const Strip& strip : strips_) {
+            if (teams_ > 1) merge_teams(strip);
+            store(strip);
+        }
+    }
+
+    static std::int64_t shared_bytes_of_two_teams(std::int64_t features) {
+        return 8 * block_keys * (features + copied_at_once) * bytes_of(float16) +
+               (features / 2 + 4) * team_size * bytes_of(float32);
     }
 
 private:
@@ -86,11 +102,14 @@ private:
         Variables totals;  // of this lane's columns alone
     };
 
+    static Expr exp2(Expr x) { return lang::apply_op(ir::Op::exp2, {x}); }
+
+    int step() const { return teams_ * block_keys; }
     int pitch() const { return features_ + copied_at_once; }
     Expr lane_column() const { return lane_ % 4 * 2; }
-    /// Blocks of keys take the two halves of the shared arrays in turn.
+    /// Steps take the two halves of the shared arrays in turn.
     Expr place(Expr first_key, Expr key, Expr feature) const {
-        return ((first_key & block_keys) + key) * pitch() + feature;
+        return ((first_key & (2 * step() - 1)) + key) * pitch() + feature;
     }
 
     Words load_queries(Expr top) const {
@@ -108,7 +127,7 @@ private:
     void fetch(Expr first, Expr end) const {
         const int pieces = features_ / copied_at_once;
         lang::when(first < end, [&] {
-            for (int done = 0; done < block_keys * pieces; done += warps * warp_size) {
+            for (int done = 0; done < step() * pieces; done += teams_ * team_size) {
                 const Expr key = (local_ + done) / pieces;
                 const Expr feature = (local_ + done) % pieces * copied_at_once;
                 for (const auto& [shared, source] :
@@ -169,7 +188,6 @@ private:
                     [&](int i) { return products[i] * (attention_.scale * std::numbers::log2e); });
             });
 
-        const auto exp2 = [](Expr x) { return lang::apply_op(ir::Op::exp2, {x}); };
         for (int half = 0; half < 2; ++half) {
             Expr peak = strip.peaks[half].get();
             for (int i = 0; i < std::ssize(scores); ++i)
@@ -211,6 +229,36 @@ private:
         for (std::size_t i = 0; i < strips_.size(); ++i) assign(strips_[i].sums, sums[i]);
     }
 
+    /// Adds the second team's sums to the first's.
+    void merge_teams(const Strip& strip) const {
+        const auto from_second_team = [&](const Variables& own) {
+            const lang::Array passed = lang::shared_array(float32, std::ssize(own) * team_size);
+            for (int i = 0; i < std::ssize(own); ++i)
+                passed.store(member_ + i * team_size, own[i].get(), team_ == 1);
+            lang::barrier();
+            Words values;
+            for (int i = 0; i < std::ssize(own); ++i)
+                values.push_back(passed.load(member_ + i * team_size));
+            return values;
+        };
+        const Words peaks = from_second_team(strip.peaks);
+        const Words totals = from_second_team(strip.totals);
+        const Words sums = from_second_team(strip.sums);
+        for (int half = 0; half < 2; ++half) {
+            const Expr peak = maximum(strip.peaks[half].get(), peaks[half]);
+            const Expr own_decay = exp2(strip.peaks[half].get() - offset_for(peak));
+            const Expr other_decay = exp2(peaks[half] - offset_for(peak));
+            const auto merge = [&](const lang::Variable& own, Expr other) {
+                own.set(own.get() * own_decay + other * other_decay);
+            };
+            merge(strip.totals[half], totals[half]);
+            for (int i = 0; i < std::ssize(sums); ++i) {
+                if (half_of(i) == half) merge(strip.sums[i], sums[i]);
+            }
+            strip.peaks[half].set(peak);
+        }
+    }
+
     void store(const Strip& strip) const {
         const DType index = block_.number.dtype();
         for (int half = 0; half < 2; ++half) {
@@ -218,7 +266,7 @@ private:
             for (const int bit : {1, 2}) total = total + lang::shuffle_xor(total, bit);
             const auto [factor, logsumexp] =
                 finish_softmax(strip.peaks[half].get() * std::numbers::ln2, total);
-            const Expr exists = strip.rows[half] < scores_.queries;
+            const Expr exists = strip.rows[half] < scores_.queries && team_ == 0;
             const Expr row =
                 block_.number * cast(scores_.queries, index) + cast(strip.rows[half], index);
             bound_.writes[1].store(row, logsumexp, exists && lane_column() == 0);
@@ -235,6 +283,7 @@ private:
     const Bindings& bound_;
     AttentionSizes sizes_;
     int features_;
+    int teams_;
     Heads q_;
     Heads k_;
     Heads v_;
@@ -245,6 +294,8 @@ private:
     lang::Array keys_;
     lang::Array values_;
     Expr local_ = lang::local_id(int32);
+    Expr team_ = teams_ > 1 ? local_ / team_size : lang::constant(0, int32);
+    Expr member_ = teams_ > 1 ? local_ % team_size : local_;
     Expr lane_ = local_ % warp_size;
     std::vector<Strip> strips_;
 };
@@ -268,12 +319,16 @@ bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
     // A second strip halves the loads from shared memory, if registers and work are enough.
     const int strips =
         2 * sizes.features <= max_core_features && groups(2) >= 4 * target.compute_units ? 2 : 1;
+    const bool is_starved = groups(1) < 2 * target.compute_units && sizes.keys > 2 * block_keys;
+    const bool has_room =
+        CoresWriter::shared_bytes_of_two_teams(sizes.features) <= shelf_bytes(target);
+    const int teams = is_starved && has_room ? 2 : 1;
     kernel.schedule = fmt::format("scores in blocks of {} x {}, on tensor cores",
-                                  strips * warps * side, block_keys);
+                                  strips * warps * side, teams * block_keys);
     kernel.groups = groups(strips);
-    kernel.group_size = warps * warp_size;
+    kernel.group_size = teams * team_size;
     routine.launch(kernel, [&](const Bindings& bound) {
-        CoresWriter(routine, attention, bound, strips).write();
+        CoresWriter(routine, attention, bound, strips, teams).write();
     });
     return true;
 }

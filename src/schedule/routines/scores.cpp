@@ -44,13 +44,17 @@ Expr Heads::at(Expr start, Expr feature) const {
     return array.load(start + cast(feature, start.dtype()) * strides_[3]);
 }
 
-HeadBlock::HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows) {
+HeadBlock::HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows,
+                     std::int64_t abreast) {
     const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
     const Divisor in_batch = bound.arguments.divisor(heads);
-    number = blocks.quotient(bound.group());
+    const Divisor minor = abreast > 1 ? bound.arguments.divisor(abreast) : blocks;
+    number = minor.quotient(bound.group());
+    Expr from_end = minor.remainder(bound.group());
+    if (abreast > 1) std::swap(number, from_end);
     batch = in_batch.quotient(number);
     head = in_batch.remainder(number);
-    first_row = cast(blocks.size() - 1 - blocks.remainder(bound.group()), int32) * block_rows;
+    first_row = cast(blocks.size() - 1 - from_end, int32) * block_rows;
 }
 
 Scores::Scores(const Routine& routine, const Bindings& bound, const graph::Attention& attention)

@@ -51,7 +51,9 @@ private:
 /// A group's share of the work: so many rows of one head. Positions along the rows are int32.
 struct HeadBlock {
     /// With the last rows first, since causal attention has the most to do for those queries.
-    HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows);
+    /// `abreast` heads go through their rows together: 1, which suits the caches, or all.
+    HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows,
+              std::int64_t abreast = 1);
 
     lang::Expr number = 0;  // among all the batches' heads
     lang::Expr batch = 0;
