@@ -1,4 +1,7 @@
 // How the time to trace, fuse and compile a function grows with its number of ops.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -125,7 +128,10 @@ double milliseconds_of(const Function& function, const Tensor& x) {
 
 // The caches take the stages apart. A new `jit` traces again and finds the plan; under an option
 // that changes no kernel here, it also fuses again and finds the kernels.
-void report(const Family& family, int count, const Tensor& x) {
+void report_stages(const Family& family, int count, const std::string& device) {
+    fu::set_default_device(fu::Device(device));
+    const Tensor x = fu::random::uniform(fu::random::key(0), {side, side});
+    fu::eval(x);
     const auto fresh = [&] {
         return fu::jit([&](const Tensor& input) { return family.function(input, count); });
     };
@@ -138,9 +144,8 @@ void report(const Family& family, int count, const Tensor& x) {
     const double with_plan = milliseconds_of(function, x);
     const double replay = milliseconds_of(function, x);
     fmt::print("{:12} {:8} {:10.1f} {:10.1f} {:10.1f} {:9} {:9}\n", family.name, count,
-               with_plan - replay, with_kernels - with_plan, cold - with_kernels, stats.launches,
+               with_plan - replay, with_kernels - with_plan, cold - replay, stats.launches,
                stats.compiles);
-    std::fflush(stdout);
 }
 
 }  // namespace
@@ -159,14 +164,19 @@ int main(int argc, char** argv) try {
     CLI11_PARSE(app, argc, argv);
 
     setenv("FUSILE_CACHE_MAX_BYTES", "0", 1);
-    fu::set_default_device(fu::Device(device_name));
-    const fu::Tensor x = fu::random::uniform(fu::random::key(0), {bench::side, bench::side});
-    fu::eval(x);
     fmt::print("{:12} {:>8} {:>10} {:>10} {:>10} {:>9} {:>9}\n", "graph", "ops", "trace ms",
-               "fuse ms", "compile ms", "launches", "compiles");
+               "fuse ms", "all ms", "launches", "compiles");
     for (const bench::Family& family : bench::families) {
         if (!names.empty() && std::ranges::count(names, family.name) == 0) continue;
-        for (const int count : counts) bench::report(family, count, x);
+        for (const int count : counts) {
+            // A process for each row, so that it finds no earlier row's kernels.
+            std::fflush(stdout);
+            if (fork() == 0) {
+                bench::report_stages(family, count, device_name);
+                return 0;
+            }
+            if (int status = 0; wait(&status) < 0 || status != 0) return 1;
+        }
     }
 } catch (const std::exception& error) {
     std::fprintf(stderr, "bench_scaling: %s\n", error.what());

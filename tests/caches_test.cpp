@@ -21,9 +21,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // Only children run this, so each starts without the kernel in memory.
-int count_children_that_find(const fs::path& cache, int children,
-                             const std::function<bool(Stats)>& holds,
-                             const std::function<void()>& prepare = [] {}) {
+int count_children_that_find(
+    const fs::path& cache, int children, const std::function<bool(Stats)>& holds,
+    const std::function<void()>& prepare = [] {}) {
     return count_succeeding_children(children, [&] {
         const Device cpu("cpu");  // while the child can still read its back end
         prepare();

@@ -103,9 +103,9 @@ int count_that_fit(std::int64_t size) {
 
 [[noreturn]] void run_out_of_memory(Device device) {
     const bool takes_the_hosts = device.name() == "cpu" || is_emulated(device);
-    const std::int64_t size =
-        std::min<std::int64_t>(takes_the_hosts ? 100 << 20 : 1 << 30,
-                               context_of(device).target().max_buffer_bytes) / 4;
+    const std::int64_t size = std::min<std::int64_t>(takes_the_hosts ? 100 << 20 : 1 << 30,
+                                                     context_of(device).target().max_buffer_bytes) /
+                              4;
     // A driver's compiler that finds no memory may abort, so these kernels are built first.
     for (const std::int64_t each : {size, size / 2}) {
         const Tensor x = full({each}, 3, float32);

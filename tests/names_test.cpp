@@ -48,8 +48,9 @@ FUSILE_TEST_ON_EVERY_DEVICE(KernelNames);
 
 TEST(KernelNamesInTraces, NeedNotBeUnicode) {
     const ScratchFolder folder;
-    save_chrome_trace(folder.path() / "trace.json",
-                      {.launches = {{"caf\xe9", "", "cpu", 0, 1e-6, 1}}, .peak_bandwidth = {{"cpu", 1}}});
+    save_chrome_trace(
+        folder.path() / "trace.json",
+        {.launches = {{"caf\xe9", "", "cpu", 0, 1e-6, 1}}, .peak_bandwidth = {{"cpu", 1}}});
     const auto trace = nlohmann::json::parse(std::ifstream(folder.path() / "trace.json"));
     EXPECT_EQ(trace.at("traceEvents").back().at("name"), "caf\uFFFD");
 }

@@ -54,7 +54,8 @@ Tensors middles(const Tensors& batches) {
 }
 
 TEST_P(RandomPrograms, AgreeWithTheReferenceFused) {
-    for_each_program(0, 300, [](const auto& program) { expect_outputs(program, program.tensors()); });
+    for_each_program(0, 300,
+                     [](const auto& program) { expect_outputs(program, program.tensors()); });
 }
 
 TEST_P(RandomPrograms, AgreeWithTheReferenceOpByOp) {
@@ -104,7 +105,8 @@ TEST_P(RandomPrograms, AgreeInsideALoopAndABranch) {
         };
         const Tensors steps =
             tree::map([](const Tensor& x) { return among_others(x, 0); }, program.arguments());
-        expect_outputs(program, middles(scan(step, zeros({}, int32, program.device), steps).second));
+        expect_outputs(program,
+                       middles(scan(step, zeros({}, int32, program.device), steps).second));
     });
 }
 

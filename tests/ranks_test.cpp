@@ -51,7 +51,8 @@ TEST_P(Ranks, KnowTheirPlaces) {
     const char* launched = std::getenv("OMPI_COMM_WORLD_SIZE");
     EXPECT_EQ(dist::size(), launched != nullptr ? std::stoi(launched) : 1);
     EXPECT_EQ(dist::local_rank(), rank());
-    EXPECT_TRUE(agree(dist::all_gather(full({}, rank(), int32)), astype(arange(dist::size()), int32)));
+    EXPECT_TRUE(
+        agree(dist::all_gather(full({}, rank(), int32)), astype(arange(dist::size()), int32)));
     dist::barrier();
 }
 
@@ -87,7 +88,8 @@ TEST_P(Ranks, ReduceInEveryWayAndAlongAnyAxis) {
             agree(dist::reduce_scatter(own, reduction, -2), narrow(expected, 1, 2 * rank(), 2)));
     }
     EXPECT_TRUE(agree(dist::all_gather(own, -1), concat(data_of_all(shape), -1)));
-    EXPECT_TRUE(agree(dist::all_reduce(data_of(rank(), shape, int32), Reduction::mean), mean(every, 0)));
+    EXPECT_TRUE(
+        agree(dist::all_reduce(data_of(rank(), shape, int32), Reduction::mean), mean(every, 0)));
     EXPECT_EQ(dist::all_gather(zeros({2, 0})).shape(), (Shape{2 * dist::size(), 0}));
 }
 
@@ -114,7 +116,8 @@ TEST_P(Ranks, SendATreeInBuckets) {
     expect_leaves(dist::broadcast(own),
                   tree_of([](const Shape& s, DType d) { return data_of(0, s, d); }));
 
-    EXPECT_EQ(std::ranges::count(profile([&] { dist::all_reduce(own); }).launches, "all_reduce", &KernelTiming::name),
+    EXPECT_EQ(std::ranges::count(profile([&] { dist::all_reduce(own); }).launches, "all_reduce",
+                                 &KernelTiming::name),
               dist::size() > 1 ? 2 : 0);
 }
 
@@ -136,8 +139,11 @@ TEST_P(Ranks, NeedNotReadTheSameResults) {
 
 TEST_P(Ranks, CommunicateInLoopsAndBranches) {
     const auto doubled_until = [](const Tensor& start) {
-        const auto is_small = [](const Tensor& x) { return dist::all_reduce(x, Reduction::max) < 100; };
-        const Tensor large = while_loop(is_small, [](const Tensor& x) { return x * 2; }, start);
+        const auto is_small = [](const Tensor& x) {
+            return dist::all_reduce(x, Reduction::max) < 100;
+        };
+        const Tensor large = while_loop(
+            is_small, [](const Tensor& x) { return x * 2; }, start);
         return cond(
             large > 0, [&] { return dist::broadcast(large); }, [&] { return large; });
     };
@@ -174,7 +180,8 @@ TEST_P(Ranks, DifferentiateTheSumOfEveryRanksLoss) {
         const auto own_loss = [&](const Tensor& x) { return loss_of(each.shared(x), rank()); };
         const auto total = [&](const Tensor& all) {
             Tensor loss = zeros({});
-            for (int whose = 0; whose <= last; ++whose) loss += loss_of(each.alone(all, whose), whose);
+            for (int whose = 0; whose <= last; ++whose)
+                loss += loss_of(each.alone(all, whose), whose);
             return loss;
         };
         const Tensor expected = take(grad(total)(every), rank(), 0);
@@ -197,7 +204,8 @@ TEST_P(Ranks, RefuseBadArguments) {
     EXPECT_ERROR(dist::init({.timeout_seconds = 0}), ValueError, "timeout_seconds");
     if (dist::size() == 1) return;
     EXPECT_ERROR(dist::reduce_scatter(zeros({dist::size() + 1})), ShapeError, "does not divide");
-    EXPECT_ERROR(dist::all_reduce(zeros({std::int64_t(1) << 31})), ValueError, "2^31");
+    EXPECT_ERROR(dist::all_reduce(zeros({std::int64_t(1) << 31}, float32, Device("cpu"))),
+                 ValueError, "2^31");
     const auto reads = [](const Tensor& x) { return x * dist::all_reduce(ones({})).item<float>(); };
     EXPECT_ERROR(jit(reads)(ones({})), ValueError, "all_reduce", "only tracing");
 }
@@ -210,7 +218,8 @@ TEST_P(Ranks, AllThrowWhenTheyDisagreeAndThenGoOn) {
         EXPECT_ERROR(dist::all_reduce(zeros({is_odd_one ? 0 : 1})), CollectiveError, "(0,)");
         EXPECT_ERROR(dist::all_gather(zeros({2}, is_odd_one ? int32 : float32)), CollectiveError,
                      "int32");
-        EXPECT_ERROR(dist::broadcast(zeros({2}), is_odd_one ? 1 : 0), CollectiveError, "from rank 1");
+        EXPECT_ERROR(dist::broadcast(zeros({2}), is_odd_one ? 1 : 0), CollectiveError,
+                     "from rank 1");
         EXPECT_ERROR(is_odd_one ? dist::barrier() : void(dist::all_reduce(zeros({}, int32))),
                      CollectiveError, "barrier");
     }

@@ -84,9 +84,11 @@ void run(const Settings& settings) {
     if (settings.resume) trainer.resume(checkpoint);
 
     if (is_spokesman()) {
-    fmt::print("Training the {} on Fashion-MNIST (by Zalando Research), on {}{}, from step {}\n",
-               settings.recipe.model, fu::default_device().name(),
-               fu::dist::size() > 1 ? fmt::format(" in {} ranks", fu::dist::size()) : "", trainer.steps_taken());
+        fmt::print(
+            "Training the {} on Fashion-MNIST (by Zalando Research), on {}{}, from step {}\n",
+            settings.recipe.model, fu::default_device().name(),
+            fu::dist::size() > 1 ? fmt::format(" in {} ranks", fu::dist::size()) : "",
+            trainer.steps_taken());
     }
     while (trainer.steps_taken() < std::min(trainer.total_steps(), settings.stop_after)) {
         train_epoch(trainer, settings, test);
@@ -94,7 +96,8 @@ void run(const Settings& settings) {
         trainer.save(checkpoint);
         plot_losses(plot, trainer.losses());
     }
-    if (is_spokesman()) fmt::print("The checkpoint is {}, and the plot {}\n", checkpoint.string(), plot.string());
+    if (is_spokesman())
+        fmt::print("The checkpoint is {}, and the plot {}\n", checkpoint.string(), plot.string());
 }
 
 }  // namespace
@@ -108,7 +111,8 @@ int main(int argc, char** argv) try {
     app.add_option("--model", recipe.model, "The network")->check(CLI::IsMember({"cnn", "mlp"}));
     app.add_option("--epochs", recipe.epochs, "Passes over the images")
         ->check(CLI::Range(1, 10'000));
-    app.add_option("--batch", recipe.batch, "Images in each step, over all ranks")->check(CLI::Range(1, 100'000));
+    app.add_option("--batch", recipe.batch, "Images in each step, over all ranks")
+        ->check(CLI::Range(1, 100'000));
     app.add_option("--learning-rate", recipe.learning_rate, "AdamW's, at its peak")
         ->check(CLI::PositiveNumber);
     app.add_option("--seed", recipe.seed, "For the first weights and the order of the images");

@@ -13,17 +13,18 @@ fu::Tensor loss_of(const Network& network, const fu::Tensor& images, const fu::T
 }
 
 // The row and the learning rate are numbers that change with each call, and never recompile it.
-const auto take_step =
-    fu::jit([](const Progress& progress, const Dataset& data, const fu::Tensor& batches,
-               const fu::Tensor& row, const fu::Tensor& learning_rate) {
-        const fu::Tensor batch = fu::take(batches, row, 0);
-        // Each rank has an equal share of the batch, so the mean of their means is the batch's.
-        const auto [loss, gradients] = fu::dist::all_reduce(fu::value_and_grad(loss_of)(progress.optimiser.parameters,
-                                                                   fu::take(data.images, batch, 0),
-                                                                   fu::take(data.labels, batch, 0)), fu::dist::Reduction::mean);
-        return Progress{fu::nn::adamw_step(progress.optimiser, gradients, learning_rate),
-                        fu::index_set(progress.losses, progress.optimiser.steps, loss)};
-    });
+const auto take_step = fu::jit([](const Progress& progress, const Dataset& data,
+                                  const fu::Tensor& batches, const fu::Tensor& row,
+                                  const fu::Tensor& learning_rate) {
+    const fu::Tensor batch = fu::take(batches, row, 0);
+    // Each rank has an equal share of the batch, so the mean of their means is the batch's.
+    const auto [loss, gradients] = fu::dist::all_reduce(
+        fu::value_and_grad(loss_of)(progress.optimiser.parameters, fu::take(data.images, batch, 0),
+                                    fu::take(data.labels, batch, 0)),
+        fu::dist::Reduction::mean);
+    return Progress{fu::nn::adamw_step(progress.optimiser, gradients, learning_rate),
+                    fu::index_set(progress.losses, progress.optimiser.steps, loss)};
+});
 
 const auto count_right = fu::jit([](const Network& network, const Dataset& data) {
     return fu::count_nonzero(fu::argmax(logits_of(network, data.images), -1) == data.labels);
@@ -54,8 +55,9 @@ void Trainer::step() {
         const fu::Tensor key = fu::random::fold_in(
             fu::random::split(fu::random::key(recipe_.seed))[1], steps_taken_ / steps_per_epoch());
         const fu::Tensor order = fu::random::permutation(key, data_.labels.size());
-        const fu::Tensor shares = fu::reshape(fu::narrow(order, 0, 0, steps_per_epoch() * recipe_.batch),
-                               {steps_per_epoch(), fu::dist::size(), -1});
+        const fu::Tensor shares =
+            fu::reshape(fu::narrow(order, 0, 0, steps_per_epoch() * recipe_.batch),
+                        {steps_per_epoch(), fu::dist::size(), -1});
         batches_ = fu::take(shares, fu::dist::rank(), 1);
     }
     const double done = static_cast<double>(steps_taken_) / static_cast<double>(total_steps());

@@ -60,8 +60,9 @@ std::vector<Definition> checked_definitions() {
         // A parameter's name is only a courtesy.
         std::set<std::string> taken = {"resources", "session", "buffers"};
         for (int place = 1; Parameter & parameter : graph.parameters) {
-            if (!is_identifier(parameter.name) || is_reserved_in_c(parameter.name) || parameter.name.starts_with("result") ||
-                parameter.name.starts_with("argument_") || !taken.insert(parameter.name).second)
+            if (!is_identifier(parameter.name) || is_reserved_in_c(parameter.name) ||
+                parameter.name.starts_with("result") || parameter.name.starts_with("argument_") ||
+                !taken.insert(parameter.name).second)
                 parameter.name = fmt::format("argument_{}", place);
             ++place;
         }

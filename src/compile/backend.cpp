@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 Backend* load(const std::string& name) {
     const std::vector<std::string> names = backend_names();
     if (std::ranges::find(names, name) == names.end()) {
-        fail<DeviceError>("there is no back end '{}'; {} has: {}", name, os::module_folder().string(),
-                          names.empty() ? "none" : join(names, ", "));
+        fail<DeviceError>("there is no back end '{}'; {} has: {}", name,
+                          os::module_folder().string(), names.empty() ? "none" : join(names, ", "));
     }
     const std::string path = os::module_folder() / (name + ".so");
     Backend* (*create)() = os::Library({&path, 1}).function("fusile_create_backend");
@@ -63,7 +63,8 @@ Backend& backend(const std::string& name) {
 std::vector<std::string> backend_names() {
     std::vector<std::string> names;
     std::error_code no_folder;
-    for (const fs::directory_entry& entry : fs::directory_iterator(os::module_folder(), no_folder)) {
+    for (const fs::directory_entry& entry :
+         fs::directory_iterator(os::module_folder(), no_folder)) {
         if (entry.path().extension() == ".so") names.push_back(entry.path().stem());
     }
     // The interpreter is nobody's first choice.

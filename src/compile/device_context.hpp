@@ -44,6 +44,8 @@ private:
 
 namespace fusile {
 
-inline detail::DeviceContext& context_of(Device device) { return detail::DeviceContext::of(device); }
+inline detail::DeviceContext& context_of(Device device) {
+    return detail::DeviceContext::of(device);
+}
 
 }  // namespace fusile

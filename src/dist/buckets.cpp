@@ -61,7 +61,8 @@ detail::Tensors in_buckets(const Call& call, const detail::Tensors& tensors, Buc
         }
         const Tensor whole = function(concat(pieces), join(types, ", "));
         for (std::int64_t start = 0; const std::size_t i : bucket.members) {
-            results[i] = call.reshape(narrow(whole, 0, start, tensors[i].size()), tensors[i].shape());
+            results[i] =
+                call.reshape(narrow(whole, 0, start, tensors[i].size()), tensors[i].shape());
             start += tensors[i].size();
         }
     }

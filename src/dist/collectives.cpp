@@ -23,7 +23,8 @@ bool adds(Reduction reduction) {
     return reduction == Reduction::sum || reduction == Reduction::mean;
 }
 
-Tensor add_up(const Call& call, graph::Collective collective, const Tensor& x, Reduction reduction) {
+Tensor add_up(const Call& call, graph::Collective collective, const Tensor& x,
+              Reduction reduction) {
     if (reduction == Reduction::sum) {
         if (x.dtype() == bool_)
             fail<TypeError>("{}: bool has no sum; use max, or convert it with astype", call.op());
@@ -95,8 +96,9 @@ Tensor reduce_scatter(const Operand& x, Reduction reduction, int axis) {
     const Tensor& whole = x.tensor(call.op());
     axis = resolve_axis(call.op(), axis, whole.shape());
     if (whole.shape(axis) % size() != 0) {
-        fail<ShapeError>("reduce_scatter: axis {} of shape {} does not divide among {} ranks; pad it",
-                         axis, format_shape(whole.shape()), size());
+        fail<ShapeError>(
+            "reduce_scatter: axis {} of shape {} does not divide among {} ranks; pad it", axis,
+            format_shape(whole.shape()), size());
     }
     const std::int64_t share = whole.shape(axis) / size();
     const std::string label = fmt::format("reduce_scatter ({}) along axis {} of {}",

@@ -99,8 +99,7 @@ const UserArray& KernelTracer::array(detail::ArrayId id) const {
 }
 
 lang::Expr KernelTracer::admit(lang::Expr is_within, CallSite site) {
-    if (!variant_.check_bounds || target_.features.finds_faults)
-        return lang::constant(true, bool_);
+    if (!variant_.check_bounds || target_.features.finds_faults) return lang::constant(true, bool_);
     traced_.checked_accesses.push_back(site);
     const auto fault = lang::Variable::of(*fault_);
     fault.set(select(is_within, fault.get(), traced_.checked_accesses.size()));

@@ -47,7 +47,9 @@ void require_well_typed(Op op, std::span<const DType> operands, DType result) {
 
 // It is a plain value until it is assigned in a deeper block, or read in a deeper loop, where a
 // later assignment could change it. Then it becomes a variable of the block that made it.
-Traced::Traced(Id value) : value_(value), home_(Tracer::current().block()) { frontend::require_room(); }
+Traced::Traced(Id value) : value_(value), home_(Tracer::current().block()) {
+    frontend::require_room();
+}
 
 Traced& Traced::operator=(const Traced& other) {
     if (this == &other) return *this;

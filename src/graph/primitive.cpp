@@ -32,13 +32,13 @@ Layout view_layout(const Primitive& view, const Shape& source, const Shape& resu
 bool communicates(const Primitive& primitive) {
     const auto in = [](const SubgraphPtr& body) { return body->program.communicates; };
     return std::visit(
-        Overloaded{[](const Collective&) { return true; },
-                   [](const Control& x) { return std::ranges::any_of(x.bodies, &Program::communicates); },
-                   [&](const Custom& x) { return in(x.body); },
-                   [&](const Cond& x) { return std::ranges::any_of(x.branches, in); },
-                   [&](const While& x) { return in(x.test) || in(x.body); },
-                   [&](const Fold& x) { return in(x.body); },
-                   [](const auto&) { return false; }},
+        Overloaded{
+            [](const Collective&) { return true; },
+            [](const Control& x) { return std::ranges::any_of(x.bodies, &Program::communicates); },
+            [&](const Custom& x) { return in(x.body); },
+            [&](const Cond& x) { return std::ranges::any_of(x.branches, in); },
+            [&](const While& x) { return in(x.test) || in(x.body); },
+            [&](const Fold& x) { return in(x.body); }, [](const auto&) { return false; }},
         primitive);
 }
 

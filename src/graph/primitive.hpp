@@ -232,10 +232,11 @@ struct Control {
 /// The operand, in a buffer of its own.
 struct Copy {};
 
-using Primitive = std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute,
-                               Expand, Stride, Restride, Reduce, Gather, Scatter, Overwrite, Scan,
-                               Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Collective, Launch,
-                               Control, Copy, Parameter, Detach, Custom, Cond, While, Fold>;
+using Primitive =
+    std::variant<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute, Expand, Stride,
+                 Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul, Conv, Attention,
+                 AttentionPullback, Factorise, Collective, Launch, Control, Copy, Parameter, Detach,
+                 Custom, Cond, While, Fold>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -247,8 +248,8 @@ inline bool is_view(const Primitive& primitive) {
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, Overwrite>(primitive); }
 inline bool is_routine(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Collective, Launch, Control>(
-        primitive);
+    return is<Scan, Sort, Matmul, Conv, Attention, AttentionPullback, Factorise, Collective, Launch,
+              Control>(primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.

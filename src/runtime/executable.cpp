@@ -23,7 +23,7 @@ double count_commands(std::span<const Step> steps) {
         if (loop != nullptr ? loop->condition >= 0
                             : std::holds_alternative<BranchStep>(steps[i]) ||
                                   std::holds_alternative<FactorStep>(steps[i]) ||
- std::holds_alternative<CollectiveStep>(steps[i]))
+                                  std::holds_alternative<CollectiveStep>(steps[i]))
             return std::numeric_limits<double>::infinity();
         count += loop == nullptr ? 1
                                  : static_cast<double>(loop->count) *

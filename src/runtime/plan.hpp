@@ -70,7 +70,8 @@ struct BranchStep {
     int if_false = 0;
 };
 
-using Step = std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, CollectiveStep, LoopStep, BranchStep>;
+using Step = std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, CollectiveStep, LoopStep,
+                          BranchStep>;
 
 /// Where a step names slots.
 std::vector<int*> slots_of(Step& step);

@@ -47,9 +47,9 @@ public:
         const std::lock_guard lock(mutex_);
         if (state_ != State::open) fail<CollectiveError>("{}: {}", call.label, why_closed_);
         const auto link = links_.find(&driver);
-        const Route route = meet(call, Seconds(timeout_seconds),
-                                 call.may_use_library && driver.has_channels(),
-                                 link != links_.end() ? link->second.number : 0);
+        const Route route =
+            meet(call, Seconds(timeout_seconds), call.may_use_library && driver.has_channels(),
+                 link != links_.end() ? link->second.number : 0);
         try {
             if (route == Route::new_link) open_link(driver);
             if (route == Route::host) return run_on_host(call.transfer, sent, received, driver);
@@ -112,10 +112,11 @@ private:
         while (!transport_->has_met()) {
             const Seconds waited = std::chrono::steady_clock::now() - start;
             if (waited > timeout) {
-                close(State::out_of_step,
-                      fmt::format("rank {} waited {:g} s for the others; if one is only slow, raise "
-                                  "timeout_seconds in dist::init",
-                                  place_.rank, timeout.count()));
+                close(
+                    State::out_of_step,
+                    fmt::format("rank {} waited {:g} s for the others; if one is only slow, raise "
+                                "timeout_seconds in dist::init",
+                                place_.rank, timeout.count()));
                 fail<CollectiveError>("{}: {}", call.label, why_closed_);
             }
             if (waited > eager_waiting) std::this_thread::sleep_for(nap);
@@ -129,15 +130,16 @@ private:
         std::vector<Label> all(place_.size);
         transport_->run({Exchange::gather, uint8, max_shown_label}, own.data(), all.data());
 
-        const auto gone = std::ranges::find_if(all, [](const Label& x) { return x.data() == leaving; });
+        const auto gone =
+            std::ranges::find_if(all, [](const Label& x) { return x.data() == leaving; });
         if (gone != all.end()) {
             close(State::ended, fmt::format("rank {} {}", gone - all.begin(), leaving));
             fail<CollectiveError>("{}: {}", call.label, why_closed_);
         }
         const auto other = std::ranges::find_if(all, [&](const Label& x) { return x != own; });
         if (other == all.end()) {
-            fail<CollectiveError>("{:.200}: the ranks differ in a later tensor, or in a batch's size",
-                                  call.label);
+            fail<CollectiveError>(
+                "{:.200}: the ranks differ in a later tensor, or in a batch's size", call.label);
         }
         fail<CollectiveError>(
             "the ranks disagree: rank {} called {}, and rank {} called {}; make the same calls in "
@@ -168,7 +170,8 @@ private:
         if (driver.is_on_host()) return transport_->run(transfer, sent.handle, received.handle);
         sent.bytes = transfer.bytes_sent(place_.size);
         received.bytes = transfer.bytes_received(place_.size);
-        const auto staged = std::make_unique_for_overwrite<std::byte[]>(sent.bytes + received.bytes);
+        const auto staged =
+            std::make_unique_for_overwrite<std::byte[]>(sent.bytes + received.bytes);
         driver.download(staged.get(), sent);
         transport_->run(transfer, staged.get(), staged.get() + sent.bytes);
         driver.upload(received, staged.get() + sent.bytes);
@@ -178,7 +181,8 @@ private:
     void leave() noexcept try {
         const std::lock_guard lock(mutex_);
         if (state_ != State::open) return;
-        meet({{}, std::string(leaving)}, Seconds(std::numeric_limits<double>::infinity()), false, 0);
+        meet({{}, std::string(leaving)}, Seconds(std::numeric_limits<double>::infinity()), false,
+             0);
         close(State::ended, "MPI has been shut down");
     } catch (const CollectiveError&) {
         return;  // the others have been told
@@ -198,9 +202,9 @@ private:
 }  // namespace
 
 bool is_launched() {
-    static const bool answer = std::ranges::any_of(
-        std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"},
-        [](const char* name) { return os::environment(name).has_value(); });
+    static const bool answer =
+        std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"},
+                            [](const char* name) { return os::environment(name).has_value(); });
     return answer;
 }
 

@@ -24,6 +24,8 @@ using graph::ValueId;
 
 // Looking further back among the readers of a value would make wide graphs quadratic.
 constexpr std::size_t siblings_tried = 4;
+// And so would following further the paths between two groups, as from a layer to its gradient.
+constexpr std::size_t max_groups_searched = 256;
 constexpr int none = -1;
 
 class Fuser {
@@ -155,29 +157,30 @@ private:
                 found.insert(group_of_[reader]);
             }
         }
-        if (const auto next = communicating_.upper_bound(group);
-            communicating_.contains(group) && next != communicating_.end() &&
-            *next < std::ssize(group_of_))
+        if (const auto next = communicating_.upper_bound(group); communicating_.contains(group) &&
+                                                                 next != communicating_.end() &&
+                                                                 *next < std::ssize(group_of_))
             found.insert(*next);
         found.erase(group);
         return found;
     }
 
-    // Whether a third group reads from `from`, directly or not, and is read by `to`. Going forwards
-    // is short, because most groups that merge are recent.
-    bool has_detour(int from, int to) const {
+    // A third group that reads from `from`, directly or not, and is read by `to`, keeps them apart.
+    // Going forwards is short, because most groups that merge are recent.
+    std::optional<Refusal> detour(int from, int to) const {
         std::set<int> seen = successors(from);
         seen.erase(to);
         std::vector<int> pending(seen.begin(), seen.end());
         while (!pending.empty()) {
             const int group = pending.back();
             pending.pop_back();
-            if (group == to) return true;
+            if (group == to) return "another kernel has to run between them";
+            if (seen.size() > max_groups_searched) return "they lie too far apart in the graph";
             for (const int later : successors(group)) {
                 if (seen.insert(later).second) pending.push_back(later);
             }
         }
-        return false;
+        return std::nullopt;
     }
 
     void try_to_merge(int earlier, int later) {
@@ -235,7 +238,8 @@ private:
         if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest,
                                            target_, is_free ? idle_capacity(target_) : 0))
             return refusal;
-        if (has_detour(a, b) || has_detour(b, a)) return "another kernel has to run between them";
+        if (const auto refusal = detour(a, b)) return refusal;
+        if (const auto refusal = detour(b, a)) return refusal;
 
         for (const int anchor : anchors) group_of_[anchor] = b;
         groups_[a] = {};

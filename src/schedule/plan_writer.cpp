@@ -16,7 +16,7 @@ std::vector<int> Draft::reported_steps() const {
         if (std::holds_alternative<runtime::LaunchStep>(step) ||
             std::holds_alternative<runtime::LibraryStep>(step) ||
             std::holds_alternative<runtime::FactorStep>(step) ||
- std::holds_alternative<runtime::CollectiveStep>(step))
+            std::holds_alternative<runtime::CollectiveStep>(step))
             places.push_back(place);
         ++place;
     }

@@ -73,8 +73,8 @@ Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device de
 Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
     if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
     return tensor_of(std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
-                                          std::vector{std::move(type)}, device, origin_,
-                                          enter_trace(origin_)));
+                                                   std::vector{std::move(type)}, device, origin_,
+                                                   enter_trace(origin_)));
 }
 
 Tensor Call::filled(Number value, const Shape& shape, Device device) const {
@@ -112,10 +112,9 @@ Tensor Call::cast(const Tensor& x, DType dtype) const {
     if (const graph::Constant* number = as_untyped(x)) {
         // It is rounded from the caller's number, and belongs to the trace that was given that.
         return tensor_of(std::make_shared<graph::Node>(
-                    graph::Constant{
-                        number_as(*this, *number->untyped, dtype), true, {}, number->argument},
-                    std::vector<graph::Edge>(), std::vector<graph::TensorType>{{dtype, {}}},
-                    x.device(), node_of(x)->origin(), node_of(x)->birth()));
+            graph::Constant{number_as(*this, *number->untyped, dtype), true, {}, number->argument},
+            std::vector<graph::Edge>(), std::vector<graph::TensorType>{{dtype, {}}}, x.device(),
+            node_of(x)->origin(), node_of(x)->birth()));
     }
     if (x.dtype() == dtype) return x;
     return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
@@ -147,8 +146,9 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
     std::vector<graph::Edge> edges;
     edges.reserve(operands.size());
     for (const Tensor& operand : operands) edges.push_back({node_of(operand), result_of(operand)});
-    auto node = std::make_shared<graph::Node>(std::move(primitive), std::move(edges),
-                                              std::move(results), device, origin_, enter_trace(origin_));
+    auto node =
+        std::make_shared<graph::Node>(std::move(primitive), std::move(edges), std::move(results),
+                                      device, origin_, enter_trace(origin_));
     if (!communicates(node->primitive())) {
         if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
     } else if (TensorTrace* trace = TensorTrace::innermost()) {

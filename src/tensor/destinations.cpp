@@ -145,8 +145,8 @@ void Destinations::copy_the_rest(IndexChecks& checks) const {
         };
         if (std::ranges::any_of(all_, overwrites_it)) {
             const Memory endangered = source->memory();
-            source =
-                std::make_shared<runtime::Buffer>(context_of(device_).allocator(), endangered.bytes);
+            source = std::make_shared<runtime::Buffer>(context_of(device_).allocator(),
+                                                       endangered.bytes);
             driver.copy(source->memory(), endangered);
         }
         copies.emplace_back(memory_of(destination), std::move(source));

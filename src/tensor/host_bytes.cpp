@@ -33,8 +33,9 @@ HostBytes::HostBytes(const Tensor& tensor) : tensor_(readable(tensor)) {
     require_passed(stored.checks);
     const auto size = static_cast<std::size_t>(tensor_.nbytes());
     if (size > 0 && has_host_memory(tensor_.device())) {
-        bytes_ = {static_cast<const std::byte*>(stored.buffers[result_of(tensor_)]->memory().handle),
-                  size};
+        bytes_ = {
+            static_cast<const std::byte*>(stored.buffers[result_of(tensor_)]->memory().handle),
+            size};
     } else {
         copy_ = host_room(size);
         tensor_.copy_to_host(copy_.get());
@@ -58,8 +59,7 @@ Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
     if (size == 0) return call.stored(nullptr, {dtype, shape}, device);
 
     auto buffer = std::make_shared<runtime::Buffer>(context_of(device).allocator(), size);
-    const auto staging =
-        has_host_memory(device) ? nullptr : host_room(size);
+    const auto staging = has_host_memory(device) ? nullptr : host_room(size);
     const std::span bytes(
         staging ? staging.get() : static_cast<std::byte*>(buffer->memory().handle), size);
     fill(bytes);

@@ -88,9 +88,13 @@ const void* data_pointer(const Tensor& tensor) {
 
 NativeHandles native_handles(Device device) { return context_of(device).driver().native_handles(); }
 
-void make_stream_wait(Device device, void* stream) { context_of(device).driver().make_wait(stream); }
+void make_stream_wait(Device device, void* stream) {
+    context_of(device).driver().make_wait(stream);
+}
 
-void synchronize_all_streams(Device device) { context_of(device).driver().synchronize_all_streams(); }
+void synchronize_all_streams(Device device) {
+    context_of(device).driver().synchronize_all_streams();
+}
 
 void async_eval_into(const std::vector<Destination>& destinations) {
     std::vector<Destination> wanted;

@@ -121,7 +121,7 @@ private:
 Closure trace_functions(const Call& call, const Tensors& examples,
                         const std::vector<FlatFunction>& functions, Tracing tracing) {
     TensorTrace trace(tracing == Tracing::for_a_plan ? TensorTrace::Purpose::planning
-                                                           : TensorTrace::Purpose::transforming);
+                                                     : TensorTrace::Purpose::transforming);
     Tensors parameters;
     for (const Tensor& x : examples) {
         parameters.push_back(tracing == Tracing::with_values
@@ -133,7 +133,8 @@ Closure trace_functions(const Call& call, const Tensors& examples,
     for (const FlatFunction& f : functions) {
         outputs.push_back(f(parameters));
         effects.emplace_back();
-        for (NodePtr& node : trace.take_effects()) effects.back().push_back(tensor_of(std::move(node)));
+        for (NodePtr& node : trace.take_effects())
+            effects.back().push_back(tensor_of(std::move(node)));
     }
     return Flattener(call, trace.id(), parameters).run(outputs, effects);
 }

@@ -89,7 +89,8 @@ IndexChecks Replayer::open_checks(const Tensors& arguments) const {
 Tensors Replayer::run(const Call& call, const Tensors& arguments,
                       std::span<const Scalar> numbers) const {
     const graph::Program& program = closure_.body().program;
-    if (program.outputs.empty() && !program.communicates) return results_.restore(call, {}, device_);
+    if (program.outputs.empty() && !program.communicates)
+        return results_.restore(call, {}, device_);
     thread_local Flags is_given_up;
     is_given_up.clear();
     for (const Tensor& x : arguments) {

@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-EINSUMS = ["ij,jk->ik\n23\n32", "ii\n22", "...a, a...\n123\n31", "ab,bc,cd->\n12\n23\n31", ",\n\n\n"]
+EINSUMS = [
+    "ij,jk->ik\n23\n32",
+    "ii\n22",
+    "...a, a...\n123\n31",
+    "ab,bc,cd->\n12\n23\n31",
+    ",\n\n\n",
+]
 
 
 def write_seeds(root):

@@ -5,8 +5,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-import fusile as fu
 import pytest
+
+import fusile as fu
 
 LAUNCH = Path(__file__).parents[1] / "launch"
 START = "import os, sys, time, fusile as fu\nfrom fusile import dist\n"

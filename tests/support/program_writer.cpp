@@ -32,8 +32,8 @@ DType ProgramWriter::any_dtype() {
 
 std::int64_t ProgramWriter::any_extent() {
     if (below(60) == 0) return 0;
-    return pick(std::array{1,  2,  2,  3,  3,  4,  5,   6,   7,   8,   12,
-                           16, 17, 31, 33, 64, 67, 128, 130, 300, 1030});
+    return pick(
+        std::array{1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12, 16, 17, 31, 33, 64, 67, 128, 130, 300, 1030});
 }
 
 Shape ProgramWriter::any_shape() {
@@ -75,8 +75,9 @@ Drawn ProgramWriter::input(DType dtype, const Shape& shape, int low, int high) {
 
 Drawn ProgramWriter::cast(const Drawn& x, DType dtype) {
     if (x.dtype() == dtype) return x;
-    return note("astype", {x}, [=](const Tensors& v) { return v[0].astype(dtype); },
-                reference::astype(x.array, dtype));
+    return note(
+        "astype", {x}, [=](const Tensors& v) { return v[0].astype(dtype); },
+        reference::astype(x.array, dtype));
 }
 
 Drawn ProgramWriter::reshaped(const Drawn& x, const Shape& shape) {
@@ -100,7 +101,8 @@ Drawn ProgramWriter::partner(const Drawn& x) {
     Shape shape(x.shape().begin() + below(x.ndim() / 2 + 1), x.shape().end());
     std::int64_t size = x.size();
     for (std::int64_t& extent : shape) {
-        if (const std::int64_t wider = any_extent(); extent == 1 && size * wider <= max_drawn_size) {
+        if (const std::int64_t wider = any_extent();
+            extent == 1 && size * wider <= max_drawn_size) {
             extent = wider;
             size *= wider;
         } else if (below(4) == 0) {

@@ -12,14 +12,15 @@ namespace {
 
 Drawn with_one(ProgramWriter& writer, const Drawn& x) {
     const UnaryOp op = writer.pick(exact_unary_ops);
-    return writer.note(std::string(op.name), {x}, [=](const Tensors& v) { return op.function(v[0]); },
-                       reference::unary(op.name, x.array));
+    return writer.note(
+        std::string(op.name), {x}, [=](const Tensors& v) { return op.function(v[0]); },
+        reference::unary(op.name, x.array));
 }
 
 Drawn with_two(ProgramWriter& writer, const BinaryOp& op, const Drawn& a, const Drawn& b) {
-    return writer.note(std::string(op.name), {a, b},
-                       [=](const Tensors& v) { return op.function(v[0], v[1]); },
-                       reference::binary(op.name, a.array, b.array));
+    return writer.note(
+        std::string(op.name), {a, b}, [=](const Tensors& v) { return op.function(v[0], v[1]); },
+        reference::binary(op.name, a.array, b.array));
 }
 
 // No division, which sees a zero's sign.
@@ -41,9 +42,9 @@ Drawn with_scalar(ProgramWriter& writer, const Drawn& x) {
 Drawn chosen(ProgramWriter& writer, const Drawn& x) {
     const Drawn other = writer.partner(x);
     const Drawn condition = with_two(writer, writer.pick(binary_tests), x, other);
-    return writer.note("where", {condition, x, other},
-                       [](const Tensors& v) { return where(v[0], v[1], v[2]); },
-                       reference::where(condition.array, x.array, other.array));
+    return writer.note(
+        "where", {condition, x, other}, [](const Tensors& v) { return where(v[0], v[1], v[2]); },
+        reference::where(condition.array, x.array, other.array));
 }
 
 Drawn regrouped(ProgramWriter& writer, const Drawn& x) {
@@ -63,9 +64,10 @@ Drawn permuted(ProgramWriter& writer, const Drawn& x) {
     std::vector<int> axes;
     for (int axis = 0; axis < x.ndim(); ++axis)
         axes.insert(axes.begin() + writer.below(axis + 1), axis);
-    return writer.note("permute_dims" + ::testing::PrintToString(axes), {x},
-                       [=](const Tensors& v) { return permute_dims(v[0], axes); },
-                       reference::permute_dims(x.array, axes));
+    return writer.note(
+        "permute_dims" + ::testing::PrintToString(axes), {x},
+        [=](const Tensors& v) { return permute_dims(v[0], axes); },
+        reference::permute_dims(x.array, axes));
 }
 
 Drawn repeated(ProgramWriter& writer, const Drawn& x) {
@@ -75,9 +77,9 @@ Drawn repeated(ProgramWriter& writer, const Drawn& x) {
     const Drawn column = writer.reshaped(x, shape);
     shape[axis] =
         std::min(writer.any_extent(), max_drawn_size / std::max<std::int64_t>(x.size(), 1));
-    return writer.note("broadcast_to", {column},
-                       [=](const Tensors& v) { return broadcast_to(v[0], shape); },
-                       reference::broadcast_to(column.array, shape));
+    return writer.note(
+        "broadcast_to", {column}, [=](const Tensors& v) { return broadcast_to(v[0], shape); },
+        reference::broadcast_to(column.array, shape));
 }
 
 Drawn reduced(ProgramWriter& writer, const Drawn& given, bool keep_axes) {
@@ -85,9 +87,10 @@ Drawn reduced(ProgramWriter& writer, const Drawn& given, bool keep_axes) {
         given.size() == 0 || writer.below(2) == 0 ? reduce_ops[0] : writer.pick(reduce_ops);
     const Drawn x = op.name == "sum" ? writer.summable(given) : given;
     const std::vector<int> axes = writer.any_axes(x);
-    return writer.note(std::string(op.name) + ::testing::PrintToString(axes), {x},
-                       [=](const Tensors& v) { return op.function(v[0], axes, {keep_axes}); },
-                       reference::reduce(op.name, x.array, axes, keep_axes));
+    return writer.note(
+        std::string(op.name) + ::testing::PrintToString(axes), {x},
+        [=](const Tensors& v) { return op.function(v[0], axes, {keep_axes}); },
+        reference::reduce(op.name, x.array, axes, keep_axes));
 }
 
 }  // namespace

@@ -31,16 +31,17 @@ RandomProgram::Output any_ending(ProgramWriter& writer, const Drawn& x) {
     const Drawn real = writer.cast(x, is_wide ? float64 : float32);
     if (ending == 0) {
         const std::vector<int> axes = writer.any_axes(real);
-        const Drawn result = writer.note("softmax" + ::testing::PrintToString(axes), {real},
-                                         [=](const Tensors& v) { return softmax(v[0], axes); },
-                                         reference::softmax(real.array, axes));
+        const Drawn result = writer.note(
+            "softmax" + ::testing::PrintToString(axes), {real},
+            [=](const Tensors& v) { return softmax(v[0], axes); },
+            reference::softmax(real.array, axes));
         return {result.step, result.array, 2e-6};
     }
     const UnaryOp op =
         writer.pick(std::to_array<UnaryOp>({{"sin", sin}, {"tanh", tanh}, {"erf", erf}}));
-    const Drawn result =
-        writer.note(std::string(op.name), {real}, [=](const Tensors& v) { return op.function(v[0]); },
-                    reference::unary(op.name, real.array));
+    const Drawn result = writer.note(
+        std::string(op.name), {real}, [=](const Tensors& v) { return op.function(v[0]); },
+        reference::unary(op.name, real.array));
     return {result.step, result.array, 5e-7};
 }
 

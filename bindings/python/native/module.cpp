@@ -42,7 +42,8 @@ void define_errors(nb::module_& module) {
     raise_as<MemoryError>(PyExc_MemoryError);
     define_error<ShapeError>(module, "ShapeError", nb::make_tuple(value_error));
     define_error<DeviceError>(module, "DeviceError", nb::make_tuple(value_error));
-    define_error<CollectiveError>(module, "CollectiveError", nb::make_tuple(module.attr("DeviceError")));
+    define_error<CollectiveError>(module, "CollectiveError",
+                                  nb::make_tuple(module.attr("DeviceError")));
     define_error<FileError>(module, "FileError",
                             nb::make_tuple(nb::handle(PyExc_OSError), value_error));
 }

@@ -42,7 +42,11 @@ public:
     }
 
     void* allocate(std::size_t bytes) const {
-        return clCreateBuffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, nullptr);
+        cl_device_type type = 0;
+        clGetDeviceInfo(device_, CL_DEVICE_TYPE, sizeof type, &type, nullptr);
+        // Without it PoCL allocates at the first use, and aborts if it cannot.
+        const cl_mem_flags at_once = (type & CL_DEVICE_TYPE_CPU) != 0 ? CL_MEM_ALLOC_HOST_PTR : 0;
+        return clCreateBuffer(context_, CL_MEM_READ_WRITE | at_once, bytes, nullptr, nullptr);
     }
 
     static void release(void* buffer) { clReleaseMemObject(of(buffer)); }

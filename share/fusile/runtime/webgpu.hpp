@@ -201,8 +201,11 @@ private:
     WGPUBuffer create_buffer(std::size_t bytes, WGPUBufferUsage uses) const {
         const WGPUBufferDescriptor description{nullptr, {}, uses, bytes, 0};
         WGPUBuffer buffer = nullptr;
+        bool is_valid = false;  // wgpu-native calls a lack of memory a validation error
+        const auto create = [&] { buffer = wgpuDeviceCreateBuffer(device_, &description); };
         if (succeeds(WGPUErrorFilter_OutOfMemory,
-                     [&] { buffer = wgpuDeviceCreateBuffer(device_, &description); }))
+                     [&] { is_valid = succeeds(WGPUErrorFilter_Validation, create); }) &&
+            is_valid)
             return buffer;
         wgpuBufferRelease(buffer);
         return nullptr;

@@ -123,6 +123,9 @@ public:
              CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
             build_options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
         }
+        // Without it PoCL allocates at the first use, and aborts if it cannot.
+        if ((query<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0)
+            buffer_flags_ |= CL_MEM_ALLOC_HOST_PTR;
     }
 
     const Target& target() const override { return target_; }
@@ -131,7 +134,7 @@ public:
     void* allocate(std::int64_t bytes) override {
         const Queue::Turn queue = queue_.take();
         cl_int status = CL_SUCCESS;
-        cl_mem buffer = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+        cl_mem buffer = clCreateBuffer(context_.get(), buffer_flags_, bytes, nullptr, &status);
         Held<cl_mem, clReleaseMemObject> held(buffer);
         // Drivers put off the real allocation, and would report its failure at some later launch.
         if (status == CL_SUCCESS) {
@@ -227,6 +230,7 @@ private:
 
     cl_device_id device_;
     Target target_;
+    cl_mem_flags buffer_flags_ = CL_MEM_READ_WRITE;
     std::string build_options_ = "-cl-std=CL1.2 -w";
     Held<cl_context, clReleaseContext> context_;
     Queue queue_;

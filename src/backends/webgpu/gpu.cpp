@@ -34,7 +34,11 @@ Gpu::Gpu(WGPUAdapter adapter, const WGPULimits& limits, std::span<const WGPUFeat
     description.requiredLimits = &limits;
     description.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType type,
                                                           WGPUStringView message, void*, void*) {
-        if (!failure) failure = {type, text_of(message)};
+        if (failure) return;
+        failure = {type, text_of(message)};
+        // wgpu-native calls this a validation error.
+        if (failure->message.find("Not enough memory left") != std::string::npos)
+            failure->type = WGPUErrorType_OutOfMemory;
     };
     description.deviceLostCallbackInfo.mode = WGPUCallbackMode_AllowSpontaneous;
     description.deviceLostCallbackInfo.userdata1 = this;

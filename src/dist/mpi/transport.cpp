@@ -123,7 +123,8 @@ private:
             return MPI_SUCCESS;
         };
         int key = 0;
-        check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr), "make a key");
+        check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr),
+              "make a key");
         check(MPI_Comm_set_attr(MPI_COMM_SELF, key, this), "set an attribute");
     }
 

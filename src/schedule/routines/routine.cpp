@@ -50,12 +50,15 @@ void Routine::leave_to_ranks(const graph::Collective& collective) const {
                               .writes = results()};
     const Storage& sent = whole.reads[0];
     const Storage& received = whole.writes[0];
-    const std::int64_t count = std::min(sent.size, received.size) * (is_complex(sent.dtype) ? 2 : 1);
+    const std::int64_t count =
+        std::min(sent.size, received.size) * (is_complex(sent.dtype) ? 2 : 1);
     if (!fits(count, int32)) {
-        fail<ValueError>("{}: {} numbers are too many for one piece; send fewer than 2^31 at a time",
-                         collective.label, count);
+        fail<ValueError>(
+            "{}: {} numbers are too many for one piece; send fewer than 2^31 at a time",
+            collective.label, count);
     }
-    const runtime::Transfer transfer{collective.kind, real_like(sent.dtype), count, collective.root};
+    const runtime::Transfer transfer{collective.kind, real_like(sent.dtype), count,
+                                     collective.root};
     writer_.add(runtime::CollectiveStep{{transfer, collective.label, options_.vendor_libraries},
                                         {sent.slot, received.slot}},
                 report(whole, format_shape(program_.type(operation_.operands[0]).shape)));

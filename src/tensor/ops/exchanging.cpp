@@ -13,7 +13,8 @@ DType summed_as(DType dtype) {
 
 Tensor exchange(const Call& call, graph::Collective collective, const Tensor& x) {
     if (ForeignTarget::is_in_force())
-        fail<ValueError>("{}: a collective needs MPI, which compiled graphs do not link", call.op());
+        fail<ValueError>("{}: a collective needs MPI, which compiled graphs do not link",
+                         call.op());
     Shape shape = x.shape();
     const bool scatters = collective.kind == Exchange::scatter_sum;
     if (collective.kind == Exchange::gather) shape.insert(shape.begin(), runtime::own_place().size);

@@ -22,7 +22,8 @@ Tensors pull_collective(Step& step, const Tensors& cotangents) {
         exchange(step.call, {adjoint_of(kind), "the derivative of " + label}, cotangents[0]);
     const bool is_ignored = kind == Exchange::broadcast && root != runtime::own_place().rank;
     // Not a constant, so that this rank's earlier collectives are differentiated as the root's are.
-    return {is_ignored ? where(step.call.constant({bool_, 0}, {}, step.device), pulled, 0) : pulled};
+    return {is_ignored ? where(step.call.constant({bool_, 0}, {}, step.device), pulled, 0)
+                       : pulled};
 }
 
 // The ranks' axis stays the first.
