@@ -17,13 +17,13 @@ protected:
     /// Each test has seeds of its own, from `first`.
     static void for_each_program(unsigned first, unsigned count,
                                  const std::function<void(const RandomProgram&)>& check,
-                                 Halves halves = Halves::included) {
+                                 Variety variety = Variety::every_dtype) {
         const Device on = device();
         if (is_emulated(on)) count /= 10;  // such a driver takes about half a second a kernel
         if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
             std::istringstream(*seeds) >> first >> count;
         const auto check_seed = [&](unsigned seed) {
-            const RandomProgram program = random_program(seed, on, halves);
+            const RandomProgram program = random_program(seed, on, variety);
             SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text);
             EXPECT_NO_THROW(check(program));
         };
@@ -161,7 +161,7 @@ TEST_P(RandomPrograms, HaveForwardAndReverseDerivativesThatAgree) {
             EXPECT_NEAR(forward, reverse, 1e-5 * (1 + scale + other_scale));
         }
     };
-    for_each_program(600, 50, check, Halves::excluded);
+    for_each_program(600, 50, check, Variety::float32_only);
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(RandomPrograms);

@@ -25,8 +25,7 @@ bool broadcast_within_bounds(const Shape& a, const Shape& b) {
 }  // namespace
 
 DType ProgramWriter::any_dtype() {
-    const DType dtype = below(2) == 0 ? float32 : pick(dtypes);
-    if (halves_ == Halves::excluded && (dtype == float16 || dtype == bfloat16)) return float32;
+    const DType dtype = variety_ == Variety::float32_only || below(2) == 0 ? float32 : pick(dtypes);
     return supports(program.device, dtype) ? dtype : float32;
 }
 

@@ -21,8 +21,8 @@ struct Drawn {
 
 class ProgramWriter {
 public:
-    ProgramWriter(unsigned seed, Device device, Halves halves)
-        : program{device}, random_(seed), halves_(halves) {}
+    ProgramWriter(unsigned seed, Device device, Variety variety)
+        : program{device}, random_(seed), variety_(variety) {}
 
     int below(std::int64_t limit) { return static_cast<int>(random_() % limit); }
 
@@ -54,7 +54,7 @@ public:
 
 private:
     std::mt19937 random_;
-    Halves halves_;
+    Variety variety_;
 };
 
 /// Ops whose every result is exact: of one element, views and reductions.

@@ -72,8 +72,8 @@ Tensors RandomProgram::operator()(const Tensors& given) const {
     return results;
 }
 
-RandomProgram random_program(unsigned seed, Device device, Halves halves) {
-    ProgramWriter writer(seed, device, halves);
+RandomProgram random_program(unsigned seed, Device device, Variety variety) {
+    ProgramWriter writer(seed, device, variety);
     std::vector<Drawn>& pool = writer.pool;
     const DType dtype = writer.any_dtype();
     pool.push_back(writer.input(dtype, writer.any_shape()));

@@ -38,10 +38,10 @@ struct RandomProgram {
     Tensors tensors() const { return (*this)(arguments()); }
 };
 
-enum class Halves : std::uint8_t { included, excluded };
+enum class Variety : std::uint8_t { every_dtype, float32_only };
 
 /// The same program for the same seed, on any device, less what that device does not promise. Its
 /// shapes are odd, and some are empty.
-RandomProgram random_program(unsigned seed, Device device, Halves halves = Halves::included);
+RandomProgram random_program(unsigned seed, Device device, Variety variety = Variety::every_dtype);
 
 }  // namespace fusile::testing
