@@ -93,7 +93,7 @@ int count_that_fit(std::int64_t size) {
     const auto fill = [&] {
         while (true) eval(held.emplace_back(full({size}, 3, float32)));
     };
-    EXPECT_ERROR(fill(), MemoryError, "has no room", "its tensors hold");
+    EXPECT_ERROR(fill(), MemoryError, "tensors hold");
     const Tensor refused = held.back();
     const auto count = static_cast<int>(held.size()) - 1;
     held.clear();
@@ -112,7 +112,12 @@ int count_that_fit(std::int64_t size) {
         eval(take(x, -1));
         eval(x);
     }
-    if (takes_the_hosts) allow_only_more_memory(450 << 20);
+    if (takes_the_hosts) {
+        allow_only_more_memory(450 << 20);
+    } else if (device.name().starts_with("webgpu")) {
+        // A full adapter goes on into the host's memory, until the system kills the process.
+        set_options({.memory_limit = 20 * size});
+    }
     const int large = count_that_fit(size);
     EXPECT_GT(large, 2);
     // No block in the cache has this size, and the cache holds all the memory.

@@ -1,5 +1,6 @@
 #include "backends/opencl/driver.hpp"
 
+#include <set>
 #include <utility>
 
 #include "core/error.hpp"
@@ -42,6 +43,21 @@ private:
     Held<cl_command_queue, clReleaseCommandQueue> handle_;
 };
 
+// PoCL's threads go on compiling and running while `exit` destroys what they use. A thread's own
+// variables go before any of that, so one of them waits for its launches.
+void finish_when_this_thread_ends(const Queue& queue) {
+    struct UsedQueues {
+        ~UsedQueues() {
+            if (!library().is_usable()) return;
+            for (const Queue* each : all) clFinish(each->take());
+        }
+
+        std::set<const Queue*> all;  // no device is ever closed
+    };
+    thread_local UsedQueues used;
+    used.all.insert(&queue);
+}
+
 class OpenClKernel final : public runtime::LoadedKernel {
 public:
     OpenClKernel(const Queue& queue, cl_program program, const runtime::KernelBinary& binary)
@@ -52,8 +68,9 @@ public:
     }
 
     void launch(const runtime::Launch& launch) const override {
-        const Queue::Turn queue =
-            queue_.take();  // also guards the arguments, which the kernel keeps
+        finish_when_this_thread_ends(queue_);
+        // It also guards the arguments, which the kernel keeps.
+        const Queue::Turn queue = queue_.take();
         cl_uint place = 0;
         const auto pass = [&](std::size_t size, const void* value) {
             check(clSetKernelArg(kernel_.get(), place++, size, value), "pass an argument");
