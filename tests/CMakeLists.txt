@@ -67,10 +67,14 @@ endif()
 fusile_add_gtests(threads "Threads.*" LABEL threads)
 
 if(TARGET fusile_mpi)
+    set(filter Ranks.*/cpu:Ranks.*/cuda*:Ranks.*/check_cuda)
+    if(NOT FUSILE_SANITIZE)
+        string(APPEND filter :Ranks.*/webgpu_portable)
+    endif()
     # Open MPI frees little of what it allocates.
     fusile_add_test(ranks COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launch 3
         env ASAN_OPTIONS=detect_leaks=0 $<TARGET_FILE:fusile_tests> --gtest_brief=1
-        --gtest_filter=Ranks.*/cpu:Ranks.*/cuda*:Ranks.*/check_cuda$<$<NOT:$<BOOL:${FUSILE_SANITIZE}>>::Ranks.*/webgpu_portable>
+        --gtest_filter=${filter}
         ENVIRONMENT GALLIVM_PERF=nopt)
 endif()
 

@@ -1,9 +1,8 @@
 #include <fusile/jit.hpp>
 
-#include <algorithm>
-
 #include "compile/device_context.hpp"
 #include "core/error.hpp"
+#include "core/lru_cache.hpp"
 #include "core/options.hpp"
 #include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
@@ -14,34 +13,14 @@ namespace fusile::detail {
 class JitCache {
 public:
     struct Entry {
-        std::string signature;
         std::shared_ptr<const void> pattern;
         std::unique_ptr<transforms::Replayer> replayer;
     };
 
-    JitCache(JitOptions options, CallSite site) : capacity_(options.max_signatures), site_(site) {}
+    JitCache(JitOptions options, CallSite where) : entries(options.max_signatures), site(where) {}
 
-    CallSite site() const { return site_; }
-
-    std::shared_ptr<const Entry> find(const std::string& signature) {
-        const std::lock_guard lock(mutex_);
-        const auto found = std::ranges::find(entries_, signature, &Entry::signature);
-        if (found == entries_.end()) return nullptr;
-        entries_.splice(entries_.begin(), entries_, found);
-        return *found;
-    }
-
-    void insert(std::shared_ptr<const Entry> entry) {
-        const std::lock_guard lock(mutex_);
-        if (entries_.size() == capacity_) entries_.pop_back();
-        entries_.push_front(std::move(entry));
-    }
-
-private:
-    std::size_t capacity_;
-    CallSite site_;
-    os::Mutex mutex_;
-    std::list<std::shared_ptr<const Entry>> entries_;  // the latest first
+    LruCache<Entry> entries;
+    const CallSite site;
 };
 
 namespace {
@@ -76,10 +55,8 @@ std::shared_ptr<const void> call_function(const Call& call, const JitCall& given
     return function(tensors, numbers, results);
 }
 
-std::shared_ptr<const JitCache::Entry> trace_entry(const Call& call, const JitCall& given,
-                                                   std::string signature, JitTrace function) {
-    auto entry = std::make_shared<JitCache::Entry>();
-    entry->signature = std::move(signature);
+JitCache::Entry trace_entry(const Call& call, const JitCall& given, JitTrace function) {
+    JitCache::Entry entry;
     const transforms::Sieve arguments(transforms::types_of(given.tensors));
     Tensors results;
     const auto of_kept = [&](const Tensors& kept) {
@@ -87,12 +64,12 @@ std::shared_ptr<const JitCache::Entry> trace_entry(const Call& call, const JitCa
         for (auto next = kept.begin(); Tensor & x : all) {
             if (x.size() > 0) x = *next++;
         }
-        entry->pattern = call_function(call, given, std::move(all), true, function, results);
+        entry.pattern = call_function(call, given, std::move(all), true, function, results);
         return transforms::Sieve(transforms::types_of(results)).keep(results);
     };
     transforms::Closure closure = transforms::trace_functions(
         call, arguments.keep(given.tensors), {of_kept}, transforms::Tracing::for_a_plan);
-    entry->replayer = std::make_unique<transforms::Replayer>(
+    entry.replayer = std::make_unique<transforms::Replayer>(
         call, std::move(closure), transforms::Sieve(transforms::types_of(results)),
         home_of(results.empty() ? given.tensors : results));
     return entry;
@@ -107,7 +84,7 @@ std::shared_ptr<JitCache> make_jit_cache(JitOptions options, CallSite site) {
 }
 
 std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace trace) {
-    const Call call("jit", cache.site());
+    const Call call("jit", cache.site);
     // Inside another trace it is part of that one's graph.
     if (TensorTrace::innermost() != nullptr)
         return call_function(call, given, given.tensors, false, trace, given.results);
@@ -115,8 +92,9 @@ std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace
     thread_local ByteWriter signature;
     signature.clear();
     write_signature(signature, given);
-    std::shared_ptr<const JitCache::Entry> entry = cache.find(signature.bytes());
-    if (!entry) cache.insert(entry = trace_entry(call, given, signature.bytes(), trace));
+    const Digest key = signature.digest();
+    std::shared_ptr<const JitCache::Entry> entry = cache.entries.find(key);
+    if (!entry) entry = cache.entries.insert(key, trace_entry(call, given, trace));
     transforms::evaluate_inputs(given.tensors);
     given.results = entry->replayer->run(call, given.tensors, given.numbers);
     return entry->pattern;

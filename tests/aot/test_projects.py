@@ -166,12 +166,16 @@ FUSILE_GRAPH(scale, fu::Static<int, 1> x) {
 """
 
 
-def test_a_build_follows_its_weights_and_names_the_line_of_a_mistake(place):
-    source = place / "user"
+def make_project(place, name, graphs):
+    source = place / name
     source.mkdir()
-    for name, text in (SOURCES | {"graphs.cpp": GRAPHS}).items():
-        (source / name).write_text(text)
-    folder = configure(place, source, "user build")
+    for file, text in (SOURCES | {"graphs.cpp": graphs}).items():
+        (source / file).write_text(text)
+    return source, configure(place, source, f"{name} build")
+
+
+def test_a_build_follows_its_weights_and_names_the_line_of_a_mistake(place):
+    source, folder = make_project(place, "user", GRAPHS)
 
     def build_with(factor):
         save_file({"factor": factor}, source / "the weights.safetensors")
@@ -203,11 +207,7 @@ const bool is_added = [] {
 
 
 def test_a_name_that_could_be_code_or_a_path_is_refused(place):
-    source = place / "named"
-    source.mkdir()
-    for name, text in (SOURCES | {"graphs.cpp": NAMED}).items():
-        (source / name).write_text(text)
-    folder = configure(place, source, "named build")
+    _, folder = make_project(place, "named", NAMED)
     for name, reason in [
         ("../up", "a name has only ASCII letters"),
         ("f(); /*", "a name has only ASCII letters"),
