@@ -51,6 +51,9 @@ template <>
 struct fmt::formatter<fusile::DType> {
     static constexpr auto parse(format_parse_context& context) { return context.begin(); }
     static auto format(fusile::DType dtype, format_context& context) {
-        return fmt::format_to(context.out(), "{}", fusile::to_string(dtype));
+        // Not format_to, whose symbol in fmt 9 Clang and GCC spell differently.
+        auto out = context.out();
+        for (const char c : fusile::to_string(dtype)) *out++ = c;
+        return out;
     }
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <iterator>
 #include <string>
 #include <string_view>
 
@@ -15,7 +14,7 @@ std::string join(const Range& items, std::string_view separator) {
     std::string text;
     std::string_view before;
     for (const auto& item : items) {
-        fmt::format_to(std::back_inserter(text), "{}{}", before, item);
+        text += fmt::format("{}{}", before, item);
         before = separator;
     }
     return text;
@@ -30,7 +29,7 @@ public:
     template <class... Arguments>
     void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
         text_.append(indent_, ' ');
-        fmt::format_to(std::back_inserter(text_), format, std::forward<Arguments>(arguments)...);
+        text_ += fmt::format(format, std::forward<Arguments>(arguments)...);
         text_ += '\n';
     }
 
