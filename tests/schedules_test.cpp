@@ -86,11 +86,25 @@ TEST_P(Schedules, ManyLongRowsAreEachTakenOnce) {
 
 TEST_P(Schedules, ManyShortRows) {
     for (const std::int64_t length : {5, 9, 10, 13, 16, 24, 31}) {
-        const ref::Array values = random({1031, length});
+        const ref::Array values =
+            random({length > 16 && GetParam() == "cpu" ? 16'391 : 1031, length});
         const Tensor x = ref::upload(values);
         EXPECT_TRUE(ref::matches(softmax(x), ref::softmax(values, {1}), 1e-6)) << length;
         EXPECT_TRUE(ref::matches(argmin(x, 1), ref::reduce("argmin", values, {1}, false)))
             << length;
+    }
+}
+
+TEST_P(Schedules, LongFormulasReachTheEndsOfOddRows) {
+    for (const DType dtype : {float32, float16, float64}) {
+        if (!supports(device(), dtype, true)) continue;
+        const ref::Array values = random({3, 1100 + 37}, dtype);
+        const ref::Array bias = random({1100 + 37}, dtype);
+        const ref::Array column = random({3, 1}, dtype);
+        const Tensor sum = ref::upload(values) + ref::upload(bias) + ref::upload(column);
+        const ref::Array expected = ref::binary("add", ref::binary("add", values, bias), column);
+        EXPECT_TRUE(ref::matches(erf(sin(sum)), ref::unary("erf", ref::unary("sin", expected)),
+                                 dtype == float16 ? 2e-3 : 1e-6));
     }
 }
 

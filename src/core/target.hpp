@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -107,5 +108,11 @@ Target fit_groups_to_shared_memory(Target target);
 
 /// Of every field: the target's part in a cache key.
 Digest digest_of(const Target& target);
+
+/// For a kernel whose invocations work together.
+inline int cooperating_group_size(const Target& target) {
+    return target.processor == Processor::cpu ? target.subgroup_size
+                                              : std::min(256, target.max_group_size);
+}
 
 }  // namespace fusile

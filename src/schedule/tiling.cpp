@@ -30,6 +30,10 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
     return best;
 }
 
+std::int64_t longest_turned_row(const Target& target) {
+    return std::int64_t{2} * target.subgroup_size;
+}
+
 // A row of a vector or two would be reduced across the lanes, at several times the cost.
 // With a lane for each row the length is part of the kernel, so there must be enough rows to pay.
 bool has_many_short_rows(const Nest& nest, const Target& target) {
@@ -37,10 +41,9 @@ bool has_many_short_rows(const Nest& nest, const Target& target) {
     const auto along = [&](Loop loop) {
         return choose_cut(nest, loop, max_elements).contiguous_bytes;
     };
-    return target.processor == Processor::cpu &&
-           length <= std::min<std::int64_t>(2 * target.subgroup_size, max_shared_row) &&
-           nest.extents[parallel] >= min_turned_rows && nest.extents[nested] == 1 &&
-           !nest.has(Term::Kind::position) && !nest.folds() &&
+    return target.processor == Processor::cpu && length <= longest_turned_row(target) &&
+           nest.extents[parallel] >= min_turned_rows * (length > max_shared_row ? 16 : 1) &&
+           nest.extents[nested] == 1 && !nest.has(Term::Kind::position) && !nest.folds() &&
            static_cast<double>(length) * nest.cost_of_terms() <= max_turned_cost &&
            along(reduced) > along(parallel);
 }
@@ -119,8 +122,10 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
     // A run must fill a CPU's lanes. A GPU packs short runs side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;
     const bool only_shares = !nest.has(Term::Kind::reduce) && !nest.has(Term::Kind::accumulate);
-    const std::int64_t longest_unrolled =
-        only_shares || has_many_short_rows(nest, target) ? max_shared_row : max_unrolled_extent;
+    const std::int64_t longest_unrolled = has_many_short_rows(nest, target)
+                                              ? std::max(longest_turned_row(target), max_shared_row)
+                                          : only_shares ? max_shared_row
+                                                        : max_unrolled_extent;
     Tiling tiling;
     for (const Loop loop : all_loops) {
         const bool is_unrolled = loop != parallel && nest.extents[loop] <= longest_unrolled;

@@ -1,5 +1,5 @@
-// On a CPU a group is one vector of lanes. It goes through long runs of memory, so that the
-// prefetchers keep up, and the cores share the groups.
+// On a CPU a group is one vector of lanes, or a few. It goes through long runs of memory, so that
+// the prefetchers keep up, and the cores share the groups.
 
 #include <algorithm>
 #include <bit>
@@ -13,6 +13,9 @@ namespace {
 // cost the core overlaps enough by itself, and more code only takes longer to compile.
 constexpr double cost_of_a_step = 56;
 constexpr int max_unroll = 4;
+
+// Shorter runs would spend much of a wider group on their ends.
+constexpr std::int64_t min_widened_run = 1024;
 
 // A float sum is a chain of steps within a run and then a chain of runs. Both are kept short.
 constexpr std::int64_t steps_per_run = 64;
@@ -30,6 +33,9 @@ constexpr std::int64_t tile_columns = 64;
 // Shorter rows would have too many of their cache lines peeled off.
 constexpr std::int64_t min_peeled_row = 256;
 constexpr std::int64_t min_folded_rows = 16;
+
+// More than this is not in the cores' own caches.
+constexpr std::int64_t min_prefetched_bytes = 4 << 20;
 
 // A core's prefetchers follow each stream only so far ahead, so several get more out of memory.
 constexpr int row_strands = 8;
@@ -50,6 +56,27 @@ int unroll_for(const Nest& nest, Loop loop) {
     int unroll = 1;
     while (unroll < max_unroll && 2 * unroll * cost <= cost_of_a_step) unroll *= 2;
     return unroll;
+}
+
+// A long formula is one chain, and a core sees too little past it to start the next. In a group of
+// several vectors their instructions alternate, which they do not in an unrolled loop.
+void widen(Tiling& tiling, const Nest& nest, const Target& target) {
+    Walk& lanes = tiling.walks[parallel];
+    if (lanes.unroll > 1 || lanes.cut.inner < min_widened_run || nest.extents[reduced] > 1 ||
+        nest.extents[nested] > 1 || nest.has(Term::Kind::position))
+        return;
+    const Nest cut = apply_cuts(nest, tiling.cuts());
+    const std::vector<Loops> inner_loops = inner_dependence(cut);
+    std::int64_t widest = bytes_of(float32);
+    for (std::size_t id = 0; const Term& term : cut.terms) {
+        const bool moves = (inner_loops[id++] & only(parallel)) != 0;
+        if (term.kind == Term::Kind::call || (moves && term.accesses_memory() &&
+                                              !is_aligned_run(cut, inner_loops, term, parallel, 1)))
+            return;
+        widest = std::max(widest, bytes_of(term.dtype));
+    }
+    lanes.members =
+        std::max<int>(lanes.members, target.max_group_size * bytes_of(float32) / widest);
 }
 
 int rows_in_a_tile(const Nest& nest, const Target& target) {
@@ -148,8 +175,8 @@ void spread_rows(Tiling& tiling, const Nest& nest, const Target& target) {
 int pass_to_prefetch_in(const Nest& nest, const Target& target) {
     const std::int64_t bytes = nest.bytes_moved(false);
     const std::int64_t row_bytes = bytes / nest.extents[parallel];
-    return nest.passes() > 1 && bytes > target.cache_bytes / 4 &&
-                   row_bytes <= target.shared_bytes && nest.extents[reduced] >= min_peeled_row
+    return nest.passes() > 1 && bytes > min_prefetched_bytes && row_bytes <= target.shared_bytes &&
+                   nest.extents[reduced] >= min_peeled_row
                ? 2
                : 0;
 }
@@ -182,6 +209,8 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
         lanes.run = tile_columns;
         lanes.tile_rows = rows_in_a_tile(nest, target);
         lanes.unroll = 1;
+    } else if (tiling.lanes == parallel) {
+        widen(tiling, nest, target);
     }
     tiling.turns_rows = tiling.lanes == parallel && !has_inner_loop && lanes.members > 1 &&
                         nest.extents[reduced] > max_unrolled_extent &&

@@ -19,7 +19,7 @@ Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
             .processor = Processor::cpu,
             .compute_units = cores,
             .subgroup_size = lanes,
-            .max_group_size = lanes,
+            .max_group_size = lanes * (lanes >= 16 ? 4 : 2),  // AVX-512 has twice the registers
             .access_bytes = 0,  // the lanes already make each access a whole register
             .max_buffers = 64,  // more streams than this defeat the prefetchers
             .max_arguments = 1024,

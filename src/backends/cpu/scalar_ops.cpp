@@ -158,7 +158,12 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     case Op::less: return compare(LLVMRealOLT, is_signed ? LLVMIntSLT : LLVMIntULT);
     case Op::less_equal: return compare(LLVMRealOLE, is_signed ? LLVMIntSLE : LLVMIntULE);
     case Op::isnan: return LLVMBuildFCmp(out, LLVMRealUNO, x[0], x[0], "");
-    case Op::select: return LLVMBuildSelect(out, x[0], x[1], x[2], "");
+    case Op::select: {
+        LLVMValueRef chosen = LLVMBuildSelect(out, x[0], x[1], x[2], "");
+        // A fixed choice of lanes is a shuffle. Unfenced, LLVM searches through the rounds of a
+        // transposition for a shorter one, which takes a third of the compile and finds none.
+        return LLVMIsConstant(x[0]) != 0 ? LLVMBuildFreeze(out, chosen, "") : chosen;
+    }
     default:
         expect(ir::info(op).accuracy == ir::Accuracy::approximate,
                "an op that should have been lowered reached the CPU back end");

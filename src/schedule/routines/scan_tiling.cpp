@@ -20,7 +20,7 @@ constexpr std::int64_t held_scan_steps = 3;
 ScanTiling::ScanTiling(const Lines& scanned, const graph::Combiner& combiner, const Target& target)
     : lines(scanned) {
     const bool is_cpu = target.processor == Processor::cpu;
-    group_size = std::min(256, target.max_group_size);
+    group_size = cooperating_group_size(target);
     in_columns = lines.inner >= target.subgroup_size;
     if (in_columns) {
         group_size = std::min<std::int64_t>(group_size, std::bit_floor<std::uint64_t>(lines.inner));

@@ -29,7 +29,7 @@ struct SortTiling {
           rows(routine.results()[0].size / length),
           key(in_whole_words(routine.results()[0].dtype)),
           is_descending(sort.is_descending),
-          group_size(std::min(256, routine.target().max_group_size)) {
+          group_size(cooperating_group_size(routine.target())) {
         if (routine.results().size() > 1) position = index_dtype_for(length);
         const std::int64_t bytes = bytes_of(key) + (position ? bytes_of(*position) : 0);
         run = rows * length <= few_keys ? run_of_few : position ? run_of_pairs : run_of_keys;
