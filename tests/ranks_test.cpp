@@ -145,7 +145,7 @@ TEST_P(Ranks, CommunicateInLoopsAndBranches) {
         const Tensor large = while_loop(
             is_small, [](const Tensor& x) { return x * 2; }, start);
         return cond(
-            large > 0, [&] { return dist::broadcast(large); }, [&] { return large; });
+            large > 0, [&] { return dist::broadcast(large); }, [&] { return Tensor(large); });
     };
     const float growth = std::exp2(std::ceil(std::log2(100.0F / static_cast<float>(dist::size()))));
     EXPECT_EQ(doubled_until(full({}, rank() + 1.0)).item<float>(), growth);

@@ -199,8 +199,8 @@ def test_a_build_follows_its_weights_and_names_the_line_of_a_mistake(place):
 NAMED = r"""#include <cstdlib>
 #include <fusile/aot.hpp>
 const bool is_added = [] {
-    const auto same = [](std::vector<fusile::Tensor>&) -> fusile::Results { return fusile::ones({1}); };
-    fusile::aot::add_graph(std::getenv("GRAPH_NAME"), {}, same);
+    const auto one = [](auto&) -> fusile::Results { return fusile::ones({1}); };
+    fusile::aot::add_graph(std::getenv("GRAPH_NAME"), {}, one);
     return true;
 }();
 """
