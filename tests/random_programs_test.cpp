@@ -138,27 +138,48 @@ Tensors reals_among(Tensors all) {
     return all;
 }
 
+/// The program's real results, as a function of its real arguments.
+auto of_reals(const RandomProgram& program) {
+    return [&program, arguments = program.arguments()](const Tensors& reals) {
+        Tensors all = arguments;
+        auto next = reals.begin();
+        for (Tensor& x : all) {
+            if (reference::is_real(x.dtype())) x = *next++;
+        }
+        return reals_among(program(all));
+    };
+}
+
+// A softmax cancels what a row's tangents share, but not their rounding errors. So the error of a
+// last function is relative to the tangent that enters it, and not to the one that leaves.
+reference::Real error_of_endings(RandomProgram program, const Tensors& reals, const Tensors& v) {
+    std::erase_if(program.outputs, [](const auto& output) { return output.tolerance == 0; });
+    for (auto& output : program.outputs) output.step = program.steps[output.step].operands[0];
+    reference::Real error = 0;
+    auto output = program.outputs.begin();
+    for (const Tensor& tangent : jvp(of_reals(program), reals, v).second) {
+        reference::Real largest = 0;
+        for (const reference::Real x : reference::download(tangent).values)
+            largest = std::max(largest, std::abs(x));
+        error += output++->tolerance * largest;
+    }
+    return error;
+}
+
 // u . (J v) is (u J) . v for any directions.
 TEST_P(RandomPrograms, HaveForwardAndReverseDerivativesThatAgree) {
     const auto check = [](const RandomProgram& program) {
-        const Tensors arguments = program.arguments();
-        const auto of_reals = [&](const Tensors& reals) {
-            Tensors all = arguments;
-            auto next = reals.begin();
-            for (Tensor& x : all) {
-                if (reference::is_real(x.dtype())) x = *next++;
-            }
-            return reals_among(program(all));
-        };
         std::mt19937 random(program.text.size());
-        const Tensors reals = reals_among(arguments);
+        const auto function = of_reals(program);
+        const Tensors reals = reals_among(program.arguments());
         const Tensors v = directions(reals, random);
-        const auto [results, pull_back] = vjp(of_reals, reals);
+        const auto [results, pull_back] = vjp(function, reals);
         const Tensors u = directions(results, random);
-        const auto [forward, scale] = inner_product(u, jvp(of_reals, reals, v).second);
+        const auto [forward, scale] = inner_product(u, jvp(function, reals, v).second);
         const auto [reverse, other_scale] = inner_product(pull_back(u), v);
         if (std::isfinite(scale + other_scale)) {
-            EXPECT_NEAR(forward, reverse, 1e-5 * (1 + scale + other_scale));
+            EXPECT_NEAR(forward, reverse,
+                        1e-5 * (1 + scale + other_scale) + error_of_endings(program, reals, v));
         }
     };
     for_each_program(600, 50, check, Variety::float32_only);

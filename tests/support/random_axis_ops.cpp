@@ -163,7 +163,7 @@ Drawn convolved(const Along& drawn) {
     const Shape& shape = drawn.x.shape();
     const std::int64_t batch = reference::size_of({shape.begin(), shape.begin() + drawn.axis});
     const std::int64_t length = drawn.x.size() / batch / drawn.extent();
-    const DType dtype = reference::is_real(drawn.x.dtype()) ? drawn.x.dtype() : float32;
+    const DType dtype = drawn.x.dtype() == float64 ? float64 : float32;
     const Along on{
         writer, writer.reshaped(writer.cast(drawn.x, dtype), {batch, drawn.extent(), length}), 1};
     const std::int64_t padding = writer.below(2);
@@ -173,7 +173,11 @@ Drawn convolved(const Along& drawn) {
     const Drawn weights = writer.input(dtype, {outputs, on.extent(), window}, -3, 3);
     return on.note(
         fmt::format("conv1d[stride {}, padding {}]", options.stride, padding), {weights},
-        [=](const Tensors& v, int) { return conv1d(v[0], v[1], options); },
+        [=](const Tensors& v, int) {
+            // cuDNN's Winograd and Fourier algorithms only come near a whole number.
+            const Tensor near = conv1d(v[0], v[1], options);
+            return near + detach(round(near) - near);
+        },
         reference::conv1d(on.x.array, weights.array, options.stride, padding));
 }
 
