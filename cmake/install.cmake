@@ -20,6 +20,12 @@ foreach(module IN LISTS backends)
     set_target_properties(${module} PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
     install(TARGETS ${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${folder} COMPONENT runtime)
 endforeach()
+# No package manager keeps wgpu-native up, and its folder may go with the build's.
+if(TARGET fusile_webgpu)
+    file(REAL_PATH ${FUSILE_WGPU_LIBRARY} wgpu_file)
+    install(FILES ${wgpu_file} DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile/webgpu COMPONENT runtime)
+    set_property(TARGET fusile_webgpu APPEND PROPERTY INSTALL_RPATH $ORIGIN/webgpu)
+endif()
 install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY share/ TYPE DATA)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/fusile)
@@ -35,7 +41,7 @@ endif()
 # Every dependency is private to the shared library, so the package has none to find.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fusile)
 install(EXPORT fusile NAMESPACE fusile:: FILE fusile-targets.cmake DESTINATION ${package_dir})
-write_basic_package_version_file(fusile-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(fusile-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_package_config_file(cmake/fusile-config.cmake.in fusile-config.cmake
     INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_DATADIR
     NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
