@@ -74,6 +74,19 @@ TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
         munmap(space + hole * gap + 2 * page, gap - 2 * page);
 }
 
+// OpenBLAS chooses its kernels once, so each choice takes a new process.
+TEST(CpuProducts, LeaveOutAnOpenBlasThatDoesNotKnowTheProcessor) {
+    if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "this processor is as old as that";
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto exit_with_library_calls = [](const char* core) {
+        setenv("OPENBLAS_CORETYPE", core, 1);
+        const Tensor x = tensor(std::vector<double>(400, 1), {20, 20}, Device("cpu"));
+        std::_Exit(explain(matmul(x, x)).kernels.at(0).schedule == "library call" ? 1 : 0);
+    };
+    EXPECT_EXIT(exit_with_library_calls("Haswell"), ::testing::ExitedWithCode(1), "");
+    EXPECT_EXIT(exit_with_library_calls("Prescott"), ::testing::ExitedWithCode(0), "");
+}
+
 TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {
     SmallDriver driver;
     runtime::Allocator allocator(driver, "small");

@@ -37,6 +37,7 @@ struct OpenBlas {
     os::Library library{std::array<std::string, 1>{"libopenblas.so.0"}};
     int (*threads)() = library.function("openblas_get_num_threads");
     void (*set_threads)(int) = library.function("openblas_set_num_threads");
+    const char* (*core_name)() = library.function("openblas_get_corename");
     Gemm<float>* sgemm = library.function("cblas_sgemm");
     Gemm<double>* dgemm = library.function("cblas_dgemm");
     Gemm<const void*>* cgemm = library.function("cblas_cgemm");
@@ -159,6 +160,11 @@ bool is_better_left_to_kernels(const MatmulCall& call) {
            std::max(call.rows, call.columns) * call.depth <= 512 * 512;
 }
 
+// On a processor that is newer than it, OpenBLAS falls back to SSE3, at a fifth of our speed.
+bool misses_the_processor(const OpenBlas& blas) {
+    return blas.core_name() == std::string_view("Prescott") && __builtin_cpu_supports("avx2");
+}
+
 }  // namespace
 
 std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
@@ -168,7 +174,8 @@ std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
         return nullptr;
     if (is_better_left_to_kernels(call)) return nullptr;
     const auto* blas = os::if_installed<OpenBlas>();
-    return blas != nullptr ? std::make_unique<BlasMatmul>(*blas, call) : nullptr;
+    if (blas == nullptr || misses_the_processor(*blas)) return nullptr;
+    return std::make_unique<BlasMatmul>(*blas, call);
 }
 
 }  // namespace fusile::cpu

@@ -6,7 +6,7 @@
 
 namespace fusile::cpu {
 
-/// Null if OpenBLAS is not installed, or lacks the dtype or the size.
+/// Null if OpenBLAS is not installed, or lacks the dtype, the size or the processor.
 std::unique_ptr<runtime::PreparedCall> prepare_matmul(const runtime::MatmulCall& call);
 
 }  // namespace fusile::cpu
