@@ -23,7 +23,7 @@ std::vector<Bucket> fill_buckets(const detail::Tensors& tensors, std::int64_t ca
     std::map<std::pair<std::string, DType>, std::size_t> latest;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
         const Tensor& x = tensors[i];
-        const std::int64_t bytes = x.size() * bytes_of(x.dtype());
+        const std::int64_t bytes = x.nbytes();
         const auto [open, is_first] = latest.try_emplace({x.device().name(), x.dtype()});
         if (is_first || bytes > capacity - buckets[open->second].bytes) {
             open->second = buckets.size();

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::int64_t min_paired_rows = 256;
 constexpr std::int64_t min_turned_rows = 1024;
+constexpr std::int64_t min_long_turned_rows = 16 * min_turned_rows;  // they are slow to compile
 constexpr double max_turned_cost = 2048;
 
 Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) {
@@ -30,20 +31,17 @@ Loop choose_lanes(const Nest& nest, const Tiling& tiling, const Target& target) 
     return best;
 }
 
-std::int64_t longest_turned_row(const Target& target) {
-    return std::int64_t{2} * target.subgroup_size;
-}
-
 // A row of a vector or two would be reduced across the lanes, at several times the cost.
 // With a lane for each row the length is part of the kernel, so there must be enough rows to pay.
 bool has_many_short_rows(const Nest& nest, const Target& target) {
     const std::int64_t length = nest.extents[reduced];
+    const std::int64_t min_rows = length > max_shared_row ? min_long_turned_rows : min_turned_rows;
     const auto along = [&](Loop loop) {
         return choose_cut(nest, loop, max_elements).contiguous_bytes;
     };
-    return target.processor == Processor::cpu && length <= longest_turned_row(target) &&
-           nest.extents[parallel] >= min_turned_rows * (length > max_shared_row ? 16 : 1) &&
-           nest.extents[nested] == 1 && !nest.has(Term::Kind::position) && !nest.folds() &&
+    return target.processor == Processor::cpu && length <= std::int64_t{2} * target.subgroup_size &&
+           nest.extents[parallel] >= min_rows && nest.extents[nested] == 1 &&
+           !nest.has(Term::Kind::position) && !nest.folds() &&
            static_cast<double>(length) * nest.cost_of_terms() <= max_turned_cost &&
            along(reduced) > along(parallel);
 }
@@ -122,13 +120,12 @@ Tiling choose_tiling(const Nest& nest, const Target& target) {
     // A run must fill a CPU's lanes. A GPU packs short runs side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;
     const bool only_shares = !nest.has(Term::Kind::reduce) && !nest.has(Term::Kind::accumulate);
-    const std::int64_t longest_unrolled = has_many_short_rows(nest, target)
-                                              ? std::max(longest_turned_row(target), max_shared_row)
-                                          : only_shares ? max_shared_row
-                                                        : max_unrolled_extent;
+    const std::int64_t longest_unrolled = only_shares ? max_shared_row : max_unrolled_extent;
+    const bool has_short_rows = has_many_short_rows(nest, target);
     Tiling tiling;
     for (const Loop loop : all_loops) {
-        const bool is_unrolled = loop != parallel && nest.extents[loop] <= longest_unrolled;
+        const bool is_unrolled =
+            loop != parallel && (has_short_rows || nest.extents[loop] <= longest_unrolled);
         tiling.walks[loop] = {
             .style = is_unrolled ? Walk::Style::unrolled
                      : is_cpu    ? Walk::Style::runs
