@@ -1,9 +1,8 @@
-"""Evaluation, devices, settings and files."""
+"""Evaluation, devices and settings."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeAlias, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from . import _core, tree
 from ._array import Array
@@ -14,7 +13,6 @@ from ._core import (
     FileError,
     ShapeError,
     Stats,
-    call,
     call_any,
     default_device,
     default_float,
@@ -28,13 +26,9 @@ from ._types import DeviceLike, DTypeLike, Tree
 
 __all__ = [
     "CollectiveError", "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval",
-    "default_device", "default_float", "defaults", "devices", "eval", "explain", "load", "load_npy",
-    "load_npz", "load_safetensors", "load_safetensors_metadata", "options", "reset_stats", "save",
-    "save_npy", "save_npz", "save_safetensors", "set_default_device", "set_options", "stats",
-    "synchronize",
+    "default_device", "default_float", "defaults", "devices", "eval", "explain", "options",
+    "reset_stats", "set_default_device", "set_options", "stats", "synchronize",
 ]  # fmt: skip
-
-_Path: TypeAlias = str | os.PathLike[str]
 
 
 class _Options(TypedDict, total=False):
@@ -111,44 +105,3 @@ def options(**changes: Unpack[_Options]) -> AbstractContextManager[None]:
             raise TypeError(f"options: there is no option '{name}'; it has {known}")
         setattr(chosen, name, value)
     return _under(_settings_now().with_options(chosen))
-
-
-def load(path: _Path, *, device: DeviceLike = None) -> Array | dict[str, Array]:
-    """The array of a .npy, or those of a .npz or a .safetensors."""
-    named: dict[str, Array] = call_any("load", path, device=device)
-    return named[""] if named.keys() == {""} else named
-
-
-def save(path: _Path, arrays: Array | Mapping[str, Array]) -> None:
-    """The extension says how. A file that is there is replaced only by a complete one."""
-    call_any("save", path, dict(arrays) if isinstance(arrays, Mapping) else {"": arrays})
-
-
-def load_npy(path: _Path, *, device: DeviceLike = None) -> Array:
-    return call("load_npy", path, device=device)
-
-
-def save_npy(path: _Path, array: Array) -> None:
-    call_any("save_npy", path, array)
-
-
-def load_npz(path: _Path, *, device: DeviceLike = None) -> dict[str, Array]:
-    return dict(call_any("load_npz", path, device=device))
-
-
-def save_npz(path: _Path, arrays: Mapping[str, Array], *, compress: bool = False) -> None:
-    call_any("save_npz", path, dict(arrays), compress=compress)
-
-
-def load_safetensors(path: _Path, *, device: DeviceLike = None) -> dict[str, Array]:
-    return dict(call_any("load_safetensors", path, device=device))
-
-
-def load_safetensors_metadata(path: _Path) -> dict[str, str]:
-    return dict(call_any("load_safetensors_metadata", path))
-
-
-def save_safetensors(
-    path: _Path, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None
-) -> None:
-    call_any("save_safetensors", path, dict(arrays), metadata)
