@@ -71,6 +71,19 @@ TEST(Passes, SimplifyIndicesByTheirRanges) {
     EXPECT_THAT(kernel, HasOps(::testing::UnorderedElementsAre(Op::add, Op::shift_right)));
 }
 
+TEST(Passes, KeepTheAddressOfAPrefetchAndAnAtomicLoadAtomic) {
+    const ir::Kernel kernel = lowered(complex64, [](const lang::Array& out) {
+        const lang::Array flags({.dtype = int32, .space = ir::Space::output});
+        out.prefetch(lang::constant(5, int32));
+        out.store(flags.atomic_load(0, true), out.load(0));
+    });
+    const auto first = [&](ir::Kind kind) {
+        return *std::ranges::find(kernel.instructions, kind, &ir::Instruction::kind);
+    };
+    EXPECT_EQ(kernel[first(ir::Kind::prefetch).operands[0]].immediate, 10);
+    EXPECT_EQ(std::ranges::count(kernel.instructions, 1, &ir::Instruction::detail), 1);
+}
+
 TEST(Verifier, RejectsMalformedKernels) {
     const auto leak = [](const lang::Array& out) {
         Expr inside = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 namespace fusile {
 
 /// One visitor of a variant, from a lambda for each alternative.
@@ -10,5 +12,9 @@ struct Overloaded : Cases... {
 
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
+
+/// For one lambda that takes several alternatives. Unlike `auto`, it does not take a new one.
+template <class T, class... Alternatives>
+concept OneOf = (std::same_as<T, Alternatives> || ...);
 
 }  // namespace fusile

@@ -222,14 +222,12 @@ Id atomic(const Location& location, ir::Op op, std::initializer_list<Id> operand
     const Expr index = expr(location.index);
     const Expr enabled = expr(location.enabled);
     const Expr value = expr(*std::prev(operands.end()));
-    switch (op) {
-    case ir::Op::cast: return id_of(array.storage.atomic_exchange(index, value, enabled));
-    case ir::Op::select:
+    if (op == ir::Op::cast) return id_of(array.storage.atomic_exchange(index, value, enabled));
+    if (op == ir::Op::select)
         return id_of(
             array.storage.compare_exchange(index, expr(*operands.begin()), value, enabled));
-    case ir::Op::subtract: return id_of(array.storage.atomic_add(index, -value, enabled));
-    default: return id_of(array.storage.atomic(op, index, value, enabled));
-    }
+    if (op == ir::Op::subtract) return id_of(array.storage.atomic_add(index, -value, enabled));
+    return id_of(array.storage.atomic(op, index, value, enabled));
 }
 
 }  // namespace fusile::detail

@@ -4,8 +4,10 @@
 
 #include <fusile/lambda.hpp>
 
+#include "core/error.hpp"
 #include "core/host.hpp"
 #include "frontend/tracer.hpp"
+#include "ir/families.hpp"
 #include "lang/function.hpp"
 
 namespace fusile::detail {
@@ -53,7 +55,10 @@ private:
         case ir::Kind::repeat:
             while (operand(0).bits != 0) run(x.body);
             break;
-        default: value = operand(0);  // a variable, or a read of one
+        case ir::Kind::variable:
+        case ir::Kind::read: value = operand(0); break;
+        case ir::Kind::jump:
+        case FUSILE_KERNEL_KINDS: internal_error("a function has an instruction of a kernel");
         }
     }
 

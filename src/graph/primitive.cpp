@@ -38,7 +38,11 @@ bool communicates(const Primitive& primitive) {
             [&](const Custom& x) { return in(x.body); },
             [&](const Cond& x) { return std::ranges::any_of(x.branches, in); },
             [&](const While& x) { return in(x.test) || in(x.body); },
-            [&](const Fold& x) { return in(x.body); }, [](const auto&) { return false; }},
+            [&](const Fold& x) { return in(x.body); },
+            [](const OneOf<Input, Constant, Iota, Blank, Elementwise, Map, Reshape, Permute, Expand,
+                           Stride, Restride, Reduce, Gather, Scatter, Overwrite, Scan, Sort, Matmul,
+                           Conv, Attention, AttentionPullback, Factorise, Launch, Copy, Parameter,
+                           Detach> auto&) { return false; }},
         primitive);
 }
 

@@ -270,8 +270,11 @@ DType result_dtype(Op op, std::span<const DType> operands) {
     case predicate: return bool_;
     case joining: return complex_like(operands.back());
     case parting: return real_like(operands.back());
-    default: return operands.back();
+    case same:
+    case selection:
+    case conversion: break;
     }
+    return operands.back();
 }
 
 bool is_well_typed(Op op, std::span<const DType> operands, DType result) {

@@ -1,5 +1,6 @@
 // Exact ops that few devices have, in those that all do.
 
+#include "ir/families.hpp"
 #include "ir/meanings.hpp"
 #include "lang/control.hpp"
 #include "lower/passes.hpp"
@@ -78,8 +79,21 @@ Replacement expand_compound(Op op, std::span<const Expr> x, DType result) {
     case Op::count_leading_zeros: return count_bits(op, x[0]);
     case Op::count_trailing_zeros: return count_bits(Op::popcount, ~x[0] & (x[0] - 1));
     case Op::threefry: return random_words(x[0], x[1]);
-    default: return {};
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_COMPLEX_PART_OPS:
+    case FUSILE_ARITHMETIC_OPS:
+    case FUSILE_TRUNCATED_DIVISION_OPS:
+    case FUSILE_FLOORED_DIVISION_OPS:
+    case FUSILE_MIN_MAX_OPS:
+    case FUSILE_ROUNDING_OPS:
+    case FUSILE_LOGIC_OPS:
+    case FUSILE_SHIFT_OPS:
+    case FUSILE_COMPARISON_OPS:
+    case FUSILE_MATH_OPS:
+    case Op::isnan:
+    case Op::select: break;
     }
+    return {};
 }
 
 }  // namespace

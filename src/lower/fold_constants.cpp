@@ -1,4 +1,5 @@
 #include "core/host.hpp"
+#include "ir/families.hpp"
 #include "lower/passes.hpp"
 #include "lower/rewrite.hpp"
 
@@ -40,8 +41,26 @@ Replacement integer_identity(Op op, Expr a, Expr b) {
     case Op::bit_or:
         if (a.id() == b.id() || is_constant(b, op == Op::bit_and ? -1 : 0)) return a;
         return is_constant(b, op == Op::bit_and ? 0 : -1) ? Replacement(b) : std::nullopt;
-    default: return {};
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_LOWERED_OPS:
+    case FUSILE_MIN_MAX_OPS:
+    case FUSILE_ROUNDING_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case FUSILE_COMPARISON_OPS:
+    case FUSILE_MATH_OPS:
+    case Op::divide:
+    case Op::mul_hi:
+    case Op::fma:
+    case Op::negative:
+    case Op::abs:
+    case Op::copysign:
+    case Op::sqrt:
+    case Op::fence:
+    case Op::bit_not:
+    case Op::isnan:
+    case Op::select: break;
     }
+    return {};
 }
 
 bool commutes(Op op) {

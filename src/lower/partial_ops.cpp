@@ -1,5 +1,6 @@
 // Ops that hardware leaves undefined, or defines differently, for some operands.
 
+#include "ir/families.hpp"
 #include "lower/passes.hpp"
 #include "lower/rewrite.hpp"
 
@@ -65,8 +66,19 @@ ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features)
             if (is_integer(result) || (result == float32 && features.nan_min_max)) return {};
             if (!features.ieee_arithmetic) return {};  // a later pass does it on the bits
             return nan_propagating(op, x[0], x[1]);
-        default: return {};
+        case FUSILE_LOWERED_OPS:
+        case FUSILE_ARITHMETIC_OPS:
+        case FUSILE_ROUNDING_OPS:
+        case FUSILE_LOGIC_OPS:
+        case FUSILE_BIT_COUNT_OPS:
+        case FUSILE_COMPARISON_OPS:
+        case FUSILE_MATH_OPS:
+        case Op::bitcast:
+        case Op::truncate:
+        case Op::isnan:
+        case Op::select: break;
         }
+        return {};
     });
 }
 

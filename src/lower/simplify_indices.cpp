@@ -41,12 +41,10 @@ std::optional<std::int64_t> upper_bound(Expr x, int depth = 0) {
     const auto b = bound_of(1);
     if (instruction.op == Op::bit_and && b) return std::min(a.value_or(*b), *b);
     if (!a || !b) return {};
-    switch (instruction.op) {
-    case Op::add: return if_small(*a + *b);
-    case Op::multiply: return if_small(*a * *b);
-    case Op::shift_right: return as_constant(right) && *b < 32 ? *a >> *b : *a;
-    default: return {};
-    }
+    if (instruction.op == Op::add) return if_small(*a + *b);
+    if (instruction.op == Op::multiply) return if_small(*a * *b);
+    if (instruction.op == Op::shift_right) return as_constant(right) && *b < 32 ? *a >> *b : *a;
+    return {};
 }
 
 // A value as `rest + offset`.

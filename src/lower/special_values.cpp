@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "ir/families.hpp"
 #include "lower/float_bits.hpp"
 #include "lower/passes.hpp"
 #include "lower/rewrite.hpp"
@@ -61,8 +62,30 @@ Expr with_sign(Expr size, const FloatBits& of) {
     return bitcast(FloatBits(size).magnitude() | of.sign(), size.dtype());
 }
 
-Replacement unary_on_bits(Op op, Expr x) {
+// Few devices have an instruction for this in float64, and lavapipe's stand-in rounds halves
+// wrongly. A carry out of the fraction raises the exponent, as it should.
+Expr rounded_on_bits(Op op, Expr x) {
+    const FloatBits given(x);
+    const Expr size = given.magnitude();
+    const int whole_exponent = given.bias() + given.fraction_bits();
+    const Expr dropped =
+        whole_exponent - minimum(maximum(given.exponent(), given.bias()), whole_exponent);
+    const Expr fraction = (lang::constant(1, given.word()) << dropped) - 1;
+    const Expr goes_out = op == Op::floor  ? given.sign() != 0
+                          : op == Op::ceil ? given.sign() == 0
+                                           : lang::constant(false, bool_);
+    const Expr nudge = op == Op::rint ? (fraction >> 1) + (size >> dropped & fraction & 1)
+                                      : select(goes_out, fraction, 0);
+    const Expr becomes_one = op == Op::rint ? size > given.bits_of(0.5) : goes_out && size != 0;
+    const Expr one = lang::constant(given.bits_of(1), given.word());
+    const Expr whole = select(size < one, select(becomes_one, one, 0), (size + nudge) & ~fraction);
+    return bitcast(whole | given.sign(), x.dtype());
+}
+
+Replacement on_bits(Op op, std::span<const Expr> operands, DType /*result*/) {
+    const Expr x = operands[0];
     const DType dtype = x.dtype();
+    if (!is_float(dtype) || is_half(dtype)) return {};
     const FloatBits given(x);
     const auto usual = [&] { return lang::apply_op(op, {x}); };
     const auto signed_value = [&](double size) {
@@ -77,10 +100,12 @@ Replacement unary_on_bits(Op op, Expr x) {
     case Op::isnan: return given.is_nan();
     case Op::abs: return bitcast(given.magnitude(), dtype);
     case Op::negative: return bitcast(given.bits() ^ given.sign_bit(), dtype);
-    case Op::floor:
-    case Op::ceil:
-    case Op::trunc:
-    case Op::rint: return select(given.is_finite(), with_sign(usual(), given), x);
+    case Op::copysign: return with_sign(x, FloatBits(operands[1]));
+    case FUSILE_MIN_MAX_OPS: return extreme_on_bits(op, x, operands[1]);
+    case FUSILE_COMPARISON_OPS: return compare_on_bits(op, x, operands[1]);
+    case FUSILE_ROUNDING_OPS:
+        if (dtype == float64) return rounded_on_bits(op, x);
+        return select(given.is_finite(), with_sign(usual(), given), x);
     case Op::sqrt: return on_positives(x, usual(), x, x);
     case Op::rsqrt: {
         // Flipping the exponent exchanges a zero with an infinity.
@@ -95,22 +120,30 @@ Replacement unary_on_bits(Op op, Expr x) {
     case Op::cos: return select(given.is_finite(), usual(), not_a_number);
     case Op::tanh: return saturating(odd());
     case Op::erf: return saturating(usual());
-    default: return {};
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_LOWERED_OPS:
+    case FUSILE_TRUNCATED_DIVISION_OPS:
+    case FUSILE_LOGIC_OPS:
+    case FUSILE_SHIFT_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case FUSILE_DERIVED_MATH_OPS:
+    case FUSILE_RARER_MATH_OPS:
+    case Op::add:
+    case Op::subtract:
+    case Op::multiply:
+    case Op::divide:
+    case Op::mul_hi:
+    case Op::fma:
+    case Op::fence:
+    case Op::select: break;
     }
+    return {};
 }
 
 }  // namespace
 
 ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel) {
-    return rewrite(kernel, [](Op op, std::span<const Expr> x, DType /*result*/) -> Replacement {
-        if (!is_float(x[0].dtype()) || is_half(x[0].dtype())) return {};
-        if (x.size() == 1) return unary_on_bits(op, x[0]);
-        if (op == Op::minimum || op == Op::maximum) return extreme_on_bits(op, x[0], x[1]);
-        if (op == Op::copysign) return with_sign(x[0], FloatBits(x[1]));
-        if (ir::info(op).signature == ir::Signature::predicate)
-            return compare_on_bits(op, x[0], x[1]);
-        return {};
-    });
+    return rewrite(kernel, on_bits);
 }
 
 }  // namespace fusile::lower

@@ -50,16 +50,19 @@ Parts Translator::apply(ir::Op op, std::span<const Parts> operands, DType /*oper
 Elements Translator::access(const Access& access) {
     const lang::Array& array = arrays_[access.array];
     const Parts values = first_parts(access.values);
-    switch (access.kind) {
-    case Kind::load:
+    if (access.kind == Kind::load) {
+        if (access.is_atomic_load) return {{array.atomic_load(access.index, access.enabled)}};
         return one_part_each(array.load_vector(access.index, access.width, access.enabled));
-    case Kind::store: array.store_vector(access.index, values, access.enabled); return {};
-    case Kind::atomic: return {{array.atomic(access.op, access.index, values[0], access.enabled)}};
-    case Kind::compare_exchange:
-        return {
-            {array.compare_exchange(access.index, access.expected[0], values[0], access.enabled)}};
-    default: return {{array.atomic_exchange(access.index, values[0], access.enabled)}};
     }
+    if (access.kind == Kind::store) {
+        array.store_vector(access.index, values, access.enabled);
+        return {};
+    }
+    if (access.kind == Kind::atomic)
+        return {{array.atomic(access.op, access.index, values[0], access.enabled)}};
+    if (access.kind == Kind::atomic_exchange)
+        return {{array.atomic_exchange(access.index, values[0], access.enabled)}};
+    return {{array.compare_exchange(access.index, access.expected[0], values[0], access.enabled)}};
 }
 
 Elements Translator::access_in_pairs(const Access& access) {
@@ -137,25 +140,51 @@ Elements Translator::translate(ir::Id id) {
             received.push_back(exchange(old, part, parts(x.back())[0]));
         return {received};
     }
+    case Kind::load:
+    case Kind::store:
+    case Kind::atomic:
+    case Kind::atomic_exchange:
+    case Kind::compare_exchange:
+        return access(
+            {old.kind, old.immediate, old.dtype, old.width, index_of(old),
+             parts(x[ir::enabled_operand])[0],
+             writes_memory(old.kind) ? values_[x[ir::value_operand]] : Elements(), old.op,
+             old.kind == Kind::compare_exchange ? parts(x[ir::expected_operand]) : Parts(),
+             old.kind == Kind::load && old.detail != 0});
+    case Kind::prefetch: {
+        // A buffer keeps its bytes, whatever its new elements are.
+        const lang::Array& buffer = arrays_[old.immediate];
+        const std::int64_t before = bytes_of(old_.arrays[old.immediate].dtype);
+        const std::int64_t after = bytes_of(buffer.dtype());
+        buffer.prefetch(before >= after ? index_of(old) * (before / after)
+                                        : index_of(old) / (after / before));
+        break;
+    }
+    case Kind::copy_async:
+    case Kind::load_blocks:
+        expect(arrays_[old.immediate].dtype() == old_.arrays[old.immediate].dtype,
+               "a device with tensor cores lacks their type");
+        [[fallthrough]];
+    case Kind::commit_copies:
+    case Kind::wait_for_copies:
+    case Kind::multiply_blocks:
+    case Kind::jump:
     case Kind::parameter:
     case Kind::result: {
         ir::Instruction same = old;
         for (ir::Id& operand : same.operands) operand = parts(operand)[0].id();
-        return {{lang::emit(std::move(same))}};
-    }
-    default: {
-        expect(is_access(old.kind), "a device with tensor cores lacks a type");
-        // A device without 64-bit integers has no array that needs them as indices.
-        const Expr index = parts(x[ir::index_operand])[0];
-        return access(
-            {old.kind, old.immediate, old.dtype, old.width,
-             changes(old_[x[0]].dtype) ? bitcast(index, int32) : index,
-             parts(x[ir::enabled_operand])[0],
-             writes_memory(old.kind) ? values_[x[ir::value_operand]] : Elements(), old.op,
-             old.kind == Kind::compare_exchange ? parts(x[ir::expected_operand]) : Parts()});
+        const Expr value = lang::emit(std::move(same));
+        if (gives_value(old.kind)) return one_part_each(lang::elements_of(value));
+        break;
     }
     }
     return {};
+}
+
+// A device without 64-bit integers has no array that needs them as indices.
+Expr Translator::index_of(const ir::Instruction& access) const {
+    const ir::Id index = access.operands[ir::index_operand];
+    return changes(old_[index].dtype) ? bitcast(parts(index)[0], int32) : parts(index)[0];
 }
 
 void Translator::translate_loop(ir::Id id) {

@@ -26,6 +26,7 @@ struct Access {
     Elements values;  // to write
     ir::Op op = ir::Op::add;
     Parts expected = {};
+    bool is_atomic_load = false;
 };
 
 /// Copies a kernel, and asks its hooks how to write each instruction. By default they change
@@ -60,6 +61,7 @@ private:
     void translate(const ir::Block& block);
     Elements translate(ir::Id id);
     void translate_loop(ir::Id id);
+    lang::Expr index_of(const ir::Instruction& access) const;
     const Parts& parts(ir::Id id) const { return values_[id].front(); }
 
     const ir::Kernel& old_;

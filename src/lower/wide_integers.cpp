@@ -1,6 +1,7 @@
 // For a device without 64-bit integers: each is two words, the low one first, in memory too.
 
 #include "core/error.hpp"
+#include "ir/families.hpp"
 #include "lower/passes.hpp"
 #include "lower/translator.hpp"
 #include "lower/word_pair.hpp"
@@ -33,27 +34,48 @@ WordPair wide_quotient(const WordPair& a, const WordPair& b, bool is_signed) {
     return select(a.is_negative() != b.is_negative(), -size, size);
 }
 
-Parts wide_binary(Op op, const WordPair& a, const WordPair& b, bool is_signed) {
+/// An op of which an operand or the result is a 64-bit integer.
+Parts wide_op(Op op, std::span<const Parts> x, DType operand, DType result) {
+    const bool is_signed = operand == int64;
+    const auto a = [&] { return pair_of(x[0]); };
+    const auto b = [&] { return pair_of(x[1]); };
     switch (op) {
-    case Op::add: return parts_of(a + b);
-    case Op::subtract: return parts_of(a - b);
-    case Op::multiply: return parts_of(a * b);
-    case Op::quotient: return parts_of(wide_quotient(a, b, is_signed));
-    case Op::fmod: return parts_of(a - wide_quotient(a, b, is_signed) * b);
-    case Op::minimum: return parts_of(select(is_less(a, b, is_signed), a, b));
-    case Op::maximum: return parts_of(select(is_less(a, b, is_signed), b, a));
-    case Op::shift_left: return parts_of(a << b.low);
-    case Op::shift_right: return parts_of(shift_right(a, b.low, is_signed));
-    case Op::equal: return {is_equal(a, b)};
-    case Op::not_equal: return {!is_equal(a, b)};
-    case Op::less: return {is_less(a, b, is_signed)};
-    case Op::less_equal: return {!is_less(b, a, is_signed)};
+    case FUSILE_CONVERSION_OPS: return convert_wide(x[0], operand, result);
+    case Op::select: return parts_of(select(x[0][0], pair_of(x[1]), pair_of(x[2])));
+    case Op::negative: return parts_of(-a());
+    case Op::abs: return is_signed ? parts_of(a().absolute()) : x[0];
+    case Op::add: return parts_of(a() + b());
+    case Op::subtract: return parts_of(a() - b());
+    case Op::multiply: return parts_of(a() * b());
+    case Op::quotient: return parts_of(wide_quotient(a(), b(), is_signed));
+    case Op::fmod: return parts_of(a() - wide_quotient(a(), b(), is_signed) * b());
+    case Op::minimum: return parts_of(select(is_less(a(), b(), is_signed), a(), b()));
+    case Op::maximum: return parts_of(select(is_less(a(), b(), is_signed), b(), a()));
+    case Op::shift_left: return parts_of(a() << b().low);
+    case Op::shift_right: return parts_of(shift_right(a(), b().low, is_signed));
+    case Op::equal: return {is_equal(a(), b())};
+    case Op::not_equal: return {!is_equal(a(), b())};
+    case Op::less: return {is_less(a(), b(), is_signed)};
+    case Op::less_equal: return {!is_less(b(), a(), is_signed)};
+    case Op::bit_not: return {~a().low, ~a().high};
     case Op::bit_and:
     case Op::bit_or:
     case Op::bit_xor:
-        return {lang::apply_op(op, {a.low, b.low}), lang::apply_op(op, {a.high, b.high})};
-    default: internal_error(fmt::format("{} has no form in pairs of words", ir::info(op).name));
+        return {lang::apply_op(op, {a().low, b().low}), lang::apply_op(op, {a().high, b().high})};
+        // These take floats, or an earlier pass has removed them.
+    case FUSILE_LOWERED_OPS:
+    case FUSILE_MATH_OPS:
+    case FUSILE_ROUNDING_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case Op::divide:
+    case Op::mul_hi:
+    case Op::fma:
+    case Op::copysign:
+    case Op::sqrt:
+    case Op::fence:
+    case Op::isnan: break;
     }
+    internal_error(fmt::format("{} has no form in pairs of words", ir::info(op).name));
 }
 
 class WideIntegers final : public Translator {
@@ -81,15 +103,7 @@ private:
 
     Parts apply(Op op, std::span<const Parts> x, DType operand, DType result) override {
         if (!is_wide(operand) && !is_wide(result)) return Translator::apply(op, x, operand, result);
-        if (ir::info(op).signature == ir::Signature::conversion)
-            return convert_wide(x[0], operand, result);
-        switch (op) {
-        case Op::select: return parts_of(select(x[0][0], pair_of(x[1]), pair_of(x[2])));
-        case Op::negative: return parts_of(-pair_of(x[0]));
-        case Op::abs: return operand == int64 ? parts_of(pair_of(x[0]).absolute()) : x[0];
-        case Op::bit_not: return {~x[0][0], ~x[0][1]};
-        default: return wide_binary(op, pair_of(x[0]), pair_of(x[1]), operand == int64);
-        }
+        return wide_op(op, x, operand, result);
     }
 
     Elements access(const Access& access) override {

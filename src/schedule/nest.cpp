@@ -16,8 +16,13 @@ double cost_of(const Term& term) {
     case Kind::apply: return ir::info(term.op).cost;
     case Kind::call: return term.function->cost;
     case Kind::reduce: return term.combiner->function->cost;
-    default: return load_cost;
+    case Kind::load:
+    case Kind::iota:
+    case Kind::position:
+    case Kind::store:
+    case Kind::accumulate: break;
     }
+    return load_cost;
 }
 
 int Nest::add(Term term) {

@@ -177,18 +177,26 @@ Expr Tiles::compute_at(int id, Point point) {
     case Kind::iota: return cast(evaluate(term.index, term, point), term.dtype);
     case Kind::apply: return lang::apply_op(term.op, inputs, term.dtype);
     case Kind::pick: return at(term.inputs[0], point)[term.result];
-    default: break;
+    case Kind::load: {
+        const Expr index = evaluate(term.index, term, point);
+        return buffers_[term.buffer].load(index, is_valid(id, point));
     }
-    const lang::Array& buffer = buffers_[term.buffer];
-    const Expr index = evaluate(term.index, term, point);
-    if (term.kind == Kind::load) return buffer.load(index, is_valid(id, point));
-    const Expr enabled = may_write(id, point);
-    if (term.kind == Kind::store) {
-        buffer.store(index, inputs[0], enabled);
-    } else {
-        merge(term, index, inputs[0], enabled && at(term.inputs[1], point)[1]);
+    case Kind::store:
+    case Kind::accumulate: {
+        const Expr index = evaluate(term.index, term, point);
+        const Expr enabled = may_write(id, point);
+        if (term.kind == Kind::store) {
+            buffers_[term.buffer].store(index, inputs[0], enabled);
+        } else {
+            merge(term, index, inputs[0], enabled && at(term.inputs[1], point)[1]);
+        }
+        return inputs[0];
     }
-    return inputs[0];
+    case Kind::call:
+    case Kind::position:
+    case Kind::reduce: break;
+    }
+    internal_error("a term gives a tuple where one value is wanted");
 }
 
 void Tiles::compute(int id) {

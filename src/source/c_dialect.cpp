@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/text.hpp"
+#include "ir/families.hpp"
 
 namespace fusile::source {
 
@@ -33,8 +34,24 @@ std::optional<std::string> CDialect::wrapping_op(Op op, Operands x, DType dtype)
     case Op::mul_hi:
         return fmt::format("({})(({}){} * {} >> {})", type, scalar_type(int64), x[0], x[1],
                            bit_width(dtype));
-    default: return std::nullopt;
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_LOWERED_OPS:
+    case FUSILE_TRUNCATED_DIVISION_OPS:
+    case FUSILE_ROUNDING_OPS:
+    case FUSILE_LOGIC_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case FUSILE_COMPARISON_OPS:
+    case FUSILE_MATH_OPS:
+    case Op::divide:
+    case Op::fma:
+    case Op::copysign:
+    case Op::sqrt:
+    case Op::fence:
+    case Op::shift_right:
+    case Op::isnan:
+    case Op::select: break;
     }
+    return std::nullopt;
 }
 
 std::string_view CDialect::scalar_type(DType dtype) const {

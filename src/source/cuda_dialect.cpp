@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
+#include "ir/families.hpp"
 #include "source/c_dialect.hpp"
 
 namespace fusile::source {
@@ -127,8 +129,10 @@ public:
         case Kind::multiply_blocks:
             return fmt::format("multiply_{}({})", static_cast<DType>(instruction.immediate),
                                join(x, ", "));
-        default: return access(instruction, x);
+        case FUSILE_ACCESS_KINDS: return access(instruction, x);
+        case FUSILE_SCALAR_KINDS: break;
         }
+        internal_error("an instruction has no spelling in CUDA");
     }
 
 private:

@@ -2,7 +2,9 @@
 #include <array>
 #include <vector>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
+#include "ir/families.hpp"
 #include "source/c_dialect.hpp"
 
 namespace fusile::source {
@@ -85,8 +87,17 @@ public:
         case Kind::barrier:
             return reads_its_outputs(kernel) ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
                                              : "barrier(CLK_LOCAL_MEM_FENCE)";
-        default: return access(kernel.arrays.at(instruction.immediate), instruction, x);
+        case FUSILE_ACCESS_KINDS:
+            return access(kernel.arrays.at(instruction.immediate), instruction, x);
+        case FUSILE_SCALAR_KINDS:
+        case FUSILE_TENSOR_CORE_KINDS:
+        case Kind::prefetch:
+        case Kind::shuffle_xor:
+        case Kind::shuffle:
+        case Kind::broadcast:
+        case Kind::ballot: break;
         }
+        internal_error("an instruction has no spelling in OpenCL C");
     }
 
 private:

@@ -1,6 +1,7 @@
 #include "source/statements.hpp"
 
 #include "core/error.hpp"
+#include "ir/families.hpp"
 
 namespace fusile::source {
 namespace {
@@ -29,8 +30,22 @@ std::string_view c_operator(Op op, bool on_bool) {
     case Op::not_equal: return "!=";
     case Op::less: return "<";
     case Op::less_equal: return "<=";
-    default: internal_error(fmt::format("a dialect does not spell {}", ir::info(op).name));
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_LOWERED_OPS:
+    case FUSILE_MIN_MAX_OPS:
+    case FUSILE_ROUNDING_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case FUSILE_MATH_OPS:
+    case Op::mul_hi:
+    case Op::fma:
+    case Op::abs:
+    case Op::copysign:
+    case Op::sqrt:
+    case Op::fence:
+    case Op::isnan:
+    case Op::select: break;
     }
+    internal_error(fmt::format("a dialect does not spell {}", ir::info(op).name));
 }
 
 }  // namespace
@@ -89,8 +104,12 @@ void StatementWriter::write(Id id, const Texts& x) {
         out_.line("while ({}) {{", x[0]);
         write(instruction.body);
         return out_.line("}}");
-    default: return write_builtin(id, x);
+    case FUSILE_KERNEL_KINDS: return write_builtin(id, x);
+    case Kind::parameter:
+    case Kind::result:
+    case Kind::jump: break;
     }
+    internal_error("an instruction that should have been lowered reached a dialect");
 }
 
 void StatementWriter::define(Id id, const std::string& expression) {
@@ -138,14 +157,13 @@ std::string StatementWriter::zero(const Instruction& like) const {
 std::string array_name(std::uint64_t number) { return fmt::format("array{}", number); }
 
 std::string_view atomic_name(Op op) {
-    switch (op) {
-    case Op::minimum: return "Min";
-    case Op::maximum: return "Max";
-    case Op::bit_and: return "And";
-    case Op::bit_or: return "Or";
-    case Op::bit_xor: return "Xor";
-    default: return "Add";
-    }
+    if (op == Op::add) return "Add";
+    if (op == Op::minimum) return "Min";
+    if (op == Op::maximum) return "Max";
+    if (op == Op::bit_and) return "And";
+    if (op == Op::bit_or) return "Or";
+    expect(op == Op::bit_xor, "an op has no atomic form");
+    return "Xor";
 }
 
 }  // namespace fusile::source

@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "ir/families.hpp"
 #include "source/dialect.hpp"
 
 namespace fusile::source {
@@ -248,11 +249,27 @@ public:
         case Op::floor:
         case Op::ceil:
         case Op::trunc:
-        case Op::sqrt: return call(ir::info(op).name);
-        default:
-            if (ir::info(op).accuracy == ir::Accuracy::approximate) return call(ir::info(op).name);
-            return std::nullopt;
+        case Op::sqrt:
+        case FUSILE_DERIVED_MATH_OPS:
+        case FUSILE_RARER_MATH_OPS:
+        case Op::exp:
+        case Op::log:
+        case Op::sin:
+        case Op::cos:
+        case Op::tanh:
+        case Op::erf: return call(ir::info(op).name);
+        case FUSILE_LOWERED_OPS:
+        case FUSILE_TRUNCATED_DIVISION_OPS:
+        case FUSILE_LOGIC_OPS:
+        case Op::add:
+        case Op::subtract:
+        case Op::multiply:
+        case Op::divide:
+        case Op::mul_hi:
+        case Op::equal:
+        case Op::not_equal: break;
         }
+        return std::nullopt;
     }
 
     bool loads_never_fault() const override { return true; }
@@ -275,8 +292,13 @@ public:
         case Kind::shuffle: return fmt::format("subgroupShuffle({}, u32({}))", x[0], x[1]);
         case Kind::ballot: return fmt::format("subgroupBallot({}).x", x[0]);
         case Kind::broadcast: return fmt::format("subgroupBroadcastFirst({})", x[0]);
-        default: return wgsl_access({kernel, instruction.immediate}, instruction, x);
+        case FUSILE_ACCESS_KINDS:
+            return wgsl_access({kernel, instruction.immediate}, instruction, x);
+        case FUSILE_SCALAR_KINDS:
+        case FUSILE_TENSOR_CORE_KINDS:
+        case Kind::prefetch: break;
         }
+        internal_error("an instruction has no spelling in WGSL");
     }
 };
 

@@ -85,6 +85,30 @@ def test_exact_float_ops(fu, dtype):
         fu.expect(fu.nextafter(a, b), np.nextafter(a, b))
 
 
+@pytest.mark.parametrize("dtype", "fd")
+def test_rounding_to_whole_numbers_in_every_binade(fu, rng, dtype):
+    for _ in fu.dtypes(dtype):
+        powers = np.exp2(np.arange(-3, 66))[:, None]
+        sizes = np.c_[powers * (1 + rng.random(4)), powers + [-1.5, -0.5, 0, 0.5, 1.5]].astype(dtype)
+        sizes = np.c_[sizes, np.nextafter(sizes[:, 4:], 0), np.nextafter(sizes[:, 4:], 1e30)]
+        x = np.r_[sizes, -sizes]
+        x = x[(x == 0) | (abs(x) >= np.finfo(dtype).tiny)]
+        for name in "floor", "ceil", "trunc", "rint":
+            wanted = getattr(np, name)(x)
+            fu.expect([found := fu.call(name, x), fu.signbit(found)], [wanted, np.signbit(wanted)])
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES, ids=str)
+def test_complex_operands_that_are_fetched_ahead(fu, rng, dtype):
+    """The schedules of a transposed operand, and of large rows read twice, prefetch."""
+    for _ in fu.dtypes([dtype], math=True):
+        z = normal(rng, (16, 16), dtype)
+        fu.expect_close(fu.abs(fu.transpose(z)), abs(widen(z).T), part_of(dtype))
+        if not fu.is_interpreted:
+            rows = normal(rng, (150, 4000), dtype)
+            fu.expect_close(fu.var(rows, 1), widen(rows).var(1), part_of(dtype))
+
+
 def test_fma_rounds_once(fu, rng):
     a, b = normal(rng, (2, 300), np.float32)
     c = -(a * b)

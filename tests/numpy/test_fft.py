@@ -18,6 +18,13 @@ def test_every_kind_of_length(fu, rng, length):
         fu.expect_close(fu.fft_fft(x), np.fft.fft(widen(x)), dtype, 0.2)
 
 
+@pytest.mark.parametrize("length", [128, 1000, 4096])
+def test_real_results_fuse_with_the_last_stage(fu, rng, length):
+    x = signal(rng, length, "F")
+    fu.expect_close(fu.abs(fu.fft_fft(x)), abs(np.fft.fft(widen(x))), "f")
+    fu.expect_close(fu.fft_irfft(x, -1, n=length), np.fft.irfft(widen(x), length), "f")
+
+
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
 def test_lengths_and_norms_along_an_axis(cpu, rng, name):
     x = signal(rng, (7, 3), "d" if name in ("rfft", "ihfft") else "D")

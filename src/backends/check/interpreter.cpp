@@ -12,6 +12,7 @@
 #include "backends/check/tensor_cores.hpp"
 #include "core/error.hpp"
 #include "core/host.hpp"
+#include "ir/families.hpp"
 #include "ir/text.hpp"
 
 namespace fusile::check {
@@ -165,36 +166,45 @@ private:
         case Kind::prefetch:
         case Kind::commit_copies:
         case Kind::wait_for_copies: break;
-        default: is_collective(instruction.kind) ? exchange(id, i) : access(id, i);
-        }
-    }
-
-    void exchange(Id id, int i) {
-        const Instruction& instruction = kernel_[id];
-        const int lane = i % subgroup_size_;
-        const auto operand = [&](int place, int of_lane) {
-            if (of_lane < 0 || of_lane >= subgroup_size_ ||
-                i - lane + of_lane >= kernel_.group_size)
-                report(id, i, "a shuffle from outside the subgroup");
-            return bits(instruction.operands[place], i - lane + of_lane);
-        };
-        std::uint64_t& result = bits(id, i);
-        switch (instruction.kind) {
-        case Kind::shuffle_xor: result = operand(0, lane ^ instruction.immediate); break;
-        case Kind::shuffle: result = operand(0, operand(1, lane)); break;
-        case Kind::broadcast: result = operand(0, 0); break;
+        case FUSILE_ACCESS_KINDS: access(id, i); break;
+        case Kind::shuffle_xor:
+            result =
+                of_lane(id, i, 0, (i % subgroup_size_) ^ static_cast<int>(instruction.immediate));
+            break;
+        case Kind::shuffle:
+            result = of_lane(id, i, 0, static_cast<int>(bits(operands[1], i)));
+            break;
+        case Kind::broadcast: result = of_lane(id, i, 0, 0); break;
         case Kind::ballot:
             result = 0;
             for (int other = 0; other < subgroup_size_; ++other)
-                result |= operand(0, other) << other;
+                result |= of_lane(id, i, 0, other) << other;
             break;
         case Kind::load_blocks: load_blocks(id, i); break;
-        default:
-            for (int e = 0; e < instruction.width; ++e)
-                bits(id, i, e) = sum_of_block_product(static_cast<DType>(instruction.immediate),
-                                                      lane, e, operand)
-                                     .bits;
+        case Kind::multiply_blocks: multiply_blocks(id, i); break;
+        case Kind::when:
+        case Kind::loop:
+        case Kind::repeat:
+        case Kind::barrier:
+        case Kind::parameter:
+        case Kind::result:
+        case Kind::jump: internal_error("an instruction is no step of one invocation");
         }
+    }
+
+    /// An operand as another lane of the invocation's subgroup has it.
+    std::uint64_t of_lane(Id id, int i, int operand, int lane) {
+        const int other = i - i % subgroup_size_ + lane;
+        if (lane < 0 || lane >= subgroup_size_ || other >= kernel_.group_size)
+            report(id, i, "a shuffle from outside the subgroup");
+        return bits(kernel_[id].operands[operand], other);
+    }
+
+    void multiply_blocks(Id id, int i) {
+        const auto operand = [&](int place, int lane) { return of_lane(id, i, place, lane); };
+        const auto dtype = static_cast<DType>(kernel_[id].immediate);
+        for (int e = 0; e < kernel_[id].width; ++e)
+            bits(id, i, e) = sum_of_block_product(dtype, i % subgroup_size_, e, operand).bits;
     }
 
     /// The place of an element in its array's memory. Reports whatever is wrong with the access.

@@ -11,6 +11,8 @@
 #include "backends/cpu/memory_ops.hpp"
 #include "backends/cpu/scalar_ops.hpp"
 #include "backends/cpu/uniformity.hpp"
+#include "core/error.hpp"
+#include "ir/families.hpp"
 
 namespace fusile::cpu {
 namespace {
@@ -165,8 +167,15 @@ private:
         case Kind::broadcast:
             return {LLVMBuildExtractElement(out_, out_.spread(value(operands[0])), out_.integer(0),
                                             "")};
-        default: return {};  // a barrier: the lanes are in step already
+        case Kind::barrier: return {};  // the lanes are in step already
+        case FUSILE_ACCESS_KINDS:
+        case FUSILE_TENSOR_CORE_KINDS:
+        case Kind::pack:
+        case Kind::parameter:
+        case Kind::result:
+        case Kind::jump: break;
         }
+        internal_error("an instruction has no scalar form on the CPU");
     }
 
     LLVMValueRef shuffled(LLVMValueRef x, LLVMValueRef sources) const {

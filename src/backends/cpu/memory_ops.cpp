@@ -11,6 +11,7 @@
 #include <llvm/Config/llvm-config.h>
 
 #include "backends/cpu/scalar_ops.hpp"
+#include "core/error.hpp"
 
 namespace fusile::cpu {
 namespace {
@@ -132,14 +133,14 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
 LLVMAtomicRMWBinOp atomic_op(const ir::Instruction& atomic) {
     if (atomic.kind == ir::Kind::atomic_exchange) return LLVMAtomicRMWBinOpXchg;
     const bool is_signed = is_signed_integer(atomic.dtype);
-    switch (atomic.op) {
-    case ir::Op::minimum: return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
-    case ir::Op::maximum: return is_signed ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
-    case ir::Op::bit_and: return LLVMAtomicRMWBinOpAnd;
-    case ir::Op::bit_or: return LLVMAtomicRMWBinOpOr;
-    case ir::Op::bit_xor: return LLVMAtomicRMWBinOpXor;
-    default: return is_float(atomic.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    }
+    const ir::Op op = atomic.op;
+    if (op == ir::Op::minimum) return is_signed ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    if (op == ir::Op::maximum) return is_signed ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    if (op == ir::Op::bit_and) return LLVMAtomicRMWBinOpAnd;
+    if (op == ir::Op::bit_or) return LLVMAtomicRMWBinOpOr;
+    if (op == ir::Op::bit_xor) return LLVMAtomicRMWBinOpXor;
+    expect(op == ir::Op::add, "an op has no atomic form");
+    return is_float(atomic.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
 }
 
 // One core runs a whole group, so an atomic on its shared memory needs no lock.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/families.hpp"
+
 namespace fusile::cpu {
 namespace {
 
@@ -164,12 +166,12 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
         // transposition for a shorter one, which takes a third of the compile and finds none.
         return LLVMIsConstant(x[0]) != 0 ? LLVMBuildFreeze(out, chosen, "") : chosen;
     }
-    default:
-        expect(ir::info(op).accuracy == ir::Accuracy::approximate,
-               "an op that should have been lowered reached the CPU back end");
+    case FUSILE_MATH_OPS:
         return (out.machine().is_standalone() ? emit_libm_calls : emit_sleef_call)(out, op, x,
                                                                                    operand);
+    case FUSILE_LOWERED_OPS: break;
     }
+    internal_error("an op that should have been lowered reached the CPU back end");
 }
 
 }  // namespace fusile::cpu

@@ -13,17 +13,25 @@ namespace fusile::schedule {
 void Routine::plan(const Epilogue* epilogue) {
     epilogue_ = epilogue;
     std::visit(
-        Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
-                   [&](const graph::Sort& sort) { plan_sort(*this, sort); },
-                   [&](const graph::Matmul&) { plan_matmul(*this); },
-                   [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
-                   [&](const graph::Attention& attention) { plan_attention(*this, attention); },
-                   [&](const graph::AttentionPullback& pullback) {
-                       plan_attention_pullback(*this, pullback.attention);
-                   },
-                   [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
-                   [&](const graph::Collective& collective) { leave_to_ranks(collective); },
-                   [](const auto&) { internal_error("a primitive is no routine"); }},
+        Overloaded{
+            [&](const graph::Scan& scan) { plan_scan(*this, scan); },
+            [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+            [&](const graph::Matmul&) { plan_matmul(*this); },
+            [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+            [&](const graph::Attention& attention) { plan_attention(*this, attention); },
+            [&](const graph::AttentionPullback& pullback) {
+                plan_attention_pullback(*this, pullback.attention);
+            },
+            [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+            [&](const graph::Collective& collective) { leave_to_ranks(collective); },
+            [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Blank,
+                           graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
+                           graph::Expand, graph::Stride, graph::Restride, graph::Reduce,
+                           graph::Gather, graph::Scatter, graph::Overwrite, graph::Launch,
+                           graph::Control, graph::Copy, graph::Parameter, graph::Detach> auto&) {
+                internal_error("a primitive is no routine");
+            },
+            [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
         operation_.primitive);
 }
 

@@ -113,14 +113,13 @@ Tensors push_elementwise(Step& step, const Tensors& tangents) {
 
 Tensors pull_asymmetric(Step& step, Op op, const Tensor& cotangent) {
     const DType dtype = step.operands[0].dtype();
-    switch (op) {
-    case Op::cast: return {astype(is_complex(dtype) ? cotangent : real(cotangent), dtype)};
-    case Op::complex: return {real(cotangent), -imag(cotangent)};
-    case Op::real: return {complex(cotangent, 0)};
-    case Op::imag: return {complex(0, -cotangent)};
-    case Op::sign: return {turned_about(step, conj(step.result()), cotangent)};
-    default: return {Tensor()};
-    }
+    if (op == Op::cast) return {astype(is_complex(dtype) ? cotangent : real(cotangent), dtype)};
+    if (op == Op::complex) return {real(cotangent), -imag(cotangent)};
+    if (op == Op::real) return {complex(cotangent, 0)};
+    if (op == Op::imag) return {complex(0, -cotangent)};
+    if (op == Op::sign) return {turned_about(step, conj(step.result()), cotangent)};
+    expect(op == Op::bitcast, "an op that changes the dtype has no derivative rule");
+    return {Tensor()};
 }
 
 Tensors pull_elementwise(Step& step, const Tensors& cotangents) {

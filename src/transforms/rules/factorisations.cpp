@@ -77,8 +77,9 @@ Tensors factor_tangents(const Step& step, const Tensors& factors, const Tensor& 
     case Factorisation::qr: return qr_tangents(factors[0], factors[1], da);
     case Factorisation::svd: return svd_tangents(factors[0], factors[1], adjoint(factors[2]), da);
     case Factorisation::eigh: return eigh_tangents(factors[0], factors[1], da);
-    default: return eig_tangents(factors[0], factors[1], da);
+    case Factorisation::eig: break;
     }
+    return eig_tangents(factors[0], factors[1], da);
 }
 
 Tensors push_factors(Step& step, const Tensors& tangents) {

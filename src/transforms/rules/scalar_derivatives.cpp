@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "ir/families.hpp"
 #include "lang/control.hpp"
 #include "lang/copier.hpp"
 
@@ -88,8 +89,29 @@ ScalarTangent slope(Op op, std::span<const Expr> operands, Expr y, std::size_t p
     case Op::trunc:
     case Op::rint:
     case Op::round_away: return {};
-    default: internal_error(fmt::format("{} has no derivative rule", ir::info(op).name));
+    // These take no floats, give none, or pass a tangent on without a slope.
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_COMPLEX_PART_OPS:
+    case FUSILE_LOGIC_OPS:
+    case FUSILE_SHIFT_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case FUSILE_COMPARISON_OPS:
+    case Op::add:
+    case Op::subtract:
+    case Op::negative:
+    case Op::mul_hi:
+    case Op::relu:
+    case Op::integer_power:
+    case Op::fence:
+    case Op::scale:
+    case Op::count_trailing_zeros:
+    case Op::threefry:
+    case Op::isnan:
+    case Op::isinf:
+    case Op::signbit:
+    case Op::select: break;
     }
+    internal_error(fmt::format("{} has no derivative rule", ir::info(op).name));
 }
 
 // Where the slope is 1, -1 or a choice, no product is needed.
@@ -111,8 +133,35 @@ ScalarTangent passed_on(Op op, std::span<const Expr> x, Expr y, std::size_t plac
         const Expr is_lost = apply_op(Op::isnan, {tangent}) || apply_op(Op::isinf, {tangent});
         return scale(select(x[0] == 0 && is_lost, 0, tangent), x[0]);
     }
-    default: return {};
+    case FUSILE_CONVERSION_OPS:
+    case FUSILE_COMPLEX_PART_OPS:
+    case FUSILE_MIN_MAX_OPS:
+    case FUSILE_ROUNDING_OPS:
+    case FUSILE_LOGIC_OPS:
+    case FUSILE_SHIFT_OPS:
+    case FUSILE_BIT_COUNT_OPS:
+    case FUSILE_COMPARISON_OPS:
+    case FUSILE_MATH_OPS:
+    case Op::multiply:
+    case Op::divide:
+    case Op::quotient:
+    case Op::floor_divide:
+    case Op::mul_hi:
+    case Op::abs:
+    case Op::copysign:
+    case Op::fmin:
+    case Op::fmax:
+    case Op::sign:
+    case Op::integer_power:
+    case Op::round_away:
+    case Op::sqrt:
+    case Op::count_trailing_zeros:
+    case Op::threefry:
+    case Op::isnan:
+    case Op::isinf:
+    case Op::signbit: break;
     }
+    return {};
 }
 
 /// Writes a function out, with a tangent beside each float that depends on one parameter.
@@ -152,7 +201,14 @@ private:
         case ir::Kind::assign: variables_.at(instruction.operands[0]).set(tangent_of(1)); break;
         case ir::Kind::read: tangents_[id] = variables_.at(instruction.operands[0]).get(); break;
         case ir::Kind::apply: tangents_[id] = tangent_of_op(id); break;
-        default: break;
+        case ir::Kind::constant:
+        case ir::Kind::parameter:
+        case ir::Kind::result:
+        case ir::Kind::when:
+        case ir::Kind::loop:
+        case ir::Kind::repeat:
+        case ir::Kind::jump:
+        case FUSILE_KERNEL_KINDS: break;
         }
     }
 
