@@ -1,45 +1,29 @@
 find_package(GTest REQUIRED)
-include(GoogleTest)
+include(functions.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-add_executable(fusile_tests ${sources})
+# The reference does its own arithmetic. All else spends its time in the library, and optimising
+# it would double the build.
+file(GLOB reference CONFIGURE_DEPENDS support/reference*.cpp)
+add_library(test_reference STATIC ${reference})
+fusile_configure_target(test_reference)
+target_compile_options(test_reference PRIVATE -O1)
+target_include_directories(test_reference PUBLIC .)
+target_link_libraries(test_reference PUBLIC fusile_internals GTest::gtest)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support EXCLUDE REGEX "/(reference[^/]*|main)\\.cpp$")
+add_library(test_support STATIC ${support})
+fusile_configure_target(test_support)
+target_compile_options(test_support PRIVATE -O0)
+target_link_libraries(test_support PUBLIC test_reference GTest::gmock nlohmann_json::nlohmann_json)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(fusile_tests ${sources} support/main.cpp)
 fusile_configure_target(fusile_tests)
-target_include_directories(fusile_tests PRIVATE .)
-target_link_libraries(fusile_tests PRIVATE fusile_internals GTest::gtest GTest::gmock
-    nlohmann_json::nlohmann_json)
-# The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(fusile_tests PRIVATE -O0)
+target_link_libraries(fusile_tests PRIVATE test_support)
 get_property(backends GLOBAL PROPERTY FUSILE_MODULES)
 add_dependencies(fusile_tests ${backends})
-
-# The reference, though, does its own arithmetic.
-file(GLOB reference support/reference*.cpp)
-set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1)
-
-function(fusile_add_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 test "OPTIMISED" "LABEL" "COMMAND;ENVIRONMENT")
-    add_test(NAME ${name} COMMAND ${test_COMMAND})
-    # GCC 12's runtime misreads some threads' storage, and then its leak check crashes.
-    list(APPEND test_ENVIRONMENT
-        ASAN_OPTIONS=intercept_tls_get_addr=0
-        LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp
-        TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/races.supp)
-    if(name MATCHES "webgpu$")  # for aot/test_shaders.py
-        list(APPEND test_ENVIRONMENT FUSILE_SOURCE_DIR=${PROJECT_BINARY_DIR}/sources)
-        set_tests_properties(${name} PROPERTIES FIXTURES_SETUP portable_sources)
-    endif()
-    # PoCL would take far longer to optimise these kernels than to run them.
-    if(NOT test_OPTIMISED)
-        list(APPEND test_ENVIRONMENT POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
-    endif()
-    set_tests_properties(${name} PROPERTIES
-        LABELS "${test_LABEL}" ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1500)
-endfunction()
-
-# Each ctest test is one process for many GoogleTest tests, because opening devices takes time.
-function(fusile_add_gtests name filter)
-    fusile_add_test(${name} COMMAND fusile_tests --gtest_filter=${filter} --gtest_brief=1 ${ARGN})
-endfunction()
 
 set(apart "Threads.*:Huge.*:FullMemory.*")
 if(FUSILE_SANITIZE)
@@ -54,10 +38,20 @@ if(FUSILE_SANITIZE)
                       ENVIRONMENT "FUSILE_TEST_SEEDS=0 20")
     fusile_add_gtests(sweeps "${sweeps}-*/opencl*:*/webgpu*:*/check*" LABEL full)
 else()
-    fusile_add_gtests(opencl "*/opencl*-${apart}")
-    fusile_add_gtests(webgpu "*/webgpu*-${apart}")
-    fusile_add_gtests(check "*/check*-${apart}")
-    fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*")
+    # These suites compile a kernel for each dtype, shape or schedule, which PoCL and lavapipe do
+    # slowly. `check:opencl` and `check:webgpu` run them all, as they are lowered for those devices.
+    set(sweeps Attention* Collectives Elementwise Indexing Kernels Lambdas Math Reductions Schedules Views)
+    foreach(device IN ITEMS opencl webgpu)
+        list(TRANSFORM sweeps APPEND ".*/${device}*" OUTPUT_VARIABLE filter)
+        list(JOIN filter : filter)
+        set(random "RandomPrograms.*/${device}*")
+        fusile_add_gtests(${device} "*/${device}*-${apart}:${filter}:${random}")
+        fusile_add_gtests(${device}.sweeps ${filter} SHARDS 5 SAMPLED)
+        fusile_add_gtests(${device}.random_programs.sample ${random} ENVIRONMENT "FUSILE_TEST_SEEDS=0 3")
+        fusile_add_gtests(${device}.random_programs ${random} LABEL full)
+    endforeach()
+    fusile_add_gtests(check "*/check*-${apart}" SHARDS 3)
+    fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*" SHARDS 3)
     fusile_add_test(accuracy OPTIMISED COMMAND accuracy)
     fusile_add_gtests(huge "Huge.*" OPTIMISED LABEL full)
     # It takes all of a GPU's memory. A sanitizer could not bear its limit on the address space.

@@ -4,10 +4,7 @@ target_link_libraries(c_test PRIVATE fusile::fusile)
 fusile_add_test(c COMMAND c_test ${CMAKE_CURRENT_BINARY_DIR})
 
 if(FUSILE_BUILD_PYTHON)
-    fusile_add_test(python
-        COMMAND ${FUSILE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider
-                ${CMAKE_CURRENT_SOURCE_DIR}/python
-        ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python GALLIVM_PERF=nopt)
+    fusile_add_pytests(python ARGUMENTS ${CMAKE_CURRENT_SOURCE_DIR}/python)
 endif()
 
 if(NOT FUSILE_SANITIZE)

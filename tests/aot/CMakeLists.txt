@@ -8,18 +8,11 @@ foreach(gpu IN ITEMS cuda opencl webgpu)
     endif()
 endforeach()
 
-file(GLOB drawing CONFIGURE_DEPENDS ../support/random_*.cpp ../support/reference*.cpp)
-add_library(aot_support STATIC ../support/devices.cpp ../support/program_writer.cpp ${drawing})
-fusile_configure_target(aot_support)
-target_compile_options(aot_support PRIVATE -O0)
-target_include_directories(aot_support PUBLIC ..)
-target_link_libraries(aot_support PUBLIC fusile_internals GTest::gtest)
-
 # Its random programs keep to what the device `promises_of` promises.
 function(fusile_add_test_graphs name source promises_of)
     fusile_add_graphs(${name} SOURCES ${source} random_graphs.cpp TARGETS cpu ${gpus} ${ARGN} THREADS 4
                       DEFINITIONS FUSILE_PROMISES_OF="${promises_of}" FUSILE_RANDOM_GRAPHS=16)
-    target_link_libraries(${name}_generator PRIVATE aot_support)
+    target_link_libraries(${name}_generator PRIVATE test_support)
     target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                            $<$<BOOL:${FUSILE_WARNINGS_AS_ERRORS}>:-Werror>)
     add_executable(${name}_runner runner.cpp)
@@ -41,20 +34,20 @@ target_compile_definitions(compiled_tests PRIVATE ${gpu_definitions})
 target_link_libraries(compiled_tests PRIVATE portable wide GTest::gmock_main)
 fusile_add_test(aot.calls COMMAND compiled_tests --gtest_brief=1)
 
-function(fusile_add_aot_tests name)
-    fusile_add_test(aot.${name}
-        COMMAND ${FUSILE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider
-                ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py --build=${PROJECT_BINARY_DIR}
-        ENVIRONMENT GALLIVM_PERF=nopt PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+function(fusile_add_aot_tests name file)
+    fusile_add_pytests(aot.${name} ${ARGN}
+        ARGUMENTS ${CMAKE_CURRENT_SOURCE_DIR}/${file} --build=${PROJECT_BINARY_DIR})
 endfunction()
 
-fusile_add_aot_tests(targets)
+fusile_add_aot_tests(targets test_targets.py)
 if(FUSILE_BUILD_EXAMPLES AND FUSILE_BUILD_PYTHON)
-    fusile_add_aot_tests(projects)
+    fusile_add_aot_tests(projects test_projects.py)
 endif()
 
 # The suite's runs on WebGPU leave their kernels' sources for the browser to compile.
 if(TARGET fusile_webgpu)
-    fusile_add_aot_tests(shaders)
-    set_tests_properties(aot.shaders PROPERTIES FIXTURES_REQUIRED portable_sources)
+    fusile_add_aot_tests(shaders test_shaders.py)
+    fusile_add_aot_tests(shaders.full test_shaders.py LABEL full)
+    set_tests_properties(aot.shaders PROPERTIES FIXTURES_REQUIRED _portable_sources)
+    set_tests_properties(aot.shaders.full PROPERTIES FIXTURES_REQUIRED full_portable_sources)
 endif()

@@ -1,17 +1,11 @@
 # Tests with NumPy as the reference. conftest.py says how to run them by hand.
-set(FUSILE_TEST_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python CACHE FILEPATH
-    "A Python with the packages of requirements-dev.txt; `./dev test` makes the default one")
-
 fusile_add_program(numpy_driver driver.cpp)
 target_link_libraries(numpy_driver PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(numpy_driver PRIVATE -O0)
 
 function(fusile_add_numpy_tests name keywords)
-    fusile_add_test(numpy.${name}
-        COMMAND ${FUSILE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider -k ${keywords}
-                ${CMAKE_CURRENT_SOURCE_DIR} --programs=${FUSILE_PROGRAM_DIR}
-        ENVIRONMENT GALLIVM_PERF=nopt  # as for PoCL, for lavapipe
-        ${ARGN})
+    fusile_add_pytests(numpy.${name} ${ARGN}
+        ARGUMENTS -k ${keywords} ${CMAKE_CURRENT_SOURCE_DIR} --programs=${FUSILE_PROGRAM_DIR})
 endfunction()
 
 set(of_programs "test_command or test_examples or test_gpt2 or test_tutorial or test_misuse or test_training")
@@ -19,11 +13,12 @@ set(of_other_devices "on_opencl or on_webgpu or on_check")
 if(FUSILE_SANITIZE)
     fusile_add_numpy_tests(routines "on_check and not check: and (at_any_length or transposes or scans)")
 else()
-    fusile_add_numpy_tests(opencl "on_opencl")
-    fusile_add_numpy_tests(webgpu "on_webgpu")
-    fusile_add_numpy_tests(check "on_check")
+    # Nearly every test here is a sweep, which PoCL and lavapipe compile slowly.
+    fusile_add_numpy_tests(opencl "on_opencl" SHARDS 5 SAMPLED)
+    fusile_add_numpy_tests(webgpu "on_webgpu" SHARDS 5 SAMPLED)
+    fusile_add_numpy_tests(check "on_check" SHARDS 3)
 endif()
-fusile_add_numpy_tests(cpu_and_cuda "not (${of_other_devices} or ${of_programs})")
+fusile_add_numpy_tests(cpu_and_cuda "not (${of_other_devices} or ${of_programs})" SHARDS 2)
 if(FUSILE_BUILD_EXAMPLES)
     fusile_add_numpy_tests(programs "(${of_programs}) and not (${of_other_devices} or test_slow)")
     fusile_add_numpy_tests(slow test_slow LABEL full)
