@@ -42,7 +42,7 @@ void expect_outputs(const RandomProgram& program, const Tensors& results) {
     eval(results);
     auto next = results.begin();
     for (const RandomProgram::Output& output : program.outputs)
-        EXPECT_TRUE(reference::matches(*next++, output.expected, output.tolerance))
+        EXPECT_TRUE(reference::matches(*next++, output.expected, output.bounds()))
             << 'v' << output.step;
 }
 

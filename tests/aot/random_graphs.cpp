@@ -1,4 +1,5 @@
-// Each gives its outputs, then the reference's values for them, and then their tolerances.
+// Each gives its outputs, then the reference's values for them, and then the bounds on their
+// errors.
 
 #include <fusile/aot.hpp>
 
@@ -11,7 +12,7 @@ Results with_reference(unsigned seed) {
     const Device device(FUSILE_PROMISES_OF);
     std::vector<Tensor> found;
     std::vector<Tensor> expected;
-    std::vector<float> tolerances = {0};  // so that there is one
+    std::vector<Tensor> bounds;
     const RandomProgram program = random_program(seed, device);
     auto next = program.outputs.begin();
     for (const Tensor& result : program.tensors()) {
@@ -19,9 +20,10 @@ Results with_reference(unsigned seed) {
         if (result.size() == 0) continue;
         found.push_back(result);
         expected.push_back(reference::upload(output.expected, device));
-        tolerances.push_back(static_cast<float>(output.tolerance));
+        bounds.push_back(reference::upload(
+            reference::astype({float64, result.shape(), output.bounds()}, float32), device));
     }
-    return std::tuple(found, expected, tensor(tolerances));
+    return std::tuple(found, expected, bounds, zeros({1}));  // so that there is a result
 }
 
 const bool has_random_graphs = [] {

@@ -111,16 +111,16 @@ def check_random_programs(library):
     names = [name for name in library.graphs if name.startswith("random_")]
     assert names
     for name in names:
-        *outputs, tolerances = library.call(name)
-        for found, expected, tolerance in zip(
-            outputs, outputs[len(outputs) // 2 :], tolerances[1:], strict=False
-        ):
-            if found.dtype.kind in "biu":
+        *outputs, _ = library.call(name)
+        count = len(outputs) // 3
+        for found, expected, bounds in (outputs[i::count] for i in range(count)):
+            if bounds.any():
+                is_near = abs(found - expected) <= bounds
+                assert_array_equal(np.where(is_near, expected, found), expected, name)
+            elif found.dtype.kind in "biu":
                 assert_array_equal(found, expected, name)
             else:
-                assert_allclose(
-                    np.float64(found), np.float64(expected), tolerance, tolerance, err_msg=name
-                )
+                assert_array_equal(np.float64(found), np.float64(expected), name)
 
 
 def test_random_programs(portable):

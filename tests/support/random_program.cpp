@@ -29,20 +29,21 @@ RandomProgram::Output any_ending(ProgramWriter& writer, const Drawn& x) {
     if (ending > 1) return {x.step, x.array};
     const bool is_wide = x.dtype() == float64 && supports(writer.program.device, float64, true);
     const Drawn real = writer.cast(x, is_wide ? float64 : float32);
+    const reference::Real unit = reference::rounding_error(1, real.dtype());
     if (ending == 0) {
         const std::vector<int> axes = writer.any_axes(real);
         const Drawn result = writer.note(
             "softmax" + ::testing::PrintToString(axes), {real},
             [=](const Tensors& v) { return softmax(v[0], axes); },
             reference::softmax(real.array, axes));
-        return {result.step, result.array, 2e-6};
+        return {result.step, result.array, 32 * unit};
     }
     const UnaryOp op =
         writer.pick(std::to_array<UnaryOp>({{"sin", sin}, {"tanh", tanh}, {"erf", erf}}));
     const Drawn result = writer.note(
         std::string(op.name), {real}, [=](const Tensors& v) { return op.function(v[0]); },
         reference::unary(op.name, real.array));
-    return {result.step, result.array, 5e-7};
+    return {result.step, result.array, 8 * unit};
 }
 
 void add_output(ProgramWriter& writer, const Drawn& x) {
@@ -51,6 +52,19 @@ void add_output(ProgramWriter& writer, const Drawn& x) {
 }
 
 }  // namespace
+
+// A softmax rounds `x - max`, which is about the logarithm of its result, before it takes `exp`.
+// The least results may be flushed to zero.
+std::vector<reference::Real> RandomProgram::Output::bounds() const {
+    std::vector<reference::Real> all = expected.values;
+    for (reference::Real& bound : all) {
+        const reference::Real size = std::max<reference::Real>(std::abs(bound), 0x1p-104);
+        bound = tolerance == 0
+                    ? 0
+                    : tolerance * size * std::max<reference::Real>(1, -std::log(size) / 16);
+    }
+    return all;
+}
 
 Tensors RandomProgram::arguments() const {
     Tensors all;

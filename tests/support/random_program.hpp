@@ -22,7 +22,10 @@ struct RandomProgram {
     struct Output {
         int step = 0;
         reference::Array expected;
-        reference::Real tolerance = 0;  // 0 unless the last op is a math function
+        reference::Real tolerance = 0;  // relative; 0 unless the last op is a math function
+
+        /// On the error of each element.
+        std::vector<reference::Real> bounds() const;
     };
 
     Device device;

@@ -75,6 +75,13 @@ Array random_integers(std::mt19937& random, DType dtype, const Shape& shape, int
 }
 
 ::testing::AssertionResult matches(const Tensor& actual, const Array& expected, Real tolerance) {
+    std::vector<Real> bounds = expected.values;
+    for (Real& bound : bounds) bound = tolerance * std::max<Real>(std::abs(bound), 1);
+    return matches(actual, expected, bounds);
+}
+
+::testing::AssertionResult matches(const Tensor& actual, const Array& expected,
+                                   const std::vector<Real>& bounds) {
     using ::testing::PrintToString;
     if (actual.dtype() != expected.dtype || actual.shape() != expected.shape) {
         return ::testing::AssertionFailure()
@@ -85,12 +92,10 @@ Array random_integers(std::mt19937& random, DType dtype, const Shape& shape, int
     for (std::size_t i = 0; i < values.size(); ++i) {
         const Real wanted = expected.values[i];
         if (values[i] == wanted || (std::isnan(values[i]) && std::isnan(wanted))) continue;
-        if (std::isfinite(wanted) &&
-            std::abs(values[i] - wanted) <= tolerance * std::max<Real>(std::abs(wanted), 1))
-            continue;
+        if (std::isfinite(wanted) && std::abs(values[i] - wanted) <= bounds[i]) continue;
         return ::testing::AssertionFailure()
                << "element " << i << " of " << expected.dtype << PrintToString(expected.shape)
-               << " is " << values[i] << " and should be " << wanted;
+               << " is " << values[i] << " and should be " << wanted << " within " << bounds[i];
     }
     return ::testing::AssertionSuccess();
 }

@@ -40,6 +40,12 @@ Array download(const Tensor& x);
 /// Dtype, shape and values agree. NaN equals NaN. `tolerance` is relative to the larger of 1 and
 /// the value.
 ::testing::AssertionResult matches(const Tensor& actual, const Array& expected, Real tolerance = 0);
+/// With a bound on the error of each element.
+::testing::AssertionResult matches(const Tensor& actual, const Array& expected,
+                                   const std::vector<Real>& bounds);
+
+/// The most that rounding to a float dtype changes a number of up to this size.
+Real rounding_error(Real size, DType dtype);
 
 Real convert(Real value, DType from, DType to);
 Array astype(const Array& x, DType dtype);

@@ -168,6 +168,12 @@ bool is_real(DType dtype) {
     return dtype == float16 || dtype == bfloat16 || dtype == float32 || dtype == float64;
 }
 
+Real rounding_error(Real size, DType dtype) {
+    const Format format(dtype);
+    return std::ldexp(std::max(size, std::ldexp(Real{1}, 1 - format.bias)),
+                      -1 - format.fraction_bits);
+}
+
 Real convert(Real value, DType from, DType to) {
     if (to == bool_) return value != 0 ? 1 : 0;
     if (is_real(to)) return round_to(Format(to), value);

@@ -1,5 +1,6 @@
 // "check" interprets kernels as they were traced, which makes it the oracle for the passes.
 // "check:<back end>" interprets them as they are scheduled and lowered for that back end.
+// "check:<back end>:small" has two compute units, which small tensors can fill.
 
 #include "compile/backend.hpp"
 
@@ -57,8 +58,12 @@ public:
     }
 
     std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
+        constexpr std::string_view small = ":small";
+        const bool is_small = selector.ends_with(small);
+        if (is_small) selector.remove_suffix(small.size());
         Backend& imitated = selector.empty() ? *this : compile::backend(std::string(selector));
         Target target = imitated.typical_target();
+        if (is_small) target.compute_units = 2;
         target.architecture = "check:" + target.architecture;
         target.features.finds_faults = true;
         return std::make_unique<CheckDriver>(std::move(target));

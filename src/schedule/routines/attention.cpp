@@ -226,6 +226,7 @@ void launch_in_rows(const Routine& routine, const graph::Attention& attention, R
     const bool owns_keys = write == &AttentionWriter::write_for_keys;
     kernel.schedule =
         fmt::format("scores in blocks of {} x {}", tiling.block_rows(), tiling.others);
+    if (tiling.team > 1) kernel.schedule += fmt::format(", {} threads to a row", tiling.team);
     kernel.group_size = tiling.group_size;
     kernel.groups =
         sizes.batches * (owns_keys ? sizes.key_heads * ceil_div(sizes.keys, tiling.block_rows())
