@@ -2,6 +2,10 @@
 // of input is `[op, arguments, keywords]`, and each line of output `{"result": ...}` or
 // `{"error": its class, "message": ...}`. A tensor is a number in a table. Raw bytes follow the
 // request of `from_bytes`, and the answer to `to_bytes`.
+//
+// `jit` and `vmap` are answered with the parameters of a function that is being traced. The
+// requests that follow are its body, up to `return`, which is answered with the transform's
+// results.
 
 #include <cxxabi.h>
 
@@ -13,7 +17,10 @@
 #include <fusile/creation.hpp>
 #include <fusile/dynamic.hpp>
 #include <fusile/error.hpp>
+#include <fusile/explain.hpp>
+#include <fusile/jit.hpp>
 #include <fusile/options.hpp>
+#include <fusile/vmap.hpp>
 
 namespace {
 
@@ -22,9 +29,43 @@ using fu::dynamic::Any;
 using fu::dynamic::List;
 using fu::dynamic::Named;
 using Json = nlohmann::json;
+using Tensors = std::vector<fu::Tensor>;
+
+Tensors tensors_in(const Any& list) {
+    Tensors tensors;
+    for (const Any& item : std::get<List>(list)) tensors.push_back(std::get<fu::Tensor>(item));
+    return tensors;
+}
+
+List list_of(const Tensors& tensors) { return {tensors.begin(), tensors.end()}; }
+
+List op_names() {
+    List names;
+    for (const std::string_view name : fu::dynamic::op_names())
+        names.emplace_back(std::string(name));
+    return names;
+}
+
+List schedules_of(const Tensors& tensors) {
+    List schedules;
+    for (const fu::KernelReport& kernel : fu::explain(tensors).kernels)
+        schedules.emplace_back(kernel.schedule + "; " + kernel.layout);
+    return schedules;
+}
 
 class Server {
 public:
+    /// Up to the end of the input, or to a `return`, whose tensors it gives.
+    Tensors answer_requests() {
+        for (std::string line; std::getline(std::cin, line);) {
+            const Json request = Json::parse(line);
+            if (request[0] == "return") return tensors_in(read(request[1][0]));
+            answer(request);
+        }
+        return {};
+    }
+
+private:
     void answer(const Json& request) {
         Json answer;
         try {
@@ -38,13 +79,22 @@ public:
         payload_.clear();
     }
 
-private:
     Any serve(const std::string& op, const Any& arguments, const Any& keywords) {
         const auto& list = std::get<List>(arguments);
         if (op == "from_bytes")
             return receive(std::get<fu::Tensor>(fu::dynamic::call("zeros", list)));
+        if (op == "op_names") return op_names();
+        if (op == "schedules") return schedules_of(tensors_in(list.at(0)));
+        if (op == "jit" || op == "vmap") return list_of(transformed(op, tensors_in(list.at(0))));
         if (op == "to_bytes") {
             payload_ = std::get<fu::Tensor>(list.at(0)).to_bytes();
+        } else if (op == "keep_only") {
+            Tensors kept(tensors_.size());
+            for (const Any& item : list) {
+                const std::uint64_t number = std::get<fu::Scalar>(item).bits();
+                kept.at(number) = tensors_.at(number);
+            }
+            tensors_ = std::move(kept);
         } else if (op == "forget") {
             tensors_.clear();
             fu::set_options({});
@@ -52,6 +102,14 @@ private:
             return fu::dynamic::call(op, list, std::get<Named>(keywords), {"python", 1});
         }
         return {};
+    }
+
+    Tensors transformed(std::string_view transform, const Tensors& arguments) {
+        const auto body = [this](const Tensors& parameters) {
+            std::cout << Json{{"result", written(list_of(parameters))}} << '\n' << std::flush;
+            return answer_requests();
+        };
+        return transform == "jit" ? fu::jit(body)(arguments) : fu::vmap(body)(arguments);
     }
 
     static fu::Tensor receive(const fu::Tensor& model) {
@@ -110,7 +168,4 @@ private:
 
 }  // namespace
 
-int main() {
-    Server server;
-    for (std::string line; std::getline(std::cin, line);) server.answer(Json::parse(line));
-}
+int main() { Server().answer_requests(); }

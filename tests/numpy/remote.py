@@ -83,6 +83,21 @@ class Fusile:
             raise FusileError(f"{answer['error']}: {answer['message']}")
         return answer["result"]
 
+    def transformed(self, transform, function, arguments):
+        """`jit` or `vmap` of a function from a list of tensors to another, on these."""
+        parameters = self.call(transform, arguments)
+        try:
+            results = function(parameters)
+        except BaseException:
+            self.call("return", parameters)
+            raise
+        return self.call("return", results)
+
+    def keep_only(self, tensors):
+        """Drops all others, as a program does when their names go out of scope."""
+        self.call("keep_only", *(tensor.number for tensor in tensors))
+        self.uploads.clear()
+
     def encode(self, value):
         match value:
             case np.ndarray():
