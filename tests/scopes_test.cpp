@@ -1,5 +1,8 @@
-// Defaults and interrupts, which last for a scope.
+// Defaults, options and interrupts, which last for a scope.
+#include <cfloat>
 #include <thread>
+
+#include <gmock/gmock.h>
 
 #include <fusile/interrupts.hpp>
 
@@ -24,6 +27,94 @@ TEST(Defaults, HoldForOneThreadAndNest) {
     }
     EXPECT_EQ(zeros({1}).device(), Device("cpu"));
     EXPECT_ERROR(DefaultsScope({.float_dtype = int8}), TypeError, "int8");
+}
+
+TEST(OptionScopes, ChangeOnlyWhatTheyName) {
+    const Options before = options();
+    set_options({.threads = 1});
+    set_options({.memory_limit = 1 << 30});
+    {
+        const OptionsScope outer({.deterministic = true});
+        const OptionsScope inner({.fuse = false});
+        set_options({.fuse = true, .tf32 = true});
+        const Options now = options();
+        EXPECT_TRUE(now.deterministic && !now.fuse && now.tf32);
+        EXPECT_EQ(now.threads, 1);
+        EXPECT_EQ(now.memory_limit, 1 << 30);
+        std::thread([] { EXPECT_TRUE(!options().deterministic && options().tf32); }).join();
+        const OptionsScope whole{Options()};
+        EXPECT_EQ(options().threads, 0);
+    }
+    EXPECT_TRUE(options().fuse && !options().deterministic);
+    set_options(before);
+    EXPECT_EQ(options().memory_limit, before.memory_limit);
+}
+
+template <class F>
+auto under(const OptionChanges& changes, const F& f) {
+    const OptionsScope scope(changes);
+    return f();
+}
+
+TEST(OptionScopes, RoundAsAtTheOp) {
+    using ::testing::ElementsAre;
+    const DefaultsScope on_the_host({.device = Device("cpu")});
+    const Tensor x = tensor<float>({1 + 0x1p-12F, FLT_MIN});
+    const auto loosely = [](const auto& f) {
+        return under({.fast_math = true, .flush_subnormals = true}, f);
+    };
+    const Tensor factors = tensor<float>({1 + 0x1p-12F, 0.5});
+    const Tensor terms = tensor<float>({1 + 0x1p-11F, 0});
+    const auto formula = [&](const Tensor& y) { return y * factors - terms; };
+    const auto loose_formula = [&](const Tensor& y) { return loosely([&] { return formula(y); }); };
+    const auto loose = ElementsAre(0x1p-24F, 0);
+    const auto strict = ElementsAre(0, FLT_MIN / 2);
+
+    EXPECT_THAT(loose_formula(x).to_vector<float>(), loose);
+    const Tensor before = formula(x);
+    EXPECT_THAT(loosely([&] { return before.to_vector<float>(); }), strict);
+    EXPECT_THAT((loose_formula(x) * 1).to_vector<float>(), loose);
+    const auto both = [&](const Tensor& y) { return std::pair(loose_formula(y), formula(y)); };
+    for (const auto& [first, second] : {both(x), jit(both)(x)}) {
+        eval(first, second);
+        EXPECT_THAT(first.to_vector<float>(), loose);
+        EXPECT_THAT(second.to_vector<float>(), strict);
+    }
+    EXPECT_THAT(vmap(loose_formula)(expand_dims(x, 0)).to_vector<float>(), loose);
+}
+
+TEST(OptionScopes, ChooseKernelsAsAtTheOp) {
+    const DefaultsScope like_a_gpu({.device = Device("check:cuda")});
+    const Tensor x = tensor(std::vector<float>(64));
+    const Tensor places = tensor(std::vector<int>(64));
+    const auto adds_atomically = [](const Tensor& y) {
+        return to_string(explain(y), {.source = true}).find("atomic") != std::string::npos;
+    };
+    const IndexOptions unchecked{.mode = IndexMode::clamp};  // a check is an atomic too
+    const auto scattered = [&] { return index_add(x, places, x, 0, unchecked); };
+    EXPECT_FALSE(adds_atomically(under({.deterministic = true}, scattered)));
+    const Tensor unordered = scattered();
+    EXPECT_TRUE(under({.deterministic = true}, [&] { return adds_atomically(unordered); }));
+    const auto slopes =
+        grad([&](const Tensor& y) { return sum(take(y, places, 0, unchecked) * x); });
+    EXPECT_TRUE(adds_atomically(slopes(x)));
+    EXPECT_FALSE(adds_atomically(under({.deterministic = true}, [&] { return slopes(x); })));
+
+    const Tensor square = tensor(std::vector<float>(4096), {64, 64}, Device("cpu"));
+    const Tensor own = under({.vendor_libraries = false}, [&] { return matmul(square, square); });
+    EXPECT_NE(explain(own).kernels.at(0).schedule, "library call");
+}
+
+TEST(Interrupts, EndALongCompile) {
+    const DefaultsScope on_the_host({.device = Device("cpu")});
+    const auto long_function = jit([](Tensor x) {
+        for (int step = 0; step < 3000; ++step) x = x - mean(x);
+        return x;
+    });
+    const InterruptScope scope([] { throw ValueError("enough"); });
+    reset_stats();
+    EXPECT_ERROR(long_function(tensor<float>({1, 2})), ValueError, "enough");
+    EXPECT_EQ(stats().launches, 0);
 }
 
 TEST(Interrupts, EndAnEndlessLoopAndALongKernel) {

@@ -31,6 +31,10 @@ void async_eval(const Tensor& first, const Rest&... rest) {
 /// Waits for all the work that was started on the device.
 void synchronize(Device device = default_device());
 
+/// Gives the device back the memory that no tensor holds: the cache of freed buffers, and the
+/// scratch memory of `jit` functions. Both also shrink by themselves when they go unused.
+void empty_cache(Device device = default_device());
+
 /// The end of the work that had been started on a device when the event was made.
 class Event {
 public:

@@ -5,9 +5,9 @@
 
 namespace fusile {
 
-/// While it lives, this thread's long evaluations call `check` about every 20 ms. What that throws
-/// ends the evaluation, which can be started again. A GPU's kernel, a library call and an update in
-/// place run to their ends.
+/// While it lives, this thread's long evaluations and compiles call `check` about every 20 ms. What
+/// that throws ends the evaluation, which can be started again: no tensor is left half updated. A
+/// GPU's kernel and a library call run to their ends.
 class InterruptScope {
 public:
     explicit InterruptScope(std::function<void()> check);

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <optional>
 
 namespace fusile {
 
-/// How tensors are evaluated. What counts is the options in force at the evaluation.
+/// How tensors are computed. An op keeps the options that can change its values from when it was
+/// called. `fuse`, `threads` and `memory_limit` count when it runs.
 struct Options {
     /// Off, every op is a kernel of its own. For comparing and debugging.
     bool fuse = true;
@@ -28,23 +31,46 @@ struct Options {
     std::int64_t memory_limit = 0;
 };
 
+/// What is left empty stays as it is.
+struct OptionChanges {
+    std::optional<bool> fuse = {};
+    std::optional<bool> deterministic = {};
+    std::optional<bool> vendor_libraries = {};
+    std::optional<bool> tf32 = {};
+    std::optional<bool> fast_math = {};
+    std::optional<bool> flush_subnormals = {};
+    std::optional<int> threads = {};
+    std::optional<std::int64_t> memory_limit = {};
+};
+
+namespace detail {
+OptionChanges every_option(const Options& options);
+}
+
 /// The options in force on this thread.
 Options options();
 
-/// Sets the options of every thread that is not inside an OptionsScope.
-void set_options(const Options& options);
+/// Changes the options of every thread, apart from those that its scopes name:
+/// `fu::set_options({.threads = 4});`
+void set_options(const OptionChanges& changes);
 
-/// Replaces this thread's options while it lives: `fu::OptionsScope scope({.fuse = false});`
+/// Sets them all. A template, so that a braced list means the changes above.
+void set_options(const std::same_as<Options> auto& options) {
+    set_options(detail::every_option(options));
+}
+
+/// Changes this thread's options while it lives: `fu::OptionsScope scope({.fuse = false});`
 class OptionsScope {
 public:
-    explicit OptionsScope(const Options& options);
+    explicit OptionsScope(const OptionChanges& changes);
+    explicit OptionsScope(const std::same_as<Options> auto& options)
+        : OptionsScope(detail::every_option(options)) {}
     ~OptionsScope();
     OptionsScope(const OptionsScope&) = delete;
     OptionsScope& operator=(const OptionsScope&) = delete;
 
 private:
-    Options options_;
-    const Options* outer_;
+    OptionChanges outer_;
 };
 
 }  // namespace fusile

@@ -35,6 +35,9 @@ public:
         agree_on_signature(definition, traced.ports);
 
         schedule::Draft draft = schedule::draft_plan(traced.program, tools_.target, chosen);
+        // A CPU runs the whole routine in one mode.
+        const bool flushes_subnormals = std::ranges::all_of(
+            draft.kernels, [](const ir::Kernel& x) { return x.float_mode.flushes_subnormals; });
         specialise(draft, traced.program.scalars());
         for (runtime::Step& step : draft.plan.steps) {
             if (std::holds_alternative<runtime::FactorStep>(step))
@@ -44,7 +47,7 @@ public:
         }
         Routine& routine = variant_.routines.emplace_back();
         routine.plan = std::move(draft.plan);
-        routine.flushes_subnormals = chosen.flush_subnormals;
+        routine.flushes_subnormals = flushes_subnormals;
         find_homes(traced, routine);
     }
 

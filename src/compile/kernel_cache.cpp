@@ -3,6 +3,8 @@
 #include <map>
 #include <utility>
 
+#include <fusile/interrupts.hpp>
+
 #include "compile/disk_cache.hpp"
 #include "core/counters.hpp"
 #include "core/error.hpp"
@@ -90,6 +92,7 @@ std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::get(
     }
     std::vector<runtime::KernelBinary> binaries(missing.size());
     os::parallel_for(std::ssize(missing), [&](std::int64_t i) {
+        InterruptScope::poll();
         binaries[i] = build(kernels[missing[i]], keys[missing[i]]);
     });
     auto loaded = driver_.load_all(binaries);

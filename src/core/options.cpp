@@ -1,7 +1,6 @@
-#include <fusile/options.hpp>
+#include "core/options.hpp"
 
 #include <atomic>
-#include <utility>
 
 #include "core/error.hpp"
 #include "core/fork.hpp"
@@ -9,47 +8,96 @@
 namespace fusile {
 namespace {
 
+constexpr int outdated = -1;
+
 Options process_options;
 // Each thread keeps a copy, and takes the lock only when this has changed.
 std::atomic<int> options_version = 0;
-thread_local const Options* scoped_options = nullptr;
+
+struct ThreadOptions {
+    OptionChanges scoped;  // by all the scopes that live
+    Options of_process;
+    Options in_force;
+    int copied_version = 0;
+    int merged_version = 0;
+};
+
+thread_local ThreadOptions options_of_thread;
 
 os::Mutex& options_mutex() {
     static os::Mutex mutex;
     return mutex;
 }
 
-const Options& validated(const Options& options) {
-    if (options.threads < 0)
-        fail<ValueError>("the option threads is {}; use 0 or more", options.threads);
-    if (options.memory_limit < 0)
-        fail<ValueError>("the option memory_limit is {}; use 0 or more", options.memory_limit);
-    return options;
+void require_valid(const OptionChanges& changes) {
+    if (changes.threads.value_or(0) < 0)
+        fail<ValueError>("the option threads is {}; use 0 or more", *changes.threads);
+    if (changes.memory_limit.value_or(0) < 0)
+        fail<ValueError>("the option memory_limit is {}; use 0 or more", *changes.memory_limit);
+}
+
+// `target` is the options themselves, or earlier changes to them.
+void apply_changes(auto& target, const OptionChanges& changes) {
+    const auto change = [](auto& option, const auto& value) {
+        if (value) option = *value;
+    };
+    change(target.fuse, changes.fuse);
+    change(target.deterministic, changes.deterministic);
+    change(target.vendor_libraries, changes.vendor_libraries);
+    change(target.tf32, changes.tf32);
+    change(target.fast_math, changes.fast_math);
+    change(target.flush_subnormals, changes.flush_subnormals);
+    change(target.threads, changes.threads);
+    change(target.memory_limit, changes.memory_limit);
+}
+
+void merge_options(ThreadOptions& own) {
+    if (own.copied_version != options_version) {
+        const std::lock_guard lock(options_mutex());
+        own.of_process = process_options;
+        own.copied_version = options_version;
+    }
+    own.in_force = own.of_process;
+    apply_changes(own.in_force, own.scoped);
+    own.merged_version = own.copied_version;
+}
+
+const Options& options_in_force() {
+    ThreadOptions& own = options_of_thread;
+    if (own.merged_version != options_version) merge_options(own);
+    return own.in_force;
 }
 
 }  // namespace
 
-Options options() {
-    if (scoped_options != nullptr) return *scoped_options;
-    thread_local Options copy;
-    thread_local int copied_version = 0;
-    if (copied_version != options_version) {
-        const std::lock_guard lock(options_mutex());
-        copy = process_options;
-        copied_version = options_version;
-    }
-    return copy;
+OptionChanges detail::every_option(const Options& options) {
+    const auto& [fuse, deterministic, libraries, tf32, fast_math, flush, threads, limit] = options;
+    return {fuse, deterministic, libraries, tf32, fast_math, flush, threads, limit};
 }
 
-void set_options(const Options& options) {
+Options options() { return options_in_force(); }
+
+Numerics numerics() {
+    const Options& now = options_in_force();
+    return {now.deterministic, now.vendor_libraries, now.tf32, now.fast_math, now.flush_subnormals};
+}
+
+void set_options(const OptionChanges& changes) {
+    require_valid(changes);
     const std::lock_guard lock(options_mutex());
-    process_options = validated(options);
+    apply_changes(process_options, changes);
     ++options_version;
 }
 
-OptionsScope::OptionsScope(const Options& options)
-    : options_(validated(options)), outer_(std::exchange(scoped_options, &options_)) {}
+OptionsScope::OptionsScope(const OptionChanges& changes) : outer_(options_of_thread.scoped) {
+    require_valid(changes);
+    apply_changes(options_of_thread.scoped, changes);
+    options_of_thread.merged_version = outdated;
+}
 
-OptionsScope::~OptionsScope() { scoped_options = outer_; }
+OptionsScope::~OptionsScope() {
+    options_of_thread.scoped = outer_;
+    options_of_thread.merged_version = outdated;
+}
 
 }  // namespace fusile

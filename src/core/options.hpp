@@ -6,7 +6,24 @@
 
 namespace fusile {
 
-/// The options that a plan depends on.
+/// The options that can change an op's values. Each op keeps those of its call.
+struct Numerics {
+    bool deterministic = false;
+    bool vendor_libraries = true;
+    bool tf32 = false;
+    bool fast_math = false;
+    bool flush_subnormals = false;
+
+    /// Whether one kernel can serve the arithmetic of both.
+    bool rounds_like(const Numerics& other) const {
+        return fast_math == other.fast_math && flush_subnormals == other.flush_subnormals;
+    }
+};
+
+/// Those in force on this thread.
+Numerics numerics();
+
+/// The options that a traced function and its plan depend on.
 inline auto planning_options(const Options& options) {
     return std::array{options.fuse, options.deterministic, options.vendor_libraries,
                       options.tf32, options.fast_math,     options.flush_subnormals};

@@ -55,8 +55,8 @@ FUSILE_FIELDS(IndexOptions, mode, fill_value)
 FUSILE_FIELDS(LinspaceOptions, dtype, endpoint)
 FUSILE_FIELDS(MatrixNormOptions, ord, keepdims)
 FUSILE_FIELDS(NpzOptions, compress)
-FUSILE_FIELDS(Options, fuse, deterministic, vendor_libraries, tf32, fast_math, flush_subnormals,
-              threads, memory_limit)
+FUSILE_FIELDS(OptionChanges, fuse, deterministic, vendor_libraries, tf32, fast_math,
+              flush_subnormals, threads, memory_limit)
 FUSILE_FIELDS(PadOptions, mode, value)
 FUSILE_FIELDS(Pool1dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels)
 FUSILE_FIELDS(Pool2dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels)

@@ -70,7 +70,6 @@ private:
     decltype(auto) parameter(const Request& request, int place) const {
         if constexpr (OptionsStruct<T>) {
             T fields;
-            if constexpr (std::same_as<T, Options>) fields = options();
             for (const auto& [keyword, value] : request.keywords) {
                 if (!is_device(keyword)) set_field(fields, Given{value, request.op, keyword});
             }

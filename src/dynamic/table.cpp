@@ -133,7 +133,7 @@ Table make_table() {
 
         OP(load), OP(save), OP(load_npy), OP(save_npy), OP(load_npz), OP(save_npz),
         OP(load_safetensors), OP(load_safetensors_metadata), OP(save_safetensors, none),
-        OP(set_options), OP(synchronize),
+        OP(synchronize), OP(empty_cache),
 
         {"arange", Op(any_arange, {none, Scalar(1), none})},
         {"split", Op(any_split, {Scalar(0)})},
@@ -148,6 +148,7 @@ Table make_table() {
         {"dist.broadcast", Op(any_broadcast, {Scalar(0)})},
         {"to_device", Op(+[](const Tensor& x, Device device) { return x.to(device); })},
         {"to_string", Op(+[](const Tensor& x) { return to_string(x); })},
+        {"set_options", Op(+[](const OptionChanges& changes) { set_options(changes); })},
         {"eval", Op(+[](const Tensors& x) { eval(x); })},
         {"async_eval", Op(+[](const Tensors& x) { async_eval(x); })},
     };

@@ -1,14 +1,15 @@
-// The copies that make a traced program safe to plan. Evaluation adds its own as it walks the
-// graph.
+// The copies that make a program safe to plan.
 #pragma once
 
 #include "graph/program.hpp"
 
 namespace fusile::graph {
 
-/// Copies the base of each update unless it is the update's alone. The inputs come first, and those
-/// that are marked may be overwritten.
-Program with_own_bases(const Program& program, const std::vector<bool>& is_writable);
+/// Lets each update overwrite its base only if all that reads the base can be done first, and else
+/// copies the base. Where that is cheaper, it copies just the parts that are read, as the row of
+/// `x[i] += 1`. `is_writable` marks, by value, the inputs that may be overwritten. Inputs,
+/// constants and index checks keep their order.
+Program with_own_bases(Program program, const std::vector<bool>& is_writable);
 
 /// Gives each output a buffer of its own, or else that of the input which it is carried to.
 Program with_own_outputs(Program program, int carried);

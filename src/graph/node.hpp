@@ -57,14 +57,28 @@ public:
 
     /// The longest chain of pending ops that ended here when the node was made.
     int depth() const { return is_evaluated() ? 0 : depth_; }
+    /// Larger than its operands', and than that of every node that its thread made before.
+    std::uint64_t sequence() const { return sequence_; }
+    /// Of the first result.
+    std::int64_t bytes() const { return size_ * bytes_of(types_[0].dtype); }
+    /// At least the memory that the node may keep alive. What two paths lead to counts twice.
+    std::int64_t bytes_behind() const { return is_evaluated() ? bytes() : bytes_behind_; }
     /// The elements of the largest tensor behind this one, apart from what broadcasting added.
-    std::int64_t footprint() const { return is_evaluated() ? types_[0].size() : footprint_; }
+    std::int64_t footprint() const { return is_evaluated() ? size_ : footprint_; }
     /// Whether storing this would store a broadcast's repeats.
-    bool is_expansion() const { return types_[0].size() > footprint(); }
+    bool is_expansion() const { return size_ > footprint(); }
 
     /// Counts the references that are only arguments of an op. They last to the end of the caller's
     /// statement, but do not mean that the caller will want the result again.
     std::atomic<int>& passing_references() { return passing_references_; }
+
+    /// Whether an evaluation has found it held by the program without being asked for, as a loop's
+    /// state is. Under the evaluator's lock.
+    bool may_be_state() const { return may_be_state_; }
+    void set_may_be_state(bool value) { may_be_state_ = value; }
+
+    /// Set while a thread overwrites one of its buffers, which no other may then read.
+    std::atomic<bool>& is_claimed() { return is_claimed_; }
 
 private:
     Primitive primitive_;
@@ -75,9 +89,14 @@ private:
     TraceId birth_;
     TraceId level_ = 0;
     int depth_ = 1;
+    std::uint64_t sequence_ = 0;
+    std::int64_t size_;
     std::int64_t footprint_ = 1;
+    std::int64_t bytes_behind_ = 0;
     std::shared_ptr<const Stored> stored_;
     std::atomic<bool> evaluated_ = false;
+    std::atomic<bool> is_claimed_ = false;
+    bool may_be_state_ = false;
     std::atomic<int> passing_references_ = 0;
 };
 

@@ -14,6 +14,7 @@
 #include "core/exchange.hpp"
 #include "core/factorisation.hpp"
 #include "core/hash.hpp"
+#include "core/options.hpp"
 #include "core/shape.hpp"
 #include "graph/index.hpp"
 #include "graph/structured.hpp"
@@ -34,10 +35,11 @@ struct TensorType {
     friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
-/// The op that the user called, and where.
+/// The op that the user called, where, and under which options.
 struct Origin {
     const char* op = "";
     CallSite site = {};
+    Numerics numerics = {};
 };
 
 /// Data in a buffer, in row-major order.
@@ -127,8 +129,8 @@ enum class Merge : std::uint8_t {
     replace,  // no two indices may name the same element
 };
 
-// The updates. Each overwrites its base's buffer, so in a Program the base is a Copy, a Blank, or
-// an input or an update that nothing else uses.
+// The updates. Each overwrites its base's buffer, so in a Program that is planned the base is a
+// Copy, a Blank, or an input or an update that nothing needs afterwards (see copies.hpp).
 
 /// (base, indices, values): the reverse of Gather.
 struct Scatter {

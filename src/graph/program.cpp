@@ -9,10 +9,15 @@ namespace fusile::graph {
 ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
                      const std::vector<TensorType>& results, Origin origin) {
     const auto first = static_cast<ValueId>(values.size());
+    const auto number = static_cast<int>(operations.size());
     for (int result = 0; result < std::ssize(results); ++result) {
-        const auto base = overwritten_operand(primitive, result);
-        values.push_back({results[result], static_cast<int>(operations.size()),
-                          base ? owner_of(operands[*base]) : first + result,
+        ValueId owner = first + result;
+        if (const auto base = overwritten_operand(primitive, result)) {
+            Value& overwritten = values[before_reshapes(operands[*base])];
+            overwritten.overwriter = number;
+            owner = overwritten.owner;
+        }
+        values.push_back({results[result], number, owner,
                           is<Reshape>(primitive) ? before_reshapes(operands[0]) : first + result});
     }
     communicates = communicates || graph::communicates(primitive);
@@ -60,6 +65,7 @@ Digest Program::signature() const {
     for (const Operation& operation : operations) {
         write_signature(out, operation.primitive);
         out.write(operation.operands, operation.result_count);
+        if (!is<Input>(operation.primitive)) out.write(operation.origin.numerics);
     }
     for (const Value& value : values) out.write(value.type.dtype, value.type.shape);
     return out.digest();

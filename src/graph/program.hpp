@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <fusile/device.hpp>
@@ -31,6 +32,7 @@ struct Program {
         int operation = 0;
         ValueId owner = 0;
         ValueId before_reshapes = 0;
+        std::optional<int> overwriter = {};
     };
 
     std::vector<Operation> operations;
@@ -48,6 +50,8 @@ struct Program {
     std::vector<TensorType> result_types(const Operation& operation) const;
     /// The value in whose buffer this one lies: an update's is its base's.
     ValueId owner_of(ValueId value) const { return values[value].owner; }
+    /// The operation that takes over this value's buffer, after which nothing can read it.
+    std::optional<int> overwriter_of(ValueId value) const { return values[value].overwriter; }
     /// The numbers that come with each run, and the ops that report bad indices.
     std::vector<Number> scalars() const;
     std::vector<CheckSite> check_sites() const;

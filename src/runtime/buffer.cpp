@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/counters.hpp"
+#include "core/error.hpp"
 
 namespace fusile::runtime {
 
@@ -19,15 +20,23 @@ Buffer::Buffer(Allocator& allocator, Memory memory, std::function<void()> releas
       block_(memory),
       bytes_(memory.bytes),
       ownership_(Ownership::borrowed),
-      release_(std::move(release)) {}
+      release_(std::move(release)) {
+    if (release_) counters().borrowed_bytes += bytes_;
+}
 
 Buffer::~Buffer() {
     if (ownership_ != Ownership::borrowed) {
         allocator_.give_back(block_);
         counters().add_live_bytes(-bytes_);
     } else if (release_) {
+        counters().borrowed_bytes -= bytes_;
         release_();
     }
+}
+
+void Buffer::require_unspoilt() const {
+    if (!is_spoilt_) return;
+    throw DeviceError("a tensor has lost its values: an earlier error ended its update in place");
 }
 
 Memory Buffer::export_memory() {

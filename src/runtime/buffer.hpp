@@ -28,14 +28,23 @@ public:
     Driver& driver() const { return allocator_.driver(); }
     Ownership ownership() const { return ownership_; }
 
+    /// Whether destroying the buffer lets anyone use its memory again.
+    bool frees_memory() const { return ownership_ != Ownership::borrowed || release_; }
+
     /// The memory, for use outside Fusile. From now on no kernel writes to it.
     Memory export_memory();
+
+    /// An update in place has failed part way, so the contents are neither old nor new.
+    void spoil() { is_spoilt_ = true; }
+    /// Throws DeviceError after that.
+    void require_unspoilt() const;
 
 private:
     Allocator& allocator_;
     Memory block_;
     std::int64_t bytes_;
     std::atomic<Ownership> ownership_;
+    std::atomic<bool> is_spoilt_ = false;
     std::function<void()> release_;
 };
 

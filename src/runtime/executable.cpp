@@ -1,13 +1,12 @@
 #include "runtime/executable.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <optional>
 #include <utility>
-
-#include <fusile/interrupts.hpp>
 
 #include "core/counters.hpp"
 #include "core/error.hpp"
+#include "core/interrupts.hpp"
 
 namespace fusile::runtime {
 namespace {
@@ -15,23 +14,13 @@ namespace {
 // A recording holds every pass of a loop.
 constexpr double max_recorded_commands = 4096;
 
-// How many commands the steps come to. Infinite if the host has to see the data, or other ranks.
-double count_commands(std::span<const Step> steps) {
-    double count = 0;
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-        const auto* loop = std::get_if<LoopStep>(&steps[i]);
-        if (loop != nullptr ? loop->condition >= 0
-                            : std::holds_alternative<BranchStep>(steps[i]) ||
-                                  std::holds_alternative<FactorStep>(steps[i]) ||
-                                  std::holds_alternative<CollectiveStep>(steps[i]))
-            return std::numeric_limits<double>::infinity();
-        count += loop == nullptr ? 1
-                                 : static_cast<double>(loop->count) *
-                                       count_commands(steps.subspan(i + 1, loop->length));
-        if (loop != nullptr) i += loop->length;
-    }
-    return count;
-}
+// So little is not worth the lock of the scratch pool.
+constexpr std::int64_t max_arena_bytes = 16 << 10;
+
+// An interrupt can wait for this many additions, about a second's worth, or for as long as it takes
+// to copy a buffer 64 times.
+constexpr double max_uninterrupted_work = 0x1p32;
+constexpr double uninterrupted_work_per_byte = 64 * 4;
 
 void start_command(const Command& command, Driver& driver) {
     const std::span<const Memory> buffers = command.buffers;
@@ -62,8 +51,21 @@ public:
           memory_(arena.memory_),
           gathers_(gathers && timeline_ == nullptr) {}
 
-    // A plan that has status words clears them in its first step.
     void start(const BufferPtr& earlier_status) {
+        try {
+            start_steps(earlier_status);
+        } catch (...) {
+            if (furthest_step_ >= executable_.overwritten_.first_step) {
+                for (const int input : executable_.overwritten_.slots)
+                    arena_.buffers_[input]->spoil();
+            }
+            throw;
+        }
+    }
+
+private:
+    // A plan that has status words clears them in its first step.
+    void start_steps(const BufferPtr& earlier_status) {
         const Plan& plan = executable_.plan_;
         if (earlier_status) {
             Command& command = begin_command(Command::Kind::copy, {&*plan.status_slot, 1});
@@ -81,10 +83,10 @@ public:
         driver_.flush();
     }
 
-private:
     void take_steps(int begin, int end) {
         InterruptScope::poll();
         for (int place = begin; place < end;) {
+            furthest_step_ = std::max(furthest_step_, place);
             const bool is_timed = timeline_ != nullptr && executable_.labels_.contains(place);
             std::unique_ptr<Stamp> start = is_timed ? driver_.stamp() : nullptr;
             const int own = std::visit([&](const auto& step) { return take(step, place); },
@@ -202,6 +204,7 @@ private:
     bool gathers_;
     std::size_t gathered_ = 0;
     std::int64_t launches_ = 0;
+    int furthest_step_ = -1;
 };
 
 Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
@@ -222,8 +225,16 @@ Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
         if (!calls_.back()) throw DeviceError("a plan calls a library that this device lacks");
         workspace_bytes_ = std::max(workspace_bytes_, calls_.back()->workspace_bytes());
     }
-    const double commands = count_commands(plan_.steps);
+    const double commands = count_commands(plan_);
     is_recordable_ = commands > 1 && commands <= max_recorded_commands;
+
+    overwritten_ = overwritten_inputs(plan_);
+    double overwritten_bytes = 0;
+    for (const int input : overwritten_.slots)
+        overwritten_bytes += static_cast<double>(plan_.slot_bytes[input]);
+    is_long_ = host_work(plan_, driver.is_asynchronous()) >
+               std::max(max_uninterrupted_work, uninterrupted_work_per_byte * overwritten_bytes);
+    find_scratch_slots();
 }
 
 Executable::Executable(Plan plan, Allocator& allocator)
@@ -245,9 +256,100 @@ RunResult Executable::replay(std::span<const BufferPtr> inputs,
                              const BufferPtr& earlier_status, Arena& arena) const {
     if (is_recordable_ && arena.buffers_.empty())
         arena.recording_ = allocator_->driver().start_recording();
-    fill(arena, inputs, scalars, {});
+    const std::int64_t tick = allocator_->tick();
+    std::optional<ScratchPool::Lease> lease;
+    if (!temporaries_.empty() || !spare_keys_.empty())
+        take_scratch(lease.emplace(allocator_->scratch()).scratch(), arena, tick);
+    try {
+        fill(arena, inputs, scalars, {});
+    } catch (const MemoryError&) {
+        if (!lease) throw;
+        // The scratch may be far larger than this plan needs.
+        lease->scratch() = {};
+        std::ranges::fill(arena.buffers_, nullptr);
+        take_scratch(lease->scratch(), arena, tick);
+        fill(arena, inputs, scalars, {});
+    }
     Run(*this, arena, arena.recording_ != nullptr).start(earlier_status);
-    return finish(arena);
+    RunResult result = finish(arena);
+    if (lease) return_scratch(lease->scratch(), arena);
+    return result;
+}
+
+void Executable::copy_overwritten(std::span<BufferPtr> inputs) const {
+    for (const int input : overwritten_.slots) {
+        inputs[input]->require_unspoilt();
+        auto copy = std::make_shared<Buffer>(*allocator_, inputs[input]->memory().bytes);
+        allocator_->driver().copy(copy->memory(), inputs[input]->memory());
+        inputs[input] = std::move(copy);
+    }
+}
+
+bool Executable::copy_for_interrupts(std::span<BufferPtr> inputs) const {
+    if (!is_long_ || !is_interruptible()) return false;
+    try {
+        copy_overwritten(inputs);
+        return true;
+    } catch (const MemoryError&) {
+        return false;
+    }
+}
+
+// The workspace counts as one more slot.
+std::int64_t Executable::bytes_of_slot(int slot) const {
+    return slot < std::ssize(plan_.slot_bytes) ? plan_.slot_bytes[slot] : workspace_bytes_;
+}
+
+void Executable::find_scratch_slots() {
+    std::vector<bool> is_result(plan_.slot_bytes.size() + 1);
+    for (const int slot : plan_.outputs) is_result[slot] = true;
+    if (plan_.status_slot) is_result[*plan_.status_slot] = true;
+    std::int64_t total = 0;
+    for (int slot = plan_.input_count; slot < std::ssize(is_result); ++slot) {
+        if (is_result[slot] || bytes_of_slot(slot) == 0) continue;
+        temporaries_.push_back(slot);
+        total += bytes_of_slot(slot);
+    }
+    std::ranges::stable_sort(temporaries_, std::greater(),
+                             [&](int slot) { return bytes_of_slot(slot); });
+    std::map<std::int64_t, int> counts;  // by size
+    for (const auto [input, output] : plan_.handovers) {
+        spare_keys_.emplace_back(bytes_of_slot(output), counts[bytes_of_slot(output)]++);
+        total += bytes_of_slot(output);
+    }
+    if (total > max_arena_bytes) return;
+    temporaries_.clear();
+    spare_keys_.clear();
+}
+
+// What the scratch lacks, `fill` allocates.
+void Executable::take_scratch(Scratch& scratch, Arena& arena, std::int64_t tick) const {
+    arena.buffers_.resize(plan_.slot_bytes.size() + 1);
+    if (scratch.temporaries.size() < temporaries_.size())
+        scratch.temporaries.resize(temporaries_.size());
+    for (auto kept = scratch.temporaries.begin(); const int slot : temporaries_) {
+        const std::int64_t room = kept->buffer ? kept->buffer->memory().bytes : 0;
+        if (room > 0 && room < bytes_of_slot(slot)) {
+            kept->buffer.reset();
+            allocator_->free_cached(room, false);
+        }
+        if (room <= 2 * bytes_of_slot(slot)) kept->tick = tick;
+        arena.buffers_[slot] = std::move(kept++->buffer);
+    }
+    const std::size_t known_spares = scratch.spares.size();
+    for (auto handover = plan_.handovers.begin(); const Scratch::SpareKey& key : spare_keys_) {
+        Scratch::Kept& spare = scratch.spares[key];
+        spare.tick = tick;
+        arena.buffers_[(*handover++)[1]] = std::move(spare.buffer);
+    }
+    if (scratch.spares.size() > known_spares) scratch.limit_idle_spares();
+}
+
+void Executable::return_scratch(Scratch& scratch, Arena& arena) const {
+    for (auto kept = scratch.temporaries.begin(); const int slot : temporaries_)
+        kept++->buffer = std::move(arena.buffers_[slot]);
+    for (auto handover = plan_.handovers.begin(); const Scratch::SpareKey& key : spare_keys_)
+        scratch.spares[key].buffer = std::move(arena.buffers_[(*handover++)[1]]);
 }
 
 void Executable::fill(Arena& arena, std::span<const BufferPtr> inputs,
@@ -259,17 +361,19 @@ void Executable::fill(Arena& arena, std::span<const BufferPtr> inputs,
     arena.buffers_.resize(slots + 1);
     arena.memory_.resize(slots + 1);
     arena.scalars_.assign(scalars.begin(), scalars.end());
+    for (const BufferPtr& input : inputs) input->require_unspoilt();
     std::ranges::copy(inputs, arena.buffers_.begin());
     for (const auto [input, output] : plan_.handovers) {
         if (!is_reusable(arena.buffers_[output])) arena.buffers_[output].reset();
     }
     for (const auto& [slot, buffer] : given) arena.buffers_[slot] = buffer;
     for (int slot = 0; slot <= slots; ++slot) {
-        const std::int64_t bytes = slot < slots ? plan_.slot_bytes[slot] : workspace_bytes_;
+        const std::int64_t bytes = bytes_of_slot(slot);
         BufferPtr& buffer = arena.buffers_[slot];
         if (!buffer && bytes > 0) buffer = std::make_shared<Buffer>(*allocator_, bytes);
         arena.memory_[slot] = buffer ? buffer->memory() : Memory();
         expect(arena.memory_[slot].bytes >= bytes, "a plan's input is too small");
+        if (slot >= plan_.input_count) arena.memory_[slot].bytes = bytes;
     }
 }
 

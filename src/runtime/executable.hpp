@@ -7,6 +7,8 @@
 
 #include "runtime/buffer.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/plan_analysis.hpp"
+#include "runtime/scratch.hpp"
 #include "runtime/timeline.hpp"
 
 namespace fusile::runtime {
@@ -17,7 +19,8 @@ struct RunResult {
 };
 
 /// What a run needs besides its inputs and its results. One that is kept spares the next run of the
-/// same Executable the allocations, and on some devices the launches one by one.
+/// same Executable the allocations, and on some devices the launches one by one. It keeps only
+/// a few small buffers; larger ones come from the device's ScratchPool.
 class Arena {
     friend class Executable;
 
@@ -49,10 +52,23 @@ public:
     RunResult replay(std::span<const BufferPtr> inputs, std::span<const std::uint64_t> scalars,
                      const BufferPtr& earlier_status, Arena& arena) const;
 
+    /// Whether a run changes any of its inputs, and so cannot be stopped and started again.
+    bool overwrites_inputs() const { return !overwritten_.slots.empty(); }
+    /// Puts copies in the place of those inputs.
+    void copy_overwritten(std::span<BufferPtr> inputs) const;
+    /// Does that if the thread can be interrupted, the run is too long to wait for, and there is
+    /// room. Returns whether it did. If not, the caller must hold interrupts back during the run.
+    bool copy_for_interrupts(std::span<BufferPtr> inputs) const;
+
     const Plan& plan() const { return plan_; }
 
 private:
     class Run;
+
+    std::int64_t bytes_of_slot(int slot) const;
+    void find_scratch_slots();
+    void take_scratch(Scratch& scratch, Arena& arena, std::int64_t tick) const;
+    void return_scratch(Scratch& scratch, Arena& arena) const;
 
     void fill(Arena& arena, std::span<const BufferPtr> inputs,
               std::span<const std::uint64_t> scalars, const std::map<int, BufferPtr>& given) const;
@@ -65,6 +81,11 @@ private:
     std::vector<std::shared_ptr<const PreparedCall>> calls_;  // by step
     std::int64_t workspace_bytes_ = 0;
     bool is_recordable_ = false;
+    OverwrittenInputs overwritten_;
+    bool is_long_ = false;  // beside the time to copy those
+    // Both are empty if the arena keeps the buffers.
+    std::vector<int> temporaries_;               // slots, the largest first
+    std::vector<Scratch::SpareKey> spare_keys_;  // by handover
 };
 
 }  // namespace fusile::runtime

@@ -165,6 +165,8 @@ private:
         const bool is_view = graph::is_view(operation.primitive);
         if (!fuse_ && !is_view) return "fusion is turned off";
 
+        const graph::TensorType& type = program_.type(operation.first_result);
+        const bool has_repeats = type.size() > footprint_[number];
         double evaluations = 0;
         for (const auto& [anchor, indices] : requests_[operation.first_result]) {
             const Usage& usage = usage_[anchor];
@@ -176,6 +178,10 @@ private:
                 evaluations += index.terms().empty() ? 1 : usage.points;
             }
             if (is_view) continue;
+            const Numerics& reader =
+                program_.operations[anchors_[anchor].operation].origin.numerics;
+            if (!has_repeats && !operation.origin.numerics.rounds_like(reader))
+                return "they were called under different options";
             if (usage.terms + std::ssize(indices) * operands > max_terms(target_)) {
                 return "the kernel that reads it has reached the limit on ops";
             }
@@ -184,11 +190,8 @@ private:
             }
         }
 
-        const graph::TensorType& type = program_.type(operation.first_result);
         const double cost = inline_cost_[number];
-        if (is_view || widens(operation) || cost <= negligible_cost ||
-            type.size() > footprint_[number])
-            return "";
+        if (is_view || widens(operation) || cost <= negligible_cost || has_repeats) return "";
         const double repeats = evaluations - static_cast<double>(type.size());
         const double storing = 2 * cost_per_byte * static_cast<double>(type.bytes());
         return repeats * cost > storing

@@ -9,6 +9,8 @@
 #include <ranges>
 #include <set>
 
+#include <fusile/interrupts.hpp>
+
 #include "core/error.hpp"
 #include "schedule/anchors.hpp"
 #include "schedule/budget.hpp"
@@ -49,6 +51,7 @@ public:
 
     std::vector<FusedGroup> run() {
         for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
+            InterruptScope::poll();
             group_of_.push_back(anchor);
             auto alone = build({anchor}, {1});
             if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
@@ -81,6 +84,10 @@ private:
         return program_.operations[anchors_[anchor].operation];
     }
 
+    const Numerics& numerics_of(int group) const {
+        return operation_of(groups_[group].anchors.back()).origin.numerics;
+    }
+
     bool is_ordered(const graph::Operation& operation) const {
         const auto* scatter = std::get_if<graph::Scatter>(&operation.primitive);
         if (scatter == nullptr) return false;
@@ -88,7 +95,7 @@ private:
         const DType dtype = real_like(program_.type(operation.first_result).dtype);
         const bool lacks_atomics = itemsize(dtype) == 8 && !target_.features.wide_atomics;
         if (scatter->merge == graph::Merge::add)
-            return is_float(dtype) && (options_.deterministic || lacks_atomics);
+            return is_float(dtype) && (operation.origin.numerics.deterministic || lacks_atomics);
         return scatter->merge != graph::Merge::replace && lacks_atomics;
     }
 
@@ -148,10 +155,16 @@ private:
         return all;
     }
 
+    // The groups that read what this one writes, or overwrite what it reads.
     std::set<int> successors(int group) const {
         std::set<int> found;
         for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
-            if (!buffer.is_written) continue;
+            if (!buffer.is_written) {
+                const auto update = program_.overwriter_of(buffer.value);
+                if (update && anchor_of_[*update] < std::ssize(group_of_))
+                    found.insert(group_of_[anchor_of_[*update]]);
+                continue;
+            }
             for (const int reader : readers_[buffer.value]) {
                 if (reader >= std::ssize(group_of_)) break;
                 found.insert(group_of_[reader]);
@@ -230,6 +243,8 @@ private:
     }
 
     std::optional<Refusal> merge_as(int a, int b, Form form) {
+        if (!numerics_of(a).rounds_like(numerics_of(b)))
+            return "they were called under different options";
         std::vector<int> anchors = anchors_of(a, b);
         auto built = build(anchors, form);
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;

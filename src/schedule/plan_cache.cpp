@@ -5,7 +5,6 @@
 #include "compile/device_context.hpp"
 #include "core/counters.hpp"
 #include "core/lru_cache.hpp"
-#include "core/options.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -55,7 +54,7 @@ std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& 
     // Never destroyed: at exit the drivers behind its kernels may be gone.
     static auto& cache = *new LruCache<runtime::Executable>(plans_in_memory);
     ByteWriter key;
-    key.write(program.signature(), device.name(), alignment, planning_options(options));
+    key.write(program.signature(), device.name(), alignment, options.fuse);
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
     return cache.insert(key.digest(),

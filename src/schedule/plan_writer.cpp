@@ -46,6 +46,7 @@ int PlanWriter::new_slot(std::int64_t bytes) {
 }
 
 void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report) {
+    kernel.float_mode = float_mode_;
     launch.kernel = static_cast<int>(draft_.kernels.size());
     draft_.plan.steps.emplace_back(std::move(launch));
     draft_.kernels.push_back(std::move(kernel));

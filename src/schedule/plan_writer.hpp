@@ -32,6 +32,8 @@ public:
     int slot_of(graph::ValueId value) { return slot_of(value, program_.type(value).bytes()); }
     int new_slot(std::int64_t bytes);
 
+    /// Of the kernels that are added from here on.
+    void set_float_mode(FloatMode mode) { float_mode_ = mode; }
     void add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report);
     void add(runtime::Step call, KernelReport report);
     /// Appends the steps of another draft, whose slots become these.
@@ -45,6 +47,7 @@ private:
     const graph::Program& program_;
     std::map<graph::ValueId, int> slots_;
     std::vector<bool> is_given_up_;  // by input
+    FloatMode float_mode_;
     Draft draft_;
 };
 

@@ -1,6 +1,9 @@
 #include "schedule/planner.hpp"
 
+#include <fusile/interrupts.hpp>
+
 #include "core/error.hpp"
+#include "schedule/access.hpp"
 #include "schedule/control.hpp"
 #include "schedule/emit.hpp"
 #include "schedule/fusion.hpp"
@@ -37,7 +40,7 @@ public:
             plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
         const auto routine = [&](const Operation& operation) {
-            return Routine(program_, operation, target_, options, has_library, writer_);
+            return Routine(program_, operation, target_, has_library, writer_);
         };
         const std::vector<FusedGroup> groups = fuse(program_, target_, options);
         const auto readers =
@@ -47,6 +50,7 @@ public:
         const auto finds_epilogue = [&](const Operation& product) {
             const auto reader = readers.find(product.first_result);
             if (!is<graph::Matmul>(product.primitive) || reader == readers.end()) return false;
+            if (!can_wait_for(product, *reader->second)) return false;
             const runtime::MatmulCall call = matmul_call(routine(product));
             auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result,
                                          call.columns, target_, numbering_);
@@ -55,6 +59,8 @@ public:
         };
         for (const FusedGroup& group : groups) {
             require_supported(program_, group.built, target_);
+            InterruptScope::poll();
+            writer_.set_float_mode(float_mode_of(group));
             const int number = group.built.operations.back();
             const Operation& last = program_.operations[number];
             if (is<graph::Launch>(last.primitive)) {
@@ -76,14 +82,36 @@ public:
                 add_group(group);
             }
         }
-        Draft draft = std::move(writer_).finish();
-        for (ir::Kernel& kernel : draft.kernels)
-            kernel.float_mode = {options.flush_subnormals, options.fast_math};
-        return draft;
+        return std::move(writer_).finish();
     }
 
 private:
     bool is_temporary(ValueId value) const { return value >= std::ssize(program_.values); }
+
+    // What every op of the group allows. They differ only where a broadcast's repeats were inlined.
+    FloatMode float_mode_of(const FusedGroup& group) const {
+        FloatMode mode{true, true};
+        for (const int number : group.built.operations) {
+            const Operation& operation = program_.operations[number];
+            const bool computes =
+                !operation.operands.empty() && !graph::is_view(operation.primitive);
+            if (!computes && number != group.built.operations.back()) continue;
+            mode.flushes_subnormals &= operation.origin.numerics.flush_subnormals;
+            mode.is_fast &= operation.origin.numerics.fast_math;
+        }
+        return mode;
+    }
+
+    // Not if an update in between may overwrite a factor.
+    bool can_wait_for(const Operation& product, const FusedGroup& epilogue) const {
+        for (int factor = 0; factor < 2; ++factor) {
+            if (program_.overwriter_of(place_of_operand(program_, product, factor).value))
+                return false;
+        }
+        return std::ranges::all_of(epilogue.built.operations, [&](int number) {
+            return program_.operations[number].origin.numerics.rounds_like(product.origin.numerics);
+        });
+    }
 
     // For each value that is no output, the group that alone reads it, unless that updates a
     // tensor.

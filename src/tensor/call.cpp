@@ -1,9 +1,11 @@
 #include "tensor/call.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/error.hpp"
 #include "tensor/evaluate.hpp"
+#include "tensor/pending.hpp"
 #include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
 
@@ -19,9 +21,23 @@ constexpr std::int64_t bytes_per_node = 512;
 // A view waits for the op that reads it. A broadcast's repeats wait until the chain has outgrown
 // them.
 bool is_overdue(const graph::Node& node) {
-    if (node.birth() != 0 || node.is_traced()) return false;
     if (node.depth() < max_pending_depth * (graph::is_view(node.primitive()) ? 2 : 1)) return false;
-    return !node.is_expansion() || node.types()[0].bytes() <= node.depth() * bytes_per_node;
+    return !node.is_expansion() || node.bytes() <= node.depth() * bytes_per_node;
+}
+
+// While an update is being called, the caller still holds its base, so running it then would copy
+// that. Its operands run in its place.
+void run_overdue_operands(std::span<const Tensor> operands) {
+    const auto is_deep = [](const Tensor& x) {
+        return node_of(x)->depth() + 1 >= max_pending_depth;
+    };
+    if (TensorTrace::innermost() != nullptr || std::ranges::none_of(operands, is_deep)) return;
+    std::vector<NodePtr> roots;
+    for (const Tensor& x : operands) {
+        const NodePtr& node = node_of(x);
+        if (node->depth() > 1 && !node->is_traced() && !node->is_expansion()) roots.push_back(node);
+    }
+    start_evaluating(roots, Keep::everything);
 }
 
 thread_local const Call* outermost_call = nullptr;
@@ -37,7 +53,8 @@ graph::TraceId enter_trace(const graph::Origin& origin) {
 }  // namespace
 
 Call::Call(const char* op, CallSite site)
-    : origin_(outermost_call != nullptr ? outermost_call->origin_ : graph::Origin{op, site}),
+    : origin_(outermost_call != nullptr ? outermost_call->origin_
+                                        : graph::Origin{op, site, numerics()}),
       outer_(outermost_call) {
     if (outermost_call == nullptr) outermost_call = this;
     site_of_latest_call = origin_.site;
@@ -45,6 +62,8 @@ Call::Call(const char* op, CallSite site)
 
 Call::Call(const graph::Origin& origin)
     : origin_(origin), outer_(std::exchange(outermost_call, this)) {
+    // A pullback may be the first to add in any order, and be called long after its function.
+    origin_.numerics.deterministic |= numerics().deterministic;
     site_of_latest_call = origin_.site;
 }
 
@@ -143,6 +162,7 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
                                             std::span<const Tensor> operands,
                                             std::vector<graph::TensorType> results,
                                             Device device) const {
+    if (owns_its_buffers(primitive)) run_overdue_operands(operands);
     std::vector<graph::Edge> edges;
     edges.reserve(operands.size());
     for (const Tensor& operand : operands) edges.push_back({node_of(operand), result_of(operand)});
@@ -150,7 +170,12 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
         std::make_shared<graph::Node>(std::move(primitive), std::move(edges), std::move(results),
                                       device, origin_, enter_trace(origin_));
     if (!communicates(node->primitive())) {
-        if (is_overdue(*node)) start_evaluating({&node, 1}, Keep::everything);
+        if (node->birth() != 0 || node->is_traced()) return node;
+        if (is_overdue(*node)) {
+            start_evaluating({&node, 1}, Keep::everything);
+        } else {
+            watch_pending(node);
+        }
     } else if (TensorTrace* trace = TensorTrace::innermost()) {
         trace->add_effect(node);
     } else {

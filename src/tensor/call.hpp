@@ -18,10 +18,11 @@ namespace fusile {
 /// Holds the numbers up to `extent`.
 inline DType position_dtype(std::int64_t extent) { return fits(extent, int32) ? int32 : int64; }
 
-/// One call of a public op. It adds the op's primitives to the graph under the op's name and the
-/// caller's line. Arguments are already checked; only their devices are compared here.
+/// One call of a public op. It adds the op's primitives to the graph under the op's name, the
+/// caller's line and the options in force. Arguments are already checked; only their devices are
+/// compared here.
 ///
-/// A call that is made while another lives on the thread takes that one's name and line, so a
+/// A call that is made while another lives on the thread takes all those from that one, so a
 /// composite can be written with the public ops.
 ///
 /// An empty result is made evaluated, so nothing below this layer meets one.

@@ -9,14 +9,9 @@
 #include "graph/program.hpp"
 #include "tensor/handle.hpp"
 #include "tensor/stored.hpp"
+#include "tensor/storing.hpp"
 
 namespace fusile {
-
-/// Which of the tensors that the caller still holds are stored along with those asked for.
-enum class Keep : std::uint8_t {
-    reductions,  // the rest cost little more to recompute than to read
-    everything,  // but views and a broadcast's repeats; so that no long history is left pending
-};
 
 /// The pending graph behind some nodes, with all that running it needs.
 struct Capture {
@@ -25,15 +20,30 @@ struct Capture {
         IndexChecks checks;
     };
 
+    /// An input that the program overwrites.
+    struct Donor {
+        NodePtr node;
+        int input = 0;
+    };
+
     graph::Program program;
     std::vector<runtime::BufferPtr> inputs;
     std::vector<std::uint64_t> scalars;
     /// The nodes that the program's outputs belong to, in order.
     std::vector<Result> results;
     std::shared_ptr<StatusWords> status;  // null if the program checks no index
-    /// Whether the program overwrites an input, which nothing may then capture again.
-    bool consumes_input = false;
+    std::vector<Donor> donors;
+    /// An input that another evaluation is overwriting, if any. The capture is then of no use.
+    NodePtr claimed;
+
+    // As in Choices.
+    bool keeps_any = false;
+    std::vector<NodePtr> states;
+    std::vector<const graph::Node*> shared_bases;
 };
+
+/// Whether a captured input's only references are its node's and that capture's.
+inline bool is_unshared(const runtime::BufferPtr& input) { return runtime::is_reusable(input, 2); }
 
 /// Orders the walks of the graph with the storing of results.
 os::Mutex& graph_mutex();

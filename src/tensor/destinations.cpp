@@ -111,7 +111,7 @@ std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captu
     const auto is_evaluated = [](const Destination& destination) {
         return node_of(destination.tensor)->is_evaluated();
     };
-    if (captured.consumes_input || std::ranges::any_of(all_, is_evaluated)) return {};
+    if (!captured.donors.empty() || std::ranges::any_of(all_, is_evaluated)) return {};
 
     std::map<int, runtime::BufferPtr> claimed;
     auto slot = plan.outputs.begin();

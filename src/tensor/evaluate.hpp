@@ -19,4 +19,8 @@ std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& ten
 IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
                              Destinations* destinations = nullptr);
 
+/// Likewise, for work that nobody has asked for. It does not wait for other threads, and leaves an
+/// error for whoever reads the tensors. Returns whether the nodes are evaluated.
+bool try_evaluating(std::span<const NodePtr> roots);
+
 }  // namespace fusile

@@ -10,6 +10,8 @@ namespace fusile {
 namespace {
 
 constexpr std::size_t max_open_checks = 64;
+// Among so few a search is quicker than building a set.
+constexpr std::size_t max_searched_checks = 32;
 
 bool has_failed(const std::shared_ptr<const IndexCheck>& check) {
     return check->status->at(check->word) != 0;
@@ -42,7 +44,14 @@ void append_checks(IndexChecks& checks, const IndexChecks& others) {
 }
 
 void drop_repeats(IndexChecks& checks) {
-    if (checks.size() < 2) return;
+    if (checks.size() <= max_searched_checks) {
+        auto end = checks.begin();
+        for (auto& check : checks) {
+            if (std::find(checks.begin(), end, check) == end) end++->swap(check);
+        }
+        checks.erase(end, checks.end());
+        return;
+    }
     std::unordered_set<const IndexCheck*> seen;
     std::erase_if(checks, [&](const auto& check) { return !seen.insert(check.get()).second; });
 }

@@ -50,18 +50,18 @@ Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device devi
     }
 }
 
-std::shared_ptr<Replayer::Variant> Replayer::plan(const Flags& is_given_up) const {
+std::shared_ptr<Replayer::Variant> Replayer::plan(Flags is_given_up) const {
     Flags is_writable = is_given_up;
     is_writable.resize(is_given_up.size() + closure_.captured.size());
     graph::Program program = with_own_bases(closure_.body().program, is_writable);
     for (std::size_t input = 0; input < is_given_up.size(); ++input)
         program.operations[input].primitive = graph::Input{is_given_up[input]};
     return std::make_shared<Variant>(
-        Variant{is_given_up, schedule::executable_for(program, device_, options_)});
+        Variant{std::move(is_given_up), schedule::executable_for(program, device_, options_)});
 }
 
 std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_given_up,
-                                                       std::list<Scratch>& scratch) const {
+                                                       std::list<Frame>& frame) const {
     std::unique_lock lock(mutex_);
     auto found = std::ranges::find(variants_, is_given_up, &Variant::is_given_up);
     if (found == variants_.end()) {
@@ -71,9 +71,9 @@ std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_given_up,
         if (variants_.size() == max_variants) variants_.pop_back();
         found = variants_.insert(variants_.begin(), std::move(planned));
     }
-    std::list<Scratch>& idle = (*found)->idle;
+    std::list<Frame>& idle = (*found)->idle;
     if (idle.empty()) idle.emplace_back().scalars = scalars_;
-    scratch.splice(scratch.end(), idle, idle.begin());
+    frame.splice(frame.end(), idle, idle.begin());
     return *found;
 }
 
@@ -98,9 +98,7 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
             is_given_up.push_back(node_of(x).use_count() == 1 && x.device() == device_ &&
                                   is_reusable(buffer_of(x)));
     }
-    std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
-    if (any_set(is_given_up)) uninterrupted.emplace(nullptr);
-    std::list<Scratch> checked_out;
+    std::list<Frame> checked_out;
     const std::shared_ptr<Variant> variant = check_out(is_given_up, checked_out);
     auto& [arena, inputs, scalars] = checked_out.front();
     for (const Tensors* tensors : {&arguments, &closure_.captured}) {
@@ -111,6 +109,10 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
     for (const Patch& patch : patches_)
         scalars[patch.scalar] = number_as(call, numbers[patch.number], patch.dtype).bits;
 
+    std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
+    if (variant->executable->overwrites_inputs() &&
+        !variant->executable->copy_for_interrupts(inputs))
+        uninterrupted.emplace(nullptr);
     IndexChecks checks = open_checks(arguments);
     runtime::RunResult run = variant->executable->replay(
         inputs, scalars, take_over_status(checks, check_sites_.get()), arena);

@@ -30,7 +30,7 @@ private:
     };
 
     /// What one call at a time works with.
-    struct Scratch {
+    struct Frame {
         runtime::Arena arena;
         std::vector<runtime::BufferPtr> inputs;
         std::vector<std::uint64_t> scalars;
@@ -40,12 +40,12 @@ private:
     struct Variant {
         Flags is_given_up;
         std::shared_ptr<const runtime::Executable> executable;
-        std::list<Scratch> idle = {};
+        std::list<Frame> idle = {};
     };
 
-    /// With a Scratch for the caller alone.
-    std::shared_ptr<Variant> check_out(const Flags& is_given_up, std::list<Scratch>& scratch) const;
-    std::shared_ptr<Variant> plan(const Flags& is_given_up) const;
+    /// With a Frame for the caller alone.
+    std::shared_ptr<Variant> check_out(const Flags& is_given_up, std::list<Frame>& frame) const;
+    std::shared_ptr<Variant> plan(Flags is_given_up) const;
     IndexChecks open_checks(const Tensors& arguments) const;
 
     Closure closure_;

@@ -97,7 +97,7 @@ private:
             tensors_ = std::move(kept);
         } else if (op == "forget") {
             tensors_.clear();
-            fu::set_options({});
+            fu::set_options(fu::Options());
         } else {
             return fu::dynamic::call(op, list, std::get<Named>(keywords), {"python", 1});
         }

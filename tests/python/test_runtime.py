@@ -23,6 +23,40 @@ def test_an_expression_is_one_kernel_that_runs_when_it_is_read():
     assert fu.stats().launches == 1
 
 
+def test_an_op_keeps_the_options_of_its_call():
+    tiny = fu.asarray([2.0**-126])
+    before = tiny / 2
+    with fu.options(flush_subnormals=True), fu.options(threads=1):
+        inside = tiny / 2
+        assert float(before[0]) == 2.0**-127
+    assert float(inside[0]) == 0
+
+
+def test_options_change_only_what_they_name():
+    with fu.options(memory_limit=1 << 10):
+        fu.set_options(threads=0)
+        with fu.options(deterministic=True), pytest.raises(MemoryError):
+            fu.eval(fu.ones(1000))
+    fu.eval(fu.ones(1000))
+
+
+def test_empty_cache_gives_back_what_no_array_holds():
+    fu.eval(fu.ones(1 << 20))
+    cached = fu.stats().cached_bytes
+    fu.empty_cache()
+    assert fu.stats().cached_bytes <= cached - (4 << 20)
+
+
+def test_adding_to_each_row_copies_nothing():
+    x = fu.zeros((300, 1000))
+    fu.eval(x)
+    fu.reset_stats()
+    for i in range(len(x)):
+        x[i] += i
+    assert x[:, 7].tolist() == list(range(300))
+    assert fu.stats().peak_bytes - fu.stats().live_bytes < 600_000
+
+
 def test_defaults_belong_to_a_task():
     async def made(**chosen):
         with fu.defaults(**chosen):

@@ -26,8 +26,8 @@ from ._types import DeviceLike, DTypeLike, Tree
 
 __all__ = [
     "CollectiveError", "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval",
-    "default_device", "default_float", "defaults", "devices", "eval", "explain", "options",
-    "reset_stats", "set_default_device", "set_options", "stats", "synchronize",
+    "default_device", "default_float", "defaults", "devices", "empty_cache", "eval", "explain",
+    "options", "reset_stats", "set_default_device", "set_options", "stats", "synchronize",
 ]  # fmt: skip
 
 
@@ -60,6 +60,11 @@ def synchronize(device: DeviceLike = None) -> None:
     call_any("synchronize", device=device)
 
 
+def empty_cache(device: DeviceLike = None) -> None:
+    """Gives the device back the memory that no array holds."""
+    call_any("empty_cache", device=device)
+
+
 def explain(*arrays: Tree, source: bool = False) -> str:
     """The kernels that `eval` would launch now."""
     return _core.explain(_arrays_among(arrays), source)
@@ -70,7 +75,7 @@ def set_default_device(device: Device | str) -> None:
 
 
 def set_options(**changes: Unpack[_Options]) -> None:
-    """For the whole process, outside any `options`."""
+    """For the whole process, apart from what an `options` names."""
     call_any("set_options", **changes)
 
 
@@ -97,8 +102,8 @@ def defaults(
 
 
 def options(**changes: Unpack[_Options]) -> AbstractContextManager[None]:
-    """`with fusile.options(fuse=False):`. They count for what is evaluated there."""
-    chosen = _core.options()
+    """`with fusile.options(fuse=False):`. Those not named stay as they are."""
+    chosen = _settings_now().option_changes()
     for name, value in changes.items():
         if name not in _Options.__annotations__:
             known = ", ".join(_Options.__annotations__)

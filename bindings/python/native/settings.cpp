@@ -9,7 +9,7 @@ namespace {
 
 struct Settings {
     Defaults defaults;
-    std::optional<Options> options;
+    std::optional<OptionChanges> options;
 };
 
 // A ContextVar, so that each thread and each task has its own.
@@ -55,15 +55,15 @@ Inside::Inside() : interrupts_(check_signals) {
 }
 
 void define_settings(nb::module_& module) {
-    nb::class_<Options>(module, "Options")
-        .def_rw("fuse", &Options::fuse)
-        .def_rw("deterministic", &Options::deterministic)
-        .def_rw("vendor_libraries", &Options::vendor_libraries)
-        .def_rw("tf32", &Options::tf32)
-        .def_rw("fast_math", &Options::fast_math)
-        .def_rw("flush_subnormals", &Options::flush_subnormals)
-        .def_rw("threads", &Options::threads)
-        .def_rw("memory_limit", &Options::memory_limit);
+    nb::class_<OptionChanges>(module, "OptionChanges")
+        .def_rw("fuse", &OptionChanges::fuse)
+        .def_rw("deterministic", &OptionChanges::deterministic)
+        .def_rw("vendor_libraries", &OptionChanges::vendor_libraries)
+        .def_rw("tf32", &OptionChanges::tf32)
+        .def_rw("fast_math", &OptionChanges::fast_math)
+        .def_rw("flush_subnormals", &OptionChanges::flush_subnormals)
+        .def_rw("threads", &OptionChanges::threads)
+        .def_rw("memory_limit", &OptionChanges::memory_limit);
     nb::class_<Settings>(module, "Settings")
         .def(nb::init<>())
         .def(
@@ -75,14 +75,15 @@ void define_settings(nb::module_& module) {
                 return settings;
             },
             nb::arg().none(), nb::arg().none())
-        .def("with_options", [](const Settings& settings, const Options& chosen) {
+        .def("option_changes",
+             [](const Settings& settings) { return settings.options.value_or(OptionChanges()); })
+        .def("with_options", [](const Settings& settings, const OptionChanges& chosen) {
             const OptionsScope checked(chosen);
             return Settings{settings.defaults, chosen};
         });
     settings_variable = PyContextVar_New("fusile", nullptr);
     module.attr("settings") = nb::handle(settings_variable);
-    module.def("options", options, nb::call_guard<Inside>())
-        .def("default_float", default_float, nb::call_guard<Inside>());
+    module.def("default_float", default_float, nb::call_guard<Inside>());
 }
 
 }  // namespace fusile::python

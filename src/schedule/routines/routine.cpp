@@ -67,7 +67,7 @@ void Routine::leave_to_ranks(const graph::Collective& collective) const {
     }
     const runtime::Transfer transfer{collective.kind, real_like(sent.dtype), count,
                                      collective.root};
-    writer_.add(runtime::CollectiveStep{{transfer, collective.label, options_.vendor_libraries},
+    writer_.add(runtime::CollectiveStep{{transfer, collective.label, options().vendor_libraries},
                                         {sent.slot, received.slot}},
                 report(whole, format_shape(program_.type(operation_.operands[0]).shape)));
 }
@@ -152,7 +152,7 @@ void Routine::launch(const RoutineKernel& kernel,
 }
 
 bool Routine::has_library(const runtime::LibraryCall& call) const {
-    return options_.vendor_libraries && has_library_ && has_library_(call);
+    return options().vendor_libraries && has_library_ && has_library_(call);
 }
 
 bool Routine::try_library(const runtime::LibraryCall& call, std::string layout) const {

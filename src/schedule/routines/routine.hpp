@@ -53,11 +53,10 @@ struct Bindings {
 class Routine {
 public:
     Routine(const Program& program, const Operation& operation, const Target& target,
-            const Options& options, const LibraryTest& has_library, PlanWriter& writer)
+            const LibraryTest& has_library, PlanWriter& writer)
         : program_(program),
           operation_(operation),
           target_(target),
-          options_(options),
           has_library_(has_library),
           writer_(writer) {}
 
@@ -65,7 +64,7 @@ public:
     void plan(const Epilogue* epilogue = nullptr);
 
     const Target& target() const { return target_; }
-    const Options& options() const { return options_; }
+    const Numerics& options() const { return operation_.origin.numerics; }
     bool is_on_cpu() const { return target_.processor == Processor::cpu; }
 
     /// Where an operand's elements lie in its storage.
@@ -92,7 +91,6 @@ private:
     const Program& program_;
     const Operation& operation_;
     const Target& target_;
-    const Options& options_;
     const LibraryTest& has_library_;
     PlanWriter& writer_;
     const Epilogue* epilogue_ = nullptr;

@@ -1,0 +1,23 @@
+// What can be told of a Plan without running it.
+#pragma once
+
+#include <vector>
+
+#include "runtime/plan.hpp"
+
+namespace fusile::runtime {
+
+/// With every pass of each loop. Infinite if the host has to see the data, or other ranks.
+double count_commands(const Plan& plan);
+
+/// Roughly how long a run keeps its thread, in additions. Infinite if a loop has a condition.
+double host_work(const Plan& plan, bool is_device_asynchronous);
+
+struct OverwrittenInputs {
+    std::vector<int> slots;  // in order
+    int first_step = 0;      // before which none is written
+};
+
+OverwrittenInputs overwritten_inputs(const Plan& plan);
+
+}  // namespace fusile::runtime
