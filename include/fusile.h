@@ -80,11 +80,15 @@ size_t fusile_nbytes(const fusile_tensor* tensor);
 fusile_dtype fusile_dtype_of(const fusile_tensor* tensor);
 fusile_device* fusile_device_of(const fusile_tensor* tensor);
 
+/** What tensors hold on all devices. A garbage collector cannot see that for itself. */
+size_t fusile_live_bytes(void);
+
 /** Several tensors, perhaps with names. Release each list that a function gives. */
 typedef struct fusile_list fusile_list;
 
 size_t fusile_list_size(const fusile_list* list);
-/** These belong to the list, and are null past its end. */
+/** These belong to the list, and are null past its end. The tensor is also null for a file's member
+    whose dtype Fusile lacks, which `fusile_last_error` then names. */
 const fusile_tensor* fusile_list_tensor(const fusile_list* list, size_t index);
 const char* fusile_list_name(const fusile_list* list, size_t index);
 void fusile_list_release(fusile_list* list);
@@ -142,7 +146,8 @@ fusile_status fusile_call_list(const char* op, const fusile_arg* args, size_t co
 /** The ops in alphabetical order, and then null. */
 const char* fusile_op_name(size_t index);
 
-/** .npy, .npz or .safetensors, by the extension. The one tensor of a .npy has the name "". */
+/** .npy, .npz, .safetensors or .safetensors.index.json, by the extension. The one tensor of a .npy
+    has the name "". */
 fusile_status fusile_load(const char* path, const fusile_device* device, fusile_list** tensors);
 /** `names` may be null for a .npy. */
 fusile_status fusile_save(const char* path, const char* const* names,

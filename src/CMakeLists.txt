@@ -13,7 +13,7 @@ foreach(layer IN LISTS layers)
 endforeach()
 set_target_properties(fusile PROPERTIES UNITY_BUILD_MODE GROUP)
 # Optimising the JSON library takes as long as a whole layer, and no hot path uses it.
-set_source_files_properties(runtime/plan.cpp io/chrome_trace.cpp io/safetensors_header.cpp
+set_source_files_properties(runtime/plan.cpp io/chrome_trace.cpp io/safetensors_header.cpp io/shards.cpp
     PROPERTIES COMPILE_OPTIONS -O0)
 add_library(fusile::fusile ALIAS fusile)
 fusile_configure_target(fusile)

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include <atomic>
 #include <thread>
 
 #include <gmock/gmock.h>
@@ -81,6 +82,39 @@ TEST_P(Forks, LeaveTheCpuWorkingAndMakeAGpuThrow) {
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(Forks);
+
+bool factorises() {
+    const Tensor x = eye(300, {}, Device("cpu")) + 1;
+    return std::abs(max(svdvals(x)).item<float>() - 301) < 1e-3;
+}
+
+bool multiplies() {
+    const Tensor x = ones({700, 700}, float64, Device("cpu"));
+    return min(matmul(x, x)).item<double>() == 700;
+}
+
+// In a process of its own, which an alarm ends if a fork does not return.
+TEST(ForksBesideOpenBlas, ReturnAndLeaveItWorkingOnBothSides) {
+    for (const auto work : {factorises, multiplies}) {
+        const auto fork_beside_threads = [work] {
+            std::atomic<bool> is_right = true;
+            std::vector<std::jthread> threads(3);
+            for (std::jthread& thread : threads) {
+                thread = std::jthread([&](const std::stop_token& token) {
+                    while (!token.stop_requested()) {
+                        if (!work()) is_right = false;
+                    }
+                });
+            }
+            for (int round = 0; round < 5; ++round) {
+                if (count_succeeding_children(1, work) != 1) is_right = false;
+            }
+            threads.clear();
+            return is_right.load();
+        };
+        EXPECT_EQ(count_succeeding_children(1, fork_beside_threads), 1);
+    }
+}
 
 }  // namespace
 }  // namespace fusile::testing

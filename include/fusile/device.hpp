@@ -1,8 +1,10 @@
 #pragma once
 
 #include <iosfwd>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace fusile {
@@ -26,7 +28,8 @@ public:
     /// Throws DeviceError, with the reason, if it is unknown or unavailable.
     explicit Device(std::string_view name);
     /// A CUDA device whose work goes on the program's own stream, which must outlive its use here:
-    /// `fu::Device("cuda", {.stream = stream})`. Each stream makes a device of its own.
+    /// `fu::Device("cuda", {.stream = stream})`. Each stream makes a device of its own, which is
+    /// given up with the last of its copies and tensors.
     Device(std::string_view name, const NativeHandles& handles);
 
     /// The full name: "cuda:0" for a device opened as "cuda".
@@ -35,14 +38,16 @@ public:
     /// What the hardware calls itself.
     const std::string& description() const;
 
-    friend bool operator==(Device a, Device b) = default;
+    friend bool operator==(const Device& a, const Device& b) { return a.context_ == b.context_; }
 
 private:
     friend class detail::DeviceContext;
 
-    explicit Device(detail::DeviceContext& context) : context_(&context) {}
+    Device(detail::DeviceContext& context, std::shared_ptr<void> lease)
+        : context_(&context), lease_(std::move(lease)) {}
 
     detail::DeviceContext* context_;
+    std::shared_ptr<void> lease_;  // null unless the stream is the program's
 };
 
 std::ostream& operator<<(std::ostream& stream, Device device);

@@ -33,13 +33,17 @@ Tensor borrow(const T* data, const Shape& shape, Device device = Device("cpu"),
 /// The address of the elements, in row-major order, for as long as the tensor lives. It starts the
 /// evaluation; on a GPU, order other streams after it with an Event. Null for an empty tensor.
 const void* data_pointer(const Tensor& tensor);
+/// The same for kernels on one of the program's CUDA streams, which is made to wait for the values.
+/// Those kernels may outlast the tensor: its memory is not used again before they are done.
+const void* data_pointer(const Tensor& tensor, void* stream);
 
 /// The context and the stream that a CUDA device works on. Null for other devices.
 NativeHandles native_handles(Device device);
 /// Makes what is put on `stream` from now on wait for the work that was started on a CUDA device.
 void make_stream_wait(Device device, void* stream);
-/// Waits for the program's own streams on the device too, as before it is done with exported
-/// memory.
+/// Makes what is started on a CUDA device from now on wait for the work that `stream` has now.
+void wait_for_stream(Device device, void* stream);
+/// Waits for the program's own streams on the device too.
 void synchronize_all_streams(Device device);
 
 /// A tensor, and room for its elements in the memory of its device.

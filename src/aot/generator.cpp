@@ -39,10 +39,7 @@ void generate_files(std::span<const std::string> arguments) {
         if (variant.platform == Platform::cpu)
             write_file(file('.' + variant.name + ".o"), variant.object);
         if (variant.platform != Platform::web) continue;
-        const os::MappedFile loader(arguments[2]);
-        const std::string_view text(reinterpret_cast<const char*>(loader.bytes().data()),
-                                    loader.bytes().size());
-        write_file(file(".js"), es_module(model, variant, text));
+        write_file(file(".js"), es_module(model, variant, os::read_file(arguments[2])));
         write_file(file(".bin"), model.web.bytes());
     }
     write_file(file(".embedded"), model.native.bytes());

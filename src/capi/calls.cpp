@@ -145,7 +145,7 @@ fusile_status fusile_call_list(const char* op, const fusile_arg* args, size_t co
 const char* fusile_op_name(size_t index) {
     const char* name = nullptr;
     capi::guarded([&] {
-        static const std::vector<std::string_view> names = fu::dynamic::op_names();
+        static const auto& names = *new std::vector(fu::dynamic::op_names());
         if (index < names.size()) name = names[index].data();
     });
     return name;

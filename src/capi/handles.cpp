@@ -4,10 +4,12 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/interop.hpp>
+#include <fusile/stats.hpp>
 #include <fusile/version.hpp>
 
 #include "capi/boundary.hpp"
 #include "core/dtype.hpp"
+#include "tensor/unreadable.hpp"
 
 namespace fusile::capi {
 namespace {
@@ -132,12 +134,17 @@ fusile_device* fusile_device_of(const fusile_tensor* tensor) {
     return tensor != nullptr ? capi::handle_of(tensor->value.device()) : nullptr;
 }
 
+size_t fusile_live_bytes() { return fu::stats().live_bytes; }
+
 size_t fusile_list_size(const fusile_list* list) {
     return list != nullptr ? list->tensors.size() : 0;
 }
 
 const fusile_tensor* fusile_list_tensor(const fusile_list* list, size_t index) {
-    return index < fusile_list_size(list) ? &list->tensors[index] : nullptr;
+    if (index >= fusile_list_size(list)) return nullptr;
+    const fusile_tensor& tensor = list->tensors[index];
+    return capi::guarded([&] { fu::require_readable(tensor.value); }) == FUSILE_OK ? &tensor
+                                                                                   : nullptr;
 }
 
 const char* fusile_list_name(const fusile_list* list, size_t index) {

@@ -37,9 +37,13 @@ DeviceListing Backend::find(std::string_view selector) {
                       selectors.empty() ? "use its bare name" : "it has " + join(selectors, ", "));
 }
 
+NativeHandles Backend::complete(std::string_view /*selector*/, const NativeHandles& /*handles*/) {
+    throw DeviceError("the back end cannot adopt a context or a stream");
+}
+
 std::unique_ptr<runtime::Driver> Backend::adopt(std::string_view /*selector*/,
                                                 const NativeHandles& /*handles*/) {
-    throw DeviceError("the back end cannot adopt a context or a stream");
+    internal_error("a back end that completes handles cannot adopt them");
 }
 
 Target Backend::target_named(std::string_view name) {

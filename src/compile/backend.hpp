@@ -48,7 +48,9 @@ public:
     virtual DeviceListing find(std::string_view selector);
 
     virtual std::unique_ptr<runtime::Driver> open(std::string_view selector) = 0;
-    /// Opens it on the program's own queue. Few back ends can.
+    /// Checks the program's own handles of it, and fills in those that are null. Few back ends can.
+    virtual NativeHandles complete(std::string_view selector, const NativeHandles& handles);
+    /// Opens it on handles that `complete` gave.
     virtual std::unique_ptr<runtime::Driver> adopt(std::string_view selector,
                                                    const NativeHandles& handles);
     virtual std::unique_ptr<Compiler> compiler(const Target& target) = 0;

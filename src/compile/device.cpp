@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
 #include <ostream>
 
 #include "compile/device_context.hpp"
@@ -22,31 +23,67 @@ std::string full_name(const std::string& backend, const compile::DeviceListing& 
     return listing.selector.empty() ? backend : backend + ':' + listing.selector;
 }
 
-DeviceContext& open_device(std::string_view name, const NativeHandles* handles = nullptr) {
-    static os::Mutex mutex;
-    static auto& opened = *new std::map<std::string, DeviceContext*, std::less<>>;  // with aliases
-    const std::lock_guard lock(mutex);
-    if (const auto found = opened.find(name); found != opened.end() && handles == nullptr)
-        return *found->second;
+struct FoundDevice {
+    compile::Backend& backend;
+    compile::DeviceListing listing;
+    std::string name;
+};
 
+FoundDevice find_device(std::string_view name) {
     const std::size_t colon = name.find(':');
     const std::string backend_name(name.substr(0, colon));
     compile::Backend& backend = compile::backend(backend_name);
     const auto listing =
         backend.find(colon == std::string_view::npos ? "" : name.substr(colon + 1));
-    std::string full = full_name(backend_name, listing);
-    if (handles != nullptr)
-        full += fmt::format(" (stream {}, context {})", handles->stream, handles->context);
-    if (!opened.contains(full))
-        opened.emplace(full, new DeviceContext(full, backend, listing, handles));
-    if (handles == nullptr) opened.emplace(name, opened.at(full));
-    return *opened.at(full);
+    return {backend, listing, full_name(backend_name, listing)};
 }
 
-DeviceContext& open_or_explain(std::string_view name, std::string_view origin,
-                               const NativeHandles* handles = nullptr) {
+Device open_device(std::string_view name) {
+    static os::Mutex mutex;
+    static auto& opened = *new std::map<std::string, DeviceContext*, std::less<>>;  // with aliases
+    const std::lock_guard lock(mutex);
+    if (const auto found = opened.find(name); found != opened.end()) return found->second->device();
+
+    const auto [backend, listing, full] = find_device(name);
+    if (!opened.contains(full))
+        opened.emplace(full, new DeviceContext(full, backend, listing, nullptr));
+    opened.emplace(name, opened.at(full));
+    return opened.at(full)->device();
+}
+
+// The one that has this stream, or else one that has nothing left to do for its own.
+DeviceContext* find_adopter(const std::vector<DeviceContext*>& adopters,
+                            const NativeHandles& handles) {
+    for (DeviceContext* adopter : adopters) {
+        const NativeHandles own = adopter->driver().native_handles();
+        if (own.context == handles.context && own.stream == handles.stream) return adopter;
+    }
+    for (DeviceContext* adopter : adopters) {
+        if (adopter->driver().native_handles().context == handles.context &&
+            !adopter->is_in_use() && adopter->driver().is_idle())
+            return adopter;
+    }
+    return nullptr;
+}
+
+Device adopt_stream(std::string_view name, const NativeHandles& given) {
+    static os::Mutex mutex;
+    static auto& adopters = *new std::vector<DeviceContext*>;
+    const auto [backend, listing, full] = find_device(name);
+    const NativeHandles handles = backend.complete(listing.selector, given);
+    const std::lock_guard lock(mutex);
+    if (DeviceContext* adopter = find_adopter(adopters, handles)) {
+        adopter->driver().move_to_stream(handles.stream);
+        return adopter->device();
+    }
+    const std::string own_name = fmt::format("{} (stream {})", full, adopters.size() + 1);
+    return adopters.emplace_back(new DeviceContext(own_name, backend, listing, &handles))->device();
+}
+
+Device open_or_explain(std::string_view name, std::string_view origin,
+                       const NativeHandles* handles = nullptr) {
     try {
-        return open_device(name, handles);
+        return handles != nullptr ? adopt_stream(name, *handles) : open_device(name);
     } catch (const DeviceError& reason) {
         fail<DeviceError>("cannot open device '{}'{}: {}", name, origin, reason.what());
     }
@@ -54,9 +91,9 @@ DeviceContext& open_or_explain(std::string_view name, std::string_view origin,
 
 }  // namespace
 
-Device::Device(std::string_view name) : context_(&open_or_explain(name, "")) {}
+Device::Device(std::string_view name) : Device(open_or_explain(name, "")) {}
 Device::Device(std::string_view name, const NativeHandles& handles)
-    : context_(&open_or_explain(name, "", &handles)) {}
+    : Device(open_or_explain(name, "", &handles)) {}
 
 const std::string& Device::name() const { return context_->name(); }
 const std::string& Device::description() const { return context_->description(); }
@@ -98,11 +135,17 @@ Device default_device() {
     if (chosen != nullptr) return chosen->device();
     const auto named = os::environment("FUSILE_DEVICE");
     DeviceContext& opened =
-        open_or_explain(named.value_or("cpu"), named ? " of FUSILE_DEVICE" : "");
+        context_of(open_or_explain(named.value_or("cpu"), named ? " of FUSILE_DEVICE" : ""));
     chosen_default.compare_exchange_strong(chosen, &opened);
     return chosen_default.load()->device();
 }
 
-void set_default_device(Device device) { chosen_default = &context_of(device); }
+void set_default_device(Device device) {
+    static os::Mutex mutex;
+    static auto& kept_in_use = *new std::optional<Device>;
+    const std::lock_guard lock(mutex);
+    chosen_default = &context_of(device);
+    kept_in_use = device;
+}
 
 }  // namespace fusile

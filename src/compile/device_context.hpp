@@ -10,41 +10,46 @@
 
 namespace fusile::detail {
 
-/// All that belongs to one open device. It lasts as long as the process.
+/// All that belongs to one open device. It lasts as long as the process. One that had a
+/// stream of the program's, and is no longer in use, serves the next with its kernels and plans.
 class DeviceContext {
 public:
     DeviceContext(std::string name, compile::Backend& backend,
-                  const compile::DeviceListing& listing, const NativeHandles* handles)
-        : name_(std::move(name)),
-          description_(listing.description),
-          driver_(handles != nullptr ? backend.adopt(listing.selector, *handles)
-                                     : backend.open(listing.selector)),
-          allocator_(*driver_, name_),
-          kernels_(*driver_, backend.compiler(driver_->target()), name_) {}
+                  const compile::DeviceListing& listing, const NativeHandles* handles);
 
-    static DeviceContext& of(Device device) { return *device.context_; }
-    Device device() { return Device(*this); }
+    static DeviceContext& of(const Device& device) { return *device.context_; }
+    Device device() { return is_adopted_ ? leased_device() : unleased_device(); }
+    /// For the device's own caches, which must not keep it in use.
+    Device unleased_device() { return {*this, nullptr}; }
+    /// Of one on an adopted stream: whether the program still has a Device or a tensor of it.
+    bool is_in_use();
 
     const std::string& name() const { return name_; }
     const std::string& description() const { return description_; }
     const Target& target() const { return driver_->target(); }
     runtime::Driver& driver() { return *driver_; }
-    runtime::Allocator& allocator() { return allocator_; }
+    runtime::Allocator& allocator() { return *allocator_; }
     compile::KernelCache& kernels() { return kernels_; }
 
 private:
+    Device leased_device();
+
     std::string name_;
     std::string description_;
+    bool is_adopted_;
+    os::Mutex lease_mutex_;
+    std::weak_ptr<void> lease_;
     std::unique_ptr<runtime::Driver> driver_;
-    runtime::Allocator allocator_;
     compile::KernelCache kernels_;
+    std::unique_ptr<runtime::Allocator>
+        allocator_;  // the last, since other devices come to know it
 };
 
 }  // namespace fusile::detail
 
 namespace fusile {
 
-inline detail::DeviceContext& context_of(Device device) {
+inline detail::DeviceContext& context_of(const Device& device) {
     return detail::DeviceContext::of(device);
 }
 

@@ -80,13 +80,11 @@ std::optional<std::string> DiskCache::find(Digest key) const {
     try {
         // Entries are code: trust no folder that others can write.
         os::make_private_folder(folder_);
-        const os::MappedFile file(path);
-        const std::string_view entry(reinterpret_cast<const char*>(file.bytes().data()),
-                                     file.bytes().size());
-        const std::string_view code = entry.substr(std::min(entry.size(), to_string(key).size()));
+        const std::string entry = os::read_file(path);
+        std::string code = entry.substr(std::min(entry.size(), to_string(key).size()));
         if (!entry.starts_with(seal(key, code))) return std::nullopt;
         fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
-        return std::string(code);
+        return code;
     } catch (const FileError&) {
         return std::nullopt;
     }

@@ -21,7 +21,8 @@ namespace {
 constexpr std::size_t kernels_in_memory = 4096;
 
 // The key is of the traced kernel, so it must also tell which passes would lower it.
-const std::string passes_fingerprint = os::library_fingerprint(&passes_fingerprint);
+const std::string* const passes_fingerprint =
+    new std::string(os::library_fingerprint(&passes_fingerprint));
 
 }  // namespace
 
@@ -42,7 +43,7 @@ KernelCache::KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> comp
     : driver_(driver),
       device_name_(std::move(device_name)),
       compiler_(std::move(compiler)),
-      toolchain_(fmt::format("{}\n{}\n{}\n", passes_fingerprint, compiler_->identity(),
+      toolchain_(fmt::format("{}\n{}\n{}\n", *passes_fingerprint, compiler_->identity(),
                              to_string(digest_of(driver.target())))),
       memory_(kernels_in_memory) {}
 

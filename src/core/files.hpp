@@ -1,32 +1,45 @@
 // Files. Every failure is a FileError that names the path and the system's reason.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace fusile::os {
 
 using Bytes = std::span<const std::byte>;
 
-/// A whole regular file, mapped read-only.
-class MappedFile {
+/// A regular file, open for reading. It is not mapped: a mapping faults if another process
+/// truncates the file.
+class InputFile {
 public:
-    explicit MappedFile(const std::filesystem::path& path);
-    ~MappedFile();
-    MappedFile(const MappedFile&) = delete;
-    MappedFile& operator=(const MappedFile&) = delete;
+    explicit InputFile(std::filesystem::path path);
+    ~InputFile();
+    InputFile(const InputFile&) = delete;
+    InputFile& operator=(const InputFile&) = delete;
 
-    Bytes bytes() const { return bytes_; }
+    /// When it was opened.
+    std::size_t size() const { return size_; }
+    /// Returns how much there was.
+    std::size_t read(std::size_t offset, std::span<std::byte> room) const;
+    /// Whether it has been written to since it was opened.
+    bool has_changed() const;
 
 private:
-    Bytes bytes_;
+    std::filesystem::path path_;
+    int descriptor_ = -1;
+    std::size_t size_ = 0;
+    std::chrono::nanoseconds modified_{};
 };
 
-/// From now on, keeps the absolute path of each file that is mapped.
+std::string read_file(const std::filesystem::path& path);
+
+/// From now on, keeps the absolute path of each file that is read.
 void start_noting_files();
 std::vector<std::filesystem::path> noted_files();
 
@@ -36,7 +49,7 @@ enum class Durability {
 };
 
 /// A file that takes the place of `path` only when it is committed. Until then it has a name of its
-/// own beside it.
+/// own beside it. A link is followed, and a file that is read-only is refused.
 class Draft {
 public:
     explicit Draft(std::filesystem::path path);
@@ -50,10 +63,16 @@ public:
     void commit(Durability durability);
 
 private:
+    struct Access {
+        unsigned permissions;
+        unsigned user;
+        unsigned group;
+    };
+
     std::filesystem::path given_;
     std::filesystem::path destination_;
     std::filesystem::path draft_;
-    std::optional<unsigned> permissions_;  // of the file that it replaces
+    std::optional<Access> access_;  // of the file that it replaces
     int descriptor_ = -1;
 };
 

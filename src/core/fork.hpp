@@ -9,13 +9,19 @@ namespace fusile::os {
 /// Holds back forks while it lives. Guards may nest.
 class ForkGuard {
 public:
+    struct OnBehalf {};
+
     ForkGuard() { enter(); }
+    /// For a thread that a guarded one waits for. It does not let a waiting fork go first.
+    explicit ForkGuard(OnBehalf);
     ~ForkGuard() { leave(); }
     ForkGuard(const ForkGuard&) = delete;
     ForkGuard& operator=(const ForkGuard&) = delete;
 
     static void enter();
     static void leave();
+    /// By this thread.
+    static bool is_held();
 };
 
 /// A mutex that is never held across a fork.
@@ -34,6 +40,11 @@ private:
     std::mutex mutex_;
 };
 
+/// For a library that has just been loaded, and that stops its threads in a fork handler of its
+/// own. The fork then waits for the guards first. It also calls `stop`, if that is not null, since
+/// a fork that was already waiting does not see the new handler.
+void stop_threads_before_forks(void (*stop)());
+
 /// How many forks lie between the process that loaded Fusile and this one.
 int fork_generation();
 
@@ -49,15 +60,6 @@ public:
 private:
     const char* name_;
     int generation_ = fork_generation();
-};
-
-/// Releases a handle of the Unforkable that `library()` gives. A child leaves what it inherited
-/// alone.
-template <auto library, auto release>
-struct ReleaseUnlessForked {
-    void operator()(auto* handle) const {
-        if (library().is_usable()) release(handle);
-    }
 };
 
 }  // namespace fusile::os

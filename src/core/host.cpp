@@ -3,6 +3,7 @@
 #include <cpuid.h>
 #include <pmmintrin.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 #include <xmmintrin.h>
@@ -11,16 +12,27 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
 #include <system_error>
 
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "core/text.hpp"
 
 namespace fusile::os {
 namespace {
 
 constexpr std::int64_t huge_page_bytes = 2 << 20;
+
+// From one of the kernel's files, which has a lone number or else a line for each `key`.
+std::optional<std::int64_t> number_in(const char* path, std::string_view key = {}) {
+    std::ifstream file(path);
+    for (std::string word; !key.empty() && word != key && file >> word;) {
+    }
+    std::int64_t number = 0;
+    return file >> number ? std::optional(number) : std::nullopt;
+}
 
 }  // namespace
 
@@ -59,6 +71,39 @@ std::int64_t memory_bytes() {
     return static_cast<std::int64_t>((system.totalram + system.totalswap) * system.mem_unit);
 }
 
+std::int64_t available_memory_bytes() {
+    const auto kib = number_in("/proc/meminfo", "MemAvailable:");
+    const std::int64_t of_machine = kib ? *kib << 10 : memory_bytes();
+    const auto limit = number_in("/sys/fs/cgroup/memory.max");
+    if (!limit) return of_machine;
+    // Cached files count as used, but are given up on demand.
+    const std::int64_t used = number_in("/sys/fs/cgroup/memory.current").value_or(0) -
+                              number_in("/sys/fs/cgroup/memory.stat", "file").value_or(0);
+    return std::min(of_machine, *limit - used);
+}
+
+bool is_address_space_limited() {
+    constexpr std::int64_t never_overcommit = 2;
+    static const bool is_strict = number_in("/proc/sys/vm/overcommit_memory") == never_overcommit;
+    return is_strict || std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
+               rlimit limit{};
+               return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+           });
+}
+
+void require_address_space(const char* library, std::int64_t bytes) {
+    if (!is_address_space_limited()) return;
+    void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (address == MAP_FAILED) {
+        fail<MemoryError>(
+            "{} needs {} of address space, and the process has less left; raise its limit "
+            "(ulimit -v)",
+            library, format_bytes(bytes));
+    }
+    munmap(address, bytes);
+}
+
 void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment) {
     if (bytes < huge_page_bytes) return std::aligned_alloc(alignment, round_up(bytes, alignment));
     void* address = mmap(nullptr, round_up(bytes, huge_page_bytes), PROT_READ | PROT_WRITE,
@@ -74,6 +119,14 @@ void free_host_memory(void* address, std::int64_t bytes) {
     } else {
         munmap(address, round_up(bytes, huge_page_bytes));
     }
+}
+
+HostBuffer::HostBuffer(std::int64_t bytes) {
+    if (bytes == 0) return;
+    auto* start = static_cast<std::byte*>(allocate_host_memory(bytes, alignof(std::max_align_t)));
+    if (start == nullptr)
+        fail<MemoryError>("the host has no room for a copy of {}", format_bytes(bytes));
+    bytes_ = {start, static_cast<std::size_t>(bytes)};
 }
 
 CodeMemory::CodeMemory(std::size_t bytes)

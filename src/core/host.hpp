@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 
 namespace fusile::os {
@@ -18,10 +19,33 @@ std::string processor_name();
 std::int64_t last_level_cache_bytes();
 /// Main memory and swap. The system may promise more, and then kill whoever uses it.
 std::int64_t memory_bytes();
+/// Of that, what no process is using, within the limit of this one's control group.
+std::int64_t available_memory_bytes();
+
+/// Whether a mapping can fail while there is memory to spare, as under `ulimit -v`.
+bool is_address_space_limited();
+/// Throws MemoryError unless so many more bytes can be mapped. For a library that would hang or
+/// abort instead.
+void require_address_space(const char* library, std::int64_t bytes);
 
 /// In huge pages where it is large. Null if there is none.
 void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment);
 void free_host_memory(void* address, std::int64_t bytes);
+
+/// Uninitialised memory for a copy of a tensor on the host.
+class HostBuffer {
+public:
+    /// Throws MemoryError if there is none.
+    explicit HostBuffer(std::int64_t bytes);
+    ~HostBuffer() { free_host_memory(bytes_.data(), std::ssize(bytes_)); }
+    HostBuffer(const HostBuffer&) = delete;
+    HostBuffer& operator=(const HostBuffer&) = delete;
+
+    std::span<std::byte> bytes() const { return bytes_; }
+
+private:
+    std::span<std::byte> bytes_;
+};
 
 /// One mapping for generated code and its constants, which is first written and then run.
 class CodeMemory {

@@ -5,19 +5,22 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/exit.hpp"
 #include "core/text.hpp"
 
 namespace fusile::os {
 namespace {
 
 // Found when the library loads: the loader's path may be relative to a folder that is later left.
-const std::filesystem::path own_modules = library_path(&own_modules).parent_path() / "fusile";
+const std::filesystem::path* const own_modules =
+    new std::filesystem::path(library_path(&own_modules).parent_path() / "fusile");
 
 }  // namespace
 
-const std::filesystem::path& module_folder() { return own_modules; }
+const std::filesystem::path& module_folder() { return *own_modules; }
 
 Library::Library(std::span<const std::string> candidates) {
+    const ExitGuard guard(Teardown::early, "a library that is not yet loaded");
     std::vector<std::string> reasons;
     for (const std::string& candidate : candidates) {
         handle_ = ::dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);

@@ -6,6 +6,8 @@
 
 #include <fusile/error.hpp>
 
+#include "core/fork.hpp"
+
 namespace fusile::os {
 
 /// A shared library, loaded for the rest of the process.
@@ -38,6 +40,7 @@ private:
 /// The one `Api`, whose constructor loads a library, or null if that is not installed.
 template <class Api>
 const Api* if_installed() {
+    const ForkGuard a_child_would_wait_for_the_static;
     static const Api* const api = []() -> const Api* {
         try {
             return new Api;

@@ -9,11 +9,13 @@
 #include <chrono>
 #include <csignal>
 #include <exception>
+#include <optional>
 #include <system_error>
 #include <thread>
 
 #include <fusile/options.hpp>
 
+#include "core/exit.hpp"
 #include "core/fork.hpp"
 
 namespace fusile::os {
@@ -40,11 +42,14 @@ struct Job {
     std::int64_t count;
     const std::function<void(std::int64_t)>& task;
     int helpers;  // the most threads that may join the caller
+    bool is_guarded = ForkGuard::is_held();
     std::atomic<std::int64_t> next = 0;
     std::atomic_flag failed = {};
     std::exception_ptr error = {};
 
     void work() {
+        std::optional<ForkGuard> guard;
+        if (is_guarded) guard.emplace(ForkGuard::OnBehalf());
         try {
             for (std::int64_t i = next++; i < count; i = next++) task(i);
         } catch (...) {
@@ -130,7 +135,7 @@ int thread_count() {
 }
 
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task) {
-    const int wanted = count > 1 ? options().threads : 1;
+    const int wanted = count > 1 && !is_exiting_thread() ? options().threads : 1;
     Job job{count, task, (wanted > 0 ? std::min(wanted, thread_count()) : thread_count()) - 1};
     if (job.helpers > 0) {
         pool().run(job);

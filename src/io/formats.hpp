@@ -11,6 +11,8 @@
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/shape.hpp"
+#include "io/source.hpp"
+#include "tensor/unreadable.hpp"
 
 namespace fusile::io {
 
@@ -25,6 +27,12 @@ inline std::string excerpt(std::string_view text, std::size_t most = 24) {
         shown, [](char c) { return c < ' ' || c > '~'; }, '?');
     return shown;
 }
+
+/// A file is sound, but holds a dtype that Fusile lacks.
+class UnknownDType : public FileError {
+public:
+    using FileError::FileError;
+};
 
 inline bool is_zip(std::string_view file) {
     return file.starts_with("PK\x03\x04") || file.starts_with("PK\x05\x06");
@@ -48,16 +56,27 @@ inline void eval_together(const NamedTensors& tensors) {
     eval(all);
 }
 
-/// Maps a file for `decode`, whose FileError gives only the cause.
+/// Opens a file for `decode`, whose FileError gives only the cause.
 template <class Decode>
 auto decode_file(const std::filesystem::path& path, const Decode& decode) {
-    const os::MappedFile file(path);
+    FileSource file(path);
     try {
-        if (file.bytes().empty()) throw FileError("it is empty");
-        return decode(file.bytes());
+        try {
+            if (file.size() == 0) throw FileError("it is empty");
+            auto decoded = decode(file);
+            file.require_unchanged();
+            return decoded;
+        } catch (const FileError&) {
+            file.require_unchanged();  // which would be the cause
+            throw;
+        }
     } catch (const FileError& error) {
         fail<FileError>("cannot load '{}': {}", path.string(), error.what());
     }
+}
+
+inline std::string in_entry(std::string_view name, std::string_view cause) {
+    return fmt::format("in '{}', {}", excerpt(name, 100), cause);
 }
 
 /// Runs `decode` for one of a file's tensors, and names that in its FileError.
@@ -66,7 +85,7 @@ auto decode_entry(std::string_view name, const Decode& decode) {
     try {
         return decode();
     } catch (const FileError& error) {
-        fail<FileError>("in '{}', {}", excerpt(name, 100), error.what());
+        throw FileError(in_entry(name, error.what()));
     }
 }
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <bit>
 
-#include <fusile/creation.hpp>
 #include <fusile/io.hpp>
 #include <fusile/views.hpp>
 
 #include "core/shape.hpp"
+#include "io/codecs.hpp"
 #include "io/formats.hpp"
 #include "io/npy_data.hpp"
 #include "tensor/host_bytes.hpp"
@@ -36,28 +36,22 @@ Tensor io::read_npy_data(const NpyHeader& header, Device device,
     return header.fortran_order ? transpose(stored) : stored;
 }
 
-Tensor load_npy(const std::filesystem::path& path, Device device) {
-    return io::decode_file(path, [&](os::Bytes file) {
-        const io::NpyHeader header = io::parse_npy_header(io::as_text(file));
-        os::Bytes data = file.subspan(header.data_offset);
-        // Calling numpy.save again on an open file appends an array. Any other surplus means that
-        // the header is wrong, and so would the values be.
-        if (data.size() > header.data_bytes() &&
-            io::as_text(data.subspan(header.data_bytes())).starts_with(io::npy_magic))
-            data = data.first(header.data_bytes());
-        io::require_data_size(header, data.size());
-        if (!header.big_endian && !header.fortran_order)
-            return from_bytes(data, header.dtype, header.shape, device);
-        return io::read_npy_data(header, device, [&](std::span<std::byte> room) {
-            std::ranges::copy(data, room.begin());
-        });
-    });
+std::pair<Tensor, std::size_t> io::read_npy(Source& source, Device device) {
+    const NpyHeader header = parse_npy_header(source.text(0, max_npy_header_bytes));
+    const std::size_t end = header.data_offset + header.data_bytes();
+    // Calling numpy.save again on an open file appends an array. Any other surplus means that the
+    // header is wrong, and so would the values be.
+    if (source.text(end, npy_magic.size()) != npy_magic)
+        require_data_size(header, source.size() - header.data_offset);
+    const auto read = [&](std::span<std::byte> room) { source.read(header.data_offset, room); };
+    return {read_npy_data(header, device, read), end};
 }
 
-void save_npy(const std::filesystem::path& path, const Tensor& tensor) {
-    const std::string header = io::format_npy_header(tensor.dtype(), tensor.shape());
-    os::write_atomically(path, {std::as_bytes(std::span(header)), HostBytes(tensor).bytes()},
-                         os::Durability::durable);
+void io::write_npy(const Sink& sink, const Tensor& tensor) {
+    const std::string header = format_npy_header(tensor.dtype(), tensor.shape());
+    const HostBytes data(tensor);
+    sink(std::as_bytes(std::span(header)));
+    sink(data.bytes());
 }
 
 }  // namespace fusile

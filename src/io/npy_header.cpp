@@ -45,8 +45,8 @@ void read_dtype(std::string_view descr, NpyHeader& header) {
     const bool opaque = code.starts_with('V') && !descr.starts_with('<') && !header.big_endian;
     const auto* const dtype = std::ranges::find(all_dtypes, code, type_code);
     if (opaque || dtype == all_dtypes.end()) {
-        fail<FileError>("it holds {} (dtype '{}'), which Fusile does not read",
-                        describe_unsupported(code), excerpt(descr));
+        fail<UnknownDType>("it holds {} (dtype '{}'), which Fusile does not read",
+                           describe_unsupported(code), excerpt(descr));
     }
     header.dtype = *dtype;
 }
@@ -145,7 +145,7 @@ NpyHeader read_dict(std::string_view text) {
         } else if (key == "fortran_order") {
             header.fortran_order = reader.boolean();
         } else if (reader.accept("[")) {
-            fail<FileError>("it holds a structured array; save each field as a file of its own");
+            fail<UnknownDType>("it holds a structured array; save each field as a file of its own");
         } else {
             read_dtype(reader.string(), header);
         }

@@ -22,11 +22,12 @@ constexpr std::array<std::string_view, all_dtypes.size()> dtype_codes = {
     "BOOL", "I8",  "I16",  "I32", "I64", "U8",  "U16", "U32",
     "U64",  "F16", "BF16", "F32", "F64", "C64", ""};
 
-std::string_view json_of(std::string_view file) {
+std::string json_of(Source& source) {
+    const std::string file = source.text(0, 48);  // enough to tell what else it is
     std::uint64_t length = 0;
     if (file.size() < sizeof length) throw FileError("it is truncated inside its header");
     std::memcpy(&length, file.data(), sizeof length);
-    const std::string_view rest = file.substr(sizeof length);
+    const std::string rest = file.substr(sizeof length);
     if (length > max_json_bytes) {
         if (is_zip(file))
             throw FileError(
@@ -36,8 +37,9 @@ std::string_view json_of(std::string_view file) {
         if (rest.starts_with('{')) fail<FileError>("it claims a header of {} bytes", length);
         fail<FileError>("it is not a safetensors file: it starts with \"{}\"", excerpt(file, 48));
     }
-    if (length > rest.size()) throw FileError("it is truncated inside its header");
-    return rest.substr(0, length);
+    if (length > source.size() - sizeof length)
+        throw FileError("it is truncated inside its header");
+    return source.text(sizeof length, length);
 }
 
 std::vector<std::int64_t> naturals_in(const Json& entry, const char* key) {
@@ -52,17 +54,21 @@ std::vector<std::int64_t> naturals_in(const Json& entry, const char* key) {
 
 SafetensorsEntry read_entry(const std::string& name, const Json& json) {
     const std::string code = json.at("dtype");
-    const auto* known = std::ranges::find(dtype_codes, code);
-    if (code.empty() || known == dtype_codes.end())
-        fail<FileError>("the dtype is '{}', which Fusile does not read", excerpt(code));
     const std::vector<std::int64_t> offsets = naturals_in(json, "data_offsets");
     if (offsets.size() != 2) throw FileError("'data_offsets' is not a pair");
-    SafetensorsEntry entry{name, all_dtypes[known - dtype_codes.begin()],
-                           naturals_in(json, "shape"), static_cast<std::size_t>(offsets[0]),
+    SafetensorsEntry entry{name, std::nullopt, naturals_in(json, "shape"),
+                           static_cast<std::size_t>(offsets[0]),
                            static_cast<std::size_t>(offsets[1])};
-    const std::size_t needed = claimed_size(entry.shape) * itemsize(entry.dtype);
-    if (entry.end < entry.begin || entry.end - entry.begin != needed) {
-        fail<FileError>("{} of shape {} takes {} bytes, but lies from {} to {}", entry.dtype,
+    if (entry.end < entry.begin) throw FileError("'data_offsets' ends before it begins");
+    const auto* known = std::ranges::find(dtype_codes, code);
+    if (code.empty() || known == dtype_codes.end()) {
+        entry.unknown_dtype = code;
+        return entry;
+    }
+    entry.dtype = all_dtypes[known - dtype_codes.begin()];
+    const std::size_t needed = claimed_size(entry.shape) * itemsize(*entry.dtype);
+    if (entry.end - entry.begin != needed) {
+        fail<FileError>("{} of shape {} takes {} bytes, but lies from {} to {}", *entry.dtype,
                         format_shape(entry.shape), needed, entry.begin, entry.end);
     }
     return entry;
@@ -84,8 +90,8 @@ void require_exact_cover(const std::vector<SafetensorsEntry>& entries, std::size
 
 }  // namespace
 
-SafetensorsHeader parse_safetensors_header(std::string_view file) {
-    const std::string_view text = json_of(file);
+SafetensorsHeader parse_safetensors_header(Source& source) {
+    const std::string text = json_of(source);
     SafetensorsHeader header;
     header.data_offset = sizeof(std::uint64_t) + text.size();
     try {
@@ -105,7 +111,7 @@ SafetensorsHeader parse_safetensors_header(std::string_view file) {
     std::ranges::sort(header.entries, {}, [](const SafetensorsEntry& entry) {
         return std::pair(entry.begin, entry.end);
     });
-    require_exact_cover(header.entries, file.size() - header.data_offset);
+    require_exact_cover(header.entries, source.size() - header.data_offset);
     return header;
 }
 
@@ -114,12 +120,12 @@ std::string format_safetensors_header(const std::vector<SafetensorsEntry>& entri
     Json document = Json::object();
     if (!metadata.empty()) document[metadata_key] = metadata;
     for (const SafetensorsEntry& entry : entries) {
-        const std::string_view code = dtype_codes[static_cast<int>(entry.dtype)];
+        const std::string_view code = dtype_codes[static_cast<int>(*entry.dtype)];
         if (entry.name == metadata_key)
             fail<ValueError>("save_safetensors: the format reserves the name '{}'", metadata_key);
         if (code.empty())
             fail<TypeError>("save_safetensors: '{}' is {}, which the format lacks; use save_npz",
-                            entry.name, entry.dtype);
+                            entry.name, *entry.dtype);
         document[entry.name] = {
             {"dtype", code}, {"shape", entry.shape}, {"data_offsets", {entry.begin, entry.end}}};
     }

@@ -1,20 +1,23 @@
 // The header of a safetensors file: a length, and JSON that says where each tensor lies after it.
 #pragma once
 
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <fusile/io.hpp>
+
+#include "io/source.hpp"
 
 namespace fusile::io {
 
 struct SafetensorsEntry {
     std::string name;
-    DType dtype = float32;
+    std::optional<DType> dtype;
     Shape shape;
     std::size_t begin = 0;  // in bytes, from the end of the header
     std::size_t end = 0;
+    std::string unknown_dtype = {};  // its code, if there is no `dtype`
 };
 
 struct SafetensorsHeader {
@@ -24,7 +27,7 @@ struct SafetensorsHeader {
 };
 
 /// Throws FileError with the cause, unless the entries fill the rest of the file exactly.
-SafetensorsHeader parse_safetensors_header(std::string_view file);
+SafetensorsHeader parse_safetensors_header(Source& source);
 
 /// All that precedes the data. Throws for a name or a dtype that the format cannot hold.
 std::string format_safetensors_header(const std::vector<SafetensorsEntry>& entries,

@@ -25,8 +25,12 @@ Buffer::Buffer(Allocator& allocator, Memory memory, std::function<void()> releas
 }
 
 Buffer::~Buffer() {
+    const bool is_in_order =
+        readers_ == Readers::own_stream ||
+        (readers_ == Readers::default_stream && driver().follow_default_stream());
     if (ownership_ != Ownership::borrowed) {
-        allocator_.give_back(block_);
+        const Reuse reuse = ownership_ == Ownership::owned ? Reuse::by_any : Reuse::by_same_stream;
+        allocator_.give_back(block_, is_in_order ? reuse : Reuse::never);
         counters().add_live_bytes(-bytes_);
     } else if (release_) {
         counters().borrowed_bytes -= bytes_;
@@ -43,6 +47,12 @@ Memory Buffer::export_memory() {
     Ownership expected = Ownership::owned;
     ownership_.compare_exchange_strong(expected, Ownership::exported);
     return memory();
+}
+
+void Buffer::add_readers(Readers readers) {
+    Readers known = readers_;
+    while (known < readers && !readers_.compare_exchange_weak(known, readers)) {
+    }
 }
 
 }  // namespace fusile::runtime

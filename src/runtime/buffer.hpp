@@ -33,6 +33,8 @@ public:
 
     /// The memory, for use outside Fusile. From now on no kernel writes to it.
     Memory export_memory();
+    /// Its memory is not used again before their kernels are done.
+    void add_readers(Readers readers);
 
     /// An update in place has failed part way, so the contents are neither old nor new.
     void spoil() { is_spoilt_ = true; }
@@ -45,6 +47,7 @@ private:
     std::int64_t bytes_;
     std::atomic<Ownership> ownership_;
     std::atomic<bool> is_spoilt_ = false;
+    std::atomic<Readers> readers_ = Readers::own_stream;
     std::function<void()> release_;
 };
 

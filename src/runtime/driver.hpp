@@ -98,6 +98,13 @@ public:
     virtual double seconds_since(const Stamp& earlier) const = 0;
 };
 
+/// The streams whose kernels may still be reading exported memory when it is released.
+enum class Readers : std::uint8_t {
+    own_stream,
+    default_stream,  // which always exists, and so can be waited for
+    other_streams,   // which the program may have destroyed by then
+};
+
 /// Every buffer that a driver allocates may be taken to start at a multiple of this.
 inline std::int64_t buffer_alignment(const Target& target) {
     return target.processor == Processor::cpu ? 64 : 256;
@@ -148,8 +155,16 @@ public:
 
     /// For a driver whose device the program can have streams on.
     virtual NativeHandles native_handles() const { return {}; }
-    virtual void make_wait(void* /*stream*/) {}
+    virtual Readers make_wait(void* /*stream*/) { return Readers::own_stream; }
+    virtual void wait_for_stream(void* /*stream*/) {}
+    /// The same for the default stream, in a destructor. Returns whether it could.
+    virtual bool follow_default_stream() noexcept { return true; }
     virtual void synchronize_all_streams() { synchronize(); }
+    /// For one on the program's stream: goes on in another, after the work so far.
+    virtual void move_to_stream(void* /*stream*/) {}
+    /// These two leave out the program's own work on an adopted stream, which may be gone.
+    virtual void finish_own_work() { synchronize(); }
+    virtual bool is_idle() noexcept { return false; }
 
     /// Tells a driver that gathers launches that no more may follow, so it must not leave the
     /// device idle.

@@ -6,7 +6,6 @@
 
 #include <fusile/interrupts.hpp>
 
-#include "core/fork.hpp"
 #include "core/host.hpp"
 #include "runtime/lapack_api.hpp"
 
@@ -206,7 +205,7 @@ void factorise_as(const FactorCall& call, std::span<const Memory> buffers, Drive
     HostMatrix<Wide> a(static_cast<int>(call.rows), static_cast<int>(call.columns));
     for (auto next = given.begin(); next != given.end();) {
         InterruptScope::poll();
-        const os::ForkGuard lapack_has_threads_of_its_own;
+        const OpenBlasCalls calls(1);
         const os::StandardFloatMode mode;
         for (int row = 0; row < a.rows; ++row) {
             for (int column = 0; column < a.columns; ++column, ++next)

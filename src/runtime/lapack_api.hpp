@@ -2,12 +2,11 @@
 
 #pragma once
 
-#include <array>
 #include <complex>
 #include <string>
 #include <type_traits>
 
-#include "core/library.hpp"
+#include "runtime/openblas.hpp"
 
 namespace fusile::runtime {
 
@@ -46,7 +45,7 @@ template <class T>
 struct Lapack {
     static constexpr bool is_real = std::is_same_v<T, double>;
 
-    os::Library library{std::array<std::string, 1>{"libopenblas.so.0"}};
+    const os::Library& library = openblas();
     LapackRoutine lu{library, is_real ? "dgetrf" : "zgetrf"};
     LapackRoutine reflect{library, is_real ? "dgeqrf" : "zgeqrf"};
     LapackRoutine form_q{library, is_real ? "dorgqr" : "zungqr"};

@@ -51,7 +51,8 @@ public:
             meet(call, Seconds(timeout_seconds), call.may_use_library && driver.has_channels(),
                  link != links_.end() ? link->second.number : 0);
         try {
-            if (route == Route::new_link) open_link(driver);
+            if (route == Route::new_link)
+                links_[&driver] = {driver.open_channel(*transport_), ++links_opened_};
             if (route == Route::host) return run_on_host(call.transfer, sent, received, driver);
             links_.at(&driver).channel->run(call.transfer, sent.handle, received.handle);
         } catch (const std::exception& error) {
@@ -86,6 +87,7 @@ private:
             os::Library({&path, 1}).function("fusile_create_transport");
         transport_.reset(create([] { instance().leave(); }));
         place_ = transport_->place();
+        require_launched_size(place_.size);
         std::atexit([] {
             World& world = instance();
             if (world.process_.is_usable() && world.state_ != State::out_of_step)
@@ -152,29 +154,15 @@ private:
         why_closed_ = std::move(why);
     }
 
-    void open_link(Driver& driver) {
-        links_[&driver] = {driver.open_channel(*transport_), ++links_opened_};
-        // The others may need what this device has yet to send. Registered now, this runs before
-        // the exit handlers of the device's libraries.
-        if (links_opened_ == 1) std::atexit([] { instance().drain_links(); });
-    }
-
-    void drain_links() noexcept try {
-        if (!process_.is_usable() || state_ == State::out_of_step) return;
-        for (const auto& [driver, link] : links_) driver->synchronize();
-    } catch (const DeviceError&) {
-        state_ = State::out_of_step;
-    }
-
     void run_on_host(const Transfer& transfer, Memory sent, Memory received, Driver& driver) {
         if (driver.is_on_host()) return transport_->run(transfer, sent.handle, received.handle);
         sent.bytes = transfer.bytes_sent(place_.size);
         received.bytes = transfer.bytes_received(place_.size);
-        const auto staged =
-            std::make_unique_for_overwrite<std::byte[]>(sent.bytes + received.bytes);
-        driver.download(staged.get(), sent);
-        transport_->run(transfer, staged.get(), staged.get() + sent.bytes);
-        driver.upload(received, staged.get() + sent.bytes);
+        const os::HostBuffer staged(sent.bytes + received.bytes);
+        std::byte* const outgoing = staged.bytes().data();
+        driver.download(outgoing, sent);
+        transport_->run(transfer, outgoing, outgoing + sent.bytes);
+        driver.upload(received, outgoing + sent.bytes);
     }
 
     // The others may work on for as long as they like.
@@ -200,13 +188,6 @@ private:
 };
 
 }  // namespace
-
-bool is_launched() {
-    static const bool answer =
-        std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"},
-                            [](const char* name) { return os::environment(name).has_value(); });
-    return answer;
-}
 
 Place own_place() { return is_launched() ? World::instance().place() : Place(); }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "runtime/driver.hpp"
+#include "runtime/launcher.hpp"
 
 namespace fusile::runtime {
 
@@ -12,9 +13,6 @@ struct CollectiveCall {
     std::string label;  // what the user asked for, which the ranks compare
     bool may_use_library = true;
 };
-
-/// Whether a launcher started this process. If not, it is the only rank, and nothing is exchanged.
-bool is_launched();
 
 /// Joins the job if need be.
 Place own_place();

@@ -14,7 +14,8 @@ constexpr std::size_t plans_in_memory = 1024;
 runtime::Executable compile_plan(Draft draft, Device device) {
     std::map<int, runtime::StepLabel> labels;
     for (auto report = draft.reports.begin(); const int place : draft.reported_steps()) {
-        labels.emplace(place, runtime::StepLabel{report->name, report->layout, device,
+        labels.emplace(place, runtime::StepLabel{report->name, report->layout,
+                                                 context_of(device).unleased_device(),
                                                  report->bytes_read + report->bytes_written});
         ++report;
     }

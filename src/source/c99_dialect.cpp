@@ -44,7 +44,7 @@ private:
 }  // namespace
 
 const Dialect& c99_dialect() {
-    static const C99Dialect dialect;
+    static const auto& dialect = *new C99Dialect;
     return dialect;
 }
 

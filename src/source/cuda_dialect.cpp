@@ -237,7 +237,7 @@ private:
 }  // namespace
 
 const Dialect& cuda_dialect() {
-    static const CudaDialect dialect;
+    static const auto& dialect = *new CudaDialect;
     return dialect;
 }
 

@@ -141,7 +141,7 @@ private:
 }  // namespace
 
 const Dialect& opencl_dialect() {
-    static const OpenClDialect dialect;
+    static const auto& dialect = *new OpenClDialect;
     return dialect;
 }
 

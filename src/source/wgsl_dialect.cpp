@@ -305,7 +305,7 @@ public:
 }  // namespace
 
 const Dialect& wgsl_dialect() {
-    static const WgslDialect dialect;
+    static const auto& dialect = *new WgslDialect;
     return dialect;
 }
 

@@ -58,7 +58,7 @@ private:
 
     // Only a derivative's parameters have values while it is traced.
     static const graph::Primitive& untraced(const graph::Node& node) {
-        static const graph::Primitive identity = graph::Reshape{};
+        static const auto& identity = *new graph::Primitive(graph::Reshape{});
         const graph::Primitive& primitive = node.primitive();
         if (node.operands().empty() || communicates(primitive) ||
             is<graph::Custom, graph::Cond, graph::While, graph::Fold>(primitive))

@@ -14,6 +14,7 @@ using NodePtr = std::shared_ptr<graph::Node>;
 
 struct detail::TensorParts {
     static const NodePtr& node(const Tensor& x) { return x.node(); }
+    static const NodePtr& node_or_null(const Tensor& x) { return x.node_; }
     static int result(const Tensor& x) { return x.result_; }
     static Tensor join(NodePtr node, int result) {
         Tensor x;

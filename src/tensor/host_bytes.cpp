@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 
 #include "compile/device_context.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
 #include "tensor/call.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/tracing.hpp"
@@ -15,14 +12,6 @@ namespace fusile {
 namespace {
 
 bool has_host_memory(Device device) { return context_of(device).driver().is_on_host(); }
-
-std::unique_ptr<std::byte[]> host_room(std::size_t size) {
-    std::unique_ptr<std::byte[]> room(new (std::nothrow) std::byte[size]);
-    if (!room)
-        fail<MemoryError>("the host has no room for a copy of {}",
-                          format_bytes(static_cast<std::int64_t>(size)));
-    return room;
-}
 
 }  // namespace
 
@@ -37,9 +26,8 @@ HostBytes::HostBytes(const Tensor& tensor) : tensor_(readable(tensor)) {
             static_cast<const std::byte*>(stored.buffers[result_of(tensor_)]->memory().handle),
             size};
     } else {
-        copy_ = host_room(size);
-        tensor_.copy_to_host(copy_.get());
-        bytes_ = {copy_.get(), size};
+        tensor_.copy_to_host(copy_.emplace(size).bytes().data());
+        bytes_ = copy_->bytes();
     }
 }
 
@@ -59,15 +47,16 @@ Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
     if (size == 0) return call.stored(nullptr, {dtype, shape}, device);
 
     auto buffer = std::make_shared<runtime::Buffer>(context_of(device).allocator(), size);
-    const auto staging = has_host_memory(device) ? nullptr : host_room(size);
-    const std::span bytes(
-        staging ? staging.get() : static_cast<std::byte*>(buffer->memory().handle), size);
+    std::optional<os::HostBuffer> staging;
+    const std::span bytes = has_host_memory(device)
+                                ? std::span(static_cast<std::byte*>(buffer->memory().handle), size)
+                                : staging.emplace(size).bytes();
     fill(bytes);
     // Kernels expect no other bytes of a bool.
     if (dtype == bool_)
         std::ranges::transform(bytes, bytes.begin(),
                                [](std::byte x) { return std::min(x, std::byte{1}); });
-    if (staging) buffer->driver().upload(buffer->memory(), staging.get());
+    if (staging) buffer->driver().upload(buffer->memory(), bytes.data());
     return call.stored(std::move(buffer), {dtype, shape}, device);
 }
 

@@ -3,11 +3,12 @@
 
 #include <cstddef>
 #include <functional>
-#include <memory>
+#include <optional>
 #include <span>
 
 #include <fusile/tensor.hpp>
 
+#include "core/host.hpp"
 #include "core/number.hpp"
 
 namespace fusile {
@@ -23,7 +24,7 @@ public:
 
 private:
     Tensor tensor_;
-    std::unique_ptr<std::byte[]> copy_;
+    std::optional<os::HostBuffer> copy_;
     std::span<const std::byte> bytes_;
 };
 

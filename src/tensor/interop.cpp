@@ -31,7 +31,7 @@ std::function<void()> after_pending_work(runtime::Driver& driver, std::function<
     if (!release || !driver.is_asynchronous()) return release;
     return [&driver, release = std::move(release)] {
         try {
-            driver.synchronize();
+            driver.finish_own_work();
         } catch (const DeviceError&) {
             // A device that has failed reads nothing more, and says so at its next use.
         }
@@ -86,10 +86,22 @@ const void* data_pointer(const Tensor& tensor) {
     return buffer ? buffer->export_memory().handle : nullptr;
 }
 
+const void* data_pointer(const Tensor& tensor, void* stream) {
+    const void* address = data_pointer(tensor);
+    const runtime::Readers readers = context_of(tensor.device()).driver().make_wait(stream);
+    if (const runtime::BufferPtr& buffer = node_of(tensor)->stored()->buffers[result_of(tensor)])
+        buffer->add_readers(readers);
+    return address;
+}
+
 NativeHandles native_handles(Device device) { return context_of(device).driver().native_handles(); }
 
 void make_stream_wait(Device device, void* stream) {
     context_of(device).driver().make_wait(stream);
+}
+
+void wait_for_stream(Device device, void* stream) {
+    context_of(device).driver().wait_for_stream(stream);
 }
 
 void synchronize_all_streams(Device device) {

@@ -37,7 +37,7 @@ double measure_bandwidth(Device device) {
 
 double peak_bandwidth_of(Device device) {
     static os::Mutex mutex;
-    static std::map<std::string, double> known;
+    static auto& known = *new std::map<std::string, double>;
     std::unique_lock lock(mutex);
     if (const auto found = known.find(device.name()); found != known.end()) return found->second;
     lock.unlock();

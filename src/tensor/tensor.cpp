@@ -10,14 +10,15 @@
 #include "tensor/evaluate.hpp"
 #include "tensor/host_bytes.hpp"
 #include "tensor/tracing.hpp"
+#include "tensor/unreadable.hpp"
 
 namespace fusile {
 
 const std::shared_ptr<graph::Node>& Tensor::node() const {
-    if (!node_)
-        throw ValueError(
-            "a tensor is used that has no value: it was never assigned, or was moved from");
-    return node_;
+    if (node_) return node_;
+    require_readable(*this);
+    throw ValueError(
+        "a tensor is used that has no value: it was never assigned, or was moved from");
 }
 
 const Shape& Tensor::shape() const { return node()->types()[result_].shape; }
@@ -102,9 +103,9 @@ const Tensor& Operand::tensor(const char* op) const {
     if (number_)
         fail<TypeError>("{}: a number was given where a tensor is needed; make one with fu::full",
                         op);
-    if (!tensor_.node_)
-        fail<ValueError>("{}: a tensor has no value: it was never assigned, or was moved from", op);
-    return tensor_;
+    if (tensor_.node_) return tensor_;
+    require_readable(tensor_);
+    fail<ValueError>("{}: a tensor has no value: it was never assigned, or was moved from", op);
 }
 
 }  // namespace fusile

@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "core/lru_cache.hpp"
 #include "core/options.hpp"
+#include "core/per_thread.hpp"
 #include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
 #include "transforms/replayer.hpp"
@@ -89,7 +90,8 @@ std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace
     if (TensorTrace::innermost() != nullptr)
         return call_function(call, given, given.tensors, false, trace, given.results);
 
-    thread_local ByteWriter signature;
+    thread_local os::PerThread<ByteWriter> scratch;
+    ByteWriter& signature = *scratch;
     signature.clear();
     write_signature(signature, given);
     const Digest key = signature.digest();

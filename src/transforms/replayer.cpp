@@ -5,6 +5,7 @@
 #include <fusile/eval.hpp>
 #include <fusile/interrupts.hpp>
 
+#include "core/per_thread.hpp"
 #include "graph/copies.hpp"
 #include "schedule/plan_cache.hpp"
 #include "tensor/promotion.hpp"
@@ -91,7 +92,8 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
     const graph::Program& program = closure_.body().program;
     if (program.outputs.empty() && !program.communicates)
         return results_.restore(call, {}, device_);
-    thread_local Flags is_given_up;
+    thread_local os::PerThread<Flags> flags;
+    Flags& is_given_up = *flags;
     is_given_up.clear();
     for (const Tensor& x : arguments) {
         if (buffer_of(x))

@@ -152,6 +152,45 @@ def test_safetensors_refuses_what_it_cannot_hold(cpu, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def write_shards(folder, shards, weight_map=None):
+    for shard, arrays in shards.items():
+        safetensors.numpy.save_file(arrays, folder / shard)
+    listed = weight_map or {name: shard for shard in shards for name in shards[shard]}
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"metadata": {"total_size": 36}, "weight_map": listed}))
+    return index
+
+
+SHARDS = {
+    "model-00001-of-00002.safetensors": {"a": np.int32([1, 2]), "größe": np.float32([[3]])},
+    "model-00002-of-00002.safetensors": {"b": np.arange(24, dtype=np.uint8)},
+}
+
+
+def test_a_sharded_checkpoint_loads_by_its_index(fu, tmp_path):
+    index = write_shards(tmp_path, SHARDS)
+    wanted = {name: array for arrays in SHARDS.values() for name, array in arrays.items()}
+    assert_same(downloaded(fu, fu.load_safetensors(index)), wanted)
+    index.write_text(index.read_text().replace(", ", ",\r\n"), "utf-8-sig")
+    assert_same(downloaded(fu, fu.load_safetensors(index)), wanted)
+    assert fu.load_safetensors_metadata(index) == {"total_size": "36"}
+
+
+@pytest.mark.parametrize(
+    ("weight_map", "cause"),
+    [
+        ({"a": "absent.safetensors"}, "absent.safetensors.*No such file"),
+        ({"a": "model-00002-of-00002.safetensors"}, "puts 'a' in .* no such tensor"),
+        ({"a": "../model-00001-of-00002.safetensors"}, "not a file in the index's folder"),
+        ({"a": 1}, "malformed"),
+        (["a"], "no 'weight_map'"),
+    ],
+)
+def test_an_index_that_does_not_fit_its_shards_is_refused(cpu, tmp_path, weight_map, cause):
+    with pytest.raises(FusileError, match=f"FileError.*index.json.*{cause}"):
+        cpu.load_safetensors(write_shards(tmp_path, SHARDS, weight_map))
+
+
 def npy(array):
     return lambda file: np.save(file, array)
 

@@ -1,5 +1,6 @@
 """Jobs of two ranks: how they work from Python, and how they end when one goes wrong."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -23,6 +24,29 @@ def test_without_a_launcher_there_is_one_rank_and_no_mpi():
     assert fu.dist.all_reduce({"w": fu.arange(3.0)}, "mean")["w"].tolist() == [0, 1, 2]
     fu.dist.barrier()
     assert "libmpi" not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.parametrize(
+    ("variables", "outcome"),
+    [
+        ({"RANK": "1", "LOCAL_RANK": "1", "WORLD_SIZE": "2"}, "torchrun started 2 ranks"),
+        ({"SLURM_NTASKS": "4", "SLURM_STEP_NUM_TASKS": "4"}, "srun started 4 ranks"),
+        ({"RANK": "0", "WORLD_SIZE": "1"}, "alone: 5"),
+        ({"SLURM_NTASKS": "4", "SLURM_PROCID": "0"}, "alone: 5"),  # a batch script
+    ],
+)
+def test_ranks_that_cannot_be_joined_are_refused(variables, outcome):
+    script = START + "print('alone:', int(dist.all_reduce(fu.asarray(5))))"
+    job = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert outcome in (job.stderr if job.returncode else job.stdout)
+
+
+def test_a_launcher_inside_mpirun_is_refused():
+    job = launch("os.environ['WORLD_SIZE'] = '8'; dist.barrier()")
+    assert job.returncode != 0
+    assert "torchrun started 8 ranks (WORLD_SIZE), and MPI sees 2" in job.stderr
 
 
 def test_two_ranks_share_arrays_and_gradients():

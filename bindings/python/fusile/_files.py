@@ -1,11 +1,16 @@
-"""Arrays in files."""
+"""Arrays in files. A file is a path, or a file object in binary mode."""
 
+import io
 import os
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections import UserDict
+from collections.abc import Mapping, MutableMapping
+from typing import IO, Any, TypeAlias, TypeGuard
 
+from . import _core
 from ._array import Array
-from ._core import call, call_any
+from ._core import FileError, FileFormat, call_any
+from ._creation import asarray
+from ._exchange import as_device
 from ._types import DeviceLike
 
 __all__ = [
@@ -14,44 +19,118 @@ __all__ = [
 ]  # fmt: skip
 
 _Path: TypeAlias = str | os.PathLike[str]
+_File: TypeAlias = _Path | IO[bytes]
 
 
-def load(path: _Path, *, device: DeviceLike = None) -> Array | dict[str, Array]:
-    """The array of a .npy, or those of a .npz or a .safetensors."""
-    named: dict[str, Array] = call_any("load", path, device=device)
+class _PartlyLoaded(UserDict[str, Any]):
+    """A file's arrays, of which some have a dtype that Fusile lacks.
+
+    Those keep their names, so that a program which copies the file cannot lose them in silence.
+    """
+
+    def __getitem__(self, name: str) -> Any:
+        member = self.data[name]
+        if isinstance(member, FileError):
+            raise FileError(*member.args)
+        return member
+
+
+def _is_path(file: _File) -> TypeGuard[_Path]:
+    return isinstance(file, str | os.PathLike)
+
+
+def _file_object(file: _File, method: str) -> _File:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("the file is open in text mode; open it with 'rb' or 'wb'")
+    if not hasattr(file, method):
+        raise TypeError(f"a {type(file).__name__} is neither a path nor a file with `{method}`")
+    return file
+
+
+def _load(file: _File, form: FileFormat | None, device: DeviceLike) -> MutableMapping[str, Array]:
+    if _is_path(file):
+        members = _core.load_path(file, form, as_device(device))
+    else:
+        members = _core.load_object(_file_object(file, "read"), form, as_device(device))
+    unreadable = {
+        name: FileError(f"a member of a file was not loaded: {reason}")
+        for name, reason in members.items()
+        if isinstance(reason, str)
+    }
+    return _PartlyLoaded(members | unreadable) if unreadable else members
+
+
+def _save_to_object(
+    file: _File,
+    form: FileFormat,
+    arrays: Mapping[str, Array],
+    *,
+    compress: bool = False,
+    metadata: dict[str, str] | None = None,
+) -> None:
+    named = {name: asarray(array) for name, array in arrays.items()}
+    _core.save_object(_file_object(file, "write"), form, named, compress, metadata or {})
+
+
+def load(path: _File, *, device: DeviceLike = None) -> Array | MutableMapping[str, Array]:
+    """The array of a .npy, or those of a .npz, a .safetensors or a .safetensors.index.json.
+
+    A path's extension names the format, and a file object's first bytes do.
+    """
+    named = _load(path, None, device)
     return named[""] if named.keys() == {""} else named
 
 
-def save(path: _Path, arrays: Array | Mapping[str, Array]) -> None:
-    """The extension says how. A file that is there is replaced only by a complete one."""
-    call_any("save", path, dict(arrays) if isinstance(arrays, Mapping) else {"": arrays})
+def save(path: _File, arrays: Array | Mapping[str, Array]) -> None:
+    """The extension says how. A file that is there is replaced only by a complete one.
+
+    A file object takes an array as .npy, and several as .npz unless its name ends in .safetensors.
+    """
+    named = dict(arrays) if isinstance(arrays, Mapping) else {"": arrays}
+    if _is_path(path):
+        call_any("save", path, named)
+    elif str(getattr(path, "name", "")).lower().endswith(".safetensors"):
+        _save_to_object(path, FileFormat.safetensors, named)
+    else:
+        _save_to_object(path, FileFormat.npy if named.keys() == {""} else FileFormat.npz, named)
 
 
-def load_npy(path: _Path, *, device: DeviceLike = None) -> Array:
-    return call("load_npy", path, device=device)
+def load_npy(path: _File, *, device: DeviceLike = None) -> Array:
+    return _load(path, FileFormat.npy, device)[""]
 
 
-def save_npy(path: _Path, array: Array) -> None:
-    call_any("save_npy", path, array)
+def save_npy(path: _File, array: Array) -> None:
+    if _is_path(path):
+        call_any("save_npy", path, array)
+    else:
+        _save_to_object(path, FileFormat.npy, {"": array})
 
 
-def load_npz(path: _Path, *, device: DeviceLike = None) -> dict[str, Array]:
-    return dict(call_any("load_npz", path, device=device))
+def load_npz(path: _File, *, device: DeviceLike = None) -> MutableMapping[str, Array]:
+    return _load(path, FileFormat.npz, device)
 
 
-def save_npz(path: _Path, arrays: Mapping[str, Array], *, compress: bool = False) -> None:
-    call_any("save_npz", path, dict(arrays), compress=compress)
+def save_npz(path: _File, arrays: Mapping[str, Array], *, compress: bool = False) -> None:
+    if _is_path(path):
+        call_any("save_npz", path, dict(arrays), compress=compress)
+    else:
+        _save_to_object(path, FileFormat.npz, arrays, compress=compress)
 
 
-def load_safetensors(path: _Path, *, device: DeviceLike = None) -> dict[str, Array]:
-    return dict(call_any("load_safetensors", path, device=device))
+def load_safetensors(path: _File, *, device: DeviceLike = None) -> MutableMapping[str, Array]:
+    return _load(path, FileFormat.safetensors, device)
 
 
-def load_safetensors_metadata(path: _Path) -> dict[str, str]:
-    return dict(call_any("load_safetensors_metadata", path))
+def load_safetensors_metadata(path: _File) -> dict[str, str]:
+    if _is_path(path):
+        return dict(call_any("load_safetensors_metadata", path))
+    return _core.load_object_metadata(_file_object(path, "read"))
 
 
 def save_safetensors(
-    path: _Path, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None
+    path: _File, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None
 ) -> None:
-    call_any("save_safetensors", path, dict(arrays), metadata)
+    if _is_path(path):
+        call_any("save_safetensors", path, dict(arrays), metadata)
+    else:
+        _save_to_object(path, FileFormat.safetensors, arrays, metadata=metadata)

@@ -33,23 +33,13 @@ DType dtype_from(nb::dlpack::dtype given) {
                     std::to_string(given.code) + " of " + std::to_string(given.bits) + " bits");
 }
 
-// The consumer's kernels may still be reading when it lets go, and the buffer would be reused.
 nb::capsule owner_of(const Tensor& tensor) {
-    return {new Tensor(tensor), [](void* held) noexcept {
-                const std::unique_ptr<Tensor> owned(static_cast<Tensor*>(held));
-                try {
-                    synchronize_all_streams(owned->device());
-                } catch (const DeviceError&) {
-                    // A device that has failed reads nothing more, and says so at its next use.
-                }
-            }};
+    return {new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); }};
 }
 
 const void* address_for(const Tensor& tensor, std::optional<std::uintptr_t> stream) {
     const Inside inside;
-    const void* data = data_pointer(tensor);
-    if (stream) make_stream_wait(tensor.device(), std::bit_cast<void*>(*stream));
-    return data;
+    return stream ? data_pointer(tensor, std::bit_cast<void*>(*stream)) : data_pointer(tensor);
 }
 
 template <class... Access>

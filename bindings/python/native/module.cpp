@@ -145,6 +145,7 @@ NB_MODULE(_core, module) {
     define_reports(module);
     define_calls(module);
     define_exchange(module);
+    define_files(module);
     define_transforms(module);
     module.def("install", [](nb::handle array_type, nb::handle convert, const nb::str& folder) {
         package() = {array_type.inc_ref(), convert.inc_ref(), folder.inc_ref()};

@@ -58,6 +58,7 @@ std::shared_ptr<const nb::object> shared(nb::object object);
 
 void define_calls(nb::module_& module);
 void define_exchange(nb::module_& module);
+void define_files(nb::module_& module);
 void define_settings(nb::module_& module);
 void define_transforms(nb::module_& module);
 

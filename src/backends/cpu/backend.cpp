@@ -51,6 +51,7 @@ Machine standalone_machine(std::string_view name) {
 class CpuBackend final : public compile::Backend {
 public:
     CpuBackend() {
+        const LlvmCalls calls;
         LLVMInitializeNativeTarget();
         LLVMInitializeNativeAsmPrinter();
         host_ = {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};

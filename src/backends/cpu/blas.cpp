@@ -12,6 +12,7 @@
 #include "core/library.hpp"
 #include "core/shape.hpp"
 #include "core/thread_pool.hpp"
+#include "runtime/openblas.hpp"
 
 namespace fusile::cpu {
 namespace {
@@ -34,7 +35,7 @@ using Gemm = void(int order, int left_form, int right_form, int rows, int column
                   int right_stride, Factor beta, void* result, int result_stride);
 
 struct OpenBlas {
-    os::Library library{std::array<std::string, 1>{"libopenblas.so.0"}};
+    const os::Library& library = runtime::openblas();
     int (*threads)() = library.function("openblas_get_num_threads");
     void (*set_threads)(int) = library.function("openblas_set_num_threads");
     const char* (*core_name)() = library.function("openblas_get_corename");
@@ -47,7 +48,7 @@ struct OpenBlas {
 // Its number of threads is the whole program's, so it is put back once no call is running.
 class OneThreadEach {
 public:
-    explicit OneThreadEach(const OpenBlas& blas) : blas_(blas) {
+    OneThreadEach(const OpenBlas& blas, int callers) : calls_(callers), blas_(blas) {
         const std::lock_guard lock(state().mutex);
         if (state().users++ > 0) return;
         state().programs_threads = blas.threads();
@@ -71,7 +72,7 @@ private:
         return shared;
     }
 
-    os::ForkGuard it_has_locks_of_its_own_;
+    runtime::OpenBlasCalls calls_;
     const OpenBlas& blas_;
 };
 
@@ -95,25 +96,36 @@ public:
         block_rows_ = round_up(ceil_div(call.rows, down), block_granule);
         block_columns_ = round_up(ceil_div(call.columns, blocks / down), block_granule);
         batches_per_task_ = static_cast<std::int64_t>(products_per_task / products) + 1;
+        // A lack of room for its buffers shows here, while Fusile's own kernel can still take over.
+        const runtime::OpenBlasCalls trial(count_callers());
     }
 
     void run(std::span<const runtime::Memory, 3> buffers,
              runtime::Memory /*workspace*/) const override {
-        const OneThreadEach alone(blas_);
+        const OneThreadEach alone(blas_, count_callers());
         const std::int64_t across = ceil_div(call_.columns, block_columns_);
-        const std::int64_t blocks = across * ceil_div(call_.rows, block_rows_);
-        os::parallel_for(
-            ceil_div(call_.batches, batches_per_task_) * blocks, [&](std::int64_t task) {
-                const os::StandardFloatMode mode(call_.flushes_subnormals);
-                const std::int64_t first = task / blocks * batches_per_task_;
-                for (std::int64_t batch = first;
-                     batch < std::min(first + batches_per_task_, call_.batches); ++batch)
-                    multiply(buffers, batch, task % blocks / across * block_rows_,
-                             task % across * block_columns_);
-            });
+        const std::int64_t blocks = count_blocks();
+        os::parallel_for(count_tasks(), [&](std::int64_t task) {
+            const os::StandardFloatMode mode(call_.flushes_subnormals);
+            const std::int64_t first = task / blocks * batches_per_task_;
+            for (std::int64_t batch = first;
+                 batch < std::min(first + batches_per_task_, call_.batches); ++batch)
+                multiply(buffers, batch, task % blocks / across * block_rows_,
+                         task % across * block_columns_);
+        });
     }
 
 private:
+    std::int64_t count_blocks() const {
+        return ceil_div(call_.columns, block_columns_) * ceil_div(call_.rows, block_rows_);
+    }
+    std::int64_t count_tasks() const {
+        return ceil_div(call_.batches, batches_per_task_) * count_blocks();
+    }
+    int count_callers() const {
+        return static_cast<int>(std::min<std::int64_t>(count_tasks(), os::thread_count()));
+    }
+
     void multiply(std::span<const runtime::Memory, 3> buffers, std::int64_t batch, std::int64_t top,
                   std::int64_t start) const {
         const auto address = [&](int buffer, const Matrices& matrices, std::int64_t row,
@@ -173,9 +185,13 @@ std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
     if (!is_inexact(call.dtype) || is_half(call.dtype) || largest > std::numeric_limits<int>::max())
         return nullptr;
     if (is_better_left_to_kernels(call)) return nullptr;
-    const auto* blas = os::if_installed<OpenBlas>();
-    if (blas == nullptr || misses_the_processor(*blas)) return nullptr;
-    return std::make_unique<BlasMatmul>(*blas, call);
+    try {
+        const auto* blas = os::if_installed<OpenBlas>();
+        if (blas == nullptr || misses_the_processor(*blas)) return nullptr;
+        return std::make_unique<BlasMatmul>(*blas, call);
+    } catch (const MemoryError&) {
+        return nullptr;
+    }
 }
 
 }  // namespace fusile::cpu

@@ -65,7 +65,7 @@ public:
 private:
     template <class Use>
     std::string with_module(std::span<const ir::Kernel> kernels, Use use) const {
-        const os::ForkGuard llvm_has_locks_of_its_own;
+        const LlvmCalls calls;
         TargetMachine target = take_target_machine();
         const Module module;
         LLVMSetTarget(module.handle.get(), triple());

@@ -10,6 +10,7 @@
 #include "backends/cpu/blas.hpp"
 #include "backends/cpu/linker.hpp"
 #include "backends/cpu/machine.hpp"
+#include "core/per_thread.hpp"
 #include "core/thread_pool.hpp"
 #include "runtime/host_driver.hpp"
 
@@ -34,10 +35,10 @@ void* shared_memory_of_this_thread(std::int64_t bytes) {
     struct alignas(shared_alignment) Line {
         std::array<std::byte, shared_alignment> bytes;
     };
-    thread_local std::vector<Line> memory;
+    thread_local os::PerThread<std::vector<Line>> memory;
     const auto lines = static_cast<std::size_t>(bytes) / sizeof(Line);
-    if (memory.size() < lines) memory.resize(lines);
-    return memory.data();
+    if (memory->size() < lines) memory->resize(lines);
+    return memory->data();
 }
 
 class CpuKernel final : public runtime::LoadedKernel {
@@ -54,8 +55,8 @@ public:
 
     void launch(const runtime::Launch& launch) const override {
         // The smallest kernels take less time than a few allocations would.
-        thread_local std::vector<void*> addresses;
-        std::vector<void*>& buffers = addresses;
+        thread_local os::PerThread<std::vector<void*>> addresses;
+        std::vector<void*>& buffers = *addresses;
         buffers.clear();
         for (const runtime::Memory& memory : launch.buffers) buffers.push_back(memory.handle);
         const std::int64_t tasks = count_tasks(launch);

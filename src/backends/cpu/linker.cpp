@@ -24,7 +24,8 @@ LLVMErrorRef define_functions(LLVMOrcDefinitionGeneratorRef, void*, LLVMOrcLooku
                               LLVMOrcLookupKind, LLVMOrcJITDylibRef dylib,
                               LLVMOrcJITDylibLookupFlags, LLVMOrcCLookupSet wanted,
                               std::size_t count) {
-    static const os::Library module(std::array{os::library_path(&spare_bytes).string()});
+    static const auto& module =
+        *new os::Library(std::array{os::library_path(&spare_bytes).string()});
     std::vector<LLVMOrcCSymbolMapPair> found;
     for (const LLVMOrcCLookupSetElement& symbol : std::span(wanted, count)) {
         void* address = module.find(LLVMOrcSymbolStringPoolEntryStr(symbol.Name));
@@ -73,6 +74,7 @@ LLVMOrcObjectLayerRef Linker::make_layer(void* linker, LLVMOrcExecutionSessionRe
 }
 
 Linker::Linker() {
+    const LlvmCalls calls;
     LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
     LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, make_layer, this);
     throw_if_failed(LLVMOrcCreateLLJIT(&jit_, builder), "start its JIT");
@@ -87,6 +89,7 @@ Linker::~Linker() {
 }
 
 EntryPoint* Linker::link(const runtime::KernelBinary& binary) {
+    const LlvmCalls calls;
     const std::lock_guard lock(mutex_);
     auto found = objects_.find(binary.entry);
     if (found == objects_.end()) found = objects_.emplace(binary.entry, add(binary)).first;
@@ -95,6 +98,8 @@ EntryPoint* Linker::link(const runtime::KernelBinary& binary) {
 }
 
 void Linker::unlink(const std::string& entry) {
+    const os::ExitGuard guard(os::Teardown::early, std::nothrow);
+    if (!guard.is_held()) return;
     const std::lock_guard lock(mutex_);
     if (--objects_.at(entry)->users == 0) objects_.erase(entry);
 }

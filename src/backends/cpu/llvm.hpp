@@ -1,4 +1,4 @@
-// Messages and errors of LLVM's C API.
+// Calls, messages and errors of LLVM's C API.
 #pragma once
 
 #include <string>
@@ -8,9 +8,25 @@
 #include <llvm-c/Error.h>
 
 #include "core/error.hpp"
+#include "core/exit.hpp"
+#include "core/fork.hpp"
+#include "core/host.hpp"
 #include "core/owned.hpp"
 
 namespace fusile::cpu {
+
+/// LLVM can be called while this lives. It has locks and exit handlers of its own, and it aborts if
+/// it finds no memory.
+class LlvmCalls {
+public:
+    LlvmCalls() { os::require_address_space("compiling a kernel", working_bytes); }
+
+private:
+    static constexpr std::int64_t working_bytes = 32 << 20;
+
+    os::ExitGuard exit_guard_{os::Teardown::early, "the CPU's compiler"};
+    os::ForkGuard fork_guard_;
+};
 
 inline std::string take_message(char* message) {
     const Owned<char*, LLVMDisposeMessage> owned(message);

@@ -73,8 +73,10 @@ std::string description_of(int device) {
 class CudaBackend final : public compile::Backend {
 public:
     std::vector<compile::DeviceListing> devices() override {
+        const DriverApi& cuda = driver_api();
+        const os::ExitGuard guard = library().enter();
         int count = 0;
-        driver_api().check(driver_api().device_count(&count), "count its devices");
+        cuda.check(cuda.device_count(&count), "count its devices");
         if (count == 0) throw DeviceError("NVIDIA's driver finds no GPU");
         std::vector<compile::DeviceListing> listings;
         listings.reserve(count);
@@ -85,12 +87,19 @@ public:
     }
 
     std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
+        const os::ExitGuard guard = library().enter();
         const int device = device_at(std::stoi(std::string(selector)));
         return make_driver(device, target_of(device), std::nullopt);
     }
 
+    NativeHandles complete(std::string_view selector, const NativeHandles& handles) override {
+        const os::ExitGuard guard = library().enter();
+        return with_context(device_at(std::stoi(std::string(selector))), handles);
+    }
+
     std::unique_ptr<runtime::Driver> adopt(std::string_view selector,
                                            const NativeHandles& handles) override {
+        const os::ExitGuard guard = library().enter();
         const int device = device_at(std::stoi(std::string(selector)));
         return make_driver(device, target_of(device), handles);
     }

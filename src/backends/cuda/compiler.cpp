@@ -2,8 +2,9 @@
 
 #include <vector>
 
-#include "backends/cuda/queue.hpp"
+#include "backends/cuda/driver_api.hpp"
 #include "core/error.hpp"
+#include "core/exit.hpp"
 #include "core/fork.hpp"
 #include "core/library.hpp"
 #include "core/text.hpp"
@@ -62,6 +63,7 @@ public:
     }
 
     std::string compile(const ir::Kernel& kernel) const override {
+        const os::ExitGuard guard(os::Teardown::early, "NVRTC");
         const os::ForkGuard nvrtc_has_locks_of_its_own;
         std::vector<const char*> options;
         for (const std::string& option : options_) options.push_back(option.c_str());

@@ -84,8 +84,8 @@ int compute_type(const MatmulCall& call) {
 // Its matrices are column-major, so it computes the transpose: its A is the right factor.
 class CublasMatmul final : public CudaCall {
 public:
-    CublasMatmul(const CublasLt& lt, void* handle, Queue queue, const MatmulCall& call)
-        : CudaCall(queue.stream),
+    CublasMatmul(const CublasLt& lt, void* handle, Queue& queue, const MatmulCall& call)
+        : CudaCall(queue),
           lt_(lt),
           handle_(handle),
           queue_(queue),
@@ -125,7 +125,7 @@ public:
             return static_cast<std::byte*>(buffers[buffer].handle) +
                    matrices.offset * bytes_of(call_.dtype);
         };
-        const ContextScope cuda(queue_.context);
+        const ContextScope cuda(queue_.context());
         lt_.check(lt_.multiply(handle_, product_.get(), scale_of(call_.dtype, 1),
                                start(1, call_.right), a_.get(), start(0, call_.left), b_.get(),
                                scale_of(call_.dtype, 0), buffers[2].handle, result_.get(),
@@ -158,7 +158,7 @@ private:
 
     const CublasLt& lt_;
     void* handle_;
-    Queue queue_;
+    Queue& queue_;
     MatmulCall call_;
     Descriptor product_;
     Descriptor a_;
@@ -169,7 +169,7 @@ private:
 
 class Cublas final : public Library<MatmulCall> {
 public:
-    explicit Cublas(Queue queue) : queue_(queue) {}
+    explicit Cublas(Queue& queue) : queue_(queue) {}
 
     std::unique_ptr<runtime::PreparedCall> prepare(const MatmulCall& call) override {
         constexpr std::int64_t max_batches =
@@ -182,26 +182,27 @@ public:
         const auto* lt = os::if_installed<CublasLt>();
         if (lt == nullptr) return nullptr;
 
+        const ContextScope cuda(queue_.context());
         const std::lock_guard lock(mutex_);
-        const ContextScope cuda(queue_.context);
         if (!handle_) {
             void* handle = nullptr;
             lt->check(lt->create(&handle));
             handle_ = {handle, lt->destroy};
+            os::close_before_exit_handlers(os::Teardown::by_handler);
         }
         auto prepared = std::make_unique<CublasMatmul>(*lt, handle_.get(), queue_, call);
         return prepared->find_algorithm() ? std::move(prepared) : nullptr;
     }
 
 private:
-    Queue queue_;
+    Queue& queue_;
     os::Mutex mutex_;
     std::shared_ptr<void> handle_;
 };
 
 }  // namespace
 
-std::unique_ptr<Library<MatmulCall>> make_cublas(Queue queue) {
+std::unique_ptr<Library<MatmulCall>> make_cublas(Queue& queue) {
     return std::make_unique<Cublas>(queue);
 }
 

@@ -91,15 +91,18 @@ std::int64_t largest_tensor(const Convolution& conv) {
 
 /// A handle serves one thread at a time.
 struct CudnnSession {
-    Queue queue;
+    Queue& queue;
     os::Mutex mutex = {};
     std::shared_ptr<void> handle = nullptr;
+
+    /// The handle's stream between calls, which is never destroyed.
+    Stream lasting_stream() const { return queue.is_adopted() ? nullptr : queue.stream(); }
 };
 
 class CudnnConv final : public CudaCall {
 public:
     CudnnConv(const CudnnApi& api, CudnnSession& session, const ConvCall& call)
-        : CudaCall(session.queue.stream),
+        : CudaCall(session.queue),
           api_(api),
           session_(session),
           call_(call),
@@ -160,14 +163,15 @@ public:
 
     void run_on(Stream stream, std::span<const runtime::Memory, 3> buffers,
                 runtime::Memory workspace) const override {
+        const ContextScope cuda(session_.queue.context());
         const std::lock_guard lock(session_.mutex);
-        const ContextScope cuda(session_.queue.context);
         api_.check(api_.set_stream(session_.handle.get(), stream));
-        api_.check(api_.run[direction_](
+        const int status = api_.run[direction_](
             session_.handle.get(), scale_of(call_.dtype, 1), type_of(0), buffers[direction_].handle,
             type_of(1), buffers[1 - direction_].handle, conv_.get(), algorithm_, workspace.handle,
-            workspace_bytes_, scale_of(call_.dtype, 0), output_.get(), buffers[2].handle));
-        api_.check(api_.set_stream(session_.handle.get(), session_.queue.stream));
+            workspace_bytes_, scale_of(call_.dtype, 0), output_.get(), buffers[2].handle);
+        api_.check(api_.set_stream(session_.handle.get(), session_.lasting_stream()));
+        api_.check(status);
     }
 
 private:
@@ -195,7 +199,7 @@ private:
 
 class Cudnn final : public Library<ConvCall> {
 public:
-    explicit Cudnn(Queue queue) : session_{queue} {}
+    explicit Cudnn(Queue& queue) : session_{queue} {}
 
     std::unique_ptr<runtime::PreparedCall> prepare(const ConvCall& call) override {
         if (!is_float(call.dtype) || largest_tensor(call.shape) > std::numeric_limits<int>::max())
@@ -203,13 +207,14 @@ public:
         const auto* api = os::if_installed<CudnnApi>();
         if (api == nullptr) return nullptr;
 
+        const ContextScope cuda(session_.queue.context());
         const std::lock_guard lock(session_.mutex);
-        const ContextScope cuda(session_.queue.context);
         if (!session_.handle) {
             void* handle = nullptr;
             api->check(api->create(&handle));
             session_.handle = {handle, api->destroy};
-            api->check(api->set_stream(handle, session_.queue.stream));
+            api->check(api->set_stream(handle, session_.lasting_stream()));
+            os::close_before_exit_handlers(os::Teardown::by_handler);
         }
         auto prepared = std::make_unique<CudnnConv>(*api, session_, call);
         return prepared->describe() && prepared->find_algorithm() ? std::move(prepared) : nullptr;
@@ -221,7 +226,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Library<ConvCall>> make_cudnn(Queue queue) {
+std::unique_ptr<Library<ConvCall>> make_cudnn(Queue& queue) {
     return std::make_unique<Cudnn>(queue);
 }
 

@@ -1,5 +1,6 @@
 #include "backends/cuda/driver.hpp"
 
+#include <map>
 #include <utility>
 
 #include "backends/cuda/graphs.hpp"
@@ -12,10 +13,10 @@ namespace {
 
 class CudaMarker final : public runtime::Marker {
 public:
-    explicit CudaMarker(Queue queue, unsigned flags = untimed_event) : context_(queue.context) {
+    CudaMarker(Context context, Stream stream, unsigned flags = untimed_event) : context_(context) {
         const ContextScope cuda(context_);
         cuda->check(cuda->create_event(&event_, flags), "create an event");
-        const Result recorded = cuda->record_event(event_, queue.stream);
+        const Result recorded = cuda->record_event(event_, stream);
         if (recorded != success) cuda->destroy_event(event_);
         cuda->check(recorded, "record an event");
     }
@@ -44,7 +45,8 @@ private:
 
 class CudaStamp final : public runtime::Stamp {
 public:
-    explicit CudaStamp(Queue queue) : context_(queue.context), marker_(queue, timed_event) {}
+    CudaStamp(Context context, Stream stream)
+        : context_(context), marker_(context, stream, timed_event) {}
 
     double seconds_since(const Stamp& earlier) const override {
         marker_.wait();
@@ -66,39 +68,23 @@ private:
 
 // A device stays open to the end of the process, and so does all that is opened here.
 Context primary_context(int device) {
-    Context context = nullptr;
-    driver_api().check(driver_api().retain_context(&context, device), "open the device");
-    return context;
-}
-
-Queue own_queue(int device) {
-    Queue queue{primary_context(device)};
-    const ContextScope cuda(queue.context);
-    cuda->check(cuda->create_stream(&queue.stream, non_blocking_stream), "create a stream");
-    return queue;
-}
-
-Queue programs_queue(int device, const NativeHandles& handles) {
-    Queue queue{static_cast<Context>(handles.context), static_cast<Stream>(handles.stream)};
-    // The default stream has no context on a thread that has not used CUDA yet.
-    if (queue.context == nullptr &&
-        driver_api().context_of_stream(queue.stream, &queue.context) != success)
-        queue.context = primary_context(device);
-    const ContextScope cuda(queue.context);
-    int owner = 0;
-    cuda->check(cuda->device_of_context(&owner), "find the context's device");
-    if (owner != device) fail<DeviceError>("the stream or the context belongs to cuda:{}", owner);
-    return queue;
+    static os::Mutex mutex;
+    static auto& retained = *new std::map<int, Context>;
+    const std::lock_guard lock(mutex);
+    if (!retained.contains(device)) {
+        Context context = nullptr;
+        driver_api().check(driver_api().retain_context(&context, device), "open the device");
+        os::close_before_exit_handlers(os::Teardown::by_handler);
+        retained[device] = context;
+    }
+    return retained[device];
 }
 
 class CudaDriver final : public runtime::Driver {
 public:
-    CudaDriver(Queue queue, Target target)
-        : target_(std::move(target)),
-          context_(queue.context),
-          stream_(queue.stream),
-          cublas_(make_cublas(queue)),
-          cudnn_(make_cudnn(queue)) {}
+    template <class... AdoptedStream>
+    CudaDriver(Target target, Context context, AdoptedStream... stream)
+        : target_(std::move(target)), context_(context), queue_(context, stream...) {}
 
     const Target& target() const override { return target_; }
     bool is_asynchronous() const override { return true; }
@@ -114,32 +100,36 @@ public:
 
     void free(runtime::Memory memory) noexcept override {
         release_in(context_, [&](const ContextScope& cuda) {
-            cuda->synchronize(stream_);
+            queue_.finish(cuda);
             cuda->free(memory.handle);
         });
     }
 
     void upload(runtime::Memory destination, const void* source) override {
-        const ContextScope cuda(context_);
-        cuda->check(cuda->upload(destination.handle, source, destination.bytes, stream_),
-                    "copy to the device");
+        {
+            const Queue::Turn cuda(queue_);
+            cuda->check(cuda->upload(destination.handle, source, destination.bytes, cuda.stream()),
+                        "copy to the device");
+        }
         synchronize();  // if the source is page-locked, the copy may not have read it yet
     }
 
     void download(void* destination, runtime::Memory source) override {
-        const ContextScope cuda(context_);
-        cuda->check(cuda->download(destination, source.handle, source.bytes, stream_),
-                    "copy from the device");
+        {
+            const Queue::Turn cuda(queue_);
+            cuda->check(cuda->download(destination, source.handle, source.bytes, cuda.stream()),
+                        "copy from the device");
+        }
         synchronize();
     }
 
     void clear(runtime::Memory memory) override {
-        const ContextScope cuda(context_);
-        cuda->check(cuda->fill(memory.handle, 0, memory.bytes, stream_), "clear memory");
+        const Queue::Turn cuda(queue_);
+        cuda->check(cuda->fill(memory.handle, 0, memory.bytes, cuda.stream()), "clear memory");
     }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
-        return std::make_unique<CudaKernel>(Queue{context_, stream_}, binary);
+        return std::make_unique<CudaKernel>(queue_, binary);
     }
 
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
@@ -149,13 +139,13 @@ public:
     }
 
     std::unique_ptr<runtime::Recording> start_recording() override {
-        return make_recording({context_, stream_});
+        return make_recording(queue_);
     }
 
     bool has_channels() const override { return has_nccl(); }
 
     std::unique_ptr<runtime::Channel> open_channel(runtime::Transport& host) override {
-        return open_nccl({context_, stream_}, host);
+        return open_nccl(queue_, host);
     }
 
     bool has_addresses() const override { return true; }
@@ -167,14 +157,31 @@ public:
                on_device == address;
     }
 
-    NativeHandles native_handles() const override { return {context_, stream_}; }
+    NativeHandles native_handles() const override { return {context_, queue_.stream()}; }
 
-    void make_wait(void* stream) override {
-        const CudaMarker marker({context_, stream_});
-        const ContextScope cuda(context_);
-        cuda->check(cuda->make_stream_wait(static_cast<Stream>(stream),
-                                           static_cast<Event>(marker.native_handle()), 0),
-                    "make a stream wait");
+    runtime::Readers make_wait(void* stream) override {
+        auto* const waiting = static_cast<Stream>(stream);
+        const Queue::Turn cuda(queue_);
+        if (waiting == cuda.stream() && waiting != per_thread_stream)
+            return runtime::Readers::own_stream;
+        order(cuda, cuda.stream(), waiting);
+        const bool is_default = waiting == nullptr || waiting == legacy_stream;
+        return is_default && !queue_.is_adopted() ? runtime::Readers::default_stream
+                                                  : runtime::Readers::other_streams;
+    }
+
+    void wait_for_stream(void* stream) override {
+        const Queue::Turn cuda(queue_);
+        order(cuda, static_cast<Stream>(stream), cuda.stream());
+    }
+
+    bool follow_default_stream() noexcept override {
+        bool follows = false;
+        release_in(context_, [&](const ContextScope& /*cuda*/) {
+            wait_for_stream(legacy_stream);
+            follows = true;
+        });
+        return follows;
     }
 
     void synchronize_all_streams() override {
@@ -182,39 +189,68 @@ public:
         cuda->check(cuda->synchronize_context(), "finish its work");
     }
 
-    void copy(runtime::Memory destination, runtime::Memory source) override {
+    void move_to_stream(void* stream) override { queue_.move_to(static_cast<Stream>(stream)); }
+
+    void finish_own_work() override {
         const ContextScope cuda(context_);
-        cuda->check(cuda->copy(destination.handle, source.handle, source.bytes, stream_),
+        cuda->check(queue_.finish(cuda), "finish its work");
+    }
+
+    bool is_idle() noexcept override { return queue_.is_idle(); }
+
+    void copy(runtime::Memory destination, runtime::Memory source) override {
+        const Queue::Turn cuda(queue_);
+        cuda->check(cuda->copy(destination.handle, source.handle, source.bytes, cuda.stream()),
                     "copy memory");
     }
 
     std::unique_ptr<runtime::Marker> mark() override {
-        return std::make_unique<CudaMarker>(Queue{context_, stream_});
+        const Queue::Turn cuda(queue_);
+        return std::make_unique<CudaMarker>(context_, cuda.stream());
     }
 
     std::unique_ptr<runtime::Stamp> stamp() override {
-        return std::make_unique<CudaStamp>(Queue{context_, stream_});
+        const Queue::Turn cuda(queue_);
+        return std::make_unique<CudaStamp>(context_, cuda.stream());
     }
 
-    void synchronize() override {
-        const ContextScope cuda(context_);
-        cuda->check(cuda->synchronize(stream_), "finish its work");
-    }
+    void synchronize() override { queue_.synchronize(); }
 
 private:
+    // What is put on `later` from now on waits for what `earlier` has now.
+    void order(const ContextScope& cuda, Stream earlier, Stream later) const {
+        const CudaMarker marker(context_, earlier);
+        cuda->check(cuda->make_stream_wait(later, static_cast<Event>(marker.native_handle()), 0),
+                    "make a stream wait");
+    }
+
     Target target_;
     Context context_;
-    Stream stream_;
-    std::unique_ptr<Library<runtime::MatmulCall>> cublas_;
-    std::unique_ptr<Library<runtime::ConvCall>> cudnn_;
+    Queue queue_;
+    std::unique_ptr<Library<runtime::MatmulCall>> cublas_ = make_cublas(queue_);
+    std::unique_ptr<Library<runtime::ConvCall>> cudnn_ = make_cudnn(queue_);
 };
 
 }  // namespace
 
+NativeHandles with_context(int device, const NativeHandles& handles) {
+    auto* context = static_cast<Context>(handles.context);
+    // The default stream has no context on a thread that has not used CUDA yet.
+    if (context == nullptr &&
+        driver_api().context_of_stream(static_cast<Stream>(handles.stream), &context) != success)
+        context = primary_context(device);
+    const ContextScope cuda(context);
+    int owner = 0;
+    cuda->check(cuda->device_of_context(&owner), "find the context's device");
+    if (owner != device) fail<DeviceError>("the stream or the context belongs to cuda:{}", owner);
+    return {context, handles.stream};
+}
+
 std::unique_ptr<runtime::Driver> make_driver(int device, Target target,
                                              const std::optional<NativeHandles>& handles) {
-    return std::make_unique<CudaDriver>(
-        handles ? programs_queue(device, *handles) : own_queue(device), std::move(target));
+    if (!handles) return std::make_unique<CudaDriver>(std::move(target), primary_context(device));
+    return std::make_unique<CudaDriver>(std::move(target), static_cast<Context>(handles->context),
+                                        static_cast<Stream>(handles->stream));
 }
 
 }  // namespace fusile::cuda

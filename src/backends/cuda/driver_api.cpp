@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/error.hpp"
-#include "core/fork.hpp"
+#include "core/host.hpp"
 
 namespace fusile::cuda {
 namespace {
@@ -19,7 +19,11 @@ os::Library load_driver() {
 
 }  // namespace
 
-DriverApi::DriverApi() : library(load_driver()) { check(init(0), "start"); }
+DriverApi::DriverApi() : library(load_driver()) {
+    const os::ExitGuard guard = cuda::library().enter();
+    check(init(0), "start");
+    os::close_before_exit_handlers(os::Teardown::by_handler);
+}
 
 void DriverApi::check(Result result, std::string_view doing) const {
     if (result == success) return;
@@ -29,10 +33,22 @@ void DriverApi::check(Result result, std::string_view doing) const {
                       result);
 }
 
+const os::GpuLibrary& library() {
+    static const os::GpuLibrary started("CUDA", os::Teardown::by_handler);
+    return started;
+}
+
+std::vector<std::string> toolkit_library(const std::string& name,
+                                         std::initializer_list<int> versions) {
+    std::vector<std::string> names;
+    for (const int version : versions) names.push_back(name + ".so." + std::to_string(version));
+    names.push_back(os::environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name +
+                    ".so");
+    return names;
+}
+
 const DriverApi& driver_api() {
-    static const DriverApi api;
-    static const os::Unforkable library("CUDA");
-    library.require_usable();
+    static const DriverApi& api = *new DriverApi;
     return api;
 }
 

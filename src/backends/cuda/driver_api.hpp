@@ -3,8 +3,12 @@
 
 #include <array>
 #include <cstddef>
+#include <initializer_list>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "core/gpu_library.hpp"
 #include "core/library.hpp"
 
 namespace fusile::cuda {
@@ -29,6 +33,9 @@ inline constexpr unsigned untimed_event = 2;
 inline constexpr int address_on_device = 3;     // an attribute of a pointer
 inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
 inline constexpr int relaxed_capture = 2;
+inline constexpr int capture_is_active = 1;
+inline Stream const legacy_stream = reinterpret_cast<Stream>(1);
+inline Stream const per_thread_stream = reinterpret_cast<Stream>(2);
 
 struct KernelNode {
     Function function;
@@ -102,6 +109,7 @@ struct DriverApi {
                            Event) = library.function("cuEventElapsedTime");
     Result (*destroy_event)(Event) = library.function("cuEventDestroy_v2");
     Result (*synchronize)(Stream) = library.function("cuStreamSynchronize");
+    Result (*query_stream)(Stream) = library.function("cuStreamQuery");
     Result (*synchronize_context)() = library.function("cuCtxSynchronize");
     Result (*make_stream_wait)(Stream, Event,
                                unsigned flags) = library.function("cuStreamWaitEvent");
@@ -146,7 +154,15 @@ struct DriverApi {
     Result (*destroy_ready_graph)(ReadyGraph) = library.function("cuGraphExecDestroy");
 };
 
-/// The one instance. Throws DeviceError in a process that was forked after it was first used.
+/// The driver and the toolkit's libraries, which are called only inside its guard.
+const os::GpuLibrary& library();
+
+/// The names to try for a library of the toolkit: these versions, and then the toolkit's own
+/// folder.
+std::vector<std::string> toolkit_library(const std::string& name,
+                                         std::initializer_list<int> versions);
+
+/// The one instance.
 const DriverApi& driver_api();
 
 }  // namespace fusile::cuda

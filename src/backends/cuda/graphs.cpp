@@ -16,6 +16,8 @@ using runtime::Command;
 using Commands = std::span<const Command>;
 
 constexpr std::size_t max_graphs = 24;
+// Something that cannot be captured at all must not be tried at every call.
+constexpr int max_failures = 3;
 
 runtime::Launch launch_in(const Command& command) {
     return {command.groups, command.work, command.buffers, command.arguments};
@@ -29,12 +31,7 @@ class CapturedGraph {
 public:
     CapturedGraph(Context context, Commands commands)
         : context_(context), commands_(commands.begin(), commands.end()) {}
-    ~CapturedGraph() {
-        release_in(context_, [&](const ContextScope& cuda) {
-            if (ready_ != nullptr) cuda->destroy_ready_graph(ready_);
-            if (graph_ != nullptr) cuda->destroy_graph(graph_);
-        });
-    }
+    ~CapturedGraph() { discard(); }
     CapturedGraph(const CapturedGraph&) = delete;
     CapturedGraph& operator=(const CapturedGraph&) = delete;
 
@@ -44,9 +41,37 @@ public:
         });
     }
 
-    void launch(Commands commands, Stream stream) {
-        const ContextScope cuda(context_);
-        if (ready_ == nullptr) capture(cuda);
+    /// Returns false, having started nothing, if there is no graph to launch. Another thread of the
+    /// program can spoil a capture, for one by waiting for the whole context.
+    bool launch(Commands commands, Queue& queue) {
+        if (failures_ == max_failures) return false;
+        try {
+            bring_up_to_date(ContextScope(context_), commands);
+        } catch (const DeviceError&) {
+            ++failures_;
+            discard();
+            return false;
+        }
+        const Queue::Turn cuda(queue);
+        cuda->check(cuda->launch_graph(ready_, cuda.stream()), "launch a graph");
+        return true;
+    }
+
+private:
+    void discard() noexcept {
+        release_in(context_, [&](const ContextScope& cuda) {
+            if (ready_ != nullptr) cuda->destroy_ready_graph(ready_);
+            if (graph_ != nullptr) cuda->destroy_graph(graph_);
+        });
+        ready_ = nullptr;
+        graph_ = nullptr;
+    }
+
+    void bring_up_to_date(const ContextScope& cuda, Commands commands) {
+        if (ready_ == nullptr) {
+            commands_.assign(commands.begin(), commands.end());
+            return capture(cuda);
+        }
         for (std::size_t i = 0; i < commands.size(); ++i) {
             const Command& wanted = commands[i];
             if (wanted.buffers == commands_[i].buffers &&
@@ -55,10 +80,8 @@ public:
             patch(cuda, nodes_[i], wanted);
             commands_[i] = wanted;
         }
-        cuda->check(cuda->launch_graph(ready_, stream), "launch a graph");
     }
 
-private:
     void patch(const ContextScope& cuda, GraphNode node, const Command& command) const {
         if (command.kind == Command::Kind::launch)
             return kernel_in(command).patch(cuda, ready_, node, launch_in(command));
@@ -80,14 +103,22 @@ private:
         cuda->check(cuda->create_stream(&stream, non_blocking_stream), "create a stream");
         const std::shared_ptr<void> owner(stream, cuda->destroy_stream);
         cuda->check(cuda->begin_capture(stream, relaxed_capture), "begin a graph");
+        const auto end_capture = [&] {
+            Graph graph = nullptr;
+            const Result result = cuda->end_capture(stream, &graph);
+            if (result == success) graph_ = graph;
+            return result;
+        };
         try {
             add_nodes(cuda, stream);
-        } catch (const DeviceError&) {
-            cuda->end_capture(stream, &graph_);
+        } catch (...) {
+            end_capture();
             throw;
         }
-        cuda->check(cuda->end_capture(stream, &graph_), "end a graph");
-        cuda->check(cuda->instantiate(&ready_, graph_, 0), "instantiate a graph");
+        cuda->check(end_capture(), "end a graph");
+        ReadyGraph ready = nullptr;
+        cuda->check(cuda->instantiate(&ready, graph_, 0), "instantiate a graph");
+        ready_ = ready;
     }
 
     void add_nodes(const ContextScope& cuda, Stream stream) {
@@ -99,6 +130,9 @@ private:
             std::size_t count = 0;
             cuda->check(cuda->capture_state(stream, &status, nullptr, nullptr, &last, &count),
                         "find a graph's node");
+            // Another thread can invalidate the capture, and the list with it, at any time.
+            if (status != capture_is_active || count == 0)
+                throw DeviceError("CUDA has invalidated a graph's capture");
             nodes_.push_back(last[0]);
         }
     }
@@ -127,11 +161,12 @@ private:
     std::vector<GraphNode> nodes_;   // by command
     Graph graph_ = nullptr;
     ReadyGraph ready_ = nullptr;
+    int failures_ = 0;
 };
 
 class GraphRecording final : public runtime::Recording {
 public:
-    explicit GraphRecording(Queue queue) : queue_(queue) {}
+    explicit GraphRecording(Queue& queue) : queue_(queue) {}
 
     // Capturing costs as much as many runs, so it waits until the addresses have come again.
     bool replay(Commands commands) override {
@@ -139,22 +174,21 @@ public:
             graphs_, [&](const CapturedGraph& graph) { return graph.can_serve(commands); });
         if (found == graphs_.end()) {
             if (graphs_.size() == max_graphs) graphs_.pop_back();
-            graphs_.emplace_front(queue_.context, commands);
+            graphs_.emplace_front(queue_.context(), commands);
             return false;
         }
         graphs_.splice(graphs_.begin(), graphs_, found);
-        found->launch(commands, queue_.stream);
-        return true;
+        return found->launch(commands, queue_);
     }
 
 private:
-    Queue queue_;
+    Queue& queue_;
     std::list<CapturedGraph> graphs_;  // the latest first
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Recording> make_recording(Queue queue) {
+std::unique_ptr<runtime::Recording> make_recording(Queue& queue) {
     return std::make_unique<GraphRecording>(queue);
 }
 

@@ -7,7 +7,7 @@
 
 namespace fusile::cuda {
 
-/// Replays commands as one CUDA graph, in which those that share no memory run side by side.
-std::unique_ptr<runtime::Recording> make_recording(Queue queue);
+/// Replays commands as one CUDA graph.
+std::unique_ptr<runtime::Recording> make_recording(Queue& queue);
 
 }  // namespace fusile::cuda

@@ -13,11 +13,11 @@ std::vector<const void*> parameters_of(const runtime::Launch& launch) {
 
 }  // namespace
 
-CudaKernel::CudaKernel(Queue queue, const runtime::KernelBinary& binary)
+CudaKernel::CudaKernel(Queue& queue, const runtime::KernelBinary& binary)
     : queue_(queue),
       group_size_(binary.group_size),
       dynamic_bytes_(binary.shared_bytes > static_shared_bytes ? binary.shared_bytes : 0) {
-    const ContextScope cuda(queue_.context);
+    const ContextScope cuda(queue_.context());
     cuda->check(cuda->load_module(&module_, binary.code.c_str()), "load a kernel");
     Result found = cuda->get_function(&function_, module_, binary.entry.c_str());
     if (found == success && dynamic_bytes_ > 0)
@@ -28,8 +28,8 @@ CudaKernel::CudaKernel(Queue queue, const runtime::KernelBinary& binary)
 }
 
 CudaKernel::~CudaKernel() {
-    release_in(queue_.context, [&](const ContextScope& cuda) {
-        cuda->synchronize(queue_.stream);
+    release_in(queue_.context(), [&](const ContextScope& cuda) {
+        queue_.finish(cuda);
         cuda->unload_module(module_);
     });
 }

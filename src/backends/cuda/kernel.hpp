@@ -9,13 +9,14 @@ namespace fusile::cuda {
 
 class CudaKernel final : public runtime::LoadedKernel {
 public:
-    CudaKernel(Queue queue, const runtime::KernelBinary& binary);
+    CudaKernel(Queue& queue, const runtime::KernelBinary& binary);
     ~CudaKernel() override;
     CudaKernel(const CudaKernel&) = delete;
     CudaKernel& operator=(const CudaKernel&) = delete;
 
     void launch(const runtime::Launch& launch) const override {
-        launch_on(ContextScope(queue_.context), queue_.stream, launch);
+        const Queue::Turn cuda(queue_);
+        launch_on(cuda, cuda.stream(), launch);
     }
     void launch_on(const ContextScope& cuda, Stream stream, const runtime::Launch& launch) const;
     /// Changes a launch that a graph has captured.
@@ -23,7 +24,7 @@ public:
                const runtime::Launch& launch) const;
 
 private:
-    Queue queue_;
+    Queue& queue_;
     unsigned group_size_;
     unsigned dynamic_bytes_;
     Module module_ = nullptr;

@@ -11,16 +11,17 @@ namespace fusile::cuda {
 /// A call that can also go to another stream than its queue's, to be captured.
 class CudaCall : public runtime::PreparedCall {
 public:
-    explicit CudaCall(Stream stream) : stream_(stream) {}
+    explicit CudaCall(Queue& queue) : queue_(queue) {}
 
     void run(std::span<const runtime::Memory, 3> buffers, runtime::Memory workspace) const final {
-        run_on(stream_, buffers, workspace);
+        const Queue::Turn cuda(queue_);
+        run_on(cuda.stream(), buffers, workspace);
     }
     virtual void run_on(Stream stream, std::span<const runtime::Memory, 3> buffers,
                         runtime::Memory workspace) const = 0;
 
 private:
-    Stream stream_;
+    Queue& queue_;
 };
 
 /// One library's state for one queue. Thread-safe.
@@ -32,11 +33,11 @@ public:
     virtual std::unique_ptr<runtime::PreparedCall> prepare(const Call& call) = 0;
 };
 
-std::unique_ptr<Library<runtime::MatmulCall>> make_cublas(Queue queue);
-std::unique_ptr<Library<runtime::ConvCall>> make_cudnn(Queue queue);
+std::unique_ptr<Library<runtime::MatmulCall>> make_cublas(Queue& queue);
+std::unique_ptr<Library<runtime::ConvCall>> make_cudnn(Queue& queue);
 
 bool has_nccl();
-std::unique_ptr<runtime::Channel> open_nccl(Queue queue, runtime::Transport& host);
+std::unique_ptr<runtime::Channel> open_nccl(Queue& queue, runtime::Transport& host);
 
 /// The address of 0 or 1, as both libraries take the scale of a result: a float or a double, which
 /// is followed by an imaginary part.

@@ -51,36 +51,39 @@ Nccl::Type summed_type(DType dtype) {
 // Its communicator stays open to the end of the process, as the device does.
 class NcclChannel final : public runtime::Channel {
 public:
-    NcclChannel(Queue queue, runtime::Transport& host) : queue_(queue) {
+    NcclChannel(Queue& queue, runtime::Transport& host) : queue_(queue) {
         const runtime::Place place = host.place();
-        const ContextScope cuda(queue_.context);
+        const ContextScope cuda(queue_.context());
         Nccl::Ticket ticket{};
         if (place.rank == 0) nccl_.check(nccl_.new_ticket(&ticket), "start");
         host.run({Exchange::broadcast, uint8, sizeof ticket}, &ticket, &ticket);
         nccl_.check(nccl_.join(&communicator_, place.size, ticket, place.rank), "join the ranks");
+        // The others may need what this device has yet to send when the process exits.
+        os::finish_before(os::Teardown::by_handler,
+                          [&queue] { queue.finish(ContextScope(queue.context())); });
+        os::close_before_exit_handlers(os::Teardown::by_handler);
     }
 
     void run(const runtime::Transfer& transfer, const void* sent, void* received) override {
-        const ContextScope cuda(queue_.context);
-        nccl_.check(start(transfer, sent, received), "exchange tensors");
+        const Queue::Turn cuda(queue_);
+        nccl_.check(start(transfer, sent, received, cuda.stream()), "exchange tensors");
     }
 
 private:
-    int start(const runtime::Transfer& transfer, const void* sent, void* received) const {
+    int start(const runtime::Transfer& transfer, const void* sent, void* received,
+              Stream stream) const {
         const auto [kind, dtype, count, root] = transfer;
         const std::int64_t bytes = count * bytes_of(dtype);
         if (kind == Exchange::gather)
-            return nccl_.all_gather(sent, received, bytes, Nccl::bytes, communicator_,
-                                    queue_.stream);
+            return nccl_.all_gather(sent, received, bytes, Nccl::bytes, communicator_, stream);
         if (kind == Exchange::broadcast)
-            return nccl_.broadcast(sent, received, bytes, Nccl::bytes, root, communicator_,
-                                   queue_.stream);
+            return nccl_.broadcast(sent, received, bytes, Nccl::bytes, root, communicator_, stream);
         return (kind == Exchange::sum ? nccl_.all_reduce : nccl_.reduce_scatter)(
-            sent, received, count, summed_type(dtype), Nccl::sum, communicator_, queue_.stream);
+            sent, received, count, summed_type(dtype), Nccl::sum, communicator_, stream);
     }
 
     const Nccl& nccl_ = *os::if_installed<Nccl>();
-    Queue queue_;
+    Queue& queue_;
     void* communicator_ = nullptr;
 };
 
@@ -88,7 +91,7 @@ private:
 
 bool has_nccl() { return os::if_installed<Nccl>() != nullptr; }
 
-std::unique_ptr<runtime::Channel> open_nccl(Queue queue, runtime::Transport& host) {
+std::unique_ptr<runtime::Channel> open_nccl(Queue& queue, runtime::Transport& host) {
     return std::make_unique<NcclChannel>(queue, host);
 }
 

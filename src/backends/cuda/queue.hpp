@@ -1,59 +1,58 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <atomic>
+#include <mutex>
 
-#include <fusile/error.hpp>
-
-#include "backends/cuda/driver_api.hpp"
-#include "core/host.hpp"
+#include "backends/cuda/context.hpp"
 
 namespace fusile::cuda {
 
-/// Where a device's work goes.
-struct Queue {
-    Context context = nullptr;
-    Stream stream = nullptr;
-};
-
-/// Makes a context current for one call, and then gives the thread its own back.
-class ContextScope {
+/// Where a device's work goes, in order. It lasts as long as the process. Thread-safe.
+///
+/// A stream that was adopted from the program may be destroyed while its work is pending, and
+/// `cudaStreamPerThread` is another stream on each thread. So an event marks the end of the work on
+/// such a stream, and stands in for it wherever the program has not asked for more work.
+class Queue {
 public:
-    explicit ContextScope(Context context) {
-        api_.check(api_.push_context(context), "enter its context");
-    }
-    ~ContextScope() {
-        Context popped = nullptr;
-        api_.pop_context(&popped);
-    }
-    ContextScope(const ContextScope&) = delete;
-    ContextScope& operator=(const ContextScope&) = delete;
+    /// On a new stream.
+    explicit Queue(Context context);
+    Queue(Context context, Stream adopted);
+    Queue(const Queue&) = delete;
+    Queue& operator=(const Queue&) = delete;
 
-    const DriverApi* operator->() const { return &api_; }
+    /// What is put on `stream()` while this lives comes after all the queue's earlier work.
+    class Turn : public ContextScope {
+    public:
+        explicit Turn(Queue& queue);
+        ~Turn();
+        Turn(const Turn&) = delete;
+        Turn& operator=(const Turn&) = delete;
+
+        Stream stream() const { return queue_.stream_; }
+
+    private:
+        Queue& queue_;
+        std::unique_lock<std::mutex> lock_;
+    };
+
+    Context context() const { return context_; }
+    Stream stream() const { return stream_; }
+    bool is_adopted() const { return end_of_work_ != nullptr; }
+
+    /// Waits for the queue's work, and for the program's own on the stream.
+    void synchronize();
+    /// These two concern only the queue's work, and do not need an adopted stream to exist.
+    Result finish(const ContextScope& cuda) const;
+    bool is_idle() const noexcept;
+
+    /// Goes on in another of the program's streams, after the work so far.
+    void move_to(Stream adopted);
 
 private:
-    const DriverApi& api_ = driver_api();
+    Context context_;
+    std::atomic<Stream> stream_ = nullptr;
+    Event end_of_work_ = nullptr;
+    std::mutex mutex_;  // a child never takes it, so it need not hold a fork back
 };
-
-/// Releasing fails only where the resource is gone anyway: after a fork, a fault or the shutdown.
-template <class Release>
-void release_in(Context context, Release release) noexcept {
-    try {
-        release(ContextScope(context));
-    } catch (const DeviceError&) {
-        return;
-    }
-}
-
-/// The names to try for a library of the toolkit: these versions, and then the toolkit's own
-/// folder.
-inline std::vector<std::string> toolkit_library(const std::string& name,
-                                                std::initializer_list<int> versions) {
-    std::vector<std::string> names;
-    for (const int version : versions) names.push_back(name + ".so." + std::to_string(version));
-    names.push_back(os::environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name +
-                    ".so");
-    return names;
-}
 
 }  // namespace fusile::cuda

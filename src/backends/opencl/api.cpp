@@ -4,8 +4,8 @@
 
 namespace fusile::opencl {
 
-const os::Unforkable& library() {
-    static const os::Unforkable started("OpenCL");
+const os::GpuLibrary& library() {
+    static const os::GpuLibrary started("OpenCL", os::Teardown::early);
     return started;
 }
 

@@ -7,11 +7,11 @@
 #include <string>
 #include <string_view>
 
-#include "core/fork.hpp"
+#include "core/gpu_library.hpp"
 
 namespace fusile::opencl {
 
-const os::Unforkable& library();
+const os::GpuLibrary& library();
 
 /// Throws MemoryError or DeviceError for anything but success.
 void check(cl_int status, std::string_view doing);

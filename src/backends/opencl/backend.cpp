@@ -16,7 +16,6 @@ bool is_gpu(cl_device_id device) {
 
 // Of every platform, the GPUs first.
 std::vector<cl_device_id> find_devices() {
-    library().require_usable();
     cl_uint count = 0;
     if (clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {
         throw DeviceError(
@@ -98,6 +97,7 @@ Target target_of(cl_device_id device) {
 class OpenClBackend final : public compile::Backend {
 public:
     std::vector<compile::DeviceListing> devices() override {
+        const os::ExitGuard guard = library().enter();
         std::vector<compile::DeviceListing> listings;
         for (cl_device_id device : find_devices()) {
             cl_platform_id platform = nullptr;
@@ -115,6 +115,7 @@ public:
     }
 
     std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
+        const os::ExitGuard guard = library().enter();
         cl_device_id device = find_devices().at(std::stoi(std::string(selector)));
         return make_driver(device, target_of(device));
     }

@@ -10,7 +10,7 @@ namespace fusile::opencl {
 namespace {
 
 template <class Handle, auto release>
-using Held = Owned<Handle, os::ReleaseUnlessForked<library, release>{}>;
+using Held = Owned<Handle, os::ReleaseIfUsable<library, release>{}>;
 
 cl_mem buffer_of(runtime::Memory memory) { return static_cast<cl_mem>(memory.handle); }
 
@@ -20,12 +20,11 @@ public:
     /// The queue, for one thread alone while this lives.
     class Turn {
     public:
-        explicit Turn(const Queue& queue) : lock_(queue.mutex_), handle_(queue.handle_.get()) {
-            library().require_usable();
-        }
+        explicit Turn(const Queue& queue) : lock_(queue.mutex_), handle_(queue.handle_.get()) {}
         operator cl_command_queue() const { return handle_; }
 
     private:
+        os::ExitGuard guard_ = library().enter();
         std::lock_guard<os::Mutex> lock_;
         cl_command_queue handle_;
     };
@@ -43,17 +42,25 @@ private:
     Held<cl_command_queue, clReleaseCommandQueue> handle_;
 };
 
-// PoCL's threads go on compiling and running while `exit` destroys what they use. A thread's own
-// variables go before any of that, so one of them waits for its launches.
+// PoCL's threads add exit handlers as they compile, at times that no guard sees. If a thread other
+// than the main one exits, only its own variables are sure to go before those.
 void finish_when_this_thread_ends(const Queue& queue) {
     struct UsedQueues {
         ~UsedQueues() {
-            if (!library().is_usable()) return;
-            for (const Queue* each : all) clFinish(each->take());
+            library().if_usable([&] {
+                for (const Queue* each : all) clFinish(each->take());
+            });
+            has_ended() = true;
+        }
+
+        static bool& has_ended() {
+            thread_local bool flag = false;
+            return flag;
         }
 
         std::set<const Queue*> all;  // no device is ever closed
     };
+    if (UsedQueues::has_ended()) return;
     thread_local UsedQueues used;
     used.all.insert(&queue);
 }
@@ -122,7 +129,6 @@ private:
 };
 
 cl_context create_context(cl_device_id device) {
-    library().require_usable();
     cl_int status = CL_SUCCESS;
     cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
     check(status, "open the device");
@@ -143,6 +149,7 @@ public:
         // Without it PoCL allocates at the first use, and aborts if it cannot.
         if ((query<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0)
             buffer_flags_ |= CL_MEM_ALLOC_HOST_PTR;
+        os::finish_before(os::Teardown::early, [this] { clFinish(queue_.take()); });
     }
 
     const Target& target() const override { return target_; }
@@ -165,9 +172,10 @@ public:
     }
 
     void free(runtime::Memory memory) noexcept override {
-        if (!library().is_usable()) return;
-        clFinish(queue_.take());  // so that the room is really there for the next allocation
-        clReleaseMemObject(buffer_of(memory));
+        library().if_usable([&] {
+            clFinish(queue_.take());  // so that the room is really there for the next allocation
+            clReleaseMemObject(buffer_of(memory));
+        });
     }
 
     void upload(runtime::Memory destination, const void* source) override {
@@ -202,6 +210,8 @@ public:
     // As one program, because a compiler can take longer over its own headers than over a kernel.
     std::vector<std::unique_ptr<runtime::LoadedKernel>> load_all(
         std::span<const runtime::KernelBinary> binaries) override {
+        if (binaries.empty()) return {};
+        const os::ExitGuard guard = library().enter();
         std::vector<std::unique_ptr<runtime::LoadedKernel>> loaded(binaries.size());
         for (const bool flushes : {false, true}) {
             std::string source;
@@ -227,7 +237,6 @@ public:
 private:
     Held<cl_program, clReleaseProgram> build(const std::string& source,
                                              bool flushes_subnormals) const {
-        library().require_usable();
         const char* text = source.c_str();
         cl_int status = CL_SUCCESS;
         Held<cl_program, clReleaseProgram> program(

@@ -23,7 +23,6 @@ bool Adapter::has(WGPUNativeFeature feature) const {
 }
 
 std::vector<Adapter> find_adapters() {
-    library().require_usable();
     WGPUInstanceExtras extras{};
     extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
     extras.backends = WGPUInstanceBackend_Primary;

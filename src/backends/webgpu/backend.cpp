@@ -65,6 +65,7 @@ std::vector<WGPUFeatureName> enable_native_features(const Adapter& adapter, Feat
 class WebGpuBackend final : public compile::Backend {
 public:
     std::vector<compile::DeviceListing> devices() override {
+        const os::ExitGuard guard = library().enter();
         std::vector<compile::DeviceListing> listings;
         for (const Adapter& adapter : adapters())
             listings.push_back({std::to_string(listings.size()), adapter.description});
@@ -74,6 +75,7 @@ public:
     }
 
     std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
+        const os::ExitGuard guard = library().enter();
         const bool is_portable = selector == portable;
         const Adapter& adapter = adapters().at(is_portable ? 0 : std::stoi(std::string(selector)));
         WGPULimits limits = portable_limits();
@@ -83,7 +85,9 @@ public:
         if (!is_portable) target.architecture += " with wgpu's features";
         const auto features = is_portable ? std::vector<WGPUFeatureName>()
                                           : enable_native_features(adapter, target.features);
-        return make_driver(adapter, limits, features, std::move(target));
+        auto driver = make_driver(adapter, limits, features, std::move(target));
+        os::skip_exit_handlers_in_children();  // some drivers start those only for a device
+        return driver;
     }
 
     std::unique_ptr<compile::Compiler> compiler(const Target& /*target*/) override {
@@ -94,9 +98,11 @@ public:
 
 private:
     const std::vector<Adapter>& adapters() {
-        library().require_usable();
         const std::lock_guard lock(mutex_);
-        if (adapters_.empty()) adapters_ = find_adapters();
+        if (adapters_.empty()) {
+            adapters_ = find_adapters();
+            os::skip_exit_handlers_in_children();  // Mesa's join the threads of its shader cache
+        }
         return adapters_;
     }
 

@@ -1,12 +1,19 @@
 #include "backends/webgpu/driver.hpp"
 
+#include <atomic>
 #include <utility>
 
 #include "backends/webgpu/queue.hpp"
 #include "core/error.hpp"
+#include "core/host.hpp"
 
 namespace fusile::webgpu {
 namespace {
+
+// Left to the host, for the rest of the process and for the driver's own blocks.
+constexpr std::int64_t host_reserve_bytes = 256 << 20;
+// Asking the system how much it has left costs more than a small buffer does.
+constexpr std::int64_t bytes_between_looks = 16 << 20;
 
 // Stated, and not left to be inferred, because a kernel need not use every buffer that it is given.
 WGPUBindGroupLayout create_layout(WGPUDevice device, const std::vector<bool>& writes) {
@@ -23,6 +30,7 @@ WGPUBindGroupLayout create_layout(WGPUDevice device, const std::vector<bool>& wr
 }
 
 Pipeline create_pipeline(const Gpu& gpu, const runtime::KernelBinary& binary) {
+    const os::ExitGuard guard = library().enter();
     WGPUDevice device = gpu.device();
     const WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, view_of(binary.code)};
     const WGPUShaderModuleDescriptor of_module{&source.chain, {}};
@@ -76,20 +84,23 @@ public:
                  std::span<const WGPUFeatureName> features, Target target)
         : target_(std::move(target)),
           gpu_(adapter.handle.get(), limits, features),
-          queue_(gpu_, limits, adapter.type == WGPUAdapterType_CPU) {}
+          queue_(gpu_, limits, adapter.type == WGPUAdapterType_CPU),
+          has_own_memory_(adapter.type == WGPUAdapterType_DiscreteGPU) {
+        os::finish_before(os::Teardown::early, [this] { queue_.synchronize(); });
+    }
 
     const Target& target() const override { return target_; }
     bool is_asynchronous() const override { return true; }
 
     void* allocate(std::int64_t bytes) override {
-        constexpr WGPUBufferUsage usage =
-            WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
-        if (BufferHandle buffer = gpu_.create_buffer(bytes, usage)) return buffer.release();
+        const os::ExitGuard guard = library().enter();
+        if (WGPUBuffer buffer = create_buffer(bytes)) return buffer;
         queue_.synchronize();  // freed buffers last as long as the work that uses them
-        return gpu_.create_buffer(bytes, usage).release();
+        return create_buffer(bytes);
     }
     void free(runtime::Memory memory) noexcept override {
         const BufferHandle released(static_cast<WGPUBuffer>(memory.handle));
+        allocated_bytes_ -= memory.bytes;
     }
 
     void upload(runtime::Memory destination, const void* source) override {
@@ -114,9 +125,29 @@ public:
     void synchronize() override { queue_.synchronize(); }
 
 private:
+    // wgpu reports no lack of memory: when the adapter's own is full, it goes on into the host's
+    // until the system kills the process. Memory that is shared with the host counts as available
+    // until it is written, so its total is bounded too.
+    bool has_room_for(std::int64_t bytes) const {
+        const std::int64_t held = allocated_bytes_;
+        if ((held + bytes) / bytes_between_looks == held / bytes_between_looks) return true;
+        return bytes + host_reserve_bytes <= os::available_memory_bytes() &&
+               (has_own_memory_ || held + bytes + host_reserve_bytes <= os::memory_bytes());
+    }
+
+    WGPUBuffer create_buffer(std::int64_t bytes) {
+        constexpr WGPUBufferUsage usage =
+            WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+        BufferHandle buffer = has_room_for(bytes) ? gpu_.create_buffer(bytes, usage) : nullptr;
+        if (buffer) allocated_bytes_ += bytes;
+        return buffer.release();
+    }
+
     Target target_;
     Gpu gpu_;
     Queue queue_;
+    bool has_own_memory_;
+    std::atomic<std::int64_t> allocated_bytes_ = 0;
 };
 
 }  // namespace

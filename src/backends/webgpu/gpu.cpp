@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/per_thread.hpp"
 
 namespace fusile::webgpu {
 namespace {
@@ -13,12 +14,15 @@ struct Failure {
 };
 
 // The first since the last check: later ones are its consequences.
-thread_local std::optional<Failure> failure;
+std::optional<Failure>& failure() {
+    thread_local os::PerThread<std::optional<Failure>> first;
+    return *first;
+}
 
 }  // namespace
 
-const os::Unforkable& library() {
-    static const os::Unforkable started("WebGPU");
+const os::GpuLibrary& library() {
+    static const os::GpuLibrary started("WebGPU", os::Teardown::early);
     return started;
 }
 
@@ -34,11 +38,11 @@ Gpu::Gpu(WGPUAdapter adapter, const WGPULimits& limits, std::span<const WGPUFeat
     description.requiredLimits = &limits;
     description.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType type,
                                                           WGPUStringView message, void*, void*) {
-        if (failure) return;
-        failure = {type, text_of(message)};
+        if (failure()) return;
+        failure() = {type, text_of(message)};
         // wgpu-native calls this a validation error.
-        if (failure->message.find("Not enough memory left") != std::string::npos)
-            failure->type = WGPUErrorType_OutOfMemory;
+        if (failure()->message.find("Not enough memory left") != std::string::npos)
+            failure()->type = WGPUErrorType_OutOfMemory;
     };
     description.deviceLostCallbackInfo.mode = WGPUCallbackMode_AllowSpontaneous;
     description.deviceLostCallbackInfo.userdata1 = this;
@@ -56,26 +60,25 @@ Gpu::Gpu(WGPUAdapter adapter, const WGPULimits& limits, std::span<const WGPUFeat
     answer.callback = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message,
                          void* self, void*) {
         static_cast<Gpu*>(self)->device_.reset(device);
-        if (device == nullptr) failure = {WGPUErrorType_Unknown, text_of(message)};
+        if (device == nullptr) failure() = {WGPUErrorType_Unknown, text_of(message)};
     };
     wgpuAdapterRequestDevice(adapter, &description, answer);
     check("open the device");
 }
 
 WGPUDevice Gpu::device() const {
-    library().require_usable();
     const std::lock_guard lock(mutex_);
     if (loss_) fail<DeviceError>("the WebGPU device is lost: {}", *loss_);
     return device_.get();
 }
 
 std::optional<std::string> Gpu::take_error() {
-    if (!failure) return std::nullopt;
-    return std::exchange(failure, std::nullopt)->message;
+    if (!failure()) return std::nullopt;
+    return std::exchange(failure(), std::nullopt)->message;
 }
 
 void Gpu::check(std::string_view doing) const {
-    const std::optional<Failure> failed = std::exchange(failure, std::nullopt);
+    const std::optional<Failure> failed = std::exchange(failure(), std::nullopt);
     device();
     if (!failed) return;
     if (failed->type == WGPUErrorType_OutOfMemory)
@@ -88,8 +91,8 @@ BufferHandle Gpu::create_buffer(std::int64_t bytes, WGPUBufferUsage usage) const
     description.size = bytes;
     description.usage = usage;
     BufferHandle buffer(wgpuDeviceCreateBuffer(device(), &description));
-    if (failure && failure->type == WGPUErrorType_OutOfMemory) {
-        failure.reset();
+    if (failure() && failure()->type == WGPUErrorType_OutOfMemory) {
+        failure().reset();
         return nullptr;
     }
     check("allocate memory");

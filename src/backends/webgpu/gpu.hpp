@@ -8,15 +8,15 @@
 #include <string>
 #include <string_view>
 
-#include "core/fork.hpp"
+#include "core/gpu_library.hpp"
 #include "core/owned.hpp"
 
 namespace fusile::webgpu {
 
-const os::Unforkable& library();
+const os::GpuLibrary& library();
 
 template <class Handle, auto release>
-using Held = Owned<Handle, os::ReleaseUnlessForked<library, release>{}>;
+using Held = Owned<Handle, os::ReleaseIfUsable<library, release>{}>;
 
 using BufferHandle = Held<WGPUBuffer, wgpuBufferRelease>;
 
@@ -32,7 +32,7 @@ public:
     Gpu(const Gpu&) = delete;
     Gpu& operator=(const Gpu&) = delete;
 
-    /// Throws DeviceError after a fork, or once the device is lost.
+    /// Throws DeviceError once the device is lost.
     WGPUDevice device() const;
 
     /// Throws if a call on this thread has failed since the last check.

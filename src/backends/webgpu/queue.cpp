@@ -23,6 +23,16 @@ constexpr std::int64_t vector_bytes = 16;
 
 WGPUBuffer buffer_of(runtime::Memory memory) { return static_cast<WGPUBuffer>(memory.handle); }
 
+/// The queue, for one thread alone while this lives.
+class Turn {
+public:
+    explicit Turn(os::Mutex& mutex) : lock_(mutex) {}
+
+private:
+    os::ExitGuard guard_ = library().enter();
+    std::lock_guard<os::Mutex> lock_;
+};
+
 }  // namespace
 
 Queue::Queue(const Gpu& gpu, const WGPULimits& limits, bool runs_on_host)
@@ -51,7 +61,7 @@ WGPUComputePassEncoder Queue::pass() {
 }
 
 void Queue::launch(const Pipeline& pipeline, const runtime::Launch& launch) {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     if (std::ssize(std::as_bytes(std::span(arguments_))) + compile::max_wgsl_launch_bytes >
         uniform_bytes)
         submit();
@@ -84,20 +94,20 @@ void Queue::launch(const Pipeline& pipeline, const runtime::Launch& launch) {
 }
 
 void Queue::clear(runtime::Memory memory) {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     wgpuCommandEncoderClearBuffer(encoder(), buffer_of(memory), 0,
                                   round_up(memory.bytes, word_bytes));
 }
 
 void Queue::copy(runtime::Memory destination, runtime::Memory source) {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     wgpuCommandEncoderCopyBufferToBuffer(encoder(), buffer_of(source), 0, buffer_of(destination), 0,
                                          round_up(source.bytes, word_bytes));
 }
 
 // A write goes before the next submission, so whatever was gathered has to go first.
 void Queue::upload(runtime::Memory destination, const void* source) {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     submit();
     const auto* bytes = static_cast<const std::byte*>(source);
     const std::int64_t whole = destination.bytes / word_bytes * word_bytes;
@@ -116,7 +126,7 @@ void Queue::upload(runtime::Memory destination, const void* source) {
 }
 
 void Queue::download(void* destination, runtime::Memory source) {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     for (std::int64_t start = 0; start < source.bytes; start += piece_bytes) {
         const std::int64_t bytes = std::min(piece_bytes, source.bytes - start);
         const std::int64_t padded = round_up(bytes, word_bytes);
@@ -146,7 +156,7 @@ void Queue::download(void* destination, runtime::Memory source) {
 // An idle device gets its work at once. A busy one gets batches that double, so that a long run of
 // launches costs few submissions, and never more than half of it is held back.
 void Queue::flush() {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     if (unfinished_submissions_ > 0 && Clock::now() >= next_look_) {
         wgpuDevicePoll(gpu_.device(), 0, nullptr);
         next_look_ = Clock::now() + time_between_looks;
@@ -156,18 +166,18 @@ void Queue::flush() {
 }
 
 void Queue::synchronize() {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     wait();
 }
 
 std::int64_t Queue::submit_all() {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     submit();
     return submissions_;
 }
 
 bool Queue::has_finished(std::int64_t submissions) {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(mutex_);
     wgpuDevicePoll(gpu_.device(), 0, nullptr);
     return submissions_ - unfinished_submissions_ >= submissions;
 }

@@ -104,16 +104,6 @@ private:
               "find this machine's ranks");
         MPI_Comm_rank(neighbours, &place_.local_rank);
         MPI_Comm_free(&neighbours);
-
-        // Under another MPI's launcher, each process takes itself for the only one.
-        for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-            const auto launched = os::environment(name);
-            if (!launched || *launched == std::to_string(place_.size)) continue;
-            fail<CollectiveError>(
-                "the launcher started {} ranks, and MPI sees {}; use the launcher of the MPI that "
-                "Fusile was built with",
-                *launched, place_.size);
-        }
     }
 
     // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.

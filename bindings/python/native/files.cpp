@@ -1,0 +1,152 @@
+// Loading and saving, by a path or through a Python file object.
+
+#include <istream>
+
+#include <nanobind/stl/filesystem.h>
+
+#include <fusile/error.hpp>
+#include <fusile/io.hpp>
+
+#include "native.hpp"
+
+namespace fusile::python {
+namespace {
+
+/// The library calls it without the GIL. The file's own exceptions pass through.
+class FileObjectBuffer final : public std::streambuf {
+public:
+    explicit FileObjectBuffer(nb::handle file) : file_(file) {}
+
+private:
+    // Each piece is a `bytes`, which the file may keep.
+    static constexpr std::streamsize piece_bytes = 4 << 20;
+
+    std::streamsize xsgetn(char* room, std::streamsize size) override {
+        const nb::gil_scoped_acquire locked;
+        std::streamsize done = 0;
+        while (done < size) {
+            const std::streamsize wanted = std::min(size - done, piece_bytes);
+            const nb::bytes piece(file_.attr("read")(wanted));
+            const auto count = static_cast<std::streamsize>(piece.size());
+            if (count > wanted) throw FileError("its read gave more bytes than were asked for");
+            if (count == 0) break;
+            std::copy_n(piece.c_str(), count, room + done);
+            done += count;
+        }
+        return done;
+    }
+
+    std::streamsize xsputn(const char* bytes, std::streamsize size) override {
+        const nb::gil_scoped_acquire locked;
+        std::streamsize done = 0;
+        while (done < size) {
+            const std::streamsize offered = std::min(size - done, piece_bytes);
+            const nb::object taken = file_.attr("write")(nb::bytes(bytes + done, offered));
+            // A raw file may take only a part. Many others take all, and return nothing.
+            const auto count = taken.is_none() ? offered : nb::cast<std::streamsize>(taken);
+            if (count <= 0) break;
+            done += count;
+        }
+        return done;
+    }
+
+    pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode) override {
+        const nb::gil_scoped_acquire locked;
+        if (!nb::hasattr(file_, "seekable") || !nb::bool_(file_.attr("seekable")())) return -1;
+        const int whence = from == std::ios::beg ? 0 : from == std::ios::cur ? 1 : 2;
+        file_.attr("seek")(offset, whence);
+        return nb::cast<off_type>(file_.attr("tell")());
+    }
+
+    pos_type seekpos(pos_type position, std::ios::openmode mode) override {
+        return seekoff(position, std::ios::beg, mode);
+    }
+
+    nb::handle file_;
+};
+
+class FileObjectStream final : public std::iostream {
+public:
+    explicit FileObjectStream(nb::handle file) : std::iostream(nullptr), buffer_(file) {
+        rdbuf(&buffer_);
+        exceptions(std::ios::badbit);
+    }
+
+private:
+    FileObjectBuffer buffer_;
+};
+
+// A name in a file may hold bytes that are no UTF-8.
+nb::str decoded(const std::string& text) {
+    return nb::steal<nb::str>(
+        PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+}
+
+std::string encoded(nb::handle text) {
+    if (!nb::isinstance<nb::str>(text)) throw TypeError("a name or its metadata is not a string");
+    const nb::bytes bytes(text.attr("encode")("utf-8", "surrogateescape"));
+    return {bytes.c_str(), bytes.size()};
+}
+
+template <class Work>
+auto inside_library(const Work& work) {
+    const Inside inside;
+    return work();
+}
+
+// A member that was not loaded has its reason in place of an array.
+nb::dict members_of(const NamedTensors& tensors) {
+    nb::dict members;
+    for (const auto& [name, tensor] : tensors) {
+        const std::optional<std::string> reason = why_unreadable(tensor);
+        members[decoded(name)] = reason ? nb::object(decoded(*reason)) : nb::cast(tensor);
+    }
+    return members;
+}
+
+nb::dict load_path(const std::filesystem::path& path, std::optional<FileFormat> format,
+                   Device device) {
+    return members_of(inside_library([&]() -> NamedTensors {
+        if (!format) return load(path, device);
+        if (format == FileFormat::npy) return {{"", load_npy(path, device)}};
+        return format == FileFormat::npz ? load_npz(path, device) : load_safetensors(path, device);
+    }));
+}
+
+nb::dict load_object(nb::handle file, std::optional<FileFormat> format, Device device) {
+    FileObjectStream stream(file);
+    return members_of(inside_library([&] { return load_from(stream, format, device); }));
+}
+
+nb::dict load_object_metadata(nb::handle file) {
+    FileObjectStream stream(file);
+    nb::dict metadata;
+    for (const auto& [name, text] : inside_library([&] { return load_metadata_from(stream); }))
+        metadata[decoded(name)] = decoded(text);
+    return metadata;
+}
+
+void save_object(nb::handle file, FileFormat format, const nb::dict& arrays, bool compress,
+                 const nb::dict& metadata) {
+    NamedTensors tensors;
+    for (const auto [name, array] : arrays) tensors[encoded(name)] = nb::cast<Tensor>(array);
+    SaveOptions options{.compress = compress};
+    for (const auto [name, text] : metadata) options.metadata[encoded(name)] = encoded(text);
+    FileObjectStream stream(file);
+    inside_library([&] { save_to(stream, format, tensors, options); });
+}
+
+}  // namespace
+
+void define_files(nb::module_& module) {
+    nb::enum_<FileFormat>(module, "FileFormat")
+        .value("npy", FileFormat::npy)
+        .value("npz", FileFormat::npz)
+        .value("safetensors", FileFormat::safetensors);
+    module.def("load_path", load_path, nb::arg(), nb::arg().none(), nb::arg())
+        .def("load_object", load_object, nb::arg(), nb::arg().none(), nb::arg())
+        .def("load_object_metadata", load_object_metadata)
+        .def("save_object", save_object);
+}
+
+}  // namespace fusile::python

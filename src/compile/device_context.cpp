@@ -1,0 +1,46 @@
+#include "compile/device_context.hpp"
+
+#include <map>
+
+namespace fusile::detail {
+namespace {
+
+// The devices of one CUDA context share a pool.
+std::unique_ptr<runtime::Allocator> make_allocator(runtime::Driver& driver,
+                                                   const std::string& name) {
+    void* const context = driver.native_handles().context;
+    if (context == nullptr) return std::make_unique<runtime::Allocator>(driver, name);
+    static os::Mutex mutex;
+    static auto& first_of_context = *new std::map<void*, const runtime::Allocator*>;
+    const std::lock_guard lock(mutex);
+    const runtime::Allocator*& first = first_of_context[context];
+    auto allocator = std::make_unique<runtime::Allocator>(driver, name, first);
+    if (first == nullptr) first = allocator.get();
+    return allocator;
+}
+
+}  // namespace
+
+DeviceContext::DeviceContext(std::string name, compile::Backend& backend,
+                             const compile::DeviceListing& listing, const NativeHandles* handles)
+    : name_(std::move(name)),
+      description_(listing.description),
+      is_adopted_(handles != nullptr),
+      driver_(handles != nullptr ? backend.adopt(listing.selector, *handles)
+                                 : backend.open(listing.selector)),
+      kernels_(*driver_, backend.compiler(driver_->target()), name_),
+      allocator_(make_allocator(*driver_, name_)) {}
+
+Device DeviceContext::leased_device() {
+    const std::lock_guard lock(lease_mutex_);
+    std::shared_ptr<void> lease = lease_.lock();
+    if (!lease) lease_ = lease = std::make_shared<char>();
+    return {*this, std::move(lease)};
+}
+
+bool DeviceContext::is_in_use() {
+    const std::lock_guard lock(lease_mutex_);
+    return !lease_.expired();
+}
+
+}  // namespace fusile::detail

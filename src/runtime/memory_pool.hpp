@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "core/fork.hpp"
+#include "runtime/driver.hpp"
+
+namespace fusile::runtime {
+
+/// Who may have a block once its buffer has gone.
+enum class Reuse : std::uint8_t {
+    by_any,
+    by_same_stream,  // the program may have kernels of its own on the block, which only that orders
+    never,           // only freeing it waits for the streams that may be reading it
+};
+
+/// Keeps freed blocks for reuse: asking the device costs more than most kernels do. A driver works
+/// in order, so it can have a block again while its kernels still use it. The drivers of one GPU's
+/// streams share a pool, and take each other's blocks once the last user is idle. Thread-safe.
+///
+/// Blocks that go unused are given back. Their age is counted in ticks, one for each allocation or
+/// replay. If the program asks for such a block again, it was given back too soon, and from then on
+/// blocks are kept longer.
+class MemoryPool {
+public:
+    /// This much is kept however long it goes unused.
+    static constexpr std::int64_t allowance = 64 << 20;
+
+    /// Null if there is no room, on the device or within a `limit` that is not 0.
+    void* take(Driver& driver, std::int64_t bytes, std::int64_t limit);
+    void give_back(Driver& driver, Memory block, Reuse reuse) noexcept;
+    /// Frees the block of this size that was last given back.
+    void free_latest(std::int64_t bytes, bool is_stale) noexcept;
+    void empty() noexcept;
+
+    std::int64_t used_bytes();
+
+    /// Returns the count so far.
+    std::int64_t tick();
+    /// Called every so many ticks. If it is time to look, frees the blocks that have gone unused
+    /// since the tick that it returns.
+    std::optional<std::int64_t> free_stale_blocks(std::int64_t tick);
+
+private:
+    struct Cached {
+        void* handle = nullptr;
+        Driver* driver = nullptr;
+        std::int64_t tick = 0;
+        std::optional<void*> only_stream;
+    };
+    using Cache = std::multimap<std::int64_t, Cached>;  // by size, and then by age
+
+    static constexpr std::int64_t first_patience = 256;
+
+    Cache::iterator find_own(Driver& driver, std::int64_t bytes);
+    Cache::iterator find_idle(std::int64_t bytes);
+    void* take_from_device(Driver& driver, std::int64_t bytes, std::unique_lock<os::Mutex>& lock);
+
+    void count_cached(std::int64_t bytes) noexcept;
+    Cache::iterator free(Cache::iterator block) noexcept;
+    void free_retired() noexcept;
+    void shrink_to(std::int64_t bytes) noexcept;
+
+    std::atomic<std::int64_t> ticks_ = 0;
+
+    os::Mutex mutex_;
+    Cache cache_;
+    Cache::node_type spare_entry_;  // so that a block's round trip allocates nothing
+    /// Blocks that no one may have. They are freed in batches, since that waits for the device.
+    std::vector<std::pair<Driver*, Memory>> retired_;
+    std::int64_t retired_bytes_ = 0;
+    std::int64_t cached_bytes_ = 0;  // with the retired ones
+    std::int64_t used_bytes_ = 0;
+    std::int64_t peak_used_bytes_ = 0;
+
+    std::int64_t patience_ = first_patience;  // the age at which a block is stale
+    std::set<std::int64_t> stale_sizes_;      // of the blocks that were freed for their age
+    std::int64_t swept_tick_ = 0;
+    /// A moment some seconds ago. What has been idle since then is stale, whatever the patience.
+    std::int64_t marked_tick_ = 0;
+    std::chrono::steady_clock::time_point marked_time_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace fusile::runtime
