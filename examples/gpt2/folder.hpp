@@ -1,4 +1,5 @@
-// A model's folder, as Hugging Face has it: config.json, model.safetensors and tokenizer.json.
+// A model's folder, as Hugging Face has it: config.json, tokenizer.json, and model.safetensors or
+// the shards of model.safetensors.index.json.
 #pragma once
 
 #include <filesystem>
@@ -14,7 +15,8 @@ struct Pretrained {
     std::int32_t end_of_text;
 };
 
-/// Onto the default device. Throws FileError if something is missing or is not GPT-2's.
+/// Onto the default device. Throws FileError if something is missing, is not GPT-2's, or asks
+/// for a variant that is not implemented.
 Pretrained load(const std::filesystem::path& folder, fu::DType dtype);
 
 }  // namespace gpt2

@@ -33,12 +33,21 @@ struct Weights {
     fu::Tensor places;
     Affine last_norm;
     std::vector<Block> blocks;
-    FUSILE_TREE(words, places, last_norm, blocks)
+    /// The output layer, in pieces likewise. Empty if it is tied to `words`.
+    std::vector<fu::Tensor> head = {};
+    FUSILE_TREE(words, places, last_norm, blocks, head)
 };
 
-struct Sizes {
+enum class Activation : std::uint8_t { gelu_tanh, gelu, relu, silu };
+
+struct Config {
     std::int64_t heads = 12;
     double epsilon = 1e-5;
+    Activation activation = Activation::gelu_tanh;
+    /// Whether attention's scores are divided by the root of a head's width, and by the block's
+    /// number from 1.
+    bool scales_by_width = true;
+    bool scales_by_depth = false;
 };
 
 /// For each block, the keys and the values as (2, heads, features, positions). A token's attention
@@ -47,7 +56,7 @@ using Cache = std::vector<fu::Tensor>;
 
 class Model {
 public:
-    Model(const Weights& weights, Sizes sizes);
+    Model(const Weights& weights, Config config);
 
     std::int64_t context_length() const { return context_length_; }
     Cache empty_cache() const { return empty_cache_(); }

@@ -58,16 +58,33 @@ std::vector<std::string_view> words_of(std::string_view text) {
 }  // namespace
 
 Tokenizer::Tokenizer(const std::map<std::string, std::int32_t>& vocabulary,
-                     const std::vector<std::pair<std::string, std::string>>& merges) {
+                     const std::vector<std::pair<std::string, std::string>>& merges,
+                     const std::map<std::string, std::int32_t>& added)
+    : added_(added) {
+    added_.erase("");
     for (const auto& [spelling, token] : vocabulary)
         tokens_[bytes_[token] = unspelled(spelling)] = token;
     for (const auto& [left, right] : merges)
         ranks_.try_emplace({unspelled(left), unspelled(right)}, ranks_.size());
+    for (const auto& [text, token] : added) bytes_[token] = text;
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
     std::vector<std::int32_t> tokens;
-    for (const std::string_view word : words_of(text)) encode_word(word, tokens);
+    while (!text.empty()) {
+        // The first added token, and of those that start there the longest, which sorts last.
+        std::size_t start = text.size();
+        auto first = added_.end();
+        for (auto each = added_.begin(); each != added_.end(); ++each) {
+            if (const std::size_t found = text.find(each->first); found <= start)
+                std::tie(start, first) = std::pair(found, each);
+        }
+        for (const std::string_view word : words_of(text.substr(0, start)))
+            encode_word(word, tokens);
+        if (first == added_.end()) break;
+        tokens.push_back(first->second);
+        text.remove_prefix(start + first->first.size());
+    }
     return tokens;
 }
 
