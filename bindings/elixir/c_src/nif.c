@@ -1,9 +1,16 @@
-/* Each function gives {ok, Value} or {error, Message}. */
+/* A function gives {ok, Value} or {error, Message}, or {no_memory, Message} if collecting garbage
+   may help. */
+
+#include <stdatomic.h>
 
 #include "roomy.h"
+#include "tensors.h"
 #include "terms.h"
 
-static const char* const not_a_tensor = "the argument is no tensor";
+static ERL_NIF_TERM make_failure(ErlNifEnv* env, fusile_status status, const char* message) {
+    if (status != FUSILE_MEMORY_ERROR) return make_error(env, message);
+    return enif_make_tuple2(env, enif_make_atom(env, "no_memory"), make_text(env, message));
+}
 
 struct op_call {
     const char* op;
@@ -17,7 +24,7 @@ static fusile_status call_op(void* context) {
                             &call->results);
 }
 
-/* (Op, Arguments) to a list of {Name, Tensor}. */
+/* (Op, Arguments) to a list of {Name, Tensor}. A file's member may be an error instead. */
 static ERL_NIF_TERM call(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
     fusile_arg op;
@@ -28,19 +35,21 @@ static ERL_NIF_TERM call(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) 
     if (op.kind != FUSILE_ARG_TEXT || call.arguments.kind != FUSILE_ARG_LIST)
         return make_error(env, "a call takes an op's name and a list");
     call.op = op.value.text;
-    if ((objection = run_roomily(call_op, &call)) != NULL) return make_error(env, objection);
+    const fusile_status status = run_roomily(call_op, &call, &objection);
+    if (status != FUSILE_OK) return make_failure(env, status, objection);
 
     ERL_NIF_TERM list = enif_make_list(env, 0);
-    for (size_t i = fusile_list_size(call.results); i-- > 0 && objection == NULL;) {
+    for (size_t i = fusile_list_size(call.results); i-- > 0;) {
+        const fusile_tensor* member = fusile_list_tensor(call.results, i);
         fusile_tensor* tensor = NULL;
-        if (fusile_retain(fusile_list_tensor(call.results, i), &tensor) != FUSILE_OK)
-            objection = fusile_last_error();
+        const ERL_NIF_TERM value = member != NULL && fusile_retain(member, &tensor) == FUSILE_OK
+                                       ? make_tensor(env, tensor)
+                                       : make_error(env, fusile_last_error());
         const ERL_NIF_TERM name = make_text(env, fusile_list_name(call.results, i));
-        list =
-            enif_make_list_cell(env, enif_make_tuple2(env, name, make_tensor(env, tensor)), list);
+        list = enif_make_list_cell(env, enif_make_tuple2(env, name, value), list);
     }
     fusile_list_release(call.results);
-    return objection == NULL ? make_ok(env, list) : make_error(env, objection);
+    return make_ok(env, list);
 }
 
 struct transfer {
@@ -64,31 +73,35 @@ static fusile_status download(void* context) {
 /* (Binary, Model) to a tensor with the model's dtype, shape and device. */
 static ERL_NIF_TERM from_binary_like(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
-    struct transfer it = {.model = get_tensor(env, terms[1])};
-    if (it.model == NULL) return make_error(env, not_a_tensor);
+    struct transfer it = {0};
+    const char* objection = hold_tensor(env, terms[1], &it.model);
+    if (objection != NULL) return make_error(env, objection);
     if (!enif_inspect_binary(env, terms[0], &it.bytes))
         return make_error(env, "the data is no binary");
-    const char* objection = run_roomily(upload, &it);
-    return objection == NULL ? make_ok(env, make_tensor(env, it.made)) : make_error(env, objection);
+    const fusile_status status = run_roomily(upload, &it, &objection);
+    if (status != FUSILE_OK) return make_failure(env, status, objection);
+    return make_ok(env, make_tensor(env, it.made));
 }
 
 static ERL_NIF_TERM to_binary(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
-    struct transfer it = {.model = get_tensor(env, terms[0])};
-    if (it.model == NULL) return make_error(env, not_a_tensor);
+    struct transfer it = {0};
+    const char* objection = hold_tensor(env, terms[0], &it.model);
+    if (objection != NULL) return make_error(env, objection);
     if (!enif_alloc_binary(fusile_nbytes(it.model), &it.bytes))
         return make_error(env, "the host has no room for the tensor's bytes");
-    const char* objection = run_roomily(download, &it);
-    if (objection == NULL) return make_ok(env, enif_make_binary(env, &it.bytes));
+    const fusile_status status = run_roomily(download, &it, &objection);
+    if (status == FUSILE_OK) return make_ok(env, enif_make_binary(env, &it.bytes));
     enif_release_binary(&it.bytes);
-    return make_error(env, objection);
+    return make_failure(env, status, objection);
 }
 
 /* (Tensor) to {DType, Extents, Device}. */
 static ERL_NIF_TERM describe(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
-    const fusile_tensor* tensor = get_tensor(env, terms[0]);
-    if (tensor == NULL) return make_error(env, not_a_tensor);
+    const fusile_tensor* tensor = NULL;
+    const char* objection = hold_tensor(env, terms[0], &tensor);
+    if (objection != NULL) return make_error(env, objection);
     ERL_NIF_TERM shape = enif_make_list(env, 0);
     for (int axis = fusile_ndim(tensor); axis-- > 0;)
         shape = enif_make_list_cell(env, enif_make_int64(env, fusile_shape(tensor)[axis]), shape);
@@ -96,6 +109,39 @@ static ERL_NIF_TERM describe(ErlNifEnv* env, int count, const ERL_NIF_TERM terms
     const ERL_NIF_TERM device = make_text(env, fusile_device_name(fusile_device_of(tensor)));
     return make_ok(env, enif_make_tuple3(env, dtype, shape, device));
 }
+
+static ERL_NIF_TERM deallocate(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
+    (void)count;
+    if (!is_tensor(env, terms[0])) return make_error(env, "the argument is no tensor");
+    const bool was_live = deallocate_tensor(env, terms[0]);
+    return make_ok(env, enif_make_atom(env, was_live ? "deallocated" : "already_deallocated"));
+}
+
+/* () to a bare {Live, Grown}: the bytes that tensors hold, and the sum of all the rises in that. */
+static ERL_NIF_TERM memory(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
+    (void)count;
+    (void)terms;
+    static atomic_size_t last_seen;
+    static atomic_size_t grown;
+    const size_t live = fusile_live_bytes();
+    const size_t before = atomic_exchange(&last_seen, live);
+    if (live > before) grown += live - before;
+    return enif_make_tuple2(env, enif_make_uint64(env, live), enif_make_uint64(env, grown));
+}
+
+/* The function, and then the release of the tensors that it held. */
+#define RELEASING(function)                                                \
+    static ERL_NIF_TERM releasing_##function(ErlNifEnv* env, int count,    \
+                                             const ERL_NIF_TERM terms[]) { \
+        const ERL_NIF_TERM result = function(env, count, terms);           \
+        release_held_tensors();                                            \
+        return result;                                                     \
+    }
+
+RELEASING(call)
+RELEASING(from_binary_like)
+RELEASING(to_binary)
+RELEASING(describe)
 
 static int load(ErlNifEnv* env, void** state, ERL_NIF_TERM info) {
     (void)state;
@@ -109,10 +155,12 @@ static int upgrade(ErlNifEnv* env, void** state, void** old_state, ERL_NIF_TERM 
 }
 
 static ErlNifFunc functions[] = {
-    {"call", 2, call, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"from_binary_like", 2, from_binary_like, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"to_binary", 1, to_binary, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"describe", 1, describe, 0},
+    {"call", 2, releasing_call, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"from_binary_like", 2, releasing_from_binary_like, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"to_binary", 1, releasing_to_binary, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"describe", 1, releasing_describe, 0},
+    {"deallocate", 1, deallocate, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"memory", 0, memory, 0},
 };
 
 ERL_NIF_INIT(Elixir.Fusile.NIF, functions, load, NULL, upgrade, NULL)

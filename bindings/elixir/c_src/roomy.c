@@ -17,11 +17,14 @@ static _Thread_local struct {
 
 static void run_job(void) { job.status = job.work(job.context); }
 
-const char* run_roomily(fusile_status (*work)(void*), void* context) {
+fusile_status run_roomily(fusile_status (*work)(void*), void* context, const char** message) {
     if (job.stack == NULL) {
         char* stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-        if (stack == MAP_FAILED) return "the host is out of memory";
+        if (stack == MAP_FAILED) {
+            *message = "the host is out of memory";
+            return FUSILE_MEMORY_ERROR;
+        }
         mprotect(stack, GUARD_BYTES, PROT_NONE);
         job.stack = stack;
     }
@@ -34,5 +37,6 @@ const char* run_roomily(fusile_status (*work)(void*), void* context) {
     roomy.uc_link = &scheduler;
     makecontext(&roomy, run_job, 0);
     swapcontext(&scheduler, &roomy);
-    return job.status == FUSILE_OK ? NULL : fusile_last_error();
+    if (job.status != FUSILE_OK) *message = fusile_last_error();
+    return job.status;
 }

@@ -4,7 +4,8 @@
 #include <fusile.h>
 
 /* Runs `work` on a stack of its own, since a dirty scheduler's is too small for a kernel compiler.
-   Gives null, or the message of the failure. */
-const char* run_roomily(fusile_status (*work)(void* context), void* context);
+   Gives its status, and sets `message` if that is a failure. */
+fusile_status run_roomily(fusile_status (*work)(void* context), void* context,
+                          const char** message);
 
 #endif

@@ -4,33 +4,9 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "tensors.h"
+
 enum { MAX_NESTING = 6, MAX_ITEMS = 1 << 20, MAX_TEXT = 1 << 16 };
-
-static ErlNifResourceType* tensor_type;
-
-static void release_tensor(ErlNifEnv* env, void* resource) {
-    (void)env;
-    fusile_release(*(fusile_tensor**)resource);
-}
-
-bool open_tensor_type(ErlNifEnv* env) {
-    tensor_type = enif_open_resource_type(env, NULL, "tensor", release_tensor,
-                                          ERL_NIF_RT_CREATE | ERL_NIF_RT_TAKEOVER, NULL);
-    return tensor_type != NULL;
-}
-
-ERL_NIF_TERM make_tensor(ErlNifEnv* env, fusile_tensor* tensor) {
-    fusile_tensor** resource = enif_alloc_resource(tensor_type, sizeof tensor);
-    *resource = tensor;
-    const ERL_NIF_TERM term = enif_make_resource(env, resource);
-    enif_release_resource(resource);
-    return term;
-}
-
-const fusile_tensor* get_tensor(ErlNifEnv* env, ERL_NIF_TERM term) {
-    void* resource = NULL;
-    return enif_get_resource(env, term, tensor_type, &resource) ? *(fusile_tensor**)resource : NULL;
-}
 
 ERL_NIF_TERM make_text(ErlNifEnv* env, const char* text) {
     ERL_NIF_TERM term;
@@ -109,11 +85,16 @@ static const char* get_nested(ErlNifEnv* env, ERL_NIF_TERM term, int depth, fusi
             return get_list(env, enif_make_list_from_array(env, parts, arity), depth, argument);
         const char* objection = get_nested(env, parts[1], depth + 1, argument);
         argument->name = get_name(env, parts[0]);
-        return objection;
+        /* As `load` gives for a member that it cannot read. */
+        const bool is_error = objection == NULL && argument->kind == FUSILE_ARG_TEXT &&
+                              strcmp(argument->name, "error") == 0;
+        return is_error ? argument->value.text : objection;
     }
-    if (get_tensor(env, term) != NULL) {
-        *argument = fusile_arg_tensor(get_tensor(env, term));
-    } else if (enif_get_int64(env, term, &integer)) {
+    if (is_tensor(env, term)) {
+        *argument = fusile_arg_tensor(NULL);
+        return hold_tensor(env, term, &argument->value.tensor);
+    }
+    if (enif_get_int64(env, term, &integer)) {
         *argument = fusile_arg_int(integer);
     } else if (enif_get_uint64(env, term, &natural)) {
         *argument = fusile_arg_uint(natural);

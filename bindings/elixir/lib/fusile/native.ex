@@ -8,7 +8,7 @@ defmodule Fusile.Native do
   `{:u, 8}`. Either operand of a binary op may be a number.
   """
 
-  alias Fusile.{NIF, Type}
+  alias Fusile.{Collector, NIF, Type}
 
   @type tensor :: reference()
   @type result(value) :: {:ok, value} | {:error, String.t()}
@@ -29,16 +29,25 @@ defmodule Fusile.Native do
   @doc "For an op that gives several tensors."
   @spec call_list(atom() | String.t(), list()) :: result([tensor()])
   def call_list(op, arguments) do
-    with {:ok, named} <- NIF.call(op, arguments), do: {:ok, Enum.map(named, &elem(&1, 1))}
+    with {:ok, named} <- call_named(op, arguments), do: {:ok, Enum.map(named, &elem(&1, 1))}
   end
 
   def from_binary(binary, type, shape, device \\ nil) do
     with {:ok, dtype} <- Type.to_dtype(type),
          {:ok, model} <- call(:zeros, [shape, dtype, device: device]),
-         do: NIF.from_binary_like(binary, model)
+         do: Collector.run(fn -> NIF.from_binary_like(binary, model) end)
   end
 
-  defdelegate to_binary(tensor), to: NIF
+  def to_binary(tensor), do: Collector.run(fn -> NIF.to_binary(tensor) end)
+
+  @doc """
+  Frees a tensor without waiting for the garbage collector, or once the pending tensors that read it
+  have been computed. Gives `:deallocated` or `:already_deallocated`. Any later use is an error.
+  """
+  defdelegate deallocate(tensor), to: NIF
+
+  @doc "The bytes that tensors hold, on all devices."
+  def live_bytes, do: {:ok, elem(NIF.memory(), 0)}
 
   def to_type(tensor, type) do
     with {:ok, dtype} <- Type.to_dtype(type), do: call(:astype, [tensor, dtype])
@@ -146,10 +155,15 @@ defmodule Fusile.Native do
     def unquote(op)(left, right), do: truth(unquote(op), [left, right])
   end
 
-  @doc "A map of the tensors in a .npy, .npz or .safetensors file. That of a .npy has the name `\"\"`."
+  @doc """
+  A map of the tensors in a .npy, .npz, .safetensors or .safetensors.index.json file. That of a .npy
+  has the name `""`. A member whose dtype Fusile lacks is `{:error, message}`.
+  """
   def load(path, device \\ nil) do
-    with {:ok, named} <- NIF.call(:load, [path, device: device]), do: {:ok, Map.new(named)}
+    with {:ok, named} <- call_named(:load, [path, device: device]), do: {:ok, Map.new(named)}
   end
+
+  defp call_named(op, arguments), do: Collector.run(fn -> NIF.call(op, arguments) end)
 
   defp truth(op, arguments) do
     with {:ok, flags} <- call(op, arguments), do: call(:astype, [flags, :uint8])

@@ -10,4 +10,6 @@ defmodule Fusile.NIF do
   def from_binary_like(_binary, _model), do: :erlang.nif_error(:not_loaded)
   def to_binary(_tensor), do: :erlang.nif_error(:not_loaded)
   def describe(_tensor), do: :erlang.nif_error(:not_loaded)
+  def deallocate(_tensor), do: :erlang.nif_error(:not_loaded)
+  def memory, do: :erlang.nif_error(:not_loaded)
 end
