@@ -83,19 +83,19 @@ TEST_P(Forks, LeaveTheCpuWorkingAndMakeAGpuThrow) {
 
 FUSILE_TEST_ON_EVERY_DEVICE(Forks);
 
-bool factorises() {
+bool factorises_on_every_core() {
     const Tensor x = eye(300, {}, Device("cpu")) + 1;
     return std::abs(max(svdvals(x)).item<float>() - 301) < 1e-3;
 }
 
-bool multiplies() {
+bool multiplies_on_every_core() {
     const Tensor x = ones({700, 700}, float64, Device("cpu"));
     return min(matmul(x, x)).item<double>() == 700;
 }
 
 // In a process of its own, which an alarm ends if a fork does not return.
 TEST(ForksBesideOpenBlas, ReturnAndLeaveItWorkingOnBothSides) {
-    for (const auto work : {factorises, multiplies}) {
+    for (const auto work : {factorises_on_every_core, multiplies_on_every_core}) {
         const auto fork_beside_threads = [work] {
             std::atomic<bool> is_right = true;
             std::vector<std::jthread> threads(3);
