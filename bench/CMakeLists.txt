@@ -7,7 +7,9 @@ set_source_files_properties(by_hand.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=n
 
 fusile_add_program(bench_scaling scaling.cpp)
 target_link_libraries(bench_scaling PRIVATE CLI11::CLI11)
-fusile_leave_unoptimised(main.cpp scaling.cpp)
+fusile_add_program(bench_memory memory.cpp)
+target_link_libraries(bench_memory PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
+fusile_leave_unoptimised(main.cpp scaling.cpp memory.cpp)
 
 if(CMAKE_CUDA_COMPILER)
     add_library(bench_cuda STATIC by_hand.cu)

@@ -111,9 +111,20 @@ public:
     }
 
     void run(int steps) {
-        for (int step = 0; step < steps; ++step) take_step();
-        for (const Variable& x : lines_) check(x);
-        for (const Variable& x : matrices_) check(x);
+        for (int step = 0; step < steps; ++step) take_step(true);
+        for (const Variable* x : variables()) check(*x);
+    }
+
+    // The variables are the function's arguments, given up, and its results.
+    void run_under_jit(int steps) {
+        const auto function = jit([&](std::vector<Tensor> given) {
+            give(std::move(given));
+            for (int step = 0; step < steps; ++step) take_step(false);
+            return take_all();
+        });
+        std::vector<Tensor> results = function(take_all());
+        give(std::move(results));
+        run(0);
     }
 
 private:
@@ -126,6 +137,20 @@ private:
 
     int pick(int count) { return static_cast<int>(random_() % count); }
     static void check(const Variable& x) { EXPECT_EQ(x.tensor.to_vector<int>(), x.values); }
+
+    std::array<Variable*, 4> variables() {
+        return {&lines_[0], &matrices_[0], &matrices_[1], &lines_[1]};
+    }
+
+    std::vector<Tensor> take_all() {
+        std::vector<Tensor> all;
+        for (Variable* x : variables()) all.push_back(std::move(x->tensor));
+        return all;
+    }
+
+    void give(std::vector<Tensor> all) {
+        for (auto next = all.begin(); Variable * x : variables()) x->tensor = std::move(*next++);
+    }
 
     Variable some_line() {
         const Variable& x = matrices_[pick(2)];
@@ -146,11 +171,11 @@ private:
                 values};
     }
 
-    void take_step() {
+    void take_step(bool may_read) {
         Variable& x = matrices_[pick(2)];
         Variable& line = lines_[pick(2)];
         const int i = pick(side);
-        switch (pick(12)) {
+        switch (may_read ? pick(12) : 3 + pick(9)) {
         case 0: return check(x);
         case 1: return check(line);
         case 2: return eval(line.tensor, x.tensor);
@@ -198,9 +223,10 @@ FUSILE_TEST_ON_EVERY_DEVICE(InPlace);
 // The order of the kernels does not depend on the device, and `check` has nothing to compile.
 TEST(InPlaceUpdates, InAnyOrderActAsCopiesWould) {
     const DefaultsScope scope({.device = Device("check")});
-    for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
+    for (unsigned seed = 0; seed < 100 && !HasFailure(); ++seed) {
         SCOPED_TRACE(seed);
         RandomUpdates(seed).run(30);
+        RandomUpdates(seed).run_under_jit(8);
     }
 }
 

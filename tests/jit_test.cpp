@@ -119,6 +119,7 @@ TEST(JitNesting, TunesOnTensorsThatCanRun) {
 }
 
 TEST(JitMemory, StaysFlatOverAHundredThousandSteps) {
+    empty_cache();  // or what earlier tests have left would shrink
     const auto loss = [](const Tensor& logits) { return nn::cross_entropy(logits, arange(2)); };
     const auto step = jit([&](const nn::AdamWState<Tensor>& state, const Tensor& rate) {
         return nn::adamw_step(state, grad(loss)(state.parameters), rate);

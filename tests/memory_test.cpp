@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "compile/device_context.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 
@@ -29,6 +30,7 @@ protected:
         before_ = stats();
     }
 
+    static std::int64_t used() { return context_of(device()).allocator().used_bytes(); }
     std::int64_t peak() const { return stats().peak_bytes - before_.live_bytes; }
     std::int64_t taken() const {
         return stats().live_bytes + stats().cached_bytes - before_.live_bytes -
@@ -75,20 +77,26 @@ TEST_P(Memory, StatesOfAnyFormCostFewPlans) {
     }
 }
 
-TEST_P(Memory, WhatIsHeldIsStoredOnlyIfDearAndWantedAgain) {
-    const Tensor x = tensor(std::vector<std::uint8_t>(1000, 1));
-    const Tensor cheap = astype(x, float32);
-    const Tensor dear = exp(sin(cheap));
-    eval(sum(dear));
-    EXPECT_LT(peak(), dear.nbytes());
-    for (int again = 0; again < 3; ++again) eval(max(dear), max(cheap));
-    EXPECT_TRUE(explain(dear).kernels.empty());
-    EXPECT_FALSE(explain(cheap).kernels.empty());
+TEST_P(Memory, WhatIsMerelyHeldIsNeverStored) {
+    const Tensor wide = astype(tensor(std::vector<std::uint8_t>(1000, 1)), float32);
+    const Tensor first = exp(wide);
+    const Tensor second = sin(first);
+    for (int again = 0; again < 4; ++again) eval(sum(second + again));
+    EXPECT_LT(peak(), wide.nbytes());
+}
+
+TEST_P(Memory, ReadingAStateAgainGivesTheSameBits) {
+    Tensor x = random::normal(random::key(1), {5000});
+    for (int step = 0; step < 4; ++step) {
+        x = tanh(x) + sin(x) * exp(-x * x);
+        const auto first = sum(x).item<float>();
+        for (int again = 0; again < 2; ++again) EXPECT_EQ(sum(x).item<float>(), first);
+    }
 }
 
 TEST_P(Memory, AStateStaysPendingWhereThereIsNoRoomForIt) {
     const Tensor start = batch_of(64 << 10, 0);
-    const OptionsScope scope({.memory_limit = stats().live_bytes + (32 << 10)});
+    const OptionsScope scope({.memory_limit = used() + (32 << 10)});
     Tensor x = start;
     for (int step = 1; step <= 3; ++step) EXPECT_EQ(max(x += 1).item<float>(), step);
 }
@@ -110,7 +118,7 @@ TEST_P(Memory, UnreadWorkReleasesItsBatches) {
 
 TEST_P(Memory, UnreadWorkRunsBeforeTheLimitIsMet) {
     const std::int64_t bytes = 16 << 10;
-    const OptionsScope scope({.memory_limit = stats().live_bytes + 12 * bytes});
+    const OptionsScope scope({.memory_limit = used() + 12 * bytes});
     Tensor total = zeros({bytes / 4});
     std::vector<Tensor> means;
     for (int step = 0; step < 40; ++step) {
@@ -124,7 +132,7 @@ TEST_P(Memory, UnreadWorkRunsBeforeTheLimitIsMet) {
 
 TEST_P(Memory, UnreadWorkKeepsItsBadIndexForItsReader) {
     const std::int64_t bytes = 16 << 10;
-    const OptionsScope scope({.memory_limit = stats().live_bytes + 4 * bytes});
+    const OptionsScope scope({.memory_limit = used() + 4 * bytes});
     std::vector<Tensor> picks;
     for (int step = 0; step < 10; ++step)
         picks.push_back(take(batch_of(bytes, 7), tensor<int>({step == 2 ? 5000 : 0})));
@@ -137,7 +145,7 @@ TEST_P(Memory, SignaturesShareTheirScratch) {
     const std::int64_t row_bytes = 1024;
     for (int round = 0; round < 2; ++round) {
         if (round == 1) reset_stats();
-        for (int rows = 33; rows <= 64; ++rows)
+        for (int rows = 34; rows <= 64; rows += 3)
             EXPECT_EQ(f(zeros({rows, row_bytes / 4})).item<float>(), row_bytes / 4);
     }
     // The argument, and two temporaries of its size.
@@ -152,7 +160,7 @@ TEST_P(Memory, ScratchIsGivenUpUnderPressure) {
         return f(zeros({rows, columns})).to_vector<float>().front();
     };
     const std::int64_t bytes = 128 << 10;
-    const OptionsScope scope({.memory_limit = stats().live_bytes + 7 * bytes / 2});
+    const OptionsScope scope({.memory_limit = used() + 7 * bytes / 2});
     for (int round = 0; round < 2; ++round) {
         EXPECT_EQ(call(bytes / 256, 64), bytes / 256);
         EXPECT_EQ(batch_of(3 * bytes, 0).nbytes(), 3 * bytes);

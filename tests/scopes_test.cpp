@@ -1,11 +1,13 @@
 // Defaults, options and interrupts, which last for a scope.
 #include <cfloat>
+#include <future>
 #include <thread>
 
 #include <gmock/gmock.h>
 
 #include <fusile/interrupts.hpp>
 
+#include "core/thread_pool.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 
@@ -107,14 +109,40 @@ TEST(OptionScopes, ChooseKernelsAsAtTheOp) {
 
 TEST(Interrupts, EndALongCompile) {
     const DefaultsScope on_the_host({.device = Device("cpu")});
-    const auto long_function = jit([](Tensor x) {
-        for (int step = 0; step < 3000; ++step) x = x - mean(x);
-        return x;
-    });
+    const Tensor x = tensor<float>({1, 2});
+    std::vector<Tensor> sums;
+    for (int step = 0; step < 10'000; ++step) sums.push_back(sum(x + step));
     const InterruptScope scope([] { throw ValueError("enough"); });
     reset_stats();
-    EXPECT_ERROR(long_function(tensor<float>({1, 2})), ValueError, "enough");
+    EXPECT_ERROR(eval(sums), ValueError, "enough");
     EXPECT_EQ(stats().launches, 0);
+}
+
+// As a compiler does, the task never polls.
+TEST(Interrupts, LeaveATaskThatCannotBeStoppedToFinish) {
+    const auto go_on = std::make_shared<std::promise<void>>();
+    const auto finished = std::make_shared<std::promise<bool>>();
+    const OptionsScope chosen({.tf32 = true});
+    {
+        const InterruptScope scope([] { throw ValueError("enough"); });
+        const auto task = [go_on, finished] {
+            go_on->get_future().wait();
+            finished->set_value(options().tf32);
+        };
+        EXPECT_ERROR(os::run_interruptibly(task), ValueError, "enough");
+    }
+    go_on->set_value();
+    EXPECT_TRUE(finished->get_future().get());
+}
+
+TEST(Interrupts, LetALargeKernelCompileIfNoneComes) {
+    const auto count_up = [](auto x) {
+        for (int step = 0; step < 1000; ++step) x = x * x - 2;
+        return x;
+    };
+    const InterruptScope scope([] {});
+    EXPECT_THAT(map<int>(count_up, tensor<int>({0, 1}, {2}, Device("cpu"))).to_vector<int>(),
+                ::testing::ElementsAre(2, -1));
 }
 
 TEST(Interrupts, EndAnEndlessLoopAndALongKernel) {

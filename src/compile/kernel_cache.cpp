@@ -19,6 +19,8 @@ namespace fusile::compile {
 namespace {
 
 constexpr std::size_t kernels_in_memory = 4096;
+// Fewer compile in a fraction of a second, which an interrupt can wait for.
+constexpr std::size_t min_slow_instructions = 1000;
 
 // The key is of the traced kernel, so it must also tell which passes would lower it.
 const std::string* const passes_fingerprint =
@@ -81,26 +83,41 @@ runtime::KernelBinary KernelCache::build(const ir::Kernel& kernel, Digest key) c
     return binary;
 }
 
+void KernelCache::build_all(Batch& batch) {
+    std::vector<runtime::KernelBinary> binaries(batch.kernels.size());
+    os::parallel_for(std::ssize(binaries), [&](std::int64_t i) {
+        InterruptScope::poll();
+        binaries[i] = build(batch.kernels[i], batch.keys[i]);
+    });
+    auto loaded = driver_.load_all(binaries);
+    for (std::size_t i = 0; i < binaries.size(); ++i) {
+        batch.compiled.push_back(
+            memory_.insert(batch.keys[i], {std::move(binaries[i]), std::move(loaded[i])}));
+    }
+}
+
 std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::get(
     std::span<const ir::Kernel> kernels) {
     std::vector<Digest> keys;
     std::map<Digest, std::shared_ptr<const CompiledKernel>> found;
-    std::vector<std::size_t> missing;
+    const auto missing = std::make_shared<Batch>();
+    std::size_t instructions = 0;
     for (const ir::Kernel& kernel : kernels) {
+        InterruptScope::poll();
         keys.push_back(key_of(kernel));
         const auto [entry, is_new] = found.try_emplace(keys.back(), memory_.find(keys.back()));
-        if (is_new && !entry->second) missing.push_back(keys.size() - 1);
+        if (!is_new || entry->second) continue;
+        missing->kernels.push_back(kernel);
+        missing->keys.push_back(keys.back());
+        instructions += kernel.instructions.size();
     }
-    std::vector<runtime::KernelBinary> binaries(missing.size());
-    os::parallel_for(std::ssize(missing), [&](std::int64_t i) {
-        InterruptScope::poll();
-        binaries[i] = build(kernels[missing[i]], keys[missing[i]]);
-    });
-    auto loaded = driver_.load_all(binaries);
-    for (std::size_t i = 0; i < missing.size(); ++i) {
-        const Digest key = keys[missing[i]];
-        found.at(key) = memory_.insert(key, {std::move(binaries[i]), std::move(loaded[i])});
+    if (instructions < min_slow_instructions) {
+        build_all(*missing);
+    } else {
+        os::run_interruptibly([this, missing] { build_all(*missing); });
     }
+    for (std::size_t i = 0; i < missing->keys.size(); ++i)
+        found.at(missing->keys[i]) = missing->compiled[i];
 
     std::vector<std::shared_ptr<const CompiledKernel>> compiled;
     compiled.reserve(keys.size());

@@ -25,14 +25,22 @@ public:
     KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler,
                 std::string device_name);
 
-    /// Compiles the missing ones side by side, and equal ones once.
+    /// Compiles the missing ones side by side, and equal ones once. After an interrupt, a kernel
+    /// that was begun is finished in the background, so the cache must never be destroyed.
     std::vector<std::shared_ptr<const CompiledKernel>> get(std::span<const ir::Kernel> kernels);
 
     std::string source(const ir::Kernel& kernel) const;
 
 private:
+    struct Batch {
+        std::vector<ir::Kernel> kernels;
+        std::vector<Digest> keys;
+        std::vector<std::shared_ptr<const CompiledKernel>> compiled;
+    };
+
     Digest key_of(const ir::Kernel& kernel) const;
     runtime::KernelBinary build(const ir::Kernel& kernel, Digest key) const;
+    void build_all(Batch& batch);
 
     runtime::Driver& driver_;
     std::string device_name_;

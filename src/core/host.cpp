@@ -1,6 +1,7 @@
 #include "core/host.hpp"
 
 #include <cpuid.h>
+#include <malloc.h>
 #include <pmmintrin.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -112,6 +113,8 @@ void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment) {
     madvise(address, round_up(bytes, huge_page_bytes), MADV_HUGEPAGE);
     return address;
 }
+
+void trim_heap() { malloc_trim(0); }
 
 void free_host_memory(void* address, std::int64_t bytes) {
     if (bytes < huge_page_bytes) {

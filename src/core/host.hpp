@@ -31,6 +31,8 @@ void require_address_space(const char* library, std::int64_t bytes);
 /// In huge pages where it is large. Null if there is none.
 void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment);
 void free_host_memory(void* address, std::int64_t bytes);
+/// Gives the system the free pages of the heap, which keeps what small blocks have left.
+void trim_heap();
 
 /// Uninitialised memory for a copy of a tensor on the host.
 class HostBuffer {

@@ -9,6 +9,8 @@
 #include <chrono>
 #include <csignal>
 #include <exception>
+#include <future>
+#include <memory>
 #include <optional>
 #include <system_error>
 #include <thread>
@@ -17,12 +19,14 @@
 
 #include "core/exit.hpp"
 #include "core/fork.hpp"
+#include "core/interrupts.hpp"
 
 namespace fusile::os {
 namespace {
 
 // Waking a sleeping thread takes about as long, so kernels in quick succession never pay for it.
 constexpr std::chrono::microseconds spin_time{100};
+constexpr std::chrono::milliseconds time_between_polls{10};
 
 template <class Condition>
 int wait_for(const std::atomic<int>& word, Condition holds) {
@@ -59,6 +63,24 @@ struct Job {
     }
 };
 
+// Returns whether the system had one.
+bool start_thread(std::function<void()> body) {
+    // Threads inherit this mask, which leaves the program's signals to its own threads.
+    sigset_t all;
+    sigset_t callers;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    bool has_started = true;
+    try {
+        std::thread(std::move(body)).detach();
+    } catch (const std::system_error&) {
+        has_started = false;
+    }
+    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+    return has_started;
+}
+
 // Never destroyed: its threads sleep through the exit, and a forked child has none of them.
 class Pool {
 public:
@@ -81,19 +103,9 @@ public:
 
 private:
     void grow_to(int threads) {
-        // Threads inherit this mask, which leaves the program's signals to its own threads.
-        sigset_t all;
-        sigset_t callers;
-        sigfillset(&all);
-        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-        pthread_sigmask(SIG_SETMASK, &all, &callers);
-        try {
-            for (; threads_ < threads; ++threads_)
-                std::thread(&Pool::serve, this, threads_).detach();
-        } catch (const std::system_error&) {
-            // Out of threads. Callers share the work with however many there are.
-        }
-        pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+        // If the system runs out of threads, callers share the work with however many there are.
+        while (threads_ < threads && start_thread([this, number = threads_] { serve(number); }))
+            ++threads_;
     }
 
     [[noreturn]] void serve(int number) {
@@ -143,6 +155,24 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& t
         job.work();
     }
     if (job.error) std::rethrow_exception(job.error);
+}
+
+void run_interruptibly(std::function<void()> task) {
+    if (!is_interruptible() || options().threads == 1 || is_exiting_thread()) return task();
+    struct Abandoned {};
+    const auto packaged = std::make_shared<std::packaged_task<void()>>(std::move(task));
+    const auto waiter = std::make_shared<bool>();
+    std::future<void> result = packaged->get_future();
+    const auto body = [packaged, chosen = options(), waiter = std::weak_ptr(waiter)] {
+        const OptionsScope same_options(chosen);
+        const InterruptScope until_abandoned([&] {
+            if (waiter.expired()) throw Abandoned();
+        });
+        (*packaged)();
+    };
+    if (!start_thread(body)) (*packaged)();
+    while (result.wait_for(time_between_polls) != std::future_status::ready) InterruptScope::poll();
+    result.get();
 }
 
 }  // namespace fusile::os

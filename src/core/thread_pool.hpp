@@ -14,4 +14,10 @@ int thread_count();
 /// exception of a task.
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task);
 
+/// For a long task that calls code which never polls, such as a compiler. It runs on a thread of
+/// its own while the caller waits and polls. After an interrupt it goes on to its own next poll, so
+/// it must own all that it uses. If nothing can interrupt the caller, or it may use only one
+/// thread, the caller runs the task itself.
+void run_interruptibly(std::function<void()> task);
+
 }  // namespace fusile::os

@@ -47,6 +47,7 @@ public:
             write_once(number);
         }
         for (const ValueId output : program_.outputs) safe_.outputs.push_back(renamed_[output]);
+        safe_.states = program_.states;
         return std::move(safe_);
     }
 

@@ -61,7 +61,7 @@ std::vector<int> Program::number_each(int (*count)(const Primitive&), int first)
 
 Digest Program::signature() const {
     ByteWriter out;
-    out.write(operations.size(), outputs);
+    out.write(operations.size(), outputs, states);
     for (const Operation& operation : operations) {
         write_signature(out, operation.primitive);
         out.write(operation.operands, operation.result_count);

@@ -38,6 +38,9 @@ struct Program {
     std::vector<Operation> operations;
     std::vector<Value> values;
     std::vector<ValueId> outputs;
+    /// The places in `outputs` of a loop's state. It is fused with nothing that follows from it, so
+    /// that later programs, which find it stored, read it in the same order.
+    std::vector<int> states;
     bool communicates = false;
 
     /// Returns the first result.

@@ -36,6 +36,8 @@ public:
     /// Returns the count so far.
     std::int64_t tick();
 
+    /// In blocks that have not been given back.
+    std::int64_t used_bytes() const { return shared_->pool.used_bytes(); }
     Driver& driver() const { return driver_; }
     ScratchPool& scratch() const { return *scratch_; }
 

@@ -113,6 +113,7 @@ private:
     }
 
     int take(const LibraryStep& step, int place) {
+        if (!gathers_) InterruptScope::poll();
         Command& command = begin_command(Command::Kind::call, step.slots);
         command.call = executable_.calls_[place].get();
         if (command.call->workspace_bytes() > 0) command.buffers.push_back(memory_.back());
@@ -232,8 +233,10 @@ Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
     double overwritten_bytes = 0;
     for (const int input : overwritten_.slots)
         overwritten_bytes += static_cast<double>(plan_.slot_bytes[input]);
-    is_long_ = host_work(plan_, driver.is_asynchronous()) >
-               std::max(max_uninterrupted_work, uninterrupted_work_per_byte * overwritten_bytes);
+    // A GPU's thread only fills a queue, unless a loop keeps it.
+    is_long_ = (!driver.is_asynchronous() || count_repeated_steps(plan_) > max_recorded_commands) &&
+               estimate_work(plan_) > std::max(max_uninterrupted_work,
+                                               uninterrupted_work_per_byte * overwritten_bytes);
     find_scratch_slots();
 }
 

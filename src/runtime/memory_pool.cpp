@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/counters.hpp"
+#include "core/host.hpp"
 
 namespace fusile::runtime {
 namespace {
@@ -126,6 +127,7 @@ void MemoryPool::free_latest(std::int64_t bytes, bool is_stale) noexcept {
 void MemoryPool::empty() noexcept {
     const std::lock_guard lock(mutex_);
     shrink_to(0);
+    os::trim_heap();
     peak_used_bytes_ = used_bytes_;
     patience_ = first_patience;
     stale_sizes_.clear();
@@ -176,12 +178,14 @@ std::optional<std::int64_t> MemoryPool::free_stale_blocks(std::int64_t tick) {
         return std::nullopt;
     }
     swept_tick_ = tick;
+    const std::int64_t cached_before = cached_bytes_;
     if (retired_bytes_ > allowance) free_retired();
     for (auto block = cache_.end(); block != cache_.begin() && cached_bytes_ > allowance;) {
         if ((--block)->second.tick >= stale_before) continue;
         stale_sizes_.insert(block->first);
         block = free(block);
     }
+    if (cached_before - cached_bytes_ > allowance) os::trim_heap();
     return stale_before;
 }
 

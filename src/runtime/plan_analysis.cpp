@@ -60,14 +60,18 @@ double count_commands(const Plan& plan) {
     });
 }
 
-double host_work(const Plan& plan, bool is_device_asynchronous) {
-    return sum_over_passes(plan.steps, [&](const Step& step) {
+double count_repeated_steps(const Plan& plan) {
+    return sum_over_passes(plan.steps, [](const Step&) { return 1.0; }) -
+           static_cast<double>(plan.steps.size());
+}
+
+double estimate_work(const Plan& plan) {
+    return sum_over_passes(plan.steps, [](const Step& step) {
         double work = work_per_command;
         if (const auto* factor = std::get_if<FactorStep>(&step)) {
             const FactorCall& x = factor->call;
             work += product_of(x.batches, x.rows, x.columns, std::min(x.rows, x.columns));
         }
-        if (is_device_asynchronous) return work;
         if (const auto* launch = std::get_if<LaunchStep>(&step))
             work += static_cast<double>(launch->work);
         if (const auto* library = std::get_if<LibraryStep>(&step)) work += work_of(library->call);

@@ -10,8 +10,11 @@ namespace fusile::runtime {
 /// With every pass of each loop. Infinite if the host has to see the data, or other ranks.
 double count_commands(const Plan& plan);
 
-/// Roughly how long a run keeps its thread, in additions. Infinite if a loop has a condition.
-double host_work(const Plan& plan, bool is_device_asynchronous);
+/// The steps that a run takes beyond those that the plan lists. Infinite if a loop has a condition.
+double count_repeated_steps(const Plan& plan);
+
+/// Roughly, in additions. Likewise.
+double estimate_work(const Plan& plan);
 
 struct OverwrittenInputs {
     std::vector<int> slots;  // in order

@@ -7,6 +7,8 @@
 #include <map>
 #include <set>
 
+#include <fusile/interrupts.hpp>
+
 #include "schedule/access.hpp"
 #include "schedule/budget.hpp"
 
@@ -106,6 +108,7 @@ private:
     }
 
     void add_anchor(int number, std::string_view why) {
+        InterruptScope::poll();
         const Operation& operation = program_.operations[number];
         const int anchor = static_cast<int>(anchors_.size());
         anchors_.push_back({number, why, {}});

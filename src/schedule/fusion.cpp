@@ -47,6 +47,7 @@ public:
         }
         for (const ValueId output : program.outputs)
             is_output_[program.before_reshapes(output)] = true;
+        find_what_feeds_state();
     }
 
     std::vector<FusedGroup> run() {
@@ -82,6 +83,18 @@ private:
 
     const graph::Operation& operation_of(int anchor) const {
         return program_.operations[anchors_[anchor].operation];
+    }
+
+    void find_what_feeds_state() {
+        feeds_state_.resize(anchors_.size());
+        const auto mark = [&](ValueId value) {
+            if (producer_of(value) != none) feeds_state_[producer_of(value)] = true;
+        };
+        for (const int place : program_.states)
+            mark(program_.before_reshapes(program_.outputs[place]));
+        for (int anchor = static_cast<int>(anchors_.size()) - 1; anchor >= 0; --anchor) {
+            if (feeds_state_[anchor]) std::ranges::for_each(anchors_[anchor].reads, mark);
+        }
     }
 
     const Numerics& numerics_of(int group) const {
@@ -245,6 +258,7 @@ private:
     std::optional<Refusal> merge_as(int a, int b, Form form) {
         if (!numerics_of(a).rounds_like(numerics_of(b)))
             return "they were called under different options";
+        if (feeds_state_[a] != feeds_state_[b]) return "a loop's state is stored before it is read";
         std::vector<int> anchors = anchors_of(a, b);
         auto built = build(anchors, form);
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
@@ -265,6 +279,7 @@ private:
     // Reductions down columns join a kernel that reduces the rows of the same tensor. This comes
     // last, since nothing more can be merged with the result.
     void try_to_fold(int columns) {
+        InterruptScope::poll();
         const Nest& nest = groups_[columns].built.nest;
         if (nest.terms.empty() || !can_split(nest)) return;
         std::set<int> candidates;
@@ -337,6 +352,7 @@ private:
     std::vector<int> anchor_of_;             // by operation
     std::vector<std::vector<int>> readers_;  // by value: anchors, in order
     std::vector<bool> is_output_;            // by value
+    std::vector<bool> feeds_state_;          // by anchor
     std::vector<int> group_of_;              // by anchor
     std::vector<Group> groups_;
     std::set<int> communicating_;  // anchors, which stay groups of their own and keep their order

@@ -10,6 +10,8 @@ namespace fusile::schedule {
 namespace {
 
 constexpr std::size_t plans_in_memory = 1024;
+// A longer plan counts as several, so that the cache stays within some tens of megabytes.
+constexpr std::size_t steps_per_plan = 32;
 
 runtime::Executable compile_plan(Draft draft, Device device) {
     std::map<int, runtime::StepLabel> labels;
@@ -58,8 +60,10 @@ std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& 
     key.write(program.signature(), device.name(), alignment, options.fuse);
     if (auto cached = cache.find(key.digest())) return cached;
     ++counters().plans;
-    return cache.insert(key.digest(),
-                        compile_plan(draft_for(program, device, options, alignment), device));
+    runtime::Executable executable =
+        compile_plan(draft_for(program, device, options, alignment), device);
+    const std::size_t weight = 1 + executable.plan().steps.size() / steps_per_plan;
+    return cache.insert(key.digest(), std::move(executable), weight);
 }
 
 }  // namespace fusile::schedule

@@ -78,6 +78,8 @@ private:
     }
 
     void add_result(const Visit& visit) {
+        if (visit.is_state)
+            capture_.program.states.push_back(static_cast<int>(capture_.program.outputs.size()));
         for (int result = 0; result < std::ssize(visit.node().types()); ++result)
             capture_.program.outputs.push_back(visit.first_result + result);
         capture_.results.push_back({*visit.pointer, visit.checks});

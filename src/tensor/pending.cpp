@@ -7,6 +7,7 @@
 
 #include <fusile/options.hpp>
 
+#include "compile/device_context.hpp"
 #include "core/counters.hpp"
 #include "tensor/evaluate.hpp"
 
@@ -18,6 +19,8 @@ namespace {
 constexpr std::int64_t max_pinned_bytes = 64 << 20;
 // Less is not far above what the nodes themselves take.
 constexpr std::int64_t min_watched_bytes = 8 << 10;
+// A sum of smaller tensors is bounded well enough by the limit on the length of a chain.
+constexpr std::int64_t min_watched_accumulator_bytes = 64 << 10;
 // Work that is new may be half of a formula, so it runs only if it frees this many times what it
 // stores.
 constexpr double gain_of_new_work = 4;
@@ -114,17 +117,30 @@ private:
 
 std::int64_t bytes_in_use() { return counters().live_bytes + counters().borrowed_bytes; }
 
-// Of what is left under `memory_limit`.
-std::int64_t quarter_of_room() {
+// How hard pressed a device is for memory.
+struct Pressure {
+    std::int64_t allowed_bytes = std::numeric_limits<std::int64_t>::max();
+    /// Whether even new work runs for any gain. It needs room for its results before it frees any.
+    bool is_urgent = false;
+};
+
+Pressure pressure_on(const Device& device) {
     const std::int64_t limit = options().memory_limit;
-    if (limit == 0) return std::numeric_limits<std::int64_t>::max();
-    return std::max<std::int64_t>(limit - counters().live_bytes, 0) / 4;
+    if (limit == 0) return {};
+    const std::int64_t room = limit - context_of(device).allocator().used_bytes();
+    return {std::max<std::int64_t>(room, 0) / 4, room < limit / 2};
 }
 
-// Work needs room for its results before it frees any.
-bool is_near_the_limit() {
-    const std::int64_t limit = options().memory_limit;
-    return limit > 0 && counters().live_bytes > limit / 2;
+// Small elementwise ops are the commonest, and are left out unless memory is limited. What follows
+// from a watched node need not be watched itself, since that one can be stored in its place.
+bool may_pin_memory(const graph::Node& node) {
+    if (node.bytes_behind() < min_watched_bytes || node.bytes_behind() / 2 < node.bytes())
+        return false;
+    const auto is_larger = [&](const graph::Edge& x) {
+        return x.node->bytes() / 2 >= node.bytes();
+    };
+    return node.bytes() >= min_watched_accumulator_bytes ||
+           std::ranges::any_of(node.operands(), is_larger) || options().memory_limit > 0;
 }
 
 // No node is destroyed under its lock, since that may call the program's code.
@@ -136,15 +152,14 @@ public:
     };
 
     // Returns whether a survey is due.
-    bool add(const NodePtr& node) {
+    bool add(const NodePtr& node, Pressure pressure) {
         const std::int64_t in_use = bytes_in_use();
-        const std::int64_t most_growth = quarter_of_room();
         const std::lock_guard lock(mutex_);
         if (entries_.size() >= pruned_at_) prune([](const Entry& x) { return x.node.expired(); });
         entries_.push_back({node});
         least_in_use_ = std::min(least_in_use_, in_use);
         const std::int64_t growth = std::max(max_pinned_bytes / 2, survivors_ * growth_per_node);
-        if (in_use - least_in_use_ <= std::min(growth, most_growth)) return false;
+        if (in_use - least_in_use_ <= std::min(growth, pressure.allowed_bytes)) return false;
         least_in_use_ = in_use;
         return true;
     }
@@ -197,37 +212,36 @@ private:
 
 WatchList& watch_list();
 
-std::vector<Component> components_that_free_memory(bool is_memory_short) {
+std::vector<Component> components_that_free_memory(Pressure pressure) {
     const WatchList::Pending pending = watch_list().take_for_survey();
     std::unique_lock lock(graph_mutex());
     auto components = Survey(pending.nodes, {})
                           .components(std::span(pending.nodes).subspan(pending.surveyed), {});
     lock.unlock();
 
-    const bool is_urgent = is_memory_short || is_near_the_limit();
     std::vector<Component> chosen;
     double freed = 0;
     for (auto& [leader, component] : components) {
-        const double gain = component.is_new && !is_urgent ? gain_of_new_work : 1;
+        const double gain = component.is_new && !pressure.is_urgent ? gain_of_new_work : 1;
         if (component.tensors.empty() || component.pinned_bytes <= gain * component.result_bytes)
             continue;
         freed += component.pinned_bytes - component.result_bytes;
         chosen.push_back(std::move(component));
     }
-    const auto allowed = static_cast<double>(std::min(max_pinned_bytes, quarter_of_room()));
-    if (!is_memory_short && freed <= allowed) chosen.clear();
+    if (freed <= static_cast<double>(std::min(max_pinned_bytes, pressure.allowed_bytes)))
+        chosen.clear();
     return chosen;
 }
 
 // One component at a time: the steps of a loop then share one plan, and each frees its memory
 // before the next needs any.
-bool run_what_frees_memory(bool is_memory_short) {
+bool run_what_frees_memory(Pressure pressure) {
     thread_local bool is_running = false;
     if (is_running) return false;
     is_running = true;
     const std::unique_ptr<bool, decltype([](bool* flag) { *flag = false; })> reset(&is_running);
     bool has_run = false;
-    for (const Component& component : components_that_free_memory(is_memory_short))
+    for (const Component& component : components_that_free_memory(pressure))
         has_run |= try_evaluating(component.tensors);
     return has_run;
 }
@@ -235,7 +249,7 @@ bool run_what_frees_memory(bool is_memory_short) {
 // Never destroyed: ops may be called while the process exits.
 WatchList& watch_list() {
     static WatchList& list = []() -> WatchList& {
-        runtime::Allocator::set_reclaimer([] { return run_what_frees_memory(true); });
+        runtime::Allocator::set_reclaimer([] { return run_what_frees_memory({0, true}); });
         return *new WatchList;
     }();
     return list;
@@ -244,9 +258,9 @@ WatchList& watch_list() {
 }  // namespace
 
 void watch_pending(const NodePtr& node) {
-    if (node->bytes_behind() < min_watched_bytes || node->bytes_behind() / 2 < node->bytes())
-        return;
-    if (watch_list().add(node)) run_what_frees_memory(false);
+    if (!may_pin_memory(*node)) return;
+    const Pressure pressure = pressure_on(node->device());
+    if (watch_list().add(node, pressure)) run_what_frees_memory(pressure);
 }
 
 std::vector<NodePtr> pending_readers(std::span<const NodePtr> roots,

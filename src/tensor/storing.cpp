@@ -1,14 +1,15 @@
 // A tensor that is held but not asked for is usually never read again, so storing it would waste a
-// pass over memory. Three things show that it will be: it is the result of a reduction; it has been
-// computed before, at a cost; or it follows from tensors that were held in earlier evaluations. The
-// last is a loop's state. Left pending, its history would grow, and compile anew, at every step.
+// pass over memory. Two things show that it will be: it is the result of a reduction, or it follows
+// from tensors that were held in earlier evaluations. The second is a loop's state. Left pending,
+// its history would grow, and compile anew, at every step.
+//
+// A state is stored when it is first met or never. The order of a sum depends on what is fused with
+// it, and reading the same thing again must give the same bits.
 
 #include "tensor/storing.hpp"
 
 #include <algorithm>
 #include <ranges>
-
-#include "schedule/budget.hpp"
 
 namespace fusile {
 namespace {
@@ -25,18 +26,6 @@ constexpr std::int64_t max_stored_repeats = 1 << 30;
 // Copying less is cheaper than finding out who else reads it.
 constexpr std::int64_t min_shared_base_bytes = 1 << 20;
 
-constexpr double max_cost = 1e30;
-
-double cost_of_moving(const graph::Node& node) {
-    return schedule::cost_per_byte * static_cast<double>(node.bytes());
-}
-
-double cost_of_element(const graph::Primitive& primitive) {
-    if (const auto* op = std::get_if<graph::Elementwise>(&primitive)) return ir::info(op->op).cost;
-    if (const auto* map = std::get_if<graph::Map>(&primitive)) return map->function->cost;
-    return 0;
-}
-
 class Chooser {
 public:
     Chooser(Traversal& traversal, Keep keep) : traversal_(traversal), keep_(keep) {}
@@ -44,7 +33,6 @@ public:
     Choices run() {
         for (Visit* visit : traversal_.order()) {
             if (visit->node().is_evaluated()) {
-                visit->cost = cost_of_moving(visit->node());
                 visit->history = visit->is_held() ? 0 : own_history(*visit);
                 continue;
             }
@@ -70,7 +58,6 @@ private:
         visit.ends_reduction =
             is<graph::Reduce>(primitive) || is_update(primitive) || is_routine(primitive);
         visit.computes = !node.operands().empty() && !is_view(primitive);
-        visit.cost = cost_of_element(primitive) * static_cast<double>(node.footprint());
         for (const Visit* operand : traversal_.operands_of(visit)) {
             // What a call does after its reduction, as the division of a mean, is part of it.
             if (operand->ends_reduction && operand->node().origin().op == node.origin().op &&
@@ -78,7 +65,6 @@ private:
                 visit.ends_reduction = true;
             }
             visit.computes |= operand->computes;
-            visit.cost = std::min(visit.cost + operand->cost, max_cost);
             visit.history = std::max(visit.history, operand->history);
         }
     }
@@ -87,29 +73,26 @@ private:
         const graph::Node& node = visit.node();
         visit.is_result = visit.is_root;
         if (!visit.is_root && keep_ != Keep::nothing && !node.is_traced() && visit.is_held()) {
-            const bool is_state = continues_a_loop(visit);
-            visit.is_result = is_state || is_worth_keeping(visit);
+            visit.is_state = !visit.ends_reduction && continues_a_loop(visit);
+            visit.is_result = visit.is_state || is_worth_keeping(visit);
             choices_.keeps_any |= visit.is_result;
-            if (is_state || (!visit.is_result && visit.computes)) choices_.states.push_back(&visit);
+            if (visit.is_state || (!visit.is_result && visit.computes))
+                choices_.states.push_back(&visit);
         }
         visit.history = visit.is_result ? 0 : visit.history + own_history(visit);
-        if (!visit.is_result) return;
-        visit.cost = cost_of_moving(node);
-        visit.computes = false;
+        visit.computes &= !visit.is_result;
     }
 
     static bool continues_a_loop(const Visit& visit) {
-        if (!visit.computes) return false;
+        if (!visit.computes || visit.node().may_be_state()) return false;
         if (!visit.node().is_expansion()) return visit.history >= history_of_a_state;
         return visit.history >= history_of_repeats && visit.node().bytes() <= max_stored_repeats;
     }
 
     bool is_worth_keeping(const Visit& visit) const {
         const graph::Node& node = visit.node();
-        if (visit.ends_reduction) return true;
-        if (!visit.computes || node.is_expansion()) return false;
-        if (keep_ == Keep::everything && !is_view(node.primitive())) return true;
-        return node.may_be_state() && visit.cost > 2 * cost_of_moving(node);
+        return visit.ends_reduction || (keep_ == Keep::everything && visit.computes &&
+                                        !is_view(node.primitive()) && !node.is_expansion());
     }
 
     void mark_bases(const Visit& update) {

@@ -12,7 +12,7 @@ namespace fusile {
 /// Which of the tensors that the caller still holds are stored along with those asked for.
 enum class Keep : std::uint8_t {
     nothing,
-    reductions,  // and a loop's state, and what is dear to compute and is wanted again
+    reductions,  // and a loop's state; the rest cost little more to recompute than to read
     everything,  // but views and a broadcast's repeats; so that no long history is left pending
 };
 

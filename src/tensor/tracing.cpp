@@ -4,12 +4,16 @@
 #include <atomic>
 #include <utility>
 
+#include <fusile/interrupts.hpp>
+
 #include "compile/device_context.hpp"
 #include "core/error.hpp"
 #include "graph/program.hpp"
 
 namespace fusile {
 namespace {
+
+constexpr int nodes_per_poll = 256;
 
 std::atomic<graph::TraceId> traces_begun = 0;
 thread_local TensorTrace* innermost_trace = nullptr;
@@ -25,7 +29,8 @@ TensorTrace::~TensorTrace() { innermost_trace = outer_; }
 TensorTrace* TensorTrace::innermost() { return innermost_trace; }
 
 void TensorTrace::count_node(const graph::Origin& origin) {
-    if (++node_count_ <= graph::max_operations) return;
+    if (++node_count_ % nodes_per_poll == 0) InterruptScope::poll();
+    if (node_count_ <= graph::max_operations) return;
     fail<ValueError>(
         "{} at {}: a traced function has more than {} ops; write its loop with fu::scan or "
         "fu::while_loop, which trace one step",

@@ -27,7 +27,7 @@ public:
     graph::TraceId id() const { return id_; }
     Purpose purpose() const { return purpose_; }
 
-    /// Throws ValueError once the trace has too many.
+    /// Throws ValueError once the trace has too many, and lets an interrupt end a long one.
     void count_node(const graph::Origin& origin);
 
     /// The nodes that communicate, in their order. They belong to the graph even if nothing uses

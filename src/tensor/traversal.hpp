@@ -20,13 +20,13 @@ struct Visit {
 
     // Set by `choose_results`.
     bool is_result = false;
+    bool is_state = false;
     bool is_base = false;  // of an update that could be done in place
     bool follows_base = false;
     bool is_needed_later = false;
     bool ends_reduction = false;
     // Of what would be computed again if it were left pending:
     int history = 0;  // how much of that is earlier states of a loop
-    double cost = 0;  // in additions
     bool computes = false;
 
     // Set by `capture`.

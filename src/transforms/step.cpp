@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fusile/interrupts.hpp>
 #include <fusile/linalg.hpp>
 
 #include "core/overloaded.hpp"
@@ -66,7 +67,9 @@ Step::Step(const graph::Subgraph& graph, int operation, const Tensors& values, c
       types(graph.program.result_types(graph.program.operations[operation])),
       device(graph.devices[operation]),
       operands(at_values(values, graph.program.operations[operation].operands)),
-      is_marked(at_values(marks, graph.program.operations[operation].operands)) {}
+      is_marked(at_values(marks, graph.program.operations[operation].operands)) {
+    InterruptScope::poll();
+}
 
 const Tensors& Step::results() {
     if (results_.empty()) results_ = on(operands);
