@@ -43,6 +43,39 @@ TEST_P(ControlFlow, RunsOnlyTheChosenBranch) {
     EXPECT_ERROR(guarded(full({}, -9, int32)).item<int>(), IndexError, "take", "-9");
 }
 
+TEST_P(ControlFlow, DoesNothingForPositionsOfABatchThatAreOff) {
+    const Tensor links = tensor<int>({1, 2, 3});
+    const auto look_up = [&](const Tensor& i) {
+        return cond(
+            i < 3, [&] { return take(links, i); }, [&] { return -i; });
+    };
+    const auto walk = [&](const Tensor& start) {
+        return while_loop([](const Tensor& i) { return i < 3; },
+                          [&](const Tensor& i) { return take(links, i); }, start);
+    };
+    // From 0 this loop would never end.
+    const auto guarded = [](const Tensor& n) {
+        return cond(
+            n > 0, [&] { return collatz_steps(n); }, [&] { return n; });
+    };
+    EXPECT_THAT(vmap(look_up)(tensor<int>({1, 3})).to_vector<int>(), ElementsAre(2, -3));
+    EXPECT_THAT(vmap(walk)(tensor<int>({0, 2, 7})).to_vector<int>(), ElementsAre(3, 3, 7));
+    EXPECT_THAT(vmap(guarded)(tensor<int>({0, 6})).to_vector<int>(), ElementsAre(0, 8));
+    EXPECT_THAT(vmap(guarded)(tensor<int>({0, 0})).to_vector<int>(), ElementsAre(0, 0));
+}
+
+TEST_P(ControlFlow, MapsAndScansOverSplitKeys) {
+    const random::Keys keys = random::split(random::key(1), 3);
+    const auto draw = [](const Tensor& key) { return random::bits(key, {}); };
+    std::vector<std::uint32_t> expected;
+    for (const Tensor& key : keys) expected.push_back(draw(key).item<std::uint32_t>());
+    EXPECT_EQ(vmap(draw)(keys).to_vector<std::uint32_t>(), expected);
+    const auto step = [&](const Tensor& state, const Tensor& key) {
+        return std::pair(state, draw(key));
+    };
+    EXPECT_EQ(scan(step, zeros({}), keys).second.to_vector<std::uint32_t>(), expected);
+}
+
 TEST_P(ControlFlow, ScansEitherWayAndLeavesItsOperandsWhole) {
     const auto fibonacci = [](const TwoTensors& state, const Tensor& x) {
         return std::pair(TwoTensors(state.second, state.first + state.second), state.first * x);

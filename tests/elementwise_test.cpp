@@ -148,6 +148,13 @@ TEST_P(Elementwise, IntegersNeverGoThroughFloats) {
     EXPECT_EQ((tensor<std::int64_t>({1}) + large).item<std::int64_t>(), large + 1);
 }
 
+TEST_P(Elementwise, IntegersCompareWithNumbersPastTheirRange) {
+    const Tensor bytes = tensor<std::uint8_t>({0, 255});
+    for (const Tensor& truth : {bytes<256, bytes> - 1, bytes != -1, bytes != 256, 256 >= bytes})
+        EXPECT_EQ(truth.to_vector<bool>(), std::vector({true, true}));
+    EXPECT_EQ((bytes == -1).to_vector<bool>(), std::vector({false, false}));
+}
+
 TEST_P(Elementwise, FloatRemainderIsExact) {
     EXPECT_EQ(remainder(tensor<float>({3e9F}), 7).item<float>(), 4);
     EXPECT_EQ(remainder(tensor<float>({-2}), float_infinity).item<float>(), float_infinity);

@@ -124,6 +124,39 @@ TEST(Grad, LetsTheFunctionReadItsValues) {
     EXPECT_THAT(grad(f)(tensor<float>({-1, -2})).to_vector<float>(), ElementsAre(1, 1));
 }
 
+TEST(Grad, LetsTheFunctionReadWhatALoopOrANormGives) {
+    double seen = 0;
+    const auto f = [&](const Tensor& x) {
+        const Tensor total =
+            scan([](const Tensor& s, const Tensor& y) { return s + y; }, zeros({}), x);
+        const Tensor y = total + max(nn::layer_norm(x));
+        seen = y.item<double>();
+        return y;
+    };
+    grad(f)(tensor<float>({1, 3}));
+    EXPECT_NEAR(seen, 5, 1e-4);
+}
+
+struct Contract {
+    Tensor spot;
+    double vol = 0.2;
+    int steps = 3;
+    FUSILE_TREE(spot, vol, steps)
+};
+
+TEST(Grad, GivesNanForAFloatThatIsNoTensor) {
+    const auto price = [](const Contract& c) { return c.spot * c.vol; };
+    const auto same = [](const Contract& c) { return c; };
+    const Contract contract{ones({})};
+    for (const Contract& derivatives :
+         {grad(price)(contract), vjp(price, contract).second(ones({})), jacobian(price)(contract),
+          jvp(same, contract, contract).second}) {
+        EXPECT_TRUE(std::isnan(derivatives.vol));
+        EXPECT_EQ(derivatives.steps, 3);
+    }
+    EXPECT_FLOAT_EQ(grad(price)(contract).spot.item<float>(), 0.2F);
+}
+
 TEST(Grad, StopsAtDetachAndPassesEmptyTensors) {
     EXPECT_THAT(gradient_of_sum([](const Tensor& x) { return x * detach(x); }, {2, 3}),
                 ElementsAre(2, 3));

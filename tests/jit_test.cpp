@@ -54,6 +54,40 @@ TEST_P(Jit, ReportsABadIndexToAllThatFollowsIt) {
     EXPECT_ERROR(after.item<int>(), IndexError, "take at jit_test.cpp", "5");
 }
 
+TEST_P(Jit, DoesArithmeticOnNumbersIn64BitsAndKeepsThemWeak) {
+    int traces = 0;
+    const auto scale = jit([&](const Tensor& x, const Tensor& a, const Tensor& b) {
+        ++traces;
+        return x * -sqrt(b - a);
+    });
+    for (const DType dtype : {bfloat16, float32, float64}) {
+        if (!supports(device(), dtype)) continue;
+        traces = 0;
+        for (const double root : {3.0, 5.0}) {
+            const Tensor y = scale(ones({}, dtype), 1.7e9, 1.7e9 + root * root);
+            EXPECT_EQ(y.dtype(), dtype);
+            EXPECT_EQ(y.item<double>(), -root);
+        }
+        EXPECT_EQ(traces, 1);
+    }
+}
+
+TEST_P(Jit, CarriesANumberThroughLoopsBranchesAndItsOwnResults) {
+    const auto total = jit([](const Tensor& start, const Tensor& rows) {
+        const Tensor sum =
+            scan([](const Tensor& s, const Tensor& row) { return s + row; }, start, rows);
+        return cond(
+            sum > 0, [&] { return sum; }, [&] { return start * 2; });
+    });
+    const Tensor sum = total(0.5, ones({3}, float16));
+    EXPECT_EQ(sum.dtype(), float16);
+    EXPECT_EQ(sum.item<float>(), 3.5);
+    EXPECT_EQ(total(-4.0, ones({3}, float16)).item<float>(), -8);
+
+    const auto tick = jit([](const Tensor& time) { return time + 0.25; });
+    EXPECT_EQ(tick(tick(tick(1.7e9))).item<double>(), 1.7e9 + 0.75);
+}
+
 FUSILE_TEST_ON_EVERY_DEVICE(Jit);
 
 TEST(JitSignatures, AreOfShapesDtypesStructureAndStaticArguments) {

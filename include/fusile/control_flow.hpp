@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include <fusile/random.hpp>
 #include <fusile/transforms/flat.hpp>
 
 namespace fusile {
@@ -89,6 +90,13 @@ auto scan(const Body& body, const State& initial, const Inputs& inputs, ScanOpti
     auto results = detail::scan(detail::flat(checked, trees, result), tree::leaves(initial),
                                 tree::leaves(inputs), options, site);
     return tree::with_leaves(std::move(*result), std::move(results));
+}
+
+/// With one key for each step.
+template <class Body, class State>
+auto scan(const Body& body, const State& initial, const random::Keys& keys,
+          ScanOptions options = {}, CallSite site = CallSite::current()) {
+    return scan(body, initial, keys.stacked(), options, site);
 }
 
 /// For so many steps. `x` is the step's number, as int64.

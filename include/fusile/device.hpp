@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <fusile/dtype.hpp>
+
 namespace fusile {
 
 namespace detail {
@@ -37,6 +39,9 @@ public:
 
     /// What the hardware calls itself.
     const std::string& description() const;
+
+    /// Whether it computes in this dtype. Some devices have no float64, and so no complex128.
+    bool supports(DType dtype) const;
 
     friend bool operator==(const Device& a, const Device& b) { return a.context_ == b.context_; }
 

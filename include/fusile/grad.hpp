@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 
 #include <fusile/transforms/flat.hpp>
 
@@ -42,6 +43,25 @@ FlatVjp vjp(const FlatFunction& f, const Tensors& primals);
 Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOptions options,
                  CallSite site);
 Tensor detach(const Tensor& x, CallSite site);
+
+/// Only tensors are differentiated, so a float among derivatives must not pass for one.
+template <class Node>
+void spoil_floats(Node& node) {
+    constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+    if constexpr (std::is_floating_point_v<Node>) {
+        node = static_cast<Node>(nan);
+    } else if constexpr (Element<Node> && !RealElement<Node>) {
+        node = Node(std::complex(nan, nan));
+    } else if constexpr (Branch<Node>) {
+        for_each_child(node, [](const auto& /*key*/, auto& child) { spoil_floats(child); });
+    }
+}
+
+template <class T>
+T derivatives_like(T tree, Tensors derivatives) {
+    spoil_floats(tree);
+    return tree::with_leaves(std::move(tree), std::move(derivatives));
+}
 
 template <std::size_t place, std::size_t... chosen, class Replacements, class Argument>
 const auto& replaced(const Replacements& replacements, const Argument& given) {
@@ -98,7 +118,7 @@ auto value_and_grad_of(F f, CallSite site) {
         auto [results, gradients] =
             value_and_grad(flat(of_chosen, trees, result), tree::leaves(trees), site);
         return std::pair(tree::with_leaves(std::move(*result), std::move(results)),
-                         one_or_tuple(tree::with_leaves(trees, std::move(gradients))));
+                         one_or_tuple(derivatives_like(trees, std::move(gradients))));
     };
 }
 
@@ -115,7 +135,8 @@ std::tuple<T...> as_arguments(const std::tuple<T...>& trees) {
 
 /// A function that gives the pair of `f`'s result, a real tensor of shape `{}`, and its gradient.
 /// That is with respect to the first argument, or to those named: `fu::value_and_grad<1, 2>(f)`,
-/// whose gradients come as a tuple.
+/// whose gradients come as a tuple. A `float` or a `double` in the tree has no derivative, and is
+/// NaN there.
 template <std::size_t... argnums, class F>
 auto value_and_grad(F f, CallSite site = CallSite::current()) {
     return detail::value_and_grad_of<false, argnums...>(std::move(f), site);
@@ -155,7 +176,8 @@ auto vjp(const F& f, const Primals&... primals) {
     auto pull_back = [pull = std::move(flat.pull_back), pattern = detail::pattern_of(trees),
                       model = *result](const Result& cotangent) {
         detail::require_alike("vjp", "the result and its cotangent", model, cotangent);
-        return detail::one_or_tuple(tree::with_leaves(pattern, pull(tree::leaves(cotangent))));
+        return detail::one_or_tuple(
+            detail::derivatives_like(pattern, pull(tree::leaves(cotangent))));
     };
     return std::pair(tree::with_leaves(std::move(*result), std::move(flat.results)),
                      std::move(pull_back));
@@ -171,7 +193,7 @@ auto jvp(const F& f, const Primals& primals, const std::type_identity_t<Primals>
     auto [results, derivatives] = detail::jvp(detail::flat(f, trees, result), tree::leaves(trees),
                                               tree::leaves(tangents), site);
     return std::pair(tree::with_leaves(*result, std::move(results)),
-                     tree::with_leaves(*result, std::move(derivatives)));
+                     detail::derivatives_like(*result, std::move(derivatives)));
 }
 
 /// A function that gives every derivative, with the result's axes and then the argument's. One of
@@ -185,11 +207,11 @@ auto jacobian(F f, JacobianOptions options = {}, CallSite site = CallSite::curre
         auto blocks = detail::jacobian(detail::flat(of_chosen, trees, result), tree::leaves(trees),
                                        options, site);
         if constexpr (std::is_same_v<Result, Tensor>) {
-            return tree::with_leaves(std::get<0>(trees), std::move(blocks));
+            return detail::derivatives_like(std::get<0>(trees), std::move(blocks));
         } else {
             static_assert(TensorLike<std::tuple_element_t<0, decltype(trees)>>,
                           "either the argument or the result must be one tensor");
-            return tree::with_leaves(std::move(*result), std::move(blocks));
+            return detail::derivatives_like(std::move(*result), std::move(blocks));
         }
     };
 }

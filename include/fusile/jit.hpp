@@ -33,6 +33,8 @@ struct JitCall {
     Tensors tensors;
     std::vector<Scalar> numbers;
     std::string outline;
+    /// Gets the pattern of the results. It may let go of tensors, whose buffers are then donated.
+    std::function<void(const void*)> before_replay;
     Tensors results;
 };
 
@@ -135,9 +137,10 @@ auto call_jitted(const F& f, JitCache& cache, Arguments&&... arguments) {
 }  // namespace detail
 
 /// A function that traces `f` once for each signature of shapes, dtypes and devices, and from then
-/// on replays its plan. What `f` captures is frozen at the trace. A number reaches `f` as a tensor
-/// that takes the dtype of what it meets. A tensor passed as an rvalue gives up its buffer. Copies
-/// of the function share their plans, and any number of threads may call them.
+/// on replays its plan. A tensor that `f` captures is a constant of the plan. A number reaches `f`
+/// as a tensor that takes the dtype of what it meets, and arithmetic among numbers is done in 64
+/// bits. A tensor passed as an rvalue gives up its buffer. Copies of the function share their
+/// plans, and any number of threads may call them.
 template <class F>
 auto jit(F f, JitOptions options = {}, CallSite site = CallSite::current()) {
     return [f = std::move(f), cache = detail::make_jit_cache(options, site)]<class... Arguments>(

@@ -15,9 +15,15 @@ namespace fusile::random {
 /// A key is a uint64 tensor of shape `{}`. What is drawn from it goes to its device.
 Tensor key(std::uint64_t seed, Device device = default_device());
 
+/// A list of keys, which `vmap` and `scan` take for one tensor, and go through key by key.
+struct Keys : std::vector<Tensor> {
+    using vector::vector;
+    Tensor stacked() const;
+};
+
 std::array<Tensor, 2> split(const Operand& key);
-std::vector<Tensor> split(const Operand& key, std::int64_t count);
-/// The key that `split` would give at this position, which may be an integer tensor of shape `{}`.
+Keys split(const Operand& key, std::int64_t count);
+/// The key that `split` would give at this position. A tensor of positions gives one of keys.
 Tensor fold_in(const Operand& key, const Operand& position);
 
 /// Of an unsigned dtype.

@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 
+#include <fusile/random.hpp>
 #include <fusile/transforms/flat.hpp>
 
 namespace fusile {
@@ -42,6 +43,30 @@ Tensors vmap(const FlatFunction& f, const Tensors& arguments,
              const std::function<std::vector<std::size_t>()>& result_counts,
              const BatchAxes& in_axes, const BatchAxes& out_axes, CallSite site);
 
+/// What is mapped in place of an argument: a list of keys is one tensor of them.
+template <class T>
+decltype(auto) as_sequence(const T& argument) {
+    if constexpr (std::is_same_v<T, random::Keys>) {
+        return argument.stacked();
+    } else {
+        return (argument);
+    }
+}
+
+template <class T>
+using AsSequence = std::decay_t<decltype(as_sequence(std::declval<const T&>()))>;
+
+template <class F, class... Arguments>
+auto map_trees(const F& f, const BatchAxes& in_axes, const BatchAxes& out_axes, CallSite site,
+               const Arguments&... arguments) {
+    const std::tuple<Arguments...> trees(arguments...);
+    std::optional<ResultOf<F, Arguments...>> result;
+    auto results = detail::vmap(
+        flat(f, trees, result), tree::leaves(trees), leaf_counts(trees),
+        [&] { return leaf_counts(*result); }, in_axes, out_axes, site);
+    return tree::with_leaves(std::move(*result), std::move(results));
+}
+
 }  // namespace detail
 
 /// A function that does what `f` does to each position of an axis, with whole-batch ops.
@@ -49,12 +74,11 @@ template <class F>
 auto vmap(F f, BatchAxes in_axes = 0, BatchAxes out_axes = 0, CallSite site = CallSite::current()) {
     return [f = std::move(f), in = std::move(in_axes), out = std::move(out_axes),
             site]<class... Arguments>(const Arguments&... arguments) {
-        const std::tuple<Arguments...> trees(arguments...);
-        std::optional<detail::ResultOf<F, Arguments...>> result;
-        auto results = detail::vmap(
-            detail::flat(f, trees, result), tree::leaves(trees), detail::leaf_counts(trees),
-            [&] { return detail::leaf_counts(*result); }, in, out, site);
-        return tree::with_leaves(std::move(*result), std::move(results));
+        if constexpr (std::is_invocable_v<const F&, detail::AsSequence<Arguments>...>) {
+            return detail::map_trees(f, in, out, site, detail::as_sequence(arguments)...);
+        } else {
+            return detail::map_trees(f, in, out, site, arguments...);
+        }
     };
 }
 

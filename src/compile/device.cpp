@@ -97,6 +97,10 @@ Device::Device(std::string_view name, const NativeHandles& handles)
 
 const std::string& Device::name() const { return context_->name(); }
 const std::string& Device::description() const { return context_->description(); }
+
+bool Device::supports(DType dtype) const {
+    return real_like(dtype) != float64 || context_->target().features.float64;
+}
 std::ostream& operator<<(std::ostream& stream, Device device) { return stream << device.name(); }
 
 std::vector<DeviceStatus> device_statuses() {

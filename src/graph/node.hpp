@@ -14,6 +14,8 @@ class Node;
 
 /// A node's results on its device. Evaluation defines it; the graph only keeps it.
 struct Stored;
+/// The plain number that a node stands for. The ops define it.
+struct Weak;
 
 /// Numbers the traces in the order in which they began. 0 is none.
 using TraceId = std::uint64_t;
@@ -51,9 +53,9 @@ public:
     /// Keeps the results, and returns the operands, which it no longer needs.
     std::vector<Edge> store(std::shared_ptr<const Stored> results);
 
-    /// Makes it a node that can be evaluated, whatever it depends on. For one that is not yet
-    /// shared.
-    void leave_traces() { level_ = 0; }
+    /// Null unless it stands for a number. It is set before the node is shared.
+    const Weak* weak() const { return weak_.get(); }
+    void set_weak(std::shared_ptr<const Weak> number) { weak_ = std::move(number); }
 
     /// The longest chain of pending ops that ended here when the node was made.
     int depth() const { return is_evaluated() ? 0 : depth_; }
@@ -93,6 +95,7 @@ private:
     std::int64_t size_;
     std::int64_t footprint_ = 1;
     std::int64_t bytes_behind_ = 0;
+    std::shared_ptr<const Weak> weak_;
     std::shared_ptr<const Stored> stored_;
     std::atomic<bool> evaluated_ = false;
     std::atomic<bool> is_claimed_ = false;

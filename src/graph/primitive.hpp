@@ -53,8 +53,6 @@ struct Constant {
     Number value;
     /// Whether it is a number that stands for a tensor, and not a tensor that was asked for.
     bool is_broadcast = true;
-    /// Of a number passed to `jit`, which takes the dtype of what it meets: the number itself.
-    std::optional<Scalar> untyped = {};
     /// Which of a replay's numbers gives the value anew. In a loop's body, that is the counter.
     std::optional<int> argument = {};
 };

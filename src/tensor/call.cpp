@@ -6,8 +6,8 @@
 #include "core/error.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/pending.hpp"
-#include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
+#include "tensor/weak.hpp"
 
 namespace fusile {
 namespace {
@@ -128,13 +128,7 @@ Tensor Call::restride(const Tensor& x, const graph::Layout& layout) const {
 }
 
 Tensor Call::cast(const Tensor& x, DType dtype) const {
-    if (const graph::Constant* number = as_untyped(x)) {
-        // It is rounded from the caller's number, and belongs to the trace that was given that.
-        return tensor_of(std::make_shared<graph::Node>(
-            graph::Constant{number_as(*this, *number->untyped, dtype), true, {}, number->argument},
-            std::vector<graph::Edge>(), std::vector<graph::TensorType>{{dtype, {}}}, x.device(),
-            node_of(x)->origin(), node_of(x)->birth()));
-    }
+    if (const graph::Weak* number = as_weak(x)) return in_dtype(*this, *number, dtype, x.device());
     if (x.dtype() == dtype) return x;
     return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
 }

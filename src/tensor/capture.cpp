@@ -42,7 +42,7 @@ private:
 
     void add_operation(Visit& visit) {
         const graph::Node& node = visit.node();
-        const graph::Primitive& primitive = node.is_traced() ? untraced(node) : node.primitive();
+        const graph::Primitive& primitive = node.primitive();
         std::vector<ValueId> operands;
         operands.reserve(node.operands().size());
         for (const Visit* operand : traversal_.operands_of(visit)) {
@@ -54,16 +54,6 @@ private:
         if (count_checks(primitive) > 0) add_checks(visit);
         visit.first_result =
             capture_.program.add(primitive, std::move(operands), node.types(), node.origin());
-    }
-
-    // Only a derivative's parameters have values while it is traced.
-    static const graph::Primitive& untraced(const graph::Node& node) {
-        static const auto& identity = *new graph::Primitive(graph::Reshape{});
-        const graph::Primitive& primitive = node.primitive();
-        if (node.operands().empty() || communicates(primitive) ||
-            is<graph::Custom, graph::Cond, graph::While, graph::Fold>(primitive))
-            refuse_to_read(node);
-        return is<graph::Parameter, graph::Detach>(primitive) ? identity : primitive;
     }
 
     void add_checks(Visit& visit) {

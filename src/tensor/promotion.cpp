@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "graph/node.hpp"
+#include "tensor/weak.hpp"
 
 namespace fusile {
 namespace {
@@ -14,14 +14,9 @@ int kind_of(DType dtype) {
 
 }  // namespace
 
-DType default_dtype(Scalar number) {
-    if (is_complex(number.dtype())) return complex_like(default_float());
-    return is_float(number.dtype()) ? default_float() : is_integer(number.dtype()) ? int64 : bool_;
-}
-
-const graph::Constant* as_untyped(const Tensor& x) {
-    const auto* constant = std::get_if<graph::Constant>(&node_of(x)->primitive());
-    return constant != nullptr && constant->untyped ? constant : nullptr;
+DType default_dtype(DType kind) {
+    if (is_complex(kind)) return complex_like(default_float());
+    return is_float(kind) ? default_float() : is_integer(kind) ? int64 : bool_;
 }
 
 DType promote(const Call& call, DType a, DType b) {
@@ -41,7 +36,7 @@ DType common_dtype(const Call& call, Operands operands) {
             continue;
         }
         const Tensor& x = operand->tensor(call.op());
-        DType& so_far = as_untyped(x) != nullptr ? of_numbers : of_tensors;
+        DType& so_far = as_weak(x) != nullptr ? of_numbers : of_tensors;
         so_far = promote(call, so_far, x.dtype());
     }
     if (is_complex(of_numbers)) return complex_like(as_float(of_tensors));
@@ -70,7 +65,9 @@ Tensor number_everywhere(const Call& call, Scalar number, DType dtype, const Fra
 
 Frame common_frame(const Call& call, Operands operands) {
     const auto is_tensor = [](const Operand* operand) { return !operand->number(); };
-    const auto found = std::ranges::find_if(operands, is_tensor);
+    const auto is_ordinary = [&](const Operand* operand) { return !are_numbers(call, {operand}); };
+    auto found = std::ranges::find_if(operands, is_ordinary);
+    if (found == operands.end()) found = std::ranges::find_if(operands, is_tensor);
     const Tensor& first =
         (*(found != operands.end() ? found : operands.begin()))->tensor(call.op());
     Frame frame{first.device(), first.shape()};
@@ -85,7 +82,11 @@ Frame common_frame(const Call& call, Operands operands) {
 Tensor conform(const Call& call, const Operand& operand, DType dtype, const Frame& frame) {
     if (const auto& number = operand.number())
         return number_everywhere(call, *number, dtype, frame);
-    return call.expand(call.cast(operand.tensor(call.op()), dtype), frame.shape);
+    const Tensor& x = operand.tensor(call.op());
+    const graph::Weak* number = as_weak(x);
+    return call.expand(
+        number != nullptr ? in_dtype(call, *number, dtype, frame.device) : call.cast(x, dtype),
+        frame.shape);
 }
 
 Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Shape& shape) {
@@ -94,7 +95,7 @@ Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, co
         fail<TypeError>("{}: the values need {}, and the tensor is {}; convert one with astype",
                         call.op(), needed, x.dtype());
     }
-    if (!values.number()) {
+    if (!are_numbers(call, {&values})) {
         require_broadcasts_to(call, values.tensor(call.op()).shape(), shape);
         call.require_same_device(x, values.tensor(call.op()));
     }

@@ -16,10 +16,8 @@ struct Operands : std::span<const Operand* const> {
 };
 
 /// What a number is when nothing else decides: bool, int64, the default float or its complex.
-DType default_dtype(Scalar number);
-
-/// The constant, if the tensor stands for a number that has not met a dtype yet.
-const graph::Constant* as_untyped(const Tensor& x);
+DType default_dtype(DType kind);
+inline DType default_dtype(Scalar number) { return default_dtype(number.dtype()); }
 
 /// `result_type`, whose error names the op.
 DType promote(const Call& call, DType a, DType b);

@@ -72,7 +72,7 @@ private:
     void choose(Visit& visit) {
         const graph::Node& node = visit.node();
         visit.is_result = visit.is_root;
-        if (!visit.is_root && keep_ != Keep::nothing && !node.is_traced() && visit.is_held()) {
+        if (!visit.is_root && keep_ != Keep::nothing && visit.is_held()) {
             visit.is_state = !visit.ends_reduction && continues_a_loop(visit);
             visit.is_result = visit.is_state || is_worth_keeping(visit);
             choices_.keeps_any |= visit.is_result;
@@ -132,7 +132,7 @@ private:
         }
         for (Visit* visit : traversal_.order() | std::views::reverse) {
             if (!visit->follows_base || visit->is_result) continue;
-            visit->is_needed_later |= visit->is_shared() || visit->node().is_traced();
+            visit->is_needed_later |= visit->is_shared();
             if (!visit->is_needed_later || visit->node().is_evaluated()) continue;
             visit->is_result = is_cheap_to_store(*visit);
             if (visit->is_result) continue;
@@ -142,7 +142,7 @@ private:
 
     bool is_cheap_to_store(const Visit& visit) const {
         const graph::Node& node = visit.node();
-        if (node.is_traced() || node.is_expansion()) return false;
+        if (node.is_expansion()) return false;
         if (is<graph::Reduce>(node.primitive()) || is_in_memory(node.primitive())) return true;
         return node.bytes() <= traversal_.operands_of(visit)[0]->node().bytes() / 2;
     }

@@ -5,6 +5,7 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
+#include <fusile/transforms/flat.hpp>
 
 #include "core/error.hpp"
 #include "tensor/evaluate.hpp"
@@ -68,6 +69,13 @@ void Tensor::require_one_element() const {
 }
 
 void Tensor::read(void* destination, DType as, const char* op) const {
+    if (const auto number = detail::number_of(*this); number && real_like(as) == float64) {
+        const std::array parts{Number::from(*number, float64).as_double(), number->imaginary()};
+        if (is_float(dtype()) || (is_complex(dtype()) && is_complex(as))) {
+            std::memcpy(destination, parts.data(), itemsize(as));
+            return;
+        }
+    }
     if (as == dtype()) return copy_to_host(destination);
     const HostBytes source(*this);
     const std::size_t to_width = itemsize(real_like(as));

@@ -58,18 +58,7 @@ bool awaits_transform(std::span<const Tensor> operands) {
     return std::ranges::any_of(operands, [](const Tensor& x) { return node_of(x)->is_traced(); });
 }
 
-Tensor readable(const Tensor& x) {
-    const graph::Node& node = *node_of(x);
-    if (!node.is_traced()) return x;
-    auto reading = std::make_shared<graph::Node>(
-        graph::Reshape{}, std::vector<graph::Edge>{{node_of(x), result_of(x)}},
-        std::vector{node.types()[result_of(x)]}, node.device(), node.origin());
-    reading->leave_traces();
-    return tensor_of(std::move(reading));
-}
-
-void refuse_to_read(const graph::Node& node) {
-    const graph::Origin& origin = node.origin();
+void refuse_to_read(const graph::Origin& origin) {
     fail<ValueError>(
         "a value is read that {}{} is only tracing, or has finished tracing; return the tensor "
         "from "

@@ -76,9 +76,11 @@ const Target& target_for(Device device);
 /// Whether a transform may yet meet an op on these, which should then keep its general form.
 bool awaits_transform(std::span<const Tensor> operands);
 
-/// The tensor itself; or if it is traced, one with its value that can be evaluated.
+/// The tensor itself; or if it is traced, one with its value that can be evaluated. The transforms
+/// define it, since only they can run the ops that they keep whole.
 Tensor readable(const Tensor& x);
 
-[[noreturn]] void refuse_to_read(const graph::Node& node);
+[[noreturn]] void refuse_to_read(const graph::Origin& origin);
+[[noreturn]] inline void refuse_to_read(const graph::Node& node) { refuse_to_read(node.origin()); }
 
 }  // namespace fusile

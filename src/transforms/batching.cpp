@@ -12,13 +12,6 @@
 namespace fusile::transforms {
 namespace {
 
-Tensors one_of_each(const Call& call, const Tensors& batches) {
-    Tensors examples;
-    for (const Tensor& x : batches)
-        examples.push_back(call.blank({x.dtype(), tail(x.shape(), 1)}, x.device()));
-    return examples;
-}
-
 using LeafAxes = std::vector<std::optional<int>>;
 
 LeafAxes axes_by_leaf(const char* name, const BatchAxes& given,

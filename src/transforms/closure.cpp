@@ -98,10 +98,7 @@ private:
             std::vector<graph::ValueId> operands;
             for (const graph::Edge& edge : node->operands())
                 operands.push_back(value_of(edge.node, edge.result));
-            graph::Primitive primitive = node->primitive();
-            if (auto* constant = std::get_if<graph::Constant>(&primitive))
-                constant->untyped.reset();
-            first_results[node] = flat->program.add(std::move(primitive), std::move(operands),
+            first_results[node] = flat->program.add(node->primitive(), std::move(operands),
                                                     node->types(), node->origin());
             flat->devices.push_back(node->device());
         }
@@ -119,7 +116,8 @@ private:
 }  // namespace
 
 Closure trace_functions(const Call& call, const Tensors& examples,
-                        const std::vector<FlatFunction>& functions, Tracing tracing) {
+                        const std::vector<FlatFunction>& functions, Tracing tracing,
+                        const Reconcile& reconcile) {
     TensorTrace trace(tracing == Tracing::for_a_plan ? TensorTrace::Purpose::planning
                                                      : TensorTrace::Purpose::transforming);
     Tensors parameters;
@@ -136,7 +134,15 @@ Closure trace_functions(const Call& call, const Tensors& examples,
         for (NodePtr& node : trace.take_effects())
             effects.back().push_back(tensor_of(std::move(node)));
     }
+    if (reconcile) reconcile(outputs);
     return Flattener(call, trace.id(), parameters).run(outputs, effects);
+}
+
+Tensors one_of_each(const Call& call, const Tensors& stacks) {
+    Tensors examples;
+    for (const Tensor& x : stacks)
+        examples.push_back(call.blank({x.dtype(), tail(x.shape(), 1)}, x.device()));
+    return examples;
 }
 
 FlatFunction as_callers(FlatFunction f) {

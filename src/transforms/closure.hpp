@@ -20,10 +20,16 @@ enum class Tracing : std::uint8_t {
     for_a_plan,   // no transform will see the graph, so its ops take their final form
 };
 
+/// Changes the results of traced functions, one list for each, once all are known.
+using Reconcile = std::function<void(std::vector<Tensors>&)>;
+
 /// The parameters have the types and the devices of `examples`.
 Closure trace_functions(const Call& call, const Tensors& examples,
                         const std::vector<FlatFunction>& functions,
-                        Tracing tracing = Tracing::by_types);
+                        Tracing tracing = Tracing::by_types, const Reconcile& reconcile = {});
+
+/// Stand-ins for one position along the first axis of each.
+Tensors one_of_each(const Call& call, const Tensors& stacks);
 
 /// A user's function, in which ops have their own names and lines.
 FlatFunction as_callers(FlatFunction f);

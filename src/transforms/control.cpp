@@ -10,6 +10,7 @@
 
 #include "core/error.hpp"
 #include "tensor/tracing.hpp"
+#include "transforms/numbers.hpp"
 #include "transforms/step.hpp"
 
 namespace fusile::transforms {
@@ -84,25 +85,46 @@ bool may_be_transformed() {
     return trace != nullptr && trace->purpose() == TensorTrace::Purpose::transforming;
 }
 
+bool is_kept_whole(const Tensors& arguments) {
+    return may_be_transformed() || awaits_transform(arguments);
+}
+
+// The rules get the function's numbers as it does, and may give their cotangents in any float.
+detail::CustomRules taking(const WeakPlaces& numbers, const Call& call, detail::CustomRules rules) {
+    const graph::Origin origin = call.origin();
+    const auto weakened = [=](const Tensors& x) { return numbers.weakened(Call(origin), x); };
+    if (rules.jvp) {
+        rules.jvp = [=, rule = rules.jvp](const Tensors& x, const Tensors& y, const Tensors& dx) {
+            return rule(weakened(x), y, weakened(dx));
+        };
+    }
+    if (rules.vjp) {
+        rules.vjp = [=, rule = rules.vjp](const Tensors& x, const Tensors& y, const Tensors& dy) {
+            Tensors cotangents = rule(weakened(x), y, dy);
+            return numbers.in_dtypes_of(Call(origin), std::move(cotangents), x);
+        };
+    }
+    if (rules.vmap)
+        rules.vmap = [=, rule = rules.vmap](const Tensors& x) { return rule(weakened(x)); };
+    return rules;
+}
+
 }  // namespace
 
 Tensors add_cond(const Call& call, const Tensor& condition, const FlatFunction& if_true,
                  const FlatFunction& if_false) {
-    Types types;
-    const auto first = [&](const Tensors& none) {
-        Tensors results = if_true(none);
-        types = types_of(results);
-        return results;
-    };
-    const auto second = [&](const Tensors& none) {
-        Tensors results = if_false(none);
-        require_types(call, "the branches' results", types, results);
-        return results;
+    WeakPlaces numbers;
+    const auto reconcile = [&](std::vector<Tensors>& results) {
+        numbers = unify_numbers(call, results[0], results[1]);
+        require_types(call, "the branches' results", types_of(results[0]), results[1]);
     };
     const Tensors operands{as_condition(call, condition)};
-    const Closure closure = trace_functions(call, {}, {first, second});
-    return add_structured(call, graph::Cond{{closure.graphs[0], closure.graphs[1]}},
-                          joined(operands, closure.captured), closure.body(), types);
+    const Closure closure =
+        trace_functions(call, {}, {if_true, if_false}, Tracing::by_types, reconcile);
+    return numbers.weakened(
+        call, add_structured(call, graph::Cond{{closure.graphs[0], closure.graphs[1]}},
+                             joined(operands, closure.captured), closure.body(),
+                             output_types(closure.body())));
 }
 
 Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction& body,
@@ -123,9 +145,7 @@ Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction
 
 Tensors add_fold(const Call& call, const FlatFunction& body, const Tensors& initial,
                  const Tensors& inputs, std::int64_t length, bool is_reversed) {
-    Tensors examples = initial;
-    for (const Tensor& x : inputs)
-        examples.push_back(call.blank({x.dtype(), tail(x.shape(), 1)}, x.device()));
+    const Tensors examples = joined(initial, one_of_each(call, inputs));
     const auto checked = [&](const Tensors& arguments) {
         Tensors results = body(arguments);
         require_types(call, "the state and the next", types_of(initial),
@@ -149,8 +169,7 @@ Tensors add_fold(const Call& call, const FlatFunction& body, const Tensors& init
 
 Tensors add_custom(const Call& call, graph::Custom custom, const FlatFunction& body,
                    const Tensors& arguments) {
-    if (custom.kind != graph::Custom::Kind::recomputation && !may_be_transformed() &&
-        !awaits_transform(arguments))
+    if (custom.kind != graph::Custom::Kind::recomputation && !is_kept_whole(arguments))
         return body(arguments);
     const Closure closure = trace_functions(call, arguments, {body});
     custom.body = closure.graphs[0];
@@ -172,7 +191,12 @@ Tensors cond(const Operand& condition, const FlatFunction& if_true, const FlatFu
 
 Tensors while_loop(const FlatFunction& test, const FlatFunction& body, const Tensors& initial,
                    CallSite site) {
-    return add_while({"while_loop", site}, as_callers(test), as_callers(body), initial);
+    const Call call("while_loop", site);
+    return with_numbers_in_state(
+        call, initial, as_callers(body),
+        [&](const Tensors& state, const FlatFunction& pass, const WeakPlaces& numbers) {
+            return add_while(call, numbers.taken_by(call, as_callers(test)), pass, state);
+        });
 }
 
 Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& inputs,
@@ -180,8 +204,12 @@ Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& in
     const Call call("scan", site);
     const std::int64_t length = common_length(call, inputs);
     const bool is_in_runs = options.checkpoint && length >= 4 && may_be_transformed();
-    return (is_in_runs ? fold_in_runs : add_fold)(call, as_callers(body), initial, inputs, length,
-                                                  options.reverse);
+    return with_numbers_in_state(
+        call, initial, as_callers(body),
+        [&](const Tensors& state, const FlatFunction& pass, const WeakPlaces&) {
+            return (is_in_runs ? fold_in_runs : add_fold)(call, pass, state, inputs, length,
+                                                          options.reverse);
+        });
 }
 
 Tensor step_numbers(std::int64_t steps, const Tensors& state, CallSite site) {
@@ -193,15 +221,20 @@ Tensor step_numbers(std::int64_t steps, const Tensors& state, CallSite site) {
 Tensors call_with_rules(const FlatFunction& f, const Tensors& arguments, CustomRules rules,
                         CallSite site) {
     const Call call(rules.vjp ? "custom_vjp" : rules.jvp ? "custom_jvp" : "custom_vmap", site);
+    if (!is_kept_whole(arguments)) return as_callers(f)(arguments);
+    const WeakPlaces numbers(arguments);
     return add_custom(call,
                       {graph::Custom::Kind::with_rules, nullptr, 0,
-                       std::make_shared<CustomRules>(std::move(rules))},
-                      as_callers(f), arguments);
+                       std::make_shared<CustomRules>(taking(numbers, call, std::move(rules)))},
+                      numbers.taken_by(call, as_callers(f)), widened(call, arguments));
 }
 
 Tensors checkpoint(const FlatFunction& f, CallSite site) {
-    return add_custom({"checkpoint", site}, {graph::Custom::Kind::checkpoint, nullptr},
-                      as_callers(f));
+    const Call call("checkpoint", site);
+    WeakPlaces numbers;
+    Tensors results = add_custom(call, {graph::Custom::Kind::checkpoint, nullptr},
+                                 numbers.given_by(call, as_callers(f)));
+    return numbers.weakened(call, std::move(results));
 }
 
 }  // namespace fusile::detail

@@ -5,11 +5,12 @@
 #include "core/error.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/derivatives.hpp"
+#include "transforms/numbers.hpp"
 
 namespace fusile::transforms {
 namespace {
 
-Closure trace_at(const Call& call, const FlatFunction& f, const Tensors& primals) {
+const Tensors& differentiable(const Call& call, const Tensors& primals) {
     if (primals.empty())
         fail<TypeError>("{}: the argument to differentiate holds no tensor; make one with fu::full",
                         call.op());
@@ -21,24 +22,73 @@ Closure trace_at(const Call& call, const FlatFunction& f, const Tensors& primals
                 call.op(), x.dtype());
         }
     }
-    return trace_functions(call, primals, {as_callers(f)}, Tracing::with_values);
+    return primals;
 }
 
-Tape tape_at(const Closure& closure, const Tensors& primals) {
-    return {closure.graphs[0], joined(primals, closure.captured), Flags(primals.size(), true)};
+Tensors as_directions(const Call& call, const char* which, const Tensors& points, Tensors given) {
+    given = numbers_like(call, std::move(given), points);
+    require_types(call, which, types_of(points), given);
+    for (std::size_t i = 0; i < points.size(); ++i) call.require_same_device(points[i], given[i]);
+    return given;
 }
 
-Tensors cotangents_of(const Call& call, const Tape& tape, const Tensors& primals,
-                      const Tensors& given) {
-    return or_zeros(call, head(tape.pull_back(given), primals.size()), primals);
-}
+/// A function that is traced at a point. The numbers among its arguments and results are widened.
+class TracedAt {
+public:
+    TracedAt(const Call& call, const FlatFunction& f, const Tensors& arguments)
+        : numbers_(WeakPlaces::with_values(arguments)),
+          primals_(widened(call, differentiable(call, arguments))),
+          closure_(trace_functions(
+              call, primals_, {results_.given_by(call, numbers_.taken_by(call, as_callers(f)))},
+              Tracing::with_values)) {}
 
-void require_directions(const Call& call, const char* which, const Tensors& points,
-                        const Tensors& directions) {
-    require_types(call, which, types_of(points), directions);
-    for (std::size_t i = 0; i < points.size(); ++i)
-        call.require_same_device(points[i], directions[i]);
-}
+    const Tensors& primals() const { return primals_; }
+    Types result_types() const { return output_types(closure_.body()); }
+
+    Tape tape() const {
+        return {closure_.graphs[0], joined(primals_, closure_.captured),
+                Flags(primals_.size(), true)};
+    }
+
+    /// A number's is in the default float, unless a result is wider.
+    Tensors cotangents(const Call& call, const Tape& tape, const Tensors& given) const {
+        DType real = default_float();
+        for (const Tensor& x : results_.narrowed(call, tape.outputs(), real)) {
+            if (real_like(x.dtype()) == float64) real = float64;
+        }
+        return numbers_.narrowed(
+            call, or_zeros(call, head(tape.pull_back(given), primals_.size()), primals_), real);
+    }
+
+    Duals push(const Call& call, const Tensors& tangents) const {
+        const Duals duals =
+            push_forward(closure_.body(), joined(primals_, closure_.captured), tangents);
+        return {as_results(call, duals.primals),
+                results_.narrowed(call, or_zeros(call, duals.tangents, duals.primals),
+                                  default_float())};
+    }
+
+    Tensors as_results(const Call& call, Tensors outputs) const {
+        return results_.weakened(call, std::move(outputs));
+    }
+
+    Tensors as_cotangents(const Call& call, const Tape& tape, const Tensors& given) const {
+        const Tensors outputs = tape.outputs();
+        return as_directions(call, "the results and their cotangents", outputs,
+                             results_.in_dtypes_of(call, given, outputs));
+    }
+
+    Tensors as_tangents(const Call& call, const Tensors& given) const {
+        return as_directions(call, "the primals and their tangents", primals_,
+                             numbers_.in_dtypes_of(call, given, primals_));
+    }
+
+private:
+    WeakPlaces numbers_;
+    WeakPlaces results_;
+    Tensors primals_;
+    Closure closure_;
+};
 
 // What a linear function gives for each element of one of its arguments, along new first axes.
 Tensors along_basis(const Call& call, const FlatFunction& linear, const Tensors& models,
@@ -67,7 +117,8 @@ using namespace transforms;
 
 ResultsAnd value_and_grad(const FlatFunction& f, const Tensors& arguments, CallSite site) {
     const Call call("grad", site);
-    const Tape tape = tape_at(trace_at(call, f, arguments), arguments);
+    const TracedAt traced(call, f, arguments);
+    const Tape tape = traced.tape();
     Tensors results = tape.outputs();
     const Tensor& value = results[0];
     if (value.ndim() != 0)
@@ -75,35 +126,33 @@ ResultsAnd value_and_grad(const FlatFunction& f, const Tensors& arguments, CallS
                          format_shape(value.shape()));
     if (!is_float(value.dtype()))
         fail<TypeError>("grad: the result is {}, not a real float; use vjp", value.dtype());
-    Tensors gradients = cotangents_of(call, tape, arguments, {call.constant_like(1, value)});
-    return {std::move(results), std::move(gradients)};
+    Tensors gradients = traced.cotangents(call, tape, {call.constant_like(1, value)});
+    return {traced.as_results(call, std::move(results)), std::move(gradients)};
 }
 
 ResultsAnd jvp(const FlatFunction& f, const Tensors& primals, const Tensors& tangents,
                CallSite site) {
     const Call call("jvp", site);
-    const Closure closure = trace_at(call, f, primals);
-    require_directions(call, "the primals and their tangents", primals, tangents);
-    const Duals duals = push_forward(closure.body(), joined(primals, closure.captured), tangents);
-    return {duals.primals, or_zeros(call, duals.tangents, duals.primals)};
+    const TracedAt traced(call, f, primals);
+    Duals duals = traced.push(call, traced.as_tangents(call, tangents));
+    return {std::move(duals.primals), std::move(duals.tangents)};
 }
 
 FlatVjp vjp(const FlatFunction& f, const Tensors& primals) {
-    const auto tape =
-        std::make_shared<Tape>(tape_at(trace_at({"vjp", CallSite()}, f, primals), primals));
-    return {tape->outputs(), [tape, primals](const Tensors& cotangents) {
-                const Call call("vjp", CallSite());
-                require_directions(call, "the results and their cotangents", tape->outputs(),
-                                   cotangents);
-                return cotangents_of(call, *tape, primals, cotangents);
+    const Call call("vjp", CallSite());
+    const auto traced = std::make_shared<TracedAt>(call, f, primals);
+    const auto tape = std::make_shared<Tape>(traced->tape());
+    return {traced->as_results(call, tape->outputs()), [traced, tape](const Tensors& given) {
+                const Call pull("vjp", CallSite());
+                return traced->cotangents(pull, *tape, traced->as_cotangents(pull, *tape, given));
             }};
 }
 
 Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOptions options,
                  CallSite site) {
     const Call call("jacobian", site);
-    const Closure closure = trace_at(call, f, arguments);
-    const Types types = output_types(closure.body());
+    const TracedAt traced(call, f, arguments);
+    const Types types = traced.result_types();
     std::int64_t surplus = 0;
     for (const Tensor& x : arguments) surplus += x.size();
     for (const graph::TensorType& type : types) surplus -= type.size();
@@ -116,19 +165,17 @@ Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOption
     if (options.mode == DerivativeMode::automatic ? surplus <= 0
                                                   : options.mode == DerivativeMode::forward) {
         const auto push = [&](const Tensors& tangents) {
-            const auto duals =
-                push_forward(closure.body(), joined(arguments, closure.captured), tangents);
-            return or_zeros(call, duals.tangents, duals.primals);
+            return traced.push(call, tangents).tangents;
         };
         for (std::size_t argument = 0; argument < arguments.size(); ++argument) {
-            const Tensors columns = along_basis(call, push, arguments, argument);
+            const Tensors columns = along_basis(call, push, traced.primals(), argument);
             for (std::size_t result = 0; result < types.size(); ++result)
                 set_block(result, argument, moveaxis(columns[result], 0, -1));
         }
     } else {
-        const Tape tape = tape_at(closure, arguments);
+        const Tape tape = traced.tape();
         const auto pull = [&](const Tensors& cotangents) {
-            return cotangents_of(call, tape, arguments, cotangents);
+            return traced.cotangents(call, tape, cotangents);
         };
         for (std::size_t result = 0; result < types.size(); ++result) {
             const Tensors rows = along_basis(call, pull, tape.outputs(), result);
@@ -139,6 +186,12 @@ Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOption
     return blocks;
 }
 
-Tensor detach(const Tensor& x, CallSite site) { return Call("detach", site).detach(x); }
+Tensor detach(const Tensor& x, CallSite site) {
+    const Call call("detach", site);
+    const graph::Weak* number = as_weak(x);
+    if (number == nullptr) return call.detach(x);
+    return make_weak(call, {number->known, number->known ? Tensor() : call.detach(number->wide)},
+                     x.device());
+}
 
 }  // namespace fusile::detail

@@ -5,8 +5,8 @@
 #include "core/lru_cache.hpp"
 #include "core/options.hpp"
 #include "core/per_thread.hpp"
-#include "tensor/promotion.hpp"
 #include "tensor/tracing.hpp"
+#include "tensor/weak.hpp"
 #include "transforms/replayer.hpp"
 
 namespace fusile::detail {
@@ -16,6 +16,9 @@ public:
     struct Entry {
         std::shared_ptr<const void> pattern;
         std::unique_ptr<transforms::Replayer> replayer;
+        std::optional<NumberProgram> numbers;
+        /// The results that the host computes: the place of each among all, and its slot.
+        std::vector<std::pair<std::size_t, int>> number_results;
     };
 
     JitCache(JitOptions options, CallSite where) : entries(options.max_signatures), site(where) {}
@@ -41,31 +44,78 @@ Device home_of(const Tensors& tensors) {
     return tensors.empty() ? default_device() : tensors[0].device();
 }
 
-std::shared_ptr<const void> call_function(const Call& call, const JitCall& given, Tensors tensors,
-                                          bool is_for_replay, JitTrace function, Tensors& results) {
-    Tensors numbers;
-    for (const Scalar& number : given.numbers) {
-        const DType dtype = default_dtype(number);
-        const std::optional<int> argument =
-            is_for_replay ? std::optional<int>(numbers.size()) : std::nullopt;
-        numbers.push_back(
-            call.leaf(graph::Constant{Number::from(number, dtype), true, number, argument},
-                      {dtype, {}}, home_of(given.tensors)));
+/// While it lives, the weak tensors of a call are among its numbers, and empty ones hold their
+/// places.
+class WeakArguments {
+public:
+    WeakArguments(const Call& call, JitCall& given) : given_(given) {
+        for (std::size_t place = 0; place < given.tensors.size(); ++place) {
+            Tensor& x = given.tensors[place];
+            const std::optional<Scalar> number = number_of(x);
+            if (!number || is_traced(x)) continue;
+            given.numbers.push_back(*number);
+            outline<Settings::compared>(place, given.outline);
+            taken_.emplace_back(place, std::exchange(x, call.blank({bool_, {0}}, x.device())));
+        }
     }
-    const CallersCode scope;
-    return function(tensors, numbers, results);
+    ~WeakArguments() {
+        for (auto& [place, x] : taken_) given_.tensors[place] = std::move(x);
+    }
+    WeakArguments(const WeakArguments&) = delete;
+    WeakArguments& operator=(const WeakArguments&) = delete;
+
+    /// Moves the last of a trace's numbers to their places among its tensors.
+    void put_back(Tensors& tensors, Tensors& numbers) const {
+        const std::size_t first = numbers.size() - taken_.size();
+        for (std::size_t i = 0; i < taken_.size(); ++i)
+            tensors[taken_[i].first] = numbers[first + i];
+        numbers.resize(first);
+    }
+
+private:
+    JitCall& given_;
+    std::vector<std::pair<std::size_t, Tensor>> taken_;
+};
+
+// Results that are numbers need no kernel.
+Tensors without_numbers(const Tensors& results, NumberProgram& program, JitCache::Entry& entry) {
+    Tensors others;
+    for (std::size_t place = 0; place < results.size(); ++place) {
+        const graph::Weak* number = as_weak(results[place]);
+        if (number == nullptr || !number->known ||
+            (number->known->program && number->known->program.get() != &program)) {
+            others.push_back(results[place]);
+        } else {
+            entry.number_results.emplace_back(
+                place, number->known->program ? number->known->slot
+                                              : program.add_literal(number->known->value));
+        }
+    }
+    return others;
 }
 
-JitCache::Entry trace_entry(const Call& call, const JitCall& given, JitTrace function) {
+JitCache::Entry trace_entry(const Call& call, const JitCall& given, const WeakArguments& weak,
+                            JitTrace function) {
     JitCache::Entry entry;
     const transforms::Sieve arguments(transforms::types_of(given.tensors));
+    const auto program = std::make_shared<NumberProgram>(given.numbers);
     Tensors results;
     const auto of_kept = [&](const Tensors& kept) {
         Tensors all = given.tensors;
         for (auto next = kept.begin(); Tensor & x : all) {
             if (x.size() > 0) x = *next++;
         }
-        entry.pattern = call_function(call, given, std::move(all), true, function, results);
+        Tensors numbers;
+        for (int slot = 0; const Scalar& number : given.numbers) {
+            const HostNumber known{number, program, slot++, TensorTrace::innermost()->id()};
+            numbers.push_back(make_weak(call, {known}, home_of(given.tensors)));
+        }
+        weak.put_back(all, numbers);
+        {
+            const CallersCode scope;
+            entry.pattern = function(all, numbers, results);
+        }
+        results = without_numbers(results, *program, entry);
         return transforms::Sieve(transforms::types_of(results)).keep(results);
     };
     transforms::Closure closure = transforms::trace_functions(
@@ -73,7 +123,18 @@ JitCache::Entry trace_entry(const Call& call, const JitCall& given, JitTrace fun
     entry.replayer = std::make_unique<transforms::Replayer>(
         call, std::move(closure), transforms::Sieve(transforms::types_of(results)),
         home_of(results.empty() ? given.tensors : results));
+    entry.numbers = *program;
     return entry;
+}
+
+// Inside another trace the function is part of that one's graph.
+std::shared_ptr<const void> call_inline(const Call& call, JitCall& given, JitTrace function) {
+    Tensors tensors = given.tensors;
+    Tensors numbers;
+    for (const Scalar& number : given.numbers)
+        numbers.push_back(make_weak(call, {{{number}}}, home_of(given.tensors)));
+    const CallersCode scope;
+    return function(tensors, numbers, given.results);
 }
 
 }  // namespace
@@ -86,19 +147,24 @@ std::shared_ptr<JitCache> make_jit_cache(JitOptions options, CallSite site) {
 
 std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace trace) {
     const Call call("jit", cache.site);
-    // Inside another trace it is part of that one's graph.
-    if (TensorTrace::innermost() != nullptr)
-        return call_function(call, given, given.tensors, false, trace, given.results);
+    if (TensorTrace::innermost() != nullptr) return call_inline(call, given, trace);
 
+    const WeakArguments weak(call, given);
     thread_local os::PerThread<ByteWriter> scratch;
     ByteWriter& signature = *scratch;
     signature.clear();
     write_signature(signature, given);
     const Digest key = signature.digest();
     std::shared_ptr<const JitCache::Entry> entry = cache.entries.find(key);
-    if (!entry) entry = cache.entries.insert(key, trace_entry(call, given, trace));
+    if (!entry) entry = cache.entries.insert(key, trace_entry(call, given, weak, trace));
+    entry->numbers->run(given.numbers);
+    if (given.before_replay) given.before_replay(entry->pattern.get());
     transforms::evaluate_inputs(given.tensors);
     given.results = entry->replayer->run(call, given.tensors, given.numbers);
+    for (const auto& [place, slot] : entry->number_results) {
+        given.results.insert(given.results.begin() + static_cast<std::ptrdiff_t>(place),
+                             make_weak(call, {{{given.numbers[slot]}}}, home_of(given.tensors)));
+    }
     return entry->pattern;
 }
 

@@ -12,6 +12,13 @@ using FlatFunction = std::function<Tensors(const Tensors&)>;
 /// Whether it depends on the parameters of a transform, and so has no buffer.
 bool is_traced(const Tensor& x);
 
+/// A weak tensor stands for a plain number: it takes the dtype of what it meets, and arithmetic
+/// among such is done in 64 bits.
+Tensor weak_tensor(Scalar number, Device device);
+bool is_weak(const Tensor& x);
+/// The number, if the tensor is weak and the host has its value.
+std::optional<Scalar> number_of(const Tensor& x);
+
 template <class F, class... Arguments>
 using ResultOf = std::decay_t<std::invoke_result_t<const F&, Arguments...>>;
 

@@ -36,7 +36,7 @@ template <class T>
 concept OptionalLike = std::is_same_v<T, std::optional<typename T::value_type>>;
 template <class T>
 concept VectorLike =
-    std::is_same_v<T, std::vector<typename T::value_type, typename T::allocator_type>>;
+    std::is_base_of_v<std::vector<typename T::value_type, typename T::allocator_type>, T>;
 template <class T>
 concept Branch = Registered<T> || TupleLike<T> || MapLike<T> || OptionalLike<T> || VectorLike<T>;
 

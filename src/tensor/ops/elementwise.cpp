@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "tensor/ops/apply.hpp"
+#include "tensor/weak.hpp"
 
 namespace fusile {
 namespace {
@@ -18,12 +19,43 @@ Tensor rounded(const char* name, Op op, const Operand& x) {
     return is_inexact(x.tensor(name).dtype()) ? promoted(name, op, {&x}) : x.tensor(name);
 }
 
+// Whether a number among the operands may be past the range of the other's integers.
+bool may_exceed(const Call& call, const Operand& number, const Operand& other, DType dtype) {
+    if (!is_integer(dtype) || !are_numbers(call, {&number}) || are_numbers(call, {&other}))
+        return false;
+    if (number.number()) return !fits(*number.number(), dtype);
+    const std::optional<HostNumber>& known = as_weak(number.tensor(call.op()))->known;
+    const DType own = known ? known->value.dtype() : number.tensor(call.op()).dtype();
+    return own != dtype && own != bool_;
+}
+
+// A number past the range of the integers lies on one side of them all, the same as of 0.
+Tensor compared(const Call& call, Op op, const Operand& a, const Operand& b) {
+    const DType dtype = common_dtype(call, {&a, &b});
+    const bool is_first = may_exceed(call, a, b, dtype);
+    if (!is_first && !may_exceed(call, b, a, dtype)) return apply_in(dtype, call, op, {&a, &b});
+
+    const Operand& given = is_first ? a : b;
+    const Operand& integers = is_first ? b : a;
+    const Tensor number =
+        given.number() ? make_weak(call, {{{*given.number()}}}, integers.tensor(call.op()).device())
+                       : given.tensor(call.op());
+    const auto in_order = [&](DType in, const Operand& of_number, const Operand& other) {
+        return is_first ? apply_in(in, call, op, {&of_number, &other})
+                        : apply_in(in, call, op, {&other, &of_number});
+    };
+    Tensor fits = number >= Number::lowest(dtype).as_int64();
+    if (dtype != uint64) fits = fits && number <= Number::highest(dtype).as_int64();
+    return where(fits, in_order(dtype, where(fits, number, 0), integers),
+                 in_order(int64, number, 0));
+}
+
 // `b op a`. Errors still name the operands in the caller's order.
 Tensor mirrored(const char* name, Op op, const Operand& a, const Operand& b) {
     const Call call(name, a);
-    const DType dtype = common_dtype(call, {&a, &b});
+    common_dtype(call, {&a, &b});
     common_frame(call, {&a, &b});
-    return apply_in(dtype, call, op, {&b, &a});
+    return compared(call, op, b, a);
 }
 
 }  // namespace
@@ -54,6 +86,8 @@ Tensor bitcast(const Operand& x, DType dtype) {
 Tensor where(const Operand& condition, const Operand& if_true, const Operand& if_false) {
     const Call call("where", condition);
     const DType dtype = common_dtype(call, {&if_true, &if_false});
+    if (are_numbers(call, {&condition, &if_true, &if_false}))
+        return apply_to_numbers(call, Op::select, dtype, {&condition, &if_true, &if_false});
     const Frame frame = common_frame(call, {&condition, &if_true, &if_false});
     return call.apply(Op::select,
                       {conform(call, condition, bool_, frame), conform(call, if_true, dtype, frame),
@@ -76,7 +110,7 @@ Tensor abs(const Operand& x) {
     const Call call("abs", x);
     const Tensor& given = x.tensor(call.op());
     if (is_complex(given.dtype())) return hypot(real(given), imag(given));
-    return given.dtype() == bool_ ? given : call.apply(Op::abs, {given});
+    return given.dtype() == bool_ ? given : promoted("abs", Op::abs, {&x});
 }
 
 Tensor fma(const Operand& a, const Operand& b, const Operand& c) {
@@ -109,7 +143,8 @@ Tensor real(const Operand& x) {
 Tensor imag(const Operand& x) {
     const Call call("imag", x);
     const Tensor& given = x.tensor(call.op());
-    return is_complex(given.dtype()) ? call.apply(Op::imag, {given}) : call.constant_like(0, given);
+    return is_complex(given.dtype()) ? promoted("imag", Op::imag, {&x})
+                                     : call.constant_like(0, given);
 }
 
 Tensor conj(const Operand& x) {
@@ -161,13 +196,13 @@ Tensor round(const Operand& x) { return rounded("round", Op::rint, x); }
 Tensor rint(const Operand& x) { return rounded("rint", Op::rint, x); }
 Tensor round_away(const Operand& x) { return rounded("round_away", Op::round_away, x); }
 
-Tensor equal(const Operand& a, const Operand& b) { return promoted("equal", Op::equal, {&a, &b}); }
+Tensor equal(const Operand& a, const Operand& b) { return compared({"equal", a}, Op::equal, a, b); }
 Tensor not_equal(const Operand& a, const Operand& b) {
-    return promoted("not_equal", Op::not_equal, {&a, &b});
+    return compared({"not_equal", a}, Op::not_equal, a, b);
 }
-Tensor less(const Operand& a, const Operand& b) { return promoted("less", Op::less, {&a, &b}); }
+Tensor less(const Operand& a, const Operand& b) { return compared({"less", a}, Op::less, a, b); }
 Tensor less_equal(const Operand& a, const Operand& b) {
-    return promoted("less_equal", Op::less_equal, {&a, &b});
+    return compared({"less_equal", a}, Op::less_equal, a, b);
 }
 Tensor greater(const Operand& a, const Operand& b) { return mirrored("greater", Op::less, a, b); }
 Tensor greater_equal(const Operand& a, const Operand& b) {

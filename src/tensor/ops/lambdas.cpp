@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "tensor/ops/reduction.hpp"
-#include "tensor/promotion.hpp"
+#include "tensor/weak.hpp"
 
 namespace fusile::detail {
 namespace {
@@ -20,8 +20,9 @@ std::vector<Tensor> as_parameters(const Call& call, const ir::Function& function
         const DType wanted = function.parameters[tensors.size()];
         const std::optional<Scalar>& number = operand->number();
         const DType given = number ? number->dtype() : operand->tensor(call.op()).dtype();
-        if (number ? is_complex(given) || (is_float(given) && !is_float(wanted))
-                   : !can_cast(given, wanted)) {
+        if (are_numbers(call, {operand})
+                ? is_complex(given) || (is_float(given) && !is_float(wanted))
+                : !can_cast(given, wanted)) {
             fail<TypeError>("{}: operand {} is {}, and the lambda takes {}; convert it with astype",
                             call.op(), tensors.size() + 1, given, wanted);
         }

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "tensor/ops/apply.hpp"
+#include "tensor/weak.hpp"
 
 namespace fusile {
 namespace {
@@ -16,6 +17,7 @@ Tensor scaled(const char* name, const Operand& x, double factor) {
     const Call call(name, x);
     const DType dtype = as_float(x.tensor(name).dtype());
     require_kind(call, ir::Domain::floats, dtype);
+    if (are_numbers(call, {&x})) return x * factor;
     return call.cast(call.cast(x.tensor(name), widened(dtype)) * factor, dtype);
 }
 
@@ -62,7 +64,10 @@ Tensor logaddexp(const Operand& a, const Operand& b) {
 
 Tensor pow(const Operand& base, const Operand& exponent) {
     const Call call("pow", base);
-    const DType dtype = common_dtype(call, {&base, &exponent});
+    DType dtype = common_dtype(call, {&base, &exponent});
+    // As in the languages themselves, a negative power of a plain integer is a fraction.
+    if (!is_inexact(dtype) && are_numbers(call, {&base, &exponent}))
+        dtype = exponent.number() && !fits(*exponent.number(), uint64) ? default_float() : int64;
     return apply_in(dtype, call, is_inexact(dtype) ? Op::pow : Op::integer_power,
                     {&base, &exponent});
 }
@@ -73,7 +78,7 @@ Tensor powi(const Operand& base, const Operand& exponent) {
     if (!is_integer(given))
         fail<TypeError>("{}: exponents must be integers, not {}; use pow", call.op(), given);
     const DType dtype = common_dtype(call, {&base, &exponent});
-    if (!is_float(dtype)) return pow(base, exponent);
+    if (!is_float(dtype) || are_numbers(call, {&base, &exponent})) return pow(base, exponent);
 
     const Frame frame = common_frame(call, {&base, &exponent});
     const Tensor x = call.cast(conform(call, base, dtype, frame), widened(dtype));

@@ -5,6 +5,7 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
+#include <fusile/joining.hpp>
 #include <fusile/math.hpp>
 #include <fusile/reductions.hpp>
 #include <fusile/sorting.hpp>
@@ -56,10 +57,12 @@ std::array<Tensor, 2> split(const Operand& key) {
     return {fold_in(key, 0), fold_in(key, 1)};
 }
 
-std::vector<Tensor> split(const Operand& key, std::int64_t count) {
+Tensor Keys::stacked() const { return empty() ? zeros({0}, uint64) : stack(*this); }
+
+Keys split(const Operand& key, std::int64_t count) {
     const Call call("split", key);
     if (count < 0) fail<ValueError>("split: {} keys were asked for; use 0 or more", count);
-    std::vector<Tensor> keys;
+    Keys keys;
     for (std::int64_t i = 0; i < count; ++i) keys.push_back(fold_in(key, i));
     return keys;
 }
@@ -68,8 +71,8 @@ Tensor fold_in(const Operand& key, const Operand& position) {
     const Call call("fold_in", key);
     const Tensor& parent = checked_key(call, key);
     require_kind(call, ir::Domain::integers, common_dtype(call, {&position}));
-    if (!position.number()) require_ndim(call, position.tensor(call.op()), 0, 0);
-    return bits_at(call, parent, conform(call, position, uint64, {parent.device(), {}}));
+    const Shape shape = position.number() ? Shape() : position.tensor(call.op()).shape();
+    return bits_at(call, parent, conform(call, position, uint64, {parent.device(), shape}));
 }
 
 Tensor bits(const Operand& key, const Shape& shape, DType dtype) {

@@ -8,20 +8,11 @@
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 #include "transforms/derivatives.hpp"
+#include "transforms/masking.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
 namespace {
-
-// Each position of the batch takes the one list's tensors or the other's.
-Tensors choose_each(const Call& call, const Tensor& conditions, Tensors if_true,
-                    const Tensors& if_false) {
-    for (std::size_t i = 0; i < if_true.size(); ++i) {
-        const Shape column = joined(conditions.shape(), Shape(if_true[i].ndim() - 1, 1));
-        if_true[i] = where(call.reshape(conditions, column), if_true[i], if_false[i]);
-    }
-    return if_true;
-}
 
 template <class Transform>
 Tensors in_both_branches(const Step& step, const Transform& transform) {
@@ -63,8 +54,14 @@ Tensors batch_cond(Step& step) {
                            step.batch_size());
     };
     if (!step.is_marked[0]) return in_both_branches(step, batched);
+    const auto for_those = [&](const Tensor& is_on, const graph::SubgraphPtr& branch) {
+        return run_masked(step.call, *branch, tail(step.operands, 1), tail(step.is_marked, 1),
+                          is_on);
+    };
     const auto& branches = step.as<graph::Cond>().branches;
-    return choose_each(step.call, step.operands[0], batched(branches[0]), batched(branches[1]));
+    const Tensor& condition = step.operands[0];
+    return choose_each(step.call, condition, for_those(condition, branches[0]),
+                       for_those(!condition, branches[1]));
 }
 
 Tensors push_while(Step& step, const Tensors& tangents) {
@@ -121,8 +118,13 @@ Tensors batch_while(Step& step) {
     const auto goes_on = [&](const Tensors& state) { return run(*loop.test, state, {false})[0]; };
     const auto test = [&](const Tensors& state) { return Tensors{any(goes_on(state))}; };
     const auto body = [&](const Tensors& state) {
-        const Tensors next = run(*loop.body, state, is_batched);
-        return test_varies ? choose_each(step.call, goes_on(state), next, state) : next;
+        if (!test_varies) return run(*loop.body, state, is_batched);
+        const Tensor is_on = goes_on(state);
+        Tensors operands = joined(state, tail(step.operands, carried));
+        if (may_fail(*loop.body))
+            operands = filled_from_active(step.call, std::move(operands), inputs, is_on);
+        return choose_each(step.call, is_on,
+                           run_batched(step.call, *loop.body, operands, inputs, size), state);
     };
     return as_batches(step.call, add_while(step.call, test, body, batched_state(step, is_batched)),
                       is_batched, size);

@@ -6,6 +6,7 @@
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 #include "transforms/derivatives.hpp"
+#include "transforms/numbers.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -42,6 +43,7 @@ FlatFunction as_linear(const Call& call, const Derivative& rule, bool is_reverse
         for (std::size_t i = 0; i < std::min(derivatives.size(), models.size()); ++i)
             derivatives[i] = or_zeros(
                 call, is_inexact(models[i].dtype()) ? derivatives[i] : Tensor(), models[i]);
+        derivatives = numbers_like(call, std::move(derivatives), models);
         require_types(call,
                       is_reverse ? "the arguments and the rule's cotangents"
                                  : "the results and the rule's tangents",
