@@ -1,3 +1,4 @@
+import array
 import copy
 import operator
 import pickle
@@ -40,7 +41,7 @@ def test_indexing_and_assignment(device):
     assert x.device == device
 
 
-def test_an_array_is_a_name():
+def test_a_write_leaves_copies_and_earlier_results_alone():
     x = fu.zeros(2)
     alias, copied, later = fu.asarray(x, copy=False), fu.asarray(x, copy=True), x + 1
     x += fu.ones(2, dtype=fu.float64)
@@ -48,9 +49,28 @@ def test_an_array_is_a_name():
     assert alias is x
     assert (x.tolist(), x.dtype) == ([5, 1], fu.float32)
     assert (copied.tolist(), later.tolist()) == ([0, 0], [1, 1])
-    with pytest.warns(UserWarning, match="does not write through"):
-        x[:1][0] = 9
-    assert x[0] == 5
+
+
+def test_whatever_has_a_buffer_becomes_an_array():
+    data = bytearray(b"abc")
+    shared, copied = fu.asarray(memoryview(data), copy=False), fu.asarray(data)
+    shared[0] = data[1] = 0
+    assert (data, shared.tolist(), copied.tolist()) == (b"\0\0c", [0, 0, 99], [97, 98, 99])
+    for copies in None, True, False:
+        assert_array_equal(fu.asarray(b"ab", copy=copies), np.uint8([97, 98]), strict=True)
+    assert_array_equal(fu.asarray(array.array("d", [0.1])), np.array([0.1]), strict=True)
+    with pytest.raises(ValueError, match="read-only"):
+        fu.asarray(b"ab", copy=False)[0] = 1
+
+
+def test_a_device_lists_only_the_dtypes_that_it_computes_in(device):
+    listed = fu.__array_namespace_info__().dtypes(device=device).values()
+    for dtype in fu.float32, fu.float64, fu.complex128:
+        if dtype in listed:
+            assert (fu.ones(2, dtype=dtype) * 3).tolist() == [3, 3]
+        else:
+            with pytest.raises((TypeError, fu.DeviceError), match=r"float64|complex128"):
+                fu.eval(fu.ones(2, dtype=dtype) * 3)
 
 
 def test_numpy_input_is_copied_and_never_narrowed():

@@ -3,6 +3,8 @@
 import math as _math
 from pathlib import Path as _Path
 
+import numpy as _numpy
+
 from . import _core, _foreign
 from . import dist as dist
 from . import fft as fft
@@ -37,4 +39,4 @@ nan = _math.nan
 pi = _math.pi
 newaxis = None
 
-_core.install(Array, _foreign.convert, f"{_Path(__file__).parent}/")
+_core.install(Array, _foreign.convert, _numpy.generic, f"{_Path(__file__).parent}/")

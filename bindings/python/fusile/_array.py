@@ -1,7 +1,6 @@
-"""The array: a name for an immutable tensor, which assignment binds to another."""
+"""The array. It behaves as NumPy's does: a write through a view is seen by all."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -10,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _exchange
-from ._core import Device, call
-from ._creation import asarray
+from ._core import Device, call, elementwise, view
 from ._dtypes import rank_of_kind
+from ._subscripts import get_item, in_dtype_of, set_item
 from ._types import DeviceLike, DTypeLike, Ints, Operand
 
 __all__ = ["Array"]
@@ -26,37 +25,25 @@ def _operator(op: str, is_reflected: bool = False) -> _Operator:
     def method(self: "Array", other: Operand, /) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return call(op, other, self) if is_reflected else call(op, self, other)
+        return elementwise(op, other, self) if is_reflected else elementwise(op, self, other)
 
     return method
 
 
 def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
     def in_place(self: "Array", other: Operand, /) -> "Array":
-        result = call(op, self, other)
-        if result.shape != self.shape:
-            raise _core.ShapeError(f"{op}: shape {result.shape} cannot replace {self.shape}")
-        self._tensor = _in_dtype_of(self, result)
+        def updated() -> "Array":
+            result = elementwise(op, self, other)
+            if result.shape != self.shape:
+                raise _core.ShapeError(f"{op}: shape {result.shape} cannot replace {self.shape}")
+            return in_dtype_of(self, result)
+
+        if _core.is_weak(self):  # a number cannot change, so only its name does
+            return elementwise(op, self, other)
+        _core.update(self, updated)
         return self
 
     return _operator(op), _operator(op, is_reflected=True), in_place
-
-
-def _in_dtype_of(target: "Array", values: "Array") -> "Array":
-    if rank_of_kind(values.dtype) > rank_of_kind(target.dtype):
-        raise TypeError(f"{values.dtype} values do not fit {target.dtype}; convert one with astype")
-    return call("astype", values, target.dtype)
-
-
-def _subscripts(x: "Array", key: object) -> list[object]:
-    def converted(part: object) -> object:
-        if isinstance(part, list | range) and len(part) == 0:
-            return asarray(part, dtype=int, device=x.device)
-        if isinstance(part, list | tuple | range | bool | np.ndarray | np.bool):
-            return asarray(part, device=x.device)
-        return part
-
-    return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
 
 
 class Array(_core.Handle):
@@ -100,24 +87,10 @@ class Array(_core.Handle):
         return call("bitwise_invert", self)
 
     def __getitem__(self, key: object, /) -> "Array":
-        subscripts = _subscripts(self, key)
-        part = call("subscript", self, subscripts)
-        part._is_slice = not any(isinstance(each, Array) for each in subscripts)
-        return part
+        return get_item(self, key)
 
     def __setitem__(self, key: object, value: Any, /) -> None:
-        if isinstance(value, list | tuple):
-            value = asarray(value, dtype=self.dtype, device=self.device)
-        elif not isinstance(value, int | float | complex | np.generic):
-            value = _in_dtype_of(self, asarray(value, device=self.device))
-        changed = call("set_subscript", self, _subscripts(self, key), value)
-        if self._is_slice:
-            warnings.warn(
-                "a slice does not write through to its source; assign to the source, as x[i, j] = "
-                "..., or take a copy with asarray(..., copy=True)",
-                stacklevel=2,
-            )
-        self._tensor = changed
+        set_item(self, key, value)
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -128,21 +101,21 @@ class Array(_core.Handle):
         return (self[position] for position in range(len(self)))
 
     def __contains__(self, value: Operand) -> bool:
-        return bool(call("any", call("equal", self, value)))
+        return bool(call("any", elementwise("equal", self, value)))
 
     @property
     def T(self) -> "Array":  # noqa: N802
-        return call("transpose", self)
+        return view("transpose", self)
 
     @property
     def mT(self) -> "Array":  # noqa: N802
-        return call("matrix_transpose", self)
+        return view("matrix_transpose", self)
 
     def astype(self, dtype: DTypeLike, /) -> "Array":
         return call("astype", self, dtype)
 
     def reshape(self, first: Ints, /, *others: int) -> "Array":
-        return call("reshape", self, (first, *others) if others else first)
+        return view("reshape", self, (first, *others) if others else first)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
         if stream is not None:
@@ -152,10 +125,11 @@ class Array(_core.Handle):
     def item(self) -> Any:
         if self.size != 1:
             raise ValueError(f"an array of shape {self.shape} is not one value; use any or all")
-        return self.__array__().item()
+        number = _core.number_of(self)
+        return _exchange.copy_to_numpy(self).item() if number is None else number
 
     def tolist(self) -> Any:
-        return self.__array__().tolist()
+        return self.item() if self.ndim == 0 else _exchange.copy_to_numpy(self).tolist()
 
     def __bool__(self, /) -> bool:
         return bool(self.item())
@@ -186,10 +160,10 @@ class Array(_core.Handle):
         return format(self.item(), spec) if spec else str(self)
 
     def __copy__(self) -> "Array":
-        return self._tensor
+        return _core.copy(self)
 
     def __deepcopy__(self, memo: object) -> "Array":
-        return self._tensor
+        return _core.copy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _exchange.from_bytes, (
@@ -205,7 +179,7 @@ class Array(_core.Handle):
         return sys.modules["fusile"]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """On the CPU it is a read-only view, unless a copy is asked for."""
+        """On the CPU it shares the memory, unless a copy is asked for."""
         return _exchange.to_numpy(self, dtype, copy)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:

@@ -49,13 +49,29 @@ def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> Array:
     return _converted(from_numpy(array, "cpu"), dtype, as_device(device))
 
 
+def _has_only_a_buffer(obj: Any) -> bool:
+    if isinstance(obj, int | float | list | tuple | np.generic) or hasattr(obj, "__dlpack__"):
+        return False
+    try:
+        memoryview(obj)
+    except TypeError:
+        return False
+    return True
+
+
 def asarray(
     obj: Any, /, *, dtype: DTypeLike = None, device: DeviceLike = None, copy: bool | None = None
 ) -> Array:
-    """Another library's array is copied, unless `copy` is False: evaluation is lazy."""
+    """Another library's memory is copied, unless `copy` is False."""
     wanted = None if dtype is None else as_dtype(dtype)
+    if _has_only_a_buffer(obj):
+        obj = np.asarray(memoryview(obj))
     if isinstance(obj, Handle):
-        x: Array = obj._tensor if copy else obj  # type: ignore[assignment]
+        x: Array = obj  # type: ignore[assignment]
+        if _core.is_weak(x):
+            return call("astype", x, wanted or x.dtype).to_device(device or x.device)
+        if copy:
+            x = _core.copy(x)
     elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
         x = from_dlpack(obj, device=None if wanted else device, copy=copy is not False)
     elif copy is False:
@@ -120,8 +136,12 @@ def eye(
 
 
 def full(
-    shape: Ints, fill_value: complex, *, dtype: DTypeLike = None, device: DeviceLike = None
+    shape: Ints, fill_value: complex | Array, *, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Array:
+    if isinstance(fill_value, Handle):  # it may be traced, as a number that was passed to `jit` is
+        return call("broadcast_to", asarray(fill_value, dtype=dtype, device=device), shape)
+    if dtype is None and isinstance(fill_value, np.generic):
+        dtype = fill_value.dtype
     return call("full", shape, fill_value, dtype, device=device)
 
 
@@ -134,7 +154,7 @@ def ones(shape: Ints, *, dtype: DTypeLike = None, device: DeviceLike = None) -> 
 
 
 def full_like(
-    x: Array, /, fill_value: complex, *, dtype: DTypeLike = None, device: DeviceLike = None
+    x: Array, /, fill_value: complex | Array, *, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Array:
     dtype = x.dtype if dtype is None else dtype
     return full(x.shape, fill_value, dtype=dtype, device=device or x.device)

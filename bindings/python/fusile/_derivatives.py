@@ -56,8 +56,8 @@ def value_and_grad(fun: _Function, argnums: Ints = 0, has_aux: bool = False) -> 
     @functools.wraps(fun)
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         flat = _of_chosen(_checked("grad", fun, has_aux, is_scalar=True), argnums, args, kwargs)
-        results, gradients = _core.value_and_grad(flat, flat.arrays)
-        return flat.as_result(results), flat.as_arguments(gradients)[0]
+        results, gradients = _core.value_and_grad(flat.with_effects, flat.arrays)
+        return flat.as_result(flat.apply_effects("grad", results)), flat.as_arguments(gradients)[0]
 
     return both
 
@@ -82,24 +82,31 @@ def jvp(
         raise TypeError("jvp: the primals and the tangents are tuples, with one for each argument")
     flat = Flat(_checked("jvp", fun, has_aux), *primals)
     given = arrays_like(tuple(tangents), flat.arguments, "jvp: the primals and their tangents")
-    result, tangent = map(flat.as_result, _core.jvp(flat, flat.arrays, given))
+    results, derivatives = _core.jvp(flat.with_effects, flat.arrays, given)
+    result, tangent = map(flat.as_result, (flat.apply_effects("jvp", results), derivatives))
     return (result[0], tangent[0], result[1]) if has_aux else (result, tangent)
 
 
 def vjp(fun: _Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
     """Gives `result, pull_back`, or `result, pull_back, aux`. That gives a tuple of cotangents."""
     flat = Flat(_checked("vjp", fun, has_aux), *primals)
-    results, pull = _core.vjp(flat, flat.arrays)
-    whole = flat.as_result(results)
+    results, pull = _core.vjp(flat.with_effects, flat.arrays)
+    whole = flat.as_result(flat.apply_effects("vjp", results))
+    arguments = flat.arguments
     structure = tree.flatten(whole[0] if has_aux else whole)[1]
 
     def pull_back(cotangent: Tree) -> Any:
         given = arrays_like(cotangent, structure, "vjp: the result and its cotangent")
-        return flat.as_arguments(
-            pull(given + [_core.call("zeros_like", x) for x in results[len(given) :]])
-        )
+        others = [_core.call("zeros_like", x) for x in results[len(given) :]]
+        return tree.unflatten(arguments, pull(given + others))
 
     return (whole[0], pull_back, whole[1]) if has_aux else (whole, pull_back)
+
+
+def _repeat_for_effects(op: str, flat: Flat) -> None:
+    """For a transform whose results have no place for them. The rest is never computed."""
+    if flat.writes or flat.rearranged is not None:
+        flat.apply_effects(op, flat.with_effects([*map(_core.copy, flat.arrays)]))
 
 
 def jacobian(
@@ -116,6 +123,7 @@ def jacobian(
     def derivatives(*args: Any, **kwargs: Any) -> Any:
         flat = _of_chosen(fun, argnums, args, kwargs)
         blocks = _core.jacobian(flat, flat.arrays, _MODES.index(mode))
+        _repeat_for_effects("jacobian", flat)
         rows = range(0, len(blocks), len(flat.arrays))
         return flat.as_result([flat.as_arguments(blocks[row:])[0] for row in rows])
 
@@ -138,17 +146,34 @@ def checkpoint(fun: _Function) -> _Function:
     @functools.wraps(fun)
     def forgetful(*args: Any, **kwargs: Any) -> Any:
         flat = Flat(lambda: fun(*args, **kwargs))
-        return flat.as_result(_core.checkpoint(flat))
+        return flat.as_result(flat.apply_effects("checkpoint", _core.checkpoint(flat.with_effects)))
 
     return forgetful
+
+
+class _Structures:
+    """All that a rule needs of its function's call. The library keeps rules, and so no arrays."""
+
+    arguments: tree.Structure = None
+    result: tree.Structure = None
+
+
+def _run_rule(op: str, rule: _Function, structures: _Structures, *lists: list[Array]) -> Any:
+    flat = Flat(lambda: rule(structures, *lists))
+    results = flat.apply_effects(op, flat.with_effects([]))
+    return flat.as_result(results)
 
 
 def _with_rule(fun: _Function, kind: str, flat_rule: _Function) -> _Function:
     @functools.wraps(fun)
     def ruled(*args: Any) -> Any:
-        flat = Flat(fun, *args)
-        rule = functools.partial(flat_rule, flat)
-        return flat.as_result(_core.call_with_rules(flat, flat.take_arrays(), **{kind: rule}))
+        flat, structures = Flat(fun, *args), _Structures()
+
+        rule = functools.partial(_run_rule, f"custom_{kind}", flat_rule, structures)
+        results = _core.call_with_rules(flat, flat.arrays, **{kind: rule})
+        structures.arguments, structures.result = flat.arguments, flat.result
+        _repeat_for_effects(f"custom_{kind}", flat)
+        return flat.as_result(results)
 
     return ruled
 
@@ -156,14 +181,14 @@ def _with_rule(fun: _Function, kind: str, flat_rule: _Function) -> _Function:
 def custom_vjp(fun: _Function, rule: _Function) -> _Function:
     """`rule(*arguments, result, cotangent)` gives a tuple of cotangents; None stands for zeros."""
 
-    def flat_rule(flat: Flat, *lists: list[Array]) -> list[Array | None]:
-        arguments = flat.as_arguments(lists[0])
-        found = rule(*arguments, *map(flat.as_result, lists[1:]))
+    def flat_rule(call: _Structures, x: list[Array], *results: list[Array]) -> list[Array | None]:
+        arguments = tree.unflatten(call.arguments, x)
+        found = rule(*arguments, *(tree.unflatten(call.result, each) for each in results))
         each = found if len(arguments) > 1 or isinstance(found, tuple) else [found]
         return [
             leaf
             for argument, its in zip(arguments, each, strict=True)
-            for leaf in ([None] * len(tree.leaves(argument)) if its is None else arrays_of(its)[0])
+            for leaf in ([None] * len(tree.leaves(argument)) if its is None else tree.leaves(its))
         ]
 
     return _with_rule(fun, "vjp", flat_rule)
@@ -172,14 +197,15 @@ def custom_vjp(fun: _Function, rule: _Function) -> _Function:
 def custom_jvp(fun: _Function, rule: _Function) -> _Function:
     """`rule(*arguments, result, *tangents)` gives the result's tangent."""
 
-    def flat_rule(flat: Flat, x: list[Array], results: list[Array], dx: list[Array]) -> list[Array]:
-        return arrays_of(
-            rule(*flat.as_arguments(x), flat.as_result(results), *flat.as_arguments(dx))
-        )[0]
+    def flat_rule(call: _Structures, x: list[Array], y: list[Array], dx: list[Array]) -> list[Any]:
+        arguments, tangents = (tree.unflatten(call.arguments, each) for each in (x, dx))
+        return tree.leaves(rule(*arguments, tree.unflatten(call.result, y), *tangents))
 
     return _with_rule(fun, "jvp", flat_rule)
 
 
 def custom_vmap(fun: _Function, rule: _Function) -> _Function:
     """`vmap` calls `rule`, whose arguments and results all have the batch as their first axis."""
-    return _with_rule(fun, "vmap", lambda flat, x: arrays_of(rule(*flat.as_arguments(x)))[0])
+    return _with_rule(
+        fun, "vmap", lambda call, x: tree.leaves(rule(*tree.unflatten(call.arguments, x)))
+    )

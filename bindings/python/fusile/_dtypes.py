@@ -3,6 +3,7 @@
 import builtins
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -132,8 +133,15 @@ def can_cast(from_: DTypeLike | Handle, to: DTypeLike, /) -> builtins.bool:
 
 def result_type(*arrays_and_dtypes: DTypeLike | Handle | complex) -> DType:
     """A Python number counts only if it is of a higher kind than the rest."""
-    numbers = [x for x in arrays_and_dtypes if isinstance(x, int | float | complex)]
-    dtypes = [as_dtype(x) for x in arrays_and_dtypes if not isinstance(x, int | float | complex)]
+    plain = (
+        builtins.bool,
+        int,
+        float,
+        complex,
+    )  # NumPy's scalars derive from some, and keep their dtypes
+    numbers: list[Any] = [x for x in arrays_and_dtypes if type(x) in plain]
+    typed: list[Any] = [x for x in arrays_and_dtypes if type(x) not in plain]
+    dtypes = [as_dtype(x) for x in typed]
     if not dtypes:
         raise ValueError("result_type: no array or dtype was given")
     dtype = reduce(_core.promote, dtypes)

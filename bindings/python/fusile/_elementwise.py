@@ -1,7 +1,10 @@
 """Ops on each element by itself."""
 
+from typing import TypeGuard
+
+from . import _core
 from ._array import Array
-from ._core import call
+from ._core import call, elementwise
 from ._dtypes import iinfo, isdtype
 from ._types import DTypeLike, Operand
 from ._wrapping import binary, unary
@@ -125,7 +128,6 @@ exp = unary("exp")
 exp2 = unary("exp2")
 expm1 = unary("expm1")
 floor = unary("floor")
-imag = unary("imag")
 isfinite = unary("isfinite")
 isinf = unary("isinf")
 isnan = unary("isnan")
@@ -138,7 +140,6 @@ negative = unary("negative")
 popcount = unary("popcount")
 positive = unary("positive")
 radians = unary("radians")
-real = unary("real")
 reciprocal = unary("reciprocal")
 relu = unary("relu")
 rint = unary("rint")
@@ -194,13 +195,29 @@ rhypot = binary("rhypot")
 subtract = binary("subtract")
 
 
+def _is_complex_array(x: Operand) -> TypeGuard[Array]:
+    return isinstance(x, Array) and isdtype(x.dtype, "complex floating") and not _core.is_weak(x)
+
+
+def real(x: Operand, /) -> Array:
+    """A view."""
+    if _is_complex_array(x):
+        return _core.part_view(x, False)
+    return x if isinstance(x, Array) and not _core.is_weak(x) else elementwise("real", x)
+
+
+def imag(x: Operand, /) -> Array:
+    """A view, of a complex array."""
+    return _core.part_view(x, True) if _is_complex_array(x) else elementwise("imag", x)
+
+
 def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
-    return call("where", condition, x1, x2)
+    return elementwise("where", condition, x1, x2)
 
 
 def fma(x1: Operand, x2: Operand, x3: Operand, /) -> Array:
     """`x1 * x2 + x3`, rounded once."""
-    return call("fma", x1, x2, x3)
+    return elementwise("fma", x1, x2, x3)
 
 
 def bitcast(x: Array, dtype: DTypeLike, /) -> Array:
@@ -214,4 +231,4 @@ def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None) ->
         max = None if isinstance(max, int) and max > limits.max else max
     if min is None:
         return positive(x) if max is None else minimum(x, max)
-    return maximum(x, min) if max is None else call("clip", x, min, max)
+    return maximum(x, min) if max is None else elementwise("clip", x, min, max)

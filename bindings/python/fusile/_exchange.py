@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._core import Device, call
+from ._core import Device
 from ._dtypes import NUMPY_DTYPES, as_dtype
 from ._types import DeviceLike, DTypeLike
 
@@ -20,6 +20,7 @@ __all__ = ["from_bytes", "from_dlpack", "to_bytes"]
 
 # DLPack's numbers.
 _CPU, _CUDA, _PINNED, _OPENCL, _OTHER, _MANAGED, _WEBGPU = 1, 2, 3, 4, 12, 13, 15
+_SHAREABLE = _CPU, _PINNED, _CUDA, _MANAGED
 _LEGACY_STREAM, _NO_STREAM = 1, -1
 _VERSION = 1, 1
 
@@ -38,7 +39,7 @@ def from_bytes(
 
 
 def to_bytes(x: Array, /) -> bytes:
-    return to_numpy(x).tobytes()
+    return copy_to_numpy(x).tobytes()
 
 
 def from_numpy(array: NDArray[Any], device: DeviceLike) -> Array:
@@ -47,15 +48,27 @@ def from_numpy(array: NDArray[Any], device: DeviceLike) -> Array:
     return _core.upload(data, dtype, array.shape, as_device(device))
 
 
-def to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-    data = None if copy else _core.view_on_host(x)
-    if data is None:
-        if copy is False and x.size > 0:
-            raise ValueError(f"an array on {x.device} cannot reach NumPy without a copy")
-        data = np.empty(x.nbytes, np.uint8)
-        _core.download(x, data)
-    array = data.view(NUMPY_DTYPES[x.dtype]).reshape(x.shape)
-    return np.asarray(array, dtype, copy=False if copy is False else None)
+def copy_to_numpy(x: Array) -> NDArray[Any]:
+    data = np.empty(x.nbytes, np.uint8)
+    _core.download(x, data)
+    return data.view(NUMPY_DTYPES[x.dtype]).reshape(x.shape)
+
+
+def to_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray[Any]:
+    own = NUMPY_DTYPES[x.dtype]
+    is_converted = dtype is not None and np.dtype(dtype) != own
+    can_share = x.device.name == "cpu" and x.size > 0 and not is_converted and not copy
+    shared = _core.view_on_host(x) if can_share else None
+    if shared is not None:
+        array = shared[0].view(own)[..., 0]
+        array.flags.writeable = not shared[1]
+        return array
+    if copy is False and (x.size > 0 or is_converted):
+        raise ValueError(f"this {x.dtype} array on {x.device} cannot reach NumPy without a copy")
+    array = np.asarray(copy_to_numpy(x), dtype)
+    # The caller may count on a write reaching the array, so it must fail rather than be lost.
+    array.flags.writeable = not can_share or _core.is_traced(x)
+    return array
 
 
 def dlpack_device(device: Device) -> tuple[int, int]:
@@ -66,15 +79,9 @@ def dlpack_device(device: Device) -> tuple[int, int]:
 
 def _device_at(place: tuple[int, int]) -> Device:
     kind, number = place
-    if kind not in (_CPU, _PINNED, _CUDA, _MANAGED):
+    if kind not in _SHAREABLE:
         raise BufferError(f"memory of DLPack's device type {int(kind)} cannot be shared")
     return Device("cpu" if kind in (_CPU, _PINNED) else f"cuda:{number}")
-
-
-def _in_own_buffer(x: Array) -> Array:
-    copied = call("where", call("ones", (), bool, device=x.device), x, x)
-    _core.call_any("eval", [copied])
-    return copied
 
 
 def to_dlpack(
@@ -89,30 +96,68 @@ def to_dlpack(
         if copy is False:
             raise BufferError(f"an array on {x.device} cannot reach {device} without a copy")
         x, copy = x.to_device(device), True
-    elif copy:
-        x = _in_own_buffer(x)
     place = dlpack_device(device)
     waiting = None if place[0] == _CPU or stream == _NO_STREAM else stream or _LEGACY_STREAM
-    # Before version 1, a capsule cannot say that it is read-only.
-    is_marked = not copy and max_version is not None and max_version[0] >= 1
-    export = _core.export_read_only if is_marked else _core.export_writable
-    return export(x, place, waiting).__dlpack__(max_version=max_version)
+    shared = None if copy else _core.export(x, place, waiting)
+    if shared is not None:
+        memory, is_read_only, strides = shared
+        # A capsule from before version 1 cannot say that it is read-only.
+        can_describe = not is_read_only or (max_version is not None and max_version[0] >= 1)
+        # Most consumers cannot go backwards.
+        if can_describe and (copy is False or min(strides, default=0) >= 0):
+            return memory.__dlpack__(max_version=max_version)
+    if copy is False:
+        raise BufferError("this array's memory cannot be shared; allow a copy")
+    capsule = _core.export_copy(x, place, waiting).__dlpack__(max_version=max_version)
+    _core.mark_copied(capsule)
+    return capsule
+
+
+def _capsule_of(x: Any, source: Device, **requests: object) -> Any:
+    stream = None if source.name == "cpu" else _core.stream_of(source) or _LEGACY_STREAM
+    try:
+        return x.__dlpack__(stream=stream, max_version=_VERSION, **requests)
+    except TypeError:  # how a producer says that it is older
+        if requests:
+            raise BufferError("the producer cannot move its array") from None
+        return x.__dlpack__(stream=stream)
+
+
+def _imported(x: Any, wanted: Device | None, copy: bool | None) -> Array:
+    place = x.__dlpack_device__()
+    # The producer knows best how to reach the host, and may be on a device that Fusile lacks.
+    if wanted is not None and wanted.name == "cpu":
+        try:
+            capsule = _capsule_of(
+                x, wanted, dl_device=(_CPU, 0), copy=False if copy is False else None
+            )
+        except BufferError:
+            if place[0] not in _SHAREABLE:
+                raise
+        else:
+            shared = _core.borrow(capsule, wanted)
+            return shared if place[0] in (_CPU, _PINNED) else _core.copy(shared)
+    source = _device_at(place)
+    return _core.borrow(_capsule_of(x, source), source)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
-    """Shares the memory of `x`, which must not change while anything is pending that reads it."""
+    """Shares the memory of `x`, so that each sees the other's writes."""
+    wanted = None if device is None else as_device(device)
     if isinstance(x, _core.Handle):
-        shared = x._tensor
+        shared = _core.view("reshape", x, x.shape)
+    elif isinstance(x, np.ndarray) and (copy or (copy is None and not x.flags.aligned)):
+        return from_numpy(x, wanted or "cpu")
     else:
-        source = _device_at(x.__dlpack_device__())
-        stream = None if source.name == "cpu" else _core.stream_of(source) or _LEGACY_STREAM
         try:
-            capsule = x.__dlpack__(stream=stream, max_version=_VERSION)
-        except TypeError:  # how a producer says that it is older
-            capsule = x.__dlpack__(stream=stream)
-        shared = _core.borrow(capsule, source)
-    if device is None or as_device(device) == shared.device:
-        return _in_own_buffer(shared) if copy else shared
+            shared = _imported(x, wanted, copy)
+        except ValueError:
+            # NumPy can copy memory that is not aligned.
+            if copy is False or x.__dlpack_device__()[0] != _CPU:
+                raise
+            return from_numpy(np.from_dlpack(x), wanted or "cpu")
+    if wanted in (None, shared.device):
+        return _core.copy(shared) if copy else shared
     if copy is False:
         raise ValueError(f"from_dlpack: {shared.device} cannot share its memory with {device}")
-    return shared.to_device(device)
+    return shared.to_device(wanted)

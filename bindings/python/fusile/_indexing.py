@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias
 
 from ._array import Array
-from ._core import call, call_many
+from ._core import call, call_many, view
+from ._creation import asarray
 from ._types import Operand
 from ._wrapping import binary, named
 
@@ -73,7 +74,7 @@ def take_along_axis(
 
 
 def slice(x: Array, slices: Sequence[builtins.slice], /) -> Array:
-    return call("slice", x, slices)
+    return view("slice", x, slices)
 
 
 def slice_scatter(
@@ -96,6 +97,6 @@ def subscript(x: Array, key: object, /) -> Array:
 
 def set_subscript(x: Array, key: object, values: Operand, /) -> Array:
     """What `x` would be after `x[key] = values`."""
-    changed = +x
+    changed = asarray(x, copy=True)
     changed[key] = values
     return changed

@@ -3,6 +3,7 @@
 from . import _core
 from ._core import Device, DType
 from ._dtypes import isdtype
+from ._exchange import as_device
 from ._types import DeviceLike
 
 
@@ -24,11 +25,13 @@ class __array_namespace_info__:  # noqa: N801
     def dtypes(
         self, *, device: DeviceLike = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        """Those of the standard, which has no 16-bit floats."""
+        """Those of the standard, which has no 16-bit floats, that the device computes in."""
+        place = as_device(device)
         return {
             dtype.name: dtype
             for dtype in DType
             if dtype not in (DType.float16, DType.bfloat16)
+            and place.supports(dtype)
             and (kind is None or isdtype(dtype, kind))
         }
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from . import _core
 from ._array import Array
-from ._core import ShapeError, call, call_any, call_many
+from ._core import ShapeError, call, call_any, read_only_view, view, views
 from ._creation import asarray
 from ._types import Axes, Ints, Operand
-from ._wrapping import unary
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "chunk", "concat", "diagonal", "diff",
@@ -16,36 +16,46 @@ __all__ = [
     "tile", "transpose", "unstack",
 ]  # fmt: skip
 
-transpose = unary("transpose")
-matrix_transpose = unary("matrix_transpose")
-
 
 class _AxisError(ShapeError, IndexError):
     """Where the standard asks for an IndexError."""
 
 
+def transpose(x: Array, /) -> Array:
+    return view("transpose", x)
+
+
+def matrix_transpose(x: Array, /) -> Array:
+    return view("matrix_transpose", x)
+
+
 def reshape(x: Array, /, shape: Ints, *, copy: bool | None = None) -> Array:
-    return call("reshape", x, shape)
+    """A view, if strides can describe it."""
+    result = view("reshape", x, shape)
+    if copy is False and _core.storage_id(result) != _core.storage_id(x):
+        raise ValueError(f"reshape: this view of shape {x.shape} needs a copy to become {shape}")
+    return _core.copy(result) if copy else result
 
 
 def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
-    return call("permute_dims", x, axes)
+    return view("permute_dims", x, axes)
 
 
 def swapaxes(x: Array, axis1: int, axis2: int, /) -> Array:
-    return call("swapaxes", x, axis1, axis2)
+    return view("swapaxes", x, axis1, axis2)
 
 
 def moveaxis(x: Array, source: Ints, destination: Ints, /) -> Array:
-    return call("moveaxis", x, source, destination)
+    return view("moveaxis", x, source, destination)
 
 
 def broadcast_to(x: Array, /, shape: Ints) -> Array:
-    return call("broadcast_to", x, shape)
+    return read_only_view("broadcast_to", x, shape)
 
 
 def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
-    return tuple(call_many("broadcast_arrays", arrays))
+    shape = broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(asarray(x) if x.shape == shape else broadcast_to(x, shape) for x in arrays)
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
@@ -54,17 +64,17 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
 
 def expand_dims(x: Array, /, axis: Ints = 0) -> Array:
     try:
-        return call("expand_dims", x, axis)
+        return view("expand_dims", x, axis)
     except ShapeError as error:
         raise _AxisError(*error.args) from None
 
 
 def squeeze(x: Array, /, axis: Axes = None) -> Array:
-    return call("squeeze", x, axis)
+    return view("squeeze", x, axis)
 
 
 def flip(x: Array, /, *, axis: Axes = None) -> Array:
-    return call("flip", x, axis)
+    return view("flip", x, axis)
 
 
 def roll(x: Array, /, shift: Ints, *, axis: Axes = None) -> Array:
@@ -80,15 +90,15 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
 
 
 def narrow(x: Array, /, axis: int, start: int, length: int) -> Array:
-    return call("narrow", x, axis, start, length)
+    return view("narrow", x, axis, start, length)
 
 
 def diagonal(x: Array, /, offset: int = 0, axis1: int = -2, axis2: int = -1) -> Array:
-    return call("diagonal", x, offset, axis1, axis2)
+    return read_only_view("diagonal", x, offset, axis1, axis2)
 
 
 def sliding_window_view(x: Array, /, size: int, axis: int = -1) -> Array:
-    return call("sliding_window_view", x, size, axis)
+    return read_only_view("sliding_window_view", x, size, axis)
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
@@ -102,15 +112,16 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
 
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
-    return tuple(call_many("unstack", x, axis))
+    pieces = views("unstack", x, axis)
+    return tuple(map(_core.copy, pieces) if x.ndim == 1 else pieces)
 
 
 def split(x: Array, pieces_or_positions: Ints, /, axis: int = 0) -> list[Array]:
-    return call_many("split", x, pieces_or_positions, axis)
+    return views("split", x, pieces_or_positions, axis)
 
 
 def chunk(x: Array, /, pieces: int, axis: int = 0) -> list[Array]:
-    return call_many("chunk", x, pieces, axis)
+    return views("chunk", x, pieces, axis)
 
 
 def pad(

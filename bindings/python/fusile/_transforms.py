@@ -1,32 +1,47 @@
 """jit and vmap."""
 
+import dataclasses
 import functools
 import inspect
+import numbers
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from . import _core, tree
 from ._array import Array
-from ._flat import Flat, arrays_of, as_arrays
+from ._containers import rearrangement
+from ._flat import NUMBERS, Flat, as_arrays, write_back_foreign
+from ._free_variables import FreeVariables
 from ._types import Ints, Tree
 
 __all__ = ["jit", "vmap"]
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-_RUN_TIME_NUMBERS = bool, int, float
 
 
 def _static_places(
-    function: Callable[..., Any], numbers: Ints, names: str | Sequence[str]
+    function: Callable[..., Any], positions: Ints, names: str | Sequence[str]
 ) -> set[int | str]:
     """An argument that is static by its place is so by its name too, and the other way round."""
-    places: set[int | str] = {numbers} if isinstance(numbers, int) else {*numbers}
+    places: set[int | str] = {positions} if isinstance(positions, int) else {*positions}
     places.update([names] if isinstance(names, str) else names)
     for pair in enumerate(inspect.signature(function).parameters) if places else ():
         if places.intersection(pair):
             places.update(pair)
     return places
+
+
+def _exactly(value: Any) -> Any:
+    """A key that tells apart what `==` does not: 1 from 1.0, and 0.0 from -0.0, at any depth."""
+    if isinstance(value, tuple | frozenset):
+        return type(value), tuple(map(_exactly, value))
+    if isinstance(value, numbers.Number):
+        return type(value), repr(value)
+    if dataclasses.is_dataclass(value) and type(value).__eq__ is not object.__eq__:
+        compared = [field.name for field in dataclasses.fields(value) if field.compare]
+        return type(value), value, tuple(_exactly(getattr(value, name)) for name in compared)
+    return type(value), value
 
 
 def jit(
@@ -39,9 +54,11 @@ def jit(
 ) -> Callable[_Parameters, _Result]:
     """Traces `fun` once for each signature, and from then on replays its plan.
 
-    What it captures is frozen at the trace. A number is a run-time argument unless it is static.
+    It has the effects of `fun` on arrays. A number is a run-time argument unless it is static.
     """
     static = _static_places(fun, static_argnums, static_argnames)
+
+    variables = FreeVariables(None)
 
     @functools.lru_cache(max_signatures)
     def plans_for(*outline: Hashable) -> _core.Jitted:
@@ -49,18 +66,31 @@ def jit(
 
     def run(function: Callable[..., Any], arguments: Tree, settings: Any) -> Any:
         leaves, structure = tree.flatten(arguments)
-        is_number = tuple([type(leaf) in _RUN_TIME_NUMBERS for leaf in leaves])
-        numbers = [leaf for leaf in leaves if type(leaf) in _RUN_TIME_NUMBERS]
-        arrays = [leaf for leaf in leaves if type(leaf) not in _RUN_TIME_NUMBERS]
-        if not all(type(leaf) is Array for leaf in arrays):
-            arrays = as_arrays(arrays)
 
-        def trace(*traced: list[Array]) -> tuple[list[Array], tree.Structure]:
-            sources = [iter(each) for each in traced]
-            mixed = [next(sources[flag]) for flag in is_number]
-            return arrays_of(function(*tree.unflatten(structure, mixed)))
+        def trace(stand_ins: list[Array]) -> tuple[list[Array], Any]:
+            nonlocal variables
+            given = tree.unflatten(structure, stand_ins)
+            results, shape = tree.flatten(function(*given))
+            variables = FreeVariables(fun)
+            rearranged, new_leaves = rearrangement(given, stand_ins, structure)
+            # The stand-ins tell numbers their device.
+            arrays = as_arrays(results + new_leaves + stand_ins)[: len(results + new_leaves)]
+            return arrays, (shape, len(results), rearranged)
 
-        results, shape = plans_for(structure, is_number, settings)(trace, arrays, numbers)
+        if variables.watched and variables.have_changed():
+            plans_for.cache_clear()
+        plans = plans_for(structure, settings)
+        outcome = plans(trace, leaves)
+        if outcome is None:
+            arrays = as_arrays(leaves)
+            outcome = plans(
+                trace, [x if type(x) in NUMBERS else y for x, y in zip(leaves, arrays, strict=True)]
+            )
+            assert outcome is not None
+            write_back_foreign(leaves, arrays)
+        results, (shape, count, rearranged) = outcome
+        if rearranged is not None:
+            rearranged.apply(arguments, results[count:])
         return tree.unflatten(shape, results)
 
     @functools.wraps(fun)
@@ -74,7 +104,7 @@ def jit(
             every = others | fixed
             return fun(*(every[i] for i in range(len(args))), **{key: every[key] for key in kwargs})
 
-        return run(with_fixed, (given,), tuple((*item, type(item[1])) for item in fixed.items()))
+        return run(with_fixed, (given,), _exactly(tuple(fixed.items())))
 
     def is_static(place: int | str, count: int) -> bool:
         return place in static or (isinstance(place, int) and place - count in static)
@@ -123,12 +153,22 @@ def vmap(fun: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Call
             of_batches, *(x for x, axis in zip(leaves, axes, strict=True) if axis is not None)
         )
 
+        mapped_axes = [axis for axis in axes if axis is not None]
+
         def with_axes(batches: list[Array]) -> tuple[list[Array], list[int | None]]:
             results = flat(batches)
-            return results, _axes_by_leaf("out_axes", out_axes, flat.as_result(results))
+            wanted = _axes_by_leaf("out_axes", out_axes, flat.as_result(results))
+            for write in flat.writes:
+                if write.place is None:
+                    raise ValueError(
+                        "vmap: every position would write to the same array, which is not mapped; "
+                        "map over it, or write to a copy"
+                    )
+                results.append(write.values)
+                wanted.append(mapped_axes[write.place])
+            return results, wanted
 
-        return flat.as_result(
-            _core.vmap(with_axes, flat.arrays, [a for a in axes if a is not None])
-        )
+        results = _core.vmap(with_axes, flat.arrays, mapped_axes)
+        return flat.as_result(flat.apply_effects("vmap", results))
 
     return mapped

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ._array import Array
-from ._core import call
+from ._core import elementwise
 from ._types import Operand
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -19,13 +19,13 @@ def named(op: str, function: _Function) -> _Function:
 
 def unary(op: str) -> Callable[[Operand], Array]:
     def function(x: Operand, /) -> Array:
-        return call(op, x)
+        return elementwise(op, x)
 
     return named(op, function)
 
 
 def binary(op: str) -> Callable[[Operand, Operand], Array]:
     def function(x1: Operand, x2: Operand, /) -> Array:
-        return call(op, x1, x2)
+        return elementwise(op, x1, x2)
 
     return named(op, function)

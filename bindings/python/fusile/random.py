@@ -1,7 +1,7 @@
 """Random numbers from explicit keys: use each once, and `split` it for more."""
 
 from ._array import Array
-from ._core import call, call_many
+from ._core import call
 from ._types import DeviceLike, DTypeLike, Ints
 
 __all__ = [
@@ -14,8 +14,12 @@ def key(seed: int, *, device: DeviceLike = None) -> Array:
     return call("random.key", seed, device=device)
 
 
-def split(key: Array, count: int = 2) -> list[Array]:
-    return call_many("random.split", key, count)
+def split(key: Array, count: int = 2) -> Array:
+    """An array of keys, to unpack or to map over."""
+    if count < 0:
+        raise ValueError(f"split: {count} keys were asked for; use 0 or more")
+    device = key.device if isinstance(key, Array) else None
+    return fold_in(key, call("arange", 0, count, 1, "int64", device=device))
 
 
 def fold_in(key: Array, position: int | Array) -> Array:

@@ -7,7 +7,7 @@ import dataclasses
 import enum
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ._core import Device, Handle
 from ._types import Tree
@@ -18,24 +18,31 @@ __all__ = ["flatten", "leaves", "map", "unflatten"]
 Structure: TypeAlias = "tuple[type, Hashable, tuple[Structure, ...] | None] | None"
 
 
+class _DictKeys(NamedTuple):
+    of_children: tuple[Any, ...]  # sorted, so that dicts with the same keys have their leaves alike
+    own: tuple[Any, ...]
+    default_factory: Any
+
+
 def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
     return tuple(sorted(items, key=lambda key: (type(key).__name__, key)))
 
 
 def _take_leaves(tree: Tree, taken: list[Any]) -> Structure:
-    keys: tuple[Any, ...] = ()
+    keys: Hashable = ()
     if isinstance(tree, Handle):
         children = None
     elif isinstance(tree, tuple | list):
         children = tree
     elif isinstance(tree, dict):
-        keys = sorted_keys(tree)
-        children = [tree[key] for key in keys]
+        in_order = sorted_keys(tree)
+        keys = _DictKeys(in_order, tuple(tree), getattr(tree, "default_factory", None))
+        children = [tree[key] for key in in_order]
     elif tree is None or isinstance(tree, str | enum.Enum | Device):
         return type(tree), tree, None
     elif dataclasses.is_dataclass(tree):
-        keys = tuple(field.name for field in dataclasses.fields(tree))
-        children = [getattr(tree, key) for key in keys]
+        keys = names = tuple(field.name for field in dataclasses.fields(tree))
+        children = [getattr(tree, name) for name in names]
     else:
         children = None
     if children is None:
@@ -54,17 +61,18 @@ def _put_leaves(structure: Structure, given: Iterator[Any]) -> Tree:
     children = [_put_leaves(child, given) for child in structure[2]]
     if issubclass(kind, tuple | list):
         return kind(*children) if hasattr(kind, "_fields") else kind(children)
-    items = dict(zip(keys, children, strict=True))
     if issubclass(kind, dict):
-        return items if kind is defaultdict else kind(items)
+        by_key = dict(zip(keys.of_children, children, strict=True))
+        items = {key: by_key[key] for key in keys.own}
+        return kind(keys.default_factory, items) if issubclass(kind, defaultdict) else kind(items)
     instance = object.__new__(kind)  # its own __init__ may take other arguments
-    for name, value in items.items():
+    for name, value in zip(keys, children, strict=True):
         object.__setattr__(instance, name, value)
     return instance
 
 
 def flatten(tree: Tree) -> tuple[list[Any], Structure]:
-    """A dict's leaves come in the order of its sorted keys."""
+    """A dict's leaves come in the order of its sorted keys. The structure keeps its own order."""
     taken: list[Any] = []
     return taken, _take_leaves(tree, taken)
 
@@ -84,9 +92,17 @@ def map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     return unflatten(structure, [function(*each) for each in zip(first, *rest, strict=True)])
 
 
+def _unordered(structure: Structure) -> Structure:
+    if structure is None or structure[2] is None:
+        return structure
+    kind, keys, children = structure
+    keys = keys.of_children if isinstance(keys, _DictKeys) else keys
+    return kind, keys, tuple(_unordered(child) for child in children or ())
+
+
 def leaves_like(tree: Tree, structure: Structure, which: str) -> list[Any]:
     found, own = flatten(tree)
-    if own != structure:
+    if own != structure and _unordered(own) != _unordered(structure):
         first, second = (unflatten(each, iter(lambda: "*", None)) for each in (structure, own))
         raise TypeError(f"{which} differ in structure: {first!r} and {second!r}")
     return found

@@ -1,8 +1,9 @@
 // Ops by name, on Python's values.
 
+#include <fusile/creation.hpp>
 #include <fusile/error.hpp>
 
-#include "native.hpp"
+#include "handle.hpp"
 
 namespace fusile::python {
 namespace {
@@ -11,12 +12,15 @@ using dynamic::Any;
 
 class Reader {
 public:
+    /// Without `reads`, it copies shared memory at once.
+    explicit Reader(detail::SharedReads* reads = nullptr) : reads_(reads) {}
+
     Any read(nb::handle object, int depth = 0) {
         if (depth > max_nesting) throw ValueError("an argument nests too deeply");
         PyObject* x = object.ptr();
-        if (Tensor tensor; nb::try_cast(object, tensor)) {
-            has_floats_ |= tensor.dtype() >= float16;
-            return tensor;
+        if (const Handle* array = as_handle(object)) {
+            has_floats_ |= array->dtype() >= float16;
+            return array->read(reads_);
         }
         if (object.is_none()) return {};
         if (PyBool_Check(x)) return Scalar(x == Py_True);
@@ -87,6 +91,7 @@ private:
         return {bytes.c_str(), bytes.size()};
     }
 
+    detail::SharedReads* reads_;
     bool has_huge_integer_ = false;
     bool has_floats_ = false;
 };
@@ -98,7 +103,7 @@ nb::object to_text(const std::string& text) {
 nb::object to_python(const Any& value) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) return to_array(*tensor);
     if (const auto* text = std::get_if<std::string>(&value)) return to_text(*text);
-    if (const auto* extent = std::get_if<Scalar>(&value)) return nb::int_(extent->bits());
+    if (const auto* number = std::get_if<Scalar>(&value)) return to_number(*number);
     if (const auto* items = std::get_if<dynamic::List>(&value)) {
         nb::list list;
         for (const Any& item : *items) list.append(to_python(item));
@@ -112,23 +117,75 @@ nb::object to_python(const Any& value) {
     return nb::none();
 }
 
+void collect_tensors(Any& value, std::vector<Tensor*>& tensors) {
+    if (auto* tensor = std::get_if<Tensor>(&value)) {
+        tensors.push_back(tensor);
+    } else if (auto* items = std::get_if<dynamic::List>(&value)) {
+        for (Any& item : *items) collect_tensors(item, tensors);
+    }
+}
+
 nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kwargs& options) {
-    Reader reader;
+    detail::SharedReads reads;
+    Reader reader(&reads);
     dynamic::List arguments;
     arguments.reserve(given.size());
     for (const nb::handle argument : given) arguments.push_back(reader.read(argument));
-    const dynamic::Named keywords = reader.named(options);
+    dynamic::Named keywords = reader.named(options);
     reader.require_fit();
     const CallSite site = callers_site();
-    Any result;
-    {
-        const Inside inside;
-        result = dynamic::call(op, arguments, keywords, site);
+    return to_python(inside([&] {
+        Any result = dynamic::call(op, arguments, keywords, site);
+        if (!reads.empty()) {
+            arguments.clear();
+            keywords.clear();
+            std::vector<Tensor*> results;
+            collect_tensors(result, results);
+            reads.settle(results);
+        }
+        return result;
+    }));
+}
+
+// Among the operands of arithmetic, a NumPy scalar keeps its dtype, where the device has that.
+nb::object call_elementwise(std::string_view op, const nb::args& given) {
+    const auto is_typed = [](nb::handle x) {
+        return PyObject_TypeCheck(x.ptr(), reinterpret_cast<PyTypeObject*>(
+                                               package().numpy_scalar_type.ptr())) != 0;
+    };
+    bool has_typed = false;
+    std::optional<Device> device;
+    for (const nb::handle x : given) {
+        has_typed |= is_typed(x);
+        if (const Handle* array = as_handle(x); array != nullptr && !device)
+            device = array->storage->device();
     }
-    return to_python(result);
+    if (!has_typed) return call_by_name(op, given, {});
+    if (!device) device = inside(default_device);
+    nb::list operands;
+    for (const nb::handle x : given) {
+        const auto dtype =
+            is_typed(x) ? std::optional(std::get<DType>(to_any(x.attr("dtype")))) : std::nullopt;
+        if (!dtype || !device->supports(*dtype)) {
+            operands.append(x);
+        } else {
+            const auto value = std::get<Scalar>(to_any(x));
+            operands.append(inside([&] { return full({}, value, *dtype, *device); }));
+        }
+    }
+    return call_by_name(op, nb::borrow<nb::args>(nb::tuple(operands)), {});
 }
 
 }  // namespace
+
+nb::object to_number(Scalar number) {
+    const auto real = std::bit_cast<double>(number.bits());
+    if (number.dtype() == bool_) return nb::bool_(number.bits() != 0);
+    if (number.dtype() == int64) return nb::int_(static_cast<std::int64_t>(number.bits()));
+    if (number.dtype() == uint64) return nb::int_(number.bits());
+    if (number.dtype() == float64) return nb::float_(real);
+    return nb::steal(PyComplex_FromDoubles(real, number.imaginary()));
+}
 
 Any to_any(nb::handle object) {
     Reader reader;
@@ -138,7 +195,9 @@ Any to_any(nb::handle object) {
 }
 
 void define_calls(nb::module_& module) {
-    module.def("call", call_by_name).def("op_names", dynamic::op_names);
+    module.def("call", call_by_name)
+        .def("elementwise", call_elementwise)
+        .def("op_names", dynamic::op_names);
     // Only their stubs differ.
     module.attr("call_many") = module.attr("call");
     module.attr("call_any") = module.attr("call");

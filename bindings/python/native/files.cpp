@@ -7,7 +7,7 @@
 #include <fusile/error.hpp>
 #include <fusile/io.hpp>
 
-#include "native.hpp"
+#include "handle.hpp"
 
 namespace fusile::python {
 namespace {
@@ -88,12 +88,6 @@ std::string encoded(nb::handle text) {
     return {bytes.c_str(), bytes.size()};
 }
 
-template <class Work>
-auto inside_library(const Work& work) {
-    const Inside inside;
-    return work();
-}
-
 // A member that was not loaded has its reason in place of an array.
 nb::dict members_of(const NamedTensors& tensors) {
     nb::dict members;
@@ -106,7 +100,7 @@ nb::dict members_of(const NamedTensors& tensors) {
 
 nb::dict load_path(const std::filesystem::path& path, std::optional<FileFormat> format,
                    Device device) {
-    return members_of(inside_library([&]() -> NamedTensors {
+    return members_of(inside([&]() -> NamedTensors {
         if (!format) return load(path, device);
         if (format == FileFormat::npy) return {{"", load_npy(path, device)}};
         return format == FileFormat::npz ? load_npz(path, device) : load_safetensors(path, device);
@@ -115,13 +109,13 @@ nb::dict load_path(const std::filesystem::path& path, std::optional<FileFormat> 
 
 nb::dict load_object(nb::handle file, std::optional<FileFormat> format, Device device) {
     FileObjectStream stream(file);
-    return members_of(inside_library([&] { return load_from(stream, format, device); }));
+    return members_of(inside([&] { return load_from(stream, format, device); }));
 }
 
 nb::dict load_object_metadata(nb::handle file) {
     FileObjectStream stream(file);
     nb::dict metadata;
-    for (const auto& [name, text] : inside_library([&] { return load_metadata_from(stream); }))
+    for (const auto& [name, text] : inside([&] { return load_metadata_from(stream); }))
         metadata[decoded(name)] = decoded(text);
     return metadata;
 }
@@ -129,11 +123,11 @@ nb::dict load_object_metadata(nb::handle file) {
 void save_object(nb::handle file, FileFormat format, const nb::dict& arrays, bool compress,
                  const nb::dict& metadata) {
     NamedTensors tensors;
-    for (const auto [name, array] : arrays) tensors[encoded(name)] = nb::cast<Tensor>(array);
+    for (const auto [name, array] : arrays) tensors[encoded(name)] = handle_of(array).read();
     SaveOptions options{.compress = compress};
     for (const auto [name, text] : metadata) options.metadata[encoded(name)] = encoded(text);
     FileObjectStream stream(file);
-    inside_library([&] { save_to(stream, format, tensors, options); });
+    inside([&] { save_to(stream, format, tensors, options); });
 }
 
 }  // namespace

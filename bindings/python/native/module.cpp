@@ -6,7 +6,7 @@
 #include <fusile/stats.hpp>
 #include <fusile/version.hpp>
 
-#include "native.hpp"
+#include "handle.hpp"
 
 namespace fusile::python {
 namespace {
@@ -63,6 +63,7 @@ void define_devices(nb::module_& module) {
         .def(nb::init_implicit<std::string_view>())
         .def_prop_ro("name", &Device::name)
         .def_prop_ro("description", &Device::description)
+        .def("supports", &Device::supports)
         .def(
             "__eq__", [](Device a, Device b) { return a == b; }, nb::is_operator(),
             nb::arg().noconvert())
@@ -77,18 +78,6 @@ void define_devices(nb::module_& module) {
         .def("set_default_device", set_default_device);
 }
 
-void define_handle(nb::module_& module) {
-    nb::class_<Handle>(module, "Handle")
-        .def_prop_ro("shape", [](const Handle& x) { return nb::tuple(nb::cast(x.tensor.shape())); })
-        .def_prop_ro("ndim", [](const Handle& x) { return x.tensor.ndim(); })
-        .def_prop_ro("size", [](const Handle& x) { return x.tensor.size(); })
-        .def_prop_ro("nbytes", [](const Handle& x) { return x.tensor.nbytes(); })
-        .def_prop_ro("dtype", [](const Handle& x) { return x.tensor.dtype(); })
-        .def_prop_ro("device", [](const Handle& x) { return x.tensor.device(); })
-        .def_rw("_tensor", &Handle::tensor)
-        .def_rw("_is_slice", &Handle::is_slice);
-}
-
 void define_reports(nb::module_& module) {
     nb::class_<Stats>(module, "Stats")
         .def_ro("plans", &Stats::plans)
@@ -101,12 +90,10 @@ void define_reports(nb::module_& module) {
         .def_ro("peak_bytes", &Stats::peak_bytes)
         .def_ro("cached_bytes", &Stats::cached_bytes);
     module.def("stats", stats).def("reset_stats", reset_stats).def("version", version);
-    module.def(
-        "explain",
-        [](const std::vector<Tensor>& tensors, bool source) {
-            return to_string(explain(tensors), {source});
-        },
-        nb::call_guard<Inside>());
+    module.def("explain", [](nb::handle arrays, bool source) {
+        const std::vector<Tensor> tensors = read_all(arrays);
+        return inside([&] { return to_string(explain(tensors), {source}); });
+    });
 }
 
 }  // namespace
@@ -114,13 +101,6 @@ void define_reports(nb::module_& module) {
 Package& package() {
     static Package handed_over;
     return handed_over;
-}
-
-nb::object to_array(Tensor tensor) {
-    nb::object array = nb::inst_alloc(package().array_type);
-    new (nb::inst_ptr<Handle>(array)) Handle{std::move(tensor)};
-    nb::inst_mark_ready(array);
-    return array;
 }
 
 std::shared_ptr<const nb::object> shared(nb::object object) {
@@ -144,10 +124,14 @@ NB_MODULE(_core, module) {
     define_settings(module);
     define_reports(module);
     define_calls(module);
+    define_views(module);
     define_exchange(module);
     define_files(module);
+    define_jit(module);
     define_transforms(module);
-    module.def("install", [](nb::handle array_type, nb::handle convert, const nb::str& folder) {
-        package() = {array_type.inc_ref(), convert.inc_ref(), folder.inc_ref()};
+    module.def("install", [](nb::handle array_type, nb::handle convert,
+                             nb::handle numpy_scalar_type, const nb::str& folder) {
+        package() = {array_type.inc_ref(), convert.inc_ref(), numpy_scalar_type.inc_ref(),
+                     folder.inc_ref()};
     });
 }

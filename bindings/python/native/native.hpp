@@ -20,21 +20,17 @@ namespace fusile::python {
 
 namespace nb = nanobind;
 
-/// The base of Python's Array: a name that can be bound to another tensor.
-struct Handle {
-    Tensor tensor;
-    bool is_slice = false;
-};
-
 /// What the package hands over once it has defined them. They are never released.
 struct Package {
     nb::handle array_type;
     nb::handle convert_foreign;  // to something that `to_any` knows
-    nb::handle folder;           // whose frames are not the caller's
+    nb::handle numpy_scalar_type;
+    nb::handle folder;  // whose frames are not the caller's
 };
 Package& package();
 
 nb::object to_array(Tensor tensor);
+nb::object to_number(Scalar number);
 dynamic::Any to_any(nb::handle object);
 
 /// The innermost Python line outside the package.
@@ -53,26 +49,30 @@ private:
     std::optional<nb::gil_scoped_release> unlocked_;
 };
 
+template <class Work>
+auto inside(const Work& work) {
+    const Inside stay;
+    return work();
+}
+
 /// A Python object that the library may copy and drop without the GIL.
 std::shared_ptr<const nb::object> shared(nb::object object);
 
 void define_calls(nb::module_& module);
 void define_exchange(nb::module_& module);
 void define_files(nb::module_& module);
+void define_handle(nb::module_& module);
+void define_jit(nb::module_& module);
 void define_settings(nb::module_& module);
 void define_transforms(nb::module_& module);
+void define_views(nb::module_& module);
 
 }  // namespace fusile::python
 
+/// Only results: reading an array can fail, which a caster cannot report.
 template <>
 struct nanobind::detail::type_caster<fusile::Tensor> {
     NB_TYPE_CASTER(fusile::Tensor, const_name("Array"))
-
-    bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-        if (!isinstance<fusile::python::Handle>(source) || !inst_ready(source)) return false;
-        value = inst_ptr<fusile::python::Handle>(source)->tensor;
-        return true;
-    }
 
     static handle from_cpp(const fusile::Tensor& tensor, rv_policy /*policy*/,
                            cleanup_list* /*cleanup*/) noexcept {

@@ -4,11 +4,11 @@
 #include <fusile/custom_rules.hpp>
 #include <fusile/error.hpp>
 #include <fusile/grad.hpp>
-#include <fusile/jit.hpp>
 #include <fusile/optimizers.hpp>
 #include <fusile/vmap.hpp>
 
-#include "native.hpp"
+#include "handle.hpp"
+#include "scope.hpp"
 
 namespace fusile::python {
 namespace {
@@ -17,13 +17,33 @@ using detail::Tensors;
 using Counts = std::vector<std::size_t>;
 using LeafAxes = std::vector<std::optional<int>>;
 
-/// A Python function that the library may call and keep.
-template <class Result>
-auto callback(const nb::object& function) {
-    return [held = shared(function)](const auto&... arguments) {
+/// A Python function that the library may call and keep. `convert` takes its result.
+template <class Convert>
+auto callback(const nb::object& function, Convert convert) {
+    return [held = shared(function), convert](const auto&... arguments) {
         const nb::gil_scoped_acquire locked;
-        return nb::cast<Result>((*held)(arguments...));
+        return convert((*held)(arguments...));
     };
+}
+
+auto callback(const nb::object& function) { return callback(function, read_all); }
+
+// Gives the function's results, the older arrays that it wrote with their new values, and all that
+// it reached. It sees `values` in the `hidden` arrays.
+nb::tuple run_in_scope(nb::handle function, const nb::list& hidden, const nb::list& values) {
+    const Tensors bound = read_all(values);
+    Scope scope;
+    for (std::size_t i = 0; i < bound.size(); ++i)
+        scope.bind(handle_of(hidden[i]).storage, bound[i]);
+    const Tensors results = read_all(function());
+    nb::list written;
+    nb::list reached;
+    for (const Scope::Access& access : scope.accesses()) {
+        const nb::object array = to_array(Handle{access.storage});
+        reached.append(array);
+        if (access.is_written) written.append(nb::make_tuple(array, access.local->read(nullptr)));
+    }
+    return nb::make_tuple(results, written, reached);
 }
 
 template <class Transform, class... Arguments>
@@ -41,39 +61,13 @@ struct PullBack {
     detail::FlatFunction function;
 };
 
-class Jitted {
-public:
-    explicit Jitted(int max_signatures)
-        : cache_(detail::make_jit_cache({max_signatures}, callers_site())) {}
-
-    /// `function` takes the arrays and the numbers, and gives its results with their structure.
-    nb::tuple call(nb::handle function, Tensors tensors, const nb::list& numbers) const {
-        detail::JitCall given;
-        given.tensors = std::move(tensors);
-        for (const nb::handle number : numbers)
-            given.numbers.push_back(std::get<Scalar>(to_any(number)));
-        const auto trace = [&](Tensors& traced, Tensors& traced_numbers, Tensors& results) {
-            const nb::gil_scoped_acquire locked;
-            const nb::object both = function(traced, traced_numbers);
-            results = nb::cast<Tensors>(both[0]);
-            return std::shared_ptr<const void>(shared(both[1]));
-        };
-        std::shared_ptr<const void> structure;
-        {
-            const Inside inside;
-            structure = detail::run_jitted(*cache_, given, trace);
-        }
-        return nb::make_tuple(given.results, *static_cast<const nb::object*>(structure.get()));
-    }
-
-private:
-    std::shared_ptr<detail::JitCache> cache_;
-};
-
 // `f` gives its results with an axis for each, which is known only then.
-Tensors map_over(const nb::object& f, const Tensors& arguments, const LeafAxes& in_axes) {
+Tensors map_over(const nb::object& f, nb::handle arrays, const LeafAxes& in_axes) {
+    const Tensors arguments = read_all(arrays);
     BatchAxes out_axes(LeafAxes{});
-    const auto both = callback<std::pair<Tensors, LeafAxes>>(f);
+    const auto both = callback(f, [](const nb::object& pair) {
+        return std::pair(read_all(pair[0]), nb::cast<LeafAxes>(pair[1]));
+    });
     const detail::FlatFunction flat = [&](const Tensors& leaves) {
         Tensors results;
         std::tie(results, out_axes.axes) = both(leaves);
@@ -87,67 +81,66 @@ Tensors map_over(const nb::object& f, const Tensors& arguments, const LeafAxes& 
 // None among a rule's results stands for zeros.
 detail::CustomRules::Derivative derivative_rule(const nb::object& rule) {
     if (rule.is_none()) return {};
-    return [given = callback<std::vector<std::optional<Tensor>>>(rule)](const auto&... lists) {
+    return callback(rule, [](nb::handle given) {
         Tensors derivatives;
-        for (const std::optional<Tensor>& x : given(lists...))
-            derivatives.push_back(x.value_or(Tensor()));
+        for (const nb::handle x : given)
+            derivatives.push_back(x.is_none() ? Tensor() : handle_of(x).read());
         return derivatives;
-    };
+    });
 }
 
 void define_derivatives(nb::module_& module) {
     nb::class_<PullBack>(module, "PullBack")
-        .def(
-            "__call__",
-            [](const PullBack& self, const Tensors& cotangents) {
-                return self.function(cotangents);
-            },
-            nb::call_guard<Inside>());
-    module.def("value_and_grad", [](const nb::object& f, const Tensors& x) {
-        return as_pair(run_inside(detail::value_and_grad, callback<Tensors>(f), x));
+        .def("__call__", [](const PullBack& self, nb::handle cotangents) {
+            return inside([&, given = read_all(cotangents)] { return self.function(given); });
+        });
+    module.def("value_and_grad", [](const nb::object& f, nb::handle x) {
+        return as_pair(run_inside(detail::value_and_grad, callback(f), read_all(x)));
     });
-    module.def("jvp", [](const nb::object& f, const Tensors& x, const Tensors& tangents) {
-        return as_pair(run_inside(detail::jvp, callback<Tensors>(f), x, tangents));
+    module.def("jvp", [](const nb::object& f, nb::handle x, nb::handle tangents) {
+        return as_pair(run_inside(detail::jvp, callback(f), read_all(x), read_all(tangents)));
     });
-    module.def("vjp", [](const nb::object& f, const Tensors& x) {
-        const auto flat = callback<Tensors>(f);
+    module.def("vjp", [](const nb::object& f, nb::handle x) {
+        const auto flat = callback(f);
+        const Tensors primals = read_all(x);
         const Inside inside;
-        auto [results, pull_back] = detail::vjp(flat, x);
+        auto [results, pull_back] = detail::vjp(flat, primals);
         return std::pair(std::move(results), PullBack{std::move(pull_back)});
     });
-    module.def("jacobian", [](const nb::object& f, const Tensors& x, int mode) {
-        return run_inside(detail::jacobian, callback<Tensors>(f), x,
+    module.def("jacobian", [](const nb::object& f, nb::handle x, int mode) {
+        return run_inside(detail::jacobian, callback(f), read_all(x),
                           JacobianOptions{static_cast<DerivativeMode>(mode)});
     });
-    module.def("detach", [](const Tensor& x) { return run_inside(detail::detach, x); });
-    module.def("checkpoint", [](const nb::object& f) {
-        return run_inside(detail::checkpoint, callback<Tensors>(f));
-    });
+    module.def("detach",
+               [](nb::handle x) { return run_inside(detail::detach, handle_of(x).read()); });
+    module.def("checkpoint",
+               [](const nb::object& f) { return run_inside(detail::checkpoint, callback(f)); });
     module.def(
         "call_with_rules",
-        [](const nb::object& f, const Tensors& x, const nb::object& forward,
-           const nb::object& reverse, const nb::object& batched) {
+        [](const nb::object& f, nb::handle x, const nb::object& forward, const nb::object& reverse,
+           const nb::object& batched) {
             detail::CustomRules rules{derivative_rule(forward), derivative_rule(reverse)};
-            if (!batched.is_none()) rules.vmap = callback<Tensors>(batched);
-            return run_inside(detail::call_with_rules, callback<Tensors>(f), x, rules);
+            if (!batched.is_none()) rules.vmap = callback(batched);
+            return run_inside(detail::call_with_rules, callback(f), read_all(x), rules);
         },
         nb::arg(), nb::arg(), nb::arg("jvp") = nb::none(), nb::arg("vjp") = nb::none(),
         nb::arg("vmap") = nb::none());
 }
 
 void define_control_flow(nb::module_& module) {
-    module.def("cond", [](const Tensor& condition, const nb::object& yes, const nb::object& no) {
+    module.def("cond", [](nb::handle array, const nb::object& yes, const nb::object& no) {
+        const Tensor condition = handle_of(array).read();
         const auto choose = [&](const auto& first, const auto& second, CallSite site) {
             return detail::cond({condition, site}, first, second);
         };
-        return run_inside(choose, callback<Tensors>(yes), callback<Tensors>(no));
+        return run_inside(choose, callback(yes), callback(no));
     });
-    module.def("while_loop", [](const nb::object& test, const nb::object& body, const Tensors& x) {
-        return run_inside(detail::while_loop, callback<Tensors>(test), callback<Tensors>(body), x);
+    module.def("while_loop", [](const nb::object& test, const nb::object& body, nb::handle x) {
+        return run_inside(detail::while_loop, callback(test), callback(body), read_all(x));
     });
-    module.def("scan", [](const nb::object& body, const Tensors& state, const Tensors& inputs,
-                          bool reverse, bool checkpoint) {
-        return run_inside(detail::scan, callback<Tensors>(body), state, inputs,
+    module.def("scan", [](const nb::object& body, nb::handle state, nb::handle inputs, bool reverse,
+                          bool checkpoint) {
+        return run_inside(detail::scan, callback(body), read_all(state), read_all(inputs),
                           ScanOptions{reverse, checkpoint});
     });
 }
@@ -160,27 +153,32 @@ Operand to_operand(nb::handle object) {
 }
 
 void define_optimizers(nb::module_& module) {
-    module.def("no_history", detail::no_history, nb::call_guard<Inside>());
-    module.def("no_steps", detail::no_steps, nb::call_guard<Inside>());
-    module.def("sgd_step", [](const Tensors& state, const Tensors& gradients, nb::handle rate,
+    module.def("no_history", [](nb::handle parameter) {
+        return inside([x = handle_of(parameter).read()] { return detail::no_history(x); });
+    });
+    module.def("no_steps", [](nb::handle parameters) {
+        return inside([x = read_all(parameters)] { return detail::no_steps(x); });
+    });
+    module.def("sgd_step", [](nb::handle state, nb::handle gradients, nb::handle rate,
                               double momentum, double decay, bool nesterov) {
         const Operand given = to_operand(rate);
-        const Inside inside;
-        return detail::sgd_step(state, gradients, given, {momentum, decay, nesterov});
+        return inside([&, x = read_all(state), slopes = read_all(gradients)] {
+            return detail::sgd_step(x, slopes, given, {momentum, decay, nesterov});
+        });
     });
-    module.def("adamw_step", [](const Tensors& state, const Tensors& gradients, nb::handle rate,
+    module.def("adamw_step", [](nb::handle state, nb::handle gradients, nb::handle rate,
                                 double beta1, double beta2, double epsilon, double decay) {
         const Operand given = to_operand(rate);
-        const Inside inside;
-        return detail::adamw_step(state, gradients, given, {beta1, beta2, epsilon, decay});
+        return inside([&, x = read_all(state), slopes = read_all(gradients)] {
+            return detail::adamw_step(x, slopes, given, {beta1, beta2, epsilon, decay});
+        });
     });
 }
 
 }  // namespace
 
 void define_transforms(nb::module_& module) {
-    nb::class_<Jitted>(module, "Jitted").def(nb::init<int>()).def("__call__", &Jitted::call);
-    module.def("vmap", map_over);
+    module.def("run_in_scope", run_in_scope).def("vmap", map_over);
     define_derivatives(module);
     define_control_flow(module);
     define_optimizers(module);

@@ -1,0 +1,67 @@
+"""`x[key]` and `x[key] = value`. As in NumPy, integers and slices give views, and arrays copies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._core import DType, Handle, call
+from ._creation import asarray
+from ._dtypes import rank_of_kind
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+
+def in_dtype_of(target: Array, values: Array) -> Array:
+    if values.dtype is target.dtype:
+        return values
+    if rank_of_kind(values.dtype) > rank_of_kind(target.dtype):
+        raise TypeError(f"{values.dtype} values do not fit {target.dtype}; convert one with astype")
+    return call("astype", values, target.dtype)
+
+
+def _subscripts(x: Array, key: object) -> list[object]:
+    def converted(part: object) -> object:
+        if isinstance(part, list | range) and len(part) == 0:
+            return asarray(part, dtype=int, device=x.device)
+        if isinstance(part, list | tuple | range | bool | np.ndarray | np.bool):
+            return asarray(part, device=x.device)
+        if type(part) is not slice and hasattr(part, "__dlpack__"):
+            return part if isinstance(part, Handle) else asarray(part, device=x.device)
+        return part
+
+    return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
+
+
+def get_item(x: Array, key: object) -> Array:
+    subscripts = _subscripts(x, key)
+    arrays = [part for part in subscripts if isinstance(part, Handle)]
+    if not arrays:
+        part = _core.view("subscript", x, subscripts)
+    elif all(index.ndim == 0 and index.dtype is not DType.bool for index in arrays):
+        # It stands for an integer, as a number that was passed to `jit` does.
+        part = _core.subscript_view(x, subscripts)
+    else:
+        return call("subscript", x, subscripts)
+    # One element is a value, as NumPy's scalar is, or `x[i], x[j] = x[j], x[i]` would not swap.
+    is_element = part.ndim == 0 and not any(each is ... for each in subscripts)
+    return _core.copy(part) if is_element else part
+
+
+def set_item(x: Array, key: object, value: Any) -> None:
+    if isinstance(value, list | tuple):
+        value = asarray(value, dtype=x.dtype, device=x.device)
+    elif not isinstance(value, int | float | complex | np.generic) and not (
+        isinstance(value, Handle) and _core.is_weak(value)
+    ):
+        value = in_dtype_of(x, asarray(value, device=x.device))
+    target, subscripts = x, _subscripts(x, key)
+    if not any(isinstance(part, Handle) for part in subscripts):
+        target, subscripts = _core.view("subscript", x, subscripts), []
+        # `x[key] += y` has written through the view already, and ends by assigning that to itself.
+        if isinstance(value, Handle) and _core.is_same_view(target, value):
+            return
+    _core.update(target, lambda: call("set_subscript", target, subscripts, value))

@@ -1,0 +1,150 @@
+#include "handle.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include <fusile/error.hpp>
+#include <fusile/transforms/flat.hpp>
+
+#include "scope.hpp"
+
+namespace fusile::python {
+namespace {
+
+/// What a Python object holds. Other copies of a Handle come and go, but the view ends with this.
+struct Array : Handle {
+    explicit Array(Handle handle) : Handle(std::move(handle)) {}
+    ~Array() {
+        if (view) storage->forget(*view);
+    }
+    Array(const Array&) = delete;
+    Array& operator=(const Array&) = delete;
+
+    std::int64_t size() const {
+        return std::reduce(shape().begin(), shape().end(), std::int64_t{1}, std::multiplies());
+    }
+};
+
+// The addresses of its first byte and past its last. Its memory is shared.
+std::pair<std::intptr_t, std::intptr_t> bytes_of(const Handle& x) {
+    const auto start = std::bit_cast<std::intptr_t>(x.storage->shared_memory()->data);
+    const auto width = static_cast<std::intptr_t>(itemsize(x.storage->dtype()));
+    const auto [first, last] = x.as_view().footprint().span();
+    return {start + first * width, start + (last + 1) * width};
+}
+
+bool is_same_view(const Array& a, const Array& b) {
+    if (a.storage != b.storage) return false;
+    const View first = a.as_view();
+    const View second = b.as_view();
+    return first.lens == second.lens && first.layout == second.layout;
+}
+
+bool is_weak(const Array& x) { return !x.view && x.shape().empty() && detail::is_weak(x.read()); }
+
+// Nothing else writes between the function's reading and the write of its result.
+void update(const Array& x, nb::handle function) {
+    x.require_writable();
+    const Handle target = x;
+    const Storage::Lock held = Scope::for_writing(target.storage).lock();
+    Tensor values = handle_of(function()).read();
+    target.write(std::move(values));
+}
+
+}  // namespace
+
+Tensor Handle::read(detail::SharedReads* reads) const {
+    const Handle kept = *this;  // another thread may export this array, and so change its storage
+    return Scope::for_reading(kept.storage).read(kept.view.get(), reads);
+}
+
+void Handle::write(Tensor values) const {
+    require_writable();
+    if (values.shape() != shape() || values.dtype() != dtype() ||
+        values.device() != storage->device())
+        throw ValueError("an array is given values of another shape, dtype or device");
+    if (detail::is_weak(values)) values = inside([&] { return values.astype(values.dtype()); });
+    Scope::for_writing(storage).write(view.get(), std::move(values));
+}
+
+void Handle::require_writable() const {
+    if (view && view->is_read_only)
+        throw ValueError(
+            "this array is read-only, as a broadcast, a diagonal, a window or another library's "
+            "read-only memory is; write to a copy, asarray(x, copy=True)");
+}
+
+bool may_overlap(const Handle& a, const Handle& b) {
+    if (a.storage == b.storage)
+        return detail::may_overlap(a.as_view().footprint(), b.as_view().footprint());
+    if (a.storage->shared_memory() == nullptr || b.storage->shared_memory() == nullptr)
+        return false;
+    return bytes_of(a).first < bytes_of(b).second && bytes_of(b).first < bytes_of(a).second;
+}
+
+Handle* as_handle(nb::handle object) {
+    return nb::isinstance<Array>(object) && nb::inst_ready(object) ? nb::inst_ptr<Array>(object)
+                                                                   : nullptr;
+}
+
+Handle& handle_of(nb::handle object) {
+    Handle* handle = as_handle(object);
+    if (handle == nullptr)
+        throw TypeError(std::string("an array is needed, not a ") + Py_TYPE(object.ptr())->tp_name);
+    return *handle;
+}
+
+std::vector<Tensor> read_all(nb::handle arrays) {
+    std::vector<Tensor> tensors;
+    for (const nb::handle x : arrays) tensors.push_back(handle_of(x).read());
+    return tensors;
+}
+
+nb::object to_array(Handle handle) {
+    nb::object array = nb::inst_alloc(package().array_type);
+    new (nb::inst_ptr<Array>(array)) Array(std::move(handle));
+    nb::inst_mark_ready(array);
+    return array;
+}
+
+nb::object to_array(Tensor tensor) {
+    return to_array(Handle{std::make_shared<Storage>(std::move(tensor))});
+}
+
+nb::object weak_array(nb::handle number, std::optional<Device> device) {
+    const auto value = std::get<Scalar>(to_any(number));
+    return to_array(
+        inside([&] { return detail::weak_tensor(value, device ? *device : default_device()); }));
+}
+
+void define_handle(nb::module_& module) {
+    nb::class_<Array>(module, "Handle")
+        .def_prop_ro("shape", [](const Array& x) { return nb::tuple(nb::cast(x.shape())); })
+        .def_prop_ro("ndim", [](const Array& x) { return x.shape().size(); })
+        .def_prop_ro("size", &Array::size)
+        .def_prop_ro("nbytes", [](const Array& x) { return x.size() * itemsize(x.dtype()); })
+        .def_prop_ro("dtype", [](const Array& x) { return x.dtype(); })
+        .def_prop_ro("device", [](const Array& x) { return x.storage->device(); });
+    module.def("copy", [](const Array& x) { return x.read(); })
+        .def("update", update)
+        .def("assign", [](const Array& x, const Array& values) { x.write(values.read()); })
+        .def("is_same_view", is_same_view)
+        .def("may_overlap", [](const Array& a, const Array& b) { return may_overlap(a, b); })
+        .def("storage_id",
+             [](const Array& x) { return std::bit_cast<std::uintptr_t>(x.storage.get()); })
+        .def("is_written", [](const Array& x) { return x.storage->version() != 0; })
+        .def("is_traced",
+             [](const Array& x) {
+                 Storage& storage = Scope::for_reading(x.storage);
+                 return storage.shared_memory() == nullptr && detail::is_traced(x.read());
+             })
+        .def("is_weak", is_weak)
+        .def("weak_array", weak_array, nb::arg(), nb::arg().none())
+        .def("number_of", [](const Array& x) {
+            const auto number = is_weak(x) ? detail::number_of(x.read()) : std::nullopt;
+            return number ? to_number(*number) : nb::none();
+        });
+}
+
+}  // namespace fusile::python

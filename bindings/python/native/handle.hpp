@@ -1,0 +1,41 @@
+// The base of Python's Array: a storage, or a view of one.
+
+#pragma once
+
+#include <vector>
+
+#include "native.hpp"
+#include "storage.hpp"
+
+namespace fusile::python {
+
+struct Handle {
+    StoragePtr storage;
+    std::shared_ptr<const View> view = nullptr;  // null for the whole
+
+    const Shape& shape() const { return view ? view->layout.shape : storage->shape(); }
+    DType dtype() const { return view && view->lens ? view->lens->dtype : storage->dtype(); }
+    /// The view, or one of the whole.
+    View as_view() const { return view ? *view : View{detail::Strided::whole(shape())}; }
+
+    /// Its values at this moment.
+    Tensor read(detail::SharedReads* reads = nullptr) const;
+    /// The values have its shape, dtype and device. Throws ValueError if it is read-only.
+    void write(Tensor values) const;
+    void require_writable() const;
+};
+
+/// False only if no write to one can change the other.
+bool may_overlap(const Handle& a, const Handle& b);
+
+/// Null if it is no array.
+Handle* as_handle(nb::handle object);
+/// Throws TypeError if it is no array.
+Handle& handle_of(nb::handle object);
+std::vector<Tensor> read_all(nb::handle arrays);
+
+nb::object to_array(Handle handle);
+/// On the default device, if none is given.
+nb::object weak_array(nb::handle number, std::optional<Device> device);
+
+}  // namespace fusile::python
