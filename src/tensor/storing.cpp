@@ -70,7 +70,6 @@ private:
     }
 
     void choose(Visit& visit) {
-        const graph::Node& node = visit.node();
         visit.is_result = visit.is_root;
         if (!visit.is_root && keep_ != Keep::nothing && visit.is_held()) {
             visit.is_state = !visit.ends_reduction && continues_a_loop(visit);
