@@ -22,7 +22,7 @@ private:
     static constexpr std::streamsize piece_bytes = 4 << 20;
 
     std::streamsize xsgetn(char* room, std::streamsize size) override {
-        const nb::gil_scoped_acquire locked;
+        const WithGil locked;
         std::streamsize done = 0;
         while (done < size) {
             const std::streamsize wanted = std::min(size - done, piece_bytes);
@@ -37,7 +37,7 @@ private:
     }
 
     std::streamsize xsputn(const char* bytes, std::streamsize size) override {
-        const nb::gil_scoped_acquire locked;
+        const WithGil locked;
         std::streamsize done = 0;
         while (done < size) {
             const std::streamsize offered = std::min(size - done, piece_bytes);
@@ -51,7 +51,7 @@ private:
     }
 
     pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode) override {
-        const nb::gil_scoped_acquire locked;
+        const WithGil locked;
         if (!nb::hasattr(file_, "seekable") || !nb::bool_(file_.attr("seekable")())) return -1;
         const int whence = from == std::ios::beg ? 0 : from == std::ios::cur ? 1 : 2;
         file_.attr("seek")(offset, whence);

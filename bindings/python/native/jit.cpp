@@ -291,7 +291,7 @@ private:
         call.before_replay = [&](const void* found) {
             const auto& pattern = *static_cast<const Pattern*>(found);
             if (pattern.writes.empty()) return;
-            const nb::gil_scoped_acquire locked;
+            const WithGil locked;
             require_locked(pattern, is_locked);
             if (has_aliased_write(pattern, inputs)) throw Aliased();
             for (const Source& target : pattern.writes) {
@@ -307,7 +307,7 @@ private:
         };
         const auto trace = [&](Tensors& tensors, Tensors& numbers,
                                Tensors& outputs) -> std::shared_ptr<const void> {
-            const nb::gil_scoped_acquire locked;
+            const WithGil locked;
             return Tracer(arguments, outputs).run(function, tensors, numbers, captures_);
         };
 

@@ -106,7 +106,7 @@ Package& package() {
 std::shared_ptr<const nb::object> shared(nb::object object) {
     const auto drop = [](const nb::object* held) {
         if (!nb::is_alive()) return;
-        const nb::gil_scoped_acquire locked;
+        const WithGil locked;
         delete held;
     };
     return {new nb::object(std::move(object)), drop};
@@ -117,6 +117,7 @@ std::shared_ptr<const nb::object> shared(nb::object object) {
 NB_MODULE(_core, module) {
     using namespace fusile::python;
     nb::set_leak_warnings(false);  // the package's types stay to the end
+    define_shutdown();
     define_errors(module);
     define_dtypes(module);
     define_devices(module);

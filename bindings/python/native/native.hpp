@@ -16,6 +16,8 @@
 #include <fusile/interrupts.hpp>
 #include <fusile/options.hpp>
 
+#include "shutdown.hpp"
+
 namespace fusile::python {
 
 namespace nb = nanobind;

@@ -16,7 +16,7 @@ struct Settings {
 PyObject* settings_variable = nullptr;
 
 void check_signals() {
-    const nb::gil_scoped_acquire locked;
+    const WithGil locked;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 

@@ -21,7 +21,7 @@ using LeafAxes = std::vector<std::optional<int>>;
 template <class Convert>
 auto callback(const nb::object& function, Convert convert) {
     return [held = shared(function), convert](const auto&... arguments) {
-        const nb::gil_scoped_acquire locked;
+        const WithGil locked;
         return convert((*held)(arguments...));
     };
 }
