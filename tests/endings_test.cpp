@@ -110,6 +110,20 @@ protected:
 
 using Exits = InANewProcess;
 
+/// For a new process that exits with threads at work, or without those of its parent. A leak check
+/// there would be slow, and would report what those threads hold.
+class WithoutLeakChecks {
+public:
+    WithoutLeakChecks() { setenv(variable, (usual_ + ":detect_leaks=0").c_str(), 1); }
+    ~WithoutLeakChecks() { setenv(variable, usual_.c_str(), 1); }
+    WithoutLeakChecks(const WithoutLeakChecks&) = delete;
+    WithoutLeakChecks& operator=(const WithoutLeakChecks&) = delete;
+
+private:
+    static constexpr const char* variable = "LSAN_OPTIONS";
+    std::string usual_ = os::environment(variable).value_or("");
+};
+
 [[noreturn]] void exit_with_work_pending() {
     static Tensor x;  // made before anything of the library's, and so destroyed after it
     static const auto step = jit([](const Tensor& y) { return softmax(y * y); });
@@ -177,6 +191,7 @@ TEST_P(Exits, LetAHandlerEvaluateOrGiveItAnError) {
 }
 
 TEST_P(Exits, WhileThreadsWorkAreClean) {
+    const WithoutLeakChecks unchecked;
     for (const int milliseconds : {5, 100, 1000}) {
         EXPECT_EXIT(exit_while_threads_work(std::chrono::milliseconds(milliseconds)),
                     ::testing::ExitedWithCode(7), "");
@@ -202,6 +217,7 @@ TEST_P(Exits, WhileThreadsWorkAreClean) {
 }
 
 TEST_P(Exits, OfAForkedChildAreClean) {
+    const WithoutLeakChecks unchecked;
     EXPECT_EXIT(exit_as_a_child_does(), ::testing::ExitedWithCode(7), "");
 }
 

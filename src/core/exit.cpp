@@ -57,7 +57,9 @@ void leave_gate(std::size_t index) {
 // The exit must not wait for the other guards of a thread that sleeps.
 void sleep_through_exit() {
     for (std::size_t i = 0; i < gate_count; ++i) gates[i].guards -= guards_of_thread[i];
-    std::this_thread::sleep_for(time_to_exit);
+    // In steps, so that time does not count while the process is stopped or starved.
+    constexpr std::chrono::milliseconds step{10};
+    for (auto left = time_to_exit / step; left > 0; --left) std::this_thread::sleep_for(step);
     for (std::size_t i = 0; i < gate_count; ++i) gates[i].guards += guards_of_thread[i];
 }
 

@@ -43,12 +43,14 @@ def _file_object(file: _File, method: str) -> _File:
     if isinstance(file, io.TextIOBase):
         raise TypeError("the file is open in text mode; open it with 'rb' or 'wb'")
     if not hasattr(file, method):
-        raise TypeError(f"a {type(file).__name__} is neither a path nor a file with `{method}`")
+        raise TypeError(f"{type(file).__name__} is neither a path nor a file with `{method}`")
     return file
 
 
 def _load(file: _File, form: FileFormat | None, device: DeviceLike) -> MutableMapping[str, Array]:
     if _is_path(file):
+        if "\0" in os.fsdecode(file):
+            raise ValueError(f"the path {file!r} holds a null character")
         members = _core.load_path(file, form, as_device(device))
     else:
         members = _core.load_object(_file_object(file, "read"), form, as_device(device))
