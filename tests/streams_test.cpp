@@ -134,16 +134,22 @@ TEST_P(Streams, OneForEachRequestLeaveNothingBehind) {
     constexpr std::int64_t size = 4 << 20;
     std::vector<void*> streams;  // kept, so that no handle comes twice
     std::set<std::string> names;
+    int traces = 0;
+    const auto largest = jit([&](const Tensor& x) {
+        ++traces;
+        return max(x);
+    });
     for (int request = 0; request < 50; ++request) {
         if (request == 2) reset_stats();
         const Device own(GetParam(), {.stream = streams.emplace_back(new_stream())});
         names.insert(own.name());
         const Tensor x = full({size}, request, int32, own);
         eval(x);
-        EXPECT_EQ(max(x).item<int>(), request);
+        EXPECT_EQ(largest(x).item<int>(), request);
         synchronize(own);
     }
     EXPECT_EQ(names.size(), 1);
+    EXPECT_EQ(traces, 1);
     EXPECT_EQ(stats().allocations, 0);
     EXPECT_EQ(stats().compiles + stats().disk_hits, 0);
     for (void* stream : streams) cuda.destroy(stream);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compile/device_context.hpp"
 #include "core/error.hpp"
 #include "tensor/capture.hpp"
 #include "tensor/tracing.hpp"
@@ -86,7 +87,7 @@ private:
         auto flat = std::make_shared<graph::Subgraph>();
         for (const Tensor& x : inputs_) {
             flat->program.add(graph::Input{}, {}, {type_of(x)}, node_of(x)->origin());
-            flat->devices.push_back(x.device());
+            flat->devices.push_back(context_of(x.device()).unleased_device());
         }
         std::unordered_map<const Node*, graph::ValueId> first_results;
         const auto value_of = [&](const NodePtr& node, int result) {
@@ -100,7 +101,7 @@ private:
                 operands.push_back(value_of(edge.node, edge.result));
             first_results[node] = flat->program.add(node->primitive(), std::move(operands),
                                                     node->types(), node->origin());
-            flat->devices.push_back(node->device());
+            flat->devices.push_back(context_of(node->device()).unleased_device());
         }
         for (const Tensor& x : outputs)
             flat->program.outputs.push_back(value_of(node_of(x), result_of(x)));
@@ -160,7 +161,7 @@ Types output_types(const graph::Subgraph& graph) {
 }
 
 Device device_of(const graph::Subgraph& graph, graph::ValueId value) {
-    return graph.devices[graph.program.values[value].operation];
+    return context_of(graph.devices[graph.program.values[value].operation]).device();
 }
 
 void require_on(const Call& call, const graph::Subgraph& graph, Device device) {

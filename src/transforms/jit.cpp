@@ -44,6 +44,13 @@ Device home_of(const Tensors& tensors) {
     return tensors.empty() ? default_device() : tensors[0].device();
 }
 
+// The entry must not keep an adopted stream in use if each call brings it. The next stream then
+// takes its place, and finds the function traced.
+Device kept_device(const Device& device, const Tensors& arguments) {
+    const bool is_brought = std::ranges::count(arguments, device, &Tensor::device) > 0;
+    return is_brought ? context_of(device).unleased_device() : device;
+}
+
 /// While it lives, the weak tensors of a call are among its numbers, and empty ones hold their
 /// places.
 class WeakArguments {
@@ -122,7 +129,7 @@ JitCache::Entry trace_entry(const Call& call, const JitCall& given, const WeakAr
         call, arguments.keep(given.tensors), {of_kept}, transforms::Tracing::for_a_plan);
     entry.replayer = std::make_unique<transforms::Replayer>(
         call, std::move(closure), transforms::Sieve(transforms::types_of(results)),
-        home_of(results.empty() ? given.tensors : results));
+        kept_device(home_of(results.empty() ? given.tensors : results), given.tensors));
     entry.numbers = *program;
     return entry;
 }

@@ -5,6 +5,7 @@
 #include <fusile/eval.hpp>
 #include <fusile/interrupts.hpp>
 
+#include "compile/device_context.hpp"
 #include "core/per_thread.hpp"
 #include "graph/copies.hpp"
 #include "schedule/plan_cache.hpp"
@@ -90,8 +91,8 @@ IndexChecks Replayer::open_checks(const Tensors& arguments) const {
 Tensors Replayer::run(const Call& call, const Tensors& arguments,
                       std::span<const Scalar> numbers) const {
     const graph::Program& program = closure_.body().program;
-    if (program.outputs.empty() && !program.communicates)
-        return results_.restore(call, {}, device_);
+    const Device device = context_of(device_).device();
+    if (program.outputs.empty() && !program.communicates) return results_.restore(call, {}, device);
     thread_local os::PerThread<Flags> flags;
     Flags& is_given_up = *flags;
     is_given_up.clear();
@@ -135,8 +136,8 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
     results.reserve(program.outputs.size());
     for (const graph::ValueId output : program.outputs)
         results.push_back(call.stored(std::move(run.outputs[results.size()]), program.type(output),
-                                      device_, checks));
-    return results_.restore(call, std::move(results), device_);
+                                      device, checks));
+    return results_.restore(call, std::move(results), device);
 }
 
 void evaluate_inputs(const Tensors& tensors) {

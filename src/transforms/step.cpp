@@ -5,6 +5,7 @@
 #include <fusile/interrupts.hpp>
 #include <fusile/linalg.hpp>
 
+#include "compile/device_context.hpp"
 #include "core/overloaded.hpp"
 #include "tensor/ops/windows.hpp"
 #include "tensor/tracing.hpp"
@@ -65,7 +66,7 @@ Step::Step(const graph::Subgraph& graph, int operation, const Tensors& values, c
     : call(graph.program.operations[operation].origin),
       primitive(graph.program.operations[operation].primitive),
       types(graph.program.result_types(graph.program.operations[operation])),
-      device(graph.devices[operation]),
+      device(context_of(graph.devices[operation]).device()),
       operands(at_values(values, graph.program.operations[operation].operands)),
       is_marked(at_values(marks, graph.program.operations[operation].operands)) {
     InterruptScope::poll();
