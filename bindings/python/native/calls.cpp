@@ -45,7 +45,7 @@ public:
             return dtype;
         }
         if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
-        return read(package().convert_foreign(object), depth + 1);
+        return read(call_python(package().convert_foreign, object), depth + 1);
     }
 
     dynamic::Named named(const nb::dict& items, int depth = 0) {

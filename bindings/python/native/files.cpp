@@ -21,12 +21,16 @@ private:
     // Each piece is a `bytes`, which the file may keep.
     static constexpr std::streamsize piece_bytes = 4 << 20;
 
+    nb::object call(const char* method, const auto&... arguments) const {
+        return call_python(nb::getattr(file_, method), arguments...);
+    }
+
     std::streamsize xsgetn(char* room, std::streamsize size) override {
         const WithGil locked;
         std::streamsize done = 0;
         while (done < size) {
             const std::streamsize wanted = std::min(size - done, piece_bytes);
-            const nb::bytes piece(file_.attr("read")(wanted));
+            const nb::bytes piece(call("read", wanted));
             const auto count = static_cast<std::streamsize>(piece.size());
             if (count > wanted) throw FileError("its read gave more bytes than were asked for");
             if (count == 0) break;
@@ -41,7 +45,7 @@ private:
         std::streamsize done = 0;
         while (done < size) {
             const std::streamsize offered = std::min(size - done, piece_bytes);
-            const nb::object taken = file_.attr("write")(nb::bytes(bytes + done, offered));
+            const nb::object taken = call("write", nb::bytes(bytes + done, offered));
             // A raw file may take only a part. Many others take all, and return nothing.
             const auto count = taken.is_none() ? offered : nb::cast<std::streamsize>(taken);
             if (count <= 0) break;
@@ -52,10 +56,10 @@ private:
 
     pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode) override {
         const WithGil locked;
-        if (!nb::hasattr(file_, "seekable") || !nb::bool_(file_.attr("seekable")())) return -1;
+        if (!nb::hasattr(file_, "seekable") || !nb::bool_(call("seekable"))) return -1;
         const int whence = from == std::ios::beg ? 0 : from == std::ios::cur ? 1 : 2;
-        file_.attr("seek")(offset, whence);
-        return nb::cast<off_type>(file_.attr("tell")());
+        call("seek", offset, whence);
+        return nb::cast<off_type>(call("tell"));
     }
 
     pos_type seekpos(pos_type position, std::ios::openmode mode) override {

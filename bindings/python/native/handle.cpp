@@ -48,7 +48,7 @@ void update(const Array& x, nb::handle function) {
     x.require_writable();
     const Handle target = x;
     const Storage::Lock held = Scope::for_writing(target.storage).lock();
-    Tensor values = handle_of(function()).read();
+    Tensor values = handle_of(call_python(function)).read();
     target.write(std::move(values));
 }
 

@@ -78,7 +78,7 @@ public:
         for (const nb::handle leaf : arguments_.leaves)
             leaves.append(is_plain_number(leaf) ? to_array(*number++)
                                                 : to_array(Handle{*storage++}));
-        const nb::object both = function(leaves);
+        const nb::object both = call_python(function, leaves);
         pattern_->structure = shared(both[1]);
         std::vector<Handle> results;
         for (const nb::handle x : both[0]) results.push_back(handle_of(x));
@@ -242,7 +242,7 @@ private:
         nb::list arrays;
         for (const nb::handle leaf : leaves)
             arrays.append(is_plain_number(leaf) ? weak_array(leaf, device) : nb::borrow(leaf));
-        return function(arrays);
+        return call_python(function, arrays);
     }
 
     nb::object replay(nb::handle function, const nb::list& leaves) {

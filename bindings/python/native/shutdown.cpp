@@ -35,12 +35,7 @@ void begin_shutdown() {
 
 }  // namespace
 
-WithGil::WithGil() {
-    if (is_outlived() && Py_IsInitialized() == 0) sleep_to_the_end();
-    acquired_.emplace();
-}
-
-WithGil::~WithGil() {
+void stop_if_outlived() {
     if (is_outlived() && Py_IsInitialized() == 0) sleep_to_the_end();
 }
 

@@ -22,7 +22,7 @@ template <class Convert>
 auto callback(const nb::object& function, Convert convert) {
     return [held = shared(function), convert](const auto&... arguments) {
         const WithGil locked;
-        return convert((*held)(arguments...));
+        return convert(call_python(*held, arguments...));
     };
 }
 
@@ -35,7 +35,7 @@ nb::tuple run_in_scope(nb::handle function, const nb::list& hidden, const nb::li
     Scope scope;
     for (std::size_t i = 0; i < bound.size(); ++i)
         scope.bind(handle_of(hidden[i]).storage, bound[i]);
-    const Tensors results = read_all(function());
+    const Tensors results = read_all(call_python(function));
     nb::list written;
     nb::list reached;
     for (const Scope::Access& access : scope.accesses()) {

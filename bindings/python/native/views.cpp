@@ -115,7 +115,8 @@ nb::object part_view(nb::handle array, bool is_imaginary) {
 
 template <bool is_read_only>
 nb::object call_view(std::string_view op, nb::handle x, const nb::args& others) {
-    const nb::object array = as_handle(x) != nullptr ? nb::borrow(x) : package().convert_foreign(x);
+    const nb::object array =
+        as_handle(x) != nullptr ? nb::borrow(x) : call_python(package().convert_foreign, x);
     return ViewOp(op, others)(Handle(handle_of(array)), is_read_only);
 }
 
