@@ -86,6 +86,25 @@ TEST_P(InPlace, ARowIsAddedToUnderJit) {
     expect_no_copy([&](Tensor& x, std::int64_t i) { x = add(std::move(x), i); });
 }
 
+TEST_P(InPlace, AFewElementsAreSetAndTheLastWriterWins) {
+    Tensor x = tensor(std::vector<int>(100'000));
+    reset_stats();
+    const std::int64_t before = stats().live_bytes;
+    x = index_set(x, tensor<int>({5, -1, 5, 99'999, 7}), tensor<int>({1, 2, 3, 4, 5}));
+    x = index_set(x, tensor<int>({8, 100'008, -99'992, -100'001}), tensor<int>({6, 7, 8, 9}), 0,
+                  {.mode = IndexMode::fill});
+    eval(x);
+    EXPECT_LT(stats().peak_bytes - before, x.nbytes() / 2);
+    std::vector<int> expected(100'000);
+    expected[5] = 3;
+    expected[7] = 5;
+    expected[8] = 8;
+    expected.back() = 4;
+    EXPECT_TRUE(x.to_vector<int>() == expected);
+    EXPECT_ERROR(eval(index_set(x, tensor<int>({0, 100'000}), 1)), IndexError, "index_set",
+                 "100000");
+}
+
 // The product would wait for its epilogue, which follows the update.
 TEST_P(InPlace, AProductReadsItsFactorBeforeTheUpdate) {
     const OptionsScope scope({.vendor_libraries = false});

@@ -1,11 +1,14 @@
 // Loops whose memory, and number of compiles, must not grow with their length.
 #include <cmath>
+#include <numeric>
 
 #include <gmock/gmock.h>
 
 #include "compile/device_context.hpp"
+#include "schedule/plan_cache.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
+#include "tensor/capture.hpp"
 
 namespace fusile::testing {
 namespace {
@@ -208,6 +211,25 @@ TEST(PendingWork, ReleasesWhatItBorrows) {
     }
     EXPECT_LT(most, 32);
     EXPECT_EQ(total.item<float>(), 100);
+}
+
+// Nothing runs: the plan's slots show what it would take.
+TEST(LongSums, KeepFewOfTheirTermsAlive) {
+    const std::int64_t size = 25 * mebibyte;
+    const auto term = [&](int i) {
+        return cumulative_sum(full({size}, i, float32, Device("cpu")));
+    };
+    Tensor whole = term(0);
+    Tensor total = sum(whole);
+    for (int i = 1; i < 60; ++i) {
+        whole += tanh(term(i));
+        total += sum(term(i));
+    }
+    for (const Tensor& result : {whole, total}) {
+        const graph::Program program = capture({&node_of(result), 1}, Keep::nothing).program;
+        const auto slots = schedule::draft_for(program, result.device(), {}).plan.slot_bytes;
+        EXPECT_LE(std::reduce(slots.begin(), slots.end()), 13 * whole.nbytes());
+    }
 }
 
 TEST(TheCache, KeepsWhatComesBackAfterManySmallCalls) {

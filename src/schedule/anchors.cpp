@@ -52,6 +52,7 @@ private:
         double points;
         int terms = 1;
         int buffers = 0;  // the values that it wants and that are not inlined, so far
+        Temporaries temporaries = {};
     };
 
     void estimate_inlining() {
@@ -61,13 +62,18 @@ private:
             if (const auto* map = std::get_if<graph::Map>(&operation.primitive))
                 cost = map->function->cost;
             std::int64_t largest = 1;
+            int temporaries = 0;
             for (const ValueId operand : operation.operands) {
                 cost += inline_cost_[program_.values[operand].operation];
+                temporaries += temporaries_behind_[program_.values[operand].operation];
                 largest = std::max(largest, footprint_[program_.values[operand].operation]);
             }
             const bool is_loaded =
                 is<graph::Reduce>(operation.primitive) || is_in_memory(operation.primitive);
             inline_cost_.push_back(is_loaded ? load_cost : std::min(cost, 1e6));
+            temporaries_behind_.push_back(
+                is_loaded ? static_cast<int>(is_temporary(operation.first_result))
+                          : std::min(temporaries, 2));
             // A reduction can leave a broadcast's repeats too, as pairwise distances do.
             const std::int64_t size = program_.type(operation.first_result).size();
             footprint_.push_back(is_in_memory(operation.primitive) ? size
@@ -75,9 +81,18 @@ private:
         }
     }
 
+    bool is_temporary(ValueId value) const {
+        const graph::Primitive& primitive = program_.producer(program_.owner_of(value)).primitive;
+        return is<graph::Reduce>(primitive) ||
+               (is_in_memory(primitive) && !is<graph::Input>(primitive));
+    }
+
     void request(int anchor, ValueId value, Index index) {
         std::set<Index>& indices = requests_[value][anchor];
-        if (indices.empty()) ++usage_[anchor].buffers;
+        if (indices.empty()) {
+            ++usage_[anchor].buffers;
+            if (is_temporary(value)) usage_[anchor].temporaries.add(program_.type(value).bytes());
+        }
         indices.insert(std::move(index));
     }
 
@@ -185,6 +200,8 @@ private:
                 program_.operations[anchors_[anchor].operation].origin.numerics;
             if (!has_repeats && !operation.origin.numerics.rounds_like(reader))
                 return "they were called under different options";
+            if (!has_repeats && temporaries_behind_[number] > 1 && usage.temporaries.are_too_many())
+                return "the kernel that reads it would keep too many tensors alive";
             if (usage.terms + std::ssize(indices) * operands > max_terms(target_)) {
                 return "the kernel that reads it has reached the limit on ops";
             }
@@ -209,6 +226,7 @@ private:
     std::vector<bool> must_store_;         // by operation
     std::vector<double> inline_cost_;      // by operation: of one element, with all that it inlines
     std::vector<std::int64_t> footprint_;  // by operation
+    std::vector<int> temporaries_behind_;  // by operation: that inlining it would read, up to 2
     std::vector<Anchor> anchors_;
     std::vector<Usage> usage_;  // by anchor
     int next_variable_ = first_gathered_variable;

@@ -31,6 +31,26 @@ inline double idle_capacity(const Target& target) {
     return target.processor == Processor::gpu ? target.compute_units * unit_work_in_a_launch : 0;
 }
 
+/// The buffers that a kernel reads and that the plan has computed. They are all alive at once, so a
+/// kernel that adds up the results of an unrolled loop has to be cut.
+class Temporaries {
+public:
+    void add(std::int64_t bytes) {
+        total_ += static_cast<double>(bytes);
+        largest_ = std::max(largest_, static_cast<double>(bytes));
+    }
+    double bytes() const { return total_; }
+    bool are_too_many() const { return total_ > std::max(always_allowed, max_count * largest_); }
+
+private:
+    // A cut adds a launch and one pass over memory, which are small beside this much.
+    static constexpr double always_allowed = 128 << 20;
+    static constexpr double max_count = 8;
+
+    double total_ = 0;
+    double largest_ = 0;
+};
+
 /// Each level of division that no view cancels multiplies the size of an index.
 inline constexpr int max_index_depth = 2;
 

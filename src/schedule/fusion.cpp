@@ -255,6 +255,15 @@ private:
         return anchors;
     }
 
+    Temporaries temporaries_of(const Nest& nest) const {
+        Temporaries read;
+        for (const NestBuffer& buffer : nest.buffers) {
+            if (!buffer.is_written && producer_of(program_.owner_of(buffer.value)) != none)
+                read.add(buffer.bytes());
+        }
+        return read;
+    }
+
     std::optional<Refusal> merge_as(int a, int b, Form form) {
         if (!numerics_of(a).rounds_like(numerics_of(b)))
             return "they were called under different options";
@@ -267,6 +276,11 @@ private:
         if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest,
                                            target_, is_free ? idle_capacity(target_) : 0))
             return refusal;
+        if (const Temporaries read = temporaries_of(nest);
+            read.are_too_many() &&
+            read.bytes() > std::max(temporaries_of(groups_[a].built.nest).bytes(),
+                                    temporaries_of(groups_[b].built.nest).bytes()))
+            return "together they would keep too many tensors alive";
         if (const auto refusal = detour(a, b)) return refusal;
         if (const auto refusal = detour(b, a)) return refusal;
 

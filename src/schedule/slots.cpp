@@ -12,6 +12,13 @@ namespace {
 // addresses do.
 constexpr std::int64_t min_reused_input_bytes = 8 << 20;
 
+// A small value that lives long would keep a large slot from the next large value.
+bool suits(std::int64_t slot_bytes, std::int64_t value_bytes) {
+    constexpr std::int64_t negligible_bytes = 64 << 10;
+    constexpr std::int64_t max_ratio = 16;
+    return slot_bytes <= negligible_bytes || slot_bytes / max_ratio <= value_bytes;
+}
+
 // For each slot, the last step that needs it. What a loop reads from outside, it needs to its end.
 std::vector<std::size_t> find_last_uses(runtime::Plan& plan) {
     std::vector<std::size_t> first(plan.slot_bytes.size(), plan.steps.size());
@@ -70,7 +77,8 @@ void share_slots(runtime::Plan& plan, const std::vector<bool>& is_given_up) {
     const auto place = [&](int slot) {
         // A result keeps its buffer, so it must not get one that is larger than itself.
         const auto fit = vacant.lower_bound(bytes[slot]);
-        if (fit != vacant.end() && (fit->first == bytes[slot] || last_use[slot] != for_ever)) {
+        if (fit != vacant.end() && (last_use[slot] == for_ever ? fit->first == bytes[slot]
+                                                               : suits(fit->first, bytes[slot]))) {
             return vacant.extract(fit).mapped();
         }
         plan.slot_bytes.push_back(bytes[slot]);

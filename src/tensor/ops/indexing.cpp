@@ -3,6 +3,7 @@
 #include <array>
 
 #include <fusile/elementwise.hpp>
+#include <fusile/reductions.hpp>
 
 #include "core/error.hpp"
 #include "tensor/index_check.hpp"
@@ -116,22 +117,50 @@ Tensor merge_into(const Call& call, const Tensor& x, const Selection& selection,
                           call.expand(selection.indices, selection.whole), values);
 }
 
-// Each index that a later one repeats goes out of range, so the rest can be written in any order.
-Selection without_duplicates(const Call& call, Selection selection) {
-    if (selection.indices.shape(selection.axis) <= 1 || selection.extent == 0) return selection;
-    Selection compact = selection;
-    compact.whole = selection.indices.shape();
-    const Tensor turns =
-        call.expand(call.positions(selection.indices, selection.axis), compact.whole);
+// Whether each index is the last to name its element, by a table of each element's last writer.
+// `compact` has the shape of its indices.
+Tensor is_last_by_table(const Call& call, Selection compact) {
+    const Tensor turns = call.expand(call.positions(compact.indices, compact.axis), compact.whole);
     Shape targets = compact.whole;
-    targets[selection.axis] = selection.extent;
+    targets[compact.axis] = compact.extent;
     const Tensor last_turns =
         merge_into(call, call.constant({turns.dtype(), 0}, targets, turns.device()), compact, turns,
                    Merge::maximum);
-    compact.bad_index = selection.bad_index = BadIndex::ignored;
+    compact.bad_index = BadIndex::ignored;
+    return gather(call, last_turns, compact) == turns;
+}
+
+// The same by comparing each pair.
+Tensor is_last_by_pairs(const Call& call, const Selection& compact) {
+    const int axis = compact.axis;
+    Tensor places = as_signed_indices(compact.indices, compact.extent);
+    if (compact.bad_index == BadIndex::reported) {
+        Shape line(compact.whole.size(), 1);
+        line[axis] = compact.extent;
+        places = gather(call, call.iota(places.dtype(), line, places.device()), compact);
+    } else {
+        places = where(places < 0, places + compact.extent, places);
+    }
+    const auto as_earlier = [&](const Tensor& x) { return expand_dims(x, axis + 1); };
+    const auto as_later = [&](const Tensor& x) { return expand_dims(x, axis); };
+    const Tensor turns = call.positions(places, axis);
+    return all(as_earlier(places) != as_later(places) || as_earlier(turns) >= as_later(turns),
+               axis + 1);
+}
+
+// Each index that a later one repeats goes out of range, so the rest can be written in any order. A
+// few indices do without the table, which would cost as much as copying the tensor.
+Selection without_duplicates(const Call& call, Selection selection) {
+    const std::int64_t count = selection.indices.shape(selection.axis);
+    if (count <= 1 || selection.extent == 0) return selection;
+    Selection compact = selection;
+    compact.whole = selection.indices.shape();
+    const bool has_few = count <= selection.extent / count && selection.indices.ndim() < max_ndim;
+    const Tensor is_last =
+        has_few ? is_last_by_pairs(call, compact) : is_last_by_table(call, compact);
+    selection.bad_index = BadIndex::ignored;
     selection.indices =
-        where(gather(call, last_turns, compact) == turns,
-              as_signed_indices(selection.indices, selection.extent), selection.extent);
+        where(is_last, as_signed_indices(selection.indices, selection.extent), selection.extent);
     return selection;
 }
 
