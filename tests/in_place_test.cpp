@@ -105,6 +105,21 @@ TEST_P(InPlace, AFewElementsAreSetAndTheLastWriterWins) {
                  "100000");
 }
 
+// Alone, each 1 would be rounded away.
+TEST_P(InPlace, AFewNarrowElementsAreAddedToInAWiderDtype) {
+    Tensor x = full({100'000}, 256, bfloat16);
+    eval(x);
+    reset_stats();
+    const std::int64_t before = stats().live_bytes;
+    x = index_add(x, tensor<int>({5, -99'995, 7, 100'000}), 1, 0, {.mode = IndexMode::fill});
+    eval(x);
+    EXPECT_LT(stats().peak_bytes - before, x.nbytes() / 2);
+    std::vector<float> expected(100'000, 256);
+    expected[5] = 258;
+    EXPECT_TRUE(x.to_vector<float>() == expected);
+    EXPECT_ERROR(eval(index_add(x, tensor<int>({100'000}), 1)), IndexError, "index_add", "100000");
+}
+
 // The product would wait for its epilogue, which follows the update.
 TEST_P(InPlace, AProductReadsItsFactorBeforeTheUpdate) {
     const OptionsScope scope({.vendor_libraries = false});

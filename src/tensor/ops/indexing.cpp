@@ -117,51 +117,66 @@ Tensor merge_into(const Call& call, const Tensor& x, const Selection& selection,
                           call.expand(selection.indices, selection.whole), values);
 }
 
-// Whether each index is the last to name its element, by a table of each element's last writer.
-// `compact` has the shape of its indices.
-Tensor is_last_by_table(const Call& call, Selection compact) {
+// Whether comparing each pair of indices costs less than a pass over the axis.
+bool has_few_indices(const Selection& selection) {
+    const std::int64_t count = selection.indices.shape(selection.axis);
+    return count > 0 && count <= selection.extent / count && selection.indices.ndim() < max_ndim;
+}
+
+// For each index, the turn of the last that names the same element. `compact` has the shape of its
+// indices.
+Tensor last_turns_by_table(const Call& call, Selection compact) {
     const Tensor turns = call.expand(call.positions(compact.indices, compact.axis), compact.whole);
     Shape targets = compact.whole;
     targets[compact.axis] = compact.extent;
-    const Tensor last_turns =
+    const Tensor table =
         merge_into(call, call.constant({turns.dtype(), 0}, targets, turns.device()), compact, turns,
                    Merge::maximum);
     compact.bad_index = BadIndex::ignored;
-    return gather(call, last_turns, compact) == turns;
+    return gather(call, table, compact);
 }
 
-// The same by comparing each pair.
-Tensor is_last_by_pairs(const Call& call, const Selection& compact) {
+Tensor last_turns_by_pairs(const Call& call, const Selection& compact) {
     const int axis = compact.axis;
     Tensor places = as_signed_indices(compact.indices, compact.extent);
-    if (compact.bad_index == BadIndex::reported) {
+    if (compact.bad_index == BadIndex::ignored) {
+        places = where(places < 0, places + compact.extent, places);
+    } else {
         Shape line(compact.whole.size(), 1);
         line[axis] = compact.extent;
         places = gather(call, call.iota(places.dtype(), line, places.device()), compact);
-    } else {
-        places = where(places < 0, places + compact.extent, places);
     }
-    const auto as_earlier = [&](const Tensor& x) { return expand_dims(x, axis + 1); };
-    const auto as_later = [&](const Tensor& x) { return expand_dims(x, axis); };
-    const Tensor turns = call.positions(places, axis);
-    return all(as_earlier(places) != as_later(places) || as_earlier(turns) >= as_later(turns),
-               axis + 1);
+    const Tensor is_same = expand_dims(places, axis + 1) == expand_dims(places, axis);
+    return max(where(is_same, expand_dims(call.positions(places, axis), axis), 0), axis + 1);
 }
 
-// Each index that a later one repeats goes out of range, so the rest can be written in any order. A
-// few indices do without the table, which would cost as much as copying the tensor.
-Selection without_duplicates(const Call& call, Selection selection) {
-    const std::int64_t count = selection.indices.shape(selection.axis);
-    if (count <= 1 || selection.extent == 0) return selection;
-    Selection compact = selection;
-    compact.whole = selection.indices.shape();
-    const bool has_few = count <= selection.extent / count && selection.indices.ndim() < max_ndim;
-    const Tensor is_last =
-        has_few ? is_last_by_pairs(call, compact) : is_last_by_table(call, compact);
+// It also checks the indices.
+Tensor last_turns(const Call& call, Selection selection) {
+    selection.whole = selection.indices.shape();
+    return has_few_indices(selection) ? last_turns_by_pairs(call, selection)
+                                      : last_turns_by_table(call, selection);
+}
+
+// Each index that a later one repeats goes out of range, so the rest can be written in any order.
+Selection without_duplicates(const Call& call, Selection selection, const Tensor& last) {
     selection.bad_index = BadIndex::ignored;
     selection.indices =
-        where(is_last, as_signed_indices(selection.indices, selection.extent), selection.extent);
+        where(last == call.positions(last, selection.axis),
+              as_signed_indices(selection.indices, selection.extent), selection.extent);
     return selection;
+}
+
+// A narrow dtype is merged in a wider one. Widening just the selected elements keeps the update in
+// place.
+Tensor merge_few(const Call& call, const Tensor& x, Selection selection, const Tensor& values,
+                 Merge merge) {
+    const Tensor last = last_turns(call, selection);
+    selection.bad_index = BadIndex::ignored;
+    const Selection among_themselves{selection.axis, last.shape(selection.axis), last,
+                                     BadIndex::ignored, selection.whole};
+    const Tensor merged =
+        merge_into(call, gather(call, x, selection), among_themselves, values, merge);
+    return merge_into(call, x, without_duplicates(call, selection, last), merged, Merge::replace);
 }
 
 Tensor write_selected(const Call& call, const Tensor& x, const Selection& selection,
@@ -170,9 +185,18 @@ Tensor write_selected(const Call& call, const Tensor& x, const Selection& select
         require_kind(call, ir::Domain::ordered, x.dtype());
     const Tensor updates =
         call.reshape(as_update_of(call, x, values, selection.shape), selection.whole);
-    return merge_into(call, x,
-                      merge == Merge::replace ? without_duplicates(call, selection) : selection,
-                      updates, merge);
+    if (updates.size() == 0 || x.size() == 0) return x;
+    if (merge != Merge::replace) {
+        const bool is_narrow = in_whole_words(x.dtype()) != x.dtype();
+        return is_narrow && has_few_indices(selection)
+                   ? merge_few(call, x, selection, updates, merge)
+                   : merge_into(call, x, selection, updates, merge);
+    }
+    const bool may_repeat = selection.indices.shape(selection.axis) > 1;
+    return merge_into(
+        call, x,
+        may_repeat ? without_duplicates(call, selection, last_turns(call, selection)) : selection,
+        updates, merge);
 }
 
 Tensor update_all_lines(const Call& call, Merge merge, const Operand& x, const Operand& indices,
