@@ -54,6 +54,24 @@ TEST_P(Attention, GradientsAreThoseOfPlainOps) {
     }
 }
 
+// Such a mask swallows the row's scores, so it weighs all the values alike.
+TEST_P(Attention, ARowThatALargeNumberMasksPullsOnEachValueOnce) {
+    constexpr int length = 32;
+    for (const DType dtype : {float32, bfloat16}) {
+        for (const float large : {-1e9F, -3e12F, std::numeric_limits<float>::lowest()}) {
+            const Tensor x = astype(random::normal(random::key(1), {length, 16}), dtype);
+            const Tensor is_first = reshape(arange(length) == 0, {length, 1});
+            const Tensor mask = where(is_first, large, zeros({length, length}));
+            const auto first_row = [&](const Tensor& v) {
+                return sum(where(is_first, nn::attention(x, x, v, {.mask = mask}), 0));
+            };
+            EXPECT_THAT(grad(first_row)(x).to_vector<float>(),
+                        ::testing::Each(::testing::FloatNear(1.0F / length, 1e-7)))
+                << to_string(dtype) << ' ' << large;
+        }
+    }
+}
+
 TEST_P(Attention, NoKernelStoresTheScores) {
     const Tensor x = tensor(std::vector<float>(2 * 2048 * 16), {2, 2048, 16});
     const auto loss = [](const Tensor& q, const Tensor& k, const Tensor& v) {

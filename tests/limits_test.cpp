@@ -1,4 +1,6 @@
 // Sizes past the limits of grids, of 32-bit offsets and of traces.
+#include <gmock/gmock.h>
+
 #include "compile/device_context.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
@@ -62,6 +64,30 @@ TEST_P(Large, NoLoopEndsEarly) {
         EXPECT_ERROR(eval(total), DeviceError, "index_add", "limit is 65535");
     } else {
         EXPECT_EQ(total.item<float>(), 1'000'000);
+    }
+}
+
+TEST_P(Large, NoLoopOfAUsersEndsEarly) {
+    const auto slow_maximum = [](auto a, auto b) {
+        loop_while([&] { return a < b; }, [&] { a += 1; });
+        return a;
+    };
+    const auto by_kernel = kernel(
+        "slow_maximum", [&](InOut<int> x) { x[1] = slow_maximum(Index(x[0]), Index(x[1])); });
+    for (const int passes : {1000, 100'000}) {
+        const Tensor x = tensor<int>({0, passes});
+        Tensor launched = x;
+        by_kernel.launch(threads(1, {.group = 1, .check_bounds = false}), launched);
+        for (const Tensor& result :
+             {launched, map<int, int>(slow_maximum, 0, x), reduce<int>(slow_maximum, 0, x, 0),
+              associative_scan<int>(slow_maximum, 0, x)}) {
+            try {
+                EXPECT_EQ(result.to_vector<int>().back(), passes);
+            } catch (const DeviceError& error) {
+                EXPECT_THAT(error.what(), ::testing::HasSubstr("limit on iterations"));
+                EXPECT_GT(passes, context_of(device()).target().max_iterations);
+            }
+        }
     }
 }
 

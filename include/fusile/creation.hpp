@@ -78,7 +78,7 @@ struct LinspaceOptions {
     bool endpoint = true;
 };
 
-/// `count` evenly spaced values, whose ends are exact.
+/// `count` evenly spaced values, each as if rounded once. The ends are exact, and so is a zero.
 Tensor linspace(Scalar start, Scalar stop, std::int64_t count, LinspaceOptions options = {},
                 Device device = default_device());
 

@@ -32,10 +32,10 @@ enum class Reduction : std::uint8_t { sum, mean, min, max, prod };
 Tensor all_reduce(const Operand& x, Reduction reduction = Reduction::sum);
 
 /// The ranks' tensors, joined along an axis in the order of the ranks.
-Tensor all_gather(const Operand& x, int axis = 0);
+Tensor all_gather(const Operand& x, Axis axis = 0);
 
 /// This rank's part of `all_reduce(x)`, cut along an axis into `size()` equal parts.
-Tensor reduce_scatter(const Operand& x, Reduction reduction = Reduction::sum, int axis = 0);
+Tensor reduce_scatter(const Operand& x, Reduction reduction = Reduction::sum, Axis axis = 0);
 
 /// The root's tensor. Of the others', only the shape and the dtype count.
 Tensor broadcast(const Operand& x, int root = 0);

@@ -60,7 +60,8 @@ struct Eigenpairs {
     FUSILE_TREE(eigenvalues, eigenvectors)
 };
 
-/// Of a Hermitian matrix, of which it reads the lower triangle. The eigenvalues ascend.
+/// Of a Hermitian matrix, of which it reads the lower triangle. The eigenvalues ascend. The
+/// gradient is Hermitian.
 Eigenpairs eigh(const Operand& a);
 Tensor eigvalsh(const Operand& a);
 /// Of any square matrix. The results are complex.

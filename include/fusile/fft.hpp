@@ -20,15 +20,15 @@ struct Options {
     Norm norm = Norm::backward;
 };
 
-Tensor fft(const Operand& x, int axis = -1, Options options = {});
-Tensor ifft(const Operand& x, int axis = -1, Options options = {});
+Tensor fft(const Operand& x, Axis axis = -1, Options options = {});
+Tensor ifft(const Operand& x, Axis axis = -1, Options options = {});
 /// Between a real signal and the first `n / 2 + 1` terms of its spectrum. By default `irfft` takes
 /// `n` to be even.
-Tensor rfft(const Operand& x, int axis = -1, Options options = {});
-Tensor irfft(const Operand& x, int axis = -1, Options options = {});
+Tensor rfft(const Operand& x, Axis axis = -1, Options options = {});
+Tensor irfft(const Operand& x, Axis axis = -1, Options options = {});
 /// Likewise, between half of a Hermitian signal and its real spectrum.
-Tensor hfft(const Operand& x, int axis = -1, Options options = {});
-Tensor ihfft(const Operand& x, int axis = -1, Options options = {});
+Tensor hfft(const Operand& x, Axis axis = -1, Options options = {});
+Tensor ihfft(const Operand& x, Axis axis = -1, Options options = {});
 
 struct OptionsN {
     /// An `n` for each axis; -1 keeps the input's. Without axes, they are those of the last ones.

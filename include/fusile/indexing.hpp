@@ -26,37 +26,37 @@ struct IndexOptions {
 
 /// The entries of `x` at `indices` along `axis`, which the axes of `indices` replace.
 /// Without an axis, `x` is flattened first. `indices` may be one host integer.
-Tensor take(const Operand& x, const Operand& indices, std::optional<int> axis = {},
+Tensor take(const Operand& x, const Operand& indices, std::optional<Axis> axis = {},
             IndexOptions options = {});
 
 /// Update what `take` would read. Duplicates accumulate in `index_add`; in `index_set` the last
 /// wins.
-Tensor index_add(const Operand& x, const Operand& indices, const Operand& values, int axis = 0,
+Tensor index_add(const Operand& x, const Operand& indices, const Operand& values, Axis axis = 0,
                  IndexOptions options = {});
-Tensor index_set(const Operand& x, const Operand& indices, const Operand& values, int axis = 0,
+Tensor index_set(const Operand& x, const Operand& indices, const Operand& values, Axis axis = 0,
                  IndexOptions options = {});
 
 /// Each line along `axis` has indices of its own. They have as many axes as `x`, and the two
 /// broadcast on the others.
-Tensor take_along_axis(const Operand& x, const Operand& indices, int axis = -1,
+Tensor take_along_axis(const Operand& x, const Operand& indices, Axis axis = -1,
                        IndexOptions options = {});
 
 /// Update what `take_along_axis` would read. In `scatter` the last of several duplicates wins; in
 /// the others all count, with the old value. NaN propagates.
-Tensor scatter(const Operand& x, const Operand& indices, const Operand& values, int axis = -1,
+Tensor scatter(const Operand& x, const Operand& indices, const Operand& values, Axis axis = -1,
                IndexOptions options = {});
-Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values, int axis = -1,
+Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values, Axis axis = -1,
                    IndexOptions options = {});
-Tensor scatter_min(const Operand& x, const Operand& indices, const Operand& values, int axis = -1,
+Tensor scatter_min(const Operand& x, const Operand& indices, const Operand& values, Axis axis = -1,
                    IndexOptions options = {});
-Tensor scatter_max(const Operand& x, const Operand& indices, const Operand& values, int axis = -1,
+Tensor scatter_max(const Operand& x, const Operand& indices, const Operand& values, Axis axis = -1,
                    IndexOptions options = {});
 
 /// Replaces what `slice` would read.
 Tensor slice_scatter(const Operand& x, const Operand& values, const std::vector<Slice>& slices);
 /// Puts `values`, which has as many axes, at `start` along `axis`. Throws IndexError if it
 /// overruns.
-Tensor slice_scatter(const Operand& x, const Operand& values, int axis, std::int64_t start);
+Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, std::int64_t start);
 
 // The shapes of these depend on the values, so they evaluate the mask and wait for a count.
 

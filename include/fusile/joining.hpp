@@ -10,14 +10,15 @@
 namespace fusile {
 
 /// End to end along an axis that they have. The dtypes promote.
-Tensor concat(const std::vector<Tensor>& tensors, int axis = 0,
+Tensor concat(const std::vector<Tensor>& tensors, Axis axis = 0,
               CallSite site = CallSite::current());
 /// Along a new axis.
-Tensor stack(const std::vector<Tensor>& tensors, int axis = 0, CallSite site = CallSite::current());
+Tensor stack(const std::vector<Tensor>& tensors, Axis axis = 0,
+             CallSite site = CallSite::current());
 
 /// Each position of the axis several times over. Without an axis, `x` is flattened first.
 /// `repeats` is a number, or a tensor with one for each position, which is then evaluated.
-Tensor repeat(const Operand& x, const Operand& repeats, std::optional<int> axis = {});
+Tensor repeat(const Operand& x, const Operand& repeats, std::optional<Axis> axis = {});
 
 /// Moves the elements on by `shift`, and round. By default that is in row-major order.
 Tensor roll(const Operand& x, std::int64_t shift, const Axes& axes = {});
@@ -34,7 +35,7 @@ struct DiffOptions {
 };
 
 /// Each element less the one before it.
-Tensor diff(const Operand& x, int axis = -1, const DiffOptions& options = {});
+Tensor diff(const Operand& x, Axis axis = -1, const DiffOptions& options = {});
 
 struct Padding {
     std::int64_t before = 0;

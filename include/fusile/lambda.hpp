@@ -42,7 +42,7 @@ std::vector<Tensor> reduce(const FunctionPtr& combine, std::span<const Scalar> i
                            std::span<const Operand> operands, const Axes& axes,
                            ReduceOptions options);
 std::vector<Tensor> associative_scan(const FunctionPtr& combine, std::span<const Scalar> identity,
-                                     std::span<const Operand> operands, int axis);
+                                     std::span<const Operand> operands, Axis axis);
 
 template <class Result>
 auto as_tuple(const Result& result) {
@@ -142,7 +142,7 @@ std::array<Tensor, sizeof...(T)> reduce(const Lambda& combine,
 
 /// The running combinations along an axis. The grouping is any, but `a` is always the earlier.
 template <ValueType T, class Lambda>
-Tensor associative_scan(const Lambda& combine, Scalar identity, const Operand& x, int axis = 0) {
+Tensor associative_scan(const Lambda& combine, Scalar identity, const Operand& x, Axis axis = 0) {
     return detail::associative_scan(detail::trace_lambda<T, T>(combine), {&identity, 1}, {&x, 1},
                                     axis)[0];
 }
@@ -152,7 +152,7 @@ template <ValueType... T, class Lambda>
 std::array<Tensor, sizeof...(T)> associative_scan(const Lambda& combine,
                                                   const Scalar (&identity)[sizeof...(T)],
                                                   const Operand (&operands)[sizeof...(T)],
-                                                  int axis = 0) {
+                                                  Axis axis = 0) {
     return detail::one_or_several<sizeof...(T)>(detail::associative_scan(
         detail::trace_lambda<T..., T...>(combine), identity, operands, axis));
 }

@@ -14,7 +14,7 @@ namespace fusile {
 Tensor matmul(const Operand& a, const Operand& b);
 
 /// `sum(conj(a) * b)` along one axis, which is counted in each operand by itself.
-Tensor vecdot(const Operand& a, const Operand& b, int axis = -1);
+Tensor vecdot(const Operand& a, const Operand& b, Axis axis = -1);
 
 /// The product of each element of `a` with each of `b`, as a matrix.
 Tensor outer(const Operand& a, const Operand& b);
@@ -34,12 +34,12 @@ Tensor einsum(std::string_view subscripts, const Operand& first, const Rest&... 
 }
 
 /// Of vectors of three elements along `axis`, which is counted in each operand by itself.
-Tensor cross(const Operand& a, const Operand& b, int axis = -1);
+Tensor cross(const Operand& a, const Operand& b, Axis axis = -1);
 /// A negative power is one of the inverse.
 Tensor matrix_power(const Operand& a, std::int64_t exponent);
 
 /// The sum of a diagonal, as `diagonal` numbers them.
-Tensor trace(const Operand& x, std::int64_t offset = 0, int first = -2, int second = -1);
+Tensor trace(const Operand& x, std::int64_t offset = 0, Axis first = -2, Axis second = -1);
 
 // These suit many small matrices: up to 4 x 4 they fuse as elementwise ops do, and larger ones take
 // a few kernels for each column. Nothing is read back, so a singular matrix, or one that is not
@@ -56,7 +56,7 @@ struct CholeskyOptions {
 };
 
 /// The lower triangular `l` whose product with its conjugate transpose is `a`. It reads only the
-/// lower triangle.
+/// lower triangle, and its gradient is Hermitian.
 Tensor cholesky(const Operand& a, CholeskyOptions options = {});
 
 }  // namespace fusile

@@ -15,7 +15,7 @@ using OptionalTensor = std::optional<Tensor>;
 /// `x` is (..., inputs), and `weight` is (outputs, inputs).
 Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bias = {});
 
-/// The rows of `table` at `indices`.
+/// The rows of `table` at `indices`. A negative index is out of range.
 Tensor embedding(const Operand& indices, const Operand& table);
 
 /// `fu::conv1d` and `fu::conv2d`, and a bias for each channel.
@@ -76,12 +76,12 @@ struct CrossEntropyOptions {
     LossReduction reduction = LossReduction::mean;
     /// The share of each target that is spread over all the classes.
     double label_smoothing = 0;
-    /// A label that adds nothing, and that the mean does not count.
+    /// A label that adds nothing, and that the mean does not count. By default -100.
     std::optional<std::int64_t> ignore_index = {};
 };
 
 /// The classes are the last axis of `logits`. `targets` has integer labels and lacks that axis, or
-/// has the chance of each class.
+/// has the chance of each class. A negative label is out of range, unless it is ignored.
 Tensor cross_entropy(const Operand& logits, const Operand& targets,
                      CrossEntropyOptions options = {});
 

@@ -46,7 +46,7 @@ Tensor integers(const Operand& key, const Shape& shape, Scalar low, Scalar high,
                 DType dtype = int64);
 
 /// A tensor shuffled along an axis, or the numbers below a given one in random order.
-Tensor permutation(const Operand& key, const Operand& x, int axis = 0);
+Tensor permutation(const Operand& key, const Operand& x, Axis axis = 0);
 
 struct CategoricalOptions {
     /// Of the result, which the other axes of the logits broadcast to. By default, theirs.
@@ -54,7 +54,7 @@ struct CategoricalOptions {
 };
 
 /// Positions along `axis`, with the chances `softmax(logits, axis)`.
-Tensor categorical(const Operand& key, const Operand& logits, int axis = -1,
+Tensor categorical(const Operand& key, const Operand& logits, Axis axis = -1,
                    const CategoricalOptions& options = {});
 
 }  // namespace fusile::random

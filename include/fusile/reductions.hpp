@@ -72,9 +72,9 @@ struct CumulativeOptions {
 };
 
 /// With the dtypes of `sum`. Without an axis, `x` is flattened first.
-Tensor cumulative_sum(const Operand& x, std::optional<int> axis = {},
+Tensor cumulative_sum(const Operand& x, std::optional<Axis> axis = {},
                       CumulativeOptions options = {});
-Tensor cumulative_prod(const Operand& x, std::optional<int> axis = {},
+Tensor cumulative_prod(const Operand& x, std::optional<Axis> axis = {},
                        CumulativeOptions options = {});
 
 }  // namespace fusile

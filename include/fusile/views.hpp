@@ -22,7 +22,7 @@ Tensor transpose(const Operand& x);
 
 /// The last two axes exchanged.
 Tensor matrix_transpose(const Operand& x);
-Tensor swapaxes(const Operand& x, int first, int second);
+Tensor swapaxes(const Operand& x, Axis first, Axis second);
 
 /// Moves axes to these positions of the result. The others keep their order.
 Tensor moveaxis(const Operand& x, const Axes& sources, const Axes& destinations);
@@ -56,30 +56,30 @@ Tensor slice(const Operand& x, const std::vector<Slice>& slices);
 
 /// `length` positions from `start`, which may count from the end. Throws IndexError if they
 /// overrun.
-Tensor narrow(const Operand& x, int axis, std::int64_t start, std::int64_t length);
+Tensor narrow(const Operand& x, Axis axis, std::int64_t start, std::int64_t length);
 
 /// Into so many equal pieces.
-std::vector<Tensor> split(const Operand& x, std::int64_t pieces, int axis = 0);
+std::vector<Tensor> split(const Operand& x, std::int64_t pieces, Axis axis = 0);
 /// At these positions, as in NumPy: `{2, 5}` gives `:2`, `2:5` and `5:`.
 std::vector<Tensor> split(const Operand& x, const std::vector<std::int64_t>& positions,
-                          int axis = 0);
+                          Axis axis = 0);
 inline std::vector<Tensor> split(const Operand& x, std::initializer_list<std::int64_t> positions,
-                                 int axis = 0) {
+                                 Axis axis = 0) {
     return split(x, std::vector(positions), axis);
 }
 /// Into so many pieces, of which the first may be one longer: 7 into 3 gives 3, 2 and 2.
-std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, int axis = 0);
+std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, Axis axis = 0);
 /// One tensor for each position of the axis, without it.
-std::vector<Tensor> unstack(const Operand& x, int axis = 0);
+std::vector<Tensor> unstack(const Operand& x, Axis axis = 0);
 
 /// The whole tensor, so many times along each of the last axes.
 Tensor tile(const Operand& x, const std::vector<std::int64_t>& repetitions);
 
 /// The diagonal of two axes, as a new last one. Those above the main one have positive offsets.
-Tensor diagonal(const Operand& x, std::int64_t offset = 0, int first = -2, int second = -1);
+Tensor diagonal(const Operand& x, std::int64_t offset = 0, Axis first = -2, Axis second = -1);
 
 /// Every window of `size` neighbours: `axis` counts the windows, and a new last axis goes along
 /// each.
-Tensor sliding_window_view(const Operand& x, std::int64_t size, int axis = -1);
+Tensor sliding_window_view(const Operand& x, std::int64_t size, Axis axis = -1);
 
 }  // namespace fusile

@@ -11,6 +11,7 @@ enum class Factorisation : std::uint8_t {
     svd,          // s, u, vh
     eigh,         // eigenvalues, eigenvectors
     eig,          // likewise, of a complex matrix
+    cofactors,    // the determinant's gradient, which a singular matrix has too
 };
 
 enum class Vectors : std::uint8_t { none, reduced, complete };

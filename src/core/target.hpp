@@ -101,6 +101,8 @@ struct Target {
     Features features = {};
     /// Each kernel serves one set of sizes, so its arrays need no room for others.
     bool knows_sizes = false;
+
+    bool limits_loops() const { return max_iterations < std::numeric_limits<std::int64_t>::max(); }
 };
 
 /// The target of a GPU behind a portable interface, whose groups are made to fit its shared memory.

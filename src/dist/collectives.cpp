@@ -80,7 +80,7 @@ Tensor all_reduce(const Operand& x, Reduction reduction) {
     return reduce_all(call, {x.tensor(call.op())}, reduction, {})[0];
 }
 
-Tensor all_gather(const Operand& x, int axis) {
+Tensor all_gather(const Operand& x, Axis axis) {
     const Call call("all_gather", x);
     const Tensor& given = x.tensor(call.op());
     const Tensor own = given.ndim() == 0 ? call.reshape(given, {1}) : given;
@@ -91,7 +91,7 @@ Tensor all_gather(const Operand& x, int axis) {
     return call.reshape(moveaxis(exchange(call, {Exchange::gather, label}, own), 0, axis), shape);
 }
 
-Tensor reduce_scatter(const Operand& x, Reduction reduction, int axis) {
+Tensor reduce_scatter(const Operand& x, Reduction reduction, Axis axis) {
     const Call call("reduce_scatter", x);
     const Tensor& whole = x.tensor(call.op());
     axis = resolve_axis(call.op(), axis, whole.shape());

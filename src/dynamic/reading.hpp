@@ -57,6 +57,7 @@ DType read(const Given& given, As<DType>);
 Device read(const Given& given, As<Device>);
 const Tensor& read(const Given& given, As<Tensor>);
 Operand read(const Given& given, As<Operand>);
+inline Axis read(const Given& given, As<Axis>) { return read(given, As<int>()); }
 Axes read(const Given& given, As<Axes>);
 Size2d read(const Given& given, As<Size2d>);
 Subscript read(const Given& given, As<Subscript>);

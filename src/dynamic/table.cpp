@@ -13,7 +13,6 @@
 namespace fusile::dynamic {
 namespace {
 
-using Axis = int;
 using Ints = std::vector<int>;
 using Tensors = std::vector<Tensor>;
 

@@ -8,6 +8,15 @@
 #include "graph/program.hpp"
 
 namespace fusile::graph {
+namespace {
+
+BadIndex bad_index_of(const Primitive& primitive) {
+    if (const auto* gather = std::get_if<Gather>(&primitive)) return gather->bad_index;
+    const auto* scatter = std::get_if<Scatter>(&primitive);
+    return scatter != nullptr ? scatter->bad_index : BadIndex::ignored;
+}
+
+}  // namespace
 
 Layout view_layout(const Primitive& view, const Shape& source, const Shape& result) {
     if (const auto* restride = std::get_if<Restride>(&view))
@@ -70,24 +79,43 @@ int indexed_axis(const Primitive& primitive) {
 bool checks_indices(const Primitive& primitive) {
     if (const auto* launch = std::get_if<Launch>(&primitive))
         return !launch->kernel->checked_accesses.empty();
-    const auto* gather = std::get_if<Gather>(&primitive);
-    const auto* scatter = std::get_if<Scatter>(&primitive);
-    return (gather != nullptr && gather->bad_index == BadIndex::reported) ||
-           (scatter != nullptr && scatter->bad_index == BadIndex::reported);
+    return bad_index_of(primitive) != BadIndex::ignored;
+}
+
+bool counts_from_end(const Primitive& primitive) {
+    return bad_index_of(primitive) != BadIndex::reported_if_negative_too;
+}
+
+const ir::Function* function_of(const Primitive& primitive) {
+    if (const auto* map = std::get_if<Map>(&primitive)) return map->function.get();
+    if (const auto* scan = std::get_if<Scan>(&primitive)) return scan->combiner->function.get();
+    const auto* reduce = std::get_if<Reduce>(&primitive);
+    return reduce != nullptr ? reduce->combiner->function.get() : nullptr;
+}
+
+bool watches_loops(const Primitive& primitive) {
+    if (const auto* launch = std::get_if<Launch>(&primitive)) return launch->kernel->watches_loops;
+    const ir::Function* function = function_of(primitive);
+    return function != nullptr && function->watches_loops;
 }
 
 std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed,
                                    Origin origin) {
     if (const auto* control = std::get_if<Control>(&primitive)) return control->checks;
-    if (!checks_indices(primitive)) return {};
-    if (const auto* launch = std::get_if<Launch>(&primitive)) return {{origin, 0, launch->kernel}};
-    return {{origin, indexed[indexed_axis(primitive)]}};
+    if (count_checks(primitive) == 0) return {};
+    CheckSite site{.origin = origin,
+                   .counts_from_end = counts_from_end(primitive),
+                   .watches_loops = watches_loops(primitive)};
+    if (const auto* launch = std::get_if<Launch>(&primitive)) site.kernel = launch->kernel;
+    if (is<Gather, Scatter>(primitive)) site.extent = indexed[indexed_axis(primitive)];
+    return {site};
 }
 
 int count_checks(const Primitive& primitive) {
     const auto* control = std::get_if<Control>(&primitive);
-    return control != nullptr ? static_cast<int>(control->checks.size())
-                              : static_cast<int>(checks_indices(primitive));
+    return control != nullptr
+               ? static_cast<int>(control->checks.size())
+               : static_cast<int>(checks_indices(primitive) || watches_loops(primitive));
 }
 
 std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<int>& axes) {

@@ -110,7 +110,8 @@ struct Reduce {
 /// What happens to an index that is out of range, once a negative one is counted from the end.
 enum class BadIndex : std::uint8_t {
     reported,
-    ignored,  // a gather gives some element, and a scatter changes none
+    reported_if_negative_too,  // for labels, which do not count from the end
+    ignored,                   // a gather gives some element, and a scatter changes none
 };
 
 /// (source, indices): the source's element with its coordinate on `axis` replaced by the index.
@@ -166,8 +167,9 @@ struct Conv {
 };
 
 /// (queries, keys, values, and perhaps a mask), each as (batches, heads, length, features), though
-/// the mask has the keys for its features. A second result has each query's logsumexp of its
-/// scores.
+/// the mask has the keys for its features. A second result has a pair for each query: an offset
+/// and a factor, so that a key's weight is `exp(score - offset) * factor`. One logsumexp would not
+/// do, because a large mask leaves it no digits for the logarithm of the sum.
 struct Attention {
     double scale = 1;
     bool is_causal = false;
@@ -175,7 +177,7 @@ struct Attention {
 };
 
 /// The cotangents of an Attention's queries, keys and values. After that one's operands come the
-/// result's cotangent and, for each query, a pair: its logsumexp, and its result times the
+/// result's cotangent and, for each query, a triple: that pair, and its result times the
 /// cotangent.
 struct AttentionPullback {
     Attention attention;
@@ -203,12 +205,17 @@ struct Launch {
     std::vector<Number> arguments;
 };
 
-/// An op that reports bad indices.
+/// An op that reports bad indices, or loops that its device cut short.
 struct CheckSite {
     Origin origin;
     std::int64_t extent = 0;
     std::shared_ptr<const UserKernel> kernel = nullptr;  // if it is a launch
+    bool counts_from_end = true;
+    bool watches_loops = false;
 };
+
+/// What an op that watches its loops leaves in its status word if they were cut short.
+inline constexpr std::int32_t loops_cut_short = -1;
 
 /// Runs other programs, whose inputs are its operands and whose outputs are its results.
 struct Control {
@@ -270,6 +277,13 @@ std::span<const Number> scalars_of(const Primitive& primitive);
 int indexed_axis(const Primitive& primitive);
 /// Whether it is a gather, a scatter or a kernel that reports a bad index.
 bool checks_indices(const Primitive& primitive);
+/// Whether a gather's or a scatter's negative indices count from the end.
+bool counts_from_end(const Primitive& primitive);
+
+/// The function that a map, a reduction or a scan calls. Null for the other primitives.
+const ir::Function* function_of(const Primitive& primitive);
+/// Whether it runs a user's loops on a device that limits them, and reports if they pass the limit.
+bool watches_loops(const Primitive& primitive);
 
 /// Its own check, or those in its bodies. `indexed` is the shape of its first operand.
 std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed, Origin origin);

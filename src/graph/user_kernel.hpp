@@ -27,6 +27,8 @@ struct UserKernel {
     /// bounds.
     std::vector<CallSite> checked_accesses;
     Digest digest;
+    /// Whether it has loops, and its device limits them.
+    bool watches_loops = false;
 };
 
 }  // namespace fusile::graph

@@ -165,6 +165,9 @@ std::int64_t shared_bytes(const Array& array);
 std::int64_t shared_bytes(const Kernel& kernel);
 
 bool contains(const Kernel& kernel, Kind kind);
+inline bool has_loops(const Kernel& kernel) {
+    return contains(kernel, Kind::loop) || contains(kernel, Kind::repeat);
+}
 
 /// Whether invocations may read what others of their group wrote to a buffer before a barrier.
 bool reads_its_outputs(const Kernel& kernel);

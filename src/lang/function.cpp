@@ -1,6 +1,5 @@
 #include "lang/function.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "ir/encoding.hpp"
@@ -62,14 +61,24 @@ std::shared_ptr<const ir::Function> trace_function(std::vector<DType> parameters
     return std::make_shared<ir::Function>(std::move(function));
 }
 
+std::shared_ptr<const ir::Function> with_watched_loops(
+    std::shared_ptr<const ir::Function> function) {
+    if (!has_loops(function->body)) return function;
+    auto watched = std::make_shared<ir::Function>(*function);
+    watched->watches_loops = true;
+    ByteWriter identity;
+    identity.write(function->digest, watched->watches_loops);
+    watched->digest = identity.digest();
+    return watched;
+}
+
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments) {
     return Inliner(function, arguments).results();
 }
 
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments,
                        Expr enabled) {
-    if (std::ranges::none_of(function.body.instructions, ir::is_loop, &ir::Instruction::kind))
-        return call(function, arguments);
+    if (!has_loops(function.body)) return call(function, arguments);
     std::vector<Variable> results;
     for (const DType dtype : function.results) results.emplace_back(constant(0, dtype));
     when(enabled, [&] { assign(results, call(function, arguments)); });

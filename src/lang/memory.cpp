@@ -33,6 +33,8 @@ Array::Array(ir::Array description)
     builder().kernel().arrays.push_back(description);
 }
 
+Array Array::of(std::uint64_t number) { return {number, builder().kernel().arrays[number].dtype}; }
+
 ir::Instruction Array::access(Kind kind, int width, Expr index, Expr enabled) const {
     return {
         .kind = kind,

@@ -21,6 +21,8 @@ class Array {
 public:
     /// Declares the kernel's next array.
     explicit Array(ir::Array description);
+    /// One that the kernel has already.
+    static Array of(std::uint64_t number);
 
     std::uint64_t number() const { return number_; }
     DType dtype() const { return dtype_; }
@@ -46,6 +48,8 @@ public:
     Expr atomic_exchange(Expr index, Expr value, Expr enabled = true) const;
 
 private:
+    Array(std::uint64_t number, DType dtype) : number_(number), dtype_(dtype) {}
+
     ir::Instruction access(ir::Kind kind, int width, Expr index, Expr enabled) const;
     ir::Instruction write(ir::Kind kind, Expr index, Expr value, Expr enabled) const;
 

@@ -2,14 +2,15 @@
 #include <numbers>
 
 #include <fusile/elementwise.hpp>
-#include <fusile/indexing.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/math.hpp>
 #include <fusile/nn.hpp>
 #include <fusile/random.hpp>
+#include <fusile/views.hpp>
 
 #include "core/error.hpp"
 #include "nn/operands.hpp"
+#include "tensor/ops/gathering.hpp"
 
 namespace fusile::nn {
 namespace {
@@ -36,7 +37,7 @@ Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bia
 Tensor embedding(const Operand& indices, const Operand& table) {
     const Call call("embedding", indices);
     require_ndim(call, table.tensor(call.op()), 2, 2);
-    return take(table, indices, 0);
+    return take_rows_by_label(call, table.tensor(call.op()), indices);
 }
 
 Tensor conv1d(const Operand& x, const Operand& weight, const OptionalTensor& bias,

@@ -1,12 +1,18 @@
 #include <fusile/elementwise.hpp>
-#include <fusile/indexing.hpp>
 #include <fusile/math.hpp>
 #include <fusile/nn.hpp>
 #include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
 
 #include "nn/operands.hpp"
+#include "tensor/ops/gathering.hpp"
 
 namespace fusile::nn {
+namespace {
+
+constexpr std::int64_t default_ignore_index = -100;  // PyTorch's
+
+}  // namespace
 
 Tensor cross_entropy(const Operand& logits, const Operand& targets, CrossEntropyOptions options) {
     const Call call("cross_entropy", logits);
@@ -27,20 +33,24 @@ Tensor cross_entropy(const Operand& logits, const Operand& targets, CrossEntropy
 
     const Tensor logs = log_softmax(wide.values, -1);
     const Tensor counts =
-        options.ignore_index ? astype(wanted, int64) != *options.ignore_index : Tensor();
-    const Tensor labels = options.ignore_index ? where(counts, wanted, 0) : wanted;
+        has_labels ? astype(wanted, int64) != options.ignore_index.value_or(default_ignore_index)
+                   : Tensor();
+    const auto log_of_label = [&] {
+        const Tensor labels = where(counts, wanted, false);
+        return squeeze(take_from_lines_by_label(call, logs, expand_dims(labels, -1)), -1);
+    };
     // A class that is masked out has a log of minus infinity, and no chance.
     Tensor losses =
-        has_labels ? -squeeze(take_along_axis(logs, expand_dims(labels, -1), -1), -1)
+        has_labels ? -log_of_label()
                    : -sum(call.apply(ir::Op::scale, {call.cast(wanted, logs.dtype()), logs}), -1);
     if (const double share = options.label_smoothing; share > 0)
         losses = (1 - share) * losses - share * mean(logs, -1);
-    if (options.ignore_index) losses = where(counts, losses, 0);
+    if (has_labels) losses = where(counts, losses, 0);
 
     if (options.reduction == LossReduction::none) return wide.finish(losses);
     if (options.reduction == LossReduction::sum) return wide.finish(sum(losses));
-    return wide.finish(options.ignore_index ? sum(losses) / sum(astype(counts, losses.dtype()))
-                                            : mean(losses));
+    return wide.finish(has_labels ? sum(losses) / sum(astype(counts, losses.dtype()))
+                                  : mean(losses));
 }
 
 }  // namespace fusile::nn

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <numeric>
 
 #include <fusile/custom_rules.hpp>
@@ -8,6 +10,7 @@
 #include <fusile/reductions.hpp>
 
 #include "nn/operands.hpp"
+#include "tensor/ops/moments.hpp"
 #include "tensor/tracing.hpp"
 
 namespace fusile::nn {
@@ -35,23 +38,39 @@ Tensor affine(const Tensor& x, const OptionalTensor& weight, const OptionalTenso
     return bias ? scaled + *bias : scaled;
 }
 
-Tensor standardised(const Tensor& values, const std::vector<int>& axes, double epsilon) {
-    using Parts = std::tuple<Tensor, Tensor, Tensor>;  // the result, and its two factors
+// Where the squares overflow, a scale of 0 would pass for a result.
+Tensor inverse_root(const Tensor& mean_square, double epsilon) {
+    return where(isinf(mean_square), std::nan(""), rsqrt(mean_square + epsilon));
+}
+
+Tensor variance_of(const Deviations& deviations) {
+    const Tensor squares = deviations.sum_of_squares();
+    return squares / (deviations.rough().size() / std::max<std::int64_t>(squares.size(), 1));
+}
+
+Tensor standardised(const Tensor& values, const std::vector<int>& axes, DType given,
+                    double epsilon) {
+    // The result, its two factors, and the two terms of the first factor.
+    using Parts = std::array<Tensor, 5>;
     const auto standardise = [=](const Tensor& x) {
-        const Tensor centred = x - mean(x, axes, keepdims);
-        const Tensor scale = rsqrt(mean(square(centred), axes, keepdims) + epsilon);
-        return Parts(centred * scale, centred, scale);
+        const Call call("layer_norm", x);
+        const Deviations deviations(call, x, axes, given);
+        const Tensor centred = deviations.values();
+        const Tensor scale = inverse_root(variance_of(deviations), epsilon);
+        return Parts{centred * scale, centred, scale, deviations.rough(), deviations.error()};
     };
-    // Transposed, both of the result's sums go in the variance's pass. The chain rule adds a pass.
+    // Transposed, both of the result's sums go in the variance's pass, where the error is not yet
+    // known. The chain rule adds a pass.
     const auto rule = [=](const Tensor& /*x*/, const Parts& parts, const Tensor& tangent) {
-        const auto& [result, centred, scale] = parts;
+        const auto& [result, centred, scale, rough, error] = parts;
         const Tensor scaled = tangent * scale;
         const Tensor growth = mean(centred * scaled, axes, keepdims) * square(scale);
-        return Parts(scaled - mean(scaled, axes, keepdims) - centred * growth,
-                     tangent - mean(tangent, axes, keepdims), -growth);
+        const Tensor shift = mean(scaled, axes, keepdims) - error * growth;
+        const Tensor moved = tangent - mean(tangent, axes, keepdims);
+        return Parts{scaled - shift - rough * growth, moved, -growth, moved, Tensor()};
     };
-    return std::get<0>(awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values)
-                                                      : standardise(values));
+    return (awaits_transform({&values, 1}) ? custom_jvp(standardise, rule)(values)
+                                           : standardise(values))[0];
 }
 
 }  // namespace
@@ -61,7 +80,8 @@ Tensor layer_norm(const Operand& x, const OptionalTensor& weight, const Optional
     const Call call("layer_norm", x);
     const WideFloats wide(call, x);
     const std::vector<int> axes = normalised_axes(call, wide.values, weight, bias);
-    return wide.finish(affine(standardised(wide.values, axes, options.epsilon), weight, bias));
+    return wide.finish(
+        affine(standardised(wide.values, axes, wide.dtype(), options.epsilon), weight, bias));
 }
 
 Tensor rms_norm(const Operand& x, const OptionalTensor& weight, NormOptions options) {
@@ -69,7 +89,7 @@ Tensor rms_norm(const Operand& x, const OptionalTensor& weight, NormOptions opti
     const WideFloats wide(call, x);
     const Tensor power =
         mean(square(wide.values), normalised_axes(call, wide.values, weight, {}), keepdims);
-    return wide.finish(affine(wide.values * rsqrt(power + options.epsilon), weight, {}));
+    return wide.finish(affine(wide.values * inverse_root(power, options.epsilon), weight, {}));
 }
 
 BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
@@ -85,7 +105,7 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
                      : given;
     };
     const auto normalise = [&](const Tensor& centred, const Tensor& variance) {
-        return wide.finish(affine(centred * rsqrt(variance + options.epsilon),
+        return wide.finish(affine(centred * inverse_root(variance, options.epsilon),
                                   spread("weight", weight), spread("bias", bias)));
     };
     const Tensor running_mean = *spread("running mean", statistics.mean);
@@ -101,16 +121,15 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
         fail<ShapeError>(
             "batch_norm: training needs two or more values for each channel, and the shape is {}",
             format_shape(values.shape()));
-    const Tensor centre = mean(values, axes, keepdims);
-    const Tensor centred = values - centre;
-    const Tensor variance = mean(square(centred), axes, keepdims);
+    const Deviations deviations(call, values, axes, wide.dtype());
+    const Tensor variance = variance_of(deviations);
     const auto updated = [&](const Tensor& old, const Tensor& fresh) {
         return call.cast((1 - options.momentum) * old +
                              options.momentum * call.reshape(call.detach(fresh), old.shape()),
                          old.dtype());
     };
-    return {normalise(centred, variance),
-            {updated(statistics.mean, centre),
+    return {normalise(deviations.values(), variance),
+            {updated(statistics.mean, deviations.centre() + deviations.error()),
              updated(statistics.variance, variance * (count / (count - 1)))}};
 }
 

@@ -18,6 +18,7 @@ public:
         require_kind(call, ir::Domain::floats, dtype_);
     }
 
+    DType dtype() const { return dtype_; }
     Tensor finish(const Tensor& result) const { return call_.cast(result, dtype_); }
 
     const Tensor values;

@@ -77,8 +77,10 @@ public:
         case Factorisation::qr: return qr(a);
         case Factorisation::svd: return svd(a);
         case Factorisation::eigh: return eigh(a);
-        default: return eig(a);
+        case Factorisation::eig: return eig(a);
+        case Factorisation::cofactors: break;
         }
+        return cofactors(a);
     }
 
 private:
@@ -117,6 +119,56 @@ private:
         if (!std::isnormal(std::abs(product))) product = sign * std::exp(log_size);
         give(product, sign, log_size);
         return true;
+    }
+
+    // From A = P L U, the adjugate is adj(U) inv(L) adj(P). Its transpose has the cofactors.
+    bool cofactors(HostMatrix<T>& a) {
+        std::vector<int> pivots(n_);
+        lapack().lu(n_, n_, a.data(), n_, pivots.data());
+        HostMatrix<T> x = adjugate_of_upper(a);
+        for (int column = n_ - 1; column >= 0; --column) {
+            for (int later = column + 1; later < n_; ++later) {
+                for (int row = 0; row < n_; ++row)
+                    x.at(row, column) -= x.at(row, later) * a.at(later, column);
+            }
+        }
+        double sign = 1;
+        for (int column = n_ - 1; column >= 0; --column) {
+            if (pivots[column] == column + 1) continue;
+            std::swap_ranges(&x.at(0, column), &x.at(0, column) + n_, &x.at(0, pivots[column] - 1));
+            sign = -sign;
+        }
+        for (const T value : x.values) results_[0].add(sign * value);
+        return true;
+    }
+
+    // It grows by a row and a column at a time, and never divides by a zero pivot. Each row is
+    // first divided by its pivot's size, so that no partial product overflows.
+    HostMatrix<T> adjugate_of_upper(HostMatrix<T>& u) const {
+        const auto size_of = [&](int row) {
+            return u.at(row, row) == T(0) ? 1 : std::abs(u.at(row, row));
+        };
+        HostMatrix<T> x(n_, n_);
+        T leading_minor = 1;
+        long double all_sizes = 1;
+        for (int k = 0; k < n_; ++k) {
+            const T pivot = u.at(k, k) / size_of(k);
+            for (int column = 0; column < k; ++column) {
+                const T above = u.at(column, k) / size_of(column);
+                for (int row = 0; row <= column; ++row) {
+                    x.at(row, k) -= x.at(row, column) * above;
+                    x.at(row, column) *= pivot;
+                }
+            }
+            x.at(k, k) = leading_minor;
+            leading_minor *= pivot;
+            all_sizes *= size_of(k);
+        }
+        for (int column = 0; column < n_; ++column) {
+            const auto other_sizes = static_cast<double>(all_sizes / size_of(column));
+            for (int row = 0; row <= column; ++row) x.at(row, column) *= other_sizes;
+        }
+        return x;
     }
 
     bool qr(HostMatrix<T>& a) {

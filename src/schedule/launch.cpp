@@ -1,6 +1,7 @@
 #include "schedule/launch.hpp"
 
 #include "schedule/limits.hpp"
+#include "schedule/loop_watch.hpp"
 
 namespace fusile::schedule {
 
@@ -35,7 +36,11 @@ void plan_launch(const graph::Program& program, int operation, const Numbering& 
         step.slots.push_back(*writer.plan().status_slot);
         step.arguments.push_back(numbering.checks[operation]);
     }
-    writer.add(kernel.code, std::move(step), std::move(report));
+    ir::Kernel code = kernel.code;
+    if (kernel.watches_loops)
+        watch_loops(code, step, *writer.plan().status_slot, {&numbering.checks[operation], 1},
+                    target);
+    writer.add(std::move(code), std::move(step), std::move(report));
 }
 
 }  // namespace fusile::schedule

@@ -11,14 +11,6 @@ bool needs_math_library(ir::Op op) {
            op != ir::Op::rhypot;
 }
 
-const ir::Function* function_of(const graph::Primitive& primitive) {
-    if (const auto* map = std::get_if<graph::Map>(&primitive)) return map->function.get();
-    if (const auto* scan = std::get_if<graph::Scan>(&primitive))
-        return scan->combiner->function.get();
-    const auto* reduce = std::get_if<graph::Reduce>(&primitive);
-    return reduce != nullptr ? reduce->combiner->function.get() : nullptr;
-}
-
 }  // namespace
 
 void require_supported(const ir::Kernel& code, std::string_view name, const Target& target) {

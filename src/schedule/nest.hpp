@@ -70,7 +70,8 @@ struct Term {
     std::shared_ptr<const graph::Combiner> combiner = nullptr;
     int result = 0;
     graph::Merge merge = graph::Merge::add;
-    bool is_checked = false;  // whether a position that is out of range is reported
+    bool is_checked = false;      // whether a position that is out of range is reported
+    bool counts_from_end = true;  // if it is negative
 
     // Set by Nest::add.
     Loops loops = 0;

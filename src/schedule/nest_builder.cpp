@@ -275,7 +275,8 @@ private:
                        .operation = number_of(operation),
                        .variable = first_position_variable + next,
                        .extent = indexed_extent(program_, operation),
-                       .is_checked = checks_indices(operation.primitive)});
+                       .is_checked = checks_indices(operation.primitive),
+                       .counts_from_end = counts_from_end(operation.primitive)});
         }
         return entry->second;
     }

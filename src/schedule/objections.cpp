@@ -34,6 +34,23 @@ bool nests_badly(const Nest& nest) {
             std::ranges::any_of(nest.terms, is_beside));
 }
 
+// Loops that are cut short spoil all of a kernel's results, but only those that depend on the loops
+// carry the report.
+bool has_unwatched_result(const Nest& nest) {
+    std::vector<bool> is_watched;
+    for (const Term& term : nest.terms) {
+        const auto& function = term.combiner ? term.combiner->function : term.function;
+        is_watched.push_back(
+            (function && function->watches_loops) ||
+            std::ranges::any_of(term.inputs, [&](int id) { return bool(is_watched[id]); }));
+    }
+    if (std::ranges::count(is_watched, true) == 0) return false;
+    for (std::size_t id = 0; id < nest.terms.size(); ++id) {
+        if (nest.terms[id].writes() && !is_watched[id]) return true;
+    }
+    return false;
+}
+
 // Tiles serve both directions.
 double scattered_in(const Nest& nest, const Tiling& tiling) {
     return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 &&
@@ -61,6 +78,8 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
         return "its reduction has to be split, so it is complete only when its kernel is";
     if (most_iterations(merged, tiling, target) > target.max_iterations)
         return "together they pass the device's limit on iterations";
+    if (target.limits_loops() && has_unwatched_result(merged))
+        return "a lambda's loops could use up the iterations that the device allows them both";
     if (merged.folds() && tiling.fold_capacity == 0)
         return "their reductions run along different axes";
     const double saving = cost_of(a) + cost_of(b) - cost_of(merged);

@@ -9,6 +9,7 @@
 #include "schedule/fusion.hpp"
 #include "schedule/launch.hpp"
 #include "schedule/limits.hpp"
+#include "schedule/loop_watch.hpp"
 #include "schedule/routines/routine.hpp"
 #include "schedule/short_axis.hpp"
 #include "schedule/split.hpp"
@@ -40,7 +41,9 @@ public:
             plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
         const auto routine = [&](const Operation& operation) {
-            return Routine(program_, operation, target_, has_library, writer_);
+            const int status_word =
+                numbering_.checks[program_.values[operation.first_result].operation];
+            return Routine(program_, operation, status_word, target_, has_library, writer_);
         };
         const std::vector<FusedGroup> groups = fuse(program_, target_, options);
         const auto readers =
@@ -51,6 +54,7 @@ public:
             const auto reader = readers.find(product.first_result);
             if (!is<graph::Matmul>(product.primitive) || reader == readers.end()) return false;
             if (!can_wait_for(product, *reader->second)) return false;
+            if (!watched_words(*reader->second).empty()) return false;
             const runtime::MatmulCall call = matmul_call(routine(product));
             auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result,
                                          call.columns, target_, numbering_);
@@ -132,6 +136,16 @@ private:
         return readers;
     }
 
+    // The status words of the group's ops that watch their loops.
+    std::vector<int> watched_words(const FusedGroup& group) const {
+        std::vector<int> words;
+        for (const int number : group.built.operations) {
+            if (watches_loops(program_.operations[number].primitive))
+                words.push_back(numbering_.checks[number]);
+        }
+        return words;
+    }
+
     void add_to_report(KernelReport& report, const FusedGroup& group,
                        const std::vector<NestBuffer>& buffers) const {
         std::ranges::move(ops_of(group), std::back_inserter(report.ops));
@@ -198,6 +212,8 @@ private:
         }
         if (const auto status = writer_.plan().status_slot; status && nest.checks_indices())
             launch.slots.push_back(*status);
+        if (const std::vector<int> words = watched_words(group); !words.empty())
+            watch_loops(kernel, launch, *writer_.plan().status_slot, words, target_);
         writer_.add(std::move(kernel), std::move(launch), std::move(report));
     }
 

@@ -148,8 +148,9 @@ Tuple Tiles::check_position(int id, Point point) {
     const Expr extent =
         cast(remembered(extents_, id, [&] { return arguments_.size(term.extent); }), dtype);
     const Expr index = cast(given, dtype);
-    const Expr wrapped =
-        is_signed_integer(given.dtype()) ? select(index < 0, index + extent, index) : index;
+    const Expr wrapped = term.counts_from_end && is_signed_integer(given.dtype())
+                             ? select(index < 0, index + extent, index)
+                             : index;
     const Expr in_range =
         bitcast(wrapped, unsigned_like(dtype)) < bitcast(extent, unsigned_like(dtype));
     if (term.is_checked) {

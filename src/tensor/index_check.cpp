@@ -76,6 +76,14 @@ void require_passed(const IndexChecks& checks) {
     const graph::CheckSite& site = check.site;
     using Limits = std::numeric_limits<std::int32_t>;
     const std::int32_t index = check.status->at(check.word);
+    if (site.watches_loops && index == graph::loops_cut_short) {
+        fail<DeviceError>(
+            "{} at {}: this device ended the loops early, because an invocation passed its limit "
+            "on iterations; share the work among more invocations or launches, or use another "
+            "device",
+            site.kernel ? "kernel " + site.kernel->name + ", launched" : site.origin.op,
+            to_string(site.origin.site));
+    }
     if (site.kernel) {
         fail<IndexError>(
             "kernel {}, launched at {}: the access at {} is out of bounds or misaligned; guard it "
@@ -86,12 +94,14 @@ void require_passed(const IndexChecks& checks) {
     }
     const bool is_saturated = index == Limits::max() || index == Limits::min();
     throw_bad_index(site.origin, fmt::format("{}{}", index, is_saturated ? " or beyond" : ""),
-                    site.extent);
+                    site.extent, site.counts_from_end);
 }
 
-void throw_bad_index(const graph::Origin& origin, const std::string& index, std::int64_t extent) {
+void throw_bad_index(const graph::Origin& origin, const std::string& index, std::int64_t extent,
+                     bool counts_from_end) {
     fail<IndexError>("{} at {}: index {} is out of range for an axis of extent {}; use {} to {}",
-                     origin.op, to_string(origin.site), index, extent, -extent, extent - 1);
+                     origin.op, to_string(origin.site), index, extent,
+                     counts_from_end ? -extent : 0, extent - 1);
 }
 
 }  // namespace fusile

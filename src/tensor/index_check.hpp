@@ -56,6 +56,6 @@ void drop_passed(IndexChecks& checks);
 void require_passed(const IndexChecks& checks);
 
 [[noreturn]] void throw_bad_index(const graph::Origin& origin, const std::string& index,
-                                  std::int64_t extent);
+                                  std::int64_t extent, bool counts_from_end = true);
 
 }  // namespace fusile

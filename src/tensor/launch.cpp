@@ -197,8 +197,9 @@ private:
                 .trace(body);
         graph::UserKernel kernel{
             kernel_.name, std::move(traced.code), {}, std::move(traced.checked_accesses), {}};
+        kernel.watches_loops = target_for(device_).limits_loops() && has_loops(kernel.code);
         ByteWriter identity;
-        identity.write(kernel.name, ir::encode(kernel.code));
+        identity.write(kernel.name, ir::encode(kernel.code), kernel.watches_loops);
         int operands = 0;
         int results = 0;
         const auto bind = [&](Role role) {

@@ -13,6 +13,19 @@ def test_values_on_every_device(fu, rng):
         fu.expect_close(fu.det(part), np.linalg.det(widen(part)), "f")
 
 
+def test_small_determinants_do_not_cancel(fu, rng):
+    for order in 2, 3:
+        near_ones = (1000.1 + 0.1 * np.eye(order)).astype("f")
+        wanted = np.linalg.det(widen(near_ones))
+        fu.expect_close(fu.det(near_ones), wanted, "f", 1 if fu.is_ieee else 100)
+        whole = rng.integers(-3, 4, (200, order, order)).astype("f")
+        wanted = np.linalg.det(widen(whole)).round()
+        fu.expect(fu.det(whole), wanted, "f", 0 if fu.is_ieee else 1e-6)
+        for scale in 1e12, 1e-12:
+            a = signal(rng, (5, order, order), "F") * np.float32(scale)
+            fu.expect_close(fu.det(a), np.linalg.det(widen(a)), "F")
+
+
 @pytest.mark.parametrize("dtype", "fdFD")
 @pytest.mark.parametrize("shape", [(2, 5, 3), (3, 4), (4, 4), (0, 3), (2, 0), (0, 2, 2)], ids=str)
 def test_factors_are_lapacks(cpu, rng, shape, dtype):

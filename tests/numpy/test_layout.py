@@ -1,4 +1,5 @@
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -25,6 +26,25 @@ def test_creation(fu):
     for k in -9, -1, 2, 2**40:
         fu.expect(fu.eye(3, columns=4, k=k, dtype=bool), np.eye(3, 4, k, bool))
     fu.expect(fu.eye(0, columns=2), np.eye(0, 2, dtype=np.float32))
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize(
+    ("start", "stop", "count"),
+    [(-1, 1, 11), (-0.3, 0.3, 99), (2, -1, 31), (-1000, 7, 1008), (0, 1, 11)],
+)
+def test_linspace_rounds_each_value_once(fu, start, stop, count, dtype):
+    for _ in fu.dtypes(dtype):
+        step = (Fraction(stop) - Fraction(start)) / (count - 1)
+        wanted = np.array([float(Fraction(start) + i * step) for i in range(count)]).astype(dtype)
+        found = fu.download(fu.linspace(start, stop, count, dtype=np.dtype(dtype)))
+        np.testing.assert_allclose(found, wanted, 0 if fu.is_ieee else 2 * np.finfo(dtype).eps)
+
+
+def test_arange_does_not_drift(fu):
+    wanted = -100 + 0.1 * np.arange(1100)
+    found = fu.download(fu.arange(-100, 9.95, 0.1))
+    np.testing.assert_allclose(found, wanted, 6e-8 if fu.is_ieee else 2.4e-7)
 
 
 def test_linspace(fu):

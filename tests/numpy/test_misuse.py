@@ -1,4 +1,4 @@
-"""Mistakes in kernels that do not compile, and what the compiler then says."""
+"""Mistakes that do not compile, and what the compiler then says."""
 
 import os
 import re
@@ -43,3 +43,19 @@ def test_each_mistake_names_its_remedy(part, mistakes):
     assert len(errors) == len(mistakes), errors
     for remedy in mistakes.values():
         assert any(remedy in error for error in errors), errors
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "max(t - 1, 0.0)",
+        "min(t, 1.0F)",
+        "max(t, t)",
+        "sum(t, true)",
+        "diff(t, 0.1)",
+        "cumulative_sum(t, 0.5)",
+    ],
+)
+def test_only_an_integer_is_an_axis(call):
+    [error] = errors_of([f"void f(fu::Tensor t) {{ fu::{call}; }}"])
+    assert "is an axis" in error and "fu::maximum" in error

@@ -63,6 +63,45 @@ def test_cross_entropy(fu, rng):
         fu.expect_close(found, wanted, logits.dtype)
 
 
+def test_the_label_minus_100_is_skipped(fu, rng):
+    logits = normal(rng, (4, 300), np.float32)
+    labels = np.array([7, -100, 299, -100])
+    losses = -special.log_softmax(widen(logits), -1)[range(4), labels] * (labels >= 0)
+    fu.expect_close(fu.nn_cross_entropy(logits, labels), losses.sum() / 2, "f")
+    fu.expect_close(fu.nn_cross_entropy(logits, labels, reduction="none"), losses, "f")
+    padded = np.maximum(labels, -1)
+    fu.expect_close(fu.nn_cross_entropy(logits, padded, ignore_index=-1), losses.sum() / 2, "f")
+
+
+@pytest.mark.parametrize("dtype", "bil")
+def test_labels_do_not_count_from_the_end(fu, dtype):
+    x = np.ones((2, 200), np.float32)
+    labels = np.array([1, -1], dtype)
+    for result, pattern in [
+        (fu.nn_cross_entropy(x, labels), "cross_entropy.*index -1 .* use 0 to 199"),
+        (fu.nn_cross_entropy(x, labels * 100, ignore_index=0), "cross_entropy.*index -100"),
+        (fu.nn_embedding(labels, x), "embedding.*index -1 .* use 0 to 1"),
+        (fu.nn_embedding(-1, x), "embedding.*index -1 .* use 0 to 1"),
+    ]:
+        with pytest.raises(FusileError, match=f"IndexError: {pattern}"):
+            fu.download(result)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f"), bfloat16])
+def test_norms_of_rows_that_hardly_vary(fu, rng, dtype):
+    constant = np.repeat(np.array([[1234.567], [-0.1], [98765.43]], dtype), 768, 1)
+    running = {"mean": np.zeros(3, dtype), "variance": np.ones(3, dtype)}
+    for found in fu.nn_layer_norm(constant), fu.nn_batch_norm(constant.T, None, None, running)[0]:
+        assert abs(widen(fu.download(found))).max() <= (0 if fu.is_ieee else 1e-5)
+    x = constant + normal(rng, constant.shape, dtype) / dtype.type(128)
+    fu.expect_close(fu.nn_layer_norm(x), standardised(widen(x), -1), dtype)
+
+
+def test_norms_whose_squares_overflow_give_no_zeros(cpu):
+    x = np.float32([3e20, -4e20])
+    cpu.expect([cpu.nn_layer_norm(x), cpu.nn_rms_norm(x)], [[np.nan] * 2] * 2, np.float32)
+
+
 @pytest.mark.parametrize(
     ("dtype", "queries", "keys", "features", "value_features"),
     [

@@ -31,6 +31,18 @@ def test_matmul_at_the_edges_of_tiles(fu, rng, either_way):
         fu.expect(fu.matmul(a, b), a @ b)
 
 
+def test_deep_products_have_the_error_of_a_pairwise_sum(fu, rng):
+    fu.set_options(vendor_libraries=False)
+    # The interpreter, and the drivers that imitate a GPU, are too slow for the last.
+    depths = [4100] if fu.is_interpreted else [4100, 40_003]
+    for depth in depths + [2**20] * (fu.device.startswith(("cpu", "cuda"))):
+        a, b = rng.random((17, depth), np.float32), rng.random((depth, 18), np.float32)
+        a[0], b[:, 0] = 0.7, 1  # equal terms round the same way each time
+        found = fu.matmul(a, b)
+        errors = abs(fu.download(found) / (widen(a) @ widen(b)) - 1)
+        assert errors[0, 0] < 1e-5 and errors[1:].max() < 1e-6, depth
+
+
 def test_matmul_reads_through_views(fu, rng, either_way):
     x = small_integers(rng, (3, 20, 24), np.float32)
     transposed = fu.matrix_transpose(x)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
-from remote import FLOATS, widen
+from remote import FLOATS, bfloat16, widen
 
 # Seeded, so a test that passes once always does.
 UNLIKELY = 1e-4
@@ -42,6 +42,22 @@ def test_floats_have_their_distributions(fu, dtype):
         assert scipy.stats.kstest(uniform, "uniform", (-1, 4)).pvalue > UNLIKELY
         normal = widen(fu.download(fu.random_normal(key, (3000,), dtype)))
         assert scipy.stats.kstest(normal, "norm").pvalue > UNLIKELY
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype"),
+    [(-1, 1, bfloat16), (0, 1, bfloat16), (16, 17, np.dtype("e")), (1e6, 1e6 + 1, np.dtype("f"))],
+    ids=str,
+)
+def test_uniform_floats_on_a_coarse_grid_have_no_bias(fu, low, high, dtype):
+    count = 4000 if fu.is_interpreted else 200_000
+    x = widen(
+        fu.download(fu.random_uniform(fu.random_key(5), (count,), low=low, high=high, dtype=dtype))
+    )
+    assert x.min() >= low and x.max() < high
+    # What would round to the end goes to its neighbour, which takes this much off the mean.
+    lost = (high - x.max()) ** 2 / 2 / (high - low)
+    assert abs(x.mean() + lost - (low + high) / 2) < 4 * (high - low) / np.sqrt(12 * count)
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,38 @@ def test_statistics_neither_cancel_nor_overflow(fu, rng):
     fu.expect(fu.logsumexp(extremes, 1), np.float32([-np.inf, np.inf, np.nan, 2]))
 
 
+@pytest.mark.parametrize("length", [3, 768, 5001])
+def test_the_variance_of_rows_that_hardly_vary(fu, rng, length):
+    x = np.repeat(np.float32([[1234.567], [-0.1], [98765.43]]), length, 1)
+    if fu.is_ieee:
+        fu.expect([fu.var(x, 1), fu.std(x, 1), fu.var(x.T, 0)], [np.zeros(3, "f")] * 3)
+    x = np.where(np.arange(length) % 3 == 0, np.nextafter(x, np.inf), x)
+    np.testing.assert_allclose(fu.download(fu.var(x, 1)), widen(x).var(1), 1e-4)
+
+
+@pytest.mark.parametrize("dtype", "fFd")
+def test_norms_are_right_at_every_scale(fu, rng, dtype):
+    for _ in fu.dtypes(dtype, math=True):
+        info = np.finfo(dtype)
+        least = info.minexp + (-8 if fu.is_ieee else 24)
+        scales = np.exp2(np.linspace(least, info.maxexp - 6, 60).round())
+        x = (normal(rng, (60, 9), dtype) * scales[:, None]).astype(dtype)
+        plain = widen(x).real / scales[:, None] + 1j * (widen(x).imag / scales[:, None])
+        checks = [(fu.std(x, 1), plain.std(1))]
+        for order in 2, 3, 40, -2:
+            checks.append((fu.vector_norm(x, 1, ord=order), np.linalg.norm(plain, order, 1)))
+        for found, wanted in checks:
+            np.testing.assert_allclose(
+                fu.download(found), wanted * scales, 16 * info.eps, 2 * info.smallest_subnormal
+            )
+
+
+def test_norms_of_special_values(cpu):
+    x = np.float32([[np.inf, 1], [np.inf, np.nan], [0, -0.0], [3e38, 3e38], [1e-45, 0]])
+    for order in 2, 3:
+        cpu.expect(cpu.vector_norm(x, 1, ord=order), [np.inf, np.nan, 0, np.inf, 1e-45], "f")
+
+
 def test_reductions_of_nothing_and_of_one_number(fu):
     empty = np.zeros((0, 2), np.float32)
     for function, value in (

@@ -234,17 +234,32 @@ Cases reduction_cases() {
     };
 }
 
+// The ops on symmetric matrices have derivatives only along such matrices.
+Tensor symmetric(const Tensor& x) { return x + matrix_transpose(x); }
+
 Cases product_cases() {
     return {
         {"matmul", {{2, 9, 5}, {3, 5}}, [](X x) { return matmul(x[0], matrix_transpose(x[1])); }},
         {"matmul_batches", {{2, 1, 3, 4}, {3, 4, 2}}, [](X x) { return matmul(x[0], x[1]); }},
         {"matrix_vector", {{9, 5}, {5}}, [](X x) { return matmul(x[0], x[1]); }},
         {"solve", {{2, 2}, {2}}, [](X x) { return solve(x[0] + 2 * eye(2), x[1]); }},
-        {"cholesky", {{2, 2}}, [](X x) { return cholesky(x[0] + 2 * eye(2)); }},
+        {"cholesky", {{2, 2}}, [](X x) { return cholesky(symmetric(x[0]) + 4 * eye(2)); }},
+        {"det_of_2", {{2, 2, 2}}, [](X x) { return det(x[0]); }},
+        {"det_of_3", {{2, 3, 3}}, [](X x) { return det(x[0]); }},
+        {"complex_det", {{4, 4}, {4, 4}}, [](X x) { return parts_of(det(complex(x[0], x[1]))); }},
+        {"truncated_pinv",
+         {{4, 3}},
+         [](X x) {
+             return pinv(x[0] + 4 * eye(4, {3, 1}), {.rtol = 0.4});
+         }},
         {"det", {{2, 4, 4}}, [](X x) { return det(x[0]) + slogdet(x[0] + eye(4)).logabsdet; }},
         {"qr", {{4, 3}}, [](X x) { return concat(tree::leaves(qr(x[0]))); }},
         {"pinv", {{2, 3}}, [](X x) { return pinv(x[0] + eye(2, {3})) * sum(svdvals(x[0])); }},
-        {"eigh", {{3, 3}}, [](X x) { return eigvalsh(x[0]) * square(eigh(x[0]).eigenvectors); }},
+        {"eigh",
+         {{3, 3}},
+         [](X x) {
+             return eigvalsh(symmetric(x[0])) * square(eigh(symmetric(x[0])).eigenvectors);
+         }},
         {"complex_factors",
          {{3, 2}, {3, 2}},
          [](X x) {

@@ -71,30 +71,29 @@ public:
             });
         Exprs factors;
         for (int row = 0; row < tiling_.owned; ++row) {
-            const auto [factor, logsumexp] = finish_softmax(peaks[row].get(), totals[row].get());
-            factors.push_back(factor);
-            bound_.writes[1].store(result_rows_[row], logsumexp,
-                                   exist_[row] && tiling_.member(int32) == 0);
+            factors.push_back(finish_softmax(peaks[row].get(), totals[row].get(), bound_.writes[1],
+                                             result_rows_[row],
+                                             exist_[row] && tiling_.member(int32) == 0));
         }
         sums.write(bound_.writes[0], result_rows_, exist_, factors);
     }
 
     void write_for_queries() const {
         const Heads given(routine_, bound_, cotangent_operand());
-        const Heads pairs(routine_, bound_, cotangent_operand() + 1);
+        const Heads triples(routine_, bound_, cotangent_operand() + 1);
         const OwnRows queries(tiling_, sizes_.features, q_,
                               starts(q_, block_.head, own_, scores_.queries));
         const OwnRows cotangents(tiling_, sizes_.value_features, given,
                                  starts(given, block_.head, own_, scores_.queries));
         const OwnRows sums(tiling_, sizes_.features);
-        const std::vector<Statistics> statistics = statistics_of(pairs, block_.head, own_);
+        const std::vector<Statistics> statistics = statistics_of(triples, block_.head, own_);
         for_each_key_block([&](const Exprs& keys, const Exprs& key_starts,
                                const Exprs& value_starts) {
             Grid weights = queries.times(k_, key_starts);
             for_each_pair([&](int row, int other) {
                 Expr& weight = weights[row][other];
                 weight = exp(scores_.of(weight, block_.batch, block_.head, own_[row], keys[other]) -
-                             statistics[row].logsumexp);
+                             statistics[row].offset);
             });
             const Grid pulls = cotangents.times(v_, value_starts);
             for_each_pair([&](int row, int other) {
@@ -103,12 +102,15 @@ public:
             });
             sums.add(weights, k_, key_starts);
         });
-        sums.write(bound_.writes[0], result_rows_, exist_, Exprs(tiling_.owned, attention_.scale));
+        Exprs factors;
+        for (const Statistics& query : statistics)
+            factors.push_back(query.factor * attention_.scale);
+        sums.write(bound_.writes[0], result_rows_, exist_, factors);
     }
 
     void write_for_keys() const {
         const Heads given(routine_, bound_, cotangent_operand());
-        const Heads pairs(routine_, bound_, cotangent_operand() + 1);
+        const Heads triples(routine_, bound_, cotangent_operand() + 1);
         const OwnRows keys(tiling_, sizes_.features, k_,
                            starts(k_, block_.head, own_, scores_.keys));
         const OwnRows values(tiling_, sizes_.value_features, v_,
@@ -124,12 +126,14 @@ public:
                     const Exprs query_starts = starts(q_, head, queries, scores_.queries);
                     const Exprs given_starts = starts(given, head, queries, scores_.queries);
                     Grid weights = keys.times(q_, query_starts);
-                    const std::vector<Statistics> statistics = statistics_of(pairs, head, queries);
+                    const std::vector<Statistics> statistics =
+                        statistics_of(triples, head, queries);
                     for_each_pair([&](int row, int other) {
                         Expr& weight = weights[row][other];
                         weight =
                             exp(scores_.of(weight, block_.batch, head, queries[other], own_[row]) -
-                                statistics[other].logsumexp);
+                                statistics[other].offset) *
+                            statistics[other].factor;
                     });
                     value_sums.add(weights, given, given_starts);
                     const Grid pulls = values.times(given, given_starts);
@@ -148,7 +152,8 @@ public:
 private:
     /// Of a query. A key's pull is its value times the cotangent.
     struct Statistics {
-        Expr logsumexp;
+        Expr offset;
+        Expr factor;
         Expr mean_pull;
     };
 
@@ -160,12 +165,13 @@ private:
         return rows;
     }
 
-    std::vector<Statistics> statistics_of(const Heads& pairs, Expr head,
+    std::vector<Statistics> statistics_of(const Heads& triples, Expr head,
                                           const Exprs& queries) const {
         std::vector<Statistics> all;
-        for (const Expr start : starts(pairs, head, queries, scores_.queries))
-            all.push_back({pairs.at(start, lang::constant(0, int32)),
-                           pairs.at(start, lang::constant(1, int32))});
+        for (const Expr start : starts(triples, head, queries, scores_.queries))
+            all.push_back({triples.at(start, lang::constant(0, int32)),
+                           triples.at(start, lang::constant(1, int32)),
+                           triples.at(start, lang::constant(2, int32))});
         return all;
     }
 

@@ -102,8 +102,6 @@ private:
         Variables totals;  // of this lane's columns alone
     };
 
-    static Expr exp2(Expr x) { return lang::apply_op(ir::Op::exp2, {x}); }
-
     int step() const { return teams_ * block_keys; }
     int pitch() const { return features_ + copied_at_once; }
     Expr lane_column() const { return lane_ % 4 * 2; }
@@ -167,6 +165,14 @@ private:
         return products;
     }
 
+    /// Scores are kept in powers of two, which saves a product for each. An added mask can be so
+    /// large that they have to round exactly as the pullback's do, and then they are not.
+    double unit() const { return scores_.adds_mask() ? 1 : std::numbers::log2e; }
+    Expr exponential(Expr gap) const {
+        return lang::apply_op(ir::Op::exp2,
+                              {scores_.adds_mask() ? gap * std::numbers::log2e : gap});
+    }
+
     /// Turns a strip's products into weights, and brings its sums to their new peaks.
     void weigh(const Strip& strip, Words& products, Expr first) const {
         const Variables scores(products.begin(), products.end());
@@ -180,24 +186,21 @@ private:
                 set_scores([&](int i) {
                     return scores_.of(products[i], block_.batch, block_.head,
                                       strip.rows[half_of(i)], first + lane_column() + column_of(i),
-                                      std::numbers::log2e);
+                                      unit());
                 });
             },
-            [&] {
-                set_scores(
-                    [&](int i) { return products[i] * (attention_.scale * std::numbers::log2e); });
-            });
+            [&] { set_scores([&](int i) { return products[i] * (attention_.scale * unit()); }); });
 
         for (int half = 0; half < 2; ++half) {
             Expr peak = strip.peaks[half].get();
             for (int i = 0; i < std::ssize(scores); ++i)
                 peak = half_of(i) == half ? maximum(peak, scores[i].get()) : peak;
             for (const int bit : {1, 2}) peak = maximum(peak, lang::shuffle_xor(peak, bit));
-            const Expr decay = exp2(strip.peaks[half].get() - offset_for(peak));
+            const Expr decay = exponential(strip.peaks[half].get() - offset_for(peak));
             Expr total = strip.totals[half].get() * decay;
             for (int i = 0; i < std::ssize(scores); ++i) {
                 if (half_of(i) != half) continue;
-                products[i] = exp2(scores[i].get() - offset_for(peak));
+                products[i] = exponential(scores[i].get() - offset_for(peak));
                 total = total + products[i];
             }
             for (int i = 0; i < std::ssize(strip.sums); ++i) {
@@ -246,8 +249,8 @@ private:
         const Words sums = from_second_team(strip.sums);
         for (int half = 0; half < 2; ++half) {
             const Expr peak = maximum(strip.peaks[half].get(), peaks[half]);
-            const Expr own_decay = exp2(strip.peaks[half].get() - offset_for(peak));
-            const Expr other_decay = exp2(peaks[half] - offset_for(peak));
+            const Expr own_decay = exponential(strip.peaks[half].get() - offset_for(peak));
+            const Expr other_decay = exponential(peaks[half] - offset_for(peak));
             const auto merge = [&](const lang::Variable& own, Expr other) {
                 own.set(own.get() * own_decay + other * other_decay);
             };
@@ -264,12 +267,11 @@ private:
         for (int half = 0; half < 2; ++half) {
             Expr total = strip.totals[half].get();
             for (const int bit : {1, 2}) total = total + lang::shuffle_xor(total, bit);
-            const auto [factor, logsumexp] =
-                finish_softmax(strip.peaks[half].get() * std::numbers::ln2, total);
             const Expr exists = strip.rows[half] < scores_.queries && team_ == 0;
             const Expr row =
                 block_.number * cast(scores_.queries, index) + cast(strip.rows[half], index);
-            bound_.writes[1].store(row, logsumexp, exists && lane_column() == 0);
+            const Expr factor = finish_softmax(strip.peaks[half].get() * (1 / unit()), total,
+                                               bound_.writes[1], row, exists && lane_column() == 0);
             for (int i = 2 * half; i < std::ssize(strip.sums); i += 4) {
                 const Words pair = {cast(strip.sums[i].get() * factor, dtype_),
                                     cast(strip.sums[i + 1].get() * factor, dtype_)};

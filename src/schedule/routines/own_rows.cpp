@@ -51,8 +51,7 @@ OwnRows::OwnRows(const RowsTiling& tiling, std::int64_t features, const Heads& s
 }
 
 OwnRows::Grid OwnRows::times(const Heads& others, const Exprs& starts) const {
-    const SumBlock sums(tiling_.owned, tiling_.others,
-                        [&](int, int) { return lang::constant(0, tiling_.dtype); });
+    const SumBlock sums(tiling_.owned, tiling_.others, tiling_.dtype);
     for_each_feature(others, starts, [&](Expr feature, const Exprs& values) {
         Exprs own;
         for (int row = 0; row < tiling_.owned; ++row)

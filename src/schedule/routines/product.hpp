@@ -43,17 +43,33 @@ struct Product {
 /// Launches one kernel, which reads the routine's operands and writes its result.
 void plan_product(const Routine& routine, const Product& product);
 
+/// A long chain of additions loses accuracy, so a deep product is summed in blocks, and the blocks'
+/// sums in a tree. This is the number of that tree's levels.
+int cascade_levels(std::int64_t blocks);
+
 /// A block of sums in registers.
 class SumBlock {
 public:
     using Expr = lang::Expr;
 
-    SumBlock(int rows, int columns, const std::function<Expr(int row, int column)>& initial);
+    /// Zeros.
+    SumBlock(int rows, int columns, DType dtype);
 
     void add_outer_product(std::span<const Expr> lefts, std::span<const Expr> rights) const;
     Expr at(int row, int column) const { return sums_[row][column].get(); }
+    void clear() const;
+
+    /// Where the sum at a row and a column waits at each level.
+    using Place = std::function<Expr(Expr level, int row, int column)>;
+
+    /// These are the sums of just one block of the depth, whose number is `block`. They join those
+    /// of the earlier blocks in `waiting`. After the last block they are the totals.
+    void cascade(const lang::Array& waiting, const Place& place, Expr block, Expr is_last) const;
 
 private:
+    void for_each(
+        const std::function<void(const lang::Variable&, int row, int column)>& visit) const;
+
     std::vector<std::vector<lang::Variable>> sums_;
 };
 

@@ -35,8 +35,9 @@ struct PanelTiling {
         }
         const std::int64_t line_bytes = width() * bytes_of(dtype);
         panel_capacity = panel_bytes / line_bytes;
-        strip_capacity = max_strip_bytes / line_bytes / block_rows * block_rows;
         panel_depth = ceil_div(product.depth, ceil_div(product.depth, panel_capacity));
+        levels = cascade_levels(ceil_div(product.depth, panel_depth));
+        strip_capacity = max_strip_bytes / levels / line_bytes / block_rows * block_rows;
         const std::int64_t strips_wanted =
             ceil_div(target.compute_units, product.batches * ceil_div(product.columns, width()));
         const std::int64_t strips = std::max(ceil_div(product.rows, strip_capacity), strips_wanted);
@@ -52,6 +53,7 @@ struct PanelTiling {
     int lanes;
     int vectors = 1;
     int block_rows = 1;
+    int levels = 1;  // of the sums that wait
     std::int64_t panel_capacity = 1;
     std::int64_t panel_depth = 1;
     std::int64_t strip_capacity = 1;
@@ -82,14 +84,10 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
     const lang::Array panel =
         lang::shared_array(tiling.dtype, tiling.panel_capacity * tiling.width());
     const lang::Array waiting =
-        lang::shared_array(tiling.dtype, tiling.strip_capacity * tiling.width());
-    const auto for_each_sum = [&](const auto& visit) {
-        for (int i = 0; i < tiling.block_rows; ++i) {
-            for (int vector = 0; vector < tiling.vectors; ++vector) visit(i, vector);
-        }
-    };
+        lang::shared_array(tiling.dtype, tiling.levels * tiling.strip_capacity * tiling.width());
 
-    lang::loop(0, depth, panel_depth, [&](Expr first_step) {
+    lang::loop(0, arguments.size(ceil_div(product.depth, tiling.panel_depth)), 1, [&](Expr number) {
+        const Expr first_step = number * panel_depth;
         const Expr steps = minimum(depth - first_step, panel_depth);
         lang::loop(0, steps, 1, [&](Expr step) {
             for (int vector = 0; vector < tiling.vectors; ++vector) {
@@ -99,9 +97,7 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
             }
         });
         lang::loop(0, minimum(rows - top, strip_rows), tiling.block_rows, [&](Expr line) {
-            const SumBlock sums(tiling.block_rows, tiling.vectors, [&](int i, int vector) {
-                return waiting.load(place(line + i, vector), first_step > 0);
-            });
+            const SumBlock sums(tiling.block_rows, tiling.vectors, tiling.dtype);
             lang::loop(0, steps, 1, [&](Expr step) {
                 std::vector<Expr> rights;
                 for (int vector = 0; vector < tiling.vectors; ++vector)
@@ -115,20 +111,19 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
                 }
                 sums.add_outer_product(lefts, rights);
             });
-            lang::when(
-                first_step + steps < depth,
-                [&] {
-                    for_each_sum([&](int i, int vector) {
-                        waiting.store(place(line + i, vector), sums.at(i, vector));
-                    });
-                },
-                [&] {
-                    for_each_sum([&](int i, int vector) {
-                        const Expr row = top + line + i;
+            const Expr is_last = first_step + steps == depth;
+            const auto waiting_place = [&](Expr level, int i, int vector) {
+                return place(level * tiling.strip_capacity + line + i, vector);
+            };
+            sums.cascade(waiting, waiting_place, number, is_last);
+            lang::when(is_last, [&] {
+                for (int i = 0; i < tiling.block_rows; ++i) {
+                    const Expr row = top + line + i;
+                    for (int vector = 0; vector < tiling.vectors; ++vector)
                         factors->store(batch, row, column(vector), sums.at(i, vector),
                                        row < rows && has_column(vector));
-                    });
-                });
+                }
+            });
         });
     });
 }

@@ -17,6 +17,11 @@ using lang::Expr;
 constexpr int quad = 4;
 // Over all its tiles. Such a product takes no time either way, and a thin slab compiles faster.
 constexpr std::int64_t small_product_steps = 128;
+// Up to this depth a sum is one chain, as in the vendors' libraries. A deeper one goes in blocks,
+// which are long enough to hide the cost of putting their sums away.
+constexpr std::int64_t max_chain_depth = 4096;
+constexpr int block_depth = 512;
+constexpr int max_slabs_in_a_pass = 4;
 
 struct ProductTiling {
     ProductTiling(const Product& product, DType sum, const Target& target) : dtype(sum) {
@@ -30,6 +35,16 @@ struct ProductTiling {
         const bool is_small = tiles_in(product) * product.depth <= small_product_steps;
         slab = is_small ? std::min(side, 4) : side;
         while (2 * slab * pitch() * bytes_of(dtype) > target.shared_bytes) slab /= 2;
+        if (is_inexact(dtype) && product.depth > max_chain_depth)
+            levels = cascade_levels(ceil_div(product.depth, block_depth));
+        while (iterations(product) > target.max_iterations && slabs_in_a_pass < max_slabs_in_a_pass)
+            slabs_in_a_pass *= 2;
+    }
+
+    /// With the passes that only end a loop, and those of the cascade.
+    std::int64_t iterations(const Product& product) const {
+        return ceil_div(product.depth, slab * slabs_in_a_pass) +
+               (levels > 0 ? ceil_div(product.depth, block_depth) * (3 + levels) : 0);
     }
 
     int group_size() const { return side * side; }
@@ -45,6 +60,8 @@ struct ProductTiling {
     int quads = 1;  // of rows, and of columns, for one invocation
     int slab = 1;   // steps of the depth
     int vector = 1;
+    int levels = 0;           // of the cascade, if there is one
+    int slabs_in_a_pass = 1;  // of the loop; more, where a device limits the passes
 };
 
 /// One factor's slab: for each step of the depth, a tile's rows or columns.
@@ -140,18 +157,37 @@ void write_tiles(const Product& product, const ProductTiling& tiling, const Bind
     const Expr y = bound.local() / tiling.side;
     const Expr x = bound.local() % tiling.side;
     const int block = tiling.quads * quad;
-    const SumBlock sums(block, block, [&](int, int) { return lang::constant(0, tiling.dtype); });
+    const SumBlock sums(block, block, tiling.dtype);
+    const auto add_products = [&](Expr begin, Expr end) {
+        lang::loop(begin, end, tiling.slab * tiling.slabs_in_a_pass, [&](Expr first_step) {
+            for (int slab = 1; slab <= tiling.slabs_in_a_pass; ++slab) {
+                left.publish();
+                right.publish();
+                lang::barrier();
+                fetch(first_step + slab * tiling.slab);
+                for (int step = 0; step < tiling.slab; ++step)
+                    sums.add_outer_product(left.at(step, y), right.at(step, x));
+                lang::barrier();
+            }
+        });
+    };
 
     fetch(arguments.literal(0));
-    lang::loop(0, depth, tiling.slab, [&](Expr first_step) {
-        left.publish();
-        right.publish();
-        lang::barrier();
-        fetch(first_step + tiling.slab);
-        for (int step = 0; step < tiling.slab; ++step)
-            sums.add_outer_product(left.at(step, y), right.at(step, x));
-        lang::barrier();
-    });
+    if (tiling.levels == 0) {
+        add_products(0, depth);
+    } else {
+        // Its index is known only at run time, which keeps it out of the registers.
+        const lang::Array waiting({tiling.dtype, ir::Space::local, tiling.levels * block * block});
+        const auto place = [&](Expr level, int i, int j) {
+            return level * (block * block) + (i * block + j);
+        };
+        lang::loop(0, depth, block_depth, [&](Expr begin) {
+            const Expr end = minimum(begin + block_depth, depth);
+            sums.clear();
+            add_products(begin, end);
+            sums.cascade(waiting, place, begin / block_depth, end == depth);
+        });
+    }
     for (int i = 0; i < block; ++i) {
         for (int j = 0; j < block; ++j) {
             const Expr row = top + left.line(y, i);
@@ -168,7 +204,7 @@ void plan_product_in_tiles(const Routine& routine, const Product& product, Routi
     kernel.schedule = fmt::format("tiles of {0} x {0}", tiling.tile());
     kernel.groups = tiling.tiles_in(product);
     kernel.group_size = tiling.group_size();
-    kernel.iterations = ceil_div(product.depth, tiling.slab);
+    kernel.iterations = tiling.iterations(product);
     routine.launch(kernel, [&](const Bindings& bound) { write_tiles(product, tiling, bound); });
 }
 

@@ -6,6 +6,7 @@
 #include "core/overloaded.hpp"
 #include "lang/trace.hpp"
 #include "schedule/limits.hpp"
+#include "schedule/loop_watch.hpp"
 #include "schedule/tiling.hpp"
 
 namespace fusile::schedule {
@@ -147,6 +148,8 @@ void Routine::launch(const RoutineKernel& kernel,
     });
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
     for (const Storage& storage : bound) step.slots.push_back(storage.slot);
+    if (watches_loops(operation_.primitive))
+        watch_loops(traced, step, *writer_.plan().status_slot, {&status_word_, 1}, target_);
     writer_.add(std::move(traced), std::move(step),
                 report(kernel, describe_groups(kernel.groups, kernel.group_size)));
 }

@@ -52,10 +52,11 @@ struct Bindings {
 /// One routine of a program, as it is being planned.
 class Routine {
 public:
-    Routine(const Program& program, const Operation& operation, const Target& target,
-            const LibraryTest& has_library, PlanWriter& writer)
+    Routine(const Program& program, const Operation& operation, int status_word,
+            const Target& target, const LibraryTest& has_library, PlanWriter& writer)
         : program_(program),
           operation_(operation),
+          status_word_(status_word),
           target_(target),
           has_library_(has_library),
           writer_(writer) {}
@@ -90,6 +91,7 @@ private:
 
     const Program& program_;
     const Operation& operation_;
+    int status_word_;  // if the operation has one
     const Target& target_;
     const LibraryTest& has_library_;
     PlanWriter& writer_;

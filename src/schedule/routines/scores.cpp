@@ -73,9 +73,7 @@ Expr Scores::of(Expr product, Expr batch, Expr head, Expr query, Expr key, doubl
         if (given.dtype() == bool_) {
             is_seen = is_seen && given;
         } else {
-            // The least float, which often stands for a hidden key, must not overflow.
-            const Expr added = cast(given, score.dtype());
-            score = score + select(isinf(added * unit), added, added * unit);
+            score = score + cast(given, score.dtype());
         }
     }
     return select(is_seen, score, hidden_score);
@@ -89,8 +87,11 @@ Expr Scores::first_query(Expr key) const {
     return attention_.is_causal ? maximum(key - (keys - queries), 0) : lang::constant(0, int32);
 }
 
-std::pair<Expr, Expr> finish_softmax(Expr peak, Expr total) {
-    return {1 / select(total == 0, 1, total), select(total == 0, -hidden_score, peak + log(total))};
+Expr finish_softmax(Expr peak, Expr total, const lang::Array& pairs, Expr row, Expr stores) {
+    const Expr factor = 1 / select(total == 0, 1, total);
+    pairs.store(row * 2, offset_for(peak), stores);
+    pairs.store(row * 2 + 1, factor, stores);
+    return factor;
 }
 
 }  // namespace fusile::schedule

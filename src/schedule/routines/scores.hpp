@@ -65,10 +65,12 @@ class Scores {
 public:
     Scores(const Routine& routine, const Bindings& bound, const graph::Attention& attention);
 
-    /// A query's product with a key, scaled and masked, in multiples of 1 / `unit`. Either may be
-    /// past the end.
+    /// A query's product with a key, scaled and masked, in multiples of 1 / `unit`, which is 1 if
+    /// a mask is added. Either may be past the end.
     lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query,
                   lang::Expr key, double unit = 1) const;
+
+    bool adds_mask() const { return mask_ && mask_->array.dtype() != bool_; }
 
     /// One past the last key that this query can see, and the first query that can see this key.
     lang::Expr end_of_keys(lang::Expr query) const;
@@ -85,9 +87,10 @@ private:
 /// What is taken off a row's scores: their peak so far, unless they are all hidden.
 inline lang::Expr offset_for(lang::Expr peak) { return select(peak == hidden_score, 0, peak); }
 
-/// The factor of a query's sum of values, and its logsumexp. With no key to see, the first gives
-/// zeros and the second weights of zero.
-std::pair<lang::Expr, lang::Expr> finish_softmax(lang::Expr peak, lang::Expr total);
+/// Stores a query's offset and factor for the pullback, and returns the factor, by which its sum of
+/// values is multiplied. With no key to see, that sum and all its weights are zeros.
+lang::Expr finish_softmax(lang::Expr peak, lang::Expr total, const lang::Array& pairs,
+                          lang::Expr row, lang::Expr stores);
 
 /// Launches the forward kernel for tensor cores, if they can take these operands.
 bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,

@@ -108,10 +108,10 @@ Tensor attend(const Call& call, const graph::Attention& attention, std::vector<T
         operands[3] = with_four_axes(operands[3], {heads, shape.end()[-2], operands[1].shape(2)});
     const Shape rows = {element_count(batch), heads, shape.end()[-2]};
     const DType dtype = in_steps.dtype();
-    return call.reshape(
-        call.add(attention, operands,
-                 {{dtype, {rows[0], heads, rows[2], shape.back()}}, {widened(dtype), rows}}),
-        shape);
+    return call.reshape(call.add(attention, operands,
+                                 {{dtype, {rows[0], heads, rows[2], shape.back()}},
+                                  {widened(dtype), {rows[0], heads, rows[2], 2}}}),
+                        shape);
 }
 
 }  // namespace fusile

@@ -8,6 +8,7 @@
 #include "compile/device_context.hpp"
 #include "core/error.hpp"
 #include "tensor/host_bytes.hpp"
+#include "tensor/ops/progression.hpp"
 #include "tensor/promotion.hpp"
 
 namespace fusile {
@@ -32,15 +33,17 @@ std::int64_t count_whole_steps(Int128 start, Int128 stop, Int128 step) {
     return checked_count(static_cast<double>(count)) > 0 ? static_cast<std::int64_t>(count) : 0;
 }
 
-// Each half counts from its own end, so both ends are exact and the values are symmetric.
 Tensor evenly_spaced(const Call& call, double start, double stop, std::int64_t count,
                      std::int64_t steps, DType dtype, Device device) {
-    const double step =
-        steps > 0 ? stop / static_cast<double>(steps) - start / static_cast<double>(steps) : 0;
+    const long double divisor = std::max<std::int64_t>(steps, 1);
+    // As a weighted mean of the ends, the middle of a symmetric range is exactly 0.
+    const auto exact = [&](std::int64_t position) {
+        return (start * (divisor - position) + stop * static_cast<long double>(position)) / divisor;
+    };
+    const long double step = (static_cast<long double>(stop) - start) / divisor;
+    const Tensor values = progression(call, exact, step, count, dtype, device);
     const Tensor position = call.iota(position_dtype(count), {count}, device);
-    const Tensor is_early = position <= steps / 2;
-    return fma(call.cast(where(is_early, position, position - steps), dtype), step,
-               where(is_early, full({}, start, dtype, device), stop));
+    return where(position == 0, start, where(position == steps, stop, values));
 }
 
 // For each element of the last two axes, the number of its diagonal.
@@ -134,6 +137,13 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
                   result);
     }
 
+    // In float32 the step's rounding would grow with the position. These are NumPy's float64s.
+    if (!is_whole && widened(real_like(result)) == float32) {
+        const auto exact = [&](std::int64_t position) {
+            return real(start) + static_cast<double>(position) * real(step);
+        };
+        return call.cast(progression(call, exact, real(step), count, float32, device), result);
+    }
     // Integers wrap, so a negative step is right for an unsigned dtype too.
     const Tensor positions = call.iota(widened(result), {count}, device);
     const Tensor offsets =

@@ -4,10 +4,12 @@
 #include <limits>
 
 #include <fusile/creation.hpp>
+#include <fusile/custom_rules.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/reductions.hpp>
 
 #include "tensor/ops/matrices.hpp"
+#include "tensor/ops/small_determinants.hpp"
 #include "tensor/tracing.hpp"
 
 namespace fusile {
@@ -32,6 +34,7 @@ std::vector<graph::TensorType> factor_types(const Tensor& a, graph::Factorise ho
         break;
     case Factorisation::eigh: types = {{real_like(own), {n}}, {own, {n, n}}}; break;
     case Factorisation::eig: types = {{own, {n}}, {own, {n, n}}}; break;
+    case Factorisation::cofactors: types = {{own, {n, n}}}; break;
     }
     if (how.vectors == Vectors::none) types.resize(1);
     for (graph::TensorType& type : types)
@@ -80,17 +83,52 @@ std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation 
     return factors;
 }
 
-// Which singular values count.
-Tensor are_significant(const Tensor& a, const Tensor& values, const RankOptions& options) {
-    if (values.size() == 0) return zeros_like(values, bool_);
-    const Tensor largest = narrow(values, -1, 0, 1);
-    if (const auto* shares = std::get_if<Tensor>(&options.rtol))
-        return values > expand_dims(*shares, -1) * largest;
-    const double epsilon = values.dtype() == float64 ? std::numeric_limits<double>::epsilon()
-                                                     : std::numeric_limits<float>::epsilon();
+// For each matrix, the share of its largest singular value up to which the others count as zero.
+Tensor relative_tolerances(const Tensor& a, const RankOptions& options) {
+    if (const auto* shares = std::get_if<Tensor>(&options.rtol)) return *shares;
+    const DType dtype = widened(real_like(as_float(a.dtype())));
+    const double epsilon = dtype == float64 ? std::numeric_limits<double>::epsilon()
+                                            : std::numeric_limits<float>::epsilon();
     const auto* share = std::get_if<double>(&options.rtol);
     const auto longer = static_cast<double>(std::max(a.shape(-2), a.shape(-1)));
-    return values > (share != nullptr ? *share : longer * epsilon) * largest;
+    return full({}, share != nullptr ? *share : longer * epsilon, dtype, a.device());
+}
+
+Tensor are_significant(const Tensor& values, const Tensor& tolerances) {
+    if (values.size() == 0) return zeros_like(values, bool_);
+    return values > expand_dims(tolerances, -1) * narrow(values, -1, 0, 1);
+}
+
+Tensor pseudo_inverse(const Tensor& a, const Tensor& tolerances) {
+    const auto [u, s, vh] = svd(a, {.full_matrices = false});
+    const Tensor counts = are_significant(s, tolerances);
+    const Tensor inverses = where(counts, reciprocal(where(counts, s, 1)), 0);
+    return matmul(adjoint(vh) * expand_dims(inverses, -2), adjoint(u));
+}
+
+// Golub and Pereyra's formula. Unlike the singular vectors' tangents, it holds where values
+// coincide.
+Tensor pseudo_inverse_tangent(const Tensor& a, const Tensor& p, const Tensor& da) {
+    // So that no product is a square of the longer side.
+    if (a.shape(-2) < a.shape(-1))
+        return adjoint(pseudo_inverse_tangent(adjoint(a), adjoint(p), adjoint(da)));
+    const Tensor turn = matmul(p, da);
+    const Tensor left = matmul(matmul(p, adjoint(p)), adjoint(da));
+    const Tensor right = matmul(adjoint(turn), p);
+    return left - matmul(matmul(left, a) + turn, p) + right - matmul(matmul(p, a), right);
+}
+
+// That formula takes the values that were dropped to be zeros. This makes up for what they are.
+Tensor tangent_from_dropped_values(const Tensor& a, const Tensor& tolerances, const Tensor& da) {
+    const auto [u, s, vh] = svd(a, {.full_matrices = false});
+    const Tensor counts = are_significant(s, tolerances);
+    const Tensor is_mixed = expand_dims(counts, -1) != expand_dims(counts, -2);
+    const Tensor by_row = expand_dims(s, -1);
+    const Tensor by_column = expand_dims(s, -2);
+    const Tensor ratio =
+        where(is_mixed, minimum(by_row, by_column) / maximum(by_row, by_column), 0);
+    const Tensor q = matmul(adjoint(u), matmul(da, adjoint(vh)));
+    return matmul(u, matmul((q * ratio + adjoint(q)) * (ratio / (1 - square(ratio))), vh));
 }
 
 Tensor norm_of_order(const Call& call, const Tensor& a, double order) {
@@ -108,14 +146,10 @@ Tensor norm_of_order(const Call& call, const Tensor& a, double order) {
 Tensor det(const Operand& a) {
     const Call call("det", a);
     const Tensor& given = square_matrices(call, a);
-    if (given.size() == 0 || given.shape(-1) > 3)
+    if (given.size() == 0 || given.shape(-1) > max_small_determinant_order)
         return factorise(call, a, Factorisation::determinant, Vectors::reduced)[0];
     const DType dtype = as_float(given.dtype());
-    const std::vector<Tensor> rows = unstack(astype(a, widened(dtype)), -2);
-    if (rows.size() == 3) return astype(sum(rows[0] * cross(rows[1], rows[2]), -1), dtype);
-    if (rows.size() == 1) return astype(squeeze(rows[0], -1), dtype);
-    const std::vector<Tensor> products = unstack(rows[0] * flip(rows[1], -1), -1);
-    return astype(products[0] - products[1], dtype);
+    return astype(small_determinants(astype(a, widened(dtype))), dtype);
 }
 
 Slogdet slogdet(const Operand& a) {
@@ -160,15 +194,28 @@ Tensor eigvals(const Operand& a) {
 
 Tensor matrix_rank(const Operand& a, const RankOptions& options) {
     const Call call("matrix_rank", a);
-    return count_nonzero(are_significant(a.tensor(call.op()), svdvals(a), options), -1);
+    const Tensor values = svdvals(a);
+    return count_nonzero(are_significant(values, relative_tolerances(a.tensor(call.op()), options)),
+                         -1);
 }
 
 Tensor pinv(const Operand& a, const RankOptions& options) {
     const Call call("pinv", a);
-    const auto [u, s, vh] = svd(a, {.full_matrices = false});
-    const Tensor counts = are_significant(a.tensor(call.op()), s, options);
-    const Tensor inverses = where(counts, reciprocal(where(counts, s, 1)), 0);
-    return matmul(adjoint(vh) * expand_dims(inverses, -2), adjoint(u));
+    const Tensor& given = a.tensor(call.op());
+    require_ndim(call, given, 2);
+    const DType dtype = as_float(given.dtype());
+    const Tensor matrices = call.cast(given, widened(dtype));
+    const Tensor tolerances = relative_tolerances(given, options);
+    if (!awaits_transform({&matrices, 1}))
+        return call.cast(pseudo_inverse(matrices, tolerances), dtype);
+
+    const bool drops_only_noise = std::holds_alternative<std::monostate>(options.rtol);
+    const auto rule = [=](const Tensor& x, const Tensor& shares, const Tensor& result,
+                          const Tensor& dx, const Tensor& /*dshares*/) {
+        return pseudo_inverse_tangent(
+            x, result, drops_only_noise ? dx : dx + tangent_from_dropped_values(x, shares, dx));
+    };
+    return call.cast(custom_jvp(&pseudo_inverse, rule)(matrices, tolerances), dtype);
 }
 
 Tensor matrix_norm(const Operand& a, const MatrixNormOptions& options) {

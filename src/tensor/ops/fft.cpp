@@ -107,27 +107,27 @@ Tensor shifted(const Call& call, const Operand& x, const Axes& axes, int directi
 
 }  // namespace
 
-Tensor fft(const Operand& x, int axis, Options options) {
+Tensor fft(const Operand& x, Axis axis, Options options) {
     return transform({"fft", x}, x, axis, options, false);
 }
 
-Tensor ifft(const Operand& x, int axis, Options options) {
+Tensor ifft(const Operand& x, Axis axis, Options options) {
     return transform({"ifft", x}, x, axis, options, true);
 }
 
-Tensor rfft(const Operand& x, int axis, Options options) {
+Tensor rfft(const Operand& x, Axis axis, Options options) {
     return from_real({"rfft", x}, x, axis, options, false);
 }
 
-Tensor irfft(const Operand& x, int axis, Options options) {
+Tensor irfft(const Operand& x, Axis axis, Options options) {
     return to_real({"irfft", x}, x, axis, options, true);
 }
 
-Tensor hfft(const Operand& x, int axis, Options options) {
+Tensor hfft(const Operand& x, Axis axis, Options options) {
     return to_real({"hfft", x}, x, axis, options, false);
 }
 
-Tensor ihfft(const Operand& x, int axis, Options options) {
+Tensor ihfft(const Operand& x, Axis axis, Options options) {
     return from_real({"ihfft", x}, x, axis, options, true);
 }
 

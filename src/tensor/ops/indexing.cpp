@@ -63,6 +63,12 @@ Selection resolve_indices(const Call& call, const Tensor& x, const Operand& give
             mode == IndexMode::wrap ? wide % extent : clip(wide, -extent, extent - 1)};
 }
 
+Selection resolve_labels(const Call& call, const Tensor& x, const Operand& labels, int axis) {
+    Selection selection = resolve_indices(call, x, labels, axis, IndexMode::raise);
+    selection.bad_index = BadIndex::reported_if_negative_too;
+    return selection;
+}
+
 // The same indices for every line along the axis.
 Selection for_all_lines(const Call& call, const Tensor& x, Selection selection) {
     const Shape& given = selection.indices.shape();
@@ -232,13 +238,21 @@ Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, 
     return read_selected(call, x, for_all_lines(call, x, {axis, x.shape(axis), indices}), {});
 }
 
+Tensor take_rows_by_label(const Call& call, const Tensor& x, const Operand& labels) {
+    return read_selected(call, x, for_all_lines(call, x, resolve_labels(call, x, labels, 0)), {});
+}
+
+Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor& labels) {
+    return read_selected(call, x, for_each_line(call, x, resolve_labels(call, x, labels, -1)), {});
+}
+
 Tensor set_distinct(const Call& call, const Tensor& x, const Tensor& indices,
                     const Tensor& values) {
     const Selection selection = for_all_lines(call, x, {0, x.shape(0), indices});
     return merge_into(call, x, selection, call.expand(values, selection.whole), Merge::replace);
 }
 
-Tensor take(const Operand& x, const Operand& indices, std::optional<int> axis,
+Tensor take(const Operand& x, const Operand& indices, std::optional<Axis> axis,
             IndexOptions options) {
     const Call call("take", x);
     const Tensor& given = x.tensor(call.op());
@@ -250,7 +264,7 @@ Tensor take(const Operand& x, const Operand& indices, std::optional<int> axis,
         options);
 }
 
-Tensor take_along_axis(const Operand& x, const Operand& indices, int axis, IndexOptions options) {
+Tensor take_along_axis(const Operand& x, const Operand& indices, Axis axis, IndexOptions options) {
     const Call call("take_along_axis", x);
     const Tensor& source = x.tensor(call.op());
     return read_selected(
@@ -259,34 +273,34 @@ Tensor take_along_axis(const Operand& x, const Operand& indices, int axis, Index
         options);
 }
 
-Tensor index_add(const Operand& x, const Operand& indices, const Operand& values, int axis,
+Tensor index_add(const Operand& x, const Operand& indices, const Operand& values, Axis axis,
                  IndexOptions options) {
     return update_all_lines({"index_add", x}, Merge::add, x, indices, values, axis, options.mode);
 }
 
-Tensor index_set(const Operand& x, const Operand& indices, const Operand& values, int axis,
+Tensor index_set(const Operand& x, const Operand& indices, const Operand& values, Axis axis,
                  IndexOptions options) {
     return update_all_lines({"index_set", x}, Merge::replace, x, indices, values, axis,
                             options.mode);
 }
 
-Tensor scatter(const Operand& x, const Operand& indices, const Operand& values, int axis,
+Tensor scatter(const Operand& x, const Operand& indices, const Operand& values, Axis axis,
                IndexOptions options) {
     return update_each_line({"scatter", x}, Merge::replace, x, indices, values, axis, options.mode);
 }
 
-Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values, int axis,
+Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values, Axis axis,
                    IndexOptions options) {
     return update_each_line({"scatter_add", x}, Merge::add, x, indices, values, axis, options.mode);
 }
 
-Tensor scatter_min(const Operand& x, const Operand& indices, const Operand& values, int axis,
+Tensor scatter_min(const Operand& x, const Operand& indices, const Operand& values, Axis axis,
                    IndexOptions options) {
     return update_each_line({"scatter_min", x}, Merge::minimum, x, indices, values, axis,
                             options.mode);
 }
 
-Tensor scatter_max(const Operand& x, const Operand& indices, const Operand& values, int axis,
+Tensor scatter_max(const Operand& x, const Operand& indices, const Operand& values, Axis axis,
                    IndexOptions options) {
     return update_each_line({"scatter_max", x}, Merge::maximum, x, indices, values, axis,
                             options.mode);
@@ -303,7 +317,7 @@ Tensor slice_scatter(const Operand& x, const Operand& values, const std::vector<
                     {{base.dtype(), base.shape()}});
 }
 
-Tensor slice_scatter(const Operand& x, const Operand& values, int axis, std::int64_t start) {
+Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, std::int64_t start) {
     const Call call("slice_scatter", x);
     const Tensor& base = x.tensor(call.op());
     const Tensor& updates = values.tensor(call.op());

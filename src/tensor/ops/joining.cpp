@@ -81,7 +81,7 @@ Tensor pad_along(const Call& call, const Tensor& x, int axis, Padding width, Pad
 
 }  // namespace
 
-Tensor concat(const std::vector<Tensor>& tensors, int axis, CallSite site) {
+Tensor concat(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
     const Call call("concat", site);
     require_some(call, tensors);
     axis = resolve_axis(call.op(), axis, tensors[0].shape());
@@ -111,7 +111,7 @@ Tensor concat(const std::vector<Tensor>& tensors, int axis, CallSite site) {
     return joined;
 }
 
-Tensor stack(const std::vector<Tensor>& tensors, int axis, CallSite site) {
+Tensor stack(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
     const Call call("stack", site);
     require_some(call, tensors);
     std::vector<Tensor> pieces;
@@ -125,7 +125,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int axis, CallSite site) {
     return concat(pieces, axis);
 }
 
-Tensor repeat(const Operand& x, const Operand& repeats, std::optional<int> axis) {
+Tensor repeat(const Operand& x, const Operand& repeats, std::optional<Axis> axis) {
     const Call call("repeat", x);
     const Tensor& given = x.tensor(call.op());
     Tensor source = axis ? given : call.reshape(given, {given.size()});
@@ -170,7 +170,7 @@ Tensor roll(const Operand& x, const std::vector<std::int64_t>& shifts,
     return rolled;
 }
 
-Tensor diff(const Operand& x, int axis, const DiffOptions& options) {
+Tensor diff(const Operand& x, Axis axis, const DiffOptions& options) {
     const Call call("diff", x);
     Tensor values = x.tensor(call.op());
     axis = resolve_axis(call.op(), axis, values.shape());

@@ -6,7 +6,9 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "lang/function.hpp"
 #include "tensor/ops/reduction.hpp"
+#include "tensor/tracing.hpp"
 #include "tensor/weak.hpp"
 
 namespace fusile::detail {
@@ -38,6 +40,10 @@ std::vector<Tensor> as_tuple(const Call& call, const ir::Function& combine,
     return as_parameters(call, combine, addresses);
 }
 
+FunctionPtr for_device(const FunctionPtr& function, Device device) {
+    return target_for(device).limits_loops() ? lang::with_watched_loops(function) : function;
+}
+
 CombinerPtr combiner_of(const Call& call, const FunctionPtr& combine,
                         std::span<const Scalar> identity, bool commutes) {
     const auto tuple = std::span(combine->parameters).first(identity.size());
@@ -60,8 +66,9 @@ std::vector<Tensor> map(const FunctionPtr& function,
     const Call call("map", **operands.begin());
     const std::vector<Tensor> tensors = as_parameters(call, *function, operands);
     std::vector<Tensor> results;
+    const FunctionPtr placed = for_device(function, tensors[0].device());
     for (const DType dtype : function->results) {
-        results.push_back(call.add(graph::Map{function, static_cast<int>(results.size())}, tensors,
+        results.push_back(call.add(graph::Map{placed, static_cast<int>(results.size())}, tensors,
                                    {{dtype, tensors[0].shape()}}));
     }
     return results;
@@ -71,16 +78,18 @@ std::vector<Tensor> reduce(const FunctionPtr& combine, std::span<const Scalar> i
                            std::span<const Operand> operands, const Axes& axes,
                            ReduceOptions options) {
     const Call call("reduce", operands[0]);
-    const CombinerPtr combiner = combiner_of(call, combine, identity, true);
     const std::vector<Tensor> tuple = as_tuple(call, *combine, operands);
+    const CombinerPtr combiner =
+        combiner_of(call, for_device(combine, tuple[0].device()), identity, true);
     return Reduction(call.op(), tuple[0], axes, options).reduce(combiner, tuple);
 }
 
 std::vector<Tensor> associative_scan(const FunctionPtr& combine, std::span<const Scalar> identity,
-                                     std::span<const Operand> operands, int axis) {
+                                     std::span<const Operand> operands, Axis axis) {
     const Call call("associative_scan", operands[0]);
-    const CombinerPtr combiner = combiner_of(call, combine, identity, false);
     std::vector<Tensor> tuple = as_tuple(call, *combine, operands);
+    const CombinerPtr combiner =
+        combiner_of(call, for_device(combine, tuple[0].device()), identity, false);
     const int along = resolve_axis(call.op(), axis, tuple[0].shape());
     if (tuple[0].size() == 0 || tuple[0].shape(along) == 1) return tuple;
     std::vector<graph::TensorType> types;

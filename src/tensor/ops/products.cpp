@@ -101,7 +101,7 @@ Tensor matmul(const Operand& a, const Operand& b) {
     return right.ndim() == 1 ? squeeze(product, -1) : product;
 }
 
-Tensor vecdot(const Operand& a, const Operand& b, int axis) {
+Tensor vecdot(const Operand& a, const Operand& b, Axis axis) {
     const Call call("vecdot", a);
     const Tensor left = moveaxis(a, axis, -1);
     const Tensor right = moveaxis(b, axis, -1);
@@ -148,7 +148,7 @@ Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axe
     return call.reshape(product, shape);
 }
 
-Tensor cross(const Operand& a, const Operand& b, int axis) {
+Tensor cross(const Operand& a, const Operand& b, Axis axis) {
     const Call call("cross", a);
     const auto parts_of = [&](const Operand& x) {
         const Shape& shape = x.tensor(call.op()).shape();
@@ -177,7 +177,7 @@ Tensor matrix_power(const Operand& a, std::int64_t exponent) {
     return product;
 }
 
-Tensor trace(const Operand& x, std::int64_t offset, int first, int second) {
+Tensor trace(const Operand& x, std::int64_t offset, Axis first, Axis second) {
     const Call call("trace", x);
     return sum(diagonal(x, offset, first, second), -1);
 }

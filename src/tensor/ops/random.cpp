@@ -1,5 +1,6 @@
 #include <fusile/random.hpp>
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -37,11 +38,9 @@ void require_float(const Call& call, DType dtype) {
     if (!is_float(dtype)) fail<TypeError>("{}: it gives floats, not {}", call.op(), dtype);
 }
 
-int fraction_bits(DType dtype) {
-    return dtype == float16 ? 10 : dtype == bfloat16 ? 7 : dtype == float32 ? 23 : 52;
-}
+int fraction_bits(DType dtype) { return dtype == float32 ? 23 : 52; }
 
-// From 0 up to 1, on the grid that the dtype has from 1 to 2.
+// From 0 up to 1, on the grid that float32 or float64 has from 1 to 2.
 Tensor fractions(const Operand& key, const Shape& shape, DType dtype) {
     const Tensor fraction =
         bits(key, shape, unsigned_like(dtype)) >> (bit_width(dtype) - fraction_bits(dtype));
@@ -89,13 +88,20 @@ Tensor uniform(const Operand& key, const Shape& shape, UniformOptions options) {
     const Call call("uniform", key);
     const auto [low, high, dtype] = options;
     require_float(call, dtype);
-    if (!(low <= high) || !std::isfinite(Number::from(high - low, widened(dtype)).as_double())) {
-        fail<ValueError>("uniform: {} to {} is not a finite range", low, high);
-    }
-    Tensor unit = fractions(key, shape, dtype);
-    if (low == 0 && high == 1) return unit;
-    const Tensor scaled = astype(astype(unit, widened(dtype)) * (high - low) + low, dtype);
-    return where(scaled < high, scaled, low);  // rounding can reach the end
+    const DType wide = widened(dtype);
+    const auto is_finite = [](double x, DType as) {
+        return std::isfinite(Number::from(x, as).as_double());
+    };
+    if (!(low <= high) || !is_finite(high - low, wide) || !is_finite(low, dtype) ||
+        !is_finite(high, dtype))
+        fail<ValueError>("uniform: {} to {} is not a finite range of {}", low, high, dtype);
+    // On a 16-bit float's own grid, the mean would be low by half a step.
+    Tensor unit = fractions(key, shape, wide);
+    if (low == 0 && high == 1 && dtype == wide) return unit;
+    // Rounding can reach the end. Its neighbour stands in for it, which hardly moves the mean.
+    const std::array ends = {Number::from(high, dtype), Number::from(low, dtype)};
+    const double last = ir::evaluate(ir::Op::nextafter, ends, dtype).as_double();
+    return astype(minimum(unit * (high - low) + low, last), dtype);
 }
 
 Tensor normal(const Operand& key, const Shape& shape, DType dtype) {
@@ -136,7 +142,7 @@ Tensor integers(const Operand& key, const Shape& shape, Scalar low, Scalar high,
     return astype(offset + low.bits(), dtype);
 }
 
-Tensor permutation(const Operand& key, const Operand& x, int axis) {
+Tensor permutation(const Operand& key, const Operand& x, Axis axis) {
     const Call call("permutation", key);
     const auto order = [&](std::int64_t count) { return argsort(bits(key, {count}, uint64)); };
     if (const auto& count = x.number()) {
@@ -149,7 +155,7 @@ Tensor permutation(const Operand& key, const Operand& x, int axis) {
 }
 
 // The largest of the logits, each with Gumbel noise added.
-Tensor categorical(const Operand& key, const Operand& logits, int axis,
+Tensor categorical(const Operand& key, const Operand& logits, Axis axis,
                    const CategoricalOptions& options) {
     const Call call("categorical", key);
     const Tensor rows = moveaxis(logits, axis, -1);

@@ -8,6 +8,7 @@
 #include <fusile/math.hpp>
 
 #include "core/error.hpp"
+#include "tensor/ops/moments.hpp"
 #include "tensor/ops/reduction.hpp"
 #include "tensor/tracing.hpp"
 
@@ -43,10 +44,6 @@ Tensor total(Op op, const Reduction& reduction) {
 
 Tensor truth(Op op, const Reduction& reduction) {
     return reduction.reduce(op, reduction.call.cast(reduction.input, bool_));
-}
-
-Tensor squared_size(const Tensor& x) {
-    return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
 }
 
 // A root's slope is infinite at 0, where a norm's derivative is taken to be 0.
@@ -100,14 +97,29 @@ struct Exponentials {
     Tensor weights;
 };
 
-// In two passes, since the mean of the squares less the square of the mean cancels.
-Tensor wide_variance(const Reduction& reduction, const Axes& axes, double correction) {
-    const Tensor x = reduction.as_wide_floats();
+Tensor per_degree_of_freedom(const Reduction& reduction, const Tensor& squares, double correction) {
     const double freedom = static_cast<double>(reduction.length()) - correction;
-    const Tensor squares = reduction.reduce(Op::add, squared_size(x - mean(x, axes, keepdims)));
     return freedom > 0 && reduction.length() > 0
                ? squares / freedom
                : reduction.call.constant_like(std::nan(""), squares);
+}
+
+Deviations deviations_in(const Reduction& reduction, const Axes& axes) {
+    return {reduction.call, reduction.as_wide_floats(), axes, reduction.input.dtype()};
+}
+
+// Beside the size that counts most, no power overflows, and those that underflow do not count.
+Tensor norm_by_powers(const Reduction& rows, const Tensor& sizes, double order) {
+    const auto plain = [&](const Tensor& x) {
+        const Tensor powers = rows.reduce(Op::add, pow(x, order));
+        const Tensor root = pow(powers, 1 / order);
+        return order > 0 ? root_of(powers, root) : root;
+    };
+    if (std::abs(order) < 1) return plain(sizes);
+    const Tensor leader =
+        rows.reduce(order > 0 ? Op::maximum : Op::minimum, rows.call.detach(sizes));
+    const Tensor unit = where(leader > 0 && isfinite(leader), leader, 1);
+    return plain(sizes / unit) * unit;
 }
 
 Tensor running_total(const Call& call, Op op, const Operand& x, std::optional<int> axis,
@@ -147,30 +159,32 @@ Tensor mean(const Operand& x, const Axes& axes, ReduceOptions options) {
 
 Tensor var(const Operand& x, const Axes& axes, VarianceOptions options) {
     const Reduction reduction("var", x, axes, {options.keepdims});
-    return reduction.finish(wide_variance(reduction, axes, options.correction));
+    const Tensor squares = deviations_in(reduction, axes).sum_of_squares();
+    return reduction.finish(per_degree_of_freedom(reduction, squares, options.correction));
 }
 
 Tensor std(const Operand& x, const Axes& axes, VarianceOptions options) {
     const Reduction reduction("std", x, axes, {options.keepdims});
-    return reduction.finish(square_root(wide_variance(reduction, axes, options.correction)));
+    const auto [total, unit] = deviations_in(reduction, axes).scaled_sum_of_squares();
+    return reduction.finish(
+        square_root(per_degree_of_freedom(reduction, total, options.correction)) * unit);
 }
 
 Tensor vector_norm(const Operand& x, const Axes& axes, VectorNormOptions options) {
     const Reduction reduction("vector_norm", x, axes, {options.keepdims});
     const double order = options.ord;
     if (std::isnan(order)) throw ValueError("vector_norm: the order is NaN");
-    if (order == 2)
-        return reduction.finish(
-            square_root(reduction.reduce(Op::add, squared_size(reduction.as_wide_floats()))));
+    if (order == 2) {
+        const SumOfSquares squares(reduction.call, reduction.as_wide_floats(), axes);
+        return reduction.finish(square_root(squares.total) * squares.unit);
+    }
     if (order == 0) return reduction.finish(count_nonzero(x, axes));
     const Tensor sizes = abs(reduction.as_wide_floats());
     if (order == 1) return reduction.finish(reduction.reduce(Op::add, sizes));
     if (std::isinf(order))
         return reduction.finish(
             relu(reduction.reduce(order > 0 ? Op::maximum : Op::minimum, sizes)));
-    const Tensor powers = reduction.reduce(Op::add, pow(sizes, order));
-    const Tensor root = pow(powers, 1 / order);
-    return reduction.finish(order > 0 ? root_of(powers, root) : root);
+    return reduction.finish(norm_by_powers({"vector_norm", x, axes, keepdims}, sizes, order));
 }
 
 Tensor min(const Operand& x, const Axes& axes, ReduceOptions options) {
@@ -235,11 +249,11 @@ Tensor logsumexp(const Operand& x, const Axes& axes, ReduceOptions options) {
     return result.finish(where(isfinite(sums.peak), sums.peak + log(sums.total), sums.peak));
 }
 
-Tensor cumulative_sum(const Operand& x, std::optional<int> axis, CumulativeOptions options) {
+Tensor cumulative_sum(const Operand& x, std::optional<Axis> axis, CumulativeOptions options) {
     return running_total({"cumulative_sum", x}, Op::add, x, axis, options);
 }
 
-Tensor cumulative_prod(const Operand& x, std::optional<int> axis, CumulativeOptions options) {
+Tensor cumulative_prod(const Operand& x, std::optional<Axis> axis, CumulativeOptions options) {
     return running_total({"cumulative_prod", x}, Op::multiply, x, axis, options);
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include <fusile/creation.hpp>
+#include <fusile/custom_rules.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/indexing.hpp>
 #include <fusile/joining.hpp>
@@ -14,19 +15,12 @@
 #include "core/error.hpp"
 #include "tensor/ops/matrices.hpp"
 #include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
 
 namespace fusile {
 namespace {
 
 constexpr std::int64_t max_unrolled_order = 4;
-
-using Entries = std::vector<std::vector<Tensor>>;
-
-Entries entries_of(const Tensor& matrices) {
-    Entries entries;
-    for (const Tensor& row : unstack(matrices, -2)) entries.push_back(unstack(row, -1));
-    return entries;
-}
 
 Tensor from_entries(const Entries& entries, const Shape& shape) {
     std::vector<Tensor> all;
@@ -102,6 +96,13 @@ Tensor factor_by_columns(const Call& call, Tensor rest) {
     return rest;
 }
 
+Tensor with_hermitian_tangent(const Tensor& matrices) {
+    return custom_jvp([](const Tensor& a) { return a; },
+                      [](const Tensor&, const Tensor&, const Tensor& da) {
+                          return hermitian_part(da);
+                      })(matrices);
+}
+
 }  // namespace
 
 Tensor solve(const Operand& a, const Operand& b) {
@@ -145,8 +146,9 @@ Tensor cholesky(const Operand& a, CholeskyOptions options) {
     const Call call("cholesky", a);
     const DType dtype = as_float(square_matrices(call, a).dtype());
     const auto turned = [&](const Tensor& x) { return options.upper ? matrix_transpose(x) : x; };
-    const Tensor matrices = turned(astype(a, widened(dtype)));
+    Tensor matrices = turned(astype(a, widened(dtype)));
     if (matrices.size() == 0) return call.cast(matrices, dtype);
+    if (awaits_transform({&matrices, 1})) matrices = with_hermitian_tangent(matrices);
     return call.cast(
         turned(matrices.shape(-1) <= max_unrolled_order ? factor_by_entries(matrices)
                                                         : factor_by_columns(call, matrices)),

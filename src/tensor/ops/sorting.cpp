@@ -78,19 +78,19 @@ private:
 
 }  // namespace
 
-Tensor sort(const Operand& x, int axis, SortOptions options) {
+Tensor sort(const Operand& x, Axis axis, SortOptions options) {
     const Call call("sort", x);
     return moveaxis(sort_rows(call, moveaxis(x, axis, -1), options.descending, false).values, -1,
                     axis);
 }
 
-Tensor argsort(const Operand& x, int axis, SortOptions options) {
+Tensor argsort(const Operand& x, Axis axis, SortOptions options) {
     const Call call("argsort", x);
     return moveaxis(sort_rows(call, moveaxis(x, axis, -1), options.descending, true).indices, -1,
                     axis);
 }
 
-TopK top_k(const Operand& x, std::int64_t k, int axis, TopKOptions options) {
+TopK top_k(const Operand& x, std::int64_t k, Axis axis, TopKOptions options) {
     const Call call("top_k", x);
     const Tensor rows = moveaxis(x, axis, -1);
     if (k < 0 || k > rows.shape(-1)) {

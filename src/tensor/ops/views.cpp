@@ -86,7 +86,7 @@ Tensor matrix_transpose(const Operand& x) {
     return swapaxes(x, -1, -2);
 }
 
-Tensor swapaxes(const Operand& x, int first, int second) {
+Tensor swapaxes(const Operand& x, Axis first, Axis second) {
     const Call call("swapaxes", x);
     const Tensor& source = x.tensor(call.op());
     std::vector<int> order = in_order(source.ndim());
@@ -184,12 +184,12 @@ Tensor slice(const Operand& x, const std::vector<Slice>& slices) {
     return take_slices(call, x.tensor(call.op()), slices);
 }
 
-Tensor narrow(const Operand& x, int axis, std::int64_t start, std::int64_t length) {
+Tensor narrow(const Operand& x, Axis axis, std::int64_t start, std::int64_t length) {
     const Call call("narrow", x);
     return slice(x, stretch_of(call, x.tensor(call.op()), axis, start, length));
 }
 
-std::vector<Tensor> split(const Operand& x, std::int64_t pieces, int axis) {
+std::vector<Tensor> split(const Operand& x, std::int64_t pieces, Axis axis) {
     const Call call("split", x);
     const Shape& shape = x.tensor(call.op()).shape();
     if (pieces > 0 && shape[resolve_axis(call.op(), axis, shape)] % pieces != 0) {
@@ -199,7 +199,7 @@ std::vector<Tensor> split(const Operand& x, std::int64_t pieces, int axis) {
     return chunk(x, pieces, axis);
 }
 
-std::vector<Tensor> split(const Operand& x, const std::vector<std::int64_t>& positions, int axis) {
+std::vector<Tensor> split(const Operand& x, const std::vector<std::int64_t>& positions, Axis axis) {
     const Call call("split", x);
     axis = resolve_axis(call.op(), axis, x.tensor(call.op()).shape());
     std::vector<Tensor> pieces;
@@ -210,7 +210,7 @@ std::vector<Tensor> split(const Operand& x, const std::vector<std::int64_t>& pos
     return pieces;
 }
 
-std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, int axis) {
+std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, Axis axis) {
     const Call call("chunk", x);
     const Shape& shape = x.tensor(call.op()).shape();
     const std::int64_t extent = shape[resolve_axis(call.op(), axis, shape)];
@@ -222,7 +222,7 @@ std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, int axis) {
     return split(x, positions, axis);
 }
 
-std::vector<Tensor> unstack(const Operand& x, int axis) {
+std::vector<Tensor> unstack(const Operand& x, Axis axis) {
     const Call call("unstack", x);
     const Shape& shape = x.tensor(call.op()).shape();
     std::vector<Tensor> pieces(shape[resolve_axis(call.op(), axis, shape)]);
@@ -253,7 +253,7 @@ Tensor tile(const Operand& x, const std::vector<std::int64_t>& repetitions) {
     return call.reshape(tiled, piece);
 }
 
-Tensor diagonal(const Operand& x, std::int64_t offset, int first, int second) {
+Tensor diagonal(const Operand& x, std::int64_t offset, Axis first, Axis second) {
     const Call call("diagonal", x);
     require_ndim(call, x.tensor(call.op()), 2);
     const Tensor matrices = moveaxis(x, {first, second}, {-2, -1});
@@ -269,7 +269,7 @@ Tensor diagonal(const Operand& x, std::int64_t offset, int first, int second) {
     return call.restride(matrices, layout);
 }
 
-Tensor sliding_window_view(const Operand& x, std::int64_t size, int axis) {
+Tensor sliding_window_view(const Operand& x, std::int64_t size, Axis axis) {
     const Call call("sliding_window_view", x);
     const Shape& shape = x.tensor(call.op()).shape();
     axis = resolve_axis(call.op(), axis, shape);

@@ -1,5 +1,6 @@
 // The first reverse derivative has a routine, which stores no scores either. Every other goes
-// through the plain ops. The logsumexps are only ever that routine's operands, and have none.
+// through the plain ops. The softmax's statistics are only ever that routine's operands, and have
+// none.
 
 #include <fusile/elementwise.hpp>
 #include <fusile/joining.hpp>
@@ -28,13 +29,14 @@ Tensors pull_attention(Step& step, const Tensors& cotangents) {
     if (!cotangents[0].has_value()) return {};
     if (attention.has_mask && step.is_marked[3])
         return pull_through(step, plain_attention(step.call, attention), head(cotangents, 1));
-    const Tensor& logsumexps = step.results()[1];
-    const auto wide = [&](const Tensor& x) { return step.call.cast(x, logsumexps.dtype()); };
-    const Tensor pairs =
-        stack({logsumexps, sum(wide(step.result()) * wide(cotangents[0]), -1)}, -1);
-    return step.call.add_all(graph::AttentionPullback{attention},
-                             joined(step.operands, Tensors{cotangents[0], step.call.detach(pairs)}),
-                             types_of(head(step.operands, 3)), step.device);
+    const Tensor& pairs = step.results()[1];
+    const auto wide = [&](const Tensor& x) { return step.call.cast(x, pairs.dtype()); };
+    const Tensor triples =
+        concat({pairs, sum(wide(step.result()) * wide(cotangents[0]), -1, keepdims)}, -1);
+    return step.call.add_all(
+        graph::AttentionPullback{attention},
+        joined(step.operands, Tensors{cotangents[0], step.call.detach(triples)}),
+        types_of(head(step.operands, 3)), step.device);
 }
 
 FlatFunction plain_pullback(const Step& step) {

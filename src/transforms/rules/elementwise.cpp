@@ -62,6 +62,8 @@ Partial derive(const Step& step, std::size_t place) {
             all.push_back(is_taken ? *next++ : 0);
         return lang::call(*whole, all);
     });
+    if (watches_loops(step.primitive))
+        partial.function = lang::with_watched_loops(partial.function);
     return partial;
 }
 

@@ -2,6 +2,7 @@
 // divide by the gaps between the values, so they exist only where those are distinct.
 
 #include <fusile/creation.hpp>
+#include <fusile/factorisations.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/reductions.hpp>
 
@@ -21,9 +22,26 @@ Tensor over_gaps(const Tensor& matrices, const Tensor& values) {
     return matrices * where(on_diagonal(gaps), 0, reciprocal(where(on_diagonal(gaps), 1, gaps)));
 }
 
-Tensors determinant_tangents(const Tensor& a, const Tensors& factors, const Tensor& da) {
+Tensors determinant_tangents(const Step& step, const Tensors& factors, const Tensor& da) {
+    const Tensor& a = step.operands[0];
+    const Tensor cofactors = step.call.add(
+        graph::Factorise{Factorisation::cofactors, Vectors::reduced}, {&a, 1}, {type_of(a)});
     const Tensor growth = sum(matrix_transpose(inv(a)) * da, {-2, -1});
-    return {factors[0] * growth, factors[1] * (growth - real(growth)), real(growth)};
+    return {sum(cofactors * da, {-2, -1}), factors[1] * (growth - real(growth)), real(growth)};
+}
+
+// Between the singular vectors the matrix is diagonal, and each second derivative of its
+// determinant is the product of all the values but two.
+Tensors cofactor_tangents(const Call& call, const Tensor& a, const Tensor& da) {
+    const auto [u, s, vh] = svd(a);
+    const Tensor p = matmul(adjoint(u), matmul(da, adjoint(vh)));
+    const Tensor k = call.positions(s, s.ndim() - 1);
+    const Tensor is_left_out = k == reshape(k, {-1, 1}) || k == reshape(k, {-1, 1, 1});
+    const Tensor others = prod(where(is_left_out, 1, expand_dims(s, {-3, -2})), -1);
+    const Tensor on =
+        sum(where(on_diagonal(p), 0, others * expand_dims(diagonal(p), -2)), -1, keepdims);
+    const Tensor turned = where(on_diagonal(p), on, -others * matrix_transpose(p));
+    return {matmul(conj(u), matmul(turned, conj(vh))) * expand_dims(det(u) * det(vh), {-2, -1})};
 }
 
 Tensors qr_tangents(const Tensor& r, const Tensor& q, const Tensor& da) {
@@ -50,9 +68,7 @@ Tensors svd_tangents(const Tensor& s, const Tensor& u, const Tensor& v, const Te
 }
 
 Tensors eigh_tangents(const Tensor& values, const Tensor& v, const Tensor& da) {
-    const Tensor below = tril(da, -1);
-    const Tensor hermitian = where(on_diagonal(da), real(da), below + adjoint(below));
-    const Tensor p = matmul(adjoint(v), matmul(hermitian, v));
+    const Tensor p = matmul(adjoint(v), matmul(hermitian_part(da), v));
     return {real(diagonal(p)), matmul(v, over_gaps(p, values))};
 }
 
@@ -73,7 +89,8 @@ Tensors factor_tangents(const Step& step, const Tensors& factors, const Tensor& 
                                     : "the full factors are not unique; ask for the reduced ones");
     }
     switch (kind) {
-    case Factorisation::determinant: return determinant_tangents(step.operands[0], factors, da);
+    case Factorisation::determinant: return determinant_tangents(step, factors, da);
+    case Factorisation::cofactors: return cofactor_tangents(step.call, step.operands[0], da);
     case Factorisation::qr: return qr_tangents(factors[0], factors[1], da);
     case Factorisation::svd: return svd_tangents(factors[0], factors[1], adjoint(factors[2]), da);
     case Factorisation::eigh: return eigh_tangents(factors[0], factors[1], da);

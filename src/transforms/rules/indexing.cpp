@@ -49,7 +49,7 @@ Tensor at_targets(const Step& step, const Tensor& whole) {
     const graph::Scatter& scatter = step.as<graph::Scatter>();
     const Tensor& indices = step.operands[1];
     Tensor found = gathered(step.call, {scatter.axis, scatter.bad_index}, whole, indices);
-    if (scatter.bad_index == graph::BadIndex::reported) return found;
+    if (scatter.bad_index != graph::BadIndex::ignored) return found;
     const std::int64_t extent = whole.shape(scatter.axis);
     return where(is_signed_integer(indices.dtype()) ? indices >= -extent && indices < extent
                                                     : indices < extent,
