@@ -39,10 +39,27 @@ TEST(KernelCounts, OfCompositesAreFew) {
         EXPECT_EQ(kernels(cholesky(matrices)), 1) << name;
         EXPECT_EQ(kernels(tanh(matmul(rows, stored({500})))), 1) << name;
         EXPECT_EQ(kernels(matmul(transpose(rows), rows)), 1) << name;
+        EXPECT_EQ(kernels(det(matrices)), 1) << name;
         EXPECT_EQ(kernels(std(rows, 1)), 1) << name;
+        EXPECT_EQ(kernels(vector_norm(rows, 1)), 1) << name;
+        EXPECT_EQ(kernels(nn::layer_norm(rows)), 1) << name;
         EXPECT_EQ(kernels(log_softmax(rows)), 1) << name;
         EXPECT_EQ(kernels(pad(rows, {{2, 2}}, {PadMode::reflect}) * 2), 1) << name;
         EXPECT_LE(kernels(sum(rows * random::normal(key, rows.shape()), 1)), 2) << name;
+    }
+}
+
+TEST(KernelCounts, OfAMaskedLossAndItsGradientReadTheLogitsOnce) {
+    for (const char* name : {"cpu", "check:cuda"}) {
+        const Tensor logits = tensor(std::vector<float>(1 << 20), {1024, 1024}, Device(name));
+        const Tensor labels = tensor(std::vector<int>(1024), {1024}, Device(name));
+        const auto both =
+            value_and_grad([&](const Tensor& x) { return nn::cross_entropy(x, labels); })(logits);
+        const auto reads_logits = [&](const KernelReport& kernel) {
+            return kernel.bytes_read >= logits.nbytes();
+        };
+        EXPECT_EQ(std::ranges::count_if(explain(tree::leaves(both)).kernels, reads_logits), 1)
+            << name;
     }
 }
 

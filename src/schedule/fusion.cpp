@@ -28,6 +28,10 @@ using graph::ValueId;
 constexpr std::size_t siblings_tried = 4;
 // And so would following further the paths between two groups, as from a layer to its gradient.
 constexpr std::size_t max_groups_searched = 256;
+// A small merge gives way to a nearby one that saves this many times its bytes, and at least a MiB.
+constexpr std::int64_t min_size_ratio_to_give_way = 16;
+constexpr std::int64_t min_bytes_to_give_way = 1 << 20;
+constexpr std::size_t max_neighbours_searched = 12;
 constexpr int none = -1;
 
 class Fuser {
@@ -209,6 +213,68 @@ private:
         return std::nullopt;
     }
 
+    // Breadth first from `start`, which is not among the results.
+    template <class Next>
+    static std::vector<int> nearest(int start, const Next& next) {
+        std::vector<int> found = {start};
+        for (std::size_t i = 0; i < found.size() && found.size() < max_neighbours_searched; ++i) {
+            for (const int other : next(found[i])) {
+                if (found.size() < max_neighbours_searched && std::ranges::count(found, other) == 0)
+                    found.push_back(other);
+            }
+        }
+        found.erase(found.begin());
+        return found;
+    }
+
+    std::vector<int> predecessors(int group) const {
+        std::vector<int> found;
+        for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
+            if (!buffer.is_written && producer_of(buffer.value) != none)
+                found.push_back(group_of_[producer_of(buffer.value)]);
+        }
+        return found;
+    }
+
+    // Of a group, or of an anchor that has none yet: its readers that have none yet.
+    std::vector<int> readers_to_come(int number) const {
+        const bool is_placed = number < std::ssize(group_of_);
+        std::vector<int> found;
+        for (const int anchor : is_placed ? groups_[number].anchors : std::vector{number}) {
+            const std::vector<int>& readers = readers_[operation_of(anchor).first_result];
+            const auto first = std::ranges::lower_bound(readers, std::ssize(group_of_));
+            found.insert(found.end(), first,
+                         first + std::min<std::ptrdiff_t>(readers.end() - first, siblings_tried));
+        }
+        return found;
+    }
+
+    std::int64_t bytes_read_by(int group) const {
+        return groups_[group].built.nest.bytes_moved(false);
+    }
+
+    // Whether `early`, once merged with `late`, would have to run between a large kernel and a
+    // reader that could join it. The count in a masked mean would, between the loss and its
+    // gradient.
+    bool would_come_between(int early, int late) const {
+        const auto to_come = nearest(early, [&](int x) { return readers_to_come(x); });
+        if (to_come.empty()) return false;
+        const auto ancestors = [&](int group) {
+            return nearest(group, [&](int x) { return predecessors(x); });
+        };
+        const std::vector<int> already_before = ancestors(early);
+        const std::int64_t large =
+            std::max(min_bytes_to_give_way,
+                     min_size_ratio_to_give_way * (bytes_read_by(early) + bytes_read_by(late)));
+        return std::ranges::any_of(ancestors(late), [&](int group) {
+            if (bytes_read_by(group) < large ||
+                !groups_[group].built.nest.has(Term::Kind::reduce) ||
+                std::ranges::count(already_before, group) != 0)
+                return false;
+            return std::ranges::find_first_of(to_come, readers_to_come(group)) != to_come.end();
+        });
+    }
+
     void try_to_merge(int earlier, int later) {
         const int a = group_of_[earlier];
         const int b = group_of_[later];
@@ -283,6 +349,8 @@ private:
             return "together they would keep too many tensors alive";
         if (const auto refusal = detour(a, b)) return refusal;
         if (const auto refusal = detour(b, a)) return refusal;
+        if (would_come_between(a, b) || would_come_between(b, a))
+            return "together they would keep two larger kernels apart";
 
         for (const int anchor : anchors) group_of_[anchor] = b;
         groups_[a] = {};
