@@ -51,8 +51,8 @@ TEST(KernelCounts, OfCompositesAreFew) {
 
 TEST(KernelCounts, OfAMaskedLossAndItsGradientReadTheLogitsOnce) {
     for (const char* name : {"cpu", "check:cuda"}) {
-        const Tensor logits = tensor(std::vector<float>(1 << 20), {1024, 1024}, Device(name));
-        const Tensor labels = tensor(std::vector<int>(1024), {1024}, Device(name));
+        const Tensor logits = tensor(std::vector<float>(1 << 20), {256, 4096}, Device(name));
+        const Tensor labels = tensor(std::vector<int>(256), {256}, Device(name));
         const auto both =
             value_and_grad([&](const Tensor& x) { return nn::cross_entropy(x, labels); })(logits);
         const auto reads_logits = [&](const KernelReport& kernel) {

@@ -71,6 +71,14 @@ TEST_P(Kernels, ChangeInPlaceWhatNobodyElseHolds) {
     EXPECT_THAT(x.to_vector<int>(), ElementsAre(14 + 5 + 14, 8 - 2 + 8));
 }
 
+TEST_P(Kernels, SeeWhatTheyCaptureByReferenceChange) {
+    int amount = 1;
+    const auto add = kernel("add", [&](InOut<int> x) { x[0] += amount; });
+    Tensor x = tensor<int>({0});
+    for (amount = 1; amount <= 100; amount *= 10) add.launch(threads(1, {.group = 1}), x);
+    EXPECT_EQ(x.item<int>(), 111);
+}
+
 TEST_P(Kernels, TakeNumbersOfEveryTypeAndNeverRecompileForThem) {
     const auto show = kernel("show", [](Out<std::int64_t> out, Value<bool> a, Value<std::int8_t> b,
                                         Value<std::uint16_t> c, Value<std::int64_t> d,

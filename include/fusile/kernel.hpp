@@ -79,7 +79,7 @@ struct KernelArgument {
 
 /// A kernel's name and its traces so far.
 class KernelTraces;
-std::shared_ptr<KernelTraces> make_traces(std::string name);
+std::shared_ptr<KernelTraces> make_traces(std::string name, bool holds_references);
 
 void launch(KernelTraces& traces, const Grid& grid, const void* types,
             std::span<const KernelParameter> parameters, std::span<const KernelArgument> arguments,
@@ -139,12 +139,15 @@ struct Passing<Array<T>> {
 }  // namespace detail
 
 /// What `fu::kernel` gives. It is traced once for each device, set of options and ranks of its
-/// tensors, so what the lambda captures must not change. Copies share the traces.
+/// tensors, and copies share the traces. A lambda that captures by reference is traced at each
+/// launch, so that it sees what has changed.
 template <class Body>
 class Kernel {
 public:
+    // A class with a reference in it has no standard layout.
     Kernel(std::string name, Body body)
-        : traces_(detail::make_traces(std::move(name))), body_(std::move(body)) {}
+        : traces_(detail::make_traces(std::move(name), !std::is_standard_layout_v<Body>)),
+          body_(std::move(body)) {}
 
     /// Adds a launch to the lazy graph, on the tensors' device. The lambda's template arguments are
     /// `Types`. If it has just one, the first tensor's dtype can stand for it.

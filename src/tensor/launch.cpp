@@ -32,9 +32,11 @@ public:
         std::vector<frontend::LogLine> log_lines;
     };
 
-    explicit KernelTraces(std::string given_name) : name(std::move(given_name)) {}
+    KernelTraces(std::string given_name, bool can_change)
+        : name(std::move(given_name)), is_traced_anew(can_change) {}
 
     const std::string name;
+    const bool is_traced_anew;  // at each launch
     LruCache<Trace> traces{256};
 };
 
@@ -213,9 +215,10 @@ private:
         }
         if (!traced.log_lines.empty()) bind(Role::update);
         kernel.digest = identity.digest();
-        return kernel_.traces.insert(key.digest(),
-                                     {std::make_shared<graph::UserKernel>(std::move(kernel)),
-                                      std::move(traced.arguments), std::move(traced.log_lines)});
+        KernelTraces::Trace trace{std::make_shared<graph::UserKernel>(std::move(kernel)),
+                                  std::move(traced.arguments), std::move(traced.log_lines)};
+        if (kernel_.is_traced_anew) return std::make_shared<KernelTraces::Trace>(std::move(trace));
+        return kernel_.traces.insert(key.digest(), std::move(trace));
     }
 
     Number value_of(const frontend::Quantity& quantity) const {
@@ -260,8 +263,8 @@ private:
 
 }  // namespace
 
-std::shared_ptr<KernelTraces> make_traces(std::string name) {
-    return std::make_shared<KernelTraces>(std::move(name));
+std::shared_ptr<KernelTraces> make_traces(std::string name, bool holds_references) {
+    return std::make_shared<KernelTraces>(std::move(name), holds_references);
 }
 
 void launch(KernelTraces& traces, const Grid& grid, const void* types,
