@@ -100,6 +100,14 @@ TEST_P(Borrowing, EvalIntoReadsTheOldValues) {
     EXPECT_THAT(memory.values(), ElementsAre(1, 0, 3, 2));
 }
 
+TEST_P(Borrowing, EvalIntoItsOwnInputLeavesTheResultRight) {
+    const ProgramsMemory memory(4);
+    const Tensor result = memory.borrowed({4}) + 10;
+    eval_into(result, memory.data());
+    EXPECT_THAT(memory.values(), ElementsAre(10, 11, 12, 13));
+    EXPECT_THAT(result.to_vector<float>(), ElementsAre(10, 11, 12, 13));
+}
+
 TEST_P(Borrowing, EvalIntoTakesAnyResultAndDoesNotKeepIt) {
     const ProgramsMemory memory(300);
     const Tensor product = matmul(ones({17, 21}), ones({21, 17}));

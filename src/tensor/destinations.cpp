@@ -125,8 +125,15 @@ std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captu
         if (first < plan.input_count || std::ranges::count(plan.outputs, first) != 1 ||
             !is_safe_to_write(destination, captured, plan))
             continue;
-        claimed[first] = std::make_shared<runtime::Buffer>(context_of(device_).allocator(),
-                                                           memory_of(destination), nullptr);
+        const auto input = std::ranges::find(captured.inputs, destination.data,
+                                             [](const auto& x) { return x->memory().handle; });
+        if (input != captured.inputs.end() && (*input)->memory() == memory_of(destination)) {
+            claimed[first] = *input;
+            in_place_ = result.node.get();
+        } else {
+            claimed[first] = std::make_shared<runtime::Buffer>(context_of(device_).allocator(),
+                                                               memory_of(destination), nullptr);
+        }
         written_.insert(result.node.get());
     }
     return claimed;

@@ -27,6 +27,8 @@ public:
     std::map<int, runtime::BufferPtr> claim_slots(const Capture& captured,
                                                   const runtime::Plan& plan);
     bool has_written(const graph::Node& node) const { return written_.contains(&node); }
+    /// Whether it was written over its own input, and so cannot be computed again.
+    bool has_replaced_input(const graph::Node& node) const { return &node == in_place_; }
 
     /// After the evaluation. Adds the checks of what it copies.
     void copy_the_rest(IndexChecks& checks) const;
@@ -38,6 +40,7 @@ private:
     std::span<const Destination> all_;
     Device device_;
     std::set<const graph::Node*> written_;
+    const graph::Node* in_place_ = nullptr;
 };
 
 }  // namespace fusile

@@ -5,6 +5,7 @@
 #include <fusile/eval.hpp>
 
 #include "compile/device_context.hpp"
+#include "core/error.hpp"
 #include "core/interrupts.hpp"
 #include "schedule/plan_cache.hpp"
 #include "tensor/destinations.hpp"
@@ -89,19 +90,20 @@ IndexChecks run_captured(Capture& captured, Destinations* destinations) {
     for (Capture::Result& result : captured.results) drop_passed(result.checks);
 
     const std::lock_guard lock(graph_mutex());
-    IndexChecks unwritten;
+    IndexChecks of_written;
     auto output = run.outputs.begin();
     for (auto& [node, checks] : captured.results) {
         const auto first = std::exchange(output, output + std::ssize(node->types()));
         if (destinations != nullptr && destinations->has_written(*node)) {
-            append_checks(unwritten, checks);
-        } else if (!node->is_evaluated()) {
-            released.push_back(node->store(std::make_shared<graph::Stored>(
-                graph::Stored{{first, output}, std::move(checks)})));
+            append_checks(of_written, checks);
+            if (!destinations->has_replaced_input(*node)) continue;
         }
+        if (node->is_evaluated()) continue;
+        released.push_back(node->store(
+            std::make_shared<graph::Stored>(graph::Stored{{first, output}, std::move(checks)})));
     }
     for (const NodePtr& node : captured.states) node->set_may_be_state(true);
-    return unwritten;
+    return of_written;
 }
 
 // Whether `work` ends without an error of its own. An interrupt is passed on.

@@ -15,7 +15,8 @@ class Destinations;
 std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& tensors);
 
 /// Starts the work behind nodes of one device, and gives them their buffers. Those that are
-/// written straight to `destinations` get none, and their checks are returned.
+/// written straight to `destinations` get none, unless they replace their input, and their checks
+/// are returned.
 IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
                              Destinations* destinations = nullptr);
 

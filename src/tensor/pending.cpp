@@ -46,8 +46,9 @@ public:
     Survey(std::span<const NodePtr> nodes, std::span<const NodePtr> held) {
         for (const NodePtr& node : nodes) ++entries_[place_of(node)].references;
         for (const NodePtr& node : held) place_of(node);
-        for (std::size_t place = 0; place < entries_.size(); ++place) {
-            for (const graph::Edge& operand : (*entries_[place].node)->operands())
+        // The list grows as it is gone through.
+        for (std::size_t next = 0; next < entries_.size();) {
+            for (const graph::Edge& operand : (*entries_[next++].node)->operands())
                 ++entries_[place_of(operand.node)].references;
         }
         for (Entry& entry : entries_) entry.is_held = entry.node->use_count() > entry.references;
