@@ -25,32 +25,41 @@ target_link_libraries(fusile_tests PRIVATE test_support)
 get_property(backends GLOBAL PROPERTY FUSILE_MODULES)
 add_dependencies(fusile_tests ${backends})
 
+# A few of the random programs run every time, and all of them in the full run.
+function(fusile_add_random_programs name filter sample)
+    fusile_add_gtests(${name}.random_programs ${filter} LABEL full)
+    fusile_add_gtests(${name}.random_programs.sample ${filter} ENVIRONMENT "FUSILE_TEST_SEEDS=0 ${sample}")
+endfunction()
+
 set(apart "Threads.*:Huge.*:FullMemory.*")
 if(FUSILE_SANITIZE)
     # A sanitizer sees Fusile's host code but not a device's arithmetic, and makes the interpreter
     # crawl. So the other devices run just the suites that put their drivers and schedules to work.
     # What only repeats the same host code many times over waits for the full run.
     set(sweeps "TransformRules.*:CudaSource.*:*InEverySchedule*:*FiveHundredLengths*")
-    fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*")
-    fusile_add_gtests(drivers
-        "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*:Jit.*:Exits.*-${sweeps}:*/cpu:*/check_*")
-    fusile_add_gtests(random_programs "RandomPrograms.*/cpu:RandomPrograms.*Fused/*-*/check_*"
-                      ENVIRONMENT "FUSILE_TEST_SEEDS=0 20")
+    set(of_drivers "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*:Jit.*:Exits.*")
+    fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*" SHARDS 3)
+    fusile_add_gtests(drivers "${of_drivers}-${sweeps}:*/cpu:*/check_*:*/webgpu_portable")
+    fusile_add_gtests(drivers.portable "${of_drivers}-${sweeps}:*/cpu:*/cuda*:*/opencl*:*/webgpu:*/webgpu_0:*/check*"
+                      LABEL full)
     fusile_add_gtests(sweeps "${sweeps}-*/opencl*:*/webgpu*:*/check*" LABEL full)
+    fusile_add_gtests(random_programs "RandomPrograms.*/cpu:RandomPrograms.*Fused/*-*/check_*:*/opencl*:*/webgpu*"
+                      ENVIRONMENT "FUSILE_TEST_SEEDS=0 20")
+    fusile_add_random_programs(opencl_and_webgpu "RandomPrograms.*Fused/opencl*:RandomPrograms.*Fused/webgpu*" 4)
 else()
-    # These suites compile a kernel for each dtype, shape or schedule, which PoCL and lavapipe do
-    # slowly. `check:opencl` and `check:webgpu` run them all, as they are lowered for those devices.
-    set(sweeps Attention* Collectives Elementwise Indexing Kernels Lambdas Math Reductions Schedules Views)
+    # These compile a kernel for each dtype, shape or schedule, which PoCL and lavapipe do slowly.
+    # `check:opencl` and `check:webgpu` run them all, as they are lowered for those devices.
+    set(sweeps Attention*.* Collectives.* Elementwise.* Indexing.* Kernels.* Lambdas.* Large.* Math.*
+               Reductions.* Schedules.* Views.* *FiveHundredLengths*)
     foreach(device IN ITEMS opencl webgpu)
-        list(TRANSFORM sweeps APPEND ".*/${device}*" OUTPUT_VARIABLE filter)
+        list(TRANSFORM sweeps APPEND "/${device}*" OUTPUT_VARIABLE filter)
         list(JOIN filter : filter)
-        set(random "RandomPrograms.*/${device}*")
-        fusile_add_gtests(${device} "*/${device}*-${apart}:${filter}:${random}")
+        fusile_add_gtests(${device} "*/${device}*-${apart}:${filter}:RandomPrograms.*")
         fusile_add_gtests(${device}.sweeps ${filter} SHARDS 5 SAMPLED)
-        fusile_add_gtests(${device}.random_programs.sample ${random} ENVIRONMENT "FUSILE_TEST_SEEDS=0 3")
-        fusile_add_gtests(${device}.random_programs ${random} LABEL full)
+        fusile_add_random_programs(${device} "RandomPrograms.*/${device}*" 3)
     endforeach()
-    fusile_add_gtests(check "*/check*-${apart}" SHARDS 3)
+    fusile_add_gtests(check "*/check*-${apart}:RandomPrograms.*" SHARDS 3)
+    fusile_add_random_programs(check "RandomPrograms.*/check*" 20)
     fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*" SHARDS 3)
     fusile_add_test(accuracy OPTIMISED COMMAND accuracy)
     fusile_add_gtests(huge "Huge.*" OPTIMISED LABEL full)

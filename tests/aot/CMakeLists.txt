@@ -42,12 +42,13 @@ endfunction()
 fusile_add_aot_tests(targets test_targets.py)
 if(FUSILE_BUILD_EXAMPLES AND FUSILE_BUILD_PYTHON)
     fusile_add_aot_tests(projects test_projects.py)
+    set_tests_properties(aot.projects PROPERTIES COST 100)  # it is long, so it starts first
 endif()
 
 # The suite's runs on WebGPU leave their kernels' sources for the browser to compile.
 if(TARGET fusile_webgpu)
     fusile_add_aot_tests(shaders test_shaders.py)
-    fusile_add_aot_tests(shaders.full test_shaders.py LABEL full)
+    fusile_add_aot_tests(shaders.full test_shaders.py LABEL full ENVIRONMENT FUSILE_TEST_KERNELS=500)
     set_tests_properties(aot.shaders PROPERTIES FIXTURES_REQUIRED _portable_sources)
     set_tests_properties(aot.shaders.full PROPERTIES FIXTURES_REQUIRED full_portable_sources)
 endif()

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from conftest import start_driver
 from remote import COMPLEXES, DTYPES, FLOATS, widen
 from samples import normal, small_integers
 
@@ -67,6 +70,18 @@ SHAPES = [
     ((0, 2, 2), (1, 2, 2)),
     ((70_000, 2, 2), (70_000, 2, 2)),
 ]
+
+
+@pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="it needs AVX2")
+def test_openblas_even_if_it_does_not_know_the_processor(pytestconfig, environment, rng):
+    """There Fusile leaves it out, so it is told which kernels to use."""
+    with start_driver(pytestconfig, environment | {"OPENBLAS_CORETYPE": "Haswell"}, "cpu") as cpu:
+        square = np.ones((20, 20))
+        assert cpu.schedules([cpu.matmul(square, square)])[0].startswith("library call")
+        test_matmul_takes_every_dtype(cpu, rng, None)
+        test_matmul_at_the_edges_of_tiles(cpu, rng, None)
+        test_matmul_reads_through_views(cpu, rng, None)
+        cpu.settle()
 
 
 def test_matmul_broadcasts(fu, rng):
