@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from . import elementwise, layers, layout, matrices, products, reductions, sampling, schedules  # noqa: F401
-from .writer import RECIPES, Limits, Program, Writer, shapes_by_values
+from .program import Program, shapes_by_values
+from .writer import RECIPES, Limits, Writer
 
 CARDS = [(op, kind) for op, (_, kinds) in sorted(RECIPES.items()) for kind in kinds]
 CARDS_EACH = 8

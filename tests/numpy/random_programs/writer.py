@@ -2,13 +2,14 @@
 
 import contextlib
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-from remote import COMPLEXES, DTYPES, FLOATS, INTEGERS, is_inexact
+from remote import COMPLEXES, DTYPES, FLOATS, INTEGERS, is_inexact, part_of
 from samples import normal, random_bits, small_integers
 
-from .balls import Ball, UnsuitableError, leaves, polynomial, replace, round_to, through
+from .balls import Ball, UnsuitableError, leaves, polynomial, round_to, through
+from .program import Program, Step, Value
 
 # Kinds of dtype, which take different paths through the library.
 BOOL = [DTYPES[:1]]
@@ -40,11 +41,6 @@ def recipe(ops, kinds):
     return register
 
 
-def shapes_by_values(op):
-    """Such an op evaluates its operand, so no transform can trace it."""
-    return op.startswith(("masked_", "nonzero", "unique_"))
-
-
 @dataclass(frozen=True)
 class Limits:
     """What a device does and promises."""
@@ -53,61 +49,6 @@ class Limits:
     is_ieee: bool = True
     is_interpreted: bool = False
     has_cudnn: bool = False
-
-
-@dataclass(eq=False)
-class Value(Ball):
-    step: int = 0
-    place: int | None = None  # among several results
-
-    def __repr__(self):
-        return f"v{self.step}" + ("" if self.place is None else f"[{self.place}]")
-
-
-@dataclass
-class Step:
-    op: str
-    arguments: tuple
-    options: dict
-    results: list = field(default_factory=list)
-
-    def operands(self):
-        return leaves((self.arguments, self.options), Value)
-
-
-@dataclass
-class Program:
-    steps: dict  # by number
-    outputs: list
-
-    def can_be_traced(self):
-        return not any(shapes_by_values(step.op) for step in self.steps.values())
-
-    def inputs(self):
-        return [step.arguments[0] for step in self.steps.values() if step.op == "input"]
-
-    def __call__(self, fu, inputs):
-        given, results = iter(inputs), {}
-
-        def tensor_of(value):
-            return results[value.step] if value.place is None else results[value.step][value.place]
-
-        for number, step in self.steps.items():
-            if step.op == "input":
-                results[number] = next(given)
-            else:
-                arguments, options = replace((step.arguments, step.options), Value, tensor_of)
-                results[number] = fu.call(step.op, *arguments, **options)
-        return [*map(tensor_of, self.outputs)]
-
-    def __str__(self):
-        def line(number, step):
-            arguments = [] if step.op == "input" else [*map(repr, step.arguments)]
-            arguments += [f"{name}={value!r}" for name, value in step.options.items()]
-            first = step.results[0]
-            return f"v{number} = {step.op}({', '.join(arguments)})  # {first.dtype} {first.shape}"
-
-        return "\n".join([*(line(*item) for item in self.steps.items()), f"outputs {self.outputs}"])
 
 
 def require(condition):
@@ -130,6 +71,7 @@ class Writer:
         self.max_size = 150_000 if self.is_large else 1500 if limits.is_interpreted else 6000
         self.steps = []
         self.pool = []  # what the cards have made
+        self.blurred = set()  # those of which a later card has read only a part, or fewer digits
 
     def play(self, op, kind):
         function, _ = RECIPES[op]
@@ -144,11 +86,12 @@ class Writer:
         raise AssertionError(f"found no operands for {op} of {kind}")
 
     def finish(self):
-        """The outputs are the values that nothing reads, and a few of the others."""
+        """The outputs are the values that nothing reads in full, and a few of the others."""
         needed, outputs = set(), []
         for number, step in reversed([*enumerate(self.steps)]):
             for value in step.results:
-                if value in self.pool and (value not in needed or self.chance(1 / 3)):
+                is_seen_later = value in needed and value not in self.blurred
+                if value in self.pool and (not is_seen_later or self.chance(1 / 4)):
                     outputs.append(value)
             if any(value in needed or value in outputs for value in step.results):
                 needed.update(step.operands())
@@ -229,7 +172,7 @@ class Writer:
             return x
         if x.dtype in COMPLEXES and dtype not in COMPLEXES:
             part = self.pick("real", "imag")
-            x = self.call(part, through(np.zeros(0, x.dtype).real.dtype, getattr(np, part), x), x)
+            x = self.call(part, through(part_of(x.dtype), getattr(np, part), x), x)
         if is_inexact(dtype):
             # Without IEEE arithmetic, a long integer may be rounded either way.
             require(self.limits.is_ieee or is_inexact(x.dtype) or x.wide().is_exact)
@@ -273,6 +216,8 @@ class Writer:
         x = self.pool[-1] if self.chance() else self.pick(*self.pool)
         if shape is None and (x.ndim < ndim or x.size > self.max_size):
             shape = self.shape(max(ndim, 1))
+        if not np.can_cast(x.dtype, dtype) or (shape is not None and math.prod(shape) < x.size):
+            self.blurred.add(x)
         if shape is not None and tuple(shape) != x.shape:
             x = self.laid_out(shape, lambda stored: self.resized(x, stored))
         x = self.cast(x, dtype)
@@ -344,14 +289,13 @@ class Writer:
             return x
         if x.dtype in INTEGERS:
             return self.move("clip", np.clip, x, *self.whole_bounds(x.dtype, low, high))
-        if x.dtype not in COMPLEXES and np.all(
-            (x.mid - x.radius > low) & (x.mid + x.radius < high)
-        ):
+        centre = (low + high) / 2
+        if x.dtype not in COMPLEXES and np.all(abs(x.mid - centre) + x.radius < high - centre):
             return x
         largest = max(float(np.max(abs(x.mid) + x.radius)), 2**-10)
         factor = 2.0 ** min(math.floor(math.log2(0.45 * (high - low) / largest)), 0)
         require(factor >= 2**-14)
         x = self.arithmetic("multiply", np.multiply, x, factor, majorant=np.multiply)
-        centre = round((low + high) * 16) / 32
+        centre = round(centre * 32) / 32
         offset = complex(centre + 1 / 32, centre + 3 / 64) if x.dtype in COMPLEXES else centre
         return self.arithmetic("add", np.add, x, offset, majorant=np.add)
