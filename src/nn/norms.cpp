@@ -124,7 +124,8 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
     const Deviations deviations(call, values, axes, wide.dtype());
     const Tensor variance = variance_of(deviations);
     const auto updated = [&](const Tensor& old, const Tensor& fresh) {
-        return call.cast((1 - options.momentum) * old +
+        // In 16 bits, `1 - momentum` alone would bias the average by several percent.
+        return call.cast((1 - options.momentum) * call.cast(old, widened(old.dtype())) +
                              options.momentum * call.reshape(call.detach(fresh), old.shape()),
                          old.dtype());
     };

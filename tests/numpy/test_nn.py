@@ -47,6 +47,12 @@ def test_batch_norm(fu, rng):
     fu.expect_close(found, [(rows - mean) / np.sqrt(variance + 1e-5), mean, variance], x.dtype)
 
 
+def test_steady_statistics_stay_as_they_are_in_16_bits(fu):
+    means = np.arange(128, 256).astype(bfloat16)
+    running = {"mean": means, "variance": means}
+    fu.expect(fu.nn_batch_norm(np.stack([means] * 2), None, None, running)[1], means)
+
+
 def test_cross_entropy(fu, rng):
     logits = normal(rng, (2, 3, 4), np.float32) * 30
     labels = np.array([[0, 3, 1], [2, 2, 1]], np.uint8)
