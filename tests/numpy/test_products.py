@@ -46,6 +46,13 @@ def test_deep_products_have_the_error_of_a_pairwise_sum(fu, rng):
         assert errors[0, 0] < 1e-5 and errors[1:].max() < 1e-6, depth
 
 
+def test_deep_products_lose_no_block(fu, rng):
+    fu.set_options(vendor_libraries=False)
+    for dtype in fu.dtypes("e" if fu.is_interpreted else "ieFd"):
+        a, b = (small_integers(rng, shape, dtype, -1, 2) for shape in [(17, 4609), (4609, 17)])
+        fu.expect(fu.matmul(a, b), product(a, b))
+
+
 def test_matmul_reads_through_views(fu, rng, either_way):
     x = small_integers(rng, (3, 20, 24), np.float32)
     transposed = fu.matrix_transpose(x)
