@@ -89,7 +89,8 @@ def test_exact_float_ops(fu, dtype):
 def test_rounding_to_whole_numbers_in_every_binade(fu, rng, dtype):
     for _ in fu.dtypes(dtype):
         powers = np.exp2(np.arange(-3, 66))[:, None]
-        sizes = np.c_[powers * (1 + rng.random(4)), powers + [-1.5, -0.5, 0, 0.5, 1.5]].astype(dtype)
+        steps = np.array([-1.5, -0.5, 0, 0.5, 1.5])
+        sizes = np.c_[powers * (1 + rng.random(4)), powers + steps].astype(dtype)
         sizes = np.c_[sizes, np.nextafter(sizes[:, 4:], 0), np.nextafter(sizes[:, 4:], 1e30)]
         x = np.r_[sizes, -sizes]
         x = x[(x == 0) | (abs(x) >= np.finfo(dtype).tiny)]
