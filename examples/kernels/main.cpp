@@ -75,7 +75,7 @@ int main(int argc, char** argv) try {
     CLI11_PARSE(app, argc, argv);
 
     bool is_right = true;
-    for (const fusile::Device device :
+    for (const fusile::Device& device :
          names.empty() ? fusile::devices()
                        : std::vector<fusile::Device>(names.begin(), names.end()))
         is_right &= lessons::run_lessons(device, folder);

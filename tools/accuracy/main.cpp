@@ -86,7 +86,7 @@ int main(int argc, char** argv) try {
     CLI11_PARSE(app, argc, argv);
 
     std::vector<accuracy::Column> columns;
-    for (const fusile::Device device :
+    for (const fusile::Device& device :
          names.empty() ? fusile::devices()
                        : std::vector<fusile::Device>(names.begin(), names.end())) {
         for (accuracy::Column& column : accuracy::measure(device, samples, is_exhaustive))
