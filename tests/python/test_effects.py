@@ -1,5 +1,6 @@
 """A function has the same effects under a transform as without."""
 
+import threading
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
 
@@ -115,6 +116,98 @@ def test_jit_sees_a_name_that_it_captured_bound_again():
     assert jitted(fu.ones(())) == 6
 
 
+def test_jit_sees_an_attribute_or_an_item_bound_again_while_the_old_one_lives():
+    class Layer:
+        def __init__(self, w):
+            self.w, self.bias, self.training = w, None, True
+
+        def __call__(self, x):
+            return self.affine(x) * (2 if self.training else 1)
+
+        def affine(self, x):
+            return x * self.w + (0 if self.bias is None else self.bias)
+
+    first = fu.ones(())
+    model = {"layers": [Layer(first)], "scale": np.float32(1)}
+
+    def f(x):
+        for layer in model["layers"]:
+            x = layer(x)
+        return x * model["scale"]
+
+    layer, jitted = model["layers"][0], fu.jit(f)
+    by_self = fu.jit(Layer.affine, static_argnums=0)
+    for change in (
+        lambda: None,
+        lambda: setattr(layer, "w", first * 3),
+        lambda: setattr(layer, "bias", first),
+        lambda: setattr(layer, "training", False),
+        lambda: model.update(scale=np.float32(5)),
+        lambda: model["layers"].append(Layer(first * 7)),
+        lambda: model["layers"].reverse(),
+        lambda: model.update(layers=[layer]),
+    ):
+        change()
+        assert jitted(first) == f(first)
+        assert by_self(layer, first) == layer.affine(first)
+
+
+def test_jit_sees_a_helper_or_a_slot_bound_again():
+    class Holder:
+        __slots__ = ("w",)
+
+    holder, activation = Holder(), fu.negative
+    holder.w = first = fu.ones(())
+    jitted = fu.jit(lambda: activation(holder.w))
+    assert jitted() == -1
+    holder.w = first * 3
+    assert jitted() == -3
+    activation = fu.square
+    assert jitted() == 9
+
+
+def test_jit_follows_state_that_its_first_call_makes():
+    state = {}
+
+    def count(x):
+        if "calls" not in state:
+            state["calls"] = fu.zeros(())
+        state["calls"] += 1
+        return x * state["calls"]
+
+    jitted = fu.jit(count)
+    assert [jitted(fu.ones(())).item() for _ in range(4)] == [1, 2, 3, 4]
+
+
+def test_jit_keeps_a_write_that_another_thread_makes_while_it_traces():
+    total = fu.zeros(())
+    other = threading.Thread(target=total.__iadd__, args=(10,))
+
+    @fu.jit
+    def add(x):
+        total[...] += x
+        if other.ident is None:
+            other.start()
+            other.join()
+
+    add(1.0)
+    assert total == 11
+
+
+def test_jit_does_not_trace_again_for_what_it_has_not_read():
+    state = {"w": fu.ones(()), "loss": fu.ones(()), "step": 0, "history": [], "traces": 0}
+
+    @fu.jit
+    def f(x):
+        state["traces"] = state["traces"] + 1
+        return x * state["w"]
+
+    for step in range(3):
+        state.update(loss=f(2.0), step=step)
+        state["history"].append(f(fu.ones(2)))
+    assert state["traces"] == 2
+
+
 def test_jit_traces_again_for_a_captured_array_whose_values_it_reads():
     mask = fu.asarray([True, False, False])
     jitted = fu.jit(lambda x: x[mask])
@@ -159,6 +252,36 @@ def test_containers_among_the_arguments_change_too(transform):
     assert ([x.item() for x in history], extras.keys()) == ([1, 2], {"last"})
     assert extras["last"] is first
     assert float(fu.ones((), dtype=fu.float64) * state.time) == 1.7e9 + 0.25
+
+
+@pytest.mark.parametrize("transform", [fu.jit, lambda f: lambda *x: fu.vjp(f, *x)[0]])
+def test_a_container_that_is_replaced_or_moved_keeps_what_it_holds(transform):
+    @transform
+    def step(state):
+        state["previous"] = state["current"]
+        state["current"] = {"w": state["current"]["w"] + 1}
+
+    first = {"w": fu.zeros(())}
+    state = {"current": first, "previous": first}
+    step(state)
+    second = state["current"]
+    step(state)
+    assert state["previous"] is second
+    assert [each["w"].item() for each in (first, second, state["current"])] == [0, 1, 2]
+
+
+def test_derivatives_change_the_containers_that_they_do_not_differentiate(device):
+    def f(w, state):
+        state["mean"] = state["mean"] + 2 * w
+        state["log"].append((fu.sum(w), "done"))
+        return fu.sum(w * w)
+
+    for use in fu.grad(f), fu.jacobian(f), fu.grad(fu.checkpoint(f)), fu.jit(fu.grad(f)):
+        state = {"mean": fu.zeros(2), "log": []}
+        for _ in range(2):
+            assert use(fu.ones(2), state=state).tolist() == [2, 2]
+        assert (state["mean"] * fu.ones(2)).tolist() == [4, 4]
+        assert [(x.item(), word) for x, word in state["log"]] == [(2, "done")] * 2
 
 
 def test_a_dict_keeps_its_order_and_its_kind():
@@ -294,4 +417,8 @@ def test_a_write_that_cannot_be_honoured_is_refused():
         fu.while_loop(add, down, fu.ones(()))
     with pytest.raises(ValueError, match="changes a list, a dict"):
         fu.cond(False, rebind, lambda d: None, {"x": total})
+    with pytest.raises(ValueError, match="that are not mapped"):
+        fu.vmap(lambda x, d: rebind(d), (0, None))(fu.ones(2), {"x": total})
+    with pytest.raises(ValueError, match="among its arguments twice"):
+        fu.jit(lambda a, b: rebind(a))(*[{"x": total}] * 2)
     assert total == 0

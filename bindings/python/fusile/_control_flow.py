@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _core, tree
 from ._array import Array
-from ._containers import rearrangement
+from ._containers import Snapshot
 from ._creation import arange, asarray
 from ._flat import NUMBERS, Flat, arrays_of, write_back_foreign
 from ._types import Operand, Tree
@@ -61,12 +61,9 @@ def cond(
 
     def call(function: Callable[..., Any]) -> Any:
         given = tree.unflatten(structure, arrays)
+        snapshot = Snapshot(given)
         result = function(*given)
-        if rearrangement(given, arrays, structure)[0] is not None:
-            raise ValueError(
-                "cond: a branch changes a list, a dict or a dataclass among its operands; "
-                "return a new one"
-            )
+        snapshot.require_unchanged("cond: a branch", "its operands")
         return tree.map(lambda x: _core.weak_array(x, device) if type(x) in NUMBERS else x, result)
 
     def traced(branch: Flat) -> Callable[[list[Array]], list[Array]]:

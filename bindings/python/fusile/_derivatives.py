@@ -33,7 +33,9 @@ def _of_chosen(fun: _Function, argnums: Ints, args: Sequence[Any], kwargs: dict[
         return fun(*every, **kwargs)
 
     is_one = isinstance(argnums, int)
-    return Flat(function, args[places[0]] if is_one else tuple(args[place] for place in places))
+    chosen = args[places[0]] if is_one else tuple(args[place] for place in places)
+    others = [x for i, x in enumerate(args) if i not in places and i - len(args) not in places]
+    return Flat(function, chosen, others=(others, kwargs))
 
 
 def _checked(op: str, fun: _Function, has_aux: bool, is_scalar: bool = False) -> _Function:
@@ -105,7 +107,7 @@ def vjp(fun: _Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...
 
 def _repeat_for_effects(op: str, flat: Flat) -> None:
     """For a transform whose results have no place for them. The rest is never computed."""
-    if flat.writes or flat.rearranged is not None:
+    if flat.effect_count or flat.rearranged is not None:
         flat.apply_effects(op, flat.with_effects([*map(_core.copy, flat.arrays)]))
 
 
@@ -145,7 +147,7 @@ def checkpoint(fun: _Function) -> _Function:
 
     @functools.wraps(fun)
     def forgetful(*args: Any, **kwargs: Any) -> Any:
-        flat = Flat(lambda: fun(*args, **kwargs))
+        flat = Flat(lambda: fun(*args, **kwargs), others=(args, kwargs))
         return flat.as_result(flat.apply_effects("checkpoint", _core.checkpoint(flat.with_effects)))
 
     return forgetful

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from . import _core, tree
 from ._array import Array
-from ._containers import Rearrangement, rearrangement
+from ._containers import PassedAsTheyAre, Rearrangement, Snapshot
 from ._creation import asarray
 from ._exchange import from_dlpack
 from ._types import Tree
@@ -55,11 +55,15 @@ class Flat:
     """`function` of the leaves of `arguments`. It remembers the structure of its result.
 
     The function's writes to older arrays do not land. They are kept in `writes`, for the transform
-    to add to the results, or to refuse.
+    to add to the results, or to refuse. So are its changes to containers, also to those among the
+    `others`, which are the arguments that it gets as they are.
     """
 
-    def __init__(self, function: Callable[..., Tree], *arguments: Tree) -> None:
+    def __init__(
+        self, function: Callable[..., Tree], *arguments: Tree, others: object = None
+    ) -> None:
         self.function = function
+        self.others = PassedAsTheyAre(others)
         self.given = arguments
         self.leaves, self.arguments = tree.flatten(arguments)
         self.arrays = as_arrays(self.leaves)
@@ -76,8 +80,10 @@ class Flat:
 
         def run() -> list[Array]:
             arguments = self.as_arguments(stand_ins)
+            snapshot = Snapshot(arguments)
             results, self.result = tree.flatten(self.function(*arguments))
-            self.rearranged, new_leaves[:] = rearrangement(arguments, stand_ins, self.arguments)
+            self.rearranged, new_leaves[:] = snapshot.rearrangement()
+            new_leaves.extend(self.others.take_traced())
             # The stand-ins tell numbers their device.
             return as_arrays(results + new_leaves + stand_ins)[: len(results + new_leaves)]
 
@@ -103,8 +109,9 @@ class Flat:
         for write, values in zip(self.writes, results[count:], strict=False):
             _core.assign(write.target if write.place is None else self.arrays[write.place], values)
         write_back_foreign(self.leaves, self.arrays)
+        new = self.others.put_back(results[count + len(self.writes) :])
         if self.rearranged is not None:
-            self.rearranged.apply(self.given, results[count + len(self.writes) :])
+            self.rearranged.apply_to_originals(op, self.given, new)
         return results[:count]
 
     def require_no_aliases(self, op: str, copied: int = 0) -> None:

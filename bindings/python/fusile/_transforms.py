@@ -1,5 +1,7 @@
 """jit and vmap."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import inspect
@@ -9,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from . import _core, tree
 from ._array import Array
-from ._containers import rearrangement
+from ._containers import Snapshot
 from ._flat import NUMBERS, Flat, as_arrays, write_back_foreign
 from ._free_variables import FreeVariables
 from ._types import Ints, Tree
@@ -44,6 +46,17 @@ def _exactly(value: Any) -> Any:
     return type(value), value
 
 
+class _Plans:
+    """For one structure of the arguments, with the variables that their traces have read."""
+
+    def __init__(self, max_signatures: int) -> None:
+        self.max_signatures = max_signatures
+        self.call, self.variables = _core.Jitted(max_signatures), FreeVariables(is_first=True)
+
+    def clear(self) -> None:
+        self.call, self.variables = _core.Jitted(self.max_signatures), FreeVariables(is_first=False)
+
+
 def jit(
     fun: Callable[_Parameters, _Result],
     /,
@@ -58,39 +71,37 @@ def jit(
     """
     static = _static_places(fun, static_argnums, static_argnames)
 
-    variables = FreeVariables(None)
-
     @functools.lru_cache(max_signatures)
-    def plans_for(*outline: Hashable) -> _core.Jitted:
-        return _core.Jitted(max_signatures)
+    def plans_for(*outline: Hashable) -> _Plans:
+        return _Plans(max_signatures)
 
     def run(function: Callable[..., Any], arguments: Tree, settings: Any) -> Any:
         leaves, structure = tree.flatten(arguments)
 
-        def trace(stand_ins: list[Array]) -> tuple[list[Array], Any]:
-            nonlocal variables
+        def trace(stand_ins: list[Array]) -> tuple[list[Array], Any, Callable[[set[int]], None]]:
             given = tree.unflatten(structure, stand_ins)
+            snapshot = Snapshot(given)
             results, shape = tree.flatten(function(*given))
-            variables = FreeVariables(fun)
-            rearranged, new_leaves = rearrangement(given, stand_ins, structure)
+            rearranged, new_leaves = snapshot.rearrangement()
             # The stand-ins tell numbers their device.
             arrays = as_arrays(results + new_leaves + stand_ins)[: len(results + new_leaves)]
-            return arrays, (shape, len(results), rearranged)
+            watch = functools.partial(plans.variables.watch, [fun, settings])
+            return arrays, (shape, len(results), rearranged), watch
 
-        if variables.watched and variables.have_changed():
-            plans_for.cache_clear()
         plans = plans_for(structure, settings)
-        outcome = plans(trace, leaves)
+        if plans.variables.watched and plans.variables.have_changed():
+            plans.clear()
+        outcome = plans.call(trace, leaves)
         if outcome is None:
             arrays = as_arrays(leaves)
-            outcome = plans(
+            outcome = plans.call(
                 trace, [x if type(x) in NUMBERS else y for x, y in zip(leaves, arrays, strict=True)]
             )
             assert outcome is not None
             write_back_foreign(leaves, arrays)
         results, (shape, count, rearranged) = outcome
         if rearranged is not None:
-            rearranged.apply(arguments, results[count:])
+            rearranged.apply_to_originals("jit", arguments, results[count:])
         return tree.unflatten(shape, results)
 
     @functools.wraps(fun)
@@ -147,7 +158,11 @@ def vmap(fun: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Call
                 x if axis is None else next(given) for x, axis in zip(leaves, axes, strict=True)
             ]
             positional, named = tree.unflatten(structure, mixed)
-            return fun(*positional, **named)
+            each = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
+            shared = Snapshot([x for x, axis in zip(positional, each, strict=True) if axis is None])
+            result = fun(*positional, **named)
+            shared.require_unchanged("vmap: the function", "the arguments that are not mapped")
+            return result
 
         flat = Flat(
             of_batches, *(x for x, axis in zip(leaves, axes, strict=True) if axis is not None)

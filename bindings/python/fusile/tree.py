@@ -6,7 +6,7 @@ None, strings, enums, dtypes and devices belong to the structure. Anything else 
 import dataclasses
 import enum
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from ._core import Device, Handle
@@ -28,9 +28,9 @@ def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
     return tuple(sorted(items, key=lambda key: (type(key).__name__, key)))
 
 
-def _take_leaves(tree: Tree, taken: list[Any]) -> Structure:
+def _take_leaves(tree: Tree, taken: list[Any], whole: Container[int] = ()) -> Structure:
     keys: Hashable = ()
-    if isinstance(tree, Handle):
+    if isinstance(tree, Handle) or (whole and id(tree) in whole):
         children = None
     elif isinstance(tree, tuple | list):
         children = tree
@@ -48,7 +48,7 @@ def _take_leaves(tree: Tree, taken: list[Any]) -> Structure:
     if children is None:
         taken.append(tree)
         return None
-    return type(tree), keys, tuple([_take_leaves(child, taken) for child in children])
+    return type(tree), keys, tuple([_take_leaves(child, taken, whole) for child in children])
 
 
 def _put_leaves(structure: Structure, given: Iterator[Any]) -> Tree:
@@ -75,6 +75,12 @@ def flatten(tree: Tree) -> tuple[list[Any], Structure]:
     """A dict's leaves come in the order of its sorted keys. The structure keeps its own order."""
     taken: list[Any] = []
     return taken, _take_leaves(tree, taken)
+
+
+def flatten_around(tree: Tree, whole: Container[int]) -> tuple[list[Any], Structure]:
+    """The objects with these ids count as leaves."""
+    taken: list[Any] = []
+    return taken, _take_leaves(tree, taken, whole)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Tree:

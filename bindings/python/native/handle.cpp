@@ -134,6 +134,7 @@ void define_handle(nb::module_& module) {
         .def("storage_id",
              [](const Array& x) { return std::bit_cast<std::uintptr_t>(x.storage.get()); })
         .def("is_written", [](const Array& x) { return x.storage->version() != 0; })
+        .def("is_new", [](const Array& x) { return Scope::is_new(*x.storage); })
         .def("is_traced",
              [](const Array& x) {
                  Storage& storage = Scope::for_reading(x.storage);

@@ -4,6 +4,7 @@
 #include <fusile/jit.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <map>
 
@@ -25,6 +26,7 @@ struct Source {
     Kind kind = Kind::output;
     std::size_t place = 0;  // among the inputs or the outputs
     std::weak_ptr<Storage> captured = {};
+    std::uint64_t version = 0;  // of a captured array that is written, when it was traced
 };
 
 /// What a trace found, beside its graph. The graph's last outputs are the values that it writes.
@@ -78,20 +80,23 @@ public:
         for (const nb::handle leaf : arguments_.leaves)
             leaves.append(is_plain_number(leaf) ? to_array(*number++)
                                                 : to_array(Handle{*storage++}));
-        const nb::object both = call_python(function, leaves);
-        pattern_->structure = shared(both[1]);
+        const nb::object found = call_python(function, leaves);
+        pattern_->structure = shared(found[1]);
         std::vector<Handle> results;
-        for (const nb::handle x : both[0]) results.push_back(handle_of(x));
+        for (const nb::handle x : found[0]) results.push_back(handle_of(x));
         add_results(scope, results);
+        nb::set reached;
         for (const Scope::Access& access : scope.accesses()) {
+            reached.add(std::bit_cast<std::uintptr_t>(access.storage.get()));
             if (!places_.contains(access.storage.get())) {
                 pattern_->frozen.push_back(access.storage);
                 captures.freeze(access);
             }
             if (!access.is_written) continue;
-            pattern_->writes.push_back(source_of(access.storage));
+            pattern_->writes.emplace_back(source_of(access.storage)).version = access.version;
             outputs_.push_back(access.local->read(nullptr));
         }
+        call_python(found[2], reached);
         return pattern_;
     }
 
@@ -211,7 +216,8 @@ public:
     explicit Jitted(int max_signatures) : captures_({max_signatures}, callers_site()) {}
 
     /// `function` takes a list of leaves, and gives those of its result with their structure. So
-    /// does this, unless a leaf is neither an array nor a number.
+    /// does this, unless a leaf is neither an array nor a number. The third thing that `function`
+    /// gives is called after a trace, with the ids of the older storages that it reached.
     nb::object call(nb::handle function, const nb::list& leaves) {
         for (const nb::handle leaf : leaves) {
             if (as_handle(leaf) == nullptr && !is_plain_number(leaf)) return nb::none();
@@ -230,7 +236,7 @@ public:
     }
 
 private:
-    struct Unlocked {};  // an input is written whose lock was not taken before it was read
+    struct Unlocked {};  // an array is written whose lock was not taken before it was read
     struct Aliased {};
 
     static nb::object call_plainly(nb::handle function, const nb::list& leaves) {
@@ -242,7 +248,8 @@ private:
         nb::list arrays;
         for (const nb::handle leaf : leaves)
             arrays.append(is_plain_number(leaf) ? weak_array(leaf, device) : nb::borrow(leaf));
-        return call_python(function, arrays);
+        const nb::object found = call_python(function, arrays);
+        return nb::make_tuple(found[0], found[1]);
     }
 
     nb::object replay(nb::handle function, const nb::list& leaves) {
@@ -282,7 +289,8 @@ private:
         const std::vector<Handle>& inputs = arguments.inputs;
         detail::JitCall& call = arguments.call;
         const std::vector<bool> is_locked = may_write_;
-        const std::vector<Storage::Lock> locks = lock_written(inputs, is_locked);
+        std::vector<StoragePtr> kept;  // so that they outlive their locks
+        std::vector<Storage::Lock> locks = lock_written(inputs, is_locked);
         detail::SharedReads reads;
         call.tensors.reserve(inputs.size());
         for (const Handle& x : inputs) call.tensors.push_back(x.read(&reads));
@@ -293,6 +301,7 @@ private:
             if (pattern.writes.empty()) return;
             const WithGil locked;
             require_locked(pattern, is_locked);
+            lock_captured(pattern, kept, locks);
             if (has_aliased_write(pattern, inputs)) throw Aliased();
             for (const Source& target : pattern.writes) {
                 if (target.kind == Source::Kind::input) inputs[target.place].require_writable();
@@ -327,7 +336,7 @@ private:
 
     void require_locked(const Pattern& pattern, const std::vector<bool>& is_locked) {
         bool are_all_locked = true;
-        for (const auto& [kind, place, captured] : pattern.writes) {
+        for (const auto& [kind, place, captured, version] : pattern.writes) {
             if (kind != Source::Kind::input || (place < is_locked.size() && is_locked[place]))
                 continue;
             may_write_.resize(std::max(may_write_.size(), place + 1));
@@ -337,12 +346,25 @@ private:
         if (!are_all_locked) throw Unlocked();
     }
 
+    // The plan has their values as constants, so it would undo another thread's write since then.
+    // These locks come out of order, and must not be waited for.
+    static void lock_captured(const Pattern& pattern, std::vector<StoragePtr>& kept,
+                              std::vector<Storage::Lock>& locks) {
+        for (const Source& target : pattern.writes) {
+            const StoragePtr storage = target.captured.lock();
+            if (!storage) continue;
+            kept.push_back(storage);
+            if (!locks.emplace_back(storage->try_lock()) || storage->version() != target.version)
+                throw Unlocked();
+        }
+    }
+
     // Arrays that were lent get their values first, since what follows can fail.
     static void write_back(const Pattern& pattern, const std::vector<Handle>& inputs,
                            Tensors& outputs, detail::SharedReads& reads) {
         const auto write_all = [&](const auto& is_due) {
             auto values = outputs.end() - std::ssize(pattern.writes);
-            for (const auto& [kind, place, captured] : pattern.writes) {
+            for (const auto& [kind, place, captured, version] : pattern.writes) {
                 const Handle x =
                     kind == Source::Kind::input ? inputs[place] : Handle{captured.lock()};
                 if (x.storage && is_due(x)) x.write(*values);

@@ -18,6 +18,10 @@ std::uint64_t Scope::count() { return scopes_begun; }
 
 bool Scope::is_open() { return innermost_scope != nullptr; }
 
+bool Scope::is_new(const Storage& storage) {
+    return is_open() && !innermost_scope->is_older(storage);
+}
+
 Storage& Scope::for_reading(const StoragePtr& storage) {
     for (Scope* scope = innermost_scope; scope != nullptr && scope->is_older(*storage);
          scope = scope->outer_) {
@@ -40,8 +44,8 @@ void Scope::bind(const StoragePtr& storage, Tensor values) {
 }
 
 Scope::Access& Scope::access_of(const StoragePtr& storage) {
-    const auto [place, is_new] = places_.try_emplace(storage.get(), accesses_.size());
-    if (is_new)
+    const auto [place, is_first] = places_.try_emplace(storage.get(), accesses_.size());
+    if (is_first)
         accesses_.push_back({storage, storage->version(), storage->shared_memory() != nullptr});
     return accesses_[place->second];
 }

@@ -30,6 +30,8 @@ public:
     /// How many have begun, on all threads.
     static std::uint64_t count();
     static bool is_open();
+    /// Whether it was made in this thread's innermost scope.
+    static bool is_new(const Storage& storage);
 
     /// Where this thread finds the values of `storage`, and where it puts new ones.
     static Storage& for_reading(const StoragePtr& storage);

@@ -20,7 +20,7 @@ const detail::SharedMemory* Storage::shared_memory() const {
 }
 
 Storage::Lock Storage::lock() {
-    Lock held(mutex_, std::try_to_lock);
+    Lock held = try_lock();
     if (!held) {
         const nb::gil_scoped_release unlocked;
         held.lock();

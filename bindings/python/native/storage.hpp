@@ -39,6 +39,7 @@ public:
     bool is_foreign() const { return foreign_owner_ != nullptr; }
 
     Lock lock();
+    Lock try_lock() { return {mutex_, std::try_to_lock}; }
 
     /// A null view is the whole. With `reads`, shared memory is left for it to settle.
     Tensor read(const View* view, detail::SharedReads* reads = nullptr);
