@@ -125,6 +125,7 @@ public:
             return static_cast<std::byte*>(buffers[buffer].handle) +
                    matrices.offset * bytes_of(call_.dtype);
         };
+        const os::ExitGuard guard = enter_library();
         const ContextScope cuda(queue_.context());
         lt_.check(lt_.multiply(handle_, product_.get(), scale_of(call_.dtype, 1),
                                start(1, call_.right), a_.get(), start(0, call_.left), b_.get(),
@@ -182,6 +183,7 @@ public:
         const auto* lt = os::if_installed<CublasLt>();
         if (lt == nullptr) return nullptr;
 
+        const os::ExitGuard guard = enter_library();
         const ContextScope cuda(queue_.context());
         const std::lock_guard lock(mutex_);
         if (!handle_) {

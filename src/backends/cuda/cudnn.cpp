@@ -163,6 +163,7 @@ public:
 
     void run_on(Stream stream, std::span<const runtime::Memory, 3> buffers,
                 runtime::Memory workspace) const override {
+        const os::ExitGuard guard = enter_library();
         const ContextScope cuda(session_.queue.context());
         const std::lock_guard lock(session_.mutex);
         api_.check(api_.set_stream(session_.handle.get(), stream));
@@ -207,6 +208,7 @@ public:
         const auto* api = os::if_installed<CudnnApi>();
         if (api == nullptr) return nullptr;
 
+        const os::ExitGuard guard = enter_library();
         const ContextScope cuda(session_.queue.context());
         const std::lock_guard lock(session_.mutex);
         if (!session_.handle) {

@@ -8,6 +8,12 @@
 
 namespace fusile::cuda {
 
+/// cuBLASLt and cuDNN add exit handlers whenever they first use a kernel, so no handler of Fusile's
+/// can be sure to come before theirs.
+[[nodiscard]] inline os::ExitGuard enter_library() {
+    return {os::Teardown::early, "a CUDA library"};
+}
+
 /// A call that can also go to another stream than its queue's, to be captured.
 class CudaCall : public runtime::PreparedCall {
 public:
