@@ -40,6 +40,13 @@ void run_overdue_operands(std::span<const Tensor> operands) {
     start_evaluating(roots, Keep::everything);
 }
 
+// A braced list would copy the shape, and nearly every op comes through here.
+std::vector<graph::TensorType> one_result(graph::TensorType type) {
+    std::vector<graph::TensorType> types;
+    types.push_back(std::move(type));
+    return types;
+}
+
 thread_local const Call* outermost_call = nullptr;
 thread_local CallSite site_of_latest_call;
 
@@ -77,11 +84,8 @@ CallersCode::~CallersCode() { outermost_call = outer_; }
 
 Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
                     IndexChecks checks) const {
-    // A braced list would copy the shape, and every result of a replay comes through here.
-    std::vector<graph::TensorType> types;
-    types.push_back(std::move(type));
     auto node = std::make_shared<graph::Node>(graph::Input{}, std::vector<graph::Edge>(),
-                                              std::move(types), device, origin_);
+                                              one_result(std::move(type)), device, origin_);
     auto results = std::make_shared<graph::Stored>();
     results->buffers.push_back(std::move(buffer));
     results->checks = std::move(checks);
@@ -92,7 +96,7 @@ Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device de
 Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
     if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
     return tensor_of(std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
-                                                   std::vector{std::move(type)}, device, origin_,
+                                                   one_result(std::move(type)), device, origin_,
                                                    enter_trace(origin_)));
 }
 
@@ -149,7 +153,7 @@ Tensor Call::detach(const Tensor& x) const {
 Tensor Call::apply(ir::Op op, std::span<const Tensor> operands) const {
     const DType dtype = operands.back().dtype();
     return add(graph::Elementwise{op}, operands,
-               {{ir::result_dtype(op, {&dtype, 1}), operands[0].shape()}});
+               one_result({ir::result_dtype(op, {&dtype, 1}), operands[0].shape()}));
 }
 
 std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
