@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/error.hpp"
+#include "tensor/index_check.hpp"
 
 namespace fusile {
 namespace {
@@ -112,6 +113,11 @@ void NumberProgram::run(std::vector<Scalar>& slots) const {
         std::array<Scalar, 3> x{0, 0, 0};
         std::ranges::transform(operands, x.begin(), [&](int slot) { return slots[slot]; });
         slots[result] = evaluate_on_host(origin, op, dtype, {x.data(), operands.size()});
+    }
+    for (const auto& [origin, slot, extent] : index_checks_) {
+        const Number index = Number::from(slots[slot], slots[slot].dtype());
+        if (!fits(slots[slot], int64) || index.as_int64() < -extent || index.as_int64() >= extent)
+            throw_bad_index(origin, to_string(index), extent);
     }
 }
 

@@ -29,6 +29,11 @@ public:
     int add_op(const graph::Origin& origin, ir::Op op, DType dtype, std::vector<int> operands,
                Scalar value);
 
+    /// Has each run throw IndexError unless the slot is an index into so many positions.
+    void add_index_check(const graph::Origin& origin, int slot, std::int64_t extent) {
+        index_checks_.push_back({origin, slot, extent});
+    }
+
     /// Appends the other slots to the arguments.
     void run(std::vector<Scalar>& slots) const;
 
@@ -41,9 +46,16 @@ private:
         int result;
     };
 
+    struct IndexCheck {
+        graph::Origin origin;
+        int slot;
+        std::int64_t extent;
+    };
+
     std::vector<Scalar> values_;
     std::size_t arguments_;
     std::vector<Instruction> instructions_;
+    std::vector<IndexCheck> index_checks_;
 };
 
 }  // namespace fusile

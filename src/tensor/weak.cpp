@@ -56,7 +56,8 @@ bool are_numbers(const Call& call, Operands operands) {
 
 DType wide_dtype(DType kind, Device device) {
     if (!is_inexact(kind)) return default_dtype(kind);
-    const DType real = target_for(device).features.float64 ? float64 : float32;
+    const Features& features = target_for(device).features;
+    const DType real = features.float64 && features.float64_math ? float64 : float32;
     return is_complex(kind) ? complex_like(real) : real;
 }
 

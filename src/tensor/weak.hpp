@@ -35,7 +35,7 @@ inline const graph::Weak* as_weak(const Tensor& x) { return node_of(x)->weak(); 
 /// Whether each is a number or a weak tensor.
 bool are_numbers(const Call& call, Operands operands);
 
-/// The widest dtype of this kind that the device computes in.
+/// The widest dtype of this kind in which the device has every op.
 DType wide_dtype(DType kind, Device device);
 
 Tensor make_weak(const Call& call, graph::Weak number, Device device);

@@ -51,6 +51,13 @@ def test_a_write_leaves_copies_and_earlier_results_alone():
     assert (copied.tolist(), later.tolist()) == ([0, 0], [1, 1])
 
 
+def test_a_square_needs_no_math_function(device):
+    for dtype in np.float16, np.float32, np.float64:
+        values = np.array([-3, 0.5, 1.25], dtype)
+        if device.supports(fu.asarray(values, device="cpu").dtype):
+            assert_array_equal(fu.asarray(values) ** 2, values**2, strict=True)
+
+
 def test_whatever_has_a_buffer_becomes_an_array():
     data = bytearray(b"abc")
     shared, copied = fu.asarray(memoryview(data), copy=False), fu.asarray(data)

@@ -82,6 +82,36 @@ def test_a_call_that_fails_leaves_its_arguments_whole():
     assert x.tolist() == [1, 1]
 
 
+def test_a_bad_index_leaves_the_array_whole(device):
+    def put(x, i):
+        x[i, 1] = 5
+
+    x = fu.zeros((2, 2))
+    for write, index in (
+        (put, [0, 2]),
+        (put, fu.asarray([-3])),
+        (put, fu.asarray(2)),
+        (fu.jit(put), 2),
+    ):
+        with pytest.raises(IndexError):
+            write(x, index)
+    fu.jit(put)(x, -1)
+    fu.jit(lambda x, i: fu.cond(i < 2, lambda: put(x, i), lambda: None))(x, 2)
+    assert x.tolist() == [[0, 0], [0, 5]]
+
+
+def test_jit_sees_a_captured_numpy_array_or_an_item_of_a_list_change():
+    weights, rates = np.ones((2, 2), np.float32), [1.0]
+    f = counted(lambda x: x * weights.T[0] * rates[0])
+    jitted = fu.jit(f)
+    assert jitted(fu.ones(2)).tolist() == jitted(fu.ones(2)).tolist() == [1, 1]
+    assert f.calls == 1
+    weights[1] = 2
+    assert jitted(fu.ones(2)).tolist() == [1, 2]
+    rates[0] = 3.0
+    assert jitted(fu.ones(2)).tolist() == [3, 6]
+
+
 def test_jit_sees_what_it_captured_change(device):
     w = fu.ones((2, 2))
     row = w[1]

@@ -10,7 +10,7 @@ import numpy as np
 from . import _core
 from ._core import DType, Handle, call, call_many
 from ._dtypes import NUMPY_DTYPES, as_dtype
-from ._exchange import as_device, from_dlpack, from_numpy
+from ._exchange import as_device, from_dlpack, from_numpy, note_taken
 from ._types import DeviceLike, DTypeLike, Ints
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def _leaf_types(nested: object) -> set[type]:
 
 
 def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> Array:
+    note_taken(obj)
     types = _leaf_types(obj)
     if any(issubclass(each, Handle) for each in types):
         device = device or next((x.device for x in obj if isinstance(x, Handle)), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,20 @@ _CPU, _CUDA, _PINNED, _OPENCL, _OTHER, _MANAGED, _WEBGPU = 1, 2, 3, 4, 12, 13, 1
 _SHAREABLE = _CPU, _PINNED, _CUDA, _MANAGED
 _LEGACY_STREAM, _NO_STREAM = 1, -1
 _VERSION = 1, 1
+
+
+# While `jit` traces: the `memory_id` of each NumPy array whose values it has taken.
+taken_from_numpy = ContextVar[set[int] | None]("taken_from_numpy", default=None)
+
+
+def memory_id(array: NDArray[Any]) -> int:
+    """The same for an array and its views."""
+    return id(array.base if isinstance(array.base, np.ndarray) else array)
+
+
+def note_taken(given: object) -> None:
+    if (taken := taken_from_numpy.get()) is not None and isinstance(given, np.ndarray):
+        taken.add(memory_id(given))
 
 
 def as_device(given: DeviceLike) -> Device:
@@ -144,6 +159,7 @@ def _imported(x: Any, wanted: Device | None, copy: bool | None) -> Array:
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
     """Shares the memory of `x`, so that each sees the other's writes."""
     wanted = None if device is None else as_device(device)
+    note_taken(x)
     if isinstance(x, _core.Handle):
         shared = _core.view("reshape", x, x.shape)
     elif isinstance(x, np.ndarray) and (copy or (copy is None and not x.flags.aligned)):

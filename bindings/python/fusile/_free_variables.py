@@ -13,8 +13,10 @@ from types import CellType, CodeType, FunctionType, MemberDescriptorType, Method
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
+from ._exchange import memory_id
 
 # A library's own variables are not the caller's state.
 _LIBRARIES = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
@@ -86,6 +88,8 @@ class _Search:
         self.read: list[_Step] = []
         self.namespaces: list[tuple[object, Mapping[str, Any]]] = []
         self.dicts: list[dict[Any, Any]] = []
+        self.lists: list[list[Any] | deque[Any]] = []
+        self.numpy_arrays: dict[int, NDArray[Any]] = {}
         self.attributes = {"__call__", "__wrapped__"}
         self.keys, self.stored = set[Hashable](), set[str]()
 
@@ -106,6 +110,13 @@ class _Search:
             for key in self.keys & items.keys():
                 if isinstance(dict.get(items, key), _VALUES):
                     self.read.append((items, key, functools.partial(dict.get, items, key)))
+        for row, key in itertools.product(self.lists, self.keys):
+            if (
+                isinstance(key, int)
+                and -len(row) <= key < len(row)
+                and isinstance(row[key], _VALUES)
+            ):
+                self.read.append((row, key, functools.partial(operator.getitem, row, key)))
 
     def add(self, owner: object, key: Hashable, get: _Getter, is_read: bool = False) -> None:
         self.add_value(get(), (owner, key, get), is_read)
@@ -118,6 +129,8 @@ class _Search:
     def add_value(self, value: Any, way: _Step, is_read: bool) -> None:
         is_array = isinstance(value, _core.Handle)
         self.has_new_arrays |= is_array and _core.is_new(value)
+        if isinstance(value, np.ndarray) and memory_id(value) in self.reached:
+            self.numpy_arrays[id(value)], is_read = value, True
         if is_read or (is_array and _core.storage_id(value) in self.reached):
             self.read.append(way)
         if not is_array and not isinstance(value, _VALUES):
@@ -173,6 +186,7 @@ class _Search:
         if isinstance(value, tuple):
             self.add_parts(value, value)
         elif isinstance(value, list | deque):
+            self.lists.append(value)
             for place, item in enumerate(value):
                 if not isinstance(item, _VALUES):
                     self.add(value, place, functools.partial(operator.getitem, value, place))
@@ -199,15 +213,29 @@ class _Search:
         return getters
 
 
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(array).ravel("K").view(np.uint8)
+
+
+def _has_bytes(array: NDArray[Any], old: NDArray[np.uint8]) -> bool:
+    """A NumPy array tells nobody of a write, so it has to be compared."""
+    return np.array_equal(_bytes_of(array), old)
+
+
 class FreeVariables:
     def __init__(self, *, is_first: bool) -> None:
         self.is_first = is_first
         self.watched: dict[tuple[int, Hashable], tuple[_Getter, Any]] = {}
 
     def watch(self, roots: Iterable[object], reached: set[int]) -> None:
-        """After a trace of the roots, which has reached the storages with these ids."""
+        """After a trace of the roots, which has reached the arrays with these ids."""
         search = _Search(roots, reached)
         getters = search.getters()
+        for place, array in search.numpy_arrays.items():
+            if array.flags.writeable or array.base is not None:
+                getters[place, bytes] = functools.partial(
+                    _has_bytes, array, _bytes_of(array).copy()
+                )
         if self.is_first and search.has_new_arrays:
             # The function has kept an array that it made, so its next call may go another way.
             getters[id(self), None] = object

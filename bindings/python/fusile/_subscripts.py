@@ -51,6 +51,18 @@ def get_item(x: Array, key: object) -> Array:
     return _core.copy(part) if is_element else part
 
 
+def _require_in_range(x: Array, subscripts: list[object]) -> None:
+    """Left to the read, the error of a bad index would stay with `x` for good."""
+    indices = [
+        each for each in subscripts if isinstance(each, Handle) and each.dtype is not DType.bool
+    ]
+    if indices and not any(
+        _core.is_traced(each) for each in subscripts if isinstance(each, Handle)
+    ):
+        blank = call("zeros", x.shape, DType.bool, device=x.device)
+        _core.call_any("eval", [call("subscript", blank, subscripts)])
+
+
 def set_item(x: Array, key: object, value: Any) -> None:
     if isinstance(value, list | tuple):
         value = asarray(value, dtype=x.dtype, device=x.device)
@@ -64,4 +76,6 @@ def set_item(x: Array, key: object, value: Any) -> None:
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.
         if isinstance(value, Handle) and _core.is_same_view(target, value):
             return
+    else:
+        _require_in_range(x, subscripts)
     _core.update(target, lambda: call("set_subscript", target, subscripts, value))

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from . import _core, tree
 from ._array import Array
 from ._containers import Snapshot
+from ._exchange import taken_from_numpy
 from ._flat import NUMBERS, Flat, as_arrays, write_back_foreign
 from ._free_variables import FreeVariables
 from ._types import Ints, Tree
@@ -20,6 +21,7 @@ __all__ = ["jit", "vmap"]
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
+_EXACT_TYPES = frozenset([bool, int, str, type(None)])
 
 
 def _static_places(
@@ -36,6 +38,8 @@ def _static_places(
 
 def _exactly(value: Any) -> Any:
     """A key that tells apart what `==` does not: 1 from 1.0, and 0.0 from -0.0, at any depth."""
+    if type(value) in _EXACT_TYPES:
+        return type(value), value
     if isinstance(value, tuple | frozenset):
         return type(value), tuple(map(_exactly, value))
     if isinstance(value, numbers.Number):
@@ -81,11 +85,19 @@ def jit(
         def trace(stand_ins: list[Array]) -> tuple[list[Array], Any, Callable[[set[int]], None]]:
             given = tree.unflatten(structure, stand_ins)
             snapshot = Snapshot(given)
-            results, shape = tree.flatten(function(*given))
+            taken = set[int]()
+            token = taken_from_numpy.set(taken)
+            try:
+                results, shape = tree.flatten(function(*given))
+            finally:
+                taken_from_numpy.reset(token)
             rearranged, new_leaves = snapshot.rearrangement()
             # The stand-ins tell numbers their device.
             arrays = as_arrays(results + new_leaves + stand_ins)[: len(results + new_leaves)]
-            watch = functools.partial(plans.variables.watch, [fun, settings])
+
+            def watch(reached: set[int]) -> None:
+                plans.variables.watch([fun, settings], reached | taken)
+
             return arrays, (shape, len(results), rearranged), watch
 
         plans = plans_for(structure, settings)
@@ -109,16 +121,19 @@ def jit(
         if not static and not kwargs:
             return run(fun, args, None)
         given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-        fixed = {place: given.pop(place) for place in [*given] if is_static(place, len(args))}
+        fixed = {place: given.pop(place) for place in static_places(len(args), *kwargs)}
 
-        def with_fixed(others: dict[Any, Any]) -> Any:
-            every = others | fixed
+        def with_fixed(*others: Any) -> Any:
+            every = dict(zip(given, others, strict=True)) | fixed
             return fun(*(every[i] for i in range(len(args))), **{key: every[key] for key in kwargs})
 
-        return run(with_fixed, (given,), _exactly(tuple(fixed.items())))
+        settings = len(args), tuple(kwargs), *map(_exactly, fixed.values())
+        return run(with_fixed, tuple(given.values()), settings)
 
-    def is_static(place: int | str, count: int) -> bool:
-        return place in static or (isinstance(place, int) and place - count in static)
+    @functools.lru_cache(max_signatures)
+    def static_places(count: int, *names: str) -> list[int | str]:
+        positions = [place for place in range(count) if static & {place, place - count}]
+        return [*positions, *(name for name in names if name in static)]
 
     return jitted
 

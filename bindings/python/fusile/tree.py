@@ -7,7 +7,7 @@ import dataclasses
 import enum
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from ._core import Device, Handle
 from ._types import Tree
@@ -18,13 +18,9 @@ __all__ = ["flatten", "leaves", "map", "unflatten"]
 Structure: TypeAlias = "tuple[type, Hashable, tuple[Structure, ...] | None] | None"
 
 
-class _DictKeys(NamedTuple):
-    of_children: tuple[Any, ...]  # sorted, so that dicts with the same keys have their leaves alike
-    own: tuple[Any, ...]
-    default_factory: Any
-
-
 def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
+    if {type(key) for key in items} == {str}:  # the usual case, which needs no key function
+        return tuple(sorted(items))
     return tuple(sorted(items, key=lambda key: (type(key).__name__, key)))
 
 
@@ -35,8 +31,13 @@ def _take_leaves(tree: Tree, taken: list[Any], whole: Container[int] = ()) -> St
     elif isinstance(tree, tuple | list):
         children = tree
     elif isinstance(tree, dict):
+        # The children are sorted, so that dicts with the same keys have their leaves alike.
         in_order = sorted_keys(tree)
-        keys = _DictKeys(in_order, tuple(tree), getattr(tree, "default_factory", None))
+        keys = (
+            in_order,
+            tuple(tree),
+            tree.default_factory if isinstance(tree, defaultdict) else None,
+        )
         children = [tree[key] for key in in_order]
     elif tree is None or isinstance(tree, str | enum.Enum | Device):
         return type(tree), tree, None
@@ -58,13 +59,18 @@ def _put_leaves(structure: Structure, given: Iterator[Any]) -> Tree:
     keys: Any = structure[1]
     if structure[2] is None:
         return keys
-    children = [_put_leaves(child, given) for child in structure[2]]
+    children = [
+        next(given) if child is None else _put_leaves(child, given) for child in structure[2]
+    ]
     if issubclass(kind, tuple | list):
         return kind(*children) if hasattr(kind, "_fields") else kind(children)
     if issubclass(kind, dict):
-        by_key = dict(zip(keys.of_children, children, strict=True))
-        items = {key: by_key[key] for key in keys.own}
-        return kind(keys.default_factory, items) if issubclass(kind, defaultdict) else kind(items)
+        in_order, own_order, factory = keys
+        items = dict.fromkeys(own_order)
+        items.update(zip(in_order, children, strict=True))
+        if kind is dict:
+            return items
+        return kind(factory, items) if issubclass(kind, defaultdict) else kind(items)
     instance = object.__new__(kind)  # its own __init__ may take other arguments
     for name, value in zip(keys, children, strict=True):
         object.__setattr__(instance, name, value)
@@ -101,9 +107,13 @@ def map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
 def _unordered(structure: Structure) -> Structure:
     if structure is None or structure[2] is None:
         return structure
-    kind, keys, children = structure
-    keys = keys.of_children if isinstance(keys, _DictKeys) else keys
-    return kind, keys, tuple(_unordered(child) for child in children or ())
+    kind: type = structure[0]
+    keys: Any = structure[1]
+    return (
+        kind,
+        keys[0] if issubclass(kind, dict) else keys,
+        tuple([_unordered(child) for child in structure[2]]),
+    )
 
 
 def leaves_like(tree: Tree, structure: Structure, which: str) -> list[Any]:

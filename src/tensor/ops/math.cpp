@@ -68,6 +68,10 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     // As in the languages themselves, a negative power of a plain integer is a fraction.
     if (!is_inexact(dtype) && are_numbers(call, {&base, &exponent}))
         dtype = exponent.number() && !fits(*exponent.number(), uint64) ? default_float() : int64;
+    // The commonest power needs no math function, which is slow, and which some devices lack.
+    if (const auto& number = exponent.number();
+        number && is_float(dtype) && Number::from(*number, float64).as_double() == 2)
+        return apply_in(dtype, call, Op::multiply, {&base, &base});
     return apply_in(dtype, call, is_inexact(dtype) ? Op::pow : Op::integer_power,
                     {&base, &exponent});
 }

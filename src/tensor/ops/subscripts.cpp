@@ -11,7 +11,8 @@
 
 #include "core/error.hpp"
 #include "core/overloaded.hpp"
-#include "tensor/promotion.hpp"
+#include "tensor/tracing.hpp"
+#include "tensor/weak.hpp"
 
 namespace fusile {
 namespace {
@@ -32,6 +33,16 @@ void require_mask_fits(const Call& call, const Tensor& mask, const Tensor& x, st
     if (std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin() + axis)) return;
     fail<IndexError>("{}: a mask of shape {} does not fit shape {} from axis {}", call.op(),
                      format_shape(mask.shape()), format_shape(x.shape()), axis);
+}
+
+// A bad number among a jit call's arguments then stops it before its update is made in place. In a
+// nested trace the write may be in a branch that is not taken.
+void check_before_replays(const Call& call, const Tensor& index, std::int64_t extent) {
+    const graph::Weak* number = as_weak(index);
+    const TensorTrace* trace = TensorTrace::innermost();
+    if (number != nullptr && number->known && trace != nullptr &&
+        number->known->trace == trace->id())
+        number->known->program->add_index_check(call.origin(), number->known->slot, extent);
 }
 
 class Subscripted {
@@ -64,6 +75,8 @@ public:
 
     Tensor write(const Operand& values) const {
         if (picks_.empty()) return with_region(updates(values, view_));
+        for (std::size_t i = 0; i < picks_.size(); ++i)
+            check_before_replays(call_, picks_[i], view_[picked_axes_[i]]);
         const Tensor indices = flat_indices();
         const Tensor old = rows();
         Shape shape(old.shape().begin() + 1, old.shape().end());
