@@ -129,7 +129,7 @@ TEST(Grad, LetsTheFunctionReadWhatALoopOrANormGives) {
     const auto f = [&](const Tensor& x) {
         const Tensor total =
             scan([](const Tensor& s, const Tensor& y) { return s + y; }, zeros({}), x);
-        const Tensor y = total + max(nn::layer_norm(x));
+        Tensor y = total + max(nn::layer_norm(x));
         seen = y.item<double>();
         return y;
     };

@@ -74,8 +74,7 @@ TEST_P(Jit, DoesArithmeticOnNumbersIn64BitsAndKeepsThemWeak) {
 
 TEST_P(Jit, CarriesANumberThroughLoopsBranchesAndItsOwnResults) {
     const auto total = jit([](const Tensor& start, const Tensor& rows) {
-        const Tensor sum =
-            scan([](const Tensor& s, const Tensor& row) { return s + row; }, start, rows);
+        Tensor sum = scan([](const Tensor& s, const Tensor& row) { return s + row; }, start, rows);
         return cond(
             sum > 0, [&] { return sum; }, [&] { return start * 2; });
     });

@@ -154,7 +154,8 @@ void run(const Settings& settings) {
     fmt::print("k-means with {} clusters on {} Fashion-MNIST images (by Zalando Research)\n",
                settings.clusters, images.shape(0));
     std::vector<fu::Tensor> assignments;
-    for (const fu::Device& device : devices) assignments.push_back(run_on(device, images, settings));
+    for (const fu::Device& device : devices)
+        assignments.push_back(run_on(device, images, settings));
     if (devices.size() > 1)
         fmt::print("\nImages in another cluster than on {}:\n", devices[0].name());
     for (std::size_t i = 1; i < devices.size(); ++i) {

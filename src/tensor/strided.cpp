@@ -142,11 +142,12 @@ bool Strided::is_contiguous() const {
 std::pair<std::int64_t, std::int64_t> Strided::span() const { return span_within(*this, 0); }
 
 bool Strided::may_repeat() const {
-    const std::vector<Run> runs = outermost_first(runs_of(*this));
+    std::vector<Run> runs = outermost_first(runs_of(*this));
+    std::ranges::reverse(runs);
     std::int64_t reach = 0;
-    for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-        if (std::abs(run->stride) <= reach) return element_count(shape) > 0;
-        reach += std::abs(run->stride) * (run->extent - 1);
+    for (const Run& run : runs) {
+        if (std::abs(run.stride) <= reach) return element_count(shape) > 0;
+        reach += std::abs(run.stride) * (run.extent - 1);
     }
     return false;
 }

@@ -68,7 +68,7 @@ void define_settings(nb::module_& module) {
         .def(nb::init<>())
         .def(
             "with_defaults",
-            [](Settings settings, std::optional<Device> device, std::optional<DType> dtype) {
+            [](Settings settings, const std::optional<Device>& device, std::optional<DType> dtype) {
                 const DefaultsScope checked({device, dtype});
                 if (device) settings.defaults.device = device;
                 if (dtype) settings.defaults.float_dtype = dtype;
