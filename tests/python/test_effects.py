@@ -96,6 +96,7 @@ def test_a_bad_index_leaves_the_array_whole(device):
         with pytest.raises(IndexError):
             write(x, index)
     fu.jit(put)(x, -1)
+    fu.cond(False, lambda: put(x, fu.asarray(2)), lambda: None)
     fu.jit(lambda x, i: fu.cond(i < 2, lambda: put(x, i), lambda: None))(x, 2)
     assert x.tolist() == [[0, 0], [0, 5]]
 

@@ -4,6 +4,7 @@ An array that a body captures and writes to becomes one more result of a branch,
 a loop's state. Only a trace can tell which those are, so it is made again when it finds any.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from ._array import Array
 from ._containers import Snapshot
 from ._creation import arange, asarray
 from ._flat import NUMBERS, Flat, arrays_of, write_back_foreign
+from ._subscripts import may_not_run
 from ._types import Operand, Tree
 
 __all__ = ["cond", "scan", "while_loop"]
@@ -37,11 +39,13 @@ class _Written:
         return [old if new is None else new.values for new, old in zip(found, before, strict=True)]
 
     def settle(self, add: Callable[[], list[Array]]) -> list[Array]:
-        while True:
-            try:
-                return add()
-            except _FoundMore:
-                pass
+        token = may_not_run.set(True)
+        try:
+            while True:
+                with contextlib.suppress(_FoundMore):
+                    return add()
+        finally:
+            may_not_run.reset(token)
 
     def land(self, results: list[Array], start: int) -> list[Array]:
         """Writes the values that are among the results from `start`, and leaves the others."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from ._dtypes import rank_of_kind
 
 if TYPE_CHECKING:
     from ._array import Array
+
+# While the body of a branch or a loop is traced, whose writes may never be made.
+may_not_run = ContextVar("may_not_run", default=False)
 
 
 def in_dtype_of(target: Array, values: Array) -> Array:
@@ -76,6 +80,6 @@ def set_item(x: Array, key: object, value: Any) -> None:
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.
         if isinstance(value, Handle) and _core.is_same_view(target, value):
             return
-    else:
+    elif not may_not_run.get():
         _require_in_range(x, subscripts)
     _core.update(target, lambda: call("set_subscript", target, subscripts, value))
