@@ -34,6 +34,13 @@ function(fusile_leave_unoptimised)
     set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
 
+# A fork then waits while one of its static variables is initialised: see core/static_guards.cpp.
+function(fusile_guard_statics target)
+    foreach(step IN ITEMS acquire release abort)
+        target_link_options(${target} PRIVATE LINKER:--wrap=__cxa_guard_${step})
+    endforeach()
+endfunction()
+
 # The module fusile/<path>.so, which is loaded when it is first needed. Those at the top of that
 # folder are the back ends.
 function(fusile_add_module path)
@@ -43,6 +50,7 @@ function(fusile_add_module path)
     add_library(${target} MODULE ${ARGN})
     fusile_configure_target(${target})
     target_link_libraries(${target} PRIVATE fusile_internals)
+    fusile_guard_statics(${target})
     if(NOT FUSILE_SANITIZE)
         target_link_options(${target} PRIVATE LINKER:-z,defs)
     endif()

@@ -26,6 +26,7 @@ target_link_libraries(fusile
             Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(fusile PRIVATE -fno-semantic-interposition)
 target_link_options(fusile PRIVATE LINKER:-Bsymbolic-functions)
+fusile_guard_statics(fusile)
 set_source_files_properties(core/version.cpp
     PROPERTIES COMPILE_DEFINITIONS FUSILE_VERSION="${PROJECT_VERSION}")
 set_target_properties(fusile PROPERTIES
