@@ -51,6 +51,15 @@ def test_a_write_leaves_copies_and_earlier_results_alone():
     assert (copied.tolist(), later.tolist()) == ([0, 0], [1, 1])
 
 
+def test_a_mask_with_an_axis_of_no_extent_picks_nothing():
+    for shape, of_mask in ((0, 1), (0, 0)), ((2, 3), (0, 3)), ((2, 3), (0,)):
+        source, mask = np.ones(shape, np.float32), np.zeros(of_mask, bool)
+        x = fu.asarray(source)
+        x[mask] = 0
+        assert_array_equal(x[mask], source[mask], strict=True)
+        assert_array_equal(x, source, strict=True)
+
+
 def test_a_square_needs_no_math_function(device):
     for dtype in np.float16, np.float32, np.float64:
         values = np.array([-3, 0.5, 1.25], dtype)

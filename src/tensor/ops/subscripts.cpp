@@ -30,7 +30,11 @@ int axes_taken_by(const Subscript& subscript) {
 }
 
 void require_mask_fits(const Call& call, const Tensor& mask, const Tensor& x, std::size_t axis) {
-    if (std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin() + axis)) return;
+    const auto agrees = [](std::int64_t own, std::int64_t other) {
+        return own == other || own == 0;
+    };
+    if (std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin() + axis, agrees))
+        return;
     fail<IndexError>("{}: a mask of shape {} does not fit shape {} from axis {}", call.op(),
                      format_shape(mask.shape()), format_shape(x.shape()), axis);
 }
@@ -218,7 +222,7 @@ Tensor set_subscript(const Operand& x, const std::vector<Subscript>& subscripts,
     if (subscripts.size() == 1 && is_mask(subscripts[0]) &&
         (values.number() || values.tensor(call.op()).ndim() == 0)) {
         const auto& mask = std::get<Tensor>(subscripts[0]);
-        if (mask.ndim() <= base.ndim()) {
+        if (mask.ndim() <= base.ndim() && mask.size() > 0) {
             require_mask_fits(call, mask, base, 0);
             Shape shape = mask.shape();
             shape.resize(base.ndim(), 1);
