@@ -49,8 +49,11 @@ os::Library load_openblas() {
         "OpenBLAS", openblas_code_bytes + openblas_buffer_bytes +
                         count_openblas_threads() * (openblas_buffer_bytes + openblas_stack_bytes));
     os::Library library(std::array<std::string, 1>{"libopenblas.so.0"});
-    os::stop_threads_before_forks(
-        reinterpret_cast<void (*)()>(library.find("blas_thread_shutdown_")));
+    auto* const stop_threads = reinterpret_cast<void (*)()>(library.find("blas_thread_shutdown_"));
+    os::stop_threads_before_forks(stop_threads);
+    // A fork that began as it loaded is stopping its threads unguarded, and work given to one of
+    // those would never be done. This waits for that; the first call starts them again.
+    if (stop_threads != nullptr) stop_threads();
     if (os::is_address_space_limited()) wait_for_openblas_threads(library);
     return library;
 }
