@@ -38,6 +38,9 @@ if(FUSILE_SANITIZE)
     # What only repeats the same host code many times over waits for the full run.
     set(sweeps "TransformRules.*:CudaSource.*:*InEverySchedule*:*FiveHundredLengths*")
     set(of_drivers "Evaluation.*:Guest.*:Plans.*:Drivers.*:Language.*:Fusion.*:Jit.*:Exits.*")
+    # GCC 12's sanitizers do not hold their allocator's locks across a fork, so beside busy threads
+    # the child can hang in malloc. That test runs in the release build alone.
+    string(APPEND apart ":ForksBesideOpenBlas.*")
     fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*" SHARDS 3)
     fusile_add_gtests(drivers "${of_drivers}-${sweeps}:*/cpu:*/check_*:*/webgpu_portable")
     fusile_add_gtests(drivers.portable "${of_drivers}-${sweeps}:*/cpu:*/cuda*:*/opencl*:*/webgpu:*/webgpu_0:*/check*"
