@@ -13,9 +13,12 @@ from ._types import Tree
 NUMBERS = bool, int, float, complex
 
 
-def as_arrays(leaves: list[Any]) -> list[Array]:
-    """What is no array yet goes to the device of those that are. A number stays weak."""
-    device = next((x.device for x in leaves if isinstance(x, Array)), None)
+def as_arrays(leaves: list[Any], beside: Sequence[Array] = ()) -> list[Array]:
+    """What is no array yet goes to the device of those that are, or are `beside` them.
+
+    A number stays weak.
+    """
+    device = next((x.device for x in (*leaves, *beside) if isinstance(x, Array)), None)
 
     def converted(leaf: object) -> Array:
         if isinstance(leaf, Array):
@@ -84,8 +87,7 @@ class Flat:
             results, self.result = tree.flatten(self.function(*arguments))
             self.rearranged, new_leaves[:] = snapshot.rearrangement()
             new_leaves.extend(self.others.take_traced())
-            # The stand-ins tell numbers their device.
-            return as_arrays(results + new_leaves + stand_ins)[: len(results + new_leaves)]
+            return as_arrays(results + new_leaves, beside=stand_ins)
 
         results, written, reached = _core.run_in_scope(run, list(hidden), arrays[count:])
         places = {_core.storage_id(x): place for place, x in enumerate(stand_ins)}

@@ -57,12 +57,9 @@ def get_item(x: Array, key: object) -> Array:
 
 def _require_in_range(x: Array, subscripts: list[object]) -> None:
     """Left to the read, the error of a bad index would stay with `x` for good."""
-    indices = [
-        each for each in subscripts if isinstance(each, Handle) and each.dtype is not DType.bool
-    ]
-    if indices and not any(
-        _core.is_traced(each) for each in subscripts if isinstance(each, Handle)
-    ):
+    arrays = [each for each in subscripts if isinstance(each, Handle)]
+    has_integers = any(each.dtype is not DType.bool for each in arrays)
+    if has_integers and not any(map(_core.is_traced, arrays)):
         blank = call("zeros", x.shape, DType.bool, device=x.device)
         _core.call_any("eval", [call("subscript", blank, subscripts)])
 

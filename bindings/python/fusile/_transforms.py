@@ -92,8 +92,7 @@ def jit(
             finally:
                 taken_from_numpy.reset(token)
             rearranged, new_leaves = snapshot.rearrangement()
-            # The stand-ins tell numbers their device.
-            arrays = as_arrays(results + new_leaves + stand_ins)[: len(results + new_leaves)]
+            arrays = as_arrays(results + new_leaves, beside=stand_ins)
 
             def watch(reached: set[int]) -> None:
                 plans.variables.watch([fun, settings], reached | taken)
