@@ -34,7 +34,7 @@ function(fusile_leave_unoptimised)
     set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
 
-# A fork then waits while one of its static variables is initialised: see core/static_guards.cpp.
+# A fork then waits while one of its static variables is initialised: see base/os/static_guards.cpp.
 function(fusile_guard_statics target)
     foreach(step IN ITEMS acquire release abort)
         target_link_options(${target} PRIVATE LINKER:--wrap=__cxa_guard_${step})

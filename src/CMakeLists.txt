@@ -1,5 +1,10 @@
-set(layers core runtime ir lang lang/math lower source frontend compile graph schedule schedule/routines
-           tensor tensor/ops transforms transforms/rules nn io dist dynamic capi aot)
+set(layers
+    base/os base/sizes base/types
+    kernel/ir kernel/dsl kernel/math kernel/passes kernel/print kernel/frontend
+    plan runtime compile
+    graph/shapes graph/ir graph/passes graph/format
+    schedule schedule/fusion schedule/cost schedule/policy schedule/emit schedule/templates
+    api api/c ops ops/nn ops/table transforms transforms/rules io dist aot)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
@@ -13,7 +18,7 @@ foreach(layer IN LISTS layers)
 endforeach()
 set_target_properties(fusile PROPERTIES UNITY_BUILD_MODE GROUP)
 # Optimising the JSON library takes as long as a whole layer, and no hot path uses it.
-set_source_files_properties(runtime/plan.cpp io/chrome_trace.cpp io/safetensors_header.cpp io/shards.cpp
+set_source_files_properties(plan/plan.cpp io/chrome_trace.cpp io/safetensors_header.cpp io/shards.cpp
     PROPERTIES COMPILE_OPTIONS -O0)
 add_library(fusile::fusile ALIAS fusile)
 fusile_configure_target(fusile)
@@ -27,7 +32,7 @@ target_link_libraries(fusile
 target_compile_options(fusile PRIVATE -fno-semantic-interposition)
 target_link_options(fusile PRIVATE LINKER:-Bsymbolic-functions)
 fusile_guard_statics(fusile)
-set_source_files_properties(core/version.cpp
+set_source_files_properties(base/types/version.cpp
     PROPERTIES COMPILE_DEFINITIONS FUSILE_VERSION="${PROJECT_VERSION}")
 set_target_properties(fusile PROPERTIES
     VERSION ${PROJECT_VERSION}

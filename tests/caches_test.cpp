@@ -7,9 +7,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/os/host.hpp"
+#include "base/types/lru_cache.hpp"
 #include "compile/disk_cache.hpp"
-#include "core/host.hpp"
-#include "core/lru_cache.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/processes.hpp"

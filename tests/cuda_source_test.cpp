@@ -3,16 +3,16 @@
 
 #include <gmock/gmock.h>
 
+#include "api/evaluate.hpp"
+#include "base/os/thread_pool.hpp"
 #include "compile/backend.hpp"
-#include "core/thread_pool.hpp"
-#include "lower/pipeline.hpp"
+#include "kernel/passes/pipeline.hpp"
 #include "schedule/planner.hpp"
 #include "support/errors.hpp"
 #include "support/kernels.hpp"
 #include "support/ops.hpp"
 #include "support/random_program.hpp"
 #include "support/workloads.hpp"
-#include "tensor/evaluate.hpp"
 
 namespace fusile::testing {
 namespace {

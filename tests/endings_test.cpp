@@ -5,9 +5,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/os/files.hpp"
+#include "base/os/host.hpp"
 #include "compile/device_context.hpp"
-#include "core/files.hpp"
-#include "core/host.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/processes.hpp"

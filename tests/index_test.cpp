@@ -1,5 +1,5 @@
 // The index algebra, against plain arithmetic at every point.
-#include "graph/index.hpp"
+#include "graph/shapes/index.hpp"
 
 #include <random>
 

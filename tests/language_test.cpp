@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "compile/device_context.hpp"
-#include "lang/control.hpp"
+#include "kernel/dsl/control.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/kernels.hpp"

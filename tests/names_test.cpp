@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "core/host.hpp"
+#include "base/os/host.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/scratch_folder.hpp"

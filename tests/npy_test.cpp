@@ -3,7 +3,7 @@
 #include <fstream>
 #include <string>
 
-#include "core/dtype.hpp"
+#include "base/types/dtype.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/scratch_folder.hpp"

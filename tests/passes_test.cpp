@@ -2,10 +2,10 @@
 // `check` runs kernels as traced, and `check:cpu` as lowered.
 #include <gmock/gmock.h>
 
-#include "ir/encoding.hpp"
-#include "ir/text.hpp"
-#include "ir/verify.hpp"
-#include "lower/pipeline.hpp"
+#include "kernel/ir/encoding.hpp"
+#include "kernel/ir/text.hpp"
+#include "kernel/ir/verify.hpp"
+#include "kernel/passes/pipeline.hpp"
 #include "support/errors.hpp"
 #include "support/kernels.hpp"
 

@@ -4,8 +4,8 @@
 #include <sstream>
 #include <thread>
 
-#include "core/host.hpp"
-#include "core/thread_pool.hpp"
+#include "base/os/host.hpp"
+#include "base/os/thread_pool.hpp"
 #include "support/devices.hpp"
 #include "support/random_program.hpp"
 

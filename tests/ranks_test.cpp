@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "core/dtype.hpp"
+#include "base/types/dtype.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 

@@ -4,13 +4,13 @@
 
 #include <gmock/gmock.h>
 
+#include "api/capture.hpp"
 #include "compile/device_context.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/host_driver.hpp"
 #include "schedule/plan_cache.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
-#include "tensor/capture.hpp"
 
 namespace fusile::testing {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <fusile/interrupts.hpp>
 
-#include "core/thread_pool.hpp"
+#include "base/os/thread_pool.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/os/library.hpp"
 #include "compile/device_context.hpp"
-#include "core/library.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/host_driver.hpp"
 #include "support/devices.hpp"

@@ -6,8 +6,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/os/library.hpp"
 #include "compile/device_context.hpp"
-#include "core/library.hpp"
 #include "runtime/buffer.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"

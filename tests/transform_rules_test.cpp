@@ -147,7 +147,7 @@ void expect_rules(const Coverage& coverage) {
     using namespace graph;
     const Primitive primitive = Kind{};
     // The leaves have nothing to transform, and no transform meets the others.
-    if (is<Input, Parameter, Constant, Iota, Blank, Copy, Control>(primitive)) return;
+    if (is<Input, Parameter, Constant, Iota, Empty, Copy, Control>(primitive)) return;
     const transforms::Rules* rules = transforms::rules_of(primitive);
     EXPECT_TRUE(rules != nullptr && rules->push && rules->pull && rules->batch)
         << typeid(Kind).name();

@@ -11,27 +11,31 @@ ROOT = Path(__file__).resolve().parents[1]
 # What each layer may include, together with all that those may.
 USES = {
     "include": [],
-    "src/core": ["include"],
-    "src/runtime": ["src/core"],
-    "src/ir": ["src/core"],
-    "src/lang": ["src/ir"],
-    "src/lower": ["src/lang"],
-    "src/source": ["src/lower"],
-    "src/frontend": ["src/source"],
-    "src/compile": ["src/source", "src/runtime"],
+    "src/base": ["include"],
+    "src/plan": ["src/base"],
+    "src/runtime": ["src/plan"],
+    "src/kernel/ir": ["src/base"],
+    "src/kernel/dsl": ["src/kernel/ir"],
+    "src/kernel/math": ["src/kernel/dsl"],
+    "src/kernel/passes": ["src/kernel/math"],
+    "src/kernel/print": ["src/kernel/passes"],
+    "src/kernel/frontend": ["src/kernel/print"],
+    "src/compile": ["src/kernel/print", "src/runtime"],
     "src/backends": ["src/compile"],
-    "src/graph": ["src/ir"],
+    "src/graph": ["src/kernel/math"],
     "src/schedule": ["src/graph", "src/compile"],
-    "src/tensor": ["src/schedule", "src/frontend"],
-    "src/transforms": ["src/tensor"],
-    "src/nn": ["src/transforms"],
+    "src/api": ["src/schedule", "src/kernel/frontend"],
+    "src/ops": ["src/api"],
+    "src/transforms": ["src/ops"],
+    "src/ops/nn": ["src/transforms"],
     "src/io": ["src/transforms"],
     "src/dist": ["src/transforms"],
-    "src/dynamic": ["src/dist", "src/io", "src/nn"],
-    "src/capi": ["src/dynamic"],
-    "src/aot": ["src/transforms"],
+    "src/ops/table": ["src/dist", "src/io", "src/ops/nn"],
+    "src/graph/format": ["src/ops/table"],
+    "src/api/c": ["src/graph/format"],
+    "src/aot": ["src/graph/format"],
     "share": ["include"],
-    "tests": ["src/capi"],
+    "tests": ["src/api/c"],
     "bindings": ["include"],
     "bench": ["include"],
     "examples": ["include"],
@@ -41,8 +45,9 @@ INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 
 def layer_of(file: Path) -> str:
-    parts = file.relative_to(ROOT).parts
-    return "/".join(parts[: 2 if parts[0] == "src" else 1])
+    """The innermost folder around the file that is a layer, or else the file's own."""
+    folders = [folder.as_posix() for folder in file.relative_to(ROOT).parents]
+    return next((folder for folder in folders if folder in USES), folders[0])
 
 
 def allowed_layers(layer: str) -> set[str]:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Derives the constants of the float32 math functions. Needs mpmath.
 
-    tools/derive_coefficients.py > src/lang/math/coefficients.hpp
+    tools/derive_coefficients.py > src/kernel/math/coefficients.hpp
 
 Each polynomial is a weighted minimax fit by Remez's exchange on a grid. Its coefficients are
 rounded to float32 from the lowest power up, and after each rounding the rest are fitted again, so

@@ -51,7 +51,7 @@ inline constexpr bool is_static_arg<StaticArg<T>> = true;
 
 /// Whether a forwarding reference of this type holds a tree that the caller gives up.
 template <class Argument>
-concept GivenUp = std::is_same_v<Argument, std::decay_t<Argument>> && !is_static_arg<Argument>;
+concept Donated = std::is_same_v<Argument, std::decay_t<Argument>> && !is_static_arg<Argument>;
 
 template <class Argument>
 void add_argument(JitCall& call, Argument&& argument) {
@@ -65,7 +65,7 @@ void add_argument(JitCall& call, Argument&& argument) {
         });
     } else {
         outline<Settings::compared>(argument, call.outline);
-        if constexpr (GivenUp<Argument>) {
+        if constexpr (Donated<Argument>) {
             take_tensors(argument, call.tensors);
         } else {
             for_each_tensor(std::as_const(argument),
@@ -76,7 +76,7 @@ void add_argument(JitCall& call, Argument&& argument) {
 
 template <class Argument, class T>
 void restore_argument(T& argument, Tensors::iterator& next) {
-    if constexpr (GivenUp<Argument>) {
+    if constexpr (Donated<Argument>) {
         put_tensors(argument, next);
     } else if constexpr (!is_static_arg<std::remove_const_t<T>>) {
         for_each_tensor(argument, [&](const Tensor&) { ++next; });

@@ -5,14 +5,14 @@
 #include "aot/specialising.hpp"
 #include "aot/targets.hpp"
 #include "aot/tracing.hpp"
+#include "api/call.hpp"
+#include "api/host_bytes.hpp"
+#include "base/os/thread_pool.hpp"
+#include "base/types/error.hpp"
 #include "compile/kernel_cache.hpp"
-#include "core/error.hpp"
-#include "core/thread_pool.hpp"
-#include "ir/encoding.hpp"
-#include "lower/pipeline.hpp"
+#include "kernel/ir/encoding.hpp"
+#include "kernel/passes/pipeline.hpp"
 #include "schedule/planner.hpp"
-#include "tensor/call.hpp"
-#include "tensor/host_bytes.hpp"
 
 namespace fusile::aot {
 namespace {

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "aot/model.hpp"
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/names.hpp"
+#include "base/os/files.hpp"
+#include "base/types/error.hpp"
+#include "base/types/names.hpp"
 
 namespace fusile::aot {
 namespace {

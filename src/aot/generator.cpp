@@ -4,8 +4,8 @@
 #include <cstdio>
 
 #include "aot/writers.hpp"
-#include "core/error.hpp"
-#include "core/files.hpp"
+#include "base/os/files.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::aot {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/shape.hpp"
+#include "base/types/shape.hpp"
 
 namespace fusile::aot {
 

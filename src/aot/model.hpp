@@ -6,9 +6,9 @@
 
 #include <fusile/aot.hpp>
 
-#include "core/hash.hpp"
-#include "core/target.hpp"
-#include "runtime/plan.hpp"
+#include "base/types/hash.hpp"
+#include "base/types/target.hpp"
+#include "plan/plan.hpp"
 
 namespace fusile::aot {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/types/error.hpp"
 #include "compile/source_compiler.hpp"
 #include "compile/wgsl_target.hpp"
-#include "core/error.hpp"
 
 namespace fusile::aot {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/error.hpp"
-#include "graph/copies.hpp"
-#include "tensor/tracing.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
+#include "graph/passes/copies.hpp"
 #include "transforms/closure.hpp"
 
 namespace fusile::aot {
@@ -48,7 +48,7 @@ TracedGraph trace_graph(const Definition& definition, const Target& target) {
     Tensors examples;
     for (const int port : traced.input_ports)
         examples.push_back(
-            call.blank({traced.ports[port].dtype, traced.ports[port].shape}, default_device()));
+            call.empty({traced.ports[port].dtype, traced.ports[port].shape}, default_device()));
 
     const auto outputs_of = [&](const Tensors& inputs) {
         Tensors arguments(inputs.size());

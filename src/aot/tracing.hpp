@@ -1,7 +1,7 @@
 #pragma once
 
 #include "aot/model.hpp"
-#include "graph/program.hpp"
+#include "graph/ir/program.hpp"
 
 namespace fusile::aot {
 

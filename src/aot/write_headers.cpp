@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "aot/writers.hpp"
-#include "core/shape.hpp"
+#include "base/types/shape.hpp"
 
 namespace fusile::aot {
 namespace {

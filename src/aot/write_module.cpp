@@ -1,5 +1,5 @@
 #include "aot/writers.hpp"
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::aot {
 

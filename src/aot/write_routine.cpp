@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "aot/writers.hpp"
-#include "core/error.hpp"
-#include "core/shape.hpp"
+#include "base/types/error.hpp"
+#include "base/types/shape.hpp"
 
 namespace fusile::aot {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "aot/model.hpp"
-#include "core/text.hpp"
+#include "base/types/text.hpp"
 
 namespace fusile::aot {
 

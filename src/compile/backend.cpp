@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <map>
 
-#include "core/error.hpp"
-#include "core/fork.hpp"
-#include "core/library.hpp"
-#include "core/text.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/library.hpp"
+#include "base/types/error.hpp"
+#include "base/types/text.hpp"
 
 namespace fusile::compile {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <fusile/device.hpp>
 
-#include "ir/kernel.hpp"
+#include "kernel/ir/kernel.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::compile {

@@ -7,10 +7,10 @@
 #include <optional>
 #include <ostream>
 
+#include "base/os/host.hpp"
+#include "base/types/defaults.hpp"
+#include "base/types/error.hpp"
 #include "compile/device_context.hpp"
-#include "core/defaults.hpp"
-#include "core/error.hpp"
-#include "core/host.hpp"
 
 namespace fusile {
 namespace {

@@ -7,9 +7,9 @@
 #include <tuple>
 #include <vector>
 
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/host.hpp"
+#include "base/os/files.hpp"
+#include "base/os/host.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::compile {
 namespace {

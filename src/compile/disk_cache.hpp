@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/hash.hpp"
+#include "base/types/hash.hpp"
 
 namespace fusile::compile {
 

@@ -5,15 +5,15 @@
 
 #include <fusile/interrupts.hpp>
 
+#include "base/os/files.hpp"
+#include "base/os/host.hpp"
+#include "base/os/library.hpp"
+#include "base/os/thread_pool.hpp"
+#include "base/types/counters.hpp"
+#include "base/types/error.hpp"
 #include "compile/disk_cache.hpp"
-#include "core/counters.hpp"
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/host.hpp"
-#include "core/library.hpp"
-#include "core/thread_pool.hpp"
-#include "ir/encoding.hpp"
-#include "lower/pipeline.hpp"
+#include "kernel/ir/encoding.hpp"
+#include "kernel/passes/pipeline.hpp"
 
 namespace fusile::compile {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/types/lru_cache.hpp"
 #include "compile/backend.hpp"
-#include "core/lru_cache.hpp"
 
 namespace fusile::compile {
 

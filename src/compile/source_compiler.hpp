@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/backend.hpp"
-#include "source/printer.hpp"
+#include "kernel/print/printer.hpp"
 
 namespace fusile::compile {
 

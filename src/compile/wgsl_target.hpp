@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "core/target.hpp"
+#include "base/types/target.hpp"
 
 namespace fusile::compile {
 

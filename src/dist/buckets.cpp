@@ -5,8 +5,8 @@
 #include <fusile/joining.hpp>
 #include <fusile/views.hpp>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/types/error.hpp"
+#include "base/types/text.hpp"
 #include "runtime/world.hpp"
 
 namespace fusile::dist {

@@ -7,7 +7,7 @@
 
 #include <fusile/dist.hpp>
 
-#include "tensor/call.hpp"
+#include "api/call.hpp"
 
 namespace fusile::dist {
 

@@ -6,11 +6,11 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
-#include "core/error.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
 #include "dist/buckets.hpp"
+#include "ops/exchanging.hpp"
 #include "runtime/world.hpp"
-#include "tensor/ops/exchanging.hpp"
-#include "tensor/tracing.hpp"
 
 namespace fusile::dist {
 namespace {

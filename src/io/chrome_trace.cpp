@@ -4,7 +4,7 @@
 
 #include <fusile/profile.hpp>
 
-#include "core/files.hpp"
+#include "base/os/files.hpp"
 
 namespace fusile {
 

@@ -8,11 +8,11 @@
 #include <fusile/eval.hpp>
 #include <fusile/io.hpp>
 
-#include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/shape.hpp"
+#include "api/unreadable.hpp"
+#include "base/os/files.hpp"
+#include "base/types/error.hpp"
+#include "base/types/shape.hpp"
 #include "io/source.hpp"
-#include "tensor/unreadable.hpp"
 
 namespace fusile::io {
 

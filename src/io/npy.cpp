@@ -4,11 +4,11 @@
 #include <fusile/io.hpp>
 #include <fusile/views.hpp>
 
-#include "core/shape.hpp"
+#include "api/host_bytes.hpp"
+#include "base/types/shape.hpp"
 #include "io/codecs.hpp"
 #include "io/formats.hpp"
 #include "io/npy_data.hpp"
-#include "tensor/host_bytes.hpp"
 
 namespace fusile {
 

@@ -4,9 +4,9 @@
 #include <charconv>
 #include <set>
 
-#include "core/dtype.hpp"
-#include "core/error.hpp"
-#include "core/shape.hpp"
+#include "base/types/dtype.hpp"
+#include "base/types/error.hpp"
+#include "base/types/shape.hpp"
 #include "io/formats.hpp"
 
 namespace fusile::io {

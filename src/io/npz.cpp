@@ -9,11 +9,11 @@
 
 #include <fusile/io.hpp>
 
-#include "core/owned.hpp"
+#include "api/host_bytes.hpp"
+#include "base/os/owned.hpp"
 #include "io/codecs.hpp"
 #include "io/formats.hpp"
 #include "io/npy_data.hpp"
-#include "tensor/host_bytes.hpp"
 
 namespace fusile {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fusile/io.hpp>
 
+#include "api/host_bytes.hpp"
 #include "io/codecs.hpp"
 #include "io/formats.hpp"
 #include "io/safetensors_header.hpp"
-#include "tensor/host_bytes.hpp"
 
 namespace fusile {
 

@@ -5,8 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/dtype.hpp"
-#include "core/shape.hpp"
+#include "base/types/dtype.hpp"
+#include "base/types/shape.hpp"
 #include "io/formats.hpp"
 #include "io/npy_header.hpp"
 

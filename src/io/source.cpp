@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <istream>
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::io {
 

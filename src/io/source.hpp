@@ -7,7 +7,7 @@
 #include <sstream>
 #include <string>
 
-#include "core/files.hpp"
+#include "base/os/files.hpp"
 
 namespace fusile::io {
 

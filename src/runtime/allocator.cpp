@@ -6,9 +6,9 @@
 
 #include <fusile/options.hpp>
 
-#include "core/error.hpp"
-#include "core/shape.hpp"
-#include "core/text.hpp"
+#include "base/types/error.hpp"
+#include "base/types/shape.hpp"
+#include "base/types/text.hpp"
 #include "runtime/scratch.hpp"
 
 namespace fusile::runtime {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/counters.hpp"
-#include "core/error.hpp"
+#include "base/types/counters.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::runtime {
 

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "core/thread_pool.hpp"
+#include "base/os/thread_pool.hpp"
 
 namespace fusile::runtime {
 namespace {

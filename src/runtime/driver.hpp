@@ -9,8 +9,9 @@
 
 #include <fusile/device.hpp>
 
-#include "core/target.hpp"
-#include "runtime/library_call.hpp"
+#include "base/types/target.hpp"
+#include "plan/kernel_binary.hpp"
+#include "plan/library_call.hpp"
 #include "runtime/transport.hpp"
 
 namespace fusile::runtime {
@@ -21,16 +22,6 @@ struct Memory {
     std::int64_t bytes = 0;
 
     friend bool operator==(const Memory&, const Memory&) = default;
-};
-
-/// A compiled kernel, as plain data.
-struct KernelBinary {
-    std::string entry;  // differs between kernels that differ
-    std::string code;
-    int group_size = 1;
-    std::int64_t shared_bytes = 0;
-    std::vector<bool> writes = {};  // for each buffer
-    bool flushes_subnormals = false;
 };
 
 struct Launch {

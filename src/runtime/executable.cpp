@@ -4,9 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "core/counters.hpp"
-#include "core/error.hpp"
-#include "core/interrupts.hpp"
+#include "base/os/interrupts.hpp"
+#include "base/types/counters.hpp"
+#include "base/types/error.hpp"
+#include "runtime/lapack.hpp"
+#include "runtime/world.hpp"
 
 namespace fusile::runtime {
 namespace {
@@ -316,7 +318,7 @@ void Executable::find_scratch_slots() {
     std::ranges::stable_sort(temporaries_, std::greater(),
                              [&](int slot) { return bytes_of_slot(slot); });
     std::map<std::int64_t, int> counts;  // by size
-    for (const auto [input, output] : plan_.handovers) {
+    for (const auto [input, output] : plan_.aliases) {
         spare_keys_.emplace_back(bytes_of_slot(output), counts[bytes_of_slot(output)]++);
         total += bytes_of_slot(output);
     }
@@ -340,10 +342,10 @@ void Executable::take_scratch(Scratch& scratch, Arena& arena, std::int64_t tick)
         arena.buffers_[slot] = std::move(kept++->buffer);
     }
     const std::size_t known_spares = scratch.spares.size();
-    for (auto handover = plan_.handovers.begin(); const Scratch::SpareKey& key : spare_keys_) {
+    for (auto alias = plan_.aliases.begin(); const Scratch::SpareKey& key : spare_keys_) {
         Scratch::Kept& spare = scratch.spares[key];
         spare.tick = tick;
-        arena.buffers_[(*handover++)[1]] = std::move(spare.buffer);
+        arena.buffers_[(*alias++)[1]] = std::move(spare.buffer);
     }
     if (scratch.spares.size() > known_spares) scratch.limit_idle_spares();
 }
@@ -351,8 +353,8 @@ void Executable::take_scratch(Scratch& scratch, Arena& arena, std::int64_t tick)
 void Executable::return_scratch(Scratch& scratch, Arena& arena) const {
     for (auto kept = scratch.temporaries.begin(); const int slot : temporaries_)
         kept++->buffer = std::move(arena.buffers_[slot]);
-    for (auto handover = plan_.handovers.begin(); const Scratch::SpareKey& key : spare_keys_)
-        scratch.spares[key].buffer = std::move(arena.buffers_[(*handover++)[1]]);
+    for (auto alias = plan_.aliases.begin(); const Scratch::SpareKey& key : spare_keys_)
+        scratch.spares[key].buffer = std::move(arena.buffers_[(*alias++)[1]]);
 }
 
 void Executable::fill(Arena& arena, std::span<const BufferPtr> inputs,
@@ -366,7 +368,7 @@ void Executable::fill(Arena& arena, std::span<const BufferPtr> inputs,
     arena.scalars_.assign(scalars.begin(), scalars.end());
     for (const BufferPtr& input : inputs) input->require_unspoilt();
     std::ranges::copy(inputs, arena.buffers_.begin());
-    for (const auto [input, output] : plan_.handovers) {
+    for (const auto [input, output] : plan_.aliases) {
         if (!is_reusable(arena.buffers_[output])) arena.buffers_[output].reset();
     }
     for (const auto& [slot, buffer] : given) arena.buffers_[slot] = buffer;
@@ -387,7 +389,7 @@ RunResult Executable::finish(Arena& arena) const {
     for (const int slot : plan_.outputs) result.outputs.push_back(arena.buffers_[slot]);
     if (plan_.status_slot) result.status = std::move(arena.buffers_[*plan_.status_slot]);
     for (const int slot : plan_.outputs) arena.buffers_[slot].reset();
-    for (const auto [input, output] : plan_.handovers)
+    for (const auto [input, output] : plan_.aliases)
         arena.buffers_[output] = std::move(arena.buffers_[input]);
     std::fill_n(arena.buffers_.begin(), plan_.input_count, nullptr);
     return result;

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "plan/plan.hpp"
+#include "plan/plan_analysis.hpp"
 #include "runtime/buffer.hpp"
-#include "runtime/plan.hpp"
-#include "runtime/plan_analysis.hpp"
 #include "runtime/scratch.hpp"
 #include "runtime/timeline.hpp"
 
@@ -85,7 +85,7 @@ private:
     bool is_long_ = false;  // beside the time to copy those
     // Both are empty if the arena keeps the buffers.
     std::vector<int> temporaries_;               // slots, the largest first
-    std::vector<Scratch::SpareKey> spare_keys_;  // by handover
+    std::vector<Scratch::SpareKey> spare_keys_;  // by alias
 };
 
 }  // namespace fusile::runtime

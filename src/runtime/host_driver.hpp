@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/host.hpp"
+#include "base/os/host.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::runtime {

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <optional>
 
-#include "core/error.hpp"
-#include "core/host.hpp"
+#include "base/os/host.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::runtime {
 namespace {

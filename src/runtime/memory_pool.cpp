@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/counters.hpp"
-#include "core/host.hpp"
+#include "base/os/host.hpp"
+#include "base/types/counters.hpp"
 
 namespace fusile::runtime {
 namespace {

@@ -9,7 +9,7 @@
 #include <set>
 #include <vector>
 
-#include "core/fork.hpp"
+#include "base/os/fork.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::runtime {

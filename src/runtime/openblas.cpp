@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "core/host.hpp"
-#include "core/thread_pool.hpp"
+#include "base/os/host.hpp"
+#include "base/os/thread_pool.hpp"
 
 namespace fusile::runtime {
 namespace {

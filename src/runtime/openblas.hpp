@@ -2,9 +2,9 @@
 // memory, and tries again for ever. So it is called only when its memory is known to be there.
 #pragma once
 
-#include "core/exit.hpp"
-#include "core/fork.hpp"
-#include "core/library.hpp"
+#include "base/os/exit.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/library.hpp"
 
 namespace fusile::runtime {
 

@@ -19,7 +19,7 @@ struct Scratch {
         BufferPtr buffer;
         std::int64_t tick = 0;  // of the last replay that needed most of it
     };
-    /// A size, and how many of a plan's handovers have had that size before.
+    /// A size, and how many of a plan's aliases have had that size before.
     using SpareKey = std::pair<std::int64_t, int>;
 
     /// A plan's largest temporary takes the first, its second largest the second, and so on.

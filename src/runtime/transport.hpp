@@ -4,24 +4,9 @@
 #include <cstdint>
 #include <span>
 
-#include "core/dtype.hpp"
-#include "core/exchange.hpp"
+#include "plan/host_calls.hpp"
 
 namespace fusile::runtime {
-
-struct Transfer {
-    Exchange kind = Exchange::sum;
-    DType dtype = float32;   // real; of 32 or 64 bits, if it is summed
-    std::int64_t count = 0;  // in one piece; it fits in an int
-    int root = 0;
-
-    std::int64_t bytes_sent(int ranks) const {
-        return count * bytes_of(dtype) * (kind == Exchange::scatter_sum ? ranks : 1);
-    }
-    std::int64_t bytes_received(int ranks) const {
-        return count * bytes_of(dtype) * (kind == Exchange::gather ? ranks : 1);
-    }
-};
 
 /// Joins every rank, for one thread at a time. Every failure is a CollectiveError.
 class Channel {

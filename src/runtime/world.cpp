@@ -13,11 +13,11 @@
 #include <mutex>
 #include <thread>
 
-#include "core/error.hpp"
-#include "core/fork.hpp"
-#include "core/hash.hpp"
-#include "core/host.hpp"
-#include "core/library.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/host.hpp"
+#include "base/os/library.hpp"
+#include "base/types/error.hpp"
+#include "base/types/hash.hpp"
 
 namespace fusile::runtime {
 namespace {

@@ -8,12 +8,6 @@
 
 namespace fusile::runtime {
 
-struct CollectiveCall {
-    Transfer transfer;
-    std::string label;  // what the user asked for, which the ranks compare
-    bool may_use_library = true;
-};
-
 /// Joins the job if need be.
 Place own_place();
 

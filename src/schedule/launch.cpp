@@ -1,7 +1,7 @@
 #include "schedule/launch.hpp"
 
-#include "schedule/limits.hpp"
-#include "schedule/loop_watch.hpp"
+#include "schedule/cost/limits.hpp"
+#include "schedule/emit/loop_watch.hpp"
 
 namespace fusile::schedule {
 

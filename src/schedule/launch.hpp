@@ -1,7 +1,7 @@
 #pragma once
 
+#include "schedule/emit/tiles.hpp"
 #include "schedule/plan_writer.hpp"
-#include "schedule/tiles.hpp"
 
 namespace fusile::schedule {
 

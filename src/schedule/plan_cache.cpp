@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "base/types/counters.hpp"
+#include "base/types/lru_cache.hpp"
 #include "compile/device_context.hpp"
-#include "core/counters.hpp"
-#include "core/lru_cache.hpp"
 
 namespace fusile::schedule {
 namespace {

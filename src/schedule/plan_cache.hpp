@@ -5,7 +5,7 @@
 #include <fusile/device.hpp>
 #include <fusile/options.hpp>
 
-#include "graph/program.hpp"
+#include "graph/ir/program.hpp"
 #include "runtime/executable.hpp"
 #include "schedule/planner.hpp"
 

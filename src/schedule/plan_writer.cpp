@@ -28,7 +28,7 @@ PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
         const auto* input = std::get_if<graph::Input>(&operation.primitive);
         if (input == nullptr) continue;
         slot_of(operation.first_result);
-        is_given_up_.push_back(input->is_given_up);
+        is_donated_.push_back(input->is_donated);
     }
     draft_.plan.input_count = static_cast<int>(slots_.size());
 }
@@ -72,7 +72,7 @@ void PlanWriter::splice(Draft inner, const std::vector<int>& slots) {
 Draft PlanWriter::finish() && {
     for (const ValueId output : program_.outputs)
         draft_.plan.outputs.push_back(slot_of(program_.before_reshapes(output)));
-    share_slots(draft_.plan, is_given_up_);
+    share_slots(draft_.plan, is_donated_);
     return std::move(draft_);
 }
 

@@ -5,9 +5,9 @@
 
 #include <fusile/explain.hpp>
 
-#include "graph/program.hpp"
-#include "ir/kernel.hpp"
-#include "runtime/plan.hpp"
+#include "graph/ir/program.hpp"
+#include "kernel/ir/kernel.hpp"
+#include "plan/plan.hpp"
 
 namespace fusile::schedule {
 
@@ -46,7 +46,7 @@ public:
 private:
     const graph::Program& program_;
     std::map<graph::ValueId, int> slots_;
-    std::vector<bool> is_given_up_;  // by input
+    std::vector<bool> is_donated_;  // by input
     FloatMode float_mode_;
     Draft draft_;
 };

@@ -2,17 +2,17 @@
 
 #include <fusile/interrupts.hpp>
 
-#include "core/error.hpp"
-#include "schedule/access.hpp"
+#include "base/types/error.hpp"
 #include "schedule/control.hpp"
-#include "schedule/emit.hpp"
-#include "schedule/fusion.hpp"
+#include "schedule/cost/limits.hpp"
+#include "schedule/emit/emit.hpp"
+#include "schedule/emit/loop_watch.hpp"
+#include "schedule/fusion/access.hpp"
+#include "schedule/fusion/fusion.hpp"
 #include "schedule/launch.hpp"
-#include "schedule/limits.hpp"
-#include "schedule/loop_watch.hpp"
-#include "schedule/routines/routine.hpp"
-#include "schedule/short_axis.hpp"
-#include "schedule/split.hpp"
+#include "schedule/policy/short_axis.hpp"
+#include "schedule/policy/split.hpp"
+#include "schedule/templates/routine.hpp"
 
 namespace fusile::schedule {
 namespace {

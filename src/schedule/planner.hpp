@@ -4,7 +4,7 @@
 
 #include <fusile/options.hpp>
 
-#include "core/target.hpp"
+#include "base/types/target.hpp"
 #include "schedule/plan_writer.hpp"
 
 namespace fusile::schedule {

@@ -48,13 +48,13 @@ void hand_over(runtime::Plan& plan, const std::vector<int>& inputs) {
     for (const int output : plan.outputs) {
         const auto [input, end] = waiting.equal_range(plan.slot_bytes[output]);
         if (output >= plan.input_count && input != end && served.insert(output).second)
-            plan.handovers.push_back({waiting.extract(input).mapped(), output});
+            plan.aliases.push_back({waiting.extract(input).mapped(), output});
     }
 }
 
 }  // namespace
 
-void share_slots(runtime::Plan& plan, const std::vector<bool>& is_given_up) {
+void share_slots(runtime::Plan& plan, const std::vector<bool>& is_donated) {
     constexpr int unplaced = -1;
     const std::vector<std::int64_t> bytes = plan.slot_bytes;
     const std::size_t for_ever = plan.steps.size();
@@ -67,7 +67,7 @@ void share_slots(runtime::Plan& plan, const std::vector<bool>& is_given_up) {
     std::vector<int> handed_over;
     for (int input = 0; input < plan.input_count; ++input) {
         placed[input] = input;
-        if (!is_given_up[input] || last_use[input] == for_ever) continue;
+        if (!is_donated[input] || last_use[input] == for_ever) continue;
         (bytes[input] < min_reused_input_bytes ? handed_over : ending[last_use[input]])
             .push_back(input);
     }

@@ -5,8 +5,8 @@
 #include <fusile/views.hpp>
 #include <fusile/vmap.hpp>
 
-#include "core/error.hpp"
-#include "graph/node.hpp"
+#include "base/types/error.hpp"
+#include "graph/ir/node.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -48,8 +48,8 @@ Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, s
         if (i < is_batched.size() && is_batched[i]) continue;
         Tensor& x = tensors[i];
         const Shape shape = joined(Shape{size}, x.shape());
-        x = graph::is<graph::Blank>(node_of(x)->primitive())
-                ? call.blank({x.dtype(), shape}, x.device())
+        x = graph::is<graph::Empty>(node_of(x)->primitive())
+                ? call.empty({x.dtype(), shape}, x.device())
                 : call.expand(x, shape);
     }
     return tensors;
@@ -69,7 +69,7 @@ Tensors run_batched(const Call& call, const graph::Subgraph& graph, Tensors inpu
             std::ranges::copy(rules_of(step.primitive)->batch(step), std::back_inserter(values));
         } else {
             for (const auto& [dtype, shape] : step.types)
-                values.push_back(call.blank({dtype, joined(Shape{0}, shape)}, step.device));
+                values.push_back(call.empty({dtype, joined(Shape{0}, shape)}, step.device));
         }
     }
     Flags is_done = outputs_among(graph, varies);

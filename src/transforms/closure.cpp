@@ -4,10 +4,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "api/capture.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
 #include "compile/device_context.hpp"
-#include "core/error.hpp"
-#include "tensor/capture.hpp"
-#include "tensor/tracing.hpp"
 
 namespace fusile::transforms {
 namespace {
@@ -142,7 +142,7 @@ Closure trace_functions(const Call& call, const Tensors& examples,
 Tensors one_of_each(const Call& call, const Tensors& stacks) {
     Tensors examples;
     for (const Tensor& x : stacks)
-        examples.push_back(call.blank({x.dtype(), tail(x.shape(), 1)}, x.device()));
+        examples.push_back(call.empty({x.dtype(), tail(x.shape(), 1)}, x.device()));
     return examples;
 }
 

@@ -1,7 +1,7 @@
 // Tracing a function: it runs once on stand-ins, and the ops that it made are laid flat.
 #pragma once
 
-#include "graph/program.hpp"
+#include "graph/ir/program.hpp"
 #include "transforms/lists.hpp"
 
 namespace fusile::transforms {

@@ -8,8 +8,8 @@
 #include <fusile/joining.hpp>
 #include <fusile/views.hpp>
 
-#include "core/error.hpp"
-#include "tensor/tracing.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
 #include "transforms/numbers.hpp"
 #include "transforms/step.hpp"
 
@@ -40,7 +40,7 @@ Tensor with_first_axes(const Call& call, const Tensor& x, int dropped, Shape fir
 }
 
 // Reverse mode keeps the state before each run, and the states of one run at a time.
-Tensors fold_in_runs(const Call& call, const FlatFunction& body, const Tensors& initial,
+Tensors scan_in_runs(const Call& call, const FlatFunction& body, const Tensors& initial,
                      const Tensors& inputs, std::int64_t length, bool is_reversed) {
     const auto run = static_cast<std::int64_t>(std::sqrt(static_cast<double>(length)));
     const std::int64_t runs = length / run;
@@ -54,10 +54,10 @@ Tensors fold_in_runs(const Call& call, const FlatFunction& body, const Tensors& 
     }
     const std::size_t carried = initial.size();
     const auto one_run = [&](const Tensors& x) {
-        return add_fold(call, body, head(x, carried), tail(x, carried), run, is_reversed);
+        return add_scan_loop(call, body, head(x, carried), tail(x, carried), run, is_reversed);
     };
-    const Tensors most = add_fold(call, one_run, initial, in_runs, runs, is_reversed);
-    Tensors results = add_fold(call, body, head(most, carried), left_over, rest, is_reversed);
+    const Tensors most = add_scan_loop(call, one_run, initial, in_runs, runs, is_reversed);
+    Tensors results = add_scan_loop(call, body, head(most, carried), left_over, rest, is_reversed);
     for (std::size_t i = carried; i < results.size(); ++i) {
         const Tensor stacked = with_first_axes(call, most[i], 2, {runs * run});
         results[i] = rest == 0 ? stacked
@@ -143,8 +143,8 @@ Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction
                           joined(initial, closure.captured), closure.body(), types);
 }
 
-Tensors add_fold(const Call& call, const FlatFunction& body, const Tensors& initial,
-                 const Tensors& inputs, std::int64_t length, bool is_reversed) {
+Tensors add_scan_loop(const Call& call, const FlatFunction& body, const Tensors& initial,
+                      const Tensors& inputs, std::int64_t length, bool is_reversed) {
     const Tensors examples = joined(initial, one_of_each(call, inputs));
     const auto checked = [&](const Tensors& arguments) {
         Tensors results = body(arguments);
@@ -158,11 +158,11 @@ Tensors add_fold(const Call& call, const FlatFunction& body, const Tensors& init
     for (std::size_t i = initial.size(); i < types.size(); ++i) {
         types[i].shape.insert(types[i].shape.begin(), length);
         unchanged.push_back(
-            call.blank(types[i], device_of(closure.body(), closure.body().program.outputs[i])));
+            call.empty(types[i], device_of(closure.body(), closure.body().program.outputs[i])));
     }
     if (length == 0) return unchanged;
-    const graph::Fold fold{closure.graphs[0], static_cast<int>(initial.size()),
-                           static_cast<int>(inputs.size()), length, is_reversed};
+    const graph::ScanLoop fold{closure.graphs[0], static_cast<int>(initial.size()),
+                               static_cast<int>(inputs.size()), length, is_reversed};
     return add_structured(call, fold, joined(initial, inputs, closure.captured), closure.body(),
                           types);
 }
@@ -207,8 +207,8 @@ Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& in
     return with_numbers_in_state(
         call, initial, as_callers(body),
         [&](const Tensors& state, const FlatFunction& pass, const WeakPlaces&) {
-            return (is_in_runs ? fold_in_runs : add_fold)(call, pass, state, inputs, length,
-                                                          options.reverse);
+            return (is_in_runs ? scan_in_runs : add_scan_loop)(call, pass, state, inputs, length,
+                                                               options.reverse);
         });
 }
 

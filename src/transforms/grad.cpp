@@ -2,7 +2,7 @@
 
 #include <fusile/views.hpp>
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/derivatives.hpp"
 #include "transforms/numbers.hpp"

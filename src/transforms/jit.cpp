@@ -1,12 +1,12 @@
 #include <fusile/jit.hpp>
 
+#include "api/tracing.hpp"
+#include "api/weak.hpp"
+#include "base/os/per_thread.hpp"
+#include "base/types/error.hpp"
+#include "base/types/lru_cache.hpp"
+#include "base/types/options.hpp"
 #include "compile/device_context.hpp"
-#include "core/error.hpp"
-#include "core/lru_cache.hpp"
-#include "core/options.hpp"
-#include "core/per_thread.hpp"
-#include "tensor/tracing.hpp"
-#include "tensor/weak.hpp"
 #include "transforms/replayer.hpp"
 
 namespace fusile::detail {
@@ -62,7 +62,7 @@ public:
             if (!number || is_traced(x)) continue;
             given.numbers.push_back(*number);
             outline<Settings::compared>(place, given.outline);
-            taken_.emplace_back(place, std::exchange(x, call.blank({bool_, {0}}, x.device())));
+            taken_.emplace_back(place, std::exchange(x, call.empty({bool_, {0}}, x.device())));
         }
     }
     ~WeakArguments() {

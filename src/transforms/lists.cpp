@@ -4,7 +4,7 @@
 
 #include <fusile/elementwise.hpp>
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::transforms {
 

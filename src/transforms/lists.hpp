@@ -6,7 +6,7 @@
 
 #include <fusile/transforms/flat.hpp>
 
-#include "tensor/call.hpp"
+#include "api/call.hpp"
 
 namespace fusile::transforms {
 

@@ -5,8 +5,8 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/views.hpp>
 
-#include "graph/copies.hpp"
-#include "tensor/ops/gathering.hpp"
+#include "graph/passes/copies.hpp"
+#include "ops/gathering.hpp"
 #include "transforms/step.hpp"
 
 namespace fusile::transforms {
@@ -105,14 +105,14 @@ Tensors lower(const Call& call, const graph::While& loop, const Tensors& operand
 }
 
 // The stacked outputs are carried too, and each pass writes its row in place.
-Tensors lower(const Call& call, const graph::Fold& fold, const Tensors& operands,
+Tensors lower(const Call& call, const graph::ScanLoop& fold, const Tensors& operands,
               const Types& types, Device device) {
     Pieces pieces(operands);
     Tensors initial = pieces.next(fold.carried);
     const Tensors scanned = pieces.next(fold.scanned);
     const Tensors captured = pieces.rest();
     for (const graph::TensorType& stacked : tail(types, fold.carried))
-        initial.push_back(call.blank(stacked, device));
+        initial.push_back(call.empty(stacked, device));
 
     const auto pass = [&](const Tensors& carried) {
         const DType dtype = position_dtype(fold.length);

@@ -5,8 +5,8 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/reductions.hpp>
 
-#include "tensor/ops/gathering.hpp"
-#include "tensor/tracing.hpp"
+#include "api/tracing.hpp"
+#include "ops/gathering.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 
@@ -23,7 +23,7 @@ bool op_may_fail(const graph::Operation& operation) {
     const graph::Primitive& primitive = operation.primitive;
     if (const auto* map = std::get_if<graph::Map>(&primitive)) return has_loop(*map->function);
     if (const auto* custom = std::get_if<graph::Custom>(&primitive)) return may_fail(*custom->body);
-    if (const auto* fold = std::get_if<graph::Fold>(&primitive)) return may_fail(*fold->body);
+    if (const auto* fold = std::get_if<graph::ScanLoop>(&primitive)) return may_fail(*fold->body);
     if (const auto* cond = std::get_if<graph::Cond>(&primitive))
         return may_fail(*cond->branches[0]) || may_fail(*cond->branches[1]);
     return checks_indices(primitive) ||

@@ -2,7 +2,7 @@
 // in or out widened to 64 bits, and is made weak again on the other side.
 #pragma once
 
-#include "tensor/weak.hpp"
+#include "api/weak.hpp"
 #include "transforms/lists.hpp"
 
 namespace fusile::transforms {

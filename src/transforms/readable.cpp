@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "tensor/tracing.hpp"
+#include "api/tracing.hpp"
 #include "transforms/step.hpp"
 
 namespace fusile {

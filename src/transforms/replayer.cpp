@@ -5,13 +5,13 @@
 #include <fusile/eval.hpp>
 #include <fusile/interrupts.hpp>
 
+#include "api/promotion.hpp"
+#include "api/stored.hpp"
+#include "api/tracing.hpp"
+#include "base/os/per_thread.hpp"
 #include "compile/device_context.hpp"
-#include "core/per_thread.hpp"
-#include "graph/copies.hpp"
+#include "graph/passes/copies.hpp"
 #include "schedule/plan_cache.hpp"
-#include "tensor/promotion.hpp"
-#include "tensor/stored.hpp"
-#include "tensor/tracing.hpp"
 
 namespace fusile::transforms {
 namespace {
@@ -52,23 +52,23 @@ Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device devi
     }
 }
 
-std::shared_ptr<Replayer::Variant> Replayer::plan(Flags is_given_up) const {
-    Flags is_writable = is_given_up;
-    is_writable.resize(is_given_up.size() + closure_.captured.size());
+std::shared_ptr<Replayer::Variant> Replayer::plan(Flags is_donated) const {
+    Flags is_writable = is_donated;
+    is_writable.resize(is_donated.size() + closure_.captured.size());
     graph::Program program = with_own_bases(closure_.body().program, is_writable);
-    for (std::size_t input = 0; input < is_given_up.size(); ++input)
-        program.operations[input].primitive = graph::Input{is_given_up[input]};
+    for (std::size_t input = 0; input < is_donated.size(); ++input)
+        program.operations[input].primitive = graph::Input{is_donated[input]};
     return std::make_shared<Variant>(
-        Variant{std::move(is_given_up), schedule::executable_for(program, device_, options_)});
+        Variant{std::move(is_donated), schedule::executable_for(program, device_, options_)});
 }
 
-std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_given_up,
+std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_donated,
                                                        std::list<Frame>& frame) const {
     std::unique_lock lock(mutex_);
-    auto found = std::ranges::find(variants_, is_given_up, &Variant::is_given_up);
+    auto found = std::ranges::find(variants_, is_donated, &Variant::is_donated);
     if (found == variants_.end()) {
         lock.unlock();
-        std::shared_ptr<Variant> planned = plan(is_given_up);
+        std::shared_ptr<Variant> planned = plan(is_donated);
         lock.lock();
         if (variants_.size() == max_variants) variants_.pop_back();
         found = variants_.insert(variants_.begin(), std::move(planned));
@@ -94,15 +94,15 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
     const Device device = context_of(device_).device();
     if (program.outputs.empty() && !program.communicates) return results_.restore(call, {}, device);
     thread_local os::PerThread<Flags> flags;
-    Flags& is_given_up = *flags;
-    is_given_up.clear();
+    Flags& is_donated = *flags;
+    is_donated.clear();
     for (const Tensor& x : arguments) {
         if (buffer_of(x))
-            is_given_up.push_back(node_of(x).use_count() == 1 && x.device() == device_ &&
-                                  is_reusable(buffer_of(x)));
+            is_donated.push_back(node_of(x).use_count() == 1 && x.device() == device_ &&
+                                 is_reusable(buffer_of(x)));
     }
     std::list<Frame> checked_out;
-    const std::shared_ptr<Variant> variant = check_out(is_given_up, checked_out);
+    const std::shared_ptr<Variant> variant = check_out(is_donated, checked_out);
     auto& [arena, inputs, scalars] = checked_out.front();
     for (const Tensors* tensors : {&arguments, &closure_.captured}) {
         for (const Tensor& x : *tensors) {

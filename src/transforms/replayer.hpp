@@ -5,9 +5,9 @@
 
 #include <fusile/options.hpp>
 
-#include "core/fork.hpp"
+#include "api/index_check.hpp"
+#include "base/os/fork.hpp"
 #include "runtime/executable.hpp"
-#include "tensor/index_check.hpp"
 #include "transforms/lowering.hpp"
 
 namespace fusile::transforms {
@@ -38,14 +38,14 @@ private:
 
     /// The plan for one choice of the buffers that are given up.
     struct Variant {
-        Flags is_given_up;
+        Flags is_donated;
         std::shared_ptr<const runtime::Executable> executable;
         std::list<Frame> idle = {};
     };
 
     /// With a Frame for the caller alone.
-    std::shared_ptr<Variant> check_out(const Flags& is_given_up, std::list<Frame>& frame) const;
-    std::shared_ptr<Variant> plan(Flags is_given_up) const;
+    std::shared_ptr<Variant> check_out(const Flags& is_donated, std::list<Frame>& frame) const;
+    std::shared_ptr<Variant> plan(Flags is_donated) const;
     IndexChecks open_checks(const Tensors& arguments) const;
 
     Closure closure_;

@@ -5,10 +5,10 @@
 #include <fusile/interrupts.hpp>
 #include <fusile/linalg.hpp>
 
+#include "api/tracing.hpp"
+#include "base/types/overloaded.hpp"
 #include "compile/device_context.hpp"
-#include "core/overloaded.hpp"
-#include "tensor/ops/windows.hpp"
-#include "tensor/tracing.hpp"
+#include "ops/windows.hpp"
 #include "transforms/lowering.hpp"
 
 namespace fusile::transforms {

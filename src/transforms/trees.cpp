@@ -2,9 +2,9 @@
 
 #include <fusile/elementwise.hpp>
 
-#include "core/dtype.hpp"
-#include "core/error.hpp"
-#include "core/shape.hpp"
+#include "base/types/dtype.hpp"
+#include "base/types/error.hpp"
+#include "base/types/shape.hpp"
 
 namespace fusile::detail {
 namespace {

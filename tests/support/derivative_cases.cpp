@@ -2,7 +2,7 @@
 
 #include <fusile/fusile.hpp>
 
-#include "tensor/call.hpp"
+#include "api/call.hpp"
 
 namespace fusile::testing {
 namespace {
@@ -339,7 +339,7 @@ Cases structured_cases() {
         {"attention_with_offsets",
          {{16, 2}, {16, 16}},
          [](X x) { return nn::attention(x[0], x[0], x[0], {.mask = x[1]}); }},
-        {"attention_pullback",
+        {"attention_vjp",
          {{16, 2}},
          [](X x) { return grad([](T y) { return sum(sin(nn::attention(y, y, y))); })(x[0]); }},
         {"detach", {{3}}, [](X x) { return x[0] * floor(detach(x[0] * 9)); }},

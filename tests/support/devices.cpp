@@ -6,8 +6,8 @@
 #include <set>
 #include <sstream>
 
+#include "base/os/host.hpp"
 #include "compile/device_context.hpp"
-#include "core/host.hpp"
 
 namespace fusile::testing {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <fusile/device.hpp>
 
-#include "lang/control.hpp"
-#include "lang/memory.hpp"
-#include "lang/trace.hpp"
+#include "kernel/dsl/control.hpp"
+#include "kernel/dsl/memory.hpp"
+#include "kernel/dsl/trace.hpp"
 
 namespace fusile::testing {
 

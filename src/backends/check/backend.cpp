@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "backends/check/interpreter.hpp"
-#include "core/error.hpp"
-#include "ir/encoding.hpp"
-#include "ir/text.hpp"
+#include "base/types/error.hpp"
+#include "kernel/ir/encoding.hpp"
+#include "kernel/ir/text.hpp"
 #include "runtime/host_driver.hpp"
 
 namespace fusile::check {

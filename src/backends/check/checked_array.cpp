@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/shape.hpp"
+#include "base/types/shape.hpp"
 
 namespace fusile::check {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/kernel.hpp"
+#include "kernel/ir/kernel.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::check {

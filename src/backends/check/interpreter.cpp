@@ -10,10 +10,10 @@
 
 #include "backends/check/checked_array.hpp"
 #include "backends/check/tensor_cores.hpp"
-#include "core/error.hpp"
-#include "core/host.hpp"
-#include "ir/families.hpp"
-#include "ir/text.hpp"
+#include "base/os/host.hpp"
+#include "base/types/error.hpp"
+#include "kernel/ir/families.hpp"
+#include "kernel/ir/text.hpp"
 
 namespace fusile::check {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/target.hpp"
-#include "ir/kernel.hpp"
+#include "base/types/target.hpp"
+#include "kernel/ir/kernel.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::check {

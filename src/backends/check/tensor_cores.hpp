@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "core/number.hpp"
+#include "base/types/number.hpp"
 
 namespace fusile::check {
 

@@ -6,8 +6,8 @@
 #include "backends/cpu/compiler.hpp"
 #include "backends/cpu/driver.hpp"
 #include "backends/cpu/llvm.hpp"
-#include "core/host.hpp"
-#include "core/thread_pool.hpp"
+#include "base/os/host.hpp"
+#include "base/os/thread_pool.hpp"
 
 namespace fusile::cpu {
 namespace {

@@ -7,11 +7,11 @@
 #include <complex>
 #include <limits>
 
-#include "core/fork.hpp"
-#include "core/host.hpp"
-#include "core/library.hpp"
-#include "core/shape.hpp"
-#include "core/thread_pool.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/host.hpp"
+#include "base/os/library.hpp"
+#include "base/os/thread_pool.hpp"
+#include "base/types/shape.hpp"
 #include "runtime/openblas.hpp"
 
 namespace fusile::cpu {

@@ -11,8 +11,8 @@
 #include "backends/cpu/memory_ops.hpp"
 #include "backends/cpu/scalar_ops.hpp"
 #include "backends/cpu/uniformity.hpp"
-#include "core/error.hpp"
-#include "ir/families.hpp"
+#include "base/types/error.hpp"
+#include "kernel/ir/families.hpp"
 
 namespace fusile::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/llvm.hpp"
 #include "backends/cpu/machine.hpp"
-#include "ir/kernel.hpp"
+#include "kernel/ir/kernel.hpp"
 
 namespace fusile::cpu {
 

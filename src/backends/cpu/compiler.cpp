@@ -7,8 +7,8 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 
 #include "backends/cpu/codegen.hpp"
-#include "core/fork.hpp"
-#include "core/library.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/library.hpp"
 
 namespace fusile::cpu {
 namespace {

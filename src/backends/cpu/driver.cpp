@@ -10,8 +10,8 @@
 #include "backends/cpu/blas.hpp"
 #include "backends/cpu/linker.hpp"
 #include "backends/cpu/machine.hpp"
-#include "core/per_thread.hpp"
-#include "core/thread_pool.hpp"
+#include "base/os/per_thread.hpp"
+#include "base/os/thread_pool.hpp"
 #include "runtime/host_driver.hpp"
 
 namespace fusile::cpu {

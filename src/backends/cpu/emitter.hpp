@@ -8,7 +8,7 @@
 
 #include "backends/cpu/llvm.hpp"
 #include "backends/cpu/machine.hpp"
-#include "core/number.hpp"
+#include "base/types/number.hpp"
 
 namespace fusile::cpu {
 

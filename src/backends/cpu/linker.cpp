@@ -7,8 +7,8 @@
 #include <llvm-c/OrcEE.h>
 
 #include "backends/cpu/llvm.hpp"
-#include "core/host.hpp"
-#include "core/library.hpp"
+#include "base/os/host.hpp"
+#include "base/os/library.hpp"
 
 namespace fusile::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include <llvm-c/LLJIT.h>
 
 #include "backends/cpu/machine.hpp"
-#include "core/fork.hpp"
+#include "base/os/fork.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::cpu {

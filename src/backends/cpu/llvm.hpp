@@ -7,11 +7,11 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Error.h>
 
-#include "core/error.hpp"
-#include "core/exit.hpp"
-#include "core/fork.hpp"
-#include "core/host.hpp"
-#include "core/owned.hpp"
+#include "base/os/exit.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/host.hpp"
+#include "base/os/owned.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::cpu {
 

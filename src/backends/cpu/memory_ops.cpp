@@ -11,7 +11,7 @@
 #include <llvm/Config/llvm-config.h>
 
 #include "backends/cpu/scalar_ops.hpp"
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::cpu {
 namespace {

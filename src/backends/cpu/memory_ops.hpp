@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/emitter.hpp"
-#include "ir/kernel.hpp"
+#include "kernel/ir/kernel.hpp"
 
 namespace fusile::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/families.hpp"
+#include "kernel/ir/families.hpp"
 
 namespace fusile::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/emitter.hpp"
-#include "ir/op.hpp"
+#include "kernel/ir/op.hpp"
 
 namespace fusile::cpu {
 

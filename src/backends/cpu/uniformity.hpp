@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/kernel.hpp"
+#include "kernel/ir/kernel.hpp"
 
 namespace fusile::cpu {
 

@@ -7,8 +7,8 @@
 #include "backends/cuda/compiler.hpp"
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/driver_api.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "base/types/error.hpp"
+#include "base/types/text.hpp"
 
 namespace fusile::cuda {
 namespace {

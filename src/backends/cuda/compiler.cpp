@@ -3,12 +3,12 @@
 #include <vector>
 
 #include "backends/cuda/driver_api.hpp"
-#include "core/error.hpp"
-#include "core/exit.hpp"
-#include "core/fork.hpp"
-#include "core/library.hpp"
-#include "core/text.hpp"
-#include "source/printer.hpp"
+#include "base/os/exit.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/library.hpp"
+#include "base/types/error.hpp"
+#include "base/types/text.hpp"
+#include "kernel/print/printer.hpp"
 
 namespace fusile::cuda {
 namespace {

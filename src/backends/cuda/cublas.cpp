@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "backends/cuda/libraries.hpp"
-#include "core/error.hpp"
-#include "core/fork.hpp"
+#include "base/os/fork.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include "backends/cuda/graphs.hpp"
 #include "backends/cuda/kernel.hpp"
 #include "backends/cuda/libraries.hpp"
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::cuda {
 namespace {

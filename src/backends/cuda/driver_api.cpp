@@ -3,8 +3,8 @@
 #include <array>
 #include <string>
 
-#include "core/error.hpp"
-#include "core/host.hpp"
+#include "base/os/host.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::cuda {
 namespace {

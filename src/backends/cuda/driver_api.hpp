@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/gpu_library.hpp"
-#include "core/library.hpp"
+#include "base/os/gpu_library.hpp"
+#include "base/os/library.hpp"
 
 namespace fusile::cuda {
 

@@ -1,8 +1,8 @@
 #include <array>
 
 #include "backends/cuda/libraries.hpp"
-#include "core/error.hpp"
-#include "core/library.hpp"
+#include "base/os/library.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/opencl/api.hpp"
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::opencl {
 

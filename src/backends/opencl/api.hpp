@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/gpu_library.hpp"
+#include "base/os/gpu_library.hpp"
 
 namespace fusile::opencl {
 

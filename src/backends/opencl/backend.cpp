@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "backends/opencl/driver.hpp"
+#include "base/types/error.hpp"
+#include "base/types/text.hpp"
 #include "compile/source_compiler.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
 
 namespace fusile::opencl {
 namespace {

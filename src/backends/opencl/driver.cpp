@@ -3,8 +3,8 @@
 #include <set>
 #include <utility>
 
-#include "core/error.hpp"
-#include "core/owned.hpp"
+#include "base/os/owned.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::opencl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::webgpu {
 

@@ -8,9 +8,9 @@
 
 #include "backends/webgpu/driver.hpp"
 #include "backends/webgpu/queue.hpp"
+#include "base/types/error.hpp"
 #include "compile/source_compiler.hpp"
 #include "compile/wgsl_target.hpp"
-#include "core/error.hpp"
 
 namespace fusile::webgpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "backends/webgpu/queue.hpp"
-#include "core/error.hpp"
-#include "core/host.hpp"
+#include "base/os/host.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::webgpu {
 namespace {

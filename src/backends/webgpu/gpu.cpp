@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/error.hpp"
-#include "core/per_thread.hpp"
+#include "base/os/per_thread.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::webgpu {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/gpu_library.hpp"
-#include "core/owned.hpp"
+#include "base/os/gpu_library.hpp"
+#include "base/os/owned.hpp"
 
 namespace fusile::webgpu {
 

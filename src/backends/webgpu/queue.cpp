@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/types/error.hpp"
+#include "base/types/shape.hpp"
 #include "compile/wgsl_target.hpp"
-#include "core/error.hpp"
-#include "core/shape.hpp"
 
 namespace fusile::webgpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <string>
 
-#include "core/error.hpp"
-#include "core/host.hpp"
+#include "base/os/host.hpp"
+#include "base/types/error.hpp"
 #include "runtime/transport.hpp"
 
 namespace fusile::mpi {

@@ -7,7 +7,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
-#include "tensor/ops/attending.hpp"
+#include "ops/attending.hpp"
 #include "transforms/derivatives.hpp"
 #include "transforms/rules/rules.hpp"
 
@@ -34,7 +34,7 @@ Tensors pull_attention(Step& step, const Tensors& cotangents) {
     const Tensor triples =
         concat({pairs, sum(wide(step.result()) * wide(cotangents[0]), -1, keepdims)}, -1);
     return step.call.add_all(
-        graph::AttentionPullback{attention},
+        graph::AttentionVjp{attention},
         joined(step.operands, Tensors{cotangents[0], step.call.detach(triples)}),
         types_of(head(step.operands, 3)), step.device);
 }
@@ -42,9 +42,9 @@ Tensors pull_attention(Step& step, const Tensors& cotangents) {
 FlatFunction plain_pullback(const Step& step) {
     return [&step](const Tensors& x) {
         const Tensors operands = head(x, x.size() - 2);
-        const Closure closure = trace_functions(
-            step.call, operands,
-            {plain_attention(step.call, step.as<graph::AttentionPullback>().attention)});
+        const Closure closure =
+            trace_functions(step.call, operands,
+                            {plain_attention(step.call, step.as<graph::AttentionVjp>().attention)});
         const Tape tape(closure.graphs[0], joined(operands, closure.captured), Flags(3, true));
         return head(tape.pull_back({x[operands.size()]}), 3);
     };
@@ -73,6 +73,6 @@ Tensors batch_as_more_batches(Step& step) {
 }  // namespace
 
 const Rules attention_rules{push_attention, pull_attention, batch_as_more_batches};
-const Rules attention_pullback_rules{push_pullback, pull_pullback, batch_as_more_batches};
+const Rules attention_vjp_rules{push_pullback, pull_pullback, batch_as_more_batches};
 
 }  // namespace fusile::transforms

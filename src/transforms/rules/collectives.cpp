@@ -4,8 +4,8 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/views.hpp>
 
+#include "ops/exchanging.hpp"
 #include "runtime/world.hpp"
-#include "tensor/ops/exchanging.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {

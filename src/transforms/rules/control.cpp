@@ -4,7 +4,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 #include "transforms/derivatives.hpp"
@@ -133,7 +133,7 @@ Tensors batch_while(Step& step) {
 /// A list that goes with a fold's operands.
 template <class List>
 struct FoldParts {
-    FoldParts(const graph::Fold& fold, const List& all)
+    FoldParts(const graph::ScanLoop& fold, const List& all)
         : carried(head(all, fold.carried)),
           scanned(head(tail(all, fold.carried), fold.scanned)),
           captured(tail(all, fold.carried + fold.scanned)) {}
@@ -144,12 +144,12 @@ struct FoldParts {
 };
 
 Flags active_inputs(const Step& step) {
-    const graph::Fold& fold = step.as<graph::Fold>();
+    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
     return after_any_pass(*fold.body, fold.carried, step.is_marked, active_values);
 }
 
 Tensors push_fold(Step& step, const Tensors& tangents) {
-    const graph::Fold& fold = step.as<graph::Fold>();
+    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
     const Flags inputs = active_inputs(step);
     const FoldParts is_active(fold, inputs);
     const FoldParts given(fold, step.operands);
@@ -170,18 +170,18 @@ Tensors push_fold(Step& step, const Tensors& tangents) {
             with_tangents(step.call, {tail(primals, fold.carried), tail(pushed, fold.carried)},
                           is_output_active));
     };
-    Pieces pieces(
-        add_fold(step.call, body,
-                 with_tangents(step.call, {given.carried, directions.carried}, is_active.carried),
-                 with_tangents(step.call, {given.scanned, directions.scanned}, is_active.scanned),
-                 fold.length, fold.is_reversed));
+    Pieces pieces(add_scan_loop(
+        step.call, body,
+        with_tangents(step.call, {given.carried, directions.carried}, is_active.carried),
+        with_tangents(step.call, {given.scanned, directions.scanned}, is_active.scanned),
+        fold.length, fold.is_reversed));
     const Duals state{pieces.next(fold.carried), pieces.next(is_active.carried)};
     const Duals stacked{pieces.next(is_output_active.size()), pieces.next(is_output_active)};
     step.set_results(joined(state.primals, stacked.primals));
     return joined(state.tangents, stacked.tangents);
 }
 
-Flags changing_state(const graph::Fold& fold) {
+Flags changing_state(const graph::ScanLoop& fold) {
     Flags changes;
     for (int i = 0; i < fold.carried; ++i) changes.push_back(fold.body->program.outputs[i] != i);
     return changes;
@@ -189,14 +189,14 @@ Flags changing_state(const graph::Fold& fold) {
 
 // The residuals are the states before each step.
 void prepare_fold(Step& step) {
-    const graph::Fold& fold = step.as<graph::Fold>();
+    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
     const FoldParts given(fold, step.operands);
     const auto body = [&](const Tensors& arguments) {
         return joined(replay(*fold.body, joined(arguments, given.captured)),
                       chosen(head(arguments, fold.carried), changing_state(fold)));
     };
-    Pieces pieces(
-        add_fold(step.call, body, given.carried, given.scanned, fold.length, fold.is_reversed));
+    Pieces pieces(add_scan_loop(step.call, body, given.carried, given.scanned, fold.length,
+                                fold.is_reversed));
     step.set_results(pieces.next(step.types.size()));
     step.residuals = pieces.rest();
 }
@@ -205,7 +205,7 @@ void prepare_fold(Step& step) {
 // cotangents, and the sums of those of what was captured.
 Tensors pull_fold(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
-    const graph::Fold& fold = step.as<graph::Fold>();
+    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
     const Flags inputs = active_inputs(step);
     const FoldParts is_active(fold, inputs);
     const FoldParts given(fold, step.operands);
@@ -231,17 +231,17 @@ Tensors pull_fold(Step& step, const Tensors& cotangents) {
     const Tensors initial = joined(
         chosen(or_zeros(call, head(cotangents, fold.carried), given.carried), is_active.carried),
         chosen(or_zeros(call, Tensors(given.captured.size()), given.captured), is_active.captured));
-    Pieces pieces(
-        add_fold(call, body, initial,
-                 joined(step.residuals, given.scanned, chosen(of_stacked, have_values(of_stacked))),
-                 fold.length, !fold.is_reversed));
+    Pieces pieces(add_scan_loop(
+        call, body, initial,
+        joined(step.residuals, given.scanned, chosen(of_stacked, have_values(of_stacked))),
+        fold.length, !fold.is_reversed));
     const Tensors of_state = pieces.next(is_active.carried);
     const Tensors of_captured = pieces.next(is_active.captured);
     return joined(of_state, pieces.next(is_active.scanned), of_captured);
 }
 
 Tensors batch_fold(Step& step) {
-    const graph::Fold& fold = step.as<graph::Fold>();
+    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
     const std::int64_t size = step.batch_size();
     const Flags inputs = after_any_pass(*fold.body, fold.carried, step.is_marked, varying_values);
     const FoldParts is_batched(fold, inputs);
@@ -253,8 +253,8 @@ Tensors batch_fold(Step& step) {
         return run_batched(step.call, *fold.body, joined(arguments, given.captured), inputs, size,
                            is_batched.carried);
     };
-    Pieces pieces(add_fold(step.call, body, batched_state(step, is_batched.carried), given.scanned,
-                           fold.length, fold.is_reversed));
+    Pieces pieces(add_scan_loop(step.call, body, batched_state(step, is_batched.carried),
+                                given.scanned, fold.length, fold.is_reversed));
     Tensors results = as_batches(step.call, pieces.next(fold.carried), is_batched.carried, size);
     for (const Tensor& stacked : pieces.rest()) results.push_back(swapaxes(stacked, 0, 1));
     return results;

@@ -2,7 +2,7 @@
 
 #include <fusile/custom_rules.hpp>
 
-#include "core/error.hpp"
+#include "base/types/error.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 #include "transforms/derivatives.hpp"
@@ -154,8 +154,8 @@ Tensors batch_launch(Step& step) {
         }
         return step.on(operands);
     };
-    return add_fold(step.call, launch, {}, chosen(step.operands, step.is_marked), step.batch_size(),
-                    false);
+    return add_scan_loop(step.call, launch, {}, chosen(step.operands, step.is_marked),
+                         step.batch_size(), false);
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 
 #include <fusile/elementwise.hpp>
 
-#include "core/lru_cache.hpp"
-#include "lang/function.hpp"
-#include "lower/passes.hpp"
+#include "base/types/lru_cache.hpp"
+#include "kernel/dsl/function.hpp"
+#include "kernel/passes/passes.hpp"
 #include "transforms/rules/rules.hpp"
 #include "transforms/rules/scalar_derivatives.hpp"
 

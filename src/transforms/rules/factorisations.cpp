@@ -6,7 +6,7 @@
 #include <fusile/linalg.hpp>
 #include <fusile/reductions.hpp>
 
-#include "tensor/ops/matrices.hpp"
+#include "ops/matrices.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {

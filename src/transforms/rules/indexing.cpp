@@ -1,7 +1,7 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/views.hpp>
 
-#include "tensor/ops/gathering.hpp"
+#include "ops/gathering.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -119,21 +119,21 @@ Tensors batch_scatter(Step& step) {
 }
 
 Tensors push_overwrite(Step& step, const Tensors& tangents) {
-    if (step.as<graph::Overwrite>().was_blank && !tangents[1].has_value()) return {tangents[0]};
+    if (step.as<graph::UpdateSlice>().was_empty && !tangents[1].has_value()) return {tangents[0]};
     return step.on(or_zeros(step.call, tangents, step.operands));
 }
 
 Tensors pull_overwrite(Step& step, const Tensors& cotangents) {
-    const graph::Overwrite& overwrite = step.as<graph::Overwrite>();
+    const graph::UpdateSlice& overwrite = step.as<graph::UpdateSlice>();
     const Tensor& values = step.operands[1];
-    return {overwrite.was_blank ? cotangents[0]
+    return {overwrite.was_empty ? cotangents[0]
                                 : step.on({cotangents[0], step.call.constant_like(0, values)})[0],
             step.call.add(overwrite.region, cotangents, {type_of(values)})};
 }
 
 Tensors batch_overwrite(Step& step) {
-    const graph::Overwrite& overwrite = step.as<graph::Overwrite>();
-    return step.batched(graph::Overwrite{with_batch_axis(overwrite.region), overwrite.was_blank},
+    const graph::UpdateSlice& overwrite = step.as<graph::UpdateSlice>();
+    return step.batched(graph::UpdateSlice{with_batch_axis(overwrite.region), overwrite.was_empty},
                         batches_of(step));
 }
 

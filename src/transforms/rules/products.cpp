@@ -2,8 +2,8 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
-#include "tensor/capture.hpp"
-#include "tensor/ops/windows.hpp"
+#include "api/capture.hpp"
+#include "ops/windows.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {

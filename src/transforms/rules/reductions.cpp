@@ -9,8 +9,8 @@
 #include <fusile/joining.hpp>
 #include <fusile/reductions.hpp>
 
-#include "tensor/ops/gathering.hpp"
-#include "tensor/ops/regions.hpp"
+#include "ops/gathering.hpp"
+#include "ops/regions.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -145,7 +145,7 @@ Tensors push_sort(Step& step, const Tensors& tangents) {
 Tensors pull_sort(Step& step, const Tensors& cotangents) {
     const graph::Scatter scatter{cotangents[0].ndim() - 1, graph::Merge::replace,
                                  graph::BadIndex::ignored};
-    return {scatter_values(step.call, scatter, step.call.blank(step.types[0], step.device),
+    return {scatter_values(step.call, scatter, step.call.empty(step.types[0], step.device),
                            step.results()[1], cotangents[0])};
 }
 

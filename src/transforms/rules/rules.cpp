@@ -13,25 +13,23 @@ struct RuleTable {
     const Rules* operator()(const graph::Reshape&) const { return &reshape_rules; }
     const Rules* operator()(const graph::Permute&) const { return &permute_rules; }
     const Rules* operator()(const graph::Expand&) const { return &expand_rules; }
-    const Rules* operator()(const graph::Stride&) const { return &stride_rules; }
-    const Rules* operator()(const graph::Restride&) const { return &restride_rules; }
+    const Rules* operator()(const graph::Slice&) const { return &stride_rules; }
+    const Rules* operator()(const graph::AsStrided&) const { return &restride_rules; }
     const Rules* operator()(const graph::Gather&) const { return &gather_rules; }
     const Rules* operator()(const graph::Scatter&) const { return &scatter_rules; }
-    const Rules* operator()(const graph::Overwrite&) const { return &overwrite_rules; }
+    const Rules* operator()(const graph::UpdateSlice&) const { return &overwrite_rules; }
     const Rules* operator()(const graph::Reduce&) const { return &reduce_rules; }
     const Rules* operator()(const graph::Scan&) const { return &scan_rules; }
     const Rules* operator()(const graph::Sort&) const { return &sort_rules; }
     const Rules* operator()(const graph::Matmul&) const { return &matmul_rules; }
     const Rules* operator()(const graph::Conv&) const { return &conv_rules; }
     const Rules* operator()(const graph::Attention&) const { return &attention_rules; }
-    const Rules* operator()(const graph::AttentionPullback&) const {
-        return &attention_pullback_rules;
-    }
+    const Rules* operator()(const graph::AttentionVjp&) const { return &attention_vjp_rules; }
     const Rules* operator()(const graph::Factorise&) const { return &factorise_rules; }
     const Rules* operator()(const graph::Collective&) const { return &collective_rules; }
     const Rules* operator()(const graph::Cond&) const { return &cond_rules; }
     const Rules* operator()(const graph::While&) const { return &while_rules; }
-    const Rules* operator()(const graph::Fold&) const { return &fold_rules; }
+    const Rules* operator()(const graph::ScanLoop&) const { return &fold_rules; }
     const Rules* operator()(const graph::Custom&) const { return &custom_rules; }
     const Rules* operator()(const graph::Launch&) const { return &launch_rules; }
 
@@ -39,7 +37,7 @@ struct RuleTable {
     const Rules* operator()(const graph::Parameter&) const { return nullptr; }
     const Rules* operator()(const graph::Constant&) const { return nullptr; }
     const Rules* operator()(const graph::Iota&) const { return nullptr; }
-    const Rules* operator()(const graph::Blank&) const { return nullptr; }
+    const Rules* operator()(const graph::Empty&) const { return nullptr; }
     const Rules* operator()(const graph::Copy&) const { return nullptr; }
     const Rules* operator()(const graph::Control&) const { return nullptr; }
 };

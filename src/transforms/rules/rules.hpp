@@ -24,7 +24,7 @@ extern const Rules reshape_rules, permute_rules, expand_rules, stride_rules, res
 extern const Rules gather_rules, scatter_rules, overwrite_rules;
 extern const Rules reduce_rules, scan_rules, sort_rules;
 extern const Rules matmul_rules, conv_rules, factorise_rules, collective_rules;
-extern const Rules attention_rules, attention_pullback_rules;
+extern const Rules attention_rules, attention_vjp_rules;
 extern const Rules cond_rules, while_rules, fold_rules;
 extern const Rules custom_rules, launch_rules;
 
@@ -39,6 +39,6 @@ Tensors push_first(Step& step, const Tensors& tangents);
 Tensors batches_of(const Step& step);
 /// For an op that treats a new first axis as it does any other.
 Tensors batch_alike(Step& step);
-graph::Stride with_batch_axis(const graph::Stride& region);
+graph::Slice with_batch_axis(const graph::Slice& region);
 
 }  // namespace fusile::transforms

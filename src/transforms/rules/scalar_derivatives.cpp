@@ -4,10 +4,10 @@
 #include <numbers>
 #include <vector>
 
-#include "core/error.hpp"
-#include "ir/families.hpp"
-#include "lang/control.hpp"
-#include "lang/copier.hpp"
+#include "base/types/error.hpp"
+#include "kernel/dsl/control.hpp"
+#include "kernel/dsl/copier.hpp"
+#include "kernel/ir/families.hpp"
 
 namespace fusile::transforms {
 namespace {

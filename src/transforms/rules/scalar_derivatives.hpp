@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "ir/function.hpp"
-#include "lang/expr.hpp"
+#include "kernel/dsl/expr.hpp"
+#include "kernel/ir/function.hpp"
 
 namespace fusile::transforms {
 

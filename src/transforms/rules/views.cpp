@@ -6,7 +6,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
-#include "tensor/ops/gathering.hpp"
+#include "ops/gathering.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -53,7 +53,7 @@ Tensors batch_expand(Step& step) {
 Tensors pull_stride(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const Tensor& source = step.operands[0];
-    graph::Stride region = step.as<graph::Stride>();
+    graph::Slice region = step.as<graph::Slice>();
     Tensor spread = cotangents[0];
     for (int axis = 0; axis < source.ndim(); ++axis) {
         if (spread.shape(axis) == 1 && source.shape(axis) > 1)
@@ -61,13 +61,13 @@ Tensors pull_stride(Step& step, const Tensors& cotangents) {
                            spread, 0);
     }
     if (spread.size() < source.size())
-        return {call.add(graph::Overwrite{region}, Tensors{call.constant_like(0, source), spread},
+        return {call.add(graph::UpdateSlice{region}, Tensors{call.constant_like(0, source), spread},
                          {type_of(source)})};
     return {call.add(region, {&spread, 1}, {type_of(source)})};  // at most reversed
 }
 
 Tensors batch_stride(Step& step) {
-    return step.batched(with_batch_axis(step.as<graph::Stride>()), step.operands);
+    return step.batched(with_batch_axis(step.as<graph::Slice>()), step.operands);
 }
 
 // Puts the elements where the layout has them, among zeros. Nothing if its axes interleave, as
@@ -105,7 +105,7 @@ Tensors pull_restride(Step& step, const Tensors& cotangents) {
     if (const auto placed = laid_out(call, values, layout, source.size()))
         return {call.reshape(*placed, source.shape())};
 
-    const Tensor places = call.restride(
+    const Tensor places = call.as_strided(
         call.iota(position_dtype(source.size()), source.shape(), step.device), layout);
     const Tensor sums =
         scatter_values(call, {0, graph::Merge::add, graph::BadIndex::ignored},
@@ -115,14 +115,14 @@ Tensors pull_restride(Step& step, const Tensors& cotangents) {
 }
 
 Tensors batch_restride(Step& step) {
-    graph::Restride view = step.as<graph::Restride>();
+    graph::AsStrided view = step.as<graph::AsStrided>();
     view.strides.insert(view.strides.begin(), step.operands[0].size() / step.batch_size());
     return step.batched(view, step.operands);
 }
 
 }  // namespace
 
-graph::Stride with_batch_axis(const graph::Stride& region) {
+graph::Slice with_batch_axis(const graph::Slice& region) {
     return {joined(Shape{0}, region.starts), joined(Shape{1}, region.steps)};
 }
 

@@ -1,0 +1,210 @@
+#include "api/call.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/evaluate.hpp"
+#include "api/pending.hpp"
+#include "api/tracing.hpp"
+#include "api/weak.hpp"
+#include "base/types/error.hpp"
+
+namespace fusile {
+namespace {
+
+// A chain of pending ops that grows this long runs by itself, so a loop that never reads stays
+// bounded.
+constexpr int max_pending_depth = 512;
+// About what the graph's own node takes on the host.
+constexpr std::int64_t bytes_per_node = 512;
+
+// A view waits for the op that reads it. A broadcast's repeats wait until the chain has outgrown
+// them.
+bool is_overdue(const graph::Node& node) {
+    if (node.depth() < max_pending_depth * (graph::is_view(node.primitive()) ? 2 : 1)) return false;
+    return !node.is_expansion() || node.bytes() <= node.depth() * bytes_per_node;
+}
+
+// While an update is being called, the caller still holds its base, so running it then would copy
+// that. Its operands run in its place.
+void run_overdue_operands(std::span<const Tensor> operands) {
+    const auto is_deep = [](const Tensor& x) {
+        return node_of(x)->depth() + 1 >= max_pending_depth;
+    };
+    if (TensorTrace::innermost() != nullptr || std::ranges::none_of(operands, is_deep)) return;
+    std::vector<NodePtr> roots;
+    for (const Tensor& x : operands) {
+        const NodePtr& node = node_of(x);
+        if (node->depth() > 1 && !node->is_traced() && !node->is_expansion()) roots.push_back(node);
+    }
+    start_evaluating(roots, Keep::everything);
+}
+
+// A braced list would copy the shape, and nearly every op comes through here.
+std::vector<graph::TensorType> one_result(graph::TensorType type) {
+    std::vector<graph::TensorType> types;
+    types.push_back(std::move(type));
+    return types;
+}
+
+thread_local const Call* outermost_call = nullptr;
+thread_local CallSite site_of_latest_call;
+
+graph::TraceId enter_trace(const graph::Origin& origin) {
+    TensorTrace* trace = TensorTrace::innermost();
+    if (trace == nullptr) return 0;
+    trace->count_node(origin);
+    return trace->id();
+}
+
+}  // namespace
+
+Call::Call(const char* op, CallSite site)
+    : origin_(outermost_call != nullptr ? outermost_call->origin_
+                                        : graph::Origin{op, site, numerics()}),
+      outer_(outermost_call) {
+    if (outermost_call == nullptr) outermost_call = this;
+    site_of_latest_call = origin_.site;
+}
+
+Call::Call(const graph::Origin& origin)
+    : origin_(origin), outer_(std::exchange(outermost_call, this)) {
+    // A pullback may be the first to add in any order, and be called long after its function.
+    origin_.numerics.deterministic |= numerics().deterministic;
+    site_of_latest_call = origin_.site;
+}
+
+CallSite Call::latest_site() { return site_of_latest_call; }
+
+Call::~Call() { outermost_call = outer_; }
+
+CallersCode::CallersCode() : outer_(std::exchange(outermost_call, nullptr)) {}
+
+CallersCode::~CallersCode() { outermost_call = outer_; }
+
+Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
+                    IndexChecks checks) const {
+    auto node = std::make_shared<graph::Node>(graph::Input{}, std::vector<graph::Edge>(),
+                                              one_result(std::move(type)), device, origin_);
+    auto results = std::make_shared<graph::Stored>();
+    results->buffers.push_back(std::move(buffer));
+    results->checks = std::move(checks);
+    node->store(std::move(results));
+    return tensor_of(std::move(node));
+}
+
+Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
+    if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
+    return tensor_of(std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
+                                                   one_result(std::move(type)), device, origin_,
+                                                   enter_trace(origin_)));
+}
+
+Tensor Call::filled(Number value, const Shape& shape, Device device) const {
+    return leaf(graph::Constant{value, false}, {value.dtype, shape}, device);
+}
+
+Tensor Call::constant(Number value, const Shape& shape, Device device) const {
+    return leaf(graph::Constant{value}, {value.dtype, shape}, device);
+}
+
+Tensor Call::constant_like(Scalar value, const Tensor& model) const {
+    return constant(Number::from(value, model.dtype()), model.shape(), model.device());
+}
+
+Tensor Call::iota(DType dtype, const Shape& shape, Device device) const {
+    return leaf(graph::Iota{}, {dtype, shape}, device);
+}
+
+Tensor Call::positions(const Tensor& x, int axis) const {
+    Shape shape(x.ndim(), 1);
+    shape[axis] = x.shape(axis);
+    return iota(position_dtype(shape[axis]), shape, x.device());
+}
+
+Tensor Call::empty(graph::TensorType type, Device device) const {
+    return leaf(graph::Empty{}, std::move(type), device);
+}
+
+Tensor Call::as_strided(const Tensor& x, const graph::Layout& layout) const {
+    return add(graph::AsStrided{layout.strides, layout.offset}, {&x, 1},
+               {{x.dtype(), layout.shape}});
+}
+
+Tensor Call::cast(const Tensor& x, DType dtype) const {
+    if (const graph::Weak* number = as_weak(x)) return in_dtype(*this, *number, dtype, x.device());
+    if (x.dtype() == dtype) return x;
+    return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
+}
+
+Tensor Call::reshape(const Tensor& x, const Shape& shape) const {
+    return x.shape() == shape ? x : add(graph::Reshape{}, {&x, 1}, {{x.dtype(), shape}});
+}
+
+Tensor Call::expand(const Tensor& x, const Shape& shape) const {
+    if (checked_size(op(), shape) == x.size()) return reshape(x, shape);
+    return add(graph::Expand{}, {&x, 1}, {{x.dtype(), shape}});
+}
+
+Tensor Call::detach(const Tensor& x) const {
+    return awaits_transform({&x, 1}) ? add(graph::Detach{}, {&x, 1}, {{x.dtype(), x.shape()}}) : x;
+}
+
+Tensor Call::apply(ir::Op op, std::span<const Tensor> operands) const {
+    const DType dtype = operands.back().dtype();
+    return add(graph::Elementwise{op}, operands,
+               one_result({ir::result_dtype(op, {&dtype, 1}), operands[0].shape()}));
+}
+
+std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
+                                            std::span<const Tensor> operands,
+                                            std::vector<graph::TensorType> results,
+                                            Device device) const {
+    if (owns_its_buffers(primitive)) run_overdue_operands(operands);
+    std::vector<graph::Edge> edges;
+    edges.reserve(operands.size());
+    for (const Tensor& operand : operands) edges.push_back({node_of(operand), result_of(operand)});
+    auto node =
+        std::make_shared<graph::Node>(std::move(primitive), std::move(edges), std::move(results),
+                                      device, origin_, enter_trace(origin_));
+    if (!communicates(node->primitive())) {
+        if (node->birth() != 0 || node->is_traced()) return node;
+        if (is_overdue(*node)) {
+            start_evaluating({&node, 1}, Keep::everything);
+        } else {
+            watch_pending(node);
+        }
+    } else if (TensorTrace* trace = TensorTrace::innermost()) {
+        trace->add_effect(node);
+    } else {
+        // Left pending, it would run in the order of each rank's own reads.
+        start_evaluating({&node, 1}, Keep::reductions);
+    }
+    return node;
+}
+
+Tensor Call::add(graph::Primitive primitive, std::span<const Tensor> operands,
+                 std::vector<graph::TensorType> results) const {
+    const Device device = operands[0].device();
+    for (const Tensor& operand : operands) require_same_device(operands[0], operand);
+    if (checked_size(op(), results[0].shape) == 0)
+        return stored(nullptr, std::move(results[0]), device);
+    return tensor_of(add_node(std::move(primitive), operands, std::move(results), device));
+}
+
+std::vector<Tensor> Call::add_all(graph::Primitive primitive, std::span<const Tensor> operands,
+                                  std::vector<graph::TensorType> results, Device device) const {
+    const auto node = add_node(std::move(primitive), operands, std::move(results), device);
+    std::vector<Tensor> tensors;
+    for (int result = 0; result < std::ssize(node->types()); ++result)
+        tensors.push_back(tensor_of(node, result));
+    return tensors;
+}
+
+void Call::require_same_device(const Tensor& a, const Tensor& b) const {
+    if (a.device() == b.device()) return;
+    fail<DeviceError>("{}: one tensor is on {} and another on {}; move one with .to(device)", op(),
+                      a.device().name(), b.device().name());
+}
+
+}  // namespace fusile

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+#include "api/handle.hpp"
+#include "api/index_check.hpp"
+#include "graph/ir/primitive.hpp"
+#include "runtime/buffer.hpp"
+
+namespace fusile {
+
+/// Holds the numbers up to `extent`.
+inline DType position_dtype(std::int64_t extent) { return fits(extent, int32) ? int32 : int64; }
+
+/// One call of a public op. It adds the op's primitives to the graph under the op's name, the
+/// caller's line and the options in force. Arguments are already checked; only their devices are
+/// compared here.
+///
+/// A call that is made while another lives on the thread takes all those from that one, so a
+/// composite can be written with the public ops.
+///
+/// An empty result is made evaluated, so nothing below this layer meets one.
+class Call {
+public:
+    Call(const char* op, CallSite site);
+    Call(const char* op, const Operand& first) : Call(op, first.site()) {}
+    /// In the name of an earlier call, whatever others live.
+    explicit Call(const graph::Origin& origin);
+    ~Call();
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+
+    /// The line of the call that this thread began last: after an exception, the one that threw.
+    static CallSite latest_site();
+
+    const char* op() const { return origin_.op; }
+    const graph::Origin& origin() const { return origin_; }
+
+    /// A tensor that is already in `buffer`, which is null if it is empty.
+    Tensor stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
+                  IndexChecks checks = {}) const;
+    /// Any primitive that has no operand.
+    Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
+    /// A tensor that the caller asked for, with one value everywhere.
+    Tensor filled(Number value, const Shape& shape, Device device) const;
+    /// A number, broadcast.
+    Tensor constant(Number value, const Shape& shape, Device device) const;
+    /// A constant of the dtype, shape and device of `model`.
+    Tensor constant_like(Scalar value, const Tensor& model) const;
+    Tensor iota(DType dtype, const Shape& shape, Device device) const;
+    /// The positions along one axis of `x`, in a shape that broadcasts to it. They are int32 if
+    /// they fit.
+    Tensor positions(const Tensor& x, int axis) const;
+    /// A tensor for updates to fill.
+    Tensor empty(graph::TensorType type, Device device) const;
+
+    /// These return `x` itself where it needs no change.
+    Tensor cast(const Tensor& x, DType dtype) const;
+    Tensor reshape(const Tensor& x, const Shape& shape) const;
+    Tensor expand(const Tensor& x, const Shape& shape) const;
+    Tensor detach(const Tensor& x) const;
+    /// The elements that lie so among those of `x`.
+    Tensor as_strided(const Tensor& x, const graph::Layout& layout) const;
+
+    /// A scalar op, other than a conversion, on tensors of one shape.
+    Tensor apply(ir::Op op, std::span<const Tensor> operands) const;
+    Tensor apply(ir::Op op, std::initializer_list<Tensor> operands) const {
+        return apply(op, std::span(operands.begin(), operands.size()));
+    }
+
+    /// Any primitive that has operands. Returns its first result.
+    Tensor add(graph::Primitive primitive, std::span<const Tensor> operands,
+               std::vector<graph::TensorType> results) const;
+
+    /// Likewise, with all its results, of which none is empty. It needs no operand.
+    std::vector<Tensor> add_all(graph::Primitive primitive, std::span<const Tensor> operands,
+                                std::vector<graph::TensorType> results, Device device) const;
+
+    /// Throws DeviceError unless the tensors are on one device.
+    void require_same_device(const Tensor& a, const Tensor& b) const;
+
+private:
+    std::shared_ptr<graph::Node> add_node(graph::Primitive primitive,
+                                          std::span<const Tensor> operands,
+                                          std::vector<graph::TensorType> results,
+                                          Device device) const;
+
+    graph::Origin origin_;
+    const Call* outer_;
+};
+
+/// While it lives, calls have their own names and lines again.
+class CallersCode {
+public:
+    CallersCode();
+    ~CallersCode();
+    CallersCode(const CallersCode&) = delete;
+    CallersCode& operator=(const CallersCode&) = delete;
+
+private:
+    const Call* outer_;
+};
+
+}  // namespace fusile

@@ -1,0 +1,58 @@
+#include <fusile/explain.hpp>
+
+#include <ostream>
+
+#include "api/evaluate.hpp"
+#include "base/types/text.hpp"
+#include "compile/device_context.hpp"
+#include "schedule/plan_cache.hpp"
+
+namespace fusile {
+namespace {
+
+graph::Program pending_program(std::span<const NodePtr> nodes) {
+    const std::lock_guard lock(graph_mutex());
+    return capture(nodes, Keep::reductions).program;
+}
+
+}  // namespace
+
+Explanation explain(const std::vector<Tensor>& tensors) {
+    Explanation explanation;
+    for (const auto& nodes : nodes_by_device(tensors)) {
+        const Device device = nodes[0]->device();
+        schedule::Draft draft = schedule::draft_for(pending_program(nodes), device, options());
+        auto report = draft.reports.begin();
+        for (const int place : draft.reported_steps()) {
+            if (const auto* launch = std::get_if<runtime::LaunchStep>(&draft.plan.steps[place]))
+                report->source = context_of(device).kernels().source(draft.kernels[launch->kernel]);
+            explanation.kernels.push_back(std::move(*report++));
+        }
+    }
+    return explanation;
+}
+
+std::string to_string(const Explanation& explanation, ExplanationFormat format) {
+    if (explanation.kernels.empty()) return "no kernels: there is nothing to compute\n";
+    LineWriter out;
+    int number = 0;
+    for (const KernelReport& kernel : explanation.kernels) {
+        out.line("kernel {} of {}: {}, {}", ++number, explanation.kernels.size(), kernel.name,
+                 kernel.schedule);
+        out.indented([&] {
+            out.line("loops   {}", kernel.layout);
+            if (!kernel.ops.empty()) out.line("ops     {}", join(kernel.ops, " "));
+            out.line("moves   {} in, {} out", format_bytes(kernel.bytes_read),
+                     format_bytes(kernel.bytes_written));
+            for (const std::string& reason : kernel.reasons) out.line("stores  {}", reason);
+        });
+        if (format.source) out.line("\n{}", kernel.source);
+    }
+    return out.text();
+}
+
+std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
+    return stream << to_string(explanation);
+}
+
+}  // namespace fusile

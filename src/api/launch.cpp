@@ -1,0 +1,282 @@
+// A launch of a user's kernel: checking it, tracing it once, and adding it to the graph.
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <limits>
+
+#include <fusile/creation.hpp>
+#include <fusile/kernel.hpp>
+
+#include "api/evaluate.hpp"
+#include "api/promotion.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
+#include "base/types/lru_cache.hpp"
+#include "compile/device_context.hpp"
+#include "kernel/frontend/invocation.hpp"
+#include "kernel/frontend/log.hpp"
+#include "kernel/ir/encoding.hpp"
+
+namespace fusile {
+
+Capabilities capabilities(Device device) { return frontend::capabilities_of(target_for(device)); }
+
+namespace detail {
+
+class KernelTraces {
+public:
+    struct Trace {
+        std::shared_ptr<const graph::UserKernel> kernel;
+        std::vector<frontend::Quantity> arguments;
+        std::vector<frontend::LogLine> log_lines;
+    };
+
+    KernelTraces(std::string given_name, bool can_change)
+        : name(std::move(given_name)), is_traced_anew(can_change) {}
+
+    const std::string name;
+    const bool is_traced_anew;  // at each launch
+    LruCache<Trace> traces{256};
+};
+
+namespace {
+
+using Role = KernelParameter::Role;
+
+class Launcher {
+public:
+    Launcher(KernelTraces& kernel, const Grid& grid, std::span<const KernelParameter> parameters,
+             std::span<const KernelArgument> arguments)
+        : call_("launch", grid.site),
+          kernel_(kernel),
+          grid_(grid),
+          parameters_(parameters),
+          arguments_(arguments),
+          device_(find_device()) {
+        variant_.vector_width = grid.options.vector_width;
+        variant_.check_bounds = grid.options.check_bounds;
+        if (!std::has_single_bit<unsigned>(variant_.vector_width) || variant_.vector_width > 16)
+            refuse("the vector_width is {}; use 1, 2, 4, 8 or 16", variant_.vector_width);
+        lay_out_grid();
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            shapes_.push_back(parameters[i].role == Role::number ? Shape() : shape_in_vectors(i));
+            variant_.ndims.push_back(static_cast<int>(shapes_.back().size()));
+        }
+    }
+
+    void run(const void* types, Callback<void()> body) {
+        const auto trace = find_or_trace(types, body);
+        graph::Launch launch{trace->kernel,
+                             counts_[0] * counts_[1] * counts_[2],
+                             variant_.group[0] * variant_.group[1] * variant_.group[2],
+                             {}};
+        for (const frontend::Quantity& quantity : trace->arguments)
+            launch.arguments.push_back(value_of(quantity));
+        if (launch.groups == 0) return;
+
+        std::vector<Tensor> operands;
+        std::vector<graph::TensorType> results;
+        const auto bind = [&](Role role, const Tensor& given) {
+            // The graph holds nothing empty, and no index reaches this stand-in.
+            const Tensor x = given.size() > 0 ? given : zeros({16}, given.dtype(), device_);
+            if (role != Role::output) operands.push_back(x);
+            if (role != Role::input) results.push_back({x.dtype(), x.shape()});
+        };
+        for (std::size_t i = 0; i < parameters_.size(); ++i) {
+            if (arguments_[i].tensor != nullptr) bind(parameters_[i].role, *arguments_[i].tensor);
+        }
+        if (!trace->log_lines.empty())
+            bind(Role::update, zeros({frontend::log_words}, uint32, device_));
+        if (results.empty()) refuse("it has no effect; give it a fu::Out or a fu::InOut");
+
+        const std::vector<Tensor> computed = call_.add_all(
+            std::move(launch), std::exchange(operands, {}), std::move(results), device_);
+        auto next = computed.begin();
+        for (const KernelArgument& argument : arguments_) {
+            if (argument.result == nullptr) continue;
+            if (const Tensor& result = *next++; argument.result->size() > 0)
+                *argument.result = result;
+        }
+        if (trace->log_lines.empty()) return;
+        const std::string text = read_log(trace->log_lines, read_unchecked(computed.back()));
+        std::fwrite(text.data(), 1, text.size(), stdout);
+    }
+
+private:
+    template <class Exception = ValueError, class... Values>
+    [[noreturn]] void refuse(fmt::format_string<Values...> why, Values&&... values) const {
+        fail<Exception>("kernel {}: {}", kernel_.name,
+                        fmt::format(why, std::forward<Values>(values)...));
+    }
+
+    // What was printed matters most when an access has failed.
+    static std::vector<std::uint32_t> read_unchecked(const Tensor& log) {
+        start_evaluating({&node_of(log), 1}, Keep::reductions);
+        const runtime::Buffer& buffer = *node_of(log)->stored()->buffers[result_of(log)];
+        std::vector<std::uint32_t> words(log.size());
+        buffer.driver().download(words.data(), buffer.memory());
+        return words;
+    }
+
+    Device find_device() const {
+        const Tensor* first = nullptr;
+        for (const KernelArgument& argument : arguments_) {
+            if (argument.tensor == nullptr) continue;
+            if (first == nullptr) first = argument.tensor;
+            call_.require_same_device(*first, *argument.tensor);
+            if (argument.result != nullptr &&
+                std::ranges::count(arguments_, argument.result, &KernelArgument::result) > 1)
+                refuse("one Tensor is passed for two results; pass a variable for each");
+        }
+        return first != nullptr ? first->device() : default_device();
+    }
+
+    void lay_out_grid() {
+        const int most = target_for(device_).max_user_group_size;
+        const int usual = std::min(most, 256);
+        const int usual_row = std::min(usual, 32);
+        const Extents group = grid_.options.group.axes() > 0 ? grid_.options.group
+                              : grid_.count.axes() > 1       ? Extents(usual_row, usual / usual_row)
+                                                             : Extents(usual);
+        variant_.grid_axes = grid_.count.axes();
+        double invocations = 1;
+        double groups = 1;
+        for (int axis = 0; axis < 3; ++axis) {
+            const std::int64_t count = grid_.count[axis];
+            if (count < 0 || count > max_elements || group[axis] < 1)
+                refuse(
+                    "axis {} has a count of {} in groups of {}; neither may be negative, nor a "
+                    "group empty",
+                    axis, count, group[axis]);
+            invocations *= static_cast<double>(group[axis]);
+            if (invocations > most)
+                refuse("the group is too large; this device takes {} invocations", most);
+            variant_.group[axis] = static_cast<int>(group[axis]);
+            counts_[axis] = grid_.counts_groups ? count : ceil_div(count, group[axis]);
+            groups *= static_cast<double>(counts_[axis]);
+        }
+        if (groups > std::numeric_limits<std::int32_t>::max())
+            refuse(
+                "{} groups are more than 2^31 - 1; let each invocation loop over several elements",
+                groups);
+    }
+
+    int width_of(std::size_t i) const {
+        return parameters_[i].width == fusile::launch_width ? variant_.vector_width
+                                                            : parameters_[i].width;
+    }
+
+    Shape shape_in_vectors(std::size_t i) const {
+        const Tensor& x = *arguments_[i].tensor;
+        if (x.dtype() != parameters_[i].dtype) {
+            refuse<TypeError>(
+                "argument {} is {}, and its parameter takes {}; convert it with astype", i + 1,
+                x.dtype(), parameters_[i].dtype);
+        }
+        Shape shape = x.shape();
+        if (width_of(i) <= 1) return shape;
+        if (shape.empty() || shape.back() % width_of(i) != 0) {
+            refuse<ShapeError>(
+                "argument {} has shape {}, whose last axis is no whole number of vectors of {}; "
+                "pad it, or use narrower ones",
+                i + 1, format_shape(shape), width_of(i));
+        }
+        shape.back() /= width_of(i);
+        return shape;
+    }
+
+    std::shared_ptr<const KernelTraces::Trace> find_or_trace(const void* types,
+                                                             Callback<void()> body) {
+        ByteWriter key;
+        key.write(std::bit_cast<std::uintptr_t>(types), target_for(device_).architecture,
+                  device_.name(), variant_.group, variant_.grid_axes, variant_.vector_width,
+                  variant_.check_bounds, variant_.ndims);
+        if (auto found = kernel_.traces.find(key.digest())) return found;
+
+        frontend::TracedKernel traced =
+            frontend::KernelTracer(kernel_.name, target_for(device_), variant_, parameters_)
+                .trace(body);
+        graph::UserKernel kernel{
+            kernel_.name, std::move(traced.code), {}, std::move(traced.checked_accesses), {}};
+        kernel.watches_loops = target_for(device_).limits_loops() && has_loops(kernel.code);
+        ByteWriter identity;
+        identity.write(kernel.name, ir::encode(kernel.code), kernel.watches_loops);
+        int operands = 0;
+        int results = 0;
+        const auto bind = [&](Role role) {
+            identity.write(role);
+            kernel.bindings.push_back(
+                {role != Role::output ? std::optional(operands++) : std::nullopt,
+                 role != Role::input ? std::optional(results++) : std::nullopt});
+        };
+        for (const KernelParameter& parameter : parameters_) {
+            if (parameter.role != Role::number) bind(parameter.role);
+        }
+        if (!traced.log_lines.empty()) bind(Role::update);
+        kernel.digest = identity.digest();
+        KernelTraces::Trace trace{std::make_shared<graph::UserKernel>(std::move(kernel)),
+                                  std::move(traced.arguments), std::move(traced.log_lines)};
+        if (kernel_.is_traced_anew) return std::make_shared<KernelTraces::Trace>(std::move(trace));
+        return kernel_.traces.insert(key.digest(), std::move(trace));
+    }
+
+    Number value_of(const frontend::Quantity& quantity) const {
+        using Of = frontend::Quantity::Of;
+        const auto [what, dtype, i, axis] = quantity;
+        if (what == Of::number) {
+            const Scalar number = *arguments_[i].number;
+            if (is_float(number.dtype()) && !is_float(dtype))
+                refuse<TypeError>(
+                    "argument {} is a float, and its parameter takes {}; round it first", i + 1,
+                    dtype);
+            return number_as(call_, number, dtype);
+        }
+        if (what == Of::group_count) return Number::from(counts_[axis], dtype);
+        if (what == Of::bound)
+            return Number::from(std::min(element_count(shapes_[i]),
+                                         Number::highest(dtype).as_int64() / width_of(i)),
+                                dtype);
+        const std::int64_t value = what == Of::global_size ? counts_[axis] * variant_.group[axis]
+                                   : what == Of::size      ? element_count(shapes_[i])
+                                   : what == Of::extent    ? shapes_[i][axis]
+                                                           : contiguous_strides(shapes_[i])[axis];
+        if (!fits(what == Of::size && dtype == int32 ? value * width_of(i) : value, dtype)) {
+            refuse(
+                "an id or a size reaches {}, which does not fit {}; use global_id<std::int64_t>() "
+                "and size<std::int64_t>()",
+                value, dtype);
+        }
+        return Number::from(value, dtype);
+    }
+
+    Call call_;
+    KernelTraces& kernel_;
+    const Grid& grid_;
+    std::span<const KernelParameter> parameters_;
+    std::span<const KernelArgument> arguments_;
+    Device device_;
+    frontend::KernelVariant variant_;
+    std::array<std::int64_t, 3> counts_ = {};  // of groups
+    std::vector<Shape> shapes_;                // by parameter
+};
+
+}  // namespace
+
+std::shared_ptr<KernelTraces> make_traces(std::string name, bool holds_references) {
+    return std::make_shared<KernelTraces>(std::move(name), holds_references);
+}
+
+void launch(KernelTraces& traces, const Grid& grid, const void* types,
+            std::span<const KernelParameter> parameters, std::span<const KernelArgument> arguments,
+            Callback<void()> trace) {
+    Launcher(traces, grid, parameters, arguments).run(types, trace);
+}
+
+void refuse_dtype(const KernelTraces& traces, DType dtype) {
+    fail<TypeError>("kernel {}: it does not take {}; convert the first tensor with astype",
+                    traces.name, dtype);
+}
+
+}  // namespace detail
+}  // namespace fusile

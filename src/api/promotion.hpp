@@ -1,0 +1,60 @@
+// Bringing an op's operands, tensors and numbers, to one dtype and one shape.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "api/call.hpp"
+
+namespace fusile {
+
+/// A braced list of them, or a vector.
+struct Operands : std::span<const Operand* const> {
+    Operands(const std::initializer_list<const Operand*>& list) : span(list.begin(), list.size()) {}
+    Operands(const std::vector<const Operand*>& list) : span(list) {}
+};
+
+/// What a number is when nothing else decides: bool, int64, the default float or its complex.
+DType default_dtype(DType kind);
+inline DType default_dtype(Scalar number) { return default_dtype(number.dtype()); }
+
+/// `result_type`, whose error names the op.
+DType promote(const Call& call, DType a, DType b);
+
+/// The tensors decide. A number counts only if it is of a higher kind. They rise from bool through
+/// integer and float to complex.
+DType common_dtype(const Call& call, Operands operands);
+
+/// The dtype itself if it is a float or complex, else the default float.
+inline DType as_float(DType dtype) { return is_inexact(dtype) ? dtype : default_float(); }
+
+/// Throws ValueError for an integer that does not fit.
+Number number_as(const Call& call, Scalar number, DType dtype);
+
+/// Where an op's result is, and its shape.
+struct Frame {
+    Device device;
+    Shape shape;
+};
+
+Tensor number_everywhere(const Call& call, Scalar number, DType dtype, const Frame& frame);
+
+/// Throws unless there is a tensor among the operands, and they broadcast.
+Frame common_frame(const Call& call, Operands operands);
+
+/// The operand as a tensor of this dtype that fills the frame, which it must broadcast to.
+Tensor conform(const Call& call, const Operand& operand, DType dtype, const Frame& frame);
+
+/// Values to write into `x`, in its dtype and in this shape. Throws if they need a wider dtype.
+Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Shape& shape);
+
+/// Throws TypeError unless the dtype is of the domain.
+void require_kind(const Call& call, ir::Domain domain, DType dtype);
+/// Throws ShapeError unless `x` has this many axes. `most` is `least`, or else no bound.
+void require_ndim(const Call& call, const Tensor& x, int least, int most = max_ndim);
+
+/// Throws ShapeError unless broadcasting can take `from` to exactly `to`.
+void require_broadcasts_to(const Call& call, const Shape& from, const Shape& to);
+
+}  // namespace fusile

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "api/index_check.hpp"
+#include "graph/ir/node.hpp"
+#include "runtime/buffer.hpp"
+
+namespace fusile::graph {
+
+struct Stored {
+    std::vector<runtime::BufferPtr> buffers;  // one for each result; null for an empty one
+    /// Those behind the results that have failed, or whose outcome is not known yet.
+    IndexChecks checks = {};
+};
+
+}  // namespace fusile::graph

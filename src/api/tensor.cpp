@@ -1,0 +1,119 @@
+#include <fusile/tensor.hpp>
+
+#include <cmath>
+#include <cstring>
+
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/transforms/flat.hpp>
+
+#include "api/evaluate.hpp"
+#include "api/host_bytes.hpp"
+#include "api/tracing.hpp"
+#include "api/unreadable.hpp"
+#include "base/types/error.hpp"
+
+namespace fusile {
+
+const std::shared_ptr<graph::Node>& Tensor::node() const {
+    if (node_) return node_;
+    require_readable(*this);
+    throw ValueError(
+        "a tensor is used that has no value: it was never assigned, or was moved from");
+}
+
+const Shape& Tensor::shape() const { return node()->types()[result_].shape; }
+std::int64_t Tensor::shape(int axis) const { return shape()[resolve_axis("shape", axis, shape())]; }
+int Tensor::ndim() const { return static_cast<int>(shape().size()); }
+std::int64_t Tensor::size() const { return element_count(shape()); }
+std::int64_t Tensor::nbytes() const { return size() * bytes_of(dtype()); }
+DType Tensor::dtype() const { return node()->types()[result_].dtype; }
+Device Tensor::device() const { return node()->device(); }
+
+Tensor Tensor::astype(DType dtype, CallSite site) const {
+    return fusile::astype({*this, site}, dtype);
+}
+
+Tensor Tensor::to(Device device) const {
+    if (device == this->device()) return *this;
+    if (node_->is_traced()) {
+        fail<DeviceError>(
+            "to: a traced tensor cannot move from {} to {}; move it before the transform",
+            this->device().name(), device.name());
+    }
+    return from_bytes(HostBytes(*this).bytes(), dtype(), shape(), device);
+}
+
+std::vector<std::byte> Tensor::to_bytes() const {
+    if (node()->is_traced()) return readable(*this).to_bytes();
+    start_evaluating({&node(), 1}, Keep::reductions);  // a MemoryError comes from the device
+    std::vector<std::byte> bytes(nbytes());
+    copy_to_host(bytes.data());
+    return bytes;
+}
+
+void Tensor::copy_to_host(void* destination) const {
+    if (node()->is_traced()) return readable(*this).copy_to_host(destination);
+    start_evaluating({&node(), 1}, Keep::reductions);
+    const graph::Stored& stored = *node_->stored();
+    require_passed(stored.checks);
+    if (const runtime::BufferPtr& buffer = stored.buffers[result_]) {
+        buffer->driver().download(destination, {buffer->memory().handle, nbytes()});
+    }
+}
+
+void Tensor::require_one_element() const {
+    if (size() == 1) return;
+    fail<ShapeError>("item: shape {} has {} elements, not one; use to_vector",
+                     format_shape(shape()), size());
+}
+
+void Tensor::read(void* destination, DType as, const char* op) const {
+    if (const auto number = detail::number_of(*this); number && real_like(as) == float64) {
+        const std::array parts{Number::from(*number, float64).as_double(), number->imaginary()};
+        if (is_float(dtype()) || (is_complex(dtype()) && is_complex(as))) {
+            std::memcpy(destination, parts.data(), itemsize(as));
+            return;
+        }
+    }
+    if (as == dtype()) return copy_to_host(destination);
+    const HostBytes source(*this);
+    const std::size_t to_width = itemsize(real_like(as));
+    const bool is_always_exact = can_cast(dtype(), as);
+    auto* next = static_cast<std::byte*>(destination);
+    for (std::int64_t i = 0, count = size(); i < count; ++i) {
+        for (int part = 0; part < (is_complex(dtype()) || is_complex(as) ? 2 : 1); ++part) {
+            const bool is_kept = part == 0 || is_complex(as);
+            const Number given = source.part_of(i, part);
+            const Number converted = is_kept ? given.cast(real_like(as)) : Number();
+            if (!is_always_exact && !have_same_value(given, converted)) {
+                fail<ValueError>(
+                    "{}: the {} value {}{} is not exactly a {}; read it as {}, or round it with "
+                    "astype",
+                    op, dtype(), part == 0 ? "" : "with the imaginary part ", to_string(given), as,
+                    dtype());
+            }
+            if (is_kept)
+                std::memcpy(std::exchange(next, next + to_width), &converted.bits, to_width);
+        }
+    }
+}
+
+Operand::Operand(Tensor tensor, CallSite site) : tensor_(std::move(tensor)), site_(site) {
+    if (tensor_.node_) ++tensor_.node_->passing_references();
+}
+
+Operand::~Operand() {
+    if (tensor_.node_) --tensor_.node_->passing_references();
+}
+
+const Tensor& Operand::tensor(const char* op) const {
+    if (number_)
+        fail<TypeError>("{}: a number was given where a tensor is needed; make one with fu::full",
+                        op);
+    if (tensor_.node_) return tensor_;
+    require_readable(tensor_);
+    fail<ValueError>("{}: a tensor has no value: it was never assigned, or was moved from", op);
+}
+
+}  // namespace fusile

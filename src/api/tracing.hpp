@@ -1,0 +1,86 @@
+// What ops need to know of the transforms that are tracing on this thread.
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <fusile/tensor.hpp>
+
+#include "api/handle.hpp"
+
+namespace fusile {
+
+/// While it lives, the nodes that this thread makes are born in a new trace.
+class TensorTrace {
+public:
+    enum class Purpose : std::uint8_t { transforming, planning };
+
+    explicit TensorTrace(Purpose purpose);
+    ~TensorTrace();
+    TensorTrace(const TensorTrace&) = delete;
+    TensorTrace& operator=(const TensorTrace&) = delete;
+
+    /// Null outside any.
+    static TensorTrace* innermost();
+
+    graph::TraceId id() const { return id_; }
+    Purpose purpose() const { return purpose_; }
+
+    /// Throws ValueError once the trace has too many, and lets an interrupt end a long one.
+    void count_node(const graph::Origin& origin);
+
+    /// The nodes that communicate, in their order. They belong to the graph even if nothing uses
+    /// them, since another rank's graph may.
+    void add_effect(NodePtr node) { effects_.push_back(std::move(node)); }
+    std::vector<NodePtr> take_effects() { return std::exchange(effects_, {}); }
+
+private:
+    graph::TraceId id_;
+    Purpose purpose_;
+    TensorTrace* outer_;
+    int node_count_ = 0;
+    std::vector<NodePtr> effects_;
+};
+
+/// While it lives, this thread works as if it were tracing nothing.
+class OutsideTraces {
+public:
+    OutsideTraces();
+    ~OutsideTraces();
+    OutsideTraces(const OutsideTraces&) = delete;
+    OutsideTraces& operator=(const OutsideTraces&) = delete;
+
+private:
+    TensorTrace* suspended_;
+};
+
+/// While it lives, this thread's ops and kernels take the form that suits `target`, whatever their
+/// device.
+class ForeignTarget {
+public:
+    explicit ForeignTarget(const Target& target);
+    ~ForeignTarget();
+    ForeignTarget(const ForeignTarget&) = delete;
+    ForeignTarget& operator=(const ForeignTarget&) = delete;
+
+    static bool is_in_force();
+
+private:
+    const Target* outer_;
+};
+
+/// What an op on this device is being written for.
+const Target& target_for(Device device);
+
+/// Whether a transform may yet meet an op on these, which should then keep its general form.
+bool awaits_transform(std::span<const Tensor> operands);
+
+/// The tensor itself; or if it is traced, one with its value that can be evaluated. The transforms
+/// define it, since only they can run the ops that they keep whole.
+Tensor readable(const Tensor& x);
+
+[[noreturn]] void refuse_to_read(const graph::Origin& origin);
+[[noreturn]] inline void refuse_to_read(const graph::Node& node) { refuse_to_read(node.origin()); }
+
+}  // namespace fusile

@@ -1,0 +1,65 @@
+// The pending graph behind some nodes, as one evaluation sees it.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "api/handle.hpp"
+#include "api/index_check.hpp"
+#include "graph/ir/program.hpp"
+
+namespace fusile {
+
+/// What an evaluation knows of a node.
+struct Visit {
+    const NodePtr* pointer = nullptr;  // not a copy, which would count as a holder
+    std::size_t first_operand = 0;
+    int uses = 0;  // by other nodes of the traversal
+    bool is_root = false;
+
+    // Set by `choose_results`.
+    bool is_result = false;
+    bool is_state = false;
+    bool is_base = false;  // of an update that could be done in place
+    bool follows_base = false;
+    bool is_needed_later = false;
+    bool ends_reduction = false;
+    // Of what would be computed again if it were left pending:
+    int history = 0;  // how much of that is earlier states of a loop
+    bool computes = false;
+
+    // Set by `capture`.
+    graph::ValueId first_result = 0;
+    IndexChecks checks = {};
+
+    graph::Node& node() const { return **pointer; }
+    /// Whether anything outside the traversal refers to the node.
+    bool is_shared() const { return pointer->use_count() > uses; }
+    /// Likewise, apart from the arguments of an op that has been called.
+    bool is_held() const { return pointer->use_count() > uses + node().passing_references(); }
+};
+
+/// `graph_mutex` is held while it lives.
+class Traversal {
+public:
+    explicit Traversal(std::span<const NodePtr> roots);
+
+    /// Each after its operands. Evaluated nodes are the leaves.
+    std::span<Visit* const> order() const { return order_; }
+    std::span<Visit* const> operands_of(const Visit& visit) const {
+        return std::span(operands_).subspan(visit.first_operand, visit.node().operands().size());
+    }
+
+    /// Puts the nodes in the order in which they were made.
+    void sort_by_age();
+
+private:
+    void walk_from(const NodePtr& root);
+
+    std::unordered_map<const graph::Node*, Visit> visits_;
+    std::vector<Visit*> order_;
+    std::vector<Visit*> operands_;  // of all the visits, end to end
+};
+
+}  // namespace fusile

@@ -1,0 +1,62 @@
+#include "graph/ir/node.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+namespace fusile::graph {
+
+Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
+           Device device, Origin origin, TraceId birth)
+    : primitive_(std::move(primitive)),
+      operands_(std::move(operands)),
+      types_(std::move(types)),
+      device_(device),
+      origin_(origin),
+      birth_(birth),
+      size_(types_[0].size()) {
+    thread_local std::uint64_t clock = 0;
+    for (const Edge& operand : operands_) {
+        depth_ = std::max(depth_, operand.node->depth() + 1);
+        footprint_ = std::max(footprint_, operand.node->footprint());
+        level_ = std::max(level_, operand.node->level());
+        sequence_ = std::max(sequence_, operand.node->sequence());
+        bytes_behind_ = std::min(
+            bytes_behind_ + std::min(operand.node->bytes_behind(), max_elements), max_elements);
+    }
+    clock = sequence_ = std::max(clock, sequence_) + 1;
+    const auto* constant = std::get_if<Constant>(&primitive_);
+    if (is<Parameter>(primitive_) || (constant != nullptr && constant->argument)) level_ = birth;
+    // Each run of a traced function communicates anew.
+    if (birth != 0 && communicates(primitive_)) level_ = birth;
+    const bool is_whole = constant != nullptr
+                              ? !constant->is_broadcast
+                              : is<Iota, Reduce>(primitive_) || is_in_memory(primitive_);
+    footprint_ = is_whole ? size_ : std::min(size_, footprint_);
+    // It may be stored while others still wait for it.
+    bytes_behind_ = std::max(bytes_behind_, footprint_ * bytes_of(types_[0].dtype));
+}
+
+// A long chain must not unwind through the stack: the outermost destructor releases every operand.
+Node::~Node() {
+    thread_local std::vector<Edge>* orphans = nullptr;
+    if (orphans != nullptr) {
+        std::ranges::move(operands_, std::back_inserter(*orphans));
+        return;
+    }
+    orphans = &operands_;
+    while (!operands_.empty()) {
+        const Edge last = std::move(operands_.back());
+        operands_.pop_back();
+    }
+    orphans = nullptr;
+}
+
+std::vector<Edge> Node::store(std::shared_ptr<const Stored> results) {
+    stored_ = std::move(results);
+    evaluated_ = true;
+    may_be_state_ = false;
+    return std::exchange(operands_, {});
+}
+
+}  // namespace fusile::graph

@@ -1,0 +1,306 @@
+// The few things that a tensor graph is made of. Every other op is a composite of them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <fusile/call_site.hpp>
+
+#include "base/types/convolution.hpp"
+#include "base/types/exchange.hpp"
+#include "base/types/factorisation.hpp"
+#include "base/types/hash.hpp"
+#include "base/types/options.hpp"
+#include "base/types/shape.hpp"
+#include "graph/ir/structured.hpp"
+#include "graph/ir/user_kernel.hpp"
+#include "graph/shapes/index.hpp"
+#include "kernel/ir/function.hpp"
+
+namespace fusile::graph {
+
+struct Program;
+
+struct TensorType {
+    DType dtype = float32;
+    Shape shape;
+
+    std::int64_t size() const { return element_count(shape); }
+    std::int64_t bytes() const { return size() * bytes_of(dtype); }
+
+    friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+/// The op that the user called, where, and under which options.
+struct Origin {
+    const char* op = "";
+    CallSite site = {};
+    Numerics numerics = {};
+};
+
+/// Data in a buffer, in row-major order.
+struct Input {
+    /// Whether the plan may use the buffer for other values once it has read it.
+    bool is_donated = false;
+};
+
+/// One value everywhere. It reaches a kernel as an argument, so a new value needs no new kernel.
+struct Constant {
+    Number value;
+    /// Whether it is a number that stands for a tensor, and not a tensor that was asked for.
+    bool is_broadcast = true;
+    /// Which of a replay's numbers gives the value anew. In a loop's body, that is the counter.
+    std::optional<int> argument = {};
+};
+
+/// Each element is its own row-major position.
+struct Iota {};
+
+/// A buffer with nothing in it yet, for updates to fill.
+struct Empty {};
+
+/// The operands have the result's shape.
+struct Elementwise {
+    ir::Op op;
+};
+
+/// One result of a function of each element. The operands have the result's shape.
+struct Map {
+    std::shared_ptr<const ir::Function> function;
+    int result = 0;
+};
+
+// The views.
+struct Reshape {};
+struct Permute {
+    std::vector<int> axes;
+};
+/// Repeats axes of extent 1, and adds leading ones.
+struct Expand {};
+struct Slice {
+    std::vector<std::int64_t> starts;
+    std::vector<std::int64_t> steps;
+};
+/// Any places of the source, by their row-major positions. They may overlap, as windows do.
+struct AsStrided {
+    std::vector<std::int64_t> strides;
+    std::int64_t offset = 0;
+};
+
+/// How a reduction or a scan joins two tuples into one. Any grouping must be right.
+struct Combiner {
+    std::shared_ptr<const ir::Function> function;  // from the two tuples to the new one
+    std::vector<Number> identity;
+    bool rounds = false;   // long chains lose accuracy, so schedules keep them short
+    bool commutes = true;  // as a reduction needs
+    Digest digest = {};
+    std::optional<ir::Op> op = {};  // if the function is nothing more
+};
+
+/// Reduces a tuple of operands of one shape. The results drop the axes, or keep them as 1.
+struct Reduce {
+    std::vector<int> axes;
+    std::shared_ptr<const Combiner> combiner;
+};
+
+/// What happens to an index that is out of range, once a negative one is counted from the end.
+enum class BadIndex : std::uint8_t {
+    reported,
+    reported_if_negative_too,  // for labels, which do not count from the end
+    ignored,                   // a gather gives some element, and a scatter changes none
+};
+
+/// (source, indices): the source's element with its coordinate on `axis` replaced by the index.
+/// The indices have the result's shape, which differs from the source's on that axis alone.
+struct Gather {
+    int axis;
+    BadIndex bad_index = BadIndex::reported;
+};
+
+enum class Merge : std::uint8_t {
+    add,
+    minimum,
+    maximum,
+    replace,  // no two indices may name the same element
+};
+
+// The updates. Each overwrites its base's buffer, so in a Program that is planned the base is a
+// Copy, a Empty, or an input or an update that nothing needs afterwards (see copies.hpp).
+
+/// (base, indices, values): the reverse of Gather.
+struct Scatter {
+    int axis;
+    Merge merge = Merge::add;
+    BadIndex bad_index = BadIndex::reported;
+};
+
+/// (base, values): the reverse of Slice.
+struct UpdateSlice {
+    Slice region;
+    bool was_empty = false;  // there, so that no earlier value is lost
+};
+
+// The routines.
+
+/// The running combinations of a tuple of operands, which it casts to and from the combiner's
+/// dtypes.
+struct Scan {
+    int axis;
+    std::shared_ptr<const Combiner> combiner;
+};
+
+/// Along the last axis, stable and with NaN last. A second result has the keys' old positions.
+struct Sort {
+    bool is_descending = false;
+};
+
+/// (batches, rows, depth) by (batches, depth, columns).
+struct Matmul {};
+
+/// (input, weights).
+struct Conv {
+    Convolution shape;
+};
+
+/// (queries, keys, values, and perhaps a mask), each as (batches, heads, length, features), though
+/// the mask has the keys for its features. A second result has a pair for each query: an offset
+/// and a factor, so that a key's weight is `exp(score - offset) * factor`. One logsumexp would not
+/// do, because a large mask leaves it no digits for the logarithm of the sum.
+struct Attention {
+    double scale = 1;
+    bool is_causal = false;
+    bool has_mask = false;
+};
+
+/// The cotangents of an Attention's queries, keys and values. After that one's operands come the
+/// result's cotangent and, for each query, a triple: that pair, and its result times the
+/// cotangent.
+struct AttentionVjp {
+    Attention attention;
+};
+
+/// Of each matrix of the last two axes, on the host.
+struct Factorise {
+    Factorisation kind;
+    Vectors vectors;
+};
+
+/// A gather's result, and a scatter's operand, has the ranks as a first axis. It is the one
+/// primitive with an effect: each is run, used or not, and in the order in which they were made.
+struct Collective {
+    Exchange kind = Exchange::sum;
+    std::string label = {};  // what the user asked for
+    int root = 0;
+};
+
+/// A user's kernel. It changes some operands as an update does its base.
+struct Launch {
+    std::shared_ptr<const UserKernel> kernel;
+    std::int64_t groups = 0;
+    int group_size = 1;  // as the user sees it
+    std::vector<Number> arguments;
+};
+
+/// An op that reports bad indices, or loops that its device cut short.
+struct CheckSite {
+    Origin origin;
+    std::int64_t extent = 0;
+    std::shared_ptr<const UserKernel> kernel = nullptr;  // if it is a launch
+    bool counts_from_end = true;
+    bool watches_loops = false;
+};
+
+/// What an op that watches its loops leaves in its status word if they were cut short.
+inline constexpr std::int32_t loops_cut_short = -1;
+
+/// Runs other programs, whose inputs are its operands and whose outputs are its results.
+struct Control {
+    enum class Kind : std::uint8_t {
+        counted,      // the body, `count` times
+        conditional,  // the body, while the first operand is true
+        branch,       // the first body if it is true, and else the second
+    };
+
+    Kind kind = Kind::counted;
+    std::int64_t count = 1;
+    /// So many results are the next pass's first operands, and take over their buffers.
+    int carried = 0;
+    std::vector<std::shared_ptr<const Program>> bodies = {};
+    // Of all the bodies, in order.
+    std::vector<Number> scalars = {};
+    std::vector<CheckSite> checks = {};
+    Digest digest = {};
+};
+
+/// The operand, in a buffer of its own.
+struct Copy {};
+
+using Primitive =
+    std::variant<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand, Slice,
+                 AsStrided, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort, Matmul, Conv,
+                 Attention, AttentionVjp, Factorise, Collective, Launch, Control, Copy, Parameter,
+                 Detach, Custom, Cond, While, ScanLoop>;
+
+template <class... Kinds>
+bool is(const Primitive& primitive) {
+    return (std::holds_alternative<Kinds>(primitive) || ...);
+}
+
+inline bool is_view(const Primitive& primitive) {
+    return is<Reshape, Permute, Expand, Slice, AsStrided>(primitive);
+}
+inline bool is_update(const Primitive& primitive) { return is<Scatter, UpdateSlice>(primitive); }
+inline bool is_routine(const Primitive& primitive) {
+    return is<Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Factorise, Collective, Launch,
+              Control>(primitive);
+}
+
+/// Whether its results are always in buffers, and never computed where they are read.
+inline bool is_in_memory(const Primitive& primitive) {
+    return is<Input, Empty>(primitive) || is_update(primitive) || is_routine(primitive);
+}
+
+/// Whether it is a collective, or has one in a body.
+bool communicates(const Primitive& primitive);
+
+/// The operand whose buffer this result takes over, if any.
+std::optional<int> overwritten_operand(const Primitive& primitive, int result);
+
+/// Its numbers that are no part of a plan, and come with each run.
+std::span<const Number> scalars_of(const Primitive& primitive);
+
+/// The axis that a gather's or a scatter's indices point into.
+int indexed_axis(const Primitive& primitive);
+/// Whether it is a gather, a scatter or a kernel that reports a bad index.
+bool checks_indices(const Primitive& primitive);
+/// Whether a gather's or a scatter's negative indices count from the end.
+bool counts_from_end(const Primitive& primitive);
+
+/// The function that a map, a reduction or a scan calls. Null for the other primitives.
+const ir::Function* function_of(const Primitive& primitive);
+/// Whether it runs a user's loops on a device that limits them, and reports if they pass the limit.
+bool watches_loops(const Primitive& primitive);
+
+/// Its own check, or those in its bodies. `indexed` is the shape of its first operand.
+std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed, Origin origin);
+int count_checks(const Primitive& primitive);
+
+/// Whether its results can be overwritten in place by their only user.
+inline bool owns_its_buffers(const Primitive& primitive) {
+    return is_update(primitive) || is<Launch, Control>(primitive);
+}
+
+/// Where a view's elements lie in its source.
+Layout view_layout(const Primitive& view, const Shape& source, const Shape& result);
+
+/// Where the elements lie that differ only on these axes, and those that differ only on the others.
+std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<int>& axes);
+
+/// All that a plan depends on: not a constant's value.
+void write_signature(ByteWriter& out, const Primitive& primitive);
+
+}  // namespace fusile::graph

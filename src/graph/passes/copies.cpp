@@ -1,0 +1,195 @@
+#include "graph/passes/copies.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace fusile::graph {
+namespace {
+
+// A kernel's launch takes as long as copying this much.
+constexpr std::int64_t launch_bytes = 64 << 10;
+// Following more readers of each base would make a long program quadratic.
+constexpr std::size_t max_readers = 64;
+
+class BaseCopier {
+public:
+    BaseCopier(const Program& program, const std::vector<bool>& is_writable)
+        : program_(program),
+          is_writable_(is_writable),
+          use_counts_(program.values.size()),
+          is_stored_(program.values.size()) {
+        for (const Operation& operation : program.operations) {
+            for (const ValueId operand : operation.operands) ++use_counts_[operand];
+        }
+        for (const ValueId output : program.outputs)
+            is_stored_[program.before_reshapes(output)] = true;
+        for (int number = 0; number < std::ssize(program.operations); ++number) {
+            const Operation& operation = program.operations[number];
+            if (!owns_its_buffers(operation.primitive)) continue;
+            for (int result = 0; result < operation.result_count; ++result) {
+                const auto base = overwritten_operand(operation.primitive, result);
+                if (base && !try_to_overwrite({number, *base})) copied_.insert({number, *base});
+            }
+        }
+    }
+
+    bool changes_anything() const {
+        return !copied_.empty() || !snapshots_.empty() || !hoisted_.empty();
+    }
+
+    Program write() {
+        renamed_.assign(program_.values.size(), unwritten);
+        for (int number = 0; number < std::ssize(program_.operations); ++number) {
+            if (const auto views = hoisted_.find(number); views != hoisted_.end()) {
+                for (const int view : views->second) write_once(view);
+            }
+            write_once(number);
+        }
+        for (const ValueId output : program_.outputs) safe_.outputs.push_back(renamed_[output]);
+        safe_.states = program_.states;
+        return std::move(safe_);
+    }
+
+private:
+    static constexpr ValueId unwritten = -1;
+
+    struct Use {
+        int operation;
+        int operand;
+
+        friend auto operator<=>(const Use&, const Use&) = default;
+    };
+
+    // What has to be done before an update.
+    struct Readers {
+        std::vector<ValueId>
+            snapshots;             // small values that would else be computed where they are read
+        std::set<int> late_views;  // operations that have to move up
+    };
+
+    ValueId value_of(Use use) const {
+        return program_.operations[use.operation].operands[use.operand];
+    }
+
+    bool try_to_overwrite(Use update) {
+        ValueId base = value_of(update);
+        if (is<Empty>(program_.producer(base).primitive)) return true;
+        const ValueId source = program_.before_reshapes(base);
+        const Primitive& producer = program_.producer(source).primitive;
+        if (is_stored_[source] ||
+            !(is<Input>(producer) ? is_writable_[source] : owns_its_buffers(producer)))
+            return false;
+        while (base != source && use_counts_[base] == 1) base = program_.producer(base).operands[0];
+        if (use_counts_[base] == 1) return true;
+
+        const std::optional<Readers> readers = find_readers(source, update);
+        if (!readers) return false;
+        std::int64_t cost = 0;
+        for (const ValueId value : readers->snapshots)
+            cost += launch_bytes + program_.type(value).bytes();
+        if (cost > launch_bytes + program_.type(source).bytes()) return false;
+        for (const ValueId value : readers->snapshots) {
+            snapshots_.insert(value);
+            is_stored_[value] = true;
+        }
+        for (const int view : readers->late_views) hoisted_[update.operation].insert(view);
+        return true;
+    }
+
+    // The scheduler computes an op wherever it is needed, so each path from the source has to end
+    // at a value that is stored before the update. Nothing if one does not.
+    std::optional<Readers> find_readers(ValueId source, Use update) {
+        Readers readers;
+        std::set<int> seen;
+        for (std::vector<ValueId> unstored = {source}; !unstored.empty();) {
+            const ValueId value = unstored.back();
+            unstored.pop_back();
+            for (const Use use : uses_of(value)) {
+                if (use == update) continue;
+                const Operation& reader = program_.operations[use.operation];
+                const bool is_late = use.operation >= update.operation;
+                if ((is_late && !is_view(reader.primitive)) || seen.size() > max_readers)
+                    return std::nullopt;
+                if (!seen.insert(use.operation).second) continue;
+                if (is_late) readers.late_views.insert(use.operation);
+                const ValueId result = reader.first_result;
+                if (is_stored_[result] || is<Reduce, Copy>(reader.primitive) ||
+                    is_in_memory(reader.primitive))
+                    continue;
+                const bool is_small =
+                    program_.type(result).bytes() <= program_.type(source).bytes() / 2;
+                (is_small ? readers.snapshots : unstored).push_back(result);
+            }
+        }
+        return readers;
+    }
+
+    // Most programs never ask.
+    const std::vector<Use>& uses_of(ValueId value) {
+        if (uses_.empty()) {
+            uses_.resize(program_.values.size());
+            for (int number = 0; number < std::ssize(program_.operations); ++number) {
+                for (int place = 0; const ValueId operand : program_.operations[number].operands)
+                    uses_[operand].push_back({number, place++});
+            }
+        }
+        return uses_[value];
+    }
+
+    void write_once(int number) {
+        const Operation& operation = program_.operations[number];
+        if (renamed_[operation.first_result] != unwritten) return;
+        const auto copy_of = [&](ValueId value) {
+            return safe_.add(Copy{}, {value}, {safe_.type(value)}, operation.origin);
+        };
+        std::vector<ValueId> operands;
+        for (int place = 0; const ValueId operand : operation.operands) {
+            operands.push_back(copied_.contains({number, place++}) ? copy_of(renamed_[operand])
+                                                                   : renamed_[operand]);
+        }
+        const ValueId first = safe_.add(operation.primitive, std::move(operands),
+                                        program_.result_types(operation), operation.origin);
+        for (int result = 0; result < operation.result_count; ++result) {
+            const ValueId value = operation.first_result + result;
+            renamed_[value] = snapshots_.contains(value) ? copy_of(first + result) : first + result;
+        }
+    }
+
+    const Program& program_;
+    const std::vector<bool>& is_writable_;
+    // By value.
+    std::vector<int> use_counts_;
+    std::vector<std::vector<Use>> uses_;
+    std::vector<bool> is_stored_;
+    std::vector<ValueId> renamed_;
+
+    std::set<Use> copied_;
+    std::set<ValueId> snapshots_;
+    std::map<int, std::set<int>> hoisted_;  // by the update that they go before
+    Program safe_;
+};
+
+}  // namespace
+
+Program with_own_bases(Program program, const std::vector<bool>& is_writable) {
+    BaseCopier copier(program, is_writable);
+    if (copier.changes_anything()) return copier.write();
+    return program;
+}
+
+Program with_own_outputs(Program program, int carried) {
+    std::set<ValueId> taken;
+    for (int place = 0; place < std::ssize(program.outputs); ++place) {
+        ValueId& output = program.outputs[place];
+        const ValueId owner = program.owner_of(program.before_reshapes(output));
+        const bool is_anothers =
+            is<Input>(program.producer(owner).primitive) && (owner != place || place >= carried);
+        if (is_anothers || !taken.insert(owner).second)
+            output = program.add(Copy{}, {output}, {program.type(output)},
+                                 program.producer(output).origin);
+    }
+    return program;
+}
+
+}  // namespace fusile::graph

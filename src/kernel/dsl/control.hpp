@@ -1,0 +1,52 @@
+// Branches, loops and variables of the traced kernel, and what a group does together.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "kernel/dsl/expr.hpp"
+
+namespace fusile::lang {
+
+void when(Expr condition, const std::function<void()>& body,
+          const std::function<void()>& otherwise = {});
+
+/// `for (i = begin; i < end; i += step) body(i)`. One of the three must be traced.
+void loop(Expr begin, Expr end, Expr step, const std::function<void(Expr)>& body);
+
+/// A value that outlives the branch or the loop iteration that sets it. Copies are the same one.
+class Variable {
+public:
+    explicit Variable(Expr initial);
+    /// Declared in an enclosing block, which `initial` must be visible in.
+    Variable(Expr initial, int depth);
+
+    static Variable of(ir::Id id) { return Variable(id, nullptr); }
+
+    Expr get() const;
+    void set(Expr value) const;
+    ir::Id id() const { return id_; }
+
+private:
+    Variable(ir::Id id, std::nullptr_t /*is_declared*/) : id_(id) {}
+
+    ir::Id id_;
+};
+
+std::vector<Expr> values_of(std::span<const Variable> variables);
+void assign(std::span<const Variable> variables, std::span<const Expr> values);
+
+/// `while (running) body()`.
+void repeat(const Variable& running, const std::function<void()>& body);
+
+Expr group_id(DType dtype);
+Expr local_id(DType dtype);
+
+void barrier();
+Expr shuffle_xor(Expr value, int lane_bits);
+Expr shuffle(Expr value, Expr lane);
+Expr broadcast_first(Expr value);
+Expr ballot(Expr condition);
+
+}  // namespace fusile::lang

@@ -1,0 +1,118 @@
+// Traced scalars, whose dtype is chosen at run time. An op on them appends to the current kernel.
+#pragma once
+
+#include <initializer_list>
+#include <limits>
+#include <span>
+#include <variant>
+
+#include <fusile/scalar.hpp>
+
+#include "kernel/ir/kernel.hpp"
+
+namespace fusile::lang {
+
+/// An immutable value of the kernel, or a C++ number, which takes the dtype of what it meets.
+/// Operands must agree in dtype: nothing is promoted.
+class Expr {
+public:
+    template <RealElement T>
+    Expr(T number) : state_(Scalar(number)) {}
+    static Expr of(ir::Id id) { return Expr(State(id)); }
+
+    bool is_number() const { return std::holds_alternative<Scalar>(state_); }
+    /// This value, which must have `dtype`; or the number as a constant of it.
+    Expr as(DType dtype) const;
+
+    /// Of a traced value, not of a number.
+    ir::Id id() const;
+    DType dtype() const;
+
+private:
+    using State = std::variant<ir::Id, Scalar>;
+    explicit Expr(State state) : state_(state) {}
+
+    State state_;
+};
+
+/// Appends an instruction and returns its value.
+Expr emit(ir::Instruction instruction);
+
+Expr constant(Number value);
+inline Expr constant(Scalar value, DType dtype) { return constant(Number::from(value, dtype)); }
+
+/// Any op but a conversion.
+Expr apply_op(ir::Op op, std::span<const Expr> operands);
+inline Expr apply_op(ir::Op op, std::initializer_list<Expr> operands) {
+    return apply_op(op, std::span(operands.begin(), operands.size()));
+}
+
+/// Any op, with the dtype of its result.
+Expr apply_op(ir::Op op, std::span<const Expr> operands, DType result);
+
+Expr cast(Expr x, DType dtype);
+Expr bitcast(Expr x, DType dtype);
+/// A float's whole part, in one instruction. Unlike `cast` it does not saturate.
+Expr truncate(Expr x, DType dtype);
+
+inline Expr operator+(Expr a, Expr b) { return apply_op(ir::Op::add, {a, b}); }
+inline Expr operator-(Expr a, Expr b) { return apply_op(ir::Op::subtract, {a, b}); }
+inline Expr operator*(Expr a, Expr b) { return apply_op(ir::Op::multiply, {a, b}); }
+/// As in C++: integers truncate.
+Expr operator/(Expr a, Expr b);
+inline Expr operator%(Expr a, Expr b) { return apply_op(ir::Op::fmod, {a, b}); }
+inline Expr operator-(Expr x) { return apply_op(ir::Op::negative, {x}); }
+
+inline Expr operator&(Expr a, Expr b) { return apply_op(ir::Op::bit_and, {a, b}); }
+inline Expr operator|(Expr a, Expr b) { return apply_op(ir::Op::bit_or, {a, b}); }
+inline Expr operator^(Expr a, Expr b) { return apply_op(ir::Op::bit_xor, {a, b}); }
+inline Expr operator~(Expr x) { return apply_op(ir::Op::bit_not, {x}); }
+inline Expr operator<<(Expr a, Expr b) { return apply_op(ir::Op::shift_left, {a, b}); }
+inline Expr operator>>(Expr a, Expr b) { return apply_op(ir::Op::shift_right, {a, b}); }
+
+/// On bool. Both sides are always computed.
+inline Expr operator&&(Expr a, Expr b) { return a.as(bool_) & b; }
+inline Expr operator||(Expr a, Expr b) { return a.as(bool_) | b; }
+inline Expr operator!(Expr x) { return ~x.as(bool_); }
+
+inline Expr operator==(Expr a, Expr b) { return apply_op(ir::Op::equal, {a, b}); }
+inline Expr operator!=(Expr a, Expr b) { return apply_op(ir::Op::not_equal, {a, b}); }
+inline Expr operator<(Expr a, Expr b) { return apply_op(ir::Op::less, {a, b}); }
+inline Expr operator<=(Expr a, Expr b) { return apply_op(ir::Op::less_equal, {a, b}); }
+inline Expr operator>(Expr a, Expr b) { return b < a; }
+inline Expr operator>=(Expr a, Expr b) { return b <= a; }
+
+/// One of `a` and `b` must be traced, to give the dtype.
+inline Expr select(Expr condition, Expr a, Expr b) {
+    return apply_op(ir::Op::select, {condition, a, b});
+}
+inline Expr fma(Expr a, Expr b, Expr c) { return apply_op(ir::Op::fma, {a, b, c}); }
+inline Expr mul_hi(Expr a, Expr b) { return apply_op(ir::Op::mul_hi, {a, b}); }
+inline Expr minimum(Expr a, Expr b) { return apply_op(ir::Op::minimum, {a, b}); }
+inline Expr maximum(Expr a, Expr b) { return apply_op(ir::Op::maximum, {a, b}); }
+inline Expr copysign(Expr a, Expr b) { return apply_op(ir::Op::copysign, {a, b}); }
+inline Expr abs(Expr x) { return apply_op(ir::Op::abs, {x}); }
+inline Expr floor(Expr x) { return apply_op(ir::Op::floor, {x}); }
+inline Expr rint(Expr x) { return apply_op(ir::Op::rint, {x}); }
+inline Expr sqrt(Expr x) { return apply_op(ir::Op::sqrt, {x}); }
+inline Expr isnan(Expr x) { return apply_op(ir::Op::isnan, {x}); }
+inline Expr isinf(Expr x) { return abs(x) == std::numeric_limits<double>::infinity(); }
+inline Expr isfinite(Expr x) { return abs(x) < std::numeric_limits<double>::infinity(); }
+inline Expr signbit(Expr x) { return bitcast(x, signed_like(x.dtype())) < 0; }
+
+inline Expr exp(Expr x) { return apply_op(ir::Op::exp, {x}); }
+inline Expr expm1(Expr x) { return apply_op(ir::Op::expm1, {x}); }
+inline Expr log(Expr x) { return apply_op(ir::Op::log, {x}); }
+inline Expr log1p(Expr x) { return apply_op(ir::Op::log1p, {x}); }
+inline Expr sin(Expr x) { return apply_op(ir::Op::sin, {x}); }
+inline Expr cos(Expr x) { return apply_op(ir::Op::cos, {x}); }
+inline Expr tan(Expr x) { return apply_op(ir::Op::tan, {x}); }
+inline Expr sinh(Expr x) { return apply_op(ir::Op::sinh, {x}); }
+inline Expr cosh(Expr x) { return apply_op(ir::Op::cosh, {x}); }
+inline Expr asinh(Expr x) { return apply_op(ir::Op::asinh, {x}); }
+inline Expr erf(Expr x) { return apply_op(ir::Op::erf, {x}); }
+inline Expr erfc(Expr x) { return apply_op(ir::Op::erfc, {x}); }
+inline Expr atan2(Expr a, Expr b) { return apply_op(ir::Op::atan2, {a, b}); }
+inline Expr hypot(Expr a, Expr b) { return apply_op(ir::Op::hypot, {a, b}); }
+
+}  // namespace fusile::lang

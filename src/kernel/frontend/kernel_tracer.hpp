@@ -1,0 +1,114 @@
+// Tracing a user's kernel for one device.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <fusile/kernel.hpp>
+
+#include "kernel/dsl/memory.hpp"
+#include "kernel/frontend/tracer.hpp"
+
+namespace fusile::frontend {
+
+/// All that a trace depends on, apart from the lambda and the device.
+struct KernelVariant {
+    std::array<int, 3> group = {1, 1, 1};
+    int grid_axes = 1;
+    int vector_width = 1;
+    bool check_bounds = true;
+    std::vector<int> ndims;  // by parameter
+};
+
+/// What a launch argument holds.
+struct Quantity {
+    enum class Of : std::uint8_t { number, size, bound, extent, stride, group_count, global_size };
+
+    Of what;
+    DType dtype;
+    int parameter = 0;
+    int axis = 0;
+
+    friend auto operator<=>(const Quantity&, const Quantity&) = default;
+};
+
+/// One `debug_print`.
+struct LogLine {
+    std::string format;
+    std::vector<DType> values;
+};
+
+/// Its buffers are the tensor parameters; then the log, if it prints; then the status words, if it
+/// checks accesses. In that case its last argument, beyond these, is the number of its word.
+struct TracedKernel {
+    ir::Kernel code;
+    std::vector<Quantity> arguments;
+    std::vector<LogLine> log_lines;
+    std::vector<CallSite> checked_accesses;  // a fault is reported as its place here, plus 1
+};
+
+/// One of the kernel's arrays, as the user sees it.
+struct UserArray {
+    lang::Array storage;
+    ir::Space space;
+    int width = 1;
+    int parameter = 0;  // of a buffer
+    Shape shape = {};   // in vectors; a buffer's has only its rank
+};
+
+class KernelTracer {
+public:
+    KernelTracer(const std::string& name, const Target& target, const KernelVariant& variant,
+                 std::span<const detail::KernelParameter> parameters)
+        : name_(name), target_(target), variant_(variant), parameters_(parameters) {}
+
+    /// Throws ValueError or TypeError if the device cannot run what `body` traces.
+    TracedKernel trace(detail::Callback<void()> body) &&;
+
+    /// Throws ValueError outside a kernel.
+    static KernelTracer& current(std::string_view what) { return Tracer::current().kernel(what); }
+
+    const Target& target() const { return target_; }
+    const KernelVariant& variant() const { return variant_; }
+    const detail::KernelParameter& parameter(int position) const { return parameters_[position]; }
+    int invocations() const { return variant_.group[0] * variant_.group[1] * variant_.group[2]; }
+    int width_of(int declared) const {
+        return declared == launch_width ? variant_.vector_width : declared;
+    }
+
+    lang::Expr argument(Quantity quantity);
+
+    detail::ArrayId add(UserArray array);
+    const UserArray& array(int number) const { return arrays_[number]; }
+    const UserArray& array(detail::ArrayId id) const;
+
+    /// Whether an access needs to know that it is within bounds.
+    bool wants_bounds() const { return variant_.check_bounds || target_.features.finds_faults; }
+    /// Has the access reported unless it is within bounds. Returns whether it should go ahead.
+    lang::Expr admit(lang::Expr is_within, CallSite site);
+    /// What is traced next comes from this line.
+    void come_from(CallSite site);
+    /// Likewise, for an op of whole subgroups.
+    void enter_subgroup_op(CallSite site);
+
+    /// The log, and the number of this line.
+    std::pair<const lang::Array&, int> add_log_line(LogLine line);
+
+private:
+    void report_faults();
+    void require_within_limits(const ir::Kernel& code) const;
+
+    const std::string& name_;
+    const Target& target_;
+    const KernelVariant& variant_;
+    std::span<const detail::KernelParameter> parameters_;
+    TracedKernel traced_;
+    std::map<Quantity, lang::Expr> arguments_;
+    std::vector<UserArray> arrays_;
+    std::optional<lang::Array> log_;
+    std::optional<ir::Id> fault_;
+    std::vector<std::string> sites_;
+};
+
+}  // namespace fusile::frontend

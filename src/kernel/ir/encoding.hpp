@@ -1,0 +1,15 @@
+// Kernels as bytes, for cache keys and for the interpreter. Only the build that wrote them reads
+// them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kernel/ir/kernel.hpp"
+
+namespace fusile::ir {
+
+std::string encode(const Kernel& kernel);
+Kernel decode(std::string_view bytes);
+
+}  // namespace fusile::ir

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "base/types/hash.hpp"
+#include "kernel/ir/kernel.hpp"
+
+namespace fusile::ir {
+
+/// From scalars to scalars, with branches and loops but no memory: a user's lambda, or the way that
+/// a reduction joins two tuples.
+struct Function {
+    std::vector<DType> parameters;
+    std::vector<DType> results;
+    Kernel body;
+    Digest digest = {};
+    double cost = 0;
+    /// Whether its device limits loops, so that a kernel which calls it has to check them.
+    bool watches_loops = false;
+};
+
+}  // namespace fusile::ir

@@ -1,0 +1,198 @@
+// The kernel IR: what one invocation of a workgroup does.
+//
+// It is typed, structured SSA. A value is visible from its instruction to the end of its block,
+// nested blocks included. What must leave a block, or go round a loop, goes through a variable.
+// Arithmetic is on scalars; short vectors exist so that memory is accessed 16 bytes at a time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/types/target.hpp"
+#include "kernel/ir/op.hpp"
+
+namespace fusile::ir {
+
+/// An instruction, and the value that it gives: its position in `Kernel::instructions`.
+using Id = std::uint32_t;
+using Block = std::vector<Id>;
+
+enum class Kind : std::uint8_t {
+    constant,   // the bits in `immediate`
+    argument,   // launch argument number `immediate`; as a vector, the two halves of its word
+    parameter,  // number `immediate` of a function
+    group_id,
+    local_id,  // the invocation's place in its group
+    apply,     // `op` on the operands
+    pack,      // a vector of the operands
+    extract,   // (vector): element `immediate`
+
+    // Accesses of array number `immediate`. An index counts elements, and a vector's is a multiple
+    // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
+    load,   // (index, enabled); atomic if `detail` is set, where groups start in order
+    store,  // (index, enabled, value)
+    // These give the old value.
+    atomic,            // (index, enabled, value): joins it to the element by `op`
+    atomic_exchange,   // (index, enabled, value)
+    compare_exchange,  // (index, enabled, value, expected)
+
+    prefetch,  // (index) of the buffer `immediate`, which will be needed soon
+
+    // Only with tensor cores. (to, from, enabled): starts to copy `width` elements of the input
+    // `detail`, or else zeros, to the shared array `immediate`.
+    copy_async,
+    commit_copies,    // ends a batch of copies
+    wait_for_copies,  // until at most `immediate` batches are under way
+
+    variable,  // (initial value)
+    read,      // (variable)
+    assign,    // (variable, value)
+    result,    // (value): number `immediate` of a function
+
+    when,    // (condition): runs `body`, or else `otherwise`
+    loop,    // (begin, end, step): runs `body` while its own value, which counts up, is below `end`
+    repeat,  // (variable): runs `body` while the variable is true
+    jump,    // the Jump `immediate`; only in what a user has just traced
+
+    // Every invocation of the group must reach these together.
+    barrier,      // orders the group's accesses of memory
+    shuffle_xor,  // (value) of the subgroup's invocation whose id differs by the bits `immediate`
+    shuffle,      // (value, lane): that of the subgroup's invocation with this number
+    broadcast,    // (value) of the subgroup's first invocation
+    ballot,       // (condition): a uint32 with a bit for each invocation of the subgroup
+
+    // Only with tensor cores, whose layouts kernel/frontend/matrices.cpp describes. Both give four
+    // words. (index): four 8 x 8 blocks of the shared array `immediate`, transposed if `detail` is
+    // set. Each invocation points to a row of one.
+    load_blocks,
+    // (4 words, 2 words, 4 sums): the sums plus the product of 16 x 16 and 16 x 8 factors of the
+    // dtype `immediate`.
+    multiply_blocks,
+};
+
+enum class Jump : std::uint8_t {
+    next_iteration,
+    out_of_loop,
+    out_of_kernel,  // out of the instruction of the kernel's body that it is in
+};
+
+struct Instruction {
+    Kind kind = Kind::constant;
+    DType dtype = bool_;     // of the result; for a store or an assignment, of what is written
+    std::uint8_t width = 1;  // the length of a vector
+    Op op = Op::cast;
+    std::uint16_t detail = 0;  // as the kind says; of a loop just traced, the copies of its body
+    std::uint16_t site = 0;    // in `Kernel::sites`
+    std::uint64_t immediate = 0;
+    std::vector<Id> operands = {};
+    Block body = {};
+    Block otherwise = {};
+
+    Number constant() const { return {dtype, immediate}; }
+};
+
+/// The widest load or store of any back end.
+inline constexpr int max_access_bytes = 16;
+
+/// The places of an access's operands.
+inline constexpr std::size_t index_operand = 0;
+inline constexpr std::size_t enabled_operand = 1;
+inline constexpr std::size_t value_operand = 2;
+inline constexpr std::size_t expected_operand = 3;
+
+enum class Space : std::uint8_t {
+    input,   // a buffer that nothing writes during the launch
+    output,  // a buffer that the kernel writes, and may read
+    shared,  // one for each group
+    local,   // one for each invocation
+};
+
+constexpr bool is_buffer(Space space) { return space <= Space::output; }
+
+struct Array {
+    DType dtype = float32;
+    Space space = Space::input;
+    std::int64_t length = 0;  // of a shared or a local array
+    /// An output too large for the caches, which stores may bypass. A subgroup that stores a run of
+    /// elements must then start at a multiple of its size.
+    bool streaming = false;
+};
+
+struct Kernel {
+    std::string name;
+    int group_size = 1;
+    std::vector<Array> arrays;  // a launch binds the buffers, in order
+    std::vector<DType> arguments;
+    std::vector<Instruction> instructions;
+    Block body;
+    FloatMode float_mode = {};
+    /// Of a user's kernel, for a device that finds faults: its name, and then lines of its source.
+    std::vector<std::string> sites = {};
+
+    const Instruction& operator[](Id id) const { return instructions[id]; }
+};
+
+constexpr bool is_access(Kind kind) { return kind >= Kind::load && kind <= Kind::compare_exchange; }
+constexpr bool writes_memory(Kind kind) { return is_access(kind) && kind != Kind::load; }
+constexpr bool is_atomic(Kind kind) { return writes_memory(kind) && kind != Kind::store; }
+constexpr bool is_loop(Kind kind) { return kind == Kind::loop || kind == Kind::repeat; }
+constexpr bool owns_blocks(Kind kind) { return kind == Kind::when || is_loop(kind); }
+
+constexpr bool is_copy(Kind kind) {
+    return kind >= Kind::copy_async && kind <= Kind::wait_for_copies;
+}
+constexpr bool is_collective(Kind kind) { return kind >= Kind::barrier; }
+
+/// Whether it counts even if no other instruction uses it.
+constexpr bool has_effect(Kind kind) {
+    return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result ||
+           kind == Kind::barrier;
+}
+
+/// Whether other instructions may use this one as an operand. A variable is not a value.
+constexpr bool gives_value(Kind kind) {
+    if (has_effect(kind)) return is_atomic(kind);
+    return kind != Kind::variable && kind != Kind::assign && kind != Kind::when &&
+           kind != Kind::repeat && kind != Kind::jump;
+}
+
+/// Whether the result depends on the operands alone, so that equal instructions are one.
+bool is_pure(const Kernel& kernel, const Instruction& instruction);
+
+/// The shared memory that an array takes, and that all of a kernel's do.
+std::int64_t shared_bytes(const Array& array);
+std::int64_t shared_bytes(const Kernel& kernel);
+
+bool contains(const Kernel& kernel, Kind kind);
+inline bool has_loops(const Kernel& kernel) {
+    return contains(kernel, Kind::loop) || contains(kernel, Kind::repeat);
+}
+
+/// Whether invocations may read what others of their group wrote to a buffer before a barrier.
+bool reads_its_outputs(const Kernel& kernel);
+
+/// Of one invocation, in additions, with a guess for the loops.
+double cost_of(const Kernel& kernel);
+
+/// How a kernel uses one of its arrays.
+struct ArrayUse {
+    bool has_atomics = false;
+    bool has_compare_exchange = false;
+    int narrowest = 0;  // width of an access; 0 if there is none
+    int widest = 1;
+};
+
+ArrayUse use_of(const Kernel& kernel, std::uint64_t array);
+
+/// Calls `visit(id)` for each instruction of the block, before those that are nested in it.
+template <class Visit>
+void for_each_instruction(const Kernel& kernel, const Block& block, Visit&& visit) {
+    for (const Id id : block) {
+        visit(id);
+        for_each_instruction(kernel, kernel[id].body, visit);
+        for_each_instruction(kernel, kernel[id].otherwise, visit);
+    }
+}
+
+}  // namespace fusile::ir

@@ -1,0 +1,143 @@
+#include "kernel/math/derived.hpp"
+
+#include <numbers>
+
+#include "kernel/math/pieces.hpp"
+
+namespace fusile::lang::derived {
+namespace {
+
+using math::infinity;
+using math::not_a_number;
+using math::settled;
+using std::numbers::ln2;
+
+// From here on e^-x is lost beside e^x. The exponential then starts from x - 2, which is exact and
+// does not overflow before the result does.
+constexpr double far = 40;
+constexpr double half_e_squared = 3.6945280494653251136;
+
+// From here on 1 is lost beside x^2.
+constexpr double huge = 0x1p28;
+// Below this x^2 is lost beside x.
+constexpr double tiny = 0x1p-60;
+
+Expr log_of_one_plus(Expr x) { return x.dtype() == float64 ? log1p_of_any_size(x) : log1p(x); }
+
+// The length of (a, b), times a power of two that keeps the squares in range.
+struct ScaledLength {
+    ScaledLength(Expr a, Expr b, const Features& features) {
+        const double limit = a.dtype() == float32 ? 0x1p50 : 0x1p450;
+        const double step = a.dtype() == float32 ? 0x1p90 : 0x1p700;
+        const Expr is_large = abs(a) > limit || abs(b) > limit;
+        const Expr is_small = abs(a) < 1 / limit && abs(b) < 1 / limit;
+        const Expr one = constant(1, a.dtype());
+        factor = select(is_large, 1 / step, select(is_small, step, one));
+        inverse_factor = select(is_large, step, select(is_small, 1 / step, one));
+        const Expr x = settled(a * factor, features);
+        const Expr y = settled(b * factor, features);
+        length = settled(sqrt(fma(x, x, y * y)), features);
+    }
+
+    Expr factor = 0;
+    Expr inverse_factor = 0;
+    Expr length = 0;
+};
+
+}  // namespace
+
+Expr sinh(Expr x) {
+    const Expr is_far = abs(x) > far;
+    const Expr excess = expm1(select(is_far, abs(x) - 2, abs(x)));
+    const Expr size =
+        select(is_far, excess * half_e_squared, (excess + excess / (excess + 1)) * 0.5);
+    return select(isfinite(x), copysign(select(isfinite(excess), size, excess), x), x);
+}
+
+Expr cosh(Expr x) {
+    const Expr is_far = abs(x) > far;
+    const Expr growth = exp(select(is_far, abs(x) - 2, abs(x)));
+    const Expr sum = select(is_far, growth * half_e_squared, fma(growth, 0.5, 0.5 / growth));
+    return select(isfinite(x), select(isfinite(growth), sum, growth), abs(x));
+}
+
+Expr asinh(Expr x) {
+    const Expr size = abs(x);
+    const Expr is_huge = size > huge;
+    const Expr excess = size * size / (1 + sqrt(fma(size, size, 1)));
+    const Expr logarithm = log_of_one_plus(size + select(is_huge, -1, excess));
+    return select(isfinite(x), copysign(select(is_huge, logarithm + ln2, logarithm), x), x);
+}
+
+Expr acosh(Expr x, const Features& features) {
+    const Expr excess = settled(x - 1, features);
+    const Expr is_huge = x > huge;
+    const Expr logarithm =
+        log_of_one_plus(excess + select(is_huge, 0, sqrt(fma(excess, excess, excess * 2))));
+    const Expr number = select(isfinite(x), select(is_huge, logarithm + ln2, logarithm), x);
+    return select(x >= 1, number, not_a_number);
+}
+
+Expr atanh(Expr x) {
+    const Expr size = abs(x);
+    const Expr special = select(size == 1, constant(infinity, x.dtype()), not_a_number);
+    return copysign(select(size < 1, log1p(size * 2 / (1 - size)) * 0.5, special), x);
+}
+
+Expr sigmoid(Expr x) {
+    const Expr decay = exp(-abs(x));
+    return select(isnan(x), x, select(x < 0, decay, 1) / (decay + 1));
+}
+
+Expr logaddexp(Expr a, Expr b) {
+    const Expr greater = maximum(a, b);
+    return select(isfinite(a) && isfinite(b), greater + log1p(exp(-abs(a - b))), greater);
+}
+
+Expr hypot(Expr a, Expr b, const Features& features) {
+    const ScaledLength scaled(a, b, features);
+    const Expr number =
+        select(isnan(a) || isnan(b), not_a_number, scaled.length * scaled.inverse_factor);
+    return select(isinf(a) || isinf(b), infinity, number);
+}
+
+Expr rhypot(Expr a, Expr b, const Features& features) {
+    const ScaledLength scaled(a, b, features);
+    const Expr number = select(a == 0 && b == 0, infinity, scaled.factor / scaled.length);
+    return select(isinf(a) || isinf(b), 0, select(isnan(a) || isnan(b), not_a_number, number));
+}
+
+Expr exp_of_any_size(Expr x) {
+    const Expr is_vast = x > 709;
+    const Expr growth = exp(select(is_vast, x - 1, x));
+    return select(is_vast, growth * std::numbers::e, growth);
+}
+
+Expr log1p_of_any_size(Expr x) {
+    const Expr is_vast = x > 0x1p1000;
+    const Expr logarithm = log1p(select(is_vast, x * 0x1p-32, x));
+    return select(abs(x) < tiny, x, select(is_vast, logarithm + 32 * ln2, logarithm));
+}
+
+Expr tan_of_any_size(Expr x) { return select(abs(x) < tiny, x, tan(x)); }
+
+// Winitzki's closed form is within 0.3%, and each of Halley's steps cubes the error.
+Expr erfinv(Expr x) {
+    constexpr double shape = 0.147;
+    constexpr double half_root_pi = 0.5 / std::numbers::inv_sqrtpi;
+    const Expr size = abs(x);
+    const Expr w = -log((1 - size) * (1 + size));
+    const Expr middle = 2 / (std::numbers::pi * shape) - w * 0.5;
+    const Expr estimate = sqrt(sqrt(fma(middle, middle, w * (1 / shape))) - middle);
+    const Variable y(select(size < 0.01, size * half_root_pi, estimate));
+    loop(constant(0, int32), 3, 1, [&](Expr) {
+        const Expr at = y.get();
+        const Expr miss = select(size < 0.5, erf(at) - size, (1 - size) - erfc(at));
+        const Expr step = miss * exp(at * at) * half_root_pi;
+        y.set(at - step / fma(at, step, 1));
+    });
+    const Expr special = select(size == 1, constant(infinity, x.dtype()), not_a_number);
+    return copysign(select(size < 1, y.get(), special), x);
+}
+
+}  // namespace fusile::lang::derived

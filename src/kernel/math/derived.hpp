@@ -1,0 +1,29 @@
+// Math functions that follow from others, in float32 or float64. Like most of math.hpp, they choose
+// their special values by comparisons.
+#pragma once
+
+#include "base/types/target.hpp"
+#include "kernel/dsl/expr.hpp"
+
+namespace fusile::lang::derived {
+
+Expr sinh(Expr x);
+Expr cosh(Expr x);
+Expr asinh(Expr x);
+Expr acosh(Expr x, const Features& features);
+Expr atanh(Expr x);
+
+Expr sigmoid(Expr x);
+Expr logaddexp(Expr a, Expr b);
+Expr hypot(Expr a, Expr b, const Features& features);
+Expr rhypot(Expr a, Expr b, const Features& features);
+
+/// For a float64 library whose own overflow early, or lose the sign of the least number.
+Expr exp_of_any_size(Expr x);
+Expr log1p_of_any_size(Expr x);
+Expr tan_of_any_size(Expr x);
+
+/// In float64, by correcting an estimate with erf and erfc.
+Expr erfinv(Expr x);
+
+}  // namespace fusile::lang::derived

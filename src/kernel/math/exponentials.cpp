@@ -1,0 +1,111 @@
+#include "kernel/math/pieces.hpp"
+
+namespace fusile::lang::math {
+namespace {
+
+// log_b(x) = n log_b(2) + log(1 + f) log_b(e), with each factor in two parts and the smallest terms
+// first, so that powers of the base give whole numbers.
+Expr logarithm(Expr x, std::array<float, 2> of_two, std::array<float, 2> of_e,
+               const Features& features) {
+    const Decomposed parts(x);
+    const Expr f = settled(parts.fraction, features);
+    const Expr n = parts.exponent();
+    Expr sum = fma(f, of_e[1], n * of_two[1]);
+    sum = settled(fma(f * f * polynomial(f, coefficients::log), of_e[0], sum), features);
+    sum = fma(n, of_two[0], settled(fma(f, of_e[0], sum), features));
+    const Expr special = select(x == 0.0F, -infinity, select(x == infinity, x, not_a_number));
+    return select(x > 0.0F && x < infinity, sum, special);
+}
+
+}  // namespace
+
+// exp(x) = exp(r) * 2^n * 2^n, where x = r + n ln 4. One power of two could not reach both the
+// largest results and the subnormal ones, and two equal ones cost less than two unequal.
+Expr exp(Expr x, const Features& features) {
+    constexpr float overflows = 89;
+    constexpr float vanishes = -176;  // the scale is 0 here, which is faster than an underflow
+    const Expr clamped = at_most(at_least(x, vanishes), overflows);
+    const Expr n = nearest_multiple(clamped, coefficients::inverse_ln2 / 2);
+    const Expr r = subtract_multiple(clamped, n, coefficients::ln4_parts, features);
+    const Expr reduced = fma(fma(polynomial(r, coefficients::exp), r, 1.0F), r, 1.0F);
+    if (!features.ieee_arithmetic)
+        return scale_on_bits(reduced, truncate(n, int32) * 2);  // it might square the scale first
+    const Expr factor = power_of_two(n);
+    return reduced * factor * factor;
+}
+
+Expr exp2(Expr x, const Features& features) {
+    const Expr clamped = at_most(at_least(x, -250), 129);
+    const Expr n = rint(clamped);
+    const Expr f = settled(clamped - n, features);
+    const Expr reduced = fma(fma(polynomial(f, coefficients::exp2), f, coefficients::ln2), f, 1.0F);
+    return select(isnan(x), x, scale(reduced, n, features));
+}
+
+// expm1(x) = 2^n expm1(r) + (2^n - 1), where x = r + n ln 2. It is computed at half its size,
+// because n reaches 128.
+Expr expm1(Expr x, const Features& features) {
+    constexpr float overflows = 88.72284F;
+    constexpr std::array short_ln2_parts = {coefficients::ln4_parts[0] / 2,
+                                            coefficients::ln4_parts[1] / 2};
+    const Expr clamped = at_least(x, -20);
+    const Expr n = nearest_multiple(clamped, coefficients::inverse_ln2);
+    const Expr r = subtract_multiple(clamped, n, short_ln2_parts, features);
+    const Expr reduced = settled(fma(r * r, polynomial(r, coefficients::expm1), r), features);
+    const Expr half = power_of_two(n - 1.0F);
+    const Expr whole = settled(fma(half, reduced, settled(half - 0.5F, features)), features) * 2.0F;
+    const Expr number = select(x < overflows, select(n == 0.0F, reduced, whole), infinity);
+    return select(abs(x) > 0.0F, number, x);
+}
+
+// log(x) = log(1 + f) + n ln 2, where x = (1 + f) 2^n.
+Expr log(Expr x, const Features& features) {
+    const Decomposed parts(x);
+    const Expr f = parts.fraction;
+    const Expr square = f * f;
+    const Expr reduced = fma(square, polynomial(f, coefficients::log), f);
+
+    // `reduced` is always finite, so special values can enter through n, beside the polynomial.
+    Expr n = parts.exponent_in_place;
+    if (features.ieee_arithmetic) {
+        n = select(x < infinity, n, x);
+        n = select(x < 0.0F, not_a_number, n);
+        n = select(x == 0.0F, -infinity, n);
+    }
+    return fma(n, coefficients::ln2 / exponent_unit, reduced);
+}
+
+Expr log2(Expr x, const Features& features) {
+    return logarithm(x, {1, 0}, coefficients::log2_e_parts, features);
+}
+
+Expr log10(Expr x, const Features& features) {
+    return logarithm(x, coefficients::log10_2_parts, coefficients::log10_e_parts, features);
+}
+
+// What rounding 1 + x loses is added back along the logarithm's slope.
+Expr log1p(Expr x, const Features& features) {
+    const Expr sum = settled(x + 1.0F, features);
+    const Expr lost = x - settled(sum - 1.0F, features);
+    const Expr rough = lang::log(select(isfinite(x), sum, x));
+    return select(abs(x) < 0x1p-24F, x,
+                  select(x > -1.0F && x < 0x1p24F, rough + lost / sum, rough));
+}
+
+// The addition theorem, where x = r + n ln(2) / 2 and tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
+// It holds for either sign, nothing cancels near 0, and the numerator never passes the denominator.
+Expr tanh(Expr x, const Features& features) {
+    constexpr float saturates = 10;  // 2^n - 1 and 2^n + 1 are the same float, so the result is 1
+    const Expr clamped = at_most(at_least(x, -saturates), saturates);
+    const Expr n = nearest_multiple(clamped, 2 * coefficients::inverse_ln2);
+    const Expr r = fma(n, -coefficients::ln2 / 2, clamped);
+    const Expr reduced = odd_polynomial(r, coefficients::tanh);
+    const Expr power = power_of_two(n);
+    const Expr above = power + 1.0F;
+    const Expr below = -(1.0F - power);  // -0 where n is 0, which keeps the sign of a zero
+    const Expr numerator = fma(above, reduced, below);
+    const Expr ratio = numerator / fma(below, reduced, above);
+    return features.ieee_arithmetic ? ratio : within_one(ratio);
+}
+
+}  // namespace fusile::lang::math

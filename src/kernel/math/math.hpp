@@ -1,0 +1,42 @@
+// The float32 math functions, written in the kernel language. They inline into CPU loops, and stand
+// in wherever a device's own function is missing or loose. Special values follow C99 Annex F.
+//
+// Each reduces its argument to a short range, evaluates a polynomial there and undoes the
+// reduction. They are the inner loops of most kernels, so every instruction counts.
+//
+// They must serve every device: only float32 and 32-bit integers appear, and nothing is rounded by
+// adding a large number and taking it away again, which a driver may simplify to nothing.
+#pragma once
+
+#include "base/types/target.hpp"
+#include "kernel/dsl/control.hpp"
+
+namespace fusile::lang::math {
+
+// All take float32. The commonest leave their special values to IEEE arithmetic. Without it only
+// finite arguments are right. With `float32_math_calls`, sin, cos and tan leave large arguments to
+// the device.
+Expr exp(Expr x, const Features& features);
+Expr log(Expr x, const Features& features);
+Expr sin(Expr x, const Features& features);
+Expr cos(Expr x, const Features& features);
+Expr tanh(Expr x, const Features& features);
+Expr erf(Expr x, const Features& features);
+
+// The others choose their special values by comparisons, and may use the ops above.
+Expr exp2(Expr x, const Features& features);
+Expr expm1(Expr x, const Features& features);
+Expr log2(Expr x, const Features& features);
+Expr log10(Expr x, const Features& features);
+Expr log1p(Expr x, const Features& features);
+Expr cbrt(Expr x, const Features& features);
+Expr pow(Expr x, Expr y, const Features& features);
+Expr tan(Expr x, const Features& features);
+Expr asin(Expr x, const Features& features);
+Expr acos(Expr x, const Features& features);
+Expr atan(Expr x, const Features& features);
+Expr atan2(Expr y, Expr x, const Features& features);
+Expr erfc(Expr x, const Features& features);
+Expr erfinv(Expr x, const Features& features);
+
+}  // namespace fusile::lang::math

@@ -1,0 +1,138 @@
+#include <array>
+
+#include "kernel/math/pieces.hpp"
+
+namespace fusile::lang::math {
+namespace {
+
+/// A 64-bit number.
+struct Words {
+    Expr high;
+    Expr low;
+};
+
+/// The 96 bits of 1 / pi that matter to a float of at least 2 with these bits, highest first.
+/// Earlier ones contribute whole turns, and later ones too little.
+std::array<Expr, 3> inverse_pi_window(Expr bits) {
+    // The window starts at the bit whose place is the low seven bits of the exponent field.
+    const auto& table = coefficients::inverse_pi_words;
+    const Expr skip_two_words = (bits & (64 * exponent_unit)) != 0;
+    const Expr skip_one_word = (bits & (32 * exponent_unit)) != 0;
+    const Expr skipped_bits = (bits >> fraction_bits) & 31;
+    const Expr kept_bits = 31 - skipped_bits;  // less one, so that no shift is by 32
+
+    const auto coarse = [&](std::size_t i) {
+        return select(skip_two_words, constant(table[i + 2], uint32), table[i]);
+    };
+    const std::array near = {coarse(0), coarse(1), coarse(2), coarse(3), coarse(4)};
+    const auto fine = [&](std::size_t i) { return select(skip_one_word, near[i + 1], near[i]); };
+    const std::array words = {fine(0), fine(1), fine(2), fine(3)};
+    const auto shifted = [&](std::size_t i) {
+        const Expr upper = words[i] << skipped_bits;
+        return upper | (words[i + 1] >> 1 >> kept_bits);
+    };
+    return {shifted(0), shifted(1), shifted(2)};
+}
+
+/// The magnitude of a float of at least 2 as an angle, in 2^-64 of a turn. No float is closer than
+/// 2^-32 of a turn to a zero of sin or cos, so over 24 bits of the distance are right.
+Words turns(Expr bits) {
+    const Expr significand = (bits & (exponent_unit - 1)) | exponent_unit;
+    const auto [first, second, third] = inverse_pi_window(bits);
+    const Expr middle = significand * second;
+    const Expr low = middle + mul_hi(significand, third);
+    const Expr top = significand * first;
+    const Expr high = top + mul_hi(significand, second);
+    return {high + cast(low < middle, uint32), low};
+}
+
+enum class Wave : std::uint8_t { sine, cosine };
+
+/// What is left of an angle, within pi / 2 of zero, once a number of half turns is taken off. For
+/// the cosine a quarter turn is added first, so both waves are sines of it.
+struct ReducedAngle {
+    Expr angle;
+    Expr parity;  // the sign bit if that number is odd, else 0
+};
+
+/// Cody and Waite's reduction, for as long as the multiples of `pi_parts` lose nothing.
+ReducedAngle reduce_small_angle(Expr x, Wave wave, const Features& features) {
+    std::span<const float> pi_parts = coefficients::short_pi_parts;
+    if (features.ieee_arithmetic) pi_parts = coefficients::positive_pi_parts;
+    // Shifting the multiple of pi, and not x, loses nothing.
+    const Expr half_turns = wave == Wave::sine ? nearest_multiple(x, coefficients::inverse_pi)
+                                               : rint(fma(x, coefficients::inverse_pi, 0.5F));
+    const Expr multiple = wave == Wave::sine ? half_turns : half_turns - 0.5F;
+    return {subtract_multiple(x, multiple, pi_parts, features),
+            bitcast(truncate(half_turns, int32), uint32) << 31};
+}
+
+float small_angle_limit(const Features& features) {
+    return features.ieee_arithmetic ? coefficients::sine_fast_limit : coefficients::short_pi_limit;
+}
+
+/// Payne and Hanek's reduction, for the bits of a float of at least 2. A negative one has the sine
+/// of its magnitude half a turn on.
+ReducedAngle reduce_large_angle(Expr bits, Wave wave) {
+    constexpr std::uint32_t half_turn = sign_bit;
+    constexpr std::uint32_t quarter_turn = half_turn / 2;
+    const auto [high, low] = turns(bits);
+
+    // The low word is read as signed, so that an angle just below zero does not cancel.
+    const Expr nearest = high + (low >> 31);
+    const Expr phase = wave == Wave::sine ? nearest ^ (bits & half_turn) : nearest + quarter_turn;
+    const Expr odd_half_turn = (phase + quarter_turn) & half_turn;
+    const Expr units = bitcast(phase ^ odd_half_turn, int32);
+
+    // As the sum of two floats, in 2^-32 of a turn.
+    const Expr head = cast(units, float32);
+    const Expr lost = cast(units - truncate(head, int32), float32);
+    const Expr tail = fma(cast(bitcast(low, int32), float32), 0x1p-32F, lost);
+
+    constexpr float unit_head = coefficients::pi_parts[0] * 0x1p-31F;
+    constexpr float unit_tail = coefficients::pi_parts[1] * 0x1p-31F;
+    return {fma(head, unit_head, fma(head, unit_tail, tail * unit_head)), odd_half_turn};
+}
+
+Expr wave_at(Expr x, Wave wave, const Features& features) {
+    const auto sine_of = [](const ReducedAngle& reduced) {
+        return within_one(
+            odd_polynomial(flip_sign(reduced.angle, reduced.parity), coefficients::sine));
+    };
+    const Variable result(sine_of(reduce_small_angle(x, wave, features)));
+    when(abs(x) > small_angle_limit(features), [&] {
+        // The exact reduction would be most of the code, and most of a compile.
+        if (features.float32_math_calls)
+            return result.set(wave == Wave::sine ? lang::sin(x) : lang::cos(x));
+        result.set(select(isfinite(x), sine_of(reduce_large_angle(bitcast(x, uint32), wave)),
+                          not_a_number));
+    });
+    return result.get();
+}
+
+}  // namespace
+
+Expr sin(Expr x, const Features& features) { return wave_at(x, Wave::sine, features); }
+Expr cos(Expr x, const Features& features) { return wave_at(x, Wave::cosine, features); }
+
+// Half turns of 2x are quarter turns of x, and each of those takes tan to -1 / tan.
+Expr tan(Expr x, const Features& features) {
+    const auto tangent_of = [&](const ReducedAngle& doubled) {
+        const Expr reduced =
+            odd_polynomial(settled(doubled.angle * 0.5F, features), coefficients::tangent);
+        return flip_sign(select(doubled.parity != 0, -1.0F / reduced, reduced),
+                         bitcast(x, uint32) & sign_bit);
+    };
+    const Expr size = abs(x);
+    const Variable result(select(
+        size > 0x1p-13F, tangent_of(reduce_small_angle(size * 2.0F, Wave::sine, features)), x));
+    when(size > small_angle_limit(features) / 2, [&] {
+        if (features.float32_math_calls) return result.set(lang::tan(x));
+        const ReducedAngle doubled =
+            reduce_large_angle(bitcast(size, uint32) + exponent_unit, Wave::sine);
+        result.set(select(size < infinity, tangent_of(doubled), not_a_number));
+    });
+    return result.get();
+}
+
+}  // namespace fusile::lang::math

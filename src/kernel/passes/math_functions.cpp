@@ -1,0 +1,117 @@
+#include "kernel/ir/families.hpp"
+#include "kernel/math/derived.hpp"
+#include "kernel/math/math.hpp"
+#include "kernel/passes/passes.hpp"
+#include "kernel/passes/rewrite.hpp"
+
+namespace fusile::lower {
+namespace {
+
+using ir::Op;
+using lang::Expr;
+namespace derived = lang::derived;
+namespace math = lang::math;
+
+// What a float64 library lacks, or gets wrong for the largest and the least numbers.
+Replacement float64_function(Op op, Expr x, const Features& features) {
+    if (op == Op::erfinv) return derived::erfinv(x);
+    if (features.float64_math_at_extremes) return {};
+    if (op == Op::exp) return derived::exp_of_any_size(x);
+    if (op == Op::log1p) return derived::log1p_of_any_size(x);
+    if (op == Op::tan) return derived::tan_of_any_size(x);
+    return {};
+}
+
+Replacement derived_function(Op op, std::span<const Expr> x, const Features& features) {
+    const bool is_lacking =
+        !(x[0].dtype() == float64 ? features.float64_math_at_extremes : features.float32_math);
+    switch (op) {
+    case Op::sigmoid: return derived::sigmoid(x[0]);
+    case Op::logaddexp: return derived::logaddexp(x[0], x[1]);
+    case Op::hypot: return derived::hypot(x[0], x[1], features);
+    case Op::rhypot: return derived::rhypot(x[0], x[1], features);
+    case Op::sinh: return is_lacking ? derived::sinh(x[0]) : Replacement();
+    case Op::cosh: return is_lacking ? derived::cosh(x[0]) : Replacement();
+    case Op::asinh: return is_lacking ? derived::asinh(x[0]) : Replacement();
+    case Op::acosh: return is_lacking ? derived::acosh(x[0], features) : Replacement();
+    case Op::atanh: return is_lacking ? derived::atanh(x[0]) : Replacement();
+    case FUSILE_RARER_MATH_OPS:
+    case FUSILE_COMMON_MATH_OPS:
+        return x[0].dtype() == float64 ? float64_function(op, x[0], features) : Replacement();
+    case FUSILE_EXACT_OPS: break;
+    }
+    return {};
+}
+
+Replacement rarer_function(Op op, std::span<const Expr> x, const Features& features) {
+    // No device promises an exact power where there is one, few have erfinv, and CUDA's erfc
+    // is 4.5 ULP off.
+    const bool is_always_inlined = op == Op::pow || op == Op::erfinv || op == Op::erfc;
+    if (x[0].dtype() != float32 || (features.float32_math && !is_always_inlined)) return {};
+    switch (op) {
+    case Op::cbrt: return math::cbrt(x[0], features);
+    case Op::pow: return math::pow(x[0], x[1], features);
+    case Op::exp2: return math::exp2(x[0], features);
+    case Op::expm1: return math::expm1(x[0], features);
+    case Op::log2: return math::log2(x[0], features);
+    case Op::log10: return math::log10(x[0], features);
+    case Op::log1p: return math::log1p(x[0], features);
+    case Op::tan: return math::tan(x[0], features);
+    case Op::asin: return math::asin(x[0], features);
+    case Op::acos: return math::acos(x[0], features);
+    case Op::atan: return math::atan(x[0], features);
+    case Op::atan2: return math::atan2(x[0], x[1], features);
+    case Op::erfc: return math::erfc(x[0], features);
+    case Op::erfinv: return math::erfinv(x[0], features);
+    case FUSILE_DERIVED_MATH_OPS:
+    case FUSILE_COMMON_MATH_OPS:
+    case FUSILE_EXACT_OPS: break;
+    }
+    return {};
+}
+
+Replacement common_function(Op op, std::span<const Expr> operands, const Features& features) {
+    const Expr x = operands[0];
+    const bool is_lacking = x.dtype() == float32 && !features.float32_math;
+    switch (op) {
+    case Op::rsqrt: return features.rsqrt ? Replacement() : 1 / sqrt(x);
+    // The libraries' own has half the error, and takes long enough to hold up a GELU.
+    case Op::erf: return x.dtype() == float32 ? math::erf(x, features) : Replacement();
+    case Op::exp: return is_lacking ? math::exp(x, features) : Replacement();
+    case Op::log: return is_lacking ? math::log(x, features) : Replacement();
+    case Op::sin: return is_lacking ? math::sin(x, features) : Replacement();
+    case Op::cos: return is_lacking ? math::cos(x, features) : Replacement();
+    case Op::tanh: return is_lacking ? math::tanh(x, features) : Replacement();
+    case FUSILE_DERIVED_MATH_OPS:
+    case FUSILE_RARER_MATH_OPS:
+    case FUSILE_EXACT_OPS: break;
+    }
+    return {};
+}
+
+template <class Expand>
+ir::Kernel expand_functions(const ir::Kernel& kernel, const Features& features, Expand expand) {
+    const auto may_expand = [&](Op op) {
+        return ir::info(op).accuracy == ir::Accuracy::approximate &&
+               !features.own_functions[static_cast<int>(op)];
+    };
+    return rewrite(kernel, [&](Op op, std::span<const Expr> x, DType /*result*/) {
+        return may_expand(op) ? expand(op, x, features) : std::nullopt;
+    });
+}
+
+}  // namespace
+
+ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features) {
+    return expand_functions(kernel, features, derived_function);
+}
+
+ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& features) {
+    return expand_functions(kernel, features, rarer_function);
+}
+
+ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features) {
+    return expand_functions(kernel, features, common_function);
+}
+
+}  // namespace fusile::lower

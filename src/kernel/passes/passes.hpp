@@ -1,0 +1,79 @@
+// The passes. pipeline.cpp has their order.
+#pragma once
+
+#include "base/types/target.hpp"
+#include "kernel/ir/kernel.hpp"
+
+namespace fusile::lower {
+
+/// Turns jumps into flags and branches, and unrolls the loops that ask for it.
+ir::Kernel remove_jumps(const ir::Kernel& kernel);
+
+/// For a CPU: a kernel whose group is one subgroup of `lanes`, and which runs the old group's
+/// subgroups in turn from each barrier to the next. It has no local arrays.
+ir::Kernel split_at_barriers(const ir::Kernel& kernel, int lanes);
+
+/// Afterwards no value or array is complex.
+ir::Kernel split_complex_numbers(const ir::Kernel& kernel);
+
+/// Writes `sign`, `nextafter`, `integer_power` and the like in simpler ops. Afterwards bits are
+/// counted in uint32 alone.
+ir::Kernel expand_compound_ops(const ir::Kernel& kernel);
+
+/// Fuses each product into the sum that uses it. This alone of the passes changes results.
+ir::Kernel contract_products(const ir::Kernel& kernel);
+
+/// Computes on 16-bit floats in float32, rounding after each op. Afterwards they are only moved,
+/// selected, and cast to and from float32.
+ir::Kernel widen_half_floats(const ir::Kernel& kernel);
+
+/// Writes those casts in integer ops where the device has no instruction for them.
+ir::Kernel expand_half_casts(const ir::Kernel& kernel, const Features& features);
+
+/// Writes floored division, and a float's whole quotient, with `fmod`.
+ir::Kernel expand_floored_division(const ir::Kernel& kernel);
+
+/// Between them, they leave `fmod` only on unsigned integers.
+ir::Kernel expand_float_remainders(const ir::Kernel& kernel);
+ir::Kernel expand_signed_remainders(const ir::Kernel& kernel);
+
+/// Gives every op the op table's meaning where hardware has another, or none. Afterwards no integer
+/// division traps, no shift count is out of range, no `cast` goes from a float to an integer or to
+/// bool, and `minimum` and `maximum` remain only for integers and where the device has them.
+ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features);
+
+/// Decides comparisons, signs and the math functions' special cases on a float's bits.
+ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel);
+
+/// These inline the math functions that the device lacks. Each may use those of the next. The last
+/// has exp, log, sin, cos, tanh, erf and rsqrt.
+ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features);
+
+ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_subgroup_ops(const ir::Kernel& kernel, const Target& target);
+
+/// Afterwards no value or array is narrower than 32 bits, but for bool values.
+ir::Kernel widen_narrow_types(const ir::Kernel& kernel);
+/// Afterwards no value or array is a 64-bit integer.
+ir::Kernel split_wide_integers(const ir::Kernel& kernel);
+
+/// Replaces the reads of variables that are never assigned by their initial values.
+void forward_variables(ir::Kernel& kernel);
+
+/// Evaluates exact ops on constants, and applies the identities that hold for every operand.
+ir::Kernel fold_constants(const ir::Kernel& kernel);
+
+/// Integer algebra: moves constants to the outside of sums, where they become address offsets, and
+/// removes divisions and comparisons that known ranges decide.
+ir::Kernel simplify_indices(const ir::Kernel& kernel);
+
+void hoist_loop_invariants(ir::Kernel& kernel);
+void merge_common_subexpressions(ir::Kernel& kernel);
+
+/// Drops what no write to memory depends on, and numbers the rest in order.
+ir::Kernel remove_dead_code(const ir::Kernel& kernel);
+
+}  // namespace fusile::lower

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/types/target.hpp"
+#include "kernel/ir/kernel.hpp"
+
+namespace fusile::lower {
+
+/// From a traced kernel to one that a back end prints instruction by instruction.
+ir::Kernel lower(const ir::Kernel& kernel, const Target& target);
+
+}  // namespace fusile::lower

@@ -1,0 +1,166 @@
+#include <fusile/convolution.hpp>
+
+#include <algorithm>
+
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/linalg.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
+
+#include "api/promotion.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
+#include "ops/windows.hpp"
+
+namespace fusile {
+namespace {
+
+// With so few outputs for each window, as in a depthwise convolution, tiles have nothing to reuse.
+constexpr std::int64_t max_untiled_outputs = 2;
+
+Tensor sum_over_windows(const Call& call, const Tensor& images, const Tensor& weights,
+                        const Convolution& conv) {
+    const auto& [down, across] = conv.axes;
+    const Tensor windows = call.reshape(windows_of(call, images, conv.axes, false),
+                                        {conv.images, conv.groups, 1, conv.inputs_per_group,
+                                         down.output, across.output, down.window, across.window});
+    const Tensor filters =
+        call.reshape(weights, {conv.groups, conv.outputs_per_group, conv.inputs_per_group, 1, 1,
+                               down.window, across.window});
+    const DType wide = widened(images.dtype());
+    return call.cast(sum(call.cast(windows, wide) * call.cast(filters, wide), {3, 6, 7}),
+                     images.dtype());
+}
+
+bool only_mixes_channels(const Convolution& conv) {
+    return conv.groups == 1 && !conv.is_transposed &&
+           std::ranges::all_of(conv.axes, [](const Convolution::Axis& axis) {
+               return axis.window == 1 && axis.stride == 1 && axis.padding == 0;
+           });
+}
+
+// Libraries multiply matrices faster than they convolve with windows of one pixel.
+Tensor mix_channels(const Call& call, const Tensor& images, const Tensor& weights) {
+    return matmul(call.reshape(weights, {weights.shape(0), weights.shape(1)}),
+                  call.reshape(images, {images.shape(0), images.shape(1),
+                                        images.shape(2) * images.shape(3)}));
+}
+
+std::int64_t transposed_extent(const Call& call, const Convolution::Axis& axis,
+                               std::int64_t extra) {
+    if (extra < 0 || extra >= std::max(axis.stride, axis.dilation)) {
+        fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
+                         std::max(axis.stride, axis.dilation) - 1);
+    }
+    const std::int64_t extent = checked_size(call.op(), {axis.input, axis.stride}) - axis.stride +
+                                span_of(axis) + extra - 2 * axis.padding;
+    if (extent < 1)
+        fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
+                         axis.padding);
+    return extent;
+}
+
+template <class Size>
+Convolution describe(const Call& call, const Tensor& images, const Tensor& weights,
+                     const ConvOptions<Size>& options, bool is_transposed) {
+    const std::int64_t groups = options.groups;
+    if (groups < 1 || weights.shape(0) % groups != 0) {
+        fail<ValueError>("{}: the {} filters do not fall into {} groups", call.op(),
+                         weights.shape(0), groups);
+    }
+    Convolution conv{images.shape(0),           groups, weights.shape(1),
+                     weights.shape(0) / groups, {},     is_transposed};
+    if (is_transposed) std::swap(conv.inputs_per_group, conv.outputs_per_group);
+    if (images.shape(1) % groups != 0 || images.shape(1) / groups != conv.inputs_per_group) {
+        fail<ShapeError>(
+            "{}: the input has {} channels, and the weights take {} for each of {} groups",
+            call.op(), images.shape(1), conv.inputs_per_group, groups);
+    }
+    for (int i = 0; i < 2; ++i) {
+        Convolution::Axis& axis = conv.axes[i];
+        axis = {images.shape(2 + i),
+                weights.shape(2 + i),
+                1,
+                per_axis(options.stride, 1)[i],
+                per_axis(options.padding, 0)[i],
+                per_axis(options.dilation, 1)[i]};
+        require_sensible(call, axis);
+        const std::int64_t extra = per_axis(options.output_padding, 0)[i];
+        if (!is_transposed && extra != 0)
+            fail<ValueError>("{}: only a transposed convolution has an output_padding", call.op());
+        axis.output =
+            is_transposed ? transposed_extent(call, axis, extra) : count_windows(call, axis);
+    }
+    return conv;
+}
+
+template <class Size>
+Tensor convolve(const Call& call, const Operand& x, const Operand& filters,
+                const ConvOptions<Size>& options, bool is_transposed) {
+    const ImageForm form{std::is_same_v<Size, Size2d> ? 2 : 1, options.channels};
+    const DType dtype = common_dtype(call, {&x, &filters});
+    const Tensor images = call.cast(form.to_images(call, x), dtype);
+    const Tensor weights =
+        call.cast(ImageForm{form.axes, Channels::first}.to_images(call, filters), dtype);
+    call.require_same_device(images, weights);
+    return form.from_images(
+        convolve(call, images, weights, describe(call, images, weights, options, is_transposed)));
+}
+
+// With no stride, the adjoint is a plain convolution with the filters turned round.
+std::optional<Convolution> as_untransposed(Convolution conv) {
+    for (Convolution::Axis& axis : conv.axes) {
+        axis.padding = span_of(axis) - 1 - axis.padding;
+        if (axis.stride != 1 || axis.padding < 0 ||
+            axis.output != axis.input + 2 * axis.padding - span_of(axis) + 1)
+            return std::nullopt;
+    }
+    conv.is_transposed = false;
+    return conv;
+}
+
+Tensor turned_filters(const Tensor& weights, const Convolution& conv) {
+    const Tensor grouped = reshape(
+        flip(weights, {2, 3}), {conv.groups, conv.inputs_per_group, conv.outputs_per_group, -1});
+    return reshape(swapaxes(grouped, 1, 2),
+                   {-1, conv.inputs_per_group, weights.shape(2), weights.shape(3)});
+}
+
+}  // namespace
+
+Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
+                const Convolution& conv) {
+    const Shape shape = {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
+                         conv.axes[1].output};
+    const std::array operands = {images, weights};
+    if (images.size() == 0 || weights.size() == 0)
+        return zeros(shape, images.dtype(), images.device());
+    if (!awaits_transform(operands)) {
+        if (const auto plain = conv.is_transposed ? as_untransposed(conv) : std::nullopt)
+            return convolve(call, images, turned_filters(weights, conv), *plain);
+        if (only_mixes_channels(conv))
+            return call.reshape(mix_channels(call, images, weights), shape);
+        if (conv.outputs_per_group <= max_untiled_outputs && !conv.is_transposed)
+            return call.reshape(sum_over_windows(call, images, weights, conv), shape);
+    }
+    return call.add(graph::Conv{conv}, operands, {{images.dtype(), shape}});
+}
+
+Tensor conv1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {
+    return convolve({"conv1d", x}, x, weights, options, false);
+}
+
+Tensor conv2d(const Operand& x, const Operand& weights, const Conv2dOptions& options) {
+    return convolve({"conv2d", x}, x, weights, options, false);
+}
+
+Tensor conv_transpose1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {
+    return convolve({"conv_transpose1d", x}, x, weights, options, true);
+}
+
+Tensor conv_transpose2d(const Operand& x, const Operand& weights, const Conv2dOptions& options) {
+    return convolve({"conv_transpose2d", x}, x, weights, options, true);
+}
+
+}  // namespace fusile

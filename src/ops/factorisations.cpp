@@ -1,0 +1,232 @@
+#include <fusile/factorisations.hpp>
+
+#include <cmath>
+#include <limits>
+
+#include <fusile/creation.hpp>
+#include <fusile/custom_rules.hpp>
+#include <fusile/linalg.hpp>
+#include <fusile/reductions.hpp>
+
+#include "api/tracing.hpp"
+#include "ops/matrices.hpp"
+#include "ops/small_determinants.hpp"
+
+namespace fusile {
+namespace {
+
+// LAPACK counts elements, and its workspace of several times as many, in 32 bits.
+constexpr std::int64_t max_factor_elements = 1 << 28;
+
+std::vector<graph::TensorType> factor_types(const Tensor& a, graph::Factorise how) {
+    const std::int64_t m = a.shape(-2);
+    const std::int64_t n = a.shape(-1);
+    const std::int64_t k = std::min(m, n);
+    const std::int64_t left = how.vectors == Vectors::complete ? m : k;
+    const std::int64_t right = how.vectors == Vectors::complete ? n : k;
+    const DType own = a.dtype();
+    std::vector<graph::TensorType> types;
+    switch (how.kind) {
+    case Factorisation::determinant: types = {{own, {}}, {own, {}}, {real_like(own), {}}}; break;
+    case Factorisation::qr: types = {{own, {left, n}}, {own, {m, left}}}; break;
+    case Factorisation::svd:
+        types = {{real_like(own), {k}}, {own, {m, left}}, {own, {right, n}}};
+        break;
+    case Factorisation::eigh: types = {{real_like(own), {n}}, {own, {n, n}}}; break;
+    case Factorisation::eig: types = {{own, {n}}, {own, {n, n}}}; break;
+    case Factorisation::cofactors: types = {{own, {n, n}}}; break;
+    }
+    if (how.vectors == Vectors::none) types.resize(1);
+    for (graph::TensorType& type : types)
+        type.shape.insert(type.shape.begin(), a.shape().begin(), a.shape().end() - 2);
+    return types;
+}
+
+// A factor of an empty matrix that has elements is an identity, or the determinant 1.
+std::vector<Tensor> factors_of_nothing(const Call& call, const Tensor& a,
+                                       const std::vector<graph::TensorType>& types) {
+    std::vector<Tensor> factors;
+    for (const auto& [dtype, shape] : types) {
+        factors.push_back(
+            std::ssize(shape) == a.ndim()
+                ? call.expand(eye(shape.end()[-2], {shape.back(), 0, dtype}, a.device()), shape)
+                : full(shape, factors.size() < 2, dtype, a.device()));
+    }
+    return factors;
+}
+
+std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation kind,
+                              Vectors vectors) {
+    const bool takes_any_shape = kind == Factorisation::qr || kind == Factorisation::svd;
+    const Tensor& given = takes_any_shape ? a.tensor(call.op()) : square_matrices(call, a);
+    require_ndim(call, given, 2);
+    const std::int64_t longer = std::max(given.shape(-2), given.shape(-1));
+    const std::int64_t shorter = std::min(given.shape(-2), given.shape(-1));
+    if (longer > max_factor_elements ||
+        longer * (vectors == Vectors::complete ? longer : shorter) > max_factor_elements) {
+        fail<ShapeError>("{}: shape {} would have a factor of more than 2^28 elements", call.op(),
+                         format_shape(given.shape()));
+    }
+    const DType dtype = kind == Factorisation::eig ? complex_like(as_float(given.dtype()))
+                                                   : as_float(given.dtype());
+    const Tensor matrices = call.cast(given, widened(dtype));
+    // The values' derivatives need the vectors.
+    const graph::Factorise how{kind, vectors == Vectors::none && awaits_transform({&given, 1})
+                                         ? Vectors::reduced
+                                         : vectors};
+    const auto types = factor_types(matrices, how);
+    std::vector<Tensor> factors = given.size() == 0
+                                      ? factors_of_nothing(call, matrices, types)
+                                      : call.add_all(how, {&matrices, 1}, types, given.device());
+    if (is_half(dtype))
+        for (Tensor& factor : factors) factor = call.cast(factor, dtype);
+    return factors;
+}
+
+// For each matrix, the share of its largest singular value up to which the others count as zero.
+Tensor relative_tolerances(const Tensor& a, const RankOptions& options) {
+    if (const auto* shares = std::get_if<Tensor>(&options.rtol)) return *shares;
+    const DType dtype = widened(real_like(as_float(a.dtype())));
+    const double epsilon = dtype == float64 ? std::numeric_limits<double>::epsilon()
+                                            : std::numeric_limits<float>::epsilon();
+    const auto* share = std::get_if<double>(&options.rtol);
+    const auto longer = static_cast<double>(std::max(a.shape(-2), a.shape(-1)));
+    return full({}, share != nullptr ? *share : longer * epsilon, dtype, a.device());
+}
+
+Tensor are_significant(const Tensor& values, const Tensor& tolerances) {
+    if (values.size() == 0) return zeros_like(values, bool_);
+    return values > expand_dims(tolerances, -1) * narrow(values, -1, 0, 1);
+}
+
+Tensor pseudo_inverse(const Tensor& a, const Tensor& tolerances) {
+    const auto [u, s, vh] = svd(a, {.full_matrices = false});
+    const Tensor counts = are_significant(s, tolerances);
+    const Tensor inverses = where(counts, reciprocal(where(counts, s, 1)), 0);
+    return matmul(adjoint(vh) * expand_dims(inverses, -2), adjoint(u));
+}
+
+// Golub and Pereyra's formula. Unlike the singular vectors' tangents, it holds where values
+// coincide.
+Tensor pseudo_inverse_tangent(const Tensor& a, const Tensor& p, const Tensor& da) {
+    // So that no product is a square of the longer side.
+    if (a.shape(-2) < a.shape(-1))
+        return adjoint(pseudo_inverse_tangent(adjoint(a), adjoint(p), adjoint(da)));
+    const Tensor turn = matmul(p, da);
+    const Tensor left = matmul(matmul(p, adjoint(p)), adjoint(da));
+    const Tensor right = matmul(adjoint(turn), p);
+    return left - matmul(matmul(left, a) + turn, p) + right - matmul(matmul(p, a), right);
+}
+
+// That formula takes the values that were dropped to be zeros. This makes up for what they are.
+Tensor tangent_from_dropped_values(const Tensor& a, const Tensor& tolerances, const Tensor& da) {
+    const auto [u, s, vh] = svd(a, {.full_matrices = false});
+    const Tensor counts = are_significant(s, tolerances);
+    const Tensor is_mixed = expand_dims(counts, -1) != expand_dims(counts, -2);
+    const Tensor by_row = expand_dims(s, -1);
+    const Tensor by_column = expand_dims(s, -2);
+    const Tensor ratio =
+        where(is_mixed, minimum(by_row, by_column) / maximum(by_row, by_column), 0);
+    const Tensor q = matmul(adjoint(u), matmul(da, adjoint(vh)));
+    return matmul(u, matmul((q * ratio + adjoint(q)) * (ratio / (1 - square(ratio))), vh));
+}
+
+Tensor norm_of_order(const Call& call, const Tensor& a, double order) {
+    if (std::abs(order) != 1 && std::abs(order) != 2 && !std::isinf(order)) {
+        fail<ValueError>("{}: the order is {}; use 1, 2, infinity or their negatives", call.op(),
+                         order);
+    }
+    const Tensor sizes =
+        std::abs(order) == 2 ? svdvals(a) : vector_norm(a, std::isinf(order) ? -1 : -2, {1});
+    return order < 0 ? min(sizes, -1) : vector_norm(sizes, -1, {HUGE_VAL});
+}
+
+}  // namespace
+
+Tensor det(const Operand& a) {
+    const Call call("det", a);
+    const Tensor& given = square_matrices(call, a);
+    if (given.size() == 0 || given.shape(-1) > max_small_determinant_order)
+        return factorise(call, a, Factorisation::determinant, Vectors::reduced)[0];
+    const DType dtype = as_float(given.dtype());
+    return astype(small_determinants(astype(a, widened(dtype))), dtype);
+}
+
+Slogdet slogdet(const Operand& a) {
+    const auto factors = factorise({"slogdet", a}, a, Factorisation::determinant, Vectors::reduced);
+    return {factors[1], factors[2]};
+}
+
+Qr qr(const Operand& a, QrOptions options) {
+    const auto factors =
+        factorise({"qr", a}, a, Factorisation::qr,
+                  options.mode == QrMode::complete ? Vectors::complete : Vectors::reduced);
+    return {factors[1], factors[0]};
+}
+
+Svd svd(const Operand& a, SvdOptions options) {
+    const auto factors = factorise({"svd", a}, a, Factorisation::svd,
+                                   options.full_matrices ? Vectors::complete : Vectors::reduced);
+    return {factors[1], factors[0], factors[2]};
+}
+
+Tensor svdvals(const Operand& a) {
+    return factorise({"svdvals", a}, a, Factorisation::svd, Vectors::none)[0];
+}
+
+Eigenpairs eigh(const Operand& a) {
+    const auto factors = factorise({"eigh", a}, a, Factorisation::eigh, Vectors::reduced);
+    return {factors[0], factors[1]};
+}
+
+Tensor eigvalsh(const Operand& a) {
+    return factorise({"eigvalsh", a}, a, Factorisation::eigh, Vectors::none)[0];
+}
+
+Eigenpairs eig(const Operand& a) {
+    const auto factors = factorise({"eig", a}, a, Factorisation::eig, Vectors::reduced);
+    return {factors[0], factors[1]};
+}
+
+Tensor eigvals(const Operand& a) {
+    return factorise({"eigvals", a}, a, Factorisation::eig, Vectors::none)[0];
+}
+
+Tensor matrix_rank(const Operand& a, const RankOptions& options) {
+    const Call call("matrix_rank", a);
+    const Tensor values = svdvals(a);
+    return count_nonzero(are_significant(values, relative_tolerances(a.tensor(call.op()), options)),
+                         -1);
+}
+
+Tensor pinv(const Operand& a, const RankOptions& options) {
+    const Call call("pinv", a);
+    const Tensor& given = a.tensor(call.op());
+    require_ndim(call, given, 2);
+    const DType dtype = as_float(given.dtype());
+    const Tensor matrices = call.cast(given, widened(dtype));
+    const Tensor tolerances = relative_tolerances(given, options);
+    if (!awaits_transform({&matrices, 1}))
+        return call.cast(pseudo_inverse(matrices, tolerances), dtype);
+
+    const bool drops_only_noise = std::holds_alternative<std::monostate>(options.rtol);
+    const auto rule = [=](const Tensor& x, const Tensor& shares, const Tensor& result,
+                          const Tensor& dx, const Tensor& /*dshares*/) {
+        return pseudo_inverse_tangent(
+            x, result, drops_only_noise ? dx : dx + tangent_from_dropped_values(x, shares, dx));
+    };
+    return call.cast(custom_jvp(&pseudo_inverse, rule)(matrices, tolerances), dtype);
+}
+
+Tensor matrix_norm(const Operand& a, const MatrixNormOptions& options) {
+    const Call call("matrix_norm", a);
+    const Tensor& given = a.tensor(call.op());
+    require_ndim(call, given, 2);
+    const auto* name = std::get_if<NamedNorm>(&options.ord);
+    const Tensor norms = name == nullptr ? norm_of_order(call, given, std::get<double>(options.ord))
+                         : *name == NamedNorm::nuclear ? sum(svdvals(a), -1)
+                                                       : vector_norm(a, {-2, -1});
+    return options.keepdims ? expand_dims(norms, {-2, -1}) : norms;
+}
+
+}  // namespace fusile

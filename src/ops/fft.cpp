@@ -1,0 +1,176 @@
+#include <fusile/fft.hpp>
+
+#include <cmath>
+#include <numeric>
+
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/joining.hpp>
+#include <fusile/views.hpp>
+
+#include "api/promotion.hpp"
+#include "base/types/error.hpp"
+#include "ops/fourier.hpp"
+#include "ops/gathering.hpp"
+
+namespace fusile::fft {
+namespace {
+
+std::int64_t checked_length(const Call& call, std::int64_t n) {
+    if (n < 1) fail<ValueError>("{}: the length is {}; use 1 or more", call.op(), n);
+    return n;
+}
+
+std::int64_t extent_along(const Call& call, const Operand& x, int axis) {
+    const Shape& shape = x.tensor(call.op()).shape();
+    return shape[resolve_axis(call.op(), axis, shape)];
+}
+
+Tensor cut_or_padded(const Tensor& x, std::int64_t n) {
+    if (n <= x.shape(-1)) return narrow(x, -1, 0, n);
+    std::vector<Padding> widths(x.ndim());
+    widths.back().after = n - x.shape(-1);
+    return pad(x, widths);
+}
+
+Tensor transform(const Call& call, const Operand& x, int axis, Options options, bool is_inverse) {
+    const std::int64_t n = checked_length(call, options.n.value_or(extent_along(call, x, axis)));
+    const DType dtype = complex_like(as_float(x.tensor(call.op()).dtype()));
+    const Tensor rows = cut_or_padded(moveaxis(astype(x, dtype), axis, -1), n);
+    Tensor terms =
+        is_inverse ? conj(fourier_transform(call, conj(rows))) : fourier_transform(call, rows);
+    if (options.norm != (is_inverse ? Norm::forward : Norm::backward)) {
+        const auto length = static_cast<double>(n);
+        const double divisor = options.norm == Norm::ortho ? std::sqrt(length) : length;
+        terms = complex(real(terms) / divisor, imag(terms) / divisor);
+    }
+    return moveaxis(terms, -1, axis);
+}
+
+Tensor from_real(const Call& call, const Operand& x, int axis, Options options, bool is_inverse) {
+    require_kind(call, ir::Domain::ordered, x.tensor(call.op()).dtype());
+    const Tensor terms = transform(call, x, axis, options, is_inverse);
+    return narrow(terms, axis, 0, terms.shape(axis) / 2 + 1);
+}
+
+Tensor to_real(const Call& call, const Operand& x, int axis, Options options, bool is_inverse) {
+    const std::int64_t n =
+        checked_length(call, options.n.value_or(2 * extent_along(call, x, axis) - 2));
+    const Tensor half = cut_or_padded(moveaxis(x, axis, -1), n / 2 + 1);
+    const Tensor place = call.iota(position_dtype(n + 1), {n}, half.device());
+    const Tensor mirrored = take_unchecked(call, half, minimum(place, n - place), half.ndim() - 1);
+    const Tensor whole = where(place > n / 2, conj(mirrored), mirrored);
+    return moveaxis(real(transform(call, whole, -1, {n, options.norm}, is_inverse)), -1, axis);
+}
+
+using Pass = std::pair<int, Options>;
+
+std::vector<Pass> passes_over(const Call& call, const Operand& x, const Axes& axes,
+                              const OptionsN& options) {
+    std::vector<int> order(options.s ? options.s->size() : x.tensor(call.op()).shape().size());
+    std::iota(order.begin(), order.end(), -static_cast<int>(order.size()));
+    if (axes.list()) order = *axes.list();
+    if (options.s && options.s->size() != order.size()) {
+        fail<ValueError>("{}: {} lengths were given for {} axes", call.op(), options.s->size(),
+                         order.size());
+    }
+    if (order.empty()) fail<ValueError>("{}: there is no axis to transform", call.op());
+    std::vector<Pass> passes;
+    for (const int axis : order) {
+        std::optional<std::int64_t> n;
+        if (options.s) n = (*options.s)[passes.size()];
+        passes.emplace_back(axis, Options{n == -1 ? extent_along(call, x, axis) : n, options.norm});
+    }
+    return passes;
+}
+
+Tensor transform_each(const Call& call, Tensor x, std::span<const Pass> passes, bool is_inverse) {
+    for (const auto& [axis, options] : passes) x = transform(call, x, axis, options, is_inverse);
+    return x;
+}
+
+Tensor frequencies(const Call& call, const Tensor& cycles, std::int64_t n,
+                   FrequencyOptions options) {
+    if (!is_float(options.dtype))
+        fail<TypeError>("{}: {} cannot hold frequencies; use a float dtype", call.op(),
+                        options.dtype);
+    const double span = static_cast<double>(checked_length(call, n)) * options.d;
+    return astype(astype(cycles, widened(options.dtype)) / span, options.dtype);
+}
+
+Tensor shifted(const Call& call, const Operand& x, const Axes& axes, int direction) {
+    Tensor rolled = x.tensor(call.op());
+    for (const int axis : resolve_axes(call.op(), axes, rolled.shape()))
+        rolled = roll(rolled, direction * (rolled.shape(axis) / 2), axis);
+    return rolled;
+}
+
+}  // namespace
+
+Tensor fft(const Operand& x, Axis axis, Options options) {
+    return transform({"fft", x}, x, axis, options, false);
+}
+
+Tensor ifft(const Operand& x, Axis axis, Options options) {
+    return transform({"ifft", x}, x, axis, options, true);
+}
+
+Tensor rfft(const Operand& x, Axis axis, Options options) {
+    return from_real({"rfft", x}, x, axis, options, false);
+}
+
+Tensor irfft(const Operand& x, Axis axis, Options options) {
+    return to_real({"irfft", x}, x, axis, options, true);
+}
+
+Tensor hfft(const Operand& x, Axis axis, Options options) {
+    return to_real({"hfft", x}, x, axis, options, false);
+}
+
+Tensor ihfft(const Operand& x, Axis axis, Options options) {
+    return from_real({"ihfft", x}, x, axis, options, true);
+}
+
+Tensor fftn(const Operand& x, const Axes& axes, const OptionsN& options) {
+    const Call call("fftn", x);
+    return transform_each(call, x.tensor(call.op()), passes_over(call, x, axes, options), false);
+}
+
+Tensor ifftn(const Operand& x, const Axes& axes, const OptionsN& options) {
+    const Call call("ifftn", x);
+    return transform_each(call, x.tensor(call.op()), passes_over(call, x, axes, options), true);
+}
+
+Tensor rfftn(const Operand& x, const Axes& axes, const OptionsN& options) {
+    const Call call("rfftn", x);
+    const std::vector<Pass> passes = passes_over(call, x, axes, options);
+    return transform_each(call, rfft(x, passes.back().first, passes.back().second),
+                          std::span(passes).first(passes.size() - 1), false);
+}
+
+Tensor irfftn(const Operand& x, const Axes& axes, const OptionsN& options) {
+    const Call call("irfftn", x);
+    const std::vector<Pass> passes = passes_over(call, x, axes, options);
+    return irfft(
+        transform_each(call, x.tensor(call.op()), std::span(passes).first(passes.size() - 1), true),
+        passes.back().first, passes.back().second);
+}
+
+Tensor fftfreq(std::int64_t n, FrequencyOptions options, Device device) {
+    const Call call("fftfreq", CallSite());
+    const Tensor place = arange(n, int64, device);
+    return frequencies(call, where(place < n - n / 2, place, place - n), n, options);
+}
+
+Tensor rfftfreq(std::int64_t n, FrequencyOptions options, Device device) {
+    const Call call("rfftfreq", CallSite());
+    return frequencies(call, arange(n / 2 + 1, int64, device), n, options);
+}
+
+Tensor fftshift(const Operand& x, const Axes& axes) { return shifted({"fftshift", x}, x, axes, 1); }
+
+Tensor ifftshift(const Operand& x, const Axes& axes) {
+    return shifted({"ifftshift", x}, x, axes, -1);
+}
+
+}  // namespace fusile::fft

@@ -1,0 +1,41 @@
+// What the ops on batches of matrices share.
+
+#pragma once
+
+#include <vector>
+
+#include <fusile/elementwise.hpp>
+#include <fusile/views.hpp>
+
+#include "api/promotion.hpp"
+#include "base/types/error.hpp"
+
+namespace fusile {
+
+inline const Tensor& square_matrices(const Call& call, const Operand& a) {
+    const Tensor& matrices = a.tensor(call.op());
+    require_ndim(call, matrices, 2);
+    if (matrices.shape(-1) != matrices.shape(-2))
+        fail<ShapeError>("{}: the matrices of shape {} are not square", call.op(),
+                         format_shape(matrices.shape()));
+    return matrices;
+}
+
+inline Tensor adjoint(const Tensor& matrices) { return conj(matrix_transpose(matrices)); }
+
+/// The ops on Hermitian matrices read one triangle, but take this part of a tangent. Their
+/// gradients are then Hermitian, so that a step along one leaves a matrix so.
+inline Tensor hermitian_part(const Tensor& matrices) {
+    return (matrices + adjoint(matrices)) * 0.5;
+}
+
+/// A batch of small matrices, as a tensor for each row and column.
+using Entries = std::vector<std::vector<Tensor>>;
+
+inline Entries entries_of(const Tensor& matrices) {
+    Entries entries;
+    for (const Tensor& row : unstack(matrices, -2)) entries.push_back(unstack(row, -1));
+    return entries;
+}
+
+}  // namespace fusile

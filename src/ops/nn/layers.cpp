@@ -1,0 +1,82 @@
+#include <cmath>
+#include <numbers>
+
+#include <fusile/elementwise.hpp>
+#include <fusile/linalg.hpp>
+#include <fusile/math.hpp>
+#include <fusile/nn.hpp>
+#include <fusile/random.hpp>
+#include <fusile/views.hpp>
+
+#include "base/types/error.hpp"
+#include "ops/gathering.hpp"
+#include "ops/nn/operands.hpp"
+
+namespace fusile::nn {
+namespace {
+
+Tensor with_bias(const Call& call, const Tensor& x, const OptionalTensor& bias, int axis) {
+    return bias ? x + per_channel(call, "bias", *bias, x, axis) : x;
+}
+
+}  // namespace
+
+Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bias) {
+    const Call call("linear", x);
+    const Tensor& inputs = x.tensor(call.op());
+    const Tensor& matrix = weight.tensor(call.op());
+    require_ndim(call, inputs, 1);
+    if (matrix.ndim() != 2 || matrix.shape(1) != inputs.shape(-1)) {
+        fail<ShapeError>(
+            "linear: an input of shape {} needs a weight of shape (outputs, {}), not {}",
+            format_shape(inputs.shape()), inputs.shape(-1), format_shape(matrix.shape()));
+    }
+    return with_bias(call, matmul(x, matrix_transpose(weight)), bias, -1);
+}
+
+Tensor embedding(const Operand& indices, const Operand& table) {
+    const Call call("embedding", indices);
+    require_ndim(call, table.tensor(call.op()), 2, 2);
+    return take_rows_by_label(call, table.tensor(call.op()), indices);
+}
+
+Tensor conv1d(const Operand& x, const Operand& weight, const OptionalTensor& bias,
+              const Conv1dOptions& options) {
+    const Call call("conv1d", x);
+    return with_bias(call, fusile::conv1d(x, weight, options), bias,
+                     channel_axis(options.channels));
+}
+
+Tensor conv2d(const Operand& x, const Operand& weight, const OptionalTensor& bias,
+              const Conv2dOptions& options) {
+    const Call call("conv2d", x);
+    return with_bias(call, fusile::conv2d(x, weight, options), bias,
+                     channel_axis(options.channels));
+}
+
+// By `erfc` and `sigmoid`, since 1 + erf and 1 + tanh cancel for negative numbers.
+Tensor gelu(const Operand& x, GeluOptions options) {
+    const Call call("gelu", x);
+    const WideFloats wide(call, x);
+    const Tensor& z = wide.values;
+    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return wide.finish(options.approximate ? z * sigmoid(slope * (z + 0.044715 * z * z * z))
+                                           : 0.5 * z * erfc(z * (-1 / std::numbers::sqrt2)));
+}
+
+Tensor silu(const Operand& x) {
+    const Call call("silu", x);
+    const WideFloats wide(call, x);
+    return wide.finish(wide.values * sigmoid(wide.values));
+}
+
+Tensor dropout(const Operand& key, const Operand& x, double rate) {
+    const Call call("dropout", key);
+    require_share(call, "rate", rate);
+    const WideFloats wide(call, x);
+    if (rate == 0) return wide.finish(wide.values);
+    const Tensor is_kept = random::uniform(key, wide.values.shape()) >= rate;
+    return wide.finish(where(is_kept, wide.values * (rate < 1 ? 1 / (1 - rate) : 0), 0));
+}
+
+}  // namespace fusile::nn

@@ -1,0 +1,51 @@
+// What the layers ask of their operands.
+#pragma once
+
+#include <fusile/convolution.hpp>
+
+#include "api/promotion.hpp"
+#include "base/types/error.hpp"
+
+namespace fusile::nn {
+
+/// An operand in the float dtype that a layer computes in.
+class WideFloats {
+public:
+    WideFloats(const Call& call, const Operand& x)
+        : values(call.cast(x.tensor(call.op()), widened(as_float(x.tensor(call.op()).dtype())))),
+          call_(call),
+          dtype_(as_float(x.tensor(call.op()).dtype())) {
+        require_kind(call, ir::Domain::floats, dtype_);
+    }
+
+    DType dtype() const { return dtype_; }
+    Tensor finish(const Tensor& result) const { return call_.cast(result, dtype_); }
+
+    const Tensor values;
+
+private:
+    const Call& call_;
+    DType dtype_;
+};
+
+inline int channel_axis(Channels channels) { return channels == Channels::first ? 1 : -1; }
+
+/// One value for each position of an axis of `x`, in a shape that broadcasts to it.
+inline Tensor per_channel(const Call& call, const char* name, const Tensor& values, const Tensor& x,
+                          int axis) {
+    axis = resolve_axis(call.op(), axis, x.shape());
+    if (values.shape() != Shape{x.shape(axis)}) {
+        fail<ShapeError>("{}: the {} has shape {}, and needs one element for each of {} channels",
+                         call.op(), name, format_shape(values.shape()), x.shape(axis));
+    }
+    Shape column(x.ndim() - axis, 1);
+    column[0] = x.shape(axis);
+    return call.reshape(values, column);
+}
+
+inline void require_share(const Call& call, const char* name, double value) {
+    if (!(value >= 0 && value <= 1))
+        fail<ValueError>("{}: the {} is {}; use 0 to 1", call.op(), name, value);
+}
+
+}  // namespace fusile::nn

@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/joining.hpp>
+#include <fusile/linalg.hpp>
+#include <fusile/reductions.hpp>
+#include <fusile/views.hpp>
+
+#include "api/promotion.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
+#include "ops/matrices.hpp"
+
+namespace fusile {
+namespace {
+
+// A GPU takes longer to start the tiles of a small, thin product than to compute it.
+constexpr std::int64_t max_thin_side = 16;
+constexpr std::int64_t max_thin_products = 1 << 19;
+
+// Tiles gain by using each factor many times. Where they cannot, a plain sum of products is as
+// fast, and fuses with its neighbours.
+bool is_worth_tiling(const Tensor& left, const Tensor& right) {
+    const std::int64_t rows = left.shape(1);
+    const std::int64_t depth = left.shape(2);
+    const std::int64_t columns = right.shape(2);
+    if (target_for(left.device()).processor == Processor::gpu &&
+        std::min({rows, depth, columns}) <= max_thin_side &&
+        left.size() <= max_thin_products / columns)
+        return false;
+    return std::min(rows, columns) > 2 && depth > 4 && std::max(rows, columns) > 8;
+}
+
+Tensor sum_of_products(const Call& call, const Tensor& a, const Tensor& b, int axis) {
+    const DType dtype = promote(call, a.dtype(), b.dtype());
+    const auto wide = [&](const Tensor& x) {
+        return call.cast(call.cast(x, dtype), widened(dtype));
+    };
+    return call.cast(sum(wide(a) * wide(b), axis), dtype);
+}
+
+// Both have at least two axes, and one dtype.
+Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
+    const auto batch_of = [](const Tensor& x) {
+        return Shape(x.shape().begin(), x.shape().end() - 2);
+    };
+    const auto matrices = [](Shape batch, std::int64_t rows, std::int64_t columns) {
+        batch.insert(batch.end(), {rows, columns});
+        return batch;
+    };
+    const Shape batch = broadcast_shapes(call.op(), batch_of(a), batch_of(b));
+    const std::int64_t depth = a.shape(-1);
+    const std::int64_t columns = b.shape(-1);
+    const Shape shape = matrices(batch, a.shape(-2), columns);
+    if (checked_size(call.op(), shape) == 0 || depth == 0)
+        return zeros(shape, a.dtype(), a.device());
+
+    // Against one matrix, a batch is just more rows.
+    const bool is_folded = b.size() == depth * columns;
+    const std::int64_t batches = is_folded ? 1 : element_count(batch);
+    const std::int64_t rows = element_count(shape) / columns / batches;
+    const Tensor left =
+        call.reshape(call.expand(a, matrices(batch, a.shape(-2), depth)), {batches, rows, depth});
+    const Tensor right = call.reshape(
+        is_folded ? b : call.expand(b, matrices(batch, depth, columns)), {batches, depth, columns});
+    return call.reshape(is_worth_tiling(left, right) || awaits_transform(std::array{a, b})
+                            ? call.add(graph::Matmul{}, std::array{left, right},
+                                       {{a.dtype(), {batches, rows, columns}}})
+                            : sum_of_products(call, expand_dims(left, 3), expand_dims(right, 1), 2),
+                        shape);
+}
+
+std::vector<int> axes_from(int first, int count) {
+    std::vector<int> axes(count);
+    std::iota(axes.begin(), axes.end(), first);
+    return axes;
+}
+
+}  // namespace
+
+Tensor matmul(const Operand& a, const Operand& b) {
+    const Call call("matmul", a);
+    const Tensor& left = a.tensor(call.op());
+    const Tensor& right = b.tensor(call.op());
+    call.require_same_device(left, right);
+    for (const Tensor& x : {left, right}) require_ndim(call, x, 1);
+    if (const std::int64_t depth = right.shape(right.ndim() == 1 ? 0 : -2);
+        depth != left.shape(-1)) {
+        fail<ShapeError>("{}: shapes {} and {} do not multiply: {} columns meet {} rows", call.op(),
+                         format_shape(left.shape()), format_shape(right.shape()), left.shape(-1),
+                         depth);
+    }
+    const DType dtype = promote(call, left.dtype(), right.dtype());
+    Tensor product =
+        multiply_matrices(call, call.cast(left.ndim() == 1 ? expand_dims(left, 0) : left, dtype),
+                          call.cast(right.ndim() == 1 ? expand_dims(right, 1) : right, dtype));
+    if (left.ndim() == 1) product = squeeze(product, -2);
+    return right.ndim() == 1 ? squeeze(product, -1) : product;
+}
+
+Tensor vecdot(const Operand& a, const Operand& b, Axis axis) {
+    const Call call("vecdot", a);
+    const Tensor left = moveaxis(a, axis, -1);
+    const Tensor right = moveaxis(b, axis, -1);
+    if (left.shape(-1) != right.shape(-1)) {
+        fail<ShapeError>("vecdot: shapes {} and {} differ on axis {}",
+                         format_shape(a.tensor(call.op()).shape()),
+                         format_shape(b.tensor(call.op()).shape()), axis);
+    }
+    return sum_of_products(call, conj(left), right, -1);
+}
+
+Tensor outer(const Operand& a, const Operand& b) {
+    const Call call("outer", a);
+    return reshape(a, {a.tensor(call.op()).size(), 1}) * reshape(b, {b.tensor(call.op()).size()});
+}
+
+Tensor tensordot(const Operand& a, const Operand& b, int axes) {
+    const Call call("tensordot", a);
+    if (axes < 0) fail<ValueError>("tensordot: {} axes cannot be summed over; use 0 or more", axes);
+    for (const Operand* x : {&a, &b}) require_ndim(call, x->tensor(call.op()), axes);
+    return tensordot(a, b, axes_from(-axes, axes), axes_from(0, axes));
+}
+
+Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axes_of_a,
+                 const std::vector<int>& axes_of_b) {
+    const Call call("tensordot", a);
+    const int count = static_cast<int>(axes_of_a.size());
+    if (std::ssize(axes_of_b) != count)
+        fail<ValueError>("tensordot: {} axes cannot pair with {}", count, axes_of_b.size());
+    const Tensor left = moveaxis(a, axes_of_a, axes_from(-count, count));
+    const Tensor right = moveaxis(b, axes_of_b, axes_from(0, count));
+    Shape shape(left.shape().begin(), left.shape().end() - count);
+    const Shape summed(left.shape().end() - count, left.shape().end());
+    const Shape rest(right.shape().begin() + count, right.shape().end());
+    if (!std::equal(summed.begin(), summed.end(), right.shape().begin())) {
+        fail<ShapeError>("tensordot: the axes to sum over have extents {} and {}",
+                         format_shape(summed),
+                         format_shape({right.shape().begin(), right.shape().begin() + count}));
+    }
+    const Tensor product =
+        matmul(call.reshape(left, {element_count(shape), element_count(summed)}),
+               call.reshape(right, {element_count(summed), element_count(rest)}));
+    shape.insert(shape.end(), rest.begin(), rest.end());
+    return call.reshape(product, shape);
+}
+
+Tensor cross(const Operand& a, const Operand& b, Axis axis) {
+    const Call call("cross", a);
+    const auto parts_of = [&](const Operand& x) {
+        const Shape& shape = x.tensor(call.op()).shape();
+        if (shape[resolve_axis(call.op(), axis, shape)] != 3)
+            fail<ShapeError>("cross: axis {} of shape {} does not have extent 3", axis,
+                             format_shape(shape));
+        return unstack(x, axis);
+    };
+    const std::vector<Tensor> u = parts_of(a);
+    const std::vector<Tensor> v = parts_of(b);
+    return stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]},
+                 axis);
+}
+
+Tensor matrix_power(const Operand& a, std::int64_t exponent) {
+    const Call call("matrix_power", a);
+    const Tensor& given = square_matrices(call, a);
+    if (exponent == 0)
+        return call.expand(eye(given.shape(-1), {.dtype = given.dtype()}, given.device()),
+                           given.shape());
+    Tensor square = exponent < 0 ? inv(a) : given;
+    Tensor product;
+    for (; exponent != 0; exponent /= 2, square = matmul(square, square)) {
+        if (exponent % 2 != 0) product = product.has_value() ? matmul(product, square) : square;
+    }
+    return product;
+}
+
+Tensor trace(const Operand& x, std::int64_t offset, Axis first, Axis second) {
+    const Call call("trace", x);
+    return sum(diagonal(x, offset, first, second), -1);
+}
+
+}  // namespace fusile

@@ -1,0 +1,164 @@
+#include <fusile/sorting.hpp>
+
+#include <cmath>
+
+#include <fusile/creation.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/indexing.hpp>
+#include <fusile/reductions.hpp>
+
+#include "api/promotion.hpp"
+#include "api/tracing.hpp"
+#include "base/types/error.hpp"
+#include "ops/gathering.hpp"
+
+namespace fusile {
+namespace {
+
+Tensor in_order_of(const Tensor& order, const Tensor& x) {
+    return take_along_axis(x, order, -1, {IndexMode::clamp});
+}
+
+TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants_order) {
+    if (x.size() == 0 || x.shape(-1) == 1) return {x, zeros_like(x, int64)};
+    if (is_complex(x.dtype())) {
+        // The sort is stable, so the last key decides and the earlier one breaks its ties.
+        const Tensor first = sort_rows(call, imag(x), is_descending, true).indices;
+        const Tensor reals = in_order_of(first, where(isnan(x), std::nan(""), real(x)));
+        const Tensor order =
+            in_order_of(sort_rows(call, reals, is_descending, true).indices, first);
+        return {in_order_of(order, x), order};
+    }
+    std::vector<graph::TensorType> types{{x.dtype(), x.shape()}};
+    if (wants_order || awaits_transform({&x, 1})) types.push_back({int64, x.shape()});
+    const Tensor values = call.add(graph::Sort{is_descending}, {&x, 1}, std::move(types));
+    return {values, wants_order ? tensor_of(node_of(values), 1) : Tensor()};
+}
+
+// Whether `a` sorts before `b`.
+Tensor precedes(const Tensor& a, const Tensor& b) {
+    return is_float(a.dtype()) ? !(a >= b || isnan(a)) : a < b;
+}
+
+// All the elements in order, as runs of equal ones.
+class Runs {
+public:
+    Runs(const Call& call, const Operand& x, bool wants_order)
+        : call_(call),
+          shape_(x.tensor(call.op()).shape()),
+          sorted_(sort_rows(call, reshape(x, {x.tensor(call.op()).size()}), false, wants_order)) {
+        const Tensor position = call.positions(sorted_.values, 0);
+        is_start_ = position == 0 ||
+                    sorted_.values != take_unchecked(call, sorted_.values, position - 1, 0);
+        starts_ = flat_nonzero(call, is_start_);
+    }
+
+    Tensor values() const { return take_unchecked(call_, sorted_.values, starts_, 0); }
+    Tensor indices() const { return take_unchecked(call_, sorted_.indices, starts_, 0); }
+
+    Tensor counts() const {
+        const Tensor ends = take(starts_, call_.positions(starts_, 0) + 1, 0,
+                                 {IndexMode::fill, sorted_.values.size()});
+        return astype(ends - starts_, int64);
+    }
+
+    Tensor inverse() const {
+        const Tensor room = call_.empty({int64, is_start_.shape()}, is_start_.device());
+        return reshape(set_distinct(call_, room, sorted_.indices, cumulative_sum(is_start_) - 1),
+                       shape_);
+    }
+
+private:
+    const Call& call_;
+    Shape shape_;
+    TopK sorted_;
+    Tensor is_start_;
+    Tensor starts_;
+};
+
+}  // namespace
+
+Tensor sort(const Operand& x, Axis axis, SortOptions options) {
+    const Call call("sort", x);
+    return moveaxis(sort_rows(call, moveaxis(x, axis, -1), options.descending, false).values, -1,
+                    axis);
+}
+
+Tensor argsort(const Operand& x, Axis axis, SortOptions options) {
+    const Call call("argsort", x);
+    return moveaxis(sort_rows(call, moveaxis(x, axis, -1), options.descending, true).indices, -1,
+                    axis);
+}
+
+TopK top_k(const Operand& x, std::int64_t k, Axis axis, TopKOptions options) {
+    const Call call("top_k", x);
+    const Tensor rows = moveaxis(x, axis, -1);
+    if (k < 0 || k > rows.shape(-1)) {
+        fail<ValueError>("top_k: k is {}, and axis {} has {} elements", k, axis, rows.shape(-1));
+    }
+    const auto [values, indices] = sort_rows(call, rows, options.largest, true);
+    return {moveaxis(narrow(values, -1, 0, k), -1, axis),
+            moveaxis(narrow(indices, -1, 0, k), -1, axis)};
+}
+
+// Every search halves the same lengths, so it is a chain of gathers with no branch.
+Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions options) {
+    const Call call("searchsorted", sorted);
+    require_ndim(call, sorted.tensor(call.op()), 1, 1);
+    const DType dtype = common_dtype(call, {&sorted, &values});
+    require_kind(call, ir::Domain::ordered, dtype);
+    const Tensor line = astype(sorted, dtype);
+    const Tensor wanted =
+        conform(call, values, dtype,
+                {line.device(), values.number() ? Shape() : values.tensor(call.op()).shape()});
+    call.require_same_device(line, wanted);
+
+    Tensor place = zeros_like(wanted, position_dtype(line.size()));
+    for (std::int64_t length = line.size(); length > 0;
+         length -= std::max<std::int64_t>(length / 2, 1)) {
+        const std::int64_t step = std::max<std::int64_t>(length / 2, 1);
+        const Tensor probe = take_unchecked(call, line, place + (step - 1), 0);
+        place =
+            where(options.side == Side::left ? precedes(probe, wanted) : !precedes(wanted, probe),
+                  place + step, place);
+    }
+    return astype(place, int64);
+}
+
+Tensor isin(const Operand& values, const Operand& among) {
+    constexpr std::int64_t max_compared = 64;  // beyond which sorting them is quicker
+    const Call call("isin", values);
+    if (among.number()) return equal(values, among);
+    const DType dtype = common_dtype(call, {&values, &among});
+    const Tensor line = astype(reshape(among, {among.tensor(call.op()).size()}), dtype);
+    if (values.number()) return any(equal(values, line));
+    if (line.size() <= max_compared || is_complex(dtype))
+        return any(expand_dims(values, -1) == line, -1);
+    const Tensor sorted = sort(line);
+    return take(sorted, searchsorted(sorted, values), 0, {IndexMode::clamp}) == values;
+}
+
+UniqueAll unique_all(const Operand& x) {
+    const Call call("unique_all", x);
+    const Runs runs(call, x, true);
+    return {runs.values(), runs.indices(), runs.inverse(), runs.counts()};
+}
+
+UniqueCounts unique_counts(const Operand& x) {
+    const Call call("unique_counts", x);
+    const Runs runs(call, x, false);
+    return {runs.values(), runs.counts()};
+}
+
+UniqueInverse unique_inverse(const Operand& x) {
+    const Call call("unique_inverse", x);
+    const Runs runs(call, x, true);
+    return {runs.values(), runs.inverse()};
+}
+
+Tensor unique_values(const Operand& x) {
+    const Call call("unique_values", x);
+    return Runs(call, x, false).values();
+}
+
+}  // namespace fusile

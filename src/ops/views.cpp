@@ -1,0 +1,287 @@
+#include <fusile/views.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+#include "api/promotion.hpp"
+#include "base/types/error.hpp"
+#include "base/types/text.hpp"
+#include "ops/regions.hpp"
+
+namespace fusile {
+namespace {
+
+Shape infer_extent(const Tensor& x, Shape shape) {
+    const auto unknown = std::ranges::find(shape, -1);
+    if (unknown == shape.end()) return shape;
+    if (std::ranges::count(shape, -1) > 1) {
+        fail<ShapeError>("reshape: only one extent of {} may be -1", format_shape(shape));
+    }
+    Shape others = shape;
+    others[unknown - shape.begin()] = 1;
+    const std::int64_t known = checked_size("reshape", others);
+    if (known == 0 || x.size() % known != 0) {
+        fail<ShapeError>(
+            "reshape: no single extent in place of the -1 of {} gives the {} elements of shape {}",
+            format_shape(shape), x.size(), format_shape(x.shape()));
+    }
+    *unknown = x.size() / known;
+    return shape;
+}
+
+Tensor permute(const Call& call, const Tensor& x, std::vector<int> axes) {
+    if (std::ranges::is_sorted(axes)) return x;
+    Shape shape;
+    for (const int axis : axes) shape.push_back(x.shape(axis));
+    return call.add(graph::Permute{std::move(axes)}, {&x, 1}, {{x.dtype(), std::move(shape)}});
+}
+
+Tensor take_slices(const Call& call, const Tensor& x, const std::vector<Slice>& slices) {
+    Region region = region_of(call, x, slices);
+    if (region.shape == x.shape() && std::ranges::count(region.view.steps, 1) == x.ndim()) return x;
+    return call.add(std::move(region.view), {&x, 1}, {{x.dtype(), std::move(region.shape)}});
+}
+
+std::vector<int> in_order(int count) {
+    std::vector<int> axes(count);
+    std::iota(axes.begin(), axes.end(), 0);
+    return axes;
+}
+
+}  // namespace
+
+Tensor reshape(const Operand& x, const Shape& shape) {
+    const Call call("reshape", x);
+    const Tensor& source = x.tensor(call.op());
+    const Shape result = infer_extent(source, shape);
+    if (const std::int64_t size = checked_size(call.op(), result); size != source.size()) {
+        fail<ShapeError>("reshape: shape {} has {} elements, and {} has {}",
+                         format_shape(source.shape()), source.size(), format_shape(shape), size);
+    }
+    return call.reshape(source, result);
+}
+
+Tensor permute_dims(const Operand& x, const std::vector<int>& axes) {
+    const Call call("permute_dims", x);
+    const Tensor& source = x.tensor(call.op());
+    if (std::ssize(resolve_axes(call.op(), axes, source.shape())) != source.ndim()) {
+        fail<ShapeError>("permute_dims: ({}) does not name every axis of shape {}",
+                         join(axes, ", "), format_shape(source.shape()));
+    }
+    std::vector<int> order = axes;
+    for (int& axis : order) axis = resolve_axis(call.op(), axis, source.shape());
+    return permute(call, source, std::move(order));
+}
+
+Tensor transpose(const Operand& x) {
+    const Call call("transpose", x);
+    std::vector<int> order(x.tensor(call.op()).ndim());
+    std::iota(order.rbegin(), order.rend(), 0);
+    return permute(call, x.tensor(call.op()), std::move(order));
+}
+
+Tensor matrix_transpose(const Operand& x) {
+    const Call call("matrix_transpose", x);
+    require_ndim(call, x.tensor(call.op()), 2);
+    return swapaxes(x, -1, -2);
+}
+
+Tensor swapaxes(const Operand& x, Axis first, Axis second) {
+    const Call call("swapaxes", x);
+    const Tensor& source = x.tensor(call.op());
+    std::vector<int> order = in_order(source.ndim());
+    std::swap(order[resolve_axis(call.op(), first, source.shape())],
+              order[resolve_axis(call.op(), second, source.shape())]);
+    return permute(call, source, std::move(order));
+}
+
+Tensor moveaxis(const Operand& x, const Axes& sources, const Axes& destinations) {
+    const Call call("moveaxis", x);
+    const Tensor& source = x.tensor(call.op());
+    const std::vector<int> moved = resolve_axes(call.op(), sources, source.shape());
+    if (const std::size_t places = resolve_axes(call.op(), destinations, source.shape()).size();
+        places != moved.size()) {
+        fail<ShapeError>("{}: {} axes cannot move to {} places", call.op(), moved.size(), places);
+    }
+    const auto given = [&](const Axes& axes, std::size_t i) {
+        return axes.list() ? resolve_axis(call.op(), (*axes.list())[i], source.shape())
+                           : static_cast<int>(i);
+    };
+    std::vector<int> order(source.ndim(), -1);
+    for (std::size_t i = 0; i < moved.size(); ++i)
+        order[given(destinations, i)] = given(sources, i);
+    for (const int axis : in_order(source.ndim())) {
+        if (!std::ranges::binary_search(moved, axis)) *std::ranges::find(order, -1) = axis;
+    }
+    return permute(call, source, std::move(order));
+}
+
+Tensor broadcast_to(const Operand& x, const Shape& shape) {
+    const Call call("broadcast_to", x);
+    require_broadcasts_to(call, x.tensor(call.op()).shape(), shape);
+    return call.expand(x.tensor(call.op()), shape);
+}
+
+Shape broadcast_shapes(const std::vector<Shape>& shapes) {
+    const Call call("broadcast_shapes", CallSite());
+    Shape common;
+    for (const Shape& shape : shapes) common = broadcast_shapes(call.op(), common, shape);
+    return common;
+}
+
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors, CallSite site) {
+    const Call call("broadcast_arrays", site);
+    Shape common;
+    for (const Tensor& x : tensors) common = broadcast_shapes(call.op(), common, x.shape());
+    std::vector<Tensor> expanded;
+    for (const Tensor& x : tensors) expanded.push_back(call.expand(x, common));
+    return expanded;
+}
+
+Tensor expand_dims(const Operand& x, const Axes& axes) {
+    const Call call("expand_dims", x);
+    if (!axes.list())
+        throw ValueError("expand_dims: all_axes does not say where to insert an axis");
+    Shape shape = x.tensor(call.op()).shape();
+    const int ndim = static_cast<int>(shape.size() + axes.list()->size());
+    for (const int axis : *axes.list()) {
+        if (axis >= -ndim && axis < ndim) continue;
+        fail<ShapeError>("expand_dims: axis {} is out of range for shape {}; use {} to {}", axis,
+                         format_shape(shape), -ndim, ndim - 1);
+    }
+    for (const int axis : resolve_axes(call.op(), axes, Shape(ndim)))
+        shape.insert(shape.begin() + axis, 1);
+    return call.reshape(x.tensor(call.op()), shape);
+}
+
+Tensor squeeze(const Operand& x, const Axes& axes) {
+    const Call call("squeeze", x);
+    const Tensor& source = x.tensor(call.op());
+    const std::vector<int> chosen = resolve_axes(call.op(), axes, source.shape());
+    Shape shape;
+    for (int axis = 0; axis < source.ndim(); ++axis) {
+        const bool is_chosen = std::ranges::binary_search(chosen, axis);
+        if (is_chosen && source.shape(axis) == 1) continue;
+        if (is_chosen && axes.list()) {
+            fail<ShapeError>("squeeze: axis {} of shape {} does not have extent 1", axis,
+                             format_shape(source.shape()));
+        }
+        shape.push_back(source.shape(axis));
+    }
+    return call.reshape(source, shape);
+}
+
+Tensor flip(const Operand& x, const Axes& axes) {
+    const Call call("flip", x);
+    const Tensor& source = x.tensor(call.op());
+    std::vector<Slice> slices(source.ndim());
+    for (const int axis : resolve_axes(call.op(), axes, source.shape())) slices[axis].step = -1;
+    return take_slices(call, source, slices);
+}
+
+Tensor slice(const Operand& x, const std::vector<Slice>& slices) {
+    const Call call("slice", x);
+    return take_slices(call, x.tensor(call.op()), slices);
+}
+
+Tensor narrow(const Operand& x, Axis axis, std::int64_t start, std::int64_t length) {
+    const Call call("narrow", x);
+    return slice(x, stretch_of(call, x.tensor(call.op()), axis, start, length));
+}
+
+std::vector<Tensor> split(const Operand& x, std::int64_t pieces, Axis axis) {
+    const Call call("split", x);
+    const Shape& shape = x.tensor(call.op()).shape();
+    if (pieces > 0 && shape[resolve_axis(call.op(), axis, shape)] % pieces != 0) {
+        fail<ShapeError>("split: axis {} of shape {} does not fall into {} equal pieces; use chunk",
+                         axis, format_shape(shape), pieces);
+    }
+    return chunk(x, pieces, axis);
+}
+
+std::vector<Tensor> split(const Operand& x, const std::vector<std::int64_t>& positions, Axis axis) {
+    const Call call("split", x);
+    axis = resolve_axis(call.op(), axis, x.tensor(call.op()).shape());
+    std::vector<Tensor> pieces;
+    std::int64_t start = 0;
+    for (const std::int64_t stop : positions)
+        pieces.push_back(slice(x, along(axis, {std::exchange(start, stop), stop})));
+    pieces.push_back(slice(x, along(axis, {start})));
+    return pieces;
+}
+
+std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, Axis axis) {
+    const Call call("chunk", x);
+    const Shape& shape = x.tensor(call.op()).shape();
+    const std::int64_t extent = shape[resolve_axis(call.op(), axis, shape)];
+    if (pieces < 1)
+        fail<ValueError>("{}: {} pieces were asked for; use 1 or more", call.op(), pieces);
+    std::vector<std::int64_t> positions;
+    for (std::int64_t piece = 1; piece < pieces; ++piece)
+        positions.push_back(piece * (extent / pieces) + std::min(piece, extent % pieces));
+    return split(x, positions, axis);
+}
+
+std::vector<Tensor> unstack(const Operand& x, Axis axis) {
+    const Call call("unstack", x);
+    const Shape& shape = x.tensor(call.op()).shape();
+    std::vector<Tensor> pieces(shape[resolve_axis(call.op(), axis, shape)]);
+    for (std::int64_t i = 0; i < std::ssize(pieces); ++i)
+        pieces[i] = squeeze(narrow(x, axis, i, 1), axis);
+    return pieces;
+}
+
+Tensor tile(const Operand& x, const std::vector<std::int64_t>& repetitions) {
+    const Call call("tile", x);
+    Shape piece = x.tensor(call.op()).shape();
+    Shape counts = repetitions;
+    checked_size(call.op(), counts);
+    const std::size_t ndim = std::max(piece.size(), counts.size());
+    for (Shape* shape : {&piece, &counts}) shape->insert(shape->begin(), ndim - shape->size(), 1);
+    const std::vector<std::int64_t> strides = contiguous_strides(piece);
+    graph::Layout layout;
+    for (std::size_t axis = 0; axis < ndim; ++axis) {
+        for (const auto& [extent, stride] :
+             {std::pair(counts[axis], std::int64_t{0}), std::pair(piece[axis], strides[axis])}) {
+            if (extent == 1) continue;
+            layout.shape.push_back(extent);
+            layout.strides.push_back(stride);
+        }
+    }
+    const Tensor tiled = call.as_strided(x.tensor(call.op()), layout);
+    std::ranges::transform(piece, counts, piece.begin(), std::multiplies());
+    return call.reshape(tiled, piece);
+}
+
+Tensor diagonal(const Operand& x, std::int64_t offset, Axis first, Axis second) {
+    const Call call("diagonal", x);
+    require_ndim(call, x.tensor(call.op()), 2);
+    const Tensor matrices = moveaxis(x, {first, second}, {-2, -1});
+    offset = std::clamp(offset, -matrices.shape(-2), matrices.shape(-1));
+    const std::int64_t top = std::max<std::int64_t>(-offset, 0);
+    const std::int64_t left = std::max<std::int64_t>(offset, 0);
+    graph::Layout layout{matrices.shape(), contiguous_strides(matrices.shape()),
+                         top * matrices.shape(-1) + left};
+    layout.shape.pop_back();
+    layout.strides.pop_back();
+    layout.shape.back() = std::min(matrices.shape(-2) - top, matrices.shape(-1) - left);
+    layout.strides.back() += 1;
+    return call.as_strided(matrices, layout);
+}
+
+Tensor sliding_window_view(const Operand& x, std::int64_t size, Axis axis) {
+    const Call call("sliding_window_view", x);
+    const Shape& shape = x.tensor(call.op()).shape();
+    axis = resolve_axis(call.op(), axis, shape);
+    if (size < 0 || size > shape[axis]) {
+        fail<ShapeError>("{}: a window of {} does not fit axis {} of shape {}", call.op(), size,
+                         axis, format_shape(shape));
+    }
+    graph::Layout layout{shape, contiguous_strides(shape)};
+    layout.shape[axis] -= size - 1;
+    layout.shape.push_back(size);
+    layout.strides.push_back(layout.strides[axis]);
+    return call.as_strided(x.tensor(call.op()), layout);
+}
+
+}  // namespace fusile

@@ -1,0 +1,47 @@
+// What convolutions and pooling share. Inside, images are always (batch, channels, height, width).
+#pragma once
+
+#include <array>
+
+#include <fusile/convolution.hpp>
+
+#include "api/call.hpp"
+
+namespace fusile {
+
+/// A public op's way of giving images: with one axis or two, and their channels first or last.
+struct ImageForm {
+    int axes;
+    Channels channels;
+
+    Tensor to_images(const Call& call, const Operand& x) const;
+    Tensor from_images(const Tensor& images) const;
+};
+
+using AxisSizes = std::array<std::int64_t, 2>;
+
+/// With one axis, the height gets `neutral`.
+inline AxisSizes per_axis(std::int64_t size, std::int64_t neutral) { return {neutral, size}; }
+inline AxisSizes per_axis(Size2d size, std::int64_t /*neutral*/) {
+    return {size.height, size.width};
+}
+
+/// From a window's first element to its last.
+inline std::int64_t span_of(const Convolution::Axis& axis) {
+    return (axis.window - 1) * axis.dilation + 1;
+}
+
+/// Throws ValueError for a window, a stride, a padding or a dilation that cannot be.
+void require_sensible(const Call& call, const Convolution::Axis& axis);
+/// How many whole windows fit. Throws ShapeError if none does.
+std::int64_t count_windows(const Call& call, const Convolution::Axis& axis);
+
+/// (batch, channels, height, width, window's height, window's width), with `beyond` past the edges.
+Tensor windows_of(const Call& call, const Tensor& images,
+                  const std::array<Convolution::Axis, 2>& axes, Scalar beyond);
+
+/// By whichever primitives suit its sizes. The two have one dtype.
+Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
+                const Convolution& conv);
+
+}  // namespace fusile

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace fusile::runtime {
+
+/// A compiled kernel, as plain data.
+struct KernelBinary {
+    std::string entry;  // differs between kernels that differ
+    std::string code;
+    int group_size = 1;
+    std::int64_t shared_bytes = 0;
+    std::vector<bool> writes = {};  // for each buffer
+    bool flushes_subnormals = false;
+};
+
+}  // namespace fusile::runtime

@@ -1,0 +1,108 @@
+#include "schedule/cost/objections.hpp"
+
+#include <algorithm>
+
+#include "schedule/cost/budget.hpp"
+#include "schedule/policy/tiling.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+// A longer reduction needs a team or a split of its own, which a nested loop cannot have.
+constexpr std::int64_t max_nested_extent = 2048;
+// Scattering fewer costs less than another kernel.
+constexpr double min_scattered_bytes = 256 << 10;
+
+double cost_of(const Nest& nest) {
+    const auto read = static_cast<double>(nest.bytes_moved(false));
+    const auto written = static_cast<double>(nest.bytes_moved(true));
+    double excess = 0;
+    for (const NestBuffer& buffer : nest.buffers) {
+        const auto bytes = static_cast<double>(buffer.bytes());
+        if (buffer.is_written) excess += std::max(bytes - usual_growth * read, 0.0);
+    }
+    return launch_cost + nest.work() + cost_per_byte * (read + written) +
+           cost_per_excess_byte * excess;
+}
+
+bool nests_badly(const Nest& nest) {
+    const auto is_beside = [](const Term& term) {
+        return term.reduces(nested) && !term.is_in(reduced);
+    };
+    return nest.extents[nested] > max_unrolled_extent &&
+           (nest.extents[nested] > max_nested_extent || nest.passes() > 1 ||
+            std::ranges::any_of(nest.terms, is_beside));
+}
+
+// Loops that are cut short spoil all of a kernel's results, but only those that depend on the loops
+// carry the report.
+bool has_unwatched_result(const Nest& nest) {
+    std::vector<bool> is_watched;
+    for (const Term& term : nest.terms) {
+        const auto& function = term.combiner ? term.combiner->function : term.function;
+        is_watched.push_back(
+            (function && function->watches_loops) ||
+            std::ranges::any_of(term.inputs, [&](int id) { return bool(is_watched[id]); }));
+    }
+    if (std::ranges::count(is_watched, true) == 0) return false;
+    for (std::size_t id = 0; id < nest.terms.size(); ++id) {
+        if (nest.terms[id].writes() && !is_watched[id]) return true;
+    }
+    return false;
+}
+
+// Tiles serve both directions.
+double scattered_in(const Nest& nest, const Tiling& tiling) {
+    return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 &&
+                   !nest.has(Term::Kind::reduce)
+               ? scattered_bytes(nest, tiling.cuts())
+               : 0;
+}
+
+// Of the busiest compute unit.
+double share_of(const Nest& nest, const Tiling& tiling, const Target& target) {
+    return nest.work() /
+           static_cast<double>(std::min<std::int64_t>(tiling.groups(), target.compute_units));
+}
+
+}  // namespace
+
+std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b,
+                                 const Target& target, double allowance) {
+    // A bad index needs the status word.
+    if (merged.most_buffers() + 1 > target.max_buffers)
+        return "together they pass the device's limit on buffers";
+    if (nests_badly(merged)) return "their reductions run along different axes";
+    const Tiling tiling = choose_tiling(merged, target);
+    if (tiling.is_starved)
+        return "its reduction has to be split, so it is complete only when its kernel is";
+    if (most_iterations(merged, tiling, target) > target.max_iterations)
+        return "together they pass the device's limit on iterations";
+    if (target.limits_loops() && has_unwatched_result(merged))
+        return "a lambda's loops could use up the iterations that the device allows them both";
+    if (merged.folds() && tiling.fold_capacity == 0)
+        return "their reductions run along different axes";
+    const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
+    if (saving + allowance < 0)
+        return "recomputing it for each use would cost more than storing it";
+    if (const double bytes = scattered_in(merged, tiling);
+        bytes >= min_scattered_bytes && bytes > scattered_in(a, choose_tiling(a, target)) +
+                                                    scattered_in(b, choose_tiling(b, target)))
+        return "their memory lies along different axes";
+
+    const bool is_narrow =
+        merged.extents[nested] > max_unrolled_extent && tiling.groups() < target.compute_units;
+    if (tiling.splits() == 1 && !is_narrow) return std::nullopt;
+    const Tiling of_a = choose_tiling(a, target);
+    const Tiling of_b = choose_tiling(b, target);
+    if (is_narrow && share_of(merged, tiling, target) > share_of(a, of_a, target) +
+                                                            share_of(b, of_b, target) +
+                                                            unit_work_in_a_launch)
+        return "together they would leave much of the device idle";
+    if (tiling.splits() > 1 && saving < idle_capacity(target) && of_a.splits() == 1 &&
+        of_b.splits() == 1)
+        return "together they would have to be split, which saves no kernel";
+    return std::nullopt;
+}
+
+}  // namespace fusile::schedule

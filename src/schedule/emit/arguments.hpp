@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "kernel/dsl/expr.hpp"
+#include "plan/plan.hpp"
+
+namespace fusile::schedule {
+
+/// int32, unless indices reach so far that those which masked invocations compute might not fit.
+constexpr DType index_dtype_for(std::int64_t reach) {
+    return reach <= std::int64_t{1} << 30 ? int32 : int64;
+}
+
+/// "3 groups of 256", for `explain`.
+std::string describe_groups(std::int64_t groups, int group_size);
+
+/// Division by a size, as a multiplication and a shift that the host has worked out.
+class Divisor {
+public:
+    Divisor(lang::Expr size, lang::Expr multiplier, lang::Expr shift)
+        : size_(size), multiplier_(multiplier), shift_(shift) {}
+
+    lang::Expr size() const { return size_; }
+    /// Of a value that is not negative.
+    lang::Expr quotient(lang::Expr x) const;
+    lang::Expr remainder(lang::Expr x) const { return x - quotient(x) * size_; }
+
+private:
+    lang::Expr size_;
+    lang::Expr multiplier_;
+    lang::Expr shift_;
+};
+
+/// The launch arguments of the kernel being traced. Sizes and scalars go through here, and so stay
+/// out of the code.
+class Arguments {
+public:
+    /// Once `capacity` sizes have been given, further ones are written into the kernel.
+    Arguments(DType index_dtype, int capacity) : index_dtype_(index_dtype), capacity_(capacity) {}
+
+    DType index_dtype() const { return index_dtype_; }
+    lang::Expr literal(std::int64_t value) const { return lang::constant(value, index_dtype_); }
+
+    /// Each call is a new argument: sharing equal ones would make the code depend on coincidences.
+    lang::Expr size(std::int64_t value) { return add(Number::from(value, index_dtype_)); }
+    Divisor divisor(std::int64_t value);
+
+    /// The run's scalar of this number.
+    lang::Expr scalar(int number, DType dtype);
+
+    /// A launch with these arguments, but without its kernel and its slots.
+    runtime::LaunchStep launch_of(std::int64_t groups, double work) const;
+
+private:
+    lang::Expr add(Number value);
+
+    DType index_dtype_;
+    int capacity_;
+    std::vector<std::uint64_t> values_;
+    std::vector<runtime::ScalarBinding> bindings_;
+    std::map<int, lang::Expr> scalars_;
+};
+
+}  // namespace fusile::schedule

@@ -1,0 +1,240 @@
+#include "schedule/emit/tiles.hpp"
+
+#include <algorithm>
+
+#include "base/types/error.hpp"
+#include "kernel/dsl/control.hpp"
+#include "kernel/dsl/function.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using Kind = Term::Kind;
+using lang::Expr;
+
+Expr saturated_to_int32(Expr x) {
+    if (can_cast(x.dtype(), int32)) return cast(x, int32);
+    const Expr capped = minimum(x, Number::highest(int32).as_int64());
+    return cast(
+        is_signed_integer(x.dtype()) ? maximum(capped, Number::lowest(int32).as_int64()) : capped,
+        int32);
+}
+
+template <class Map, class Make>
+auto remembered(Map& memory, const typename Map::key_type& key, Make make) {
+    const auto found = memory.find(key);
+    return found != memory.end() ? found->second : memory.emplace(key, make()).first->second;
+}
+
+}  // namespace
+
+bool Tiles::is_run(const Term& term, Loop loop, std::int64_t alignment) const {
+    return is_aligned_run(nest_, inner_loops_, term, loop, alignment,
+                          tiling_.walks[loop].phase.value_or(graph::Index()));
+}
+
+void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
+    std::vector<bool> was_known;
+    for (const auto& tile : tiles_) was_known.push_back(!tile.empty());
+    const PerLoop<std::optional<Step>> outside = steps_;
+    enter(loop, step);
+    body();
+    steps_ = outside;
+    for (std::size_t term = 0; term < tiles_.size(); ++term) {
+        if (!was_known[term]) tiles_[term].clear();
+    }
+}
+
+const Step& Tiles::step(Loop loop) const {
+    const std::optional<Step>& current = steps_[loop];
+    if (!current) internal_error("a term is used outside its loop");
+    return *current;
+}
+
+bool Tiles::can_compute(int term) const {
+    return std::ranges::all_of(
+        all_loops, [&](Loop loop) { return !nest_.terms[term].is_in(loop) || is_entered(loop); });
+}
+
+std::vector<Point> Tiles::points(int term) const {
+    const auto count = [&](Loop loop) {
+        return nest_.terms[term].is_in(loop) ? std::ssize(step(loop).slots) : 1;
+    };
+    std::vector<Point> all;
+    for (int p = 0; p < count(parallel); ++p) {
+        for (int r = 0; r < count(reduced); ++r) {
+            for (int n = 0; n < count(nested); ++n) all.push_back({p, r, n});
+        }
+    }
+    return all;
+}
+
+std::size_t Tiles::place(int term, Point point) const {
+    std::size_t place = 0;
+    for (const Loop loop : all_loops) {
+        if (nest_.terms[term].is_in(loop)) place = place * step(loop).slots.size() + point[loop];
+    }
+    return place;
+}
+
+Expr Tiles::is_valid(int term, Point point) const {
+    Expr valid = true;
+    for (const Loop loop : all_loops) {
+        if (!nest_.terms[term].is_in(loop)) continue;
+        const Slot& here = slot(loop, point);
+        const bool is_exact = nest_.terms[term].writes() || (inner_loops_[term] & only(loop)) != 0;
+        valid = valid && (is_exact ? here.valid : here.outer_valid);
+        if (nest_.terms[term].writes()) valid = valid && here.is_own;
+    }
+    return valid;
+}
+
+// What a team computes together, its first member writes.
+Expr Tiles::may_write(int term, Point point) const {
+    const bool is_shared = tiling_.team() > 1 && !nest_.terms[term].is_in(tiling_.team_loop());
+    return is_shared ? is_valid(term, point) && member_ == 0 : is_valid(term, point);
+}
+
+Expr Tiles::variable(int id, const Term& term, Point point) const {
+    for (const Loop loop : all_loops) {
+        if (id == loop) return slot(loop, point).outer;
+        if (id == inner_variable(loop)) return slot(loop, point).inner;
+    }
+    if (id == split_variable) return split_;
+    const auto position =
+        std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
+    return at(*position, point).front();
+}
+
+Expr Tiles::evaluate(const graph::Digit& digit, const Term& term, Point point) {
+    const auto divisor = [&](bool is_extent) {
+        return remembered(divisors_, {digit, is_extent}, [&] {
+            return arguments_.divisor(is_extent ? digit.extent : digit.divisor);
+        });
+    };
+    Expr value =
+        digit.nested ? evaluate(*digit.nested, term, point) : variable(digit.variable, term, point);
+    if (digit.divisor > 1) value = divisor(false).quotient(value);
+    return digit.wraps() ? divisor(true).remainder(value) : value;
+}
+
+Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
+    Expr sum = index.offset() == 0
+                   ? arguments_.literal(0)
+                   : remembered(offsets_, index, [&] { return arguments_.size(index.offset()); });
+    for (const graph::Index::Term& part : index.terms()) {
+        const Expr scale =
+            std::abs(part.scale) == 1
+                ? Expr(part.scale)
+                : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
+        sum = sum + evaluate(part.digit, term, point) * scale;
+    }
+    return sum;
+}
+
+Expr Tiles::evaluate_at(const graph::Index& index, Loop loop, const Slot& slot, Point point) {
+    std::optional<Step> current = std::exchange(steps_[loop], Step{{slot}});
+    point[loop] = 0;
+    const Expr value = evaluate(index, {.kind = Kind::iota}, point);
+    steps_[loop] = std::move(current);
+    return value;
+}
+
+// A bad index is replaced by 0, since any element will do for a gather.
+Tuple Tiles::check_position(int id, Point point) {
+    const Term& term = nest_.terms[id];
+    const Expr given = at(term.inputs[0], point).front();
+    const DType dtype = itemsize(given.dtype()) == 8 ? int64 : arguments_.index_dtype();
+    const Expr extent =
+        cast(remembered(extents_, id, [&] { return arguments_.size(term.extent); }), dtype);
+    const Expr index = cast(given, dtype);
+    const Expr wrapped = term.counts_from_end && is_signed_integer(given.dtype())
+                             ? select(index < 0, index + extent, index)
+                             : index;
+    const Expr in_range =
+        bitcast(wrapped, unsigned_like(dtype)) < bitcast(extent, unsigned_like(dtype));
+    if (term.is_checked) {
+        lang::when(!in_range && is_valid(id, point), [&] {
+            const int check = numbering_.checks[term.operation];
+            buffers_.back().atomic_exchange(
+                remembered(check_numbers_, id, [&] { return arguments_.size(check); }),
+                saturated_to_int32(given));
+        });
+    }
+    return {cast(select(in_range, wrapped, 0), arguments_.index_dtype()), in_range};
+}
+
+Tuple Tiles::inputs_at(int id, Point point) const {
+    Tuple inputs;
+    for (const int input : nest_.terms[id].inputs) inputs.push_back(at(input, point).front());
+    return inputs;
+}
+
+Expr Tiles::compute_at(int id, Point point) {
+    const Term& term = nest_.terms[id];
+    const Tuple inputs = inputs_at(id, point);
+    switch (term.kind) {
+    case Kind::scalar: return arguments_.scalar(numbering_.scalars[term.operation], term.dtype);
+    case Kind::iota: return cast(evaluate(term.index, term, point), term.dtype);
+    case Kind::apply: return lang::apply_op(term.op, inputs, term.dtype);
+    case Kind::pick: return at(term.inputs[0], point)[term.result];
+    case Kind::load: {
+        const Expr index = evaluate(term.index, term, point);
+        return buffers_[term.buffer].load(index, is_valid(id, point));
+    }
+    case Kind::store:
+    case Kind::accumulate: {
+        const Expr index = evaluate(term.index, term, point);
+        const Expr enabled = may_write(id, point);
+        if (term.kind == Kind::store) {
+            buffers_[term.buffer].store(index, inputs[0], enabled);
+        } else {
+            merge(term, index, inputs[0], enabled && at(term.inputs[1], point)[1]);
+        }
+        return inputs[0];
+    }
+    case Kind::call:
+    case Kind::position:
+    case Kind::reduce: break;
+    }
+    internal_error("a term gives a tuple where one value is wanted");
+}
+
+void Tiles::compute(int id) {
+    const Term& term = nest_.terms[id];
+    if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(tiling_.lanes)) {
+        const int width = step(tiling_.lanes).vector;
+        if (width > 1 && is_run(term, tiling_.lanes, width)) return access_packs(id);
+        if (tiling_.turns_rows && start_of_run(nest_, term, reduced)) return access_turned_rows(id);
+    }
+    std::vector<Tuple> tile;
+    for (const Point point : points(id))
+        tile.push_back(term.kind == Kind::position ? check_position(id, point)
+                       : term.kind == Kind::call
+                           ? lang::call(*term.function, inputs_at(id, point), is_valid(id, point))
+                           : Tuple{compute_at(id, point)});
+    define(id, std::move(tile));
+}
+
+Tuple Tiles::reduce_step(int reduction, Point point) const {
+    const Term& term = nest_.terms[reduction];
+    const Tuple identity = identity_of(*term.combiner);
+    const Step& positions = step(term.loop);
+    // A pack needs just one mask, unless the combiner is a user's, which must see no stray value.
+    const bool masks_packs = !positions.is_ragged && (term.combiner->op || term.combiner->rounds);
+    std::vector<Tuple> tuples;
+    for (point[term.loop] = 0; point[term.loop] < std::ssize(positions.slots);) {
+        const Expr valid = slot(term.loop, point).valid;
+        std::vector<Tuple> pack(masks_packs ? positions.pack_at(point[term.loop]) : 1);
+        for (Tuple& tuple : pack) {
+            tuple = inputs_at(reduction, point);
+            ++point[term.loop];
+        }
+        Tuple& tuple = tuples.emplace_back(combine_all(*term.combiner, std::move(pack)));
+        for (std::size_t i = 0; i < tuple.size(); ++i)
+            tuple[i] = select(valid, tuple[i], identity[i]);
+    }
+    return combine_all(*term.combiner, std::move(tuples));
+}
+
+}  // namespace fusile::schedule

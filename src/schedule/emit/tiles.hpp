@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "kernel/dsl/memory.hpp"
+#include "schedule/emit/combine.hpp"
+#include "schedule/emit/walker.hpp"
+
+namespace fusile::schedule {
+
+/// A slot of each loop's step.
+using Point = PerLoop<int>;
+
+/// The numbers that a program's constants and index checks have in a run, by operation.
+struct Numbering {
+    std::vector<int> scalars;
+    std::vector<int> checks;
+};
+
+/// The values of a nest's terms where the kernel now is. A term has one for each combination of the
+/// slots of its loops: a tile, which is kept in registers until one of those loops moves on.
+class Tiles {
+public:
+    /// Declares the kernel's buffers: the nest's, then the status words if it checks an index.
+    /// `nest` has its cuts applied.
+    Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
+          Arguments& arguments, lang::Expr member, lang::Expr split);
+
+    void enter(Loop loop, Step step) { steps_[loop] = std::move(step); }
+    const Step& step(Loop loop) const;
+    /// Enters a step for the duration of `body`, and then forgets what was computed in it.
+    void within(Loop loop, const Step& step, const std::function<void()>& body);
+
+    bool is_entered(Loop loop) const { return steps_[loop].has_value(); }
+    /// Whether the kernel is inside all of the term's loops.
+    bool can_compute(int term) const;
+    bool is_known(int term) const { return !tiles_[term].empty(); }
+
+    /// Any term but a reduction, from its inputs, which must be known.
+    void compute(int term);
+    /// Gives a term its values: one tuple for each of `points(term)`.
+    void define(int term, std::vector<Tuple> values) { tiles_[term] = std::move(values); }
+
+    std::vector<Point> points(int term) const;
+    const Tuple& at(int term, Point point) const { return tiles_[term][place(term, point)]; }
+    const Slot& slot(Loop loop, Point point) const { return step(loop).slots[point[loop]]; }
+
+    /// A reduction's inputs at a point of its own, combined over the slots of its loop.
+    Tuple reduce_step(int reduction, Point point) const;
+
+    /// An index that no data decides, with one loop at another slot.
+    lang::Expr evaluate_at(const graph::Index& index, Loop loop, const Slot& slot,
+                           Point point = {});
+    const lang::Array& buffer_of(int term) const { return buffers_[nest_.terms[term].buffer]; }
+    /// Hints at the loads of this step of the reduced loop, for another row.
+    void prefetch(const Slot& row);
+    /// Likewise for what is loaded and stored along the parallel loop, at this valid position.
+    void prefetch_run(const Slot& place);
+
+private:
+    bool is_run(const Term& term, Loop loop, std::int64_t alignment) const;
+    std::size_t place(int term, Point point) const;
+    lang::Expr is_valid(int term, Point point) const;
+
+    lang::Expr evaluate(const graph::Index& index, const Term& term, Point point);
+    lang::Expr evaluate(const graph::Digit& digit, const Term& term, Point point);
+    lang::Expr variable(int id, const Term& term, Point point) const;
+
+    Tuple inputs_at(int id, Point point) const;
+    lang::Expr compute_at(int term, Point point);
+    Tuple check_position(int term, Point point);
+    void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;
+    lang::Expr may_write(int term, Point point) const;
+    void access_packs(int term);
+    void access_turned_rows(int term);
+
+    const Nest& nest_;
+    const Tiling& tiling_;
+    const Numbering& numbering_;
+    Arguments& arguments_;
+    lang::Expr member_;
+    lang::Expr split_;
+    std::vector<Loops> inner_loops_;
+    std::vector<lang::Array> buffers_;
+    PerLoop<std::optional<Step>> steps_;
+    std::vector<std::vector<Tuple>> tiles_;
+
+    // Equal parts of indices share their arguments, so that the passes can merge them.
+    std::map<graph::Index::Term, lang::Expr> scales_;
+    std::map<graph::Index, lang::Expr> offsets_;
+    std::map<std::pair<graph::Digit, bool>, Divisor> divisors_;
+    std::map<int, lang::Expr> extents_;        // by position term
+    std::map<int, lang::Expr> check_numbers_;  // likewise
+};
+
+}  // namespace fusile::schedule

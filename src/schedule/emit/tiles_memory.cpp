@@ -1,0 +1,200 @@
+// The half of Tiles that meets memory: its buffers, wide accesses, prefetches and updates.
+
+#include <algorithm>
+
+#include "kernel/dsl/control.hpp"
+#include "kernel/dsl/function.hpp"
+#include "schedule/emit/tiles.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using Kind = Term::Kind;
+using lang::Expr;
+
+bool is_merged_by_exchange(const Nest& nest, const Term& term) {
+    return term.kind == Kind::accumulate && !nest.owns_its_writes &&
+           (term.merge == graph::Merge::minimum || term.merge == graph::Merge::maximum);
+}
+
+// An invocation that displaces a better value than its own puts that one back, so the best is there
+// in the end. This needs no atomic but the exchange of words, and is right for NaN.
+void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::Merge merge,
+                       Expr enabled) {
+    const lang::Variable in_hand(value);
+    const lang::Variable running(enabled);
+    lang::repeat(running, [&] {
+        const Expr given = in_hand.get();
+        const Expr taken =
+            bitcast(words.atomic_exchange(index, bitcast(given, words.dtype())), value.dtype());
+        const Expr is_better = merge == graph::Merge::minimum ? taken < given : taken > given;
+        running.set(is_float(value.dtype()) ? is_better || (isnan(taken) && !isnan(given))
+                                            : is_better);
+        in_hand.set(taken);
+    });
+}
+
+}  // namespace
+
+Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
+             const Numbering& numbering, Arguments& arguments, Expr member, Expr split)
+    : nest_(nest),
+      tiling_(tiling),
+      numbering_(numbering),
+      arguments_(arguments),
+      member_(member),
+      split_(split),
+      inner_loops_(inner_dependence(nest)),
+      tiles_(nest.terms.size()) {
+    for (const NestBuffer& buffer : nest.buffers) {
+        const auto stores_whole_vectors = [&](const Term& term) {
+            return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
+                   is_run(term, tiling.lanes, tiling.group_size());
+        };
+        const bool streaming = is_past_caches(buffer.bytes(), target) &&
+                               std::ranges::any_of(nest.terms, stores_whole_vectors);
+        const bool holds_words =
+            buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
+        buffers_.emplace_back(
+            ir::Array{.dtype = holds_words ? unsigned_like(buffer.dtype) : buffer.dtype,
+                      .space = buffer.is_written ? ir::Space::output : ir::Space::input,
+                      .streaming = streaming});
+    }
+    if (nest.checks_indices())
+        buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
+}
+
+void Tiles::prefetch(const Slot& row) {
+    for (const Term& term : nest_.terms) {
+        if (term.kind != Kind::load || term.loops != (only(parallel) | only(reduced)) ||
+            !term.inputs.empty() || is_complex(term.dtype) || !is_run(term, reduced, 1))
+            continue;
+        const Step positions = step(reduced);
+        for (int first = 0; first < std::ssize(positions.slots); first += positions.vector) {
+            lang::when(positions.slots[first].valid, [&] {
+                buffers_[term.buffer].prefetch(
+                    evaluate_at(term.index, parallel, row, {0, first, 0}));
+            });
+        }
+    }
+}
+
+void Tiles::prefetch_run(const Slot& place) {
+    for (const Term& term : nest_.terms) {
+        const bool is_plain = term.kind == Kind::store
+                                  ? term.inputs.size() == 1
+                                  : term.kind == Kind::load && term.inputs.empty();
+        if (is_plain && term.loops == only(parallel) && !is_complex(term.dtype) &&
+            is_run(term, parallel, 1))
+            buffers_[term.buffer].prefetch(evaluate_at(term.index, parallel, place));
+    }
+}
+
+void Tiles::merge(const Term& term, Expr index, Expr value, Expr enabled) const {
+    const lang::Array& buffer = buffers_[term.buffer];
+    if (is_merged_by_exchange(nest_, term))
+        return merge_by_exchange(buffer, index, value, term.merge, enabled);
+    if (term.merge == graph::Merge::replace) return buffer.store(index, value, enabled);
+    if (!nest_.owns_its_writes) {
+        buffer.atomic_add(index, value, enabled);
+        return;
+    }
+    const ir::Op op = term.merge == graph::Merge::add       ? ir::Op::add
+                      : term.merge == graph::Merge::minimum ? ir::Op::minimum
+                                                            : ir::Op::maximum;
+    buffer.store(index, lang::apply_op(op, {buffer.load(index, enabled), value}), enabled);
+}
+
+void Tiles::access_packs(int id) {
+    const Term& term = nest_.terms[id];
+    const lang::Array& buffer = buffers_[term.buffer];
+    const Loop loop = tiling_.lanes;
+    const std::vector<Point> all = points(id);
+    std::vector<Tuple> tile(all.size(), {0});
+    for (const Point first : all) {
+        if (first[loop] % step(loop).vector != 0) continue;
+        const int width = step(loop).pack_at(first[loop]);
+        const auto element = [&](int offset) {
+            Point point = first;
+            point[loop] += offset;
+            return point;
+        };
+        const auto enabled = [&](int i) {
+            return term.writes() ? may_write(id, element(i)) : is_valid(id, element(i));
+        };
+        const Expr index = evaluate(term.index, term, first);
+        const Expr whole = enabled(width - 1);
+        Tuple values;
+        if (term.writes()) {
+            for (int i = 0; i < width; ++i)
+                values.push_back(at(term.inputs[0], element(i)).front());
+            buffer.store_vector(index, values, whole);
+        } else {
+            values = buffer.load_vector(index, width, whole);
+        }
+        if (step(loop).is_ragged) {
+            const std::vector<lang::Variable> mended(values.begin(), values.end());
+            lang::when(enabled(0) && !whole, [&] {
+                for (int i = 0; i < width - 1; ++i) {
+                    if (term.writes()) {
+                        buffer.store(index + i, values[i], enabled(i));
+                    } else {
+                        mended[i].set(buffer.load(index + i, enabled(i)));
+                    }
+                }
+            });
+            values = values_of(mended);
+        }
+        for (int i = 0; i < width; ++i) tile[place(id, element(i))] = {values[i]};
+    }
+    define(id, std::move(tile));
+}
+
+// A row is taken in whole vectors, which are turned a square at a time. Masked stores are slow on
+// some CPUs, so where the rows are neighbours each runs on into the next, which then overwrites
+// that.
+void Tiles::access_turned_rows(int id) {
+    const Term& term = nest_.terms[id];
+    const Step rows = step(parallel);
+    const int lanes = tiling_.group_size();
+    const int length = static_cast<int>(nest_.extents[reduced]);
+    const Expr lane = lang::local_id(arguments_.index_dtype());
+    const bool are_neighbours =
+        !rows.end && std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {
+            return part.digit.is_of(inner_variable(parallel)) && part.digit.divisor == 1 &&
+                   !part.digit.wraps() && part.scale == length;
+        });
+
+    std::vector<Tuple> squares(ceil_div(length, lanes));
+    for (int position = 0; term.writes() && position < std::ssize(squares) * lanes; ++position)
+        squares[position / lanes].push_back(
+            at(term.inputs[0], {0, std::min(position, length - 1), 0}).front());
+    const auto turn = [&] {
+        for (Tuple& square : squares) square = turned(std::move(square), lane);
+    };
+    if (term.writes()) turn();
+    for (int i = 0; i < lanes; ++i) {
+        const Expr row = rows.first.value() + i;
+        const Expr start =
+            evaluate_at(term.index, parallel, {rows.slots[0].outer, row, true, true}) + lane;
+        for (int first = 0; Tuple & square : squares) {
+            const int room = (are_neighbours ? (lanes - i) * length : length) - first;
+            const Expr enabled = (room >= lanes ? Expr(true) : lane < room) &&
+                                 (rows.end ? row < *rows.end : Expr(true));
+            if (term.writes()) {
+                buffer_of(id).store(start + first, square[i], enabled);
+            } else {
+                square.push_back(buffer_of(id).load(start + first, enabled));
+            }
+            first += lanes;
+        }
+        if (term.writes() && are_neighbours) lang::barrier();
+    }
+    if (!term.writes()) turn();
+    std::vector<Tuple> tile;
+    for (int position = 0; position < length; ++position)
+        tile.push_back({squares[position / lanes][position % lanes]});
+    define(id, std::move(tile));
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,93 @@
+#include "schedule/fusion/access.hpp"
+
+#include "schedule/cost/budget.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+// The strides of an index that is linear in the variables of the shape's axes.
+std::optional<graph::Layout> as_layout(const Index& index, const Shape& shape) {
+    graph::Layout layout{shape, Shape(shape.size()), index.offset()};
+    for (const auto& [digit, scale] : index.terms()) {
+        if (digit.nested || digit.divisor != 1 || digit.wraps()) return std::nullopt;
+        layout.strides[digit.variable] = scale;
+    }
+    return layout;
+}
+
+}  // namespace
+
+Index operand_index(const Program& program, const Operation& operation, const Index& result) {
+    if (!graph::is_view(operation.primitive)) return result;
+    return view_layout(operation.primitive, program.type(operation.operands[0]).shape,
+                       program.type(operation.first_result).shape)
+        .locate(result);
+}
+
+Rows::Rows(const Program& program, const Operation& operation) {
+    const auto* reduce = std::get_if<graph::Reduce>(&operation.primitive);
+    layouts_ = graph::separate_axes(
+        program.type(operation.operands.back()).shape,
+        reduce != nullptr ? reduce->axes : std::vector{indexed_axis(operation.primitive)});
+}
+
+std::int64_t indexed_extent(const Program& program, const Operation& operation) {
+    return program.type(operation.operands[0]).shape[indexed_axis(operation.primitive)];
+}
+
+Index indexed_element(const Program& program, const Operation& operation, const Index& at,
+                      const Index& position) {
+    graph::Layout others{program.type(operation.operands[1]).shape,
+                         contiguous_strides(program.type(operation.operands[0]).shape)};
+    const std::int64_t stride = std::exchange(others.strides[indexed_axis(operation.primitive)], 0);
+    return others.locate(at) + position * stride;
+}
+
+Index overwritten_element(const Program& program, const Operation& operation, const Index& at) {
+    return view_layout(std::get<graph::UpdateSlice>(operation.primitive).region,
+                       program.type(operation.operands[0]).shape,
+                       program.type(operation.operands[1]).shape)
+        .locate(at);
+}
+
+std::optional<runtime::Matrices> as_matrices(const graph::Layout& layout) {
+    for (const bool is_column_major : {false, true}) {
+        const int along = is_column_major ? 1 : 2;
+        const int across = 3 - along;
+        const std::int64_t line =
+            layout.shape[across] == 1 ? layout.shape[along] : layout.strides[across];
+        if ((layout.shape[along] == 1 || layout.strides[along] == 1) &&
+            line >= layout.shape[along] && layout.strides[0] >= 0)
+            return runtime::Matrices{layout.offset, layout.strides[0], line, is_column_major};
+    }
+    return std::nullopt;
+}
+
+Place place_of_operand(const Program& program, const Operation& routine, int operand) {
+    ValueId value = routine.operands[operand];
+    const Shape& shape = program.type(value).shape;
+    Place place{program.before_reshapes(value), {shape, contiguous_strides(shape)}};
+    const bool is_product = graph::is<graph::Matmul>(routine.primitive);
+    if (!is_product && !graph::is<graph::Attention, graph::AttentionVjp>(routine.primitive))
+        return place;
+
+    Index at;
+    for (int axis = 0; axis < std::ssize(shape); ++axis)
+        at = at + Index::variable(axis, shape[axis]) * place.layout.strides[axis];
+    while (graph::is_view(program.producer(value).primitive) && at.depth() < max_index_depth) {
+        at = operand_index(program, program.producer(value), at);
+        value = program.producer(value).operands[0];
+        const ValueId source = program.before_reshapes(value);
+        // A slice is cheaper to compute than what it is cut from.
+        const bool is_cheap = is_in_memory(program.producer(source).primitive) ||
+                              program.type(source).size() <= program.type(place.value).size();
+        if (const auto layout = as_layout(at, shape);
+            layout && is_cheap &&
+            (is_product ? as_matrices(*layout).has_value()
+                        : layout->strides.back() == 1 || operand > 2))
+            place = {source, *layout};
+    }
+    return place;
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,241 @@
+// Walks from the outputs back. When it reaches an operation it knows every anchor that wants it and
+// at which indices, and so exactly what recomputing it would cost.
+
+#include "schedule/fusion/anchors.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <fusile/interrupts.hpp>
+
+#include "schedule/cost/budget.hpp"
+#include "schedule/fusion/access.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using graph::is;
+
+// A cast or an add on a load is as cheap as the load that storing it would leave.
+constexpr double negligible_cost = 2 * load_cost + 2;
+// A tuple of two results, and the status word.
+constexpr int reserved_buffers = 3;
+
+enum Variable : int { row_variable, position_variable, first_gathered_variable };
+
+class AnchorFinder {
+public:
+    AnchorFinder(const Program& program, const Target& target, bool fuse)
+        : program_(program),
+          target_(target),
+          fuse_(fuse),
+          requests_(program.values.size()),
+          must_store_(program.operations.size()) {
+        estimate_inlining();
+        for (const ValueId output : program.outputs) {
+            must_store_[program.values[program.before_reshapes(output)].operation] = true;
+        }
+    }
+
+    std::vector<Anchor> run() {
+        for (int i = static_cast<int>(program_.operations.size()) - 1; i >= 0; --i) visit(i);
+        std::reverse(anchors_.begin(), anchors_.end());
+        return std::move(anchors_);
+    }
+
+private:
+    // For each anchor that wants a value, the indices at which it does.
+    using Requests = std::map<int, std::set<Index>>;
+
+    struct Usage {
+        double points;
+        int terms = 1;
+        int buffers = 0;  // the values that it wants and that are not inlined, so far
+        Temporaries temporaries = {};
+    };
+
+    void estimate_inlining() {
+        for (const Operation& operation : program_.operations) {
+            const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
+            double cost = elementwise != nullptr ? ir::info(elementwise->op).cost : 0;
+            if (const auto* map = std::get_if<graph::Map>(&operation.primitive))
+                cost = map->function->cost;
+            std::int64_t largest = 1;
+            int temporaries = 0;
+            for (const ValueId operand : operation.operands) {
+                cost += inline_cost_[program_.values[operand].operation];
+                temporaries += temporaries_behind_[program_.values[operand].operation];
+                largest = std::max(largest, footprint_[program_.values[operand].operation]);
+            }
+            const bool is_loaded =
+                is<graph::Reduce>(operation.primitive) || is_in_memory(operation.primitive);
+            inline_cost_.push_back(is_loaded ? load_cost : std::min(cost, 1e6));
+            temporaries_behind_.push_back(
+                is_loaded ? static_cast<int>(is_temporary(operation.first_result))
+                          : std::min(temporaries, 2));
+            // A reduction can leave a broadcast's repeats too, as pairwise distances do.
+            const std::int64_t size = program_.type(operation.first_result).size();
+            footprint_.push_back(is_in_memory(operation.primitive) ? size
+                                                                   : std::min(size, largest));
+        }
+    }
+
+    bool is_temporary(ValueId value) const {
+        const graph::Primitive& primitive = program_.producer(program_.owner_of(value)).primitive;
+        return is<graph::Reduce>(primitive) ||
+               (is_in_memory(primitive) && !is<graph::Input>(primitive));
+    }
+
+    void request(int anchor, ValueId value, Index index) {
+        std::set<Index>& indices = requests_[value][anchor];
+        if (indices.empty()) {
+            ++usage_[anchor].buffers;
+            if (is_temporary(value)) usage_[anchor].temporaries.add(program_.type(value).bytes());
+        }
+        indices.insert(std::move(index));
+    }
+
+    void visit(int number) {
+        const Operation& operation = program_.operations[number];
+        const graph::Primitive& primitive = operation.primitive;
+        if (is<graph::Input, graph::Empty>(primitive)) return leave_to_be_read(operation);
+        const bool required = must_store_[number] || is<graph::Reduce, graph::Copy>(primitive) ||
+                              is_in_memory(primitive);
+        const std::string_view why = required ? "" : reason_to_store(number);
+        if (required || !why.empty()) {
+            leave_to_be_read(operation);
+            return add_anchor(number, why);
+        }
+        for (const auto& [anchor, indices] : std::exchange(requests_[operation.first_result], {})) {
+            --usage_[anchor].buffers;
+            for (const Index& index : indices) request_operands(anchor, operation, index);
+        }
+    }
+
+    void leave_to_be_read(const Operation& operation) {
+        for (int result = 0; result < operation.result_count; ++result) {
+            const ValueId value = operation.first_result + result;
+            for (const auto& [anchor, indices] : std::exchange(requests_[value], {})) {
+                anchors_[anchor].reads.push_back(value);
+            }
+        }
+    }
+
+    void add_anchor(int number, std::string_view why) {
+        InterruptScope::poll();
+        const Operation& operation = program_.operations[number];
+        const int anchor = static_cast<int>(anchors_.size());
+        anchors_.push_back({number, why, {}});
+        if (is<graph::Reduce, graph::Scatter>(operation.primitive)) {
+            const Rows rows(program_, operation);
+            usage_.push_back({static_cast<double>(rows.count() * rows.length())});
+            const Index element = rows.element(Index::variable(row_variable, rows.count()),
+                                               Index::variable(position_variable, rows.length()));
+            for (const ValueId operand : operation.operands) request(anchor, operand, element);
+        } else if (is_routine(operation.primitive)) {
+            usage_.push_back({1});
+            for (int i = 0; i < std::ssize(operation.operands); ++i) {
+                const ValueId value = place_of_operand(program_, operation, i).value;
+                must_store_[program_.values[value].operation] = true;
+                request(anchor, value, Index());
+            }
+        } else {
+            const std::int64_t size =
+                program_
+                    .type(is_update(operation.primitive) ? operation.operands[1]
+                                                         : operation.first_result)
+                    .size();
+            usage_.push_back({static_cast<double>(size)});
+            request_operands(anchor, operation, Index::variable(row_variable, size));
+        }
+    }
+
+    void request_operands(int anchor, const Operation& operation, const Index& index) {
+        if (!graph::is_view(operation.primitive)) {
+            usage_[anchor].terms += static_cast<int>(operation.operands.size());
+        }
+        if (is<graph::Gather>(operation.primitive)) {
+            const Index position =
+                Index::variable(next_variable_++, indexed_extent(program_, operation));
+            request(anchor, operation.operands[0],
+                    indexed_element(program_, operation, index, position));
+            return request(anchor, operation.operands[1], index);
+        }
+        for (const ValueId operand : operation.operands) {
+            request(anchor, operand, operand_index(program_, operation, index));
+        }
+    }
+
+    // Its operand is the smaller to store.
+    bool widens(const Operation& operation) const {
+        const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
+        return elementwise != nullptr && elementwise->op == ir::Op::cast &&
+               program_.type(operation.operands[0]).bytes() <
+                   program_.type(operation.first_result).bytes();
+    }
+
+    // Empty if the operation is better recomputed.
+    std::string_view reason_to_store(int number) const {
+        const Operation& operation = program_.operations[number];
+        const int operands = static_cast<int>(operation.operands.size());
+        if (operands == 0) return "";
+        const bool is_view = graph::is_view(operation.primitive);
+        if (!fuse_ && !is_view) return "fusion is turned off";
+
+        const graph::TensorType& type = program_.type(operation.first_result);
+        const bool has_repeats = type.size() > footprint_[number];
+        double evaluations = 0;
+        for (const auto& [anchor, indices] : requests_[operation.first_result]) {
+            const Usage& usage = usage_[anchor];
+            for (const Index& index : indices) {
+                if (index.depth() >= max_index_depth &&
+                    !is<graph::Elementwise, graph::Map>(operation.primitive)) {
+                    return "the views that read it would need too many divisions";
+                }
+                evaluations += index.terms().empty() ? 1 : usage.points;
+            }
+            if (is_view) continue;
+            const Numerics& reader =
+                program_.operations[anchors_[anchor].operation].origin.numerics;
+            if (!has_repeats && !operation.origin.numerics.rounds_like(reader))
+                return "they were called under different options";
+            if (!has_repeats && temporaries_behind_[number] > 1 && usage.temporaries.are_too_many())
+                return "the kernel that reads it would keep too many tensors alive";
+            if (usage.terms + std::ssize(indices) * operands > max_terms(target_)) {
+                return "the kernel that reads it has reached the limit on ops";
+            }
+            if (usage.buffers + operands - 1 > target_.max_buffers - reserved_buffers) {
+                return "the kernel that reads it has reached the device's limit on buffers";
+            }
+        }
+
+        const double cost = inline_cost_[number];
+        if (is_view || widens(operation) || cost <= negligible_cost || has_repeats) return "";
+        const double repeats = evaluations - static_cast<double>(type.size());
+        const double storing = 2 * cost_per_byte * static_cast<double>(type.bytes());
+        return repeats * cost > storing
+                   ? "recomputing it for each use would cost more than storing it"
+                   : "";
+    }
+
+    const Program& program_;
+    const Target& target_;
+    bool fuse_;
+    std::vector<Requests> requests_;       // by value
+    std::vector<bool> must_store_;         // by operation
+    std::vector<double> inline_cost_;      // by operation: of one element, with all that it inlines
+    std::vector<std::int64_t> footprint_;  // by operation
+    std::vector<int> temporaries_behind_;  // by operation: that inlining it would read, up to 2
+    std::vector<Anchor> anchors_;
+    std::vector<Usage> usage_;  // by anchor
+    int next_variable_ = first_gathered_variable;
+};
+
+}  // namespace
+
+std::vector<Anchor> find_anchors(const Program& program, const Target& target, bool fuse) {
+    return AnchorFinder(program, target, fuse).run();
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,450 @@
+// Each anchor, in order, tries to join the kernels that it reads from, and then those that read
+// what it reads. `build_nest` says whether a merge is legal, and `objection` whether it is wise.
+
+#include "schedule/fusion/fusion.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <optional>
+#include <ranges>
+#include <set>
+
+#include <fusile/interrupts.hpp>
+
+#include "base/types/error.hpp"
+#include "schedule/cost/budget.hpp"
+#include "schedule/cost/objections.hpp"
+#include "schedule/fusion/anchors.hpp"
+#include "schedule/policy/tiling.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using graph::is;
+using graph::Program;
+using graph::ValueId;
+
+// Looking further back among the readers of a value would make wide graphs quadratic.
+constexpr std::size_t siblings_tried = 4;
+// And so would following further the paths between two groups, as from a layer to its gradient.
+constexpr std::size_t max_groups_searched = 256;
+// A small merge gives way to a nearby one that saves this many times its bytes, and at least a MiB.
+constexpr std::int64_t min_size_ratio_to_give_way = 16;
+constexpr std::int64_t min_bytes_to_give_way = 1 << 20;
+constexpr std::size_t max_neighbours_searched = 12;
+constexpr int none = -1;
+
+class Fuser {
+public:
+    Fuser(const Program& program, const Target& target, const Options& options)
+        : program_(program),
+          target_(target),
+          options_(options),
+          anchors_(find_anchors(program, target, options.fuse)),
+          anchor_of_(program.operations.size(), none),
+          readers_(program.values.size()),
+          is_output_(program.values.size()) {
+        for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
+            anchor_of_[anchors_[anchor].operation] = anchor;
+            if (communicates(operation_of(anchor).primitive)) communicating_.insert(anchor);
+            for (const ValueId value : anchors_[anchor].reads) readers_[value].push_back(anchor);
+        }
+        for (const ValueId output : program.outputs)
+            is_output_[program.before_reshapes(output)] = true;
+        find_what_feeds_state();
+    }
+
+    std::vector<FusedGroup> run() {
+        for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
+            InterruptScope::poll();
+            group_of_.push_back(anchor);
+            auto alone = build({anchor}, {1});
+            if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
+            groups_.push_back({{anchor}, std::get<BuiltNest>(std::move(alone))});
+            if (!options_.fuse) continue;
+            for (const int other : partners(anchor)) try_to_merge(other, anchor);
+        }
+        for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group)
+            try_to_fold(group);
+        return in_launch_order();
+    }
+
+private:
+    /// How anchors are laid out together, as in NestRequest.
+    struct Form {
+        std::int64_t row_length;
+        bool repeats_rows = false;
+        std::vector<int> folded = {};
+    };
+
+    struct Group {
+        std::vector<int> anchors;  // in order; empty once it is merged into another
+        BuiltNest built;
+        Form form = {1};
+    };
+
+    int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
+
+    const graph::Operation& operation_of(int anchor) const {
+        return program_.operations[anchors_[anchor].operation];
+    }
+
+    void find_what_feeds_state() {
+        feeds_state_.resize(anchors_.size());
+        const auto mark = [&](ValueId value) {
+            if (producer_of(value) != none) feeds_state_[producer_of(value)] = true;
+        };
+        for (const int place : program_.states)
+            mark(program_.before_reshapes(program_.outputs[place]));
+        for (int anchor = static_cast<int>(anchors_.size()) - 1; anchor >= 0; --anchor) {
+            if (feeds_state_[anchor]) std::ranges::for_each(anchors_[anchor].reads, mark);
+        }
+    }
+
+    const Numerics& numerics_of(int group) const {
+        return operation_of(groups_[group].anchors.back()).origin.numerics;
+    }
+
+    bool is_ordered(const graph::Operation& operation) const {
+        const auto* scatter = std::get_if<graph::Scatter>(&operation.primitive);
+        if (scatter == nullptr) return false;
+        if (target_.processor == Processor::cpu) return true;
+        const DType dtype = real_like(program_.type(operation.first_result).dtype);
+        const bool lacks_atomics = itemsize(dtype) == 8 && !target_.features.wide_atomics;
+        if (scatter->merge == graph::Merge::add)
+            return is_float(dtype) && (operation.origin.numerics.deterministic || lacks_atomics);
+        return scatter->merge != graph::Merge::replace && lacks_atomics;
+    }
+
+    std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors,
+                                           const Form& form) const {
+        const auto is_outside = [&](int anchor) {
+            return !std::ranges::binary_search(anchors, anchor);
+        };
+        std::vector<int> members;
+        std::vector<ValueId> stored;
+        for (const int anchor : anchors) {
+            members.push_back(anchors_[anchor].operation);
+            for (int result = 0; result < operation_of(anchor).result_count; ++result) {
+                const ValueId value = operation_of(anchor).first_result + result;
+                if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside))
+                    stored.push_back(value);
+            }
+        }
+        const auto is_loaded = [&](int operation) {
+            return anchor_of_[operation] != none
+                       ? is_outside(anchor_of_[operation])
+                       : is_in_memory(program_.operations[operation].primitive);
+        };
+        return build_nest(
+            {program_, members, stored, is_loaded, is_ordered(operation_of(anchors.back())),
+             form.row_length, form.folded, form.repeats_rows},
+            target_);
+    }
+
+    // Where the last anchor has a few elements for each of the first's, they can make a row.
+    std::int64_t shared_row_length(const std::vector<int>& anchors) const {
+        const auto reduces = [&](int anchor) {
+            return is<graph::Reduce>(operation_of(anchor).primitive);
+        };
+        const std::int64_t rows = program_.type(operation_of(anchors.front()).first_result).size();
+        const std::int64_t size = program_.type(operation_of(anchors.back()).first_result).size();
+        return size % rows == 0 && size / rows <= max_shared_row &&
+                       std::ranges::none_of(anchors, reduces)
+                   ? size / rows
+                   : 1;
+    }
+
+    // The latest producer first: no path can lead from it to this anchor through another.
+    std::vector<int> partners(int anchor) const {
+        std::set<int, std::greater<>> producers;
+        std::set<int, std::greater<>> siblings;
+        for (const ValueId value : anchors_[anchor].reads) {
+            if (producer_of(value) != none) producers.insert(producer_of(value));
+            const auto self = std::ranges::lower_bound(readers_[value], anchor);
+            siblings.insert(
+                self - std::min<std::ptrdiff_t>(self - readers_[value].begin(), siblings_tried),
+                self);
+        }
+        std::vector<int> all(producers.begin(), producers.end());
+        std::ranges::copy_if(siblings, std::back_inserter(all),
+                             [&](int x) { return !producers.contains(x); });
+        return all;
+    }
+
+    // The groups that read what this one writes, or overwrite what it reads.
+    std::set<int> successors(int group) const {
+        std::set<int> found;
+        for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
+            if (!buffer.is_written) {
+                const auto update = program_.overwriter_of(buffer.value);
+                if (update && anchor_of_[*update] < std::ssize(group_of_))
+                    found.insert(group_of_[anchor_of_[*update]]);
+                continue;
+            }
+            for (const int reader : readers_[buffer.value]) {
+                if (reader >= std::ssize(group_of_)) break;
+                found.insert(group_of_[reader]);
+            }
+        }
+        if (const auto next = communicating_.upper_bound(group); communicating_.contains(group) &&
+                                                                 next != communicating_.end() &&
+                                                                 *next < std::ssize(group_of_))
+            found.insert(*next);
+        found.erase(group);
+        return found;
+    }
+
+    // A third group that reads from `from`, directly or not, and is read by `to`, keeps them apart.
+    // Going forwards is short, because most groups that merge are recent.
+    std::optional<Refusal> detour(int from, int to) const {
+        std::set<int> seen = successors(from);
+        seen.erase(to);
+        std::vector<int> pending(seen.begin(), seen.end());
+        while (!pending.empty()) {
+            const int group = pending.back();
+            pending.pop_back();
+            if (group == to) return "another kernel has to run between them";
+            if (seen.size() > max_groups_searched) return "they lie too far apart in the graph";
+            for (const int later : successors(group)) {
+                if (seen.insert(later).second) pending.push_back(later);
+            }
+        }
+        return std::nullopt;
+    }
+
+    // Breadth first from `start`, which is not among the results.
+    template <class Next>
+    static std::vector<int> nearest(int start, const Next& next) {
+        std::vector<int> found = {start};
+        for (std::size_t i = 0; i < found.size() && found.size() < max_neighbours_searched; ++i) {
+            for (const int other : next(found[i])) {
+                if (found.size() < max_neighbours_searched && std::ranges::count(found, other) == 0)
+                    found.push_back(other);
+            }
+        }
+        found.erase(found.begin());
+        return found;
+    }
+
+    std::vector<int> predecessors(int group) const {
+        std::vector<int> found;
+        for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
+            if (!buffer.is_written && producer_of(buffer.value) != none)
+                found.push_back(group_of_[producer_of(buffer.value)]);
+        }
+        return found;
+    }
+
+    // Of a group, or of an anchor that has none yet: its readers that have none yet.
+    std::vector<int> readers_to_come(int number) const {
+        const bool is_placed = number < std::ssize(group_of_);
+        std::vector<int> found;
+        for (const int anchor : is_placed ? groups_[number].anchors : std::vector{number}) {
+            const std::vector<int>& readers = readers_[operation_of(anchor).first_result];
+            const auto first = std::ranges::lower_bound(readers, std::ssize(group_of_));
+            found.insert(found.end(), first,
+                         first + std::min<std::ptrdiff_t>(readers.end() - first, siblings_tried));
+        }
+        return found;
+    }
+
+    std::int64_t bytes_read_by(int group) const {
+        return groups_[group].built.nest.bytes_moved(false);
+    }
+
+    // Whether `early`, once merged with `late`, would have to run between a large kernel and a
+    // reader that could join it. The count in a masked mean would, between the loss and its
+    // gradient.
+    bool would_come_between(int early, int late) const {
+        const auto to_come = nearest(early, [&](int x) { return readers_to_come(x); });
+        if (to_come.empty()) return false;
+        const auto ancestors = [&](int group) {
+            return nearest(group, [&](int x) { return predecessors(x); });
+        };
+        const std::vector<int> already_before = ancestors(early);
+        const std::int64_t large =
+            std::max(min_bytes_to_give_way,
+                     min_size_ratio_to_give_way * (bytes_read_by(early) + bytes_read_by(late)));
+        return std::ranges::any_of(ancestors(late), [&](int group) {
+            if (bytes_read_by(group) < large ||
+                !groups_[group].built.nest.has(Term::Kind::reduce) ||
+                std::ranges::count(already_before, group) != 0)
+                return false;
+            return std::ranges::find_first_of(to_come, readers_to_come(group)) != to_come.end();
+        });
+    }
+
+    void try_to_merge(int earlier, int later) {
+        const int a = group_of_[earlier];
+        const int b = group_of_[later];
+        if (a == b) return;
+        if (const auto refusal = merge(a, b)) refusals_[{earlier, later}] = *refusal;
+    }
+
+    std::optional<Refusal> merge(int a, int b) {
+        for (const int group : {a, b}) {
+            const graph::Primitive& primitive =
+                operation_of(groups_[group].anchors.back()).primitive;
+            if (is<graph::Control>(primitive))
+                return "a loop, a branch or a checkpoint is planned by itself";
+            if (is<graph::Collective>(primitive)) return "a collective sends whole tensors";
+            if (is_routine(primitive))
+                return is<graph::Launch>(primitive)
+                           ? "a user's kernel is launched as it is"
+                           : "a scan, a sort, a product or attention has kernels of its own";
+            if (is_update(primitive))
+                return group == a ? "an update is complete only when its kernel is"
+                                  : "an update is a kernel of its own";
+        }
+
+        const std::optional<Refusal> refusal = merge_as(a, b, {1});
+        if (!refusal) return std::nullopt;
+        const std::int64_t row_length = shared_row_length(anchors_of(a, b));
+        if (row_length > 1 && !merge_as(a, b, {row_length})) return std::nullopt;
+        const bool repeats_rows = groups_[a].form.repeats_rows || groups_[b].form.repeats_rows ||
+                                  may_repeat_rows(groups_[a].built.nest, groups_[b].built.nest);
+        if (repeats_rows && !merge_as(a, b, {1, true})) return std::nullopt;
+        return refusal;
+    }
+
+    // As in a norm before a matrix-vector product, whose every row can find the norm for itself.
+    bool may_repeat_rows(const Nest& few, const Nest& many) const {
+        return few.stages() > 0 && many.stages() > 0 && few.work() < idle_capacity(target_) &&
+               few.extents[reduced] == many.extents[reduced] &&
+               few.extents[parallel] < many.extents[parallel];
+    }
+
+    std::vector<int> anchors_of(int a, int b) const {
+        std::vector<int> anchors;
+        std::ranges::merge(groups_[a].anchors, groups_[b].anchors, std::back_inserter(anchors));
+        return anchors;
+    }
+
+    Temporaries temporaries_of(const Nest& nest) const {
+        Temporaries read;
+        for (const NestBuffer& buffer : nest.buffers) {
+            if (!buffer.is_written && producer_of(program_.owner_of(buffer.value)) != none)
+                read.add(buffer.bytes());
+        }
+        return read;
+    }
+
+    std::optional<Refusal> merge_as(int a, int b, Form form) {
+        if (!numerics_of(a).rounds_like(numerics_of(b)))
+            return "they were called under different options";
+        if (feeds_state_[a] != feeds_state_[b]) return "a loop's state is stored before it is read";
+        std::vector<int> anchors = anchors_of(a, b);
+        auto built = build(anchors, form);
+        if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
+        const Nest& nest = std::get<BuiltNest>(built).nest;
+        const bool is_free = form.repeats_rows && nest.extents[nested] == 1;
+        if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest,
+                                           target_, is_free ? idle_capacity(target_) : 0))
+            return refusal;
+        if (const Temporaries read = temporaries_of(nest);
+            read.are_too_many() &&
+            read.bytes() > std::max(temporaries_of(groups_[a].built.nest).bytes(),
+                                    temporaries_of(groups_[b].built.nest).bytes()))
+            return "together they would keep too many tensors alive";
+        if (const auto refusal = detour(a, b)) return refusal;
+        if (const auto refusal = detour(b, a)) return refusal;
+        if (would_come_between(a, b) || would_come_between(b, a))
+            return "together they would keep two larger kernels apart";
+
+        for (const int anchor : anchors) group_of_[anchor] = b;
+        groups_[a] = {};
+        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built)), std::move(form)};
+        return std::nullopt;
+    }
+
+    // Reductions down columns join a kernel that reduces the rows of the same tensor. This comes
+    // last, since nothing more can be merged with the result.
+    void try_to_fold(int columns) {
+        InterruptScope::poll();
+        const Nest& nest = groups_[columns].built.nest;
+        if (nest.terms.empty() || !can_split(nest)) return;
+        std::set<int> candidates;
+        for (const NestBuffer& buffer : nest.buffers) {
+            if (buffer.is_written) continue;
+            for (const int reader : readers_[buffer.value] | std::views::take(4 * siblings_tried))
+                candidates.insert(group_of_[reader]);
+        }
+        for (const int rows : candidates) {
+            const Nest& other = groups_[rows].built.nest;
+            if (rows == columns ||
+                other.extents !=
+                    PerLoop<std::int64_t>{nest.extents[reduced], nest.extents[parallel], 1} ||
+                other.stages() == 0 || successors(columns).contains(rows))
+                continue;
+            Form form{1, false, groups_[rows].form.folded};
+            for (const int anchor : groups_[columns].anchors)
+                form.folded.push_back(anchors_[anchor].operation);
+            std::ranges::sort(form.folded);
+            if (!merge_as(columns, rows, std::move(form))) return;
+        }
+    }
+
+    std::string reason_to_store(ValueId value) const {
+        const int producer = producer_of(value);
+        const auto reader = std::ranges::find_if(
+            readers_[value], [&](int anchor) { return group_of_[anchor] != group_of_[producer]; });
+        if (reader == readers_[value].end()) return "it is asked for, or still held";
+        std::string_view why = anchors_[producer].why;
+        if (const auto refusal = refusals_.find({producer, *reader});
+            why.empty() && refusal != refusals_.end()) {
+            why = refusal->second;
+        }
+        return fmt::format(
+            "{}{} reads it in another kernel, because {}",
+            is_output_[value] ? "it is asked for, or still held; " : "",
+            describe(program_, program_.operations[anchors_[*reader].operation].first_result),
+            why.empty() ? "fusion is turned off" : why);
+    }
+
+    std::vector<FusedGroup> in_launch_order() {
+        std::vector<std::set<int>> readers;
+        std::vector<int> waiting(groups_.size());
+        for (int group = 0; group < std::ssize(groups_); ++group) {
+            for (const int later : readers.emplace_back(successors(group))) ++waiting[later];
+        }
+        std::set<int> ready;
+        for (const int group : group_of_) {
+            if (waiting[group] == 0) ready.insert(group);
+        }
+        std::vector<FusedGroup> ordered;
+        while (!ready.empty()) {
+            const int group = ready.extract(ready.begin()).value();
+            FusedGroup& next =
+                ordered.emplace_back(FusedGroup{std::move(groups_[group].built), {}});
+            for (const NestBuffer& buffer : next.built.nest.buffers) {
+                if (buffer.is_written) next.reasons[buffer.value] = reason_to_store(buffer.value);
+            }
+            for (const int later : readers[group]) {
+                if (--waiting[later] == 0) ready.insert(later);
+            }
+        }
+        return ordered;
+    }
+
+    const Program& program_;
+    const Target& target_;
+    const Options& options_;
+    std::vector<Anchor> anchors_;
+    std::vector<int> anchor_of_;             // by operation
+    std::vector<std::vector<int>> readers_;  // by value: anchors, in order
+    std::vector<bool> is_output_;            // by value
+    std::vector<bool> feeds_state_;          // by anchor
+    std::vector<int> group_of_;              // by anchor
+    std::vector<Group> groups_;
+    std::set<int> communicating_;  // anchors, which stay groups of their own and keep their order
+    std::map<std::pair<int, int>, Refusal> refusals_;  // by the two anchors
+};
+
+}  // namespace
+
+std::vector<FusedGroup> fuse(const Program& program, const Target& target, const Options& options) {
+    return Fuser(program, target, options).run();
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,25 @@
+// The second half of fusion: merging anchors into kernels.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <fusile/options.hpp>
+
+#include "schedule/fusion/nest_builder.hpp"
+
+namespace fusile::schedule {
+
+struct FusedGroup {
+    BuiltNest built;
+    /// Why each value that the nest stores has to be stored.
+    std::map<graph::ValueId, std::string> reasons;
+};
+
+/// The program as loop nests, each after those that it reads from. A pure function of its
+/// arguments.
+std::vector<FusedGroup> fuse(const graph::Program& program, const Target& target,
+                             const Options& options);
+
+}  // namespace fusile::schedule

@@ -1,0 +1,160 @@
+#include "schedule/fusion/nest.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "schedule/cost/budget.hpp"
+
+namespace fusile::schedule {
+
+using Kind = Term::Kind;
+
+double cost_of(const Term& term) {
+    switch (term.kind) {
+    case Kind::scalar:
+    case Kind::pick: return 0;
+    case Kind::apply: return ir::info(term.op).cost;
+    case Kind::call: return term.function->cost;
+    case Kind::reduce: return term.combiner->function->cost;
+    case Kind::load:
+    case Kind::iota:
+    case Kind::position:
+    case Kind::store:
+    case Kind::accumulate: break;
+    }
+    return load_cost;
+}
+
+int Nest::add(Term term) {
+    term.loops = 0;
+    term.stage = 0;
+    term.follows_fold = term.reduces(parallel);
+    term.index.for_each_variable([&](int variable) {
+        if (variable <= nested) term.loops |= only(static_cast<Loop>(variable));
+        if (variable < first_position_variable) return;
+        const auto position = std::ranges::find(terms, variable, &Term::variable);
+        const int input = static_cast<int>(position - terms.begin());
+        if (std::ranges::count(term.inputs, input) == 0) term.inputs.push_back(input);
+    });
+    for (const int input : term.inputs) {
+        term.loops |= terms[input].loops;
+        term.stage = std::max(term.stage, terms[input].stage);
+        term.follows_fold |= terms[input].follows_fold;
+    }
+    if (term.writes() && !term.follows_fold) term.loops |= only(parallel);
+    if (term.reduces(parallel)) term.loops |= only(reduced);
+    if (term.kind == Kind::reduce) term.loops &= ~only(term.loop);
+    if (term.reduces(reduced)) {
+        ++term.stage;
+        term.loops |= only(parallel);  // a schedule keeps one for each row, even if they are equal
+    }
+    // Each update is added, even where neither it nor its place changes along the row.
+    if (term.kind == Kind::accumulate && extents[reduced] > 1) term.loops |= only(reduced);
+    terms.push_back(std::move(term));
+    return static_cast<int>(terms.size()) - 1;
+}
+
+int Nest::add(const NestBuffer& buffer) {
+    const auto found = std::ranges::find(buffers, buffer.value, &NestBuffer::value);
+    if (found != buffers.end()) return static_cast<int>(found - buffers.begin());
+    buffers.push_back(buffer);
+    return static_cast<int>(buffers.size()) - 1;
+}
+
+Nest Nest::pruned() const {
+    std::vector<bool> live(terms.size());
+    for (auto i = std::ssize(terms) - 1; i >= 0; --i) {
+        if (terms[i].writes()) live[i] = true;
+        if (!live[i]) continue;
+        for (const int input : terms[i].inputs) live[input] = true;
+    }
+    Nest result{extents, {}, {}};
+    std::vector<int> renamed(terms.size());
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+        if (!live[i]) continue;
+        Term term = terms[i];
+        for (int& input : term.inputs) input = renamed[input];
+        if (term.accesses_memory()) term.buffer = result.add(buffers[term.buffer]);
+        renamed[i] = result.add(std::move(term));
+    }
+    if (std::ranges::none_of(result.terms, [](const Term& term) { return term.reduces(nested); })) {
+        result.extents[nested] = 1;
+    }
+    return result;
+}
+
+bool Nest::has(Kind kind) const { return std::ranges::count(terms, kind, &Term::kind) != 0; }
+
+bool Nest::checks_indices() const { return std::ranges::any_of(terms, &Term::is_checked); }
+
+bool Nest::folds() const { return std::ranges::any_of(terms, &Term::follows_fold); }
+
+int Nest::most_buffers() const {
+    std::size_t count = buffers.size();
+    for (const Term& term : terms)
+        count += term.reduces(reduced) || term.reduces(parallel) ? term.inputs.size() : 0;
+    return static_cast<int>(count);
+}
+
+std::int64_t Nest::bytes_of_sums(Loop loop) const {
+    std::int64_t bytes = 0;
+    for (const Term& term : terms) {
+        if (!term.reduces(loop)) continue;
+        for (const Number& identity : term.combiner->identity) bytes += bytes_of(identity.dtype);
+    }
+    return bytes;
+}
+
+int Nest::stages() const { return std::ranges::max(terms, {}, &Term::stage).stage; }
+
+int Nest::passes() const {
+    int passes = 0;
+    for (const Term& term : terms) {
+        passes = std::max(passes, term.stage + (term.writes() && term.is_in(reduced) ? 1 : 0));
+    }
+    return passes;
+}
+
+double Nest::points(const Term& term) const {
+    // What does not depend on an outer loop is computed again in it all the same.
+    const Loops loops = term.loops | (term.kind == Kind::reduce ? only(term.loop) : 0);
+    double count = loops != 0 && (!term.follows_fold || term.reduces(parallel))
+                       ? static_cast<double>(extents[parallel])
+                       : 1;
+    for (const Loop loop : {reduced, nested}) {
+        if ((loops & only(loop)) != 0) count *= static_cast<double>(extents[loop]);
+    }
+    return count;
+}
+
+double Nest::cost_of_terms() const {
+    double cost = 0;
+    for (const Term& term : terms) cost += cost_of(term);
+    return cost;
+}
+
+double Nest::work() const {
+    double work = 0;
+    for (const Term& term : terms) work += cost_of(term) * points(term);
+    return work;
+}
+
+std::int64_t Nest::bytes_moved(bool written) const {
+    std::vector<double> touched(buffers.size());
+    for (const Term& term : terms) {
+        if (!term.accesses_memory() || term.writes() != written) continue;
+        double distinct = 1;
+        for (const auto& [digit, scale] : term.index.terms())
+            distinct *= static_cast<double>(digit.extent);
+        touched[term.buffer] +=
+            term.kind == Kind::store ? distinct : std::min(distinct, points(term));
+    }
+    std::int64_t bytes = 0;
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+        const double elements = std::min(touched[i], static_cast<double>(buffers[i].size));
+        bytes += static_cast<std::int64_t>(elements) * bytes_of(buffers[i].dtype);
+    }
+    return bytes;
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,325 @@
+// One reduction's rows become the nest's loops, and each stored value is placed at a row or at an
+// element of one. From there the indices are pushed back through the graph. A reduction that is
+// then wanted at the current row runs over the reduced loop; one that is wanted elsewhere is
+// nested.
+
+#include "schedule/fusion/nest_builder.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "schedule/cost/budget.hpp"
+#include "schedule/fusion/access.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using graph::is;
+using Kind = Term::Kind;
+
+class NestBuilder {
+public:
+    NestBuilder(const NestRequest& request, std::size_t term_limit)
+        : request_(request), program_(request.program), term_limit_(term_limit) {}
+
+    std::variant<BuiltNest, Refusal> build(const Operation& main) {
+        if (is_routine(main.primitive)) return buffers_alone(main);
+        const Index element = lay_out_loops(main);
+        if (is<graph::Scatter>(main.primitive)) {
+            add_scatter(main, element);
+        } else if (is<graph::UpdateSlice>(main.primitive)) {
+            add_overwrite(main, element);
+        } else {
+            for (const ValueId value : request_.stored) add_store(value, element);
+        }
+        if (!request_.folded.empty() && !can_fold())
+            refusal_ = "their reductions run along different axes";
+        if (!refusal_.empty()) return refusal_;
+        return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
+    }
+
+private:
+    using Element = std::pair<ValueId, Index>;
+
+    Index counter(Loop loop) const { return Index::variable(loop, nest_.extents[loop]); }
+
+    Index lay_out_loops(const Operation& main) {
+        const bool is_scatter = is<graph::Scatter>(main.primitive);
+        if (is<graph::Reduce>(main.primitive) || (is_scatter && request_.ordered_scatter)) {
+            const Rows rows(program_, main);
+            nest_.extents = {rows.count(), rows.length(), 1};
+            return rows.element(counter(parallel), counter(reduced));
+        }
+        const std::int64_t size =
+            program_.type(is_update(main.primitive) ? main.operands[1] : main.first_result).size();
+        nest_.extents = {size / request_.row_length, request_.row_length, 1};
+        return counter(parallel) * request_.row_length + counter(reduced);
+    }
+
+    BuiltNest buffers_alone(const Operation& routine) {
+        for (int i = 0; i < std::ssize(routine.operands); ++i)
+            buffer_of(place_of_operand(program_, routine, i).value, false);
+        for (int i = 0; i < routine.result_count; ++i) buffer_of(routine.first_result + i, true);
+        return {std::move(nest_), {number_of(routine)}};
+    }
+
+    int buffer_of(ValueId value, bool is_written) {
+        const graph::TensorType& type = program_.type(value);
+        return nest_.add(NestBuffer{value, type.dtype, type.size(), is_written});
+    }
+
+    void add_write(ValueId value, int term, const Index& index) {
+        nest_.add({.kind = Kind::store,
+                   .dtype = program_.type(value).dtype,
+                   .inputs = {term},
+                   .index = index,
+                   .buffer = buffer_of(value, true)});
+    }
+
+    bool is_folded(ValueId value) const {
+        return std::ranges::binary_search(request_.folded, program_.values[value].operation);
+    }
+
+    bool can_fold() const {
+        const auto is_used_too_soon = [&](const Term& term) {
+            return (term.is_in(parallel) || term.kind == Kind::reduce) &&
+                   std::ranges::any_of(term.inputs,
+                                       [&](int input) { return nest_.terms[input].follows_fold; });
+        };
+        return nest_.folds() && nest_.extents[nested] == 1 && !nest_.has(Kind::position) &&
+               std::ranges::none_of(nest_.terms, is_used_too_soon);
+    }
+
+    void add_store(ValueId value, const Index& element) {
+        const std::int64_t size = program_.type(value).size();
+        const Loop loop = is_folded(value) ? reduced : parallel;
+        const bool is_per_line = size == nest_.extents[loop];
+        if (!is_per_line && size != nest_.extents[parallel] * nest_.extents[reduced]) {
+            refusal_ = "they loop over different extents";
+        }
+        const Index index = is_per_line ? counter(loop) : element;
+        if (const auto term = resolve({value, index})) add_write(value, *term, index);
+    }
+
+    void add_scatter(const Operation& scatter, const Index& element) {
+        const auto index = resolve({scatter.operands[1], element});
+        const auto update = resolve({scatter.operands[2], element});
+        if (!index || !update) return;
+        nest_.owns_its_writes = request_.ordered_scatter;
+        const int position = position_of(scatter, *index);
+        nest_.add({.kind = Kind::accumulate,
+                   .dtype = program_.type(scatter.first_result).dtype,
+                   .inputs = {*update, position},
+                   .index = indexed_element(program_, scatter, element, variable_of(position)),
+                   .buffer = buffer_of(scatter.first_result, true),
+                   .merge = std::get<graph::Scatter>(scatter.primitive).merge});
+        operations_.insert(number_of(scatter));
+    }
+
+    void add_overwrite(const Operation& overwrite, const Index& element) {
+        if (const auto term = resolve({overwrite.operands[1], element}))
+            add_write(overwrite.first_result, *term,
+                      overwritten_element(program_, overwrite, element));
+        operations_.insert(number_of(overwrite));
+    }
+
+    // Depth first, on a stack of its own: an element stays there until its operands are built.
+    std::optional<int> resolve(const Element& root) {
+        pending_ = {root};
+        while (!pending_.empty() && refusal_.empty()) {
+            const Element element = pending_.back();
+            if (built_.contains(element)) {
+                pending_.pop_back();
+            } else if (const auto term = try_to_build(element)) {
+                built_.emplace(element, *term);
+            }
+            if (nest_.terms.size() > term_limit_) refusal_ = "together they pass the limit on ops";
+        }
+        return refusal_.empty() ? std::optional(built_.at(root)) : std::nullopt;
+    }
+
+    std::optional<int> need(ValueId value, const Index& index) {
+        if (index.depth() > max_index_depth)
+            refusal_ = "the views between them need too many divisions";
+        if (const auto found = built_.find({value, index}); found != built_.end())
+            return found->second;
+        pending_.emplace_back(value, index);
+        return std::nullopt;
+    }
+
+    std::optional<std::vector<int>> need_operands(const Operation& operation, const Index& index) {
+        std::vector<int> terms;
+        for (const ValueId operand : operation.operands) {
+            if (const auto term = need(operand, index)) terms.push_back(*term);
+        }
+        if (terms.size() != operation.operands.size()) return std::nullopt;
+        return terms;
+    }
+
+    std::optional<int> try_to_build(const Element& element) {
+        const auto& [value, index] = element;
+        const int number = program_.values[value].operation;
+        const Operation& operation = program_.operations[number];
+        const graph::Primitive& primitive = operation.primitive;
+        const DType dtype = program_.type(value).dtype;
+        if (request_.is_loaded(number)) {
+            return nest_.add({.kind = Kind::load,
+                              .dtype = dtype,
+                              .index = index,
+                              .buffer = buffer_of(value, false)});
+        }
+        operations_.insert(number);
+        if (is<graph::Constant>(primitive)) {
+            if (!index.terms().empty() || index.offset() != 0) return need(value, Index());
+            return nest_.add({.kind = Kind::scalar, .dtype = dtype, .operation = number});
+        }
+        if (is<graph::Iota>(primitive))
+            return nest_.add({.kind = Kind::iota, .dtype = dtype, .index = index});
+        if (is<graph::Gather>(primitive)) return try_gather(operation, index);
+        if (is<graph::Reduce>(primitive)) {
+            if (value == operation.first_result) return try_reduce(operation, index);
+            const auto tuple = need(operation.first_result, index);
+            if (!tuple) return std::nullopt;
+            return nest_.add({.kind = Kind::pick,
+                              .dtype = dtype,
+                              .inputs = {*tuple},
+                              .result = value - operation.first_result});
+        }
+        const auto inputs = need_operands(operation, operand_index(program_, operation, index));
+        if (!inputs) return std::nullopt;
+        if (const auto* map = std::get_if<graph::Map>(&primitive)) return add_result(*map, *inputs);
+        const auto* elementwise = std::get_if<graph::Elementwise>(&primitive);
+        if (elementwise == nullptr) return inputs->front();
+        return nest_.add(
+            {.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
+    }
+
+    // A function's results are operations of their own, and share one call.
+    int add_result(const graph::Map& map, const std::vector<int>& inputs) {
+        const auto [call, is_new] = calls_.try_emplace({map.function->digest, inputs});
+        const std::vector<DType>& results = map.function->results;
+        if (is_new)
+            call->second = nest_.add({.kind = Kind::call,
+                                      .dtype = results[0],
+                                      .inputs = inputs,
+                                      .function = map.function});
+        return nest_.add({.kind = Kind::pick,
+                          .dtype = results[map.result],
+                          .inputs = {call->second},
+                          .result = map.result});
+    }
+
+    std::optional<int> try_gather(const Operation& gather, const Index& index) {
+        const auto raw = need(gather.operands[1], index);
+        if (!raw) return std::nullopt;
+        const int position = position_of(gather, *raw);
+        const auto source = need(gather.operands[0],
+                                 indexed_element(program_, gather, index, variable_of(position)));
+        return source ? std::optional(after(*source, position)) : std::nullopt;
+    }
+
+    Loop loop_for(const Operation& reduction, const Rows& rows, const Index& index) const {
+        if (is_folded(reduction.first_result))
+            return index == counter(reduced) && rows.length() == nest_.extents[parallel] ? parallel
+                                                                                         : nested;
+        bool follows_row = request_.repeats_rows;
+        index.for_each_variable([&](int variable) { follows_row &= variable == parallel; });
+        return (follows_row || index == counter(parallel)) &&
+                       rows.length() == nest_.extents[reduced]
+                   ? reduced
+                   : nested;
+    }
+
+    std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
+        const Rows rows(program_, reduction);
+        const Loop loop = loop_for(reduction, rows, index);
+        if (loop == nested) {
+            if (is_in_nested_loop(index) ||
+                (nest_.extents[nested] != 1 && nest_.extents[nested] != rows.length())) {
+                refusal_ = "their reductions need more loops than a kernel has";
+            }
+            nest_.extents[nested] = rows.length();
+        }
+        const auto inputs = need_operands(reduction, rows.element(index, counter(loop)));
+        if (!inputs) return std::nullopt;
+        return nest_.add({.kind = Kind::reduce,
+                          .dtype = program_.type(reduction.first_result).dtype,
+                          .inputs = *inputs,
+                          .loop = loop,
+                          .combiner = std::get<graph::Reduce>(reduction.primitive).combiner});
+    }
+
+    bool is_in_nested_loop(const Index& index) const {
+        bool found = false;
+        index.for_each_variable([&](int variable) {
+            found = found || variable == nested ||
+                    (variable >= first_position_variable &&
+                     nest_.terms[variable - first_position_variable].is_in(nested));
+        });
+        return found;
+    }
+
+    int number_of(const Operation& operation) const {
+        return program_.values[operation.first_result].operation;
+    }
+
+    int position_of(const Operation& operation, int raw_index) {
+        const int next = static_cast<int>(nest_.terms.size());
+        const auto [entry, is_new] =
+            positions_.try_emplace({number_of(operation), raw_index}, next);
+        if (is_new) {
+            nest_.add({.kind = Kind::position,
+                       .inputs = {raw_index},
+                       .operation = number_of(operation),
+                       .variable = first_position_variable + next,
+                       .extent = indexed_extent(program_, operation),
+                       .is_checked = checks_indices(operation.primitive),
+                       .counts_from_end = counts_from_end(operation.primitive)});
+        }
+        return entry->second;
+    }
+
+    Index variable_of(int position) const {
+        return Index::variable(nest_.terms[position].variable, nest_.terms[position].extent);
+    }
+
+    // The index is checked even where the value does not depend on it.
+    int after(int value, int position) {
+        return nest_.add(
+            {.kind = Kind::pick, .dtype = nest_.terms[value].dtype, .inputs = {value, position}});
+    }
+
+    const NestRequest& request_;
+    const Program& program_;
+    std::size_t term_limit_;
+    Nest nest_;
+    std::map<Element, int> built_;
+    std::map<std::pair<int, int>, int> positions_;  // by operation and the term of its index
+    std::map<std::pair<Digest, std::vector<int>>, int> calls_;
+    std::vector<Element> pending_;
+    std::set<int> operations_;
+    Refusal refusal_;
+};
+
+}  // namespace
+
+std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target) {
+    const std::size_t term_limit = request.members.size() == 1 ? SIZE_MAX : max_terms(target);
+    const auto build_around = [&](int member) {
+        return NestBuilder(request, term_limit).build(request.program.operations[member]);
+    };
+    // The last reduction is the likeliest to contain the others; the first is tried next.
+    std::vector<int> reductions = request.members;
+    std::erase_if(reductions, [&](int member) {
+        return !is<graph::Reduce>(request.program.operations[member].primitive) ||
+               std::ranges::binary_search(request.folded, member);
+    });
+    auto built = build_around(reductions.empty() ? request.members.back() : reductions.back());
+    if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2) return built;
+    auto second = build_around(reductions.front());
+    return std::holds_alternative<BuiltNest>(second) ? second : built;
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,154 @@
+#include "schedule/policy/lanes.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <numeric>
+
+namespace fusile::schedule {
+namespace {
+
+using graph::Index;
+
+// A scattered store costs more than a scattered load: it cannot share its cache lines.
+constexpr double store_weight = 2;
+constexpr std::int64_t cache_line_bytes = 64;
+
+// The longest inner part that no index has a digit's edge inside.
+std::int64_t uncut_length(const Nest& nest, Loop loop, std::int64_t divisor) {
+    std::int64_t length = nest.extents[loop] / divisor;
+    for (const Term& term : nest.terms) {
+        for (const auto& [digit, scale] : term.index.terms()) {
+            if (!digit.is_of(loop)) continue;
+            for (const std::int64_t edge : {digit.divisor, digit.divisor * digit.extent}) {
+                if (edge > divisor && edge < nest.extents[loop] && edge % divisor == 0) {
+                    length = std::gcd(length, edge / divisor);
+                }
+            }
+        }
+    }
+    return length;
+}
+
+}  // namespace
+
+Cut choose_cut(const Nest& nest, Loop loop, std::int64_t min_inner) {
+    const std::int64_t extent = nest.extents[loop];
+    std::map<std::int64_t, double> votes{{1, 0}};  // by divisor
+    for (const Term& term : nest.terms) {
+        if (!term.accesses_memory()) continue;
+        for (const auto& [digit, scale] : term.index.terms()) {
+            if (!digit.is_of(loop) || std::abs(scale) != 1 || extent % digit.divisor != 0) continue;
+            votes[digit.divisor] += nest.points(term) * static_cast<double>(bytes_of(term.dtype)) *
+                                    (term.writes() ? store_weight : 1);
+        }
+    }
+    const auto [divisor, bytes] =
+        *std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+    const std::int64_t inner = uncut_length(nest, loop, divisor);
+    if (inner < min_inner) return {1, extent, 1, votes[1]};
+    return {divisor, inner, extent / inner, bytes};
+}
+
+Nest apply_cuts(Nest nest, const PerLoop<Cut>& cuts) {
+    for (const Loop loop : all_loops) {
+        const Cut& cut = cuts[loop];
+        const auto [high, low] = Index::variable(loop, cut.outer).divide(cut.divisor);
+        const Index counter =
+            (high * cut.inner + Index::variable(inner_variable(loop), cut.inner)) * cut.divisor +
+            low;
+        for (Term& term : nest.terms) {
+            if (term.is_in(loop)) term.index = term.index.substitute(loop, counter);
+        }
+    }
+    return nest;
+}
+
+std::vector<Loops> inner_dependence(const Nest& nest) {
+    std::vector<Loops> dependence;
+    for (const Term& term : nest.terms) {
+        Loops loops = 0;
+        term.index.for_each_variable([&](int variable) {
+            for (const Loop loop : all_loops)
+                loops |= variable == inner_variable(loop) ? only(loop) : 0;
+        });
+        for (const int input : term.inputs) loops |= dependence[input];
+        dependence.push_back(loops & term.loops);
+    }
+    return dependence;
+}
+
+bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
+    const auto is_crosswise = [](const Term& term) {
+        bool is_along_outer = false;
+        bool jumps_along_inner = false;
+        for (const auto& [digit, scale] : term.index.terms()) {
+            is_along_outer |= digit.is_of(parallel) && digit.divisor == 1 && std::abs(scale) == 1;
+            jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
+        }
+        return term.accesses_memory() && is_along_outer && jumps_along_inner;
+    };
+    return std::ranges::any_of(apply_cuts(nest, cuts).terms, is_crosswise);
+}
+
+double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
+    double bytes = 0;
+    for (const Term& term : apply_cuts(nest, cuts).terms) {
+        for (const auto& [digit, scale] : term.index.terms()) {
+            if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) &&
+                digit.divisor == 1 && std::abs(scale) * bytes_of(term.dtype) >= cache_line_bytes)
+                bytes += nest.points(term) * static_cast<double>(bytes_of(term.dtype));
+        }
+    }
+    return bytes;
+}
+
+bool loads_crosswise(const Term& term, int lanes) {
+    if (term.kind != Term::Kind::load || term.loops != only(parallel) || !term.inputs.empty())
+        return false;
+    bool is_along_outer = false;
+    bool jumps_along_inner = false;
+    for (const auto& [digit, scale] : term.index.terms()) {
+        if (digit.nested) return false;
+        jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
+        if (!digit.is_of(parallel) || digit.divisor % lanes == 0) continue;
+        if (digit.divisor != 1 || scale != 1 || (digit.wraps() && digit.extent % lanes != 0))
+            return false;
+        is_along_outer = digit.extent >= lanes;
+    }
+    return is_along_outer && jumps_along_inner;
+}
+
+bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
+                    Loop loop, std::int64_t alignment, const Index& phase) {
+    const auto moves_with_inner = [&](int variable) {
+        if (variable < first_position_variable) return variable == inner_variable(loop);
+        const auto position = std::ranges::find(nest.terms, variable, &Term::variable);
+        return (inner_loops[position - nest.terms.begin()] & only(loop)) != 0;
+    };
+    int moving = 0;
+    access.index.for_each_variable(
+        [&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
+
+    bool has_run = false;
+    const Index shifted = access.index + phase * -1;
+    bool is_aligned = shifted.offset() % alignment == 0;
+    for (const auto& [digit, scale] : shifted.terms()) {
+        if (digit.is_of(inner_variable(loop))) {
+            has_run = scale == 1 && digit.divisor == 1 && !digit.wraps();
+        } else {
+            is_aligned = is_aligned && scale % alignment == 0;
+        }
+    }
+    return moving == 1 && has_run && is_aligned;
+}
+
+std::optional<Index> start_of_run(const Nest& nest, const Term& access, Loop loop) {
+    if (!access.accesses_memory() || access.kind == Term::Kind::accumulate ||
+        access.loops >= 2 * only(loop) || nest.has(Term::Kind::position) ||
+        !is_aligned_run(nest, {}, access, loop, 1))
+        return std::nullopt;
+    return access.index.substitute(inner_variable(loop), Index());
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,169 @@
+// A convolution as a product, for each image and group: of the weights, and of a matrix with a
+// column for each output pixel that holds its window. That matrix is never stored.
+
+#include <algorithm>
+
+#include "schedule/templates/product.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using lang::Expr;
+
+/// How the product's columns stand for output pixels. A CPU wants its lanes to read evenly spaced
+/// memory.
+enum class Pixels : std::uint8_t {
+    any,          // in row-major order
+    in_step,      // likewise, and each lies a fixed distance from its window
+    padded_rows,  // each row of pixels starts a new vector
+};
+
+Pixels arrange_pixels(const Convolution& conv, const Target& target) {
+    const auto& [down, across] = conv.axes;
+    if (target.processor != Processor::cpu || conv.is_transposed) return Pixels::any;
+    if (down.stride == 1 && across.stride == 1 && across.input == across.output)
+        return Pixels::in_step;
+    return 3 * across.output > target.subgroup_size ? Pixels::padded_rows : Pixels::any;
+}
+
+/// Finds the input's coordinate along one axis.
+class WindowAxis {
+public:
+    WindowAxis(const Convolution::Axis& axis, bool is_transposed, Arguments& arguments)
+        : dtype_(index_dtype_for(std::max(axis.input, axis.output) * axis.stride +
+                                 axis.window * axis.dilation + axis.padding)),
+          extent_(arguments.size(axis.input)),
+          padding_(arguments.size(axis.padding)),
+          dilation_(arguments.size(axis.dilation)),
+          stride_(axis.stride <= max_literal_stride ? arguments.literal(axis.stride)
+                                                    : arguments.size(axis.stride)) {
+        if (is_transposed) spacing_ = arguments.divisor(axis.stride);
+    }
+
+    Expr extent() const { return extent_; }
+    Expr shift(Expr tap) const { return tap * dilation_ - padding_; }
+
+    Expr coordinate(Expr output, Expr tap) const {
+        return spacing_ ? spacing_->quotient(maximum(output - shift(tap), 0))
+                        : output * stride_ + shift(tap);
+    }
+
+    Expr holds(Expr output, Expr tap) const {
+        if (spacing_) {
+            const Expr input = coordinate(output, tap);
+            return input < extent_ && input * stride_ == output - shift(tap);
+        }
+        // In the narrowest integers, since a CPU does this for each lane.
+        const DType word = unsigned_like(dtype_);
+        return cast(output * stride_, word) + cast(shift(tap), word) < cast(extent_, word);
+    }
+
+private:
+    // A CPU turns a short stride that it knows into a load and a shuffle.
+    static constexpr std::int64_t max_literal_stride = 4;
+
+    DType dtype_;
+    Expr extent_;
+    Expr padding_;
+    Expr dilation_;
+    Expr stride_;
+    std::optional<Divisor> spacing_;
+};
+
+class ConvFactors final : public Factors {
+public:
+    ConvFactors(const Convolution& conv, Pixels pixels, std::int64_t pitch, const Bindings& bound)
+        : bound_(bound),
+          pixels_(pixels),
+          is_transposed_(conv.is_transposed),
+          down_(conv.axes[0], conv.is_transposed, bound.arguments),
+          across_(conv.axes[1], conv.is_transposed, bound.arguments),
+          groups_(bound.arguments.divisor(conv.groups)),
+          taps_(bound.arguments.divisor(conv.axes[0].window * conv.axes[1].window)),
+          window_width_(bound.arguments.divisor(conv.axes[1].window)),
+          pitch_(bound.arguments.divisor(pitch)),
+          inputs_(bound.arguments.size(conv.inputs_per_group)),
+          outputs_(bound.arguments.size(conv.outputs_per_group)),
+          output_width_(bound.arguments.size(conv.axes[1].output)),
+          output_area_(bound.arguments.size(conv.axes[0].output * conv.axes[1].output)) {}
+
+    Expr left(Expr batch, Expr row, Expr step, Expr exists) const override {
+        const Expr group = groups_.remainder(batch);
+        if (!is_transposed_)
+            return bound_.reads[1].load((group * outputs_ + row) * (inputs_ * taps_.size()) + step,
+                                        exists);
+        const Expr filter = (group * inputs_ + taps_.quotient(step)) * outputs_ + row;
+        return bound_.reads[1].load(filter * taps_.size() + taps_.remainder(step), exists);
+    }
+
+    Expr right(Expr batch, Expr step, Column column, Expr exists) const override {
+        const auto [y, x] = pixel_of(column);
+        const Expr tap_y = window_width_.quotient(taps_.remainder(step));
+        const Expr tap_x = window_width_.remainder(taps_.remainder(step));
+        const Expr plane =
+            (batch * inputs_ + taps_.quotient(step)) * (down_.extent() * across_.extent());
+        const Expr place = pixels_ == Pixels::in_step
+                               ? plane + down_.shift(tap_y) * across_.extent() +
+                                     across_.shift(tap_x) + column.number()
+                               : plane + down_.coordinate(y, tap_y) * across_.extent() +
+                                     across_.coordinate(x, tap_x);
+        return bound_.reads[0].load(place,
+                                    exists && down_.holds(y, tap_y) && across_.holds(x, tap_x));
+    }
+
+    void store(Expr batch, Expr row, Column column, Expr value, Expr exists) const override {
+        const auto [y, x] = pixel_of(column);
+        const bool is_padded = pixels_ == Pixels::padded_rows;
+        const lang::Array& result = bound_.writes[0];
+        result.store((batch * outputs_ + row) * output_area_ +
+                         (is_padded ? y * output_width_ + x : column.number()),
+                     cast(value, result.dtype()), is_padded ? exists && x < output_width_ : exists);
+    }
+
+private:
+    std::pair<Expr, Expr> pixel_of(Column column) const {
+        if (pixels_ == Pixels::padded_rows)
+            return {pitch_.quotient(column.start), pitch_.remainder(column.start) + column.lane};
+        return {pitch_.quotient(column.number()), pitch_.remainder(column.number())};
+    }
+
+    const Bindings& bound_;
+    Pixels pixels_;
+    bool is_transposed_;
+    WindowAxis down_;
+    WindowAxis across_;
+    Divisor groups_;
+    Divisor taps_;
+    Divisor window_width_;
+    Divisor pitch_;  // columns for each row of pixels
+    Expr inputs_;
+    Expr outputs_;
+    Expr output_width_;
+    Expr output_area_;
+};
+
+}  // namespace
+
+void plan_conv(const Routine& routine, const Convolution& conv) {
+    const Convolution::Axis& down = conv.axes[0];
+    const Convolution::Axis& across = conv.axes[1];
+    if (routine.try_library(
+            runtime::ConvCall{routine.results()[0].dtype, conv, routine.options().tf32},
+            fmt::format("{} of {} x {}, windows of {} x {}", conv.images, down.input, across.input,
+                        down.window, across.window))) {
+        return;
+    }
+    const Pixels pixels = arrange_pixels(conv, routine.target());
+    const std::int64_t pitch =
+        round_up(across.output, pixels == Pixels::padded_rows ? routine.target().subgroup_size : 1);
+    plan_product(routine, {.name = "conv_product",
+                           .batches = conv.images * conv.groups,
+                           .rows = conv.outputs_per_group,
+                           .columns = down.output * pitch,
+                           .depth = conv.inputs_per_group * down.window * across.window,
+                           .factors = [&](const Bindings& bound) {
+                               return std::make_unique<ConvFactors>(conv, pixels, pitch, bound);
+                           }});
+}
+
+}  // namespace fusile::schedule

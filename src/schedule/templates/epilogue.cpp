@@ -1,0 +1,60 @@
+#include "schedule/templates/epilogue.hpp"
+
+#include <algorithm>
+#include <memory>
+
+namespace fusile::schedule {
+namespace {
+
+// The ops are written out once for each sum that an invocation has.
+constexpr double max_epilogue_cost = 96;
+
+}  // namespace
+
+std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId product, std::int64_t columns,
+                                     const Target& target, const Numbering& numbering) {
+    const auto loads_product = [&](const Term& term) {
+        return term.kind == Term::Kind::load && nest.buffers[term.buffer].value == product;
+    };
+    if (std::ranges::count_if(nest.terms, loads_product) != 1) return std::nullopt;
+    Term& load = *std::ranges::find_if(nest.terms, loads_product);
+    const std::int64_t size = nest.buffers[load.buffer].size;
+    if (nest.extents != PerLoop<std::int64_t>{size, 1, 1} ||
+        load.index != graph::Index::variable(parallel, size) || nest.has(Term::Kind::reduce) ||
+        nest.has(Term::Kind::position) || nest.cost_of_terms() > max_epilogue_cost ||
+        std::ssize(nest.buffers) + 1 > target.max_buffers)
+        return std::nullopt;
+
+    nest.buffers.erase(nest.buffers.begin() + load.buffer);
+    load.kind = Term::Kind::iota;
+    for (Term& term : nest.terms)
+        term.buffer -= term.accesses_memory() && term.buffer > load.buffer ? 1 : 0;
+    Epilogue epilogue;
+    epilogue.sum_ = static_cast<int>(&load - nest.terms.data());
+    epilogue.tiling_.walks[parallel].cut = {1, columns, size / columns};
+    epilogue.nest_ = apply_cuts(std::move(nest), epilogue.tiling_.cuts());
+    epilogue.target_ = target;
+    epilogue.target_.cache_bytes = 0;  // a product's stores are not whole cache lines
+    epilogue.numbering_ = &numbering;
+    return epilogue;
+}
+
+int Epilogue::scalars() const {
+    return static_cast<int>(std::ranges::count(nest_.terms, Term::Kind::scalar, &Term::kind));
+}
+
+Epilogue::Writer Epilogue::start(Arguments& arguments) const {
+    const lang::Expr zero = arguments.literal(0);
+    const auto tiles =
+        std::make_shared<Tiles>(nest_, tiling_, target_, *numbering_, arguments, zero, zero);
+    return [this, tiles](lang::Expr row, lang::Expr column, lang::Expr sum, lang::Expr exists) {
+        tiles->within(parallel, {{{row, column, exists, exists}}}, [&] {
+            tiles->define(sum_, {{cast(sum, nest_.terms[sum_].dtype)}});
+            for (int id = 0; id < std::ssize(nest_.terms); ++id) {
+                if (id != sum_) tiles->compute(id);
+            }
+        });
+    };
+}
+
+}  // namespace fusile::schedule

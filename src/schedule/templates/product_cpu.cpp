@@ -1,0 +1,143 @@
+// A group takes a strip of columns, a few vectors wide. It copies a panel of the right factor to
+// where it stays in the first-level cache, and goes down the rows with a block of sums in
+// registers, broadcasting the left factor straight from memory.
+
+#include <algorithm>
+
+#include "schedule/templates/product.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using lang::Expr;
+
+constexpr std::int64_t panel_bytes = 20 << 10;
+// The sums of a strip wait in the second-level cache between one panel and the next.
+constexpr std::int64_t max_strip_bytes = 128 << 10;
+
+struct PanelTiling {
+    PanelTiling(const Product& product, DType sum, const Target& target)
+        : dtype(sum), lanes(target.subgroup_size) {
+        // Three quarters of the registers hold sums. There are 32 where vectors have 16 lanes.
+        const int sums = (lanes >= 16 ? 24 : 12) * 4 / static_cast<int>(itemsize(dtype));
+        double least = 0;
+        for (int count = std::min(4, std::max(sums / 4, 1)); count >= 1; --count) {
+            const int height = std::min(sums / count, 12);
+            const auto covered =
+                static_cast<double>(round_up(product.rows, height) *
+                                    round_up(product.columns, std::int64_t{count} * lanes));
+            // Each row and each vector is a load, which the multiplications only partly hide.
+            const double cost = covered * (1 + 0.5 * (count + height) / (count * height));
+            if (least > 0 && cost >= least) continue;
+            least = cost;
+            vectors = count;
+            block_rows = height;
+        }
+        const std::int64_t line_bytes = width() * bytes_of(dtype);
+        panel_capacity = panel_bytes / line_bytes;
+        panel_depth = ceil_div(product.depth, ceil_div(product.depth, panel_capacity));
+        levels = cascade_levels(ceil_div(product.depth, panel_depth));
+        strip_capacity = max_strip_bytes / levels / line_bytes / block_rows * block_rows;
+        const std::int64_t strips_wanted =
+            ceil_div(target.compute_units, product.batches * ceil_div(product.columns, width()));
+        const std::int64_t strips = std::max(ceil_div(product.rows, strip_capacity), strips_wanted);
+        strip_rows = round_up(ceil_div(product.rows, strips), block_rows);
+        if (!target.knows_sizes) return;
+        panel_capacity = panel_depth;
+        strip_capacity = panel_depth < product.depth ? strip_rows : 1;  // else no sum waits
+    }
+
+    int width() const { return vectors * lanes; }
+
+    DType dtype;
+    int lanes;
+    int vectors = 1;
+    int block_rows = 1;
+    int levels = 1;  // of the sums that wait
+    std::int64_t panel_capacity = 1;
+    std::int64_t panel_depth = 1;
+    std::int64_t strip_capacity = 1;
+    std::int64_t strip_rows = 1;
+};
+
+void write_panels(const Product& product, const PanelTiling& tiling, const Bindings& bound) {
+    Arguments& arguments = bound.arguments;
+    const std::unique_ptr<Factors> factors = product.factors(bound);
+    const Expr rows = arguments.size(product.rows);
+    const Expr depth = arguments.size(product.depth);
+    const Expr panel_depth = arguments.size(tiling.panel_depth);
+    const Expr strip_rows = arguments.size(tiling.strip_rows);
+    const Divisor across = arguments.divisor(ceil_div(product.columns, tiling.width()));
+    const Divisor down = arguments.divisor(ceil_div(product.rows, tiling.strip_rows));
+    const Expr batch = down.quotient(across.quotient(bound.group()));
+    const Expr top = down.remainder(across.quotient(bound.group())) * strip_rows;
+    const Expr start = across.remainder(bound.group()) * tiling.width();
+
+    const Expr columns = arguments.size(product.columns);
+    const auto column = [&](int vector) {
+        return Column{start + vector * tiling.lanes, bound.local()};
+    };
+    const auto has_column = [&](int vector) { return column(vector).number() < columns; };
+    const auto place = [&](Expr line, int vector) {
+        return line * tiling.width() + bound.local() + vector * tiling.lanes;
+    };
+    const lang::Array panel =
+        lang::shared_array(tiling.dtype, tiling.panel_capacity * tiling.width());
+    const lang::Array waiting =
+        lang::shared_array(tiling.dtype, tiling.levels * tiling.strip_capacity * tiling.width());
+
+    lang::loop(0, arguments.size(ceil_div(product.depth, tiling.panel_depth)), 1, [&](Expr number) {
+        const Expr first_step = number * panel_depth;
+        const Expr steps = minimum(depth - first_step, panel_depth);
+        lang::loop(0, steps, 1, [&](Expr step) {
+            for (int vector = 0; vector < tiling.vectors; ++vector) {
+                const Expr value =
+                    factors->right(batch, first_step + step, column(vector), has_column(vector));
+                panel.store(place(step, vector), cast(value, tiling.dtype));
+            }
+        });
+        lang::loop(0, minimum(rows - top, strip_rows), tiling.block_rows, [&](Expr line) {
+            const SumBlock sums(tiling.block_rows, tiling.vectors, tiling.dtype);
+            lang::loop(0, steps, 1, [&](Expr step) {
+                std::vector<Expr> rights;
+                for (int vector = 0; vector < tiling.vectors; ++vector)
+                    rights.push_back(panel.load(place(step, vector)));
+                // Rows past the edge repeat the last. Their sums are never stored.
+                std::vector<Expr> lefts;
+                for (int i = 0; i < tiling.block_rows; ++i) {
+                    const Expr row = minimum(top + line + i, rows - 1);
+                    lefts.push_back(
+                        cast(factors->left(batch, row, first_step + step, true), tiling.dtype));
+                }
+                sums.add_outer_product(lefts, rights);
+            });
+            const Expr is_last = first_step + steps == depth;
+            const auto waiting_place = [&](Expr level, int i, int vector) {
+                return place(level * tiling.strip_capacity + line + i, vector);
+            };
+            sums.cascade(waiting, waiting_place, number, is_last);
+            lang::when(is_last, [&] {
+                for (int i = 0; i < tiling.block_rows; ++i) {
+                    const Expr row = top + line + i;
+                    for (int vector = 0; vector < tiling.vectors; ++vector)
+                        factors->store(batch, row, column(vector), sums.at(i, vector),
+                                       row < rows && has_column(vector));
+                }
+            });
+        });
+    });
+}
+
+}  // namespace
+
+void plan_product_in_panels(const Routine& routine, const Product& product, RoutineKernel kernel) {
+    const PanelTiling tiling(product, in_whole_words(kernel.reads[0].dtype), routine.target());
+    kernel.schedule = fmt::format("blocks of {} x {}", tiling.block_rows, tiling.width());
+    kernel.groups = product.batches * ceil_div(product.rows, tiling.strip_rows) *
+                    ceil_div(product.columns, tiling.width());
+    kernel.group_size = tiling.lanes;
+    kernel.prefers_wide_indices = true;
+    routine.launch(kernel, [&](const Bindings& bound) { write_panels(product, tiling, bound); });
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,174 @@
+#include "schedule/templates/routine.hpp"
+
+#include <algorithm>
+
+#include "base/types/error.hpp"
+#include "base/types/overloaded.hpp"
+#include "kernel/dsl/trace.hpp"
+#include "schedule/cost/limits.hpp"
+#include "schedule/emit/loop_watch.hpp"
+#include "schedule/policy/tiling.hpp"
+
+namespace fusile::schedule {
+
+void Routine::plan(const Epilogue* epilogue) {
+    epilogue_ = epilogue;
+    std::visit(
+        Overloaded{
+            [&](const graph::Scan& scan) { plan_scan(*this, scan); },
+            [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+            [&](const graph::Matmul&) { plan_matmul(*this); },
+            [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+            [&](const graph::Attention& attention) { plan_attention(*this, attention); },
+            [&](const graph::AttentionVjp& pullback) {
+                plan_attention_vjp(*this, pullback.attention);
+            },
+            [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+            [&](const graph::Collective& collective) { leave_to_ranks(collective); },
+            [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
+                           graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
+                           graph::Expand, graph::Slice, graph::AsStrided, graph::Reduce,
+                           graph::Gather, graph::Scatter, graph::UpdateSlice, graph::Launch,
+                           graph::Control, graph::Copy, graph::Parameter, graph::Detach> auto&) {
+                internal_error("a primitive is no routine");
+            },
+            [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
+        operation_.primitive);
+}
+
+void Routine::leave_to_host(const graph::Factorise& factorise) const {
+    const RoutineKernel whole{.name = operation_.origin.op,
+                              .schedule = "LAPACK on the host",
+                              .reads = operands(),
+                              .writes = results()};
+    const Shape& shape = program_.type(operation_.operands[0]).shape;
+    const std::int64_t rows = shape.end()[-2];
+    const std::int64_t columns = shape.back();
+    const Storage& matrices = whole.reads[0];
+    runtime::FactorStep step{{factorise.kind, factorise.vectors, matrices.dtype,
+                              matrices.size / rows / columns, rows, columns},
+                             {matrices.slot}};
+    for (const Storage& result : whole.writes) step.slots.push_back(result.slot);
+    writer_.add(std::move(step), report(whole, format_shape(shape)));
+}
+
+void Routine::leave_to_ranks(const graph::Collective& collective) const {
+    const RoutineKernel whole{.name = operation_.origin.op,
+                              .schedule = "collective",
+                              .reads = operands(),
+                              .writes = results()};
+    const Storage& sent = whole.reads[0];
+    const Storage& received = whole.writes[0];
+    const std::int64_t count =
+        std::min(sent.size, received.size) * (is_complex(sent.dtype) ? 2 : 1);
+    if (!fits(count, int32)) {
+        fail<ValueError>(
+            "{}: {} numbers are too many for one piece; send fewer than 2^31 at a time",
+            collective.label, count);
+    }
+    const runtime::Transfer transfer{collective.kind, real_like(sent.dtype), count,
+                                     collective.root};
+    writer_.add(runtime::CollectiveStep{{transfer, collective.label, options().vendor_libraries},
+                                        {sent.slot, received.slot}},
+                report(whole, format_shape(program_.type(operation_.operands[0]).shape)));
+}
+
+Storage Routine::storage_of(ValueId value) const {
+    return {writer_.slot_of(value), program_.type(value).dtype, program_.type(value).size()};
+}
+
+std::vector<Storage> Routine::operands() const {
+    std::vector<Storage> all;
+    for (int i = 0; i < std::ssize(operation_.operands); ++i)
+        all.push_back(storage_of(place_of_operand(program_, operation_, i).value));
+    return all;
+}
+
+std::vector<Storage> Routine::results() const {
+    std::vector<Storage> all;
+    for (int i = 0; epilogue_ == nullptr && i < operation_.result_count; ++i)
+        all.push_back(storage_of(operation_.first_result + i));
+    return all;
+}
+
+Storage Routine::temporary(DType dtype, std::int64_t size) const {
+    return {writer_.new_slot(size * bytes_of(dtype)), dtype, size};
+}
+
+Storage Routine::zeros(DType dtype, std::int64_t size) const {
+    const Storage storage = temporary(dtype, size);
+    writer_.plan().steps.emplace_back(runtime::ClearStep{storage.slot});
+    return storage;
+}
+
+KernelReport Routine::report(const RoutineKernel& kernel, std::string layout) const {
+    KernelReport report;
+    report.name = kernel.name;
+    report.schedule = kernel.schedule;
+    report.layout = std::move(layout);
+    report.ops = {operation_.origin.op};
+    if (!kernel.writes.empty()) {
+        const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
+        report.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
+                                      is_last ? "" : "a step towards ",
+                                      describe(program_, operation_.first_result))};
+    }
+    for (const Storage& read : kernel.reads) report.bytes_read += read.size * bytes_of(read.dtype);
+    for (const Storage& write : kernel.writes)
+        report.bytes_written += write.size * bytes_of(write.dtype);
+    return report;
+}
+
+void Routine::launch(const RoutineKernel& kernel,
+                     const std::function<void(const Bindings&)>& body) const {
+    require_launchable(kernel.name, kernel.groups, kernel.iterations, target_);
+    std::vector<Storage> bound = kernel.reads;
+    bound.insert(bound.end(), kernel.writes.begin(), kernel.writes.end());
+    if (epilogue_ != nullptr) {
+        for (const NestBuffer& buffer : epilogue_->buffers())
+            bound.push_back(storage_of(buffer.value));
+    }
+    const std::int64_t reach = std::max(std::ranges::max(bound, {}, &Storage::size).size,
+                                        kernel.groups * kernel.group_size);
+    Arguments arguments(kernel.prefers_wide_indices ? int64 : index_dtype_for(reach),
+                        target_.max_arguments - (epilogue_ != nullptr ? epilogue_->scalars() : 0));
+
+    ir::Kernel traced = lang::trace_kernel(kernel.name, kernel.group_size, [&] {
+        Bindings bindings{{}, {}, arguments};
+        for (const Storage& read : kernel.reads)
+            bindings.reads.emplace_back(ir::Array{read.dtype, ir::Space::input});
+        for (const Storage& write : kernel.writes)
+            bindings.writes.emplace_back(ir::Array{
+                .dtype = write.dtype,
+                .space = ir::Space::output,
+                .streaming = kernel.stores_aligned_vectors &&
+                             is_past_caches(write.size * bytes_of(write.dtype), target_)});
+        if (epilogue_ != nullptr) bindings.epilogue = epilogue_->start(arguments);
+        body(bindings);
+    });
+    runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
+    for (const Storage& storage : bound) step.slots.push_back(storage.slot);
+    if (watches_loops(operation_.primitive))
+        watch_loops(traced, step, *writer_.plan().status_slot, {&status_word_, 1}, target_);
+    writer_.add(std::move(traced), std::move(step),
+                report(kernel, describe_groups(kernel.groups, kernel.group_size)));
+}
+
+bool Routine::has_library(const runtime::LibraryCall& call) const {
+    return options().vendor_libraries && has_library_ && has_library_(call);
+}
+
+bool Routine::try_library(const runtime::LibraryCall& call, std::string layout) const {
+    if (!has_library(call)) return false;
+    const RoutineKernel whole{.name = operation_.origin.op,
+                              .schedule = "library call",
+                              .reads = operands(),
+                              .writes = results()};
+    writer_.add(
+        runtime::LibraryStep{call,
+                             {whole.reads[0].slot, whole.reads[1].slot, whole.writes[0].slot}},
+        report(whole, std::move(layout)));
+    return true;
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,333 @@
+// A team of invocations goes along a line in steps, carrying the total so far. Where lines are few
+// or long they are cut into chunks: one kernel finds the chunks' totals, those are scanned in the
+// same way, and each chunk then starts from the total before it. No group waits for another, so the
+// order is fixed and any device can run it. Where groups start in order, a chunk gets the total
+// before it from the earlier groups instead, and the line is read once.
+
+#include <algorithm>
+
+#include "schedule/emit/combine.hpp"
+#include "schedule/templates/look_back.hpp"
+#include "schedule/templates/routine.hpp"
+#include "schedule/templates/scan_tiling.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using lang::Expr;
+
+Tuple select(Expr condition, Tuple a, const Tuple& b) {
+    for (std::size_t i = 0; i < a.size(); ++i) a[i] = lang::select(condition, a[i], b[i]);
+    return a;
+}
+
+class ScanWriter {
+public:
+    ScanWriter(const ScanTiling& tiling, const graph::Combiner& combiner, const Target& target,
+               const Bindings& bound)
+        : tiling_(tiling),
+          combiner_(combiner),
+          target_(target),
+          bound_(bound),
+          identity_(identity_of(combiner)),
+          member_(bound.local() % tiling.team) {
+        Arguments& arguments = bound.arguments;
+        const Lines& lines = tiling.lines;
+        Expr row = bound.group() * (tiling.group_size / tiling.team) + bound.local() / tiling.team;
+        Expr column = arguments.literal(0);
+        if (lines.inner > 1) inner_ = arguments.size(lines.inner);
+        if (tiling.in_columns) {
+            const Divisor bands = arguments.divisor(ceil_div(lines.inner, tiling.group_size));
+            row = bands.quotient(bound.group());
+            column = bands.remainder(bound.group()) * tiling.group_size + bound.local();
+        } else if (lines.inner > 1) {
+            const Divisor columns = arguments.divisor(lines.inner);
+            column = columns.remainder(row);
+            row = columns.quotient(row);
+        }
+        exists_ =
+            tiling.in_columns ? column < inner_ : row < arguments.size(lines.outer * tiling.chunks);
+        const Divisor chunks = arguments.divisor(tiling.chunks);
+        length_ = arguments.size(lines.length);
+        chunk_length_ = arguments.size(tiling.steps * tiling.team * tiling.run);
+        chunk_ = chunks.remainder(row);
+        line_ = chunks.quotient(row);
+        line_start_ = line_ * length_ * inner_ + column;
+        total_place_ = row * inner_ + column;
+    }
+
+    void write_totals() const {
+        const Tuple own = for_each_block([&](const Tuple&, Expr from, Expr to) {
+            return for_each_step(from, to, [&](const Tuple& carry, const Run& place) {
+                const Tuple run = combine_all(combiner_, load(place));
+                return combine(combiner_, carry, combiner_.commutes ? run : scan_team(run).second);
+            });
+        });
+        const Tuple total = combiner_.commutes ? scan_team(own).second : own;
+        for (std::size_t i = 0; i < total.size(); ++i)
+            bound_.writes[i].store(total_place_, total[i], exists_ && member_ == 0);
+    }
+
+    /// The scanned totals follow the operands, if there are several chunks.
+    void write_scan() const {
+        Tuple before = identity_;
+        for (std::size_t i = 0; tiling_.chunks > 1 && i < before.size(); ++i) {
+            const Expr is_later = exists_ && chunk_ > 0;
+            before[i] = lang::select(
+                is_later, bound_.reads[before.size() + i].load(total_place_ - inner_, is_later),
+                before[i]);
+        }
+        for_each_block([&](const Tuple& earlier, Expr from, Expr to) {
+            const Tuple base = tiling_.blocks > 1 ? combine(combiner_, before, earlier) : before;
+            return for_each_step(from, to, [&](const Tuple& carry, const Run& place) {
+                std::vector<Tuple> run = load(place);
+                Tuple next = scan_step(carry, run);
+                store(place, tiling_.chunks > 1 || tiling_.blocks > 1 ? after(base, run) : run);
+                return next;
+            });
+        });
+    }
+
+    /// The board follows the results.
+    void write_in_one_pass(const LookBack& look_back) const {
+        const auto place = [&](std::int64_t step) {
+            return Run{chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run};
+        };
+        std::vector<std::vector<Tuple>> runs;
+        for (std::int64_t step = 0; step < tiling_.steps; ++step) runs.push_back(load(place(step)));
+        Tuple total = identity_;
+        for (std::vector<Tuple>& run : runs) total = scan_step(total, run);
+        const Tuple before = look_back.total_before(
+            bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
+        for (std::int64_t step = 0; step < tiling_.steps; ++step)
+            store(place(step), after(before, runs[step]));
+    }
+
+private:
+    struct Run {
+        Expr first;
+        bool is_inside = false;  // whether it is known to need no mask
+    };
+
+    /// Scans the team's runs in place, from `carry` on, and gives the next carry.
+    Tuple scan_step(const Tuple& carry, std::vector<Tuple>& run) const {
+        for (std::size_t j = 1; j < run.size(); ++j)
+            run[j] = combine(combiner_, run[j - 1], run[j]);
+        const auto [earlier, total] = scan_team(run.back());
+        run = after(tiling_.team > 1 ? combine(combiner_, carry, earlier) : carry, run);
+        return combine(combiner_, carry, total);
+    }
+
+    // The largest part is joined last, or it would swallow the small ones.
+    std::vector<Tuple> after(const Tuple& before, std::vector<Tuple> run) const {
+        for (Tuple& tuple : run) tuple = combine(combiner_, before, tuple);
+        return run;
+    }
+
+    /// `block` takes the total of the chunk's earlier blocks and its own range in the chunk, and
+    /// gives its own total.
+    Tuple for_each_block(const std::function<Tuple(const Tuple&, Expr, Expr)>& block) const {
+        const Expr end = tiling_.fills_vectors
+                             ? minimum(chunk_length_, length_ - chunk_ * chunk_length_)
+                             : chunk_length_;
+        if (tiling_.blocks == 1) return block(identity_, 0, end);
+        const std::vector<lang::Variable> total(identity_.begin(), identity_.end());
+        const std::int64_t length = scan_block_steps * tiling_.team * tiling_.run;
+        lang::loop(0, end, length, [&](Expr from) {
+            const Tuple earlier = values_of(total);
+            const Tuple own = block(earlier, from, from + minimum(end - from, length));
+            assign(total, combine(combiner_, earlier, own));
+        });
+        return values_of(total);
+    }
+
+    /// `step` takes the carry and this invocation's run, and gives the next carry.
+    Tuple for_each_step(Expr begin, Expr end,
+                        const std::function<Tuple(const Tuple&, const Run&)>& step) const {
+        const std::vector<lang::Variable> carry(identity_.begin(), identity_.end());
+        const Expr start = chunk_ * chunk_length_;
+        const int stride = tiling_.team * tiling_.run;
+        const auto take = [&](Expr from, Expr to, bool is_inside) {
+            lang::loop(from, to, stride, [&](Expr done) {
+                assign(carry,
+                       step(values_of(carry), {start + done + member_ * tiling_.run, is_inside}));
+            });
+        };
+        if (tiling_.fills_vectors) {
+            take(begin, end & -stride, true);
+            if (tiling_.lines.length % stride != 0) take(end & -stride, end, false);
+        } else {
+            take(begin, end, false);
+        }
+        return values_of(carry);
+    }
+
+    int width_for(DType dtype) const {
+        const int width = std::clamp(target_.access_bytes / static_cast<int>(itemsize(dtype)), 1,
+                                     std::min(tiling_.run, 4));
+        const Lines& lines = tiling_.lines;
+        return lines.inner == 1 &&
+                       (lines.length % 4 == 0 || (lines.outer == 1 && tiling_.looks_back))
+                   ? width
+                   : 1;
+    }
+
+    /// Accesses `width` elements of the run: at once, or singly at the end of an odd line.
+    void access(const Run& run, int skipped, int width,
+                const std::function<void(int offset, int count, Expr enabled)>& visit) const {
+        if (run.is_inside) return visit(0, width, true);
+        const Expr position = run.first + skipped;
+        const Expr is_whole = holds(position + (width - 1));
+        visit(0, width, is_whole);
+        if (tiling_.lines.length % width == 0) return;
+        lang::when(holds(position) && !is_whole, [&] {
+            for (int offset = 0; offset < width - 1; ++offset)
+                visit(offset, 1, holds(position + offset));
+        });
+    }
+
+    Expr place_of(Expr position) const { return line_start_ + position * inner_; }
+    Expr holds(Expr position) const { return exists_ && position < length_; }
+
+    std::vector<Tuple> load(const Run& place) const {
+        std::vector<Tuple> run(tiling_.run);
+        for (std::size_t i = 0; i < identity_.size(); ++i) {
+            const int width = width_for(bound_.reads[i].dtype());
+            for (int j = 0; j < tiling_.run; j += width) {
+                const Tuple blank(width, identity_[i]);
+                const std::vector<lang::Variable> pack(blank.begin(), blank.end());
+                access(place, j, width, [&](int offset, int count, Expr enabled) {
+                    for (const Expr value : bound_.reads[i].load_vector(
+                             place_of(place.first + j + offset), count, enabled))
+                        pack[offset++].set(
+                            lang::select(enabled, cast(value, identity_[i].dtype()), identity_[i]));
+                });
+                for (int k = 0; k < width; ++k) run[j + k].push_back(pack[k].get());
+            }
+        }
+        return run;
+    }
+
+    void store(const Run& place, const std::vector<Tuple>& run) const {
+        for (std::size_t i = 0; i < identity_.size(); ++i) {
+            const lang::Array& array = bound_.writes[i];
+            const int width = width_for(array.dtype());
+            for (int j = 0; j < tiling_.run; j += width) {
+                Tuple pack;
+                for (int k = j; k < j + width; ++k) pack.push_back(cast(run[k][i], array.dtype()));
+                access(place, j, width, [&](int offset, int count, Expr enabled) {
+                    array.store_vector(place_of(place.first + j + offset),
+                                       std::span(pack).subspan(offset, count), enabled);
+                });
+            }
+        }
+    }
+
+    /// The combination of the earlier members' tuples, and that of all.
+    std::pair<Tuple, Tuple> scan_team(Tuple total) const {
+        Tuple earlier = identity_;
+        for (int bit = 1; bit < std::min(tiling_.team, target_.subgroup_size); bit *= 2) {
+            Tuple other;
+            for (const Expr value : total) other.push_back(lang::shuffle_xor(value, bit));
+            const Expr is_later = (member_ & bit) != 0;
+            earlier = select(is_later, combine(combiner_, other, earlier), earlier);
+            total = combiner_.commutes ? combine(combiner_, total, other)
+                                       : combine(combiner_, select(is_later, other, total),
+                                                 select(is_later, total, other));
+        }
+        const int subgroups = tiling_.team / target_.subgroup_size;
+        if (subgroups <= 1) return {earlier, total};
+
+        const Expr subgroup = bound_.local() / target_.subgroup_size;
+        std::vector<lang::Array> totals;
+        for (const Expr value : total) {
+            totals.push_back(
+                lang::shared_array(value.dtype(), tiling_.group_size / target_.subgroup_size));
+            totals.back().store(subgroup, value, member_ % target_.subgroup_size == 0);
+        }
+        lang::barrier();
+        Tuple before = identity_;
+        for (int part = 0; part < subgroups; ++part) {
+            Tuple next;
+            for (const lang::Array& array : totals)
+                next.push_back(array.load(subgroup / subgroups * subgroups + part));
+            total = part == 0 ? next : combine(combiner_, total, next);
+            before = select(subgroup % subgroups > part, total, before);
+        }
+        lang::barrier();
+        return {combine(combiner_, before, earlier), total};
+    }
+
+    const ScanTiling& tiling_;
+    const graph::Combiner& combiner_;
+    const Target& target_;
+    const Bindings& bound_;
+    Tuple identity_;
+    Expr member_;
+    Expr inner_ = 1;
+    Expr length_ = 0;
+    Expr chunk_length_ = 0;
+    Expr chunk_ = 0;
+    Expr exists_ = true;
+    Expr line_ = 0;
+    Expr line_start_ = 0;
+    Expr total_place_ = 0;  // of this chunk, among the totals
+};
+
+void scan_lines(const Routine& routine, const graph::Combiner& combiner, const Lines& lines,
+                const std::vector<Storage>& from, const std::vector<Storage>& to) {
+    const ScanTiling tiling(lines, combiner, routine.target());
+    RoutineKernel kernel{.name = "scan",
+                         .schedule = tiling.team > 1 ? "row scan" : "column scan",
+                         .groups = tiling.groups(),
+                         .group_size = tiling.group_size,
+                         .work = 16 * static_cast<double>(to[0].size),
+                         .iterations = tiling.steps + tiling.blocks,
+                         .reads = from,
+                         .writes = to};
+    if (tiling.looks_back) {
+        const LookBack look_back(combiner, lines.outer, tiling.chunks, tiling.team);
+        kernel.schedule = "row scan in one pass";
+        kernel.writes.push_back(look_back.add_board(routine));
+        return routine.launch(kernel, [&](const Bindings& bound) {
+            ScanWriter(tiling, combiner, routine.target(), bound).write_in_one_pass(look_back);
+        });
+    }
+    if (tiling.chunks > 1) {
+        const Lines of_totals{lines.outer, tiling.chunks, lines.inner};
+        const auto room_for_totals = [&] {
+            std::vector<Storage> storage;
+            for (const Number identity : combiner.identity)
+                storage.push_back(
+                    routine.temporary(identity.dtype, lines.outer * tiling.chunks * lines.inner));
+            return storage;
+        };
+        RoutineKernel summing = kernel;
+        summing.name = "scan_totals";
+        summing.writes = room_for_totals();
+        routine.launch(summing, [&](const Bindings& bound) {
+            ScanWriter(tiling, combiner, routine.target(), bound).write_totals();
+        });
+        const std::vector<Storage> scanned = room_for_totals();
+        scan_lines(routine, combiner, of_totals, summing.writes, scanned);
+        kernel.reads.insert(kernel.reads.end(), scanned.begin(), scanned.end());
+    }
+    kernel.stores_aligned_vectors =
+        tiling.fills_vectors && (lines.outer == 1 || lines.length % tiling.team == 0);
+    routine.launch(kernel, [&](const Bindings& bound) {
+        ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
+    });
+}
+
+}  // namespace
+
+void plan_scan(const Routine& routine, const graph::Scan& scan) {
+    const Shape shape = routine.layout(0).shape;
+    const auto axis = shape.begin() + scan.axis;
+    scan_lines(
+        routine, *scan.combiner,
+        {element_count({shape.begin(), axis}), *axis, element_count({axis + 1, shape.end()})},
+        routine.operands(), routine.results());
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,39 @@
+// How the lines of a scan are shared among groups, teams and steps.
+#pragma once
+
+#include <cstdint>
+
+#include "base/types/target.hpp"
+#include "graph/ir/primitive.hpp"
+
+namespace fusile::schedule {
+
+/// A carry is a chain, whose rounding errors add up. So one runs through the steps of a block, and
+/// another through the blocks of a chunk.
+inline constexpr std::int64_t scan_block_steps = 32;
+
+/// A row-major tensor, as scanned along its middle axis.
+struct Lines {
+    std::int64_t outer = 1;
+    std::int64_t length = 1;
+    std::int64_t inner = 1;
+};
+
+struct ScanTiling {
+    ScanTiling(const Lines& scanned, const graph::Combiner& combiner, const Target& target);
+
+    std::int64_t groups() const;
+
+    Lines lines;
+    int group_size = 1;
+    bool in_columns = false;  // whether a group's invocations take neighbouring lines of one chunk
+    int team = 1;
+    int run = 8;  // neighbours that one invocation scans in a step, to pay for the team's exchanges
+    std::int64_t steps = 1;   // in a chunk
+    std::int64_t blocks = 1;  // in a chunk
+    std::int64_t chunks = 1;
+    bool looks_back = false;
+    bool fills_vectors = false;  // whether a CPU's group has one line, along its lanes
+};
+
+}  // namespace fusile::schedule

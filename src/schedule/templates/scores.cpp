@@ -1,0 +1,97 @@
+#include "schedule/templates/scores.hpp"
+
+#include <algorithm>
+
+namespace fusile::schedule {
+
+using lang::Expr;
+
+AttentionSizes::AttentionSizes(const Routine& routine) {
+    const Shape q = routine.layout(0).shape;
+    const Shape v = routine.layout(2).shape;
+    std::tie(batches, heads, queries, features) = std::tuple(q[0], q[1], q[2], q[3]);
+    std::tie(key_heads, keys, value_features) = std::tuple(v[1], v[2], v[3]);
+}
+
+bool has_aligned_rows(const graph::Layout& layout, std::int64_t count) {
+    const std::array edges = {layout.offset, layout.strides[0], layout.strides[1],
+                              layout.strides[2], layout.shape[3]};
+    return layout.strides[3] == 1 &&
+           std::ranges::all_of(edges, [&](std::int64_t edge) { return edge % count == 0; });
+}
+
+Heads::Heads(const Routine& routine, const Bindings& bound, int operand)
+    : array(bound.reads[operand]), offset_(bound.arguments.size(routine.layout(operand).offset)) {
+    const graph::Layout layout = routine.layout(operand);
+    for (const std::int64_t stride : std::span(layout.strides).first(3))
+        strides_.push_back(bound.arguments.size(stride));
+    strides_.push_back(layout.strides[3] == 1 ? Expr(1) : bound.arguments.size(layout.strides[3]));
+    const int widest =
+        std::min(routine.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
+    if (widest > 1 && has_aligned_rows(layout, widest)) width = widest;
+}
+
+Expr Heads::start_of(Expr batch, Expr head, Expr row) const {
+    return offset_ + batch * strides_[0] + head * strides_[1] +
+           cast(row, offset_.dtype()) * strides_[2];
+}
+
+std::vector<Expr> Heads::load(Expr start, Expr feature) const {
+    return array.load_vector(start + cast(feature, start.dtype()) * strides_[3], width);
+}
+
+Expr Heads::at(Expr start, Expr feature) const {
+    return array.load(start + cast(feature, start.dtype()) * strides_[3]);
+}
+
+HeadBlock::HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows,
+                     std::int64_t abreast) {
+    const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
+    const Divisor in_batch = bound.arguments.divisor(heads);
+    const Divisor minor = abreast > 1 ? bound.arguments.divisor(abreast) : blocks;
+    number = minor.quotient(bound.group());
+    Expr from_end = minor.remainder(bound.group());
+    if (abreast > 1) std::swap(number, from_end);
+    batch = in_batch.quotient(number);
+    head = in_batch.remainder(number);
+    first_row = cast(blocks.size() - 1 - from_end, int32) * block_rows;
+}
+
+Scores::Scores(const Routine& routine, const Bindings& bound, const graph::Attention& attention)
+    : queries(cast(bound.arguments.size(AttentionSizes(routine).queries), int32)),
+      keys(cast(bound.arguments.size(AttentionSizes(routine).keys), int32)),
+      attention_(attention) {
+    if (attention.has_mask) mask_.emplace(routine, bound, 3);
+}
+
+Expr Scores::of(Expr product, Expr batch, Expr head, Expr query, Expr key, double unit) const {
+    Expr score = product * (attention_.scale * unit);
+    Expr is_seen = key < end_of_keys(query) && query < queries;
+    if (mask_) {
+        const Expr given = mask_->at(mask_->start_of(batch, head, minimum(query, queries - 1)),
+                                     minimum(key, keys - 1));
+        if (given.dtype() == bool_) {
+            is_seen = is_seen && given;
+        } else {
+            score = score + cast(given, score.dtype());
+        }
+    }
+    return select(is_seen, score, hidden_score);
+}
+
+Expr Scores::end_of_keys(Expr query) const {
+    return attention_.is_causal ? minimum(query + (keys - queries + 1), keys) : keys;
+}
+
+Expr Scores::first_query(Expr key) const {
+    return attention_.is_causal ? maximum(key - (keys - queries), 0) : lang::constant(0, int32);
+}
+
+Expr finish_softmax(Expr peak, Expr total, const lang::Array& pairs, Expr row, Expr stores) {
+    const Expr factor = 1 / select(total == 0, 1, total);
+    pairs.store(row * 2, offset_for(peak), stores);
+    pairs.store(row * 2 + 1, factor, stores);
+    return factor;
+}
+
+}  // namespace fusile::schedule
