@@ -17,6 +17,8 @@ foreach(layer IN LISTS layers)
     set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(fusile PROPERTIES UNITY_BUILD_MODE GROUP)
+# The kernel language's overloads would hide which function an op's name means.
+set_source_files_properties(ops/lambdas.cpp PROPERTIES UNITY_GROUP lambdas)
 # Optimising the JSON library takes as long as a whole layer, and no hot path uses it.
 set_source_files_properties(plan/plan.cpp io/chrome_trace.cpp io/safetensors_header.cpp io/shards.cpp
     PROPERTIES COMPILE_OPTIONS -O0)

@@ -3,6 +3,8 @@
 
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,5 +33,37 @@ Any call(std::string_view op, const List& arguments, const Named& keywords = {},
 
 /// In alphabetical order. Each ends in a null character, and lasts as long as the program.
 std::vector<std::string_view> op_names();
+
+/// How a language with named parameters lets its users pass one.
+enum class Passing : std::uint8_t { by_position, either, by_name, variadic };
+
+struct Parameter {
+    std::string name;
+    /// In the notation of Python's annotations, as "Sequence[Array]" or "int | None".
+    std::string type;
+    std::optional<Any> default_value = {};
+    Passing passing = Passing::either;
+    /// Whether `call` takes it among the keywords, and not among the arguments.
+    bool is_keyword = false;
+};
+
+/// What a language with mutable arrays needs to know of an op.
+enum class OpKind : std::uint8_t {
+    plain,
+    elementwise,     ///< its operands promote, and any of them may be a number
+    view,            ///< its results are made of elements of its first argument
+    read_only_view,  ///< likewise, but a write to them would be ambiguous
+};
+
+struct OpDescription {
+    std::vector<Parameter> parameters;
+    /// A type, or a struct with its fields, as "Qr(Q, R)".
+    std::string result;
+    std::string_view summary = {};
+    OpKind kind = OpKind::plain;
+};
+
+/// All that a binding needs to give the op a function of its own.
+OpDescription describe(std::string_view op);
 
 }  // namespace fusile::dynamic

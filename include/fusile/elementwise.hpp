@@ -2,9 +2,18 @@
 // kind allows. Each op rounds to its dtype, fused or not. docs/numerics.md has the details.
 #pragma once
 
+#include <fusile/scalar_op_list.hpp>
 #include <fusile/tensor.hpp>
 
 namespace fusile {
+
+// `add`, `minimum`, `floor`, `less`, `exp` and the other rows of <fusile/scalar_op_list.hpp>.
+#define FUSILE_OPERANDS_1 const Operand& x
+#define FUSILE_OPERANDS_2 const Operand &a, const Operand &b
+#define FUSILE_OPERANDS_3 const Operand &a, const Operand &b, const Operand &c
+#define FUSILE_DECLARE(name, arity, ...) Tensor name(FUSILE_OPERANDS_##arity);
+FUSILE_SCALAR_OP_LIST(FUSILE_DECLARE)
+#undef FUSILE_DECLARE
 
 /// Converts each element. Float to integer truncates and saturates, and NaN gives 0. Complex to
 /// real throws: take `real` or `abs` first.
@@ -15,26 +24,14 @@ Tensor bitcast(const Operand& x, DType dtype);
 /// `if_true` where `condition` is non-zero, else `if_false`.
 Tensor where(const Operand& condition, const Operand& if_true, const Operand& if_false);
 
-/// Integer arithmetic wraps.
-Tensor add(const Operand& a, const Operand& b);
-Tensor subtract(const Operand& a, const Operand& b);
-Tensor multiply(const Operand& a, const Operand& b);
-Tensor negative(const Operand& x);
 Tensor positive(const Operand& x);
 Tensor abs(const Operand& x);
 Tensor square(const Operand& x);
-/// `a * b + c`, rounded once. Integers give float32.
-Tensor fma(const Operand& a, const Operand& b, const Operand& c);
-/// The upper half of two integers' full product.
-Tensor mul_hi(const Operand& a, const Operand& b);
-
-/// -1, 0 or 1, and NaN for NaN. Of a complex number, its direction.
-Tensor sign(const Operand& x);
-Tensor signbit(const Operand& x);
-/// The size of `a` with the sign of `b`.
-Tensor copysign(const Operand& a, const Operand& b);
-/// The float after `a`, going towards `b`.
-Tensor nextafter(const Operand& a, const Operand& b);
+Tensor reciprocal(const Operand& x);
+/// `minimum(maximum(x, low), high)`.
+Tensor clip(const Operand& x, const Operand& low, const Operand& high);
+/// The same as `rint`.
+Tensor round(const Operand& x);
 
 /// From parts of float32 or float64.
 Tensor complex(const Operand& real, const Operand& imag);
@@ -43,45 +40,9 @@ Tensor real(const Operand& x);
 Tensor imag(const Operand& x);
 Tensor conj(const Operand& x);
 
-/// True division. Integers give float32.
-Tensor divide(const Operand& a, const Operand& b);
-Tensor reciprocal(const Operand& x);
-/// The floor of the quotient, and what is left, which has the divisor's sign.
-/// An integer divided by 0 gives 0 in both.
-Tensor floor_divide(const Operand& a, const Operand& b);
-Tensor remainder(const Operand& a, const Operand& b);
-/// The truncated quotient, and what is left, which has the dividend's sign.
-/// An integer divided by 0 gives 0 in both.
-Tensor quotient(const Operand& a, const Operand& b);
-Tensor fmod(const Operand& a, const Operand& b);
-
-/// NaN propagates.
-Tensor minimum(const Operand& a, const Operand& b);
-Tensor maximum(const Operand& a, const Operand& b);
-Tensor relu(const Operand& x);
-/// `minimum(maximum(x, low), high)`.
-Tensor clip(const Operand& x, const Operand& low, const Operand& high);
-/// NaN is dropped.
-Tensor fmin(const Operand& a, const Operand& b);
-Tensor fmax(const Operand& a, const Operand& b);
-
-/// To a whole number of the same dtype. `round` and `rint` take halves to even.
-Tensor floor(const Operand& x);
-Tensor ceil(const Operand& x);
-Tensor trunc(const Operand& x);
-Tensor round(const Operand& x);
-Tensor rint(const Operand& x);
-Tensor round_away(const Operand& x);
-
 /// Comparisons and tests give bool.
-Tensor equal(const Operand& a, const Operand& b);
-Tensor not_equal(const Operand& a, const Operand& b);
-Tensor less(const Operand& a, const Operand& b);
-Tensor less_equal(const Operand& a, const Operand& b);
 Tensor greater(const Operand& a, const Operand& b);
 Tensor greater_equal(const Operand& a, const Operand& b);
-Tensor isnan(const Operand& x);
-Tensor isinf(const Operand& x);
 Tensor isfinite(const Operand& x);
 
 /// Any non-zero value is true.
@@ -98,10 +59,6 @@ Tensor bitwise_invert(const Operand& x);
 /// A count that is negative, or not below the width, shifts everything out.
 Tensor bitwise_left_shift(const Operand& x, const Operand& count);
 Tensor bitwise_right_shift(const Operand& x, const Operand& count);
-/// Of an integer's two's complement, in its own dtype.
-Tensor popcount(const Operand& x);
-Tensor count_leading_zeros(const Operand& x);
-Tensor count_trailing_zeros(const Operand& x);
 
 Tensor operator+(const Operand& a, const Operand& b);
 Tensor operator-(const Operand& a, const Operand& b);

@@ -10,6 +10,7 @@
 #include "base/types/error.hpp"
 #include "dist/buckets.hpp"
 #include "ops/exchanging.hpp"
+#include "ops/table/op.hpp"
 #include "runtime/world.hpp"
 
 namespace fusile::dist {
@@ -122,6 +123,36 @@ void barrier(Device device, CallSite site) {
     exchange(call, {Exchange::sum, "barrier"}, call.filled({int32, 0}, {}, device));
     if (TensorTrace::innermost() == nullptr) synchronize(device);
 }
+
+namespace {
+
+dynamic::Any any_all_reduce(dynamic::Given x, Reduction reduction, BucketOptions options) {
+    if (!x.is_list()) return all_reduce(x.to<Operand>(), reduction);
+    return dynamic::written(all_reduce(x.to<std::vector<Tensor>>(), reduction, options));
+}
+
+dynamic::Any any_broadcast(dynamic::Given x, int root, BucketOptions options) {
+    if (!x.is_list()) return broadcast(x.to<Operand>(), root);
+    return dynamic::written(broadcast(x.to<std::vector<Tensor>>(), root, options));
+}
+
+}  // namespace
+
+FUSILE_ENUMERATORS(Reduction, sum, mean, min, max, prod)
+FUSILE_FIELDS(InitOptions, timeout_seconds)
+FUSILE_FIELDS(BucketOptions, bucket_bytes)
+
+FUSILE_OP(dist::init, "", "Joins the job, as the first use of any function here would.");
+FUSILE_OP(dist::rank, "", "The number of this process among the ranks.");
+FUSILE_OP(dist::size, "", "How many ranks there are.");
+FUSILE_OP(dist::local_rank, "", "Among the ranks of this machine. Use it to choose a GPU.");
+FUSILE_OP_AS(dist::all_reduce, any_all_reduce, "x, reduction='sum'",
+             "Combines the ranks' arrays, or lists of arrays, element by element.");
+FUSILE_OP_AS(dist::broadcast, any_broadcast, "x, root=0", "The root's array, or list of arrays.");
+FUSILE_OP(dist::all_gather, "x, axis=0", "The ranks' arrays, joined in the order of the ranks.");
+FUSILE_OP(dist::reduce_scatter, "x, reduction='sum', axis=0",
+          "This rank's part of `all_reduce(x)`, split along an axis into equal parts.");
+FUSILE_OP(dist::barrier, "device", "Waits until every rank has come here.");
 
 }  // namespace fusile::dist
 

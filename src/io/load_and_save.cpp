@@ -10,6 +10,7 @@
 #include "io/npy_header.hpp"
 #include "io/safetensors_header.hpp"
 #include "io/shards.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -167,5 +168,17 @@ void save_to(std::ostream& stream, FileFormat format, const NamedTensors& tensor
     stream.flush();
     require_good();
 }
+
+FUSILE_FIELDS(NpzOptions, compress)
+
+FUSILE_OP(load, "path", "The arrays of a file, in the format that its extension names.");
+FUSILE_OP(save, "path, arrays", "Saves in the format that the extension names.");
+FUSILE_OP(load_npy, "path", "The array of a .npy file.");
+FUSILE_OP(save_npy, "path, array", "Saves a .npy file.");
+FUSILE_OP(load_npz, "path", "The arrays of a .npz file.");
+FUSILE_OP(save_npz, "path, arrays", "Saves a .npz file.");
+FUSILE_OP(load_safetensors, "path", "The arrays of a safetensors file, or of all its shards.");
+FUSILE_OP(load_safetensors_metadata, "path", "The metadata of a safetensors file.");
+FUSILE_OP(save_safetensors, "path, arrays, metadata=None", "Saves a safetensors file.");
 
 }  // namespace fusile

@@ -11,6 +11,7 @@
 #include "api/promotion.hpp"
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
+#include "ops/table/op.hpp"
 #include "ops/windows.hpp"
 
 namespace fusile {
@@ -162,5 +163,12 @@ Tensor conv_transpose1d(const Operand& x, const Operand& weights, const Conv1dOp
 Tensor conv_transpose2d(const Operand& x, const Operand& weights, const Conv2dOptions& options) {
     return convolve({"conv_transpose2d", x}, x, weights, options, true);
 }
+
+FUSILE_OP(conv1d, "x, weights, /",
+          "Cross-correlates with weights of (outputs, inputs / groups, length).");
+FUSILE_OP(conv2d, "x, weights, /",
+          "Cross-correlates with weights of (outputs, inputs / groups, height, width).");
+FUSILE_OP(conv_transpose1d, "x, weights, /", "The adjoint of `conv1d`.");
+FUSILE_OP(conv_transpose2d, "x, weights, /", "The adjoint of `conv2d`.");
 
 }  // namespace fusile

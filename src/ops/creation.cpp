@@ -10,6 +10,7 @@
 #include "base/types/error.hpp"
 #include "compile/device_context.hpp"
 #include "ops/progression.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -211,5 +212,32 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, GridIndexing in
     }
     return grids;
 }
+
+namespace {
+
+Tensor any_arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::optional<DType> dtype,
+                  Device device) {
+    return arange(stop ? start : 0, stop.value_or(start), step, dtype, device);
+}
+
+}  // namespace
+
+FUSILE_ENUMERATORS(GridIndexing, xy, ij)
+FUSILE_FIELDS(LinspaceOptions, dtype, endpoint)
+FUSILE_FIELDS(EyeOptions, columns, k, dtype)
+
+FUSILE_OP(full, "shape, fill_value, *, dtype=None", "One value everywhere.");
+FUSILE_OP(zeros, "shape, *, dtype=None", "Zeros, which take no memory until they are evaluated.");
+FUSILE_OP(ones, "shape, *, dtype=None", "Ones, which take no memory until they are evaluated.");
+FUSILE_OP(full_like, "x, /, fill_value, *, dtype=None", "One value, in the shape of `x`.");
+FUSILE_OP(zeros_like, "x, /, *, dtype=None", "Zeros in the shape of `x`.");
+FUSILE_OP(ones_like, "x, /, *, dtype=None", "Ones in the shape of `x`.");
+FUSILE_OP_AS(arange, any_arange, "start, /, stop=None, step=1, *, dtype=None",
+             "Steps from `start` up to but without `stop`. One number alone is `stop`.");
+FUSILE_OP(linspace, "start, stop, /, num", "`num` evenly spaced values, with exact ends.");
+FUSILE_OP(eye, "n_rows, /", "A matrix with ones on its diagonal number `k`.");
+FUSILE_OP(tril, "x, /, *, k=0", "Matrices with zeros above their diagonal number `k`.");
+FUSILE_OP(triu, "x, /, *, k=0", "Matrices with zeros below their diagonal number `k`.");
+FUSILE_OP(meshgrid, "*arrays, indexing='xy'", "Each array, broadcast over the others.");
 
 }  // namespace fusile

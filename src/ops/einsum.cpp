@@ -12,6 +12,7 @@
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -231,5 +232,16 @@ Tensor einsum(std::string_view subscripts, const std::vector<Tensor>& operands, 
     const Call call("einsum", site);
     return Einsum(call, subscripts, operands).run();
 }
+
+namespace {
+
+Tensor any_einsum(std::string_view subscripts, const std::vector<Tensor>& operands) {
+    return einsum(subscripts, operands);
+}
+
+}  // namespace
+
+FUSILE_OP_AS(einsum, any_einsum, "subscripts, /, *operands",
+             "Sums of products in Einstein's notation, as in NumPy.");
 
 }  // namespace fusile

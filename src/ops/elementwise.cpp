@@ -5,6 +5,7 @@
 #include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "ops/apply.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -58,7 +59,37 @@ Tensor mirrored(const char* name, Op op, const Operand& a, const Operand& b) {
     return compared(call, op, b, a);
 }
 
+Tensor by_rule(detail::Rule rule, const char* name, Op op, Operands x) {
+    using enum detail::Rule;
+    switch (rule) {
+    case inexact:
+    case float_test: return in_floats(name, op, x);
+    case rounding: return rounded(name, op, *x[0]);
+    case comparison: return compared({name, *x[0]}, op, *x[0], *x[1]);
+    case same:
+    case shift:
+    case test: break;
+    }
+    return promoted(name, op, x);
+}
+
 }  // namespace
+
+// clang-format off
+#define FUSILE_ADDRESSES_1 {&x}
+#define FUSILE_ADDRESSES_2 {&a, &b}
+#define FUSILE_ADDRESSES_3 {&a, &b, &c}
+#define FUSILE_SIGNATURE_1 "x, /"
+#define FUSILE_SIGNATURE_2 "a, b, /"
+#define FUSILE_SIGNATURE_3 "a, b, c, /"
+#define FUSILE_DEFINE(name, arity, domain, rule, cost, meaning) \
+    Tensor name(FUSILE_OPERANDS_##arity) { \
+        return by_rule(detail::Rule::rule, #name, Op::name, FUSILE_ADDRESSES_##arity); \
+    } \
+    FUSILE_OP(name, FUSILE_SIGNATURE_##arity, meaning, elementwise);
+FUSILE_SCALAR_OP_LIST(FUSILE_DEFINE)
+#undef FUSILE_DEFINE
+// clang-format on
 
 Tensor astype(const Operand& x, DType dtype) {
     const Call call("astype", x);
@@ -94,16 +125,8 @@ Tensor where(const Operand& condition, const Operand& if_true, const Operand& if
                        conform(call, if_false, dtype, frame)});
 }
 
-Tensor add(const Operand& a, const Operand& b) { return promoted("add", Op::add, {&a, &b}); }
-Tensor subtract(const Operand& a, const Operand& b) {
-    return promoted("subtract", Op::subtract, {&a, &b});
-}
-Tensor multiply(const Operand& a, const Operand& b) {
-    return promoted("multiply", Op::multiply, {&a, &b});
-}
 Tensor positive(const Operand& x) { return x.tensor("positive"); }
 
-Tensor negative(const Operand& x) { return promoted("negative", Op::negative, {&x}); }
 Tensor square(const Operand& x) { return promoted("square", Op::multiply, {&x, &x}); }
 
 Tensor abs(const Operand& x) {
@@ -111,22 +134,6 @@ Tensor abs(const Operand& x) {
     const Tensor& given = x.tensor(call.op());
     if (is_complex(given.dtype())) return hypot(real(given), imag(given));
     return given.dtype() == bool_ ? given : promoted("abs", Op::abs, {&x});
-}
-
-Tensor fma(const Operand& a, const Operand& b, const Operand& c) {
-    return in_floats("fma", Op::fma, {&a, &b, &c});
-}
-Tensor mul_hi(const Operand& a, const Operand& b) {
-    return promoted("mul_hi", Op::mul_hi, {&a, &b});
-}
-
-Tensor sign(const Operand& x) { return promoted("sign", Op::sign, {&x}); }
-Tensor signbit(const Operand& x) { return in_floats("signbit", Op::signbit, {&x}); }
-Tensor copysign(const Operand& a, const Operand& b) {
-    return in_floats("copysign", Op::copysign, {&a, &b});
-}
-Tensor nextafter(const Operand& a, const Operand& b) {
-    return in_floats("nextafter", Op::nextafter, {&a, &b});
 }
 
 Tensor complex(const Operand& real, const Operand& imag) {
@@ -158,30 +165,6 @@ Tensor reciprocal(const Operand& x) {
     return divide(1, x.tensor(call.op()));
 }
 
-Tensor divide(const Operand& a, const Operand& b) {
-    return in_floats("divide", Op::divide, {&a, &b});
-}
-Tensor floor_divide(const Operand& a, const Operand& b) {
-    return promoted("floor_divide", Op::floor_divide, {&a, &b});
-}
-Tensor remainder(const Operand& a, const Operand& b) {
-    return promoted("remainder", Op::remainder, {&a, &b});
-}
-Tensor quotient(const Operand& a, const Operand& b) {
-    return promoted("quotient", Op::quotient, {&a, &b});
-}
-Tensor fmod(const Operand& a, const Operand& b) { return promoted("fmod", Op::fmod, {&a, &b}); }
-
-Tensor minimum(const Operand& a, const Operand& b) {
-    return promoted("minimum", Op::minimum, {&a, &b});
-}
-Tensor maximum(const Operand& a, const Operand& b) {
-    return promoted("maximum", Op::maximum, {&a, &b});
-}
-Tensor fmin(const Operand& a, const Operand& b) { return promoted("fmin", Op::fmin, {&a, &b}); }
-Tensor fmax(const Operand& a, const Operand& b) { return promoted("fmax", Op::fmax, {&a, &b}); }
-Tensor relu(const Operand& x) { return promoted("relu", Op::relu, {&x}); }
-
 Tensor clip(const Operand& x, const Operand& low, const Operand& high) {
     const Call call("clip", x);
     const DType dtype = common_dtype(call, {&x, &low, &high});
@@ -189,27 +172,12 @@ Tensor clip(const Operand& x, const Operand& low, const Operand& high) {
     return apply_in(dtype, call, Op::minimum, {&raised, &high});
 }
 
-Tensor floor(const Operand& x) { return rounded("floor", Op::floor, x); }
-Tensor ceil(const Operand& x) { return rounded("ceil", Op::ceil, x); }
-Tensor trunc(const Operand& x) { return rounded("trunc", Op::trunc, x); }
 Tensor round(const Operand& x) { return rounded("round", Op::rint, x); }
-Tensor rint(const Operand& x) { return rounded("rint", Op::rint, x); }
-Tensor round_away(const Operand& x) { return rounded("round_away", Op::round_away, x); }
 
-Tensor equal(const Operand& a, const Operand& b) { return compared({"equal", a}, Op::equal, a, b); }
-Tensor not_equal(const Operand& a, const Operand& b) {
-    return compared({"not_equal", a}, Op::not_equal, a, b);
-}
-Tensor less(const Operand& a, const Operand& b) { return compared({"less", a}, Op::less, a, b); }
-Tensor less_equal(const Operand& a, const Operand& b) {
-    return compared({"less_equal", a}, Op::less_equal, a, b);
-}
 Tensor greater(const Operand& a, const Operand& b) { return mirrored("greater", Op::less, a, b); }
 Tensor greater_equal(const Operand& a, const Operand& b) {
     return mirrored("greater_equal", Op::less_equal, a, b);
 }
-Tensor isnan(const Operand& x) { return in_floats("isnan", Op::isnan, {&x}); }
-Tensor isinf(const Operand& x) { return in_floats("isinf", Op::isinf, {&x}); }
 
 Tensor isfinite(const Operand& x) {
     const Call call("isfinite", x);
@@ -243,12 +211,33 @@ Tensor bitwise_left_shift(const Operand& x, const Operand& count) {
 Tensor bitwise_right_shift(const Operand& x, const Operand& count) {
     return promoted("bitwise_right_shift", Op::shift_right, {&x, &count});
 }
-Tensor popcount(const Operand& x) { return promoted("popcount", Op::popcount, {&x}); }
-Tensor count_leading_zeros(const Operand& x) {
-    return promoted("count_leading_zeros", Op::count_leading_zeros, {&x});
-}
-Tensor count_trailing_zeros(const Operand& x) {
-    return promoted("count_trailing_zeros", Op::count_trailing_zeros, {&x});
-}
+
+FUSILE_OP(astype, "x, dtype, /", "Converts each element.");
+FUSILE_OP(bitcast, "x, dtype, /", "The same bits as an integer or a float of the same width.");
+FUSILE_OP(where, "condition, a, b, /", "`a` where the condition is not zero, else `b`.",
+          elementwise);
+FUSILE_OP(positive, "x, /", "`+x`.", elementwise);
+FUSILE_OP(abs, "x, /", "The magnitude.", elementwise);
+FUSILE_OP(square, "x, /", "`x * x`.", elementwise);
+FUSILE_OP(reciprocal, "x, /", "`1 / x`.", elementwise);
+FUSILE_OP(clip, "x, /, min, max", "`minimum(maximum(x, min), max)`.", elementwise);
+FUSILE_OP(round, "x, /", "The nearest whole number. Halves go to even.", elementwise);
+FUSILE_OP(complex, "real, imag, /", "Complex numbers from their parts.", elementwise);
+FUSILE_OP(real, "x, /", "The real part.", elementwise);
+FUSILE_OP(imag, "x, /", "The imaginary part.", elementwise);
+FUSILE_OP(conj, "x, /", "The complex conjugate.", elementwise);
+FUSILE_OP(greater, "a, b, /", "`a > b`.", elementwise);
+FUSILE_OP(greater_equal, "a, b, /", "`a >= b`.", elementwise);
+FUSILE_OP(isfinite, "x, /", "Whether `x` is neither infinite nor NaN.", elementwise);
+FUSILE_OP(logical_and, "a, b, /", "Whether neither operand is zero.", elementwise);
+FUSILE_OP(logical_or, "a, b, /", "Whether either operand is not zero.", elementwise);
+FUSILE_OP(logical_xor, "a, b, /", "Whether exactly one operand is zero.", elementwise);
+FUSILE_OP(logical_not, "x, /", "Whether `x` is zero.", elementwise);
+FUSILE_OP(bitwise_and, "a, b, /", "The bits that are set in both.", elementwise);
+FUSILE_OP(bitwise_or, "a, b, /", "The bits that are set in either.", elementwise);
+FUSILE_OP(bitwise_xor, "a, b, /", "The bits that differ.", elementwise);
+FUSILE_OP(bitwise_invert, "x, /", "Flips every bit.", elementwise);
+FUSILE_OP(bitwise_left_shift, "x, count, /", "`x << count`, for any count.", elementwise);
+FUSILE_OP(bitwise_right_shift, "x, count, /", "`x >> count`, for any count.", elementwise);
 
 }  // namespace fusile

@@ -11,6 +11,7 @@
 #include "api/tracing.hpp"
 #include "ops/matrices.hpp"
 #include "ops/small_determinants.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -228,5 +229,28 @@ Tensor matrix_norm(const Operand& a, const MatrixNormOptions& options) {
                                                        : vector_norm(a, {-2, -1});
     return options.keepdims ? expand_dims(norms, {-2, -1}) : norms;
 }
+
+FUSILE_ENUMERATORS(QrMode, reduced, complete)
+FUSILE_ENUMERATORS(NamedNorm, fro, nuc)
+FUSILE_FIELDS(QrOptions, mode)
+FUSILE_FIELDS(SvdOptions, full_matrices)
+FUSILE_FIELDS(RankOptions, rtol)
+FUSILE_FIELDS(MatrixNormOptions, ord, keepdims)
+
+FUSILE_OP(det, "a, /", "The determinant of each matrix.");
+FUSILE_OP(slogdet, "a, / -> Slogdet(sign, logabsdet)",
+          "The determinant's sign, and the logarithm of its magnitude.");
+FUSILE_OP(qr, "a, / -> Qr(Q, R)", "An orthonormal and an upper triangular factor.");
+FUSILE_OP(svd, "a, / -> Svd(U, S, Vh)", "The singular value decomposition.");
+FUSILE_OP(svdvals, "a, /", "The singular values, descending.");
+FUSILE_OP(eigh, "a, / -> Eigenpairs(eigenvalues, eigenvectors)",
+          "The eigenpairs of a Hermitian matrix, ascending.");
+FUSILE_OP(eigvalsh, "a, /", "The eigenvalues of a Hermitian matrix, ascending.");
+FUSILE_OP(eig, "a, / -> Eigenpairs(eigenvalues, eigenvectors)",
+          "The complex eigenpairs of a square matrix.");
+FUSILE_OP(eigvals, "a, /", "The complex eigenvalues of a square matrix.");
+FUSILE_OP(matrix_rank, "a, /", "How many singular values exceed `rtol` times the largest.");
+FUSILE_OP(pinv, "a, /", "The pseudo-inverse.");
+FUSILE_OP(matrix_norm, "a, /", "The norm of each matrix.");
 
 }  // namespace fusile

@@ -12,6 +12,7 @@
 #include "base/types/error.hpp"
 #include "ops/fourier.hpp"
 #include "ops/gathering.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile::fft {
 namespace {
@@ -172,5 +173,25 @@ Tensor fftshift(const Operand& x, const Axes& axes) { return shifted({"fftshift"
 Tensor ifftshift(const Operand& x, const Axes& axes) {
     return shifted({"ifftshift", x}, x, axes, -1);
 }
+
+FUSILE_ENUMERATORS(Norm, backward, ortho, forward)
+FUSILE_FIELDS(Options, n, norm)
+FUSILE_FIELDS(OptionsN, s, norm)
+FUSILE_FIELDS(FrequencyOptions, d, dtype)
+
+FUSILE_OP(fft::fft, "x, /, *, axis=-1", "The discrete Fourier transform along one axis.");
+FUSILE_OP(fft::ifft, "x, /, *, axis=-1", "The inverse of `fft`.");
+FUSILE_OP(fft::rfft, "x, /, *, axis=-1", "The first `n // 2 + 1` terms of a real signal's `fft`.");
+FUSILE_OP(fft::irfft, "x, /, *, axis=-1", "The inverse of `rfft`. By default `n` is even.");
+FUSILE_OP(fft::hfft, "x, /, *, axis=-1", "The real spectrum, from half of a Hermitian signal.");
+FUSILE_OP(fft::ihfft, "x, /, *, axis=-1", "The inverse of `hfft`.");
+FUSILE_OP(fft::fftn, "x, /, *, axes=None", "`fft` along several axes.");
+FUSILE_OP(fft::ifftn, "x, /, *, axes=None", "The inverse of `fftn`.");
+FUSILE_OP(fft::rfftn, "x, /, *, axes=None", "`fftn` of a real signal, with the last axis halved.");
+FUSILE_OP(fft::irfftn, "x, /, *, axes=None", "The inverse of `rfftn`.");
+FUSILE_OP(fft::fftfreq, "n, /", "The frequency of each term of `fft`.");
+FUSILE_OP(fft::rfftfreq, "n, /", "The frequency of each term of `rfft`.");
+FUSILE_OP(fft::fftshift, "x, /, *, axes=None", "Moves the zero frequency to the middle.");
+FUSILE_OP(fft::ifftshift, "x, /, *, axes=None", "The inverse of `fftshift`.");
 
 }  // namespace fusile::fft

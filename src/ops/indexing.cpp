@@ -10,6 +10,7 @@
 #include "base/types/error.hpp"
 #include "ops/gathering.hpp"
 #include "ops/regions.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -325,5 +326,36 @@ Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, std::in
     const std::int64_t length = updates.shape(resolve_axis(call.op(), axis, base.shape()));
     return slice_scatter(x, values, stretch_of(call, base, axis, start, length));
 }
+
+namespace {
+
+Tensor any_slice_scatter(const Operand& x, const Operand& values, dynamic::Given at,
+                         std::int64_t start) {
+    return at.is_list() ? slice_scatter(x, values, at.to<std::vector<Slice>>())
+                        : slice_scatter(x, values, at.to<Axis>(), start);
+}
+
+}  // namespace
+
+FUSILE_ENUMERATORS(IndexMode, raise, clamp, wrap, fill)
+FUSILE_FIELDS(IndexOptions, mode, fill_value)
+
+FUSILE_OP(take, "x, indices, /, *, axis=None", "The entries at `indices` along an axis.");
+FUSILE_OP(index_add, "x, indices, values, /, *, axis=0",
+          "Adds to what `take` would read. Duplicates accumulate.");
+FUSILE_OP(index_set, "x, indices, values, /, *, axis=0",
+          "Replaces what `take` would read. The last duplicate wins.");
+FUSILE_OP(take_along_axis, "x, indices, /, *, axis=-1", "Each line has indices of its own.");
+FUSILE_OP(scatter, "x, indices, values, /, *, axis=-1",
+          "Replaces what `take_along_axis` would read. The last duplicate wins.");
+FUSILE_OP(scatter_add, "x, indices, values, /, *, axis=-1",
+          "Adds to what `take_along_axis` would read.");
+FUSILE_OP(scatter_min, "x, indices, values, /, *, axis=-1",
+          "Lowers what `take_along_axis` would read to the least value.");
+FUSILE_OP(scatter_max, "x, indices, values, /, *, axis=-1",
+          "Raises what `take_along_axis` would read to the greatest value.");
+FUSILE_OP_AS(slice_scatter, any_slice_scatter,
+             "x, values, slices_or_axis: Sequence[slice] | int, /, start=0",
+             "Replaces what `slice` would read, or the positions from `start` along an axis.");
 
 }  // namespace fusile

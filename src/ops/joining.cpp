@@ -12,6 +12,7 @@
 #include "base/types/error.hpp"
 #include "ops/gathering.hpp"
 #include "ops/regions.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -215,5 +216,26 @@ Tensor pad(const Operand& x, const std::vector<Padding>& widths, PadOptions opti
     if (options.mode != PadMode::constant) return padded;
     return slice_scatter(as_update_of(call, padded, options.value, shape), padded, middle);
 }
+
+namespace {
+
+Tensor any_roll(const Operand& x, const Shape& shifts, const Axes& axes) {
+    return shifts.size() == 1 ? roll(x, shifts[0], axes)
+                              : roll(x, shifts, axes.list().value_or(std::vector<int>()));
+}
+
+}  // namespace
+
+FUSILE_ENUMERATORS(PadMode, constant, edge, reflect, wrap)
+FUSILE_FIELDS(Padding, before, after)
+FUSILE_FIELDS(PadOptions, mode, value)
+FUSILE_FIELDS(DiffOptions, n, prepend, append)
+
+FUSILE_OP(concat, "arrays, /, *, axis=0", "The arrays end to end, along an axis that they have.");
+FUSILE_OP(stack, "arrays, /, *, axis=0", "The arrays along a new axis.");
+FUSILE_OP(repeat, "x, repeats, /, *, axis=None", "Each position several times over.");
+FUSILE_OP_AS(roll, any_roll, "x, /, shift, *, axis=None", "Moves the elements on, and round.");
+FUSILE_OP(diff, "x, /, *, axis=-1", "Each element less the one before it.");
+FUSILE_OP(pad, "x, /, widths, mode", "Adds elements before and after each axis.");
 
 }  // namespace fusile

@@ -7,6 +7,7 @@
 #include "base/types/error.hpp"
 #include "ops/combiners.hpp"
 #include "ops/gathering.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -70,5 +71,9 @@ Tensor masked_scatter(const Operand& x, const Operand& mask, const Operand& valu
         set_distinct(call, rows, positions, as_update_of(call, rows, values, selected)),
         x.tensor(call.op()).shape());
 }
+
+FUSILE_OP(nonzero, "x, /", "For each axis, the coordinates of the elements that are not zero.");
+FUSILE_OP(masked_select, "x, mask, /", "`x[mask]`, for a mask over the leading axes.");
+FUSILE_OP(masked_scatter, "x, mask, values, /", "Replaces what `masked_select` would read.");
 
 }  // namespace fusile

@@ -2,11 +2,10 @@
 
 #include <numbers>
 
-#include <fusile/elementwise.hpp>
-
 #include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "ops/apply.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -23,44 +22,8 @@ Tensor scaled(const char* name, const Operand& x, double factor) {
 
 }  // namespace
 
-Tensor sqrt(const Operand& x) { return in_floats("sqrt", Op::sqrt, {&x}); }
-Tensor rsqrt(const Operand& x) { return in_floats("rsqrt", Op::rsqrt, {&x}); }
-Tensor cbrt(const Operand& x) { return in_floats("cbrt", Op::cbrt, {&x}); }
-Tensor exp(const Operand& x) { return in_floats("exp", Op::exp, {&x}); }
-Tensor exp2(const Operand& x) { return in_floats("exp2", Op::exp2, {&x}); }
-Tensor expm1(const Operand& x) { return in_floats("expm1", Op::expm1, {&x}); }
-Tensor log(const Operand& x) { return in_floats("log", Op::log, {&x}); }
-Tensor log2(const Operand& x) { return in_floats("log2", Op::log2, {&x}); }
-Tensor log10(const Operand& x) { return in_floats("log10", Op::log10, {&x}); }
-Tensor log1p(const Operand& x) { return in_floats("log1p", Op::log1p, {&x}); }
-Tensor sin(const Operand& x) { return in_floats("sin", Op::sin, {&x}); }
-Tensor cos(const Operand& x) { return in_floats("cos", Op::cos, {&x}); }
-Tensor tan(const Operand& x) { return in_floats("tan", Op::tan, {&x}); }
-Tensor asin(const Operand& x) { return in_floats("asin", Op::asin, {&x}); }
-Tensor acos(const Operand& x) { return in_floats("acos", Op::acos, {&x}); }
-Tensor atan(const Operand& x) { return in_floats("atan", Op::atan, {&x}); }
-Tensor sinh(const Operand& x) { return in_floats("sinh", Op::sinh, {&x}); }
-Tensor cosh(const Operand& x) { return in_floats("cosh", Op::cosh, {&x}); }
-Tensor tanh(const Operand& x) { return in_floats("tanh", Op::tanh, {&x}); }
-Tensor asinh(const Operand& x) { return in_floats("asinh", Op::asinh, {&x}); }
-Tensor acosh(const Operand& x) { return in_floats("acosh", Op::acosh, {&x}); }
-Tensor atanh(const Operand& x) { return in_floats("atanh", Op::atanh, {&x}); }
-Tensor erf(const Operand& x) { return in_floats("erf", Op::erf, {&x}); }
-Tensor erfc(const Operand& x) { return in_floats("erfc", Op::erfc, {&x}); }
-Tensor erfinv(const Operand& x) { return in_floats("erfinv", Op::erfinv, {&x}); }
-Tensor sigmoid(const Operand& x) { return in_floats("sigmoid", Op::sigmoid, {&x}); }
-
 Tensor degrees(const Operand& x) { return scaled("degrees", x, 180 / std::numbers::pi); }
 Tensor radians(const Operand& x) { return scaled("radians", x, std::numbers::pi / 180); }
-
-Tensor atan2(const Operand& y, const Operand& x) { return in_floats("atan2", Op::atan2, {&y, &x}); }
-Tensor hypot(const Operand& a, const Operand& b) { return in_floats("hypot", Op::hypot, {&a, &b}); }
-Tensor rhypot(const Operand& a, const Operand& b) {
-    return in_floats("rhypot", Op::rhypot, {&a, &b});
-}
-Tensor logaddexp(const Operand& a, const Operand& b) {
-    return in_floats("logaddexp", Op::logaddexp, {&a, &b});
-}
 
 Tensor pow(const Operand& base, const Operand& exponent) {
     const Call call("pow", base);
@@ -94,5 +57,11 @@ Tensor powi(const Operand& base, const Operand& exponent) {
     const Tensor low = where(quotient(count, exact_up_to) == 0, 0, count % 256);
     return call.cast(pow(x, count - low) * pow(x, low), dtype);
 }
+
+FUSILE_OP(pow, "base, exponent, /", "A power. Integers stay integers, and wrap.", elementwise);
+FUSILE_OP(powi, "base, exponent, /", "A power whose integer exponent is never rounded.",
+          elementwise);
+FUSILE_OP(degrees, "x, /", "From radians to degrees.", elementwise);
+FUSILE_OP(radians, "x, /", "From degrees to radians.", elementwise);
 
 }  // namespace fusile

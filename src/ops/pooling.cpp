@@ -7,6 +7,7 @@
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
+#include "ops/table/op.hpp"
 #include "ops/windows.hpp"
 
 namespace fusile {
@@ -100,5 +101,13 @@ Tensor avg_pool1d(const Operand& x, std::int64_t window, const Pool1dOptions& op
 Tensor avg_pool2d(const Operand& x, Size2d window, const Pool2dOptions& options) {
     return avg_pool({"avg_pool2d", x}, x, window, options);
 }
+
+FUSILE_FIELDS(Pool1dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels)
+FUSILE_FIELDS(Pool2dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels)
+
+FUSILE_OP(max_pool1d, "x, /, window", "The greatest element of each window.");
+FUSILE_OP(max_pool2d, "x, /, window", "The greatest element of each window.");
+FUSILE_OP(avg_pool1d, "x, /, window", "The mean of each window.");
+FUSILE_OP(avg_pool2d, "x, /, window", "The mean of each window.");
 
 }  // namespace fusile

@@ -13,6 +13,7 @@
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
 #include "ops/matrices.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -181,5 +182,24 @@ Tensor trace(const Operand& x, std::int64_t offset, Axis first, Axis second) {
     const Call call("trace", x);
     return sum(diagonal(x, offset, first, second), -1);
 }
+
+namespace {
+
+Tensor any_tensordot(const Operand& a, const Operand& b, dynamic::Given axes,
+                     const std::optional<std::vector<int>>& axes_of_b) {
+    return axes_of_b ? tensordot(a, b, axes.to<std::vector<int>>(), *axes_of_b)
+                     : tensordot(a, b, axes.to<int>());
+}
+
+}  // namespace
+
+FUSILE_OP(matmul, "a, b, /", "The matrix product. An operand with one axis is a vector.");
+FUSILE_OP(vecdot, "a, b, /, *, axis=-1", "`sum(conj(a) * b)` along one axis.");
+FUSILE_OP(outer, "a, b, /", "The product of each element of `a` with each of `b`.");
+FUSILE_OP_AS(tensordot, any_tensordot, "a, b, /, axes: Ints=2, axes_of_b=None",
+             "Sums products over the last axes of `a` and the first of `b`, or over those named.");
+FUSILE_OP(cross, "a, b, /, *, axis=-1", "The cross product of vectors of three elements.");
+FUSILE_OP(matrix_power, "a, n, /", "A matrix's power. A negative one is of its inverse.");
+FUSILE_OP(trace, "x, /, *, offset=0, axis1=-2, axis2=-1", "The sum of a diagonal.");
 
 }  // namespace fusile

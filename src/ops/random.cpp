@@ -15,6 +15,7 @@
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
 #include "ops/gathering.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile::random {
 namespace {
@@ -168,5 +169,29 @@ Tensor categorical(const Operand& key, const Operand& logits, Axis axis,
     const Tensor chance = fractions(key, shape, dtype) + std::ldexp(0.5, -fraction_bits(dtype));
     return argmax(where(isinf(rows), rows, call.cast(rows, dtype) - log(-log(chance))), -1);
 }
+
+namespace {
+
+std::vector<Tensor> split_into(const Operand& key, std::int64_t count) {
+    return random::split(key, count);
+}
+
+}  // namespace
+
+FUSILE_FIELDS(UniformOptions, low, high, dtype)
+FUSILE_FIELDS(CategoricalOptions, shape)
+
+FUSILE_OP(random::key, "seed", "A key, which is a uint64 array without axes.");
+FUSILE_OP_AS(random::split, split_into, "key, count=2", "So many new keys.");
+FUSILE_OP(random::fold_in, "key, position", "The key that `split` would give at this position.");
+FUSILE_OP(random::bits, "key, shape=(), dtype='uint32'", "Random bits of an unsigned dtype.");
+FUSILE_OP(random::uniform, "key, shape=(), dtype", "Floats from `low` up to but without `high`.");
+FUSILE_OP(random::normal, "key, shape=(), dtype=None", "Normal floats with mean 0 and variance 1.");
+FUSILE_OP(random::integers, "key, shape, low, high, dtype='int64'",
+          "Integers from `low` up to but without `high`.");
+FUSILE_OP(random::permutation, "key, x, axis=0",
+          "An array shuffled along an axis, or the numbers below `x` in random order.");
+FUSILE_OP(random::categorical, "key, logits, axis=-1",
+          "Positions along an axis, with the chances `softmax(logits)`.");
 
 }  // namespace fusile::random

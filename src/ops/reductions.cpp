@@ -11,6 +11,7 @@
 #include "base/types/error.hpp"
 #include "ops/moments.hpp"
 #include "ops/reduction.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -256,5 +257,31 @@ Tensor cumulative_sum(const Operand& x, std::optional<Axis> axis, CumulativeOpti
 Tensor cumulative_prod(const Operand& x, std::optional<Axis> axis, CumulativeOptions options) {
     return running_total({"cumulative_prod", x}, Op::multiply, x, axis, options);
 }
+
+FUSILE_FIELDS(ReduceOptions, keepdims)
+FUSILE_FIELDS(VarianceOptions, correction, keepdims)
+FUSILE_FIELDS(VectorNormOptions, ord, keepdims)
+FUSILE_FIELDS(CumulativeOptions, include_initial)
+
+FUSILE_OP(sum, "x, /, axis=None", "The sum. Bool and narrow integers widen to 64 bits.");
+FUSILE_OP(prod, "x, /, axis=None", "The product. Bool and narrow integers widen to 64 bits.");
+FUSILE_OP(mean, "x, /, axis=None", "The mean, which is NaN for no elements.");
+FUSILE_OP(var, "x, /, axis=None", "The variance. A `correction` of 1 gives a sample's.");
+FUSILE_OP(std, "x, /, axis=None", "The standard deviation. A `correction` of 1 gives a sample's.");
+FUSILE_OP(vector_norm, "x, /, axis=None", "The norm of order `ord`, which may be infinite.");
+FUSILE_OP(min, "x, /, axis=None", "The least element. NaN propagates.");
+FUSILE_OP(max, "x, /, axis=None", "The greatest element. NaN propagates.");
+FUSILE_OP(ptp, "x, /, axis=None", "`max - min`.");
+FUSILE_OP(all, "x, /, axis=None", "Whether no element is zero.");
+FUSILE_OP(any, "x, /, axis=None", "Whether some element is not zero.");
+FUSILE_OP(count_nonzero, "x, /, axis=None", "How many elements are not zero.");
+FUSILE_OP(argmin, "x, /, axis=None", "The position of the first least element. NaN wins.");
+FUSILE_OP(argmax, "x, /, axis=None", "The position of the first greatest element. NaN wins.");
+FUSILE_OP(softmax, "x, /, axis=-1", "`exp(x) / sum(exp(x))`, without overflow.");
+FUSILE_OP(log_softmax, "x, /, axis=-1", "`x - logsumexp(x)`.");
+FUSILE_OP(logsumexp, "x, /, axis=None", "`log(sum(exp(x)))`, without overflow.");
+FUSILE_OP(cumulative_sum, "x, /, axis=None", "Running sums. Without an axis, `x` is flattened.");
+FUSILE_OP(cumulative_prod, "x, /, axis=None",
+          "Running products. Without an axis, `x` is flattened.");
 
 }  // namespace fusile

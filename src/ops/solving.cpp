@@ -16,6 +16,7 @@
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
 #include "ops/matrices.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -154,5 +155,11 @@ Tensor cholesky(const Operand& a, CholeskyOptions options) {
                                                         : factor_by_columns(call, matrices)),
         dtype);
 }
+
+FUSILE_FIELDS(CholeskyOptions, upper)
+
+FUSILE_OP(solve, "a, b, /", "The `x` for which `a @ x` is `b`.");
+FUSILE_OP(inv, "a, /", "The inverse of each matrix.");
+FUSILE_OP(cholesky, "a, /", "The triangular factor of each positive definite matrix.");
 
 }  // namespace fusile

@@ -11,6 +11,7 @@
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
 #include "ops/gathering.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -160,5 +161,25 @@ Tensor unique_values(const Operand& x) {
     const Call call("unique_values", x);
     return Runs(call, x, false).values();
 }
+
+FUSILE_ENUMERATORS(Side, left, right)
+FUSILE_FIELDS(SortOptions, descending)
+FUSILE_FIELDS(TopKOptions, largest)
+FUSILE_FIELDS(SearchOptions, side)
+
+FUSILE_OP(sort, "x, /, *, axis=-1", "A stable sort, which puts NaN last.");
+FUSILE_OP(argsort, "x, /, *, axis=-1", "The positions that would sort `x`.");
+FUSILE_OP(top_k, "x, k, /, *, axis=-1 -> TopK(values, indices)",
+          "The `k` most extreme values in order, and their positions.");
+FUSILE_OP(searchsorted, "sorted, values, /", "Where each value would go in an ascending array.");
+FUSILE_OP(isin, "values, among, /", "Whether each value equals any element of `among`.");
+FUSILE_OP(
+    unique_all, "x, / -> UniqueAll(values, indices, inverse_indices, counts)",
+    "The distinct values, where each first occurs, each element's place among them, and counts.");
+FUSILE_OP(unique_counts, "x, / -> UniqueCounts(values, counts)",
+          "The distinct values, and how often each occurs.");
+FUSILE_OP(unique_inverse, "x, / -> UniqueInverse(values, inverse_indices)",
+          "The distinct values, and each element's place among them.");
+FUSILE_OP(unique_values, "x, /", "The distinct values, sorted.");
 
 }  // namespace fusile

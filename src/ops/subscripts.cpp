@@ -13,6 +13,7 @@
 #include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -231,5 +232,8 @@ Tensor set_subscript(const Operand& x, const std::vector<Subscript>& subscripts,
     }
     return Subscripted(call, base, subscripts).write(values);
 }
+
+FUSILE_OP(subscript, "x, key, /", "`x[key]`.");
+FUSILE_OP(set_subscript, "x, key, values, /", "What `x` would be after `x[key] = values`.");
 
 }  // namespace fusile

@@ -7,6 +7,7 @@
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
 #include "ops/regions.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
@@ -283,5 +284,40 @@ Tensor sliding_window_view(const Operand& x, std::int64_t size, Axis axis) {
     layout.strides.push_back(layout.strides[axis]);
     return call.as_strided(x.tensor(call.op()), layout);
 }
+
+namespace {
+
+Shape any_broadcast_shapes(const std::vector<Shape>& shapes) { return broadcast_shapes(shapes); }
+
+std::vector<Tensor> any_split(const Operand& x, dynamic::Given at, Axis axis) {
+    return at.is_list() ? split(x, at.to<Shape>(), axis) : split(x, at.to<std::int64_t>(), axis);
+}
+
+}  // namespace
+
+FUSILE_OP(reshape, "x, /, shape", "The elements in row-major order. One extent may be -1.", view);
+FUSILE_OP(permute_dims, "x, /, axes", "Axis `i` of the result is axis `axes[i]` of `x`.", view);
+FUSILE_OP(transpose, "x, /", "The axes in reverse order.", view);
+FUSILE_OP(matrix_transpose, "x, /", "The last two axes exchanged.", view);
+FUSILE_OP(swapaxes, "x, axis1, axis2, /", "Two axes exchanged.", view);
+FUSILE_OP(moveaxis, "x, source, destination, /", "Moves axes; the others keep their order.", view);
+FUSILE_OP(broadcast_to, "x, /, shape", "Repeats `x` to reach the shape.", read_only_view);
+FUSILE_OP_AS(broadcast_shapes, any_broadcast_shapes, "*shapes",
+             "The shape that all of these broadcast to.");
+FUSILE_OP(broadcast_arrays, "*arrays", "The arrays, broadcast to one shape.");
+FUSILE_OP(expand_dims, "x, /, axis=0", "Inserts axes of extent 1.", view);
+FUSILE_OP(squeeze, "x, /, axis=None", "Removes axes of extent 1; by default, all.", view);
+FUSILE_OP(flip, "x, /, *, axis=None", "Reverses the order along axes; by default, all.", view);
+FUSILE_OP(slice, "x, slices, /", "One slice for each leading axis.", view);
+FUSILE_OP(narrow, "x, /, axis, start, length", "`length` positions from `start`.", view);
+FUSILE_OP_AS(split, any_split, "x, pieces_or_positions: Ints, /, axis=0",
+             "Into so many equal pieces, or at these positions.", view);
+FUSILE_OP(chunk, "x, /, pieces, axis=0", "Into so many pieces, which may differ by one.", view);
+FUSILE_OP(unstack, "x, /, *, axis=0", "One array for each position of the axis.", view);
+FUSILE_OP(tile, "x, repetitions, /", "`x` repeated whole along each of the last axes.");
+FUSILE_OP(diagonal, "x, /, offset=0, axis1=-2, axis2=-1",
+          "The diagonal of two axes, as a new last one.", read_only_view);
+FUSILE_OP(sliding_window_view, "x, /, size, axis=-1",
+          "Every window of `size` neighbours, along a new last axis.", read_only_view);
 
 }  // namespace fusile

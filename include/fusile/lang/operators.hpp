@@ -1,4 +1,4 @@
-// C++'s operators on traced values, and the rule by which every scalar op takes its operands.
+// C++'s operators on traced values, and how every scalar op takes its operands.
 #pragma once
 
 #include <algorithm>
@@ -7,15 +7,6 @@
 
 namespace fusile {
 namespace detail {
-
-enum class Rule : std::uint8_t {
-    same,        // the result has the operands' type
-    inexact,     // likewise, but the host's integers become doubles
-    shift,       // the count may be any integer
-    test,        // the result is a bool
-    float_test,  // likewise, but the host's integers become doubles
-    comparison,  // the result is a bool, and integers of any two types are compared exactly
-};
 
 template <class A>
 inline constexpr int width_of = -1;
@@ -63,7 +54,7 @@ auto apply_to_scalars(ir::Op for_floats, ir::Op for_others, const A&... x) {
     constexpr bool wants_floats = rule == Rule::inexact || rule == Rule::float_test;
     using T = std::conditional_t<wants_floats && !is_traced && !Float<Given>, double, Given>;
     using Result = std::conditional_t<(rule >= Rule::test), bool, T>;
-    const ir::Op op = Float<T> ? for_floats : for_others;
+    const ir::Op op = Float<T> ? for_floats : rule == Rule::rounding ? ir::Op::cast : for_others;
     if constexpr (is_traced) {
         return Value<Result>(apply_traced(op, {operand_id<T, rule>(x)...}, dtype_for<Result>));
     } else {

@@ -18,9 +18,14 @@ constexpr std::string_view reserved_words =
     " i32 inverseSqrt kernel let local loop main max min mod override ptr ref round self shared"
     " target type u32 uchar uint ulong use ushort var ";
 
+// The ops that every dialect writes without a function of their name.
+constexpr std::string_view unnamed_ops =
+    " add cast complex divide floor_divide imag multiply quotient real subtract truncate ";
+
 bool is_taken(const std::string& name) {
-    for (int op = static_cast<int>(ir::Op::mul_hi); op < ir::op_count; ++op) {
+    for (int op = 0; op < ir::op_count; ++op) {
         const std::string function(ir::info(static_cast<ir::Op>(op)).name);
+        if (is_among_words(function, unnamed_ops)) continue;
         if (name == function || name == function + 'f') return true;
     }
     return is_reserved_in_c(name) || is_among_words(name, reserved_words);
@@ -44,7 +49,7 @@ bool has_function(Language language, ir::Op op) {
     }
     if (op == rsqrt) return language != Language::c;
     return is_among({rhypot, erfinv}) ? language == Language::cuda
-                                      : !is_among({logaddexp, sigmoid});
+                                      : op == hypot || !ir::is_derived(op);
 }
 
 Target target_for(Language language) {

@@ -1,12 +1,16 @@
 // Case labels for the ops and instructions that a switch treats alike: `case FUSILE_MATH_OPS:`.
 //
-// No switch over them has a `default`. A new one therefore does not compile until it joins a family
-// here, or every pass says what becomes of it.
+// No switch over them has a `default`. A new one therefore does not compile until it joins a
+// family, or every pass says what becomes of it. A compound op or a derived function joins by its
+// row in <fusile/scalar_op_list.hpp>.
 #pragma once
 
 #include "kernel/ir/kernel.hpp"
 
 // clang-format off
+/// Makes labels of one of those lists: `FUSILE_COMPOUND_OP_LIST(FUSILE_CASE)`.
+#define FUSILE_CASE(name, ...) case ir::Op::name:
+
 #define FUSILE_CONVERSION_OPS ir::Op::cast: case ir::Op::bitcast: case ir::Op::truncate
 
 /// `split_complex_numbers` removes them.
@@ -37,15 +41,14 @@
 
 /// `expand_compound_ops` removes them.
 #define FUSILE_COMPOUND_OPS \
-    ir::Op::fmin: case ir::Op::fmax: case ir::Op::relu: case ir::Op::sign: case ir::Op::nextafter: \
-    case ir::Op::integer_power: case ir::Op::round_away: case ir::Op::scale: \
-    case ir::Op::count_trailing_zeros: case ir::Op::threefry: case ir::Op::isinf: \
-    case ir::Op::signbit
+    ir::Op::relu: case ir::Op::sign: case ir::Op::nextafter: case ir::Op::integer_power: \
+    case ir::Op::scale: case ir::Op::threefry: FUSILE_COMPOUND_OP_LIST(FUSILE_CASE) \
+    case ir::Op::isinf
 
 // The math functions, by the pass that inlines them where a device has none.
 #define FUSILE_DERIVED_MATH_OPS \
-    ir::Op::hypot: case ir::Op::rhypot: case ir::Op::logaddexp: case ir::Op::sigmoid: \
-    case ir::Op::sinh: case ir::Op::cosh: case ir::Op::asinh: case ir::Op::acosh: case ir::Op::atanh
+    ir::Op::sinh: case ir::Op::cosh: case ir::Op::asinh: case ir::Op::acosh: \
+    FUSILE_DERIVED_FUNCTION_LIST(FUSILE_CASE) case ir::Op::atanh
 #define FUSILE_RARER_MATH_OPS \
     ir::Op::cbrt: case ir::Op::pow: case ir::Op::exp2: case ir::Op::expm1: case ir::Op::log2: \
     case ir::Op::log10: case ir::Op::log1p: case ir::Op::tan: case ir::Op::asin: \

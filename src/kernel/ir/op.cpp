@@ -130,119 +130,131 @@ using enum Domain;
 using enum Signature;
 using enum Accuracy;
 
+constexpr decltype(OpInfo::evaluate) meaning_of(Op op) {
+    switch (op) {
+    case Op::cast: return [](Operands x, DType to) { return x[0].cast(to); };
+    case Op::bitcast: return [](Operands x, DType to) { return Number{to, x[0].bits}; };
+    case Op::truncate: return [](Operands x, DType to) { return x[0].cast(to); };
+    case Op::add: return on_numbers<std::plus{}>;
+    case Op::subtract: return on_numbers<std::minus{}>;
+    case Op::multiply: return on_numbers<std::multiplies{}, wrapping_product>;
+    case Op::divide: return on_floats<std::divides{}>;
+    case Op::quotient:
+        return on_numbers<[](auto a, auto b) { return float_quotient(a, b, false); },
+                          [](Wide a, Wide b) { return b == 0 ? 0 : a / b; }>;
+    case Op::fmod:
+        return on_numbers<[](auto a, auto b) { return std::fmod(a, b); },
+                          [](Wide a, Wide b) { return b == 0 ? 0 : a % b; }>;
+    case Op::floor_divide:
+        return on_numbers<[](auto a, auto b) { return float_quotient(a, b, true); },
+                          [](Wide a, Wide b) {
+                              return b == 0 ? 0 : (a - integer_remainder(a, b)) / b;
+                          }>;
+    case Op::remainder:
+        return on_numbers<[](auto a, auto b) { return float_remainder(a, b); }, integer_remainder>;
+    case Op::mul_hi: return high_product;
+    case Op::fma: return on_floats<[](auto a, auto b, auto c) { return std::fma(a, b, c); }>;
+    case Op::negative: return on_numbers<std::negate{}>;
+    case Op::abs:
+        return on_numbers<[](auto a) { return std::fabs(a); },
+                          [](Wide a) { return a < 0 ? -a : a; }>;
+    case Op::copysign: return on_floats<[](auto a, auto b) { return std::copysign(a, b); }>;
+    case Op::minimum: return on_numbers<[](auto a, auto b) { return a < b || is_nan(a) ? a : b; }>;
+    case Op::maximum: return on_numbers<[](auto a, auto b) { return b < a || is_nan(a) ? a : b; }>;
+    case Op::fmin: return on_numbers<[](auto a, auto b) { return a < b || is_nan(b) ? a : b; }>;
+    case Op::fmax: return on_numbers<[](auto a, auto b) { return b < a || is_nan(b) ? a : b; }>;
+    case Op::relu: return on_numbers<[](auto a) { return a <= 0 ? 0 : a; }>;
+    case Op::sign: return on_numbers<[](auto a) { return is_nan(a) ? a : (0 < a) - (a < 0); }>;
+    case Op::nextafter: return next_after;
+    case Op::integer_power: return on_integers<ir::integer_power>;
+    case Op::floor: return on_floats<[](auto a) { return std::floor(a); }>;
+    case Op::ceil: return on_floats<[](auto a) { return std::ceil(a); }>;
+    case Op::trunc: return on_floats<[](auto a) { return std::trunc(a); }>;
+    case Op::rint: return on_floats<[](auto a) { return std::nearbyint(a); }>;
+    case Op::round_away: return on_floats<[](auto a) { return std::round(a); }>;
+    case Op::sqrt: return on_floats<[](auto a) { return std::sqrt(a); }>;
+    case Op::fence: return [](Operands x, DType) { return x[0]; };
+    case Op::scale: return on_floats<[](auto a, auto b) { return a == 0 ? 0 : a * b; }>;
+    case Op::bit_and: return on_integers<std::bit_and{}>;
+    case Op::bit_or: return on_integers<std::bit_or{}>;
+    case Op::bit_xor: return on_integers<std::bit_xor{}>;
+    case Op::bit_not: return on_integers<std::bit_not{}>;
+    case Op::shift_left:
+        return on_integers<[](Wide a, Wide count) { return a << shift_count(count); }>;
+    case Op::shift_right:
+        return on_integers<[](Wide a, Wide count) { return (a >> shift_count(count)); }>;
+    case Op::popcount:
+        return [](Operands x, DType dtype) { return wrap(std::popcount(x[0].bits), dtype); };
+    case Op::count_leading_zeros: return leading_zeros;
+    case Op::count_trailing_zeros: return trailing_zeros;
+    case Op::threefry: return random_bits;
+    case Op::equal: return on_numbers<std::equal_to{}>;
+    case Op::not_equal: return on_numbers<std::not_equal_to{}>;
+    case Op::less: return on_numbers<std::less{}>;
+    case Op::less_equal: return on_numbers<std::less_equal{}>;
+    case Op::isnan: return on_floats<[](auto a) { return std::isnan(a); }>;
+    case Op::isinf: return on_floats<[](auto a) { return std::isinf(a); }>;
+    case Op::signbit: return sign_bit;
+    case Op::select: return [](Operands x, DType) { return x[0].bits != 0 ? x[1] : x[2]; };
+    case Op::rsqrt: return math_function<reciprocal_sqrt>;
+    case Op::cbrt: return math_function<std::cbrt>;
+    case Op::hypot: return math_function_of_two<std::hypot>;
+    case Op::rhypot: return math_function_of_two<reciprocal_hypot>;
+    case Op::pow: return math_function_of_two<std::pow>;
+    case Op::exp: return math_function<std::exp>;
+    case Op::exp2: return math_function<std::exp2>;
+    case Op::expm1: return math_function<std::expm1>;
+    case Op::log: return math_function<std::log>;
+    case Op::log2: return math_function<std::log2>;
+    case Op::log10: return math_function<std::log10>;
+    case Op::log1p: return math_function<std::log1p>;
+    case Op::logaddexp: return math_function_of_two<log_of_exp_sum>;
+    case Op::sigmoid: return math_function<logistic>;
+    case Op::sin: return math_function<std::sin>;
+    case Op::cos: return math_function<std::cos>;
+    case Op::tan: return math_function<std::tan>;
+    case Op::asin: return math_function<std::asin>;
+    case Op::acos: return math_function<std::acos>;
+    case Op::atan: return math_function<std::atan>;
+    case Op::atan2: return math_function_of_two<std::atan2>;
+    case Op::sinh: return math_function<std::sinh>;
+    case Op::cosh: return math_function<std::cosh>;
+    case Op::tanh: return math_function<std::tanh>;
+    case Op::asinh: return math_function<std::asinh>;
+    case Op::acosh: return math_function<std::acosh>;
+    case Op::atanh: return math_function<std::atanh>;
+    case Op::erf: return math_function<std::erf>;
+    case Op::erfc: return math_function<std::erfc>;
+    case Op::erfinv: return math_function<inverse_erf>;
+    case Op::complex:
+    case Op::real:
+    case Op::imag: break;
+    }
+    return nullptr;
+}
+
+constexpr Signature signature_of(detail::Rule rule) {
+    return rule >= detail::Rule::test ? predicate : same;
+}
+
 // clang-format off
+#define FUSILE_ROW(name, ...) {Op::name, #name, __VA_ARGS__, meaning_of(Op::name)},
+#define FUSILE_EXACT_ROW(name, arity, domain, rule, cost, meaning) \
+    FUSILE_ROW(name, arity, domain, signature_of(detail::Rule::rule), exact, cost)
+#define FUSILE_APPROXIMATE_ROW(name, arity, domain, rule, cost, meaning) \
+    FUSILE_ROW(name, arity, domain, signature_of(detail::Rule::rule), approximate, cost)
+
 constexpr std::array<OpInfo, op_count> table = {{
-    {Op::cast, "cast", 1, any, conversion, exact, 1,
-     [](Operands x, DType to) { return x[0].cast(to); }},
-    {Op::bitcast, "bitcast", 1, reals, conversion, exact, 0,
-     [](Operands x, DType to) { return Number{to, x[0].bits}; }},
-    {Op::truncate, "truncate", 1, floats, conversion, exact, 1,
-     [](Operands x, DType to) { return x[0].cast(to); }},
-    {Op::complex, "complex", 2, floats, joining, exact, 0, nullptr},
-    {Op::real, "real", 1, complexes, parting, exact, 0, nullptr},
-    {Op::imag, "imag", 1, complexes, parting, exact, 0, nullptr},
-
-    {Op::add, "add", 2, numbers, same, exact, 1, on_numbers<std::plus{}>},
-    {Op::subtract, "subtract", 2, numbers, same, exact, 1, on_numbers<std::minus{}>},
-    {Op::multiply, "multiply", 2, numbers, same, exact, 1, on_numbers<std::multiplies{}, wrapping_product>},
-    {Op::divide, "divide", 2, inexact, same, exact, 8, on_floats<std::divides{}>},
-    {Op::quotient, "quotient", 2, reals, same, exact, 40,
-     on_numbers<[](auto a, auto b) { return float_quotient(a, b, false); },
-                [](Wide a, Wide b) { return b == 0 ? 0 : a / b; }>},
-    {Op::fmod, "fmod", 2, reals, same, exact, 40,
-     on_numbers<[](auto a, auto b) { return std::fmod(a, b); },
-                [](Wide a, Wide b) { return b == 0 ? 0 : a % b; }>},
-    {Op::floor_divide, "floor_divide", 2, reals, same, exact, 45,
-     on_numbers<[](auto a, auto b) { return float_quotient(a, b, true); },
-                [](Wide a, Wide b) { return b == 0 ? 0 : (a - integer_remainder(a, b)) / b; }>},
-    {Op::remainder, "remainder", 2, reals, same, exact, 45,
-     on_numbers<[](auto a, auto b) { return float_remainder(a, b); }, integer_remainder>},
-    {Op::mul_hi, "mul_hi", 2, integers, same, exact, 4, high_product},
-    {Op::fma, "fma", 3, inexact, same, exact, 1,
-     on_floats<[](auto a, auto b, auto c) { return std::fma(a, b, c); }>},
-    {Op::negative, "negative", 1, numbers, same, exact, 1, on_numbers<std::negate{}>},
-    {Op::abs, "abs", 1, reals, same, exact, 1,
-     on_numbers<[](auto a) { return std::fabs(a); }, [](Wide a) { return a < 0 ? -a : a; }>},
-    {Op::copysign, "copysign", 2, floats, same, exact, 2,
-     on_floats<[](auto a, auto b) { return std::copysign(a, b); }>},
-    {Op::minimum, "minimum", 2, ordered, same, exact, 2,
-     on_numbers<[](auto a, auto b) { return a < b || is_nan(a) ? a : b; }>},
-    {Op::maximum, "maximum", 2, ordered, same, exact, 2,
-     on_numbers<[](auto a, auto b) { return b < a || is_nan(a) ? a : b; }>},
-    {Op::fmin, "fmin", 2, ordered, same, exact, 3,
-     on_numbers<[](auto a, auto b) { return a < b || is_nan(b) ? a : b; }>},
-    {Op::fmax, "fmax", 2, ordered, same, exact, 3,
-     on_numbers<[](auto a, auto b) { return b < a || is_nan(b) ? a : b; }>},
-    {Op::relu, "relu", 1, ordered, same, exact, 2, on_numbers<[](auto a) { return a <= 0 ? 0 : a; }>},
-    {Op::sign, "sign", 1, numbers, same, exact, 4,
-     on_numbers<[](auto a) { return is_nan(a) ? a : (0 < a) - (a < 0); }>},
-    {Op::nextafter, "nextafter", 2, floats, same, exact, 12, next_after},
-    {Op::integer_power, "integer_power", 2, integers, same, exact, 40, on_integers<ir::integer_power>},
-    {Op::floor, "floor", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::floor(a); }>},
-    {Op::ceil, "ceil", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::ceil(a); }>},
-    {Op::trunc, "trunc", 1, floats, same, exact, 1, on_floats<[](auto a) { return std::trunc(a); }>},
-    {Op::rint, "rint", 1, inexact, same, exact, 1, on_floats<[](auto a) { return std::nearbyint(a); }>},
-    {Op::round_away, "round_away", 1, floats, same, exact, 6, on_floats<[](auto a) { return std::round(a); }>},
-    {Op::sqrt, "sqrt", 1, inexact, same, exact, 8, on_floats<[](auto a) { return std::sqrt(a); }>},
-    {Op::fence, "fence", 1, floats, same, exact, 1, [](Operands x, DType) { return x[0]; }},
-    {Op::scale, "scale", 2, inexact, same, exact, 3,
-     on_floats<[](auto a, auto b) { return a == 0 ? 0 : a * b; }>},
-
-    {Op::bit_and, "bit_and", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_and{}>},
-    {Op::bit_or, "bit_or", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_or{}>},
-    {Op::bit_xor, "bit_xor", 2, integers_and_bool, same, exact, 1, on_integers<std::bit_xor{}>},
-    {Op::bit_not, "bit_not", 1, integers_and_bool, same, exact, 1, on_integers<std::bit_not{}>},
-    {Op::shift_left, "shift_left", 2, integers, same, exact, 1,
-     on_integers<[](Wide a, Wide count) { return a << shift_count(count); }>},
-    {Op::shift_right, "shift_right", 2, integers, same, exact, 1,
-     on_integers<[](Wide a, Wide count) { return (a >> shift_count(count)); }>},
-    {Op::popcount, "popcount", 1, integers, same, exact, 4,
-     [](Operands x, DType dtype) { return wrap(std::popcount(x[0].bits), dtype); }},
-    {Op::count_leading_zeros, "count_leading_zeros", 1, integers, same, exact, 4, leading_zeros},
-    {Op::count_trailing_zeros, "count_trailing_zeros", 1, integers, same, exact, 6, trailing_zeros},
-    {Op::threefry, "threefry", 2, integers, same, exact, 80, random_bits},
-
-    {Op::equal, "equal", 2, any, predicate, exact, 1, on_numbers<std::equal_to{}>},
-    {Op::not_equal, "not_equal", 2, any, predicate, exact, 1, on_numbers<std::not_equal_to{}>},
-    {Op::less, "less", 2, ordered, predicate, exact, 1, on_numbers<std::less{}>},
-    {Op::less_equal, "less_equal", 2, ordered, predicate, exact, 1, on_numbers<std::less_equal{}>},
-    {Op::isnan, "isnan", 1, inexact, predicate, exact, 1, on_floats<[](auto a) { return std::isnan(a); }>},
-    {Op::isinf, "isinf", 1, inexact, predicate, exact, 2, on_floats<[](auto a) { return std::isinf(a); }>},
-    {Op::signbit, "signbit", 1, floats, predicate, exact, 1, sign_bit},
-    {Op::select, "select", 3, any, selection, exact, 1,
-     [](Operands x, DType) { return x[0].bits != 0 ? x[1] : x[2]; }},
-
-    {Op::rsqrt, "rsqrt", 1, inexact, same, approximate, 12, math_function<reciprocal_sqrt>},
-    {Op::cbrt, "cbrt", 1, floats, same, approximate, 48, math_function<std::cbrt>},
-    {Op::hypot, "hypot", 2, floats, same, approximate, 24, math_function_of_two<std::hypot>},
-    {Op::rhypot, "rhypot", 2, floats, same, approximate, 32, math_function_of_two<reciprocal_hypot>},
-    {Op::pow, "pow", 2, inexact, same, approximate, 100, math_function_of_two<std::pow>},
-    {Op::exp, "exp", 1, inexact, same, approximate, 16, math_function<std::exp>},
-    {Op::exp2, "exp2", 1, inexact, same, approximate, 16, math_function<std::exp2>},
-    {Op::expm1, "expm1", 1, inexact, same, approximate, 24, math_function<std::expm1>},
-    {Op::log, "log", 1, inexact, same, approximate, 24, math_function<std::log>},
-    {Op::log2, "log2", 1, inexact, same, approximate, 28, math_function<std::log2>},
-    {Op::log10, "log10", 1, inexact, same, approximate, 28, math_function<std::log10>},
-    {Op::log1p, "log1p", 1, inexact, same, approximate, 40, math_function<std::log1p>},
-    {Op::logaddexp, "logaddexp", 2, floats, same, approximate, 64, math_function_of_two<log_of_exp_sum>},
-    {Op::sigmoid, "sigmoid", 1, floats, same, approximate, 28, math_function<logistic>},
-    {Op::sin, "sin", 1, inexact, same, approximate, 24, math_function<std::sin>},
-    {Op::cos, "cos", 1, inexact, same, approximate, 24, math_function<std::cos>},
-    {Op::tan, "tan", 1, inexact, same, approximate, 36, math_function<std::tan>},
-    {Op::asin, "asin", 1, inexact, same, approximate, 28, math_function<std::asin>},
-    {Op::acos, "acos", 1, inexact, same, approximate, 28, math_function<std::acos>},
-    {Op::atan, "atan", 1, inexact, same, approximate, 28, math_function<std::atan>},
-    {Op::atan2, "atan2", 2, floats, same, approximate, 44, math_function_of_two<std::atan2>},
-    {Op::sinh, "sinh", 1, inexact, same, approximate, 40, math_function<std::sinh>},
-    {Op::cosh, "cosh", 1, inexact, same, approximate, 32, math_function<std::cosh>},
-    {Op::tanh, "tanh", 1, inexact, same, approximate, 28, math_function<std::tanh>},
-    {Op::asinh, "asinh", 1, inexact, same, approximate, 64, math_function<std::asinh>},
-    {Op::acosh, "acosh", 1, inexact, same, approximate, 56, math_function<std::acosh>},
-    {Op::atanh, "atanh", 1, inexact, same, approximate, 56, math_function<std::atanh>},
-    {Op::erf, "erf", 1, floats, same, approximate, 28, math_function<std::erf>},
-    {Op::erfc, "erfc", 1, floats, same, approximate, 56, math_function<std::erfc>},
-    {Op::erfinv, "erfinv", 1, floats, same, approximate, 60, math_function<inverse_erf>},
+    FUSILE_INTERNAL_OP_LIST(FUSILE_ROW)
+    FUSILE_BASIC_OP_LIST(FUSILE_EXACT_ROW)
+    FUSILE_COMPOUND_OP_LIST(FUSILE_EXACT_ROW)
+    FUSILE_LIBRARY_FUNCTION_LIST(FUSILE_APPROXIMATE_ROW)
+    FUSILE_DERIVED_FUNCTION_LIST(FUSILE_APPROXIMATE_ROW)
 }};
+
+#undef FUSILE_APPROXIMATE_ROW
+#undef FUSILE_EXACT_ROW
+#undef FUSILE_ROW
 // clang-format on
 
 constexpr bool rows_follow_the_enum() {
@@ -256,6 +268,12 @@ static_assert(rows_follow_the_enum());
 }  // namespace
 
 const OpInfo& info(Op op) { return table[static_cast<std::size_t>(op)]; }
+
+bool is_derived(Op op) {
+#define FUSILE_ITEM(name, ...) Op::name,
+    return std::ranges::count(std::array{FUSILE_DERIVED_FUNCTION_LIST(FUSILE_ITEM)}, op) != 0;
+#undef FUSILE_ITEM
+}
 
 bool accepts(Domain domain, DType dtype) {
     const Domain kind = is_complex(dtype)   ? complexes

@@ -53,6 +53,9 @@ struct OpInfo {
 
 const OpInfo& info(Op op);
 
+/// Whether it is in `FUSILE_DERIVED_FUNCTION_LIST`.
+bool is_derived(Op op);
+
 bool accepts(Domain domain, DType dtype);
 
 /// The dtype of a result. Not for conversions.

@@ -79,30 +79,23 @@ Parts complex_op(Op op, std::span<const Parts> x, DType result) {
     case Op::mul_hi:
     case Op::abs:
     case Op::copysign:
-    case Op::fmin:
-    case Op::fmax:
     case Op::relu:
     case Op::nextafter:
     case Op::integer_power:
     case Op::floor:
     case Op::ceil:
     case Op::trunc:
-    case Op::round_away:
     case Op::fence:
-    case Op::count_trailing_zeros:
     case Op::threefry:
     case Op::less:
     case Op::less_equal:
-    case Op::signbit:
     case Op::cbrt:
-    case Op::hypot:
-    case Op::rhypot:
-    case Op::logaddexp:
-    case Op::sigmoid:
     case Op::atan2:
     case Op::erf:
     case Op::erfc:
-    case Op::erfinv: break;
+    case Op::erfinv:
+        FUSILE_COMPOUND_OP_LIST(FUSILE_CASE)
+        FUSILE_DERIVED_FUNCTION_LIST(FUSILE_CASE) break;
     }
     internal_error(fmt::format("{} has no complex form", ir::info(op).name));
 }

@@ -102,6 +102,13 @@ ir::Kernel expand_functions(const ir::Kernel& kernel, const Features& features, 
 
 }  // namespace
 
+ir::Kernel expand_derived_functions_of_complexes(const ir::Kernel& kernel) {
+    return rewrite(kernel, [](Op op, std::span<const Expr> x, DType result) {
+        return is_complex(result) && ir::is_derived(op) ? derived_function(op, x, {})
+                                                        : std::nullopt;
+    });
+}
+
 ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features) {
     return expand_functions(kernel, features, derived_function);
 }

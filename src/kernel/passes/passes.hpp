@@ -45,6 +45,9 @@ ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features)
 /// Decides comparisons, signs and the math functions' special cases on a float's bits.
 ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel);
 
+/// A derived function of complex numbers is its formula, which `split_complex_numbers` then splits.
+ir::Kernel expand_derived_functions_of_complexes(const ir::Kernel& kernel);
+
 /// These inline the math functions that the device lacks. Each may use those of the next. The last
 /// has exp, log, sin, cos, tanh, erf and rsqrt.
 ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features);

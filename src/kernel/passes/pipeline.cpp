@@ -23,7 +23,7 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     const Features& has = target.features;
     const bool is_fast = kernel.float_mode.is_fast;
     if (std::ranges::any_of(kernel.instructions, is_complex, &ir::Instruction::dtype))
-        kernel = split_complex_numbers(kernel);
+        kernel = split_complex_numbers(expand_derived_functions_of_complexes(kernel));
     if (has.interprets_everything) return kernel;
 
     // The ops. Each step may use ops that a later one removes.

@@ -4,6 +4,7 @@
 
 #include "ops/attending.hpp"
 #include "ops/nn/operands.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile::nn {
 
@@ -35,5 +36,10 @@ Tensor attention(const Operand& queries, const Operand& keys, const Operand& val
     const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.shape(-1))));
     return attend(call, {scale, options.is_causal, options.mask.has_value()}, std::move(operands));
 }
+
+FUSILE_FIELDS(AttentionOptions, is_causal, mask, scale)
+
+FUSILE_OP(nn::attention, "queries, keys, values",
+          "Scaled dot-product attention. Each operand is (..., heads, length, features).");
 
 }  // namespace fusile::nn

@@ -11,6 +11,7 @@
 #include "base/types/error.hpp"
 #include "ops/gathering.hpp"
 #include "ops/nn/operands.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile::nn {
 namespace {
@@ -78,5 +79,16 @@ Tensor dropout(const Operand& key, const Operand& x, double rate) {
     const Tensor is_kept = random::uniform(key, wide.values.shape()) >= rate;
     return wide.finish(where(is_kept, wide.values * (rate < 1 ? 1 / (1 - rate) : 0), 0));
 }
+
+FUSILE_FIELDS(GeluOptions, approximate)
+
+FUSILE_OP(nn::linear, "x, weight, bias=None", "`x @ weight.T + bias`.");
+FUSILE_OP(nn::embedding, "indices, table", "The rows of `table` at `indices`, none negative.");
+FUSILE_OP(nn::conv1d, "x, weight, bias=None", "`conv1d`, and a bias for each channel.");
+FUSILE_OP(nn::conv2d, "x, weight, bias=None", "`conv2d`, and a bias for each channel.");
+FUSILE_OP(nn::gelu, "x", "`x` times the normal distribution function of `x`.");
+FUSILE_OP(nn::silu, "x, /", "`x * sigmoid(x)`.", elementwise);
+FUSILE_OP(nn::dropout, "key, x, rate",
+          "Zeroes each element with the chance `rate`, and scales the rest to keep the mean.");
 
 }  // namespace fusile::nn

@@ -6,6 +6,7 @@
 
 #include "ops/gathering.hpp"
 #include "ops/nn/operands.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile::nn {
 namespace {
@@ -52,5 +53,11 @@ Tensor cross_entropy(const Operand& logits, const Operand& targets, CrossEntropy
     return wide.finish(has_labels ? sum(losses) / sum(astype(counts, losses.dtype()))
                                   : mean(losses));
 }
+
+FUSILE_ENUMERATORS(LossReduction, mean, sum, none)
+FUSILE_FIELDS(CrossEntropyOptions, reduction, label_smoothing, ignore_index)
+
+FUSILE_OP(nn::cross_entropy, "logits, targets",
+          "The loss for integer labels or for chances. The classes are the last axis.");
 
 }  // namespace fusile::nn

@@ -12,6 +12,7 @@
 #include "api/tracing.hpp"
 #include "ops/moments.hpp"
 #include "ops/nn/operands.hpp"
+#include "ops/table/op.hpp"
 
 namespace fusile::nn {
 namespace {
@@ -133,5 +134,16 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
             {updated(statistics.mean, deviations.centre() + deviations.error()),
              updated(statistics.variance, variance * (count / (count - 1)))}};
 }
+
+FUSILE_FIELDS(NormOptions, epsilon)
+FUSILE_FIELDS(RunningStatistics, mean, variance)
+FUSILE_FIELDS(BatchNormOptions, training, momentum, epsilon, channels)
+
+FUSILE_OP(nn::layer_norm, "x, weight=None, bias=None",
+          "Standardises over as many last axes as `weight` has, or else the last one.");
+FUSILE_OP(nn::rms_norm, "x, weight=None",
+          "Divides by the root mean square over the axes that `layer_norm` takes.");
+FUSILE_OP(nn::batch_norm, "x, weight, bias, statistics -> BatchNorm(output, mean, variance)",
+          "Standardises each channel, and updates the running statistics.");
 
 }  // namespace fusile::nn

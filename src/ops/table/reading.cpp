@@ -11,7 +11,7 @@
 namespace fusile::dynamic {
 namespace {
 
-std::string describe(const Any& value) {
+std::string in_words(const Any& value) {
     return std::visit(
         Overloaded{[](std::monostate) { return std::string("nothing"); },
                    [](Scalar x) {
@@ -50,9 +50,18 @@ T read_integer(const Given& given) {
 void Given::refuse(std::string_view wanted, bool has_right_type) const {
     const std::string message = fmt::format(
         "{}: {} needs {}, not {}", op,
-        keyword.empty() ? fmt::format("argument {}", position) : keyword, wanted, describe(value));
+        keyword.empty() ? fmt::format("argument {}", position) : keyword, wanted, in_words(value));
     if (has_right_type) throw ValueError(message);
     throw TypeError(message);
+}
+
+std::vector<std::string_view> words_of(std::string_view list) {
+    std::vector<std::string_view> words;
+    while (!list.empty()) {
+        words.push_back(list.substr(0, list.find(", ")));
+        list.remove_prefix(std::min(list.size(), words.back().size() + 2));
+    }
+    return words;
 }
 
 std::optional<int> place_among(std::string_view names, std::string_view word) {
@@ -155,16 +164,11 @@ Subscript read(const Given& given, As<Subscript>) {
         number != nullptr && is_integer(number->dtype()) && fits(*number, int64))
         return static_cast<std::int64_t>(number->bits());
     fail<IndexError>("{}: {} is no index; use integers, slices, new axes, an ellipsis or tensors",
-                     given.op, describe(given.value));
+                     given.op, in_words(given.value));
 }
 
-decltype(RankOptions::rtol) read(const Given& given, As<decltype(RankOptions::rtol)>) {
-    if (const auto* shares = given.as<Tensor>()) return *shares;
-    return read(given, As<double>());
-}
-
-decltype(MatrixNormOptions::ord) read(const Given& given, As<decltype(MatrixNormOptions::ord)>) {
-    if (given.as<std::string>() != nullptr) return read(given, As<NamedNorm>());
+RealOrTensor read(const Given& given, As<RealOrTensor>) {
+    if (const auto* tensor = given.as<Tensor>()) return *tensor;
     return read(given, As<double>());
 }
 

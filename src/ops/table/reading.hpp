@@ -3,7 +3,6 @@
 #pragma once
 
 #include <filesystem>
-#include <limits>
 #include <map>
 
 #include <fusile/dynamic.hpp>
@@ -28,6 +27,12 @@ struct Given {
         return std::get_if<T>(&value);
     }
     bool is_none() const { return as<std::monostate>() != nullptr; }
+    bool is_list() const { return as<List>() != nullptr; }
+    /// Throws as `refuse` does.
+    template <class T>
+    decltype(auto) to() const {
+        return read(*this, As<T>());
+    }
     Given part(const Any& item) const { return {item, op, keyword, position}; }
 
     /// Throws TypeError, or ValueError if the type is right.
@@ -39,6 +44,8 @@ struct Given {
     }
 };
 
+/// The parts of a list with ", " between them.
+std::vector<std::string_view> words_of(std::string_view list);
 /// Where `word` is among `names`, as `names_of` gives them.
 std::optional<int> place_among(std::string_view names, std::string_view word);
 [[noreturn]] void refuse_keyword(const char* op, std::string_view keyword, std::string_view names);
@@ -61,8 +68,6 @@ inline Axis read(const Given& given, As<Axis>) { return read(given, As<int>()); 
 Axes read(const Given& given, As<Axes>);
 Size2d read(const Given& given, As<Size2d>);
 Subscript read(const Given& given, As<Subscript>);
-decltype(RankOptions::rtol) read(const Given& given, As<decltype(RankOptions::rtol)>);
-decltype(MatrixNormOptions::ord) read(const Given& given, As<decltype(MatrixNormOptions::ord)>);
 /// For an overloaded op, which looks for itself.
 inline Given read(const Given& given, As<Given>) { return given; }
 
@@ -78,6 +83,15 @@ T read(const Given& given, As<T>) {
 template <class T>
 std::optional<T> read(const Given& given, As<std::optional<T>>) {
     return given.is_none() ? std::nullopt : std::optional<T>(read(given, As<T>()));
+}
+
+using RealOrTensor = std::variant<std::monostate, double, Tensor>;
+RealOrTensor read(const Given& given, As<RealOrTensor>);
+
+template <class Enum>
+std::variant<Enum, double> read(const Given& given, As<std::variant<Enum, double>>) {
+    if (given.as<std::string>() != nullptr) return read(given, As<Enum>());
+    return read(given, As<double>());
 }
 
 /// A lone integer is a list of one.

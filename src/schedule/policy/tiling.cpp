@@ -49,7 +49,8 @@ bool has_many_short_rows(const Nest& nest, const Target& target) {
 // An emulated `fmod` is a long division, whose length the exponent's range bounds.
 std::int64_t iterations_in(const Term& term, const Target& target) {
     if (term.op == ir::Op::integer_power) return bit_width(term.dtype);
-    const bool divides = term.op >= ir::Op::quotient && term.op <= ir::Op::remainder;
+    const bool divides = term.op == ir::Op::quotient || term.op == ir::Op::fmod ||
+                         term.op == ir::Op::floor_divide || term.op == ir::Op::remainder;
     if (target.features.remainders || !divides || !is_float(term.dtype)) return 0;
     return term.dtype == float64 ? 192 : 36;
 }

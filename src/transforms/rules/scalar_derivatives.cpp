@@ -149,17 +149,12 @@ ScalarTangent passed_on(Op op, std::span<const Expr> x, Expr y, std::size_t plac
     case Op::mul_hi:
     case Op::abs:
     case Op::copysign:
-    case Op::fmin:
-    case Op::fmax:
     case Op::sign:
     case Op::integer_power:
-    case Op::round_away:
     case Op::sqrt:
-    case Op::count_trailing_zeros:
     case Op::threefry:
     case Op::isnan:
-    case Op::isinf:
-    case Op::signbit: break;
+    case Op::isinf: FUSILE_COMPOUND_OP_LIST(FUSILE_CASE) break;
     }
     return {};
 }
