@@ -5,21 +5,35 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(fusile_python NB_SUPPRESS_WARNINGS NB_DOMAIN fusile ${sources})
-fusile_configure_target(fusile_python)
-target_link_libraries(fusile_python PRIVATE fusile::fusile)
+nanobind_add_module(fusile_python_core NB_SUPPRESS_WARNINGS NB_DOMAIN fusile ${sources})
+fusile_configure_target(fusile_python_core)
+target_link_libraries(fusile_python_core PRIVATE fusile::fusile)
 
-# The build tree has the whole package, for PYTHONPATH.
+# The build tree has the whole package, for PYTHONPATH and for mypy.
 set(package ${PROJECT_BINARY_DIR}/python/fusile)
-set_target_properties(fusile_python PROPERTIES
+set_target_properties(fusile_python_core PROPERTIES
     OUTPUT_NAME _core
     LIBRARY_OUTPUT_DIRECTORY ${package}
     INSTALL_RPATH $ORIGIN/lib)
 file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS fusile/*.py)
+# A module that was deleted must not leave its link behind.
+file(GLOB old_links ${package}/*.py)
+file(REMOVE ${old_links} ${package}/py.typed)
+file(GLOB modules CONFIGURE_DEPENDS fusile/*.py fusile/*.pyi fusile/py.typed)
 foreach(module IN LISTS modules)
     get_filename_component(name ${module} NAME)
     file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
 
-install(TARGETS fusile_python LIBRARY DESTINATION fusile COMPONENT python EXCLUDE_FROM_ALL)
+# The ops' functions follow from the library's table, and so are written once that is built.
+set(generator ${CMAKE_CURRENT_SOURCE_DIR}/generate_ops.py)
+add_custom_command(OUTPUT ${package}/_ops/__init__.py
+    COMMAND ${Python_EXECUTABLE} -B ${generator} $<TARGET_FILE:fusile_python_core> ${package}/_ops
+    DEPENDS fusile fusile_python_core ${generator} ${modules}
+    COMMENT "Writing the Python functions of the ops"
+    VERBATIM)
+add_custom_target(fusile_python ALL DEPENDS ${package}/_ops/__init__.py)
+
+install(TARGETS fusile_python_core LIBRARY DESTINATION fusile COMPONENT python EXCLUDE_FROM_ALL)
+install(DIRECTORY ${package}/_ops DESTINATION fusile COMPONENT python EXCLUDE_FROM_ALL
+        FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)

@@ -1,7 +1,6 @@
 """The namespace beside array-api-strict, which is the standard's own reference."""
 
 import inspect
-import operator
 
 import array_api_strict as strict
 import numpy as np
@@ -76,11 +75,6 @@ def test_every_function_has_the_standards_parameters(name):
             wanted = inspect.signature(function).parameters.values()
             names = {p.name for p in wanted if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
             assert names <= set(inspect.signature(getattr(ours, function.__name__)).parameters)
-
-
-def test_every_op_of_the_library_is_here():
-    for name in set(fu._core.op_names()) - {"to_device", "to_string"}:
-        assert callable(operator.attrgetter(name)(fu))
 
 
 def test_dtypes_promote_and_describe_themselves_alike():

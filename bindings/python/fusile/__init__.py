@@ -5,16 +5,15 @@ from pathlib import Path as _Path
 
 import numpy as _numpy
 
-from . import _core, _foreign
+from . import _core, _foreign, _methods
 from . import dist as dist
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from . import tree as tree
-from ._array import *
 from ._control_flow import *
-from ._convolution import *
+from ._core import Array as Array
 from ._creation import *
 from ._derivatives import *
 from ._dtypes import *
@@ -24,6 +23,7 @@ from ._files import *
 from ._indexing import *
 from ._info import __array_namespace_info__ as __array_namespace_info__
 from ._manipulation import *
+from ._ops import *
 from ._products import *
 from ._reductions import *
 from ._runtime import *
@@ -39,4 +39,5 @@ nan = _math.nan
 pi = _math.pi
 newaxis = None
 
-_core.install(Array, _foreign.convert, _numpy.generic, f"{_Path(__file__).parent}/")
+_methods.install()
+_core.install(_foreign.convert, _numpy.generic, f"{_Path(__file__).parent}/")

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from . import _core, tree
-from ._array import Array
+from ._core import Array
 from ._types import Tree
 
 

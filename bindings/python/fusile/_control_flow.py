@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
-from ._array import Array
 from ._containers import Snapshot
-from ._creation import arange, asarray
+from ._core import Array
+from ._creation import asarray
 from ._flat import NUMBERS, Flat, arrays_of, write_back_foreign
+from ._ops import arange
 from ._subscripts import may_not_run
 from ._types import Operand, Tree
 

@@ -1,24 +1,20 @@
 """New arrays."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._core import DType, Handle, call, call_many
+from ._core import Array, DType, call
 from ._dtypes import NUMPY_DTYPES, as_dtype
 from ._exchange import as_device, from_dlpack, from_numpy, note_taken
+from ._ops import zeros
 from ._types import DeviceLike, DTypeLike, Ints
 
-if TYPE_CHECKING:
-    from ._array import Array
-
 __all__ = [
-    "arange", "asarray", "astype", "empty", "empty_like", "eye", "full", "full_like", "linspace",
-    "meshgrid", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+    "asarray", "astype", "empty", "empty_like", "eye", "full", "full_like", "ones_like",
+    "zeros_like",
 ]  # fmt: skip
 
 _NUMBERS = {bool, int, float, complex}
@@ -34,8 +30,8 @@ def _leaf_types(nested: object) -> set[type]:
 def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> Array:
     note_taken(obj)
     types = _leaf_types(obj)
-    if any(issubclass(each, Handle) for each in types):
-        device = device or next((x.device for x in obj if isinstance(x, Handle)), None)
+    if any(issubclass(each, Array) for each in types):
+        device = device or next((x.device for x in obj if isinstance(x, Array)), None)
         return call("stack", [asarray(item, dtype=dtype, device=device) for item in obj])
     is_plain = types <= _NUMBERS
     try:
@@ -67,8 +63,8 @@ def asarray(
     wanted = None if dtype is None else as_dtype(dtype)
     if _has_only_a_buffer(obj):
         obj = np.asarray(memoryview(obj))
-    if isinstance(obj, Handle):
-        x: Array = obj  # type: ignore[assignment]
+    if isinstance(obj, Array):
+        x = obj
         if _core.is_weak(x):
             return call("astype", x, wanted or x.dtype).to_device(device or x.device)
         if copy:
@@ -95,32 +91,8 @@ def _converted(x: Array, dtype: DType, device: DeviceLike) -> Array:
 
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
+    """Converts each element."""
     return asarray(x, dtype=as_dtype(dtype), device=device, copy=copy or None)
-
-
-def arange(
-    start: float,
-    /,
-    stop: float | None = None,
-    step: float = 1,
-    *,
-    dtype: DTypeLike = None,
-    device: DeviceLike = None,
-) -> Array:
-    return call("arange", start, stop, step, dtype, device=device)
-
-
-def linspace(
-    start: complex,
-    stop: complex,
-    /,
-    num: int,
-    *,
-    dtype: DTypeLike = None,
-    device: DeviceLike = None,
-    endpoint: bool = True,
-) -> Array:
-    return call("linspace", start, stop, num, dtype=dtype, endpoint=endpoint, device=device)
 
 
 def eye(
@@ -132,6 +104,7 @@ def eye(
     dtype: DTypeLike = None,
     device: DeviceLike = None,
 ) -> Array:
+    """A matrix with ones on its diagonal number `k`."""
     k = max(-sys.maxsize, min(k, sys.maxsize))  # all diagonals past the corners are alike
     return call("eye", n_rows, columns=n_cols, k=k, dtype=dtype, device=device)
 
@@ -139,48 +112,32 @@ def eye(
 def full(
     shape: Ints, fill_value: complex | Array, *, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Array:
-    if isinstance(fill_value, Handle):  # it may be traced, as a number that was passed to `jit` is
+    """One value everywhere."""
+    if isinstance(fill_value, Array):  # it may be traced, as a number that was passed to `jit` is
         return call("broadcast_to", asarray(fill_value, dtype=dtype, device=device), shape)
     if dtype is None and isinstance(fill_value, np.generic):
         dtype = fill_value.dtype
     return call("full", shape, fill_value, dtype, device=device)
 
 
-def zeros(shape: Ints, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
-    return call("zeros", shape, dtype, device=device)
-
-
-def ones(shape: Ints, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
-    return call("ones", shape, dtype, device=device)
-
-
 def full_like(
     x: Array, /, fill_value: complex | Array, *, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Array:
+    """One value, in the shape of `x`."""
     dtype = x.dtype if dtype is None else dtype
     return full(x.shape, fill_value, dtype=dtype, device=device or x.device)
 
 
 def zeros_like(x: Array, /, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
+    """Zeros in the shape of `x`."""
     return full_like(x, 0, dtype=dtype, device=device)
 
 
 def ones_like(x: Array, /, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Array:
+    """Ones in the shape of `x`."""
     return full_like(x, 1, dtype=dtype, device=device)
 
 
 # Zeros take no memory until they are read.
 empty = zeros
 empty_like = zeros_like
-
-
-def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
-    return tuple(call_many("meshgrid", arrays, indexing))
-
-
-def tril(x: Array, /, *, k: int = 0) -> Array:
-    return call("tril", x, k)
-
-
-def triu(x: Array, /, *, k: int = 0) -> Array:
-    return call("triu", x, k)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from . import _core, tree
-from ._array import Array
+from ._core import Array
 from ._flat import Flat, arrays_like, arrays_of
 from ._types import Ints, Tree
 

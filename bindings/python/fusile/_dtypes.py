@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from . import _core
-from ._core import DType, Handle
+from ._core import Array, DType
 from ._types import DTypeLike
 
 __all__ = [
@@ -70,10 +70,10 @@ _KINDS = {
 }
 
 
-def as_dtype(given: DTypeLike | Handle) -> DType:
+def as_dtype(given: DTypeLike | Array) -> DType:
     if isinstance(given, DType):
         return given
-    if isinstance(given, Handle):
+    if isinstance(given, Array):
         return given.dtype
     name = np.dtype(given).name
     if name not in DType.__members__:
@@ -104,14 +104,14 @@ class IntegerInfo:
     dtype: DType
 
 
-def finfo(type: DTypeLike | Handle, /) -> FloatInfo:
+def finfo(type: DTypeLike | Array, /) -> FloatInfo:
     info = ml_dtypes.finfo(NUMPY_DTYPES[as_dtype(type)])  # type: ignore[no-untyped-call]
     limits = info.eps, info.max, info.min, info.smallest_normal
     eps, most, least, smallest = map(float, limits)
     return FloatInfo(info.bits, eps, most, least, smallest, as_dtype(info.dtype))
 
 
-def iinfo(type: DTypeLike | Handle, /) -> IntegerInfo:
+def iinfo(type: DTypeLike | Array, /) -> IntegerInfo:
     info = np.iinfo(NUMPY_DTYPES[as_dtype(type)])
     return IntegerInfo(info.bits, info.max, info.min, as_dtype(type))
 
@@ -126,12 +126,12 @@ def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builti
     return as_dtype(dtype) in _KINDS[kind]
 
 
-def can_cast(from_: DTypeLike | Handle, to: DTypeLike, /) -> builtins.bool:
+def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> builtins.bool:
     """Whether `to` holds every value exactly."""
     return _core.can_cast(as_dtype(from_), as_dtype(to))
 
 
-def result_type(*arrays_and_dtypes: DTypeLike | Handle | complex) -> DType:
+def result_type(*arrays_and_dtypes: DTypeLike | Array | complex) -> DType:
     """A Python number counts only if it is of a higher kind than the rest."""
     plain = (
         builtins.bool,

@@ -1,21 +1,16 @@
 """Arrays to and from bytes, NumPy and DLPack."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._core import Device
+from ._core import Array, Device
 from ._dtypes import NUMPY_DTYPES, as_dtype
 from ._types import DeviceLike, DTypeLike
-
-if TYPE_CHECKING:
-    from ._array import Array
 
 __all__ = ["from_bytes", "from_dlpack", "to_bytes"]
 
@@ -160,7 +155,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     """Shares the memory of `x`, so that each sees the other's writes."""
     wanted = None if device is None else as_device(device)
     note_taken(x)
-    if isinstance(x, _core.Handle):
+    if isinstance(x, Array):
         shared = _core.view("reshape", x, x.shape)
     elif isinstance(x, np.ndarray) and (copy or (copy is None and not x.flags.aligned)):
         return from_numpy(x, wanted or "cpu")

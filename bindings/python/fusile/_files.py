@@ -7,8 +7,7 @@ from collections.abc import Mapping, MutableMapping
 from typing import IO, Any, TypeAlias, TypeGuard
 
 from . import _core
-from ._array import Array
-from ._core import FileError, FileFormat, call_any
+from ._core import Array, FileError, FileFormat, call_any
 from ._creation import asarray
 from ._exchange import as_device
 from ._types import DeviceLike
@@ -98,10 +97,12 @@ def save(path: _File, arrays: Array | Mapping[str, Array]) -> None:
 
 
 def load_npy(path: _File, *, device: DeviceLike = None) -> Array:
+    """The array of a .npy file."""
     return _load(path, FileFormat.npy, device)[""]
 
 
 def save_npy(path: _File, array: Array) -> None:
+    """Saves a .npy file."""
     if _is_path(path):
         call_any("save_npy", path, array)
     else:
@@ -109,10 +110,12 @@ def save_npy(path: _File, array: Array) -> None:
 
 
 def load_npz(path: _File, *, device: DeviceLike = None) -> MutableMapping[str, Array]:
+    """The arrays of a .npz file, compressed or not."""
     return _load(path, FileFormat.npz, device)
 
 
 def save_npz(path: _File, arrays: Mapping[str, Array], *, compress: bool = False) -> None:
+    """Saves a .npz file."""
     if _is_path(path):
         call_any("save_npz", path, dict(arrays), compress=compress)
     else:
@@ -120,10 +123,12 @@ def save_npz(path: _File, arrays: Mapping[str, Array], *, compress: bool = False
 
 
 def load_safetensors(path: _File, *, device: DeviceLike = None) -> MutableMapping[str, Array]:
+    """The arrays of a safetensors file, or of all the shards that an index names."""
     return _load(path, FileFormat.safetensors, device)
 
 
 def load_safetensors_metadata(path: _File) -> dict[str, str]:
+    """The metadata of a safetensors file."""
     if _is_path(path):
         return dict(call_any("load_safetensors_metadata", path))
     return _core.load_object_metadata(_file_object(path, "read"))
@@ -132,6 +137,7 @@ def load_safetensors_metadata(path: _File) -> dict[str, str]:
 def save_safetensors(
     path: _File, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None
 ) -> None:
+    """Saves a safetensors file."""
     if _is_path(path):
         call_any("save_safetensors", path, dict(arrays), metadata)
     else:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import _core, tree
-from ._array import Array
 from ._containers import PassedAsTheyAre, Rearrangement, Snapshot
+from ._core import Array
 from ._creation import asarray
 from ._exchange import from_dlpack
 from ._types import Tree

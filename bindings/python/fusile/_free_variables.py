@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._core import Array
 from ._exchange import memory_id
 
 # A library's own variables are not the caller's state.
@@ -127,7 +128,7 @@ class _Search:
             self.add_value(part, (owner, None, None), False)
 
     def add_value(self, value: Any, way: _Step, is_read: bool) -> None:
-        is_array = isinstance(value, _core.Handle)
+        is_array = isinstance(value, Array)
         self.has_new_arrays |= is_array and _core.is_new(value)
         if isinstance(value, np.ndarray) and memory_id(value) in self.reached:
             self.numpy_arrays[id(value)], is_read = value, True

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TypedDict, Unpack
 
 from . import _core, tree
-from ._array import Array
 from ._core import (
+    Array,
     CollectiveError,
     Device,
     DeviceError,
@@ -26,8 +26,8 @@ from ._types import DeviceLike, DTypeLike, Tree
 
 __all__ = [
     "CollectiveError", "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval",
-    "default_device", "default_float", "defaults", "devices", "empty_cache", "eval", "explain",
-    "options", "reset_stats", "set_default_device", "set_options", "stats", "synchronize",
+    "default_device", "default_float", "defaults", "devices", "eval", "explain",
+    "options", "reset_stats", "set_default_device", "set_options", "stats",
 ]  # fmt: skip
 
 
@@ -54,15 +54,6 @@ def eval(*arrays: Tree) -> None:
 def async_eval(*arrays: Tree) -> None:
     """Only starts the work."""
     call_any("async_eval", _arrays_among(arrays))
-
-
-def synchronize(device: DeviceLike = None) -> None:
-    call_any("synchronize", device=device)
-
-
-def empty_cache(device: DeviceLike = None) -> None:
-    """Gives the device back the memory that no array holds."""
-    call_any("empty_cache", device=device)
 
 
 def explain(*arrays: Tree, source: bool = False) -> str:

@@ -1,19 +1,14 @@
 """`x[key]` and `x[key] = value`. As in NumPy, integers and slices give views, and arrays copies."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._core import DType, Handle, call
+from ._core import Array, DType, call
 from ._creation import asarray
 from ._dtypes import rank_of_kind
-
-if TYPE_CHECKING:
-    from ._array import Array
 
 # While the body of a branch or a loop is traced, whose writes may never be made.
 may_not_run = ContextVar("may_not_run", default=False)
@@ -34,7 +29,7 @@ def _subscripts(x: Array, key: object) -> list[object]:
         if isinstance(part, list | tuple | range | bool | np.ndarray | np.bool):
             return asarray(part, device=x.device)
         if type(part) is not slice and hasattr(part, "__dlpack__"):
-            return part if isinstance(part, Handle) else asarray(part, device=x.device)
+            return part if isinstance(part, Array) else asarray(part, device=x.device)
         return part
 
     return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
@@ -42,7 +37,7 @@ def _subscripts(x: Array, key: object) -> list[object]:
 
 def get_item(x: Array, key: object) -> Array:
     subscripts = _subscripts(x, key)
-    arrays = [part for part in subscripts if isinstance(part, Handle)]
+    arrays = [part for part in subscripts if isinstance(part, Array)]
     if not arrays:
         part = _core.view("subscript", x, subscripts)
     elif all(index.ndim == 0 and index.dtype is not DType.bool for index in arrays):
@@ -57,7 +52,7 @@ def get_item(x: Array, key: object) -> Array:
 
 def _require_in_range(x: Array, subscripts: list[object]) -> None:
     """Left to the read, the error of a bad index would stay with `x` for good."""
-    arrays = [each for each in subscripts if isinstance(each, Handle)]
+    arrays = [each for each in subscripts if isinstance(each, Array)]
     has_integers = any(each.dtype is not DType.bool for each in arrays)
     if has_integers and not any(map(_core.is_traced, arrays)):
         blank = call("zeros", x.shape, DType.bool, device=x.device)
@@ -68,14 +63,14 @@ def set_item(x: Array, key: object, value: Any) -> None:
     if isinstance(value, list | tuple):
         value = asarray(value, dtype=x.dtype, device=x.device)
     elif not isinstance(value, int | float | complex | np.generic) and not (
-        isinstance(value, Handle) and _core.is_weak(value)
+        isinstance(value, Array) and _core.is_weak(value)
     ):
         value = in_dtype_of(x, asarray(value, device=x.device))
     target, subscripts = x, _subscripts(x, key)
-    if not any(isinstance(part, Handle) for part in subscripts):
+    if not any(isinstance(part, Array) for part in subscripts):
         target, subscripts = _core.view("subscript", x, subscripts), []
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.
-        if isinstance(value, Handle) and _core.is_same_view(target, value):
+        if isinstance(value, Array) and _core.is_same_view(target, value):
             return
     elif not may_not_run.get():
         _require_in_range(x, subscripts)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from . import _core, tree
-from ._array import Array
 from ._containers import Snapshot
+from ._core import Array
 from ._exchange import taken_from_numpy
 from ._flat import NUMBERS, Flat, as_arrays, write_back_foreign
 from ._free_variables import FreeVariables

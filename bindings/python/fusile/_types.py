@@ -1,17 +1,14 @@
 """Names for the annotations."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
+from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike as NumpyDType
 from numpy.typing import NDArray
 
-from ._core import Device, DType
+from ._core import Array, Device, DType
 
-if TYPE_CHECKING:
-    from ._array import Array
-
-Operand: TypeAlias = Union["Array", complex, NDArray[Any]]
+Operand: TypeAlias = Array | complex | NDArray[Any]
 Axes: TypeAlias = int | Sequence[int] | None
 Ints: TypeAlias = int | Sequence[int]
 DTypeLike: TypeAlias = DType | NumpyDType | None

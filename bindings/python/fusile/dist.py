@@ -7,34 +7,15 @@ raises `CollectiveError` on every rank.
 from typing import Literal, TypeAlias
 
 from . import tree as _tree
-from ._array import Array
-from ._core import call, call_any, call_many
-from ._types import DeviceLike, Tree
+from ._core import call_many
+from ._ops import dist as _ops
+from ._ops.dist import *
+from ._types import Tree
 
-__all__ = [
-    "all_gather", "all_reduce", "barrier", "broadcast", "init", "local_rank", "rank",
-    "reduce_scatter", "size",
-]  # fmt: skip
+__all__ = ["all_reduce", "broadcast"]
+__all__ += _ops.__all__
 
 Reduction: TypeAlias = Literal["sum", "mean", "min", "max", "prod"]
-
-
-def init(*, timeout_seconds: float | None = None) -> None:
-    """Joins the job, as the first use of any function here would."""
-    call_any("dist.init", timeout_seconds=timeout_seconds)
-
-
-def rank() -> int:
-    return int(call_any("dist.rank"))
-
-
-def size() -> int:
-    return int(call_any("dist.size"))
-
-
-def local_rank() -> int:
-    """Among the ranks of this machine. Use it to choose a GPU."""
-    return int(call_any("dist.local_rank"))
 
 
 def _in_buckets(op: str, x: Tree, argument: str | int, bucket_bytes: int | None) -> Tree:
@@ -50,17 +31,3 @@ def all_reduce(x: Tree, reduction: Reduction = "sum", *, bucket_bytes: int | Non
 def broadcast(x: Tree, root: int = 0, *, bucket_bytes: int | None = None) -> Tree:
     """The root's array, or tree of arrays."""
     return _in_buckets("dist.broadcast", x, root, bucket_bytes)
-
-
-def all_gather(x: Array, axis: int = 0) -> Array:
-    """The ranks' arrays, joined along an axis in the order of the ranks."""
-    return call("dist.all_gather", x, axis)
-
-
-def reduce_scatter(x: Array, reduction: Reduction = "sum", axis: int = 0) -> Array:
-    """This rank's part of `all_reduce(x)`, cut along an axis into equal parts."""
-    return call("dist.reduce_scatter", x, reduction, axis)
-
-
-def barrier(device: DeviceLike = None) -> None:
-    call_any("dist.barrier", device=device)

@@ -1,22 +1,19 @@
 """Layers, losses and optimisers, as functions of their parameters."""
 
-from typing import Literal, NamedTuple, Unpack
+from typing import NamedTuple
 
 from . import _core, tree
-from ._array import Array
-from ._convolution import ConvOptions
-from ._core import call, call_many
+from ._core import Array, call_many
 from ._flat import arrays_like, arrays_of
+from ._ops import nn as _ops
+from ._ops.nn import *
 from ._types import Channels, Tree
-from ._wrapping import unary
 
 __all__ = [
     "AdamWState", "BatchNorm", "RunningStatistics", "SgdState", "adamw_init", "adamw_step",
-    "attention", "batch_norm", "conv1d", "conv2d", "cross_entropy", "dropout", "embedding", "gelu",
-    "layer_norm", "linear", "rms_norm", "sgd_init", "sgd_step", "silu",
+    "batch_norm", "sgd_init", "sgd_step",
 ]  # fmt: skip
-
-silu = unary("nn.silu")
+__all__ += _ops.__all__
 
 
 class RunningStatistics(NamedTuple):
@@ -41,37 +38,6 @@ class AdamWState(NamedTuple):
     steps: Array
 
 
-def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    """`weight` is (outputs, inputs)."""
-    return call("nn.linear", x, weight, bias)
-
-
-def embedding(indices: Array, table: Array) -> Array:
-    return call("nn.embedding", indices, table)
-
-
-def conv1d(
-    x: Array, weight: Array, bias: Array | None = None, **options: Unpack[ConvOptions]
-) -> Array:
-    return call("nn.conv1d", x, weight, bias, **options)
-
-
-def conv2d(
-    x: Array, weight: Array, bias: Array | None = None, **options: Unpack[ConvOptions]
-) -> Array:
-    return call("nn.conv2d", x, weight, bias, **options)
-
-
-def layer_norm(
-    x: Array, weight: Array | None = None, bias: Array | None = None, *, epsilon: float = 1e-5
-) -> Array:
-    return call("nn.layer_norm", x, weight, bias, epsilon=epsilon)
-
-
-def rms_norm(x: Array, weight: Array | None = None, *, epsilon: float = 1e-5) -> Array:
-    return call("nn.rms_norm", x, weight, epsilon=epsilon)
-
-
 def batch_norm(
     x: Array,
     weight: Array | None,
@@ -83,42 +49,10 @@ def batch_norm(
     epsilon: float = 1e-5,
     channels: Channels = "first",
 ) -> BatchNorm:
+    """Standardises each channel, and gives the updated running statistics too."""
     options = {"training": training, "momentum": momentum, "epsilon": epsilon, "channels": channels}
     output, *updated = call_many("nn.batch_norm", x, weight, bias, statistics, **options)
     return BatchNorm(output, RunningStatistics(*updated))
-
-
-def gelu(x: Array, *, approximate: bool = False) -> Array:
-    return call("nn.gelu", x, approximate=approximate)
-
-
-def dropout(key: Array, x: Array, rate: float) -> Array:
-    return call("nn.dropout", key, x, rate)
-
-
-def cross_entropy(
-    logits: Array,
-    targets: Array,
-    *,
-    reduction: Literal["mean", "sum", "none"] = "mean",
-    label_smoothing: float = 0,
-    ignore_index: int | None = None,
-) -> Array:
-    options = {"label_smoothing": label_smoothing, "ignore_index": ignore_index}
-    return call("nn.cross_entropy", logits, targets, reduction=reduction, **options)
-
-
-def attention(
-    queries: Array,
-    keys: Array,
-    values: Array,
-    *,
-    is_causal: bool = False,
-    mask: Array | None = None,
-    scale: float | None = None,
-) -> Array:
-    """Each is (..., heads, length, features)."""
-    return call("nn.attention", queries, keys, values, is_causal=is_causal, mask=mask, scale=scale)
 
 
 def _no_history(parameters: Tree) -> Tree:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from ._core import Device, Handle
+from ._core import Array, Device
 from ._types import Tree
 
 __all__ = ["flatten", "leaves", "map", "unflatten"]
@@ -26,7 +26,7 @@ def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
 
 def _take_leaves(tree: Tree, taken: list[Any], whole: Container[int] = ()) -> Structure:
     keys: Hashable = ()
-    if isinstance(tree, Handle) or (whole and id(tree) in whole):
+    if isinstance(tree, Array) or (whole and id(tree) in whole):
         children = None
     elif isinstance(tree, tuple | list):
         children = tree

@@ -1,5 +1,7 @@
 // Ops by name, on Python's values.
 
+#include <array>
+
 #include <fusile/creation.hpp>
 #include <fusile/error.hpp>
 
@@ -83,8 +85,9 @@ private:
         return Scalar(value);
     }
 
-    // A path may hold bytes that are no UTF-8.
     static std::string text(nb::handle object) {
+        if (PyUnicode_IS_ASCII(object.ptr())) return nb::cast<std::string>(object);
+        // A path may hold bytes that are no UTF-8.
         const auto bytes = nb::steal<nb::bytes>(
             PyUnicode_AsEncodedString(object.ptr(), "utf-8", "surrogateescape"));
         if (!bytes.is_valid()) throw nb::python_error();
@@ -176,6 +179,29 @@ nb::object call_elementwise(std::string_view op, const nb::args& given) {
     return call_by_name(op, nb::borrow<nb::args>(nb::tuple(operands)), {});
 }
 
+// For generate_ops.py.
+void define_descriptions(nb::module_& module) {
+    using dynamic::OpDescription, dynamic::Parameter;
+    static constexpr std::array passings = {"by_position", "either", "by_name", "variadic"};
+    static constexpr std::array kinds = {"plain", "elementwise", "view", "read_only_view"};
+    nb::class_<Parameter>(module, "Parameter")
+        .def_ro("name", &Parameter::name)
+        .def_ro("type", &Parameter::type)
+        .def_ro("is_keyword", &Parameter::is_keyword)
+        .def_prop_ro("has_default", [](const Parameter& x) { return x.default_value.has_value(); })
+        .def_prop_ro("default",
+                     [](const Parameter& x) { return to_python(x.default_value.value()); })
+        .def_prop_ro("passing",
+                     [](const Parameter& x) { return passings.at(static_cast<int>(x.passing)); });
+    nb::class_<OpDescription>(module, "OpDescription")
+        .def_ro("parameters", &OpDescription::parameters)
+        .def_ro("result", &OpDescription::result)
+        .def_ro("summary", &OpDescription::summary)
+        .def_prop_ro("kind",
+                     [](const OpDescription& x) { return kinds.at(static_cast<int>(x.kind)); });
+    module.def("op_names", dynamic::op_names).def("describe", dynamic::describe);
+}
+
 }  // namespace
 
 nb::object to_number(Scalar number) {
@@ -195,9 +221,8 @@ Any to_any(nb::handle object) {
 }
 
 void define_calls(nb::module_& module) {
-    module.def("call", call_by_name)
-        .def("elementwise", call_elementwise)
-        .def("op_names", dynamic::op_names);
+    module.def("call", call_by_name).def("elementwise", call_elementwise);
+    define_descriptions(module);
     // Only their stubs differ.
     module.attr("call_many") = module.attr("call");
     module.attr("call_any") = module.attr("call");

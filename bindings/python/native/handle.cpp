@@ -26,6 +26,8 @@ struct Array : Handle {
     }
 };
 
+nb::handle array_type;
+
 // The addresses of its first byte and past its last. Its memory is shared.
 std::pair<std::intptr_t, std::intptr_t> bytes_of(const Handle& x) {
     const auto start = std::bit_cast<std::intptr_t>(x.storage->shared_memory()->data);
@@ -102,7 +104,7 @@ std::vector<Tensor> read_all(nb::handle arrays) {
 }
 
 nb::object to_array(Handle handle) {
-    nb::object array = nb::inst_alloc(package().array_type);
+    nb::object array = nb::inst_alloc(array_type);
     new (nb::inst_ptr<Array>(array)) Array(std::move(handle));
     nb::inst_mark_ready(array);
     return array;
@@ -119,13 +121,16 @@ nb::object weak_array(nb::handle number, std::optional<Device> device) {
 }
 
 void define_handle(nb::module_& module) {
-    nb::class_<Array>(module, "Handle")
-        .def_prop_ro("shape", [](const Array& x) { return nb::tuple(nb::cast(x.shape())); })
-        .def_prop_ro("ndim", [](const Array& x) { return x.shape().size(); })
-        .def_prop_ro("size", &Array::size)
-        .def_prop_ro("nbytes", [](const Array& x) { return x.size() * itemsize(x.dtype()); })
-        .def_prop_ro("dtype", [](const Array& x) { return x.dtype(); })
-        .def_prop_ro("device", [](const Array& x) { return x.storage->device(); });
+    array_type =
+        nb::class_<Array>(module, "Array", nb::is_weak_referenceable(),
+                          "Make one with `asarray`, `zeros` and the like.")
+            .def_prop_ro("shape", [](const Array& x) { return nb::tuple(nb::cast(x.shape())); })
+            .def_prop_ro("ndim", [](const Array& x) { return x.shape().size(); })
+            .def_prop_ro("size", &Array::size)
+            .def_prop_ro("nbytes", [](const Array& x) { return x.size() * itemsize(x.dtype()); })
+            .def_prop_ro("dtype", [](const Array& x) { return x.dtype(); })
+            .def_prop_ro("device", [](const Array& x) { return x.storage->device(); })
+            .release();
     module.def("copy", [](const Array& x) { return x.read(); })
         .def("update", update)
         .def("assign", [](const Array& x, const Array& values) { x.write(values.read()); })

@@ -1,4 +1,4 @@
-// The base of Python's Array: a storage, or a view of one.
+// What Python's Array is: a storage, or a view of one.
 
 #pragma once
 

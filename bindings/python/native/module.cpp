@@ -130,9 +130,8 @@ NB_MODULE(_core, module) {
     define_files(module);
     define_jit(module);
     define_transforms(module);
-    module.def("install", [](nb::handle array_type, nb::handle convert,
-                             nb::handle numpy_scalar_type, const nb::str& folder) {
-        package() = {array_type.inc_ref(), convert.inc_ref(), numpy_scalar_type.inc_ref(),
-                     folder.inc_ref()};
-    });
+    module.def("install",
+               [](nb::handle convert, nb::handle numpy_scalar_type, const nb::str& folder) {
+                   package() = {convert.inc_ref(), numpy_scalar_type.inc_ref(), folder.inc_ref()};
+               });
 }

@@ -24,7 +24,6 @@ namespace nb = nanobind;
 
 /// What the package hands over once it has defined them. They are never released.
 struct Package {
-    nb::handle array_type;
     nb::handle convert_foreign;  // to something that `to_any` knows
     nb::handle numpy_scalar_type;
     nb::handle folder;  // whose frames are not the caller's

@@ -1,4 +1,8 @@
-"""The array. It behaves as NumPy's does: a write through a view is seen by all."""
+"""The methods of `Array`, which behaves as NumPy's does: a write through a view is seen by all.
+
+The class itself is the extension module's, so that the modules which these methods call can name
+it. _core.pyi declares them.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,20 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _exchange
-from ._core import Device, call, elementwise, view
+from ._core import Array, Device, call, elementwise, view
 from ._dtypes import rank_of_kind
 from ._subscripts import get_item, in_dtype_of, set_item
 from ._types import DeviceLike, DTypeLike, Ints, Operand
 
-__all__ = ["Array"]
-
-_Operator: TypeAlias = Callable[["Array", Operand], "Array"]
+_Operator: TypeAlias = Callable[[Array, Operand], Array]
 _API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
-_OPERANDS = _core.Handle, int, float, complex, np.ndarray, np.generic
+_OPERANDS = Array, int, float, complex, np.ndarray, np.generic
 
 
 def _operator(op: str, is_reflected: bool = False) -> _Operator:
-    def method(self: "Array", other: Operand, /) -> Any:
+    def method(self: Array, other: Operand, /) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         return elementwise(op, other, self) if is_reflected else elementwise(op, self, other)
@@ -31,8 +33,8 @@ def _operator(op: str, is_reflected: bool = False) -> _Operator:
 
 
 def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
-    def in_place(self: "Array", other: Operand, /) -> "Array":
-        def updated() -> "Array":
+    def in_place(self: Array, other: Operand, /) -> Array:
+        def updated() -> Array:
             result = elementwise(op, self, other)
             if result.shape != self.shape:
                 raise _core.ShapeError(f"{op}: shape {result.shape} cannot replace {self.shape}")
@@ -46,14 +48,7 @@ def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
     return _operator(op), _operator(op, is_reflected=True), in_place
 
 
-class Array(_core.Handle):
-    """Make one with `asarray`, `zeros` and the like."""
-
-    __slots__ = ("__weakref__",)
-    __module__ = "fusile"
-    __hash__ = None  # type: ignore[assignment]
-    __array_priority__ = 100  # so that NumPy's operators leave the work to these
-
+class _Methods(Array):
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")
@@ -67,26 +62,26 @@ class Array(_core.Handle):
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __eq__ = _operator("equal")  # type: ignore[assignment]
-    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __eq__ = _operator("equal")
+    __ne__ = _operator("not_equal")
     __lt__ = _operator("less")
     __le__ = _operator("less_equal")
     __gt__ = _operator("greater")
     __ge__ = _operator("greater_equal")
 
-    def __abs__(self, /) -> "Array":
+    def __abs__(self, /) -> Array:
         return call("abs", self)
 
-    def __neg__(self, /) -> "Array":
+    def __neg__(self, /) -> Array:
         return call("negative", self)
 
-    def __pos__(self, /) -> "Array":
+    def __pos__(self, /) -> Array:
         return call("positive", self)
 
-    def __invert__(self, /) -> "Array":
+    def __invert__(self, /) -> Array:
         return call("bitwise_invert", self)
 
-    def __getitem__(self, key: object, /) -> "Array":
+    def __getitem__(self, key: object, /) -> Array:
         return get_item(self, key)
 
     def __setitem__(self, key: object, value: Any, /) -> None:
@@ -97,27 +92,27 @@ class Array(_core.Handle):
             raise TypeError("an array of shape () has no length")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator["Array"]:
+    def __iter__(self) -> Iterator[Array]:
         return (self[position] for position in range(len(self)))
 
     def __contains__(self, value: Operand) -> bool:
         return bool(call("any", elementwise("equal", self, value)))
 
     @property
-    def T(self) -> "Array":  # noqa: N802
+    def T(self) -> Array:  # noqa: N802
         return view("transpose", self)
 
     @property
-    def mT(self) -> "Array":  # noqa: N802
+    def mT(self) -> Array:  # noqa: N802
         return view("matrix_transpose", self)
 
-    def astype(self, dtype: DTypeLike, /) -> "Array":
+    def astype(self, dtype: DTypeLike, /) -> Array:
         return call("astype", self, dtype)
 
-    def reshape(self, first: Ints, /, *others: int) -> "Array":
+    def reshape(self, first: Ints, /, *others: int) -> Array:
         return view("reshape", self, (first, *others) if others else first)
 
-    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:
         if stream is not None:
             raise ValueError("to_device: a device keeps its own stream, so none can be given")
         return call("to_device", self, device=device)
@@ -159,10 +154,10 @@ class Array(_core.Handle):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
-    def __copy__(self) -> "Array":
+    def __copy__(self) -> Array:
         return _core.copy(self)
 
-    def __deepcopy__(self, memo: object) -> "Array":
+    def __deepcopy__(self, memo: object) -> Array:
         return _core.copy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -195,3 +190,12 @@ class Array(_core.Handle):
         copy: bool | None = None,
     ) -> Any:
         return _exchange.to_dlpack(self, stream, max_version, dl_device, copy)
+
+
+def install() -> None:
+    for name, member in vars(_Methods).items():
+        if callable(member) or isinstance(member, property):
+            setattr(Array, name, member)
+    Array.__hash__ = None  # type: ignore[assignment]
+    Array.__array_priority__ = 100  # so that NumPy's operators leave the work to these
+    Array.__module__ = "fusile"
