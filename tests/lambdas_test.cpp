@@ -87,6 +87,7 @@ TEST_P(Lambdas, HaveEveryScalarOp) {
                           cbrt(x),
                           exp(x),
                           exp2(x),
+                          exp10(x),
                           expm1(x),
                           log(x),
                           log2(x),

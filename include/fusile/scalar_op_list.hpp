@@ -79,6 +79,7 @@
 
 /// Approximate too, and written in the ops above by kernel/passes/math_functions.cpp.
 #define FUSILE_DERIVED_FUNCTION_LIST(OP) \
+    OP(exp10,                1, inexact,  inexact,    60, "10 to the power `x`.") \
     OP(sigmoid,              1, floats,   inexact,    28, "`1 / (1 + exp(-x))`.") \
     OP(logaddexp,            2, floats,   inexact,    64, "`log(exp(a) + exp(b))`, with no overflow on the way.") \
     OP(hypot,                2, floats,   inexact,    24, "`sqrt(a * a + b * b)`, with no overflow on the way.") \

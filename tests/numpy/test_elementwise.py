@@ -222,6 +222,14 @@ def expect_near(actual, z, name):
         assert is_right.all(), (name, z[~is_right], actual[~is_right], wanted[~is_right])
 
 
+def test_exp10(fu, rng):
+    x = np.float32([0, 1, 2, 7, 10, np.inf, -np.inf, np.nan, 39, -50])
+    fu.expect(fu.exp10(x), np.float32([1, 10, 100, 1e7, 1e10, np.inf, 0, np.nan, np.inf, 0]))
+    for dtype in np.float16, np.float32, np.complex64:
+        x = normal(rng, 100, dtype)
+        fu.expect_close(fu.exp10(x), 10 ** widen(x), dtype)
+
+
 def test_complex_powers_and_other_bases(fu, rng):
     a, b = normal(rng, (2, 100), np.complex64)
     x = widen(a)

@@ -26,14 +26,18 @@ void add_scalar_cases(Cases& cases) {
                          -1.5,
                          1.5});
     };
-    for (const auto& [name, op] : std::map<std::string, Unary>{
-             {"sqrt", sqrt},   {"rsqrt", rsqrt}, {"exp", exp},
-             {"exp2", exp2},   {"expm1", expm1}, {"log", log},
-             {"log2", log2},   {"log10", log10}, {"log1p", log1p},
-             {"sin", sin},     {"cos", cos},     {"tan", tan},
-             {"asin", asin},   {"acos", acos},   {"atan", atan},
-             {"sinh", sinh},   {"cosh", cosh},   {"tanh", tanh},
-             {"asinh", asinh}, {"atanh", atanh}, {"reciprocal", reciprocal}}) {
+    for (const auto& [name, op] :
+         std::map<std::string, Unary>{{"sqrt", sqrt},   {"rsqrt", rsqrt},
+                                      {"exp", exp},     {"exp2", exp2},
+                                      {"exp10", exp10}, {"expm1", expm1},
+                                      {"log", log},     {"log2", log2},
+                                      {"log10", log10}, {"log1p", log1p},
+                                      {"sin", sin},     {"cos", cos},
+                                      {"tan", tan},     {"asin", asin},
+                                      {"acos", acos},   {"atan", atan},
+                                      {"sinh", sinh},   {"cosh", cosh},
+                                      {"tanh", tanh},   {"asinh", asinh},
+                                      {"atanh", atanh}, {"reciprocal", reciprocal}}) {
         add_real(name, op);
         add_complex(name, op);
     }

@@ -35,6 +35,7 @@ std::span<const UnaryFunction> unary_functions() {
         {"cbrt", fu::cbrt, std::cbrt},
         {"exp", fu::exp, std::exp},
         {"exp2", fu::exp2, std::exp2},
+        {"exp10", fu::exp10, [](Exact x) { return std::pow(Exact{10}, x); }},
         {"expm1", fu::expm1, std::expm1},
         {"log", fu::log, std::log},
         {"log2", fu::log2, std::log2},

@@ -203,6 +203,7 @@ constexpr decltype(OpInfo::evaluate) meaning_of(Op op) {
     case Op::pow: return math_function_of_two<std::pow>;
     case Op::exp: return math_function<std::exp>;
     case Op::exp2: return math_function<std::exp2>;
+    case Op::exp10: return math_function<+[](double x) { return std::pow(10.0, x); }>;
     case Op::expm1: return math_function<std::expm1>;
     case Op::log: return math_function<std::log>;
     case Op::log2: return math_function<std::log2>;

@@ -26,6 +26,8 @@ Replacement derived_function(Op op, std::span<const Expr> x, const Features& fea
     const bool is_lacking =
         !(x[0].dtype() == float64 ? features.float64_math_at_extremes : features.float32_math);
     switch (op) {
+    // By `pow`, so that a power of ten that the dtype holds is exact.
+    case Op::exp10: return lang::apply_op(Op::pow, {lang::constant(10, x[0].dtype()), x[0]});
     case Op::sigmoid: return derived::sigmoid(x[0]);
     case Op::logaddexp: return derived::logaddexp(x[0], x[1]);
     case Op::hypot: return derived::hypot(x[0], x[1], features);

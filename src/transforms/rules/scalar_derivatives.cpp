@@ -52,6 +52,7 @@ ScalarTangent slope(Op op, std::span<const Expr> operands, Expr y, std::size_t p
     case Op::pow: return slope_of_pow(operands[0], operands[1], y, is_first);
     case Op::exp: return y;
     case Op::exp2: return y * ln2;
+    case Op::exp10: return y * std::numbers::ln10;
     case Op::expm1: return exp(x);
     case Op::log: return 1 / x;
     case Op::log2: return log2e / x;

@@ -216,6 +216,7 @@ FUNCTIONS = {
     **dict.fromkeys(["sqrt", "log", "log2", "log10", "log1p"], POSITIVE),
     **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh", "sin", "cos"], WAVES),
     **dict.fromkeys(["asin", "acos", "atanh", "atan", "tan", "tanh"], UNIT),
+    "exp10": (-4, 4),
     "asinh": MODERATE,
     "acosh": (1.0625, 64),
     "rsqrt": POSITIVE,
@@ -227,6 +228,7 @@ REAL_FUNCTIONS = {
 }
 BEYOND_NUMPY = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "exp10": lambda x: 10**x,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": in_doubles(math.erf),
     "erfc": in_doubles(math.erfc),
