@@ -67,6 +67,14 @@ struct GeluOptions {
 Tensor gelu(const Operand& x, GeluOptions options = {});
 Tensor silu(const Operand& x);
 
+struct SoftplusOptions {
+    /// A larger one makes the bend sharper. It must be positive.
+    double beta = 1;
+};
+
+/// `log(1 + exp(beta * x)) / beta`, without overflow.
+Tensor softplus(const Operand& x, SoftplusOptions options = {});
+
 /// Zeroes each element with the chance `rate`, and scales the rest to keep the mean.
 Tensor dropout(const Operand& key, const Operand& x, double rate);
 

@@ -28,6 +28,8 @@ def test_layers(fu, rng, dtype):
         (fu.nn_gelu(x), z * special.ndtr(z)),
         (fu.nn_gelu(x, approximate=True), 0.5 * z * (1 + np.tanh(inner))),
         (fu.nn_silu(x), z * special.expit(z)),
+        (fu.nn_softplus(x), np.logaddexp(z, 0)),
+        (fu.nn_softplus(x, beta=32.0), np.logaddexp(32 * z, 0) / 32),
     ]:
         fu.expect_close(found, wanted, dtype)
 

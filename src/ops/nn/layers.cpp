@@ -71,6 +71,18 @@ Tensor silu(const Operand& x) {
     return wide.finish(wide.values * sigmoid(wide.values));
 }
 
+Tensor softplus(const Operand& x, SoftplusOptions options) {
+    const Call call("softplus", x);
+    const double beta = options.beta;
+    if (!std::isfinite(beta) || beta <= 0)
+        fail<ValueError>("{}: beta is {}; use a positive number", call.op(), beta);
+    const WideFloats wide(call, x);
+    const Tensor& z = wide.values;
+    if (beta == 1) return wide.finish(logaddexp(z, 0));
+    // Past the bound the result is `z`, where the product might overflow.
+    return wide.finish(where(z * beta > 40, z, logaddexp(z * beta, 0) / beta));
+}
+
 Tensor dropout(const Operand& key, const Operand& x, double rate) {
     const Call call("dropout", key);
     require_share(call, "rate", rate);
@@ -81,6 +93,7 @@ Tensor dropout(const Operand& key, const Operand& x, double rate) {
 }
 
 FUSILE_FIELDS(GeluOptions, approximate)
+FUSILE_FIELDS(SoftplusOptions, beta)
 
 FUSILE_OP(nn::linear, "x, weight, bias=None", "`x @ weight.T + bias`.");
 FUSILE_OP(nn::embedding, "indices, table", "The rows of `table` at `indices`, none negative.");
@@ -88,6 +101,7 @@ FUSILE_OP(nn::conv1d, "x, weight, bias=None", "`conv1d`, and a bias for each cha
 FUSILE_OP(nn::conv2d, "x, weight, bias=None", "`conv2d`, and a bias for each channel.");
 FUSILE_OP(nn::gelu, "x", "`x` times the normal distribution function of `x`.");
 FUSILE_OP(nn::silu, "x, /", "`x * sigmoid(x)`.", elementwise);
+FUSILE_OP(nn::softplus, "x", "`log(1 + exp(beta * x)) / beta`, without overflow.");
 FUSILE_OP(nn::dropout, "key, x, rate",
           "Zeroes each element with the chance `rate`, and scales the rest to keep the mean.");
 

@@ -72,11 +72,13 @@ def approximate_gelu(x):
     return x * (inner.apply(np.tanh) + 1) * 0.5
 
 
-@recipe("nn.gelu nn.silu", FLOAT)
+@recipe("nn.gelu nn.silu nn.softplus", FLOAT)
 def activated(d, op, dtype):
     x = d.operand(dtype, within=(-6, 6))
     if op == "nn.silu":
         return d.call(op, composite(lambda v: v * v.apply(BEYOND_NUMPY["sigmoid"]), x), x)
+    if op == "nn.softplus":
+        return d.call(op, composite(lambda v: v.apply(lambda z: np.logaddexp(z, 0)), x), x)
     approximate = d.chance()
     result = composite(approximate_gelu if approximate else exact_gelu, x)
     return d.call(op, result, x, approximate=approximate)
