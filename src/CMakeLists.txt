@@ -20,7 +20,7 @@ set_target_properties(fusile PROPERTIES UNITY_BUILD_MODE GROUP)
 # The kernel language's overloads would hide which function an op's name means.
 set_source_files_properties(ops/lambdas.cpp PROPERTIES UNITY_GROUP lambdas)
 # Optimising the JSON library takes as long as a whole layer, and no hot path uses it.
-set_source_files_properties(plan/plan.cpp io/chrome_trace.cpp io/safetensors_header.cpp io/shards.cpp
+set_source_files_properties(io/chrome_trace.cpp io/safetensors_header.cpp io/shards.cpp
     PROPERTIES COMPILE_OPTIONS -O0)
 add_library(fusile::fusile ALIAS fusile)
 fusile_configure_target(fusile)

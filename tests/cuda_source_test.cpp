@@ -6,6 +6,7 @@
 #include "api/evaluate.hpp"
 #include "base/os/thread_pool.hpp"
 #include "compile/backend.hpp"
+#include "graph/passes/pipeline.hpp"
 #include "kernel/passes/pipeline.hpp"
 #include "schedule/planner.hpp"
 #include "support/errors.hpp"
@@ -32,7 +33,9 @@ protected:
     std::vector<ir::Kernel> kernels_of(const std::vector<Tensor>& tensors) const {
         const graph::Program program =
             capture(nodes_by_device(tensors).front(), Keep::reductions).program;
-        std::vector<ir::Kernel> kernels = schedule::draft_plan(program, target_, {}).kernels;
+        graph::ScalarGuards guards;
+        std::vector<ir::Kernel> kernels =
+            schedule::draft_plan(run_passes(program, target_, {}, guards), target_, {}).kernels;
         for (ir::Kernel& kernel : kernels) kernel = lower::lower(kernel, target_);
         return kernels;
     }

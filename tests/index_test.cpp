@@ -9,11 +9,11 @@ namespace fusile::testing {
 namespace {
 
 std::int64_t value_at(const graph::Index& index, const Shape& variables) {
-    std::int64_t sum = index.offset();
+    std::int64_t sum = index.offset().value();
     for (const auto& [digit, scale] : index.terms()) {
         const std::int64_t source =
             digit.nested ? value_at(*digit.nested, variables) : variables[digit.variable];
-        sum += source / digit.divisor % digit.extent * scale;
+        sum += (source / digit.divisor % digit.extent * scale).value();
     }
     return sum;
 }

@@ -227,7 +227,8 @@ TEST(LongSums, KeepFewOfTheirTermsAlive) {
     }
     for (const Tensor& result : {whole, total}) {
         const graph::Program program = capture({&node_of(result), 1}, Keep::nothing).program;
-        const auto slots = schedule::draft_for(program, result.device(), {}).plan.slot_bytes;
+        const auto slots =
+            Dims(schedule::GuardedDraft(program, {result.device()}).draft.plan.slot_bytes).values();
         EXPECT_LE(std::reduce(slots.begin(), slots.end()), 13 * whole.nbytes());
     }
 }

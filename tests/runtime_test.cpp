@@ -107,28 +107,6 @@ TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {
 
 using Plans = OnEveryDevice;
 
-TEST_P(Plans, RunAfterBeingSaved) {
-    const Tensor result = sum(take(tensor<float>({1, 2, 3}), tensor<int>({2, 2, 0})) * 2) +
-                          sum(matmul(eye(17), eye(17))) +
-                          sum(conv1d(ones({1, 1, 4}), ones({3, 1, 2})));
-    const Capture captured = capture({&node_of(result), 1}, Keep::reductions);
-    std::string saved =
-        runtime::save_plan(schedule::executable_for(captured.program, device(), {})->plan());
-
-    const runtime::Executable loaded(runtime::load_plan(saved), context_of(device()).allocator());
-    float total = 0;
-    context_of(device()).driver().download(
-        &total, loaded.run(captured.inputs, captured.scalars).outputs.at(0)->memory());
-    EXPECT_EQ(total, 14 + 17 + 18);
-
-    SmallDriver other;
-    runtime::Allocator elsewhere(other, "small");
-    EXPECT_ERROR(runtime::Executable(runtime::load_plan(saved), elsewhere), DeviceError,
-                 "cannot run");
-    saved.pop_back();
-    EXPECT_ERROR(runtime::load_plan(saved), ValueError, "damaged");
-}
-
 TEST_P(Plans, ShareTheirTemporaries) {
     const OptionsScope scope({.fuse = false});
     const Tensor x = tensor(std::vector<float>(1000));

@@ -8,6 +8,7 @@
 #include <fusile/custom_rules.hpp>
 #include <fusile/defaults.hpp>
 #include <fusile/device.hpp>
+#include <fusile/dim.hpp>
 #include <fusile/dist.hpp>
 #include <fusile/dtype.hpp>
 #include <fusile/elementwise.hpp>
@@ -17,6 +18,7 @@
 #include <fusile/factorisations.hpp>
 #include <fusile/fft.hpp>
 #include <fusile/grad.hpp>
+#include <fusile/graph.hpp>
 #include <fusile/indexing.hpp>
 #include <fusile/interop.hpp>
 #include <fusile/io.hpp>

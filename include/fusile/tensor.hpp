@@ -13,6 +13,7 @@
 #include <fusile/call_site.hpp>
 #include <fusile/defaults.hpp>
 #include <fusile/device.hpp>
+#include <fusile/dim.hpp>
 #include <fusile/dtype.hpp>
 #include <fusile/scalar.hpp>
 #include <fusile/shape.hpp>
@@ -36,13 +37,20 @@ public:
     /// False until it is assigned, and after it is moved from.
     bool has_value() const { return node_ != nullptr; }
 
-    const Shape& shape() const;
+    /// These read sizes as integers, so they throw ShapeError for one that is symbolic.
+    const Shape& shape(CallSite site = CallSite::current()) const;
     /// The extent of one axis, which may be negative.
-    std::int64_t shape(int axis) const;
-    int ndim() const;
+    std::int64_t shape(int axis, CallSite site = CallSite::current()) const;
     /// The number of elements.
-    std::int64_t size() const;
-    std::int64_t nbytes() const;
+    std::int64_t size(CallSite site = CallSite::current()) const;
+    std::int64_t nbytes(CallSite site = CallSite::current()) const;
+
+    /// The same as Dims, which under `export_graph` may be symbolic.
+    const Dims& dims() const;
+    const Dim& dim(int axis, CallSite site = CallSite::current()) const;
+    Dim count() const;
+
+    int ndim() const;
     DType dtype() const;
     Device device() const;
 

@@ -10,6 +10,8 @@
 #include "base/os/thread_pool.hpp"
 #include "base/types/error.hpp"
 #include "compile/kernel_cache.hpp"
+#include "graph/passes/copies.hpp"
+#include "graph/passes/pipeline.hpp"
 #include "kernel/ir/encoding.hpp"
 #include "kernel/passes/pipeline.hpp"
 #include "schedule/planner.hpp"
@@ -34,7 +36,10 @@ public:
         set_options(before);
         agree_on_signature(definition, traced.ports);
 
-        schedule::Draft draft = schedule::draft_plan(traced.program, tools_.target, chosen);
+        graph::ScalarGuards unused;  // the scalars are final
+        const graph::Program program = with_own_outputs(
+            run_passes(traced.program, tools_.target, chosen, unused), traced.states);
+        schedule::Draft draft = schedule::draft_plan(program, tools_.target, chosen);
         // A CPU runs the whole routine in one mode.
         const bool flushes_subnormals = std::ranges::all_of(
             draft.kernels, [](const ir::Kernel& x) { return x.float_mode.flushes_subnormals; });
@@ -124,7 +129,7 @@ private:
         std::multimap<std::int64_t, Home*, std::greater<>> by_size;
         for (std::size_t slot = 0; slot < routine.homes.size(); ++slot) {
             if (routine.homes[slot].kind == Home::Kind::temporary)
-                by_size.emplace(plan.slot_bytes[slot], &routine.homes[slot]);
+                by_size.emplace(plan.slot_bytes[slot].value(), &routine.homes[slot]);
         }
         for (const auto& [bytes, home] : by_size) {
             home->number = static_cast<int>(routine.temporaries.size());

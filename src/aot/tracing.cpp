@@ -5,7 +5,7 @@
 
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
-#include "graph/passes/copies.hpp"
+
 #include "transforms/closure.hpp"
 
 namespace fusile::aot {
@@ -74,9 +74,9 @@ TracedGraph trace_graph(const Definition& definition, const Target& target) {
     const graph::Program& program = closure.body().program;
     if (program.outputs.empty()) throw ValueError("it has no result and no state");
 
-    std::vector<bool> is_writable(traced.states, true);
-    is_writable.resize(examples.size() + closure.captured.size());
-    traced.program = with_own_outputs(with_own_bases(program, is_writable), traced.states);
+    traced.program = program;
+    for (int state = 0; state < traced.states; ++state)
+        traced.program.operations[state].primitive = graph::Input{.is_writable = true};
     traced.constants = std::move(closure.captured);
     return traced;
 }

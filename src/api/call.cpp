@@ -47,9 +47,6 @@ std::vector<graph::TensorType> one_result(graph::TensorType type) {
     return types;
 }
 
-thread_local const Call* outermost_call = nullptr;
-thread_local CallSite site_of_latest_call;
-
 graph::TraceId enter_trace(const graph::Origin& origin) {
     TensorTrace* trace = TensorTrace::innermost();
     if (trace == nullptr) return 0;
@@ -60,27 +57,26 @@ graph::TraceId enter_trace(const graph::Origin& origin) {
 }  // namespace
 
 Call::Call(const char* op, CallSite site)
-    : origin_(outermost_call != nullptr ? outermost_call->origin_
-                                        : graph::Origin{op, site, numerics()}),
-      outer_(outermost_call) {
-    if (outermost_call == nullptr) outermost_call = this;
-    site_of_latest_call = origin_.site;
+    : origin_(current_origin != nullptr ? *current_origin : graph::Origin{op, site, numerics()}),
+      outer_(current_origin) {
+    if (current_origin == nullptr) current_origin = &origin_;
+    fusile::latest_site = origin_.site;
 }
 
 Call::Call(const graph::Origin& origin)
-    : origin_(origin), outer_(std::exchange(outermost_call, this)) {
+    : origin_(origin), outer_(std::exchange(current_origin, &origin_)) {
     // A pullback may be the first to add in any order, and be called long after its function.
     origin_.numerics.deterministic |= numerics().deterministic;
-    site_of_latest_call = origin_.site;
+    fusile::latest_site = origin_.site;
 }
 
-CallSite Call::latest_site() { return site_of_latest_call; }
+CallSite Call::latest_site() { return fusile::latest_site; }
 
-Call::~Call() { outermost_call = outer_; }
+Call::~Call() { current_origin = outer_; }
 
-CallersCode::CallersCode() : outer_(std::exchange(outermost_call, nullptr)) {}
+CallersCode::CallersCode() : outer_(std::exchange(current_origin, nullptr)) {}
 
-CallersCode::~CallersCode() { outermost_call = outer_; }
+CallersCode::~CallersCode() { current_origin = outer_; }
 
 Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
                     IndexChecks checks) const {
@@ -94,31 +90,31 @@ Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device de
 }
 
 Tensor Call::leaf(graph::Primitive primitive, graph::TensorType type, Device device) const {
-    if (checked_size(op(), type.shape) == 0) return stored(nullptr, std::move(type), device);
+    if (is_zero(checked_size(op(), type.shape))) return stored(nullptr, std::move(type), device);
     return tensor_of(std::make_shared<graph::Node>(std::move(primitive), std::vector<graph::Edge>(),
                                                    one_result(std::move(type)), device, origin_,
                                                    enter_trace(origin_)));
 }
 
-Tensor Call::filled(Number value, const Shape& shape, Device device) const {
+Tensor Call::filled(Number value, const Dims& shape, Device device) const {
     return leaf(graph::Constant{value, false}, {value.dtype, shape}, device);
 }
 
-Tensor Call::constant(Number value, const Shape& shape, Device device) const {
+Tensor Call::constant(Number value, const Dims& shape, Device device) const {
     return leaf(graph::Constant{value}, {value.dtype, shape}, device);
 }
 
 Tensor Call::constant_like(Scalar value, const Tensor& model) const {
-    return constant(Number::from(value, model.dtype()), model.shape(), model.device());
+    return constant(Number::from(value, model.dtype()), model.dims(), model.device());
 }
 
-Tensor Call::iota(DType dtype, const Shape& shape, Device device) const {
+Tensor Call::iota(DType dtype, const Dims& shape, Device device) const {
     return leaf(graph::Iota{}, {dtype, shape}, device);
 }
 
 Tensor Call::positions(const Tensor& x, int axis) const {
-    Shape shape(x.ndim(), 1);
-    shape[axis] = x.shape(axis);
+    Dims shape(x.ndim(), 1);
+    shape[axis] = x.dim(axis);
     return iota(position_dtype(shape[axis]), shape, x.device());
 }
 
@@ -134,26 +130,26 @@ Tensor Call::as_strided(const Tensor& x, const graph::Layout& layout) const {
 Tensor Call::cast(const Tensor& x, DType dtype) const {
     if (const graph::Weak* number = as_weak(x)) return in_dtype(*this, *number, dtype, x.device());
     if (x.dtype() == dtype) return x;
-    return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.shape()}});
+    return add(graph::Elementwise{ir::Op::cast}, {&x, 1}, {{dtype, x.dims()}});
 }
 
-Tensor Call::reshape(const Tensor& x, const Shape& shape) const {
-    return x.shape() == shape ? x : add(graph::Reshape{}, {&x, 1}, {{x.dtype(), shape}});
+Tensor Call::reshape(const Tensor& x, const Dims& shape) const {
+    return known_equal(x.dims(), shape) ? x : add(graph::Reshape{}, {&x, 1}, {{x.dtype(), shape}});
 }
 
-Tensor Call::expand(const Tensor& x, const Shape& shape) const {
-    if (checked_size(op(), shape) == x.size()) return reshape(x, shape);
+Tensor Call::expand(const Tensor& x, const Dims& shape) const {
+    if (known_equal(checked_size(op(), shape), x.count())) return reshape(x, shape);
     return add(graph::Expand{}, {&x, 1}, {{x.dtype(), shape}});
 }
 
 Tensor Call::detach(const Tensor& x) const {
-    return awaits_transform({&x, 1}) ? add(graph::Detach{}, {&x, 1}, {{x.dtype(), x.shape()}}) : x;
+    return awaits_transform({&x, 1}) ? add(graph::Detach{}, {&x, 1}, {{x.dtype(), x.dims()}}) : x;
 }
 
 Tensor Call::apply(ir::Op op, std::span<const Tensor> operands) const {
     const DType dtype = operands.back().dtype();
     return add(graph::Elementwise{op}, operands,
-               one_result({ir::result_dtype(op, {&dtype, 1}), operands[0].shape()}));
+               one_result({ir::result_dtype(op, {&dtype, 1}), operands[0].dims()}));
 }
 
 std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
@@ -187,7 +183,7 @@ Tensor Call::add(graph::Primitive primitive, std::span<const Tensor> operands,
                  std::vector<graph::TensorType> results) const {
     const Device device = operands[0].device();
     for (const Tensor& operand : operands) require_same_device(operands[0], operand);
-    if (checked_size(op(), results[0].shape) == 0)
+    if (is_zero(checked_size(op(), results[0].shape)))
         return stored(nullptr, std::move(results[0]), device);
     return tensor_of(add_node(std::move(primitive), operands, std::move(results), device));
 }
@@ -202,7 +198,7 @@ std::vector<Tensor> Call::add_all(graph::Primitive primitive, std::span<const Te
 }
 
 void Call::require_same_device(const Tensor& a, const Tensor& b) const {
-    if (a.device() == b.device()) return;
+    if (a.device() == b.device() || is_exporting()) return;
     fail<DeviceError>("{}: one tensor is on {} and another on {}; move one with .to(device)", op(),
                       a.device().name(), b.device().name());
 }

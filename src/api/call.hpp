@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,7 +17,12 @@
 namespace fusile {
 
 /// Holds the numbers up to `extent`.
-inline DType position_dtype(std::int64_t extent) { return fits(extent, int32) ? int32 : int64; }
+inline DType position_dtype(const Dim& extent) {
+    constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+    const bool can_guard = sizes::Assumptions::innermost() != nullptr;
+    return (can_guard ? assume_at_most(extent, most) : always_at_most(extent, most)) ? int32
+                                                                                     : int64;
+}
 
 /// One call of a public op. It adds the op's primitives to the graph under the op's name, the
 /// caller's line and the options in force. Arguments are already checked; only their devices are
@@ -48,12 +54,12 @@ public:
     /// Any primitive that has no operand.
     Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
     /// A tensor that the caller asked for, with one value everywhere.
-    Tensor filled(Number value, const Shape& shape, Device device) const;
+    Tensor filled(Number value, const Dims& shape, Device device) const;
     /// A number, broadcast.
-    Tensor constant(Number value, const Shape& shape, Device device) const;
+    Tensor constant(Number value, const Dims& shape, Device device) const;
     /// A constant of the dtype, shape and device of `model`.
     Tensor constant_like(Scalar value, const Tensor& model) const;
-    Tensor iota(DType dtype, const Shape& shape, Device device) const;
+    Tensor iota(DType dtype, const Dims& shape, Device device) const;
     /// The positions along one axis of `x`, in a shape that broadcasts to it. They are int32 if
     /// they fit.
     Tensor positions(const Tensor& x, int axis) const;
@@ -62,8 +68,8 @@ public:
 
     /// These return `x` itself where it needs no change.
     Tensor cast(const Tensor& x, DType dtype) const;
-    Tensor reshape(const Tensor& x, const Shape& shape) const;
-    Tensor expand(const Tensor& x, const Shape& shape) const;
+    Tensor reshape(const Tensor& x, const Dims& shape) const;
+    Tensor expand(const Tensor& x, const Dims& shape) const;
     Tensor detach(const Tensor& x) const;
     /// The elements that lie so among those of `x`.
     Tensor as_strided(const Tensor& x, const graph::Layout& layout) const;
@@ -92,7 +98,7 @@ private:
                                           Device device) const;
 
     graph::Origin origin_;
-    const Call* outer_;
+    const Origin* outer_;
 };
 
 /// While it lives, calls have their own names and lines again.
@@ -104,7 +110,7 @@ public:
     CallersCode& operator=(const CallersCode&) = delete;
 
 private:
-    const Call* outer_;
+    const Origin* outer_;
 };
 
 }  // namespace fusile

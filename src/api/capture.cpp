@@ -1,12 +1,10 @@
 #include "api/capture.hpp"
 
 #include "api/tracing.hpp"
-#include "graph/passes/copies.hpp"
 
 namespace fusile {
 namespace {
 
-using graph::is;
 using graph::ValueId;
 
 class Capturer {
@@ -21,7 +19,7 @@ public:
             visit->node().is_evaluated() ? add_input(*visit) : add_operation(*visit);
             if (visit->is_result) add_result(*visit);
         }
-        if (choices.has_updates) give_updates_their_bases();
+        if (choices.has_updates) offer_bases();
         capture_.keeps_any = choices.keeps_any;
         for (const Visit* visit : choices.states) capture_.states.push_back(*visit->pointer);
         capture_.shared_bases = std::move(choices.shared_bases);
@@ -60,8 +58,8 @@ private:
         if (!capture_.status) capture_.status = std::make_shared<StatusWords>();
         const graph::Node& node = visit.node();
         const std::vector<graph::Edge>& operands = node.operands();
-        const Shape indexed =
-            operands.empty() ? Shape() : operands[0].node->types()[operands[0].result].shape;
+        const Dims indexed =
+            operands.empty() ? Dims() : operands[0].node->types()[operands[0].result].shape;
         for (graph::CheckSite& site : check_sites(node.primitive(), indexed, node.origin()))
             visit.checks.push_back(std::make_shared<IndexCheck>(
                 IndexCheck{capture_.status, check_count_++, std::move(site)}));
@@ -75,25 +73,18 @@ private:
         capture_.results.push_back({*visit.pointer, visit.checks});
     }
 
-    void give_updates_their_bases() {
+    void offer_bases() {
         graph::Program& program = capture_.program;
-        std::vector<bool> is_writable(program.values.size());
-        std::vector<const Visit*> sources;  // by input
-        for (const Visit* visit : traversal_.order()) {
+        for (int input = 0; const Visit* visit : traversal_.order()) {
             if (!visit->node().is_evaluated()) continue;
-            for (int result = 0; result < std::ssize(visit->node().types()); ++result) {
-                is_writable[visit->first_result + result] =
-                    visit->is_base && !visit->is_needed_later &&
-                    is_unshared(capture_.inputs[sources.size()]);
-                sources.push_back(visit);
+            for (int result = 0; result < std::ssize(visit->node().types()); ++result, ++input) {
+                if (!visit->is_base || visit->is_needed_later ||
+                    !is_unshared(capture_.inputs[input]))
+                    continue;
+                program.operations[program.values[visit->first_result + result].operation]
+                    .primitive = graph::Input{.is_writable = true};
+                capture_.donors.push_back({*visit->pointer, input});
             }
-        }
-        program = with_own_bases(std::move(program), is_writable);
-        for (int input = 0; const graph::Operation& operation : program.operations) {
-            if (!is<graph::Input>(operation.primitive)) continue;
-            if (program.overwriter_of(operation.first_result))
-                capture_.donors.push_back({*sources[input]->pointer, input});
-            ++input;
         }
     }
 

@@ -20,7 +20,7 @@ struct Capture {
         IndexChecks checks;
     };
 
-    /// An input that the program overwrites.
+    /// An input that the program may overwrite.
     struct Donor {
         NodePtr node;
         int input = 0;

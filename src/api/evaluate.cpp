@@ -71,9 +71,13 @@ IndexChecks run_captured(Capture& captured, Destinations* destinations) {
         std::ranges::any_of(captured.program.operations, graph::is<graph::Launch>,
                             &graph::Operation::primitive))
         throw ValueError("a graph's kernel is written for its target, and cannot run in the build");
-    const auto executable = schedule::executable_for(
-        captured.program, captured.results[0].node->device(), options(),
-        destinations != nullptr ? destinations->alignment() : schedule::Alignment::of_allocations);
+    const auto executable =
+        schedule::executable_for(captured.program, captured.scalars,
+                                 {captured.results[0].node->device(), options(),
+                                  destinations != nullptr ? destinations->alignment()
+                                                          : schedule::Alignment::of_allocations});
+    std::erase_if(captured.donors,
+                  [&](const Capture::Donor& x) { return !executable->overwrites(x.input); });
 
     std::vector<std::vector<graph::Edge>> released;  // destroyed after the locks are
     std::optional<Claim> claim;
@@ -104,18 +108,6 @@ IndexChecks run_captured(Capture& captured, Destinations* destinations) {
     }
     for (const NodePtr& node : captured.states) node->set_may_be_state(true);
     return of_written;
-}
-
-// Whether `work` ends without an error of its own. An interrupt is passed on.
-bool succeeds(const auto& work) {
-    const std::int64_t interrupts = interrupt_count();
-    try {
-        work();
-        return true;
-    } catch (const Error&) {
-        if (interrupt_count() != interrupts) throw;
-        return false;
-    }
 }
 
 // Pending work that reads the bases of some updates would make each of them copy its base. It is

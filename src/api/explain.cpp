@@ -21,12 +21,14 @@ Explanation explain(const std::vector<Tensor>& tensors) {
     Explanation explanation;
     for (const auto& nodes : nodes_by_device(tensors)) {
         const Device device = nodes[0]->device();
-        schedule::Draft draft = schedule::draft_for(pending_program(nodes), device, options());
+        schedule::Draft draft =
+            schedule::GuardedDraft(pending_program(nodes), {device, options()}).draft;
+        sizes::Substitution unchanged;
         auto report = draft.reports.begin();
         for (const int place : draft.reported_steps()) {
+            KernelReport& kernel = explanation.kernels.emplace_back(report++->at(unchanged));
             if (const auto* launch = std::get_if<runtime::LaunchStep>(&draft.plan.steps[place]))
-                report->source = context_of(device).kernels().source(draft.kernels[launch->kernel]);
-            explanation.kernels.push_back(std::move(*report++));
+                kernel.source = context_of(device).kernels().source(draft.kernels[launch->kernel]);
         }
     }
     return explanation;

@@ -94,7 +94,7 @@ void require_passed(const IndexChecks& checks) {
     }
     const bool is_saturated = index == Limits::max() || index == Limits::min();
     throw_bad_index(site.origin, fmt::format("{}{}", index, is_saturated ? " or beyond" : ""),
-                    site.extent, site.counts_from_end);
+                    site.extent.value(), site.counts_from_end);
 }
 
 void throw_bad_index(const graph::Origin& origin, const std::string& index, std::int64_t extent,

@@ -18,11 +18,12 @@ namespace {
 std::pair<std::int64_t, std::int64_t> reach_of(const graph::Layout& layout) {
     std::pair<std::int64_t, std::int64_t> reach;
     for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
-        const std::int64_t stride = layout.strides[axis];
-        const std::int64_t room = (max_elements - reach.first - reach.second) / layout.shape[axis];
+        const std::int64_t stride = layout.strides[axis].value();
+        const std::int64_t extent = layout.shape[axis].value();
+        const std::int64_t room = (max_elements - reach.first - reach.second) / extent;
         if (stride > room || stride < -room)
             fail<ValueError>("borrow: the stride {} reaches past 2^59 elements", stride);
-        (stride < 0 ? reach.first : reach.second) += std::abs(stride) * (layout.shape[axis] - 1);
+        (stride < 0 ? reach.first : reach.second) += std::abs(stride) * (extent - 1);
     }
     return reach;
 }
@@ -45,7 +46,8 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, Device device,
               BorrowOptions options) {
     const Call call("borrow", CallSite());
     const std::int64_t size = checked_size(call.op(), shape);
-    graph::Layout layout{shape, options.strides.value_or(contiguous_strides(shape))};
+    graph::Layout layout{shape,
+                         options.strides ? Dims(*options.strides) : contiguous_strides(shape)};
     if (layout.strides.size() != shape.size()) {
         fail<ShapeError>("borrow: {} strides were given for shape {}", layout.strides.size(),
                          format_shape(shape));
@@ -63,7 +65,7 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, Device device,
     if (driver.target().processor != Processor::cpu)
         start -= start % runtime::buffer_alignment(driver.target());
     layout.offset = (std::bit_cast<std::intptr_t>(data) - start) / bytes_of(dtype);
-    const std::int64_t length = layout.offset + above + 1;
+    const std::int64_t length = layout.offset.value() + above + 1;
     auto buffer = std::make_shared<runtime::Buffer>(
         context_of(device).allocator(),
         runtime::Memory{std::bit_cast<void*>(start), length * bytes_of(dtype)},

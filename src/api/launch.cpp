@@ -240,7 +240,7 @@ private:
         const std::int64_t value = what == Of::global_size ? counts_[axis] * variant_.group[axis]
                                    : what == Of::size      ? element_count(shapes_[i])
                                    : what == Of::extent    ? shapes_[i][axis]
-                                                           : contiguous_strides(shapes_[i])[axis];
+                                                           : contiguous_strides(shapes_[i])[axis].value();
         if (!fits(what == Of::size && dtype == int32 ? value * width_of(i) : value, dtype)) {
             refuse(
                 "an id or a size reaches {}, which does not fit {}; use global_id<std::int64_t>() "

@@ -69,7 +69,7 @@ public:
                 Component& component = all[leader_of(place)];
                 component.tensors.push_back(*node);
                 for (const graph::TensorType& type : (*node)->types())
-                    component.result_bytes += static_cast<double>(type.bytes());
+                    component.result_bytes += static_cast<double>(type.bytes().value());
             } else if (!is_held && (*node)->is_evaluated()) {
                 all[leader_of(place)].pinned_bytes += freeable_bytes(**node);
             }

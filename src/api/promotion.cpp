@@ -70,11 +70,12 @@ Frame common_frame(const Call& call, Operands operands) {
     if (found == operands.end()) found = std::ranges::find_if(operands, is_tensor);
     const Tensor& first =
         (*(found != operands.end() ? found : operands.begin()))->tensor(call.op());
-    Frame frame{first.device(), first.shape()};
+    Frame frame{first.device(), first.dims()};
     for (const Operand* operand : operands) {
         if (!is_tensor(operand)) continue;
-        const Shape& shape = operand->tensor(call.op()).shape();
-        if (shape != frame.shape) frame.shape = broadcast_shapes(call.op(), frame.shape, shape);
+        const Dims& shape = operand->tensor(call.op()).dims();
+        if (!known_equal(shape, frame.shape))
+            frame.shape = broadcast_shapes(call.op(), frame.shape, shape);
     }
     return frame;
 }

@@ -35,7 +35,7 @@ Number number_as(const Call& call, Scalar number, DType dtype);
 /// Where an op's result is, and its shape.
 struct Frame {
     Device device;
-    Shape shape;
+    Dims shape;
 };
 
 Tensor number_everywhere(const Call& call, Scalar number, DType dtype, const Frame& frame);

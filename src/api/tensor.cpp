@@ -22,11 +22,29 @@ const std::shared_ptr<graph::Node>& Tensor::node() const {
         "a tensor is used that has no value: it was never assigned, or was moved from");
 }
 
-const Shape& Tensor::shape() const { return node()->types()[result_].shape; }
-std::int64_t Tensor::shape(int axis) const { return shape()[resolve_axis("shape", axis, shape())]; }
-int Tensor::ndim() const { return static_cast<int>(shape().size()); }
-std::int64_t Tensor::size() const { return element_count(shape()); }
-std::int64_t Tensor::nbytes() const { return size() * bytes_of(dtype()); }
+const Shape& Tensor::shape(CallSite site) const { return node()->fixed_shape(result_, site); }
+
+std::int64_t Tensor::shape(int axis, CallSite site) const {
+    return dims()[resolve_axis("shape", axis, dims())].value(site);
+}
+
+std::int64_t Tensor::size(CallSite site) const { return count().value(site); }
+
+std::int64_t Tensor::nbytes(CallSite site) const { return size(site) * bytes_of(dtype()); }
+
+const Dims& Tensor::dims() const { return node()->types()[result_].shape; }
+
+// A comparison of the result cannot tell its own line, and this is most likely the one.
+const Dim& Tensor::dim(int axis, CallSite site) const {
+    const Dim& extent = dims()[resolve_axis("dim", axis, dims())];
+    if (extent.is_symbolic() && current_origin == nullptr) latest_site = site;
+    return extent;
+}
+
+Dim Tensor::count() const { return element_count(dims()); }
+
+int Tensor::ndim() const { return static_cast<int>(dims().size()); }
+
 DType Tensor::dtype() const { return node()->types()[result_].dtype; }
 Device Tensor::device() const { return node()->device(); }
 

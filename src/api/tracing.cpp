@@ -52,6 +52,13 @@ const Target& target_for(Device device) {
     return foreign_target != nullptr ? *foreign_target : context_of(device).target();
 }
 
+bool is_exporting() {
+    const TensorTrace* trace = innermost_trace;
+    while (trace != nullptr && trace->purpose() != TensorTrace::Purpose::exporting)
+        trace = trace->outer();
+    return trace != nullptr;
+}
+
 bool awaits_transform(std::span<const Tensor> operands) {
     if (innermost_trace != nullptr && innermost_trace->purpose() == TensorTrace::Purpose::planning)
         return false;

@@ -14,7 +14,7 @@ namespace fusile {
 /// While it lives, the nodes that this thread makes are born in a new trace.
 class TensorTrace {
 public:
-    enum class Purpose : std::uint8_t { transforming, planning };
+    enum class Purpose : std::uint8_t { transforming, planning, exporting };
 
     explicit TensorTrace(Purpose purpose);
     ~TensorTrace();
@@ -26,6 +26,7 @@ public:
 
     graph::TraceId id() const { return id_; }
     Purpose purpose() const { return purpose_; }
+    const TensorTrace* outer() const { return outer_; }
 
     /// Throws ValueError once the trace has too many, and lets an interrupt end a long one.
     void count_node(const graph::Origin& origin);
@@ -72,6 +73,9 @@ private:
 
 /// What an op on this device is being written for.
 const Target& target_for(Device device);
+
+/// Whether this thread is making a Graph, which has no device, perhaps inside further transforms.
+bool is_exporting();
 
 /// Whether a transform may yet meet an op on these, which should then keep its general form.
 bool awaits_transform(std::span<const Tensor> operands);

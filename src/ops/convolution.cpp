@@ -54,8 +54,8 @@ std::int64_t transposed_extent(const Call& call, const Convolution::Axis& axis,
         fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
                          std::max(axis.stride, axis.dilation) - 1);
     }
-    const std::int64_t extent = checked_size(call.op(), {axis.input, axis.stride}) - axis.stride +
-                                span_of(axis) + extra - 2 * axis.padding;
+    const std::int64_t extent = checked_size(call.op(), Shape{axis.input, axis.stride}) -
+                                axis.stride + span_of(axis) + extra - 2 * axis.padding;
     if (extent < 1)
         fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
                          axis.padding);
@@ -145,7 +145,8 @@ Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
         if (conv.outputs_per_group <= max_untiled_outputs && !conv.is_transposed)
             return call.reshape(sum_over_windows(call, images, weights, conv), shape);
     }
-    return call.add(graph::Conv{conv}, operands, {{images.dtype(), shape}});
+    return call.add(graph::Conv{map_sizes(conv, [](Dim size) { return size; })}, operands,
+                    {{images.dtype(), shape}});
 }
 
 Tensor conv1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {

@@ -95,7 +95,7 @@ private:
 
     // An axis of extent 1 is dropped, which lets it broadcast. A repeated label is a diagonal.
     void add(const Tensor& operand, const Labels& labels) {
-        const std::vector<std::int64_t> strides = contiguous_strides(operand.shape());
+        const Dims strides = contiguous_strides(operand.shape());
         graph::Layout layout;
         Labels kept;
         for (std::size_t axis = 0; axis < labels.size(); ++axis) {

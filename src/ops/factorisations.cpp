@@ -48,10 +48,11 @@ std::vector<Tensor> factors_of_nothing(const Call& call, const Tensor& a,
                                        const std::vector<graph::TensorType>& types) {
     std::vector<Tensor> factors;
     for (const auto& [dtype, shape] : types) {
-        factors.push_back(
-            std::ssize(shape) == a.ndim()
-                ? call.expand(eye(shape.end()[-2], {shape.back(), 0, dtype}, a.device()), shape)
-                : full(shape, factors.size() < 2, dtype, a.device()));
+        factors.push_back(std::ssize(shape) == a.ndim()
+                              ? call.expand(eye(shape.end()[-2].value(),
+                                                {shape.back().value(), 0, dtype}, a.device()),
+                                            shape)
+                              : full(shape.values(), factors.size() < 2, dtype, a.device()));
     }
     return factors;
 }

@@ -92,7 +92,7 @@ Selection for_each_line(const Call& call, const Tensor& x, Selection selection) 
     Shape lines = x.shape();
     lines[selection.axis] = 1;
     selection.shape = selection.whole =
-        broadcast_shapes(call.op(), lines, selection.indices.shape());
+        broadcast_shapes(call.op(), lines, selection.indices.shape()).values();
     return selection;
 }
 

@@ -26,7 +26,7 @@ graph::TensorType joined_type(const Call& call, const std::vector<Tensor>& tenso
     type.shape[axis] = 0;
     for (const Tensor& tensor : tensors) {
         call.require_same_device(tensors[0], tensor);
-        Shape others = tensor.shape();
+        Dims others = tensor.dims();
         if (others.size() == type.shape.size()) others[axis] = type.shape[axis];
         if (others != type.shape) {
             fail<ShapeError>("{}: shapes {} and {} differ on more than axis {}", call.op(),
@@ -92,7 +92,7 @@ Tensor concat(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
     };
     if (tensors.size() <= max_interleaved && std::ranges::all_of(tensors, is_one_wide)) {
         Tensor chosen = call.cast(tensors[0], type.dtype);
-        Shape row(type.shape.size(), 1);
+        Dims row(type.shape.size(), 1);
         row[axis] = type.shape[axis];
         const Tensor position = call.iota(int32, row, chosen.device());
         for (std::size_t i = 1; i < tensors.size(); ++i)

@@ -52,7 +52,7 @@ Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
         batch.insert(batch.end(), {rows, columns});
         return batch;
     };
-    const Shape batch = broadcast_shapes(call.op(), batch_of(a), batch_of(b));
+    const Shape batch = broadcast_shapes(call.op(), batch_of(a), batch_of(b)).values();
     const std::int64_t depth = a.shape(-1);
     const std::int64_t columns = b.shape(-1);
     const Shape shape = matrices(batch, a.shape(-2), columns);

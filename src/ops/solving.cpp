@@ -121,7 +121,8 @@ Tensor solve(const Operand& a, const Operand& b) {
     const DType dtype = as_float(common_dtype(call, {&a, &b}));
     const Shape batch =
         broadcast_shapes(call.op(), {matrices.shape().begin(), matrices.shape().end() - 2},
-                         {sides.shape().begin(), sides.shape().end() - 2});
+                         {sides.shape().begin(), sides.shape().end() - 2})
+            .values();
     const auto prepared = [&](const Tensor& x) {
         Shape shape = batch;
         shape.insert(shape.end(), {order, x.shape(-1)});

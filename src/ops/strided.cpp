@@ -71,7 +71,7 @@ struct Sliced {
 std::optional<Sliced> slices_in(const Shape& base, const std::vector<Run>& runs,
                                 std::int64_t offset) {
     Sliced sliced{base, {}};
-    const std::vector<std::int64_t> strides = contiguous_strides(base);
+    const std::vector<std::int64_t> strides = contiguous_strides(base).values();
     auto run = runs.begin();
     for (std::size_t axis = 0; axis < base.size(); ++axis) {
         const std::int64_t first = offset / strides[axis] % base[axis];
@@ -132,7 +132,7 @@ struct BaseOrder {
 
 }  // namespace
 
-Strided Strided::whole(const Shape& shape) { return {shape, contiguous_strides(shape)}; }
+Strided Strided::whole(const Shape& shape) { return {shape, contiguous_strides(shape).values()}; }
 
 bool Strided::is_contiguous() const {
     const std::vector<Run> runs = merged(runs_of(*this));
@@ -214,7 +214,7 @@ std::optional<Strided> layout_of(const Tensor& view, const Tensor& source, const
     for (auto node = chain.rbegin(); so_far && node != chain.rend(); ++node) {
         auto [shape, strides, offset] =
             view_layout((*node)->primitive(), so_far->shape, (*node)->types()[0].shape);
-        so_far = compose(*so_far, {std::move(shape), std::move(strides), offset});
+        so_far = compose(*so_far, {shape.values(), strides.values(), offset.value()});
     }
     return so_far;
 }

@@ -126,13 +126,13 @@ Tensor broadcast_to(const Operand& x, const Shape& shape) {
 Shape broadcast_shapes(const std::vector<Shape>& shapes) {
     const Call call("broadcast_shapes", CallSite());
     Shape common;
-    for (const Shape& shape : shapes) common = broadcast_shapes(call.op(), common, shape);
+    for (const Shape& shape : shapes) common = broadcast_shapes(call.op(), common, shape).values();
     return common;
 }
 
 std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors, CallSite site) {
     const Call call("broadcast_arrays", site);
-    Shape common;
+    Dims common;
     for (const Tensor& x : tensors) common = broadcast_shapes(call.op(), common, x.shape());
     std::vector<Tensor> expanded;
     for (const Tensor& x : tensors) expanded.push_back(call.expand(x, common));
@@ -239,7 +239,7 @@ Tensor tile(const Operand& x, const std::vector<std::int64_t>& repetitions) {
     checked_size(call.op(), counts);
     const std::size_t ndim = std::max(piece.size(), counts.size());
     for (Shape* shape : {&piece, &counts}) shape->insert(shape->begin(), ndim - shape->size(), 1);
-    const std::vector<std::int64_t> strides = contiguous_strides(piece);
+    const std::vector<std::int64_t> strides = contiguous_strides(piece).values();
     graph::Layout layout;
     for (std::size_t axis = 0; axis < ndim; ++axis) {
         for (const auto& [extent, stride] :

@@ -51,7 +51,7 @@ Tensor windows_of(const Call& call, const Tensor& images,
     }
     const Tensor padded = pad(images, widths, {.value = beyond});
     const auto& [down, across] = axes;
-    const std::vector<std::int64_t> strides = contiguous_strides(padded.shape());
+    const Dims strides = contiguous_strides(padded.shape());
     return call.as_strided(padded, {{padded.shape(0), padded.shape(1), down.output, across.output,
                                      down.window, across.window},
                                     {strides[0], strides[1], strides[2] * down.stride,

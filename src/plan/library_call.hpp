@@ -6,39 +6,67 @@
 #include <variant>
 
 #include "base/types/convolution.hpp"
-#include "base/types/dtype.hpp"
+
+#include <fusile/dtype.hpp>
 
 namespace fusile::runtime {
 
 /// Where a batch of matrices lies in its buffer, in elements. Either its rows or its columns are
 /// contiguous, and they do not overlap.
-struct Matrices {
-    std::int64_t offset = 0;
-    std::int64_t batch_stride = 0;
-    std::int64_t line_stride = 0;  // from one contiguous row or column to the next
+template <class Size>
+struct BasicMatrices {
+    Size offset = 0;
+    Size batch_stride = 0;
+    Size line_stride = 0;  // from one contiguous row or column to the next
     bool is_column_major = false;
 };
 
-struct MatmulCall {
+template <class Size>
+struct BasicMatmulCall {
     DType dtype = float32;
-    std::int64_t batches = 1;
-    std::int64_t rows = 1;
-    std::int64_t columns = 1;
-    std::int64_t depth = 1;
-    Matrices left;
-    Matrices right;
+    Size batches = 1;
+    Size rows = 1;
+    Size columns = 1;
+    Size depth = 1;
+    BasicMatrices<Size> left;
+    BasicMatrices<Size> right;
     bool may_use_tf32 = false;
     bool flushes_subnormals = false;
 
-    Matrices result() const { return {0, rows * columns, columns, false}; }
+    BasicMatrices<Size> result() const { return {0, rows * columns, columns, false}; }
 };
 
-struct ConvCall {
+template <class Size>
+struct BasicConvCall {
     DType dtype = float32;
-    Convolution shape;
+    BasicConvolution<Size> shape;
     bool may_use_tf32 = false;
 };
 
-using LibraryCall = std::variant<MatmulCall, ConvCall>;
+template <class Size>
+using BasicLibraryCall = std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>>;
+
+// A plan's sizes may be symbolic. A driver gets numbers.
+using Matrices = BasicMatrices<std::int64_t>;
+using MatmulCall = BasicMatmulCall<std::int64_t>;
+using ConvCall = BasicConvCall<std::int64_t>;
+using LibraryCall = BasicLibraryCall<std::int64_t>;
+
+/// With `change` of each size.
+template <class Size, class Change>
+auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
+    using To = decltype(change(Size()));
+    if (const auto* x = std::get_if<BasicConvCall<Size>>(&call))
+        return BasicLibraryCall<To>(
+            BasicConvCall<To>{x->dtype, map_sizes(x->shape, change), x->may_use_tf32});
+    const auto& x = std::get<BasicMatmulCall<Size>>(call);
+    const auto matrices = [&](const BasicMatrices<Size>& m) {
+        return BasicMatrices<To>{change(m.offset), change(m.batch_stride), change(m.line_stride),
+                                 m.is_column_major};
+    };
+    return BasicLibraryCall<To>(BasicMatmulCall<To>{
+        x.dtype, change(x.batches), change(x.rows), change(x.columns), change(x.depth),
+        matrices(x.left), matrices(x.right), x.may_use_tf32, x.flushes_subnormals});
+}
 
 }  // namespace fusile::runtime

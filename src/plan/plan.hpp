@@ -5,10 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
+
 #include <variant>
 #include <vector>
 
+#include "base/sizes/substitution.hpp"
 #include "plan/host_calls.hpp"
 #include "plan/kernel_binary.hpp"
 #include "plan/library_call.hpp"
@@ -23,10 +24,10 @@ struct ScalarBinding {
 
 struct LaunchStep {
     int kernel = 0;
-    std::int64_t groups = 0;
-    std::int64_t work = 0;
+    Dim groups = 0;
+    Dim work = 0;
     std::vector<int> slots;
-    std::vector<std::uint64_t> arguments;
+    std::vector<Dim> arguments;  // a kernel takes the low bytes of each
     std::vector<ScalarBinding> scalars;
 };
 
@@ -36,7 +37,7 @@ struct ClearStep {
 };
 
 struct LibraryStep {
-    LibraryCall call;
+    BasicLibraryCall<Dim> call;
     std::array<int, 3> slots = {};
 };
 
@@ -55,7 +56,7 @@ struct CollectiveStep {
 /// Runs the `length` steps after it `count` times, or while the bool in `condition` is true.
 struct LoopStep {
     int length = 0;
-    std::int64_t count = 0;
+    Dim count = 0;
     int condition = -1;  // a slot, if any
     int counter = -1;    // the scalar that counts the passes, if any
     /// The slot that each pass reads a value from, and the one that it leaves the next value in.
@@ -80,9 +81,11 @@ struct Plan {
     std::string architecture;  // what the kernels were compiled for
     std::vector<KernelBinary> kernels;
     /// The size of each buffer. The first `input_count` are the caller's.
-    std::vector<std::int64_t> slot_bytes;
+    std::vector<Dim> slot_bytes;
     int input_count = 0;
     int scalar_count = 0;
+    /// The scalars that the passes made. They are numbered after those that come with a run.
+    std::vector<std::uint64_t> literals;
     std::vector<Step> steps;
     /// The slot of each result. Results may share a slot with each other or with an input.
     std::vector<int> outputs;
@@ -93,9 +96,7 @@ struct Plan {
     std::optional<int> status_slot;
 };
 
-std::string save_plan(const Plan& plan);
-
-/// Throws ValueError unless the bytes are those of `save_plan` in this version of the format.
-Plan load_plan(std::string_view bytes);
+/// The plan at other sizes.
+Plan with_sizes(Plan plan, sizes::Substitution& sizes);
 
 }  // namespace fusile::runtime

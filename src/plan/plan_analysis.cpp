@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 
+#include "base/sizes/assumptions.hpp"
 #include "base/types/overloaded.hpp"
 
 namespace fusile::runtime {
@@ -25,7 +26,7 @@ double sum_over_passes(std::span<const Step> steps, const auto& cost_of) {
         }
         if (loop->condition >= 0) return unbounded;
         if (loop->count > 0) {
-            total += static_cast<double>(loop->count) *
+            total += static_cast<double>(loop->count.value()) *
                      sum_over_passes(steps.subspan(i + 1, loop->length), cost_of);
         }
         i += loop->length;
@@ -73,8 +74,9 @@ double estimate_work(const Plan& plan) {
             work += product_of(x.batches, x.rows, x.columns, std::min(x.rows, x.columns));
         }
         if (const auto* launch = std::get_if<LaunchStep>(&step))
-            work += static_cast<double>(launch->work);
-        if (const auto* library = std::get_if<LibraryStep>(&step)) work += work_of(library->call);
+            work += static_cast<double>(launch->work.value());
+        if (const auto* library = std::get_if<LibraryStep>(&step))
+            work += work_of(map_sizes(library->call, example_of));
         return work;
     });
 }

@@ -105,9 +105,9 @@ private:
     int take(const LaunchStep& step, int /*place*/) {
         Command& command = begin_command(Command::Kind::launch, step.slots);
         command.kernel = executable_.kernels_[step.kernel].get();
-        command.groups = step.groups;
-        command.work = step.work;
-        command.arguments = step.arguments;
+        command.groups = step.groups.value();
+        command.work = step.work.value();
+        for (const Dim& argument : step.arguments) command.arguments.push_back(argument.value());
         for (const ScalarBinding binding : step.scalars)
             command.arguments[binding.argument] = arena_.scalars_[binding.scalar];
         ++launches_;
@@ -223,7 +223,8 @@ Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
     }
     for (const Step& step : plan_.steps) {
         const auto* library = std::get_if<LibraryStep>(&step);
-        calls_.emplace_back(library != nullptr ? driver.prepare(library->call) : nullptr);
+        calls_.emplace_back(
+            library != nullptr ? driver.prepare(map_sizes(library->call, example_of)) : nullptr);
         if (library == nullptr) continue;
         if (!calls_.back()) throw DeviceError("a plan calls a library that this device lacks");
         workspace_bytes_ = std::max(workspace_bytes_, calls_.back()->workspace_bytes());
@@ -234,18 +235,12 @@ Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
     overwritten_ = overwritten_inputs(plan_);
     double overwritten_bytes = 0;
     for (const int input : overwritten_.slots)
-        overwritten_bytes += static_cast<double>(plan_.slot_bytes[input]);
+        overwritten_bytes += static_cast<double>(plan_.slot_bytes[input].value());
     // A GPU's thread only fills a queue, unless a loop keeps it.
     is_long_ = (!driver.is_asynchronous() || count_repeated_steps(plan_) > max_recorded_commands) &&
                estimate_work(plan_) > std::max(max_uninterrupted_work,
                                                uninterrupted_work_per_byte * overwritten_bytes);
     find_scratch_slots();
-}
-
-Executable::Executable(Plan plan, Allocator& allocator)
-    : Executable(std::move(plan), allocator, {}) {
-    for (const KernelBinary& binary : plan_.kernels)
-        kernels_.push_back(allocator.driver().load(binary));
 }
 
 RunResult Executable::run(std::span<const BufferPtr> inputs, std::span<const std::uint64_t> scalars,
@@ -302,7 +297,7 @@ bool Executable::copy_for_interrupts(std::span<BufferPtr> inputs) const {
 
 // The workspace counts as one more slot.
 std::int64_t Executable::bytes_of_slot(int slot) const {
-    return slot < std::ssize(plan_.slot_bytes) ? plan_.slot_bytes[slot] : workspace_bytes_;
+    return slot < std::ssize(plan_.slot_bytes) ? plan_.slot_bytes[slot].value() : workspace_bytes_;
 }
 
 void Executable::find_scratch_slots() {
@@ -366,6 +361,7 @@ void Executable::fill(Arena& arena, std::span<const BufferPtr> inputs,
     arena.buffers_.resize(slots + 1);
     arena.memory_.resize(slots + 1);
     arena.scalars_.assign(scalars.begin(), scalars.end());
+    arena.scalars_.insert(arena.scalars_.end(), plan_.literals.begin(), plan_.literals.end());
     for (const BufferPtr& input : inputs) input->require_unspoilt();
     std::ranges::copy(inputs, arena.buffers_.begin());
     for (const auto [input, output] : plan_.aliases) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <span>
@@ -36,8 +37,6 @@ class Executable {
 public:
     using Kernels = std::vector<std::shared_ptr<const LoadedKernel>>;
 
-    /// Loads the plan's kernels.
-    Executable(Plan plan, Allocator& allocator);
     /// Takes the plan's kernels, already loaded. A timeline gets the steps that have labels.
     Executable(Plan plan, Allocator& allocator, Kernels kernels,
                std::map<int, StepLabel> labels = {});
@@ -54,6 +53,9 @@ public:
 
     /// Whether a run changes any of its inputs, and so cannot be stopped and started again.
     bool overwrites_inputs() const { return !overwritten_.slots.empty(); }
+    bool overwrites(int input) const {
+        return std::ranges::binary_search(overwritten_.slots, input);
+    }
     /// Puts copies in the place of those inputs.
     void copy_overwritten(std::span<BufferPtr> inputs) const;
     /// Does that if the thread can be interrupted, the run is too long to wait for, and there is

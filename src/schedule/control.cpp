@@ -13,8 +13,8 @@ constexpr int unmapped = -1;
 int counter_of(const graph::Program& body, int first_scalar) {
     for (const graph::Operation& operation : body.operations) {
         const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
-        if (constant != nullptr && constant->argument) return first_scalar;
-        first_scalar += static_cast<int>(scalars_of(operation.primitive).size());
+        if (constant != nullptr && constant->argument)
+            return first_scalar + operation.first_scalar.value();
     }
     return unmapped;
 }
@@ -23,22 +23,22 @@ int counter_of(const graph::Program& body, int first_scalar) {
 
 void plan_control(const graph::Program& program, const graph::Operation& operation,
                   FirstNumbers first, const BodyPlanner& plan_body, PlanWriter& writer) {
-    using Kind = graph::Control::Kind;
     const auto& control = std::get<graph::Control>(operation.primitive);
     std::vector<int> operands;
     for (const graph::ValueId operand : operation.operands)
         operands.push_back(writer.slot_of(program.before_reshapes(operand)));
 
-    runtime::LoopStep loop{.count = control.count,
-                           .condition = control.kind == Kind::conditional ? operands[0] : unmapped,
-                           .counter = counter_of(*control.bodies[0], first.scalar)};
+    runtime::LoopStep loop{
+        .count = control.count,
+        .condition = control.kind == graph::Control::Kind::conditional ? operands[0] : unmapped,
+        .counter = counter_of(*control.bodies[0], first.scalar)};
     const std::size_t place = writer.plan().steps.size();
     writer.plan().steps.emplace_back();
     std::vector<int> lengths;
     for (const auto& body : control.bodies) {
         Draft draft = plan_body(*body, first);
-        first.scalar += static_cast<int>(body->scalars().size());
-        first.check += static_cast<int>(body->check_sites().size());
+        first.scalar += body->scalar_count;
+        first.check += body->check_count;
 
         runtime::Plan& inner = draft.plan;
         std::vector<int> slots = operands;
@@ -59,7 +59,7 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
     }
 
     loop.length = lengths[0];
-    writer.plan().steps[place] = control.kind == Kind::branch
+    writer.plan().steps[place] = control.kind == graph::Control::Kind::branch
                                      ? runtime::BranchStep{operands[0], lengths[0], lengths[1]}
                                      : runtime::Step(std::move(loop));
 }

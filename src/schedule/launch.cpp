@@ -13,12 +13,12 @@ void plan_launch(const graph::Program& program, int operation, const Numbering& 
     require_launchable(kernel.name, launch.groups, 0, target);
     require_supported(kernel.code, "kernel " + kernel.name, target);
 
-    const double work =
-        ir::cost_of(kernel.code) * kernel.code.group_size * static_cast<double>(launch.groups);
+    const Estimate work =
+        ir::cost_of(kernel.code) * kernel.code.group_size * Estimate(launch.groups);
     runtime::LaunchStep step = Arguments(int32, 0).launch_of(launch.groups, work);
-    KernelReport report;
-    report.name = kernel.name;
-    report.schedule = "user kernel";
+    StepReport report;
+    report.kernel.name = kernel.name;
+    report.kernel.schedule = "user kernel";
     report.layout = describe_groups(launch.groups, launch.group_size);
     for (const auto& [operand, result] : kernel.bindings) {
         const graph::ValueId value =
@@ -27,14 +27,15 @@ void plan_launch(const graph::Program& program, int operation, const Numbering& 
         if (operand) report.bytes_read += program.type(value).bytes();
         if (!result) continue;
         report.bytes_written += program.type(value).bytes();
-        report.reasons.push_back(describe(program, value) + ": the program's own kernel writes it");
+        report.kernel.reasons.push_back(describe(program, value) +
+                                        ": the program's own kernel writes it");
     }
     step.arguments.resize(launch.arguments.size());
     for (int i = 0; i < std::ssize(launch.arguments); ++i)
         step.scalars.push_back({i, numbering.scalars[operation] + i});
     if (checks_indices(node.primitive)) {
         step.slots.push_back(*writer.plan().status_slot);
-        step.arguments.push_back(numbering.checks[operation]);
+        step.arguments.emplace_back(numbering.checks[operation]);
     }
     ir::Kernel code = kernel.code;
     if (kernel.watches_loops)

@@ -1,69 +1,136 @@
+// Whichever way a plan is found, it is the one that the program would get alone. So no result
+// depends on what ran before.
 #include "schedule/plan_cache.hpp"
 
-#include <map>
+#include <deque>
 
-#include "base/types/counters.hpp"
+#include "base/os/interrupts.hpp"
 #include "base/types/lru_cache.hpp"
-#include "compile/device_context.hpp"
+#include "graph/shapes/generalisation.hpp"
 
 namespace fusile::schedule {
 namespace {
 
+using ExecutablePtr = std::shared_ptr<const runtime::Executable>;
+
 constexpr std::size_t plans_in_memory = 1024;
 // A longer plan counts as several, so that the cache stays within some tens of megabytes.
 constexpr std::size_t steps_per_plan = 32;
+constexpr std::size_t families_in_memory = 256;
+constexpr std::size_t operations_per_family = 256;
+constexpr std::size_t variants_in_a_family = 64;
+// Two traces can agree with a wrong guess by chance. Four hardly do.
+constexpr std::size_t samples_in_a_family = 4;
 
-runtime::Executable compile_plan(Draft draft, Device device) {
-    std::map<int, runtime::StepLabel> labels;
-    for (auto report = draft.reports.begin(); const int place : draft.reported_steps()) {
-        labels.emplace(place, runtime::StepLabel{report->name, report->layout,
-                                                 context_of(device).unleased_device(),
-                                                 report->bytes_read + report->bytes_written});
-        ++report;
-    }
-    const auto compiled = context_of(device).kernels().get(draft.kernels);
-    runtime::Executable::Kernels loaded;
-    std::map<const compile::CompiledKernel*, int> numbers;  // launches may share a kernel
-    for (runtime::Step& step : draft.plan.steps) {
-        auto* launch = std::get_if<runtime::LaunchStep>(&step);
-        if (launch == nullptr) continue;
-        const auto& kernel = compiled[launch->kernel];
-        const auto [entry, is_new] = numbers.try_emplace(kernel.get(), std::ssize(loaded));
-        if (is_new) {
-            draft.plan.kernels.push_back(kernel->binary);
-            loaded.emplace_back(kernel, kernel->loaded.get());
+struct CachedPlan {
+    graph::ScalarGuards scalar_guards;
+    ExecutablePtr executable;
+};
+
+/// The programs that differ only in their sizes.
+class Family {
+public:
+    CachedPlan plan_for(const graph::Program& program, const Shape& sizes,
+                        std::span<const std::uint64_t> scalars, const Setting& setting) {
+        std::unique_lock lock(mutex_);
+        const auto members = members_;
+        if (std::ranges::count(samples_, sizes) == 0) samples_.push_back(sizes);
+        if (samples_.size() > samples_in_a_family) samples_.erase(samples_.begin());
+        std::vector<Shape> samples = samples_;
+        lock.unlock();
+
+        for (const auto& member : members) {
+            if (auto plan = member->plan_for(sizes, scalars)) return *plan;
         }
-        launch->kernel = entry->second;
+        std::iter_swap(std::ranges::find(samples, sizes), samples.end() - 1);
+        if (const auto member =
+                samples.size() > 1 ? generalised(program, samples, setting) : nullptr) {
+            lock.lock();
+            members_.push_front(member);
+            if (members_.size() > variants_in_a_family) members_.pop_back();
+            lock.unlock();
+            if (auto plan = member->plan_for(sizes, scalars)) return *plan;
+        }
+        const Variant variant({program, setting}, setting.device);
+        return {variant.scalar_guards(), variant.at({})};
     }
-    return {std::move(draft.plan), context_of(device).allocator(), std::move(loaded),
-            std::move(labels)};
+
+private:
+    struct Member {
+        std::optional<CachedPlan> plan_for(const Shape& sizes,
+                                           std::span<const std::uint64_t> scalars) const {
+            const Shape symbols = guess.values_in(sizes);
+            if (!variant.scalar_guards().hold(scalars) || !variant.admits(symbols) ||
+                !guess.explains(sizes))
+                return std::nullopt;
+            ExecutablePtr executable = variant.at(symbols);
+            if (!executable) return std::nullopt;
+            return CachedPlan{variant.scalar_guards(), std::move(executable)};
+        }
+
+        graph::Generalisation guess;
+        Variant variant;
+    };
+
+    // Null if planning fails. Planning for the plain sizes then gives an error that names them.
+    static std::shared_ptr<const Member> generalised(const graph::Program& program,
+                                                     std::span<const Shape> samples,
+                                                     const Setting& setting) {
+        std::optional<graph::Generalisation> guess;
+        std::optional<GuardedDraft> draft;
+        const bool is_planned = succeeds([&] {
+            guess.emplace(samples);
+            std::size_t place = 0;
+            draft.emplace(map_sizes(program, [&](const Dim&) { return guess->at(place++); }),
+                          setting, guess->symbols());
+        });
+        if (!is_planned) return nullptr;
+        return std::make_shared<const Member>(
+            Member{std::move(*guess), {std::move(*draft), setting.device}});
+    }
+
+    os::Mutex mutex_;
+    std::vector<Shape> samples_;                         // the latest last
+    std::deque<std::shared_ptr<const Member>> members_;  // the latest first
+};
+
+Digest key_of(const graph::Program& program, const Setting& setting) {
+    ByteWriter key;
+    key.write(program.signature(), setting.device.name(), setting.alignment, setting.options.fuse);
+    return key.digest();
+}
+
+CachedPlan plan_in_family(const graph::Program& program, std::span<const std::uint64_t> scalars,
+                          const Setting& setting) {
+    static auto& families = *new LruCache<std::unique_ptr<Family>>(families_in_memory);
+    Shape sizes;
+    const Digest key = key_of(map_sizes(program,
+                                        [&](const Dim& size) {
+                                            sizes.push_back(size.value());
+                                            return 0;
+                                        }),
+                              setting);
+    const auto family = families.insert(key, std::make_unique<Family>(),
+                                        1 + program.operations.size() / operations_per_family);
+
+    return (*family)->plan_for(program, sizes, scalars, setting);
 }
 
 }  // namespace
 
-Draft draft_for(const graph::Program& program, Device device, const Options& options,
-                Alignment alignment) {
-    runtime::Driver& driver = context_of(device).driver();
-    Target target = driver.target();
-    if (alignment == Alignment::of_elements) target.access_bytes = target.cache_bytes = 0;
-    return draft_plan(program, target, options, [&](const runtime::LibraryCall& call) {
-        return driver.prepare(call) != nullptr;
-    });
-}
-
-std::shared_ptr<const runtime::Executable> executable_for(const graph::Program& program,
-                                                          Device device, const Options& options,
-                                                          Alignment alignment) {
+ExecutablePtr executable_for(const graph::Program& program, std::span<const std::uint64_t> scalars,
+                             const Setting& setting) {
     // Never destroyed: at exit the drivers behind its kernels may be gone.
-    static auto& cache = *new LruCache<runtime::Executable>(plans_in_memory);
-    ByteWriter key;
-    key.write(program.signature(), device.name(), alignment, options.fuse);
-    if (auto cached = cache.find(key.digest())) return cached;
-    ++counters().plans;
-    runtime::Executable executable =
-        compile_plan(draft_for(program, device, options, alignment), device);
-    const std::size_t weight = 1 + executable.plan().steps.size() / steps_per_plan;
-    return cache.insert(key.digest(), std::move(executable), weight);
+    static auto& cache = *new LruCache<CachedPlan>(plans_in_memory);
+
+    // Plans that assume other scalars take the next keys.
+    Digest key = key_of(program, setting);
+    for (; const auto cached = cache.find(key); ++key.low) {
+        if (cached->scalar_guards.hold(scalars)) return cached->executable;
+    }
+    const CachedPlan plan = plan_in_family(program, scalars, setting);
+    cache.insert(key, plan, 1 + plan.executable->plan().steps.size() / steps_per_plan);
+    return plan.executable;
 }
 
 }  // namespace fusile::schedule

@@ -10,6 +10,14 @@ namespace fusile::schedule {
 
 using graph::ValueId;
 
+KernelReport StepReport::at(sizes::Substitution& sizes) const {
+    KernelReport report = kernel;
+    report.layout = layout.text(sizes);
+    report.bytes_read = example_of(sizes(bytes_read.truncated()));
+    report.bytes_written = example_of(sizes(bytes_written.truncated()));
+    return report;
+}
+
 std::vector<int> Draft::reported_steps() const {
     std::vector<int> places;
     for (int place = 0; const runtime::Step& step : plan.steps) {
@@ -33,19 +41,19 @@ PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
     draft_.plan.input_count = static_cast<int>(slots_.size());
 }
 
-int PlanWriter::slot_of(ValueId value, std::int64_t bytes) {
+int PlanWriter::slot_of(ValueId value, const Dim& bytes) {
     const auto [entry, is_new] =
         slots_.try_emplace(value < std::ssize(program_.values) ? program_.owner_of(value) : value);
     if (is_new) entry->second = new_slot(bytes);
     return entry->second;
 }
 
-int PlanWriter::new_slot(std::int64_t bytes) {
+int PlanWriter::new_slot(const Dim& bytes) {
     draft_.plan.slot_bytes.push_back(bytes);
     return static_cast<int>(draft_.plan.slot_bytes.size()) - 1;
 }
 
-void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report) {
+void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report) {
     kernel.float_mode = float_mode_;
     launch.kernel = static_cast<int>(draft_.kernels.size());
     draft_.plan.steps.emplace_back(std::move(launch));
@@ -53,7 +61,7 @@ void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport
     draft_.reports.push_back(std::move(report));
 }
 
-void PlanWriter::add(runtime::Step call, KernelReport report) {
+void PlanWriter::add(runtime::Step call, StepReport report) {
     draft_.plan.steps.push_back(std::move(call));
     draft_.reports.push_back(std::move(report));
 }

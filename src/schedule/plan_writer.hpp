@@ -5,17 +5,29 @@
 
 #include <fusile/explain.hpp>
 
+#include "base/sizes/estimate.hpp"
+#include "base/sizes/sized_text.hpp"
 #include "graph/ir/program.hpp"
 #include "kernel/ir/kernel.hpp"
 #include "plan/plan.hpp"
 
 namespace fusile::schedule {
 
+/// What `explain` and a profile say of a step. The fields that hold sizes are filled from the rest.
+struct StepReport {
+    KernelReport kernel;  // without its source
+    SizedText layout;
+    Estimate bytes_read = 0;
+    Estimate bytes_written = 0;
+
+    KernelReport at(sizes::Substitution& sizes) const;
+};
+
 /// A Plan whose kernels are still IR.
 struct Draft {
     runtime::Plan plan;
-    std::vector<ir::Kernel> kernels;    // one for each launch
-    std::vector<KernelReport> reports;  // one for each launch or library call, without its source
+    std::vector<ir::Kernel> kernels;  // one for each launch
+    std::vector<StepReport> reports;  // one for each launch or library call
 
     /// The step of each report.
     std::vector<int> reported_steps() const;
@@ -28,19 +40,19 @@ public:
     explicit PlanWriter(const graph::Program& program);
 
     /// Values past the program's own are temporaries.
-    int slot_of(graph::ValueId value, std::int64_t bytes);
+    int slot_of(graph::ValueId value, const Dim& bytes);
     int slot_of(graph::ValueId value) { return slot_of(value, program_.type(value).bytes()); }
-    int new_slot(std::int64_t bytes);
+    int new_slot(const Dim& bytes);
 
     /// Of the kernels that are added from here on.
     void set_float_mode(FloatMode mode) { float_mode_ = mode; }
-    void add(ir::Kernel kernel, runtime::LaunchStep launch, KernelReport report);
-    void add(runtime::Step call, KernelReport report);
+    void add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report);
+    void add(runtime::Step call, StepReport report);
     /// Appends the steps of another draft, whose slots become these.
     void splice(Draft inner, const std::vector<int>& slots);
 
     runtime::Plan& plan() { return draft_.plan; }
-    KernelReport& last_report() { return draft_.reports.back(); }
+    StepReport& last_report() { return draft_.reports.back(); }
     Draft finish() &&;
 
 private:

@@ -19,25 +19,42 @@ namespace {
 
 using graph::is;
 
+// The scalars of the ops that passes made, in a program and all its bodies.
+struct Literals {
+    /// Returns the number of the first.
+    int add(std::span<const Number> scalars) {
+        const int number = first_number + static_cast<int>(bits.size());
+        for (const Number scalar : scalars) bits.push_back(scalar.bits);
+        return number;
+    }
+
+    int first_number = 0;
+    std::vector<std::uint64_t> bits = {};
+};
+
 class Planner {
 public:
-    Planner(const Program& program, const Target& target, FirstNumbers first)
+    Planner(const Program& program, const Target& target, FirstNumbers first, Literals& literals)
         : program_(program),
           target_(target),
-          numbering_{
-              program.number_each(
-                  [](const graph::Primitive& x) { return static_cast<int>(scalars_of(x).size()); },
-                  first.scalar),
-              program.number_each(graph::count_checks, first.check)},
+          first_(first),
+          literals_(literals),
           next_value_(static_cast<ValueId>(program.values.size())),
-          writer_(program) {}
+          writer_(program) {
+        for (const Operation& x : program.operations) {
+            numbering_.scalars.push_back(x.first_scalar ? first.scalar + *x.first_scalar
+                                                        : literals.add(scalars_of(x.primitive)));
+            numbering_.checks.push_back(first.check + x.first_check);
+        }
+    }
 
     Draft run(const Options& options, const LibraryTest& has_library) {
         runtime::Plan& plan = writer_.plan();
         plan.architecture = target_.architecture;
-        plan.scalar_count = numbering_.scalars.back();
-        if (const int checks = numbering_.checks.back(); checks > numbering_.checks.front()) {
-            plan.status_slot = writer_.new_slot(checks * bytes_of(int32));
+        plan.scalar_count = program_.scalar_count;
+        if (program_.check_count > 0) {
+            plan.status_slot =
+                writer_.new_slot((first_.check + program_.check_count) * bytes_of(int32));
             plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
         const auto routine = [&](const Operation& operation) {
@@ -55,7 +72,7 @@ public:
             if (!is<graph::Matmul>(product.primitive) || reader == readers.end()) return false;
             if (!can_wait_for(product, *reader->second)) return false;
             if (!watched_words(*reader->second).empty()) return false;
-            const runtime::MatmulCall call = matmul_call(routine(product));
+            const runtime::BasicMatmulCall<Dim> call = matmul_call(routine(product));
             auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result,
                                          call.columns, target_, numbering_);
             return epilogue && !routine(product).has_library(call) &&
@@ -71,7 +88,7 @@ public:
                 plan_launch(program_, number, numbering_, target_, writer_);
             } else if (is<graph::Control>(last.primitive)) {
                 const auto plan_body = [&](const Program& body, FirstNumbers first) {
-                    return Planner(body, target_, first).run(options, has_library);
+                    return Planner(body, target_, first, literals_).run(options, has_library);
                 };
                 plan_control(program_, last,
                              {numbering_.scalars[number], numbering_.checks[number]}, plan_body,
@@ -146,12 +163,12 @@ private:
         return words;
     }
 
-    void add_to_report(KernelReport& report, const FusedGroup& group,
+    void add_to_report(StepReport& report, const FusedGroup& group,
                        const std::vector<NestBuffer>& buffers) const {
-        std::ranges::move(ops_of(group), std::back_inserter(report.ops));
+        std::ranges::move(ops_of(group), std::back_inserter(report.kernel.ops));
         for (const NestBuffer& buffer : buffers) {
             (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.bytes();
-            if (buffer.is_written) report.reasons.push_back(reason_for(buffer.value, group));
+            if (buffer.is_written) report.kernel.reasons.push_back(reason_for(buffer.value, group));
         }
     }
 
@@ -178,7 +195,7 @@ private:
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
         Tiling tiling = choose_tiling(nest, target_);
-        while (tiling.splits() > 1 || nest.folds()) {
+        while (tiling.is_split() || nest.folds()) {
             auto [partial, rest] =
                 (nest.folds() ? split_folds : split_rows)(nest, tiling, next_value_);
             add_kernel(name + "_part", partial, tiling, ops, group);
@@ -193,18 +210,15 @@ private:
         require_launchable(name, tiling.groups(), most_iterations(nest, tiling, target_), target_);
         // The prefix keeps names such as "exp" and "max" apart from the device's own.
         auto [kernel, launch] = emit_kernel("fused_" + name, nest, tiling, target_, numbering_);
-        KernelReport report{.name = kernel.name,
-                            .schedule = schedule_name(nest, tiling),
-                            .layout = describe_layout(nest, tiling),
-                            .ops = ops,
-                            .reasons = {},
-                            .bytes_read = nest.bytes_moved(false),
-                            .bytes_written = nest.bytes_moved(true),
-                            .source = {}};
+        StepReport report{
+            {}, describe_layout(nest, tiling), nest.bytes_moved(false), nest.bytes_moved(true)};
+        report.kernel.name = kernel.name;
+        report.kernel.schedule = schedule_name(nest, tiling);
+        report.kernel.ops = ops;
         for (const NestBuffer& buffer : nest.buffers) {
             launch.slots.push_back(writer_.slot_of(buffer.value, buffer.bytes()));
             if (!buffer.is_written) continue;
-            report.reasons.push_back(
+            report.kernel.reasons.push_back(
                 is_temporary(buffer.value)
                     ? fmt::format("{} partial results: a {} is too long for one group", buffer.size,
                                   nest.folds() ? "column" : "row")
@@ -219,6 +233,8 @@ private:
 
     const graph::Program& program_;
     const Target& target_;
+    FirstNumbers first_;
+    Literals& literals_;
     Numbering numbering_;
     ValueId next_value_;
     PlanWriter writer_;
@@ -228,7 +244,10 @@ private:
 
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
                  const LibraryTest& has_library) {
-    return Planner(program, target, {}).run(options, has_library);
+    Literals literals{program.scalar_count};
+    Draft draft = Planner(program, target, {}, literals).run(options, has_library);
+    draft.plan.literals = std::move(literals.bits);
+    return draft;
 }
 
 }  // namespace fusile::schedule

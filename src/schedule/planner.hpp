@@ -10,7 +10,7 @@
 namespace fusile::schedule {
 
 /// Whether the device has a library that will make this call.
-using LibraryTest = std::function<bool(const runtime::LibraryCall&)>;
+using LibraryTest = std::function<bool(const runtime::BasicLibraryCall<Dim>&)>;
 
 /// Fuses and schedules a program. A pure function of its arguments, which needs no device.
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,

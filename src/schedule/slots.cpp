@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "base/sizes/dim.hpp"
+
 namespace fusile::schedule {
 namespace {
 
@@ -42,11 +44,11 @@ std::vector<std::size_t> find_last_uses(runtime::Plan& plan) {
 
 // In their order, which in a loop is that of the same state.
 void hand_over(runtime::Plan& plan, const std::vector<int>& inputs) {
-    std::multimap<std::int64_t, int> waiting;  // by size
-    for (const int input : inputs) waiting.emplace(plan.slot_bytes[input], input);
+    std::multimap<Digest, int> waiting;  // by size
+    for (const int input : inputs) waiting.emplace(sizes::digest_of(plan.slot_bytes[input]), input);
     std::set<int> served;
     for (const int output : plan.outputs) {
-        const auto [input, end] = waiting.equal_range(plan.slot_bytes[output]);
+        const auto [input, end] = waiting.equal_range(sizes::digest_of(plan.slot_bytes[output]));
         if (output >= plan.input_count && input != end && served.insert(output).second)
             plan.aliases.push_back({waiting.extract(input).mapped(), output});
     }
@@ -56,7 +58,7 @@ void hand_over(runtime::Plan& plan, const std::vector<int>& inputs) {
 
 void share_slots(runtime::Plan& plan, const std::vector<bool>& is_donated) {
     constexpr int unplaced = -1;
-    const std::vector<std::int64_t> bytes = plan.slot_bytes;
+    const std::vector<Dim> bytes = plan.slot_bytes;
     const std::size_t for_ever = plan.steps.size();
     std::vector<std::size_t> last_use = find_last_uses(plan);
     for (const int slot : plan.outputs) last_use[slot] = for_ever;
@@ -68,7 +70,7 @@ void share_slots(runtime::Plan& plan, const std::vector<bool>& is_donated) {
     for (int input = 0; input < plan.input_count; ++input) {
         placed[input] = input;
         if (!is_donated[input] || last_use[input] == for_ever) continue;
-        (bytes[input] < min_reused_input_bytes ? handed_over : ending[last_use[input]])
+        (example_of(bytes[input]) < min_reused_input_bytes ? handed_over : ending[last_use[input]])
             .push_back(input);
     }
     plan.slot_bytes.resize(plan.input_count);
@@ -76,9 +78,12 @@ void share_slots(runtime::Plan& plan, const std::vector<bool>& is_donated) {
     std::multimap<std::int64_t, int> vacant;  // by size
     const auto place = [&](int slot) {
         // A result keeps its buffer, so it must not get one that is larger than itself.
-        const auto fit = vacant.lower_bound(bytes[slot]);
-        if (fit != vacant.end() && (last_use[slot] == for_ever ? fit->first == bytes[slot]
-                                                               : suits(fit->first, bytes[slot]))) {
+        const auto fit = vacant.lower_bound(example_of(bytes[slot]));
+        if (fit != vacant.end() &&
+            (last_use[slot] == for_ever
+                 ? always_equal(plan.slot_bytes[fit->second], bytes[slot])
+                 : suits(fit->first, example_of(bytes[slot])) &&
+                       always_at_most(bytes[slot], plan.slot_bytes[fit->second]))) {
             return vacant.extract(fit).mapped();
         }
         plan.slot_bytes.push_back(bytes[slot]);
@@ -92,7 +97,7 @@ void share_slots(runtime::Plan& plan, const std::vector<bool>& is_donated) {
             }
             *slot = placed[*slot];
         }
-        for (const int slot : ending[step]) vacant.emplace(plan.slot_bytes[slot], slot);
+        for (const int slot : ending[step]) vacant.emplace(example_of(plan.slot_bytes[slot]), slot);
     }
     for (int& slot : plan.outputs) slot = placed[slot];
     if (plan.status_slot) plan.status_slot = placed[*plan.status_slot];

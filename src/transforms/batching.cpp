@@ -69,7 +69,7 @@ Tensors run_batched(const Call& call, const graph::Subgraph& graph, Tensors inpu
             std::ranges::copy(rules_of(step.primitive)->batch(step), std::back_inserter(values));
         } else {
             for (const auto& [dtype, shape] : step.types)
-                values.push_back(call.empty({dtype, joined(Shape{0}, shape)}, step.device));
+                values.push_back(call.empty({dtype, joined(Dims{0}, shape)}, step.device));
         }
     }
     Flags is_done = outputs_among(graph, varies);
@@ -117,7 +117,7 @@ Tensors vmap(const FlatFunction& f, const Tensors& arguments,
     for (std::size_t i = 0; i < results.size(); ++i) {
         if (wanted[i]) {
             results[i] = moveaxis(results[i], 0, *wanted_axes[i]);
-        } else if (results[i].shape() != types[i].shape) {
+        } else if (results[i].dims() != types[i].shape) {
             fail<ValueError>(
                 "vmap: result {} varies over the batch, so out_axes must give it an axis", i + 1);
         }

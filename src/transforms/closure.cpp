@@ -119,8 +119,9 @@ private:
 Closure trace_functions(const Call& call, const Tensors& examples,
                         const std::vector<FlatFunction>& functions, Tracing tracing,
                         const Reconcile& reconcile) {
-    TensorTrace trace(tracing == Tracing::for_a_plan ? TensorTrace::Purpose::planning
-                                                     : TensorTrace::Purpose::transforming);
+    TensorTrace trace(tracing == Tracing::for_a_plan   ? TensorTrace::Purpose::planning
+                      : tracing == Tracing::for_export ? TensorTrace::Purpose::exporting
+                                                       : TensorTrace::Purpose::transforming);
     Tensors parameters;
     for (const Tensor& x : examples) {
         parameters.push_back(tracing == Tracing::with_values
@@ -142,7 +143,7 @@ Closure trace_functions(const Call& call, const Tensors& examples,
 Tensors one_of_each(const Call& call, const Tensors& stacks) {
     Tensors examples;
     for (const Tensor& x : stacks)
-        examples.push_back(call.empty({x.dtype(), tail(x.shape(), 1)}, x.device()));
+        examples.push_back(call.empty({x.dtype(), tail(x.dims(), 1)}, x.device()));
     return examples;
 }
 
@@ -166,7 +167,7 @@ Device device_of(const graph::Subgraph& graph, graph::ValueId value) {
 
 void require_on(const Call& call, const graph::Subgraph& graph, Device device) {
     const auto require = [&](graph::ValueId value) {
-        if (device_of(graph, value) == device) return;
+        if (device_of(graph, value) == device || is_exporting()) return;
         fail<DeviceError>(
             "{}: its function runs on {}, and {} is on {}; keep each function to one device",
             call.op(), device.name(), describe(graph.program, value),

@@ -18,6 +18,7 @@ enum class Tracing : std::uint8_t {
     by_types,
     with_values,  // so the function may read what it computes
     for_a_plan,   // no transform will see the graph, so its ops take their final form
+    for_export,   // it may meet any transform, device and size later
 };
 
 /// Changes the results of traced functions, one list for each, once all are known.

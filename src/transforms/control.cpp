@@ -41,7 +41,8 @@ Tensor with_first_axes(const Call& call, const Tensor& x, int dropped, Shape fir
 
 // Reverse mode keeps the state before each run, and the states of one run at a time.
 Tensors scan_in_runs(const Call& call, const FlatFunction& body, const Tensors& initial,
-                     const Tensors& inputs, std::int64_t length, bool is_reversed) {
+                     const Tensors& inputs, const Dim& passes, bool is_reversed) {
+    const std::int64_t length = passes.value();
     const auto run = static_cast<std::int64_t>(std::sqrt(static_cast<double>(length)));
     const std::int64_t runs = length / run;
     const std::int64_t rest = length % run;
@@ -82,7 +83,7 @@ std::int64_t common_length(const Call& call, const Tensors& inputs) {
 
 bool may_be_transformed() {
     const TensorTrace* trace = TensorTrace::innermost();
-    return trace != nullptr && trace->purpose() == TensorTrace::Purpose::transforming;
+    return trace != nullptr && trace->purpose() != TensorTrace::Purpose::planning;
 }
 
 bool is_kept_whole(const Tensors& arguments) {
@@ -144,7 +145,7 @@ Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction
 }
 
 Tensors add_scan_loop(const Call& call, const FlatFunction& body, const Tensors& initial,
-                      const Tensors& inputs, std::int64_t length, bool is_reversed) {
+                      const Tensors& inputs, const Dim& length, bool is_reversed) {
     const Tensors examples = joined(initial, one_of_each(call, inputs));
     const auto checked = [&](const Tensors& arguments) {
         Tensors results = body(arguments);

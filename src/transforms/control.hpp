@@ -14,7 +14,7 @@ Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction
 
 /// The body takes the state and one position of each input, and gives the state and its outputs.
 Tensors add_scan_loop(const Call& call, const FlatFunction& body, const Tensors& initial,
-                      const Tensors& inputs, std::int64_t length, bool is_reversed);
+                      const Tensors& inputs, const Dim& length, bool is_reversed);
 
 /// `custom` lacks only its body, and its count of arguments.
 Tensors add_custom(const Call& call, graph::Custom custom, const FlatFunction& body,

@@ -155,12 +155,12 @@ Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOption
     const Types types = traced.result_types();
     std::int64_t surplus = 0;
     for (const Tensor& x : arguments) surplus += x.size();
-    for (const graph::TensorType& type : types) surplus -= type.size();
+    for (const graph::TensorType& type : types) surplus -= type.size().value();
 
     Tensors blocks(types.size() * arguments.size());
     const auto set_block = [&](std::size_t result, std::size_t argument, const Tensor& block) {
         blocks[result * arguments.size() + argument] =
-            call.reshape(block, joined(types[result].shape, arguments[argument].shape()));
+            call.reshape(block, joined(types[result].shape, arguments[argument].dims()));
     };
     if (options.mode == DerivativeMode::automatic ? surplus <= 0
                                                   : options.mode == DerivativeMode::forward) {

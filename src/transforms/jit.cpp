@@ -36,7 +36,7 @@ void write_signature(ByteWriter& out, const JitCall& given) {
     };
     out.write(given.outline, identity(default_device()), default_float(),
               planning_options(options()));
-    for (const Tensor& x : given.tensors) out.write(identity(x.device()), x.dtype(), x.shape());
+    for (const Tensor& x : given.tensors) out.write(identity(x.device()), x.dtype(), x.dims());
     for (const Scalar& number : given.numbers) out.write(number.dtype());
 }
 

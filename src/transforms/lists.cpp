@@ -64,10 +64,10 @@ void require_types(const Call& call, const char* which, const Types& wanted, con
                          given.size());
     for (std::size_t i = 0; i < wanted.size(); ++i) {
         const std::string where = wanted.size() > 1 ? fmt::format(" in tensor {}", i + 1) : "";
-        if (wanted[i].shape != given[i].shape()) {
+        if (wanted[i].shape != given[i].dims()) {
             fail<ShapeError>("{}: {} differ{}, with shapes {} and {}; use broadcast_to or reshape",
                              call.op(), which, where, format_shape(wanted[i].shape),
-                             format_shape(given[i].shape()));
+                             format_shape(given[i].dims()));
         }
         if (wanted[i].dtype != given[i].dtype()) {
             fail<TypeError>("{}: {} differ{}, with dtypes {} and {}; convert one with astype",

@@ -54,7 +54,7 @@ Flags have_values(const Tensors& tensors);
 /// Those whose flags are set.
 Tensors chosen(const Tensors& tensors, const Flags& flags);
 
-inline graph::TensorType type_of(const Tensor& x) { return {x.dtype(), x.shape()}; }
+inline graph::TensorType type_of(const Tensor& x) { return {x.dtype(), x.dims()}; }
 Types types_of(const Tensors& tensors);
 Flags are_inexact(const Types& types);
 

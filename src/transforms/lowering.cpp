@@ -5,7 +5,6 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/views.hpp>
 
-#include "graph/passes/copies.hpp"
 #include "ops/gathering.hpp"
 #include "transforms/step.hpp"
 
@@ -29,19 +28,14 @@ Tensors add_control(const Call& call, Control control, const Tensors& leading,
     const Tensors operands = joined(first, closure.captured);
 
     control.carried = control.kind == Control::Kind::branch ? 0 : static_cast<int>(first.size());
-    Flags is_writable(control.carried, true);
-    is_writable.resize(operands.size());
-    ByteWriter signatures;
     for (const graph::SubgraphPtr& graph : closure.graphs) {
         require_on(call, *graph, device);
-        auto body = std::make_shared<graph::Program>(
-            with_own_outputs(with_own_bases(graph->program, is_writable), control.carried));
-        signatures.write(body->signature());
-        control.scalars = joined(std::move(control.scalars), body->scalars());
-        control.checks = joined(std::move(control.checks), body->check_sites());
+        auto body = std::make_shared<graph::Program>(graph->program);
+        for (int input = 0; input < control.carried; ++input)
+            body->operations[input].primitive = graph::Input{.is_writable = true};
         control.bodies.push_back(std::move(body));
     }
-    control.digest = signatures.digest();
+    summarise_bodies(control);
     const Tensors results =
         call.add_all(std::move(control), operands, output_types(closure.body()), device);
     for (const Tensor& x : operands) call.require_same_device(results[0], x);
@@ -51,14 +45,13 @@ Tensors add_control(const Call& call, Control control, const Tensors& leading,
 }  // namespace
 
 bool Sieve::keeps_nothing() const {
-    return std::ranges::all_of(types_,
-                               [](const graph::TensorType& type) { return type.size() == 0; });
+    return std::ranges::all_of(types_, &graph::TensorType::is_empty);
 }
 
 Tensors Sieve::keep(const Tensors& all) const {
     Tensors kept;
     for (std::size_t i = 0; i < types_.size(); ++i) {
-        if (types_[i].size() > 0) kept.push_back(all[i]);
+        if (!types_[i].is_empty()) kept.push_back(all[i]);
     }
     return kept;
 }
@@ -68,7 +61,7 @@ Tensors Sieve::restore(const Call& call, Tensors kept, Device device) const {
     Tensors all;
     auto next = kept.begin();
     for (const graph::TensorType& type : types_)
-        all.push_back(type.size() > 0 ? *next++ : call.stored(nullptr, type, device));
+        all.push_back(!type.is_empty() ? *next++ : call.stored(nullptr, type, device));
     return all;
 }
 
@@ -118,7 +111,7 @@ Tensors lower(const Call& call, const graph::ScanLoop& fold, const Tensors& oper
         const DType dtype = position_dtype(fold.length);
         const Tensor counter =
             call.leaf(graph::Constant{.value = {dtype, 0}, .argument = 0}, {dtype, {}}, device);
-        const Tensor position = fold.is_reversed ? (fold.length - 1) - counter : counter;
+        const Tensor position = fold.is_reversed ? (fold.length.value() - 1) - counter : counter;
         Tensors inputs = head(carried, fold.carried);
         for (const Tensor& x : scanned) inputs.push_back(take_unchecked(call, x, position, 0));
         Tensors next = replay(*fold.body, joined(std::move(inputs), captured));

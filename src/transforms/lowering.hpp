@@ -10,6 +10,7 @@ class Sieve {
 public:
     explicit Sieve(Types types) : types_(std::move(types)) {}
 
+    const Types& types() const { return types_; }
     bool keeps_nothing() const;
     Tensors keep(const Tensors& all) const;
     Tensors restore(const Call& call, Tensors kept, Device device) const;

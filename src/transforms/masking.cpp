@@ -72,7 +72,7 @@ Tensors run_masked(const Call& call, const graph::Subgraph& graph, Tensors input
         return add_cond(call, any(is_on), run, [&](const Tensors&) {
             Tensors zeros;
             for (const auto& [dtype, shape] : output_types(graph))
-                zeros.push_back(call.constant({dtype}, joined(Shape{size}, shape), is_on.device()));
+                zeros.push_back(call.constant({dtype}, joined(Dims{size}, shape), is_on.device()));
             return zeros;
         });
     }

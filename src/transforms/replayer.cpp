@@ -8,9 +8,9 @@
 #include "api/promotion.hpp"
 #include "api/stored.hpp"
 #include "api/tracing.hpp"
+#include "base/os/interrupts.hpp"
 #include "base/os/per_thread.hpp"
 #include "compile/device_context.hpp"
-#include "graph/passes/copies.hpp"
 #include "schedule/plan_cache.hpp"
 
 namespace fusile::transforms {
@@ -36,14 +36,18 @@ runtime::BufferPtr take_over_status(IndexChecks& checks, const void* plan) {
 
 }  // namespace
 
-Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device device)
+Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device device,
+                   std::vector<Dim> symbols, std::span<const sizes::Guard> guards)
     : closure_(std::move(closure)),
       results_(std::move(results)),
       device_(device),
+      symbols_(std::move(symbols)),
+      guards_(symbols_),
       check_sites_(
           std::make_shared<std::vector<graph::CheckSite>>(closure_.body().program.check_sites())) {
     require_on(call, closure_.body(), device_);
     evaluate_inputs(closure_.captured);
+    for (const sizes::Guard& guard : guards) guards_.require(guard);
     for (const graph::Operation& operation : closure_.body().program.operations) {
         const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
         if (constant != nullptr && constant->argument)
@@ -53,13 +57,19 @@ Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device devi
 }
 
 std::shared_ptr<Replayer::Variant> Replayer::plan(Flags is_donated) const {
-    Flags is_writable = is_donated;
-    is_writable.resize(is_donated.size() + closure_.captured.size());
-    graph::Program program = with_own_bases(closure_.body().program, is_writable);
+    graph::Program program = closure_.body().program;
     for (std::size_t input = 0; input < is_donated.size(); ++input)
-        program.operations[input].primitive = graph::Input{is_donated[input]};
-    return std::make_shared<Variant>(
-        Variant{std::move(is_donated), schedule::executable_for(program, device_, options_)});
+        program.operations[input].primitive = graph::Input{is_donated[input], is_donated[input]};
+    const schedule::Setting setting{device_, options_};
+    auto variant = std::make_shared<Variant>(Variant{std::move(is_donated), nullptr});
+    if (symbols_.empty()) {
+        variant->executable = schedule::executable_for(program, scalars_, setting);
+    } else if (std::optional<schedule::GuardedDraft> draft; succeeds([&] {
+                   draft.emplace(std::move(program), setting, symbols_, sizes::Fit::general);
+               })) {
+        variant->general.emplace(std::move(*draft), device_);
+    }
+    return variant;
 }
 
 std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_donated,
@@ -88,11 +98,21 @@ IndexChecks Replayer::open_checks(const Tensors& arguments) const {
     return checks;
 }
 
-Tensors Replayer::run(const Call& call, const Tensors& arguments,
-                      std::span<const Scalar> numbers) const {
+std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& arguments,
+                                        std::span<const Scalar> numbers,
+                                        const Shape& symbols) const {
+    if (std::vector<std::int64_t> registers; !symbols.empty() && !guards_.run(symbols, registers))
+        return std::nullopt;
+    sizes::Substitution sizes(symbols_, Dims(symbols));
     const graph::Program& program = closure_.body().program;
     const Device device = context_of(device_).device();
-    if (program.outputs.empty() && !program.communicates) return results_.restore(call, {}, device);
+    const auto with_empty = [&](Tensors results) {
+        if (results.size() == results_.types().size()) return results;
+        Types types = results_.types();
+        for (graph::TensorType& type : types) type.shape = sizes(type.shape);
+        return Sieve(std::move(types)).restore(call, std::move(results), device);
+    };
+    if (program.outputs.empty() && !program.communicates) return with_empty({});
     thread_local os::PerThread<Flags> flags;
     Flags& is_donated = *flags;
     is_donated.clear();
@@ -104,6 +124,13 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
     std::list<Frame> checked_out;
     const std::shared_ptr<Variant> variant = check_out(is_donated, checked_out);
     auto& [arena, inputs, scalars] = checked_out.front();
+    std::shared_ptr<const runtime::Executable> executable = variant->executable;
+    if (!symbols.empty()) {
+        if (variant->general && variant->general->admits(symbols))
+            executable = variant->general->at(symbols);
+        if (!executable) return std::nullopt;
+        arena = {};
+    }
     for (const Tensors* tensors : {&arguments, &closure_.captured}) {
         for (const Tensor& x : *tensors) {
             if (buffer_of(x)) inputs.push_back(buffer_of(x));
@@ -113,12 +140,12 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
         scalars[patch.scalar] = number_as(call, numbers[patch.number], patch.dtype).bits;
 
     std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
-    if (variant->executable->overwrites_inputs() &&
-        !variant->executable->copy_for_interrupts(inputs))
+    if (executable->overwrites_inputs() && !executable->copy_for_interrupts(inputs))
         uninterrupted.emplace(nullptr);
     IndexChecks checks = open_checks(arguments);
-    runtime::RunResult run = variant->executable->replay(
-        inputs, scalars, take_over_status(checks, check_sites_.get()), arena);
+    runtime::RunResult run = executable->replay(
+        inputs, scalars, symbols.empty() ? take_over_status(checks, check_sites_.get()) : nullptr,
+        arena);
     inputs.clear();
     {
         const std::lock_guard lock(mutex_);
@@ -127,17 +154,21 @@ Tensors Replayer::run(const Call& call, const Tensors& arguments,
     if (run.status) {
         const auto status = std::make_shared<StatusWords>(check_sites_);
         status->watch(std::move(run.status));
-        for (int word = 0; const graph::CheckSite& site : *check_sites_)
-            checks.push_back(std::make_shared<IndexCheck>(IndexCheck{status, word++, site}));
+        for (int word = 0; graph::CheckSite site : *check_sites_) {
+            site.extent = sizes(site.extent);
+            checks.push_back(
+                std::make_shared<IndexCheck>(IndexCheck{status, word++, std::move(site)}));
+        }
     }
     drop_passed(checks);
 
     Tensors results;
     results.reserve(program.outputs.size());
     for (const graph::ValueId output : program.outputs)
-        results.push_back(call.stored(std::move(run.outputs[results.size()]), program.type(output),
-                                      device, checks));
-    return results_.restore(call, std::move(results), device);
+        results.push_back(call.stored(
+            std::move(run.outputs[results.size()]),
+            {program.type(output).dtype, sizes(program.type(output).shape)}, device, checks));
+    return with_empty(std::move(results));
 }
 
 void evaluate_inputs(const Tensors& tensors) {

@@ -8,6 +8,7 @@
 #include "api/index_check.hpp"
 #include "base/os/fork.hpp"
 #include "runtime/executable.hpp"
+#include "schedule/variant.hpp"
 #include "transforms/lowering.hpp"
 
 namespace fusile::transforms {
@@ -15,13 +16,25 @@ namespace fusile::transforms {
 /// A traced function that runs on new buffers without any graph. Thread-safe.
 class Replayer {
 public:
-    /// `closure` is of the tensors that are not empty, both arguments and results.
-    Replayer(const Call& call, Closure closure, Sieve results, Device device);
+    /// `closure` is of the tensors that are not empty, both arguments and results. Its sizes may be
+    /// expressions of `symbols`, where `guards` hold.
+    Replayer(const Call& call, Closure closure, Sieve results, Device device,
+             std::vector<Dim> symbols = {}, std::span<const sizes::Guard> guards = {});
 
     /// The arguments are evaluated. One whose buffer nothing else holds may be overwritten.
-    Tensors run(const Call& call, const Tensors& arguments, std::span<const Scalar> numbers) const;
+    Tensors run(const Call& call, const Tensors& arguments, std::span<const Scalar> numbers) const {
+        return *run_at(call, arguments, numbers, {});
+    }
+    /// At these values of the symbols. Nothing, if its plan does not serve them.
+    std::optional<Tensors> try_run(const Call& call, const Tensors& arguments,
+                                   const Shape& symbols) const {
+        return run_at(call, arguments, {}, symbols);
+    }
 
 private:
+    std::optional<Tensors> run_at(const Call& call, const Tensors& arguments,
+                                  std::span<const Scalar> numbers, const Shape& symbols) const;
+
     /// One of the plan's scalars, which a number of the call gives.
     struct Patch {
         std::size_t scalar = 0;
@@ -39,7 +52,8 @@ private:
     /// The plan for one choice of the buffers that are given up.
     struct Variant {
         Flags is_donated;
-        std::shared_ptr<const runtime::Executable> executable;
+        std::shared_ptr<const runtime::Executable> executable;  // if there are no symbols
+        std::optional<schedule::Variant> general = {};  // if there are, and planning succeeded
         std::list<Frame> idle = {};
     };
 
@@ -51,6 +65,8 @@ private:
     Closure closure_;
     Sieve results_;
     Device device_;
+    std::vector<Dim> symbols_;
+    sizes::SizeProgram guards_;
     Options options_ = options();
     std::vector<std::uint64_t> scalars_;
     std::vector<Patch> patches_;

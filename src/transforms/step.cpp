@@ -45,7 +45,9 @@ Tensors add_primitive(const Call& call, const graph::Primitive& primitive, const
     return std::visit(
         Overloaded{[&](const graph::Matmul&) { return Tensors{matmul(operands[0], operands[1])}; },
                    [&](const graph::Conv& conv) {
-                       return Tensors{convolve(call, operands[0], operands[1], conv.shape)};
+                       return Tensors{convolve(
+                           call, operands[0], operands[1],
+                           map_sizes(conv.shape, [](const Dim& size) { return size.value(); }))};
                    },
                    [&](const graph::Detach&) { return Tensors{call.detach(operands[0])}; },
                    [&]<class Kind>(const Kind& kind) {

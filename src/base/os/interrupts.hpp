@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <fusile/error.hpp>
 #include <fusile/interrupts.hpp>
 
 namespace fusile {
@@ -11,5 +12,17 @@ bool is_interruptible();
 
 /// How many checks have thrown on this thread. It tells an interrupt from an error of the work.
 std::int64_t interrupt_count();
+
+/// Whether `work` ends without an error of its own. An interrupt is passed on.
+bool succeeds(const auto& work) {
+    const std::int64_t interrupts = interrupt_count();
+    try {
+        work();
+        return true;
+    } catch (const Error&) {
+        if (interrupt_count() != interrupts) throw;
+        return false;
+    }
+}
 
 }  // namespace fusile

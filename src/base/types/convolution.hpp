@@ -13,22 +13,40 @@ namespace fusile {
 ///
 /// A transposed one is the adjoint of the convolution from its output to its input, and has that
 /// one's weights: their first two axes are `groups * inputs_per_group` and `outputs_per_group`.
-struct Convolution {
+template <class Size>
+struct BasicConvolution {
     struct Axis {
-        std::int64_t input = 1;
-        std::int64_t window = 1;
-        std::int64_t output = 1;
-        std::int64_t stride = 1;
-        std::int64_t padding = 0;
-        std::int64_t dilation = 1;
+        Size input = 1;
+        Size window = 1;
+        Size output = 1;
+        Size stride = 1;
+        Size padding = 0;
+        Size dilation = 1;
     };
 
-    std::int64_t images = 1;
-    std::int64_t groups = 1;
-    std::int64_t inputs_per_group = 1;
-    std::int64_t outputs_per_group = 1;
+    Size images = 1;
+    Size groups = 1;
+    Size inputs_per_group = 1;
+    Size outputs_per_group = 1;
     std::array<Axis, 2> axes = {};
     bool is_transposed = false;
 };
+using Convolution = BasicConvolution<std::int64_t>;
+
+/// With `change` of each size.
+template <class Size, class Change>
+auto map_sizes(const BasicConvolution<Size>& x, Change&& change) {
+    using Changed = BasicConvolution<decltype(change(x.images))>;
+    const auto axis = [&](const auto& a) {
+        return typename Changed::Axis{change(a.input),  change(a.window),  change(a.output),
+                                      change(a.stride), change(a.padding), change(a.dilation)};
+    };
+    return Changed{change(x.images),
+                   change(x.groups),
+                   change(x.inputs_per_group),
+                   change(x.outputs_per_group),
+                   {axis(x.axes[0]), axis(x.axes[1])},
+                   x.is_transposed};
+}
 
 }  // namespace fusile

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include "base/sizes/polynomial.hpp"
+
 namespace fusile {
 
 Digest digest_of(std::string_view bytes) {
@@ -12,6 +14,13 @@ Digest digest_of(std::string_view bytes) {
 
 std::string to_string(Digest digest) {
     return fmt::format("{:016x}{:016x}", digest.high, digest.low);
+}
+
+void ByteWriter::write_one(const Dim& size) {
+    // A symbolic size is marked by a number that no extent or stride has.
+    const std::int64_t example = sizes::DimParts::example(size);
+    if (!size.is_symbolic() && example != INT64_MIN) return write_one(example);
+    write(INT64_MIN, sizes::digest_of(size));
 }
 
 }  // namespace fusile

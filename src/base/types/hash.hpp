@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <vector>
 
+#include <fusile/dim.hpp>
+
 namespace fusile {
 
 /// A 128-bit digest, wide enough to stand for its input in a cache.
@@ -44,6 +46,8 @@ private:
         write_one(values.size());
         for (const T& value : values) write_one(value);
     }
+
+    void write_one(const Dim& size);
 
     void write_one(const std::string& text) {
         write_one(text.size());

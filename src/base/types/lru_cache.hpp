@@ -33,7 +33,10 @@ public:
         Entries evicted;  // destroyed after the lock is released
         const std::lock_guard lock(mutex_);
         const auto [position, is_new] = positions_.try_emplace(key);
-        if (!is_new) return position->second->value;
+        if (!is_new) {
+            entries_.splice(entries_.begin(), entries_, position->second);
+            return position->second->value;
+        }
         entries_.push_front({key, std::make_shared<const T>(std::move(value)), weight});
         position->second = entries_.begin();
         for (weight_ += weight; weight_ > capacity_ && entries_.size() > 1;) {

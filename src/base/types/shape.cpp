@@ -9,7 +9,7 @@
 
 namespace fusile {
 
-std::string format_shape(const Shape& shape) {
+std::string format_shape(const Dims& shape) {
     return fmt::format("({}{})", join(shape, ", "), shape.size() == 1 ? "," : "");
 }
 
@@ -17,39 +17,49 @@ std::int64_t element_count(const Shape& shape) {
     return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
-std::int64_t checked_size(std::string_view op, const Shape& shape) {
+Dim element_count(std::span<const Dim> shape) {
+    Dim count = 1;
+    for (const Dim& extent : shape) count *= extent;
+    return count;
+}
+
+Dim checked_size(std::string_view op, const Dims& shape) {
     if (shape.size() > max_ndim) {
         fail<ShapeError>("{}: {} axes are more than the limit of {}", op, shape.size(), max_ndim);
     }
-    std::int64_t span = 1;  // with empty axes left out, so that strides cannot overflow either
-    for (const std::int64_t extent : shape) {
-        if (extent < 0) {
+    // A graph that is being exported is checked again at the sizes that it is run at.
+    const auto exceeds = [](const Dim& a, const Dim& b) {
+        const bool can_ask = sizes::may_guard(a, b) || sizes::Assumptions::innermost() != nullptr;
+        return can_ask ? a > b : always_at_most(b + 1, a);
+    };
+    Dim span = 1;  // with empty axes left out, so that strides cannot overflow either
+    for (const Dim& extent : shape) {
+        if (exceeds(0, extent)) {
             fail<ShapeError>("{}: shape {} has a negative extent", op, format_shape(shape));
         }
-        if (extent > max_elements / span) {
+        if (example_of(extent) > max_elements / example_of(span) ||
+            exceeds(span *= Dim::max(extent, 1), max_elements)) {
             fail<ShapeError>("{}: shape {} has 2^59 elements or more", op, format_shape(shape));
         }
-        span *= std::max<std::int64_t>(extent, 1);
     }
     return element_count(shape);
 }
 
-std::vector<std::int64_t> contiguous_strides(const Shape& shape) {
-    std::vector<std::int64_t> strides(shape.size());
-    std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::int64_t{1},
-                        std::multiplies());
+Dims contiguous_strides(const Dims& shape) {
+    Dims strides(shape.size());
+    std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), Dim(1), std::multiplies());
     return strides;
 }
 
-Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
-    const Shape& shorter = a.size() < b.size() ? a : b;
-    Shape result = a.size() < b.size() ? b : a;
+Dims broadcast_shapes(std::string_view op, const Dims& a, const Dims& b) {
+    const Dims& shorter = a.size() < b.size() ? a : b;
+    Dims result = a.size() < b.size() ? b : a;
     for (std::size_t back = 1; back <= shorter.size(); ++back) {
-        std::int64_t& extent = result[result.size() - back];
-        const std::int64_t other = shorter[shorter.size() - back];
-        if (extent == 1) {
+        Dim& extent = result[result.size() - back];
+        const Dim& other = shorter[shorter.size() - back];
+        if (known_equal(extent, 1)) {
             extent = other;
-        } else if (other != 1 && other != extent) {
+        } else if (!known_equal(other, 1) && other != extent) {
             fail<ShapeError>(
                 "{}: shapes {} and {} do not broadcast: the extents of axis -{} must be equal, or "
                 "one must be 1",
@@ -59,7 +69,7 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
     return result;
 }
 
-int resolve_axis(std::string_view op, int axis, const Shape& shape) {
+int resolve_axis(std::string_view op, int axis, const Dims& shape) {
     const int ndim = static_cast<int>(shape.size());
     if (axis >= -ndim && axis < ndim) return axis < 0 ? axis + ndim : axis;
     if (ndim == 0) fail<ShapeError>("{}: axis {} was given for shape (), which has none", op, axis);
@@ -67,7 +77,7 @@ int resolve_axis(std::string_view op, int axis, const Shape& shape) {
                      format_shape(shape), -ndim, ndim - 1);
 }
 
-std::vector<int> resolve_axes(std::string_view op, const Axes& axes, const Shape& shape) {
+std::vector<int> resolve_axes(std::string_view op, const Axes& axes, const Dims& shape) {
     const auto& given = axes.list();
     if (!given) {
         std::vector<int> all(shape.size());

@@ -14,7 +14,7 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
       device_(device),
       origin_(origin),
       birth_(birth),
-      size_(types_[0].size()) {
+      size_(example_of(types_[0].size())) {
     thread_local std::uint64_t clock = 0;
     for (const Edge& operand : operands_) {
         depth_ = std::max(depth_, operand.node->depth() + 1);
@@ -39,6 +39,7 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
 
 // A long chain must not unwind through the stack: the outermost destructor releases every operand.
 Node::~Node() {
+    delete fixed_shapes_.load(std::memory_order_relaxed);
     thread_local std::vector<Edge>* orphans = nullptr;
     if (orphans != nullptr) {
         std::ranges::move(operands_, std::back_inserter(*orphans));
@@ -50,6 +51,18 @@ Node::~Node() {
         operands_.pop_back();
     }
     orphans = nullptr;
+}
+
+const Shape& Node::fixed_shape(int result, CallSite site) const {
+    const std::vector<Shape>* shapes = fixed_shapes_;
+    if (shapes == nullptr) {
+        auto made = std::make_unique<std::vector<Shape>>(types_.size());
+        for (std::size_t i = 0; i < types_.size(); ++i)
+            std::ranges::transform(types_[i].shape, std::back_inserter((*made)[i]), example_of);
+        if (fixed_shapes_.compare_exchange_strong(shapes, made.get())) shapes = made.release();
+    }
+    for (const Dim& extent : types_[result].shape) extent.value(site);
+    return (*shapes)[result];
 }
 
 std::vector<Edge> Node::store(std::shared_ptr<const Stored> results) {

@@ -39,6 +39,8 @@ public:
     const Primitive& primitive() const { return primitive_; }
     const std::vector<Edge>& operands() const { return operands_; }
     const std::vector<TensorType>& types() const { return types_; }
+    /// Of a result that is not symbolic. It lasts as long as the node.
+    const Shape& fixed_shape(int result, CallSite site) const;
     Device device() const { return device_; }
     const Origin& origin() const { return origin_; }
 
@@ -61,7 +63,7 @@ public:
     int depth() const { return is_evaluated() ? 0 : depth_; }
     /// Larger than its operands', and than that of every node that its thread made before.
     std::uint64_t sequence() const { return sequence_; }
-    /// Of the first result.
+    /// Of the first result. This and the next two take symbolic sizes at their examples.
     std::int64_t bytes() const { return size_ * bytes_of(types_[0].dtype); }
     /// At least the memory that the node may keep alive. What two paths lead to counts twice.
     std::int64_t bytes_behind() const { return is_evaluated() ? bytes() : bytes_behind_; }
@@ -95,6 +97,7 @@ private:
     std::int64_t size_;
     std::int64_t footprint_ = 1;
     std::int64_t bytes_behind_ = 0;
+    mutable std::atomic<const std::vector<Shape>*> fixed_shapes_ = nullptr;  // made on demand
     std::shared_ptr<const Weak> weak_;
     std::shared_ptr<const Stored> stored_;
     std::atomic<bool> evaluated_ = false;

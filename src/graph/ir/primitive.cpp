@@ -18,13 +18,13 @@ BadIndex bad_index_of(const Primitive& primitive) {
 
 }  // namespace
 
-Layout view_layout(const Primitive& view, const Shape& source, const Shape& result) {
+Layout view_layout(const Primitive& view, const Dims& source, const Dims& result) {
     if (const auto* restride = std::get_if<AsStrided>(&view))
         return {result, restride->strides, restride->offset};
-    const std::vector<std::int64_t> strides = contiguous_strides(source);
+    const Dims strides = contiguous_strides(source);
     Layout layout{result, contiguous_strides(result)};
     for (std::size_t axis = 0; axis < result.size(); ++axis) {
-        std::int64_t& stride = layout.strides[axis];
+        Dim& stride = layout.strides[axis];
         if (const auto* permute = std::get_if<Permute>(&view)) {
             stride = strides[permute->axes[axis]];
         } else if (const auto* slice = std::get_if<Slice>(&view)) {
@@ -32,10 +32,19 @@ Layout view_layout(const Primitive& view, const Shape& source, const Shape& resu
             layout.offset += strides[axis] * slice->starts[axis];
         } else if (is<Expand>(view)) {
             const std::size_t added = result.size() - source.size();
-            stride = axis < added || source[axis - added] == 1 ? 0 : strides[axis - added];
+            stride =
+                axis < added || known_equal(source[axis - added], 1) ? 0 : strides[axis - added];
         }
     }
     return layout;
+}
+
+std::vector<SubgraphPtr*> subgraphs_of(Primitive& primitive) {
+    if (auto* x = std::get_if<Custom>(&primitive)) return {&x->body};
+    if (auto* x = std::get_if<Cond>(&primitive)) return {&x->branches[0], &x->branches[1]};
+    if (auto* x = std::get_if<While>(&primitive)) return {&x->test, &x->body};
+    if (auto* x = std::get_if<ScanLoop>(&primitive)) return {&x->body};
+    return {};
 }
 
 bool communicates(const Primitive& primitive) {
@@ -99,8 +108,7 @@ bool watches_loops(const Primitive& primitive) {
     return function != nullptr && function->watches_loops;
 }
 
-std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed,
-                                   Origin origin) {
+std::vector<CheckSite> check_sites(const Primitive& primitive, const Dims& indexed, Origin origin) {
     if (const auto* control = std::get_if<Control>(&primitive)) return control->checks;
     if (count_checks(primitive) == 0) return {};
     CheckSite site{.origin = origin,
@@ -118,8 +126,8 @@ int count_checks(const Primitive& primitive) {
                : static_cast<int>(checks_indices(primitive) || watches_loops(primitive));
 }
 
-std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<int>& axes) {
-    const std::vector<std::int64_t> strides = contiguous_strides(shape);
+std::pair<Layout, Layout> separate_axes(const Dims& shape, const std::vector<int>& axes) {
+    const Dims strides = contiguous_strides(shape);
     std::pair<Layout, Layout> layouts;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
         Layout& layout = std::ranges::count(axes, axis) != 0 ? layouts.first : layouts.second;
@@ -135,29 +143,35 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
         out.write(std::bit_cast<std::uint64_t>(x.scale), x.is_causal, x.has_mask);
     };
     std::visit(
-        Overloaded{
-            [&](const Elementwise& x) { out.write(x.op); },
-            [&](const Map& x) { out.write(x.function->digest, x.result); },
-            [&](const Launch& x) { out.write(x.kernel->digest, x.groups); },
-            [&](const Permute& x) { out.write(x.axes); },
-            [&](const Slice& x) { out.write(x.starts, x.steps); },
-            [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
-            [&](const AsStrided& x) { out.write(x.strides, x.offset); },
-            [&](const Gather& x) { out.write(x.axis, x.bad_index); },
-            [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
-            [&](const UpdateSlice& x) { out.write(x.region.starts, x.region.steps); },
-            [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
-            [&](const Factorise& x) { out.write(x.kind, x.vectors); },
-            [&](const Collective& x) { out.write(x.kind, x.label, x.root); },
-            [&](const Attention& x) { write_attention(x); },
-            [&](const AttentionVjp& x) { write_attention(x.attention); },
-            [&](const Sort& x) { out.write(x.is_descending); },
-            [&](const Conv& x) { out.write(x.shape.groups, x.shape.axes, x.shape.is_transposed); },
-            [&](const Control& x) { out.write(x.kind, x.count, x.carried, x.digest); },
-            [&](const Input& x) { out.write(x.is_donated); },
-            [&](const Constant& x) { out.write(x.argument.has_value()); },
-            [](const Structured auto&) { internal_error("a trace reached a plan"); },
-            []<class Plain>(const Plain&) { static_assert(std::is_empty_v<Plain>); }},
+        Overloaded{[&](const Elementwise& x) { out.write(x.op); },
+                   [&](const Map& x) { out.write(x.function->digest, x.result); },
+                   [&](const Launch& x) { out.write(x.kernel->digest, x.groups); },
+                   [&](const Permute& x) { out.write(x.axes); },
+                   [&](const Slice& x) { out.write(x.starts, x.steps); },
+                   [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
+                   [&](const AsStrided& x) { out.write(x.strides, x.offset); },
+                   [&](const Gather& x) { out.write(x.axis, x.bad_index); },
+                   [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
+                   [&](const UpdateSlice& x) { out.write(x.region.starts, x.region.steps); },
+                   [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
+                   [&](const Factorise& x) { out.write(x.kind, x.vectors); },
+                   [&](const Collective& x) { out.write(x.kind, x.label, x.root); },
+                   [&](const Attention& x) { write_attention(x); },
+                   [&](const AttentionVjp& x) { write_attention(x.attention); },
+                   [&](const Sort& x) { out.write(x.is_descending); },
+                   [&](const Conv& x) {
+                       out.write(x.shape.is_transposed);
+                       map_sizes(x.shape, [&](const Dim& size) {
+                           out.write(size);
+                           return 0;
+                       });
+                   },
+                   [&](const Control& x) { out.write(x.kind, x.count, x.carried, x.digest); },
+                   [&](const Input& x) { out.write(x.is_writable, x.is_donated); },
+                   [&](const Iota& x) { out.write(x.start, x.step); },
+                   [&](const Constant& x) { out.write(x.argument.has_value()); },
+                   [](const Structured auto&) { internal_error("a trace reached a plan"); },
+                   []<class Plain>(const Plain&) { static_assert(std::is_empty_v<Plain>); }},
         primitive);
 }
 

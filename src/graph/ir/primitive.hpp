@@ -1,6 +1,7 @@
 // The few things that a tensor graph is made of. Every other op is a composite of them.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,7 +15,7 @@
 #include "base/types/exchange.hpp"
 #include "base/types/factorisation.hpp"
 #include "base/types/hash.hpp"
-#include "base/types/options.hpp"
+#include "base/types/origin.hpp"
 #include "base/types/shape.hpp"
 #include "graph/ir/structured.hpp"
 #include "graph/ir/user_kernel.hpp"
@@ -27,24 +28,22 @@ struct Program;
 
 struct TensorType {
     DType dtype = float32;
-    Shape shape;
+    Dims shape;
 
-    std::int64_t size() const { return element_count(shape); }
-    std::int64_t bytes() const { return size() * bytes_of(dtype); }
+    Dim size() const { return element_count(shape); }
+    Dim bytes() const { return size() * bytes_of(dtype); }
+    bool is_empty() const { return std::ranges::any_of(shape, is_zero); }
 
     friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
-/// The op that the user called, where, and under which options.
-struct Origin {
-    const char* op = "";
-    CallSite site = {};
-    Numerics numerics = {};
-};
+using fusile::Origin;
 
 /// Data in a buffer, in row-major order.
 struct Input {
-    /// Whether the plan may use the buffer for other values once it has read it.
+    /// Whether an update may overwrite it.
+    bool is_writable = false;
+    /// Whether the plan may use the buffer for any other value once it has read it.
     bool is_donated = false;
 };
 
@@ -57,8 +56,12 @@ struct Constant {
     std::optional<int> argument = {};
 };
 
-/// Each element is its own row-major position.
-struct Iota {};
+/// Each element is `start`, plus `step` times its row-major position. With a step of 0 it is how
+/// a size becomes a value.
+struct Iota {
+    Dim start = 0;
+    Dim step = 1;
+};
 
 /// A buffer with nothing in it yet, for updates to fill.
 struct Empty {};
@@ -82,13 +85,13 @@ struct Permute {
 /// Repeats axes of extent 1, and adds leading ones.
 struct Expand {};
 struct Slice {
-    std::vector<std::int64_t> starts;
+    Dims starts;
     std::vector<std::int64_t> steps;
 };
 /// Any places of the source, by their row-major positions. They may overlap, as windows do.
 struct AsStrided {
-    std::vector<std::int64_t> strides;
-    std::int64_t offset = 0;
+    Dims strides;
+    Dim offset = 0;
 };
 
 /// How a reduction or a scan joins two tuples into one. Any grouping must be right.
@@ -163,7 +166,7 @@ struct Matmul {};
 
 /// (input, weights).
 struct Conv {
-    Convolution shape;
+    BasicConvolution<Dim> shape;
 };
 
 /// (queries, keys, values, and perhaps a mask), each as (batches, heads, length, features), though
@@ -200,7 +203,7 @@ struct Collective {
 /// A user's kernel. It changes some operands as an update does its base.
 struct Launch {
     std::shared_ptr<const UserKernel> kernel;
-    std::int64_t groups = 0;
+    Dim groups = 0;
     int group_size = 1;  // as the user sees it
     std::vector<Number> arguments;
 };
@@ -208,7 +211,7 @@ struct Launch {
 /// An op that reports bad indices, or loops that its device cut short.
 struct CheckSite {
     Origin origin;
-    std::int64_t extent = 0;
+    Dim extent = 0;
     std::shared_ptr<const UserKernel> kernel = nullptr;  // if it is a launch
     bool counts_from_end = true;
     bool watches_loops = false;
@@ -226,7 +229,7 @@ struct Control {
     };
 
     Kind kind = Kind::counted;
-    std::int64_t count = 1;
+    Dim count = 1;
     /// So many results are the next pass's first operands, and take over their buffers.
     int carried = 0;
     std::vector<std::shared_ptr<const Program>> bodies = {};
@@ -264,6 +267,9 @@ inline bool is_in_memory(const Primitive& primitive) {
     return is<Input, Empty>(primitive) || is_update(primitive) || is_routine(primitive);
 }
 
+/// The bodies of a structured primitive.
+std::vector<SubgraphPtr*> subgraphs_of(Primitive& primitive);
+
 /// Whether it is a collective, or has one in a body.
 bool communicates(const Primitive& primitive);
 
@@ -286,7 +292,7 @@ const ir::Function* function_of(const Primitive& primitive);
 bool watches_loops(const Primitive& primitive);
 
 /// Its own check, or those in its bodies. `indexed` is the shape of its first operand.
-std::vector<CheckSite> check_sites(const Primitive& primitive, const Shape& indexed, Origin origin);
+std::vector<CheckSite> check_sites(const Primitive& primitive, const Dims& indexed, Origin origin);
 int count_checks(const Primitive& primitive);
 
 /// Whether its results can be overwritten in place by their only user.
@@ -295,10 +301,10 @@ inline bool owns_its_buffers(const Primitive& primitive) {
 }
 
 /// Where a view's elements lie in its source.
-Layout view_layout(const Primitive& view, const Shape& source, const Shape& result);
+Layout view_layout(const Primitive& view, const Dims& source, const Dims& result);
 
 /// Where the elements lie that differ only on these axes, and those that differ only on the others.
-std::pair<Layout, Layout> separate_axes(const Shape& shape, const std::vector<int>& axes);
+std::pair<Layout, Layout> separate_axes(const Dims& shape, const std::vector<int>& axes);
 
 /// All that a plan depends on: not a constant's value.
 void write_signature(ByteWriter& out, const Primitive& primitive);

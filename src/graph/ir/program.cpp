@@ -3,14 +3,26 @@
 #include <utility>
 
 #include "base/types/error.hpp"
+#include "base/types/overloaded.hpp"
 
 namespace fusile::graph {
 
 ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
                      const std::vector<TensorType>& results, Origin origin) {
-    const auto first = static_cast<ValueId>(values.size());
+    Operation operation{std::move(primitive), std::move(operands), 0, 1, origin,
+                        scalar_count,         check_count};
+    scalar_count += static_cast<int>(scalars_of(operation.primitive).size());
+    check_count += count_checks(operation.primitive);
+    return copy(std::move(operation), results);
+}
+
+ValueId Program::copy(Operation operation, const std::vector<TensorType>& results) {
+    const Primitive& primitive = operation.primitive;
+    const std::vector<ValueId>& operands = operation.operands;
+    const ValueId first = operation.first_result = static_cast<ValueId>(values.size());
+    operation.result_count = static_cast<int>(results.size());
     const auto number = static_cast<int>(operations.size());
-    for (int result = 0; result < std::ssize(results); ++result) {
+    for (int result = 0; result < operation.result_count; ++result) {
         ValueId owner = first + result;
         if (const auto base = overwritten_operand(primitive, result)) {
             Value& overwritten = values[before_reshapes(operands[*base])];
@@ -21,8 +33,7 @@ ValueId Program::add(Primitive primitive, std::vector<ValueId> operands,
                           is<Reshape>(primitive) ? before_reshapes(operands[0]) : first + result});
     }
     communicates = communicates || graph::communicates(primitive);
-    operations.push_back({std::move(primitive), std::move(operands), first,
-                          static_cast<int>(results.size()), origin});
+    operations.push_back(std::move(operation));
     return first;
 }
 
@@ -44,19 +55,12 @@ std::vector<Number> Program::scalars() const {
 
 std::vector<CheckSite> Program::check_sites() const {
     std::vector<CheckSite> all;
-    for (const auto& [primitive, operands, first_result, result_count, origin] : operations) {
+    for (const Operation& x : operations) {
         const auto own = graph::check_sites(
-            primitive, operands.empty() ? Shape() : type(operands[0]).shape, origin);
+            x.primitive, x.operands.empty() ? Dims() : type(x.operands[0]).shape, x.origin);
         all.insert(all.end(), own.begin(), own.end());
     }
     return all;
-}
-
-std::vector<int> Program::number_each(int (*count)(const Primitive&), int first) const {
-    std::vector<int> numbers{first};
-    for (const Operation& operation : operations)
-        numbers.push_back(numbers.back() + count(operation.primitive));
-    return numbers;
 }
 
 Digest Program::signature() const {
@@ -69,6 +73,62 @@ Digest Program::signature() const {
     }
     for (const Value& value : values) out.write(value.type.dtype, value.type.shape);
     return out.digest();
+}
+
+Program map_sizes(Program program, const std::function<Dim(const Dim&)>& change) {
+    for (Operation& operation : program.operations) {
+        operation.primitive = map_sizes(std::move(operation.primitive), change);
+        for (int result = 0; result < operation.result_count; ++result) {
+            for (Dim& extent : program.values[operation.first_result + result].type.shape)
+                extent = change(extent);
+        }
+    }
+    return program;
+}
+
+Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& change) {
+    const auto one = [&](Dim& size) { size = change(size); };
+    const auto each = [&](Dims& sizes) { std::ranges::for_each(sizes, one); };
+    for (SubgraphPtr* body : subgraphs_of(primitive))
+        *body = std::make_shared<Subgraph>(
+            Subgraph{map_sizes((*body)->program, change), (*body)->devices});
+    std::visit(Overloaded{[&](Iota& x) {
+                              one(x.start);
+                              one(x.step);
+                          },
+                          [&](Slice& x) { each(x.starts); },
+                          [&](AsStrided& x) {
+                              each(x.strides);
+                              one(x.offset);
+                          },
+                          [&](UpdateSlice& x) { each(x.region.starts); },
+                          [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
+                          [&](Launch& x) { one(x.groups); },
+                          [&](Control& x) {
+                              one(x.count);
+                              for (auto& body : x.bodies)
+                                  body = std::make_shared<Program>(map_sizes(*body, change));
+                              summarise_bodies(x);
+                          },
+                          [&](ScanLoop& x) { one(x.length); },
+                          [](const OneOf<Input, Constant, Empty, Elementwise, Map, Reshape, Permute,
+                                         Expand, Reduce, Gather, Scatter, Scan, Sort, Matmul,
+                                         Attention, AttentionVjp, Factorise, Collective, Copy,
+                                         Parameter, Detach, Custom, Cond, While> auto&) {}},
+               primitive);
+    return primitive;
+}
+
+void summarise_bodies(Control& control) {
+    ByteWriter signatures;
+    control.scalars.clear();
+    control.checks.clear();
+    for (const auto& body : control.bodies) {
+        signatures.write(body->signature());
+        std::ranges::copy(body->scalars(), std::back_inserter(control.scalars));
+        std::ranges::copy(body->check_sites(), std::back_inserter(control.checks));
+    }
+    control.digest = signatures.digest();
 }
 
 std::string describe(const Program& program, ValueId value) {

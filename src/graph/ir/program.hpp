@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -21,6 +22,10 @@ struct Operation {
     ValueId first_result = 0;  // its results are neighbours
     int result_count = 1;
     Origin origin;
+    /// Where its scalars start among those of a run. An op that a pass made has none there, and its
+    /// own values are final.
+    std::optional<int> first_scalar = {};
+    int first_check = 0;
 };
 
 /// A graph laid flat, each operation after its operands. It holds no data, and is what the
@@ -42,10 +47,16 @@ struct Program {
     /// that later programs, which find it stored, read it in the same order.
     std::vector<int> states;
     bool communicates = false;
+    /// Of the program as it was traced. Passes keep these, and the numbers of each op.
+    int scalar_count = 0;
+    int check_count = 0;
 
     /// Returns the first result.
     ValueId add(Primitive primitive, std::vector<ValueId> operands,
                 const std::vector<TensorType>& results, Origin origin = {});
+
+    /// Appends an op of another program, which keeps its numbers.
+    ValueId copy(Operation operation, const std::vector<TensorType>& results);
 
     const TensorType& type(ValueId value) const { return values[value].type; }
     const Operation& producer(ValueId value) const { return operations[values[value].operation]; }
@@ -55,19 +66,24 @@ struct Program {
     ValueId owner_of(ValueId value) const { return values[value].owner; }
     /// The operation that takes over this value's buffer, after which nothing can read it.
     std::optional<int> overwriter_of(ValueId value) const { return values[value].overwriter; }
-    /// The numbers that come with each run, and the ops that report bad indices.
+    /// Before any pass: the numbers that come with each run, and the ops that report bad indices.
     std::vector<Number> scalars() const;
     std::vector<CheckSite> check_sites() const;
 
     /// The value that holds the same elements in the same order, before any reshapes.
     ValueId before_reshapes(ValueId value) const { return values[value].before_reshapes; }
 
-    /// For each operation, how many things those before it have; then how many there are in all.
-    std::vector<int> number_each(int (*count)(const Primitive&), int first) const;
-
     /// Equal for programs that one plan serves.
     Digest signature() const;
 };
+
+/// With `change` of every size, in its bodies too. The sizes come in a fixed order, each result's
+/// after its op's own.
+Program map_sizes(Program program, const std::function<Dim(const Dim&)>& change);
+Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& change);
+
+/// Sets its scalars, checks and digest, from bodies that no pass has changed.
+void summarise_bodies(Control& control);
 
 /// Its inputs come first.
 struct Subgraph {

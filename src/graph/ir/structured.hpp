@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <memory>
 
+#include <fusile/dim.hpp>
+
 namespace fusile::detail {
 struct CustomRules;
 }
@@ -53,7 +55,7 @@ struct ScanLoop {
     SubgraphPtr body;
     int carried = 0;
     int scanned = 0;
-    std::int64_t length = 0;
+    Dim length = 0;
     bool is_reversed = false;
 };
 

@@ -4,6 +4,9 @@
 #include <map>
 #include <set>
 
+#include "base/sizes/estimate.hpp"
+#include "graph/ir/rewriter.hpp"
+
 namespace fusile::graph {
 namespace {
 
@@ -14,11 +17,8 @@ constexpr std::size_t max_readers = 64;
 
 class BaseCopier {
 public:
-    BaseCopier(const Program& program, const std::vector<bool>& is_writable)
-        : program_(program),
-          is_writable_(is_writable),
-          use_counts_(program.values.size()),
-          is_stored_(program.values.size()) {
+    explicit BaseCopier(const Program& program)
+        : program_(program), use_counts_(program.values.size()), is_stored_(program.values.size()) {
         for (const Operation& operation : program.operations) {
             for (const ValueId operand : operation.operands) ++use_counts_[operand];
         }
@@ -39,21 +39,17 @@ public:
     }
 
     Program write() {
-        renamed_.assign(program_.values.size(), unwritten);
+        Rewriter safe(program_);
         for (int number = 0; number < std::ssize(program_.operations); ++number) {
             if (const auto views = hoisted_.find(number); views != hoisted_.end()) {
-                for (const int view : views->second) write_once(view);
+                for (const int view : views->second) write_once(safe, view);
             }
-            write_once(number);
+            write_once(safe, number);
         }
-        for (const ValueId output : program_.outputs) safe_.outputs.push_back(renamed_[output]);
-        safe_.states = program_.states;
-        return std::move(safe_);
+        return std::move(safe).finish();
     }
 
 private:
-    static constexpr ValueId unwritten = -1;
-
     struct Use {
         int operation;
         int operand;
@@ -77,15 +73,15 @@ private:
         if (is<Empty>(program_.producer(base).primitive)) return true;
         const ValueId source = program_.before_reshapes(base);
         const Primitive& producer = program_.producer(source).primitive;
-        if (is_stored_[source] ||
-            !(is<Input>(producer) ? is_writable_[source] : owns_its_buffers(producer)))
+        if (is_stored_[source] || !(is<Input>(producer) ? std::get<Input>(producer).is_writable
+                                                        : owns_its_buffers(producer)))
             return false;
         while (base != source && use_counts_[base] == 1) base = program_.producer(base).operands[0];
         if (use_counts_[base] == 1) return true;
 
         const std::optional<Readers> readers = find_readers(source, update);
         if (!readers) return false;
-        std::int64_t cost = 0;
+        Estimate cost = 0;
         for (const ValueId value : readers->snapshots)
             cost += launch_bytes + program_.type(value).bytes();
         if (cost > launch_bytes + program_.type(source).bytes()) return false;
@@ -118,7 +114,7 @@ private:
                     is_in_memory(reader.primitive))
                     continue;
                 const bool is_small =
-                    program_.type(result).bytes() <= program_.type(source).bytes() / 2;
+                    Estimate(2 * program_.type(result).bytes()) <= program_.type(source).bytes();
                 (is_small ? readers.snapshots : unstored).push_back(result);
             }
         }
@@ -137,43 +133,38 @@ private:
         return uses_[value];
     }
 
-    void write_once(int number) {
+    void write_once(Rewriter& safe, int number) const {
         const Operation& operation = program_.operations[number];
-        if (renamed_[operation.first_result] != unwritten) return;
+        if (safe.is_written(operation.first_result)) return;
         const auto copy_of = [&](ValueId value) {
-            return safe_.add(Copy{}, {value}, {safe_.type(value)}, operation.origin);
+            return safe.add(Copy{}, {safe[value]}, {program_.type(value)}, operation.origin);
         };
         std::vector<ValueId> operands;
-        for (int place = 0; const ValueId operand : operation.operands) {
-            operands.push_back(copied_.contains({number, place++}) ? copy_of(renamed_[operand])
-                                                                   : renamed_[operand]);
-        }
-        const ValueId first = safe_.add(operation.primitive, std::move(operands),
-                                        program_.result_types(operation), operation.origin);
+        for (int place = 0; const ValueId operand : operation.operands)
+            operands.push_back(copied_.contains({number, place++}) ? copy_of(operand)
+                                                                   : safe[operand]);
+        safe.keep(operation, std::move(operands));
         for (int result = 0; result < operation.result_count; ++result) {
             const ValueId value = operation.first_result + result;
-            renamed_[value] = snapshots_.contains(value) ? copy_of(first + result) : first + result;
+            if (snapshots_.contains(value)) safe.replace(value, copy_of(value));
         }
     }
 
     const Program& program_;
-    const std::vector<bool>& is_writable_;
     // By value.
     std::vector<int> use_counts_;
     std::vector<std::vector<Use>> uses_;
     std::vector<bool> is_stored_;
-    std::vector<ValueId> renamed_;
 
     std::set<Use> copied_;
     std::set<ValueId> snapshots_;
     std::map<int, std::set<int>> hoisted_;  // by the update that they go before
-    Program safe_;
 };
 
 }  // namespace
 
-Program with_own_bases(Program program, const std::vector<bool>& is_writable) {
-    BaseCopier copier(program, is_writable);
+Program with_own_bases(Program program) {
+    BaseCopier copier(program);
     if (copier.changes_anything()) return copier.write();
     return program;
 }
@@ -186,8 +177,8 @@ Program with_own_outputs(Program program, int carried) {
         const bool is_anothers =
             is<Input>(program.producer(owner).primitive) && (owner != place || place >= carried);
         if (is_anothers || !taken.insert(owner).second)
-            output = program.add(Copy{}, {output}, {program.type(output)},
-                                 program.producer(output).origin);
+            output = program.copy({Copy{}, {output}, 0, 1, program.producer(output).origin},
+                                  {program.type(output)});
     }
     return program;
 }

@@ -7,9 +7,8 @@ namespace fusile::graph {
 
 /// Lets each update overwrite its base only if all that reads the base can be done first, and else
 /// copies the base. Where that is cheaper, it copies just the parts that are read, as the row of
-/// `x[i] += 1`. `is_writable` marks, by value, the inputs that may be overwritten. Inputs,
-/// constants and index checks keep their order.
-Program with_own_bases(Program program, const std::vector<bool>& is_writable);
+/// `x[i] += 1`. Of the inputs, only those that are marked as writable are overwritten.
+Program with_own_bases(Program program);
 
 /// Gives each output a buffer of its own, or else that of the input which it is carried to.
 Program with_own_outputs(Program program, int carried);

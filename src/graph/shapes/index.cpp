@@ -16,26 +16,23 @@ std::strong_ordering compare_sources(const Digit& a, const Digit& b) {
 }
 
 // `digit / divisor % extent`, where that is again a digit of the same source.
-Digit part_of(Digit digit, std::int64_t divisor, std::int64_t extent) {
+Digit part_of(Digit digit, const Dim& divisor, const Dim& extent) {
     digit.divisor *= divisor;
-    digit.extent = std::min(extent, ceil_div(digit.source_extent, digit.divisor));
+    digit.extent = Dim::min(extent, ceil_div(digit.source_extent, digit.divisor));
     return digit;
 }
-
-std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
 }  // namespace
 
 std::strong_ordering operator<=>(const Digit& a, const Digit& b) {
-    if (const auto order = compare_sources(a, b); std::is_neq(order)) return order;
-    return std::tie(a.divisor, a.extent) <=> std::tie(b.divisor, b.extent);
+    if (const auto by_source = compare_sources(a, b); std::is_neq(by_source)) return by_source;
+    const auto by_divisor = order(a.divisor, b.divisor);
+    return std::is_neq(by_divisor) ? by_divisor : order(a.extent, b.extent);
 }
 
 Index::Index(Digit digit) : terms_{{std::move(digit), 1}} { normalise(); }
 
-Index Index::variable(int id, std::int64_t extent) {
-    return Index({id, nullptr, extent, 1, extent});
-}
+Index Index::variable(int id, const Dim& extent) { return Index({id, nullptr, extent, 1, extent}); }
 
 Index operator+(Index a, const Index& b) {
     a.terms_.insert(a.terms_.end(), b.terms_.begin(), b.terms_.end());
@@ -44,8 +41,8 @@ Index operator+(Index a, const Index& b) {
     return a;
 }
 
-Index operator*(Index a, std::int64_t factor) {
-    if (factor == 0) return Index();
+Index operator*(Index a, const Dim& factor) {
+    if (known_equal(factor, 0)) return Index();
     for (Index::Term& term : a.terms_) term.scale *= factor;
     a.offset_ *= factor;
     return a;
@@ -56,8 +53,8 @@ void Index::normalise() {
         std::vector<Term> flat;
         for (Term& term : terms_) {
             const Digit& digit = term.digit;
-            if (digit.extent == 1 || term.scale == 0) continue;
-            if (!digit.nested || digit.divisor != 1 || digit.wraps()) {
+            if (known_equal(digit.extent, 1) || known_equal(term.scale, 0)) continue;
+            if (!digit.nested || !digit.is_lowest() || digit.wraps()) {
                 flat.push_back(std::move(term));
                 continue;
             }
@@ -77,8 +74,8 @@ bool Index::merge_neighbours() {
             if (std::is_neq(compare_sources(low->digit, high->digit))) break;
             if (low->digit == high->digit) {
                 low->scale += high->scale;
-            } else if (high->digit.divisor == low->digit.divisor * low->digit.extent &&
-                       high->scale == low->scale * low->digit.extent) {
+            } else if (known_equal(high->digit.divisor, low->digit.divisor * low->digit.extent) &&
+                       known_equal(high->scale, low->scale * low->digit.extent)) {
                 low->digit = part_of(low->digit, 1, low->digit.extent * high->digit.extent);
             } else {
                 continue;
@@ -90,7 +87,7 @@ bool Index::merge_neighbours() {
     return false;
 }
 
-std::pair<std::int64_t, std::int64_t> Index::bounds() const {
+std::pair<Dim, Dim> Index::bounds() const {
     std::pair bounds(offset_, offset_);
     for (const auto& [digit, scale] : terms_) {
         (scale < 0 ? bounds.first : bounds.second) += scale * (digit.extent - 1);
@@ -98,17 +95,22 @@ std::pair<std::int64_t, std::int64_t> Index::bounds() const {
     return bounds;
 }
 
-std::pair<Index, Index> Index::divide(std::int64_t divisor) const {
+std::pair<Index, Index> Index::divide(const Dim& divisor) const {
     // Share each term out so that `*this == quotient * divisor + rest`, with `rest` as small as can
     // be.
     Index quotient;
     Index rest(offset_);
     for (const auto& [digit, scale] : terms_) {
-        const std::int64_t period = divisor % scale == 0 ? divisor / std::abs(scale) : digit.extent;
-        if (period < digit.extent && (digit.extent % period == 0 || !digit.wraps())) {
+        const Dim size = scale < 0 ? -scale : scale;
+        const bool divides = known_multiple(divisor, size);
+        const Dim period = divides ? divisor / size : digit.extent;
+        if (!known_at_most(digit.extent, period) &&
+            (known_multiple(digit.extent, period) || !digit.wraps())) {
             quotient.terms_.push_back(
                 {part_of(digit, period, ceil_div(digit.extent, period)), scale < 0 ? -1 : 1});
             rest.terms_.push_back({part_of(digit, 1, period), scale});
+        } else if (!known_multiple(scale, divisor) && (divides || known_at_most(size, divisor))) {
+            rest.terms_.push_back({digit, scale});
         } else {
             quotient.terms_.push_back({digit, scale / divisor});
             rest.terms_.push_back({digit, scale % divisor});
@@ -117,12 +119,12 @@ std::pair<Index, Index> Index::divide(std::int64_t divisor) const {
     quotient.normalise();
     rest.normalise();
     const auto [least, most] = rest.bounds();
-    const std::int64_t carry = floor_div(least, divisor);
-    if (most - carry * divisor < divisor) {
+    const Dim carry = floor_div(least, divisor);
+    if (known_at_most(most - carry * divisor + 1, divisor)) {
         return {quotient + Index(carry), rest + Index(-carry * divisor)};
     }
 
-    const std::int64_t extent = bounds().second + 1;
+    const Dim extent = bounds().second + 1;
     const Digit whole{0, std::make_shared<const Index>(*this), extent, 1, extent};
     return {Index(part_of(whole, divisor, extent)), Index(part_of(whole, 1, divisor))};
 }
@@ -151,13 +153,12 @@ void Index::for_each_variable(const std::function<void(int)>& visit) const {
     }
 }
 
-std::int64_t Index::reach() const {
+bool Index::stays_within(std::int64_t limit) const {
     const auto [least, most] = bounds();
-    std::int64_t reach = std::max(-least, most);
-    for (const Term& term : terms_) {
-        if (term.digit.nested) reach = std::max(reach, term.digit.nested->reach());
-    }
-    return reach;
+    return assume_at_most(-least, limit) && assume_at_most(most, limit) &&
+           std::ranges::all_of(terms_, [&](const Term& term) {
+               return !term.digit.nested || term.digit.nested->stays_within(limit);
+           });
 }
 
 int Index::depth() const {
@@ -172,9 +173,11 @@ Index Layout::locate(Index position) const {
     Index place(offset);
     for (auto axis = std::ssize(shape) - 1; axis >= 0;) {
         // Axes that continue one another are one axis, and need no division between them.
-        const std::int64_t stride = strides[axis];
-        std::int64_t extent = shape[axis];
-        for (--axis; axis >= 0 && (shape[axis] == 1 || strides[axis] == stride * extent); --axis) {
+        const Dim& stride = strides[axis];
+        Dim extent = shape[axis];
+        for (--axis; axis >= 0 &&
+                     (known_equal(shape[axis], 1) || known_equal(strides[axis], stride * extent));
+             --axis) {
             extent *= shape[axis];
         }
         if (axis < 0) return place + position * stride;

@@ -1,4 +1,4 @@
-// Index arithmetic with known extents.
+// Index arithmetic over extents, which may be symbolic.
 //
 // An Index is `offset + sum(scale * digit)`, where a digit is `source / divisor % extent` and its
 // source is a variable or, rarely, another Index. The form is canonical enough that the divisions
@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include <fusile/shape.hpp>
+#include "base/sizes/dim.hpp"
 
 namespace fusile::graph {
 
@@ -21,12 +21,13 @@ class Index;
 struct Digit {
     int variable = 0;                     // the source, unless there is `nested`
     std::shared_ptr<const Index> nested;  // never negative
-    std::int64_t source_extent = 1;       // the source is below this
-    std::int64_t divisor = 1;
-    std::int64_t extent = 1;
+    Dim source_extent = 1;                // the source is below this
+    Dim divisor = 1;
+    Dim extent = 1;
 
-    /// Whether `% extent` changes anything.
-    bool wraps() const { return (source_extent - 1) / divisor >= extent; }
+    /// Whether `% extent` may change anything.
+    bool wraps() const { return !known_at_most(source_extent, divisor * extent); }
+    bool is_lowest() const { return known_equal(divisor, 1); }
     bool is_of(int some_variable) const { return !nested && variable == some_variable; }
 
     friend std::strong_ordering operator<=>(const Digit& a, const Digit& b);
@@ -37,50 +38,61 @@ class Index {
 public:
     struct Term {
         Digit digit;
-        std::int64_t scale = 1;
+        Dim scale = 1;
 
-        friend auto operator<=>(const Term&, const Term&) = default;
+        /// Whether neighbouring values of the digit are neighbours, in either direction.
+        bool is_contiguous() const { return known_equal(scale, 1) || known_equal(scale, -1); }
+
+        friend std::strong_ordering operator<=>(const Term& a, const Term& b) {
+            const auto by_digit = a.digit <=> b.digit;
+            return std::is_neq(by_digit) ? by_digit : order(a.scale, b.scale);
+        }
+        friend bool operator==(const Term& a, const Term& b) { return std::is_eq(a <=> b); }
     };
 
-    explicit Index(std::int64_t constant = 0) : offset_(constant) {}
+    explicit Index(Dim constant = 0) : offset_(std::move(constant)) {}
     /// A variable that takes the values below `extent`.
-    static Index variable(int id, std::int64_t extent);
+    static Index variable(int id, const Dim& extent);
 
     const std::vector<Term>& terms() const { return terms_; }
-    std::int64_t offset() const { return offset_; }
+    const Dim& offset() const { return offset_; }
 
     friend Index operator+(Index a, const Index& b);
-    friend Index operator*(Index a, std::int64_t factor);
+    friend Index operator*(Index a, const Dim& factor);
 
     /// Quotient and remainder. The index must never be negative.
-    std::pair<Index, Index> divide(std::int64_t divisor) const;
+    std::pair<Index, Index> divide(const Dim& divisor) const;
 
     Index substitute(int id, const Index& replacement) const;
 
     void for_each_variable(const std::function<void(int)>& visit) const;
-    /// No part of computing the index is larger than this in magnitude.
-    std::int64_t reach() const;
+    /// Whether no part of computing the index is larger than `limit` in magnitude.
+    bool stays_within(std::int64_t limit) const;
     /// How many levels of nested sources there are.
     int depth() const;
 
-    friend auto operator<=>(const Index&, const Index&) = default;
+    friend std::strong_ordering operator<=>(const Index& a, const Index& b) {
+        const auto by_terms = a.terms_ <=> b.terms_;
+        return std::is_neq(by_terms) ? by_terms : order(a.offset_, b.offset_);
+    }
+    friend bool operator==(const Index& a, const Index& b) { return std::is_eq(a <=> b); }
 
 private:
     explicit Index(Digit digit);
 
-    std::pair<std::int64_t, std::int64_t> bounds() const;
+    std::pair<Dim, Dim> bounds() const;
     void normalise();
     bool merge_neighbours();
 
     std::vector<Term> terms_;
-    std::int64_t offset_ = 0;
+    Dim offset_ = 0;
 };
 
 /// Where each element of a shape lies: at `offset + sum(coordinate * stride)`.
 struct Layout {
-    Shape shape;
-    std::vector<std::int64_t> strides;
-    std::int64_t offset = 0;
+    Dims shape;
+    Dims strides;
+    Dim offset = 0;
 
     /// The place of the element whose row-major position is `position`.
     Index locate(Index position) const;

@@ -36,7 +36,7 @@ Expr measure_of(KernelTracer& kernel, const UserArray& array, Measure what, int 
     }
     return expr(detail::constant(what == Measure::size     ? element_count(array.shape)
                                  : what == Measure::extent ? array.shape[axis]
-                                                           : contiguous_strides(array.shape)[axis],
+                                                           : contiguous_strides(array.shape)[axis].value(),
                                  dtype));
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/sizes/estimate.hpp"
 #include "base/types/target.hpp"
 
 namespace fusile::schedule {
@@ -35,20 +36,20 @@ inline double idle_capacity(const Target& target) {
 /// kernel that adds up the results of an unrolled loop has to be cut.
 class Temporaries {
 public:
-    void add(std::int64_t bytes) {
-        total_ += static_cast<double>(bytes);
-        largest_ = std::max(largest_, static_cast<double>(bytes));
+    void add(const Dim& bytes) {
+        total_ += bytes;
+        largest_ = Estimate::max(largest_, bytes);
     }
-    double bytes() const { return total_; }
-    bool are_too_many() const { return total_ > std::max(always_allowed, max_count * largest_); }
+    const Estimate& bytes() const { return total_; }
+    bool are_too_many() const { return total_ > always_allowed && total_ > max_count * largest_; }
 
 private:
     // A cut adds a launch and one pass over memory, which are small beside this much.
     static constexpr double always_allowed = 128 << 20;
     static constexpr double max_count = 8;
 
-    double total_ = 0;
-    double largest_ = 0;
+    Estimate total_;
+    Estimate largest_;
 };
 
 /// Each level of division that no view cancels multiplies the size of an index.

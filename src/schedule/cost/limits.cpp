@@ -34,10 +34,10 @@ void require_supported(const graph::Program& program, const BuiltNest& built,
     };
     for (const NestBuffer& buffer : built.nest.buffers) {
         require_dtype(buffer.value);
-        const std::int64_t bytes = program.type(buffer.value).bytes();
+        const Dim bytes = program.type(buffer.value).bytes();
         if (bytes <= target.max_buffer_bytes) continue;
         fail<MemoryError>("{} takes {}, and the device's limit for one tensor is {}",
-                          describe(program, buffer.value), format_bytes(bytes),
+                          describe(program, buffer.value), format_bytes(example_of(bytes)),
                           format_bytes(target.max_buffer_bytes));
     }
     for (const int number : built.operations) {
@@ -57,17 +57,17 @@ void require_supported(const graph::Program& program, const BuiltNest& built,
     }
 }
 
-void require_launchable(std::string_view name, std::int64_t groups, std::int64_t iterations,
+void require_launchable(std::string_view name, const Dim& groups, const Dim& iterations,
                         const Target& target) {
     if (groups > target.max_groups) {
-        fail<DeviceError>("{}: it needs {} groups, and the device's limit is {}", name, groups,
-                          target.max_groups);
+        fail<DeviceError>("{}: it needs {} groups, and the device's limit is {}", name,
+                          example_of(groups), target.max_groups);
     }
     if (iterations > target.max_iterations) {
         fail<DeviceError>(
             "{}: one invocation could loop {} times, and the device's limit is {}; work on shorter "
             "pieces",
-            name, iterations, target.max_iterations);
+            name, example_of(iterations), target.max_iterations);
     }
 }
 

@@ -15,7 +15,7 @@ void require_supported(const graph::Program& program, const BuiltNest& built, co
 void require_supported(const ir::Kernel& code, std::string_view name, const Target& target);
 
 /// Throws DeviceError if the kernel needs more groups or iterations than the device allows.
-void require_launchable(std::string_view name, std::int64_t groups, std::int64_t iterations,
+void require_launchable(std::string_view name, const Dim& groups, const Dim& iterations,
                         const Target& target);
 
 }  // namespace fusile::schedule

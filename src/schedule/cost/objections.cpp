@@ -13,13 +13,12 @@ constexpr std::int64_t max_nested_extent = 2048;
 // Scattering fewer costs less than another kernel.
 constexpr double min_scattered_bytes = 256 << 10;
 
-double cost_of(const Nest& nest) {
-    const auto read = static_cast<double>(nest.bytes_moved(false));
-    const auto written = static_cast<double>(nest.bytes_moved(true));
-    double excess = 0;
+Estimate cost_of(const Nest& nest) {
+    const Estimate read = nest.bytes_moved(false);
+    const Estimate written = nest.bytes_moved(true);
+    Estimate excess = 0;
     for (const NestBuffer& buffer : nest.buffers) {
-        const auto bytes = static_cast<double>(buffer.bytes());
-        if (buffer.is_written) excess += std::max(bytes - usual_growth * read, 0.0);
+        if (buffer.is_written) excess += Estimate::max(buffer.bytes() - usual_growth * read, 0);
     }
     return launch_cost + nest.work() + cost_per_byte * (read + written) +
            cost_per_excess_byte * excess;
@@ -29,8 +28,8 @@ bool nests_badly(const Nest& nest) {
     const auto is_beside = [](const Term& term) {
         return term.reduces(nested) && !term.is_in(reduced);
     };
-    return nest.extents[nested] > max_unrolled_extent &&
-           (nest.extents[nested] > max_nested_extent || nest.passes() > 1 ||
+    return !is_short(nest.extents[nested]) &&
+           (Estimate(nest.extents[nested]) > max_nested_extent || nest.passes() > 1 ||
             std::ranges::any_of(nest.terms, is_beside));
 }
 
@@ -52,17 +51,16 @@ bool has_unwatched_result(const Nest& nest) {
 }
 
 // Tiles serve both directions.
-double scattered_in(const Nest& nest, const Tiling& tiling) {
+Estimate scattered_in(const Nest& nest, const Tiling& tiling) {
     return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 &&
                    !nest.has(Term::Kind::reduce)
                ? scattered_bytes(nest, tiling.cuts())
-               : 0;
+               : Estimate(0);
 }
 
 // Of the busiest compute unit.
-double share_of(const Nest& nest, const Tiling& tiling, const Target& target) {
-    return nest.work() /
-           static_cast<double>(std::min<std::int64_t>(tiling.groups(), target.compute_units));
+Estimate share_of(const Nest& nest, const Tiling& tiling, const Target& target) {
+    return nest.work() / Dim::min(tiling.groups(), target.compute_units);
 }
 
 }  // namespace
@@ -76,31 +74,30 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
     const Tiling tiling = choose_tiling(merged, target);
     if (tiling.is_starved)
         return "its reduction has to be split, so it is complete only when its kernel is";
-    if (most_iterations(merged, tiling, target) > target.max_iterations)
+    if (loops_too_long(merged, tiling, target))
         return "together they pass the device's limit on iterations";
     if (target.limits_loops() && has_unwatched_result(merged))
         return "a lambda's loops could use up the iterations that the device allows them both";
     if (merged.folds() && tiling.fold_capacity == 0)
         return "their reductions run along different axes";
-    const double saving = cost_of(a) + cost_of(b) - cost_of(merged);
+    const Estimate saving = cost_of(a) + cost_of(b) - cost_of(merged);
     if (saving + allowance < 0)
         return "recomputing it for each use would cost more than storing it";
-    if (const double bytes = scattered_in(merged, tiling);
+    if (const Estimate bytes = scattered_in(merged, tiling);
         bytes >= min_scattered_bytes && bytes > scattered_in(a, choose_tiling(a, target)) +
                                                     scattered_in(b, choose_tiling(b, target)))
         return "their memory lies along different axes";
 
     const bool is_narrow =
-        merged.extents[nested] > max_unrolled_extent && tiling.groups() < target.compute_units;
-    if (tiling.splits() == 1 && !is_narrow) return std::nullopt;
+        !is_short(merged.extents[nested]) && Estimate(tiling.groups()) < target.compute_units;
+    if (!tiling.is_split() && !is_narrow) return std::nullopt;
     const Tiling of_a = choose_tiling(a, target);
     const Tiling of_b = choose_tiling(b, target);
     if (is_narrow && share_of(merged, tiling, target) > share_of(a, of_a, target) +
                                                             share_of(b, of_b, target) +
                                                             unit_work_in_a_launch)
         return "together they would leave much of the device idle";
-    if (tiling.splits() > 1 && saving < idle_capacity(target) && of_a.splits() == 1 &&
-        of_b.splits() == 1)
+    if (tiling.is_split() && !of_a.is_split() && !of_b.is_split() && saving < idle_capacity(target))
         return "together they would have to be split, which saves no kernel";
     return std::nullopt;
 }

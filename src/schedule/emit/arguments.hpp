@@ -1,21 +1,27 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <utility>
 #include <vector>
 
+#include "base/sizes/estimate.hpp"
+#include "base/sizes/sized_text.hpp"
 #include "kernel/dsl/expr.hpp"
 #include "plan/plan.hpp"
 
 namespace fusile::schedule {
 
-/// int32, unless indices reach so far that those which masked invocations compute might not fit.
-constexpr DType index_dtype_for(std::int64_t reach) {
-    return reach <= std::int64_t{1} << 30 ? int32 : int64;
+/// Past this, the indices that masked invocations compute might not fit an int32.
+inline constexpr std::int64_t max_narrow_index = std::int64_t{1} << 30;
+
+inline DType index_dtype_for(const Dims& reaches) {
+    const auto is_narrow = [](const Dim& reach) { return assume_at_most(reach, max_narrow_index); };
+    return std::ranges::all_of(reaches, is_narrow) ? int32 : int64;
 }
 
 /// "3 groups of 256", for `explain`.
-std::string describe_groups(std::int64_t groups, int group_size);
+SizedText describe_groups(const Dim& groups, int group_size);
 
 /// Division by a size, as a multiplication and a shift that the host has worked out.
 class Divisor {
@@ -45,21 +51,21 @@ public:
     lang::Expr literal(std::int64_t value) const { return lang::constant(value, index_dtype_); }
 
     /// Each call is a new argument: sharing equal ones would make the code depend on coincidences.
-    lang::Expr size(std::int64_t value) { return add(Number::from(value, index_dtype_)); }
-    Divisor divisor(std::int64_t value);
+    lang::Expr size(const Dim& value) { return add(value, index_dtype_); }
+    Divisor divisor(const Dim& value);
 
     /// The run's scalar of this number.
     lang::Expr scalar(int number, DType dtype);
 
     /// A launch with these arguments, but without its kernel and its slots.
-    runtime::LaunchStep launch_of(std::int64_t groups, double work) const;
+    runtime::LaunchStep launch_of(const Dim& groups, const Estimate& work) const;
 
 private:
-    lang::Expr add(Number value);
+    lang::Expr add(const Dim& value, DType dtype);
 
     DType index_dtype_;
     int capacity_;
-    std::vector<std::uint64_t> values_;
+    std::vector<Dim> values_;
     std::vector<runtime::ScalarBinding> bindings_;
     std::map<int, lang::Expr> scalars_;
 };

@@ -18,12 +18,15 @@ namespace {
 using lang::Expr;
 using Terms = std::vector<int>;
 
-std::int64_t reach_of(const Nest& nest) {
-    std::int64_t largest = std::ranges::max(nest.extents);
-    for (const NestBuffer& buffer : nest.buffers) largest = std::max(largest, buffer.size);
-    for (const Term& term : nest.terms)
-        largest = std::max({largest, term.extent, term.index.reach()});
-    return largest;
+DType index_dtype_of(const Nest& nest, const Tiling& tiling) {
+    Dims reaches(nest.extents.begin(), nest.extents.end());
+    reaches.push_back(tiling.groups());
+    for (const NestBuffer& buffer : nest.buffers) reaches.push_back(buffer.size);
+    for (const Term& term : nest.terms) {
+        if (!term.index.stays_within(max_narrow_index)) return int64;
+        reaches.push_back(term.extent);
+    }
+    return index_dtype_for(reaches);
 }
 
 // A tuple for each point of a reduction, carried round its loop.
@@ -144,7 +147,7 @@ private:
             walkers_[parallel].restrict_to(group * share, group * share + share);
             return group * tiling_.walks[parallel].members + team_number();
         }
-        if (tiling_.splits() == 1) {
+        if (!tiling_.is_split()) {
             walkers_[parallel].restrict_to(group);
             return arguments.literal(0);
         }
@@ -355,7 +358,7 @@ private:
     void turn_tile() {
         const Walk& walk = tiling_.walks[parallel];
         const Walker& walker = walkers_[parallel];
-        const std::int64_t length = walk.tile_rows * (walk.run + walk.members);
+        const std::int64_t length = walk.tile_rows * (walk.run.value() + walk.members);
         std::int64_t room = shelf_bytes(target_);
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
             const Term& term = nest_.terms[id];
@@ -420,8 +423,7 @@ EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tili
                           const Target& target, const Numbering& numbering) {
     const auto scalars =
         static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
-    Arguments arguments(index_dtype_for(std::max(tiling.groups(), reach_of(nest))),
-                        target.max_arguments - scalars);
+    Arguments arguments(index_dtype_of(nest, tiling), target.max_arguments - scalars);
     const Nest cut = apply_cuts(nest, tiling.cuts());
     ir::Kernel kernel = lang::trace_kernel(std::move(name), tiling.group_size(), [&] {
         KernelWriter(cut, tiling, target, numbering, arguments).write();

@@ -91,11 +91,12 @@ std::int64_t shelf_bytes(const Target& target) {
 }
 
 std::int64_t stash_length(const Walk& row, DType dtype, const Target& target) {
-    const std::int64_t needed = row.cut.inner + 2 * std::max(row.vector, target.subgroup_size);
-    if (target.knows_sizes) return needed;
+    const Dim needed = row.cut.inner + 2 * std::max(row.vector, target.subgroup_size);
+    if (target.knows_sizes) return room_for(needed);
     if (target.processor == Processor::cpu)
-        return std::max(target.shared_bytes / bytes_of(dtype), needed);
-    return round_up(needed, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(needed)) / 4);
+        return room_for(Dim::max(target.shared_bytes / bytes_of(dtype), needed));
+    // Four classes of length to each power of two.
+    return room_for(round_up(needed, (std::int64_t{1} << room_for(ceil_log2(needed + 1))) / 8));
 }
 
 std::vector<int> terms_to_stash(const Nest& nest, const Walk& row, const Target& target) {

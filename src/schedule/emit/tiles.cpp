@@ -114,18 +114,18 @@ Expr Tiles::evaluate(const graph::Digit& digit, const Term& term, Point point) {
     };
     Expr value =
         digit.nested ? evaluate(*digit.nested, term, point) : variable(digit.variable, term, point);
-    if (digit.divisor > 1) value = divisor(false).quotient(value);
+    if (!digit.is_lowest()) value = divisor(false).quotient(value);
     return digit.wraps() ? divisor(true).remainder(value) : value;
 }
 
 Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
-    Expr sum = index.offset() == 0
+    Expr sum = known_equal(index.offset(), 0)
                    ? arguments_.literal(0)
                    : remembered(offsets_, index, [&] { return arguments_.size(index.offset()); });
     for (const graph::Index::Term& part : index.terms()) {
         const Expr scale =
-            std::abs(part.scale) == 1
-                ? Expr(part.scale)
+            part.is_contiguous()
+                ? Expr(part.scale.value())
                 : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
         sum = sum + evaluate(part.digit, term, point) * scale;
     }

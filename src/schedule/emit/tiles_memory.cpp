@@ -157,12 +157,12 @@ void Tiles::access_turned_rows(int id) {
     const Term& term = nest_.terms[id];
     const Step rows = step(parallel);
     const int lanes = tiling_.group_size();
-    const int length = static_cast<int>(nest_.extents[reduced]);
+    const int length = static_cast<int>(nest_.extents[reduced].value());
     const Expr lane = lang::local_id(arguments_.index_dtype());
     const bool are_neighbours =
         !rows.end && std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {
-            return part.digit.is_of(inner_variable(parallel)) && part.digit.divisor == 1 &&
-                   !part.digit.wraps() && part.scale == length;
+            return part.digit.is_of(inner_variable(parallel)) && part.digit.is_lowest() &&
+                   !part.digit.wraps() && known_equal(part.scale, length);
         });
 
     std::vector<Tuple> squares(ceil_div(length, lanes));

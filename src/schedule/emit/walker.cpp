@@ -23,13 +23,15 @@ Walker::Walker(const Walk& walk, Expr member, Arguments& arguments)
       first_unit_(zero_) {
     if (walk.style == Style::unrolled) return;
     const bool in_packs = walk.style == Style::packs;
-    const std::int64_t pieces = walk.pieces_per_row();
+    const Dim pieces = walk.pieces_per_row();
     inner_extent_ = arguments.size(walk.cut.inner);
-    piece_length_ = in_packs ? arguments.literal(walk.piece_length()) : arguments.size(walk.run);
+    piece_length_ =
+        in_packs ? arguments.literal(walk.piece_length().value()) : arguments.size(walk.run);
     if (in_packs || walk.tile_rows > 0 || walk.strands > 1)
         count_ = arguments.size(walk.cut.outer * (walk.tile_rows > 0 ? 1 : pieces));
-    if (walk.cut.outer > 1 && (in_packs || pieces > 1)) fastest_ = arguments.divisor(pieces);
-    if (walk.units() > 1) end_unit_ = arguments.size(walk.units());
+    if (walk.cut.has_outer() && (in_packs || !known_equal(pieces, 1)))
+        fastest_ = arguments.divisor(pieces);
+    if (!known_equal(walk.units(), 1)) end_unit_ = arguments.size(walk.units());
 }
 
 void Walker::restrict_to(Expr unit) {
@@ -43,7 +45,7 @@ void Walker::restrict_to(Expr first, Expr end) {
 }
 
 Walker::Place Walker::locate(Expr piece) const {
-    if (walk_.cut.outer == 1) return {zero_, piece * piece_length_};
+    if (!walk_.cut.has_outer()) return {zero_, piece * piece_length_};
     if (!fastest_) return {piece, zero_};
     return {fastest_->quotient(piece), fastest_->remainder(piece) * piece_length_};
 }
@@ -96,7 +98,7 @@ Walker::Pack Walker::pack_of_tile(Expr unit, int copy) const {
 }
 
 Step Walker::step_of(const std::vector<Pack>& packs) const {
-    Step step{{}, walk_.vector, !walk_.phase && walk_.cut.inner % walk_.vector != 0};
+    Step step{{}, walk_.vector, !walk_.phase && !known_multiple(walk_.cut.inner, walk_.vector)};
     for (const auto& [place, exists] : packs) {
         for (int element = 0; element < walk_.vector; ++element) {
             const Expr inner = place.inner + element;
@@ -132,7 +134,7 @@ Step Walker::only_step() const {
         if (walk_.phase) step.slots.push_back(peeled_slot());
         return step;
     }
-    for (std::int64_t position = 0; position < walk_.cut.inner; ++position) {
+    for (std::int64_t position = 0; position < walk_.cut.inner.value(); ++position) {
         step.slots.push_back({zero_, zero_ + position, true, true});
     }
     return step;
@@ -151,13 +153,13 @@ Step Walker::strands_of(Expr unit) const {
 }
 
 void Walker::walk_run(const Place& place, const Body& body) const {
-    if (walk_.run == 1) return body({{{place.outer, place.inner, true, true}}});
+    if (known_equal(walk_.run, 1)) return body({{{place.outer, place.inner, true, true}}});
 
     const Expr end = minimum(place.inner + piece_length_, inner_extent_);
     const Expr begin = walk_.phase ? minimum(place.inner + head(place.outer), end) : place.inner;
     const int stride = walk_.members * walk_.unroll;
     const Expr whole_end = end - ((end - begin) & (stride - 1));
-    if (walk_.cut.inner >= stride) {
+    if (!known_at_most(walk_.cut.inner, stride - 1)) {
         lang::loop(begin, whole_end, stride, [&](Expr start) {
             Step step{.slots = {}, .first = start};
             for (int copy = 0; copy < walk_.unroll; ++copy) {
@@ -167,7 +169,7 @@ void Walker::walk_run(const Place& place, const Body& body) const {
             body(step);
         });
     }
-    if (!walk_.phase && walk_.cut.inner % stride == 0) return;
+    if (!walk_.phase && known_multiple(walk_.cut.inner, stride)) return;
     // The head goes through the tail's code, in one more step before it.
     lang::loop(walk_.phase ? whole_end - walk_.members : whole_end, end, walk_.members,
                [&](Expr counter) {
@@ -191,7 +193,7 @@ void Walker::walk_exactly(Expr end_unit, const Body& body) const {
 
 Expr Walker::place_in_tile(const Slot& slot) const {
     const Place corner = locate(first_unit_);
-    return (slot.outer - corner.outer * walk_.tile_rows) * (walk_.run + walk_.members) +
+    return (slot.outer - corner.outer * walk_.tile_rows) * (walk_.run.value() + walk_.members) +
            (slot.inner - corner.inner);
 }
 

@@ -1,15 +1,16 @@
 #include "schedule/fusion/access.hpp"
 
+#include "base/sizes/estimate.hpp"
 #include "schedule/cost/budget.hpp"
 
 namespace fusile::schedule {
 namespace {
 
 // The strides of an index that is linear in the variables of the shape's axes.
-std::optional<graph::Layout> as_layout(const Index& index, const Shape& shape) {
-    graph::Layout layout{shape, Shape(shape.size()), index.offset()};
+std::optional<graph::Layout> as_layout(const Index& index, const Dims& shape) {
+    graph::Layout layout{shape, Dims(shape.size()), index.offset()};
     for (const auto& [digit, scale] : index.terms()) {
-        if (digit.nested || digit.divisor != 1 || digit.wraps()) return std::nullopt;
+        if (digit.nested || !digit.is_lowest() || digit.wraps()) return std::nullopt;
         layout.strides[digit.variable] = scale;
     }
     return layout;
@@ -31,7 +32,7 @@ Rows::Rows(const Program& program, const Operation& operation) {
         reduce != nullptr ? reduce->axes : std::vector{indexed_axis(operation.primitive)});
 }
 
-std::int64_t indexed_extent(const Program& program, const Operation& operation) {
+Dim indexed_extent(const Program& program, const Operation& operation) {
     return program.type(operation.operands[0]).shape[indexed_axis(operation.primitive)];
 }
 
@@ -39,7 +40,7 @@ Index indexed_element(const Program& program, const Operation& operation, const 
                       const Index& position) {
     graph::Layout others{program.type(operation.operands[1]).shape,
                          contiguous_strides(program.type(operation.operands[0]).shape)};
-    const std::int64_t stride = std::exchange(others.strides[indexed_axis(operation.primitive)], 0);
+    const Dim stride = std::exchange(others.strides[indexed_axis(operation.primitive)], 0);
     return others.locate(at) + position * stride;
 }
 
@@ -50,22 +51,23 @@ Index overwritten_element(const Program& program, const Operation& operation, co
         .locate(at);
 }
 
-std::optional<runtime::Matrices> as_matrices(const graph::Layout& layout) {
+std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layout) {
     for (const bool is_column_major : {false, true}) {
         const int along = is_column_major ? 1 : 2;
         const int across = 3 - along;
-        const std::int64_t line =
-            layout.shape[across] == 1 ? layout.shape[along] : layout.strides[across];
-        if ((layout.shape[along] == 1 || layout.strides[along] == 1) &&
-            line >= layout.shape[along] && layout.strides[0] >= 0)
-            return runtime::Matrices{layout.offset, layout.strides[0], line, is_column_major};
+        const Dim& line =
+            known_equal(layout.shape[across], 1) ? layout.shape[along] : layout.strides[across];
+        if ((known_equal(layout.shape[along], 1) || known_equal(layout.strides[along], 1)) &&
+            known_at_most(layout.shape[along], line) && known_at_most(0, layout.strides[0]))
+            return runtime::BasicMatrices<Dim>{layout.offset, layout.strides[0], line,
+                                               is_column_major};
     }
     return std::nullopt;
 }
 
 Place place_of_operand(const Program& program, const Operation& routine, int operand) {
     ValueId value = routine.operands[operand];
-    const Shape& shape = program.type(value).shape;
+    const Dims& shape = program.type(value).shape;
     Place place{program.before_reshapes(value), {shape, contiguous_strides(shape)}};
     const bool is_product = graph::is<graph::Matmul>(routine.primitive);
     if (!is_product && !graph::is<graph::Attention, graph::AttentionVjp>(routine.primitive))
@@ -79,12 +81,13 @@ Place place_of_operand(const Program& program, const Operation& routine, int ope
         value = program.producer(value).operands[0];
         const ValueId source = program.before_reshapes(value);
         // A slice is cheaper to compute than what it is cut from.
-        const bool is_cheap = is_in_memory(program.producer(source).primitive) ||
-                              program.type(source).size() <= program.type(place.value).size();
+        const bool is_cheap =
+            is_in_memory(program.producer(source).primitive) ||
+            Estimate(program.type(source).size()) <= program.type(place.value).size();
         if (const auto layout = as_layout(at, shape);
             layout && is_cheap &&
             (is_product ? as_matrices(*layout).has_value()
-                        : layout->strides.back() == 1 || operand > 2))
+                        : known_equal(layout->strides.back(), 1) || operand > 2))
             place = {source, *layout};
     }
     return place;

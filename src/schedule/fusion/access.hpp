@@ -22,8 +22,8 @@ class Rows {
 public:
     Rows(const Program& program, const Operation& operation);
 
-    std::int64_t count() const { return element_count(layouts_.second.shape); }
-    std::int64_t length() const { return element_count(layouts_.first.shape); }
+    Dim count() const { return element_count(layouts_.second.shape); }
+    Dim length() const { return element_count(layouts_.first.shape); }
 
     Index element(const Index& row, const Index& position) const {
         return layouts_.second.locate(row) + layouts_.first.locate(position);
@@ -34,7 +34,7 @@ private:
 };
 
 /// The extent of the axis that a gather's or a scatter's indices point into.
-std::int64_t indexed_extent(const Program& program, const Operation& operation);
+Dim indexed_extent(const Program& program, const Operation& operation);
 
 /// The element of a gather's source or a scatter's base, for the element `at` of the indices, which
 /// holds `position`.
@@ -45,7 +45,7 @@ Index indexed_element(const Program& program, const Operation& operation, const 
 Index overwritten_element(const Program& program, const Operation& operation, const Index& at);
 
 /// A layout of three axes as libraries take it, if they can.
-std::optional<runtime::Matrices> as_matrices(const graph::Layout& layout);
+std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layout);
 
 /// A value that has to be in memory, and where some tensor's elements lie in it.
 struct Place {

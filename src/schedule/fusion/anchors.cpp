@@ -49,7 +49,7 @@ private:
     using Requests = std::map<int, std::set<Index>>;
 
     struct Usage {
-        double points;
+        Estimate points;
         int terms = 1;
         int buffers = 0;  // the values that it wants and that are not inlined, so far
         Temporaries temporaries = {};
@@ -61,12 +61,12 @@ private:
             double cost = elementwise != nullptr ? ir::info(elementwise->op).cost : 0;
             if (const auto* map = std::get_if<graph::Map>(&operation.primitive))
                 cost = map->function->cost;
-            std::int64_t largest = 1;
+            Dim largest = 1;
             int temporaries = 0;
             for (const ValueId operand : operation.operands) {
                 cost += inline_cost_[program_.values[operand].operation];
                 temporaries += temporaries_behind_[program_.values[operand].operation];
-                largest = std::max(largest, footprint_[program_.values[operand].operation]);
+                largest = Dim::max(largest, footprint_[program_.values[operand].operation]);
             }
             const bool is_loaded =
                 is<graph::Reduce>(operation.primitive) || is_in_memory(operation.primitive);
@@ -75,9 +75,9 @@ private:
                 is_loaded ? static_cast<int>(is_temporary(operation.first_result))
                           : std::min(temporaries, 2));
             // A reduction can leave a broadcast's repeats too, as pairwise distances do.
-            const std::int64_t size = program_.type(operation.first_result).size();
+            const Dim size = program_.type(operation.first_result).size();
             footprint_.push_back(is_in_memory(operation.primitive) ? size
-                                                                   : std::min(size, largest));
+                                                                   : Dim::min(size, largest));
         }
     }
 
@@ -129,7 +129,7 @@ private:
         anchors_.push_back({number, why, {}});
         if (is<graph::Reduce, graph::Scatter>(operation.primitive)) {
             const Rows rows(program_, operation);
-            usage_.push_back({static_cast<double>(rows.count() * rows.length())});
+            usage_.push_back({rows.count() * rows.length()});
             const Index element = rows.element(Index::variable(row_variable, rows.count()),
                                                Index::variable(position_variable, rows.length()));
             for (const ValueId operand : operation.operands) request(anchor, operand, element);
@@ -141,12 +141,11 @@ private:
                 request(anchor, value, Index());
             }
         } else {
-            const std::int64_t size =
-                program_
-                    .type(is_update(operation.primitive) ? operation.operands[1]
-                                                         : operation.first_result)
-                    .size();
-            usage_.push_back({static_cast<double>(size)});
+            const Dim size = program_
+                                 .type(is_update(operation.primitive) ? operation.operands[1]
+                                                                      : operation.first_result)
+                                 .size();
+            usage_.push_back({size});
             request_operands(anchor, operation, Index::variable(row_variable, size));
         }
     }
@@ -171,8 +170,8 @@ private:
     bool widens(const Operation& operation) const {
         const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
         return elementwise != nullptr && elementwise->op == ir::Op::cast &&
-               program_.type(operation.operands[0]).bytes() <
-                   program_.type(operation.first_result).bytes();
+               itemsize(program_.type(operation.operands[0]).dtype) <
+                   itemsize(program_.type(operation.first_result).dtype);
     }
 
     // Empty if the operation is better recomputed.
@@ -184,8 +183,8 @@ private:
         if (!fuse_ && !is_view) return "fusion is turned off";
 
         const graph::TensorType& type = program_.type(operation.first_result);
-        const bool has_repeats = type.size() > footprint_[number];
-        double evaluations = 0;
+        const bool has_repeats = Estimate(type.size()) > footprint_[number];
+        Estimate evaluations = 0;
         for (const auto& [anchor, indices] : requests_[operation.first_result]) {
             const Usage& usage = usage_[anchor];
             for (const Index& index : indices) {
@@ -193,7 +192,7 @@ private:
                     !is<graph::Elementwise, graph::Map>(operation.primitive)) {
                     return "the views that read it would need too many divisions";
                 }
-                evaluations += index.terms().empty() ? 1 : usage.points;
+                evaluations += index.terms().empty() ? Estimate(1) : usage.points;
             }
             if (is_view) continue;
             const Numerics& reader =
@@ -212,8 +211,8 @@ private:
 
         const double cost = inline_cost_[number];
         if (is_view || widens(operation) || cost <= negligible_cost || has_repeats) return "";
-        const double repeats = evaluations - static_cast<double>(type.size());
-        const double storing = 2 * cost_per_byte * static_cast<double>(type.bytes());
+        const Estimate repeats = evaluations - type.size();
+        const Estimate storing = 2 * cost_per_byte * Estimate(type.bytes());
         return repeats * cost > storing
                    ? "recomputing it for each use would cost more than storing it"
                    : "";
@@ -225,7 +224,7 @@ private:
     std::vector<Requests> requests_;       // by value
     std::vector<bool> must_store_;         // by operation
     std::vector<double> inline_cost_;      // by operation: of one element, with all that it inlines
-    std::vector<std::int64_t> footprint_;  // by operation
+    std::vector<Dim> footprint_;           // by operation
     std::vector<int> temporaries_behind_;  // by operation: that inlining it would read, up to 2
     std::vector<Anchor> anchors_;
     std::vector<Usage> usage_;  // by anchor

@@ -147,11 +147,10 @@ private:
         const auto reduces = [&](int anchor) {
             return is<graph::Reduce>(operation_of(anchor).primitive);
         };
-        const std::int64_t rows = program_.type(operation_of(anchors.front()).first_result).size();
-        const std::int64_t size = program_.type(operation_of(anchors.back()).first_result).size();
-        return size % rows == 0 && size / rows <= max_shared_row &&
-                       std::ranges::none_of(anchors, reduces)
-                   ? size / rows
+        const Dim rows = program_.type(operation_of(anchors.front()).first_result).size();
+        const Dim size = program_.type(operation_of(anchors.back()).first_result).size();
+        return std::ranges::none_of(anchors, reduces) && known_multiple(size, rows)
+                   ? small_value(size / rows, max_shared_row).value_or(1)
                    : 1;
     }
 
@@ -249,9 +248,7 @@ private:
         return found;
     }
 
-    std::int64_t bytes_read_by(int group) const {
-        return groups_[group].built.nest.bytes_moved(false);
-    }
+    Estimate bytes_read_by(int group) const { return groups_[group].built.nest.bytes_moved(false); }
 
     // Whether `early`, once merged with `late`, would have to run between a large kernel and a
     // reader that could join it. The count in a masked mean would, between the loss and its
@@ -263,15 +260,15 @@ private:
             return nearest(group, [&](int x) { return predecessors(x); });
         };
         const std::vector<int> already_before = ancestors(early);
-        const std::int64_t large =
-            std::max(min_bytes_to_give_way,
-                     min_size_ratio_to_give_way * (bytes_read_by(early) + bytes_read_by(late)));
+        const Estimate large =
+            Estimate::max(min_bytes_to_give_way, min_size_ratio_to_give_way *
+                                                     (bytes_read_by(early) + bytes_read_by(late)));
         return std::ranges::any_of(ancestors(late), [&](int group) {
-            if (bytes_read_by(group) < large ||
-                !groups_[group].built.nest.has(Term::Kind::reduce) ||
+            if (!groups_[group].built.nest.has(Term::Kind::reduce) ||
                 std::ranges::count(already_before, group) != 0)
                 return false;
-            return std::ranges::find_first_of(to_come, readers_to_come(group)) != to_come.end();
+            return std::ranges::find_first_of(to_come, readers_to_come(group)) != to_come.end() &&
+                   bytes_read_by(group) >= large;
         });
     }
 
@@ -310,9 +307,10 @@ private:
 
     // As in a norm before a matrix-vector product, whose every row can find the norm for itself.
     bool may_repeat_rows(const Nest& few, const Nest& many) const {
-        return few.stages() > 0 && many.stages() > 0 && few.work() < idle_capacity(target_) &&
-               few.extents[reduced] == many.extents[reduced] &&
-               few.extents[parallel] < many.extents[parallel];
+        return few.stages() > 0 && many.stages() > 0 &&
+               known_equal(few.extents[reduced], many.extents[reduced]) &&
+               Estimate(few.extents[parallel]) < many.extents[parallel] &&
+               few.work() < idle_capacity(target_);
     }
 
     std::vector<int> anchors_of(int a, int b) const {
@@ -338,14 +336,14 @@ private:
         auto built = build(anchors, form);
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
         const Nest& nest = std::get<BuiltNest>(built).nest;
-        const bool is_free = form.repeats_rows && nest.extents[nested] == 1;
+        const bool is_free = form.repeats_rows && !nest.has(nested);
         if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest,
                                            target_, is_free ? idle_capacity(target_) : 0))
             return refusal;
         if (const Temporaries read = temporaries_of(nest);
             read.are_too_many() &&
-            read.bytes() > std::max(temporaries_of(groups_[a].built.nest).bytes(),
-                                    temporaries_of(groups_[b].built.nest).bytes()))
+            read.bytes() > Estimate::max(temporaries_of(groups_[a].built.nest).bytes(),
+                                         temporaries_of(groups_[b].built.nest).bytes()))
             return "together they would keep too many tensors alive";
         if (const auto refusal = detour(a, b)) return refusal;
         if (const auto refusal = detour(b, a)) return refusal;
@@ -372,10 +370,10 @@ private:
         }
         for (const int rows : candidates) {
             const Nest& other = groups_[rows].built.nest;
-            if (rows == columns ||
-                other.extents !=
-                    PerLoop<std::int64_t>{nest.extents[reduced], nest.extents[parallel], 1} ||
-                other.stages() == 0 || successors(columns).contains(rows))
+            if (rows == columns || other.terms.empty() || other.stages() == 0 ||
+                successors(columns).contains(rows) ||
+                !known_equal(other.extents,
+                             PerLoop<Dim>{nest.extents[reduced], nest.extents[parallel], 1}))
                 continue;
             Form form{1, false, groups_[rows].form.folded};
             for (const int anchor : groups_[columns].anchors)

@@ -49,7 +49,7 @@ int Nest::add(Term term) {
         term.loops |= only(parallel);  // a schedule keeps one for each row, even if they are equal
     }
     // Each update is added, even where neither it nor its place changes along the row.
-    if (term.kind == Kind::accumulate && extents[reduced] > 1) term.loops |= only(reduced);
+    if (term.kind == Kind::accumulate && has(reduced)) term.loops |= only(reduced);
     terms.push_back(std::move(term));
     return static_cast<int>(terms.size()) - 1;
 }
@@ -115,17 +115,26 @@ int Nest::passes() const {
     return passes;
 }
 
-double Nest::points(const Term& term) const {
-    // What does not depend on an outer loop is computed again in it all the same.
+namespace {
+
+// What does not depend on an outer loop is computed again in it all the same.
+Loops loops_around(const Term& term) {
     const Loops loops = term.loops | (term.kind == Kind::reduce ? only(term.loop) : 0);
-    double count = loops != 0 && (!term.follows_fold || term.reduces(parallel))
-                       ? static_cast<double>(extents[parallel])
-                       : 1;
-    for (const Loop loop : {reduced, nested}) {
-        if ((loops & only(loop)) != 0) count *= static_cast<double>(extents[loop]);
+    const bool is_in_each_row = loops != 0 && (!term.follows_fold || term.reduces(parallel));
+    return (loops & ~only(parallel)) | (is_in_each_row ? only(parallel) : 0);
+}
+
+Estimate points_in(const Nest& nest, Loops loops) {
+    Estimate count = 1;
+    for (const Loop loop : all_loops) {
+        if ((loops & only(loop)) != 0) count *= nest.extents[loop];
     }
     return count;
 }
+
+}  // namespace
+
+Estimate Nest::points(const Term& term) const { return points_in(*this, loops_around(term)); }
 
 double Nest::cost_of_terms() const {
     double cost = 0;
@@ -133,27 +142,28 @@ double Nest::cost_of_terms() const {
     return cost;
 }
 
-double Nest::work() const {
-    double work = 0;
-    for (const Term& term : terms) work += cost_of(term) * points(term);
+Estimate Nest::work() const {
+    std::array<double, 1 << all_loops.size()> costs = {};  // by the loops around the terms
+    for (const Term& term : terms) costs[loops_around(term)] += cost_of(term);
+    Estimate work = 0;
+    for (Loops loops = 0; loops < costs.size(); ++loops) {
+        if (costs[loops] > 0) work += costs[loops] * points_in(*this, loops);
+    }
     return work;
 }
 
-std::int64_t Nest::bytes_moved(bool written) const {
-    std::vector<double> touched(buffers.size());
+Estimate Nest::bytes_moved(bool written) const {
+    std::vector<Estimate> touched(buffers.size());
     for (const Term& term : terms) {
         if (!term.accesses_memory() || term.writes() != written) continue;
-        double distinct = 1;
-        for (const auto& [digit, scale] : term.index.terms())
-            distinct *= static_cast<double>(digit.extent);
+        Estimate distinct = 1;
+        for (const auto& [digit, scale] : term.index.terms()) distinct *= digit.extent;
         touched[term.buffer] +=
-            term.kind == Kind::store ? distinct : std::min(distinct, points(term));
+            term.kind == Kind::store ? distinct : Estimate::min(distinct, points(term));
     }
-    std::int64_t bytes = 0;
-    for (std::size_t i = 0; i < buffers.size(); ++i) {
-        const double elements = std::min(touched[i], static_cast<double>(buffers[i].size));
-        bytes += static_cast<std::int64_t>(elements) * bytes_of(buffers[i].dtype);
-    }
+    Estimate bytes = 0;
+    for (std::size_t i = 0; i < buffers.size(); ++i)
+        bytes += Estimate::min(touched[i], buffers[i].size) * bytes_of(buffers[i].dtype);
     return bytes;
 }
 

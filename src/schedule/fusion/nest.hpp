@@ -15,6 +15,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/sizes/estimate.hpp"
 #include "graph/ir/program.hpp"
 
 namespace fusile::schedule {
@@ -65,7 +66,7 @@ struct Term {
     ir::Op op = ir::Op::cast;
     std::shared_ptr<const ir::Function> function = nullptr;
     int variable = 0;
-    std::int64_t extent = 0;
+    Dim extent = 0;
     Loop loop = reduced;
     std::shared_ptr<const graph::Combiner> combiner = nullptr;
     int result = 0;
@@ -88,14 +89,14 @@ struct Term {
 struct NestBuffer {
     graph::ValueId value = 0;
     DType dtype = float32;
-    std::int64_t size = 0;
+    Dim size = 0;
     bool is_written = false;
 
-    std::int64_t bytes() const { return size * bytes_of(dtype); }
+    Dim bytes() const { return size * bytes_of(dtype); }
 };
 
 struct Nest {
-    PerLoop<std::int64_t> extents = {1, 1, 1};
+    PerLoop<Dim> extents = {1, 1, 1};
     std::vector<Term> terms;  // each after its inputs
     std::vector<NestBuffer> buffers;
     /// Whether no two rows accumulate into the same element, so that no atomics are needed.
@@ -109,6 +110,8 @@ struct Nest {
     /// Without the terms and buffers that no write depends on.
     Nest pruned() const;
 
+    /// Whether the loop may run more than once.
+    bool has(Loop loop) const { return !known_equal(extents[loop], 1); }
     bool has(Term::Kind kind) const;
     bool checks_indices() const;
     bool folds() const;
@@ -121,13 +124,18 @@ struct Nest {
     int passes() const;
 
     /// How many times a term is computed.
-    double points(const Term& term) const;
+    Estimate points(const Term& term) const;
     /// The cost of computing each term once, and of the whole nest.
     double cost_of_terms() const;
-    double work() const;
+    Estimate work() const;
     /// The bytes that must be read, or written, counting each element once.
-    std::int64_t bytes_moved(bool written) const;
+    Estimate bytes_moved(bool written) const;
 };
+
+/// Whether a reduction over it is unrolled.
+inline bool is_short(const Dim& extent) {
+    return small_value(extent, max_unrolled_extent).has_value();
+}
 
 /// Of computing the term once, from its inputs.
 double cost_of(const Term& term);

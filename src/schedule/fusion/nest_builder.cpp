@@ -52,7 +52,7 @@ private:
             nest_.extents = {rows.count(), rows.length(), 1};
             return rows.element(counter(parallel), counter(reduced));
         }
-        const std::int64_t size =
+        const Dim size =
             program_.type(is_update(main.primitive) ? main.operands[1] : main.first_result).size();
         nest_.extents = {size / request_.row_length, request_.row_length, 1};
         return counter(parallel) * request_.row_length + counter(reduced);
@@ -88,15 +88,15 @@ private:
                    std::ranges::any_of(term.inputs,
                                        [&](int input) { return nest_.terms[input].follows_fold; });
         };
-        return nest_.folds() && nest_.extents[nested] == 1 && !nest_.has(Kind::position) &&
+        return nest_.folds() && !nest_.has(nested) && !nest_.has(Kind::position) &&
                std::ranges::none_of(nest_.terms, is_used_too_soon);
     }
 
     void add_store(ValueId value, const Index& element) {
-        const std::int64_t size = program_.type(value).size();
+        const Dim size = program_.type(value).size();
         const Loop loop = is_folded(value) ? reduced : parallel;
-        const bool is_per_line = size == nest_.extents[loop];
-        if (!is_per_line && size != nest_.extents[parallel] * nest_.extents[reduced]) {
+        const bool is_per_line = known_equal(size, nest_.extents[loop]);
+        if (!is_per_line && !known_equal(size, nest_.extents[parallel] * nest_.extents[reduced])) {
             refusal_ = "they loop over different extents";
         }
         const Index index = is_per_line ? counter(loop) : element;
@@ -172,11 +172,13 @@ private:
         }
         operations_.insert(number);
         if (is<graph::Constant>(primitive)) {
-            if (!index.terms().empty() || index.offset() != 0) return need(value, Index());
+            if (index != Index()) return need(value, Index());
             return nest_.add({.kind = Kind::scalar, .dtype = dtype, .operation = number});
         }
-        if (is<graph::Iota>(primitive))
-            return nest_.add({.kind = Kind::iota, .dtype = dtype, .index = index});
+        if (const auto* iota = std::get_if<graph::Iota>(&primitive))
+            return nest_.add({.kind = Kind::iota,
+                              .dtype = dtype,
+                              .index = index * iota->step + Index(iota->start)});
         if (is<graph::Gather>(primitive)) return try_gather(operation, index);
         if (is<graph::Reduce>(primitive)) {
             if (value == operation.first_result) return try_reduce(operation, index);
@@ -222,12 +224,13 @@ private:
 
     Loop loop_for(const Operation& reduction, const Rows& rows, const Index& index) const {
         if (is_folded(reduction.first_result))
-            return index == counter(reduced) && rows.length() == nest_.extents[parallel] ? parallel
-                                                                                         : nested;
+            return index == counter(reduced) && known_equal(rows.length(), nest_.extents[parallel])
+                       ? parallel
+                       : nested;
         bool follows_row = request_.repeats_rows;
         index.for_each_variable([&](int variable) { follows_row &= variable == parallel; });
         return (follows_row || index == counter(parallel)) &&
-                       rows.length() == nest_.extents[reduced]
+                       known_equal(rows.length(), nest_.extents[reduced])
                    ? reduced
                    : nested;
     }
@@ -237,7 +240,7 @@ private:
         const Loop loop = loop_for(reduction, rows, index);
         if (loop == nested) {
             if (is_in_nested_loop(index) ||
-                (nest_.extents[nested] != 1 && nest_.extents[nested] != rows.length())) {
+                (nest_.has(nested) && !known_equal(nest_.extents[nested], rows.length()))) {
                 refusal_ = "their reductions need more loops than a kernel has";
             }
             nest_.extents[nested] = rows.length();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <numeric>
 
 namespace fusile::schedule {
 namespace {
@@ -15,14 +14,15 @@ constexpr double store_weight = 2;
 constexpr std::int64_t cache_line_bytes = 64;
 
 // The longest inner part that no index has a digit's edge inside.
-std::int64_t uncut_length(const Nest& nest, Loop loop, std::int64_t divisor) {
-    std::int64_t length = nest.extents[loop] / divisor;
+Dim uncut_length(const Nest& nest, Loop loop, const Dim& divisor) {
+    Dim length = nest.extents[loop] / divisor;
     for (const Term& term : nest.terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
             if (!digit.is_of(loop)) continue;
-            for (const std::int64_t edge : {digit.divisor, digit.divisor * digit.extent}) {
-                if (edge > divisor && edge < nest.extents[loop] && edge % divisor == 0) {
-                    length = std::gcd(length, edge / divisor);
+            for (const Dim& edge : {digit.divisor, digit.divisor * digit.extent}) {
+                if (!known_at_most(edge, divisor) && !known_at_most(nest.extents[loop], edge) &&
+                    known_multiple(edge, divisor)) {
+                    length = known_gcd(length, edge / divisor);
                 }
             }
         }
@@ -33,20 +33,22 @@ std::int64_t uncut_length(const Nest& nest, Loop loop, std::int64_t divisor) {
 }  // namespace
 
 Cut choose_cut(const Nest& nest, Loop loop, std::int64_t min_inner) {
-    const std::int64_t extent = nest.extents[loop];
-    std::map<std::int64_t, double> votes{{1, 0}};  // by divisor
+    const Dim& extent = nest.extents[loop];
+    std::map<Dim, Estimate, SizeOrder> votes{{1, 0}};  // by divisor
     for (const Term& term : nest.terms) {
         if (!term.accesses_memory()) continue;
-        for (const auto& [digit, scale] : term.index.terms()) {
-            if (!digit.is_of(loop) || std::abs(scale) != 1 || extent % digit.divisor != 0) continue;
-            votes[digit.divisor] += nest.points(term) * static_cast<double>(bytes_of(term.dtype)) *
-                                    (term.writes() ? store_weight : 1);
+        for (const Index::Term& part : term.index.terms()) {
+            if (!part.digit.is_of(loop) || !part.is_contiguous() ||
+                !known_multiple(extent, part.digit.divisor))
+                continue;
+            votes[part.digit.divisor] +=
+                nest.points(term) * (bytes_of(term.dtype) * (term.writes() ? store_weight : 1));
         }
     }
     const auto [divisor, bytes] =
-        *std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
-    const std::int64_t inner = uncut_length(nest, loop, divisor);
-    if (inner < min_inner) return {1, extent, 1, votes[1]};
+        *std::ranges::max_element(votes, std::less(), [](const auto& vote) { return vote.second; });
+    const Dim inner = uncut_length(nest, loop, divisor);
+    if (known_equal(inner, extent) || Estimate(inner) < min_inner) return {1, extent, 1, votes[1]};
     return {divisor, inner, extent / inner, bytes};
 }
 
@@ -82,22 +84,25 @@ bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
     const auto is_crosswise = [](const Term& term) {
         bool is_along_outer = false;
         bool jumps_along_inner = false;
-        for (const auto& [digit, scale] : term.index.terms()) {
-            is_along_outer |= digit.is_of(parallel) && digit.divisor == 1 && std::abs(scale) == 1;
-            jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
+        for (const Index::Term& part : term.index.terms()) {
+            is_along_outer |=
+                part.digit.is_of(parallel) && part.digit.is_lowest() && part.is_contiguous();
+            jumps_along_inner |=
+                part.digit.is_of(inner_variable(parallel)) && !part.is_contiguous();
         }
         return term.accesses_memory() && is_along_outer && jumps_along_inner;
     };
     return std::ranges::any_of(apply_cuts(nest, cuts).terms, is_crosswise);
 }
 
-double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
-    double bytes = 0;
+Estimate scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
+    Estimate bytes = 0;
     for (const Term& term : apply_cuts(nest, cuts).terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
             if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) &&
-                digit.divisor == 1 && std::abs(scale) * bytes_of(term.dtype) >= cache_line_bytes)
-                bytes += nest.points(term) * static_cast<double>(bytes_of(term.dtype));
+                digit.is_lowest() &&
+                Estimate(magnitude(scale) * bytes_of(term.dtype)) >= cache_line_bytes)
+                bytes += nest.points(term) * bytes_of(term.dtype);
         }
     }
     return bytes;
@@ -108,13 +113,15 @@ bool loads_crosswise(const Term& term, int lanes) {
         return false;
     bool is_along_outer = false;
     bool jumps_along_inner = false;
-    for (const auto& [digit, scale] : term.index.terms()) {
+    for (const Index::Term& part : term.index.terms()) {
+        const auto& [digit, scale] = part;
         if (digit.nested) return false;
-        jumps_along_inner |= digit.is_of(inner_variable(parallel)) && std::abs(scale) > 1;
-        if (!digit.is_of(parallel) || digit.divisor % lanes == 0) continue;
-        if (digit.divisor != 1 || scale != 1 || (digit.wraps() && digit.extent % lanes != 0))
+        jumps_along_inner |= digit.is_of(inner_variable(parallel)) && !part.is_contiguous();
+        if (!digit.is_of(parallel) || known_multiple(digit.divisor, lanes)) continue;
+        if (!digit.is_lowest() || !known_equal(scale, 1) ||
+            (digit.wraps() && !known_multiple(digit.extent, lanes)))
             return false;
-        is_along_outer = digit.extent >= lanes;
+        is_along_outer = Estimate(digit.extent) >= lanes;
     }
     return is_along_outer && jumps_along_inner;
 }
@@ -130,17 +137,17 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
     access.index.for_each_variable(
         [&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
 
-    bool has_run = false;
     const Index shifted = access.index + phase * -1;
-    bool is_aligned = shifted.offset() % alignment == 0;
-    for (const auto& [digit, scale] : shifted.terms()) {
-        if (digit.is_of(inner_variable(loop))) {
-            has_run = scale == 1 && digit.divisor == 1 && !digit.wraps();
-        } else {
-            is_aligned = is_aligned && scale % alignment == 0;
-        }
-    }
-    return moving == 1 && has_run && is_aligned;
+    const auto is_inner = [&](const Index::Term& part) {
+        return part.digit.is_of(inner_variable(loop));
+    };
+    const auto run = std::ranges::find_if(shifted.terms(), is_inner);
+    return moving == 1 && run != shifted.terms().end() && known_equal(run->scale, 1) &&
+           run->digit.is_lowest() && !run->digit.wraps() &&
+           known_multiple(shifted.offset(), alignment) &&
+           std::ranges::all_of(shifted.terms(), [&](const Index::Term& part) {
+               return is_inner(part) || known_multiple(part.scale, alignment);
+           });
 }
 
 std::optional<Index> start_of_run(const Nest& nest, const Term& access, Loop loop) {

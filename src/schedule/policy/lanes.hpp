@@ -10,10 +10,12 @@ namespace fusile::schedule {
 /// A loop's counter as `(outer / divisor * inner + i) * divisor + outer % divisor`, for `i` below
 /// `inner`. Neighbouring values of `i` are neighbours in memory wherever that can be had.
 struct Cut {
-    std::int64_t divisor = 1;
-    std::int64_t inner = 1;
-    std::int64_t outer = 1;
-    double contiguous_bytes = 0;  // how much of the nest's traffic runs along `i`
+    Dim divisor = 1;
+    Dim inner = 1;
+    Dim outer = 1;
+    Estimate contiguous_bytes = 0;  // how much of the nest's traffic runs along `i`
+
+    bool has_outer() const { return !known_equal(outer, 1); }
 };
 
 /// An inner part shorter than `min_inner` is given up for the whole loop, whose accesses then
@@ -31,7 +33,7 @@ std::vector<Loops> inner_dependence(const Nest& nest);
 bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts);
 
 /// The bytes accessed so far apart along the parallel loop that no two share a cache line.
-double scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts);
+Estimate scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts);
 
 /// Whether `lanes` values of the parallel loop's outer part, from a multiple of that on, are always
 /// neighbours in what this term loads, while those of the inner part are not.

@@ -38,17 +38,18 @@ bool is_within_limits(const Nest& nest, const Target& target) {
 }  // namespace
 
 Nest with_short_axis_unrolled(Nest nest, const Target& target) {
-    if (nest.extents[reduced] <= max_shared_row || nest.stages() == 0 ||
-        nest.has(Term::Kind::position) || nest.folds())
-        return nest;
+    if (nest.stages() == 0 || nest.has(Term::Kind::position) || nest.folds()) return nest;
     for (std::int64_t count = max_unrolled_extent; count > 1; --count) {
-        if (nest.extents[parallel] % count != 0 || nest.extents[parallel] == count) continue;
         const auto skips_them = [&](const Term& term) {
             return std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {
-                return part.digit.is_of(parallel) && part.digit.divisor == count;
+                return part.digit.is_of(parallel) && known_equal(part.digit.divisor, count);
             });
         };
-        if (std::ranges::none_of(nest.terms, skips_them)) continue;
+        if (std::ranges::none_of(nest.terms, skips_them) ||
+            !known_multiple(nest.extents[parallel], count) ||
+            known_equal(nest.extents[parallel], count) ||
+            Estimate(nest.extents[reduced]) <= max_shared_row)
+            continue;
         Nest unrolled = unroll_rows(nest, count);
         if (unrolled.work() <= max_share_left * nest.work() && is_within_limits(unrolled, target))
             return unrolled;

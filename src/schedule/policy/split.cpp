@@ -9,7 +9,7 @@ using Kind = Term::Kind;
 // Stores the results of a reduction in `partial` at `written`, and gives loads of them in `final`.
 std::vector<int> hand_over(int reduction, Nest& partial, const Index& written, Nest& final,
                            const Index& read, graph::ValueId& next_value) {
-    const std::int64_t size = final.extents[parallel] * final.extents[reduced];
+    const Dim size = final.extents[parallel] * final.extents[reduced];
     const auto combiner = partial.terms[reduction].combiner;
     std::vector<int> loads;
     for (int result = 0; result < std::ssize(combiner->identity); ++result) {
@@ -34,8 +34,8 @@ std::vector<int> hand_over(int reduction, Nest& partial, const Index& written, N
 
 std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling,
                                  graph::ValueId& next_value) {
-    const std::int64_t rows = nest.extents[parallel];
-    const std::int64_t splits = tiling.splits();
+    const Dim rows = nest.extents[parallel];
+    const Dim splits = tiling.splits();
     // Partial results lie as the operands did, so that both kernels use their lanes alike.
     const auto place = [&](int variable) {
         const Index row = Index::variable(parallel, rows);
@@ -61,8 +61,8 @@ std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling,
 
 std::pair<Nest, Nest> split_folds(const Nest& nest, const Tiling& tiling,
                                   graph::ValueId& next_value) {
-    const std::int64_t columns = nest.extents[reduced];
-    const std::int64_t teams = tiling.groups() * tiling.walks[parallel].members;
+    const Dim columns = nest.extents[reduced];
+    const Dim teams = tiling.groups() * tiling.walks[parallel].members;
     const auto place = [&](int team, int column) {
         return Index::variable(team, teams) * columns + Index::variable(column, columns);
     };

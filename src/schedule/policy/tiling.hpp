@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/sizes/sized_text.hpp"
 #include "base/types/target.hpp"
 #include "schedule/fusion/nest.hpp"
 #include "schedule/policy/lanes.hpp"
@@ -24,7 +25,7 @@ struct Walk {
     int members = 1;  // invocations that share the loop
     int vector = 1;   // neighbouring positions that an invocation takes in one access
     int unroll = 1;   // accesses that an invocation has in flight
-    std::int64_t run = 1;
+    Dim run = 1;
     /// For runs of one position: a unit has this many, spread evenly over the loop.
     int strands = 1;
     /// If not 0, a unit is a tile with this many values of the outer part, and of each a run, or as
@@ -38,14 +39,14 @@ struct Walk {
     bool is_exact = false;
 
     /// What one value of the outer part is cut into: runs, tiles, or else packs.
-    std::int64_t pieces_per_row() const;
+    Dim pieces_per_row() const;
     /// The positions of the inner part in one of those.
-    std::int64_t piece_length() const;
+    Dim piece_length() const;
     /// What the loop can be shared out in: steps of packs, or runs.
-    std::int64_t units() const;
+    Dim units() const;
     /// Whether a single step covers the loop, so that its terms stay in registers.
     bool is_resident() const {
-        return style == Style::unrolled || (style == Style::packs && units() == 1);
+        return style == Style::unrolled || (style == Style::packs && known_equal(units(), 1));
     }
 };
 
@@ -59,13 +60,13 @@ struct Tiling {
     bool stashes = false;
     /// If not 0, each team has room for so many positions' folds in shared memory.
     std::int64_t fold_capacity = 0;
-    std::int64_t units_per_group = 1;  // of the parallel loop
+    Dim units_per_group = 1;  // of the parallel loop
     /// The pass in which the next row is fetched, or 0.
     int prefetching_pass = 0;
     /// Whether each lane has a short row, and the rows are loaded whole and turned in registers.
     bool turns_rows = false;
     /// How many units of the reduced loop one group takes. Fewer than all, and it is split.
-    std::int64_t units_per_split = 1;
+    Dim units_per_split = 1;
     /// Whether the reduced loop badly needs a split that its later passes forbid.
     bool is_starved = false;
 
@@ -76,10 +77,9 @@ struct Tiling {
     Loop team_loop() const { return lanes == nested ? nested : reduced; }
     int team() const { return walks[team_loop()].members; }
     int group_size() const { return walks[parallel].members * team(); }
-    std::int64_t splits() const { return ceil_div(walks[reduced].units(), units_per_split); }
-    std::int64_t groups() const {
-        return ceil_div(walks[parallel].units(), units_per_group) * splits();
-    }
+    Dim splits() const { return ceil_div(walks[reduced].units(), units_per_split); }
+    bool is_split() const { return !known_equal(splits(), 1); }
+    Dim groups() const { return ceil_div(walks[parallel].units(), units_per_group) * splits(); }
 };
 
 Tiling choose_tiling(const Nest& nest, const Target& target);
@@ -93,7 +93,7 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target);
 }
 
 /// Whether a CPU's stores to a buffer of this size should go round the caches.
-bool is_past_caches(std::int64_t bytes, const Target& target);
+bool is_past_caches(const Dim& bytes, const Target& target);
 
 /// Whether groups can share a row, each leaving a partial result for a second kernel.
 bool can_split(const Nest& nest);
@@ -104,10 +104,12 @@ bool rounds(const Nest& nest);
 bool pairs_rows_with_positions(const Nest& nest);
 
 /// An upper bound of one invocation's loop iterations, for a tiling in packs.
-std::int64_t most_iterations(const Nest& nest, const Tiling& tiling, const Target& target);
+Dim most_iterations(const Nest& nest, const Tiling& tiling, const Target& target);
+/// Whether that passes the device's limit.
+bool loops_too_long(const Nest& nest, const Tiling& tiling, const Target& target);
 
 /// The schedule's name and layout, as `explain` shows them.
 std::string schedule_name(const Nest& nest, const Tiling& tiling);
-std::string describe_layout(const Nest& nest, const Tiling& tiling);
+SizedText describe_layout(const Nest& nest, const Tiling& tiling);
 
 }  // namespace fusile::schedule

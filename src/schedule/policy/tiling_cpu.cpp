@@ -62,8 +62,8 @@ int unroll_for(const Nest& nest, Loop loop) {
 // several vectors their instructions alternate, which they do not in an unrolled loop.
 void widen(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[parallel];
-    if (lanes.unroll > 1 || lanes.cut.inner < min_widened_run || nest.extents[reduced] > 1 ||
-        nest.extents[nested] > 1 || nest.has(Term::Kind::position))
+    if (lanes.unroll > 1 || nest.has(reduced) || nest.has(nested) ||
+        nest.has(Term::Kind::position) || Estimate(lanes.cut.inner) < min_widened_run)
         return;
     const Nest cut = apply_cuts(nest, tiling.cuts());
     const std::vector<Loops> inner_loops = inner_dependence(cut);
@@ -98,33 +98,33 @@ void sweep(Tiling& tiling, const Nest& nest, const Target& target) {
     rows.run = sweep_rows_per_split;
 
     // Long runs read best, so the cores share the rows where they can, and else the columns.
-    const bool shares_rows = can_split(nest) && rows.units() > 1;
-    const std::int64_t pieces = shares_rows ? 1 : ceil_div(target.compute_units, columns.cut.outer);
+    const bool shares_rows = can_split(nest) && Estimate(rows.units()) > 1;
+    const Dim pieces = shares_rows ? 1 : ceil_div(target.compute_units, columns.cut.outer);
     tiling.sweep_capacity = std::min(
         max_sweep_run,
         static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
             target.shared_bytes / 2 / std::max<std::int64_t>(nest.bytes_of_sums(reduced), 1))));
-    columns.run = std::clamp(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run),
-                             min_sweep_run, tiling.sweep_capacity);
+    columns.run = clamped(round_up(ceil_div(columns.cut.inner, pieces), min_sweep_run),
+                          min_sweep_run, tiling.sweep_capacity);
 
-    if (target.knows_sizes) tiling.sweep_capacity = columns.run;
-    const std::int64_t rows_per_unit = std::min(rows.run, rows.cut.inner);
+    if (target.knows_sizes) tiling.sweep_capacity = room_for(columns.run);
+    const Dim rows_per_unit = Dim::min(rows.run, rows.cut.inner);
     tiling.units_per_split = shares_rows ? sweep_rows_per_split / rows_per_unit : rows.units();
-    tiling.is_starved =
-        !can_split(nest) && rounds(nest) && nest.extents[reduced] > max_chain * rows.unroll;
+    tiling.is_starved = !can_split(nest) && rounds(nest) &&
+                        Estimate(nest.extents[reduced]) > max_chain * rows.unroll;
 }
 
 void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
     const Walk& walk = tiling.walks[reduced];
-    const std::int64_t elements = nest.extents[reduced] * nest.extents[nested];
-    const bool is_inaccurate = rounds(nest) && walk.units() > max_chain;
-    const bool leaves_cores_idle =
-        tiling.walks[parallel].units() < target.compute_units && elements > 8 * elements_per_split;
+    const Dim elements = nest.extents[reduced] * nest.extents[nested];
+    const bool is_inaccurate = rounds(nest) && Estimate(walk.units()) > max_chain;
+    const bool leaves_cores_idle = Estimate(elements) > 8 * elements_per_split &&
+                                   Estimate(tiling.walks[parallel].units()) < target.compute_units;
     tiling.units_per_split = walk.units();
     if (!is_inaccurate && !leaves_cores_idle) return;
     if (can_split(nest)) {
-        tiling.units_per_split = std::clamp<std::int64_t>(
-            elements_per_split * walk.units() / elements, 1, max_chain / 4);
+        tiling.units_per_split =
+            clamped(elements_per_split * walk.units() / elements, 1, max_chain / 4);
     } else {
         tiling.is_starved = nest.stages() > 0;
     }
@@ -133,12 +133,14 @@ void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
 // Only whole cache lines can go round the caches.
 void align_stores(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[tiling.lanes];
-    if (std::min(lanes.cut.inner, lanes.run) < min_peeled_row || nest.folds()) return;
+
     const auto is_streamed = [&](const Term& term) {
         return term.kind == Term::Kind::store &&
                is_past_caches(nest.buffers[term.buffer].bytes(), target);
     };
-    if (std::ranges::none_of(nest.terms, is_streamed)) return;
+    if (nest.folds() || std::ranges::none_of(nest.terms, is_streamed) ||
+        !known_at_most(min_peeled_row, Dim::min(lanes.cut.inner, lanes.run)))
+        return;
     const Nest cut = apply_cuts(nest, tiling.cuts());
     const Term& store = *std::ranges::find_if(cut.terms, is_streamed);
     if (!is_aligned_run(cut, inner_dependence(cut), store, tiling.lanes, lanes.members))
@@ -146,37 +148,38 @@ void align_stores(Tiling& tiling, const Nest& nest, const Target& target) {
 }
 
 void fold(Tiling& tiling, const Nest& nest, const Target& target) {
-    const std::int64_t rows = nest.extents[parallel];
+    const Dim& rows = nest.extents[parallel];
     const std::int64_t capacity = target.shared_bytes / 2 / nest.bytes_of_sums(parallel);
     const Cut& row = tiling.walks[reduced].cut;
-    if (tiling.lanes != reduced || row.outer > 1 || row.inner > capacity ||
-        rows < min_folded_rows * target.compute_units)
+    if (tiling.lanes != reduced || row.has_outer() || !known_at_most(row.inner, capacity) ||
+        Estimate(rows) < min_folded_rows * target.compute_units)
         return;
-    tiling.fold_capacity = target.knows_sizes ? row.inner : capacity;
+    tiling.fold_capacity = target.knows_sizes ? std::min(room_for(row.inner), capacity) : capacity;
     tiling.units_per_group =
-        std::clamp(rows / (4 * target.compute_units), min_folded_rows, max_chain / 2);
+        clamped(rows / (4 * target.compute_units), min_folded_rows, max_chain / 2);
 }
 
 // For long rows that take little more than reading, as a matrix's do in its product with a vector.
 void spread_rows(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& row = tiling.walks[reduced];
-    const std::int64_t read = nest.bytes_moved(false);
-    const bool mostly_reads = can_split(nest) && row.unroll == max_unroll && !row.phase &&
-                              nest.extents[nested] == 1 && nest.bytes_moved(true) < read / 16;
+    if (!can_split(nest) || row.unroll != max_unroll || row.phase || nest.has(nested) ||
+        tiling.is_split())
+        return;
+    const Estimate read = nest.bytes_moved(false);
     const bool has_many_long_rows =
-        read >= min_stranded_bytes && row.cut.inner >= min_peeled_row &&
-        nest.extents[parallel] >= 4 * row_strands * target.compute_units;
-    if (!mostly_reads || !has_many_long_rows || tiling.splits() > 1) return;
+        read >= min_stranded_bytes && Estimate(row.cut.inner) >= min_peeled_row &&
+        Estimate(nest.extents[parallel]) >= 4 * row_strands * target.compute_units;
+    if (!has_many_long_rows || 16 * nest.bytes_moved(true) >= read) return;
     tiling.walks[parallel].strands = row_strands;
     row.unroll = 1;
 }
 
 // Memory would stand idle in the later passes, which find their row in the cache.
 int pass_to_prefetch_in(const Nest& nest, const Target& target) {
-    const std::int64_t bytes = nest.bytes_moved(false);
-    const std::int64_t row_bytes = bytes / nest.extents[parallel];
-    return nest.passes() > 1 && bytes > min_prefetched_bytes && row_bytes <= target.shared_bytes &&
-                   nest.extents[reduced] >= min_peeled_row
+    const Estimate bytes = nest.bytes_moved(false);
+    return nest.passes() > 1 && bytes > min_prefetched_bytes &&
+                   bytes / nest.extents[parallel] <= target.shared_bytes &&
+                   Estimate(nest.extents[reduced]) >= min_peeled_row
                ? 2
                : 0;
 }
@@ -187,13 +190,13 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     Walk& lanes = tiling.walks[tiling.lanes];
     const bool has_inner_loop =
         !tiling.walks[reduced].is_resident() || !tiling.walks[nested].is_resident();
-    lanes.members = nest.extents[tiling.lanes] == 1 ? 1 : target.subgroup_size;
+    lanes.members = nest.has(tiling.lanes) ? target.subgroup_size : 1;
     lanes.unroll =
-        tiling.lanes == parallel && nest.extents[reduced] > 1 ? 1 : unroll_for(nest, tiling.lanes);
+        tiling.lanes == parallel && nest.has(reduced) ? 1 : unroll_for(nest, tiling.lanes);
     // A masked load waits for any store near it, which can be most of a tiny graph's time.
-    if (target.knows_sizes && nest.extents[reduced] == 1 && nest.extents[nested] == 1 &&
-        nest.extents[parallel] < lanes.members) {
-        lanes.members = static_cast<int>(std::bit_ceil<std::uint64_t>(nest.extents[parallel]));
+    if (target.knows_sizes && !nest.has(reduced) && !nest.has(nested) &&
+        known_at_most(nest.extents[parallel] + 1, lanes.members)) {
+        lanes.members = 1 << room_for(ceil_log2(nest.extents[parallel]));
         lanes.unroll = 1;
     }
     for (const Loop loop : {reduced, nested}) {
@@ -217,15 +220,16 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
                         nest.extents[reduced] <= 2 * lanes.members;
 
     const bool goes_down_columns = tiling.lanes == parallel && !tiling.walks[reduced].is_resident();
-    if (goes_down_columns && lanes.cut.inner > lanes.members && !pairs_rows_with_positions(nest))
+    if (goes_down_columns && Estimate(lanes.cut.inner) > lanes.members &&
+        !pairs_rows_with_positions(nest))
         return sweep(tiling, nest, target);
     split_if_long(tiling, nest, target);
-    if (!tiling.turns_rows && tiling.splits() == 1) align_stores(tiling, nest, target);
+    if (!tiling.turns_rows && !tiling.is_split()) align_stores(tiling, nest, target);
     if (nest.folds()) fold(tiling, nest, target);
     if (tiling.lanes != reduced) return;
     spread_rows(tiling, nest, target);
-    tiling.stashes = nest.passes() > 1 && lanes.cut.outer == 1 && !nest.folds() &&
-                     lanes.cut.inner * bytes_of(float32) <= target.shared_bytes;
+    tiling.stashes = nest.passes() > 1 && !lanes.cut.has_outer() && !nest.folds() &&
+                     known_at_most(lanes.cut.inner * bytes_of(float32), target.shared_bytes);
     tiling.prefetching_pass = pass_to_prefetch_in(nest, target);
 }
 

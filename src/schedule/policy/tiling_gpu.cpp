@@ -2,7 +2,6 @@
 // with several loads in flight before the first is used.
 
 #include <algorithm>
-#include <bit>
 
 #include "schedule/emit/shelf.hpp"
 #include "schedule/policy/tiling.hpp"
@@ -46,8 +45,8 @@ constexpr std::int64_t min_steps_per_split = 4;
 
 constexpr std::int64_t min_folded_rows = 8;
 
-int power_of_two_above(std::int64_t count, int limit) {
-    return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(count, limit)));
+int power_of_two_above(const Dim& count, int limit) {
+    return 1 << estimated_value(ceil_log2(Dim::min(count, limit)));
 }
 
 // The widest access that suits most of the traffic along the lanes. Returns the bytes loaded per
@@ -66,29 +65,29 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
         widest = std::max(widest, bytes_of(term.dtype));
         // What is read over and over, as a bias is, comes from a cache.
         const bool is_streamed =
-            max_reuse * static_cast<double>(cut.buffers[term.buffer].size) >= cut.points(term);
+            max_reuse * Estimate(cut.buffers[term.buffer].size) >= cut.points(term);
         if (!term.writes() && is_streamed && !counted[term.buffer]) loaded += bytes_of(term.dtype);
         counted[term.buffer] = true;
     }
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
     // Of the aligned accesses over those that would become strided.
     const auto lead = [&](int width, const graph::Index& phase = graph::Index()) {
-        double points = 0;
+        Estimate points = 0;
         for (const Term* term : runs)
             points += cut.points(*term) *
                       (is_aligned_run(cut, inner, *term, tiling.lanes, width, phase) ? 1 : -1);
         return points;
     };
     Walk& walk = tiling.walks[tiling.lanes];
-    if (nest.extents[tiling.lanes] >= min_vector_row) {
+    if (Estimate(nest.extents[tiling.lanes]) >= min_vector_row) {
         if (lead(vector) > 0) {
             walk.vector = vector;
         } else if (nest.stages() == 0 && vector > 2 && lead(vector / 2) > 0) {
             walk.vector = vector / 2;
         }
     }
-    const bool may_peel = vector > 1 && tiling.lanes == reduced && walk.cut.outer == 1 &&
-                          !nest.folds() && walk.cut.inner >= min_peeled_row &&
+    const bool may_peel = vector > 1 && tiling.lanes == reduced && !walk.cut.has_outer() &&
+                          !nest.folds() && known_at_most(min_peeled_row, walk.cut.inner) &&
                           target.max_group_size >= 2 * max_vector;
     for (const Term* term : runs) {
         if (!may_peel || walk.vector > 1) break;
@@ -111,8 +110,8 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
     const int largest_team = is_nested ? target.subgroup_size : target.max_group_size;
     const int most_held =
         std::max((is_nested ? held_nested_elements : held_elements) / row.vector, 1);
-    const std::int64_t packs = row.cut.outer * row.pieces_per_row();
-    if (packs <= std::int64_t{largest_team} * most_held) {
+    const Dim packs = row.cut.outer * row.pieces_per_row();
+    if (Estimate(packs) <= largest_team * most_held) {
         const int capacity = power_of_two_above(packs, largest_team * most_held);
         const bool is_short = row.vector == 1 && capacity >= trimmed_capacity &&
                               capacity <= target.subgroup_size && !is_nested;
@@ -120,15 +119,15 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
                                       nest, row.vector);
         row.members = std::clamp(capacity / unroll, 1, largest_team);
         row.unroll = capacity / row.members;
-        if (capacity == trimmed_capacity && row.unroll % 4 == 0 && 4 * packs <= 3 * capacity &&
-            row.vector == 1)
+        if (capacity == trimmed_capacity && row.unroll % 4 == 0 && row.vector == 1 &&
+            known_at_most(4 * packs, 3 * capacity))
             row.unroll = row.unroll / 4 * 3;
     } else {
         // Passes after the first find the row in the cache only if few rows are in flight.
         row.members = nest.passes() > 1 ? largest_team : std::min(largest_team, group_size);
         row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
         row.is_exact = true;
-        tiling.stashes = nest.passes() > 1 && !is_nested && row.cut.outer == 1 &&
+        tiling.stashes = nest.passes() > 1 && !is_nested && !row.cut.has_outer() &&
                          row.members >= group_size && !nest.folds() &&
                          !terms_to_stash(nest, row, target).empty();
     }
@@ -143,14 +142,14 @@ void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int gr
         columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
         rows.is_exact = true;
     } else {
-        rows.unroll =
-            affordable(nest.extents[reduced] >= min_deep_column ? 2 * max_unroll : max_unroll, nest,
-                       columns.vector);
+        rows.unroll = affordable(
+            Estimate(nest.extents[reduced]) >= min_deep_column ? 2 * max_unroll : max_unroll, nest,
+            columns.vector);
     }
     // An ordered scatter goes down a column alone, and a short column is not worth a barrier.
     const int team = group_size / target.subgroup_size;
-    if (nest.stages() == 0 || nest.extents[reduced] <= std::int64_t{team} * max_unroll) return;
-    const std::int64_t packs = columns.cut.outer * ceil_div(columns.cut.inner, columns.vector);
+    if (nest.stages() == 0 || Estimate(nest.extents[reduced]) <= team * max_unroll) return;
+    const Dim packs = columns.cut.outer * ceil_div(columns.cut.inner, columns.vector);
     columns.members = power_of_two_above(packs, target.subgroup_size);
     rows.members = group_size / columns.members;
 }
@@ -159,19 +158,20 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
                    std::int64_t loaded_bytes) {
     Walk& walk = tiling.walks[parallel];
     walk.members = group_size;
-    const bool is_crosswise = walk.cut.outer > 1 && has_crosswise_access(nest, tiling.cuts());
-    if (walk.units() < (is_crosswise ? 1 : ample_groups) * target.compute_units) return;
-    const std::int64_t unroll =
+    const bool is_crosswise = walk.cut.has_outer() && has_crosswise_access(nest, tiling.cuts());
+    if (Estimate(walk.units()) < (is_crosswise ? 1 : ample_groups) * target.compute_units) return;
+    const Dim unroll =
         ceil_div(bytes_in_flight, loaded_bytes * walk.vector * nest.extents[reduced]);
     walk.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, walk.vector);
     if (is_crosswise && walk.vector > 1) walk.unroll = 1;  // a pack's crosswise loads are several
-    if (walk.cut.outer == 1) return;
+    if (!walk.cut.has_outer()) return;
 
     // Fewer loads in flight cost less than a division for each, if that is what makes tiles fit.
     Walk tiled = walk;
     tiled.tile_rows = is_crosswise ? std::min(target.subgroup_size, group_size) : 1;
     for (; 4 * tiled.unroll >= walk.unroll; tiled.unroll /= 2) {
-        if (tiled.units() * tiled.unroll * min_filled_percent <= walk.units() * walk.unroll * 100) {
+        if (Estimate(tiled.units()) * tiled.unroll * min_filled_percent <=
+            Estimate(walk.units()) * walk.unroll * 100) {
             walk = tiled;
             return;
         }
@@ -179,32 +179,34 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
 }
 
 void split_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
-    const std::int64_t steps = tiling.walks[reduced].units();
-    const std::int64_t groups = tiling.walks[parallel].units();
-    const std::int64_t chain = rounds(nest) ? max_chain : steps;
+    const Dim steps = tiling.walks[reduced].units();
+    const Dim groups = tiling.walks[parallel].units();
+    const Dim chain = rounds(nest) ? max_chain : steps;
     tiling.units_per_split = steps;
     if (!can_split(nest)) {
-        const bool is_narrow = groups * few_groups < target.compute_units && steps > max_chain / 2;
-        tiling.is_starved = nest.stages() > 0 && (steps > 4 * chain || is_narrow);
-    } else if (steps > chain ||
-               (groups < few_groups * target.compute_units && steps > 2 * min_steps_per_split)) {
-        const std::int64_t wanted = ceil_div(ample_groups * target.compute_units, groups);
+        const bool is_narrow =
+            Estimate(steps) > max_chain / 2 && Estimate(groups * few_groups) < target.compute_units;
+        tiling.is_starved = nest.stages() > 0 && (Estimate(steps) > 4 * chain || is_narrow);
+    } else if (Estimate(steps) > chain || (Estimate(steps) > 2 * min_steps_per_split &&
+                                           Estimate(groups) < few_groups * target.compute_units)) {
+        const Dim wanted = ceil_div(ample_groups * target.compute_units, groups);
         // Each split of deep columns leaves a whole row of partial results.
         const bool is_deep = tiling.lanes == parallel && tiling.walks[reduced].unroll > max_unroll;
         const std::int64_t least = (is_deep ? 2 : 1) * min_steps_per_split;
-        tiling.units_per_split = std::min(std::max(ceil_div(steps, wanted), least), chain);
+        tiling.units_per_split = clamped(ceil_div(steps, wanted), least, chain);
     }
 }
 
 void fold(Tiling& tiling, const Nest& nest, const Target& target) {
     const Walk& rows = tiling.walks[parallel];
     const Walk& row = tiling.walks[reduced];
-    const std::int64_t capacity = row.units() * row.members * row.unroll * row.vector;
+    const std::int64_t capacity = room_for(row.units() * row.members * row.unroll * row.vector);
     // The partial results grow with the groups, so there are just as many as run at once.
     const std::int64_t groups = std::max(target.max_group_size / tiling.group_size(), 2) *
                                 std::int64_t{target.compute_units};
-    if (tiling.lanes != reduced || row.cut.outer > 1 || rows.units() < min_folded_rows * groups ||
-        capacity * rows.members * nest.bytes_of_sums(parallel) > shelf_bytes(target))
+    if (tiling.lanes != reduced || row.cut.has_outer() ||
+        Estimate(rows.units()) < min_folded_rows * groups ||
+        capacity > shelf_bytes(target) / (rows.members * nest.bytes_of_sums(parallel)))
         return;
     tiling.fold_capacity = capacity;
     tiling.units_per_group =
@@ -226,9 +228,9 @@ void tile(Tiling& tiling, const Nest& nest, const Target& target) {
     }
     if (nest.folds()) fold(tiling, nest, target);
     split_if_long(tiling, nest, target);
-    while (can_split(nest) && tiling.units_per_split > 1 &&
-           most_iterations(nest, tiling, target) > target.max_iterations) {
-        tiling.units_per_split /= 2;
+    while (can_split(nest) && loops_too_long(nest, tiling, target) &&
+           Estimate(tiling.units_per_split) > 1) {
+        tiling.units_per_split = Dim::max(tiling.units_per_split / 2, 1);
     }
 }
 

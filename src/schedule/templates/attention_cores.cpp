@@ -320,8 +320,11 @@ bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
     };
     // A second strip halves the loads from shared memory, if registers and work are enough.
     const int strips =
-        2 * sizes.features <= max_core_features && groups(2) >= 4 * target.compute_units ? 2 : 1;
-    const bool is_starved = groups(1) < 2 * target.compute_units && sizes.keys > 2 * block_keys;
+        2 * sizes.features <= max_core_features && Estimate(groups(2)) >= 4 * target.compute_units
+            ? 2
+            : 1;
+    const bool is_starved =
+        Estimate(sizes.keys) > 2 * block_keys && Estimate(groups(1)) < 2 * target.compute_units;
     const bool has_room =
         CoresWriter::shared_bytes_of_two_teams(sizes.features) <= shelf_bytes(target);
     const int teams = is_starved && has_room ? 2 : 1;

@@ -9,6 +9,7 @@ namespace fusile::schedule {
 namespace {
 
 using lang::Expr;
+using Conv = BasicConvolution<Dim>;
 
 /// How the product's columns stand for output pixels. A CPU wants its lanes to read evenly spaced
 /// memory.
@@ -18,24 +19,24 @@ enum class Pixels : std::uint8_t {
     padded_rows,  // each row of pixels starts a new vector
 };
 
-Pixels arrange_pixels(const Convolution& conv, const Target& target) {
+Pixels arrange_pixels(const Conv& conv, const Target& target) {
     const auto& [down, across] = conv.axes;
     if (target.processor != Processor::cpu || conv.is_transposed) return Pixels::any;
-    if (down.stride == 1 && across.stride == 1 && across.input == across.output)
+    if (down.stride == 1 && across.stride == 1 && known_equal(across.input, across.output))
         return Pixels::in_step;
-    return 3 * across.output > target.subgroup_size ? Pixels::padded_rows : Pixels::any;
+    return Estimate(3 * across.output) > target.subgroup_size ? Pixels::padded_rows : Pixels::any;
 }
 
 /// Finds the input's coordinate along one axis.
 class WindowAxis {
 public:
-    WindowAxis(const Convolution::Axis& axis, bool is_transposed, Arguments& arguments)
-        : dtype_(index_dtype_for(std::max(axis.input, axis.output) * axis.stride +
-                                 axis.window * axis.dilation + axis.padding)),
+    WindowAxis(const Conv::Axis& axis, bool is_transposed, Arguments& arguments)
+        : dtype_(index_dtype_for({Dim::max(axis.input, axis.output) * axis.stride +
+                                  axis.window * axis.dilation + axis.padding})),
           extent_(arguments.size(axis.input)),
           padding_(arguments.size(axis.padding)),
           dilation_(arguments.size(axis.dilation)),
-          stride_(axis.stride <= max_literal_stride ? arguments.literal(axis.stride)
+          stride_(axis.stride <= max_literal_stride ? arguments.literal(axis.stride.value())
                                                     : arguments.size(axis.stride)) {
         if (is_transposed) spacing_ = arguments.divisor(axis.stride);
     }
@@ -72,7 +73,7 @@ private:
 
 class ConvFactors final : public Factors {
 public:
-    ConvFactors(const Convolution& conv, Pixels pixels, std::int64_t pitch, const Bindings& bound)
+    ConvFactors(const Conv& conv, Pixels pixels, const Dim& pitch, const Bindings& bound)
         : bound_(bound),
           pixels_(pixels),
           is_transposed_(conv.is_transposed),
@@ -144,17 +145,17 @@ private:
 
 }  // namespace
 
-void plan_conv(const Routine& routine, const Convolution& conv) {
-    const Convolution::Axis& down = conv.axes[0];
-    const Convolution::Axis& across = conv.axes[1];
+void plan_conv(const Routine& routine, const Conv& conv) {
+    const Conv::Axis& down = conv.axes[0];
+    const Conv::Axis& across = conv.axes[1];
     if (routine.try_library(
-            runtime::ConvCall{routine.results()[0].dtype, conv, routine.options().tf32},
-            fmt::format("{} of {} x {}, windows of {} x {}", conv.images, down.input, across.input,
-                        down.window, across.window))) {
+            runtime::BasicConvCall<Dim>{routine.results()[0].dtype, conv, routine.options().tf32},
+            {"{} of {} x {}, windows of {} x {}",
+             {conv.images, down.input, across.input, down.window, across.window}})) {
         return;
     }
     const Pixels pixels = arrange_pixels(conv, routine.target());
-    const std::int64_t pitch =
+    const Dim pitch =
         round_up(across.output, pixels == Pixels::padded_rows ? routine.target().subgroup_size : 1);
     plan_product(routine, {.name = "conv_product",
                            .batches = conv.images * conv.groups,

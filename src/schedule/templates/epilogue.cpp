@@ -11,15 +11,15 @@ constexpr double max_epilogue_cost = 96;
 
 }  // namespace
 
-std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId product, std::int64_t columns,
+std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId product, const Dim& columns,
                                      const Target& target, const Numbering& numbering) {
     const auto loads_product = [&](const Term& term) {
         return term.kind == Term::Kind::load && nest.buffers[term.buffer].value == product;
     };
     if (std::ranges::count_if(nest.terms, loads_product) != 1) return std::nullopt;
     Term& load = *std::ranges::find_if(nest.terms, loads_product);
-    const std::int64_t size = nest.buffers[load.buffer].size;
-    if (nest.extents != PerLoop<std::int64_t>{size, 1, 1} ||
+    const Dim size = nest.buffers[load.buffer].size;
+    if (!known_equal(nest.extents, PerLoop<Dim>{size, 1, 1}) ||
         load.index != graph::Index::variable(parallel, size) || nest.has(Term::Kind::reduce) ||
         nest.has(Term::Kind::position) || nest.cost_of_terms() > max_epilogue_cost ||
         std::ssize(nest.buffers) + 1 > target.max_buffers)

@@ -10,7 +10,7 @@ namespace fusile::schedule {
 class Epilogue {
 public:
     /// The nest as one, if it reads each element of `product` at just that element's own place.
-    static std::optional<Epilogue> of(Nest nest, graph::ValueId product, std::int64_t columns,
+    static std::optional<Epilogue> of(Nest nest, graph::ValueId product, const Dim& columns,
                                       const Target& target, const Numbering& numbering);
 
     /// The kernel binds these after the product's factors.

@@ -23,11 +23,10 @@ bool LookBack::can_serve(const graph::Combiner& combiner, const Target& target) 
            });
 }
 
-LookBack::LookBack(const graph::Combiner& combiner, std::int64_t lines, std::int64_t chunks,
-                   int team)
+LookBack::LookBack(const graph::Combiner& combiner, const Dim& lines, const Dim& chunks, int team)
     : combiner_(combiner), lines_(lines), team_(team), levels_{chunks} {
     for (const Number identity : combiner.identity) words_ += words_in(identity.dtype);
-    while (levels_.back() > team) levels_.push_back(ceil_div(levels_.back(), team));
+    while (!known_at_most(levels_.back(), team)) levels_.push_back(ceil_div(levels_.back(), team));
 }
 
 Storage LookBack::add_board(const Routine& routine) const {
@@ -70,7 +69,7 @@ Tuple LookBack::total_before(const Bindings& bound, Expr line, Expr chunk, Tuple
     Expr posts = member == 0;
     Expr node = chunk;
     Expr level_start = line * bound.arguments.size(std::reduce(levels_.begin(), levels_.end()));
-    for (const std::int64_t nodes : levels_) {
+    for (const Dim& nodes : levels_) {
         post(board, level_start + node, total, posts);
         const Expr rank = node % team_;
         const Tuple earlier =

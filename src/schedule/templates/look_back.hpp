@@ -15,7 +15,7 @@ class LookBack {
 public:
     static bool can_serve(const graph::Combiner& combiner, const Target& target);
 
-    LookBack(const graph::Combiner& combiner, std::int64_t lines, std::int64_t chunks, int team);
+    LookBack(const graph::Combiner& combiner, const Dim& lines, const Dim& chunks, int team);
 
     /// An empty board, to be the last of the kernel's writes.
     Storage add_board(const Routine& routine) const;
@@ -30,10 +30,10 @@ private:
     Tuple await(const lang::Array& board, lang::Expr node, lang::Expr enabled) const;
 
     const graph::Combiner& combiner_;
-    std::int64_t lines_;
+    Dim lines_;
     int team_;
-    int words_ = 0;                     // of a tuple
-    std::vector<std::int64_t> levels_;  // the nodes of each, in one line
+    int words_ = 0;            // of a tuple
+    std::vector<Dim> levels_;  // the nodes of each, in one line
 };
 
 }  // namespace fusile::schedule

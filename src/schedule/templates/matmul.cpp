@@ -4,7 +4,7 @@ namespace fusile::schedule {
 namespace {
 
 using lang::Expr;
-using runtime::Matrices;
+using Matrices = runtime::BasicMatrices<Dim>;
 
 class MatrixArray {
 public:
@@ -37,7 +37,7 @@ private:
 
 class MatrixFactors final : public Factors {
 public:
-    MatrixFactors(const runtime::MatmulCall& call, const Bindings& bound)
+    MatrixFactors(const runtime::BasicMatmulCall<Dim>& call, const Bindings& bound)
         : left_(bound.reads[0], call.left, bound.arguments),
           right_(bound.reads[1], call.right, bound.arguments),
           epilogue_(bound.epilogue) {
@@ -69,7 +69,7 @@ private:
 
 }  // namespace
 
-runtime::MatmulCall matmul_call(const Routine& routine) {
+runtime::BasicMatmulCall<Dim> matmul_call(const Routine& routine) {
     const graph::Layout left = routine.layout(0);
     const graph::Layout right = routine.layout(1);
     return {.dtype = routine.operands()[0].dtype,
@@ -84,9 +84,10 @@ runtime::MatmulCall matmul_call(const Routine& routine) {
 }
 
 void plan_matmul(const Routine& routine) {
-    const runtime::MatmulCall call = matmul_call(routine);
-    if (routine.try_library(call, fmt::format("{} of {} x {} by {} x {}", call.batches, call.rows,
-                                              call.depth, call.depth, call.columns)))
+    const runtime::BasicMatmulCall<Dim> call = matmul_call(routine);
+    if (routine.try_library(call,
+                            {"{} of {} x {} by {} x {}",
+                             {call.batches, call.rows, call.depth, call.depth, call.columns}}))
         return;
     plan_product(routine, {.name = "matmul_product",
                            .batches = call.batches,

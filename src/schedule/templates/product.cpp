@@ -9,17 +9,16 @@ constexpr int cascade_radix = 1 << cascade_bits;
 
 }  // namespace
 
-int cascade_levels(std::int64_t blocks) {
+int cascade_levels(Dim blocks) {
     int levels = 1;
-    for (; blocks > cascade_radix; ++levels) blocks = ceil_div(blocks, cascade_radix);
+    for (; !known_at_most(blocks, cascade_radix); ++levels)
+        blocks = ceil_div(blocks, cascade_radix);
     return levels;
 }
 
 void plan_product(const Routine& routine, const Product& product) {
-    double work = 1;
-    for (const std::int64_t extent :
-         {product.batches, product.rows, product.columns, product.depth})
-        work *= static_cast<double>(extent);
+    const Estimate work =
+        Estimate(product.batches) * product.rows * product.columns * product.depth;
     (routine.is_on_cpu() ? plan_product_in_panels : plan_product_in_tiles)(
         routine, product,
         {.name = product.name,

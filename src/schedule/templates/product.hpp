@@ -30,10 +30,10 @@ public:
 
 struct Product {
     std::string name;
-    std::int64_t batches = 1;
-    std::int64_t rows = 1;
-    std::int64_t columns = 1;
-    std::int64_t depth = 1;
+    Dim batches = 1;
+    Dim rows = 1;
+    Dim columns = 1;
+    Dim depth = 1;
     /// Whether a factor's neighbouring steps are neighbours in memory.
     bool left_lies_along_depth = true;
     bool right_lies_along_depth = false;
@@ -45,7 +45,7 @@ void plan_product(const Routine& routine, const Product& product);
 
 /// A long chain of additions loses accuracy, so a deep product is summed in blocks, and the blocks'
 /// sums in a tree. This is the number of that tree's levels.
-int cascade_levels(std::int64_t blocks);
+int cascade_levels(Dim blocks);
 
 /// A block of sums in registers.
 class SumBlock {

@@ -3,6 +3,7 @@
 // registers, broadcasting the left factor straight from memory.
 
 #include <algorithm>
+#include <optional>
 
 #include "schedule/templates/product.hpp"
 
@@ -20,15 +21,14 @@ struct PanelTiling {
         : dtype(sum), lanes(target.subgroup_size) {
         // Three quarters of the registers hold sums. There are 32 where vectors have 16 lanes.
         const int sums = (lanes >= 16 ? 24 : 12) * 4 / static_cast<int>(itemsize(dtype));
-        double least = 0;
+        std::optional<Estimate> least;
         for (int count = std::min(4, std::max(sums / 4, 1)); count >= 1; --count) {
             const int height = std::min(sums / count, 12);
-            const auto covered =
-                static_cast<double>(round_up(product.rows, height) *
-                                    round_up(product.columns, std::int64_t{count} * lanes));
+            const Estimate covered =
+                round_up(product.rows, height) * round_up(product.columns, count * lanes);
             // Each row and each vector is a load, which the multiplications only partly hide.
-            const double cost = covered * (1 + 0.5 * (count + height) / (count * height));
-            if (least > 0 && cost >= least) continue;
+            const Estimate cost = covered * (1 + 0.5 * (count + height) / (count * height));
+            if (least && cost >= *least) continue;
             least = cost;
             vectors = count;
             block_rows = height;
@@ -38,13 +38,14 @@ struct PanelTiling {
         panel_depth = ceil_div(product.depth, ceil_div(product.depth, panel_capacity));
         levels = cascade_levels(ceil_div(product.depth, panel_depth));
         strip_capacity = max_strip_bytes / levels / line_bytes / block_rows * block_rows;
-        const std::int64_t strips_wanted =
+        const Dim strips_wanted =
             ceil_div(target.compute_units, product.batches * ceil_div(product.columns, width()));
-        const std::int64_t strips = std::max(ceil_div(product.rows, strip_capacity), strips_wanted);
+        const Dim strips = Dim::max(ceil_div(product.rows, strip_capacity), strips_wanted);
         strip_rows = round_up(ceil_div(product.rows, strips), block_rows);
         if (!target.knows_sizes) return;
-        panel_capacity = panel_depth;
-        strip_capacity = panel_depth < product.depth ? strip_rows : 1;  // else no sum waits
+        panel_capacity = std::min(panel_capacity, room_for(panel_depth));
+        const bool no_sum_waits = known_at_most(product.depth, panel_depth);
+        strip_capacity = no_sum_waits ? 1 : std::min(strip_capacity, room_for(strip_rows));
     }
 
     int width() const { return vectors * lanes; }
@@ -55,9 +56,9 @@ struct PanelTiling {
     int block_rows = 1;
     int levels = 1;  // of the sums that wait
     std::int64_t panel_capacity = 1;
-    std::int64_t panel_depth = 1;
+    Dim panel_depth = 1;
     std::int64_t strip_capacity = 1;
-    std::int64_t strip_rows = 1;
+    Dim strip_rows = 1;
 };
 
 void write_panels(const Product& product, const PanelTiling& tiling, const Bindings& bound) {

@@ -28,21 +28,23 @@ struct ProductTiling {
         while (side * side > target.max_group_size) side /= 2;
         vector = std::clamp(target.access_bytes / static_cast<int>(itemsize(dtype)), 1, quad);
         quads = 2;
-        if (itemsize(dtype) > 4 || std::min(product.rows, product.columns) <= tile() / 2 ||
-            tiles_in(product) < target.compute_units) {
+        if (itemsize(dtype) > 4 ||
+            Estimate(Dim::min(product.rows, product.columns)) <= tile() / 2 ||
+            Estimate(tiles_in(product)) < target.compute_units) {
             quads = 1;
         }
-        const bool is_small = tiles_in(product) * product.depth <= small_product_steps;
+        const bool is_small = Estimate(tiles_in(product)) * product.depth <= small_product_steps;
         slab = is_small ? std::min(side, 4) : side;
         while (2 * slab * pitch() * bytes_of(dtype) > target.shared_bytes) slab /= 2;
-        if (is_inexact(dtype) && product.depth > max_chain_depth)
+        if (is_inexact(dtype) && Estimate(product.depth) > max_chain_depth)
             levels = cascade_levels(ceil_div(product.depth, block_depth));
-        while (iterations(product) > target.max_iterations && slabs_in_a_pass < max_slabs_in_a_pass)
+        while (Estimate(iterations(product)) > target.max_iterations &&
+               slabs_in_a_pass < max_slabs_in_a_pass)
             slabs_in_a_pass *= 2;
     }
 
     /// With the passes that only end a loop, and those of the cascade.
-    std::int64_t iterations(const Product& product) const {
+    Dim iterations(const Product& product) const {
         return ceil_div(product.depth, slab * slabs_in_a_pass) +
                (levels > 0 ? ceil_div(product.depth, block_depth) * (3 + levels) : 0);
     }
@@ -51,7 +53,7 @@ struct ProductTiling {
     int tile() const { return side * quads * quad; }
     /// The padding puts a slab's steps in different banks.
     int pitch() const { return tile() + quad; }
-    std::int64_t tiles_in(const Product& product) const {
+    Dim tiles_in(const Product& product) const {
         return product.batches * ceil_div(product.rows, tile()) * ceil_div(product.columns, tile());
     }
 

@@ -41,12 +41,12 @@ void Routine::leave_to_host(const graph::Factorise& factorise) const {
                               .schedule = "LAPACK on the host",
                               .reads = operands(),
                               .writes = results()};
-    const Shape& shape = program_.type(operation_.operands[0]).shape;
+    const Shape shape = program_.type(operation_.operands[0]).shape.values();
     const std::int64_t rows = shape.end()[-2];
     const std::int64_t columns = shape.back();
     const Storage& matrices = whole.reads[0];
     runtime::FactorStep step{{factorise.kind, factorise.vectors, matrices.dtype,
-                              matrices.size / rows / columns, rows, columns},
+                              matrices.size.value() / rows / columns, rows, columns},
                              {matrices.slot}};
     for (const Storage& result : whole.writes) step.slots.push_back(result.slot);
     writer_.add(std::move(step), report(whole, format_shape(shape)));
@@ -60,7 +60,7 @@ void Routine::leave_to_ranks(const graph::Collective& collective) const {
     const Storage& sent = whole.reads[0];
     const Storage& received = whole.writes[0];
     const std::int64_t count =
-        std::min(sent.size, received.size) * (is_complex(sent.dtype) ? 2 : 1);
+        std::min(sent.size.value(), received.size.value()) * (is_complex(sent.dtype) ? 2 : 1);
     if (!fits(count, int32)) {
         fail<ValueError>(
             "{}: {} numbers are too many for one piece; send fewer than 2^31 at a time",
@@ -91,27 +91,27 @@ std::vector<Storage> Routine::results() const {
     return all;
 }
 
-Storage Routine::temporary(DType dtype, std::int64_t size) const {
+Storage Routine::temporary(DType dtype, const Dim& size) const {
     return {writer_.new_slot(size * bytes_of(dtype)), dtype, size};
 }
 
-Storage Routine::zeros(DType dtype, std::int64_t size) const {
+Storage Routine::zeros(DType dtype, const Dim& size) const {
     const Storage storage = temporary(dtype, size);
     writer_.plan().steps.emplace_back(runtime::ClearStep{storage.slot});
     return storage;
 }
 
-KernelReport Routine::report(const RoutineKernel& kernel, std::string layout) const {
-    KernelReport report;
-    report.name = kernel.name;
-    report.schedule = kernel.schedule;
+StepReport Routine::report(const RoutineKernel& kernel, SizedText layout) const {
+    StepReport report;
+    report.kernel.name = kernel.name;
+    report.kernel.schedule = kernel.schedule;
     report.layout = std::move(layout);
-    report.ops = {operation_.origin.op};
+    report.kernel.ops = {operation_.origin.op};
     if (!kernel.writes.empty()) {
         const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
-        report.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
-                                      is_last ? "" : "a step towards ",
-                                      describe(program_, operation_.first_result))};
+        report.kernel.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
+                                             is_last ? "" : "a step towards ",
+                                             describe(program_, operation_.first_result))};
     }
     for (const Storage& read : kernel.reads) report.bytes_read += read.size * bytes_of(read.dtype);
     for (const Storage& write : kernel.writes)
@@ -128,9 +128,9 @@ void Routine::launch(const RoutineKernel& kernel,
         for (const NestBuffer& buffer : epilogue_->buffers())
             bound.push_back(storage_of(buffer.value));
     }
-    const std::int64_t reach = std::max(std::ranges::max(bound, {}, &Storage::size).size,
-                                        kernel.groups * kernel.group_size);
-    Arguments arguments(kernel.prefers_wide_indices ? int64 : index_dtype_for(reach),
+    Dims reaches = {kernel.groups * kernel.group_size};
+    for (const Storage& storage : bound) reaches.push_back(storage.size);
+    Arguments arguments(kernel.prefers_wide_indices ? int64 : index_dtype_for(reaches),
                         target_.max_arguments - (epilogue_ != nullptr ? epilogue_->scalars() : 0));
 
     ir::Kernel traced = lang::trace_kernel(kernel.name, kernel.group_size, [&] {
@@ -154,11 +154,11 @@ void Routine::launch(const RoutineKernel& kernel,
                 report(kernel, describe_groups(kernel.groups, kernel.group_size)));
 }
 
-bool Routine::has_library(const runtime::LibraryCall& call) const {
+bool Routine::has_library(const runtime::BasicLibraryCall<Dim>& call) const {
     return options().vendor_libraries && has_library_ && has_library_(call);
 }
 
-bool Routine::try_library(const runtime::LibraryCall& call, std::string layout) const {
+bool Routine::try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const {
     if (!has_library(call)) return false;
     const RoutineKernel whole{.name = operation_.origin.op,
                               .schedule = "library call",

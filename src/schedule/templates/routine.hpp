@@ -20,16 +20,16 @@ namespace fusile::schedule {
 struct Storage {
     int slot = 0;
     DType dtype = float32;
-    std::int64_t size = 0;
+    Dim size = 0;
 };
 
 struct RoutineKernel {
     std::string name;
     std::string schedule;  // for `explain`
-    std::int64_t groups = 1;
+    Dim groups = 1;
     int group_size = 1;
-    double work = 0;              // in additions
-    std::int64_t iterations = 1;  // the most that one invocation loops
+    Estimate work = 0;   // in additions
+    Dim iterations = 1;  // the most that one invocation loops
     std::vector<Storage> reads;
     std::vector<Storage> writes;
     /// Indices of 64 bits need no widening in an address, but halve a vector of them.
@@ -74,20 +74,20 @@ public:
     }
     std::vector<Storage> operands() const;
     std::vector<Storage> results() const;
-    Storage temporary(DType dtype, std::int64_t size) const;
-    Storage zeros(DType dtype, std::int64_t size) const;
+    Storage temporary(DType dtype, const Dim& size) const;
+    Storage zeros(DType dtype, const Dim& size) const;
 
     void launch(const RoutineKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
-    bool has_library(const runtime::LibraryCall& call) const;
+    bool has_library(const runtime::BasicLibraryCall<Dim>& call) const;
     /// Leaves the whole routine to a library, if there is one for it.
-    bool try_library(const runtime::LibraryCall& call, std::string layout) const;
+    bool try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const;
 
 private:
     void leave_to_host(const graph::Factorise& factorise) const;
     void leave_to_ranks(const graph::Collective& collective) const;
     Storage storage_of(ValueId value) const;
-    KernelReport report(const RoutineKernel& kernel, std::string layout) const;
+    StepReport report(const RoutineKernel& kernel, SizedText layout) const;
 
     const Program& program_;
     const Operation& operation_;
@@ -100,9 +100,9 @@ private:
 
 void plan_scan(const Routine& routine, const graph::Scan& scan);
 void plan_sort(const Routine& routine, const graph::Sort& sort);
-runtime::MatmulCall matmul_call(const Routine& routine);
+runtime::BasicMatmulCall<Dim> matmul_call(const Routine& routine);
 void plan_matmul(const Routine& routine);
-void plan_conv(const Routine& routine, const Convolution& conv);
+void plan_conv(const Routine& routine, const BasicConvolution<Dim>& conv);
 void plan_attention(const Routine& routine, const graph::Attention& attention);
 void plan_attention_vjp(const Routine& routine, const graph::Attention& attention);
 

@@ -35,12 +35,12 @@ public:
         const Lines& lines = tiling.lines;
         Expr row = bound.group() * (tiling.group_size / tiling.team) + bound.local() / tiling.team;
         Expr column = arguments.literal(0);
-        if (lines.inner > 1) inner_ = arguments.size(lines.inner);
+        if (!lines.are_rows()) inner_ = arguments.size(lines.inner);
         if (tiling.in_columns) {
             const Divisor bands = arguments.divisor(ceil_div(lines.inner, tiling.group_size));
             row = bands.quotient(bound.group());
             column = bands.remainder(bound.group()) * tiling.group_size + bound.local();
-        } else if (lines.inner > 1) {
+        } else if (!lines.are_rows()) {
             const Divisor columns = arguments.divisor(lines.inner);
             column = columns.remainder(row);
             row = columns.quotient(row);
@@ -71,18 +71,18 @@ public:
     /// The scanned totals follow the operands, if there are several chunks.
     void write_scan() const {
         Tuple before = identity_;
-        for (std::size_t i = 0; tiling_.chunks > 1 && i < before.size(); ++i) {
+        for (std::size_t i = 0; tiling_.has_chunks() && i < before.size(); ++i) {
             const Expr is_later = exists_ && chunk_ > 0;
             before[i] = lang::select(
                 is_later, bound_.reads[before.size() + i].load(total_place_ - inner_, is_later),
                 before[i]);
         }
         for_each_block([&](const Tuple& earlier, Expr from, Expr to) {
-            const Tuple base = tiling_.blocks > 1 ? combine(combiner_, before, earlier) : before;
+            const Tuple base = tiling_.has_blocks() ? combine(combiner_, before, earlier) : before;
             return for_each_step(from, to, [&](const Tuple& carry, const Run& place) {
                 std::vector<Tuple> run = load(place);
                 Tuple next = scan_step(carry, run);
-                store(place, tiling_.chunks > 1 || tiling_.blocks > 1 ? after(base, run) : run);
+                store(place, tiling_.has_chunks() || tiling_.has_blocks() ? after(base, run) : run);
                 return next;
             });
         });
@@ -94,12 +94,13 @@ public:
             return Run{chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run};
         };
         std::vector<std::vector<Tuple>> runs;
-        for (std::int64_t step = 0; step < tiling_.steps; ++step) runs.push_back(load(place(step)));
+        for (std::int64_t step = 0; step < tiling_.steps.value(); ++step)
+            runs.push_back(load(place(step)));
         Tuple total = identity_;
         for (std::vector<Tuple>& run : runs) total = scan_step(total, run);
         const Tuple before = look_back.total_before(
             bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
-        for (std::int64_t step = 0; step < tiling_.steps; ++step)
+        for (std::int64_t step = 0; step < tiling_.steps.value(); ++step)
             store(place(step), after(before, runs[step]));
     }
 
@@ -130,7 +131,7 @@ private:
         const Expr end = tiling_.fills_vectors
                              ? minimum(chunk_length_, length_ - chunk_ * chunk_length_)
                              : chunk_length_;
-        if (tiling_.blocks == 1) return block(identity_, 0, end);
+        if (!tiling_.has_blocks()) return block(identity_, 0, end);
         const std::vector<lang::Variable> total(identity_.begin(), identity_.end());
         const std::int64_t length = scan_block_steps * tiling_.team * tiling_.run;
         lang::loop(0, end, length, [&](Expr from) {
@@ -155,7 +156,7 @@ private:
         };
         if (tiling_.fills_vectors) {
             take(begin, end & -stride, true);
-            if (tiling_.lines.length % stride != 0) take(end & -stride, end, false);
+            if (!known_multiple(tiling_.lines.length, stride)) take(end & -stride, end, false);
         } else {
             take(begin, end, false);
         }
@@ -166,8 +167,9 @@ private:
         const int width = std::clamp(target_.access_bytes / static_cast<int>(itemsize(dtype)), 1,
                                      std::min(tiling_.run, 4));
         const Lines& lines = tiling_.lines;
-        return lines.inner == 1 &&
-                       (lines.length % 4 == 0 || (lines.outer == 1 && tiling_.looks_back))
+        return width > 1 && lines.are_rows() &&
+                       ((known_equal(lines.outer, 1) && tiling_.looks_back) ||
+                        known_multiple(lines.length, 4))
                    ? width
                    : 1;
     }
@@ -179,7 +181,7 @@ private:
         const Expr position = run.first + skipped;
         const Expr is_whole = holds(position + (width - 1));
         visit(0, width, is_whole);
-        if (tiling_.lines.length % width == 0) return;
+        if (known_multiple(tiling_.lines.length, width)) return;
         lang::when(holds(position) && !is_whole, [&] {
             for (int offset = 0; offset < width - 1; ++offset)
                 visit(offset, 1, holds(position + offset));
@@ -281,7 +283,7 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
                          .schedule = tiling.team > 1 ? "row scan" : "column scan",
                          .groups = tiling.groups(),
                          .group_size = tiling.group_size,
-                         .work = 16 * static_cast<double>(to[0].size),
+                         .work = 16 * Estimate(to[0].size),
                          .iterations = tiling.steps + tiling.blocks,
                          .reads = from,
                          .writes = to};
@@ -293,7 +295,7 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
             ScanWriter(tiling, combiner, routine.target(), bound).write_in_one_pass(look_back);
         });
     }
-    if (tiling.chunks > 1) {
+    if (tiling.has_chunks()) {
         const Lines of_totals{lines.outer, tiling.chunks, lines.inner};
         const auto room_for_totals = [&] {
             std::vector<Storage> storage;
@@ -313,7 +315,8 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
         kernel.reads.insert(kernel.reads.end(), scanned.begin(), scanned.end());
     }
     kernel.stores_aligned_vectors =
-        tiling.fills_vectors && (lines.outer == 1 || lines.length % tiling.team == 0);
+        tiling.fills_vectors &&
+        (known_equal(lines.outer, 1) || known_multiple(lines.length, tiling.team));
     routine.launch(kernel, [&](const Bindings& bound) {
         ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
     });
@@ -322,12 +325,12 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
 }  // namespace
 
 void plan_scan(const Routine& routine, const graph::Scan& scan) {
-    const Shape shape = routine.layout(0).shape;
+    const Dims shape = routine.layout(0).shape;
     const auto axis = shape.begin() + scan.axis;
-    scan_lines(
-        routine, *scan.combiner,
-        {element_count({shape.begin(), axis}), *axis, element_count({axis + 1, shape.end()})},
-        routine.operands(), routine.results());
+    scan_lines(routine, *scan.combiner,
+               {element_count(std::span(shape.begin(), axis)), *axis,
+                element_count(std::span(axis + 1, shape.end()))},
+               routine.operands(), routine.results());
 }
 
 }  // namespace fusile::schedule

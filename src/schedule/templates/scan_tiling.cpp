@@ -1,7 +1,6 @@
 #include "schedule/templates/scan_tiling.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/types/shape.hpp"
 #include "schedule/templates/look_back.hpp"
@@ -21,35 +20,37 @@ ScanTiling::ScanTiling(const Lines& scanned, const graph::Combiner& combiner, co
     : lines(scanned) {
     const bool is_cpu = target.processor == Processor::cpu;
     group_size = cooperating_group_size(target);
-    in_columns = lines.inner >= target.subgroup_size;
+    in_columns = Estimate(lines.inner) >= target.subgroup_size;
     if (in_columns) {
-        group_size = std::min<std::int64_t>(group_size, std::bit_floor<std::uint64_t>(lines.inner));
+        group_size = 1 << (estimated_value(ceil_log2(Dim::min(lines.inner, group_size) + 1)) - 1);
     } else if (!is_cpu) {
-        team = std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(lines.length, run)),
-                                      group_size);
-    } else if (lines.inner == 1 && lines.length >= group_size) {
+        team = 1 << estimated_value(ceil_log2(Dim::min(ceil_div(lines.length, run), group_size)));
+    } else if (lines.are_rows() && Estimate(lines.length) >= group_size) {
         team = group_size;
         run = 1;
         fills_vectors = true;
     }
     // Chunks cost a second reading, so a CPU takes them only to occupy its cores.
-    const std::int64_t all_steps = ceil_div(lines.length, std::int64_t{team} * run);
+    const Dim all_steps = ceil_div(lines.length, team * run);
     const std::int64_t wanted = target.compute_units * (is_cpu ? 1 : 16);
-    const bool is_starved = 4 * groups() < wanted && all_steps > 2 * min_scan_steps;
-    steps =
-        is_starved ? std::max(ceil_div(all_steps * groups(), wanted), min_scan_steps) : all_steps;
-    steps = std::min(steps, max_scan_steps);
-    looks_back = steps < all_steps && lines.inner == 1 && team == group_size &&
-                 LookBack::can_serve(combiner, target);
+    const bool is_starved =
+        Estimate(all_steps) > 2 * min_scan_steps && Estimate(4 * groups()) < wanted;
+    steps = Dim::min(
+        is_starved ? Dim::max(ceil_div(all_steps * groups(), wanted), min_scan_steps) : all_steps,
+        max_scan_steps);
+    const bool is_cut = Estimate(steps) < all_steps;
+    if (!is_cut) steps = all_steps;
+    looks_back =
+        is_cut && lines.are_rows() && team == group_size && LookBack::can_serve(combiner, target);
     if (looks_back) {
         run = held_scan_run;
         steps = held_scan_steps;
     }
-    chunks = ceil_div(lines.length, steps * team * run);
+    if (is_cut) chunks = ceil_div(lines.length, steps * team * run);
     if (combiner.rounds) blocks = ceil_div(steps, scan_block_steps);
 }
 
-std::int64_t ScanTiling::groups() const {
+Dim ScanTiling::groups() const {
     return in_columns ? lines.outer * chunks * ceil_div(lines.inner, group_size)
                       : ceil_div(lines.outer * chunks * lines.inner, group_size / team);
 }

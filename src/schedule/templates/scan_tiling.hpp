@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "base/sizes/estimate.hpp"
 #include "base/types/target.hpp"
 #include "graph/ir/primitive.hpp"
 
@@ -14,24 +15,28 @@ inline constexpr std::int64_t scan_block_steps = 32;
 
 /// A row-major tensor, as scanned along its middle axis.
 struct Lines {
-    std::int64_t outer = 1;
-    std::int64_t length = 1;
-    std::int64_t inner = 1;
+    Dim outer = 1;
+    Dim length = 1;
+    Dim inner = 1;
+
+    bool are_rows() const { return known_equal(inner, 1); }
 };
 
 struct ScanTiling {
     ScanTiling(const Lines& scanned, const graph::Combiner& combiner, const Target& target);
 
-    std::int64_t groups() const;
+    Dim groups() const;
+    bool has_chunks() const { return !known_equal(chunks, 1); }
+    bool has_blocks() const { return !known_equal(blocks, 1); }
 
     Lines lines;
     int group_size = 1;
     bool in_columns = false;  // whether a group's invocations take neighbouring lines of one chunk
     int team = 1;
     int run = 8;  // neighbours that one invocation scans in a step, to pay for the team's exchanges
-    std::int64_t steps = 1;   // in a chunk
-    std::int64_t blocks = 1;  // in a chunk
-    std::int64_t chunks = 1;
+    Dim steps = 1;   // in a chunk
+    Dim blocks = 1;  // in a chunk
+    Dim chunks = 1;
     bool looks_back = false;
     bool fills_vectors = false;  // whether a CPU's group has one line, along its lanes
 };

@@ -7,25 +7,26 @@ namespace fusile::schedule {
 using lang::Expr;
 
 AttentionSizes::AttentionSizes(const Routine& routine) {
-    const Shape q = routine.layout(0).shape;
-    const Shape v = routine.layout(2).shape;
-    std::tie(batches, heads, queries, features) = std::tuple(q[0], q[1], q[2], q[3]);
-    std::tie(key_heads, keys, value_features) = std::tuple(v[1], v[2], v[3]);
+    const Dims q = routine.layout(0).shape;
+    const Dims v = routine.layout(2).shape;
+    std::tie(batches, heads, queries, features) = std::tuple(q[0], q[1], q[2], q[3].value());
+    std::tie(key_heads, keys, value_features) = std::tuple(v[1], v[2], v[3].value());
 }
 
 bool has_aligned_rows(const graph::Layout& layout, std::int64_t count) {
     const std::array edges = {layout.offset, layout.strides[0], layout.strides[1],
                               layout.strides[2], layout.shape[3]};
-    return layout.strides[3] == 1 &&
-           std::ranges::all_of(edges, [&](std::int64_t edge) { return edge % count == 0; });
+    return known_equal(layout.strides[3], 1) &&
+           std::ranges::all_of(edges, [&](const Dim& edge) { return known_multiple(edge, count); });
 }
 
 Heads::Heads(const Routine& routine, const Bindings& bound, int operand)
     : array(bound.reads[operand]), offset_(bound.arguments.size(routine.layout(operand).offset)) {
     const graph::Layout layout = routine.layout(operand);
-    for (const std::int64_t stride : std::span(layout.strides).first(3))
+    for (const Dim& stride : std::span(layout.strides).first(3))
         strides_.push_back(bound.arguments.size(stride));
-    strides_.push_back(layout.strides[3] == 1 ? Expr(1) : bound.arguments.size(layout.strides[3]));
+    strides_.push_back(known_equal(layout.strides[3], 1) ? Expr(1)
+                                                         : bound.arguments.size(layout.strides[3]));
     const int widest =
         std::min(routine.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
     if (widest > 1 && has_aligned_rows(layout, widest)) width = widest;
@@ -44,14 +45,15 @@ Expr Heads::at(Expr start, Expr feature) const {
     return array.load(start + cast(feature, start.dtype()) * strides_[3]);
 }
 
-HeadBlock::HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows,
-                     std::int64_t abreast) {
+HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
+                     const Dim& abreast) {
+    const bool are_abreast = !known_equal(abreast, 1);
     const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
     const Divisor in_batch = bound.arguments.divisor(heads);
-    const Divisor minor = abreast > 1 ? bound.arguments.divisor(abreast) : blocks;
+    const Divisor minor = are_abreast ? bound.arguments.divisor(abreast) : blocks;
     number = minor.quotient(bound.group());
     Expr from_end = minor.remainder(bound.group());
-    if (abreast > 1) std::swap(number, from_end);
+    if (are_abreast) std::swap(number, from_end);
     batch = in_batch.quotient(number);
     head = in_batch.remainder(number);
     first_row = cast(blocks.size() - 1 - from_end, int32) * block_rows;

@@ -14,16 +14,14 @@ struct AttentionSizes {
     explicit AttentionSizes(const Routine& routine);
 
     /// Multiplications, for each feature.
-    double pairs() const {
-        return static_cast<double>(batches * heads * queries) * static_cast<double>(keys);
-    }
+    Estimate pairs() const { return Estimate(batches * heads * queries) * keys; }
 
-    std::int64_t batches;
-    std::int64_t heads;
-    std::int64_t queries;
+    Dim batches;
+    Dim heads;
+    Dim queries;
     std::int64_t features;
-    std::int64_t key_heads;
-    std::int64_t keys;
+    Dim key_heads;
+    Dim keys;
     std::int64_t value_features;
 };
 
@@ -52,8 +50,8 @@ private:
 struct HeadBlock {
     /// With the last rows first, since causal attention has the most to do for those queries.
     /// `abreast` heads go through their rows together: 1, which suits the caches, or all.
-    HeadBlock(const Bindings& bound, std::int64_t heads, std::int64_t rows, int block_rows,
-              std::int64_t abreast = 1);
+    HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
+              const Dim& abreast = 1);
 
     lang::Expr number = 0;  // among all the batches' heads
     lang::Expr batch = 0;

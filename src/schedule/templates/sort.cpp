@@ -30,16 +30,17 @@ struct SortTiling {
           key(in_whole_words(routine.results()[0].dtype)),
           is_descending(sort.is_descending),
           group_size(cooperating_group_size(routine.target())) {
-        if (routine.results().size() > 1) position = index_dtype_for(length);
+        if (routine.results().size() > 1) position = index_dtype_for({length});
         const std::int64_t bytes = bytes_of(key) + (position ? bytes_of(*position) : 0);
-        run = rows * length <= few_keys ? run_of_few : position ? run_of_pairs : run_of_keys;
+        run = Estimate(rows * length) <= few_keys ? run_of_few
+              : position                          ? run_of_pairs
+                                                  : run_of_keys;
         while (run > 1 && tile() * bytes > routine.target().shared_bytes) run -= 2;
-        team =
-            std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(length, run)), group_size);
+        team = 1 << room_for(ceil_log2(Dim::min(ceil_div(length, run), group_size)));
     }
 
     int tile() const { return group_size * run; }
-    std::int64_t tiles_per_row() const { return ceil_div(length, tile()); }
+    Dim tiles_per_row() const { return ceil_div(length, tile()); }
 
     Expr precedes(Expr a, Expr b) const {
         if (!is_float(key)) return is_descending ? a > b : a < b;
@@ -52,8 +53,8 @@ struct SortTiling {
         return is_descending ? Number::lowest(key) : Number::highest(key);
     }
 
-    std::int64_t length;
-    std::int64_t rows;
+    Dim length;
+    Dim rows;
     DType key;
     std::optional<DType> position;  // if the keys' first places are wanted too
     bool is_descending;
@@ -281,10 +282,10 @@ void write_merge(const SortTiling& tiling, std::int64_t tiles_each, const Bindin
 
 void plan_sort(const Routine& routine, const graph::Sort& sort) {
     const SortTiling tiling(routine, sort);
-    const std::int64_t size = tiling.rows * tiling.length;
-    const std::int64_t tiles = tiling.rows * tiling.tiles_per_row();
-    const auto room_for = [&](std::int64_t sorted_tiles) {
-        if (sorted_tiles >= tiling.tiles_per_row()) return routine.results();
+    const Dim size = tiling.rows * tiling.length;
+    const Dim tiles = tiling.rows * tiling.tiles_per_row();
+    const auto storage_for = [&](std::int64_t sorted_tiles) {
+        if (known_at_most(tiling.tiles_per_row(), sorted_tiles)) return routine.results();
         std::vector<Storage> storage{routine.temporary(tiling.key, size)};
         if (tiling.position) storage.push_back(routine.temporary(*tiling.position, size));
         return storage;
@@ -295,12 +296,13 @@ void plan_sort(const Routine& routine, const graph::Sort& sort) {
                        .schedule = "merge sort",
                        .groups = ceil_div(tiles, tiling.group_size / tiling.team),
                        .group_size = tiling.group_size,
-                       .work = work_of_a_merge * static_cast<double>(size),
+                       .work = work_of_a_merge * Estimate(size),
                        .reads = routine.operands(),
-                       .writes = room_for(1)};
+                       .writes = storage_for(1)};
     routine.launch(pass, [&](const Bindings& bound) { write_tile_sort(tiling, bound); });
 
-    for (std::int64_t tiles_each = 1; tiles_each < tiling.tiles_per_row(); tiles_each *= 2) {
+    for (std::int64_t tiles_each = 1; !known_at_most(tiling.tiles_per_row(), tiles_each);
+         tiles_each *= 2) {
         // A search is a chain of loads, so small groups spread them over the device.
         const int searchers = routine.target().subgroup_size;
         const RoutineKernel search{
@@ -308,14 +310,14 @@ void plan_sort(const Routine& routine, const graph::Sort& sort) {
             .schedule = "merge sort",
             .groups = ceil_div(tiles, searchers),
             .group_size = searchers,
-            .work = 20 * work_of_a_merge * static_cast<double>(tiles),
+            .work = 20 * work_of_a_merge * Estimate(tiles),
             .reads = {pass.writes[0]},
-            .writes = {routine.temporary(index_dtype_for(tiling.length), tiles)}};
+            .writes = {routine.temporary(index_dtype_for({tiling.length}), tiles)}};
         routine.launch(
             search, [&](const Bindings& bound) { write_path_search(tiling, tiles_each, bound); });
 
         pass.name = "sort_merge";
-        pass.reads = std::exchange(pass.writes, room_for(2 * tiles_each));
+        pass.reads = std::exchange(pass.writes, storage_for(2 * tiles_each));
         pass.reads.push_back(search.writes[0]);
         routine.launch(pass,
                        [&](const Bindings& bound) { write_merge(tiling, tiles_each, bound); });

@@ -66,7 +66,7 @@ Tensors batch_as_more_batches(Step& step) {
     Tensors results = add_primitive(step.call, step.primitive, operands, types, step.device);
     for (std::size_t i = 0; i < results.size(); ++i)
         results[i] =
-            step.call.reshape(results[i], joined(Shape{step.batch_size()}, step.types[i].shape));
+            step.call.reshape(results[i], joined(Dims{step.batch_size()}, step.types[i].shape));
     return results;
 }
 

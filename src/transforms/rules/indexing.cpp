@@ -37,7 +37,7 @@ Tensors batch_gather(Step& step) {
     if (step.is_marked[0])
         return step.batched(graph::Gather{gather.axis + 1, gather.bad_index}, batches_of(step));
     const Tensor indices = moveaxis(step.operands[1], 0, gather.axis);
-    Shape merged = step.types[0].shape;
+    Dims merged = step.types[0].shape;
     merged[gather.axis] *= step.batch_size();
     const Tensor taken =
         gathered(step.call, gather, step.operands[0], step.call.reshape(indices, merged));

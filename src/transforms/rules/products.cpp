@@ -72,7 +72,8 @@ Tensor cotangent_of_weights(const Call& call, const Convolution& conv, const Ten
 }
 
 Tensors pull_conv(Step& step, const Tensors& cotangents) {
-    const Convolution& conv = step.as<graph::Conv>().shape;
+    const Convolution& conv =
+        map_sizes(step.as<graph::Conv>().shape, [](const Dim& x) { return x.value(); });
     const Tensor& images = step.operands[0];
     const Tensor& weights = step.operands[1];
     Tensors pulled(2);
@@ -90,9 +91,10 @@ Tensors pull_conv(Step& step, const Tensors& cotangents) {
 
 // A batch of images is more images, and a batch of weights is more groups.
 Tensors batch_conv(Step& step) {
-    Convolution conv = step.as<graph::Conv>().shape;
+    Convolution conv =
+        map_sizes(step.as<graph::Conv>().shape, [](const Dim& x) { return x.value(); });
     const std::int64_t size = step.batch_size();
-    const Shape& shape = step.types[0].shape;
+    const Shape shape = step.types[0].shape.values();
     const auto merged = [](const Tensor& x, int axis) {
         return reshape(x, joined(head(x.shape(), axis), Shape{-1}, tail(x.shape(), axis + 2)));
     };

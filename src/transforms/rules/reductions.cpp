@@ -34,7 +34,8 @@ Tensors reduce_by_halves(const Step& step, Tensors tuple) {
     const auto& [axes, combiner] = step.as<graph::Reduce>();
     std::vector<int> front(axes.size());
     std::iota(front.begin(), front.end(), 0);
-    for (Tensor& x : tuple) x = reshape(moveaxis(x, axes, front), {-1, step.types[0].size()});
+    for (Tensor& x : tuple)
+        x = reshape(moveaxis(x, axes, front), {-1, step.types[0].size().value()});
     while (tuple[0].shape(0) > 1) {
         const std::int64_t half = tuple[0].shape(0) / 2;
         const Tensors pairs = combined(step.call, *combiner, sliced(tuple, 0, {0, half}),

@@ -34,7 +34,7 @@ Shape with_added_axes(const Shape& source, const Shape& result) {
 }
 
 Tensors pull_expand(Step& step, const Tensors& cotangents) {
-    const Shape source = with_added_axes(step.operands[0].shape(), step.types[0].shape);
+    const Shape source = with_added_axes(step.operands[0].shape(), step.types[0].shape.values());
     std::vector<int> repeated;
     for (int axis = 0; axis < std::ssize(source); ++axis) {
         if (source[axis] == 1) repeated.push_back(axis);
@@ -44,8 +44,8 @@ Tensors pull_expand(Step& step, const Tensors& cotangents) {
 
 Tensors batch_expand(Step& step) {
     const Tensor& x = step.operands[0];
-    const Shape aligned =
-        joined(head(x.shape(), 1), with_added_axes(tail(x.shape(), 1), step.types[0].shape));
+    const Shape aligned = joined(head(x.shape(), 1),
+                                 with_added_axes(tail(x.shape(), 1), step.types[0].shape.values()));
     return step.batched(step.primitive, {step.call.reshape(x, aligned)});
 }
 
@@ -57,8 +57,9 @@ Tensors pull_stride(Step& step, const Tensors& cotangents) {
     Tensor spread = cotangents[0];
     for (int axis = 0; axis < source.ndim(); ++axis) {
         if (spread.shape(axis) == 1 && source.shape(axis) > 1)
-            spread = where(call.positions(source, axis) == std::exchange(region.starts[axis], 0),
-                           spread, 0);
+            spread =
+                where(call.positions(source, axis) == std::exchange(region.starts[axis], 0).value(),
+                      spread, 0);
     }
     if (spread.size() < source.size())
         return {call.add(graph::UpdateSlice{region}, Tensors{call.constant_like(0, source), spread},
@@ -76,26 +77,29 @@ std::optional<Tensor> laid_out(const Call& call, const Tensor& values, const gra
                                std::int64_t size) {
     std::vector<int> order(layout.shape.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](int axis) { return layout.strides[axis]; });
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](int axis) { return layout.strides[axis].value(); });
     Tensor blocks = permute_dims(values, order);
     std::int64_t length = 1;
     std::ranges::reverse(order);
     for (const int axis : order) {
         const std::int64_t extent = values.shape(axis);
-        const std::int64_t stride = layout.strides[axis];
+        const std::int64_t stride = layout.strides[axis].value();
         if (extent == 1) continue;
         if (stride < length) return std::nullopt;
         const Tensor spaced = pad(reshape(blocks, {-1, length}), {{}, {0, stride - length}});
         length += (extent - 1) * stride;
         blocks = narrow(reshape(spaced, {-1, extent * stride}), 1, 0, length);
     }
-    return pad(call.reshape(blocks, {length}), {{layout.offset, size - layout.offset - length}});
+    return pad(call.reshape(blocks, {length}),
+               {{layout.offset.value(), size - layout.offset.value() - length}});
 }
 
 Tensors pull_restride(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const Tensor& source = step.operands[0];
-    graph::Layout layout = view_layout(step.primitive, source.shape(), step.types[0].shape);
+    graph::Layout layout =
+        view_layout(step.primitive, source.shape(), step.types[0].shape.values());
     std::vector<int> repeated;
     for (int axis = 0; axis < std::ssize(layout.shape); ++axis) {
         if (layout.strides[axis] == 0) repeated.push_back(axis);
@@ -123,7 +127,7 @@ Tensors batch_restride(Step& step) {
 }  // namespace
 
 graph::Slice with_batch_axis(const graph::Slice& region) {
-    return {joined(Shape{0}, region.starts), joined(Shape{1}, region.steps)};
+    return {joined(Dims{0}, region.starts), joined(Shape{1}, region.steps)};
 }
 
 const Rules reshape_rules{push_first, pull_reshape, batch_alike};

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "base/sizes/assumptions.hpp"
+
+namespace fusile::sizes {
+
+/// Sizes and guards as straight-line code over registers, in which each part is computed once.
+/// The symbols' values are the first registers.
+class SizeProgram {
+public:
+    struct Instruction {
+        Op op = Op::add;
+        int result = 0;
+        int left = 0;
+        int right = 0;
+    };
+    struct Check {
+        Guard::Kind kind = Guard::Kind::zero;
+        int tested = 0;
+        std::size_t after = 0;  // so many instructions, so that a run that fails ends early
+    };
+
+    /// A run fails unless the symbols are within their bounds.
+    explicit SizeProgram(std::span<const Dim> symbols = {});
+
+    /// The register that holds the size after a run.
+    int add(const Dim& size);
+    void require(const Guard& guard);
+
+    /// False if a guard fails, or a size overflows or divides by zero.
+    bool run(std::span<const std::int64_t> symbols, std::vector<std::int64_t>& registers) const;
+
+    /// Before a run. Those that no instruction writes are the symbols and the constants.
+    const std::vector<std::int64_t>& initial_registers() const { return registers_; }
+    const std::vector<Instruction>& instructions() const { return instructions_; }
+    const std::vector<Check>& checks() const { return checks_; }
+
+private:
+    int constant(std::int64_t value);
+    int emit(Op op, int left, int right);
+    int add(const Atom& atom);
+
+    std::vector<std::int64_t> registers_;
+    std::vector<Instruction> instructions_;
+    std::vector<Check> checks_;
+    std::map<std::string, int> symbols_;
+    std::map<Digest, int> known_;  // constants and atoms
+    std::map<std::tuple<Op, int, int>, int> emitted_;
+};
+
+}  // namespace fusile::sizes

@@ -1,0 +1,20 @@
+#include "graph/passes/pipeline.hpp"
+
+#include "graph/passes/copies.hpp"
+
+namespace fusile::graph {
+
+Program run_passes(Program program, const Target& target, const Options& options,
+                   ScalarGuards& guards) {
+    for (Operation& operation : program.operations) {
+        auto* control = std::get_if<Control>(&operation.primitive);
+        if (control == nullptr) continue;
+        for (auto& body : control->bodies) {
+            body = std::make_shared<Program>(
+                with_own_outputs(run_passes(*body, target, options, guards), control->carried));
+        }
+    }
+    return with_own_bases(std::move(program));
+}
+
+}  // namespace fusile::graph

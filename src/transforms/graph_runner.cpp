@@ -1,0 +1,83 @@
+#include "transforms/graph_runner.hpp"
+
+#include "api/tracing.hpp"
+#include "base/os/interrupts.hpp"
+#include "compile/device_context.hpp"
+#include "graph/shapes/size_classes.hpp"
+#include "transforms/graph.hpp"
+
+namespace fusile::transforms {
+namespace {
+
+template <class... Parts>
+Digest key_on(Device device, const Parts&... parts) {
+    ByteWriter key;
+    key.write(std::bit_cast<std::uintptr_t>(&context_of(device)), parts...);
+    return key.digest();
+}
+
+}  // namespace
+
+Tensors GraphRunner::run(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
+                         const Shape& sizes, Device device) {
+    evaluate_inputs(inputs);
+    const auto replayer_for = [&](bool is_general, const Shape& sizes_or_class, const auto& make) {
+        const Digest key = key_on(device, planning_options(options()), is_general, sizes_or_class);
+        const auto found = replayers_.find(key);
+        return found ? found : replayers_.insert(key, make());
+    };
+
+    const graph::SizeClass size_class(graph.input_sizes.symbols(), sizes);
+    if (!size_class.values().empty()) {
+        // The class's example may be past a limit that these sizes are not.
+        const auto general = replayer_for(true, size_class.key(), [&] {
+            std::unique_ptr<Replayer> replayer;
+            succeeds([&] {
+                replayer = trace(call, graph, size_class.sizes(), size_class.symbols(), device);
+            });
+            return replayer;
+        });
+        if (auto results =
+                *general ? (*general)->try_run(call, inputs, size_class.values()) : std::nullopt)
+            return std::move(*results);
+    }
+    const auto fixed =
+        replayer_for(false, sizes, [&] { return trace(call, graph, sizes, {}, device); });
+    return (*fixed)->run(call, inputs, {});
+}
+
+std::shared_ptr<const Tensors> GraphRunner::weights_on(const detail::GraphParts& graph,
+                                                       Device device) {
+    if (auto found = weights_.find(key_on(device))) return found;
+    const OutsideTraces outside;
+    Tensors weights;
+    for (const Tensor& x : graph.weights)
+        weights.push_back(x.to(context_of(device).unleased_device()));
+    return weights_.insert(key_on(device), std::move(weights));
+}
+
+std::unique_ptr<Replayer> GraphRunner::trace(const Call& call, const detail::GraphParts& graph,
+                                             const Dims& sizes, const std::vector<Dim>& symbols,
+                                             Device device) {
+    const std::shared_ptr<const Tensors> weights = weights_on(graph, device);
+    const sizes::Assumptions assumptions(sizes::Fit::general);
+    sizes::Substitution substitution(graph.input_sizes.symbols(), sizes);
+    Tensors examples;
+    for (const Spec& spec : graph.inputs)
+        examples.push_back(call.empty({spec.dtype, substitution(spec.shape)}, device));
+    const Sieve arguments(types_of(examples));
+    Types result_types;
+    const auto of_kept = [&](const Tensors& kept) {
+        const Tensors results = graph.replay(
+            substitution, joined(arguments.restore(call, kept, device), *weights), device);
+        result_types = types_of(results);
+        return Sieve(result_types).keep(results);
+    };
+    Closure closure =
+        trace_functions(call, arguments.keep(examples), {of_kept}, Tracing::for_a_plan);
+    return std::make_unique<Replayer>(call, std::move(closure), Sieve(result_types),
+                                      context_of(device).unleased_device(), symbols,
+                                      assumptions.guards());
+}
+
+}  // namespace fusile::transforms

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <fusile/graph.hpp>
+
+#include "base/types/lru_cache.hpp"
+#include "transforms/replayer.hpp"
+
+namespace fusile::transforms {
+
+/// Runs one graph outside any trace. It keeps the weights on each device, and a plan for each class
+/// of sizes. Thread-safe.
+class GraphRunner {
+public:
+    Tensors run(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
+                const Shape& sizes, Device device);
+
+    std::shared_ptr<const Tensors> weights_on(const detail::GraphParts& graph, Device device);
+
+private:
+    static constexpr std::size_t max_replayers = 128;
+    static constexpr std::size_t max_devices = 64;
+
+    /// `sizes` are expressions of `symbols`.
+    std::unique_ptr<Replayer> trace(const Call& call, const detail::GraphParts& graph,
+                                    const Dims& sizes, const std::vector<Dim>& symbols,
+                                    Device device);
+
+    LruCache<Tensors> weights_{max_devices};
+    LruCache<std::unique_ptr<Replayer>> replayers_{max_replayers};  // null for a class with no plan
+};
+
+}  // namespace fusile::transforms
