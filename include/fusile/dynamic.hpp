@@ -20,10 +20,16 @@ using List = std::vector<Any>;
 using Named = std::vector<std::pair<std::string, Any>>;
 
 /// An empty optional is `std::monostate`, an enumerator is its name, and a struct is Named or a
-/// List of its fields. A dtype or a device may be its name too, and the ellipsis is "...".
-struct Any : std::variant<std::monostate, Scalar, std::string, Tensor, DType, Device, List, Named> {
+/// List of its fields. A dtype or a device may be its name too, and the ellipsis is "...". A Dim
+/// is symbolic, since any other size is a Scalar.
+struct Any
+    : std::variant<std::monostate, Scalar, std::string, Tensor, DType, Device, List, Named, Dim> {
     using variant::variant;
 };
+
+inline Any from_size(const Dim& size) {
+    return size.is_symbolic() ? Any(size) : Scalar(size.value());
+}
 
 /// Calls the C++ op of this name: "sum", "nn.linear", "random.normal", "fft.rfft". The arguments
 /// are its own, in order, but the fields of its options struct and its `device` are keywords.

@@ -115,6 +115,12 @@ Tensor detail::weak_tensor(Scalar number, Device device) {
     return make_weak({"number", CallSite()}, {{{number}}}, device);
 }
 
+Tensor detail::weak_size(const Dim& size, Device device) {
+    if (!size.is_symbolic()) return weak_tensor(size.value(), device);
+    const Call call("size", CallSite());
+    return make_weak(call, {{}, call.leaf(graph::Iota{size, 0}, {int64, {}}, device)}, device);
+}
+
 bool detail::is_weak(const Tensor& x) { return as_weak(x) != nullptr; }
 
 std::optional<Scalar> detail::number_of(const Tensor& x) {

@@ -15,6 +15,8 @@ bool is_traced(const Tensor& x);
 /// A weak tensor stands for a plain number: it takes the dtype of what it meets, and arithmetic
 /// among such is done in 64 bits.
 Tensor weak_tensor(Scalar number, Device device);
+/// Likewise for a size, which may be symbolic.
+Tensor weak_size(const Dim& size, Device device);
 bool is_weak(const Tensor& x);
 /// The number, if the tensor is weak and the host has its value.
 std::optional<Scalar> number_of(const Tensor& x);

@@ -16,6 +16,9 @@ inline std::string annotation(As<std::filesystem::path>) { return "PathLike"; }
 inline std::string annotation(As<DType>) { return "DTypeLike"; }
 inline std::string annotation(As<Tensor>) { return "Array"; }
 inline std::string annotation(As<Operand>) { return "Operand"; }
+inline std::string annotation(As<Dim>) { return "Size"; }
+inline std::string annotation(As<Dims>) { return "Sizes"; }
+inline std::string annotation(As<std::vector<Dim>>) { return "Sizes"; }
 inline std::string annotation(As<Axis>) { return "int"; }
 inline std::string annotation(As<Axes>) { return "Axes"; }
 inline std::string annotation(As<Size2d>) { return "Ints"; }
@@ -61,6 +64,8 @@ template <class T>
 Any as_default(const T& value) {
     if constexpr (std::is_arithmetic_v<T> || std::same_as<T, Scalar>) {
         return Scalar(value);
+    } else if constexpr (std::same_as<T, Dim>) {
+        return from_size(value);
     } else if constexpr (std::same_as<T, Size2d>) {
         return Scalar(value.height);
     } else if constexpr (requires { names_of(value); }) {

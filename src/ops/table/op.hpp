@@ -36,6 +36,7 @@ struct Request {
 inline Any written(Tensor x) { return x; }
 inline Any written(std::string text) { return text; }
 inline Any written(std::int64_t number) { return Scalar(number); }
+inline Any written(const Dim& size) { return from_size(size); }
 inline Any written(Any value) { return value; }
 
 template <class T>

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fusile/transforms/flat.hpp>
+
 #include "base/types/error.hpp"
 #include "base/types/number.hpp"
 #include "base/types/overloaded.hpp"
@@ -20,6 +22,7 @@ std::string in_words(const Any& value) {
                    },
                    [](const std::string& text) { return fmt::format("'{:.40}'", text); },
                    [](const Tensor& x) { return "a tensor of shape " + format_shape(x.shape()); },
+                   [](const Dim& size) { return "the size " + to_string(size); },
                    [](DType dtype) { return fmt::format("the dtype {}", dtype); },
                    [](Device device) { return "the device " + device.name(); },
                    [](const auto& items) { return fmt::format("{} values", items.size()); }},
@@ -29,6 +32,7 @@ std::string in_words(const Any& value) {
 // A tensor without axes will do for a number, and is then evaluated.
 std::optional<Scalar> number_in(const Given& given) {
     if (const auto* number = given.as<Scalar>()) return *number;
+    if (const auto* size = given.as<Dim>()) return size->value();
     const auto* x = given.as<Tensor>();
     if (x == nullptr || x->ndim() != 0) return std::nullopt;
     if (is_complex(x->dtype())) return x->item<std::complex<double>>();
@@ -94,6 +98,13 @@ std::uint64_t read(const Given& given, As<std::uint64_t>) {
     return read_integer<std::uint64_t>(given);
 }
 
+Dim read(const Given& given, As<Dim>) {
+    const auto* size = given.as<Dim>();
+    return size != nullptr ? *size : read_integer<std::int64_t>(given);
+}
+
+Dims read(const Given& given, As<Dims>) { return read(given, As<std::vector<Dim>>()); }
+
 double read(const Given& given, As<double>) {
     const auto number = number_in(given);
     if (!number || is_complex(number->dtype())) given.refuse("a real number");
@@ -140,6 +151,7 @@ const Tensor& read(const Given& given, As<Tensor>) { return given.require<Tensor
 
 Operand read(const Given& given, As<Operand>) {
     if (const auto* number = given.as<Scalar>()) return *number;
+    if (const auto* size = given.as<Dim>()) return detail::weak_size(*size, default_device());
     return given.require<Tensor>("a tensor or a number");
 }
 

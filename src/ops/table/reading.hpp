@@ -54,6 +54,9 @@ bool read(const Given& given, As<bool>);
 int read(const Given& given, As<int>);
 std::int64_t read(const Given& given, As<std::int64_t>);
 std::uint64_t read(const Given& given, As<std::uint64_t>);
+Dim read(const Given& given, As<Dim>);
+/// A lone size is a list of one.
+Dims read(const Given& given, As<Dims>);
 double read(const Given& given, As<double>);
 Scalar read(const Given& given, As<Scalar>);
 const std::string& read(const Given& given, As<std::string>);
@@ -97,7 +100,7 @@ std::variant<Enum, double> read(const Given& given, As<std::variant<Enum, double
 /// A lone integer is a list of one.
 template <class T>
 std::vector<T> read(const Given& given, As<std::vector<T>>) {
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<T> || std::same_as<T, Dim>) {
         if (given.as<List>() == nullptr) return {read(given, As<T>())};
     }
     std::vector<T> values;
