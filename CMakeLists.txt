@@ -28,6 +28,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 set_property(GLOBAL PROPERTY FUSILE_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include)
 set_property(GLOBAL PROPERTY FUSILE_SHARE_DIR ${PROJECT_SOURCE_DIR}/share)
+set_property(GLOBAL PROPERTY FUSILE_DRIVERS_DIR ${PROJECT_SOURCE_DIR}/src)
 include(cmake/graphs.cmake)
 
 add_subdirectory(src)

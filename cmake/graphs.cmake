@@ -4,7 +4,8 @@
 # Compiles the FUSILE_GRAPHs of the sources during the build, into the static library <name> with
 # the headers <name>.hpp and <name>.h. docs/ahead-of-time.md says the rest.
 #
-# Whoever includes this sets the global properties FUSILE_INCLUDE_DIR and FUSILE_SHARE_DIR.
+# Whoever includes this sets the global properties FUSILE_INCLUDE_DIR, FUSILE_SHARE_DIR and
+# FUSILE_DRIVERS_DIR.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.22)
@@ -57,6 +58,9 @@ function(_fusile_add_host_generator program sources definitions)
 endfunction()
 
 function(_fusile_link_runtimes name targets)
+    if(targets MATCHES "cuda:|opencl|webgpu")
+        target_compile_features(${name} PRIVATE cxx_std_20)
+    endif()
     if(targets MATCHES "cuda:")
         target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
     endif()
@@ -91,6 +95,7 @@ function(fusile_add_graphs name)
     endif()
     get_property(include_dir GLOBAL PROPERTY FUSILE_INCLUDE_DIR)
     get_property(share_dir GLOBAL PROPERTY FUSILE_SHARE_DIR)
+    get_property(drivers_dir GLOBAL PROPERTY FUSILE_DRIVERS_DIR)
     _fusile_expand_targets(targets ${given_TARGETS})
     string(MAKE_C_IDENTIFIER ${name} stem)
     set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.graphs")
@@ -127,7 +132,9 @@ function(fusile_add_graphs name)
         COMMENT "Compiling the graphs of ${name}" VERBATIM)
 
     add_library(${name} STATIC ${outputs})
-    target_include_directories(${name} PUBLIC "${folder}" "${include_dir}" PRIVATE "${share_dir}")
+    target_include_directories(${name} PUBLIC "${folder}" "${include_dir}")
+    # First, so that no header of the project's is taken for one of these.
+    target_include_directories(${name} BEFORE PRIVATE "${share_dir}" "${drivers_dir}")
     target_compile_features(${name} PUBLIC cxx_std_17)
     target_compile_options(${name} PRIVATE -O2 -fno-exceptions -fno-rtti -fvisibility-inlines-hidden)
     set_target_properties(${name} PROPERTIES

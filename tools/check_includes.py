@@ -34,13 +34,18 @@ USES = {
     "src/graph/format": ["src/dist", "src/io", "src/ops/nn"],
     "src/api/c": ["src/graph/format"],
     "src/aot": ["src/graph/format"],
-    "share": ["include"],
+    "share": ["src/runtime"],
     "tests": ["src/api/c"],
     "bindings": ["include"],
     "bench": ["include"],
     "examples": ["include"],
     "tools": ["include"],
 }
+# Compiled graphs are built from these and the public headers alone. cmake/install.cmake lists them.
+SHIPPED = re.compile(
+    r"share/|src/runtime/(common|cpu|cuda|opencl|webgpu)/"
+    r"|src/(base/os/float_mode|base/types/convolution|plan/library_call)\.hpp"
+)
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 
@@ -60,11 +65,17 @@ def resolve(name: str, file: Path) -> Path | None:
     return next(((f / name).resolve() for f in folders if (f / name).is_file()), None)
 
 
+def is_shipped(file: Path) -> bool:
+    return SHIPPED.match(file.relative_to(ROOT).as_posix()) is not None
+
+
 def objection(file: Path, name: str) -> str | None:
     layer, header = layer_of(file), resolve(name, file)
     if header is None:
         is_standard = re.fullmatch("[a-z_]+", name)
         return "a public header leaks it" if layer == "include" and not is_standard else None
+    if is_shipped(file) and not is_shipped(header) and layer_of(header) != "include":
+        return "compiled graphs do not ship it"
     if layer_of(header) == "src/backends":
         same = header.relative_to(ROOT).parts[:3] == file.relative_to(ROOT).parts[:3]
         return None if same else "it is private to its back end"

@@ -5,6 +5,7 @@
 #include "aot/writers.hpp"
 #include "base/types/error.hpp"
 #include "base/types/shape.hpp"
+#include "plan/plan_analysis.hpp"
 
 namespace fusile::aot {
 namespace {
@@ -24,8 +25,12 @@ public:
     void write() {
         out_.line("{} = {};", is_script_ ? "const slot" : "void* slot[]",
                   list(routine_.homes, [&](Home home) { return address(home); }));
+        const bool is_recorded = recording_size(variant_, routine_)[0] > 0;
+        if (is_recorded)
+            out_.line("run.begin_recording({});", &routine_ - variant_.routines.data());
         write_steps(0, static_cast<int>(plan_.steps.size()));
         for (const auto [state, next] : routine_.new_states) write_copy(state, next);
+        if (is_recorded) out_.line("run.end_recording();");
         if (const auto status = plan_.status_slot)
             out_.line("{}run.check_indices(slot[{}], {});", waiting(), *status,
                       plan_.slot_bytes[*status]);
@@ -136,6 +141,25 @@ std::vector<std::int64_t> workspace_offsets(const Routine& routine) {
     for (const std::int64_t bytes : routine.temporaries)
         offsets.push_back(offsets.back() + round_up(bytes, cache_line));
     return offsets;
+}
+
+std::array<std::size_t, 4> recording_size(const Variant& variant, const Routine& routine) {
+    constexpr double max_recorded_commands = 4096;
+    double commands = runtime::count_commands(routine.plan) + std::ssize(routine.new_states);
+    std::size_t buffers = 2;
+    std::size_t arguments = 0;
+    for (const runtime::Step& step : routine.plan.steps) {
+        if (const auto* loop = std::get_if<runtime::LoopStep>(&step))
+            commands += std::ssize(loop->carried);
+        if (const auto* launch = std::get_if<runtime::LaunchStep>(&step)) {
+            buffers = std::max(buffers, launch->slots.size());
+            arguments = std::max(arguments, launch->scalars.size());
+        }
+    }
+    if (variant.platform != Platform::cuda || commands < 2 || commands > max_recorded_commands)
+        return {};
+    const auto count = static_cast<std::size_t>(commands);
+    return {count, count * buffers, count * arguments, 0};
 }
 
 Needs needs_of(const Model& model, std::size_t graph) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "aot/writers.hpp"
+#include "runtime/driver.hpp"
 
 namespace fusile::aot {
 namespace {
@@ -110,12 +111,10 @@ asm(".pushsection .rodata\n.balign 64\n.globl {0}_bytes\n.hidden {0}_bytes\n{0}_
         const char* api = class_name(gpu.platform);
         out_.line("\nconstexpr Kernel {}_kernels[] = {{", gpu.name);
         for (const auto& [binary, images] : gpu.kernels) {
-            std::uint64_t writes = 0;
-            for (std::size_t i = 0; i < binary.writes.size(); ++i)
-                writes |= std::uint64_t{binary.writes[i]} << i;
             out_.line(R"(    {{"{}", {}, {}, {}, {:#x}, {}, {{{}}}}},)", binary.entry,
-                      binary.group_size, binary.shared_bytes, binary.writes.size(), writes,
-                      binary.flushes_subnormals, listed(images, piece_text));
+                      binary.group_size, binary.shared_bytes, binary.writes.size(),
+                      runtime::code_of(binary).writes, binary.flushes_subnormals,
+                      listed(images, piece_text));
         }
         out_.line("    {{}}}};");
         const auto with_end = [](const std::string& items) {
@@ -126,15 +125,25 @@ asm(".pushsection .rodata\n.balign 64\n.globl {0}_bytes\n.hidden {0}_bytes\n{0}_
                   with_end(listed(gpu.constants, piece_text)));
         out_.line("constexpr std::size_t {}_temporaries[] = {{{}}};", gpu.name,
                   with_end(join(temporaries, ", ")));
+        out_.line("constexpr RecordingSize {}_recordings[] = {{{}}};", gpu.name,
+                  listed(gpu.routines, [&](const Routine& routine) {
+                      return '{' + join(recording_size(gpu, routine), ", ") + '}';
+                  }));
+        std::int64_t status_bytes = 0;
+        for (const Routine& routine : gpu.routines) {
+            if (const auto slot = routine.plan.status_slot)
+                status_bytes = std::max(status_bytes, routine.plan.slot_bytes[*slot].value());
+        }
         std::size_t number = 0;
         out_.line("constexpr Routine<{}> {}_routines[] = {{{}}};", api, gpu.name,
                   listed(model_.graphs,
                          [&](const auto&) { return fmt::format("{}_{}", gpu.name, number++); }));
         out_.line(
             "constexpr Library<{0}> {1}_library = {{\n    {2}_bytes, {2}_graphs, {{{1}_routines, "
-            "{3}}}, {{{1}_kernels, {4}}},\n    {{{1}_constants, {5}}}, {{{1}_temporaries, {6}}}}};",
+            "{3}}}, {{{1}_kernels, {4}}},\n    {{{1}_constants, {5}}}, {{{1}_temporaries, {6}}}, "
+            "{7}, {1}_recordings}};",
             api, gpu.name, model_.name, model_.graphs.size(), gpu.kernels.size(),
-            gpu.constants.size(), temporaries.size());
+            gpu.constants.size(), temporaries.size(), status_bytes);
     }
 
     void write_forwarder(std::string_view head, const Signature& graph, std::string_view call) {

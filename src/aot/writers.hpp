@@ -22,6 +22,10 @@ Needs needs_of(const Model& model, std::size_t graph);
 /// Where each temporary starts in the workspace, and then where the threads' memory does.
 std::vector<std::int64_t> workspace_offsets(const Routine& routine);
 
+/// On CUDA, the totals over the commands that a routine replays as a graph: themselves, their
+/// buffers, their arguments and their library calls. All are 0 if it replays none.
+std::array<std::size_t, 4> recording_size(const Variant& variant, const Routine& routine);
+
 /// The body of a function of `run` and `given`, which are the runtime's object and the caller's
 /// buffers. It is JavaScript for the web, and C++ for the others.
 void write_routine(LineWriter& out, const Variant& variant, const Routine& routine);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/common/launch.hpp"
+
 namespace fusile::compile {
 
 Target wgsl_target(const WgslLimits& limits) {
@@ -13,7 +15,7 @@ Target wgsl_target(const WgslLimits& limits) {
          .max_group_size = limits.group_size,
          .access_bytes = 16,
          .max_buffers = std::min(limits.buffers, 32),
-         .max_arguments = max_wgsl_launch_bytes / sizeof(std::uint64_t) - 1,
+         .max_arguments = runtime::max_gpu_arguments - 1,  // after the number of groups
          .max_groups = std::numeric_limits<std::int32_t>::max(),
          .max_iterations = limits.iterations,
          .max_buffer_bytes = limits.buffer_bytes / 16 * 16,

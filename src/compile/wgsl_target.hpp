@@ -6,9 +6,6 @@
 
 namespace fusile::compile {
 
-/// The arguments of one launch take at most this much of the uniform buffer.
-inline constexpr std::int64_t max_wgsl_launch_bytes = 4096;
-
 /// By default, what every implementation has.
 struct WgslLimits {
     int buffers = 8;

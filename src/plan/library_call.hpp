@@ -1,5 +1,5 @@
-// Work that a vendor's library may do in place of a kernel. Each call reads two buffers and writes
-// a third.
+// Work that a vendor's library may do in place of a kernel. A call's buffers are its inputs, and then
+// its outputs. Compiled graphs ship this header.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,8 @@ struct BasicMatrices {
     Size batch_stride = 0;
     Size line_stride = 0;  // from one contiguous row or column to the next
     bool is_column_major = false;
+
+    friend bool operator==(const BasicMatrices&, const BasicMatrices&) = default;
 };
 
 template <class Size>
@@ -34,6 +36,8 @@ struct BasicMatmulCall {
     bool flushes_subnormals = false;
 
     BasicMatrices<Size> result() const { return {0, rows * columns, columns, false}; }
+
+    friend bool operator==(const BasicMatmulCall&, const BasicMatmulCall&) = default;
 };
 
 template <class Size>
@@ -41,6 +45,8 @@ struct BasicConvCall {
     DType dtype = float32;
     BasicConvolution<Size> shape;
     bool may_use_tf32 = false;
+
+    friend bool operator==(const BasicConvCall&, const BasicConvCall&) = default;
 };
 
 template <class Size>

@@ -20,6 +20,19 @@ private:
 
 }  // namespace
 
+KernelCode code_of(const KernelBinary& binary) {
+    std::uint64_t writes = 0;
+    for (std::size_t i = 0; i < binary.writes.size(); ++i)
+        writes |= std::uint64_t{binary.writes[i]} << i;
+    return {binary.entry.c_str(),
+            binary.code,
+            static_cast<unsigned>(binary.group_size),
+            static_cast<unsigned>(binary.shared_bytes),
+            static_cast<unsigned>(binary.writes.size()),
+            writes,
+            binary.flushes_subnormals};
+}
+
 std::unique_ptr<Stamp> Driver::stamp() {
     synchronize();
     return std::make_unique<HostStamp>();

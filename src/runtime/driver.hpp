@@ -1,4 +1,5 @@
-// The half of a back end that runs code. It knows nothing of IR or graphs.
+// The half of a back end that runs code. It knows nothing of IR or graphs. Each wraps the driver of
+// its API in src/runtime/<api>, and adds exceptions, locks, and the guards for forks and exits.
 #pragma once
 
 #include <cstdint>
@@ -12,24 +13,13 @@
 #include "base/types/target.hpp"
 #include "plan/kernel_binary.hpp"
 #include "plan/library_call.hpp"
+#include "runtime/common/launch.hpp"
 #include "runtime/transport.hpp"
 
 namespace fusile::runtime {
 
-/// Device memory. Only its driver knows what `handle` is: an address, or the driver's own object.
-struct Memory {
-    void* handle = nullptr;
-    std::int64_t bytes = 0;
-
-    friend bool operator==(const Memory&, const Memory&) = default;
-};
-
-struct Launch {
-    std::int64_t groups = 0;
-    std::int64_t work = 0;  // roughly, in additions: whether more threads are worth waking
-    std::span<const Memory> buffers;
-    std::span<const std::uint64_t> arguments;  // each in the low bytes of its word
-};
+/// It points into `binary`.
+KernelCode code_of(const KernelBinary& binary);
 
 class LoadedKernel {
 public:
@@ -42,14 +32,15 @@ class PreparedCall {
 public:
     virtual ~PreparedCall() = default;
     virtual std::int64_t workspace_bytes() const { return 0; }
-    virtual void run(std::span<const Memory, 3> buffers, Memory workspace) const = 0;
+    /// The buffers are the inputs, and then the outputs.
+    virtual void run(std::span<const Memory> buffers, Memory workspace) const = 0;
 };
 
 /// One piece of a device's work, with its memory.
 struct Command {
     enum class Kind : std::uint8_t {
         launch,
-        call,  // its three buffers, and the workspace if it needs one
+        call,
         clear,
         copy,  // to the first buffer from the second
     };
@@ -61,10 +52,11 @@ struct Command {
     std::int64_t work = 0;
     std::vector<Memory> buffers = {};
     std::vector<std::uint64_t> arguments = {};
+    Memory workspace = {};  // of a call
 };
 
-/// Starts the same commands again and again, with other memory and arguments, for less than each
-/// would cost by itself. For one thread at a time.
+/// Starts the same commands again and again, with other memory, arguments and sizes, for less than
+/// each would cost by itself. For one thread at a time. It must not outlive their kernels.
 class Recording {
 public:
     virtual ~Recording() = default;

@@ -29,8 +29,7 @@ void start_command(const Command& command, Driver& driver) {
     switch (command.kind) {
     case Command::Kind::launch:
         return command.kernel->launch({command.groups, command.work, buffers, command.arguments});
-    case Command::Kind::call:
-        return command.call->run(buffers.first<3>(), buffers.size() > 3 ? buffers[3] : Memory());
+    case Command::Kind::call: return command.call->run(buffers, command.workspace);
     case Command::Kind::clear: return driver.clear(buffers[0]);
     case Command::Kind::copy: return driver.copy(buffers[0], buffers[1]);
     }
@@ -118,7 +117,7 @@ private:
         if (!gathers_) InterruptScope::poll();
         Command& command = begin_command(Command::Kind::call, step.slots);
         command.call = executable_.calls_[place].get();
-        if (command.call->workspace_bytes() > 0) command.buffers.push_back(memory_.back());
+        command.workspace = command.call->workspace_bytes() > 0 ? memory_.back() : Memory();
         ++launches_;
         return end_command(command);
     }

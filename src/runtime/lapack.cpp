@@ -6,7 +6,7 @@
 
 #include <fusile/interrupts.hpp>
 
-#include "base/os/host.hpp"
+#include "base/os/float_mode.hpp"
 #include "runtime/lapack_api.hpp"
 
 namespace fusile::runtime {

@@ -15,32 +15,13 @@
 #include <portable.hpp>
 #include <wide.hpp>
 
+#include "allocations.hpp"
+#include "runtime/cuda/driver.hpp"
+
 #ifdef FUSILE_HAS_OPENCL
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #endif
-
-namespace {
-
-thread_local int allocations_of_thread = 0;
-
-}  // namespace
-
-// NOLINTBEGIN(readability-identifier-naming): glibc's names
-extern "C" {
-void* __libc_malloc(std::size_t);
-void* __libc_calloc(std::size_t, std::size_t);
-void* __libc_memalign(std::size_t, std::size_t);
-
-void* malloc(std::size_t bytes) noexcept { return ++allocations_of_thread, __libc_malloc(bytes); }
-void* calloc(std::size_t count, std::size_t bytes) noexcept {
-    return ++allocations_of_thread, __libc_calloc(count, bytes);
-}
-void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
-    return ++allocations_of_thread, __libc_memalign(alignment, bytes);
-}
-}
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
@@ -159,6 +140,55 @@ TEST(Compiled, ACallHasItsOwnFloatModeAndRestoresTheCallers) {
     EXPECT_THAT(kept.elements, ElementsAre(0x1p-131F, 0));
     EXPECT_THAT(flushed.elements, ElementsAre(0, 0));
 }
+
+#ifdef FUSILE_HAS_CUDA
+// The second call is captured, and later ones are patched. The last goes into the caller's graph.
+TEST(Compiled, CudaReplaysOnTheCallersStreamAndBuffers) {
+    namespace cuda = fusile::cuda;
+    const cuda::Api api;
+    cuda::Context context = nullptr;
+    if (!api.start() || !retain_primary_context(api, 0, context)) GTEST_SKIP() << "there is no GPU";
+    const cuda::CurrentContext current(api, context);
+    cuda::Stream stream = nullptr;
+    ASSERT_EQ(api.create_stream(&stream, cuda::non_blocking_stream), cuda::success);
+    const cuda::Driver driver(api, context, stream);
+    portable::Cuda gpu(stream);
+    ASSERT_EQ(gpu.status(), FUSILE_OK);
+
+    Array<float, 33, 70> x;
+    Array<float, 70, 19> w;
+    Array<float, 33, 19> expected;
+    Array<float, 33, 19> result;
+    constexpr int calls = 6;
+    for (int call = 0; call < calls; ++call) {
+        for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::sin(static_cast<float>(i + call));
+        for (std::size_t i = 0; i < w.size(); ++i) w[i] = std::cos(static_cast<float>(i * call));
+        cuda::Memory buffers[] = {
+            {nullptr, sizeof x}, {nullptr, sizeof w}, {nullptr, sizeof result}};
+        for (cuda::Memory& memory : buffers)
+            ASSERT_TRUE(driver.allocate(memory.bytes, memory.handle));
+        ASSERT_TRUE(driver.start_upload(buffers[0], &x) && driver.start_upload(buffers[1], &w));
+
+        const bool captures = call == calls - 1;
+        if (captures) api.begin_capture(stream, cuda::relaxed_capture);
+        const auto floats = [&](int i) { return static_cast<float*>(buffers[i].handle); };
+        EXPECT_EQ(gpu.score(View<float, 33, 70>(floats(0)), View<float, 70, 19>(floats(1)),
+                            View<float, 33, 19>(floats(2))),
+                  FUSILE_OK);
+        if (captures) {
+            cuda::Graph graph = nullptr;
+            cuda::GraphExec exec = nullptr;
+            ASSERT_EQ(api.end_capture(stream, &graph), cuda::success);
+            ASSERT_EQ(api.instantiate(&exec, graph, 0), cuda::success);
+            ASSERT_EQ(api.launch_graph(exec, stream), cuda::success);
+        }
+        ASSERT_TRUE(driver.start_download(&result, buffers[2]) && driver.wait());
+        ASSERT_EQ(portable::score(x, w, expected), FUSILE_OK);
+        EXPECT_THAT(result.elements,
+                    ::testing::Pointwise(::testing::FloatNear(1e-4F), expected.elements));
+    }
+}
+#endif
 
 #ifdef FUSILE_HAS_OPENCL
 TEST(Compiled, OpenClWorksOnTheCallersQueueAndBuffers) {

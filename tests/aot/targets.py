@@ -87,7 +87,7 @@ def cross_compiled(folder, name, scratch):
         f"-DFUSILE_LIBRARY={name}",
         f'-DFUSILE_LIBRARY_HEADER="{name}.h"',
     ]
-    flags += [f"-I{path}" for path in (ROOT / "include", ROOT / "share", scratch)]
+    flags += [f"-I{path}" for path in (ROOT / "include", ROOT / "share", ROOT / "src", scratch)]
     sources = ROOT / "tests/aot/runner.cpp", scratch / f"{name}.cpp", scratch / f"{name}.aarch64.o"
     subprocess.check_call(["aarch64-linux-gnu-g++", *flags, *sources, "-o", scratch / "runner"])
     return scratch / "runner"

@@ -12,7 +12,7 @@
 namespace fusile::compiled {
 
 using Buffers = std::initializer_list<void*>;
-using Counters = std::initializer_list<std::uint64_t>;
+using Arguments = std::initializer_list<std::uint64_t>;
 
 /// Whether each buffer is there, and none that is written shares memory with another. Where they
 /// are handles, only their being the same one shows.

@@ -6,10 +6,13 @@
 
 #include <fusile/runtime/common.hpp>
 
+#include "base/os/float_mode.hpp"
+#include "runtime/cpu/driver.hpp"
+
 namespace fusile::compiled {
 
-using CpuKernel = void(void* const* buffers, const std::uint64_t* counters, void* shared,
-                       std::int64_t begin, std::int64_t end);
+using CpuKernel = cpu::EntryPoint;
+using FloatMode = os::FloatModeScope<false>;
 
 #if defined(__x86_64__)
 
@@ -28,53 +31,11 @@ inline bool runs_x86_64_v4() {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
-struct FloatControl {
-    static constexpr std::uint64_t standard = 0x1f80;
-    static constexpr std::uint64_t flushing = 0x9fc0;
-    static constexpr std::uint64_t flags = 0x3f;
-
-    static std::uint64_t get() { return __builtin_ia32_stmxcsr(); }
-    static void set(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
-};
-
 #elif defined(__aarch64__)
 
 inline bool runs_aarch64() { return true; }
 
-struct FloatControl {
-    static constexpr std::uint64_t standard = 0;
-    static constexpr std::uint64_t flushing = 1 << 24;
-    static constexpr std::uint64_t flags = 0;
-
-    static std::uint64_t get() {
-        std::uint64_t mode = 0;
-        asm volatile("mrs %0, fpcr" : "=r"(mode));
-        return mode;
-    }
-    static void set(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
-};
-
 #endif
-
-/// Rounds to nearest and traps nothing while it lives, whatever the thread had chosen.
-class FloatMode {
-public:
-    explicit FloatMode(bool flushes_subnormals) : callers_(FloatControl::get()) {
-        const std::uint64_t wanted =
-            flushes_subnormals ? FloatControl::flushing : FloatControl::standard;
-        is_changed_ = (callers_ & ~FloatControl::flags) != wanted;
-        if (is_changed_) FloatControl::set(wanted);
-    }
-    ~FloatMode() {
-        if (is_changed_) FloatControl::set(callers_);
-    }
-    FloatMode(const FloatMode&) = delete;
-    FloatMode& operator=(const FloatMode&) = delete;
-
-private:
-    std::uint64_t callers_;
-    bool is_changed_;
-};
 
 class CpuRun : public Run {
 public:
@@ -100,42 +61,29 @@ public:
 
     /// `work` is roughly in additions.
     void launch(CpuKernel* kernel, std::int64_t groups, std::int64_t work, Buffers buffers,
-                Counters counters) const {
-        constexpr std::int64_t work_per_task = 1 << 16;
-        constexpr std::int64_t tasks_per_thread = 8;
-        const std::int64_t worthwhile = least(groups, work / work_per_task + 1);
-        if (worthwhile == 1 || threads_ == 1)
-            return kernel(buffers.begin(), counters.begin(), memory_.shared, 0, groups);
-        Job job{this,     kernel, buffers,
-                counters, groups, least(worthwhile, threads_ * tasks_per_thread)};
-        resources_.parallel_for(resources_.pool, static_cast<int>(least(job.tasks, threads_)),
-                                work_on, &job);
+                Arguments arguments) const {
+        const cpu::Job job(kernel, groups, work, buffers.begin(), arguments.begin(), threads_);
+        if (job.tasks() <= 1 || threads_ == 1) return job.run_whole(memory_.shared);
+        SharedJob shared{this, job};
+        resources_.parallel_for(resources_.pool,
+                                job.tasks() < threads_ ? static_cast<int>(job.tasks()) : threads_,
+                                work_on, &shared);
     }
 
 private:
-    struct Job {
+    struct SharedJob {
         const CpuRun* run;
-        CpuKernel* kernel;
-        Buffers buffers;
-        Counters counters;
-        std::int64_t groups;
-        std::int64_t tasks;
-        std::int64_t next = 0;
+        cpu::Job job;
+        std::int64_t next_task = 0;
     };
-
-    static std::int64_t least(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
 
     // The threads take tasks as they come free, so it does not matter how the pool spreads them.
     static void work_on(void* context, int thread) {
-        Job& job = *static_cast<Job*>(context);
-        const Memory& memory = job.run->memory_;
-        const FloatMode mode(job.run->flushes_subnormals_);
+        auto& [run, job, next_task] = *static_cast<SharedJob*>(context);
+        const FloatMode mode(run->flushes_subnormals_);
         for (std::int64_t task = 0;
-             (task = __atomic_fetch_add(&job.next, 1, __ATOMIC_RELAXED)) < job.tasks;) {
-            job.kernel(job.buffers.begin(), job.counters.begin(),
-                       memory.shared + thread * memory.thread_bytes, job.groups * task / job.tasks,
-                       job.groups * (task + 1) / job.tasks);
-        }
+             (task = __atomic_fetch_add(&next_task, 1, __ATOMIC_RELAXED)) < job.tasks();)
+            job.run_task(task, run->memory_.shared + thread * run->memory_.thread_bytes);
     }
 
     Memory memory_;

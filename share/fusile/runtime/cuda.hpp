@@ -1,146 +1,192 @@
-// NVIDIA's driver is loaded at run time, so a program builds without the toolkit and starts without
-// a GPU.
-
 #pragma once
-
-#include <dlfcn.h>
 
 #include <fusile/runtime/session.hpp>
 
+#include "runtime/cuda/libraries.hpp"
+#include "runtime/cuda/recording.hpp"
+
 namespace fusile::compiled {
 
+using runtime::ConvCall;
+using runtime::MatmulCall;
+
+/// Between `begin_recording` and `end_recording` it gathers its work, to replay it as CUDA graphs.
 class Cuda {
 public:
     static constexpr bool has_addresses = true;
+    using Loaded = cuda::Kernel;
 
-    struct Loaded {
-        void* module;
-        void* function;
-    };
+    /// All else but `open` and `close` is called while this lives.
+    cuda::CurrentContext enter() const { return {api_, driver_.context()}; }
 
-    /// Makes the session's context current, and then gives the thread its own back.
-    class Scope {
-    public:
-        explicit Scope(const Cuda& api)
-            : api_(api), has_entered_(api.push_context_(api.context_)) {}
-        ~Scope() {
-            void* popped = nullptr;
-            if (has_entered_) api_.pop_context_(&popped);
+    Result open(void* handle, const Library<Cuda>& library) {
+        auto* const stream = static_cast<cuda::Stream>(handle);
+        if (const Result started = api_.start(); !started) return started;
+        cuda::Context context = cuda::context_of(api_, stream);
+        if (context == nullptr &&
+            (stream != nullptr || !cuda::retain_primary_context(api_, 0, context)))
+            return no_device;
+        driver_ = {api_, context, stream};
+        if (!reserve(library.recordings)) return runtime::out_of_host_memory;
+        const auto scope = enter();
+        return scope.result() ? open_libraries(library.vendor) : scope.result();
+    }
+
+    void close() {
+        if (driver_.context() == nullptr) return;
+        const auto scope = enter();
+        for (cuda::Recording* recording : recordings_) {
+            recording->destroy(api_);
+            destroy_object(recording);
         }
-        Scope(const Scope&) = delete;
-        Scope& operator=(const Scope&) = delete;
-
-    private:
-        const Cuda& api_;
-        bool has_entered_;
-    };
-
-    // The default stream has no context on a thread that has not used CUDA yet.
-    bool open(void* stream) {
-        stream_ = stream;
-        if (!Call<unsigned>("cuInit")(0)) return false;
-        if (Call<void*, void**>("cuStreamGetCtx")(stream, &context_)) return true;
-        return stream == nullptr && Call<void**, int>("cuDevicePrimaryCtxRetain")(&context_, 0);
+        cublas_.close();
+        cudnn_.close();
+        if (workspace_.handle != nullptr) driver_.free(workspace_.handle);
     }
 
-    // The primary context stays, as the program may have come to use it too.
-    static void close() {}
-
-    static bool load(Table<Kernel> kernels, const char* bytes, Loaded* loaded) {
-        constexpr int dynamic_shared_limit = 8;
-        const Call<void**, const void*> load_module("cuModuleLoadData");
-        const Call<void**, void*, const char*> find("cuModuleGetFunction");
-        const Call<void*, int, int> set("cuFuncSetAttribute");
-        for (const Kernel* kernel = kernels.items; kernel != kernels.items + kernels.size;
-             ++kernel, ++loaded) {
-            for (const Piece image : kernel->images) {
-                if (image.bytes == 0 || load_module(&loaded->module, bytes + image.offset)) break;
-            }
-            if (!find(&loaded->function, loaded->module, kernel->entry)) return false;
-            if (const auto dynamic = static_cast<int>(dynamic_bytes(*kernel));
-                dynamic > 0 && !set(loaded->function, dynamic_shared_limit, dynamic))
-                return false;
+    // The driver refuses an image that is for another GPU.
+    Result load(Table<Kernel> kernels, const char* bytes, std::span<Loaded> loaded) const {
+        for (std::size_t i = 0; i < kernels.size(); ++i) {
+            Result result = no_device;
+            for (std::size_t image = 0; image < kernels[i].image_count() && !result; ++image)
+                result = driver_.load(kernels[i].code(bytes, image), loaded[i]);
+            if (!result) return result;
         }
-        return true;
+        return {};
     }
 
-    static void unload(Loaded loaded) {
-        if (loaded.module != nullptr) Call<void*>("cuModuleUnload")(loaded.module);
+    void unload(const Loaded& kernel) const { driver_.unload(kernel); }
+    Result allocate(std::int64_t bytes, void*& address) const {
+        return driver_.allocate(bytes, address);
     }
-
-    void* allocate(std::size_t bytes) const {
-        void* address = nullptr;
-        return allocate_(&address, bytes) ? address : nullptr;
-    }
-
-    void release(void* buffer) const { free_(buffer); }
+    void free(void* address) const { driver_.free(address); }
 
     /// Kernels move 16 bytes at a time.
     static bool accepts(const void* buffer, std::size_t /*bytes*/) {
         return reinterpret_cast<std::uintptr_t>(buffer) % 16 == 0;
     }
 
-    bool launch(Loaded loaded, const Kernel& kernel, std::size_t groups, Buffers buffers,
-                Counters counters) const {
-        const void* parameters[128];
-        const void** next = parameters;
-        for (void* const& buffer : buffers) *next++ = &buffer;
-        for (const std::uint64_t& counter : counters) *next++ = &counter;
-        return launch_(loaded.function, static_cast<unsigned>(groups), 1, 1, kernel.group_size, 1,
-                       1, dynamic_bytes(kernel), stream_, parameters, nullptr);
+    Result upload(Memory destination, const void* source) {
+        Result result = flush();
+        if (result) result = driver_.start_upload(destination, source);
+        return result ? driver_.wait() : result;
     }
 
-    bool upload(void* to, const void* from, std::size_t bytes) const {
-        return upload_(to, from, bytes, stream_) && wait();
+    Result download(void* destination, Memory source) {
+        Result result = flush();
+        if (result) result = driver_.start_download(destination, source);
+        return result ? driver_.wait() : result;
     }
 
-    bool download(void* to, const void* from, std::size_t bytes) const {
-        return download_(to, from, bytes, stream_) && wait();
+    Result launch(const Loaded& kernel, const runtime::Launch& launch) {
+        return add({.kind = Kind::launch,
+                    .kernel = &kernel,
+                    .groups = launch.groups,
+                    .buffers = launch.buffers,
+                    .arguments = launch.arguments});
     }
 
-    bool copy(void* to, const void* from, std::size_t bytes) const {
-        return copy_(to, from, bytes, stream_);
+    Result call(const runtime::LibraryCall& call, std::span<const Memory> buffers) {
+        return add(
+            {.kind = Kind::call, .call = &call, .buffers = buffers, .workspace = workspace_});
     }
-    bool clear(void* buffer, std::size_t bytes) const { return fill_(buffer, 0, bytes, stream_); }
-    static bool flush() { return true; }
-    bool wait() const { return synchronize_(stream_); }
+
+    Result clear(Memory memory) { return add({.kind = Kind::clear, .buffers = {&memory, 1}}); }
+
+    Result copy(Memory destination, Memory source) {
+        const Memory buffers[] = {destination, source};
+        return add({.kind = Kind::copy, .buffers = buffers});
+    }
+
+    Result begin_recording(std::size_t number) {
+        const Result flushed = flush();
+        recording_ = recordings_[number];
+        return flushed;
+    }
+
+    Result end_recording() {
+        if (recording_ == nullptr) return {};
+        const auto replayed = recording_->replay(driver_, gathered_.commands(), CallStarter{this});
+        if (replayed) gathered_.clear();
+        const Result flushed = flush();
+        return replayed.value_or(flushed);
+    }
+
+    /// Gives up a recording that has begun, and starts what it has gathered one by one.
+    Result flush() {
+        const Result started = cuda::start(driver_, gathered_.commands(), CallStarter{this});
+        gathered_.clear();
+        recording_ = nullptr;
+        return started;
+    }
+
+    Result wait() {
+        const Result flushed = flush();
+        const Result finished = driver_.wait();
+        return flushed ? finished : flushed;
+    }
 
 private:
-    /// One of the driver's functions, which says whether it is there and succeeds.
-    template <class... Parameters>
-    class Call {
-    public:
-        explicit Call(const char* name) {
-            if (void* driver = dlopen("libcuda.so.1", RTLD_NOW))
-                function_ = reinterpret_cast<int (*)(Parameters...)>(dlsym(driver, name));
-        }
-        bool operator()(Parameters... arguments) const {
-            return function_ != nullptr && function_(arguments...) == 0;
-        }
+    using Kind = cuda::Command::Kind;
 
-    private:
-        int (*function_)(Parameters...) = nullptr;
+    // An algorithm is chosen only as its call starts, so a graph's replay chooses none.
+    struct CallStarter {
+        Cuda* self;
+
+        Result operator()(const cuda::Command& command, cuda::Stream stream) const {
+            const auto start = [&](auto& library, const auto& call) {
+                const auto algorithm = library.is_open()
+                                           ? library.choose(call, command.workspace.bytes)
+                                           : std::nullopt;
+                if (!algorithm) return Result{FUSILE_DEVICE_ERROR, 0, "find an algorithm"};
+                return library.run(call, *algorithm, command.buffers, command.workspace, stream);
+            };
+            const auto* matmul = std::get_if<MatmulCall>(command.call);
+            return matmul != nullptr ? start(self->cublas_, *matmul)
+                                     : start(self->cudnn_, *std::get_if<ConvCall>(command.call));
+        }
     };
-    using Copy = Call<void*, const void*, std::size_t, void*>;
 
-    static unsigned dynamic_bytes(const Kernel& kernel) {
-        return kernel.shared_bytes > 48 << 10 ? kernel.shared_bytes : 0;
+    bool reserve(Table<RecordingSize> sizes) {
+        if (!recordings_.reset(sizes.size())) return false;
+        for (const auto [commands, buffers, arguments, calls] : sizes) {
+            const cuda::Capacity capacity{commands, buffers, arguments, calls};
+            auto* const recording = create_object<cuda::Recording>();
+            if (recording == nullptr) return false;
+            recordings_.push_back(recording);
+            if (!recording->reserve(capacity) || !gathered_.reset(capacity)) return false;
+        }
+        return true;
     }
 
-    void* context_ = nullptr;
-    void* stream_ = nullptr;
-    Call<void*> push_context_{"cuCtxPushCurrent_v2"};
-    Call<void**> pop_context_{"cuCtxPopCurrent_v2"};
-    Call<void**, std::size_t> allocate_{"cuMemAlloc_v2"};
-    Call<void*> free_{"cuMemFree_v2"};
-    Copy upload_{"cuMemcpyHtoDAsync_v2"};
-    Copy download_{"cuMemcpyDtoHAsync_v2"};
-    Copy copy_{"cuMemcpyDtoDAsync_v2"};
-    Call<void*, unsigned char, std::size_t, void*> fill_{"cuMemsetD8Async"};
-    Call<void*> synchronize_{"cuStreamSynchronize"};
-    Call<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
-         const void**, void**>
-        launch_{"cuLaunchKernel"};
+    Result open_libraries(const VendorLibraries& vendor) {
+        Result result;
+        if (vendor.multiplies) result = cublas_.open(driver_.stream());
+        if (vendor.convolves && result) result = cudnn_.open(driver_.stream());
+        if (vendor.workspace_bytes == 0 || !result) return result;
+        void* address = nullptr;
+        result = driver_.allocate(vendor.workspace_bytes, address);
+        if (result) workspace_ = {address, vendor.workspace_bytes};
+        return result;
+    }
+
+    Result add(const cuda::Command& command) {
+        if (command.extent() == 0) return {};
+        if (recording_ != nullptr) {
+            if (gathered_.push_back(command)) return {};
+            if (const Result flushed = flush(); !flushed) return flushed;
+        }
+        return cuda::start(driver_, command, CallStarter{this});
+    }
+
+    cuda::Api api_;
+    cuda::Driver driver_{api_, nullptr, nullptr};
+    cuda::Library<cuda::Cublas> cublas_;
+    cuda::Library<cuda::Cudnn> cudnn_;
+    Memory workspace_;  // the libraries'
+    BoundedVector<cuda::Recording*> recordings_;
+    cuda::Recording* recording_ = nullptr;  // the one that has begun
+    cuda::CommandList gathered_;
 };
 
 }  // namespace fusile::compiled

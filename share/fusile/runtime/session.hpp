@@ -1,15 +1,30 @@
 // A library's graphs on one queue of a GPU. It holds the kernels, the constants and the
 // temporaries, so a call on the device's buffers allocates nothing. `Api` is Cuda, OpenCl or
-// WebGpu, each of whose functions gives false or null if it fails.
+// WebGpu: the driver of that API, with how to find its device and which buffers suit it.
 
 #pragma once
 
+#include <array>
 #include <cstdlib>
 #include <new>
+#include <span>
 
 #include <fusile/runtime/common.hpp>
 
+#include "runtime/common/bounded_vector.hpp"
+#include "runtime/common/launch.hpp"
+#include "runtime/common/result.hpp"
+
 namespace fusile::compiled {
+
+using runtime::BoundedVector;
+using runtime::Memory;
+using runtime::Result;
+
+inline constexpr Result no_device = {FUSILE_DEVICE_ERROR, 0, "find a device that suits"};
+
+template <class T>
+using Table = std::span<const T>;
 
 /// Of the library's embedded bytes. Zeros follow it, up to a multiple of 64 bytes.
 struct Piece {
@@ -25,12 +40,37 @@ struct Kernel {
     std::uint64_t writes;  // a bit for each buffer
     bool flushes_subnormals;
     Piece images[16];  // the best first; the unused have no bytes
+
+    std::size_t image_count() const {
+        std::size_t count = 0;
+        while (count < std::size(images) && images[count].bytes > 0) ++count;
+        return count;
+    }
+
+    runtime::KernelCode code(const char* embedded, std::size_t image = 0) const {
+        return {entry,
+                {embedded + images[image].offset, images[image].bytes},
+                group_size,
+                shared_bytes,
+                buffers,
+                writes,
+                flushes_subnormals};
+    }
 };
 
-template <class T>
-struct Table {
-    const T* items;
-    std::size_t size;
+/// The most that one recording gathers, over all its commands.
+struct RecordingSize {
+    std::size_t commands;
+    std::size_t buffers;
+    std::size_t arguments;
+    std::size_t calls;
+};
+
+/// Which of the vendor's libraries the graphs call, and the workspace that those get.
+struct VendorLibraries {
+    bool multiplies = false;
+    bool convolves = false;
+    std::int64_t workspace_bytes = 0;
 };
 
 template <class Api>
@@ -47,63 +87,58 @@ struct Library {
     Table<Kernel> kernels;
     Table<Piece> constants;
     Table<std::size_t> temporaries;
+    std::size_t status_bytes = 0;          // the most that any graph checks
+    Table<RecordingSize> recordings = {};  // these two only on CUDA
+    VendorLibraries vendor = {};
 };
 
-/// Zeroed memory, without the C++ library.
+/// For an API whose calls need no context to be current.
+struct WithoutContext {
+    struct [[maybe_unused]] Scope {};
+    static Scope enter() { return {}; }
+};
+
+/// `new` and `delete`, without the C++ library. Null if there is no memory.
 template <class T>
-class Zeroed {
-public:
-    Zeroed() = default;
-    explicit Zeroed(std::size_t count) { resize(count); }
-    ~Zeroed() { std::free(items_); }
-    Zeroed(const Zeroed&) = delete;
-    Zeroed& operator=(const Zeroed&) = delete;
+T* create_object() {
+    void* room = std::malloc(sizeof(T));
+    return room != nullptr ? new (room) T : nullptr;
+}
 
-    /// Only once.
-    bool resize(std::size_t count) {
-        items_ = static_cast<T*>(std::calloc(count + 1, sizeof(T)));
-        return items_ != nullptr;
-    }
-    T* get() const { return items_; }
-    T& operator[](std::size_t i) const { return items_[i]; }
-
-private:
-    T* items_ = nullptr;
-};
+template <class T>
+void destroy_object(T* object) {
+    object->~T();
+    std::free(object);
+}
 
 template <class Api>
 class Session : public Run {
 public:
     fusile_status open(const Library<Api>& library, void* queue) {
         library_ = &library;
-        const std::size_t constants = library.constants.size;
-        if (!kernels_.resize(library.kernels.size) ||
-            !buffers_.resize(constants + library.temporaries.size))
+        if (!status_words_.reset(library.status_bytes) ||
+            !kernels_.assign(library.kernels.size(), {}) ||
+            !buffers_.reset(library.constants.size() + library.temporaries.size()))
             return FUSILE_MEMORY_ERROR;
-        if (!api_.open(queue)) return FUSILE_DEVICE_ERROR;
+        if (!expect(api_.open(queue, library))) return status();
         is_open_ = true;
-        const typename Api::Scope scope(api_);
-        if (!api_.load(library.kernels, library.bytes, kernels_.get())) return FUSILE_DEVICE_ERROR;
-        for (std::size_t i = 0; i < constants + library.temporaries.size; ++i) {
-            buffers_[i] = api_.allocate(i < constants ? library.constants.items[i].bytes
-                                                      : library.temporaries.items[i - constants]);
-            if (buffers_[i] == nullptr) return FUSILE_MEMORY_ERROR;
+        const auto scope = api_.enter();
+        expect(api_.load(library.kernels, library.bytes, kernels_));
+        for (const Piece piece : library.constants) {
+            if (const Memory memory = allocate(buffers_, piece.bytes); is_well())
+                expect(api_.upload(memory, library.bytes + piece.offset));
         }
-        for (std::size_t i = 0; i < constants; ++i) {
-            const Piece piece = library.constants.items[i];
-            if (!api_.upload(buffers_[i], library.bytes + piece.offset, piece.bytes))
-                return FUSILE_DEVICE_ERROR;
-        }
-        return FUSILE_OK;
+        for (const std::size_t bytes : library.temporaries) allocate(buffers_, bytes);
+        return status();
     }
 
     /// Waits for the work.
     void close() {
         if (is_open_) {
-            const typename Api::Scope scope(api_);
+            const auto scope = api_.enter();
             api_.wait();
-            for (std::size_t i = 0; i < library_->kernels.size; ++i) api_.unload(kernels_[i]);
-            release(buffers_.get());
+            for (const auto& kernel : kernels_) api_.unload(kernel);
+            for (void* buffer : buffers_) api_.free(buffer);
         }
         api_.close();
     }
@@ -111,12 +146,13 @@ public:
     fusile_status run(int number, void* const* given) {
         const fusile_graph* graph = graph_for(number, given, Api::has_addresses);
         if (graph == nullptr) return FUSILE_VALUE_ERROR;
-        const typename Api::Scope scope(api_);
+        const auto scope = api_.enter();
         for (int i = 0; i < graph->parameter_count; ++i) {
             if (!api_.accepts(given[i], graph->parameters[i].bytes)) return FUSILE_VALUE_ERROR;
         }
         start_again();
-        library_->routines.items[number](*this, given);
+        may_record_ = true;
+        library_->routines[number](*this, given);
         expect(api_.flush());
         return status();
     }
@@ -125,97 +161,125 @@ public:
     fusile_status run_from_host(int number, void* const* given) {
         const fusile_graph* graph = graph_for(number, given, true);
         if (graph == nullptr) return FUSILE_VALUE_ERROR;
-        const fusile_parameter* parameters = graph->parameters;
-        const Zeroed<void*> staged(graph->parameter_count);
-        if (staged.get() == nullptr) return FUSILE_MEMORY_ERROR;
-        const typename Api::Scope scope(api_);
+        const Table<fusile_parameter> parameters(graph->parameters, graph->parameter_count);
+        BoundedVector<void*> staged;
+        if (!staged.reset(parameters.size())) return FUSILE_MEMORY_ERROR;
+        const auto scope = api_.enter();
         start_again();
-        for (int i = 0; i < graph->parameter_count && is_well(); ++i) {
-            staged[i] = api_.allocate(parameters[i].bytes);
-            if (require(staged[i] != nullptr, FUSILE_MEMORY_ERROR) &&
-                parameters[i].role != FUSILE_RESULT)
-                expect(api_.upload(staged[i], given[i], parameters[i].bytes));
+        may_record_ = false;  // a graph would outlast these buffers
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            const Memory memory = allocate(staged, parameters[i].bytes);
+            if (is_well() && parameters[i].role != FUSILE_RESULT)
+                expect(api_.upload(memory, given[i]));
         }
-        if (is_well()) library_->routines.items[number](*this, staged.get());
-        for (int i = 0; i < graph->parameter_count && is_well(); ++i) {
+        if (is_well()) library_->routines[number](*this, staged.data());
+        for (std::size_t i = 0; i < parameters.size() && is_well(); ++i) {
             if (parameters[i].role != FUSILE_ARGUMENT)
-                expect(api_.download(given[i], staged[i], parameters[i].bytes));
+                expect(api_.download(given[i], memory_of(staged[i], parameters[i].bytes)));
         }
         api_.wait();
-        release(staged.get());
+        for (void* buffer : staged) api_.free(buffer);
         return status();
     }
 
-    // What a routine calls. After a failure they do nothing.
+    // What a routine calls. After a failure they do nothing, and nor do they for no groups or
+    // bytes.
     void* constant(std::size_t number) const { return buffers_[number]; }
     void* temporary(std::size_t number) const {
-        return buffers_[library_->constants.size + number];
+        return buffers_[library_->constants.size() + number];
     }
 
-    void launch(std::size_t kernel, std::size_t groups, Buffers buffers, Counters counters) {
+    template <std::size_t count>
+    void launch(std::size_t kernel, std::int64_t groups, void* const (&buffers)[count],
+                Arguments arguments) {
         if (is_well())
-            expect(api_.launch(kernels_[kernel], library_->kernels.items[kernel], groups, buffers,
-                               counters));
+            expect(api_.launch(kernels_[kernel], {groups, 0, whole(buffers), arguments}));
+    }
+
+    /// Only on CUDA. The buffers are the inputs, and then the outputs. None is empty.
+    template <class Call, std::size_t count>
+    void call(const Call& call, void* const (&buffers)[count]) {
+        if (is_well()) expect(api_.call(call, whole(buffers)));
     }
 
     void clear(void* buffer, std::size_t bytes) {
-        if (is_well()) expect(api_.clear(buffer, bytes));
+        if (is_well()) expect(api_.clear(memory_of(buffer, bytes)));
     }
 
     void copy(void* to, void* from, std::size_t bytes) {
-        if (is_well()) expect(api_.copy(to, from, bytes));
+        if (is_well()) expect(api_.copy(memory_of(to, bytes), memory_of(from, bytes)));
+    }
+
+    /// Only on CUDA. The work between the two is replayed as a graph, once it has come again.
+    void begin_recording(std::size_t number) {
+        if (is_well() && may_record_) expect(api_.begin_recording(number));
+    }
+    void end_recording() {
+        if (is_well()) expect(api_.end_recording());
     }
 
     bool is_true(void* flag) {
         char value = 0;
-        return is_well() && expect(api_.download(&value, flag, 1)) && value != 0;
+        return is_well() && expect(api_.download(&value, {flag, 1})) && value != 0;
     }
 
     void check_indices(void* words, std::size_t bytes) {
-        const Zeroed<char> copied(bytes);
-        if (is_well() && require(copied.get() != nullptr, FUSILE_MEMORY_ERROR) &&
-            expect(api_.download(copied.get(), words, bytes)))
-            require_zeros(copied.get(), bytes);
+        if (!is_well() || !require(status_words_.reset(bytes), FUSILE_MEMORY_ERROR)) return;
+        if (expect(api_.download(status_words_.data(), memory_of(words, bytes))))
+            require_zeros(status_words_.data(), bytes);
     }
 
 private:
     bool is_well() const { return status() == FUSILE_OK; }
-    bool expect(bool has_succeeded) { return require(has_succeeded, FUSILE_DEVICE_ERROR); }
+    bool expect(Result result) { return require(result.status == FUSILE_OK, result.status); }
+
+    static Memory memory_of(void* buffer, std::size_t bytes) {
+        return {buffer, static_cast<std::int64_t>(bytes)};
+    }
+
+    template <std::size_t count>
+    static std::array<Memory, count> whole(void* const (&buffers)[count]) {
+        std::array<Memory, count> memory;
+        for (std::size_t i = 0; i < count; ++i) memory[i].handle = buffers[i];
+        return memory;
+    }
+
+    Memory allocate(BoundedVector<void*>& owner, std::size_t bytes) {
+        Memory memory = memory_of(nullptr, bytes);
+        if (is_well() && expect(api_.allocate(memory.bytes, memory.handle)))
+            owner.push_back(memory.handle);
+        return memory;
+    }
 
     const fusile_graph* graph_for(int number, void* const* given, bool are_addresses) const {
-        if (static_cast<std::size_t>(number) >= library_->routines.size) return nullptr;
+        if (static_cast<std::size_t>(number) >= library_->routines.size()) return nullptr;
         const fusile_graph& graph = library_->graphs[number];
         return are_apart(graph.parameters, graph.parameter_count, given, are_addresses) ? &graph
                                                                                         : nullptr;
     }
 
-    // Up to the first null.
-    void release(void* const* buffers) {
-        for (; *buffers != nullptr; ++buffers) api_.release(*buffers);
-    }
-
     Api api_;
     const Library<Api>* library_ = nullptr;
-    Zeroed<typename Api::Loaded> kernels_;
-    Zeroed<void*> buffers_;  // the constants, and then the temporaries
+    BoundedVector<typename Api::Loaded> kernels_;
+    BoundedVector<void*> buffers_;      // the constants, and then the temporaries
+    BoundedVector<char> status_words_;  // room for the host's copy
     bool is_open_ = false;
+    bool may_record_ = false;
 };
 
 template <class Opaque>
 void close_session(Opaque* session) {
     if (session == nullptr) return;
     session->close();
-    session->~Opaque();
-    std::free(session);
+    destroy_object(session);
 }
 
 template <class Api, class Opaque>
 fusile_status open_session(const Library<Api>& library, void* queue, Opaque** opened) {
     if (opened == nullptr) return FUSILE_VALUE_ERROR;
-    void* room = std::malloc(sizeof(Opaque));
-    if (room == nullptr) return FUSILE_MEMORY_ERROR;
-    auto* session = new (room) Opaque;
-    const fusile_status status = session->open(library, queue);
+    auto* session = create_object<Opaque>();
+    const fusile_status status =
+        session != nullptr ? session->open(library, queue) : FUSILE_MEMORY_ERROR;
     if (status != FUSILE_OK) close_session(session);
     *opened = status == FUSILE_OK ? session : nullptr;
     return status;

@@ -10,7 +10,7 @@
 
 #include "backends/check/checked_array.hpp"
 #include "backends/check/tensor_cores.hpp"
-#include "base/os/host.hpp"
+#include "base/os/float_mode.hpp"
 #include "base/types/error.hpp"
 #include "kernel/ir/families.hpp"
 #include "kernel/ir/text.hpp"

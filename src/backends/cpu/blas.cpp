@@ -7,8 +7,8 @@
 #include <complex>
 #include <limits>
 
+#include "base/os/float_mode.hpp"
 #include "base/os/fork.hpp"
-#include "base/os/host.hpp"
 #include "base/os/library.hpp"
 #include "base/os/thread_pool.hpp"
 #include "base/types/shape.hpp"
@@ -100,7 +100,7 @@ public:
         const runtime::OpenBlasCalls trial(count_callers());
     }
 
-    void run(std::span<const runtime::Memory, 3> buffers,
+    void run(std::span<const runtime::Memory> buffers,
              runtime::Memory /*workspace*/) const override {
         const OneThreadEach alone(blas_, count_callers());
         const std::int64_t across = ceil_div(call_.columns, block_columns_);
@@ -126,7 +126,7 @@ private:
         return static_cast<int>(std::min<std::int64_t>(count_tasks(), os::thread_count()));
     }
 
-    void multiply(std::span<const runtime::Memory, 3> buffers, std::int64_t batch, std::int64_t top,
+    void multiply(std::span<const runtime::Memory> buffers, std::int64_t batch, std::int64_t top,
                   std::int64_t start) const {
         const auto address = [&](int buffer, const Matrices& matrices, std::int64_t row,
                                  std::int64_t column) {

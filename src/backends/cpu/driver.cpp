@@ -1,6 +1,5 @@
 #include "backends/cpu/driver.hpp"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 #include <vector>
@@ -9,27 +8,13 @@
 
 #include "backends/cpu/blas.hpp"
 #include "backends/cpu/linker.hpp"
-#include "backends/cpu/machine.hpp"
+#include "base/os/float_mode.hpp"
 #include "base/os/per_thread.hpp"
 #include "base/os/thread_pool.hpp"
 #include "runtime/host_driver.hpp"
 
 namespace fusile::cpu {
 namespace {
-
-// A few microseconds of vector additions: less is done before another thread could start on it.
-constexpr std::int64_t work_per_task = 1 << 16;
-// Enough that a core which is slowed down holds up little, and few enough to keep streams long.
-constexpr std::int64_t tasks_per_thread = 8;
-// A fraction of a second, which an interrupt may have to wait.
-constexpr std::int64_t max_work_per_task = 1 << 30;
-constexpr std::int64_t max_tasks = 1 << 14;
-
-std::int64_t count_tasks(const runtime::Launch& launch) {
-    const std::int64_t most = std::max(os::thread_count() * tasks_per_thread,
-                                       std::min(launch.work / max_work_per_task, max_tasks));
-    return std::min({launch.work / work_per_task + 1, launch.groups, most});
-}
 
 void* shared_memory_of_this_thread(std::int64_t bytes) {
     struct alignas(shared_alignment) Line {
@@ -59,18 +44,22 @@ public:
         std::vector<void*>& buffers = *addresses;
         buffers.clear();
         for (const runtime::Memory& memory : launch.buffers) buffers.push_back(memory.handle);
-        const std::int64_t tasks = count_tasks(launch);
-        const auto run = [&](void* const* bound, std::int64_t task) {
+        const auto job_on = [&](void* const* bound) {
+            return Job(function_, launch.groups, launch.work, bound, launch.arguments.data(),
+                       os::thread_count());
+        };
+        if (const Job job = job_on(buffers.data()); job.tasks() <= 1) {
             const os::StandardFloatMode mode(flushes_subnormals_);
-            function_(bound, launch.arguments.data(), shared_memory_of_this_thread(shared_bytes_),
-                      launch.groups * task / tasks, launch.groups * (task + 1) / tasks);
-        };
-        if (tasks == 1) return run(buffers.data(), 0);
-        const auto run_or_stop = [&run, bound = buffers](std::int64_t task) {
-            InterruptScope::poll();  // which may launch other kernels, so the addresses are a copy
-            run(bound.data(), task);
-        };
-        os::parallel_for(tasks, std::cref(run_or_stop));
+            return job.run_whole(shared_memory_of_this_thread(shared_bytes_));
+        }
+        // A poll may launch other kernels, so the addresses are a copy.
+        const std::vector<void*> copied = buffers;
+        const Job job = job_on(copied.data());
+        os::parallel_for(job.tasks(), [&job, this](std::int64_t task) {
+            InterruptScope::poll();
+            const os::StandardFloatMode mode(flushes_subnormals_);
+            job.run_task(task, shared_memory_of_this_thread(shared_bytes_));
+        });
     }
 
 private:

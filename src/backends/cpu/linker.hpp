@@ -9,6 +9,7 @@
 
 #include "backends/cpu/machine.hpp"
 #include "base/os/fork.hpp"
+#include "runtime/cpu/driver.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::cpu {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -34,9 +33,5 @@ struct Machine {
     }
     int vector_bytes() const { return has("avx512bw") ? 64 : has("avx2") && has("fma") ? 32 : 16; }
 };
-
-/// A compiled kernel. It runs the groups from `begin` up to `end`, with `shared` for their arrays.
-using EntryPoint = void(void* const* buffers, const std::uint64_t* arguments, void* shared,
-                        std::int64_t begin, std::int64_t end);
 
 }  // namespace fusile::cpu

@@ -1,3 +1,4 @@
 # Needs no CUDA toolkit to build: the driver and the libraries are loaded when first used.
-fusile_add_module(cuda backend.cpp compiler.cpp cublas.cpp cudnn.cpp driver.cpp driver_api.cpp
-                   graphs.cpp kernel.cpp nccl.cpp queue.cpp)
+fusile_add_module(cuda
+    backend.cpp compiler.cpp driver.cpp driver_api.cpp graphs.cpp libraries.cpp nccl.cpp queue.cpp)
+target_link_libraries(fusile_cuda PRIVATE ${CMAKE_DL_LIBS})

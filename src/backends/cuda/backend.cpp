@@ -22,7 +22,8 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
             .subgroup_size = 32,
             .max_group_size = 1024,
             .access_bytes = 16,
-            .max_buffers = 64,  // with the arguments, they fill the 4 KiB of a launch
+            .max_buffers =
+                runtime::max_gpu_buffers,  // with the arguments, they fill the 4 KiB of a launch
             .max_arguments = 448,
             .max_groups = std::numeric_limits<std::int32_t>::max(),
             .max_buffer_bytes = memory_bytes,
@@ -42,19 +43,18 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
 
 int device_at(int ordinal) {
     int device = 0;
-    driver_api().check(driver_api().get_device(&device, ordinal), "find the device");
+    check(driver_api().get_device(&device, ordinal), "find the device");
     return device;
 }
 
 Target target_of(int device) {
     const auto query = [&](Attribute attribute) {
         int value = 0;
-        driver_api().check(driver_api().attribute(&value, attribute, device),
-                           "describe the device");
+        check(driver_api().attribute(&value, attribute, device), "describe the device");
         return value;
     };
     std::size_t bytes = 0;
-    driver_api().check(driver_api().total_memory(&bytes, device), "describe the device");
+    check(driver_api().total_memory(&bytes, device), "describe the device");
     return make_target(10 * query(Attribute::compute_capability_major) +
                            query(Attribute::compute_capability_minor),
                        query(Attribute::multiprocessor_count), query(Attribute::l2_cache_size),
@@ -62,9 +62,9 @@ Target target_of(int device) {
 }
 
 std::string description_of(int device) {
-    const DriverApi& cuda = driver_api();
+    const Api& cuda = driver_api();
     std::array<char, 256> name{};
-    cuda.check(cuda.device_name(name.data(), name.size(), device), "name the device");
+    check(cuda.device_name(name.data(), name.size(), device), "name the device");
     const Target target = target_of(device);
     return fmt::format("{}, {}, {}", name.data(), target.architecture,
                        format_bytes(target.max_buffer_bytes));
@@ -73,10 +73,10 @@ std::string description_of(int device) {
 class CudaBackend final : public compile::Backend {
 public:
     std::vector<compile::DeviceListing> devices() override {
-        const DriverApi& cuda = driver_api();
+        const Api& cuda = driver_api();
         const os::ExitGuard guard = library().enter();
         int count = 0;
-        cuda.check(cuda.device_count(&count), "count its devices");
+        check(cuda.device_count(&count), "count its devices");
         if (count == 0) throw DeviceError("NVIDIA's driver finds no GPU");
         std::vector<compile::DeviceListing> listings;
         listings.reserve(count);

@@ -3,27 +3,22 @@
 #include <fusile/error.hpp>
 
 #include "backends/cuda/driver_api.hpp"
+#include "runtime/cuda/driver.hpp"
 
 namespace fusile::cuda {
 
-/// Makes a context current for one call, and then gives the thread its own back.
+/// Lets this thread call the driver in a context. Throws DeviceError if it cannot.
 class ContextScope {
 public:
-    explicit ContextScope(Context context) {
-        api_.check(api_.push_context(context), "enter its context");
-    }
-    ~ContextScope() {
-        Context popped = nullptr;
-        api_.pop_context(&popped);
-    }
-    ContextScope(const ContextScope&) = delete;
-    ContextScope& operator=(const ContextScope&) = delete;
+    explicit ContextScope(Context context) : current_(api_, context) { check(current_.result()); }
 
-    const DriverApi* operator->() const { return &api_; }
+    const Api* operator->() const { return &api_; }
+    const Api& operator*() const { return api_; }
 
 private:
     os::ExitGuard guard_ = library().enter();
-    const DriverApi& api_ = driver_api();
+    const Api& api_ = driver_api();
+    CurrentContext current_;
 };
 
 /// Releasing fails only where the resource is gone anyway: after a fork, a fault or the shutdown.

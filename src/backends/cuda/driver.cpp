@@ -6,6 +6,7 @@
 #include "backends/cuda/graphs.hpp"
 #include "backends/cuda/kernel.hpp"
 #include "backends/cuda/libraries.hpp"
+#include "backends/cuda/nccl.hpp"
 #include "base/types/error.hpp"
 
 namespace fusile::cuda {
@@ -15,10 +16,10 @@ class CudaMarker final : public runtime::Marker {
 public:
     CudaMarker(Context context, Stream stream, unsigned flags = untimed_event) : context_(context) {
         const ContextScope cuda(context_);
-        cuda->check(cuda->create_event(&event_, flags), "create an event");
-        const Result recorded = cuda->record_event(event_, stream);
+        check(cuda->create_event(&event_, flags), "create an event");
+        const Code recorded = cuda->record_event(event_, stream);
         if (recorded != success) cuda->destroy_event(event_);
-        cuda->check(recorded, "record an event");
+        check(recorded, "record an event");
     }
     ~CudaMarker() override {
         release_in(context_, [&](const ContextScope& cuda) { cuda->destroy_event(event_); });
@@ -28,13 +29,13 @@ public:
 
     bool is_reached() const override {
         const ContextScope cuda(context_);
-        const Result result = cuda->query_event(event_);
-        if (result != not_ready) cuda->check(result, "finish its work");
+        const Code result = cuda->query_event(event_);
+        if (result != not_ready) check(result, "finish its work");
         return result == success;
     }
     void wait() const override {
         const ContextScope cuda(context_);
-        cuda->check(cuda->wait_for_event(event_), "finish its work");
+        check(cuda->wait_for_event(event_), "finish its work");
     }
     void* native_handle() const override { return event_; }
 
@@ -55,9 +56,9 @@ public:
         };
         const ContextScope cuda(context_);
         float milliseconds = 0;
-        cuda->check(cuda->time_between(&milliseconds, event(static_cast<const CudaStamp&>(earlier)),
-                                       event(*this)),
-                    "time its work");
+        check(cuda->time_between(&milliseconds, event(static_cast<const CudaStamp&>(earlier)),
+                                 event(*this)),
+              "time its work");
         return milliseconds * 1e-3;
     }
 
@@ -73,7 +74,7 @@ Context primary_context(int device) {
     const std::lock_guard lock(mutex);
     if (!retained.contains(device)) {
         Context context = nullptr;
-        driver_api().check(driver_api().retain_context(&context, device), "open the device");
+        check(retain_primary_context(driver_api(), device, context));
         os::close_before_exit_handlers(os::Teardown::by_handler);
         retained[device] = context;
     }
@@ -91,41 +92,35 @@ public:
 
     void* allocate(std::int64_t bytes) override {
         const ContextScope cuda(context_);
-        DevicePointer address = nullptr;
-        const Result result = cuda->allocate(&address, bytes);
-        if (result == out_of_memory) return nullptr;
-        cuda->check(result, "allocate memory");
+        void* address = nullptr;
+        const Result result = queue_.driver(cuda).allocate(bytes, address);
+        if (result.status == FUSILE_MEMORY_ERROR) return nullptr;
+        check(result);
         return address;
     }
 
-    void free(runtime::Memory memory) noexcept override {
+    void free(Memory memory) noexcept override {
         release_in(context_, [&](const ContextScope& cuda) {
             queue_.finish(cuda);
-            cuda->free(memory.handle);
+            queue_.driver(cuda).free(memory.handle);
         });
     }
 
-    void upload(runtime::Memory destination, const void* source) override {
-        {
-            const Queue::Turn cuda(queue_);
-            cuda->check(cuda->upload(destination.handle, source, destination.bytes, cuda.stream()),
-                        "copy to the device");
-        }
+    // These two wait outside their turn, so that other threads can go on adding work.
+    void upload(Memory destination, const void* source) override {
+        check(Queue::Turn(queue_).driver().start_upload(destination, source));
         synchronize();  // if the source is page-locked, the copy may not have read it yet
     }
 
-    void download(void* destination, runtime::Memory source) override {
-        {
-            const Queue::Turn cuda(queue_);
-            cuda->check(cuda->download(destination, source.handle, source.bytes, cuda.stream()),
-                        "copy from the device");
-        }
+    void download(void* destination, Memory source) override {
+        check(Queue::Turn(queue_).driver().start_download(destination, source));
         synchronize();
     }
 
-    void clear(runtime::Memory memory) override {
-        const Queue::Turn cuda(queue_);
-        cuda->check(cuda->fill(memory.handle, 0, memory.bytes, cuda.stream()), "clear memory");
+    void clear(Memory memory) override { check(Queue::Turn(queue_).driver().clear(memory)); }
+
+    void copy(Memory destination, Memory source) override {
+        check(Queue::Turn(queue_).driver().copy(destination, source));
     }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
@@ -133,9 +128,7 @@ public:
     }
 
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
-        if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call))
-            return cublas_->prepare(*matmul);
-        return cudnn_->prepare(std::get<runtime::ConvCall>(call));
+        return libraries_.prepare(call);
     }
 
     std::unique_ptr<runtime::Recording> start_recording() override {
@@ -186,23 +179,17 @@ public:
 
     void synchronize_all_streams() override {
         const ContextScope cuda(context_);
-        cuda->check(cuda->synchronize_context(), "finish its work");
+        check(cuda->synchronize_context(), "finish its work");
     }
 
     void move_to_stream(void* stream) override { queue_.move_to(static_cast<Stream>(stream)); }
 
     void finish_own_work() override {
         const ContextScope cuda(context_);
-        cuda->check(queue_.finish(cuda), "finish its work");
+        check(queue_.finish(cuda));
     }
 
     bool is_idle() noexcept override { return queue_.is_idle(); }
-
-    void copy(runtime::Memory destination, runtime::Memory source) override {
-        const Queue::Turn cuda(queue_);
-        cuda->check(cuda->copy(destination.handle, source.handle, source.bytes, cuda.stream()),
-                    "copy memory");
-    }
 
     std::unique_ptr<runtime::Marker> mark() override {
         const Queue::Turn cuda(queue_);
@@ -220,28 +207,25 @@ private:
     // What is put on `later` from now on waits for what `earlier` has now.
     void order(const ContextScope& cuda, Stream earlier, Stream later) const {
         const CudaMarker marker(context_, earlier);
-        cuda->check(cuda->make_stream_wait(later, static_cast<Event>(marker.native_handle()), 0),
-                    "make a stream wait");
+        check(cuda->make_stream_wait(later, static_cast<Event>(marker.native_handle()), 0),
+              "make a stream wait");
     }
 
     Target target_;
     Context context_;
     Queue queue_;
-    std::unique_ptr<Library<runtime::MatmulCall>> cublas_ = make_cublas(queue_);
-    std::unique_ptr<Library<runtime::ConvCall>> cudnn_ = make_cudnn(queue_);
+    Libraries libraries_{queue_};
 };
 
 }  // namespace
 
 NativeHandles with_context(int device, const NativeHandles& handles) {
     auto* context = static_cast<Context>(handles.context);
-    // The default stream has no context on a thread that has not used CUDA yet.
-    if (context == nullptr &&
-        driver_api().context_of_stream(static_cast<Stream>(handles.stream), &context) != success)
-        context = primary_context(device);
+    if (context == nullptr) context = context_of(driver_api(), static_cast<Stream>(handles.stream));
+    if (context == nullptr) context = primary_context(device);
     const ContextScope cuda(context);
     int owner = 0;
-    cuda->check(cuda->device_of_context(&owner), "find the context's device");
+    check(cuda->device_of_context(&owner), "find the context's device");
     if (owner != device) fail<DeviceError>("the stream or the context belongs to cuda:{}", owner);
     return {context, handles.stream};
 }

@@ -1,55 +1,61 @@
 #include "backends/cuda/driver_api.hpp"
 
 #include <array>
-#include <string>
+#include <memory>
 
-#include "base/os/host.hpp"
+#include "base/os/library.hpp"
 #include "base/types/error.hpp"
 
 namespace fusile::cuda {
 namespace {
 
-os::Library load_driver() {
+[[noreturn]] void report(const Api& api, Result failure) {
+    const char* text = nullptr;
+    api.error_string(failure.code, &text);
+    fail<DeviceError>("CUDA could not {}: {} (error {})", failure.action,
+                      text != nullptr ? text : "unknown", failure.code);
+}
+
+// This load is inside the guards, and gives the loader's reasons. The Api then finds it loaded.
+void require_driver() {
     try {
-        return os::Library(std::array<std::string, 1>{"libcuda.so.1"});
+        const os::Library driver(std::array<std::string, 1>{Api::library_name});
     } catch (const DeviceError& reason) {
         fail<DeviceError>("NVIDIA's driver is not installed ({})", reason.what());
     }
 }
 
-}  // namespace
-
-DriverApi::DriverApi() : library(load_driver()) {
-    const os::ExitGuard guard = cuda::library().enter();
-    check(init(0), "start");
+std::unique_ptr<Api> start_driver() {
+    require_driver();
+    auto api = std::make_unique<Api>();
+    if (const char* missing = api->library.missing())
+        fail<DeviceError>("{} has no function {}; it is too old", Api::library_name, missing);
+    const os::ExitGuard guard = library().enter();
+    if (const Result started = api->start(); !started) report(*api, started);
     os::close_before_exit_handlers(os::Teardown::by_handler);
+    return api;
 }
 
-void DriverApi::check(Result result, std::string_view doing) const {
-    if (result == success) return;
-    const char* text = nullptr;
-    error_string(result, &text);
-    fail<DeviceError>("CUDA could not {}: {} (error {})", doing, text != nullptr ? text : "unknown",
-                      result);
-}
+}  // namespace
 
 const os::GpuLibrary& library() {
     static const os::GpuLibrary started("CUDA", os::Teardown::by_handler);
     return started;
 }
 
-std::vector<std::string> toolkit_library(const std::string& name,
-                                         std::initializer_list<int> versions) {
-    std::vector<std::string> names;
-    for (const int version : versions) names.push_back(name + ".so." + std::to_string(version));
-    names.push_back(os::environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name +
-                    ".so");
-    return names;
+const Api& driver_api() {
+    static const Api& api = *start_driver().release();
+    return api;
 }
 
-const DriverApi& driver_api() {
-    static const DriverApi& api = *new DriverApi;
-    return api;
+void check(Result result) {
+    if (!result) report(driver_api(), result);
+}
+
+std::vector<std::string> toolkit_library(const char* stem, std::initializer_list<int> versions) {
+    std::vector<std::string> names;
+    for_each_toolkit_name(stem, versions, [&](const char* name) { names.emplace_back(name); });
+    return names;
 }
 
 }  // namespace fusile::cuda

@@ -7,7 +7,7 @@
 
 namespace fusile::cuda {
 
-/// Replays commands as one CUDA graph.
+/// Replays commands as CUDA graphs.
 std::unique_ptr<runtime::Recording> make_recording(Queue& queue);
 
 }  // namespace fusile::cuda

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "backends/cuda/queue.hpp"
 #include "runtime/driver.hpp"
 
@@ -9,26 +7,28 @@ namespace fusile::cuda {
 
 class CudaKernel final : public runtime::LoadedKernel {
 public:
-    CudaKernel(Queue& queue, const runtime::KernelBinary& binary);
-    ~CudaKernel() override;
+    CudaKernel(Queue& queue, const runtime::KernelBinary& binary) : queue_(queue) {
+        const ContextScope cuda(queue_.context());
+        check(queue_.driver(cuda).load(runtime::code_of(binary), kernel_));
+    }
+    ~CudaKernel() override {
+        release_in(queue_.context(), [&](const ContextScope& cuda) {
+            queue_.finish(cuda);
+            queue_.driver(cuda).unload(kernel_);
+        });
+    }
     CudaKernel(const CudaKernel&) = delete;
     CudaKernel& operator=(const CudaKernel&) = delete;
 
-    void launch(const runtime::Launch& launch) const override {
-        const Queue::Turn cuda(queue_);
-        launch_on(cuda, cuda.stream(), launch);
+    void launch(const Launch& launch) const override {
+        check(Queue::Turn(queue_).driver().launch(kernel_, launch));
     }
-    void launch_on(const ContextScope& cuda, Stream stream, const runtime::Launch& launch) const;
-    /// Changes a launch that a graph has captured.
-    void patch(const ContextScope& cuda, ReadyGraph graph, GraphNode node,
-               const runtime::Launch& launch) const;
+
+    const Kernel& kernel() const { return kernel_; }
 
 private:
     Queue& queue_;
-    unsigned group_size_;
-    unsigned dynamic_bytes_;
-    Module module_ = nullptr;
-    Function function_ = nullptr;
+    Kernel kernel_;
 };
 
 }  // namespace fusile::cuda

@@ -1,6 +1,7 @@
+#include "backends/cuda/nccl.hpp"
+
 #include <array>
 
-#include "backends/cuda/libraries.hpp"
 #include "base/os/library.hpp"
 #include "base/types/error.hpp"
 

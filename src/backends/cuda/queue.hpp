@@ -29,6 +29,7 @@ public:
         Turn& operator=(const Turn&) = delete;
 
         Stream stream() const { return queue_.stream_; }
+        Driver driver() const { return queue_.driver(*this); }
 
     private:
         Queue& queue_;
@@ -37,6 +38,8 @@ public:
 
     Context context() const { return context_; }
     Stream stream() const { return stream_; }
+    /// Outside a turn, it serves only for what does not use the stream.
+    Driver driver(const ContextScope& cuda) const { return {*cuda, context_, stream_}; }
     bool is_adopted() const { return end_of_work_ != nullptr; }
 
     /// Waits for the queue's work, and for the program's own on the stream.

@@ -9,15 +9,15 @@ const os::GpuLibrary& library() {
     return started;
 }
 
-void check(cl_int status, std::string_view doing) {
-    if (status == CL_SUCCESS) return;
-    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) {
-        fail<MemoryError>("OpenCL could not {}: it is out of memory (error {})", doing, status);
-    }
-    const bool may_be_lost = status == CL_OUT_OF_RESOURCES || status == CL_DEVICE_NOT_AVAILABLE ||
-                             status == CL_INVALID_COMMAND_QUEUE;
-    fail<DeviceError>("OpenCL could not {}{} (error {})", doing,
-                      may_be_lost ? ": the device is lost or out of resources" : "", status);
+void check(Result result) {
+    if (result) return;
+    const auto [status, code, action] = result;
+    if (status == FUSILE_MEMORY_ERROR)
+        fail<MemoryError>("OpenCL could not {}: it is out of memory (error {})", action, code);
+    const bool may_be_lost = code == CL_OUT_OF_RESOURCES || code == CL_DEVICE_NOT_AVAILABLE ||
+                             code == CL_INVALID_COMMAND_QUEUE;
+    fail<DeviceError>("OpenCL could not {}{} (error {})", action,
+                      may_be_lost ? ": the device is lost or out of resources" : "", code);
 }
 
 }  // namespace fusile::opencl

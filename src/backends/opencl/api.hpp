@@ -1,20 +1,18 @@
 // Errors and queries of OpenCL's C API.
 #pragma once
 
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
-
 #include <string>
-#include <string_view>
 
 #include "base/os/gpu_library.hpp"
+#include "runtime/opencl/driver.hpp"
 
 namespace fusile::opencl {
 
 const os::GpuLibrary& library();
 
-/// Throws MemoryError or DeviceError for anything but success.
-void check(cl_int status, std::string_view doing);
+/// These throw MemoryError or DeviceError for anything but success.
+void check(Result result);
+inline void check(cl_int code, const char* action) { check(result_of(code, action)); }
 
 /// The text that one of the `clGet...Info` functions gives for these leading arguments.
 template <class Get, class... Subject>

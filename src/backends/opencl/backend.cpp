@@ -14,7 +14,6 @@ bool is_gpu(cl_device_id device) {
     return (query<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
 }
 
-// Of every platform, the GPUs first.
 std::vector<cl_device_id> find_devices() {
     cl_uint count = 0;
     if (clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {
@@ -22,20 +21,9 @@ std::vector<cl_device_id> find_devices() {
             "no OpenCL driver is installed; install your GPU's, or PoCL (pocl-opencl-icd) for the "
             "CPU");
     }
-    std::vector<cl_platform_id> platforms(count);
-    check(clGetPlatformIDs(count, platforms.data(), nullptr), "list its platforms");
-
     std::vector<cl_device_id> devices;
-    for (cl_platform_id platform : platforms) {
-        if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS)
-            continue;
-        devices.resize(devices.size() + count);
-        check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices[devices.size() - count],
-                             nullptr),
-              "list its devices");
-    }
+    for_each_device([&](cl_device_id device) { devices.push_back(device); });
     if (devices.empty()) throw DeviceError("the OpenCL drivers that are installed find no device");
-    std::ranges::stable_partition(devices, is_gpu);
     return devices;
 }
 

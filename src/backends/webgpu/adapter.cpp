@@ -23,12 +23,7 @@ bool Adapter::has(WGPUNativeFeature feature) const {
 }
 
 std::vector<Adapter> find_adapters() {
-    WGPUInstanceExtras extras{};
-    extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
-    extras.backends = WGPUInstanceBackend_Primary;
-    extras.flags = WGPUInstanceFlag_DiscardHalLabels;  // the default may turn on validation layers
-    const WGPUInstanceDescriptor description{&extras.chain, {}};
-    const Held<WGPUInstance, wgpuInstanceRelease> instance(wgpuCreateInstance(&description));
+    const Held<WGPUInstance, wgpuInstanceRelease> instance(create_instance());
 
     std::vector<WGPUAdapter> handles(
         wgpuInstanceEnumerateAdapters(instance.get(), nullptr, nullptr));

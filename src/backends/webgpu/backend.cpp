@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "backends/webgpu/driver.hpp"
-#include "backends/webgpu/queue.hpp"
 #include "base/types/error.hpp"
 #include "compile/source_compiler.hpp"
 #include "compile/wgsl_target.hpp"

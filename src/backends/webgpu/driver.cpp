@@ -15,52 +15,30 @@ constexpr std::int64_t host_reserve_bytes = 256 << 20;
 // Asking the system how much it has left costs more than a small buffer does.
 constexpr std::int64_t bytes_between_looks = 16 << 20;
 
-// Stated, and not left to be inferred, because a kernel need not use every buffer that it is given.
-WGPUBindGroupLayout create_layout(WGPUDevice device, const std::vector<bool>& writes) {
-    std::vector<WGPUBindGroupLayoutEntry> entries(writes.size() + 1);
-    for (std::uint32_t i = 0; i < entries.size(); ++i) {
-        entries[i].binding = i;
-        entries[i].visibility = WGPUShaderStage_Compute;
-        entries[i].buffer.type = i == 0          ? WGPUBufferBindingType_Uniform
-                                 : writes[i - 1] ? WGPUBufferBindingType_Storage
-                                                 : WGPUBufferBindingType_ReadOnlyStorage;
-    }
-    const WGPUBindGroupLayoutDescriptor description{nullptr, {}, entries.size(), entries.data()};
-    return wgpuDeviceCreateBindGroupLayout(device, &description);
-}
-
-Pipeline create_pipeline(const Gpu& gpu, const runtime::KernelBinary& binary) {
-    const os::ExitGuard guard = library().enter();
-    WGPUDevice device = gpu.device();
-    const WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, view_of(binary.code)};
-    const WGPUShaderModuleDescriptor of_module{&source.chain, {}};
-    const Held<WGPUShaderModule, wgpuShaderModuleRelease> module(
-        wgpuDeviceCreateShaderModule(device, &of_module));
-
-    Pipeline result;
-    WGPUBindGroupLayout bindings = create_layout(device, binary.writes);
-    result.layout.reset(bindings);
-    const WGPUPipelineLayoutDescriptor of_layout{nullptr, {}, 1, &bindings};
-    const Held<WGPUPipelineLayout, wgpuPipelineLayoutRelease> layout(
-        wgpuDeviceCreatePipelineLayout(device, &of_layout));
-    const WGPUComputePipelineDescriptor of_pipeline{
-        nullptr, {}, layout.get(), {nullptr, module.get(), view_of(binary.entry), 0, nullptr}};
-    result.pipeline.reset(wgpuDeviceCreateComputePipeline(device, &of_pipeline));
-    if (const auto log = Gpu::take_error())
-        fail<CompileError>("WebGPU could not compile {}:\n{}", binary.entry, *log);
-    gpu.check("compile a kernel");
-    return result;
-}
-
 class WebGpuKernel final : public runtime::LoadedKernel {
 public:
-    WebGpuKernel(Queue& queue, Pipeline pipeline) : queue_(queue), pipeline_(std::move(pipeline)) {}
+    WebGpuKernel(const Gpu& gpu, Queue& queue, const runtime::KernelBinary& binary)
+        : queue_(queue) {
+        const os::ExitGuard guard = library().enter();
+        gpu.require_usable();
+        if (queue.shared_driver().load(code_of(binary), kernel_)) return;
+        const std::string log = Gpu::take_error();
+        gpu.require_usable();
+        fail<CompileError>("WebGPU could not compile {}:\n{}", binary.entry, log);
+    }
+    ~WebGpuKernel() override {
+        library().if_usable([&] { WatchedDriver::unload(kernel_); });
+    }
+    WebGpuKernel(const WebGpuKernel&) = delete;
+    WebGpuKernel& operator=(const WebGpuKernel&) = delete;
 
-    void launch(const runtime::Launch& launch) const override { queue_.launch(pipeline_, launch); }
+    void launch(const Launch& launch) const override {
+        queue_.with_driver([&](WatchedDriver& driver) { return driver.launch(kernel_, launch); });
+    }
 
 private:
     Queue& queue_;
-    Pipeline pipeline_;
+    Kernel kernel_;
 };
 
 class WebGpuMarker final : public runtime::Marker {
@@ -94,28 +72,32 @@ public:
 
     void* allocate(std::int64_t bytes) override {
         const os::ExitGuard guard = library().enter();
-        if (WGPUBuffer buffer = create_buffer(bytes)) return buffer;
+        if (void* buffer = create_buffer(bytes)) return buffer;
         queue_.synchronize();  // freed buffers last as long as the work that uses them
         return create_buffer(bytes);
     }
-    void free(runtime::Memory memory) noexcept override {
-        const BufferHandle released(static_cast<WGPUBuffer>(memory.handle));
+    void free(Memory memory) noexcept override {
+        library().if_usable([&] { WatchedDriver::free(memory.handle); });
         allocated_bytes_ -= memory.bytes;
     }
 
-    void upload(runtime::Memory destination, const void* source) override {
-        queue_.upload(destination, source);
+    void upload(Memory destination, const void* source) override {
+        queue_.with_driver(
+            [&](WatchedDriver& driver) { return driver.upload(destination, source); });
     }
-    void download(void* destination, runtime::Memory source) override {
-        queue_.download(destination, source);
+    void download(void* destination, Memory source) override {
+        queue_.with_driver(
+            [&](WatchedDriver& driver) { return driver.download(destination, source); });
     }
-    void clear(runtime::Memory memory) override { queue_.clear(memory); }
-    void copy(runtime::Memory destination, runtime::Memory source) override {
-        queue_.copy(destination, source);
+    void clear(Memory memory) override {
+        queue_.with_driver([&](WatchedDriver& driver) { return driver.clear(memory); });
+    }
+    void copy(Memory destination, Memory source) override {
+        queue_.with_driver([&](WatchedDriver& driver) { return driver.copy(destination, source); });
     }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
-        return std::make_unique<WebGpuKernel>(queue_, create_pipeline(gpu_, binary));
+        return std::make_unique<WebGpuKernel>(gpu_, queue_, binary);
     }
 
     void flush() override { queue_.flush(); }
@@ -135,12 +117,19 @@ private:
                (has_own_memory_ || held + bytes + host_reserve_bytes <= os::memory_bytes());
     }
 
-    WGPUBuffer create_buffer(std::int64_t bytes) {
-        constexpr WGPUBufferUsage usage =
-            WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
-        BufferHandle buffer = has_room_for(bytes) ? gpu_.create_buffer(bytes, usage) : nullptr;
-        if (buffer) allocated_bytes_ += bytes;
-        return buffer.release();
+    // Null if there is no room.
+    void* create_buffer(std::int64_t bytes) {
+        gpu_.require_usable();
+        if (!has_room_for(bytes)) return nullptr;
+        void* buffer = nullptr;
+        const Result result = queue_.shared_driver().allocate(bytes, buffer);
+        if (result.status == FUSILE_MEMORY_ERROR) {
+            Gpu::take_error();
+            return nullptr;
+        }
+        gpu_.check(result);
+        allocated_bytes_ += bytes;
+        return buffer;
     }
 
     Target target_;

@@ -1,5 +1,6 @@
 #include "backends/webgpu/gpu.hpp"
 
+#include <optional>
 #include <utility>
 
 #include "base/os/per_thread.hpp"
@@ -9,7 +10,7 @@ namespace fusile::webgpu {
 namespace {
 
 struct Failure {
-    WGPUErrorType type;
+    fusile_status status;
     std::string message;
 };
 
@@ -19,16 +20,18 @@ std::optional<Failure>& failure() {
     return *first;
 }
 
+void note_failure(WGPUErrorType type, WGPUStringView message) {
+    if (failure()) return;
+    const std::string_view text = text_of(message);
+    failure() = {is_out_of_memory(type, text) ? FUSILE_MEMORY_ERROR : FUSILE_DEVICE_ERROR,
+                 std::string(text)};
+}
+
 }  // namespace
 
 const os::GpuLibrary& library() {
     static const os::GpuLibrary started("WebGPU", os::Teardown::early);
     return started;
-}
-
-std::string text_of(WGPUStringView view) {
-    if (view.data == nullptr) return "";
-    return view.length == WGPU_STRLEN ? view.data : std::string(view.data, view.length);
 }
 
 Gpu::Gpu(WGPUAdapter adapter, const WGPULimits& limits, std::span<const WGPUFeatureName> features) {
@@ -37,66 +40,43 @@ Gpu::Gpu(WGPUAdapter adapter, const WGPULimits& limits, std::span<const WGPUFeat
     description.requiredFeatures = features.data();
     description.requiredLimits = &limits;
     description.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType type,
-                                                          WGPUStringView message, void*, void*) {
-        if (failure()) return;
-        failure() = {type, text_of(message)};
-        // wgpu-native calls this a validation error.
-        if (failure()->message.find("Not enough memory left") != std::string::npos)
-            failure()->type = WGPUErrorType_OutOfMemory;
-    };
-    description.deviceLostCallbackInfo.mode = WGPUCallbackMode_AllowSpontaneous;
+                                                          WGPUStringView message, void*,
+                                                          void*) { note_failure(type, message); };
+    description.deviceLostCallbackInfo.mode = at_once;
     description.deviceLostCallbackInfo.userdata1 = this;
     description.deviceLostCallbackInfo.callback = [](const WGPUDevice*, WGPUDeviceLostReason,
                                                      WGPUStringView message, void* self, void*) {
         Gpu& gpu = *static_cast<Gpu*>(self);
-        const std::lock_guard lock(gpu.mutex_);
-        gpu.loss_ = text_of(message);
+        std::call_once(gpu.noting_loss_, [&] { gpu.loss_ = text_of(message); });
+        gpu.is_lost_ = true;
     };
-
-    // wgpu answers before it returns.
-    WGPURequestDeviceCallbackInfo answer{};
-    answer.mode = WGPUCallbackMode_AllowSpontaneous;
-    answer.userdata1 = this;
-    answer.callback = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message,
-                         void* self, void*) {
-        static_cast<Gpu*>(self)->device_.reset(device);
-        if (device == nullptr) failure() = {WGPUErrorType_Unknown, text_of(message)};
-    };
-    wgpuAdapterRequestDevice(adapter, &description, answer);
-    check("open the device");
+    device_.reset(request_device(adapter, &description, [](WGPUStringView reason) {
+        note_failure(WGPUErrorType_Unknown, reason);
+    }));
+    check(result_of("open the device"));
 }
 
-WGPUDevice Gpu::device() const {
-    const std::lock_guard lock(mutex_);
-    if (loss_) fail<DeviceError>("the WebGPU device is lost: {}", *loss_);
-    return device_.get();
+void Gpu::require_usable() const {
+    if (is_lost_) fail<DeviceError>("the WebGPU device is lost: {}", loss_);
 }
 
-std::optional<std::string> Gpu::take_error() {
-    if (!failure()) return std::nullopt;
-    return std::exchange(failure(), std::nullopt)->message;
+Result Gpu::result_of(const char* action) const {
+    if (is_lost_) return {FUSILE_DEVICE_ERROR, 0, action};
+    return failure() ? Result{failure()->status, 0, action} : Result();
 }
 
-void Gpu::check(std::string_view doing) const {
+std::string Gpu::take_error() {
     const std::optional<Failure> failed = std::exchange(failure(), std::nullopt);
-    device();
-    if (!failed) return;
-    if (failed->type == WGPUErrorType_OutOfMemory)
-        fail<MemoryError>("WebGPU could not {}: {}", doing, failed->message);
-    fail<DeviceError>("WebGPU could not {}: {}", doing, failed->message);
+    return failed ? failed->message : "it gave no reason";
 }
 
-BufferHandle Gpu::create_buffer(std::int64_t bytes, WGPUBufferUsage usage) const {
-    WGPUBufferDescriptor description{};
-    description.size = bytes;
-    description.usage = usage;
-    BufferHandle buffer(wgpuDeviceCreateBuffer(device(), &description));
-    if (failure() && failure()->type == WGPUErrorType_OutOfMemory) {
-        failure().reset();
-        return nullptr;
-    }
-    check("allocate memory");
-    return buffer;
+void Gpu::check(Result result) const {
+    if (result) return;
+    const std::string reason = take_error();
+    require_usable();
+    if (result.status == FUSILE_MEMORY_ERROR)
+        fail<MemoryError>("WebGPU could not {}: {}", result.action, reason);
+    fail<DeviceError>("WebGPU could not {}: {}", result.action, reason);
 }
 
 }  // namespace fusile::webgpu

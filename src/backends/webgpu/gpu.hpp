@@ -1,15 +1,13 @@
 #pragma once
 
-#include <wgpu.h>
-
-#include <cstdint>
-#include <optional>
+#include <atomic>
+#include <mutex>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "base/os/gpu_library.hpp"
 #include "base/os/owned.hpp"
+#include "runtime/webgpu/driver.hpp"
 
 namespace fusile::webgpu {
 
@@ -18,34 +16,39 @@ const os::GpuLibrary& library();
 template <class Handle, auto release>
 using Held = Owned<Handle, os::ReleaseIfUsable<library, release>{}>;
 
-using BufferHandle = Held<WGPUBuffer, wgpuBufferRelease>;
-
-inline WGPUStringView view_of(std::string_view text) { return {text.data(), text.size()}; }
-std::string text_of(WGPUStringView view);
-
 /// An open device, and its errors. wgpu reports one by a callback, on the thread of the call that
-/// failed, and returns an invalid object. Submitting that would end the process, so each step that
-/// can fail is followed by `check`.
+/// failed. Error scopes would mix up those of different threads.
 class Gpu {
 public:
+    /// How the driver learns of them.
+    struct Watcher {
+        const Gpu* gpu;
+
+        Result watch(WGPUDevice /*device*/, const char* action, const auto& calls) const {
+            calls();
+            return gpu->result_of(action);
+        }
+    };
+
     Gpu(WGPUAdapter adapter, const WGPULimits& limits, std::span<const WGPUFeatureName> features);
     Gpu(const Gpu&) = delete;
     Gpu& operator=(const Gpu&) = delete;
 
+    WGPUDevice device() const { return device_.get(); }
+
     /// Throws DeviceError once the device is lost.
-    WGPUDevice device() const;
-
-    /// Throws if a call on this thread has failed since the last check.
-    void check(std::string_view doing) const;
-    /// The same as a message, for a caller that throws in its own way.
-    static std::optional<std::string> take_error();
-
-    /// Null if there is no room.
-    BufferHandle create_buffer(std::int64_t bytes, WGPUBufferUsage usage) const;
+    void require_usable() const;
+    /// Throws MemoryError or DeviceError, with wgpu's message, if this thread's call has failed.
+    void check(Result result) const;
+    /// That message, for a caller that throws in its own way.
+    static std::string take_error();
 
 private:
-    mutable os::Mutex mutex_;
-    std::optional<std::string> loss_;
+    Result result_of(const char* action) const;
+
+    std::once_flag noting_loss_;
+    std::string loss_;
+    std::atomic<bool> is_lost_ = false;  // once that is written
     Held<WGPUDevice, wgpuDeviceRelease> device_;
 };
 

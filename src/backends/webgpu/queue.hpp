@@ -1,31 +1,32 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
-#include <vector>
 
 #include "backends/webgpu/gpu.hpp"
-#include "runtime/driver.hpp"
 
 namespace fusile::webgpu {
 
-struct Pipeline {
-    Held<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout;
-    Held<WGPUComputePipeline, wgpuComputePipelineRelease> pipeline;
-};
+using WatchedDriver = Driver<Gpu::Watcher>;
 
-/// A device's work, in order. A submission costs as much as many launches, so they are gathered
-/// into one until something needs them started. Thread-safe.
+/// The driver, behind its lock. Thread-safe.
 class Queue {
 public:
     Queue(const Gpu& gpu, const WGPULimits& limits, bool runs_on_host);
+    ~Queue();
+    Queue(const Queue&) = delete;
+    Queue& operator=(const Queue&) = delete;
 
-    void launch(const Pipeline& pipeline, const runtime::Launch& launch);
-    void clear(runtime::Memory memory);
-    void copy(runtime::Memory destination, runtime::Memory source);
-    void upload(runtime::Memory destination, const void* source);
-    void download(void* destination, runtime::Memory source);
+    /// Calls `use(driver)` with the driver to itself, and throws if the Result is a failure.
+    void with_driver(const auto& use) {
+        const os::ExitGuard guard = library().enter();
+        const std::lock_guard lock(mutex_);
+        gpu_.require_usable();
+        gpu_.check(use(driver_));
+    }
+    /// For allocating and loading, which need no lock.
+    const WatchedDriver& shared_driver() const { return driver_; }
 
+    /// Submits the gathered launches, unless the device is busy and more may follow.
     void flush();
     void synchronize();
     /// Returns how many submissions there have been, which `has_finished` takes.
@@ -35,29 +36,11 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
-    /// For commands other than launches, which go in a pass.
-    WGPUCommandEncoder encoder();
-    WGPUComputePassEncoder pass();
-    void submit();
-    void wait();
-
     const Gpu& gpu_;
-    std::chrono::milliseconds polling_time_;
-    std::int64_t max_groups_along_axis_;
-    std::int64_t argument_alignment_;
     os::Mutex mutex_;
-    Held<WGPUQueue, wgpuQueueRelease> queue_;
-    BufferHandle uniforms_;
-    BufferHandle readable_;  // where downloads pass through
-    /// Of the gathered launches, as the uniform buffer gets them.
-    std::vector<std::uint64_t> arguments_;
-    std::int64_t gathered_ = 0;  // launches
-    std::int64_t submissions_ = 0;
-    std::int64_t submitted_since_idle_ = 0;
-    std::atomic<int> unfinished_submissions_ = 0;  // as of the last poll
-    Clock::time_point next_look_;
-    Held<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder_;
-    Held<WGPUComputePassEncoder, wgpuComputePassEncoderRelease> pass_;
+    WatchedDriver driver_;
+    std::int64_t launches_when_idle_ = 0;  // those submitted by the time that it was last seen idle
+    Clock::time_point next_poll_;
 };
 
 }  // namespace fusile::webgpu

@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 #include <algorithm>
 #include <array>
@@ -155,11 +154,5 @@ void CodeMemory::make_executable() {
         fail<DeviceError>("cpu: the system does not let generated code run: {}",
                           std::generic_category().message(errno));
 }
-
-StandardFloatMode::StandardFloatMode(bool flushes_subnormals) : programs_mode_(_mm_getcsr()) {
-    _mm_setcsr(_MM_MASK_MASK |
-               (flushes_subnormals ? _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : 0));
-}
-StandardFloatMode::~StandardFloatMode() { _mm_setcsr(programs_mode_); }
 
 }  // namespace fusile::os

@@ -68,17 +68,4 @@ private:
     std::size_t left_ = bytes_;
 };
 
-/// While it lives, this thread rounds to nearest, traps nothing, and keeps subnormals unless told
-/// to flush them, whatever mode the program has chosen for itself.
-class StandardFloatMode {
-public:
-    explicit StandardFloatMode(bool flushes_subnormals = false);
-    ~StandardFloatMode();
-    StandardFloatMode(const StandardFloatMode&) = delete;
-    StandardFloatMode& operator=(const StandardFloatMode&) = delete;
-
-private:
-    unsigned programs_mode_;
-};
-
 }  // namespace fusile::os

@@ -22,6 +22,8 @@ struct BasicConvolution {
         Size stride = 1;
         Size padding = 0;
         Size dilation = 1;
+
+        friend bool operator==(const Axis&, const Axis&) = default;
     };
 
     Size images = 1;
@@ -30,6 +32,8 @@ struct BasicConvolution {
     Size outputs_per_group = 1;
     std::array<Axis, 2> axes = {};
     bool is_transposed = false;
+
+    friend bool operator==(const BasicConvolution&, const BasicConvolution&) = default;
 };
 using Convolution = BasicConvolution<std::int64_t>;
 

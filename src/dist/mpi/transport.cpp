@@ -4,7 +4,7 @@
 #include <cstring>
 #include <string>
 
-#include "base/os/host.hpp"
+#include "base/os/float_mode.hpp"
 #include "base/types/error.hpp"
 #include "runtime/transport.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <fusile/lambda.hpp>
 
-#include "base/os/host.hpp"
+#include "base/os/float_mode.hpp"
 #include "base/types/error.hpp"
 #include "kernel/dsl/function.hpp"
 #include "kernel/frontend/tracer.hpp"

@@ -1,4 +1,4 @@
-#include "base/os/host.hpp"
+#include "base/os/float_mode.hpp"
 #include "kernel/ir/families.hpp"
 #include "kernel/passes/passes.hpp"
 #include "kernel/passes/rewrite.hpp"

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cuda/queue.hpp"
+#include "runtime/transport.hpp"
+
+namespace fusile::cuda {
+
+bool has_nccl();
+std::unique_ptr<runtime::Channel> open_nccl(Queue& queue, runtime::Transport& host);
+
+}  // namespace fusile::cuda

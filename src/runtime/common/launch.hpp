@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace fusile::runtime {
+
+/// Device memory. Only its driver knows what `handle` is: an address, or the driver's own object.
+struct Memory {
+    void* handle = nullptr;
+    std::int64_t bytes = 0;
+
+    friend bool operator==(const Memory&, const Memory&) = default;
+};
+
+/// No GPU's Target lets a kernel take more.
+inline constexpr int max_gpu_buffers = 64;
+inline constexpr int max_gpu_arguments = 512;
+
+/// A launch of no groups does nothing.
+struct Launch {
+    std::int64_t groups = 0;
+    std::int64_t work = 0;  // roughly, in additions: whether more threads are worth waking
+    std::span<const Memory> buffers;           // one of 0 bytes stands for all of its allocation
+    std::span<const std::uint64_t> arguments;  // each in the low bytes of its word
+};
+
+/// What a GPU's driver needs to load a kernel.
+struct KernelCode {
+    const char* entry = nullptr;
+    std::string_view code;  // a zero byte follows it
+    unsigned group_size = 1;
+    unsigned shared_bytes = 0;
+    unsigned buffers = 0;
+    std::uint64_t writes = 0;  // a bit for each buffer
+    bool flushes_subnormals = false;
+};
+
+}  // namespace fusile::runtime

@@ -1,0 +1,130 @@
+#pragma once
+
+#include "runtime/cuda/commands.hpp"
+
+namespace fusile::cuda {
+
+/// One CUDA graph, which is a chain of commands. Its owner calls `destroy`.
+class CapturedGraph {
+public:
+    [[nodiscard]] bool reserve(const Capacity& capacity) noexcept {
+        return captured_.reset(capacity) && nodes_.reset(capacity.commands);
+    }
+
+    /// Makes the graph do `commands`, by patching the nodes that differ, or else by capturing it
+    /// anew. A failure leaves it empty. Another thread of the program can spoil a capture, for one
+    /// by waiting for the whole context.
+    template <class StartCall>
+    bool update(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
+        if (failures_ == max_failures) return false;
+        if (exec_ != nullptr && patch(driver, commands)) return true;
+        release(driver.api());
+        if (capture(driver, commands, start_call)) return true;
+        release(driver.api());
+        ++failures_;
+        return false;
+    }
+
+    Result launch(const Driver& driver) const noexcept {
+        return result_of(driver.api().launch_graph(exec_, driver.stream()), "launch a graph");
+    }
+
+    /// Launches that are under way still finish. It can then be used for other commands.
+    void destroy(const Api& api) noexcept {
+        release(api);
+        failures_ = 0;
+    }
+
+private:
+    // Something that cannot be captured at all must not be tried at every call.
+    static constexpr int max_failures = 3;
+
+    void release(const Api& api) noexcept {
+        if (exec_ != nullptr) api.destroy_graph_exec(exec_);
+        if (graph_ != nullptr) api.destroy_graph(graph_);
+        exec_ = nullptr;
+        graph_ = nullptr;
+    }
+
+    bool patch(const Driver& driver, Commands commands) noexcept {
+        const Commands captured = captured_.commands();
+        if (commands.size() != captured.size()) return false;
+        for (std::size_t i = 0; i < commands.size(); ++i) {
+            if (commands[i] == captured[i]) continue;
+            if (commands[i].kind != captured[i].kind || commands[i].kernel != captured[i].kernel ||
+                !patch_node(driver, nodes_[i], commands[i]))
+                return false;
+            captured_.update(i, commands[i]);
+        }
+        return true;
+    }
+
+    bool patch_node(const Driver& driver, GraphNode node, const Command& command) const noexcept {
+        const Api& api = driver.api();
+        const auto bytes = static_cast<std::size_t>(command.extent());
+        switch (command.kind) {
+        case Command::Kind::launch: {
+            const PackedLaunch packed(*command.kernel, command.launch());
+            return api.patch_kernel(exec_, node, &packed.node()) == success;
+        }
+        case Command::Kind::call: return false;  // its nodes are the library's secret
+        case Command::Kind::clear: {
+            const FillNode fill{.address = command.buffers[0].handle, .width = bytes};
+            return api.patch_fill(exec_, node, &fill, driver.context()) == success;
+        }
+        case Command::Kind::copy: {
+            const CopyNode copy{{.address = command.buffers[1].handle},
+                                {.address = command.buffers[0].handle},
+                                {bytes, 1, 1}};
+            return api.patch_copy(exec_, node, &copy, driver.context()) == success;
+        }
+        }
+        __builtin_unreachable();
+    }
+
+    // On a stream of its own, or it would take in other threads' work.
+    template <class StartCall>
+    bool capture(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
+        const Api& api = driver.api();
+        Stream stream = nullptr;
+        if (!captured_.assign(commands) || !nodes_.reset(commands.size()) ||
+            api.create_stream(&stream, non_blocking_stream) != success)
+            return false;
+        bool is_whole = false;
+        if (api.begin_capture(stream, relaxed_capture) == success) {
+            is_whole = add_nodes(Driver(api, driver.context(), stream), commands, start_call);
+            if (Graph graph = nullptr; api.end_capture(stream, &graph) == success) graph_ = graph;
+        }
+        api.destroy_stream(stream);
+        GraphExec exec = nullptr;
+        if (!is_whole || graph_ == nullptr || api.instantiate(&exec, graph_, 0) != success)
+            return false;
+        exec_ = exec;
+        return true;
+    }
+
+    template <class StartCall>
+    bool add_nodes(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
+        for (const Command& command : commands) {
+            int status = capture_is_off;
+            const GraphNode* last = nullptr;
+            std::size_t count = 0;
+            if (!start(driver, command, start_call) ||
+                driver.api().capture_state(driver.stream(), &status, nullptr, nullptr, &last,
+                                           &count) != success)
+                return false;
+            // Another thread can invalidate the capture, and the list with it, at any time.
+            if (status != capture_is_active || count == 0) return false;
+            nodes_.push_back(last[0]);
+        }
+        return true;
+    }
+
+    CommandList captured_;                     // as the graph has them
+    runtime::BoundedVector<GraphNode> nodes_;  // by command
+    Graph graph_ = nullptr;
+    GraphExec exec_ = nullptr;
+    int failures_ = 0;
+};
+
+}  // namespace fusile::cuda

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/common/launch.hpp"
+#include "runtime/cuda/api.hpp"
+
+namespace fusile::cuda {
+
+using runtime::Launch;
+using runtime::Memory;
+
+struct Kernel {
+    Module module = nullptr;
+    Function function = nullptr;
+    unsigned group_size = 1;
+    unsigned dynamic_shared_bytes = 0;
+};
+
+/// A launch as the driver takes it, for a stream or for a graph. It points into the launch's spans.
+class PackedLaunch {
+public:
+    PackedLaunch(const Kernel& kernel, const Launch& launch) noexcept
+        : node_{kernel.function,
+                {static_cast<unsigned>(launch.groups), 1, 1},
+                {kernel.group_size, 1, 1},
+                kernel.dynamic_shared_bytes,
+                parameters_} {
+        const void** next = parameters_;
+        for (const Memory& memory : launch.buffers) *next++ = &memory.handle;
+        for (const std::uint64_t& argument : launch.arguments) *next++ = &argument;
+    }
+    PackedLaunch(const PackedLaunch&) = delete;
+    PackedLaunch& operator=(const PackedLaunch&) = delete;
+
+    const KernelNode& node() const noexcept { return node_; }
+
+private:
+    const void* parameters_[runtime::max_gpu_buffers + runtime::max_gpu_arguments];
+    KernelNode node_;
+};
+
+/// Makes a context current while it lives, and then gives the thread its own back.
+class CurrentContext {
+public:
+    CurrentContext(const Api& api, Context context) noexcept
+        : api_(api), result_(result_of(api.push_context(context), "enter its context")) {}
+    ~CurrentContext() {
+        Context popped = nullptr;
+        if (result_) api_.pop_context(&popped);
+    }
+    CurrentContext(const CurrentContext&) = delete;
+    CurrentContext& operator=(const CurrentContext&) = delete;
+
+    Result result() const noexcept { return result_; }
+
+private:
+    const Api& api_;
+    Result result_;
+};
+
+/// Puts work on one stream of a context, which must be current. It owns nothing.
+class Driver {
+public:
+    Driver(const Api& api, Context context, Stream stream) noexcept
+        : api_(&api), context_(context), stream_(stream) {}
+
+    const Api& api() const noexcept { return *api_; }
+    Context context() const noexcept { return context_; }
+    Stream stream() const noexcept { return stream_; }
+
+    Result allocate(std::int64_t bytes, void*& address) const noexcept {
+        return result_of(api_->allocate(&address, bytes), "allocate memory");
+    }
+    void free(void* address) const noexcept { api_->free(address); }
+
+    /// These two may use the host's memory until the stream has been waited for.
+    Result start_upload(Memory destination, const void* source) const noexcept {
+        return result_of(api_->upload(destination.handle, source, destination.bytes, stream_),
+                         "copy to the device");
+    }
+    Result start_download(void* destination, Memory source) const noexcept {
+        return result_of(api_->download(destination, source.handle, source.bytes, stream_),
+                         "copy from the device");
+    }
+
+    Result clear(Memory memory) const noexcept {
+        if (memory.bytes == 0) return {};
+        return result_of(api_->fill(memory.handle, 0, memory.bytes, stream_), "clear memory");
+    }
+
+    Result copy(Memory destination, Memory source) const noexcept {
+        if (source.bytes == 0) return {};
+        return result_of(api_->copy(destination.handle, source.handle, source.bytes, stream_),
+                         "copy memory");
+    }
+
+    /// The code is a cubin or PTX. A failure leaves `kernel` as it was.
+    Result load(const runtime::KernelCode& code, Kernel& kernel) const noexcept {
+        constexpr unsigned max_static_shared_bytes = 48 << 10;
+        Kernel loaded{nullptr, nullptr, code.group_size,
+                      code.shared_bytes > max_static_shared_bytes ? code.shared_bytes : 0};
+        if (const Code refused = api_->load_module(&loaded.module, code.code.data()))
+            return result_of(refused, "load a kernel");
+        Code found = api_->get_function(&loaded.function, loaded.module, code.entry);
+        if (found == success && loaded.dynamic_shared_bytes > 0) {
+            found = api_->set_attribute(loaded.function, dynamic_shared_limit,
+                                        static_cast<int>(loaded.dynamic_shared_bytes));
+        }
+        if (found == success) {
+            kernel = loaded;
+        } else {
+            unload(loaded);
+        }
+        return result_of(found, "find a kernel in its module");
+    }
+
+    void unload(const Kernel& kernel) const noexcept {
+        if (kernel.module != nullptr) api_->unload_module(kernel.module);
+    }
+
+    Result launch(const Kernel& kernel, const Launch& launch) const noexcept {
+        if (launch.groups == 0) return {};
+        const PackedLaunch packed(kernel, launch);
+        const KernelNode& node = packed.node();
+        return result_of(api_->launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1,
+                                      node.shared_bytes, stream_, node.parameters, nullptr),
+                         "launch a kernel");
+    }
+
+    Result wait() const noexcept {
+        return result_of(api_->synchronize(stream_), "finish its work");
+    }
+
+private:
+    const Api* api_;
+    Context context_;
+    Stream stream_;
+};
+
+/// The context of a program's stream. The default stream has none on a thread that has not used
+/// CUDA yet.
+inline Context context_of(const Api& api, Stream stream) noexcept {
+    Context context = nullptr;
+    return api.context_of_stream(stream, &context) == success ? context : nullptr;
+}
+
+/// It is never released, as the program may have come to use it too.
+inline Result retain_primary_context(const Api& api, int device, Context& context) noexcept {
+    return result_of(api.retain_context(&context, device), "open the device");
+}
+
+}  // namespace fusile::cuda

@@ -1,0 +1,21 @@
+// A libcuda.so.1 for machines with no GPU. It has streams, capture, graphs and patching, and in
+// place of running work it keeps a digest of it. It allocates nothing, and serves one thread.
+#pragma once
+
+#include <cstdint>
+
+struct CudaStandIn {
+    /// Of all that has run, in order. A kernel adds its grid and its first parameter, or as many
+    /// parameters as the number that its name starts with.
+    std::uint64_t digest = 0;
+    int plain_launches = 0;
+    int graph_launches = 0;
+    int captures = 0;
+    int patches = 0;
+    int patches_before_first_launch = 0;
+    int live_graphs = 0;
+    int live_streams = 0;
+    bool spoils_captures = false;
+};
+
+CudaStandIn& cuda_stand_in();
