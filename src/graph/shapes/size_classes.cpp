@@ -8,8 +8,10 @@ namespace {
 // A schedule that suits the top of a class is still fair at a quarter of that, and each class may
 // cost a compile of every kernel.
 constexpr std::int64_t class_ratio = 4;
-// Multiples of this get whole vectors on every device, so they are a class of their own.
+// Multiples of this get whole vectors on every device, so they are a class of their own, where a
+// row is long enough for vectors to matter.
 constexpr std::int64_t aligned_multiple = 16;
+constexpr std::int64_t max_unaligned_size = 64;
 
 }  // namespace
 
@@ -20,7 +22,7 @@ SizeClass::SizeClass(std::span<const Dim> symbols, const Shape& values) {
         std::int64_t top = std::min<std::int64_t>(value, 1);
         while (top < value) top *= class_ratio;
         const std::int64_t factor =
-            top > aligned_multiple && value % aligned_multiple == 0 ? aligned_multiple : 1;
+            top > max_unaligned_size && value % aligned_multiple == 0 ? aligned_multiple : 1;
         const std::int64_t least =
             std::max(value > 1 ? top / class_ratio + 1 : value, symbol->range.min);
         const sizes::Range range{(least + factor - 1) / factor,
@@ -31,8 +33,7 @@ SizeClass::SizeClass(std::span<const Dim> symbols, const Shape& values) {
     }
 }
 
-// Choices that depend on a length's factors, as a transform's radices do, are made for the example.
-// So the example of the odd sizes is odd.
+// An odd example seldom equals one of the graph's fixed extents by chance, which would fix it.
 Dim SizeClass::Axis::own_symbol() const {
     const std::int64_t example = factor == 1 && range.max % 2 == 0 ? range.max - 1 : range.max;
     return sizes::symbol(symbol->name, range, example);
