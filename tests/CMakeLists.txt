@@ -90,5 +90,6 @@ include(bindings.cmake)
 
 if(NOT FUSILE_SANITIZE)
     add_subdirectory(aot)
+    add_subdirectory(cuda)
     add_subdirectory(manual)
 endif()

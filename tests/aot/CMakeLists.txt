@@ -35,20 +35,6 @@ target_include_directories(compiled_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(compiled_tests PRIVATE portable wide GTest::gmock_main ${CMAKE_DL_LIBS})
 fusile_add_test(aot.calls COMMAND compiled_tests --gtest_brief=1)
 
-# Its name makes it the driver that a program which links it finds.
-add_library(cuda_stand_in SHARED cuda_stand_in.cpp)
-fusile_configure_target(cuda_stand_in)
-target_include_directories(cuda_stand_in PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-set_target_properties(cuda_stand_in PROPERTIES
-    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
-
-add_executable(recording_tests recording_test.cpp allocations.cpp)
-fusile_configure_target(recording_tests)
-target_compile_options(recording_tests PRIVATE -O0)
-target_compile_definitions(recording_tests PRIVATE ${gpu_definitions})
-target_link_libraries(recording_tests PRIVATE cuda_stand_in portable GTest::gtest_main ${CMAKE_DL_LIBS})
-fusile_add_test(aot.recording COMMAND recording_tests --gtest_brief=1)
-
 function(fusile_add_aot_tests name file)
     fusile_add_pytests(aot.${name} ${ARGN}
         ARGUMENTS ${CMAKE_CURRENT_SOURCE_DIR}/${file} --build=${PROJECT_BINARY_DIR})

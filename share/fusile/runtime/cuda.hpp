@@ -61,9 +61,8 @@ public:
     }
     void free(void* address) const { driver_.free(address); }
 
-    /// Kernels move 16 bytes at a time.
     static bool accepts(const void* buffer, std::size_t /*bytes*/) {
-        return reinterpret_cast<std::uintptr_t>(buffer) % 16 == 0;
+        return reinterpret_cast<std::uintptr_t>(buffer) % alignment == 0;
     }
 
     Result upload(Memory destination, const void* source) {
@@ -129,15 +128,18 @@ public:
 private:
     using Kind = cuda::Command::Kind;
 
+    // Of the caller's buffers. Kernels move so many bytes at a time.
+    static constexpr std::uint32_t alignment = 16;
+
     // An algorithm is chosen only as its call starts, so a graph's replay chooses none.
     struct CallStarter {
         Cuda* self;
 
         Result operator()(const cuda::Command& command, cuda::Stream stream) const {
             const auto start = [&](auto& library, const auto& call) {
-                const auto algorithm = library.is_open()
-                                           ? library.choose(call, command.workspace.bytes)
-                                           : std::nullopt;
+                const auto algorithm =
+                    library.is_open() ? library.choose(call, {command.workspace.bytes, alignment})
+                                      : std::nullopt;
                 if (!algorithm) return Result{FUSILE_DEVICE_ERROR, 0, "find an algorithm"};
                 return library.run(call, *algorithm, command.buffers, command.workspace, stream);
             };

@@ -4,12 +4,21 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 
 #include <fusile/dtype.hpp>
 
 #include "runtime/cuda/api.hpp"
 
 namespace fusile::cuda {
+
+/// What an algorithm may count on.
+struct Limits {
+    std::int64_t workspace_bytes = std::numeric_limits<std::int64_t>::max();
+    std::uint32_t alignment = 256;  // of each buffer; cuDNN never needs more than 16
+
+    friend bool operator==(const Limits&, const Limits&) = default;
+};
 
 /// How a library will do one call.
 struct Algorithm {

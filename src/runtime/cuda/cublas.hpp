@@ -51,13 +51,13 @@ public:
 
     /// The library's search takes tens of microseconds, and it remembers each answer. So nearby
     /// sizes ask the same question. The choice depends on the call alone, and so do the bits.
-    std::optional<Algorithm> choose(const Call& call, std::int64_t workspace_bytes) const noexcept {
+    std::optional<Algorithm> choose(const Call& call, Limits limits) const noexcept {
         if (const Call typical = with_rounded_rows(call); typical.rows != call.rows) {
-            const auto shared = search(typical, workspace_bytes);
+            const auto shared = search(typical, limits);
             const auto checked = shared ? check(call, *shared) : std::nullopt;
-            if (checked && checked->workspace_bytes <= workspace_bytes) return checked;
+            if (checked && checked->workspace_bytes <= limits.workspace_bytes) return checked;
         }
-        return search(call, workspace_bytes);
+        return search(call, limits);
     }
 
     /// The buffers are the left operand, the right one, and the result.
@@ -135,7 +135,8 @@ private:
     // The numbers of its attributes.
     enum : int { transposes_a = 3, transposes_b = 4 };
     enum : int { batch_count = 5, batch_stride = 6 };
-    enum : int { max_workspace = 1, partial_sums = 3, alignment_of_a = 5, alignment_of_b = 6 };
+    enum : int { max_workspace = 1, partial_sums = 3 };
+    enum : int { alignment_of_a = 5, alignment_of_b = 6, alignment_of_c = 7, alignment_of_d = 8 };
     static constexpr std::uint32_t partial_sums_in_compute_type = 2;
 
     static int set(Functions::Set* setter, Descriptor& descriptor, int attribute,
@@ -189,11 +190,11 @@ private:
                               lay_out(problem.result, call.result(), call.rows, call.columns)});
     }
 
-    std::optional<Algorithm> search(const Call& call, std::int64_t workspace_bytes) const noexcept {
+    std::optional<Algorithm> search(const Call& call, Limits limits) const noexcept {
         const auto alignment = [&](const auto& matrices) {
             const auto bytes =
                 static_cast<std::uint64_t>(matrices.offset * element_type(call.dtype).bytes);
-            return std::uint32_t{1} << std::countr_zero(bytes | 256);
+            return std::uint32_t{1} << std::countr_zero(bytes | limits.alignment);
         };
         Problem problem;
         Descriptor preference;
@@ -202,12 +203,14 @@ private:
         };
         Heuristic best = {};
         int found = 0;
-        if (first_failure({describe(call, problem),
-                           api_.init_preference(&preference, sizeof preference),
-                           prefer(max_workspace, static_cast<std::uint64_t>(workspace_bytes)),
-                           prefer(partial_sums, partial_sums_in_compute_type),
-                           prefer(alignment_of_a, alignment(call.right)),
-                           prefer(alignment_of_b, alignment(call.left))}) != 0 ||
+        if (first_failure(
+                {describe(call, problem), api_.init_preference(&preference, sizeof preference),
+                 prefer(max_workspace, static_cast<std::uint64_t>(limits.workspace_bytes)),
+                 prefer(partial_sums, partial_sums_in_compute_type),
+                 prefer(alignment_of_a, alignment(call.right)),
+                 prefer(alignment_of_b, alignment(call.left)),
+                 prefer(alignment_of_c, limits.alignment),
+                 prefer(alignment_of_d, limits.alignment)}) != 0 ||
             api_.search(handle_, &problem.operation, &problem.a, &problem.b, &problem.result,
                         &problem.result, &preference, 1, &best, &found) != 0 ||
             found != 1)

@@ -63,7 +63,7 @@ public:
         destroy(api_.destroy, handle_);
     }
 
-    std::optional<Algorithm> choose(const Call& call, std::int64_t workspace_bytes) const noexcept {
+    std::optional<Algorithm> choose(const Call& call, Limits limits) const noexcept {
         const int direction = direction_of(call);
         void* const first = type_of(0, direction);
         void* const second = type_of(1, direction);
@@ -78,7 +78,7 @@ public:
             if (choice.status == 0 && choice.is_deterministic != 0 &&
                 api_.measure[direction](handle_, first, second, conv_, output_, choice.algorithm,
                                         &bytes) == 0 &&
-                bytes <= static_cast<std::size_t>(workspace_bytes)) {
+                bytes <= static_cast<std::size_t>(limits.workspace_bytes)) {
                 return Algorithm{{static_cast<std::uint64_t>(choice.algorithm)},
                                  static_cast<std::int64_t>(bytes)};
             }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <optional>
 #include <variant>
 
@@ -36,17 +35,15 @@ public:
         if (vendor_) vendor_->close();
     }
 
-    /// Nothing if it has no algorithm that needs at most `workspace_bytes`. It must be open.
-    std::optional<Algorithm> choose(
-        const Call& call,
-        std::int64_t workspace_bytes = std::numeric_limits<std::int64_t>::max()) noexcept {
+    /// Nothing if it has no algorithm within the limits. It must be open.
+    std::optional<Algorithm> choose(const Call& call, Limits limits = {}) noexcept {
         if (!Vendor::accepts(call)) return std::nullopt;
-        const std::int64_t limit = std::min(workspace_bytes, Vendor::workspace_limit(call));
-        for (const Choice& choice : choices_) {
-            if (choice.limit == limit && choice.call == call) return choice.algorithm;
+        limits.workspace_bytes = std::min(limits.workspace_bytes, Vendor::workspace_limit(call));
+        for (const Choice& choice : std::span(choices_).first(std::min(chosen_, max_choices))) {
+            if (choice.call == call && choice.limits == limits) return choice.algorithm;
         }
-        const std::optional<Algorithm> algorithm = vendor_->choose(call, limit);
-        if (algorithm) choices_[chosen_++ % choices_.size()] = {call, limit, *algorithm};
+        const std::optional<Algorithm> algorithm = vendor_->choose(call, limits);
+        if (algorithm) choices_[chosen_++ % max_choices] = {call, limits, *algorithm};
         return algorithm;
     }
 
@@ -60,14 +57,16 @@ public:
     const char* error_text(int code) const noexcept { return vendor_->error_text(code); }
 
 private:
+    static constexpr std::size_t max_choices = 64;
+
     struct Choice {
         Call call;
-        std::int64_t limit = -1;
+        Limits limits;
         Algorithm algorithm;
     };
 
     std::optional<Vendor> vendor_;
-    std::array<Choice, 64> choices_;
+    std::array<Choice, max_choices> choices_;
     std::size_t chosen_ = 0;
 };
 

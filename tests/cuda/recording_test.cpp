@@ -7,10 +7,9 @@
 #include <vector>
 
 #include <gtest/gtest.h>
-#include <portable.hpp>
 
-#include "allocations.hpp"
-#include "cuda_stand_in.hpp"
+#include "aot/allocations.hpp"
+#include "stand_in.hpp"
 
 namespace fusile::cuda {
 namespace {
@@ -196,34 +195,6 @@ TEST_F(Recordings, DoTheSameWorkInAnyOrderOfRunsAndAllocateNothing) {
     EXPECT_EQ(allocations_of_thread, 0);
     EXPECT_GT(graph_launches, 2000);
 }
-
-#ifdef FUSILE_HAS_CUDA
-TEST(CompiledOnCuda, ReplaysAGraphAndAllocatesNothing) {
-    CudaStandIn& gpu = cuda_stand_in() = {};
-    portable_cuda* session = nullptr;
-    ASSERT_EQ(portable_cuda_open(nullptr, &session), FUSILE_OK);
-    int replayed_graphs = 0;
-    for (int number = 0; portable_graphs[number].name != nullptr; ++number) {
-        std::vector<void*> buffers;
-        for (int i = 0; i < portable_graphs[number].parameter_count; ++i)
-            buffers.push_back(address(1000 * (i + 1)));
-        std::uint64_t digests[3] = {};
-        allocations_of_thread = gpu.graph_launches = 0;
-        for (std::uint64_t& digest : digests) {
-            gpu.digest = 0;
-            ASSERT_EQ(portable_cuda_run(session, number, buffers.data()), FUSILE_OK);
-            digest = gpu.digest;
-        }
-        EXPECT_EQ(allocations_of_thread, 0) << portable_graphs[number].name;
-        EXPECT_EQ(digests[1], digests[0]) << portable_graphs[number].name;
-        EXPECT_EQ(digests[2], digests[0]) << portable_graphs[number].name;
-        replayed_graphs += gpu.graph_launches > 0 ? 1 : 0;
-    }
-    EXPECT_GT(replayed_graphs, 2);
-    portable_cuda_close(session);
-    EXPECT_EQ(gpu.live_graphs, 0);
-}
-#endif
 
 }  // namespace
 }  // namespace fusile::cuda

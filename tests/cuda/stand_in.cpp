@@ -1,4 +1,4 @@
-#include "cuda_stand_in.hpp"
+#include "stand_in.hpp"
 
 #include <algorithm>
 #include <array>
@@ -103,6 +103,28 @@ CudaStandIn& cuda_stand_in() { return state; }
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 extern "C" {
+
+Code cuDeviceGetCount(int* count) {
+    *count = 1;
+    return success;
+}
+
+// An H100's.
+Code cuDeviceGetAttribute(int* value, Attribute attribute, int) {
+    switch (attribute) {
+    case Attribute::multiprocessor_count: *value = 132; break;
+    case Attribute::l2_cache_size: *value = 50 << 20; break;
+    case Attribute::compute_capability_major: *value = 9; break;
+    case Attribute::compute_capability_minor: *value = 0; break;
+    case Attribute::most_shared_bytes: *value = 227 << 10; break;
+    }
+    return success;
+}
+
+Code cuDeviceTotalMem_v2(std::size_t* bytes, int) {
+    *bytes = std::size_t{80} << 30;
+    return success;
+}
 
 Code cuStreamGetCtx(Stream, Context* context) {
     *context = reinterpret_cast<Context>(&state);
@@ -222,11 +244,8 @@ Code cuGraphExecDestroy(GraphExec exec) { return cuGraphDestroy(exec); }
     Code name() { return success; }
 FUSILE_SUCCEEDS(cuInit)
 FUSILE_SUCCEEDS(cuGetErrorString)
-FUSILE_SUCCEEDS(cuDeviceGetCount)
 FUSILE_SUCCEEDS(cuDeviceGet)
 FUSILE_SUCCEEDS(cuDeviceGetName)
-FUSILE_SUCCEEDS(cuDeviceGetAttribute)
-FUSILE_SUCCEEDS(cuDeviceTotalMem_v2)
 FUSILE_SUCCEEDS(cuDevicePrimaryCtxRetain)
 FUSILE_SUCCEEDS(cuCtxGetDevice)
 FUSILE_SUCCEEDS(cuCtxPushCurrent_v2)

@@ -1,0 +1,18 @@
+# The host's side of CUDA, with or without a GPU. The stand-in's name makes it the driver that these
+# programs find.
+add_library(cuda_stand_in SHARED stand_in.cpp)
+fusile_configure_target(cuda_stand_in)
+target_include_directories(cuda_stand_in
+    PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+set_target_properties(cuda_stand_in PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(stand_in_tests recording_test.cpp ../aot/allocations.cpp)
+fusile_configure_target(stand_in_tests)
+target_compile_options(stand_in_tests PRIVATE -O0)
+target_link_libraries(stand_in_tests PRIVATE cuda_stand_in GTest::gtest_main ${CMAKE_DL_LIBS})
+if(CUDAToolkit_FOUND)  # these need NVRTC
+    target_sources(stand_in_tests PRIVATE replay_test.cpp)
+    target_link_libraries(stand_in_tests PRIVATE fusile::fusile portable)
+endif()
+fusile_add_test(cuda.stand_in COMMAND stand_in_tests --gtest_brief=1)
