@@ -126,6 +126,20 @@ TEST_F(Recordings, StartANewSizeAfterAFewPatchesAndWithNoCapture) {
     }
 }
 
+// The stand-in lets a fill grow only to four times its first size.
+TEST_F(Recordings, SeldomCaptureAgainWhenAPatchIsRefused) {
+    int captures = 0;
+    for (std::int64_t length = 1; length <= 200; ++length) {
+        run({.length = length});
+        captures += gpu.captures;
+        if (length > 1) {
+            ASSERT_GE(gpu.graph_launches, 2);
+        }
+    }
+    EXPECT_EQ(gpu.plain_launches, 0);
+    EXPECT_LE(captures, 6);
+}
+
 TEST_F(Recordings, KeepALoopsGraphWhateverComesBetween) {
     for (const bool has_library : {false, true}) {
         const Inputs steady = {.length = 1000, .has_library = has_library};

@@ -11,13 +11,16 @@ public:
         return captured_.reset(capacity) && nodes_.reset(capacity.commands);
     }
 
-    /// Makes the graph do `commands`, by patching the nodes that differ, or else by capturing it
-    /// anew. A failure leaves it empty. Another thread of the program can spoil a capture, for one
-    /// by waiting for the whole context.
+    /// Makes the graph do `commands`, by capturing them or by patching the nodes that differ.
+    /// Returns false if it cannot be launched this time. Another thread of the program can spoil a
+    /// capture, for one by waiting for the whole context.
     template <class StartCall>
     bool update(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
         if (failures_ == max_failures) return false;
-        if (exec_ != nullptr && patch(driver, commands)) return true;
+        if (exec_ != nullptr && has_steps_of(commands)) {
+            refusals_ = patch(driver, commands) ? 0 : refusals_ + 1;
+            if (refusals_ < max_refusals) return refusals_ == 0;
+        }
         release(driver.api());
         if (capture(driver, commands, start_call)) return true;
         release(driver.api());
@@ -38,22 +41,27 @@ public:
 private:
     // Something that cannot be captured at all must not be tried at every call.
     static constexpr int max_failures = 3;
+    // CUDA may refuse a patch, as for a fill that has grown. One capture costs many plain runs.
+    static constexpr int max_refusals = 16;
 
     void release(const Api& api) noexcept {
         if (exec_ != nullptr) api.destroy_graph_exec(exec_);
         if (graph_ != nullptr) api.destroy_graph(graph_);
         exec_ = nullptr;
         graph_ = nullptr;
+        refusals_ = 0;
+    }
+
+    bool has_steps_of(Commands commands) const noexcept {
+        return std::ranges::equal(commands, captured_.commands(), [](const auto& a, const auto& b) {
+            return a.kind == b.kind && a.kernel == b.kernel;
+        });
     }
 
     bool patch(const Driver& driver, Commands commands) noexcept {
-        const Commands captured = captured_.commands();
-        if (commands.size() != captured.size()) return false;
         for (std::size_t i = 0; i < commands.size(); ++i) {
-            if (commands[i] == captured[i]) continue;
-            if (commands[i].kind != captured[i].kind || commands[i].kernel != captured[i].kernel ||
-                !patch_node(driver, nodes_[i], commands[i]))
-                return false;
+            if (commands[i] == captured_.commands()[i]) continue;
+            if (!patch_node(driver, nodes_[i], commands[i])) return false;
             captured_.update(i, commands[i]);
         }
         return true;
@@ -125,6 +133,7 @@ private:
     Graph graph_ = nullptr;
     GraphExec exec_ = nullptr;
     int failures_ = 0;
+    int refusals_ = 0;  // in a row
 };
 
 }  // namespace fusile::cuda

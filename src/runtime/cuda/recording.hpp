@@ -168,9 +168,10 @@ private:
             // A segment takes in a short remainder, which is not worth a launch of its own.
             const bool is_last = i + 1 == max_segments || commands.size() < 2 * length;
             const Commands own = is_last ? commands : commands.first(length);
-            if (!segments_[i].update(driver, own, start_call))
-                return start(driver, commands, start_call);
-            if (const Result launched = segments_[i].launch(driver); !launched) return launched;
+            const Result started = segments_[i].update(driver, own, start_call)
+                                       ? segments_[i].launch(driver)
+                                       : start(driver, own, start_call);
+            if (!started) return started;
             commands = commands.subspan(own.size());
         }
         return {};
