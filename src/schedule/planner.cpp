@@ -11,7 +11,7 @@
 #include "schedule/fusion/fusion.hpp"
 #include "schedule/launch.hpp"
 #include "schedule/policy/short_axis.hpp"
-#include "schedule/policy/split.hpp"
+#include "schedule/policy/split_reduction.hpp"
 #include "schedule/templates/routine.hpp"
 
 namespace fusile::schedule {
@@ -195,9 +195,10 @@ private:
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
         Tiling tiling = choose_tiling(nest, target_);
-        while (tiling.is_split() || nest.folds()) {
+        while (tiling.is_split_reduction() || nest.has_column_reduction()) {
             auto [partial, rest] =
-                (nest.folds() ? split_folds : split_rows)(nest, tiling, next_value_);
+                (nest.has_column_reduction() ? split_column_reductions : split_row_reductions)(
+                    nest, tiling, next_value_);
             add_kernel(name + "_part", partial, tiling, ops, group);
             nest = std::move(rest);
             tiling = choose_tiling(nest, target_);
@@ -221,7 +222,7 @@ private:
             report.kernel.reasons.push_back(
                 is_temporary(buffer.value)
                     ? fmt::format("{} partial results: a {} is too long for one group", buffer.size,
-                                  nest.folds() ? "column" : "row")
+                                  nest.has_column_reduction() ? "column" : "row")
                     : reason_for(buffer.value, group));
         }
         if (const auto status = writer_.plan().status_slot; status && nest.checks_indices())

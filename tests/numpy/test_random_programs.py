@@ -111,7 +111,7 @@ def test_a_small_element_cannot_hide_beside_a_large_one():
 
 
 SCHEDULES = """elementwise, row held on chip, looped row, split looped row, column, split column,
-    N rows at once, columns summed over N rows a team, N elements an access, scatter, row scan,
+    N rows at once, columns summed over N rows at a time, N elements an access, scatter, row scan,
     column scan, row scan in one pass, merge sort, blocks of N x N, tiles of N x N,
     scores in blocks of N x N, on tensor cores, LAPACK on the host"""
 

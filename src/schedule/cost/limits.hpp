@@ -1,4 +1,4 @@
-// Refusing, by name, what no schedule can fit to a device.
+// Checks that raise a clear error when no schedule can fit an operation to a device.
 #pragma once
 
 #include <string_view>
@@ -7,11 +7,11 @@
 
 namespace fusile::schedule {
 
-/// Throws MemoryError for a tensor past the device's limit, and TypeError for float64 that it
-/// lacks.
+/// Throws MemoryError if a tensor exceeds the device's limit, and TypeError if the nest needs
+/// float64 that the device lacks.
 void require_supported(const graph::Program& program, const BuiltNest& built, const Target& target);
 
-/// Likewise for the code of a user's kernel or lambda.
+/// Checks the code of a user's kernel or lambda for float64 in the same way.
 void require_supported(const ir::Kernel& code, std::string_view name, const Target& target);
 
 /// Throws DeviceError if the kernel needs more groups or iterations than the device allows.

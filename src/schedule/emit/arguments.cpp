@@ -24,7 +24,7 @@ Divisor Arguments::divisor(const Dim& value) {
 
 Expr Divisor::quotient(Expr x) const {
     const DType word = multiplier_.dtype();
-    // The mask tells the passes that the shift needs no guard.
+    // The mask tells the passes that the shift is in range and needs no guard.
     return bitcast(mul_hi(bitcast(x, word) << 1, multiplier_) >> (shift_ & (bit_width(word) - 1)),
                    x.dtype());
 }

@@ -12,7 +12,7 @@
 
 namespace fusile::schedule {
 
-/// Past this, the indices that masked invocations compute might not fit an int32.
+/// Past this size, the indices that masked threads compute might not fit an int32.
 inline constexpr std::int64_t max_narrow_index = std::int64_t{1} << 30;
 
 inline DType index_dtype_for(const Dims& reaches) {
@@ -20,17 +20,17 @@ inline DType index_dtype_for(const Dims& reaches) {
     return std::ranges::all_of(reaches, is_narrow) ? int32 : int64;
 }
 
-/// "3 groups of 256", for `explain`.
+/// Returns text such as "3 groups of 256", for `explain`.
 SizedText describe_groups(const Dim& groups, int group_size);
 
-/// Division by a size, as a multiplication and a shift that the host has worked out.
+/// Divides by a size with a multiplication and a shift, whose constants the host computes.
 class Divisor {
 public:
     Divisor(lang::Expr size, lang::Expr multiplier, lang::Expr shift)
         : size_(size), multiplier_(multiplier), shift_(shift) {}
 
     lang::Expr size() const { return size_; }
-    /// Of a value that is not negative.
+    /// `x` must not be negative.
     lang::Expr quotient(lang::Expr x) const;
     lang::Expr remainder(lang::Expr x) const { return x - quotient(x) * size_; }
 
@@ -40,24 +40,24 @@ private:
     lang::Expr shift_;
 };
 
-/// The launch arguments of the kernel being traced. Sizes and scalars go through here, and so stay
-/// out of the code.
+/// The launch arguments of the kernel being traced. Sizes and scalars are passed as arguments, so
+/// that one compiled kernel serves all their values.
 class Arguments {
 public:
-    /// Once `capacity` sizes have been given, further ones are written into the kernel.
+    /// After `capacity` sizes, further ones become constants in the kernel.
     Arguments(DType index_dtype, int capacity) : index_dtype_(index_dtype), capacity_(capacity) {}
 
     DType index_dtype() const { return index_dtype_; }
     lang::Expr literal(std::int64_t value) const { return lang::constant(value, index_dtype_); }
 
-    /// Each call is a new argument: sharing equal ones would make the code depend on coincidences.
+    /// Each call adds an argument. Sharing equal ones would make the code depend on coincidences.
     lang::Expr size(const Dim& value) { return add(value, index_dtype_); }
     Divisor divisor(const Dim& value);
 
-    /// The run's scalar of this number.
+    /// Returns the argument that holds the program's scalar with this number.
     lang::Expr scalar(int number, DType dtype);
 
-    /// A launch with these arguments, but without its kernel and its slots.
+    /// Returns a launch with these arguments. The caller fills in its kernel and its slots.
     runtime::LaunchStep launch_of(const Dim& groups, const Estimate& work) const;
 
 private:

@@ -12,7 +12,8 @@ using lang::Expr;
 
 namespace {
 
-// Of the lanes that differ only in the bits from `low` up to `end`.
+// A butterfly reduction over the lanes whose numbers differ only in the bits from `low` up to
+// `end`.
 Tuple combine_lanes(const graph::Combiner& combiner, Tuple tuple, int low, int end) {
     for (int bit = low; bit < end; bit *= 2) {
         Tuple other;
@@ -46,7 +47,7 @@ Tuple combine_all(const graph::Combiner& combiner, std::vector<Tuple> tuples) {
 }
 
 // Each round swaps one bit of the lane's number with that of the vector's.
-Tuple turned(Tuple vectors, Expr lane) {
+Tuple transposed(Tuple vectors, Expr lane) {
     const DType dtype = vectors[0].dtype();
     const DType carrier = is_half(dtype) ? uint16 : dtype;
     for (Expr& x : vectors) x = carrier == dtype ? x : bitcast(x, carrier);
@@ -64,61 +65,63 @@ Tuple turned(Tuple vectors, Expr lane) {
     return vectors;
 }
 
-Team::Team(const Tiling& tiling, const Target& target, DType index_dtype)
-    : size_(tiling.team()),
-      lanes_cross_teams_(tiling.lanes == parallel),
-      stride_(lanes_cross_teams_ ? tiling.walks[parallel].members : 1),
+CrossThreadReducer::CrossThreadReducer(const Tiling& tiling, const Target& target,
+                                       DType index_dtype)
+    : threads_(tiling.threads_per_reduction()),
+      lanes_cross_rows_(tiling.lanes == parallel),
+      stride_(lanes_cross_rows_ ? tiling.mappings[parallel].threads : 1),
       group_size_(tiling.group_size()),
       subgroup_size_(target.subgroup_size),
       local_(lang::local_id(index_dtype)),
       has_shuffles_(target.features.subgroup_ops && target.features.subgroup_ops_on_any_type),
-      scratch_limit_(team_scratch_bytes(target)) {}
+      scratch_limit_(reducer_scratch_bytes(target)) {}
 
-void Team::reduce(const std::vector<Share>& shares) {
-    if (size_ == 1) return;
-    const int span = stride_ * size_;
-    for (const auto& [combiner, tuple] : shares) {
+void CrossThreadReducer::reduce(const std::vector<Partial>& partials) {
+    if (threads_ == 1) return;
+    const int span = stride_ * threads_;
+    for (const auto& [combiner, tuple] : partials) {
         *tuple = combine_lanes(*combiner, *tuple, stride_, std::min(span, subgroup_size_));
-        if (size_ != group_size_ || span > subgroup_size_) continue;
+        if (threads_ != group_size_ || span > subgroup_size_) continue;
         // It changes no value, but a CPU can then keep the result in a scalar register.
         for (Expr& value : *tuple) value = lang::broadcast_first(value);
     }
-    if (span <= subgroup_size_ || shares.empty()) return;
+    if (span <= subgroup_size_ || partials.empty()) return;
 
-    // In a loop, the last iteration's use has to end first.
+    // In a loop, the previous iteration must finish reading the scratch arrays first.
     if (scratch_in_use_.empty() && lang::builder().loop_depth() > 0) lang::barrier();
-    auto first = shares.begin();
-    for (auto share = first; share != shares.end(); ++share) {
+    auto first = partials.begin();
+    for (auto partial = first; partial != partials.end(); ++partial) {
         std::int64_t bytes = 0;
-        for (const Expr value : *share->tuple)
+        for (const Expr value : *partial->tuple)
             bytes += round_up(scratch_length() * bytes_of(value.dtype()), shared_alignment);
         if (scratch_taken_ > 0 && scratch_taken_ + bytes > scratch_limit_) {
-            reduce_across_subgroups({std::exchange(first, share), share});
+            reduce_across_subgroups({std::exchange(first, partial), partial});
             lang::barrier();
             spare_scratch_.merge(scratch_in_use_);
             scratch_taken_ = 0;
         }
         scratch_taken_ += bytes;
     }
-    reduce_across_subgroups({first, shares.end()});
+    reduce_across_subgroups({first, partials.end()});
 }
 
-lang::Array Team::take_scratch(DType dtype) {
+lang::Array CrossThreadReducer::take_scratch(DType dtype) {
     if (!spare_scratch_.contains(dtype))
         spare_scratch_.emplace(dtype, lang::shared_array(dtype, scratch_length()));
     return scratch_in_use_.insert(spare_scratch_.extract(dtype))->second;
 }
 
-// Each subgroup leaves one tuple for each team that it holds, and every member reads its team's.
-void Team::reduce_across_subgroups(std::span<const Share> shares) {
-    if (shares.empty()) return;
-    const int subgroups = stride_ * size_ / subgroup_size_;
+// Each subgroup stores one tuple for each row that it works on. Every thread then combines the
+// tuples of its own row.
+void CrossThreadReducer::reduce_across_subgroups(std::span<const Partial> partials) {
+    if (partials.empty()) return;
+    const int subgroups = stride_ * threads_ / subgroup_size_;
     const Expr subgroup = local_ / subgroup_size_;
     const Expr column = local_ % stride_;
     std::vector<std::vector<lang::Array>> scratch;
-    for (const Share& share : shares) {
+    for (const Partial& partial : partials) {
         std::vector<lang::Array>& arrays = scratch.emplace_back();
-        for (const Expr value : *share.tuple) {
+        for (const Expr value : *partial.tuple) {
             arrays.push_back(take_scratch(value.dtype()));
             arrays.back().store(subgroup * stride_ + column, value,
                                 local_ % subgroup_size_ < stride_);
@@ -129,7 +132,7 @@ void Team::reduce_across_subgroups(std::span<const Share> shares) {
     const Expr first = subgroup / subgroups * (subgroups * stride_) + column;
     const bool takes_one_each =
         has_shuffles_ && stride_ == 1 && subgroups > 8 && subgroups <= subgroup_size_;
-    for (auto arrays = scratch.begin(); const auto& [combiner, tuple] : shares) {
+    for (auto arrays = scratch.begin(); const auto& [combiner, tuple] : partials) {
         std::vector<Tuple> parts(takes_one_each ? 1 : subgroups);
         for (int part = 0; part < std::ssize(parts); ++part) {
             for (const lang::Array& array : *arrays)

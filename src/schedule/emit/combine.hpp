@@ -1,4 +1,4 @@
-// Joining the tuples of a reduction: within an invocation, and across a team.
+// Combines the tuples of a reduction, both within a thread and across threads.
 #pragma once
 
 #include <map>
@@ -16,43 +16,45 @@ using Tuple = std::vector<lang::Expr>;
 
 Tuple identity_of(const graph::Combiner& combiner);
 Tuple combine(const graph::Combiner& combiner, const Tuple& a, const Tuple& b);
-/// In a balanced tree, which is both more accurate and more parallel than a chain.
+/// Combines in a balanced tree, which is both more accurate and more parallel than a chain.
 Tuple combine_all(const graph::Combiner& combiner, std::vector<Tuple> tuples);
 
-/// Lane `i` of vector `j` becomes lane `j` of vector `i`. There is a vector for each lane.
-Tuple turned(Tuple vectors, lang::Expr lane);
+/// Transposes a square in registers: lane `i` of vector `j` becomes lane `j` of vector `i`. There
+/// must be as many vectors as lanes.
+Tuple transposed(Tuple vectors, lang::Expr lane);
 
-/// The most shared memory that a Team takes, unless a single tuple needs more.
-inline std::int64_t team_scratch_bytes(const Target& target) { return target.shared_bytes / 4; }
+/// The most shared memory that a CrossThreadReducer takes, unless a single tuple needs more.
+inline std::int64_t reducer_scratch_bytes(const Target& target) { return target.shared_bytes / 4; }
 
-/// A group's invocations, as teams that each reduce together.
-class Team {
+/// Reduces across the threads that share a row, by shuffles and then through shared memory. A group
+/// may work on several rows at once.
+class CrossThreadReducer {
 public:
-    Team(const Tiling& tiling, const Target& target, DType index_dtype);
+    CrossThreadReducer(const Tiling& tiling, const Target& target, DType index_dtype);
 
-    /// This invocation's place in its team, and its team's place in the group.
-    lang::Expr member() const { return local_ / stride_ % size_; }
-    lang::Expr number() const { return lanes_cross_teams_ ? local_ % stride_ : local_ / size_; }
+    /// This thread's number among the threads of its row, and that row's number within the group.
+    lang::Expr thread() const { return local_ / stride_ % threads_; }
+    lang::Expr row() const { return lanes_cross_rows_ ? local_ % stride_ : local_ / threads_; }
 
-    struct Share {
+    struct Partial {
         const graph::Combiner* combiner;
         Tuple* tuple;
     };
 
-    /// Replaces each tuple by the combination of all the members'. Doing many at once saves
-    /// barriers.
-    void reduce(const std::vector<Share>& shares);
+    /// Replaces each tuple by its combination over all the threads of the row. Reducing several in
+    /// one call saves barriers.
+    void reduce(const std::vector<Partial>& partials);
 
 private:
-    void reduce_across_subgroups(std::span<const Share> shares);
+    void reduce_across_subgroups(std::span<const Partial> partials);
     std::int64_t scratch_length() const {
         return std::int64_t{group_size_} / subgroup_size_ * stride_;
     }
     lang::Array take_scratch(DType dtype);
 
-    int size_;
-    bool lanes_cross_teams_;
-    int stride_;  // between the local ids of neighbouring members
+    int threads_;
+    bool lanes_cross_rows_;
+    int stride_;  // between the local ids of consecutive threads of a row
     int group_size_;
     int subgroup_size_;
     lang::Expr local_;

@@ -1,6 +1,6 @@
-// Terms are computed on demand, each as far out as its loops allow. A reduction opens its loop, and
-// the other reductions and the stores that are ready by then go through that pass with it. A loop
-// that fits in one step is simply entered for good, so a row's terms stay in registers.
+// Terms are computed on demand, each in the outermost loop that it can be. A reduction opens a pass
+// over its loop, which the other reductions and the stores that are ready by then share. A loop
+// that fits in one step is entered once and never left, so that a row's terms stay in registers.
 
 #include "schedule/emit/emit.hpp"
 
@@ -10,7 +10,7 @@
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/trace.hpp"
-#include "schedule/emit/shelf.hpp"
+#include "schedule/emit/shared_buffer.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -29,7 +29,7 @@ DType index_dtype_of(const Nest& nest, const Tiling& tiling) {
     return index_dtype_for(reaches);
 }
 
-// A tuple for each point of a reduction, carried round its loop.
+// The loop-carried variables of a reduction, with one tuple for each of its points.
 class Accumulators {
 public:
     Accumulators(const graph::Combiner& combiner, std::size_t points) : combiner_(&combiner) {
@@ -57,13 +57,13 @@ private:
     std::vector<std::vector<lang::Variable>> variables_;
 };
 
-// Once through a loop.
+// One pass over a loop, and the terms that it serves.
 struct Pass {
     Loop loop;
-    Terms reductions;  // which it finishes
+    Terms reductions;  // which it completes
     Terms writes = {};
-    Terms folds = {};    // which it adds the row to
-    Terms stashes = {};  // which it shelves
+    Terms column_reductions = {};  // to which it adds the row
+    Terms cached_terms = {};       // which it stores for later passes
     bool prefetches = false;
 };
 
@@ -74,17 +74,17 @@ public:
         : nest_(nest),
           tiling_(tiling),
           target_(target),
-          team_(tiling, target, arguments.index_dtype()),
-          walkers_{Walker(tiling.walks[parallel], team_.number(), arguments),
-                   walker(reduced, arguments), walker(nested, arguments)},
-          tiles_(nest, tiling, target, numbering, arguments, team_.member(),
+          reducer_(tiling, target, arguments.index_dtype()),
+          loops_{LoopEmitter(tiling.mappings[parallel], reducer_.row(), arguments),
+                 emitter_for(reduced, arguments), emitter_for(nested, arguments)},
+          tiles_(nest, tiling, target, numbering, arguments, reducer_.thread(),
                  share_out_groups(arguments)) {
         for (int id = 0; id < std::ssize(nest.terms); ++id) {
             if (nest.terms[id].writes()) unwritten_.insert(id);
         }
         for (const Loop loop : all_loops) {
-            walkers_[loop].set_phase([this, loop](Expr outer) {
-                return tiles_.evaluate_at(tiling_.walks[loop].phase.value(), loop,
+            loops_[loop].set_alignment_offset([this, loop](Expr outer) {
+                return tiles_.evaluate_at(tiling_.mappings[loop].alignment_offset.value(), loop,
                                           {outer, outer, true, true});
             });
         }
@@ -95,79 +95,82 @@ public:
     void write() {
         enter_resident_loops();
         if (tiling_.sweep_capacity > 0) return sweep();
-        const bool turns = tiling_.walks[parallel].style == Walk::Style::runs &&
-                           tiling_.walks[parallel].tile_rows > 0;
-        if (turns) turn_tile();
-        if (nest_.folds()) start_folds();
-        Terms after_folds;
-        std::ranges::copy_if(unwritten_, std::back_inserter(after_folds),
-                             [&](int id) { return nest_.terms[id].follows_fold; });
-        for (const int id : after_folds) unwritten_.erase(id);
+        const bool transposes = tiling_.mappings[parallel].style == LoopMapping::Style::runs &&
+                                tiling_.mappings[parallel].tile_rows > 0;
+        if (transposes) transpose_tile();
+        if (nest_.has_column_reduction()) start_column_reductions();
+        Terms column_writes;
+        std::ranges::copy_if(unwritten_, std::back_inserter(column_writes),
+                             [&](int id) { return nest_.terms[id].after_column_reduction; });
+        for (const int id : column_writes) unwritten_.erase(id);
 
         const std::set<int> writes = unwritten_;
-        const std::map<int, Shelf> shelves = shelves_;
+        const std::map<int, SharedBuffer> in_shared = in_shared_;
         for_each_step(parallel, [&] {
             unwritten_ = writes;
-            shelves_ = shelves;
+            in_shared_ = in_shared;
             enter_resident_loops();
-            // A tile's rows are too short for the processor to see them coming.
-            if (turns && target_.features.prefetches && !tiles_.step(parallel).end)
-                tiles_.prefetch_run(walkers_[parallel].further_down(tiles_.slot(parallel, {})));
+            // A tile's rows are too short for the hardware prefetcher to predict.
+            if (transposes && target_.features.prefetches && !tiles_.step(parallel).end)
+                tiles_.prefetch_run(loops_[parallel].further_down(tiles_.slot(parallel, {})));
             write_rows();
         });
-        shelves_ = folds_;
-        if (nest_.folds()) for_each_step(reduced, [&] { compute(after_folds); });
+        in_shared_ = column_sums_;
+        if (nest_.has_column_reduction()) for_each_step(reduced, [&] { compute(column_writes); });
     }
 
 private:
-    // A peeled row's slots depend on which row it is.
+    // A peeled row's slots depend on the row, so its loop is entered only inside the parallel loop.
     void enter_resident_loops() {
         for (const Loop loop : {reduced, nested}) {
-            const Walk& walk = tiling_.walks[loop];
-            if (walk.is_resident() && !tiles_.is_entered(loop) &&
-                (!walk.phase || tiles_.is_entered(parallel)))
-                tiles_.enter(loop, walkers_[loop].only_step());
+            const LoopMapping& mapping = tiling_.mappings[loop];
+            if (mapping.is_resident() && !tiles_.is_entered(loop) &&
+                (!mapping.alignment_offset || tiles_.is_entered(parallel)))
+                tiles_.enter(loop, loops_[loop].only_step());
         }
     }
 
-    Walker walker(Loop loop, Arguments& arguments) const {
-        const Walk& walk = tiling_.walks[loop];
-        return {walk, walk.members > 1 ? team_.member() : arguments.literal(0), arguments};
+    LoopEmitter emitter_for(Loop loop, Arguments& arguments) const {
+        const LoopMapping& mapping = tiling_.mappings[loop];
+        return {mapping, mapping.threads > 1 ? reducer_.thread() : arguments.literal(0), arguments};
     }
 
-    // The literal tells a CPU that its lanes agree.
-    Expr team_number() const { return tiling_.walks[parallel].members > 1 ? team_.number() : 0; }
+    // The row's number within the group. A literal 0 tells a CPU that it is the same in all lanes.
+    Expr row_in_group() const {
+        return tiling_.mappings[parallel].threads > 1 ? reducer_.row() : 0;
+    }
 
-    // Neighbouring groups take neighbouring memory. Returns the number of this team's partial
-    // results.
+    // Restricts the loops to this group's share, so that neighbouring groups take neighbouring
+    // memory. Returns the number of the chunk whose partial results this thread computes.
     Expr share_out_groups(Arguments& arguments) {
         const Expr group = lang::group_id(arguments.index_dtype());
-        if (nest_.folds()) {
+        if (nest_.has_column_reduction()) {
             const Expr share = arguments.size(tiling_.units_per_group);
-            walkers_[parallel].restrict_to(group * share, group * share + share);
-            return group * tiling_.walks[parallel].members + team_number();
+            loops_[parallel].restrict_to(group * share, group * share + share);
+            return group * tiling_.mappings[parallel].threads + row_in_group();
         }
-        if (!tiling_.is_split()) {
-            walkers_[parallel].restrict_to(group);
+        if (!tiling_.is_split_reduction()) {
+            loops_[parallel].restrict_to(group);
             return arguments.literal(0);
         }
         const bool rows_first = tiling_.lanes == parallel;
         const Divisor minor =
-            arguments.divisor(rows_first ? tiling_.walks[parallel].units() : tiling_.splits());
-        const Expr split = rows_first ? minor.quotient(group) : minor.remainder(group);
-        const Expr share = arguments.size(tiling_.units_per_split);
-        walkers_[parallel].restrict_to(rows_first ? minor.remainder(group) : minor.quotient(group));
-        walkers_[reduced].restrict_to(split * share, split * share + share);
-        return split;
+            arguments.divisor(rows_first ? tiling_.mappings[parallel].units() : tiling_.chunks());
+        const Expr chunk = rows_first ? minor.quotient(group) : minor.remainder(group);
+        const Expr share = arguments.size(tiling_.units_per_chunk);
+        loops_[parallel].restrict_to(rows_first ? minor.remainder(group) : minor.quotient(group));
+        loops_[reduced].restrict_to(chunk * share, chunk * share + share);
+        return chunk;
     }
 
     void for_each_step(Loop loop, const std::function<void()>& body,
                        const std::function<void()>& after_run = {}) {
         if (tiles_.is_entered(loop)) return body();
-        walkers_[loop].run([&](const Step& step) { tiles_.within(loop, step, body); }, after_run);
+        loops_[loop].run([&](const Step& step) { tiles_.within(loop, step, body); }, after_run);
     }
 
-    // The writes inside the reduced loop that need no reduction of `stage` or later.
+    // Removes and returns the pending writes in the reduced loop that need no reduction of `stage`
+    // or later.
     Terms take_writes_before(int stage) {
         Terms taken;
         std::ranges::copy_if(unwritten_, std::back_inserter(taken), [&](int id) {
@@ -193,32 +196,34 @@ private:
     }
 
     void write_rows() {
-        // A team that goes from row to row has no others to hide its later loads behind.
-        for (int id = 0; nest_.folds() && id < std::ssize(nest_.terms); ++id) {
+        // With column reductions few rows are in flight to hide latency, so all loads are issued
+        // first.
+        for (int id = 0; nest_.has_column_reduction() && id < std::ssize(nest_.terms); ++id) {
             if (nest_.terms[id].kind == Term::Kind::load && nest_.terms[id].is_in(parallel))
                 compute({id});
         }
-        const Terms stashes =
-            tiling_.stashes ? terms_to_stash(nest_, tiling_.walks[reduced], target_) : Terms();
+        const Terms to_cache = tiling_.caches_rows
+                                   ? terms_to_cache(nest_, tiling_.mappings[reduced], target_)
+                                   : Terms();
         for (int number = 1; number <= nest_.passes(); ++number) {
             Pass pass{reduced, reductions_at(number), take_writes_before(number)};
-            for (const auto& [id, shelf] : folds_) {
-                if (nest_.terms[id].stage + 1 == number) pass.folds.push_back(id);
+            for (const auto& [id, buffer] : column_sums_) {
+                if (nest_.terms[id].stage + 1 == number) pass.column_reductions.push_back(id);
             }
-            std::ranges::set_intersection(stashes, missing(wanted_in(pass)),
-                                          std::back_inserter(pass.stashes));
-            std::erase_if(pass.stashes, [&](int id) { return shelves_.contains(id); });
+            std::ranges::set_intersection(to_cache, missing(wanted_in(pass)),
+                                          std::back_inserter(pass.cached_terms));
+            std::erase_if(pass.cached_terms, [&](int id) { return in_shared_.contains(id); });
             pass.prefetches = number == tiling_.prefetching_pass && target_.features.prefetches;
-            take(pass);
+            emit_pass(pass);
         }
         compute({unwritten_.begin(), unwritten_.end()});
     }
 
     Terms wanted_in(const Pass& pass) const {
-        return with_inputs_of(pass.folds, with_inputs_of(pass.reductions, pass.writes));
+        return with_inputs_of(pass.column_reductions, with_inputs_of(pass.reductions, pass.writes));
     }
 
-    // The unknown terms behind `wanted`, in order.
+    // Returns, in order, the terms that `wanted` needs and that are not yet computed.
     Terms missing(const Terms& wanted) const {
         std::set<int, std::greater<>> pending(wanted.begin(), wanted.end());
         Terms found;
@@ -226,7 +231,7 @@ private:
             const int id = pending.extract(pending.begin()).value();
             if (tiles_.is_known(id)) continue;
             found.push_back(id);
-            if (!shelves_.contains(id))
+            if (!in_shared_.contains(id))
                 pending.insert(nest_.terms[id].inputs.begin(), nest_.terms[id].inputs.end());
         }
         std::reverse(found.begin(), found.end());
@@ -237,10 +242,10 @@ private:
     void compute(const Terms& wanted) {
         for (const int id : missing(wanted)) {
             if (tiles_.is_known(id) || !tiles_.can_compute(id)) continue;
-            if (const auto shelf = shelves_.find(id); shelf != shelves_.end()) {
-                tiles_.define(id, shelf->second.load(tiles_.step(shelf->second.loop())));
+            if (const auto buffer = in_shared_.find(id); buffer != in_shared_.end()) {
+                tiles_.define(id, buffer->second.load(tiles_.step(buffer->second.loop())));
             } else if (nest_.terms[id].reduces(nested)) {
-                take({nested, {id}});
+                emit_pass({nested, {id}});
             } else {
                 tiles_.compute(id);
             }
@@ -253,21 +258,21 @@ private:
         return tile;
     }
 
-    // Adds this step of a reduction to its sums, which lie along the other loop.
-    void add_to_shelf(int id, const Shelf& shelf) {
-        const Step& step = tiles_.step(shelf.loop());
-        std::vector<Tuple> sums = shelf.load(step);
+    // Adds this step of a reduction to its accumulators in shared memory.
+    void accumulate_in_shared(int id, const SharedBuffer& buffer) {
+        const Step& step = tiles_.step(buffer.loop());
+        std::vector<Tuple> sums = buffer.load(step);
         for (Point point = {}; Tuple & sum : sums) {
             sum = combine(*nest_.terms[id].combiner, sum, tiles_.reduce_step(id, point));
-            ++point[shelf.loop()];
+            ++point[buffer.loop()];
         }
-        shelf.store(step, sums);
+        buffer.store(step, sums);
     }
 
-    // Each reduction gets a shelf along `loop`, full of its identity.
-    std::map<int, Shelf> start_sums(const Terms& reductions, Loop loop, std::int64_t length,
-                                    const Shelf::Place& place) {
-        std::map<int, Shelf> sums;
+    // Gives each reduction a shared buffer of accumulators along `loop`, filled with its identity.
+    std::map<int, SharedBuffer> start_sums(const Terms& reductions, Loop loop, std::int64_t length,
+                                           const SharedBuffer::Place& place) {
+        std::map<int, SharedBuffer> sums;
         for (const int id : reductions) {
             std::vector<DType> dtypes;
             for (const Number identity : nest_.terms[id].combiner->identity)
@@ -276,27 +281,27 @@ private:
         }
         for_each_step(loop, [&] {
             const Step& step = tiles_.step(loop);
-            for (const auto& [id, shelf] : sums)
-                shelf.store(step,
-                            std::vector(step.slots.size(), identity_of(*nest_.terms[id].combiner)));
+            for (const auto& [id, buffer] : sums)
+                buffer.store(
+                    step, std::vector(step.slots.size(), identity_of(*nest_.terms[id].combiner)));
         });
         return sums;
     }
 
-    void start_folds() {
-        Terms folds;
+    void start_column_reductions() {
+        Terms column_reductions;
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
-            if (nest_.terms[id].reduces(parallel)) folds.push_back(id);
+            if (nest_.terms[id].reduces(parallel)) column_reductions.push_back(id);
         }
-        const std::int64_t capacity = tiling_.fold_capacity;
-        folds_ = start_sums(folds, reduced, capacity * tiling_.walks[parallel].members,
-                            [this, capacity](const Slot& slot) {
-                                return slot.inner +
-                                       team_number() * lang::constant(capacity, slot.inner.dtype());
-                            });
+        const std::int64_t capacity = tiling_.column_capacity;
+        column_sums_ = start_sums(
+            column_reductions, reduced, capacity * tiling_.mappings[parallel].threads,
+            [this, capacity](const Slot& slot) {
+                return slot.inner + row_in_group() * lang::constant(capacity, slot.inner.dtype());
+            });
     }
 
-    void take(const Pass& pass) {
+    void emit_pass(const Pass& pass) {
         const Loop loop = pass.loop;
         const Terms& reductions = pass.reductions;
         const Terms wanted = wanted_in(pass);
@@ -316,10 +321,12 @@ private:
         const bool is_resident = tiles_.is_entered(loop);
         const auto step = [&] {
             if (pass.prefetches)
-                tiles_.prefetch(walkers_[parallel].following(tiles_.slot(parallel, {})));
+                tiles_.prefetch(loops_[parallel].following(tiles_.slot(parallel, {})));
             compute(wanted);
-            for (const int id : pass.folds) add_to_shelf(id, folds_.at(id));
-            for (const int id : pass.stashes) stash_of(id).store(tiles_.step(loop), tile_of(id));
+            for (const int id : pass.column_reductions)
+                accumulate_in_shared(id, column_sums_.at(id));
+            for (const int id : pass.cached_terms)
+                cached_row(id).store(tiles_.step(loop), tile_of(id));
             if (is_resident) return;
             for_each_point([&](std::size_t r, std::size_t i, Point point) {
                 running[r].add(i, tiles_.reduce_step(reductions[r], point));
@@ -328,68 +335,71 @@ private:
         for_each_step(loop, step, [&] {
             for (std::size_t r = 0; r < reductions.size(); ++r) running[r].move_into(totals[r]);
         });
-        for (const int id : pass.stashes) shelves_.emplace(id, stash_of(id));
+        for (const int id : pass.cached_terms) in_shared_.emplace(id, cached_row(id));
 
         std::vector<std::vector<Tuple>> results(reductions.size());
         for_each_point([&](std::size_t r, std::size_t i, Point point) {
             results[r].push_back(
                 is_resident ? tiles_.reduce_step(reductions[r], point)
-                            : (walkers_[loop].has_several_runs() ? totals : running)[r].get(i));
+                            : (loops_[loop].has_several_runs() ? totals : running)[r].get(i));
         });
-        std::vector<Team::Share> shares;
+        std::vector<CrossThreadReducer::Partial> partials;
         for_each_point([&](std::size_t r, std::size_t i, Point /*point*/) {
-            shares.push_back({nest_.terms[reductions[r]].combiner.get(), &results[r][i]});
+            partials.push_back({nest_.terms[reductions[r]].combiner.get(), &results[r][i]});
         });
-        if (loop == tiling_.team_loop()) team_.reduce(shares);
+        if (loop == tiling_.cross_thread_loop()) reducer_.reduce(partials);
         for (std::size_t r = 0; r < reductions.size(); ++r)
             tiles_.define(reductions[r], std::move(results[r]));
     }
 
-    const Shelf& stash_of(int id) {
+    const SharedBuffer& cached_row(int id) {
         const DType dtype = nest_.terms[id].dtype;
-        return stashes_
+        return cached_rows_
             .try_emplace(id, std::vector{dtype},
-                         stash_length(tiling_.walks[reduced], dtype, target_), reduced,
-                         [this](const Slot& slot) { return walkers_[reduced].aligned_place(slot); })
+                         cached_row_length(tiling_.mappings[reduced], dtype, target_), reduced,
+                         [this](const Slot& slot) { return loops_[reduced].aligned_place(slot); })
             .first->second;
     }
 
-    // A transposed operand's part of the tile is loaded along its own lines, turned, and shelved.
-    void turn_tile() {
-        const Walk& walk = tiling_.walks[parallel];
-        const Walker& walker = walkers_[parallel];
-        const std::int64_t length = walk.tile_rows * (walk.run.value() + walk.members);
-        std::int64_t room = shelf_bytes(target_);
+    // Loads each strided operand's part of the tile along its contiguous axis, transposes it, and
+    // stores it in shared memory.
+    void transpose_tile() {
+        const LoopMapping& mapping = tiling_.mappings[parallel];
+        const LoopEmitter& emitter = loops_[parallel];
+        const std::int64_t length = mapping.tile_rows * (mapping.run.value() + mapping.threads);
+        std::int64_t room = shared_buffer_budget(target_);
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
             const Term& term = nest_.terms[id];
-            if (!loads_crosswise(term, walk.members)) continue;
+            if (!is_strided_load(term, mapping.threads)) continue;
             room -= length * bytes_of(term.dtype);
             if (room < 0) continue;
-            const Shelf shelf({term.dtype}, length, parallel,
-                              [&walker](const Slot& slot) { return walker.place_in_tile(slot); });
-            walker.for_each_square([&](const Step& columns, const Step& rows) {
+            const SharedBuffer buffer({term.dtype}, length, parallel, [&emitter](const Slot& slot) {
+                return emitter.place_in_tile(slot);
+            });
+            emitter.for_each_square([&](const Step& columns, const Step& rows) {
                 Tuple vectors;
                 for (const Slot& column : columns.slots) {
                     const Expr first = tiles_.evaluate_at(term.index, parallel, column);
                     vectors.push_back(
-                        tiles_.buffer_of(id).load(first + team_.number(), column.valid));
+                        tiles_.buffer_of(id).load(first + reducer_.row(), column.valid));
                 }
                 std::vector<Tuple> tile;
-                for (const Expr row : turned(std::move(vectors), team_.number()))
+                for (const Expr row : transposed(std::move(vectors), reducer_.row()))
                     tile.push_back({row});
-                shelf.store(rows, tile);
+                buffer.store(rows, tile);
             });
-            shelves_.emplace(id, shelf);
+            in_shared_.emplace(id, buffer);
         }
-        if (!shelves_.empty()) lang::barrier();
+        if (!in_shared_.empty()) lang::barrier();
     }
 
-    // Row after row across a run of columns, so that memory is read in long lines.
+    // Reduces columns by going row after row across a run of them, so that memory is read in long
+    // lines.
     void sweep() {
-        const Expr start = walkers_[parallel].run_start();
+        const Expr start = loops_[parallel].run_start();
         for (int stage = 1; stage <= nest_.passes(); ++stage) {
             const Terms reductions = reductions_at(stage);
-            std::map<int, Shelf> sums =
+            std::map<int, SharedBuffer> sums =
                 start_sums(reductions, parallel, tiling_.sweep_capacity,
                            [start](const Slot& slot) { return slot.inner - start; });
             const Terms wanted = with_inputs_of(reductions, take_writes_before(stage));
@@ -397,10 +407,10 @@ private:
                 compute(wanted);
                 for_each_step(parallel, [&] {
                     compute(wanted);
-                    for (const auto& [id, shelf] : sums) add_to_shelf(id, shelf);
+                    for (const auto& [id, buffer] : sums) accumulate_in_shared(id, buffer);
                 });
             });
-            shelves_.merge(sums);
+            in_shared_.merge(sums);
         }
         for_each_step(parallel, [&] { compute({unwritten_.begin(), unwritten_.end()}); });
     }
@@ -408,13 +418,14 @@ private:
     const Nest& nest_;
     const Tiling& tiling_;
     const Target& target_;
-    Team team_;
-    PerLoop<Walker> walkers_;
+    CrossThreadReducer reducer_;
+    PerLoop<LoopEmitter> loops_;
     Tiles tiles_;
     std::set<int> unwritten_;
-    std::map<int, Shelf> shelves_;  // the terms that are read back, not computed
-    std::map<int, Shelf> stashes_;
-    std::map<int, Shelf> folds_;
+    // The terms that are read back from shared memory rather than computed.
+    std::map<int, SharedBuffer> in_shared_;
+    std::map<int, SharedBuffer> cached_rows_;
+    std::map<int, SharedBuffer> column_sums_;
 };
 
 }  // namespace
@@ -424,9 +435,9 @@ EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tili
     const auto scalars =
         static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
     Arguments arguments(index_dtype_of(nest, tiling), target.max_arguments - scalars);
-    const Nest cut = apply_cuts(nest, tiling.cuts());
+    const Nest split_nest = apply_loop_splits(nest, tiling.loop_splits());
     ir::Kernel kernel = lang::trace_kernel(std::move(name), tiling.group_size(), [&] {
-        KernelWriter(cut, tiling, target, numbering, arguments).write();
+        KernelWriter(split_nest, tiling, target, numbering, arguments).write();
     });
     return {std::move(kernel), arguments.launch_of(tiling.groups(), nest.work())};
 }

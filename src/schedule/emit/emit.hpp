@@ -1,4 +1,4 @@
-// The schedules: a nest and a tiling, written out in the kernel language.
+// Emits a nest with its tiling as a kernel, in the kernel language.
 #pragma once
 
 #include <string>

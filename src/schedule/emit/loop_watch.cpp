@@ -15,7 +15,7 @@ void watch_loops(ir::Kernel& kernel, runtime::LaunchStep& launch, int status_slo
                  std::span<const int> words, const Target& target) {
     const bool has_status = std::ranges::count(launch.slots, status_slot) != 0;
     if (!has_status) launch.slots.push_back(status_slot);
-    launch.arguments.push_back(2);  // as an argument, so that no compiler unrolls the loop
+    launch.arguments.push_back(2);  // an argument, so that no compiler unrolls the loop
     if (std::ssize(launch.slots) > target.max_buffers ||
         std::ssize(launch.arguments) > target.max_arguments) {
         fail<ValueError>(

@@ -1,6 +1,6 @@
-// Lavapipe gives an invocation one budget of iterations for all its loops. Once that is spent, each
-// loop ends after its first pass, and nothing says so. The schedules' own loops are counted
-// beforehand, but a user's can only be watched.
+// Lavapipe gives a thread one budget of iterations for all its loops. Once that is spent, each loop
+// silently ends after its first iteration. Generated loops are counted beforehand, but a user's
+// loops can only be checked at run time.
 #pragma once
 
 #include <span>
@@ -11,8 +11,8 @@
 
 namespace fusile::schedule {
 
-/// Ends the kernel with a short loop. If that is cut short, it leaves `graph::loops_cut_short` in
-/// each of these status words.
+/// Appends a short test loop to the kernel. If the device ends that loop early, the kernel writes
+/// `graph::loops_cut_short` to each of these status words.
 void watch_loops(ir::Kernel& kernel, runtime::LaunchStep& launch, int status_slot,
                  std::span<const int> words, const Target& target);
 

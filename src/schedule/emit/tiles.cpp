@@ -30,7 +30,7 @@ auto remembered(Map& memory, const typename Map::key_type& key, Make make) {
 
 bool Tiles::is_run(const Term& term, Loop loop, std::int64_t alignment) const {
     return is_aligned_run(nest_, inner_loops_, term, loop, alignment,
-                          tiling_.walks[loop].phase.value_or(graph::Index()));
+                          tiling_.mappings[loop].alignment_offset.value_or(graph::Index()));
 }
 
 void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
@@ -89,10 +89,11 @@ Expr Tiles::is_valid(int term, Point point) const {
     return valid;
 }
 
-// What a team computes together, its first member writes.
+// When the threads of a reduction all hold the same value, only the first writes it.
 Expr Tiles::may_write(int term, Point point) const {
-    const bool is_shared = tiling_.team() > 1 && !nest_.terms[term].is_in(tiling_.team_loop());
-    return is_shared ? is_valid(term, point) && member_ == 0 : is_valid(term, point);
+    const bool is_shared = tiling_.threads_per_reduction() > 1 &&
+                           !nest_.terms[term].is_in(tiling_.cross_thread_loop());
+    return is_shared ? is_valid(term, point) && thread_ == 0 : is_valid(term, point);
 }
 
 Expr Tiles::variable(int id, const Term& term, Point point) const {
@@ -100,7 +101,7 @@ Expr Tiles::variable(int id, const Term& term, Point point) const {
         if (id == loop) return slot(loop, point).outer;
         if (id == inner_variable(loop)) return slot(loop, point).inner;
     }
-    if (id == split_variable) return split_;
+    if (id == chunk_variable) return chunk_;
     const auto position =
         std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
     return at(*position, point).front();
@@ -205,7 +206,8 @@ void Tiles::compute(int id) {
     if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(tiling_.lanes)) {
         const int width = step(tiling_.lanes).vector;
         if (width > 1 && is_run(term, tiling_.lanes, width)) return access_packs(id);
-        if (tiling_.turns_rows && start_of_run(nest_, term, reduced)) return access_turned_rows(id);
+        if (tiling_.transposes_rows && start_of_run(nest_, term, reduced))
+            return access_transposed_rows(id);
     }
     std::vector<Tuple> tile;
     for (const Point point : points(id))
@@ -220,7 +222,8 @@ Tuple Tiles::reduce_step(int reduction, Point point) const {
     const Term& term = nest_.terms[reduction];
     const Tuple identity = identity_of(*term.combiner);
     const Step& positions = step(term.loop);
-    // A pack needs just one mask, unless the combiner is a user's, which must see no stray value.
+    // One mask serves a whole pack, unless the combiner is a user's, which must see no invalid
+    // value.
     const bool masks_packs = !positions.is_ragged && (term.combiner->op || term.combiner->rounds);
     std::vector<Tuple> tuples;
     for (point[term.loop] = 0; point[term.loop] < std::ssize(positions.slots);) {

@@ -7,27 +7,27 @@
 
 #include "kernel/dsl/memory.hpp"
 #include "schedule/emit/combine.hpp"
-#include "schedule/emit/walker.hpp"
+#include "schedule/emit/loop_emitter.hpp"
 
 namespace fusile::schedule {
 
-/// A slot of each loop's step.
+/// A point of a tile, given as the number of a slot in each loop's current step.
 using Point = PerLoop<int>;
 
-/// The numbers that a program's constants and index checks have in a run, by operation.
+/// For each operation, the numbers of its first scalar and its first index check in the plan.
 struct Numbering {
     std::vector<int> scalars;
     std::vector<int> checks;
 };
 
-/// The values of a nest's terms where the kernel now is. A term has one for each combination of the
-/// slots of its loops: a tile, which is kept in registers until one of those loops moves on.
+/// The values of a nest's terms at the current place in the kernel. A term has one value for each
+/// combination of its loops' slots. That tile stays in registers until one of those loops moves on.
 class Tiles {
 public:
-    /// Declares the kernel's buffers: the nest's, then the status words if it checks an index.
-    /// `nest` has its cuts applied.
+    /// Declares the kernel's buffers: the nest's, then the status words if it checks an index. The
+    /// loops of `nest` must already be split.
     Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
-          Arguments& arguments, lang::Expr member, lang::Expr split);
+          Arguments& arguments, lang::Expr thread, lang::Expr chunk);
 
     void enter(Loop loop, Step step) { steps_[loop] = std::move(step); }
     const Step& step(Loop loop) const;
@@ -39,7 +39,7 @@ public:
     bool can_compute(int term) const;
     bool is_known(int term) const { return !tiles_[term].empty(); }
 
-    /// Any term but a reduction, from its inputs, which must be known.
+    /// Computes any term but a reduction. Its inputs must be known.
     void compute(int term);
     /// Gives a term its values: one tuple for each of `points(term)`.
     void define(int term, std::vector<Tuple> values) { tiles_[term] = std::move(values); }
@@ -48,16 +48,17 @@ public:
     const Tuple& at(int term, Point point) const { return tiles_[term][place(term, point)]; }
     const Slot& slot(Loop loop, Point point) const { return step(loop).slots[point[loop]]; }
 
-    /// A reduction's inputs at a point of its own, combined over the slots of its loop.
+    /// Combines a reduction's inputs over the slots of its loop, at one point of its result.
     Tuple reduce_step(int reduction, Point point) const;
 
-    /// An index that no data decides, with one loop at another slot.
+    /// Evaluates an index that does not depend on data, as if `loop` were at `slot`.
     lang::Expr evaluate_at(const graph::Index& index, Loop loop, const Slot& slot,
                            Point point = {});
     const lang::Array& buffer_of(int term) const { return buffers_[nest_.terms[term].buffer]; }
-    /// Hints at the loads of this step of the reduced loop, for another row.
+    /// Prefetches, for another row, what this step of the reduced loop loads.
     void prefetch(const Slot& row);
-    /// Likewise for what is loaded and stored along the parallel loop, at this valid position.
+    /// Prefetches what is loaded and stored along the parallel loop at this position, which is
+    /// valid.
     void prefetch_run(const Slot& place);
 
 private:
@@ -75,14 +76,14 @@ private:
     void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;
     lang::Expr may_write(int term, Point point) const;
     void access_packs(int term);
-    void access_turned_rows(int term);
+    void access_transposed_rows(int term);
 
     const Nest& nest_;
     const Tiling& tiling_;
     const Numbering& numbering_;
     Arguments& arguments_;
-    lang::Expr member_;
-    lang::Expr split_;
+    lang::Expr thread_;
+    lang::Expr chunk_;
     std::vector<Loops> inner_loops_;
     std::vector<lang::Array> buffers_;
     PerLoop<std::optional<Step>> steps_;
@@ -93,7 +94,7 @@ private:
     std::map<graph::Index, lang::Expr> offsets_;
     std::map<std::pair<graph::Digit, bool>, Divisor> divisors_;
     std::map<int, lang::Expr> extents_;        // by position term
-    std::map<int, lang::Expr> check_numbers_;  // likewise
+    std::map<int, lang::Expr> check_numbers_;  // by position term
 };
 
 }  // namespace fusile::schedule

@@ -1,4 +1,4 @@
-// The half of Tiles that meets memory: its buffers, wide accesses, prefetches and updates.
+// The members of Tiles that access memory: buffers, vector accesses, prefetches and updates.
 
 #include <algorithm>
 
@@ -17,8 +17,8 @@ bool is_merged_by_exchange(const Nest& nest, const Term& term) {
            (term.merge == graph::Merge::minimum || term.merge == graph::Merge::maximum);
 }
 
-// An invocation that displaces a better value than its own puts that one back, so the best is there
-// in the end. This needs no atomic but the exchange of words, and is right for NaN.
+// An atomic minimum or maximum. A thread that displaces a better value than its own puts that value
+// back, so the best one remains in the end. This needs only an atomic exchange, and handles NaN.
 void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::Merge merge,
                        Expr enabled) {
     const lang::Variable in_hand(value);
@@ -37,13 +37,13 @@ void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::
 }  // namespace
 
 Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
-             const Numbering& numbering, Arguments& arguments, Expr member, Expr split)
+             const Numbering& numbering, Arguments& arguments, Expr thread, Expr chunk)
     : nest_(nest),
       tiling_(tiling),
       numbering_(numbering),
       arguments_(arguments),
-      member_(member),
-      split_(split),
+      thread_(thread),
+      chunk_(chunk),
       inner_loops_(inner_dependence(nest)),
       tiles_(nest.terms.size()) {
     for (const NestBuffer& buffer : nest.buffers) {
@@ -150,10 +150,10 @@ void Tiles::access_packs(int id) {
     define(id, std::move(tile));
 }
 
-// A row is taken in whole vectors, which are turned a square at a time. Masked stores are slow on
-// some CPUs, so where the rows are neighbours each runs on into the next, which then overwrites
-// that.
-void Tiles::access_turned_rows(int id) {
+// Rows are accessed in whole vectors, which are transposed one square at a time. Masked stores are
+// slow on some CPUs, so if the rows are adjacent, each store spills into the next row, whose own
+// store then overwrites the excess.
+void Tiles::access_transposed_rows(int id) {
     const Term& term = nest_.terms[id];
     const Step rows = step(parallel);
     const int lanes = tiling_.group_size();
@@ -169,10 +169,10 @@ void Tiles::access_turned_rows(int id) {
     for (int position = 0; term.writes() && position < std::ssize(squares) * lanes; ++position)
         squares[position / lanes].push_back(
             at(term.inputs[0], {0, std::min(position, length - 1), 0}).front());
-    const auto turn = [&] {
-        for (Tuple& square : squares) square = turned(std::move(square), lane);
+    const auto transpose = [&] {
+        for (Tuple& square : squares) square = transposed(std::move(square), lane);
     };
-    if (term.writes()) turn();
+    if (term.writes()) transpose();
     for (int i = 0; i < lanes; ++i) {
         const Expr row = rows.first.value() + i;
         const Expr start =
@@ -190,7 +190,7 @@ void Tiles::access_turned_rows(int id) {
         }
         if (term.writes() && are_neighbours) lang::barrier();
     }
-    if (!term.writes()) turn();
+    if (!term.writes()) transpose();
     std::vector<Tuple> tile;
     for (int position = 0; position < length; ++position)
         tile.push_back({squares[position / lanes][position % lanes]});

@@ -6,7 +6,7 @@
 namespace fusile::schedule {
 namespace {
 
-// The strides of an index that is linear in the variables of the shape's axes.
+// Converts an index to a strided layout, if it is linear in the variables of the shape's axes.
 std::optional<graph::Layout> as_layout(const Index& index, const Dims& shape) {
     graph::Layout layout{shape, Dims(shape.size()), index.offset()};
     for (const auto& [digit, scale] : index.terms()) {
@@ -69,8 +69,8 @@ Place place_of_operand(const Program& program, const Operation& routine, int ope
     ValueId value = routine.operands[operand];
     const Dims& shape = program.type(value).shape;
     Place place{program.before_reshapes(value), {shape, contiguous_strides(shape)}};
-    const bool is_product = graph::is<graph::Matmul>(routine.primitive);
-    if (!is_product && !graph::is<graph::Attention, graph::AttentionVjp>(routine.primitive))
+    const bool is_gemm = graph::is<graph::Matmul>(routine.primitive);
+    if (!is_gemm && !graph::is<graph::Attention, graph::AttentionVjp>(routine.primitive))
         return place;
 
     Index at;
@@ -80,14 +80,14 @@ Place place_of_operand(const Program& program, const Operation& routine, int ope
         at = operand_index(program, program.producer(value), at);
         value = program.producer(value).operands[0];
         const ValueId source = program.before_reshapes(value);
-        // A slice is cheaper to compute than what it is cut from.
+        // Reading through a slice is not worth it if that forces a larger tensor to be computed.
         const bool is_cheap =
             is_in_memory(program.producer(source).primitive) ||
             Estimate(program.type(source).size()) <= program.type(place.value).size();
         if (const auto layout = as_layout(at, shape);
             layout && is_cheap &&
-            (is_product ? as_matrices(*layout).has_value()
-                        : known_equal(layout->strides.back(), 1) || operand > 2))
+            (is_gemm ? as_matrices(*layout).has_value()
+                     : known_equal(layout->strides.back(), 1) || operand > 2))
             place = {source, *layout};
     }
     return place;

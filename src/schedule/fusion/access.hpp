@@ -1,4 +1,4 @@
-// Which elements of its operands an operation needs for one element of its own.
+// Access patterns: which elements of its operands an operation reads for one element of its result.
 #pragma once
 
 #include <optional>
@@ -13,11 +13,12 @@ using graph::Operation;
 using graph::Program;
 using graph::ValueId;
 
-/// The operand's element, for an op that reads one of each at a place that no data decides.
+/// Maps the index of a result element to the index of the operand element that it reads. It serves
+/// the ops whose accesses do not depend on data.
 Index operand_index(const Program& program, const Operation& operation, const Index& result);
 
-/// An op that visits its operands along some axes for each element of the others: a reduction, or a
-/// scatter, which goes along its updates' axis.
+/// Views the operands of a reduction or a scatter as rows. A row runs along the reduced axes, or
+/// along the axis of a scatter's updates, and there is one for each element of the other axes.
 class Rows {
 public:
     Rows(const Program& program, const Operation& operation);
@@ -36,26 +37,26 @@ private:
 /// The extent of the axis that a gather's or a scatter's indices point into.
 Dim indexed_extent(const Program& program, const Operation& operation);
 
-/// The element of a gather's source or a scatter's base, for the element `at` of the indices, which
-/// holds `position`.
+/// The element of a gather's source or a scatter's base that is accessed when element `at` of the
+/// indices has the value `position`.
 Index indexed_element(const Program& program, const Operation& operation, const Index& at,
                       const Index& position);
 
 /// The element of an UpdateSlice's base that the element `at` of its values replaces.
 Index overwritten_element(const Program& program, const Operation& operation, const Index& at);
 
-/// A layout of three axes as libraries take it, if they can.
+/// Describes a layout of three axes as a batch of BLAS matrices, if its strides allow that.
 std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layout);
 
-/// A value that has to be in memory, and where some tensor's elements lie in it.
+/// A value that has to be in memory, and the layout of an operand's elements within it.
 struct Place {
     ValueId value;
     graph::Layout layout;
 };
 
-/// A product reads its operands through the views that leave them matrices, and attention
-/// through those that leave the features of its first three together. The other routines want
-/// theirs row-major.
+/// Finds where a template kernel reads an operand. A GEMM reads through any views that leave its
+/// operands BLAS matrices. Attention reads through views that keep the features of the queries,
+/// keys and values contiguous. The other template kernels need row-major operands.
 Place place_of_operand(const Program& program, const Operation& routine, int operand);
 
 }  // namespace fusile::schedule

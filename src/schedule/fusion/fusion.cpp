@@ -1,5 +1,6 @@
-// Each anchor, in order, tries to join the kernels that it reads from, and then those that read
-// what it reads. `build_nest` says whether a merge is legal, and `objection` whether it is wise.
+// Each root, in order, tries to join the kernels of its producers, and then those of its siblings,
+// which read the same values. `build_nest` decides whether a merge is legal, and
+// `check_profitability` whether it pays.
 
 #include "schedule/fusion/fusion.hpp"
 
@@ -13,8 +14,8 @@
 
 #include "base/types/error.hpp"
 #include "schedule/cost/budget.hpp"
-#include "schedule/cost/objections.hpp"
-#include "schedule/fusion/anchors.hpp"
+#include "schedule/cost/profitability.hpp"
+#include "schedule/fusion/roots.hpp"
 #include "schedule/policy/tiling.hpp"
 
 namespace fusile::schedule {
@@ -24,11 +25,12 @@ using graph::is;
 using graph::Program;
 using graph::ValueId;
 
-// Looking further back among the readers of a value would make wide graphs quadratic.
+// Only this many earlier readers of a value are tried, or wide graphs would take quadratic time.
 constexpr std::size_t siblings_tried = 4;
-// And so would following further the paths between two groups, as from a layer to its gradient.
+// The search for a path between two groups, such as a layer and its gradient, is bounded likewise.
 constexpr std::size_t max_groups_searched = 256;
-// A small merge gives way to a nearby one that saves this many times its bytes, and at least a MiB.
+// A merge is skipped if it would block a nearby one that saves this many times its bytes, and at
+// least a MiB.
 constexpr std::int64_t min_size_ratio_to_give_way = 16;
 constexpr std::int64_t min_bytes_to_give_way = 1 << 20;
 constexpr std::size_t max_neighbours_searched = 12;
@@ -40,14 +42,14 @@ public:
         : program_(program),
           target_(target),
           options_(options),
-          anchors_(find_anchors(program, target, options.fuse)),
-          anchor_of_(program.operations.size(), none),
+          roots_(find_fusion_roots(program, target, options.fuse)),
+          root_of_(program.operations.size(), none),
           readers_(program.values.size()),
           is_output_(program.values.size()) {
-        for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
-            anchor_of_[anchors_[anchor].operation] = anchor;
-            if (communicates(operation_of(anchor).primitive)) communicating_.insert(anchor);
-            for (const ValueId value : anchors_[anchor].reads) readers_[value].push_back(anchor);
+        for (int root = 0; root < std::ssize(roots_); ++root) {
+            root_of_[roots_[root].operation] = root;
+            if (communicates(operation_of(root).primitive)) communicating_.insert(root);
+            for (const ValueId value : roots_[root].reads) readers_[value].push_back(root);
         }
         for (const ValueId output : program.outputs)
             is_output_[program.before_reshapes(output)] = true;
@@ -55,54 +57,54 @@ public:
     }
 
     std::vector<FusedGroup> run() {
-        for (int anchor = 0; anchor < std::ssize(anchors_); ++anchor) {
+        for (int root = 0; root < std::ssize(roots_); ++root) {
             InterruptScope::poll();
-            group_of_.push_back(anchor);
-            auto alone = build({anchor}, {1});
+            group_of_.push_back(root);
+            auto alone = build({root}, {1});
             if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
-            groups_.push_back({{anchor}, std::get<BuiltNest>(std::move(alone))});
+            groups_.push_back({{root}, std::get<BuiltNest>(std::move(alone))});
             if (!options_.fuse) continue;
-            for (const int other : partners(anchor)) try_to_merge(other, anchor);
+            for (const int other : partners(root)) try_to_merge(other, root);
         }
         for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group)
-            try_to_fold(group);
+            try_to_merge_columns(group);
         return in_launch_order();
     }
 
 private:
-    /// How anchors are laid out together, as in NestRequest.
+    /// How a group's roots share their loops. The fields are those of NestRequest.
     struct Form {
         std::int64_t row_length;
         bool repeats_rows = false;
-        std::vector<int> folded = {};
+        std::vector<int> column_roots = {};
     };
 
     struct Group {
-        std::vector<int> anchors;  // in order; empty once it is merged into another
+        std::vector<int> roots;  // in order; empty once it is merged into another
         BuiltNest built;
         Form form = {1};
     };
 
-    int producer_of(ValueId value) const { return anchor_of_[program_.values[value].operation]; }
+    int producer_of(ValueId value) const { return root_of_[program_.values[value].operation]; }
 
-    const graph::Operation& operation_of(int anchor) const {
-        return program_.operations[anchors_[anchor].operation];
+    const graph::Operation& operation_of(int root) const {
+        return program_.operations[roots_[root].operation];
     }
 
     void find_what_feeds_state() {
-        feeds_state_.resize(anchors_.size());
+        feeds_state_.resize(roots_.size());
         const auto mark = [&](ValueId value) {
             if (producer_of(value) != none) feeds_state_[producer_of(value)] = true;
         };
         for (const int place : program_.states)
             mark(program_.before_reshapes(program_.outputs[place]));
-        for (int anchor = static_cast<int>(anchors_.size()) - 1; anchor >= 0; --anchor) {
-            if (feeds_state_[anchor]) std::ranges::for_each(anchors_[anchor].reads, mark);
+        for (int root = static_cast<int>(roots_.size()) - 1; root >= 0; --root) {
+            if (feeds_state_[root]) std::ranges::for_each(roots_[root].reads, mark);
         }
     }
 
     const Numerics& numerics_of(int group) const {
-        return operation_of(groups_[group].anchors.back()).origin.numerics;
+        return operation_of(groups_[group].roots.back()).origin.numerics;
     }
 
     bool is_ordered(const graph::Operation& operation) const {
@@ -116,51 +118,50 @@ private:
         return scatter->merge != graph::Merge::replace && lacks_atomics;
     }
 
-    std::variant<BuiltNest, Refusal> build(const std::vector<int>& anchors,
-                                           const Form& form) const {
-        const auto is_outside = [&](int anchor) {
-            return !std::ranges::binary_search(anchors, anchor);
-        };
-        std::vector<int> members;
+    std::variant<BuiltNest, Refusal> build(const std::vector<int>& roots, const Form& form) const {
+        const auto is_outside = [&](int root) { return !std::ranges::binary_search(roots, root); };
+        std::vector<int> operations;
         std::vector<ValueId> stored;
-        for (const int anchor : anchors) {
-            members.push_back(anchors_[anchor].operation);
-            for (int result = 0; result < operation_of(anchor).result_count; ++result) {
-                const ValueId value = operation_of(anchor).first_result + result;
+        for (const int root : roots) {
+            operations.push_back(roots_[root].operation);
+            for (int result = 0; result < operation_of(root).result_count; ++result) {
+                const ValueId value = operation_of(root).first_result + result;
                 if (is_output_[value] || std::ranges::any_of(readers_[value], is_outside))
                     stored.push_back(value);
             }
         }
         const auto is_loaded = [&](int operation) {
-            return anchor_of_[operation] != none
-                       ? is_outside(anchor_of_[operation])
+            return root_of_[operation] != none
+                       ? is_outside(root_of_[operation])
                        : is_in_memory(program_.operations[operation].primitive);
         };
         return build_nest(
-            {program_, members, stored, is_loaded, is_ordered(operation_of(anchors.back())),
-             form.row_length, form.folded, form.repeats_rows},
+            {program_, operations, stored, is_loaded, is_ordered(operation_of(roots.back())),
+             form.row_length, form.column_roots, form.repeats_rows},
             target_);
     }
 
-    // Where the last anchor has a few elements for each of the first's, they can make a row.
-    std::int64_t shared_row_length(const std::vector<int>& anchors) const {
-        const auto reduces = [&](int anchor) {
-            return is<graph::Reduce>(operation_of(anchor).primitive);
+    // If the last root has a few elements for each element of the first, those can form a short row
+    // that shares the first root's work. Returns the length of that row, or 1.
+    std::int64_t shared_row_length(const std::vector<int>& roots) const {
+        const auto reduces = [&](int root) {
+            return is<graph::Reduce>(operation_of(root).primitive);
         };
-        const Dim rows = program_.type(operation_of(anchors.front()).first_result).size();
-        const Dim size = program_.type(operation_of(anchors.back()).first_result).size();
-        return std::ranges::none_of(anchors, reduces) && known_multiple(size, rows)
+        const Dim rows = program_.type(operation_of(roots.front()).first_result).size();
+        const Dim size = program_.type(operation_of(roots.back()).first_result).size();
+        return std::ranges::none_of(roots, reduces) && known_multiple(size, rows)
                    ? small_value(size / rows, max_shared_row).value_or(1)
                    : 1;
     }
 
-    // The latest producer first: no path can lead from it to this anchor through another.
-    std::vector<int> partners(int anchor) const {
+    // The roots to try merging with. The latest producer comes first, because no path from it to
+    // this root can pass through another producer.
+    std::vector<int> partners(int root) const {
         std::set<int, std::greater<>> producers;
         std::set<int, std::greater<>> siblings;
-        for (const ValueId value : anchors_[anchor].reads) {
+        for (const ValueId value : roots_[root].reads) {
             if (producer_of(value) != none) producers.insert(producer_of(value));
-            const auto self = std::ranges::lower_bound(readers_[value], anchor);
+            const auto self = std::ranges::lower_bound(readers_[value], root);
             siblings.insert(
                 self - std::min<std::ptrdiff_t>(self - readers_[value].begin(), siblings_tried),
                 self);
@@ -177,8 +178,8 @@ private:
         for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
             if (!buffer.is_written) {
                 const auto update = program_.overwriter_of(buffer.value);
-                if (update && anchor_of_[*update] < std::ssize(group_of_))
-                    found.insert(group_of_[anchor_of_[*update]]);
+                if (update && root_of_[*update] < std::ssize(group_of_))
+                    found.insert(group_of_[root_of_[*update]]);
                 continue;
             }
             for (const int reader : readers_[buffer.value]) {
@@ -194,9 +195,9 @@ private:
         return found;
     }
 
-    // A third group that reads from `from`, directly or not, and is read by `to`, keeps them apart.
-    // Going forwards is short, because most groups that merge are recent.
-    std::optional<Refusal> detour(int from, int to) const {
+    // Refuses a merge that would make a cycle: a third group depends on `from`, and `to` depends on
+    // it. The search goes forwards, which is short because most groups that merge are recent.
+    std::optional<Refusal> check_for_cycle(int from, int to) const {
         std::set<int> seen = successors(from);
         seen.erase(to);
         std::vector<int> pending(seen.begin(), seen.end());
@@ -212,7 +213,7 @@ private:
         return std::nullopt;
     }
 
-    // Breadth first from `start`, which is not among the results.
+    // Returns the first few nodes of a breadth-first search from `start`, without `start` itself.
     template <class Next>
     static std::vector<int> nearest(int start, const Next& next) {
         std::vector<int> found = {start};
@@ -235,12 +236,12 @@ private:
         return found;
     }
 
-    // Of a group, or of an anchor that has none yet: its readers that have none yet.
+    // Returns the readers that have no group yet. `number` is a group, or a root that has no group.
     std::vector<int> readers_to_come(int number) const {
         const bool is_placed = number < std::ssize(group_of_);
         std::vector<int> found;
-        for (const int anchor : is_placed ? groups_[number].anchors : std::vector{number}) {
-            const std::vector<int>& readers = readers_[operation_of(anchor).first_result];
+        for (const int root : is_placed ? groups_[number].roots : std::vector{number}) {
+            const std::vector<int>& readers = readers_[operation_of(root).first_result];
             const auto first = std::ranges::lower_bound(readers, std::ssize(group_of_));
             found.insert(found.end(), first,
                          first + std::min<std::ptrdiff_t>(readers.end() - first, siblings_tried));
@@ -251,8 +252,8 @@ private:
     Estimate bytes_read_by(int group) const { return groups_[group].built.nest.bytes_moved(false); }
 
     // Whether `early`, once merged with `late`, would have to run between a large kernel and a
-    // reader that could join it. The count in a masked mean would, between the loss and its
-    // gradient.
+    // reader that could otherwise join that kernel. For example, the count in a masked mean would
+    // separate the loss from its gradient.
     bool would_come_between(int early, int late) const {
         const auto to_come = nearest(early, [&](int x) { return readers_to_come(x); });
         if (to_come.empty()) return false;
@@ -281,15 +282,14 @@ private:
 
     std::optional<Refusal> merge(int a, int b) {
         for (const int group : {a, b}) {
-            const graph::Primitive& primitive =
-                operation_of(groups_[group].anchors.back()).primitive;
+            const graph::Primitive& primitive = operation_of(groups_[group].roots.back()).primitive;
             if (is<graph::Control>(primitive))
                 return "a loop, a branch or a checkpoint is planned by itself";
             if (is<graph::Collective>(primitive)) return "a collective sends whole tensors";
             if (is_routine(primitive))
                 return is<graph::Launch>(primitive)
                            ? "a user's kernel is launched as it is"
-                           : "a scan, a sort, a product or attention has kernels of its own";
+                           : "a scan, a sort, a GEMM or attention has kernels of its own";
             if (is_update(primitive))
                 return group == a ? "an update is complete only when its kernel is"
                                   : "an update is a kernel of its own";
@@ -297,7 +297,7 @@ private:
 
         const std::optional<Refusal> refusal = merge_as(a, b, {1});
         if (!refusal) return std::nullopt;
-        const std::int64_t row_length = shared_row_length(anchors_of(a, b));
+        const std::int64_t row_length = shared_row_length(roots_of(a, b));
         if (row_length > 1 && !merge_as(a, b, {row_length})) return std::nullopt;
         const bool repeats_rows = groups_[a].form.repeats_rows || groups_[b].form.repeats_rows ||
                                   may_repeat_rows(groups_[a].built.nest, groups_[b].built.nest);
@@ -305,7 +305,8 @@ private:
         return refusal;
     }
 
-    // As in a norm before a matrix-vector product, whose every row can find the norm for itself.
+    // Whether each row of `many` can afford to repeat the reduction of `few`. For example, each row
+    // of a matrix-vector product can compute the norm of the vector for itself.
     bool may_repeat_rows(const Nest& few, const Nest& many) const {
         return few.stages() > 0 && many.stages() > 0 &&
                known_equal(few.extents[reduced], many.extents[reduced]) &&
@@ -313,10 +314,10 @@ private:
                few.work() < idle_capacity(target_);
     }
 
-    std::vector<int> anchors_of(int a, int b) const {
-        std::vector<int> anchors;
-        std::ranges::merge(groups_[a].anchors, groups_[b].anchors, std::back_inserter(anchors));
-        return anchors;
+    std::vector<int> roots_of(int a, int b) const {
+        std::vector<int> roots;
+        std::ranges::merge(groups_[a].roots, groups_[b].roots, std::back_inserter(roots));
+        return roots;
     }
 
     Temporaries temporaries_of(const Nest& nest) const {
@@ -332,36 +333,37 @@ private:
         if (!numerics_of(a).rounds_like(numerics_of(b)))
             return "they were called under different options";
         if (feeds_state_[a] != feeds_state_[b]) return "a loop's state is stored before it is read";
-        std::vector<int> anchors = anchors_of(a, b);
-        auto built = build(anchors, form);
+        std::vector<int> roots = roots_of(a, b);
+        auto built = build(roots, form);
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
         const Nest& nest = std::get<BuiltNest>(built).nest;
         const bool is_free = form.repeats_rows && !nest.has(nested);
-        if (const auto refusal = objection(nest, groups_[a].built.nest, groups_[b].built.nest,
-                                           target_, is_free ? idle_capacity(target_) : 0))
+        if (const auto refusal =
+                check_profitability(nest, groups_[a].built.nest, groups_[b].built.nest, target_,
+                                    is_free ? idle_capacity(target_) : 0))
             return refusal;
         if (const Temporaries read = temporaries_of(nest);
             read.are_too_many() &&
             read.bytes() > Estimate::max(temporaries_of(groups_[a].built.nest).bytes(),
                                          temporaries_of(groups_[b].built.nest).bytes()))
             return "together they would keep too many tensors alive";
-        if (const auto refusal = detour(a, b)) return refusal;
-        if (const auto refusal = detour(b, a)) return refusal;
+        if (const auto refusal = check_for_cycle(a, b)) return refusal;
+        if (const auto refusal = check_for_cycle(b, a)) return refusal;
         if (would_come_between(a, b) || would_come_between(b, a))
             return "together they would keep two larger kernels apart";
 
-        for (const int anchor : anchors) group_of_[anchor] = b;
+        for (const int root : roots) group_of_[root] = b;
         groups_[a] = {};
-        groups_[b] = {std::move(anchors), std::get<BuiltNest>(std::move(built)), std::move(form)};
+        groups_[b] = {std::move(roots), std::get<BuiltNest>(std::move(built)), std::move(form)};
         return std::nullopt;
     }
 
-    // Reductions down columns join a kernel that reduces the rows of the same tensor. This comes
+    // Merges a column reduction into a kernel that reduces the rows of the same tensor. This comes
     // last, since nothing more can be merged with the result.
-    void try_to_fold(int columns) {
+    void try_to_merge_columns(int columns) {
         InterruptScope::poll();
         const Nest& nest = groups_[columns].built.nest;
-        if (nest.terms.empty() || !can_split(nest)) return;
+        if (nest.terms.empty() || !can_split_reduction(nest)) return;
         std::set<int> candidates;
         for (const NestBuffer& buffer : nest.buffers) {
             if (buffer.is_written) continue;
@@ -375,10 +377,10 @@ private:
                 !known_equal(other.extents,
                              PerLoop<Dim>{nest.extents[reduced], nest.extents[parallel], 1}))
                 continue;
-            Form form{1, false, groups_[rows].form.folded};
-            for (const int anchor : groups_[columns].anchors)
-                form.folded.push_back(anchors_[anchor].operation);
-            std::ranges::sort(form.folded);
+            Form form{1, false, groups_[rows].form.column_roots};
+            for (const int root : groups_[columns].roots)
+                form.column_roots.push_back(roots_[root].operation);
+            std::ranges::sort(form.column_roots);
             if (!merge_as(columns, rows, std::move(form))) return;
         }
     }
@@ -386,9 +388,9 @@ private:
     std::string reason_to_store(ValueId value) const {
         const int producer = producer_of(value);
         const auto reader = std::ranges::find_if(
-            readers_[value], [&](int anchor) { return group_of_[anchor] != group_of_[producer]; });
+            readers_[value], [&](int root) { return group_of_[root] != group_of_[producer]; });
         if (reader == readers_[value].end()) return "it is asked for, or still held";
-        std::string_view why = anchors_[producer].why;
+        std::string_view why = roots_[producer].why;
         if (const auto refusal = refusals_.find({producer, *reader});
             why.empty() && refusal != refusals_.end()) {
             why = refusal->second;
@@ -396,7 +398,7 @@ private:
         return fmt::format(
             "{}{} reads it in another kernel, because {}",
             is_output_[value] ? "it is asked for, or still held; " : "",
-            describe(program_, program_.operations[anchors_[*reader].operation].first_result),
+            describe(program_, program_.operations[roots_[*reader].operation].first_result),
             why.empty() ? "fusion is turned off" : why);
     }
 
@@ -428,15 +430,16 @@ private:
     const Program& program_;
     const Target& target_;
     const Options& options_;
-    std::vector<Anchor> anchors_;
-    std::vector<int> anchor_of_;             // by operation
-    std::vector<std::vector<int>> readers_;  // by value: anchors, in order
+    std::vector<FusionRoot> roots_;
+    std::vector<int> root_of_;               // by operation
+    std::vector<std::vector<int>> readers_;  // by value: roots, in order
     std::vector<bool> is_output_;            // by value
-    std::vector<bool> feeds_state_;          // by anchor
-    std::vector<int> group_of_;              // by anchor
+    std::vector<bool> feeds_state_;          // by root
+    std::vector<int> group_of_;              // by root
     std::vector<Group> groups_;
-    std::set<int> communicating_;  // anchors, which stay groups of their own and keep their order
-    std::map<std::pair<int, int>, Refusal> refusals_;  // by the two anchors
+    // Roots that communicate with other ranks. They are never merged, and they keep their order.
+    std::set<int> communicating_;
+    std::map<std::pair<int, int>, Refusal> refusals_;  // by the two roots
 };
 
 }  // namespace

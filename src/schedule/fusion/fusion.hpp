@@ -1,4 +1,4 @@
-// The second half of fusion: merging anchors into kernels.
+// The second half of fusion: merging the fusion roots into kernels.
 #pragma once
 
 #include <map>
@@ -17,8 +17,8 @@ struct FusedGroup {
     std::map<graph::ValueId, std::string> reasons;
 };
 
-/// The program as loop nests, each after those that it reads from. A pure function of its
-/// arguments.
+/// Returns the program as loop nests, each after those that it reads from. It is a pure function of
+/// its arguments.
 std::vector<FusedGroup> fuse(const graph::Program& program, const Target& target,
                              const Options& options);
 

@@ -28,7 +28,7 @@ double cost_of(const Term& term) {
 int Nest::add(Term term) {
     term.loops = 0;
     term.stage = 0;
-    term.follows_fold = term.reduces(parallel);
+    term.after_column_reduction = term.reduces(parallel);
     term.index.for_each_variable([&](int variable) {
         if (variable <= nested) term.loops |= only(static_cast<Loop>(variable));
         if (variable < first_position_variable) return;
@@ -39,16 +39,16 @@ int Nest::add(Term term) {
     for (const int input : term.inputs) {
         term.loops |= terms[input].loops;
         term.stage = std::max(term.stage, terms[input].stage);
-        term.follows_fold |= terms[input].follows_fold;
+        term.after_column_reduction |= terms[input].after_column_reduction;
     }
-    if (term.writes() && !term.follows_fold) term.loops |= only(parallel);
+    if (term.writes() && !term.after_column_reduction) term.loops |= only(parallel);
     if (term.reduces(parallel)) term.loops |= only(reduced);
     if (term.kind == Kind::reduce) term.loops &= ~only(term.loop);
     if (term.reduces(reduced)) {
         ++term.stage;
-        term.loops |= only(parallel);  // a schedule keeps one for each row, even if they are equal
+        term.loops |= only(parallel);  // each row has its own result, even if all are equal
     }
-    // Each update is added, even where neither it nor its place changes along the row.
+    // Every update must be applied, even if its value and its index are constant along the row.
     if (term.kind == Kind::accumulate && has(reduced)) term.loops |= only(reduced);
     terms.push_back(std::move(term));
     return static_cast<int>(terms.size()) - 1;
@@ -87,7 +87,9 @@ bool Nest::has(Kind kind) const { return std::ranges::count(terms, kind, &Term::
 
 bool Nest::checks_indices() const { return std::ranges::any_of(terms, &Term::is_checked); }
 
-bool Nest::folds() const { return std::ranges::any_of(terms, &Term::follows_fold); }
+bool Nest::has_column_reduction() const {
+    return std::ranges::any_of(terms, &Term::after_column_reduction);
+}
 
 int Nest::most_buffers() const {
     std::size_t count = buffers.size();
@@ -96,7 +98,7 @@ int Nest::most_buffers() const {
     return static_cast<int>(count);
 }
 
-std::int64_t Nest::bytes_of_sums(Loop loop) const {
+std::int64_t Nest::accumulator_bytes(Loop loop) const {
     std::int64_t bytes = 0;
     for (const Term& term : terms) {
         if (!term.reduces(loop)) continue;
@@ -117,10 +119,12 @@ int Nest::passes() const {
 
 namespace {
 
-// What does not depend on an outer loop is computed again in it all the same.
+// The loops in which a term is computed. A term of an inner loop is computed again for each row,
+// even if it does not depend on the row.
 Loops loops_around(const Term& term) {
     const Loops loops = term.loops | (term.kind == Kind::reduce ? only(term.loop) : 0);
-    const bool is_in_each_row = loops != 0 && (!term.follows_fold || term.reduces(parallel));
+    const bool is_in_each_row =
+        loops != 0 && (!term.after_column_reduction || term.reduces(parallel));
     return (loops & ~only(parallel)) | (is_in_each_row ? only(parallel) : 0);
 }
 

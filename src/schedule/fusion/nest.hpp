@@ -1,4 +1,4 @@
-// A loop nest: what one kernel computes, before anything says how it is spread over a device.
+// A loop nest says what one kernel computes, but not how that is spread over a device.
 //
 //     for each row in the parallel loop:
 //         for each position in the reduced loop:      (once for each stage of reductions)
@@ -6,8 +6,8 @@
 //
 // A term is one scalar of the nest. It belongs to just those loops that its value depends on.
 //
-// A reduction over the parallel loop is a fold. It leaves a value for each position, which is
-// complete only when the kernel is, so no row can use it.
+// A reduction over the parallel loop is a column reduction. It gives one value for each position,
+// which is complete only when the whole kernel has run, so no row can use it.
 #pragma once
 
 #include <array>
@@ -31,34 +31,36 @@ using PerLoop = std::array<T, all_loops.size()>;
 using Loops = unsigned;
 constexpr Loops only(Loop loop) { return 1U << loop; }
 
-/// The other index variables.
-constexpr int inner_variable(Loop loop) { return loop + 3; }  // once a loop is cut in two
-inline constexpr int split_variable = 6;
+/// The other index variables are the inner part of each split loop, the number of a chunk of a
+/// split reduction, and the positions that gathers and scatters read from data.
+constexpr int inner_variable(Loop loop) { return loop + 3; }
+inline constexpr int chunk_variable = 6;
 inline constexpr int first_position_variable = 7;
 
-/// A reduction this short is unrolled, and its extent is part of the kernel.
+/// A reduction of at most this length is unrolled, so its extent is compiled into the kernel.
 inline constexpr std::int64_t max_unrolled_extent = 4;
-/// So is a row this short that reduces nothing. It exists to share work between its elements.
+/// A row that reduces nothing is unrolled up to this length. Its purpose is that its elements share
+/// some work.
 inline constexpr std::int64_t max_shared_row = 16;
 
 struct Term {
     enum class Kind : std::uint8_t {
-        load,        // of `buffer` at `index`
+        load,        // reads `buffer` at `index`
         scalar,      // the constant of `operation`
         iota,        // `index` itself
-        apply,       // `op` on the inputs
-        call,        // `function` of the inputs
-        position,    // (index): wrapped, as the value of `variable`; then whether it is below
-                     // `extent`
-        reduce,      // the inputs, combined over `loop`
-        pick,        // result number `result` of the first input; others only have to be computed
-        store,       // (value) to `buffer` at `index`
-        accumulate,  // (value, position) is merged into `buffer` at `index`
+        apply,       // applies `op` to the inputs
+        call,        // calls `function` with the inputs
+        position,    // sets `variable` to its input, an index, and gives that index and whether it
+                     // is below `extent`
+        reduce,      // combines the inputs over `loop`
+        pick,        // takes result `result` of the first input; the others are only computed
+        store,       // writes its input to `buffer` at `index`
+        accumulate,  // merges its first input into `buffer` at `index`; the second is a position
     };
 
     Kind kind;
     DType dtype = bool_;
-    /// After those that the kind names come the positions whose variables are in `index`.
+    /// The terms that `kind` uses, followed by the position terms whose variables are in `index`.
     std::vector<int> inputs = {};
     graph::Index index = graph::Index();
     int buffer = 0;
@@ -72,12 +74,14 @@ struct Term {
     int result = 0;
     graph::Merge merge = graph::Merge::add;
     bool is_checked = false;      // whether a position that is out of range is reported
-    bool counts_from_end = true;  // if it is negative
+    bool counts_from_end = true;  // whether a negative position does
 
-    // Set by Nest::add.
+    // Nest::add sets the fields below.
     Loops loops = 0;
-    int stage = 0;  // how many reductions over the reduced loop lie behind it, one after another
-    bool follows_fold = false;  // or is one
+    /// The length of the longest chain of row reductions that leads to this term.
+    int stage = 0;
+    /// Whether the term is a column reduction or depends on one.
+    bool after_column_reduction = false;
 
     bool writes() const { return kind == Kind::store || kind == Kind::accumulate; }
     bool accesses_memory() const { return kind == Kind::load || writes(); }
@@ -104,40 +108,41 @@ struct Nest {
 
     /// Appends a term, and works out its loops and stage.
     int add(Term term);
-    /// The number of this buffer, which is appended if it is new.
+    /// Returns the number of this buffer, and appends it if it is new.
     int add(const NestBuffer& buffer);
 
-    /// Without the terms and buffers that no write depends on.
+    /// Returns the nest without the terms and buffers that no write depends on.
     Nest pruned() const;
 
     /// Whether the loop may run more than once.
     bool has(Loop loop) const { return !known_equal(extents[loop], 1); }
     bool has(Term::Kind kind) const;
     bool checks_indices() const;
-    bool folds() const;
-    /// With one for each partial result that a split or a fold would leave.
+    bool has_column_reduction() const;
+    /// An upper bound on the kernel's buffers, which counts those for partial results.
     int most_buffers() const;
-    /// Of one tuple of each reduction over the loop.
-    std::int64_t bytes_of_sums(Loop loop) const;
+    /// The bytes that one accumulator of every reduction over the loop takes.
+    std::int64_t accumulator_bytes(Loop loop) const;
     int stages() const;
     /// How many times the reduced loop runs for each row.
     int passes() const;
 
     /// How many times a term is computed.
     Estimate points(const Term& term) const;
-    /// The cost of computing each term once, and of the whole nest.
+    /// The cost of computing each term once.
     double cost_of_terms() const;
+    /// The cost of computing the whole nest.
     Estimate work() const;
     /// The bytes that must be read, or written, counting each element once.
     Estimate bytes_moved(bool written) const;
 };
 
-/// Whether a reduction over it is unrolled.
+/// Whether a reduction of this extent is unrolled.
 inline bool is_short(const Dim& extent) {
     return small_value(extent, max_unrolled_extent).has_value();
 }
 
-/// Of computing the term once, from its inputs.
+/// The cost of computing the term once from its inputs.
 double cost_of(const Term& term);
 
 }  // namespace fusile::schedule

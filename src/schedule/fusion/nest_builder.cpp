@@ -1,7 +1,7 @@
-// One reduction's rows become the nest's loops, and each stored value is placed at a row or at an
-// element of one. From there the indices are pushed back through the graph. A reduction that is
-// then wanted at the current row runs over the reduced loop; one that is wanted elsewhere is
-// nested.
+// The rows of one reduction define the nest's loops, and each stored value is computed either once
+// for each row or once for each element. From there the indices are propagated backwards through
+// the graph. A reduction that is needed at the current row runs over the reduced loop, and one that
+// is needed at any other index runs over the nested loop.
 
 #include "schedule/fusion/nest_builder.hpp"
 
@@ -30,11 +30,11 @@ public:
         if (is<graph::Scatter>(main.primitive)) {
             add_scatter(main, element);
         } else if (is<graph::UpdateSlice>(main.primitive)) {
-            add_overwrite(main, element);
+            add_update_slice(main, element);
         } else {
             for (const ValueId value : request_.stored) add_store(value, element);
         }
-        if (!request_.folded.empty() && !can_fold())
+        if (!request_.column_roots.empty() && !has_legal_column_reductions())
             refusal_ = "their reductions run along different axes";
         if (!refusal_.empty()) return refusal_;
         return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
@@ -78,23 +78,24 @@ private:
                    .buffer = buffer_of(value, true)});
     }
 
-    bool is_folded(ValueId value) const {
-        return std::ranges::binary_search(request_.folded, program_.values[value].operation);
+    bool is_column_root(ValueId value) const {
+        return std::ranges::binary_search(request_.column_roots, program_.values[value].operation);
     }
 
-    bool can_fold() const {
+    bool has_legal_column_reductions() const {
         const auto is_used_too_soon = [&](const Term& term) {
             return (term.is_in(parallel) || term.kind == Kind::reduce) &&
-                   std::ranges::any_of(term.inputs,
-                                       [&](int input) { return nest_.terms[input].follows_fold; });
+                   std::ranges::any_of(term.inputs, [&](int input) {
+                       return nest_.terms[input].after_column_reduction;
+                   });
         };
-        return nest_.folds() && !nest_.has(nested) && !nest_.has(Kind::position) &&
+        return nest_.has_column_reduction() && !nest_.has(nested) && !nest_.has(Kind::position) &&
                std::ranges::none_of(nest_.terms, is_used_too_soon);
     }
 
     void add_store(ValueId value, const Index& element) {
         const Dim size = program_.type(value).size();
-        const Loop loop = is_folded(value) ? reduced : parallel;
+        const Loop loop = is_column_root(value) ? reduced : parallel;
         const bool is_per_line = known_equal(size, nest_.extents[loop]);
         if (!is_per_line && !known_equal(size, nest_.extents[parallel] * nest_.extents[reduced])) {
             refusal_ = "they loop over different extents";
@@ -118,16 +119,16 @@ private:
         operations_.insert(number_of(scatter));
     }
 
-    void add_overwrite(const Operation& overwrite, const Index& element) {
-        if (const auto term = resolve({overwrite.operands[1], element}))
-            add_write(overwrite.first_result, *term,
-                      overwritten_element(program_, overwrite, element));
-        operations_.insert(number_of(overwrite));
+    void add_update_slice(const Operation& update, const Index& element) {
+        if (const auto term = resolve({update.operands[1], element}))
+            add_write(update.first_result, *term, overwritten_element(program_, update, element));
+        operations_.insert(number_of(update));
     }
 
-    // Depth first, on a stack of its own: an element stays there until its operands are built.
-    std::optional<int> resolve(const Element& root) {
-        pending_ = {root};
+    // Builds an element's term depth first. The stack is explicit, so that a deep graph cannot
+    // overflow the call stack, and an element stays on it until its operands are built.
+    std::optional<int> resolve(const Element& wanted) {
+        pending_ = {wanted};
         while (!pending_.empty() && refusal_.empty()) {
             const Element element = pending_.back();
             if (built_.contains(element)) {
@@ -137,7 +138,7 @@ private:
             }
             if (nest_.terms.size() > term_limit_) refusal_ = "together they pass the limit on ops";
         }
-        return refusal_.empty() ? std::optional(built_.at(root)) : std::nullopt;
+        return refusal_.empty() ? std::optional(built_.at(wanted)) : std::nullopt;
     }
 
     std::optional<int> need(ValueId value, const Index& index) {
@@ -198,7 +199,7 @@ private:
             {.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
     }
 
-    // A function's results are operations of their own, and share one call.
+    // Each result of a function is a separate operation, but all of them share one call.
     int add_result(const graph::Map& map, const std::vector<int>& inputs) {
         const auto [call, is_new] = calls_.try_emplace({map.function->digest, inputs});
         const std::vector<DType>& results = map.function->results;
@@ -223,7 +224,7 @@ private:
     }
 
     Loop loop_for(const Operation& reduction, const Rows& rows, const Index& index) const {
-        if (is_folded(reduction.first_result))
+        if (is_column_root(reduction.first_result))
             return index == counter(reduced) && known_equal(rows.length(), nest_.extents[parallel])
                        ? parallel
                        : nested;
@@ -288,7 +289,7 @@ private:
         return Index::variable(nest_.terms[position].variable, nest_.terms[position].extent);
     }
 
-    // The index is checked even where the value does not depend on it.
+    // Makes `value` depend on `position`, so that the index is checked even if no load uses it.
     int after(int value, int position) {
         return nest_.add(
             {.kind = Kind::pick, .dtype = nest_.terms[value].dtype, .inputs = {value, position}});
@@ -309,17 +310,18 @@ private:
 }  // namespace
 
 std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target) {
-    const std::size_t term_limit = request.members.size() == 1 ? SIZE_MAX : max_terms(target);
-    const auto build_around = [&](int member) {
-        return NestBuilder(request, term_limit).build(request.program.operations[member]);
+    const std::size_t term_limit = request.roots.size() == 1 ? SIZE_MAX : max_terms(target);
+    const auto build_around = [&](int root) {
+        return NestBuilder(request, term_limit).build(request.program.operations[root]);
     };
-    // The last reduction is the likeliest to contain the others; the first is tried next.
-    std::vector<int> reductions = request.members;
-    std::erase_if(reductions, [&](int member) {
-        return !is<graph::Reduce>(request.program.operations[member].primitive) ||
-               std::ranges::binary_search(request.folded, member);
+    // The last reduction is the likeliest to contain the others, so it defines the loops. If that
+    // fails, the first is tried.
+    std::vector<int> reductions = request.roots;
+    std::erase_if(reductions, [&](int root) {
+        return !is<graph::Reduce>(request.program.operations[root].primitive) ||
+               std::ranges::binary_search(request.column_roots, root);
     });
-    auto built = build_around(reductions.empty() ? request.members.back() : reductions.back());
+    auto built = build_around(reductions.empty() ? request.roots.back() : reductions.back());
     if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2) return built;
     auto second = build_around(reductions.front());
     return std::holds_alternative<BuiltNest>(second) ? second : built;

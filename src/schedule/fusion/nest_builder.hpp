@@ -1,4 +1,4 @@
-// The legality of fusion: whether some anchors fit one loop nest.
+// The legality check of fusion: whether some fusion roots fit in one loop nest.
 #pragma once
 
 #include <functional>
@@ -13,18 +13,18 @@ namespace fusile::schedule {
 
 struct NestRequest {
     const graph::Program& program;
-    /// The anchors' operations, in order.
-    const std::vector<int>& members;
-    /// Their results that are wanted in memory.
+    /// The operations of the fusion roots, in order.
+    const std::vector<int>& roots;
+    /// Those of their results that must be stored.
     const std::vector<graph::ValueId>& stored;
     /// Whether an operation's results come from another kernel, or are inputs.
     std::function<bool(int operation)> is_loaded;
     /// Whether a scatter has to add each row's updates in order, and so needs no atomics.
     bool ordered_scatter = false;
-    /// Where nothing is reduced: how many neighbouring elements make a row.
+    /// In a nest without reductions, this many neighbouring elements form a row.
     std::int64_t row_length = 1;
-    /// The members, in order, that belong to the columns of the others' rows.
-    std::vector<int> folded = {};
+    /// The roots, in order, that are computed for each column of the other roots' rows.
+    std::vector<int> column_roots = {};
     /// Whether a reduction that several rows share is computed again in each.
     bool repeats_rows = false;
 };
@@ -34,10 +34,10 @@ struct BuiltNest {
     std::vector<int> operations;  // all that it computes, in order
 };
 
-/// Why not, in words for `explain`.
+/// Why a merge was refused, in the words that `explain` prints.
 using Refusal = std::string_view;
 
-/// One anchor alone is never refused.
+/// A request with a single root is never refused.
 std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target);
 
 }  // namespace fusile::schedule

@@ -13,8 +13,8 @@ using graph::Index;
 constexpr double store_weight = 2;
 constexpr std::int64_t cache_line_bytes = 64;
 
-// The longest inner part that no index has a digit's edge inside.
-Dim uncut_length(const Nest& nest, Loop loop, const Dim& divisor) {
+// The longest inner part of the loop within which no digit of any index wraps round.
+Dim longest_inner_part(const Nest& nest, Loop loop, const Dim& divisor) {
     Dim length = nest.extents[loop] / divisor;
     for (const Term& term : nest.terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
@@ -32,7 +32,7 @@ Dim uncut_length(const Nest& nest, Loop loop, const Dim& divisor) {
 
 }  // namespace
 
-Cut choose_cut(const Nest& nest, Loop loop, std::int64_t min_inner) {
+LoopSplit choose_loop_split(const Nest& nest, Loop loop, std::int64_t min_inner) {
     const Dim& extent = nest.extents[loop];
     std::map<Dim, Estimate, SizeOrder> votes{{1, 0}};  // by divisor
     for (const Term& term : nest.terms) {
@@ -47,17 +47,18 @@ Cut choose_cut(const Nest& nest, Loop loop, std::int64_t min_inner) {
     }
     const auto [divisor, bytes] =
         *std::ranges::max_element(votes, std::less(), [](const auto& vote) { return vote.second; });
-    const Dim inner = uncut_length(nest, loop, divisor);
+    const Dim inner = longest_inner_part(nest, loop, divisor);
     if (known_equal(inner, extent) || Estimate(inner) < min_inner) return {1, extent, 1, votes[1]};
     return {divisor, inner, extent / inner, bytes};
 }
 
-Nest apply_cuts(Nest nest, const PerLoop<Cut>& cuts) {
+Nest apply_loop_splits(Nest nest, const PerLoop<LoopSplit>& loop_splits) {
     for (const Loop loop : all_loops) {
-        const Cut& cut = cuts[loop];
-        const auto [high, low] = Index::variable(loop, cut.outer).divide(cut.divisor);
+        const LoopSplit& split = loop_splits[loop];
+        const auto [high, low] = Index::variable(loop, split.outer).divide(split.divisor);
         const Index counter =
-            (high * cut.inner + Index::variable(inner_variable(loop), cut.inner)) * cut.divisor +
+            (high * split.inner + Index::variable(inner_variable(loop), split.inner)) *
+                split.divisor +
             low;
         for (Term& term : nest.terms) {
             if (term.is_in(loop)) term.index = term.index.substitute(loop, counter);
@@ -80,8 +81,8 @@ std::vector<Loops> inner_dependence(const Nest& nest) {
     return dependence;
 }
 
-bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
-    const auto is_crosswise = [](const Term& term) {
+bool has_strided_access(const Nest& nest, const PerLoop<LoopSplit>& loop_splits) {
+    const auto is_strided = [](const Term& term) {
         bool is_along_outer = false;
         bool jumps_along_inner = false;
         for (const Index::Term& part : term.index.terms()) {
@@ -92,12 +93,12 @@ bool has_crosswise_access(const Nest& nest, const PerLoop<Cut>& cuts) {
         }
         return term.accesses_memory() && is_along_outer && jumps_along_inner;
     };
-    return std::ranges::any_of(apply_cuts(nest, cuts).terms, is_crosswise);
+    return std::ranges::any_of(apply_loop_splits(nest, loop_splits).terms, is_strided);
 }
 
-Estimate scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
+Estimate scattered_bytes(const Nest& nest, const PerLoop<LoopSplit>& loop_splits) {
     Estimate bytes = 0;
-    for (const Term& term : apply_cuts(nest, cuts).terms) {
+    for (const Term& term : apply_loop_splits(nest, loop_splits).terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
             if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) &&
                 digit.is_lowest() &&
@@ -108,7 +109,7 @@ Estimate scattered_bytes(const Nest& nest, const PerLoop<Cut>& cuts) {
     return bytes;
 }
 
-bool loads_crosswise(const Term& term, int lanes) {
+bool is_strided_load(const Term& term, int lanes) {
     if (term.kind != Term::Kind::load || term.loops != only(parallel) || !term.inputs.empty())
         return false;
     bool is_along_outer = false;
@@ -127,7 +128,7 @@ bool loads_crosswise(const Term& term, int lanes) {
 }
 
 bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
-                    Loop loop, std::int64_t alignment, const Index& phase) {
+                    Loop loop, std::int64_t alignment, const Index& alignment_offset) {
     const auto moves_with_inner = [&](int variable) {
         if (variable < first_position_variable) return variable == inner_variable(loop);
         const auto position = std::ranges::find(nest.terms, variable, &Term::variable);
@@ -137,7 +138,7 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
     access.index.for_each_variable(
         [&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
 
-    const Index shifted = access.index + phase * -1;
+    const Index shifted = access.index + alignment_offset * -1;
     const auto is_inner = [&](const Index::Term& part) {
         return part.digit.is_of(inner_variable(loop));
     };

@@ -9,7 +9,7 @@
 namespace fusile::schedule {
 namespace {
 
-// Of the work. A smaller saving is not worth the strided accesses.
+// Unrolling must reduce the work to this fraction, or it does not pay for its strided accesses.
 constexpr double max_share_left = 0.7;
 
 Nest unroll_rows(const Nest& nest, std::int64_t count) {
@@ -38,7 +38,8 @@ bool is_within_limits(const Nest& nest, const Target& target) {
 }  // namespace
 
 Nest with_short_axis_unrolled(Nest nest, const Target& target) {
-    if (nest.stages() == 0 || nest.has(Term::Kind::position) || nest.folds()) return nest;
+    if (nest.stages() == 0 || nest.has(Term::Kind::position) || nest.has_column_reduction())
+        return nest;
     for (std::int64_t count = max_unrolled_extent; count > 1; --count) {
         const auto skips_them = [&](const Term& term) {
             return std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {

@@ -5,8 +5,8 @@
 
 namespace fusile::schedule {
 
-/// Where the last few of the parallel loop's positions share most of their work, as the three axes
-/// of a force share a distance, one row takes them all. Otherwise it is the nest as it was.
+/// Merges a few consecutive rows into one if they share most of their work, as the three components
+/// of a force share a distance. Otherwise returns the nest unchanged.
 Nest with_short_axis_unrolled(Nest nest, const Target& target);
 
 }  // namespace fusile::schedule

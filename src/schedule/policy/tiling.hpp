@@ -1,5 +1,8 @@
-// How a nest is spread over a device. Any tiling gives a right result; this is where speed is
-// chosen.
+// A tiling says how a nest is spread over a device. Every tiling is correct; only speed differs.
+//
+// A thread here is one invocation of a kernel, which on a CPU is one SIMD lane. A pack is a few
+// consecutive elements that a GPU's thread accesses as one vector. A run is a stretch of
+// consecutive elements that a CPU's lanes go through together.
 #pragma once
 
 #include <optional>
@@ -12,37 +15,38 @@
 
 namespace fusile::schedule {
 
-/// How the invocations of a group go through one loop.
-struct Walk {
+/// How the iterations of one loop are mapped to the threads of a group.
+struct LoopMapping {
     enum class Style : std::uint8_t {
-        unrolled,  // each invocation has every position, of a few
-        packs,     // the positions in packs of `vector`, dealt out in turn; the last step is masked
-        runs,      // at most `run` neighbours at a time, in unmasked steps and then a masked tail
+        unrolled,  // the loop is short, and each thread takes all of it
+        packs,     // threads take packs of `vector` round robin, and the last step is masked
+        runs,      // threads take up to `run` positions in unmasked steps and then a masked tail
     };
 
     Style style = Style::unrolled;
-    Cut cut = {};
-    int members = 1;  // invocations that share the loop
-    int vector = 1;   // neighbouring positions that an invocation takes in one access
-    int unroll = 1;   // accesses that an invocation has in flight
+    LoopSplit split = {};
+    int threads = 1;  // how many threads share the loop
+    int vector = 1;   // consecutive positions that a thread takes in one access
+    int unroll = 1;   // accesses that a thread has in flight
     Dim run = 1;
-    /// For runs of one position: a unit has this many, spread evenly over the loop.
-    int strands = 1;
-    /// If not 0, a unit is a tile with this many values of the outer part, and of each a run, or as
-    /// many packs as that leaves. It then divides once. Otherwise packs run on from one row to the
+    /// If runs have length 1, a unit interleaves this many rows, spread evenly over the loop.
+    int interleaved_rows = 1;
+    /// If not 0, a unit is a tile that spans this many values of the outer part, with a run or some
+    /// packs of each, so it needs only one division. Otherwise packs continue from one row to the
     /// next.
     int tile_rows = 0;
-    /// Where a row starts in memory, if that may be at no multiple of a whole access. The elements
-    /// before the first whole one and after the last are then peeled off and taken singly.
-    std::optional<graph::Index> phase = {};
-    /// Whether each invocation stops after its own last pack, and so spends no step on none.
+    /// The index at which a row starts, if that may not be aligned for a vector access. The
+    /// elements before the first aligned vector and after the last are then peeled off and accessed
+    /// singly.
+    std::optional<graph::Index> alignment_offset = {};
+    /// Whether each thread leaves the loop after its own last pack, rather than run masked steps.
     bool is_exact = false;
 
-    /// What one value of the outer part is cut into: runs, tiles, or else packs.
+    /// How many pieces (runs, tiles or packs) one value of the outer part has.
     Dim pieces_per_row() const;
-    /// The positions of the inner part in one of those.
+    /// How many positions of the inner part one piece has.
     Dim piece_length() const;
-    /// What the loop can be shared out in: steps of packs, or runs.
+    /// How many units of work (runs, tiles or steps of packs) the loop has to share among groups.
     Dim units() const;
     /// Whether a single step covers the loop, so that its terms stay in registers.
     bool is_resident() const {
@@ -51,40 +55,47 @@ struct Walk {
 };
 
 struct Tiling {
-    PerLoop<Walk> walks = {};
-    Loop lanes = parallel;  // the loop along which neighbouring invocations go
-    /// If not 0, the reduced loop goes outside the parallel one, with this many sums in shared
-    /// memory.
+    PerLoop<LoopMapping> mappings = {};
+    Loop lanes = parallel;  // the loop along which neighbouring threads go
+    /// If not 0, the reduced loop goes outside the parallel one, and shared memory holds this many
+    /// accumulators.
     std::int64_t sweep_capacity = 0;
-    /// Whether shared memory keeps a row's terms from one pass to the next.
-    bool stashes = false;
-    /// If not 0, each team has room for so many positions' folds in shared memory.
-    std::int64_t fold_capacity = 0;
-    Dim units_per_group = 1;  // of the parallel loop
-    /// The pass in which the next row is fetched, or 0.
+    /// Whether terms of a row are cached in shared memory from one pass to the next.
+    bool caches_rows = false;
+    /// If not 0, shared memory holds the column reductions' accumulators for this many columns,
+    /// once for each row that the group has in flight.
+    std::int64_t column_capacity = 0;
+    /// How many units of the parallel loop one group takes.
+    Dim units_per_group = 1;
+    /// The pass during which the next row is prefetched, or 0 for none.
     int prefetching_pass = 0;
-    /// Whether each lane has a short row, and the rows are loaded whole and turned in registers.
-    bool turns_rows = false;
-    /// How many units of the reduced loop one group takes. Fewer than all, and it is split.
-    Dim units_per_split = 1;
-    /// Whether the reduced loop badly needs a split that its later passes forbid.
+    /// Whether each lane has one short row, so that rows are loaded whole and transposed in
+    /// registers.
+    bool transposes_rows = false;
+    /// How many units of the reduced loop one group takes. If that is not all of them, this is a
+    /// split reduction: each row is divided into chunks, whose partial results a second kernel
+    /// combines.
+    Dim units_per_chunk = 1;
+    /// Whether the reduction badly needs to be split, but cannot be because later passes use its
+    /// result.
     bool is_starved = false;
 
-    PerLoop<Cut> cuts() const {
-        return {walks[parallel].cut, walks[reduced].cut, walks[nested].cut};
+    PerLoop<LoopSplit> loop_splits() const {
+        return {mappings[parallel].split, mappings[reduced].split, mappings[nested].split};
     }
-    /// The loop that a team of invocations reduces together, if its walk has more than one member.
-    Loop team_loop() const { return lanes == nested ? nested : reduced; }
-    int team() const { return walks[team_loop()].members; }
-    int group_size() const { return walks[parallel].members * team(); }
-    Dim splits() const { return ceil_div(walks[reduced].units(), units_per_split); }
-    bool is_split() const { return !known_equal(splits(), 1); }
-    Dim groups() const { return ceil_div(walks[parallel].units(), units_per_group) * splits(); }
+    /// The loop whose reductions are combined across threads, if its mapping has more than one.
+    Loop cross_thread_loop() const { return lanes == nested ? nested : reduced; }
+    int threads_per_reduction() const { return mappings[cross_thread_loop()].threads; }
+    int group_size() const { return mappings[parallel].threads * threads_per_reduction(); }
+    Dim chunks() const { return ceil_div(mappings[reduced].units(), units_per_chunk); }
+    bool is_split_reduction() const { return !known_equal(chunks(), 1); }
+    Dim groups() const { return ceil_div(mappings[parallel].units(), units_per_group) * chunks(); }
 };
 
 Tiling choose_tiling(const Nest& nest, const Target& target);
 
-/// The two halves of `choose_tiling`, given the lanes and the cuts.
+/// The parts of `choose_tiling` for each kind of processor. The lanes and the loop splits are
+/// given.
 namespace cpu {
 void tile(Tiling& tiling, const Nest& nest, const Target& target);
 }
@@ -92,20 +103,22 @@ namespace gpu {
 void tile(Tiling& tiling, const Nest& nest, const Target& target);
 }
 
-/// Whether a CPU's stores to a buffer of this size should go round the caches.
+/// Whether a CPU should write a buffer of this size with non-temporal stores, which bypass the
+/// caches.
 bool is_past_caches(const Dim& bytes, const Target& target);
 
-/// Whether groups can share a row, each leaving a partial result for a second kernel.
-bool can_split(const Nest& nest);
-/// Whether a reduction over the reduced loop loses accuracy with the length of its chain.
+/// Whether several groups can share a row, each leaving a partial result for a second kernel.
+bool can_split_reduction(const Nest& nest);
+/// Whether some row reduction rounds, so that its error grows with the length of its chain.
 bool rounds(const Nest& nest);
 
-/// Whether it reduces over pairs: nothing in memory depends on both the row and the position.
-bool pairs_rows_with_positions(const Nest& nest);
+/// Whether this is an all-pairs reduction, as in N-body: no access depends on both row and
+/// position.
+bool is_all_pairs(const Nest& nest);
 
-/// An upper bound of one invocation's loop iterations, for a tiling in packs.
+/// An upper bound on one thread's loop iterations, for a tiling in packs.
 Dim most_iterations(const Nest& nest, const Tiling& tiling, const Target& target);
-/// Whether that passes the device's limit.
+/// Whether that bound exceeds the device's limit.
 bool loops_too_long(const Nest& nest, const Tiling& tiling, const Target& target);
 
 /// The schedule's name and layout, as `explain` shows them.

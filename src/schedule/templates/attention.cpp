@@ -1,6 +1,5 @@
-// Attention and its pullback, without tensor cores. Only one block of scores ever exists. The
-// pullback computes them again, once for the queries and once for the keys, and so needs no
-// atomics.
+// Flash attention and its VJP, without tensor cores. Only one block of scores exists at a time. The
+// VJP recomputes the scores, once for the queries and once for the keys, so it needs no atomics.
 
 #include "schedule/templates/own_rows.hpp"
 #include "schedule/templates/scores.hpp"
@@ -31,8 +30,8 @@ public:
         const Expr length = owns_keys ? scores_.keys : scores_.queries;
         const DType index = block_.number.dtype();
         for (int row = 0; row < tiling.owned; ++row) {
-            own_.push_back(block_.first_row + lang::local_id(int32) / tiling.team +
-                           row * tiling.teams());
+            own_.push_back(block_.first_row + lang::local_id(int32) / tiling.threads_per_row +
+                           row * tiling.rows_at_once());
             exist_.push_back(own_.back() < length);
             result_rows_.push_back(block_.number * cast(length, index) + cast(own_.back(), index));
         }
@@ -42,10 +41,10 @@ public:
         const OwnRows queries(tiling_, sizes_.features, q_,
                               starts(q_, block_.head, own_, scores_.queries));
         const OwnRows sums(tiling_, sizes_.value_features);
-        std::vector<lang::Variable> peaks;
+        std::vector<lang::Variable> running_maxes;
         std::vector<lang::Variable> totals;
         for (int row = 0; row < tiling_.owned; ++row) {
-            peaks.emplace_back(lang::constant(hidden_score, tiling_.dtype));
+            running_maxes.emplace_back(lang::constant(masked_score, tiling_.dtype));
             totals.emplace_back(lang::constant(0, tiling_.dtype));
         }
         for_each_key_block(
@@ -53,27 +52,27 @@ public:
                 Grid weights = queries.times(k_, key_starts);
                 Exprs decays;
                 for (int row = 0; row < tiling_.owned; ++row) {
-                    Expr peak = peaks[row].get();
+                    Expr running_max = running_maxes[row].get();
                     for (auto key = keys.begin(); Expr & score : weights[row]) {
                         score = scores_.of(score, block_.batch, block_.head, own_[row], *key++);
-                        peak = maximum(peak, score);
+                        running_max = maximum(running_max, score);
                     }
                     Expr total = lang::constant(0, tiling_.dtype);
                     for (Expr& weight : weights[row]) {
-                        weight = exp(weight - offset_for(peak));
+                        weight = exp(weight - offset_for(running_max));
                         total = total + weight;
                     }
-                    decays.push_back(exp(peaks[row].get() - offset_for(peak)));
+                    decays.push_back(exp(running_maxes[row].get() - offset_for(running_max)));
                     totals[row].set(fma(totals[row].get(), decays.back(), total));
-                    peaks[row].set(peak);
+                    running_maxes[row].set(running_max);
                 }
                 sums.add(weights, v_, value_starts, decays);
             });
         Exprs factors;
         for (int row = 0; row < tiling_.owned; ++row) {
-            factors.push_back(finish_softmax(peaks[row].get(), totals[row].get(), bound_.writes[1],
-                                             result_rows_[row],
-                                             exist_[row] && tiling_.member(int32) == 0));
+            factors.push_back(finish_softmax(running_maxes[row].get(), totals[row].get(),
+                                             bound_.writes[1], result_rows_[row],
+                                             exist_[row] && tiling_.thread_in_row(int32) == 0));
         }
         sums.write(bound_.writes[0], result_rows_, exist_, factors);
     }
@@ -95,10 +94,10 @@ public:
                 weight = exp(scores_.of(weight, block_.batch, block_.head, own_[row], keys[other]) -
                              statistics[row].offset);
             });
-            const Grid pulls = cotangents.times(v_, value_starts);
+            const Grid weight_grads = cotangents.times(v_, value_starts);
             for_each_pair([&](int row, int other) {
-                weights[row][other] =
-                    weights[row][other] * (pulls[row][other] - statistics[row].mean_pull);
+                weights[row][other] = weights[row][other] *
+                                      (weight_grads[row][other] - statistics[row].mean_weight_grad);
             });
             sums.add(weights, k_, key_starts);
         });
@@ -119,30 +118,30 @@ public:
         const OwnRows value_sums(tiling_, sizes_.value_features);
         const Expr first_head = block_.head * sharing_.size();
         lang::loop(first_head, first_head + sharing_.size(), 1, [&](Expr head) {
-            lang::loop(
-                scores_.first_query(block_.first_row), scores_.queries, tiling_.others,
-                [&](Expr first) {
-                    const Exprs queries = others_from(first);
-                    const Exprs query_starts = starts(q_, head, queries, scores_.queries);
-                    const Exprs given_starts = starts(given, head, queries, scores_.queries);
-                    Grid weights = keys.times(q_, query_starts);
-                    const std::vector<Statistics> statistics =
-                        statistics_of(triples, head, queries);
-                    for_each_pair([&](int row, int other) {
-                        Expr& weight = weights[row][other];
-                        weight =
-                            exp(scores_.of(weight, block_.batch, head, queries[other], own_[row]) -
-                                statistics[other].offset) *
-                            statistics[other].factor;
-                    });
-                    value_sums.add(weights, given, given_starts);
-                    const Grid pulls = values.times(given, given_starts);
-                    for_each_pair([&](int row, int other) {
-                        weights[row][other] =
-                            weights[row][other] * (pulls[row][other] - statistics[other].mean_pull);
-                    });
-                    key_sums.add(weights, q_, query_starts);
-                });
+            lang::loop(scores_.first_query(block_.first_row), scores_.queries, tiling_.others,
+                       [&](Expr first) {
+                           const Exprs queries = others_from(first);
+                           const Exprs query_starts = starts(q_, head, queries, scores_.queries);
+                           const Exprs given_starts = starts(given, head, queries, scores_.queries);
+                           Grid weights = keys.times(q_, query_starts);
+                           const std::vector<Statistics> statistics =
+                               statistics_of(triples, head, queries);
+                           for_each_pair([&](int row, int other) {
+                               Expr& weight = weights[row][other];
+                               weight = exp(scores_.of(weight, block_.batch, head, queries[other],
+                                                       own_[row]) -
+                                            statistics[other].offset) *
+                                        statistics[other].factor;
+                           });
+                           value_sums.add(weights, given, given_starts);
+                           const Grid weight_grads = values.times(given, given_starts);
+                           for_each_pair([&](int row, int other) {
+                               weights[row][other] =
+                                   weights[row][other] *
+                                   (weight_grads[row][other] - statistics[other].mean_weight_grad);
+                           });
+                           key_sums.add(weights, q_, query_starts);
+                       });
         });
         key_sums.write(bound_.writes[0], result_rows_, exist_,
                        Exprs(tiling_.owned, attention_.scale));
@@ -150,16 +149,19 @@ public:
     }
 
 private:
-    /// Of a query. A key's pull is its value times the cotangent.
+    /// What the VJP needs to know of a query's softmax. The gradient of a weight is the dot product
+    /// of its key's value with the query's cotangent, and the mean of those is weighted by the
+    /// softmax.
     struct Statistics {
         Expr offset;
         Expr factor;
-        Expr mean_pull;
+        Expr mean_weight_grad;
     };
 
     int cotangent_operand() const { return attention_.has_mask ? 4 : 3; }
 
-    // Rows past the end repeat the last. Their scores are hidden, or their results never stored.
+    // Rows past the end repeat the last. Their scores are masked, or their results are never
+    // stored.
     Exprs starts(const Heads& operand, Expr head, Exprs rows, Expr length) const {
         for (Expr& row : rows) row = operand.start_of(block_.batch, head, minimum(row, length - 1));
         return rows;
@@ -208,7 +210,7 @@ private:
     Heads v_;
     Scores scores_;
     HeadBlock block_;
-    Divisor sharing_;  // the queries' heads for each of the keys'
+    Divisor sharing_;  // query heads for each key head
     Exprs own_;
     Exprs exist_;
     Exprs result_rows_;
@@ -232,7 +234,8 @@ void launch_in_rows(const Routine& routine, const graph::Attention& attention, R
     const bool owns_keys = write == &AttentionWriter::write_for_keys;
     kernel.schedule =
         fmt::format("scores in blocks of {} x {}", tiling.block_rows(), tiling.others);
-    if (tiling.team > 1) kernel.schedule += fmt::format(", {} threads to a row", tiling.team);
+    if (tiling.threads_per_row > 1)
+        kernel.schedule += fmt::format(", {} threads to a row", tiling.threads_per_row);
     kernel.group_size = tiling.group_size;
     kernel.groups =
         sizes.batches * (owns_keys ? sizes.key_heads * ceil_div(sizes.keys, tiling.block_rows())

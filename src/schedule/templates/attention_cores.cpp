@@ -1,16 +1,17 @@
-// Attention on tensor cores. A subgroup keeps its queries and their sums in registers, while the
+// Flash attention on tensor cores. A warp keeps its queries and their sums in registers, while the
 // group copies the next block of keys and values to shared memory.
 //
-// Of each 16 x 8 block of sums a lane has a pair of neighbours in two rows, 8 apart. Two such
-// blocks side by side lie just as a left factor does, so the weights never leave their registers.
+// In each 16 x 8 accumulator fragment, a lane holds two neighbouring columns of two rows that are 8
+// apart. Two such fragments side by side have the layout of a left operand, so the softmax weights
+// never leave their registers.
 //
-// With too few queries to fill the device, the longest loop over keys sets the time. Two teams of
-// subgroups then take the blocks of keys in turn, for the same queries, and merge at the end.
+// With too few queries to fill the device, the longest loop over keys sets the time. Two warpgroups
+// then take alternate blocks of keys for the same queries, and merge their results at the end.
 
 #include <numbers>
 
 #include "kernel/dsl/blocks.hpp"
-#include "schedule/emit/shelf.hpp"
+#include "schedule/emit/shared_buffer.hpp"
 #include "schedule/templates/scores.hpp"
 
 namespace fusile::schedule {
@@ -22,10 +23,11 @@ using Variables = std::vector<lang::Variable>;
 
 constexpr int side = 16;
 constexpr int warp_size = 32;
-constexpr int warps = 4;  // in a team
-constexpr int team_size = warps * warp_size;
+constexpr int warps = 4;  // in a warpgroup
+constexpr int warpgroup_size = warps * warp_size;
 constexpr int block_keys = 64;
-// Also a row's padding, which spreads a block's rows over the banks.
+// The elements in one asynchronous copy. Rows are also padded by this much, to avoid bank
+// conflicts.
 constexpr int copied_at_once = 8;
 constexpr int max_core_features = 128;
 
@@ -41,29 +43,29 @@ Variables variables(int count, double initial) {
 class CoresWriter {
 public:
     CoresWriter(const Routine& routine, const graph::Attention& attention, const Bindings& bound,
-                int strips, int teams)
+                int strips, int warpgroups)
         : attention_(attention),
           bound_(bound),
           sizes_(routine),
           features_(static_cast<int>(sizes_.features)),
-          teams_(teams),
+          warpgroups_(warpgroups),
           q_(routine, bound, 0),
           k_(routine, bound, 1),
           v_(routine, bound, 2),
           scores_(routine, bound, attention),
           block_(bound, sizes_.heads, sizes_.queries, strips * warps * side,
-                 teams > 1 ? sizes_.batches * sizes_.heads : 1),
+                 warpgroups > 1 ? sizes_.batches * sizes_.heads : 1),
           key_head_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head)),
           dtype_(q_.array.dtype()),
           keys_(lang::shared_array(dtype_, 2 * step() * pitch())),
           values_(lang::shared_array(dtype_, 2 * step() * pitch())) {
         for (int strip = 0; strip < strips; ++strip) {
             const Expr top =
-                block_.first_row + (member_ / warp_size * strips + strip) * side + lane_ / 4;
+                block_.first_row + (thread_ / warp_size * strips + strip) * side + lane_ / 4;
             strips_.push_back({{top, top + 8},
                                load_queries(top),
                                variables(features_ / 2, 0),
-                               variables(2, hidden_score),
+                               variables(2, masked_score),
                                variables(2, 0)});
         }
     }
@@ -76,36 +78,36 @@ public:
             lang::wait_for_copies(0);
             lang::barrier();
             fetch(fetched + step(), end);
-            const Expr first = fetched + team_ * block_keys;
+            const Expr first = fetched + warpgroup_ * block_keys;
             std::vector<Words> weights = multiply_by_keys(first);
             for (std::size_t i = 0; i < strips_.size(); ++i) weigh(strips_[i], weights[i], first);
             add_values(weights, first);
         });
         for (const Strip& strip : strips_) {
-            if (teams_ > 1) merge_teams(strip);
+            if (warpgroups_ > 1) merge_warpgroups(strip);
             store(strip);
         }
     }
 
-    static std::int64_t shared_bytes_of_two_teams(std::int64_t features) {
+    static std::int64_t shared_bytes_of_two_warpgroups(std::int64_t features) {
         return 8 * block_keys * (features + copied_at_once) * bytes_of(float16) +
-               (features / 2 + 4) * team_size * bytes_of(float32);
+               (features / 2 + 4) * warpgroup_size * bytes_of(float32);
     }
 
 private:
-    /// 16 queries, of which a lane has two.
+    /// A strip of 16 queries, of which each lane holds two rows.
     struct Strip {
         Words rows;
         Words queries;
         Variables sums;
-        Variables peaks;   // in powers of two
-        Variables totals;  // of this lane's columns alone
+        Variables running_maxes;  // of the scores, scaled by `unit()`
+        Variables totals;         // of this lane's columns alone
     };
 
-    int step() const { return teams_ * block_keys; }
+    int step() const { return warpgroups_ * block_keys; }
     int pitch() const { return features_ + copied_at_once; }
     Expr lane_column() const { return lane_ % 4 * 2; }
-    /// Steps take the two halves of the shared arrays in turn.
+    /// The shared arrays are double-buffered: consecutive steps use alternate halves.
     Expr place(Expr first_key, Expr key, Expr feature) const {
         return ((first_key & (2 * step() - 1)) + key) * pitch() + feature;
     }
@@ -125,7 +127,7 @@ private:
     void fetch(Expr first, Expr end) const {
         const int pieces = features_ / copied_at_once;
         lang::when(first < end, [&] {
-            for (int done = 0; done < step() * pieces; done += teams_ * team_size) {
+            for (int done = 0; done < step() * pieces; done += warpgroups_ * warpgroup_size) {
                 const Expr key = (local_ + done) / pieces;
                 const Expr feature = (local_ + done) % pieces * copied_at_once;
                 for (const auto& [shared, source] :
@@ -140,7 +142,7 @@ private:
         lang::commit_copies();
     }
 
-    /// Adds the product of two 16 x 16 factors to the eight sums at `sums`.
+    /// Adds the product of two 16 x 16 operands to the eight accumulators at `sums`.
     void multiply(std::span<const Expr> left, std::span<const Expr> right,
                   Words::iterator sums) const {
         for (int half = 0; half < 2; ++half, sums += 4)
@@ -165,15 +167,17 @@ private:
         return products;
     }
 
-    /// Scores are kept in powers of two, which saves a product for each. An added mask can be so
-    /// large that they have to round exactly as the pullback's do, and then they are not.
+    /// Scores are scaled by log2(e), so that exp2 needs no further multiplication. They stay
+    /// unscaled if a mask is added, since it can be so large that they must round exactly as they
+    /// do in the VJP.
     double unit() const { return scores_.adds_mask() ? 1 : std::numbers::log2e; }
     Expr exponential(Expr gap) const {
         return lang::apply_op(ir::Op::exp2,
                               {scores_.adds_mask() ? gap * std::numbers::log2e : gap});
     }
 
-    /// Turns a strip's products into weights, and brings its sums to their new peaks.
+    /// Turns a strip's dot products into softmax weights, and rescales its sums to the new running
+    /// max.
     void weigh(const Strip& strip, Words& products, Expr first) const {
         const Variables scores(products.begin(), products.end());
         const auto set_scores = [&](const auto& score_of) {
@@ -192,21 +196,24 @@ private:
             [&] { set_scores([&](int i) { return products[i] * (attention_.scale * unit()); }); });
 
         for (int half = 0; half < 2; ++half) {
-            Expr peak = strip.peaks[half].get();
+            Expr running_max = strip.running_maxes[half].get();
             for (int i = 0; i < std::ssize(scores); ++i)
-                peak = half_of(i) == half ? maximum(peak, scores[i].get()) : peak;
-            for (const int bit : {1, 2}) peak = maximum(peak, lang::shuffle_xor(peak, bit));
-            const Expr decay = exponential(strip.peaks[half].get() - offset_for(peak));
+                running_max =
+                    half_of(i) == half ? maximum(running_max, scores[i].get()) : running_max;
+            for (const int bit : {1, 2})
+                running_max = maximum(running_max, lang::shuffle_xor(running_max, bit));
+            const Expr decay =
+                exponential(strip.running_maxes[half].get() - offset_for(running_max));
             Expr total = strip.totals[half].get() * decay;
             for (int i = 0; i < std::ssize(scores); ++i) {
                 if (half_of(i) != half) continue;
-                products[i] = exponential(scores[i].get() - offset_for(peak));
+                products[i] = exponential(scores[i].get() - offset_for(running_max));
                 total = total + products[i];
             }
             for (int i = 0; i < std::ssize(strip.sums); ++i) {
                 if (half_of(i) == half) strip.sums[i].set(strip.sums[i].get() * decay);
             }
-            strip.peaks[half].set(peak);
+            strip.running_maxes[half].set(running_max);
             strip.totals[half].set(total);
         }
     }
@@ -232,25 +239,27 @@ private:
         for (std::size_t i = 0; i < strips_.size(); ++i) assign(strips_[i].sums, sums[i]);
     }
 
-    /// Adds the second team's sums to the first's.
-    void merge_teams(const Strip& strip) const {
-        const auto from_second_team = [&](const Variables& own) {
-            const lang::Array passed = lang::shared_array(float32, std::ssize(own) * team_size);
+    /// Adds the second warpgroup's sums to those of the first.
+    void merge_warpgroups(const Strip& strip) const {
+        const auto from_second_warpgroup = [&](const Variables& own) {
+            const lang::Array passed =
+                lang::shared_array(float32, std::ssize(own) * warpgroup_size);
             for (int i = 0; i < std::ssize(own); ++i)
-                passed.store(member_ + i * team_size, own[i].get(), team_ == 1);
+                passed.store(thread_ + i * warpgroup_size, own[i].get(), warpgroup_ == 1);
             lang::barrier();
             Words values;
             for (int i = 0; i < std::ssize(own); ++i)
-                values.push_back(passed.load(member_ + i * team_size));
+                values.push_back(passed.load(thread_ + i * warpgroup_size));
             return values;
         };
-        const Words peaks = from_second_team(strip.peaks);
-        const Words totals = from_second_team(strip.totals);
-        const Words sums = from_second_team(strip.sums);
+        const Words running_maxes = from_second_warpgroup(strip.running_maxes);
+        const Words totals = from_second_warpgroup(strip.totals);
+        const Words sums = from_second_warpgroup(strip.sums);
         for (int half = 0; half < 2; ++half) {
-            const Expr peak = maximum(strip.peaks[half].get(), peaks[half]);
-            const Expr own_decay = exponential(strip.peaks[half].get() - offset_for(peak));
-            const Expr other_decay = exponential(peaks[half] - offset_for(peak));
+            const Expr running_max = maximum(strip.running_maxes[half].get(), running_maxes[half]);
+            const Expr own_decay =
+                exponential(strip.running_maxes[half].get() - offset_for(running_max));
+            const Expr other_decay = exponential(running_maxes[half] - offset_for(running_max));
             const auto merge = [&](const lang::Variable& own, Expr other) {
                 own.set(own.get() * own_decay + other * other_decay);
             };
@@ -258,7 +267,7 @@ private:
             for (int i = 0; i < std::ssize(sums); ++i) {
                 if (half_of(i) == half) merge(strip.sums[i], sums[i]);
             }
-            strip.peaks[half].set(peak);
+            strip.running_maxes[half].set(running_max);
         }
     }
 
@@ -267,11 +276,12 @@ private:
         for (int half = 0; half < 2; ++half) {
             Expr total = strip.totals[half].get();
             for (const int bit : {1, 2}) total = total + lang::shuffle_xor(total, bit);
-            const Expr exists = strip.rows[half] < scores_.queries && team_ == 0;
+            const Expr exists = strip.rows[half] < scores_.queries && warpgroup_ == 0;
             const Expr row =
                 block_.number * cast(scores_.queries, index) + cast(strip.rows[half], index);
-            const Expr factor = finish_softmax(strip.peaks[half].get() * (1 / unit()), total,
-                                               bound_.writes[1], row, exists && lane_column() == 0);
+            const Expr factor =
+                finish_softmax(strip.running_maxes[half].get() * (1 / unit()), total,
+                               bound_.writes[1], row, exists && lane_column() == 0);
             for (int i = 2 * half; i < std::ssize(strip.sums); i += 4) {
                 const Words pair = {cast(strip.sums[i].get() * factor, dtype_),
                                     cast(strip.sums[i + 1].get() * factor, dtype_)};
@@ -285,7 +295,7 @@ private:
     const Bindings& bound_;
     AttentionSizes sizes_;
     int features_;
-    int teams_;
+    int warpgroups_;
     Heads q_;
     Heads k_;
     Heads v_;
@@ -296,8 +306,8 @@ private:
     lang::Array keys_;
     lang::Array values_;
     Expr local_ = lang::local_id(int32);
-    Expr team_ = teams_ > 1 ? local_ / team_size : lang::constant(0, int32);
-    Expr member_ = teams_ > 1 ? local_ % team_size : local_;
+    Expr warpgroup_ = warpgroups_ > 1 ? local_ / warpgroup_size : lang::constant(0, int32);
+    Expr thread_ = warpgroups_ > 1 ? local_ % warpgroup_size : local_;
     Expr lane_ = local_ % warp_size;
     std::vector<Strip> strips_;
 };
@@ -318,7 +328,7 @@ bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
     const auto groups = [&](int strips) {
         return sizes.batches * sizes.heads * ceil_div(sizes.queries, strips * warps * side);
     };
-    // A second strip halves the loads from shared memory, if registers and work are enough.
+    // A second strip halves the loads from shared memory, if there are enough registers and work.
     const int strips =
         2 * sizes.features <= max_core_features && Estimate(groups(2)) >= 4 * target.compute_units
             ? 2
@@ -326,14 +336,14 @@ bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
     const bool is_starved =
         Estimate(sizes.keys) > 2 * block_keys && Estimate(groups(1)) < 2 * target.compute_units;
     const bool has_room =
-        CoresWriter::shared_bytes_of_two_teams(sizes.features) <= shelf_bytes(target);
-    const int teams = is_starved && has_room ? 2 : 1;
+        CoresWriter::shared_bytes_of_two_warpgroups(sizes.features) <= shared_buffer_budget(target);
+    const int warpgroups = is_starved && has_room ? 2 : 1;
     kernel.schedule = fmt::format("scores in blocks of {} x {}, on tensor cores",
-                                  strips * warps * side, teams * block_keys);
+                                  strips * warps * side, warpgroups * block_keys);
     kernel.groups = groups(strips);
-    kernel.group_size = teams * team_size;
+    kernel.group_size = warpgroups * warpgroup_size;
     routine.launch(kernel, [&](const Bindings& bound) {
-        CoresWriter(routine, attention, bound, strips, teams).write();
+        CoresWriter(routine, attention, bound, strips, warpgroups).write();
     });
     return true;
 }

@@ -1,9 +1,9 @@
-// A convolution as a product, for each image and group: of the weights, and of a matrix with a
-// column for each output pixel that holds its window. That matrix is never stored.
+// A convolution as an implicit GEMM for each image and group. The weights multiply the im2col
+// matrix, which has the window of one output pixel in each column and is never stored.
 
 #include <algorithm>
 
-#include "schedule/templates/product.hpp"
+#include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -11,11 +11,10 @@ namespace {
 using lang::Expr;
 using Conv = BasicConvolution<Dim>;
 
-/// How the product's columns stand for output pixels. A CPU wants its lanes to read evenly spaced
-/// memory.
+/// How the GEMM's columns map to output pixels. A CPU needs its lanes to read evenly spaced memory.
 enum class Pixels : std::uint8_t {
     any,          // in row-major order
-    in_step,      // likewise, and each lies a fixed distance from its window
+    in_step,      // in row-major order, and each at a fixed offset from its window
     padded_rows,  // each row of pixels starts a new vector
 };
 
@@ -54,13 +53,13 @@ public:
             const Expr input = coordinate(output, tap);
             return input < extent_ && input * stride_ == output - shift(tap);
         }
-        // In the narrowest integers, since a CPU does this for each lane.
+        // This uses the narrowest integers that fit, since a CPU computes it for each lane.
         const DType word = unsigned_like(dtype_);
         return cast(output * stride_, word) + cast(shift(tap), word) < cast(extent_, word);
     }
 
 private:
-    // A CPU turns a short stride that it knows into a load and a shuffle.
+    // If a short stride is a constant, a CPU replaces the gather by a load and a shuffle.
     static constexpr std::int64_t max_literal_stride = 4;
 
     DType dtype_;
@@ -71,9 +70,9 @@ private:
     std::optional<Divisor> spacing_;
 };
 
-class ConvFactors final : public Factors {
+class ConvOperands final : public GemmOperands {
 public:
-    ConvFactors(const Conv& conv, Pixels pixels, const Dim& pitch, const Bindings& bound)
+    ConvOperands(const Conv& conv, Pixels pixels, const Dim& pitch, const Bindings& bound)
         : bound_(bound),
           pixels_(pixels),
           is_transposed_(conv.is_transposed),
@@ -157,14 +156,14 @@ void plan_conv(const Routine& routine, const Conv& conv) {
     const Pixels pixels = arrange_pixels(conv, routine.target());
     const Dim pitch =
         round_up(across.output, pixels == Pixels::padded_rows ? routine.target().subgroup_size : 1);
-    plan_product(routine, {.name = "conv_product",
-                           .batches = conv.images * conv.groups,
-                           .rows = conv.outputs_per_group,
-                           .columns = down.output * pitch,
-                           .depth = conv.inputs_per_group * down.window * across.window,
-                           .factors = [&](const Bindings& bound) {
-                               return std::make_unique<ConvFactors>(conv, pixels, pitch, bound);
-                           }});
+    plan_gemm(routine, {.name = "conv_gemm",
+                        .batches = conv.images * conv.groups,
+                        .m = conv.outputs_per_group,
+                        .n = down.output * pitch,
+                        .k = conv.inputs_per_group * down.window * across.window,
+                        .operands = [&](const Bindings& bound) {
+                            return std::make_unique<ConvOperands>(conv, pixels, pitch, bound);
+                        }});
 }
 
 }  // namespace fusile::schedule

@@ -6,18 +6,18 @@
 namespace fusile::schedule {
 namespace {
 
-// The ops are written out once for each sum that an invocation has.
+// The epilogue's code is repeated for each of a thread's accumulators, so it has to be small.
 constexpr double max_epilogue_cost = 96;
 
 }  // namespace
 
-std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId product, const Dim& columns,
+std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId gemm, const Dim& columns,
                                      const Target& target, const Numbering& numbering) {
-    const auto loads_product = [&](const Term& term) {
-        return term.kind == Term::Kind::load && nest.buffers[term.buffer].value == product;
+    const auto loads_gemm = [&](const Term& term) {
+        return term.kind == Term::Kind::load && nest.buffers[term.buffer].value == gemm;
     };
-    if (std::ranges::count_if(nest.terms, loads_product) != 1) return std::nullopt;
-    Term& load = *std::ranges::find_if(nest.terms, loads_product);
+    if (std::ranges::count_if(nest.terms, loads_gemm) != 1) return std::nullopt;
+    Term& load = *std::ranges::find_if(nest.terms, loads_gemm);
     const Dim size = nest.buffers[load.buffer].size;
     if (!known_equal(nest.extents, PerLoop<Dim>{size, 1, 1}) ||
         load.index != graph::Index::variable(parallel, size) || nest.has(Term::Kind::reduce) ||
@@ -31,10 +31,10 @@ std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId product, const Di
         term.buffer -= term.accesses_memory() && term.buffer > load.buffer ? 1 : 0;
     Epilogue epilogue;
     epilogue.sum_ = static_cast<int>(&load - nest.terms.data());
-    epilogue.tiling_.walks[parallel].cut = {1, columns, size / columns};
-    epilogue.nest_ = apply_cuts(std::move(nest), epilogue.tiling_.cuts());
+    epilogue.tiling_.mappings[parallel].split = {1, columns, size / columns};
+    epilogue.nest_ = apply_loop_splits(std::move(nest), epilogue.tiling_.loop_splits());
     epilogue.target_ = target;
-    epilogue.target_.cache_bytes = 0;  // a product's stores are not whole cache lines
+    epilogue.target_.cache_bytes = 0;  // no non-temporal stores: a GEMM writes partial cache lines
     epilogue.numbering_ = &numbering;
     return epilogue;
 }

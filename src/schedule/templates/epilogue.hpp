@@ -1,4 +1,4 @@
-// Elementwise ops that a product's kernel applies to each of its sums, in place of storing it.
+// A GEMM's epilogue: elementwise ops that its kernel applies to each accumulator before storing.
 #pragma once
 
 #include <optional>
@@ -9,15 +9,15 @@ namespace fusile::schedule {
 
 class Epilogue {
 public:
-    /// The nest as one, if it reads each element of `product` at just that element's own place.
-    static std::optional<Epilogue> of(Nest nest, graph::ValueId product, const Dim& columns,
+    /// Makes the nest an epilogue, if it is elementwise and reads `gemm` once, at its own index.
+    static std::optional<Epilogue> of(Nest nest, graph::ValueId gemm, const Dim& columns,
                                       const Target& target, const Numbering& numbering);
 
-    /// The kernel binds these after the product's factors.
+    /// The kernel binds these buffers after the GEMM's operands.
     const std::vector<NestBuffer>& buffers() const { return nest_.buffers; }
     int scalars() const;
 
-    /// Takes the rows of all batches as one matrix.
+    /// Emits the epilogue for one accumulator. Rows are numbered through all the batches.
     using Writer =
         std::function<void(lang::Expr row, lang::Expr column, lang::Expr sum, lang::Expr exists)>;
     /// Declares the buffers in the kernel that is being traced.
@@ -25,7 +25,7 @@ public:
 
 private:
     Nest nest_;
-    int sum_ = 0;  // the term that stands for it
+    int sum_ = 0;  // the term that stands for the accumulator
     Tiling tiling_;
     Target target_;
     const Numbering* numbering_ = nullptr;

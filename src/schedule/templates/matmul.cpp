@@ -1,4 +1,4 @@
-#include "schedule/templates/product.hpp"
+#include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -35,9 +35,9 @@ private:
     bool is_column_major_;
 };
 
-class MatrixFactors final : public Factors {
+class MatmulOperands final : public GemmOperands {
 public:
-    MatrixFactors(const runtime::BasicMatmulCall<Dim>& call, const Bindings& bound)
+    MatmulOperands(const runtime::BasicMatmulCall<Dim>& call, const Bindings& bound)
         : left_(bound.reads[0], call.left, bound.arguments),
           right_(bound.reads[1], call.right, bound.arguments),
           epilogue_(bound.epilogue) {
@@ -89,16 +89,16 @@ void plan_matmul(const Routine& routine) {
                             {"{} of {} x {} by {} x {}",
                              {call.batches, call.rows, call.depth, call.depth, call.columns}}))
         return;
-    plan_product(routine, {.name = "matmul_product",
-                           .batches = call.batches,
-                           .rows = call.rows,
-                           .columns = call.columns,
-                           .depth = call.depth,
-                           .left_lies_along_depth = !call.left.is_column_major,
-                           .right_lies_along_depth = call.right.is_column_major,
-                           .factors = [&](const Bindings& bound) {
-                               return std::make_unique<MatrixFactors>(call, bound);
-                           }});
+    plan_gemm(routine, {.name = "matmul_gemm",
+                        .batches = call.batches,
+                        .m = call.rows,
+                        .n = call.columns,
+                        .k = call.depth,
+                        .is_left_k_major = !call.left.is_column_major,
+                        .is_right_k_major = call.right.is_column_major,
+                        .operands = [&](const Bindings& bound) {
+                            return std::make_unique<MatmulOperands>(call, bound);
+                        }});
 }
 
 }  // namespace fusile::schedule

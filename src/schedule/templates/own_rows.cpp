@@ -4,16 +4,16 @@
 #include <bit>
 #include <numeric>
 
-#include "schedule/emit/shelf.hpp"
-#include "schedule/templates/product.hpp"
+#include "schedule/emit/shared_buffer.hpp"
+#include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {
 namespace {
 
 using lang::Expr;
 
-constexpr int max_team = 4;
-constexpr int min_share = 4;  // of the features: the widest access
+constexpr int max_threads_per_row = 4;
+constexpr int min_share = 4;  // features for each thread, which fill the widest access
 
 }  // namespace
 
@@ -21,18 +21,19 @@ RowsTiling::RowsTiling(const Routine& routine, std::int64_t features)
     : dtype(widened(routine.operands()[0].dtype)) {
     const Target& target = routine.target();
     const std::int64_t fitting =
-        (shelf_bytes(target) - 4 * shared_alignment) / (features * bytes_of(dtype));
+        (shared_buffer_budget(target) - 4 * shared_alignment) / (features * bytes_of(dtype));
     const AttentionSizes sizes(routine);
     const bool has_shuffles = !routine.is_on_cpu() && target.features.subgroup_ops;
-    while (has_shuffles && team < std::min(max_team, target.subgroup_size / 2) &&
-           std::gcd(sizes.features, sizes.value_features) % (2 * team * min_share) == 0)
-        team *= 2;
-    const int teams = static_cast<int>(std::bit_floor<std::uint64_t>(
-        std::min<std::int64_t>(target.subgroup_size / team, fitting)));
-    if (teams * team < target.subgroup_size) team = 1;
-    group_size = teams * team;
-    owned = static_cast<int>(
-        std::bit_floor<std::uint64_t>(std::min<std::int64_t>(fitting / teams, team > 1 ? 4 : 2)));
+    while (has_shuffles &&
+           threads_per_row < std::min(max_threads_per_row, target.subgroup_size / 2) &&
+           std::gcd(sizes.features, sizes.value_features) % (2 * threads_per_row * min_share) == 0)
+        threads_per_row *= 2;
+    const int rows_at_once = static_cast<int>(std::bit_floor<std::uint64_t>(
+        std::min<std::int64_t>(target.subgroup_size / threads_per_row, fitting)));
+    if (rows_at_once * threads_per_row < target.subgroup_size) threads_per_row = 1;
+    group_size = rows_at_once * threads_per_row;
+    owned = static_cast<int>(std::bit_floor<std::uint64_t>(
+        std::min<std::int64_t>(fitting / rows_at_once, threads_per_row > 1 ? 4 : 2)));
     others = routine.is_on_cpu() && target.subgroup_size < 16 ? 4 : 8;
 }
 
@@ -51,7 +52,7 @@ OwnRows::OwnRows(const RowsTiling& tiling, std::int64_t features, const Heads& s
 }
 
 OwnRows::Grid OwnRows::times(const Heads& others, const Exprs& starts) const {
-    const SumBlock sums(tiling_.owned, tiling_.others, tiling_.dtype);
+    const AccumulatorBlock sums(tiling_.owned, tiling_.others, tiling_.dtype);
     for_each_feature(others, starts, [&](Expr feature, const Exprs& values) {
         Exprs own;
         for (int row = 0; row < tiling_.owned; ++row)
@@ -62,7 +63,8 @@ OwnRows::Grid OwnRows::times(const Heads& others, const Exprs& starts) const {
     for (int row = 0; row < tiling_.owned; ++row) {
         for (int other = 0; other < tiling_.others; ++other) {
             Expr sum = sums.at(row, other);
-            for (int bit = 1; bit < tiling_.team; bit *= 2) sum = sum + lang::shuffle_xor(sum, bit);
+            for (int bit = 1; bit < tiling_.threads_per_row; bit *= 2)
+                sum = sum + lang::shuffle_xor(sum, bit);
             products[row].push_back(sum);
         }
     }
@@ -95,7 +97,7 @@ void OwnRows::write(const lang::Array& result, const Exprs& rows, const Exprs& e
 OwnRows::OwnRows(const RowsTiling& tiling, std::int64_t features, std::nullptr_t /*is_unfilled*/)
     : tiling_(tiling),
       features_(features),
-      share_(features / tiling.team),
+      share_(features / tiling.threads_per_row),
       shared_(lang::shared_array(tiling.dtype, features * tiling.block_rows())) {}
 
 Expr OwnRows::place(Expr feature, int row) const {
@@ -103,7 +105,7 @@ Expr OwnRows::place(Expr feature, int row) const {
 }
 
 Expr OwnRows::in_row(Expr feature) const {
-    return tiling_.member(feature.dtype()) * share_ + feature;
+    return tiling_.thread_in_row(feature.dtype()) * share_ + feature;
 }
 
 void OwnRows::for_each_element(const std::function<void(Expr feature, int row)>& visit) const {

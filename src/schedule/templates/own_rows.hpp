@@ -1,7 +1,7 @@
-// In attention an invocation owns a few rows, of queries or else of keys, and keeps them and their
-// sums in shared memory. The whole group goes through the other side's rows together, a few at a
-// time, so each of those elements is one load for all. On a GPU a few invocations share a row's
-// features, since shared memory has too few rows to occupy it otherwise.
+// In attention, a thread owns a few rows of queries or of keys, and keeps them and their sums in
+// shared memory. The whole group goes through the other operand's rows together, a few at a time,
+// so one load of each element serves all threads. On a GPU several threads divide a row's features,
+// because shared memory holds too few rows to occupy the device otherwise.
 #pragma once
 
 #include <functional>
@@ -12,39 +12,42 @@
 namespace fusile::schedule {
 
 struct RowsTiling {
-    /// `features` is the sum over all that an invocation keeps of one row.
+    /// `features` counts the elements that are kept for one row, over all tensors.
     RowsTiling(const Routine& routine, std::int64_t features);
 
-    int teams() const { return group_size / team; }
-    int block_rows() const { return teams() * owned; }
-    lang::Expr member(DType index) const { return lang::local_id(index) & (team - 1); }
+    int rows_at_once() const { return group_size / threads_per_row; }
+    int block_rows() const { return rows_at_once() * owned; }
+    lang::Expr thread_in_row(DType index) const {
+        return lang::local_id(index) & (threads_per_row - 1);
+    }
 
     DType dtype;
-    int team = 1;  // the invocations that share a row
+    int threads_per_row = 1;
     int group_size;
-    int owned;
-    int others;
+    int owned;   // rows that a thread owns
+    int others;  // rows of the other operand in one step
 };
 
-/// The invocation's rows of one tensor.
+/// The rows of one tensor that this thread owns.
 class OwnRows {
 public:
     using Exprs = std::vector<lang::Expr>;
-    using Grid = std::vector<Exprs>;  // by own row, and then by the other side's
+    using Grid = std::vector<Exprs>;  // by own row, and then by row of the other operand
 
-    /// Zeros.
+    /// Starts the rows at zero.
     OwnRows(const RowsTiling& tiling, std::int64_t features);
     OwnRows(const RowsTiling& tiling, std::int64_t features, const Heads& source,
             const Exprs& starts);
 
-    /// Each row's product with each of the others.
+    /// Returns the dot product of each own row with each of the other rows.
     Grid times(const Heads& others, const Exprs& starts) const;
 
-    /// Adds the others, weighted, to each row, after multiplying it by its factor if there are any.
+    /// Scales each own row by its factor, if factors are given, and adds the weighted other rows to
+    /// it.
     void add(const Grid& weights, const Heads& others, const Exprs& starts,
              const Exprs& factors = {}) const;
 
-    /// To those rows of a row-major result that exist.
+    /// Scales the rows by their factors, and stores those that exist in a row-major result.
     void write(const lang::Array& result, const Exprs& rows, const Exprs& exist,
                const Exprs& factors) const;
 
@@ -59,7 +62,7 @@ private:
 
     const RowsTiling& tiling_;
     std::int64_t features_;
-    std::int64_t share_;  // of one invocation
+    std::int64_t share_;  // features for each thread
     lang::Array shared_;
 };
 

@@ -29,7 +29,7 @@ struct RoutineKernel {
     Dim groups = 1;
     int group_size = 1;
     Estimate work = 0;   // in additions
-    Dim iterations = 1;  // the most that one invocation loops
+    Dim iterations = 1;  // the most that one thread loops
     std::vector<Storage> reads;
     std::vector<Storage> writes;
     /// Indices of 64 bits need no widening in an address, but halve a vector of them.

@@ -1,8 +1,8 @@
-// A team of invocations goes along a line in steps, carrying the total so far. Where lines are few
-// or long they are cut into chunks: one kernel finds the chunks' totals, those are scanned in the
+// The threads of a line go along it in steps, carrying the total so far. If lines are few or long,
+// they are divided into chunks: one kernel computes the chunks' totals, those are scanned in the
 // same way, and each chunk then starts from the total before it. No group waits for another, so the
-// order is fixed and any device can run it. Where groups start in order, a chunk gets the total
-// before it from the earlier groups instead, and the line is read once.
+// order is fixed and any device can run it. On devices whose groups start in order, a chunk instead
+// looks back at the earlier groups for that total, and the line is read only once.
 
 #include <algorithm>
 
@@ -30,10 +30,11 @@ public:
           target_(target),
           bound_(bound),
           identity_(identity_of(combiner)),
-          member_(bound.local() % tiling.team) {
+          thread_(bound.local() % tiling.threads_per_line) {
         Arguments& arguments = bound.arguments;
         const Lines& lines = tiling.lines;
-        Expr row = bound.group() * (tiling.group_size / tiling.team) + bound.local() / tiling.team;
+        Expr row = bound.group() * (tiling.group_size / tiling.threads_per_line) +
+                   bound.local() / tiling.threads_per_line;
         Expr column = arguments.literal(0);
         if (!lines.are_rows()) inner_ = arguments.size(lines.inner);
         if (tiling.in_columns) {
@@ -49,7 +50,7 @@ public:
             tiling.in_columns ? column < inner_ : row < arguments.size(lines.outer * tiling.chunks);
         const Divisor chunks = arguments.divisor(tiling.chunks);
         length_ = arguments.size(lines.length);
-        chunk_length_ = arguments.size(tiling.steps * tiling.team * tiling.run);
+        chunk_length_ = arguments.size(tiling.steps * tiling.threads_per_line * tiling.run);
         chunk_ = chunks.remainder(row);
         line_ = chunks.quotient(row);
         line_start_ = line_ * length_ * inner_ + column;
@@ -60,15 +61,16 @@ public:
         const Tuple own = for_each_block([&](const Tuple&, Expr from, Expr to) {
             return for_each_step(from, to, [&](const Tuple& carry, const Run& place) {
                 const Tuple run = combine_all(combiner_, load(place));
-                return combine(combiner_, carry, combiner_.commutes ? run : scan_team(run).second);
+                return combine(combiner_, carry,
+                               combiner_.commutes ? run : scan_threads(run).second);
             });
         });
-        const Tuple total = combiner_.commutes ? scan_team(own).second : own;
+        const Tuple total = combiner_.commutes ? scan_threads(own).second : own;
         for (std::size_t i = 0; i < total.size(); ++i)
-            bound_.writes[i].store(total_place_, total[i], exists_ && member_ == 0);
+            bound_.writes[i].store(total_place_, total[i], exists_ && thread_ == 0);
     }
 
-    /// The scanned totals follow the operands, if there are several chunks.
+    /// If there are several chunks, the kernel reads their scanned totals after its operands.
     void write_scan() const {
         Tuple before = identity_;
         for (std::size_t i = 0; tiling_.has_chunks() && i < before.size(); ++i) {
@@ -88,18 +90,20 @@ public:
         });
     }
 
-    /// The board follows the results.
+    /// The kernel's last written buffer is the scan state.
     void write_in_one_pass(const LookBack& look_back) const {
         const auto place = [&](std::int64_t step) {
-            return Run{chunk_ * chunk_length_ + (step * tiling_.team + member_) * tiling_.run};
+            return Run{chunk_ * chunk_length_ +
+                       (step * tiling_.threads_per_line + thread_) * tiling_.run};
         };
         std::vector<std::vector<Tuple>> runs;
         for (std::int64_t step = 0; step < tiling_.steps.value(); ++step)
             runs.push_back(load(place(step)));
         Tuple total = identity_;
         for (std::vector<Tuple>& run : runs) total = scan_step(total, run);
-        const Tuple before = look_back.total_before(
-            bound_, line_, chunk_, total, [&](const Tuple& own) { return scan_team(own).second; });
+        const Tuple before =
+            look_back.total_before(bound_, line_, chunk_, total,
+                                   [&](const Tuple& own) { return scan_threads(own).second; });
         for (std::int64_t step = 0; step < tiling_.steps.value(); ++step)
             store(place(step), after(before, runs[step]));
     }
@@ -110,30 +114,31 @@ private:
         bool is_inside = false;  // whether it is known to need no mask
     };
 
-    /// Scans the team's runs in place, from `carry` on, and gives the next carry.
+    /// Scans the threads' runs in place, starting from `carry`, and returns the next carry.
     Tuple scan_step(const Tuple& carry, std::vector<Tuple>& run) const {
         for (std::size_t j = 1; j < run.size(); ++j)
             run[j] = combine(combiner_, run[j - 1], run[j]);
-        const auto [earlier, total] = scan_team(run.back());
-        run = after(tiling_.team > 1 ? combine(combiner_, carry, earlier) : carry, run);
+        const auto [earlier, total] = scan_threads(run.back());
+        run = after(tiling_.threads_per_line > 1 ? combine(combiner_, carry, earlier) : carry, run);
         return combine(combiner_, carry, total);
     }
 
-    // The largest part is joined last, or it would swallow the small ones.
+    // The prefix is combined last, because adding small values to it one by one would round them
+    // away.
     std::vector<Tuple> after(const Tuple& before, std::vector<Tuple> run) const {
         for (Tuple& tuple : run) tuple = combine(combiner_, before, tuple);
         return run;
     }
 
-    /// `block` takes the total of the chunk's earlier blocks and its own range in the chunk, and
-    /// gives its own total.
+    /// Calls `block` with the total of the chunk's earlier blocks and the block's range in the
+    /// chunk. It returns the block's own total.
     Tuple for_each_block(const std::function<Tuple(const Tuple&, Expr, Expr)>& block) const {
         const Expr end = tiling_.fills_vectors
                              ? minimum(chunk_length_, length_ - chunk_ * chunk_length_)
                              : chunk_length_;
         if (!tiling_.has_blocks()) return block(identity_, 0, end);
         const std::vector<lang::Variable> total(identity_.begin(), identity_.end());
-        const std::int64_t length = scan_block_steps * tiling_.team * tiling_.run;
+        const std::int64_t length = scan_block_steps * tiling_.threads_per_line * tiling_.run;
         lang::loop(0, end, length, [&](Expr from) {
             const Tuple earlier = values_of(total);
             const Tuple own = block(earlier, from, from + minimum(end - from, length));
@@ -142,16 +147,16 @@ private:
         return values_of(total);
     }
 
-    /// `step` takes the carry and this invocation's run, and gives the next carry.
+    /// Calls `step` with the carry and this thread's run. It returns the next carry.
     Tuple for_each_step(Expr begin, Expr end,
                         const std::function<Tuple(const Tuple&, const Run&)>& step) const {
         const std::vector<lang::Variable> carry(identity_.begin(), identity_.end());
         const Expr start = chunk_ * chunk_length_;
-        const int stride = tiling_.team * tiling_.run;
+        const int stride = tiling_.threads_per_line * tiling_.run;
         const auto take = [&](Expr from, Expr to, bool is_inside) {
             lang::loop(from, to, stride, [&](Expr done) {
                 assign(carry,
-                       step(values_of(carry), {start + done + member_ * tiling_.run, is_inside}));
+                       step(values_of(carry), {start + done + thread_ * tiling_.run, is_inside}));
             });
         };
         if (tiling_.fills_vectors) {
@@ -174,7 +179,7 @@ private:
                    : 1;
     }
 
-    /// Accesses `width` elements of the run: at once, or singly at the end of an odd line.
+    /// Accesses `width` elements of the run as one vector, or singly if the line ends among them.
     void access(const Run& run, int skipped, int width,
                 const std::function<void(int offset, int count, Expr enabled)>& visit) const {
         if (run.is_inside) return visit(0, width, true);
@@ -225,19 +230,20 @@ private:
         }
     }
 
-    /// The combination of the earlier members' tuples, and that of all.
-    std::pair<Tuple, Tuple> scan_team(Tuple total) const {
+    /// Scans across the threads of a line. Returns this thread's exclusive prefix, and the total.
+    std::pair<Tuple, Tuple> scan_threads(Tuple total) const {
         Tuple earlier = identity_;
-        for (int bit = 1; bit < std::min(tiling_.team, target_.subgroup_size); bit *= 2) {
+        for (int bit = 1; bit < std::min(tiling_.threads_per_line, target_.subgroup_size);
+             bit *= 2) {
             Tuple other;
             for (const Expr value : total) other.push_back(lang::shuffle_xor(value, bit));
-            const Expr is_later = (member_ & bit) != 0;
+            const Expr is_later = (thread_ & bit) != 0;
             earlier = select(is_later, combine(combiner_, other, earlier), earlier);
             total = combiner_.commutes ? combine(combiner_, total, other)
                                        : combine(combiner_, select(is_later, other, total),
                                                  select(is_later, total, other));
         }
-        const int subgroups = tiling_.team / target_.subgroup_size;
+        const int subgroups = tiling_.threads_per_line / target_.subgroup_size;
         if (subgroups <= 1) return {earlier, total};
 
         const Expr subgroup = bound_.local() / target_.subgroup_size;
@@ -245,7 +251,7 @@ private:
         for (const Expr value : total) {
             totals.push_back(
                 lang::shared_array(value.dtype(), tiling_.group_size / target_.subgroup_size));
-            totals.back().store(subgroup, value, member_ % target_.subgroup_size == 0);
+            totals.back().store(subgroup, value, thread_ % target_.subgroup_size == 0);
         }
         lang::barrier();
         Tuple before = identity_;
@@ -265,7 +271,7 @@ private:
     const Target& target_;
     const Bindings& bound_;
     Tuple identity_;
-    Expr member_;
+    Expr thread_;
     Expr inner_ = 1;
     Expr length_ = 0;
     Expr chunk_length_ = 0;
@@ -273,14 +279,14 @@ private:
     Expr exists_ = true;
     Expr line_ = 0;
     Expr line_start_ = 0;
-    Expr total_place_ = 0;  // of this chunk, among the totals
+    Expr total_place_ = 0;  // the index of this chunk's total
 };
 
 void scan_lines(const Routine& routine, const graph::Combiner& combiner, const Lines& lines,
                 const std::vector<Storage>& from, const std::vector<Storage>& to) {
     const ScanTiling tiling(lines, combiner, routine.target());
     RoutineKernel kernel{.name = "scan",
-                         .schedule = tiling.team > 1 ? "row scan" : "column scan",
+                         .schedule = tiling.threads_per_line > 1 ? "row scan" : "column scan",
                          .groups = tiling.groups(),
                          .group_size = tiling.group_size,
                          .work = 16 * Estimate(to[0].size),
@@ -288,9 +294,9 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
                          .reads = from,
                          .writes = to};
     if (tiling.looks_back) {
-        const LookBack look_back(combiner, lines.outer, tiling.chunks, tiling.team);
+        const LookBack look_back(combiner, lines.outer, tiling.chunks, tiling.threads_per_line);
         kernel.schedule = "row scan in one pass";
-        kernel.writes.push_back(look_back.add_board(routine));
+        kernel.writes.push_back(look_back.add_state(routine));
         return routine.launch(kernel, [&](const Bindings& bound) {
             ScanWriter(tiling, combiner, routine.target(), bound).write_in_one_pass(look_back);
         });
@@ -316,7 +322,7 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
     }
     kernel.stores_aligned_vectors =
         tiling.fills_vectors &&
-        (known_equal(lines.outer, 1) || known_multiple(lines.length, tiling.team));
+        (known_equal(lines.outer, 1) || known_multiple(lines.length, tiling.threads_per_line));
     routine.launch(kernel, [&](const Bindings& bound) {
         ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
     });

@@ -1,4 +1,4 @@
-// How the lines of a scan are shared among groups, teams and steps.
+// How the lines of a scan are divided among groups, threads and steps.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,11 @@
 
 namespace fusile::schedule {
 
-/// A carry is a chain, whose rounding errors add up. So one runs through the steps of a block, and
-/// another through the blocks of a chunk.
+/// Rounding errors add up along a carry, so the carry has two levels: one goes through this many
+/// steps of a block, and the other through the blocks of a chunk.
 inline constexpr std::int64_t scan_block_steps = 32;
 
-/// A row-major tensor, as scanned along its middle axis.
+/// A row-major tensor of three axes, which is scanned along the middle one.
 struct Lines {
     Dim outer = 1;
     Dim length = 1;
@@ -31,9 +31,10 @@ struct ScanTiling {
 
     Lines lines;
     int group_size = 1;
-    bool in_columns = false;  // whether a group's invocations take neighbouring lines of one chunk
-    int team = 1;
-    int run = 8;  // neighbours that one invocation scans in a step, to pay for the team's exchanges
+    bool in_columns = false;  // whether a group's threads take neighbouring lines of one chunk
+    int threads_per_line = 1;
+    /// The consecutive elements that one thread scans in a step, which amortise the shuffles.
+    int run = 8;
     Dim steps = 1;   // in a chunk
     Dim blocks = 1;  // in a chunk
     Dim chunks = 1;

@@ -46,14 +46,14 @@ Expr Heads::at(Expr start, Expr feature) const {
 }
 
 HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
-                     const Dim& abreast) {
-    const bool are_abreast = !known_equal(abreast, 1);
+                     const Dim& interleaved_heads) {
+    const bool are_interleaved = !known_equal(interleaved_heads, 1);
     const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
     const Divisor in_batch = bound.arguments.divisor(heads);
-    const Divisor minor = are_abreast ? bound.arguments.divisor(abreast) : blocks;
+    const Divisor minor = are_interleaved ? bound.arguments.divisor(interleaved_heads) : blocks;
     number = minor.quotient(bound.group());
     Expr from_end = minor.remainder(bound.group());
-    if (are_abreast) std::swap(number, from_end);
+    if (are_interleaved) std::swap(number, from_end);
     batch = in_batch.quotient(number);
     head = in_batch.remainder(number);
     first_row = cast(blocks.size() - 1 - from_end, int32) * block_rows;
@@ -78,7 +78,7 @@ Expr Scores::of(Expr product, Expr batch, Expr head, Expr query, Expr key, doubl
             score = score + cast(given, score.dtype());
         }
     }
-    return select(is_seen, score, hidden_score);
+    return select(is_seen, score, masked_score);
 }
 
 Expr Scores::end_of_keys(Expr query) const {
@@ -89,9 +89,9 @@ Expr Scores::first_query(Expr key) const {
     return attention_.is_causal ? maximum(key - (keys - queries), 0) : lang::constant(0, int32);
 }
 
-Expr finish_softmax(Expr peak, Expr total, const lang::Array& pairs, Expr row, Expr stores) {
+Expr finish_softmax(Expr running_max, Expr total, const lang::Array& pairs, Expr row, Expr stores) {
     const Expr factor = 1 / select(total == 0, 1, total);
-    pairs.store(row * 2, offset_for(peak), stores);
+    pairs.store(row * 2, offset_for(running_max), stores);
     pairs.store(row * 2 + 1, factor, stores);
     return factor;
 }

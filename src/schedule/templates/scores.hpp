@@ -1,4 +1,4 @@
-// What the kernels of attention share: where the operands lie, and which scores count.
+// What the attention kernels share: the layout of the operands, and the masking of scores.
 #pragma once
 
 #include <limits>
@@ -8,12 +8,12 @@
 
 namespace fusile::schedule {
 
-inline constexpr double hidden_score = -std::numeric_limits<double>::infinity();
+inline constexpr double masked_score = -std::numeric_limits<double>::infinity();
 
 struct AttentionSizes {
     explicit AttentionSizes(const Routine& routine);
 
-    /// Multiplications, for each feature.
+    /// The number of pairs of a query and a key.
     Estimate pairs() const { return Estimate(batches * heads * queries) * keys; }
 
     Dim batches;
@@ -28,13 +28,13 @@ struct AttentionSizes {
 /// Whether every row starts and ends at a multiple of `count` elements.
 bool has_aligned_rows(const graph::Layout& layout, std::int64_t count);
 
-/// An operand as (batches, heads, rows, features).
+/// An operand of shape (batches, heads, rows, features).
 class Heads {
 public:
     Heads(const Routine& routine, const Bindings& bound, int operand);
 
     lang::Expr start_of(lang::Expr batch, lang::Expr head, lang::Expr row) const;
-    /// `width` features of the row that starts there.
+    /// Loads `width` features of the row that begins at `start`.
     std::vector<lang::Expr> load(lang::Expr start, lang::Expr feature) const;
     lang::Expr at(lang::Expr start, lang::Expr feature) const;
 
@@ -46,12 +46,13 @@ private:
     lang::Expr offset_;
 };
 
-/// A group's share of the work: so many rows of one head. Positions along the rows are int32.
+/// A group's share of the work, which is a block of rows of one head. Row numbers are int32.
 struct HeadBlock {
-    /// With the last rows first, since causal attention has the most to do for those queries.
-    /// `abreast` heads go through their rows together: 1, which suits the caches, or all.
+    /// The last rows are scheduled first, since causal attention has the most work for those
+    /// queries. `interleaved_heads` heads go through their rows together: either 1, which suits the
+    /// caches, or all of them.
     HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
-              const Dim& abreast = 1);
+              const Dim& interleaved_heads = 1);
 
     lang::Expr number = 0;  // among all the batches' heads
     lang::Expr batch = 0;
@@ -63,8 +64,8 @@ class Scores {
 public:
     Scores(const Routine& routine, const Bindings& bound, const graph::Attention& attention);
 
-    /// A query's product with a key, scaled and masked, in multiples of 1 / `unit`, which is 1 if
-    /// a mask is added. Either may be past the end.
+    /// Scales and masks the dot product of a query and a key, either of which may be past the end.
+    /// The score is also multiplied by `unit`, which must be 1 if a mask is added.
     lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query,
                   lang::Expr key, double unit = 1) const;
 
@@ -82,12 +83,14 @@ private:
     std::optional<Heads> mask_;
 };
 
-/// What is taken off a row's scores: their peak so far, unless they are all hidden.
-inline lang::Expr offset_for(lang::Expr peak) { return select(peak == hidden_score, 0, peak); }
+/// What is subtracted from a row's scores before exp: their running max, or 0 if all are masked.
+inline lang::Expr offset_for(lang::Expr running_max) {
+    return select(running_max == masked_score, 0, running_max);
+}
 
-/// Stores a query's offset and factor for the pullback, and returns the factor, by which its sum of
-/// values is multiplied. With no key to see, that sum and all its weights are zeros.
-lang::Expr finish_softmax(lang::Expr peak, lang::Expr total, const lang::Array& pairs,
+/// Stores a query's offset and normalising factor for the VJP, and returns the factor. If the query
+/// sees no key, its weights and its result are all zero.
+lang::Expr finish_softmax(lang::Expr running_max, lang::Expr total, const lang::Array& pairs,
                           lang::Expr row, lang::Expr stores);
 
 /// Launches the forward kernel for tensor cores, if they can take these operands.

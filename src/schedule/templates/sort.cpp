@@ -1,6 +1,6 @@
-// A merge sort of rows. Each invocation sorts a short run in registers, a group merges those into a
+// A merge sort of rows. Each thread sorts a short run in registers, a group merges those into a
 // tile in shared memory, and each later pass merges neighbouring stretches of tiles. Every merge is
-// shared out evenly along its merge path (Green, McColl and Bader, 2012). It is stable, compares
+// divided evenly along its merge path (Green, McColl and Bader, 2012). The sort is stable, compares
 // keys of any dtype, and needs nothing of a device but barriers.
 
 #include <algorithm>
@@ -15,11 +15,11 @@ namespace {
 
 using lang::Expr;
 
-// Longer runs pay better for their search of the path, but take more registers. Odd ones fall in
-// different banks of shared memory.
+// Longer runs amortise the search for the merge path better, but take more registers. Odd lengths
+// avoid bank conflicts in shared memory.
 constexpr int run_of_keys = 15;
 constexpr int run_of_pairs = 11;
-// A few keys are sorted at once either way, and a short run compiles several times faster.
+// Sorting a few keys takes no time either way, and a short run compiles several times faster.
 constexpr int run_of_few = 3;
 constexpr std::int64_t few_keys = 768;
 
@@ -36,7 +36,7 @@ struct SortTiling {
               : position                          ? run_of_pairs
                                                   : run_of_keys;
         while (run > 1 && tile() * bytes > routine.target().shared_bytes) run -= 2;
-        team = 1 << room_for(ceil_log2(Dim::min(ceil_div(length, run), group_size)));
+        threads_per_row = 1 << room_for(ceil_log2(Dim::min(ceil_div(length, run), group_size)));
     }
 
     int tile() const { return group_size * run; }
@@ -56,11 +56,11 @@ struct SortTiling {
     Dim length;
     Dim rows;
     DType key;
-    std::optional<DType> position;  // if the keys' first places are wanted too
+    std::optional<DType> position;  // set if the keys' original indices are wanted too
     bool is_descending;
     int group_size;
     int run = 1;
-    int team = 1;  // invocations that sort one row, or one tile of it
+    int threads_per_row = 1;  // that sort one row, or one tile of it
 };
 
 /// A key, and then its position if there is one.
@@ -94,7 +94,7 @@ public:
         if (tiling.position) arrays_.push_back(lang::shared_array(*tiling.position, tiling.tile()));
     }
 
-    /// Neighbouring invocations take neighbouring items.
+    /// Fills the tile, with neighbouring threads taking neighbouring items.
     void fill(const std::function<Item(Expr)>& item_at) const {
         std::vector<Item> items;
         for (int j = 0; j < tiling_.run; ++j)
@@ -103,7 +103,7 @@ public:
         lang::barrier();
     }
 
-    /// `place_of` gives an item's place in the kernel's results, and whether it has one.
+    /// Stores the tile. `place_of` gives an item's index in the results, and whether it has one.
     void drain(const std::function<std::pair<Expr, Expr>(Expr)>& place_of) const {
         for (int j = 0; j < tiling_.run; ++j) {
             const Expr at = local_ + j * tiling_.group_size;
@@ -114,7 +114,7 @@ public:
         }
     }
 
-    /// By exchanges of neighbours alone, which keeps equal keys in order.
+    /// An odd-even transposition sort. It swaps only neighbours, so equal keys stay in order.
     void sort_own_run() const {
         std::vector<Item> items(tiling_.run);
         for (int j = 0; j < tiling_.run; ++j) {
@@ -135,7 +135,7 @@ public:
         put_own_run(items);
     }
 
-    /// Merges the items from `begin` to `middle` with those from there to `end`. Each invocation
+    /// Merges the items from `begin` to `middle` with those from there to `end`. Each thread
     /// makes the part of the result that lies in its own run.
     void merge(Expr begin, Expr middle, Expr end) const {
         const auto within = [&](Expr at) { return minimum(at, tiling_.tile() - 1); };
@@ -183,13 +183,13 @@ private:
     std::vector<lang::Array> arrays_;
 };
 
-// A tile is a piece of one row, or several whole rows that are each padded to a team's runs.
+// A tile is part of one row, or several whole rows, each padded to fill its threads' runs.
 void write_tile_sort(const SortTiling& tiling, const Bindings& bound) {
     Arguments& arguments = bound.arguments;
     const Divisor tiles = arguments.divisor(tiling.tiles_per_row());
-    const Divisor capacity = arguments.divisor(std::int64_t{tiling.team} * tiling.run);
+    const Divisor capacity = arguments.divisor(std::int64_t{tiling.threads_per_row} * tiling.run);
     const Expr first_row =
-        tiles.quotient(bound.group()) * arguments.size(tiling.group_size / tiling.team);
+        tiles.quotient(bound.group()) * arguments.size(tiling.group_size / tiling.threads_per_row);
     const Expr rows = arguments.size(tiling.rows);
     const Expr length = arguments.size(tiling.length);
     const auto column_of = [&](Expr at) {
@@ -207,15 +207,16 @@ void write_tile_sort(const SortTiling& tiling, const Bindings& bound) {
         return {select(exists, key, lang::constant(tiling.last_key())), column_of(at)};
     });
     tile.sort_own_run();
-    lang::loop(0, arguments.size(std::countr_zero<unsigned>(tiling.team)), 1, [&](Expr level) {
-        const Expr runs = arguments.literal(1) << (level & 31);
-        const Expr begin = (bound.local() & -(runs * 2)) * tiling.run;
-        tile.merge(begin, begin + runs * tiling.run, begin + runs * (2 * tiling.run));
-    });
+    lang::loop(0, arguments.size(std::countr_zero<unsigned>(tiling.threads_per_row)), 1,
+               [&](Expr level) {
+                   const Expr runs = arguments.literal(1) << (level & 31);
+                   const Expr begin = (bound.local() & -(runs * 2)) * tiling.run;
+                   tile.merge(begin, begin + runs * tiling.run, begin + runs * (2 * tiling.run));
+               });
     tile.drain(place_of);
 }
 
-/// The two sorted stretches whose merge a tile of the result is a part of.
+/// The two sorted stretches that are merged to give one tile of the result.
 struct Stretches {
     Stretches(const SortTiling& tiling, std::int64_t tiles_each, Expr tile, Arguments& arguments) {
         const Divisor tiles = arguments.divisor(tiling.tiles_per_row());
@@ -294,7 +295,7 @@ void plan_sort(const Routine& routine, const graph::Sort& sort) {
 
     RoutineKernel pass{.name = "sort_tiles",
                        .schedule = "merge sort",
-                       .groups = ceil_div(tiles, tiling.group_size / tiling.team),
+                       .groups = ceil_div(tiles, tiling.group_size / tiling.threads_per_row),
                        .group_size = tiling.group_size,
                        .work = work_of_a_merge * Estimate(size),
                        .reads = routine.operands(),

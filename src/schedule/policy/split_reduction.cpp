@@ -1,4 +1,4 @@
-#include "schedule/policy/split.hpp"
+#include "schedule/policy/split_reduction.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -6,9 +6,10 @@ namespace {
 using graph::Index;
 using Kind = Term::Kind;
 
-// Stores the results of a reduction in `partial` at `written`, and gives loads of them in `final`.
-std::vector<int> hand_over(int reduction, Nest& partial, const Index& written, Nest& final,
-                           const Index& read, graph::ValueId& next_value) {
+// Makes `partial` store a reduction's results at `written`, and returns the terms of `final` that
+// load them from `read`.
+std::vector<int> pass_partial_results(int reduction, Nest& partial, const Index& written,
+                                      Nest& final, const Index& read, graph::ValueId& next_value) {
     const Dim size = final.extents[parallel] * final.extents[reduced];
     const auto combiner = partial.terms[reduction].combiner;
     std::vector<int> loads;
@@ -32,43 +33,43 @@ std::vector<int> hand_over(int reduction, Nest& partial, const Index& written, N
 
 }  // namespace
 
-std::pair<Nest, Nest> split_rows(const Nest& nest, const Tiling& tiling,
-                                 graph::ValueId& next_value) {
+std::pair<Nest, Nest> split_row_reductions(const Nest& nest, const Tiling& tiling,
+                                           graph::ValueId& next_value) {
     const Dim rows = nest.extents[parallel];
-    const Dim splits = tiling.splits();
-    // Partial results lie as the operands did, so that both kernels use their lanes alike.
+    const Dim chunks = tiling.chunks();
+    // The partial results are laid out like the operands, so both kernels vectorise the same way.
     const auto place = [&](int variable) {
         const Index row = Index::variable(parallel, rows);
-        const Index split = Index::variable(variable, splits);
-        return tiling.lanes == parallel ? split * rows + row : row * splits + split;
+        const Index chunk = Index::variable(variable, chunks);
+        return tiling.lanes == parallel ? chunk * rows + row : row * chunks + chunk;
     };
 
     Nest partial = nest;
-    Nest final{{rows, splits, nest.extents[nested]}, {}, nest.buffers};
+    Nest final{{rows, chunks, nest.extents[nested]}, {}, nest.buffers};
     std::vector<int> renamed;
     for (int id = 0; id < std::ssize(nest.terms); ++id) {
         Term term = nest.terms[id];
         for (int& input : term.inputs) input = renamed[input];
-        // A write belongs to one of the two. In the other it becomes a term that nothing uses.
+        // Each write belongs to one of the two nests. In the other it becomes a dead term.
         if (term.writes()) (term.is_in(reduced) ? term : partial.terms[id]).kind = Kind::pick;
         if (term.reduces(reduced))
-            term.inputs =
-                hand_over(id, partial, place(split_variable), final, place(reduced), next_value);
+            term.inputs = pass_partial_results(id, partial, place(chunk_variable), final,
+                                               place(reduced), next_value);
         renamed.push_back(final.add(std::move(term)));
     }
     return {partial.pruned(), final.pruned()};
 }
 
-std::pair<Nest, Nest> split_folds(const Nest& nest, const Tiling& tiling,
-                                  graph::ValueId& next_value) {
+std::pair<Nest, Nest> split_column_reductions(const Nest& nest, const Tiling& tiling,
+                                              graph::ValueId& next_value) {
     const Dim columns = nest.extents[reduced];
-    const Dim teams = tiling.groups() * tiling.walks[parallel].members;
-    const auto place = [&](int team, int column) {
-        return Index::variable(team, teams) * columns + Index::variable(column, columns);
+    const Dim chunks = tiling.groups() * tiling.mappings[parallel].threads;
+    const auto place = [&](int chunk, int column) {
+        return Index::variable(chunk, chunks) * columns + Index::variable(column, columns);
     };
 
     Nest partial = nest;
-    Nest final{{columns, teams, 1}, {}, nest.buffers};
+    Nest final{{columns, chunks, 1}, {}, nest.buffers};
     std::vector<int> renamed(nest.terms.size());
     for (int id = 0; id < std::ssize(nest.terms); ++id) {
         Term term = nest.terms[id];
@@ -78,8 +79,8 @@ std::pair<Nest, Nest> split_folds(const Nest& nest, const Tiling& tiling,
         if (term.writes()) partial.terms[id].kind = Kind::pick;
         if (term.reduces(parallel)) {
             term.loop = reduced;
-            term.inputs = hand_over(id, partial, place(split_variable, reduced), final,
-                                    place(reduced, parallel), next_value);
+            term.inputs = pass_partial_results(id, partial, place(chunk_variable, reduced), final,
+                                               place(reduced, parallel), next_value);
         }
         renamed[id] = final.add(std::move(term));
     }

@@ -1,11 +1,11 @@
-// A group takes a strip of columns, a few vectors wide. It copies a panel of the right factor to
-// where it stays in the first-level cache, and goes down the rows with a block of sums in
-// registers, broadcasting the left factor straight from memory.
+// A group takes a strip of columns, a few vectors wide. It packs a panel of the right operand so
+// that it stays in the first-level cache. It then goes down the rows with a block of accumulators
+// in registers, and broadcasts the left operand straight from memory.
 
 #include <algorithm>
 #include <optional>
 
-#include "schedule/templates/product.hpp"
+#include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -13,19 +13,19 @@ namespace {
 using lang::Expr;
 
 constexpr std::int64_t panel_bytes = 20 << 10;
-// The sums of a strip wait in the second-level cache between one panel and the next.
+// Between one panel and the next, the partial sums of a strip stay in the second-level cache.
 constexpr std::int64_t max_strip_bytes = 128 << 10;
 
 struct PanelTiling {
-    PanelTiling(const Product& product, DType sum, const Target& target)
+    PanelTiling(const Gemm& gemm, DType sum, const Target& target)
         : dtype(sum), lanes(target.subgroup_size) {
-        // Three quarters of the registers hold sums. There are 32 where vectors have 16 lanes.
+        // Accumulators take three quarters of the registers: of 32 if vectors have 16 lanes, else
+        // of 16.
         const int sums = (lanes >= 16 ? 24 : 12) * 4 / static_cast<int>(itemsize(dtype));
         std::optional<Estimate> least;
         for (int count = std::min(4, std::max(sums / 4, 1)); count >= 1; --count) {
             const int height = std::min(sums / count, 12);
-            const Estimate covered =
-                round_up(product.rows, height) * round_up(product.columns, count * lanes);
+            const Estimate covered = round_up(gemm.m, height) * round_up(gemm.n, count * lanes);
             // Each row and each vector is a load, which the multiplications only partly hide.
             const Estimate cost = covered * (1 + 0.5 * (count + height) / (count * height));
             if (least && cost >= *least) continue;
@@ -35,16 +35,16 @@ struct PanelTiling {
         }
         const std::int64_t line_bytes = width() * bytes_of(dtype);
         panel_capacity = panel_bytes / line_bytes;
-        panel_depth = ceil_div(product.depth, ceil_div(product.depth, panel_capacity));
-        levels = cascade_levels(ceil_div(product.depth, panel_depth));
+        panel_k = ceil_div(gemm.k, ceil_div(gemm.k, panel_capacity));
+        levels = cascade_levels(ceil_div(gemm.k, panel_k));
         strip_capacity = max_strip_bytes / levels / line_bytes / block_rows * block_rows;
         const Dim strips_wanted =
-            ceil_div(target.compute_units, product.batches * ceil_div(product.columns, width()));
-        const Dim strips = Dim::max(ceil_div(product.rows, strip_capacity), strips_wanted);
-        strip_rows = round_up(ceil_div(product.rows, strips), block_rows);
+            ceil_div(target.compute_units, gemm.batches * ceil_div(gemm.n, width()));
+        const Dim strips = Dim::max(ceil_div(gemm.m, strip_capacity), strips_wanted);
+        strip_rows = round_up(ceil_div(gemm.m, strips), block_rows);
         if (!target.knows_sizes) return;
-        panel_capacity = std::min(panel_capacity, room_for(panel_depth));
-        const bool no_sum_waits = known_at_most(product.depth, panel_depth);
+        panel_capacity = std::min(panel_capacity, room_for(panel_k));
+        const bool no_sum_waits = known_at_most(gemm.k, panel_k);
         strip_capacity = no_sum_waits ? 1 : std::min(strip_capacity, room_for(strip_rows));
     }
 
@@ -54,27 +54,27 @@ struct PanelTiling {
     int lanes;
     int vectors = 1;
     int block_rows = 1;
-    int levels = 1;  // of the sums that wait
+    int levels = 1;  // of the cascade
     std::int64_t panel_capacity = 1;
-    Dim panel_depth = 1;
+    Dim panel_k = 1;
     std::int64_t strip_capacity = 1;
     Dim strip_rows = 1;
 };
 
-void write_panels(const Product& product, const PanelTiling& tiling, const Bindings& bound) {
+void write_panels(const Gemm& gemm, const PanelTiling& tiling, const Bindings& bound) {
     Arguments& arguments = bound.arguments;
-    const std::unique_ptr<Factors> factors = product.factors(bound);
-    const Expr rows = arguments.size(product.rows);
-    const Expr depth = arguments.size(product.depth);
-    const Expr panel_depth = arguments.size(tiling.panel_depth);
+    const std::unique_ptr<GemmOperands> operands = gemm.operands(bound);
+    const Expr rows = arguments.size(gemm.m);
+    const Expr k = arguments.size(gemm.k);
+    const Expr panel_k = arguments.size(tiling.panel_k);
     const Expr strip_rows = arguments.size(tiling.strip_rows);
-    const Divisor across = arguments.divisor(ceil_div(product.columns, tiling.width()));
-    const Divisor down = arguments.divisor(ceil_div(product.rows, tiling.strip_rows));
+    const Divisor across = arguments.divisor(ceil_div(gemm.n, tiling.width()));
+    const Divisor down = arguments.divisor(ceil_div(gemm.m, tiling.strip_rows));
     const Expr batch = down.quotient(across.quotient(bound.group()));
     const Expr top = down.remainder(across.quotient(bound.group())) * strip_rows;
     const Expr start = across.remainder(bound.group()) * tiling.width();
 
-    const Expr columns = arguments.size(product.columns);
+    const Expr columns = arguments.size(gemm.n);
     const auto column = [&](int vector) {
         return Column{start + vector * tiling.lanes, bound.local()};
     };
@@ -87,18 +87,18 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
     const lang::Array waiting =
         lang::shared_array(tiling.dtype, tiling.levels * tiling.strip_capacity * tiling.width());
 
-    lang::loop(0, arguments.size(ceil_div(product.depth, tiling.panel_depth)), 1, [&](Expr number) {
-        const Expr first_step = number * panel_depth;
-        const Expr steps = minimum(depth - first_step, panel_depth);
+    lang::loop(0, arguments.size(ceil_div(gemm.k, tiling.panel_k)), 1, [&](Expr number) {
+        const Expr first_step = number * panel_k;
+        const Expr steps = minimum(k - first_step, panel_k);
         lang::loop(0, steps, 1, [&](Expr step) {
             for (int vector = 0; vector < tiling.vectors; ++vector) {
                 const Expr value =
-                    factors->right(batch, first_step + step, column(vector), has_column(vector));
+                    operands->right(batch, first_step + step, column(vector), has_column(vector));
                 panel.store(place(step, vector), cast(value, tiling.dtype));
             }
         });
         lang::loop(0, minimum(rows - top, strip_rows), tiling.block_rows, [&](Expr line) {
-            const SumBlock sums(tiling.block_rows, tiling.vectors, tiling.dtype);
+            const AccumulatorBlock sums(tiling.block_rows, tiling.vectors, tiling.dtype);
             lang::loop(0, steps, 1, [&](Expr step) {
                 std::vector<Expr> rights;
                 for (int vector = 0; vector < tiling.vectors; ++vector)
@@ -108,11 +108,11 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
                 for (int i = 0; i < tiling.block_rows; ++i) {
                     const Expr row = minimum(top + line + i, rows - 1);
                     lefts.push_back(
-                        cast(factors->left(batch, row, first_step + step, true), tiling.dtype));
+                        cast(operands->left(batch, row, first_step + step, true), tiling.dtype));
                 }
                 sums.add_outer_product(lefts, rights);
             });
-            const Expr is_last = first_step + steps == depth;
+            const Expr is_last = first_step + steps == k;
             const auto waiting_place = [&](Expr level, int i, int vector) {
                 return place(level * tiling.strip_capacity + line + i, vector);
             };
@@ -121,8 +121,8 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
                 for (int i = 0; i < tiling.block_rows; ++i) {
                     const Expr row = top + line + i;
                     for (int vector = 0; vector < tiling.vectors; ++vector)
-                        factors->store(batch, row, column(vector), sums.at(i, vector),
-                                       row < rows && has_column(vector));
+                        operands->store(batch, row, column(vector), sums.at(i, vector),
+                                        row < rows && has_column(vector));
                 }
             });
         });
@@ -131,14 +131,14 @@ void write_panels(const Product& product, const PanelTiling& tiling, const Bindi
 
 }  // namespace
 
-void plan_product_in_panels(const Routine& routine, const Product& product, RoutineKernel kernel) {
-    const PanelTiling tiling(product, in_whole_words(kernel.reads[0].dtype), routine.target());
+void plan_gemm_in_panels(const Routine& routine, const Gemm& gemm, RoutineKernel kernel) {
+    const PanelTiling tiling(gemm, in_whole_words(kernel.reads[0].dtype), routine.target());
     kernel.schedule = fmt::format("blocks of {} x {}", tiling.block_rows, tiling.width());
-    kernel.groups = product.batches * ceil_div(product.rows, tiling.strip_rows) *
-                    ceil_div(product.columns, tiling.width());
+    kernel.groups =
+        gemm.batches * ceil_div(gemm.m, tiling.strip_rows) * ceil_div(gemm.n, tiling.width());
     kernel.group_size = tiling.lanes;
     kernel.prefers_wide_indices = true;
-    routine.launch(kernel, [&](const Bindings& bound) { write_panels(product, tiling, bound); });
+    routine.launch(kernel, [&](const Bindings& bound) { write_panels(gemm, tiling, bound); });
 }
 
 }  // namespace fusile::schedule

@@ -1,7 +1,7 @@
-// Walks from the outputs back. When it reaches an operation it knows every anchor that wants it and
-// at which indices, and so exactly what recomputing it would cost.
+// The search goes backwards from the outputs. When it reaches an operation, it already knows which
+// roots read it and at which indices, so it knows exactly what recomputing it would cost.
 
-#include "schedule/fusion/anchors.hpp"
+#include "schedule/fusion/roots.hpp"
 
 #include <algorithm>
 #include <map>
@@ -17,16 +17,16 @@ namespace {
 
 using graph::is;
 
-// A cast or an add on a load is as cheap as the load that storing it would leave.
+// A cast or an add on top of a load costs no more than loading a stored result would.
 constexpr double negligible_cost = 2 * load_cost + 2;
-// A tuple of two results, and the status word.
+// Each kernel keeps this many buffers free, for two results and the status words.
 constexpr int reserved_buffers = 3;
 
 enum Variable : int { row_variable, position_variable, first_gathered_variable };
 
-class AnchorFinder {
+class RootFinder {
 public:
-    AnchorFinder(const Program& program, const Target& target, bool fuse)
+    RootFinder(const Program& program, const Target& target, bool fuse)
         : program_(program),
           target_(target),
           fuse_(fuse),
@@ -38,20 +38,20 @@ public:
         }
     }
 
-    std::vector<Anchor> run() {
+    std::vector<FusionRoot> run() {
         for (int i = static_cast<int>(program_.operations.size()) - 1; i >= 0; --i) visit(i);
-        std::reverse(anchors_.begin(), anchors_.end());
-        return std::move(anchors_);
+        std::reverse(roots_.begin(), roots_.end());
+        return std::move(roots_);
     }
 
 private:
-    // For each anchor that wants a value, the indices at which it does.
+    // For each root that reads a value, the indices at which it reads it.
     using Requests = std::map<int, std::set<Index>>;
 
     struct Usage {
         Estimate points;
         int terms = 1;
-        int buffers = 0;  // the values that it wants and that are not inlined, so far
+        int buffers = 0;  // values that it reads and that have not been inlined so far
         Temporaries temporaries = {};
     };
 
@@ -74,7 +74,8 @@ private:
             temporaries_behind_.push_back(
                 is_loaded ? static_cast<int>(is_temporary(operation.first_result))
                           : std::min(temporaries, 2));
-            // A reduction can leave a broadcast's repeats too, as pairwise distances do.
+            // The footprint is the size of the largest tensor behind a result. A larger result
+            // comes from broadcasting, even after a reduction, as in pairwise distances.
             const Dim size = program_.type(operation.first_result).size();
             footprint_.push_back(is_in_memory(operation.primitive) ? size
                                                                    : Dim::min(size, largest));
@@ -87,11 +88,11 @@ private:
                (is_in_memory(primitive) && !is<graph::Input>(primitive));
     }
 
-    void request(int anchor, ValueId value, Index index) {
-        std::set<Index>& indices = requests_[value][anchor];
+    void request(int root, ValueId value, Index index) {
+        std::set<Index>& indices = requests_[value][root];
         if (indices.empty()) {
-            ++usage_[anchor].buffers;
-            if (is_temporary(value)) usage_[anchor].temporaries.add(program_.type(value).bytes());
+            ++usage_[root].buffers;
+            if (is_temporary(value)) usage_[root].temporaries.add(program_.type(value).bytes());
         }
         indices.insert(std::move(index));
     }
@@ -105,40 +106,40 @@ private:
         const std::string_view why = required ? "" : reason_to_store(number);
         if (required || !why.empty()) {
             leave_to_be_read(operation);
-            return add_anchor(number, why);
+            return add_root(number, why);
         }
-        for (const auto& [anchor, indices] : std::exchange(requests_[operation.first_result], {})) {
-            --usage_[anchor].buffers;
-            for (const Index& index : indices) request_operands(anchor, operation, index);
+        for (const auto& [root, indices] : std::exchange(requests_[operation.first_result], {})) {
+            --usage_[root].buffers;
+            for (const Index& index : indices) request_operands(root, operation, index);
         }
     }
 
     void leave_to_be_read(const Operation& operation) {
         for (int result = 0; result < operation.result_count; ++result) {
             const ValueId value = operation.first_result + result;
-            for (const auto& [anchor, indices] : std::exchange(requests_[value], {})) {
-                anchors_[anchor].reads.push_back(value);
+            for (const auto& [root, indices] : std::exchange(requests_[value], {})) {
+                roots_[root].reads.push_back(value);
             }
         }
     }
 
-    void add_anchor(int number, std::string_view why) {
+    void add_root(int number, std::string_view why) {
         InterruptScope::poll();
         const Operation& operation = program_.operations[number];
-        const int anchor = static_cast<int>(anchors_.size());
-        anchors_.push_back({number, why, {}});
+        const int root = static_cast<int>(roots_.size());
+        roots_.push_back({number, why, {}});
         if (is<graph::Reduce, graph::Scatter>(operation.primitive)) {
             const Rows rows(program_, operation);
             usage_.push_back({rows.count() * rows.length()});
             const Index element = rows.element(Index::variable(row_variable, rows.count()),
                                                Index::variable(position_variable, rows.length()));
-            for (const ValueId operand : operation.operands) request(anchor, operand, element);
+            for (const ValueId operand : operation.operands) request(root, operand, element);
         } else if (is_routine(operation.primitive)) {
             usage_.push_back({1});
             for (int i = 0; i < std::ssize(operation.operands); ++i) {
                 const ValueId value = place_of_operand(program_, operation, i).value;
                 must_store_[program_.values[value].operation] = true;
-                request(anchor, value, Index());
+                request(root, value, Index());
             }
         } else {
             const Dim size = program_
@@ -146,27 +147,27 @@ private:
                                                                       : operation.first_result)
                                  .size();
             usage_.push_back({size});
-            request_operands(anchor, operation, Index::variable(row_variable, size));
+            request_operands(root, operation, Index::variable(row_variable, size));
         }
     }
 
-    void request_operands(int anchor, const Operation& operation, const Index& index) {
+    void request_operands(int root, const Operation& operation, const Index& index) {
         if (!graph::is_view(operation.primitive)) {
-            usage_[anchor].terms += static_cast<int>(operation.operands.size());
+            usage_[root].terms += static_cast<int>(operation.operands.size());
         }
         if (is<graph::Gather>(operation.primitive)) {
             const Index position =
                 Index::variable(next_variable_++, indexed_extent(program_, operation));
-            request(anchor, operation.operands[0],
+            request(root, operation.operands[0],
                     indexed_element(program_, operation, index, position));
-            return request(anchor, operation.operands[1], index);
+            return request(root, operation.operands[1], index);
         }
         for (const ValueId operand : operation.operands) {
-            request(anchor, operand, operand_index(program_, operation, index));
+            request(root, operand, operand_index(program_, operation, index));
         }
     }
 
-    // Its operand is the smaller to store.
+    // Whether the operation casts to a wider type, in which case its operand is cheaper to store.
     bool widens(const Operation& operation) const {
         const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
         return elementwise != nullptr && elementwise->op == ir::Op::cast &&
@@ -174,7 +175,7 @@ private:
                    itemsize(program_.type(operation.first_result).dtype);
     }
 
-    // Empty if the operation is better recomputed.
+    // Returns why the operation should become a root, or nothing if it is better recomputed.
     std::string_view reason_to_store(int number) const {
         const Operation& operation = program_.operations[number];
         const int operands = static_cast<int>(operation.operands.size());
@@ -185,8 +186,8 @@ private:
         const graph::TensorType& type = program_.type(operation.first_result);
         const bool has_repeats = Estimate(type.size()) > footprint_[number];
         Estimate evaluations = 0;
-        for (const auto& [anchor, indices] : requests_[operation.first_result]) {
-            const Usage& usage = usage_[anchor];
+        for (const auto& [root, indices] : requests_[operation.first_result]) {
+            const Usage& usage = usage_[root];
             for (const Index& index : indices) {
                 if (index.depth() >= max_index_depth &&
                     !is<graph::Elementwise, graph::Map>(operation.primitive)) {
@@ -195,8 +196,7 @@ private:
                 evaluations += index.terms().empty() ? Estimate(1) : usage.points;
             }
             if (is_view) continue;
-            const Numerics& reader =
-                program_.operations[anchors_[anchor].operation].origin.numerics;
+            const Numerics& reader = program_.operations[roots_[root].operation].origin.numerics;
             if (!has_repeats && !operation.origin.numerics.rounds_like(reader))
                 return "they were called under different options";
             if (!has_repeats && temporaries_behind_[number] > 1 && usage.temporaries.are_too_many())
@@ -221,20 +221,20 @@ private:
     const Program& program_;
     const Target& target_;
     bool fuse_;
-    std::vector<Requests> requests_;       // by value
-    std::vector<bool> must_store_;         // by operation
-    std::vector<double> inline_cost_;      // by operation: of one element, with all that it inlines
-    std::vector<Dim> footprint_;           // by operation
-    std::vector<int> temporaries_behind_;  // by operation: that inlining it would read, up to 2
-    std::vector<Anchor> anchors_;
-    std::vector<Usage> usage_;  // by anchor
+    std::vector<Requests> requests_;   // by value
+    std::vector<bool> must_store_;     // by operation
+    std::vector<double> inline_cost_;  // by operation: cost of one element, inlined ops included
+    std::vector<Dim> footprint_;       // by operation
+    std::vector<int> temporaries_behind_;  // by operation: temporaries read if inlined, up to 2
+    std::vector<FusionRoot> roots_;
+    std::vector<Usage> usage_;  // by root
     int next_variable_ = first_gathered_variable;
 };
 
 }  // namespace
 
-std::vector<Anchor> find_anchors(const Program& program, const Target& target, bool fuse) {
-    return AnchorFinder(program, target, fuse).run();
+std::vector<FusionRoot> find_fusion_roots(const Program& program, const Target& target, bool fuse) {
+    return RootFinder(program, target, fuse).run();
 }
 
 }  // namespace fusile::schedule

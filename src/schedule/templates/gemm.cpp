@@ -1,4 +1,4 @@
-#include "schedule/templates/product.hpp"
+#include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -16,39 +16,38 @@ int cascade_levels(Dim blocks) {
     return levels;
 }
 
-void plan_product(const Routine& routine, const Product& product) {
-    const Estimate work =
-        Estimate(product.batches) * product.rows * product.columns * product.depth;
-    (routine.is_on_cpu() ? plan_product_in_panels : plan_product_in_tiles)(
-        routine, product,
-        {.name = product.name,
-         .schedule = {},
-         .work = work,
-         .reads = routine.operands(),
-         .writes = routine.results()});
+void plan_gemm(const Routine& routine, const Gemm& gemm) {
+    const Estimate work = Estimate(gemm.batches) * gemm.m * gemm.n * gemm.k;
+    (routine.is_on_cpu() ? plan_gemm_in_panels : plan_gemm_in_tiles)(routine, gemm,
+                                                                     {.name = gemm.name,
+                                                                      .schedule = {},
+                                                                      .work = work,
+                                                                      .reads = routine.operands(),
+                                                                      .writes = routine.results()});
 }
 
-SumBlock::SumBlock(int rows, int columns, DType dtype) : sums_(rows) {
+AccumulatorBlock::AccumulatorBlock(int rows, int columns, DType dtype) : sums_(rows) {
     for (std::vector<lang::Variable>& row : sums_) {
         for (int column = 0; column < columns; ++column) row.emplace_back(lang::constant(0, dtype));
     }
 }
 
-void SumBlock::for_each(const std::function<void(const lang::Variable&, int, int)>& visit) const {
+void AccumulatorBlock::for_each(
+    const std::function<void(const lang::Variable&, int, int)>& visit) const {
     for (int row = 0; row < std::ssize(sums_); ++row) {
         for (int column = 0; column < std::ssize(sums_[row]); ++column)
             visit(sums_[row][column], row, column);
     }
 }
 
-void SumBlock::clear() const {
+void AccumulatorBlock::clear() const {
     for_each([](const lang::Variable& sum, int, int) { sum.set(0); });
 }
 
 // Each digit of the block's number counts the sums that its level holds. A level that is full
-// carries into the next, as in an addition of 1.
-void SumBlock::cascade(const lang::Array& waiting, const Place& place, Expr block,
-                       Expr is_last) const {
+// carries into the next, as when a counter is incremented.
+void AccumulatorBlock::cascade(const lang::Array& waiting, const Place& place, Expr block,
+                               Expr is_last) const {
     const lang::Variable digits(block);
     const lang::Variable level(lang::constant(0, block.dtype()));
     const lang::Variable carries(lang::constant(true, bool_));
@@ -71,7 +70,8 @@ void SumBlock::cascade(const lang::Array& waiting, const Place& place, Expr bloc
     });
 }
 
-void SumBlock::add_outer_product(std::span<const Expr> lefts, std::span<const Expr> rights) const {
+void AccumulatorBlock::add_outer_product(std::span<const Expr> lefts,
+                                         std::span<const Expr> rights) const {
     for (std::size_t row = 0; row < lefts.size(); ++row) {
         for (std::size_t column = 0; column < rights.size(); ++column) {
             const lang::Variable& sum = sums_[row][column];

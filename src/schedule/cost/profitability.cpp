@@ -1,4 +1,4 @@
-#include "schedule/cost/objections.hpp"
+#include "schedule/cost/profitability.hpp"
 
 #include <algorithm>
 
@@ -8,9 +8,9 @@
 namespace fusile::schedule {
 namespace {
 
-// A longer reduction needs a team or a split of its own, which a nested loop cannot have.
+// A longer reduction needs its own threads or groups, which a nested loop cannot have.
 constexpr std::int64_t max_nested_extent = 2048;
-// Scattering fewer costs less than another kernel.
+// Below this many bytes, scattered accesses cost less than another kernel would.
 constexpr double min_scattered_bytes = 256 << 10;
 
 Estimate cost_of(const Nest& nest) {
@@ -33,8 +33,8 @@ bool nests_badly(const Nest& nest) {
             std::ranges::any_of(nest.terms, is_beside));
 }
 
-// Loops that are cut short spoil all of a kernel's results, but only those that depend on the loops
-// carry the report.
+// When a device ends a user's loop early, all of the kernel's results are wrong, but only those
+// that depend on that loop report the error.
 bool has_unwatched_result(const Nest& nest) {
     std::vector<bool> is_watched;
     for (const Term& term : nest.terms) {
@@ -50,24 +50,25 @@ bool has_unwatched_result(const Nest& nest) {
     return false;
 }
 
-// Tiles serve both directions.
+// The bytes that an elementwise kernel accesses far apart. A tiled kernel has none, because a tile
+// is read efficiently along both of its axes.
 Estimate scattered_in(const Nest& nest, const Tiling& tiling) {
-    return tiling.lanes == parallel && tiling.walks[parallel].tile_rows <= 1 &&
+    return tiling.lanes == parallel && tiling.mappings[parallel].tile_rows <= 1 &&
                    !nest.has(Term::Kind::reduce)
-               ? scattered_bytes(nest, tiling.cuts())
+               ? scattered_bytes(nest, tiling.loop_splits())
                : Estimate(0);
 }
 
-// Of the busiest compute unit.
-Estimate share_of(const Nest& nest, const Tiling& tiling, const Target& target) {
+// The work that falls to the busiest compute unit.
+Estimate work_per_unit(const Nest& nest, const Tiling& tiling, const Target& target) {
     return nest.work() / Dim::min(tiling.groups(), target.compute_units);
 }
 
 }  // namespace
 
-std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& b,
-                                 const Target& target, double allowance) {
-    // A bad index needs the status word.
+std::optional<Refusal> check_profitability(const Nest& merged, const Nest& a, const Nest& b,
+                                           const Target& target, double allowance) {
+    // One buffer is reserved for the status words, which report a bad index.
     if (merged.most_buffers() + 1 > target.max_buffers)
         return "together they pass the device's limit on buffers";
     if (nests_badly(merged)) return "their reductions run along different axes";
@@ -78,7 +79,7 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
         return "together they pass the device's limit on iterations";
     if (target.limits_loops() && has_unwatched_result(merged))
         return "a lambda's loops could use up the iterations that the device allows them both";
-    if (merged.folds() && tiling.fold_capacity == 0)
+    if (merged.has_column_reduction() && tiling.column_capacity == 0)
         return "their reductions run along different axes";
     const Estimate saving = cost_of(a) + cost_of(b) - cost_of(merged);
     if (saving + allowance < 0)
@@ -90,14 +91,15 @@ std::optional<Refusal> objection(const Nest& merged, const Nest& a, const Nest& 
 
     const bool is_narrow =
         !is_short(merged.extents[nested]) && Estimate(tiling.groups()) < target.compute_units;
-    if (!tiling.is_split() && !is_narrow) return std::nullopt;
+    if (!tiling.is_split_reduction() && !is_narrow) return std::nullopt;
     const Tiling of_a = choose_tiling(a, target);
     const Tiling of_b = choose_tiling(b, target);
-    if (is_narrow && share_of(merged, tiling, target) > share_of(a, of_a, target) +
-                                                            share_of(b, of_b, target) +
-                                                            unit_work_in_a_launch)
+    if (is_narrow && work_per_unit(merged, tiling, target) > work_per_unit(a, of_a, target) +
+                                                                 work_per_unit(b, of_b, target) +
+                                                                 unit_work_in_a_launch)
         return "together they would leave much of the device idle";
-    if (tiling.is_split() && !of_a.is_split() && !of_b.is_split() && saving < idle_capacity(target))
+    if (tiling.is_split_reduction() && !of_a.is_split_reduction() && !of_b.is_split_reduction() &&
+        saving < idle_capacity(target))
         return "together they would have to be split, which saves no kernel";
     return std::nullopt;
 }

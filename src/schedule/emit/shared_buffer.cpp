@@ -1,4 +1,4 @@
-#include "schedule/emit/shelf.hpp"
+#include "schedule/emit/shared_buffer.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -9,10 +9,10 @@ namespace {
 
 using lang::Expr;
 
-// A term that is cheaper than this is recomputed in each pass rather than stashed.
-constexpr double min_stashed_cost = 12;
+// A term that is cheaper than this is recomputed in each pass rather than cached.
+constexpr double min_cached_cost = 12;
 
-// For each term, the passes that need it. Those past the width of the word share a bit.
+// For each term, a bit mask of the passes that need it. The passes from 63 on share the last bit.
 std::vector<std::uint64_t> passes_of_terms(const Nest& nest) {
     std::vector<std::uint64_t> passes(nest.terms.size());
     for (auto id = std::ssize(nest.terms) - 1; id >= 0; --id) {
@@ -40,14 +40,15 @@ double cost_at_each_position(const Nest& nest, int id) {
 
 }  // namespace
 
-Shelf::Shelf(const std::vector<DType>& dtypes, std::int64_t length, Loop loop, Place place)
+SharedBuffer::SharedBuffer(const std::vector<DType>& dtypes, std::int64_t length, Loop loop,
+                           Place place)
     : length_(length), loop_(loop), place_(std::move(place)) {
     for (const DType dtype : dtypes) arrays_.push_back(lang::shared_array(dtype, length));
 }
 
-// The parts of a pack that is too wide for one access lie far apart, each beside its like of the
-// neighbouring packs, so that no two invocations want the same bank.
-void Shelf::for_each_access(const Step& step, DType dtype, const Visit& visit) const {
+// A pack that is too wide for one access is stored in parts, each next to the same part of the
+// neighbouring packs. That avoids bank conflicts.
+void SharedBuffer::for_each_access(const Step& step, DType dtype, const Visit& visit) const {
     for (int first = 0; first < std::ssize(step.slots); first += step.vector) {
         const Slot& slot = step.slots[first];
         const int pack = step.pack_at(first);
@@ -59,7 +60,7 @@ void Shelf::for_each_access(const Step& step, DType dtype, const Visit& visit) c
     }
 }
 
-std::vector<Tuple> Shelf::load(const Step& step) const {
+std::vector<Tuple> SharedBuffer::load(const Step& step) const {
     std::vector<Tuple> tuples(step.slots.size());
     for (const lang::Array& array : arrays_) {
         for_each_access(step, array.dtype(), [&](int slot, int width, Expr index, Expr enabled) {
@@ -70,7 +71,7 @@ std::vector<Tuple> Shelf::load(const Step& step) const {
     return tuples;
 }
 
-void Shelf::store(const Step& step, const std::vector<Tuple>& tuples) const {
+void SharedBuffer::store(const Step& step, const std::vector<Tuple>& tuples) const {
     for (std::size_t i = 0; i < arrays_.size(); ++i) {
         for_each_access(step, arrays_[i].dtype(),
                         [&](int first, int width, Expr index, Expr enabled) {
@@ -82,34 +83,34 @@ void Shelf::store(const Step& step, const std::vector<Tuple>& tuples) const {
     }
 }
 
-std::int64_t shelf_bytes(const Target& target) {
+std::int64_t shared_buffer_budget(const Target& target) {
     if (target.processor == Processor::cpu) return target.shared_bytes;
     const bool exchanges =
         !target.features.subgroup_ops || !target.features.subgroup_ops_on_any_type;
     return std::max(target.shared_bytes, target.max_user_shared_bytes) -
-           team_scratch_bytes(target) - (exchanges ? exchange_bytes * target.max_group_size : 0);
+           reducer_scratch_bytes(target) - (exchanges ? exchange_bytes * target.max_group_size : 0);
 }
 
-std::int64_t stash_length(const Walk& row, DType dtype, const Target& target) {
-    const Dim needed = row.cut.inner + 2 * std::max(row.vector, target.subgroup_size);
+std::int64_t cached_row_length(const LoopMapping& row, DType dtype, const Target& target) {
+    const Dim needed = row.split.inner + 2 * std::max(row.vector, target.subgroup_size);
     if (target.knows_sizes) return room_for(needed);
     if (target.processor == Processor::cpu)
         return room_for(Dim::max(target.shared_bytes / bytes_of(dtype), needed));
-    // Four classes of length to each power of two.
+    // Round up to one of four classes of lengths for each power of two.
     return room_for(round_up(needed, (std::int64_t{1} << room_for(ceil_log2(needed + 1))) / 8));
 }
 
-std::vector<int> terms_to_stash(const Nest& nest, const Walk& row, const Target& target) {
+std::vector<int> terms_to_cache(const Nest& nest, const LoopMapping& row, const Target& target) {
     const std::vector<std::uint64_t> passes = passes_of_terms(nest);
     std::vector<int> chosen;
-    std::int64_t room = shelf_bytes(target);
-    double most = min_stashed_cost;
+    std::int64_t room = shared_buffer_budget(target);
+    double most = min_cached_cost;
     for (int id = 0; id < std::ssize(nest.terms); ++id) {
         const Term& term = nest.terms[id];
         if (std::popcount(passes[id]) < 2 || !term.is_in(reduced) || term.is_in(nested)) continue;
         const std::int64_t element = bytes_of(term.dtype);
         const std::int64_t bytes =
-            round_up(stash_length(row, term.dtype, target) * element, shared_alignment);
+            round_up(cached_row_length(row, term.dtype, target) * element, shared_alignment);
         if (bytes > room) continue;
         if (target.processor == Processor::gpu) {
             const bool is_plain = element >= 4 || target.features.narrow_integers;

@@ -1,0 +1,21 @@
+// Split reductions: one kernel computes partial results, and a second combines them.
+#pragma once
+
+#include <utility>
+
+#include "schedule/policy/tiling.hpp"
+
+namespace fusile::schedule {
+
+/// Divides a nest whose rows are reduced in chunks into two nests. The first stores a partial
+/// result for each chunk, and the second combines those and finishes the rows. The temporaries are
+/// numbered from `next_value` on.
+std::pair<Nest, Nest> split_row_reductions(const Nest& nest, const Tiling& tiling,
+                                           graph::ValueId& next_value);
+
+/// Does the same for a nest with column reductions. In the first nest, each set of threads that
+/// shares rows stores a partial result for every column. The second has those columns as its rows.
+std::pair<Nest, Nest> split_column_reductions(const Nest& nest, const Tiling& tiling,
+                                              graph::ValueId& next_value);
+
+}  // namespace fusile::schedule
