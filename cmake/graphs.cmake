@@ -1,8 +1,9 @@
-# fusile_add_graphs(<name> SOURCES <file>... [TARGETS <target>...] [THREADS <count>]
-#                   [DEFINITIONS <definition>...] [DEPENDS <file or target>...])
+# fusile_add_graphs(<name> [MODELS <file>...] [SOURCES <file>...] [TARGETS <target>...]
+#                   [THREADS <count>] [VENDOR_LIBRARIES] [DEFINITIONS <definition>...]
+#                   [DEPENDS <file or target>...])
 #
-# Compiles the FUSILE_GRAPHs of the sources during the build, into the static library <name> with
-# the headers <name>.hpp and <name>.h. docs/ahead-of-time.md says the rest.
+# Compiles the saved graphs and the FUSILE_GRAPHs of the sources during the build, into the static
+# library <name> with the headers <name>.hpp and <name>.h. docs/ahead-of-time.md says the rest.
 #
 # Whoever includes this sets the global properties FUSILE_INCLUDE_DIR, FUSILE_SHARE_DIR and
 # FUSILE_DRIVERS_DIR.
@@ -18,14 +19,13 @@ function(_fusile_expand_targets variable)
         set(family x86-64)
         set(of_cpu cpu:x86-64-v2 cpu:x86-64-v3 cpu:x86-64-v4)
     endif()
-    set(of_cuda cuda:sm_80 cuda:sm_90 cuda:compute_80)
     set(expanded)
     foreach(target IN LISTS ARGN)
         if(target MATCHES "^cpu:(aarch64|x86-64)" AND NOT CMAKE_MATCH_1 STREQUAL family)
             message(FATAL_ERROR "fusile_add_graphs: the target ${target} needs a toolchain file "
                                 "for that processor; this project's is ${CMAKE_SYSTEM_PROCESSOR}")
-        elseif(target MATCHES "^(cpu|cuda)$")
-            list(APPEND expanded ${of_${target}})
+        elseif(target STREQUAL "cpu")
+            list(APPEND expanded ${of_cpu})
         else()
             list(APPEND expanded ${target})
         endif()
@@ -58,10 +58,7 @@ function(_fusile_add_host_generator program sources definitions)
 endfunction()
 
 function(_fusile_link_runtimes name targets)
-    if(targets MATCHES "cuda:|opencl|webgpu")
-        target_compile_features(${name} PRIVATE cxx_std_20)
-    endif()
-    if(targets MATCHES "cuda:")
+    if(targets MATCHES "cuda")
         target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
     endif()
     if("opencl" IN_LIST targets)
@@ -82,16 +79,19 @@ function(_fusile_link_runtimes name targets)
 endfunction()
 
 function(fusile_add_graphs name)
-    cmake_parse_arguments(PARSE_ARGV 1 given "" THREADS "SOURCES;TARGETS;DEFINITIONS;DEPENDS")
+    cmake_parse_arguments(PARSE_ARGV 1 given VENDOR_LIBRARIES THREADS
+                          "MODELS;SOURCES;TARGETS;DEFINITIONS;DEPENDS")
     if(NOT DEFINED given_THREADS)
         set(given_THREADS 1)
     endif()
     if(NOT given_TARGETS)
         set(given_TARGETS cpu)
     endif()
-    if(given_UNPARSED_ARGUMENTS OR NOT given_SOURCES OR NOT given_THREADS MATCHES "^[1-9][0-9]?[0-9]?$")
-        message(FATAL_ERROR "usage: fusile_add_graphs(<name> SOURCES <file>... [TARGETS <target>...] "
-                            "[THREADS <1 to 999>] [DEFINITIONS ...] [DEPENDS ...])")
+    if(given_UNPARSED_ARGUMENTS OR NOT (given_MODELS OR given_SOURCES)
+       OR NOT given_THREADS MATCHES "^[1-9][0-9]?[0-9]?$")
+        message(FATAL_ERROR "usage: fusile_add_graphs(<name> [MODELS <file>...] [SOURCES <file>...] "
+                            "[TARGETS <target>...] [THREADS <1 to 999>] [VENDOR_LIBRARIES] "
+                            "[DEFINITIONS ...] [DEPENDS ...]), with at least one model or source")
     endif()
     get_property(include_dir GLOBAL PROPERTY FUSILE_INCLUDE_DIR)
     get_property(share_dir GLOBAL PROPERTY FUSILE_SHARE_DIR)
@@ -102,7 +102,9 @@ function(fusile_add_graphs name)
     file(MAKE_DIRECTORY "${folder}")
 
     set(sources ${given_SOURCES} "${share_dir}/fusile/generator_main.cpp")
-    if(CMAKE_CROSSCOMPILING)
+    if(NOT given_SOURCES)
+        set(generator $<TARGET_FILE:fusile::generator>)
+    elseif(CMAKE_CROSSCOMPILING)
         set(generator "${folder}/generator")
         _fusile_add_host_generator("${generator}" "${sources}" "${given_DEFINITIONS}")
     else()
@@ -122,11 +124,21 @@ function(fusile_add_graphs name)
             list(APPEND outputs "${folder}/${stem}.js" "${folder}/${stem}.bin")
         endif()
     endforeach()
-    set(loader "${share_dir}/fusile/runtime/loader.js")
+    set(arguments ${targets})
+    set(models)
+    foreach(model IN LISTS given_MODELS)
+        get_filename_component(model "${model}" ABSOLUTE)
+        list(APPEND models "${model}")
+        list(APPEND arguments "model=${model}")
+    endforeach()
+    if(given_VENDOR_LIBRARIES)
+        list(APPEND arguments vendor_libraries)
+    endif()
+    set(runtime "${share_dir}/fusile/runtime")
     add_custom_command(OUTPUT ${outputs}
-        COMMAND "${generator}" ${stem} "${folder}" "${loader}" ${given_THREADS} ${targets}
+        COMMAND "${generator}" ${stem} "${folder}" "${runtime}" ${given_THREADS} ${arguments}
         BYPRODUCTS "${folder}/${stem}.embedded"
-        DEPENDS "${generator}" "${loader}" ${given_DEPENDS}
+        DEPENDS "${generator}" "${runtime}/loader.js" "${runtime}/sizes.js" ${models} ${given_DEPENDS}
         DEPFILE "${folder}/${stem}.d"
         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
         COMMENT "Compiling the graphs of ${name}" VERBATIM)
@@ -135,7 +147,7 @@ function(fusile_add_graphs name)
     target_include_directories(${name} PUBLIC "${folder}" "${include_dir}")
     # First, so that no header of the project's is taken for one of these.
     target_include_directories(${name} BEFORE PRIVATE "${share_dir}" "${drivers_dir}")
-    target_compile_features(${name} PUBLIC cxx_std_17)
+    target_compile_features(${name} PUBLIC cxx_std_17 PRIVATE cxx_std_20)
     target_compile_options(${name} PRIVATE -O2 -fno-exceptions -fno-rtti -fvisibility-inlines-hidden)
     set_target_properties(${name} PROPERTIES
         POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF FUSILE_GRAPHS_DIR "${folder}")

@@ -213,7 +213,7 @@ TEST(PendingWork, ReleasesWhatItBorrows) {
     EXPECT_EQ(total.item<float>(), 100);
 }
 
-// Nothing runs: the plan's slots show what it would take.
+// Nothing runs: the plan's buffers show what it would take.
 TEST(LongSums, KeepFewOfTheirTermsAlive) {
     const std::int64_t size = 25 * mebibyte;
     const auto term = [&](int i) {
@@ -227,9 +227,14 @@ TEST(LongSums, KeepFewOfTheirTermsAlive) {
     }
     for (const Tensor& result : {whole, total}) {
         const graph::Program program = capture({&node_of(result), 1}, Keep::nothing).program;
-        const auto slots =
-            Dims(schedule::GuardedDraft(program, {result.device()}).draft.plan.slot_bytes).values();
-        EXPECT_LE(std::reduce(slots.begin(), slots.end()), 13 * whole.nbytes());
+        const runtime::Plan plan = schedule::GuardedDraft(program, {result.device()}).draft.plan;
+        for (const std::int64_t alignment : {0, 64}) {
+            const runtime::LoweredPlan lowered = lower_plan(plan, {}, {alignment});
+            std::int64_t bytes = 0;
+            for (const int buffer : lowered.buffer_bytes)
+                bytes += *lowered.sizes.constant_in(buffer);
+            EXPECT_LE(bytes, 13 * whole.nbytes());
+        }
     }
 }
 

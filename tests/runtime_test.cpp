@@ -1,11 +1,14 @@
 #include <sys/mman.h>
 
 #include <cmath>
+#include <numeric>
+#include <random>
 
 #include <gmock/gmock.h>
 
 #include "api/capture.hpp"
 #include "compile/device_context.hpp"
+#include "plan/arena.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/host_driver.hpp"
 #include "schedule/plan_cache.hpp"
@@ -105,6 +108,67 @@ TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {
     EXPECT_EQ(releases, 1);
 }
 
+std::vector<runtime::Tenant> random_tenants(std::mt19937& random, const Dim& m, const Dim& n) {
+    const std::array<Dim, 6> forms = {7, m, 3 * n, m * n, n * n, 200 / m + n % 5};
+    std::vector<runtime::Tenant> tenants(30);
+    for (runtime::Tenant& tenant : tenants) {
+        const int first = static_cast<int>(random() % 40);
+        tenant = {forms[random() % forms.size()], {first, first + static_cast<int>(random() % 12)}};
+    }
+    return tenants;
+}
+
+TEST(Arenas, KeepWhatIsNeededTogetherApartAtEverySize) {
+    const std::vector<Dim> symbols = {Dim("m", {.max = 40}), Dim("n", {.max = 40})};
+    std::mt19937 random(1);
+    for (int round = 0; round < 20; ++round) {
+        const auto tenants = random_tenants(random, symbols[0], symbols[1]);
+        sizes::SizeProgram program(symbols);
+        const runtime::ArenaLayout layout = lay_out_arena(tenants, program);
+        std::vector<int> bytes;
+        for (const runtime::Tenant& tenant : tenants) bytes.push_back(program.add(tenant.bytes));
+        for (const Shape& point : {Shape{1, 1}, {1, 40}, {40, 1}, {40, 40}, {13, 6}}) {
+            Shape values;
+            ASSERT_TRUE(program.run(point, values));
+            const auto begin = [&](std::size_t i) { return values[layout.offsets[i]]; };
+            const auto end = [&](std::size_t i) { return begin(i) + values[bytes[i]]; };
+            for (std::size_t i = 0; i < tenants.size(); ++i) {
+                ASSERT_LE(end(i), values[layout.bytes]);
+                for (std::size_t j = 0; j < i; ++j) {
+                    ASSERT_TRUE(!tenants[i].lifetime.overlaps(tenants[j].lifetime) ||
+                                end(i) <= begin(j) || end(j) <= begin(i));
+                }
+            }
+        }
+    }
+}
+
+// Buffers of their own would take 8 + 4, since a buffer holds one value at a time.
+TEST(Arenas, PutSeveralSmallValuesWhereALargeOneWas) {
+    const std::vector<runtime::Tenant> tenants = {{8, {0, 1}}, {4, {2, 3}}, {4, {3, 4}}};
+    sizes::SizeProgram program;
+    EXPECT_EQ(program.constant_in(lay_out_arena(tenants, program).bytes), 8);
+}
+
+TEST(Steps, FollowThoseThatWroteWhatTheyUseOrReadWhatTheyWrite) {
+    const auto launch = [](int read, int written) {
+        return runtime::LaunchStep{0, 1, 1, {read, written}, {}, {}, {false, true}};
+    };
+    runtime::Plan plan;
+    plan.is_donated = {false};
+    plan.slot_bytes.assign(5, 4);
+    plan.steps = {launch(0, 1), launch(0, 2),
+                  runtime::LoopStep{3, {}, {}, {}, {launch(1, 3), launch(3, 2)}}, launch(2, 0)};
+    EXPECT_EQ(dependences_of(plan),
+              (std::vector<std::vector<int>>{{}, {}, {}, {0}, {1, 3}, {0, 1, 4}}));
+
+    const std::vector<runtime::Lifetime> lifetimes = lifetimes_of(plan);
+    EXPECT_EQ(lifetimes[1].last, 4) << "every pass reads it";
+    EXPECT_EQ(lifetimes[3].first, 3);
+    EXPECT_TRUE(lifetimes[4].is_empty());
+    EXPECT_THAT(lower_plan(plan, {}, {}).overwritten_inputs, ::testing::ElementsAre(0));
+}
+
 using Plans = OnEveryDevice;
 
 TEST_P(Plans, ShareTheirTemporaries) {
@@ -116,6 +180,48 @@ TEST_P(Plans, ShareTheirTemporaries) {
     const std::int64_t before = stats().live_bytes;
     eval(y);
     EXPECT_EQ(stats().peak_bytes - before, 2 * x.nbytes());
+}
+
+// Its temporaries are a few times the size of its result, as a model's are.
+Graph graph_of_any_length() {
+    const auto f = [](const Tensor& x) {
+        const Tensor a = x + 1;
+        const Tensor b = x * 2;
+        const Tensor c = x - 3;
+        const Tensor d = x * x;
+        return ((a * b + c * d) + (a * c + b * d)) + (a + b) * (c + d);
+    };
+    return export_graph(f, Spec{{Dim("length", {.max = 512}), 32}, float32});
+}
+
+TEST_P(Plans, ServeNewSizesWithTheMemoryOfTheLargest) {
+    const OptionsScope scope({.fuse = false});
+    const Graph graph = graph_of_any_length();
+    std::vector<Tensor> inputs;
+    for (int length = 1; length <= 512; length += is_interpreted() ? 51 : 7)
+        inputs.push_back(tensor(std::vector<float>(length * 32, 2), {length, 32}));
+    empty_cache();
+    const std::int64_t before = stats().live_bytes + stats().cached_bytes;
+    const auto most_memory_over = [&](const std::vector<Tensor>& calls) {
+        std::int64_t most = 0;
+        for (const Tensor& x : calls) {
+            EXPECT_THAT(graph({x})[0].to_vector<float>(), ::testing::Each(42));
+            most = std::max(most, stats().live_bytes + stats().cached_bytes - before);
+        }
+        return most;
+    };
+    const std::int64_t alone = most_memory_over({inputs.back()});
+    empty_cache();
+    EXPECT_LE(most_memory_over(inputs), alone * 6 / 5);
+    empty_cache();
+    std::shuffle(inputs.begin(), inputs.end(), std::mt19937(1));
+    EXPECT_LE(most_memory_over(inputs), alone * 6 / 5);
+
+    most_memory_over(inputs);
+    reset_stats();
+    for (const int length : {499, 23, 300})
+        eval(graph({tensor(std::vector<float>(length * 32), {length, 32})}));
+    EXPECT_EQ(stats().plans, 0);
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(Plans);

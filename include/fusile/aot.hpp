@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -10,7 +11,7 @@
 #include <fusile/fusile.hpp>
 
 /// Defines a graph. Each parameter is a `fu::Static` or a `fu::State`, and the body returns
-/// `fu::Results`. It is traced once for each target.
+/// `fu::Results`. It is traced once, or once for each target if it launches kernels.
 ///
 ///     FUSILE_GRAPH(score, fu::Static<float, 32, 784> x) { return fu::softmax(x); }
 #define FUSILE_GRAPH(name, ...)                                                      \
@@ -21,10 +22,32 @@
 
 namespace fusile {
 
+/// A size that each call of a compiled graph gives. It can be an extent of a `Static` or a `State`.
+///
+///     constexpr fu::BoundedDim batch("batch", {.max = 64});
+///     FUSILE_GRAPH(score, fu::Static<float, batch, 784> x) { return fu::softmax(x); }
+struct BoundedDim {
+    template <std::size_t length>
+    consteval BoundedDim(const char (&identifier)[length], DimBounds bounds)
+        : min(bounds.min), max(bounds.max ? *bounds.max : throw "give a BoundedDim a max") {
+        static_assert(length > 1 && length <= sizeof name, "a name has 1 to 31 characters");
+        for (std::size_t i = 0; i < length; ++i) name[i] = identifier[i];
+    }
+    /// A fixed extent.
+    constexpr BoundedDim(std::int64_t extent) : min(extent), max(extent) {}
+
+    operator Dim() const { return name[0] != '\0' ? Dim(name, {min, max}) : Dim(min); }
+
+    // A template argument's members must be public.
+    char name[32] = {};
+    std::int64_t min;
+    std::int64_t max;
+};
+
 /// An argument of a graph.
-template <class T, std::int64_t... extents>
+template <class T, BoundedDim... extents>
 class Static : public Tensor {
-    static_assert(((extents > 0) && ...), "a graph's parameter cannot be empty");
+    static_assert(((extents.max > 0) && ...), "a graph's parameter cannot be empty");
 
 public:
     Static() = default;
@@ -33,7 +56,7 @@ public:
 
 /// An argument that is updated in place: the caller's memory gets the value that this variable has
 /// when the graph returns.
-template <class T, std::int64_t... extents>
+template <class T, BoundedDim... extents>
 class State : public Static<T, extents...> {
 public:
     State(const Tensor& value = {}, Tensor* last_value = nullptr)
@@ -71,7 +94,7 @@ namespace aot {
 struct Parameter {
     std::string name;
     DType dtype = float32;
-    Shape shape = {};
+    Dims shape = {};
     bool is_state = false;
 };
 
@@ -85,6 +108,22 @@ void add_graph(std::string name, std::vector<Parameter> parameters, Function fun
 }  // namespace aot
 
 namespace detail {
+
+/// What `fusile_add_graphs` and `fusile compile` ask for.
+struct LibraryOptions {
+    std::string name;
+    std::filesystem::path folder;
+    /// Where the JavaScript is that a module for the web starts with.
+    std::filesystem::path runtime_folder;
+    std::vector<std::filesystem::path> models = {};
+    std::vector<std::string> targets = {};
+    int threads = 1;
+    bool vendor_libraries = false;
+};
+
+/// Compiles the models, and the graphs that the program has defined. It writes their headers and
+/// one source file, and returns the object files that go with that.
+std::vector<std::filesystem::path> write_library(const LibraryOptions& options);
 
 /// The build repeats when a file changes that was loaded after this.
 bool watch_loaded_files();
@@ -108,18 +147,18 @@ struct GraphParameter {
                   "a graph's parameter is a fu::Static, or a fu::State that is passed by value");
 };
 
-template <class T, std::int64_t... extents>
+template <class T, BoundedDim... extents>
 struct GraphParameter<Static<T, extents...>> {
-    static aot::Parameter description() { return {"", stored_dtype<T>(), {extents...}}; }
+    static aot::Parameter description() { return {"", stored_dtype<T>(), Dims{extents...}}; }
     static Static<T, extents...> pass(const Tensor& x) { return x; }
 };
 
-template <class T, std::int64_t... extents>
+template <class T, BoundedDim... extents>
 struct GraphParameter<const Static<T, extents...>&> : GraphParameter<Static<T, extents...>> {};
 
-template <class T, std::int64_t... extents>
+template <class T, BoundedDim... extents>
 struct GraphParameter<State<T, extents...>> {
-    static aot::Parameter description() { return {"", stored_dtype<T>(), {extents...}, true}; }
+    static aot::Parameter description() { return {"", stored_dtype<T>(), Dims{extents...}, true}; }
     static State<T, extents...> pass(Tensor& x) { return {x, &x}; }
 };
 

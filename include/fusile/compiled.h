@@ -31,8 +31,15 @@ typedef struct fusile_parameter {
     const char* name;
     fusile_role role;
     const char* dtype;
-    size_t bytes;
+    size_t bytes; /**< at the largest sizes */
 } fusile_parameter;
+
+/** A size that each call gives. */
+typedef struct fusile_size {
+    const char* name;
+    int64_t min;
+    int64_t max;
+} fusile_size;
 
 /** For a host that chooses its graph at run time. A list of them ends with a null name. */
 typedef struct fusile_graph {
@@ -41,8 +48,13 @@ typedef struct fusile_graph {
     const fusile_parameter* parameters;
     size_t workspace_bytes;
     size_t thread_bytes;
-    /** On the CPU, with a buffer for each parameter. Null if that is not among the targets. */
+    /** On the CPU, or null if that is not among the targets. `buffers` has one for each parameter
+     *  and then, if the graph has sizes, the address of an array of them as `int64_t`. */
     fusile_status (*run)(void* const* buffers, const fusile_resources* resources);
+    int size_count;
+    const fusile_size* sizes;
+    /** Copies the parameters, with their bytes at these sizes. Null if the graph has no sizes. */
+    fusile_status (*measure)(const int64_t* sizes, fusile_parameter* parameters);
 } fusile_graph;
 
 #endif

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include <fusile/compiled.h>
 #include <fusile/half.hpp>
@@ -53,6 +54,34 @@ public:
 private:
     T* first_;
 };
+
+/// Row-major elements of a shape that depends on a call's sizes. There may be more than it needs.
+template <class T>
+class Span {
+    template <class Container>
+    using IfSuits =
+        std::enable_if_t<std::is_convertible_v<decltype(std::declval<Container&>().data()), T*>,
+                         decltype(std::declval<Container&>().size())>;
+
+public:
+    constexpr Span(T* first, std::size_t count) noexcept : first_(first), count_(count) {}
+    /// An Array, a vector, or anything else with `data` and `size`.
+    template <class Container, class = IfSuits<Container>>
+    constexpr Span(Container&& whole) noexcept : Span(whole.data(), whole.size()) {}
+
+    constexpr std::size_t size() const noexcept { return count_; }
+    constexpr T* data() const noexcept { return first_; }
+    constexpr bool holds(const fusile_parameter& parameter) const noexcept {
+        return count_ >= parameter.bytes / sizeof(T);
+    }
+
+private:
+    T* first_;
+    std::size_t count_;
+};
+
+/// In a BufferView, for an extent that depends on a call's sizes.
+inline constexpr std::int64_t any_extent = -1;
 
 /// A `cl_mem` or a `WGPUBuffer` with such elements.
 template <class T, std::int64_t... extents>

@@ -1,9 +1,8 @@
-// The graphs that a generator's static initialisers have added, and their names.
+#include "aot/definitions.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "aot/model.hpp"
 #include "base/os/files.hpp"
 #include "base/types/error.hpp"
 #include "base/types/names.hpp"
@@ -32,6 +31,27 @@ std::string declared_name(std::string_view declaration) {
     return has_type && !before.ends_with(':') ? std::string(declaration.substr(start)) : "";
 }
 
+// A file's name is its owner's affair, so it is mended where a graph's would be refused.
+std::string name_after(const std::filesystem::path& file) {
+    std::string name = file.stem().string();
+    std::ranges::replace_if(
+        name, [](char c) { return word_characters.find(c) == std::string_view::npos; }, '_');
+    if (!is_identifier(name) || is_reserved_in_c(name)) name = "graph_" + name;
+    return is_reserved(name) ? name + "_graph" : name;
+}
+
+Definition load_model(const std::filesystem::path& file) {
+    Definition definition{.name = name_after(file), .file = file};
+    try {
+        throw FileError("a saved graph cannot be loaded");
+    } catch (const Error& error) {
+        refuse_graph(definition, {}, error.what());
+    }
+    for (const Spec& input : definition.graph->inputs())
+        definition.parameters.push_back({input.name, input.dtype, input.shape});
+    return definition;
+}
+
 }  // namespace
 
 void add_graph(std::string name, std::vector<Parameter> parameters, Function function,
@@ -40,32 +60,29 @@ void add_graph(std::string name, std::vector<Parameter> parameters, Function fun
 }
 
 void refuse_graph(const Definition& graph, CallSite site, std::string_view reason) {
+    if (!graph.file.empty())
+        fail<ValueError>("{}: error: in the graph '{}': {}", graph.file.string(), graph.name,
+                         reason);
     if (site.line == 0) site = graph.site;
     fail<ValueError>("{}:{}: error: in the graph '{}': {}", site.file, site.line, graph.name,
                      reason);
 }
 
-std::vector<Definition> checked_definitions() {
+std::vector<Definition> checked_definitions(std::span<const std::filesystem::path> models) {
     std::vector<Definition> all = definitions();
+    for (const std::filesystem::path& file : models) all.push_back(load_model(file));
     if (all.empty()) throw ValueError("error: the sources define no graph; use FUSILE_GRAPH");
     std::ranges::stable_sort(all, {}, &Definition::name);
     std::set<std::string> names;
-    for (Definition& graph : all) {
+    for (const Definition& graph : all) {
         if (!is_identifier(graph.name))
             refuse_graph(graph, {}, "a name has only ASCII letters, digits and underscores");
         if (is_reserved_in_c(graph.name)) refuse_graph(graph, {}, "C or C++ reserves that name");
         if (is_reserved(graph.name)) refuse_graph(graph, {}, "generated code has that name itself");
         if (!names.insert(graph.name).second)
-            refuse_graph(graph, {}, "another graph has that name");
-        // A parameter's name is only a courtesy.
-        std::set<std::string> taken = {"resources", "session", "buffers"};
-        for (int place = 1; Parameter & parameter : graph.parameters) {
-            if (!is_identifier(parameter.name) || is_reserved_in_c(parameter.name) ||
-                parameter.name.starts_with("result") || parameter.name.starts_with("argument_") ||
-                !taken.insert(parameter.name).second)
-                parameter.name = fmt::format("argument_{}", place);
-            ++place;
-        }
+            refuse_graph(graph, {}, "another graph, or the type of its sizes, has that name");
+        const auto is_symbolic = [](const Parameter& x) { return x.shape.is_symbolic(); };
+        if (std::ranges::any_of(graph.parameters, is_symbolic)) names.insert(graph.name + "_sizes");
     }
     return all;
 }

@@ -1,11 +1,12 @@
 // The arguments are those that cmake/graphs.cmake passes:
-// NAME OUTPUT_FOLDER LOADER_FILE THREADS TARGET...
+// NAME OUTPUT_FOLDER RUNTIME_FOLDER THREADS [TARGET | model=FILE | vendor_libraries]...
 
 #include <cstdio>
 
 #include "aot/writers.hpp"
 #include "base/os/files.hpp"
 #include "base/types/error.hpp"
+#include "base/types/names.hpp"
 
 namespace fusile::aot {
 namespace {
@@ -25,27 +26,27 @@ std::string as_in_makefile(const fs::path& path) {
     return text;
 }
 
-void generate_files(std::span<const std::string> arguments) {
+detail::LibraryOptions options_in(std::span<const std::string> arguments) {
+    constexpr std::string_view model = "model=";
     if (arguments.size() < 5) throw ValueError("this program is for fusile_add_graphs to run");
-    const Model model = compile_model(arguments[0], arguments.subspan(4), std::stoi(arguments[3]));
-    const auto file = [&](std::string_view ending) {
-        return fs::path(arguments[1]) / (model.name + std::string(ending));
-    };
-    std::string rule = as_in_makefile(file(".cpp")) + ':';
-    for (const fs::path& path : os::noted_files()) rule += ' ' + as_in_makefile(path);
-    write_file(file(".d"), rule + '\n');
-
-    for (const Variant& variant : model.variants) {
-        if (variant.platform == Platform::cpu)
-            write_file(file('.' + variant.name + ".o"), variant.object);
-        if (variant.platform != Platform::web) continue;
-        write_file(file(".js"), es_module(model, variant, os::read_file(arguments[2])));
-        write_file(file(".bin"), model.web.bytes());
+    detail::LibraryOptions options{arguments[0], arguments[1], arguments[2]};
+    options.threads = std::stoi(arguments[3]);
+    for (const std::string& argument : arguments.subspan(4)) {
+        if (argument.starts_with(model)) {
+            options.models.emplace_back(argument.substr(model.size()));
+        } else if (argument == "vendor_libraries") {
+            options.vendor_libraries = true;
+        } else {
+            options.targets.push_back(argument);
+        }
     }
-    write_file(file(".embedded"), model.native.bytes());
-    write_file(file(".h"), c_header(model));
-    write_file(file(".hpp"), cpp_header(model));
-    write_file(file(".cpp"), cpp_source(model, file(".embedded")));
+    return options;
+}
+
+void write_dependencies(const detail::LibraryOptions& options) {
+    std::string rule = as_in_makefile(options.folder / (options.name + ".cpp")) + ':';
+    for (const fs::path& path : os::noted_files()) rule += ' ' + as_in_makefile(path);
+    write_file(options.folder / (options.name + ".d"), rule + '\n');
 }
 
 }  // namespace
@@ -53,9 +54,39 @@ void generate_files(std::span<const std::string> arguments) {
 
 namespace fusile::detail {
 
+std::vector<std::filesystem::path> write_library(const LibraryOptions& options) {
+    using namespace aot;
+    if (!is_identifier(options.name) || is_reserved_in_c(options.name)) {
+        fail<ValueError>(
+            "error: a library cannot be named '{:.60}'; use an identifier that C and C++ leave "
+            "free",
+            options.name);
+    }
+    const Model model = compile_model(options);
+    const auto file = [&](const std::string& ending) {
+        return fs::absolute(options.folder / (model.name + ending));
+    };
+    std::vector<fs::path> objects;
+    for (const TargetCode& target : model.targets) {
+        if (target.platform == Platform::cpu)
+            write_file(objects.emplace_back(file('.' + target.name + ".o")), target.object);
+        if (target.platform != Platform::web) continue;
+        write_file(file(".js"), es_module(model, target, options.runtime_folder));
+        write_file(file(".bin"), model.web.bytes());
+    }
+    write_file(file(".embedded"), model.native.bytes());
+    write_file(file(".h"), c_header(model));
+    write_file(file(".hpp"), cpp_header(model));
+    write_file(file(".cpp"), cpp_source(model, file(".embedded")));
+    return objects;
+}
+
 // share/fusile/generator_main.cpp calls it.
 int generate_graphs(int count, char** arguments) try {
-    aot::generate_files(std::vector<std::string>(arguments + 1, arguments + count));
+    const LibraryOptions options =
+        aot::options_in(std::vector<std::string>(arguments + 1, arguments + count));
+    write_library(options);
+    aot::write_dependencies(options);
     return 0;
 } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

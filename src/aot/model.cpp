@@ -6,7 +6,17 @@
 
 namespace fusile::aot {
 
-std::int64_t Port::bytes() const { return element_count(shape) * bytes_of(dtype); }
+Dim Port::bytes() const {
+    Dim product = bytes_of(dtype);
+    for (const Dim& extent : shape) product *= extent;
+    return product;
+}
+
+std::vector<Dim> Signature::symbols() const {
+    std::vector<Dim> all;
+    for (const Size& size : sizes) all.push_back(size.symbol);
+    return all;
+}
 
 Piece Blob::add(std::string_view bytes) {
     const auto [found, is_new] =
@@ -19,18 +29,20 @@ Piece Blob::add(std::string_view bytes) {
     return found->second;
 }
 
-std::vector<std::int64_t> Variant::temporaries() const {
+std::vector<std::int64_t> TargetCode::temporaries() const {
     std::vector<std::int64_t> sizes;
-    for (const Routine& routine : routines) {
-        sizes.resize(std::max(sizes.size(), routine.temporaries.size()));
-        for (std::size_t i = 0; i < routine.temporaries.size(); ++i)
-            sizes[i] = std::max(sizes[i], routine.temporaries[i]);
+    for (const CompiledGraph& graph : graphs) {
+        for (const Variant& variant : graph.variants) {
+            sizes.resize(std::max(sizes.size(), variant.temporaries.size()));
+            for (std::size_t i = 0; i < variant.temporaries.size(); ++i)
+                sizes[i] = std::max(sizes[i], variant.temporaries[i]);
+        }
     }
     return sizes;
 }
 
 bool Model::has(Platform platform) const {
-    return std::ranges::count(variants, platform, &Variant::platform) > 0;
+    return std::ranges::count(targets, platform, &TargetCode::platform) > 0;
 }
 
 }  // namespace fusile::aot

@@ -4,43 +4,39 @@
 
 #include <map>
 
-#include <fusile/aot.hpp>
-
+#include "aot/definitions.hpp"
 #include "base/types/hash.hpp"
-#include "base/types/target.hpp"
-#include "plan/plan.hpp"
+#include "plan/kernel_binary.hpp"
+#include "plan/lowering.hpp"
 
 namespace fusile::aot {
-
-struct Definition {
-    std::string name;
-    std::vector<Parameter> parameters;
-    Function function;
-    CallSite site;
-};
-
-/// In the order of their names. Throws for a name that generated code cannot have.
-std::vector<Definition> checked_definitions();
-
-/// A mistake in a graph, as a compiler would report it.
-[[noreturn]] void refuse_graph(const Definition& graph, CallSite site, std::string_view reason);
 
 enum class Role : std::uint8_t { argument, state, result };
 
 /// A buffer that the caller passes.
 struct Port {
-    std::string name;
+    std::string name;  // any text
     Role role = Role::argument;
     DType dtype = float32;
-    Shape shape;
+    Dims shape;
+    std::string identifier = {};
+    std::int64_t max_bytes = 0;
 
-    std::int64_t bytes() const;
-    friend bool operator==(const Port&, const Port&) = default;
+    Dim bytes() const;
+};
+
+/// A size that the caller passes.
+struct Size {
+    Dim symbol;
+    std::string identifier;
 };
 
 struct Signature {
     std::string name;
+    std::vector<Size> sizes;
     std::vector<Port> ports;  // the parameters, and then the results
+
+    std::vector<Dim> symbols() const;
 };
 
 struct Piece {
@@ -59,21 +55,31 @@ private:
     std::map<Digest, Piece> pieces_;
 };
 
-/// Where one of a plan's slots lies.
+/// Where one of a plan's buffers lies.
 struct Home {
     enum class Kind : std::uint8_t { port, constant, temporary };
 
     Kind kind = Kind::temporary;
-    int number = 0;  // among the ports, the variant's constants, or its temporaries
+    int number = 0;  // among the ports, the target's constants, or the variant's temporaries
+    std::int64_t offset = 0;
 };
 
-/// One graph, for one variant.
-struct Routine {
-    runtime::Plan plan;  // its launches name the variant's kernels, and pass only loops' counters
+/// One graph on one target, for the sizes that pass its guards. Both of its size programs start
+/// from the symbols of the graph's signature.
+struct Variant {
+    sizes::SizeProgram guards;
+    runtime::LoweredPlan plan;  // its launches name the target's kernels
     std::vector<Home> homes;
-    std::vector<std::int64_t> temporaries;       // their sizes, the largest first
-    std::vector<std::array<int, 2>> new_states;  // a state's slot, and that of its next value
-    bool flushes_subnormals = false;
+    /// Their sizes, the largest first. There is at most one if the API has addresses.
+    std::vector<std::int64_t> temporaries;
+    /// On CUDA, the totals over the commands that it replays as a graph: themselves, their buffers,
+    /// their arguments and their library calls. All are 0 if it replays none.
+    std::array<std::size_t, 4> recording_size = {};
+};
+
+struct CompiledGraph {
+    std::vector<Variant> variants;  // a call takes the first whose guards it passes
+    bool flushes_subnormals = true;
 };
 
 struct CompiledKernel {
@@ -83,30 +89,37 @@ struct CompiledKernel {
 
 enum class Platform : std::uint8_t { cpu, cuda, opencl, webgpu, web };
 
+/// The vendor's libraries that the graphs call, and the workspace that those get.
+struct VendorLibraries {
+    bool multiplies = false;
+    bool convolves = false;
+    std::int64_t workspace_bytes = 0;
+};
+
 /// All the graphs, for one target.
-struct Variant {
+struct TargetCode {
     Platform platform = Platform::cpu;
     std::string name;  // a CPU's architecture, or else the platform's
-    std::vector<Routine> routines;
+    std::vector<CompiledGraph> graphs;
     std::vector<CompiledKernel> kernels;
     std::vector<Piece> constants;
     std::string object;  // a CPU's kernels
+    VendorLibraries vendor;
 
-    /// For a device whose temporaries are buffers of their own, which the graphs share.
+    /// The buffers that a GPU keeps for all the variants to share.
     std::vector<std::int64_t> temporaries() const;
 };
 
 struct Model {
     std::string name;
     std::vector<Signature> graphs;
-    std::vector<Variant> variants;  // of the CPU's, the best first
+    std::vector<TargetCode> targets;  // of the CPU's, the best first
     Blob native;
     Blob web;
 
     bool has(Platform platform) const;
 };
 
-/// Each target is a platform's name, perhaps with an architecture after a colon.
-Model compile_model(std::string name, std::span<const std::string> targets, int threads);
+Model compile_model(const detail::LibraryOptions& options);
 
 }  // namespace fusile::aot

@@ -1,48 +1,29 @@
 #include "aot/specialising.hpp"
 
-#include <set>
-
 namespace fusile::aot {
-namespace {
 
-void specialise_launch(runtime::LaunchStep& launch, ir::Kernel& kernel,
-                       std::span<const Number> scalars, std::span<const std::uint64_t> literals,
-                       const std::set<int>& counters) {
-    std::map<std::uint64_t, int> kept;  // from an argument's old number to its new one
-    std::vector<runtime::ScalarBinding> bindings;
+void specialise(runtime::code::Launch& launch, ir::Kernel& kernel,
+                const sizes::SizeProgram& sizes) {
+    std::vector<runtime::code::Register> kept;
     std::vector<DType> dtypes;
-    for (const auto [argument, scalar] : launch.scalars) {
-        launch.arguments[argument] =
-            scalar < std::ssize(scalars) ? scalars[scalar].bits : literals[scalar - scalars.size()];
-        if (!counters.contains(scalar)) continue;
-        bindings.push_back({kept[argument] = static_cast<int>(bindings.size()), scalar});
-        dtypes.push_back(kernel.arguments[argument]);
+    std::vector<std::size_t> numbers;  // the new one of each argument that is kept
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+        numbers.push_back(kept.size());
+        if (sizes.constant_in(launch.arguments[i])) continue;
+        kept.push_back(launch.arguments[i]);
+        dtypes.push_back(kernel.arguments[i]);
     }
     for (ir::Instruction& x : kernel.instructions) {
         if (x.kind != ir::Kind::argument) continue;
-        if (const auto found = kept.find(x.immediate); found != kept.end()) {
-            x.immediate = found->second;
-        } else {
+        if (const auto value = sizes.constant_in(launch.arguments[x.immediate])) {
             x.kind = ir::Kind::constant;
-            x.immediate = Number::from_bits(x.dtype, launch.arguments[x.immediate].value()).bits;
+            x.immediate = Number::from_bits(x.dtype, *value).bits;
+        } else {
+            x.immediate = numbers[x.immediate];
         }
     }
-    launch.arguments.assign(bindings.size(), 0);
-    launch.scalars = std::move(bindings);
+    launch.arguments = std::move(kept);
     kernel.arguments = std::move(dtypes);
-}
-
-}  // namespace
-
-void specialise(schedule::Draft& draft, std::span<const Number> scalars) {
-    std::set<int> counters;
-    for (runtime::Step& step : draft.plan.steps) {
-        if (const auto* loop = std::get_if<runtime::LoopStep>(&step))
-            counters.insert(loop->counter);
-        if (auto* launch = std::get_if<runtime::LaunchStep>(&step))
-            specialise_launch(*launch, draft.kernels[launch->kernel], scalars, draft.plan.literals,
-                              counters);
-    }
 }
 
 }  // namespace fusile::aot

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <span>
-
-#include "schedule/plan_writer.hpp"
+#include "kernel/ir/kernel.hpp"
+#include "plan/lowering.hpp"
 
 namespace fusile::aot {
 
-/// Writes the launches' sizes and the plan's scalars into the kernels. Only loops' counters are
-/// left as arguments.
-void specialise(schedule::Draft& draft, std::span<const Number> scalars);
+/// Writes the launch's constant arguments into its kernel, and leaves it only the others.
+void specialise(runtime::code::Launch& launch, ir::Kernel& kernel, const sizes::SizeProgram& sizes);
 
 }  // namespace fusile::aot

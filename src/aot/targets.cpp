@@ -1,6 +1,7 @@
 #include "aot/targets.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/types/error.hpp"
 #include "compile/source_compiler.hpp"
@@ -35,6 +36,17 @@ Toolchain toolchain_for(const std::string& target) {
     return tools;
 }
 
+// cmake/graphs.cmake knows the CPU's too, since each has an object file.
+std::set<std::string> expanded(const std::string& target) {
+    if (target == "cuda") return {"cuda:sm_80", "cuda:sm_90", "cuda:compute_80"};
+    if (target != "cpu") return {target};
+#ifdef __aarch64__
+    return {"cpu:aarch64"};
+#else
+    return {"cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:x86-64-v4"};
+#endif
+}
+
 // One plan serves all of CUDA's architectures, so it uses only what each has.
 void merge(Toolchain& all, Toolchain one) {
     const std::int64_t shared =
@@ -48,8 +60,8 @@ void merge(Toolchain& all, Toolchain one) {
 
 std::vector<Toolchain> toolchains_for(std::span<const std::string> targets, int threads) {
     // Later architectures have later names, and PTX's "compute" comes after the cubins' "sm".
-    std::vector<std::string> ordered(targets.begin(), targets.end());
-    std::ranges::sort(ordered, std::greater());
+    std::set<std::string, std::greater<>> ordered;
+    for (const std::string& target : targets) ordered.merge(expanded(target));
     std::vector<Toolchain> toolchains;
     for (const std::string& target : ordered) {
         try {

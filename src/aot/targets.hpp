@@ -1,11 +1,12 @@
 #pragma once
 
 #include "aot/model.hpp"
+#include "base/types/target.hpp"
 #include "compile/backend.hpp"
 
 namespace fusile::aot {
 
-/// What one variant is planned for, and compiled by.
+/// What one target's code is planned for, and compiled by.
 struct Toolchain {
     Platform platform = Platform::cpu;
     std::string name;
@@ -14,7 +15,8 @@ struct Toolchain {
     std::vector<std::unique_ptr<compile::Compiler>> compilers;
 };
 
-/// One for each of the CPU's architectures, the best first, and one for each other platform.
+/// Each target is a platform's name, perhaps with an architecture after a colon. There is one
+/// toolchain for each of the CPU's architectures, the best first, and one for each other platform.
 std::vector<Toolchain> toolchains_for(std::span<const std::string> targets, int threads);
 
 }  // namespace fusile::aot

@@ -1,80 +1,54 @@
 #include "aot/tracing.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "api/tracing.hpp"
-#include "base/types/error.hpp"
-
-#include "transforms/closure.hpp"
+#include "transforms/graph.hpp"
 
 namespace fusile::aot {
-namespace {
 
 using transforms::Tensors;
 
-void require_same_type(const Port& state, const Tensor& next) {
-    if (next.has_value() && next.dtype() == state.dtype && next.shape() == state.shape) return;
-    fail<TypeError>("the state '{}' is {} of shape {}, and ends {}", state.name, state.dtype,
-                    format_shape(state.shape),
-                    next.has_value()
-                        ? fmt::format("as {} of shape {}", next.dtype(), format_shape(next.shape()))
-                        : "without a value");
-}
+TracedGraph trace_graph(const ExportedGraph& exported, sizes::Substitution& sizes,
+                        const Target& target) {
+    const Call call("graph", {});
+    const Device host = default_device();
+    const auto& graph = detail::GraphParts::of(exported.graph);
+    const Tensors weights = *graph.runner->weights_on(graph, host);
+    const std::vector<Port>& ports = exported.signature.ports;
+    const auto is_state = [&](int port) { return ports[port].role == Role::state; };
 
-void add_result_ports(std::vector<Port>& ports, const Tensors& results) {
-    for (int number = 1; const Tensor& x : results) {
-        if (x.size() == 0) fail<ShapeError>("result {} is empty", number);
-        ports.push_back({results.size() == 1 ? "result" : fmt::format("result_{}", number),
-                         Role::result, x.dtype(), x.shape()});
-        ++number;
-    }
-}
-
-}  // namespace
-
-TracedGraph trace_graph(const Definition& definition, const Target& target) {
-    const Call call("graph", definition.site);
     TracedGraph traced;
-    for (const auto& [name, dtype, shape, is_state] : definition.parameters) {
-        if (checked_size(call.op(), shape) == 0) fail<ShapeError>("'{}' is empty", name);
-        traced.ports.push_back({name, is_state ? Role::state : Role::argument, dtype, shape});
-        traced.states += is_state ? 1 : 0;
+    Tensors arguments;
+    for (int port = 0; port < std::ssize(graph.inputs); ++port) {
+        const graph::TensorType type{ports[port].dtype, sizes(ports[port].shape)};
+        arguments.push_back(call.empty(type, host));
+        if (!type.is_empty()) traced.input_ports.push_back(port);
     }
-    traced.input_ports.resize(traced.ports.size());
-    std::iota(traced.input_ports.begin(), traced.input_ports.end(), 0);
-    std::ranges::stable_partition(traced.input_ports,
-                                  [&](int port) { return traced.ports[port].role == Role::state; });
+    std::ranges::stable_partition(traced.input_ports, is_state);
+    traced.states = static_cast<int>(std::ranges::count_if(traced.input_ports, is_state));
     Tensors examples;
-    for (const int port : traced.input_ports)
-        examples.push_back(
-            call.empty({traced.ports[port].dtype, traced.ports[port].shape}, default_device()));
+    for (const int port : traced.input_ports) examples.push_back(arguments[port]);
 
     const auto outputs_of = [&](const Tensors& inputs) {
-        Tensors arguments(inputs.size());
         for (std::size_t i = 0; i < inputs.size(); ++i)
             arguments[traced.input_ports[i]] = inputs[i];
-        Tensors results;
-        {
-            const CallersCode own_lines;
-            const ForeignTarget foreign(target);
-            results = definition.function(arguments).tensors;
-        }
-        const Call ending("graph", definition.site);
+        const Tensors all = graph.replay(sizes, transforms::joined(arguments, weights), host);
         Tensors outputs;
-        for (const int port : std::span(traced.input_ports).first(traced.states)) {
-            require_same_type(traced.ports[port], arguments[port]);
-            outputs.push_back(arguments[port]);
+        auto next = all.begin();
+        for (int port = 0; port < std::ssize(ports); ++port) {
+            if (ports[port].role == Role::argument) continue;
+            const Tensor& output = *next++;
+            if (transforms::type_of(output).is_empty()) continue;
+            outputs.push_back(output);
+            if (!is_state(port)) traced.result_ports.push_back(port);
         }
-        add_result_ports(traced.ports, results);
-        return transforms::joined(outputs, results);
+        return outputs;
     };
+    const ForeignTarget foreign(target);
     transforms::Closure closure =
         transforms::trace_functions(call, examples, {outputs_of}, transforms::Tracing::for_a_plan);
-    const graph::Program& program = closure.body().program;
-    if (program.outputs.empty()) throw ValueError("it has no result and no state");
-
-    traced.program = program;
+    traced.program = closure.body().program;
     for (int state = 0; state < traced.states; ++state)
         traced.program.operations[state].primitive = graph::Input{.is_writable = true};
     traced.constants = std::move(closure.captured);

@@ -1,20 +1,24 @@
 #pragma once
 
-#include "aot/model.hpp"
+#include "aot/exporting.hpp"
+#include "base/sizes/substitution.hpp"
 #include "graph/ir/program.hpp"
 
 namespace fusile::aot {
 
+/// A graph in the form that a target's planner takes, without the ports that are empty.
 struct TracedGraph {
-    std::vector<Port> ports;
     /// Its inputs are the states, the arguments and the constants. Its outputs are the states' next
-    /// values and the results, each in a buffer that no argument and no other output has.
+    /// values, and then the results.
     graph::Program program;
     std::vector<int> input_ports;
+    std::vector<int> result_ports;
     std::vector<Tensor> constants;
     int states = 0;
 };
 
-TracedGraph trace_graph(const Definition& definition, const Target& target);
+/// With `sizes` in the place of its symbols. It needs an Assumptions.
+TracedGraph trace_graph(const ExportedGraph& exported, sizes::Substitution& sizes,
+                        const Target& target);
 
 }  // namespace fusile::aot

@@ -20,16 +20,28 @@ std::string cpp_type(DType dtype) {
 
 const char* constness(const Port& port) { return port.role == Role::argument ? "const " : ""; }
 
+bool is_span(const Port& port, bool is_handle) { return !is_handle && port.shape.is_symbolic(); }
+
 std::string view_of(const Port& port, bool is_handle) {
-    return fmt::format("fusile::{}<{}{}{}{}> {}", is_handle ? "BufferView" : "View",
-                       is_handle ? "" : constness(port), cpp_type(port.dtype),
-                       port.shape.empty() ? "" : ", ", join(port.shape, ", "), port.name);
+    const std::string element = (is_handle ? "" : constness(port)) + cpp_type(port.dtype);
+    if (is_span(port, is_handle))
+        return fmt::format("fusile::Span<{}> {}", element, port.identifier);
+    const std::string extents = listed(port.shape, [](const Dim& extent) {
+        return extent.is_symbolic() ? "fusile::any_extent" : to_string(extent);
+    });
+    return fmt::format("fusile::{}<{}{}{}> {}", is_handle ? "BufferView" : "View", element,
+                       extents.empty() ? "" : ", ", extents, port.identifier);
 }
 
 std::string address_in(const Port& port, bool is_handle) {
-    if (is_handle) return port.name + ".handle()";
-    if (port.role != Role::argument) return port.name + ".data()";
-    return fmt::format("const_cast<{}*>({}.data())", cpp_type(port.dtype), port.name);
+    if (is_handle) return port.identifier + ".handle()";
+    if (port.role != Role::argument) return port.identifier + ".data()";
+    return fmt::format("const_cast<{}*>({}.data())", cpp_type(port.dtype), port.identifier);
+}
+
+std::string describe_bounds(const Size& size) {
+    const DimBounds bounds = size.symbol.bounds();
+    return fmt::format("{} to {}", bounds.min, *bounds.max);
 }
 
 std::string in_capitals(std::string name) {
@@ -38,36 +50,67 @@ std::string in_capitals(std::string name) {
 }
 
 void describe_ports(LineWriter& out, const Signature& graph) {
+    for (const Size& size : graph.sizes)
+        out.line("/* {}: {} */", size.symbol, describe_bounds(size));
     out.line("/* {} */", listed(graph.ports, [](const Port& port) {
-                 return fmt::format("{}: {} {}{}", port.name, port.dtype, format_shape(port.shape),
+                 return fmt::format("{}: {} {}{}", port.identifier, port.dtype,
+                                    format_shape(port.shape),
                                     port.role == Role::state ? " updated in place" : "");
              }));
 }
 
-void write_function(LineWriter& out, std::string_view head, const Signature& graph,
+void write_sizes_type(LineWriter& out, const Signature& graph) {
+    out.line("\nstruct {}_sizes {{", graph.name);
+    for (const Size& size : graph.sizes)
+        out.line("    std::int64_t {};  ///< {}", size.identifier, describe_bounds(size));
+    out.line("}};");
+}
+
+// Only here are the spans' lengths known.
+void write_size_checks(LineWriter& out, const Model& model, std::size_t number, bool are_handles) {
+    const Signature& graph = model.graphs[number];
+    out.line("std::int64_t values[] = {{{}}};",
+             listed(graph.sizes, [](const Size& size) { return "sizes." + size.identifier; }));
+    if (are_handles) return;
+    out.line("fusile_parameter measured[{}];", graph.ports.size());
+    out.line(
+        "if (::{}_graphs[{}].measure(values, measured) != FUSILE_OK) return FUSILE_SHAPE_ERROR;",
+        model.name, number);
+    for (std::size_t i = 0; const Port& port : graph.ports) {
+        if (is_span(port, are_handles))
+            out.line("if (!{}.holds(measured[{}])) return FUSILE_SHAPE_ERROR;", port.identifier, i);
+        ++i;
+    }
+}
+
+void write_function(LineWriter& out, std::string_view head, const Model& model, std::size_t number,
                     bool are_handles, std::string_view more, std::string_view call) {
-    out.line("{}({}{}) noexcept {{", head,
+    const Signature& graph = model.graphs[number];
+    const bool has_sizes = !graph.sizes.empty();
+    out.line("{}({}{}{}) noexcept {{", head, has_sizes ? graph.name + "_sizes sizes, " : "",
              listed(graph.ports, [&](const Port& port) { return view_of(port, are_handles); }),
              more);
     out.indented([&] {
-        out.line("void* const buffers[] = {{{}}};", listed(graph.ports, [&](const Port& port) {
-                     return address_in(port, are_handles);
-                 }));
+        if (has_sizes) write_size_checks(out, model, number, are_handles);
+        out.line(
+            "void* const buffers[] = {{{}{}}};",
+            listed(graph.ports, [&](const Port& port) { return address_in(port, are_handles); }),
+            has_sizes ? ", values" : "");
         out.line("return {};", call);
     });
     out.line("}}");
 }
 
-void write_session_class(LineWriter& out, const Model& model, const Variant& variant) {
-    const std::string prefix = fmt::format("::{}_{}", model.name, variant.name);
-    const char* name = class_name(variant.platform);
+void write_session_class(LineWriter& out, const Model& model, const TargetCode& target) {
+    const std::string prefix = fmt::format("::{}_{}", model.name, target.name);
+    const char* name = class_name(target.platform);
     out.line("\n/// The graphs on a GPU, for one thread at a time.");
     out.line("class {} {{\npublic:", name);
     out.indented([&] {
         out.line("/// On the caller's {}, or by default on the first device.",
-                 variant.platform == Platform::cuda     ? "stream"
-                 : variant.platform == Platform::opencl ? "in-order cl_command_queue"
-                                                        : "WGPUDevice");
+                 target.platform == Platform::cuda     ? "stream"
+                 : target.platform == Platform::opencl ? "in-order cl_command_queue"
+                                                       : "WGPUDevice");
         out.line(
             "explicit {}(void* queue = nullptr) noexcept : status_({}_open(queue, &session_)) {{}}",
             name, prefix);
@@ -76,11 +119,11 @@ void write_session_class(LineWriter& out, const Model& model, const Variant& var
         out.line("{0}& operator=(const {0}&) = delete;", name);
         out.line("/// Whether it opened.");
         out.line("fusile::Status status() const noexcept {{ return status_; }}");
-        for (int number = 0; const Signature& graph : model.graphs) {
+        for (std::size_t number = 0; const Signature& graph : model.graphs) {
             for (const std::string suffix : {"", "_from_host"}) {
                 write_function(
-                    out, "fusile::Status " + graph.name + suffix, graph,
-                    suffix.empty() && variant.platform != Platform::cuda, "",
+                    out, "fusile::Status " + graph.name + suffix, model, number,
+                    suffix.empty() && target.platform != Platform::cuda, "",
                     fmt::format("{}_run{}(session_, {}, buffers)", prefix, suffix, number));
             }
             ++number;
@@ -91,19 +134,22 @@ void write_session_class(LineWriter& out, const Model& model, const Variant& var
 
 }  // namespace
 
-std::vector<const Variant*> native_gpus(const Model& model) {
-    std::vector<const Variant*> gpus;
-    for (const Variant& variant : model.variants) {
-        if (variant.platform != Platform::cpu && variant.platform != Platform::web)
-            gpus.push_back(&variant);
+std::vector<const TargetCode*> native_gpus(const Model& model) {
+    std::vector<const TargetCode*> gpus;
+    for (const TargetCode& target : model.targets) {
+        if (target.platform != Platform::cpu && target.platform != Platform::web)
+            gpus.push_back(&target);
     }
     return gpus;
 }
 
 std::string c_parameters(const Signature& graph, bool are_handles) {
-    return listed(graph.ports, [&](const Port& port) {
-        return (are_handles ? "void" : constness(port) + c_type(port.dtype)) + "* " + port.name;
-    });
+    std::string text;
+    for (const Size& size : graph.sizes) text += "int64_t " + size.identifier + ", ";
+    return text + listed(graph.ports, [&](const Port& port) {
+               return (are_handles ? "void" : constness(port) + c_type(port.dtype)) + "* " +
+                      port.identifier;
+           });
 }
 
 std::string c_header(const Model& model) {
@@ -122,7 +168,7 @@ std::string c_header(const Model& model) {
         out.line("fusile_status {}({}, const fusile_resources* resources);", name,
                  c_parameters(graph, false));
     }
-    for (const Variant* gpu : native_gpus(model)) {
+    for (const TargetCode* gpu : native_gpus(model)) {
         const std::string prefix = model.name + '_' + gpu->name;
         out.line("\ntypedef struct {0} {0};", prefix);
         out.line("fusile_status {0}_open(void* queue, {0}** session);", prefix);
@@ -152,6 +198,9 @@ std::string cpp_header(const Model& model) {
              has_complex ? "\n#include <complex>\n" : "");
     out.line("#include <fusile/compiled.hpp>\n\n#include \"{0}.h\"\n\nnamespace {0} {{",
              model.name);
+    for (const Signature& graph : model.graphs) {
+        if (!graph.sizes.empty()) write_sizes_type(out, graph);
+    }
     for (std::size_t number = 0; number < model.graphs.size() && model.has(Platform::cpu);
          ++number) {
         const Signature& graph = model.graphs[number];
@@ -161,12 +210,12 @@ std::string cpp_header(const Model& model) {
         out.line("inline constexpr std::size_t {}_thread_bytes = {};", graph.name,
                  needs.thread_bytes);
         write_function(
-            out, "inline fusile::Status " + graph.name, graph, false,
+            out, "inline fusile::Status " + graph.name, model, number, false,
             fmt::format(", const fusile::Resources& resources{}",
                         needs.workspace_bytes <= max_stack_bytes ? " = {}" : ""),
             fmt::format("::{}_graphs[{}].run(buffers, resources.get())", model.name, number));
     }
-    for (const Variant* gpu : native_gpus(model)) write_session_class(out, model, *gpu);
+    for (const TargetCode* gpu : native_gpus(model)) write_session_class(out, model, *gpu);
     out.line("\n}}  // namespace {}", model.name);
     return out.text();
 }

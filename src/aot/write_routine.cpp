@@ -1,39 +1,44 @@
-// A Plan's steps as statements, so that nothing is interpreted at run time.
+// A lowered plan's instructions as statements, so that nothing is interpreted at run time.
 
 #include <algorithm>
 
+#include "aot/write_sizes.hpp"
 #include "aot/writers.hpp"
 #include "base/types/error.hpp"
-#include "base/types/shape.hpp"
-#include "plan/plan_analysis.hpp"
+#include "base/types/overloaded.hpp"
 
 namespace fusile::aot {
 namespace {
 
-constexpr std::int64_t cache_line = 64;
+namespace code = runtime::code;
 
-class RoutineWriter {
+Language language_of(const TargetCode& target) {
+    return target.platform == Platform::web ? Language::javascript : Language::cpp;
+}
+
+class VariantWriter {
 public:
-    RoutineWriter(LineWriter& out, const Variant& variant, const Routine& routine)
+    /// The sizes go to `out` as they are met, so all are computed before the other statements.
+    VariantWriter(LineWriter& out, const TargetCode& target, const Variant& variant,
+                  std::size_t symbol_count)
         : out_(out),
+          target_(target),
           variant_(variant),
-          routine_(routine),
-          plan_(routine.plan),
-          is_script_(variant.platform == Platform::web),
-          offsets_(workspace_offsets(routine)) {}
+          plan_(variant.plan),
+          is_script_(language_of(target) == Language::javascript),
+          size_(out, language_of(target), plan_.sizes, symbol_count) {}
 
-    void write() {
-        out_.line("{} = {};", is_script_ ? "const slot" : "void* slot[]",
-                  list(routine_.homes, [&](Home home) { return address(home); }));
-        const bool is_recorded = recording_size(variant_, routine_)[0] > 0;
-        if (is_recorded)
-            out_.line("run.begin_recording({});", &routine_ - variant_.routines.data());
-        write_steps(0, static_cast<int>(plan_.steps.size()));
-        for (const auto [state, next] : routine_.new_states) write_copy(state, next);
-        if (is_recorded) out_.line("run.end_recording();");
-        if (const auto status = plan_.status_slot)
-            out_.line("{}run.check_indices(slot[{}], {});", waiting(), *status,
-                      plan_.slot_bytes[*status]);
+    void write(std::size_t recording) {
+        declare_moving_slots();
+        const bool is_recorded = variant_.recording_size[0] > 0;
+        if (is_recorded) body_.line("run.begin_recording({});", recording);
+        write(plan_.code);
+        if (is_recorded) body_.line("run.end_recording();");
+        if (const auto status = plan_.status_slot) {
+            body_.line("{}run.check_indices({}, {});", waiting(), slot(*status),
+                       size_(plan_.places[*status].bytes));
+        }
+        out_.append(body_);
     }
 
 private:
@@ -44,141 +49,236 @@ private:
 
     const char* waiting() const { return is_script_ ? "await " : ""; }
 
-    std::string address(Home home) const {
-        const bool is_cpu = variant_.platform == Platform::cpu;
+    std::string address(int number) const {
+        const runtime::LoweredPlan::Place place = plan_.places[number];
+        const Home home = variant_.homes[place.buffer];
+        const std::int64_t offset = home.offset + *plan_.sizes.constant_in(place.offset);
+        const bool is_cpu = target_.platform == Platform::cpu;
         if (home.kind == Home::Kind::port) return fmt::format("given[{}]", home.number);
-        if (home.kind == Home::Kind::temporary)
-            return fmt::format("run.temporary({})", is_cpu ? offsets_[home.number] : home.number);
-        return is_cpu ? fmt::format("embedded({})", variant_.constants[home.number].offset)
-                      : fmt::format("run.constant({})", home.number);
+        if (home.kind == Home::Kind::constant) {
+            return is_cpu ? fmt::format("embedded({})", target_.constants[home.number].offset)
+                          : fmt::format("run.constant({})", home.number);
+        }
+        if (is_cpu) return fmt::format("run.temporary({})", offset);
+        const std::string buffer = fmt::format("run.temporary({})", home.number);
+        return offset == 0 ? buffer : fmt::format("offset_by({}, {})", buffer, offset);
     }
 
-    void write_steps(int begin, int end) {
-        for (int place = begin; place < end;)
-            place += 1 + std::visit([&](const auto& step) { return write(step, place); },
-                                    plan_.steps[place]);
+    // Those that trade their memory are kept in an array.
+    void declare_moving_slots() {
+        for_each_instruction(plan_.code, [&](const code::Instruction& x) {
+            const auto* swap = std::get_if<code::Swap>(&x.action);
+            if (swap == nullptr) return;
+            for (const int number : {swap->first, swap->second}) {
+                if (place_of(number) == moving_.size()) moving_.push_back(number);
+            }
+        });
+        if (moving_.empty()) return;
+        body_.line("{} = {};", is_script_ ? "const carried" : "void* carried[]",
+                   list(moving_, [&](int number) { return address(number); }));
     }
 
-    void write_copy(int to, int from) {
-        out_.line("run.copy(slot[{}], slot[{}], {});", to, from,
-                  std::min(plan_.slot_bytes[to], plan_.slot_bytes[from]));
+    std::size_t place_of(int number) const {
+        return std::ranges::find(moving_, number) - moving_.begin();
     }
 
-    // Each returns how many of the next steps were its own.
-    int write(const runtime::LaunchStep& step, int /*place*/) {
-        const std::string what =
-            variant_.platform == Platform::cpu
-                ? fmt::format("{}, {}, {}", variant_.kernels[step.kernel].binary.entry, step.groups,
-                              step.work)
-                : fmt::format("{}, {}", step.kernel, step.groups);
-        out_.line("run.launch({}, {}, {});", what,
-                  list(step.slots, [](int slot) { return fmt::format("slot[{}]", slot); }),
-                  list(step.scalars, [&](auto bound) { return counters_.at(bound.scalar); }));
-        return 0;
+    std::string slot(int number) const {
+        return place_of(number) < moving_.size() ? fmt::format("carried[{}]", place_of(number))
+                                                 : address(number);
     }
 
-    int write(const runtime::ClearStep& step, int /*place*/) {
-        out_.line("run.clear(slot[{}], {});", step.slot, plan_.slot_bytes[step.slot]);
-        return 0;
+    std::string slots(const std::vector<int>& numbers) const {
+        return list(numbers, [&](int number) { return slot(number); });
     }
 
-    int write(const runtime::BranchStep& step, int place) {
-        const int middle = place + 1 + step.if_true;
-        out_.line("if ({}run.is_true(slot[{}])) {{", waiting(), step.condition);
-        out_.indented([&] { write_steps(place + 1, middle); });
-        out_.line("}} else {{");
-        out_.indented([&] { write_steps(middle, middle + step.if_false); });
-        out_.line("}}");
-        return step.if_true + step.if_false;
+    std::string text_of(const code::Condition& condition) {
+        return std::visit(
+            Overloaded{[&](code::IsTrue x) {
+                           return fmt::format("{}run.is_true({})", waiting(), slot(x.slot));
+                       },
+                       [&](code::IsBelow x) { return size_(x.counter) + " < " + size_(x.limit); },
+                       [&](code::IsOdd x) {
+                           return size_(x.counter) + (is_script_ ? " % 2n == 1n" : " % 2 == 1");
+                       }},
+            condition);
     }
 
-    // The two slots of a carried value trade their memory after each pass, and the last value is
-    // brought back to where the first was.
-    int write(const runtime::LoopStep& step, int place) {
-        const std::string pass = counters_[step.counter] = fmt::format("pass_{}", place);
-        auto moving = step.carried;
-        std::erase_if(moving, [](const auto& slots) { return slots[0] == slots[1]; });
-        const auto trade = [&] {
-            for (const auto [now, next] : moving) out_.line("run.trade(slot, {}, {});", now, next);
+    std::string text_of(const runtime::BasicMatmulCall<code::Register>& x) {
+        const auto matrices = [&](const runtime::BasicMatrices<code::Register>& m) {
+            return fmt::format("{{{}, {}}}", sizes({m.offset, m.batch_stride, m.line_stride}),
+                               m.is_column_major);
         };
-        out_.line("{} {} = 0;", is_script_ ? "let" : "std::uint64_t", pass);
-        out_.line("for (; {}; ++{}) {{",
-                  step.condition >= 0
-                      ? fmt::format("{}run.is_true(slot[{}])", waiting(), step.condition)
-                      : fmt::format("{} < {}", pass, step.count),
-                  pass);
-        out_.indented([&] {
-            write_steps(place + 1, place + 1 + step.length);
-            trade();
-        });
-        out_.line("}}");
-        out_.line("if ({} % 2 == 1) {{", pass);
-        out_.indented([&] {
-            trade();
-            for (const auto [now, next] : moving) write_copy(now, next);
-        });
-        out_.line("}}");
-        return step.length;
+        return fmt::format("MatmulCall{{fusile::{}, {}, {}, {}, {}, {}}}", x.dtype,
+                           sizes({x.batches, x.rows, x.columns, x.depth}), matrices(x.left),
+                           matrices(x.right), x.may_use_tf32, x.flushes_subnormals);
     }
 
-    static int write(const auto& /*step*/, int /*place*/) {
-        internal_error("a compiled graph calls a library");
+    std::string text_of(const runtime::BasicConvCall<code::Register>& x) {
+        const auto& shape = x.shape;
+        const std::string axes = list(shape.axes, [&](const auto& a) {
+            return '{' + sizes({a.input, a.window, a.output, a.stride, a.padding, a.dilation}) +
+                   '}';
+        });
+        return fmt::format(
+            "ConvCall{{fusile::{}, {{{}, {{{}}}, {}}}, {}}}", x.dtype,
+            sizes({shape.images, shape.groups, shape.inputs_per_group, shape.outputs_per_group}),
+            axes, shape.is_transposed, x.may_use_tf32);
+    }
+
+    std::string sizes(std::initializer_list<code::Register> registers) {
+        return listed(registers, [&](code::Register x) { return size_(x); });
+    }
+
+    void write(const code::Block& block) {
+        for (const code::Instruction& x : block)
+            std::visit([&](const auto& action) { write(action); }, x.action);
+    }
+
+    void write(const code::Launch& x) {
+        const std::string what =
+            target_.platform == Platform::cpu
+                ? target_.kernels[x.kernel].binary.entry + ", " + sizes({x.groups, x.work})
+                : fmt::format("{}, {}", x.kernel, size_(x.groups));
+        const auto argument = [&](code::Register number) {
+            return is_script_ ? size_(number) : "std::uint64_t(" + size_(number) + ')';
+        };
+        body_.line("run.launch({}, {}, {});", what, slots(x.slots), list(x.arguments, argument));
+    }
+
+    void write(const code::Call& x) {
+        body_.line(
+            "run.call({}, {});",
+            std::visit([this](const auto& call) { return text_of(call); }, plan_.calls[x.call]),
+            slots(x.slots));
+    }
+
+    static void write(const OneOf<code::Factorise, code::Communicate> auto& /*x*/) {
+        internal_error("a compiled graph needs the host's libraries");
+    }
+
+    void write(const code::Clear& x) {
+        body_.line("run.clear({}, {});", slot(x.slot), size_(plan_.places[x.slot].bytes));
+    }
+
+    void write(const code::Copy& x) {
+        body_.line("run.copy({}, {}, {});", slot(x.to), slot(x.from), size_(x.bytes));
+    }
+
+    void write(const code::Swap& x) {
+        body_.line("run.trade(carried, {}, {});", place_of(x.first), place_of(x.second));
+    }
+
+    void write(const code::Reset& x) {
+        body_.line("{} {} = {};", is_script_ ? "let" : "[[maybe_unused]] std::int64_t",
+                   size_(x.counter), is_script_ ? "0n" : "0");
+    }
+
+    void write(const code::Increment& x) { body_.line("++{};", size_(x.counter)); }
+
+    void write(const code::If& x) {
+        body_.line("if ({}) {{", text_of(x.condition));
+        body_.indented([&] { write(x.then); });
+        if (!x.otherwise.empty()) body_.line("}} else {{");
+        body_.indented([&] { write(x.otherwise); });
+        body_.line("}}");
+    }
+
+    void write(const code::While& x) {
+        body_.line("while ({}) {{", text_of(x.condition));
+        body_.indented([&] { write(x.body); });
+        body_.line("}}");
     }
 
     LineWriter& out_;
+    const TargetCode& target_;
     const Variant& variant_;
-    const Routine& routine_;
-    const runtime::Plan& plan_;
+    const runtime::LoweredPlan& plan_;
     bool is_script_;
-    std::vector<std::int64_t> offsets_;
-    std::map<int, std::string> counters_;  // by scalar
+    SizeWriter size_;
+    LineWriter body_;
+    std::vector<int> moving_;
 };
 
 }  // namespace
 
-std::vector<std::int64_t> workspace_offsets(const Routine& routine) {
-    std::vector<std::int64_t> offsets = {0};
-    for (const std::int64_t bytes : routine.temporaries)
-        offsets.push_back(offsets.back() + round_up(bytes, cache_line));
-    return offsets;
+std::string symbol_of(std::string target) {
+    std::ranges::replace(target, '-', '_');
+    return target;
 }
 
-std::array<std::size_t, 4> recording_size(const Variant& variant, const Routine& routine) {
-    constexpr double max_recorded_commands = 4096;
-    double commands = runtime::count_commands(routine.plan) + std::ssize(routine.new_states);
-    std::size_t buffers = 2;
-    std::size_t arguments = 0;
-    for (const runtime::Step& step : routine.plan.steps) {
-        if (const auto* loop = std::get_if<runtime::LoopStep>(&step))
-            commands += std::ssize(loop->carried);
-        if (const auto* launch = std::get_if<runtime::LaunchStep>(&step)) {
-            buffers = std::max(buffers, launch->slots.size());
-            arguments = std::max(arguments, launch->scalars.size());
+std::string routine_name(const TargetCode& target, std::size_t graph) {
+    return fmt::format("{}_{}", symbol_of(target.name), graph);
+}
+
+void write_routine(LineWriter& out, const TargetCode& target, const Signature& signature,
+                   std::size_t graph) {
+    const bool is_script = language_of(target) == Language::javascript;
+    const std::string name = routine_name(target, graph);
+    const std::string run = target.platform == Platform::cpu
+                                ? "CpuRun"
+                                : fmt::format("Session<{}>", class_name(target.platform));
+    const auto write_function = [&](const std::string& function, const auto& write_body) {
+        if (is_script) {
+            out.line("\nasync function {}(run, given, sizes) {{", function);
+        } else {
+            out.line("\nvoid {}([[maybe_unused]] {}& run, [[maybe_unused]] void* const* given) {{",
+                     function, run);
         }
+        out.indented([&] {
+            if (!is_script && !signature.sizes.empty())
+                out.line("[[maybe_unused]] const std::int64_t* sizes = sizes_in(given, {});",
+                         signature.ports.size());
+            write_body();
+        });
+        out.line("}}");
+    };
+
+    const std::vector<Variant>& variants = target.graphs[graph].variants;
+    std::size_t recording = 0;
+    for (const CompiledGraph& earlier : std::span(target.graphs).first(graph))
+        recording += earlier.variants.size();
+    for (std::size_t i = 0; i < variants.size(); ++i) {
+        write_function(variants.size() == 1 ? name : fmt::format("{}_{}", name, i), [&] {
+            VariantWriter(out, target, variants[i], signature.sizes.size()).write(recording + i);
+        });
+        if (i + 1 == variants.size()) break;  // the last takes all that is left
+        out.line("\n{} {}_{}_admits({}sizes) {{", is_script ? "function" : "bool", name, i,
+                 is_script ? "" : "[[maybe_unused]] const std::int64_t* ");
+        out.indented([&] {
+            SizeWriter(out, language_of(target), variants[i].guards, signature.sizes.size())
+                .write_checks();
+            out.line("return true;");
+        });
+        out.line("}}");
     }
-    if (variant.platform != Platform::cuda || commands < 2 || commands > max_recorded_commands)
-        return {};
-    const auto count = static_cast<std::size_t>(commands);
-    return {count, count * buffers, count * arguments, 0};
+    if (variants.size() == 1) return;
+    write_function(name, [&] {
+        for (std::size_t i = 0; i < variants.size(); ++i) {
+            out.line(
+                "{}return {}_{}(run, given{});",
+                i + 1 < variants.size() ? fmt::format("if ({}_{}_admits(sizes)) ", name, i) : "",
+                name, i, is_script ? ", sizes" : "");
+        }
+    });
 }
 
 Needs needs_of(const Model& model, std::size_t graph) {
+    constexpr std::int64_t cache_line = 64;
     std::int64_t temporaries = 0;
     std::int64_t shared = 0;
-    for (const Variant& variant : model.variants) {
-        if (variant.platform != Platform::cpu) continue;
-        temporaries = std::max(temporaries, workspace_offsets(variant.routines[graph]).back());
-        for (const runtime::Step& step : variant.routines[graph].plan.steps) {
-            if (const auto* launch = std::get_if<runtime::LaunchStep>(&step))
-                shared = std::max(shared, variant.kernels[launch->kernel].binary.shared_bytes);
+    for (const TargetCode& target : model.targets) {
+        if (target.platform != Platform::cpu) continue;
+        for (const Variant& variant : target.graphs[graph].variants) {
+            for (const std::int64_t bytes : variant.temporaries)
+                temporaries = std::max(temporaries, bytes);
+            for_each_instruction(variant.plan.code, [&](const code::Instruction& x) {
+                if (const auto* launch = std::get_if<code::Launch>(&x.action))
+                    shared = std::max(shared, target.kernels[launch->kernel].binary.shared_bytes);
+            });
         }
     }
     // A workspace may start anywhere, and its use starts at the next line.
     return {temporaries + shared > 0 ? temporaries + shared + cache_line : 0, shared};
-}
-
-void write_routine(LineWriter& out, const Variant& variant, const Routine& routine) {
-    RoutineWriter(out, variant, routine).write();
 }
 
 }  // namespace fusile::aot

@@ -81,32 +81,29 @@ schedule::Alignment Destinations::alignment() const {
 }
 
 bool Destinations::is_safe_to_write(const Destination& destination, const Capture& captured,
-                                    const runtime::Plan& plan) const {
+                                    const runtime::LoweredPlan& plan) const {
     const Memory memory = memory_of(destination);
-    const auto calls_library = [](const runtime::Step& step) {
-        return std::holds_alternative<runtime::LibraryStep>(step);
-    };
     const auto is_launch = [](const graph::Operation& x) {
         return graph::is<graph::Launch>(x.primitive);
     };
     if (alignment() == schedule::Alignment::of_elements &&
         context_of(device_).target().processor != Processor::cpu &&
-        (std::ranges::any_of(plan.steps, calls_library) ||
-         std::ranges::any_of(captured.program.operations, is_launch))) {
+        (!plan.calls.empty() || std::ranges::any_of(captured.program.operations, is_launch))) {
         return false;
     }
+    const bool is_one_step = plan.step_count == 1 && !plan.status_slot;
     for (int input = 0; input < std::ssize(captured.inputs); ++input) {
         const Memory read = captured.inputs[input]->memory();
         if (!overlap(read, memory)) continue;
-        if (read.handle != memory.handle || plan.steps.size() != 1 || plan.outputs.size() != 1 ||
+        if (read.handle != memory.handle || !is_one_step || plan.outputs.size() != 1 ||
             !is_read_in_place(captured.program, input))
             return false;
     }
     return true;
 }
 
-std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captured,
-                                                            const runtime::Plan& plan) {
+std::map<int, runtime::BufferPtr> Destinations::claim_buffers(const Capture& captured,
+                                                              const runtime::LoweredPlan& plan) {
     // What is evaluated already may lie where another is wanted, and is copied last.
     const auto is_evaluated = [](const Destination& destination) {
         return node_of(destination.tensor)->is_evaluated();
@@ -114,9 +111,9 @@ std::map<int, runtime::BufferPtr> Destinations::claim_slots(const Capture& captu
     if (!captured.donors.empty() || std::ranges::any_of(all_, is_evaluated)) return {};
 
     std::map<int, runtime::BufferPtr> claimed;
-    auto slot = plan.outputs.begin();
+    auto output = plan.outputs.begin();
     for (const Capture::Result& result : captured.results) {
-        const int first = *std::exchange(slot, slot + std::ssize(result.node->types()));
+        const int first = *std::exchange(output, output + std::ssize(result.node->types()));
         const auto is_its = [&](const Destination& destination) {
             return node_of(destination.tensor) == result.node;
         };

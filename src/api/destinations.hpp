@@ -23,9 +23,9 @@ public:
 
     schedule::Alignment alignment() const;
 
-    /// The caller's memory for those slots of the plan that can have it.
-    std::map<int, runtime::BufferPtr> claim_slots(const Capture& captured,
-                                                  const runtime::Plan& plan);
+    /// The caller's memory for those buffers of the plan that can have it.
+    std::map<int, runtime::BufferPtr> claim_buffers(const Capture& captured,
+                                                    const runtime::LoweredPlan& plan);
     bool has_written(const graph::Node& node) const { return written_.contains(&node); }
     /// Whether it was written over its own input, and so cannot be computed again.
     bool has_replaced_input(const graph::Node& node) const { return &node == in_place_; }
@@ -35,7 +35,7 @@ public:
 
 private:
     bool is_safe_to_write(const Destination& destination, const Capture& captured,
-                          const runtime::Plan& plan) const;
+                          const runtime::LoweredPlan& plan) const;
 
     std::span<const Destination> all_;
     Device device_;

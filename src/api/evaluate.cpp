@@ -88,7 +88,7 @@ IndexChecks run_captured(Capture& captured, Destinations* destinations) {
     }
     runtime::RunResult run = executable->run(
         captured.inputs, captured.scalars,
-        destinations != nullptr ? destinations->claim_slots(captured, executable->plan())
+        destinations != nullptr ? destinations->claim_buffers(captured, executable->plan())
                                 : std::map<int, runtime::BufferPtr>());
     if (captured.status) captured.status->watch(std::move(run.status));
     for (Capture::Result& result : captured.results) drop_passed(result.checks);

@@ -25,9 +25,9 @@ Explanation explain(const std::vector<Tensor>& tensors) {
             schedule::GuardedDraft(pending_program(nodes), {device, options()}).draft;
         sizes::Substitution unchanged;
         auto report = draft.reports.begin();
-        for (const int place : draft.reported_steps()) {
+        for (const schedule::ReportedStep reported : draft.reported_steps()) {
             KernelReport& kernel = explanation.kernels.emplace_back(report++->at(unchanged));
-            if (const auto* launch = std::get_if<runtime::LaunchStep>(&draft.plan.steps[place]))
+            if (const auto* launch = std::get_if<runtime::LaunchStep>(reported.step))
                 kernel.source = context_of(device).kernels().source(draft.kernels[launch->kernel]);
         }
     }

@@ -10,14 +10,23 @@
 
 namespace fusile::runtime {
 
-struct FactorCall {
+template <class Size>
+struct BasicFactorCall {
     Factorisation kind = Factorisation::determinant;
     Vectors vectors = Vectors::none;
     DType dtype = float32;
-    std::int64_t batches = 1;
-    std::int64_t rows = 1;
-    std::int64_t columns = 1;
+    Size batches = 1;
+    Size rows = 1;
+    Size columns = 1;
 };
+using FactorCall = BasicFactorCall<std::int64_t>;
+
+/// With `change` of each size.
+template <class Size, class Change>
+auto map_sizes(const BasicFactorCall<Size>& x, Change&& change) {
+    return BasicFactorCall<decltype(change(x.rows))>{
+        x.kind, x.vectors, x.dtype, change(x.batches), change(x.rows), change(x.columns)};
+}
 
 struct Transfer {
     Exchange kind = Exchange::sum;

@@ -1,20 +1,23 @@
-// A Plan: everything needed to run a tensor program, as plain data. It holds no IR and no graph.
+// A Plan is what a tensor program does on a device, as plain data with no IR or graph in it. Each
+// tensor has a slot of its own, and sizes may be symbolic. lowering.hpp finds the memory.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
-#include <string>
-
+#include <span>
 #include <variant>
 #include <vector>
 
-#include "base/sizes/substitution.hpp"
+#include "base/sizes/dim.hpp"
 #include "plan/host_calls.hpp"
-#include "plan/kernel_binary.hpp"
 #include "plan/library_call.hpp"
 
 namespace fusile::runtime {
+
+struct Step;
+/// Steps that run in order.
+using Region = std::vector<Step>;
 
 /// A launch argument that takes one of the run's scalars.
 struct ScalarBinding {
@@ -29,6 +32,7 @@ struct LaunchStep {
     std::vector<int> slots;
     std::vector<Dim> arguments;  // a kernel takes the low bytes of each
     std::vector<ScalarBinding> scalars;
+    std::vector<bool> writes = {};  // for each slot
 };
 
 /// Fills a slot with zero bytes.
@@ -38,65 +42,80 @@ struct ClearStep {
 
 struct LibraryStep {
     BasicLibraryCall<Dim> call;
-    std::array<int, 3> slots = {};
+    std::vector<int> inputs;
+    std::vector<int> outputs;
 };
 
-/// Waits for the matrices in the first slot, and factorises them on the host into the others.
+/// Waits for the matrices, and factorises them on the host.
 struct FactorStep {
-    FactorCall call;
-    std::vector<int> slots;
+    BasicFactorCall<Dim> call;
+    int input = 0;
+    std::vector<int> outputs;
 };
 
-/// Sends the first slot to the other ranks, and receives into the second.
 struct CollectiveStep {
     CollectiveCall call;
-    std::array<int, 2> slots = {};
+    int sent = 0;
+    int received = 0;
 };
 
-/// Runs the `length` steps after it `count` times, or while the bool in `condition` is true.
+/// Runs its body `count` times, or while the bool in `condition` is true.
 struct LoopStep {
-    int length = 0;
+    /// Each pass reads a value from `current` and leaves the next in `next`, which may be the same
+    /// slot. The last value ends in `current`.
+    struct Carried {
+        int current = 0;
+        int next = 0;
+    };
+
     Dim count = 0;
-    int condition = -1;  // a slot, if any
-    int counter = -1;    // the scalar that counts the passes, if any
-    /// The slot that each pass reads a value from, and the one that it leaves the next value in.
-    /// The last value ends in the first slot.
-    std::vector<std::array<int, 2>> carried = {};
+    std::optional<int> condition;
+    std::optional<int> counter;  // the scalar that counts the passes
+    std::vector<Carried> carried;
+    Region body;
 };
 
-/// Of the steps after it, runs the first `if_true` or the next `if_false`.
 struct BranchStep {
     int condition = 0;
-    int if_true = 0;
-    int if_false = 0;
+    Region if_true;
+    Region if_false;
 };
 
-using Step = std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, CollectiveStep, LoopStep,
-                          BranchStep>;
-
-/// Where a step names slots.
-std::vector<int*> slots_of(Step& step);
+struct Step : std::variant<LaunchStep, ClearStep, LibraryStep, FactorStep, CollectiveStep, LoopStep,
+                           BranchStep> {
+    using variant::variant;
+};
 
 struct Plan {
-    std::string architecture;  // what the kernels were compiled for
-    std::vector<KernelBinary> kernels;
-    /// The size of each buffer. The first `input_count` are the caller's.
+    Region steps;
     std::vector<Dim> slot_bytes;
-    int input_count = 0;
+    /// For each input, whether the caller donates its buffer. The inputs have the first slots.
+    std::vector<bool> is_donated;
+    /// The slot of each result. Results may share a slot with each other or with an input.
+    std::vector<int> outputs;
+    /// One int32 for each op that takes indices: 0, or an index that was out of range.
+    std::optional<int> status_slot;
     int scalar_count = 0;
     /// The scalars that the passes made. They are numbered after those that come with a run.
     std::vector<std::uint64_t> literals;
-    std::vector<Step> steps;
-    /// The slot of each result. Results may share a slot with each other or with an input.
-    std::vector<int> outputs;
-    /// An input that is given up, and the result that has its buffer in the next replay. A loop's
-    /// state then alternates between two addresses, which a recording can rely on.
-    std::vector<std::array<int, 2>> aliases;
-    /// One int32 for each op that takes indices: 0, or an index that was out of range.
-    std::optional<int> status_slot;
+
+    int input_count() const { return static_cast<int>(is_donated.size()); }
 };
 
-/// The plan at other sizes.
-Plan with_sizes(Plan plan, sizes::Substitution& sizes);
+/// Visits nested steps too, each after the step that owns it. Steps are numbered in this order.
+void for_each_step(const Region& region, const std::function<void(const Step&)>& visit);
+void for_each_step(Region& region, const std::function<void(Step&)>& visit);
+int count_steps(const Region& region);
+
+struct Access {
+    int slot = 0;
+    bool writes = false;  // perhaps only a part, and perhaps after reading it
+};
+
+/// The step's own, without those of its regions.
+std::vector<Access> accesses_of(const Step& step);
+
+/// Puts `slots[i]` in the place of each slot `i` that the step itself names.
+void rename_slots(Step& step, std::span<const int> slots);
 
 }  // namespace fusile::runtime

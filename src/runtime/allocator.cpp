@@ -48,14 +48,15 @@ std::int64_t Allocator::block_size(std::int64_t bytes) const {
                     driver_.target().max_buffer_bytes);
 }
 
-Memory Allocator::take(std::int64_t bytes) {
+Memory Allocator::take(std::int64_t bytes, BlockFit fit) {
     if (const std::int64_t most = driver_.target().max_buffer_bytes; bytes > most) {
         fail<MemoryError>("{}: a tensor takes {}, and the device's limit for one is {}",
                           device_name_, format_bytes(bytes), format_bytes(most));
     }
     tick();
-    const std::int64_t size = block_size(bytes);
+    std::int64_t size = block_size(bytes);
     const std::int64_t limit = options().memory_limit;
+    if (fit == BlockFit::loose && limit == 0) size = shared_->pool.loosely_fitting(size);
     while (true) {
         if (void* handle = shared_->pool.take(driver_, size, limit)) return {handle, size};
         if (clear_scratch_pools()) continue;

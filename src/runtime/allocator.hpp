@@ -11,6 +11,13 @@ namespace fusile::runtime {
 
 class ScratchPool;
 
+/// How much larger than its buffer a block may be.
+enum class BlockFit : std::uint8_t {
+    close,
+    /// For a size that keeps changing, of which the cache would otherwise keep a block of each.
+    loose,
+};
+
 /// Where a device's buffers get their blocks, and what it does when there are none.
 class Allocator {
 public:
@@ -27,7 +34,7 @@ public:
 
     /// A block of at least `bytes`. Before it gives up with MemoryError it empties the cache and
     /// the scratch pools, and calls the reclaimer.
-    Memory take(std::int64_t bytes);
+    Memory take(std::int64_t bytes, BlockFit fit = BlockFit::close);
     void give_back(Memory block, Reuse reuse = Reuse::by_any) noexcept;
     /// Frees the block that was last given back for a buffer of this size.
     void free_cached(std::int64_t bytes, bool is_stale) noexcept;
@@ -36,6 +43,7 @@ public:
     /// Returns the count so far.
     std::int64_t tick();
 
+    std::int64_t block_size(std::int64_t bytes) const;
     /// In blocks that have not been given back.
     std::int64_t used_bytes() const { return shared_->pool.used_bytes(); }
     Driver& driver() const { return driver_; }
@@ -51,7 +59,6 @@ private:
         std::vector<ScratchPool*> scratch_pools;
     };
 
-    std::int64_t block_size(std::int64_t bytes) const;
     [[noreturn]] void refuse(std::int64_t bytes, std::int64_t limit);
     /// Its own and its siblings'. Returns whether they had anything.
     bool clear_scratch_pools();

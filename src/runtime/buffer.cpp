@@ -7,9 +7,9 @@
 
 namespace fusile::runtime {
 
-Buffer::Buffer(Allocator& allocator, std::int64_t bytes)
+Buffer::Buffer(Allocator& allocator, std::int64_t bytes, BlockFit fit)
     : allocator_(allocator),
-      block_(allocator.take(bytes)),
+      block_(allocator.take(bytes, fit)),
       bytes_(bytes),
       ownership_(Ownership::owned) {
     counters().add_live_bytes(bytes);

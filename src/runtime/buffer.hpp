@@ -17,7 +17,7 @@ enum class Ownership : std::uint8_t {
 /// Memory on a device, which is released with the last reference.
 class Buffer {
 public:
-    Buffer(Allocator& allocator, std::int64_t bytes);
+    Buffer(Allocator& allocator, std::int64_t bytes, BlockFit fit = BlockFit::close);
     /// Borrows the caller's memory, and calls `release` when it is no longer used.
     Buffer(Allocator& allocator, Memory memory, std::function<void()> release);
     ~Buffer();

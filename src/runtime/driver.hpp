@@ -120,6 +120,8 @@ public:
         std::span<const KernelBinary> binaries);
     /// Null if the device has no library that takes the call.
     virtual std::unique_ptr<PreparedCall> prepare(const LibraryCall& /*call*/) { return nullptr; }
+    /// Whether Fusile's own kernel is faster than the library would be.
+    virtual bool prefers_kernels(const LibraryCall& /*call*/) const { return false; }
     /// Null if the device has no use for one.
     virtual std::unique_ptr<Recording> start_recording() { return nullptr; }
 

@@ -1,285 +1,100 @@
 #include "runtime/executable.hpp"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "base/os/interrupts.hpp"
-#include "base/types/counters.hpp"
 #include "base/types/error.hpp"
-#include "runtime/lapack.hpp"
-#include "runtime/world.hpp"
+#include "plan/run_length.hpp"
+#include "runtime/interpreter.hpp"
 
 namespace fusile::runtime {
 namespace {
 
-// A recording holds every pass of a loop.
-constexpr double max_recorded_commands = 4096;
-
 // So little is not worth the lock of the scratch pool.
-constexpr std::int64_t max_arena_bytes = 16 << 10;
+constexpr std::int64_t max_kept_bytes = 16 << 10;
 
 // An interrupt can wait for this many additions, about a second's worth, or for as long as it takes
 // to copy a buffer 64 times.
 constexpr double max_uninterrupted_work = 0x1p32;
 constexpr double uninterrupted_work_per_byte = 64 * 4;
 
-void start_command(const Command& command, Driver& driver) {
-    const std::span<const Memory> buffers = command.buffers;
-    switch (command.kind) {
-    case Command::Kind::launch:
-        return command.kernel->launch({command.groups, command.work, buffers, command.arguments});
-    case Command::Kind::call: return command.call->run(buffers, command.workspace);
-    case Command::Kind::clear: return driver.clear(buffers[0]);
-    case Command::Kind::copy: return driver.copy(buffers[0], buffers[1]);
-    }
-}
-
 }  // namespace
 
-Timeline*& Timeline::innermost() {
-    thread_local Timeline* timeline = nullptr;
-    return timeline;
+bool Executable::set_sizes(std::span<const std::int64_t> symbols) {
+    if (!plan().sizes.run(symbols, registers_) || !prepare_calls()) return false;
+    measure();
+    find_scratch_buffers();
+    return true;
 }
 
-/// Turns the steps into commands, and starts each or gathers them all.
-class Executable::Run {
-public:
-    Run(const Executable& executable, Arena& arena, bool gathers)
-        : executable_(executable),
-          driver_(executable.allocator_->driver()),
-          arena_(arena),
-          memory_(arena.memory_),
-          gathers_(gathers && timeline_ == nullptr) {}
-
-    void start(const BufferPtr& earlier_status) {
-        try {
-            start_steps(earlier_status);
-        } catch (...) {
-            if (furthest_step_ >= executable_.overwritten_.first_step) {
-                for (const int input : executable_.overwritten_.slots)
-                    arena_.buffers_[input]->spoil();
-            }
-            throw;
-        }
-    }
-
-private:
-    // A plan that has status words clears them in its first step.
-    void start_steps(const BufferPtr& earlier_status) {
-        const Plan& plan = executable_.plan_;
-        if (earlier_status) {
-            Command& command = begin_command(Command::Kind::copy, {&*plan.status_slot, 1});
-            command.buffers.push_back(earlier_status->memory());
-            end_command(command);
-        }
-        take_steps(earlier_status ? 1 : 0, static_cast<int>(plan.steps.size()));
-        const auto gathered = std::span(arena_.commands_).first(gathered_);
-        if (gathers_ && arena_.recording_->replay(gathered)) {
-            ++counters().graphs;
-        } else {
-            for (const Command& command : gathered) start_command(command, driver_);
-        }
-        counters().launches += launches_;
-        driver_.flush();
-    }
-
-    void take_steps(int begin, int end) {
-        InterruptScope::poll();
-        for (int place = begin; place < end;) {
-            furthest_step_ = std::max(furthest_step_, place);
-            const bool is_timed = timeline_ != nullptr && executable_.labels_.contains(place);
-            std::unique_ptr<Stamp> start = is_timed ? driver_.stamp() : nullptr;
-            const int own = std::visit([&](const auto& step) { return take(step, place); },
-                                       executable_.plan_.steps[place]);
-            if (is_timed)
-                timeline_->entries.push_back(
-                    {executable_.labels_.at(place), std::move(start), driver_.stamp()});
-            place += 1 + own;
-        }
-    }
-
-    // Each returns how many of the next steps were its own.
-
-    int take(const LaunchStep& step, int /*place*/) {
-        Command& command = begin_command(Command::Kind::launch, step.slots);
-        command.kernel = executable_.kernels_[step.kernel].get();
-        command.groups = step.groups.value();
-        command.work = step.work.value();
-        for (const Dim& argument : step.arguments) command.arguments.push_back(argument.value());
-        for (const ScalarBinding binding : step.scalars)
-            command.arguments[binding.argument] = arena_.scalars_[binding.scalar];
-        ++launches_;
-        return end_command(command);
-    }
-
-    int take(const LibraryStep& step, int place) {
-        if (!gathers_) InterruptScope::poll();
-        Command& command = begin_command(Command::Kind::call, step.slots);
-        command.call = executable_.calls_[place].get();
-        command.workspace = command.call->workspace_bytes() > 0 ? memory_.back() : Memory();
-        ++launches_;
-        return end_command(command);
-    }
-
-    int take(const FactorStep& step, int /*place*/) {
-        factorise(step.call, begin_command(Command::Kind::call, step.slots).buffers, driver_);
-        ++launches_;
-        return 0;
-    }
-
-    int take(const CollectiveStep& step, int /*place*/) {
-        communicate(step.call, memory_[step.slots[0]], memory_[step.slots[1]], driver_);
-        ++launches_;
-        return 0;
-    }
-
-    int take(const ClearStep& step, int /*place*/) {
-        return end_command(begin_command(Command::Kind::clear, {&step.slot, 1}));
-    }
-
-    int take(const BranchStep& step, int place) {
-        const int middle = place + 1 + step.if_true;
-        if (is_true(step.condition)) {
-            take_steps(place + 1, middle);
-        } else {
-            take_steps(middle, middle + step.if_false);
-        }
-        return step.if_true + step.if_false;
-    }
-
-    // The two slots of a carried value trade their memory after each pass.
-    int take(const LoopStep& step, int place) {
-        const auto trade = [&] {
-            for (const auto [now, next] : step.carried) std::swap(memory_[now], memory_[next]);
-        };
-        std::int64_t pass = 0;
-        for (; step.condition >= 0 ? is_true(step.condition) : pass < step.count; ++pass) {
-            if (step.counter >= 0) arena_.scalars_[step.counter] = pass;
-            take_steps(place + 1, place + 1 + step.length);
-            trade();
-        }
-        if (pass % 2 == 0) return step.length;
-        trade();
-        for (const std::array<int, 2>& slots : step.carried) {
-            if (slots[0] == slots[1]) continue;
-            Command& command = begin_command(Command::Kind::copy, slots);
-            std::vector<Memory>& both = command.buffers;
-            both[0].bytes = both[1].bytes = std::min(both[0].bytes, both[1].bytes);
-            end_command(command);
-        }
-        return step.length;
-    }
-
-    bool is_true(int slot) const {
-        bool value = false;
-        driver_.download(&value, {memory_[slot].handle, sizeof value});
-        return value;
-    }
-
-    // The arena's commands are used again, so a replay allocates nothing for them.
-    Command& begin_command(Command::Kind kind, std::span<const int> slots) {
-        if (gathered_ == arena_.commands_.size()) arena_.commands_.emplace_back();
-        Command& command = arena_.commands_[gathered_];
-        command.kind = kind;
-        command.arguments.clear();
-        command.buffers.resize(slots.size());
-        std::ranges::transform(slots, command.buffers.begin(),
-                               [&](int slot) { return memory_[slot]; });
-        return command;
-    }
-
-    int end_command(const Command& command) {
-        if (gathers_) {
-            ++gathered_;
-        } else {
-            start_command(command, driver_);
-        }
-        return 0;
-    }
-
-    const Executable& executable_;
-    Driver& driver_;
-    Arena& arena_;
-    std::vector<Memory>& memory_;
-    Timeline* timeline_ = Timeline::innermost();
-    bool gathers_;
-    std::size_t gathered_ = 0;
-    std::int64_t launches_ = 0;
-    int furthest_step_ = -1;
-};
-
-Executable::Executable(Plan plan, Allocator& allocator, Kernels kernels,
-                       std::map<int, StepLabel> labels)
-    : plan_(std::move(plan)),
-      allocator_(&allocator),
-      kernels_(std::move(kernels)),
-      labels_(std::move(labels)) {
-    Driver& driver = allocator.driver();
-    if (plan_.architecture != driver.target().architecture) {
-        fail<DeviceError>("a plan for {} cannot run on {}", plan_.architecture,
-                          driver.target().architecture);
-    }
-    for (const Step& step : plan_.steps) {
-        const auto* library = std::get_if<LibraryStep>(&step);
-        calls_.emplace_back(
-            library != nullptr ? driver.prepare(map_sizes(library->call, example_of)) : nullptr);
-        if (library == nullptr) continue;
-        if (!calls_.back()) throw DeviceError("a plan calls a library that this device lacks");
+bool Executable::prepare_calls() {
+    calls_.clear();
+    workspace_bytes_ = 0;
+    for (const auto& call : plan().calls) {
+        calls_.push_back(allocator().driver().prepare(
+            map_sizes(call, [&](code::Register x) { return registers_[x]; })));
+        if (!calls_.back()) return false;
         workspace_bytes_ = std::max(workspace_bytes_, calls_.back()->workspace_bytes());
     }
-    const double commands = count_commands(plan_);
-    is_recordable_ = commands > 1 && commands <= max_recorded_commands;
+    return true;
+}
 
-    overwritten_ = overwritten_inputs(plan_);
+void Executable::measure() {
+    const RunLength length = measure_run(plan(), registers_);
+    is_recordable_ = length.is_recordable();
     double overwritten_bytes = 0;
-    for (const int input : overwritten_.slots)
-        overwritten_bytes += static_cast<double>(plan_.slot_bytes[input].value());
+    for (const int input : plan().overwritten_inputs)
+        overwritten_bytes += static_cast<double>(bytes_of_buffer(input));
     // A GPU's thread only fills a queue, unless a loop keeps it.
-    is_long_ = (!driver.is_asynchronous() || count_repeated_steps(plan_) > max_recorded_commands) &&
-               estimate_work(plan_) > std::max(max_uninterrupted_work,
-                                               uninterrupted_work_per_byte * overwritten_bytes);
-    find_scratch_slots();
+    is_long_ = (!allocator().driver().is_asynchronous() ||
+                length.repeated_commands > RunLength::max_recorded_commands) &&
+               length.work > std::max(max_uninterrupted_work,
+                                      uninterrupted_work_per_byte * overwritten_bytes);
 }
 
 RunResult Executable::run(std::span<const BufferPtr> inputs, std::span<const std::uint64_t> scalars,
                           const std::map<int, BufferPtr>& given) const {
-    Arena arena;
-    fill(arena, inputs, scalars, given);
-    Run(*this, arena, false).start(nullptr);
-    return finish(arena);
+    RunState state;
+    fill(state, inputs, scalars, given);
+    Interpreter(*this, state, false).run(nullptr);
+    return finish(state);
 }
 
 RunResult Executable::replay(std::span<const BufferPtr> inputs,
                              std::span<const std::uint64_t> scalars,
-                             const BufferPtr& earlier_status, Arena& arena) const {
-    if (is_recordable_ && arena.buffers_.empty())
-        arena.recording_ = allocator_->driver().start_recording();
-    const std::int64_t tick = allocator_->tick();
+                             const BufferPtr& earlier_status, RunState& state) const {
+    if (is_recordable_ && !state.has_asked_to_record_) {
+        state.recording_ = allocator().driver().start_recording();
+        state.has_asked_to_record_ = true;
+    }
+    const std::int64_t tick = allocator().tick();
     std::optional<ScratchPool::Lease> lease;
-    if (!temporaries_.empty() || !spare_keys_.empty())
-        take_scratch(lease.emplace(allocator_->scratch()).scratch(), arena, tick);
+    if (!temporaries_.empty() || !spare_keys_.empty()) lease.emplace(allocator().scratch());
+    const auto find_buffers = [&] {
+        if (lease) take_scratch(lease->scratch(), state, tick);
+        fill(state, inputs, scalars, {});
+    };
     try {
-        fill(arena, inputs, scalars, {});
+        find_buffers();
     } catch (const MemoryError&) {
         if (!lease) throw;
         // The scratch may be far larger than this plan needs.
         lease->scratch() = {};
-        std::ranges::fill(arena.buffers_, nullptr);
-        take_scratch(lease->scratch(), arena, tick);
-        fill(arena, inputs, scalars, {});
+        std::ranges::fill(state.buffers_, nullptr);
+        find_buffers();
     }
-    Run(*this, arena, arena.recording_ != nullptr).start(earlier_status);
-    RunResult result = finish(arena);
-    if (lease) return_scratch(lease->scratch(), arena);
+    Interpreter(*this, state, is_recordable_ && state.recording_).run(earlier_status);
+    RunResult result = finish(state);
+    if (lease) return_scratch(lease->scratch(), state);
     return result;
 }
 
 void Executable::copy_overwritten(std::span<BufferPtr> inputs) const {
-    for (const int input : overwritten_.slots) {
+    for (const int input : plan().overwritten_inputs) {
         inputs[input]->require_unspoilt();
-        auto copy = std::make_shared<Buffer>(*allocator_, inputs[input]->memory().bytes);
-        allocator_->driver().copy(copy->memory(), inputs[input]->memory());
+        auto copy = std::make_shared<Buffer>(allocator(), inputs[input]->memory().bytes);
+        allocator().driver().copy(copy->memory(), inputs[input]->memory());
         inputs[input] = std::move(copy);
     }
 }
@@ -294,99 +109,128 @@ bool Executable::copy_for_interrupts(std::span<BufferPtr> inputs) const {
     }
 }
 
-// The workspace counts as one more slot.
-std::int64_t Executable::bytes_of_slot(int slot) const {
-    return slot < std::ssize(plan_.slot_bytes) ? plan_.slot_bytes[slot].value() : workspace_bytes_;
+// The libraries' workspace counts as one more buffer.
+std::int64_t Executable::bytes_of_buffer(int buffer) const {
+    const std::vector<code::Register>& bytes = plan().buffer_bytes;
+    return buffer < std::ssize(bytes) ? registers_[bytes[buffer]] : workspace_bytes_;
 }
 
-void Executable::find_scratch_slots() {
-    std::vector<bool> is_result(plan_.slot_bytes.size() + 1);
-    for (const int slot : plan_.outputs) is_result[slot] = true;
-    if (plan_.status_slot) is_result[*plan_.status_slot] = true;
+void Executable::find_scratch_buffers() {
+    temporaries_.clear();
+    spare_keys_.clear();
     std::int64_t total = 0;
-    for (int slot = plan_.input_count; slot < std::ssize(is_result); ++slot) {
-        if (is_result[slot] || bytes_of_slot(slot) == 0) continue;
-        temporaries_.push_back(slot);
-        total += bytes_of_slot(slot);
+    for (int buffer = plan().first_temporary; buffer <= std::ssize(plan().buffer_bytes); ++buffer) {
+        if (bytes_of_buffer(buffer) > 0) temporaries_.push_back(buffer);
+        total += bytes_of_buffer(buffer);
     }
-    std::ranges::stable_sort(temporaries_, std::greater(),
-                             [&](int slot) { return bytes_of_slot(slot); });
+    std::ranges::sort(temporaries_, {},
+                      [&](int buffer) { return std::pair(-bytes_of_buffer(buffer), buffer); });
     std::map<std::int64_t, int> counts;  // by size
-    for (const auto [input, output] : plan_.aliases) {
-        spare_keys_.emplace_back(bytes_of_slot(output), counts[bytes_of_slot(output)]++);
-        total += bytes_of_slot(output);
+    for (const Alias alias : plan().aliases) {
+        const std::int64_t bytes = bytes_of_buffer(alias.result);
+        spare_keys_.emplace_back(bytes, counts[bytes]++);
+        total += bytes;
     }
-    if (total > max_arena_bytes) return;
+    if (total > max_kept_bytes) return;
     temporaries_.clear();
     spare_keys_.clear();
 }
 
-// What the scratch lacks, `fill` allocates.
-void Executable::take_scratch(Scratch& scratch, Arena& arena, std::int64_t tick) const {
-    arena.buffers_.resize(plan_.slot_bytes.size() + 1);
+// What the scratch has never had, `fill` allocates. What has to grow takes all of its new block,
+// so that sizes which creep up seldom allocate.
+void Executable::take_scratch(Scratch& scratch, RunState& state, std::int64_t tick) const {
+    state.buffers_.resize(plan().buffer_bytes.size() + 1);
     if (scratch.temporaries.size() < temporaries_.size())
         scratch.temporaries.resize(temporaries_.size());
-    for (auto kept = scratch.temporaries.begin(); const int slot : temporaries_) {
+    for (auto kept = scratch.temporaries.begin(); const int buffer : temporaries_) {
+        const std::int64_t bytes = bytes_of_buffer(buffer);
         const std::int64_t room = kept->buffer ? kept->buffer->memory().bytes : 0;
-        if (room > 0 && room < bytes_of_slot(slot)) {
+        if (room > 0 && room < bytes) {
             kept->buffer.reset();
-            allocator_->free_cached(room, false);
+            allocator().free_cached(room, false);
+            kept->buffer = std::make_shared<Buffer>(allocator(),
+                                                    std::max(bytes, allocator().block_size(bytes)));
         }
-        if (room <= 2 * bytes_of_slot(slot)) kept->tick = tick;
-        arena.buffers_[slot] = std::move(kept++->buffer);
+        if (room <= 2 * bytes) kept->tick = tick;
+        state.buffers_[buffer] = std::move(kept++->buffer);
     }
     const std::size_t known_spares = scratch.spares.size();
-    for (auto alias = plan_.aliases.begin(); const Scratch::SpareKey& key : spare_keys_) {
+    for (auto alias = plan().aliases.begin(); const Scratch::SpareKey& key : spare_keys_) {
         Scratch::Kept& spare = scratch.spares[key];
         spare.tick = tick;
-        arena.buffers_[(*alias++)[1]] = std::move(spare.buffer);
+        state.buffers_[alias++->result] = std::move(spare.buffer);
     }
     if (scratch.spares.size() > known_spares) scratch.limit_idle_spares();
 }
 
-void Executable::return_scratch(Scratch& scratch, Arena& arena) const {
-    for (auto kept = scratch.temporaries.begin(); const int slot : temporaries_)
-        kept++->buffer = std::move(arena.buffers_[slot]);
-    for (auto alias = plan_.aliases.begin(); const Scratch::SpareKey& key : spare_keys_)
-        scratch.spares[key].buffer = std::move(arena.buffers_[(*alias++)[1]]);
+void Executable::return_scratch(Scratch& scratch, RunState& state) const {
+    for (auto kept = scratch.temporaries.begin(); const int buffer : temporaries_)
+        kept++->buffer = std::move(state.buffers_[buffer]);
+    for (auto alias = plan().aliases.begin(); const Scratch::SpareKey& key : spare_keys_)
+        scratch.spares[key].buffer = std::move(state.buffers_[alias++->result]);
 }
 
-void Executable::fill(Arena& arena, std::span<const BufferPtr> inputs,
+void Executable::fill(RunState& state, std::span<const BufferPtr> inputs,
                       std::span<const std::uint64_t> scalars,
                       const std::map<int, BufferPtr>& given) const {
-    expect(std::ssize(inputs) == plan_.input_count && std::ssize(scalars) == plan_.scalar_count,
+    const LoweredPlan& lowered = plan();
+    expect(std::ssize(inputs) == lowered.input_count && std::ssize(scalars) == lowered.scalar_count,
            "a plan is run with the wrong number of arguments");
-    const int slots = static_cast<int>(plan_.slot_bytes.size());
-    arena.buffers_.resize(slots + 1);
-    arena.memory_.resize(slots + 1);
-    arena.scalars_.assign(scalars.begin(), scalars.end());
-    arena.scalars_.insert(arena.scalars_.end(), plan_.literals.begin(), plan_.literals.end());
-    for (const BufferPtr& input : inputs) input->require_unspoilt();
-    std::ranges::copy(inputs, arena.buffers_.begin());
-    for (const auto [input, output] : plan_.aliases) {
-        if (!is_reusable(arena.buffers_[output])) arena.buffers_[output].reset();
+    state.registers_ = registers_;
+    std::ranges::copy(scalars, state.registers_.begin() + lowered.first_scalar);
+
+    state.buffers_.resize(lowered.buffer_bytes.size() + 1);
+    for (int input = 0; input < lowered.input_count; ++input) {
+        inputs[input]->require_unspoilt();
+        expect(inputs[input]->memory().bytes >= bytes_of_buffer(input),
+               "a plan's input is too small");
+        state.buffers_[input] = inputs[input];
     }
-    for (const auto& [slot, buffer] : given) arena.buffers_[slot] = buffer;
-    for (int slot = 0; slot <= slots; ++slot) {
-        const std::int64_t bytes = bytes_of_slot(slot);
-        BufferPtr& buffer = arena.buffers_[slot];
-        if (!buffer && bytes > 0) buffer = std::make_shared<Buffer>(*allocator_, bytes);
-        arena.memory_[slot] = buffer ? buffer->memory() : Memory();
-        expect(arena.memory_[slot].bytes >= bytes, "a plan's input is too small");
-        if (slot >= plan_.input_count) arena.memory_[slot].bytes = bytes;
+    for (const Alias alias : lowered.aliases) {
+        if (!is_reusable(state.buffers_[alias.result])) state.buffers_[alias.result].reset();
     }
+    for (const auto& [number, buffer] : given) state.buffers_[number] = buffer;
+    for (int number = lowered.input_count; number < std::ssize(state.buffers_); ++number) {
+        const std::int64_t bytes = bytes_of_buffer(number);
+        BufferPtr& buffer = state.buffers_[number];
+        if (bytes <= (buffer ? buffer->memory().bytes : 0)) continue;
+        buffer = std::make_shared<Buffer>(
+            allocator(), bytes,
+            sizes_vary_ && number < lowered.first_temporary ? BlockFit::loose : BlockFit::close);
+    }
+    find_memory(state);
 }
 
-// The arena keeps nothing that the caller can see.
-RunResult Executable::finish(Arena& arena) const {
+// Only an API that has addresses gets offsets.
+void Executable::find_memory(RunState& state) const {
+    const LoweredPlan& lowered = plan();
+    state.memory_.resize(lowered.places.size() + 1);
+    for (int slot = 0; const auto& [number, offset, bytes] : lowered.places) {
+        Memory& memory = state.memory_[slot];
+        if (number != BufferAssignment::unused && state.buffers_[number]) {
+            memory = state.buffers_[number]->memory();
+            if (slot >= lowered.input_count)
+                memory = {static_cast<std::byte*>(memory.handle) + registers_[offset],
+                          registers_[bytes]};
+        }
+        ++slot;
+    }
+    if (workspace_bytes_ > 0)
+        state.memory_.back() = {state.buffers_.back()->memory().handle, workspace_bytes_};
+}
+
+// The state keeps nothing that the caller can see.
+RunResult Executable::finish(RunState& state) const {
+    const LoweredPlan& lowered = plan();
     RunResult result;
-    result.outputs.reserve(plan_.outputs.size());
-    for (const int slot : plan_.outputs) result.outputs.push_back(arena.buffers_[slot]);
-    if (plan_.status_slot) result.status = std::move(arena.buffers_[*plan_.status_slot]);
-    for (const int slot : plan_.outputs) arena.buffers_[slot].reset();
-    for (const auto [input, output] : plan_.aliases)
-        arena.buffers_[output] = std::move(arena.buffers_[input]);
-    std::fill_n(arena.buffers_.begin(), plan_.input_count, nullptr);
+    result.outputs.reserve(lowered.outputs.size());
+    for (const int buffer : lowered.outputs) result.outputs.push_back(state.buffers_[buffer]);
+    if (lowered.status_slot)
+        result.status = std::move(state.buffers_[lowered.places[*lowered.status_slot].buffer]);
+    for (const int buffer : lowered.outputs) state.buffers_[buffer].reset();
+    for (const Alias alias : lowered.aliases)
+        state.buffers_[alias.result] = std::move(state.buffers_[alias.input]);
+    std::fill_n(state.buffers_.begin(), lowered.input_count, nullptr);
     return result;
 }
 

@@ -14,6 +14,8 @@ constexpr std::int64_t patience_growth = 4;
 // Allocating again after this long takes a negligible share of the time.
 constexpr std::chrono::seconds max_idle_time{10};
 constexpr std::size_t max_retired_blocks = 256;
+// The blocks that serve every size up to some largest then add up to a third more than that.
+constexpr std::int64_t max_loose_ratio = 4;
 
 }  // namespace
 
@@ -33,6 +35,15 @@ void* MemoryPool::take(Driver& driver, std::int64_t bytes, std::int64_t limit) {
     if (handle == nullptr) handle = take_from_device(driver, bytes, lock);
     peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
     return handle;
+}
+
+std::int64_t MemoryPool::loosely_fitting(std::int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto larger = cache_.lower_bound(bytes);
+    if (larger != cache_.end() && larger->first / max_loose_ratio <= bytes) return larger->first;
+    if (larger != cache_.begin() && std::prev(larger)->first >= bytes / max_loose_ratio)
+        free(std::prev(larger));
+    return bytes;
 }
 
 // The last of its size was freed last, and is the likeliest to be in the processor's caches.

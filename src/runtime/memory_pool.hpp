@@ -35,6 +35,9 @@ public:
 
     /// Null if there is no room, on the device or within a `limit` that is not 0.
     void* take(Driver& driver, std::int64_t bytes, std::int64_t limit);
+    /// The size of a cached block that is not much larger. If there is none it is `bytes`, and a
+    /// somewhat smaller block is freed, since the new one will stand in for that too.
+    std::int64_t loosely_fitting(std::int64_t bytes);
     void give_back(Driver& driver, Memory block, Reuse reuse) noexcept;
     /// Frees the block of this size that was last given back.
     void free_latest(std::int64_t bytes, bool is_stale) noexcept;

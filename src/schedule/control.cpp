@@ -3,20 +3,18 @@
 
 #include "schedule/control.hpp"
 
-#include <algorithm>
-
 namespace fusile::schedule {
 namespace {
 
 constexpr int unmapped = -1;
 
-int counter_of(const graph::Program& body, int first_scalar) {
+std::optional<int> counter_of(const graph::Program& body, int first_scalar) {
     for (const graph::Operation& operation : body.operations) {
         const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
         if (constant != nullptr && constant->argument)
             return first_scalar + operation.first_scalar.value();
     }
-    return unmapped;
+    return std::nullopt;
 }
 
 }  // namespace
@@ -28,25 +26,20 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
     for (const graph::ValueId operand : operation.operands)
         operands.push_back(writer.slot_of(program.before_reshapes(operand)));
 
-    runtime::LoopStep loop{
-        .count = control.count,
-        .condition = control.kind == graph::Control::Kind::conditional ? operands[0] : unmapped,
-        .counter = counter_of(*control.bodies[0], first.scalar)};
-    const std::size_t place = writer.plan().steps.size();
-    writer.plan().steps.emplace_back();
-    std::vector<int> lengths;
+    runtime::LoopStep loop;
+    loop.count = control.count;
+    if (control.kind == graph::Control::Kind::conditional) loop.condition = operands[0];
+    loop.counter = counter_of(*control.bodies[0], first.scalar);
+    std::vector<runtime::Region> regions;
     for (const auto& body : control.bodies) {
         Draft draft = plan_body(*body, first);
         first.scalar += body->scalar_count;
         first.check += body->check_count;
 
-        runtime::Plan& inner = draft.plan;
+        const runtime::Plan& inner = draft.plan;
         std::vector<int> slots = operands;
         slots.resize(inner.slot_bytes.size(), unmapped);
-        if (inner.status_slot) {
-            slots[*inner.status_slot] = *writer.plan().status_slot;
-            inner.steps.erase(inner.steps.begin());  // the outer plan has cleared it
-        }
+        if (inner.status_slot) slots[*inner.status_slot] = *writer.plan().status_slot;
         for (int result = control.carried; result < operation.result_count; ++result)
             slots[inner.outputs[result]] = writer.slot_of(operation.first_result + result);
         for (std::size_t slot = 0; slot < slots.size(); ++slot) {
@@ -54,14 +47,16 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
         }
         for (int result = 0; result < control.carried; ++result)
             loop.carried.push_back({operands[result], slots[inner.outputs[result]]});
-        lengths.push_back(static_cast<int>(inner.steps.size()));
-        writer.splice(std::move(draft), slots);
+        regions.push_back(writer.adopt(std::move(draft), slots));
     }
 
-    loop.length = lengths[0];
-    writer.plan().steps[place] = control.kind == graph::Control::Kind::branch
-                                     ? runtime::BranchStep{operands[0], lengths[0], lengths[1]}
-                                     : runtime::Step(std::move(loop));
+    if (control.kind == graph::Control::Kind::branch) {
+        writer.plan().steps.emplace_back(
+            runtime::BranchStep{operands[0], std::move(regions[0]), std::move(regions[1])});
+    } else {
+        loop.body = std::move(regions[0]);
+        writer.plan().steps.emplace_back(std::move(loop));
+    }
 }
 
 }  // namespace fusile::schedule

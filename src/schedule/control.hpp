@@ -14,7 +14,7 @@ struct FirstNumbers {
 
 using BodyPlanner = std::function<Draft(const graph::Program&, FirstNumbers)>;
 
-/// Adds a loop's or a branch's step, and those of its bodies.
+/// Adds a loop's or a branch's step, with its regions.
 void plan_control(const graph::Program& program, const graph::Operation& operation,
                   FirstNumbers first, const BodyPlanner& plan_body, PlanWriter& writer);
 

@@ -52,7 +52,9 @@ public:
             if (auto plan = member->plan_for(sizes, scalars)) return *plan;
         }
         const Variant variant({program, setting}, setting.device);
-        return {variant.scalar_guards(), variant.at({})};
+        ExecutablePtr executable = variant.at({});
+        if (!executable) throw DeviceError("a library has refused a call that it took before");
+        return {variant.scalar_guards(), std::move(executable)};
     }
 
 private:
@@ -129,7 +131,7 @@ ExecutablePtr executable_for(const graph::Program& program, std::span<const std:
         if (cached->scalar_guards.hold(scalars)) return cached->executable;
     }
     const CachedPlan plan = plan_in_family(program, scalars, setting);
-    cache.insert(key, plan, 1 + plan.executable->plan().steps.size() / steps_per_plan);
+    cache.insert(key, plan, 1 + plan.executable->plan().step_count / steps_per_plan);
     return plan.executable;
 }
 

@@ -4,8 +4,6 @@
 #include <iterator>
 #include <utility>
 
-#include "schedule/slots.hpp"
-
 namespace fusile::schedule {
 
 using graph::ValueId;
@@ -18,17 +16,18 @@ KernelReport StepReport::at(sizes::Substitution& sizes) const {
     return report;
 }
 
-std::vector<int> Draft::reported_steps() const {
-    std::vector<int> places;
-    for (int place = 0; const runtime::Step& step : plan.steps) {
+std::vector<ReportedStep> Draft::reported_steps() const {
+    std::vector<ReportedStep> reported;
+    int number = 0;
+    for_each_step(plan.steps, [&](const runtime::Step& step) {
         if (std::holds_alternative<runtime::LaunchStep>(step) ||
             std::holds_alternative<runtime::LibraryStep>(step) ||
             std::holds_alternative<runtime::FactorStep>(step) ||
             std::holds_alternative<runtime::CollectiveStep>(step))
-            places.push_back(place);
-        ++place;
-    }
-    return places;
+            reported.push_back({number, &step});
+        ++number;
+    });
+    return reported;
 }
 
 PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
@@ -36,9 +35,8 @@ PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
         const auto* input = std::get_if<graph::Input>(&operation.primitive);
         if (input == nullptr) continue;
         slot_of(operation.first_result);
-        is_donated_.push_back(input->is_donated);
+        draft_.plan.is_donated.push_back(input->is_donated);
     }
-    draft_.plan.input_count = static_cast<int>(slots_.size());
 }
 
 int PlanWriter::slot_of(ValueId value, const Dim& bytes) {
@@ -56,6 +54,9 @@ int PlanWriter::new_slot(const Dim& bytes) {
 void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report) {
     kernel.float_mode = float_mode_;
     launch.kernel = static_cast<int>(draft_.kernels.size());
+    for (const ir::Array& array : kernel.arrays) {
+        if (is_buffer(array.space)) launch.writes.push_back(array.space == ir::Space::output);
+    }
     draft_.plan.steps.emplace_back(std::move(launch));
     draft_.kernels.push_back(std::move(kernel));
     draft_.reports.push_back(std::move(report));
@@ -66,21 +67,20 @@ void PlanWriter::add(runtime::Step call, StepReport report) {
     draft_.reports.push_back(std::move(report));
 }
 
-void PlanWriter::splice(Draft inner, const std::vector<int>& slots) {
-    for (runtime::Step& step : inner.plan.steps) {
-        for (int* slot : slots_of(step)) *slot = slots[*slot];
+runtime::Region PlanWriter::adopt(Draft inner, const std::vector<int>& slots) {
+    for_each_step(inner.plan.steps, [&](runtime::Step& step) {
+        rename_slots(step, slots);
         if (auto* launch = std::get_if<runtime::LaunchStep>(&step))
             launch->kernel += static_cast<int>(draft_.kernels.size());
-        draft_.plan.steps.push_back(std::move(step));
-    }
+    });
     std::ranges::move(inner.kernels, std::back_inserter(draft_.kernels));
     std::ranges::move(inner.reports, std::back_inserter(draft_.reports));
+    return std::move(inner.plan.steps);
 }
 
 Draft PlanWriter::finish() && {
     for (const ValueId output : program_.outputs)
         draft_.plan.outputs.push_back(slot_of(program_.before_reshapes(output)));
-    share_slots(draft_.plan, is_donated_);
     return std::move(draft_);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/sizes/estimate.hpp"
 #include "base/sizes/sized_text.hpp"
+#include "base/sizes/substitution.hpp"
 #include "graph/ir/program.hpp"
 #include "kernel/ir/kernel.hpp"
 #include "plan/plan.hpp"
@@ -23,6 +24,11 @@ struct StepReport {
     KernelReport at(sizes::Substitution& sizes) const;
 };
 
+struct ReportedStep {
+    int number = 0;
+    const runtime::Step* step = nullptr;
+};
+
 /// A Plan whose kernels are still IR.
 struct Draft {
     runtime::Plan plan;
@@ -30,7 +36,7 @@ struct Draft {
     std::vector<StepReport> reports;  // one for each launch or library call
 
     /// The step of each report.
-    std::vector<int> reported_steps() const;
+    std::vector<ReportedStep> reported_steps() const;
 };
 
 /// Appends steps to a draft, and gives each value of the program a slot of its own.
@@ -48,8 +54,8 @@ public:
     void set_float_mode(FloatMode mode) { float_mode_ = mode; }
     void add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report);
     void add(runtime::Step call, StepReport report);
-    /// Appends the steps of another draft, whose slots become these.
-    void splice(Draft inner, const std::vector<int>& slots);
+    /// The steps of another draft, whose slots become these, for the next step to own.
+    runtime::Region adopt(Draft inner, const std::vector<int>& slots);
 
     runtime::Plan& plan() { return draft_.plan; }
     StepReport& last_report() { return draft_.reports.back(); }
@@ -58,7 +64,6 @@ public:
 private:
     const graph::Program& program_;
     std::map<graph::ValueId, int> slots_;
-    std::vector<bool> is_donated_;  // by input
     FloatMode float_mode_;
     Draft draft_;
 };

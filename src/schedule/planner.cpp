@@ -50,12 +50,10 @@ public:
 
     Draft run(const Options& options, const LibraryTest& has_library) {
         runtime::Plan& plan = writer_.plan();
-        plan.architecture = target_.architecture;
         plan.scalar_count = program_.scalar_count;
         if (program_.check_count > 0) {
             plan.status_slot =
                 writer_.new_slot((first_.check + program_.check_count) * bytes_of(int32));
-            plan.steps.emplace_back(runtime::ClearStep{*plan.status_slot});
         }
         const auto routine = [&](const Operation& operation) {
             const int status_word =

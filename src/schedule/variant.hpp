@@ -19,7 +19,23 @@ struct Setting {
     Alignment alignment = Alignment::of_allocations;
 };
 
-/// A traced program after the passes and the planner, with all that they assumed.
+/// All that the passes and the planner assumed.
+struct Guards {
+    /// Whether a call is left to a library. Its sizes are registers of `sizes`.
+    struct LibraryAnswer {
+        runtime::BasicLibraryCall<int> call;
+        bool is_taken = false;
+
+        friend bool operator==(const LibraryAnswer&, const LibraryAnswer&) = default;
+    };
+
+    sizes::SizeProgram sizes;
+    graph::ScalarGuards scalars = {};
+    /// Only if the plan must be the one that its sizes would get alone.
+    std::vector<LibraryAnswer> libraries = {};
+};
+
+/// A traced program after the passes and the planner.
 struct GuardedDraft {
     /// The program's sizes may be expressions of the symbols.
     GuardedDraft(graph::Program program, const Setting& setting, std::span<const Dim> symbols = {},
@@ -27,10 +43,8 @@ struct GuardedDraft {
 
     Draft draft;
     std::vector<Dim> symbols;
-    sizes::SizeProgram size_guards;
-    graph::ScalarGuards scalar_guards;
-    /// The calls that no library took, if the plan must be the one that its sizes would get alone.
-    std::vector<runtime::BasicLibraryCall<Dim>> declined_calls;
+    sizes::Fit fit;
+    Guards guards;
 };
 
 /// A compiled plan, for all the sizes and scalars that pass its guards.
@@ -38,15 +52,19 @@ class Variant {
 public:
     Variant(GuardedDraft guarded, Device device);
 
-    const graph::ScalarGuards& scalar_guards() const { return guarded_.scalar_guards; }
+    const graph::ScalarGuards& scalar_guards() const { return guards_.scalars; }
     bool admits(std::span<const std::int64_t> symbols) const;
-    /// For values that it admits. Null if a library answers otherwise at those sizes.
+    /// Without its sizes.
+    runtime::Executable executable() const {
+        return runtime::Executable(plan_, fit_ == sizes::Fit::general);
+    }
+    /// For values that it admits. Null if a size overflows, or a library refuses a call.
     std::shared_ptr<const runtime::Executable> at(std::span<const std::int64_t> symbols) const;
 
 private:
-    GuardedDraft guarded_;  // without its kernels' IR
-    Device device_;
-    runtime::Executable::Kernels kernels_;
+    Guards guards_;
+    sizes::Fit fit_;
+    std::shared_ptr<const runtime::LoadedPlan> plan_;
 };
 
 }  // namespace fusile::schedule

@@ -42,12 +42,22 @@ Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device devi
       results_(std::move(results)),
       device_(device),
       symbols_(std::move(symbols)),
-      guards_(symbols_),
+      sizes_(symbols_),
       check_sites_(
           std::make_shared<std::vector<graph::CheckSite>>(closure_.body().program.check_sites())) {
     require_on(call, closure_.body(), device_);
     evaluate_inputs(closure_.captured);
-    for (const sizes::Guard& guard : guards) guards_.require(guard);
+    for (const sizes::Guard& guard : guards) sizes_.require(guard);
+    if (!symbols_.empty()) {
+        for (const graph::TensorType& type : results_.types()) {
+            std::vector<int>& extents = result_extents_.emplace_back();
+            for (const Dim& extent : type.shape) extents.push_back(sizes_.add(extent));
+        }
+        for (const graph::CheckSite& site : *check_sites_) {
+            check_extents_.push_back(sizes_.add(site.extent));
+            has_fixed_checks_ &= !site.extent.is_symbolic();
+        }
+    }
     for (const graph::Operation& operation : closure_.body().program.operations) {
         const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
         if (constant != nullptr && constant->argument)
@@ -89,6 +99,19 @@ std::shared_ptr<Replayer::Variant> Replayer::check_out(const Flags& is_donated,
     return *found;
 }
 
+void Replayer::check_in(Variant& variant, std::list<Frame>& frame) const {
+    frame.front().inputs.clear();
+    const std::lock_guard lock(mutex_);
+    variant.idle.splice(variant.idle.begin(), frame);
+}
+
+void Replayer::Frame::set_sizes(const schedule::Variant& general, const Shape& values) {
+    if (executable && symbols == values) return;
+    if (!executable) executable = general.executable();
+    symbols = values;
+    if (!general.admits(values) || !executable->set_sizes(values)) executable.reset();
+}
+
 IndexChecks Replayer::open_checks(const Tensors& arguments) const {
     IndexChecks checks;
     for (const Tensors* inputs : {&arguments, &closure_.captured}) {
@@ -98,21 +121,43 @@ IndexChecks Replayer::open_checks(const Tensors& arguments) const {
     return checks;
 }
 
+void Replayer::add_checks(IndexChecks& checks, runtime::BufferPtr words,
+                          const Shape& registers) const {
+    const auto status = std::make_shared<StatusWords>(check_sites_);
+    status->watch(std::move(words));
+    for (int word = 0; graph::CheckSite site : *check_sites_) {
+        if (!has_fixed_checks_) site.extent = registers[check_extents_[word]];
+        checks.push_back(std::make_shared<IndexCheck>(IndexCheck{status, word++, std::move(site)}));
+    }
+}
+
+// Only the results that are not empty have buffers.
+Tensors Replayer::results_in(const Call& call, std::span<runtime::BufferPtr> buffers,
+                             const IndexChecks& checks, const Shape& registers) const {
+    const Device device = context_of(device_).device();
+    const bool has_empty = buffers.size() < results_.types().size();
+    Tensors results;
+    results.reserve(results_.types().size());
+    for (auto buffer = buffers.begin(); graph::TensorType type : results_.types()) {
+        if (!symbols_.empty()) {
+            std::ranges::transform(result_extents_[results.size()], type.shape.begin(),
+                                   [&](int extent) { return registers[extent]; });
+        }
+        results.push_back(has_empty && type.is_empty()
+                              ? call.stored(nullptr, std::move(type), device)
+                              : call.stored(std::move(*buffer++), std::move(type), device, checks));
+    }
+    return results;
+}
+
 std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& arguments,
                                         std::span<const Scalar> numbers,
                                         const Shape& symbols) const {
-    if (std::vector<std::int64_t> registers; !symbols.empty() && !guards_.run(symbols, registers))
-        return std::nullopt;
-    sizes::Substitution sizes(symbols_, Dims(symbols));
+    Shape registers;
+    if (!symbols.empty() && !sizes_.run(symbols, registers)) return std::nullopt;
     const graph::Program& program = closure_.body().program;
-    const Device device = context_of(device_).device();
-    const auto with_empty = [&](Tensors results) {
-        if (results.size() == results_.types().size()) return results;
-        Types types = results_.types();
-        for (graph::TensorType& type : types) type.shape = sizes(type.shape);
-        return Sieve(std::move(types)).restore(call, std::move(results), device);
-    };
-    if (program.outputs.empty() && !program.communicates) return with_empty({});
+    if (program.outputs.empty() && !program.communicates)
+        return results_in(call, {}, {}, registers);
     thread_local os::PerThread<Flags> flags;
     Flags& is_donated = *flags;
     is_donated.clear();
@@ -123,52 +168,33 @@ std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& argumen
     }
     std::list<Frame> checked_out;
     const std::shared_ptr<Variant> variant = check_out(is_donated, checked_out);
-    auto& [arena, inputs, scalars] = checked_out.front();
-    std::shared_ptr<const runtime::Executable> executable = variant->executable;
-    if (!symbols.empty()) {
-        if (variant->general && variant->general->admits(symbols))
-            executable = variant->general->at(symbols);
-        if (!executable) return std::nullopt;
-        arena = {};
+    Frame& frame = checked_out.front();
+    if (variant->general) frame.set_sizes(*variant->general, symbols);
+    const runtime::Executable* executable =
+        frame.executable ? &*frame.executable : variant->executable.get();
+    if (executable == nullptr) {
+        check_in(*variant, checked_out);
+        return std::nullopt;
     }
     for (const Tensors* tensors : {&arguments, &closure_.captured}) {
         for (const Tensor& x : *tensors) {
-            if (buffer_of(x)) inputs.push_back(buffer_of(x));
+            if (buffer_of(x)) frame.inputs.push_back(buffer_of(x));
         }
     }
     for (const Patch& patch : patches_)
-        scalars[patch.scalar] = number_as(call, numbers[patch.number], patch.dtype).bits;
+        frame.scalars[patch.scalar] = number_as(call, numbers[patch.number], patch.dtype).bits;
 
     std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
-    if (executable->overwrites_inputs() && !executable->copy_for_interrupts(inputs))
+    if (executable->overwrites_inputs() && !executable->copy_for_interrupts(frame.inputs))
         uninterrupted.emplace(nullptr);
     IndexChecks checks = open_checks(arguments);
     runtime::RunResult run = executable->replay(
-        inputs, scalars, symbols.empty() ? take_over_status(checks, check_sites_.get()) : nullptr,
-        arena);
-    inputs.clear();
-    {
-        const std::lock_guard lock(mutex_);
-        variant->idle.splice(variant->idle.begin(), checked_out);
-    }
-    if (run.status) {
-        const auto status = std::make_shared<StatusWords>(check_sites_);
-        status->watch(std::move(run.status));
-        for (int word = 0; graph::CheckSite site : *check_sites_) {
-            site.extent = sizes(site.extent);
-            checks.push_back(
-                std::make_shared<IndexCheck>(IndexCheck{status, word++, std::move(site)}));
-        }
-    }
+        frame.inputs, frame.scalars,
+        has_fixed_checks_ ? take_over_status(checks, check_sites_.get()) : nullptr, frame.state);
+    check_in(*variant, checked_out);
+    if (run.status) add_checks(checks, std::move(run.status), registers);
     drop_passed(checks);
-
-    Tensors results;
-    results.reserve(program.outputs.size());
-    for (const graph::ValueId output : program.outputs)
-        results.push_back(call.stored(
-            std::move(run.outputs[results.size()]),
-            {program.type(output).dtype, sizes(program.type(output).shape)}, device, checks));
-    return with_empty(std::move(results));
+    return results_in(call, run.outputs, checks, registers);
 }
 
 void evaluate_inputs(const Tensors& tensors) {

@@ -44,9 +44,14 @@ private:
 
     /// What one call at a time works with.
     struct Frame {
-        runtime::Arena arena;
+        runtime::RunState state;
         std::vector<runtime::BufferPtr> inputs;
         std::vector<std::uint64_t> scalars;
+        /// If there are symbols: the general plan at these values of them, or nothing.
+        std::optional<runtime::Executable> executable;
+        Shape symbols;
+
+        void set_sizes(const schedule::Variant& general, const Shape& values);
     };
 
     /// The plan for one choice of the buffers that are given up.
@@ -60,13 +65,21 @@ private:
     /// With a Frame for the caller alone.
     std::shared_ptr<Variant> check_out(const Flags& is_donated, std::list<Frame>& frame) const;
     std::shared_ptr<Variant> plan(Flags is_donated) const;
+    void check_in(Variant& variant, std::list<Frame>& frame) const;
     IndexChecks open_checks(const Tensors& arguments) const;
+    // These take the registers of `sizes_`.
+    void add_checks(IndexChecks& checks, runtime::BufferPtr words, const Shape& registers) const;
+    Tensors results_in(const Call& call, std::span<runtime::BufferPtr> buffers,
+                       const IndexChecks& checks, const Shape& registers) const;
 
     Closure closure_;
     Sieve results_;
     Device device_;
     std::vector<Dim> symbols_;
-    sizes::SizeProgram guards_;
+    sizes::SizeProgram sizes_;                      // with the trace's guards
+    std::vector<std::vector<int>> result_extents_;  // its registers, if there are symbols
+    std::vector<int> check_extents_;                // likewise
+    bool has_fixed_checks_ = true;                  // so that a run may stand for an earlier one
     Options options_ = options();
     std::vector<std::uint64_t> scalars_;
     std::vector<Patch> patches_;

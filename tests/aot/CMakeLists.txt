@@ -8,11 +8,7 @@ foreach(gpu IN ITEMS cuda opencl webgpu)
     endif()
 endforeach()
 
-# Its random programs keep to what the device `promises_of` promises.
-function(fusile_add_test_graphs name source promises_of)
-    fusile_add_graphs(${name} SOURCES ${source} random_graphs.cpp TARGETS cpu ${gpus} ${ARGN} THREADS 4
-                      DEFINITIONS FUSILE_PROMISES_OF="${promises_of}" FUSILE_RANDOM_GRAPHS=16)
-    target_link_libraries(${name}_generator PRIVATE test_support)
+function(fusile_add_runner name)
     target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                            $<$<BOOL:${FUSILE_WARNINGS_AS_ERRORS}>:-Werror>)
     add_executable(${name}_runner runner.cpp)
@@ -21,6 +17,20 @@ function(fusile_add_test_graphs name source promises_of)
     target_compile_definitions(${name}_runner PRIVATE
         FUSILE_LIBRARY=${name} FUSILE_LIBRARY_HEADER="${name}.h" ${gpu_definitions})
 endfunction()
+
+# Its random programs keep to what the device `promises_of` promises.
+function(fusile_add_test_graphs name source promises_of)
+    fusile_add_graphs(${name} SOURCES ${source} random_graphs.cpp TARGETS cpu ${gpus} ${ARGN} THREADS 4
+                      DEFINITIONS FUSILE_PROMISES_OF="${promises_of}" FUSILE_RANDOM_GRAPHS=16)
+    target_link_libraries(${name}_generator PRIVATE test_support)
+    fusile_add_runner(${name})
+endfunction()
+
+# One architecture of each kind is enough to show that sizes reach the kernels.
+list(TRANSFORM gpus REPLACE "^cuda$" "cuda:compute_80" OUTPUT_VARIABLE sized_gpus)
+fusile_add_graphs(sized SOURCES sized_graphs.cpp TARGETS cpu:x86-64-v3 ${sized_gpus} web
+                  THREADS 4 VENDOR_LIBRARIES)
+fusile_add_runner(sized)
 
 fusile_add_test_graphs(portable graphs.cpp check:webgpu web)
 list(REMOVE_ITEM gpus webgpu)
@@ -32,7 +42,7 @@ fusile_configure_target(compiled_tests)
 target_compile_options(compiled_tests PRIVATE -O0)
 target_compile_definitions(compiled_tests PRIVATE ${gpu_definitions})
 target_include_directories(compiled_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(compiled_tests PRIVATE portable wide GTest::gmock_main ${CMAKE_DL_LIBS})
+target_link_libraries(compiled_tests PRIVATE portable sized wide GTest::gmock_main ${CMAKE_DL_LIBS})
 fusile_add_test(aot.calls COMMAND compiled_tests --gtest_brief=1)
 
 function(fusile_add_aot_tests name file)
@@ -41,6 +51,7 @@ function(fusile_add_aot_tests name file)
 endfunction()
 
 fusile_add_aot_tests(targets test_targets.py)
+fusile_add_aot_tests(sizes test_sizes.py)
 if(FUSILE_BUILD_EXAMPLES AND FUSILE_BUILD_PYTHON)
     fusile_add_aot_tests(projects test_projects.py)
     set_tests_properties(aot.projects PROPERTIES COST 100)  # it is long, so it starts first

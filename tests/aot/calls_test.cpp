@@ -13,6 +13,7 @@
 
 #include <gmock/gmock.h>
 #include <portable.hpp>
+#include <sized.hpp>
 #include <wide.hpp>
 
 #include "allocations.hpp"
@@ -82,6 +83,38 @@ TEST(Compiled, BadBuffersAreRefused) {
               FUSILE_MEMORY_ERROR);
 }
 
+TEST(Compiled, SizesComeWithEachCall) {
+    const std::vector<float> x = {1, 2, 3, 4, 5, 6};
+    const Array<float, 3> weights = {1, 10, 100};
+    std::vector<float> y(8, -1);
+    EXPECT_EQ(sized::scale({.rows = 2}, x, weights, y), FUSILE_OK);
+    EXPECT_THAT(y, ElementsAre(1, 20, 300, 4, 50, 600, -1, -1));
+    EXPECT_EQ(sized_scale(1, x.data() + 3, weights.data(), y.data(), nullptr), FUSILE_OK);
+    EXPECT_THAT(y, ElementsAre(4, 50, 600, 4, 50, 600, -1, -1));
+}
+
+TEST(Compiled, ASizeOutOfBoundsOrTooLargeForItsBufferIsRefused) {
+    const std::vector<float> x(4000);
+    const Array<float, 3> weights = {};
+    std::vector<float> y(4000, -1);
+    for (const std::int64_t rows : {std::int64_t{-1}, std::int64_t{1001}, INT64_MAX}) {
+        EXPECT_EQ(sized::scale({rows}, x, weights, y), FUSILE_SHAPE_ERROR);
+        EXPECT_EQ(sized_scale(rows, x.data(), weights.data(), y.data(), nullptr),
+                  FUSILE_SHAPE_ERROR);
+    }
+    EXPECT_EQ(sized::scale({3}, {x.data(), 8}, weights, y), FUSILE_SHAPE_ERROR);
+    EXPECT_EQ(sized::scale({3}, x, weights, {y.data(), 8}), FUSILE_SHAPE_ERROR);
+    EXPECT_THAT(y, ::testing::Each(-1));
+}
+
+TEST(Compiled, BuffersOverlapOnlyAsFarAsTheCallsSizesReach) {
+    std::vector<float> both(12);
+    const Array<float, 3> weights = {};
+    EXPECT_EQ(sized_scale(2, &both[0], weights.data(), &both[6], nullptr), FUSILE_OK);
+    EXPECT_EQ(sized_scale(2, &both[0], weights.data(), &both[5], nullptr), FUSILE_VALUE_ERROR);
+    EXPECT_EQ(sized_scale(0, nullptr, weights.data(), nullptr, nullptr), FUSILE_OK);
+}
+
 // In strict mode, any system call but reading, writing and exiting kills the process.
 TEST(Compiled, ACallAllocatesNothingAndMakesNoSystemCall) {
     const auto large = std::make_unique<Large>();
@@ -90,11 +123,14 @@ TEST(Compiled, ACallAllocatesNothingAndMakesNoSystemCall) {
         std::array<Array<double, 21>, 5> y;
         Array<std::int32_t> start = {27};
         Array<std::int32_t> steps;
+        const Array<float, 3> weights = {};
+        Array<float, 40, 3> scaled;
         if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0) _exit(2);
         allocations_of_thread = 0;
         const int status = portable::large(large->x, large->sums, large->workspace) |
                            wide::doubles(x, y[0], y[1], y[2], y[3], y[4]) |
-                           portable::collatz(start, steps);
+                           portable::collatz(start, steps) |
+                           sized::scale({37}, large->x, weights, scaled);
         syscall(SYS_exit, status != 0 || allocations_of_thread != 0 || steps[0] != 111);
     };
     GTEST_FLAG_SET(death_test_style, "threadsafe");

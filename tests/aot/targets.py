@@ -11,7 +11,7 @@ from browser import BrowserError, browser
 from conftest import ROOT
 
 ARGUMENT, STATE, RESULT = range(3)
-INDEX_ERROR = 4
+SHAPE_ERROR, INDEX_ERROR = 2, 4
 # The one library runs on each, and chooses its code for the processor that is emulated.
 EMULATORS = {
     "x86-64-v2": ["qemu-x86_64", "-cpu", "Nehalem"],
@@ -29,38 +29,46 @@ def target_names(build):
 
 
 class Library:
-    """`call(name, *arrays)` gives the states and the results, flattened."""
+    """`call(name, *arrays, **sizes)` gives the states and the results, flattened."""
 
     def __init__(self, command):
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         listing = self.process.stdout.readline().decode()
         assert listing, f"{command} ended with {self.process.wait()}"
         graphs = map(str.split, listing.split(";")[:-1])
-        self.graphs = {name: [port.split(":") for port in ports] for name, *ports in graphs}
+        self.graphs, self.sizes = {}, {}
+        for name, *words in graphs:
+            self.graphs[name] = [word.split(":") for word in words if ":" in word]
+            self.sizes[name] = [word for word in words if ":" not in word]
 
     def close(self):
         self.process.communicate()
         assert self.process.returncode == 0
 
-    def call(self, name, *arrays):
+    def call(self, name, *arrays, **sizes):
         outputs = [port for port in self.graphs[name] if int(port[0]) != ARGUMENT]
-        contents = self.run(name, arrays, [int(size) for _, _, size in outputs])
+        contents = self.run(name, arrays, sizes, len(outputs))
         return [np.frombuffer(data, port[1]) for data, port in zip(contents, outputs, strict=True)]
 
-    def run(self, name, arrays, sizes):
-        number = list(self.graphs).index(name)
-        self.process.stdin.write(b"%d\n" % number + b"".join(x.tobytes() for x in arrays))
-        self.process.stdin.flush()
-        status, *contents = map(self.process.stdout.read, [1, *sizes])
-        if status[0] == INDEX_ERROR:
-            raise IndexError
+    def run(self, name, arrays, sizes, output_count):
+        numbers = list(self.graphs).index(name), *(sizes[size] for size in self.sizes[name])
+        source, sink = self.process.stdout, self.process.stdin
+        sink.write(b" ".join(b"%d" % x for x in numbers) + b"\n")
+        sink.write(b"".join(x.tobytes() for x in arrays))
+        sink.flush()
+        status = source.read(1)
+        contents = [source.read(int(source.readline())) for _ in range(output_count)]
+        if status[0] in (SHAPE_ERROR, INDEX_ERROR):
+            raise IndexError if status[0] == INDEX_ERROR else ValueError
         assert status[0] == 0
         return contents
 
 
 class WebLibrary(Library):
-    def run(self, name, arrays, sizes):
+    def run(self, name, arrays, sizes, output_count):
         kinds = {"f2": "Uint16", "f4": "Float32", "i2": "Int16", "i4": "Int32", "u4": "Uint32"}
+        kinds["i8"] = "BigInt64"
+        first = f"{json.dumps(sizes)}, " if sizes else ""
         values = ", ".join(
             f"new {kinds[x.dtype.str[1:]]}Array(new Uint8Array({list(x.tobytes())}).buffer)"
             for x in arrays
@@ -69,18 +77,20 @@ class WebLibrary(Library):
         try:
             contents = self.evaluate(f"""
                 const values = [{values}];
-                const results = [await graphs[{json.dumps(name)}](...values)].flat();
+                const results = [await graphs[{json.dumps(name)}]({first}...values)].flat();
                 const outputs = [...{states}.map((i) => values[i]), ...results];
                 return outputs.map((x) => [...new Uint8Array(x.buffer)]);""")
         except BrowserError as error:
+            if "RangeError" in str(error) and "; use " in str(error):
+                raise ValueError from None
             raise IndexError if "index is out of range" in str(error) else error from None
         return [bytes(content) for content in contents]
 
 
 def cross_compiled(folder, name, scratch):
-    loader = ROOT / "share/fusile/runtime/loader.js"
+    runtime = ROOT / "share/fusile/runtime"
     generator = folder / f"{name}_generator"
-    subprocess.check_call([generator, name, scratch, loader, "4", "cpu:aarch64"])
+    subprocess.check_call([generator, name, scratch, runtime, "4", "cpu:aarch64"])
     flags = [
         "-std=c++20",
         "-static",

@@ -9,22 +9,57 @@
 
 #include <fusile/compiled.h>
 
+#include "base/sizes/op.hpp"
+
 namespace fusile::compiled {
 
 using Buffers = std::initializer_list<void*>;
 using Arguments = std::initializer_list<std::uint64_t>;
 
-/// Whether each buffer is there, and none that is written shares memory with another. Where they
-/// are handles, only their being the same one shows.
+using sizes::Op;
+
+/// The build has shown that no size which is used overflows or divides by zero.
+template <Op op>
+[[gnu::always_inline]] inline std::int64_t apply(std::int64_t a, std::int64_t b) {
+    return sizes::evaluate(op, a, b).value_or(0);
+}
+
+/// They follow the buffers.
+inline const std::int64_t* sizes_in(void* const* given, int parameter_count) {
+    return static_cast<const std::int64_t*>(given[parameter_count]);
+}
+
+template <std::size_t count>
+fusile_status check_sizes(const fusile_size (&bounds)[count], const std::int64_t* values) {
+    if (values == nullptr) return FUSILE_VALUE_ERROR;
+    for (std::size_t i = 0; i < count; ++i) {
+        if (values[i] < bounds[i].min || values[i] > bounds[i].max) return FUSILE_SHAPE_ERROR;
+    }
+    return FUSILE_OK;
+}
+
+inline fusile_parameter with_bytes(fusile_parameter parameter, std::int64_t bytes) {
+    parameter.bytes = static_cast<std::size_t>(bytes);
+    return parameter;
+}
+
+inline void* offset_by(void* address, std::size_t bytes) {
+    return static_cast<char*>(address) + bytes;
+}
+
+/// Whether each buffer that is not empty is there, and none that is written shares memory with
+/// another. Where they are handles, only their being the same one shows.
 [[gnu::always_inline]] inline bool are_apart(const fusile_parameter* parameters, int count,
                                              void* const* buffers, bool are_addresses) {
     const auto begin = [&](int i) { return reinterpret_cast<std::uintptr_t>(buffers[i]); };
     const auto end = [&](int i) { return begin(i) + (are_addresses ? parameters[i].bytes : 1); };
 #pragma GCC unroll 4
     for (int i = 0; i < count; ++i) {
+        if (parameters[i].bytes == 0) continue;
         if (buffers[i] == nullptr) return false;
         for (int j = 0; j < count && parameters[i].role != FUSILE_ARGUMENT; ++j) {
-            if (j != i && begin(i) < end(j) && begin(j) < end(i)) return false;
+            if (j != i && parameters[j].bytes > 0 && begin(i) < end(j) && begin(j) < end(i))
+                return false;
         }
     }
     return true;

@@ -1,6 +1,6 @@
 // Runs a library's graphs on a GPUDevice.
 
-const LAUNCH_BYTES = 256; // of the uniform buffer: the number of groups, and then loops' counters
+const LAUNCH_BYTES = 256; // of the uniform buffer: the number of groups, and then the arguments
 const MAX_LAUNCHES = 256; // in one submission
 const MAX_GROUPS_ALONG_AXIS = 65535;
 const ARRAYS = {
@@ -19,7 +19,7 @@ const ARRAYS = {
     complex64: Float32Array,
 };
 
-const rounded = (bytes, unit) => Math.ceil(bytes / unit) * unit;
+const rounded = (bytes, unit) => Math.ceil(Number(bytes) / unit) * unit;
 
 async function checked(device, action) {
     device.pushErrorScope("out-of-memory");
@@ -36,7 +36,7 @@ async function checked(device, action) {
 class Run {
     #device;
     #uniforms;
-    #words = new Uint32Array((MAX_LAUNCHES * LAUNCH_BYTES) / 4);
+    #words = new BigUint64Array((MAX_LAUNCHES * LAUNCH_BYTES) / 8);
     #launches = 0;
     #encoder = null;
     #kernels = [];
@@ -77,7 +77,7 @@ class Run {
 
     allocate(bytes, mappedAtCreation = false) {
         const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-        return this.#device.createBuffer({ size: rounded(bytes, 16), usage, mappedAtCreation });
+        return this.#device.createBuffer({ size: Math.max(rounded(bytes, 16), 16), usage, mappedAtCreation });
     }
 
     upload(array) {
@@ -89,12 +89,13 @@ class Run {
     }
 
     async download(buffer, bytes) {
+        if (bytes === 0) return new ArrayBuffer(0);
         const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
         const readable = this.#device.createBuffer({ size: rounded(bytes, 4), usage });
         this.copy(readable, buffer, bytes);
         this.flush();
         await readable.mapAsync(GPUMapMode.READ);
-        const copied = readable.getMappedRange().slice(0, bytes);
+        const copied = readable.getMappedRange().slice(0, Number(bytes));
         readable.destroy();
         return copied;
     }
@@ -102,13 +103,13 @@ class Run {
     flush() {
         if (this.#encoder === null) return;
         const queue = this.#device.queue;
-        queue.writeBuffer(this.#uniforms, 0, this.#words, 0, (this.#launches * LAUNCH_BYTES) / 4);
+        queue.writeBuffer(this.#uniforms, 0, this.#words, 0, (this.#launches * LAUNCH_BYTES) / 8);
         queue.submit([this.#encoder.finish()]);
         this.#encoder = null;
         this.#launches = 0;
     }
 
-    // What a routine calls.
+    // What a routine calls. Its sizes are BigInts.
 
     constant(number) {
         return this.#constants[number];
@@ -122,10 +123,11 @@ class Run {
         [slots[first], slots[second]] = [slots[second], slots[first]];
     }
 
-    launch(kernel, groups, buffers, counters) {
+    launch(kernel, count, buffers, values) {
+        const groups = Number(count);
         if (this.#launches === MAX_LAUNCHES) this.flush();
         const offset = this.#launches++ * LAUNCH_BYTES;
-        this.#words.set([groups, ...counters].flatMap((word) => [word, word / 2 ** 32]), offset / 4);
+        this.#words.set([count, ...values], offset / 8);
         const { layout, pipeline } = this.#kernels[kernel];
         const uniforms = { buffer: this.#uniforms, offset, size: LAUNCH_BYTES };
         const resources = [uniforms, ...buffers.map((buffer) => ({ buffer }))];
@@ -156,6 +158,21 @@ class Run {
     }
 }
 
+// The sizes' values in their order, and the ports at those sizes.
+function measured(name, graph, given) {
+    const sizes = graph.sizes.map(({ name: size, min, max }) => {
+        const value = given?.[size];
+        if (!Number.isInteger(value)) throw new TypeError(`${name}: pass the sizes first, as { ${size}: ${max} }`);
+        if (value < min || value > max) throw new RangeError(`${name}: ${size} is ${value}; use ${min} to ${max}`);
+        return BigInt(value);
+    });
+    const ports = graph.shapes(sizes).map((extents, i) => {
+        const shape = extents.map(Number);
+        return { ...graph.ports[i], shape, bytes: shape.reduce((a, b) => a * b, graph.ports[i].itemsize) };
+    });
+    return { sizes, ports };
+}
+
 function requireFit(graph, { name, role, dtype, shape, bytes }, value) {
     if (value === undefined && role === "result") return;
     const kind = ARRAYS[dtype];
@@ -169,8 +186,8 @@ function requireFit(graph, { name, role, dtype, shape, bytes }, value) {
 
 // A typed array is copied in and, unless it is an argument, out. A result that is not passed is a
 // new one. Gives the results, or the only one.
-async function callGraph(run, { ports, routine }, values, buffers) {
-    await routine(run, buffers);
+async function callGraph(run, routine, { sizes, ports }, values, buffers) {
+    await routine(run, buffers, sizes);
     run.flush();
     const results = [];
     for (const [i, { role, dtype, bytes }] of ports.entries()) {
@@ -207,14 +224,15 @@ async function openLibrary(library, device) {
     let previous = Promise.resolve(); // calls share the temporaries, so they take turns
     for (const [name, graph] of Object.entries(library.graphs)) {
         opened[name] = async (...values) => {
-            graph.ports.forEach((port, i) => requireFit(name, port, values[i]));
+            const call = measured(name, graph, graph.sizes.length > 0 ? values.shift() : {});
+            call.ports.forEach((port, i) => requireFit(name, port, values[i]));
             const turn = async () => {
-                const buffers = graph.ports.map(({ role, bytes }, i) => {
+                const buffers = call.ports.map(({ role, bytes }, i) => {
                     if (values[i] instanceof GPUBuffer) return values[i];
                     return role === "result" ? run.allocate(bytes) : run.upload(values[i]);
                 });
                 try {
-                    return await callGraph(run, graph, values, buffers);
+                    return await callGraph(run, graph.routine, call, values, buffers);
                 } finally {
                     run.flush();
                     buffers.forEach((buffer, i) => buffer === values[i] || buffer.destroy());

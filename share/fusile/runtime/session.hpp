@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <new>
@@ -116,7 +117,10 @@ class Session : public Run {
 public:
     fusile_status open(const Library<Api>& library, void* queue) {
         library_ = &library;
-        if (!status_words_.reset(library.status_bytes) ||
+        int parameters = 0;
+        for (std::size_t graph = 0; graph < library.routines.size(); ++graph)
+            parameters = std::max(parameters, library.graphs[graph].parameter_count);
+        if (!measured_.assign(parameters, {}) || !status_words_.reset(library.status_bytes) ||
             !kernels_.assign(library.kernels.size(), {}) ||
             !buffers_.reset(library.constants.size() + library.temporaries.size()))
             return FUSILE_MEMORY_ERROR;
@@ -144,13 +148,13 @@ public:
     }
 
     fusile_status run(int number, void* const* given) {
-        const fusile_graph* graph = graph_for(number, given, Api::has_addresses);
-        if (graph == nullptr) return FUSILE_VALUE_ERROR;
+        const Table<fusile_parameter> parameters = begin_call(number, given, Api::has_addresses);
+        if (!is_well()) return status();
         const auto scope = api_.enter();
-        for (int i = 0; i < graph->parameter_count; ++i) {
-            if (!api_.accepts(given[i], graph->parameters[i].bytes)) return FUSILE_VALUE_ERROR;
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            if (parameters[i].bytes > 0 && !api_.accepts(given[i], parameters[i].bytes))
+                return FUSILE_VALUE_ERROR;
         }
-        start_again();
         may_record_ = true;
         library_->routines[number](*this, given);
         expect(api_.flush());
@@ -159,26 +163,27 @@ public:
 
     /// Through buffers that last for this call. It waits for the results.
     fusile_status run_from_host(int number, void* const* given) {
-        const fusile_graph* graph = graph_for(number, given, true);
-        if (graph == nullptr) return FUSILE_VALUE_ERROR;
-        const Table<fusile_parameter> parameters(graph->parameters, graph->parameter_count);
+        const Table<fusile_parameter> parameters = begin_call(number, given, true);
+        if (!is_well()) return status();
         BoundedVector<void*> staged;
-        if (!staged.reset(parameters.size())) return FUSILE_MEMORY_ERROR;
+        if (!staged.reset(parameters.size() + 1)) return FUSILE_MEMORY_ERROR;
         const auto scope = api_.enter();
-        start_again();
         may_record_ = false;  // a graph would outlast these buffers
         for (std::size_t i = 0; i < parameters.size(); ++i) {
-            const Memory memory = allocate(staged, parameters[i].bytes);
-            if (is_well() && parameters[i].role != FUSILE_RESULT)
+            const std::size_t bytes = parameters[i].bytes;
+            const Memory memory = allocate(staged, std::max<std::size_t>(bytes, 1));
+            if (is_well() && bytes > 0 && parameters[i].role != FUSILE_RESULT)
                 expect(api_.upload(memory, given[i]));
         }
+        const Table<void*> buffers(staged.data(), staged.size());
+        if (library_->graphs[number].size_count > 0) staged.push_back(given[parameters.size()]);
         if (is_well()) library_->routines[number](*this, staged.data());
         for (std::size_t i = 0; i < parameters.size() && is_well(); ++i) {
-            if (parameters[i].role != FUSILE_ARGUMENT)
+            if (parameters[i].bytes > 0 && parameters[i].role != FUSILE_ARGUMENT)
                 expect(api_.download(given[i], memory_of(staged[i], parameters[i].bytes)));
         }
         api_.wait();
-        for (void* buffer : staged) api_.free(buffer);
+        for (void* buffer : buffers) api_.free(buffer);
         return status();
     }
 
@@ -251,11 +256,22 @@ private:
         return memory;
     }
 
-    const fusile_graph* graph_for(int number, void* const* given, bool are_addresses) const {
-        if (static_cast<std::size_t>(number) >= library_->routines.size()) return nullptr;
+    /// The graph's parameters at the call's sizes, unless the status says what is wrong.
+    Table<fusile_parameter> begin_call(int number, void* const* given, bool are_addresses) {
+        start_again();
+        if (!require(static_cast<std::size_t>(number) < library_->routines.size(),
+                     FUSILE_VALUE_ERROR))
+            return {};
         const fusile_graph& graph = library_->graphs[number];
-        return are_apart(graph.parameters, graph.parameter_count, given, are_addresses) ? &graph
-                                                                                        : nullptr;
+        const int count = graph.parameter_count;
+        const fusile_parameter* parameters = graph.parameters;
+        if (graph.size_count > 0) {
+            const fusile_status measuring = graph.measure(sizes_in(given, count), measured_.data());
+            if (!require(measuring == FUSILE_OK, measuring)) return {};
+            parameters = measured_.data();
+        }
+        require(are_apart(parameters, count, given, are_addresses), FUSILE_VALUE_ERROR);
+        return {parameters, static_cast<std::size_t>(count)};
     }
 
     Api api_;
@@ -263,6 +279,7 @@ private:
     BoundedVector<typename Api::Loaded> kernels_;
     BoundedVector<void*> buffers_;      // the constants, and then the temporaries
     BoundedVector<char> status_words_;  // room for the host's copy
+    BoundedVector<fusile_parameter> measured_;
     bool is_open_ = false;
     bool may_record_ = false;
 };

@@ -164,6 +164,13 @@ private:
     std::int64_t batches_per_task_;
 };
 
+// On a processor that is newer than it, OpenBLAS falls back to SSE3, at a fifth of our speed.
+bool misses_the_processor(const OpenBlas& blas) {
+    return blas.core_name() == std::string_view("Prescott") && __builtin_cpu_supports("avx2");
+}
+
+}  // namespace
+
 // OpenBLAS copies both factors first. While they fit the second-level cache, Fusile's own kernel,
 // which copies one, is up to a fifth faster.
 bool is_better_left_to_kernels(const MatmulCall& call) {
@@ -172,19 +179,11 @@ bool is_better_left_to_kernels(const MatmulCall& call) {
            std::max(call.rows, call.columns) * call.depth <= 512 * 512;
 }
 
-// On a processor that is newer than it, OpenBLAS falls back to SSE3, at a fifth of our speed.
-bool misses_the_processor(const OpenBlas& blas) {
-    return blas.core_name() == std::string_view("Prescott") && __builtin_cpu_supports("avx2");
-}
-
-}  // namespace
-
 std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
     const std::int64_t largest = std::max(
         {call.rows, call.columns, call.depth, call.left.line_stride, call.right.line_stride});
     if (!is_inexact(call.dtype) || is_half(call.dtype) || largest > std::numeric_limits<int>::max())
         return nullptr;
-    if (is_better_left_to_kernels(call)) return nullptr;
     try {
         const auto* blas = os::if_installed<OpenBlas>();
         if (blas == nullptr || misses_the_processor(*blas)) return nullptr;

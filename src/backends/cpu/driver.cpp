@@ -83,6 +83,11 @@ public:
         return matmul != nullptr ? prepare_matmul(*matmul) : nullptr;
     }
 
+    bool prefers_kernels(const runtime::LibraryCall& call) const override {
+        const auto* matmul = std::get_if<runtime::MatmulCall>(&call);
+        return matmul != nullptr && is_better_left_to_kernels(*matmul);
+    }
+
 private:
     Linker linker_;
 };

@@ -12,8 +12,6 @@
 namespace fusile::sizes {
 namespace {
 
-__extension__ using Wide = __int128;
-
 // A shape has at most 32 axes, and real sizes have a few terms. These bound a damaged file's work.
 constexpr std::size_t max_terms = 256;
 constexpr std::size_t max_degree = 64;
@@ -178,42 +176,6 @@ Dim simplified(Op op, const Dim& a, const Dim& b) {
 }
 
 }  // namespace
-
-std::optional<std::int64_t> evaluate(Op op, std::int64_t a, std::int64_t b) {
-    const auto x = std::bit_cast<double>(a);
-    const auto y = std::bit_cast<double>(b);
-    const auto bits = [](double real) { return std::bit_cast<std::int64_t>(real); };
-    const auto width = [](std::int64_t n) { return std::bit_width(static_cast<std::uint64_t>(n)); };
-    const bool can_divide = b != 0 && (b != -1 || a >= Range().min);
-    std::int64_t result = 0;
-    switch (op) {
-    case Op::symbol: break;
-    case Op::add:
-        if (__builtin_add_overflow(a, b, &result)) break;
-        return result;
-    case Op::multiply:
-        if (__builtin_mul_overflow(a, b, &result)) break;
-        return result;
-    case Op::quotient: return can_divide ? std::optional(a / b) : std::nullopt;
-    case Op::remainder: return can_divide ? std::optional(a % b) : std::nullopt;
-    case Op::min: return std::min(a, b);
-    case Op::max: return std::max(a, b);
-    case Op::gcd: return std::gcd(a, b);
-    case Op::bit_width: return width(a);
-    case Op::reciprocal:
-        if (a < 1) break;
-        return static_cast<std::int64_t>(((Wide{1} << (b - 1 + width(a - 1))) + a - 1) / a);
-    case Op::to_real: return bits(static_cast<double>(a));
-    case Op::to_integer: return x > 0 ? static_cast<std::int64_t>(std::min(x, 0x1p62)) : 0;
-    case Op::real_add: return bits(x + y);
-    case Op::real_multiply: return bits(x * y);
-    case Op::real_divide: return bits(x / y);
-    case Op::real_min: return bits(std::min(x, y));
-    case Op::real_max: return bits(std::max(x, y));
-    case Op::real_less: return x < y;
-    }
-    return std::nullopt;
-}
 
 Dim symbol(std::string name, Range range, std::int64_t example) {
     if (range.min == range.max) return range.min;

@@ -8,35 +8,10 @@
 
 #include <fusile/dim.hpp>
 
+#include "base/sizes/op.hpp"
 #include "base/types/hash.hpp"
 
 namespace fusile::sizes {
-
-enum class Op : std::uint8_t {
-    symbol,
-    add,       // no atom has this one
-    multiply,  // or this
-    quotient,
-    remainder,
-    min,
-    max,
-    gcd,
-    bit_width,  // of the first operand
-    /// ceil(2^(bits - 1 + bit_width(divisor - 1)) / divisor), for the operands (divisor, bits).
-    reciprocal,
-    // On the bits of doubles, for estimates of cost.
-    to_real,
-    to_integer,  // toward zero, within 0 and 2^62
-    real_add,
-    real_multiply,
-    real_divide,
-    real_min,
-    real_max,
-    real_less,  // 0 or 1
-};
-
-/// Nothing if it overflows or divides by zero.
-std::optional<std::int64_t> evaluate(Op op, std::int64_t a, std::int64_t b);
 
 struct Range {
     std::int64_t min = -std::numeric_limits<std::int64_t>::max();

@@ -4,7 +4,8 @@
 
 namespace fusile::sizes {
 
-SizeProgram::SizeProgram(std::span<const Dim> symbols) : registers_(symbols.size()) {
+SizeProgram::SizeProgram(std::span<const Dim> symbols) {
+    reserve(static_cast<int>(symbols.size()));
     for (int number = 0; const Dim& each : symbols) {
         const Atom& atom = *as_symbol(each);
         symbols_[atom.name] = number++;
@@ -15,16 +16,26 @@ SizeProgram::SizeProgram(std::span<const Dim> symbols) : registers_(symbols.size
 
 int SizeProgram::constant(std::int64_t value) {
     const auto [entry, is_new] = known_.try_emplace(digest_of(Dim(value)), std::ssize(registers_));
-    if (is_new) registers_.push_back(value);
+    if (is_new) {
+        registers_.push_back(value);
+        is_constant_.push_back(true);
+    }
     return entry->second;
 }
 
+int SizeProgram::reserve(int count) {
+    registers_.resize(registers_.size() + count);
+    is_constant_.resize(registers_.size());
+    return static_cast<int>(registers_.size()) - count;
+}
+
 int SizeProgram::emit(Op op, int left, int right) {
-    const auto [entry, is_new] = emitted_.try_emplace({op, left, right}, std::ssize(registers_));
-    if (is_new) {
-        registers_.push_back(0);
-        instructions_.push_back({op, entry->second, left, right});
+    if (is_constant_[left] && is_constant_[right]) {
+        if (const auto value = evaluate(op, registers_[left], registers_[right]))
+            return constant(*value);
     }
+    const auto [entry, is_new] = emitted_.try_emplace({op, left, right}, std::ssize(registers_));
+    if (is_new) instructions_.push_back({op, reserve(1), left, right});
     return entry->second;
 }
 

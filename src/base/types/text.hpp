@@ -33,6 +33,15 @@ public:
         text_ += '\n';
     }
 
+    /// Another's lines, at this one's indentation.
+    void append(const LineWriter& other) {
+        for (std::string_view rest = other.text_; !rest.empty();) {
+            const std::size_t end = rest.find('\n');
+            line("{}", rest.substr(0, end));
+            rest.remove_prefix(end + 1);
+        }
+    }
+
     template <class Body>
     void indented(Body&& body) {
         indent_ += 4;

@@ -4,12 +4,27 @@
 
 #include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
+#include "base/types/text.hpp"
 #include "kernel/dsl/trace.hpp"
 #include "schedule/cost/limits.hpp"
 #include "schedule/emit/loop_watch.hpp"
 #include "schedule/policy/tiling.hpp"
 
 namespace fusile::schedule {
+namespace {
+
+std::vector<int> slots_of(const std::vector<Storage>& all) {
+    std::vector<int> slots;
+    for (const Storage& storage : all) slots.push_back(storage.slot);
+    return slots;
+}
+
+SizedText describe_shape(const Dims& shape) {
+    const std::vector<std::string> places(shape.size(), "{}");
+    return {'(' + join(places, ", ") + ')', shape};
+}
+
+}  // namespace
 
 void Routine::plan(const Epilogue* epilogue) {
     epilogue_ = epilogue;
@@ -41,15 +56,15 @@ void Routine::leave_to_host(const graph::Factorise& factorise) const {
                               .schedule = "LAPACK on the host",
                               .reads = operands(),
                               .writes = results()};
-    const Shape shape = program_.type(operation_.operands[0]).shape.values();
-    const std::int64_t rows = shape.end()[-2];
-    const std::int64_t columns = shape.back();
+    const Dims& shape = program_.type(operation_.operands[0]).shape;
+    const Dim& rows = shape.end()[-2];
+    const Dim& columns = shape.back();
     const Storage& matrices = whole.reads[0];
-    runtime::FactorStep step{{factorise.kind, factorise.vectors, matrices.dtype,
-                              matrices.size.value() / rows / columns, rows, columns},
-                             {matrices.slot}};
-    for (const Storage& result : whole.writes) step.slots.push_back(result.slot);
-    writer_.add(std::move(step), report(whole, format_shape(shape)));
+    writer_.add(runtime::FactorStep{{factorise.kind, factorise.vectors, matrices.dtype,
+                                     matrices.size / rows / columns, rows, columns},
+                                    matrices.slot,
+                                    slots_of(whole.writes)},
+                report(whole, describe_shape(shape)));
 }
 
 void Routine::leave_to_ranks(const graph::Collective& collective) const {
@@ -68,9 +83,10 @@ void Routine::leave_to_ranks(const graph::Collective& collective) const {
     }
     const runtime::Transfer transfer{collective.kind, real_like(sent.dtype), count,
                                      collective.root};
-    writer_.add(runtime::CollectiveStep{{transfer, collective.label, options().vendor_libraries},
-                                        {sent.slot, received.slot}},
-                report(whole, format_shape(program_.type(operation_.operands[0]).shape)));
+    writer_.add(
+        runtime::CollectiveStep{
+            {transfer, collective.label, options().vendor_libraries}, sent.slot, received.slot},
+        report(whole, format_shape(program_.type(operation_.operands[0]).shape)));
 }
 
 Storage Routine::storage_of(ValueId value) const {
@@ -147,7 +163,7 @@ void Routine::launch(const RoutineKernel& kernel,
         body(bindings);
     });
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
-    for (const Storage& storage : bound) step.slots.push_back(storage.slot);
+    step.slots = slots_of(bound);
     if (watches_loops(operation_.primitive))
         watch_loops(traced, step, *writer_.plan().status_slot, {&status_word_, 1}, target_);
     writer_.add(std::move(traced), std::move(step),
@@ -164,10 +180,8 @@ bool Routine::try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText 
                               .schedule = "library call",
                               .reads = operands(),
                               .writes = results()};
-    writer_.add(
-        runtime::LibraryStep{call,
-                             {whole.reads[0].slot, whole.reads[1].slot, whole.writes[0].slot}},
-        report(whole, std::move(layout)));
+    writer_.add(runtime::LibraryStep{call, slots_of(whole.reads), slots_of(whole.writes)},
+                report(whole, std::move(layout)));
     return true;
 }
 

@@ -1,0 +1,88 @@
+#include "plan/run_length.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/types/overloaded.hpp"
+
+namespace fusile::runtime {
+namespace {
+
+// Starting a command takes a microsecond or two.
+constexpr double work_per_command = 1 << 13;
+
+class RunMeter {
+public:
+    RunMeter(const LoweredPlan& plan, std::span<const std::int64_t> registers)
+        : plan_(plan), registers_(registers) {}
+
+    RunLength length() && {
+        add(plan_.code, 1);
+        return length_;
+    }
+
+private:
+    double product_of(auto... factors) const {
+        return (1.0 * ... * static_cast<double>(registers_[factors]));
+    }
+
+    double work_of(const BasicLibraryCall<code::Register>& call) const {
+        if (const auto* x = std::get_if<BasicMatmulCall<code::Register>>(&call))
+            return product_of(x->batches, x->rows, x->columns, x->depth);
+        const auto& x = std::get<BasicConvCall<code::Register>>(call).shape;
+        double work = product_of(x.images, x.groups, x.inputs_per_group, x.outputs_per_group);
+        for (const auto& axis : x.axes) work *= product_of(axis.output, axis.window);
+        return work;
+    }
+
+    void add(const code::Block& block, double passes) {
+        const auto add_command = [&](double work) {
+            length_.commands += passes;
+            length_.repeated_commands += passes - 1;
+            length_.work += passes * (work_per_command + work);
+        };
+        const Overloaded add_action{
+            [&](const code::Launch& x) { add_command(product_of(x.work)); },
+            [&](const code::Call& x) { add_command(work_of(plan_.calls[x.call])); },
+            [&](const code::Factorise& x) {
+                length_.needs_host = true;
+                add_command(product_of(x.call.batches, x.call.rows, x.call.columns) *
+                            std::min(product_of(x.call.rows), product_of(x.call.columns)));
+            },
+            [&](const code::Communicate&) {
+                length_.needs_host = true;
+                add_command(0);
+            },
+            [&](const OneOf<code::Clear, code::Copy> auto&) { add_command(0); },
+            [](const OneOf<code::Swap, code::Reset, code::Increment> auto&) {},
+            [&](const code::If& x) {
+                length_.needs_host |= std::holds_alternative<code::IsTrue>(x.condition);
+                add(x.then, passes);
+                add(x.otherwise, passes);
+            },
+            [&](const code::While& x) { add_loop(x, passes); }};
+        for (const code::Instruction& x : block) std::visit(add_action, x.action);
+    }
+
+    void add_loop(const code::While& loop, double passes) {
+        constexpr double infinity = std::numeric_limits<double>::infinity();
+        const auto* counted = std::get_if<code::IsBelow>(&loop.condition);
+        if (counted == nullptr) {
+            length_ = {infinity, infinity, infinity, true};
+        } else if (registers_[counted->limit] > 0) {
+            add(loop.body, passes * product_of(counted->limit));
+        }
+    }
+
+    const LoweredPlan& plan_;
+    std::span<const std::int64_t> registers_;
+    RunLength length_;
+};
+
+}  // namespace
+
+RunLength measure_run(const LoweredPlan& plan, std::span<const std::int64_t> registers) {
+    return RunMeter(plan, registers).length();
+}
+
+}  // namespace fusile::runtime
