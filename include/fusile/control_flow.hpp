@@ -5,6 +5,7 @@
 
 #include <fusile/random.hpp>
 #include <fusile/transforms/flat.hpp>
+#include <fusile/views.hpp>
 
 namespace fusile {
 
@@ -23,7 +24,10 @@ Tensors while_loop(const FlatFunction& test, const FlatFunction& body, const Ten
 /// The body takes and gives the state first. So does this.
 Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& inputs,
              ScanOptions options, CallSite site);
-Tensor step_numbers(std::int64_t steps, const Tensors& state, CallSite site);
+Tensor step_numbers(const Dim& steps, const Tensors& state, CallSite site);
+/// The body takes the state and then the counter.
+Tensors fori_loop(const Position& lower, const Position& upper, const FlatFunction& body,
+                  const Tensors& initial, CallSite site);
 
 }  // namespace detail
 
@@ -66,7 +70,7 @@ State while_loop(const Test& test, const Body& body, const State& initial,
 /// body gives the pair of the next state and an output, this gives the pair of the last state and
 /// the stacked outputs.
 template <class Body, class State, class Inputs>
-    requires(!std::is_arithmetic_v<Inputs>)
+    requires(!std::is_arithmetic_v<Inputs> && !std::same_as<Inputs, Dim>)
 auto scan(const Body& body, const State& initial, const Inputs& inputs, ScanOptions options = {},
           CallSite site = CallSite::current()) {
     using Result = detail::ResultOf<Body, State, Inputs>;
@@ -101,10 +105,28 @@ auto scan(const Body& body, const State& initial, const random::Keys& keys,
 
 /// For so many steps. `x` is the step's number, as int64.
 template <class Body, class State>
-auto scan(const Body& body, const State& initial, std::int64_t steps, ScanOptions options = {},
+auto scan(const Body& body, const State& initial, const Dim& steps, ScanOptions options = {},
           CallSite site = CallSite::current()) {
     return scan(body, initial, detail::step_numbers(steps, tree::leaves(initial), site), options,
                 site);
+}
+
+/// `for (i = lower; i < upper; ++i) state = body(i, state);`, with `i` as int64. Between integers
+/// or Dims it is a `scan`. If a bound is a tensor it is a `while_loop`, and has no reverse
+/// derivative.
+template <class Body, class State>
+State fori_loop(const Position& lower, const Position& upper, const Body& body,
+                const State& initial, CallSite site = CallSite::current()) {
+    const auto flat_body = [&](detail::Tensors leaves) {
+        const Tensor counter = leaves.back();
+        leaves.pop_back();
+        const State next = body(counter, tree::with_leaves(initial, leaves));
+        detail::require_alike<detail::Settings::compared>("fori_loop", "the state and the next",
+                                                          initial, next);
+        return tree::leaves(next);
+    };
+    return tree::with_leaves(
+        initial, detail::fori_loop(lower, upper, flat_body, tree::leaves(initial), site));
 }
 
 }  // namespace fusile

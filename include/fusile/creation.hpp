@@ -54,10 +54,10 @@ Tensor tensor(const std::vector<T>& values) {
 
 /// One value everywhere. The dtype defaults to bool, int64, float32 or complex64.
 /// Like `zeros`, `ones` and `arange`, it takes no memory until it is itself evaluated.
-Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype = {},
+Tensor full(const Dims& shape, Scalar value, std::optional<DType> dtype = {},
             Device device = default_device());
-Tensor zeros(const Shape& shape, DType dtype = default_float(), Device device = default_device());
-Tensor ones(const Shape& shape, DType dtype = default_float(), Device device = default_device());
+Tensor zeros(const Dims& shape, DType dtype = default_float(), Device device = default_device());
+Tensor ones(const Dims& shape, DType dtype = default_float(), Device device = default_device());
 
 /// With the shape and the device of `x`, and by default its dtype.
 Tensor full_like(const Operand& x, Scalar value, std::optional<DType> dtype = {});
@@ -71,30 +71,50 @@ Tensor arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> d
 /// 0, 1, ... up to but without `stop`.
 Tensor arange(Scalar stop, std::optional<DType> dtype = {}, Device device = default_device());
 
+namespace detail {
+Tensor arange(const Dim& start, const Dim& stop, std::int64_t step, DType dtype, Device device);
+}
+
+/// Likewise with a Dim for an end.
+template <std::convertible_to<Dim> Start, std::convertible_to<Dim> Stop>
+    requires std::same_as<Start, Dim> || std::same_as<Stop, Dim>
+Tensor arange(const Start& start, const Stop& stop, std::int64_t step = 1,
+              std::optional<DType> dtype = {}, Device device = default_device()) {
+    return detail::arange(start, stop, step, dtype.value_or(int64), device);
+}
+
+template <std::same_as<Dim> Stop>
+Tensor arange(const Stop& stop, std::optional<DType> dtype = {}, Device device = default_device()) {
+    return detail::arange(0, stop, 1, dtype.value_or(int64), device);
+}
+
 struct LinspaceOptions {
-    /// A float or a complex dtype. By default float32, or complex64 for complex bounds.
+    /// A float or a complex dtype. By default float32, or complex64 for complex bounds, or
+    /// that of the bounds if they are tensors.
     std::optional<DType> dtype = {};
     /// Whether `stop` is the last value, or the one after it.
     bool endpoint = true;
 };
 
 /// `count` evenly spaced values, each as if rounded once. The ends are exact, and so is a zero.
-Tensor linspace(Scalar start, Scalar stop, std::int64_t count, LinspaceOptions options = {},
-                Device device = default_device());
+/// Ends that are tensors broadcast after a new first axis, and decide the device. With those, or a
+/// symbolic count, the ends are exact and the rest are within three roundings of the larger end.
+Tensor linspace(const Operand& start, const Operand& stop, const Dim& count,
+                LinspaceOptions options = {}, Device device = default_device());
 
 struct EyeOptions {
     /// By default, as many as rows.
-    std::optional<std::int64_t> columns = {};
+    std::optional<Dim> columns = {};
     /// The diagonal that holds the ones. Those above the main one are positive.
-    std::int64_t k = 0;
+    Dim k = 0;
     DType dtype = default_float();
 };
 
-Tensor eye(std::int64_t rows, EyeOptions options = {}, Device device = default_device());
+Tensor eye(const Dim& rows, const EyeOptions& options = {}, Device device = default_device());
 
 /// Matrices with zeros above, or below, their diagonal number `k`.
-Tensor tril(const Operand& x, std::int64_t k = 0);
-Tensor triu(const Operand& x, std::int64_t k = 0);
+Tensor tril(const Operand& x, const Dim& k = 0);
+Tensor triu(const Operand& x, const Dim& k = 0);
 
 enum class GridIndexing : std::uint8_t {
     xy,  ///< the first tensor runs along the second axis, and the second along the first

@@ -16,23 +16,23 @@ enum class Norm : std::uint8_t { backward, ortho, forward };
 
 struct Options {
     /// The signal's length, which the input is cut or padded to.
-    std::optional<std::int64_t> n = {};
+    std::optional<Dim> n = {};
     Norm norm = Norm::backward;
 };
 
-Tensor fft(const Operand& x, Axis axis = -1, Options options = {});
-Tensor ifft(const Operand& x, Axis axis = -1, Options options = {});
+Tensor fft(const Operand& x, Axis axis = -1, const Options& options = {});
+Tensor ifft(const Operand& x, Axis axis = -1, const Options& options = {});
 /// Between a real signal and the first `n / 2 + 1` terms of its spectrum. By default `irfft` takes
 /// `n` to be even.
-Tensor rfft(const Operand& x, Axis axis = -1, Options options = {});
-Tensor irfft(const Operand& x, Axis axis = -1, Options options = {});
+Tensor rfft(const Operand& x, Axis axis = -1, const Options& options = {});
+Tensor irfft(const Operand& x, Axis axis = -1, const Options& options = {});
 /// Likewise, between half of a Hermitian signal and its real spectrum.
-Tensor hfft(const Operand& x, Axis axis = -1, Options options = {});
-Tensor ihfft(const Operand& x, Axis axis = -1, Options options = {});
+Tensor hfft(const Operand& x, Axis axis = -1, const Options& options = {});
+Tensor ihfft(const Operand& x, Axis axis = -1, const Options& options = {});
 
 struct OptionsN {
     /// An `n` for each axis; -1 keeps the input's. Without axes, they are those of the last ones.
-    std::optional<Shape> s = {};
+    std::optional<Dims> s = {};
     Norm norm = Norm::backward;
 };
 
@@ -49,8 +49,8 @@ struct FrequencyOptions {
 };
 
 /// The frequency of each term of `fft`, and of `rfft`.
-Tensor fftfreq(std::int64_t n, FrequencyOptions options = {}, Device device = default_device());
-Tensor rfftfreq(std::int64_t n, FrequencyOptions options = {}, Device device = default_device());
+Tensor fftfreq(const Dim& n, FrequencyOptions options = {}, Device device = default_device());
+Tensor rfftfreq(const Dim& n, FrequencyOptions options = {}, Device device = default_device());
 
 /// Moves the zero frequency to the middle, and back.
 Tensor fftshift(const Operand& x, const Axes& axes = {});

@@ -54,9 +54,9 @@ Tensor scatter_max(const Operand& x, const Operand& indices, const Operand& valu
 
 /// Replaces what `slice` would read.
 Tensor slice_scatter(const Operand& x, const Operand& values, const std::vector<Slice>& slices);
-/// Puts `values`, which has as many axes, at `start` along `axis`. Throws IndexError if it
-/// overruns.
-Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, std::int64_t start);
+/// Puts `values`, which has as many axes, at `start` along `axis`. It is an IndexError if it
+/// overruns, as for `narrow`.
+Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, const Position& start);
 
 // The shapes of these depend on the values, so they evaluate the mask and wait for a count.
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <vector>
 
 #include <fusile/tensor.hpp>
+#include <fusile/views.hpp>
 
 namespace fusile {
 
@@ -17,14 +19,17 @@ Tensor stack(const std::vector<Tensor>& tensors, Axis axis = 0,
              CallSite site = CallSite::current());
 
 /// Each position of the axis several times over. Without an axis, `x` is flattened first.
-/// `repeats` is a number, or a tensor with one for each position, which is then evaluated.
+/// `repeats` is a number, a Dim, or a tensor with one for each position, which is then evaluated.
 Tensor repeat(const Operand& x, const Operand& repeats, std::optional<Axis> axis = {});
 
 /// Moves the elements on by `shift`, and round. By default that is in row-major order.
-Tensor roll(const Operand& x, std::int64_t shift, const Axes& axes = {});
+Tensor roll(const Operand& x, const Position& shift, const Axes& axes = {});
 /// With a shift for each axis.
-Tensor roll(const Operand& x, const std::vector<std::int64_t>& shifts,
-            const std::vector<int>& axes);
+Tensor roll(const Operand& x, const Dims& shifts, const std::vector<int>& axes);
+inline Tensor roll(const Operand& x, std::initializer_list<Dim> shifts,
+                   const std::vector<int>& axes) {
+    return roll(x, Dims(shifts), axes);
+}
 
 struct DiffOptions {
     /// How many times over.
@@ -38,8 +43,8 @@ struct DiffOptions {
 Tensor diff(const Operand& x, Axis axis = -1, const DiffOptions& options = {});
 
 struct Padding {
-    std::int64_t before = 0;
-    std::int64_t after = 0;
+    Dim before = 0;
+    Dim after = 0;
 };
 
 /// What lies beyond `a b c`.

@@ -27,7 +27,7 @@ Keys split(const Operand& key, std::int64_t count);
 Tensor fold_in(const Operand& key, const Operand& position);
 
 /// Of an unsigned dtype.
-Tensor bits(const Operand& key, const Shape& shape, DType dtype = uint32);
+Tensor bits(const Operand& key, const Dims& shape, DType dtype = uint32);
 
 struct UniformOptions {
     double low = 0;
@@ -36,13 +36,13 @@ struct UniformOptions {
 };
 
 /// From `low` up to but without `high`.
-Tensor uniform(const Operand& key, const Shape& shape, UniformOptions options = {});
+Tensor uniform(const Operand& key, const Dims& shape, UniformOptions options = {});
 
 /// With mean 0 and variance 1.
-Tensor normal(const Operand& key, const Shape& shape, DType dtype = default_float());
+Tensor normal(const Operand& key, const Dims& shape, DType dtype = default_float());
 
 /// From `low` up to but without `high`.
-Tensor integers(const Operand& key, const Shape& shape, Scalar low, Scalar high,
+Tensor integers(const Operand& key, const Dims& shape, Scalar low, Scalar high,
                 DType dtype = int64);
 
 /// A tensor shuffled along an axis, or the numbers below a given one in random order.
@@ -50,7 +50,7 @@ Tensor permutation(const Operand& key, const Operand& x, Axis axis = 0);
 
 struct CategoricalOptions {
     /// Of the result, which the other axes of the logits broadcast to. By default, theirs.
-    std::optional<Shape> shape = {};
+    std::optional<Dims> shape = {};
 };
 
 /// Positions along `axis`, with the chances `softmax(logits, axis)`.

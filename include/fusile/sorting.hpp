@@ -27,7 +27,7 @@ struct TopK {
 };
 
 /// The first `k` of the sorted values, the most extreme first.
-TopK top_k(const Operand& x, std::int64_t k, Axis axis = -1, TopKOptions options = {});
+TopK top_k(const Operand& x, const Dim& k, Axis axis = -1, TopKOptions options = {});
 
 /// Which side of its equals a value goes.
 enum class Side : std::uint8_t { left, right };

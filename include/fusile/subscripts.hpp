@@ -16,7 +16,7 @@ inline constexpr NewAxis newaxis;
 inline constexpr Ellipsis ellipsis;
 
 /// A tensor holds integers or is a bool mask.
-using Subscript = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, Tensor>;
+using Subscript = std::variant<Dim, Slice, NewAxis, Ellipsis, Tensor>;
 
 /// `fu::subscript(x, {0, fu::ellipsis, fu::Slice{1}, rows})` is `x[0, ..., 1:, rows]`. A mask is
 /// evaluated, since it decides the shape.

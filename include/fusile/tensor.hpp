@@ -109,13 +109,16 @@ concept TensorLike = std::is_base_of_v<Tensor, std::remove_cvref_t<T>>;
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
-/// What ops take: a tensor or a number, with the line that passed it. Never named by a caller.
+/// What ops take: a tensor, a number or a Dim, with the line that passed it. Never named by a
+/// caller.
 class Operand {
 public:
     Operand(Tensor tensor, CallSite site = CallSite::current());
     Operand(Scalar number, CallSite site = CallSite::current()) : number_(number), site_(site) {}
     template <Element T>
     Operand(T number, CallSite site = CallSite::current()) : number_(number), site_(site) {}
+    /// A size is a number too, and alone it is a tensor that stands for one.
+    Operand(const Dim& size, CallSite site = CallSite::current());
     ~Operand();
     Operand(const Operand&) = delete;
     Operand& operator=(const Operand&) = delete;
@@ -123,12 +126,14 @@ public:
     /// The tensor. Throws TypeError, in the name of `op`, if this is a number.
     const Tensor& tensor(const char* op) const;
     const std::optional<Scalar>& number() const { return number_; }
+    bool is_size() const { return is_size_; }
     CallSite site() const { return site_; }
 
 private:
-    Tensor tensor_;
+    mutable Tensor tensor_;  // that of a size is made on demand
     std::optional<Scalar> number_;
     CallSite site_;
+    bool is_size_ = false;
 };
 
 }  // namespace fusile

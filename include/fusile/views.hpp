@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include <fusile/tensor.hpp>
@@ -12,7 +13,7 @@
 namespace fusile {
 
 /// The elements in row-major order under another shape. One extent may be -1, to be inferred.
-Tensor reshape(const Operand& x, const Shape& shape);
+Tensor reshape(const Operand& x, const Dims& shape);
 
 /// Axis `i` of the result is axis `axes[i]` of `x`.
 Tensor permute_dims(const Operand& x, const std::vector<int>& axes);
@@ -28,7 +29,7 @@ Tensor swapaxes(const Operand& x, Axis first, Axis second);
 Tensor moveaxis(const Operand& x, const Axes& sources, const Axes& destinations);
 
 /// Repeats axes of extent 1, and adds leading axes, to reach `shape`.
-Tensor broadcast_to(const Operand& x, const Shape& shape);
+Tensor broadcast_to(const Operand& x, const Dims& shape);
 
 /// The shape that all of these broadcast to, and the tensors brought to theirs.
 Shape broadcast_shapes(const std::vector<Shape>& shapes);
@@ -43,29 +44,33 @@ Tensor squeeze(const Operand& x, const Axes& axes = {});
 /// Reverses the order along these axes.
 Tensor flip(const Operand& x, const Axes& axes = {});
 
+/// A place on an axis: an integer, a Dim, or an integer tensor without axes, whose value may come
+/// only when the op runs.
+using Position = std::variant<Dim, Tensor>;
+
 /// Python's `start:stop:step`. `{}` is the whole axis, `{2}` is `2:`, and `{0, -1}` is `:-1`.
+/// Bounds that are traced must be a fixed distance apart, as in `{i, i + 4}`.
 struct Slice {
-    std::optional<std::int64_t> start = {};
-    std::optional<std::int64_t> stop = {};
+    std::optional<Position> start = {};
+    std::optional<Position> stop = {};
     std::int64_t step = 1;
 };
 
 /// One slice for each leading axis: `fu::slice(x, {{1, -1}, {.step = 2}})` is `x[1:-1, ::2]`.
-/// Bounds past the ends shorten the slice, as in NumPy.
+/// Bounds past the ends shorten the slice, as in NumPy. Traced ones cannot, and give IndexError.
 Tensor slice(const Operand& x, const std::vector<Slice>& slices);
 
-/// `length` positions from `start`, which may count from the end. Throws IndexError if they
-/// overrun.
-Tensor narrow(const Operand& x, Axis axis, std::int64_t start, std::int64_t length);
+/// `length` positions from `start`, which may count from the end. It is an IndexError if they
+/// overrun, which for a tensor comes when the result is read.
+Tensor narrow(const Operand& x, Axis axis, const Position& start, const Dim& length);
 
 /// Into so many equal pieces.
 std::vector<Tensor> split(const Operand& x, std::int64_t pieces, Axis axis = 0);
 /// At these positions, as in NumPy: `{2, 5}` gives `:2`, `2:5` and `5:`.
-std::vector<Tensor> split(const Operand& x, const std::vector<std::int64_t>& positions,
-                          Axis axis = 0);
-inline std::vector<Tensor> split(const Operand& x, std::initializer_list<std::int64_t> positions,
+std::vector<Tensor> split(const Operand& x, const Dims& positions, Axis axis = 0);
+inline std::vector<Tensor> split(const Operand& x, std::initializer_list<Dim> positions,
                                  Axis axis = 0) {
-    return split(x, std::vector(positions), axis);
+    return split(x, Dims(positions), axis);
 }
 /// Into so many pieces, of which the first may be one longer: 7 into 3 gives 3, 2 and 2.
 std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, Axis axis = 0);
@@ -73,13 +78,13 @@ std::vector<Tensor> chunk(const Operand& x, std::int64_t pieces, Axis axis = 0);
 std::vector<Tensor> unstack(const Operand& x, Axis axis = 0);
 
 /// The whole tensor, so many times along each of the last axes.
-Tensor tile(const Operand& x, const std::vector<std::int64_t>& repetitions);
+Tensor tile(const Operand& x, const Dims& repetitions);
 
 /// The diagonal of two axes, as a new last one. Those above the main one have positive offsets.
 Tensor diagonal(const Operand& x, std::int64_t offset = 0, Axis first = -2, Axis second = -1);
 
 /// Every window of `size` neighbours: `axis` counts the windows, and a new last axis goes along
 /// each.
-Tensor sliding_window_view(const Operand& x, std::int64_t size, Axis axis = -1);
+Tensor sliding_window_view(const Operand& x, const Dim& size, Axis axis = -1);
 
 }  // namespace fusile

@@ -108,8 +108,13 @@ Tensor Call::constant_like(Scalar value, const Tensor& model) const {
     return constant(Number::from(value, model.dtype()), model.dims(), model.device());
 }
 
-Tensor Call::iota(DType dtype, const Dims& shape, Device device) const {
-    return leaf(graph::Iota{}, {dtype, shape}, device);
+Tensor Call::size(const Dim& value, DType dtype, const Dims& shape, Device device) const {
+    const DType counted = dtype == bool_ ? int64 : widened(real_like(dtype));
+    return cast(iota(counted, shape, device, {value, 0}), dtype);
+}
+
+Tensor Call::iota(DType dtype, const Dims& shape, Device device, graph::Iota values) const {
+    return leaf(std::move(values), {dtype, shape}, device);
 }
 
 Tensor Call::positions(const Tensor& x, int axis) const {

@@ -24,6 +24,8 @@ inline DType position_dtype(const Dim& extent) {
                                                                                      : int64;
 }
 
+inline bool is_empty(const Tensor& x) { return std::ranges::any_of(x.dims(), is_zero); }
+
 /// One call of a public op. It adds the op's primitives to the graph under the op's name, the
 /// caller's line and the options in force. Arguments are already checked; only their devices are
 /// compared here.
@@ -59,7 +61,12 @@ public:
     Tensor constant(Number value, const Dims& shape, Device device) const;
     /// A constant of the dtype, shape and device of `model`.
     Tensor constant_like(Scalar value, const Tensor& model) const;
-    Tensor iota(DType dtype, const Dims& shape, Device device) const;
+    /// A size as a value, broadcast. Unlike a constant's value, it is part of the plan.
+    Tensor size(const Dim& value, DType dtype, const Dims& shape, Device device) const;
+    Tensor size_like(const Dim& value, const Tensor& model) const {
+        return size(value, model.dtype(), model.dims(), model.device());
+    }
+    Tensor iota(DType dtype, const Dims& shape, Device device, graph::Iota values = {}) const;
     /// The positions along one axis of `x`, in a shape that broadcasts to it. They are int32 if
     /// they fit.
     Tensor positions(const Tensor& x, int axis) const;

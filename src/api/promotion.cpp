@@ -43,6 +43,11 @@ DType common_dtype(const Call& call, Operands operands) {
     return kind_of(of_numbers) > kind_of(of_tensors) ? of_numbers : of_tensors;
 }
 
+bool always_fits(const Dim& size, DType dtype) {
+    const auto [least, most] = sizes::range_of(size);
+    return fits(least, dtype) && fits(most, dtype);
+}
+
 Number number_as(const Call& call, Scalar number, DType dtype) {
     if (is_integer(dtype) && is_integer(number.dtype()) && !fits(number, dtype)) {
         fail<ValueError>("{}: {} does not fit {}; use a wider dtype", call.op(),
@@ -68,6 +73,7 @@ Frame common_frame(const Call& call, Operands operands) {
     const auto is_ordinary = [&](const Operand* operand) { return !are_numbers(call, {operand}); };
     auto found = std::ranges::find_if(operands, is_ordinary);
     if (found == operands.end()) found = std::ranges::find_if(operands, is_tensor);
+    if (found == operands.end()) found = std::ranges::find_if(operands, &Operand::is_size);
     const Tensor& first =
         (*(found != operands.end() ? found : operands.begin()))->tensor(call.op());
     Frame frame{first.device(), first.dims()};
@@ -90,14 +96,14 @@ Tensor conform(const Call& call, const Operand& operand, DType dtype, const Fram
         frame.shape);
 }
 
-Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Shape& shape) {
+Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Dims& shape) {
     const Operand base(x);
     if (const DType needed = common_dtype(call, {&base, &values}); needed != x.dtype()) {
         fail<TypeError>("{}: the values need {}, and the tensor is {}; convert one with astype",
                         call.op(), needed, x.dtype());
     }
     if (!are_numbers(call, {&values})) {
-        require_broadcasts_to(call, values.tensor(call.op()).shape(), shape);
+        require_broadcasts_to(call, values.tensor(call.op()).dims(), shape);
         call.require_same_device(x, values.tensor(call.op()));
     }
     return conform(call, values, x.dtype(), {x.device(), shape});
@@ -113,12 +119,12 @@ void require_ndim(const Call& call, const Tensor& x, int least, int most) {
     if (x.ndim() >= least && x.ndim() <= most) return;
     fail<ShapeError>("{}: it takes a tensor of {}{} {}, not one of shape {}", call.op(),
                      least == most ? "" : "at least ", least, least == 1 ? "axis" : "axes",
-                     format_shape(x.shape()));
+                     format_shape(x.dims()));
 }
 
-void require_broadcasts_to(const Call& call, const Shape& from, const Shape& to) {
-    const auto reaches = [](std::int64_t given, std::int64_t wanted) {
-        return given == 1 || given == wanted;
+void require_broadcasts_to(const Call& call, const Dims& from, const Dims& to) {
+    const auto reaches = [](const Dim& given, const Dim& wanted) {
+        return known_equal(given, 1) || given == wanted;
     };
     if (from.size() <= to.size() && std::equal(from.rbegin(), from.rend(), to.rbegin(), reaches))
         return;

@@ -29,6 +29,9 @@ DType common_dtype(const Call& call, Operands operands);
 /// The dtype itself if it is a float or complex, else the default float.
 inline DType as_float(DType dtype) { return is_inexact(dtype) ? dtype : default_float(); }
 
+/// Whether an integer dtype holds the size at every value of its symbols.
+bool always_fits(const Dim& size, DType dtype);
+
 /// Throws ValueError for an integer that does not fit.
 Number number_as(const Call& call, Scalar number, DType dtype);
 
@@ -47,7 +50,7 @@ Frame common_frame(const Call& call, Operands operands);
 Tensor conform(const Call& call, const Operand& operand, DType dtype, const Frame& frame);
 
 /// Values to write into `x`, in its dtype and in this shape. Throws if they need a wider dtype.
-Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Shape& shape);
+Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Dims& shape);
 
 /// Throws TypeError unless the dtype is of the domain.
 void require_kind(const Call& call, ir::Domain domain, DType dtype);
@@ -55,6 +58,6 @@ void require_kind(const Call& call, ir::Domain domain, DType dtype);
 void require_ndim(const Call& call, const Tensor& x, int least, int most = max_ndim);
 
 /// Throws ShapeError unless broadcasting can take `from` to exactly `to`.
-void require_broadcasts_to(const Call& call, const Shape& from, const Shape& to);
+void require_broadcasts_to(const Call& call, const Dims& from, const Dims& to);
 
 }  // namespace fusile

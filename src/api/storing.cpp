@@ -55,8 +55,7 @@ private:
     void gather_from_operands(Visit& visit) const {
         const graph::Node& node = visit.node();
         const graph::Primitive& primitive = node.primitive();
-        visit.ends_reduction =
-            is<graph::Reduce>(primitive) || is_update(primitive) || is_routine(primitive);
+        visit.ends_reduction = is_worth_storing(primitive) && !is<graph::Empty>(primitive);
         visit.computes = !node.operands().empty() && !is_view(primitive);
         for (const Visit* operand : traversal_.operands_of(visit)) {
             // What a call does after its reduction, as the division of a mean, is part of it.
@@ -142,7 +141,7 @@ private:
     bool is_cheap_to_store(const Visit& visit) const {
         const graph::Node& node = visit.node();
         if (node.is_expansion()) return false;
-        if (is<graph::Reduce>(node.primitive()) || is_in_memory(node.primitive())) return true;
+        if (is_worth_storing(node.primitive())) return true;
         return node.bytes() <= traversal_.operands_of(visit)[0]->node().bytes() / 2;
     }
 

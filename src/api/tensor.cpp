@@ -12,6 +12,7 @@
 #include "api/tracing.hpp"
 #include "api/unreadable.hpp"
 #include "base/types/error.hpp"
+#include "compile/device_context.hpp"
 
 namespace fusile {
 
@@ -121,12 +122,21 @@ Operand::Operand(Tensor tensor, CallSite site) : tensor_(std::move(tensor)), sit
     if (tensor_.node_) ++tensor_.node_->passing_references();
 }
 
+Operand::Operand(const Dim& size, CallSite site) : site_(site), is_size_(true) {
+    if (size.is_symbolic()) {
+        tensor_ = detail::weak_size(size, any_device());
+    } else {
+        number_ = size.value();
+    }
+}
+
 Operand::~Operand() {
-    if (tensor_.node_) --tensor_.node_->passing_references();
+    if (tensor_.node_ && !is_size_) --tensor_.node_->passing_references();
 }
 
 const Tensor& Operand::tensor(const char* op) const {
-    if (number_)
+    if (is_size_ && !tensor_.node_) tensor_ = detail::weak_tensor(*number_, default_device());
+    if (number_ && !is_size_)
         fail<TypeError>("{}: a number was given where a tensor is needed; make one with fu::full",
                         op);
     if (tensor_.node_) return tensor_;

@@ -21,8 +21,11 @@ thread_local const Target* foreign_target = nullptr;
 
 }  // namespace
 
-TensorTrace::TensorTrace(Purpose purpose)
-    : id_(++traces_begun), purpose_(purpose), outer_(std::exchange(innermost_trace, this)) {}
+TensorTrace::TensorTrace(Purpose purpose, bool has_float64)
+    : id_(++traces_begun),
+      purpose_(purpose),
+      has_float64_(has_float64),
+      outer_(std::exchange(innermost_trace, this)) {}
 
 TensorTrace::~TensorTrace() { innermost_trace = outer_; }
 
@@ -52,17 +55,18 @@ const Target& target_for(Device device) {
     return foreign_target != nullptr ? *foreign_target : context_of(device).target();
 }
 
-bool is_exporting() {
+const TensorTrace* export_trace() {
     const TensorTrace* trace = innermost_trace;
     while (trace != nullptr && trace->purpose() != TensorTrace::Purpose::exporting)
         trace = trace->outer();
-    return trace != nullptr;
+    return trace;
 }
 
 bool awaits_transform(std::span<const Tensor> operands) {
     if (innermost_trace != nullptr && innermost_trace->purpose() == TensorTrace::Purpose::planning)
         return false;
-    return std::ranges::any_of(operands, [](const Tensor& x) { return node_of(x)->is_traced(); });
+    return is_exporting() ||
+           std::ranges::any_of(operands, [](const Tensor& x) { return node_of(x)->is_traced(); });
 }
 
 void refuse_to_read(const graph::Origin& origin) {

@@ -16,7 +16,7 @@ class TensorTrace {
 public:
     enum class Purpose : std::uint8_t { transforming, planning, exporting };
 
-    explicit TensorTrace(Purpose purpose);
+    explicit TensorTrace(Purpose purpose, bool has_float64 = false);
     ~TensorTrace();
     TensorTrace(const TensorTrace&) = delete;
     TensorTrace& operator=(const TensorTrace&) = delete;
@@ -27,6 +27,8 @@ public:
     graph::TraceId id() const { return id_; }
     Purpose purpose() const { return purpose_; }
     const TensorTrace* outer() const { return outer_; }
+    /// Whether a parameter has 64-bit floats.
+    bool has_float64() const { return has_float64_; }
 
     /// Throws ValueError once the trace has too many, and lets an interrupt end a long one.
     void count_node(const graph::Origin& origin);
@@ -39,6 +41,7 @@ public:
 private:
     graph::TraceId id_;
     Purpose purpose_;
+    bool has_float64_;
     TensorTrace* outer_;
     int node_count_ = 0;
     std::vector<NodePtr> effects_;
@@ -74,10 +77,13 @@ private:
 /// What an op on this device is being written for.
 const Target& target_for(Device device);
 
-/// Whether this thread is making a Graph, which has no device, perhaps inside further transforms.
-bool is_exporting();
+/// The trace in which this thread is making a Graph, which has no device, perhaps around further
+/// transforms. Null if there is none.
+const TensorTrace* export_trace();
+inline bool is_exporting() { return export_trace() != nullptr; }
 
 /// Whether a transform may yet meet an op on these, which should then keep its general form.
+/// That holds for every op of a Graph.
 bool awaits_transform(std::span<const Tensor> operands);
 
 /// The tensor itself; or if it is traced, one with its value that can be evaluated. The transforms

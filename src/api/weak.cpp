@@ -56,8 +56,13 @@ bool are_numbers(const Call& call, Operands operands) {
 
 DType wide_dtype(DType kind, Device device) {
     if (!is_inexact(kind)) return default_dtype(kind);
-    const Features& features = target_for(device).features;
-    const DType real = features.float64 && features.float64_math ? float64 : float32;
+    const auto has_float64 = [&] {
+        if (const TensorTrace* trace = export_trace())
+            return trace->has_float64() || default_float() == float64;
+        const Features& features = target_for(device).features;
+        return features.float64 && features.float64_math;
+    };
+    const DType real = has_float64() ? float64 : float32;
     return is_complex(kind) ? complex_like(real) : real;
 }
 
@@ -74,7 +79,19 @@ Tensor make_weak(const Call& call, graph::Weak number, Device device) {
     return x;
 }
 
+std::optional<Dim> as_size(const Call& call, const Operand& x) {
+    std::optional<Scalar> number = x.number();
+    if (!number) {
+        const Tensor& given = x.tensor(call.op());
+        if (as_weak(given) != nullptr && as_weak(given)->size) return as_weak(given)->size;
+        number = detail::number_of(given);
+    }
+    if (!number || !is_integer(number->dtype())) return std::nullopt;
+    return number_as(call, *number, int64).as_int64();
+}
+
 Tensor in_dtype(const Call& call, const graph::Weak& number, DType dtype, Device device) {
+    if (number.size) return call.size(*number.size, dtype, {}, device);
     if (!number.wide.has_value()) return constant_of(call, *number.known, dtype, device);
     const Tensor& wide = number.wide;
     if (!number.known || real_like(wide.dtype()) != float32) return call.cast(wide, dtype);
@@ -118,7 +135,7 @@ Tensor detail::weak_tensor(Scalar number, Device device) {
 Tensor detail::weak_size(const Dim& size, Device device) {
     if (!size.is_symbolic()) return weak_tensor(size.value(), device);
     const Call call("size", CallSite());
-    return make_weak(call, {{}, call.leaf(graph::Iota{size, 0}, {int64, {}}, device)}, device);
+    return make_weak(call, {std::nullopt, call.size(size, int64, {}, device), size}, device);
 }
 
 bool detail::is_weak(const Tensor& x) { return as_weak(x) != nullptr; }

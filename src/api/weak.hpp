@@ -27,6 +27,8 @@ struct graph::Weak {
     std::optional<HostNumber> known;
     /// The value as a tensor, in `wide_dtype`, if it has a derivative or depends on tensors.
     Tensor wide = {};
+    /// If it is just a symbolic size, which any device can give in any dtype.
+    std::optional<Dim> size = {};
 };
 
 /// Null for an ordinary tensor.
@@ -35,10 +37,15 @@ inline const graph::Weak* as_weak(const Tensor& x) { return node_of(x)->weak(); 
 /// Whether each is a number or a weak tensor.
 bool are_numbers(const Call& call, Operands operands);
 
-/// The widest dtype of this kind in which the device has every op.
+/// The widest dtype of this kind in which the device has every op. A Graph must run on all devices,
+/// so it has float64 only if its inputs or the default float ask for that anyway.
 DType wide_dtype(DType kind, Device device);
 
 Tensor make_weak(const Call& call, graph::Weak number, Device device);
+
+/// The integer that a number, a Dim or a weak tensor of either stands for. Nothing for other
+/// operands, among them the numbers that a `jit` function gets anew with each call.
+std::optional<Dim> as_size(const Call& call, const Operand& x);
 
 /// An ordinary tensor of shape {}, rounded once from the 64 bits.
 Tensor in_dtype(const Call& call, const graph::Weak& number, DType dtype, Device device);

@@ -5,6 +5,8 @@
 namespace fusile::detail {
 namespace {
 
+std::atomic<DeviceContext*> first_opened = nullptr;
+
 // The devices of one CUDA context share a pool.
 std::unique_ptr<runtime::Allocator> make_allocator(runtime::Driver& driver,
                                                    const std::string& name) {
@@ -29,7 +31,10 @@ DeviceContext::DeviceContext(std::string name, compile::Backend& backend,
       driver_(handles != nullptr ? backend.adopt(listing.selector, *handles)
                                  : backend.open(listing.selector)),
       kernels_(*driver_, backend.compiler(driver_->target()), name_),
-      allocator_(make_allocator(*driver_, name_)) {}
+      allocator_(make_allocator(*driver_, name_)) {
+    DeviceContext* none = nullptr;
+    first_opened.compare_exchange_strong(none, this);
+}
 
 Device DeviceContext::leased_device() {
     const std::lock_guard lock(lease_mutex_);
@@ -44,3 +49,8 @@ bool DeviceContext::is_in_use() {
 }
 
 }  // namespace fusile::detail
+
+fusile::Device fusile::any_device() {
+    detail::DeviceContext* opened = detail::first_opened;
+    return opened != nullptr ? opened->unleased_device() : default_device();
+}

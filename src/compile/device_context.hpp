@@ -53,4 +53,7 @@ inline detail::DeviceContext& context_of(const Device& device) {
     return detail::DeviceContext::of(device);
 }
 
+/// For stand-ins that are never evaluated. It opens no device if the program has opened one.
+Device any_device();
+
 }  // namespace fusile

@@ -23,7 +23,7 @@ std::vector<Bucket> fill_buckets(const detail::Tensors& tensors, std::int64_t ca
     std::map<std::pair<std::string, DType>, std::size_t> latest;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
         const Tensor& x = tensors[i];
-        const std::int64_t bytes = x.nbytes();
+        const std::int64_t bytes = example_of(x.count()) * bytes_of(x.dtype());
         const auto [open, is_first] = latest.try_emplace({x.device().name(), x.dtype()});
         if (is_first || bytes > capacity - buckets[open->second].bytes) {
             open->second = buckets.size();
@@ -38,7 +38,7 @@ std::vector<Bucket> fill_buckets(const detail::Tensors& tensors, std::int64_t ca
 }  // namespace
 
 std::string type_text(const Tensor& x) {
-    return fmt::format("{} {}", format_shape(x.shape()), x.dtype());
+    return fmt::format("{} {}", format_shape(x.dims()), x.dtype());
 }
 
 detail::Tensors in_buckets(const Call& call, const detail::Tensors& tensors, BucketOptions options,
@@ -56,14 +56,14 @@ detail::Tensors in_buckets(const Call& call, const detail::Tensors& tensors, Buc
         detail::Tensors pieces;
         std::vector<std::string> types;
         for (const std::size_t i : bucket.members) {
-            pieces.push_back(call.reshape(tensors[i], {tensors[i].size()}));
+            pieces.push_back(call.reshape(tensors[i], {tensors[i].count()}));
             types.push_back(type_text(tensors[i]));
         }
         const Tensor whole = function(concat(pieces), join(types, ", "));
-        for (std::int64_t start = 0; const std::size_t i : bucket.members) {
+        for (Dim start = 0; const std::size_t i : bucket.members) {
             results[i] =
-                call.reshape(narrow(whole, 0, start, tensors[i].size()), tensors[i].shape());
-            start += tensors[i].size();
+                call.reshape(narrow(whole, 0, start, tensors[i].count()), tensors[i].dims());
+            start += tensors[i].count();
         }
     }
     return results;

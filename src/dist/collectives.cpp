@@ -85,9 +85,9 @@ Tensor all_gather(const Operand& x, Axis axis) {
     const Call call("all_gather", x);
     const Tensor& given = x.tensor(call.op());
     const Tensor own = given.ndim() == 0 ? call.reshape(given, {1}) : given;
-    axis = resolve_axis(call.op(), axis, own.shape());
+    axis = resolve_axis(call.op(), axis, own.dims());
     const std::string label = fmt::format("all_gather along axis {} of {}", axis, type_text(given));
-    Shape shape = own.shape();
+    Dims shape = own.dims();
     shape[axis] *= size();
     return call.reshape(moveaxis(exchange(call, {Exchange::gather, label}, own), 0, axis), shape);
 }
@@ -95,18 +95,18 @@ Tensor all_gather(const Operand& x, Axis axis) {
 Tensor reduce_scatter(const Operand& x, Reduction reduction, Axis axis) {
     const Call call("reduce_scatter", x);
     const Tensor& whole = x.tensor(call.op());
-    axis = resolve_axis(call.op(), axis, whole.shape());
-    if (whole.shape(axis) % size() != 0) {
+    axis = resolve_axis(call.op(), axis, whole.dims());
+    if (whole.dim(axis) % size() != 0) {
         fail<ShapeError>(
             "reduce_scatter: axis {} of shape {} does not divide among {} ranks; pad it", axis,
-            format_shape(whole.shape()), size());
+            format_shape(whole.dims()), size());
     }
-    const std::int64_t share = whole.shape(axis) / size();
+    const Dim share = whole.dim(axis) / size();
     const std::string label = fmt::format("reduce_scatter ({}) along axis {} of {}",
                                           name_of(reduction), axis, type_text(whole));
     if (!adds(reduction))
         return narrow(reduce(call, label, whole, reduction), axis, rank() * share, share);
-    Shape parts = whole.shape();
+    Dims parts = whole.dims();
     parts[axis] = share;
     parts.insert(parts.begin() + axis, size());
     return add_up(call, {Exchange::scatter_sum, label},

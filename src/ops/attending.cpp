@@ -10,8 +10,8 @@
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
-#include "api/tracing.hpp"
 #include "base/types/error.hpp"
+#include "ops/reduction.hpp"
 
 namespace fusile {
 namespace {
@@ -20,94 +20,172 @@ namespace {
 // their neighbours.
 constexpr std::int64_t min_attended_length = 16;
 constexpr std::int64_t max_attended_length = 1 << 29;
-// The routine keeps a few rows for each invocation in shared memory.
+// The kernel keeps a few rows for each invocation in shared memory.
 constexpr std::int64_t max_attended_features = 256;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
+Dim heads_of(const Dims& shape) { return shape.size() > 2 ? shape.end()[-3] : 1; }
+
+bool has_groups(const Dims& rows, const Dims& matrices) {
+    return rows.size() > 2 && matrices.size() > 2 &&
+           !known_equal(heads_of(rows), heads_of(matrices));
+}
+
 // The queries of a group of heads are just more rows, so no key or value is repeated.
+Tensor in_groups(const Call& call, const Tensor& rows, const Dim& groups) {
+    Dims shape = rows.dims();
+    shape.end()[-2] *= std::exchange(shape.end()[-3], groups) / groups;
+    return call.reshape(rows, shape);
+}
+
 Tensor times_grouped(const Call& call, const Tensor& rows, const Tensor& matrices) {
-    if (rows.ndim() < 3 || matrices.ndim() < 3 || rows.shape(-3) == matrices.shape(-3))
-        return matmul(rows, matrices);
-    const std::int64_t heads = rows.shape(-3);
-    const std::int64_t groups = matrices.shape(-3);
-    if (groups == 0 || heads % groups != 0)
-        fail<ShapeError>("attention: the queries' {} heads do not fall into {} groups", heads,
-                         groups);
-    const auto regrouped = [&](const Tensor& x, std::int64_t outer, std::int64_t inner) {
-        Shape shape = x.shape();
-        shape.end()[-3] = outer;
-        shape.end()[-2] = inner;
-        return call.reshape(x, shape);
-    };
-    return regrouped(matmul(regrouped(rows, groups, heads / groups * rows.shape(-2)), matrices),
-                     heads, rows.shape(-2));
+    if (!has_groups(rows.dims(), matrices.dims())) return matmul(rows, matrices);
+    const Tensor product = matmul(in_groups(call, rows, matrices.dim(-3)), matrices);
+    Dims shape = product.dims();
+    shape.end()[-3] = rows.dim(-3);
+    shape.end()[-2] = rows.dim(-2);
+    return call.reshape(product, shape);
 }
 
-// Unlike `softmax`, a row that is all hidden gives zeros.
-Tensor weights_of(const Call& call, const Tensor& scores) {
-    if (scores.size() == 0) return scores;
-    const Tensor peak = max(call.detach(scores), -1, keepdims);
-    const Tensor weights = exp(scores - where(peak == hidden, 0, peak));
-    const Tensor total = sum(weights, -1, keepdims);
-    return weights * reciprocal(where(total == 0, 1, total));
+Dims shape_times_grouped(const Call& call, const Dims& rows, const Dims& matrices,
+                         const Dim& columns) {
+    Dims leading(matrices.begin(), matrices.end() - 2);
+    if (has_groups(rows, matrices)) {
+        const Dim groups = std::exchange(leading.back(), 1);
+        if (is_zero(groups) || heads_of(rows) % groups != 0)
+            fail<ShapeError>("attention: the queries' {} heads do not fall into {} groups",
+                             heads_of(rows), groups);
+    }
+    Dims shape = broadcast_shapes(call.op(), {rows.begin(), rows.end() - 2}, leading);
+    shape.insert(shape.end(), {rows.end()[-2], columns});
+    return shape;
 }
 
-std::int64_t heads_of(const Tensor& x) { return x.ndim() > 2 ? x.shape(-3) : 1; }
+Tensor in_wide_floats(const Call& call, const Tensor& x) {
+    return call.cast(x, widened(x.dtype()));
+}
 
-bool suits_the_routine(const Tensor& q, const Tensor& k, const Tensor& v) {
-    const auto [shorter, longer] = std::minmax({q.shape(-2), k.shape(-2)});
-    const std::int64_t features = std::max(q.shape(-1), v.shape(-1));
-    return q.size() > 0 && k.size() > 0 && v.size() > 0 && q.dtype() == k.dtype() &&
-           q.dtype() == v.dtype() && heads_of(k) == heads_of(v) && heads_of(q) % heads_of(k) == 0 &&
-           shorter >= min_attended_length && longer <= max_attended_length &&
-           features <= max_attended_features &&
-           heads_of(q) / heads_of(k) * longer + 8 <=
-               target_for(q.device()).max_iterations / (features + 1);
+/// Of each query for each key. Unlike in `softmax`, a row that is all hidden has zeros.
+struct AttentionWeights {
+    AttentionWeights(const Call& call, const graph::Attention& attention,
+                     const std::vector<Tensor>& operands) {
+        Tensor scores = times_grouped(call, in_wide_floats(call, operands[0]),
+                                      matrix_transpose(in_wide_floats(call, operands[1]))) *
+                        attention.scale;
+        if (attention.has_mask) {
+            const Tensor& mask = operands[3];
+            scores = mask.dtype() == bool_ ? where(mask, scores, hidden) : scores + mask;
+        }
+        if (attention.is_causal) {
+            const Tensor ahead = call.positions(scores, scores.ndim() - 1) -
+                                 call.positions(scores, scores.ndim() - 2);
+            scores = where(ahead <= call.size_like(scores.dim(-1) - scores.dim(-2), ahead), scores,
+                           hidden);
+        }
+        const Reduction rows(call, scores, -1, keepdims);
+        const Tensor greatest = rows.reduce(ir::Op::maximum, call.detach(scores));
+        offset = where(greatest == hidden, 0, greatest);
+        const Tensor exponentials = exp(scores - offset);
+        const Tensor total = rows.reduce(ir::Op::add, exponentials);
+        factor = reciprocal(where(total == 0, 1, total));
+        values = exponentials * factor;
+    }
+
+    Tensor attend(const Call& call, const std::vector<Tensor>& operands) const {
+        return call.cast(times_grouped(call, values, in_wide_floats(call, operands[2])),
+                         operands[0].dtype());
+    }
+
+    Tensor offset;
+    Tensor factor;
+    Tensor values;
+};
+
+// Whether graph::Attention can stand for it.
+bool is_regular(const Tensor& q, const Tensor& k, const Tensor& v) {
+    return !is_empty(q) && !is_empty(k) && !is_empty(v) && q.dtype() == k.dtype() &&
+           q.dtype() == v.dtype() && known_equal(heads_of(k.dims()), heads_of(v.dims())) &&
+           known_multiple(heads_of(q.dims()), heads_of(k.dims()));
 }
 
 }  // namespace
 
-Shape shape_of_scores(const Call& call, const Tensor& queries, const Tensor& keys) {
-    return times_grouped(call, queries, matrix_transpose(keys)).shape();
+AttentionShapes::AttentionShapes(const Call& call, std::span<const Tensor> operands)
+    : scores(
+          shape_times_grouped(call, operands[0].dims(), operands[1].dims(), operands[1].dim(-2))),
+      result(shape_times_grouped(call, scores, operands[2].dims(), operands[2].dim(-1))) {}
+
+bool suits_attention_kernel(const Dims& queries, const Dims& keys, const Dims& values,
+                            const Target& target) {
+    const Dim features = Dim::max(queries.back(), values.back());
+    const auto suits_length = [&](const Dim& length) {
+        return known_at_most(min_attended_length, length) &&
+               assume_at_most(length, max_attended_length) &&
+               (!target.limits_loops() ||
+                assume_at_most(heads_of(queries) / heads_of(keys) * length + 8,
+                               target.max_iterations / (features + 1)));
+    };
+    return assume_at_most(features, max_attended_features) && suits_length(queries.end()[-2]) &&
+           suits_length(keys.end()[-2]);
 }
 
 Tensor attend_in_steps(const Call& call, const graph::Attention& attention,
                        const std::vector<Tensor>& operands) {
-    const auto wide = [&](int i) { return call.cast(operands[i], widened(operands[i].dtype())); };
-    Tensor scores = times_grouped(call, wide(0), matrix_transpose(wide(1))) * attention.scale;
-    if (attention.has_mask) {
-        const Tensor& mask = operands[3];
-        scores = mask.dtype() == bool_ ? where(mask, scores, hidden) : scores + mask;
-    }
-    if (attention.is_causal) {
-        const Tensor ahead =
-            call.positions(scores, scores.ndim() - 1) - call.positions(scores, scores.ndim() - 2);
-        scores = where(ahead <= scores.shape(-1) - scores.shape(-2), scores, hidden);
-    }
-    return call.cast(times_grouped(call, weights_of(call, scores), wide(2)), operands[0].dtype());
+    return AttentionWeights(call, attention, operands).attend(call, operands);
 }
 
-Tensor attend(const Call& call, const graph::Attention& attention, std::vector<Tensor> operands) {
-    // This form is only recorded, unless it is the one returned.
-    Tensor in_steps = attend_in_steps(call, attention, operands);
-    if (!suits_the_routine(operands[0], operands[1], operands[2])) return in_steps;
+std::vector<Tensor> attend_with_statistics(const Call& call, const graph::Attention& attention,
+                                           const std::vector<Tensor>& operands) {
+    const AttentionWeights weights(call, attention, operands);
+    return {weights.attend(call, operands),
+            call.cast(concat({weights.offset, weights.factor}, -1), widened(operands[0].dtype()))};
+}
 
-    const Shape& shape = in_steps.shape();
-    const Shape batch(shape.begin(), shape.end() - std::min(in_steps.ndim(), 3));
-    const std::int64_t heads = heads_of(in_steps);
-    const auto with_four_axes = [&](const Tensor& x, const Shape& last) {
-        Shape whole = batch;
+// The weights are computed again. A pass then shares them with the forward pass, if that is in the
+// same program.
+std::vector<Tensor> attention_vjp_in_steps(const Call& call, const graph::Attention& attention,
+                                           const std::vector<Tensor>& operands) {
+    const auto wide = [&](std::size_t i) { return in_wide_floats(call, operands[i]); };
+    const Tensor weights = AttentionWeights(call, attention, operands).values;
+    const Tensor cotangent = wide(operands.size() - 2);
+    const Tensor of_weights = times_grouped(call, cotangent, matrix_transpose(wide(2)));
+    const Tensor of_scores =
+        weights * (of_weights - sum(weights * of_weights, -1, keepdims)) * attention.scale;
+    const auto over_queries = [&](const Tensor& for_keys, const Tensor& features) {
+        const Dim& groups = operands[1].dim(-3);
+        return matmul(matrix_transpose(in_groups(call, for_keys, groups)),
+                      in_groups(call, features, groups));
+    };
+    const DType dtype = operands[0].dtype();
+    return {call.cast(times_grouped(call, of_scores, wide(1)), dtype),
+            call.cast(over_queries(of_scores, wide(0)), dtype),
+            call.cast(over_queries(weights, cotangent), dtype)};
+}
+
+Tensor attend(const Call& call, const graph::Attention& attention, std::vector<Tensor> operands,
+              const Target* target) {
+    if (!is_regular(operands[0], operands[1], operands[2]) ||
+        (target != nullptr && !suits_attention_kernel(operands[0].dims(), operands[1].dims(),
+                                                      operands[2].dims(), *target)))
+        return attend_in_steps(call, attention, operands);
+
+    const Dims shape = AttentionShapes(call, operands).result;
+    const Dims batch(shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 3));
+    const Dim heads = heads_of(shape);
+    const auto with_four_axes = [&](const Tensor& x, const Dims& last) {
+        Dims whole = batch;
         whole.insert(whole.end(), last.begin(), last.end());
         return call.reshape(call.expand(x, whole),
                             {element_count(batch), last[0], last[1], last[2]});
     };
     for (Tensor& x : std::span(operands).first(3))
-        x = with_four_axes(x, {heads_of(x), x.shape(-2), x.shape(-1)});
+        x = with_four_axes(x, {heads_of(x.dims()), x.dim(-2), x.dim(-1)});
     if (attention.has_mask)
-        operands[3] = with_four_axes(operands[3], {heads, shape.end()[-2], operands[1].shape(2)});
-    const Shape rows = {element_count(batch), heads, shape.end()[-2]};
-    const DType dtype = in_steps.dtype();
+        operands[3] = with_four_axes(operands[3], {heads, shape.end()[-2], operands[1].dim(2)});
+
+    const Dims rows = {element_count(batch), heads, shape.end()[-2]};
+    const DType dtype = operands[0].dtype();
     return call.reshape(call.add(attention, operands,
                                  {{dtype, {rows[0], heads, rows[2], shape.back()}},
                                   {widened(dtype), {rows[0], heads, rows[2], 2}}}),

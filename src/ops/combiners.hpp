@@ -18,7 +18,8 @@ CombinerPtr plain_combiner(ir::Op op, DType dtype);
 /// Reduces (value, position) pairs to the first pair that `minimum` or `maximum` would choose.
 CombinerPtr winner_combiner(ir::Op op, DType value, DType position);
 
-/// Of pairs (peak, total) that stand for `total * exp(peak)`: their sum, with the larger peak.
+/// Of pairs (maximum, total) that stand for `total * exp(maximum)`: their sum, with the larger
+/// maximum.
 CombinerPtr exponentials_combiner(DType dtype);
 
 }  // namespace fusile

@@ -9,7 +9,6 @@
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
-#include "api/tracing.hpp"
 #include "base/types/error.hpp"
 #include "ops/table/op.hpp"
 #include "ops/windows.hpp"
@@ -20,8 +19,13 @@ namespace {
 // With so few outputs for each window, as in a depthwise convolution, tiles have nothing to reuse.
 constexpr std::int64_t max_untiled_outputs = 2;
 
+Dims output_shape(const graph::ConvShape& conv) {
+    return {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
+            conv.axes[1].output};
+}
+
 Tensor sum_over_windows(const Call& call, const Tensor& images, const Tensor& weights,
-                        const Convolution& conv) {
+                        const graph::ConvShape& conv) {
     const auto& [down, across] = conv.axes;
     const Tensor windows = call.reshape(windows_of(call, images, conv.axes, false),
                                         {conv.images, conv.groups, 1, conv.inputs_per_group,
@@ -34,28 +38,28 @@ Tensor sum_over_windows(const Call& call, const Tensor& images, const Tensor& we
                      images.dtype());
 }
 
-bool only_mixes_channels(const Convolution& conv) {
-    return conv.groups == 1 && !conv.is_transposed &&
-           std::ranges::all_of(conv.axes, [](const Convolution::Axis& axis) {
-               return axis.window == 1 && axis.stride == 1 && axis.padding == 0;
+bool only_mixes_channels(const graph::ConvShape& conv) {
+    return known_equal(conv.groups, 1) && !conv.is_transposed &&
+           std::ranges::all_of(conv.axes, [](const WindowAxis& axis) {
+               return known_equal(axis.window, 1) && known_equal(axis.stride, 1) &&
+                      known_equal(axis.padding, 0);
            });
 }
 
 // Libraries multiply matrices faster than they convolve with windows of one pixel.
 Tensor mix_channels(const Call& call, const Tensor& images, const Tensor& weights) {
-    return matmul(call.reshape(weights, {weights.shape(0), weights.shape(1)}),
-                  call.reshape(images, {images.shape(0), images.shape(1),
-                                        images.shape(2) * images.shape(3)}));
+    return matmul(
+        call.reshape(weights, {weights.dim(0), weights.dim(1)}),
+        call.reshape(images, {images.dim(0), images.dim(1), images.dim(2) * images.dim(3)}));
 }
 
-std::int64_t transposed_extent(const Call& call, const Convolution::Axis& axis,
-                               std::int64_t extra) {
-    if (extra < 0 || extra >= std::max(axis.stride, axis.dilation)) {
+Dim transposed_extent(const Call& call, const WindowAxis& axis, std::int64_t extra) {
+    if (extra < 0 || extra >= Dim::max(axis.stride, axis.dilation)) {
         fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
-                         std::max(axis.stride, axis.dilation) - 1);
+                         Dim::max(axis.stride, axis.dilation) - 1);
     }
-    const std::int64_t extent = checked_size(call.op(), Shape{axis.input, axis.stride}) -
-                                axis.stride + span_of(axis) + extra - 2 * axis.padding;
+    const Dim extent = checked_size(call.op(), Dims{axis.input, axis.stride}) - axis.stride +
+                       span_of(axis) + extra - 2 * axis.padding;
     if (extent < 1)
         fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
                          axis.padding);
@@ -63,25 +67,25 @@ std::int64_t transposed_extent(const Call& call, const Convolution::Axis& axis,
 }
 
 template <class Size>
-Convolution describe(const Call& call, const Tensor& images, const Tensor& weights,
-                     const ConvOptions<Size>& options, bool is_transposed) {
+graph::ConvShape describe(const Call& call, const Tensor& images, const Tensor& weights,
+                          const ConvOptions<Size>& options, bool is_transposed) {
     const std::int64_t groups = options.groups;
-    if (groups < 1 || weights.shape(0) % groups != 0) {
-        fail<ValueError>("{}: the {} filters do not fall into {} groups", call.op(),
-                         weights.shape(0), groups);
+    if (groups < 1 || weights.dim(0) % groups != 0) {
+        fail<ValueError>("{}: the {} filters do not fall into {} groups", call.op(), weights.dim(0),
+                         groups);
     }
-    Convolution conv{images.shape(0),           groups, weights.shape(1),
-                     weights.shape(0) / groups, {},     is_transposed};
+    graph::ConvShape conv{images.dim(0),           groups, weights.dim(1),
+                          weights.dim(0) / groups, {},     is_transposed};
     if (is_transposed) std::swap(conv.inputs_per_group, conv.outputs_per_group);
-    if (images.shape(1) % groups != 0 || images.shape(1) / groups != conv.inputs_per_group) {
+    if (images.dim(1) % groups != 0 || images.dim(1) / groups != conv.inputs_per_group) {
         fail<ShapeError>(
             "{}: the input has {} channels, and the weights take {} for each of {} groups",
-            call.op(), images.shape(1), conv.inputs_per_group, groups);
+            call.op(), images.dim(1), conv.inputs_per_group, groups);
     }
     for (int i = 0; i < 2; ++i) {
-        Convolution::Axis& axis = conv.axes[i];
-        axis = {images.shape(2 + i),
-                weights.shape(2 + i),
+        WindowAxis& axis = conv.axes[i];
+        axis = {images.dim(2 + i),
+                weights.dim(2 + i),
                 1,
                 per_axis(options.stride, 1)[i],
                 per_axis(options.padding, 0)[i],
@@ -109,44 +113,47 @@ Tensor convolve(const Call& call, const Operand& x, const Operand& filters,
         convolve(call, images, weights, describe(call, images, weights, options, is_transposed)));
 }
 
-// With no stride, the adjoint is a plain convolution with the filters turned round.
-std::optional<Convolution> as_untransposed(Convolution conv) {
-    for (Convolution::Axis& axis : conv.axes) {
+// With no stride, the adjoint is a plain convolution with the filters flipped.
+std::optional<graph::ConvShape> as_untransposed(graph::ConvShape conv) {
+    for (WindowAxis& axis : conv.axes) {
         axis.padding = span_of(axis) - 1 - axis.padding;
-        if (axis.stride != 1 || axis.padding < 0 ||
-            axis.output != axis.input + 2 * axis.padding - span_of(axis) + 1)
+        if (!known_equal(axis.stride, 1) || !known_at_most(0, axis.padding) ||
+            !known_equal(axis.output, axis.input + 2 * axis.padding - span_of(axis) + 1))
             return std::nullopt;
     }
     conv.is_transposed = false;
     return conv;
 }
 
-Tensor turned_filters(const Tensor& weights, const Convolution& conv) {
+Tensor flipped_filters(const Tensor& weights, const graph::ConvShape& conv) {
     const Tensor grouped = reshape(
         flip(weights, {2, 3}), {conv.groups, conv.inputs_per_group, conv.outputs_per_group, -1});
     return reshape(swapaxes(grouped, 1, 2),
-                   {-1, conv.inputs_per_group, weights.shape(2), weights.shape(3)});
+                   {-1, conv.inputs_per_group, weights.dim(2), weights.dim(3)});
 }
 
 }  // namespace
 
 Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
-                const Convolution& conv) {
-    const Shape shape = {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
-                         conv.axes[1].output};
-    const std::array operands = {images, weights};
-    if (images.size() == 0 || weights.size() == 0)
-        return zeros(shape, images.dtype(), images.device());
-    if (!awaits_transform(operands)) {
-        if (const auto plain = conv.is_transposed ? as_untransposed(conv) : std::nullopt)
-            return convolve(call, images, turned_filters(weights, conv), *plain);
-        if (only_mixes_channels(conv))
-            return call.reshape(mix_channels(call, images, weights), shape);
-        if (conv.outputs_per_group <= max_untiled_outputs && !conv.is_transposed)
-            return call.reshape(sum_over_windows(call, images, weights, conv), shape);
-    }
-    return call.add(graph::Conv{map_sizes(conv, [](Dim size) { return size; })}, operands,
-                    {{images.dtype(), shape}});
+                const graph::ConvShape& conv) {
+    if (is_empty(images) || is_empty(weights))
+        return zeros(output_shape(conv), images.dtype(), images.device());
+    return call.add(graph::Conv{conv}, std::array{images, weights},
+                    {{images.dtype(), output_shape(conv)}});
+}
+
+bool has_simpler_form(const graph::ConvShape& conv) {
+    if (conv.is_transposed) return as_untransposed(conv).has_value();
+    return only_mixes_channels(conv) || known_at_most(conv.outputs_per_group, max_untiled_outputs);
+}
+
+Tensor convolve_in_simpler_form(const Call& call, const Tensor& images, const Tensor& weights,
+                                const graph::ConvShape& conv) {
+    if (conv.is_transposed)
+        return convolve(call, images, flipped_filters(weights, conv), *as_untransposed(conv));
+    return call.reshape(only_mixes_channels(conv) ? mix_channels(call, images, weights)
+                                                  : sum_over_windows(call, images, weights, conv),
+                        output_shape(conv));
 }
 
 Tensor conv1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {

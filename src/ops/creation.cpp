@@ -5,8 +5,9 @@
 
 #include <fusile/elementwise.hpp>
 
+#include <fusile/transforms/flat.hpp>
 #include "api/host_bytes.hpp"
-#include "api/promotion.hpp"
+#include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "compile/device_context.hpp"
 #include "ops/progression.hpp"
@@ -47,6 +48,21 @@ Tensor evenly_spaced(const Call& call, double start, double stop, std::int64_t c
     return where(position == 0, start, where(position == steps, stop, values));
 }
 
+// As a weighted mean of the ends, so that it is exact at both, and 0 in the middle of a symmetric
+// range. Their difference could overflow.
+Tensor interpolated(const Call& call, const Tensor& start, const Tensor& stop, const Dim& count,
+                    const Dim& steps) {
+    Dims column(start.ndim() + 1, 1);
+    column[0] = count;
+    const Dim divisor = Dim::max(steps, 1);
+    const auto share = [&](graph::Iota values) {
+        const Tensor parts =
+            call.iota(real_like(start.dtype()), column, start.device(), std::move(values));
+        return parts / call.size_like(divisor, parts);
+    };
+    return start * share({divisor, -1}) + stop * share({0, 1});
+}
+
 // For each element of the last two axes, the number of its diagonal.
 Tensor diagonal_numbers(const Call& call, const Tensor& x) {
     require_ndim(call, x, 2);
@@ -54,8 +70,8 @@ Tensor diagonal_numbers(const Call& call, const Tensor& x) {
 }
 
 // Every diagonal beyond the corners is alike, and these fit the positions' dtype.
-std::int64_t within_corners(std::int64_t k, const Tensor& x) {
-    return std::clamp(k, -x.shape(-2), x.shape(-1));
+Dim within_corners(const Dim& k, const Tensor& x) {
+    return clamped(clamped(k, -max_elements, max_elements), -x.dim(-2), x.dim(-1));
 }
 
 }  // namespace
@@ -82,25 +98,25 @@ Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& sh
     return call.stored(std::move(buffer), {dtype, shape}, device);
 }
 
-Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype, Device device) {
+Tensor full(const Dims& shape, Scalar value, std::optional<DType> dtype, Device device) {
     const Call call("full", CallSite());
     const DType result = dtype.value_or(default_dtype(value));
     if (is_complex(value.dtype())) return number_everywhere(call, value, result, {device, shape});
     return call.filled(number_as(call, value, result), shape, device);
 }
 
-Tensor zeros(const Shape& shape, DType dtype, Device device) {
+Tensor zeros(const Dims& shape, DType dtype, Device device) {
     return Call("zeros", CallSite()).filled(Number::from(0, dtype), shape, device);
 }
 
-Tensor ones(const Shape& shape, DType dtype, Device device) {
+Tensor ones(const Dims& shape, DType dtype, Device device) {
     return Call("ones", CallSite()).filled(Number::from(1, dtype), shape, device);
 }
 
 Tensor full_like(const Operand& x, Scalar value, std::optional<DType> dtype) {
     const Call call("full_like", x);
     const Tensor& model = x.tensor(call.op());
-    return full(model.shape(), value, dtype.value_or(model.dtype()), model.device());
+    return full(model.dims(), value, dtype.value_or(model.dtype()), model.device());
 }
 
 Tensor zeros_like(const Operand& x, std::optional<DType> dtype) {
@@ -146,7 +162,10 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
         return call.cast(progression(call, exact, real(step), count, float32, device), result);
     }
     // Integers wrap, so a negative step is right for an unsigned dtype too.
-    const Tensor positions = call.iota(widened(result), {count}, device);
+    const Tensor positions =
+        is_integer(result) && itemsize(result) < 8
+            ? call.cast(call.iota(position_dtype(count), {count}, device), result)
+            : call.iota(widened(result), {count}, device);
     const Tensor offsets =
         call.apply(ir::Op::multiply, {positions, call.constant_like(step, positions)});
     return call.cast(call.apply(ir::Op::add, {offsets, call.constant_like(start, offsets)}),
@@ -157,40 +176,67 @@ Tensor arange(Scalar stop, std::optional<DType> dtype, Device device) {
     return arange(0, stop, 1, dtype, device);
 }
 
-Tensor linspace(Scalar start, Scalar stop, std::int64_t count, LinspaceOptions options,
-                Device device) {
-    const Call call("linspace", CallSite());
-    const bool has_imaginary = is_complex(start.dtype()) || is_complex(stop.dtype());
-    const DType dtype =
-        options.dtype.value_or(has_imaginary ? complex_like(default_float()) : default_float());
-    if (count < 0) fail<ValueError>("linspace: the count is {}; use 0 or more", count);
+Tensor detail::arange(const Dim& start, const Dim& stop, std::int64_t step, DType dtype,
+                      Device device) {
+    if (!start.is_symbolic() && !stop.is_symbolic())
+        return fusile::arange(start.value(), stop.value(), step, dtype, device);
+    const Call call("arange", CallSite());
+    if (step == 0) throw ValueError("arange: the step is 0");
+    if (dtype == bool_) throw TypeError("arange: bool cannot hold a range");
+    step = std::clamp(step, -max_elements, max_elements);
+    const Dim count = ceil_div(Dim::max(step > 0 ? stop - start : start - stop, 0), std::abs(step));
+    const DType counted = is_integer(dtype) ? dtype : widened(real_like(dtype));
+    return call.cast(call.iota(counted, {count}, device, {start, step}), dtype);
+}
+
+Tensor linspace(const Operand& start, const Operand& stop, const Dim& count,
+                LinspaceOptions options, Device device) {
+    const Call call("linspace", start);
+    const DType given = as_float(common_dtype(call, {&start, &stop}));
+    const bool has_imaginary = is_complex(given);
+    const DType dtype = options.dtype.value_or(given);
+    if (exceeds(0, count)) fail<ValueError>("linspace: the count is {}; use 0 or more", count);
     if (!is_inexact(dtype) || (has_imaginary && !is_complex(dtype))) {
         fail<TypeError>("linspace: {} cannot hold the values; use a {} dtype", dtype,
                         has_imaginary ? "complex" : "float");
     }
+    const Dim steps = count - (options.endpoint ? 1 : 0);
+    const auto known = [&](const Operand& end) {
+        return end.number() ? end.number() : detail::number_of(end.tensor(call.op()));
+    };
+    const std::optional<Scalar> first = known(start);
+    const std::optional<Scalar> last = known(stop);
+    if (!first || !last || count.is_symbolic()) {
+        const Frame frame = are_numbers(call, {&start, &stop})
+                                ? Frame{device, {}}
+                                : common_frame(call, {&start, &stop});
+        const auto end = [&](const Operand& x) { return conform(call, x, widened(dtype), frame); };
+        return call.cast(interpolated(call, end(start), end(stop), count, steps), dtype);
+    }
+
     const auto spaced = [&](double from, double to) {
-        return evenly_spaced(call, from, to, count, count - (options.endpoint ? 1 : 0),
+        return evenly_spaced(call, from, to, count.value(), steps.value(),
                              widened(real_like(dtype)), device);
     };
     const Tensor reals =
-        spaced(Number::from(start, float64).as_double(), Number::from(stop, float64).as_double());
-    return has_imaginary ? complex(reals, spaced(start.imaginary(), stop.imaginary()))
+        spaced(Number::from(*first, float64).as_double(), Number::from(*last, float64).as_double());
+    return has_imaginary ? complex(reals, spaced(first->imaginary(), last->imaginary()))
                          : call.cast(reals, dtype);
 }
 
-Tensor eye(std::int64_t rows, EyeOptions options, Device device) {
+Tensor eye(const Dim& rows, const EyeOptions& options, Device device) {
     const Call call("eye", CallSite());
     const Tensor one = ones({rows, options.columns.value_or(rows)}, options.dtype, device);
     return where(diagonal_numbers(call, one) == within_corners(options.k, one), one, false);
 }
 
-Tensor tril(const Operand& x, std::int64_t k) {
+Tensor tril(const Operand& x, const Dim& k) {
     const Call call("tril", x);
     const Tensor numbers = diagonal_numbers(call, x.tensor(call.op()));
     return where(numbers <= within_corners(k, numbers), x, false);
 }
 
-Tensor triu(const Operand& x, std::int64_t k) {
+Tensor triu(const Operand& x, const Dim& k) {
     const Call call("triu", x);
     const Tensor numbers = diagonal_numbers(call, x.tensor(call.op()));
     return where(numbers >= within_corners(k, numbers), x, false);
@@ -202,12 +248,12 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, GridIndexing in
     const auto axis_of = [&](std::size_t i) {
         return indexing == GridIndexing::xy && tensors.size() > 1 && i < 2 ? 1 - i : i;
     };
-    Shape shape(tensors.size());
-    for (std::size_t i = 0; i < tensors.size(); ++i) shape[axis_of(i)] = tensors[i].size();
+    Dims shape(tensors.size());
+    for (std::size_t i = 0; i < tensors.size(); ++i) shape[axis_of(i)] = tensors[i].count();
     std::vector<Tensor> grids;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
-        Shape line(shape.size(), 1);
-        line[axis_of(i)] = tensors[i].size();
+        Dims line(shape.size(), 1);
+        line[axis_of(i)] = tensors[i].count();
         grids.push_back(call.expand(call.reshape(tensors[i], line), shape));
     }
     return grids;
@@ -215,9 +261,14 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, GridIndexing in
 
 namespace {
 
-Tensor any_arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::optional<DType> dtype,
-                  Device device) {
-    return arange(stop ? start : 0, stop.value_or(start), step, dtype, device);
+Tensor any_arange(dynamic::Given start, dynamic::Given stop, dynamic::Given step,
+                  std::optional<DType> dtype, Device device) {
+    const dynamic::Any zero = Scalar(0);
+    const dynamic::Given from = stop.is_none() ? start.part(zero) : start;
+    const dynamic::Given to = stop.is_none() ? start : stop;
+    if (from.as<Dim>() != nullptr || to.as<Dim>() != nullptr)
+        return arange(from.to<Dim>(), to.to<Dim>(), step.to<std::int64_t>(), dtype, device);
+    return arange(from.to<Scalar>(), to.to<Scalar>(), step.to<Scalar>(), dtype, device);
 }
 
 }  // namespace
@@ -232,7 +283,8 @@ FUSILE_OP(ones, "shape, *, dtype=None", "Ones, which take no memory until they a
 FUSILE_OP(full_like, "x, /, fill_value, *, dtype=None", "One value, in the shape of `x`.");
 FUSILE_OP(zeros_like, "x, /, *, dtype=None", "Zeros in the shape of `x`.");
 FUSILE_OP(ones_like, "x, /, *, dtype=None", "Ones in the shape of `x`.");
-FUSILE_OP_AS(arange, any_arange, "start, /, stop=None, step=1, *, dtype=None",
+FUSILE_OP_AS(arange, any_arange,
+             "start: Size | float, /, stop: Size | float | None=None, step: float=1, *, dtype=None",
              "Steps from `start` up to but without `stop`. One number alone is `stop`.");
 FUSILE_OP(linspace, "start, stop, /, num", "`num` evenly spaced values, with exact ends.");
 FUSILE_OP(eye, "n_rows, /", "A matrix with ones on its diagonal number `k`.");

@@ -11,6 +11,7 @@
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
+#include "base/sizes/estimate.hpp"
 #include "base/types/error.hpp"
 #include "ops/table/op.hpp"
 
@@ -62,7 +63,7 @@ public:
             const Labels labels = labels_of(term, std::max(operand.ndim() - letters, 0));
             if (std::ssize(labels) != operand.ndim())
                 reject(fmt::format("give '{}' to a tensor of shape {}", term,
-                                   format_shape(operand.shape())));
+                                   format_shape(operand.dims())));
             all += labels;
             add(call.cast(operand, dtype), labels);
         }
@@ -95,22 +96,23 @@ private:
 
     // An axis of extent 1 is dropped, which lets it broadcast. A repeated label is a diagonal.
     void add(const Tensor& operand, const Labels& labels) {
-        const Dims strides = contiguous_strides(operand.shape());
+        const Dims strides = contiguous_strides(operand.dims());
         graph::Layout layout;
         Labels kept;
         for (std::size_t axis = 0; axis < labels.size(); ++axis) {
-            const std::int64_t extent = operand.shape()[axis];
-            std::int64_t& known = extents_.try_emplace(labels[axis], 1).first->second;
-            const std::int64_t other = labels.find(labels[axis]) < axis
-                                           ? operand.shape()[labels.find(labels[axis])]
-                                       : known == 1 || extent == 1 ? extent
+            const Dim& extent = operand.dims()[axis];
+            Dim& known = extents_.try_emplace(labels[axis], 1).first->second;
+            const bool stretches = known_equal(extent, 1);
+            const Dim other = labels.find(labels[axis]) < axis
+                                  ? operand.dims()[labels.find(labels[axis])]
+                              : stretches || known_equal(known, 1) ? extent
                                                                    : known;
             if (other != extent) {
                 fail<ShapeError>("einsum: '{}' stands for extents {} and {} in '{}'",
                                  is_letter(labels[axis]) ? labels.substr(axis, 1) : "...", other,
                                  extent, subscripts_);
             }
-            if (extent == 1) continue;
+            if (stretches) continue;
             known = extent;
             if (!has(kept, labels[axis])) {
                 kept += labels[axis];
@@ -119,7 +121,7 @@ private:
             }
             layout.strides[kept.find(labels[axis])] += strides[axis];
         }
-        const bool is_whole = element_count(layout.shape) == operand.size();
+        const bool is_whole = known_equal(element_count(layout.shape), operand.count());
         terms_.push_back(
             {is_whole ? call_.reshape(operand, layout.shape) : call_.as_strided(operand, layout),
              kept});
@@ -143,8 +145,8 @@ private:
         }
     }
 
-    Shape extents_of(const Labels& labels) const {
-        Shape shape;
+    Dims extents_of(const Labels& labels) const {
+        Dims shape;
         for (const char label : labels) shape.push_back(extents_.at(label));
         return shape;
     }
@@ -158,18 +160,18 @@ private:
 
     std::pair<std::size_t, std::size_t> cheapest_pair() const {
         std::pair<std::size_t, std::size_t> best(0, 1);
-        double least = std::numeric_limits<double>::infinity();
+        Estimate least = std::numeric_limits<double>::infinity();
         for (std::size_t second = 1; second < terms_.size(); ++second) {
             for (std::size_t first = 0; first < second; ++first) {
                 const Labels needed = labels_outside(first, second);
-                double size = 1;
+                Estimate size = 1;
                 for (const auto& [label, extent] : extents_) {
                     if (has(needed, label) &&
                         has(terms_[first].labels + terms_[second].labels, label))
-                        size *= static_cast<double>(extent);
+                        size *= extent;
                 }
-                const double growth = size - static_cast<double>(terms_[first].tensor.size() +
-                                                                 terms_[second].tensor.size());
+                const Estimate growth =
+                    size - (terms_[first].tensor.count() + terms_[second].tensor.count());
                 if (growth >= least) continue;
                 least = growth;
                 best = {first, second};
@@ -222,7 +224,7 @@ private:
     std::string_view subscripts_;
     DType dtype_ = float32;
     std::vector<Labelled> terms_;
-    std::map<char, std::int64_t> extents_;
+    std::map<char, Dim> extents_;
     Labels output_;
 };
 

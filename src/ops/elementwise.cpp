@@ -25,7 +25,8 @@ bool may_exceed(const Call& call, const Operand& number, const Operand& other, D
     if (!is_integer(dtype) || !are_numbers(call, {&number}) || are_numbers(call, {&other}))
         return false;
     if (number.number()) return !fits(*number.number(), dtype);
-    const std::optional<HostNumber>& known = as_weak(number.tensor(call.op()))->known;
+    const auto& [known, wide, size] = *as_weak(number.tensor(call.op()));
+    if (size && always_fits(*size, dtype)) return false;
     const DType own = known ? known->value.dtype() : number.tensor(call.op()).dtype();
     return own != dtype && own != bool_;
 }
@@ -111,7 +112,7 @@ Tensor bitcast(const Operand& x, DType dtype) {
         fail<TypeError>("bitcast: {} and {} are not integers or floats of one width", given.dtype(),
                         dtype);
     }
-    return call.add(graph::Elementwise{Op::bitcast}, {&given, 1}, {{dtype, given.shape()}});
+    return call.add(graph::Elementwise{Op::bitcast}, {&given, 1}, {{dtype, given.dims()}});
 }
 
 Tensor where(const Operand& condition, const Operand& if_true, const Operand& if_false) {

@@ -15,13 +15,13 @@ Tensor exchange(const Call& call, graph::Collective collective, const Tensor& x)
     if (ForeignTarget::is_in_force())
         fail<ValueError>("{}: a collective needs MPI, which compiled graphs do not link",
                          call.op());
-    Shape shape = x.shape();
+    Dims shape = x.dims();
     const bool scatters = collective.kind == Exchange::scatter_sum;
     if (collective.kind == Exchange::gather) shape.insert(shape.begin(), runtime::own_place().size);
     if (scatters) shape.erase(shape.begin());
     if (!runtime::is_launched()) return call.reshape(x, shape);
 
-    if (checked_size(call.op(), shape) == 0) {
+    if (is_zero(checked_size(call.op(), shape))) {
         // The ranks still meet, in case another's tensor is not empty.
         exchange(call, {Exchange::sum, std::move(collective.label)},
                  call.filled({int32, 0}, {}, x.device()));

@@ -20,11 +20,11 @@ namespace {
 constexpr std::int64_t max_factor_elements = 1 << 28;
 
 std::vector<graph::TensorType> factor_types(const Tensor& a, graph::Factorise how) {
-    const std::int64_t m = a.shape(-2);
-    const std::int64_t n = a.shape(-1);
-    const std::int64_t k = std::min(m, n);
-    const std::int64_t left = how.vectors == Vectors::complete ? m : k;
-    const std::int64_t right = how.vectors == Vectors::complete ? n : k;
+    const Dim& m = a.dim(-2);
+    const Dim& n = a.dim(-1);
+    const Dim k = Dim::min(m, n);
+    const Dim left = how.vectors == Vectors::complete ? m : k;
+    const Dim right = how.vectors == Vectors::complete ? n : k;
     const DType own = a.dtype();
     std::vector<graph::TensorType> types;
     switch (how.kind) {
@@ -39,7 +39,7 @@ std::vector<graph::TensorType> factor_types(const Tensor& a, graph::Factorise ho
     }
     if (how.vectors == Vectors::none) types.resize(1);
     for (graph::TensorType& type : types)
-        type.shape.insert(type.shape.begin(), a.shape().begin(), a.shape().end() - 2);
+        type.shape.insert(type.shape.begin(), a.dims().begin(), a.dims().end() - 2);
     return types;
 }
 
@@ -48,11 +48,10 @@ std::vector<Tensor> factors_of_nothing(const Call& call, const Tensor& a,
                                        const std::vector<graph::TensorType>& types) {
     std::vector<Tensor> factors;
     for (const auto& [dtype, shape] : types) {
-        factors.push_back(std::ssize(shape) == a.ndim()
-                              ? call.expand(eye(shape.end()[-2].value(),
-                                                {shape.back().value(), 0, dtype}, a.device()),
-                                            shape)
-                              : full(shape.values(), factors.size() < 2, dtype, a.device()));
+        factors.push_back(
+            std::ssize(shape) == a.ndim()
+                ? call.expand(eye(shape.end()[-2], {shape.back(), 0, dtype}, a.device()), shape)
+                : full(shape, factors.size() < 2, dtype, a.device()));
     }
     return factors;
 }
@@ -62,12 +61,12 @@ std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation 
     const bool takes_any_shape = kind == Factorisation::qr || kind == Factorisation::svd;
     const Tensor& given = takes_any_shape ? a.tensor(call.op()) : square_matrices(call, a);
     require_ndim(call, given, 2);
-    const std::int64_t longer = std::max(given.shape(-2), given.shape(-1));
-    const std::int64_t shorter = std::min(given.shape(-2), given.shape(-1));
+    const std::int64_t longer = std::max(given.dim(-2).value(), given.dim(-1).value());
+    const std::int64_t shorter = std::min(given.dim(-2).value(), given.dim(-1).value());
     if (longer > max_factor_elements ||
         longer * (vectors == Vectors::complete ? longer : shorter) > max_factor_elements) {
         fail<ShapeError>("{}: shape {} would have a factor of more than 2^28 elements", call.op(),
-                         format_shape(given.shape()));
+                         format_shape(given.dims()));
     }
     const DType dtype = kind == Factorisation::eig ? complex_like(as_float(given.dtype()))
                                                    : as_float(given.dtype());
@@ -77,7 +76,7 @@ std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation 
                                          ? Vectors::reduced
                                          : vectors};
     const auto types = factor_types(matrices, how);
-    std::vector<Tensor> factors = given.size() == 0
+    std::vector<Tensor> factors = is_empty(given)
                                       ? factors_of_nothing(call, matrices, types)
                                       : call.add_all(how, {&matrices, 1}, types, given.device());
     if (is_half(dtype))
@@ -92,12 +91,12 @@ Tensor relative_tolerances(const Tensor& a, const RankOptions& options) {
     const double epsilon = dtype == float64 ? std::numeric_limits<double>::epsilon()
                                             : std::numeric_limits<float>::epsilon();
     const auto* share = std::get_if<double>(&options.rtol);
-    const auto longer = static_cast<double>(std::max(a.shape(-2), a.shape(-1)));
+    const auto longer = static_cast<double>(Dim::max(a.dim(-2), a.dim(-1)).value());
     return full({}, share != nullptr ? *share : longer * epsilon, dtype, a.device());
 }
 
 Tensor are_significant(const Tensor& values, const Tensor& tolerances) {
-    if (values.size() == 0) return zeros_like(values, bool_);
+    if (is_empty(values)) return zeros_like(values, bool_);
     return values > expand_dims(tolerances, -1) * narrow(values, -1, 0, 1);
 }
 
@@ -112,7 +111,7 @@ Tensor pseudo_inverse(const Tensor& a, const Tensor& tolerances) {
 // coincide.
 Tensor pseudo_inverse_tangent(const Tensor& a, const Tensor& p, const Tensor& da) {
     // So that no product is a square of the longer side.
-    if (a.shape(-2) < a.shape(-1))
+    if (a.dim(-2) < a.dim(-1))
         return adjoint(pseudo_inverse_tangent(adjoint(a), adjoint(p), adjoint(da)));
     const Tensor turn = matmul(p, da);
     const Tensor left = matmul(matmul(p, adjoint(p)), adjoint(da));
@@ -143,15 +142,62 @@ Tensor norm_of_order(const Call& call, const Tensor& a, double order) {
     return order < 0 ? min(sizes, -1) : vector_norm(sizes, -1, {HUGE_VAL});
 }
 
+bool is_large_matrix(const Application& x) {
+    return !known_at_most(x[0].dim(-1), max_small_determinant_order);
+}
+
+graph::TensorType determinant_type(const Application& x) {
+    graph::TensorType type = wide_matrices(x.call, square_matrices(x.call, x[0]));
+    type.shape.resize(type.shape.size() - 2);
+    return type;
+}
+
+Tensor determinant_in_steps(const Application& x) {
+    return is_empty(x[0]) || is_large_matrix(x)
+               ? factorise(x.call, x[0], Factorisation::determinant, Vectors::reduced)[0]
+               : small_determinants(x[0]);
+}
+
+graph::TensorType pseudo_inverse_type(const Application& x) {
+    graph::TensorType type = wide_matrices(x.call, x[0]);
+    require_kind(x.call, ir::Domain::ordered, x[1].dtype());
+    const Dim rows = x[0].dim(-2);
+    type.shape =
+        broadcast_shapes(x.call.op(), {type.shape.begin(), type.shape.end() - 2}, x[1].dims());
+    type.shape.insert(type.shape.end(), {x[0].dim(-1), rows});
+    return type;
+}
+
+Tensor pseudo_inverse_in_steps(const Application& x) {
+    if (!awaits_transform({&x[0], 1})) return pseudo_inverse(x[0], x[1]);
+    const bool drops_only_noise = x.get<bool>("drops_only_noise");
+    const auto rule = [=](const Tensor& a, const Tensor& shares, const Tensor& result,
+                          const Tensor& da, const Tensor& /*dshares*/) {
+        return pseudo_inverse_tangent(
+            a, result, drops_only_noise ? da : da + tangent_from_dropped_values(a, shares, da));
+    };
+    return custom_jvp(&pseudo_inverse, rule)(x[0], x[1]);
+}
+
+const auto& det_op = graph::define_composite({.name = "det",
+                                              .result_type = determinant_type,
+                                              .decompose = determinant_in_steps,
+                                              .is_stored = is_large_matrix});
+// (matrices, relative tolerances).
+const auto& pinv_op = graph::define_composite({.name = "pinv",
+                                               .attributes = {{"drops_only_noise", false}},
+                                               .least_operands = 2,
+                                               .result_type = pseudo_inverse_type,
+                                               .decompose = pseudo_inverse_in_steps,
+                                               .is_stored = always_stored});
+
 }  // namespace
 
 Tensor det(const Operand& a) {
     const Call call("det", a);
-    const Tensor& given = square_matrices(call, a);
-    if (given.size() == 0 || given.shape(-1) > max_small_determinant_order)
-        return factorise(call, a, Factorisation::determinant, Vectors::reduced)[0];
-    const DType dtype = as_float(given.dtype());
-    return astype(small_determinants(astype(a, widened(dtype))), dtype);
+    const DType dtype = as_float(square_matrices(call, a).dtype());
+    const Tensor matrices = astype(a, widened(dtype));
+    return call.cast(add_composite(call, {&det_op}, {&matrices, 1}), dtype);
 }
 
 Slogdet slogdet(const Operand& a) {
@@ -206,18 +252,10 @@ Tensor pinv(const Operand& a, const RankOptions& options) {
     const Tensor& given = a.tensor(call.op());
     require_ndim(call, given, 2);
     const DType dtype = as_float(given.dtype());
-    const Tensor matrices = call.cast(given, widened(dtype));
-    const Tensor tolerances = relative_tolerances(given, options);
-    if (!awaits_transform({&matrices, 1}))
-        return call.cast(pseudo_inverse(matrices, tolerances), dtype);
-
+    const std::array operands = {call.cast(given, widened(dtype)),
+                                 relative_tolerances(given, options)};
     const bool drops_only_noise = std::holds_alternative<std::monostate>(options.rtol);
-    const auto rule = [=](const Tensor& x, const Tensor& shares, const Tensor& result,
-                          const Tensor& dx, const Tensor& /*dshares*/) {
-        return pseudo_inverse_tangent(
-            x, result, drops_only_noise ? dx : dx + tangent_from_dropped_values(x, shares, dx));
-    };
-    return call.cast(custom_jvp(&pseudo_inverse, rule)(matrices, tolerances), dtype);
+    return call.cast(add_composite(call, {&pinv_op, {drops_only_noise}}, operands), dtype);
 }
 
 Tensor matrix_norm(const Operand& a, const MatrixNormOptions& options) {

@@ -8,8 +8,11 @@
 #include <fusile/joining.hpp>
 #include <fusile/views.hpp>
 
+#include <fusile/indexing.hpp>
+#include <fusile/transforms/flat.hpp>
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
+#include "ops/composite.hpp"
 #include "ops/fourier.hpp"
 #include "ops/gathering.hpp"
 #include "ops/table/op.hpp"
@@ -17,47 +20,68 @@
 namespace fusile::fft {
 namespace {
 
-std::int64_t checked_length(const Call& call, std::int64_t n) {
+Dim checked_length(const Call& call, const Dim& n) {
     if (n < 1) fail<ValueError>("{}: the length is {}; use 1 or more", call.op(), n);
     return n;
 }
 
-std::int64_t extent_along(const Call& call, const Operand& x, int axis) {
-    const Shape& shape = x.tensor(call.op()).shape();
+Dim extent_along(const Call& call, const Operand& x, int axis) {
+    const Dims& shape = x.tensor(call.op()).dims();
     return shape[resolve_axis(call.op(), axis, shape)];
 }
 
-Tensor cut_or_padded(const Tensor& x, std::int64_t n) {
-    if (n <= x.shape(-1)) return narrow(x, -1, 0, n);
-    std::vector<Padding> widths(x.ndim());
-    widths.back().after = n - x.shape(-1);
-    return pad(x, widths);
+Tensor cut_or_padded(const Call& call, const Tensor& x, const Dim& n) {
+    if (known_at_most(n, x.dim(-1))) return narrow(x, -1, 0, n);
+    Dims shape = x.dims();
+    shape.back() = n;
+    return slice_scatter(call.constant({x.dtype()}, shape, x.device()),
+                         narrow(x, -1, 0, Dim::min(n, x.dim(-1))), -1, 0);
 }
 
-Tensor transform(const Call& call, const Operand& x, int axis, Options options, bool is_inverse) {
-    const std::int64_t n = checked_length(call, options.n.value_or(extent_along(call, x, axis)));
+graph::TensorType spectrum_type(const Application& x) {
+    require_ndim(x.call, x[0], 1);
+    require_dtype(x.call, x[0], complex_like(as_float(x[0].dtype())));
+    return {x[0].dtype(), x[0].dims()};
+}
+
+Tensor transform_in_steps(const Application& x) {
+    const Tensor terms = x.get<bool>("is_inverse") ? conj(fourier_transform(x.call, conj(x[0])))
+                                                   : fourier_transform(x.call, x[0]);
+    const double power = x.get<double>("power");
+    if (power == 0) return terms;
+    const auto length = static_cast<double>(x[0].dim(-1).value());
+    const double divisor = power == 0.5 ? std::sqrt(length) : std::pow(length, power);
+    return complex(real(terms) / divisor, imag(terms) / divisor);
+}
+
+// Along the last axis, and divided by this power of its length.
+const auto& fft_op = graph::define_composite({.name = "fft.fft",
+                                              .attributes = {{"is_inverse", false}, {"power", 0.0}},
+                                              .result_type = spectrum_type,
+                                              .decompose = transform_in_steps,
+                                              .is_stored = always_stored});
+
+Tensor transform(const Call& call, const Operand& x, int axis, const Options& options,
+                 bool is_inverse) {
+    const Dim n = checked_length(call, options.n.value_or(extent_along(call, x, axis)));
     const DType dtype = complex_like(as_float(x.tensor(call.op()).dtype()));
-    const Tensor rows = cut_or_padded(moveaxis(astype(x, dtype), axis, -1), n);
-    Tensor terms =
-        is_inverse ? conj(fourier_transform(call, conj(rows))) : fourier_transform(call, rows);
-    if (options.norm != (is_inverse ? Norm::forward : Norm::backward)) {
-        const auto length = static_cast<double>(n);
-        const double divisor = options.norm == Norm::ortho ? std::sqrt(length) : length;
-        terms = complex(real(terms) / divisor, imag(terms) / divisor);
-    }
-    return moveaxis(terms, -1, axis);
+    const Tensor rows = cut_or_padded(call, moveaxis(astype(x, dtype), axis, -1), n);
+    const bool is_scaled = options.norm != (is_inverse ? Norm::forward : Norm::backward);
+    const double power = options.norm == Norm::ortho ? 0.5 : is_scaled ? 1 : 0;
+    return moveaxis(add_composite(call, {&fft_op, {is_inverse, power}}, {&rows, 1}), -1, axis);
 }
 
-Tensor from_real(const Call& call, const Operand& x, int axis, Options options, bool is_inverse) {
+Tensor from_real(const Call& call, const Operand& x, int axis, const Options& options,
+                 bool is_inverse) {
     require_kind(call, ir::Domain::ordered, x.tensor(call.op()).dtype());
     const Tensor terms = transform(call, x, axis, options, is_inverse);
-    return narrow(terms, axis, 0, terms.shape(axis) / 2 + 1);
+    return narrow(terms, axis, 0, terms.dim(axis) / 2 + 1);
 }
 
-Tensor to_real(const Call& call, const Operand& x, int axis, Options options, bool is_inverse) {
-    const std::int64_t n =
-        checked_length(call, options.n.value_or(2 * extent_along(call, x, axis) - 2));
-    const Tensor half = cut_or_padded(moveaxis(x, axis, -1), n / 2 + 1);
+Tensor to_real(const Call& call, const Operand& x, int axis, const Options& options,
+               bool is_inverse) {
+    const Dim n = checked_length(call, options.n.value_or(2 * extent_along(call, x, axis) - 2));
+    const Tensor half = cut_or_padded(call, moveaxis(x, axis, -1), n / 2 + 1);
     const Tensor place = call.iota(position_dtype(n + 1), {n}, half.device());
     const Tensor mirrored = take_unchecked(call, half, minimum(place, n - place), half.ndim() - 1);
     const Tensor whole = where(place > n / 2, conj(mirrored), mirrored);
@@ -68,7 +92,7 @@ using Pass = std::pair<int, Options>;
 
 std::vector<Pass> passes_over(const Call& call, const Operand& x, const Axes& axes,
                               const OptionsN& options) {
-    std::vector<int> order(options.s ? options.s->size() : x.tensor(call.op()).shape().size());
+    std::vector<int> order(options.s ? options.s->size() : x.tensor(call.op()).dims().size());
     std::iota(order.begin(), order.end(), -static_cast<int>(order.size()));
     if (axes.list()) order = *axes.list();
     if (options.s && options.s->size() != order.size()) {
@@ -78,7 +102,7 @@ std::vector<Pass> passes_over(const Call& call, const Operand& x, const Axes& ax
     if (order.empty()) fail<ValueError>("{}: there is no axis to transform", call.op());
     std::vector<Pass> passes;
     for (const int axis : order) {
-        std::optional<std::int64_t> n;
+        std::optional<Dim> n;
         if (options.s) n = (*options.s)[passes.size()];
         passes.emplace_back(axis, Options{n == -1 ? extent_along(call, x, axis) : n, options.norm});
     }
@@ -90,45 +114,44 @@ Tensor transform_each(const Call& call, Tensor x, std::span<const Pass> passes, 
     return x;
 }
 
-Tensor frequencies(const Call& call, const Tensor& cycles, std::int64_t n,
-                   FrequencyOptions options) {
+Tensor frequencies(const Call& call, const Tensor& cycles, const Dim& n, FrequencyOptions options) {
     if (!is_float(options.dtype))
         fail<TypeError>("{}: {} cannot hold frequencies; use a float dtype", call.op(),
                         options.dtype);
-    const double span = static_cast<double>(checked_length(call, n)) * options.d;
+    const Tensor span = detail::weak_size(checked_length(call, n), cycles.device()) * options.d;
     return astype(astype(cycles, widened(options.dtype)) / span, options.dtype);
 }
 
 Tensor shifted(const Call& call, const Operand& x, const Axes& axes, int direction) {
     Tensor rolled = x.tensor(call.op());
-    for (const int axis : resolve_axes(call.op(), axes, rolled.shape()))
-        rolled = roll(rolled, direction * (rolled.shape(axis) / 2), axis);
+    for (const int axis : resolve_axes(call.op(), axes, rolled.dims()))
+        rolled = roll(rolled, direction * (rolled.dim(axis) / 2), axis);
     return rolled;
 }
 
 }  // namespace
 
-Tensor fft(const Operand& x, Axis axis, Options options) {
+Tensor fft(const Operand& x, Axis axis, const Options& options) {
     return transform({"fft", x}, x, axis, options, false);
 }
 
-Tensor ifft(const Operand& x, Axis axis, Options options) {
+Tensor ifft(const Operand& x, Axis axis, const Options& options) {
     return transform({"ifft", x}, x, axis, options, true);
 }
 
-Tensor rfft(const Operand& x, Axis axis, Options options) {
+Tensor rfft(const Operand& x, Axis axis, const Options& options) {
     return from_real({"rfft", x}, x, axis, options, false);
 }
 
-Tensor irfft(const Operand& x, Axis axis, Options options) {
+Tensor irfft(const Operand& x, Axis axis, const Options& options) {
     return to_real({"irfft", x}, x, axis, options, true);
 }
 
-Tensor hfft(const Operand& x, Axis axis, Options options) {
+Tensor hfft(const Operand& x, Axis axis, const Options& options) {
     return to_real({"hfft", x}, x, axis, options, false);
 }
 
-Tensor ihfft(const Operand& x, Axis axis, Options options) {
+Tensor ihfft(const Operand& x, Axis axis, const Options& options) {
     return from_real({"ihfft", x}, x, axis, options, true);
 }
 
@@ -157,13 +180,13 @@ Tensor irfftn(const Operand& x, const Axes& axes, const OptionsN& options) {
         passes.back().first, passes.back().second);
 }
 
-Tensor fftfreq(std::int64_t n, FrequencyOptions options, Device device) {
+Tensor fftfreq(const Dim& n, FrequencyOptions options, Device device) {
     const Call call("fftfreq", CallSite());
     const Tensor place = arange(n, int64, device);
     return frequencies(call, where(place < n - n / 2, place, place - n), n, options);
 }
 
-Tensor rfftfreq(std::int64_t n, FrequencyOptions options, Device device) {
+Tensor rfftfreq(const Dim& n, FrequencyOptions options, Device device) {
     const Call call("rfftfreq", CallSite());
     return frequencies(call, arange(n / 2 + 1, int64, device), n, options);
 }

@@ -59,7 +59,7 @@ std::int64_t choose_radix(std::int64_t n) {
 Tensor transform_rows(const Call& call, const Tensor& x);
 
 Tensor by_convolution(const Call& call, const Tensor& x) {
-    const std::int64_t n = x.shape(1);
+    const std::int64_t n = x.dim(1).value();
     const auto length = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * n - 1));
     const Tensor place = call.iota(int64, {1, length}, x.device());
     const Tensor distance = minimum(place, length - place);
@@ -72,7 +72,7 @@ Tensor by_convolution(const Call& call, const Tensor& x) {
 }
 
 Tensor transform_rows(const Call& call, const Tensor& x) {
-    const std::int64_t n = x.shape(1);
+    const std::int64_t n = x.dim(1).value();
     if (n == 1) return x;
     const std::int64_t radix = choose_radix(n);
     if (radix == 1 && n > max_direct_length) return by_convolution(call, x);
@@ -82,14 +82,15 @@ Tensor transform_rows(const Call& call, const Tensor& x) {
                                      table_of_roots(call, radix, radix, radix, x));
     const Tensor twiddled = matrix_transpose(short_ones) * table_of_roots(call, radix, rest, n, x);
     const Tensor long_ones = transform_rows(call, reshape(twiddled, {-1, rest}));
-    return reshape(matrix_transpose(reshape(long_ones, {-1, radix, rest})), x.shape());
+    return reshape(matrix_transpose(reshape(long_ones, {-1, radix, rest})), x.dims());
 }
 
 }  // namespace
 
 Tensor fourier_transform(const Call& call, const Tensor& x) {
-    if (x.size() == 0) return x;
-    return call.reshape(transform_rows(call, reshape(x, {-1, x.shape(-1)})), x.shape());
+    if (is_empty(x)) return x;
+    const Dim rows = element_count(std::span(x.dims()).first(x.ndim() - 1));
+    return call.reshape(transform_rows(call, call.reshape(x, {rows, x.dim(-1).value()})), x.dims());
 }
 
 }  // namespace fusile

@@ -8,10 +8,18 @@ namespace fusile {
 /// `take`, for indices that are in range.
 Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis);
 
-/// `take` on the first axis, and `take_along_axis` on the last, for labels. A negative label is out
-/// of range.
-Tensor take_rows_by_label(const Call& call, const Tensor& x, const Operand& labels);
+/// `take`, `take_along_axis` on the last axis, and `index_set` without duplicates, for labels. A
+/// negative label is out of range.
+Tensor take_by_label(const Call& call, const Tensor& x, const Operand& labels, int axis);
 Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor& labels);
+Tensor set_by_label(const Call& call, const Tensor& x, const Tensor& labels, const Tensor& values,
+                    int axis);
+
+/// In a signed dtype that also holds the extent. What lies beyond that is out of range either way.
+Tensor as_signed_indices(const Tensor& indices, const Dim& extent);
+
+/// Throws IndexError, for indices into an axis that is empty.
+[[noreturn]] void refuse_empty_axis(const Call& call, const Tensor& x, int axis);
 
 /// `index_set` on the first axis, for indices of one axis that differ unless they are out of range.
 /// Those that are set nothing.

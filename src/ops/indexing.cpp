@@ -21,23 +21,17 @@ using graph::Merge;
 // Indices into one axis of a tensor.
 struct Selection {
     int axis = 0;
-    std::int64_t extent = 0;
+    Dim extent = 0;
     Tensor indices;  // with the tensor's number of axes, and not yet broadcast
     BadIndex bad_index = BadIndex::ignored;
-    Shape whole = {};  // what they broadcast to
-    Shape shape = {};  // the same elements, as the caller sees them
+    Dims whole = {};  // what they broadcast to
+    Dims shape = {};  // the same elements, as the caller sees them
 };
-
-// In a signed dtype that also holds the extent. What lies beyond that is out of range either way.
-Tensor as_signed_indices(const Tensor& indices, std::int64_t extent) {
-    if (indices.dtype() == uint64) return astype(minimum(indices, max_elements), int64);
-    return astype(indices, result_type(indices.dtype(), position_dtype(extent)));
-}
 
 Selection resolve_indices(const Call& call, const Tensor& x, const Operand& given, int axis,
                           IndexMode mode) {
-    axis = resolve_axis(call.op(), axis, x.shape());
-    const std::int64_t extent = x.shape(axis);
+    axis = resolve_axis(call.op(), axis, x.dims());
+    const Dim& extent = x.dim(axis);
     const auto& number = given.number();
     const DType dtype = number ? number->dtype() : given.tensor(call.op()).dtype();
     if (!is_integer(dtype)) {
@@ -45,23 +39,25 @@ Selection resolve_indices(const Call& call, const Tensor& x, const Operand& give
                         dtype == bool_ ? "; use masked_select for a mask" : "");
     }
     const Number index = Number::from(number.value_or(0), dtype);
-    if (number && mode == IndexMode::raise &&
+    const bool is_checked_now = number && mode == IndexMode::raise && !extent.is_symbolic();
+    if (is_checked_now &&
         (!fits(*number, int64) || index.as_int64() < -extent || index.as_int64() >= extent))
-        throw_bad_index(call.origin(), to_string(index), extent);
+        throw_bad_index(call.origin(), to_string(index), extent.value());
     const Tensor indices = number ? call.constant(index, {}, x.device()) : given.tensor(call.op());
     call.require_same_device(x, indices);
-    if (extent == 0 && indices.size() > 0 && mode != IndexMode::fill) {
-        fail<IndexError>("{}: axis {} of shape {} is empty, so every index is out of range",
-                         call.op(), axis, format_shape(x.shape()));
-    }
+    if (is_zero(extent) && !is_empty(indices) && mode != IndexMode::fill)
+        refuse_empty_axis(call, x, axis);
 
     if (mode == IndexMode::raise)
-        return {axis, extent, indices, number ? BadIndex::ignored : BadIndex::reported};
-    if (mode == IndexMode::wrap && dtype == uint64) return {axis, extent, indices % extent};
+        return {axis, extent, indices, is_checked_now ? BadIndex::ignored : BadIndex::reported};
+    if (mode == IndexMode::fill) return {axis, extent, as_signed_indices(indices, extent)};
+    // No index can be brought into an axis that turns out to be empty.
+    const BadIndex bad_index = known_at_most(1, extent) ? BadIndex::ignored : BadIndex::reported;
+    if (mode == IndexMode::wrap && dtype == uint64)
+        return {axis, extent, indices % extent, bad_index};
     const Tensor wide = as_signed_indices(indices, extent);
-    if (mode == IndexMode::fill) return {axis, extent, wide};
-    return {axis, extent,
-            mode == IndexMode::wrap ? wide % extent : clip(wide, -extent, extent - 1)};
+    return {axis, extent, mode == IndexMode::wrap ? wide % extent : clip(wide, -extent, extent - 1),
+            bad_index};
 }
 
 Selection resolve_labels(const Call& call, const Tensor& x, const Operand& labels, int axis) {
@@ -72,13 +68,13 @@ Selection resolve_labels(const Call& call, const Tensor& x, const Operand& label
 
 // The same indices for every line along the axis.
 Selection for_all_lines(const Call& call, const Tensor& x, Selection selection) {
-    const Shape& given = selection.indices.shape();
-    Shape column(x.ndim(), 1);
-    selection.shape = selection.whole = x.shape();
+    const Dims& given = selection.indices.dims();
+    Dims column(x.ndim(), 1);
+    selection.shape = selection.whole = x.dims();
     selection.shape.insert(selection.shape.erase(selection.shape.begin() + selection.axis),
                            given.begin(), given.end());
     checked_size(call.op(), selection.shape);
-    column[selection.axis] = selection.whole[selection.axis] = selection.indices.size();
+    column[selection.axis] = selection.whole[selection.axis] = selection.indices.count();
     selection.indices = call.reshape(selection.indices, column);
     return selection;
 }
@@ -86,18 +82,17 @@ Selection for_all_lines(const Call& call, const Tensor& x, Selection selection) 
 Selection for_each_line(const Call& call, const Tensor& x, Selection selection) {
     if (selection.indices.ndim() != x.ndim()) {
         fail<ShapeError>("{}: the indices have shape {}, and need as many axes as shape {}",
-                         call.op(), format_shape(selection.indices.shape()),
-                         format_shape(x.shape()));
+                         call.op(), format_shape(selection.indices.dims()), format_shape(x.dims()));
     }
-    Shape lines = x.shape();
+    Dims lines = x.dims();
     lines[selection.axis] = 1;
     selection.shape = selection.whole =
-        broadcast_shapes(call.op(), lines, selection.indices.shape()).values();
+        broadcast_shapes(call.op(), lines, selection.indices.dims());
     return selection;
 }
 
 Tensor gather(const Call& call, const Tensor& x, const Selection& selection) {
-    Shape source = selection.whole;
+    Dims source = selection.whole;
     source[selection.axis] = selection.extent;
     return call.add(
         graph::Gather{selection.axis, selection.bad_index},
@@ -110,7 +105,7 @@ Tensor read_selected(const Call& call, const Tensor& x, const Selection& selecti
     if (options.mode != IndexMode::fill)
         return call.reshape(gather(call, x, selection), selection.shape);
     const Tensor filler = as_update_of(call, x, options.fill_value, selection.whole);
-    if (selection.extent == 0) return call.reshape(filler, selection.shape);
+    if (is_zero(selection.extent)) return call.reshape(filler, selection.shape);
     const Tensor is_in_range =
         selection.indices >= -selection.extent && selection.indices < selection.extent;
     return call.reshape(where(is_in_range, gather(call, x, selection), filler), selection.shape);
@@ -119,22 +114,23 @@ Tensor read_selected(const Call& call, const Tensor& x, const Selection& selecti
 // `values` has the selection's whole shape.
 Tensor merge_into(const Call& call, const Tensor& x, const Selection& selection,
                   const Tensor& values, Merge merge) {
-    if (values.size() == 0 || x.size() == 0) return x;
+    if (is_empty(values) || is_empty(x)) return x;
     return scatter_values(call, {selection.axis, merge, selection.bad_index}, x,
                           call.expand(selection.indices, selection.whole), values);
 }
 
 // Whether comparing each pair of indices costs less than a pass over the axis.
 bool has_few_indices(const Selection& selection) {
-    const std::int64_t count = selection.indices.shape(selection.axis);
-    return count > 0 && count <= selection.extent / count && selection.indices.ndim() < max_ndim;
+    const Dim& count = selection.indices.dim(selection.axis);
+    return known_at_most(1, count) && known_at_most(count, selection.extent / count) &&
+           selection.indices.ndim() < max_ndim;
 }
 
 // For each index, the turn of the last that names the same element. `compact` has the shape of its
 // indices.
 Tensor last_turns_by_table(const Call& call, Selection compact) {
     const Tensor turns = call.expand(call.positions(compact.indices, compact.axis), compact.whole);
-    Shape targets = compact.whole;
+    Dims targets = compact.whole;
     targets[compact.axis] = compact.extent;
     const Tensor table =
         merge_into(call, call.constant({turns.dtype(), 0}, targets, turns.device()), compact, turns,
@@ -149,7 +145,7 @@ Tensor last_turns_by_pairs(const Call& call, const Selection& compact) {
     if (compact.bad_index == BadIndex::ignored) {
         places = where(places < 0, places + compact.extent, places);
     } else {
-        Shape line(compact.whole.size(), 1);
+        Dims line(compact.whole.size(), 1);
         line[axis] = compact.extent;
         places = gather(call, call.iota(places.dtype(), line, places.device()), compact);
     }
@@ -159,7 +155,7 @@ Tensor last_turns_by_pairs(const Call& call, const Selection& compact) {
 
 // It also checks the indices.
 Tensor last_turns(const Call& call, Selection selection) {
-    selection.whole = selection.indices.shape();
+    selection.whole = selection.indices.dims();
     return has_few_indices(selection) ? last_turns_by_pairs(call, selection)
                                       : last_turns_by_table(call, selection);
 }
@@ -179,7 +175,7 @@ Tensor merge_few(const Call& call, const Tensor& x, Selection selection, const T
                  Merge merge) {
     const Tensor last = last_turns(call, selection);
     selection.bad_index = BadIndex::ignored;
-    const Selection among_themselves{selection.axis, last.shape(selection.axis), last,
+    const Selection among_themselves{selection.axis, last.dim(selection.axis), last,
                                      BadIndex::ignored, selection.whole};
     const Tensor merged =
         merge_into(call, gather(call, x, selection), among_themselves, values, merge);
@@ -192,14 +188,14 @@ Tensor write_selected(const Call& call, const Tensor& x, const Selection& select
         require_kind(call, ir::Domain::ordered, x.dtype());
     const Tensor updates =
         call.reshape(as_update_of(call, x, values, selection.shape), selection.whole);
-    if (updates.size() == 0 || x.size() == 0) return x;
+    if (is_empty(updates) || is_empty(x)) return x;
     if (merge != Merge::replace) {
         const bool is_narrow = in_whole_words(x.dtype()) != x.dtype();
         return is_narrow && has_few_indices(selection)
                    ? merge_few(call, x, selection, updates, merge)
                    : merge_into(call, x, selection, updates, merge);
     }
-    const bool may_repeat = selection.indices.shape(selection.axis) > 1;
+    const bool may_repeat = !known_at_most(selection.indices.dim(selection.axis), 1);
     return merge_into(
         call, x,
         may_repeat ? without_duplicates(call, selection, last_turns(call, selection)) : selection,
@@ -219,9 +215,9 @@ Tensor update_each_line(const Call& call, Merge merge, const Operand& x, const O
     const Tensor& base = x.tensor(call.op());
     const Selection selection =
         for_each_line(call, base, resolve_indices(call, base, indices, axis, mode));
-    Shape lines = base.shape();
+    Dims lines = base.dims();
     lines[selection.axis] = selection.whole[selection.axis];
-    require_broadcasts_to(call, selection.indices.shape(), lines);
+    require_broadcasts_to(call, selection.indices.dims(), lines);
     return write_selected(call, base, selection, values, merge);
 }
 
@@ -232,15 +228,32 @@ Tensor scatter_values(const Call& call, const graph::Scatter& scatter, const Ten
     // Devices have no atomics of fewer than 32 bits, and 16-bit floats accumulate in float32.
     const DType wide = scatter.merge == Merge::replace ? x.dtype() : in_whole_words(x.dtype());
     const std::array operands = {call.cast(x, wide), indices, call.cast(values, wide)};
-    return call.cast(call.add(scatter, operands, {{wide, x.shape()}}), x.dtype());
+    return call.cast(call.add(scatter, operands, {{wide, x.dims()}}), x.dtype());
 }
 
 Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis) {
-    return read_selected(call, x, for_all_lines(call, x, {axis, x.shape(axis), indices}), {});
+    return read_selected(call, x, for_all_lines(call, x, {axis, x.dim(axis), indices}), {});
 }
 
-Tensor take_rows_by_label(const Call& call, const Tensor& x, const Operand& labels) {
-    return read_selected(call, x, for_all_lines(call, x, resolve_labels(call, x, labels, 0)), {});
+Tensor as_signed_indices(const Tensor& indices, const Dim& extent) {
+    if (indices.dtype() == uint64) return astype(minimum(indices, max_elements), int64);
+    return astype(indices, result_type(indices.dtype(), position_dtype(extent)));
+}
+
+void refuse_empty_axis(const Call& call, const Tensor& x, int axis) {
+    fail<IndexError>("{}: axis {} of shape {} is empty, so every index is out of range", call.op(),
+                     axis, format_shape(x.dims()));
+}
+
+Tensor take_by_label(const Call& call, const Tensor& x, const Operand& labels, int axis) {
+    return read_selected(call, x, for_all_lines(call, x, resolve_labels(call, x, labels, axis)),
+                         {});
+}
+
+Tensor set_by_label(const Call& call, const Tensor& x, const Tensor& labels, const Tensor& values,
+                    int axis) {
+    return merge_into(call, x, for_all_lines(call, x, resolve_labels(call, x, labels, axis)),
+                      values, Merge::replace);
 }
 
 Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor& labels) {
@@ -249,7 +262,7 @@ Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor&
 
 Tensor set_distinct(const Call& call, const Tensor& x, const Tensor& indices,
                     const Tensor& values) {
-    const Selection selection = for_all_lines(call, x, {0, x.shape(0), indices});
+    const Selection selection = for_all_lines(call, x, {0, x.dim(0), indices});
     return merge_into(call, x, selection, call.expand(values, selection.whole), Merge::replace);
 }
 
@@ -257,7 +270,7 @@ Tensor take(const Operand& x, const Operand& indices, std::optional<Axis> axis,
             IndexOptions options) {
     const Call call("take", x);
     const Tensor& given = x.tensor(call.op());
-    const Tensor source = axis ? given : call.reshape(given, {given.size()});
+    const Tensor source = axis ? given : call.reshape(given, {given.count()});
     return read_selected(
         call, source,
         for_all_lines(call, source,
@@ -309,28 +322,22 @@ Tensor scatter_max(const Operand& x, const Operand& indices, const Operand& valu
 
 Tensor slice_scatter(const Operand& x, const Operand& values, const std::vector<Slice>& slices) {
     const Call call("slice_scatter", x);
-    const Tensor& base = x.tensor(call.op());
-    Region region = region_of(call, base, slices);
-    const Tensor updates = as_update_of(call, base, values, region.shape);
-    if (updates.size() == 0) return base;
-    if (updates.size() == base.size()) return slice(updates, slices);  // it can only be reversed
-    return call.add(graph::UpdateSlice{std::move(region.view)}, std::array{base, updates},
-                    {{base.dtype(), base.shape()}});
+    return Region(call, x.tensor(call.op()), slices).replaced_by(values);
 }
 
-Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, std::int64_t start) {
+Tensor slice_scatter(const Operand& x, const Operand& values, Axis axis, const Position& start) {
     const Call call("slice_scatter", x);
     const Tensor& base = x.tensor(call.op());
     const Tensor& updates = values.tensor(call.op());
     require_ndim(call, updates, base.ndim(), base.ndim());
-    const std::int64_t length = updates.shape(resolve_axis(call.op(), axis, base.shape()));
-    return slice_scatter(x, values, stretch_of(call, base, axis, start, length));
+    axis = resolve_axis(call.op(), axis, base.dims());
+    return Region(call, base).narrow(axis, start, updates.dim(axis)).replaced_by(values);
 }
 
 namespace {
 
 Tensor any_slice_scatter(const Operand& x, const Operand& values, dynamic::Given at,
-                         std::int64_t start) {
+                         const Position& start) {
     return at.is_list() ? slice_scatter(x, values, at.to<std::vector<Slice>>())
                         : slice_scatter(x, values, at.to<Axis>(), start);
 }

@@ -1,6 +1,7 @@
 #include <fusile/joining.hpp>
 
 #include <algorithm>
+#include <limits>
 
 #include <fusile/elementwise.hpp>
 #include <fusile/eval.hpp>
@@ -8,8 +9,9 @@
 #include <fusile/reductions.hpp>
 #include <fusile/sorting.hpp>
 
-#include "api/promotion.hpp"
+#include "api/weak.hpp"
 #include "base/types/error.hpp"
+#include "ops/composite.hpp"
 #include "ops/gathering.hpp"
 #include "ops/regions.hpp"
 #include "ops/table/op.hpp"
@@ -21,8 +23,8 @@ namespace {
 // and their readers. Writing each in turn would go over the result's memory as many times.
 constexpr std::size_t max_interleaved = 16;
 
-graph::TensorType joined_type(const Call& call, const std::vector<Tensor>& tensors, int axis) {
-    graph::TensorType type{bool_, tensors[0].shape()};
+graph::TensorType joined_type(const Call& call, std::span<const Tensor> tensors, int axis) {
+    graph::TensorType type{bool_, tensors[0].dims()};
     type.shape[axis] = 0;
     for (const Tensor& tensor : tensors) {
         call.require_same_device(tensors[0], tensor);
@@ -30,52 +32,118 @@ graph::TensorType joined_type(const Call& call, const std::vector<Tensor>& tenso
         if (others.size() == type.shape.size()) others[axis] = type.shape[axis];
         if (others != type.shape) {
             fail<ShapeError>("{}: shapes {} and {} differ on more than axis {}", call.op(),
-                             format_shape(tensors[0].shape()), format_shape(tensor.shape()), axis);
+                             format_shape(tensors[0].dims()), format_shape(tensor.dims()), axis);
         }
-        type.shape[axis] += tensor.shape(axis);
+        type.shape[axis] += tensor.dim(axis);
         type.dtype = promote(call, type.dtype, tensor.dtype());
         checked_size(call.op(), type.shape);
     }
     return type;
 }
 
+int joined_axis(const Application& x) {
+    const auto axis =
+        std::clamp<std::int64_t>(x.get<std::int64_t>("axis"), -max_ndim - 1, max_ndim);
+    return resolve_axis(x.call.op(), static_cast<int>(axis), x[0].dims());
+}
+
+graph::TensorType concat_type(const Application& x) {
+    return joined_type(x.call, x.operands, joined_axis(x));
+}
+
+bool writes_each_piece(const Application& x) {
+    const int axis = joined_axis(x);
+    const auto is_one_wide = [&](const Tensor& piece) {
+        return known_equal(element_count(std::span(piece.dims()).subspan(axis)), 1);
+    };
+    return x.operands.size() > max_interleaved || !std::ranges::all_of(x.operands, is_one_wide);
+}
+
+Tensor concat_in_steps(const Application& x) {
+    const Call& call = x.call;
+    const int axis = joined_axis(x);
+    const graph::TensorType type = concat_type(x);
+    if (!writes_each_piece(x)) {
+        Tensor chosen = call.cast(x[0], type.dtype);
+        Dims row(type.shape.size(), 1);
+        row[axis] = std::ssize(x.operands);
+        const Tensor position = call.iota(int32, row, chosen.device());
+        for (std::size_t i = 1; i < x.operands.size(); ++i)
+            chosen = where(position == i, call.cast(x[i], type.dtype), chosen);
+        return chosen;
+    }
+
+    Tensor joined = call.empty(type, x[0].device());
+    graph::Slice region{Dims(type.shape.size()), Shape(type.shape.size(), 1)};
+    for (const Tensor& piece : x.operands) {
+        if (is_empty(piece)) continue;
+        if (known_equal(piece.dim(axis), type.shape[axis])) return call.cast(piece, type.dtype);
+        joined = call.add(graph::UpdateSlice{region, true},
+                          std::array{joined, call.cast(piece, type.dtype)}, {type});
+        region.starts[axis] += piece.dim(axis);
+    }
+    return joined;
+}
+
+const auto& concat_op = graph::define_composite({.name = "concat",
+                                                 .attributes = {{"axis", std::int64_t{0}}},
+                                                 .most_operands = std::numeric_limits<int>::max(),
+                                                 .result_type = concat_type,
+                                                 .decompose = concat_in_steps,
+                                                 .is_stored = writes_each_piece});
+
 void require_some(const Call& call, const std::vector<Tensor>& tensors) {
     if (tensors.empty()) fail<ValueError>("{}: no tensors were given", call.op());
 }
 
-Tensor repeat_evenly(const Call& call, const Tensor& x, std::int64_t count, int axis) {
-    const auto next = x.shape().begin() + axis + 1;
-    const std::int64_t inner = element_count({next, x.shape().end()});
-    const Tensor repeated = call.as_strided(
-        x, {{element_count({x.shape().begin(), next}), count, inner}, {inner, 0, 1}});
-    Shape shape = x.shape();
+Tensor repeat_evenly(const Call& call, const Tensor& x, const Dim& count, int axis) {
+    const std::span extents(x.dims());
+    const Dim inner = element_count(extents.subspan(axis + 1));
+    const Tensor repeated =
+        call.as_strided(x, {{element_count(extents.first(axis + 1)), count, inner}, {inner, 0, 1}});
+    Dims shape = x.dims();
     shape[axis] *= count;
     return call.reshape(repeated, shape);
 }
 
-Tensor roll_along(const Tensor& x, std::int64_t shift, int axis) {
-    if (x.size() == 0 || shift % x.shape(axis) == 0) return x;
-    const std::vector<Tensor> pieces = split(x, {-(shift % x.shape(axis))}, axis);
-    return concat({pieces[1], pieces[0]}, axis);
+Tensor roll_along(const Call& call, const Tensor& x, const Position& shift, int axis) {
+    const std::optional<Dim> known = known_position(call, shift);
+    if (is_empty(x)) return x;
+    const Dim& extent = x.dim(axis);
+    const Dim period = Dim::max(extent, 1);
+    if (!known) {
+        const auto& given = std::get<Tensor>(shift);
+        const bool is_wide = given.dtype() == uint64 || as_weak(given) != nullptr;
+        const Tensor places = call.iota(position_dtype(extent), {extent}, x.device());
+        const Tensor within = remainder(is_wide ? given : as_signed_indices(given, extent), period);
+        return take_unchecked(
+            call, x, places - conform(call, within, places.dtype(), {x.device(), {}}), axis);
+    }
+    const Dim moved = (*known % period + period) % period;
+    if (known_equal(moved, 0)) return x;
+    return concat({narrow(x, axis, extent - moved, moved), narrow(x, axis, 0, extent - moved)},
+                  axis);
 }
 
-Tensor pad_along(const Call& call, const Tensor& x, int axis, Padding width, PadMode mode) {
-    const std::int64_t extent = x.shape(axis);
-    if (width.before == 0 && width.after == 0) return x;
+Tensor pad_along(const Call& call, const Tensor& x, int axis, const Padding& width, PadMode mode) {
+    const Dim& extent = x.dim(axis);
+    const Dim wider = Dim::max(width.before, width.after);
+    if (known_equal(wider, 0)) return x;
     if (extent == 0)
         fail<ShapeError>("{}: axis {} of shape {} is empty, so only a constant can pad it",
-                         call.op(), axis, format_shape(x.shape()));
-    const std::int64_t length = width.before + extent + width.after;
+                         call.op(), axis, format_shape(x.dims()));
+    const Dim length = width.before + extent + width.after;
     const Tensor place = call.iota(position_dtype(2 * length), {length}, x.device()) - width.before;
-    if (mode == PadMode::edge || extent == 1)
+    if (mode == PadMode::edge || known_equal(extent, 1))
         return take_unchecked(call, x, clip(place, 0, extent - 1), axis);
+
     // A division is slow, and a narrow padding needs none.
-    const bool is_narrow = std::max(width.before, width.after) < extent;
+    const bool is_narrow = known_at_most(wider, extent - 1);
     if (mode == PadMode::wrap)
         return take_unchecked(
             call, x, is_narrow ? where(place < extent, place, place - extent) : place % extent,
             axis);
-    const std::int64_t period = 2 * extent - 2;
+    const Dim period = Dim::max(2 * extent - 2, 1);
     const Tensor phase = is_narrow ? abs(place) : abs(place) % period;
     return take_unchecked(call, x, minimum(phase, period - phase), axis);
 }
@@ -85,31 +153,14 @@ Tensor pad_along(const Call& call, const Tensor& x, int axis, Padding width, Pad
 Tensor concat(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
     const Call call("concat", site);
     require_some(call, tensors);
-    axis = resolve_axis(call.op(), axis, tensors[0].shape());
-    const graph::TensorType type = joined_type(call, tensors, axis);
-    const auto is_one_wide = [&](const Tensor& x) {
-        return element_count({x.shape().begin() + axis, x.shape().end()}) == 1;
-    };
-    if (tensors.size() <= max_interleaved && std::ranges::all_of(tensors, is_one_wide)) {
-        Tensor chosen = call.cast(tensors[0], type.dtype);
-        Dims row(type.shape.size(), 1);
-        row[axis] = type.shape[axis];
-        const Tensor position = call.iota(int32, row, chosen.device());
-        for (std::size_t i = 1; i < tensors.size(); ++i)
-            chosen = where(position == i, call.cast(tensors[i], type.dtype), chosen);
-        return chosen;
+    axis = resolve_axis(call.op(), axis, tensors[0].dims());
+    const DType dtype = joined_type(call, tensors, axis).dtype;
+    std::vector<Tensor> pieces;
+    for (const Tensor& piece : tensors) {
+        if (!is_zero(piece.dim(axis)) || pieces.empty()) pieces.push_back(call.cast(piece, dtype));
     }
-    Tensor joined = call.empty(type, tensors[0].device());
-    std::int64_t start = 0;
-    for (const Tensor& tensor : tensors) {
-        if (tensor.size() == 0) continue;
-        if (tensor.size() == type.size()) return call.cast(tensor, type.dtype);
-        Region region = region_of(call, joined, along(axis, {start, start + tensor.shape(axis)}));
-        joined = call.add(graph::UpdateSlice{std::move(region.view), true},
-                          std::array{joined, call.cast(tensor, type.dtype)}, {type});
-        start += tensor.shape(axis);
-    }
-    return joined;
+    if (pieces.size() == 1) return pieces[0];
+    return add_composite(call, {&concat_op, {std::int64_t{axis}}}, pieces);
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
@@ -117,9 +168,9 @@ Tensor stack(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
     require_some(call, tensors);
     std::vector<Tensor> pieces;
     for (const Tensor& tensor : tensors) {
-        if (tensor.shape() != tensors[0].shape()) {
+        if (tensor.dims() != tensors[0].dims()) {
             fail<ShapeError>("{}: shapes {} and {} differ", call.op(),
-                             format_shape(tensors[0].shape()), format_shape(tensor.shape()));
+                             format_shape(tensors[0].dims()), format_shape(tensor.dims()));
         }
         pieces.push_back(expand_dims(tensor, axis));
     }
@@ -129,22 +180,20 @@ Tensor stack(const std::vector<Tensor>& tensors, Axis axis, CallSite site) {
 Tensor repeat(const Operand& x, const Operand& repeats, std::optional<Axis> axis) {
     const Call call("repeat", x);
     const Tensor& given = x.tensor(call.op());
-    Tensor source = axis ? given : call.reshape(given, {given.size()});
-    const int repeated = resolve_axis(call.op(), axis.value_or(0), source.shape());
+    Tensor source = axis ? given : call.reshape(given, {given.count()});
+    const int repeated = resolve_axis(call.op(), axis.value_or(0), source.dims());
     if (const DType dtype = common_dtype(call, {&repeats}); !is_integer(dtype))
         fail<TypeError>("repeat: counts must be integers, not {}", dtype);
-    const auto require_natural = [](std::int64_t count) {
-        if (count < 0) fail<ValueError>("repeat: a count is {}; use 0 or more", count);
+    const auto require_natural = [](const Dim& count) {
+        if (exceeds(0, count)) fail<ValueError>("repeat: a count is {}; use 0 or more", count);
         return count;
     };
-    if (repeats.number())
-        return repeat_evenly(call, source,
-                             require_natural(number_as(call, *repeats.number(), int64).as_int64()),
-                             repeated);
+    if (const std::optional<Dim> count = as_size(call, repeats))
+        return repeat_evenly(call, source, require_natural(*count), repeated);
 
-    const Tensor counts = broadcast_to(astype(repeats, int64), {source.shape(repeated)});
+    const Tensor counts = broadcast_to(astype(repeats, int64), {source.dim(repeated)});
     call.require_same_device(source, counts);
-    if (counts.size() == 0) return source;
+    if (is_empty(counts)) return source;
     const Tensor least = min(counts);
     const Tensor ends = cumulative_sum(counts);
     eval(least, ends);
@@ -153,39 +202,44 @@ Tensor repeat(const Operand& x, const Operand& repeats, std::optional<Axis> axis
     return take_unchecked(call, source, searchsorted(ends, places, {Side::right}), repeated);
 }
 
-Tensor roll(const Operand& x, std::int64_t shift, const Axes& axes) {
+Tensor roll(const Operand& x, const Position& shift, const Axes& axes) {
     const Call call("roll", x);
-    if (axes.list()) return roll(x, std::vector(axes.list()->size(), shift), *axes.list());
-    const Tensor& given = x.tensor(call.op());
-    return call.reshape(roll_along(call.reshape(given, {given.size()}), shift, 0), given.shape());
+    Tensor rolled = x.tensor(call.op());
+    if (!axes.list())
+        return call.reshape(roll_along(call, call.reshape(rolled, {rolled.count()}), shift, 0),
+                            rolled.dims());
+    for (const int axis : *axes.list())
+        rolled = roll_along(call, rolled, shift, resolve_axis(call.op(), axis, rolled.dims()));
+    return rolled;
 }
 
-Tensor roll(const Operand& x, const std::vector<std::int64_t>& shifts,
-            const std::vector<int>& axes) {
+Tensor roll(const Operand& x, const Dims& shifts, const std::vector<int>& axes) {
     const Call call("roll", x);
     if (shifts.size() != axes.size())
         fail<ValueError>("roll: {} shifts were given for {} axes", shifts.size(), axes.size());
     Tensor rolled = x.tensor(call.op());
     for (std::size_t i = 0; i < axes.size(); ++i)
-        rolled = roll_along(rolled, shifts[i], resolve_axis(call.op(), axes[i], rolled.shape()));
+        rolled =
+            roll_along(call, rolled, shifts[i], resolve_axis(call.op(), axes[i], rolled.dims()));
     return rolled;
 }
 
 Tensor diff(const Operand& x, Axis axis, const DiffOptions& options) {
     const Call call("diff", x);
     Tensor values = x.tensor(call.op());
-    axis = resolve_axis(call.op(), axis, values.shape());
+    axis = resolve_axis(call.op(), axis, values.dims());
     if (options.n < 0) fail<ValueError>("diff: n is {}; use 0 or more", options.n);
-    Shape edge = values.shape();
+    Dims edge = values.dims();
     edge[axis] = 1;
     const auto as_end = [&](const Tensor& end) {
         return end.ndim() == 0 ? call.expand(end, edge) : end;
     };
     if (options.prepend) values = concat({as_end(*options.prepend), values}, axis);
     if (options.append) values = concat({values, as_end(*options.append)}, axis);
-    for (std::int64_t pass = 0; pass < options.n && values.shape(axis) > 0; ++pass) {
-        const Tensor later = slice(values, along(axis, {1}));
-        const Tensor earlier = slice(values, along(axis, {0, -1}));
+    for (std::int64_t pass = 0; pass < options.n && !is_zero(values.dim(axis)); ++pass) {
+        const Dim length = Dim::max(values.dim(axis) - 1, 0);
+        const Tensor later = narrow(values, axis, values.dim(axis) - length, length);
+        const Tensor earlier = narrow(values, axis, 0, length);
         values = values.dtype() == bool_ ? later != earlier : later - earlier;
     }
     return values;
@@ -197,29 +251,37 @@ Tensor pad(const Operand& x, const std::vector<Padding>& widths, PadOptions opti
     if (widths.size() != 1 && std::ssize(widths) != padded.ndim()) {
         fail<ShapeError>(
             "pad: {} widths were given for shape {}; give one for each axis, or one for all",
-            widths.size(), format_shape(padded.shape()));
+            widths.size(), format_shape(padded.dims()));
     }
-    Shape shape = padded.shape();
-    std::vector<Slice> middle;
+    Dims shape = padded.dims();
+    const auto width_of = [&](int axis) -> const Padding& {
+        return widths[widths.size() == 1 ? 0 : axis];
+    };
     for (int axis = 0; axis < padded.ndim(); ++axis) {
-        const Padding width = widths[widths.size() == 1 ? 0 : axis];
-        if (std::min(width.before, width.after) < 0 ||
-            std::max(width.before, width.after) > max_elements) {
+        const Padding& width = width_of(axis);
+        if (exceeds(0, Dim::min(width.before, width.after)) ||
+            exceeds(Dim::max(width.before, width.after), max_elements)) {
             fail<ValueError>("{}: axis {} cannot be padded by {} and {}; use slice to shorten it",
                              call.op(), axis, width.before, width.after);
         }
-        middle.push_back({width.before, width.before + shape[axis]});
+
         shape[axis] += width.before + width.after;
         if (options.mode != PadMode::constant)
             padded = pad_along(call, padded, axis, width, options.mode);
     }
     if (options.mode != PadMode::constant) return padded;
-    return slice_scatter(as_update_of(call, padded, options.value, shape), padded, middle);
+    const Tensor background = as_update_of(call, padded, options.value, shape);
+    Region middle(call, background);
+    for (int axis = 0; axis < padded.ndim(); ++axis)
+        middle.narrow(axis, width_of(axis).before, padded.dim(axis));
+    return middle.replaced_by(padded);
 }
 
 namespace {
 
-Tensor any_roll(const Operand& x, const Shape& shifts, const Axes& axes) {
+Tensor any_roll(const Operand& x, dynamic::Given shift, const Axes& axes) {
+    if (!shift.is_list()) return roll(x, shift.to<Position>(), axes);
+    const Dims shifts = shift.to<Dims>();
     return shifts.size() == 1 ? roll(x, shifts[0], axes)
                               : roll(x, shifts, axes.list().value_or(std::vector<int>()));
 }
@@ -234,7 +296,8 @@ FUSILE_FIELDS(DiffOptions, n, prepend, append)
 FUSILE_OP(concat, "arrays, /, *, axis=0", "The arrays end to end, along an axis that they have.");
 FUSILE_OP(stack, "arrays, /, *, axis=0", "The arrays along a new axis.");
 FUSILE_OP(repeat, "x, repeats, /, *, axis=None", "Each position several times over.");
-FUSILE_OP_AS(roll, any_roll, "x, /, shift, *, axis=None", "Moves the elements on, and round.");
+FUSILE_OP_AS(roll, any_roll, "x, /, shift: Sizes | Array, *, axis=None",
+             "Moves the elements on, and round.");
 FUSILE_OP(diff, "x, /, *, axis=-1", "Each element less the one before it.");
 FUSILE_OP(pad, "x, /, widths, mode", "Adds elements before and after each axis.");
 

@@ -4,7 +4,6 @@
 
 #include <fusile/lambda.hpp>
 
-#include "api/tracing.hpp"
 #include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
@@ -40,10 +39,6 @@ std::vector<Tensor> as_tuple(const Call& call, const ir::Function& combine,
     return as_parameters(call, combine, addresses);
 }
 
-FunctionPtr for_device(const FunctionPtr& function, Device device) {
-    return target_for(device).limits_loops() ? lang::with_watched_loops(function) : function;
-}
-
 CombinerPtr combiner_of(const Call& call, const FunctionPtr& combine,
                         std::span<const Scalar> identity, bool commutes) {
     const auto tuple = std::span(combine->parameters).first(identity.size());
@@ -66,10 +61,10 @@ std::vector<Tensor> map(const FunctionPtr& function,
     const Call call("map", **operands.begin());
     const std::vector<Tensor> tensors = as_parameters(call, *function, operands);
     std::vector<Tensor> results;
-    const FunctionPtr placed = for_device(function, tensors[0].device());
+
     for (const DType dtype : function->results) {
-        results.push_back(call.add(graph::Map{placed, static_cast<int>(results.size())}, tensors,
-                                   {{dtype, tensors[0].shape()}}));
+        results.push_back(call.add(graph::Map{function, static_cast<int>(results.size())}, tensors,
+                                   {{dtype, tensors[0].dims()}}));
     }
     return results;
 }
@@ -79,21 +74,19 @@ std::vector<Tensor> reduce(const FunctionPtr& combine, std::span<const Scalar> i
                            ReduceOptions options) {
     const Call call("reduce", operands[0]);
     const std::vector<Tensor> tuple = as_tuple(call, *combine, operands);
-    const CombinerPtr combiner =
-        combiner_of(call, for_device(combine, tuple[0].device()), identity, true);
-    return Reduction(call.op(), tuple[0], axes, options).reduce(combiner, tuple);
+    const CombinerPtr combiner = combiner_of(call, combine, identity, true);
+    return Reduction(call, tuple[0], axes, options).reduce(combiner, tuple);
 }
 
 std::vector<Tensor> associative_scan(const FunctionPtr& combine, std::span<const Scalar> identity,
                                      std::span<const Operand> operands, Axis axis) {
     const Call call("associative_scan", operands[0]);
     std::vector<Tensor> tuple = as_tuple(call, *combine, operands);
-    const CombinerPtr combiner =
-        combiner_of(call, for_device(combine, tuple[0].device()), identity, false);
-    const int along = resolve_axis(call.op(), axis, tuple[0].shape());
-    if (tuple[0].size() == 0 || tuple[0].shape(along) == 1) return tuple;
+    const CombinerPtr combiner = combiner_of(call, combine, identity, false);
+    const int along = resolve_axis(call.op(), axis, tuple[0].dims());
+    if (is_empty(tuple[0]) || known_equal(tuple[0].dim(along), 1)) return tuple;
     std::vector<graph::TensorType> types;
-    for (const Tensor& x : tuple) types.push_back({x.dtype(), x.shape()});
+    for (const Tensor& x : tuple) types.push_back({x.dtype(), x.dims()});
     return call.add_all(graph::Scan{along, combiner}, tuple, std::move(types), tuple[0].device());
 }
 

@@ -19,23 +19,23 @@ Tensor under_mask(const Call& call, const Tensor& x, const Tensor& mask) {
         fail<TypeError>("{}: the mask is {}, not bool; use take for indices", call.op(),
                         mask.dtype());
     if (mask.ndim() > x.ndim() ||
-        !std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin())) {
+        !std::equal(mask.dims().begin(), mask.dims().end(), x.dims().begin())) {
         fail<ShapeError>("{}: the mask's shape {} is not how shape {} begins", call.op(),
-                         format_shape(mask.shape()), format_shape(x.shape()));
+                         format_shape(mask.dims()), format_shape(x.dims()));
     }
-    Shape shape(x.shape().begin() + mask.ndim(), x.shape().end());
-    shape.insert(shape.begin(), mask.size());
+    Dims shape(x.dims().begin() + mask.ndim(), x.dims().end());
+    shape.insert(shape.begin(), mask.count());
     return call.reshape(x, shape);
 }
 
 }  // namespace
 
 Tensor flat_nonzero(const Call& call, const Tensor& x) {
-    const DType dtype = position_dtype(x.size());
-    const Tensor flags = call.reshape(call.cast(x, bool_), {x.size()});
-    if (x.size() == 0) return call.cast(flags, dtype);
+    const DType dtype = position_dtype(x.count());
+    const Tensor flags = call.reshape(call.cast(x, bool_), {x.count()});
+    if (is_empty(x)) return call.cast(flags, dtype);
     const Tensor counts = call.add(graph::Scan{0, plain_combiner(ir::Op::add, dtype)}, {&flags, 1},
-                                   {{dtype, flags.shape()}});
+                                   {{dtype, flags.dims()}});
     const auto count = take(counts, -1).item<std::int64_t>();
     return set_distinct(call, call.empty({dtype, {count}}, x.device()),
                         where(flags, counts - 1, count), call.positions(flags, 0));
@@ -48,8 +48,8 @@ std::vector<Tensor> nonzero(const Operand& x) {
     std::vector<Tensor> coordinates(given.ndim());
     Tensor rest = flat_nonzero(call, given);
     for (int axis = given.ndim() - 1; axis > 0; --axis) {
-        coordinates[axis] = astype(rest % given.shape(axis), int64);
-        rest = quotient(rest, given.shape(axis));
+        coordinates[axis] = astype(rest % given.dim(axis), int64);
+        rest = quotient(rest, given.dim(axis));
     }
     coordinates[0] = astype(rest, int64);
     return coordinates;
@@ -65,11 +65,11 @@ Tensor masked_scatter(const Operand& x, const Operand& mask, const Operand& valu
     const Call call("masked_scatter", x);
     const Tensor rows = under_mask(call, x.tensor(call.op()), mask.tensor(call.op()));
     const Tensor positions = flat_nonzero(call, mask.tensor(call.op()));
-    Shape selected = rows.shape();
-    selected[0] = positions.size();
+    Dims selected = rows.dims();
+    selected[0] = positions.count();
     return call.reshape(
         set_distinct(call, rows, positions, as_update_of(call, rows, values, selected)),
-        x.tensor(call.op()).shape());
+        x.tensor(call.op()).dims());
 }
 
 FUSILE_OP(nonzero, "x, /", "For each axis, the coordinates of the elements that are not zero.");

@@ -9,16 +9,27 @@
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
+#include "ops/composite.hpp"
 
 namespace fusile {
 
-inline const Tensor& square_matrices(const Call& call, const Operand& a) {
-    const Tensor& matrices = a.tensor(call.op());
+inline const Tensor& square_matrices(const Call& call, const Tensor& matrices) {
     require_ndim(call, matrices, 2);
-    if (matrices.shape(-1) != matrices.shape(-2))
+    if (matrices.dim(-1) != matrices.dim(-2))
         fail<ShapeError>("{}: the matrices of shape {} are not square", call.op(),
-                         format_shape(matrices.shape()));
+                         format_shape(matrices.dims()));
     return matrices;
+}
+
+inline const Tensor& square_matrices(const Call& call, const Operand& a) {
+    return square_matrices(call, a.tensor(call.op()));
+}
+
+/// The type of a composite's operand: matrices of 32- or 64-bit floats, or of complex numbers.
+inline graph::TensorType wide_matrices(const Call& call, const Tensor& x) {
+    require_ndim(call, x, 2);
+    require_dtype(call, x, widened(as_float(x.dtype())));
+    return {x.dtype(), x.dims()};
 }
 
 inline Tensor adjoint(const Tensor& matrices) { return conj(matrix_transpose(matrices)); }

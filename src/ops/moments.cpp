@@ -4,6 +4,7 @@
 
 #include "api/tracing.hpp"
 #include "kernel/dsl/function.hpp"
+#include "ops/composite.hpp"
 #include "ops/reduction.hpp"
 
 namespace fusile {
@@ -44,16 +45,40 @@ std::vector<Tensor> sum_together(const Reduction& rows, std::vector<Tensor> term
 }
 
 // Whether float32 holds every sum of so many copies of one number, and so their mean.
-bool has_exact_mean(DType given, std::int64_t count, const Target& target) {
+bool has_exact_mean(DType given, const Dim& count, const Target* target) {
     const int spare_bits = given == bfloat16 ? 16 : given == float16 ? 13 : 0;
-    return count <= std::int64_t{1} << spare_bits && target.features.ieee_arithmetic;
+    return target != nullptr && target->features.ieee_arithmetic &&
+           known_at_most(count, std::int64_t{1} << spare_bits);
 }
+
+Reduction rows_of(const Application& x) {
+    return {x.call, x[0], x.get<std::vector<int>>("axes"), keepdims};
+}
+
+graph::TensorType residual_type(const Application& x) {
+    require_dtype(x.call, x[0], float32);
+    return {float32, rows_of(x).shape()};
+}
+
+Tensor residual_in_steps(const Application& x) {
+    const Reduction rows = rows_of(x);
+    return has_exact_mean(x.get<bool>("is_bfloat16") ? bfloat16 : float16, rows.length(), x.target)
+               ? x.call.constant({float32, 0}, rows.shape(), x[0].device())
+               : mean(x[0], rows.axes(), keepdims);
+}
+
+// The mean of the deviations of 16-bit floats, which most targets need not compute. It has no
+// derivative, so it stays whole under a transform too.
+const auto& residual_op =
+    graph::define_composite({.name = "mean_residual",
+                             .attributes = {{"axes", std::vector{-1}}, {"is_bfloat16", false}},
+                             .result_type = residual_type,
+                             .decompose = residual_in_steps});
 
 }  // namespace
 
 SumOfSquares::SumOfSquares(const Call& call, const Tensor& x, const Axes& axes) {
-    const Operand operand(x);
-    const Reduction rows(call.op(), operand, axes, keepdims);
+    const Reduction rows(call, x, axes, keepdims);
     const auto [least, greatest, up, down, floor] =
         real_like(x.dtype()) == float32 ? float32_scales : float64_scales;
     // Scaled down, ordinary numbers would have subnormal squares, which are slow on a CPU. The
@@ -72,14 +97,23 @@ SumOfSquares::SumOfSquares(const Call& call, const Tensor& x, const Axes& axes) 
     unit = where(is_small, 1 / up, where(is_large, 1 / down, call.constant_like(1, total)));
 }
 
-Deviations::Deviations(const Call& call, const Tensor& x, const Axes& axes, DType given)
-    : call_(call), axes_(axes) {
-    for (const int axis : resolve_axes(call.op(), axes, x.shape())) count_ *= x.shape(axis);
-    has_error_ = !has_exact_mean(given, count_, target_for(x.device()));
-    centre_ = mean(x, axes, keepdims);
-    rough_ = x - centre_;
-    error_ =
-        has_error_ ? mean(call.detach(rough_), axes, keepdims) : call.constant_like(0, centre_);
+Deviations::Deviations(const Call& call, const Tensor& x, std::vector<int> axes, DType given,
+                       const Target* target)
+    : call_(call),
+      axes_(std::move(axes)),
+      count_(Reduction(call, x, axes_, keepdims).length()),
+      has_error_(!has_exact_mean(given, count_, target)),
+      centre_(mean(x, axes_, keepdims)),
+      rough_(x - centre_) {
+    const Tensor detached = call.detach(rough_);
+    if (!has_error_) {
+        error_ = call.constant_like(0, centre_);
+    } else if (target == nullptr && is_half(given) && !is_empty(x)) {
+        error_ = call.add(graph::Composite{&residual_op, {axes_, given == bfloat16}},
+                          {&detached, 1}, {{float32, centre_.dims()}});
+    } else {
+        error_ = mean(detached, axes_, keepdims);
+    }
 }
 
 Tensor Deviations::values() const { return has_error_ ? rough_ - error_ : rough_; }
@@ -97,7 +131,8 @@ SumOfSquares Deviations::scaled_sum_of_squares() const {
 // Rounding must not take the result below 0. An infinite sum stays so.
 Tensor Deviations::less_the_error(const Tensor& squares, const Tensor& error) const {
     if (!has_error_) return squares;
-    const Tensor excess = minimum(squared_size(error) * count_, call_.detach(squares));
+    const Tensor excess =
+        minimum(squared_size(error) * call_.size_like(count_, squares), call_.detach(squares));
     return squares - where(isinf(squares), 0, excess);
 }
 

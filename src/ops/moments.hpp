@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/call.hpp"
+#include "base/types/target.hpp"
 
 namespace fusile {
 
@@ -19,8 +20,12 @@ struct SumOfSquares {
 /// constant row has no deviation at all.
 class Deviations {
 public:
-    /// `x` holds numbers of the dtype `given`.
-    Deviations(const Call& call, const Tensor& x, const Axes& axes, DType given);
+    /// `x` holds numbers of the dtype `given`. Without a target, it suits them all.
+    Deviations(const Call& call, const Tensor& x, std::vector<int> axes, DType given,
+               const Target* target);
+
+    /// Of the elements of a row.
+    const Dim& count() const { return count_; }
 
     /// The rounded mean, and the deviations from it.
     const Tensor& centre() const { return centre_; }
@@ -36,8 +41,8 @@ private:
     Tensor less_the_error(const Tensor& squares, const Tensor& error) const;
 
     const Call& call_;
-    Axes axes_;
-    std::int64_t count_ = 1;
+    std::vector<int> axes_;
+    Dim count_;
     bool has_error_;
     Tensor centre_;
     Tensor rough_;

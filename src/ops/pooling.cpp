@@ -13,15 +13,15 @@
 namespace fusile {
 namespace {
 
-using WindowAxes = std::array<Convolution::Axis, 2>;
+using WindowAxes = std::array<WindowAxis, 2>;
 
 template <class Size>
 WindowAxes pooled_axes(const Call& call, const Tensor& images, Size window,
                        const PoolOptions<Size>& options) {
     WindowAxes axes;
     for (int i = 0; i < 2; ++i) {
-        Convolution::Axis& axis = axes[i];
-        axis = {images.shape(2 + i),
+        WindowAxis& axis = axes[i];
+        axis = {images.dim(2 + i),
                 per_axis(window, 1)[i],
                 1,
                 per_axis(options.stride.value_or(window), 1)[i],
@@ -32,20 +32,20 @@ WindowAxes pooled_axes(const Call& call, const Tensor& images, Size window,
             fail<ValueError>("{}: a padding of {} is more than half of a window of {}", call.op(),
                              axis.padding, span_of(axis));
         }
-        Convolution::Axis stretched = axis;
+        WindowAxis stretched = axis;
         if (options.ceil_mode) stretched.input += axis.stride - 1;
         axis.output = count_windows(call, stretched);
         // No window starts in the padding at the end.
         if (options.ceil_mode)
-            axis.output = std::min(axis.output, ceil_div(axis.input + axis.padding, axis.stride));
+            axis.output = Dim::min(axis.output, ceil_div(axis.input + axis.padding, axis.stride));
     }
     return axes;
 }
 
 // How many of each window's elements count along one axis.
-Tensor counted_elements(const Call& call, const Convolution::Axis& axis, bool counts_padding,
+Tensor counted_elements(const Call& call, const WindowAxis& axis, bool counts_padding,
                         Device device) {
-    const std::int64_t margin = counts_padding ? axis.padding : 0;
+    const Dim margin = counts_padding ? axis.padding : 0;
     const DType dtype = position_dtype(axis.output * axis.stride + span_of(axis));
     const Tensor place = call.iota(dtype, {axis.output, 1}, device) * axis.stride +
                          (call.iota(dtype, {axis.window}, device) * axis.dilation - axis.padding);

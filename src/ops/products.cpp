@@ -1,3 +1,5 @@
+#include "ops/products.hpp"
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -10,7 +12,7 @@
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
-#include "api/tracing.hpp"
+#include "base/sizes/estimate.hpp"
 #include "base/types/error.hpp"
 #include "ops/matrices.hpp"
 #include "ops/table/op.hpp"
@@ -19,21 +21,8 @@ namespace fusile {
 namespace {
 
 // A GPU takes longer to start the tiles of a small, thin product than to compute it.
-constexpr std::int64_t max_thin_side = 16;
-constexpr std::int64_t max_thin_products = 1 << 19;
-
-// Tiles gain by using each factor many times. Where they cannot, a plain sum of products is as
-// fast, and fuses with its neighbours.
-bool is_worth_tiling(const Tensor& left, const Tensor& right) {
-    const std::int64_t rows = left.shape(1);
-    const std::int64_t depth = left.shape(2);
-    const std::int64_t columns = right.shape(2);
-    if (target_for(left.device()).processor == Processor::gpu &&
-        std::min({rows, depth, columns}) <= max_thin_side &&
-        left.size() <= max_thin_products / columns)
-        return false;
-    return std::min(rows, columns) > 2 && depth > 4 && std::max(rows, columns) > 8;
-}
+constexpr double max_thin_side = 16;
+constexpr double max_thin_products = 1 << 19;
 
 Tensor sum_of_products(const Call& call, const Tensor& a, const Tensor& b, int axis) {
     const DType dtype = promote(call, a.dtype(), b.dtype());
@@ -46,32 +35,30 @@ Tensor sum_of_products(const Call& call, const Tensor& a, const Tensor& b, int a
 // Both have at least two axes, and one dtype.
 Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
     const auto batch_of = [](const Tensor& x) {
-        return Shape(x.shape().begin(), x.shape().end() - 2);
+        return Dims(x.dims().begin(), x.dims().end() - 2);
     };
-    const auto matrices = [](Shape batch, std::int64_t rows, std::int64_t columns) {
+    const auto matrices = [](Dims batch, const Dim& rows, const Dim& columns) {
         batch.insert(batch.end(), {rows, columns});
         return batch;
     };
-    const Shape batch = broadcast_shapes(call.op(), batch_of(a), batch_of(b)).values();
-    const std::int64_t depth = a.shape(-1);
-    const std::int64_t columns = b.shape(-1);
-    const Shape shape = matrices(batch, a.shape(-2), columns);
-    if (checked_size(call.op(), shape) == 0 || depth == 0)
+    const Dims batch = broadcast_shapes(call.op(), batch_of(a), batch_of(b));
+    const Dim& depth = a.dim(-1);
+    const Dim& columns = b.dim(-1);
+    const Dims shape = matrices(batch, a.dim(-2), columns);
+    if (is_zero(checked_size(call.op(), shape)) || is_zero(depth))
         return zeros(shape, a.dtype(), a.device());
 
     // Against one matrix, a batch is just more rows.
-    const bool is_folded = b.size() == depth * columns;
-    const std::int64_t batches = is_folded ? 1 : element_count(batch);
-    const std::int64_t rows = element_count(shape) / columns / batches;
+    const bool is_folded = known_equal(element_count(batch_of(b)), 1);
+    const Dim batches = is_folded ? 1 : element_count(batch);
+    const Dim rows = (is_folded ? element_count(batch) : 1) * a.dim(-2);
     const Tensor left =
-        call.reshape(call.expand(a, matrices(batch, a.shape(-2), depth)), {batches, rows, depth});
+        call.reshape(call.expand(a, matrices(batch, a.dim(-2), depth)), {batches, rows, depth});
     const Tensor right = call.reshape(
         is_folded ? b : call.expand(b, matrices(batch, depth, columns)), {batches, depth, columns});
-    return call.reshape(is_worth_tiling(left, right) || awaits_transform(std::array{a, b})
-                            ? call.add(graph::Matmul{}, std::array{left, right},
-                                       {{a.dtype(), {batches, rows, columns}}})
-                            : sum_of_products(call, expand_dims(left, 3), expand_dims(right, 1), 2),
-                        shape);
+    return call.reshape(
+        call.add(graph::Matmul{}, std::array{left, right}, {{a.dtype(), {batches, rows, columns}}}),
+        shape);
 }
 
 std::vector<int> axes_from(int first, int count) {
@@ -82,16 +69,30 @@ std::vector<int> axes_from(int first, int count) {
 
 }  // namespace
 
+bool is_worth_tiling(const Dims& left, const Dims& right, const Target& target) {
+    const Estimate rows = left[1];
+    const Estimate depth = left[2];
+    const Estimate columns = right[2];
+    if (target.processor == Processor::gpu &&
+        (rows <= max_thin_side || depth <= max_thin_side || columns <= max_thin_side) &&
+        Estimate(left[0]) * rows * depth * columns <= max_thin_products)
+        return false;
+    return rows > 2 && columns > 2 && depth > 4 && (rows > 8 || columns > 8);
+}
+
+Tensor matmul_by_reduction(const Call& call, const Tensor& left, const Tensor& right) {
+    return sum_of_products(call, expand_dims(left, 3), expand_dims(right, 1), 2);
+}
+
 Tensor matmul(const Operand& a, const Operand& b) {
     const Call call("matmul", a);
     const Tensor& left = a.tensor(call.op());
     const Tensor& right = b.tensor(call.op());
     call.require_same_device(left, right);
     for (const Tensor& x : {left, right}) require_ndim(call, x, 1);
-    if (const std::int64_t depth = right.shape(right.ndim() == 1 ? 0 : -2);
-        depth != left.shape(-1)) {
+    if (const Dim& depth = right.dim(right.ndim() == 1 ? 0 : -2); depth != left.dim(-1)) {
         fail<ShapeError>("{}: shapes {} and {} do not multiply: {} columns meet {} rows", call.op(),
-                         format_shape(left.shape()), format_shape(right.shape()), left.shape(-1),
+                         format_shape(left.dims()), format_shape(right.dims()), left.dim(-1),
                          depth);
     }
     const DType dtype = promote(call, left.dtype(), right.dtype());
@@ -106,17 +107,17 @@ Tensor vecdot(const Operand& a, const Operand& b, Axis axis) {
     const Call call("vecdot", a);
     const Tensor left = moveaxis(a, axis, -1);
     const Tensor right = moveaxis(b, axis, -1);
-    if (left.shape(-1) != right.shape(-1)) {
+    if (left.dim(-1) != right.dim(-1)) {
         fail<ShapeError>("vecdot: shapes {} and {} differ on axis {}",
-                         format_shape(a.tensor(call.op()).shape()),
-                         format_shape(b.tensor(call.op()).shape()), axis);
+                         format_shape(a.tensor(call.op()).dims()),
+                         format_shape(b.tensor(call.op()).dims()), axis);
     }
     return sum_of_products(call, conj(left), right, -1);
 }
 
 Tensor outer(const Operand& a, const Operand& b) {
     const Call call("outer", a);
-    return reshape(a, {a.tensor(call.op()).size(), 1}) * reshape(b, {b.tensor(call.op()).size()});
+    return reshape(a, {a.tensor(call.op()).count(), 1}) * reshape(b, {b.tensor(call.op()).count()});
 }
 
 Tensor tensordot(const Operand& a, const Operand& b, int axes) {
@@ -134,13 +135,13 @@ Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axe
         fail<ValueError>("tensordot: {} axes cannot pair with {}", count, axes_of_b.size());
     const Tensor left = moveaxis(a, axes_of_a, axes_from(-count, count));
     const Tensor right = moveaxis(b, axes_of_b, axes_from(0, count));
-    Shape shape(left.shape().begin(), left.shape().end() - count);
-    const Shape summed(left.shape().end() - count, left.shape().end());
-    const Shape rest(right.shape().begin() + count, right.shape().end());
-    if (!std::equal(summed.begin(), summed.end(), right.shape().begin())) {
+    Dims shape(left.dims().begin(), left.dims().end() - count);
+    const Dims summed(left.dims().end() - count, left.dims().end());
+    const Dims rest(right.dims().begin() + count, right.dims().end());
+    if (!std::equal(summed.begin(), summed.end(), right.dims().begin())) {
         fail<ShapeError>("tensordot: the axes to sum over have extents {} and {}",
                          format_shape(summed),
-                         format_shape({right.shape().begin(), right.shape().begin() + count}));
+                         format_shape({right.dims().begin(), right.dims().begin() + count}));
     }
     const Tensor product =
         matmul(call.reshape(left, {element_count(shape), element_count(summed)}),
@@ -152,7 +153,7 @@ Tensor tensordot(const Operand& a, const Operand& b, const std::vector<int>& axe
 Tensor cross(const Operand& a, const Operand& b, Axis axis) {
     const Call call("cross", a);
     const auto parts_of = [&](const Operand& x) {
-        const Shape& shape = x.tensor(call.op()).shape();
+        const Dims& shape = x.tensor(call.op()).dims();
         if (shape[resolve_axis(call.op(), axis, shape)] != 3)
             fail<ShapeError>("cross: axis {} of shape {} does not have extent 3", axis,
                              format_shape(shape));
@@ -168,8 +169,8 @@ Tensor matrix_power(const Operand& a, std::int64_t exponent) {
     const Call call("matrix_power", a);
     const Tensor& given = square_matrices(call, a);
     if (exponent == 0)
-        return call.expand(eye(given.shape(-1), {.dtype = given.dtype()}, given.device()),
-                           given.shape());
+        return call.expand(eye(given.dim(-1), {.dtype = given.dtype()}, given.device()),
+                           given.dims());
     Tensor square = exponent < 0 ? inv(a) : given;
     Tensor product;
     for (; exponent != 0; exponent /= 2, square = matmul(square, square)) {

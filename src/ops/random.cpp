@@ -12,7 +12,7 @@
 #include <fusile/sorting.hpp>
 #include <fusile/views.hpp>
 
-#include "api/promotion.hpp"
+#include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "ops/gathering.hpp"
 #include "ops/table/op.hpp"
@@ -26,13 +26,13 @@ const Tensor& checked_key(const Call& call, const Operand& key) {
     const Tensor& tensor = key.tensor(call.op());
     if (tensor.dtype() != uint64 || tensor.ndim() != 0) {
         fail<TypeError>("{}: a {} tensor of shape {} is not a key; make one with fu::random::key",
-                        call.op(), tensor.dtype(), format_shape(tensor.shape()));
+                        call.op(), tensor.dtype(), format_shape(tensor.dims()));
     }
     return tensor;
 }
 
 Tensor bits_at(const Call& call, const Tensor& key, const Tensor& counters) {
-    return call.apply(ir::Op::threefry, {call.expand(key, counters.shape()), counters});
+    return call.apply(ir::Op::threefry, {call.expand(key, counters.dims()), counters});
 }
 
 void require_float(const Call& call, DType dtype) {
@@ -42,7 +42,7 @@ void require_float(const Call& call, DType dtype) {
 int fraction_bits(DType dtype) { return dtype == float32 ? 23 : 52; }
 
 // From 0 up to 1, on the grid that float32 or float64 has from 1 to 2.
-Tensor fractions(const Operand& key, const Shape& shape, DType dtype) {
+Tensor fractions(const Operand& key, const Dims& shape, DType dtype) {
     const Tensor fraction =
         bits(key, shape, unsigned_like(dtype)) >> (bit_width(dtype) - fraction_bits(dtype));
     return bitcast(fraction | Number::from(1, dtype).bits, dtype) - 1;
@@ -71,11 +71,11 @@ Tensor fold_in(const Operand& key, const Operand& position) {
     const Call call("fold_in", key);
     const Tensor& parent = checked_key(call, key);
     require_kind(call, ir::Domain::integers, common_dtype(call, {&position}));
-    const Shape shape = position.number() ? Shape() : position.tensor(call.op()).shape();
+    const Dims shape = position.number() ? Dims() : position.tensor(call.op()).dims();
     return bits_at(call, parent, conform(call, position, uint64, {parent.device(), shape}));
 }
 
-Tensor bits(const Operand& key, const Shape& shape, DType dtype) {
+Tensor bits(const Operand& key, const Dims& shape, DType dtype) {
     const Call call("bits", key);
     if (!is_unsigned_integer(dtype))
         fail<TypeError>("bits: it gives unsigned integers, not {}", dtype);
@@ -85,7 +85,7 @@ Tensor bits(const Operand& key, const Shape& shape, DType dtype) {
                            : astype(astype(words >> 32, uint32) ^ astype(words, uint32), dtype);
 }
 
-Tensor uniform(const Operand& key, const Shape& shape, UniformOptions options) {
+Tensor uniform(const Operand& key, const Dims& shape, UniformOptions options) {
     const Call call("uniform", key);
     const auto [low, high, dtype] = options;
     require_float(call, dtype);
@@ -105,7 +105,7 @@ Tensor uniform(const Operand& key, const Shape& shape, UniformOptions options) {
     return astype(minimum(unit * (high - low) + low, last), dtype);
 }
 
-Tensor normal(const Operand& key, const Shape& shape, DType dtype) {
+Tensor normal(const Operand& key, const Dims& shape, DType dtype) {
     const Call call("normal", key);
     require_float(call, dtype);
     const DType wide = widened(dtype);
@@ -116,7 +116,7 @@ Tensor normal(const Operand& key, const Shape& shape, DType dtype) {
 
 // The whole part of a random fraction times the range. The fraction has at least 32 bits more than
 // the range, which bounds the bias by 2^-32.
-Tensor integers(const Operand& key, const Shape& shape, Scalar low, Scalar high, DType dtype) {
+Tensor integers(const Operand& key, const Dims& shape, Scalar low, Scalar high, DType dtype) {
     const Call call("integers", key);
     if (!is_integer(dtype) || !is_integer(low.dtype()) || !is_integer(high.dtype()))
         fail<TypeError>("integers: its bounds and its dtype must be integers");
@@ -145,14 +145,12 @@ Tensor integers(const Operand& key, const Shape& shape, Scalar low, Scalar high,
 
 Tensor permutation(const Operand& key, const Operand& x, Axis axis) {
     const Call call("permutation", key);
-    const auto order = [&](std::int64_t count) { return argsort(bits(key, {count}, uint64)); };
-    if (const auto& count = x.number()) {
-        require_kind(call, ir::Domain::integers, count->dtype());
-        return order(number_as(call, *count, int64).as_int64());
-    }
+    const auto order = [&](const Dim& count) { return argsort(bits(key, {count}, uint64)); };
+    if (x.number()) require_kind(call, ir::Domain::integers, x.number()->dtype());
+    if (const std::optional<Dim> count = as_size(call, x)) return order(*count);
     const Tensor& given = x.tensor(call.op());
-    axis = resolve_axis(call.op(), axis, given.shape());
-    return take_unchecked(call, given, order(given.shape(axis)), axis);
+    axis = resolve_axis(call.op(), axis, given.dims());
+    return take_unchecked(call, given, order(given.dim(axis)), axis);
 }
 
 // The largest of the logits, each with Gumbel noise added.
@@ -162,10 +160,10 @@ Tensor categorical(const Operand& key, const Operand& logits, Axis axis,
     const Tensor rows = moveaxis(logits, axis, -1);
     const DType dtype = widened(as_float(rows.dtype()));
     require_kind(call, ir::Domain::floats, dtype);
-    const Shape batch(rows.shape().begin(), rows.shape().end() - 1);
-    Shape shape = options.shape.value_or(batch);
+    const Dims batch(rows.dims().begin(), rows.dims().end() - 1);
+    Dims shape = options.shape.value_or(batch);
     require_broadcasts_to(call, batch, shape);
-    shape.push_back(rows.shape(-1));
+    shape.push_back(rows.dim(-1));
     const Tensor chance = fractions(key, shape, dtype) + std::ldexp(0.5, -fraction_bits(dtype));
     return argmax(where(isinf(rows), rows, call.cast(rows, dtype) - log(-log(chance))), -1);
 }

@@ -1,68 +1,55 @@
 #pragma once
 
-#include <algorithm>
-
 #include <fusile/reductions.hpp>
 
 #include "api/promotion.hpp"
-#include "base/types/error.hpp"
 #include "ops/combiners.hpp"
+#include "ops/table/fields.hpp"
 
 namespace fusile {
+
+FUSILE_FIELDS(ReduceOptions, keepdims)
+
+/// A reduction of a tuple to this shape, or what stands for one if there is nothing to combine.
+std::vector<Tensor> add_reduction(const Call& call, graph::Reduce reduce,
+                                  const std::vector<Tensor>& tuple, const Dims& shape);
 
 /// One reduction's axes, and the shapes that follow from them.
 class Reduction {
 public:
     Reduction(const char* op, const Operand& x, const Axes& axes, ReduceOptions options)
-        : call(op, x), input(x.tensor(op)), axes_(resolve_axes(op, axes, input.shape())) {
-        for (int axis = 0; axis < input.ndim(); ++axis) {
-            const bool is_reduced = std::ranges::binary_search(axes_, axis);
-            row_shape_.push_back(is_reduced ? input.shape(axis) : 1);
-            if (!is_reduced || options.keepdims)
-                shape_.push_back(is_reduced ? 1 : input.shape(axis));
-        }
-    }
+        : Reduction(op, x.site(), x.tensor(op), axes, options) {}
+    /// As a part of another op.
+    Reduction(const Call& whole, const Tensor& x, const Axes& axes, ReduceOptions options)
+        : Reduction(whole.op(), CallSite(), x, axes, options) {}
 
-    std::int64_t length() const { return element_count(row_shape_); }
-
-    /// For what picks one of the elements.
-    void require_elements() const {
-        require_kind(call, ir::Domain::ordered, input.dtype());
-        if (length() > 0) return;
-        fail<ShapeError>(
-            "{}: an axis to reduce is empty in shape {}, and there is no {} of nothing", call.op(),
-            format_shape(input.shape()), call.op());
-    }
+    const std::vector<int>& axes() const { return axes_; }
+    const Dims& shape() const { return shape_; }
+    Dim length() const { return element_count(row_shape_); }
 
     /// `x` has the input's shape.
     Tensor reduce(ir::Op op, const Tensor& x) const {
         return reduce(plain_combiner(op, x.dtype()), {x})[0];
     }
-
     std::vector<Tensor> reduce(const CombinerPtr& combiner,
                                const std::vector<Tensor>& tuple) const {
-        std::vector<graph::TensorType> types;
-        for (const Tensor& x : tuple) types.push_back({x.dtype(), shape_});
-        if (input.size() > 0 && length() > 1)
-            return call.add_all(graph::Reduce{axes_, combiner}, tuple, std::move(types),
-                                input.device());
-        std::vector<Tensor> results;
-        for (std::size_t i = 0; i < tuple.size(); ++i) {
-            results.push_back(length() == 1
-                                  ? call.reshape(tuple[i], shape_)
-                                  : call.constant(combiner->identity[i], shape_, input.device()));
-        }
-        return results;
+        return add_reduction(call, {axes_, combiner}, tuple, shape_);
+    }
+    /// For what picks one of the elements. Throws ShapeError if there is none.
+    std::vector<Tensor> pick(const CombinerPtr& combiner, const std::vector<Tensor>& tuple) const {
+        return add_reduction(call, {axes_, combiner, true}, tuple, shape_);
     }
 
     /// Each element's place in its row.
     Tensor positions() const {
         return call.expand(call.iota(position_dtype(length()), row_shape_, input.device()),
-                           input.shape());
+                           input.dims());
     }
 
-    /// The input in the float or complex dtype that a composite computes in.
+    /// The input in a float or complex dtype, and in the one that a composite computes in.
+    Tensor as_floats() const { return call.cast(input, as_float(input.dtype())); }
     Tensor as_wide_floats() const { return call.cast(input, widened(as_float(input.dtype()))); }
+
     /// A real result of such a composite, in the dtype and the shape that the caller gets.
     Tensor finish(const Tensor& x) const {
         return call.reshape(call.cast(x, real_like(as_float(input.dtype()))), shape_);
@@ -72,9 +59,12 @@ public:
     const Tensor& input;
 
 private:
+    Reduction(const char* op, CallSite site, const Tensor& x, const Axes& axes,
+              ReduceOptions options);
+
     std::vector<int> axes_;
-    Shape row_shape_;
-    Shape shape_;
+    Dims row_shape_;
+    Dims shape_;
 };
 
 }  // namespace fusile

@@ -9,6 +9,7 @@
 
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
+#include "ops/composite.hpp"
 #include "ops/moments.hpp"
 #include "ops/reduction.hpp"
 #include "ops/table/op.hpp"
@@ -19,18 +20,18 @@ namespace {
 using ir::Op;
 
 Tensor extreme(Op op, const Reduction& reduction) {
-    reduction.require_elements();
+    require_kind(reduction.call, ir::Domain::ordered, reduction.input.dtype());
     const DType dtype = reduction.input.dtype();
     const Tensor wide = reduction.call.cast(reduction.input, widened(dtype));
-    return reduction.call.cast(reduction.reduce(op, wide), dtype);
+    return reduction.call.cast(reduction.pick(plain_combiner(op, wide.dtype()), {wide})[0], dtype);
 }
 
 Tensor position_of_extreme(Op op, const Reduction& reduction) {
-    reduction.require_elements();
+    require_kind(reduction.call, ir::Domain::ordered, reduction.input.dtype());
     const Tensor values = reduction.call.cast(reduction.input, widened(reduction.input.dtype()));
     const Tensor positions = reduction.positions();
     const CombinerPtr combiner = winner_combiner(op, values.dtype(), positions.dtype());
-    return reduction.call.cast(reduction.reduce(combiner, {values, positions})[1], int64);
+    return reduction.call.cast(reduction.pick(combiner, {values, positions})[1], int64);
 }
 
 DType dtype_of_total(DType given) {
@@ -54,59 +55,74 @@ Tensor root_of(const Tensor& total, const Tensor& root) {
 
 Tensor square_root(const Tensor& total) { return root_of(total, sqrt(total)); }
 
-// It is taken off and cancels, so it has no part in a derivative.
-Tensor peak_of(const Reduction& rows, const Tensor& logits) {
-    return rows.reduce(Op::maximum, rows.call.detach(logits));
+Tensor per_degree_of_freedom(const Call& call, const Tensor& squares, const Dim& length,
+                             double correction) {
+    if (std::isnan(correction)) return call.constant_like(correction, squares);
+    const auto limit = static_cast<double>(max_elements);
+    const auto whole = static_cast<std::int64_t>(std::clamp(std::floor(correction), -limit, limit));
+    const double fraction = correction - static_cast<double>(whole);
+    const Dim least = std::max<std::int64_t>(whole + 1, 1);
+
+    // Counted up from the least that is positive, so that nothing cancels.
+    const Tensor freedom = fraction == 0
+                               ? call.size_like(length - whole, squares)
+                               : call.size_like(length - whole - 1, squares) + (1 - fraction);
+    if (known_at_most(least, length)) return squares / freedom;
+    return where(call.size_like(length - least, squares) >= 0, squares / freedom, std::nan(""));
 }
 
-// In registers, or on a CPU in the second-level cache.
-std::int64_t longest_row_at_hand(const Tensor& x) {
-    const Target& target = target_for(x.device());
-    return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size
-                                              : target.shared_bytes / bytes_of(float32);
+const std::vector<int>& axes_of(const Application& x) { return x.get<std::vector<int>>("axes"); }
+
+// These composites take floats or complex numbers, and keep the axes.
+graph::TensorType real_for_each_row(const Application& x) {
+    require_dtype(x.call, x[0], as_float(x[0].dtype()));
+    return {real_like(x[0].dtype()), Reduction(x.call, x[0], axes_of(x), keepdims).shape()};
 }
 
-// Shared memory is worth its cost where the row has to be gone through again anyway. But over
-// 16-bit elements, a pass that only computes would leave memory idle for too much of the time.
-std::int64_t longest_row_on_chip(const Tensor& x) {
-    const std::int64_t in_shared =
-        target_for(x.device()).max_user_shared_bytes * 7 / 8 / bytes_of(x.dtype());
-    return std::max(longest_row_at_hand(x), is_half(x.dtype()) ? 0 : in_shared);
+Tensor var_in_steps(const Application& x) {
+    const Reduction rows(x.call, x[0], axes_of(x), keepdims);
+    const Deviations deviations(x.call, rows.as_wide_floats(), rows.axes(), x[0].dtype(), x.target);
+    return rows.finish(per_degree_of_freedom(x.call, deviations.sum_of_squares(), rows.length(),
+                                             x.get<double>("correction")));
 }
 
-/// The sum of each row's exponentials, as `total * exp(peak)`. The total is NaN unless the peak is
-/// finite.
-struct Exponentials {
-    /// In a row longer than `longest_held`, the peak and the sum are found in one pass.
-    Exponentials(const Reduction& rows, std::int64_t longest_held) {
-        const Tensor logits = rows.as_wide_floats();
-        const Call& call = rows.call;
-        const bool is_online = rows.length() > longest_held && !awaits_transform({&logits, 1});
-        const std::vector<Tensor> both = is_online
-                                             ? rows.reduce(exponentials_combiner(logits.dtype()),
-                                                           {logits, call.constant_like(1, logits)})
-                                             : std::vector{peak_of(rows, logits)};
-        peak = both[0];
-        shifted = call.apply(Op::subtract, {logits, call.expand(peak, logits.shape())});
-        weights = call.apply(Op::exp, {shifted});
-        total = is_online ? both[1] + (peak - peak) : rows.reduce(Op::add, weights);
-    }
-
-    Tensor peak;
-    Tensor total;
-    Tensor shifted;
-    Tensor weights;
-};
-
-Tensor per_degree_of_freedom(const Reduction& reduction, const Tensor& squares, double correction) {
-    const double freedom = static_cast<double>(reduction.length()) - correction;
-    return freedom > 0 && reduction.length() > 0
-               ? squares / freedom
-               : reduction.call.constant_like(std::nan(""), squares);
+Tensor std_in_steps(const Application& x) {
+    const Reduction rows(x.call, x[0], axes_of(x), keepdims);
+    const Deviations deviations(x.call, rows.as_wide_floats(), rows.axes(), x[0].dtype(), x.target);
+    const auto [total, unit] = deviations.scaled_sum_of_squares();
+    const double correction = x.get<double>("correction");
+    return rows.finish(
+        square_root(per_degree_of_freedom(x.call, total, rows.length(), correction)) * unit);
 }
 
-Deviations deviations_in(const Reduction& reduction, const Axes& axes) {
-    return {reduction.call, reduction.as_wide_floats(), axes, reduction.input.dtype()};
+Tensor euclidean_norm_in_steps(const Application& x) {
+    const Reduction rows(x.call, x[0], axes_of(x), keepdims);
+    const SumOfSquares squares(x.call, rows.as_wide_floats(), rows.axes());
+    return rows.finish(square_root(squares.total) * squares.unit);
+}
+
+const auto& var_op =
+    graph::define_composite({.name = "var",
+                             .attributes = {{"axes", std::vector{-1}}, {"correction", 0.0}},
+                             .result_type = real_for_each_row,
+                             .decompose = var_in_steps,
+                             .is_stored = always_stored});
+const auto& std_op =
+    graph::define_composite({.name = "std",
+                             .attributes = {{"axes", std::vector{-1}}, {"correction", 0.0}},
+                             .result_type = real_for_each_row,
+                             .decompose = std_in_steps,
+                             .is_stored = always_stored});
+// Of order 2.
+const auto& vector_norm_op = graph::define_composite({.name = "vector_norm",
+                                                      .attributes = {{"axes", std::vector{-1}}},
+                                                      .result_type = real_for_each_row,
+                                                      .decompose = euclidean_norm_in_steps,
+                                                      .is_stored = always_stored});
+
+Tensor statistic(const Reduction& rows, graph::Composite composite) {
+    const Tensor values = rows.as_floats();
+    return rows.finish(add_composite(rows.call, std::move(composite), {&values, 1}));
 }
 
 // Beside the size that counts most, no power overflows, and those that underflow do not count.
@@ -126,15 +142,15 @@ Tensor norm_by_powers(const Reduction& rows, const Tensor& sizes, double order) 
 Tensor running_total(const Call& call, Op op, const Operand& x, std::optional<int> axis,
                      CumulativeOptions options) {
     const Tensor& given = x.tensor(call.op());
-    const Tensor line = axis ? given : call.reshape(given, {given.size()});
-    const int along = resolve_axis(call.op(), axis.value_or(0), line.shape());
+    const Tensor line = axis ? given : call.reshape(given, {given.count()});
+    const int along = resolve_axis(call.op(), axis.value_or(0), line.dims());
     const DType dtype = dtype_of_total(line.dtype());
     const CombinerPtr combiner = plain_combiner(op, widened(dtype));
-    Tensor scanned = line.shape(along) == 1 ? call.cast(line, dtype)
-                                            : call.add(graph::Scan{along, combiner}, {&line, 1},
-                                                       {{dtype, line.shape()}});
+    Tensor scanned = known_equal(line.dim(along), 1) ? call.cast(line, dtype)
+                                                     : call.add(graph::Scan{along, combiner},
+                                                                {&line, 1}, {{dtype, line.dims()}});
     if (!options.include_initial) return scanned;
-    Shape first = line.shape();
+    Dims first = line.dims();
     first[along] = 1;
     return concat({call.constant(combiner->identity[0].cast(dtype), first, line.device()), scanned},
                   along);
@@ -154,31 +170,25 @@ Tensor mean(const Operand& x, const Axes& axes, ReduceOptions options) {
     const Call& call = reduction.call;
     const DType dtype = as_float(reduction.input.dtype());
     const Tensor total = reduction.reduce(Op::add, call.cast(reduction.input, widened(dtype)));
-    return call.cast(call.apply(Op::divide, {total, call.constant_like(reduction.length(), total)}),
+    return call.cast(call.apply(Op::divide, {total, call.size_like(reduction.length(), total)}),
                      dtype);
 }
 
 Tensor var(const Operand& x, const Axes& axes, VarianceOptions options) {
     const Reduction reduction("var", x, axes, {options.keepdims});
-    const Tensor squares = deviations_in(reduction, axes).sum_of_squares();
-    return reduction.finish(per_degree_of_freedom(reduction, squares, options.correction));
+    return statistic(reduction, {&var_op, {reduction.axes(), options.correction}});
 }
 
 Tensor std(const Operand& x, const Axes& axes, VarianceOptions options) {
     const Reduction reduction("std", x, axes, {options.keepdims});
-    const auto [total, unit] = deviations_in(reduction, axes).scaled_sum_of_squares();
-    return reduction.finish(
-        square_root(per_degree_of_freedom(reduction, total, options.correction)) * unit);
+    return statistic(reduction, {&std_op, {reduction.axes(), options.correction}});
 }
 
 Tensor vector_norm(const Operand& x, const Axes& axes, VectorNormOptions options) {
     const Reduction reduction("vector_norm", x, axes, {options.keepdims});
     const double order = options.ord;
     if (std::isnan(order)) throw ValueError("vector_norm: the order is NaN");
-    if (order == 2) {
-        const SumOfSquares squares(reduction.call, reduction.as_wide_floats(), axes);
-        return reduction.finish(square_root(squares.total) * squares.unit);
-    }
+    if (order == 2) return statistic(reduction, {&vector_norm_op, {reduction.axes()}});
     if (order == 0) return reduction.finish(count_nonzero(x, axes));
     const Tensor sizes = abs(reduction.as_wide_floats());
     if (order == 1) return reduction.finish(reduction.reduce(Op::add, sizes));
@@ -222,34 +232,6 @@ Tensor argmax(const Operand& x, const Axes& axes, ReduceOptions options) {
     return position_of_extreme(Op::maximum, {"argmax", x, axes, options});
 }
 
-Tensor softmax(const Operand& x, const Axes& axes) {
-    const Reduction rows("softmax", x, axes, keepdims);
-    const Call& call = rows.call;
-    require_kind(call, ir::Domain::ordered, rows.input.dtype());
-    const DType dtype = as_float(rows.input.dtype());
-    const auto [peak, total, shifted, weights] =
-        Exponentials(rows, longest_row_on_chip(rows.input));
-    // One division a row, in place of one an element.
-    const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
-    return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, weights.shape())}),
-                     dtype);
-}
-
-Tensor log_softmax(const Operand& x, const Axes& axes) {
-    const Reduction rows("log_softmax", x, axes, keepdims);
-    require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
-    const Exponentials sums(rows, longest_row_on_chip(rows.input));
-    return astype(sums.shifted - log(sums.total), as_float(rows.input.dtype()));
-}
-
-Tensor logsumexp(const Operand& x, const Axes& axes, ReduceOptions options) {
-    const Reduction result("logsumexp", x, axes, options);
-    const Reduction rows("logsumexp", x, axes, keepdims);
-    require_kind(rows.call, ir::Domain::ordered, rows.input.dtype());
-    const Exponentials sums(rows, longest_row_at_hand(rows.input));
-    return result.finish(where(isfinite(sums.peak), sums.peak + log(sums.total), sums.peak));
-}
-
 Tensor cumulative_sum(const Operand& x, std::optional<Axis> axis, CumulativeOptions options) {
     return running_total({"cumulative_sum", x}, Op::add, x, axis, options);
 }
@@ -258,7 +240,6 @@ Tensor cumulative_prod(const Operand& x, std::optional<Axis> axis, CumulativeOpt
     return running_total({"cumulative_prod", x}, Op::multiply, x, axis, options);
 }
 
-FUSILE_FIELDS(ReduceOptions, keepdims)
 FUSILE_FIELDS(VarianceOptions, correction, keepdims)
 FUSILE_FIELDS(VectorNormOptions, ord, keepdims)
 FUSILE_FIELDS(CumulativeOptions, include_initial)
@@ -277,9 +258,6 @@ FUSILE_OP(any, "x, /, axis=None", "Whether some element is not zero.");
 FUSILE_OP(count_nonzero, "x, /, axis=None", "How many elements are not zero.");
 FUSILE_OP(argmin, "x, /, axis=None", "The position of the first least element. NaN wins.");
 FUSILE_OP(argmax, "x, /, axis=None", "The position of the first greatest element. NaN wins.");
-FUSILE_OP(softmax, "x, /, axis=-1", "`exp(x) / sum(exp(x))`, without overflow.");
-FUSILE_OP(log_softmax, "x, /, axis=-1", "`x - logsumexp(x)`.");
-FUSILE_OP(logsumexp, "x, /, axis=None", "`log(sum(exp(x)))`, without overflow.");
 FUSILE_OP(cumulative_sum, "x, /, axis=None", "Running sums. Without an axis, `x` is flattened.");
 FUSILE_OP(cumulative_prod, "x, /, axis=None",
           "Running products. Without an axis, `x` is flattened.");

@@ -59,7 +59,7 @@ Tensor determinant_of(Entries a) {
 
 Tensor cofactors_of(const Tensor& a) {
     const Call call("det", a);
-    if (a.shape(-1) == 2) {
+    if (a.dim(-1).value() == 2) {
         const Tensor opposite = flip(a, {-2, -1});
         return where(eye(2, {.dtype = bool_}, a.device()), opposite, -opposite);
     }
@@ -75,7 +75,8 @@ Tensor cofactors_of(const Tensor& a) {
 
 Tensor small_determinants(const Tensor& matrices) {
     const auto determinants = [](const Tensor& a) { return determinant_of(entries_of(a)); };
-    if (matrices.shape(-1) == 1 || !awaits_transform({&matrices, 1})) return determinants(matrices);
+    if (matrices.dim(-1).value() == 1 || !awaits_transform({&matrices, 1}))
+        return determinants(matrices);
     // The chain rule would go through a pivot, which can be 0.
     const auto rule = [](const Tensor& a, const Tensor& /*result*/, const Tensor& da) {
         return sum(cofactors_of(a) * da, {-2, -1});

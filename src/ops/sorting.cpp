@@ -10,6 +10,7 @@
 #include "api/promotion.hpp"
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
+#include "ops/composite.hpp"
 #include "ops/gathering.hpp"
 #include "ops/table/op.hpp"
 
@@ -21,7 +22,7 @@ Tensor in_order_of(const Tensor& order, const Tensor& x) {
 }
 
 TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants_order) {
-    if (x.size() == 0 || x.shape(-1) == 1) return {x, zeros_like(x, int64)};
+    if (is_empty(x) || known_equal(x.dim(-1), 1)) return {x, zeros_like(x, int64)};
     if (is_complex(x.dtype())) {
         // The sort is stable, so the last key decides and the earlier one breaks its ties.
         const Tensor first = sort_rows(call, imag(x), is_descending, true).indices;
@@ -30,8 +31,8 @@ TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants
             in_order_of(sort_rows(call, reals, is_descending, true).indices, first);
         return {in_order_of(order, x), order};
     }
-    std::vector<graph::TensorType> types{{x.dtype(), x.shape()}};
-    if (wants_order || awaits_transform({&x, 1})) types.push_back({int64, x.shape()});
+    std::vector<graph::TensorType> types{{x.dtype(), x.dims()}};
+    if (wants_order || awaits_transform({&x, 1})) types.push_back({int64, x.dims()});
     const Tensor values = call.add(graph::Sort{is_descending}, {&x, 1}, std::move(types));
     return {values, wants_order ? tensor_of(node_of(values), 1) : Tensor()};
 }
@@ -41,13 +42,48 @@ Tensor precedes(const Tensor& a, const Tensor& b) {
     return is_float(a.dtype()) ? !(a >= b || isnan(a)) : a < b;
 }
 
+graph::TensorType search_type(const Application& x) {
+    require_ndim(x.call, x[0], 1, 1);
+    require_kind(x.call, ir::Domain::ordered, x[0].dtype());
+    require_dtype(x.call, x[1], x[0].dtype());
+    return {int64, x[1].dims()};
+}
+
+// Every search halves the same lengths, so it is a chain of gathers with no branch. There are
+// enough for the longest line, and for a shorter one the spare steps are 0.
+Tensor search_in_steps(const Application& x) {
+    const Tensor& line = x[0];
+    const Tensor& wanted = x[1];
+    const Dim& length = line.dim(0);
+    Tensor place = zeros_like(wanted, position_dtype(length));
+    if (is_zero(length)) return astype(place, int64);
+    const std::int64_t halvings = room_for(ceil_log2(Dim::max(length, 1)));
+    const auto left_after = [&](std::int64_t passes) -> Dim {
+        return passes > halvings ? 0 : ceil_div(length, std::int64_t{1} << passes);
+    };
+    for (std::int64_t pass = 0; pass <= halvings; ++pass) {
+        const Dim step = left_after(pass) - left_after(pass + 1);
+        const Tensor probe =
+            take_unchecked(x.call, line, place + x.call.size_like(step - 1, place), 0);
+        place = where(x.get<bool>("is_right") ? !precedes(wanted, probe) : precedes(probe, wanted),
+                      place + x.call.size_like(step, place), place);
+    }
+    return astype(place, int64);
+}
+
+const auto& searchsorted_op = graph::define_composite({.name = "searchsorted",
+                                                       .attributes = {{"is_right", false}},
+                                                       .least_operands = 2,
+                                                       .result_type = search_type,
+                                                       .decompose = search_in_steps});
+
 // All the elements in order, as runs of equal ones.
 class Runs {
 public:
     Runs(const Call& call, const Operand& x, bool wants_order)
         : call_(call),
-          shape_(x.tensor(call.op()).shape()),
-          sorted_(sort_rows(call, reshape(x, {x.tensor(call.op()).size()}), false, wants_order)) {
+          shape_(x.tensor(call.op()).dims()),
+          sorted_(sort_rows(call, reshape(x, {x.tensor(call.op()).count()}), false, wants_order)) {
         const Tensor position = call.positions(sorted_.values, 0);
         is_start_ = position == 0 ||
                     sorted_.values != take_unchecked(call, sorted_.values, position - 1, 0);
@@ -59,19 +95,19 @@ public:
 
     Tensor counts() const {
         const Tensor ends = take(starts_, call_.positions(starts_, 0) + 1, 0,
-                                 {IndexMode::fill, sorted_.values.size()});
+                                 {IndexMode::fill, sorted_.values.count().value()});
         return astype(ends - starts_, int64);
     }
 
     Tensor inverse() const {
-        const Tensor room = call_.empty({int64, is_start_.shape()}, is_start_.device());
+        const Tensor room = call_.empty({int64, is_start_.dims()}, is_start_.device());
         return reshape(set_distinct(call_, room, sorted_.indices, cumulative_sum(is_start_) - 1),
                        shape_);
     }
 
 private:
     const Call& call_;
-    Shape shape_;
+    Dims shape_;
     TopK sorted_;
     Tensor is_start_;
     Tensor starts_;
@@ -91,18 +127,17 @@ Tensor argsort(const Operand& x, Axis axis, SortOptions options) {
                     axis);
 }
 
-TopK top_k(const Operand& x, std::int64_t k, Axis axis, TopKOptions options) {
+TopK top_k(const Operand& x, const Dim& k, Axis axis, TopKOptions options) {
     const Call call("top_k", x);
     const Tensor rows = moveaxis(x, axis, -1);
-    if (k < 0 || k > rows.shape(-1)) {
-        fail<ValueError>("top_k: k is {}, and axis {} has {} elements", k, axis, rows.shape(-1));
+    if (exceeds(0, k) || exceeds(k, rows.dim(-1))) {
+        fail<ValueError>("top_k: k is {}, and axis {} has {} elements", k, axis, rows.dim(-1));
     }
     const auto [values, indices] = sort_rows(call, rows, options.largest, true);
     return {moveaxis(narrow(values, -1, 0, k), -1, axis),
             moveaxis(narrow(indices, -1, 0, k), -1, axis)};
 }
 
-// Every search halves the same lengths, so it is a chain of gathers with no branch.
 Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions options) {
     const Call call("searchsorted", sorted);
     require_ndim(call, sorted.tensor(call.op()), 1, 1);
@@ -111,19 +146,11 @@ Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions 
     const Tensor line = astype(sorted, dtype);
     const Tensor wanted =
         conform(call, values, dtype,
-                {line.device(), values.number() ? Shape() : values.tensor(call.op()).shape()});
+                {line.device(), values.number() ? Dims() : values.tensor(call.op()).dims()});
     call.require_same_device(line, wanted);
 
-    Tensor place = zeros_like(wanted, position_dtype(line.size()));
-    for (std::int64_t length = line.size(); length > 0;
-         length -= std::max<std::int64_t>(length / 2, 1)) {
-        const std::int64_t step = std::max<std::int64_t>(length / 2, 1);
-        const Tensor probe = take_unchecked(call, line, place + (step - 1), 0);
-        place =
-            where(options.side == Side::left ? precedes(probe, wanted) : !precedes(wanted, probe),
-                  place + step, place);
-    }
-    return astype(place, int64);
+    return add_composite(call, {&searchsorted_op, {options.side == Side::right}},
+                         std::array{line, wanted});
 }
 
 Tensor isin(const Operand& values, const Operand& among) {
@@ -131,12 +158,13 @@ Tensor isin(const Operand& values, const Operand& among) {
     const Call call("isin", values);
     if (among.number()) return equal(values, among);
     const DType dtype = common_dtype(call, {&values, &among});
-    const Tensor line = astype(reshape(among, {among.tensor(call.op()).size()}), dtype);
+    const Tensor line = astype(reshape(among, {among.tensor(call.op()).count()}), dtype);
     if (values.number()) return any(equal(values, line));
-    if (line.size() <= max_compared || is_complex(dtype))
+    if (known_at_most(line.count(), max_compared) || is_complex(dtype))
         return any(expand_dims(values, -1) == line, -1);
     const Tensor sorted = sort(line);
-    return take(sorted, searchsorted(sorted, values), 0, {IndexMode::clamp}) == values;
+    const Tensor place = searchsorted(sorted, values);
+    return place < line.count() && take_unchecked(call, sorted, place, 0) == values;
 }
 
 UniqueAll unique_all(const Operand& x) {

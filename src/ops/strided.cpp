@@ -238,7 +238,7 @@ Tensor update_strided(const Tensor& base, const Strided& layout, const Tensor& v
     const BaseOrder order(layout);
     if (const auto sliced = as_slices(base.shape(), order.runs, layout.offset)) {
         const Tensor whole = call.reshape(base, sliced->base);
-        const Shape region = region_of(call, whole, sliced->slices).shape;
+        const Dims region = Region(call, whole, sliced->slices).shape();
         const Tensor updates = call.reshape(permute_dims(values, order.axes), region);
         return call.reshape(slice_scatter(whole, updates, sliced->slices), base.shape());
     }

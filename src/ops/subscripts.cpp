@@ -9,10 +9,10 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/indexing.hpp>
 
-#include "api/tracing.hpp"
-#include "api/weak.hpp"
+#include "api/promotion.hpp"
 #include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
+#include "ops/regions.hpp"
 #include "ops/table/op.hpp"
 
 namespace fusile {
@@ -31,29 +31,18 @@ int axes_taken_by(const Subscript& subscript) {
 }
 
 void require_mask_fits(const Call& call, const Tensor& mask, const Tensor& x, std::size_t axis) {
-    const auto agrees = [](std::int64_t own, std::int64_t other) {
-        return own == other || own == 0;
+    const auto agrees = [](const Dim& own, const Dim& other) {
+        return is_zero(own) || own == other;
     };
-    if (std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin() + axis, agrees))
-        return;
+    if (std::equal(mask.dims().begin(), mask.dims().end(), x.dims().begin() + axis, agrees)) return;
     fail<IndexError>("{}: a mask of shape {} does not fit shape {} from axis {}", call.op(),
-                     format_shape(mask.shape()), format_shape(x.shape()), axis);
-}
-
-// A bad number among a jit call's arguments then stops it before its update is made in place. In a
-// nested trace the write may be in a branch that is not taken.
-void check_before_replays(const Call& call, const Tensor& index, std::int64_t extent) {
-    const graph::Weak* number = as_weak(index);
-    const TensorTrace* trace = TensorTrace::innermost();
-    if (number != nullptr && number->known && trace != nullptr &&
-        number->known->trace == trace->id())
-        number->known->program->add_index_check(call.origin(), number->known->slot, extent);
+                     format_shape(mask.dims()), format_shape(x.dims()), axis);
 }
 
 class Subscripted {
 public:
     Subscripted(const Call& call, const Tensor& x, const std::vector<Subscript>& subscripts)
-        : call_(call), x_(x) {
+        : call_(call), x_(x), region_(call, x) {
         int spare_axes = x.ndim();
         int ellipses = 0;
         for (const Subscript& subscript : subscripts) {
@@ -63,16 +52,15 @@ public:
         if (ellipses > 1) fail<IndexError>("{}: only one ellipsis may be given", call.op());
         if (spare_axes < 0) {
             fail<IndexError>("{}: {} axes are indexed, and shape {} has {}", call.op(),
-                             x.ndim() - spare_axes, format_shape(x.shape()), x.ndim());
+                             x.ndim() - spare_axes, format_shape(x.dims()), x.ndim());
         }
         for (const Subscript& subscript : subscripts) add(subscript, spare_axes);
-        keep_whole(x.ndim() - std::ssize(slices_));
-        region_ = slice(x, slices_);
-        for (const int axis : sources_) view_.push_back(axis < 0 ? 1 : region_.shape(axis));
+        keep_whole(x.ndim() - next_axis_);
+        for (const int axis : sources_) view_.push_back(axis < 0 ? 1 : region_.shape()[axis]);
     }
 
     Tensor read() const {
-        if (picks_.empty()) return call_.reshape(region_, view_);
+        if (picks_.empty()) return call_.reshape(region_.read(), view_);
         const Tensor indices = flat_indices();
         return moveaxis(take(rows(), indices, 0), first_axes(indices.ndim()),
                         first_axes(indices.ndim(), place_));
@@ -84,12 +72,11 @@ public:
             check_before_replays(call_, picks_[i], view_[picked_axes_[i]]);
         const Tensor indices = flat_indices();
         const Tensor old = rows();
-        Shape shape(old.shape().begin() + 1, old.shape().end());
-        shape.insert(shape.begin() + place_, indices.shape().begin(), indices.shape().end());
+        Dims shape(old.dims().begin() + 1, old.dims().end());
+        shape.insert(shape.begin() + place_, indices.dims().begin(), indices.dims().end());
         const Tensor fresh = moveaxis(updates(values, shape), first_axes(indices.ndim(), place_),
                                       first_axes(indices.ndim()));
-        const Tensor changed =
-            call_.reshape(index_set(old, indices, fresh), picked_first().shape());
+        const Tensor changed = call_.reshape(index_set(old, indices, fresh), picked_first().dims());
         return with_region(moveaxis(changed, first_axes(std::ssize(picks_)), picked_axes_));
     }
 
@@ -105,12 +92,12 @@ private:
     // The picked axes replace their subscripts if those are neighbours, and else come first. Beside
     // a tensor, an integer counts as one.
     void add(const Subscript& subscript, int spare_axes) {
-        const bool picks = std::holds_alternative<Tensor>(subscript) ||
-                           std::holds_alternative<std::int64_t>(subscript);
+        const bool picks =
+            std::holds_alternative<Tensor>(subscript) || std::holds_alternative<Dim>(subscript);
         if (picks && !is_among_picks_)
             place_ = std::exchange(has_picked_, true) ? 0 : static_cast<int>(sources_.size());
         is_among_picks_ = picks;
-        std::visit(Overloaded{[&](std::int64_t index) { add_integer(index); },
+        std::visit(Overloaded{[&](const Dim& index) { add_integer(index); },
                               [&](const Slice& part) { keep(part); },
                               [&](NewAxis) { sources_.push_back(inserted); },
                               [&](Ellipsis) { keep_whole(spare_axes); },
@@ -119,19 +106,19 @@ private:
     }
 
     void keep(const Slice& part) {
-        sources_.push_back(static_cast<int>(slices_.size()));
-        slices_.push_back(part);
+        sources_.push_back(next_axis_);
+        region_.cut(next_axis_++, part);
     }
 
     void keep_whole(std::int64_t axes) {
         for (; axes > 0; --axes) keep({});
     }
 
-    void add_integer(std::int64_t index) {
-        const std::int64_t extent = x_.shape()[slices_.size()];
-        if (index < -extent || index >= extent)
-            throw_bad_index(call_.origin(), std::to_string(index), extent);
-        slices_.push_back({index, (index < 0 ? index + extent : index) + 1});
+    void add_integer(const Dim& index) {
+        const Dim& extent = x_.dims()[next_axis_];
+        if (!extent.is_symbolic() && (exceeds(-extent, index) || exceeds(index, extent - 1)))
+            throw_bad_index(call_.origin(), to_string(index), extent.value());
+        region_.narrow(next_axis_++, index, 1);
     }
 
     void add_tensor(const Tensor& given) {
@@ -141,7 +128,7 @@ private:
                              given.dtype());
         }
         const bool is_flag = given.dtype() == bool_ && given.ndim() == 0;
-        if (given.dtype() == bool_) require_mask_fits(call_, given, x_, slices_.size());
+        if (given.dtype() == bool_) require_mask_fits(call_, given, x_, next_axis_);
         for (const Tensor& indices : given.dtype() != bool_
                                          ? std::vector{given}
                                          : nonzero(is_flag ? expand_dims(given) : given)) {
@@ -152,26 +139,26 @@ private:
     }
 
     Tensor picked_first() const {
-        return moveaxis(call_.reshape(region_, view_), picked_axes_,
+        return moveaxis(call_.reshape(region_.read(), view_), picked_axes_,
                         first_axes(std::ssize(picks_)));
     }
 
     // With the picked axes as one.
     Tensor rows() const {
         const Tensor moved = picked_first();
-        const auto rest = moved.shape().begin() + std::ssize(picks_);
-        Shape shape(rest, moved.shape().end());
-        shape.insert(shape.begin(), element_count({moved.shape().begin(), rest}));
+        const auto rest = moved.dims().begin() + std::ssize(picks_);
+        Dims shape(rest, moved.dims().end());
+        shape.insert(shape.begin(), element_count(std::span(moved.dims().begin(), rest)));
         return call_.reshape(moved, shape);
     }
 
     Tensor flat_indices() const {
         if (picks_.size() == 1) return picks_[0];
-        const DType dtype = position_dtype(region_.size());
+        const DType dtype = position_dtype(element_count(region_.shape()));
         Tensor flat = zeros({}, dtype, x_.device());
         for (std::size_t i = 0; i < picks_.size(); ++i) {
             // Taking from the positions checks each index against its own axis.
-            const std::int64_t extent = view_[picked_axes_[i]];
+            const Dim& extent = view_[picked_axes_[i]];
             const Tensor checked = take(call_.iota(dtype, {extent}, x_.device()), picks_[i], 0);
             try {
                 flat = flat * extent + checked;
@@ -183,23 +170,24 @@ private:
     }
 
     // The values may have more axes, if those have extent 1.
-    Tensor updates(const Operand& values, const Shape& shape) const {
+    Tensor updates(const Operand& values, const Dims& shape) const {
         if (values.number()) return as_update_of(call_, x_, values, shape);
         Tensor given = values.tensor(call_.op());
-        while (given.ndim() > std::ssize(shape) && given.shape(0) == 1) given = squeeze(given, 0);
+        while (given.ndim() > std::ssize(shape) && known_equal(given.dim(0), 1))
+            given = squeeze(given, 0);
         return as_update_of(call_, x_, given, shape);
     }
 
     Tensor with_region(const Tensor& values) const {
-        return slice_scatter(x_, call_.reshape(values, region_.shape()), slices_);
+        return region_.replaced_by(call_.reshape(values, region_.shape()));
     }
 
     const Call& call_;
     const Tensor& x_;
-    std::vector<Slice> slices_;  // one for each axis of `x`
-    Tensor region_;
+    Region region_;
+    int next_axis_ = 0;  // of `x`
     // The region without the axes that integers took, and with the new ones.
-    Shape view_;
+    Dims view_;
     std::vector<int> sources_;  // for each axis of that view, the region's
     std::vector<int> picked_axes_;
     std::vector<Tensor> picks_;
@@ -223,9 +211,9 @@ Tensor set_subscript(const Operand& x, const std::vector<Subscript>& subscripts,
     if (subscripts.size() == 1 && is_mask(subscripts[0]) &&
         (values.number() || values.tensor(call.op()).ndim() == 0)) {
         const auto& mask = std::get<Tensor>(subscripts[0]);
-        if (mask.ndim() <= base.ndim() && mask.size() > 0) {
+        if (mask.ndim() <= base.ndim() && !is_empty(mask)) {
             require_mask_fits(call, mask, base, 0);
-            Shape shape = mask.shape();
+            Dims shape = mask.dims();
             shape.resize(base.ndim(), 1);
             return where(call.reshape(mask, shape), as_update_of(call, base, values, {}), base);
         }

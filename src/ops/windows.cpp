@@ -21,9 +21,9 @@ Tensor ImageForm::from_images(const Tensor& images) const {
                     channels == Channels::last ? -1 : 1);
 }
 
-void require_sensible(const Call& call, const Convolution::Axis& axis) {
+void require_sensible(const Call& call, const WindowAxis& axis) {
     constexpr std::int64_t most = 1 << 29;  // so that no product of two overflows
-    const auto require = [&](const char* name, std::int64_t value, std::int64_t least) {
+    const auto require = [&](const char* name, const Dim& value, std::int64_t least) {
         if (value < least || value > most)
             fail<ValueError>("{}: the {} is {}; use {} to 2^29", call.op(), name, value, least);
     };
@@ -33,8 +33,8 @@ void require_sensible(const Call& call, const Convolution::Axis& axis) {
     require("dilation", axis.dilation, 1);
 }
 
-std::int64_t count_windows(const Call& call, const Convolution::Axis& axis) {
-    const std::int64_t padded = axis.input + 2 * axis.padding;
+Dim count_windows(const Call& call, const WindowAxis& axis) {
+    const Dim padded = axis.input + 2 * axis.padding;
     if (padded < span_of(axis)) {
         fail<ShapeError>("{}: a window spans {} elements, and its axis has {} with the padding",
                          call.op(), span_of(axis), padded);
@@ -42,17 +42,17 @@ std::int64_t count_windows(const Call& call, const Convolution::Axis& axis) {
     return (padded - span_of(axis)) / axis.stride + 1;
 }
 
-Tensor windows_of(const Call& call, const Tensor& images,
-                  const std::array<Convolution::Axis, 2>& axes, Scalar beyond) {
+Tensor windows_of(const Call& call, const Tensor& images, const std::array<WindowAxis, 2>& axes,
+                  Scalar beyond) {
     std::vector<Padding> widths(2);
-    for (const Convolution::Axis& axis : axes) {
-        const std::int64_t end = (axis.output - 1) * axis.stride + span_of(axis) - axis.padding;
-        widths.push_back({axis.padding, std::max<std::int64_t>(end - axis.input, 0)});
+    for (const WindowAxis& axis : axes) {
+        const Dim end = (axis.output - 1) * axis.stride + span_of(axis) - axis.padding;
+        widths.push_back({axis.padding, Dim::max(end - axis.input, 0)});
     }
     const Tensor padded = pad(images, widths, {.value = beyond});
     const auto& [down, across] = axes;
-    const Dims strides = contiguous_strides(padded.shape());
-    return call.as_strided(padded, {{padded.shape(0), padded.shape(1), down.output, across.output,
+    const Dims strides = contiguous_strides(padded.dims());
+    return call.as_strided(padded, {{padded.dim(0), padded.dim(1), down.output, across.output,
                                      down.window, across.window},
                                     {strides[0], strides[1], strides[2] * down.stride,
                                      across.stride, strides[2] * down.dilation, across.dilation}});

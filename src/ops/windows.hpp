@@ -18,6 +18,7 @@ struct ImageForm {
     Tensor from_images(const Tensor& images) const;
 };
 
+using WindowAxis = graph::ConvShape::Axis;
 using AxisSizes = std::array<std::int64_t, 2>;
 
 /// With one axis, the height gets `neutral`.
@@ -27,21 +28,24 @@ inline AxisSizes per_axis(Size2d size, std::int64_t /*neutral*/) {
 }
 
 /// From a window's first element to its last.
-inline std::int64_t span_of(const Convolution::Axis& axis) {
-    return (axis.window - 1) * axis.dilation + 1;
-}
+inline Dim span_of(const WindowAxis& axis) { return (axis.window - 1) * axis.dilation + 1; }
 
 /// Throws ValueError for a window, a stride, a padding or a dilation that cannot be.
-void require_sensible(const Call& call, const Convolution::Axis& axis);
+void require_sensible(const Call& call, const WindowAxis& axis);
 /// How many whole windows fit. Throws ShapeError if none does.
-std::int64_t count_windows(const Call& call, const Convolution::Axis& axis);
+Dim count_windows(const Call& call, const WindowAxis& axis);
 
 /// (batch, channels, height, width, window's height, window's width), with `beyond` past the edges.
-Tensor windows_of(const Call& call, const Tensor& images,
-                  const std::array<Convolution::Axis, 2>& axes, Scalar beyond);
+Tensor windows_of(const Call& call, const Tensor& images, const std::array<WindowAxis, 2>& axes,
+                  Scalar beyond);
 
-/// By whichever primitives suit its sizes. The two have one dtype.
+/// The two have one dtype.
 Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
-                const Convolution& conv);
+                const graph::ConvShape& conv);
+
+/// Whether a plain convolution, a matrix product or a reduction does it better.
+bool has_simpler_form(const graph::ConvShape& conv);
+Tensor convolve_in_simpler_form(const Call& call, const Tensor& images, const Tensor& weights,
+                                const graph::ConvShape& conv);
 
 }  // namespace fusile

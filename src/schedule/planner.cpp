@@ -155,7 +155,7 @@ private:
     std::vector<int> watched_words(const FusedGroup& group) const {
         std::vector<int> words;
         for (const int number : group.built.operations) {
-            if (watches_loops(program_.operations[number].primitive))
+            if (target_.limits_loops() && watches_loops(program_.operations[number].primitive))
                 words.push_back(numbering_.checks[number]);
         }
         return words;

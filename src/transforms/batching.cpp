@@ -30,11 +30,11 @@ Tensors mapped_arguments(const Tensors& arguments, const LeafAxes& axes) {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         if (!axes[i]) continue;
         batches.push_back(moveaxis(arguments[i], *axes[i], 0));
-        if (batches.back().shape(0) != batches[0].shape(0)) {
+        if (batches.back().dim(0) != batches[0].dim(0)) {
             fail<ShapeError>(
                 "vmap: one argument has a batch of {}, and that of shape {} has {}; mark what is "
                 "shared as fu::unmapped",
-                batches[0].shape(0), format_shape(arguments[i].shape()), batches.back().shape(0));
+                batches[0].dim(0), format_shape(arguments[i].dims()), batches.back().dim(0));
         }
     }
     if (batches.empty()) throw ValueError("vmap: no tensor is mapped, so the batch has no size");
@@ -43,11 +43,11 @@ Tensors mapped_arguments(const Tensors& arguments, const LeafAxes& axes) {
 
 }  // namespace
 
-Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, std::int64_t size) {
+Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, const Dim& size) {
     for (std::size_t i = 0; i < tensors.size(); ++i) {
         if (i < is_batched.size() && is_batched[i]) continue;
         Tensor& x = tensors[i];
-        const Shape shape = joined(Shape{size}, x.shape());
+        const Dims shape = joined(Dims{size}, x.dims());
         x = graph::is<graph::Empty>(node_of(x)->primitive())
                 ? call.empty({x.dtype(), shape}, x.device())
                 : call.expand(x, shape);
@@ -56,7 +56,7 @@ Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, s
 }
 
 Tensors run_batched(const Call& call, const graph::Subgraph& graph, Tensors inputs,
-                    Flags is_batched, std::int64_t size, const Flags& wanted) {
+                    Flags is_batched, const Dim& size, const Flags& wanted) {
     is_batched.resize(inputs.size());
     const Flags varies = varying_values(graph, std::move(is_batched));
     Tensors& values = inputs;
@@ -65,8 +65,8 @@ Tensors run_batched(const Call& call, const graph::Subgraph& graph, Tensors inpu
         Step step(graph, number, values, varies);
         if (!any_set(step.is_marked)) {
             std::ranges::copy(step.results(), std::back_inserter(values));
-        } else if (size > 0) {
-            std::ranges::copy(rules_of(step.primitive)->batch(step), std::back_inserter(values));
+        } else if (!is_zero(size)) {
+            std::ranges::copy(rules_of(step)->batch(step), std::back_inserter(values));
         } else {
             for (const auto& [dtype, shape] : step.types)
                 values.push_back(call.empty({dtype, joined(Dims{0}, shape)}, step.device));
@@ -78,7 +78,7 @@ Tensors run_batched(const Call& call, const graph::Subgraph& graph, Tensors inpu
 }
 
 Tensors map_batch(const Call& call, const FlatFunction& f, const Tensors& batches,
-                  std::int64_t size) {
+                  const Dim& size) {
     const Closure closure = trace_functions(call, one_of_each(call, batches), {f});
     return run_batched(call, closure.body(), joined(batches, closure.captured),
                        Flags(batches.size(), true), size);
@@ -112,7 +112,7 @@ Tensors vmap(const FlatFunction& f, const Tensors& arguments,
     Flags wanted;
     for (const std::optional<int>& axis : wanted_axes) wanted.push_back(axis.has_value());
     Tensors results = run_batched(call, closure.body(), joined(batches, closure.captured),
-                                  Flags(batches.size(), true), batches[0].shape(0), wanted);
+                                  Flags(batches.size(), true), batches[0].dim(0), wanted);
     const Types types = output_types(closure.body());
     for (std::size_t i = 0; i < results.size(); ++i) {
         if (wanted[i]) {

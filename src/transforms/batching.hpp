@@ -6,15 +6,14 @@
 namespace fusile::transforms {
 
 /// Repeats the tensors that are not batched. Those past the last flag are not.
-Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, std::int64_t size);
+Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, const Dim& size);
 
 /// The outputs are batched if they vary with a batched input, or if `wanted` says so. Past its last
 /// flag it wants all.
 Tensors run_batched(const Call& call, const graph::Subgraph& graph, Tensors inputs,
-                    Flags is_batched, std::int64_t size, const Flags& wanted = {});
+                    Flags is_batched, const Dim& size, const Flags& wanted = {});
 
 /// `f` of each position of `batches`.
-Tensors map_batch(const Call& call, const FlatFunction& f, const Tensors& batches,
-                  std::int64_t size);
+Tensors map_batch(const Call& call, const FlatFunction& f, const Tensors& batches, const Dim& size);
 
 }  // namespace fusile::transforms

@@ -121,7 +121,10 @@ Closure trace_functions(const Call& call, const Tensors& examples,
                         const Reconcile& reconcile) {
     TensorTrace trace(tracing == Tracing::for_a_plan   ? TensorTrace::Purpose::planning
                       : tracing == Tracing::for_export ? TensorTrace::Purpose::exporting
-                                                       : TensorTrace::Purpose::transforming);
+                                                       : TensorTrace::Purpose::transforming,
+                      std::ranges::any_of(examples, [](const Tensor& x) {
+                          return real_like(x.dtype()) == float64;
+                      }));
     Tensors parameters;
     for (const Tensor& x : examples) {
         parameters.push_back(tracing == Tracing::with_values

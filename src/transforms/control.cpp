@@ -4,12 +4,15 @@
 #include <cmath>
 
 #include <fusile/control_flow.hpp>
+#include <fusile/creation.hpp>
 #include <fusile/custom_rules.hpp>
+#include <fusile/elementwise.hpp>
 #include <fusile/joining.hpp>
 #include <fusile/views.hpp>
 
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
+#include "ops/regions.hpp"
 #include "transforms/numbers.hpp"
 #include "transforms/step.hpp"
 
@@ -17,11 +20,11 @@ namespace fusile::transforms {
 namespace {
 
 Tensor as_condition(const Call& call, const Tensor& x) {
-    if (x.size() != 1) {
+    if (!known_equal(x.count(), 1)) {
         fail<ShapeError>(
             "{}: the condition has shape {}, not one element; reduce it with all or any, or use "
             "where",
-            call.op(), format_shape(x.shape()));
+            call.op(), format_shape(x.dims()));
     }
     return call.reshape(call.cast(x, bool_), {});
 }
@@ -34,18 +37,19 @@ Tensors add_structured(const Call& call, const graph::Primitive& primitive, cons
     return add_primitive(call, primitive, operands, types, device);
 }
 
-Tensor with_first_axes(const Call& call, const Tensor& x, int dropped, Shape first) {
-    first.insert(first.end(), x.shape().begin() + dropped, x.shape().end());
+Tensor with_first_axes(const Call& call, const Tensor& x, int dropped, Dims first) {
+    first.insert(first.end(), x.dims().begin() + dropped, x.dims().end());
     return call.reshape(x, first);
 }
 
 // Reverse mode keeps the state before each run, and the states of one run at a time.
 Tensors scan_in_runs(const Call& call, const FlatFunction& body, const Tensors& initial,
-                     const Tensors& inputs, const Dim& passes, bool is_reversed) {
-    const std::int64_t length = passes.value();
-    const auto run = static_cast<std::int64_t>(std::sqrt(static_cast<double>(length)));
-    const std::int64_t runs = length / run;
-    const std::int64_t rest = length % run;
+                     const Tensors& inputs, const Dim& length, bool is_reversed) {
+    constexpr std::int64_t usual_length = 4096;  // for one that has no bound
+    const std::int64_t longest = length.bounds().max.value_or(usual_length);
+    const auto run = static_cast<std::int64_t>(std::sqrt(static_cast<double>(longest)));
+    const Dim runs = length / run;
+    const Dim rest = length - runs * run;
     Tensors in_runs;
     Tensors left_over;
     for (const Tensor& x : inputs) {
@@ -61,24 +65,28 @@ Tensors scan_in_runs(const Call& call, const FlatFunction& body, const Tensors& 
     Tensors results = add_scan_loop(call, body, head(most, carried), left_over, rest, is_reversed);
     for (std::size_t i = carried; i < results.size(); ++i) {
         const Tensor stacked = with_first_axes(call, most[i], 2, {runs * run});
-        results[i] = rest == 0 ? stacked
-                               : concat(is_reversed ? Tensors{results[i], stacked}
-                                                    : Tensors{stacked, results[i]});
+        results[i] = is_zero(rest) ? stacked
+                                   : concat(is_reversed ? Tensors{results[i], stacked}
+                                                        : Tensors{stacked, results[i]});
     }
     return results;
 }
 
-std::int64_t common_length(const Call& call, const Tensors& inputs) {
+Dim common_length(const Call& call, const Tensors& inputs) {
     if (inputs.empty())
         fail<ValueError>("{}: there is no tensor to scan; give a number of steps", call.op());
     for (const Tensor& x : inputs) {
-        if (x.ndim() == 0 || x.shape(0) != inputs[0].shape(0)) {
+        if (x.ndim() == 0 || x.dim(0) != inputs[0].dim(0)) {
             fail<ShapeError>(
                 "{}: the inputs need a first axis of one length, and have shapes {} and {}",
-                call.op(), format_shape(inputs[0].shape()), format_shape(x.shape()));
+                call.op(), format_shape(inputs[0].dims()), format_shape(x.dims()));
         }
     }
-    return inputs[0].shape(0);
+    return inputs[0].dim(0);
+}
+
+Device device_of_state(const Tensors& state) {
+    return state.empty() ? default_device() : state[0].device();
 }
 
 bool may_be_transformed() {
@@ -161,10 +169,10 @@ Tensors add_scan_loop(const Call& call, const FlatFunction& body, const Tensors&
         unchanged.push_back(
             call.empty(types[i], device_of(closure.body(), closure.body().program.outputs[i])));
     }
-    if (length == 0) return unchanged;
-    const graph::ScanLoop fold{closure.graphs[0], static_cast<int>(initial.size()),
+    if (is_zero(length)) return unchanged;
+    const graph::ScanLoop loop{closure.graphs[0], static_cast<int>(initial.size()),
                                static_cast<int>(inputs.size()), length, is_reversed};
-    return add_structured(call, fold, joined(initial, inputs, closure.captured), closure.body(),
+    return add_structured(call, loop, joined(initial, inputs, closure.captured), closure.body(),
                           types);
 }
 
@@ -203,8 +211,8 @@ Tensors while_loop(const FlatFunction& test, const FlatFunction& body, const Ten
 Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& inputs,
              ScanOptions options, CallSite site) {
     const Call call("scan", site);
-    const std::int64_t length = common_length(call, inputs);
-    const bool is_in_runs = options.checkpoint && length >= 4 && may_be_transformed();
+    const Dim length = common_length(call, inputs);
+    const bool is_in_runs = options.checkpoint && !known_at_most(length, 3) && may_be_transformed();
     return with_numbers_in_state(
         call, initial, as_callers(body),
         [&](const Tensors& state, const FlatFunction& pass, const WeakPlaces&) {
@@ -213,10 +221,30 @@ Tensors scan(const FlatFunction& body, const Tensors& initial, const Tensors& in
         });
 }
 
-Tensor step_numbers(std::int64_t steps, const Tensors& state, CallSite site) {
-    if (steps < 0) fail<ValueError>("scan: {} steps were asked for; use 0 or more", steps);
-    return Call("scan", site)
-        .iota(int64, {steps}, state.empty() ? default_device() : state[0].device());
+Tensor step_numbers(const Dim& steps, const Tensors& state, CallSite site) {
+    if (exceeds(0, steps)) fail<ValueError>("scan: {} steps were asked for; use 0 or more", steps);
+    return Call("scan", site).iota(int64, {steps}, device_of_state(state));
+}
+
+Tensors fori_loop(const Position& lower, const Position& upper, const FlatFunction& body,
+                  const Tensors& initial, CallSite site) {
+    const Call call("fori_loop", site);
+    const Frame frame{device_of_state(initial), {}};
+    const std::optional<Dim> first = known_position(call, lower);
+    const std::optional<Dim> end = known_position(call, upper);
+    if (first && end)
+        return scan(body, initial, {arange(*first, *end, 1, int64, frame.device)}, {}, site);
+
+    const auto as_counter = [&](const Position& bound) {
+        return std::visit([&](const auto& x) { return conform(call, x, int64, frame); }, bound);
+    };
+    const Tensor limit = as_counter(upper);
+    const auto test = [&](const Tensors& state) { return Tensors{state.back() < limit}; };
+    const auto pass = [&](const Tensors& state) {
+        return joined(body(state), Tensors{state.back() + 1});
+    };
+    return head(while_loop(test, pass, joined(initial, Tensors{as_counter(lower)}), site),
+                initial.size());
 }
 
 Tensors call_with_rules(const FlatFunction& f, const Tensors& arguments, CustomRules rules,

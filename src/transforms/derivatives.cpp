@@ -32,7 +32,7 @@ Flags useful_values(const graph::Subgraph& graph, Flags is_active_input, std::si
 
 }  // namespace
 
-Duals push_forward(const graph::Subgraph& graph, Tensors inputs, Tensors tangents) {
+Duals run_jvp(const graph::Subgraph& graph, Tensors inputs, Tensors tangents) {
     const Flags is_useful = useful_values(graph, have_values(tangents), inputs.size());
     Tensors& values = inputs;
     tangents.resize(is_useful.size());
@@ -46,7 +46,7 @@ Duals push_forward(const graph::Subgraph& graph, Tensors inputs, Tensors tangent
             for (const graph::ValueId operand : operation.operands)
                 given.push_back(tangents[operand]);
             graph::ValueId value = operation.first_result;
-            for (const Tensor& tangent : rules_of(step.primitive)->push(step, given)) {
+            for (const Tensor& tangent : rules_of(step)->jvp(step, given)) {
                 has_tangent[value] = is_useful[value] && tangent.has_value();
                 if (has_tangent[value]) tangents[value] = tangent;
                 ++value;
@@ -69,7 +69,7 @@ Tape::Tape(graph::SubgraphPtr graph, Tensors inputs, Flags is_active)
     for (int number = inputs_; number < std::ssize(graph_->program.operations); ++number) {
         Step step(*graph_, number, values_, is_active_);
         if (any_set(results_among(graph_->program.operations[number], is_active_))) {
-            if (const auto prepare = rules_of(step.primitive)->prepare) prepare(step);
+            if (const auto prepare = rules_of(step)->prepare) prepare(step);
             if (!step.residuals.empty()) residuals_[number] = step.residuals;
         }
         std::ranges::copy(step.results(), std::back_inserter(values_));
@@ -78,7 +78,7 @@ Tape::Tape(graph::SubgraphPtr graph, Tensors inputs, Flags is_active)
 
 Tensors Tape::outputs() const { return outputs_among(*graph_, values_); }
 
-Tensors Tape::pull_back(const Tensors& cotangents) const {
+Tensors Tape::vjp(const Tensors& cotangents) const {
     const graph::Program& program = graph_->program;
     Tensors sums(values_.size());
     const auto add_to = [&](const std::vector<graph::ValueId>& values, const Tensors& terms) {
@@ -97,7 +97,7 @@ Tensors Tape::pull_back(const Tensors& cotangents) const {
         step.set_results(results_among(operation, values_));
         if (const auto kept = residuals_.find(number); kept != residuals_.end())
             step.residuals = kept->second;
-        add_to(operation.operands, rules_of(step.primitive)->pull(step, given));
+        add_to(operation.operands, rules_of(step)->vjp(step, given));
     }
     return head(sums, inputs_);
 }

@@ -14,7 +14,7 @@ struct Duals {
 };
 
 /// Inputs past the last tangent have none.
-Duals push_forward(const graph::Subgraph& graph, Tensors inputs, Tensors tangents);
+Duals run_jvp(const graph::Subgraph& graph, Tensors inputs, Tensors tangents);
 
 /// The primals, and then the tangents that are wanted, zeros too.
 Tensors with_tangents(const Call& call, const Duals& duals, const Flags& wanted);
@@ -27,7 +27,7 @@ public:
 
     Tensors outputs() const;
     /// The inputs' cotangents. Outputs past the last cotangent have none.
-    Tensors pull_back(const Tensors& cotangents) const;
+    Tensors vjp(const Tensors& cotangents) const;
 
 private:
     graph::SubgraphPtr graph_;

@@ -57,12 +57,11 @@ public:
             if (real_like(x.dtype()) == float64) real = float64;
         }
         return numbers_.narrowed(
-            call, or_zeros(call, head(tape.pull_back(given), primals_.size()), primals_), real);
+            call, or_zeros(call, head(tape.vjp(given), primals_.size()), primals_), real);
     }
 
-    Duals push(const Call& call, const Tensors& tangents) const {
-        const Duals duals =
-            push_forward(closure_.body(), joined(primals_, closure_.captured), tangents);
+    Duals jvp(const Call& call, const Tensors& tangents) const {
+        const Duals duals = run_jvp(closure_.body(), joined(primals_, closure_.captured), tangents);
         return {as_results(call, duals.primals),
                 results_.narrowed(call, or_zeros(call, duals.tangents, duals.primals),
                                   default_float())};
@@ -103,9 +102,9 @@ Tensors along_basis(const Call& call, const FlatFunction& linear, const Tensors&
         directions[place] = direction[0];
         return linear(directions);
     };
-    const Tensor basis = call.reshape(eye(model.size(), {.dtype = model.dtype()}, model.device()),
-                                      joined(Shape{model.size()}, model.shape()));
-    return map_batch(call, in_place, {basis}, model.size());
+    const Tensor basis = call.reshape(eye(model.count(), {.dtype = model.dtype()}, model.device()),
+                                      joined(Dims{model.count()}, model.dims()));
+    return map_batch(call, in_place, {basis}, model.count());
 }
 
 }  // namespace
@@ -123,7 +122,7 @@ ResultsAnd value_and_grad(const FlatFunction& f, const Tensors& arguments, CallS
     const Tensor& value = results[0];
     if (value.ndim() != 0)
         fail<ShapeError>("grad: the result has shape {}, not (); sum it, or use vjp or jacobian",
-                         format_shape(value.shape()));
+                         format_shape(value.dims()));
     if (!is_float(value.dtype()))
         fail<TypeError>("grad: the result is {}, not a real float; use vjp", value.dtype());
     Tensors gradients = traced.cotangents(call, tape, {call.constant_like(1, value)});
@@ -134,7 +133,7 @@ ResultsAnd jvp(const FlatFunction& f, const Tensors& primals, const Tensors& tan
                CallSite site) {
     const Call call("jvp", site);
     const TracedAt traced(call, f, primals);
-    Duals duals = traced.push(call, traced.as_tangents(call, tangents));
+    Duals duals = traced.jvp(call, traced.as_tangents(call, tangents));
     return {std::move(duals.primals), std::move(duals.tangents)};
 }
 
@@ -154,8 +153,8 @@ Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOption
     const TracedAt traced(call, f, arguments);
     const Types types = traced.result_types();
     std::int64_t surplus = 0;
-    for (const Tensor& x : arguments) surplus += x.size();
-    for (const graph::TensorType& type : types) surplus -= type.size().value();
+    for (const Tensor& x : arguments) surplus += example_of(x.count());
+    for (const graph::TensorType& type : types) surplus -= example_of(type.size());
 
     Tensors blocks(types.size() * arguments.size());
     const auto set_block = [&](std::size_t result, std::size_t argument, const Tensor& block) {
@@ -165,7 +164,7 @@ Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOption
     if (options.mode == DerivativeMode::automatic ? surplus <= 0
                                                   : options.mode == DerivativeMode::forward) {
         const auto push = [&](const Tensors& tangents) {
-            return traced.push(call, tangents).tangents;
+            return traced.jvp(call, tangents).tangents;
         };
         for (std::size_t argument = 0; argument < arguments.size(); ++argument) {
             const Tensors columns = along_basis(call, push, traced.primals(), argument);

@@ -98,28 +98,28 @@ Tensors lower(const Call& call, const graph::While& loop, const Tensors& operand
 }
 
 // The stacked outputs are carried too, and each pass writes its row in place.
-Tensors lower(const Call& call, const graph::ScanLoop& fold, const Tensors& operands,
+Tensors lower(const Call& call, const graph::ScanLoop& loop, const Tensors& operands,
               const Types& types, Device device) {
     Pieces pieces(operands);
-    Tensors initial = pieces.next(fold.carried);
-    const Tensors scanned = pieces.next(fold.scanned);
+    Tensors initial = pieces.next(loop.carried);
+    const Tensors scanned = pieces.next(loop.scanned);
     const Tensors captured = pieces.rest();
-    for (const graph::TensorType& stacked : tail(types, fold.carried))
+    for (const graph::TensorType& stacked : tail(types, loop.carried))
         initial.push_back(call.empty(stacked, device));
 
     const auto pass = [&](const Tensors& carried) {
-        const DType dtype = position_dtype(fold.length);
+        const DType dtype = position_dtype(loop.length);
         const Tensor counter =
             call.leaf(graph::Constant{.value = {dtype, 0}, .argument = 0}, {dtype, {}}, device);
-        const Tensor position = fold.is_reversed ? (fold.length.value() - 1) - counter : counter;
-        Tensors inputs = head(carried, fold.carried);
+        const Tensor position = loop.is_reversed ? (loop.length - 1) - counter : counter;
+        Tensors inputs = head(carried, loop.carried);
         for (const Tensor& x : scanned) inputs.push_back(take_unchecked(call, x, position, 0));
-        Tensors next = replay(*fold.body, joined(std::move(inputs), captured));
-        for (std::size_t i = fold.carried; i < next.size(); ++i)
+        Tensors next = replay(*loop.body, joined(std::move(inputs), captured));
+        for (std::size_t i = loop.carried; i < next.size(); ++i)
             next[i] = set_distinct(call, carried[i], position, next[i]);
         return next;
     };
-    return add_control(call, {Control::Kind::counted, fold.length}, initial, {pass}, types, device);
+    return add_control(call, {Control::Kind::counted, loop.length}, initial, {pass}, types, device);
 }
 
 }  // namespace fusile::transforms

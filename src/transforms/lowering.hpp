@@ -25,7 +25,7 @@ Tensors lower(const Call& call, const graph::Cond& cond, const Tensors& operands
               const Types& types, Device device);
 Tensors lower(const Call& call, const graph::While& loop, const Tensors& operands,
               const Types& types, Device device);
-Tensors lower(const Call& call, const graph::ScanLoop& fold, const Tensors& operands,
+Tensors lower(const Call& call, const graph::ScanLoop& loop, const Tensors& operands,
               const Types& types, Device device);
 
 }  // namespace fusile::transforms

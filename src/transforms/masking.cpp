@@ -7,23 +7,18 @@
 
 #include "api/tracing.hpp"
 #include "ops/gathering.hpp"
+#include "ops/reduction.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 
 namespace fusile::transforms {
 namespace {
 
-bool has_loop(const ir::Function& function) {
-    return std::ranges::any_of(function.body.instructions, [](const ir::Instruction& x) {
-        return x.kind == ir::Kind::loop || x.kind == ir::Kind::repeat;
-    });
-}
-
 bool op_may_fail(const graph::Operation& operation) {
     const graph::Primitive& primitive = operation.primitive;
-    if (const auto* map = std::get_if<graph::Map>(&primitive)) return has_loop(*map->function);
+    if (const auto* map = std::get_if<graph::Map>(&primitive)) return map->function->has_loops;
     if (const auto* custom = std::get_if<graph::Custom>(&primitive)) return may_fail(*custom->body);
-    if (const auto* fold = std::get_if<graph::ScanLoop>(&primitive)) return may_fail(*fold->body);
+    if (const auto* loop = std::get_if<graph::ScanLoop>(&primitive)) return may_fail(*loop->body);
     if (const auto* cond = std::get_if<graph::Cond>(&primitive))
         return may_fail(*cond->branches[0]) || may_fail(*cond->branches[1]);
     return checks_indices(primitive) ||
@@ -35,7 +30,7 @@ bool op_may_fail(const graph::Operation& operation) {
 Tensors choose_each(const Call& call, const Tensor& conditions, Tensors if_true,
                     const Tensors& if_false) {
     for (std::size_t i = 0; i < if_true.size(); ++i) {
-        const Shape column = joined(conditions.shape(), Shape(if_true[i].ndim() - 1, 1));
+        const Dims column = joined(conditions.dims(), Dims(if_true[i].ndim() - 1, 1));
         if_true[i] = where(call.reshape(conditions, column), if_true[i], if_false[i]);
     }
     return if_true;
@@ -47,10 +42,14 @@ bool may_fail(const graph::Subgraph& graph) {
 
 Tensors filled_from_active(const Call& call, Tensors inputs, const Flags& is_batched,
                            const Tensor& is_on) {
-    const Tensor first = argmax(is_on, 0);
+    // Not `argmax`, which refuses a batch that turns out to be empty.
+    const Reduction batch(call, is_on, 0, {});
+    const Tensor positions = batch.positions();
+    const Tensor first = batch.reduce(winner_combiner(ir::Op::maximum, bool_, positions.dtype()),
+                                      {is_on, positions})[1];
     for (std::size_t i = 0; i < is_batched.size(); ++i) {
         Tensor& x = inputs[i];
-        if (is_batched[i] && x.size() > 0)
+        if (is_batched[i] && !is_empty(x))
             x = choose_each(call, is_on, {x}, {take_unchecked(call, call.detach(x), first, 0)})[0];
     }
     return inputs;
@@ -58,7 +57,7 @@ Tensors filled_from_active(const Call& call, Tensors inputs, const Flags& is_bat
 
 Tensors run_masked(const Call& call, const graph::Subgraph& graph, Tensors inputs,
                    const Flags& is_batched, const Tensor& is_on) {
-    const std::int64_t size = is_on.size();
+    const Dim size = is_on.count();
     const bool is_risky = may_fail(graph);
     // Otherwise whatever the other positions compute does no harm.
     if (is_risky || awaits_transform(inputs))

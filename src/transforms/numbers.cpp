@@ -15,7 +15,7 @@ DType joint_dtype(const Call& call, const Operand& a, const Operand& b) {
 // higher.
 Tensor adapted(const Call& call, const Tensor& number, const Tensor& other) {
     const DType dtype = joint_dtype(call, number, other);
-    if (!is_number(other)) return conform(call, number, dtype, {other.device(), other.shape()});
+    if (!is_number(other)) return conform(call, number, dtype, {other.device(), other.dims()});
     if (dtype == number.dtype()) return number;
     const Tensor wide = call.cast(number, wide_dtype(dtype, number.device()));
     return make_weak(call, {std::nullopt, wide}, number.device());

@@ -3,13 +3,8 @@
 #include <algorithm>
 
 #include <fusile/interrupts.hpp>
-#include <fusile/linalg.hpp>
 
-#include "api/tracing.hpp"
-#include "base/types/overloaded.hpp"
 #include "compile/device_context.hpp"
-#include "ops/windows.hpp"
-#include "transforms/lowering.hpp"
 
 namespace fusile::transforms {
 namespace {
@@ -36,34 +31,6 @@ Flags spread_marks(const graph::Subgraph& graph, Flags marks, const Passes& pass
 
 }  // namespace
 
-Tensors add_primitive(const Call& call, const graph::Primitive& primitive, const Tensors& operands,
-                      const Types& types, Device device) {
-    const auto keep = [&] {
-        for (const graph::TensorType& type : types) checked_size(call.op(), type.shape);
-        return call.add_all(primitive, operands, types, device);
-    };
-    return std::visit(
-        Overloaded{[&](const graph::Matmul&) { return Tensors{matmul(operands[0], operands[1])}; },
-                   [&](const graph::Conv& conv) {
-                       return Tensors{convolve(
-                           call, operands[0], operands[1],
-                           map_sizes(conv.shape, [](const Dim& size) { return size.value(); }))};
-                   },
-                   [&](const graph::Detach&) { return Tensors{call.detach(operands[0])}; },
-                   [&]<class Kind>(const Kind& kind) {
-                       if constexpr (graph::Structured<Kind>) {
-                           const Sieve sieve(types);
-                           if (sieve.keeps_nothing()) return sieve.restore(call, {}, device);
-                           if (!awaits_transform(operands))
-                               return lower(call, kind, operands, types, device);
-                           return sieve.restore(call, sieve.keep(keep()), device);
-                       } else {
-                           return keep();
-                       }
-                   }},
-        primitive);
-}
-
 Step::Step(const graph::Subgraph& graph, int operation, const Tensors& values, const Flags& marks)
     : call(graph.program.operations[operation].origin),
       primitive(graph.program.operations[operation].primitive),
@@ -79,15 +46,22 @@ const Tensors& Step::results() {
     return results_;
 }
 
+Tensors Step::on_positions(const Tensors& positions) const {
+    Tensors all = Pieces(positions).next(is_marked);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        if (!is_marked[i]) all[i] = operands[i];
+    }
+    return on(all);
+}
+
 Tensors Step::batched(const graph::Primitive& other, const Tensors& batches) const {
     Types wider = types;
     for (graph::TensorType& type : wider) type.shape.insert(type.shape.begin(), batch_size());
     return add_primitive(call, other, batches, wider, device);
 }
 
-std::int64_t Step::batch_size() const {
-    return operands[std::find(is_marked.begin(), is_marked.end(), true) - is_marked.begin()].shape(
-        0);
+const Dim& Step::batch_size() const {
+    return operands[std::find(is_marked.begin(), is_marked.end(), true) - is_marked.begin()].dim(0);
 }
 
 Tensors outputs_among(const graph::Subgraph& graph, const Tensors& values) {

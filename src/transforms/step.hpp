@@ -6,7 +6,7 @@
 namespace fusile::transforms {
 
 /// Adds a primitive in the form that suits: its general one while a transform may yet meet it, and
-/// else the one that can be planned.
+/// else the one that can be planned. Any extent may be 0.
 Tensors add_primitive(const Call& call, const graph::Primitive& primitive, const Tensors& operands,
                       const Types& types, Device device);
 
@@ -31,9 +31,11 @@ public:
     Tensors on(const Tensors& others) const {
         return add_primitive(call, primitive, others, types, device);
     }
+    /// The same op on one position of each batch. The other operands stay.
+    Tensors on_positions(const Tensors& positions) const;
     /// Another op, whose results are batches of this one's.
     Tensors batched(const graph::Primitive& other, const Tensors& batches) const;
-    std::int64_t batch_size() const;
+    const Dim& batch_size() const;
 
     const Call call;
     const graph::Primitive& primitive;

@@ -112,7 +112,7 @@ Drawn padded(const Along& on) {
     std::vector<Padding> widths(on.x.ndim());
     widths[on.axis] = {on.writer.below(4), on.writer.below(4)};
     return on.note(
-        fmt::format("pad[mode {}, {}]", static_cast<int>(mode), widths[on.axis].before), {},
+        fmt::format("pad[mode {}, {}]", static_cast<int>(mode), widths[on.axis].before.value()), {},
         [=](const Tensors& v, int) { return pad(v[0], widths, {mode}); },
         reference::pad(on.x.array, on.axis, widths[on.axis], mode));
 }

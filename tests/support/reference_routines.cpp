@@ -55,9 +55,9 @@ Array concat(const std::vector<Array>& parts, int axis) {
 Array pad(const Array& x, int axis, Padding width, PadMode mode) {
     const std::int64_t last = x.shape[axis] - 1;
     Shape shape = x.shape;
-    shape[axis] += width.before + width.after;
+    shape[axis] += (width.before + width.after).value();
     return generate(x.dtype, shape, [&](const Shape& coordinate) -> Real {
-        std::int64_t position = coordinate[axis] - width.before;
+        std::int64_t position = coordinate[axis] - width.before.value();
         while (position < 0 || position > last) {
             if (mode == PadMode::constant) return 0;
             if (mode == PadMode::edge || last == 0) {

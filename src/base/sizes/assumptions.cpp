@@ -99,6 +99,11 @@ bool is_zero(const Dim& x) {
     return (!x.is_symbolic() || Assumptions::innermost() != nullptr) && x == 0;
 }
 
+bool exceeds(const Dim& a, const Dim& b) {
+    const bool can_ask = sizes::may_guard(a, b) || Assumptions::innermost() != nullptr;
+    return can_ask ? a > b : always_at_most(b + 1, a);
+}
+
 std::optional<std::int64_t> small_value(const Dim& x, std::int64_t limit) {
     return sizes::may_guard(x, 0) && x <= limit ? std::optional(x.value()) : std::nullopt;
 }

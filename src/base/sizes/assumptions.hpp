@@ -104,6 +104,10 @@ bool known_equal(std::span<const Dim> a, std::span<const Dim> b);
 /// takes "no" for an answer, and settles it when it is run.
 bool is_zero(const Dim& x);
 
+/// `a > b`, for a check of arguments. Likewise, an export takes "no" unless it is proved, so a
+/// replay has to check again.
+bool exceeds(const Dim& a, const Dim& b);
+
 /// The value, if it is at most `limit` and may be written into a kernel.
 std::optional<std::int64_t> small_value(const Dim& x, std::int64_t limit);
 

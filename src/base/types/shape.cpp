@@ -27,11 +27,6 @@ Dim checked_size(std::string_view op, const Dims& shape) {
     if (shape.size() > max_ndim) {
         fail<ShapeError>("{}: {} axes are more than the limit of {}", op, shape.size(), max_ndim);
     }
-    // A graph that is being exported is checked again at the sizes that it is run at.
-    const auto exceeds = [](const Dim& a, const Dim& b) {
-        const bool can_ask = sizes::may_guard(a, b) || sizes::Assumptions::innermost() != nullptr;
-        return can_ask ? a > b : always_at_most(b + 1, a);
-    };
     Dim span = 1;  // with empty axes left out, so that strides cannot overflow either
     for (const Dim& extent : shape) {
         if (exceeds(0, extent)) {

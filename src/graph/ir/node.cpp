@@ -29,9 +29,12 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
     if (is<Parameter>(primitive_) || (constant != nullptr && constant->argument)) level_ = birth;
     // Each run of a traced function communicates anew.
     if (birth != 0 && communicates(primitive_)) level_ = birth;
-    const bool is_whole = constant != nullptr
-                              ? !constant->is_broadcast
-                              : is<Iota, Reduce>(primitive_) || is_in_memory(primitive_);
+    // An exported graph keeps these even on its weights, and no plan can hold them.
+    if (level_ == 0 && is<Detach, Custom, Cond, While, ScanLoop>(primitive_)) level_ = birth;
+    const auto* iota = std::get_if<Iota>(&primitive_);
+    const bool is_whole = constant != nullptr ? !constant->is_broadcast
+                          : iota != nullptr   ? example_of(iota->step) != 0
+                                              : is_worth_storing(primitive_);
     footprint_ = is_whole ? size_ : std::min(size_, footprint_);
     // It may be stored while others still wait for it.
     bytes_behind_ = std::max(bytes_behind_, footprint_ * bytes_of(types_[0].dtype));

@@ -16,6 +16,15 @@ BadIndex bad_index_of(const Primitive& primitive) {
     return scatter != nullptr ? scatter->bad_index : BadIndex::ignored;
 }
 
+void write_composite(ByteWriter& out, const Composite& composite) {
+    out.write(std::string_view(composite.op->name));
+    for (const Attribute& attribute : composite.attributes) {
+        std::visit(Overloaded{[&](double x) { out.write(std::bit_cast<std::uint64_t>(x)); },
+                              [&](const auto& x) { out.write(x); }},
+                   attribute);
+    }
+}
+
 }  // namespace
 
 Layout view_layout(const Primitive& view, const Dims& source, const Dims& result) {
@@ -60,7 +69,7 @@ bool communicates(const Primitive& primitive) {
             [](const OneOf<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand,
                            Slice, AsStrided, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort,
                            Matmul, Conv, Attention, AttentionVjp, Factorise, Launch, Copy,
-                           Parameter, Detach> auto&) { return false; }},
+                           Parameter, Detach, Composite> auto&) { return false; }},
         primitive);
 }
 
@@ -105,7 +114,7 @@ const ir::Function* function_of(const Primitive& primitive) {
 bool watches_loops(const Primitive& primitive) {
     if (const auto* launch = std::get_if<Launch>(&primitive)) return launch->kernel->watches_loops;
     const ir::Function* function = function_of(primitive);
-    return function != nullptr && function->watches_loops;
+    return function != nullptr && function->has_loops;
 }
 
 std::vector<CheckSite> check_sites(const Primitive& primitive, const Dims& indexed, Origin origin) {
@@ -158,6 +167,7 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                    [&](const Collective& x) { out.write(x.kind, x.label, x.root); },
                    [&](const Attention& x) { write_attention(x); },
                    [&](const AttentionVjp& x) { write_attention(x.attention); },
+                   [&](const Composite& x) { write_composite(out, x); },
                    [&](const Sort& x) { out.write(x.is_descending); },
                    [&](const Conv& x) {
                        out.write(x.shape.is_transposed);

@@ -17,6 +17,7 @@
 #include "base/types/hash.hpp"
 #include "base/types/origin.hpp"
 #include "base/types/shape.hpp"
+#include "graph/ir/composite.hpp"
 #include "graph/ir/structured.hpp"
 #include "graph/ir/user_kernel.hpp"
 #include "graph/shapes/index.hpp"
@@ -108,6 +109,8 @@ struct Combiner {
 struct Reduce {
     std::vector<int> axes;
     std::shared_ptr<const Combiner> combiner;
+    /// Whether reducing nothing is an error, as for `max`. Symbolic extents may come to be 0.
+    bool needs_elements = false;
 };
 
 /// What happens to an index that is out of range, once a negative one is counted from the end.
@@ -164,9 +167,11 @@ struct Sort {
 /// (batches, rows, depth) by (batches, depth, columns).
 struct Matmul {};
 
+using ConvShape = BasicConvolution<Dim>;
+
 /// (input, weights).
 struct Conv {
-    BasicConvolution<Dim> shape;
+    ConvShape shape;
 };
 
 /// (queries, keys, values, and perhaps a mask), each as (batches, heads, length, features), though
@@ -246,7 +251,7 @@ using Primitive =
     std::variant<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand, Slice,
                  AsStrided, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort, Matmul, Conv,
                  Attention, AttentionVjp, Factorise, Collective, Launch, Control, Copy, Parameter,
-                 Detach, Custom, Cond, While, ScanLoop>;
+                 Detach, Custom, Cond, While, ScanLoop, Composite>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -265,6 +270,13 @@ inline bool is_routine(const Primitive& primitive) {
 /// Whether its results are always in buffers, and never computed where they are read.
 inline bool is_in_memory(const Primitive& primitive) {
     return is<Input, Empty>(primitive) || is_update(primitive) || is_routine(primitive);
+}
+
+/// Likewise, or whether it is a reduction. Such results cost more to compute again than to keep.
+inline bool is_worth_storing(const Primitive& primitive) {
+    const auto* composite = std::get_if<Composite>(&primitive);
+    return composite != nullptr ? composite->is_stored
+                                : is<Reduce>(primitive) || is_in_memory(primitive);
 }
 
 /// The bodies of a structured primitive.
@@ -288,7 +300,7 @@ bool counts_from_end(const Primitive& primitive);
 
 /// The function that a map, a reduction or a scan calls. Null for the other primitives.
 const ir::Function* function_of(const Primitive& primitive);
-/// Whether it runs a user's loops on a device that limits them, and reports if they pass the limit.
+/// Whether it runs a user's loops, and so reports if a device that limits loops cuts them short.
 bool watches_loops(const Primitive& primitive);
 
 /// Its own check, or those in its bodies. `indexed` is the shape of its first operand.

@@ -92,30 +92,31 @@ Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& c
     for (SubgraphPtr* body : subgraphs_of(primitive))
         *body = std::make_shared<Subgraph>(
             Subgraph{map_sizes((*body)->program, change), (*body)->devices});
-    std::visit(Overloaded{[&](Iota& x) {
-                              one(x.start);
-                              one(x.step);
-                          },
-                          [&](Slice& x) { each(x.starts); },
-                          [&](AsStrided& x) {
-                              each(x.strides);
-                              one(x.offset);
-                          },
-                          [&](UpdateSlice& x) { each(x.region.starts); },
-                          [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
-                          [&](Launch& x) { one(x.groups); },
-                          [&](Control& x) {
-                              one(x.count);
-                              for (auto& body : x.bodies)
-                                  body = std::make_shared<Program>(map_sizes(*body, change));
-                              summarise_bodies(x);
-                          },
-                          [&](ScanLoop& x) { one(x.length); },
-                          [](const OneOf<Input, Constant, Empty, Elementwise, Map, Reshape, Permute,
-                                         Expand, Reduce, Gather, Scatter, Scan, Sort, Matmul,
-                                         Attention, AttentionVjp, Factorise, Collective, Copy,
-                                         Parameter, Detach, Custom, Cond, While> auto&) {}},
-               primitive);
+    std::visit(
+        Overloaded{[&](Iota& x) {
+                       one(x.start);
+                       one(x.step);
+                   },
+                   [&](Slice& x) { each(x.starts); },
+                   [&](AsStrided& x) {
+                       each(x.strides);
+                       one(x.offset);
+                   },
+                   [&](UpdateSlice& x) { each(x.region.starts); },
+                   [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
+                   [&](Launch& x) { one(x.groups); },
+                   [&](Control& x) {
+                       one(x.count);
+                       for (auto& body : x.bodies)
+                           body = std::make_shared<Program>(map_sizes(*body, change));
+                       summarise_bodies(x);
+                   },
+                   [&](ScanLoop& x) { one(x.length); },
+                   [](const OneOf<Input, Constant, Empty, Elementwise, Map, Reshape, Permute,
+                                  Expand, Reduce, Gather, Scatter, Scan, Sort, Matmul, Attention,
+                                  AttentionVjp, Factorise, Collective, Copy, Parameter, Detach,
+                                  Custom, Cond, While, Composite> auto&) {}},
+        primitive);
     return primitive;
 }
 

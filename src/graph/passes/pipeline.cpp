@@ -1,6 +1,7 @@
 #include "graph/passes/pipeline.hpp"
 
 #include "graph/passes/copies.hpp"
+#include "graph/passes/decompose.hpp"
 
 namespace fusile::graph {
 
@@ -14,7 +15,7 @@ Program run_passes(Program program, const Target& target, const Options& options
                 with_own_outputs(run_passes(*body, target, options, guards), control->carried));
         }
     }
-    return with_own_bases(std::move(program));
+    return with_own_bases(decompose(std::move(program), target));
 }
 
 }  // namespace fusile::graph

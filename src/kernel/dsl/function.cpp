@@ -58,18 +58,8 @@ std::shared_ptr<const ir::Function> trace_function(std::vector<DType> parameters
     if (finish != nullptr) function.body = finish(std::move(function.body));
     function.digest = digest_of(ir::encode(function.body));
     function.cost = ir::cost_of(function.body);
+    function.has_loops = has_loops(function.body);
     return std::make_shared<ir::Function>(std::move(function));
-}
-
-std::shared_ptr<const ir::Function> with_watched_loops(
-    std::shared_ptr<const ir::Function> function) {
-    if (!has_loops(function->body)) return function;
-    auto watched = std::make_shared<ir::Function>(*function);
-    watched->watches_loops = true;
-    ByteWriter identity;
-    identity.write(function->digest, watched->watches_loops);
-    watched->digest = identity.digest();
-    return watched;
 }
 
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments) {
@@ -78,7 +68,7 @@ std::vector<Expr> call(const ir::Function& function, std::span<const Expr> argum
 
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments,
                        Expr enabled) {
-    if (!has_loops(function.body)) return call(function, arguments);
+    if (!function.has_loops) return call(function, arguments);
     std::vector<Variable> results;
     for (const DType dtype : function.results) results.emplace_back(constant(0, dtype));
     when(enabled, [&] { assign(results, call(function, arguments)); });

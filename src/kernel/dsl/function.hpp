@@ -17,10 +17,6 @@ std::shared_ptr<const ir::Function> trace_function(std::vector<DType> parameters
                                                    const FunctionBody& body,
                                                    ir::Kernel (*finish)(ir::Kernel) = nullptr);
 
-/// The function with `watches_loops` set, if it has any.
-std::shared_ptr<const ir::Function> with_watched_loops(
-    std::shared_ptr<const ir::Function> function);
-
 /// Writes the function out in the kernel being traced.
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments);
 

@@ -15,8 +15,8 @@ struct Function {
     Kernel body;
     Digest digest = {};
     double cost = 0;
-    /// Whether its device limits loops, so that a kernel which calls it has to check them.
-    bool watches_loops = false;
+    /// Where a device limits loops, a kernel that calls such a function has to check them.
+    bool has_loops = false;
 };
 
 }  // namespace fusile::ir

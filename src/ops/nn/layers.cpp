@@ -9,6 +9,7 @@
 #include <fusile/views.hpp>
 
 #include "base/types/error.hpp"
+#include "ops/composite.hpp"
 #include "ops/gathering.hpp"
 #include "ops/nn/operands.hpp"
 #include "ops/table/op.hpp"
@@ -20,6 +21,20 @@ Tensor with_bias(const Call& call, const Tensor& x, const OptionalTensor& bias, 
     return bias ? x + per_channel(call, "bias", *bias, x, axis) : x;
 }
 
+// By `erfc` and `sigmoid`, since 1 + erf and 1 + tanh cancel for negative numbers.
+Tensor gelu_in_steps(const Application& x) {
+    const WideFloats wide(x.call, x[0]);
+    const Tensor& z = wide.values;
+    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return wide.finish(x.get<bool>("approximate") ? z * sigmoid(slope * (z + 0.044715 * z * z * z))
+                                                  : 0.5 * z * erfc(z * (-1 / std::numbers::sqrt2)));
+}
+
+const auto& gelu_op = graph::define_composite({.name = "nn.gelu",
+                                               .attributes = {{"approximate", false}},
+                                               .result_type = same_floats,
+                                               .decompose = gelu_in_steps});
+
 }  // namespace
 
 Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bias) {
@@ -27,10 +42,10 @@ Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bia
     const Tensor& inputs = x.tensor(call.op());
     const Tensor& matrix = weight.tensor(call.op());
     require_ndim(call, inputs, 1);
-    if (matrix.ndim() != 2 || matrix.shape(1) != inputs.shape(-1)) {
+    if (matrix.ndim() != 2 || matrix.dim(1) != inputs.dim(-1)) {
         fail<ShapeError>(
             "linear: an input of shape {} needs a weight of shape (outputs, {}), not {}",
-            format_shape(inputs.shape()), inputs.shape(-1), format_shape(matrix.shape()));
+            format_shape(inputs.dims()), inputs.dim(-1), format_shape(matrix.dims()));
     }
     return with_bias(call, matmul(x, matrix_transpose(weight)), bias, -1);
 }
@@ -38,7 +53,7 @@ Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bia
 Tensor embedding(const Operand& indices, const Operand& table) {
     const Call call("embedding", indices);
     require_ndim(call, table.tensor(call.op()), 2, 2);
-    return take_rows_by_label(call, table.tensor(call.op()), indices);
+    return take_by_label(call, table.tensor(call.op()), indices, 0);
 }
 
 Tensor conv1d(const Operand& x, const Operand& weight, const OptionalTensor& bias,
@@ -55,14 +70,10 @@ Tensor conv2d(const Operand& x, const Operand& weight, const OptionalTensor& bia
                      channel_axis(options.channels));
 }
 
-// By `erfc` and `sigmoid`, since 1 + erf and 1 + tanh cancel for negative numbers.
 Tensor gelu(const Operand& x, GeluOptions options) {
     const Call call("gelu", x);
-    const WideFloats wide(call, x);
-    const Tensor& z = wide.values;
-    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    return wide.finish(options.approximate ? z * sigmoid(slope * (z + 0.044715 * z * z * z))
-                                           : 0.5 * z * erfc(z * (-1 / std::numbers::sqrt2)));
+    const Tensor values = as_real_floats(call, x);
+    return add_composite(call, {&gelu_op, {options.approximate}}, {&values, 1});
 }
 
 Tensor silu(const Operand& x) {
@@ -88,7 +99,7 @@ Tensor dropout(const Operand& key, const Operand& x, double rate) {
     require_share(call, "rate", rate);
     const WideFloats wide(call, x);
     if (rate == 0) return wide.finish(wide.values);
-    const Tensor is_kept = random::uniform(key, wide.values.shape()) >= rate;
+    const Tensor is_kept = random::uniform(key, wide.values.dims()) >= rate;
     return wide.finish(where(is_kept, wide.values * (rate < 1 ? 1 / (1 - rate) : 0), 0));
 }
 

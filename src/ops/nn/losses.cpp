@@ -22,12 +22,12 @@ Tensor cross_entropy(const Operand& logits, const Operand& targets, CrossEntropy
     require_ndim(call, wide.values, 1);
     require_share(call, "label_smoothing", options.label_smoothing);
     const bool has_labels = !is_float(wanted.dtype());
-    const Shape& shape = wide.values.shape();
-    if (wanted.shape() != Shape(shape.begin(), shape.end() - (has_labels ? 1 : 0))) {
+    const Dims& shape = wide.values.dims();
+    if (wanted.dims() != Dims(shape.begin(), shape.end() - (has_labels ? 1 : 0))) {
         fail<ShapeError>(
             "cross_entropy: the logits have shape {} and the targets {}; labels lack the last "
             "axis, and chances have it",
-            format_shape(shape), format_shape(wanted.shape()));
+            format_shape(shape), format_shape(wanted.dims()));
     }
     if (options.ignore_index && !has_labels)
         throw ValueError("cross_entropy: ignore_index needs integer labels");

@@ -9,7 +9,9 @@
 #include <fusile/nn.hpp>
 #include <fusile/reductions.hpp>
 
+#include <fusile/transforms/flat.hpp>
 #include "api/tracing.hpp"
+#include "ops/composite.hpp"
 #include "ops/moments.hpp"
 #include "ops/nn/operands.hpp"
 #include "ops/table/op.hpp"
@@ -23,10 +25,10 @@ std::vector<int> normalised_axes(const Call& call, const Tensor& x, const Option
     require_ndim(call, x, std::max(count, 1));
     for (const OptionalTensor& given : {weight, bias}) {
         if (given &&
-            (count == 0 || given->shape() != Shape(x.shape().end() - count, x.shape().end()))) {
+            (count == 0 || given->dims() != Dims(x.dims().end() - count, x.dims().end()))) {
             fail<ShapeError>(
                 "{}: a weight or a bias has shape {}, and needs the last axes of shape {}",
-                call.op(), format_shape(given->shape()), format_shape(x.shape()));
+                call.op(), format_shape(given->dims()), format_shape(x.dims()));
         }
     }
     std::vector<int> axes(count);
@@ -40,24 +42,24 @@ Tensor affine(const Tensor& x, const OptionalTensor& weight, const OptionalTenso
 }
 
 // Where the squares overflow, a scale of 0 would pass for a result.
-Tensor inverse_root(const Tensor& mean_square, double epsilon) {
+Tensor inverse_root(const Tensor& mean_square, const Operand& epsilon) {
     return where(isinf(mean_square), std::nan(""), rsqrt(mean_square + epsilon));
 }
 
-Tensor variance_of(const Deviations& deviations) {
+Tensor variance_of(const Call& call, const Deviations& deviations) {
     const Tensor squares = deviations.sum_of_squares();
-    return squares / (deviations.rough().size() / std::max<std::int64_t>(squares.size(), 1));
+    return squares / call.size_like(deviations.count(), squares);
 }
 
 Tensor standardised(const Tensor& values, const std::vector<int>& axes, DType given,
-                    double epsilon) {
+                    const Tensor& epsilon, const Target* target) {
     // The result, its two factors, and the two terms of the first factor.
     using Parts = std::array<Tensor, 5>;
     const auto standardise = [=](const Tensor& x) {
         const Call call("layer_norm", x);
-        const Deviations deviations(call, x, axes, given);
+        const Deviations deviations(call, x, axes, given, target);
         const Tensor centred = deviations.values();
-        const Tensor scale = inverse_root(variance_of(deviations), epsilon);
+        const Tensor scale = inverse_root(variance_of(call, deviations), epsilon);
         return Parts{centred * scale, centred, scale, deviations.rough(), deviations.error()};
     };
     // Transposed, both of the result's sums go in the variance's pass, where the error is not yet
@@ -74,23 +76,83 @@ Tensor standardised(const Tensor& values, const std::vector<int>& axes, DType gi
                                            : standardise(values))[0];
 }
 
+/// Those of a norm's composite: `x`, epsilon, and the weight and the bias that it has.
+struct NormOperands {
+    explicit NormOperands(const Application& x) : epsilon(x[1]) {
+        const bool has_weight = x.get<bool>("has_weight");
+        const bool has_bias = x.composite.attributes.size() > 1 && x.get<bool>("has_bias");
+        if (std::ssize(x.operands) != 2 + has_weight + has_bias)
+            fail<ValueError>("{}: it cannot take {} operands", x.call.op(), x.operands.size());
+        if (has_weight) weight = x[2];
+        if (has_bias) bias = x.operands.back();
+        axes = normalised_axes(x.call, x[0], weight, bias);
+    }
+
+    const Tensor& epsilon;
+    OptionalTensor weight;
+    OptionalTensor bias;
+    std::vector<int> axes;
+};
+
+graph::TensorType norm_type(const Application& x) {
+    const NormOperands operands(x);
+    require_ndim(x.call, operands.epsilon, 0, 0);
+    require_dtype(x.call, operands.epsilon, widened(x[0].dtype()));
+    for (const Tensor& given : x.operands) require_kind(x.call, ir::Domain::ordered, given.dtype());
+    return same_floats(x);
+}
+
+Tensor layer_norm_in_steps(const Application& x) {
+    const auto [epsilon, weight, bias, axes] = NormOperands(x);
+    const WideFloats wide(x.call, x[0]);
+    return wide.finish(
+        affine(standardised(wide.values, axes, wide.dtype(), x.call.detach(epsilon), x.target),
+               weight, bias));
+}
+
+Tensor rms_norm_in_steps(const Application& x) {
+    const auto [epsilon, weight, bias, axes] = NormOperands(x);
+    const WideFloats wide(x.call, x[0]);
+    const Tensor power = mean(square(wide.values), axes, keepdims);
+    return wide.finish(affine(wide.values * inverse_root(power, epsilon), weight, bias));
+}
+
+const auto& layer_norm_op =
+    graph::define_composite({.name = "nn.layer_norm",
+                             .attributes = {{"has_weight", false}, {"has_bias", false}},
+                             .least_operands = 2,
+                             .most_operands = 4,
+                             .result_type = norm_type,
+                             .decompose = layer_norm_in_steps});
+const auto& rms_norm_op = graph::define_composite({.name = "nn.rms_norm",
+                                                   .attributes = {{"has_weight", false}},
+                                                   .least_operands = 2,
+                                                   .most_operands = 3,
+                                                   .result_type = norm_type,
+                                                   .decompose = rms_norm_in_steps});
+
+Tensor add_norm(const Call& call, graph::Composite norm, const Operand& x, double epsilon,
+                const OptionalTensor& weight, const OptionalTensor& bias) {
+    const Tensor values = as_real_floats(call, x);
+    std::vector operands = {
+        values, call.constant(Number::from(epsilon, widened(values.dtype())), {}, values.device())};
+    for (const OptionalTensor& given : {weight, bias}) {
+        if (given) operands.push_back(*given);
+    }
+    return add_composite(call, std::move(norm), operands);
+}
+
 }  // namespace
 
 Tensor layer_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
                   NormOptions options) {
-    const Call call("layer_norm", x);
-    const WideFloats wide(call, x);
-    const std::vector<int> axes = normalised_axes(call, wide.values, weight, bias);
-    return wide.finish(
-        affine(standardised(wide.values, axes, wide.dtype(), options.epsilon), weight, bias));
+    return add_norm({"layer_norm", x}, {&layer_norm_op, {weight.has_value(), bias.has_value()}}, x,
+                    options.epsilon, weight, bias);
 }
 
 Tensor rms_norm(const Operand& x, const OptionalTensor& weight, NormOptions options) {
-    const Call call("rms_norm", x);
-    const WideFloats wide(call, x);
-    const Tensor power =
-        mean(square(wide.values), normalised_axes(call, wide.values, weight, {}), keepdims);
-    return wide.finish(affine(wide.values * inverse_root(power, options.epsilon), weight, {}));
+    return add_norm({"rms_norm", x}, {&rms_norm_op, {weight.has_value()}}, x, options.epsilon,
+                    weight, {});
 }
 
 BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
@@ -100,7 +162,7 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
     const Tensor& values = wide.values;
     require_ndim(call, values, 2);
     require_share(call, "momentum", options.momentum);
-    const int channels = resolve_axis(call.op(), channel_axis(options.channels), values.shape());
+    const int channels = resolve_axis(call.op(), channel_axis(options.channels), values.dims());
     const auto spread = [&](const char* name, const OptionalTensor& given) {
         return given ? per_channel(call, name, call.cast(*given, values.dtype()), values, channels)
                      : given;
@@ -116,23 +178,24 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
     std::vector<int> axes(values.ndim());
     std::iota(axes.begin(), axes.end(), 0);
     std::erase(axes, channels);
-    const auto count =
-        static_cast<double>(values.size()) / static_cast<double>(values.shape(channels));
-    if (count < 2)
+    const Deviations deviations(call, values, axes, wide.dtype(), nullptr);
+    const Dim& count = deviations.count();
+    if (!is_zero(values.dim(channels)) && count < 2)
         fail<ShapeError>(
             "batch_norm: training needs two or more values for each channel, and the shape is {}",
-            format_shape(values.shape()));
-    const Deviations deviations(call, values, axes, wide.dtype());
-    const Tensor variance = variance_of(deviations);
+            format_shape(values.dims()));
+
+    const Tensor variance = variance_of(call, deviations);
     const auto updated = [&](const Tensor& old, const Tensor& fresh) {
         // In 16 bits, `1 - momentum` alone would bias the average by several percent.
         return call.cast((1 - options.momentum) * call.cast(old, widened(old.dtype())) +
-                             options.momentum * call.reshape(call.detach(fresh), old.shape()),
+                             options.momentum * call.reshape(call.detach(fresh), old.dims()),
                          old.dtype());
     };
     return {normalise(deviations.values(), variance),
             {updated(statistics.mean, deviations.centre() + deviations.error()),
-             updated(statistics.variance, variance * (count / (count - 1)))}};
+             updated(statistics.variance,
+                     variance * divide(detail::weak_size(count, values.device()), count - 1))}};
 }
 
 FUSILE_FIELDS(NormOptions, epsilon)

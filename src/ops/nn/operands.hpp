@@ -8,6 +8,13 @@
 
 namespace fusile::nn {
 
+/// Integers and bool in the default float. Throws TypeError for complex numbers.
+inline Tensor as_real_floats(const Call& call, const Operand& x) {
+    const Tensor& given = x.tensor(call.op());
+    require_kind(call, ir::Domain::floats, as_float(given.dtype()));
+    return call.cast(given, as_float(given.dtype()));
+}
+
 /// An operand in the float dtype that a layer computes in.
 class WideFloats {
 public:
@@ -33,13 +40,13 @@ inline int channel_axis(Channels channels) { return channels == Channels::first 
 /// One value for each position of an axis of `x`, in a shape that broadcasts to it.
 inline Tensor per_channel(const Call& call, const char* name, const Tensor& values, const Tensor& x,
                           int axis) {
-    axis = resolve_axis(call.op(), axis, x.shape());
-    if (values.shape() != Shape{x.shape(axis)}) {
+    axis = resolve_axis(call.op(), axis, x.dims());
+    if (values.dims() != Dims{x.dim(axis)}) {
         fail<ShapeError>("{}: the {} has shape {}, and needs one element for each of {} channels",
-                         call.op(), name, format_shape(values.shape()), x.shape(axis));
+                         call.op(), name, format_shape(values.dims()), x.dim(axis));
     }
-    Shape column(x.ndim() - axis, 1);
-    column[0] = x.shape(axis);
+    Dims column(x.ndim() - axis, 1);
+    column[0] = x.dim(axis);
     return call.reshape(values, column);
 }
 

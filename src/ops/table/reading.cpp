@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <fusile/transforms/flat.hpp>
-
 #include "base/types/error.hpp"
 #include "base/types/number.hpp"
 #include "base/types/overloaded.hpp"
@@ -151,7 +149,7 @@ const Tensor& read(const Given& given, As<Tensor>) { return given.require<Tensor
 
 Operand read(const Given& given, As<Operand>) {
     if (const auto* number = given.as<Scalar>()) return *number;
-    if (const auto* size = given.as<Dim>()) return detail::weak_size(*size, default_device());
+    if (const auto* size = given.as<Dim>()) return *size;
     return given.require<Tensor>("a tensor or a number");
 }
 
@@ -165,7 +163,13 @@ Size2d read(const Given& given, As<Size2d>) {
     return {sizes.front(), sizes.back()};
 }
 
+Position read(const Given& given, As<Position>) {
+    if (const auto* x = given.as<Tensor>()) return *x;
+    return read(given, As<Dim>());
+}
+
 Subscript read(const Given& given, As<Subscript>) {
+    if (const auto* size = given.as<Dim>()) return *size;
     if (given.is_none()) return newaxis;
     if (const auto* x = given.as<Tensor>()) return *x;
     if (given.as<List>() != nullptr || given.as<Named>() != nullptr)

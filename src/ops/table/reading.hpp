@@ -70,6 +70,7 @@ Operand read(const Given& given, As<Operand>);
 inline Axis read(const Given& given, As<Axis>) { return read(given, As<int>()); }
 Axes read(const Given& given, As<Axes>);
 Size2d read(const Given& given, As<Size2d>);
+Position read(const Given& given, As<Position>);
 Subscript read(const Given& given, As<Subscript>);
 /// For an overloaded op, which looks for itself.
 inline Given read(const Given& given, As<Given>) { return given; }

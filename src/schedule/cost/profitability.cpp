@@ -40,7 +40,7 @@ bool has_unwatched_result(const Nest& nest) {
     for (const Term& term : nest.terms) {
         const auto& function = term.combiner ? term.combiner->function : term.function;
         is_watched.push_back(
-            (function && function->watches_loops) ||
+            (function && function->has_loops) ||
             std::ranges::any_of(term.inputs, [&](int id) { return bool(is_watched[id]); }));
     }
     if (std::ranges::count(is_watched, true) == 0) return false;

@@ -16,8 +16,8 @@ double cost_of(const Term& term) {
     case Kind::apply: return ir::info(term.op).cost;
     case Kind::call: return term.function->cost;
     case Kind::reduce: return term.combiner->function->cost;
+    case Kind::iota: return term.index.terms().empty() ? 0 : load_cost;
     case Kind::load:
-    case Kind::iota:
     case Kind::position:
     case Kind::store:
     case Kind::accumulate: break;

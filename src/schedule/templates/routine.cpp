@@ -29,25 +29,25 @@ SizedText describe_shape(const Dims& shape) {
 void Routine::plan(const Epilogue* epilogue) {
     epilogue_ = epilogue;
     std::visit(
-        Overloaded{
-            [&](const graph::Scan& scan) { plan_scan(*this, scan); },
-            [&](const graph::Sort& sort) { plan_sort(*this, sort); },
-            [&](const graph::Matmul&) { plan_matmul(*this); },
-            [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
-            [&](const graph::Attention& attention) { plan_attention(*this, attention); },
-            [&](const graph::AttentionVjp& pullback) {
-                plan_attention_vjp(*this, pullback.attention);
-            },
-            [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
-            [&](const graph::Collective& collective) { leave_to_ranks(collective); },
-            [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
-                           graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
-                           graph::Expand, graph::Slice, graph::AsStrided, graph::Reduce,
-                           graph::Gather, graph::Scatter, graph::UpdateSlice, graph::Launch,
-                           graph::Control, graph::Copy, graph::Parameter, graph::Detach> auto&) {
-                internal_error("a primitive is no routine");
-            },
-            [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
+        Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
+                   [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+                   [&](const graph::Matmul&) { plan_matmul(*this); },
+                   [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+                   [&](const graph::Attention& attention) { plan_attention(*this, attention); },
+                   [&](const graph::AttentionVjp& pullback) {
+                       plan_attention_vjp(*this, pullback.attention);
+                   },
+                   [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+                   [&](const graph::Collective& collective) { leave_to_ranks(collective); },
+                   [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
+                                  graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
+                                  graph::Expand, graph::Slice, graph::AsStrided, graph::Reduce,
+                                  graph::Gather, graph::Scatter, graph::UpdateSlice, graph::Launch,
+                                  graph::Control, graph::Copy, graph::Parameter, graph::Detach,
+                                  graph::Composite> auto&) {
+                       internal_error("a primitive is no routine");
+                   },
+                   [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
         operation_.primitive);
 }
 
@@ -164,7 +164,7 @@ void Routine::launch(const RoutineKernel& kernel,
     });
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
     step.slots = slots_of(bound);
-    if (watches_loops(operation_.primitive))
+    if (target_.limits_loops() && watches_loops(operation_.primitive))
         watch_loops(traced, step, *writer_.plan().status_slot, {&status_word_, 1}, target_);
     writer_.add(std::move(traced), std::move(step),
                 report(kernel, describe_groups(kernel.groups, kernel.group_size)));

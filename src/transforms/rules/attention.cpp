@@ -1,6 +1,6 @@
-// The first reverse derivative has a routine, which stores no scores either. Every other goes
-// through the plain ops. The softmax's statistics are only ever that routine's operands, and have
-// none.
+// The first reverse derivative has a template kernel, which stores no scores either. Every other
+// goes through the plain ops. The softmax's statistics are only ever that kernel's operands, and
+// have none.
 
 #include <fusile/elementwise.hpp>
 #include <fusile/joining.hpp>
@@ -20,15 +20,15 @@ FlatFunction plain_attention(const Call& call, const graph::Attention& attention
     };
 }
 
-Tensors push_attention(Step& step, const Tensors& tangents) {
-    return push_through(step, plain_attention(step.call, step.as<graph::Attention>()), tangents);
+Tensors attention_jvp(Step& step, const Tensors& tangents) {
+    return jvp_through(step, plain_attention(step.call, step.as<graph::Attention>()), tangents);
 }
 
-Tensors pull_attention(Step& step, const Tensors& cotangents) {
+Tensors attention_vjp(Step& step, const Tensors& cotangents) {
     const auto& attention = step.as<graph::Attention>();
     if (!cotangents[0].has_value()) return {};
     if (attention.has_mask && step.is_marked[3])
-        return pull_through(step, plain_attention(step.call, attention), head(cotangents, 1));
+        return vjp_through(step, plain_attention(step.call, attention), head(cotangents, 1));
     const Tensor& pairs = step.results()[1];
     const auto wide = [&](const Tensor& x) { return step.call.cast(x, pairs.dtype()); };
     const Tensor triples =
@@ -39,28 +39,29 @@ Tensors pull_attention(Step& step, const Tensors& cotangents) {
         types_of(head(step.operands, 3)), step.device);
 }
 
-FlatFunction plain_pullback(const Step& step) {
+FlatFunction plain_attention_vjp(const Step& step) {
     return [&step](const Tensors& x) {
         const Tensors operands = head(x, x.size() - 2);
         const Closure closure =
             trace_functions(step.call, operands,
                             {plain_attention(step.call, step.as<graph::AttentionVjp>().attention)});
         const Tape tape(closure.graphs[0], joined(operands, closure.captured), Flags(3, true));
-        return head(tape.pull_back({x[operands.size()]}), 3);
+        return head(tape.vjp({x[operands.size()]}), 3);
     };
 }
 
-Tensors push_pullback(Step& step, const Tensors& tangents) {
-    return push_through(step, plain_pullback(step), tangents);
+Tensors attention_vjp_jvp(Step& step, const Tensors& tangents) {
+    return jvp_through(step, plain_attention_vjp(step), tangents);
 }
 
-Tensors pull_pullback(Step& step, const Tensors& cotangents) {
-    return pull_through(step, plain_pullback(step), cotangents);
+Tensors attention_vjp_vjp(Step& step, const Tensors& cotangents) {
+    return vjp_through(step, plain_attention_vjp(step), cotangents);
 }
 
 Tensors batch_as_more_batches(Step& step) {
     Tensors operands = batches_of(step);
-    for (Tensor& x : operands) x = reshape(x, joined(Shape{-1}, tail(x.shape(), 2)));
+    for (Tensor& x : operands)
+        x = step.call.reshape(x, joined(Dims{x.dim(0) * x.dim(1)}, tail(x.dims(), 2)));
     Types types = step.types;
     for (graph::TensorType& type : types) type.shape[0] *= step.batch_size();
     Tensors results = add_primitive(step.call, step.primitive, operands, types, step.device);
@@ -72,7 +73,7 @@ Tensors batch_as_more_batches(Step& step) {
 
 }  // namespace
 
-const Rules attention_rules{push_attention, pull_attention, batch_as_more_batches};
-const Rules attention_vjp_rules{push_pullback, pull_pullback, batch_as_more_batches};
+const Rules attention_rules{attention_jvp, attention_vjp, batch_as_more_batches};
+const Rules attention_vjp_rules{attention_vjp_jvp, attention_vjp_vjp, batch_as_more_batches};
 
 }  // namespace fusile::transforms

@@ -16,7 +16,7 @@ Exchange adjoint_of(Exchange kind) {
     return kind == Exchange::scatter_sum ? Exchange::gather : Exchange::sum;
 }
 
-Tensors pull_collective(Step& step, const Tensors& cotangents) {
+Tensors collective_vjp(Step& step, const Tensors& cotangents) {
     const auto& [kind, label, root] = step.as<graph::Collective>();
     const Tensor pulled =
         exchange(step.call, {adjoint_of(kind), "the derivative of " + label}, cotangents[0]);
@@ -37,6 +37,6 @@ Tensors batch_collective(Step& step) {
 
 }  // namespace
 
-const Rules collective_rules{push_first, pull_collective, batch_collective};
+const Rules collective_rules{jvp_of_linear, collective_vjp, batch_collective};
 
 }  // namespace fusile::transforms

@@ -22,26 +22,24 @@ Tensors in_both_branches(const Step& step, const Transform& transform) {
         [&](const Tensors&) { return transform(branches[1]); });
 }
 
-Tensors push_cond(Step& step, const Tensors& tangents) {
+Tensors cond_jvp(Step& step, const Tensors& tangents) {
     const Flags has_tangent = are_inexact(step.types);
     Pieces both(in_both_branches(step, [&](const graph::SubgraphPtr& branch) {
-        return with_tangents(step.call,
-                             push_forward(*branch, tail(step.operands, 1), tail(tangents, 1)),
+        return with_tangents(step.call, run_jvp(*branch, tail(step.operands, 1), tail(tangents, 1)),
                              has_tangent);
     }));
     step.set_results(both.next(step.types.size()));
     return both.next(has_tangent);
 }
 
-Tensors pull_cond(Step& step, const Tensors& cotangents) {
+Tensors cond_vjp(Step& step, const Tensors& cotangents) {
     const Tensors captured = tail(step.operands, 1);
     const Flags is_active = tail(step.is_marked, 1);
     return Pieces(in_both_branches(
                       step,
                       [&](const graph::SubgraphPtr& branch) {
                           return chosen(
-                              or_zeros(step.call,
-                                       Tape(branch, captured, is_active).pull_back(cotangents),
+                              or_zeros(step.call, Tape(branch, captured, is_active).vjp(cotangents),
                                        captured),
                               is_active);
                       }))
@@ -64,7 +62,7 @@ Tensors batch_cond(Step& step) {
                        for_those(!condition, branches[1]));
 }
 
-Tensors push_while(Step& step, const Tensors& tangents) {
+Tensors while_jvp(Step& step, const Tensors& tangents) {
     const graph::While& loop = step.as<graph::While>();
     const std::size_t carried = step.types.size();
     const Flags is_active =
@@ -76,7 +74,7 @@ Tensors push_while(Step& step, const Tensors& tangents) {
     const auto body = [&](const Tensors& state) {
         const Tensors given =
             joined(Pieces(tail(state, carried)).next(is_active), tail(tangents, carried));
-        return with_tangents(step.call, push_forward(*loop.body, inputs(state), given), is_active);
+        return with_tangents(step.call, run_jvp(*loop.body, inputs(state), given), is_active);
     };
     Pieces both(
         add_while(step.call, test, body,
@@ -86,7 +84,7 @@ Tensors push_while(Step& step, const Tensors& tangents) {
     return both.next(is_active);
 }
 
-Tensors pull_while(Step& step, const Tensors& /*cotangents*/) {
+Tensors while_vjp(Step& step, const Tensors& /*cotangents*/) {
     fail<TypeError>(
         "while_loop at {} has no reverse derivative, since it keeps no states; use scan, or jvp",
         to_string(step.call.origin().site));
@@ -105,7 +103,7 @@ Tensors batched_state(const Step& step, const Flags& is_batched) {
 Tensors batch_while(Step& step) {
     const graph::While& loop = step.as<graph::While>();
     const std::size_t carried = step.types.size();
-    const std::int64_t size = step.batch_size();
+    const Dim& size = step.batch_size();
     Flags inputs = after_any_pass(*loop.body, carried, step.is_marked, varying_values);
     const bool test_varies = outputs_among(*loop.test, varying_values(*loop.test, inputs))[0];
     if (test_varies) std::fill_n(inputs.begin(), carried, true);
@@ -130,13 +128,13 @@ Tensors batch_while(Step& step) {
                       is_batched, size);
 }
 
-/// A list that goes with a fold's operands.
+/// A list that goes with a loop's operands.
 template <class List>
-struct FoldParts {
-    FoldParts(const graph::ScanLoop& fold, const List& all)
-        : carried(head(all, fold.carried)),
-          scanned(head(tail(all, fold.carried), fold.scanned)),
-          captured(tail(all, fold.carried + fold.scanned)) {}
+struct LoopParts {
+    LoopParts(const graph::ScanLoop& loop, const List& all)
+        : carried(head(all, loop.carried)),
+          scanned(head(tail(all, loop.carried), loop.scanned)),
+          captured(tail(all, loop.carried + loop.scanned)) {}
 
     List carried;
     List scanned;
@@ -144,126 +142,126 @@ struct FoldParts {
 };
 
 Flags active_inputs(const Step& step) {
-    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
-    return after_any_pass(*fold.body, fold.carried, step.is_marked, active_values);
+    const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
+    return after_any_pass(*loop.body, loop.carried, step.is_marked, active_values);
 }
 
-Tensors push_fold(Step& step, const Tensors& tangents) {
-    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
+Tensors scan_loop_jvp(Step& step, const Tensors& tangents) {
+    const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
     const Flags inputs = active_inputs(step);
-    const FoldParts is_active(fold, inputs);
-    const FoldParts given(fold, step.operands);
-    const FoldParts directions(fold, tangents);
+    const LoopParts is_active(loop, inputs);
+    const LoopParts given(loop, step.operands);
+    const LoopParts directions(loop, tangents);
     const Flags is_output_active =
-        tail(outputs_among(*fold.body, active_values(*fold.body, inputs)), fold.carried);
+        tail(outputs_among(*loop.body, active_values(*loop.body, inputs)), loop.carried);
 
     const auto body = [&](const Tensors& arguments) {
         Pieces pieces(arguments);
-        const Duals state{pieces.next(fold.carried), pieces.next(is_active.carried)};
-        const Duals x{pieces.next(fold.scanned), pieces.next(is_active.scanned)};
+        const Duals state{pieces.next(loop.carried), pieces.next(is_active.carried)};
+        const Duals x{pieces.next(loop.scanned), pieces.next(is_active.scanned)};
         const auto [primals, pushed] =
-            push_forward(*fold.body, joined(state.primals, x.primals, given.captured),
-                         joined(state.tangents, x.tangents, directions.captured));
+            run_jvp(*loop.body, joined(state.primals, x.primals, given.captured),
+                    joined(state.tangents, x.tangents, directions.captured));
         return joined(
-            with_tangents(step.call, {head(primals, fold.carried), head(pushed, fold.carried)},
+            with_tangents(step.call, {head(primals, loop.carried), head(pushed, loop.carried)},
                           is_active.carried),
-            with_tangents(step.call, {tail(primals, fold.carried), tail(pushed, fold.carried)},
+            with_tangents(step.call, {tail(primals, loop.carried), tail(pushed, loop.carried)},
                           is_output_active));
     };
     Pieces pieces(add_scan_loop(
         step.call, body,
         with_tangents(step.call, {given.carried, directions.carried}, is_active.carried),
         with_tangents(step.call, {given.scanned, directions.scanned}, is_active.scanned),
-        fold.length, fold.is_reversed));
-    const Duals state{pieces.next(fold.carried), pieces.next(is_active.carried)};
+        loop.length, loop.is_reversed));
+    const Duals state{pieces.next(loop.carried), pieces.next(is_active.carried)};
     const Duals stacked{pieces.next(is_output_active.size()), pieces.next(is_output_active)};
     step.set_results(joined(state.primals, stacked.primals));
     return joined(state.tangents, stacked.tangents);
 }
 
-Flags changing_state(const graph::ScanLoop& fold) {
+Flags changing_state(const graph::ScanLoop& loop) {
     Flags changes;
-    for (int i = 0; i < fold.carried; ++i) changes.push_back(fold.body->program.outputs[i] != i);
+    for (int i = 0; i < loop.carried; ++i) changes.push_back(loop.body->program.outputs[i] != i);
     return changes;
 }
 
 // The residuals are the states before each step.
-void prepare_fold(Step& step) {
-    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
-    const FoldParts given(fold, step.operands);
+void prepare_scan_loop(Step& step) {
+    const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
+    const LoopParts given(loop, step.operands);
     const auto body = [&](const Tensors& arguments) {
-        return joined(replay(*fold.body, joined(arguments, given.captured)),
-                      chosen(head(arguments, fold.carried), changing_state(fold)));
+        return joined(replay(*loop.body, joined(arguments, given.captured)),
+                      chosen(head(arguments, loop.carried), changing_state(loop)));
     };
-    Pieces pieces(add_scan_loop(step.call, body, given.carried, given.scanned, fold.length,
-                                fold.is_reversed));
+    Pieces pieces(add_scan_loop(step.call, body, given.carried, given.scanned, loop.length,
+                                loop.is_reversed));
     step.set_results(pieces.next(step.types.size()));
     step.residuals = pieces.rest();
 }
 
 // Goes the other way, and computes each step again from its state. It carries the state's
 // cotangents, and the sums of those of what was captured.
-Tensors pull_fold(Step& step, const Tensors& cotangents) {
+Tensors scan_loop_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
-    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
+    const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
     const Flags inputs = active_inputs(step);
-    const FoldParts is_active(fold, inputs);
-    const FoldParts given(fold, step.operands);
-    const Tensors of_stacked = tail(cotangents, fold.carried);
+    const LoopParts is_active(loop, inputs);
+    const LoopParts given(loop, step.operands);
+    const Tensors of_stacked = tail(cotangents, loop.carried);
 
     const auto body = [&](const Tensors& arguments) {
         Pieces pieces(arguments);
         const Tensors of_next = pieces.next(is_active.carried);
         Tensors sums = pieces.next(is_active.captured);
-        Tensors state = pieces.next(changing_state(fold));
-        for (int i = 0; i < fold.carried; ++i) {
+        Tensors state = pieces.next(changing_state(loop));
+        for (int i = 0; i < loop.carried; ++i) {
             if (!state[i].has_value()) state[i] = given.carried[i];
         }
-        const Tensors x = pieces.next(fold.scanned);
-        const Tape tape(fold.body, joined(state, x, given.captured), inputs);
-        const FoldParts pulled(
-            fold, tape.pull_back(joined(of_next, pieces.next(have_values(of_stacked)))));
+        const Tensors x = pieces.next(loop.scanned);
+        const Tape tape(loop.body, joined(state, x, given.captured), inputs);
+        const LoopParts pulled(loop,
+                               tape.vjp(joined(of_next, pieces.next(have_values(of_stacked)))));
         for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = plus(sums[i], pulled.captured[i]);
         return joined(chosen(or_zeros(call, pulled.carried, state), is_active.carried),
                       chosen(sums, is_active.captured),
                       chosen(or_zeros(call, pulled.scanned, x), is_active.scanned));
     };
     const Tensors initial = joined(
-        chosen(or_zeros(call, head(cotangents, fold.carried), given.carried), is_active.carried),
+        chosen(or_zeros(call, head(cotangents, loop.carried), given.carried), is_active.carried),
         chosen(or_zeros(call, Tensors(given.captured.size()), given.captured), is_active.captured));
     Pieces pieces(add_scan_loop(
         call, body, initial,
         joined(step.residuals, given.scanned, chosen(of_stacked, have_values(of_stacked))),
-        fold.length, !fold.is_reversed));
+        loop.length, !loop.is_reversed));
     const Tensors of_state = pieces.next(is_active.carried);
     const Tensors of_captured = pieces.next(is_active.captured);
     return joined(of_state, pieces.next(is_active.scanned), of_captured);
 }
 
-Tensors batch_fold(Step& step) {
-    const graph::ScanLoop& fold = step.as<graph::ScanLoop>();
-    const std::int64_t size = step.batch_size();
-    const Flags inputs = after_any_pass(*fold.body, fold.carried, step.is_marked, varying_values);
-    const FoldParts is_batched(fold, inputs);
-    FoldParts given(fold, step.operands);
-    for (int i = 0; i < fold.scanned; ++i) {
+Tensors batch_scan_loop(Step& step) {
+    const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
+    const Dim& size = step.batch_size();
+    const Flags inputs = after_any_pass(*loop.body, loop.carried, step.is_marked, varying_values);
+    const LoopParts is_batched(loop, inputs);
+    LoopParts given(loop, step.operands);
+    for (int i = 0; i < loop.scanned; ++i) {
         if (is_batched.scanned[i]) given.scanned[i] = swapaxes(given.scanned[i], 0, 1);
     }
     const auto body = [&](const Tensors& arguments) {
-        return run_batched(step.call, *fold.body, joined(arguments, given.captured), inputs, size,
+        return run_batched(step.call, *loop.body, joined(arguments, given.captured), inputs, size,
                            is_batched.carried);
     };
     Pieces pieces(add_scan_loop(step.call, body, batched_state(step, is_batched.carried),
-                                given.scanned, fold.length, fold.is_reversed));
-    Tensors results = as_batches(step.call, pieces.next(fold.carried), is_batched.carried, size);
+                                given.scanned, loop.length, loop.is_reversed));
+    Tensors results = as_batches(step.call, pieces.next(loop.carried), is_batched.carried, size);
     for (const Tensor& stacked : pieces.rest()) results.push_back(swapaxes(stacked, 0, 1));
     return results;
 }
 
 }  // namespace
 
-const Rules cond_rules{push_cond, pull_cond, batch_cond};
-const Rules while_rules{push_while, pull_while, batch_while};
-const Rules fold_rules{push_fold, pull_fold, batch_fold, prepare_fold};
+const Rules cond_rules{cond_jvp, cond_vjp, batch_cond};
+const Rules while_rules{while_jvp, while_vjp, batch_while};
+const Rules scan_loop_rules{scan_loop_jvp, scan_loop_vjp, batch_scan_loop, prepare_scan_loop};
 
 }  // namespace fusile::transforms

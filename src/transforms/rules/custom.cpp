@@ -65,28 +65,27 @@ Tensors by_rule(Step& step, bool is_reverse, const Tensors& directions) {
     const Tensors zeros = or_zeros(step.call, Tensors(models.size()), models);
     const Tape tape(closure.graphs[0], joined(zeros, closure.captured),
                     is_reverse ? step.is_marked : are_inexact(step.types));
-    return head(tape.pull_back(directions), models.size());
+    return head(tape.vjp(directions), models.size());
 }
 
-Tensors push_custom(Step& step, const Tensors& tangents) {
+Tensors custom_jvp(Step& step, const Tensors& tangents) {
     const Custom& custom = step.as<Custom>();
     if (has_derivative_rule(custom)) return by_rule(step, false, head(tangents, custom.arguments));
-    if (custom.rules) return push_forward(*custom.body, step.operands, tangents).tangents;
+    if (custom.rules) return run_jvp(*custom.body, step.operands, tangents).tangents;
     const Flags has_tangent = are_inexact(step.types);
     Pieces both(add_custom(step.call, custom, [&](const Tensors&) {
-        return with_tangents(step.call, push_forward(*custom.body, step.operands, tangents),
+        return with_tangents(step.call, run_jvp(*custom.body, step.operands, tangents),
                              has_tangent);
     }));
     step.set_results(both.next(step.types.size()));
     return both.next(has_tangent);
 }
 
-Tensors pull_custom(Step& step, const Tensors& cotangents) {
+Tensors custom_vjp(Step& step, const Tensors& cotangents) {
     const Custom& custom = step.as<Custom>();
     if (has_derivative_rule(custom)) return by_rule(step, true, cotangents);
     const auto pull = [&](const Tensors&) {
-        const Tensors pulled =
-            Tape(custom.body, step.operands, step.is_marked).pull_back(cotangents);
+        const Tensors pulled = Tape(custom.body, step.operands, step.is_marked).vjp(cotangents);
         return chosen(or_zeros(step.call, pulled, step.operands), step.is_marked);
     };
     return Pieces(custom.rules
@@ -96,7 +95,7 @@ Tensors pull_custom(Step& step, const Tensors& cotangents) {
 }
 
 Derivative batched_rule(const Derivative& rule, bool is_reverse, graph::Origin origin,
-                        std::int64_t size) {
+                        const Dim& size) {
     if (!rule) return {};
     return [=](const Tensors& arguments, const Tensors& results, const Tensors& directions) {
         const Call call(origin);
@@ -113,7 +112,7 @@ Derivative batched_rule(const Derivative& rule, bool is_reverse, graph::Origin o
 Tensors batch_custom(Step& step) {
     Custom custom = step.as<Custom>();
     const graph::Subgraph& body = *step.as<Custom>().body;
-    const std::int64_t size = step.batch_size();
+    const Dim& size = step.batch_size();
     if (!custom.rules)
         return add_custom(step.call, custom, [&](const Tensors&) {
             return run_batched(step.call, body, step.operands, step.is_marked, size);
@@ -147,20 +146,13 @@ Tensors refuse_kernel(Step& step, const Tensors& /*derivatives*/) {
 
 // One launch for each position.
 Tensors batch_launch(Step& step) {
-    const auto launch = [&](const Tensors& positions) {
-        Tensors operands = Pieces(positions).next(step.is_marked);
-        for (std::size_t i = 0; i < operands.size(); ++i) {
-            if (!step.is_marked[i]) operands[i] = step.operands[i];
-        }
-        return step.on(operands);
-    };
-    return add_scan_loop(step.call, launch, {}, chosen(step.operands, step.is_marked),
-                         step.batch_size(), false);
+    return add_scan_loop(step.call, std::bind_front(&Step::on_positions, &step), {},
+                         chosen(step.operands, step.is_marked), step.batch_size(), false);
 }
 
 }  // namespace
 
-const Rules custom_rules{push_custom, pull_custom, batch_custom};
+const Rules custom_rules{custom_jvp, custom_vjp, batch_custom};
 const Rules launch_rules{refuse_kernel, refuse_kernel, batch_launch};
 
 }  // namespace fusile::transforms

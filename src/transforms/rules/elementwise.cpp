@@ -62,8 +62,6 @@ Partial derive(const Step& step, std::size_t place) {
             all.push_back(is_taken ? *next++ : 0);
         return lang::call(*whole, all);
     });
-    if (watches_loops(step.primitive))
-        partial.function = lang::with_watched_loops(partial.function);
     return partial;
 }
 
@@ -99,7 +97,7 @@ Tensor turned_about(Step& step, const Tensor& direction, const Tensor& derivativ
                  (derivative - direction * real(conj(direction) * derivative)) / size);
 }
 
-Tensors push_elementwise(Step& step, const Tensors& tangents) {
+Tensors elementwise_jvp(Step& step, const Tensors& tangents) {
     if (const std::optional<Op> op = asymmetric_op(step)) {
         if (op == Op::bitcast) return {Tensor()};
         if (op == Op::sign) return {turned_about(step, step.result(), tangents[0])};
@@ -113,7 +111,7 @@ Tensors push_elementwise(Step& step, const Tensors& tangents) {
     return {sum};
 }
 
-Tensors pull_asymmetric(Step& step, Op op, const Tensor& cotangent) {
+Tensors asymmetric_vjp(Step& step, Op op, const Tensor& cotangent) {
     const DType dtype = step.operands[0].dtype();
     if (op == Op::cast) return {astype(is_complex(dtype) ? cotangent : real(cotangent), dtype)};
     if (op == Op::complex) return {real(cotangent), -imag(cotangent)};
@@ -124,9 +122,9 @@ Tensors pull_asymmetric(Step& step, Op op, const Tensor& cotangent) {
     return {Tensor()};
 }
 
-Tensors pull_elementwise(Step& step, const Tensors& cotangents) {
+Tensors elementwise_vjp(Step& step, const Tensors& cotangents) {
     if (const std::optional<Op> op = asymmetric_op(step))
-        return pull_asymmetric(step, *op, cotangents[0]);
+        return asymmetric_vjp(step, *op, cotangents[0]);
     Tensors pulled(step.operands.size());
     for (std::size_t place = 0; place < pulled.size(); ++place) {
         if (!step.is_marked[place]) continue;
@@ -141,7 +139,7 @@ Tensors no_derivative(Step& /*step*/, const Tensors& /*derivatives*/) { return {
 
 }  // namespace
 
-const Rules elementwise_rules{push_elementwise, pull_elementwise, batch_alike};
+const Rules elementwise_rules{elementwise_jvp, elementwise_vjp, batch_alike};
 const Rules detach_rules{no_derivative, no_derivative, batch_alike};
 
 }  // namespace fusile::transforms

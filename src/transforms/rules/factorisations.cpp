@@ -13,7 +13,7 @@ namespace fusile::transforms {
 namespace {
 
 Tensor on_diagonal(const Tensor& matrices) {
-    return eye(matrices.shape(-1), {.dtype = bool_}, matrices.device());
+    return eye(matrices.dim(-1), {.dtype = bool_}, matrices.device());
 }
 
 // Each entry over its column's value less its row's, and zeros on the diagonal.
@@ -61,9 +61,8 @@ Tensors svd_tangents(const Tensor& s, const Tensor& u, const Tensor& v, const Te
     if (is_complex(p.dtype())) left_turn += where(on_diagonal(p), p - real(p), 0) / by_column;
     Tensor du = matmul(u, left_turn);
     Tensor dv = matmul(v, turn(p * expand_dims(s, -1)));
-    if (u.shape(-2) > s.shape(-1)) du += (matmul(da, v) - matmul(u, p)) / by_column;
-    if (v.shape(-2) > s.shape(-1))
-        dv += (matmul(adjoint(da), u) - matmul(v, adjoint(p))) / by_column;
+    if (u.dim(-2) > s.dim(-1)) du += (matmul(da, v) - matmul(u, p)) / by_column;
+    if (v.dim(-2) > s.dim(-1)) dv += (matmul(adjoint(da), u) - matmul(v, adjoint(p))) / by_column;
     return {real(diagonal(p)), du, adjoint(dv)};
 }
 
@@ -81,10 +80,10 @@ Tensors eig_tangents(const Tensor& values, const Tensor& v, const Tensor& da) {
 
 Tensors factor_tangents(const Step& step, const Tensors& factors, const Tensor& da) {
     const auto [kind, vectors] = step.as<graph::Factorise>();
-    const bool is_wide_qr = kind == Factorisation::qr && da.shape(-2) < da.shape(-1);
-    if (is_wide_qr || (vectors == Vectors::complete && da.shape(-2) != da.shape(-1))) {
+    const bool is_wide_qr = kind == Factorisation::qr && da.dim(-2) < da.dim(-1);
+    if (is_wide_qr || (vectors == Vectors::complete && da.dim(-2) != da.dim(-1))) {
         fail<ValueError>("{} at {} has no derivative for shape {}: {}", step.call.op(),
-                         to_string(step.call.origin().site), format_shape(da.shape()),
+                         to_string(step.call.origin().site), format_shape(da.dims()),
                          is_wide_qr ? "it has fewer rows than columns"
                                     : "the full factors are not unique; ask for the reduced ones");
     }
@@ -99,18 +98,18 @@ Tensors factor_tangents(const Step& step, const Tensors& factors, const Tensor& 
     return eig_tangents(factors[0], factors[1], da);
 }
 
-Tensors push_factors(Step& step, const Tensors& tangents) {
+Tensors factors_jvp(Step& step, const Tensors& tangents) {
     return factor_tangents(step, step.results(), tangents[0]);
 }
 
-Tensors pull_factors(Step& step, const Tensors& cotangents) {
+Tensors factors_vjp(Step& step, const Tensors& cotangents) {
     const Tensors& factors = step.results();
     const auto linear = [&](const Tensors& da) { return factor_tangents(step, factors, da[0]); };
-    return pull_through(step, linear, cotangents);
+    return vjp_through(step, linear, cotangents);
 }
 
 }  // namespace
 
-const Rules factorise_rules{push_factors, pull_factors, batch_alike};
+const Rules factorise_rules{factors_jvp, factors_vjp, batch_alike};
 
 }  // namespace fusile::transforms

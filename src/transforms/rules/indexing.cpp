@@ -11,24 +11,24 @@ using graph::Merge;
 
 Tensor gathered(const Call& call, const graph::Gather& gather, const Tensor& source,
                 const Tensor& indices) {
-    return call.add(gather, Tensors{source, indices}, {{source.dtype(), indices.shape()}});
+    return call.add(gather, Tensors{source, indices}, {{source.dtype(), indices.dims()}});
 }
 
 // With one index for each line, as a label is, nothing adds up, and a choice fuses. The index goes
 // through a gather of the positions, which counts it from the end and checks it.
-Tensors pull_gather(Step& step, const Tensors& cotangents) {
+Tensors gather_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const auto [axis, bad_index] = step.as<graph::Gather>();
     const Tensor& source = step.operands[0];
     const Tensor& indices = step.operands[1];
-    if (indices.shape(axis) > 1)
+    if (!known_equal(indices.dim(axis), 1))
         return {scatter_values(call, {axis, Merge::add, bad_index}, call.constant_like(0, source),
                                indices, cotangents[0]),
                 {}};
     const Tensor positions = call.positions(source, axis);
     const Tensor resolved =
         gathered(call, {0, bad_index}, reshape(positions, {-1}), reshape(indices, {-1}));
-    return {where(positions == call.reshape(resolved, indices.shape()), cotangents[0], 0), {}};
+    return {where(positions == call.reshape(resolved, indices.dims()), cotangents[0], 0), {}};
 }
 
 // A source that the batch shares is not repeated, or its cotangent would be too.
@@ -41,7 +41,7 @@ Tensors batch_gather(Step& step) {
     merged[gather.axis] *= step.batch_size();
     const Tensor taken =
         gathered(step.call, gather, step.operands[0], step.call.reshape(indices, merged));
-    return {moveaxis(step.call.reshape(taken, indices.shape()), gather.axis, 0)};
+    return {moveaxis(step.call.reshape(taken, indices.dims()), gather.axis, 0)};
 }
 
 // For each of a scatter's values, the element of `whole` that it goes to, or else 0.
@@ -50,7 +50,7 @@ Tensor at_targets(const Step& step, const Tensor& whole) {
     const Tensor& indices = step.operands[1];
     Tensor found = gathered(step.call, {scatter.axis, scatter.bad_index}, whole, indices);
     if (scatter.bad_index != graph::BadIndex::ignored) return found;
-    const std::int64_t extent = whole.shape(scatter.axis);
+    const Dim& extent = whole.dim(scatter.axis);
     return where(is_signed_integer(indices.dtype()) ? indices >= -extent && indices < extent
                                                     : indices < extent,
                  found, 0);
@@ -67,11 +67,9 @@ public:
                                  step.call.constant_like(1, step.operands[2])),
                           1)) {}
 
-    Tensor push(const Tensors& tangents) const {
-        return add_up(tangents[0], tangents[2]) / counts_;
-    }
+    Tensor jvp(const Tensors& tangents) const { return add_up(tangents[0], tangents[2]) / counts_; }
 
-    Tensors pull(const Tensor& cotangent) const {
+    Tensors vjp(const Tensor& cotangent) const {
         const Tensor share = cotangent / counts_;
         return {where(base_wins_, share, 0), {}, where(value_wins_, at_targets(step_, share), 0)};
     }
@@ -95,15 +93,15 @@ bool picks_extremes(const Step& step) {
     return merge == Merge::minimum || merge == Merge::maximum;
 }
 
-Tensors push_scatter(Step& step, const Tensors& tangents) {
+Tensors scatter_jvp(Step& step, const Tensors& tangents) {
     Tensors linear = or_zeros(step.call, tangents, step.operands);
     linear[1] = step.operands[1];
-    return picks_extremes(step) ? Tensors{ScatterWinners(step).push(linear)} : step.on(linear);
+    return picks_extremes(step) ? Tensors{ScatterWinners(step).jvp(linear)} : step.on(linear);
 }
 
-Tensors pull_scatter(Step& step, const Tensors& cotangents) {
+Tensors scatter_vjp(Step& step, const Tensors& cotangents) {
     const Tensor& cotangent = cotangents[0];
-    if (picks_extremes(step)) return ScatterWinners(step).pull(cotangent);
+    if (picks_extremes(step)) return ScatterWinners(step).vjp(cotangent);
     const bool adds = step.as<graph::Scatter>().merge == Merge::add;
     return {adds ? cotangent
                  : step.on({cotangent, step.operands[1],
@@ -118,29 +116,29 @@ Tensors batch_scatter(Step& step) {
     return step.batched(scatter, batches_of(step));
 }
 
-Tensors push_overwrite(Step& step, const Tensors& tangents) {
+Tensors update_slice_jvp(Step& step, const Tensors& tangents) {
     if (step.as<graph::UpdateSlice>().was_empty && !tangents[1].has_value()) return {tangents[0]};
     return step.on(or_zeros(step.call, tangents, step.operands));
 }
 
-Tensors pull_overwrite(Step& step, const Tensors& cotangents) {
-    const graph::UpdateSlice& overwrite = step.as<graph::UpdateSlice>();
+Tensors update_slice_vjp(Step& step, const Tensors& cotangents) {
+    const graph::UpdateSlice& update = step.as<graph::UpdateSlice>();
     const Tensor& values = step.operands[1];
-    return {overwrite.was_empty ? cotangents[0]
-                                : step.on({cotangents[0], step.call.constant_like(0, values)})[0],
-            step.call.add(overwrite.region, cotangents, {type_of(values)})};
+    return {update.was_empty ? cotangents[0]
+                             : step.on({cotangents[0], step.call.constant_like(0, values)})[0],
+            step.call.add(update.region, cotangents, {type_of(values)})};
 }
 
-Tensors batch_overwrite(Step& step) {
-    const graph::UpdateSlice& overwrite = step.as<graph::UpdateSlice>();
-    return step.batched(graph::UpdateSlice{with_batch_axis(overwrite.region), overwrite.was_empty},
+Tensors batch_update_slice(Step& step) {
+    const graph::UpdateSlice& update = step.as<graph::UpdateSlice>();
+    return step.batched(graph::UpdateSlice{with_batch_axis(update.region), update.was_empty},
                         batches_of(step));
 }
 
 }  // namespace
 
-const Rules gather_rules{push_first, pull_gather, batch_gather};
-const Rules scatter_rules{push_scatter, pull_scatter, batch_scatter};
-const Rules overwrite_rules{push_overwrite, pull_overwrite, batch_overwrite};
+const Rules gather_rules{jvp_of_linear, gather_vjp, batch_gather};
+const Rules scatter_rules{scatter_jvp, scatter_vjp, batch_scatter};
+const Rules update_slice_rules{update_slice_jvp, update_slice_vjp, batch_update_slice};
 
 }  // namespace fusile::transforms

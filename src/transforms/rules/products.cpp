@@ -3,13 +3,14 @@
 #include <fusile/views.hpp>
 
 #include "api/capture.hpp"
+#include "base/sizes/estimate.hpp"
 #include "ops/windows.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
 namespace {
 
-Tensors push_bilinear(Step& step, const Tensors& tangents) {
+Tensors bilinear_jvp(Step& step, const Tensors& tangents) {
     return {plus(step.is_marked[0] ? step.on({tangents[0], step.operands[1]})[0] : Tensor(),
                  step.is_marked[1] ? step.on({step.operands[0], tangents[1]})[0] : Tensor())};
 }
@@ -31,7 +32,7 @@ Tensor product_for(const Tensor& factor, const Tensor& left, const Tensor& right
                : matmul(left, right);
 }
 
-Tensors pull_matmul(Step& step, const Tensors& cotangents) {
+Tensors matmul_vjp(Step& step, const Tensors& cotangents) {
     const Tensor& left = step.operands[0];
     const Tensor& right = step.operands[1];
     return {
@@ -43,37 +44,37 @@ Tensors pull_matmul(Step& step, const Tensors& cotangents) {
 Tensors batch_matmul(Step& step) {
     const Tensor& left = step.operands[0];
     const Tensor& right = step.operands[1];
-    if (step.is_marked[0] || left.shape(0) > 1) return {matmul(left, right)};
+    if (step.is_marked[0] || !known_equal(left.dim(0), 1)) return {matmul(left, right)};
     return {matrix_transpose(matmul(matrix_transpose(right), matrix_transpose(left)))};
 }
 
-Convolution adjoint_of(Convolution conv) {
+graph::ConvShape adjoint_of(graph::ConvShape conv) {
     std::swap(conv.inputs_per_group, conv.outputs_per_group);
-    for (Convolution::Axis& axis : conv.axes) std::swap(axis.input, axis.output);
+    for (WindowAxis& axis : conv.axes) std::swap(axis.input, axis.output);
     conv.is_transposed = !conv.is_transposed;
     return conv;
 }
 
 // Of a convolution that is not transposed: the outputs' cotangents times the windows. Each image
 // has a product of its own, unless those would take more room than the windows do.
-Tensor cotangent_of_weights(const Call& call, const Convolution& conv, const Tensor& images,
+Tensor cotangent_of_weights(const Call& call, const graph::ConvShape& conv, const Tensor& images,
                             const Tensor& cotangent) {
-    const std::int64_t pixels = conv.axes[0].output * conv.axes[1].output;
+    const Dim pixels = conv.axes[0].output * conv.axes[1].output;
     const Tensor windows =
         reshape(permute_dims(windows_of(call, images, conv.axes, false), {0, 1, 4, 5, 2, 3}),
                 {conv.images, conv.groups, -1, pixels});
     const Tensor outputs =
         call.reshape(cotangent, {conv.images, conv.groups, conv.outputs_per_group, pixels});
-    if (conv.outputs_per_group <= pixels) return sum(matmul(outputs, matrix_transpose(windows)), 0);
+    if (Estimate(conv.outputs_per_group) <= pixels)
+        return sum(matmul(outputs, matrix_transpose(windows)), 0);
     const auto end_to_end = [&](const Tensor& x) {
         return reshape(moveaxis(x, 0, 2), {conv.groups, -1, conv.images * pixels});
     };
     return matmul(end_to_end(outputs), matrix_transpose(end_to_end(windows)));
 }
 
-Tensors pull_conv(Step& step, const Tensors& cotangents) {
-    const Convolution& conv =
-        map_sizes(step.as<graph::Conv>().shape, [](const Dim& x) { return x.value(); });
+Tensors conv_vjp(Step& step, const Tensors& cotangents) {
+    const graph::ConvShape& conv = step.as<graph::Conv>().shape;
     const Tensor& images = step.operands[0];
     const Tensor& weights = step.operands[1];
     Tensors pulled(2);
@@ -84,34 +85,34 @@ Tensors pull_conv(Step& step, const Tensors& cotangents) {
             conv.is_transposed
                 ? cotangent_of_weights(step.call, adjoint_of(conv), cotangents[0], images)
                 : cotangent_of_weights(step.call, conv, images, cotangents[0]),
-            weights.shape());
+            weights.dims());
     }
     return pulled;
 }
 
 // A batch of images is more images, and a batch of weights is more groups.
 Tensors batch_conv(Step& step) {
-    Convolution conv =
-        map_sizes(step.as<graph::Conv>().shape, [](const Dim& x) { return x.value(); });
-    const std::int64_t size = step.batch_size();
-    const Shape shape = step.types[0].shape.values();
+    graph::ConvShape conv = step.as<graph::Conv>().shape;
+    const Dim& size = step.batch_size();
+    const Dims& shape = step.types[0].shape;
     const auto merged = [](const Tensor& x, int axis) {
-        return reshape(x, joined(head(x.shape(), axis), Shape{-1}, tail(x.shape(), axis + 2)));
+        return reshape(x, joined(head(x.dims(), axis), Dims{x.dim(axis) * x.dim(axis + 1)},
+                                 tail(x.dims(), axis + 2)));
     };
     if (!step.is_marked[1]) {
         conv.images *= size;
         return {reshape(convolve(step.call, merged(step.operands[0], 0), step.operands[1], conv),
-                        joined(Shape{size}, shape))};
+                        joined(Dims{size}, shape))};
     }
     conv.groups *= size;
     const Tensor grouped = convolve(step.call, merged(swapaxes(batches_of(step)[0], 0, 1), 1),
                                     merged(step.operands[1], 0), conv);
-    return {swapaxes(reshape(grouped, joined(Shape{shape[0], size}, tail(shape, 1))), 0, 1)};
+    return {swapaxes(reshape(grouped, joined(Dims{shape[0], size}, tail(shape, 1))), 0, 1)};
 }
 
 }  // namespace
 
-const Rules matmul_rules{push_bilinear, pull_matmul, batch_matmul};
-const Rules conv_rules{push_bilinear, pull_conv, batch_conv};
+const Rules matmul_rules{bilinear_jvp, matmul_vjp, batch_matmul};
+const Rules conv_rules{bilinear_jvp, conv_vjp, batch_conv};
 
 }  // namespace fusile::transforms

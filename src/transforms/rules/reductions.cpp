@@ -16,7 +16,7 @@
 namespace fusile::transforms {
 namespace {
 
-Tensors sliced(Tensors tuple, int axis, Slice part) {
+Tensors sliced(Tensors tuple, int axis, const Slice& part) {
     for (Tensor& x : tuple) x = slice(x, along(axis, part));
     return tuple;
 }
@@ -31,18 +31,18 @@ Tensors combined(const Call& call, const graph::Combiner& combiner, const Tensor
 }
 
 Tensors reduce_by_halves(const Step& step, Tensors tuple) {
-    const auto& [axes, combiner] = step.as<graph::Reduce>();
+    const auto& [axes, combiner, needs_elements] = step.as<graph::Reduce>();
     std::vector<int> front(axes.size());
     std::iota(front.begin(), front.end(), 0);
-    for (Tensor& x : tuple)
-        x = reshape(moveaxis(x, axes, front), {-1, step.types[0].size().value()});
-    while (tuple[0].shape(0) > 1) {
-        const std::int64_t half = tuple[0].shape(0) / 2;
+    std::int64_t length = 1;
+    for (const int axis : axes) length *= tuple[0].dim(axis).value();
+    for (Tensor& x : tuple) x = reshape(moveaxis(x, axes, front), {length, step.types[0].size()});
+    while (tuple[0].dim(0) > 1) {
+        const Dim half = tuple[0].dim(0) / 2;
         const Tensors pairs = combined(step.call, *combiner, sliced(tuple, 0, {0, half}),
                                        sliced(tuple, 0, {half, 2 * half}));
         const Tensors odd_one = sliced(tuple, 0, {2 * half});
-        for (std::size_t i = 0; i < tuple.size(); ++i)
-            tuple[i] = odd_one[i].size() > 0 ? concat({pairs[i], odd_one[i]}) : pairs[i];
+        for (std::size_t i = 0; i < tuple.size(); ++i) tuple[i] = concat({pairs[i], odd_one[i]});
     }
     for (Tensor& x : tuple) x = step.call.reshape(x, step.types[0].shape);
     return tuple;
@@ -51,13 +51,13 @@ Tensors reduce_by_halves(const Step& step, Tensors tuple) {
 // The scan of the neighbours' pairs gives every second result, and each of the rest is one step on.
 Tensors scan_by_pairs(const Call& call, const graph::Scan& scan, Tensors tuple) {
     const int axis = scan.axis;
-    if (tuple[0].shape(axis) == 1) return tuple;
+    if (tuple[0].dim(axis).value() == 1) return tuple;
     const Tensors pairs = combined(call, *scan.combiner, sliced(tuple, axis, {0, -1, 2}),
                                    sliced(tuple, axis, {1, {}, 2}));
     const Tensors odd = scan_by_pairs(call, scan, pairs);
     const Tensors later = sliced(tuple, axis, {2, {}, 2});
     const Tensors even =
-        combined(call, *scan.combiner, sliced(odd, axis, {0, later[0].shape(axis)}), later);
+        combined(call, *scan.combiner, sliced(odd, axis, {0, later[0].dim(axis)}), later);
     for (std::size_t i = 0; i < tuple.size(); ++i)
         tuple[i] = slice_scatter(slice_scatter(tuple[i], odd[i], along(axis, {1, {}, 2})), even[i],
                                  along(axis, {2, {}, 2}));
@@ -79,9 +79,9 @@ FlatFunction as_tree(const Step& step) {
 
 // A result, repeated over the elements that it was reduced from.
 Tensor over_rows(const Step& step, const Tensor& reduced) {
-    Shape kept = step.operands[0].shape();
+    Dims kept = step.operands[0].dims();
     for (const int axis : step.as<graph::Reduce>().axes) kept[axis] = 1;
-    return step.call.expand(step.call.reshape(reduced, kept), step.operands[0].shape());
+    return step.call.expand(step.call.reshape(reduced, kept), step.operands[0].dims());
 }
 
 struct Ties {
@@ -97,20 +97,20 @@ struct Ties {
     Tensor count;
 };
 
-Tensors push_reduce(Step& step, const Tensors& tangents) {
+Tensors reduce_jvp(Step& step, const Tensors& tangents) {
     const std::optional<ir::Op> op = step.as<graph::Reduce>().combiner->op;
     if (op == ir::Op::add) return step.on(tangents);
     if (op != ir::Op::minimum && op != ir::Op::maximum)
-        return push_through(step, as_tree(step), tangents);
+        return jvp_through(step, as_tree(step), tangents);
     const Ties ties(step);
     return {Ties::total(step, where(ties.wins, tangents[0], 0)) / ties.count};
 }
 
-Tensors pull_reduce(Step& step, const Tensors& cotangents) {
+Tensors reduce_vjp(Step& step, const Tensors& cotangents) {
     const std::optional<ir::Op> op = step.as<graph::Reduce>().combiner->op;
     if (op == ir::Op::add) return {over_rows(step, cotangents[0])};
     if (op != ir::Op::minimum && op != ir::Op::maximum)
-        return pull_through(step, as_tree(step), cotangents);
+        return vjp_through(step, as_tree(step), cotangents);
     const Ties ties(step);
     return {where(ties.wins, over_rows(step, cotangents[0] / ties.count), 0)};
 }
@@ -121,15 +121,15 @@ Tensors batch_reduce(Step& step) {
     return step.batched(reduce, batches_of(step));
 }
 
-Tensors push_scan(Step& step, const Tensors& tangents) {
+Tensors scan_jvp(Step& step, const Tensors& tangents) {
     return step.as<graph::Scan>().combiner->op == ir::Op::add
                ? step.on(tangents)
-               : push_through(step, as_tree(step), tangents);
+               : jvp_through(step, as_tree(step), tangents);
 }
 
-Tensors pull_scan(Step& step, const Tensors& cotangents) {
+Tensors scan_vjp(Step& step, const Tensors& cotangents) {
     const auto& [axis, combiner] = step.as<graph::Scan>();
-    if (combiner->op != ir::Op::add) return pull_through(step, as_tree(step), cotangents);
+    if (combiner->op != ir::Op::add) return vjp_through(step, as_tree(step), cotangents);
     return {flip(step.on({flip(cotangents[0], axis)})[0], axis)};
 }
 
@@ -138,12 +138,12 @@ Tensors batch_scan(Step& step) {
     return step.batched(graph::Scan{axis + 1, combiner}, batches_of(step));
 }
 
-Tensors push_sort(Step& step, const Tensors& tangents) {
+Tensors sort_jvp(Step& step, const Tensors& tangents) {
     const graph::Gather gather{tangents[0].ndim() - 1, graph::BadIndex::ignored};
     return {step.call.add(gather, Tensors{tangents[0], step.results()[1]}, {step.types[0]})};
 }
 
-Tensors pull_sort(Step& step, const Tensors& cotangents) {
+Tensors sort_vjp(Step& step, const Tensors& cotangents) {
     const graph::Scatter scatter{cotangents[0].ndim() - 1, graph::Merge::replace,
                                  graph::BadIndex::ignored};
     return {scatter_values(step.call, scatter, step.call.empty(step.types[0], step.device),
@@ -152,8 +152,8 @@ Tensors pull_sort(Step& step, const Tensors& cotangents) {
 
 }  // namespace
 
-const Rules reduce_rules{push_reduce, pull_reduce, batch_reduce};
-const Rules scan_rules{push_scan, pull_scan, batch_scan};
-const Rules sort_rules{push_sort, pull_sort, batch_alike};
+const Rules reduce_rules{reduce_jvp, reduce_vjp, batch_reduce};
+const Rules scan_rules{scan_jvp, scan_vjp, batch_scan};
+const Rules sort_rules{sort_jvp, sort_vjp, batch_alike};
 
 }  // namespace fusile::transforms

@@ -1,23 +1,56 @@
 #include "transforms/rules/rules.hpp"
 
+#include <algorithm>
+
 #include "transforms/batching.hpp"
 #include "transforms/derivatives.hpp"
 
 namespace fusile::transforms {
 namespace {
 
+FlatFunction added_again(const Step& step) {
+    return [&step](const Tensors& operands) { return step.on(operands); };
+}
+
+Tensors jvp_of_parts(Step& step, const Tensors& tangents) {
+    return jvp_through(step, added_again(step), tangents);
+}
+
+Tensors vjp_of_parts(Step& step, const Tensors& cotangents) {
+    return vjp_through(step, added_again(step), cotangents);
+}
+
+Tensors batch_parts(Step& step) {
+    return map_batch(step.call, std::bind_front(&Step::on_positions, &step),
+                     chosen(step.operands, step.is_marked), step.batch_size());
+}
+
+// For an op that becomes others when it is added under a transform.
+const Rules rules_of_parts{jvp_of_parts, vjp_of_parts, batch_parts};
+
+// In the body of an exported loop or branch, an op may have come to work on nothing.
+bool has_vanished(const Step& step) {
+    const auto* loop = std::get_if<graph::ScanLoop>(&step.primitive);
+    if (loop != nullptr && is_zero(loop->length)) return true;
+    if (graph::is<graph::Launch, graph::Collective>(step.primitive)) return false;
+    return std::ranges::all_of(step.types, &graph::TensorType::is_empty) ||
+           (!graph::is<graph::Custom, graph::Cond, graph::While, graph::ScanLoop>(step.primitive) &&
+            std::ranges::any_of(step.operands, is_empty));
+}
+
 struct RuleTable {
+    const Rules* operator()(const graph::Composite&) const { return &rules_of_parts; }
     const Rules* operator()(const graph::Elementwise&) const { return &elementwise_rules; }
     const Rules* operator()(const graph::Map&) const { return &elementwise_rules; }
     const Rules* operator()(const graph::Detach&) const { return &detach_rules; }
     const Rules* operator()(const graph::Reshape&) const { return &reshape_rules; }
     const Rules* operator()(const graph::Permute&) const { return &permute_rules; }
     const Rules* operator()(const graph::Expand&) const { return &expand_rules; }
-    const Rules* operator()(const graph::Slice&) const { return &stride_rules; }
-    const Rules* operator()(const graph::AsStrided&) const { return &restride_rules; }
+    const Rules* operator()(const graph::Slice&) const { return &slice_rules; }
+    const Rules* operator()(const graph::AsStrided&) const { return &as_strided_rules; }
     const Rules* operator()(const graph::Gather&) const { return &gather_rules; }
     const Rules* operator()(const graph::Scatter&) const { return &scatter_rules; }
-    const Rules* operator()(const graph::UpdateSlice&) const { return &overwrite_rules; }
+    const Rules* operator()(const graph::UpdateSlice&) const { return &update_slice_rules; }
     const Rules* operator()(const graph::Reduce&) const { return &reduce_rules; }
     const Rules* operator()(const graph::Scan&) const { return &scan_rules; }
     const Rules* operator()(const graph::Sort&) const { return &sort_rules; }
@@ -29,7 +62,7 @@ struct RuleTable {
     const Rules* operator()(const graph::Collective&) const { return &collective_rules; }
     const Rules* operator()(const graph::Cond&) const { return &cond_rules; }
     const Rules* operator()(const graph::While&) const { return &while_rules; }
-    const Rules* operator()(const graph::ScanLoop&) const { return &fold_rules; }
+    const Rules* operator()(const graph::ScanLoop&) const { return &scan_loop_rules; }
     const Rules* operator()(const graph::Custom&) const { return &custom_rules; }
     const Rules* operator()(const graph::Launch&) const { return &launch_rules; }
 
@@ -44,22 +77,22 @@ struct RuleTable {
 
 }  // namespace
 
-const Rules* rules_of(const graph::Primitive& primitive) {
-    return std::visit(RuleTable(), primitive);
+const Rules* rules_of(const Step& step) {
+    return has_vanished(step) ? &rules_of_parts : std::visit(RuleTable(), step.primitive);
 }
 
-Tensors push_through(const Step& step, const FlatFunction& composite, const Tensors& tangents) {
+Tensors jvp_through(const Step& step, const FlatFunction& composite, const Tensors& tangents) {
     const Closure closure = trace_functions(step.call, step.operands, {composite});
-    return push_forward(closure.body(), joined(step.operands, closure.captured), tangents).tangents;
+    return run_jvp(closure.body(), joined(step.operands, closure.captured), tangents).tangents;
 }
 
-Tensors pull_through(const Step& step, const FlatFunction& composite, const Tensors& cotangents) {
+Tensors vjp_through(const Step& step, const FlatFunction& composite, const Tensors& cotangents) {
     const Closure closure = trace_functions(step.call, step.operands, {composite});
     const Tape tape(closure.graphs[0], joined(step.operands, closure.captured), step.is_marked);
-    return head(tape.pull_back(cotangents), step.operands.size());
+    return head(tape.vjp(cotangents), step.operands.size());
 }
 
-Tensors push_first(Step& step, const Tensors& tangents) {
+Tensors jvp_of_linear(Step& step, const Tensors& tangents) {
     return step.on(joined(head(tangents, 1), tail(step.operands, 1)));
 }
 

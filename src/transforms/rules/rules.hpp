@@ -7,33 +7,33 @@ namespace fusile::transforms {
 
 struct Rules {
     /// The results' tangents, from the operands'.
-    Tensors (*push)(Step& step, const Tensors& tangents) = nullptr;
+    Tensors (*jvp)(Step& step, const Tensors& tangents) = nullptr;
     /// The marked operands' cotangents, from the results'.
-    Tensors (*pull)(Step& step, const Tensors& cotangents) = nullptr;
+    Tensors (*vjp)(Step& step, const Tensors& cotangents) = nullptr;
     /// The results. They and the marked operands have the batch as their first axis.
     Tensors (*batch)(Step& step) = nullptr;
-    /// Sets the results and the residuals, if `pull` needs any.
+    /// Sets the results and the residuals, if `vjp` needs any.
     void (*prepare)(Step& step) = nullptr;
 };
 
 /// Null for the primitives that have no operands, and for those that only plans hold.
-const Rules* rules_of(const graph::Primitive& primitive);
+const Rules* rules_of(const Step& step);
 
 extern const Rules elementwise_rules, detach_rules;
-extern const Rules reshape_rules, permute_rules, expand_rules, stride_rules, restride_rules;
-extern const Rules gather_rules, scatter_rules, overwrite_rules;
+extern const Rules reshape_rules, permute_rules, expand_rules, slice_rules, as_strided_rules;
+extern const Rules gather_rules, scatter_rules, update_slice_rules;
 extern const Rules reduce_rules, scan_rules, sort_rules;
 extern const Rules matmul_rules, conv_rules, factorise_rules, collective_rules;
 extern const Rules attention_rules, attention_vjp_rules;
-extern const Rules cond_rules, while_rules, fold_rules;
+extern const Rules cond_rules, while_rules, scan_loop_rules;
 extern const Rules custom_rules, launch_rules;
 
 /// The derivatives of `composite`, which computes the step's results from its operands.
-Tensors push_through(const Step& step, const FlatFunction& composite, const Tensors& tangents);
-Tensors pull_through(const Step& step, const FlatFunction& composite, const Tensors& cotangents);
+Tensors jvp_through(const Step& step, const FlatFunction& composite, const Tensors& tangents);
+Tensors vjp_through(const Step& step, const FlatFunction& composite, const Tensors& cotangents);
 
 /// For an op that is linear in its first operand.
-Tensors push_first(Step& step, const Tensors& tangents);
+Tensors jvp_of_linear(Step& step, const Tensors& tangents);
 
 /// The operands, with those that are not batches repeated.
 Tensors batches_of(const Step& step);

@@ -12,11 +12,11 @@
 namespace fusile::transforms {
 namespace {
 
-Tensors pull_reshape(Step& step, const Tensors& cotangents) {
-    return {step.call.reshape(cotangents[0], step.operands[0].shape())};
+Tensors reshape_vjp(Step& step, const Tensors& cotangents) {
+    return {step.call.reshape(cotangents[0], step.operands[0].dims())};
 }
 
-Tensors pull_permute(Step& step, const Tensors& cotangents) {
+Tensors permute_vjp(Step& step, const Tensors& cotangents) {
     const std::vector<int>& axes = step.as<graph::Permute>().axes;
     std::vector<int> inverse(axes.size());
     for (int axis = 0; axis < std::ssize(axes); ++axis) inverse[axes[axis]] = axis;
@@ -29,98 +29,96 @@ Tensors batch_permute(Step& step) {
     return step.batched(graph::Permute{axes}, step.operands);
 }
 
-Shape with_added_axes(const Shape& source, const Shape& result) {
-    return joined(Shape(result.size() - source.size(), 1), source);
+Dims with_added_axes(const Dims& source, const Dims& result) {
+    return joined(Dims(result.size() - source.size(), 1), source);
 }
 
-Tensors pull_expand(Step& step, const Tensors& cotangents) {
-    const Shape source = with_added_axes(step.operands[0].shape(), step.types[0].shape.values());
+Tensors expand_vjp(Step& step, const Tensors& cotangents) {
+    const Dims source = with_added_axes(step.operands[0].dims(), step.types[0].shape);
     std::vector<int> repeated;
     for (int axis = 0; axis < std::ssize(source); ++axis) {
-        if (source[axis] == 1) repeated.push_back(axis);
+        if (known_equal(source[axis], 1)) repeated.push_back(axis);
     }
-    return {step.call.reshape(sum(cotangents[0], repeated), step.operands[0].shape())};
+    return {step.call.reshape(sum(cotangents[0], repeated), step.operands[0].dims())};
 }
 
 Tensors batch_expand(Step& step) {
     const Tensor& x = step.operands[0];
-    const Shape aligned = joined(head(x.shape(), 1),
-                                 with_added_axes(tail(x.shape(), 1), step.types[0].shape.values()));
+    const Dims aligned =
+        joined(head(x.dims(), 1), with_added_axes(tail(x.dims(), 1), step.types[0].shape));
     return step.batched(step.primitive, {step.call.reshape(x, aligned)});
 }
 
 // A choice fuses with its neighbours and an update does not, so single positions are chosen.
-Tensors pull_stride(Step& step, const Tensors& cotangents) {
+Tensors slice_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const Tensor& source = step.operands[0];
     graph::Slice region = step.as<graph::Slice>();
     Tensor spread = cotangents[0];
     for (int axis = 0; axis < source.ndim(); ++axis) {
-        if (spread.shape(axis) == 1 && source.shape(axis) > 1)
-            spread =
-                where(call.positions(source, axis) == std::exchange(region.starts[axis], 0).value(),
-                      spread, 0);
+        if (!known_equal(spread.dim(axis), 1) || known_equal(source.dim(axis), 1)) continue;
+        spread =
+            where(call.positions(source, axis) == std::exchange(region.starts[axis], 0), spread, 0);
+        region.steps[axis] = 1;
     }
-    if (spread.size() < source.size())
+    if (!known_equal(spread.dims(), source.dims()))
         return {call.add(graph::UpdateSlice{region}, Tensors{call.constant_like(0, source), spread},
                          {type_of(source)})};
     return {call.add(region, {&spread, 1}, {type_of(source)})};  // at most reversed
 }
 
-Tensors batch_stride(Step& step) {
+Tensors batch_slice(Step& step) {
     return step.batched(with_batch_axis(step.as<graph::Slice>()), step.operands);
 }
 
 // Puts the elements where the layout has them, among zeros. Nothing if its axes interleave, as
 // those of windows that overlap do.
 std::optional<Tensor> laid_out(const Call& call, const Tensor& values, const graph::Layout& layout,
-                               std::int64_t size) {
+                               const Dim& size) {
     std::vector<int> order(layout.shape.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(),
-                             [&](int axis) { return layout.strides[axis].value(); });
+                             [&](int axis) { return example_of(layout.strides[axis]); });
     Tensor blocks = permute_dims(values, order);
-    std::int64_t length = 1;
+    Dim length = 1;
     std::ranges::reverse(order);
     for (const int axis : order) {
-        const std::int64_t extent = values.shape(axis);
-        const std::int64_t stride = layout.strides[axis].value();
-        if (extent == 1) continue;
-        if (stride < length) return std::nullopt;
+        const Dim& extent = values.dim(axis);
+        const Dim& stride = layout.strides[axis];
+        if (known_equal(extent, 1)) continue;
+        if (!known_at_most(1, extent) || !known_at_most(length, stride)) return std::nullopt;
         const Tensor spaced = pad(reshape(blocks, {-1, length}), {{}, {0, stride - length}});
         length += (extent - 1) * stride;
         blocks = narrow(reshape(spaced, {-1, extent * stride}), 1, 0, length);
     }
-    return pad(call.reshape(blocks, {length}),
-               {{layout.offset.value(), size - layout.offset.value() - length}});
+    return pad(call.reshape(blocks, {length}), {{layout.offset, size - layout.offset - length}});
 }
 
-Tensors pull_restride(Step& step, const Tensors& cotangents) {
+Tensors as_strided_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const Tensor& source = step.operands[0];
-    graph::Layout layout =
-        view_layout(step.primitive, source.shape(), step.types[0].shape.values());
+    graph::Layout layout = view_layout(step.primitive, source.dims(), step.types[0].shape);
     std::vector<int> repeated;
     for (int axis = 0; axis < std::ssize(layout.shape); ++axis) {
-        if (layout.strides[axis] == 0) repeated.push_back(axis);
+        if (known_equal(layout.strides[axis], 0)) repeated.push_back(axis);
     }
     const Tensor values = sum(cotangents[0], repeated, keepdims);
-    layout.shape = values.shape();
-    if (const auto placed = laid_out(call, values, layout, source.size()))
-        return {call.reshape(*placed, source.shape())};
+    layout.shape = values.dims();
+    if (const auto placed = laid_out(call, values, layout, source.count()))
+        return {call.reshape(*placed, source.dims())};
 
     const Tensor places = call.as_strided(
-        call.iota(position_dtype(source.size()), source.shape(), step.device), layout);
+        call.iota(position_dtype(source.count()), source.dims(), step.device), layout);
     const Tensor sums =
         scatter_values(call, {0, graph::Merge::add, graph::BadIndex::ignored},
-                       call.constant({source.dtype(), 0}, {source.size()}, step.device),
+                       call.constant({source.dtype(), 0}, {source.count()}, step.device),
                        reshape(places, {-1}), reshape(values, {-1}));
-    return {call.reshape(sums, source.shape())};
+    return {call.reshape(sums, source.dims())};
 }
 
-Tensors batch_restride(Step& step) {
+Tensors batch_as_strided(Step& step) {
     graph::AsStrided view = step.as<graph::AsStrided>();
-    view.strides.insert(view.strides.begin(), step.operands[0].size() / step.batch_size());
+    view.strides.insert(view.strides.begin(), element_count(tail(step.operands[0].dims(), 1)));
     return step.batched(view, step.operands);
 }
 
@@ -130,10 +128,10 @@ graph::Slice with_batch_axis(const graph::Slice& region) {
     return {joined(Dims{0}, region.starts), joined(Shape{1}, region.steps)};
 }
 
-const Rules reshape_rules{push_first, pull_reshape, batch_alike};
-const Rules permute_rules{push_first, pull_permute, batch_permute};
-const Rules expand_rules{push_first, pull_expand, batch_expand};
-const Rules stride_rules{push_first, pull_stride, batch_stride};
-const Rules restride_rules{push_first, pull_restride, batch_restride};
+const Rules reshape_rules{jvp_of_linear, reshape_vjp, batch_alike};
+const Rules permute_rules{jvp_of_linear, permute_vjp, batch_permute};
+const Rules expand_rules{jvp_of_linear, expand_vjp, batch_expand};
+const Rules slice_rules{jvp_of_linear, slice_vjp, batch_slice};
+const Rules as_strided_rules{jvp_of_linear, as_strided_vjp, batch_as_strided};
 
 }  // namespace fusile::transforms
