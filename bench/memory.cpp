@@ -162,7 +162,7 @@ void signatures_under_limit(Run& run) {
     const std::int64_t largest = most_rows * hidden_units * 4;
     const fu::OptionsScope scope({.memory_limit = largest * 3 / 2});
     many_signatures(run);
-    stored({largest / 4}, 0);  // which fits only once the scratch is given up
+    stored({largest / 4}, 0);  // which fits only once the scratch is freed
 }
 
 void calls_after_spike(Run& run) {

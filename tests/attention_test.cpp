@@ -1,4 +1,4 @@
-// The routine's derivatives, against those of plain ops. tests/numpy has its values.
+// Compares the attention kernels' derivatives with those of plain ops. tests/numpy checks values.
 #include <limits>
 
 #include <gmock/gmock.h>
@@ -31,7 +31,7 @@ TEST_P(Attention, GradientsAreThoseOfPlainOps) {
     const Tensor q = draw(1, {4, queries, 8});
     const Tensor k = draw(2, {2, keys, 8});
     const Tensor v = draw(3, {2, keys, 5});
-    const Tensor pull = draw(4, {4, queries, 5});
+    const Tensor cotangent = draw(4, {4, queries, 5});
     const Tensor mask = draw(5, {queries, keys}) < 1;
     const Tensor causal = tril(ones({queries, keys}, bool_), keys - queries);
     for (const bool is_causal : {false, true}) {
@@ -39,7 +39,7 @@ TEST_P(Attention, GradientsAreThoseOfPlainOps) {
                                            0.25};
         const auto gradients = [&](const auto& attend) {
             const auto loss = [&](const Tensor& a, const Tensor& b, const Tensor& c) {
-                return sum(attend(a, b, c) * pull);
+                return sum(attend(a, b, c) * cotangent);
             };
             return tree::leaves(grad<0, 1, 2>(loss)(q, k, v));
         };
@@ -55,7 +55,7 @@ TEST_P(Attention, GradientsAreThoseOfPlainOps) {
 }
 
 // Such a mask swallows the row's scores, so it weighs all the values alike.
-TEST_P(Attention, ARowThatALargeNumberMasksPullsOnEachValueOnce) {
+TEST_P(Attention, ARowThatALargeNumberMasksGivesEachValueOneShare) {
     constexpr int length = 32;
     for (const DType dtype : {float32, bfloat16}) {
         for (const float large : {-1e9F, -3e12F, std::numeric_limits<float>::lowest()}) {

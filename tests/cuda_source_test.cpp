@@ -88,7 +88,7 @@ TEST_F(CudaSource, OfEveryOpOnEveryDtypeCompiles) {
     expect_compiles(programs);
 }
 
-TEST_F(CudaSource, OfRoutinesAndScattersCompiles) {
+TEST_F(CudaSource, OfTemplateKernelsAndScattersCompiles) {
     std::vector<std::vector<Tensor>> programs;
     for (const DType dtype : {bool_, int8, uint64, float16, float32, complex128}) {
         const Tensor x = tensor(std::vector<float>(20'000), {1, 4, 50, 100}).astype(dtype);

@@ -101,12 +101,12 @@ TEST_P(Fusion, SiblingAndDependentReductionsShareAKernel) {
     const Tensor x = tensor<float>({1, 2, 3, 4, 5, 9, 4, 4, 2, 2, 2, 2, 2, 2, 2, 2}, {2, 8});
     const Tensor centred = x - mean(x, 1, keepdims);
     const Tensor spread = sum(square(centred), 1);
-    const Tensor peak = max(x, 1);
+    const Tensor largest = max(x, 1);
     reset_stats();
-    eval(centred, spread, peak);
+    eval(centred, spread, largest);
     EXPECT_EQ(stats().launches, 1);
     EXPECT_THAT(spread.to_vector<float>(), ElementsAre(40, 0));
-    EXPECT_THAT(peak.to_vector<float>(), ElementsAre(9, 2));
+    EXPECT_THAT(largest.to_vector<float>(), ElementsAre(9, 2));
 }
 
 TEST_P(Fusion, ResultsOfOneBroadcastShareAKernel) {

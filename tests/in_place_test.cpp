@@ -121,7 +121,7 @@ TEST_P(InPlace, AFewNarrowElementsAreAddedToInAWiderDtype) {
 }
 
 // The product would wait for its epilogue, which follows the update.
-TEST_P(InPlace, AProductReadsItsFactorBeforeTheUpdate) {
+TEST_P(InPlace, AGemmReadsItsOperandBeforeTheUpdate) {
     const OptionsScope scope({.vendor_libraries = false});
     Tensor x = tensor(std::vector<float>(256, 1), {16, 16});
     Tensor y = matmul(x, x);
@@ -149,7 +149,7 @@ public:
         for (const Variable* x : variables()) check(*x);
     }
 
-    // The variables are the function's arguments, given up, and its results.
+    // The variables are the function's donated arguments and its results.
     void run_under_jit(int steps) {
         const auto function = jit([&](std::vector<Tensor> given) {
             give(std::move(given));

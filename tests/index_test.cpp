@@ -55,9 +55,9 @@ TEST(IndexAlgebra, KeepsItsValueThroughRandomSteps) {
 
 TEST(IndexAlgebra, CancelsATransposeAndItsInverse) {
     const graph::Index position = graph::Index::variable(0, 35);
-    const graph::Index turned = graph::Layout{{7, 5}, {1, 7}}.locate(position);
-    EXPECT_NE(turned, position);
-    EXPECT_EQ((graph::Layout{{5, 7}, {1, 5}}.locate(turned)), position);
+    const graph::Index transposed = graph::Layout{{7, 5}, {1, 7}}.locate(position);
+    EXPECT_NE(transposed, position);
+    EXPECT_EQ((graph::Layout{{5, 7}, {1, 5}}.locate(transposed)), position);
 }
 
 }  // namespace

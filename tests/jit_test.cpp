@@ -28,7 +28,7 @@ TEST_P(Jit, ReplaysWithoutTracingPlanningOrAllocating) {
     EXPECT_EQ(x.to_vector<float>(), std::vector<float>(1024, 19));
 }
 
-TEST_P(Jit, UpdatesInPlaceOnlyWhatIsGivenUp) {
+TEST_P(Jit, UpdatesInPlaceOnlyWhatIsDonated) {
     const auto put = jit(
         [](const Tensor& cache, const Tensor& place) { return index_set(cache, place, place); });
     const Tensor kept = tensor<int>({9, 9, 9});

@@ -108,15 +108,15 @@ TEST_P(Memory, UnreadWorkReleasesItsBatches) {
     if (is_interpreted()) return;
     const std::int64_t bytes = 4 * mebibyte;
     Tensor total = zeros({});
-    std::vector<Tensor> peaks;
+    std::vector<Tensor> maxima;
     for (int step = 0; step < 100; ++step) {
         const Tensor batch = batch_of(bytes, static_cast<float>(step % 2));
         total += mean(batch);
-        peaks.push_back(max(batch) + step);
+        maxima.push_back(max(batch) + step);
     }
     EXPECT_LT(peak(), 128 * mebibyte);
     EXPECT_EQ(total.item<float>(), 50);
-    for (int step = 0; step < 100; ++step) EXPECT_EQ(peaks[step].item<float>(), step + step % 2);
+    for (int step = 0; step < 100; ++step) EXPECT_EQ(maxima[step].item<float>(), step + step % 2);
 }
 
 TEST_P(Memory, UnreadWorkRunsBeforeTheLimitIsMet) {
@@ -156,7 +156,7 @@ TEST_P(Memory, SignaturesShareTheirScratch) {
     EXPECT_EQ(stats().plans, 0);
 }
 
-TEST_P(Memory, ScratchIsGivenUpUnderPressure) {
+TEST_P(Memory, ScratchIsFreedUnderPressure) {
     const auto f =
         jit([](const Tensor& x) { return cumulative_sum(sum(cumulative_sum(x + 1, 1), 0)); });
     const auto call = [&](std::int64_t rows, std::int64_t columns) {

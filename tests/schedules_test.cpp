@@ -35,12 +35,12 @@ TEST_P(Schedules, OddRowsAreRightAtEveryAlignment) {
             const ref::Array values =
                 random({is_interpreted() && length > 515 ? 3 : 9, length}, dtype);
             const Tensor x = ref::upload(values);
-            const ref::Array peaks = ref::reduce("max", values, {1}, true);
+            const ref::Array maxima = ref::reduce("max", values, {1}, true);
             if (is_like("cuda")) {
                 EXPECT_THAT(to_string(explain(softmax(x))), HasSubstr("elements an access"));
             }
             EXPECT_TRUE(
-                ref::matches(x - max(x, 1, keepdims), ref::binary("subtract", values, peaks)));
+                ref::matches(x - max(x, 1, keepdims), ref::binary("subtract", values, maxima)));
             EXPECT_TRUE(ref::matches(argmax(x, 1), ref::reduce("argmax", values, {1}, false)));
             EXPECT_TRUE(ref::matches(softmax(x), ref::softmax(values, {1}),
                                      dtype == float32 ? 1e-6 : 1e-3));
@@ -112,16 +112,16 @@ TEST_P(Schedules, TransposedTilesHaveRaggedEdges) {
     for (const DType dtype : {float32, float16, int8}) {
         for (const Shape& shape : {Shape{1, 67, 301}, Shape{2, 48, 35}}) {
             const ref::Array a = random(shape, dtype);
-            const ref::Array turned = ref::permute_dims(a, {0, 2, 1});
-            const ref::Array b = random(turned.shape, dtype);
+            const ref::Array transposed = ref::permute_dims(a, {0, 2, 1});
+            const ref::Array b = random(transposed.shape, dtype);
             EXPECT_TRUE(ref::matches(matrix_transpose(ref::upload(a)) + ref::upload(b),
-                                     ref::binary("add", turned, b)))
+                                     ref::binary("add", transposed, b)))
                 << dtype << PrintToString(shape);
         }
     }
 }
 
-TEST_P(Schedules, ARunningPeakKeepsTheSpecialValues) {
+TEST_P(Schedules, ARunningMaxKeepsTheSpecialValues) {
     const std::int64_t length = is_interpreted() ? 17'001 : 300'001;
     std::vector<float> values(5 * length, -infinity);
     const auto row = [&](int number) { return std::span(values).subspan(number * length, length); };
@@ -157,7 +157,7 @@ TEST_P(Schedules, LongScansAreExactAndRepeat) {
     for (int call = 0; call < 3; ++call) EXPECT_TRUE(replayed(x).to_vector<float>() == first);
 }
 
-TEST_P(Schedules, AProductAppliesWhatFollowsIt) {
+TEST_P(Schedules, AGemmAppliesItsEpilogue) {
     for (const DType dtype : {int32, float32}) {
         const ref::Array a = random({2, 19, 1, 21}, dtype);
         const ref::Array b = random({2, 1, 37, 21}, dtype);

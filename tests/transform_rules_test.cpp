@@ -70,12 +70,12 @@ protected:
         if (!GetParam().has_reverse_mode) return;
 
         const Tensor cotangent = random(value.shape(), -1, 1);
-        const Tensors pulled = vjp(f, point).second(cotangent);
-        eval(pulled);
+        const Tensors gradients = vjp(f, point).second(cotangent);
+        eval(gradients);
         double product = 0;
-        for (std::size_t i = 0; i < pulled.size(); ++i) {
-            ASSERT_EQ(pulled[i].shape(), point[i].shape());
-            product += dot(pulled[i], direction[i]);
+        for (std::size_t i = 0; i < gradients.size(); ++i) {
+            ASSERT_EQ(gradients[i].shape(), point[i].shape());
+            product += dot(gradients[i], direction[i]);
         }
         expect_near({product}, {dot(cotangent, tangent)}, 1e-11, "reverse mode");
     }

@@ -44,10 +44,10 @@ TEST_P(Views, TransposesOfAnySizeAreRight) {
         for (const DType dtype : {uint8, float32, int64}) {
             std::vector<int> axes = shape.size() == 2 ? std::vector{1, 0} : std::vector{0, 2, 1};
             const ref::Array a = ref::random_integers(random, dtype, shape, 0, 99);
-            const ref::Array turned = ref::permute_dims(a, axes);
-            const ref::Array b = ref::random_integers(random, dtype, turned.shape, 0, 99);
+            const ref::Array transposed = ref::permute_dims(a, axes);
+            const ref::Array b = ref::random_integers(random, dtype, transposed.shape, 0, 99);
             EXPECT_TRUE(ref::matches(permute_dims(ref::upload(a), axes) + ref::upload(b),
-                                     ref::binary("add", turned, b)));
+                                     ref::binary("add", transposed, b)));
         }
     }
 }
@@ -57,12 +57,12 @@ TEST_P(Views, LargeTransposesAndShiftsAreRight) {
         const int rows = is_interpreted() ? 23 : 2303;
         const Tensor x = reshape(arange(rows * columns, int32), {columns, rows});
         eval(x);
-        const std::vector<int> turned = transpose(x).to_vector<int>();
+        const std::vector<int> transposed = transpose(x).to_vector<int>();
         const std::vector<int> shifted =
             slice(reshape(x, {rows, columns}), {{}, {1}}).to_vector<int>();
         int wrong = 0;
         for (int i = 0; i < rows * columns; ++i)
-            wrong += turned[i] != i % columns * rows + i / columns ? 1 : 0;
+            wrong += transposed[i] != i % columns * rows + i / columns ? 1 : 0;
         for (int i = 0; i < std::ssize(shifted); ++i)
             wrong += shifted[i] != i + i / (columns - 1) + 1 ? 1 : 0;
         EXPECT_EQ(wrong, 0);

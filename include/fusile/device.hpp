@@ -31,7 +31,7 @@ public:
     explicit Device(std::string_view name);
     /// A CUDA device whose work goes on the program's own stream, which must outlive its use here:
     /// `fu::Device("cuda", {.stream = stream})`. Each stream makes a device of its own, which is
-    /// given up with the last of its copies and tensors.
+    /// released with the last of its copies and tensors.
     Device(std::string_view name, const NativeHandles& handles);
 
     /// The full name: "cuda:0" for a device opened as "cuda".

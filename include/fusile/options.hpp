@@ -17,7 +17,7 @@ struct Options {
     /// Off, products and convolutions use Fusile's own kernels where OpenBLAS, cuBLASLt or cuDNN
     /// would serve.
     bool vendor_libraries = true;
-    /// Lets cuBLASLt and cuDNN round float32 factors to 10 bits of fraction, for tensor cores.
+    /// Lets cuBLASLt and cuDNN round float32 operands to 10 bits of fraction, for tensor cores.
     bool tf32 = false;
     /// Lets `a * b + c` round once, and division and `sqrt` be a few ULP off.
     bool fast_math = false;

@@ -54,7 +54,8 @@ private:
         return key.digest();
     }
 
-    // The best of a few runs, after one that compiles. A clear loser gets just one.
+    // Returns the best time of a few runs, after one that compiles. A clear loser is timed just
+    // once.
     static double seconds_of(Callback<void()> run, double to_beat) {
         constexpr int most_runs = 20;
         constexpr double enough_seconds = 0.05;

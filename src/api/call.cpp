@@ -12,21 +12,21 @@
 namespace fusile {
 namespace {
 
-// A chain of pending ops that grows this long runs by itself, so a loop that never reads stays
-// bounded.
+// A chain of pending ops that grows this long is evaluated, so that a loop which never reads a
+// result uses bounded memory.
 constexpr int max_pending_depth = 512;
-// About what the graph's own node takes on the host.
+// Roughly the host memory that one node of the graph takes.
 constexpr std::int64_t bytes_per_node = 512;
 
-// A view waits for the op that reads it. A broadcast's repeats wait until the chain has outgrown
-// them.
+// A view may wait longer, for the op that reads it. A broadcast waits until the chain's nodes take
+// more memory than storing it would.
 bool is_overdue(const graph::Node& node) {
     if (node.depth() < max_pending_depth * (graph::is_view(node.primitive()) ? 2 : 1)) return false;
     return !node.is_expansion() || node.bytes() <= node.depth() * bytes_per_node;
 }
 
-// While an update is being called, the caller still holds its base, so running it then would copy
-// that. Its operands run in its place.
+// While an update is being called, the caller still holds its base, so evaluating the update then
+// would copy the base. Its operands are evaluated instead.
 void run_overdue_operands(std::span<const Tensor> operands) {
     const auto is_deep = [](const Tensor& x) {
         return node_of(x)->depth() + 1 >= max_pending_depth;
@@ -65,7 +65,8 @@ Call::Call(const char* op, CallSite site)
 
 Call::Call(const graph::Origin& origin)
     : origin_(origin), outer_(std::exchange(current_origin, &origin_)) {
-    // A pullback may be the first to add in any order, and be called long after its function.
+    // A VJP may be called long after its function, and be the first op to add in an unspecified
+    // order.
     origin_.numerics.deterministic |= numerics().deterministic;
     fusile::latest_site = origin_.site;
 }
@@ -178,7 +179,7 @@ std::shared_ptr<graph::Node> Call::add_node(graph::Primitive primitive,
     } else if (TensorTrace* trace = TensorTrace::innermost()) {
         trace->add_effect(node);
     } else {
-        // Left pending, it would run in the order of each rank's own reads.
+        // If it were left pending, each rank would run it in the order of its own reads.
         start_evaluating({&node, 1}, Keep::reductions);
     }
     return node;

@@ -16,7 +16,7 @@
 
 namespace fusile {
 
-/// Holds the numbers up to `extent`.
+/// The narrowest of int32 and int64 that holds the numbers up to `extent`.
 inline DType position_dtype(const Dim& extent) {
     constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
     const bool can_guard = sizes::Assumptions::innermost() != nullptr;
@@ -30,34 +30,35 @@ inline bool is_empty(const Tensor& x) { return std::ranges::any_of(x.dims(), is_
 /// caller's line and the options in force. Arguments are already checked; only their devices are
 /// compared here.
 ///
-/// A call that is made while another lives on the thread takes all those from that one, so a
-/// composite can be written with the public ops.
+/// A call that is made inside another on the same thread takes its name, line and options from the
+/// outer one, so a composite can be written with the public ops.
 ///
-/// An empty result is made evaluated, so nothing below this layer meets one.
+/// An empty result is created already evaluated, so no lower layer meets one.
 class Call {
 public:
     Call(const char* op, CallSite site);
     Call(const char* op, const Operand& first) : Call(op, first.site()) {}
-    /// In the name of an earlier call, whatever others live.
+    /// Acts under the origin of an earlier call, whichever other calls are in progress.
     explicit Call(const graph::Origin& origin);
     ~Call();
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
 
-    /// The line of the call that this thread began last: after an exception, the one that threw.
+    /// The line of the call that this thread began last. After an exception, it is the one that
+    /// threw.
     static CallSite latest_site();
 
     const char* op() const { return origin_.op; }
     const graph::Origin& origin() const { return origin_; }
 
-    /// A tensor that is already in `buffer`, which is null if it is empty.
+    /// Wraps `buffer` as an evaluated tensor. The buffer is null if the tensor is empty.
     Tensor stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
                   IndexChecks checks = {}) const;
-    /// Any primitive that has no operand.
+    /// Adds a primitive that has no operand.
     Tensor leaf(graph::Primitive primitive, graph::TensorType type, Device device) const;
     /// A tensor that the caller asked for, with one value everywhere.
     Tensor filled(Number value, const Dims& shape, Device device) const;
-    /// A number, broadcast.
+    /// A number that is broadcast to the shape.
     Tensor constant(Number value, const Dims& shape, Device device) const;
     /// A constant of the dtype, shape and device of `model`.
     Tensor constant_like(Scalar value, const Tensor& model) const;
@@ -70,7 +71,7 @@ public:
     /// The positions along one axis of `x`, in a shape that broadcasts to it. They are int32 if
     /// they fit.
     Tensor positions(const Tensor& x, int axis) const;
-    /// A tensor for updates to fill.
+    /// An uninitialised tensor, for updates to fill.
     Tensor empty(graph::TensorType type, Device device) const;
 
     /// These return `x` itself where it needs no change.
@@ -78,20 +79,21 @@ public:
     Tensor reshape(const Tensor& x, const Dims& shape) const;
     Tensor expand(const Tensor& x, const Dims& shape) const;
     Tensor detach(const Tensor& x) const;
-    /// The elements that lie so among those of `x`.
+    /// A view of the elements of `x` that have this layout.
     Tensor as_strided(const Tensor& x, const graph::Layout& layout) const;
 
-    /// A scalar op, other than a conversion, on tensors of one shape.
+    /// Applies a scalar op, other than a conversion, to tensors of one shape.
     Tensor apply(ir::Op op, std::span<const Tensor> operands) const;
     Tensor apply(ir::Op op, std::initializer_list<Tensor> operands) const {
         return apply(op, std::span(operands.begin(), operands.size()));
     }
 
-    /// Any primitive that has operands. Returns its first result.
+    /// Adds a primitive that has operands, and returns its first result.
     Tensor add(graph::Primitive primitive, std::span<const Tensor> operands,
                std::vector<graph::TensorType> results) const;
 
-    /// Likewise, with all its results, of which none is empty. It needs no operand.
+    /// Adds a primitive and returns all its results, none of which may be empty. It needs no
+    /// operand.
     std::vector<Tensor> add_all(graph::Primitive primitive, std::span<const Tensor> operands,
                                 std::vector<graph::TensorType> results, Device device) const;
 
@@ -108,7 +110,7 @@ private:
     const Origin* outer_;
 };
 
-/// While it lives, calls have their own names and lines again.
+/// While it lives, ops are attributed to their own names and lines again, as in the user's code.
 class CallersCode {
 public:
     CallersCode();

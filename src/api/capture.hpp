@@ -13,14 +13,14 @@
 
 namespace fusile {
 
-/// The pending graph behind some nodes, with all that running it needs.
+/// The pending graph behind some nodes as a Program, with everything that running it needs.
 struct Capture {
     struct Result {
         NodePtr node;
         IndexChecks checks;
     };
 
-    /// An input that the program may overwrite.
+    /// A donated input, which the program may overwrite.
     struct Donor {
         NodePtr node;
         int input = 0;
@@ -36,19 +36,19 @@ struct Capture {
     /// An input that another evaluation is overwriting, if any. The capture is then of no use.
     NodePtr claimed;
 
-    // As in Choices.
+    // These are copied from Choices.
     bool keeps_any = false;
     std::vector<NodePtr> states;
     std::vector<const graph::Node*> shared_bases;
 };
 
-/// Whether a captured input's only references are its node's and that capture's.
+/// Whether only its node and the capture refer to a captured input.
 inline bool is_unshared(const runtime::BufferPtr& input) { return runtime::is_reusable(input, 2); }
 
-/// Orders the walks of the graph with the storing of results.
+/// Keeps traversals of the graph apart from the storing of results.
 os::Mutex& graph_mutex();
 
-/// The nodes are on one device, and `graph_mutex` is held.
+/// The nodes must be on one device, and the caller must hold `graph_mutex`.
 Capture capture(std::span<const NodePtr> roots, Keep keep);
 
 }  // namespace fusile

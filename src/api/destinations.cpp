@@ -20,7 +20,7 @@ bool overlap(Memory a, Memory b) {
     return start(a) < start(b) + b.bytes && start(b) < start(a) + a.bytes;
 }
 
-// Whether each element of the output needs no other element of the input than that in its place.
+// Whether each element of the output depends only on the input's element at the same index.
 bool is_read_in_place(const graph::Program& program, int input) {
     std::vector<bool> depends(program.values.size());
     for (const graph::Operation& operation : program.operations) {
@@ -104,7 +104,8 @@ bool Destinations::is_safe_to_write(const Destination& destination, const Captur
 
 std::map<int, runtime::BufferPtr> Destinations::claim_buffers(const Capture& captured,
                                                               const runtime::LoweredPlan& plan) {
-    // What is evaluated already may lie where another is wanted, and is copied last.
+    // A tensor that is already evaluated may lie in another's destination, so everything is copied
+    // later.
     const auto is_evaluated = [](const Destination& destination) {
         return node_of(destination.tensor)->is_evaluated();
     };

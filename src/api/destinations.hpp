@@ -11,14 +11,15 @@
 
 namespace fusile {
 
-/// Throws, in the name of `op`, unless the device's kernels can use elements of `dtype` there.
+/// Throws, in the name of `op`, unless the device's kernels can use elements of `dtype` at this
+/// address.
 void require_usable_address(const char* op, const void* address, DType dtype, Device device);
 
-/// Where the caller wants some tensors of one device. Kernels write there themselves where that is
-/// safe, and the rest is copied afterwards.
+/// The caller's memory for some tensors of one device. Kernels write to it directly where that is
+/// safe, and the other tensors are copied afterwards.
 class Destinations {
 public:
-    /// None is empty.
+    /// No destination may be empty.
     explicit Destinations(std::span<const Destination> all);
 
     schedule::Alignment alignment() const;
@@ -27,10 +28,10 @@ public:
     std::map<int, runtime::BufferPtr> claim_buffers(const Capture& captured,
                                                     const runtime::LoweredPlan& plan);
     bool has_written(const graph::Node& node) const { return written_.contains(&node); }
-    /// Whether it was written over its own input, and so cannot be computed again.
+    /// Whether the node was written over its own input, and so cannot be computed again.
     bool has_replaced_input(const graph::Node& node) const { return &node == in_place_; }
 
-    /// After the evaluation. Adds the checks of what it copies.
+    /// Copies the tensors that the evaluation did not write, and appends their index checks.
     void copy_the_rest(IndexChecks& checks) const;
 
 private:

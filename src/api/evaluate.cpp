@@ -15,8 +15,8 @@
 namespace fusile {
 namespace {
 
-// While it lives, the donors are this thread's to overwrite, and others who need them wait. It
-// fails if another thread has captured one of them in the meantime.
+// While it lives, this thread may overwrite the donated inputs, and other threads that need them
+// wait. The claim fails if another thread has captured one of them in the meantime.
 class Claim {
 public:
     explicit Claim(const Capture& captured) : donors_(captured.donors) {
@@ -63,8 +63,8 @@ Capture capture_when_unclaimed(std::span<const NodePtr> roots, Keep keep) {
     }
 }
 
-// Other threads go on while this one compiles and runs. If two compute the same node, the first
-// result stands.
+// Other threads continue while this one compiles and runs. If two compute the same node, the first
+// result is kept.
 IndexChecks run_captured(Capture& captured, Destinations* destinations) {
     if (captured.results.empty()) return {};
     if (ForeignTarget::is_in_force() &&
@@ -79,7 +79,7 @@ IndexChecks run_captured(Capture& captured, Destinations* destinations) {
     std::erase_if(captured.donors,
                   [&](const Capture::Donor& x) { return !executable->overwrites(x.input); });
 
-    std::vector<std::vector<graph::Edge>> released;  // destroyed after the locks are
+    std::vector<std::vector<graph::Edge>> released;  // destroyed after the locks are released
     std::optional<Claim> claim;
     if (!captured.donors.empty() && !executable->copy_for_interrupts(captured.inputs) &&
         !claim.emplace(captured).has_succeeded()) {
@@ -110,8 +110,8 @@ IndexChecks run_captured(Capture& captured, Destinations* destinations) {
     return of_written;
 }
 
-// Pending work that reads the bases of some updates would make each of them copy its base. It is
-// run along with them instead.
+// Pending work that reads the base of an update would force the update to copy it. So that work is
+// evaluated together with the update instead.
 bool try_with_readers(std::span<const NodePtr> roots, Keep keep,
                       std::span<const graph::Node* const> bases) {
     std::vector<NodePtr> all = pending_readers(roots, bases);

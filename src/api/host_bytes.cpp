@@ -52,7 +52,7 @@ Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
                                 ? std::span(static_cast<std::byte*>(buffer->memory().handle), size)
                                 : staging.emplace(size).bytes();
     fill(bytes);
-    // Kernels expect no other bytes of a bool.
+    // Kernels expect a bool's byte to be 0 or 1.
     if (dtype == bool_)
         std::ranges::transform(bytes, bytes.begin(),
                                [](std::byte x) { return std::min(x, std::byte{1}); });

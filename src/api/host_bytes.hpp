@@ -13,7 +13,7 @@
 
 namespace fusile {
 
-/// A tensor's elements in row-major order: its own memory if that is the host's, else a copy.
+/// A tensor's elements in row-major order. They are its own memory on a CPU, and otherwise a copy.
 class HostBytes {
 public:
     explicit HostBytes(const Tensor& tensor);
@@ -28,7 +28,7 @@ private:
     std::span<const std::byte> bytes_;
 };
 
-/// A new tensor of the bytes that `fill` writes. Any that is not 0 makes a bool true.
+/// Makes a tensor from the bytes that `fill` writes. For a bool, any byte other than 0 is true.
 Tensor fill_on_host(DType dtype, const Shape& shape, Device device,
                     const std::function<void(std::span<std::byte>)>& fill);
 

@@ -10,7 +10,7 @@ namespace fusile {
 namespace {
 
 constexpr std::size_t max_open_checks = 64;
-// Among so few a search is quicker than building a set.
+// For this many checks, a linear search is quicker than building a set.
 constexpr std::size_t max_searched_checks = 32;
 
 bool has_failed(const std::shared_ptr<const IndexCheck>& check) {

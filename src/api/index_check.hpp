@@ -22,10 +22,10 @@ public:
     void watch(runtime::BufferPtr buffer) { buffer_ = std::move(buffer); }
     const void* source() const { return source_.get(); }
 
-    /// Null once they are fetched.
+    /// Returns the device's buffer, or null once the words have been fetched.
     runtime::BufferPtr unfetched();
     bool is_fetched();
-    /// Waits for the run.
+    /// Returns one word, after waiting for the run.
     std::int32_t at(int word);
 
 private:
@@ -35,7 +35,7 @@ private:
     std::vector<std::int32_t> words_;
 };
 
-/// One op's indices, in one run.
+/// The check of one op's indices in one run.
 struct IndexCheck {
     std::shared_ptr<StatusWords> status;
     int word = 0;
@@ -45,11 +45,11 @@ struct IndexCheck {
 using IndexChecks = std::vector<std::shared_ptr<const IndexCheck>>;
 
 void append_checks(IndexChecks& checks, const IndexChecks& others);
-/// The first of each stays.
+/// Removes duplicates, and keeps the first of each.
 void drop_repeats(IndexChecks& checks);
 
-/// Drops the checks that are known to have passed. It waits for the others only if they are many,
-/// so that a loop which never reads carries a bounded number.
+/// Drops the checks that are known to have passed. It waits for the others only if there are many,
+/// so that a loop which never reads a result carries a bounded number.
 void drop_passed(IndexChecks& checks);
 
 /// Waits for the checks, and throws IndexError if one has failed.

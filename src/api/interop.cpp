@@ -14,7 +14,7 @@
 namespace fusile {
 namespace {
 
-// How far the elements reach below and above the first.
+// Returns how many elements the layout reaches below and above its first.
 std::pair<std::int64_t, std::int64_t> reach_of(const graph::Layout& layout) {
     std::pair<std::int64_t, std::int64_t> reach;
     for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
@@ -59,7 +59,8 @@ Tensor borrow(const void* data, DType dtype, const Shape& shape, Device device,
     require_usable_address(call.op(), data, dtype, device);
     runtime::Driver& driver = context_of(device).driver();
 
-    // A GPU's kernels take every buffer to be aligned, so it starts earlier and a view skips that.
+    // A GPU's kernels assume that every buffer is aligned, so the buffer starts at an earlier,
+    // aligned address, and a view skips the difference.
     const auto [below, above] = reach_of(layout);
     std::intptr_t start = std::bit_cast<std::intptr_t>(data) - below * bytes_of(dtype);
     if (driver.target().processor != Processor::cpu)

@@ -14,23 +14,24 @@
 namespace fusile {
 namespace {
 
-// Pending work may keep this much alive that nothing else needs, or a quarter of the room that is
-// left under `memory_limit`.
+// Pending work may keep this many bytes alive that nothing else needs, or a quarter of the room
+// that is left under `memory_limit`.
 constexpr std::int64_t max_pinned_bytes = 64 << 20;
-// Less is not far above what the nodes themselves take.
+// A smaller buffer takes little more memory than the nodes themselves, so it is not watched.
 constexpr std::int64_t min_watched_bytes = 8 << 10;
 // A sum of smaller tensors is bounded well enough by the limit on the length of a chain.
 constexpr std::int64_t min_watched_accumulator_bytes = 64 << 10;
-// Work that is new may be half of a formula, so it runs only if it frees this many times what it
+// New work may be just half of a formula, so it runs only if it frees this many times what it
 // stores.
 constexpr double gain_of_new_work = 4;
-// Memory grows by this much for each watched node between two surveys, so they take a small share
-// of the time.
+// Memory must grow by this much for each watched node between two surveys, so that surveys take a
+// small share of the time.
 constexpr std::int64_t growth_per_node = 4 << 10;
-// The readers of an update's base are about as recent as the update.
+// Only this many nodes are searched, since the readers of an update's base are about as recent as
+// it is.
 constexpr std::size_t recent_nodes = 2048;
 
-// Pending tensors that the program holds, and that share nodes which it does not hold.
+// A set of pending tensors that the program holds, connected through nodes that it does not hold.
 struct Component {
     std::vector<NodePtr> tensors = {};
     double result_bytes = 0;
@@ -46,7 +47,7 @@ public:
     Survey(std::span<const NodePtr> nodes, std::span<const NodePtr> held) {
         for (const NodePtr& node : nodes) ++entries_[place_of(node)].references;
         for (const NodePtr& node : held) place_of(node);
-        // The list grows as it is gone through.
+        // The list grows during this loop.
         for (std::size_t next = 0; next < entries_.size();) {
             for (const graph::Edge& operand : (*entries_[next++].node)->operands())
                 ++entries_[place_of(operand.node)].references;
@@ -87,7 +88,7 @@ private:
     struct Entry {
         const NodePtr* node;
         long references = 0;
-        std::size_t leader = 0;  // of its component, or on the way there
+        std::size_t leader = 0;  // its parent in the union-find forest of components
         bool is_held = false;
     };
 
@@ -118,10 +119,11 @@ private:
 
 std::int64_t bytes_in_use() { return counters().live_bytes + counters().borrowed_bytes; }
 
-// How hard pressed a device is for memory.
+// How short of memory a device is.
 struct Pressure {
     std::int64_t allowed_bytes = std::numeric_limits<std::int64_t>::max();
-    /// Whether even new work runs for any gain. It needs room for its results before it frees any.
+    /// Whether even new work runs for any gain. Work needs room for its results before it frees
+    /// any.
     bool is_urgent = false;
 };
 
@@ -132,8 +134,8 @@ Pressure pressure_on(const Device& device) {
     return {std::max<std::int64_t>(room, 0) / 4, room < limit / 2};
 }
 
-// Small elementwise ops are the commonest, and are left out unless memory is limited. What follows
-// from a watched node need not be watched itself, since that one can be stored in its place.
+// Small elementwise ops are the commonest, and are not watched unless memory is limited. A node
+// that follows from a watched node need not be watched, since that one can be stored instead.
 bool may_pin_memory(const graph::Node& node) {
     if (node.bytes_behind() < min_watched_bytes || node.bytes_behind() / 2 < node.bytes())
         return false;
@@ -144,7 +146,7 @@ bool may_pin_memory(const graph::Node& node) {
            std::ranges::any_of(node.operands(), is_larger) || options().memory_limit > 0;
 }
 
-// No node is destroyed under its lock, since that may call the program's code.
+// No node is destroyed under the list's lock, since destroying one may call the program's code.
 class WatchList {
 public:
     struct Pending {
@@ -234,8 +236,8 @@ std::vector<Component> components_that_free_memory(Pressure pressure) {
     return chosen;
 }
 
-// One component at a time: the steps of a loop then share one plan, and each frees its memory
-// before the next needs any.
+// This evaluates one component at a time, so that the steps of a loop share one plan and each frees
+// its memory before the next needs any.
 bool run_what_frees_memory(Pressure pressure) {
     thread_local bool is_running = false;
     if (is_running) return false;

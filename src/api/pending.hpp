@@ -11,11 +11,11 @@
 
 namespace fusile {
 
-/// Takes note of a new node, and may run pending work.
+/// Records a new node, and may run pending work.
 void watch_pending(const NodePtr& node);
 
-/// Other pending tensors that need some of `bases`, which lie behind `roots`, where nothing else
-/// does. Evaluating them too would release those bases.
+/// Finds the other pending tensors that alone keep some of `bases` alive, which lie behind `roots`.
+/// Evaluating those too would release the bases.
 std::vector<NodePtr> pending_readers(std::span<const NodePtr> roots,
                                      std::span<const graph::Node* const> bases);
 

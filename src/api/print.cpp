@@ -16,7 +16,7 @@ constexpr std::size_t line_width = 75;
 constexpr std::int64_t summary_threshold = 1000;
 constexpr std::int64_t edge_items = 3;
 
-// The elements that are shown. The device gathers them, so the rest never reach the host.
+// Returns the elements that are shown. The device gathers them, so the rest never reach the host.
 Tensor shown_part(const Tensor& whole) {
     if (whole.size() <= summary_threshold) return whole;
     std::vector<std::int64_t> ends;
@@ -67,7 +67,7 @@ private:
         text_ += ']';
     }
 
-    // Goes between two items of `axis`. A row keeps room for all the brackets that may close it.
+    // Writes what goes between two items of `axis`. A line keeps room for all its closing brackets.
     void separate(std::size_t axis, std::string_view next) {
         const std::size_t ndim = shown_.size();
         if (axis + 1 < ndim) return break_line(ndim - axis - 1, axis + 1);

@@ -40,11 +40,12 @@ Digits arrange(bool negative, std::string_view magnitude, Notation notation) {
     return result;
 }
 
-// fmt has no 16-bit float, so this tries ever more digits. Five are always enough.
+// fmt has no 16-bit float, so this tries more and more digits. Five are always enough.
 std::string shortest_float16(double magnitude) {
     const Number wanted = Number::from(magnitude, float16);
-    // Below a power of two the floats are twice as dense, so the nearest decimal can be too low
-    // while the next one up, nearest to a point a quarter of a step higher, still reads back.
+    // Floats are twice as dense just below a power of two, so the nearest decimal can be too low
+    // while the next one up still reads back. That one is nearest to a point a quarter of a step
+    // higher.
     const double higher = magnitude * (1 + 0x1p-12);
     for (int places = 0;; ++places) {
         for (const double near : {magnitude, higher}) {

@@ -13,7 +13,8 @@ namespace {
 constexpr std::size_t max_places = 8;
 // Magnitudes below this are written with an exponent.
 constexpr double least_positional = 1e-4;
-// So are those from here up. Past it, a narrow float would show digits that it does not have.
+// So are magnitudes from this limit up, where a narrow float would show digits that it does not
+// have.
 double positional_limit(DType dtype, double for_float64) {
     return dtype == float16 ? 1e3 : dtype == float32 ? 1e6 : for_float64;
 }
@@ -60,7 +61,7 @@ public:
         }
     }
 
-    /// Not yet padded on the left.
+    /// The result is not yet padded on the left.
     std::string format(Number number) const {
         Digits digits = digits_of(number);
         if (notation_ == Notation::positional) {

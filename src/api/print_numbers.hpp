@@ -10,11 +10,11 @@
 
 namespace fusile::print {
 
-/// A number that stands alone, with all the digits that it needs.
+/// Formats a single number, with all the digits that it needs.
 std::string format_scalar(Number number);
 std::string format_scalar(Number real, Number imaginary);
 
-/// At least one number, all of one dtype, in a common notation and padded to a common width.
+/// Formats one or more numbers of one dtype in a common notation, padded to a common width.
 std::vector<std::string> format_aligned(std::span<const Number> numbers);
 std::vector<std::string> format_aligned(std::span<const Number> reals,
                                         std::span<const Number> imaginaries);

@@ -1,4 +1,4 @@
-// Bringing an op's operands, tensors and numbers, to one dtype and one shape.
+// Type promotion and broadcasting of an op's operands, both tensors and numbers.
 #pragma once
 
 #include <initializer_list>
@@ -9,21 +9,22 @@
 
 namespace fusile {
 
-/// A braced list of them, or a vector.
+/// An op's operands, from a braced list or a vector.
 struct Operands : std::span<const Operand* const> {
     Operands(const std::initializer_list<const Operand*>& list) : span(list.begin(), list.size()) {}
     Operands(const std::vector<const Operand*>& list) : span(list) {}
 };
 
-/// What a number is when nothing else decides: bool, int64, the default float or its complex.
+/// The dtype that a number has when nothing else decides: bool, int64, the default float or its
+/// complex.
 DType default_dtype(DType kind);
 inline DType default_dtype(Scalar number) { return default_dtype(number.dtype()); }
 
-/// `result_type`, whose error names the op.
+/// Calls `result_type`, and names the op in its error.
 DType promote(const Call& call, DType a, DType b);
 
-/// The tensors decide. A number counts only if it is of a higher kind. They rise from bool through
-/// integer and float to complex.
+/// The tensors decide the dtype. A number counts only if it is of a higher kind, in the order bool,
+/// integer, float, complex.
 DType common_dtype(const Call& call, Operands operands);
 
 /// The dtype itself if it is a float or complex, else the default float.
@@ -35,7 +36,7 @@ bool always_fits(const Dim& size, DType dtype);
 /// Throws ValueError for an integer that does not fit.
 Number number_as(const Call& call, Scalar number, DType dtype);
 
-/// Where an op's result is, and its shape.
+/// The device and the shape of an op's result.
 struct Frame {
     Device device;
     Dims shape;
@@ -49,12 +50,14 @@ Frame common_frame(const Call& call, Operands operands);
 /// The operand as a tensor of this dtype that fills the frame, which it must broadcast to.
 Tensor conform(const Call& call, const Operand& operand, DType dtype, const Frame& frame);
 
-/// Values to write into `x`, in its dtype and in this shape. Throws if they need a wider dtype.
+/// Converts values that will be written into `x` to its dtype and to this shape. Throws if they
+/// need a wider dtype.
 Tensor as_update_of(const Call& call, const Tensor& x, const Operand& values, const Dims& shape);
 
 /// Throws TypeError unless the dtype is of the domain.
 void require_kind(const Call& call, ir::Domain domain, DType dtype);
-/// Throws ShapeError unless `x` has this many axes. `most` is `least`, or else no bound.
+/// Throws ShapeError unless `x` has this many axes. `most` is either `least` or left at its
+/// default.
 void require_ndim(const Call& call, const Tensor& x, int least, int most = max_ndim);
 
 /// Throws ShapeError unless broadcasting can take `from` to exactly `to`.

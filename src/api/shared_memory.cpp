@@ -15,14 +15,15 @@
 namespace fusile::detail {
 namespace {
 
-// Below this, a copy costs less than a kernel of the op's own, and leaves the op free to fuse.
+// Below this size, a copy costs less than a kernel for the op would, and leaves the op free to
+// fuse.
 constexpr std::int64_t max_bytes_always_copied = 256 << 10;
 
 void* default_stream() { return std::bit_cast<void*>(std::uintptr_t{1}); }
 
 bool is_on_host(Device device) { return context_of(device).driver().is_on_host(); }
 
-// Null if the tensor is empty.
+// Returns null if the tensor is empty.
 const runtime::BufferPtr& evaluated_buffer(const Tensor& x) {
     start_evaluating({&node_of(x), 1}, Keep::reductions);
     return node_of(x)->stored()->buffers[result_of(x)];
@@ -92,7 +93,7 @@ void SharedMemory::write(const Strided& layout, const Tensor& values) const {
         return static_cast<std::byte*>(data) + place * bytes_of(dtype);
     };
     if (is_on_host(device)) {
-        // Computed apart, so that an error leaves the memory as it was.
+        // The values are computed elsewhere first, so that an error leaves the memory as it was.
         if (node_of(values)->is_traced()) refuse_to_read(*node_of(values));
         scatter_bytes(at(layout.offset), layout, 0, bytes_of(dtype),
                       HostBytes(values).bytes().data());
@@ -132,7 +133,7 @@ void SharedReads::settle(std::span<Tensor* const> results) {
     for (const Read& read : reads_) {
         if (const NodePtr& operand = node_of(read.operand); operand.use_count() > 1) {
             const Tensor copy = unborrowed(read.live);
-            std::vector<graph::Edge> released;  // destroyed after the lock is
+            std::vector<graph::Edge> released;  // destroyed after the lock is released
             const std::lock_guard lock(graph_mutex());
             released = operand->store(node_of(copy)->stored());
         }

@@ -10,7 +10,7 @@ namespace fusile::graph {
 
 struct Stored {
     std::vector<runtime::BufferPtr> buffers;  // one for each result; null for an empty one
-    /// Those behind the results that have failed, or whose outcome is not known yet.
+    /// The index checks behind the results that have failed, or whose outcome is not yet known.
     IndexChecks checks = {};
 };
 

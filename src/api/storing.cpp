@@ -1,10 +1,10 @@
 // A tensor that is held but not asked for is usually never read again, so storing it would waste a
-// pass over memory. Two things show that it will be: it is the result of a reduction, or it follows
-// from tensors that were held in earlier evaluations. The second is a loop's state. Left pending,
-// its history would grow, and compile anew, at every step.
+// pass over memory. There are two signs that it will be read: it is the result of a reduction, or
+// it follows from tensors that were held in earlier evaluations. The second kind is a loop's state.
+// If it were left pending, its history would grow, and be compiled again, at every step.
 //
-// A state is stored when it is first met or never. The order of a sum depends on what is fused with
-// it, and reading the same thing again must give the same bits.
+// A state is stored either when it is first met or never. The order of a sum depends on what is
+// fused with it, and reading the same tensor again must give the same bits.
 
 #include "api/storing.hpp"
 
@@ -16,14 +16,15 @@ namespace {
 
 using graph::is;
 
-// An earlier state counts 1 while the program holds it, since it may be a parameter of the loop and
-// no state at all. Once it is dropped, it is enough by itself.
+// A tensor counts as a loop's state once its history reaches this. An earlier state adds 1 while
+// the program holds it, since it may be just a parameter of the loop. Once dropped, it is enough
+// alone.
 constexpr int history_of_a_state = 2;
-// A broadcast's repeats are stored later, and never past this size.
+// A broadcast needs a longer history to be stored, and is never stored past this size.
 constexpr int history_of_repeats = 2 * history_of_a_state;
 constexpr std::int64_t max_stored_repeats = 1 << 30;
 
-// Copying less is cheaper than finding out who else reads it.
+// Copying a smaller base is cheaper than finding out what else reads it.
 constexpr std::int64_t min_shared_base_bytes = 1 << 20;
 
 class Chooser {
@@ -41,7 +42,7 @@ public:
             if (owns_its_buffers(visit->node().primitive())) mark_bases(*visit);
         }
         if (has_bases_) free_the_bases();
-        // What was read before an update then comes before it, and need not see a copy.
+        // In order of age, a read from before an update also runs before it, and needs no copy.
         if (has_base_with_readers_) traversal_.sort_by_age();
         return std::move(choices_);
     }
@@ -58,7 +59,7 @@ private:
         visit.ends_reduction = is_worth_storing(primitive) && !is<graph::Empty>(primitive);
         visit.computes = !node.operands().empty() && !is_view(primitive);
         for (const Visit* operand : traversal_.operands_of(visit)) {
-            // What a call does after its reduction, as the division of a mean, is part of it.
+            // What an op does after its reduction, such as the division in a mean, is part of it.
             if (operand->ends_reduction && operand->node().origin().op == node.origin().op &&
                 operand->node().types()[0].size() == node.types()[0].size()) {
                 visit.ends_reduction = true;
@@ -119,8 +120,8 @@ private:
         }
     }
 
-    // Whatever stays pending after the evaluation must not need a base that was overwritten. So on
-    // each path from a base to such a node, one that costs little to store is stored.
+    // Nothing that stays pending after the evaluation may need a base that was overwritten. So each
+    // path from a base to such a node gets one stored node, which is chosen to be cheap to store.
     void free_the_bases() {
         const auto leads_to_base = [](const Visit* x) { return x->follows_base && !x->is_result; };
         for (Visit* visit : traversal_.order()) {

@@ -35,7 +35,7 @@ std::int64_t Tensor::nbytes(CallSite site) const { return size(site) * bytes_of(
 
 const Dims& Tensor::dims() const { return node()->types()[result_].shape; }
 
-// A comparison of the result cannot tell its own line, and this is most likely the one.
+// A later comparison of the result cannot know its own source line, and this is the likeliest one.
 const Dim& Tensor::dim(int axis, CallSite site) const {
     const Dim& extent = dims()[resolve_axis("dim", axis, dims())];
     if (extent.is_symbolic() && current_origin == nullptr) latest_site = site;

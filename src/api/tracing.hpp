@@ -11,7 +11,7 @@
 
 namespace fusile {
 
-/// While it lives, the nodes that this thread makes are born in a new trace.
+/// While it lives, the nodes that this thread makes belong to a new trace.
 class TensorTrace {
 public:
     enum class Purpose : std::uint8_t { transforming, planning, exporting };
@@ -21,7 +21,7 @@ public:
     TensorTrace(const TensorTrace&) = delete;
     TensorTrace& operator=(const TensorTrace&) = delete;
 
-    /// Null outside any.
+    /// Returns null outside any trace.
     static TensorTrace* innermost();
 
     graph::TraceId id() const { return id_; }
@@ -30,7 +30,7 @@ public:
     /// Whether a parameter has 64-bit floats.
     bool has_float64() const { return has_float64_; }
 
-    /// Throws ValueError once the trace has too many, and lets an interrupt end a long one.
+    /// Throws ValueError once the trace has too many nodes, and lets an interrupt end a long trace.
     void count_node(const graph::Origin& origin);
 
     /// The nodes that communicate, in their order. They belong to the graph even if nothing uses
@@ -74,7 +74,7 @@ private:
     const Target* outer_;
 };
 
-/// What an op on this device is being written for.
+/// The target that an op on this device is being written for.
 const Target& target_for(Device device);
 
 /// The trace in which this thread is making a Graph, which has no device, perhaps around further
@@ -82,12 +82,12 @@ const Target& target_for(Device device);
 const TensorTrace* export_trace();
 inline bool is_exporting() { return export_trace() != nullptr; }
 
-/// Whether a transform may yet meet an op on these, which should then keep its general form.
+/// Whether a transform may yet see an op on these operands, which must then keep its general form.
 /// That holds for every op of a Graph.
 bool awaits_transform(std::span<const Tensor> operands);
 
-/// The tensor itself; or if it is traced, one with its value that can be evaluated. The transforms
-/// define it, since only they can run the ops that they keep whole.
+/// Returns the tensor itself or, if it is traced, one with its value that can be evaluated. The
+/// transforms define this function, since only they can run the ops that they keep whole.
 Tensor readable(const Tensor& x);
 
 [[noreturn]] void refuse_to_read(const graph::Origin& origin);

@@ -14,7 +14,7 @@ Traversal::Traversal(std::span<const NodePtr> roots) {
     }
 }
 
-// Depth first, on a stack of its own.
+// A depth-first search with an explicit stack, so that a deep graph cannot overflow the call stack.
 void Traversal::walk_from(const NodePtr& root) {
     std::vector<std::pair<Visit*, std::size_t>> path;
     const auto reach = [&](const NodePtr& node) -> Visit& {

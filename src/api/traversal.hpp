@@ -21,12 +21,12 @@ struct Visit {
     // Set by `choose_results`.
     bool is_result = false;
     bool is_state = false;
-    bool is_base = false;  // of an update that could be done in place
+    bool is_base = false;  // whether it is the base of an update that could be in place
     bool follows_base = false;
     bool is_needed_later = false;
     bool ends_reduction = false;
-    // Of what would be computed again if it were left pending:
-    int history = 0;  // how much of that is earlier states of a loop
+    // These describe the work that would be repeated if the node were left pending.
+    int history = 0;  // how much of it is earlier states of a loop
     bool computes = false;
 
     // Set by `capture`.
@@ -36,16 +36,16 @@ struct Visit {
     graph::Node& node() const { return **pointer; }
     /// Whether anything outside the traversal refers to the node.
     bool is_shared() const { return pointer->use_count() > uses; }
-    /// Likewise, apart from the arguments of an op that has been called.
+    /// The same, but not counting the arguments of an op that is being called.
     bool is_held() const { return pointer->use_count() > uses + node().passing_references(); }
 };
 
-/// `graph_mutex` is held while it lives.
+/// The caller must hold `graph_mutex` while this lives.
 class Traversal {
 public:
     explicit Traversal(std::span<const NodePtr> roots);
 
-    /// Each after its operands. Evaluated nodes are the leaves.
+    /// The nodes in topological order. Evaluated nodes are the leaves.
     std::span<Visit* const> order() const { return order_; }
     std::span<Visit* const> operands_of(const Visit& visit) const {
         return std::span(operands_).subspan(visit.first_operand, visit.node().operands().size());

@@ -1,4 +1,4 @@
-// A file's member that has no tensor. It keeps its name among the others, and any use says why.
+// Stands in for a file's member that could not be loaded. It keeps its name, and any use says why.
 #pragma once
 
 #include <string>

@@ -10,7 +10,8 @@
 namespace fusile {
 namespace {
 
-// What depends on a jit function's numbers is added to its program.
+// Evaluates an op on the host. If it depends on a jit function's numbers, it is also added to that
+// function's NumberProgram.
 HostNumber derive(const Call& call, ir::Op op, DType dtype,
                   const std::vector<HostNumber>& operands) {
     std::vector<Scalar> values;
@@ -39,7 +40,7 @@ Tensor constant_of(const Call& call, const HostNumber& number, DType dtype, Devi
         return call.cast(call.apply(ir::Op::complex, {part(ir::Op::real), part(ir::Op::imag)}),
                          dtype);
     }
-    // It belongs to the trace that was given the number, whichever is innermost now.
+    // The node belongs to the trace that was given the number, whichever trace is innermost.
     return tensor_of(std::make_shared<graph::Node>(
         graph::Constant{.value = Number::from(number.value, dtype), .argument = number.slot},
         std::vector<graph::Edge>(), std::vector<graph::TensorType>{{dtype, {}}}, device,
@@ -95,7 +96,7 @@ Tensor in_dtype(const Call& call, const graph::Weak& number, DType dtype, Device
     if (!number.wide.has_value()) return constant_of(call, *number.known, dtype, device);
     const Tensor& wide = number.wide;
     if (!number.known || real_like(wide.dtype()) != float32) return call.cast(wide, dtype);
-    // Without float64, the value is the host's and only the derivative is the device's.
+    // Without float64, the host supplies the value and the device only the derivative.
     const Tensor no_change = where(isfinite(wide), wide - call.detach(wide), 0);
     return constant_of(call, *number.known, dtype, device) + call.cast(no_change, dtype);
 }

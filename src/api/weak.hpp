@@ -1,8 +1,8 @@
-// Weak tensors: those of shape {} that stand for a plain number inside a transform.
+// A weak tensor has shape {} and stands for a plain number inside a transform.
 //
-// Like the number itself, one takes the dtype of the tensor that it meets, and arithmetic among
-// numbers is done in 64 bits and stays weak. An op that knows nothing of this sees an ordinary
-// tensor of the default dtype.
+// Like the number itself, it takes the dtype of the tensor that it is combined with. Arithmetic
+// among numbers is done in 64 bits and stays weak. An op that knows nothing of this sees an
+// ordinary tensor of the default dtype.
 #pragma once
 
 #include <memory>
@@ -13,16 +13,17 @@
 
 namespace fusile {
 
-/// A number that the host has.
+/// A number whose value the host knows.
 struct HostNumber {
     Scalar value;
-    /// If it comes from the arguments of a `jit` function: where a replay finds it, and that trace.
+    /// If it comes from the arguments of a `jit` function, these give its slot in a replay, and its
+    /// trace.
     std::shared_ptr<NumberProgram> program = nullptr;
     int slot = 0;
     graph::TraceId trace = 0;
 };
 
-/// At least one of the two is there. A number that is being differentiated has both.
+/// At least one of the two fields is set. A number that is being differentiated has both.
 struct graph::Weak {
     std::optional<HostNumber> known;
     /// The value as a tensor, in `wide_dtype`, if it has a derivative or depends on tensors.
@@ -31,7 +32,7 @@ struct graph::Weak {
     std::optional<Dim> size = {};
 };
 
-/// Null for an ordinary tensor.
+/// Returns null for an ordinary tensor.
 inline const graph::Weak* as_weak(const Tensor& x) { return node_of(x)->weak(); }
 
 /// Whether each is a number or a weak tensor.
@@ -47,10 +48,10 @@ Tensor make_weak(const Call& call, graph::Weak number, Device device);
 /// operands, among them the numbers that a `jit` function gets anew with each call.
 std::optional<Dim> as_size(const Call& call, const Operand& x);
 
-/// An ordinary tensor of shape {}, rounded once from the 64 bits.
+/// Converts the number to an ordinary tensor of shape {}, rounding just once from its 64 bits.
 Tensor in_dtype(const Call& call, const graph::Weak& number, DType dtype, Device device);
 
-/// A scalar op on operands that `are_numbers`, in the kind of `dtype`. The result is weak.
+/// Applies a scalar op to operands that `are_numbers`, in the kind of `dtype`. The result is weak.
 Tensor apply_to_numbers(const Call& call, ir::Op op, DType dtype, Operands operands);
 
 }  // namespace fusile

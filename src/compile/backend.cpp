@@ -71,7 +71,7 @@ std::vector<std::string> backend_names() {
          fs::directory_iterator(os::module_folder(), no_folder)) {
         if (entry.path().extension() == ".so") names.push_back(entry.path().stem());
     }
-    // The interpreter is nobody's first choice.
+    // The CPU comes first, and the slow interpreter last.
     std::ranges::sort(names, {}, [](const std::string& name) {
         return std::tuple(name != "cpu", name == "check", name);
     });

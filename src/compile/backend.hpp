@@ -22,12 +22,12 @@ public:
     /// Changes whenever the same kernel might compile to other code: versions and options.
     virtual std::string identity() const = 0;
 
-    /// What the device's compiler is given.
+    /// Returns the source text that the device's compiler is given.
     virtual std::string source(const ir::Kernel& kernel) const = 0;
 
     /// The code that the driver loads, whose entry point is the kernel's name. Throws CompileError.
     virtual std::string compile(const ir::Kernel& kernel) const = 0;
-    /// One object file for a linker. Only a CPU's compiler makes them.
+    /// Compiles the kernels into one object file for a linker. Only a CPU's compiler can.
     virtual std::string compile_object(std::span<const ir::Kernel> kernels) const;
 };
 
@@ -41,24 +41,26 @@ class Backend {
 public:
     virtual ~Backend() = default;
 
-    /// At least one. The back end's bare name opens the first.
+    /// Lists at least one device. The back end's bare name opens the first.
     virtual std::vector<DeviceListing> devices() = 0;
 
     /// The device that a selector names, which is any of `devices()` unless overridden.
     virtual DeviceListing find(std::string_view selector);
 
     virtual std::unique_ptr<runtime::Driver> open(std::string_view selector) = 0;
-    /// Checks the program's own handles of it, and fills in those that are null. Few back ends can.
+    /// Checks the program's own handles for the device, and fills in those that are null. Few back
+    /// ends support this.
     virtual NativeHandles complete(std::string_view selector, const NativeHandles& handles);
-    /// Opens it on handles that `complete` gave.
+    /// Opens the device on the handles that `complete` returned.
     virtual std::unique_ptr<runtime::Driver> adopt(std::string_view selector,
                                                    const NativeHandles& handles);
     virtual std::unique_ptr<Compiler> compiler(const Target& target) = 0;
 
-    /// A typical device of this back end, for `check` to imitate. Needs no such device.
+    /// Describes a typical device of this back end, for `check` to imitate. No such device is
+    /// needed.
     virtual Target typical_target() = 0;
-    /// One to compile for ahead of time, by the name of its architecture, if the back end has
-    /// those.
+    /// Describes a device to compile for ahead of time, by the name of its architecture, if the
+    /// back end has such names.
     virtual Target target_named(std::string_view name);
 };
 
@@ -70,5 +72,5 @@ std::vector<std::string> backend_names();
 
 }  // namespace fusile::compile
 
-/// What each module defines.
+/// The entry point that each module defines.
 extern "C" [[gnu::visibility("default")]] fusile::compile::Backend* fusile_create_backend();

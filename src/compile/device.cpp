@@ -51,7 +51,8 @@ Device open_device(std::string_view name) {
     return opened.at(full)->device();
 }
 
-// The one that has this stream, or else one that has nothing left to do for its own.
+// Finds the device that already has this stream, or else an unused and idle one of the same
+// context.
 DeviceContext* find_adopter(const std::vector<DeviceContext*>& adopters,
                             const NativeHandles& handles) {
     for (DeviceContext* adopter : adopters) {

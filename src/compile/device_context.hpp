@@ -10,8 +10,9 @@
 
 namespace fusile::detail {
 
-/// All that belongs to one open device. It lasts as long as the process. One that had a
-/// stream of the program's, and is no longer in use, serves the next with its kernels and plans.
+/// Everything that belongs to one open device. It lasts as long as the process. A device that
+/// adopted one of the program's streams and is no longer in use is reused for the next stream, with
+/// its kernels and plans.
 class DeviceContext {
 public:
     DeviceContext(std::string name, compile::Backend& backend,
@@ -19,9 +20,10 @@ public:
 
     static DeviceContext& of(const Device& device) { return *device.context_; }
     Device device() { return is_adopted_ ? leased_device() : unleased_device(); }
-    /// For the device's own caches, which must not keep it in use.
+    /// Returns a handle for the device's own caches, which must not keep it in use.
     Device unleased_device() { return {*this, nullptr}; }
-    /// Of one on an adopted stream: whether the program still has a Device or a tensor of it.
+    /// For a device on an adopted stream, whether the program still holds a Device or a tensor of
+    /// it.
     bool is_in_use();
 
     const std::string& name() const { return name_; }

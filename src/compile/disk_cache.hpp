@@ -10,14 +10,15 @@
 
 namespace fusile::compile {
 
-/// Compiled kernels in files, shared by the user's processes. It is only ever a saving of time: an
-/// entry that is damaged counts as missing, and a folder that cannot be used as empty.
+/// Keeps compiled kernels in files that the user's processes share. It only ever saves time: a
+/// damaged entry counts as missing, and a folder that cannot be used counts as empty.
 class DiskCache {
 public:
     /// The entries that were used longest ago are removed to stay within `max_bytes`.
     DiskCache(const std::filesystem::path& folder, std::int64_t max_bytes);
 
-    /// Under FUSILE_CACHE_DIR, or else the user's cache folder; FUSILE_CACHE_MAX_BYTES bounds it.
+    /// Opens the cache in FUSILE_CACHE_DIR, or else in the user's cache folder.
+    /// FUSILE_CACHE_MAX_BYTES limits its size.
     static std::optional<DiskCache> from_environment();
 
     std::optional<std::string> find(Digest key) const;

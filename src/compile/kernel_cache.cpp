@@ -19,10 +19,10 @@ namespace fusile::compile {
 namespace {
 
 constexpr std::size_t kernels_in_memory = 4096;
-// Fewer compile in a fraction of a second, which an interrupt can wait for.
+// Fewer instructions compile in a fraction of a second, which an interrupt can wait for.
 constexpr std::size_t min_slow_instructions = 1000;
 
-// The key is of the traced kernel, so it must also tell which passes would lower it.
+// The key is computed before lowering, so it must also identify this build's passes.
 const std::string* const passes_fingerprint =
     new std::string(os::library_fingerprint(&passes_fingerprint));
 

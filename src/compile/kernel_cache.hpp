@@ -15,7 +15,7 @@ struct CompiledKernel {
     std::unique_ptr<runtime::LoadedKernel> loaded;
 };
 
-/// All but the code.
+/// Fills in everything about a kernel's binary but its code.
 runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entry);
 
 /// Turns traced kernels into loaded ones for one device: from memory, else from disk, else by
@@ -25,7 +25,7 @@ public:
     KernelCache(runtime::Driver& driver, std::unique_ptr<Compiler> compiler,
                 std::string device_name);
 
-    /// Compiles the missing ones side by side, and equal ones once. After an interrupt, a kernel
+    /// Compiles the missing kernels in parallel, and equal ones once. After an interrupt, a kernel
     /// that was begun is finished in the background, so the cache must never be destroyed.
     std::vector<std::shared_ptr<const CompiledKernel>> get(std::span<const ir::Kernel> kernels);
 
@@ -45,7 +45,7 @@ private:
     runtime::Driver& driver_;
     std::string device_name_;
     std::unique_ptr<Compiler> compiler_;
-    std::string toolchain_;  // all but the kernel that decides the code
+    std::string toolchain_;  // everything besides the kernel that decides the code
     LruCache<CompiledKernel> memory_;
 };
 

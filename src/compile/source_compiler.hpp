@@ -5,7 +5,7 @@
 
 namespace fusile::compile {
 
-/// For a driver that takes source text. It compiles as it loads, and keeps a cache of its own.
+/// The compiler for a driver that takes source text, compiles it on loading, and caches it itself.
 class SourceCompiler final : public Compiler {
 public:
     explicit SourceCompiler(const source::Dialect& dialect) : dialect_(dialect) {}

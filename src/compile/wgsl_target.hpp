@@ -1,4 +1,4 @@
-// It is not in the WebGPU back end, because code for a browser is made without wgpu.
+// This is not in the WebGPU back end, because code for a browser is generated without wgpu.
 
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace fusile::compile {
 
-/// By default, what every implementation has.
+/// The defaults are the limits that every implementation has.
 struct WgslLimits {
     int buffers = 8;
     std::int64_t buffer_bytes = 128 << 20;

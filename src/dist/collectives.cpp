@@ -68,7 +68,7 @@ detail::Tensors broadcast_all(const Call& call, const detail::Tensors& tensors, 
 void init(InitOptions options) {
     if (!(options.timeout_seconds > 0))
         fail<ValueError>("init: timeout_seconds is {}; use more than 0", options.timeout_seconds);
-    runtime::set_meeting_timeout(options.timeout_seconds);
+    runtime::set_rendezvous_timeout(options.timeout_seconds);
     runtime::own_place();
 }
 

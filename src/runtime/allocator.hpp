@@ -18,7 +18,7 @@ enum class BlockFit : std::uint8_t {
     loose,
 };
 
-/// Where a device's buffers get their blocks, and what it does when there are none.
+/// Supplies the blocks of a device's buffers, and reclaims memory when there are none.
 class Allocator {
 public:
     static constexpr std::int64_t cache_allowance = MemoryPool::allowance;
@@ -32,7 +32,7 @@ public:
     Allocator(const Allocator&) = delete;
     Allocator& operator=(const Allocator&) = delete;
 
-    /// A block of at least `bytes`. Before it gives up with MemoryError it empties the cache and
+    /// Returns a block of at least `bytes`. Before it throws MemoryError, it empties the cache and
     /// the scratch pools, and calls the reclaimer.
     Memory take(std::int64_t bytes, BlockFit fit = BlockFit::close);
     void give_back(Memory block, Reuse reuse = Reuse::by_any) noexcept;
@@ -40,16 +40,16 @@ public:
     void free_cached(std::int64_t bytes, bool is_stale) noexcept;
     void empty_cache();
 
-    /// Returns the count so far.
+    /// Advances the clock by which blocks age, and returns its new value.
     std::int64_t tick();
 
     std::int64_t block_size(std::int64_t bytes) const;
-    /// In blocks that have not been given back.
+    /// The bytes in blocks that have not been given back.
     std::int64_t used_bytes() const { return shared_->pool.used_bytes(); }
     Driver& driver() const { return driver_; }
     ScratchPool& scratch() const { return *scratch_; }
 
-    /// For all allocators.
+    /// Sets the reclaimer of all allocators.
     static void set_reclaimer(Reclaimer reclaimer);
 
 private:
@@ -60,7 +60,7 @@ private:
     };
 
     [[noreturn]] void refuse(std::int64_t bytes, std::int64_t limit);
-    /// Its own and its siblings'. Returns whether they had anything.
+    /// Clears its own pool and its siblings'. Returns whether they held anything.
     bool clear_scratch_pools();
 
     Driver& driver_;

@@ -31,14 +31,14 @@ public:
     /// Whether destroying the buffer lets anyone use its memory again.
     bool frees_memory() const { return ownership_ != Ownership::borrowed || release_; }
 
-    /// The memory, for use outside Fusile. From now on no kernel writes to it.
+    /// Returns the memory for use outside Fusile. Afterwards no kernel writes to it.
     Memory export_memory();
-    /// Its memory is not used again before their kernels are done.
+    /// Keeps the memory from being reused before the kernels of these readers are done.
     void add_readers(Readers readers);
 
-    /// An update in place has failed part way, so the contents are neither old nor new.
+    /// Records that an update in place failed part way, so the contents are neither old nor new.
     void spoil() { is_spoilt_ = true; }
-    /// Throws DeviceError after that.
+    /// Throws DeviceError if that has happened.
     void require_unspoilt() const;
 
 private:

@@ -18,7 +18,7 @@
 
 namespace fusile::runtime {
 
-/// It points into `binary`.
+/// The result points into `binary`.
 KernelCode code_of(const KernelBinary& binary);
 
 class LoadedKernel {
@@ -27,7 +27,7 @@ public:
     virtual void launch(const Launch& launch) const = 0;
 };
 
-/// A library's routine, set up for one call's sizes.
+/// A call to a vendor's library, set up for one set of sizes.
 class PreparedCall {
 public:
     virtual ~PreparedCall() = default;
@@ -55,12 +55,13 @@ struct Command {
     Memory workspace = {};  // of a call
 };
 
-/// Starts the same commands again and again, with other memory, arguments and sizes, for less than
-/// each would cost by itself. For one thread at a time. It must not outlive their kernels.
+/// Starts the same commands repeatedly, with other memory, arguments and sizes, more cheaply than
+/// launching each. One thread may use it at a time, and it must not outlive the commands' kernels.
 class Recording {
 public:
     virtual ~Recording() = default;
-    /// Returns false, having started nothing, if they are better started one by one this time.
+    /// Returns false, having started nothing, if the commands are better started one by one this
+    /// time.
     virtual bool replay(std::span<const Command> commands) = 0;
 };
 
@@ -77,7 +78,7 @@ public:
 class Stamp {
 public:
     virtual ~Stamp() = default;
-    /// Waits for it. `earlier` is of the same driver.
+    /// Waits until the point is reached. `earlier` must come from the same driver.
     virtual double seconds_since(const Stamp& earlier) const = 0;
 };
 
@@ -88,7 +89,7 @@ enum class Readers : std::uint8_t {
     other_streams,   // which the program may have destroyed by then
 };
 
-/// Every buffer that a driver allocates may be taken to start at a multiple of this.
+/// Every buffer that a driver allocates starts at a multiple of this.
 inline std::int64_t buffer_alignment(const Target& target) {
     return target.processor == Processor::cpu ? 64 : 256;
 }
@@ -103,60 +104,60 @@ public:
     /// Whether calls can return before their work is done.
     virtual bool is_asynchronous() const = 0;
 
-    /// The handle of new memory, or null if the device has too little.
+    /// Returns the handle of new memory, or null if the device has too little.
     virtual void* allocate(std::int64_t bytes) = 0;
     virtual void free(Memory memory) noexcept = 0;
 
     /// `source` may be reused on return.
     virtual void upload(Memory destination, const void* source) = 0;
-    /// Waits for the bytes.
+    /// Waits until the bytes have arrived.
     virtual void download(void* destination, Memory source) = 0;
     virtual void clear(Memory memory) = 0;
     virtual void copy(Memory destination, Memory source) = 0;
 
     virtual std::unique_ptr<LoadedKernel> load(const KernelBinary& binary) = 0;
-    /// Side by side, unless the driver has a quicker way with many.
+    /// Loads the kernels in parallel, unless the driver has a quicker way to load many.
     virtual std::vector<std::unique_ptr<LoadedKernel>> load_all(
         std::span<const KernelBinary> binaries);
-    /// Null if the device has no library that takes the call.
+    /// Returns null if the device has no library that takes the call.
     virtual std::unique_ptr<PreparedCall> prepare(const LibraryCall& /*call*/) { return nullptr; }
     /// Whether Fusile's own kernel is faster than the library would be.
     virtual bool prefers_kernels(const LibraryCall& /*call*/) const { return false; }
-    /// Null if the device has no use for one.
+    /// Returns null if the device gains nothing from a recording.
     virtual std::unique_ptr<Recording> start_recording() { return nullptr; }
 
-    /// Whether handles are addresses, so that memory can be shared with the program. Only then is
-    /// the next one called.
+    /// Whether handles are addresses, so that memory can be shared with the program. `can_reach` is
+    /// called only if they are.
     virtual bool has_addresses() const { return false; }
     /// Whether the host can use those addresses as soon as a call returns.
     bool is_on_host() const { return has_addresses() && !is_asynchronous(); }
     /// Whether kernels can reach this address, as far as the driver can tell.
     virtual bool can_reach(const void* /*address*/) const { return true; }
 
-    /// Whether a library joins this device to other ranks' without the host.
+    /// Whether a library connects this device to other ranks' devices without going through the
+    /// host.
     virtual bool has_channels() const { return false; }
     /// Every rank calls it at once. The channel's transfers are part of the device's work.
     virtual std::unique_ptr<Channel> open_channel(Transport& /*host*/) { return nullptr; }
 
-    /// For a driver whose device the program can have streams on.
+    /// These matter only for a device on which the program can have streams of its own.
     virtual NativeHandles native_handles() const { return {}; }
     virtual Readers make_wait(void* /*stream*/) { return Readers::own_stream; }
     virtual void wait_for_stream(void* /*stream*/) {}
-    /// The same for the default stream, in a destructor. Returns whether it could.
+    /// Waits for the default stream, from a destructor. Returns whether it could.
     virtual bool follow_default_stream() noexcept { return true; }
     virtual void synchronize_all_streams() { synchronize(); }
-    /// For one on the program's stream: goes on in another, after the work so far.
+    /// Moves a driver that adopted a stream to another one, ordered after the work so far.
     virtual void move_to_stream(void* /*stream*/) {}
-    /// These two leave out the program's own work on an adopted stream, which may be gone.
+    /// These two ignore the program's own work on an adopted stream, which may have been destroyed.
     virtual void finish_own_work() { synchronize(); }
     virtual bool is_idle() noexcept { return false; }
 
-    /// Tells a driver that gathers launches that no more may follow, so it must not leave the
-    /// device idle.
+    /// Tells a driver that batches launches to submit them, since no more may follow.
     virtual void flush() {}
-    /// Starts all the work so far, and marks its end. Null if it is done already.
+    /// Starts all the work so far, and marks its end. Returns null if it is already done.
     virtual std::unique_ptr<Marker> mark() = 0;
-    /// Of the end of all the work so far. By the host's clock, unless the device has one.
+    /// Timestamps the end of all the work so far, by the device's clock or else by the host's.
     virtual std::unique_ptr<Stamp> stamp();
     /// Waits for all the work.
     virtual void synchronize() = 0;

@@ -12,7 +12,7 @@
 namespace fusile::runtime {
 namespace {
 
-/// Column by column, as LAPACK has it.
+/// A matrix in column-major order, as LAPACK takes it.
 template <class T>
 struct HostMatrix {
     HostMatrix(int height, int width)
@@ -26,7 +26,7 @@ struct HostMatrix {
     std::vector<T> values;
 };
 
-/// The real numbers of one result, for all the matrices so far, row by row.
+/// The real numbers of one result for all the matrices so far, in row-major order.
 class HostResult {
 public:
     void add(double value) { parts_.push_back(value); }
@@ -89,7 +89,7 @@ private:
         return loaded;
     }
 
-    // Asks the routine how much room it wants, and calls it again with that.
+    // Asks the LAPACK routine how much workspace it needs, and calls it again with that.
     template <class Routine>
     static bool with_workspace(Routine routine) {
         T wanted = 0;
@@ -106,7 +106,7 @@ private:
 
     bool determinant(HostMatrix<T>& a) {
         std::vector<int> pivots(n_);
-        lapack().lu(n_, n_, a.data(), n_, pivots.data());  // it only fails to be regular
+        lapack().lu(n_, n_, a.data(), n_, pivots.data());  // fails only if singular
         T product = 1;
         T sign = 1;
         double log_size = 0;
@@ -142,8 +142,8 @@ private:
         return true;
     }
 
-    // It grows by a row and a column at a time, and never divides by a zero pivot. Each row is
-    // first divided by its pivot's size, so that no partial product overflows.
+    // The adjugate grows by a row and a column at a time, which never divides by a zero pivot. Each
+    // row is first divided by its pivot's magnitude, so that no partial product overflows.
     HostMatrix<T> adjugate_of_upper(HostMatrix<T>& u) const {
         const auto size_of = [&](int row) {
             return u.at(row, row) == T(0) ? 1 : std::abs(u.at(row, row));
@@ -264,7 +264,7 @@ void factorise_as(const FactorCall& call, std::span<const Memory> buffers, Drive
                 a.at(row, column) =
                     call.kind == Factorisation::eigh && column > row ? 0 : Wide(*next);
         }
-        // LAPACK may loop for ever on such a matrix, so zeros stand in for it.
+        // LAPACK may loop for ever on a matrix that is not finite, so zeros stand in for it.
         const bool is_finite =
             std::ranges::all_of(a.values, [](Wide x) { return std::isfinite(std::abs(x)); });
         if (!is_finite) std::ranges::fill(a.values, 0);

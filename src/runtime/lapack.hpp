@@ -7,7 +7,7 @@
 
 namespace fusile::runtime {
 
-/// From the first buffer into the others. Throws DeviceError if OpenBLAS is not installed.
+/// Factorises the first buffer into the others. Throws DeviceError if OpenBLAS is not installed.
 void factorise(const FactorCall& call, std::span<const Memory> buffers, Driver& driver);
 
 }  // namespace fusile::runtime

@@ -16,7 +16,7 @@ public:
     LapackRoutine(const os::Library& library, const std::string& name)
         : address_(library.function((name + '_').c_str()).address) {}
 
-    /// Whether it succeeded.
+    /// Returns whether the routine succeeded.
     template <class... Arguments>
     bool operator()(Arguments... arguments) const {
         using Function = void(Always<void*, Arguments>..., int* info, std::size_t, std::size_t);

@@ -16,8 +16,8 @@ struct Launcher {
     const char* size_variable;
 };
 
-// The innermost first: a launcher passes on the variables of the one that started it. Slurm's
-// SLURM_NTASKS is no guide, since a batch script has that too, and is only one process.
+// The innermost launcher comes first, since each passes on the variables of the one that started
+// it. Slurm's SLURM_NTASKS is not used, because a batch script, which is one process, has that too.
 constexpr std::array launchers = {
     Launcher{"torchrun", "WORLD_SIZE"}, Launcher{"mpirun", "OMPI_COMM_WORLD_SIZE"},
     Launcher{"mpirun_rsh", "MV2_COMM_WORLD_SIZE"}, Launcher{"mpiexec", "PMI_SIZE"},

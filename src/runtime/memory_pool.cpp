@@ -46,7 +46,7 @@ std::int64_t MemoryPool::loosely_fitting(std::int64_t bytes) {
     return bytes;
 }
 
-// The last of its size was freed last, and is the likeliest to be in the processor's caches.
+// The last block of a size was freed most recently, so it is the likeliest to be in the caches.
 MemoryPool::Cache::iterator MemoryPool::find_own(Driver& driver, std::int64_t bytes) {
     for (auto [first, block] = cache_.equal_range(bytes); block != first;) {
         const Cached& cached = (--block)->second;
@@ -57,7 +57,8 @@ MemoryPool::Cache::iterator MemoryPool::find_own(Driver& driver, std::int64_t by
     return cache_.end();
 }
 
-// Those that are kept for another stream are retired, or they would pile up as streams come and go.
+// Blocks that are reserved for another stream are retired, or they would pile up as streams come
+// and go.
 MemoryPool::Cache::iterator MemoryPool::find_idle(std::int64_t bytes) {
     std::set<Driver*> busy;
     for (auto [block, end] = cache_.equal_range(bytes); block != end;) {
@@ -86,7 +87,8 @@ void* MemoryPool::take_from_device(Driver& driver, std::int64_t bytes,
     // A program whose sizes keep changing leaves no more in the cache than it once needed.
     shrink_to(peak_used_bytes_ + allowance);
 
-    // Without the lock: during an exit the driver may not return, and static tensors need the pool.
+    // The lock is released, since the driver may not return during an exit and static tensors need
+    // the pool.
     const auto allocate = [&] {
         used_bytes_ += bytes;
         lock.unlock();

@@ -14,26 +14,27 @@
 
 namespace fusile::runtime {
 
-/// Who may have a block once its buffer has gone.
+/// Who may reuse a block once its buffer is gone.
 enum class Reuse : std::uint8_t {
     by_any,
-    by_same_stream,  // the program may have kernels of its own on the block, which only that orders
-    never,           // only freeing it waits for the streams that may be reading it
+    by_same_stream,  // the program's own kernels may use it, and only that stream orders them
+    never,           // other streams may be reading it, and only freeing it waits for them
 };
 
-/// Keeps freed blocks for reuse: asking the device costs more than most kernels do. A driver works
-/// in order, so it can have a block again while its kernels still use it. The drivers of one GPU's
-/// streams share a pool, and take each other's blocks once the last user is idle. Thread-safe.
+/// A caching allocator, since asking the device for memory costs more than most kernels do. A
+/// driver works in order, so it can reuse a block while its own kernels still use it. The drivers
+/// of one GPU's streams share a pool, and take each other's blocks once the last user is idle. It
+/// is thread-safe.
 ///
-/// Blocks that go unused are given back. Their age is counted in ticks, one for each allocation or
-/// replay. If the program asks for such a block again, it was given back too soon, and from then on
+/// Blocks that go unused are freed. Their age is counted in ticks, one for each allocation or
+/// replay. If the program asks for such a block again, it was freed too soon, and from then on
 /// blocks are kept longer.
 class MemoryPool {
 public:
     /// This much is kept however long it goes unused.
     static constexpr std::int64_t allowance = 64 << 20;
 
-    /// Null if there is no room, on the device or within a `limit` that is not 0.
+    /// Returns null if there is no room on the device, or within a `limit` that is not 0.
     void* take(Driver& driver, std::int64_t bytes, std::int64_t limit);
     /// The size of a cached block that is not much larger. If there is none it is `bytes`, and a
     /// somewhat smaller block is freed, since the new one will stand in for that too.
@@ -45,10 +46,10 @@ public:
 
     std::int64_t used_bytes();
 
-    /// Returns the count so far.
+    /// Advances the clock by which blocks age, and returns its new value.
     std::int64_t tick();
-    /// Called every so many ticks. If it is time to look, frees the blocks that have gone unused
-    /// since the tick that it returns.
+    /// Call this every so many ticks. If a sweep is due, it frees the blocks that have gone unused
+    /// since some tick, and returns that tick.
     std::optional<std::int64_t> free_stale_blocks(std::int64_t tick);
 
 private:
@@ -76,7 +77,8 @@ private:
     os::Mutex mutex_;
     Cache cache_;
     Cache::node_type spare_entry_;  // so that a block's round trip allocates nothing
-    /// Blocks that no one may have. They are freed in batches, since that waits for the device.
+    /// Blocks that may not be reused. They are freed in batches, since freeing waits for the
+    /// device.
     std::vector<std::pair<Driver*, Memory>> retired_;
     std::int64_t retired_bytes_ = 0;
     std::int64_t cached_bytes_ = 0;  // with the retired ones
@@ -86,7 +88,8 @@ private:
     std::int64_t patience_ = first_patience;  // the age at which a block is stale
     std::set<std::int64_t> stale_sizes_;      // of the blocks that were freed for their age
     std::int64_t swept_tick_ = 0;
-    /// A moment some seconds ago. What has been idle since then is stale, whatever the patience.
+    /// A moment some seconds ago. A block that has been idle since then is stale, whatever the
+    /// patience.
     std::int64_t marked_tick_ = 0;
     std::chrono::steady_clock::time_point marked_time_ = std::chrono::steady_clock::now();
 };

@@ -11,7 +11,7 @@
 namespace fusile::runtime {
 namespace {
 
-// The address space of its code, of one thread's buffer, and of the stack of one of its own.
+// The address space that OpenBLAS needs for its code, for one thread's buffer, and for one stack.
 constexpr std::int64_t openblas_code_bytes = 64 << 20;
 constexpr std::int64_t openblas_buffer_bytes = 129 << 20;
 constexpr std::int64_t openblas_stack_bytes = 8 << 20;
@@ -20,12 +20,12 @@ struct OpenBlasState {
     os::Mutex mutex;
     const os::Library* library = nullptr;
     int callers = 0;
-    int buffers = 0;  // for callers; it keeps each that it has once mapped
+    int buffers = 0;  // mapped for callers; OpenBLAS never unmaps one
 };
 
 OpenBlasState openblas_state;
 
-// Those that it starts as it loads.
+// Counts the threads that OpenBLAS starts as it loads.
 int count_openblas_threads() {
     for (const char* name : {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
         const int wanted = std::atoi(os::environment(name).value_or("").c_str());
@@ -34,8 +34,8 @@ int count_openblas_threads() {
     return os::thread_count() - 1;
 }
 
-// Each of its threads takes a buffer as it starts, which must not be one that was mapped for a
-// caller. A sum this long is shared among them all, so they have started when it returns.
+// Each OpenBLAS thread takes a buffer as it starts, which must not be one that was mapped for a
+// caller. A sum this long is shared among all the threads, so they have started when it returns.
 void wait_for_openblas_threads(const os::Library& library) {
     void (*axpy)(int size, double factor, const double* x, int x_stride, double* y, int y_stride) =
         library.function("cblas_daxpy");
@@ -51,14 +51,15 @@ os::Library load_openblas() {
     os::Library library(std::array<std::string, 1>{"libopenblas.so.0"});
     auto* const stop_threads = reinterpret_cast<void (*)()>(library.find("blas_thread_shutdown_"));
     os::stop_threads_before_forks(stop_threads);
-    // A fork that began as it loaded is stopping its threads unguarded, and work given to one of
-    // those would never be done. This waits for that; the first call starts them again.
+    // A fork that began during the load may be stopping the threads without a guard, and work given
+    // to one of those would never be done. This waits for that, and the first call starts them
+    // again.
     if (stop_threads != nullptr) stop_threads();
     if (os::is_address_space_limited()) wait_for_openblas_threads(library);
     return library;
 }
 
-// Holding so many at once makes it map those that it lacks.
+// Makes OpenBLAS map the buffers that it lacks, by holding `count` of them at once.
 void map_openblas_buffers(const os::Library& library, int count) {
     auto* const take = reinterpret_cast<void* (*)(int)>(library.find("blas_memory_alloc"));
     auto* const give_back = reinterpret_cast<void (*)(void*)>(library.find("blas_memory_free"));

@@ -1,5 +1,5 @@
-// OpenBLAS, which the CPU's products and all factorisations call. It has no way to report a lack of
-// memory, and tries again for ever. So it is called only when its memory is known to be there.
+// Loads OpenBLAS, which the CPU's GEMMs and all factorisations call. It cannot report a lack of
+// memory, and retries for ever instead. So it is called only when its memory is known to be there.
 #pragma once
 
 #include "base/os/exit.hpp"
@@ -8,10 +8,10 @@
 
 namespace fusile::runtime {
 
-/// Loads it. Throws DeviceError if it is not installed, and MemoryError if it has no room.
+/// Loads the library. Throws DeviceError if it is not installed, and MemoryError if it has no room.
 const os::Library& openblas();
 
-/// While it lives, so many threads may call OpenBLAS. Throws MemoryError if it has no room for
+/// While it lives, `threads` threads may call OpenBLAS. Throws MemoryError if there is no room for
 /// their buffers.
 class OpenBlasCalls {
 public:

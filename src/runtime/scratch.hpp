@@ -1,6 +1,6 @@
-// The memory that replays need between their inputs and their results. All the plans of a device
-// share it, so it is as large as the largest needs, and its addresses stay the same from one replay
-// to the next, which a recording relies on.
+// The memory that replays need besides their inputs and their results. All the plans of a device
+// share it, so it is as large as the largest plan needs. Its addresses stay the same from one
+// replay to the next, which a recording relies on.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@
 
 namespace fusile::runtime {
 
-/// What one replay at a time uses.
+/// The scratch memory of one replay at a time.
 struct Scratch {
     struct Kept {
         BufferPtr buffer;
@@ -24,17 +24,17 @@ struct Scratch {
 
     /// A plan's largest temporary takes the first, its second largest the second, and so on.
     std::vector<Kept> temporaries;
-    /// Inputs that were given up, which wait to hold the results of the next replay.
+    /// Donated inputs, which will hold the aliased results of the next replay.
     std::map<SpareKey, Kept> spares;
 
-    /// Drops the spares that the running plan has not taken, if they are many bytes.
+    /// Drops the spares that the running plan has not taken, if they hold too many bytes.
     void limit_idle_spares();
 };
 
 /// Thread-safe.
 class ScratchPool {
 public:
-    /// Has a Scratch to itself while it lives.
+    /// Has exclusive use of a Scratch while it lives.
     class Lease {
     public:
         explicit Lease(ScratchPool& pool);
@@ -51,9 +51,10 @@ public:
 
     explicit ScratchPool(Allocator& allocator) : allocator_(allocator) {}
 
-    /// Drops all that no replay is using. Returns whether there was any.
+    /// Drops every Scratch that no replay is using. Returns whether there was any.
     bool clear();
-    /// Unless they are too few bytes to matter.
+    /// Frees the buffers that have gone unused since this tick, unless they are too small to
+    /// matter.
     void free_unused_since(std::int64_t tick);
 
 private:

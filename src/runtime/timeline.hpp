@@ -31,7 +31,7 @@ public:
     Timeline(const Timeline&) = delete;
     Timeline& operator=(const Timeline&) = delete;
 
-    /// Null outside any.
+    /// Returns null outside any timeline.
     static Timeline*& innermost();
 
     std::vector<Entry> entries;

@@ -8,11 +8,11 @@
 
 namespace fusile::runtime {
 
-/// Joins every rank, for one thread at a time. Every failure is a CollectiveError.
+/// Connects all the ranks. One thread may use it at a time, and every failure is a CollectiveError.
 class Channel {
 public:
     virtual ~Channel() = default;
-    /// The addresses are the host's or a device's, as the channel is.
+    /// The addresses are the host's for the host's channel, and a device's for that device's.
     virtual void run(const Transfer& transfer, const void* sent, void* received) = 0;
 };
 
@@ -27,9 +27,9 @@ class Transport : public Channel {
 public:
     virtual Place place() const = 0;
 
-    /// Starts to replace each word by the largest that any rank has there.
-    virtual void start_meeting(std::span<std::uint64_t> words) = 0;
-    virtual bool has_met() = 0;
+    /// Starts an all-reduce that replaces each word by the largest that any rank has there.
+    virtual void start_rendezvous(std::span<std::uint64_t> words) = 0;
+    virtual bool is_rendezvous_done() = 0;
 
     /// Shuts MPI down, unless that is the program's to do.
     virtual void finish() = 0;
@@ -37,6 +37,6 @@ public:
 
 }  // namespace fusile::runtime
 
-/// What the module defines. `on_leaving` is called as MPI shuts down, while it still works.
+/// The entry point of the module. `on_leaving` is called as MPI shuts down, while it still works.
 extern "C" [[gnu::visibility("default")]] fusile::runtime::Transport* fusile_create_transport(
     void (*on_leaving)());

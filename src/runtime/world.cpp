@@ -1,5 +1,6 @@
-// MPI and NCCL hang, or give garbage, when ranks disagree. So the ranks meet before each transfer,
-// and compare digests of what they are about to do. A rank that exits attends one last meeting.
+// MPI and NCCL hang, or give garbage, when ranks disagree. So the ranks rendezvous before each
+// transfer, and compare digests of what they are about to do. A rank that exits joins one last
+// rendezvous.
 
 #include "runtime/world.hpp"
 
@@ -26,7 +27,7 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr std::string_view leaving = "has exited";
 constexpr std::size_t max_shown_label = 256;
-// A longer wait is for a rank that is busy with something else, and gives the core away.
+// A longer wait means that another rank is busy with something else, so this one starts to sleep.
 constexpr Seconds eager_waiting{2e-3};
 constexpr Seconds nap{100e-6};
 
@@ -47,9 +48,9 @@ public:
         const std::lock_guard lock(mutex_);
         if (state_ != State::open) fail<CollectiveError>("{}: {}", call.label, why_closed_);
         const auto link = links_.find(&driver);
-        const Route route =
-            meet(call, Seconds(timeout_seconds), call.may_use_library && driver.has_channels(),
-                 link != links_.end() ? link->second.number : 0);
+        const Route route = rendezvous(call, Seconds(timeout_seconds),
+                                       call.may_use_library && driver.has_channels(),
+                                       link != links_.end() ? link->second.number : 0);
         try {
             if (route == Route::new_link)
                 links_[&driver] = {driver.open_channel(*transport_), ++links_opened_};
@@ -64,13 +65,13 @@ public:
 private:
     enum class State : std::uint8_t {
         open,
-        ended,        // every rank knows that there will be no more meetings
+        ended,        // every rank knows that there will be no further rendezvous
         out_of_step,  // only the launcher can stop the others, as it does if MPI is not shut down
     };
 
     enum class Route : std::uint8_t { host, link, new_link };
 
-    /// A device's own channel. The ranks number them alike.
+    /// A device's own channel. All ranks give it the same number.
     struct Link {
         std::unique_ptr<Channel> channel;
         std::uint64_t number = 0;
@@ -95,14 +96,15 @@ private:
         });
     }
 
-    Route meet(const CollectiveCall& call, Seconds timeout, bool has_channels, std::uint64_t link) {
+    Route rendezvous(const CollectiveCall& call, Seconds timeout, bool has_channels,
+                     std::uint64_t link) {
         ByteWriter out;
         const auto [kind, dtype, count, root] = call.transfer;
         out.write(call.label, kind, dtype, count, root);
         const std::uint64_t digest = out.digest().low;
         // The largest of the complements gives the smallest.
         words_ = {digest, ~digest, link, ~link, has_channels ? 0U : 1U};
-        transport_->start_meeting(words_);
+        transport_->start_rendezvous(words_);
         wait_for_others(call, timeout);
         if (words_[0] != ~words_[1]) report_disagreement(call);
         if (words_[4] != 0) return Route::host;
@@ -111,7 +113,7 @@ private:
 
     void wait_for_others(const CollectiveCall& call, Seconds timeout) {
         const auto start = std::chrono::steady_clock::now();
-        while (!transport_->has_met()) {
+        while (!transport_->is_rendezvous_done()) {
             const Seconds waited = std::chrono::steady_clock::now() - start;
             if (waited > timeout) {
                 close(
@@ -165,12 +167,12 @@ private:
         driver.upload(received, outgoing + sent.bytes);
     }
 
-    // The others may work on for as long as they like.
+    // There is no timeout, since the other ranks may work on for as long as they like.
     void leave() noexcept try {
         const std::lock_guard lock(mutex_);
         if (state_ != State::open) return;
-        meet({{}, std::string(leaving)}, Seconds(std::numeric_limits<double>::infinity()), false,
-             0);
+        rendezvous({{}, std::string(leaving)}, Seconds(std::numeric_limits<double>::infinity()),
+                   false, 0);
         close(State::ended, "MPI has been shut down");
     } catch (const CollectiveError&) {
         return;  // the others have been told
@@ -191,7 +193,7 @@ private:
 
 Place own_place() { return is_launched() ? World::instance().place() : Place(); }
 
-void set_meeting_timeout(double seconds) { timeout_seconds = seconds; }
+void set_rendezvous_timeout(double seconds) { timeout_seconds = seconds; }
 
 void communicate(const CollectiveCall& call, Memory sent, Memory received, Driver& driver) {
     World::instance().run(call, sent, received, driver);

@@ -8,10 +8,10 @@
 
 namespace fusile::runtime {
 
-/// Joins the job if need be.
+/// Returns this rank's place in the job, which it joins if need be.
 Place own_place();
 
-void set_meeting_timeout(double seconds);
+void set_rendezvous_timeout(double seconds);
 
 /// Waits until every rank has made the same call, and then starts it.
 void communicate(const CollectiveCall& call, Memory sent, Memory received, Driver& driver);

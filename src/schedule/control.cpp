@@ -1,5 +1,5 @@
-// A body is planned by itself. Its slots then become the outer plan's, so its temporaries share
-// memory with everything else's.
+// A body is planned by itself. Its slots then become the outer plan's, so that its temporaries
+// share memory with all the others.
 
 #include "schedule/control.hpp"
 

@@ -50,11 +50,12 @@ public:
     int slot_of(graph::ValueId value) { return slot_of(value, program_.type(value).bytes()); }
     int new_slot(const Dim& bytes);
 
-    /// Of the kernels that are added from here on.
+    /// Sets the float mode of the kernels that are added afterwards.
     void set_float_mode(FloatMode mode) { float_mode_ = mode; }
     void add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report);
     void add(runtime::Step call, StepReport report);
-    /// The steps of another draft, whose slots become these, for the next step to own.
+    /// Turns another draft's steps into a region for the next step to own. Its slots are mapped to
+    /// these.
     runtime::Region adopt(Draft inner, const std::vector<int>& slots);
 
     runtime::Plan& plan() { return draft_.plan; }

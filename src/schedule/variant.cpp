@@ -44,7 +44,7 @@ auto labeller(Draft& draft, std::vector<Dim> symbols, Device device) {
     };
 }
 
-// An arena is one buffer, so it is no good if that would pass the device's limit.
+// An arena is one buffer, so it cannot be used if it would exceed the device's limit for one.
 runtime::LoweredPlan lower_for(const runtime::Driver& driver, const GuardedDraft& guarded) {
     runtime::LoweringOptions options{.sizes_repeat = guarded.fit == sizes::Fit::exact};
     if (driver.has_addresses()) {

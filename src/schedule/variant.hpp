@@ -31,7 +31,7 @@ struct Guards {
 
     sizes::SizeProgram sizes;
     graph::ScalarGuards scalars = {};
-    /// Only if the plan must be the one that its sizes would get alone.
+    /// These are recorded only if the plan must be the one that its sizes would get alone.
     std::vector<LibraryAnswer> libraries = {};
 };
 
@@ -54,11 +54,12 @@ public:
 
     const graph::ScalarGuards& scalar_guards() const { return guards_.scalars; }
     bool admits(std::span<const std::int64_t> symbols) const;
-    /// Without its sizes.
+    /// Returns an executable whose sizes are not yet bound.
     runtime::Executable executable() const {
         return runtime::Executable(plan_, fit_ == sizes::Fit::general);
     }
-    /// For values that it admits. Null if a size overflows, or a library refuses a call.
+    /// Binds values that the guards admit. Returns null if a size overflows or a library refuses a
+    /// call.
     std::shared_ptr<const runtime::Executable> at(std::span<const std::int64_t> symbols) const;
 
 private:

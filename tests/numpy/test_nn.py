@@ -114,7 +114,7 @@ def test_norms_whose_squares_overflow_give_no_zeros(cpu):
     ("dtype", "queries", "keys", "features", "value_features"),
     [
         (np.dtype("f"), 3, 5, 2, 3),
-        (np.dtype("f"), 19, 35, 4, 3),  # a routine, from here on
+        (np.dtype("f"), 19, 35, 4, 3),  # a template kernel, from here on
         (bfloat16, 17, 70, 16, 16),  # on tensor cores
         (np.dtype("e"), 70, 33, 32, 32),
         (np.dtype("e"), 70, 270, 16, 16),

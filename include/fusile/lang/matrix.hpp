@@ -1,5 +1,5 @@
 // Matrices of 16 x 16 that a subgroup holds and multiplies together: on tensor cores if the device
-// has them and the factors are 16-bit floats, and else with plain arithmetic. As with the subgroup
+// has them and the operands are 16-bit floats, and else with plain arithmetic. As with the subgroup
 // ops, every invocation of the group must reach each call.
 #pragma once
 
@@ -30,7 +30,7 @@ struct MatrixPlace {
 Fragment filled_matrix(MatrixUse use, Id value);
 Fragment load_matrix(MatrixUse use, const MatrixPlace& place);
 void store_matrix(const Fragment& sums, const MatrixPlace& place);
-void add_product(Fragment& sums, const Fragment& left, const Fragment& right, DType factor,
+void add_product(Fragment& sums, const Fragment& left, const Fragment& right, DType operand_dtype,
                  CallSite site);
 
 template <Numeric T, MatrixUse use>
@@ -63,7 +63,7 @@ private:
 
 }  // namespace detail
 
-/// The two factors of a product.
+/// The two operands of a matrix product.
 template <Numeric T>
 using LeftMatrix = detail::Matrix<T, detail::MatrixUse::left>;
 template <Numeric T>
@@ -75,14 +75,14 @@ class SumMatrix : public detail::Matrix<T, detail::MatrixUse::sum> {
 public:
     using detail::Matrix<T, detail::MatrixUse::sum>::Matrix;
 
-    /// The factors are converted to `T` first.
-    template <class Factor>
-    void add_product(const LeftMatrix<Factor>& left, const RightMatrix<Factor>& right,
+    /// The operands are converted to `T` first.
+    template <class Input>
+    void add_product(const LeftMatrix<Input>& left, const RightMatrix<Input>& right,
                      CallSite site = CallSite::current()) {
-        static_assert(RealElement<Factor> || std::same_as<T, float>,
+        static_assert(RealElement<Input> || std::same_as<T, float>,
                       "products of 16-bit floats add up in a fu::SumMatrix<float>");
         detail::add_product(this->own_fragment(), left.fragment(), right.fragment(),
-                            detail::dtype_for<Factor>, site);
+                            detail::dtype_for<Input>, site);
     }
 
     /// A scalar lambda of each element.

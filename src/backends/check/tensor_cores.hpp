@@ -20,13 +20,14 @@ constexpr BlockPlace place_in_block(int lane, int half) { return {lane / 4, lane
 using SubgroupOperands = std::function<std::uint64_t(int operand, int lane)>;
 
 /// Element `element` of what `multiply_blocks` gives the lane.
-inline Number sum_of_block_product(DType factor, int lane, int element,
+inline Number sum_of_block_product(DType operand_dtype, int lane, int element,
                                    const SubgroupOperands& operand) {
     constexpr int first_right = 4;
     constexpr int first_sum = 6;
     const auto [row, column] = place_in_block(lane, element % 2);
     const auto at = [&](int word, int line, int step) {
-        return Number::from_bits(factor, operand(word, line * 4 + step % 8 / 2) >> 16 * (step % 2))
+        return Number::from_bits(operand_dtype,
+                                 operand(word, line * 4 + step % 8 / 2) >> 16 * (step % 2))
             .as_double();
     };
     double sum = Number{float32, operand(first_sum + element, lane)}.as_double();

@@ -19,7 +19,7 @@
 namespace fusile::os {
 namespace {
 
-// A process that is still there after this long is probably waiting for the thread.
+// A process that has not exited after this long is probably waiting for the sleeping thread.
 constexpr std::chrono::seconds time_to_exit{5};
 constexpr std::chrono::microseconds time_between_looks{200};
 
@@ -57,7 +57,7 @@ void leave_gate(std::size_t index) {
 // The exit must not wait for the other guards of a thread that sleeps.
 void sleep_through_exit() {
     for (std::size_t i = 0; i < gate_count; ++i) gates[i].guards -= guards_of_thread[i];
-    // In steps, so that time does not count while the process is stopped or starved.
+    // Sleep in steps, so that time does not count while the process is stopped or starved.
     constexpr std::chrono::milliseconds step{10};
     for (auto left = time_to_exit / step; left > 0; --left) std::this_thread::sleep_for(step);
     for (std::size_t i = 0; i < gate_count; ++i) gates[i].guards += guards_of_thread[i];
@@ -72,7 +72,7 @@ void run_finishers(const Gate& gate) {
         try {
             finish();
         } catch (const DeviceError&) {
-            // A device that has failed, or was left in a fork, has no work to finish.
+            // A device that has failed, or that a fork made unusable, has no work to finish.
         }
     }
 }
@@ -127,8 +127,9 @@ ExitGuard::ExitGuard(Teardown teardown, const char* library) : ExitGuard(teardow
 
 ExitGuard::~ExitGuard() {
     if (!is_held_) return;
-    // If another thread than the main one exits, only a handler can close the gate. It is kept
-    // ahead of those that the compilers add, which they do less and less often.
+    // If a thread other than the main one exits, only an exit handler can close the gate. It must
+    // run before the handlers that compilers register, so it is registered again at growing
+    // intervals.
     const std::size_t index = index_of(teardown_);
     if (teardown_ == Teardown::early && std::has_single_bit(++gates[index].calls))
         close_before_exit_handlers(teardown_);

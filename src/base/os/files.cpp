@@ -59,7 +59,7 @@ std::chrono::nanoseconds modification_time(const struct stat& status) {
            std::chrono::nanoseconds(status.st_mtim.tv_nsec);
 }
 
-// Where opening the path would write, whether or not that file exists.
+// Returns the file that opening the path would write, whether or not that file exists.
 fs::path follow_links(const fs::path& given) {
     constexpr int max_links = 40;  // as in the kernel
     fs::path path = given;
@@ -131,7 +131,8 @@ Draft::Draft(fs::path path) : given_(std::move(path)), destination_(follow_links
     if (struct stat old{}; ::stat(given_.c_str(), &old) == 0) {
         if (!S_ISREG(old.st_mode))
             fail<FileError>("cannot write '{}': it is not a regular file", given_.string());
-        // A rename asks only for the folder's permission, and root needs none.
+        // A rename would ignore the file's own permissions, and root may write anything, so test
+        // them.
         if ((old.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
             fail<FileError>("cannot write '{}': it is read-only", given_.string());
         if (::faccessat(AT_FDCWD, given_.c_str(), W_OK, AT_EACCESS) != 0) fail_to("write", given_);

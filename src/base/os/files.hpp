@@ -23,9 +23,9 @@ public:
     InputFile(const InputFile&) = delete;
     InputFile& operator=(const InputFile&) = delete;
 
-    /// When it was opened.
+    /// The size at the time that the file was opened.
     std::size_t size() const { return size_; }
-    /// Returns how much there was.
+    /// Returns the number of bytes read, which is less than the room only at the end of the file.
     std::size_t read(std::size_t offset, std::span<std::byte> room) const;
     /// Whether it has been written to since it was opened.
     bool has_changed() const;
@@ -39,7 +39,7 @@ private:
 
 std::string read_file(const std::filesystem::path& path);
 
-/// From now on, keeps the absolute path of each file that is read.
+/// Starts recording the absolute path of each file that is read.
 void start_noting_files();
 std::vector<std::filesystem::path> noted_files();
 
@@ -48,8 +48,8 @@ enum class Durability {
     durable,     // the bytes reach the disk before the name does
 };
 
-/// A file that takes the place of `path` only when it is committed. Until then it has a name of its
-/// own beside it. A link is followed, and a file that is read-only is refused.
+/// A temporary file beside `path`, which replaces it atomically when it is committed. A link is
+/// followed, and a read-only file is refused.
 class Draft {
 public:
     explicit Draft(std::filesystem::path path);
@@ -57,7 +57,7 @@ public:
     Draft(const Draft&) = delete;
     Draft& operator=(const Draft&) = delete;
 
-    /// For a library to write to, or to replace.
+    /// The temporary file's path, which a library may write to or replace.
     const std::filesystem::path& path() const { return draft_; }
     void write(Bytes bytes) const;
     void commit(Durability durability);

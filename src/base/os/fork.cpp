@@ -25,9 +25,9 @@ std::atomic<void (*)()> stop_threads = nullptr;
 thread_local int guard_depth = 0;
 thread_local int handler_depth = 0;  // the handlers are registered several times
 
-// A thread that has no guard yet lets a waiting fork go first, or busy threads would starve it. It
-// gives up in the end, since a guarded thread may be waiting for it in turn. The longer the fork
-// has waited, the longer that takes.
+// A thread that has no guard yet lets a waiting fork go first, or busy threads would starve the
+// fork. It stops waiting eventually, since a guarded thread may be waiting for it. The longer the
+// fork has waited, the longer the thread does.
 void give_way_to_forks() {
     if (waiting_forks.load(std::memory_order_relaxed) == 0) return;
     const Clock::time_point now = Clock::now();

@@ -1,18 +1,20 @@
-// Surviving a fork. The child has only the thread that forked, so a lock that another thread held
-// would stay held for ever. A fork therefore waits until no thread is inside a ForkGuard.
+// Keeps Fusile safe across a fork. The child has only the thread that forked, so a lock that
+// another thread held would stay held for ever. A fork therefore waits until no thread is inside a
+// ForkGuard.
 #pragma once
 
 #include <mutex>
 
 namespace fusile::os {
 
-/// Holds back forks while it lives. Guards may nest.
+/// Delays forks while it lives. Guards may nest.
 class ForkGuard {
 public:
     struct OnBehalf {};
 
     ForkGuard() { enter(); }
-    /// For a thread that a guarded one waits for. It does not let a waiting fork go first.
+    /// Use this in a thread that a guarded thread waits for. It does not let a waiting fork go
+    /// first.
     explicit ForkGuard(OnBehalf);
     ~ForkGuard() { leave(); }
     ForkGuard(const ForkGuard&) = delete;
@@ -20,7 +22,7 @@ public:
 
     static void enter();
     static void leave();
-    /// By this thread.
+    /// Whether this thread is inside a guard.
     static bool is_held();
 };
 
@@ -40,9 +42,9 @@ private:
     std::mutex mutex_;
 };
 
-/// For a library that has just been loaded, and that stops its threads in a fork handler of its
-/// own. The fork then waits for the guards first. It also calls `stop`, if that is not null, since
-/// a fork that was already waiting does not see the new handler.
+/// Call this after loading a library that stops its threads in a fork handler of its own. A fork
+/// then waits for the guards before that handler runs. It also calls `stop`, unless that is null,
+/// since a fork that was already waiting does not see the new handler.
 void stop_threads_before_forks(void (*stop)());
 
 /// How many forks lie between the process that loaded Fusile and this one.

@@ -7,7 +7,8 @@
 
 namespace fusile::os {
 
-/// A GPU vendor's library, which neither a forked child nor an exit that has torn it down can call.
+/// A GPU vendor's library, which cannot be called in a forked child or after the exit has torn it
+/// down.
 class GpuLibrary {
 public:
     GpuLibrary(const char* name, Teardown teardown)
@@ -19,7 +20,7 @@ public:
         return {teardown_, name_};
     }
 
-    /// Calls `release`, unless the library cannot be called. Its resources then go with the
+    /// Calls `release` if the library can be called. Otherwise its resources are freed with the
     /// process.
     template <class Release>
     void if_usable(const Release& release) const {

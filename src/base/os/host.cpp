@@ -25,7 +25,7 @@ namespace {
 
 constexpr std::int64_t huge_page_bytes = 2 << 20;
 
-// From one of the kernel's files, which has a lone number or else a line for each `key`.
+// Reads a number from one of Linux's files, which holds either one number or a line for each `key`.
 std::optional<std::int64_t> number_in(const char* path, std::string_view key = {}) {
     std::ifstream file(path);
     for (std::string word; !key.empty() && word != key && file >> word;) {
@@ -76,7 +76,7 @@ std::int64_t available_memory_bytes() {
     const std::int64_t of_machine = kib ? *kib << 10 : memory_bytes();
     const auto limit = number_in("/sys/fs/cgroup/memory.max");
     if (!limit) return of_machine;
-    // Cached files count as used, but are given up on demand.
+    // Cached files count as used, but the system frees them on demand.
     const std::int64_t used = number_in("/sys/fs/cgroup/memory.current").value_or(0) -
                               number_in("/sys/fs/cgroup/memory.stat", "file").value_or(0);
     return std::min(of_machine, *limit - used);

@@ -9,7 +9,7 @@
 
 namespace fusile::os {
 
-/// Nothing if the variable is unset or empty.
+/// Returns nothing if the variable is unset or empty.
 std::optional<std::string> environment(const char* name);
 
 /// Where this user's programs keep caches, if there is such a place.
@@ -17,27 +17,27 @@ std::optional<std::filesystem::path> user_cache_folder();
 
 std::string processor_name();
 std::int64_t last_level_cache_bytes();
-/// Main memory and swap. The system may promise more, and then kill whoever uses it.
+/// The size of main memory and swap. The system may promise more, and then kill whoever uses it.
 std::int64_t memory_bytes();
-/// Of that, what no process is using, within the limit of this one's control group.
+/// How much of that is free, within the limit of this process's control group.
 std::int64_t available_memory_bytes();
 
 /// Whether a mapping can fail while there is memory to spare, as under `ulimit -v`.
 bool is_address_space_limited();
-/// Throws MemoryError unless so many more bytes can be mapped. For a library that would hang or
-/// abort instead.
+/// Throws MemoryError unless this many more bytes can be mapped. Call it before using a library
+/// that would hang or abort instead.
 void require_address_space(const char* library, std::int64_t bytes);
 
-/// In huge pages where it is large. Null if there is none.
+/// Large blocks use huge pages. Returns null if there is no memory.
 void* allocate_host_memory(std::int64_t bytes, std::int64_t alignment);
 void free_host_memory(void* address, std::int64_t bytes);
-/// Gives the system the free pages of the heap, which keeps what small blocks have left.
+/// Returns the heap's free pages to the system. The heap keeps them after small blocks are freed.
 void trim_heap();
 
 /// Uninitialised memory for a copy of a tensor on the host.
 class HostBuffer {
 public:
-    /// Throws MemoryError if there is none.
+    /// Throws MemoryError if there is no memory.
     explicit HostBuffer(std::int64_t bytes);
     ~HostBuffer() { free_host_memory(bytes_.data(), std::ssize(bytes_)); }
     HostBuffer(const HostBuffer&) = delete;
@@ -57,7 +57,7 @@ public:
     CodeMemory(const CodeMemory&) = delete;
     CodeMemory& operator=(const CodeMemory&) = delete;
 
-    /// Null if there is no room left.
+    /// Returns null if there is no room left.
     std::uint8_t* take(std::size_t bytes, std::size_t alignment);
     void make_executable();
 

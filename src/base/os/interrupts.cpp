@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::chrono::milliseconds time_between_checks{20};
 
-thread_local InterruptScope* innermost_interrupt_scope = nullptr;  // also if it has no check
+thread_local InterruptScope* innermost_interrupt_scope = nullptr;  // null if it has no check
 thread_local std::int64_t interrupts_of_thread = 0;
 
 }  // namespace

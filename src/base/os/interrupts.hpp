@@ -10,7 +10,8 @@ namespace fusile {
 /// Whether a poll on this thread may throw.
 bool is_interruptible();
 
-/// How many checks have thrown on this thread. It tells an interrupt from an error of the work.
+/// How many checks have thrown on this thread. It distinguishes an interrupt from an ordinary
+/// error.
 std::int64_t interrupt_count();
 
 /// Whether `work` ends without an error of its own. An interrupt is passed on.

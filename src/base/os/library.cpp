@@ -11,7 +11,7 @@
 namespace fusile::os {
 namespace {
 
-// Found when the library loads: the loader's path may be relative to a folder that is later left.
+// This is resolved at load time, since the loader's path may be relative to the working directory.
 const std::filesystem::path* const own_modules =
     new std::filesystem::path(library_path(&own_modules).parent_path() / "fusile");
 

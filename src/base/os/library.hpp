@@ -13,7 +13,7 @@ namespace fusile::os {
 /// A shared library, loaded for the rest of the process.
 class Library {
 public:
-    /// The first of `candidates` that loads. Throws DeviceError with the loader's reasons.
+    /// Loads the first of `candidates` that it can. Throws DeviceError with the loader's reasons.
     explicit Library(std::span<const std::string> candidates);
 
     /// Takes its type from the function pointer that it initialises.
@@ -26,7 +26,7 @@ public:
         }
     };
 
-    /// Of the library or of one that it links. Null if there is none.
+    /// Looks up a symbol in the library or in one that it links. Returns null if there is none.
     void* find(const char* name) const;
 
     /// Throws DeviceError if there is no such function.
@@ -37,7 +37,7 @@ private:
     void* handle_ = nullptr;
 };
 
-/// The one `Api`, whose constructor loads a library, or null if that is not installed.
+/// Returns the single `Api`, whose constructor loads a library, or null if that is not installed.
 template <class Api>
 const Api* if_installed() {
     const ForkGuard a_child_would_wait_for_the_static;

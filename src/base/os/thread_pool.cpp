@@ -24,7 +24,7 @@
 namespace fusile::os {
 namespace {
 
-// Waking a sleeping thread takes about as long, so kernels in quick succession never pay for it.
+// Waking a sleeping thread takes about this long, so kernels in quick succession never pay for it.
 constexpr std::chrono::microseconds spin_time{100};
 constexpr std::chrono::milliseconds time_between_polls{10};
 
@@ -63,7 +63,7 @@ struct Job {
     }
 };
 
-// Returns whether the system had one.
+// Returns whether the system could start the thread.
 bool start_thread(std::function<void()> body) {
     // Threads inherit this mask, which leaves the program's signals to its own threads.
     sigset_t all;

@@ -6,7 +6,7 @@
 
 namespace fusile::os {
 
-/// The cores that this process may use. The pool has at most as many threads, the caller counted.
+/// The number of cores that this process may use. The pool, with its caller, has no more threads.
 int thread_count();
 
 /// Calls `task(i)` for each `i` below `count`, on as many cores as the options allow, and waits. If
@@ -14,10 +14,10 @@ int thread_count();
 /// exception of a task.
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task);
 
-/// For a long task that calls code which never polls, such as a compiler. It runs on a thread of
-/// its own while the caller waits and polls. After an interrupt it goes on to its own next poll, so
-/// it must own all that it uses. If nothing can interrupt the caller, or it may use only one
-/// thread, the caller runs the task itself.
+/// Runs a long task that calls code which never polls, such as a compiler. The task gets a thread
+/// of its own while the caller waits and polls. After an interrupt the task continues until its own
+/// next poll, so it must own all that it uses. If nothing can interrupt the caller, or it may use
+/// only one thread, the caller runs the task itself.
 void run_interruptibly(std::function<void()> task);
 
 }  // namespace fusile::os

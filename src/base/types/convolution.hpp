@@ -37,7 +37,7 @@ struct BasicConvolution {
 };
 using Convolution = BasicConvolution<std::int64_t>;
 
-/// With `change` of each size.
+/// Returns the convolution with `change` applied to each size.
 template <class Size, class Change>
 auto map_sizes(const BasicConvolution<Size>& x, Change&& change) {
     using Changed = BasicConvolution<decltype(change(x.images))>;

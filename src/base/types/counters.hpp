@@ -11,7 +11,7 @@ struct Counters {
 
     Counter plans, compiles, disk_hits, launches, graphs, allocations;
     Counter live_bytes, peak_bytes, cached_bytes;
-    Counter borrowed_bytes;  // that their owners wait to have back; not reported
+    Counter borrowed_bytes;  // in borrowed buffers that await release; not reported
 
     void add_live_bytes(std::int64_t bytes);
 };

@@ -21,7 +21,7 @@ constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat
 constexpr bool is_complex(DType dtype) { return dtype == complex64 || dtype == complex128; }
 constexpr bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 
-/// The dtype of a complex number's parts. Any other is its own.
+/// The dtype of a complex number's parts. Any other dtype is returned unchanged.
 constexpr DType real_like(DType dtype) {
     return dtype == complex64 ? float32 : dtype == complex128 ? float64 : dtype;
 }
@@ -51,7 +51,7 @@ template <>
 struct fmt::formatter<fusile::DType> {
     static constexpr auto parse(format_parse_context& context) { return context.begin(); }
     static auto format(fusile::DType dtype, format_context& context) {
-        // Not format_to, whose symbol in fmt 9 Clang and GCC spell differently.
+        // This avoids format_to, whose symbol Clang and GCC mangle differently in fmt 9.
         auto out = context.out();
         for (const char c : fusile::to_string(dtype)) *out++ = c;
         return out;

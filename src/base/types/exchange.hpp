@@ -4,12 +4,12 @@
 
 namespace fusile {
 
-/// The ways in which ranks trade pieces of one size. Every collective is made of them.
+/// The ways in which ranks exchange pieces of one size. Every collective is made of them.
 enum class Exchange : std::uint8_t {
-    sum,          // a piece from each, and their sum to all
-    gather,       // a piece from each, and all the pieces to all
-    scatter_sum,  // a piece from each for each, and to each the sum of those for it
-    broadcast,    // the root's piece to all
+    sum,          // all-reduce: every rank gets the sum of all the pieces
+    gather,       // all-gather: every rank gets all the pieces
+    scatter_sum,  // reduce-scatter: each rank gets the sum of the pieces meant for it
+    broadcast,    // every rank gets the root's piece
 };
 
 }  // namespace fusile

@@ -4,13 +4,13 @@
 
 namespace fusile {
 
-/// Each names its results. Where no vectors are wanted, only the first is given.
+/// The comments list each one's results. If no vectors are wanted, only the first is computed.
 enum class Factorisation : std::uint8_t {
-    determinant,  // the determinant, its sign, and the log of its size
+    determinant,  // the determinant, its sign, and the log of its magnitude
     qr,           // r, q
     svd,          // s, u, vh
     eigh,         // eigenvalues, eigenvectors
-    eig,          // likewise, of a complex matrix
+    eig,          // the same, of a complex matrix
     cofactors,    // the determinant's gradient, which a singular matrix has too
 };
 

@@ -22,7 +22,7 @@ struct Digest {
 Digest digest_of(std::string_view bytes);
 std::string to_string(Digest digest);
 
-/// Lays values end to end, so that different values never give the same bytes.
+/// Serialises values one after another, so that different values never give the same bytes.
 class ByteWriter {
 public:
     template <class... Values>

@@ -12,14 +12,14 @@
 
 namespace fusile {
 
-/// Keeps the values that were used last, up to a total weight of `capacity`, and always the latest.
-/// Thread-safe.
+/// Keeps the most recently used values up to a total weight of `capacity`, and always the latest
+/// one. It is thread-safe.
 template <class T>
 class LruCache {
 public:
     explicit LruCache(std::size_t capacity) : capacity_(capacity) {}
 
-    /// Null if there is none.
+    /// Returns null if the key is not cached.
     std::shared_ptr<const T> find(Digest key) {
         const std::lock_guard lock(mutex_);
         const auto found = positions_.find(key);

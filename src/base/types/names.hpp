@@ -1,4 +1,4 @@
-// Which of a user's names can stand in generated source as they are.
+// Decides which of a user's names can appear unchanged in generated source.
 #pragma once
 
 #include <string_view>
@@ -8,14 +8,14 @@ namespace fusile {
 inline constexpr std::string_view word_characters =
     "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// Of `word_characters`, and not starting with a digit.
+/// Whether the name is made of `word_characters` and does not start with a digit.
 bool is_identifier(std::string_view name);
 
-/// A keyword of C or C++, a lower-case macro of their headers, or a name that they keep for
-/// themselves.
+/// Whether the name is a keyword of C or C++, a lower-case macro of their headers, or reserved by
+/// them.
 bool is_reserved_in_c(std::string_view name);
 
-/// `words` has a space before and after each.
+/// `words` must have a space before and after each word.
 bool is_among_words(std::string_view name, std::string_view words);
 
 }  // namespace fusile

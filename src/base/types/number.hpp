@@ -9,8 +9,8 @@
 
 namespace fusile {
 
-/// One value of any dtype, on the host: its stored form, zero-extended to 64 bits. Of a complex
-/// number it holds the real part, and the imaginary one is 0.
+/// One value of any dtype on the host, held as its bits zero-extended to 64. For a complex dtype it
+/// holds the real part, and the imaginary part is 0.
 struct Number {
     DType dtype = bool_;
     std::uint64_t bits = 0;

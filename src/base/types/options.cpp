@@ -11,11 +11,11 @@ namespace {
 constexpr int outdated = -1;
 
 Options process_options;
-// Each thread keeps a copy, and takes the lock only when this has changed.
+// Each thread keeps a copy of the options, and takes the lock only when this has changed.
 std::atomic<int> options_version = 0;
 
 struct ThreadOptions {
-    OptionChanges scoped;  // by all the scopes that live
+    OptionChanges scoped;  // the changes of all this thread's live scopes
     Options of_process;
     Options in_force;
     int copied_version = 0;

@@ -13,9 +13,9 @@ struct Origin {
     Numerics numerics = {};
 };
 
-/// Of the op that this thread is in. Null in the user's own code.
+/// The origin of the op that this thread is in. It is null in the user's own code.
 extern constinit thread_local const Origin* current_origin;
-/// The last line of the user's that this thread is known to have reached.
+/// The last line of the user's code that this thread is known to have reached.
 extern constinit thread_local CallSite latest_site;
 
 }  // namespace fusile

@@ -13,7 +13,7 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-/// For one lambda that takes several alternatives. Unlike `auto`, it does not take a new one.
+/// Lets one lambda handle several alternatives. Unlike `auto`, it rejects one that is added later.
 template <class T, class... Alternatives>
 concept OneOf = (std::same_as<T, Alternatives> || ...);
 

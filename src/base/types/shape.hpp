@@ -14,7 +14,7 @@ namespace fusile {
 /// The most elements of one tensor, stored or not. Its size in bytes still fits 63 bits.
 inline constexpr std::int64_t max_elements = (std::int64_t{1} << 59) - 1;
 
-/// As Python prints a tuple: "(2, 3)", "(4,)", "()".
+/// Formats a shape as Python prints a tuple: "(2, 3)", "(4,)", "()".
 std::string format_shape(const Dims& shape);
 
 /// The number of elements of a shape that `checked_size` has accepted.
@@ -31,10 +31,10 @@ std::int64_t checked_size(std::string_view op, const Fixed& shape) {
 /// Row-major strides, in elements.
 Dims contiguous_strides(const Dims& shape);
 
-/// A symbolic extent never stretches, even at a size of 1.
+/// A symbolic extent is never broadcast, even if its value is 1.
 Dims broadcast_shapes(std::string_view op, const Dims& a, const Dims& b);
 
-/// `axis` counted from the front.
+/// Returns `axis` counted from the front.
 int resolve_axis(std::string_view op, int axis, const Dims& shape);
 
 /// The axes counted from the front, in increasing order. Throws if one is named twice.

@@ -6,7 +6,7 @@
 namespace fusile {
 
 Target fit_groups_to_shared_memory(Target target) {
-    // Three quarters are left for what a schedule keeps there.
+    // Exchanges may take a quarter of shared memory, which leaves the rest for the schedules.
     const std::int64_t fitting = target.shared_bytes / 4 / exchange_bytes;
     target.max_group_size = static_cast<int>(
         std::bit_floor<std::uint64_t>(std::min<std::int64_t>(target.max_group_size, fitting)));

@@ -8,7 +8,7 @@
 
 namespace fusile {
 
-/// As `fmt::join`, whose header would double the compile time of most files.
+/// Works like `fmt::join`, whose header would double the compile time of most files.
 template <class Range>
 std::string join(const Range& items, std::string_view separator) {
     std::string text;
@@ -20,7 +20,7 @@ std::string join(const Range& items, std::string_view separator) {
     return text;
 }
 
-/// "512 B", "1.5 MiB".
+/// Returns text such as "512 B" or "1.5 MiB".
 std::string format_bytes(std::int64_t bytes);
 
 /// Builds indented text, one line at a time.

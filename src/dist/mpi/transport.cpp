@@ -44,15 +44,15 @@ public:
 
     runtime::Place place() const override { return place_; }
 
-    void start_meeting(std::span<std::uint64_t> words) override {
+    void start_rendezvous(std::span<std::uint64_t> words) override {
         check(MPI_Iallreduce(MPI_IN_PLACE, words.data(), static_cast<int>(words.size()),
-                             MPI_UINT64_T, MPI_MAX, ranks_, &meeting_),
+                             MPI_UINT64_T, MPI_MAX, ranks_, &rendezvous_),
               "reach the other ranks");
     }
 
-    bool has_met() override {
+    bool is_rendezvous_done() override {
         int is_done = 0;
-        check(MPI_Test(&meeting_, &is_done, MPI_STATUS_IGNORE), "reach the other ranks");
+        check(MPI_Test(&rendezvous_, &is_done, MPI_STATUS_IGNORE), "reach the other ranks");
         return is_done != 0;
     }
 
@@ -121,7 +121,7 @@ private:
     void (*on_leaving_)();
     bool owns_mpi_ = false;
     MPI_Comm ranks_ = MPI_COMM_NULL;
-    MPI_Request meeting_ = MPI_REQUEST_NULL;
+    MPI_Request rendezvous_ = MPI_REQUEST_NULL;
     runtime::Place place_;
 };
 

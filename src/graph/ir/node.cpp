@@ -27,7 +27,7 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
     clock = sequence_ = std::max(clock, sequence_) + 1;
     const auto* constant = std::get_if<Constant>(&primitive_);
     if (is<Parameter>(primitive_) || (constant != nullptr && constant->argument)) level_ = birth;
-    // Each run of a traced function communicates anew.
+    // Each run of a traced function must communicate again, so a collective belongs to its trace.
     if (birth != 0 && communicates(primitive_)) level_ = birth;
     // An exported graph keeps these even on its weights, and no plan can hold them.
     if (level_ == 0 && is<Detach, Custom, Cond, While, ScanLoop>(primitive_)) level_ = birth;
@@ -36,11 +36,12 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
                           : iota != nullptr   ? example_of(iota->step) != 0
                                               : is_worth_storing(primitive_);
     footprint_ = is_whole ? size_ : std::min(size_, footprint_);
-    // It may be stored while others still wait for it.
+    // Its own result counts too, since it may be stored while other nodes are still pending.
     bytes_behind_ = std::max(bytes_behind_, footprint_ * bytes_of(types_[0].dtype));
 }
 
-// A long chain must not unwind through the stack: the outermost destructor releases every operand.
+// Destroying a long chain recursively would overflow the stack, so the outermost destructor
+// releases every operand.
 Node::~Node() {
     delete fixed_shapes_.load(std::memory_order_relaxed);
     thread_local std::vector<Edge>* orphans = nullptr;

@@ -17,7 +17,7 @@ struct Stored;
 /// The plain number that a node stands for. The ops define it.
 struct Weak;
 
-/// Numbers the traces in the order in which they began. 0 is none.
+/// Numbers the traces in the order in which they began. 0 means no trace.
 using TraceId = std::uint64_t;
 
 /// One result of a node.
@@ -27,7 +27,7 @@ struct Edge {
 };
 
 /// A pending or evaluated op of the lazy graph. Only `store` changes it, and the evaluator's lock
-/// orders that with the reading of `operands`.
+/// keeps that apart from reads of `operands`.
 class Node {
 public:
     Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorType> types,
@@ -39,7 +39,7 @@ public:
     const Primitive& primitive() const { return primitive_; }
     const std::vector<Edge>& operands() const { return operands_; }
     const std::vector<TensorType>& types() const { return types_; }
-    /// Of a result that is not symbolic. It lasts as long as the node.
+    /// The shape of a result that is not symbolic. The reference lasts as long as the node.
     const Shape& fixed_shape(int result, CallSite site) const;
     Device device() const { return device_; }
     const Origin& origin() const { return origin_; }
@@ -55,21 +55,23 @@ public:
     /// Keeps the results, and returns the operands, which it no longer needs.
     std::vector<Edge> store(std::shared_ptr<const Stored> results);
 
-    /// Null unless it stands for a number. It is set before the node is shared.
+    /// Returns null unless the node stands for a number. It is set before the node is shared.
     const Weak* weak() const { return weak_.get(); }
     void set_weak(std::shared_ptr<const Weak> number) { weak_ = std::move(number); }
 
     /// The longest chain of pending ops that ended here when the node was made.
     int depth() const { return is_evaluated() ? 0 : depth_; }
-    /// Larger than its operands', and than that of every node that its thread made before.
+    /// A sequence number, larger than its operands' and than that of any earlier node of its
+    /// thread.
     std::uint64_t sequence() const { return sequence_; }
-    /// Of the first result. This and the next two take symbolic sizes at their examples.
+    /// The bytes of the first result. This and the next two use the example values of symbolic
+    /// sizes.
     std::int64_t bytes() const { return size_ * bytes_of(types_[0].dtype); }
-    /// At least the memory that the node may keep alive. What two paths lead to counts twice.
+    /// An upper bound on the memory that the node keeps alive. A node on two paths counts twice.
     std::int64_t bytes_behind() const { return is_evaluated() ? bytes() : bytes_behind_; }
     /// The elements of the largest tensor behind this one, apart from what broadcasting added.
     std::int64_t footprint() const { return is_evaluated() ? size_ : footprint_; }
-    /// Whether storing this would store a broadcast's repeats.
+    /// Whether it is a broadcast, larger than any tensor behind it, which is wasteful to store.
     bool is_expansion() const { return size_ > footprint(); }
 
     /// Counts the references that are only arguments of an op. They last to the end of the caller's
@@ -77,7 +79,7 @@ public:
     std::atomic<int>& passing_references() { return passing_references_; }
 
     /// Whether an evaluation has found it held by the program without being asked for, as a loop's
-    /// state is. Under the evaluator's lock.
+    /// state is. The evaluator's lock guards this.
     bool may_be_state() const { return may_be_state_; }
     void set_may_be_state(bool value) { may_be_state_ = value; }
 

@@ -10,7 +10,8 @@
 
 namespace fusile::graph {
 
-/// Ten times what is timed. It stops a runaway trace before that has taken all memory.
+/// Ten times the largest benchmarked program. It stops a runaway trace before that takes all
+/// memory.
 inline constexpr int max_operations = 1'000'000;
 
 /// A position in `Program::values`.
@@ -19,17 +20,17 @@ using ValueId = int;
 struct Operation {
     Primitive primitive;
     std::vector<ValueId> operands;
-    ValueId first_result = 0;  // its results are neighbours
+    ValueId first_result = 0;  // its results are numbered consecutively
     int result_count = 1;
     Origin origin;
-    /// Where its scalars start among those of a run. An op that a pass made has none there, and its
-    /// own values are final.
+    /// Where its scalars start among those of a run. An op that a pass made has none there, since
+    /// its values are fixed in the plan.
     std::optional<int> first_scalar = {};
     int first_check = 0;
 };
 
-/// A graph laid flat, each operation after its operands. It holds no data, and is what the
-/// scheduler sees. No value is empty. Inputs, constants and index checks are each numbered in their
+/// A graph as a flat list, with each operation after its operands. It holds no data, and is what
+/// the scheduler sees. No value is empty. Inputs, constants and index checks are each numbered in
 /// order.
 struct Program {
     struct Value {
@@ -43,11 +44,11 @@ struct Program {
     std::vector<Operation> operations;
     std::vector<Value> values;
     std::vector<ValueId> outputs;
-    /// The places in `outputs` of a loop's state. It is fused with nothing that follows from it, so
-    /// that later programs, which find it stored, read it in the same order.
+    /// The indices in `outputs` of a loop's state. The state is fused with nothing that follows
+    /// from it, so that later programs, which find it stored, sum it in the same order.
     std::vector<int> states;
     bool communicates = false;
-    /// Of the program as it was traced. Passes keep these, and the numbers of each op.
+    /// These count the program as it was traced. Passes keep them, and each op's own numbers.
     int scalar_count = 0;
     int check_count = 0;
 
@@ -62,7 +63,7 @@ struct Program {
     const Operation& producer(ValueId value) const { return operations[values[value].operation]; }
 
     std::vector<TensorType> result_types(const Operation& operation) const;
-    /// The value in whose buffer this one lies: an update's is its base's.
+    /// The value whose buffer holds this one. For an update, that is the owner of its base.
     ValueId owner_of(ValueId value) const { return values[value].owner; }
     /// The operation that takes over this value's buffer, after which nothing can read it.
     std::optional<int> overwriter_of(ValueId value) const { return values[value].overwriter; }
@@ -73,12 +74,12 @@ struct Program {
     /// The value that holds the same elements in the same order, before any reshapes.
     ValueId before_reshapes(ValueId value) const { return values[value].before_reshapes; }
 
-    /// Equal for programs that one plan serves.
+    /// The signature is equal for programs that one plan can serve.
     Digest signature() const;
 };
 
-/// With `change` of every size, in its bodies too. The sizes come in a fixed order, each result's
-/// after its op's own.
+/// Applies `change` to every size, in the bodies too. The sizes come in a fixed order, with each
+/// op's own before those of its results.
 Program map_sizes(Program program, const std::function<Dim(const Dim&)>& change);
 Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& change);
 
@@ -91,7 +92,7 @@ struct Subgraph {
     std::vector<Device> devices;  // by operation
 };
 
-/// "sum (3, 4) float32 at main.cpp:12"
+/// Returns text such as "sum (3, 4) float32 at main.cpp:12".
 std::string describe(const Program& program, ValueId value);
 
 }  // namespace fusile::graph

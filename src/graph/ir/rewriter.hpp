@@ -24,10 +24,11 @@ public:
     /// From here on, a value of the source stands for this one of the copy.
     void replace(ValueId value, ValueId by) { renamed_[value] = by; }
 
-    /// A new op, on values of the copy. It must not check indices. Returns its first result.
+    /// Adds a new op on values of the copy, and returns its first result. It must not check
+    /// indices.
     ValueId add(Primitive primitive, std::vector<ValueId> operands,
                 const std::vector<TensorType>& results, Origin origin);
-    /// Likewise for all the ops of a program, whose inputs come first. Returns its outputs.
+    /// Adds all the ops of a program, whose inputs come first, and returns its outputs.
     std::vector<ValueId> splice(const Program& fragment, std::span<const ValueId> inputs);
 
     Program finish() &&;

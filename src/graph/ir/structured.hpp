@@ -19,7 +19,7 @@ namespace fusile::graph {
 struct Subgraph;
 using SubgraphPtr = std::shared_ptr<const Subgraph>;
 
-/// What a traced function is called with. If its value can be read, that is its operand.
+/// An argument of a traced function. If its value can be read, that value is its operand.
 struct Parameter {};
 
 /// The operand, with no derivative.
@@ -29,8 +29,8 @@ struct Detach {};
 struct Custom {
     enum class Kind : std::uint8_t {
         with_rules,
-        checkpoint,     // reverse mode computes it again
-        recomputation,  // likewise, and nothing is fused with it or run in its midst
+        checkpoint,     // its VJP recomputes it
+        recomputation,  // the same, and nothing is fused with it or runs in its midst
     };
 
     Kind kind;

@@ -15,12 +15,12 @@ std::vector<Expr> load_blocks(const Array& shared, Expr index, bool transposed) 
                              .operands = {cast(index, int32).id()}}));
 }
 
-std::vector<Expr> multiply_blocks(DType factor, std::span<const Expr> left,
+std::vector<Expr> multiply_blocks(DType operand_dtype, std::span<const Expr> left,
                                   std::span<const Expr> right, std::span<const Expr> sums) {
     ir::Instruction product{.kind = ir::Kind::multiply_blocks,
                             .dtype = float32,
                             .width = 4,
-                            .immediate = static_cast<std::uint64_t>(factor)};
+                            .immediate = static_cast<std::uint64_t>(operand_dtype)};
     for (const std::span<const Expr> values : {left, right, sums}) {
         for (const Expr value : values) product.operands.push_back(value.id());
     }

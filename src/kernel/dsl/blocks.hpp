@@ -1,18 +1,19 @@
-// What a target with tensor cores can do besides. kernel/ir/kernel.hpp has the meanings.
+// Tensor-core instructions (ldmatrix, mma) and asynchronous copies. kernel/ir/kernel.hpp defines
+// them.
 #pragma once
 
 #include "kernel/dsl/memory.hpp"
 
 namespace fusile::lang {
 
-/// Two 16-bit values.
+/// Packs two 16-bit values into a uint32.
 Expr pair_in_word(Expr low, Expr high);
 
 std::vector<Expr> load_blocks(const Array& shared, Expr index, bool transposed);
-std::vector<Expr> multiply_blocks(DType factor, std::span<const Expr> left,
+std::vector<Expr> multiply_blocks(DType operand_dtype, std::span<const Expr> left,
                                   std::span<const Expr> right, std::span<const Expr> sums);
 
-/// Of 16 bytes, which are zeros unless `enabled`.
+/// Starts to copy 16 bytes to shared memory. Zeros are written instead where `enabled` is false.
 void copy_async(const Array& to, Expr to_index, const Array& from, Expr from_index, Expr enabled);
 void commit_copies();
 void wait_for_copies(int batches_left);

@@ -1,4 +1,4 @@
-// Branches, loops and variables of the traced kernel, and what a group does together.
+// Branches, loops and variables of the kernel being traced, and operations across a group.
 #pragma once
 
 #include <functional>
@@ -12,14 +12,15 @@ namespace fusile::lang {
 void when(Expr condition, const std::function<void()>& body,
           const std::function<void()>& otherwise = {});
 
-/// `for (i = begin; i < end; i += step) body(i)`. One of the three must be traced.
+/// Traces `for (i = begin; i < end; i += step) body(i)`. At least one bound must be a traced value.
 void loop(Expr begin, Expr end, Expr step, const std::function<void(Expr)>& body);
 
-/// A value that outlives the branch or the loop iteration that sets it. Copies are the same one.
+/// A value that outlives the branch or the iteration that sets it. Copies refer to the same
+/// variable.
 class Variable {
 public:
     explicit Variable(Expr initial);
-    /// Declared in an enclosing block, which `initial` must be visible in.
+    /// Declares the variable in the enclosing block at `depth`, where `initial` must be visible.
     Variable(Expr initial, int depth);
 
     static Variable of(ir::Id id) { return Variable(id, nullptr); }

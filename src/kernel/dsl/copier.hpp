@@ -13,14 +13,14 @@ public:
     explicit Copier(const ir::Kernel& old) : old_(old), renamed_(old.instructions.size()) {}
     virtual ~Copier() = default;
 
-    /// A whole new kernel, which starts with the old one's arrays and arguments.
+    /// Returns a whole new kernel, which starts with the old one's arrays and arguments.
     ir::Kernel run();
     virtual void copy_block(std::span<const ir::Id> block);
 
 protected:
     /// A `when` whose condition has become a constant is replaced by the block that it chooses.
     virtual void copy(ir::Id id);
-    /// `copy`, under the instruction's site.
+    /// Calls `copy`, and attributes what it emits to the instruction's source line.
     void visit(ir::Id id);
 
     /// The instruction with its operands in the new kernel, and without its blocks.

@@ -12,8 +12,8 @@
 
 namespace fusile::lang {
 
-/// An immutable value of the kernel, or a C++ number, which takes the dtype of what it meets.
-/// Operands must agree in dtype: nothing is promoted.
+/// An immutable value of the kernel, or a C++ number, which takes the dtype of the other operand.
+/// Operands must agree in dtype, since nothing is promoted.
 class Expr {
 public:
     template <RealElement T>
@@ -21,10 +21,10 @@ public:
     static Expr of(ir::Id id) { return Expr(State(id)); }
 
     bool is_number() const { return std::holds_alternative<Scalar>(state_); }
-    /// This value, which must have `dtype`; or the number as a constant of it.
+    /// Converts a number to a constant of `dtype`. A traced value must already have that dtype.
     Expr as(DType dtype) const;
 
-    /// Of a traced value, not of a number.
+    /// These two are valid only for a traced value.
     ir::Id id() const;
     DType dtype() const;
 
@@ -41,24 +41,24 @@ Expr emit(ir::Instruction instruction);
 Expr constant(Number value);
 inline Expr constant(Scalar value, DType dtype) { return constant(Number::from(value, dtype)); }
 
-/// Any op but a conversion.
+/// Applies any op but a conversion.
 Expr apply_op(ir::Op op, std::span<const Expr> operands);
 inline Expr apply_op(ir::Op op, std::initializer_list<Expr> operands) {
     return apply_op(op, std::span(operands.begin(), operands.size()));
 }
 
-/// Any op, with the dtype of its result.
+/// Applies any op, given the dtype of its result.
 Expr apply_op(ir::Op op, std::span<const Expr> operands, DType result);
 
 Expr cast(Expr x, DType dtype);
 Expr bitcast(Expr x, DType dtype);
-/// A float's whole part, in one instruction. Unlike `cast` it does not saturate.
+/// Converts a float to its whole part in one instruction. Unlike `cast`, it does not saturate.
 Expr truncate(Expr x, DType dtype);
 
 inline Expr operator+(Expr a, Expr b) { return apply_op(ir::Op::add, {a, b}); }
 inline Expr operator-(Expr a, Expr b) { return apply_op(ir::Op::subtract, {a, b}); }
 inline Expr operator*(Expr a, Expr b) { return apply_op(ir::Op::multiply, {a, b}); }
-/// As in C++: integers truncate.
+/// Integer division truncates, as in C++.
 Expr operator/(Expr a, Expr b);
 inline Expr operator%(Expr a, Expr b) { return apply_op(ir::Op::fmod, {a, b}); }
 inline Expr operator-(Expr x) { return apply_op(ir::Op::negative, {x}); }
@@ -70,7 +70,7 @@ inline Expr operator~(Expr x) { return apply_op(ir::Op::bit_not, {x}); }
 inline Expr operator<<(Expr a, Expr b) { return apply_op(ir::Op::shift_left, {a, b}); }
 inline Expr operator>>(Expr a, Expr b) { return apply_op(ir::Op::shift_right, {a, b}); }
 
-/// On bool. Both sides are always computed.
+/// These take bool values, and always compute both sides.
 inline Expr operator&&(Expr a, Expr b) { return a.as(bool_) & b; }
 inline Expr operator||(Expr a, Expr b) { return a.as(bool_) | b; }
 inline Expr operator!(Expr x) { return ~x.as(bool_); }

@@ -17,10 +17,11 @@ std::shared_ptr<const ir::Function> trace_function(std::vector<DType> parameters
                                                    const FunctionBody& body,
                                                    ir::Kernel (*finish)(ir::Kernel) = nullptr);
 
-/// Writes the function out in the kernel being traced.
+/// Inlines the function into the kernel being traced.
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments);
 
-/// Likewise, but its loops run only where `enabled` is true: they might not end on other values.
+/// Inlines it so that its loops run only where `enabled` is true, since they might not end on the
+/// values of masked lanes.
 std::vector<Expr> call(const ir::Function& function, std::span<const Expr> arguments, Expr enabled);
 
 }  // namespace fusile::lang

@@ -12,7 +12,7 @@ namespace fusile::lang {
 /// Declares the next launch argument.
 Expr argument(DType dtype);
 
-/// Of a short vector, or a scalar alone.
+/// Returns the elements of a short vector. A scalar counts as a vector of one.
 std::vector<Expr> elements_of(Expr vector);
 
 /// A buffer, or a shared or a local array. Where `enabled` is false no memory is touched, and a
@@ -21,7 +21,7 @@ class Array {
 public:
     /// Declares the kernel's next array.
     explicit Array(ir::Array description);
-    /// One that the kernel has already.
+    /// Refers to an array that the kernel has already declared.
     static Array of(std::uint64_t number);
 
     std::uint64_t number() const { return number_; }
@@ -30,16 +30,17 @@ public:
     Expr load(Expr index, Expr enabled = true) const;
     void store(Expr index, Expr value, Expr enabled = true) const;
 
-    /// Neighbouring elements in the fewest accesses. `index` must be a multiple of their number.
+    /// Accesses consecutive elements with the fewest instructions. `index` must be a multiple of
+    /// their number.
     std::vector<Expr> load_vector(Expr index, int width, Expr enabled = true) const;
     void store_vector(Expr index, std::span<const Expr> values, Expr enabled = true) const;
 
-    /// A hint, for a target that takes it.
+    /// Hints that the element will be needed soon. Use it only if the target has prefetches.
     void prefetch(Expr index) const;
-    /// Sees what other groups' atomics leave, for a target whose groups start in order.
+    /// Loads what other groups' atomics have written. The target's groups must start in order.
     Expr atomic_load(Expr index, Expr enabled) const;
 
-    /// They give the element as it was before.
+    /// Each atomic returns the element's previous value.
     Expr atomic(ir::Op op, Expr index, Expr value, Expr enabled = true) const;
     Expr atomic_add(Expr index, Expr value, Expr enabled = true) const {
         return atomic(ir::Op::add, index, value, enabled);

@@ -4,13 +4,13 @@
 
 namespace fusile::frontend {
 
-/// As an int32 or an int64. A value past either's range becomes negative.
+/// Converts a value to an int32 or an int64 index. A value too large for that becomes negative.
 lang::Expr as_index(lang::Expr value);
 
-/// Whether `index` is not negative, and the array has so many of its elements or vectors.
+/// Whether `index` is within the array, counted in its elements or its vectors.
 lang::Expr is_within(KernelTracer& kernel, const UserArray& array, lang::Expr index);
 
-/// Neighbouring scalars, in the widest accesses that the device has.
+/// Loads or stores consecutive scalars with the widest accesses that the device has.
 std::vector<lang::Expr> load_run(const KernelTracer& kernel, const UserArray& array,
                                  lang::Expr first, int count, lang::Expr enabled);
 void store_run(const KernelTracer& kernel, const UserArray& array, lang::Expr first,

@@ -20,8 +20,8 @@ void barrier(CallSite site) {
     lang::barrier();
 }
 
-// In each round, neighbouring runs of lanes swap their totals, and the upper adds the lower's to
-// its prefix.
+// A butterfly scan. In each round, neighbouring runs of lanes swap their totals, and the upper run
+// adds the lower one's total to its prefix.
 detail::Id detail::combine_lanes(ir::Op op, Spread spread, Id value, CallSite site) {
     using lang::Expr;
     const int lanes = enter_subgroup_op(site);

@@ -1,4 +1,4 @@
-// Copies from a tensor to shared memory that may finish later.
+// Asynchronous copies from a tensor to shared memory.
 
 #include <bit>
 

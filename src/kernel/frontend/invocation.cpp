@@ -1,5 +1,5 @@
-// The IR numbers groups, and a group's invocations, along one axis. The three of a kernel come from
-// that.
+// The IR numbers groups, and a group's invocations, along one axis. This file derives the three
+// axes of a user's kernel from that.
 
 #include "kernel/frontend/invocation.hpp"
 
@@ -46,7 +46,7 @@ detail::Id detail::coordinate(Coordinate which, int axis, DType dtype) {
     KernelTracer& kernel = kernel_with_axis(axis);
     if (which == Coordinate::group_id) return frontend::id_of(group_coordinate(kernel, axis));
     if (which == Coordinate::group_count) return frontend::id_of(groups_along(kernel, axis));
-    // For an id too, so that a launch refuses one that overflows.
+    // Even an id asks for the size, so that a launch whose ids would overflow is refused.
     const lang::Expr size = kernel.argument(
         {.what = frontend::Quantity::Of::global_size, .dtype = dtype, .axis = axis});
     if (which == Coordinate::global_size) return frontend::id_of(size);

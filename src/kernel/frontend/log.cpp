@@ -10,8 +10,8 @@
 namespace fusile::frontend {
 namespace {
 
-// A record is its line's number plus 1, the group and the invocation; then two words for each
-// value.
+// A record holds its line's number plus 1, the group and the invocation, followed by two words for
+// each value.
 constexpr std::size_t record_head = 3;
 
 std::size_t record_words(const LogLine& line) { return record_head + 2 * line.values.size(); }
@@ -77,7 +77,7 @@ void fusile::detail::debug_print(std::string_view format, std::initializer_list<
 
     const auto [log, number] = kernel.add_log_line(std::move(line));
     record[0] = number + 1;
-    // Once it is full the count stops, or it could wrap.
+    // The count stops once the log is full, so that it cannot wrap.
     lang::when(log.atomic_add(0, 0) < frontend::log_words, [&, &words = log] {
         const Expr first = bitcast(words.atomic_add(0, record.size()), int32) + 1;
         for (std::size_t i = 0; i < record.size(); ++i)

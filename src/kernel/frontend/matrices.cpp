@@ -1,9 +1,10 @@
-// A subgroup's lanes form a grid. Each has every so many rows of a sum, and in those every so many
-// runs of columns. With 32 lanes that is the tensor cores' own layout: 8 x 4 lanes, and runs of 2.
+// A subgroup's lanes form a grid over the accumulator matrix. Each lane holds evenly spaced rows,
+// and evenly spaced runs of columns in those. With 32 lanes that is the tensor cores' own layout,
+// which has 8 x 4 lanes and runs of 2.
 //
-// For tensor cores a factor is four blocks of 8 x 8, down and then across, with a pair from each in
-// one word. Otherwise a lane holds all the rows of the left factor and the columns of the right
-// that its sums need, so that no lane has to wait for another.
+// For tensor cores an operand is four blocks of 8 x 8, ordered down and then across, and a lane
+// holds one word with a pair of elements from each. Otherwise a lane holds all the rows of the left
+// operand and all the columns of the right that its sums need, so that no lane waits for another.
 
 #include <algorithm>
 
@@ -118,11 +119,11 @@ std::vector<Expr> values_of(const Fragment& fragment) {
 }
 
 void multiply_blocks(const std::vector<Expr>& a, const std::vector<Expr>& b, std::vector<Expr>& c,
-                     DType factor) {
+                     DType operand_dtype) {
     for (int half = 0; half < 2; ++half) {
         const std::array places = {2 * half, 2 * half + 1, 4 + 2 * half, 5 + 2 * half};
         const std::vector<Expr> sums = lang::multiply_blocks(
-            factor, a, std::span(b).subspan(2 * half, 2),
+            operand_dtype, a, std::span(b).subspan(2 * half, 2),
             std::array{c[places[0]], c[places[1]], c[places[2]], c[places[3]]});
         for (std::size_t i = 0; i < places.size(); ++i) c[places[i]] = sums[i];
     }
@@ -170,7 +171,7 @@ void store_matrix(const Fragment& sums, const MatrixPlace& place) {
     }
 }
 
-void add_product(Fragment& sums, const Fragment& left, const Fragment& right, DType factor,
+void add_product(Fragment& sums, const Fragment& left, const Fragment& right, DType operand_dtype,
                  CallSite site) {
     KernelTracer& kernel = KernelTracer::current("matrices");
     kernel.enter_subgroup_op(site);
@@ -178,8 +179,8 @@ void add_product(Fragment& sums, const Fragment& left, const Fragment& right, DT
     std::vector<Expr> a = values_of(left);
     std::vector<Expr> b = values_of(right);
     std::vector<Expr> c = values_of(sums);
-    if (goes_to_tensor_cores(kernel, MatrixUse::left, factor)) {
-        multiply_blocks(a, b, c, factor);
+    if (goes_to_tensor_cores(kernel, MatrixUse::left, operand_dtype)) {
+        multiply_blocks(a, b, c, operand_dtype);
     } else {
         const DType dtype = c[0].dtype();
         for (Expr& value : b) value = cast(value, dtype);

@@ -12,7 +12,7 @@ namespace {
 
 thread_local Tracer* current_tracer = nullptr;
 
-// No two blocks of the process have the same.
+// Returns a number that is unique to one block in the whole process.
 std::uint64_t new_serial() {
     static std::atomic<std::uint64_t> last = 0;
     return ++last;

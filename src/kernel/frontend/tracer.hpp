@@ -24,7 +24,7 @@ public:
     Tracer(const Tracer&) = delete;
     Tracer& operator=(const Tracer&) = delete;
 
-    /// Throws ValueError if there is none.
+    /// Throws ValueError if nothing is being traced.
     static Tracer& current();
     static bool exists();
 
@@ -34,7 +34,7 @@ public:
     /// Traces the user's code of the builder's innermost block.
     void run_block(detail::Callback<void()> body);
     detail::BlockId block() const;
-    /// Throws ValueError unless what was made in that block can be seen from here.
+    /// Throws ValueError unless values that were made in block `home` are visible here.
     void require_open(detail::BlockId home) const;
 
 private:
@@ -44,10 +44,11 @@ private:
     std::uint64_t first_serial_;
 };
 
-/// Throws ValueError once what is being traced is too long to compile.
+/// Throws ValueError if the trace has grown too long to compile.
 void require_room();
 
-/// What is done to every trace: afterwards it has no jumps, and no loads that only a store caused.
+/// Cleans up a trace. Afterwards it has no jumps, and none of the dead loads that stores leave
+/// behind.
 ir::Kernel finish_trace(ir::Kernel traced);
 
 }  // namespace fusile::frontend

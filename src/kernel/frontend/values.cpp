@@ -28,7 +28,7 @@ Expr compare_integers(Op op, Expr a, Expr b) {
     return select(b < 0, op == Op::not_equal, as_unsigned);
 }
 
-// Any count out of range shifts everything out, so one of those stands for all.
+// Every count that is out of range shifts all the bits out, so the count can be clamped.
 Expr shift(Op op, Expr x, Expr count) {
     return lang::apply_op(
         op, {x, cast(minimum(bitcast(count, unsigned_like(count.dtype())), 64), x.dtype())});
@@ -45,8 +45,8 @@ void require_well_typed(Op op, std::span<const DType> operands, DType result) {
 
 }  // namespace
 
-// It is a plain value until it is assigned in a deeper block, or read in a deeper loop, where a
-// later assignment could change it. Then it becomes a variable of the block that made it.
+// A Traced is a plain SSA value until it is assigned in a deeper block, or read in a deeper loop,
+// where a later assignment could change it. Then it becomes a variable of the block that made it.
 Traced::Traced(Id value) : value_(value), home_(Tracer::current().block()) {
     frontend::require_room();
 }

@@ -29,7 +29,7 @@ public:
         return !open_.back().instructions.empty() && open_.back().instructions.back() == id;
     }
 
-    /// What is added from now on comes from this one of the kernel's sites.
+    /// Attributes the instructions that are added next to this entry of `Kernel::sites`.
     void set_site(std::uint16_t site) { site_ = site; }
 
     int depth() const { return static_cast<int>(open_.size()) - 1; }

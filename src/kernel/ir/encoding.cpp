@@ -8,7 +8,7 @@
 namespace fusile::ir {
 namespace {
 
-// The mirror of ByteWriter.
+// Reads back what a ByteWriter wrote.
 class ByteReader {
 public:
     explicit ByteReader(std::string_view bytes) : rest_(bytes) {}

@@ -1,5 +1,5 @@
-// Kernels as bytes, for cache keys and for the interpreter. Only the build that wrote them reads
-// them.
+// Serialises kernels, for cache keys and for the interpreter. Only the build that wrote the bytes
+// can read them.
 #pragma once
 
 #include <string>

@@ -7,8 +7,8 @@
 
 namespace fusile::ir {
 
-/// From scalars to scalars, with branches and loops but no memory: a user's lambda, or the way that
-/// a reduction joins two tuples.
+/// A function from scalars to scalars, with branches and loops but no memory. It is a user's lambda
+/// or a reduction's combiner.
 struct Function {
     std::vector<DType> parameters;
     std::vector<DType> results;

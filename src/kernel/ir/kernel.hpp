@@ -1,8 +1,9 @@
 // The kernel IR: what one invocation of a workgroup does.
 //
 // It is typed, structured SSA. A value is visible from its instruction to the end of its block,
-// nested blocks included. What must leave a block, or go round a loop, goes through a variable.
-// Arithmetic is on scalars; short vectors exist so that memory is accessed 16 bytes at a time.
+// nested blocks included. A value that must leave a block, or be carried to the next iteration,
+// goes through a variable. Arithmetic is on scalars; short vectors exist so that memory is accessed
+// 16 bytes at a time.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,7 @@
 
 namespace fusile::ir {
 
-/// An instruction, and the value that it gives: its position in `Kernel::instructions`.
+/// Names an instruction, and the value that it gives, by its position in `Kernel::instructions`.
 using Id = std::uint32_t;
 using Block = std::vector<Id>;
 
@@ -32,18 +33,18 @@ enum class Kind : std::uint8_t {
     // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
     load,   // (index, enabled); atomic if `detail` is set, where groups start in order
     store,  // (index, enabled, value)
-    // These give the old value.
-    atomic,            // (index, enabled, value): joins it to the element by `op`
+    // The atomics give the element's previous value.
+    atomic,            // (index, enabled, value): combines it with the element by `op`
     atomic_exchange,   // (index, enabled, value)
     compare_exchange,  // (index, enabled, value, expected)
 
     prefetch,  // (index) of the buffer `immediate`, which will be needed soon
 
-    // Only with tensor cores. (to, from, enabled): starts to copy `width` elements of the input
-    // `detail`, or else zeros, to the shared array `immediate`.
+    // The copies need tensor cores. (to, from, enabled): starts to copy `width` elements of the
+    // input `detail` to the shared array `immediate`, or zeros if it is not enabled.
     copy_async,
     commit_copies,    // ends a batch of copies
-    wait_for_copies,  // until at most `immediate` batches are under way
+    wait_for_copies,  // waits until at most `immediate` batches are in flight
 
     variable,  // (initial value)
     read,      // (variable)
@@ -53,7 +54,7 @@ enum class Kind : std::uint8_t {
     when,    // (condition): runs `body`, or else `otherwise`
     loop,    // (begin, end, step): runs `body` while its own value, which counts up, is below `end`
     repeat,  // (variable): runs `body` while the variable is true
-    jump,    // the Jump `immediate`; only in what a user has just traced
+    jump,    // the Jump `immediate`; `remove_jumps` removes these after tracing
 
     // Every invocation of the group must reach these together.
     barrier,      // orders the group's accesses of memory
@@ -62,19 +63,20 @@ enum class Kind : std::uint8_t {
     broadcast,    // (value) of the subgroup's first invocation
     ballot,       // (condition): a uint32 with a bit for each invocation of the subgroup
 
-    // Only with tensor cores, whose layouts kernel/frontend/matrices.cpp describes. Both give four
-    // words. (index): four 8 x 8 blocks of the shared array `immediate`, transposed if `detail` is
-    // set. Each invocation points to a row of one.
+    // These two need tensor cores, whose layouts kernel/frontend/matrices.cpp describes, and both
+    // give four words. `load_blocks` is PTX's ldmatrix. (index): loads four 8 x 8 blocks of the
+    // shared array `immediate`, transposed if `detail` is set. Each invocation points to a row of
+    // one block.
     load_blocks,
-    // (4 words, 2 words, 4 sums): the sums plus the product of 16 x 16 and 16 x 8 factors of the
-    // dtype `immediate`.
+    // PTX's mma. (4 words, 2 words, 4 sums): adds the product of a 16 x 16 and a 16 x 8 operand, of
+    // the dtype `immediate`, to the sums.
     multiply_blocks,
 };
 
 enum class Jump : std::uint8_t {
     next_iteration,
     out_of_loop,
-    out_of_kernel,  // out of the instruction of the kernel's body that it is in
+    out_of_kernel,  // leaves the top-level instruction that contains the jump
 };
 
 struct Instruction {
@@ -82,7 +84,7 @@ struct Instruction {
     DType dtype = bool_;     // of the result; for a store or an assignment, of what is written
     std::uint8_t width = 1;  // the length of a vector
     Op op = Op::cast;
-    std::uint16_t detail = 0;  // as the kind says; of a loop just traced, the copies of its body
+    std::uint16_t detail = 0;  // depends on the kind; for a newly traced loop, its unroll count
     std::uint16_t site = 0;    // in `Kernel::sites`
     std::uint64_t immediate = 0;
     std::vector<Id> operands = {};
@@ -114,8 +116,8 @@ struct Array {
     DType dtype = float32;
     Space space = Space::input;
     std::int64_t length = 0;  // of a shared or a local array
-    /// An output too large for the caches, which stores may bypass. A subgroup that stores a run of
-    /// elements must then start at a multiple of its size.
+    /// Marks an output that is too large for the caches, so its stores may be non-temporal. A
+    /// subgroup that stores consecutive elements must then start at a multiple of its size.
     bool streaming = false;
 };
 
@@ -127,7 +129,7 @@ struct Kernel {
     std::vector<Instruction> instructions;
     Block body;
     FloatMode float_mode = {};
-    /// Of a user's kernel, for a device that finds faults: its name, and then lines of its source.
+    /// For a device that reports faults: the name of a user's kernel, and then its source lines.
     std::vector<std::string> sites = {};
 
     const Instruction& operator[](Id id) const { return instructions[id]; }
@@ -144,7 +146,7 @@ constexpr bool is_copy(Kind kind) {
 }
 constexpr bool is_collective(Kind kind) { return kind >= Kind::barrier; }
 
-/// Whether it counts even if no other instruction uses it.
+/// Whether the instruction must be kept even if no other uses it.
 constexpr bool has_effect(Kind kind) {
     return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result ||
            kind == Kind::barrier;
@@ -157,10 +159,10 @@ constexpr bool gives_value(Kind kind) {
            kind != Kind::repeat && kind != Kind::jump;
 }
 
-/// Whether the result depends on the operands alone, so that equal instructions are one.
+/// Whether the result depends on the operands alone, so that equal instructions can be merged.
 bool is_pure(const Kernel& kernel, const Instruction& instruction);
 
-/// The shared memory that an array takes, and that all of a kernel's do.
+/// The bytes of shared memory that one array takes, and that all of a kernel's arrays take.
 std::int64_t shared_bytes(const Array& array);
 std::int64_t shared_bytes(const Kernel& kernel);
 
@@ -172,14 +174,14 @@ inline bool has_loops(const Kernel& kernel) {
 /// Whether invocations may read what others of their group wrote to a buffer before a barrier.
 bool reads_its_outputs(const Kernel& kernel);
 
-/// Of one invocation, in additions, with a guess for the loops.
+/// Estimates the cost of one invocation in additions, with a guess at the loops' trip counts.
 double cost_of(const Kernel& kernel);
 
 /// How a kernel uses one of its arrays.
 struct ArrayUse {
     bool has_atomics = false;
     bool has_compare_exchange = false;
-    int narrowest = 0;  // width of an access; 0 if there is none
+    int narrowest = 0;  // the least width of an access, or 0 if there is none
     int widest = 1;
 };
 

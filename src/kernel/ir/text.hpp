@@ -6,10 +6,10 @@
 
 namespace fusile::ir {
 
-/// The kernel as text, one instruction a line, for people to read.
+/// Prints the kernel for people to read, with one instruction on each line.
 std::string to_string(const Kernel& kernel);
 
-/// One instruction, without the blocks that it owns.
+/// Prints one instruction, without the blocks that it owns.
 std::string to_string(const Kernel& kernel, Id id);
 
 }  // namespace fusile::ir

@@ -14,13 +14,13 @@ using math::not_a_number;
 using std::numbers::ln2;
 
 constexpr double quarter_turn = std::numbers::pi / 2;
-// From here on 1 is lost beside z^2.
+// Past this magnitude, 1 is negligible beside z^2.
 constexpr double remote = 0x1p28;
 
 Expr is_zero(const Complex& z) { return z.real == 0 && z.imag == 0; }
 Expr exceeds(const Complex& z, double size) { return abs(z.real) > size || abs(z.imag) > size; }
 
-// A number times an even power of two that keeps its magnitude well inside the normal floats.
+// Scales a number by an even power of two, to keep its magnitude well inside the normal floats.
 struct Centred {
     explicit Centred(const Complex& z) {
         const double limit = z.real.dtype() == float32 ? 0x1p100 : 0x1p900;
@@ -39,7 +39,7 @@ struct Centred {
     Expr log_of_scale = 0;
 };
 
-// e^x as a product of two, so that it does not overflow before its product with a sine would.
+// Holds e^x as two factors, so that it does not overflow unless its product with a sine does.
 struct Growth {
     explicit Growth(Expr x) : is_split(x > (x.dtype() == float32 ? 88 : 709)) {
         first = exp(select(is_split, x * 0.5, x));
@@ -50,14 +50,14 @@ struct Growth {
     Expr first = 0;
 };
 
-// (sinh x * a, cosh x * b).
+// Returns (sinh(x) * a, cosh(x) * b).
 Complex hyperbolic_products(Expr x, Expr a, Expr b) {
     const Growth growth(abs(x));
     return select(growth.is_split, {growth.times(copysign(0.5, x) * a), growth.times(b * 0.5)},
                   {sinh(x) * a, cosh(x) * b});
 }
 
-// By repeated squaring, for a whole exponent below 2^bits in size.
+// Raises to a whole power by repeated squaring. The exponent's magnitude must be below 2^bits.
 Complex whole_power(Complex base, Expr exponent, int bits) {
     const Complex one = {constant(1, exponent.dtype()), constant(0, exponent.dtype())};
     const Expr count = cast(abs(exponent), int32);
@@ -71,7 +71,7 @@ Complex whole_power(Complex base, Expr exponent, int bits) {
 
 }  // namespace
 
-// Smith's method, which squares nothing.
+// This is Smith's method, which avoids overflow because it squares nothing.
 Complex operator/(const Complex& a, const Complex& b) {
     const Expr is_wide = abs(b.real) >= abs(b.imag);
     const Complex x = select(is_wide, a, {a.imag, -a.real});

@@ -44,7 +44,8 @@ Complex asin(const Complex& z);
 Complex acos(const Complex& z);
 Complex atanh(const Complex& z);
 
-/// i conj(z). It turns an odd function of one family into its twin in the other, as sinh into sin.
+/// Returns i conj(z). It turns an odd hyperbolic function into its circular one, such as sinh into
+/// sin.
 inline Complex mirrored(const Complex& z) { return {z.imag, z.real}; }
 
 }  // namespace fusile::lang

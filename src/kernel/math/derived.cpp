@@ -7,19 +7,19 @@
 namespace fusile::lang::derived {
 namespace {
 
+using math::fenced;
 using math::infinity;
 using math::not_a_number;
-using math::settled;
 using std::numbers::ln2;
 
-// From here on e^-x is lost beside e^x. The exponential then starts from x - 2, which is exact and
-// does not overflow before the result does.
+// Past this, e^-x is negligible beside e^x. The exponential is then taken of x - 2, which is exact
+// and does not overflow before the result does.
 constexpr double far = 40;
 constexpr double half_e_squared = 3.6945280494653251136;
 
-// From here on 1 is lost beside x^2.
+// Past this, 1 is negligible beside x^2.
 constexpr double huge = 0x1p28;
-// Below this x^2 is lost beside x.
+// Below this, x^2 is negligible beside x.
 constexpr double tiny = 0x1p-60;
 
 Expr log_of_one_plus(Expr x) { return x.dtype() == float64 ? log1p_of_any_size(x) : log1p(x); }
@@ -34,9 +34,9 @@ struct ScaledLength {
         const Expr one = constant(1, a.dtype());
         factor = select(is_large, 1 / step, select(is_small, step, one));
         inverse_factor = select(is_large, step, select(is_small, 1 / step, one));
-        const Expr x = settled(a * factor, features);
-        const Expr y = settled(b * factor, features);
-        length = settled(sqrt(fma(x, x, y * y)), features);
+        const Expr x = fenced(a * factor, features);
+        const Expr y = fenced(b * factor, features);
+        length = fenced(sqrt(fma(x, x, y * y)), features);
     }
 
     Expr factor = 0;
@@ -70,7 +70,7 @@ Expr asinh(Expr x) {
 }
 
 Expr acosh(Expr x, const Features& features) {
-    const Expr excess = settled(x - 1, features);
+    const Expr excess = fenced(x - 1, features);
     const Expr is_huge = x > huge;
     const Expr logarithm =
         log_of_one_plus(excess + select(is_huge, 0, sqrt(fma(excess, excess, excess * 2))));

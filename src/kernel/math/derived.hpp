@@ -18,12 +18,13 @@ Expr logaddexp(Expr a, Expr b);
 Expr hypot(Expr a, Expr b, const Features& features);
 Expr rhypot(Expr a, Expr b, const Features& features);
 
-/// For a float64 library whose own overflow early, or lose the sign of the least number.
+/// These replace float64 library functions that overflow early or lose the sign of the smallest
+/// number.
 Expr exp_of_any_size(Expr x);
 Expr log1p_of_any_size(Expr x);
 Expr tan_of_any_size(Expr x);
 
-/// In float64, by correcting an estimate with erf and erfc.
+/// Computes the float64 function by refining an estimate with erf and erfc.
 Expr erfinv(Expr x);
 
 }  // namespace fusile::lang::derived

@@ -8,11 +8,11 @@ namespace {
 Expr logarithm(Expr x, std::array<float, 2> of_two, std::array<float, 2> of_e,
                const Features& features) {
     const Decomposed parts(x);
-    const Expr f = settled(parts.fraction, features);
+    const Expr f = fenced(parts.fraction, features);
     const Expr n = parts.exponent();
     Expr sum = fma(f, of_e[1], n * of_two[1]);
-    sum = settled(fma(f * f * polynomial(f, coefficients::log), of_e[0], sum), features);
-    sum = fma(n, of_two[0], settled(fma(f, of_e[0], sum), features));
+    sum = fenced(fma(f * f * polynomial(f, coefficients::log), of_e[0], sum), features);
+    sum = fma(n, of_two[0], fenced(fma(f, of_e[0], sum), features));
     const Expr special = select(x == 0.0F, -infinity, select(x == infinity, x, not_a_number));
     return select(x > 0.0F && x < infinity, sum, special);
 }
@@ -20,7 +20,7 @@ Expr logarithm(Expr x, std::array<float, 2> of_two, std::array<float, 2> of_e,
 }  // namespace
 
 // exp(x) = exp(r) * 2^n * 2^n, where x = r + n ln 4. One power of two could not reach both the
-// largest results and the subnormal ones, and two equal ones cost less than two unequal.
+// largest results and the subnormal ones, and two equal powers are cheaper than two different ones.
 Expr exp(Expr x, const Features& features) {
     constexpr float overflows = 89;
     constexpr float vanishes = -176;  // the scale is 0 here, which is faster than an underflow
@@ -29,7 +29,7 @@ Expr exp(Expr x, const Features& features) {
     const Expr r = subtract_multiple(clamped, n, coefficients::ln4_parts, features);
     const Expr reduced = fma(fma(polynomial(r, coefficients::exp), r, 1.0F), r, 1.0F);
     if (!features.ieee_arithmetic)
-        return scale_on_bits(reduced, truncate(n, int32) * 2);  // it might square the scale first
+        return scale_on_bits(reduced, truncate(n, int32) * 2);  // a driver might square the scale
     const Expr factor = power_of_two(n);
     return reduced * factor * factor;
 }
@@ -37,7 +37,7 @@ Expr exp(Expr x, const Features& features) {
 Expr exp2(Expr x, const Features& features) {
     const Expr clamped = at_most(at_least(x, -250), 129);
     const Expr n = rint(clamped);
-    const Expr f = settled(clamped - n, features);
+    const Expr f = fenced(clamped - n, features);
     const Expr reduced = fma(fma(polynomial(f, coefficients::exp2), f, coefficients::ln2), f, 1.0F);
     return select(isnan(x), x, scale(reduced, n, features));
 }
@@ -51,9 +51,9 @@ Expr expm1(Expr x, const Features& features) {
     const Expr clamped = at_least(x, -20);
     const Expr n = nearest_multiple(clamped, coefficients::inverse_ln2);
     const Expr r = subtract_multiple(clamped, n, short_ln2_parts, features);
-    const Expr reduced = settled(fma(r * r, polynomial(r, coefficients::expm1), r), features);
+    const Expr reduced = fenced(fma(r * r, polynomial(r, coefficients::expm1), r), features);
     const Expr half = power_of_two(n - 1.0F);
-    const Expr whole = settled(fma(half, reduced, settled(half - 0.5F, features)), features) * 2.0F;
+    const Expr whole = fenced(fma(half, reduced, fenced(half - 0.5F, features)), features) * 2.0F;
     const Expr number = select(x < overflows, select(n == 0.0F, reduced, whole), infinity);
     return select(abs(x) > 0.0F, number, x);
 }
@@ -83,10 +83,10 @@ Expr log10(Expr x, const Features& features) {
     return logarithm(x, coefficients::log10_2_parts, coefficients::log10_e_parts, features);
 }
 
-// What rounding 1 + x loses is added back along the logarithm's slope.
+// The rounding error of 1 + x is added back, times the derivative of the logarithm.
 Expr log1p(Expr x, const Features& features) {
-    const Expr sum = settled(x + 1.0F, features);
-    const Expr lost = x - settled(sum - 1.0F, features);
+    const Expr sum = fenced(x + 1.0F, features);
+    const Expr lost = x - fenced(sum - 1.0F, features);
     const Expr rough = lang::log(select(isfinite(x), sum, x));
     return select(abs(x) < 0x1p-24F, x,
                   select(x > -1.0F && x < 0x1p24F, rough + lost / sum, rough));

@@ -1,5 +1,6 @@
-// The float32 math functions, written in the kernel language. They inline into CPU loops, and stand
-// in wherever a device's own function is missing or loose. Special values follow C99 Annex F.
+// The float32 math functions, written in the kernel language. They inline into CPU loops, and
+// replace a device's own function wherever that is missing or inaccurate. Special values follow C99
+// Annex F.
 //
 // Each reduces its argument to a short range, evaluates a polynomial there and undoes the
 // reduction. They are the inner loops of most kernels, so every instruction counts.
@@ -13,9 +14,9 @@
 
 namespace fusile::lang::math {
 
-// All take float32. The commonest leave their special values to IEEE arithmetic. Without it only
-// finite arguments are right. With `float32_math_calls`, sin, cos and tan leave large arguments to
-// the device.
+// All take float32. These commonest ones rely on IEEE arithmetic for their special values, and
+// without it are right only for finite arguments. With `float32_math_calls`, sin, cos and tan call
+// the device's library for large arguments.
 Expr exp(Expr x, const Features& features);
 Expr log(Expr x, const Features& features);
 Expr sin(Expr x, const Features& features);

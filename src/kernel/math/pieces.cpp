@@ -17,7 +17,7 @@ Expr odd_polynomial(Expr x, std::span<const float> terms) {
 }
 
 Expr subtract_multiple(Expr x, Expr n, std::span<const float> parts, const Features& features) {
-    for (const float part : parts) x = settled(fma(n, -part, x), features);
+    for (const float part : parts) x = fenced(fma(n, -part, x), features);
     return x;
 }
 

@@ -1,4 +1,4 @@
-// What the math functions are assembled from.
+// The building blocks of the math functions.
 #pragma once
 
 #include <cstdint>
@@ -15,26 +15,27 @@ inline constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 inline constexpr int fraction_bits = 23;
 inline constexpr int exponent_bias = 127;
-/// Added to a float's bits, it doubles the float.
+/// Adding this to a float's bits doubles the float.
 inline constexpr std::int32_t exponent_unit = 1 << fraction_bits;
 inline constexpr std::uint32_t sign_bit = 1U << 31;
 
-// One instruction each, where `minimum` and `maximum` take three. NaN passes through.
+// These take one instruction each, where `minimum` and `maximum` take three. NaN passes through.
 inline Expr at_most(Expr x, float limit) { return select(limit < x, limit, x); }
 inline Expr at_least(Expr x, float limit) { return select(x < limit, limit, x); }
 
-/// Rounding can lift a result near 1 one step past it.
+/// Clamps to [-1, 1], since rounding can push a result near 1 just past it.
 inline Expr within_one(Expr x) { return at_most(at_least(x, -1), 1); }
 
 /// -x where `sign` is the sign bit, and x where it is 0.
 inline Expr flip_sign(Expr x, Expr sign) { return bitcast(bitcast(x, uint32) ^ sign, float32); }
 
-/// `x`, rounded here and now, even on a device that would regroup it with what follows.
-inline Expr settled(Expr x, const Features& features) {
+/// Forces `x` to be rounded at this point, even on a device that would reassociate it with later
+/// ops.
+inline Expr fenced(Expr x, const Features& features) {
     return features.ieee_arithmetic ? x : apply_op(ir::Op::fence, {x});
 }
 
-/// By Horner's rule, lowest power first.
+/// Evaluates a polynomial by Horner's rule. The terms have the lowest power first.
 Expr polynomial(Expr x, std::span<const float> terms);
 /// x + x^3 P(x^2).
 Expr odd_polynomial(Expr x, std::span<const float> terms);

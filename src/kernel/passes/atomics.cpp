@@ -1,4 +1,4 @@
-// Atomic sums that a device lacks, from its integer atomics.
+// Emulates the atomic additions that a device lacks with its integer atomics.
 
 #include <algorithm>
 
@@ -11,16 +11,16 @@ namespace {
 
 using lang::Expr;
 
-// Takes what the element holds, leaving 0, and puts the sum back. If another invocation has left a
-// sum there meanwhile, this one adds that next. Each round merges contenders, where a loop of
-// compare-and-swap lets one through and so takes quadratic time.
+// Swaps the element for 0, adds to what it held, and swaps the sum back. If another invocation has
+// left a sum there meanwhile, this one adds that next. Each round merges contending values, whereas
+// a compare-and-swap loop lets only one through and so takes quadratic time.
 void add_by_exchange(const lang::Array& words, Expr index, Expr value, Expr enabled) {
-    const lang::Variable in_hand(value);
+    const lang::Variable pending(value);
     const lang::Variable running(enabled);
     lang::repeat(running, [&] {
-        const Expr sum = bitcast(words.atomic_exchange(index, 0), value.dtype()) + in_hand.get();
+        const Expr sum = bitcast(words.atomic_exchange(index, 0), value.dtype()) + pending.get();
         const Expr displaced = words.atomic_exchange(index, bitcast(sum, words.dtype()));
-        in_hand.set(bitcast(displaced, value.dtype()));
+        pending.set(bitcast(displaced, value.dtype()));
         running.set(displaced != 0);
     });
 }
@@ -37,7 +37,7 @@ Expr add_by_comparing(const lang::Array& words, Expr index, Expr value, Expr ena
     return bitcast(seen.get(), value.dtype());
 }
 
-// Whether the kernel uses what an atomic on the array gives.
+// Whether the kernel uses the previous value that some atomic on the array returns.
 bool reads_old_values(const ir::Kernel& kernel, std::uint64_t array) {
     return std::ranges::any_of(kernel.instructions, [&](const ir::Instruction& user) {
         return std::ranges::any_of(user.operands, [&](ir::Id id) {
@@ -76,7 +76,7 @@ private:
         const Expr value = access.values[0][0];
         if (is_float(access.dtype) && reads_old_values(old(), access.array))
             return {{add_by_comparing(words, access.index, value, access.enabled)}};
-        // These two are right once every invocation is done, but have no old value to give.
+        // These two give the right sum once every invocation is done, but no previous value.
         (is_float(access.dtype) ? add_by_exchange : add_with_carry)(words, access.index, value,
                                                                     access.enabled);
         return {{lang::constant(0, access.dtype)}};

@@ -1,6 +1,7 @@
-// The blocks that hold a barrier are the kernel's spine. Every invocation takes the same way along
-// it, so it runs once. Each stretch of it between barriers becomes a loop over the subgroups, and
-// what one stretch leaves for another waits in an array with an element for each invocation.
+// Loop fission at barriers, for CPUs. The control flow around a barrier is uniform, since every
+// invocation takes the same path through it, so it runs just once. Each region between barriers
+// becomes a loop over the subgroups. A value that one region passes to another is saved in an array
+// with an element for each invocation.
 
 #include <algorithm>
 #include <map>
@@ -29,7 +30,7 @@ public:
           has_barriers_(contains(kernel, Kind::barrier)),
           facts_(kernel.instructions.size()) {
         find_barriers(kernel.body);
-        survey(kernel.body);
+        find_regions(kernel.body);
     }
 
     ir::Kernel split() {
@@ -41,22 +42,22 @@ public:
                     array = {array.dtype, ir::Space::shared, array.length * local_stride()};
                 fresh.arrays.push_back(array);
             }
-            copy_spine(old().body);
+            copy_uniform_block(old().body);
         });
     }
 
 private:
-    /// How a value of the spine reaches a later stretch.
-    enum class Home : std::uint8_t {
-        common,      // the whole group has the same, computed outside the loops
-        recomputed,  // an index, whose spacing over the lanes would be forgotten in memory
+    /// How a value reaches a later region.
+    enum class Passing : std::uint8_t {
+        uniform,     // it is the same for the whole group, and is computed outside the loops
+        recomputed,  // it is an index, whose stride across the lanes would be lost in memory
         saved,
     };
 
     struct Facts {
         bool has_barrier = false;
-        int stretch = -1;  // unless it is nested in one
-        Home home = Home::saved;
+        int region = -1;  // stays -1 for an instruction that is nested inside a region
+        Passing passing = Passing::saved;
         bool is_wanted_later = false;
     };
 
@@ -71,13 +72,13 @@ private:
         return found;
     }
 
-    Home home_of(const ir::Instruction& x) const {
-        if (x.kind == Kind::local_id) return Home::recomputed;
-        if (x.kind < Kind::apply) return Home::common;
-        if (x.kind != Kind::apply) return Home::saved;
-        Home home = Home::common;
-        for (const Id operand : x.operands) home = std::max(home, facts_[operand].home);
-        return home == Home::recomputed && is_float(x.dtype) ? Home::saved : home;
+    Passing passing_of(const ir::Instruction& x) const {
+        if (x.kind == Kind::local_id) return Passing::recomputed;
+        if (x.kind < Kind::apply) return Passing::uniform;
+        if (x.kind != Kind::apply) return Passing::saved;
+        Passing passing = Passing::uniform;
+        for (const Id operand : x.operands) passing = std::max(passing, facts_[operand].passing);
+        return passing == Passing::recomputed && is_float(x.dtype) ? Passing::saved : passing;
     }
 
     template <class Visit>
@@ -87,95 +88,96 @@ private:
         });
     }
 
-    void survey(const ir::Block& block) {
-        ++stretches_;
+    void find_regions(const ir::Block& block) {
+        ++regions_;
         for (const Id id : block) {
-            facts_[id].stretch = stretches_;
+            facts_[id].region = regions_;
             if (facts_[id].has_barrier) {
-                facts_[id].home = Home::common;
+                facts_[id].passing = Passing::uniform;
                 for (const Id operand : old()[id].operands) facts_[operand].is_wanted_later = true;
-                survey(old()[id].body);
-                survey(old()[id].otherwise);
+                find_regions(old()[id].body);
+                find_regions(old()[id].otherwise);
                 continue;
             }
-            facts_[id].home = home_of(old()[id]);
+            facts_[id].passing = passing_of(old()[id]);
             for_each_use({id}, [&](Id /*user*/, Id operand) {
                 Facts& used = facts_[operand];
                 used.is_wanted_later |=
-                    used.home == Home::saved && is_from_before(operand, stretches_);
+                    used.passing == Passing::saved && is_from_before(operand, regions_);
             });
         }
-        ++stretches_;
+        ++regions_;
     }
 
-    bool is_from_before(Id id, int stretch) const {
-        return facts_[id].stretch >= 0 && facts_[id].stretch != stretch;
+    bool is_from_before(Id id, int region) const {
+        return facts_[id].region >= 0 && facts_[id].region != region;
     }
 
-    void copy_spine(const ir::Block& block) {
-        ir::Block stretch;
+    void copy_uniform_block(const ir::Block& block) {
+        ir::Block region;
         for (const Id id : block) {
             if (facts_[id].has_barrier) {
-                copy_stretch(std::exchange(stretch, {}));
-                copy_together(id);
-            } else if (facts_[id].home == Home::common) {
+                copy_region(std::exchange(region, {}));
+                copy_uniform_control(id);
+            } else if (facts_[id].passing == Passing::uniform) {
                 visit(id);
             } else {
-                stretch.push_back(id);
+                region.push_back(id);
             }
         }
-        copy_stretch(stretch);
+        copy_region(region);
     }
 
-    void copy_together(Id id) {
+    void copy_uniform_control(Id id) {
         const ir::Instruction& x = old()[id];
-        const auto agreed = [&](int place) {
+        const auto uniform_operand = [&](int place) {
             const Id operand = x.operands[place];
-            if (facts_[operand].home == Home::common) return value_of(operand);
+            if (facts_[operand].passing == Passing::uniform) return value_of(operand);
             const Expr first = saved(operand).load(0);
             lang::barrier();
             return first;
         };
         if (x.kind == Kind::when) {
             lang::when(
-                agreed(0), [&] { copy_spine(x.body); }, [&] { copy_spine(x.otherwise); });
+                uniform_operand(0), [&] { copy_uniform_block(x.body); },
+                [&] { copy_uniform_block(x.otherwise); });
         } else if (x.kind == Kind::loop) {
-            const std::array bounds = {agreed(0), agreed(1), agreed(2)};
+            const std::array bounds = {uniform_operand(0), uniform_operand(1), uniform_operand(2)};
             lang::loop(bounds[0], bounds[1], bounds[2], [&](Expr counter) {
                 define(id, counter);
-                copy_spine(x.body);
+                copy_uniform_block(x.body);
             });
         } else if (x.kind == Kind::repeat) {
-            const lang::Variable running(agreed(0));
+            const lang::Variable running(uniform_operand(0));
             lang::repeat(running, [&] {
-                copy_spine(x.body);
-                running.set(agreed(0));
+                copy_uniform_block(x.body);
+                running.set(uniform_operand(0));
             });
         }
     }
 
-    void copy_stretch(const ir::Block& stretch) {
-        if (stretch.empty()) return;
+    void copy_region(const ir::Block& region) {
+        if (region.empty()) return;
         lang::loop(lang::constant(0, int32), invocations_, lanes_, [&](Expr first) {
             first_ = first;
             lane_ = lang::local_id(int32);
             const bool is_ragged = invocations_ != old().group_size;
             lang::when(is_ragged ? first_ + lane_ < old().group_size : Expr(true),
-                       [&] { copy_for_subgroup(stretch); });
+                       [&] { copy_for_subgroup(region); });
         });
         lang::barrier();  // it costs a CPU nothing, and tells `check` that the lanes are in step
     }
 
-    void copy_for_subgroup(const ir::Block& stretch) {
-        const int number = facts_[stretch.front()].stretch;
+    void copy_for_subgroup(const ir::Block& region) {
+        const int number = facts_[region.front()].region;
         std::set<Id> restored;
-        std::set<Id> changed(stretch.begin(), stretch.end());
-        for_each_use(stretch, [&](Id user, Id operand) {
+        std::set<Id> changed(region.begin(), region.end());
+        for_each_use(region, [&](Id user, Id operand) {
             if (is_from_before(operand, number)) restore(operand, restored);
             if (old()[user].kind == Kind::assign && operand == old()[user].operands[0])
                 changed.insert(operand);
         });
-        copy_block(stretch);
+        copy_block(region);
         for (const Id id : changed) {
             if (!facts_[id].is_wanted_later) continue;
             const Expr value = value_of(id);
@@ -186,8 +188,8 @@ private:
     }
 
     void restore(Id id, std::set<Id>& restored) {
-        if (facts_[id].home == Home::common || !restored.insert(id).second) return;
-        if (facts_[id].home == Home::recomputed) {
+        if (facts_[id].passing == Passing::uniform || !restored.insert(id).second) return;
+        if (facts_[id].passing == Passing::recomputed) {
             for (const Id operand : old()[id].operands) restore(operand, restored);
             return visit(id);
         }
@@ -216,7 +218,8 @@ private:
         define(id, lang::emit(std::move(access)));
     }
 
-    // Where a group's rows are whole subgroups, the lanes share a row and are neighbours in it.
+    // Simplifies the division of a local id into a row and a column. If the rows are whole
+    // subgroups, all the lanes are in one row and at consecutive columns.
     std::optional<Expr> as_coordinate(const ir::Instruction& x) const {
         if (x.kind != Kind::apply || (x.op != ir::Op::quotient && x.op != ir::Op::fmod) ||
             old()[x.operands[0]].kind != Kind::local_id ||
@@ -233,9 +236,9 @@ private:
     std::int64_t invocations_;  // of the group, rounded up to whole subgroups
     bool has_barriers_;
     std::vector<Facts> facts_;
-    int stretches_ = 0;
+    int regions_ = 0;
     std::map<Id, lang::Array> saved_;
-    Expr first_ = 0;  // invocation of the current subgroup
+    Expr first_ = 0;  // the first invocation of the current subgroup
     Expr lane_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Each complex number is two floats, the real one first, in memory too.
+// Lowers each complex number to two floats, the real part first, both in registers and in memory.
 
 #include <numbers>
 
@@ -15,7 +15,7 @@ using ir::Op;
 using lang::Complex;
 using lang::Expr;
 
-/// An op of which an operand or the result is complex.
+/// Lowers an op that has a complex operand or result.
 Parts complex_op(Op op, std::span<const Parts> x, DType result) {
     const auto parts = [](const Complex& value) { return Parts{value.real, value.imag}; };
     const auto z = [&](int i) { return Complex{x[i][0], x[i][1]}; };

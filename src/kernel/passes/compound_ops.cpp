@@ -1,4 +1,4 @@
-// Exact ops that few devices have, in those that all do.
+// Expands the exact ops that few devices have into ops that all of them have.
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/ir/families.hpp"
@@ -44,7 +44,7 @@ Expr power_by_squaring(Expr base, Expr exponent) {
     return power.get();
 }
 
-// Devices count the bits of one uint32.
+// Devices count bits only in a uint32, so other widths are built from that.
 Expr count_bits(Op op, Expr x) {
     const int width = bit_width(x.dtype());
     const Expr bits = bitcast(x, unsigned_like(x.dtype()));
@@ -102,7 +102,7 @@ ir::Kernel expand_compound_ops(const ir::Kernel& kernel) {
     return rewrite(kernel, expand_compound);
 }
 
-ir::Kernel contract_products(const ir::Kernel& kernel) {
+ir::Kernel contract_to_fma(const ir::Kernel& kernel) {
     return rewrite(kernel, [](Op op, std::span<const Expr> x, DType result) -> Replacement {
         if (!is_float(result) || (op != Op::add && op != Op::subtract)) return {};
         const auto second = [&](Expr term) { return op == Op::add ? term : -term; };

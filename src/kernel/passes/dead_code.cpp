@@ -10,8 +10,8 @@ using ir::Block;
 using ir::Id;
 using ir::Kind;
 
-// What each instruction keeps alive: its operands, the region around it and, for a variable, its
-// assignments.
+// Records what each instruction keeps alive: its operands, the region around it and, for a
+// variable, its assignments.
 void link(const ir::Kernel& kernel, const Block& block, const Block& region,
           std::vector<Block>& needs) {
     for (const Id id : block) {

@@ -1,4 +1,4 @@
-// Floored division and exact remainders, in simpler ops.
+// Expands floored division and exact remainders into simpler ops.
 
 #include <limits>
 
@@ -13,7 +13,7 @@ namespace {
 using ir::Op;
 using lang::Expr;
 
-// Whether truncating went up, so that flooring is one lower.
+// Whether truncation rounded the quotient up, so that the floored quotient is one lower.
 Expr is_floored_lower(Expr rest, Expr divisor) { return rest != 0 && (rest < 0) != (divisor < 0); }
 
 Expr floored_remainder(Expr a, Expr b) {
@@ -22,7 +22,7 @@ Expr floored_remainder(Expr a, Expr b) {
     return is_float(a.dtype()) ? copysign(floored, b) : floored;
 }
 
-// Rounding `a / b` could cross a whole number. `a - rest` is a multiple of `b`, and cannot.
+// Rounding `a / b` could cross a whole number, so this divides `a - rest`, a multiple of `b`.
 Expr whole_float_quotient(Expr a, Expr b, bool floored) {
     const Expr rest = a % b;
     const Expr plain = a / b;
@@ -53,7 +53,7 @@ Expr exact_fmod(Expr a, Expr b) {
     lang::loop(0, gap, room,
                [&](Expr done) { rest.set((rest.get() << minimum(gap - done, room)) % divisor); });
 
-    // The rest counts the divisor's last places. Converting it finds its leading bit.
+    // The rest is in units of the divisor's last place. Converting it to a float normalises it.
     const FloatBits count(cast(rest.get(), a.dtype()));
     const Expr unit_exponent = y.exponent() << x.fraction_bits();
     const Expr lift = lang::constant(x.bias() + x.fraction_bits(), x.word()) << x.fraction_bits();

@@ -19,12 +19,13 @@ public:
 
     Expr bits() const { return bits_; }
     Expr sign() const { return bits_ & sign_bit(); }
-    /// Orders floats by their size, with NaN above infinity.
+    /// The bits without the sign. They order floats by magnitude, with NaN above infinity.
     Expr magnitude() const { return bits_ & (sign_bit() - 1); }
     Expr is_finite() const { return magnitude() < Number::highest(dtype_).bits; }
     Expr is_nan() const { return magnitude() > Number::highest(dtype_).bits; }
 
-    /// The size is `significand() * 2^(exponent() - bias() - fraction_bits())`, subnormal or not.
+    /// The magnitude is `significand() * 2^(exponent() - bias() - fraction_bits())`, even if
+    /// subnormal.
     Expr exponent() const { return maximum(magnitude() >> fraction_bits(), 1); }
     Expr significand() const { return magnitude() - ((exponent() - 1) << fraction_bits()); }
 

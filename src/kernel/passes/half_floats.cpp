@@ -1,4 +1,4 @@
-// float16 and bfloat16: storage types that compute in float32.
+// Lowers float16 and bfloat16, which are storage types that compute in float32.
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ namespace {
 using ir::Op;
 using lang::Expr;
 
-// Rounding twice is as good as once if the first rounding, when inexact, goes to the odd neighbour.
+// Rounds to odd, so that a second rounding to 16 bits gives the same result as a single one.
 Expr to_float32_rounded_to_odd(Expr x) {
     const Expr nearest = cast(x, float32);
     if (can_cast(x.dtype(), float32)) return nearest;
@@ -36,7 +36,7 @@ Expr decode_bfloat16(Expr bits) { return bitcast(bits << 16, float32); }
 
 Expr encode_bfloat16(Expr x) {
     const Expr bits = bitcast(x, uint32);
-    const Expr rounded = bits + 0x7fff + ((bits >> 16) & 1);  // a tie carries only into an odd bit
+    const Expr rounded = bits + 0x7fff + ((bits >> 16) & 1);  // rounds a tie to even
     return select(isnan(x), 0x7fc00000, rounded) >> 16;
 }
 

@@ -1,5 +1,5 @@
-// A jump clears the flags of the scopes that it leaves, and what follows it in them runs only while
-// those are set. Every back end can then keep to structured control flow.
+// Replaces jumps by flags. A jump clears the flag of each scope that it leaves, and the rest of a
+// scope runs only while its flag is set. So every back end needs only structured control flow.
 
 #include <cmath>
 #include <optional>
@@ -31,7 +31,7 @@ public:
     }
 
 private:
-    /// One pass of a loop's body, or all that `out_of_kernel` leaves.
+    /// One iteration of a loop's body, or the whole of what `out_of_kernel` leaves.
     struct Scope {
         lang::Variable is_alive;
         std::optional<lang::Variable> loop_goes_on;
@@ -147,7 +147,7 @@ private:
         return ceil_div(*small(end) - *small(begin), *small(step));
     }
 
-    std::vector<Jumps> escapes_;  // by instruction: the jumps in it that go past its end
+    std::vector<Jumps> escapes_;  // by instruction: the jumps inside it that leave it
     std::vector<Scope> scopes_;
 };
 

@@ -12,7 +12,7 @@ using lang::Expr;
 namespace derived = lang::derived;
 namespace math = lang::math;
 
-// What a float64 library lacks, or gets wrong for the largest and the least numbers.
+// Supplies what a float64 library lacks, or gets wrong for the largest and the smallest numbers.
 Replacement float64_function(Op op, Expr x, const Features& features) {
     if (op == Op::erfinv) return derived::erfinv(x);
     if (features.float64_math_at_extremes) return {};
@@ -26,7 +26,7 @@ Replacement derived_function(Op op, std::span<const Expr> x, const Features& fea
     const bool is_lacking =
         !(x[0].dtype() == float64 ? features.float64_math_at_extremes : features.float32_math);
     switch (op) {
-    // By `pow`, so that a power of ten that the dtype holds is exact.
+    // This uses `pow`, so that a power of ten that the dtype can hold is exact.
     case Op::exp10: return lang::apply_op(Op::pow, {lang::constant(10, x[0].dtype()), x[0]});
     case Op::sigmoid: return derived::sigmoid(x[0]);
     case Op::logaddexp: return derived::logaddexp(x[0], x[1]);
@@ -46,8 +46,8 @@ Replacement derived_function(Op op, std::span<const Expr> x, const Features& fea
 }
 
 Replacement rarer_function(Op op, std::span<const Expr> x, const Features& features) {
-    // No device promises an exact power where there is one, few have erfinv, and CUDA's erfc
-    // is 4.5 ULP off.
+    // These are always inlined: no device promises that a representable power is exact, few have
+    // erfinv, and CUDA's erfc is 4.5 ULP off.
     const bool is_always_inlined = op == Op::pow || op == Op::erfinv || op == Op::erfc;
     if (x[0].dtype() != float32 || (features.float32_math && !is_always_inlined)) return {};
     switch (op) {
@@ -77,7 +77,7 @@ Replacement common_function(Op op, std::span<const Expr> operands, const Feature
     const bool is_lacking = x.dtype() == float32 && !features.float32_math;
     switch (op) {
     case Op::rsqrt: return features.rsqrt ? Replacement() : 1 / sqrt(x);
-    // The libraries' own has half the error, and takes long enough to hold up a GELU.
+    // The libraries' erf has half the error, but is slow enough to limit a GELU.
     case Op::erf: return x.dtype() == float32 ? math::erf(x, features) : Replacement();
     case Op::exp: return is_lacking ? math::exp(x, features) : Replacement();
     case Op::log: return is_lacking ? math::log(x, features) : Replacement();

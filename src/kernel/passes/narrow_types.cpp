@@ -1,5 +1,6 @@
-// For a device that has only 32-bit words. A narrow value is held extended to one, by its sign if
-// it has one, and a buffer holds several to a word, in the same bytes as on any other device.
+// Lowers narrow types for a device that has only 32-bit words. A narrow value is zero- or
+// sign-extended to a word. A buffer packs several into a word, in the same bytes as on any other
+// device.
 
 #include <bit>
 
@@ -21,7 +22,7 @@ DType carrier_of(DType dtype) {
 
 std::uint32_t field_mask(DType dtype) { return (1U << bit_width(dtype)) - 1; }
 
-// The value in the low bits of a word, whatever the others are.
+// Extracts the value in the low bits of a word, and ignores the other bits.
 Expr from_field(Expr word, DType dtype) {
     const int unused = 32 - bit_width(dtype);
     if (is_signed_integer(dtype)) return bitcast(word << unused, int32) >> unused;
@@ -66,7 +67,7 @@ private:
 
     Elements access(const Access& access) override {
         if (!is_narrow(access.dtype)) return Translator::access(access);
-        // Only buffers are packed: the rest have no layout to keep, and neighbours would need
+        // Only buffers are packed. Other arrays have no layout to keep, and packing them would need
         // atomics.
         const bool is_packed = is_buffer(old().arrays[access.array].space);
         const int per_word = is_packed ? 32 / bit_width(access.dtype) : 1;

@@ -1,4 +1,4 @@
-// Ops that hardware leaves undefined, or defines differently, for some operands.
+// Guards the ops that hardware leaves undefined, or defines differently, for some operands.
 
 #include "kernel/ir/families.hpp"
 #include "kernel/passes/passes.hpp"
@@ -29,8 +29,8 @@ Expr guarded_shift(Op op, Expr a, Expr count) {
     return select(in_range, lang::apply_op(op, {a, count & (width - 1)}), 0);
 }
 
-// Converting `highest` may round up, but then to a power of two, which is the first float too
-// large.
+// Converting `highest` may round it up, but only to a power of two, which is the first float that
+// is too large.
 Expr saturating_cast(Expr x, DType to) {
     const Number lowest = Number::lowest(to);
     const Number highest = Number::highest(to);

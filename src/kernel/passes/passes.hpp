@@ -1,4 +1,4 @@
-// The passes. pipeline.cpp has their order.
+// Declares the kernel passes. pipeline.cpp gives their order.
 #pragma once
 
 #include "base/types/target.hpp"
@@ -9,8 +9,9 @@ namespace fusile::lower {
 /// Turns jumps into flags and branches, and unrolls the loops that ask for it.
 ir::Kernel remove_jumps(const ir::Kernel& kernel);
 
-/// For a CPU: a kernel whose group is one subgroup of `lanes`, and which runs the old group's
-/// subgroups in turn from each barrier to the next. It has no local arrays.
+/// Rewrites a kernel for a CPU. The new group is one subgroup of `lanes`, which runs the old
+/// group's subgroups one after another from each barrier to the next. The result has no local
+/// arrays.
 ir::Kernel split_at_barriers(const ir::Kernel& kernel, int lanes);
 
 /// Afterwards no value or array is complex.
@@ -20,8 +21,9 @@ ir::Kernel split_complex_numbers(const ir::Kernel& kernel);
 /// counted in uint32 alone.
 ir::Kernel expand_compound_ops(const ir::Kernel& kernel);
 
-/// Fuses each product into the sum that uses it. This alone of the passes changes results.
-ir::Kernel contract_products(const ir::Kernel& kernel);
+/// Contracts a multiplication and an addition into an `fma`. This is the only pass that changes
+/// results.
+ir::Kernel contract_to_fma(const ir::Kernel& kernel);
 
 /// Computes on 16-bit floats in float32, rounding after each op. Afterwards they are only moved,
 /// selected, and cast to and from float32.
@@ -33,28 +35,29 @@ ir::Kernel expand_half_casts(const ir::Kernel& kernel, const Features& features)
 /// Writes floored division, and a float's whole quotient, with `fmod`.
 ir::Kernel expand_floored_division(const ir::Kernel& kernel);
 
-/// Between them, they leave `fmod` only on unsigned integers.
+/// After both of these, `fmod` remains only on unsigned integers.
 ir::Kernel expand_float_remainders(const ir::Kernel& kernel);
 ir::Kernel expand_signed_remainders(const ir::Kernel& kernel);
 
-/// Gives every op the op table's meaning where hardware has another, or none. Afterwards no integer
-/// division traps, no shift count is out of range, no `cast` goes from a float to an integer or to
-/// bool, and `minimum` and `maximum` remain only for integers and where the device has them.
+/// Gives each op the meaning that the op table defines, where hardware has another or none.
+/// Afterwards no integer division traps, no shift count is out of range, no `cast` goes from a
+/// float to an integer or to bool, and `minimum` and `maximum` remain only for integers and where
+/// the device has them.
 ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features);
 
-/// Decides comparisons, signs and the math functions' special cases on a float's bits.
+/// Computes comparisons, signs and the math functions' special cases from a float's bits.
 ir::Kernel handle_special_values_on_bits(const ir::Kernel& kernel);
 
-/// A derived function of complex numbers is its formula, which `split_complex_numbers` then splits.
+/// Replaces a derived function of complex numbers by its formula, for `split_complex_numbers`.
 ir::Kernel expand_derived_functions_of_complexes(const ir::Kernel& kernel);
 
-/// These inline the math functions that the device lacks. Each may use those of the next. The last
-/// has exp, log, sin, cos, tanh, erf and rsqrt.
+/// These inline the math functions that the device lacks. Each may emit functions that a later one
+/// expands. The last handles exp, log, sin, cos, tanh, erf and rsqrt.
 ir::Kernel expand_derived_functions(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features);
 
-ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_mul_hi(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_subgroup_ops(const ir::Kernel& kernel, const Target& target);
 
@@ -69,8 +72,8 @@ void forward_variables(ir::Kernel& kernel);
 /// Evaluates exact ops on constants, and applies the identities that hold for every operand.
 ir::Kernel fold_constants(const ir::Kernel& kernel);
 
-/// Integer algebra: moves constants to the outside of sums, where they become address offsets, and
-/// removes divisions and comparisons that known ranges decide.
+/// Simplifies integer algebra. It moves constants to the outside of sums, where they become address
+/// offsets, and removes the divisions and comparisons whose results follow from known ranges.
 ir::Kernel simplify_indices(const ir::Kernel& kernel);
 
 void hoist_loop_invariants(ir::Kernel& kernel);

@@ -26,8 +26,8 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
         kernel = split_complex_numbers(expand_derived_functions_of_complexes(kernel));
     if (has.interprets_everything) return kernel;
 
-    // The ops. Each step may use ops that a later one removes.
-    if (is_fast) kernel = contract_products(kernel);
+    // First the ops are lowered. Each step may emit ops that a later one removes.
+    if (is_fast) kernel = contract_to_fma(kernel);
     kernel = expand_compound_ops(kernel);
     kernel = widen_half_floats(kernel);
     kernel = expand_derived_functions(kernel, has);
@@ -38,18 +38,18 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     kernel = guard_partial_ops(kernel, has);
     if (!has.ieee_arithmetic) kernel = handle_special_values_on_bits(kernel);
     kernel = expand_common_functions(kernel, has);
-    if (!has.mul_hi) kernel = expand_high_products(kernel, has);
+    if (!has.mul_hi) kernel = expand_mul_hi(kernel, has);
     if (!has.float_atomics || !has.wide_atomics) kernel = expand_atomics(kernel, has);
     if (!has.subgroup_ops || !has.subgroup_ops_on_any_type)
         kernel = expand_subgroup_ops(kernel, target);
     kernel = optimise(std::move(kernel));
 
-    // The integers. They come last, because ranges and identities are easier to see in whole
+    // Integer types are lowered last, because ranges and identities are easier to see in whole
     // values.
     if (!has.remainders) kernel = expand_signed_remainders(kernel);
     if (!has.narrow_integers) kernel = widen_narrow_types(kernel);
     if (!has.int64) kernel = split_wide_integers(kernel);
-    if (!has.int64 && !has.mul_hi) kernel = expand_high_products(kernel, has);
+    if (!has.int64 && !has.mul_hi) kernel = expand_mul_hi(kernel, has);
     if (!has.narrow_integers || !has.int64) kernel = optimise(std::move(kernel));
     return kernel;
 }

@@ -5,7 +5,7 @@
 
 namespace fusile::lower {
 
-/// From a traced kernel to one that a back end prints instruction by instruction.
+/// Lowers a traced kernel to one that a back end can print instruction by instruction.
 ir::Kernel lower(const ir::Kernel& kernel, const Target& target);
 
 }  // namespace fusile::lower

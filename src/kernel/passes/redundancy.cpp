@@ -1,4 +1,4 @@
-// Passes that compute the same values fewer times.
+// Redundancy elimination: variable forwarding, loop-invariant code motion and CSE.
 
 #include <algorithm>
 #include <set>
@@ -14,17 +14,17 @@ using ir::Id;
 using ir::Instruction;
 using ir::Kind;
 
-// Walks the kernel in order, and drops each instruction for which `earlier_twin` names one that has
-// the same value. `leave` is told of each block that ends.
-template <class Twin, class Leave>
-void replace_by_twins(ir::Kernel& kernel, Twin earlier_twin, Leave leave) {
+// Goes through the kernel in order, and drops each instruction for which `earlier_duplicate` names
+// another with the same value. `leave` is called at the end of each block.
+template <class Duplicate, class Leave>
+void remove_duplicates(ir::Kernel& kernel, Duplicate earlier_duplicate, Leave leave) {
     std::vector<Id> renamed(kernel.instructions.size());
     const auto walk = [&](auto& self, Block& block) -> void {
         Block kept;
         for (const Id id : block) {
             Instruction& instruction = kernel.instructions[id];
             for (Id& operand : instruction.operands) operand = renamed[operand];
-            renamed[id] = earlier_twin(id);
+            renamed[id] = earlier_duplicate(id);
             if (renamed[id] == id) kept.push_back(id);
             self(self, instruction.body);
             self(self, instruction.otherwise);
@@ -35,7 +35,8 @@ void replace_by_twins(ir::Kernel& kernel, Twin earlier_twin, Leave leave) {
     walk(walk, kernel.body);
 }
 
-// Loads stay: a loop may run no iteration. So does what is under a `when`, which may be rare.
+// Loads are not hoisted, since a loop may run no iteration. Nor is code under a `when`, which may
+// rarely run.
 void hoist(ir::Kernel& kernel, Block& block, std::vector<bool>& in_loop) {
     Block result;
     for (const Id id : block) {
@@ -70,7 +71,7 @@ void forward_variables(ir::Kernel& kernel) {
         if (kernel[id].kind != Kind::read || assigned[kernel[id].operands[0]]) return id;
         return kernel[kernel[id].operands[0]].operands[0];
     };
-    replace_by_twins(kernel, initial_value, [](const Block&) {});
+    remove_duplicates(kernel, initial_value, [](const Block&) {});
 }
 
 void hoist_loop_invariants(ir::Kernel& kernel) {
@@ -85,7 +86,7 @@ void merge_common_subexpressions(ir::Kernel& kernel) {
     };
     const auto before = [&](Id a, Id b) { return key(a) < key(b); };
     std::set<Id, decltype(before)> visible(before);
-    replace_by_twins(
+    remove_duplicates(
         kernel, [&](Id id) { return is_pure(kernel, kernel[id]) ? *visible.insert(id).first : id; },
         [&](const Block& ended) {
             for (const Id id : ended) visible.erase(id);

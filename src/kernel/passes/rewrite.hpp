@@ -1,4 +1,4 @@
-// The frame of the passes that replace one instruction at a time.
+// The framework for passes that replace one instruction at a time.
 #pragma once
 
 #include <functional>
@@ -12,8 +12,8 @@ namespace fusile::lower {
 
 using Replacement = std::optional<lang::Expr>;
 
-/// Sees an op whose operands are already in the new kernel. It may write the op's replacement in
-/// the kernel language.
+/// A rule is given an op whose operands are already in the new kernel. It may emit a replacement in
+/// the kernel language, or return nothing to keep the op.
 using Rule = std::function<Replacement(ir::Op, std::span<const lang::Expr> operands, DType result)>;
 
 /// A copy of the kernel with `rule` applied to each op. A `when` whose condition has become a
@@ -25,7 +25,7 @@ inline const ir::Instruction& definition(lang::Expr value) { return lang::builde
 
 std::optional<Number> as_constant(lang::Expr value);
 
-/// The operands of `value`, if it is the result of `op`; else none.
+/// Returns the operands of `value` if it is the result of `op`, and otherwise none.
 std::vector<lang::Expr> operands_of(lang::Expr value, ir::Op op);
 
 }  // namespace fusile::lower

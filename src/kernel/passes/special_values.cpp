@@ -1,5 +1,5 @@
-// For a device that may assume there is no NaN, infinity or signed zero: whatever has to tell them
-// apart does so in integers, which it cannot reason away.
+// For a device that may assume that there is no NaN, infinity or signed zero. Every op that has to
+// tell those apart does so with integers, which the driver cannot optimise away.
 
 #include <limits>
 
@@ -17,7 +17,7 @@ using lang::Expr;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-// Signed integers in the floats' order, with both zeros at 0.
+// Maps floats to signed integers that have the same order, with both zeros at 0.
 Expr ordinal(Expr x) {
     const Expr bits = bitcast(x, signed_like(x.dtype()));
     return select(bits < 0, lang::constant(Number::lowest(bits.dtype())) - bits, bits);
@@ -29,8 +29,8 @@ Expr compare_on_bits(Op op, Expr a, Expr b) {
     return are_ordered && lang::apply_op(op, {ordinal(a), ordinal(b)});
 }
 
-// As integers, floats of one sign are in order, reversed if they are negative. A NaN of the winning
-// sign wins by itself, which leaves one test for a NaN of the other.
+// Read as integers, floats of one sign are in order, or in reverse order if they are negative. A
+// NaN with the favoured sign is chosen anyway, so only a NaN with the other sign needs a test.
 Expr extreme_on_bits(Op op, Expr a, Expr b) {
     const DType dtype = a.dtype();
     const FloatBits x(a);
@@ -49,7 +49,8 @@ Expr extreme_on_bits(Op op, Expr a, Expr b) {
                    dtype);
 }
 
-// `usual` where x is positive and finite. Infinity gives `at_infinity`, and what is left NaN.
+// Gives `usual` for a positive finite x, `at_zero` for a zero, `at_infinity` for +inf, and else
+// NaN.
 Expr on_positives(Expr x, Expr usual, Expr at_zero, Expr at_infinity) {
     const FloatBits given(x);
     const Expr special = select(
@@ -62,8 +63,8 @@ Expr with_sign(Expr size, const FloatBits& of) {
     return bitcast(FloatBits(size).magnitude() | of.sign(), size.dtype());
 }
 
-// Few devices have an instruction for this in float64, and lavapipe's stand-in rounds halves
-// wrongly. A carry out of the fraction raises the exponent, as it should.
+// Rounds to a whole number. Few devices have an instruction for this in float64, and lavapipe's
+// emulation rounds halves wrongly. A carry out of the fraction correctly raises the exponent.
 Expr rounded_on_bits(Op op, Expr x) {
     const FloatBits given(x);
     const Expr size = given.magnitude();

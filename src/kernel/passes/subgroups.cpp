@@ -1,4 +1,4 @@
-// Subgroup ops one 32-bit word at a time: by the device's own, or else through shared memory.
+// Lowers subgroup ops to one 32-bit word at a time, using the device's own ops or shared memory.
 
 #include <utility>
 
@@ -39,14 +39,15 @@ private:
         return bits;
     }
 
-    // Exchanges take two areas in turn, so that the barrier of one also ends the reads of the one
-    // before. In a loop or a branch the turn is not known: they have a third, and a second barrier.
+    // Exchanges alternate between two areas, so that the barrier of one also ends the reads of the
+    // previous one. Inside a loop or a branch the order is not known, so those exchanges use a
+    // third area and a second barrier.
     Expr exchange_word(const ir::Instruction& instruction, Expr word, Expr lane) {
         if (target_.features.subgroup_ops) return Translator::exchange(instruction, word, lane);
         const int size = old().group_size;
         if (!areas_) areas_ = lang::shared_array(uint32, size * exchange_bytes / bytes_of(uint32));
         const bool is_nested = lang::builder().depth() > 0;
-        const int start = size * (is_nested ? 2 : turn_ ^= 1);
+        const int start = size * (is_nested ? 2 : last_area_ ^= 1);
         const Expr self = lang::local_id(int32);
         const Expr first = self & -target_.subgroup_size;
         const Expr partner = instruction.kind == ir::Kind::broadcast ? first
@@ -61,7 +62,7 @@ private:
 
     const Target& target_;
     std::optional<lang::Array> areas_;
-    int turn_ = 0;
+    int last_area_ = 0;
 };
 
 }  // namespace

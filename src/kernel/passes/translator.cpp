@@ -152,7 +152,7 @@ Elements Translator::translate(ir::Id id) {
              old.kind == Kind::compare_exchange ? parts(x[ir::expected_operand]) : Parts(),
              old.kind == Kind::load && old.detail != 0});
     case Kind::prefetch: {
-        // A buffer keeps its bytes, whatever its new elements are.
+        // A buffer keeps its layout in bytes, so the index is rescaled to the new element type.
         const lang::Array& buffer = arrays_[old.immediate];
         const std::int64_t before = bytes_of(old_.arrays[old.immediate].dtype);
         const std::int64_t after = bytes_of(buffer.dtype());
@@ -181,7 +181,7 @@ Elements Translator::translate(ir::Id id) {
     return {};
 }
 
-// A device without 64-bit integers has no array that needs them as indices.
+// The low word is enough, since a device without 64-bit integers has no array that large.
 Expr Translator::index_of(const ir::Instruction& access) const {
     const ir::Id index = access.operands[ir::index_operand];
     return changes(old_[index].dtype) ? bitcast(parts(index)[0], int32) : parts(index)[0];

@@ -1,4 +1,4 @@
-// The frame of the passes that change how values are held: in another type, or in several parts.
+// The framework for passes that change how values are held: in another type, or in several parts.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace fusile::lower {
 
 /// The new kernel's values that stand for one scalar of the old.
 using Parts = std::vector<lang::Expr>;
-/// Those of each element of a vector, or of a scalar alone.
+/// The parts of each element of a vector. A scalar counts as a vector of one.
 using Elements = std::vector<Parts>;
 
 /// A load, a store or an atomic of the old kernel, with its operands translated.
@@ -23,7 +23,7 @@ struct Access {
     int width;
     lang::Expr index;
     lang::Expr enabled;
-    Elements values;  // to write
+    Elements values;  // the values to write
     ir::Op op = ir::Op::add;
     Parts expected = {};
     bool is_atomic_load = false;
@@ -47,11 +47,11 @@ protected:
     virtual Elements argument(std::uint64_t number, DType dtype, int width);
     virtual Parts apply(ir::Op op, std::span<const Parts> operands, DType operand, DType result);
     virtual Elements access(const Access& access);
-    /// A shuffle, a broadcast or a ballot of one part. Only `shuffle` has a lane.
+    /// Translates a shuffle, a broadcast or a ballot of one part. Only `shuffle` uses the lane.
     virtual lang::Expr exchange(const ir::Instruction& instruction, lang::Expr value,
                                 lang::Expr lane);
 
-    /// An access of elements that each lie in two neighbouring ones of the new array.
+    /// Translates an access of elements that each become two consecutive elements of the new array.
     Elements access_in_pairs(const Access& access);
 
     const ir::Kernel& old() const { return old_; }

@@ -1,4 +1,4 @@
-// For a device without 64-bit integers: each is two words, the low one first, in memory too.
+// Lowers each 64-bit integer to two words, the low one first, both in registers and in memory.
 
 #include "base/types/error.hpp"
 #include "kernel/ir/families.hpp"
@@ -34,7 +34,7 @@ WordPair wide_quotient(const WordPair& a, const WordPair& b, bool is_signed) {
     return select(a.is_negative() != b.is_negative(), -size, size);
 }
 
-/// An op of which an operand or the result is a 64-bit integer.
+/// Lowers an op that has a 64-bit integer for an operand or its result.
 Parts wide_op(Op op, std::span<const Parts> x, DType operand, DType result) {
     const bool is_signed = operand == int64;
     const auto a = [&] { return pair_of(x[0]); };

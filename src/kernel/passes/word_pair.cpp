@@ -12,8 +12,8 @@ Expr zero_word() { return lang::constant(0, uint32); }
 
 Expr roughly(const WordPair& x) { return cast(x.high, float32) * 0x1p32F + cast(x.low, float32); }
 
-// Each round takes off a float's estimate of the quotient, made a little too small, and so settles
-// 18 more bits. It needs no loop, whose iterations a device may count.
+// Each round subtracts a slightly low floating-point estimate of the quotient, which settles 18
+// more bits. This needs no loop, whose iterations a device may limit.
 WordPair divide_by_estimates(WordPair rest, const WordPair& divisor) {
     const Expr reciprocal = (1 - 0x1p-19F) / roughly(divisor);
     WordPair quotient = WordPair::extend(zero_word());
@@ -43,8 +43,8 @@ WordPair WordPair::truncate(Expr x) {
 
 WordPair WordPair::absolute() const { return select(is_negative(), -*this, *this); }
 
-// The leading 30 bits or more go into one word, whose last bit says whether any of the rest is set.
-// That word rounds as the whole number would.
+// The leading 30 bits or more go into one word, with a sticky bit that says whether any lower bit
+// is set. That word then rounds as the whole number would.
 Expr WordPair::to_float32() const {
     const FloatBits top(cast(high, float32));
     const Expr shift = select(high == 0, 0, minimum(top.exponent() - (top.bias() - 1), 32));

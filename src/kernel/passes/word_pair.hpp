@@ -10,15 +10,15 @@ struct WordPair {
     lang::Expr low;
     lang::Expr high;
 
-    /// From a bool or an integer of 32 bits, extended by its sign if it has one.
+    /// Extends a bool or a 32-bit integer, by its sign if it has one.
     static WordPair extend(lang::Expr x);
     /// The whole part of a float32 that is in range, signed or not.
     static WordPair truncate(lang::Expr x);
 
     lang::Expr is_negative() const { return bitcast(high, int32) < 0; }
-    /// The size of a signed number.
+    /// The magnitude of a signed number.
     WordPair absolute() const;
-    /// Rounded to nearest.
+    /// Rounds to the nearest float32.
     lang::Expr to_float32() const;
 };
 
@@ -28,10 +28,10 @@ WordPair operator+(const WordPair& a, const WordPair& b);
 WordPair operator-(const WordPair& a, const WordPair& b);
 WordPair operator-(const WordPair& x);
 WordPair operator*(const WordPair& a, const WordPair& b);
-/// `b` is not 0.
+/// `b` must not be 0.
 WordPair operator/(const WordPair& a, const WordPair& b);
 
-/// `count` is a uint32 below 64.
+/// `count` must be a uint32 below 64.
 WordPair operator<<(const WordPair& x, lang::Expr count);
 WordPair shift_right(const WordPair& x, lang::Expr count, bool is_signed);
 

@@ -11,7 +11,8 @@ namespace fusile::source {
 
 using ir::Op;
 
-// Signed overflow is undefined in C, and narrow operands would be promoted to a signed int.
+// Arithmetic goes through unsigned words, because signed overflow is undefined in C and narrow
+// operands would be promoted to a signed int.
 std::optional<std::string> CDialect::wrapping_op(Op op, Operands x, DType dtype) const {
     const std::string_view type = scalar_type(dtype);
     const std::string_view word = scalar_type(itemsize(dtype) == 8 ? uint64 : uint32);

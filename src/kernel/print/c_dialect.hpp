@@ -4,7 +4,7 @@
 
 namespace fusile::source {
 
-/// What the languages that really are C have in common. 16-bit floats are held as their bits.
+/// What C, CUDA and OpenCL C have in common. 16-bit floats are held as their bits.
 class CDialect : public Dialect {
 public:
     std::string function_head(const std::string& name, std::span<const Parameter> parameters,
@@ -17,12 +17,12 @@ public:
 
 protected:
     virtual std::string_view scalar_type(DType dtype) const;
-    /// What comes before a function's result type.
+    /// The qualifiers that come before a function's result type.
     virtual std::string_view function_prefix() const = 0;
     static std::string argument_name(std::uint64_t number);
     std::string reinterpreted(const std::string& x, DType from, DType to) const;
 
-    /// Between float32 or float64 and an integer of the same width.
+    /// Reinterprets a float32 or a float64 as an integer of the same width, or the reverse.
     virtual std::string float_bitcast(const std::string& x, DType from, DType to) const = 0;
     virtual std::string converted(const std::string& x, DType from, DType to) const;
     /// The function for an op that has no operator: one on floats, a count of bits, or `mul_hi`

@@ -41,8 +41,8 @@ MULTIPLY(multiply_float16, "f16")
 MULTIPLY(multiply_bfloat16, "bf16")
 )";
 
-// A vector is kept as the words that one instruction moves: as wide as its elements, but at least
-// 32 bits unless it is shorter.
+// A vector is kept as the words that one instruction moves. A word is as wide as an element, but at
+// least 32 bits unless the whole vector is shorter.
 struct Words {
     DType dtype;
     int count;
@@ -220,7 +220,7 @@ private:
                        : fmt::format("*(volatile {}*)&{}", scalar_type(dtype), place);
         if (instruction.kind == Kind::store)
             return fmt::format("{} = {}", place, x[ir::value_operand]);
-        // Of the signed 64-bit atomics there are only those that depend on the sign.
+        // CUDA has signed 64-bit atomics only for minimum and maximum, where the sign matters.
         const bool compares = instruction.kind == Kind::atomic &&
                               (instruction.op == Op::minimum || instruction.op == Op::maximum);
         const std::string_view word = scalar_type(dtype == int64 && !compares ? uint64 : dtype);

@@ -9,7 +9,7 @@
 
 namespace fusile::source {
 
-/// Names or literals, so no spelling needs to guard their precedence.
+/// Operands are names or literals, so they never need parentheses.
 using Operands = std::span<const std::string>;
 
 struct Parameter {
@@ -17,18 +17,18 @@ struct Parameter {
     DType dtype;
 };
 
-/// What differs between the languages of the C family. The printer has the rest.
+/// What differs between the languages of the C family. The printer handles the rest.
 class Dialect {
 public:
     virtual ~Dialect() = default;
 
-    /// All that comes before the kernel's first statement, up to and with its opening brace.
+    /// The text before the kernel's first statement, including its opening brace.
     virtual std::string head(const ir::Kernel& kernel) const = 0;
-    /// Likewise for a function. One result is returned, and several go through pointers.
+    /// The same for a function. A single result is returned, and several go through pointers.
     virtual std::string function_head(const std::string& name,
                                       std::span<const Parameter> parameters,
                                       std::span<const Parameter> results) const = 0;
-    /// What has to come before the text of a function.
+    /// The helper definitions that must precede this function's text.
     virtual std::string_view helpers_for(std::string_view /*function*/) const { return ""; }
 
     virtual std::string type(DType dtype, int width) const = 0;
@@ -36,23 +36,24 @@ public:
     virtual std::string declaration(const std::string& name, const std::string& type,
                                     bool is_mutable) const = 0;
 
-    /// A lowered op on operands of dtype `operand`. Nothing, where C's operator is right as it is.
+    /// Spells a lowered op on operands of dtype `operand`. Returns nothing if C's operator will do.
     virtual std::optional<std::string> op(ir::Op op, Operands operands, DType operand,
                                           DType result) const = 0;
 
     /// Whether a load at any index is harmless, so that a disabled one needs no branch.
     virtual bool loads_never_fault() const { return false; }
 
-    /// An argument, an id, a vector, an access that is known to be enabled, or a group operation.
+    /// Spells an argument, an id, a vector, a group operation, or an access that is known to be
+    /// enabled.
     virtual std::string builtin(const ir::Kernel& kernel, const ir::Instruction& instruction,
                                 Operands operands) const = 0;
 };
 
 std::string array_name(std::uint64_t number);
-/// "Add", "Min", "Xor": what all the languages call an atomic of this op.
+/// Returns the word that all the languages use for an atomic of this op, such as "Add" or "Min".
 std::string_view atomic_name(ir::Op op);
 
-/// C99, for functions alone.
+/// C99, which can print functions but not kernels.
 const Dialect& c99_dialect();
 
 /// CUDA C++ that needs no header.

@@ -22,8 +22,8 @@ bool needs_parentheses(std::string_view expression) {
            });
 }
 
-// A value waits, as an expression, for whatever uses it. It gets a name after all if a variable
-// could change first.
+// Keeps each value as an expression until it is used, so that expressions nest. A value gets a name
+// after all if a variable could change before that use.
 class FunctionWriter final : public StatementWriter {
 public:
     FunctionWriter(const ir::Kernel& body, const Dialect& dialect,
@@ -94,7 +94,7 @@ private:
 
     std::span<const Parameter> parameters_;
     std::span<const Parameter> results_;
-    std::vector<int> uses_;  // that are yet to be written
+    std::vector<int> uses_;  // by value: the uses that are not yet written
     std::map<Id, std::string> waiting_;
     std::string prefix_ = "v";
     mutable std::map<Id, std::size_t> numbers_;

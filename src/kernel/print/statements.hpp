@@ -15,14 +15,14 @@ public:
         : kernel_(kernel), dialect_(dialect) {}
     virtual ~StatementWriter() = default;
 
-    /// The head, the kernel's body and the closing brace.
+    /// Returns the head, followed by the kernel's body and the closing brace.
     std::string run(const std::string& head);
 
 protected:
     using Texts = std::vector<std::string>;
 
     virtual std::string name(ir::Id id) const;
-    /// The operands, in a form whose precedence needs no guard.
+    /// Returns the operands in a form that needs no parentheses.
     virtual Texts operands(ir::Id id);
     virtual void write(ir::Id id, const Texts& x);
     virtual void define(ir::Id id, const std::string& expression);

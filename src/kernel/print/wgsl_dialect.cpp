@@ -29,7 +29,7 @@ std::string wgsl_bitcast(const std::string& x, DType to) {
     return fmt::format("bitcast<{}>({})", wgsl_type(to), x);
 }
 
-// Integers change their width with their own signedness, which leaves a driver nothing to decide.
+// An integer changes its width before its signedness, which leaves a driver nothing to interpret.
 std::string wgsl_conversion(const std::string& x, DType from, DType to) {
     if (from == bool_) return fmt::format("select({0}(0), {0}(1), {1})", wgsl_type(to), x);
     if (!is_integer(from) || !is_integer(to)) return fmt::format("{}({})", wgsl_type(to), x);
@@ -106,7 +106,7 @@ std::string wgsl_access(const Binding& binding, const ir::Instruction& access, O
     return fmt::format("{}({})", wgsl_type(access.dtype, access.width), join(each, ", "));
 }
 
-// WGSL's own may fail although the values are equal.
+// WGSL has only a weak compare-and-swap, which may fail although the values are equal.
 void write_compare_exchange(LineWriter& out, const Binding& binding) {
     out.line("fn compare_exchange_{0}(index: u32, expected: {1}, value: {1}) -> {1} {{",
              binding.name, wgsl_type(binding.array.dtype));
@@ -185,7 +185,8 @@ public:
         if (dtype == bool_) return to_string(number);
         const bool is_wide = itemsize(dtype) == 8;
         if (is_float(dtype) && std::isfinite(number.as_double())) {
-            // The shortest digits of the largest float32 are past it, which a browser refuses.
+            // The shortest decimal for the largest float32 is slightly too large, and browsers
+            // refuse it.
             const bool is_largest =
                 std::abs(number.as_double()) == std::numeric_limits<float>::max();
             const std::string text =
@@ -198,7 +199,8 @@ public:
                 is_wide ? fmt::format("{:#x}lu | u64({})", number.bits >> 32 << 32, low) : low,
                 dtype);
         }
-        // Without a suffix, because the least int32 is the negative of one that is out of range.
+        // No suffix is used, because the least int32 would be the negation of a literal that
+        // overflows.
         return dtype == int32 ? fmt::format("i32({})", to_string(number)) : to_string(number) + 'u';
     }
 
@@ -228,8 +230,8 @@ public:
         case Op::less_equal:
             return operand == bool_ ? std::optional(fmt::format("!{} || {}", x[0], x[1]))
                                     : std::nullopt;
-        case Op::fence: {  // the high half of the number of groups is 0, which the driver cannot
-                           // know
+        case Op::fence: {
+            // The high half of the number of groups is 0, which the driver cannot know.
             const DType word = unsigned_like(result);
             return wgsl_bitcast(
                 fmt::format("{} | {}(launch[0].y)", wgsl_bitcast(x[0], word), wgsl_type(word)),

@@ -39,8 +39,8 @@ def along_lines(d, name, dtype):
 def along_both_axes(d, name, dtype):
     with d.sizes_up_to(400_000):
         x = large_input(d, dtype, (4000, 72))
-        peaks = d.move("max", np.max, x, 1, keepdims=True)
-        return d.arithmetic("subtract", np.subtract, x, peaks, majorant=np.add), d.move(
+        maxima = d.move("max", np.max, x, 1, keepdims=True)
+        return d.arithmetic("subtract", np.subtract, x, maxima, majorant=np.add), d.move(
             "min", np.min, x, 0
         )
 

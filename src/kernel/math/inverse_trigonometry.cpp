@@ -1,4 +1,4 @@
-// The inverses of the waves.
+// The inverse trigonometric functions.
 #include "kernel/math/pieces.hpp"
 
 namespace fusile::lang::math {
@@ -8,21 +8,22 @@ namespace {
 Expr before_quarter_turns(int quarters, Expr angle, const Features& features) {
     const auto [head, tail] = coefficients::pi_parts;
     const float share = static_cast<float>(quarters) / 2;
-    return head * share - settled(angle - tail * share, features);
+    return head * share - fenced(angle - tail * share, features);
 }
 
-/// Up to 1/2, asin(size). Beyond, acos(size), which is 2 asin(sqrt((1 - size) / 2)).
+/// Returns asin(size) up to 1/2. Beyond that it returns acos(size) = 2 asin(sqrt((1 - size) / 2)).
 Expr nearer_arc(Expr size, const Features& features) {
     const Expr is_steep = size > 0.5F;
-    const Expr square = select(is_steep, settled(fma(size, -0.5F, 0.5F), features), size * size);
+    const Expr square = select(is_steep, fenced(fma(size, -0.5F, 0.5F), features), size * size);
     const Expr sine = select(is_steep, sqrt(square), size);
     const Expr arc = fma(sine * square, polynomial(square, coefficients::asin), sine);
-    return settled(select(is_steep, arc + arc, arc), features);
+    return fenced(select(is_steep, arc + arc, arc), features);
 }
 
-/// atan(rise / run), for two that are not negative and whose lesser over their greater is `slope`.
+/// Returns atan(rise / run) for a rise and a run that are not negative. `slope` is the lesser of
+/// them over the greater.
 Expr angle_of_slope(Expr slope, Expr is_steep, const Features& features) {
-    const Expr angle = settled(odd_polynomial(slope, coefficients::atan), features);
+    const Expr angle = fenced(odd_polynomial(slope, coefficients::atan), features);
     return select(is_steep, before_quarter_turns(1, angle, features), angle);
 }
 
@@ -53,10 +54,10 @@ Expr atan2(Expr y, Expr x, const Features& features) {
     const Expr is_steep = abs(y) > abs(x);
     const Expr greater = select(is_steep, abs(y), abs(x));
     const Expr lesser = select(is_steep, abs(x), abs(y));
-    // A loose division goes by the reciprocal, which must not be subnormal.
+    // Without IEEE arithmetic, division multiplies by the reciprocal, which must not be subnormal.
     const Expr shrink =
         select(!features.ieee_arithmetic && greater > 0x1p100F, constant(0.125F, float32), 1.0F);
-    const Expr ratio = settled(lesser * shrink, features) / settled(greater * shrink, features);
+    const Expr ratio = fenced(lesser * shrink, features) / fenced(greater * shrink, features);
     const Expr slope =
         select(greater > 0.0F && greater < infinity, ratio, cast(lesser == infinity, float32));
     const Expr angle = angle_of_slope(slope, is_steep, features);

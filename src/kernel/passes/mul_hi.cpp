@@ -7,7 +7,7 @@ namespace {
 using lang::Expr;
 
 // Long multiplication in half words. No sum can overflow.
-Expr unsigned_high_product(Expr a, Expr b) {
+Expr unsigned_mul_hi(Expr a, Expr b) {
     const int half = bit_width(a.dtype()) / 2;
     const std::uint64_t mask = (std::uint64_t{1} << half) - 1;
     const Expr lower = (a >> half) * (b & mask) + (((a & mask) * (b & mask)) >> half);
@@ -17,7 +17,7 @@ Expr unsigned_high_product(Expr a, Expr b) {
 
 }  // namespace
 
-ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& features) {
+ir::Kernel expand_mul_hi(const ir::Kernel& kernel, const Features& features) {
     return rewrite(kernel, [&](ir::Op op, std::span<const Expr> x, DType result) -> Replacement {
         if (op != ir::Op::mul_hi) return {};
         if (features.int64 && itemsize(result) == 4) {
@@ -26,9 +26,10 @@ ir::Kernel expand_high_products(const ir::Kernel& kernel, const Features& featur
         }
         const DType word = unsigned_like(result);
         const Expr high =
-            bitcast(unsigned_high_product(bitcast(x[0], word), bitcast(x[1], word)), result);
+            bitcast(unsigned_mul_hi(bitcast(x[0], word), bitcast(x[1], word)), result);
         if (result == word) return high;
-        // Read as unsigned, a negative factor is too large by one in the place of the high word.
+        // Read as unsigned, a negative operand is 2^width too large, which adds the other to the
+        // high word.
         return high - select(x[0] < 0, x[1], 0) - select(x[1] < 0, x[0], 0);
     });
 }

@@ -1,3 +1,4 @@
+// The trigonometric functions, and their argument reduction.
 #include <array>
 
 #include "kernel/math/pieces.hpp"
@@ -11,8 +12,8 @@ struct Words {
     Expr low;
 };
 
-/// The 96 bits of 1 / pi that matter to a float of at least 2 with these bits, highest first.
-/// Earlier ones contribute whole turns, and later ones too little.
+/// Returns the 96 bits of 1 / pi that matter for a float of at least 2 with these bits, highest
+/// first. Earlier bits contribute only whole turns, and later ones too little.
 std::array<Expr, 3> inverse_pi_window(Expr bits) {
     // The window starts at the bit whose place is the low seven bits of the exponent field.
     const auto& table = coefficients::inverse_pi_words;
@@ -46,23 +47,24 @@ Words turns(Expr bits) {
     return {high + cast(low < middle, uint32), low};
 }
 
-enum class Wave : std::uint8_t { sine, cosine };
+enum class Sinusoid : std::uint8_t { sine, cosine };
 
-/// What is left of an angle, within pi / 2 of zero, once a number of half turns is taken off. For
-/// the cosine a quarter turn is added first, so both waves are sines of it.
+/// The remainder of an angle, within pi / 2 of zero, after a number of half turns is subtracted.
+/// For the cosine a quarter turn is added first, so that both functions are the sine of this
+/// remainder.
 struct ReducedAngle {
     Expr angle;
     Expr parity;  // the sign bit if that number is odd, else 0
 };
 
-/// Cody and Waite's reduction, for as long as the multiples of `pi_parts` lose nothing.
-ReducedAngle reduce_small_angle(Expr x, Wave wave, const Features& features) {
+/// Cody and Waite's reduction, which works while the multiples of `pi_parts` are exact.
+ReducedAngle reduce_small_angle(Expr x, Sinusoid which, const Features& features) {
     std::span<const float> pi_parts = coefficients::short_pi_parts;
     if (features.ieee_arithmetic) pi_parts = coefficients::positive_pi_parts;
-    // Shifting the multiple of pi, and not x, loses nothing.
-    const Expr half_turns = wave == Wave::sine ? nearest_multiple(x, coefficients::inverse_pi)
-                                               : rint(fma(x, coefficients::inverse_pi, 0.5F));
-    const Expr multiple = wave == Wave::sine ? half_turns : half_turns - 0.5F;
+    // The cosine's quarter turn goes into the multiple of pi, since adding it to x would round.
+    const Expr half_turns = which == Sinusoid::sine ? nearest_multiple(x, coefficients::inverse_pi)
+                                                    : rint(fma(x, coefficients::inverse_pi, 0.5F));
+    const Expr multiple = which == Sinusoid::sine ? half_turns : half_turns - 0.5F;
     return {subtract_multiple(x, multiple, pi_parts, features),
             bitcast(truncate(half_turns, int32), uint32) << 31};
 }
@@ -71,20 +73,21 @@ float small_angle_limit(const Features& features) {
     return features.ieee_arithmetic ? coefficients::sine_fast_limit : coefficients::short_pi_limit;
 }
 
-/// Payne and Hanek's reduction, for the bits of a float of at least 2. A negative one has the sine
-/// of its magnitude half a turn on.
-ReducedAngle reduce_large_angle(Expr bits, Wave wave) {
+/// Payne and Hanek's reduction, for the bits of a float of at least 2. The sine of a negative angle
+/// is that of its magnitude plus half a turn.
+ReducedAngle reduce_large_angle(Expr bits, Sinusoid which) {
     constexpr std::uint32_t half_turn = sign_bit;
     constexpr std::uint32_t quarter_turn = half_turn / 2;
     const auto [high, low] = turns(bits);
 
     // The low word is read as signed, so that an angle just below zero does not cancel.
     const Expr nearest = high + (low >> 31);
-    const Expr phase = wave == Wave::sine ? nearest ^ (bits & half_turn) : nearest + quarter_turn;
+    const Expr phase =
+        which == Sinusoid::sine ? nearest ^ (bits & half_turn) : nearest + quarter_turn;
     const Expr odd_half_turn = (phase + quarter_turn) & half_turn;
     const Expr units = bitcast(phase ^ odd_half_turn, int32);
 
-    // As the sum of two floats, in 2^-32 of a turn.
+    // The angle as the sum of two floats, in units of 2^-32 of a turn.
     const Expr head = cast(units, float32);
     const Expr lost = cast(units - truncate(head, int32), float32);
     const Expr tail = fma(cast(bitcast(low, int32), float32), 0x1p-32F, lost);
@@ -94,17 +97,18 @@ ReducedAngle reduce_large_angle(Expr bits, Wave wave) {
     return {fma(head, unit_head, fma(head, unit_tail, tail * unit_head)), odd_half_turn};
 }
 
-Expr wave_at(Expr x, Wave wave, const Features& features) {
+Expr sinusoid_at(Expr x, Sinusoid which, const Features& features) {
     const auto sine_of = [](const ReducedAngle& reduced) {
         return within_one(
             odd_polynomial(flip_sign(reduced.angle, reduced.parity), coefficients::sine));
     };
-    const Variable result(sine_of(reduce_small_angle(x, wave, features)));
+    const Variable result(sine_of(reduce_small_angle(x, which, features)));
     when(abs(x) > small_angle_limit(features), [&] {
-        // The exact reduction would be most of the code, and most of a compile.
+        // Call the library if there is one: the exact reduction would dominate the code and compile
+        // time.
         if (features.float32_math_calls)
-            return result.set(wave == Wave::sine ? lang::sin(x) : lang::cos(x));
-        result.set(select(isfinite(x), sine_of(reduce_large_angle(bitcast(x, uint32), wave)),
+            return result.set(which == Sinusoid::sine ? lang::sin(x) : lang::cos(x));
+        result.set(select(isfinite(x), sine_of(reduce_large_angle(bitcast(x, uint32), which)),
                           not_a_number));
     });
     return result.get();
@@ -112,24 +116,25 @@ Expr wave_at(Expr x, Wave wave, const Features& features) {
 
 }  // namespace
 
-Expr sin(Expr x, const Features& features) { return wave_at(x, Wave::sine, features); }
-Expr cos(Expr x, const Features& features) { return wave_at(x, Wave::cosine, features); }
+Expr sin(Expr x, const Features& features) { return sinusoid_at(x, Sinusoid::sine, features); }
+Expr cos(Expr x, const Features& features) { return sinusoid_at(x, Sinusoid::cosine, features); }
 
-// Half turns of 2x are quarter turns of x, and each of those takes tan to -1 / tan.
+// This reduces 2x by half turns, which reduces x by quarter turns. Each of those maps tan to -1 /
+// tan.
 Expr tan(Expr x, const Features& features) {
     const auto tangent_of = [&](const ReducedAngle& doubled) {
         const Expr reduced =
-            odd_polynomial(settled(doubled.angle * 0.5F, features), coefficients::tangent);
+            odd_polynomial(fenced(doubled.angle * 0.5F, features), coefficients::tangent);
         return flip_sign(select(doubled.parity != 0, -1.0F / reduced, reduced),
                          bitcast(x, uint32) & sign_bit);
     };
     const Expr size = abs(x);
     const Variable result(select(
-        size > 0x1p-13F, tangent_of(reduce_small_angle(size * 2.0F, Wave::sine, features)), x));
+        size > 0x1p-13F, tangent_of(reduce_small_angle(size * 2.0F, Sinusoid::sine, features)), x));
     when(size > small_angle_limit(features) / 2, [&] {
         if (features.float32_math_calls) return result.set(lang::tan(x));
         const ReducedAngle doubled =
-            reduce_large_angle(bitcast(size, uint32) + exponent_unit, Wave::sine);
+            reduce_large_angle(bitcast(size, uint32) + exponent_unit, Sinusoid::sine);
         result.set(select(size < infinity, tangent_of(doubled), not_a_number));
     });
     return result.get();
