@@ -32,6 +32,9 @@ target_link_libraries(fusile
     PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip
             Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(fusile PRIVATE -fno-semantic-interposition)
+if(FUSILE_SANITIZE)
+    target_compile_definitions(fusile PRIVATE FUSILE_SANITIZED)
+endif()
 target_link_options(fusile PRIVATE LINKER:-Bsymbolic-functions)
 fusile_guard_statics(fusile)
 set_source_files_properties(base/types/version.cpp

@@ -15,6 +15,8 @@ list(FILTER support EXCLUDE REGEX "/(reference[^/]*|main)\\.cpp$")
 add_library(test_support STATIC ${support})
 fusile_configure_target(test_support)
 target_compile_options(test_support PRIVATE -O0)
+set_source_files_properties(support/saved_graphs.cpp
+    PROPERTIES COMPILE_DEFINITIONS FUSILE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(test_support PUBLIC test_reference GTest::gmock nlohmann_json::nlohmann_json)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)

@@ -16,20 +16,21 @@
 
 namespace fusile {
 
-/// A count along one, two or three axes: `n`, `{width, height}`.
+/// A count along one, two or three axes: `n`, `{width, height}`. A grid's may be Dims.
 class Extents {
 public:
     /// None given.
     Extents() = default;
-    template <Int... N>
-        requires(sizeof...(N) >= 1 && sizeof...(N) <= 3)
-    Extents(N... counts) : counts_{static_cast<std::int64_t>(counts)...}, axes_(sizeof...(N)) {}
+    template <class... N>
+        requires(sizeof...(N) >= 1 && sizeof...(N) <= 3 && ((Int<N> || std::same_as<N, Dim>)&&...))
+    Extents(N... counts) : counts_{std::move(counts)...}, axes_(sizeof...(N)) {}
 
     int axes() const { return axes_; }
-    std::int64_t operator[](int axis) const { return axis < axes_ ? counts_[axis] : 1; }
+    Dim dim(int axis) const { return axis < axes_ ? counts_[axis] : 1; }
+    std::int64_t operator[](int axis) const { return dim(axis).value(); }
 
 private:
-    std::array<std::int64_t, 3> counts_ = {};
+    std::array<Dim, 3> counts_ = {};
     int axes_ = 0;
 };
 
@@ -39,6 +40,7 @@ struct LaunchOptions {
     /// The size of a `Vec` whose type does not give one: a power of two up to 16.
     int vector_width = 1;
     /// Off, an access out of bounds is undefined. On, it is skipped, and reading a result throws.
+    /// In a Graph it is always on.
     bool check_bounds = true;
 };
 
@@ -51,12 +53,12 @@ struct Grid {
 };
 
 /// At least so many invocations: each axis is rounded up to whole groups.
-inline Grid threads(Extents count, const LaunchOptions& options = {},
+inline Grid threads(const Extents& count, const LaunchOptions& options = {},
                     CallSite site = CallSite::current()) {
     return {count, false, options, site};
 }
 
-inline Grid groups(Extents count, const LaunchOptions& options = {},
+inline Grid groups(const Extents& count, const LaunchOptions& options = {},
                    CallSite site = CallSite::current()) {
     return {count, true, options, site};
 }

@@ -1,5 +1,7 @@
 // A launch of a user's kernel: checking it, tracing it once, and adding it to the graph.
 
+#include "api/launch.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <cstdio>
@@ -16,11 +18,52 @@
 #include "compile/device_context.hpp"
 #include "kernel/frontend/invocation.hpp"
 #include "kernel/frontend/log.hpp"
-#include "kernel/ir/encoding.hpp"
+#include "kernel/passes/user_kernels.hpp"
 
 namespace fusile {
+namespace {
 
-Capabilities capabilities(Device device) { return frontend::capabilities_of(target_for(device)); }
+bool are_kernels_portable() { return is_exporting() && !ForeignTarget::is_in_force(); }
+
+const Target& target_for_kernels(Device device) {
+    return are_kernels_portable() ? lower::portable_target() : target_for(device);
+}
+
+}  // namespace
+
+Capabilities capabilities(Device device) {
+    return frontend::capabilities_of(target_for_kernels(device));
+}
+
+std::vector<Tensor> add_launch(const Call& call, const graph::Launch& launch,
+                               std::vector<Tensor> operands,
+                               const std::vector<graph::TensorType>& types, Device device) {
+    std::vector<Tensor> results;
+    if (is_zero(launch.groups)) {
+        for (const auto& [operand, result] : launch.kernel->bindings) {
+            if (!result) continue;
+            const auto& [dtype, shape] = types[*result];
+            results.push_back(operand ? operands[*operand]
+                                      : call.filled({dtype, 0}, shape, device));
+        }
+        return results;
+    }
+
+    // The graph holds nothing empty, and no index reaches these stand-ins.
+    const Dims stand_in = {16};
+    for (Tensor& x : operands) {
+        if (is_zero(x.count())) x = call.filled({x.dtype(), 0}, stand_in, device);
+    }
+    std::vector<graph::TensorType> written = types;
+    for (graph::TensorType& type : written) {
+        if (type.is_empty()) type.shape = stand_in;
+    }
+    results = call.add_all(launch, operands, std::move(written), device);
+    for (std::size_t i = 0; i < types.size(); ++i) {
+        if (types[i].is_empty()) results[i] = call.stored(nullptr, types[i], device);
+    }
+    return results;
+}
 
 namespace detail {
 
@@ -53,14 +96,16 @@ public:
           grid_(grid),
           parameters_(parameters),
           arguments_(arguments),
-          device_(find_device()) {
+          device_(find_device()),
+          target_(target_for_kernels(device_)) {
+        variant_.is_portable = are_kernels_portable();
         variant_.vector_width = grid.options.vector_width;
         variant_.check_bounds = grid.options.check_bounds;
         if (!std::has_single_bit<unsigned>(variant_.vector_width) || variant_.vector_width > 16)
             refuse("the vector_width is {}; use 1, 2, 4, 8 or 16", variant_.vector_width);
         lay_out_grid();
         for (std::size_t i = 0; i < parameters.size(); ++i) {
-            shapes_.push_back(parameters[i].role == Role::number ? Shape() : shape_in_vectors(i));
+            shapes_.push_back(parameters[i].role == Role::number ? Dims() : shape_in_vectors(i));
             variant_.ndims.push_back(static_cast<int>(shapes_.back().size()));
         }
     }
@@ -71,17 +116,18 @@ public:
                              counts_[0] * counts_[1] * counts_[2],
                              variant_.group[0] * variant_.group[1] * variant_.group[2],
                              {}};
-        for (const frontend::Quantity& quantity : trace->arguments)
-            launch.arguments.push_back(value_of(quantity));
-        if (launch.groups == 0) return;
+        for (const frontend::Quantity& quantity : trace->arguments) add_argument(launch, quantity);
+        if (is_zero(launch.groups)) return;
 
         std::vector<Tensor> operands;
         std::vector<graph::TensorType> results;
-        const auto bind = [&](Role role, const Tensor& given) {
-            // The graph holds nothing empty, and no index reaches this stand-in.
-            const Tensor x = given.size() > 0 ? given : zeros({16}, given.dtype(), device_);
-            if (role != Role::output) operands.push_back(x);
-            if (role != Role::input) results.push_back({x.dtype(), x.shape()});
+        const auto bind = [&](Role role, const Tensor& x) {
+            if (role != Role::output) {
+                operands.push_back(x);
+            } else if (variant_.is_portable) {
+                operands.push_back(call_.filled({x.dtype(), 0}, x.dims(), device_));
+            }
+            if (role != Role::input) results.push_back({x.dtype(), x.dims()});
         };
         for (std::size_t i = 0; i < parameters_.size(); ++i) {
             if (arguments_[i].tensor != nullptr) bind(parameters_[i].role, *arguments_[i].tensor);
@@ -90,13 +136,11 @@ public:
             bind(Role::update, zeros({frontend::log_words}, uint32, device_));
         if (results.empty()) refuse("it has no effect; give it a fu::Out or a fu::InOut");
 
-        const std::vector<Tensor> computed = call_.add_all(
-            std::move(launch), std::exchange(operands, {}), std::move(results), device_);
+        const std::vector<Tensor> computed =
+            add_launch(call_, launch, std::move(operands), results, device_);
         auto next = computed.begin();
         for (const KernelArgument& argument : arguments_) {
-            if (argument.result == nullptr) continue;
-            if (const Tensor& result = *next++; argument.result->size() > 0)
-                *argument.result = result;
+            if (argument.result != nullptr) *argument.result = *next++;
         }
         if (trace->log_lines.empty()) return;
         const std::string text = read_log(trace->log_lines, read_unchecked(computed.back()));
@@ -133,7 +177,8 @@ private:
     }
 
     void lay_out_grid() {
-        const int most = target_for(device_).max_user_group_size;
+        const int most =
+            variant_.is_portable ? lower::max_portable_group_size : target_.max_user_group_size;
         const int usual = std::min(most, 256);
         const int usual_row = std::min(usual, 32);
         const Extents group = grid_.options.group.axes() > 0 ? grid_.options.group
@@ -143,8 +188,9 @@ private:
         double invocations = 1;
         double groups = 1;
         for (int axis = 0; axis < 3; ++axis) {
-            const std::int64_t count = grid_.count[axis];
-            if (count < 0 || count > max_elements || group[axis] < 1)
+            const Dim count = grid_.count.dim(axis);
+            if (always_at_most(count, -1) || always_at_most(max_elements + 1, count) ||
+                group[axis] < 1)
                 refuse(
                     "axis {} has a count of {} in groups of {}; neither may be negative, nor a "
                     "group empty",
@@ -153,8 +199,8 @@ private:
             if (invocations > most)
                 refuse("the group is too large; this device takes {} invocations", most);
             variant_.group[axis] = static_cast<int>(group[axis]);
-            counts_[axis] = grid_.counts_groups ? count : ceil_div(count, group[axis]);
-            groups *= static_cast<double>(counts_[axis]);
+            counts_[axis] = grid_.counts_groups ? count : ceil_div(count, Dim(group[axis]));
+            groups *= static_cast<double>(counts_[axis].bounds().min);
         }
         if (groups > std::numeric_limits<std::int32_t>::max())
             refuse(
@@ -167,14 +213,14 @@ private:
                                                             : parameters_[i].width;
     }
 
-    Shape shape_in_vectors(std::size_t i) const {
+    Dims shape_in_vectors(std::size_t i) const {
         const Tensor& x = *arguments_[i].tensor;
         if (x.dtype() != parameters_[i].dtype) {
             refuse<TypeError>(
                 "argument {} is {}, and its parameter takes {}; convert it with astype", i + 1,
                 x.dtype(), parameters_[i].dtype);
         }
-        Shape shape = x.shape();
+        Dims shape = x.dims();
         if (width_of(i) <= 1) return shape;
         if (shape.empty() || shape.back() % width_of(i) != 0) {
             refuse<ShapeError>(
@@ -189,23 +235,31 @@ private:
     std::shared_ptr<const KernelTraces::Trace> find_or_trace(const void* types,
                                                              Callback<void()> body) {
         ByteWriter key;
-        key.write(std::bit_cast<std::uintptr_t>(types), target_for(device_).architecture,
-                  device_.name(), variant_.group, variant_.grid_axes, variant_.vector_width,
-                  variant_.check_bounds, variant_.ndims);
+        key.write(std::bit_cast<std::uintptr_t>(types), target_.architecture, device_.name(),
+                  variant_.group, variant_.grid_axes, variant_.vector_width, variant_.check_bounds,
+                  variant_.ndims);
         if (auto found = kernel_.traces.find(key.digest())) return found;
 
         frontend::TracedKernel traced =
-            frontend::KernelTracer(kernel_.name, target_for(device_), variant_, parameters_)
-                .trace(body);
+            frontend::KernelTracer(kernel_.name, target_, variant_, parameters_).trace(body);
+        KernelTraces::Trace trace{kernel_of(traced), std::move(traced.arguments),
+                                  std::move(traced.log_lines)};
+        if (kernel_.is_traced_anew) return std::make_shared<KernelTraces::Trace>(std::move(trace));
+        return kernel_.traces.insert(key.digest(), std::move(trace));
+    }
+
+    /// Takes the code of `traced`.
+    std::shared_ptr<const graph::UserKernel> kernel_of(frontend::TracedKernel& traced) const {
+        if (variant_.is_portable) {
+            if (!traced.log_lines.empty()) refuse("a graph cannot print; remove its debug_print");
+            return graph::make_portable_kernel(kernel_.name, std::move(traced.code), traced.lines);
+        }
         graph::UserKernel kernel{
             kernel_.name, std::move(traced.code), {}, std::move(traced.checked_accesses), {}};
-        kernel.watches_loops = target_for(device_).limits_loops() && has_loops(kernel.code);
-        ByteWriter identity;
-        identity.write(kernel.name, ir::encode(kernel.code), kernel.watches_loops);
+        kernel.watches_loops = target_.limits_loops() && has_loops(kernel.code);
         int operands = 0;
         int results = 0;
         const auto bind = [&](Role role) {
-            identity.write(role);
             kernel.bindings.push_back(
                 {role != Role::output ? std::optional(operands++) : std::nullopt,
                  role != Role::input ? std::optional(results++) : std::nullopt});
@@ -214,14 +268,10 @@ private:
             if (parameter.role != Role::number) bind(parameter.role);
         }
         if (!traced.log_lines.empty()) bind(Role::update);
-        kernel.digest = identity.digest();
-        KernelTraces::Trace trace{std::make_shared<graph::UserKernel>(std::move(kernel)),
-                                  std::move(traced.arguments), std::move(traced.log_lines)};
-        if (kernel_.is_traced_anew) return std::make_shared<KernelTraces::Trace>(std::move(trace));
-        return kernel_.traces.insert(key.digest(), std::move(trace));
+        return make_user_kernel(std::move(kernel));
     }
 
-    Number value_of(const frontend::Quantity& quantity) const {
+    void add_argument(graph::Launch& launch, const frontend::Quantity& quantity) const {
         using Of = frontend::Quantity::Of;
         const auto [what, dtype, i, axis] = quantity;
         if (what == Of::number) {
@@ -230,24 +280,28 @@ private:
                 refuse<TypeError>(
                     "argument {} is a float, and its parameter takes {}; round it first", i + 1,
                     dtype);
-            return number_as(call_, number, dtype);
+            return launch.arguments.push_back(number_as(call_, number, dtype));
         }
-        if (what == Of::group_count) return Number::from(counts_[axis], dtype);
-        if (what == Of::bound)
-            return Number::from(std::min(element_count(shapes_[i]),
-                                         Number::highest(dtype).as_int64() / width_of(i)),
-                                dtype);
-        const std::int64_t value = what == Of::global_size ? counts_[axis] * variant_.group[axis]
-                                   : what == Of::size      ? element_count(shapes_[i])
-                                   : what == Of::extent    ? shapes_[i][axis]
-                                                           : contiguous_strides(shapes_[i])[axis].value();
-        if (!fits(what == Of::size && dtype == int32 ? value * width_of(i) : value, dtype)) {
+        // Positions count scalars, though sizes count vectors.
+        const bool counts_scalars = what == Of::bound || (what == Of::size && dtype == int32);
+        const std::int64_t most = static_cast<std::int64_t>(std::min(Number::highest(dtype).bits,
+                                                                     Number::highest(int64).bits)) /
+                                  (counts_scalars ? width_of(i) : 1);
+        const Dim value = what == Of::group_count   ? counts_[axis]
+                          : what == Of::global_size ? counts_[axis] * variant_.group[axis]
+                          : what == Of::bound       ? Dim::min(element_count(shapes_[i]), most)
+                          : what == Of::size        ? element_count(shapes_[i])
+                          : what == Of::extent      ? shapes_[i][axis]
+                                                    : contiguous_strides(shapes_[i])[axis];
+        if (value.is_symbolic()) {
+            launch.sizes.push_back({static_cast<int>(launch.arguments.size()), value, most});
+        } else if (value > most) {
             refuse(
                 "an id or a size reaches {}, which does not fit {}; use global_id<std::int64_t>() "
                 "and size<std::int64_t>()",
                 value, dtype);
         }
-        return Number::from(value, dtype);
+        launch.arguments.push_back(Number::from(value.is_symbolic() ? 0 : value.value(), dtype));
     }
 
     Call call_;
@@ -256,9 +310,10 @@ private:
     std::span<const KernelParameter> parameters_;
     std::span<const KernelArgument> arguments_;
     Device device_;
+    const Target& target_;
     frontend::KernelVariant variant_;
-    std::array<std::int64_t, 3> counts_ = {};  // of groups
-    std::vector<Shape> shapes_;                // by parameter
+    std::array<Dim, 3> counts_ = {};  // of groups
+    std::vector<Dims> shapes_;        // by parameter
 };
 
 }  // namespace

@@ -17,9 +17,11 @@ Tensor exchange(const Call& call, graph::Collective collective, const Tensor& x)
                          call.op());
     Dims shape = x.dims();
     const bool scatters = collective.kind == Exchange::scatter_sum;
-    if (collective.kind == Exchange::gather) shape.insert(shape.begin(), runtime::own_place().size);
+    collective.ranks = runtime::own_place().size;
+    if (collective.kind == Exchange::gather) shape.insert(shape.begin(), collective.ranks);
     if (scatters) shape.erase(shape.begin());
-    if (!runtime::is_launched()) return call.reshape(x, shape);
+    // A graph keeps it, or a job of several ranks would run that with no exchange.
+    if (!runtime::is_launched() && !is_exporting()) return call.reshape(x, shape);
 
     if (is_zero(checked_size(call.op(), shape))) {
         // The ranks still meet, in case another's tensor is not empty.
@@ -31,6 +33,16 @@ Tensor exchange(const Call& call, graph::Collective collective, const Tensor& x)
     const Tensor sent = sums ? call.cast(x, summed_as(x.dtype())) : x;
     return call.cast(call.add(std::move(collective), {&sent, 1}, {{sent.dtype(), shape}}),
                      x.dtype());
+}
+
+Tensor exchange_again(const Call& call, const graph::Collective& collective, const Tensor& x) {
+    if (const int ranks = runtime::own_place().size; collective.ranks != ranks) {
+        fail<ValueError>(
+            "{} at {}: the graph was exported in a job of {} ranks, and this one has {}; export it "
+            "again here",
+            call.op(), to_string(call.origin().site), collective.ranks, ranks);
+    }
+    return exchange(call, collective, x);
 }
 
 }  // namespace fusile

@@ -6,6 +6,7 @@
 
 #include <fusile/linalg.hpp>
 
+#include "api/launch.hpp"
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
 #include "ops/composite.hpp"
@@ -54,7 +55,9 @@ struct PrimitiveAdder {
     }
     Tensors operator()(const graph::Matmul&) const { return {matmul(operands[0], operands[1])}; }
     Tensors operator()(const graph::Detach&) const { return {call.detach(operands[0])}; }
-    Tensors operator()(const graph::Launch&) const { return keep(primitive); }
+    Tensors operator()(const graph::Launch& launch) const {
+        return add_launch(call, launch, operands, types, device);
+    }
 
     Tensors operator()(const graph::Conv& conv) const {
         return {convolve(call, operands[0], operands[1], conv.shape)};
@@ -129,8 +132,7 @@ struct PrimitiveAdder {
     }
 
     Tensors operator()(const graph::Collective& collective) const {
-        return is_empty(operands[0]) ? Tensors{exchange(call, collective, operands[0])}
-                                     : keep(primitive);
+        return {exchange_again(call, collective, operands[0])};
     }
 
     template <graph::Structured Kind>

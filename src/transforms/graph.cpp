@@ -4,9 +4,8 @@
 
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
-#include "compile/device_context.hpp"
+#include "transforms/placement.hpp"
 #include "transforms/replayer.hpp"
-#include "transforms/step.hpp"
 
 namespace fusile {
 namespace {
@@ -24,17 +23,6 @@ void name_each(const Call& call, std::vector<Spec>& specs, const char* kind) {
     }
 }
 
-void put_on(graph::Subgraph& graph, Device device) {
-    std::ranges::fill(graph.devices, device);
-    for (graph::Operation& operation : graph.program.operations) {
-        for (graph::SubgraphPtr* body : subgraphs_of(operation.primitive)) {
-            auto moved = std::make_shared<graph::Subgraph>(**body);
-            put_on(*moved, device);
-            *body = std::move(moved);
-        }
-    }
-}
-
 }  // namespace
 
 Graph GraphParts::join(std::shared_ptr<const GraphParts> parts) {
@@ -44,9 +32,7 @@ Graph GraphParts::join(std::shared_ptr<const GraphParts> parts) {
 }
 
 Tensors GraphParts::replay(sizes::Substitution& sizes, Tensors operands, Device device) const {
-    graph::Subgraph placed{map_sizes(body->program, std::ref(sizes)), body->devices};
-    put_on(placed, context_of(device).unleased_device());
-    return transforms::replay(placed, std::move(operands));
+    return transforms::replay_on(device, sizes, *body, std::move(operands));
 }
 
 Graph detail::export_flat(const FlatFunction& f, std::vector<Spec> inputs, CallSite site,

@@ -1,11 +1,11 @@
 # Any build compiles the targets, and only the `fuzz` preset links them with libFuzzer.
-foreach(name einsum files)
+foreach(name einsum files graphs)
     if(FUSILE_SANITIZE MATCHES fuzzer)
         fusile_add_program(fuzz_${name} ${name}.cpp)
         target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     else()
         add_library(fuzz_${name} OBJECT ${name}.cpp)
         fusile_configure_target(fuzz_${name})
-        target_link_libraries(fuzz_${name} PRIVATE fusile::fusile)
     endif()
+    target_link_libraries(fuzz_${name} PRIVATE fusile_internals)
 endforeach()

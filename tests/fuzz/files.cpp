@@ -32,5 +32,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     load_or_refuse([&] { return fusile::load_npy(path, device); });
     load_or_refuse([&] { return fusile::load_npz(path, device); });
     load_or_refuse([&] { return fusile::load_safetensors(path, device); });
+    fusile::set_default_device(device);
+    load_or_refuse([&] { return fusile::load_graph(path).weights(); });
     return 0;
 }

@@ -1,11 +1,14 @@
 """Writes the inputs that each fuzzer starts from, into a folder for each under the one named."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
+from safetensors import safe_open
 from safetensors.numpy import save_file
 
+GRAPHS = Path(__file__).parents[1] / "data" / "graphs"
 EINSUMS = [
     "ij,jk->ik\n23\n32",
     "ii\n22",
@@ -16,9 +19,10 @@ EINSUMS = [
 
 
 def write_seeds(root):
-    files, einsum = root / "files", root / "einsum"
+    files, einsum, graphs = root / "files", root / "einsum", root / "graphs"
     files.mkdir(parents=True, exist_ok=True)
     einsum.mkdir(exist_ok=True)
+    graphs.mkdir(exist_ok=True)
     arrays = {name: np.arange(6).reshape(2, 3).astype(name) for name in ("?", "i2", "f4")}
     np.save(files / "plain.npy", arrays["f4"])
     np.save(files / "turned.npy", arrays["i2"].astype(">c8").T)
@@ -27,6 +31,10 @@ def write_seeds(root):
     save_file(arrays, files / "arrays.safetensors", {"a": "b"})
     for number, text in enumerate(EINSUMS):
         (einsum / str(number)).write_text(text)
+    for path in GRAPHS.glob("*.fusile"):
+        shutil.copy(path, files)
+        with safe_open(path, "numpy") as file:
+            (graphs / path.stem).write_text(file.metadata()["fusile.graph"])
 
 
 if __name__ == "__main__":

@@ -56,6 +56,16 @@ std::vector<SubgraphPtr*> subgraphs_of(Primitive& primitive) {
     return {};
 }
 
+std::vector<const Program*> bodies_of(const Primitive& primitive) {
+    std::vector<const Program*> bodies;
+    if (const auto* control = std::get_if<Control>(&primitive)) {
+        for (const auto& body : control->bodies) bodies.push_back(body.get());
+    }
+    for (const SubgraphPtr* body : subgraphs_of(const_cast<Primitive&>(primitive)))
+        bodies.push_back(&(*body)->program);
+    return bodies;
+}
+
 bool communicates(const Primitive& primitive) {
     const auto in = [](const SubgraphPtr& body) { return body->program.communicates; };
     return std::visit(
@@ -154,7 +164,10 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
     std::visit(
         Overloaded{[&](const Elementwise& x) { out.write(x.op); },
                    [&](const Map& x) { out.write(x.function->digest, x.result); },
-                   [&](const Launch& x) { out.write(x.kernel->digest, x.groups); },
+                   [&](const Launch& x) {
+                       out.write(x.kernel->digest, x.groups, x.sizes.size());
+                       for (const SizeArgument& size : x.sizes) out.write(size.place, size.value);
+                   },
                    [&](const Permute& x) { out.write(x.axes); },
                    [&](const Slice& x) { out.write(x.starts, x.steps); },
                    [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },

@@ -203,6 +203,14 @@ struct Collective {
     Exchange kind = Exchange::sum;
     std::string label = {};  // what the user asked for
     int root = 0;
+    int ranks = 1;  // of the job that traced it
+};
+
+/// A launch argument that is a symbolic size.
+struct SizeArgument {
+    int place = 0;  // among the arguments, where it takes the place of a number
+    Dim value;
+    std::int64_t max = 0;  // that the kernel has room for
 };
 
 /// A user's kernel. It changes some operands as an update does its base.
@@ -211,6 +219,7 @@ struct Launch {
     Dim groups = 0;
     int group_size = 1;  // as the user sees it
     std::vector<Number> arguments;
+    std::vector<SizeArgument> sizes = {};
 };
 
 /// An op that reports bad indices, or loops that its device cut short.
@@ -281,6 +290,8 @@ inline bool is_worth_storing(const Primitive& primitive) {
 
 /// The bodies of a structured primitive.
 std::vector<SubgraphPtr*> subgraphs_of(Primitive& primitive);
+/// Those, or a Control's.
+std::vector<const Program*> bodies_of(const Primitive& primitive);
 
 /// Whether it is a collective, or has one in a body.
 bool communicates(const Primitive& primitive);

@@ -104,7 +104,10 @@ Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& c
                    },
                    [&](UpdateSlice& x) { each(x.region.starts); },
                    [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
-                   [&](Launch& x) { one(x.groups); },
+                   [&](Launch& x) {
+                       one(x.groups);
+                       for (SizeArgument& size : x.sizes) one(size.value);
+                   },
                    [&](Control& x) {
                        one(x.count);
                        for (auto& body : x.bodies)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,7 @@
 
 namespace fusile::graph {
 
-/// A kernel that a program wrote, as it was traced for one device.
+/// A kernel that a program wrote, as it was traced for one device or for all.
 struct UserKernel {
     /// What a buffer is to a launch. One that is both is changed in place.
     struct Binding {
@@ -29,6 +30,16 @@ struct UserKernel {
     Digest digest;
     /// Whether it has loops, and its device limits them.
     bool watches_loops = false;
+    /// It was traced for `lower::portable_target()`, and gets its status words and its checks when
+    /// it is planned. Until then `checked_accesses` has the lines that `Instruction::site` counts.
+    bool is_portable = false;
 };
+
+/// With its digest set.
+std::shared_ptr<const UserKernel> make_user_kernel(UserKernel kernel);
+
+/// `lines` has the sites of its instructions. It changes each of its output buffers in place.
+std::shared_ptr<const UserKernel> make_portable_kernel(std::string name, ir::Kernel code,
+                                                       std::vector<CallSite> lines);
 
 }  // namespace fusile::graph

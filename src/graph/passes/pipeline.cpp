@@ -1,5 +1,6 @@
 #include "graph/passes/pipeline.hpp"
 
+#include "graph/ir/verify.hpp"
 #include "graph/passes/copies.hpp"
 #include "graph/passes/decompose.hpp"
 
@@ -15,7 +16,9 @@ Program run_passes(Program program, const Target& target, const Options& options
                 with_own_outputs(run_passes(*body, target, options, guards), control->carried));
         }
     }
-    return with_own_bases(decompose(std::move(program), target));
+    program = with_own_bases(decompose(std::move(program), target));
+    verify_in_sanitized_builds(program);
+    return program;
 }
 
 }  // namespace fusile::graph

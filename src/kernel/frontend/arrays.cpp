@@ -6,6 +6,7 @@
 #include "base/types/error.hpp"
 #include "base/types/shape.hpp"
 #include "kernel/dsl/control.hpp"
+#include "kernel/passes/user_kernels.hpp"
 
 namespace fusile::frontend {
 namespace {
@@ -19,11 +20,7 @@ Expr is_below(Expr index, Expr bound) {
 }
 
 int widest_access(const KernelTracer& kernel, const UserArray& array, int count) {
-    const Target& target = kernel.target();
-    const bool is_widened = !target.features.narrow_integers && !is_buffer(array.space);
-    const DType held = is_widened ? in_whole_words(array.storage.dtype()) : array.storage.dtype();
-    if (array.space == ir::Space::local) return 1;
-    return std::clamp(target.access_bytes / static_cast<int>(itemsize(held)), 1, count);
+    return lower::widest_access({array.storage.dtype(), array.space}, count, kernel.target());
 }
 
 Expr measure_of(KernelTracer& kernel, const UserArray& array, Measure what, int axis, DType dtype) {
@@ -34,9 +31,10 @@ Expr measure_of(KernelTracer& kernel, const UserArray& array, Measure what, int 
             return lang::constant(1, dtype);
         return kernel.argument({quantities[static_cast<int>(what)], dtype, array.parameter, axis});
     }
-    return expr(detail::constant(what == Measure::size     ? element_count(array.shape)
-                                 : what == Measure::extent ? array.shape[axis]
-                                                           : contiguous_strides(array.shape)[axis].value(),
+    return expr(detail::constant(what == Measure::size ? element_count(array.shape)
+                                 : what == Measure::extent
+                                     ? array.shape[axis]
+                                     : contiguous_strides(array.shape)[axis].value(),
                                  dtype));
 }
 
@@ -180,6 +178,7 @@ Location locate(ArrayId id, std::initializer_list<Subscript> subscripts, bool is
     const Expr given = frontend::as_index(expr(first.id));
     auto [position, holds] = is_flat ? std::pair(given, is_within(kernel, array, given))
                                      : frontend::flatten(kernel, array, subscripts);
+    if (kernel.variant().is_portable) position = select(holds, position, -1);
     if (kernel.target().features.finds_faults)
         position = select(holds, position, frontend::surely_outside(kernel, array, position));
     return {id.number, id_of(position * array.width), id_of(kernel.admit(holds, first.site)),

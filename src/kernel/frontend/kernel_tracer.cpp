@@ -5,76 +5,23 @@
 #include <limits>
 
 #include "base/types/error.hpp"
-#include "base/types/shape.hpp"
-#include "base/types/text.hpp"
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/trace.hpp"
-#include "kernel/passes/passes.hpp"
+#include "kernel/passes/user_kernels.hpp"
 
 namespace fusile::frontend {
-namespace {
-
-// Only letters and digits of a user's name reach the source, behind a prefix that no language
-// reserves.
-std::string entry_name(std::string_view name) {
-    constexpr std::size_t longest = 48;
-    std::string entry = "user";
-    bool starts_word = true;
-    for (const char c : name.substr(0, longest)) {
-        const bool is_plain =
-            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
-        if (is_plain) entry += starts_word ? std::string{'_', c} : std::string{c};
-        starts_word = !is_plain;
-    }
-    return entry;
-}
-
-}  // namespace
 
 TracedKernel KernelTracer::trace(detail::Callback<void()> body) && {
-    sites_ = {name_};
-    ir::Kernel code = finish_trace(lang::trace_kernel(entry_name(name_), invocations(), [&] {
+    ir::Kernel code = finish_trace(lang::trace_kernel(lower::entry_name(name_), invocations(), [&] {
         const Tracer tracer(this);
         fault_ = lang::Variable(lang::constant(0, int32)).id();
         detail::trace_when(id_of(lang::constant(true, bool_)), body);
-        if (!traced_.checked_accesses.empty()) report_faults();
+        if (!traced_.checked_accesses.empty()) lower::report_fault(lang::Variable::of(*fault_));
     }));
-    require_within_limits(code);
-    if (target_.processor == Processor::cpu)
-        code = lower::split_at_barriers(code, target_.subgroup_size);
-    if (target_.features.finds_faults) code.sites = std::move(sites_);
-    traced_.code = std::move(code);
+    traced_.code = variant_.is_portable
+                       ? std::move(code)
+                       : lower::fit_to_target(std::move(code), name_, traced_.lines, target_);
     return std::move(traced_);
-}
-
-void KernelTracer::report_faults() {
-    const lang::Array status({.dtype = int32, .space = ir::Space::output});
-    const lang::Expr fault = lang::Variable::of(*fault_).get();
-    status.atomic_exchange(lang::argument(int32), fault, fault != 0);
-}
-
-void KernelTracer::require_within_limits(const ir::Kernel& code) const {
-    std::int64_t shared = 0;
-    for (ir::Array array : code.arrays) {
-        if (!target_.features.narrow_integers) array.dtype = in_whole_words(array.dtype);
-        shared += ir::shared_bytes(array);
-    }
-    const auto exchanges = [](const ir::Instruction& x) { return x.kind > ir::Kind::barrier; };
-    if (!target_.features.subgroup_ops && std::ranges::any_of(code.instructions, exchanges))
-        shared += round_up(invocations() * exchange_bytes, shared_alignment);
-    if (shared > target_.max_user_shared_bytes) {
-        fail<ValueError>(
-            "kernel {}: it needs {} of shared memory, and the device has {}; use smaller arrays",
-            name_, format_bytes(shared), format_bytes(target_.max_user_shared_bytes));
-    }
-    const auto buffers = std::ranges::count_if(code.arrays, ir::is_buffer, &ir::Array::space);
-    if (buffers > target_.max_buffers || std::ssize(code.arguments) > target_.max_arguments) {
-        fail<ValueError>(
-            "kernel {}: it needs {} buffers, its bounds checks' and its log's among them, and {} "
-            "numbers; the "
-            "device takes {} and {}, so join some tensors",
-            name_, buffers, code.arguments.size(), target_.max_buffers, target_.max_arguments);
-    }
 }
 
 lang::Expr KernelTracer::argument(Quantity quantity) {
@@ -99,7 +46,7 @@ const UserArray& KernelTracer::array(detail::ArrayId id) const {
 }
 
 lang::Expr KernelTracer::admit(lang::Expr is_within, CallSite site) {
-    if (!variant_.check_bounds || target_.features.finds_faults) return lang::constant(true, bool_);
+    if (!variant_.check_bounds || leaves_checks()) return lang::constant(true, bool_);
     traced_.checked_accesses.push_back(site);
     const auto fault = lang::Variable::of(*fault_);
     fault.set(select(is_within, fault.get(), traced_.checked_accesses.size()));
@@ -107,10 +54,13 @@ lang::Expr KernelTracer::admit(lang::Expr is_within, CallSite site) {
 }
 
 void KernelTracer::come_from(CallSite site) {
-    if (!target_.features.finds_faults) return;
-    const std::string line = to_string(site);
-    const auto place = std::find(sites_.begin() + 1, sites_.end(), line) - sites_.begin();
-    if (place == std::ssize(sites_)) sites_.push_back(line);
+    if (!leaves_checks()) return;
+    std::vector<CallSite>& lines = traced_.lines;
+    const auto is_same = [&](CallSite line) {
+        return line.line == site.line && std::string_view(line.file) == site.file;
+    };
+    const auto place = std::ranges::find_if(lines, is_same) - lines.begin();
+    if (place == std::ssize(lines)) lines.push_back(site);
     lang::builder().set_site(place <= std::numeric_limits<std::uint16_t>::max() ? place : 0);
 }
 

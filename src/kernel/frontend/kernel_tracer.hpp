@@ -1,4 +1,4 @@
-// Tracing a user's kernel for one device.
+// Tracing a user's kernel for one device, or for all.
 #pragma once
 
 #include <map>
@@ -18,6 +18,7 @@ struct KernelVariant {
     int grid_axes = 1;
     int vector_width = 1;
     bool check_bounds = true;
+    bool is_portable = false;
     std::vector<int> ndims;  // by parameter
 };
 
@@ -46,6 +47,8 @@ struct TracedKernel {
     std::vector<Quantity> arguments;
     std::vector<LogLine> log_lines;
     std::vector<CallSite> checked_accesses;  // a fault is reported as its place here, plus 1
+    /// What `Instruction::site` counts, where the checks are left to others. The first is unknown.
+    std::vector<CallSite> lines = {CallSite()};
 };
 
 /// One of the kernel's arrays, as the user sees it.
@@ -83,8 +86,10 @@ public:
     const UserArray& array(int number) const { return arrays_[number]; }
     const UserArray& array(detail::ArrayId id) const;
 
+    /// Whether accesses are checked later: by the device, or when a portable kernel is planned.
+    bool leaves_checks() const { return variant_.is_portable || target_.features.finds_faults; }
     /// Whether an access needs to know that it is within bounds.
-    bool wants_bounds() const { return variant_.check_bounds || target_.features.finds_faults; }
+    bool wants_bounds() const { return variant_.check_bounds || leaves_checks(); }
     /// Has the access reported unless it is within bounds. Returns whether it should go ahead.
     lang::Expr admit(lang::Expr is_within, CallSite site);
     /// What is traced next comes from this line.
@@ -96,9 +101,6 @@ public:
     std::pair<const lang::Array&, int> add_log_line(LogLine line);
 
 private:
-    void report_faults();
-    void require_within_limits(const ir::Kernel& code) const;
-
     const std::string& name_;
     const Target& target_;
     const KernelVariant& variant_;
@@ -108,7 +110,6 @@ private:
     std::vector<UserArray> arrays_;
     std::optional<lang::Array> log_;
     std::optional<ir::Id> fault_;
-    std::vector<std::string> sites_;
 };
 
 }  // namespace fusile::frontend

@@ -8,6 +8,10 @@
 namespace fusile::ir {
 namespace {
 
+struct Fault {
+    std::string what;
+};
+
 class Verifier {
 public:
     explicit Verifier(const Kernel& kernel)
@@ -37,8 +41,7 @@ private:
     enum class State : std::uint8_t { unseen, visible, ended };
 
     void require(bool holds, std::string_view fault) const {
-        if (!holds)
-            internal_error(fmt::format("in kernel {}, %{} {}", kernel_.name, current_, fault));
+        if (!holds) throw Fault{fmt::format("instruction {} {}", current_, fault)};
     }
 
     void check_operands(const Instruction& instruction) const {
@@ -177,6 +180,18 @@ private:
 
 }  // namespace
 
-void verify(const Kernel& kernel) { Verifier(kernel).check(kernel.body); }
+std::optional<std::string> find_fault(const Kernel& kernel) {
+    try {
+        Verifier(kernel).check(kernel.body);
+        return std::nullopt;
+    } catch (const Fault& fault) {
+        return fault.what;
+    }
+}
+
+void verify(const Kernel& kernel) {
+    if (const auto fault = find_fault(kernel))
+        internal_error(fmt::format("in kernel {}, {}", kernel.name, *fault));
+}
 
 }  // namespace fusile::ir

@@ -17,7 +17,7 @@ Exchange adjoint_of(Exchange kind) {
 }
 
 Tensors collective_vjp(Step& step, const Tensors& cotangents) {
-    const auto& [kind, label, root] = step.as<graph::Collective>();
+    const auto& [kind, label, root, ranks] = step.as<graph::Collective>();
     const Tensor pulled =
         exchange(step.call, {adjoint_of(kind), "the derivative of " + label}, cotangents[0]);
     const bool is_ignored = kind == Exchange::broadcast && root != runtime::own_place().rank;

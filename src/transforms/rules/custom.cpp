@@ -6,8 +6,8 @@
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
 #include "transforms/derivatives.hpp"
-#include "transforms/numbers.hpp"
 #include "transforms/rules/rules.hpp"
+#include "transforms/user_rules.hpp"
 
 namespace fusile::transforms {
 namespace {
@@ -29,27 +29,6 @@ Tensors arguments_of(const Step& step) {
             step.call.op(), to_string(step.call.origin().site));
     }
     return head(step.operands, count);
-}
-
-/// The user's rule as a function of the tangents or the cotangents alone. It gives zeros for what
-/// has no derivative.
-FlatFunction as_linear(const Call& call, const Derivative& rule, bool is_reverse,
-                       const Tensors& arguments, const Tensors& results) {
-    return [&call, &rule, is_reverse, arguments, results](const Tensors& directions) {
-        const Tensors& models = is_reverse ? arguments : results;
-        const Tensors given = or_zeros(call, directions, is_reverse ? results : arguments);
-        Tensors derivatives =
-            as_callers([&](const Tensors& x) { return rule(arguments, results, x); })(given);
-        for (std::size_t i = 0; i < std::min(derivatives.size(), models.size()); ++i)
-            derivatives[i] = or_zeros(
-                call, is_inexact(models[i].dtype()) ? derivatives[i] : Tensor(), models[i]);
-        derivatives = numbers_like(call, std::move(derivatives), models);
-        require_types(call,
-                      is_reverse ? "the arguments and the rule's cotangents"
-                                 : "the results and the rule's tangents",
-                      types_of(models), derivatives);
-        return derivatives;
-    };
 }
 
 // A linear function's reverse derivative, at any point, is its transpose.
