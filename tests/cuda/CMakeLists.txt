@@ -1,5 +1,5 @@
-# The host's side of CUDA, with or without a GPU. The stand-in's name makes it the driver that these
-# programs find.
+# The host's side of CUDA, with or without a GPU. The stand-ins have the real libraries' names, so
+# they are the ones that this program finds.
 add_library(cuda_stand_in SHARED stand_in.cpp)
 fusile_configure_target(cuda_stand_in)
 target_include_directories(cuda_stand_in
@@ -7,12 +7,19 @@ target_include_directories(cuda_stand_in
 set_target_properties(cuda_stand_in PROPERTIES
     OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(stand_in_tests recording_test.cpp ../aot/allocations.cpp)
+add_library(cublas_stand_in SHARED cublas_stand_in.cpp)
+fusile_configure_target(cublas_stand_in)
+target_link_libraries(cublas_stand_in PUBLIC cuda_stand_in)
+set_target_properties(cublas_stand_in PROPERTIES
+    OUTPUT_NAME cublasLt SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(stand_in_tests libraries_test.cpp recording_test.cpp ../aot/allocations.cpp)
 fusile_configure_target(stand_in_tests)
 target_compile_options(stand_in_tests PRIVATE -O0)
-target_link_libraries(stand_in_tests PRIVATE cuda_stand_in GTest::gtest_main ${CMAKE_DL_LIBS})
+target_link_options(stand_in_tests PRIVATE LINKER:--no-as-needed)
+target_link_libraries(stand_in_tests PRIVATE cublas_stand_in GTest::gtest_main ${CMAKE_DL_LIBS})
 if(CUDAToolkit_FOUND)  # these need NVRTC
     target_sources(stand_in_tests PRIVATE replay_test.cpp)
-    target_link_libraries(stand_in_tests PRIVATE fusile::fusile portable)
+    target_link_libraries(stand_in_tests PRIVATE fusile::fusile portable sized)
 endif()
 fusile_add_test(cuda.stand_in COMMAND stand_in_tests --gtest_brief=1)

@@ -16,6 +16,9 @@ struct CudaStandIn {
     int live_graphs = 0;
     int live_streams = 0;
     bool spoils_captures = false;
+    // Of the stand-in for cuBLASLt.
+    int searches = 0;
+    std::uint64_t last_product_elements = 0;
 };
 
 CudaStandIn& cuda_stand_in();
