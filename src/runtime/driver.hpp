@@ -38,12 +38,7 @@ public:
 
 /// One piece of a device's work, with its memory.
 struct Command {
-    enum class Kind : std::uint8_t {
-        launch,
-        call,
-        clear,
-        copy,  // to the first buffer from the second
-    };
+    using Kind = CommandKind;
 
     Kind kind = Kind::launch;
     const LoadedKernel* kernel = nullptr;

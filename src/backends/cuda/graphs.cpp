@@ -9,24 +9,18 @@
 namespace fusile::cuda {
 namespace {
 
+// The interpreter uses its commands again, so a field that their kind lacks may be stale.
 Command view_of(const runtime::Command& command) {
-    using Kind = runtime::Command::Kind;
-    switch (command.kind) {
-    case Kind::launch:
-        return {.kind = Command::Kind::launch,
-                .kernel = &static_cast<const CudaKernel*>(command.kernel)->kernel(),
-                .groups = command.groups,
-                .buffers = command.buffers,
-                .arguments = command.arguments};
-    case Kind::call:
-        return {.kind = Command::Kind::call,
-                .call = &static_cast<const CudaCall*>(command.call)->call(),
-                .buffers = command.buffers,
-                .workspace = command.workspace};
-    case Kind::clear: return {.kind = Command::Kind::clear, .buffers = command.buffers};
-    case Kind::copy: return {.kind = Command::Kind::copy, .buffers = command.buffers};
+    Command view{.kind = command.kind, .buffers = command.buffers};
+    if (command.kind == Command::Kind::launch) {
+        view.kernel = &static_cast<const CudaKernel*>(command.kernel)->kernel();
+        view.groups = command.groups;
+        view.arguments = command.arguments;
+    } else if (command.kind == Command::Kind::call) {
+        view.call = &static_cast<const CudaCall*>(command.call)->call();
+        view.workspace = command.workspace;
     }
-    __builtin_unreachable();
+    return view;
 }
 
 class GraphRecording final : public runtime::Recording {

@@ -26,6 +26,13 @@ struct Launch {
     std::span<const std::uint64_t> arguments;  // each in the low bytes of its word
 };
 
+enum class CommandKind : std::uint8_t {
+    launch,
+    call,  // to a vendor's library
+    clear,
+    copy,  // to the first buffer from the second
+};
+
 /// What a GPU's driver needs to load a kernel.
 struct KernelCode {
     const char* entry = nullptr;

@@ -13,12 +13,7 @@ namespace fusile::cuda {
 
 /// It owns nothing that it points to.
 struct Command {
-    enum class Kind : std::uint8_t {
-        launch,
-        call,
-        clear,
-        copy,  // to the first buffer from the second
-    };
+    using Kind = runtime::CommandKind;
 
     Kind kind = Kind::launch;
     const Kernel* kernel = nullptr;
