@@ -153,6 +153,40 @@ fusile_status fusile_load(const char* path, const fusile_device* device, fusile_
 fusile_status fusile_save(const char* path, const char* const* names,
                           const fusile_tensor* const* tensors, size_t count);
 
+/** A function that was saved as a .fusile file. It runs on any device, at any sizes within its
+    bounds. Release each that is loaded. */
+typedef struct fusile_graph fusile_graph;
+
+/** An extent of a graph's input or output. */
+typedef struct fusile_dim {
+    const char* text; /**< "784", "batch", "2 * length + 1" */
+    int64_t min;
+    int64_t max; /**< `min` if the extent is fixed, and INT64_MAX if it has no bound */
+} fusile_dim;
+
+typedef struct fusile_spec {
+    const char* name;
+    fusile_dtype dtype;
+    int ndim;
+    const fusile_dim* shape;
+} fusile_spec;
+
+/** Verifies the file, and runs nothing of it. */
+fusile_status fusile_graph_load(const char* path, fusile_graph** graph);
+fusile_status fusile_graph_save(const fusile_graph* graph, const char* path);
+/** On the device of the inputs. The outputs have their names, and may outlive the graph. */
+fusile_status fusile_graph_run(const fusile_graph* graph, const fusile_tensor* const* inputs,
+                               size_t count, fusile_list** outputs);
+void fusile_graph_release(fusile_graph* graph);
+
+size_t fusile_graph_input_count(const fusile_graph* graph);
+size_t fusile_graph_output_count(const fusile_graph* graph);
+/** These belong to the graph, and are null past the count. */
+const fusile_spec* fusile_graph_input(const fusile_graph* graph, size_t index);
+const fusile_spec* fusile_graph_output(const fusile_graph* graph, size_t index);
+/** One line for each op. It belongs to the graph, and is null after a failure. */
+const char* fusile_graph_text(const fusile_graph* graph);
+
 #ifdef __cplusplus
 }
 #endif

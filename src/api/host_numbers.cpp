@@ -106,6 +106,11 @@ int NumberProgram::add_op(const graph::Origin& origin, Op op, DType dtype,
     return instructions_.back().result;
 }
 
+const NumberProgram::Instruction* NumberProgram::definition(int slot) const {
+    const auto found = std::ranges::lower_bound(instructions_, slot, {}, &Instruction::result);
+    return found != instructions_.end() && found->result == slot ? &*found : nullptr;
+}
+
 void NumberProgram::run(std::vector<Scalar>& slots) const {
     slots.insert(slots.end(), values_.begin() + static_cast<std::ptrdiff_t>(arguments_),
                  values_.end());

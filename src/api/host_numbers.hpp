@@ -21,6 +21,14 @@ Scalar evaluate_on_host(const graph::Origin& origin, ir::Op op, DType dtype,
 /// become the kernels' arguments. Every value has a slot, and the call's own numbers come first.
 class NumberProgram {
 public:
+    struct Instruction {
+        graph::Origin origin;
+        ir::Op op;
+        DType dtype;
+        std::vector<int> operands;
+        int result;
+    };
+
     explicit NumberProgram(std::span<const Scalar> arguments)
         : values_(arguments.begin(), arguments.end()), arguments_(arguments.size()) {}
 
@@ -34,18 +42,15 @@ public:
         index_checks_.push_back({origin, slot, extent});
     }
 
+    bool is_argument(int slot) const { return static_cast<std::size_t>(slot) < arguments_; }
+    /// Null for an argument or a literal.
+    const Instruction* definition(int slot) const;
+    Scalar traced_value(int slot) const { return values_[slot]; }
+
     /// Appends the other slots to the arguments.
     void run(std::vector<Scalar>& slots) const;
 
 private:
-    struct Instruction {
-        graph::Origin origin;
-        ir::Op op;
-        DType dtype;
-        std::vector<int> operands;
-        int result;
-    };
-
     struct IndexCheck {
         graph::Origin origin;
         int slot;

@@ -196,7 +196,7 @@ std::optional<Strided> compose(const Strided& outer, const Strided& inner) {
     return layout;
 }
 
-Tensor placeholder(DType dtype, const Shape& shape, Device device) {
+Tensor placeholder(DType dtype, const Dims& shape, Device device) {
     const OutsideTraces outside;
     return Call("view", CallSite()).empty({dtype, shape}, device);
 }

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "graphs.h"
 #include "roomy.h"
 #include "tensors.h"
 #include "terms.h"
@@ -10,6 +11,22 @@
 static ERL_NIF_TERM make_failure(ErlNifEnv* env, fusile_status status, const char* message) {
     if (status != FUSILE_MEMORY_ERROR) return make_error(env, message);
     return enif_make_tuple2(env, enif_make_atom(env, "no_memory"), make_text(env, message));
+}
+
+/* A list of {Name, Tensor}. A file's member may be an error instead. It releases `results`. */
+static ERL_NIF_TERM make_results(ErlNifEnv* env, fusile_list* results) {
+    ERL_NIF_TERM list = enif_make_list(env, 0);
+    for (size_t i = fusile_list_size(results); i-- > 0;) {
+        const fusile_tensor* member = fusile_list_tensor(results, i);
+        fusile_tensor* tensor = NULL;
+        const ERL_NIF_TERM value = member != NULL && fusile_retain(member, &tensor) == FUSILE_OK
+                                       ? make_tensor(env, tensor)
+                                       : make_error(env, fusile_last_error());
+        const ERL_NIF_TERM name = make_text(env, fusile_list_name(results, i));
+        list = enif_make_list_cell(env, enif_make_tuple2(env, name, value), list);
+    }
+    fusile_list_release(results);
+    return make_ok(env, list);
 }
 
 struct op_call {
@@ -24,7 +41,7 @@ static fusile_status call_op(void* context) {
                             &call->results);
 }
 
-/* (Op, Arguments) to a list of {Name, Tensor}. A file's member may be an error instead. */
+/* (Op, Arguments) to its results. */
 static ERL_NIF_TERM call(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
     fusile_arg op;
@@ -37,19 +54,7 @@ static ERL_NIF_TERM call(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) 
     call.op = op.value.text;
     const fusile_status status = run_roomily(call_op, &call, &objection);
     if (status != FUSILE_OK) return make_failure(env, status, objection);
-
-    ERL_NIF_TERM list = enif_make_list(env, 0);
-    for (size_t i = fusile_list_size(call.results); i-- > 0;) {
-        const fusile_tensor* member = fusile_list_tensor(call.results, i);
-        fusile_tensor* tensor = NULL;
-        const ERL_NIF_TERM value = member != NULL && fusile_retain(member, &tensor) == FUSILE_OK
-                                       ? make_tensor(env, tensor)
-                                       : make_error(env, fusile_last_error());
-        const ERL_NIF_TERM name = make_text(env, fusile_list_name(call.results, i));
-        list = enif_make_list_cell(env, enif_make_tuple2(env, name, value), list);
-    }
-    fusile_list_release(call.results);
-    return make_ok(env, list);
+    return make_results(env, call.results);
 }
 
 struct transfer {
@@ -117,6 +122,80 @@ static ERL_NIF_TERM deallocate(ErlNifEnv* env, int count, const ERL_NIF_TERM ter
     return make_ok(env, enif_make_atom(env, was_live ? "deallocated" : "already_deallocated"));
 }
 
+struct graph_call {
+    const fusile_graph* graph;
+    fusile_arg argument;
+    fusile_graph* loaded;
+    fusile_list* results;
+};
+
+static fusile_status load_file(void* context) {
+    struct graph_call* it = context;
+    return fusile_graph_load(it->argument.value.text, &it->loaded);
+}
+
+static fusile_status save_file(void* context) {
+    const struct graph_call* it = context;
+    return fusile_graph_save(it->graph, it->argument.value.text);
+}
+
+/* An input that is no tensor goes as null, which the library refuses. */
+static fusile_status run_on_inputs(void* context) {
+    struct graph_call* it = context;
+    const size_t count = it->argument.count;
+    const fusile_arg* items = it->argument.value.items;
+    const fusile_tensor** inputs = enif_alloc((count + 1) * sizeof(fusile_tensor*));
+    for (size_t i = 0; inputs != NULL && i < count; ++i)
+        inputs[i] = items[i].kind == FUSILE_ARG_TENSOR ? items[i].value.tensor : NULL;
+    const fusile_status status = fusile_graph_run(it->graph, inputs, count, &it->results);
+    enif_free(inputs);
+    return status;
+}
+
+/* Runs `work` with an argument of this kind, and gives what it made. */
+static ERL_NIF_TERM call_graph(ErlNifEnv* env, const fusile_graph* graph, ERL_NIF_TERM argument,
+                               fusile_kind kind, fusile_status (*work)(void*)) {
+    struct graph_call it = {.graph = graph};
+    const char* objection = get_argument(env, argument, &it.argument);
+    if (objection != NULL) return make_error(env, objection);
+    if (it.argument.kind != kind)
+        return make_error(
+            env, kind == FUSILE_ARG_TEXT ? "the path is no string" : "the inputs are no list");
+    const fusile_status status = run_roomily(work, &it, &objection);
+    if (status != FUSILE_OK) return make_failure(env, status, objection);
+    if (it.results != NULL) return make_results(env, it.results);
+    return make_ok(env, it.loaded != NULL ? make_graph(env, it.loaded) : argument);
+}
+
+/* (Path) to a graph. */
+static ERL_NIF_TERM load_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
+    (void)count;
+    return call_graph(env, NULL, terms[0], FUSILE_ARG_TEXT, load_file);
+}
+
+/* (Graph, Path) to the path. */
+static ERL_NIF_TERM save_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
+    (void)count;
+    const fusile_graph* graph = get_graph(env, terms[0]);
+    if (graph == NULL) return make_error(env, "the argument is no graph");
+    return call_graph(env, graph, terms[1], FUSILE_ARG_TEXT, save_file);
+}
+
+/* (Graph, Tensors) to its results. */
+static ERL_NIF_TERM run_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
+    (void)count;
+    const fusile_graph* graph = get_graph(env, terms[0]);
+    if (graph == NULL) return make_error(env, "the argument is no graph");
+    return call_graph(env, graph, terms[1], FUSILE_ARG_LIST, run_on_inputs);
+}
+
+static ERL_NIF_TERM describe_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
+    (void)count;
+    const fusile_graph* graph = get_graph(env, terms[0]);
+    if (graph == NULL) return make_error(env, "the argument is no graph");
+    return make_ok(env, make_specs(env, graph));
+}
+
 /* () to a bare {Live, Grown}: the bytes that tensors hold, and the sum of all the rises in that. */
 static ERL_NIF_TERM memory(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
@@ -142,11 +221,14 @@ RELEASING(call)
 RELEASING(from_binary_like)
 RELEASING(to_binary)
 RELEASING(describe)
+RELEASING(load_graph)
+RELEASING(save_graph)
+RELEASING(run_graph)
 
 static int load(ErlNifEnv* env, void** state, ERL_NIF_TERM info) {
     (void)state;
     (void)info;
-    return open_tensor_type(env) ? 0 : 1;
+    return open_tensor_type(env) && open_graph_type(env) ? 0 : 1;
 }
 
 static int upgrade(ErlNifEnv* env, void** state, void** old_state, ERL_NIF_TERM info) {
@@ -160,6 +242,10 @@ static ErlNifFunc functions[] = {
     {"to_binary", 1, releasing_to_binary, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"describe", 1, releasing_describe, 0},
     {"deallocate", 1, deallocate, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"load_graph", 1, releasing_load_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"save_graph", 2, releasing_save_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"run_graph", 2, releasing_run_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"describe_graph", 1, describe_graph, 0},
     {"memory", 0, memory, 0},
 };
 

@@ -20,6 +20,7 @@ from ._dtypes import *
 from ._elementwise import *
 from ._exchange import *
 from ._files import *
+from ._graph import *
 from ._indexing import *
 from ._info import __array_namespace_info__ as __array_namespace_info__
 from ._manipulation import *

@@ -5,19 +5,21 @@ a loop's state. Only a trace can tell which those are, so it is made again when 
 """
 
 import contextlib
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from . import _core, tree
 from ._containers import Snapshot
-from ._core import Array
+from ._core import Array, Dim
 from ._creation import asarray
-from ._flat import NUMBERS, Flat, arrays_of, write_back_foreign
+from ._dtypes import isdtype
+from ._flat import NUMBERS_AND_SIZES, Flat, arrays_of, write_back_foreign
 from ._ops import arange
 from ._subscripts import may_not_run
-from ._types import Operand, Tree
+from ._types import Operand, Size, Tree
 
-__all__ = ["cond", "scan", "while_loop"]
+__all__ = ["cond", "fori_loop", "scan", "while_loop"]
 
 
 class _FoundMore(Exception):  # noqa: N818
@@ -69,7 +71,9 @@ def cond(
         snapshot = Snapshot(given)
         result = function(*given)
         snapshot.require_unchanged("cond: a branch", "its operands")
-        return tree.map(lambda x: _core.weak_array(x, device) if type(x) in NUMBERS else x, result)
+        return tree.map(
+            lambda x: _core.weak_array(x, device) if type(x) in NUMBERS_AND_SIZES else x, result
+        )
 
     def traced(branch: Flat) -> Callable[[list[Array]], list[Array]]:
         def run(_none: list[Array]) -> list[Array]:
@@ -124,7 +128,7 @@ def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Tree,
     xs: Tree = None,
-    length: int | None = None,
+    length: Size | None = None,
     reverse: bool = False,
     *,
     checkpoint: bool = False,
@@ -166,3 +170,34 @@ def scan(
     write_back_foreign(body.leaves, body.arrays)
     state, ys = body.as_result(results)
     return state, ys
+
+
+def fori_loop(
+    lower: Size | Array, upper: Size | Array, body_fun: Callable[[Any, Any], Any], init_val: Tree
+) -> Any:
+    """`state = body_fun(i, state)` for each `i` from `lower` up to but without `upper`.
+
+    It is a `scan` if the bounds are integers or Dims. If one is traced, it is a `while_loop`, and
+    has no reverse derivatives.
+    """
+    first, stop = _loop_bound(lower), _loop_bound(upper)
+
+    def step(state: Tree) -> Tree:
+        return state[0] + 1, body_fun(_core.copy(state[0]), state[1])
+
+    if isinstance(first, Array) or isinstance(stop, Array):
+        return while_loop(lambda state: state[0] < stop, step, (first, init_val))[1]
+    length = Dim.max(stop - first, 0)
+    return scan(lambda state, _: (step(state), None), (first, init_val), length=length)[0][1]
+
+
+def _loop_bound(bound: Size | Array) -> Size | Array:
+    if isinstance(bound, Dim):
+        return bound
+    if not isinstance(bound, Array) or not _core.is_traced(bound):
+        return operator.index(bound)
+    if bound.ndim != 0 or not isdtype(bound.dtype, "integral"):
+        raise TypeError(
+            f"fori_loop: a bound of {bound.dtype} and shape {bound.shape} is no integer"
+        )
+    return bound

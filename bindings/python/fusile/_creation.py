@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._core import Array, DType, call
+from ._core import Array, Dim, DType, call
 from ._dtypes import NUMPY_DTYPES, as_dtype
 from ._exchange import as_device, from_dlpack, from_numpy, note_taken
 from ._ops import zeros
-from ._types import DeviceLike, DTypeLike, Ints
+from ._types import DeviceLike, DTypeLike, Operand, Size, Sizes
 
 __all__ = [
     "asarray", "astype", "empty", "empty_like", "eye", "full", "full_like", "ones_like",
@@ -30,7 +30,7 @@ def _leaf_types(nested: object) -> set[type]:
 def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> Array:
     note_taken(obj)
     types = _leaf_types(obj)
-    if any(issubclass(each, Array) for each in types):
+    if any(issubclass(each, Array | Dim) for each in types):
         device = device or next((x.device for x in obj if isinstance(x, Array)), None)
         return call("stack", [asarray(item, dtype=dtype, device=device) for item in obj])
     is_plain = types <= _NUMBERS
@@ -61,7 +61,9 @@ def asarray(
 ) -> Array:
     """Another library's memory is copied, unless `copy` is False."""
     wanted = None if dtype is None else as_dtype(dtype)
-    if _has_only_a_buffer(obj):
+    if isinstance(obj, Dim):
+        obj = _core.weak_array(obj, None if device is None else as_device(device))
+    elif _has_only_a_buffer(obj):
         obj = np.asarray(memoryview(obj))
     if isinstance(obj, Array):
         x = obj
@@ -96,8 +98,8 @@ def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLi
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
+    n_rows: Size,
+    n_cols: Size | None = None,
     /,
     *,
     k: int = 0,
@@ -110,10 +112,10 @@ def eye(
 
 
 def full(
-    shape: Ints, fill_value: complex | Array, *, dtype: DTypeLike = None, device: DeviceLike = None
+    shape: Sizes, fill_value: Operand, *, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Array:
     """One value everywhere."""
-    if isinstance(fill_value, Array):  # it may be traced, as a number that was passed to `jit` is
+    if isinstance(fill_value, Array | Dim):  # it may be traced, as a number under `jit` is
         return call("broadcast_to", asarray(fill_value, dtype=dtype, device=device), shape)
     if dtype is None and isinstance(fill_value, np.generic):
         dtype = fill_value.dtype
@@ -121,7 +123,7 @@ def full(
 
 
 def full_like(
-    x: Array, /, fill_value: complex | Array, *, dtype: DTypeLike = None, device: DeviceLike = None
+    x: Array, /, fill_value: Operand, *, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Array:
     """One value, in the shape of `x`."""
     dtype = x.dtype if dtype is None else dtype

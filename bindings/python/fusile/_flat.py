@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from . import _core, tree
 from ._containers import PassedAsTheyAre, Rearrangement, Snapshot
-from ._core import Array
+from ._core import Array, Dim
 from ._creation import asarray
 from ._exchange import from_dlpack
 from ._types import Tree
 
 NUMBERS = bool, int, float, complex
+NUMBERS_AND_SIZES = *NUMBERS, Dim
 
 
 def as_arrays(leaves: list[Any], beside: Sequence[Array] = ()) -> list[Array]:
@@ -23,7 +24,7 @@ def as_arrays(leaves: list[Any], beside: Sequence[Array] = ()) -> list[Array]:
     def converted(leaf: object) -> Array:
         if isinstance(leaf, Array):
             return leaf
-        if type(leaf) in NUMBERS:
+        if type(leaf) in NUMBERS_AND_SIZES:
             return _core.weak_array(leaf, device)
         return asarray(leaf, device=device)
 

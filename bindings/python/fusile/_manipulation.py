@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from typing import Literal
 
 from . import _core
-from ._core import Array, ShapeError, call, view, views
+from ._core import Array, Dim, ShapeError, call, view, views
 from ._creation import asarray
 from ._ops import broadcast_shapes, broadcast_to
-from ._types import Ints, Operand
+from ._types import Ints, Operand, Size, Sizes
 
-__all__ = ["broadcast_arrays", "concat", "diff", "expand_dims", "pad", "reshape", "unstack"]
+__all__ = [
+    "broadcast_arrays", "concat", "diff", "expand_dims", "narrow", "pad", "reshape", "unstack",
+]  # fmt: skip
 
 
 class _AxisError(ShapeError, IndexError):
     """Where the standard asks for an IndexError."""
 
 
-def reshape(x: Array, /, shape: Ints, *, copy: bool | None = None) -> Array:
+def reshape(x: Array, /, shape: Sizes, *, copy: bool | None = None) -> Array:
     """A view, if strides can describe it."""
     result = view("reshape", x, shape)
     if copy is False and _core.storage_id(result) != _core.storage_id(x):
@@ -27,7 +29,10 @@ def reshape(x: Array, /, shape: Ints, *, copy: bool | None = None) -> Array:
 def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     """The arrays, broadcast to one shape."""
     shape = broadcast_shapes(*(x.shape for x in arrays))
-    return tuple(asarray(x) if x.shape == shape else broadcast_to(x, shape) for x in arrays)
+    # By their text, since comparing Dims may raise.
+    kept = [repr(x.shape) == repr(shape) for x in arrays]
+    pairs = zip(arrays, kept, strict=True)
+    return tuple(asarray(x) if is_kept else broadcast_to(x, shape) for x, is_kept in pairs)
 
 
 def expand_dims(x: Array, /, axis: Ints = 0) -> Array:
@@ -36,6 +41,13 @@ def expand_dims(x: Array, /, axis: Ints = 0) -> Array:
         return view("expand_dims", x, axis)
     except ShapeError as error:
         raise _AxisError(*error.args) from None
+
+
+def narrow(x: Array, /, axis: int, start: Size | Array, length: Size) -> Array:
+    """A view of `length` positions from `start`, which may be traced."""
+    if isinstance(start, Array):
+        return _core.window_view(asarray(x), axis, start, length)
+    return view("narrow", x, axis, start, length)
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
@@ -54,14 +66,14 @@ def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
 def pad(
     x: Array,
     /,
-    widths: int | tuple[int, int] | Sequence[tuple[int, int]],
+    widths: Size | tuple[Size, Size] | Sequence[tuple[Size, Size]],
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
     *,
     value: complex = False,
 ) -> Array:
     """`widths` has a pair for each axis, or one pair or one number for all."""
-    pair = (widths, widths) if isinstance(widths, int) else widths
-    pairs = [pair] if pair and isinstance(pair[0], int) else pair
+    pair = (widths, widths) if isinstance(widths, int | Dim) else widths
+    pairs = [pair] if pair and isinstance(pair[0], int | Dim) else pair
     return call("pad", x, pairs, mode=mode, value=value)
 
 

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _exchange
-from ._core import Array, Device, call, elementwise, view
+from ._core import Array, Device, Dim, call, elementwise, view
 from ._dtypes import rank_of_kind
-from ._subscripts import get_item, in_dtype_of, set_item
-from ._types import DeviceLike, DTypeLike, Ints, Operand
+from ._subscripts import converted_to, get_item, set_item
+from ._types import DeviceLike, DTypeLike, Operand, Size, Sizes
 
 _Operator: TypeAlias = Callable[[Array, Operand], Array]
 _API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
-_OPERANDS = Array, int, float, complex, np.ndarray, np.generic
+_OPERANDS = Array, int, float, complex, Dim, np.ndarray, np.generic
 
 
 def _operator(op: str, is_reflected: bool = False) -> _Operator:
@@ -38,7 +38,7 @@ def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
             result = elementwise(op, self, other)
             if result.shape != self.shape:
                 raise _core.ShapeError(f"{op}: shape {result.shape} cannot replace {self.shape}")
-            return in_dtype_of(self, result)
+            return converted_to(self.dtype, result)
 
         if _core.is_weak(self):  # a number cannot change, so only its name does
             return elementwise(op, self, other)
@@ -109,7 +109,7 @@ class _Methods(Array):
     def astype(self, dtype: DTypeLike, /) -> Array:
         return call("astype", self, dtype)
 
-    def reshape(self, first: Ints, /, *others: int) -> Array:
+    def reshape(self, first: Sizes, /, *others: Size) -> Array:
         return view("reshape", self, (first, *others) if others else first)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:

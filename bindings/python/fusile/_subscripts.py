@@ -1,12 +1,13 @@
 """`x[key]` and `x[key] = value`. As in NumPy, integers and slices give views, and arrays copies."""
 
+import operator
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._core import Array, DType, call
+from ._core import Array, Dim, DType, call
 from ._creation import asarray
 from ._dtypes import rank_of_kind
 
@@ -14,12 +15,12 @@ from ._dtypes import rank_of_kind
 may_not_run = ContextVar("may_not_run", default=False)
 
 
-def in_dtype_of(target: Array, values: Array) -> Array:
-    if values.dtype is target.dtype:
+def converted_to(dtype: DType, values: Array) -> Array:
+    if values.dtype is dtype:
         return values
-    if rank_of_kind(values.dtype) > rank_of_kind(target.dtype):
-        raise TypeError(f"{values.dtype} values do not fit {target.dtype}; convert one with astype")
-    return call("astype", values, target.dtype)
+    if rank_of_kind(values.dtype) > rank_of_kind(dtype):
+        raise TypeError(f"{values.dtype} values do not fit {dtype}; convert one with astype")
+    return call("astype", values, dtype)
 
 
 def _subscripts(x: Array, key: object) -> list[object]:
@@ -35,8 +36,48 @@ def _subscripts(x: Array, key: object) -> list[object]:
     return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
 
 
+def _axis_of(subscripts: list[object], place: int) -> int:
+    def axes_taken(part: object) -> int:
+        if isinstance(part, Array) and part.dtype is DType.bool:
+            return part.ndim
+        return int(part is not None and part is not ...)
+
+    if any(part is ... for part in subscripts[:place]):
+        return -sum(map(axes_taken, subscripts[place:]))
+    return sum(map(axes_taken, subscripts[:place]))
+
+
+def _window(x: Array, axis: int, start: Array, stop: Array, is_backward: bool) -> Array:
+    """The positions between traced bounds. It cannot get shorter, so to overrun is an error."""
+    low, high = (stop, start) if is_backward else (start, stop)
+    length = _core.fixed_distance(low, high)
+    if length is None or (length.bounds[0] if isinstance(length, Dim) else length) < 0:
+        raise ValueError(
+            "a slice with traced bounds needs a length that is known and not negative, as "
+            "x[i : i + 4] has; use narrow or a mask, or make the bounds static"
+        )
+    # As in x[-4:0], the bounds then count from different ends, and the slice would be empty.
+    wraps = stop == (-1 if is_backward else 0)
+    first = call("where", wraps, x.shape[axis], low + 1 if is_backward else low)
+    return _core.window_view(x, axis, first, length)
+
+
+def _without_traced_slices(x: Array, subscripts: list[object]) -> Array:
+    """The part of `x` between their bounds. Only their steps are left among the subscripts."""
+    for place, part in enumerate(subscripts):
+        if type(part) is slice and isinstance(part.start, Array) and isinstance(part.stop, Array):
+            axis = _axis_of(subscripts, place)
+            is_traced = _core.is_traced(part.start) or _core.is_traced(part.stop)
+            if is_traced and -x.ndim <= axis < x.ndim:
+                is_backward = part.step is not None and operator.index(part.step) < 0
+                x = _window(x, axis, part.start, part.stop, is_backward)
+                subscripts[place] = slice(None, None, part.step)
+    return x
+
+
 def get_item(x: Array, key: object) -> Array:
     subscripts = _subscripts(x, key)
+    x = _without_traced_slices(x, subscripts)
     arrays = [part for part in subscripts if isinstance(part, Array)]
     if not arrays:
         part = _core.view("subscript", x, subscripts)
@@ -54,7 +95,8 @@ def _require_in_range(x: Array, subscripts: list[object]) -> None:
     """Left to the read, the error of a bad index would stay with `x` for good."""
     arrays = [each for each in subscripts if isinstance(each, Array)]
     has_integers = any(each.dtype is not DType.bool for each in arrays)
-    if has_integers and not any(map(_core.is_traced, arrays)):
+    is_symbolic = any(isinstance(extent, Dim) for extent in x.shape)
+    if has_integers and not is_symbolic and not any(map(_core.is_traced, arrays)):
         blank = call("zeros", x.shape, DType.bool, device=x.device)
         _core.call_any("eval", [call("subscript", blank, subscripts)])
 
@@ -62,11 +104,12 @@ def _require_in_range(x: Array, subscripts: list[object]) -> None:
 def set_item(x: Array, key: object, value: Any) -> None:
     if isinstance(value, list | tuple):
         value = asarray(value, dtype=x.dtype, device=x.device)
-    elif not isinstance(value, int | float | complex | np.generic) and not (
+    elif not isinstance(value, int | float | complex | Dim | np.generic) and not (
         isinstance(value, Array) and _core.is_weak(value)
     ):
-        value = in_dtype_of(x, asarray(value, device=x.device))
-    target, subscripts = x, _subscripts(x, key)
+        value = converted_to(x.dtype, asarray(value, device=x.device))
+    subscripts = _subscripts(x, key)
+    target = x = _without_traced_slices(x, subscripts)
     if not any(isinstance(part, Array) for part in subscripts):
         target, subscripts = _core.view("subscript", x, subscripts), []
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.

@@ -46,6 +46,7 @@ public:
             has_floats_ |= dtype >= float16;
             return dtype;
         }
+        if (nb::isinstance<Dim>(object)) return dynamic::from_size(nb::cast<const Dim&>(object));
         if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
         return read(call_python(package().convert_foreign, object), depth + 1);
     }
@@ -80,6 +81,8 @@ private:
     // Any size will do, as for a list.
     static Any bound(PyObject* object) {
         if (object == Py_None) return {};
+        if (!PyLong_Check(object) && nb::isinstance<Dim>(object))
+            return dynamic::from_size(nb::cast<const Dim&>(nb::handle(object)));
         const Py_ssize_t value = PyNumber_AsSsize_t(object, nullptr);
         if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
         return Scalar(value);
@@ -107,6 +110,7 @@ nb::object to_python(const Any& value) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) return to_array(*tensor);
     if (const auto* text = std::get_if<std::string>(&value)) return to_text(*text);
     if (const auto* number = std::get_if<Scalar>(&value)) return to_number(*number);
+    if (const auto* size = std::get_if<Dim>(&value)) return to_size(*size);
     if (const auto* items = std::get_if<dynamic::List>(&value)) {
         nb::list list;
         for (const Any& item : *items) list.append(to_python(item));
@@ -150,35 +154,6 @@ nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kw
     }));
 }
 
-// Among the operands of arithmetic, a NumPy scalar keeps its dtype, where the device has that.
-nb::object call_elementwise(std::string_view op, const nb::args& given) {
-    const auto is_typed = [](nb::handle x) {
-        return PyObject_TypeCheck(x.ptr(), reinterpret_cast<PyTypeObject*>(
-                                               package().numpy_scalar_type.ptr())) != 0;
-    };
-    bool has_typed = false;
-    std::optional<Device> device;
-    for (const nb::handle x : given) {
-        has_typed |= is_typed(x);
-        if (const Handle* array = as_handle(x); array != nullptr && !device)
-            device = array->storage->device();
-    }
-    if (!has_typed) return call_by_name(op, given, {});
-    if (!device) device = inside(default_device);
-    nb::list operands;
-    for (const nb::handle x : given) {
-        const auto dtype =
-            is_typed(x) ? std::optional(std::get<DType>(to_any(x.attr("dtype")))) : std::nullopt;
-        if (!dtype || !device->supports(*dtype)) {
-            operands.append(x);
-        } else {
-            const auto value = std::get<Scalar>(to_any(x));
-            operands.append(inside([&] { return full({}, value, *dtype, *device); }));
-        }
-    }
-    return call_by_name(op, nb::borrow<nb::args>(nb::tuple(operands)), {});
-}
-
 // For generate_ops.py.
 void define_descriptions(nb::module_& module) {
     using dynamic::OpDescription, dynamic::Parameter;
@@ -203,6 +178,35 @@ void define_descriptions(nb::module_& module) {
 }
 
 }  // namespace
+
+// Among the operands of arithmetic, a NumPy scalar keeps its dtype, where the device has that.
+nb::object call_elementwise(std::string_view op, const nb::args& operands) {
+    const auto is_typed = [](nb::handle x) {
+        return PyObject_TypeCheck(x.ptr(), reinterpret_cast<PyTypeObject*>(
+                                               package().numpy_scalar_type.ptr())) != 0;
+    };
+    bool has_typed = false;
+    std::optional<Device> device;
+    for (const nb::handle x : operands) {
+        has_typed |= is_typed(x);
+        if (const Handle* array = as_handle(x); array != nullptr && !device)
+            device = array->storage->device();
+    }
+    if (!has_typed) return call_by_name(op, operands, {});
+    if (!device) device = inside(default_device);
+    nb::list typed;
+    for (const nb::handle x : operands) {
+        const auto dtype =
+            is_typed(x) ? std::optional(std::get<DType>(to_any(x.attr("dtype")))) : std::nullopt;
+        if (!dtype || !device->supports(*dtype)) {
+            typed.append(x);
+        } else {
+            const auto value = std::get<Scalar>(to_any(x));
+            typed.append(inside([&] { return full({}, value, *dtype, *device); }));
+        }
+    }
+    return call_by_name(op, nb::borrow<nb::args>(nb::tuple(typed)), {});
+}
 
 nb::object to_number(Scalar number) {
     const auto real = std::bit_cast<double>(number.bits());

@@ -98,7 +98,7 @@ std::optional<Export> share(Handle& array) {
     drop_unused_base(array);
     const Handle x = array;
     const View view = x.as_view();
-    if (view.lens) return std::nullopt;
+    if (!view.is_strided()) return std::nullopt;
     std::shared_ptr<const Tensor> owner = x.storage->share();
     auto* data = static_cast<std::byte*>(x.storage->shared_memory()->data);
     return Export{std::move(owner), data + view.layout.offset * itemsize(x.dtype()), view.layout,

@@ -21,8 +21,9 @@ struct Array : Handle {
     Array(const Array&) = delete;
     Array& operator=(const Array&) = delete;
 
-    std::int64_t size() const {
-        return std::reduce(shape().begin(), shape().end(), std::int64_t{1}, std::multiplies());
+    Dim size() const {
+        const Dims extents = shape();
+        return std::accumulate(extents.begin(), extents.end(), Dim(1), std::multiplies());
     }
 };
 
@@ -32,7 +33,10 @@ nb::handle array_type;
 std::pair<std::intptr_t, std::intptr_t> bytes_of(const Handle& x) {
     const auto start = std::bit_cast<std::intptr_t>(x.storage->shared_memory()->data);
     const auto width = static_cast<std::intptr_t>(itemsize(x.storage->dtype()));
-    const auto [first, last] = x.as_view().footprint().span();
+    const View view = x.as_view();
+    const auto [first, last] =
+        (view.footprint() != nullptr ? *view.footprint() : Handle{x.storage}.as_view().layout)
+            .span();
     return {start + first * width, start + (last + 1) * width};
 }
 
@@ -40,10 +44,11 @@ bool is_same_view(const Array& a, const Array& b) {
     if (a.storage != b.storage) return false;
     const View first = a.as_view();
     const View second = b.as_view();
-    return first.lens == second.lens && first.layout == second.layout;
+    return first.lens == second.lens && first.layout == second.layout &&
+           first.chain == second.chain;
 }
 
-bool is_weak(const Array& x) { return !x.view && x.shape().empty() && detail::is_weak(x.read()); }
+bool is_weak(const Array& x) { return !x.view && x.ndim() == 0 && detail::is_weak(x.read()); }
 
 // Nothing else writes between the function's reading and the write of its result.
 void update(const Array& x, nb::handle function) {
@@ -63,7 +68,7 @@ Tensor Handle::read(detail::SharedReads* reads) const {
 
 void Handle::write(Tensor values) const {
     require_writable();
-    if (values.shape() != shape() || values.dtype() != dtype() ||
+    if (values.dims() != shape() || values.dtype() != dtype() ||
         values.device() != storage->device())
         throw ValueError("an array is given values of another shape, dtype or device");
     if (detail::is_weak(values)) values = inside([&] { return values.astype(values.dtype()); });
@@ -78,8 +83,12 @@ void Handle::require_writable() const {
 }
 
 bool may_overlap(const Handle& a, const Handle& b) {
-    if (a.storage == b.storage)
-        return detail::may_overlap(a.as_view().footprint(), b.as_view().footprint());
+    if (a.storage == b.storage) {
+        const View first = a.as_view();
+        const View second = b.as_view();
+        return first.footprint() == nullptr || second.footprint() == nullptr ||
+               detail::may_overlap(*first.footprint(), *second.footprint());
+    }
     if (a.storage->shared_memory() == nullptr || b.storage->shared_memory() == nullptr)
         return false;
     return bytes_of(a).first < bytes_of(b).second && bytes_of(b).first < bytes_of(a).second;
@@ -115,19 +124,27 @@ nb::object to_array(Tensor tensor) {
 }
 
 nb::object weak_array(nb::handle number, std::optional<Device> device) {
-    const auto value = std::get<Scalar>(to_any(number));
-    return to_array(
-        inside([&] { return detail::weak_tensor(value, device ? *device : default_device()); }));
+    const dynamic::Any value = to_any(number);
+    return to_array(inside([&] {
+        const Device place = device ? *device : default_device();
+        const auto* size = std::get_if<Dim>(&value);
+        return size != nullptr ? detail::weak_size(*size, place)
+                               : detail::weak_tensor(std::get<Scalar>(value), place);
+    }));
 }
 
 void define_handle(nb::module_& module) {
     array_type =
         nb::class_<Array>(module, "Array", nb::is_weak_referenceable(),
                           "Make one with `asarray`, `zeros` and the like.")
-            .def_prop_ro("shape", [](const Array& x) { return nb::tuple(nb::cast(x.shape())); })
-            .def_prop_ro("ndim", [](const Array& x) { return x.shape().size(); })
-            .def_prop_ro("size", &Array::size)
-            .def_prop_ro("nbytes", [](const Array& x) { return x.size() * itemsize(x.dtype()); })
+            .def_prop_ro("shape",
+                         [](const Array& x) {
+                             return x.view ? to_shape(x.shape()) : to_shape(x.storage->shape());
+                         })
+            .def_prop_ro("ndim", [](const Array& x) { return x.ndim(); })
+            .def_prop_ro("size", [](const Array& x) { return to_size(x.size()); })
+            .def_prop_ro("nbytes",
+                         [](const Array& x) { return to_size(x.size() * itemsize(x.dtype())); })
             .def_prop_ro("dtype", [](const Array& x) { return x.dtype(); })
             .def_prop_ro("device", [](const Array& x) { return x.storage->device(); })
             .release();

@@ -13,10 +13,14 @@ struct Handle {
     StoragePtr storage;
     std::shared_ptr<const View> view = nullptr;  // null for the whole
 
-    const Shape& shape() const { return view ? view->layout.shape : storage->shape(); }
+    Dims shape() const { return view ? view->shape() : storage->shape(); }
+    std::size_t ndim() const {
+        if (!view) return storage->shape().size();
+        return view->chain ? view->chain->shape().size() : view->layout.shape.size();
+    }
     DType dtype() const { return view && view->lens ? view->lens->dtype : storage->dtype(); }
     /// The view, or one of the whole.
-    View as_view() const { return view ? *view : View{detail::Strided::whole(shape())}; }
+    View as_view() const { return view ? *view : View::whole(storage->shape()); }
 
     /// Its values at this moment.
     Tensor read(detail::SharedReads* reads = nullptr) const;
@@ -35,7 +39,7 @@ Handle& handle_of(nb::handle object);
 std::vector<Tensor> read_all(nb::handle arrays);
 
 nb::object to_array(Handle handle);
-/// On the default device, if none is given.
+/// Of a number or a Dim. On the default device, if none is given.
 nb::object weak_array(nb::handle number, std::optional<Device> device);
 
 }  // namespace fusile::python

@@ -78,7 +78,8 @@ private:
             });
             Tensor values = x.read();
             const bool is_older = scope.is_older(*x.storage);
-            if ((x.view && x.view->lens) || detail::is_weak(values) || (!is_older && !overlaps)) {
+            if ((x.view && !x.view->is_strided()) || detail::is_weak(values) ||
+                (!is_older && !overlaps)) {
                 pattern_->results.push_back({add_output(std::move(values))});
             } else if (is_older) {
                 pattern_->results.push_back({source_of(x.storage), x.view});
@@ -99,7 +100,8 @@ private:
 
 nb::object view_of(const Handle& base, const View& view) {
     const View outer = base.as_view();
-    if (const auto layout = detail::compose(outer.layout, view.layout)) {
+    if (const auto layout =
+            outer.chain ? std::nullopt : detail::compose(outer.layout, view.layout)) {
         const View both{*layout, outer.lens, outer.is_read_only || view.is_read_only};
         return to_array({base.storage, std::make_shared<const View>(both)});
     }

@@ -121,6 +121,7 @@ NB_MODULE(_core, module) {
     define_errors(module);
     define_dtypes(module);
     define_devices(module);
+    define_sizes(module);
     define_handle(module);
     define_settings(module);
     define_reports(module);
@@ -130,6 +131,7 @@ NB_MODULE(_core, module) {
     define_files(module);
     define_jit(module);
     define_transforms(module);
+    define_graphs(module);
     module.def("install",
                [](nb::handle convert, nb::handle numpy_scalar_type, const nb::str& folder) {
                    package() = {convert.inc_ref(), numpy_scalar_type.inc_ref(), folder.inc_ref()};

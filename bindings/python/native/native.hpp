@@ -34,6 +34,14 @@ nb::object to_array(Tensor tensor);
 nb::object to_number(Scalar number);
 dynamic::Any to_any(nb::handle object);
 
+/// Of a Dim or an integer.
+std::optional<Dim> as_size(nb::handle object);
+/// An int, unless it is symbolic.
+nb::object to_size(const Dim& size);
+nb::tuple to_shape(const std::vector<Dim>& extents);
+
+nb::object call_elementwise(std::string_view op, const nb::args& operands);
+
 /// The innermost Python line outside the package.
 CallSite callers_site();
 
@@ -62,9 +70,11 @@ std::shared_ptr<const nb::object> shared(nb::object object);
 void define_calls(nb::module_& module);
 void define_exchange(nb::module_& module);
 void define_files(nb::module_& module);
+void define_graphs(nb::module_& module);
 void define_handle(nb::module_& module);
 void define_jit(nb::module_& module);
 void define_settings(nb::module_& module);
+void define_sizes(nb::module_& module);
 void define_transforms(nb::module_& module);
 void define_views(nb::module_& module);
 

@@ -58,14 +58,15 @@ void Storage::write(const View* view, Tensor values) {
     if (const auto alive = sharers_.lock()) {
         ++version_;
         const Inside inside;
-        const View whole{detail::Strided::whole(shape())};
+        const View whole = View::whole(shape());
         if (view == nullptr) view = &whole;
         // A lens changes a part of its source, which is then written whole.
         for (; view->lens; view = &view->lens->source) {
             const Tensor source = view->lens->source.read(memory_->start_reading());
-            values = detail::in_own_buffer(view->lens->put(
-                source, detail::update_strided(view->lens->get(source), view->layout, values)));
+            values = detail::in_own_buffer(view->write_to_source(source, values));
         }
+        if (view->chain)
+            throw ValueError("memory that is shared is written at a symbolic position");
         return memory_->write(view->layout, values);
     }
     end_sharing();

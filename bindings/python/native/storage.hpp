@@ -26,7 +26,7 @@ public:
     /// Another library's memory, which lasts as long as `owner` does.
     Storage(Tensor owner, detail::SharedMemory memory);
 
-    const Shape& shape() const { return tensor_.shape(); }
+    const Dims& shape() const { return tensor_.dims(); }
     DType dtype() const { return tensor_.dtype(); }
     Device device() const { return tensor_.device(); }
     /// The number of the last Scope that had begun when it was made.

@@ -19,6 +19,35 @@ nb::object view_array(const StoragePtr& storage, View view, const Tensor& values
     return to_array(std::move(handle));
 }
 
+bool has_symbolic_size(const Any& value) {
+    const auto* items = std::get_if<dynamic::List>(&value);
+    return items != nullptr ? std::ranges::any_of(*items, has_symbolic_size)
+                            : std::holds_alternative<Dim>(value);
+}
+
+// The same elements, as a view that a chain of ops can follow.
+View with_chain(const Handle& x) {
+    View view = x.as_view();
+    if (view.chain) return view;
+    detail::ViewChain chain(view.shape(), view.strides());
+    const auto all = [](const Tensor& whole) { return whole; };
+    const auto replace = [](const Tensor& /*whole*/, const Tensor& part) { return part; };
+    auto lens =
+        x.view ? std::make_shared<const Lens>(Lens{view, x.dtype(), all, replace}) : nullptr;
+    return {{}, std::move(lens), view.is_read_only, std::move(chain)};
+}
+
+// Where `result` lies, if view ops alone have just made it from `part`, which `source` reads.
+std::optional<View> view_made(const Tensor& result, const Tensor& part, const View& source) {
+    if (source.chain) {
+        std::optional<detail::ViewChain> chain = source.chain->followed_by(result, part);
+        if (chain) return View{{}, source.lens, source.is_read_only, std::move(chain)};
+    } else if (auto layout = detail::layout_of(result, part, source.layout)) {
+        return View{std::move(*layout), source.lens, source.is_read_only};
+    }
+    return std::nullopt;
+}
+
 /// An op whose first argument is an array, and whose results are views of that where they can be.
 class ViewOp {
 public:
@@ -27,7 +56,8 @@ public:
     }
 
     nb::object operator()(const Handle& x, bool is_read_only) {
-        const View source = x.as_view();
+        const bool is_symbolic = std::ranges::any_of(arguments_, has_symbolic_size);
+        const View source = is_symbolic ? with_chain(x) : x.as_view();
         Storage& storage = Scope::for_reading(x.storage);
         const std::uint64_t version = storage.version();
         const bool is_shared = storage.shared_memory() != nullptr;
@@ -41,9 +71,9 @@ public:
         }
         nb::list arrays;
         for (std::size_t i = 0; i < results_.size(); ++i) {
-            arrays.append(view_array(
-                x.storage, {*layouts_[i], source.lens, is_read_only || source.is_read_only},
-                results_[i], has_values && storage.version() == version));
+            views_[i]->is_read_only |= is_read_only;
+            arrays.append(view_array(x.storage, std::move(*views_[i]), results_[i],
+                                     has_values && storage.version() == version));
         }
         return is_list_ ? nb::object(arrays) : arrays[0];
     }
@@ -57,25 +87,26 @@ private:
         const auto* list = std::get_if<dynamic::List>(&result);
         is_list_ = list != nullptr;
         results_.clear();
-        layouts_.clear();
+        views_.clear();
         for (const Any& each : is_list_ ? std::span(*list) : std::span(&result, 1)) {
             results_.push_back(std::get<Tensor>(each));
-            layouts_.push_back(detail::layout_of(results_.back(), x, source.layout));
+            views_.push_back(view_made(results_.back(), x, source));
         }
     }
 
     bool are_views() const {
-        return std::ranges::all_of(layouts_, [](const auto& x) { return x.has_value(); });
+        return std::ranges::all_of(views_, [](const auto& x) { return x.has_value(); });
     }
 
     std::string_view op_;
     dynamic::List arguments_;
     std::vector<Tensor> results_;
-    std::vector<std::optional<detail::Strided>> layouts_;
+    std::vector<std::optional<View>> views_;
     bool is_list_ = false;
 };
 
-nb::object through_lens(const Handle& x, Lens lens) {
+// With `keeps_strides`, the part lies in its source as a slice does.
+nb::object through_lens(const Handle& x, Lens lens, bool keeps_strides = false) {
     Storage& storage = Scope::for_reading(x.storage);
     const std::uint64_t version = storage.version();
     const bool is_shared = storage.shared_memory() != nullptr;
@@ -83,11 +114,10 @@ nb::object through_lens(const Handle& x, Lens lens) {
         is_shared ? detail::placeholder(x.dtype(), x.shape(), storage.device()) : x.read();
     const Tensor part = inside([&] { return lens.get(whole); });
     lens.dtype = part.dtype();
-    const bool is_read_only = lens.source.is_read_only;
-    return view_array(x.storage,
-                      {detail::Strided::whole(part.shape()),
-                       std::make_shared<const Lens>(std::move(lens)), is_read_only},
-                      part, !is_shared && storage.version() == version);
+    View view = View::whole(part.dims(), std::make_shared<const Lens>(std::move(lens)));
+    view.is_read_only = view.lens->source.is_read_only;
+    if (keeps_strides) view.chain.emplace(part.dims(), view.lens->source.strides());
+    return view_array(x.storage, std::move(view), part, !is_shared && storage.version() == version);
 }
 
 // The key has the values that its arrays have now.
@@ -102,6 +132,31 @@ nb::object subscript_view(nb::handle array, nb::handle subscripts) {
         return std::get<Tensor>(dynamic::call("set_subscript", {whole, key, part}, {}, site));
     };
     return through_lens(x, {x.as_view(), {}, get, put});
+}
+
+// `narrow`, from the position that the array `start` has now.
+nb::object window_view(nb::handle array, int axis, nb::handle start, nb::handle length) {
+    const Handle x = handle_of(array);
+    const Any first = handle_of(start).read();
+    const Any count = to_any(length);
+    const CallSite site = callers_site();
+    const auto get = [=](const Tensor& whole) {
+        return std::get<Tensor>(
+            dynamic::call("narrow", {whole, Scalar(axis), first, count}, {}, site));
+    };
+    const auto put = [=](const Tensor& whole, const Tensor& part) {
+        return std::get<Tensor>(
+            dynamic::call("slice_scatter", {whole, part, Scalar(axis), first}, {}, site));
+    };
+    return through_lens(x, {x.as_view(), {}, get, put}, true);
+}
+
+nb::object fixed_distance(nb::handle first, nb::handle last) {
+    const std::optional<Dim> distance =
+        inside([a = handle_of(first).read(), b = handle_of(last).read()] {
+            return detail::fixed_distance(a, b);
+        });
+    return distance ? to_size(*distance) : nb::none();
 }
 
 nb::object part_view(nb::handle array, bool is_imaginary) {
@@ -126,6 +181,8 @@ void define_views(nb::module_& module) {
     module.def("view", call_view<false>)
         .def("read_only_view", call_view<true>)
         .def("subscript_view", subscript_view)
+        .def("window_view", window_view)
+        .def("fixed_distance", fixed_distance)
         .def("part_view", part_view);
     // Only its stub differs.
     module.attr("views") = module.attr("view");

@@ -35,7 +35,7 @@ bool may_overlap(const Strided& a, const Strided& b);
 std::optional<Strided> compose(const Strided& outer, const Strided& inner);
 
 /// A tensor with no elements behind it.
-Tensor placeholder(DType dtype, const Shape& shape, Device device);
+Tensor placeholder(DType dtype, const Dims& shape, Device device);
 /// Where the elements of `view` lie in the base, if pending view ops alone have just made it from
 /// `source`, whose own lie at `layout`. Nothing, if not, or if no strides can say it.
 std::optional<Strided> layout_of(const Tensor& view, const Tensor& source, const Strided& layout);

@@ -19,6 +19,7 @@ inline std::string annotation(As<Operand>) { return "Operand"; }
 inline std::string annotation(As<Dim>) { return "Size"; }
 inline std::string annotation(As<Dims>) { return "Sizes"; }
 inline std::string annotation(As<std::vector<Dim>>) { return "Sizes"; }
+inline std::string annotation(As<Position>) { return "Size | Array"; }
 inline std::string annotation(As<Axis>) { return "int"; }
 inline std::string annotation(As<Axes>) { return "Axes"; }
 inline std::string annotation(As<Size2d>) { return "Ints"; }

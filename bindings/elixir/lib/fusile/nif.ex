@@ -11,5 +11,9 @@ defmodule Fusile.NIF do
   def to_binary(_tensor), do: :erlang.nif_error(:not_loaded)
   def describe(_tensor), do: :erlang.nif_error(:not_loaded)
   def deallocate(_tensor), do: :erlang.nif_error(:not_loaded)
+  def load_graph(_path), do: :erlang.nif_error(:not_loaded)
+  def save_graph(_graph, _path), do: :erlang.nif_error(:not_loaded)
+  def run_graph(_graph, _inputs), do: :erlang.nif_error(:not_loaded)
+  def describe_graph(_graph), do: :erlang.nif_error(:not_loaded)
   def memory, do: :erlang.nif_error(:not_loaded)
 end
