@@ -13,8 +13,9 @@ TracedGraph trace_graph(const ExportedGraph& exported, sizes::Substitution& size
                         const Target& target) {
     const Call call("graph", {});
     const Device host = default_device();
-    const auto& graph = detail::GraphParts::of(exported.graph);
-    const Tensors weights = *graph.runner->weights_on(graph, host);
+    const auto& given = detail::GraphParts::of(exported.graph);
+    const auto folded = given.runner->folded_on(given, host);
+    const detail::GraphParts& graph = *folded;
     const std::vector<Port>& ports = exported.signature.ports;
     const auto is_state = [&](int port) { return ports[port].role == Role::state; };
 
@@ -33,7 +34,7 @@ TracedGraph trace_graph(const ExportedGraph& exported, sizes::Substitution& size
     const auto outputs_of = [&](const Tensors& inputs) {
         for (std::size_t i = 0; i < inputs.size(); ++i)
             arguments[traced.input_ports[i]] = inputs[i];
-        const Tensors all = graph.replay(sizes, transforms::joined(arguments, weights), host);
+        const Tensors all = graph.replay(sizes, transforms::joined(arguments, graph.weights), host);
         Tensors outputs;
         auto next = all.begin();
         for (int port = 0; port < std::ssize(ports); ++port) {

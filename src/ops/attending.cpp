@@ -70,12 +70,21 @@ Tensor in_wide_floats(const Call& call, const Tensor& x) {
 struct AttentionWeights {
     AttentionWeights(const Call& call, const graph::Attention& attention,
                      const std::vector<Tensor>& operands) {
-        Tensor scores = times_grouped(call, in_wide_floats(call, operands[0]),
-                                      matrix_transpose(in_wide_floats(call, operands[1]))) *
-                        attention.scale;
+        const auto wide = [&](int i) { return in_wide_floats(call, operands[i]); };
+        Tensor scores = times_grouped(call, wide(0), matrix_transpose(wide(1))) * attention.scale;
+        const auto scalar = [&](int i) { return call.cast(operands[i], scores.dtype()); };
+        using enum graph::Attention::Temperature;
+        if (attention.temperature != none) {
+            const Tensor given = scalar(attention.temperature_operand());
+            scores = attention.temperature == divides ? scores / given : scores * given;
+        }
         if (attention.has_mask) {
             const Tensor& mask = operands[3];
-            scores = mask.dtype() == bool_ ? where(mask, scores, hidden) : scores + mask;
+            const Tensor fill = attention.has_fill ? scalar(attention.fill_operand())
+                                                   : call.constant_like(hidden, scores);
+            scores = mask.dtype() == bool_ ? where(mask, scores, fill)
+                     : attention.has_fill  ? where(mask == hidden, fill, scores + mask)
+                                           : scores + mask;
         }
         if (attention.is_causal) {
             const Tensor ahead = call.positions(scores, scores.ndim() - 1) -
@@ -88,7 +97,7 @@ struct AttentionWeights {
         offset = where(greatest == hidden, 0, greatest);
         const Tensor exponentials = exp(scores - offset);
         const Tensor total = rows.reduce(ir::Op::add, exponentials);
-        factor = reciprocal(where(total == 0, 1, total));
+        factor = reciprocal(attention.empty_rows_are_nan ? total : where(total == 0, 1, total));
         values = exponentials * factor;
     }
 

@@ -16,6 +16,7 @@ using ExecutablePtr = std::shared_ptr<const runtime::Executable>;
 constexpr std::size_t plans_in_memory = 1024;
 // A longer plan counts as several, so that the cache stays within some tens of megabytes.
 constexpr std::size_t steps_per_plan = 32;
+constexpr std::size_t keys_for_other_scalars = 16;
 constexpr std::size_t families_in_memory = 256;
 constexpr std::size_t operations_per_family = 256;
 constexpr std::size_t variants_in_a_family = 64;
@@ -125,10 +126,20 @@ ExecutablePtr executable_for(const graph::Program& program, std::span<const std:
     // Never destroyed: at exit the drivers behind its kernels may be gone.
     static auto& cache = *new LruCache<CachedPlan>(plans_in_memory);
 
-    // Plans that assume other scalars take the next keys.
+    // Plans that assume other scalars take the next keys. Once those are full, the scalars
+    // themselves are part of the key.
     Digest key = key_of(program, setting);
-    for (; const auto cached = cache.find(key); ++key.low) {
+    std::size_t taken = 0;
+    for (; taken < keys_for_other_scalars; ++taken, ++key.low) {
+        const auto cached = cache.find(key);
+        if (!cached) break;
         if (cached->scalar_guards.hold(scalars)) return cached->executable;
+    }
+    if (taken == keys_for_other_scalars) {
+        ByteWriter with_scalars;
+        with_scalars.write(key, std::vector(scalars.begin(), scalars.end()));
+        key = with_scalars.digest();
+        if (const auto cached = cache.find(key)) return cached->executable;
     }
     const CachedPlan plan = plan_in_family(program, scalars, setting);
     cache.insert(key, plan, 1 + plan.executable->plan().step_count / steps_per_plan);

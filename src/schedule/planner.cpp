@@ -56,9 +56,7 @@ public:
                 writer_.new_slot((first_.check + program_.check_count) * bytes_of(int32));
         }
         const auto routine = [&](const Operation& operation) {
-            const int status_word =
-                numbering_.checks[program_.values[operation.first_result].operation];
-            return Routine(program_, operation, status_word, target_, has_library, writer_);
+            return Routine(program_, operation, numbering_, target_, has_library, writer_);
         };
         const std::vector<FusedGroup> groups = fuse(program_, target_, options);
         const auto readers =

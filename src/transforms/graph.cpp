@@ -76,11 +76,8 @@ Tensors Graph::operator()(const Tensors& inputs, CallSite site) const {
 
     // Inside another trace it is part of that one's graph.
     sizes::Substitution substitution(dims(), sizes);
-    return parts_->replay(
-        substitution,
-        transforms::joined(
-            inputs, is_exporting() ? weights() : *parts_->runner->weights_on(*parts_, device)),
-        device);
+    const auto parts = is_exporting() ? parts_ : parts_->runner->folded_on(*parts_, device);
+    return parts->replay(substitution, transforms::joined(inputs, parts->weights), device);
 }
 
 const std::vector<Spec>& Graph::inputs() const { return parts_->inputs; }

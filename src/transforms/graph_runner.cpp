@@ -4,7 +4,7 @@
 #include "base/os/interrupts.hpp"
 #include "compile/device_context.hpp"
 #include "graph/shapes/size_classes.hpp"
-#include "transforms/graph.hpp"
+#include "transforms/folded_weights.hpp"
 
 namespace fusile::transforms {
 namespace {
@@ -46,20 +46,16 @@ Tensors GraphRunner::run(const Call& call, const detail::GraphParts& graph, cons
     return (*fixed)->run(call, inputs, {});
 }
 
-std::shared_ptr<const Tensors> GraphRunner::weights_on(const detail::GraphParts& graph,
-                                                       Device device) {
-    if (auto found = weights_.find(key_on(device))) return found;
-    const OutsideTraces outside;
-    Tensors weights;
-    for (const Tensor& x : graph.weights)
-        weights.push_back(x.to(context_of(device).unleased_device()));
-    return weights_.insert(key_on(device), std::move(weights));
+std::shared_ptr<const detail::GraphParts> GraphRunner::folded_on(const detail::GraphParts& graph,
+                                                                 Device device) {
+    const auto found = folded_.find(key_on(device));
+    return found ? found : folded_.insert(key_on(device), fold_weights(graph, device));
 }
 
 std::unique_ptr<Replayer> GraphRunner::trace(const Call& call, const detail::GraphParts& graph,
                                              const Dims& sizes, const std::vector<Dim>& symbols,
                                              Device device) {
-    const std::shared_ptr<const Tensors> weights = weights_on(graph, device);
+    const auto folded = folded_on(graph, device);
     const sizes::Assumptions assumptions(sizes::Fit::general);
     sizes::Substitution substitution(graph.input_sizes.symbols(), sizes);
     Tensors examples;
@@ -68,8 +64,8 @@ std::unique_ptr<Replayer> GraphRunner::trace(const Call& call, const detail::Gra
     const Sieve arguments(types_of(examples));
     Types result_types;
     const auto of_kept = [&](const Tensors& kept) {
-        const Tensors results = graph.replay(
-            substitution, joined(arguments.restore(call, kept, device), *weights), device);
+        const Tensors results = folded->replay(
+            substitution, joined(arguments.restore(call, kept, device), folded->weights), device);
         result_types = types_of(results);
         return Sieve(result_types).keep(results);
     };

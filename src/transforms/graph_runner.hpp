@@ -14,7 +14,9 @@ public:
     Tensors run(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
                 const Shape& sizes, Device device);
 
-    std::shared_ptr<const Tensors> weights_on(const detail::GraphParts& graph, Device device);
+    /// The graph with its weights folded, and on the device.
+    std::shared_ptr<const detail::GraphParts> folded_on(const detail::GraphParts& graph,
+                                                        Device device);
 
 private:
     static constexpr std::size_t max_replayers = 128;
@@ -25,7 +27,7 @@ private:
                                     const Dims& sizes, const std::vector<Dim>& symbols,
                                     Device device);
 
-    LruCache<Tensors> weights_{max_devices};
+    LruCache<detail::GraphParts> folded_{max_devices};
     LruCache<std::unique_ptr<Replayer>> replayers_{max_replayers};  // null for a class with no plan
 };
 

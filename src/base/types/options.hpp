@@ -18,6 +18,8 @@ struct Numerics {
     bool rounds_like(const Numerics& other) const {
         return fast_math == other.fast_math && flush_subnormals == other.flush_subnormals;
     }
+
+    friend bool operator==(const Numerics&, const Numerics&) = default;
 };
 
 /// Those in force on this thread.

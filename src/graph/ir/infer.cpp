@@ -218,8 +218,17 @@ public:
     }
 
     TypeList operator()(const Attention& attention) const {
-        require_operands(attention.has_mask ? 4 : 3);
-        return attended(attention, 2);
+        const int operands = attention.fill_operand() + (attention.has_fill ? 1 : 0);
+        require_operands(operands);
+        for (int place = attention.temperature_operand(); place < operands; ++place) {
+            require_dtype("a scale or a fill", x_[place].dtype, ir::Domain::floats);
+            shape_with_axes(place, 0);
+        }
+        TypeList results = attended(attention, 2);
+        if (attention.interleaves_heads) {
+            for (TensorType& type : results) std::swap(type.shape[1], type.shape[2]);
+        }
+        return results;
     }
 
     TypeList operator()(const AttentionVjp& vjp) const {

@@ -159,7 +159,8 @@ std::pair<Layout, Layout> separate_axes(const Dims& shape, const std::vector<int
 void write_signature(ByteWriter& out, const Primitive& primitive) {
     out.write(static_cast<std::uint8_t>(primitive.index()));
     const auto write_attention = [&](const Attention& x) {
-        out.write(std::bit_cast<std::uint64_t>(x.scale), x.is_causal, x.has_mask);
+        out.write(std::bit_cast<std::uint64_t>(x.scale), x.is_causal, x.has_mask, x.temperature,
+                  x.has_fill, x.empty_rows_are_nan, x.interleaves_heads);
     };
     std::visit(
         Overloaded{[&](const Elementwise& x) { out.write(x.op); },
@@ -170,7 +171,9 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                    },
                    [&](const Permute& x) { out.write(x.axes); },
                    [&](const Slice& x) { out.write(x.starts, x.steps); },
-                   [&](const Reduce& x) { out.write(x.axes, x.combiner->digest); },
+                   [&](const Reduce& x) {
+                       out.write(x.axes, x.combiner->digest, x.combiner->op.has_value());
+                   },
                    [&](const AsStrided& x) { out.write(x.strides, x.offset); },
                    [&](const Gather& x) { out.write(x.axis, x.bad_index); },
                    [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },

@@ -179,9 +179,25 @@ struct Conv {
 /// and a factor, so that a key's weight is `exp(score - offset) * factor`. One logsumexp would not
 /// do, because a large mask leaves it no digits for the logarithm of the sum.
 struct Attention {
+    enum class Temperature : std::uint8_t { none, multiplies, divides };
+
+    int temperature_operand() const { return has_mask ? 4 : 3; }
+    int fill_operand() const { return temperature_operand() + (temperature != Temperature::none); }
+
     double scale = 1;
     bool is_causal = false;
     bool has_mask = false;
+
+    // Only passes set the rest, so no transform and no file meets them.
+
+    /// What a further operand, with no axes, does to the scale.
+    Temperature temperature = Temperature::none;
+    /// Whether a last one is the score where the mask is false or minus infinity.
+    bool has_fill = false;
+    /// As `softmax` has it. Else a query that sees no key gets zeros.
+    bool empty_rows_are_nan = false;
+    /// Whether the results are (batches, length, heads, features).
+    bool interleaves_heads = false;
 };
 
 /// The cotangents of an Attention's queries, keys and values. After that one's operands come the

@@ -21,13 +21,16 @@ Tensor with_bias(const Call& call, const Tensor& x, const OptionalTensor& bias, 
     return bias ? x + per_channel(call, "bias", *bias, x, axis) : x;
 }
 
-// By `erfc` and `sigmoid`, since 1 + erf and 1 + tanh cancel for negative numbers.
+// 1 + tanh and 1 + erf cancel for negative numbers, where `sigmoid` and `erfc` do not. But in
+// float32 `erfc` has three times the arithmetic of `erf`, and a GELU would not keep up with memory.
 Tensor gelu_in_steps(const Application& x) {
     const WideFloats wide(x.call, x[0]);
     const Tensor& z = wide.values;
     constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    return wide.finish(x.get<bool>("approximate") ? z * sigmoid(slope * (z + 0.044715 * z * z * z))
-                                                  : 0.5 * z * erfc(z * (-1 / std::numbers::sqrt2)));
+    constexpr double root = std::numbers::sqrt2 / 2;
+    if (x.get<bool>("approximate"))
+        return wide.finish(z * sigmoid(slope * (z + 0.044715 * z * z * z)));
+    return wide.finish(0.5 * z * (z.dtype() == float64 ? erfc(z * -root) : 1 + erf(z * root)));
 }
 
 const auto& gelu_op = graph::define_composite({.name = "nn.gelu",

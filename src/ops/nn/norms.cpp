@@ -42,8 +42,9 @@ Tensor affine(const Tensor& x, const OptionalTensor& weight, const OptionalTenso
 }
 
 // Where the squares overflow, a scale of 0 would pass for a result.
-Tensor inverse_root(const Tensor& mean_square, const Operand& epsilon) {
-    return where(isinf(mean_square), std::nan(""), rsqrt(mean_square + epsilon));
+Tensor inverse_root(const Tensor& mean_square, const Operand& epsilon,
+                    double at_overflow = std::nan("")) {
+    return where(isinf(mean_square), at_overflow, rsqrt(mean_square + epsilon));
 }
 
 Tensor variance_of(const Call& call, const Deviations& deviations) {
@@ -52,14 +53,14 @@ Tensor variance_of(const Call& call, const Deviations& deviations) {
 }
 
 Tensor standardised(const Tensor& values, const std::vector<int>& axes, DType given,
-                    const Tensor& epsilon, const Target* target) {
+                    const Tensor& epsilon, double at_overflow, const Target* target) {
     // The result, its two factors, and the two terms of the first factor.
     using Parts = std::array<Tensor, 5>;
     const auto standardise = [=](const Tensor& x) {
         const Call call("layer_norm", x);
         const Deviations deviations(call, x, axes, given, target);
         const Tensor centred = deviations.values();
-        const Tensor scale = inverse_root(variance_of(call, deviations), epsilon);
+        const Tensor scale = inverse_root(variance_of(call, deviations), epsilon, at_overflow);
         return Parts{centred * scale, centred, scale, deviations.rough(), deviations.error()};
     };
     // Transposed, both of the result's sums go in the variance's pass, where the error is not yet
@@ -80,7 +81,7 @@ Tensor standardised(const Tensor& values, const std::vector<int>& axes, DType gi
 struct NormOperands {
     explicit NormOperands(const Application& x) : epsilon(x[1]) {
         const bool has_weight = x.get<bool>("has_weight");
-        const bool has_bias = x.composite.attributes.size() > 1 && x.get<bool>("has_bias");
+        const bool has_bias = x.composite.op->most_operands > 3 && x.get<bool>("has_bias");
         if (std::ssize(x.operands) != 2 + has_weight + has_bias)
             fail<ValueError>("{}: it cannot take {} operands", x.call.op(), x.operands.size());
         if (has_weight) weight = x[2];
@@ -102,34 +103,41 @@ graph::TensorType norm_type(const Application& x) {
     return same_floats(x);
 }
 
+// A norm that was written out keeps the 0 that its own ops would give.
+double scale_at_overflow(const Application& x) {
+    return x.get<bool>("overflows_to_zero") ? 0 : std::nan("");
+}
+
 Tensor layer_norm_in_steps(const Application& x) {
     const auto [epsilon, weight, bias, axes] = NormOperands(x);
     const WideFloats wide(x.call, x[0]);
-    return wide.finish(
-        affine(standardised(wide.values, axes, wide.dtype(), x.call.detach(epsilon), x.target),
-               weight, bias));
+    return wide.finish(affine(standardised(wide.values, axes, wide.dtype(), x.call.detach(epsilon),
+                                           scale_at_overflow(x), x.target),
+                              weight, bias));
 }
 
 Tensor rms_norm_in_steps(const Application& x) {
     const auto [epsilon, weight, bias, axes] = NormOperands(x);
     const WideFloats wide(x.call, x[0]);
     const Tensor power = mean(square(wide.values), axes, keepdims);
-    return wide.finish(affine(wide.values * inverse_root(power, epsilon), weight, bias));
+    return wide.finish(
+        affine(wide.values * inverse_root(power, epsilon, scale_at_overflow(x)), weight, bias));
 }
 
-const auto& layer_norm_op =
-    graph::define_composite({.name = "nn.layer_norm",
-                             .attributes = {{"has_weight", false}, {"has_bias", false}},
+const auto& layer_norm_op = graph::define_composite(
+    {.name = "nn.layer_norm",
+     .attributes = {{"has_weight", false}, {"has_bias", false}, {"overflows_to_zero", false}},
+     .least_operands = 2,
+     .most_operands = 4,
+     .result_type = norm_type,
+     .decompose = layer_norm_in_steps});
+const auto& rms_norm_op =
+    graph::define_composite({.name = "nn.rms_norm",
+                             .attributes = {{"has_weight", false}, {"overflows_to_zero", false}},
                              .least_operands = 2,
-                             .most_operands = 4,
+                             .most_operands = 3,
                              .result_type = norm_type,
-                             .decompose = layer_norm_in_steps});
-const auto& rms_norm_op = graph::define_composite({.name = "nn.rms_norm",
-                                                   .attributes = {{"has_weight", false}},
-                                                   .least_operands = 2,
-                                                   .most_operands = 3,
-                                                   .result_type = norm_type,
-                                                   .decompose = rms_norm_in_steps});
+                             .decompose = rms_norm_in_steps});
 
 Tensor add_norm(const Call& call, graph::Composite norm, const Operand& x, double epsilon,
                 const OptionalTensor& weight, const OptionalTensor& bias) {
@@ -146,13 +154,14 @@ Tensor add_norm(const Call& call, graph::Composite norm, const Operand& x, doubl
 
 Tensor layer_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
                   NormOptions options) {
-    return add_norm({"layer_norm", x}, {&layer_norm_op, {weight.has_value(), bias.has_value()}}, x,
+    return add_norm({"layer_norm", x},
+                    {&layer_norm_op, {weight.has_value(), bias.has_value(), false}}, x,
                     options.epsilon, weight, bias);
 }
 
 Tensor rms_norm(const Operand& x, const OptionalTensor& weight, NormOptions options) {
-    return add_norm({"rms_norm", x}, {&rms_norm_op, {weight.has_value()}}, x, options.epsilon,
-                    weight, {});
+    return add_norm({"rms_norm", x}, {&rms_norm_op, {weight.has_value(), false}}, x,
+                    options.epsilon, weight, {});
 }
 
 BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,

@@ -65,6 +65,16 @@ std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layo
     return std::nullopt;
 }
 
+std::optional<int> constant_operand(const Program& program, const Operation& routine, int operand) {
+    const auto* attention = std::get_if<graph::Attention>(&routine.primitive);
+    if (attention == nullptr || operand < attention->temperature_operand()) return std::nullopt;
+    ValueId value = routine.operands[operand];
+    while (graph::is_view(program.producer(value).primitive))
+        value = program.producer(value).operands[0];
+    if (!graph::is<graph::Constant>(program.producer(value).primitive)) return std::nullopt;
+    return program.values[value].operation;
+}
+
 Place place_of_operand(const Program& program, const Operation& routine, int operand) {
     ValueId value = routine.operands[operand];
     const Dims& shape = program.type(value).shape;
@@ -87,7 +97,7 @@ Place place_of_operand(const Program& program, const Operation& routine, int ope
         if (const auto layout = as_layout(at, shape);
             layout && is_cheap &&
             (is_gemm ? as_matrices(*layout).has_value()
-                     : known_equal(layout->strides.back(), 1) || operand > 2))
+                     : operand > 2 || known_equal(layout->strides.back(), 1)))
             place = {source, *layout};
     }
     return place;

@@ -48,6 +48,10 @@ Index overwritten_element(const Program& program, const Operation& operation, co
 /// Describes a layout of three axes as a batch of BLAS matrices, if its strides allow that.
 std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layout);
 
+/// The Constant op that a routine's operand is, if its kernels take that as an argument. All other
+/// operands are in memory.
+std::optional<int> constant_operand(const Program& program, const Operation& routine, int operand);
+
 /// A value that has to be in memory, and the layout of an operand's elements within it.
 struct Place {
     ValueId value;

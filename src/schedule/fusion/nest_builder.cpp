@@ -59,8 +59,10 @@ private:
     }
 
     BuiltNest buffers_alone(const Operation& routine) {
-        for (int i = 0; i < std::ssize(routine.operands); ++i)
-            buffer_of(place_of_operand(program_, routine, i).value, false);
+        for (int i = 0; i < std::ssize(routine.operands); ++i) {
+            if (!constant_operand(program_, routine, i))
+                buffer_of(place_of_operand(program_, routine, i).value, false);
+        }
         for (int i = 0; i < routine.result_count; ++i) buffer_of(routine.first_result + i, true);
         return {std::move(nest_), {number_of(routine)}};
     }

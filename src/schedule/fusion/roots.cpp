@@ -137,6 +137,7 @@ private:
         } else if (is_routine(operation.primitive)) {
             usage_.push_back({1});
             for (int i = 0; i < std::ssize(operation.operands); ++i) {
+                if (constant_operand(program_, operation, i)) continue;
                 const ValueId value = place_of_operand(program_, operation, i).value;
                 must_store_[program_.values[value].operation] = true;
                 request(root, value, Index());

@@ -33,7 +33,9 @@ public:
             own_.push_back(block_.first_row + lang::local_id(int32) / tiling.threads_per_row +
                            row * tiling.rows_at_once());
             exist_.push_back(own_.back() < length);
-            result_rows_.push_back(block_.number * cast(length, index) + cast(own_.back(), index));
+            result_rows_.push_back(owns_keys ? block_.number * cast(length, index) +
+                                                   cast(own_.back(), index)
+                                             : scores_.result_row(block_, own_.back()));
         }
     }
 
@@ -70,9 +72,9 @@ public:
             });
         Exprs factors;
         for (int row = 0; row < tiling_.owned; ++row) {
-            factors.push_back(finish_softmax(running_maxes[row].get(), totals[row].get(),
-                                             bound_.writes[1], result_rows_[row],
-                                             exist_[row] && tiling_.thread_in_row(int32) == 0));
+            factors.push_back(scores_.finish_softmax(
+                running_maxes[row].get(), totals[row].get(), bound_.writes[1], result_rows_[row],
+                exist_[row] && tiling_.thread_in_row(int32) == 0));
         }
         sums.write(bound_.writes[0], result_rows_, exist_, factors);
     }

@@ -193,7 +193,7 @@ private:
                                       unit());
                 });
             },
-            [&] { set_scores([&](int i) { return products[i] * (attention_.scale * unit()); }); });
+            [&] { set_scores([&](int i) { return scores_.scaled(products[i], unit()); }); });
 
         for (int half = 0; half < 2; ++half) {
             Expr running_max = strip.running_maxes[half].get();
@@ -277,11 +277,10 @@ private:
             Expr total = strip.totals[half].get();
             for (const int bit : {1, 2}) total = total + lang::shuffle_xor(total, bit);
             const Expr exists = strip.rows[half] < scores_.queries && warpgroup_ == 0;
-            const Expr row =
-                block_.number * cast(scores_.queries, index) + cast(strip.rows[half], index);
+            const Expr row = scores_.result_row(block_, strip.rows[half]);
             const Expr factor =
-                finish_softmax(strip.running_maxes[half].get() * (1 / unit()), total,
-                               bound_.writes[1], row, exists && lane_column() == 0);
+                scores_.finish_softmax(strip.running_maxes[half].get() * (1 / unit()), total,
+                                       bound_.writes[1], row, exists && lane_column() == 0);
             for (int i = 2 * half; i < std::ssize(strip.sums); i += 4) {
                 const Words pair = {cast(strip.sums[i].get() * factor, dtype_),
                                     cast(strip.sums[i + 1].get() * factor, dtype_)};

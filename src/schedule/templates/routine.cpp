@@ -95,9 +95,20 @@ Storage Routine::storage_of(ValueId value) const {
 
 std::vector<Storage> Routine::operands() const {
     std::vector<Storage> all;
-    for (int i = 0; i < std::ssize(operation_.operands); ++i)
-        all.push_back(storage_of(place_of_operand(program_, operation_, i).value));
+    for (int i = 0; i < std::ssize(operation_.operands); ++i) {
+        if (!constant_operand(program_, operation_, i))
+            all.push_back(storage_of(place_of_operand(program_, operation_, i).value));
+    }
     return all;
+}
+
+lang::Expr Routine::scalar(const Bindings& bound, int operand) const {
+    if (const auto constant = constant_operand(program_, operation_, operand))
+        return bound.arguments.scalar(numbering_.scalars[*constant],
+                                      program_.type(operation_.operands[operand]).dtype);
+    int place = 0;
+    for (int i = 0; i < operand; ++i) place += constant_operand(program_, operation_, i) ? 0 : 1;
+    return bound.reads[place].load(bound.arguments.size(layout(operand).offset));
 }
 
 std::vector<Storage> Routine::results() const {

@@ -52,11 +52,12 @@ struct Bindings {
 /// One routine of a program, as it is being planned.
 class Routine {
 public:
-    Routine(const Program& program, const Operation& operation, int status_word,
+    Routine(const Program& program, const Operation& operation, const Numbering& numbering,
             const Target& target, const LibraryTest& has_library, PlanWriter& writer)
         : program_(program),
           operation_(operation),
-          status_word_(status_word),
+          numbering_(numbering),
+          status_word_(numbering.checks[program.values[operation.first_result].operation]),
           target_(target),
           has_library_(has_library),
           writer_(writer) {}
@@ -72,6 +73,9 @@ public:
     graph::Layout layout(int operand) const {
         return place_of_operand(program_, operation_, operand).layout;
     }
+    /// The value of an operand that has no axes.
+    lang::Expr scalar(const Bindings& bound, int operand) const;
+    /// Those that are in memory.
     std::vector<Storage> operands() const;
     std::vector<Storage> results() const;
     Storage temporary(DType dtype, const Dim& size) const;
@@ -91,6 +95,7 @@ private:
 
     const Program& program_;
     const Operation& operation_;
+    const Numbering& numbering_;
     int status_word_;  // if the operation has one
     const Target& target_;
     const LibraryTest& has_library_;

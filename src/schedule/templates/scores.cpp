@@ -64,18 +64,36 @@ Scores::Scores(const Routine& routine, const Bindings& bound, const graph::Atten
       keys(cast(bound.arguments.size(AttentionSizes(routine).keys), int32)),
       attention_(attention) {
     if (attention.has_mask) mask_.emplace(routine, bound, 3);
+    if (attention.interleaves_heads) heads_ = bound.arguments.size(AttentionSizes(routine).heads);
+    const auto scalar = [&](int operand) {
+        return cast(routine.scalar(bound, operand), widened(bound.reads[0].dtype()));
+    };
+    using enum graph::Attention::Temperature;
+    if (attention.temperature != none) {
+        const Expr given = scalar(attention.temperature_operand());
+        factor_ = attention.temperature == divides ? 1 / given : given;
+    }
+    if (attention.has_fill) fill_ = scalar(attention.fill_operand());
+}
+
+Expr Scores::scaled(Expr product, double unit) const {
+    const double scale = attention_.scale * unit;
+    return factor_ ? product * (*factor_ * scale) : product * scale;
 }
 
 Expr Scores::of(Expr product, Expr batch, Expr head, Expr query, Expr key, double unit) const {
-    Expr score = product * (attention_.scale * unit);
+    Expr score = scaled(product, unit);
     Expr is_seen = key < end_of_keys(query) && query < queries;
     if (mask_) {
         const Expr given = mask_->at(mask_->start_of(batch, head, minimum(query, queries - 1)),
                                      minimum(key, keys - 1));
-        if (given.dtype() == bool_) {
-            is_seen = is_seen && given;
+        if (given.dtype() != bool_) {
+            const Expr bias = cast(given, score.dtype());
+            score = fill_ ? select(bias == masked_score, *fill_, score + bias) : score + bias;
+        } else if (fill_) {
+            score = select(given, score, *fill_);
         } else {
-            score = score + cast(given, score.dtype());
+            is_seen = is_seen && given;
         }
     }
     return select(is_seen, score, masked_score);
@@ -89,8 +107,16 @@ Expr Scores::first_query(Expr key) const {
     return attention_.is_causal ? maximum(key - (keys - queries), 0) : lang::constant(0, int32);
 }
 
-Expr finish_softmax(Expr running_max, Expr total, const lang::Array& pairs, Expr row, Expr stores) {
-    const Expr factor = 1 / select(total == 0, 1, total);
+Expr Scores::result_row(const HeadBlock& block, Expr query) const {
+    const DType index = block.number.dtype();
+    const Expr length = cast(queries, index);
+    return heads_ ? (block.batch * length + cast(query, index)) * *heads_ + block.head
+                  : block.number * length + cast(query, index);
+}
+
+Expr Scores::finish_softmax(Expr running_max, Expr total, const lang::Array& pairs, Expr row,
+                            Expr stores) const {
+    const Expr factor = 1 / (attention_.empty_rows_are_nan ? total : select(total == 0, 1, total));
     pairs.store(row * 2, offset_for(running_max), stores);
     pairs.store(row * 2 + 1, factor, stores);
     return factor;

@@ -69,11 +69,23 @@ public:
     lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query,
                   lang::Expr key, double unit = 1) const;
 
-    bool adds_mask() const { return mask_ && mask_->array.dtype() != bool_; }
+    /// Likewise where nothing is masked.
+    lang::Expr scaled(lang::Expr product, double unit) const;
+
+    /// Whether a mask's numbers, which may be huge, get into the scores.
+    bool adds_mask() const { return fill_ || (mask_ && mask_->array.dtype() != bool_); }
 
     /// One past the last key that this query can see, and the first query that can see this key.
     lang::Expr end_of_keys(lang::Expr query) const;
     lang::Expr first_query(lang::Expr key) const;
+
+    /// Where one of the block's queries is among the rows of the results.
+    lang::Expr result_row(const HeadBlock& block, lang::Expr query) const;
+
+    /// Stores a query's offset and normalising factor for the VJP, and returns the factor. If the
+    /// query sees no key, the sum that the factor multiplies is zero.
+    lang::Expr finish_softmax(lang::Expr running_max, lang::Expr total, const lang::Array& pairs,
+                              lang::Expr row, lang::Expr stores) const;
 
     lang::Expr queries;
     lang::Expr keys;
@@ -81,17 +93,15 @@ public:
 private:
     graph::Attention attention_;
     std::optional<Heads> mask_;
+    std::optional<lang::Expr> factor_;  // of the scale
+    std::optional<lang::Expr> fill_;
+    std::optional<lang::Expr> heads_;  // if they are interleaved
 };
 
 /// What is subtracted from a row's scores before exp: their running max, or 0 if all are masked.
 inline lang::Expr offset_for(lang::Expr running_max) {
     return select(running_max == masked_score, 0, running_max);
 }
-
-/// Stores a query's offset and normalising factor for the VJP, and returns the factor. If the query
-/// sees no key, its weights and its result are all zero.
-lang::Expr finish_softmax(lang::Expr running_max, lang::Expr total, const lang::Array& pairs,
-                          lang::Expr row, lang::Expr stores);
 
 /// Launches the forward kernel for tensor cores, if they can take these operands.
 bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
