@@ -158,6 +158,29 @@ TEST_P(GraphFiles, HoldKernelsForAnyDeviceAndSize) {
     }
 }
 
+TEST_P(GraphFiles, HoldAKernelWithMatricesAndCopies) {
+    const auto square = kernel("square", [](In<Float16> x, Out<float> out) {
+        const Shared<Float16> tile(256);
+        copy_async(tile, local_id() * 8, x, local_id() * 8, 8);
+        commit_copies();
+        wait_for_copies();
+        barrier();
+        SumMatrix<float> product;
+        product.add_product(LeftMatrix<Float16>(tile, 0, 16), RightMatrix<Float16>(x, 0, 16));
+        product.store(out, 0, 16);
+    });
+    const auto f = [&](const Tensor& x) {
+        Tensor out = zeros({16, 16});
+        square.launch(groups(1, {.group = capabilities(x.device()).subgroup_size}), x, out);
+        return out;
+    };
+    std::mt19937 random(1);
+    const reference::Array x = reference::random_integers(random, float16, {16, 16}, -3, 3);
+    const Tensor result =
+        reloaded(export_graph(f, Spec{{16, 16}, float16}))({reference::upload(x)})[0];
+    EXPECT_TRUE(reference::matches(result, reference::astype(reference::matmul(x, x), float32)));
+}
+
 TEST_P(GraphFiles, KeepAKernelsBoundsChecksThoughItWaivedThem) {
     const int line = __LINE__ + 2;
     const auto spill =

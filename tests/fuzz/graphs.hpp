@@ -32,7 +32,8 @@ inline bool is_quick(const graph::Program& program) {
            std::ranges::all_of(program.operations, ends_soon);
 }
 
-/// With each named size as near to `extent` as it may be. Returns whether it was quick enough.
+/// The graph and a gradient, with each named size as near to `extent` as it may be. Returns whether
+/// it was quick enough to run.
 inline bool run_at(const Graph& graph, std::int64_t extent) {
     Dims values;
     for (const Dim& dim : graph.dims())
@@ -43,10 +44,17 @@ inline bool run_at(const Graph& graph, std::int64_t extent) {
         return false;
     std::vector<Tensor> inputs;
     for (const Spec& spec : graph.inputs()) inputs.push_back(ones(sizes(spec.shape), spec.dtype));
-    for (const Tensor& result : graph(inputs)) {
-        std::vector<std::byte> bytes(result.nbytes());
-        result.copy_to_host(bytes.data());
-    }
+    const auto read = [](const Tensor& x) {
+        x.copy_to_host(std::vector<std::byte>(x.nbytes()).data());
+    };
+    std::ranges::for_each(graph(inputs), read);
+    if (inputs.empty() || graph.outputs().empty() || !is_float(inputs[0].dtype())) return true;
+    const auto total = [&](const Tensor& x) {
+        std::vector<Tensor> given = inputs;
+        given[0] = x;
+        return sum(astype(abs(graph(given)[0]), float32));
+    };
+    read(grad(total)(inputs[0]));
     return true;
 }
 

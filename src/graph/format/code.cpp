@@ -153,6 +153,9 @@ private:
     static ir::Op scalar_op(const Field& name) {
         const std::optional<ir::Op> op = find_scalar_op(name.text());
         if (!op) name.refuse_name();
+        // Derivatives of code have no rules for these.
+        if (op == ir::Op::complex || op == ir::Op::real || op == ir::Op::imag)
+            name.refuse("an op of code");
         return *op;
     }
 

@@ -144,6 +144,12 @@ private:
         const bool may_state_fewer = graph::is<graph::Sort, graph::Factorise>(primitive);
         Types types = infer(primitive, given, may_state_fewer ? Types() : stated);
         if (types.empty()) throw FileError("it has no result");
+        // Tracing never converts a tensor to its own dtype, so the rules do not expect that.
+        if (const auto* scalar = std::get_if<graph::Elementwise>(&primitive);
+            scalar != nullptr && types[0].dtype == given[0].dtype) {
+            if (scalar->op == ir::Op::cast) return operands;
+            if (scalar->op == ir::Op::bitcast) return {call.detach(operands[0])};
+        }
         const std::size_t kept =
             std::min(types.size(), may_state_fewer ? stated.size() : types.size());
         return head(

@@ -33,7 +33,8 @@ private:
 
     Expr ballot(Expr condition) {
         if (target_.features.subgroup_ops) return lang::ballot(condition);
-        Expr bits = cast(condition, uint32) << (lang::local_id(uint32) % target_.subgroup_size);
+        const Expr lane = bitcast(lang::local_id(int32), uint32) % target_.subgroup_size;
+        Expr bits = cast(condition, uint32) << lane;
         for (unsigned bit = 1; std::cmp_less(bit, target_.subgroup_size); bit *= 2)
             bits = bits | exchange_word({.kind = ir::Kind::shuffle_xor, .immediate = bit}, bits, 0);
         return bits;
