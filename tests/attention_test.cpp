@@ -54,7 +54,7 @@ TEST_P(Attention, GradientsAreThoseOfPlainOps) {
     }
 }
 
-// Such a mask swallows the row's scores, so it weighs all the values alike.
+// Such a mask rounds the row's scores away, so the row weighs all the values alike.
 TEST_P(Attention, ARowThatALargeNumberMasksGivesEachValueOneShare) {
     constexpr int length = 32;
     for (const DType dtype : {float32, bfloat16}) {

@@ -21,7 +21,7 @@ protected:
         Masking masking;
         std::int64_t features;
         std::int64_t value_features = features;
-        std::int64_t heads = 2;  // two of the queries' share one of the keys'
+        std::int64_t heads = 2;  // two query heads share one key head
         std::int64_t queries = 37;
         std::int64_t keys = 45;
         bool is_aligned = true;
@@ -34,7 +34,7 @@ protected:
         std::string for_keys;
     };
 
-    // An H100 takes hundreds of heads to fill, which are too many to interpret.
+    // Filling an H100 takes hundreds of heads, which are too many for the interpreter.
     void SetUp() override {
         set_default_device(GetParam() == "check:cuda" ? Device("check:cuda:small") : device());
     }
@@ -181,7 +181,7 @@ TEST_P(AttentionVariants, OfDoubles) {
 
 FUSILE_TEST_ON_EVERY_DEVICE(AttentionVariants);
 
-// A block of keys that nothing hides takes a path of its own, so each case has more than one block.
+// A block of keys with nothing masked takes a separate path, so each case has more than one block.
 using TensorCoreAttention = AttentionVariants;
 
 TEST_P(TensorCoreAttention, WithOneBlockOfKeysAtATime) {
@@ -203,7 +203,7 @@ TEST_P(TensorCoreAttention, WithTheKeysSplitForFewQueries) {
     }
 }
 
-// Heads of 128 features leave no registers for it.
+// Heads of 128 features leave no registers for a second strip of queries.
 TEST_P(TensorCoreAttention, WithTwiceTheQueriesForManyHeads) {
     const std::int64_t heads = 4 * target().compute_units;
     expect_on_tensor_cores({bfloat16, Masking::causal, 64, 64, heads, 70, 135}, "128 x 64");

@@ -16,12 +16,13 @@ namespace {
 namespace ref = reference;
 using ::testing::ElementsAre;
 
-// Far from where a device without IEEE arithmetic may flush, overflow or lose accuracy.
+// Whether x is far from where a device without IEEE arithmetic may flush, overflow or lose
+// accuracy.
 bool is_ordinary(ref::Real x) {
     return x == 0 || (std::abs(x) > 0x1p-100 && std::abs(x) < 0x1p100);
 }
 
-// Such a device need only be near in these, and only on ordinary values.
+// Such a device need only be approximately right in these ops, and only on ordinary values.
 bool is_arithmetic(std::string_view op) {
     constexpr std::array ops = {"add",          "subtract", "multiply",  "square", "divide",
                                 "floor_divide", "quotient", "remainder", "sqrt"};

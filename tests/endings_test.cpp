@@ -138,7 +138,7 @@ TEST_P(Exits, WithWorkPendingAreClean) {
     EXPECT_EXIT(exit_with_work_pending(), ::testing::ExitedWithCode(7), "");
 }
 
-// Each number of steps is a kernel of its own.
+// Each number of steps compiles a different kernel.
 bool adds_up(int steps) {
     Tensor x = arange(1000);
     for (int step = 0; step < steps; ++step) x = maximum(x + 1, 0);

@@ -118,7 +118,7 @@ TEST(DeepGraphs, AreEvaluated) {
     EXPECT_THAT(x.to_vector<float>(), Each(500'000));
 }
 
-// These repeats are too many to be stored, so the chain really is that deep.
+// This broadcast is too large to be stored, so the chain really is that deep.
 TEST(DeepGraphs, AreDroppedWithoutRecursion) {
     const std::int64_t before = stats().live_bytes;
     Tensor x = broadcast_to(tensor<float>({1}), {1LL << 40});

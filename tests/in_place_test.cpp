@@ -1,4 +1,4 @@
-// Updates overwrite a base that nothing needs afterwards, and no one can tell but by the memory.
+// Updates overwrite a base that nothing needs afterwards. Only the memory in use can show that.
 #include <future>
 #include <random>
 #include <thread>
@@ -105,7 +105,7 @@ TEST_P(InPlace, AFewElementsAreSetAndTheLastWriterWins) {
                  "100000");
 }
 
-// Alone, each 1 would be rounded away.
+// If each 1 were added separately, it would be rounded away.
 TEST_P(InPlace, AFewNarrowElementsAreAddedToInAWiderDtype) {
     Tensor x = full({100'000}, 256, bfloat16);
     eval(x);
@@ -120,7 +120,7 @@ TEST_P(InPlace, AFewNarrowElementsAreAddedToInAWiderDtype) {
     EXPECT_ERROR(eval(index_add(x, tensor<int>({100'000}), 1)), IndexError, "index_add", "100000");
 }
 
-// The product would wait for its epilogue, which follows the update.
+// The GEMM would be delayed until its epilogue, which comes after the update.
 TEST_P(InPlace, AGemmReadsItsOperandBeforeTheUpdate) {
     const OptionsScope scope({.vendor_libraries = false});
     Tensor x = tensor(std::vector<float>(256, 1), {16, 16});
@@ -264,7 +264,7 @@ TEST(InPlaceUpdates, InAnyOrderActAsCopiesWould) {
     }
 }
 
-// Counts in its first element for ever, unless `stop` is there.
+// Counts for ever in its first element, unless the count reaches `stop`.
 Tensor count_until(const Tensor& x, int stop) {
     return while_loop([&](const Tensor& now) { return take(now, 0) != stop; },
                       [](const Tensor& now) { return index_add(now, 0, 2); }, x);

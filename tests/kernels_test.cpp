@@ -16,7 +16,7 @@ using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-/// `body` of each of the numbers below `count`, in a kernel and in plain C++.
+/// Compares `body` of each number below `count` in a kernel with the same in plain C++.
 template <class Traced, class Plain>
 void expect_same_for_each(int count, Traced traced, Plain plain) {
     Tensor results = full({count}, -1, int32);

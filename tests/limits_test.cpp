@@ -56,7 +56,7 @@ TEST_P(Large, PositionsPassThirtyTwoBits) {
     EXPECT_EQ(sum(tail).item<std::int64_t>(), (std::int64_t{3} << 40) - 6);
 }
 
-// A device that cuts long loops short must split them or refuse.
+// A device that ends long loops early must divide them among kernels, or refuse them.
 TEST_P(Large, NoLoopEndsEarly) {
     const OptionsScope scope({.deterministic = true});
     const Tensor total = index_add(zeros({1}), zeros({1'000'000}, int32), 1);

@@ -52,8 +52,8 @@ TEST_P(MatrixGradients, OfAPseudoInverseHoldWhereSingularValuesCoincide) {
                 is_near({-1, -1, 1, -1, -1, 1}));
 }
 
-// Of [[a, b], [b, c]], the factor's corner below is b / sqrt(a), and the greater eigenvalue moves
-// as the square of its vector.
+// For [[a, b], [b, c]], the Cholesky factor's lower corner is b / sqrt(a), and the gradient of the
+// greater eigenvalue is the outer product of its eigenvector with itself.
 TEST_P(MatrixGradients, OfSymmetricMatricesAreSymmetric) {
     const Tensor a = tensor<float>({4, 2, 2, 4}, {2, 2});
     const Tensor below = eye(2, {.k = -1});

@@ -1,5 +1,5 @@
-// What the verifier rejects and the passes remove. That they keep results, every other test shows:
-// `check` runs kernels as traced, and `check:cpu` as lowered.
+// Tests what the verifier rejects and what the passes remove. Every other test shows that the
+// passes keep results, since `check` runs kernels as traced and `check:cpu` as lowered.
 #include <gmock/gmock.h>
 
 #include "kernel/ir/encoding.hpp"

@@ -21,7 +21,7 @@ struct ReductionCase {
     std::vector<int> axes;
 };
 
-// Between them they reach each schedule of each device, with ragged ends.
+// Together these cases reach every schedule of every device, with ragged ends.
 std::vector<ReductionCase> reduction_cases(bool are_small) {
     std::vector<ReductionCase> cases = {
         {{37, 3}, {1}},        {{37, 10}, {1}},  {{9, 128}, {1}},    {{5, 333}, {1}},

@@ -180,7 +180,8 @@ TEST_P(Schedules, AGemmAppliesItsEpilogue) {
     }
 }
 
-// The row is read eight at a time, which is too wide for its float32 column sums.
+// The row is read in vectors of eight, which are too wide for one access of its float32 column
+// sums.
 TEST_P(Schedules, NarrowRowsAddUpToWideColumnSums) {
     const std::int64_t rows = !is_interpreted() ? 20'001 : GetParam() == "check" ? 1601 : 101;
     const ref::Array values = random({rows, 128}, bfloat16);

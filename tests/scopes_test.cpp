@@ -118,7 +118,7 @@ TEST(Interrupts, EndALongCompile) {
     EXPECT_EQ(stats().launches, 0);
 }
 
-// As a compiler does, the task never polls.
+// The task never polls, just as a compiler does not.
 TEST(Interrupts, LeaveATaskThatCannotBeStoppedToFinish) {
     const auto go_on = std::make_shared<std::promise<void>>();
     const auto finished = std::make_shared<std::promise<bool>>();

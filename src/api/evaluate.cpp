@@ -123,10 +123,10 @@ bool try_with_readers(std::span<const NodePtr> roots, Keep keep,
     });
 }
 
-void require_unspoilt(std::span<const NodePtr> nodes) {
+void require_unpoisoned(std::span<const NodePtr> nodes) {
     for (const NodePtr& node : nodes) {
         for (const runtime::BufferPtr& buffer : node->stored()->buffers) {
-            if (buffer) buffer->require_unspoilt();
+            if (buffer) buffer->require_unpoisoned();
         }
     }
 }
@@ -147,7 +147,7 @@ std::vector<std::vector<NodePtr>> nodes_by_device(const std::vector<Tensor>& ten
 IndexChecks start_evaluating(std::span<const NodePtr> roots, Keep keep,
                              Destinations* destinations) {
     if (std::ranges::all_of(roots, &graph::Node::is_evaluated)) {
-        require_unspoilt(roots);
+        require_unpoisoned(roots);
         return {};
     }
     Capture captured = capture_when_unclaimed(roots, keep);

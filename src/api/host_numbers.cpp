@@ -46,7 +46,7 @@ Scalar on_reals(Op op, DType dtype, std::span<const Scalar> x) {
     return result == int64 ? Scalar(value.as_int64()) : Scalar(value.bits);
 }
 
-// Nearly what the ops that can overflow would give without a bound.
+// Estimates what an op that can overflow would give with unbounded integers.
 std::optional<double> unbounded(Op op, std::span<const Scalar> x) {
     if (op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::negative ||
         op == Op::abs || op == Op::floor_divide)

@@ -12,8 +12,8 @@ namespace fusile {
 /// Whether `evaluate_on_host` knows the op for operands of this dtype.
 bool has_host_form(ir::Op op, DType dtype);
 
-/// The op on operands of the kind of `dtype`. Throws ValueError, in the name of `origin`, for an
-/// integer result that does not fit 64 bits.
+/// Applies the op to operands of the same kind as `dtype`. Throws ValueError, in the name of
+/// `origin`, for an integer result that does not fit 64 bits.
 Scalar evaluate_on_host(const graph::Origin& origin, ir::Op op, DType dtype,
                         std::span<const Scalar> operands);
 
@@ -37,7 +37,7 @@ public:
     int add_op(const graph::Origin& origin, ir::Op op, DType dtype, std::vector<int> operands,
                Scalar value);
 
-    /// Has each run throw IndexError unless the slot is an index into so many positions.
+    /// Makes each run throw IndexError unless the slot is a valid index for this extent.
     void add_index_check(const graph::Origin& origin, int slot, std::int64_t extent) {
         index_checks_.push_back({origin, slot, extent});
     }

@@ -154,7 +154,7 @@ private:
                         fmt::format(why, std::forward<Values>(values)...));
     }
 
-    // What was printed matters most when an access has failed.
+    // Reads the log without checking indices, since it matters most when an access has failed.
     static std::vector<std::uint32_t> read_unchecked(const Tensor& log) {
         start_evaluating({&node_of(log), 1}, Keep::reductions);
         const runtime::Buffer& buffer = *node_of(log)->stored()->buffers[result_of(log)];

@@ -38,8 +38,8 @@ Buffer::~Buffer() {
     }
 }
 
-void Buffer::require_unspoilt() const {
-    if (!is_spoilt_) return;
+void Buffer::require_unpoisoned() const {
+    if (!is_poisoned_) return;
     throw DeviceError("a tensor has lost its values: an earlier error ended its update in place");
 }
 

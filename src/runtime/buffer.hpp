@@ -37,16 +37,16 @@ public:
     void add_readers(Readers readers);
 
     /// Records that an update in place failed part way, so the contents are neither old nor new.
-    void spoil() { is_spoilt_ = true; }
+    void poison() { is_poisoned_ = true; }
     /// Throws DeviceError if that has happened.
-    void require_unspoilt() const;
+    void require_unpoisoned() const;
 
 private:
     Allocator& allocator_;
     Memory block_;
     std::int64_t bytes_;
     std::atomic<Ownership> ownership_;
-    std::atomic<bool> is_spoilt_ = false;
+    std::atomic<bool> is_poisoned_ = false;
     std::atomic<Readers> readers_ = Readers::own_stream;
     std::function<void()> release_;
 };

@@ -92,7 +92,7 @@ RunResult Executable::replay(std::span<const BufferPtr> inputs,
 
 void Executable::copy_overwritten(std::span<BufferPtr> inputs) const {
     for (const int input : plan().overwritten_inputs) {
-        inputs[input]->require_unspoilt();
+        inputs[input]->require_unpoisoned();
         auto copy = std::make_shared<Buffer>(allocator(), inputs[input]->memory().bytes);
         allocator().driver().copy(copy->memory(), inputs[input]->memory());
         inputs[input] = std::move(copy);
@@ -181,7 +181,7 @@ void Executable::fill(RunState& state, std::span<const BufferPtr> inputs,
 
     state.buffers_.resize(lowered.buffer_bytes.size() + 1);
     for (int input = 0; input < lowered.input_count; ++input) {
-        inputs[input]->require_unspoilt();
+        inputs[input]->require_unpoisoned();
         expect(inputs[input]->memory().bytes >= bytes_of_buffer(input),
                "a plan's input is too small");
         state.buffers_[input] = inputs[input];

@@ -50,7 +50,7 @@ void Interpreter::run(const BufferPtr& earlier_status) {
     } catch (...) {
         if (furthest_step_ >= plan_.lowered.first_overwriting_step) {
             for (const int input : plan_.lowered.overwritten_inputs)
-                state_.buffers_[input]->spoil();
+                state_.buffers_[input]->poison();
         }
         throw;
     }

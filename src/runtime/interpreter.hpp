@@ -11,7 +11,7 @@ public:
     /// The state has its memory and its registers.
     Interpreter(const Executable& executable, RunState& state, bool records);
 
-    /// If it fails after an input was overwritten, that input is spoilt.
+    /// If it fails after an input was overwritten, that input is poisoned.
     void run(const BufferPtr& earlier_status);
 
 private:

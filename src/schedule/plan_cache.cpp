@@ -20,7 +20,7 @@ constexpr std::size_t keys_for_other_scalars = 16;
 constexpr std::size_t families_in_memory = 256;
 constexpr std::size_t operations_per_family = 256;
 constexpr std::size_t variants_in_a_family = 64;
-// Two traces can agree with a wrong guess by chance. Four hardly do.
+// Two traces can fit a wrong guess by chance, but four hardly ever do.
 constexpr std::size_t samples_in_a_family = 4;
 
 struct CachedPlan {
@@ -75,7 +75,8 @@ private:
         Variant variant;
     };
 
-    // Null if planning fails. Planning for the plain sizes then gives an error that names them.
+    // Returns null if planning fails. Planning for the plain sizes then gives an error that names
+    // them.
     static std::shared_ptr<const Member> generalised(const graph::Program& program,
                                                      std::span<const Shape> samples,
                                                      const Setting& setting) {

@@ -12,7 +12,7 @@
 #include "schedule/launch.hpp"
 #include "schedule/policy/short_axis.hpp"
 #include "schedule/policy/split_reduction.hpp"
-#include "schedule/templates/routine.hpp"
+#include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -55,24 +55,25 @@ public:
             plan.status_slot =
                 writer_.new_slot((first_.check + program_.check_count) * bytes_of(int32));
         }
-        const auto routine = [&](const Operation& operation) {
-            return Routine(program_, operation, numbering_, target_, has_library, writer_);
+        const auto template_op = [&](const Operation& operation) {
+            return TemplateOp(program_, operation, numbering_, target_, has_library, writer_);
         };
         const std::vector<FusedGroup> groups = fuse(program_, target_, options);
         const auto readers =
             options.fuse ? sole_readers(groups) : std::map<ValueId, const FusedGroup*>();
-        // A product waits for the group that is its epilogue, which may read later results too.
+        // A GEMM is delayed until the group that is its epilogue, which may also read later
+        // results.
         std::map<const FusedGroup*, std::pair<const Operation*, Epilogue>> waiting;
-        const auto finds_epilogue = [&](const Operation& product) {
-            const auto reader = readers.find(product.first_result);
-            if (!is<graph::Matmul>(product.primitive) || reader == readers.end()) return false;
-            if (!can_wait_for(product, *reader->second)) return false;
+        const auto finds_epilogue = [&](const Operation& gemm) {
+            const auto reader = readers.find(gemm.first_result);
+            if (!is<graph::Matmul>(gemm.primitive) || reader == readers.end()) return false;
+            if (!can_wait_for(gemm, *reader->second)) return false;
             if (!watched_words(*reader->second).empty()) return false;
-            const runtime::BasicMatmulCall<Dim> call = matmul_call(routine(product));
-            auto epilogue = Epilogue::of(reader->second->built.nest, product.first_result,
+            const runtime::BasicMatmulCall<Dim> call = matmul_call(template_op(gemm));
+            auto epilogue = Epilogue::of(reader->second->built.nest, gemm.first_result,
                                          call.columns, target_, numbering_);
-            return epilogue && !routine(product).has_library(call) &&
-                   waiting.try_emplace(reader->second, &product, std::move(*epilogue)).second;
+            return epilogue && !template_op(gemm).has_library(call) &&
+                   waiting.try_emplace(reader->second, &gemm, std::move(*epilogue)).second;
         };
         for (const FusedGroup& group : groups) {
             require_supported(program_, group.built, target_);
@@ -89,11 +90,11 @@ public:
                 plan_control(program_, last,
                              {numbering_.scalars[number], numbering_.checks[number]}, plan_body,
                              writer_);
-            } else if (is_routine(last.primitive)) {
-                if (!finds_epilogue(last)) routine(last).plan();
+            } else if (is_opaque(last.primitive)) {
+                if (!finds_epilogue(last)) template_op(last).plan();
             } else if (const auto found = waiting.find(&group); found != waiting.end()) {
-                const auto& [product, epilogue] = found->second;
-                routine(*product).plan(&epilogue);
+                const auto& [gemm, epilogue] = found->second;
+                template_op(*gemm).plan(&epilogue);
                 add_to_report(writer_.last_report(), group, epilogue.buffers());
             } else {
                 add_group(group);
@@ -105,7 +106,8 @@ public:
 private:
     bool is_temporary(ValueId value) const { return value >= std::ssize(program_.values); }
 
-    // What every op of the group allows. They differ only where a broadcast's repeats were inlined.
+    // The float mode that every op of the group allows. Ops differ only where a broadcast was
+    // inlined.
     FloatMode float_mode_of(const FusedGroup& group) const {
         FloatMode mode{true, true};
         for (const int number : group.built.operations) {
@@ -119,19 +121,19 @@ private:
         return mode;
     }
 
-    // Not if an update in between may overwrite a factor.
-    bool can_wait_for(const Operation& product, const FusedGroup& epilogue) const {
-        for (int factor = 0; factor < 2; ++factor) {
-            if (program_.overwriter_of(place_of_operand(program_, product, factor).value))
+    // A GEMM cannot be delayed if an update in between may overwrite one of its operands.
+    bool can_wait_for(const Operation& gemm, const FusedGroup& epilogue) const {
+        for (int operand = 0; operand < 2; ++operand) {
+            if (program_.overwriter_of(place_of_operand(program_, gemm, operand).value))
                 return false;
         }
         return std::ranges::all_of(epilogue.built.operations, [&](int number) {
-            return program_.operations[number].origin.numerics.rounds_like(product.origin.numerics);
+            return program_.operations[number].origin.numerics.rounds_like(gemm.origin.numerics);
         });
     }
 
-    // For each value that is no output, the group that alone reads it, unless that updates a
-    // tensor.
+    // Maps each value that is not an output to the group that alone reads it, unless that group is
+    // an update.
     std::map<ValueId, const FusedGroup*> sole_readers(const std::vector<FusedGroup>& groups) const {
         std::map<ValueId, const FusedGroup*> readers;
         for (const FusedGroup& group : groups) {

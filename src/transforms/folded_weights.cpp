@@ -123,7 +123,7 @@ private:
 
     void note_needs(const Operation& operation, std::vector<Need>& needs) const {
         const bool reads_memory =
-            is_routine(operation.primitive) && !is<graph::Launch>(operation.primitive);
+            is_opaque(operation.primitive) && !is<graph::Launch>(operation.primitive);
         for (int place = 0; const ValueId operand : operation.operands) {
             needs[operand].is_read = true;
             if (reads_memory && sources_[operand])

@@ -184,7 +184,7 @@ std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& argumen
     for (const Patch& patch : patches_)
         frame.scalars[patch.scalar] = number_as(call, numbers[patch.number], patch.dtype).bits;
 
-    std::optional<InterruptScope> uninterrupted;  // or the caller would get spoilt arguments back
+    std::optional<InterruptScope> uninterrupted;  // or the caller would get back poisoned inputs
     if (executable->overwrites_inputs() && !executable->copy_for_interrupts(frame.inputs))
         uninterrupted.emplace(nullptr);
     IndexChecks checks = open_checks(arguments);

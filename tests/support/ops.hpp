@@ -21,7 +21,7 @@ using ReduceOp = NamedOp<Tensor(const Operand&, const Axes&, ReduceOptions)>;
 inline constexpr std::array dtypes = {bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
                                       uint32, uint64, float16, bfloat16, float32, float64};
 
-/// Those whose results are the same bits everywhere. None but the tests takes bool.
+/// The ops whose results are the same bits everywhere. Only the predicates among them take bool.
 inline constexpr auto exact_unary_ops = std::to_array<UnaryOp>({{"negative", negative},
                                                                 {"abs", abs},
                                                                 {"square", square},

@@ -1,4 +1,4 @@
-// What draws a random program's values, and keeps each beside the reference's.
+// Draws the values of a random program, and keeps the reference's result beside each.
 #pragma once
 
 #include <random>

@@ -23,7 +23,7 @@ Drawn with_two(ProgramWriter& writer, const BinaryOp& op, const Drawn& a, const 
         reference::binary(op.name, a.array, b.array));
 }
 
-// No division, which sees a zero's sign.
+// Division is left out, because it depends on the sign of a zero.
 Drawn combined(ProgramWriter& writer, const Drawn& a, const Drawn& b) {
     return with_two(writer, arithmetic_ops[writer.below(5)], a, b);
 }

@@ -6,7 +6,7 @@
 
 namespace fusile {
 
-/// The options that can change an op's values. Each op keeps those of its call.
+/// The options that can change an op's values. Each op keeps those that were in force at its call.
 struct Numerics {
     bool deterministic = false;
     bool vendor_libraries = true;
@@ -22,7 +22,7 @@ struct Numerics {
     friend bool operator==(const Numerics&, const Numerics&) = default;
 };
 
-/// Those in force on this thread.
+/// Returns the ones in force on this thread.
 Numerics numerics();
 
 /// The options that a traced function and its plan depend on.

@@ -28,8 +28,8 @@ void write_composite(ByteWriter& out, const Composite& composite) {
 }  // namespace
 
 Layout view_layout(const Primitive& view, const Dims& source, const Dims& result) {
-    if (const auto* restride = std::get_if<AsStrided>(&view))
-        return {result, restride->strides, restride->offset};
+    if (const auto* strided = std::get_if<AsStrided>(&view))
+        return {result, strided->strides, strided->offset};
     const Dims strides = contiguous_strides(source);
     Layout layout{result, contiguous_strides(result)};
     for (std::size_t axis = 0; axis < result.size(); ++axis) {

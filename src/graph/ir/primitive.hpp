@@ -44,7 +44,7 @@ using fusile::Origin;
 struct Input {
     /// Whether an update may overwrite it.
     bool is_writable = false;
-    /// Whether the plan may use the buffer for any other value once it has read it.
+    /// Whether the plan may reuse the buffer for any other value once it has read it.
     bool is_donated = false;
 };
 
@@ -53,12 +53,13 @@ struct Constant {
     Number value;
     /// Whether it is a number that stands for a tensor, and not a tensor that was asked for.
     bool is_broadcast = true;
-    /// Which of a replay's numbers gives the value anew. In a loop's body, that is the counter.
+    /// The replay's number that supplies the value, if one does. In a loop's body it is the
+    /// counter.
     std::optional<int> argument = {};
 };
 
-/// Each element is `start`, plus `step` times its row-major position. With a step of 0 it is how
-/// a size becomes a value.
+/// Each element is `start`, plus `step` times its row-major position. With a step of 0, it turns a
+/// size into a value.
 struct Iota {
     Dim start = 0;
     Dim step = 1;
@@ -72,7 +73,7 @@ struct Elementwise {
     ir::Op op;
 };
 
-/// One result of a function of each element. The operands have the result's shape.
+/// One result of a scalar function, applied to each element. The operands have the result's shape.
 struct Map {
     std::shared_ptr<const ir::Function> function;
     int result = 0;
@@ -89,20 +90,20 @@ struct Slice {
     Dims starts;
     std::vector<std::int64_t> steps;
 };
-/// Any places of the source, by their row-major positions. They may overlap, as windows do.
+/// A view with any strides into the source's row-major elements. They may overlap, as windows do.
 struct AsStrided {
     Dims strides;
     Dim offset = 0;
 };
 
-/// How a reduction or a scan joins two tuples into one. Any grouping must be right.
+/// How a reduction or a scan combines two tuples into one. It must be associative.
 struct Combiner {
     std::shared_ptr<const ir::Function> function;  // from the two tuples to the new one
     std::vector<Number> identity;
     bool rounds = false;   // long chains lose accuracy, so schedules keep them short
-    bool commutes = true;  // as a reduction needs
+    bool commutes = true;  // a reduction needs this, but a scan does not
     Digest digest = {};
-    std::optional<ir::Op> op = {};  // if the function is nothing more
+    std::optional<ir::Op> op = {};  // set if the function is just this op
 };
 
 /// Reduces a tuple of operands of one shape. The results drop the axes, or keep them as 1.
@@ -134,8 +135,8 @@ enum class Merge : std::uint8_t {
     replace,  // no two indices may name the same element
 };
 
-// The updates. Each overwrites its base's buffer, so in a Program that is planned the base is a
-// Copy, a Empty, or an input or an update that nothing needs afterwards (see copies.hpp).
+// The updates. Each overwrites its base's buffer, so in a planned Program the base is a Copy, an
+// Empty, or an input or an update that nothing needs afterwards (see copies.hpp).
 
 /// (base, indices, values): the reverse of Gather.
 struct Scatter {
@@ -147,24 +148,24 @@ struct Scatter {
 /// (base, values): the reverse of Slice.
 struct UpdateSlice {
     Slice region;
-    bool was_empty = false;  // there, so that no earlier value is lost
+    bool was_empty = false;  // whether the region was unwritten, so that no value is lost
 };
 
-// The routines.
+// The ops that have template kernels.
 
-/// The running combinations of a tuple of operands, which it casts to and from the combiner's
-/// dtypes.
+/// An inclusive scan of a tuple of operands, which it casts to and from the combiner's dtypes.
 struct Scan {
     int axis;
     std::shared_ptr<const Combiner> combiner;
 };
 
-/// Along the last axis, stable and with NaN last. A second result has the keys' old positions.
+/// A stable sort along the last axis, with NaN last. A second result has the keys' original
+/// indices.
 struct Sort {
     bool is_descending = false;
 };
 
-/// (batches, rows, depth) by (batches, depth, columns).
+/// (batches, M, K) by (batches, K, N).
 struct Matmul {};
 
 using ConvShape = BasicConvolution<Dim>;
@@ -190,31 +191,31 @@ struct Attention {
 
     // Only passes set the rest, so no transform and no file meets them.
 
-    /// What a further operand, with no axes, does to the scale.
+    /// How an extra operand with no axes changes the scale.
     Temperature temperature = Temperature::none;
-    /// Whether a last one is the score where the mask is false or minus infinity.
+    /// Whether a last operand gives the score wherever the mask is false or minus infinity.
     bool has_fill = false;
-    /// As `softmax` has it. Else a query that sees no key gets zeros.
+    /// Whether a query that sees no key gets NaN, as from `softmax`, rather than zeros.
     bool empty_rows_are_nan = false;
     /// Whether the results are (batches, length, heads, features).
     bool interleaves_heads = false;
 };
 
-/// The cotangents of an Attention's queries, keys and values. After that one's operands come the
-/// result's cotangent and, for each query, a triple: that pair, and its result times the
-/// cotangent.
+/// The VJP of Attention, which gives the cotangents of its queries, keys and values. Attention's
+/// operands are followed by the result's cotangent, and by a triple for each query: the offset, the
+/// factor, and the dot product of its result with the cotangent.
 struct AttentionVjp {
     Attention attention;
 };
 
-/// Of each matrix of the last two axes, on the host.
+/// Factorises each matrix of the last two axes, on the host.
 struct Factorise {
     Factorisation kind;
     Vectors vectors;
 };
 
-/// A gather's result, and a scatter's operand, has the ranks as a first axis. It is the one
-/// primitive with an effect: each is run, used or not, and in the order in which they were made.
+/// A gather's result, and a scatter's operand, has the ranks as its first axis. This is the only
+/// primitive with an effect: each one runs, used or not, in the order in which they were made.
 struct Collective {
     Exchange kind = Exchange::sum;
     std::string label = {};  // what the user asked for
@@ -260,16 +261,16 @@ struct Control {
 
     Kind kind = Kind::counted;
     Dim count = 1;
-    /// So many results are the next pass's first operands, and take over their buffers.
+    /// This many results become the next iteration's first operands, and take over their buffers.
     int carried = 0;
     std::vector<std::shared_ptr<const Program>> bodies = {};
-    // Of all the bodies, in order.
+    // These cover all the bodies, in order.
     std::vector<Number> scalars = {};
     std::vector<CheckSite> checks = {};
     Digest digest = {};
 };
 
-/// The operand, in a buffer of its own.
+/// A copy of the operand, in a buffer of its own.
 struct Copy {};
 
 using Primitive =
@@ -287,17 +288,18 @@ inline bool is_view(const Primitive& primitive) {
     return is<Reshape, Permute, Expand, Slice, AsStrided>(primitive);
 }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, UpdateSlice>(primitive); }
-inline bool is_routine(const Primitive& primitive) {
+/// Whether fusion cannot look inside it: it reads and writes whole tensors, by kernels of its own.
+inline bool is_opaque(const Primitive& primitive) {
     return is<Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Factorise, Collective, Launch,
               Control>(primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.
 inline bool is_in_memory(const Primitive& primitive) {
-    return is<Input, Empty>(primitive) || is_update(primitive) || is_routine(primitive);
+    return is<Input, Empty>(primitive) || is_update(primitive) || is_opaque(primitive);
 }
 
-/// Likewise, or whether it is a reduction. Such results cost more to compute again than to keep.
+/// Whether its results cost more to compute again than to keep: it is in memory, or a reduction.
 inline bool is_worth_storing(const Primitive& primitive) {
     const auto* composite = std::get_if<Composite>(&primitive);
     return composite != nullptr ? composite->is_stored
@@ -306,7 +308,7 @@ inline bool is_worth_storing(const Primitive& primitive) {
 
 /// The bodies of a structured primitive.
 std::vector<SubgraphPtr*> subgraphs_of(Primitive& primitive);
-/// Those, or a Control's.
+/// The bodies of a structured primitive or of a Control.
 std::vector<const Program*> bodies_of(const Primitive& primitive);
 
 /// Whether it is a collective, or has one in a body.
@@ -315,7 +317,7 @@ bool communicates(const Primitive& primitive);
 /// The operand whose buffer this result takes over, if any.
 std::optional<int> overwritten_operand(const Primitive& primitive, int result);
 
-/// Its numbers that are no part of a plan, and come with each run.
+/// The primitive's numbers that are not part of a plan, but come with each run.
 std::span<const Number> scalars_of(const Primitive& primitive);
 
 /// The axis that a gather's or a scatter's indices point into.
@@ -330,7 +332,7 @@ const ir::Function* function_of(const Primitive& primitive);
 /// Whether it runs a user's loops, and so reports if a device that limits loops cuts them short.
 bool watches_loops(const Primitive& primitive);
 
-/// Its own check, or those in its bodies. `indexed` is the shape of its first operand.
+/// Lists its own index check, or those in its bodies. `indexed` is the shape of its first operand.
 std::vector<CheckSite> check_sites(const Primitive& primitive, const Dims& indexed, Origin origin);
 int count_checks(const Primitive& primitive);
 
@@ -342,10 +344,10 @@ inline bool owns_its_buffers(const Primitive& primitive) {
 /// Where a view's elements lie in its source.
 Layout view_layout(const Primitive& view, const Dims& source, const Dims& result);
 
-/// Where the elements lie that differ only on these axes, and those that differ only on the others.
+/// Returns two layouts: one that goes over just these axes, and one that goes over the others.
 std::pair<Layout, Layout> separate_axes(const Dims& shape, const std::vector<int>& axes);
 
-/// All that a plan depends on: not a constant's value.
+/// Writes everything that a plan depends on, which leaves out a constant's value.
 void write_signature(ByteWriter& out, const Primitive& primitive);
 
 }  // namespace fusile::graph

@@ -14,7 +14,7 @@ namespace fusile::graph {
 
 /// A kernel that a program wrote, as it was traced for one device or for all.
 struct UserKernel {
-    /// What a buffer is to a launch. One that is both is changed in place.
+    /// Which operand and result of a launch a buffer is. A buffer that is both is updated in place.
     struct Binding {
         std::optional<int> operand;
         std::optional<int> result;
@@ -23,9 +23,9 @@ struct UserKernel {
     std::string name;
     ir::Kernel code;
     std::vector<Binding> bindings;
-    /// If there are any, the code's last buffer is the status words, and its last argument the
-    /// number of its word. There it leaves the place in this list, plus 1, of an access out of
-    /// bounds.
+    /// If there are any, the code's last buffer is the status words, and its last argument is the
+    /// number of its word. An access that is out of bounds writes its index in this list, plus 1,
+    /// there.
     std::vector<CallSite> checked_accesses;
     Digest digest;
     /// Whether it has loops, and its device limits them.

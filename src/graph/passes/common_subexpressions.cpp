@@ -20,7 +20,7 @@ constexpr int max_idle_ops = 8;
 constexpr std::int64_t max_idle_bytes = 1 << 20;
 
 bool is_costly(const Primitive& primitive) {
-    return is<Reduce, Composite>(primitive) || is_routine(primitive);
+    return is<Reduce, Composite>(primitive) || is_opaque(primitive);
 }
 
 bool may_merge(const Primitive& primitive) {

@@ -61,7 +61,7 @@ private:
         if (!last) return;
         const Operation* reader = readers_[*last];
         if (reader != nullptr &&
-            (!is_routine(reader->primitive) || is<Matmul, Attention>(reader->primitive)))
+            (!is_opaque(reader->primitive) || is<Matmul, Attention>(reader->primitive)))
             return;
         replace(*last, [&product, axes, type = program_.type(product.first_result)](Builder& out) {
             out.set_origin(product.origin);

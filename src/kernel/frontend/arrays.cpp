@@ -38,7 +38,7 @@ Expr measure_of(KernelTracer& kernel, const UserArray& array, Measure what, int 
                                  dtype));
 }
 
-/// The position, and whether each coordinate is within its axis.
+/// Returns the flat index, and whether every coordinate is within its axis.
 std::pair<Expr, Expr> flatten(KernelTracer& kernel, const UserArray& array,
                               std::initializer_list<detail::Subscript> subscripts) {
     if (subscripts.size() != array.shape.size()) {
@@ -66,7 +66,8 @@ std::pair<Expr, Expr> flatten(KernelTracer& kernel, const UserArray& array,
     return {position, holds};
 }
 
-// A device that finds faults knows nothing of axes, and may see just the low word of a position.
+// Returns an index that is certainly out of bounds. A device that reports faults knows nothing of
+// axes, and may see just the low word of an index.
 Expr surely_outside(KernelTracer& kernel, const UserArray& array, Expr position) {
     const std::int64_t farthest = Number::highest(int32).as_int64() / array.width;
     return select(is_within(kernel, array, position), -1,

@@ -12,7 +12,7 @@
 
 namespace fusile::frontend {
 
-/// All that a trace depends on, apart from the lambda and the device.
+/// Everything that a trace depends on, apart from the lambda and the device.
 struct KernelVariant {
     std::array<int, 3> group = {1, 1, 1};
     int grid_axes = 1;
@@ -34,7 +34,7 @@ struct Quantity {
     friend auto operator<=>(const Quantity&, const Quantity&) = default;
 };
 
-/// One `debug_print`.
+/// The format and the argument types of one `debug_print`.
 struct LogLine {
     std::string format;
     std::vector<DType> values;
@@ -90,14 +90,14 @@ public:
     bool leaves_checks() const { return variant_.is_portable || target_.features.finds_faults; }
     /// Whether an access needs to know that it is within bounds.
     bool wants_bounds() const { return variant_.check_bounds || leaves_checks(); }
-    /// Has the access reported unless it is within bounds. Returns whether it should go ahead.
+    /// Emits a report of the access unless it is within bounds. Returns whether it may go ahead.
     lang::Expr admit(lang::Expr is_within, CallSite site);
-    /// What is traced next comes from this line.
+    /// Attributes what is traced next to this source line.
     void come_from(CallSite site);
-    /// Likewise, for an op of whole subgroups.
+    /// Does the same for a subgroup op, and checks that the group is made of whole subgroups.
     void enter_subgroup_op(CallSite site);
 
-    /// The log, and the number of this line.
+    /// Adds a line to the log. Returns the log's buffer and the line's number.
     std::pair<const lang::Array&, int> add_log_line(LogLine line);
 
 private:

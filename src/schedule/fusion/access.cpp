@@ -65,22 +65,23 @@ std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layo
     return std::nullopt;
 }
 
-std::optional<int> constant_operand(const Program& program, const Operation& routine, int operand) {
-    const auto* attention = std::get_if<graph::Attention>(&routine.primitive);
+std::optional<int> constant_operand(const Program& program, const Operation& operation,
+                                    int operand) {
+    const auto* attention = std::get_if<graph::Attention>(&operation.primitive);
     if (attention == nullptr || operand < attention->temperature_operand()) return std::nullopt;
-    ValueId value = routine.operands[operand];
+    ValueId value = operation.operands[operand];
     while (graph::is_view(program.producer(value).primitive))
         value = program.producer(value).operands[0];
     if (!graph::is<graph::Constant>(program.producer(value).primitive)) return std::nullopt;
     return program.values[value].operation;
 }
 
-Place place_of_operand(const Program& program, const Operation& routine, int operand) {
-    ValueId value = routine.operands[operand];
+Place place_of_operand(const Program& program, const Operation& operation, int operand) {
+    ValueId value = operation.operands[operand];
     const Dims& shape = program.type(value).shape;
     Place place{program.before_reshapes(value), {shape, contiguous_strides(shape)}};
-    const bool is_gemm = graph::is<graph::Matmul>(routine.primitive);
-    if (!is_gemm && !graph::is<graph::Attention, graph::AttentionVjp>(routine.primitive))
+    const bool is_gemm = graph::is<graph::Matmul>(operation.primitive);
+    if (!is_gemm && !graph::is<graph::Attention, graph::AttentionVjp>(operation.primitive))
         return place;
 
     Index at;

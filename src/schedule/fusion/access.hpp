@@ -48,9 +48,10 @@ Index overwritten_element(const Program& program, const Operation& operation, co
 /// Describes a layout of three axes as a batch of BLAS matrices, if its strides allow that.
 std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layout);
 
-/// The Constant op that a routine's operand is, if its kernels take that as an argument. All other
-/// operands are in memory.
-std::optional<int> constant_operand(const Program& program, const Operation& routine, int operand);
+/// The Constant op behind an operand of a template kernel, if the kernel takes it as an argument.
+/// All other operands are in memory.
+std::optional<int> constant_operand(const Program& program, const Operation& operation,
+                                    int operand);
 
 /// A value that has to be in memory, and the layout of an operand's elements within it.
 struct Place {
@@ -61,6 +62,6 @@ struct Place {
 /// Finds where a template kernel reads an operand. A GEMM reads through any views that leave its
 /// operands BLAS matrices. Attention reads through views that keep the features of the queries,
 /// keys and values contiguous. The other template kernels need row-major operands.
-Place place_of_operand(const Program& program, const Operation& routine, int operand);
+Place place_of_operand(const Program& program, const Operation& operation, int operand);
 
 }  // namespace fusile::schedule

@@ -286,7 +286,7 @@ private:
             if (is<graph::Control>(primitive))
                 return "a loop, a branch or a checkpoint is planned by itself";
             if (is<graph::Collective>(primitive)) return "a collective sends whole tensors";
-            if (is_routine(primitive))
+            if (is_opaque(primitive))
                 return is<graph::Launch>(primitive)
                            ? "a user's kernel is launched as it is"
                            : "a scan, a sort, a GEMM or attention has kernels of its own";

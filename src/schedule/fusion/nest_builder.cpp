@@ -25,7 +25,7 @@ public:
         : request_(request), program_(request.program), term_limit_(term_limit) {}
 
     std::variant<BuiltNest, Refusal> build(const Operation& main) {
-        if (is_routine(main.primitive)) return buffers_alone(main);
+        if (is_opaque(main.primitive)) return buffers_alone(main);
         const Index element = lay_out_loops(main);
         if (is<graph::Scatter>(main.primitive)) {
             add_scatter(main, element);
@@ -58,13 +58,14 @@ private:
         return counter(parallel) * request_.row_length + counter(reduced);
     }
 
-    BuiltNest buffers_alone(const Operation& routine) {
-        for (int i = 0; i < std::ssize(routine.operands); ++i) {
-            if (!constant_operand(program_, routine, i))
-                buffer_of(place_of_operand(program_, routine, i).value, false);
+    BuiltNest buffers_alone(const Operation& operation) {
+        for (int i = 0; i < std::ssize(operation.operands); ++i) {
+            if (!constant_operand(program_, operation, i))
+                buffer_of(place_of_operand(program_, operation, i).value, false);
         }
-        for (int i = 0; i < routine.result_count; ++i) buffer_of(routine.first_result + i, true);
-        return {std::move(nest_), {number_of(routine)}};
+        for (int i = 0; i < operation.result_count; ++i)
+            buffer_of(operation.first_result + i, true);
+        return {std::move(nest_), {number_of(operation)}};
     }
 
     int buffer_of(ValueId value, bool is_written) {

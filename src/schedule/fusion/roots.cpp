@@ -134,7 +134,7 @@ private:
             const Index element = rows.element(Index::variable(row_variable, rows.count()),
                                                Index::variable(position_variable, rows.length()));
             for (const ValueId operand : operation.operands) request(root, operand, element);
-        } else if (is_routine(operation.primitive)) {
+        } else if (is_opaque(operation.primitive)) {
             usage_.push_back({1});
             for (int i = 0; i < std::ssize(operation.operands); ++i) {
                 if (constant_operand(program_, operation, i)) continue;

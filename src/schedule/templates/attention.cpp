@@ -13,17 +13,17 @@ using Grid = OwnRows::Grid;
 
 class AttentionWriter {
 public:
-    AttentionWriter(const Routine& routine, const graph::Attention& attention,
+    AttentionWriter(const TemplateOp& op, const graph::Attention& attention,
                     const RowsTiling& tiling, const Bindings& bound, bool owns_keys)
-        : routine_(routine),
+        : op_(op),
           attention_(attention),
           tiling_(tiling),
           bound_(bound),
-          sizes_(routine),
-          q_(routine, bound, 0),
-          k_(routine, bound, 1),
-          v_(routine, bound, 2),
-          scores_(routine, bound, attention),
+          sizes_(op),
+          q_(op, bound, 0),
+          k_(op, bound, 1),
+          v_(op, bound, 2),
+          scores_(op, bound, attention),
           block_(bound, owns_keys ? sizes_.key_heads : sizes_.heads,
                  owns_keys ? sizes_.keys : sizes_.queries, tiling.block_rows()),
           sharing_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads)) {
@@ -80,8 +80,8 @@ public:
     }
 
     void write_for_queries() const {
-        const Heads given(routine_, bound_, cotangent_operand());
-        const Heads triples(routine_, bound_, cotangent_operand() + 1);
+        const Heads given(op_, bound_, cotangent_operand());
+        const Heads triples(op_, bound_, cotangent_operand() + 1);
         const OwnRows queries(tiling_, sizes_.features, q_,
                               starts(q_, block_.head, own_, scores_.queries));
         const OwnRows cotangents(tiling_, sizes_.value_features, given,
@@ -110,8 +110,8 @@ public:
     }
 
     void write_for_keys() const {
-        const Heads given(routine_, bound_, cotangent_operand());
-        const Heads triples(routine_, bound_, cotangent_operand() + 1);
+        const Heads given(op_, bound_, cotangent_operand());
+        const Heads triples(op_, bound_, cotangent_operand() + 1);
         const OwnRows keys(tiling_, sizes_.features, k_,
                            starts(k_, block_.head, own_, scores_.keys));
         const OwnRows values(tiling_, sizes_.value_features, v_,
@@ -202,7 +202,7 @@ private:
                    });
     }
 
-    const Routine& routine_;
+    const TemplateOp& op_;
     const graph::Attention& attention_;
     const RowsTiling& tiling_;
     const Bindings& bound_;
@@ -218,21 +218,21 @@ private:
     Exprs result_rows_;
 };
 
-RoutineKernel attention_kernel(const Routine& routine, std::string name,
-                               std::vector<Storage> writes) {
-    const AttentionSizes sizes(routine);
+TemplateKernel attention_kernel(const TemplateOp& op, std::string name,
+                                std::vector<Storage> writes) {
+    const AttentionSizes sizes(op);
     return {.name = std::move(name),
             .schedule = {},
             .work = sizes.pairs() * static_cast<double>(sizes.features + sizes.value_features),
-            .reads = routine.operands(),
+            .reads = op.operands(),
             .writes = std::move(writes),
-            .prefers_wide_indices = routine.is_on_cpu()};
+            .prefers_wide_indices = op.is_on_cpu()};
 }
 
-void launch_in_rows(const Routine& routine, const graph::Attention& attention, RoutineKernel kernel,
+void launch_in_rows(const TemplateOp& op, const graph::Attention& attention, TemplateKernel kernel,
                     std::int64_t kept_features, void (AttentionWriter::*write)() const) {
-    const AttentionSizes sizes(routine);
-    const RowsTiling tiling(routine, kept_features);
+    const AttentionSizes sizes(op);
+    const RowsTiling tiling(op, kept_features);
     const bool owns_keys = write == &AttentionWriter::write_for_keys;
     kernel.schedule =
         fmt::format("scores in blocks of {} x {}", tiling.block_rows(), tiling.others);
@@ -242,28 +242,27 @@ void launch_in_rows(const Routine& routine, const graph::Attention& attention, R
     kernel.groups =
         sizes.batches * (owns_keys ? sizes.key_heads * ceil_div(sizes.keys, tiling.block_rows())
                                    : sizes.heads * ceil_div(sizes.queries, tiling.block_rows()));
-    routine.launch(kernel, [&](const Bindings& bound) {
-        (AttentionWriter(routine, attention, tiling, bound, owns_keys).*write)();
+    op.launch(kernel, [&](const Bindings& bound) {
+        (AttentionWriter(op, attention, tiling, bound, owns_keys).*write)();
     });
 }
 
 }  // namespace
 
-void plan_attention(const Routine& routine, const graph::Attention& attention) {
-    const AttentionSizes sizes(routine);
-    const RoutineKernel kernel = attention_kernel(routine, "attention", routine.results());
-    if (try_tensor_cores(routine, attention, kernel)) return;
-    launch_in_rows(routine, attention, kernel, sizes.features + sizes.value_features,
+void plan_attention(const TemplateOp& op, const graph::Attention& attention) {
+    const AttentionSizes sizes(op);
+    const TemplateKernel kernel = attention_kernel(op, "attention", op.results());
+    if (try_tensor_cores(op, attention, kernel)) return;
+    launch_in_rows(op, attention, kernel, sizes.features + sizes.value_features,
                    &AttentionWriter::write_forward);
 }
 
-void plan_attention_vjp(const Routine& routine, const graph::Attention& attention) {
-    const AttentionSizes sizes(routine);
-    const std::vector<Storage> results = routine.results();
-    launch_in_rows(routine, attention, attention_kernel(routine, "attention_queries", {results[0]}),
+void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention) {
+    const AttentionSizes sizes(op);
+    const std::vector<Storage> results = op.results();
+    launch_in_rows(op, attention, attention_kernel(op, "attention_queries", {results[0]}),
                    2 * sizes.features + sizes.value_features, &AttentionWriter::write_for_queries);
-    launch_in_rows(routine, attention,
-                   attention_kernel(routine, "attention_keys", {results[1], results[2]}),
+    launch_in_rows(op, attention, attention_kernel(op, "attention_keys", {results[1], results[2]}),
                    2 * (sizes.features + sizes.value_features), &AttentionWriter::write_for_keys);
 }
 

@@ -42,17 +42,17 @@ Variables variables(int count, double initial) {
 
 class CoresWriter {
 public:
-    CoresWriter(const Routine& routine, const graph::Attention& attention, const Bindings& bound,
+    CoresWriter(const TemplateOp& op, const graph::Attention& attention, const Bindings& bound,
                 int strips, int warpgroups)
         : attention_(attention),
           bound_(bound),
-          sizes_(routine),
+          sizes_(op),
           features_(static_cast<int>(sizes_.features)),
           warpgroups_(warpgroups),
-          q_(routine, bound, 0),
-          k_(routine, bound, 1),
-          v_(routine, bound, 2),
-          scores_(routine, bound, attention),
+          q_(op, bound, 0),
+          k_(op, bound, 1),
+          v_(op, bound, 2),
+          scores_(op, bound, attention),
           block_(bound, sizes_.heads, sizes_.queries, strips * warps * side,
                  warpgroups > 1 ? sizes_.batches * sizes_.heads : 1),
           key_head_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head)),
@@ -313,16 +313,16 @@ private:
 
 }  // namespace
 
-bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
-                      RoutineKernel kernel) {
-    const AttentionSizes sizes(routine);
-    const Target& target = routine.target();
+bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
+                      TemplateKernel kernel) {
+    const AttentionSizes sizes(op);
+    const Target& target = op.target();
     if (!target.features.tensor_cores || target.access_bytes == 0 ||
         !is_half(kernel.reads[0].dtype) || sizes.features != sizes.value_features ||
         sizes.features % side != 0 || sizes.features > max_core_features)
         return false;
     for (int operand = 0; operand < 3; ++operand) {
-        if (!has_aligned_rows(routine.layout(operand), copied_at_once)) return false;
+        if (!has_aligned_rows(op.layout(operand), copied_at_once)) return false;
     }
     const auto groups = [&](int strips) {
         return sizes.batches * sizes.heads * ceil_div(sizes.queries, strips * warps * side);
@@ -341,8 +341,8 @@ bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
                                   strips * warps * side, warpgroups * block_keys);
     kernel.groups = groups(strips);
     kernel.group_size = warpgroups * warpgroup_size;
-    routine.launch(kernel, [&](const Bindings& bound) {
-        CoresWriter(routine, attention, bound, strips, warpgroups).write();
+    op.launch(kernel, [&](const Bindings& bound) {
+        CoresWriter(op, attention, bound, strips, warpgroups).write();
     });
     return true;
 }

@@ -144,26 +144,25 @@ private:
 
 }  // namespace
 
-void plan_conv(const Routine& routine, const Conv& conv) {
+void plan_conv(const TemplateOp& op, const Conv& conv) {
     const Conv::Axis& down = conv.axes[0];
     const Conv::Axis& across = conv.axes[1];
-    if (routine.try_library(
-            runtime::BasicConvCall<Dim>{routine.results()[0].dtype, conv, routine.options().tf32},
-            {"{} of {} x {}, windows of {} x {}",
-             {conv.images, down.input, across.input, down.window, across.window}})) {
+    if (op.try_library(runtime::BasicConvCall<Dim>{op.results()[0].dtype, conv, op.options().tf32},
+                       {"{} of {} x {}, windows of {} x {}",
+                        {conv.images, down.input, across.input, down.window, across.window}})) {
         return;
     }
-    const Pixels pixels = arrange_pixels(conv, routine.target());
+    const Pixels pixels = arrange_pixels(conv, op.target());
     const Dim pitch =
-        round_up(across.output, pixels == Pixels::padded_rows ? routine.target().subgroup_size : 1);
-    plan_gemm(routine, {.name = "conv_gemm",
-                        .batches = conv.images * conv.groups,
-                        .m = conv.outputs_per_group,
-                        .n = down.output * pitch,
-                        .k = conv.inputs_per_group * down.window * across.window,
-                        .operands = [&](const Bindings& bound) {
-                            return std::make_unique<ConvOperands>(conv, pixels, pitch, bound);
-                        }});
+        round_up(across.output, pixels == Pixels::padded_rows ? op.target().subgroup_size : 1);
+    plan_gemm(op, {.name = "conv_gemm",
+                   .batches = conv.images * conv.groups,
+                   .m = conv.outputs_per_group,
+                   .n = down.output * pitch,
+                   .k = conv.inputs_per_group * down.window * across.window,
+                   .operands = [&](const Bindings& bound) {
+                       return std::make_unique<ConvOperands>(conv, pixels, pitch, bound);
+                   }});
 }
 
 }  // namespace fusile::schedule

@@ -16,14 +16,14 @@ int cascade_levels(Dim blocks) {
     return levels;
 }
 
-void plan_gemm(const Routine& routine, const Gemm& gemm) {
+void plan_gemm(const TemplateOp& op, const Gemm& gemm) {
     const Estimate work = Estimate(gemm.batches) * gemm.m * gemm.n * gemm.k;
-    (routine.is_on_cpu() ? plan_gemm_in_panels : plan_gemm_in_tiles)(routine, gemm,
-                                                                     {.name = gemm.name,
-                                                                      .schedule = {},
-                                                                      .work = work,
-                                                                      .reads = routine.operands(),
-                                                                      .writes = routine.results()});
+    (op.is_on_cpu() ? plan_gemm_in_panels : plan_gemm_in_tiles)(op, gemm,
+                                                                {.name = gemm.name,
+                                                                 .schedule = {},
+                                                                 .work = work,
+                                                                 .reads = op.operands(),
+                                                                 .writes = op.results()});
 }
 
 AccumulatorBlock::AccumulatorBlock(int rows, int columns, DType dtype) : sums_(rows) {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "schedule/templates/routine.hpp"
+#include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
 
@@ -42,7 +42,7 @@ struct Gemm {
 };
 
 /// Launches one kernel, which reads the op's operands and writes its result.
-void plan_gemm(const Routine& routine, const Gemm& gemm);
+void plan_gemm(const TemplateOp& op, const Gemm& gemm);
 
 /// A long chain of additions loses accuracy, so a large K is summed in blocks, and the blocks' sums
 /// are added in a tree, the cascade. Returns the number of levels in that tree.
@@ -76,7 +76,7 @@ private:
 };
 
 // The CPU's and the GPU's parts of `plan_gemm`. Each fills in the kernel's layout and launches it.
-void plan_gemm_in_panels(const Routine& routine, const Gemm& gemm, RoutineKernel kernel);
-void plan_gemm_in_tiles(const Routine& routine, const Gemm& gemm, RoutineKernel kernel);
+void plan_gemm_in_panels(const TemplateOp& op, const Gemm& gemm, TemplateKernel kernel);
+void plan_gemm_in_tiles(const TemplateOp& op, const Gemm& gemm, TemplateKernel kernel);
 
 }  // namespace fusile::schedule

@@ -131,14 +131,14 @@ void write_panels(const Gemm& gemm, const PanelTiling& tiling, const Bindings& b
 
 }  // namespace
 
-void plan_gemm_in_panels(const Routine& routine, const Gemm& gemm, RoutineKernel kernel) {
-    const PanelTiling tiling(gemm, in_whole_words(kernel.reads[0].dtype), routine.target());
+void plan_gemm_in_panels(const TemplateOp& op, const Gemm& gemm, TemplateKernel kernel) {
+    const PanelTiling tiling(gemm, in_whole_words(kernel.reads[0].dtype), op.target());
     kernel.schedule = fmt::format("blocks of {} x {}", tiling.block_rows, tiling.width());
     kernel.groups =
         gemm.batches * ceil_div(gemm.m, tiling.strip_rows) * ceil_div(gemm.n, tiling.width());
     kernel.group_size = tiling.lanes;
     kernel.prefers_wide_indices = true;
-    routine.launch(kernel, [&](const Bindings& bound) { write_panels(gemm, tiling, bound); });
+    op.launch(kernel, [&](const Bindings& bound) { write_panels(gemm, tiling, bound); });
 }
 
 }  // namespace fusile::schedule

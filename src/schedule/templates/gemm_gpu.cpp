@@ -199,13 +199,13 @@ void write_tiles(const Gemm& gemm, const GemmTiling& tiling, const Bindings& bou
 
 }  // namespace
 
-void plan_gemm_in_tiles(const Routine& routine, const Gemm& gemm, RoutineKernel kernel) {
-    const GemmTiling tiling(gemm, in_whole_words(kernel.reads[0].dtype), routine.target());
+void plan_gemm_in_tiles(const TemplateOp& op, const Gemm& gemm, TemplateKernel kernel) {
+    const GemmTiling tiling(gemm, in_whole_words(kernel.reads[0].dtype), op.target());
     kernel.schedule = fmt::format("tiles of {0} x {0}", tiling.tile());
     kernel.groups = tiling.tiles_in(gemm);
     kernel.group_size = tiling.group_size();
     kernel.iterations = tiling.iterations(gemm);
-    routine.launch(kernel, [&](const Bindings& bound) { write_tiles(gemm, tiling, bound); });
+    op.launch(kernel, [&](const Bindings& bound) { write_tiles(gemm, tiling, bound); });
 }
 
 }  // namespace fusile::schedule

@@ -32,8 +32,8 @@ LookBack::LookBack(const graph::Combiner& combiner, const Dim& lines, const Dim&
         levels_.push_back(ceil_div(levels_.back(), threads));
 }
 
-Storage LookBack::add_state(const Routine& routine) const {
-    return routine.zeros(uint64, lines_ * std::reduce(levels_.begin(), levels_.end()) * words_);
+Storage LookBack::add_state(const TemplateOp& op) const {
+    return op.zeros(uint64, lines_ * std::reduce(levels_.begin(), levels_.end()) * words_);
 }
 
 void LookBack::post(const lang::Array& state, Expr node, const Tuple& total, Expr enabled) const {

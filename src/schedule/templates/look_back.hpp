@@ -7,7 +7,7 @@
 #pragma once
 
 #include "schedule/emit/combine.hpp"
-#include "schedule/templates/routine.hpp"
+#include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
 
@@ -18,7 +18,7 @@ public:
     LookBack(const graph::Combiner& combiner, const Dim& lines, const Dim& chunks, int threads);
 
     /// Allocates the zeroed scan state, which must be the last of the kernel's writes.
-    Storage add_state(const Routine& routine) const;
+    Storage add_state(const TemplateOp& op) const;
 
     /// `reduce_threads` combines the tuples of the group's threads, in order.
     Tuple total_before(const Bindings& bound, lang::Expr line, lang::Expr chunk, Tuple total,

@@ -69,36 +69,35 @@ private:
 
 }  // namespace
 
-runtime::BasicMatmulCall<Dim> matmul_call(const Routine& routine) {
-    const graph::Layout left = routine.layout(0);
-    const graph::Layout right = routine.layout(1);
-    return {.dtype = routine.operands()[0].dtype,
+runtime::BasicMatmulCall<Dim> matmul_call(const TemplateOp& op) {
+    const graph::Layout left = op.layout(0);
+    const graph::Layout right = op.layout(1);
+    return {.dtype = op.operands()[0].dtype,
             .batches = left.shape[0],
             .rows = left.shape[1],
             .columns = right.shape[2],
             .depth = left.shape[2],
             .left = as_matrices(left).value(),
             .right = as_matrices(right).value(),
-            .may_use_tf32 = routine.options().tf32,
-            .flushes_subnormals = routine.options().flush_subnormals};
+            .may_use_tf32 = op.options().tf32,
+            .flushes_subnormals = op.options().flush_subnormals};
 }
 
-void plan_matmul(const Routine& routine) {
-    const runtime::BasicMatmulCall<Dim> call = matmul_call(routine);
-    if (routine.try_library(call,
-                            {"{} of {} x {} by {} x {}",
-                             {call.batches, call.rows, call.depth, call.depth, call.columns}}))
+void plan_matmul(const TemplateOp& op) {
+    const runtime::BasicMatmulCall<Dim> call = matmul_call(op);
+    if (op.try_library(call, {"{} of {} x {} by {} x {}",
+                              {call.batches, call.rows, call.depth, call.depth, call.columns}}))
         return;
-    plan_gemm(routine, {.name = "matmul_gemm",
-                        .batches = call.batches,
-                        .m = call.rows,
-                        .n = call.columns,
-                        .k = call.depth,
-                        .is_left_k_major = !call.left.is_column_major,
-                        .is_right_k_major = call.right.is_column_major,
-                        .operands = [&](const Bindings& bound) {
-                            return std::make_unique<MatmulOperands>(call, bound);
-                        }});
+    plan_gemm(op, {.name = "matmul_gemm",
+                   .batches = call.batches,
+                   .m = call.rows,
+                   .n = call.columns,
+                   .k = call.depth,
+                   .is_left_k_major = !call.left.is_column_major,
+                   .is_right_k_major = call.right.is_column_major,
+                   .operands = [&](const Bindings& bound) {
+                       return std::make_unique<MatmulOperands>(call, bound);
+                   }});
 }
 
 }  // namespace fusile::schedule

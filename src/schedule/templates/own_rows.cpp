@@ -17,13 +17,13 @@ constexpr int min_share = 4;  // features for each thread, which fill the widest
 
 }  // namespace
 
-RowsTiling::RowsTiling(const Routine& routine, std::int64_t features)
-    : dtype(widened(routine.operands()[0].dtype)) {
-    const Target& target = routine.target();
+RowsTiling::RowsTiling(const TemplateOp& op, std::int64_t features)
+    : dtype(widened(op.operands()[0].dtype)) {
+    const Target& target = op.target();
     const std::int64_t fitting =
         (shared_buffer_budget(target) - 4 * shared_alignment) / (features * bytes_of(dtype));
-    const AttentionSizes sizes(routine);
-    const bool has_shuffles = !routine.is_on_cpu() && target.features.subgroup_ops;
+    const AttentionSizes sizes(op);
+    const bool has_shuffles = !op.is_on_cpu() && target.features.subgroup_ops;
     while (has_shuffles &&
            threads_per_row < std::min(max_threads_per_row, target.subgroup_size / 2) &&
            std::gcd(sizes.features, sizes.value_features) % (2 * threads_per_row * min_share) == 0)
@@ -34,7 +34,7 @@ RowsTiling::RowsTiling(const Routine& routine, std::int64_t features)
     group_size = rows_at_once * threads_per_row;
     owned = static_cast<int>(std::bit_floor<std::uint64_t>(
         std::min<std::int64_t>(fitting / rows_at_once, threads_per_row > 1 ? 4 : 2)));
-    others = routine.is_on_cpu() && target.subgroup_size < 16 ? 4 : 8;
+    others = op.is_on_cpu() && target.subgroup_size < 16 ? 4 : 8;
 }
 
 OwnRows::OwnRows(const RowsTiling& tiling, std::int64_t features)

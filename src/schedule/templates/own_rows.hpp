@@ -13,7 +13,7 @@ namespace fusile::schedule {
 
 struct RowsTiling {
     /// `features` counts the elements that are kept for one row, over all tensors.
-    RowsTiling(const Routine& routine, std::int64_t features);
+    RowsTiling(const TemplateOp& op, std::int64_t features);
 
     int rows_at_once() const { return group_size / threads_per_row; }
     int block_rows() const { return rows_at_once() * owned; }

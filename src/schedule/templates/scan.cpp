@@ -8,8 +8,8 @@
 
 #include "schedule/emit/combine.hpp"
 #include "schedule/templates/look_back.hpp"
-#include "schedule/templates/routine.hpp"
 #include "schedule/templates/scan_tiling.hpp"
+#include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -282,23 +282,23 @@ private:
     Expr total_place_ = 0;  // the index of this chunk's total
 };
 
-void scan_lines(const Routine& routine, const graph::Combiner& combiner, const Lines& lines,
+void scan_lines(const TemplateOp& op, const graph::Combiner& combiner, const Lines& lines,
                 const std::vector<Storage>& from, const std::vector<Storage>& to) {
-    const ScanTiling tiling(lines, combiner, routine.target());
-    RoutineKernel kernel{.name = "scan",
-                         .schedule = tiling.threads_per_line > 1 ? "row scan" : "column scan",
-                         .groups = tiling.groups(),
-                         .group_size = tiling.group_size,
-                         .work = 16 * Estimate(to[0].size),
-                         .iterations = tiling.steps + tiling.blocks,
-                         .reads = from,
-                         .writes = to};
+    const ScanTiling tiling(lines, combiner, op.target());
+    TemplateKernel kernel{.name = "scan",
+                          .schedule = tiling.threads_per_line > 1 ? "row scan" : "column scan",
+                          .groups = tiling.groups(),
+                          .group_size = tiling.group_size,
+                          .work = 16 * Estimate(to[0].size),
+                          .iterations = tiling.steps + tiling.blocks,
+                          .reads = from,
+                          .writes = to};
     if (tiling.looks_back) {
         const LookBack look_back(combiner, lines.outer, tiling.chunks, tiling.threads_per_line);
         kernel.schedule = "row scan in one pass";
-        kernel.writes.push_back(look_back.add_state(routine));
-        return routine.launch(kernel, [&](const Bindings& bound) {
-            ScanWriter(tiling, combiner, routine.target(), bound).write_in_one_pass(look_back);
+        kernel.writes.push_back(look_back.add_state(op));
+        return op.launch(kernel, [&](const Bindings& bound) {
+            ScanWriter(tiling, combiner, op.target(), bound).write_in_one_pass(look_back);
         });
     }
     if (tiling.has_chunks()) {
@@ -307,36 +307,36 @@ void scan_lines(const Routine& routine, const graph::Combiner& combiner, const L
             std::vector<Storage> storage;
             for (const Number identity : combiner.identity)
                 storage.push_back(
-                    routine.temporary(identity.dtype, lines.outer * tiling.chunks * lines.inner));
+                    op.temporary(identity.dtype, lines.outer * tiling.chunks * lines.inner));
             return storage;
         };
-        RoutineKernel summing = kernel;
+        TemplateKernel summing = kernel;
         summing.name = "scan_totals";
         summing.writes = room_for_totals();
-        routine.launch(summing, [&](const Bindings& bound) {
-            ScanWriter(tiling, combiner, routine.target(), bound).write_totals();
+        op.launch(summing, [&](const Bindings& bound) {
+            ScanWriter(tiling, combiner, op.target(), bound).write_totals();
         });
         const std::vector<Storage> scanned = room_for_totals();
-        scan_lines(routine, combiner, of_totals, summing.writes, scanned);
+        scan_lines(op, combiner, of_totals, summing.writes, scanned);
         kernel.reads.insert(kernel.reads.end(), scanned.begin(), scanned.end());
     }
     kernel.stores_aligned_vectors =
         tiling.fills_vectors &&
         (known_equal(lines.outer, 1) || known_multiple(lines.length, tiling.threads_per_line));
-    routine.launch(kernel, [&](const Bindings& bound) {
-        ScanWriter(tiling, combiner, routine.target(), bound).write_scan();
+    op.launch(kernel, [&](const Bindings& bound) {
+        ScanWriter(tiling, combiner, op.target(), bound).write_scan();
     });
 }
 
 }  // namespace
 
-void plan_scan(const Routine& routine, const graph::Scan& scan) {
-    const Dims shape = routine.layout(0).shape;
+void plan_scan(const TemplateOp& op, const graph::Scan& scan) {
+    const Dims shape = op.layout(0).shape;
     const auto axis = shape.begin() + scan.axis;
-    scan_lines(routine, *scan.combiner,
+    scan_lines(op, *scan.combiner,
                {element_count(std::span(shape.begin(), axis)), *axis,
                 element_count(std::span(axis + 1, shape.end()))},
-               routine.operands(), routine.results());
+               op.operands(), op.results());
 }
 
 }  // namespace fusile::schedule

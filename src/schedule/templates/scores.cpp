@@ -6,9 +6,9 @@ namespace fusile::schedule {
 
 using lang::Expr;
 
-AttentionSizes::AttentionSizes(const Routine& routine) {
-    const Dims q = routine.layout(0).shape;
-    const Dims v = routine.layout(2).shape;
+AttentionSizes::AttentionSizes(const TemplateOp& op) {
+    const Dims q = op.layout(0).shape;
+    const Dims v = op.layout(2).shape;
     std::tie(batches, heads, queries, features) = std::tuple(q[0], q[1], q[2], q[3].value());
     std::tie(key_heads, keys, value_features) = std::tuple(v[1], v[2], v[3].value());
 }
@@ -20,15 +20,15 @@ bool has_aligned_rows(const graph::Layout& layout, std::int64_t count) {
            std::ranges::all_of(edges, [&](const Dim& edge) { return known_multiple(edge, count); });
 }
 
-Heads::Heads(const Routine& routine, const Bindings& bound, int operand)
-    : array(bound.reads[operand]), offset_(bound.arguments.size(routine.layout(operand).offset)) {
-    const graph::Layout layout = routine.layout(operand);
+Heads::Heads(const TemplateOp& op, const Bindings& bound, int operand)
+    : array(bound.reads[operand]), offset_(bound.arguments.size(op.layout(operand).offset)) {
+    const graph::Layout layout = op.layout(operand);
     for (const Dim& stride : std::span(layout.strides).first(3))
         strides_.push_back(bound.arguments.size(stride));
     strides_.push_back(known_equal(layout.strides[3], 1) ? Expr(1)
                                                          : bound.arguments.size(layout.strides[3]));
     const int widest =
-        std::min(routine.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
+        std::min(op.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
     if (widest > 1 && has_aligned_rows(layout, widest)) width = widest;
 }
 
@@ -59,14 +59,14 @@ HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, i
     first_row = cast(blocks.size() - 1 - from_end, int32) * block_rows;
 }
 
-Scores::Scores(const Routine& routine, const Bindings& bound, const graph::Attention& attention)
-    : queries(cast(bound.arguments.size(AttentionSizes(routine).queries), int32)),
-      keys(cast(bound.arguments.size(AttentionSizes(routine).keys), int32)),
+Scores::Scores(const TemplateOp& op, const Bindings& bound, const graph::Attention& attention)
+    : queries(cast(bound.arguments.size(AttentionSizes(op).queries), int32)),
+      keys(cast(bound.arguments.size(AttentionSizes(op).keys), int32)),
       attention_(attention) {
-    if (attention.has_mask) mask_.emplace(routine, bound, 3);
-    if (attention.interleaves_heads) heads_ = bound.arguments.size(AttentionSizes(routine).heads);
+    if (attention.has_mask) mask_.emplace(op, bound, 3);
+    if (attention.interleaves_heads) heads_ = bound.arguments.size(AttentionSizes(op).heads);
     const auto scalar = [&](int operand) {
-        return cast(routine.scalar(bound, operand), widened(bound.reads[0].dtype()));
+        return cast(op.scalar(bound, operand), widened(bound.reads[0].dtype()));
     };
     using enum graph::Attention::Temperature;
     if (attention.temperature != none) {

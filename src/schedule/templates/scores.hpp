@@ -4,14 +4,14 @@
 #include <limits>
 #include <optional>
 
-#include "schedule/templates/routine.hpp"
+#include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
 
 inline constexpr double masked_score = -std::numeric_limits<double>::infinity();
 
 struct AttentionSizes {
-    explicit AttentionSizes(const Routine& routine);
+    explicit AttentionSizes(const TemplateOp& op);
 
     /// The number of pairs of a query and a key.
     Estimate pairs() const { return Estimate(batches * heads * queries) * keys; }
@@ -31,7 +31,7 @@ bool has_aligned_rows(const graph::Layout& layout, std::int64_t count);
 /// An operand of shape (batches, heads, rows, features).
 class Heads {
 public:
-    Heads(const Routine& routine, const Bindings& bound, int operand);
+    Heads(const TemplateOp& op, const Bindings& bound, int operand);
 
     lang::Expr start_of(lang::Expr batch, lang::Expr head, lang::Expr row) const;
     /// Loads `width` features of the row that begins at `start`.
@@ -62,14 +62,14 @@ struct HeadBlock {
 
 class Scores {
 public:
-    Scores(const Routine& routine, const Bindings& bound, const graph::Attention& attention);
+    Scores(const TemplateOp& op, const Bindings& bound, const graph::Attention& attention);
 
     /// Scales and masks the dot product of a query and a key, either of which may be past the end.
     /// The score is also multiplied by `unit`, which must be 1 if a mask is added.
     lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query,
                   lang::Expr key, double unit = 1) const;
 
-    /// Likewise where nothing is masked.
+    /// Scales a dot product that needs no mask.
     lang::Expr scaled(lang::Expr product, double unit) const;
 
     /// Whether a mask's numbers, which may be huge, get into the scores.
@@ -104,7 +104,7 @@ inline lang::Expr offset_for(lang::Expr running_max) {
 }
 
 /// Launches the forward kernel for tensor cores, if they can take these operands.
-bool try_tensor_cores(const Routine& routine, const graph::Attention& attention,
-                      RoutineKernel kernel);
+bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
+                      TemplateKernel kernel);
 
 }  // namespace fusile::schedule

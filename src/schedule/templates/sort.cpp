@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "kernel/dsl/trace.hpp"
-#include "schedule/templates/routine.hpp"
+#include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -24,18 +24,18 @@ constexpr int run_of_few = 3;
 constexpr std::int64_t few_keys = 768;
 
 struct SortTiling {
-    SortTiling(const Routine& routine, const graph::Sort& sort)
-        : length(routine.layout(0).shape.back()),
-          rows(routine.results()[0].size / length),
-          key(in_whole_words(routine.results()[0].dtype)),
+    SortTiling(const TemplateOp& op, const graph::Sort& sort)
+        : length(op.layout(0).shape.back()),
+          rows(op.results()[0].size / length),
+          key(in_whole_words(op.results()[0].dtype)),
           is_descending(sort.is_descending),
-          group_size(cooperating_group_size(routine.target())) {
-        if (routine.results().size() > 1) position = index_dtype_for({length});
+          group_size(cooperating_group_size(op.target())) {
+        if (op.results().size() > 1) position = index_dtype_for({length});
         const std::int64_t bytes = bytes_of(key) + (position ? bytes_of(*position) : 0);
         run = Estimate(rows * length) <= few_keys ? run_of_few
               : position                          ? run_of_pairs
                                                   : run_of_keys;
-        while (run > 1 && tile() * bytes > routine.target().shared_bytes) run -= 2;
+        while (run > 1 && tile() * bytes > op.target().shared_bytes) run -= 2;
         threads_per_row = 1 << room_for(ceil_log2(Dim::min(ceil_div(length, run), group_size)));
     }
 
@@ -281,47 +281,46 @@ void write_merge(const SortTiling& tiling, std::int64_t tiles_each, const Bindin
 
 }  // namespace
 
-void plan_sort(const Routine& routine, const graph::Sort& sort) {
-    const SortTiling tiling(routine, sort);
+void plan_sort(const TemplateOp& op, const graph::Sort& sort) {
+    const SortTiling tiling(op, sort);
     const Dim size = tiling.rows * tiling.length;
     const Dim tiles = tiling.rows * tiling.tiles_per_row();
     const auto storage_for = [&](std::int64_t sorted_tiles) {
-        if (known_at_most(tiling.tiles_per_row(), sorted_tiles)) return routine.results();
-        std::vector<Storage> storage{routine.temporary(tiling.key, size)};
-        if (tiling.position) storage.push_back(routine.temporary(*tiling.position, size));
+        if (known_at_most(tiling.tiles_per_row(), sorted_tiles)) return op.results();
+        std::vector<Storage> storage{op.temporary(tiling.key, size)};
+        if (tiling.position) storage.push_back(op.temporary(*tiling.position, size));
         return storage;
     };
     constexpr double work_of_a_merge = 100;  // for each item; its loads are not vectors
 
-    RoutineKernel pass{.name = "sort_tiles",
-                       .schedule = "merge sort",
-                       .groups = ceil_div(tiles, tiling.group_size / tiling.threads_per_row),
-                       .group_size = tiling.group_size,
-                       .work = work_of_a_merge * Estimate(size),
-                       .reads = routine.operands(),
-                       .writes = storage_for(1)};
-    routine.launch(pass, [&](const Bindings& bound) { write_tile_sort(tiling, bound); });
+    TemplateKernel pass{.name = "sort_tiles",
+                        .schedule = "merge sort",
+                        .groups = ceil_div(tiles, tiling.group_size / tiling.threads_per_row),
+                        .group_size = tiling.group_size,
+                        .work = work_of_a_merge * Estimate(size),
+                        .reads = op.operands(),
+                        .writes = storage_for(1)};
+    op.launch(pass, [&](const Bindings& bound) { write_tile_sort(tiling, bound); });
 
     for (std::int64_t tiles_each = 1; !known_at_most(tiling.tiles_per_row(), tiles_each);
          tiles_each *= 2) {
         // A search is a chain of loads, so small groups spread them over the device.
-        const int searchers = routine.target().subgroup_size;
-        const RoutineKernel search{
+        const int searchers = op.target().subgroup_size;
+        const TemplateKernel search{
             .name = "sort_paths",
             .schedule = "merge sort",
             .groups = ceil_div(tiles, searchers),
             .group_size = searchers,
             .work = 20 * work_of_a_merge * Estimate(tiles),
             .reads = {pass.writes[0]},
-            .writes = {routine.temporary(index_dtype_for({tiling.length}), tiles)}};
-        routine.launch(
-            search, [&](const Bindings& bound) { write_path_search(tiling, tiles_each, bound); });
+            .writes = {op.temporary(index_dtype_for({tiling.length}), tiles)}};
+        op.launch(search,
+                  [&](const Bindings& bound) { write_path_search(tiling, tiles_each, bound); });
 
         pass.name = "sort_merge";
         pass.reads = std::exchange(pass.writes, storage_for(2 * tiles_each));
         pass.reads.push_back(search.writes[0]);
-        routine.launch(pass,
-                       [&](const Bindings& bound) { write_merge(tiling, tiles_each, bound); });
+        op.launch(pass, [&](const Bindings& bound) { write_merge(tiling, tiles_each, bound); });
     }
 }
 

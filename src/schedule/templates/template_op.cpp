@@ -1,4 +1,4 @@
-#include "schedule/templates/routine.hpp"
+#include "schedule/templates/template_op.hpp"
 
 #include <algorithm>
 
@@ -26,36 +26,35 @@ SizedText describe_shape(const Dims& shape) {
 
 }  // namespace
 
-void Routine::plan(const Epilogue* epilogue) {
+void TemplateOp::plan(const Epilogue* epilogue) {
     epilogue_ = epilogue;
     std::visit(
-        Overloaded{[&](const graph::Scan& scan) { plan_scan(*this, scan); },
-                   [&](const graph::Sort& sort) { plan_sort(*this, sort); },
-                   [&](const graph::Matmul&) { plan_matmul(*this); },
-                   [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
-                   [&](const graph::Attention& attention) { plan_attention(*this, attention); },
-                   [&](const graph::AttentionVjp& pullback) {
-                       plan_attention_vjp(*this, pullback.attention);
-                   },
-                   [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
-                   [&](const graph::Collective& collective) { leave_to_ranks(collective); },
-                   [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
-                                  graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
-                                  graph::Expand, graph::Slice, graph::AsStrided, graph::Reduce,
-                                  graph::Gather, graph::Scatter, graph::UpdateSlice, graph::Launch,
-                                  graph::Control, graph::Copy, graph::Parameter, graph::Detach,
-                                  graph::Composite> auto&) {
-                       internal_error("a primitive is no routine");
-                   },
-                   [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
+        Overloaded{
+            [&](const graph::Scan& scan) { plan_scan(*this, scan); },
+            [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+            [&](const graph::Matmul&) { plan_matmul(*this); },
+            [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+            [&](const graph::Attention& attention) { plan_attention(*this, attention); },
+            [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
+            [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+            [&](const graph::Collective& collective) { leave_to_ranks(collective); },
+            [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
+                           graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
+                           graph::Expand, graph::Slice, graph::AsStrided, graph::Reduce,
+                           graph::Gather, graph::Scatter, graph::UpdateSlice, graph::Launch,
+                           graph::Control, graph::Copy, graph::Parameter, graph::Detach,
+                           graph::Composite> auto&) {
+                internal_error("a primitive has no template kernel");
+            },
+            [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
         operation_.primitive);
 }
 
-void Routine::leave_to_host(const graph::Factorise& factorise) const {
-    const RoutineKernel whole{.name = operation_.origin.op,
-                              .schedule = "LAPACK on the host",
-                              .reads = operands(),
-                              .writes = results()};
+void TemplateOp::leave_to_host(const graph::Factorise& factorise) const {
+    const TemplateKernel whole{.name = operation_.origin.op,
+                               .schedule = "LAPACK on the host",
+                               .reads = operands(),
+                               .writes = results()};
     const Dims& shape = program_.type(operation_.operands[0]).shape;
     const Dim& rows = shape.end()[-2];
     const Dim& columns = shape.back();
@@ -67,11 +66,11 @@ void Routine::leave_to_host(const graph::Factorise& factorise) const {
                 report(whole, describe_shape(shape)));
 }
 
-void Routine::leave_to_ranks(const graph::Collective& collective) const {
-    const RoutineKernel whole{.name = operation_.origin.op,
-                              .schedule = "collective",
-                              .reads = operands(),
-                              .writes = results()};
+void TemplateOp::leave_to_ranks(const graph::Collective& collective) const {
+    const TemplateKernel whole{.name = operation_.origin.op,
+                               .schedule = "collective",
+                               .reads = operands(),
+                               .writes = results()};
     const Storage& sent = whole.reads[0];
     const Storage& received = whole.writes[0];
     const std::int64_t count =
@@ -89,11 +88,11 @@ void Routine::leave_to_ranks(const graph::Collective& collective) const {
         report(whole, format_shape(program_.type(operation_.operands[0]).shape)));
 }
 
-Storage Routine::storage_of(ValueId value) const {
+Storage TemplateOp::storage_of(ValueId value) const {
     return {writer_.slot_of(value), program_.type(value).dtype, program_.type(value).size()};
 }
 
-std::vector<Storage> Routine::operands() const {
+std::vector<Storage> TemplateOp::operands() const {
     std::vector<Storage> all;
     for (int i = 0; i < std::ssize(operation_.operands); ++i) {
         if (!constant_operand(program_, operation_, i))
@@ -102,7 +101,7 @@ std::vector<Storage> Routine::operands() const {
     return all;
 }
 
-lang::Expr Routine::scalar(const Bindings& bound, int operand) const {
+lang::Expr TemplateOp::scalar(const Bindings& bound, int operand) const {
     if (const auto constant = constant_operand(program_, operation_, operand))
         return bound.arguments.scalar(numbering_.scalars[*constant],
                                       program_.type(operation_.operands[operand]).dtype);
@@ -111,24 +110,24 @@ lang::Expr Routine::scalar(const Bindings& bound, int operand) const {
     return bound.reads[place].load(bound.arguments.size(layout(operand).offset));
 }
 
-std::vector<Storage> Routine::results() const {
+std::vector<Storage> TemplateOp::results() const {
     std::vector<Storage> all;
     for (int i = 0; epilogue_ == nullptr && i < operation_.result_count; ++i)
         all.push_back(storage_of(operation_.first_result + i));
     return all;
 }
 
-Storage Routine::temporary(DType dtype, const Dim& size) const {
+Storage TemplateOp::temporary(DType dtype, const Dim& size) const {
     return {writer_.new_slot(size * bytes_of(dtype)), dtype, size};
 }
 
-Storage Routine::zeros(DType dtype, const Dim& size) const {
+Storage TemplateOp::zeros(DType dtype, const Dim& size) const {
     const Storage storage = temporary(dtype, size);
     writer_.plan().steps.emplace_back(runtime::ClearStep{storage.slot});
     return storage;
 }
 
-StepReport Routine::report(const RoutineKernel& kernel, SizedText layout) const {
+StepReport TemplateOp::report(const TemplateKernel& kernel, SizedText layout) const {
     StepReport report;
     report.kernel.name = kernel.name;
     report.kernel.schedule = kernel.schedule;
@@ -146,8 +145,8 @@ StepReport Routine::report(const RoutineKernel& kernel, SizedText layout) const 
     return report;
 }
 
-void Routine::launch(const RoutineKernel& kernel,
-                     const std::function<void(const Bindings&)>& body) const {
+void TemplateOp::launch(const TemplateKernel& kernel,
+                        const std::function<void(const Bindings&)>& body) const {
     require_launchable(kernel.name, kernel.groups, kernel.iterations, target_);
     std::vector<Storage> bound = kernel.reads;
     bound.insert(bound.end(), kernel.writes.begin(), kernel.writes.end());
@@ -181,16 +180,16 @@ void Routine::launch(const RoutineKernel& kernel,
                 report(kernel, describe_groups(kernel.groups, kernel.group_size)));
 }
 
-bool Routine::has_library(const runtime::BasicLibraryCall<Dim>& call) const {
+bool TemplateOp::has_library(const runtime::BasicLibraryCall<Dim>& call) const {
     return options().vendor_libraries && has_library_ && has_library_(call);
 }
 
-bool Routine::try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const {
+bool TemplateOp::try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const {
     if (!has_library(call)) return false;
-    const RoutineKernel whole{.name = operation_.origin.op,
-                              .schedule = "library call",
-                              .reads = operands(),
-                              .writes = results()};
+    const TemplateKernel whole{.name = operation_.origin.op,
+                               .schedule = "library call",
+                               .reads = operands(),
+                               .writes = results()};
     writer_.add(runtime::LibraryStep{call, slots_of(whole.reads), slots_of(whole.writes)},
                 report(whole, std::move(layout)));
     return true;

@@ -1,4 +1,5 @@
-// What works along one axis: joining, padding, scans, sorts and products.
+// Reference versions of the ops that work along one axis: joining, padding, scans, sorts and
+// products.
 
 #include <algorithm>
 #include <cmath>

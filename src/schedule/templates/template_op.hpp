@@ -1,5 +1,5 @@
-// Scans, sorts, products, convolutions and attention. Each reads whole tensors from memory, and has
-// kernels of its own.
+// Template kernels: scans, sorts, GEMM, convolution and attention. Each of these ops reads whole
+// tensors from memory, and has kernels written for it rather than fused from a nest.
 #pragma once
 
 #include <functional>
@@ -23,7 +23,7 @@ struct Storage {
     Dim size = 0;
 };
 
-struct RoutineKernel {
+struct TemplateKernel {
     std::string name;
     std::string schedule;  // for `explain`
     Dim groups = 1;
@@ -32,13 +32,13 @@ struct RoutineKernel {
     Dim iterations = 1;  // the most that one thread loops
     std::vector<Storage> reads;
     std::vector<Storage> writes;
-    /// Indices of 64 bits need no widening in an address, but halve a vector of them.
+    /// 64-bit indices need no widening in an address, but a vector holds only half as many.
     bool prefers_wide_indices = false;
-    /// Whether a CPU's unmasked stores are of whole vectors at multiples of their size.
+    /// Whether a CPU's unmasked stores write whole vectors at multiples of their size.
     bool stores_aligned_vectors = false;
 };
 
-/// What a routine's kernel is traced with.
+/// The arrays and arguments that a template kernel is traced with.
 struct Bindings {
     std::vector<lang::Array> reads;
     std::vector<lang::Array> writes;
@@ -49,11 +49,11 @@ struct Bindings {
     lang::Expr local() const { return lang::local_id(arguments.index_dtype()); }
 };
 
-/// One routine of a program, as it is being planned.
-class Routine {
+/// An op of a program that is being planned as template kernels, or as a call to a library.
+class TemplateOp {
 public:
-    Routine(const Program& program, const Operation& operation, const Numbering& numbering,
-            const Target& target, const LibraryTest& has_library, PlanWriter& writer)
+    TemplateOp(const Program& program, const Operation& operation, const Numbering& numbering,
+               const Target& target, const LibraryTest& has_library, PlanWriter& writer)
         : program_(program),
           operation_(operation),
           numbering_(numbering),
@@ -62,7 +62,7 @@ public:
           has_library_(has_library),
           writer_(writer) {}
 
-    /// A product with an epilogue stores what that does, and not its own result.
+    /// A GEMM with an epilogue stores the epilogue's results instead of its own.
     void plan(const Epilogue* epilogue = nullptr);
 
     const Target& target() const { return target_; }
@@ -75,23 +75,23 @@ public:
     }
     /// The value of an operand that has no axes.
     lang::Expr scalar(const Bindings& bound, int operand) const;
-    /// Those that are in memory.
+    /// The operands that are in memory.
     std::vector<Storage> operands() const;
     std::vector<Storage> results() const;
     Storage temporary(DType dtype, const Dim& size) const;
     Storage zeros(DType dtype, const Dim& size) const;
 
-    void launch(const RoutineKernel& kernel,
+    void launch(const TemplateKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
     bool has_library(const runtime::BasicLibraryCall<Dim>& call) const;
-    /// Leaves the whole routine to a library, if there is one for it.
+    /// Leaves the whole op to a library, if there is one for it.
     bool try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const;
 
 private:
     void leave_to_host(const graph::Factorise& factorise) const;
     void leave_to_ranks(const graph::Collective& collective) const;
     Storage storage_of(ValueId value) const;
-    StepReport report(const RoutineKernel& kernel, SizedText layout) const;
+    StepReport report(const TemplateKernel& kernel, SizedText layout) const;
 
     const Program& program_;
     const Operation& operation_;
@@ -103,12 +103,12 @@ private:
     const Epilogue* epilogue_ = nullptr;
 };
 
-void plan_scan(const Routine& routine, const graph::Scan& scan);
-void plan_sort(const Routine& routine, const graph::Sort& sort);
-runtime::BasicMatmulCall<Dim> matmul_call(const Routine& routine);
-void plan_matmul(const Routine& routine);
-void plan_conv(const Routine& routine, const BasicConvolution<Dim>& conv);
-void plan_attention(const Routine& routine, const graph::Attention& attention);
-void plan_attention_vjp(const Routine& routine, const graph::Attention& attention);
+void plan_scan(const TemplateOp& op, const graph::Scan& scan);
+void plan_sort(const TemplateOp& op, const graph::Sort& sort);
+runtime::BasicMatmulCall<Dim> matmul_call(const TemplateOp& op);
+void plan_matmul(const TemplateOp& op);
+void plan_conv(const TemplateOp& op, const BasicConvolution<Dim>& conv);
+void plan_attention(const TemplateOp& op, const graph::Attention& attention);
+void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention);
 
 }  // namespace fusile::schedule
