@@ -14,6 +14,18 @@ target_link_libraries(fusile INTERFACE $<BUILD_INTERFACE:$<${unless_backend}:fus
 # Paths within the installation are relative, so it can be moved.
 set_target_properties(fusile ${backends} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS fusile EXPORT fusile COMPONENT runtime)
+
+# The generator of a library that has only MODELS.
+add_executable(fusile_generator share/fusile/generator_main.cpp)
+add_executable(fusile::generator ALIAS fusile_generator)
+fusile_configure_target(fusile_generator)
+target_link_libraries(fusile_generator PRIVATE fusile)
+set_target_properties(fusile_generator PROPERTIES
+    OUTPUT_NAME generator EXPORT_NAME generator
+    RUNTIME_OUTPUT_DIRECTORY ${FUSILE_LIBRARY_DIR}/fusile
+    INSTALL_RPATH $ORIGIN/.. INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS fusile_generator EXPORT fusile DESTINATION ${CMAKE_INSTALL_LIBDIR}/fusile)
+
 foreach(module IN LISTS backends)
     get_target_property(folder ${module} FUSILE_FOLDER)
     file(RELATIVE_PATH to_library /${folder} /)

@@ -182,6 +182,15 @@ TEST_P(Plans, ShareTheirTemporaries) {
     EXPECT_EQ(stats().peak_bytes - before, 2 * x.nbytes());
 }
 
+TEST_P(Plans, TellWhichKernelsEachMustFollow) {
+    const OptionsScope scope({.fuse = false});
+    const Tensor x = tensor<float>({1, 2});
+    const std::vector<KernelReport> kernels = explain(exp(x) + sin(x)).kernels;
+    ASSERT_EQ(kernels.size(), 3);
+    EXPECT_THAT(kernels[1].follows, ::testing::IsEmpty());
+    EXPECT_THAT(kernels[2].follows, ::testing::ElementsAre(0, 1));
+}
+
 // Its temporaries are a few times the size of its result, as a model's are.
 Graph graph_of_any_length() {
     const auto f = [](const Tensor& x) {

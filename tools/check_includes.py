@@ -35,7 +35,7 @@ USES = {
     "src/api/c": ["src/graph/format"],
     "src/aot": ["src/graph/format"],
     "share": ["src/runtime"],
-    "tests": ["src/api/c"],
+    "tests": ["src/aot", "src/api/c"],
     "bindings": ["include"],
     "bench": ["include"],
     "examples": ["include"],

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -112,5 +113,10 @@ public:
 /// "7", "batch", "384 * batch * length + 1".
 std::string to_string(const Dim& size);
 std::ostream& operator<<(std::ostream& stream, const Dim& size);
+
+namespace detail {
+/// With a value for each of its named sizes.
+Shape shape_at(const Dims& shape, const std::map<std::string, std::int64_t>& values);
+}  // namespace detail
 
 }  // namespace fusile

@@ -26,6 +26,8 @@ struct KernelReport {
     std::int64_t bytes_written = 0;
     /// What the device's compiler is given: LLVM IR, CUDA C++, or kernel IR for `check`.
     std::string source;
+    /// The places of the nearest earlier kernels that must finish before it starts.
+    std::vector<int> follows;
 };
 
 struct Explanation {

@@ -43,7 +43,7 @@ std::string name_after(const std::filesystem::path& file) {
 Definition load_model(const std::filesystem::path& file) {
     Definition definition{.name = name_after(file), .file = file};
     try {
-        throw FileError("a saved graph cannot be loaded");
+        definition.graph = load_graph(file);
     } catch (const Error& error) {
         refuse_graph(definition, {}, error.what());
     }

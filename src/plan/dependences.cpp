@@ -4,6 +4,61 @@
 #include <set>
 
 namespace fusile::runtime {
+namespace {
+
+class DependenceFinder {
+public:
+    explicit DependenceFinder(const Plan& plan) : plan_(plan), users_(plan.slot_bytes.size()) {}
+
+    std::vector<std::vector<int>> dependences() && {
+        visit(plan_.steps);
+        return std::move(dependences_);
+    }
+
+private:
+    struct Users {
+        std::optional<int> writer;
+        std::vector<int> readers;  // since then
+    };
+
+    void visit(const Region& region) {
+        for (const Step& step : region) {
+            add(step);
+            if (const auto* branch = std::get_if<BranchStep>(&step)) {
+                visit(branch->if_true);
+                visit(branch->if_false);
+            } else if (const auto* loop = std::get_if<LoopStep>(&step)) {
+                visit(loop->body);
+                for (const auto [current, next] : loop->carried)
+                    users_[current].writer = users_[next].writer;
+            }
+        }
+    }
+
+    void add(const Step& step) {
+        const int number = static_cast<int>(dependences_.size());
+        std::set<int> earlier;
+        for (const auto [slot, writes] : accesses_of(step)) {
+            if (slot == plan_.status_slot) continue;
+            auto& [writer, readers] = users_[slot];
+            if (writer) earlier.insert(*writer);
+            if (writes) {
+                earlier.insert(readers.begin(), readers.end());
+                users_[slot] = {number, {}};
+            } else {
+                readers.push_back(number);
+            }
+        }
+        earlier.erase(number);
+        dependences_.emplace_back(earlier.begin(), earlier.end());
+    }
+
+    const Plan& plan_;
+    std::vector<Users> users_;  // by slot
+    std::vector<std::vector<int>> dependences_;
+};
+
+}  // namespace
 
 std::vector<Lifetime> lifetimes_of(const Plan& plan) {
     std::vector<Lifetime> lifetimes(plan.slot_bytes.size());
@@ -29,30 +84,7 @@ std::vector<Lifetime> lifetimes_of(const Plan& plan) {
 }
 
 std::vector<std::vector<int>> dependences_of(const Plan& plan) {
-    struct Users {
-        std::optional<int> writer;
-        std::vector<int> readers;  // since then
-    };
-    std::vector<Users> users(plan.slot_bytes.size());
-    std::vector<std::vector<int>> dependences;
-    for_each_step(plan.steps, [&](const Step& step) {
-        const int number = static_cast<int>(dependences.size());
-        std::set<int> earlier;
-        for (const auto [slot, writes] : accesses_of(step)) {
-            if (slot == plan.status_slot) continue;
-            auto& [writer, readers] = users[slot];
-            if (writer) earlier.insert(*writer);
-            if (writes) {
-                earlier.insert(readers.begin(), readers.end());
-                users[slot] = {number, {}};
-            } else {
-                readers.push_back(number);
-            }
-        }
-        earlier.erase(number);
-        dependences.emplace_back(earlier.begin(), earlier.end());
-    });
-    return dependences;
+    return DependenceFinder(plan).dependences();
 }
 
 }  // namespace fusile::runtime

@@ -22,8 +22,8 @@ struct Lifetime {
 std::vector<Lifetime> lifetimes_of(const Plan& plan);
 
 /// For each step, the nearest earlier steps that it must follow, in order: the last to write each
-/// slot that it uses, and those that have since read a slot that it writes. The status words order
-/// nothing, since each op has its own.
+/// slot that it uses, and those that have since read a slot that it writes. That is within one pass
+/// of a loop. The status words order nothing, since each op has its own.
 std::vector<std::vector<int>> dependences_of(const Plan& plan);
 
 }  // namespace fusile::runtime

@@ -52,6 +52,9 @@ endfunction()
 
 fusile_add_aot_tests(targets test_targets.py)
 fusile_add_aot_tests(sizes test_sizes.py)
+if(FUSILE_BUILD_TOOLS AND FUSILE_BUILD_PYTHON)
+    fusile_add_aot_tests(command test_command.py)
+endif()
 if(FUSILE_BUILD_EXAMPLES AND FUSILE_BUILD_PYTHON)
     fusile_add_aot_tests(projects test_projects.py)
     set_tests_properties(aot.projects PROPERTIES COST 100)  # it is long, so it starts first

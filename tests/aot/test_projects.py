@@ -196,6 +196,35 @@ def test_a_build_follows_its_weights_and_names_the_line_of_a_mistake(place):
     )
 
 
+SAVED = {
+    "CMakeLists.txt": PROJECT.replace("SOURCES graphs.cpp", 'MODELS "the scale.fusile"'),
+    "plugin.c": """#include <my_model.h>
+        int scaled(void) {
+            int x[] = {1, 3}, y[2];
+            return my_model_the_scale(2, x, y, NULL) == FUSILE_OK ? y[1] : 0;
+        }""",
+}
+
+
+def test_a_build_follows_a_saved_graph_and_needs_no_generator_of_its_own(place):
+    source = place / "saved"
+    source.mkdir()
+    for file, text in (SOURCES | SAVED).items():
+        (source / file).write_text(text)
+    folder = configure(place, source, "saved build")
+    for factor in 2, 5:
+        weight = fu.asarray(np.int32([factor]))
+        graph = fu.export(weight.__mul__, fu.Spec((fu.Dim("count", max=9),), fu.int32))
+        graph.save(source / "the scale.fusile")
+        assert "generator" not in output_of("cmake", "--build", folder)
+        assert subprocess.call(folder / "app") == 3 * factor
+    assert "no work to do" in output_of("cmake", "--build", folder)
+
+    (source / "the scale.fusile").write_bytes(b"damaged")
+    failed = subprocess.run(["cmake", "--build", folder], capture_output=True, text=True)
+    assert "the scale.fusile: error: in the graph 'the_scale'" in failed.stdout
+
+
 NAMED = r"""#include <cstdlib>
 #include <fusile/aot.hpp>
 const bool is_added = [] {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose
 from targets import opened, target_names
 
@@ -38,3 +39,30 @@ def test_a_size_out_of_bounds_is_refused(sized):
     for rows in -1, 1001:
         with pytest.raises(ValueError):
             sized.call("scale", rows=rows)
+
+
+def test_products_reductions_and_indices(sized):
+    table = normal(11, 8)
+    for batch, length in (1, 1), (1, 16), (5, 1), (2, 2), (3, 17), (1, 70), (5, 70), (4, 33):
+        ids = np.random.default_rng(length).integers(11, size=(batch, length))
+        x = np.float64(table[ids])
+        expected = (scipy.special.softmax(x @ x.swapaxes(1, 2), -1) @ x).mean(1), ids.cumsum(1)
+        check(sized.call("attend", ids, table, batch=batch, length=length), expected)
+    with pytest.raises(IndexError):
+        sized.call("attend", np.int64([3, 11]), table, batch=1, length=2)
+
+
+def test_a_loop_of_any_length(sized):
+    for batch, length in (1, 1), (3, 2), (5, 7), (2, 70):
+        levels, samples = [np.float64(normal(batch))], normal(length, batch)
+        for sample in samples:
+            levels.append(0.5 * levels[-1][::-1] + sample)
+        found = sized.call("smooth", normal(batch), samples, batch=batch, length=length)
+        check(found, [levels[-1], np.sum(levels[:-1], 1)])
+
+
+def test_every_size_at_which_something_is_empty(sized):
+    for past in range(10):
+        cache, row = normal(past, 2), normal(1, 2)
+        expected = np.concatenate([cache, row]), cache[: past // 4] * 2, cache.sum(0)
+        check(sized.call("append", cache, row, past=past), expected)

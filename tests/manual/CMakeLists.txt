@@ -13,7 +13,8 @@ set_tests_properties(manual.readme PROPERTIES
     PASS_REGULAR_EXPRESSION "${low}${low}.*${low}${high}.*${high}${low}.*${high}${high}")
 
 if(CUDAToolkit_FOUND)
-    fusile_add_graphs(model SOURCES ${here}/graphs.cpp TARGETS cpu:x86-64-v3 cuda:sm_90 THREADS 4)
+    fusile_add_graphs(model SOURCES ${here}/graphs.cpp encoder.cpp
+                      TARGETS cpu:x86-64-v3 cuda:sm_90 THREADS 4)
     add_library(manual OBJECT ${here}/pages.cpp ${here}/pages.c)
     target_include_directories(manual PRIVATE .)
     target_link_libraries(manual PRIVATE fusile::fusile model)

@@ -36,3 +36,13 @@ Dim Substitution::of(const AtomPtr& atom) {
 }
 
 }  // namespace fusile::sizes
+
+namespace fusile {
+
+Shape detail::shape_at(const Dims& shape, const std::map<std::string, std::int64_t>& values) {
+    sizes::Substitution substitution;
+    for (const auto& [name, value] : values) substitution.set(name, value);
+    return substitution(shape).values();
+}
+
+}  // namespace fusile
