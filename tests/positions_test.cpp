@@ -68,6 +68,33 @@ TEST_P(Positions, AnUpdateIsInPlace) {
     EXPECT_EQ(sum(cache).item<float>(), 4096);
 }
 
+TEST_P(Positions, SlicesTakeBoundsAFixedDistanceApart) {
+    const Tensor matrix = reshape(arange(12, float32), {3, 4});
+    const auto read = jit([](const Tensor& x, const Tensor& i) {
+        return slice(x, {{1}, {i, i + 3, 2}});
+    });
+    EXPECT_THAT(floats_of(read(matrix, position_at(1))), ElementsAre(5, 7, 9, 11));
+    EXPECT_THAT(floats_of(read(matrix, -4)), ElementsAre(4, 6, 8, 10));
+    // NumPy would give fewer elements for these.
+    EXPECT_ERROR(floats_of(read(matrix, position_at(2))), IndexError, "slice");
+    EXPECT_ERROR(floats_of(read(matrix, position_at(-3))), IndexError, "slice");
+
+    const auto write = jit([](const Tensor& x, const Tensor& i) {
+        return set_subscript(x, {1, Slice{2 * i, 2 * (i + 1)}}, -1);
+    });
+    EXPECT_THAT(floats_of(write(matrix, position_at(1))),
+                ElementsAre(0, 1, 2, 3, 4, 5, -1, -1, 8, 9, 10, 11));
+
+    EXPECT_ERROR(floats_of(jit([](const Tensor& x, const Tensor& i) {
+                     return slice(x, {{i, i + 4}});
+                 })(six_floats(), -4)),
+                 IndexError, "slice");
+
+    const auto open = jit([](const Tensor& x, const Tensor& i) { return slice(x, {{i}}); });
+    EXPECT_ERROR(open(matrix, position_at(1)), ValueError, "length of the slice", "narrow");
+    EXPECT_THAT(floats_of(slice(six_floats(), {{position_at(4), 100}})), ElementsAre(4, 5));
+}
+
 TEST_P(Positions, HaveDerivativesAndBatches) {
     const auto loss = [](const Tensor& x, const Tensor& at) {
         return sum(square(narrow(x, 0, at, 2))) + sum(slice_scatter(x, zeros({1}), 0, at));

@@ -149,9 +149,11 @@ void expect_rules(const Coverage& coverage) {
     // The leaves have nothing to transform, and no transform meets the others.
     if (is<Input, Parameter, Constant, Iota, Empty, Copy, Control>(primitive)) return;
     const transforms::Rules* rules = transforms::rules_of(primitive);
-    EXPECT_TRUE(rules != nullptr && rules->push && rules->pull && rules->batch)
+    EXPECT_TRUE(rules != nullptr && rules->jvp && rules->vjp && rules->batch)
         << typeid(Kind).name();
     if (is<Collective>(primitive)) return;  // it exists only under a launcher: see ranks_test.cpp
+
+    if (is<Composite>(primitive)) return;  // only an export keeps it: see symbolic_ops_test.cpp
     EXPECT_TRUE(coverage.primitives.contains(primitive.index()))
         << typeid(Kind).name() << " has no case";
 }

@@ -14,7 +14,7 @@ namespace fusile {
 /// While it lives, the nodes that this thread makes belong to a new trace.
 class TensorTrace {
 public:
-    enum class Purpose : std::uint8_t { transforming, planning, exporting };
+    enum class Purpose : std::uint8_t { transforming, differentiating, planning, exporting };
 
     explicit TensorTrace(Purpose purpose, bool has_float64 = false);
     ~TensorTrace();

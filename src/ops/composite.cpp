@@ -18,9 +18,12 @@ graph::TensorType checked_type(const Application& x) {
     return op.result_type(x);
 }
 
-// An exported graph meets its transforms when it is called, and is decomposed for them then.
+// An exported graph keeps its ops whole, in its loops and branches too. It is decomposed for a
+// transform when that meets it.
 bool needs_rules(std::span<const Tensor> operands) {
     const TensorTrace* trace = TensorTrace::innermost();
+    while (trace != nullptr && trace->purpose() == TensorTrace::Purpose::transforming)
+        trace = trace->outer();
     return (trace == nullptr || trace->purpose() != TensorTrace::Purpose::exporting) &&
            awaits_transform(operands);
 }

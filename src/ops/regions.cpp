@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fusile/arrays/view_chain.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/transforms/flat.hpp>
 
@@ -67,9 +68,23 @@ Region& Region::cut(int axis, const Slice& slice) {
     const auto stop = slice.stop ? known_bound(call_, *slice.stop) : std::nullopt;
 
     if ((slice.start && !start) || (slice.stop && !stop)) {
-        fail<ValueError>(
-            "{}: the length of the slice on axis {} depends on a traced value; use narrow",
-            call_.op(), axis);
+        const auto distance = start || stop || !slice.start || !slice.stop
+                                  ? std::nullopt
+                                  : detail::fixed_distance(std::get<Tensor>(*slice.start),
+                                                           std::get<Tensor>(*slice.stop));
+        if (!distance) {
+            fail<ValueError>(
+                "{}: the length of the slice on axis {} depends on a traced value; write it as i "
+                "to "
+                "i + length, or use narrow",
+                call_.op(), axis);
+        }
+        // If only one end counts from the back, the length is another. That stays out of range.
+        const Tensor first = as_index(call_, *slice.start, x_, extent);
+        const Tensor end = as_index(call_, *slice.stop, x_, extent);
+        look_up(axis, where(end < 0, where(first < 0, first + extent, end), first),
+                count_steps(*distance), step);
+        return *this;
     }
 
     const Dim low = step > 0 ? 0 : -1;

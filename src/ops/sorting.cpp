@@ -37,6 +37,22 @@ TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants
     return {values, wants_order ? tensor_of(node_of(values), 1) : Tensor()};
 }
 
+graph::TensorType sorted_type(const Application& x) {
+    require_ndim(x.call, x[0], 1);
+    return {x[0].dtype(), x[0].dims()};
+}
+
+Tensor sort_values(const Application& x) {
+    return sort_rows(x.call, x[0], x.get<bool>("descending"), false).values;
+}
+
+// Along the last axis. Only a derivative needs the order as well.
+const auto& sort_op = graph::define_composite({.name = "sort",
+                                               .attributes = {{"descending", false}},
+                                               .result_type = sorted_type,
+                                               .decompose = sort_values,
+                                               .is_stored = always_stored});
+
 // Whether `a` sorts before `b`.
 Tensor precedes(const Tensor& a, const Tensor& b) {
     return is_float(a.dtype()) ? !(a >= b || isnan(a)) : a < b;
@@ -117,8 +133,8 @@ private:
 
 Tensor sort(const Operand& x, Axis axis, SortOptions options) {
     const Call call("sort", x);
-    return moveaxis(sort_rows(call, moveaxis(x, axis, -1), options.descending, false).values, -1,
-                    axis);
+    const Tensor rows = moveaxis(x, axis, -1);
+    return moveaxis(add_composite(call, {&sort_op, {options.descending}}, {&rows, 1}), -1, axis);
 }
 
 Tensor argsort(const Operand& x, Axis axis, SortOptions options) {

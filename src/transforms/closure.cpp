@@ -114,15 +114,22 @@ private:
     std::map<Key, graph::ValueId> input_numbers_;
 };
 
+TensorTrace::Purpose purpose_of(Tracing tracing) {
+    switch (tracing) {
+    case Tracing::with_values: return TensorTrace::Purpose::differentiating;
+    case Tracing::for_a_plan: return TensorTrace::Purpose::planning;
+    case Tracing::for_export: return TensorTrace::Purpose::exporting;
+    case Tracing::by_types: break;
+    }
+    return TensorTrace::Purpose::transforming;
+}
+
 }  // namespace
 
 Closure trace_functions(const Call& call, const Tensors& examples,
                         const std::vector<FlatFunction>& functions, Tracing tracing,
                         const Reconcile& reconcile) {
-    TensorTrace trace(tracing == Tracing::for_a_plan   ? TensorTrace::Purpose::planning
-                      : tracing == Tracing::for_export ? TensorTrace::Purpose::exporting
-                                                       : TensorTrace::Purpose::transforming,
-                      std::ranges::any_of(examples, [](const Tensor& x) {
+    TensorTrace trace(purpose_of(tracing), std::ranges::any_of(examples, [](const Tensor& x) {
                           return real_like(x.dtype()) == float64;
                       }));
     Tensors parameters;

@@ -142,8 +142,9 @@ FlatVjp vjp(const FlatFunction& f, const Tensors& primals) {
     const auto traced = std::make_shared<TracedAt>(call, f, primals);
     const auto tape = std::make_shared<Tape>(traced->tape());
     return {traced->as_results(call, tape->outputs()), [traced, tape](const Tensors& given) {
-                const Call pull("vjp", CallSite());
-                return traced->cotangents(pull, *tape, traced->as_cotangents(pull, *tape, given));
+                const Call backward("vjp", CallSite());
+                return traced->cotangents(backward, *tape,
+                                          traced->as_cotangents(backward, *tape, given));
             }};
 }
 
@@ -163,21 +164,21 @@ Tensors jacobian(const FlatFunction& f, const Tensors& arguments, JacobianOption
     };
     if (options.mode == DerivativeMode::automatic ? surplus <= 0
                                                   : options.mode == DerivativeMode::forward) {
-        const auto push = [&](const Tensors& tangents) {
+        const auto column_for = [&](const Tensors& tangents) {
             return traced.jvp(call, tangents).tangents;
         };
         for (std::size_t argument = 0; argument < arguments.size(); ++argument) {
-            const Tensors columns = along_basis(call, push, traced.primals(), argument);
+            const Tensors columns = along_basis(call, column_for, traced.primals(), argument);
             for (std::size_t result = 0; result < types.size(); ++result)
                 set_block(result, argument, moveaxis(columns[result], 0, -1));
         }
     } else {
         const Tape tape = traced.tape();
-        const auto pull = [&](const Tensors& cotangents) {
+        const auto row_for = [&](const Tensors& cotangents) {
             return traced.cotangents(call, tape, cotangents);
         };
         for (std::size_t result = 0; result < types.size(); ++result) {
-            const Tensors rows = along_basis(call, pull, tape.outputs(), result);
+            const Tensors rows = along_basis(call, row_for, tape.outputs(), result);
             for (std::size_t argument = 0; argument < arguments.size(); ++argument)
                 set_block(result, argument, rows[argument]);
         }

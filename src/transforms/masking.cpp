@@ -21,6 +21,9 @@ bool op_may_fail(const graph::Operation& operation) {
     if (const auto* loop = std::get_if<graph::ScanLoop>(&primitive)) return may_fail(*loop->body);
     if (const auto* cond = std::get_if<graph::Cond>(&primitive))
         return may_fail(*cond->branches[0]) || may_fail(*cond->branches[1]);
+    // Those that are worth storing may hide a factorisation.
+    if (const auto* composite = std::get_if<graph::Composite>(&primitive))
+        return composite->is_stored;
     return checks_indices(primitive) ||
            graph::is<graph::While, graph::Control, graph::Launch, graph::Factorise>(primitive);
 }

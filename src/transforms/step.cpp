@@ -46,14 +46,6 @@ const Tensors& Step::results() {
     return results_;
 }
 
-Tensors Step::on_positions(const Tensors& positions) const {
-    Tensors all = Pieces(positions).next(is_marked);
-    for (std::size_t i = 0; i < all.size(); ++i) {
-        if (!is_marked[i]) all[i] = operands[i];
-    }
-    return on(all);
-}
-
 Tensors Step::batched(const graph::Primitive& other, const Tensors& batches) const {
     Types wider = types;
     for (graph::TensorType& type : wider) type.shape.insert(type.shape.begin(), batch_size());

@@ -31,8 +31,6 @@ public:
     Tensors on(const Tensors& others) const {
         return add_primitive(call, primitive, others, types, device);
     }
-    /// The same op on one position of each batch. The other operands stay.
-    Tensors on_positions(const Tensors& positions) const;
     /// Another op, whose results are batches of this one's.
     Tensors batched(const graph::Primitive& other, const Tensors& batches) const;
     const Dim& batch_size() const;

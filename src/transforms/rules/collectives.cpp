@@ -18,12 +18,12 @@ Exchange adjoint_of(Exchange kind) {
 
 Tensors collective_vjp(Step& step, const Tensors& cotangents) {
     const auto& [kind, label, root, ranks] = step.as<graph::Collective>();
-    const Tensor pulled =
+    const Tensor of_operand =
         exchange(step.call, {adjoint_of(kind), "the derivative of " + label}, cotangents[0]);
     const bool is_ignored = kind == Exchange::broadcast && root != runtime::own_place().rank;
     // Not a constant, so that this rank's earlier collectives are differentiated as the root's are.
-    return {is_ignored ? where(step.call.constant({bool_, 0}, {}, step.device), pulled, 0)
-                       : pulled};
+    return {is_ignored ? where(step.call.constant({bool_, 0}, {}, step.device), of_operand, 0)
+                       : of_operand};
 }
 
 // The ranks' axis stays the first.

@@ -159,13 +159,13 @@ Tensors scan_loop_jvp(Step& step, const Tensors& tangents) {
         Pieces pieces(arguments);
         const Duals state{pieces.next(loop.carried), pieces.next(is_active.carried)};
         const Duals x{pieces.next(loop.scanned), pieces.next(is_active.scanned)};
-        const auto [primals, pushed] =
+        const auto [primals, of_results] =
             run_jvp(*loop.body, joined(state.primals, x.primals, given.captured),
                     joined(state.tangents, x.tangents, directions.captured));
         return joined(
-            with_tangents(step.call, {head(primals, loop.carried), head(pushed, loop.carried)},
+            with_tangents(step.call, {head(primals, loop.carried), head(of_results, loop.carried)},
                           is_active.carried),
-            with_tangents(step.call, {tail(primals, loop.carried), tail(pushed, loop.carried)},
+            with_tangents(step.call, {tail(primals, loop.carried), tail(of_results, loop.carried)},
                           is_output_active));
     };
     Pieces pieces(add_scan_loop(
@@ -219,12 +219,13 @@ Tensors scan_loop_vjp(Step& step, const Tensors& cotangents) {
         }
         const Tensors x = pieces.next(loop.scanned);
         const Tape tape(loop.body, joined(state, x, given.captured), inputs);
-        const LoopParts pulled(loop,
-                               tape.vjp(joined(of_next, pieces.next(have_values(of_stacked)))));
-        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = plus(sums[i], pulled.captured[i]);
-        return joined(chosen(or_zeros(call, pulled.carried, state), is_active.carried),
+        const LoopParts of_operands(
+            loop, tape.vjp(joined(of_next, pieces.next(have_values(of_stacked)))));
+        for (std::size_t i = 0; i < sums.size(); ++i)
+            sums[i] = plus(sums[i], of_operands.captured[i]);
+        return joined(chosen(or_zeros(call, of_operands.carried, state), is_active.carried),
                       chosen(sums, is_active.captured),
-                      chosen(or_zeros(call, pulled.scanned, x), is_active.scanned));
+                      chosen(or_zeros(call, of_operands.scanned, x), is_active.scanned));
     };
     const Tensors initial = joined(
         chosen(or_zeros(call, head(cotangents, loop.carried), given.carried), is_active.carried),

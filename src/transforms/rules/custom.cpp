@@ -63,13 +63,13 @@ Tensors custom_jvp(Step& step, const Tensors& tangents) {
 Tensors custom_vjp(Step& step, const Tensors& cotangents) {
     const Custom& custom = step.as<Custom>();
     if (has_derivative_rule(custom)) return by_rule(step, true, cotangents);
-    const auto pull = [&](const Tensors&) {
-        const Tensors pulled = Tape(custom.body, step.operands, step.is_marked).vjp(cotangents);
-        return chosen(or_zeros(step.call, pulled, step.operands), step.is_marked);
+    const auto vjp = [&](const Tensors&) {
+        const Tensors of_operands =
+            Tape(custom.body, step.operands, step.is_marked).vjp(cotangents);
+        return chosen(or_zeros(step.call, of_operands, step.operands), step.is_marked);
     };
-    return Pieces(custom.rules
-                      ? pull({})
-                      : add_custom(step.call, {Custom::Kind::recomputation, nullptr}, pull))
+    return Pieces(custom.rules ? vjp({})
+                               : add_custom(step.call, {Custom::Kind::recomputation, nullptr}, vjp))
         .next(step.is_marked);
 }
 
@@ -125,7 +125,7 @@ Tensors refuse_kernel(Step& step, const Tensors& /*derivatives*/) {
 
 // One launch for each position.
 Tensors batch_launch(Step& step) {
-    return add_scan_loop(step.call, std::bind_front(&Step::on_positions, &step), {},
+    return add_scan_loop(step.call, of_each_position(step, std::bind_front(&Step::on, &step)), {},
                          chosen(step.operands, step.is_marked), step.batch_size(), false);
 }
 

@@ -125,14 +125,14 @@ Tensors asymmetric_vjp(Step& step, Op op, const Tensor& cotangent) {
 Tensors elementwise_vjp(Step& step, const Tensors& cotangents) {
     if (const std::optional<Op> op = asymmetric_op(step))
         return asymmetric_vjp(step, *op, cotangents[0]);
-    Tensors pulled(step.operands.size());
-    for (std::size_t place = 0; place < pulled.size(); ++place) {
+    Tensors of_operands(step.operands.size());
+    for (std::size_t place = 0; place < of_operands.size(); ++place) {
         if (!step.is_marked[place]) continue;
         const DType dtype = step.operands[place].dtype();
         const Tensor scaled = apply_partial(step, place, step.call.cast(cotangents[0], dtype));
-        if (scaled.has_value()) pulled[place] = step.call.cast(scaled, dtype);
+        if (scaled.has_value()) of_operands[place] = step.call.cast(scaled, dtype);
     }
-    return pulled;
+    return of_operands;
 }
 
 Tensors no_derivative(Step& /*step*/, const Tensors& /*derivatives*/) { return {Tensor()}; }

@@ -77,17 +77,17 @@ Tensors conv_vjp(Step& step, const Tensors& cotangents) {
     const graph::ConvShape& conv = step.as<graph::Conv>().shape;
     const Tensor& images = step.operands[0];
     const Tensor& weights = step.operands[1];
-    Tensors pulled(2);
+    Tensors of_operands(2);
     if (step.is_marked[0])
-        pulled[0] = convolve(step.call, cotangents[0], weights, adjoint_of(conv));
+        of_operands[0] = convolve(step.call, cotangents[0], weights, adjoint_of(conv));
     if (step.is_marked[1]) {
-        pulled[1] = step.call.reshape(
+        of_operands[1] = step.call.reshape(
             conv.is_transposed
                 ? cotangent_of_weights(step.call, adjoint_of(conv), cotangents[0], images)
                 : cotangent_of_weights(step.call, conv, images, cotangents[0]),
             weights.dims());
     }
-    return pulled;
+    return of_operands;
 }
 
 // A batch of images is more images, and a batch of weights is more groups.

@@ -2,30 +2,35 @@
 
 #include <algorithm>
 
+#include "ops/composite.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/derivatives.hpp"
 
 namespace fusile::transforms {
 namespace {
 
-FlatFunction added_again(const Step& step) {
-    return [&step](const Tensors& operands) { return step.on(operands); };
+FlatFunction in_parts(const Step& step) {
+    return [&step](const Tensors& operands) -> Tensors {
+        const auto* composite = std::get_if<graph::Composite>(&step.primitive);
+        if (composite == nullptr) return step.on(operands);
+        return {composite->op->decompose({step.call, *composite, operands})};
+    };
 }
 
 Tensors jvp_of_parts(Step& step, const Tensors& tangents) {
-    return jvp_through(step, added_again(step), tangents);
+    return jvp_through(step, in_parts(step), tangents);
 }
 
 Tensors vjp_of_parts(Step& step, const Tensors& cotangents) {
-    return vjp_through(step, added_again(step), cotangents);
+    return vjp_through(step, in_parts(step), cotangents);
 }
 
 Tensors batch_parts(Step& step) {
-    return map_batch(step.call, std::bind_front(&Step::on_positions, &step),
+    return map_batch(step.call, of_each_position(step, in_parts(step)),
                      chosen(step.operands, step.is_marked), step.batch_size());
 }
 
-// For an op that becomes others when it is added under a transform.
+// For a composite, and for an op that becomes others when it is added again.
 const Rules rules_of_parts{jvp_of_parts, vjp_of_parts, batch_parts};
 
 // In the body of an exported loop or branch, an op may have come to work on nothing.
@@ -77,8 +82,12 @@ struct RuleTable {
 
 }  // namespace
 
+const Rules* rules_of(const graph::Primitive& primitive) {
+    return std::visit(RuleTable(), primitive);
+}
+
 const Rules* rules_of(const Step& step) {
-    return has_vanished(step) ? &rules_of_parts : std::visit(RuleTable(), step.primitive);
+    return has_vanished(step) ? &rules_of_parts : rules_of(step.primitive);
 }
 
 Tensors jvp_through(const Step& step, const FlatFunction& composite, const Tensors& tangents) {
@@ -94,6 +103,16 @@ Tensors vjp_through(const Step& step, const FlatFunction& composite, const Tenso
 
 Tensors jvp_of_linear(Step& step, const Tensors& tangents) {
     return step.on(joined(head(tangents, 1), tail(step.operands, 1)));
+}
+
+FlatFunction of_each_position(const Step& step, FlatFunction f) {
+    return [&step, f = std::move(f)](const Tensors& positions) {
+        Tensors operands = Pieces(positions).next(step.is_marked);
+        for (std::size_t i = 0; i < operands.size(); ++i) {
+            if (!step.is_marked[i]) operands[i] = step.operands[i];
+        }
+        return f(operands);
+    };
 }
 
 Tensors batches_of(const Step& step) {

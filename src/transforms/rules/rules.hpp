@@ -17,6 +17,8 @@ struct Rules {
 };
 
 /// Null for the primitives that have no operands, and for those that only plans hold.
+const Rules* rules_of(const graph::Primitive& primitive);
+/// Its primitive's, unless the step has nothing to work on.
 const Rules* rules_of(const Step& step);
 
 extern const Rules elementwise_rules, detach_rules;
@@ -34,6 +36,9 @@ Tensors vjp_through(const Step& step, const FlatFunction& composite, const Tenso
 
 /// For an op that is linear in its first operand.
 Tensors jvp_of_linear(Step& step, const Tensors& tangents);
+
+/// `f` of all the operands, as a function of one position of those that are batches.
+FlatFunction of_each_position(const Step& step, FlatFunction f);
 
 /// The operands, with those that are not batches repeated.
 Tensors batches_of(const Step& step);
