@@ -1,7 +1,7 @@
 add_executable(c_test c/test.c)
 fusile_configure_target(c_test)
 target_link_libraries(c_test PRIVATE fusile::fusile)
-fusile_add_test(c COMMAND c_test ${CMAKE_CURRENT_BINARY_DIR})
+fusile_add_test(c COMMAND c_test ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/c/scores.fusile)
 
 if(FUSILE_BUILD_PYTHON)
     set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)

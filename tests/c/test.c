@@ -1,4 +1,4 @@
-/* The C interface, from C. Its argument is a folder to write in. */
+/* The C interface, from C. Its arguments are a folder to write in, and scores.fusile. */
 
 #include <fusile.h>
 #include <stdio.h>
@@ -118,6 +118,46 @@ static void test_files(const fusile_tensor* x, const char* folder) {
           FUSILE_VALUE_ERROR, "'a'");
 }
 
+/* The file has `scores = sum(rows * {1, 10, 100}, axis 1)`, for 1 to 4 rows. */
+static void test_a_graph_describes_itself(const fusile_graph* graph) {
+    CHECK(fusile_graph_input_count(graph) == 1 && fusile_graph_output_count(graph) == 1);
+    CHECK(!fusile_graph_input(graph, 1) && !fusile_graph_output(NULL, 0));
+    const fusile_spec* rows = fusile_graph_input(graph, 0);
+    CHECK(strcmp(rows->name, "rows") == 0 && rows->dtype == FUSILE_FLOAT32 && rows->ndim == 2);
+    const fusile_dim batch = rows->shape[0];
+    CHECK(strcmp(batch.text, "batch") == 0 && batch.min == 1 && batch.max == 4);
+    CHECK(rows->shape[1].min == 3 && rows->shape[1].max == 3);
+    CHECK(fusile_graph_output(graph, 0)->ndim == 1 && strstr(fusile_graph_text(graph), "multiply"));
+}
+
+static void test_graphs(const fusile_tensor* x, const char* folder, const char* file) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/from_c.fusile", folder);
+    fusile_graph* graph = NULL;
+    CHECK(!fusile_graph_load(file, &graph) && !fusile_graph_save(graph, path));
+    fusile_graph_release(graph);
+    graph = NULL;
+    CHECK(!fusile_graph_load(path, &graph));
+    remove(path);
+    if (graph == NULL) return;
+    test_a_graph_describes_itself(graph);
+
+    fusile_list* outputs = NULL;
+    fusile_tensor* y = NULL;
+    CHECK(!CALL("tile", &y, fusile_arg_tensor(x), fusile_arg_ints((int64_t[]){3, 1}, 2)));
+    FAILS(fusile_graph_run(graph, (const fusile_tensor*[]){y}, 1, &outputs), FUSILE_SHAPE_ERROR,
+          "batch");
+    fusile_release(y);
+    FAILS(fusile_graph_run(graph, NULL, 1, &outputs), FUSILE_VALUE_ERROR, "null");
+    FAILS(fusile_graph_run(NULL, &x, 1, &outputs), FUSILE_VALUE_ERROR, "null");
+    FAILS(fusile_graph_load(path, &graph), FUSILE_FILE_ERROR, "from_c.fusile");
+    CHECK(outputs == NULL && !fusile_graph_run(graph, &x, 1, &outputs));
+    fusile_graph_release(graph);
+    CHECK(fusile_list_size(outputs) == 1 && strcmp(fusile_list_name(outputs, 0), "scores") == 0);
+    CHECK(!fusile_retain(fusile_list_tensor(outputs, 0), &y) && holds(y, (float[]){321, 654}, 2));
+    fusile_list_release(outputs);
+}
+
 static void test_mistakes_have_their_statuses(const fusile_tensor* x) {
     const fusile_arg matrix = fusile_arg_tensor(x);
     fusile_tensor* y = NULL;
@@ -148,13 +188,15 @@ static void test_mistakes_have_their_statuses(const fusile_tensor* x) {
 }
 
 int main(int count, char** arguments) {
+    if (count != 3) return 2;
     fusile_tensor* x = NULL;
     CHECK(!fusile_from_bytes(numbers, sizeof numbers, FUSILE_FLOAT32, two_by_three, 2, NULL, &x));
     test_a_tensor_describes_itself(x);
     test_ops_take_every_kind_of_argument(x);
     test_another_device_computes(x);
     test_borrowed_memory_is_released_once();
-    test_files(x, count > 1 ? arguments[1] : ".");
+    test_files(x, arguments[1]);
+    test_graphs(x, arguments[1], arguments[2]);
     test_mistakes_have_their_statuses(x);
     fusile_release(x);
     return failures > 0;

@@ -86,7 +86,7 @@ def test_a_slice_that_would_be_shorter_is_an_error(i):
 
 
 def test_a_length_that_is_not_known_is_an_error():
-    for function in lambda x, i, j: x[i:j], lambda x, i, j: x[i : 2 * i]:
+    for function in lambda x, i, j: x[i:j], lambda x, i, j: x[i : 2 * i], lambda x, i, j: x[:i]:
         with pytest.raises(ValueError, match="needs a length that is known"):
             fu.jit(function)(GRID, 1, 2)
 

@@ -12,7 +12,7 @@ N, M = fu.Dim("n", max=100), fu.Dim("m", min=2, max=9)
 EXPRESSIONS = """n + m; n - 2 * m; 7 - n; -n * m; n // m; n % m; (n - 20) // m; (n - 20) % 3
     -n // 8; -(-n // 8); n // -3; n % -m; 100 // n; 5 % n; n**2; abs(m - n); np.int64(3) * n
     n - np.int32(4); math.prod([n, m, 2]); n / m; 1 / n; n**-0.5; 2.5 * n; n - 0.5; 0.5**m
-    n // 1.5"""
+    n // 1.5; divmod(n - 9, m)[0]; divmod(n, 4)[1]"""
 
 
 def test_arithmetic_is_pythons(device):

@@ -139,14 +139,12 @@ static fusile_status save_file(void* context) {
     return fusile_graph_save(it->graph, it->argument.value.text);
 }
 
-/* An input that is no tensor goes as null, which the library refuses. */
 static fusile_status run_on_inputs(void* context) {
     struct graph_call* it = context;
     const size_t count = it->argument.count;
     const fusile_arg* items = it->argument.value.items;
     const fusile_tensor** inputs = enif_alloc((count + 1) * sizeof(fusile_tensor*));
-    for (size_t i = 0; inputs != NULL && i < count; ++i)
-        inputs[i] = items[i].kind == FUSILE_ARG_TENSOR ? items[i].value.tensor : NULL;
+    for (size_t i = 0; inputs != NULL && i < count; ++i) inputs[i] = items[i].value.tensor;
     const fusile_status status = fusile_graph_run(it->graph, inputs, count, &it->results);
     enif_free(inputs);
     return status;
@@ -161,6 +159,10 @@ static ERL_NIF_TERM call_graph(ErlNifEnv* env, const fusile_graph* graph, ERL_NI
     if (it.argument.kind != kind)
         return make_error(
             env, kind == FUSILE_ARG_TEXT ? "the path is no string" : "the inputs are no list");
+    for (size_t i = 0; kind == FUSILE_ARG_LIST && i < it.argument.count; ++i) {
+        if (it.argument.value.items[i].kind != FUSILE_ARG_TENSOR)
+            return make_error(env, "an input is no tensor");
+    }
     const fusile_status status = run_roomily(work, &it, &objection);
     if (status != FUSILE_OK) return make_failure(env, status, objection);
     if (it.results != NULL) return make_results(env, it.results);

@@ -164,6 +164,9 @@ class Graph:
         """As a .fusile file. One that is there is replaced only by a complete one."""
         self._flat.save(path)
 
+    def __deepcopy__(self, memo: object) -> Graph:
+        return self  # it never changes
+
     def __str__(self) -> str:
         return str(self._flat)
 

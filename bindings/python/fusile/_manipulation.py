@@ -1,6 +1,7 @@
 """Views, and the ops that join and part arrays."""
 
 from collections.abc import Sequence
+from operator import index
 from typing import Literal
 
 from . import _core
@@ -45,9 +46,9 @@ def expand_dims(x: Array, /, axis: Ints = 0) -> Array:
 
 def narrow(x: Array, /, axis: int, start: Size | Array, length: Size) -> Array:
     """A view of `length` positions from `start`, which may be traced."""
-    if isinstance(start, Array):
+    if isinstance(start, Array) and _core.is_traced(start):
         return _core.window_view(asarray(x), axis, start, length)
-    return view("narrow", x, axis, start, length)
+    return view("narrow", x, axis, start if isinstance(start, Dim) else index(start), length)
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:

@@ -47,17 +47,23 @@ def _axis_of(subscripts: list[object], place: int) -> int:
     return sum(map(axes_taken, subscripts[:place]))
 
 
-def _window(x: Array, axis: int, start: Array, stop: Array, is_backward: bool) -> Array:
+def _is_traced(bound: object) -> bool:
+    return isinstance(bound, Array) and _core.is_traced(bound)
+
+
+def _window(x: Array, axis: int, part: slice) -> Array:
     """The positions between traced bounds. It cannot get shorter, so to overrun is an error."""
-    low, high = (stop, start) if is_backward else (start, stop)
-    length = _core.fixed_distance(low, high)
+    is_backward = part.step is not None and operator.index(part.step) < 0
+    low, high = (part.stop, part.start) if is_backward else (part.start, part.stop)
+    are_arrays = isinstance(low, Array) and isinstance(high, Array)
+    length = _core.fixed_distance(low, high) if are_arrays else None
     if length is None or (length.bounds[0] if isinstance(length, Dim) else length) < 0:
         raise ValueError(
             "a slice with traced bounds needs a length that is known and not negative, as "
             "x[i : i + 4] has; use narrow or a mask, or make the bounds static"
         )
     # As in x[-4:0], the bounds then count from different ends, and the slice would be empty.
-    wraps = stop == (-1 if is_backward else 0)
+    wraps = part.stop == (-1 if is_backward else 0)
     first = call("where", wraps, x.shape[axis], low + 1 if is_backward else low)
     return _core.window_view(x, axis, first, length)
 
@@ -65,12 +71,10 @@ def _window(x: Array, axis: int, start: Array, stop: Array, is_backward: bool) -
 def _without_traced_slices(x: Array, subscripts: list[object]) -> Array:
     """The part of `x` between their bounds. Only their steps are left among the subscripts."""
     for place, part in enumerate(subscripts):
-        if type(part) is slice and isinstance(part.start, Array) and isinstance(part.stop, Array):
+        if type(part) is slice and (_is_traced(part.start) or _is_traced(part.stop)):
             axis = _axis_of(subscripts, place)
-            is_traced = _core.is_traced(part.start) or _core.is_traced(part.stop)
-            if is_traced and -x.ndim <= axis < x.ndim:
-                is_backward = part.step is not None and operator.index(part.step) < 0
-                x = _window(x, axis, part.start, part.stop, is_backward)
+            if -x.ndim <= axis < x.ndim:  # if not, the subscript is refused later
+                x = _window(x, axis, part)
                 subscripts[place] = slice(None, None, part.step)
     return x
 

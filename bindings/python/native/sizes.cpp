@@ -143,6 +143,10 @@ void define_sizes(nb::module_& module) {
         .def("__neg__", [](const Dim& x) { return to_size(-x); })
         .def("__pos__", to_size)
         .def("__abs__", [](const Dim& x) { return to_size(Dim::max(x, -x)); })
+        .def("__divmod__",
+             [](const Dim& a, nb::handle b) {
+                 return to_shape({floor_quotient(a, size_of(b)), floor_remainder(a, size_of(b))});
+             })
         .def("__index__", as_integer)
         .def("__bool__", [](const Dim& x) { return compared(x, "!=", 0, std::not_equal_to()); })
         .def("__hash__",
