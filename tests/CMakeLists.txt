@@ -55,7 +55,8 @@ else()
     # These compile a kernel for each dtype, shape or schedule, which PoCL and lavapipe do slowly.
     # `check:opencl` and `check:webgpu` run them all, as they are lowered for those devices.
     set(sweeps Attention*.* Collectives.* Elementwise.* Indexing.* Kernels.* Lambdas.* Large.* Math.*
-               MatrixGradients.* Reductions.* Schedules.* Views.* *FiveHundredLengths*)
+               MatrixGradients.* Recognition.* Reductions.* Schedules.* Views.*
+               *FiveHundredLengths*)
     foreach(device IN ITEMS opencl webgpu)
         list(TRANSFORM sweeps APPEND "/${device}*" OUTPUT_VARIABLE filter)
         list(JOIN filter : filter)

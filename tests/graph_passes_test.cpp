@@ -80,16 +80,16 @@ TEST_P(GraphPasses, ScalarsInBodiesAreGuardedToo) {
     }
 }
 
-TEST_P(GraphPasses, ManyAnswersStillGiveTheRightPlan) {
-    const ref::Array given = draw({3});
-    const Tensor x = ref::upload(given);
+TEST(ScalarGuards, MoreAnswersThanKeysStillGiveTheRightPlan) {
+    const ref::Array given{float32, {3}, {-2, 3, 5}};
+    const Tensor x = ref::upload(given, Device("check:cuda"));
     for (int round = 0; round < 2; ++round) {
-        for (int pattern = 0; pattern < (is_interpreted() ? 32 : 0); ++pattern) {
+        for (int pattern = 0; pattern < 32; ++pattern) {
             Tensor y = x;
             ref::Array wanted = given;
             for (int bit = 0; bit < 5; ++bit) {
                 const bool squares = (pattern >> bit & 1) != 0;
-                y = y + pow(x, full({}, squares ? 2.0 : 1.0));
+                y = y + pow(x, full_like(x, squares ? 2 : 1));
                 wanted = ref::binary("add", wanted,
                                      squares ? ref::binary("multiply", given, given) : given);
             }

@@ -139,6 +139,10 @@ TEST_P(Recognition, LayerNorm) {
     const std::vector<Function> spellings = {
         [](const Inputs& x) { return written_layer_norm(x[0]) * x[1] + x[2]; },
         [](const Inputs& x) {
+            const Tensor deviation = fu::std(x[0], -1, {.keepdims = true});
+            return (x[0] - row_mean(x[0])) / sqrt(pow(deviation, 2) + 1e-5) * x[1] + x[2];
+        },
+        [](const Inputs& x) {
             return x[2] +
                    x[1] * (x[0] - row_mean(x[0])) / sqrt(var(x[0], -1, {.keepdims = true}) + 1e-5);
         },
@@ -225,7 +229,7 @@ TEST_P(Recognition, WhatIsNearlyANormStaysAsItIs) {
 }
 
 TEST_P(Recognition, ANormWhoseSquaresOverflowIsStillZero) {
-    if (!is_ieee(device())) return;
+    if (!is_ieee(device())) GTEST_SKIP() << "the device promises nothing of an overflow";
     const Tensor x = ref::upload({float32, {1, 2}, {1e30L, -1e30L}});
     EXPECT_TRUE(is_found(written_layer_norm(x), "layer_norm"));
     EXPECT_TRUE(ref::matches(written_layer_norm(x), {float32, {1, 2}, {0, 0}}));
@@ -255,6 +259,9 @@ TEST_P(Recognition, Attention) {
     const Function library = [](const Inputs& x) { return nn::attention(x[0], x[1], x[2]); };
     const std::vector<Function> spellings = {
         attention_on(std::identity()),
+        [](const Inputs& x) {
+            return matmul(exp(log_softmax(matrix_transpose(scores_of({x[1], x[0]})) / 4)), x[2]);
+        },
         [](const Inputs& x) { return matmul(written_softmax(0.25 * scores_of(x)), x[2]); },
         [](const Inputs& x) {
             return matmul(softmax(matmul(x[0] * 0.5, matrix_transpose(x[1]) / 2).astype(float32))
@@ -471,6 +478,28 @@ TEST_P(Recognition, ABlockRunsAsTheLibrarysUnderJitAndInAGraph) {
             EXPECT_EQ(plan_of(block(true)(x)), plan_of(block(false)(x)));
         }
     }
+}
+
+TEST(RecognisedPlans, ServeAsManyLengthsAsTheLibrarys) {
+    const Device device("check:cuda");
+    const auto count_plans = [&](const std::function<Tensor(const Tensor&)>& f) {
+        const std::int64_t before = stats().plans;
+        for (std::int64_t length = 17; length < 28; ++length)
+            eval(f(ref::upload({float32, {length, 4}, std::vector<ref::Real>(length * 4, 1)},
+                               device)));
+        return stats().plans - before;
+    };
+    const std::int64_t written = count_plans([](const Tensor& x) {
+        const Tensor h = written_layer_norm(x);
+        const Tensor scores = scores_of({h, h}) / 2;
+        return written_gelu(
+            matmul(written_softmax(where(tril(ones_like(scores)), scores, -1e9)), h));
+    });
+    const std::int64_t library = count_plans([](const Tensor& x) {
+        const Tensor h = nn::layer_norm(x);
+        return nn::gelu(nn::attention(h, h, h, {.is_causal = true}));
+    });
+    EXPECT_LE(written, library);
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(Recognition);

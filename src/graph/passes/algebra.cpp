@@ -8,7 +8,7 @@
 namespace fusile::graph {
 namespace {
 
-// Looking further back would make a long chain of views quadratic.
+// Further back, the indices seldom stay simple enough to compare.
 constexpr int max_cancelled_views = 8;
 
 // The earliest value from which views lead to this one and leave every element in its place.
@@ -51,6 +51,18 @@ std::optional<ValueId> before_inverse_ops(const Program& program, const Operatio
     return inner.operands[0];
 }
 
+// By value: whether a chain of reshapes, permutes and slices ends with it, but for reshapes.
+std::vector<bool> ends_of_view_chains(const Program& program) {
+    std::vector<bool> ends(program.values.size());
+    for (const Operation& operation : program.operations) {
+        if (is<Reshape, Permute, Slice>(operation.primitive)) continue;
+        for (const ValueId operand : operation.operands)
+            ends[program.before_reshapes(operand)] = true;
+    }
+    for (const ValueId output : program.outputs) ends[program.before_reshapes(output)] = true;
+    return ends;
+}
+
 bool is_square(const Program& program, const Operation& power, const PassContext& context) {
     const std::optional<Formula> exponent = formula_of(program, power.operands[1], context);
     return exponent && context.guards.ask({exponent->equals(2)});
@@ -59,15 +71,17 @@ bool is_square(const Program& program, const Operation& power, const PassContext
 }  // namespace
 
 Program simplify_algebra(Program program, const PassContext& context) {
+    const std::vector<bool> ends_chain = ends_of_view_chains(program);
     Replacements simpler;
     for (int number = 0; number < std::ssize(program.operations); ++number) {
         const Operation& operation = program.operations[number];
         const ValueId value = operation.first_result;
         const std::optional<ir::Op> op = scalar_op_of(program, value);
-        const std::optional<ValueId> same = op ? before_inverse_ops(program, operation, *op)
-                                            : is<Permute, Slice>(operation.primitive)
-                                                ? before_cancelling_views(program, value)
-                                                : std::nullopt;
+        const std::optional<ValueId> same =
+            op ? before_inverse_ops(program, operation, *op)
+            : ends_chain[value] && is<Permute, Slice>(operation.primitive)
+                ? before_cancelling_views(program, value)
+                : std::nullopt;
         if (same) {
             simpler[number] = [&program, value, x = *same](Builder& out) {
                 return out.reshape(out[x], program.type(value).shape);

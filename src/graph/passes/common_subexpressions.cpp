@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 #include <set>
+#include <unordered_map>
 
 #include "base/sizes/estimate.hpp"
 #include "graph/passes/passes.hpp"
@@ -55,9 +56,15 @@ public:
         for (const int place : program.states)
             states.insert(
                 program.values[program.before_reshapes(program.outputs[place])].operation);
+        // Most ops are alone with their rough hash, and never need a whole key.
+        std::unordered_map<std::uint64_t, std::optional<int>> unkeyed(firsts_.size());
         for (int number = 0; number < std::ssize(firsts_); ++number) {
-            if (may_merge(program.operations[number].primitive) && !states.contains(number))
-                firsts_[number] = find_or_add(number);
+            const Operation& operation = program.operations[number];
+            if (!may_merge(operation.primitive) || states.contains(number)) continue;
+            const auto [earlier, is_alone] = unkeyed.try_emplace(rough_hash(operation), number);
+            if (is_alone) continue;
+            if (const auto first = std::exchange(earlier->second, {})) find_or_add(*first);
+            firsts_[number] = find_or_add(number);
         }
     }
 
@@ -90,6 +97,18 @@ private:
         }
         if (!context_.number_of(producer)) return {Kind::literal, constant->value.bits};
         return {Kind::scalar, constants_[number]};
+    }
+
+    std::uint64_t rough_hash(const Operation& operation) const {
+        constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+        const auto* elementwise = std::get_if<Elementwise>(&operation.primitive);
+        std::uint64_t hash = operation.primitive.index() << 8;
+        if (elementwise != nullptr) hash += static_cast<std::uint64_t>(elementwise->op);
+        for (const ValueId operand : operation.operands) {
+            const std::uint64_t mixed = (name_of(operand).second + 1) * odd;
+            hash += mixed ^ (mixed >> 32);  // a sum, so that the operands may commute
+        }
+        return hash;
     }
 
     int find_or_add(int number) {

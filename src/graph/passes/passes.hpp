@@ -1,4 +1,4 @@
-// The passes, each in the file of its name. pipeline.cpp has their order, and docs/numerics.md what
+// The passes, each in a file of its own. pipeline.cpp has their order, and docs/numerics.md what
 // they may change.
 #pragma once
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/passes/attention_parts.hpp"
 #include "graph/passes/two_valued.hpp"
 
 namespace fusile::graph {
@@ -14,146 +15,6 @@ using ir::Op;
 
 constexpr int max_ops_on_scores = 6;
 constexpr std::size_t max_scales = 4;
-constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
-
-enum Variable : int { head_variable, row_variable, column_variable, batch_variable };
-
-/// An op on the scores that hides some of them.
-struct Masking {
-    /// It is added, or else chooses between the score and `fill`.
-    Element mask;
-    std::optional<Element> fill = {};
-    /// That it is subtracted, or that true hides.
-    bool is_negated = false;
-    /// The scales that come after it.
-    std::vector<Factor> scales = {};
-};
-
-struct Flags {
-    Element element;
-    bool is_negated;
-};
-
-/// The operands of the library's op, as they lie in the source.
-struct AttentionParts {
-    ValueId add_to(Builder& out) const;
-
-    const Program* program;
-    TensorType result;
-    Attention attention = {.empty_rows_are_nan = true};
-    std::vector<Element> inputs = {};  // the queries, the transposed keys and the values
-    Dim all_heads = 1;                 // of all the batches
-    Dim heads = 1;
-    Dim group = 1;  // the heads that share their keys
-    Dim stack = 1;  // those of them that were just more rows of one product
-    Dim queries = 1;
-    Dim keys = 1;
-
-    std::vector<Factor> scales = {};  // beyond `attention.scale`
-    std::vector<Flags> flags = {};
-    std::vector<Masking> biases = {};
-    std::optional<Element> fill = {};
-    bool fills_with_lowest = false;
-
-private:
-    ValueId input(Builder& out, int place) const;
-    ValueId compact(Builder& out, const Element& mask) const;
-    ValueId scaled(Builder& out, ValueId x, std::span<const Factor> factors) const;
-    std::optional<ValueId> joined_masks(Builder& out) const;
-};
-
-ValueId AttentionParts::input(Builder& out, int place) const {
-    const Element& x = inputs[place];
-    const ValueId matrices = with_views(out, *program, x, out.cast(out[x.value], result.dtype));
-    const Dim batches = all_heads / heads;
-    const Dims shape = out.type(matrices).shape;
-    if (place == 0) return out.reshape(matrices, {batches, heads, queries, shape[2]});
-    const ValueId repeated =
-        out.reshape(matrices, {batches, heads / group, group / stack, shape[1], shape[2]});
-    const ValueId distinct =
-        out.reshape(out.crop(repeated, {batches, heads / group, 1, shape[1], shape[2]}),
-                    {batches, heads / group, shape[1], shape[2]});
-    return place == 1 ? out.permute(distinct, {0, 1, 3, 2}) : distinct;
-}
-
-// With an extent of 1 on each axis that it does not vary along.
-ValueId AttentionParts::compact(Builder& out, const Element& mask) const {
-    Dims shape = {all_heads / heads, heads, queries, keys};
-    const ValueId whole = out.reshape(with_views(out, *program, mask, out[mask.value]), shape);
-    const Index at =
-        mask.at.substitute(head_variable, Index::variable(batch_variable, shape[0]) * heads +
-                                              Index::variable(head_variable, heads));
-    for (int axis = 0;
-         const int x : {batch_variable, head_variable, row_variable, column_variable}) {
-        if (!has_variable(at, x)) shape[axis] = 1;
-        ++axis;
-    }
-    return out.crop(whole, shape);
-}
-
-ValueId AttentionParts::scaled(Builder& out, ValueId x, std::span<const Factor> factors) const {
-    const DType wide = widened(result.dtype);
-    for (const auto& [factor, divides] : factors)
-        x = out.apply(divides ? Op::divide : Op::multiply,
-                      {out.cast(x, wide), out.cast(out.scalar(out[factor.value]), wide)});
-    return x;
-}
-
-std::optional<ValueId> AttentionParts::joined_masks(Builder& out) const {
-    const DType wide = widened(result.dtype);
-    std::optional<ValueId> is_seen;
-    for (const auto& [element, is_negated] : flags) {
-        ValueId x = compact(out, element);
-        if (is_negated) x = out.apply(Op::bit_not, {x});
-        is_seen = is_seen ? out.apply(Op::bit_and, {*is_seen, x}) : x;
-    }
-    std::optional<ValueId> sum;
-    for (const Masking& bias : biases) {
-        ValueId x = scaled(out, compact(out, bias.mask), bias.scales);
-        if (bias.is_negated) x = out.apply(Op::negative, {x});
-        sum = sum ? out.apply(Op::add, {out.cast(*sum, wide), out.cast(x, wide)}) : x;
-    }
-    if (!is_seen || !sum) return sum ? sum : is_seen;
-    return out.apply(Op::select,
-                     {*is_seen, *sum, out.constant(minus_infinity, out.type(*sum).dtype)});
-}
-
-ValueId AttentionParts::add_to(Builder& out) const {
-    Origin origin = out.origin();
-    origin.op = "attention";
-    out.set_origin(origin);
-
-    Attention op = attention;
-    std::vector<ValueId> operands = {input(out, 0), input(out, 1), input(out, 2)};
-    if (const std::optional<ValueId> mask = joined_masks(out)) {
-        op.has_mask = true;
-        operands.push_back(out.expand(*mask, {all_heads / heads, heads, queries, keys}));
-    }
-    if (scales.size() == 1) {
-        op.temperature = scales[0].divides ? Attention::Temperature::divides
-                                           : Attention::Temperature::multiplies;
-        operands.push_back(out.scalar(out[scales[0].element.value]));
-    } else if (!scales.empty()) {
-        op.temperature = Attention::Temperature::multiplies;
-        operands.push_back(scaled(out, out.constant(1, widened(result.dtype)), scales));
-    }
-    // With a bias, the fill keeps a hidden score out of the result even if it is NaN.
-    op.has_fill = fill || fills_with_lowest || (!flags.empty() && !biases.empty());
-    if (op.has_fill) {
-        const double lowest = result.dtype == float64 ? std::numeric_limits<double>::lowest()
-                                                      : std::numeric_limits<float>::lowest();
-        operands.push_back(fill ? out.scalar(out[fill->value])
-                                : out.constant(fills_with_lowest ? lowest : minus_infinity,
-                                               widened(result.dtype)));
-    }
-    const auto for_each_query = [&](DType dtype, const Dim& count) {
-        return TensorType{dtype, {all_heads / heads, heads, queries, count}};
-    };
-    return out.reshape(out.add_all(op, std::move(operands),
-                                   {for_each_query(result.dtype, result.shape[2]),
-                                    for_each_query(widened(result.dtype), 2)}),
-                       result.shape);
-}
 
 class AttentionMatcher {
 public:
@@ -228,12 +89,7 @@ private:
     // Notes the ops on the way, the last first.
     bool find_product(const Element& given, int depth) {
         const Element x = match_.unrounded(given);
-        if (is<Matmul>(program_.producer(x.value).primitive)) {
-            const ValueId weights = program_.producer(match_.root).operands[0];
-            product_ = x.value;
-            return x.at == score() &&
-                   known_equal(program_.type(x.value).shape, program_.type(weights).shape);
-        }
+        if (is<Matmul>(program_.producer(x.value).primitive)) return is_product(x);
         const std::optional<Op> op = scalar_op_of(program_, x.value);
         if (depth == max_ops_on_scores || !op) return false;
         const std::vector<Element> operands = match_.operands(x, *op);
@@ -257,14 +113,37 @@ private:
         return false;
     }
 
+    bool is_product(const Element& x) {
+        product_ = x.value;
+        Dims shape = program_.type(program_.producer(match_.root).operands[0]).shape;
+        Index at = score();
+        parts_.has_keys_first = x.at != at;
+        if (parts_.has_keys_first) {
+            at = transposed(at, shape);
+            std::swap(shape[1], shape[2]);
+        }
+        return x.at == at && known_equal(program_.type(x.value).shape, shape);
+    }
+
+    // Where an element of a batch of matrices lies in their transposes.
+    static Index transposed(const Index& at, const Dims& shape) {
+        return view_layout(Permute{{0, 2, 1}}, {shape[0], shape[2], shape[1]}, shape).locate(at);
+    }
+
     void find_inputs() {
         const Index matrix = head().divide(parts_.stack).first;
+        const Dims& weights = program_.type(program_.producer(match_.root).operands[0]).shape;
         const Dim features = program_.type(program_.producer(product_).operands[0]).shape[2];
-        const Index query = matrix_element(head(), parts_.queries, features);
-        const Index key = matrix_element(matrix, features, parts_.keys);
+        Index query = matrix_element(head(), parts_.queries, features);
+        Index key = matrix_element(matrix, features, parts_.keys);
         const Index value = matrix_element(matrix, parts_.keys, match_.type().shape[2]);
-        parts_.inputs = {unscaled(match_.operand({product_, query}, 0)),
-                         unscaled(match_.operand({product_, key}, 1)),
+        const int side = parts_.has_keys_first ? 1 : 0;
+        if (parts_.has_keys_first) {
+            query = transposed(query, {weights[0], weights[1], features});
+            key = transposed(key, {weights[0], features, weights[2]});
+        }
+        parts_.inputs = {unscaled(match_.operand({product_, query}, side)),
+                         unscaled(match_.operand({product_, key}, 1 - side)),
                          match_.operand({match_.root, value}, 1)};
     }
 
@@ -348,10 +227,10 @@ private:
         };
         if (fill && hides_the_future(mask, sees_where(true), *fill))
             return parts_.attention.is_causal = true;
-        parts_.flags.push_back(mask.flags && ask({sees_where(true)}) ? Flags{*mask.flags, false}
+        parts_.flags.push_back(mask.flags && ask({sees_where(true)}) ? KeyFlags{*mask.flags, false}
                                : mask.flags && ask({sees_where(false)})
-                                   ? Flags{*mask.flags, true}
-                                   : Flags{choice.mask, choice.is_negated});
+                                   ? KeyFlags{*mask.flags, true}
+                                   : KeyFlags{choice.mask, choice.is_negated});
         if (fill && ask({fill->equals(minus_infinity)})) return true;
 
         // A row that is all filled takes the mean of the values, unless something is added later.
@@ -418,7 +297,7 @@ private:
             }
         };
         std::ranges::for_each(parts_.inputs, offer_edges);
-        for (const Flags& x : parts_.flags) offer_edges(x.element);
+        for (const KeyFlags& x : parts_.flags) offer_edges(x.element);
         for (const Masking& x : parts_.biases) offer_edges(x.mask);
         if (!heads) offer(written_heads_);
         parts_.heads = heads.value_or(parts_.group);

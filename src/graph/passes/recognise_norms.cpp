@@ -117,6 +117,15 @@ private:
         return !terms.empty() && is_input(terms[0]) && is_mean(terms[1]);
     }
 
+    // Of the population, and not of a sample.
+    bool is_spread(const Element& x, std::string_view name) {
+        const Composite* op = composite_of(match_.program, match_.unrounded(x).value, name);
+        if (op == nullptr || op->get<double>("correction") != 0) return false;
+        const std::optional<RowStatistic> rows = match_.reduction(x, name);
+        return is_of_the_rows(rows) && is_input(rows->operand);
+    }
+    bool is_standard_deviation(const Element& x) { return is_spread(x, "std"); }
+
     using Test = bool (NormMatcher::*)(const Element&);
 
     bool is_square(const std::optional<Element>& x, Test is_base) {
@@ -128,11 +137,7 @@ private:
         if (match_.attempt([&] { return is_square(averaged(x), &NormMatcher::is_deviation); }))
             return true;
         if (!is_centred_) return false;
-        if (const Composite* var = composite_of(match_.program, match_.unrounded(x).value, "var")) {
-            const std::optional<RowStatistic> rows = match_.reduction(x, "var");
-            return var->get<double>("correction") == 0 && is_of_the_rows(rows) &&
-                   is_input(rows->operand);
-        }
+        if (is_spread(x, "var") || is_square(x, &NormMatcher::is_standard_deviation)) return true;
         const std::vector<Element> terms = match_.operands(without_floor(x), Op::subtract);
         return !terms.empty() && is_square(averaged(terms[0]), &NormMatcher::is_input) &&
                is_square(terms[1], &NormMatcher::is_mean);
@@ -228,7 +233,8 @@ Program recognise_norms(Program program, const PassContext& context) {
     const std::vector<bool> statistics =
         values_near(program, max_ops_before_root, [&](const Operation& x) {
             return is<Reduce>(x.primitive) ||
-                   composite_of(program, x.first_result, "var") != nullptr;
+                   composite_of(program, x.first_result, "var") != nullptr ||
+                   composite_of(program, x.first_result, "std") != nullptr;
         });
     const std::vector<bool> roots =
         values_near(program, max_ops_after_root, [&](const Operation& x) {

@@ -90,8 +90,16 @@ Replacement match_quotient(Match& match) {
     return with_softmax(match, x->logits, total->shape, total->axes);
 }
 
-// exp(x - logsumexp(x)).
+// exp(log_softmax(x)), or exp(x - logsumexp(x)).
 Replacement match_power(Match& match, const Element& exponent) {
+    const Element whole = match.unrounded(exponent);
+    if (composite_of(match.program, whole.value, "log_softmax") != nullptr) {
+        const TensorType& type = match.program.type(whole.value);
+        if (whole.at != match.position() || !known_equal(type.size(), match.type().size()))
+            return nullptr;
+        return with_softmax(match, match.operand(whole, 0), type.shape,
+                            axes_of(match.program, match.program.producer(whole.value)));
+    }
     const std::vector<Element> terms = match.operands(exponent, ir::Op::subtract);
     const auto total = terms.empty() ? std::nullopt : match.reduction(terms[1], "logsumexp");
     if (!total || total->operand != terms[0]) return nullptr;
@@ -123,6 +131,7 @@ Program recognise_softmax(Program program, const PassContext& context) {
         values_near(program, max_ops_after_sum, [&](const Operation& x) {
             return (is<Reduce>(x.primitive) && powers[x.operands[0]]) ||
                    composite_of(program, x.first_result, "logsumexp") != nullptr ||
+                   composite_of(program, x.first_result, "log_softmax") != nullptr ||
                    composite_of(program, x.first_result, "softmax") != nullptr;
         });
     return recognise(std::move(program), context, roots, match_softmax);
