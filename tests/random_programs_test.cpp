@@ -1,6 +1,9 @@
 // FUSILE_TEST_SEEDS="first count" runs other programs, or more of them.
 #include <atomic>
 #include <cmath>
+#include <optional>
+#include <random>
+#include <set>
 #include <sstream>
 #include <thread>
 
@@ -8,6 +11,8 @@
 #include "base/os/thread_pool.hpp"
 #include "support/devices.hpp"
 #include "support/random_program.hpp"
+#include "support/scratch_folder.hpp"
+#include "support/sized_program.hpp"
 
 namespace fusile::testing {
 namespace {
@@ -15,18 +20,11 @@ namespace {
 class RandomPrograms : public OnEveryDevice {
 protected:
     /// Each test has seeds of its own, from `first`.
-    static void for_each_program(unsigned first, unsigned count,
-                                 const std::function<void(const RandomProgram&)>& check,
-                                 Variety variety = Variety::every_dtype) {
-        const Device on = device();
-        if (is_emulated(on)) count /= 10;  // such a driver takes about half a second a kernel
+    static void for_each_seed(unsigned first, unsigned count,
+                              const std::function<void(unsigned)>& check_seed) {
+        if (is_emulated(device())) count /= 10;  // such a driver takes about half a second a kernel
         if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
             std::istringstream(*seeds) >> first >> count;
-        const auto check_seed = [&](unsigned seed) {
-            const RandomProgram program = random_program(seed, on, variety);
-            SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text);
-            EXPECT_NO_THROW(check(program));
-        };
         // Side by side, because a GPU's compiler takes most of the time.
         std::atomic<unsigned> next = first;
         std::vector<std::jthread> threads(os::thread_count());
@@ -35,6 +33,27 @@ protected:
                 for (unsigned seed = next++; seed < first + count; seed = next++) check_seed(seed);
             });
         }
+    }
+
+    static void for_each_program(unsigned first, unsigned count,
+                                 const std::function<void(const RandomProgram&)>& check,
+                                 Variety variety = Variety::every_dtype) {
+        for_each_seed(first, count, [&, on = device()](unsigned seed) {
+            const RandomProgram program = random_program(seed, on, variety);
+            SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text);
+            EXPECT_NO_THROW(check(program));
+        });
+    }
+
+    static void for_each_sized_program(
+        unsigned first, unsigned count,
+        const std::function<void(const SizedProgram&, std::mt19937&)>& check) {
+        for_each_seed(first, count, [&](unsigned seed) {
+            const SizedProgram program(seed);
+            std::mt19937 random(seed);
+            SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text());
+            EXPECT_NO_THROW(check(program, random));
+        });
     }
 };
 
@@ -183,6 +202,68 @@ TEST_P(RandomPrograms, HaveForwardAndReverseDerivativesThatAgree) {
         }
     };
     for_each_program(600, 50, check, Variety::float32_only);
+}
+
+// Nothing, if the function refuses these sizes, as `take` refuses an empty axis.
+std::optional<Tensors> results_of(const auto& function, const Tensors& arguments) {
+    try {
+        const Tensors results = function(arguments);
+        eval(results);
+        return results;
+    } catch (const IndexError&) {
+    } catch (const ShapeError&) {
+    }
+    return std::nullopt;
+}
+
+TEST_P(RandomPrograms, EqualTheirTracesWhenSavedWithSymbolicSizes) {
+    const Shape sizes = {1, 2, 3, 4, 5, 7, 12, 16, 17, 20, 33, 64, 65, 80, 97};
+    for_each_sized_program(
+        700, 30, [&, on = device()](const SizedProgram& program, std::mt19937& random) {
+            const ScratchFolder folder;
+            export_graph(program, program.specs(Dim("n", {.max = 100}), Dim("m")))
+                .save(folder.path() / "program.fusile");
+            const Graph graph = load_graph(folder.path() / "program.fusile");
+            for (int trial = 0; trial < 4; ++trial) {
+                const std::int64_t n = sizes[random() % sizes.size()];
+                const std::int64_t m = sizes[random() % (n > 33 ? 10 : sizes.size())];
+                SCOPED_TRACE(::testing::PrintToString(Shape{n, m}));
+                const Tensors arguments = program.arguments(n, m, on);
+                const auto expected = results_of(program, program.arguments(n, m, Device("cpu")));
+                if (!expected) {
+                    EXPECT_FALSE(results_of(graph, arguments));
+                    continue;
+                }
+                const Tensors results = graph(arguments);
+                for (std::size_t i = 0; i < results.size(); ++i) {
+                    const bool is_rounded = program.is_inexact() && i + 1 == results.size();
+                    EXPECT_TRUE(reference::matches(results[i], reference::download((*expected)[i]),
+                                                   is_rounded ? 2e-5 : 0));
+                }
+            }
+        });
+}
+
+// `explain` plans afresh for plain sizes, and a profile shows the plan that ran.
+TEST_P(RandomPrograms, ShareOnlyThePlansThatTheirSizesWouldGetAlone) {
+    for_each_sized_program(
+        800, 20, [on = device()](const SizedProgram& program, std::mt19937& random) {
+            std::int64_t n = 6 + random() % 50;
+            std::int64_t m = 6 + random() % 20;
+            for (int trial = 0; trial < 8; ++trial) {
+                (random() % 3 == 0 ? m : n) += 1 + random() % 3;
+                SCOPED_TRACE(::testing::PrintToString(Shape{n, m}));
+                const Tensors results = program(program.arguments(n, m, on));
+                std::vector<std::string> alone;
+                for (const KernelReport& kernel : explain(results).kernels)
+                    alone.push_back(kernel.name + ": " + kernel.layout);
+                std::vector<std::string> ran;
+                for (const KernelTiming& launch : profile([&] { eval(results); }).launches)
+                    ran.push_back(launch.name + ": " + launch.layout);
+                // A loop's launches repeat.
+                EXPECT_EQ(std::set(ran.begin(), ran.end()), std::set(alone.begin(), alone.end()));
+            }
+        });
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(RandomPrograms);

@@ -58,6 +58,7 @@ endif()
 if(FUSILE_BUILD_EXAMPLES AND FUSILE_BUILD_PYTHON)
     fusile_add_aot_tests(projects test_projects.py)
     set_tests_properties(aot.projects PROPERTIES COST 100)  # it is long, so it starts first
+    fusile_add_aot_tests(minilm test_minilm.py LABEL full)  # it downloads 90 MB
 endif()
 
 # The suite's runs on WebGPU leave their kernels' sources for the browser to compile.

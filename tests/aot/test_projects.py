@@ -11,8 +11,8 @@ import pytest
 from browser import browser
 from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
+from projects import configure, gpu_names, gpu_settings, output_of
 from safetensors.numpy import load_file, save_file
-from targets import target_names
 
 import fusile as fu
 
@@ -25,10 +25,6 @@ CROSS = (
 )
 
 
-def output_of(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout.decode()
-
-
 @pytest.fixture(scope="module")
 def place(build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("projects") / "with a space"
@@ -36,12 +32,6 @@ def place(build, tmp_path_factory):
     shutil.copytree(ROOT / "examples/classifier", folder / "classifier")
     output_of(build / "bin/train", "--model", "mlp", "--epochs", "1", "--output", folder)
     return folder
-
-
-def configure(place, source, name, *settings):
-    settings = *settings, f"CMAKE_PREFIX_PATH={place}/prefix", "CMAKE_BUILD_TYPE=Release"
-    output_of("cmake", "-GNinja", "-S", source, "-B", place / name, *(f"-D{x}" for x in settings))
-    return place / name
 
 
 def build_classifier(place, name, *settings):
@@ -54,13 +44,12 @@ def build_classifier(place, name, *settings):
 
 @pytest.fixture(scope="module")
 def gpus(build):
-    return [name for name in target_names(build) if name in ("cuda", "opencl", "webgpu")]
+    return gpu_names(build)
 
 
 @pytest.fixture(scope="module")
 def classifier(place, gpus):
-    wgpu = os.environ.get("FUSILE_WGPU_ROOT", ROOT / "build/wgpu")
-    return build_classifier(place, "native", f"GPUS={';'.join(gpus)}", f"FUSILE_WGPU_ROOT={wgpu}")
+    return build_classifier(place, "native", *gpu_settings(gpus))
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ namespace fusile {
 class SizedText {
 public:
     SizedText() = default;
-    /// Each "{}" of the pattern stands for one of the sizes.
+    /// Each "{}" of the pattern stands for one of the sizes, and a "{s}" after it for its plural.
     SizedText(std::string pattern, std::vector<Dim> sizes = {})
         : pattern_(std::move(pattern)), sizes_(std::move(sizes)) {}
 
@@ -24,8 +24,12 @@ public:
     template <class Change>
     std::string text(Change&& change) const {
         std::string text = pattern_;
-        for (const Dim& size : sizes_)
-            text.replace(text.find("{}"), 2, to_string(Dim(change(size))));
+        for (const Dim& size : sizes_) {
+            const std::string number = to_string(Dim(change(size)));
+            text.replace(text.find("{}"), 2, number);
+            if (const std::size_t plural = text.find("{s}"); plural < text.find("{}"))
+                text.replace(plural, 3, number == "1" ? "" : "s");
+        }
         return text;
     }
 

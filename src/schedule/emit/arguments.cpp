@@ -1,8 +1,5 @@
 #include "schedule/emit/arguments.hpp"
 
-#include <algorithm>
-#include <bit>
-
 #include "base/types/shape.hpp"
 #include "kernel/dsl/memory.hpp"
 
@@ -11,7 +8,7 @@ namespace fusile::schedule {
 using lang::Expr;
 
 SizedText describe_groups(const Dim& groups, int group_size) {
-    return {always_equal(groups, 1) ? "{} group of {}" : "{} groups of {}", {groups, group_size}};
+    return {"{} group{s} of {}", {groups, group_size}};
 }
 
 // For n-bit words, s = ceil(log2(d)) and m = ceil(2^(n-1+s) / d), m * d exceeds 2^(n-1+s) by less
