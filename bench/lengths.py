@@ -88,13 +88,11 @@ class Sweep:
                 pairs.append((new, statistics.median(x for x in repeats if x is not None)))
         ratios = [new / repeated for new, repeated in pairs]
         new, repeated = (1000 * statistics.mean(times) for times in zip(*pairs, strict=True))
-        print(
-            f"{name}:  {self.calls_that_planned} planned, and {self.calls_that_compiled} compiled any kernel"
-        )
+        deciles = statistics.quantiles(ratios, n=10)
+        print(f"{name}: {self.calls_that_planned} lengths needed a plan")
+        print(f"  {self.calls_that_compiled} compiled anything, so no kernel compiled more often")
         print(f"  the others' first calls: {new:.3f} ms, beside {repeated:.3f} ms repeated")
-        print(
-            f"  their ratios: median {statistics.median(ratios):.2f}, ninth decile {statistics.quantiles(ratios, n=10)[-1]:.2f}"
-        )
+        print(f"  their ratios: median {deciles[4]:.2f}, ninth decile {deciles[8]:.2f}")
 
 
 def main() -> None:
@@ -114,9 +112,8 @@ def main() -> None:
         sweep.call(LONGEST)
     alone = sweep.most_bytes
     sweep.report("graph", lengths)
-    print(
-        f"  memory beyond the weights: {sweep.most_bytes / 2**20:.1f} MiB, beside {alone / 2**20:.1f} MiB for the longest alone"
-    )
+    print(f"  memory beyond the weights: {sweep.most_bytes / 2**20:.1f} MiB")
+    print(f"  the same, of the longest alone: {alone / 2**20:.1f} MiB")
     Sweep(fu.jit(encoder), arguments.batch).report("jit", lengths)
 
 
