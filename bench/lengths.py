@@ -80,12 +80,13 @@ class Sweep:
         )
         return seconds if after.plans == before.plans else None
 
-    def report(self, name: str, lengths: list[int]) -> None:
+    def report(self, name: str, lengths: list[int], repeat_count: int) -> None:
+        """The last three repeats count."""
         pairs = []
         for length in lengths:
-            new, *repeats = (self.call(length) for _ in range(4))
+            new, *repeats = (self.call(length) for _ in range(1 + repeat_count))
             if new is not None:
-                pairs.append((new, statistics.median(x for x in repeats if x is not None)))
+                pairs.append((new, statistics.median(x for x in repeats[-3:] if x is not None)))
         ratios = [new / repeated for new, repeated in pairs]
         new, repeated = (1000 * statistics.mean(times) for times in zip(*pairs, strict=True))
         deciles = statistics.quantiles(ratios, n=10)
@@ -104,6 +105,8 @@ def main() -> None:
     lengths = list(range(LONGEST - 1, 0, -arguments.step))
     random.Random(0).shuffle(lengths)
 
+    # CUDA takes many calls to give a size a graph of its own.
+    repeats = 3 if arguments.device == "cpu" else 24
     fu.set_default_device(arguments.device)
     encoder = random_encoder()
     graph = encoder.export()
@@ -111,10 +114,10 @@ def main() -> None:
     for _ in range(4):
         sweep.call(LONGEST)
     alone = sweep.most_bytes
-    sweep.report("graph", lengths)
+    sweep.report("graph", lengths, repeats)
     print(f"  memory beyond the weights: {sweep.most_bytes / 2**20:.1f} MiB")
     print(f"  the same, of the longest alone: {alone / 2**20:.1f} MiB")
-    Sweep(fu.jit(encoder), arguments.batch).report("jit", lengths)
+    Sweep(fu.jit(encoder), arguments.batch).report("jit", lengths, repeats)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,12 @@ private:
     // Sums and products then stay exact in float32.
     static Tensor small(const Tensor& x) { return astype(astype(x, int32) % 7 - 3, float32); }
 
+    static Dim count_beside(const Tensor& x, int axis) {
+        Dims others = x.dims();
+        others.erase(others.begin() + axis);
+        return element_count(others);
+    }
+
     void add(const std::string& name, const std::vector<int>& operands, const Op& op) {
         Tensors given;
         for (const int operand : operands) given.push_back(values_[operand]);
@@ -108,7 +114,7 @@ private:
         case 3: return unary("swap", [=](const Tensor& y) { return swapaxes(y, axis, other); });
         case 4:
             return unary("flatten", [=](const Tensor& y) {
-                return reshape(y, {y.dim(axis), y.count() / Dim::max(y.dim(axis), 1)});
+                return reshape(y, {y.dim(axis), count_beside(y, axis)});
             });
         case 5:
             return unary("regroup", [](const Tensor& y) {
@@ -151,9 +157,8 @@ private:
             });
         case 21:
             return unary("gram", [](const Tensor& y) {
-                return small(
-                    matmul(expand_dims(y, y.ndim() == 1 ? Axes(1) : Axes(std::vector<int>())),
-                           y.ndim() == 1 ? expand_dims(y, 0) : matrix_transpose(y)));
+                const Tensor rows = y.ndim() == 1 ? expand_dims(y, 1) : y;
+                return small(matmul(rows, matrix_transpose(rows)));
             });
         case 22:
             return with_line("take", [=](const Tensor& y, const Tensor& z) {
@@ -188,14 +193,12 @@ private:
         const int choice = below(4);
         program_.is_inexact_ = true;
         add(fmt::format("ending[{} {}]", choice, axis), {last()}, [=](const Tensors& v) {
-            const Tensor rows = expand_dims(moveaxis(v[0], axis, -1), 0);
+            const Tensor rows = moveaxis(v[0], axis, -1);
             if (choice == 0) return softmax(v[0], axis);
-            if (choice == 1) return nn::layer_norm(moveaxis(v[0], axis, -1));
+            if (choice == 1) return nn::layer_norm(rows);
             if (choice == 2) return v[0] - mean(v[0], axis, keepdims);
             const Tensor x = sin(
-                expand_dims(
-                    sum(reshape(rows, {rows.count() / Dim::max(rows.dim(-1), 1), rows.dim(-1)}), 0),
-                    1) +
+                expand_dims(sum(reshape(rows, {count_beside(v[0], axis), rows.dim(-1)}), 0), 1) +
                 arange(8, float32, v[0].device()));
             return nn::attention(x, x, -x, {.is_causal = axis == 0});
         });
