@@ -11,7 +11,7 @@
 #include "base/os/thread_pool.hpp"
 #include "support/devices.hpp"
 #include "support/random_program.hpp"
-#include "support/scratch_folder.hpp"
+#include "support/saved_graphs.hpp"
 #include "support/sized_program.hpp"
 
 namespace fusile::testing {
@@ -220,10 +220,8 @@ TEST_P(RandomPrograms, EqualTheirTracesWhenSavedWithSymbolicSizes) {
     const Shape sizes = {1, 2, 3, 4, 5, 7, 12, 16, 17, 20, 33, 64, 65, 80, 97};
     for_each_sized_program(
         700, 30, [&, on = device()](const SizedProgram& program, std::mt19937& random) {
-            const ScratchFolder folder;
-            export_graph(program, program.specs(Dim("n", {.max = 100}), Dim("m")))
-                .save(folder.path() / "program.fusile");
-            const Graph graph = load_graph(folder.path() / "program.fusile");
+            const Graph graph =
+                reloaded(export_graph(program, program.specs(Dim("n", {.max = 100}), Dim("m"))));
             for (int trial = 0; trial < 4; ++trial) {
                 const std::int64_t n = sizes[random() % sizes.size()];
                 const std::int64_t m = sizes[random() % (n > 33 ? 10 : sizes.size())];

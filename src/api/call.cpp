@@ -81,6 +81,13 @@ CallersCode::~CallersCode() { current_origin = outer_; }
 
 Tensor Call::stored(runtime::BufferPtr buffer, graph::TensorType type, Device device,
                     IndexChecks checks) const {
+    // A stored tensor would become one of the graph's weights, whose sizes are fixed.
+    if (!buffer && type.shape.is_symbolic() && is_exporting()) {
+        const graph::Constant zero{{type.dtype}};
+        return tensor_of(std::make_shared<graph::Node>(zero, std::vector<graph::Edge>(),
+                                                       one_result(std::move(type)), device, origin_,
+                                                       enter_trace(origin_)));
+    }
     auto node = std::make_shared<graph::Node>(graph::Input{}, std::vector<graph::Edge>(),
                                               one_result(std::move(type)), device, origin_);
     auto results = std::make_shared<graph::Stored>();

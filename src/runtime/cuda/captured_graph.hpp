@@ -122,7 +122,7 @@ private:
                                            &count) != success)
                 return false;
             // Another thread can invalidate the capture, and the list with it, at any time.
-            if (status != capture_is_active || count == 0) return false;
+            if (status != capture_is_active || count == 0 || last == nullptr) return false;
             nodes_.push_back(last[0]);
         }
         return true;
