@@ -1,10 +1,10 @@
 // The length of `x[i : i + 4]` is found by writing each bound as a linear form of unknowns.
 
+#include "ops/fixed_distance.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <map>
-
-#include <fusile/arrays/view_chain.hpp>
 
 #include "api/capture.hpp"
 #include "api/weak.hpp"

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include <fusile/arrays/view_chain.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/transforms/flat.hpp>
 
 #include "api/tracing.hpp"
 #include "api/weak.hpp"
 #include "base/types/error.hpp"
+#include "ops/fixed_distance.hpp"
 #include "ops/gathering.hpp"
 
 namespace fusile {

@@ -49,6 +49,8 @@ def test_a_window_is_a_view_where_a_slice_is():
     def written(x, i):
         x[i : i + 2].reshape(-1)[::5] = -1
         x[:, i : i + 2].reshape(-1)[:] = -2  # to a copy
+        x[i, i : i + 6 : 2][1:] += 1
+        (fu.slice(x, [slice(i, i + 1)]) if isinstance(x, fu.Array) else x[i : i + 1])[:, -1] = -3
 
     x, expected = fu.asarray(GRID), GRID.copy()
     fu.jit(written)(x, 2)
@@ -87,7 +89,7 @@ def test_a_slice_that_would_be_shorter_is_an_error(i):
 
 def test_a_length_that_is_not_known_is_an_error():
     for function in lambda x, i, j: x[i:j], lambda x, i, j: x[i : 2 * i], lambda x, i, j: x[:i]:
-        with pytest.raises(ValueError, match="needs a length that is known"):
+        with pytest.raises(ValueError, match="length"):
             fu.jit(function)(GRID, 1, 2)
 
 

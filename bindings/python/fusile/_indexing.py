@@ -1,10 +1,19 @@
 """Subscripts as functions."""
 
-from ._core import Array
+import builtins
+from collections.abc import Sequence
+
+from ._core import Array, view
 from ._creation import asarray
+from ._subscripts import is_window
 from ._types import Operand
 
-__all__ = ["set_subscript", "subscript"]
+__all__ = ["set_subscript", "slice", "subscript"]
+
+
+def slice(x: Array, slices: Sequence[builtins.slice], /) -> Array:
+    """A view, with one slice for each leading axis."""
+    return asarray(x)[tuple(slices)] if any(map(is_window, slices)) else view("slice", x, slices)
 
 
 def subscript(x: Array, key: object, /) -> Array:

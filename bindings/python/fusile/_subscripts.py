@@ -1,6 +1,5 @@
 """`x[key]` and `x[key] = value`. As in NumPy, integers and slices give views, and arrays copies."""
 
-import operator
 from contextvars import ContextVar
 from typing import Any
 
@@ -36,71 +35,51 @@ def _subscripts(x: Array, key: object) -> list[object]:
     return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
 
 
-def _axis_of(subscripts: list[object], place: int) -> int:
-    def axes_taken(part: object) -> int:
-        if isinstance(part, Array) and part.dtype is DType.bool:
-            return part.ndim
-        return int(part is not None and part is not ...)
-
-    if any(part is ... for part in subscripts[:place]):
-        return -sum(map(axes_taken, subscripts[place:]))
-    return sum(map(axes_taken, subscripts[:place]))
+def is_window(part: object) -> bool:
+    """Whether it is a slice with a traced bound."""
+    return type(part) is slice and (_is_traced(part.start) or _is_traced(part.stop))
 
 
 def _is_traced(bound: object) -> bool:
     return isinstance(bound, Array) and _core.is_traced(bound)
 
 
-def _window(x: Array, axis: int, part: slice) -> Array:
-    """The positions between traced bounds. It cannot get shorter, so to overrun is an error."""
-    is_backward = part.step is not None and operator.index(part.step) < 0
-    low, high = (part.stop, part.start) if is_backward else (part.start, part.stop)
-    are_arrays = isinstance(low, Array) and isinstance(high, Array)
-    length = _core.fixed_distance(low, high) if are_arrays else None
-    if length is None or (length.bounds[0] if isinstance(length, Dim) else length) < 0:
-        raise ValueError(
-            "a slice with traced bounds needs a length that is known and not negative, as "
-            "x[i : i + 4] has; use narrow or a mask, or make the bounds static"
-        )
-    # As in x[-4:0], the bounds then count from different ends, and the slice would be empty.
-    wraps = part.stop == (-1 if is_backward else 0)
-    first = call("where", wraps, x.shape[axis], low + 1 if is_backward else low)
-    return _core.window_view(x, axis, first, length)
-
-
-def _without_traced_slices(x: Array, subscripts: list[object]) -> Array:
-    """The part of `x` between their bounds. Only their steps are left among the subscripts."""
-    for place, part in enumerate(subscripts):
-        if type(part) is slice and (_is_traced(part.start) or _is_traced(part.stop)):
-            axis = _axis_of(subscripts, place)
-            if -x.ndim <= axis < x.ndim:  # if not, the subscript is refused later
-                x = _window(x, axis, part)
-                subscripts[place] = slice(None, None, part.step)
-    return x
+def _at_fixed_place(part: Any) -> object:
+    """A subscript that gives the same strides, at a position that is known."""
+    if is_window(part):
+        return slice(None, None, part.step)
+    return 0 if isinstance(part, Array) else part
 
 
 def get_item(x: Array, key: object) -> Array:
     subscripts = _subscripts(x, key)
-    x = _without_traced_slices(x, subscripts)
     arrays = [part for part in subscripts if isinstance(part, Array)]
-    if not arrays:
-        part = _core.view("subscript", x, subscripts)
-    elif all(index.ndim == 0 and index.dtype is not DType.bool for index in arrays):
-        # It stands for an integer, as a number that was passed to `jit` does.
-        part = _core.subscript_view(x, subscripts)
-    else:
+    if arrays and not all(index.ndim == 0 and index.dtype is not DType.bool for index in arrays):
         return call("subscript", x, subscripts)
+    if any(map(is_window, subscripts)):
+        model = _core.view("subscript", x, list(map(_at_fixed_place, subscripts)))
+        part = _core.subscript_view(x, subscripts, model)
+    elif arrays:  # each stands for an integer, as a number that was passed to `jit` does
+        part = _core.subscript_view(x, subscripts, None)
+    else:
+        part = _core.view("subscript", x, subscripts)
     # One element is a value, as NumPy's scalar is, or `x[i], x[j] = x[j], x[i]` would not swap.
     is_element = part.ndim == 0 and not any(each is ... for each in subscripts)
     return _core.copy(part) if is_element else part
+
+
+def _is_symbolic(part: object) -> bool:
+    bounds = (part.start, part.stop) if type(part) is slice else (part,)
+    return any(isinstance(bound, Dim) for bound in bounds)
 
 
 def _require_in_range(x: Array, subscripts: list[object]) -> None:
     """Left to the read, the error of a bad index would stay with `x` for good."""
     arrays = [each for each in subscripts if isinstance(each, Array)]
     has_integers = any(each.dtype is not DType.bool for each in arrays)
-    is_symbolic = any(isinstance(extent, Dim) for extent in x.shape)
-    if has_integers and not is_symbolic and not any(map(_core.is_traced, arrays)):
+    if not has_integers or any(map(_core.is_traced, arrays)) or any(map(is_window, subscripts)):
+        return
+    if not any(map(_is_symbolic, [*x.shape, *subscripts])):
         blank = call("zeros", x.shape, DType.bool, device=x.device)
         _core.call_any("eval", [call("subscript", blank, subscripts)])
 
@@ -112,9 +91,8 @@ def set_item(x: Array, key: object, value: Any) -> None:
         isinstance(value, Array) and _core.is_weak(value)
     ):
         value = converted_to(x.dtype, asarray(value, device=x.device))
-    subscripts = _subscripts(x, key)
-    target = x = _without_traced_slices(x, subscripts)
-    if not any(isinstance(part, Array) for part in subscripts):
+    target, subscripts = x, _subscripts(x, key)
+    if not any(isinstance(part, Array) or is_window(part) for part in subscripts):
         target, subscripts = _core.view("subscript", x, subscripts), []
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.
         if isinstance(value, Array) and _core.is_same_view(target, value):

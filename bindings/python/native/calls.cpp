@@ -4,6 +4,7 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/error.hpp>
+#include <fusile/transforms/flat.hpp>
 
 #include "handle.hpp"
 
@@ -81,8 +82,13 @@ private:
     // Any size will do, as for a list.
     static Any bound(PyObject* object) {
         if (object == Py_None) return {};
-        if (!PyLong_Check(object) && nb::isinstance<Dim>(object))
-            return dynamic::from_size(nb::cast<const Dim&>(nb::handle(object)));
+        if (!PyLong_Check(object)) {
+            if (nb::isinstance<Dim>(object))
+                return dynamic::from_size(nb::cast<const Dim&>(nb::handle(object)));
+            if (const Handle* array = as_handle(object)) {
+                if (Tensor position = array->read(); detail::is_traced(position)) return position;
+            }
+        }
         const Py_ssize_t value = PyNumber_AsSsize_t(object, nullptr);
         if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
         return Scalar(value);

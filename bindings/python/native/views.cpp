@@ -105,8 +105,8 @@ private:
     bool is_list_ = false;
 };
 
-// With `keeps_strides`, the part lies in its source as a slice does.
-nb::object through_lens(const Handle& x, Lens lens, bool keeps_strides = false) {
+// Without strides, the part counts as row-major.
+nb::object through_lens(const Handle& x, Lens lens, std::optional<Dims> strides = {}) {
     Storage& storage = Scope::for_reading(x.storage);
     const std::uint64_t version = storage.version();
     const bool is_shared = storage.shared_memory() != nullptr;
@@ -116,12 +116,12 @@ nb::object through_lens(const Handle& x, Lens lens, bool keeps_strides = false) 
     lens.dtype = part.dtype();
     View view = View::whole(part.dims(), std::make_shared<const Lens>(std::move(lens)));
     view.is_read_only = view.lens->source.is_read_only;
-    if (keeps_strides) view.chain.emplace(part.dims(), view.lens->source.strides());
+    if (strides) view.chain.emplace(part.dims(), std::move(*strides));
     return view_array(x.storage, std::move(view), part, !is_shared && storage.version() == version);
 }
 
-// The key has the values that its arrays have now.
-nb::object subscript_view(nb::handle array, nb::handle subscripts) {
+// The key has the values that its arrays have now. The view has the strides of `model`, if any.
+nb::object subscript_view(nb::handle array, nb::handle subscripts, nb::handle model) {
     const Handle x = handle_of(array);
     const Any key = to_any(subscripts);
     const CallSite site = callers_site();
@@ -131,7 +131,9 @@ nb::object subscript_view(nb::handle array, nb::handle subscripts) {
     const auto put = [=](const Tensor& whole, const Tensor& part) {
         return std::get<Tensor>(dynamic::call("set_subscript", {whole, key, part}, {}, site));
     };
-    return through_lens(x, {x.as_view(), {}, get, put});
+    return through_lens(
+        x, {x.as_view(), {}, get, put},
+        model.is_none() ? std::nullopt : std::optional(handle_of(model).as_view().strides()));
 }
 
 // `narrow`, from the position that the array `start` has now.
@@ -148,15 +150,7 @@ nb::object window_view(nb::handle array, int axis, nb::handle start, nb::handle 
         return std::get<Tensor>(
             dynamic::call("slice_scatter", {whole, part, Scalar(axis), first}, {}, site));
     };
-    return through_lens(x, {x.as_view(), {}, get, put}, true);
-}
-
-nb::object fixed_distance(nb::handle first, nb::handle last) {
-    const std::optional<Dim> distance =
-        inside([a = handle_of(first).read(), b = handle_of(last).read()] {
-            return detail::fixed_distance(a, b);
-        });
-    return distance ? to_size(*distance) : nb::none();
+    return through_lens(x, {x.as_view(), {}, get, put}, x.as_view().strides());
 }
 
 nb::object part_view(nb::handle array, bool is_imaginary) {
@@ -180,9 +174,8 @@ nb::object call_view(std::string_view op, nb::handle x, const nb::args& others) 
 void define_views(nb::module_& module) {
     module.def("view", call_view<false>)
         .def("read_only_view", call_view<true>)
-        .def("subscript_view", subscript_view)
+        .def("subscript_view", subscript_view, nb::arg(), nb::arg(), nb::arg().none())
         .def("window_view", window_view)
-        .def("fixed_distance", fixed_distance)
         .def("part_view", part_view);
     // Only its stub differs.
     module.attr("views") = module.attr("view");

@@ -40,8 +40,4 @@ private:
     Dims strides_;  // they tell only whether a reshape is a view
 };
 
-/// `last - first`, if the way that these integers without axes were computed fixes it, as for `i`
-/// and `i + 4`.
-std::optional<Dim> fixed_distance(const Tensor& first, const Tensor& last);
-
 }  // namespace fusile::detail
