@@ -1,5 +1,5 @@
-// Each op is exported once with symbolic extents, and must then give what it gives when it is
-// called on tensors of those extents, errors included.
+// Each op is exported once with symbolic extents, saved and loaded. It must then give what it gives
+// when it is called on tensors of those extents, errors included.
 
 #include <typeindex>
 
@@ -9,6 +9,7 @@
 
 #include "support/devices.hpp"
 #include "support/errors.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace fusile::testing {
 namespace {
@@ -37,7 +38,10 @@ Operands operands_at(std::int64_t n, std::int64_t m) {
 Graph exported(const OfOperands& function, std::int64_t least) {
     const Dim n("n", {.min = least, .max = 64});
     const Dim m("m", {.min = least, .max = 64});
-    return export_graph(function, std::vector<Spec>{{{n, m}}, {{m, 8}}, {{n}, int32}});
+    const ScratchFolder folder;
+    const std::filesystem::path path = folder.path() / "op.fusile";
+    export_graph(function, std::vector<Spec>{{{n, m}}, {{m, 8}}, {{n}, int32}}).save(path);
+    return load_graph(path);
 }
 
 struct Outcome {
