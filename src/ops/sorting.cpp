@@ -47,7 +47,7 @@ Tensor sort_values(const Application& x) {
 }
 
 // Along the last axis. Only a derivative needs the order as well.
-const auto& sort_op = graph::define_composite({.name = "sort",
+const auto& sort_op = graph::define_composite({.name = "sort_values",
                                                .attributes = {{"descending", false}},
                                                .result_type = sorted_type,
                                                .decompose = sort_values,
