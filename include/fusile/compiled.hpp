@@ -59,14 +59,13 @@ private:
 template <class T>
 class Span {
     template <class Container>
-    using IfSuits =
-        std::enable_if_t<std::is_convertible_v<decltype(std::declval<Container&>().data()), T*>,
-                         decltype(std::declval<Container&>().size())>;
+    using Pointer = decltype(std::declval<Container&>().data());
 
 public:
     constexpr Span(T* first, std::size_t count) noexcept : first_(first), count_(count) {}
     /// An Array, a vector, or anything else with `data` and `size`.
-    template <class Container, class = IfSuits<Container>>
+    template <class Container,
+              class = std::enable_if_t<std::is_convertible_v<Pointer<Container>, T*>>>
     constexpr Span(Container&& whole) noexcept : Span(whole.data(), whole.size()) {}
 
     constexpr std::size_t size() const noexcept { return count_; }

@@ -67,7 +67,7 @@ class Library:
 class WebLibrary(Library):
     def run(self, name, arrays, sizes, output_count):
         kinds = {"f2": "Uint16", "f4": "Float32", "i2": "Int16", "i4": "Int32", "u4": "Uint32"}
-        kinds["i8"] = "BigInt64"
+        kinds |= {"b1": "Uint8", "i8": "BigInt64"}
         first = f"{json.dumps(sizes)}, " if sizes else ""
         values = ", ".join(
             f"new {kinds[x.dtype.str[1:]]}Array(new Uint8Array({list(x.tobytes())}).buffer)"

@@ -111,7 +111,7 @@ def check_random_programs(library):
     names = [name for name in library.graphs if name.startswith("random_")]
     assert names
     for name in names:
-        *outputs, _ = library.call(name)
+        *outputs, _ = library.call(name, np.True_)
         count = len(outputs) // 3
         for found, expected, bounds in (outputs[i::count] for i in range(count)):
             if bounds.any():

@@ -62,15 +62,24 @@ public:
     /// `work` is roughly in additions.
     void launch(CpuKernel* kernel, std::int64_t groups, std::int64_t work, Buffers buffers,
                 Arguments arguments) const {
+        if (threads_ > 1) return launch_on_threads(kernel, groups, work, buffers, arguments);
+        cpu::Job(kernel, groups, work, buffers.begin(), arguments.begin(), 1)
+            .run_whole(memory_.shared);
+    }
+
+private:
+    // A model has thousands of launches, so a copy of this in each would outweigh its kernels.
+    [[gnu::noinline]] void launch_on_threads(CpuKernel* kernel, std::int64_t groups,
+                                             std::int64_t work, Buffers buffers,
+                                             Arguments arguments) const {
         const cpu::Job job(kernel, groups, work, buffers.begin(), arguments.begin(), threads_);
-        if (job.tasks() <= 1 || threads_ == 1) return job.run_whole(memory_.shared);
+        if (job.tasks() <= 1) return job.run_whole(memory_.shared);
         SharedJob shared{this, job};
         resources_.parallel_for(resources_.pool,
                                 job.tasks() < threads_ ? static_cast<int>(job.tasks()) : threads_,
                                 work_on, &shared);
     }
 
-private:
     struct SharedJob {
         const CpuRun* run;
         cpu::Job job;
