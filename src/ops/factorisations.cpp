@@ -9,39 +9,13 @@
 #include <fusile/reductions.hpp>
 
 #include "api/tracing.hpp"
+#include "graph/ir/infer.hpp"
 #include "ops/matrices.hpp"
 #include "ops/small_determinants.hpp"
 #include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
-
-// LAPACK counts elements, and its workspace of several times as many, in 32 bits.
-constexpr std::int64_t max_factor_elements = 1 << 28;
-
-std::vector<graph::TensorType> factor_types(const Tensor& a, graph::Factorise how) {
-    const Dim& m = a.dim(-2);
-    const Dim& n = a.dim(-1);
-    const Dim k = Dim::min(m, n);
-    const Dim left = how.vectors == Vectors::complete ? m : k;
-    const Dim right = how.vectors == Vectors::complete ? n : k;
-    const DType own = a.dtype();
-    std::vector<graph::TensorType> types;
-    switch (how.kind) {
-    case Factorisation::determinant: types = {{own, {}}, {own, {}}, {real_like(own), {}}}; break;
-    case Factorisation::qr: types = {{own, {left, n}}, {own, {m, left}}}; break;
-    case Factorisation::svd:
-        types = {{real_like(own), {k}}, {own, {m, left}}, {own, {right, n}}};
-        break;
-    case Factorisation::eigh: types = {{real_like(own), {n}}, {own, {n, n}}}; break;
-    case Factorisation::eig: types = {{own, {n}}, {own, {n, n}}}; break;
-    case Factorisation::cofactors: types = {{own, {n, n}}}; break;
-    }
-    if (how.vectors == Vectors::none) types.resize(1);
-    for (graph::TensorType& type : types)
-        type.shape.insert(type.shape.begin(), a.dims().begin(), a.dims().end() - 2);
-    return types;
-}
 
 // A factor of an empty matrix that has elements is an identity, or the determinant 1.
 std::vector<Tensor> factors_of_nothing(const Call& call, const Tensor& a,
@@ -63,8 +37,8 @@ std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation 
     require_ndim(call, given, 2);
     const std::int64_t longer = std::max(given.dim(-2).value(), given.dim(-1).value());
     const std::int64_t shorter = std::min(given.dim(-2).value(), given.dim(-1).value());
-    if (longer > max_factor_elements ||
-        longer * (vectors == Vectors::complete ? longer : shorter) > max_factor_elements) {
+    if (longer > graph::max_factor_elements ||
+        longer * (vectors == Vectors::complete ? longer : shorter) > graph::max_factor_elements) {
         fail<ShapeError>("{}: shape {} would have a factor of more than 2^28 elements", call.op(),
                          format_shape(given.dims()));
     }
@@ -75,7 +49,8 @@ std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation 
     const graph::Factorise how{kind, vectors == Vectors::none && awaits_transform({&given, 1})
                                          ? Vectors::reduced
                                          : vectors};
-    const auto types = factor_types(matrices, how);
+    const graph::TensorType type{matrices.dtype(), matrices.dims()};
+    const auto types = graph::infer(how, {&type, 1}, {});
     std::vector<Tensor> factors = is_empty(given)
                                       ? factors_of_nothing(call, matrices, types)
                                       : call.add_all(how, {&matrices, 1}, types, given.device());

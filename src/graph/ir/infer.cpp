@@ -12,8 +12,6 @@ namespace {
 using TypeList = std::vector<TensorType>;
 using TypeSpan = std::span<const TensorType>;
 
-// LAPACK counts elements, and its workspace of several times as many, in 32 bits.
-constexpr std::int64_t max_factor_elements = 1 << 28;
 constexpr std::int64_t max_window_size = 1 << 29;  // so that no product of two overflows
 
 // Unlike Dim's operators, these throw if plain numbers overflow.

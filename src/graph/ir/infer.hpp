@@ -8,6 +8,9 @@
 
 namespace fusile::graph {
 
+/// LAPACK counts elements, and its workspace of several times as many, in 32 bits.
+inline constexpr std::int64_t max_factor_elements = 1 << 28;
+
 /// The results' types. What the operands leave open, as a reshape's shape and a cast's dtype are,
 /// comes from `stated`. Throws ShapeError or TypeError with the cause, but not the op's name.
 ///
