@@ -134,5 +134,49 @@ TEST(KeptGraphFiles, AreRefusedOrRunSafelyAfterAnyChange) {
     EXPECT_GT(counts[Outcome::ran], mutants);
 }
 
+/// Each op of the graph alone, by its name. The first inputs are its operands.
+void collect_single_ops(const Json& graph, std::map<std::string, Json>& singles) {
+    Json types = Json::array();
+    for (const Json& input : graph["inputs"]) types.push_back(input["type"]);
+    for (Json op : graph["ops"]) {
+        Json single = graph;
+        Json& inputs = single["inputs"];
+        for (int place = 0; Json & operand : op["args"]) {
+            inputs.insert(inputs.begin() + place,
+                          Json{{"name", ""}, {"type", types[operand.get<int>()]}});
+            operand = place++;
+        }
+        if (op["args"].is_null()) op.erase("args");
+        types.insert(types.end(), op["types"].begin(), op["types"].end());
+        single.update(
+            {{"ops", Json::array({op})}, {"outputs", {inputs.size()}}, {"output_names", {"y"}}});
+        singles.emplace(op["op"], std::move(single));
+    }
+}
+
+// Scalar ops are left out, since one table says what they take.
+TEST(KeptGraphFiles, AreRefusedOrRunSafelyInAnyDtype) {
+    std::map<std::string, Json> singles;
+    for (const auto& path : kept_graph_files()) collect_single_ops(graph_in(path), singles);
+    std::erase_if(singles,
+                  [](const auto& x) { return graph_format::find_scalar_op(x.first).has_value(); });
+    set_default_device(Device("check"));
+    int runs = 0;
+    for (const auto& [name, single] : singles) {
+        for (const char* dtype : {"bool", "uint8", "bfloat16", "complex64"}) {
+            Json changed = single;
+            std::vector<Json*> values;
+            collect_values(changed, values);
+            for (Json* value : values) {
+                if (*value == "float32") *value = dtype;
+            }
+            EXPECT_NO_THROW(runs += load_and_run(changed.dump()) == Outcome::ran)
+                << name << " of " << dtype;
+        }
+    }
+    set_default_device(Device("cpu"));
+    EXPECT_GT(runs, std::ssize(singles));
+}
+
 }  // namespace
 }  // namespace fusile::testing

@@ -210,16 +210,18 @@ Readers make_readers() {
             return graph::Scan{axis_of(op), combiner_for(named.op, op.record["dtype"].dtype())};
         };
     }
-    for (std::uint8_t kind = 0; kind < scatter_names.size(); ++kind)
+    for (std::size_t kind = 0; kind < scatter_names.size(); ++kind)
         readers[scatter_names[kind]] = [=](Op op) {
-            return graph::Scatter{axis_of(op), graph::Merge{kind}, bad_index_of(op)};
+            return graph::Scatter{axis_of(op), static_cast<graph::Merge>(kind), bad_index_of(op)};
         };
-    for (std::uint8_t kind = 0; kind < factorisation_names.size(); ++kind)
+    for (std::size_t kind = 0; kind < factorisation_names.size(); ++kind)
         readers[factorisation_names[kind]] = [=](Op op) {
-            return factorise_of(op, Factorisation{kind});
+            return factorise_of(op, static_cast<Factorisation>(kind));
         };
-    for (std::uint8_t kind = 0; kind < collective_names.size(); ++kind)
-        readers[collective_names[kind]] = [=](Op op) { return collective_of(op, Exchange{kind}); };
+    for (std::size_t kind = 0; kind < collective_names.size(); ++kind)
+        readers[collective_names[kind]] = [=](Op op) {
+            return collective_of(op, static_cast<Exchange>(kind));
+        };
     for (const graph::CompositeOp* definition : graph::composite_ops()) {
         const auto read = [=](Op op) { return composite_of(op, *definition); };
         expect(readers.emplace(definition->name, read).second, "two ops of a file have one name");

@@ -142,11 +142,10 @@ public:
     }
 
     PublicOp operator()(const graph::Control& x) const {
-        using Kind = graph::Control::Kind;
-        if (x.kind == Kind::branch) return unsaved({"branch", {}, {"if_true", "if_false"}});
-        PublicOp op{
-            x.kind == Kind::counted ? "for" : "while", {{"carried", Dim(x.carried)}}, {"body"}};
-        if (x.kind == Kind::counted) op.attributes.emplace_back("count", x.count);
+        using enum graph::Control::Kind;
+        if (x.kind == branch) return unsaved({"branch", {}, {"if_true", "if_false"}});
+        PublicOp op{x.kind == counted ? "for" : "while", {{"carried", Dim(x.carried)}}, {"body"}};
+        if (x.kind == counted) op.attributes.emplace_back("count", x.count);
         return unsaved(std::move(op));
     }
     PublicOp operator()(const graph::Custom& x) const {

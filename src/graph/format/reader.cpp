@@ -204,10 +204,9 @@ private:
     }
 
     Tensors custom(const Call& call, Record& record, const Tensors& operands, const Types& stated) {
-        using Kind = graph::Custom::Kind;
-        graph::Custom primitive{record["op"].one_of<Kind>(custom_names), nullptr};
+        graph::Custom primitive{record["op"].one_of<graph::Custom::Kind>(custom_names), nullptr};
         const Tensors arguments = head(operands, record["arguments"].index(operands.size() + 1));
-        if (primitive.kind == Kind::with_rules) {
+        if (primitive.kind == graph::Custom::Kind::with_rules) {
             detail::CustomRules rules;
             for (const transforms::RuleKind kind : transforms::all_rule_kinds) {
                 const auto field = record.find(rule_names[static_cast<int>(kind)]);

@@ -139,12 +139,13 @@ public:
     TypeList operator()(const Reduce& reduce) const {
         require_dtypes(tuple_of(*reduce.combiner));
         if (!reduce.combiner->commutes) throw TypeError("its function does not commute");
-        Dims shape = common_shape();
+        const Dims& whole = common_shape();
         require_increasing_axes(reduce.axes);
-        const bool keeps_axes = stated().shape.size() == shape.size();
-        for (auto axis = reduce.axes.rbegin(); axis != reduce.axes.rend(); ++axis) {
-            shape[*axis] = 1;
-            if (!keeps_axes) shape.erase(shape.begin() + *axis);
+        const bool keeps_axes = stated().shape.size() == whole.size();
+        Dims shape;
+        for (int axis = 0; axis < std::ssize(whole); ++axis) {
+            const bool is_reduced = std::ranges::binary_search(reduce.axes, axis);
+            if (!is_reduced || keeps_axes) shape.push_back(is_reduced ? 1 : whole[axis]);
         }
         TypeList results;
         for (const TensorType& x : x_) results.push_back({x.dtype, shape});
@@ -319,7 +320,7 @@ public:
     TypeList operator()(const Composite& composite) const { return {result_type(composite, x_)}; }
 
     TypeList operator()(const Control& control) const {
-        const TypeList results = output_types(*control.bodies.at(0));
+        TypeList results = output_types(*control.bodies.at(0));
         for (const auto& body : control.bodies) require_body(*body, x_, results);
         if (control.kind != Control::Kind::counted) require_condition();
         require_same_types("a carried result", first(x_, control.carried),
@@ -329,14 +330,14 @@ public:
 
     TypeList operator()(const Custom& custom) const {
         first(x_, custom.arguments);
-        const TypeList results = output_types(custom.body->program);
+        TypeList results = output_types(custom.body->program);
         require_body(custom.body->program, x_, results);
         return results;
     }
 
     TypeList operator()(const Cond& cond) const {
         require_condition();
-        const TypeList results = output_types(cond.branches[0]->program);
+        TypeList results = output_types(cond.branches[0]->program);
         for (const SubgraphPtr& branch : cond.branches)
             require_body(branch->program, x_.subspan(1), results);
         return results;
