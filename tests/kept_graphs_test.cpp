@@ -30,10 +30,10 @@ void collect_values(Json& json, std::vector<Json*>& all) {
     }
 }
 
-void expect_near(const Tensor& result, const Tensor& expected) {
+void expect_as_kept(const Tensor& result, const Tensor& expected) {
     if (is_complex(expected.dtype())) {
-        expect_near(real(result), real(expected));
-        return expect_near(imag(result), imag(expected));
+        expect_as_kept(real(result), real(expected));
+        return expect_as_kept(imag(result), imag(expected));
     }
     const double tolerance = expected.dtype() == float32   ? 2e-5
                              : expected.dtype() == float16 ? 1e-3
@@ -52,11 +52,11 @@ TEST_P(KeptGraphs, GiveWhatNumPyGives) {
         const std::vector<Tensor> results = graph(inputs);
         for (auto result = results.begin(); const Spec& output : graph.outputs()) {
             SCOPED_TRACE(path.stem().string() + ": " + output.name);
-            expect_near(*result++, arrays.at(output.name));
+            expect_as_kept(*result++, arrays.at(output.name));
         }
         if (!arrays.contains("gradient")) continue;
-        expect_near(grad([&](const Tensor& x) { return sum(graph({x})[0]); })(inputs[0]),
-                    arrays.at("gradient"));
+        expect_as_kept(grad([&](const Tensor& x) { return sum(graph({x})[0]); })(inputs[0]),
+                       arrays.at("gradient"));
     }
 }
 
@@ -119,7 +119,7 @@ TEST(KeptGraphFiles, AreRefusedOrRunSafelyAfterAnyChange) {
     const char* given = std::getenv("FUSILE_TEST_MUTANTS");
     const int mutants = given != nullptr ? std::atoi(given) : 25;
     set_default_device(Device("check"));
-    std::map<Outcome, int> counts;
+    std::map<FuzzOutcome, int> counts;
     for (const std::filesystem::path& path : kept_graph_files()) {
         const Json graph = graph_in(path);
         for (int seed = 0; seed < mutants; ++seed) {
@@ -130,8 +130,8 @@ TEST(KeptGraphFiles, AreRefusedOrRunSafelyAfterAnyChange) {
         }
     }
     set_default_device(Device("cpu"));
-    EXPECT_GT(counts[Outcome::refused], mutants);
-    EXPECT_GT(counts[Outcome::ran], mutants);
+    EXPECT_GT(counts[FuzzOutcome::refused], mutants);
+    EXPECT_GT(counts[FuzzOutcome::ran], mutants);
 }
 
 /// Each op of the graph alone, by its name. The first inputs are its operands.
@@ -170,7 +170,7 @@ TEST(KeptGraphFiles, AreRefusedOrRunSafelyInAnyDtype) {
             for (Json* value : values) {
                 if (*value == "float32") *value = dtype;
             }
-            EXPECT_NO_THROW(runs += load_and_run(changed.dump()) == Outcome::ran)
+            EXPECT_NO_THROW(runs += load_and_run(changed.dump()) == FuzzOutcome::ran)
                 << name << " of " << dtype;
         }
     }

@@ -12,7 +12,7 @@
 
 namespace fusile::testing {
 
-enum class Outcome : std::uint8_t { refused, loaded, ran };
+enum class FuzzOutcome : std::uint8_t { refused, loaded, ran };
 
 inline constexpr std::int64_t max_fuzzed_size = 4096;
 
@@ -59,7 +59,7 @@ inline bool run_at(const Graph& graph, std::int64_t extent) {
 }
 
 /// On the default device.
-inline Outcome load_and_run(std::string_view text) {
+inline FuzzOutcome load_and_run(std::string_view text) {
     const auto weight = [](const std::string&, const graph::TensorType& type, const auto&) {
         if (type.size() > max_fuzzed_size) throw FileError("a weight is too large to fuzz");
         Tensor x = ones(type.shape, type.dtype);
@@ -70,13 +70,13 @@ inline Outcome load_and_run(std::string_view text) {
     try {
         graph = graph_format::read_graph(text, weight);
     } catch (const FileError&) {
-        return Outcome::refused;
+        return FuzzOutcome::refused;
     }
     to_string(*graph);
-    Outcome outcome = Outcome::loaded;
+    FuzzOutcome outcome = FuzzOutcome::loaded;
     for (const std::int64_t extent : {0, 1, 4}) {
         try {
-            if (run_at(*graph, extent)) outcome = Outcome::ran;
+            if (run_at(*graph, extent)) outcome = FuzzOutcome::ran;
         } catch (const InternalError&) {
             throw;
         } catch (const Error&) {

@@ -126,6 +126,12 @@ def v1_layout() -> Arrays:
 
 
 @case
+def v1_sorted() -> Arrays:
+    x = ramp(2, 5)
+    return {"x": x, "sorted": -np.sort(-x)}
+
+
+@case
 def v1_layers() -> Arrays:
     x, image = ramp(3, 4, step=3), ramp(1, 2, 5, 4, step=5)
     gain, filters = ramp(4), ramp(2, 1, 3, 2)[:, 0]
