@@ -110,7 +110,7 @@ CachedPlan plan_in_family(const graph::Program& program, std::span<const std::ui
     Shape sizes;
     const Digest key = key_of(map_sizes(program,
                                         [&](const Dim& size) {
-                                            sizes.push_back(size.value());
+                                            sizes.push_back(size.value(latest_site));
                                             return 0;
                                         }),
                               setting);

@@ -166,8 +166,9 @@ std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& argumen
             is_donated.push_back(node_of(x).use_count() == 1 && x.device() == device_ &&
                                  is_reusable(buffer_of(x)));
     }
+    std::shared_ptr<Variant> variant;  // it outlives the frame, whose recording has its kernels
     std::list<Frame> checked_out;
-    const std::shared_ptr<Variant> variant = check_out(is_donated, checked_out);
+    variant = check_out(is_donated, checked_out);
     Frame& frame = checked_out.front();
     if (variant->general) frame.set_sizes(*variant->general, symbols);
     const runtime::Executable* executable =
