@@ -1,6 +1,7 @@
 #include "transforms/folded_weights.hpp"
 
 #include <numeric>
+#include <ranges>
 
 #include <fusile/eval.hpp>
 
@@ -44,18 +45,17 @@ public:
         std::vector<Need> needs(program_.values.size());
         for (const ValueId output : program_.outputs) needs[output].is_read = true;
         std::vector<ValueId> chosen;
-        for (auto x = program_.operations.rbegin(); x != program_.operations.rend(); ++x) {
-            bool stays = !sources_[x->first_result];
-            for (ValueId value = x->first_result; value < x->first_result + x->result_count;
-                 ++value) {
+        for (const Operation& x : program_.operations | std::views::reverse) {
+            bool stays = !sources_[x.first_result];
+            for (ValueId value = x.first_result; value < x.first_result + x.result_count; ++value) {
                 if (!needs[value].is_read || !sources_[value]) continue;
-                if (is<graph::Input>(x->primitive) || takes_room_for(value, needs[value])) {
+                if (is<graph::Input>(x.primitive) || takes_room_for(value, needs[value])) {
                     chosen.push_back(value);
                 } else {
                     stays = true;
                 }
             }
-            if (stays) note_needs(*x, needs);
+            if (stays) note_needs(x, needs);
         }
         std::ranges::sort(chosen);
         return chosen;

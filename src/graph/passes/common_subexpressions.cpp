@@ -264,10 +264,14 @@ Replacements choose_merges(const Program& program, const ValueNumbering& same) {
 Program merge_common_subexpressions(Program program, const PassContext& context) {
     const std::vector<int> all_equal(program.operations.size());
     const ValueNumbering alike(program, context, all_equal);
-    if (!alike.has_compared_scalars())
-        return replaced(std::move(program), choose_merges(program, alike));
-    const std::vector<int> constants = ScalarComparer(program, context, alike).run();
-    return replaced(std::move(program), choose_merges(program, {program, context, constants}));
+    Replacements merges;
+    if (alike.has_compared_scalars()) {
+        const std::vector<int> constants = ScalarComparer(program, context, alike).run();
+        merges = choose_merges(program, {program, context, constants});
+    } else {
+        merges = choose_merges(program, alike);
+    }
+    return replaced(std::move(program), merges);
 }
 
 }  // namespace fusile::graph

@@ -98,7 +98,8 @@ private:
 }  // namespace
 
 Program propagate_layouts(Program program) {
-    return replaced(std::move(program), LayoutChooser(program).run());
+    const Replacements changes = LayoutChooser(program).run();
+    return replaced(std::move(program), changes);
 }
 
 }  // namespace fusile::graph

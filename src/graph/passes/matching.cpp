@@ -1,6 +1,7 @@
 #include "graph/passes/matching.hpp"
 
 #include <cfloat>
+#include <ranges>
 
 namespace fusile::graph {
 namespace {
@@ -110,9 +111,8 @@ std::vector<bool> values_near(const Program& program, int scalar_ops,
 
 ValueId with_views(Builder& out, const Program& program, const Element& element, ValueId base) {
     const DType dtype = out.type(base).dtype;
-    for (auto view = element.views.rbegin(); view != element.views.rend(); ++view)
-        base =
-            out.add((*view)->primitive, {base}, {dtype, program.type((*view)->first_result).shape});
+    for (const Operation* view : element.views | std::views::reverse)
+        base = out.add(view->primitive, {base}, {dtype, program.type(view->first_result).shape});
     return base;
 }
 
