@@ -138,10 +138,10 @@ TEST_F(DamagedGraphs, AreCheckedAtTheSizesOfEachRun) {
             if (n > 5) {
                 EXPECT_THAT(run(), ElementsAre(1, 3, 5));
             } else {
-                EXPECT_ERROR(run(), ShapeError, "1 to 5");
+                EXPECT_ERROR(run(), IndexError, "1 to 5");
             }
         }
-        EXPECT_ERROR(jit([&](const Tensor& x) { return graph({x}); })(ones({5})), ShapeError,
+        EXPECT_ERROR(jit([&](const Tensor& x) { return graph({x}); })(ones({5})), IndexError,
                      "1 to 5");
     }
     const Graph graph = load(R"({"op": "exp", "args": [0], "types": [["float32", "n"]]},

@@ -58,8 +58,8 @@ Dim transposed_extent(const Call& call, const WindowAxis& axis, std::int64_t ext
         fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
                          Dim::max(axis.stride, axis.dilation) - 1);
     }
-    const Dim extent = checked_size(call.op(), Dims{axis.input, axis.stride}) - axis.stride +
-                       span_of(axis) + extra - 2 * axis.padding;
+    Dim extent = checked_size(call.op(), Dims{axis.input, axis.stride}) - axis.stride +
+                 span_of(axis) + extra - 2 * axis.padding;
     if (extent < 1)
         fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
                          axis.padding);

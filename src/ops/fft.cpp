@@ -45,8 +45,8 @@ graph::TensorType spectrum_type(const Application& x) {
 }
 
 Tensor transform_in_steps(const Application& x) {
-    const Tensor terms = x.get<bool>("is_inverse") ? conj(fourier_transform(x.call, conj(x[0])))
-                                                   : fourier_transform(x.call, x[0]);
+    Tensor terms = x.get<bool>("is_inverse") ? conj(fourier_transform(x.call, conj(x[0])))
+                                             : fourier_transform(x.call, x[0]);
     const double power = x.get<double>("power");
     if (power == 0) return terms;
     const auto length = static_cast<double>(x[0].dim(-1).value());

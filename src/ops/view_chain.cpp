@@ -114,9 +114,10 @@ std::optional<ViewChain> ViewChain::followed_by(const Tensor& view, const Tensor
         nodes.push_back(node);
     }
     ViewChain chain = *this;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        const graph::Primitive& primitive = (*node)->primitive();
-        const Dims& result = (*node)->types()[0].shape;
+    std::ranges::reverse(nodes);
+    for (const graph::Node* node : nodes) {
+        const graph::Primitive& primitive = node->primitive();
+        const Dims& result = node->types()[0].shape;
         std::optional<Dims> strides =
             strides_after(primitive, chain.shape_, chain.strides_, result);
         if (!strides) return std::nullopt;

@@ -71,7 +71,7 @@ Array index_add(const Array& x, const Array& indices, const Array& values, int a
 Array take_along_axis(const Array& x, const Array& indices, int axis);
 
 Array concat(const std::vector<Array>& parts, int axis);
-Array pad(const Array& x, int axis, Padding width, PadMode mode);
+Array pad(const Array& x, int axis, const Padding& width, PadMode mode);
 Array cumulative_sum(const Array& x, int axis);
 Array argsort(const Array& x, int axis, bool descending);
 /// `b` has two axes.

@@ -53,7 +53,7 @@ Array concat(const std::vector<Array>& parts, int axis) {
     });
 }
 
-Array pad(const Array& x, int axis, Padding width, PadMode mode) {
+Array pad(const Array& x, int axis, const Padding& width, PadMode mode) {
     const std::int64_t last = x.shape[axis] - 1;
     Shape shape = x.shape;
     shape[axis] += (width.before + width.after).value();

@@ -29,7 +29,7 @@ struct CompositeOp {
         Attribute default_value;
     };
 
-    /// As in the table of ops.
+    /// As in the table of ops, unless a file has a primitive of that name.
     const char* name;
     std::vector<Parameter> attributes = {};
     int least_operands = 1;

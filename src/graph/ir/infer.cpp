@@ -131,7 +131,7 @@ public:
             highest = checked_sum(highest, Dim::max(reach, 0));
         }
         if (!may_be_at_most(0, lowest) || !may_be_at_most(highest, last))
-            fail<ShapeError>("it reads the places {} to {}, and shape {} has 0 to {}", lowest,
+            fail<IndexError>("it reads the places {} to {}, and shape {} has 0 to {}", lowest,
                              highest, format_shape(x_[0].shape), last);
         return view();
     }
@@ -414,7 +414,7 @@ private:
             const Dim end = checked_sum(start, checked_product(step, part.shape[axis] - 1));
             if (!may_be_at_most(0, step > 0 ? start : end) ||
                 !may_be_at_most(step > 0 ? end : start, whole.shape[axis] - 1))
-                fail<ShapeError>("the positions {} to {} are outside axis {} of shape {}", start,
+                fail<IndexError>("the positions {} to {} are outside axis {} of shape {}", start,
                                  end, axis, format_shape(whole.shape));
         }
     }

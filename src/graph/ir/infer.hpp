@@ -12,7 +12,7 @@ namespace fusile::graph {
 inline constexpr std::int64_t max_factor_elements = 1 << 28;
 
 /// The results' types. What the operands leave open, as a reshape's shape and a cast's dtype are,
-/// comes from `stated`. Throws ShapeError or TypeError with the cause, but not the op's name.
+/// comes from `stated`. Throws an Error with the cause, but not the op's name.
 ///
 /// A condition on symbolic sizes that no proof settles becomes a guard, if there are Assumptions.
 /// Otherwise it passes, and must be checked again at the sizes of a run.

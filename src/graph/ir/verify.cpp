@@ -17,6 +17,11 @@ void verify_types(const Program& program, const Operation& operation) {
     require_same_types("a result", infer(operation.primitive, operands, stated), stated);
 }
 
+std::string located(const Operation& operation, const Error& error) {
+    return fmt::format("{} at {}: {}", operation.origin.op, to_string(operation.origin.site),
+                       error.what());
+}
+
 }  // namespace
 
 void verify(const Program& program) {
@@ -24,9 +29,10 @@ void verify(const Program& program) {
         for (const Program* body : bodies_of(operation.primitive)) verify(*body);
         try {
             verify_types(program, operation);
+        } catch (const IndexError& error) {
+            throw IndexError(located(operation, error));
         } catch (const Error& error) {
-            fail<ShapeError>("{} at {}: {}", operation.origin.op, to_string(operation.origin.site),
-                             error.what());
+            throw ShapeError(located(operation, error));
         }
     }
 }
@@ -35,7 +41,7 @@ void verify_in_sanitized_builds([[maybe_unused]] const Program& program) {
 #ifdef FUSILE_SANITIZED
     try {
         verify(map_sizes(program, [](const Dim& size) { return example_of(size); }));
-    } catch (const ShapeError& error) {
+    } catch (const Error& error) {
         internal_error(error.what());
     }
 #endif
