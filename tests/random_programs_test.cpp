@@ -25,7 +25,7 @@ protected:
         if (is_emulated(device())) count /= 10;  // such a driver takes about half a second a kernel
         if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
             std::istringstream(*seeds) >> first >> count;
-        // Side by side, because a GPU's compiler takes most of the time.
+        // The programs run in parallel, because a GPU's compiler takes most of the time.
         std::atomic<unsigned> next = first;
         std::vector<std::jthread> threads(os::thread_count());
         for (std::jthread& thread : threads) {
@@ -65,7 +65,7 @@ void expect_outputs(const RandomProgram& program, const Tensors& results) {
             << 'v' << output.step;
 }
 
-// Beside `x` lie its own elements in another order, which are as good as indices.
+// Stacks `x` between reversed copies of itself, which are also valid wherever `x` holds indices.
 Tensor among_others(const Tensor& x, int axis) { return stack({flip(x), x, flip(x)}, axis); }
 
 Tensors middles(const Tensors& batches) {
@@ -137,7 +137,7 @@ Tensors directions(const Tensors& models, std::mt19937& random) {
     return tree::map(draw, models);
 }
 
-/// The sum of the products, and that of their magnitudes.
+/// Returns the sum of the products, and the sum of their magnitudes.
 std::pair<reference::Real, reference::Real> inner_product(const Tensors& a, const Tensors& b) {
     reference::Real total = 0;
     reference::Real magnitude = 0;

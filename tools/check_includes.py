@@ -69,7 +69,7 @@ def is_shipped(file: Path) -> bool:
     return SHIPPED.match(file.relative_to(ROOT).as_posix()) is not None
 
 
-def objection(file: Path, name: str) -> str | None:
+def violation(file: Path, name: str) -> str | None:
     layer, header = layer_of(file), resolve(name, file)
     if header is None:
         is_standard = re.fullmatch("[a-z_]+", name)
@@ -90,7 +90,7 @@ def faults(file: Path) -> Iterator[str]:
         yield f"{shown}: {layer_of(file)} is not a layer; add it to {Path(__file__).name}"
         return
     for number, line in enumerate(file.read_text().splitlines(), start=1):
-        if (match := INCLUDE.match(line)) and (reason := objection(file, match[1])):
+        if (match := INCLUDE.match(line)) and (reason := violation(file, match[1])):
             yield f"{shown}:{number}: cannot include {match[1]}: {reason}"
 
 

@@ -95,7 +95,7 @@ Model::Model(const Weights& weights, Config config)
           return std::pair(logits, cache);
       })) {}
 
-// The cache is given up, and so is updated in place.
+// The cache is donated, and so is updated in place.
 Tensor Model::prefill(Cache& cache, const Tensor& tokens) const {
     Tensor logits;
     std::tie(logits, cache) = step_(std::move(cache), tokens, std::nullopt);

@@ -46,20 +46,20 @@ Tensor detach(const Tensor& x, CallSite site);
 
 /// Only tensors are differentiated, so a float among derivatives must not pass for one.
 template <class Node>
-void spoil_floats(Node& node) {
+void poison_floats(Node& node) {
     constexpr double nan = std::numeric_limits<double>::quiet_NaN();
     if constexpr (std::is_floating_point_v<Node>) {
         node = static_cast<Node>(nan);
     } else if constexpr (Element<Node> && !RealElement<Node>) {
         node = Node(std::complex(nan, nan));
     } else if constexpr (Branch<Node>) {
-        for_each_child(node, [](const auto& /*key*/, auto& child) { spoil_floats(child); });
+        for_each_child(node, [](const auto& /*key*/, auto& child) { poison_floats(child); });
     }
 }
 
 template <class T>
 T derivatives_like(T tree, Tensors derivatives) {
-    spoil_floats(tree);
+    poison_floats(tree);
     return tree::with_leaves(std::move(tree), std::move(derivatives));
 }
 
@@ -173,11 +173,11 @@ auto vjp(const F& f, const Primals&... primals) {
     const std::tuple<Primals...> trees(primals...);
     std::optional<Result> result;
     detail::FlatVjp flat = detail::vjp(detail::flat(f, trees, result), tree::leaves(trees));
-    auto pull_back = [pull = std::move(flat.pull_back), pattern = detail::pattern_of(trees),
+    auto pull_back = [flat_vjp = std::move(flat.pull_back), pattern = detail::pattern_of(trees),
                       model = *result](const Result& cotangent) {
         detail::require_alike("vjp", "the result and its cotangent", model, cotangent);
         return detail::one_or_tuple(
-            detail::derivatives_like(pattern, pull(tree::leaves(cotangent))));
+            detail::derivatives_like(pattern, flat_vjp(tree::leaves(cotangent))));
     };
     return std::pair(tree::with_leaves(std::move(*result), std::move(flat.results)),
                      std::move(pull_back));

@@ -49,7 +49,7 @@ inline constexpr bool is_static_arg = false;
 template <class T>
 inline constexpr bool is_static_arg<StaticArg<T>> = true;
 
-/// Whether a forwarding reference of this type holds a tree that the caller gives up.
+/// Whether a forwarding reference of this type holds a tree that the caller donates.
 template <class Argument>
 concept Donated = std::is_same_v<Argument, std::decay_t<Argument>> && !is_static_arg<Argument>;
 
@@ -139,7 +139,7 @@ auto call_jitted(const F& f, JitCache& cache, Arguments&&... arguments) {
 /// A function that traces `f` once for each signature of shapes, dtypes and devices, and from then
 /// on replays its plan. A tensor that `f` captures is a constant of the plan. A number reaches `f`
 /// as a tensor that takes the dtype of what it meets, and arithmetic among numbers is done in 64
-/// bits. A tensor passed as an rvalue gives up its buffer. Copies of the function share their
+/// bits. A tensor passed as an rvalue donates its buffer. Copies of the function share their
 /// plans, and any number of threads may call them.
 template <class F>
 auto jit(F f, JitOptions options = {}, CallSite site = CallSite::current()) {

@@ -109,7 +109,7 @@ private:
                                m.is_column_major);
         };
         return fmt::format("MatmulCall{{fusile::{}, {}, {}, {}, {}, {}}}", x.dtype,
-                           sizes({x.batches, x.rows, x.columns, x.depth}), matrices(x.left),
+                           sizes({x.batches, x.rows, x.columns, x.k}), matrices(x.left),
                            matrices(x.right), x.may_use_tf32, x.flushes_subnormals);
     }
 

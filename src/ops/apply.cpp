@@ -20,7 +20,7 @@ Tensor apply_in(DType dtype, const Call& call, Op op, Operands operands) {
 Tensor promoted(const char* name, Op op, Operands operands) {
     const Call call(name, **operands.begin());
     DType dtype = common_dtype(call, operands);
-    // The language's own bools count as 0 and 1.
+    // Plain bools count as 0 and 1, as they do in C++ and Python.
     if (dtype == bool_ && !accepts(ir::info(op).domain, bool_) && are_numbers(call, operands))
         dtype = int64;
     // As in NumPy, bools add as `or` and multiply as `and`.

@@ -9,7 +9,7 @@ namespace fusile {
 /// it.
 Tensor apply_in(DType dtype, const Call& call, ir::Op op, Operands operands);
 
-/// In the operands' common dtype.
+/// Applies the op in the operands' common dtype.
 Tensor promoted(const char* name, ir::Op op, Operands operands);
 
 /// Likewise, but integers and bool go to float32.

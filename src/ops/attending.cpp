@@ -66,7 +66,8 @@ Tensor in_wide_floats(const Call& call, const Tensor& x) {
     return call.cast(x, widened(x.dtype()));
 }
 
-/// Of each query for each key. Unlike in `softmax`, a row that is all hidden has zeros.
+/// The softmax weight of each query for each key. Unlike in `softmax`, a wholly masked row has
+/// zeros.
 struct AttentionWeights {
     AttentionWeights(const Call& call, const graph::Attention& attention,
                      const std::vector<Tensor>& operands) {
@@ -111,7 +112,7 @@ struct AttentionWeights {
     Tensor values;
 };
 
-// Whether graph::Attention can stand for it.
+// Whether a graph::Attention can take these operands.
 bool is_regular(const Tensor& q, const Tensor& k, const Tensor& v) {
     return !is_empty(q) && !is_empty(k) && !is_empty(v) && q.dtype() == k.dtype() &&
            q.dtype() == v.dtype() && known_equal(heads_of(k.dims()), heads_of(v.dims())) &&

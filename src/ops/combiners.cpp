@@ -37,7 +37,7 @@ CombinerPtr exponentials_combiner(DType dtype) {
         enum : std::uint8_t { a, a_total, b, b_total };
         const Expr gap = x[a] - x[b];
         const Expr a_leads = gap > 0;
-        // Equal infinities have no gap either.
+        // Equal infinities count as a gap of 0, although their difference is NaN.
         const Expr decay = exp(select(x[a] == x[b], 0, -abs(gap)));
         return std::vector{maximum(x[a], x[b]),
                            select(a_leads, x[a_total], x[b_total]) +

@@ -18,8 +18,8 @@ CombinerPtr plain_combiner(ir::Op op, DType dtype);
 /// Reduces (value, position) pairs to the first pair that `minimum` or `maximum` would choose.
 CombinerPtr winner_combiner(ir::Op op, DType value, DType position);
 
-/// Of pairs (maximum, total) that stand for `total * exp(maximum)`: their sum, with the larger
-/// maximum.
+/// The combiner of an online softmax. A pair of a running max and a total stands for `total *
+/// exp(maximum)`, and two pairs are summed under the larger maximum.
 CombinerPtr exponentials_combiner(DType dtype);
 
 }  // namespace fusile

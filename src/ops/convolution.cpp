@@ -16,7 +16,8 @@
 namespace fusile {
 namespace {
 
-// With so few outputs for each window, as in a depthwise convolution, tiles have nothing to reuse.
+// With this few outputs for each window, as in a depthwise convolution, a GEMM has nothing to
+// reuse.
 constexpr std::int64_t max_untiled_outputs = 2;
 
 Dims output_shape(const graph::ConvShape& conv) {

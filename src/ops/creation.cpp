@@ -48,8 +48,8 @@ Tensor evenly_spaced(const Call& call, double start, double stop, std::int64_t c
     return where(position == 0, start, where(position == steps, stop, values));
 }
 
-// As a weighted mean of the ends, so that it is exact at both, and 0 in the middle of a symmetric
-// range. Their difference could overflow.
+// Each value is a weighted mean of the ends, so it is exact at both ends and 0 in the middle of a
+// symmetric range. The difference of the ends could overflow.
 Tensor interpolated(const Call& call, const Tensor& start, const Tensor& stop, const Dim& count,
                     const Dim& steps) {
     Dims column(start.ndim() + 1, 1);

@@ -203,7 +203,8 @@ private:
         const Labelled b = summed(second, needed + first.labels);
         const Labels batch = those_of(
             a.labels, [&](char label) { return has(b.labels, label) && has(needed, label); });
-        const Labels depth = those_of(a.labels, [&](char label) { return !has(needed, label); });
+        const Labels contracted =
+            those_of(a.labels, [&](char label) { return !has(needed, label); });
         const Labels rows = those_of(a.labels, [&](char label) { return !has(b.labels, label); });
         const Labels columns =
             those_of(b.labels, [&](char label) { return !has(a.labels, label); });
@@ -215,9 +216,10 @@ private:
                                  {count(batch), count(down), count(across)});
         };
         const Labels labels = batch + rows + columns;
-        return {call_.reshape(matmul(matrices(a, rows, depth), matrices(b, depth, columns)),
-                              extents_of(labels)),
-                labels};
+        return {
+            call_.reshape(matmul(matrices(a, rows, contracted), matrices(b, contracted, columns)),
+                          extents_of(labels)),
+            labels};
     }
 
     const Call& call_;

@@ -31,7 +31,7 @@ bool may_exceed(const Call& call, const Operand& number, const Operand& other, D
     return own != dtype && own != bool_;
 }
 
-// A number past the range of the integers lies on one side of them all, the same as of 0.
+// A number outside the range of an integer dtype compares with all its values as it does with 0.
 Tensor compared(const Call& call, Op op, const Operand& a, const Operand& b) {
     const DType dtype = common_dtype(call, {&a, &b});
     const bool is_first = may_exceed(call, a, b, dtype);

@@ -20,11 +20,12 @@ Tensor exchange(const Call& call, graph::Collective collective, const Tensor& x)
     collective.ranks = runtime::own_place().size;
     if (collective.kind == Exchange::gather) shape.insert(shape.begin(), collective.ranks);
     if (scatters) shape.erase(shape.begin());
-    // A graph keeps it, or a job of several ranks would run that with no exchange.
+    // An exported graph keeps the collective, or a job of several ranks would run it with no
+    // exchange.
     if (!runtime::is_launched() && !is_exporting()) return call.reshape(x, shape);
 
     if (is_zero(checked_size(call.op(), shape))) {
-        // The ranks still meet, in case another's tensor is not empty.
+        // The ranks still rendezvous, in case another's tensor is not empty.
         exchange(call, {Exchange::sum, std::move(collective.label)},
                  call.filled({int32, 0}, {}, x.device()));
         return call.reshape(x, shape);

@@ -85,7 +85,7 @@ Tensor pseudo_inverse(const Tensor& a, const Tensor& tolerances) {
 // Golub and Pereyra's formula. Unlike the singular vectors' tangents, it holds where values
 // coincide.
 Tensor pseudo_inverse_tangent(const Tensor& a, const Tensor& p, const Tensor& da) {
-    // So that no product is a square of the longer side.
+    // Work on the adjoint, so that no product is a square of the longer side.
     if (a.dim(-2) < a.dim(-1))
         return adjoint(pseudo_inverse_tangent(adjoint(a), adjoint(p), adjoint(da)));
     const Tensor turn = matmul(p, da);
@@ -94,7 +94,7 @@ Tensor pseudo_inverse_tangent(const Tensor& a, const Tensor& p, const Tensor& da
     return left - matmul(matmul(left, a) + turn, p) + right - matmul(matmul(p, a), right);
 }
 
-// That formula takes the values that were dropped to be zeros. This makes up for what they are.
+// That formula takes the dropped singular values to be zeros. This corrects for their real values.
 Tensor tangent_from_dropped_values(const Tensor& a, const Tensor& tolerances, const Tensor& da) {
     const auto [u, s, vh] = svd(a, {.full_matrices = false});
     const Tensor counts = are_significant(s, tolerances);

@@ -33,7 +33,7 @@ Tensor roots_of_unity(const Tensor& steps, std::int64_t n, DType dtype) {
                    -sign * where(is_odd, cos(angle), sin(angle)));
 }
 
-// For each row and column, the root of their product.
+// The twiddle factors: for each row and column, the root of unity to the power of their product.
 Tensor table_of_roots(const Call& call, std::int64_t rows, std::int64_t columns, std::int64_t n,
                       const Tensor& model) {
     const DType dtype = position_dtype(std::max(rows * columns, 5 * n));

@@ -15,14 +15,15 @@ Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor&
 Tensor set_by_label(const Call& call, const Tensor& x, const Tensor& labels, const Tensor& values,
                     int axis);
 
-/// In a signed dtype that also holds the extent. What lies beyond that is out of range either way.
+/// Converts indices to a signed dtype that also holds the extent. An index that does not fit that
+/// dtype is out of range either way.
 Tensor as_signed_indices(const Tensor& indices, const Dim& extent);
 
 /// Throws IndexError, for indices into an axis that is empty.
 [[noreturn]] void refuse_empty_axis(const Call& call, const Tensor& x, int axis);
 
-/// `index_set` on the first axis, for indices of one axis that differ unless they are out of range.
-/// Those that are set nothing.
+/// `index_set` on the first axis, for indices of one axis that are distinct unless they are out of
+/// range. An index that is out of range sets nothing.
 Tensor set_distinct(const Call& call, const Tensor& x, const Tensor& indices, const Tensor& values);
 
 /// A scatter of values that have the indices' shape, in a dtype that devices can merge.

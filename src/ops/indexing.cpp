@@ -126,9 +126,9 @@ bool has_few_indices(const Selection& selection) {
            selection.indices.ndim() < max_ndim;
 }
 
-// For each index, the turn of the last that names the same element. `compact` has the shape of its
-// indices.
-Tensor last_turns_by_table(const Call& call, Selection compact) {
+// For each index, finds the position of the last index that names the same element. `compact` has
+// the shape of its indices.
+Tensor last_writers_by_table(const Call& call, Selection compact) {
     const Tensor turns = call.expand(call.positions(compact.indices, compact.axis), compact.whole);
     Dims targets = compact.whole;
     targets[compact.axis] = compact.extent;
@@ -139,7 +139,7 @@ Tensor last_turns_by_table(const Call& call, Selection compact) {
     return gather(call, table, compact);
 }
 
-Tensor last_turns_by_pairs(const Call& call, const Selection& compact) {
+Tensor last_writers_by_pairs(const Call& call, const Selection& compact) {
     const int axis = compact.axis;
     Tensor places = as_signed_indices(compact.indices, compact.extent);
     if (compact.bad_index == BadIndex::ignored) {
@@ -154,10 +154,10 @@ Tensor last_turns_by_pairs(const Call& call, const Selection& compact) {
 }
 
 // It also checks the indices.
-Tensor last_turns(const Call& call, Selection selection) {
+Tensor last_writers(const Call& call, Selection selection) {
     selection.whole = selection.indices.dims();
-    return has_few_indices(selection) ? last_turns_by_pairs(call, selection)
-                                      : last_turns_by_table(call, selection);
+    return has_few_indices(selection) ? last_writers_by_pairs(call, selection)
+                                      : last_writers_by_table(call, selection);
 }
 
 // Each index that a later one repeats goes out of range, so the rest can be written in any order.
@@ -173,7 +173,7 @@ Selection without_duplicates(const Call& call, Selection selection, const Tensor
 // place.
 Tensor merge_few(const Call& call, const Tensor& x, Selection selection, const Tensor& values,
                  Merge merge) {
-    const Tensor last = last_turns(call, selection);
+    const Tensor last = last_writers(call, selection);
     selection.bad_index = BadIndex::ignored;
     const Selection among_themselves{selection.axis, last.dim(selection.axis), last,
                                      BadIndex::ignored, selection.whole};
@@ -198,7 +198,7 @@ Tensor write_selected(const Call& call, const Tensor& x, const Selection& select
     const bool may_repeat = !known_at_most(selection.indices.dim(selection.axis), 1);
     return merge_into(
         call, x,
-        may_repeat ? without_duplicates(call, selection, last_turns(call, selection)) : selection,
+        may_repeat ? without_duplicates(call, selection, last_writers(call, selection)) : selection,
         updates, merge);
 }
 

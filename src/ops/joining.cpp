@@ -19,8 +19,8 @@
 namespace fusile {
 namespace {
 
-// Up to this many pieces of one element a row are chosen between, which fuses with their producers
-// and their readers. Writing each in turn would go over the result's memory as many times.
+// Up to this many pieces of one element a row are joined by selects, which fuse with their
+// producers and their readers. Writing each piece would go over the result's memory once for each.
 constexpr std::size_t max_interleaved = 16;
 
 graph::TensorType joined_type(const Call& call, std::span<const Tensor> tensors, int axis) {

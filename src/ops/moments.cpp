@@ -26,7 +26,8 @@ Tensor squared_size(const Tensor& x) {
     return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
 }
 
-// As one reduction, which stays one loop even inside another's. It has no cheap derivative.
+// Sums the terms in one tuple reduction, which stays one loop even when it is nested in another.
+// That form has no cheap derivative.
 std::vector<Tensor> sum_together(const Reduction& rows, std::vector<Tensor> terms) {
     if (awaits_transform(terms)) {
         for (Tensor& x : terms) x = rows.reduce(ir::Op::add, x);

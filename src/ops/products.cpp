@@ -20,7 +20,7 @@
 namespace fusile {
 namespace {
 
-// A GPU takes longer to start the tiles of a small, thin product than to compute it.
+// A GPU takes longer to start a tiled GEMM that is small and thin than to compute it.
 constexpr double max_thin_side = 16;
 constexpr double max_thin_products = 1 << 19;
 
@@ -42,20 +42,20 @@ Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
         return batch;
     };
     const Dims batch = broadcast_shapes(call.op(), batch_of(a), batch_of(b));
-    const Dim& depth = a.dim(-1);
+    const Dim& k = a.dim(-1);
     const Dim& columns = b.dim(-1);
     const Dims shape = matrices(batch, a.dim(-2), columns);
-    if (is_zero(checked_size(call.op(), shape)) || is_zero(depth))
+    if (is_zero(checked_size(call.op(), shape)) || is_zero(k))
         return zeros(shape, a.dtype(), a.device());
 
-    // Against one matrix, a batch is just more rows.
-    const bool is_folded = known_equal(element_count(batch_of(b)), 1);
-    const Dim batches = is_folded ? 1 : element_count(batch);
-    const Dim rows = (is_folded ? element_count(batch) : 1) * a.dim(-2);
+    // If the right operand is one matrix, the left one's batch is just more rows.
+    const bool merges_batch = known_equal(element_count(batch_of(b)), 1);
+    const Dim batches = merges_batch ? 1 : element_count(batch);
+    const Dim rows = (merges_batch ? element_count(batch) : 1) * a.dim(-2);
     const Tensor left =
-        call.reshape(call.expand(a, matrices(batch, a.dim(-2), depth)), {batches, rows, depth});
+        call.reshape(call.expand(a, matrices(batch, a.dim(-2), k)), {batches, rows, k});
     const Tensor right = call.reshape(
-        is_folded ? b : call.expand(b, matrices(batch, depth, columns)), {batches, depth, columns});
+        merges_batch ? b : call.expand(b, matrices(batch, k, columns)), {batches, k, columns});
     return call.reshape(
         call.add(graph::Matmul{}, std::array{left, right}, {{a.dtype(), {batches, rows, columns}}}),
         shape);
@@ -71,13 +71,13 @@ std::vector<int> axes_from(int first, int count) {
 
 bool is_worth_tiling(const Dims& left, const Dims& right, const Target& target) {
     const Estimate rows = left[1];
-    const Estimate depth = left[2];
+    const Estimate k = left[2];
     const Estimate columns = right[2];
     if (target.processor == Processor::gpu &&
-        (rows <= max_thin_side || depth <= max_thin_side || columns <= max_thin_side) &&
-        Estimate(left[0]) * rows * depth * columns <= max_thin_products)
+        (rows <= max_thin_side || k <= max_thin_side || columns <= max_thin_side) &&
+        Estimate(left[0]) * rows * k * columns <= max_thin_products)
         return false;
-    return rows > 2 && columns > 2 && depth > 4 && (rows > 8 || columns > 8);
+    return rows > 2 && columns > 2 && k > 4 && (rows > 8 || columns > 8);
 }
 
 Tensor matmul_by_reduction(const Call& call, const Tensor& left, const Tensor& right) {
@@ -90,10 +90,9 @@ Tensor matmul(const Operand& a, const Operand& b) {
     const Tensor& right = b.tensor(call.op());
     call.require_same_device(left, right);
     for (const Tensor& x : {left, right}) require_ndim(call, x, 1);
-    if (const Dim& depth = right.dim(right.ndim() == 1 ? 0 : -2); depth != left.dim(-1)) {
+    if (const Dim& k = right.dim(right.ndim() == 1 ? 0 : -2); k != left.dim(-1)) {
         fail<ShapeError>("{}: shapes {} and {} do not multiply: {} columns meet {} rows", call.op(),
-                         format_shape(left.dims()), format_shape(right.dims()), left.dim(-1),
-                         depth);
+                         format_shape(left.dims()), format_shape(right.dims()), left.dim(-1), k);
     }
     const DType dtype = promote(call, left.dtype(), right.dtype());
     Tensor product =

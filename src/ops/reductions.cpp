@@ -125,7 +125,8 @@ Tensor statistic(const Reduction& rows, graph::Composite composite) {
     return rows.finish(add_composite(rows.call, std::move(composite), {&values, 1}));
 }
 
-// Beside the size that counts most, no power overflows, and those that underflow do not count.
+// The sizes are scaled by the dominant one, so no power overflows, and those that underflow do not
+// matter.
 Tensor norm_by_powers(const Reduction& rows, const Tensor& sizes, double order) {
     const auto plain = [&](const Tensor& x) {
         const Tensor powers = rows.reduce(Op::add, pow(x, order));

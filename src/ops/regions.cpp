@@ -14,7 +14,7 @@
 namespace fusile {
 namespace {
 
-// Even where the sign of a symbolic one is not known.
+// Counts a position from the front, even if the sign of a symbolic one is not known.
 Dim from_the_front(const Dim& position, const Dim& extent) {
     if (known_at_most(0, position)) return position;
     if (known_at_most(position, -1)) return position + extent;

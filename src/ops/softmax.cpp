@@ -14,7 +14,7 @@ namespace {
 
 using ir::Op;
 
-// In registers, or on a CPU in the second-level cache.
+// The longest row that stays in a GPU's registers, or in a CPU's second-level cache.
 std::int64_t longest_row_at_hand(const Target& target, DType /*dtype*/) {
     return target.processor == Processor::gpu ? std::int64_t{16} * target.max_group_size
                                               : target.shared_bytes / bytes_of(float32);
@@ -62,7 +62,7 @@ graph::TensorType type_of_rows(const Application& x) {
 Tensor softmax_in_steps(const Application& x) {
     const Call& call = x.call;
     const auto [greatest, total, shifted, weights] = Exponentials(x, longest_row_on_chip);
-    // One division a row, in place of one an element.
+    // This takes one division for each row, rather than one for each element.
     const Tensor scale = call.apply(Op::divide, {call.constant_like(1, total), total});
     return call.cast(call.apply(Op::multiply, {weights, call.expand(scale, weights.dims())}),
                      x[0].dtype());

@@ -1,5 +1,5 @@
-// Work that a vendor's library may do in place of a kernel. A call's buffers are its inputs, and then
-// its outputs. Compiled graphs ship this header.
+// Work that a vendor's library may do in place of a kernel. A call's buffers are its inputs, and
+// then its outputs. Compiled graphs ship this header.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +29,7 @@ struct BasicMatmulCall {
     Size batches = 1;
     Size rows = 1;
     Size columns = 1;
-    Size depth = 1;
+    Size k = 1;
     BasicMatrices<Size> left;
     BasicMatrices<Size> right;
     bool may_use_tf32 = false;
@@ -71,7 +71,7 @@ auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
                                  m.is_column_major};
     };
     return BasicLibraryCall<To>(BasicMatmulCall<To>{
-        x.dtype, change(x.batches), change(x.rows), change(x.columns), change(x.depth),
+        x.dtype, change(x.batches), change(x.rows), change(x.columns), change(x.k),
         matrices(x.left), matrices(x.right), x.may_use_tf32, x.flushes_subnormals});
 }
 

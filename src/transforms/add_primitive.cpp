@@ -33,7 +33,7 @@ struct PrimitiveAdder {
         return call.add_all(kept, operands, types, device);
     }
 
-    // What has elements and comes from none is a sum of nothing.
+    // A result that has elements, from an operand that has none, is an empty sum.
     Tensors keep_unless_empty(const graph::Primitive& kept) const {
         if (std::ranges::none_of(operands, is_empty) &&
             std::ranges::none_of(types, &graph::TensorType::is_empty))

@@ -5,7 +5,7 @@
 
 namespace fusile::transforms {
 
-/// Repeats the tensors that are not batched. Those past the last flag are not.
+/// Broadcasts the tensors that are not batched. Tensors past the last flag are not batched.
 Tensors as_batches(const Call& call, Tensors tensors, const Flags& is_batched, const Dim& size);
 
 /// The outputs are batched if they vary with a batched input, or if `wanted` says so. Past its last

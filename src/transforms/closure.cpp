@@ -54,7 +54,8 @@ private:
             call_.op(), node.origin().op, to_string(node.origin().site));
     }
 
-    // Depth first, on a stack of its own.
+    // A depth-first search with an explicit stack, so that a deep graph cannot overflow the call
+    // stack.
     std::vector<const Node*> walk_from(const Tensors& outputs) {
         std::vector<const Node*> order;
         std::unordered_set<const Node*> seen;

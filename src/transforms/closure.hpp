@@ -1,4 +1,4 @@
-// Tracing a function: it runs once on stand-ins, and the ops that it made are laid flat.
+// Traces a function: it runs once on stand-ins, and the ops that it made become a flat Program.
 #pragma once
 
 #include "graph/ir/program.hpp"
@@ -29,7 +29,7 @@ Closure trace_functions(const Call& call, const Tensors& examples,
                         const std::vector<FlatFunction>& functions,
                         Tracing tracing = Tracing::by_types, const Reconcile& reconcile = {});
 
-/// Stand-ins for one position along the first axis of each.
+/// Returns a stand-in for one position along the first axis of each tensor.
 Tensors one_of_each(const Call& call, const Tensors& stacks);
 
 /// A user's function, in which ops have their own names and lines.

@@ -42,7 +42,8 @@ Tensor with_first_axes(const Call& call, const Tensor& x, int dropped, Dims firs
     return call.reshape(x, first);
 }
 
-// Reverse mode keeps the state before each run, and the states of one run at a time.
+// Checkpoints the scan in runs: the VJP keeps the state before each run, and the states inside only
+// one run at a time.
 Tensors scan_in_runs(const Call& call, const FlatFunction& body, const Tensors& initial,
                      const Tensors& inputs, const Dim& length, bool is_reversed) {
     constexpr std::int64_t usual_length = 4096;  // for one that has no bound

@@ -1,5 +1,5 @@
-// Forward and reverse mode on traced functions. Both add ordinary ops to the lazy graph, so what
-// they give fuses, and can be transformed again.
+// JVP and VJP of traced functions. Both add ordinary ops to the lazy graph, so their results fuse,
+// and can be transformed again.
 #pragma once
 
 #include <map>
@@ -19,7 +19,7 @@ Duals run_jvp(const graph::Subgraph& graph, Tensors inputs, Tensors tangents);
 /// The primals, and then the tangents that are wanted, zeros too.
 Tensors with_tangents(const Call& call, const Duals& duals, const Flags& wanted);
 
-/// A forward pass that can be walked back.
+/// A recorded forward pass, whose VJP can be taken.
 class Tape {
 public:
     /// Inputs past the last flag are not active.

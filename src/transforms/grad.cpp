@@ -89,7 +89,8 @@ private:
     Closure closure_;
 };
 
-// What a linear function gives for each element of one of its arguments, along new first axes.
+// Applies a linear function to each basis vector of one of its arguments, stacked along new first
+// axes.
 Tensors along_basis(const Call& call, const FlatFunction& linear, const Tensors& models,
                     std::size_t place) {
     const Tensor& model = models[place];

@@ -5,7 +5,7 @@
 
 namespace fusile::transforms {
 
-/// Keeps empty tensors out of a plan, which has no place for them.
+/// Filters empty tensors out of a plan, which cannot hold them.
 class Sieve {
 public:
     explicit Sieve(Types types) : types_(std::move(types)) {}

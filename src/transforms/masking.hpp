@@ -1,7 +1,8 @@
 // Running a function for only some positions of a batch, as a branch or a loop under vmap does.
 //
-// Whole-batch ops cannot skip a position. So one that is off repeats the work of one that is on,
-// which can neither fail nor loop where the plain function would not, and its result is dropped.
+// Whole-batch ops cannot skip a position. So an inactive position repeats the work of an active
+// one, which can neither fail nor loop where the plain function would not, and its result is
+// dropped.
 #pragma once
 
 #include "transforms/closure.hpp"

@@ -22,8 +22,9 @@ const runtime::BufferPtr& buffer_of(const Tensor& x) {
     return node_of(x)->stored()->buffers[result_of(x)];
 }
 
-// A loop that never reads would gather checks without end, and have to wait for them. So a run
-// starts from the status words of the run that made its arguments, and stands for that one too.
+// A loop that never reads a result would gather index checks without end, and have to wait for
+// them. So a run starts from the status words of the run that made its arguments, and reports for
+// both.
 runtime::BufferPtr take_over_status(IndexChecks& checks, const void* plan) {
     const auto earlier =
         std::ranges::find(checks, plan, [](const auto& check) { return check->status->source(); });

@@ -54,7 +54,7 @@ private:
         void set_sizes(const schedule::Variant& general, const Shape& values);
     };
 
-    /// The plan for one choice of the buffers that are given up.
+    /// The plan for one choice of donated buffers.
     struct Variant {
         Flags is_donated;
         std::shared_ptr<const runtime::Executable> executable;  // if there are no symbols

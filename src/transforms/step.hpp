@@ -58,7 +58,8 @@ Tensors replay(const graph::Subgraph& graph, Tensors inputs);
 Flags varying_values(const graph::Subgraph& graph, Flags inputs);
 Flags active_values(const graph::Subgraph& graph, Flags inputs);
 
-/// A loop body's inputs, with those of the first `carried` marked too that some pass comes to mark.
+/// Propagates marks through a loop's body to a fixed point. Returns its inputs' flags, with each of
+/// the first `carried` marked if some iteration marks it.
 Flags after_any_pass(const graph::Subgraph& body, std::size_t carried, Flags inputs,
                      Flags (*spread)(const graph::Subgraph&, Flags));
 

@@ -46,14 +46,14 @@ static ERL_NIF_TERM call(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) 
     (void)count;
     fusile_arg op;
     struct op_call call = {0};
-    const char* objection = get_argument(env, terms[0], &op);
-    if (objection == NULL) objection = get_argument(env, terms[1], &call.arguments);
-    if (objection != NULL) return make_error(env, objection);
+    const char* problem = get_argument(env, terms[0], &op);
+    if (problem == NULL) problem = get_argument(env, terms[1], &call.arguments);
+    if (problem != NULL) return make_error(env, problem);
     if (op.kind != FUSILE_ARG_TEXT || call.arguments.kind != FUSILE_ARG_LIST)
         return make_error(env, "a call takes an op's name and a list");
     call.op = op.value.text;
-    const fusile_status status = run_roomily(call_op, &call, &objection);
-    if (status != FUSILE_OK) return make_failure(env, status, objection);
+    const fusile_status status = run_roomily(call_op, &call, &problem);
+    if (status != FUSILE_OK) return make_failure(env, status, problem);
     return make_results(env, call.results);
 }
 
@@ -79,34 +79,34 @@ static fusile_status download(void* context) {
 static ERL_NIF_TERM from_binary_like(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
     struct transfer it = {0};
-    const char* objection = hold_tensor(env, terms[1], &it.model);
-    if (objection != NULL) return make_error(env, objection);
+    const char* problem = hold_tensor(env, terms[1], &it.model);
+    if (problem != NULL) return make_error(env, problem);
     if (!enif_inspect_binary(env, terms[0], &it.bytes))
         return make_error(env, "the data is no binary");
-    const fusile_status status = run_roomily(upload, &it, &objection);
-    if (status != FUSILE_OK) return make_failure(env, status, objection);
+    const fusile_status status = run_roomily(upload, &it, &problem);
+    if (status != FUSILE_OK) return make_failure(env, status, problem);
     return make_ok(env, make_tensor(env, it.made));
 }
 
 static ERL_NIF_TERM to_binary(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
     struct transfer it = {0};
-    const char* objection = hold_tensor(env, terms[0], &it.model);
-    if (objection != NULL) return make_error(env, objection);
+    const char* problem = hold_tensor(env, terms[0], &it.model);
+    if (problem != NULL) return make_error(env, problem);
     if (!enif_alloc_binary(fusile_nbytes(it.model), &it.bytes))
         return make_error(env, "the host has no room for the tensor's bytes");
-    const fusile_status status = run_roomily(download, &it, &objection);
+    const fusile_status status = run_roomily(download, &it, &problem);
     if (status == FUSILE_OK) return make_ok(env, enif_make_binary(env, &it.bytes));
     enif_release_binary(&it.bytes);
-    return make_failure(env, status, objection);
+    return make_failure(env, status, problem);
 }
 
 /* (Tensor) to {DType, Extents, Device}. */
 static ERL_NIF_TERM describe(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
     const fusile_tensor* tensor = NULL;
-    const char* objection = hold_tensor(env, terms[0], &tensor);
-    if (objection != NULL) return make_error(env, objection);
+    const char* problem = hold_tensor(env, terms[0], &tensor);
+    if (problem != NULL) return make_error(env, problem);
     ERL_NIF_TERM shape = enif_make_list(env, 0);
     for (int axis = fusile_ndim(tensor); axis-- > 0;)
         shape = enif_make_list_cell(env, enif_make_int64(env, fusile_shape(tensor)[axis]), shape);
@@ -154,8 +154,8 @@ static fusile_status run_on_inputs(void* context) {
 static ERL_NIF_TERM call_graph(ErlNifEnv* env, const fusile_graph* graph, ERL_NIF_TERM argument,
                                fusile_kind kind, fusile_status (*work)(void*)) {
     struct graph_call it = {.graph = graph};
-    const char* objection = get_argument(env, argument, &it.argument);
-    if (objection != NULL) return make_error(env, objection);
+    const char* problem = get_argument(env, argument, &it.argument);
+    if (problem != NULL) return make_error(env, problem);
     if (it.argument.kind != kind)
         return make_error(
             env, kind == FUSILE_ARG_TEXT ? "the path is no string" : "the inputs are no list");
@@ -163,8 +163,8 @@ static ERL_NIF_TERM call_graph(ErlNifEnv* env, const fusile_graph* graph, ERL_NI
         if (it.argument.value.items[i].kind != FUSILE_ARG_TENSOR)
             return make_error(env, "an input is no tensor");
     }
-    const fusile_status status = run_roomily(work, &it, &objection);
-    if (status != FUSILE_OK) return make_failure(env, status, objection);
+    const fusile_status status = run_roomily(work, &it, &problem);
+    if (status != FUSILE_OK) return make_failure(env, status, problem);
     if (it.results != NULL) return make_results(env, it.results);
     return make_ok(env, it.loaded != NULL ? make_graph(env, it.loaded) : argument);
 }

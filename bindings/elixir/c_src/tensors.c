@@ -52,16 +52,16 @@ const char* hold_tensor(ErlNifEnv* env, ERL_NIF_TERM term, const fusile_tensor**
     *hold = (struct hold){.next = holds};
     holds = hold;
 
-    const char* objection = NULL;
+    const char* problem = NULL;
     pthread_mutex_lock(&resource->mutex);
     if (resource->handle == NULL) {
-        objection = "the tensor has been deallocated";
+        problem = "the tensor has been deallocated";
     } else if (fusile_retain(resource->handle, &hold->handle) != FUSILE_OK) {
-        objection = fusile_last_error();
+        problem = fusile_last_error();
     }
     pthread_mutex_unlock(&resource->mutex);
     *tensor = hold->handle;
-    return objection;
+    return problem;
 }
 
 void release_held_tensors(void) {

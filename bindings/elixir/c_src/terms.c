@@ -56,8 +56,8 @@ static const char* get_list(ErlNifEnv* env, ERL_NIF_TERM list, int depth, fusile
     fusile_arg* items = scratch(env, count * sizeof *items);
     *argument = fusile_arg_list(items, count);
     for (ERL_NIF_TERM item; enif_get_list_cell(env, list, &item, &list); ++items) {
-        const char* objection = get_nested(env, item, depth + 1, items);
-        if (objection != NULL) return objection;
+        const char* problem = get_nested(env, item, depth + 1, items);
+        if (problem != NULL) return problem;
     }
     return NULL;
 }
@@ -83,12 +83,12 @@ static const char* get_nested(ErlNifEnv* env, ERL_NIF_TERM term, int depth, fusi
     if (enif_get_tuple(env, term, &arity, &parts)) {
         if (arity != 2 || !enif_is_atom(env, parts[0]) || depth > MAX_NESTING)
             return get_list(env, enif_make_list_from_array(env, parts, arity), depth, argument);
-        const char* objection = get_nested(env, parts[1], depth + 1, argument);
+        const char* problem = get_nested(env, parts[1], depth + 1, argument);
         argument->name = get_name(env, parts[0]);
         /* As `load` gives for a member that it cannot read. */
-        const bool is_error = objection == NULL && argument->kind == FUSILE_ARG_TEXT &&
+        const bool is_error = problem == NULL && argument->kind == FUSILE_ARG_TEXT &&
                               strcmp(argument->name, "error") == 0;
-        return is_error ? argument->value.text : objection;
+        return is_error ? argument->value.text : problem;
     }
     if (is_tensor(env, term)) {
         *argument = fusile_arg_tensor(NULL);

@@ -92,7 +92,7 @@ def jvp(
 def vjp(fun: _Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
     """Gives `result, pull_back`, or `result, pull_back, aux`. That gives a tuple of cotangents."""
     flat = Flat(_checked("vjp", fun, has_aux), *primals)
-    results, pull = _core.vjp(flat.with_effects, flat.arrays)
+    results, flat_vjp = _core.vjp(flat.with_effects, flat.arrays)
     whole = flat.as_result(flat.apply_effects("vjp", results))
     arguments = flat.arguments
     structure = tree.flatten(whole[0] if has_aux else whole)[1]
@@ -100,7 +100,7 @@ def vjp(fun: _Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...
     def pull_back(cotangent: Tree) -> Any:
         given = arrays_like(cotangent, structure, "vjp: the result and its cotangent")
         others = [_core.call("zeros_like", x) for x in results[len(given) :]]
-        return tree.unflatten(arguments, pull(given + others))
+        return tree.unflatten(arguments, flat_vjp(given + others))
 
     return (whole[0], pull_back, whole[1]) if has_aux else (whole, pull_back)
 

@@ -8,7 +8,7 @@
 
 namespace fusile::check {
 
-/// Of a block of 8 x 8 16-bit numbers: a lane holds two neighbours of one row in a word.
+/// A place in an 8 x 8 block of 16-bit numbers. A lane holds two neighbours of one row in a word.
 struct BlockPlace {
     int row;
     int column;

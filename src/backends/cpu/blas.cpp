@@ -1,4 +1,4 @@
-// OpenBLAS, called with one thread from each of the pool's, or the two pools would fight.
+// Each thread of the pool calls OpenBLAS single-threaded, or the two pools would compete for cores.
 
 #include "backends/cpu/blas.hpp"
 
@@ -30,7 +30,7 @@ constexpr int as_stored = 111;
 constexpr int transposed = 112;
 
 template <class Factor>
-using Gemm = void(int order, int left_form, int right_form, int rows, int columns, int depth,
+using Gemm = void(int order, int left_form, int right_form, int rows, int columns, int k,
                   Factor alpha, const void* left, int left_stride, const void* right,
                   int right_stride, Factor beta, void* result, int result_stride);
 
@@ -45,7 +45,7 @@ struct OpenBlas {
     Gemm<const void*>* zgemm = library.function("cblas_zgemm");
 };
 
-// Its number of threads is the whole program's, so it is put back once no call is running.
+// OpenBLAS's thread count belongs to the whole program, so it is restored once no call is running.
 class OneThreadEach {
 public:
     OneThreadEach(const OpenBlas& blas, int callers) : calls_(callers), blas_(blas) {
@@ -78,11 +78,12 @@ private:
 
 class BlasMatmul final : public runtime::PreparedCall {
 public:
-    // Each block copies its strips of both factors, so the squarer they are, the less is copied.
-    // They depend on the cores and not on the threads in use, so that the bits do not either.
+    // Each block packs its strips of both operands, so squarer blocks copy less. The blocks depend
+    // on the number of cores and not on the threads in use, so that the result's bits do not
+    // either.
     BlasMatmul(const OpenBlas& blas, const MatmulCall& call) : blas_(blas), call_(call) {
         const double products =
-            static_cast<double>(call.rows * call.columns) * static_cast<double>(call.depth);
+            static_cast<double>(call.rows * call.columns) * static_cast<double>(call.k);
         const auto blocks = static_cast<std::int64_t>(
             std::clamp<double>(products / products_per_task, 1,
                                static_cast<double>(ceil_div(os::thread_count(), call.batches))));
@@ -96,7 +97,8 @@ public:
         block_rows_ = round_up(ceil_div(call.rows, down), block_granule);
         block_columns_ = round_up(ceil_div(call.columns, blocks / down), block_granule);
         batches_per_task_ = static_cast<std::int64_t>(products_per_task / products) + 1;
-        // A lack of room for its buffers shows here, while Fusile's own kernel can still take over.
+        // If there is no room for its buffers, that shows here, while Fusile's own kernel can still
+        // take over.
         const runtime::OpenBlasCalls trial(count_callers());
     }
 
@@ -142,7 +144,7 @@ private:
         const auto with = [&](auto gemm, auto one, auto zero) {
             gemm(row_major, form(call_.left), form(call_.right),
                  std::min(block_rows_, call_.rows - top),
-                 std::min(block_columns_, call_.columns - start), call_.depth, one,
+                 std::min(block_columns_, call_.columns - start), call_.k, one,
                  address(0, call_.left, top, 0), call_.left.line_stride,
                  address(1, call_.right, 0, start), call_.right.line_stride, zero,
                  address(2, call_.result(), top, start), call_.columns);
@@ -164,24 +166,24 @@ private:
     std::int64_t batches_per_task_;
 };
 
-// On a processor that is newer than it, OpenBLAS falls back to SSE3, at a fifth of our speed.
+// On a processor that it does not know, OpenBLAS falls back to SSE3, at a fifth of Fusile's speed.
 bool misses_the_processor(const OpenBlas& blas) {
     return blas.core_name() == std::string_view("Prescott") && __builtin_cpu_supports("avx2");
 }
 
 }  // namespace
 
-// OpenBLAS copies both factors first. While they fit the second-level cache, Fusile's own kernel,
-// which copies one, is up to a fifth faster.
+// OpenBLAS packs both operands first. While they fit the second-level cache, Fusile's own kernel,
+// which packs only one, is up to a fifth faster.
 bool is_better_left_to_kernels(const MatmulCall& call) {
     return call.dtype == float32 && __builtin_cpu_supports("avx512f") &&
-           std::min({call.rows, call.columns, call.depth}) >= 128 &&
-           std::max(call.rows, call.columns) * call.depth <= 512 * 512;
+           std::min({call.rows, call.columns, call.k}) >= 128 &&
+           std::max(call.rows, call.columns) * call.k <= 512 * 512;
 }
 
 std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
-    const std::int64_t largest = std::max(
-        {call.rows, call.columns, call.depth, call.left.line_stride, call.right.line_stride});
+    const std::int64_t largest =
+        std::max({call.rows, call.columns, call.k, call.left.line_stride, call.right.line_stride});
     if (!is_inexact(call.dtype) || is_half(call.dtype) || largest > std::numeric_limits<int>::max())
         return nullptr;
     try {

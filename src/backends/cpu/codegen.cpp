@@ -1,5 +1,5 @@
-// A group's invocations become the lanes of vectors. Where they disagree on a branch or a loop,
-// both ways run under a mask, and a way that no lane takes is skipped. Nothing is left to a
+// A group's invocations become the lanes of vectors. Where they diverge on a branch or a loop, both
+// paths run under a mask, and a path that no lane takes is skipped. Nothing is left to a
 // vectoriser.
 
 #include "backends/cpu/codegen.hpp"
@@ -204,7 +204,8 @@ private:
                            values_[instruction.operands[1]][0]);
     }
 
-    // Evenly spaced lanes stay so under sums, and under products with a uniform value.
+    // Evenly spaced lanes stay evenly spaced under addition, and under multiplication by a uniform
+    // value.
     Lanes with_stride(Lanes result, Op op, Lanes a, Lanes b) const {
         if (op == Op::multiply && is_vector(b.value)) std::swap(a, b);
         for (Lanes* x : {&a, &b}) {
@@ -225,7 +226,7 @@ private:
         Place place{arrays_[access.immediate], access.dtype,
                     values_[access.operands[ir::index_operand]][0], always ? nullptr : value(guard),
                     kernel_.arrays[access.immediate].streaming};
-        // Some lane is on whenever code runs, so a uniform load needs no mask.
+        // Some lane is active whenever code runs, so a uniform load needs no mask.
         if (access.kind != Kind::load || varying_[id])
             place.enabled = out_.both(mask_, place.enabled);
         for (int element = 0; element < access.width; ++element) {
@@ -287,7 +288,7 @@ private:
                     });
     }
 
-    // Lanes that start evenly spaced and take equal steps stay so, for as long as they are on.
+    // Lanes that start evenly spaced and take equal steps stay evenly spaced while they are active.
     void emit_loop(Id id) {
         const Instruction& loop = kernel_[id];
         const Lanes begin = values_[loop.operands[0]][0];

@@ -88,7 +88,8 @@ private:
         return machine_.is_standalone() ? machine_.triple.c_str() : host_triple;
     }
 
-    // One serves a single thread at a time, and a new one adds a millisecond to a compile.
+    // A TargetMachine serves one thread at a time, and creating one adds a millisecond to a
+    // compile.
     TargetMachine take_target_machine() const {
         const std::lock_guard lock(mutex_);
         if (!idle_.empty()) {

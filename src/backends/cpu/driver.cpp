@@ -52,7 +52,7 @@ public:
             const os::StandardFloatMode mode(flushes_subnormals_);
             return job.run_whole(shared_memory_of_this_thread(shared_bytes_));
         }
-        // A poll may launch other kernels, so the addresses are a copy.
+        // A poll may launch other kernels on this thread, so the addresses are copied.
         const std::vector<void*> copied = buffers;
         const Job job = job_on(copied.data());
         os::parallel_for(job.tasks(), [&job, this](std::int64_t task) {

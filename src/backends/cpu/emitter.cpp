@@ -132,7 +132,8 @@ void Emitter::mark_unlikely(LLVMValueRef branch) const {
 
 void Emitter::repeat(const std::function<LLVMValueRef()>& condition,
                      const std::function<void()>& body) const {
-    // Tested before the loop and at its foot, so that an iteration takes one branch.
+    // The condition is tested before the loop and at its end, so that an iteration takes one
+    // branch.
     LLVMBasicBlockRef inside = new_block();
     LLVMBasicBlockRef after = new_block();
     LLVMBuildCondBr(*this, condition(), inside, after);

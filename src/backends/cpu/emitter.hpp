@@ -46,8 +46,8 @@ public:
     /// The vector 0, 1, 2, ...
     LLVMValueRef lane_numbers(DType dtype) const;
 
-    /// The value in every lane, if it is not a vector yet. The splat stays outside the loops that
-    /// the value is outside.
+    /// Splats the value to every lane, unless it is already a vector. The splat is placed outside
+    /// the loops that the value is outside of.
     LLVMValueRef spread(LLVMValueRef value) const;
     LLVMValueRef shuffle(LLVMValueRef a, LLVMValueRef b, int count,
                          const std::function<int(int)>& source_of) const;

@@ -13,8 +13,8 @@
 namespace fusile::cpu {
 namespace {
 
-// Stubs and padding take less than the tables of the file that they come from. This is for the
-// rest.
+// Stubs and padding take less room than the object file's tables that they come from. These spare
+// bytes cover the rest.
 constexpr std::size_t spare_bytes = 1024;
 
 // Kernels call libm and SLEEF, which this module links. ORC's own search would load the module

@@ -14,7 +14,7 @@
 
 namespace fusile::cpu {
 
-/// ORC's linker, with a count of each object's users: it takes a symbol only once.
+/// Wraps ORC's linker, and counts each object's users, because ORC accepts a symbol only once.
 class Linker {
 public:
     Linker();

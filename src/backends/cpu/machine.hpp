@@ -11,8 +11,8 @@ namespace fusile::cpu {
 struct Machine {
     std::string name;
     std::string features;  // "+avx2,+fma,-avx512f,..."
-    /// Only of code for the user's own linker, which has libm and no SLEEF, and whose buffers may
-    /// lie anywhere.
+    /// The triple is set only for code that goes to the user's own linker, which has libm but no
+    /// SLEEF, and whose buffers may lie anywhere.
     std::string triple = {};
 
     static Machine parse(const std::string& architecture) {

@@ -1,5 +1,5 @@
-// The cheapest instructions that an access's indices allow: one scalar, one vector, or lane by
-// lane.
+// Emits each access with the cheapest instructions that its indices allow: one scalar, one vector,
+// or lane by lane.
 
 #include "backends/cpu/memory_ops.hpp"
 
@@ -39,7 +39,8 @@ bool has_stride(const Lanes& index, std::int64_t stride) {
            LLVMConstIntGetSExtValue(index.stride) == stride;
 }
 
-// Without the instruction, LLVM would branch on each lane.
+// Whether the processor has masked accesses of this dtype. Otherwise LLVM would branch on each
+// lane.
 bool can_mask(const Emitter& out, DType dtype) {
     return out.machine().vector_bytes() >= (itemsize(dtype) >= 4 ? 32 : 64);
 }
@@ -123,7 +124,7 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
                               LLVMConstNull(vector)},
                              0);
     }
-    // Lanes that are off read element 0, which every array has, so nothing needs to branch.
+    // Inactive lanes read element 0, which every array has, so nothing needs to branch.
     LLVMValueRef index = place.index.value;
     LLVMValueRef safe =
         or_zero(out, is_vector(index) ? place.enabled : out.any(place.enabled), index);
@@ -175,7 +176,7 @@ LLVMValueRef write_each_lane(const Emitter& out, const Place& place, const Write
     LLVMTypeRef word = out.type(uint64);
     LLVMValueRef slot = out.stack_slot(word);
     LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
-    // Lanes are picked through memory: LLVM would store a whole vector again for each.
+    // Lanes are extracted through memory, or LLVM would store the whole vector again for each lane.
     const auto in_memory = [&](LLVMValueRef x) {
         if (x == nullptr || !is_vector(x)) return x;
         LLVMValueRef copy = out.stack_slot(LLVMTypeOf(x));
@@ -239,7 +240,7 @@ LLVMValueRef emit_load(const Emitter& out, const Place& place) {
     return place.dtype == bool_ ? LLVMBuildIsNotNull(out, value, "") : value;
 }
 
-// The first lane's line, to the second-level cache.
+// Prefetches the first lane's cache line into the second-level cache.
 void emit_prefetch(const Emitter& out, const Place& place) {
     LLVMValueRef index =
         is_vector(place.index.value) ? index_of_lane(out, place.index, 0) : place.index.value;

@@ -37,7 +37,8 @@ LLVMValueRef emit_libm_calls(const Emitter& out, Op op, const std::vector<LLVMVa
                              DType dtype) {
     const std::string name = fmt::format("{}{}", ir::info(op).name, dtype == float32 ? "f" : "");
     if (!is_vector(x[0])) return out.call_library(name, x);
-    // A loop, as these are rare or slow anyway, and a call for each lane would be much code.
+    // This emits a loop, since these ops are rare or slow anyway, and a call for each lane is much
+    // code.
     std::vector<LLVMValueRef> copies;
     for (LLVMValueRef operand : x) {
         copies.push_back(out.stack_slot(LLVMTypeOf(operand)));
@@ -61,8 +62,8 @@ LLVMValueRef emit_libm_calls(const Emitter& out, Op op, const std::vector<LLVMVa
     return LLVMBuildLoad2(out, LLVMTypeOf(x[0]), copies[0], "");
 }
 
-// Without the instruction, libm's takes a hundred times as long. Here the product is exact, and the
-// sum rounds twice, which shows in about one result of 2^29.
+// Emulates a float32 fma, since without the instruction libm's takes a hundred times as long. The
+// product is exact and the sum rounds twice, which shows in about one result of 2^29.
 LLVMValueRef emit_fma_in_doubles(const Emitter& out, const std::vector<LLVMValueRef>& x) {
     const auto wide = [&](int i) { return emit_cast(out, x[i], float32, float64); };
     return emit_cast(out, LLVMBuildFAdd(out, LLVMBuildFMul(out, wide(0), wide(1), ""), wide(2), ""),

@@ -35,7 +35,7 @@ struct Propagation {
 }  // namespace
 
 std::vector<bool> find_varying(const ir::Kernel& kernel) {
-    // An assignment late in a loop changes a read early in it, so this goes round until it settles.
+    // An assignment late in a loop changes a read early in it, so this iterates to a fixed point.
     Propagation found{kernel};
     for (std::vector<bool> before; before != found.varying;) {
         before = found.varying;

@@ -38,7 +38,7 @@ class Libraries {
 public:
     explicit Libraries(Queue& queue) : queue_(queue) {}
 
-    /// Null if the library is not installed, or has no routine for the call.
+    /// Returns null if the library is not installed, or has no algorithm for the call.
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call);
 
 private:

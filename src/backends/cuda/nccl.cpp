@@ -43,7 +43,7 @@ struct Nccl {
     }
 };
 
-// Integers go as unsigned, whose sums wrap.
+// Integers are sent as unsigned, so that their sums wrap.
 Nccl::Type summed_type(DType dtype) {
     if (is_float(dtype)) return dtype == float32 ? Nccl::floats : Nccl::doubles;
     return itemsize(dtype) == 4 ? Nccl::words : Nccl::long_words;

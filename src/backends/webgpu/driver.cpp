@@ -46,7 +46,7 @@ public:
     explicit WebGpuMarker(Queue& queue) : queue_(queue), submissions_(queue.submit_all()) {}
 
     bool is_reached() const override { return queue_.has_finished(submissions_); }
-    // It has no way to wait for less than everything.
+    // wgpu can wait only for all the work, not for a part of it.
     void wait() const override {
         if (!is_reached()) queue_.synchronize();
     }

@@ -14,7 +14,7 @@ struct Failure {
     std::string message;
 };
 
-// The first since the last check: later ones are its consequences.
+// The first failure since the last check. Later ones are its consequences.
 std::optional<Failure>& failure() {
     thread_local os::PerThread<std::optional<Failure>> first;
     return *first;

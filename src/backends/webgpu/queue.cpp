@@ -3,7 +3,7 @@
 namespace fusile::webgpu {
 namespace {
 
-// Past this, the lateness of a blocking wait matters less than the core that polling takes.
+// Past this time, the delay of a blocking wait matters less than the core that polling occupies.
 constexpr double max_polling_seconds = 0.2;
 // Asking whether the device is idle costs as much as a launch.
 constexpr std::chrono::microseconds time_between_polls{100};

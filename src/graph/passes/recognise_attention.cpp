@@ -52,7 +52,7 @@ private:
     }
     Index score() const { return matrix_element(head(), parts_.queries, parts_.keys); }
 
-    // The operand of the softmax, if that runs along the second product's depth.
+    // The operand of the softmax, if that runs along the K axis of the second GEMM.
     std::optional<Element> find_scores() {
         const Dims& left = program_.type(program_.producer(match_.root).operands[0]).shape;
         const auto weights_at = [&](const Index& at) {

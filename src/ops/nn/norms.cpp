@@ -41,7 +41,7 @@ Tensor affine(const Tensor& x, const OptionalTensor& weight, const OptionalTenso
     return bias ? scaled + *bias : scaled;
 }
 
-// Where the squares overflow, a scale of 0 would pass for a result.
+// If the squares overflow, the scale would be 0, which would look like a valid result.
 Tensor inverse_root(const Tensor& mean_square, const Operand& epsilon,
                     double at_overflow = std::nan("")) {
     return where(isinf(mean_square), at_overflow, rsqrt(mean_square + epsilon));

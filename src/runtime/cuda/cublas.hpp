@@ -26,7 +26,7 @@ public:
         // Many of its kernels put the batches on the grid's last axis.
         constexpr std::int64_t max_batches = 65'535;
         return element_type(call.dtype).in_cublas >= 0 && call.batches <= max_batches &&
-               std::max({call.rows, call.columns, call.depth, call.left.line_stride,
+               std::max({call.rows, call.columns, call.k, call.left.line_stride,
                          call.right.line_stride}) <= std::numeric_limits<int>::max();
     }
 
@@ -185,8 +185,8 @@ private:
                                   std::int32_t{call.right.is_column_major}),
                               set(api_.set_in_operation, operation, transposes_b,
                                   std::int32_t{call.left.is_column_major}),
-                              lay_out(problem.a, call.right, call.depth, call.columns),
-                              lay_out(problem.b, call.left, call.rows, call.depth),
+                              lay_out(problem.a, call.right, call.k, call.columns),
+                              lay_out(problem.b, call.left, call.rows, call.k),
                               lay_out(problem.result, call.result(), call.rows, call.columns)});
     }
 

@@ -97,7 +97,7 @@ private:
 
     static void mix_sizes(std::uint64_t& hash, const runtime::LibraryCall& call) noexcept {
         if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call)) {
-            mix(hash, matmul->batches, matmul->rows, matmul->columns, matmul->depth);
+            mix(hash, matmul->batches, matmul->rows, matmul->columns, matmul->k);
             for (const auto& operand : {matmul->left, matmul->right})
                 mix(hash, operand.offset, operand.batch_stride, operand.line_stride);
         } else if (const auto* conv = std::get_if<runtime::ConvCall>(&call)) {

@@ -76,7 +76,7 @@ runtime::BasicMatmulCall<Dim> matmul_call(const TemplateOp& op) {
             .batches = left.shape[0],
             .rows = left.shape[1],
             .columns = right.shape[2],
-            .depth = left.shape[2],
+            .k = left.shape[2],
             .left = as_matrices(left).value(),
             .right = as_matrices(right).value(),
             .may_use_tf32 = op.options().tf32,
@@ -86,13 +86,13 @@ runtime::BasicMatmulCall<Dim> matmul_call(const TemplateOp& op) {
 void plan_matmul(const TemplateOp& op) {
     const runtime::BasicMatmulCall<Dim> call = matmul_call(op);
     if (op.try_library(call, {"{} of {} x {} by {} x {}",
-                              {call.batches, call.rows, call.depth, call.depth, call.columns}}))
+                              {call.batches, call.rows, call.k, call.k, call.columns}}))
         return;
     plan_gemm(op, {.name = "matmul_gemm",
                    .batches = call.batches,
                    .m = call.rows,
                    .n = call.columns,
-                   .k = call.depth,
+                   .k = call.k,
                    .is_left_k_major = !call.left.is_column_major,
                    .is_right_k_major = call.right.is_column_major,
                    .operands = [&](const Bindings& bound) {

@@ -1,6 +1,6 @@
-// The first reverse derivative has a template kernel, which stores no scores either. Every other
-// goes through the plain ops. The softmax's statistics are only ever that kernel's operands, and
-// have none.
+// The first VJP has a template kernel, which stores no scores either. Every other derivative goes
+// through the plain ops. The softmax's statistics are only ever that kernel's operands, and have no
+// derivative.
 
 #include <fusile/elementwise.hpp>
 #include <fusile/joining.hpp>

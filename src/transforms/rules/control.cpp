@@ -1,4 +1,4 @@
-// The transform of a branch or a loop is another, whose bodies are the transformed ones.
+// The transform of a branch or a loop is another branch or loop, with transformed bodies.
 
 #include <fusile/elementwise.hpp>
 #include <fusile/reductions.hpp>
@@ -99,7 +99,8 @@ Tensors batched_state(const Step& step, const Flags& is_batched) {
                       step.batch_size());
 }
 
-// If the test varies, the loop goes on while it holds for any position, and the others stand still.
+// If the condition varies, the loop runs while it holds for any position, and the others keep their
+// state.
 Tensors batch_while(Step& step) {
     const graph::While& loop = step.as<graph::While>();
     const std::size_t carried = step.types.size();
@@ -199,8 +200,8 @@ void prepare_scan_loop(Step& step) {
     step.residuals = pieces.rest();
 }
 
-// Goes the other way, and computes each step again from its state. It carries the state's
-// cotangents, and the sums of those of what was captured.
+// Scans in the other direction, and recomputes each step from its state. It carries the state's
+// cotangents, and the sums of the captured tensors' cotangents.
 Tensors scan_loop_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const graph::ScanLoop& loop = step.as<graph::ScanLoop>();

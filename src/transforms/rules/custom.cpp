@@ -31,7 +31,7 @@ Tensors arguments_of(const Step& step) {
     return head(step.operands, count);
 }
 
-// A linear function's reverse derivative, at any point, is its transpose.
+// The VJP of a linear function is its transpose, at any point.
 Tensors by_rule(Step& step, bool is_reverse, const Tensors& directions) {
     const detail::CustomRules& rules = *step.as<Custom>().rules;
     const bool is_rule_reverse = static_cast<bool>(rules.vjp);

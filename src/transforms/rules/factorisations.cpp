@@ -1,5 +1,5 @@
-// Each rule gives the factors' tangents, and reverse mode is its transpose. The vectors' tangents
-// divide by the gaps between the values, so they exist only where those are distinct.
+// Each rule is a JVP, and the VJP is its transpose. The vectors' tangents divide by the gaps
+// between the values, so they exist only where the values are distinct.
 
 #include <fusile/creation.hpp>
 #include <fusile/factorisations.hpp>
@@ -16,7 +16,7 @@ Tensor on_diagonal(const Tensor& matrices) {
     return eye(matrices.dim(-1), {.dtype = bool_}, matrices.device());
 }
 
-// Each entry over its column's value less its row's, and zeros on the diagonal.
+// Divides each entry by its column's value minus its row's, and puts zeros on the diagonal.
 Tensor over_gaps(const Tensor& matrices, const Tensor& values) {
     const Tensor gaps = expand_dims(values, -2) - expand_dims(values, -1);
     return matrices * where(on_diagonal(gaps), 0, reciprocal(where(on_diagonal(gaps), 1, gaps)));
@@ -40,8 +40,8 @@ Tensors cofactor_tangents(const Call& call, const Tensor& a, const Tensor& da) {
     const Tensor others = prod(where(is_left_out, 1, expand_dims(s, {-3, -2})), -1);
     const Tensor on =
         sum(where(on_diagonal(p), 0, others * expand_dims(diagonal(p), -2)), -1, keepdims);
-    const Tensor turned = where(on_diagonal(p), on, -others * matrix_transpose(p));
-    return {matmul(conj(u), matmul(turned, conj(vh))) * expand_dims(det(u) * det(vh), {-2, -1})};
+    const Tensor inner = where(on_diagonal(p), on, -others * matrix_transpose(p));
+    return {matmul(conj(u), matmul(inner, conj(vh))) * expand_dims(det(u) * det(vh), {-2, -1})};
 }
 
 Tensors qr_tangents(const Tensor& r, const Tensor& q, const Tensor& da) {

@@ -14,8 +14,8 @@ Tensor gathered(const Call& call, const graph::Gather& gather, const Tensor& sou
     return call.add(gather, Tensors{source, indices}, {{source.dtype(), indices.dims()}});
 }
 
-// With one index for each line, as a label is, nothing adds up, and a choice fuses. The index goes
-// through a gather of the positions, which counts it from the end and checks it.
+// With one index for each line, such as a label, nothing accumulates, so a select that fuses will
+// do. The index goes through a gather of the positions, which wraps a negative one and checks it.
 Tensors gather_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const auto [axis, bad_index] = step.as<graph::Gather>();

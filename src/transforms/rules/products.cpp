@@ -24,8 +24,8 @@ bool is_transposed_view(const Tensor& x) {
     return permute != nullptr && permute->axes.back() + 1 != std::ssize(permute->axes);
 }
 
-// A linear layer's weights are such a view. Their cotangent is computed in the layout of what is
-// viewed, or whatever updates them would read it across its rows.
+// If the operand is a transposed view, as a linear layer's weights are, its cotangent is computed
+// in the layout of the viewed tensor. Otherwise the update of the weights would read it strided.
 Tensor product_for(const Tensor& factor, const Tensor& left, const Tensor& right) {
     return is_transposed_view(factor)
                ? matrix_transpose(matmul(matrix_transpose(right), matrix_transpose(left)))
@@ -40,7 +40,7 @@ Tensors matmul_vjp(Step& step, const Tensors& cotangents) {
         step.is_marked[1] ? product_for(right, matrix_transpose(left), cotangents[0]) : Tensor()};
 }
 
-// Against one shared matrix, on either side, a batch is one product.
+// If one operand is a single matrix that the batch shares, the whole batch is one GEMM.
 Tensors batch_matmul(Step& step) {
     const Tensor& left = step.operands[0];
     const Tensor& right = step.operands[1];

@@ -9,7 +9,7 @@
 
 namespace fusile::transforms {
 
-/// Nothing stands for 0.
+/// An empty optional stands for a tangent of 0.
 using ScalarTangent = std::optional<lang::Expr>;
 
 /// What the tangent of operand `place` adds to that of `result`. The rule is its own transpose, so

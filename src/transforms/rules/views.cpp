@@ -49,7 +49,7 @@ Tensors batch_expand(Step& step) {
     return step.batched(step.primitive, {step.call.reshape(x, aligned)});
 }
 
-// A choice fuses with its neighbours and an update does not, so single positions are chosen.
+// A select fuses with its neighbours and an update does not, so single positions use a select.
 Tensors slice_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const Tensor& source = step.operands[0];
