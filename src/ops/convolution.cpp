@@ -43,7 +43,7 @@ bool only_mixes_channels(const graph::ConvShape& conv) {
     return known_equal(conv.groups, 1) && !conv.is_transposed &&
            std::ranges::all_of(conv.axes, [](const WindowAxis& axis) {
                return known_equal(axis.window, 1) && known_equal(axis.stride, 1) &&
-                      known_equal(axis.padding, 0);
+                      known_equal(axis.padding, 0) && known_equal(axis.input, axis.output);
            });
 }
 
