@@ -126,6 +126,8 @@ bool is_nan(std::floating_point auto x) { return std::isnan(x); }
 
 double reciprocal_sqrt(double x) { return 1 / std::sqrt(x); }
 
+double power_of_ten(double x) { return std::pow(10.0, x); }
+
 using enum Domain;
 using enum Signature;
 using enum Accuracy;
@@ -203,7 +205,7 @@ constexpr decltype(OpInfo::evaluate) meaning_of(Op op) {
     case Op::pow: return math_function_of_two<std::pow>;
     case Op::exp: return math_function<std::exp>;
     case Op::exp2: return math_function<std::exp2>;
-    case Op::exp10: return math_function<+[](double x) { return std::pow(10.0, x); }>;
+    case Op::exp10: return math_function<power_of_ten>;
     case Op::expm1: return math_function<std::expm1>;
     case Op::log: return math_function<std::log>;
     case Op::log2: return math_function<std::log2>;
