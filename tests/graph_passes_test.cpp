@@ -19,8 +19,8 @@ protected:
         return ref::binary("multiply", x, {x.dtype, {}, {factor}});
     }
     static int count_products(const Tensor& x) {
-        const auto is_product = [](const KernelReport& x) {
-            return x.schedule == "library call" || x.name.starts_with("matmul_gemm");
+        const auto is_product = [](const KernelReport& kernel) {
+            return kernel.schedule == "library call" || kernel.name.starts_with("matmul_gemm");
         };
         return static_cast<int>(std::ranges::count_if(explain(x).kernels, is_product));
     }

@@ -288,7 +288,7 @@ Cases product_cases() {
          }},
         {"conv_transpose1d_pointwise",
          {{2, 3, 4}, {3, 3, 1}},
-         [](X x) { return conv_transpose1d(x[0], x[1], {.dilation = 2, .output_padding = 1}); }},
+         [](X x) { return conv_transpose1d(x[0], x[1], {.output_padding = 1, .dilation = 2}); }},
         {"max_pool2d", {{1, 2, 5, 4}}, [](X x) { return max_pool2d(x[0], 2); }},
         {"avg_pool1d",
          {{1, 2, 7}},
