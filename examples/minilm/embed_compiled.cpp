@@ -21,7 +21,7 @@ int main() try {
                                                   sentences, states, workspace);
 #endif
     if (status == FUSILE_SHAPE_ERROR)
-        throw std::runtime_error("give 1 to 64 sentences, of up to 512 tokens");
+        throw std::runtime_error("give 1 to 32 sentences, of up to 512 tokens");
     if (status == FUSILE_INDEX_ERROR) throw std::runtime_error("a token is not in the vocabulary");
     if (status != FUSILE_OK) throw std::runtime_error("the device is missing or full");
     batch.print(sentences);

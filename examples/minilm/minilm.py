@@ -8,7 +8,7 @@ from typing import Any
 
 import fusile as fu
 
-MAX_BATCH = 64
+MAX_BATCH = 32
 
 
 class Encoder:
