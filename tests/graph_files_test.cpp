@@ -330,28 +330,29 @@ TEST(SavedGraphs, SayWhatCannotBeSavedAndLeaveTheOldFile) {
 }
 
 TEST(GraphText, HasALineForEachOpAndIndentsBodies) {
-    const int line = __LINE__ + 3;
+    const int line = __LINE__;
     const auto f = [](const Tensor& x, const Tensor& flag) {
-        return cond(
-            flag, [&] { return sum(x, 0); }, [&] { return max(x, 0); });
+        const auto total = [&] { return sum(x, 0); };
+        const auto most = [&] { return max(x, 0); };
+        return cond(flag, total, most);
     };
     const Graph graph =
         export_graph(f, Spec{{Dim("n", {.max = 9}), 2}, float32, "x\n"}, Spec{{}, bool_});
     EXPECT_EQ(to_string(graph), fmt::format(R"(n = Dim(min=1, max=9)
 %0: float32[n, 2] = input 'x\x0a'
 %1: bool[] = input 'input_2'
-%2: float32[2] = cond(%1, %0)  # cond at {0}
+%2: float32[2] = cond(%1, %0)  # cond at {0}:{3}
     if_true:
         %0: float32[n, 2] = input()
-        %1: float32[2] = sum(%0, axes=[0])  # sum at {0}
+        %1: float32[2] = sum(%0, axes=[0])  # sum at {0}:{1}
         return %1
     if_false:
         %0: float32[n, 2] = input()
-        %1: float32[2] = max(%0, axes=[0], needs_elements=true)  # max at {0}
+        %1: float32[2] = max(%0, axes=[0], needs_elements=true)  # max at {0}:{2}
         return %1
 output 'output_1' = %2
 )",
-                                            "graph_files_test.cpp:" + std::to_string(line)));
+                                            "graph_files_test.cpp", line + 2, line + 3, line + 4));
     EXPECT_EQ(to_string(reloaded(graph)), to_string(graph));
 }
 
