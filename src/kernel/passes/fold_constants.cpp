@@ -1,3 +1,6 @@
+#include <cmath>
+#include <limits>
+
 #include "base/os/float_mode.hpp"
 #include "kernel/ir/families.hpp"
 #include "kernel/passes/passes.hpp"
@@ -63,6 +66,14 @@ Replacement integer_identity(Op op, Expr a, Expr b) {
     return {};
 }
 
+// Shader compilers take a division by a constant zero as undefined. This product has its value.
+Replacement quotient_by_zero(Expr a, Expr b) {
+    const auto divisor = as_constant(b);
+    if (!divisor || divisor->as_double() != 0) return {};
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    return a * lang::constant(std::copysign(infinity, divisor->as_double()), b.dtype());
+}
+
 bool commutes(Op op) {
     return op == Op::add || op == Op::multiply || op == Op::bit_and || op == Op::bit_or ||
            op == Op::bit_xor;
@@ -76,6 +87,8 @@ Replacement fold(Op op, std::span<const Expr> x, DType result) {
     } else if (op == Op::bitcast) {
         if (const auto inner = operands_of(x[0], op); !inner.empty())
             return bitcast(inner[0], result);
+    } else if (op == Op::divide && is_float(result)) {
+        return quotient_by_zero(x[0], x[1]);
     } else if (x.size() == 2 && !is_float(result)) {
         if (const Replacement value = integer_identity(op, x[0], x[1])) return value;
         if (commutes(op)) return integer_identity(op, x[1], x[0]);
