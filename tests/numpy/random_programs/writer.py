@@ -190,7 +190,9 @@ class Writer:
     def arithmetic(self, op, function, *operands, majorant=None):
         """Adds an op that IEEE 754 rounds correctly. With a majorant, it is a polynomial."""
         dtype = leaves(operands, Ball)[0].dtype
-        balls = [x if isinstance(x, Ball) else Ball(dtype, x) for x in operands]
+        # A number is rounded to the dtype of what it meets.
+        number = (lambda x: round_to(np.float64(x), dtype)) if dtype in FLOATS else lambda x: x
+        balls = [x if isinstance(x, Ball) else Ball(dtype, number(x)) for x in operands]
         if not is_inexact(dtype):
             result = through(dtype, function, *balls)
         elif self.limits.is_ieee and dtype not in COMPLEXES:
