@@ -125,7 +125,7 @@ Dim known_gcd(const Dim& a, const Dim& b) {
     if (!a.is_symbolic() && !b.is_symbolic()) return sizes::apply(sizes::Op::gcd, a, b);
     if (always_multiple(a, b)) return b;
     if (always_multiple(b, a)) return a;
-    const Dim common = sizes::common_factor(a, b);
+    Dim common = sizes::common_factor(a, b);
     if (!Assumptions::are_exact()) return common;
     return common * sizes::apply(sizes::Op::gcd, a / common, b / common).value();
 }

@@ -196,8 +196,8 @@ void split_reduction_if_long(Tiling& tiling, const Nest& nest, const Target& tar
     const Dim chain = rounds(nest) ? max_chain : steps;
     tiling.units_per_chunk = steps;
     if (!can_split_reduction(nest)) {
-        const bool is_narrow =
-            Estimate(steps) > max_chain / 2 && Estimate(groups * few_groups) < target.compute_units;
+        const bool is_narrow = Estimate(steps) > max_chain / 2.0 &&
+                               Estimate(groups * few_groups) < target.compute_units;
         tiling.is_starved = nest.stages() > 0 && (Estimate(steps) > 4 * chain || is_narrow);
     } else if (Estimate(steps) > chain || (Estimate(steps) > 2 * min_steps_per_chunk &&
                                            Estimate(groups) < few_groups * target.compute_units)) {

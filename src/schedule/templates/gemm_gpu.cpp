@@ -29,7 +29,7 @@ struct GemmTiling {
         while (side * side > target.max_group_size) side /= 2;
         vector = std::clamp(target.access_bytes / static_cast<int>(itemsize(dtype)), 1, quad);
         quads = 2;
-        if (itemsize(dtype) > 4 || Estimate(Dim::min(gemm.m, gemm.n)) <= tile() / 2 ||
+        if (itemsize(dtype) > 4 || Estimate(Dim::min(gemm.m, gemm.n)) <= tile() / 2.0 ||
             Estimate(tiles_in(gemm)) < target.compute_units) {
             quads = 1;
         }

@@ -122,7 +122,7 @@ Storage TemplateOp::temporary(DType dtype, const Dim& size) const {
 }
 
 Storage TemplateOp::zeros(DType dtype, const Dim& size) const {
-    const Storage storage = temporary(dtype, size);
+    Storage storage = temporary(dtype, size);
     writer_.plan().steps.emplace_back(runtime::ClearStep{storage.slot});
     return storage;
 }
