@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # By what a file's path starts with. The first match counts.
 BUNDLES = {
     "src/backends": "backends",
+    "src/ops/lambdas.cpp": "library",
     "src/ops": "ops",  # they take the addresses of functions that other headers overload
     "src": "library",
     "bindings": "python",

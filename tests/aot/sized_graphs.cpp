@@ -21,7 +21,8 @@ FUSILE_GRAPH(attend, fu::Static<std::int64_t, batch, length> ids, fu::Static<flo
 }
 
 // The number of passes is a size, and an odd number ends with a copy of symbolic length.
-FUSILE_GRAPH(smooth, fu::State<float, batch> level, fu::Static<float, length, batch> samples) {
+FUSILE_GRAPH(smooth_batch, fu::State<float, batch> level,
+             fu::Static<float, length, batch> samples) {
     const auto step = [](const fu::Tensor& y, const fu::Tensor& x) {
         return std::pair(0.5 * fu::flip(y) + x, fu::sum(y));
     };

@@ -57,7 +57,7 @@ def test_a_loop_of_any_length(sized):
         levels, samples = [np.float64(normal(batch))], normal(length, batch)
         for sample in samples:
             levels.append(0.5 * levels[-1][::-1] + sample)
-        found = sized.call("smooth", normal(batch), samples, batch=batch, length=length)
+        found = sized.call("smooth_batch", normal(batch), samples, batch=batch, length=length)
         check(found, [levels[-1], np.sum(levels[:-1], 1)])
 
 

@@ -12,8 +12,6 @@
 namespace fusile {
 namespace {
 
-using sizes::Op;
-
 // Nothing is decided on it. Small, so that no product of extents overflows.
 constexpr std::int64_t usual_example = 3;
 // An expression shares its parts, so its text can be far larger than it is.
@@ -32,12 +30,12 @@ void append_text(std::string& text, const sizes::Atom& atom) {
         append_text(text, x);
         text += is_bracketed ? ")" : "";
     };
-    if (atom.op == Op::symbol) {
+    if (atom.op == sizes::Op::symbol) {
         text += atom.name;
         return;
     }
     const char* name = names[static_cast<int>(atom.op)];
-    const bool is_infix = atom.op == Op::quotient || atom.op == Op::remainder;
+    const bool is_infix = atom.op == sizes::Op::quotient || atom.op == sizes::Op::remainder;
     text += is_infix ? "(" : name + std::string("(");
     operand(atom.left, is_infix);
     text += is_infix ? name : ", ";
@@ -95,17 +93,19 @@ DimBounds Dim::bounds() const {
     return {least, is_symbolic() && most >= max_elements ? std::nullopt : std::optional(most)};
 }
 
-Dim Dim::sum(const Dim& a, const Dim& b) { return sizes::apply(Op::add, a, b); }
-Dim Dim::product(const Dim& a, const Dim& b) { return sizes::apply(Op::multiply, a, b); }
-Dim Dim::quotient(const Dim& a, const Dim& b) { return sizes::apply(Op::quotient, a, b); }
-Dim Dim::remainder(const Dim& a, const Dim& b) { return sizes::apply(Op::remainder, a, b); }
+Dim Dim::sum(const Dim& a, const Dim& b) { return sizes::apply(sizes::Op::add, a, b); }
+Dim Dim::product(const Dim& a, const Dim& b) { return sizes::apply(sizes::Op::multiply, a, b); }
+Dim Dim::quotient(const Dim& a, const Dim& b) { return sizes::apply(sizes::Op::quotient, a, b); }
+Dim Dim::remainder(const Dim& a, const Dim& b) { return sizes::apply(sizes::Op::remainder, a, b); }
 
 Dim Dim::min(const Dim& a, const Dim& b) {
-    return are_numbers(a, b) ? Dim(std::min(a.value_, b.value_)) : sizes::apply(Op::min, a, b);
+    return are_numbers(a, b) ? Dim(std::min(a.value_, b.value_))
+                             : sizes::apply(sizes::Op::min, a, b);
 }
 
 Dim Dim::max(const Dim& a, const Dim& b) {
-    return are_numbers(a, b) ? Dim(std::max(a.value_, b.value_)) : sizes::apply(Op::max, a, b);
+    return are_numbers(a, b) ? Dim(std::max(a.value_, b.value_))
+                             : sizes::apply(sizes::Op::max, a, b);
 }
 
 bool Dims::is_symbolic() const { return std::ranges::any_of(*this, &Dim::is_symbolic); }

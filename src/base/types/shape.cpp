@@ -32,8 +32,9 @@ Dim checked_size(std::string_view op, const Dims& shape) {
         if (exceeds(0, extent)) {
             fail<ShapeError>("{}: shape {} has a negative extent", op, format_shape(shape));
         }
-        if (example_of(extent) > max_elements / example_of(span) ||
-            exceeds(span *= Dim::max(extent, 1), max_elements)) {
+        const bool overflows = example_of(extent) > max_elements / example_of(span);
+        if (!overflows) span *= Dim::max(extent, 1);
+        if (overflows || exceeds(span, max_elements)) {
             fail<ShapeError>("{}: shape {} has 2^59 elements or more", op, format_shape(shape));
         }
     }

@@ -8,8 +8,6 @@
 namespace fusile::graph {
 namespace {
 
-using sizes::Op;
-
 // The search is cubic in these. A size that none explains becomes a symbol of its own.
 constexpr std::size_t max_known_sizes = 16;
 
@@ -21,7 +19,7 @@ struct Known {
 
 std::optional<Shape> product_of(Shape a, const Shape& b) {
     for (std::size_t i = 0; i < a.size(); ++i) {
-        const auto product = evaluate(Op::multiply, a[i], b[i]);
+        const auto product = sizes::evaluate(sizes::Op::multiply, a[i], b[i]);
         if (!product) return std::nullopt;
         a[i] = *product;
     }
@@ -30,7 +28,7 @@ std::optional<Shape> product_of(Shape a, const Shape& b) {
 
 bool is_line(const Shape& values, const Shape& base, std::int64_t slope, std::int64_t offset) {
     return std::ranges::equal(values, base, [&](std::int64_t value, std::int64_t x) {
-        return evaluate(Op::multiply, slope, x) == value - offset;
+        return sizes::evaluate(sizes::Op::multiply, slope, x) == value - offset;
     });
 }
 
@@ -38,7 +36,7 @@ bool is_line(const Shape& values, const Shape& base, std::int64_t slope, std::in
 std::optional<Dim> as_product(const Shape& values, const Shape& so_far,
                               std::span<const Known> known, int factors) {
     if (factors == 0) {
-        const auto slope = evaluate(Op::quotient, values.back(), so_far.back());
+        const auto slope = sizes::evaluate(sizes::Op::quotient, values.back(), so_far.back());
         return slope && is_line(values, so_far, *slope, 0) ? std::optional<Dim>(*slope)
                                                            : std::nullopt;
     }
@@ -57,7 +55,7 @@ std::optional<Dim> as_line(const Shape& values, const Known& base) {
         std::ranges::find_if(base.values, [&](auto x) { return x != base.values.back(); });
     const std::int64_t slope =
         (values.back() - values[other - base.values.begin()]) / (base.values.back() - *other);
-    const auto scaled = evaluate(Op::multiply, slope, base.values.back());
+    const auto scaled = sizes::evaluate(sizes::Op::multiply, slope, base.values.back());
     if (!scaled || std::abs(*scaled) > max_elements ||
         !is_line(values, base.values, slope, values.back() - *scaled))
         return std::nullopt;
