@@ -102,7 +102,7 @@ TEST_P(GraphFiles, NameTheExportingLineForABadIndex) {
 TEST_P(GraphFiles, KeepCustomRules) {
     const Tensor gain = tensor<float>({10});
     const auto f = [&](const Tensor& x) {
-        const Dim n = x.dim(0);
+        const Dim& n = x.dim(0);
         const auto reverse = custom_vjp([](const Tensor& y) { return y * y; },
                                         [gain, n](const Tensor& y, const Tensor&, const Tensor& g) {
                                             return g * y * gain + n * g;

@@ -17,7 +17,7 @@ using Views = OnEveryDevice;
 
 TEST_P(Views, SlicesFollowPython) {
     const Tensor x = tensor<int>({0, 1, 2, 3, 4, 5, 6});
-    const auto part = [&](Slice range) { return slice(x, {range}).to_vector<int>(); };
+    const auto part = [&](const Slice& range) { return slice(x, {range}).to_vector<int>(); };
     using Limits = std::numeric_limits<std::int64_t>;
     EXPECT_THAT(part({2, 5}), ElementsAre(2, 3, 4));
     EXPECT_THAT(part({-3}), ElementsAre(4, 5, 6));
