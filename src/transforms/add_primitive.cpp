@@ -12,6 +12,7 @@
 #include "ops/composite.hpp"
 #include "ops/exchanging.hpp"
 #include "ops/gathering.hpp"
+#include "ops/pieces.hpp"
 #include "ops/reduction.hpp"
 #include "ops/regions.hpp"
 #include "ops/windows.hpp"
@@ -100,6 +101,14 @@ struct PrimitiveAdder {
     Tensors operator()(const graph::Slice& view) const {
         require_inside(call, view, types[0].shape, operands[0].dims());
         return keep_unless_empty(primitive);
+    }
+
+    Tensors operator()(const graph::Pad& pad) const {
+        return {add_pad(call, pad, operands, types[0].shape)};
+    }
+
+    Tensors operator()(const graph::Concat& concat) const {
+        return {add_concat(call, operands, concat.axis)};
     }
 
     Tensors operator()(const graph::UpdateSlice& update) const {

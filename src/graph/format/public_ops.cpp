@@ -70,6 +70,12 @@ public:
     PublicOp operator()(const graph::AsStrided& x) const {
         return {"as_strided", {{"strides", x.strides}, {"offset", x.offset}}};
     }
+    PublicOp operator()(const graph::Pad& x) const {
+        return {"pad", {{"before", x.before}, {"mode", name_in(border_names, x.border)}}};
+    }
+    PublicOp operator()(const graph::Concat& x) const {
+        return {"concat", {{"axis", Dim(x.axis)}}};
+    }
 
     PublicOp operator()(const graph::Reduce& x) const {
         PublicOp op = combining(*x.combiner, &NamedCombiner::reduction, "reduce");

@@ -38,6 +38,8 @@ std::optional<ir::Op> find_scalar_op(std::string_view name);
 // Each of these lists is by enumerator.
 inline constexpr std::array<std::string_view, 3> bad_index_names = {"raise", "raise_if_negative",
                                                                     "ignore"};
+inline constexpr std::array<std::string_view, 4> border_names = {"constant", "edge", "reflect",
+                                                                 "wrap"};
 inline constexpr std::array<std::string_view, 4> scatter_names = {"scatter_add", "scatter_min",
                                                                   "scatter_max", "scatter"};
 inline constexpr std::array<std::string_view, 6> factorisation_names = {

@@ -136,6 +136,37 @@ public:
         return view();
     }
 
+    TypeList operator()(const Pad& pad) const {
+        require_operands(pad.border == Border::constant ? 2 : 1);
+        const TensorType result{x_[0].dtype, stated().shape};
+        require_one_for_each_axis("extents", result.shape.size(), x_[0].shape);
+        require_one_for_each_axis("widths", pad.before.size(), x_[0].shape);
+        for (const Dim& width : pad.before) {
+            if (!may_be_within(width, -max_elements, max_elements))
+                fail<ShapeError>("a width is {}, which no tensor has room for", width);
+        }
+        if (pad.border == Border::constant) {
+            require_type(1, result);
+        } else if (x_[0].is_empty() && !result.is_empty()) {
+            fail<ShapeError>("shape {} is empty, so only a constant can pad it",
+                             format_shape(x_[0].shape));
+        }
+        return {result};
+    }
+
+    TypeList operator()(const Concat& concat) const {
+        TensorType result = first(x_, 1)[0];
+        require_axis(concat.axis);
+        Dim length = 0;
+        for (std::size_t i = 0; i < x_.size(); ++i) {
+            result.shape[concat.axis] = shape_with_axes(i, result.shape.size())[concat.axis];
+            require_type(i, result);
+            length = checked_sum(length, result.shape[concat.axis]);
+        }
+        result.shape[concat.axis] = length;
+        return {result};
+    }
+
     TypeList operator()(const Reduce& reduce) const {
         require_dtypes(tuple_of(*reduce.combiner));
         if (!reduce.combiner->commutes) throw TypeError("its function does not commute");

@@ -32,9 +32,12 @@ Node::Node(Primitive primitive, std::vector<Edge> operands, std::vector<TensorTy
     // An exported graph keeps these even on its weights, and no plan can hold them.
     if (level_ == 0 && is<Detach, Custom, Cond, While, ScanLoop>(primitive_)) level_ = birth;
     const auto* iota = std::get_if<Iota>(&primitive_);
+    const bool has_whole_piece =
+        is_piecewise(primitive_) &&
+        std::ranges::any_of(operands_, [](const Edge& x) { return !x.node->is_expansion(); });
     const bool is_whole = constant != nullptr ? !constant->is_broadcast
                           : iota != nullptr   ? example_of(iota->step) != 0
-                                              : is_worth_storing(primitive_);
+                                              : is_worth_storing(primitive_) || has_whole_piece;
     footprint_ = is_whole ? size_ : std::min(size_, footprint_);
     // Its own result counts too, since it may be stored while other nodes are still pending.
     bytes_behind_ = std::max(bytes_behind_, footprint_ * bytes_of(types_[0].dtype));

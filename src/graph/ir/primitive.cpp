@@ -77,9 +77,9 @@ bool communicates(const Primitive& primitive) {
             [&](const While& x) { return in(x.test) || in(x.body); },
             [&](const ScanLoop& x) { return in(x.body); },
             [](const OneOf<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand,
-                           Slice, AsStrided, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort,
-                           Matmul, Conv, Attention, AttentionVjp, Factorise, Launch, Copy,
-                           Parameter, Detach, Composite> auto&) { return false; }},
+                           Slice, AsStrided, Pad, Concat, Reduce, Gather, Scatter, UpdateSlice,
+                           Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Factorise, Launch,
+                           Copy, Parameter, Detach, Composite> auto&) { return false; }},
         primitive);
 }
 
@@ -175,6 +175,8 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                        out.write(x.axes, x.combiner->digest, x.combiner->op.has_value());
                    },
                    [&](const AsStrided& x) { out.write(x.strides, x.offset); },
+                   [&](const Pad& x) { out.write(x.before, x.border); },
+                   [&](const Concat& x) { out.write(x.axis); },
                    [&](const Gather& x) { out.write(x.axis, x.bad_index); },
                    [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
                    [&](const UpdateSlice& x) { out.write(x.region.starts, x.region.steps); },

@@ -96,6 +96,28 @@ struct AsStrided {
     Dim offset = 0;
 };
 
+// The ops that rearrange elements piece by piece. Fusion reads through them, as through views.
+
+/// What lies beyond either end of `a b c`.
+enum class Border : std::uint8_t {
+    constant,  // the elements of another tensor
+    edge,      // a a | a b c | c c
+    reflect,   // c b | a b c | b a
+    wrap,      // b c | a b c | a b
+};
+
+/// (x, and with a constant border a fill of the result's shape): element `i` is `x[i - before]`.
+/// Any shift and any shape are allowed, so it may also crop, and with a wrapped border, roll.
+struct Pad {
+    Dims before;
+    Border border = Border::constant;
+};
+
+/// The operands end to end.
+struct Concat {
+    int axis;
+};
+
 /// How a reduction or a scan combines two tuples into one. It must be associative.
 struct Combiner {
     std::shared_ptr<const ir::Function> function;  // from the two tuples to the new one
@@ -275,9 +297,9 @@ struct Copy {};
 
 using Primitive =
     std::variant<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand, Slice,
-                 AsStrided, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort, Matmul, Conv,
-                 Attention, AttentionVjp, Factorise, Collective, Launch, Control, Copy, Parameter,
-                 Detach, Custom, Cond, While, ScanLoop, Composite>;
+                 AsStrided, Pad, Concat, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort, Matmul,
+                 Conv, Attention, AttentionVjp, Factorise, Collective, Launch, Control, Copy,
+                 Parameter, Detach, Custom, Cond, While, ScanLoop, Composite>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -287,6 +309,7 @@ bool is(const Primitive& primitive) {
 inline bool is_view(const Primitive& primitive) {
     return is<Reshape, Permute, Expand, Slice, AsStrided>(primitive);
 }
+inline bool is_piecewise(const Primitive& primitive) { return is<Pad, Concat>(primitive); }
 inline bool is_update(const Primitive& primitive) { return is<Scatter, UpdateSlice>(primitive); }
 /// Whether fusion cannot look inside it: it reads and writes whole tensors, by kernels of its own.
 inline bool is_opaque(const Primitive& primitive) {

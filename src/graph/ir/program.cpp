@@ -102,7 +102,7 @@ Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& c
                        each(x.strides);
                        one(x.offset);
                    },
-                   [&](UpdateSlice& x) { each(x.region.starts); },
+                   [&](Pad& x) { each(x.before); }, [&](UpdateSlice& x) { each(x.region.starts); },
                    [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
                    [&](Launch& x) {
                        one(x.groups);
@@ -116,9 +116,9 @@ Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& c
                    },
                    [&](ScanLoop& x) { one(x.length); },
                    [](const OneOf<Input, Constant, Empty, Elementwise, Map, Reshape, Permute,
-                                  Expand, Reduce, Gather, Scatter, Scan, Sort, Matmul, Attention,
-                                  AttentionVjp, Factorise, Collective, Copy, Parameter, Detach,
-                                  Custom, Cond, While, Composite> auto&) {}},
+                                  Expand, Concat, Reduce, Gather, Scatter, Scan, Sort, Matmul,
+                                  Attention, AttentionVjp, Factorise, Collective, Copy, Parameter,
+                                  Detach, Custom, Cond, While, Composite> auto&) {}},
         primitive);
     return primitive;
 }

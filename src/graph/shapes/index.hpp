@@ -66,6 +66,8 @@ public:
     Index substitute(int id, const Index& replacement) const;
 
     void for_each_variable(const std::function<void(int)>& visit) const;
+    /// The least and the greatest value that it may take.
+    std::pair<Dim, Dim> bounds() const;
     /// Whether no part of computing the index is larger than `limit` in magnitude.
     bool stays_within(std::int64_t limit) const;
     /// How many levels of nested sources there are.
@@ -80,7 +82,6 @@ public:
 private:
     explicit Index(Digit digit);
 
-    std::pair<Dim, Dim> bounds() const;
     void normalise();
     bool merge_neighbours();
 

@@ -40,10 +40,10 @@ void TemplateOp::plan(const Epilogue* epilogue) {
             [&](const graph::Collective& collective) { leave_to_ranks(collective); },
             [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
                            graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
-                           graph::Expand, graph::Slice, graph::AsStrided, graph::Reduce,
-                           graph::Gather, graph::Scatter, graph::UpdateSlice, graph::Launch,
-                           graph::Control, graph::Copy, graph::Parameter, graph::Detach,
-                           graph::Composite> auto&) {
+                           graph::Expand, graph::Slice, graph::AsStrided, graph::Pad, graph::Concat,
+                           graph::Reduce, graph::Gather, graph::Scatter, graph::UpdateSlice,
+                           graph::Launch, graph::Control, graph::Copy, graph::Parameter,
+                           graph::Detach, graph::Composite> auto&) {
                 internal_error("a primitive has no template kernel");
             },
             [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},

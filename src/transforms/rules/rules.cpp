@@ -53,6 +53,8 @@ struct RuleTable {
     const Rules* operator()(const graph::Expand&) const { return &expand_rules; }
     const Rules* operator()(const graph::Slice&) const { return &slice_rules; }
     const Rules* operator()(const graph::AsStrided&) const { return &as_strided_rules; }
+    const Rules* operator()(const graph::Pad&) const { return &pad_rules; }
+    const Rules* operator()(const graph::Concat&) const { return &concat_rules; }
     const Rules* operator()(const graph::Gather&) const { return &gather_rules; }
     const Rules* operator()(const graph::Scatter&) const { return &scatter_rules; }
     const Rules* operator()(const graph::UpdateSlice&) const { return &update_slice_rules; }

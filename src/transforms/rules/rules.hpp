@@ -23,6 +23,7 @@ const Rules* rules_of(const Step& step);
 
 extern const Rules elementwise_rules, detach_rules;
 extern const Rules reshape_rules, permute_rules, expand_rules, slice_rules, as_strided_rules;
+extern const Rules pad_rules, concat_rules;
 extern const Rules gather_rules, scatter_rules, update_slice_rules;
 extern const Rules reduce_rules, scan_rules, sort_rules;
 extern const Rules matmul_rules, conv_rules, factorise_rules, collective_rules;
