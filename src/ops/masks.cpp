@@ -5,7 +5,7 @@
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
-#include "ops/combiners.hpp"
+#include "graph/ir/combiners.hpp"
 #include "ops/gathering.hpp"
 #include "ops/table/op.hpp"
 

@@ -3,7 +3,7 @@
 #include <fusile/reductions.hpp>
 
 #include "api/promotion.hpp"
-#include "ops/combiners.hpp"
+#include "graph/ir/combiners.hpp"
 #include "ops/table/fields.hpp"
 
 namespace fusile {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/types/overloaded.hpp"
-#include "ops/combiners.hpp"
+#include "graph/ir/combiners.hpp"
 
 namespace fusile::graph_format {
 namespace {

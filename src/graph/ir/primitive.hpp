@@ -118,6 +118,14 @@ struct Concat {
     int axis;
 };
 
+/// Whether a sum is that of a matrix product or a convolution. Such a sum may take its products
+/// unrounded, by fused multiply-adds.
+enum class Contraction : std::uint8_t {
+    none,
+    thin,   // it has too little reuse for tiles, and is scheduled as any other sum
+    tiled,  // each element of a factor is used many times
+};
+
 /// How a reduction or a scan combines two tuples into one. It must be associative.
 struct Combiner {
     std::shared_ptr<const ir::Function> function;  // from the two tuples to the new one
@@ -126,6 +134,7 @@ struct Combiner {
     bool commutes = true;  // a reduction needs this, but a scan does not
     Digest digest = {};
     std::optional<ir::Op> op = {};  // set if the function is just this op
+    Contraction contraction = Contraction::none;
 };
 
 /// Reduces a tuple of operands of one shape. The results drop the axes, or keep them as 1.

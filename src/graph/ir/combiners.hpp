@@ -15,6 +15,9 @@ CombinerPtr make_combiner(std::shared_ptr<const ir::Function> function,
 /// Reduces single values by `add`, `multiply`, `minimum` or `maximum`.
 CombinerPtr plain_combiner(ir::Op op, DType dtype);
 
+/// The sum of a matrix product or a convolution.
+CombinerPtr contraction_combiner(graph::Contraction contraction, DType dtype);
+
 /// Reduces (value, position) pairs to the first pair that `minimum` or `maximum` would choose.
 CombinerPtr winner_combiner(ir::Op op, DType value, DType position);
 

@@ -1,4 +1,4 @@
-#include "ops/combiners.hpp"
+#include "graph/ir/combiners.hpp"
 
 #include "kernel/dsl/function.hpp"
 
@@ -29,6 +29,15 @@ CombinerPtr plain_combiner(ir::Op op, DType dtype) {
     };
     return make_combiner(lang::trace_function({dtype, dtype}, join), {identity_of(op, dtype)},
                          op == ir::Op::add && is_inexact(dtype), true, op);
+}
+
+CombinerPtr contraction_combiner(graph::Contraction contraction, DType dtype) {
+    graph::Combiner sum = *plain_combiner(ir::Op::add, dtype);
+    ByteWriter signature;
+    signature.write(sum.digest, contraction);
+    sum.digest = signature.digest();
+    sum.contraction = contraction;
+    return std::make_shared<graph::Combiner>(std::move(sum));
 }
 
 CombinerPtr exponentials_combiner(DType dtype) {
