@@ -12,6 +12,7 @@
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
+#include "ops/gathering.hpp"
 #include "ops/regions.hpp"
 #include "ops/table/op.hpp"
 
@@ -42,7 +43,7 @@ void require_mask_fits(const Call& call, const Tensor& mask, const Tensor& x, st
 class Subscripted {
 public:
     Subscripted(const Call& call, const Tensor& x, const std::vector<Subscript>& subscripts)
-        : call_(call), x_(x), region_(call, x) {
+        : call_(call), x_(x), subscripts_(subscripts), region_(call, x) {
         int spare_axes = x.ndim();
         int ellipses = 0;
         for (const Subscript& subscript : subscripts) {
@@ -60,7 +61,8 @@ public:
     }
 
     Tensor read() const {
-        if (picks_.empty()) return call_.reshape(region_.read(), view_);
+        if (picks_.empty()) return viewed();
+        if (picks_one_axis()) return take(viewed(), picks_[0], place_);
         const Tensor indices = flat_indices();
         return moveaxis(take(rows(), indices, 0), first_axes(indices.ndim()),
                         first_axes(indices.ndim(), place_));
@@ -70,6 +72,12 @@ public:
         if (picks_.empty()) return with_region(updates(values, view_));
         for (std::size_t i = 0; i < picks_.size(); ++i)
             check_before_replays(call_, picks_[i], view_[picked_axes_[i]]);
+        // These two ways update the tensor in place, with no copy of the region.
+        const bool picks_once = std::ranges::all_of(picks_, std::logical_not(), &Tensor::ndim);
+        if (picks_one_axis() && (!picks_once || known_equal(region_.shape(), x_.dims())))
+            return write_along_axis(values);
+        if (picks_once) return write_by_places(values);
+
         const Tensor indices = flat_indices();
         const Tensor old = rows();
         Dims shape(old.dims().begin() + 1, old.dims().end());
@@ -138,9 +146,30 @@ private:
         }
     }
 
+    // Whether one tensor picks, and its axes take the place of the axis that it picks from.
+    bool picks_one_axis() const { return picks_.size() == 1 && picked_axes_[0] == place_; }
+
+    Tensor write_along_axis(const Operand& values) const {
+        const Dims& picked = picks_[0].dims();
+        Dims shape = view_;
+        shape.insert(shape.erase(shape.begin() + place_), picked.begin(), picked.end());
+        return with_region(index_set(viewed(), picks_[0], updates(values, shape), place_));
+    }
+
+    // Scatters to the row-major places that a read would take, which must be distinct.
+    Tensor write_by_places(const Operand& values) const {
+        const Tensor all = call_.iota(position_dtype(x_.count()), x_.dims(), x_.device());
+        const Tensor places = Subscripted(call_, all, subscripts_).read();
+        const auto flat = [&](const Tensor& x) { return call_.reshape(x, {x.count()}); };
+        return call_.reshape(
+            set_distinct(call_, flat(x_), flat(places), flat(updates(values, places.dims()))),
+            x_.dims());
+    }
+
+    Tensor viewed() const { return call_.reshape(region_.read(), view_); }
+
     Tensor picked_first() const {
-        return moveaxis(call_.reshape(region_.read(), view_), picked_axes_,
-                        first_axes(std::ssize(picks_)));
+        return moveaxis(viewed(), picked_axes_, first_axes(std::ssize(picks_)));
     }
 
     // With the picked axes as one.
@@ -184,6 +213,7 @@ private:
 
     const Call& call_;
     const Tensor& x_;
+    const std::vector<Subscript>& subscripts_;
     Region region_;
     int next_axis_ = 0;  // of `x`
     // The region without the axes that integers took, and with the new ones.

@@ -138,7 +138,7 @@ Tensors add_cond(const Call& call, const Tensor& condition, const FlatFunction& 
 }
 
 Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction& body,
-                  const Tensors& initial) {
+                  const Tensors& initial, bool is_masked) {
     const Types types = types_of(initial);
     const auto checked_test = [&](const Tensors& state) {
         return Tensors{as_condition(call, test(state)[0])};
@@ -149,7 +149,7 @@ Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction
         return next;
     };
     const Closure closure = trace_functions(call, initial, {checked_test, checked_body});
-    return add_structured(call, graph::While{closure.graphs[0], closure.graphs[1]},
+    return add_structured(call, graph::While{closure.graphs[0], closure.graphs[1], is_masked},
                           joined(initial, closure.captured), closure.body(), types);
 }
 

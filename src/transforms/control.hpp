@@ -10,7 +10,7 @@ Tensors add_cond(const Call& call, const Tensor& condition, const FlatFunction& 
                  const FlatFunction& if_false);
 
 Tensors add_while(const Call& call, const FlatFunction& test, const FlatFunction& body,
-                  const Tensors& initial);
+                  const Tensors& initial, bool is_masked = false);
 
 /// The body takes the state and one position of each input, and gives the state and its outputs.
 Tensors add_scan_loop(const Call& call, const FlatFunction& body, const Tensors& initial,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/gathering.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -78,8 +79,45 @@ Tape::Tape(graph::SubgraphPtr graph, Tensors inputs, Flags is_active)
 
 Tensors Tape::outputs() const { return outputs_among(*graph_, values_); }
 
-Tensors Tape::vjp(const Tensors& cotangents) const {
+// Applies to a gather from an input that has a total, or from a view of one.
+bool Tape::try_to_scatter(int gather, const Tensor& cotangent, Tensors& totals) const {
     const graph::Program& program = graph_->program;
+    std::vector<const graph::Operation*> views;
+    graph::ValueId input = program.operations[gather].operands[0];
+    for (; is_view(program.producer(input).primitive); input = views.back()->operands[0])
+        views.push_back(&program.producer(input));
+    if (input >= inputs_ || !totals[input].has_value()) return false;
+
+    const Step step(*graph_, gather, values_, is_active_);
+    const Call& call = step.call;
+    const auto [axis, bad_index] = step.as<graph::Gather>();
+    const Tensor& indices = step.operands[1];
+    if (is_empty(indices) || is_empty(step.operands[0])) return false;
+    Tensor& total = totals[input];
+    const Dims shape = total.dims();
+    if (program.before_reshapes(program.operations[gather].operands[0]) == input) {
+        total = scatter_values(call, {axis, graph::Merge::add, bad_index},
+                               call.reshape(total, step.operands[0].dims()), indices, cotangent);
+    } else {
+        // The same views and gather of the row-major places say where each element came from.
+        Tensor places = call.iota(position_dtype(total.count()), shape, step.device);
+        for (auto view = views.rbegin(); view != views.rend(); ++view) {
+            places = call.add((*view)->primitive, Tensors{places},
+                              {{places.dtype(), program.type((*view)->first_result).shape}});
+        }
+        places =
+            call.add(step.primitive, Tensors{places, indices}, {{places.dtype(), indices.dims()}});
+        const auto flat = [&](const Tensor& x) { return call.reshape(x, {x.count()}); };
+        total = scatter_values(call, {0, graph::Merge::add, graph::BadIndex::ignored}, flat(total),
+                               flat(places), flat(cotangent));
+    }
+    total = call.reshape(total, shape);
+    return true;
+}
+
+Tensors Tape::vjp(const Tensors& cotangents, Tensors totals) const {
+    const graph::Program& program = graph_->program;
+    totals.resize(inputs_);
     Tensors sums(values_.size());
     const auto add_to = [&](const std::vector<graph::ValueId>& values, const Tensors& terms) {
         for (std::size_t i = 0; i < terms.size(); ++i) {
@@ -93,13 +131,17 @@ Tensors Tape::vjp(const Tensors& cotangents) const {
         const Tensors given = results_among(operation, sums);
         if (!any_set(have_values(given))) continue;
         std::fill_n(sums.begin() + operation.first_result, operation.result_count, Tensor());
+        if (graph::is<graph::Gather>(operation.primitive) &&
+            try_to_scatter(number, given[0], totals))
+            continue;
         Step step(*graph_, number, values_, is_active_);
         step.set_results(results_among(operation, values_));
         if (const auto kept = residuals_.find(number); kept != residuals_.end())
             step.residuals = kept->second;
         add_to(operation.operands, rules_of(step)->vjp(step, given));
     }
-    return head(sums, inputs_);
+    for (int input = 0; input < inputs_; ++input) totals[input] = plus(totals[input], sums[input]);
+    return totals;
 }
 
 }  // namespace fusile::transforms

@@ -26,10 +26,13 @@ public:
     Tape(graph::SubgraphPtr graph, Tensors inputs, Flags is_active);
 
     Tensors outputs() const;
-    /// The inputs' cotangents. Outputs past the last cotangent have none.
-    Tensors vjp(const Tensors& cotangents) const;
+    /// The inputs' cotangents. Outputs past the last cotangent have none. An input may have a total
+    /// to which its cotangent is added. A gather from it then changes only the part that it read.
+    Tensors vjp(const Tensors& cotangents, Tensors totals = {}) const;
 
 private:
+    bool try_to_scatter(int gather, const Tensor& cotangent, Tensors& totals) const;
+
     graph::SubgraphPtr graph_;
     int inputs_;
     Tensors values_;

@@ -48,6 +48,9 @@ struct Cond {
 struct While {
     SubgraphPtr test;
     SubgraphPtr body;
+    /// Whether the first carried tensor says which positions go on. The test is then that any
+    /// does, and the body changes nothing else.
+    bool is_masked = false;
 };
 
 /// `fu::scan`: (carried..., scanned..., captured...) to (carried..., stacked...).

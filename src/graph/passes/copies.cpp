@@ -41,8 +41,8 @@ public:
     Program write() {
         Rewriter safe(program_);
         for (int number = 0; number < std::ssize(program_.operations); ++number) {
-            if (const auto views = hoisted_.find(number); views != hoisted_.end()) {
-                for (const int view : views->second) write_once(safe, view);
+            if (const auto late = hoisted_.find(number); late != hoisted_.end()) {
+                for (const int operation : late->second) write_once(safe, operation);
             }
             write_once(safe, number);
         }
@@ -59,9 +59,8 @@ private:
 
     // What has to be done before an update.
     struct Readers {
-        std::vector<ValueId>
-            snapshots;             // small values that would else be computed where they are read
-        std::set<int> late_views;  // operations that have to move up
+        std::vector<ValueId> snapshots;  // small values that would else be computed too late
+        std::set<int> late;              // operations that have to move up
     };
 
     ValueId value_of(Use use) const {
@@ -89,7 +88,7 @@ private:
             snapshots_.insert(value);
             is_stored_[value] = true;
         }
-        for (const int view : readers->late_views) hoisted_[update.operation].insert(view);
+        for (const int operation : readers->late) hoisted_[update.operation].insert(operation);
         return true;
     }
 
@@ -104,11 +103,10 @@ private:
             for (const Use use : uses_of(value)) {
                 if (use == update) continue;
                 const Operation& reader = program_.operations[use.operation];
-                const bool is_late = use.operation >= update.operation;
-                if ((is_late && !is_view(reader.primitive)) || seen.size() > max_readers)
+                if (seen.size() > max_readers ||
+                    !try_to_hoist(use.operation, update.operation, readers.late))
                     return std::nullopt;
                 if (!seen.insert(use.operation).second) continue;
-                if (is_late) readers.late_views.insert(use.operation);
                 const ValueId result = reader.first_result;
                 if (is_stored_[result] || is<Reduce, Copy>(reader.primitive) ||
                     is_in_memory(reader.primitive))
@@ -119,6 +117,17 @@ private:
             }
         }
         return readers;
+    }
+
+    // Adds the operation to `late` if it follows the update, along with what it is computed from.
+    // Fails if one of those has to keep its place, as the update itself does.
+    bool try_to_hoist(int number, int update, std::set<int>& late) const {
+        if (number < update || !late.insert(number).second) return true;
+        const Operation& operation = program_.operations[number];
+        return !is_in_memory(operation.primitive) && late.size() <= max_readers &&
+               std::ranges::all_of(operation.operands, [&](ValueId operand) {
+                   return try_to_hoist(program_.values[operand].operation, update, late);
+               });
     }
 
     // Most programs never ask.

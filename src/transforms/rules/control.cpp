@@ -4,6 +4,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
+#include "base/sizes/estimate.hpp"
 #include "base/types/error.hpp"
 #include "transforms/batching.hpp"
 #include "transforms/control.hpp"
@@ -99,8 +100,8 @@ Tensors batched_state(const Step& step, const Flags& is_batched) {
                       step.batch_size());
 }
 
-// If the condition varies, the loop runs while it holds for any position, and the others keep their
-// state.
+// If the condition varies, the loop carries a mask of the positions for which it holds, and the
+// others keep their state. A loop that is masked already needs no second mask.
 Tensors batch_while(Step& step) {
     const graph::While& loop = step.as<graph::While>();
     const std::size_t carried = step.types.size();
@@ -115,18 +116,30 @@ Tensors batch_while(Step& step) {
                            size, wanted);
     };
     const auto goes_on = [&](const Tensors& state) { return run(*loop.test, state, {false})[0]; };
-    const auto test = [&](const Tensors& state) { return Tensors{any(goes_on(state))}; };
-    const auto body = [&](const Tensors& state) {
-        if (!test_varies) return run(*loop.body, state, is_batched);
-        const Tensor is_on = goes_on(state);
+    const auto any_is_on = [](const Tensors& state) { return Tensors{any(state[0])}; };
+    const Tensors initial = batched_state(step, is_batched);
+    if (!test_varies || (loop.is_masked && !may_fail(*loop.body))) {
+        const auto test = [&](const Tensors& state) {
+            return loop.is_masked ? any_is_on(state) : Tensors{goes_on(state)};
+        };
+        const auto body = [&](const Tensors& state) { return run(*loop.body, state, is_batched); };
+        return as_batches(step.call, add_while(step.call, test, body, initial, loop.is_masked),
+                          is_batched, size);
+    }
+
+    const auto masked_body = [&](const Tensors& flags_and_state) {
+        const Tensor& is_on = flags_and_state[0];
+        const Tensors state = tail(flags_and_state, 1);
         Tensors operands = joined(state, tail(step.operands, carried));
         if (may_fail(*loop.body))
             operands = filled_from_active(step.call, std::move(operands), inputs, is_on);
-        return choose_each(step.call, is_on,
-                           run_batched(step.call, *loop.body, operands, inputs, size), state);
+        const Tensors next = choose_each(
+            step.call, is_on, run_batched(step.call, *loop.body, operands, inputs, size), state);
+        return joined(Tensors{is_on & goes_on(next)}, next);
     };
-    return as_batches(step.call, add_while(step.call, test, body, batched_state(step, is_batched)),
-                      is_batched, size);
+    return tail(add_while(step.call, any_is_on, masked_body,
+                          joined(Tensors{goes_on(initial)}, initial), true),
+                1);
 }
 
 /// A list that goes with a loop's operands.
@@ -200,8 +213,53 @@ void prepare_scan_loop(Step& step) {
     step.residuals = pieces.rest();
 }
 
+// Whether to find the captured tensors' cotangents after the loop, for all steps at once. That pays
+// where a parameter is shared, as by a broadcast or a product: a sum over the state in each step
+// would tie its rows together, and one large product is faster than many small ones.
+bool defers_captured(const graph::ScanLoop& loop, const Flags& inputs) {
+    // The batch holds this much more than the loop would, a few times over.
+    constexpr double max_batch_bytes = 1 << 27;
+    const graph::Program& body = loop.body->program;
+    Flags of_a_step(loop.carried + loop.scanned, true);
+    of_a_step.resize(inputs.size());
+    const Flags varies = varying_values(*loop.body, of_a_step);
+    const Flags is_active = active_values(*loop.body, inputs);
+    bool shares = false;
+    Estimate stored = 0;
+    Estimate largest = 0;
+    for (const graph::Operation& operation : body.operations) {
+        const graph::Primitive& primitive = operation.primitive;
+        if (graph::is<graph::Launch, graph::Collective>(primitive) || !bodies_of(primitive).empty())
+            return false;
+        for (const graph::ValueId operand : operation.operands) {
+            shares |= is_active[operand] && !varies[operand] &&
+                      graph::is<graph::Expand, graph::Matmul>(primitive);
+        }
+        if (!varies[operation.first_result]) continue;
+        const Estimate bytes = body.type(operation.first_result).bytes();
+        largest = Estimate::max(largest, bytes);
+        if (operation.operands.empty() || is_worth_storing(primitive)) stored += bytes;
+    }
+    return shares && Estimate::max(stored, largest) * loop.length <= max_batch_bytes;
+}
+
+// Returns the captured tensors' cotangents, given what each step got and its results' cotangents.
+// Of the body's inputs, those that are stacked are marked.
+Tensors vjp_of_all_steps(const Step& step, const Tensors& inputs, const Flags& is_stacked,
+                         const Flags& is_active, const Tensors& cotangents) {
+    const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
+    const auto all_steps = [&](const Tensors& x) {
+        return run_batched(step.call, *loop.body, x, is_stacked, loop.length);
+    };
+    const Closure closure = trace_functions(step.call, inputs, {all_steps});
+    const Tape tape(closure.graphs[0], joined(inputs, closure.captured),
+                    joined(Flags(loop.carried + loop.scanned), is_active));
+    return LoopParts(loop, head(tape.vjp(cotangents), inputs.size())).captured;
+}
+
 // Scans in the other direction, and recomputes each step from its state. It carries the state's
-// cotangents, and the sums of the captured tensors' cotangents.
+// cotangents. It also carries the sums of the captured tensors' cotangents, or if those are
+// deferred, it stacks the state's.
 Tensors scan_loop_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const graph::ScanLoop& loop = step.as<graph::ScanLoop>();
@@ -209,35 +267,50 @@ Tensors scan_loop_vjp(Step& step, const Tensors& cotangents) {
     const LoopParts is_active(loop, inputs);
     const LoopParts given(loop, step.operands);
     const Tensors of_stacked = tail(cotangents, loop.carried);
+    const bool defers = defers_captured(loop, inputs);
+    const Flags is_summed = defers ? Flags(given.captured.size()) : is_active.captured;
 
-    const auto body = [&](const Tensors& arguments) {
-        Pieces pieces(arguments);
-        const Tensors of_next = pieces.next(is_active.carried);
-        Tensors sums = pieces.next(is_active.captured);
-        Tensors state = pieces.next(changing_state(loop));
+    const auto whole_state = [&](Pieces& changing) {
+        Tensors state = changing.next(changing_state(loop));
         for (int i = 0; i < loop.carried; ++i) {
             if (!state[i].has_value()) state[i] = given.carried[i];
         }
+        return state;
+    };
+    const auto body = [&](const Tensors& arguments) {
+        Pieces pieces(arguments);
+        const Tensors of_next = pieces.next(is_active.carried);
+        const Tensors sums = pieces.next(is_summed);
+        const Tensors state = whole_state(pieces);
         const Tensors x = pieces.next(loop.scanned);
-        const Tape tape(loop.body, joined(state, x, given.captured), inputs);
-        const LoopParts of_operands(
-            loop, tape.vjp(joined(of_next, pieces.next(have_values(of_stacked)))));
-        for (std::size_t i = 0; i < sums.size(); ++i)
-            sums[i] = plus(sums[i], of_operands.captured[i]);
+        const Tape tape(loop.body, joined(state, x, given.captured),
+                        joined(is_active.carried, is_active.scanned, is_summed));
+        const LoopParts of_operands(loop,
+                                    tape.vjp(joined(of_next, pieces.next(have_values(of_stacked))),
+                                             joined(Tensors(loop.carried + loop.scanned), sums)));
         return joined(chosen(or_zeros(call, of_operands.carried, state), is_active.carried),
-                      chosen(sums, is_active.captured),
-                      chosen(or_zeros(call, of_operands.scanned, x), is_active.scanned));
+                      chosen(of_operands.captured, is_summed),
+                      chosen(or_zeros(call, of_operands.scanned, x), is_active.scanned),
+                      defers ? chosen(of_next, is_active.carried) : Tensors());
     };
     const Tensors initial = joined(
         chosen(or_zeros(call, head(cotangents, loop.carried), given.carried), is_active.carried),
-        chosen(or_zeros(call, Tensors(given.captured.size()), given.captured), is_active.captured));
+        chosen(or_zeros(call, Tensors(given.captured.size()), given.captured), is_summed));
     Pieces pieces(add_scan_loop(
         call, body, initial,
         joined(step.residuals, given.scanned, chosen(of_stacked, have_values(of_stacked))),
         loop.length, !loop.is_reversed));
     const Tensors of_state = pieces.next(is_active.carried);
-    const Tensors of_captured = pieces.next(is_active.captured);
-    return joined(of_state, pieces.next(is_active.scanned), of_captured);
+    Tensors of_captured = pieces.next(is_summed);
+    const Tensors of_scanned = pieces.next(is_active.scanned);
+    if (defers) {
+        Pieces states(step.residuals);
+        of_captured = vjp_of_all_steps(
+            step, joined(whole_state(states), given.scanned, given.captured),
+            joined(changing_state(loop), Flags(loop.scanned, true)), is_active.captured,
+            joined(pieces.next(is_active.carried), of_stacked));
+    }
+    return joined(of_state, of_scanned, of_captured);
 }
 
 Tensors batch_scan_loop(Step& step) {
