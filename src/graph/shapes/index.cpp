@@ -22,55 +22,28 @@ Digit part_of(Digit digit, const Dim& divisor, const Dim& extent) {
     return digit;
 }
 
-}  // namespace
+bool is_plain_one(const Dim& x) { return !x.is_symbolic() && x == 1; }
 
-std::strong_ordering operator<=>(const Digit& a, const Digit& b) {
-    if (const auto by_source = compare_sources(a, b); std::is_neq(by_source)) return by_source;
-    const auto by_divisor = order(a.divisor, b.divisor);
-    return std::is_neq(by_divisor) ? by_divisor : order(a.extent, b.extent);
-}
-
-Index::Index(Digit digit) : terms_{{std::move(digit), 1}} { normalise(); }
-
-Index Index::variable(int id, const Dim& extent) { return Index({id, nullptr, extent, 1, extent}); }
-
-Index operator+(Index a, const Index& b) {
-    a.terms_.insert(a.terms_.end(), b.terms_.begin(), b.terms_.end());
-    a.offset_ += b.offset_;
-    a.normalise();
-    return a;
-}
-
-Index operator*(Index a, const Dim& factor) {
-    if (known_equal(factor, 0)) return Index();
-    for (Index::Term& term : a.terms_) term.scale *= factor;
-    a.offset_ *= factor;
-    return a;
-}
-
-void Index::normalise() {
-    do {
-        std::vector<Term> flat;
-        for (Term& term : terms_) {
-            const Digit& digit = term.digit;
-            if (known_equal(digit.extent, 1) || known_equal(term.scale, 0)) continue;
-            if (!digit.nested || !digit.is_lowest() || digit.wraps()) {
-                flat.push_back(std::move(term));
-                continue;
-            }
-            const Index whole = *digit.nested * term.scale;
-            flat.insert(flat.end(), whole.terms_.begin(), whole.terms_.end());
-            offset_ += whole.offset_;
-        }
-        terms_ = std::move(flat);
-        std::sort(terms_.begin(), terms_.end());
-    } while (merge_neighbours());
+// Drops the terms that are always 0, and replaces a digit that is all of its source by the terms of
+// that source.
+void flatten(std::vector<Index::Term>& terms, Dim& offset) {
+    std::vector<Index::Term> inner;
+    std::erase_if(terms, [&](const Index::Term& term) {
+        const auto& [digit, scale] = term;
+        if (known_equal(digit.extent, 1) || known_equal(scale, 0)) return true;
+        if (!digit.nested || !digit.is_lowest() || digit.wraps()) return false;
+        const Index whole = *digit.nested * scale;
+        inner.insert(inner.end(), whole.terms().begin(), whole.terms().end());
+        offset += whole.offset();
+        return true;
+    });
+    terms.insert(terms.end(), inner.begin(), inner.end());
 }
 
 // Joins one pair: the same digit twice, or a digit and the next higher one in their proper ratio.
-bool Index::merge_neighbours() {
-    for (auto low = terms_.begin(); low != terms_.end(); ++low) {
-        for (auto high = low + 1; high != terms_.end(); ++high) {
+bool merge_neighbours(std::vector<Index::Term>& terms) {
+    for (auto low = terms.begin(); low != terms.end(); ++low) {
+        for (auto high = low + 1; high != terms.end(); ++high) {
             if (std::is_neq(compare_sources(low->digit, high->digit))) break;
             if (low->digit == high->digit) {
                 low->scale += high->scale;
@@ -80,44 +53,98 @@ bool Index::merge_neighbours() {
             } else {
                 continue;
             }
-            terms_.erase(high);
+            terms.erase(high);
             return true;
         }
     }
     return false;
 }
 
+}  // namespace
+
+std::strong_ordering operator<=>(const Digit& a, const Digit& b) {
+    if (const auto by_source = compare_sources(a, b); std::is_neq(by_source)) return by_source;
+    const auto by_divisor = order(a.divisor, b.divisor);
+    return std::is_neq(by_divisor) ? by_divisor : order(a.extent, b.extent);
+}
+
+std::strong_ordering operator<=>(const Index& a, const Index& b) {
+    if (a.terms_ != b.terms_) {
+        const auto by_terms = std::lexicographical_compare_three_way(
+            a.terms().begin(), a.terms().end(), b.terms().begin(), b.terms().end());
+        if (std::is_neq(by_terms)) return by_terms;
+    }
+    return order(a.offset_, b.offset_);
+}
+
+Index::Index(std::vector<Term> terms, Dim constant) : offset_(std::move(constant)) {
+    do {
+        flatten(terms, offset_);
+        std::sort(terms.begin(), terms.end());
+    } while (merge_neighbours(terms));
+    if (!terms.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
+}
+
+Index Index::variable(int id, const Dim& extent) {
+    return Index(Digit{id, nullptr, extent, 1, extent});
+}
+
+Index operator+(Index a, const Index& b) {
+    if (a.terms_ && b.terms_) {
+        std::vector<Index::Term> terms;
+        terms.reserve(a.terms_->size() + b.terms_->size());
+        terms.insert(terms.end(), a.terms_->begin(), a.terms_->end());
+        terms.insert(terms.end(), b.terms_->begin(), b.terms_->end());
+        return {std::move(terms), a.offset_ + b.offset_};
+    }
+    if (b.terms_) a.terms_ = b.terms_;
+    a.offset_ += b.offset_;
+    return a;
+}
+
+Index operator*(Index a, const Dim& factor) {
+    if (known_equal(factor, 0)) return Index();
+    if (a.terms_ && !is_plain_one(factor)) {
+        auto scaled = std::make_shared<std::vector<Index::Term>>(*a.terms_);
+        for (Index::Term& term : *scaled) term.scale *= factor;
+        a.terms_ = std::move(scaled);
+    }
+    a.offset_ *= factor;
+    return a;
+}
+
 std::pair<Dim, Dim> Index::bounds() const {
     std::pair bounds(offset_, offset_);
-    for (const auto& [digit, scale] : terms_) {
+    for (const auto& [digit, scale] : terms()) {
         (scale < 0 ? bounds.first : bounds.second) += scale * (digit.extent - 1);
     }
     return bounds;
 }
 
 std::pair<Index, Index> Index::divide(const Dim& divisor) const {
+    if (is_plain_one(divisor)) return {*this, Index()};
     // Share each term out so that `*this == quotient * divisor + rest`, with `rest` as small as can
     // be.
-    Index quotient;
-    Index rest(offset_);
-    for (const auto& [digit, scale] : terms_) {
+    std::vector<Term> high;
+    std::vector<Term> low;
+    for (const auto& [digit, scale] : terms()) {
         const Dim size = scale < 0 ? -scale : scale;
         const bool divides = known_multiple(divisor, size);
         const Dim period = divides ? divisor / size : digit.extent;
         if (!known_at_most(digit.extent, period) &&
             (known_multiple(digit.extent, period) || !digit.wraps())) {
-            quotient.terms_.push_back(
+            high.push_back(
                 {part_of(digit, period, ceil_div(digit.extent, period)), scale < 0 ? -1 : 1});
-            rest.terms_.push_back({part_of(digit, 1, period), scale});
+            low.push_back({part_of(digit, 1, period), scale});
         } else if (!known_multiple(scale, divisor) && (divides || known_at_most(size, divisor))) {
-            rest.terms_.push_back({digit, scale});
+            low.push_back({digit, scale});
         } else {
-            quotient.terms_.push_back({digit, scale / divisor});
-            rest.terms_.push_back({digit, scale % divisor});
+            high.push_back({digit, scale / divisor});
+            low.push_back({digit, scale % divisor});
         }
     }
-    quotient.normalise();
-    rest.normalise();
+    const Index quotient(std::move(high), 0);
+    const Index rest(std::move(low), offset_);
     const auto [least, most] = rest.bounds();
     const Dim carry = floor_div(least, divisor);
     if (known_at_most(most - carry * divisor + 1, divisor)) {
@@ -130,8 +157,12 @@ std::pair<Index, Index> Index::divide(const Dim& divisor) const {
 }
 
 Index Index::substitute(int id, const Index& replacement) const {
+    const auto is_unchanged = [&](const Term& term) {
+        return !term.digit.nested && term.digit.variable != id;
+    };
+    if (std::ranges::all_of(terms(), is_unchanged)) return *this;
     Index result(offset_);
-    for (const auto& [digit, scale] : terms_) {
+    for (const auto& [digit, scale] : terms()) {
         if (!digit.nested && digit.variable != id) {
             result = result + Index(digit) * scale;
             continue;
@@ -144,7 +175,7 @@ Index Index::substitute(int id, const Index& replacement) const {
 }
 
 void Index::for_each_variable(const std::function<void(int)>& visit) const {
-    for (const Term& term : terms_) {
+    for (const Term& term : terms()) {
         if (term.digit.nested) {
             term.digit.nested->for_each_variable(visit);
         } else {
@@ -156,14 +187,14 @@ void Index::for_each_variable(const std::function<void(int)>& visit) const {
 bool Index::stays_within(std::int64_t limit) const {
     const auto [least, most] = bounds();
     return assume_at_most(-least, limit) && assume_at_most(most, limit) &&
-           std::ranges::all_of(terms_, [&](const Term& term) {
+           std::ranges::all_of(terms(), [&](const Term& term) {
                return !term.digit.nested || term.digit.nested->stays_within(limit);
            });
 }
 
 int Index::depth() const {
     int depth = 0;
-    for (const Term& term : terms_) {
+    for (const Term& term : terms()) {
         if (term.digit.nested) depth = std::max(depth, term.digit.nested->depth() + 1);
     }
     return depth;

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -54,7 +55,7 @@ public:
     /// A variable that takes the values below `extent`.
     static Index variable(int id, const Dim& extent);
 
-    const std::vector<Term>& terms() const { return terms_; }
+    std::span<const Term> terms() const { return terms_ ? *terms_ : std::span<const Term>(); }
     const Dim& offset() const { return offset_; }
 
     friend Index operator+(Index a, const Index& b);
@@ -73,19 +74,16 @@ public:
     /// How many levels of nested sources there are.
     int depth() const;
 
-    friend std::strong_ordering operator<=>(const Index& a, const Index& b) {
-        const auto by_terms = a.terms_ <=> b.terms_;
-        return std::is_neq(by_terms) ? by_terms : order(a.offset_, b.offset_);
-    }
+    friend std::strong_ordering operator<=>(const Index& a, const Index& b);
     friend bool operator==(const Index& a, const Index& b) { return std::is_eq(a <=> b); }
 
 private:
-    explicit Index(Digit digit);
+    /// Puts the terms in canonical form.
+    Index(std::vector<Term> terms, Dim constant);
+    explicit Index(Digit digit) : Index({{std::move(digit), 1}}, 0) {}
 
-    void normalise();
-    bool merge_neighbours();
-
-    std::vector<Term> terms_;
+    // Fusion copies an index to every op that it reaches, so copies share their terms.
+    std::shared_ptr<const std::vector<Term>> terms_;
     Dim offset_ = 0;
 };
 
