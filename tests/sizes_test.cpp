@@ -172,6 +172,14 @@ TEST(Sizes, CancelWhatReshapesMultiply) {
     EXPECT_TRUE(length / 2 * 2 <= length);
 }
 
+TEST(Sizes, NeverWrapRound) {
+    const Dim most = std::numeric_limits<std::int64_t>::max();
+    EXPECT_THROW(most + 1, ShapeError);
+    EXPECT_THROW(-most - 2, ShapeError);
+    EXPECT_THROW(Dim(std::int64_t{1} << 32) * (std::int64_t{1} << 31), ShapeError);
+    EXPECT_EQ((-most - 1 + most).value(), -1);
+}
+
 TEST(Sizes, AreNeverFixedInSilence) {
     const Dim length("length", {.max = 512});
     EXPECT_ERROR(length.value(), ShapeError, "sizes_test.cpp:" + std::to_string(__LINE__));

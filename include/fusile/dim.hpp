@@ -29,8 +29,9 @@ struct DimBounds {
 
 /// An extent or a position: an integer, or an expression of named sizes.
 ///
-/// `/` and `%` round as they do on integers. A comparison whose answer depends on the named sizes
-/// throws ShapeError, as `value` does, so that nothing holds for one size by accident.
+/// `/` and `%` round as they do on integers. Arithmetic that overflows 64 bits throws ShapeError.
+/// So does a comparison whose answer depends on the named sizes, as `value` does, so that nothing
+/// holds for one size by accident.
 class Dim {
 public:
     Dim() = default;
@@ -47,13 +48,20 @@ public:
     DimBounds bounds() const;
 
     friend Dim operator+(const Dim& a, const Dim& b) {
-        return are_numbers(a, b) ? Dim(a.value_ + b.value_) : sum(a, b);
+        std::int64_t x = 0;
+        return are_numbers(a, b) && !__builtin_add_overflow(a.value_, b.value_, &x) ? Dim(x)
+                                                                                    : sum(a, b);
     }
     friend Dim operator-(const Dim& a, const Dim& b) {
-        return are_numbers(a, b) ? Dim(a.value_ - b.value_) : sum(a, product(b, -1));
+        std::int64_t x = 0;
+        return are_numbers(a, b) && !__builtin_sub_overflow(a.value_, b.value_, &x)
+                   ? Dim(x)
+                   : sum(a, product(b, -1));
     }
     friend Dim operator*(const Dim& a, const Dim& b) {
-        return are_numbers(a, b) ? Dim(a.value_ * b.value_) : product(a, b);
+        std::int64_t x = 0;
+        return are_numbers(a, b) && !__builtin_mul_overflow(a.value_, b.value_, &x) ? Dim(x)
+                                                                                    : product(a, b);
     }
     friend Dim operator/(const Dim& a, const Dim& b) {
         return are_numbers(a, b) && b.value_ > 0 ? Dim(a.value_ / b.value_) : quotient(a, b);

@@ -42,8 +42,8 @@ void run_overdue_operands(std::span<const Tensor> operands) {
 
 // A braced list would copy the shape, and nearly every op comes through here.
 std::vector<graph::TensorType> one_result(graph::TensorType type) {
-    std::vector<graph::TensorType> types;
-    types.push_back(std::move(type));
+    std::vector<graph::TensorType> types(1);
+    types[0] = std::move(type);
     return types;
 }
 
@@ -151,6 +151,7 @@ Tensor Call::reshape(const Tensor& x, const Dims& shape) const {
 }
 
 Tensor Call::expand(const Tensor& x, const Dims& shape) const {
+    if (!shape.is_symbolic() && !x.dims().is_symbolic() && x.dims() == shape) return x;
     if (known_equal(checked_size(op(), shape), x.count())) return reshape(x, shape);
     return add(graph::Expand{}, {&x, 1}, {{x.dtype(), shape}});
 }

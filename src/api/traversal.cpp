@@ -8,6 +8,10 @@
 namespace fusile {
 
 Traversal::Traversal(std::span<const NodePtr> roots) {
+    constexpr std::size_t usual_nodes = 16;
+    order_.reserve(usual_nodes);
+    operands_.reserve(2 * usual_nodes);
+    path_.reserve(usual_nodes);
     for (const NodePtr& root : roots) {
         if (root->is_traced()) refuse_to_read(*root);
         if (!root->is_evaluated()) walk_from(root);
@@ -16,7 +20,6 @@ Traversal::Traversal(std::span<const NodePtr> roots) {
 
 // A depth-first search with an explicit stack, so that a deep graph cannot overflow the call stack.
 void Traversal::walk_from(const NodePtr& root) {
-    std::vector<std::pair<Visit*, std::size_t>> path;
     const auto reach = [&](const NodePtr& node) -> Visit& {
         const auto [entry, is_new] =
             visits_.try_emplace(node.get(), Visit{&node, operands_.size()});
@@ -25,20 +28,20 @@ void Traversal::walk_from(const NodePtr& root) {
             fail<ValueError>("more than {} ops are pending; evaluate some of the tensors first",
                              graph::max_operations);
         operands_.resize(operands_.size() + node->operands().size());
-        path.emplace_back(&entry->second, 0);
+        path_.emplace_back(&entry->second, 0);
         return entry->second;
     };
     reach(root).is_root = true;
-    while (!path.empty()) {
-        Visit* visit = path.back().first;
+    while (!path_.empty()) {
+        Visit* visit = path_.back().first;
         const std::vector<graph::Edge>& operands = visit->node().operands();
-        if (const std::size_t next = path.back().second++; next < operands.size()) {
+        if (const std::size_t next = path_.back().second++; next < operands.size()) {
             Visit& operand = reach(operands[next].node);
             ++operand.uses;
             operands_[visit->first_operand + next] = &operand;
         } else {
             order_.push_back(visit);
-            path.pop_back();
+            path_.pop_back();
         }
     }
 }

@@ -1,6 +1,8 @@
 // The pending graph behind some nodes, as one evaluation sees it.
 #pragma once
 
+#include <array>
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -57,9 +59,14 @@ public:
 private:
     void walk_from(const NodePtr& root);
 
-    std::unordered_map<const graph::Node*, Visit> visits_;
-    std::vector<Visit*> order_;
-    std::vector<Visit*> operands_;  // of all the visits, end to end
+    // A small graph is traversed with no allocation.
+    std::array<std::byte, 4096> first_block_;
+    std::pmr::monotonic_buffer_resource memory_{first_block_.data(), first_block_.size()};
+    std::pmr::unordered_map<const graph::Node*, Visit> visits_{&memory_};
+    std::pmr::vector<Visit*> order_{&memory_};
+    std::pmr::vector<Visit*> operands_{&memory_};  // of all the visits, end to end
+    std::pmr::vector<std::pair<Visit*, std::size_t>> path_{
+        &memory_};  // with each one's next operand
 };
 
 }  // namespace fusile

@@ -95,10 +95,6 @@ bool known_equal(std::span<const Dim> a, std::span<const Dim> b) {
     return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return known_equal(x, y); });
 }
 
-bool is_zero(const Dim& x) {
-    return (!x.is_symbolic() || Assumptions::innermost() != nullptr) && x == 0;
-}
-
 bool exceeds(const Dim& a, const Dim& b) {
     const bool can_ask = sizes::may_guard(a, b) || Assumptions::innermost() != nullptr;
     return can_ask ? a > b : always_at_most(b + 1, a);

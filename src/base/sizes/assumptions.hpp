@@ -102,7 +102,9 @@ bool known_equal(std::span<const Dim> a, std::span<const Dim> b);
 
 /// Whether it is 0. A plan must know, since it holds nothing empty. A graph that is being exported
 /// takes "no" for an answer, and settles it when it is run.
-bool is_zero(const Dim& x);
+inline bool is_zero(const Dim& x) {
+    return (!x.is_symbolic() || sizes::Assumptions::innermost() != nullptr) && x == 0;
+}
 
 /// `a > b`, for a check of arguments. Likewise, an export takes "no" unless it is proved, so a
 /// replay has to check again.

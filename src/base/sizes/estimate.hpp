@@ -32,10 +32,12 @@ public:
     Estimate& operator*=(const Estimate& other) { return *this = *this * other; }
 
     static Estimate min(const Estimate& a, const Estimate& b) {
-        return of(sizes::Op::real_min, a, b);
+        return are_numbers(a, b) ? std::min(a.example(), b.example())
+                                 : of(sizes::Op::real_min, a, b);
     }
     static Estimate max(const Estimate& a, const Estimate& b) {
-        return of(sizes::Op::real_max, a, b);
+        return are_numbers(a, b) ? std::max(a.example(), b.example())
+                                 : of(sizes::Op::real_max, a, b);
     }
 
     friend bool operator<(const Estimate& a, const Estimate& b) {

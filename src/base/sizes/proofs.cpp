@@ -17,11 +17,6 @@ constexpr int max_proof_steps = 64;
 // A larger bound is no more than the absence of one, and would overflow.
 constexpr std::int64_t max_useful_bound = std::int64_t{1} << 40;
 
-// Unlike the operators of `Dim`, this throws where plain numbers overflow.
-Dim multiply_add(const Dim& a, const Dim& b, const Dim& c) {
-    return sizes::apply(Op::add, sizes::apply(Op::multiply, a, b), c);
-}
-
 class Prover {
 public:
     bool is_natural(const Dim& x) {
@@ -57,9 +52,7 @@ private:
         }
         const Dim factor = sum_of(std::move(with));
         const Dim rest = sum_of(std::move(without));
-        const auto holds_at = [&](const Dim& bound) {
-            return is_natural(multiply_add(factor, bound, rest));
-        };
+        const auto holds_at = [&](const Dim& bound) { return is_natural(factor * bound + rest); };
 
         const Dim& a = atom->left;
         const Dim& b = atom->right;
@@ -74,8 +67,7 @@ private:
             if (atom->op == Op::remainder && !rises && (holds_at(b - 1) || holds_at(a)))
                 return true;
             // The quotient times the divisor lies between `a - b + 1` and `a`.
-            if (atom->op == Op::quotient &&
-                is_natural(multiply_add(factor, rises ? a - b + 1 : a, multiply_add(rest, b, 0))))
+            if (atom->op == Op::quotient && is_natural(factor * (rises ? a - b + 1 : a) + rest * b))
                 return true;
         }
         const std::int64_t bound = rises ? atom->range.min : atom->range.max;

@@ -1,5 +1,7 @@
 #include "base/types/hash.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 #include <xxhash.h>
 
@@ -14,6 +16,11 @@ Digest digest_of(std::string_view bytes) {
 
 std::string to_string(Digest digest) {
     return fmt::format("{:016x}{:016x}", digest.high, digest.low);
+}
+
+void ByteWriter::grow(std::size_t count) {
+    constexpr std::size_t least_room = 512;
+    room_.resize(std::max(2 * (size_ + count), least_room));
 }
 
 void ByteWriter::write_one(const Dim& size) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,15 +31,15 @@ public:
         (write_one(values), ...);
     }
 
-    void clear() { bytes_.clear(); }
-    const std::string& bytes() const { return bytes_; }
-    Digest digest() const { return digest_of(bytes_); }
+    void clear() { size_ = 0; }
+    std::string bytes() const { return {room_.data(), size_}; }
+    Digest digest() const { return digest_of({room_.data(), size_}); }
 
 private:
     template <class T>
         requires std::has_unique_object_representations_v<T> && (!std::is_pointer_v<T>)
     void write_one(const T& value) {
-        bytes_.append(reinterpret_cast<const char*>(&value), sizeof(T));
+        append(&value, sizeof(T));
     }
 
     template <class T>
@@ -51,10 +52,20 @@ private:
 
     void write_one(const std::string& text) {
         write_one(text.size());
-        bytes_ += text;
+        append(text.data(), text.size());
     }
 
-    std::string bytes_;
+    // Every eager call writes a signature a few bytes at a time, and `std::string::append` is not
+    // inlined.
+    void append(const void* data, std::size_t count) {
+        if (size_ + count > room_.size()) grow(count);
+        std::memcpy(room_.data() + size_, data, count);
+        size_ += count;
+    }
+    void grow(std::size_t count);
+
+    std::string room_;
+    std::size_t size_ = 0;
 };
 
 }  // namespace fusile

@@ -8,6 +8,21 @@
 #include "base/types/text.hpp"
 
 namespace fusile {
+namespace {
+
+// The size of the usual shape: plain, positive extents with a product that is within the limit.
+// Nearly every op asks for it several times, so it takes no arithmetic on Dims.
+std::optional<std::int64_t> plain_size(std::span<const Dim> shape) {
+    std::int64_t size = 1;
+    for (const Dim& extent : shape) {
+        if (extent.is_symbolic() || example_of(extent) <= 0 ||
+            __builtin_mul_overflow(size, example_of(extent), &size))
+            return std::nullopt;
+    }
+    return size <= max_elements ? std::optional(size) : std::nullopt;
+}
+
+}  // namespace
 
 std::string format_shape(const Dims& shape) {
     return fmt::format("({}{})", join(shape, ", "), shape.size() == 1 ? "," : "");
@@ -18,6 +33,7 @@ std::int64_t element_count(const Shape& shape) {
 }
 
 Dim element_count(std::span<const Dim> shape) {
+    if (const auto size = plain_size(shape)) return *size;
     Dim count = 1;
     for (const Dim& extent : shape) count *= extent;
     return count;
@@ -27,6 +43,7 @@ Dim checked_size(std::string_view op, const Dims& shape) {
     if (shape.size() > max_ndim) {
         fail<ShapeError>("{}: {} axes are more than the limit of {}", op, shape.size(), max_ndim);
     }
+    if (const auto size = plain_size(shape)) return *size;
     Dim span = 1;  // with empty axes left out, so that strides cannot overflow either
     for (const Dim& extent : shape) {
         if (exceeds(0, extent)) {
