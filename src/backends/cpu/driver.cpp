@@ -16,6 +16,9 @@
 namespace fusile::cpu {
 namespace {
 
+// Some tens of microseconds on one core.
+constexpr std::int64_t max_brief_work = 1 << 20;
+
 void* shared_memory_of_this_thread(std::int64_t bytes) {
     struct alignas(shared_alignment) Line {
         std::array<std::byte, shared_alignment> bytes;
@@ -55,11 +58,13 @@ public:
         // A poll may launch other kernels on this thread, so the addresses are copied.
         const std::vector<void*> copied = buffers;
         const Job job = job_on(copied.data());
-        os::parallel_for(job.tasks(), [&job, this](std::int64_t task) {
+        const auto run_task = [&job, this](std::int64_t task) {
             InterruptScope::poll();
             const os::StandardFloatMode mode(flushes_subnormals_);
             job.run_task(task, shared_memory_of_this_thread(shared_bytes_));
-        });
+        };
+        os::parallel_for(job.tasks(), run_task,
+                         launch.work < max_brief_work ? os::Duration::brief : os::Duration::any);
     }
 
 private:

@@ -12,8 +12,11 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <span>
 #include <system_error>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include <fusile/options.hpp>
 
@@ -24,43 +27,73 @@
 namespace fusile::os {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Waking a sleeping thread takes about this long, so kernels in quick succession never pay for it.
 constexpr std::chrono::microseconds spin_time{100};
 constexpr std::chrono::milliseconds time_between_polls{10};
+// A core fetches cache lines in pairs.
+constexpr std::size_t false_sharing_bytes = 128;
 
-template <class Condition>
-int wait_for(const std::atomic<int>& word, Condition holds) {
-    const auto give_up = std::chrono::steady_clock::now() + spin_time;
-    while (true) {
-        const int seen = word.load();
-        if (holds(seen)) return seen;
-        if (std::chrono::steady_clock::now() < give_up) {
-            _mm_pause();
-        } else {
-            word.wait(seen);
+// Lets one thread wait for a condition, first spinning and then asleep.
+class Waiter {
+public:
+    void wait_until(const auto& holds) {
+        while (!holds()) {
+            for (const auto give_up = Clock::now() + spin_time; Clock::now() < give_up;) {
+                _mm_pause();
+                if (holds()) return;
+            }
+            sleeps_ = 1;
+            if (!holds()) sleeps_.wait(1);
+            sleeps_ = 0;
         }
     }
-}
+
+    bool sleeps() const { return sleeps_ != 0; }
+    /// Comes after the change to the condition.
+    void wake() {
+        if (sleeps() && sleeps_.exchange(0) != 0) sleeps_.notify_one();
+    }
+
+private:
+    std::atomic<int> sleeps_ = 0;
+};
 
 struct Job {
     std::int64_t count;
     const std::function<void(std::int64_t)>& task;
-    int helpers;  // the most threads that may join the caller
+    int threads;  // with the caller
+    Duration duration;
     bool is_guarded = ForkGuard::is_held();
-    std::atomic<std::int64_t> next = 0;
     std::atomic_flag failed = {};
     std::exception_ptr error = {};
 
-    void work() {
-        std::optional<ForkGuard> guard;
-        if (is_guarded) guard.emplace(ForkGuard::OnBehalf());
+    std::int64_t start_of_share(int thread) const { return count * thread / threads; }
+
+    void run(std::int64_t i) {
+        if (failed.test()) return;
         try {
-            for (std::int64_t i = next++; i < count; i = next++) task(i);
+            task(i);
         } catch (...) {
-            next = count;
             if (!failed.test_and_set()) error = std::current_exception();
         }
     }
+};
+
+// All that passes between a job's caller and one thread. Nothing is written by every thread, since
+// such a cache line would take longer to go round sixteen cores than a small kernel takes to run.
+struct Seat {
+    enum class State : int { idle, invited, working };
+
+    alignas(false_sharing_bytes) std::atomic<State> state = State::idle;
+    std::atomic<std::int64_t> tasks_left = 0;  // of its share; not positive between jobs
+    Job* job = nullptr;
+
+    alignas(false_sharing_bytes) Waiter helper;
+    Waiter caller;
+
+    bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
 };
 
 // Returns whether the system could start the thread.
@@ -81,6 +114,9 @@ bool start_thread(std::function<void()> body) {
     return has_started;
 }
 
+// Each thread has the same share of every job, so a chain of kernels finds its data in the cores'
+// own caches. A thread that finishes its share steals from the others'. The caller has seat 0.
+//
 // Never destroyed: its threads sleep through the exit, and a forked child has none of them.
 class Pool {
 public:
@@ -88,43 +124,93 @@ public:
 
     bool is_of_this_process() const { return generation_ == fork_generation(); }
 
-    void run(Job& job) {
-        Job* none = nullptr;
-        if (!job_.compare_exchange_strong(none, &job)) return job.work();
-        if (threads_ < job.helpers) grow_to(job.helpers);
-        open_ = true;
-        ++round_;
-        round_.notify_all();
-        job.work();
-        open_ = false;
-        wait_for(helpers_, [](int helpers) { return helpers == 0; });
-        job_ = nullptr;
+    // Returns false if the pool is busy.
+    bool run(Job& job) {
+        if (is_busy_.test_and_set(std::memory_order_acquire)) return false;
+        // If the system runs out of threads, callers share the work with however many there are.
+        while (threads_ < job.threads && start_thread([this, seat = threads_] { serve(seat); }))
+            ++threads_;
+        job.threads = std::min(job.threads, threads_);
+        const std::span helpers = std::span(seats_).first(job.threads).subspan(1);
+        invite(job);
+        wake(helpers, job.duration);
+        work(job, 0, job.threads);
+        for (Seat& seat : helpers) dismiss(seat);
+        is_busy_.clear(std::memory_order_release);
+        return true;
     }
 
 private:
-    void grow_to(int threads) {
-        // If the system runs out of threads, callers share the work with however many there are.
-        while (threads_ < threads && start_thread([this, number = threads_] { serve(number); }))
-            ++threads_;
+    using State = Seat::State;
+
+    void invite(Job& job) {
+        for (int i = 0; i < job.threads; ++i) {
+            seats_[i].job = &job;
+            seats_[i].tasks_left.store(job.start_of_share(i + 1) - job.start_of_share(i),
+                                       std::memory_order_release);
+            seats_[i].state.store(State::invited, std::memory_order_release);
+        }
+        // One full barrier lets the stores overlap, and orders them before `wake` reads its flags.
+        seats_[0].state.exchange(State::idle);
+    }
+
+    // Brief jobs wake nobody until they have kept coming for as long as waking takes.
+    void wake(std::span<Seat> helpers, Duration duration) {
+        const auto sleeps = [](const Seat& seat) { return seat.helper.sleeps(); };
+        if (std::ranges::none_of(helpers, sleeps)) return;
+        if (duration == Duration::brief) {
+            const Clock::time_point now = Clock::now();
+            if (now - std::exchange(latest_brief_job_, now) > spin_time) first_brief_job_ = now;
+            if (now - first_brief_job_ < spin_time) return;
+        }
+        for (Seat& seat : helpers) seat.helper.wake();
+    }
+
+    // Goes through so many shares, starting with the thread's own.
+    void work(Job& job, int thread, int shares) {
+        for (int i = 0; i < shares; ++i) {
+            const int owner = (thread + i) % job.threads;
+            std::atomic<std::int64_t>& tasks_left = seats_[owner].tasks_left;
+            while (tasks_left.load(std::memory_order_relaxed) > 0) {
+                if (const std::int64_t left = tasks_left--; left > 0)
+                    job.run(job.start_of_share(owner + 1) - left);
+            }
+        }
+    }
+
+    // A helper that has not started is not waited for.
+    static void dismiss(Seat& seat) {
+        if (seat.state == State::invited && seat.change(State::invited, State::idle)) return;
+        seat.caller.wait_until([&] { return seat.state == State::idle; });
     }
 
     [[noreturn]] void serve(int number) {
         pthread_setname_np(pthread_self(), "fusile");
-        for (int served = 0;;) {
-            served = wait_for(round_, [&](int round) { return round != served; });
-            ++helpers_;
-            if (open_ && number < job_.load()->helpers) job_.load()->work();
-            if (--helpers_ == 0) helpers_.notify_all();
+        for (Seat& seat = seats_[number];;) {
+            seat.helper.wait_until([&] { return seat.state == State::invited; });
+            if (!seat.change(State::invited, State::working)) continue;
+            help_with(*seat.job, number);
+            seat.state = State::idle;
+            seat.caller.wake();
         }
+    }
+
+    void help_with(Job& job, int thread) {
+        std::optional<ForkGuard> guard;
+        if (job.is_guarded) guard.emplace(ForkGuard::OnBehalf());
+        // Looking at the other shares takes as long as a brief task.
+        work(job, thread, job.duration == Duration::brief ? 1 : job.threads);
     }
 
     [[maybe_unused]] Pool* before_fork_;  // stays reachable, or leak checkers would report it
     int generation_ = fork_generation();
-    std::atomic<Job*> job_ = nullptr;
-    int threads_ = 0;                 // only the owner of the job changes it
-    std::atomic<bool> open_ = false;  // whether a thread that wakes late may still join the job
-    std::atomic<int> round_ = 0;
-    std::atomic<int> helpers_ = 0;
+    std::vector<Seat> seats_ = std::vector<Seat>(thread_count());
+
+    // Only the caller that has made it busy uses these.
+    alignas(false_sharing_bytes) std::atomic_flag is_busy_;
+    int threads_ = 1;
+    Clock::time_point first_brief_job_;  // of those in a row that found a helper asleep
+    Clock::time_point latest_brief_job_;
 };
 
 Pool& pool() {
@@ -146,13 +232,13 @@ int thread_count() {
     return count;
 }
 
-void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task) {
+void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task,
+                  Duration duration) {
     const int wanted = count > 1 && !is_exiting_thread() ? options().threads : 1;
-    Job job{count, task, (wanted > 0 ? std::min(wanted, thread_count()) : thread_count()) - 1};
-    if (job.helpers > 0) {
-        pool().run(job);
-    } else {
-        job.work();
+    const int allowed = wanted > 0 ? std::min(wanted, thread_count()) : thread_count();
+    Job job{count, task, static_cast<int>(std::min<std::int64_t>(allowed, count)), duration};
+    if (job.threads <= 1 || !pool().run(job)) {
+        for (std::int64_t i = 0; i < count; ++i) task(i);
     }
     if (job.error) std::rethrow_exception(job.error);
 }

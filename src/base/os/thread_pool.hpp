@@ -9,10 +9,17 @@ namespace fusile::os {
 /// The number of cores that this process may use. The pool, with its caller, has no more threads.
 int thread_count();
 
+/// How long all of a job's tasks would take one thread.
+enum class Duration : std::uint8_t {
+    brief,  // no longer than waking the others
+    any,
+};
+
 /// Calls `task(i)` for each `i` below `count`, on as many cores as the options allow, and waits. If
 /// the pool is busy with another caller, this caller does the work alone. Rethrows the first
 /// exception of a task.
-void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task);
+void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task,
+                  Duration duration = Duration::any);
 
 /// Runs a long task that calls code which never polls, such as a compiler. The task gets a thread
 /// of its own while the caller waits and polls. After an interrupt the task continues until its own

@@ -36,8 +36,11 @@ public:
     }
 
 private:
-    // A few microseconds of vector additions: less is done before another thread could start on it.
-    static constexpr std::int64_t work_per_task = 1 << 16;
+    // About a microsecond of vector additions: less is done before another thread could start on
+    // it.
+    static constexpr std::int64_t work_per_thread = 1 << 15;
+    // A thread's share is divided only if each part hides the cost of taking it.
+    static constexpr std::int64_t work_per_task = 1 << 17;
     // Enough that a core which is slowed down holds up little, and few enough to keep streams long.
     static constexpr std::int64_t tasks_per_thread = 8;
     // A fraction of a second, which an interrupt may have to wait.
@@ -47,10 +50,11 @@ private:
     static std::int64_t least(std::int64_t a, std::int64_t b) noexcept { return a < b ? a : b; }
 
     static std::int64_t count_tasks(std::int64_t groups, std::int64_t work, int threads) noexcept {
-        const std::int64_t for_balance = threads * tasks_per_thread;
+        if (work < threads * work_per_thread) return least(groups, work / work_per_thread + 1);
+        const std::int64_t for_balance =
+            threads * least(work / (threads * work_per_task) + 1, tasks_per_thread);
         const std::int64_t for_interrupts = least(work / max_work_per_task, max_tasks);
-        return least(least(groups, work / work_per_task + 1),
-                     for_balance > for_interrupts ? for_balance : for_interrupts);
+        return least(groups, for_balance > for_interrupts ? for_balance : for_interrupts);
     }
 
     EntryPoint* kernel_;
