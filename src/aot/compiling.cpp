@@ -70,7 +70,7 @@ private:
         for_each_instruction(variant.plan.code, [&](runtime::code::Instruction& x) {
             auto* launch = std::get_if<runtime::code::Launch>(&x.action);
             if (launch == nullptr) return;
-            ir::Kernel& kernel = planned.kernels[launch->kernel];
+            ir::Kernel kernel = planned.kernels[launch->kernel];  // an unrolled loop has it twice
             // A CPU runs the whole graph in one mode.
             graph.flushes_subnormals &= kernel.float_mode.flushes_subnormals;
             specialise(*launch, kernel, variant.plan.sizes);

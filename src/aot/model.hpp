@@ -75,6 +75,8 @@ struct Variant {
     /// On CUDA, the totals over the commands that it replays as a graph: themselves, their buffers,
     /// their arguments and their library calls. All are 0 if it replays none.
     std::array<std::size_t, 4> recording_size = {};
+    bool has_regions = false;  // in its recording
+    bool is_recorded_in_parts = false;
 };
 
 struct CompiledGraph {

@@ -92,7 +92,11 @@ private:
             }
             return room;
         };
-        variant_.plan = lower_plan(plan, box_.symbols(), {alignment_, room_for});
+        variant_.plan =
+            lower_plan(plan, box_.symbols(),
+                       {.arena_alignment = alignment_,
+                        .room_for = room_for,
+                        .device_reads_conditions = tools_.target.features.reads_conditions});
         output_slots_ = plan.outputs;
     }
 
@@ -152,7 +156,10 @@ private:
             buffers = std::max(buffers, launch->slots.size());
             arguments = std::max(arguments, variable);
         });
-        const auto commands = static_cast<std::size_t>(length.commands);
+        variant_.has_regions = length.has_regions;
+        variant_.is_recorded_in_parts = length.needs_parts();
+        const auto commands = static_cast<std::size_t>(
+            std::min(length.commands, runtime::RunLength::max_recorded_commands));
         variant_.recording_size = {commands, commands * buffers, commands * arguments,
                                    plan.calls.empty() ? 0 : commands};
     }

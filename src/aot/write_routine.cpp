@@ -32,8 +32,12 @@ public:
         declare_moving_slots();
         const bool is_recorded = variant_.recording_size[0] > 0;
         if (is_recorded) body_.line("run.begin_recording({});", recording);
-        write(plan_.code);
-        if (is_recorded) body_.line("run.end_recording();");
+        if (variant_.has_regions) {
+            write_block("do", plan_.code, " while (!run.end_recording());");
+        } else {
+            write(plan_.code);
+            if (is_recorded) body_.line("run.end_recording();");
+        }
         if (const auto status = plan_.status_slot) {
             body_.line("{}run.check_indices({}, {});", waiting(), slot(*status),
                        size_(plan_.places[*status].bytes));
@@ -175,7 +179,22 @@ private:
 
     void write(const code::Increment& x) { body_.line("++{};", size_(x.counter)); }
 
+    void write_block(const std::string& head, const code::Block& block,
+                     const std::string& tail = "") {
+        body_.line("{} {{", head);
+        body_.indented([&] { write(block); });
+        body_.line("}}{}", tail);
+    }
+
     void write(const code::If& x) {
+        if (const auto condition = slot_for_device(x.condition);
+            condition && variant_.has_regions) {
+            const std::string taken = fmt::format("is_taken{}", branches_++);
+            body_.line("const bool {} = run.begin_branch({});", taken, slot(*condition));
+            write_block(fmt::format("if ({})", taken), x.then);
+            write_block(fmt::format("if (run.otherwise({}))", taken), x.otherwise);
+            return body_.line("run.end_branch();");
+        }
         body_.line("if ({}) {{", text_of(x.condition));
         body_.indented([&] { write(x.then); });
         if (!x.otherwise.empty()) body_.line("}} else {{");
@@ -184,8 +203,18 @@ private:
     }
 
     void write(const code::While& x) {
+        if (const auto condition = slot_for_device(x.condition);
+            condition && variant_.has_regions) {
+            return write_block(fmt::format("if (run.begin_loop({})) do", slot(*condition)), x.body,
+                               fmt::format(" while (run.end_loop({}));", slot(*condition)));
+        }
         body_.line("while ({}) {{", text_of(x.condition));
-        body_.indented([&] { write(x.body); });
+        body_.indented([&] {
+            write(x.body);
+            const auto* counted = std::get_if<code::IsBelow>(&x.condition);
+            if (counted != nullptr && variant_.is_recorded_in_parts)
+                body_.line("run.end_pass({});", size_(counted->counter));
+        });
         body_.line("}}");
     }
 
@@ -197,6 +226,7 @@ private:
     SizeWriter size_;
     LineWriter body_;
     std::vector<int> moving_;
+    int branches_ = 0;
 };
 
 }  // namespace

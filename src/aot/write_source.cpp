@@ -151,10 +151,10 @@ asm(".pushsection .rodata\n.balign 64\n.globl {0}_bytes\n.hidden {0}_bytes\n{0}_
         const char* api = class_name(gpu.platform);
         out_.line("\nconstexpr Kernel {}_kernels[] = {{", gpu.name);
         for (const auto& [binary, images] : gpu.kernels) {
-            out_.line(R"(    {{"{}", {}, {}, {}, {:#x}, {}, {{{}}}}},)", binary.entry,
+            out_.line(R"(    {{"{}", {}, {}, {}, {:#x}, {}, {}, {{{}}}}},)", binary.entry,
                       binary.group_size, binary.shared_bytes, binary.writes.size(),
                       runtime::code_of(binary).writes, binary.flushes_subnormals,
-                      listed(images, piece_text));
+                      binary.has_grid_barriers, listed(images, piece_text));
         }
         out_.line("    {{}}}};");
         const auto with_end = [](const std::string& items) {

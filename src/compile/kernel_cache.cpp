@@ -33,7 +33,8 @@ runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entr
                                  .code = {},
                                  .group_size = kernel.group_size,
                                  .shared_bytes = ir::shared_bytes(kernel),
-                                 .flushes_subnormals = kernel.float_mode.flushes_subnormals};
+                                 .flushes_subnormals = kernel.float_mode.flushes_subnormals,
+                                 .has_grid_barriers = contains(kernel, ir::Kind::grid_barrier)};
     for (const ir::Array& array : kernel.arrays) {
         if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
     }

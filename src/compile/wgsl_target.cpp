@@ -34,7 +34,8 @@ Target wgsl_target(const WgslLimits& limits) {
                       .float_atomics = false,
                       .wide_atomics = false,
                       .subgroup_ops = false,
-                      .subgroup_ops_on_any_type = false}});
+                      .subgroup_ops_on_any_type = false,
+                      .barriers_in_data_loops = false}});
 }
 
 }  // namespace fusile::compile

@@ -14,6 +14,7 @@ struct KernelBinary {
     std::int64_t shared_bytes = 0;
     std::vector<bool> writes = {};  // for each buffer
     bool flushes_subnormals = false;
+    bool has_grid_barriers = false;
 };
 
 }  // namespace fusile::runtime

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "plan/arena.hpp"
@@ -150,29 +151,71 @@ private:
     }
 
     void append(const BranchStep& step, int number, Block& block) {
-        code::If branch{code::IsTrue{step.condition}, {}, {}};
+        code::If branch{code::IsTrue{step.condition, options_.device_reads_conditions}, {}, {}};
         append(step.if_true, branch.then);
         append(step.if_false, branch.otherwise);
         block.push_back({number, std::move(branch)});
     }
 
+    code::Copy copy_back(LoopStep::Carried value) {
+        return {value.current, value.next,
+                lowered_.sizes.emit(sizes::Op::min, lowered_.places[value.current].bytes,
+                                    lowered_.places[value.next].bytes)};
+    }
+
+    void append(const LoopStep& step, int number, Block& block) {
+        if (step.condition && !step.counter && options_.device_reads_conditions) {
+            append_for_device(step, number, block);
+        } else {
+            append_for_host(step, number, block);
+        }
+    }
+
+    // The device cannot make slots trade their memory. So the loop is unrolled by two, and its
+    // second pass has the slots the other way round. The values are copied back if that pass does
+    // not run. A loop around an unrolled one always copies, so that the code does not double again.
+    void append_for_device(const LoopStep& step, int number, Block& block) {
+        code::While loop{code::IsTrue{*step.condition, true}, {}};
+        const int unrolled_before = unrolled_loops_;
+        append(step.body, loop.body);
+
+        Block copies;
+        std::vector<int> traded(plan_.slot_bytes.size());
+        std::iota(traded.begin(), traded.end(), 0);
+        for (const LoopStep::Carried value : step.carried) {
+            if (value.current != value.next) copies.push_back({number, copy_back(value)});
+            std::swap(traded[value.current], traded[value.next]);
+        }
+        if (copies.empty() || unrolled_loops_ > unrolled_before) {
+            std::ranges::move(copies, std::back_inserter(loop.body));
+        } else {
+            Region second_pass = step.body;
+            for_each_step(second_pass, [&](Step& x) { rename_slots(x, traded); });
+            code::If rest{code::IsTrue{traded[*step.condition], true}, {}, std::move(copies)};
+            lowered_.step_count = number + 1;
+            append(second_pass, rest.then);
+            loop.body.push_back({number, std::move(rest)});
+            ++unrolled_loops_;
+        }
+        block.push_back({number, std::move(loop)});
+    }
+
     // The two slots of a carried value trade their memory after each pass. After an odd number of
     // passes they trade once more, and the last value is copied to where the first was.
-    void append(const LoopStep& step, int number, Block& block) {
+    void append_for_host(const LoopStep& step, int number, Block& block) {
         const Register counter = lowered_.sizes.reserve(1);
         if (step.counter) counters_[*step.counter] = counter;
         code::While loop{step.condition ? code::Condition(code::IsTrue{*step.condition})
                                         : code::IsBelow{counter, add(step.count)},
-                         {}};
+                         {},
+                         step.has_long_passes};
         code::If restore{code::IsOdd{counter}, {}, {}};
         append(step.body, loop.body);
         for (const auto [current, next] : step.carried) {
             if (current == next) continue;
-            const Register bytes = lowered_.sizes.emit(
-                sizes::Op::min, lowered_.places[current].bytes, lowered_.places[next].bytes);
             loop.body.push_back({number, code::Swap{current, next}});
             restore.then.push_back({number, code::Swap{current, next}});
-            restore.then.push_back({number, code::Copy{current, next, bytes}});
+            restore.then.push_back({number, copy_back({current, next})});
         }
         loop.body.push_back({number, code::Increment{counter}});
         block.push_back({number, code::Reset{counter}});
@@ -184,6 +227,7 @@ private:
     const LoweringOptions& options_;
     LoweredPlan lowered_;
     std::map<int, Register> counters_;  // by scalar
+    int unrolled_loops_ = 0;
 };
 
 }  // namespace

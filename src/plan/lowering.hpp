@@ -55,9 +55,12 @@ struct Increment {
     Register counter = 0;
 };
 
-/// The host waits for the bool in a slot.
+/// The bool in a slot, which the host waits for unless the device reads it.
 struct IsTrue {
     int slot = 0;
+    /// Whether the device may. The blocks then leave every slot's memory where it was, and each
+    /// pass has the same commands.
+    bool suits_device = false;
 };
 
 struct IsBelow {
@@ -71,6 +74,12 @@ struct IsOdd {
 
 using Condition = std::variant<IsTrue, IsBelow, IsOdd>;
 
+/// The slot of a condition that the device may read.
+inline std::optional<int> slot_for_device(const Condition& condition) {
+    const auto* test = std::get_if<IsTrue>(&condition);
+    return test != nullptr && test->suits_device ? std::optional(test->slot) : std::nullopt;
+}
+
 struct If {
     Condition condition;
     Block then;
@@ -80,6 +89,7 @@ struct If {
 struct While {
     Condition condition;
     Block body;
+    bool has_long_passes = false;
 };
 
 struct Instruction {
@@ -133,6 +143,7 @@ struct LoweringOptions {
     std::function<Dim(const Dim&)> room_for = {};
     /// Whether a buffer of symbolic size is worth keeping for the next replay.
     bool sizes_repeat = true;
+    bool device_reads_conditions = false;
 };
 
 LoweredPlan lower_plan(const Plan& plan, std::span<const Dim> symbols,

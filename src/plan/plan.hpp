@@ -68,11 +68,16 @@ struct LoopStep {
         int next = 0;
     };
 
+    /// Serves as `counter` where the program has no scalar for it.
+    static constexpr int unnamed_counter = -1;
+
     Dim count = 0;
     std::optional<int> condition;
     std::optional<int> counter;  // the scalar that counts the passes
     std::vector<Carried> carried;
     Region body;
+    /// Whether a pass may take milliseconds, so that a queue of many would hold up an interrupt.
+    bool has_long_passes = false;
 };
 
 struct BranchStep {

@@ -10,6 +10,10 @@ namespace {
 
 // Starting a command takes a microsecond or two.
 constexpr double work_per_command = 1 << 13;
+// A region takes as long to capture as this many commands, and has at most three of its own.
+constexpr double commands_per_region = 8;
+// The host waits between any more, so that it can be interrupted.
+constexpr double max_queued_long_passes = 16;
 
 class RunMeter {
 public:
@@ -18,6 +22,7 @@ public:
 
     RunLength length() && {
         add(plan_.code, 1);
+        if (length_.is_open_ended) length_.work = std::numeric_limits<double>::infinity();
         return length_;
     }
 
@@ -56,7 +61,7 @@ private:
             [&](const OneOf<code::Clear, code::Copy> auto&) { add_command(0); },
             [](const OneOf<code::Swap, code::Reset, code::Increment> auto&) {},
             [&](const code::If& x) {
-                length_.needs_host |= std::holds_alternative<code::IsTrue>(x.condition);
+                add_test(x.condition, passes);
                 add(x.then, passes);
                 add(x.otherwise, passes);
             },
@@ -64,14 +69,26 @@ private:
         for (const code::Instruction& x : block) std::visit(add_action, x.action);
     }
 
+    void add_test(const code::Condition& condition, double passes) {
+        if (slot_for_device(condition)) {
+            length_.has_regions = true;
+            length_.commands += passes * commands_per_region;
+        } else {
+            length_.needs_host |= std::holds_alternative<code::IsTrue>(condition);
+        }
+    }
+
     void add_loop(const code::While& loop, double passes) {
-        constexpr double infinity = std::numeric_limits<double>::infinity();
         const auto* counted = std::get_if<code::IsBelow>(&loop.condition);
         if (counted == nullptr) {
-            length_ = {infinity, infinity, infinity, true};
-        } else if (registers_[counted->limit] > 0) {
-            add(loop.body, passes * product_of(counted->limit));
+            length_.is_open_ended = true;
+            add_test(loop.condition, passes);
+            return add(loop.body, passes);
         }
+        passes *= product_of(counted->limit);
+        if (loop.has_long_passes && passes > max_queued_long_passes)
+            length_.is_open_ended = length_.needs_host = true;
+        if (passes > 0) add(loop.body, passes);
     }
 
     const LoweredPlan& plan_;

@@ -5,19 +5,24 @@
 
 namespace fusile::runtime {
 
-/// Every pass of a loop counts, and both arms of a branch. All are infinite if the device decides
-/// when a loop ends.
+/// Both arms of a branch count. So does every pass of a counted loop, and one pass of any other.
 struct RunLength {
     double commands = 0;
     double repeated_commands = 0;  // in the passes after a loop's first
-    double work = 0;               // roughly, in additions
+    double work = 0;               // roughly, in additions; infinite if it is open-ended
+    /// Whether a condition ends a loop, or a loop has many long passes.
+    bool is_open_ended = false;
     /// Whether the host has to see the data, or other ranks.
     bool needs_host = false;
+    /// Whether the device reads a condition.
+    bool has_regions = false;
 
-    /// A recording holds every pass of a loop.
     static constexpr double max_recorded_commands = 4096;
+    /// Whether a recording cannot hold every pass of the counted loops.
+    bool needs_parts() const { return commands > max_recorded_commands; }
     bool is_recordable() const {
-        return !needs_host && commands > 1 && commands <= max_recorded_commands;
+        return !needs_host && commands > 1 &&
+               commands - (has_regions ? 0 : repeated_commands) <= max_recorded_commands;
     }
 };
 

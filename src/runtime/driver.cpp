@@ -30,7 +30,8 @@ KernelCode code_of(const KernelBinary& binary) {
             static_cast<unsigned>(binary.shared_bytes),
             static_cast<unsigned>(binary.writes.size()),
             writes,
-            binary.flushes_subnormals};
+            binary.flushes_subnormals,
+            binary.has_grid_barriers};
 }
 
 std::unique_ptr<Stamp> Driver::stamp() {

@@ -58,6 +58,8 @@ public:
     /// Returns false, having started nothing, if the commands are better started one by one this
     /// time.
     virtual bool replay(std::span<const Command> commands) = 0;
+    /// Ends the loops of all its replays early, and waits for them.
+    virtual void stop_loops() = 0;
 };
 
 /// A point in a device's work.

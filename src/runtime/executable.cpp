@@ -5,7 +5,6 @@
 
 #include "base/os/interrupts.hpp"
 #include "base/types/error.hpp"
-#include "plan/run_length.hpp"
 #include "runtime/interpreter.hpp"
 
 namespace fusile::runtime {
@@ -41,16 +40,15 @@ bool Executable::prepare_calls() {
 }
 
 void Executable::measure() {
-    const RunLength length = measure_run(plan(), registers_);
-    is_recordable_ = length.is_recordable();
+    length_ = measure_run(plan(), registers_);
     double overwritten_bytes = 0;
     for (const int input : plan().overwritten_inputs)
         overwritten_bytes += static_cast<double>(bytes_of_buffer(input));
     // A GPU's thread only fills a queue, unless a loop keeps it.
-    is_long_ = (!allocator().driver().is_asynchronous() ||
-                length.repeated_commands > RunLength::max_recorded_commands) &&
-               length.work > std::max(max_uninterrupted_work,
-                                      uninterrupted_work_per_byte * overwritten_bytes);
+    is_long_ = (!allocator().driver().is_asynchronous() || length_.is_open_ended ||
+                length_.repeated_commands > RunLength::max_recorded_commands) &&
+               length_.work > std::max(max_uninterrupted_work,
+                                       uninterrupted_work_per_byte * overwritten_bytes);
 }
 
 RunResult Executable::run(std::span<const BufferPtr> inputs, std::span<const std::uint64_t> scalars,
@@ -64,7 +62,7 @@ RunResult Executable::run(std::span<const BufferPtr> inputs, std::span<const std
 RunResult Executable::replay(std::span<const BufferPtr> inputs,
                              std::span<const std::uint64_t> scalars,
                              const BufferPtr& earlier_status, RunState& state) const {
-    if (is_recordable_ && !state.has_asked_to_record_) {
+    if (length_.is_recordable() && !state.has_asked_to_record_) {
         state.recording_ = allocator().driver().start_recording();
         state.has_asked_to_record_ = true;
     }
@@ -84,7 +82,7 @@ RunResult Executable::replay(std::span<const BufferPtr> inputs,
         std::ranges::fill(state.buffers_, nullptr);
         find_buffers();
     }
-    Interpreter(*this, state, is_recordable_ && state.recording_).run(earlier_status);
+    Interpreter(*this, state, length_.is_recordable() && state.recording_).run(earlier_status);
     RunResult result = finish(state);
     if (lease) return_scratch(lease->scratch(), state);
     return result;

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "plan/lowering.hpp"
+#include "plan/run_length.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/scratch.hpp"
 #include "runtime/timeline.hpp"
@@ -41,6 +41,7 @@ class RunState {
     std::vector<Command> commands_;
     std::unique_ptr<Recording> recording_;
     bool has_asked_to_record_ = false;
+    bool has_unwatched_loops_ = false;  // which the device may still be running
 };
 
 /// A loaded plan, with values for its symbols. Any number of threads may run it at once.
@@ -99,7 +100,7 @@ private:
     std::vector<std::int64_t> registers_;
     std::vector<std::shared_ptr<const PreparedCall>> calls_;
     std::int64_t workspace_bytes_ = 0;
-    bool is_recordable_ = false;
+    RunLength length_;
     bool is_long_ = false;  // beside the time to copy the inputs that it overwrites
     // Both are empty if the state keeps the buffers.
     std::vector<int> temporaries_;               // buffers, the largest first

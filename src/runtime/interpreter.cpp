@@ -1,7 +1,12 @@
 #include "runtime/interpreter.hpp"
 
+#include <chrono>
+#include <thread>
+#include <utility>
+
 #include "base/os/interrupts.hpp"
 #include "base/types/counters.hpp"
+#include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
 #include "runtime/lapack.hpp"
 #include "runtime/world.hpp"
@@ -17,6 +22,21 @@ void start_command(const Command& command, Driver& driver) {
     case Command::Kind::call: return command.call->run(buffers, command.workspace);
     case Command::Kind::clear: return driver.clear(buffers[0]);
     case Command::Kind::copy: return driver.copy(buffers[0], buffers[1]);
+    case Command::Kind::loop:
+    case Command::Kind::end_loop:
+    case Command::Kind::branch:
+    case Command::Kind::otherwise:
+    case Command::Kind::end_branch: internal_error("a region is started outside a recording");
+    }
+}
+
+// A short wait spins, as a driver's own does.
+void wait_interruptibly(const Marker& marker) {
+    using namespace std::chrono_literals;
+    const auto spin_end = std::chrono::steady_clock::now() + 10ms;
+    while (!marker.is_reached()) {
+        InterruptScope::poll();
+        if (std::chrono::steady_clock::now() > spin_end) std::this_thread::sleep_for(100us);
     }
 }
 
@@ -57,20 +77,58 @@ void Interpreter::run(const BufferPtr& earlier_status) {
 }
 
 void Interpreter::start_all(const BufferPtr& earlier_status) {
+    take_all(earlier_status);
+    if (gathers_ && !executable_.length_.has_regions) {
+        start_gathered();
+    } else if (gathers_ && !replay_regions()) {
+        gathers_ = false;
+        launches_ = 0;
+        take_all(earlier_status);
+    }
+    counters().launches += launches_;
+    driver_.flush();
+}
+
+void Interpreter::take_all(const BufferPtr& earlier_status) {
     if (earlier_status) {
         Command& command = begin_command(Command::Kind::copy, {&*plan_.lowered.status_slot, 1});
         command.buffers.push_back(earlier_status->memory());
         end_command(command);
     }
     take(std::span(plan_.lowered.code).subspan(earlier_status ? 1 : 0));
-    const auto gathered = std::span(state_.commands_).first(gathered_);
-    if (gathers_ && state_.recording_->replay(gathered)) {
+}
+
+void Interpreter::start_gathered() {
+    const auto gathered = std::span(state_.commands_).first(std::exchange(gathered_, 0));
+    if (state_.recording_->replay(gathered)) {
         ++counters().graphs;
     } else {
         for (const Command& command : gathered) start_command(command, driver_);
     }
-    counters().launches += launches_;
-    driver_.flush();
+}
+
+// A loop on the device may never end, so a thread that can be interrupted watches it. Stopping it
+// must not stop an earlier replay too.
+bool Interpreter::replay_regions() {
+    const bool has_loops = executable_.length_.is_open_ended;
+    const bool watches = has_loops && is_interruptible();
+    if (watches && state_.has_unwatched_loops_) wait_interruptibly(*driver_.mark());
+    if (!state_.recording_->replay(std::span(state_.commands_).first(gathered_))) return false;
+    ++counters().graphs;
+    if (has_loops) state_.has_unwatched_loops_ = !watches;
+    try {
+        if (watches) wait_interruptibly(*driver_.mark());
+    } catch (...) {
+        state_.recording_->stop_loops();
+        throw;
+    }
+    return true;
+}
+
+// Keeps the device at most one long piece of work behind, so that an interrupt leaves it little.
+void Interpreter::keep_pace() {
+    if (!is_interruptible()) return;
+    if (const auto earlier = std::exchange(pace_, driver_.mark())) earlier->wait();
 }
 
 void Interpreter::take(std::span<const code::Instruction> block) {
@@ -135,8 +193,34 @@ void Interpreter::take(const code::Copy& copy) {
     end_command(command);
 }
 
+void Interpreter::take(const code::If& branch) {
+    const std::optional<int> condition = slot_for_device(branch.condition);
+    if (!condition || !gathers_)
+        return take(holds(branch.condition) ? branch.then : branch.otherwise);
+    add_bracket(Command::Kind::branch, {&*condition, 1});
+    take(branch.then);
+    add_bracket(Command::Kind::otherwise);
+    take(branch.otherwise);
+    add_bracket(Command::Kind::end_branch);
+}
+
 void Interpreter::take(const code::While& loop) {
-    while (holds(loop.condition)) take(loop.body);
+    if (const std::optional<int> condition = slot_for_device(loop.condition);
+        condition && gathers_) {
+        add_bracket(Command::Kind::loop, {&*condition, 1});
+        take(loop.body);
+        return add_bracket(Command::Kind::end_loop, {&*condition, 1});
+    }
+    const RunLength& length = executable_.length_;
+    for (std::int64_t passes = 1; holds(loop.condition); ++passes) {
+        take(loop.body);
+        if (!gathers_) {
+            if (loop.has_long_passes && length.is_open_ended) keep_pace();
+        } else if (length.needs_parts() && passes % 2 == 0 && gathered_ >= commands_per_part) {
+            start_gathered();
+            keep_pace();
+        }
+    }
 }
 
 bool Interpreter::holds(const code::Condition& condition) const {
@@ -160,6 +244,10 @@ Command& Interpreter::begin_command(Command::Kind kind, std::span<const int> slo
     command.buffers.resize(slots.size());
     std::ranges::transform(slots, command.buffers.begin(), [&](int slot) { return memory_[slot]; });
     return command;
+}
+
+void Interpreter::add_bracket(Command::Kind kind, std::span<const int> slots) {
+    end_command(begin_command(kind, slots));
 }
 
 void Interpreter::end_command(const Command& command) {

@@ -16,6 +16,10 @@ public:
 
 private:
     void start_all(const BufferPtr& earlier_status);
+    void take_all(const BufferPtr& earlier_status);
+    void start_gathered();
+    bool replay_regions();
+    void keep_pace();
     void take(std::span<const code::Instruction> block);
     void take_timed(const code::Instruction& instruction);
 
@@ -28,11 +32,12 @@ private:
     void take(const code::Swap& swap) { std::swap(memory_[swap.first], memory_[swap.second]); }
     void take(const code::Reset& reset) { registers_[reset.counter] = 0; }
     void take(const code::Increment& increment) { ++registers_[increment.counter]; }
-    void take(const code::If& x) { take(holds(x.condition) ? x.then : x.otherwise); }
+    void take(const code::If& branch);
     void take(const code::While& loop);
 
     bool holds(const code::Condition& condition) const;
     Command& begin_command(Command::Kind kind, std::span<const int> slots);
+    void add_bracket(Command::Kind kind, std::span<const int> slots = {});
     void end_command(const Command& command);
 
     const Executable& executable_;
@@ -46,6 +51,7 @@ private:
     std::size_t gathered_ = 0;
     std::int64_t launches_ = 0;
     int furthest_step_ = -1;
+    std::unique_ptr<Marker> pace_;
 };
 
 }  // namespace fusile::runtime

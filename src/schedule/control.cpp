@@ -3,6 +3,8 @@
 
 #include "schedule/control.hpp"
 
+#include "schedule/policy/residency.hpp"
+
 namespace fusile::schedule {
 namespace {
 
@@ -17,10 +19,36 @@ std::optional<int> counter_of(const graph::Program& body, int first_scalar) {
     return std::nullopt;
 }
 
+// If that pays, the body becomes one kernel that runs many passes, and the loop repeats that.
+void try_resident(const graph::Operation& operation, const Target& target, Draft& body,
+                  runtime::LoopStep& loop) {
+    const auto& control = std::get<graph::Control>(operation.primitive);
+    // Nothing tells how long a user's kernel or a loop of theirs takes.
+    const auto is_users = [](const graph::Operation& x) {
+        return graph::is<graph::Launch>(x.primitive) || watches_loops(x.primitive);
+    };
+    if (control.carried != operation.result_count ||
+        std::ranges::any_of(control.bodies[0]->operations, is_users))
+        return;
+    const PlannedLoop planned{fmt::format("fused_{}", operation.origin.op), body,
+                              loop.condition ? std::nullopt : std::optional(loop.count),
+                              loop.counter};
+    const std::optional<Residency> residency = choose_residency(planned, target);
+    std::optional<Draft> resident =
+        residency ? make_resident(planned, *residency, target) : std::nullopt;
+    if (!resident) return;
+    body = std::move(*resident);
+    loop.has_long_passes = true;
+    if (loop.condition) return;
+    loop.count = ceil_div(loop.count, residency->passes_per_launch);
+    loop.counter = loop.counter.value_or(runtime::LoopStep::unnamed_counter);
+}
+
 }  // namespace
 
 void plan_control(const graph::Program& program, const graph::Operation& operation,
-                  FirstNumbers first, const BodyPlanner& plan_body, PlanWriter& writer) {
+                  FirstNumbers first, const BodyPlanner& plan_body, const Target& target,
+                  const Options& options, PlanWriter& writer) {
     const auto& control = std::get<graph::Control>(operation.primitive);
     std::vector<int> operands;
     for (const graph::ValueId operand : operation.operands)
@@ -33,6 +61,7 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
     std::vector<runtime::Region> regions;
     for (const auto& body : control.bodies) {
         Draft draft = plan_body(*body, first);
+        if (options.fuse) try_resident(operation, target, draft, loop);
         first.scalar += body->scalar_count;
         first.check += body->check_count;
 

@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include <fusile/options.hpp>
+
 #include "schedule/plan_writer.hpp"
 
 namespace fusile::schedule {
@@ -16,6 +18,7 @@ using BodyPlanner = std::function<Draft(const graph::Program&, FirstNumbers)>;
 
 /// Adds a loop's or a branch's step, with its regions.
 void plan_control(const graph::Program& program, const graph::Operation& operation,
-                  FirstNumbers first, const BodyPlanner& plan_body, PlanWriter& writer);
+                  FirstNumbers first, const BodyPlanner& plan_body, const Target& target,
+                  const Options& options, PlanWriter& writer);
 
 }  // namespace fusile::schedule

@@ -89,7 +89,7 @@ public:
                 };
                 plan_control(program_, last,
                              {numbering_.scalars[number], numbering_.checks[number]}, plan_body,
-                             writer_);
+                             target_, options, writer_);
             } else if (is_opaque(last.primitive)) {
                 if (!finds_epilogue(last)) template_op(last).plan();
             } else if (const auto found = waiting.find(&group); found != waiting.end()) {

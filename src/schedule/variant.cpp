@@ -46,7 +46,9 @@ auto labeller(Draft& draft, std::vector<Dim> symbols, Device device) {
 
 // An arena is one buffer, so it cannot be used if it would exceed the device's limit for one.
 runtime::LoweredPlan lower_for(const runtime::Driver& driver, const GuardedDraft& guarded) {
-    runtime::LoweringOptions options{.sizes_repeat = guarded.fit == sizes::Fit::exact};
+    runtime::LoweringOptions options{
+        .sizes_repeat = guarded.fit == sizes::Fit::exact,
+        .device_reads_conditions = driver.target().features.reads_conditions};
     if (driver.has_addresses()) {
         options.arena_alignment = runtime::buffer_alignment(driver.target());
         runtime::LoweredPlan plan = lower_plan(guarded.draft.plan, guarded.symbols, options);

@@ -34,6 +34,7 @@ TEST(CompiledOnCuda, ReplaysAGraphAndAllocatesNothing) {
         allocations_of_thread = gpu.graph_launches = 0;
         for (std::uint64_t& digest : digests) {
             gpu.digest = 0;
+            gpu.conditions = 0b1'0111'0101;
             ASSERT_EQ(portable_cuda_run(session, number, buffers.data()), FUSILE_OK);
             digest = gpu.digest;
         }
@@ -45,6 +46,32 @@ TEST(CompiledOnCuda, ReplaysAGraphAndAllocatesNothing) {
     EXPECT_GT(replayed_graphs, 2);
     portable_cuda_close(session);
     EXPECT_EQ(gpu.live_graphs, 0);
+}
+
+TEST(CompiledOnCuda, LeavesConditionsToTheGpuIfItsDriverCan) {
+    const auto collatz = [](const fusile_graph& graph) {
+        return graph.name == std::string("collatz");
+    };
+    int number = 0;
+    while (!collatz(portable_graphs[number])) ++number;
+    const std::vector<void*> buffers = buffers_for(portable_graphs[number]);
+    for (const bool can : {true, false}) {
+        CudaStandIn& gpu = cuda_stand_in() = {.has_conditional_nodes = can};
+        portable_cuda* session = nullptr;
+        ASSERT_EQ(portable_cuda_open(nullptr, &session), FUSILE_OK);
+        std::uint64_t digests[6] = {};
+        for (std::uint64_t& digest : digests) {
+            gpu.digest = gpu.downloads = 0;
+            gpu.conditions = 0b111'0101;
+            ASSERT_EQ(portable_cuda_run(session, number, buffers.data()), FUSILE_OK);
+            digest = gpu.digest;
+            EXPECT_EQ(digest, digests[0]);
+        }
+        EXPECT_EQ(gpu.downloads == 0, can);
+        portable_cuda_close(session);
+        EXPECT_EQ(gpu.live_graphs + gpu.live_streams, 0);
+    }
+    cuda_stand_in() = {};
 }
 
 TEST(CompiledOnCuda, DoesTheSameWorkAtEachSizeWhicheverWayItGoes) {

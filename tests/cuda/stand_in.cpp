@@ -4,13 +4,15 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
-#include <span>
+#include <string_view>
+#include <utility>
 
 #include "runtime/cuda/api.hpp"
 
 namespace fusile::cuda {
 
-/// What it is, its function, its extent, and then its addresses and arguments.
+/// What it is, its function, its extent, and then its addresses and arguments. A conditional node
+/// has its handle and the ends of its bodies, whose nodes follow it in the same graph.
 struct OpaqueGraphNode {
     std::array<std::uint64_t, 12> words;
 };
@@ -29,6 +31,7 @@ struct OpaqueStream {
     bool is_live;
     Graph capture;
     GraphNode last;
+    std::uint64_t* end_of_body;  // where a conditional node notes it, if this captures its body
 };
 
 }  // namespace fusile::cuda
@@ -39,7 +42,7 @@ using namespace fusile::cuda;
 
 constexpr Code invalid_value = 1;
 constexpr Code capture_invalidated = 901;
-enum : std::uint64_t { kernel_node, fill_node, copy_node };
+enum : std::uint64_t { kernel_node, fill_node, copy_node, loop_node, branch_node };
 
 CudaStandIn state;
 std::array<OpaqueGraph, 128> graphs;
@@ -47,9 +50,13 @@ std::array<OpaqueGraphExec, 128> execs;
 std::array<OpaqueStream, 8> streams;
 std::uintptr_t next_address = 1 << 20;
 std::uintptr_t functions = 0;
+Graph latest_capture = nullptr;
+ConditionHandle handles = 0;
+std::array<bool, 1024> condition_values;  // by handle
 
 // A function's handle has the number of its parameters in its lowest digit.
 constexpr std::uintptr_t max_parameters = 8;
+constexpr std::uintptr_t condition_reader = 3;
 
 template <class T, std::size_t count>
 T* take_from(std::array<T, count>& pool) {
@@ -70,6 +77,30 @@ OpaqueGraphNode node_of(const KernelNode& kernel) {
 
 void run(const OpaqueGraphNode& node) {
     for (const std::uint64_t word : node.words) state.digest = state.digest * 1'000'003 + word;
+}
+
+bool read_condition(std::uint64_t address) {
+    run({{address}});
+    return (std::exchange(state.conditions, state.conditions >> 1) & 1) != 0;
+}
+
+void run(const OpaqueGraph& graph, std::size_t begin, std::size_t end) {
+    while (begin < end) {
+        const OpaqueGraphNode& node = graph.nodes[begin++];
+        const auto& words = node.words;
+        if (words[0] == loop_node) {
+            while (condition_values[words[1]]) run(graph, begin, words[2]);
+            begin = words[2];
+        } else if (words[0] == branch_node) {
+            condition_values[words[1]] ? run(graph, begin, words[2])
+                                       : run(graph, words[2], words[3]);
+            begin = words[3];
+        } else if (words[0] == kernel_node && words[1] == condition_reader) {
+            condition_values[words[5]] = read_condition(words[3]);
+        } else {
+            run(node);
+        }
+    }
 }
 
 Code enqueue(Stream stream, const OpaqueGraphNode& node) {
@@ -137,19 +168,57 @@ Code cuMemAlloc_v2(void** address, std::size_t bytes) {
     return success;
 }
 
-Code cuMemcpyDtoHAsync_v2(void* destination, void*, std::size_t bytes, Stream) {
-    std::memset(destination, 0, bytes);
+Code cuMemcpyDtoHAsync_v2(void* destination, void* source, std::size_t bytes, Stream) {
+    ++state.downloads;
+    std::memset(destination, bytes == 1 && read_condition(word_of(source)) ? 1 : 0, bytes);
+    return success;
+}
+
+Code cuMemHostAlloc(void** address, std::size_t bytes, unsigned) {
+    *address = state.host_memory = std::malloc(bytes);
+    return success;
+}
+
+Code cuMemFreeHost(void* address) {
+    std::free(address);
+    return success;
+}
+
+Code cuEventQuery(Event) { return state.is_busy ? not_ready : success; }
+
+Code cuStreamSynchronize(Stream) {
+    if (state.is_busy) state.is_busy = *static_cast<const std::uint32_t*>(state.host_memory) == 0;
+    return success;
+}
+
+Code cuModuleLoadData(Module* module, const void*) {
+    *module = reinterpret_cast<Module>(&state);
     return success;
 }
 
 Code cuModuleGetFunction(Function* function, Module, const char* name) {
-    *function =
-        reinterpret_cast<Function>(++functions * max_parameters + std::max(std::atoi(name), 1));
+    *function = reinterpret_cast<Function>(name == std::string_view("read_condition")
+                                               ? condition_reader
+                                               : ++functions * max_parameters +
+                                                     std::max(std::atoi(name), 1));
     return success;
 }
 
 Code cuLaunchKernel(Function function, unsigned groups, unsigned, unsigned, unsigned, unsigned,
                     unsigned, unsigned, Stream stream, const void** parameters, void**) {
+    return enqueue(stream, node_of({function, {groups}, {}, 0, parameters}));
+}
+
+Code cuOccupancyMaxActiveBlocksPerMultiprocessor(int* groups, Function, int, std::size_t) {
+    *groups = 1;
+    return success;
+}
+
+Code cuLaunchCooperativeKernel(Function function, unsigned groups, unsigned, unsigned, unsigned,
+                               unsigned, unsigned, unsigned, Stream stream,
+                               const void** parameters) {
+    if (groups > state.usable_multiprocessors) return too_many_resident_groups;
+    state.last_cooperative_groups = groups;
     return enqueue(stream, node_of({function, {groups}, {}, 0, parameters}));
 }
 
@@ -174,13 +243,44 @@ Code cuStreamDestroy_v2(Stream stream) {
 }
 
 Code cuStreamBeginCapture_v2(Stream stream, int) {
-    stream->capture = take_from(graphs);
+    stream->capture = latest_capture = take_from(graphs);
     stream->capture->size = 0;
     ++state.captures;
     return success;
 }
 
+Code cuGraphConditionalHandleCreate(ConditionHandle* handle, Graph, Context, unsigned, unsigned) {
+    *handle = ++handles % condition_values.size();
+    return state.has_conditional_nodes ? success : invalid_value;
+}
+
+Code cuGraphAddNode(GraphNode* added, Graph graph, const GraphNode*, std::size_t,
+                    ConditionalNode* conditional) {
+    const bool is_loop = conditional->kind == ConditionalNode::Kind::loop;
+    auto& words = (*added = &graph->nodes.at(graph->size++))->words;
+    words = {is_loop ? loop_node : branch_node,
+             conditional->handle,
+             0,
+             0,
+             word_of(&words[2]),
+             word_of(&words[3])};
+    conditional->bodies = reinterpret_cast<Graph*>(&words[4]);
+    return success;
+}
+
+Code cuStreamBeginCaptureToGraph(Stream stream, Graph body, const GraphNode*, const void*,
+                                 std::size_t, int) {
+    stream->capture = latest_capture;
+    stream->end_of_body = reinterpret_cast<std::uint64_t*>(body);
+    return success;
+}
+
 Code cuStreamEndCapture(Stream stream, Graph* graph) {
+    if (stream->end_of_body != nullptr) {
+        *stream->end_of_body = stream->capture->size;
+        *graph = reinterpret_cast<Graph>(stream->end_of_body);
+        return success;
+    }
     stream->capture->is_live = !state.spoils_captures;
     *graph = state.spoils_captures ? nullptr : stream->capture;
     stream->capture = nullptr;
@@ -194,8 +294,9 @@ Code cuStreamIsCapturing(Stream stream, int* status) {
     return success;
 }
 
-Code cuStreamGetCaptureInfo_v2(Stream stream, int* status, unsigned long long*, Graph*,
+Code cuStreamGetCaptureInfo_v2(Stream stream, int* status, unsigned long long*, Graph* graph,
                                const GraphNode** last, std::size_t* count) {
+    *graph = stream->capture;
     *last = &stream->last;
     *count = 1;
     return cuStreamIsCapturing(stream, status);
@@ -226,7 +327,7 @@ Code cuGraphExecMemcpyNodeSetParams(GraphExec exec, GraphNode node, const CopyNo
 
 Code cuGraphLaunch(GraphExec exec, Stream stream) {
     if (!exec->is_live || (stream != nullptr && stream->capture != nullptr)) return invalid_value;
-    for (const OpaqueGraphNode& node : std::span(exec->nodes).first(exec->size)) run(node);
+    run(*exec, 0, exec->size);
     ++state.graph_launches;
     return success;
 }
@@ -253,17 +354,15 @@ FUSILE_SUCCEEDS(cuCtxPopCurrent_v2)
 FUSILE_SUCCEEDS(cuCtxSynchronize)
 FUSILE_SUCCEEDS(cuEventCreate)
 FUSILE_SUCCEEDS(cuEventRecord)
-FUSILE_SUCCEEDS(cuEventQuery)
 FUSILE_SUCCEEDS(cuEventSynchronize)
 FUSILE_SUCCEEDS(cuEventElapsedTime)
 FUSILE_SUCCEEDS(cuEventDestroy_v2)
-FUSILE_SUCCEEDS(cuStreamSynchronize)
 FUSILE_SUCCEEDS(cuStreamQuery)
 FUSILE_SUCCEEDS(cuStreamWaitEvent)
+FUSILE_SUCCEEDS(cuStreamUpdateCaptureDependencies)
 FUSILE_SUCCEEDS(cuMemFree_v2)
 FUSILE_SUCCEEDS(cuMemcpyHtoDAsync_v2)
 FUSILE_SUCCEEDS(cuPointerGetAttribute)
-FUSILE_SUCCEEDS(cuModuleLoadData)
 FUSILE_SUCCEEDS(cuModuleUnload)
 FUSILE_SUCCEEDS(cuFuncSetAttribute)
 }

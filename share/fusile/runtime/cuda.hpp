@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <utility>
+
 #include <fusile/runtime/session.hpp>
 
 #include "runtime/cuda/libraries.hpp"
@@ -103,12 +106,33 @@ public:
         return flushed;
     }
 
-    Result end_recording() {
-        if (recording_ == nullptr) return {};
-        const auto replayed = recording_->replay(driver_, gathered_.commands(), CallStarter{this});
-        if (replayed) gathered_.clear();
+    bool is_recording() const { return recording_ != nullptr; }
+
+    Result add_bracket(runtime::CommandKind kind, std::span<const Memory> condition) {
+        has_regions_ = true;
+        return add({.kind = kind, .buffers = condition});
+    }
+
+    /// Replays what has been gathered if that is enough for a part, and goes on recording.
+    Result end_part() {
+        if (gathered_.commands().size() < runtime::commands_per_part) return {};
+        cuda::Recording* const recording = recording_;
+        const Result ended = *end_recording();
+        recording_ = recording;
+        return ended;
+    }
+
+    /// Returns nothing, having started nothing, if the work has regions and cannot be replayed.
+    std::optional<Result> end_recording() {
+        if (recording_ == nullptr) return Result();
+        const auto replayed =
+            std::exchange(has_overflowed_, false)
+                ? std::nullopt
+                : recording_->replay(driver_, gathered_.commands(), CallStarter{this});
+        const bool has_regions = std::exchange(has_regions_, false);
+        if (replayed || has_regions) gathered_.clear();
         const Result flushed = flush();
-        return replayed.value_or(flushed);
+        return replayed || has_regions ? replayed : flushed;
     }
 
     /// Gives up a recording that has begun, and starts what it has gathered one by one.
@@ -176,6 +200,8 @@ private:
         if (command.extent() == 0) return {};
         if (recording_ != nullptr) {
             if (gathered_.push_back(command)) return {};
+            has_overflowed_ = has_regions_;
+            if (has_overflowed_) return {};
             if (const Result flushed = flush(); !flushed) return flushed;
         }
         return cuda::start(driver_, command, CallStarter{this});
@@ -189,6 +215,8 @@ private:
     BoundedVector<cuda::Recording*> recordings_;
     cuda::Recording* recording_ = nullptr;  // the one that has begun
     cuda::CommandList gathered_;
+    bool has_regions_ = false;
+    bool has_overflowed_ = false;  // after a region had begun
 };
 
 }  // namespace fusile::compiled

@@ -40,6 +40,7 @@ struct Kernel {
     unsigned buffers;
     std::uint64_t writes;  // a bit for each buffer
     bool flushes_subnormals;
+    bool has_grid_barriers;
     Piece images[16];  // the best first; the unused have no bytes
 
     std::size_t image_count() const {
@@ -55,7 +56,8 @@ struct Kernel {
                 shared_bytes,
                 buffers,
                 writes,
-                flushes_subnormals};
+                flushes_subnormals,
+                has_grid_barriers};
     }
 };
 
@@ -219,9 +221,23 @@ public:
     void begin_recording(std::size_t number) {
         if (is_well() && may_record_) expect(api_.begin_recording(number));
     }
-    void end_recording() {
-        if (is_well()) expect(api_.end_recording());
+    /// Returns false if the work must be done again, with the host reading its conditions.
+    bool end_recording() {
+        const auto ended = api_.end_recording();
+        if (ended) expect(*ended);
+        return ended || !is_well();
     }
+    /// A long loop is replayed in parts.
+    void end_pass(std::int64_t passes) {
+        if (is_well() && passes % 2 == 0) expect(api_.end_part());
+    }
+
+    // Each returns whether to go into the block that follows. A recording takes every block once.
+    bool begin_loop(void* flag) { return record(Kind::loop, flag) || is_true(flag); }
+    bool end_loop(void* flag) { return !record(Kind::end_loop, flag) && is_true(flag); }
+    bool begin_branch(void* flag) { return record(Kind::branch, flag) || is_true(flag); }
+    bool otherwise(bool was_taken) { return record(Kind::otherwise) || !was_taken; }
+    void end_branch() { record(Kind::end_branch); }
 
     bool is_true(void* flag) {
         char value = 0;
@@ -235,6 +251,15 @@ public:
     }
 
 private:
+    using Kind = runtime::CommandKind;
+
+    bool record(Kind bracket, void* flag = nullptr) {
+        if (!api_.is_recording()) return false;
+        const Memory condition = {flag, 1};
+        expect(api_.add_bracket(bracket, {&condition, flag != nullptr ? 1U : 0U}));
+        return true;
+    }
+
     bool is_well() const { return status() == FUSILE_OK; }
     bool expect(Result result) { return require(result.status == FUSILE_OK, result.status); }
 

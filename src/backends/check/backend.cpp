@@ -89,7 +89,7 @@ public:
                 .cache_bytes = 1 << 20,
                 .max_user_group_size = 1024,
                 .max_user_shared_bytes = 48 << 10,
-                .features = {.interprets_everything = true}};
+                .features = {.grid_barriers = true, .interprets_everything = true}};
     }
 };
 

@@ -1,6 +1,7 @@
 #include "backends/check/checked_array.hpp"
 
 #include <cstring>
+#include <limits>
 
 #include "base/types/shape.hpp"
 
@@ -8,9 +9,10 @@ namespace fusile::check {
 namespace {
 
 constexpr int several = -1;  // as an invocation: more than one has read
+constexpr std::int64_t several_groups = std::numeric_limits<std::int64_t>::max();
 
 bool is_unordered(Accessor earlier, Accessor now) {
-    if (earlier.group < 0) return false;
+    if (earlier.group < 0 || earlier.grid_barriers_passed != now.grid_barriers_passed) return false;
     return earlier.group != now.group ||
            (earlier.invocation != now.invocation && earlier.barriers_passed == now.barriers_passed);
 }
@@ -38,7 +40,10 @@ std::optional<Fault> CheckedArray::admit(std::int64_t index, Access access, Acce
     if (is_unordered(history.writer, who) && !both_atomic)
         return Fault{"a race with an earlier write", history.writer};
     if (access == Access::read) {
-        if (is_unordered(history.reader, who)) who.invocation = several;
+        if (is_unordered(history.reader, who)) {
+            if (history.reader.group != who.group) who.group = several_groups;
+            who.invocation = several;
+        }
         history.reader = who;
         return std::nullopt;
     }

@@ -15,6 +15,7 @@ struct Accessor {
     std::int64_t group = -1;
     int invocation = 0;
     int barriers_passed = 0;
+    int grid_barriers_passed = 0;
     int site = 0;
 };
 

@@ -1,5 +1,5 @@
 // A group's invocations run in step, one instruction at a time. That order hides races, so the
-// arrays look for them.
+// arrays look for them. The groups of a kernel with grid barriers all run in step too.
 
 #include "backends/check/interpreter.hpp"
 
@@ -21,7 +21,10 @@ namespace {
 using ir::Id;
 using ir::Instruction;
 using ir::Kind;
-using Invocations = std::vector<int>;
+using Invocations = std::vector<int>;  // of the groups that run at once, in order
+
+// Like a real device's limit, it makes a kernel with grid barriers cope with fewer groups.
+constexpr std::int64_t max_resident_groups = 3;
 
 class Interpreter {
 public:
@@ -29,14 +32,19 @@ public:
         : kernel_(kernel),
           launch_(launch),
           subgroup_size_(target.subgroup_size),
-          max_iterations_(target.max_iterations) {
+          max_iterations_(target.max_iterations),
+          is_resident_(contains(kernel, Kind::grid_barrier)),
+          groups_(is_resident_ ? std::min(launch.groups, max_resident_groups) : launch.groups),
+          groups_at_once_(is_resident_ ? static_cast<int>(groups_) : 1),
+          invocations_(groups_at_once_ * kernel.group_size),
+          barriers_passed_(groups_at_once_) {
         for (const Instruction& instruction : kernel.instructions) {
-            registers_.emplace_back(std::size_t{instruction.width} * kernel.group_size);
+            registers_.emplace_back(std::size_t{instruction.width} * invocations_);
         }
         auto buffer = launch.buffers.begin();
         for (const ir::Array& array : kernel.arrays) {
             if (!is_buffer(array.space)) {
-                const int copies = array.space == ir::Space::local ? kernel.group_size : 1;
+                const int copies = array.space == ir::Space::local ? invocations_ : groups_at_once_;
                 auto& bytes =
                     group_memory_.emplace_back(copies * array.length * bytes_of(array.dtype));
                 arrays_.emplace_back(array, runtime::Memory{bytes.data(), std::ssize(bytes)});
@@ -47,9 +55,9 @@ public:
     }
 
     void run() {
-        Invocations all(kernel_.group_size);
+        Invocations all(invocations_);
         std::iota(all.begin(), all.end(), 0);
-        for (group_ = 0; group_ < launch_.groups; ++group_) {
+        for (first_group_ = 0; first_group_ < groups_; first_group_ += groups_at_once_) {
             iterations_.assign(all.size(), 0);
             run(kernel_.body, all);
         }
@@ -57,15 +65,21 @@ public:
 
 private:
     std::uint64_t& bits(Id id, int invocation, std::uint64_t element = 0) {
-        return registers_[id][element * kernel_.group_size + invocation];
+        return registers_[id][element * invocations_ + invocation];
     }
+    std::int64_t group_of(int invocation) const {
+        return first_group_ + invocation / kernel_.group_size;
+    }
+    int local_id(int invocation) const { return invocation % kernel_.group_size; }
+    int lane_of(int invocation) const { return local_id(invocation) % subgroup_size_; }
     Number value(Id id, int invocation) { return {kernel_[id].dtype, bits(id, invocation)}; }
 
     template <class Exception = DeviceError>
     [[noreturn]] void report(Id id, int invocation, std::string_view fault) const {
         const int site = kernel_[id].site;
         fail<Exception>("check: {} in kernel {}, group {}, invocation {}, at {}", fault,
-                        kernel_.sites.empty() ? kernel_.name : kernel_.sites[0], group_, invocation,
+                        kernel_.sites.empty() ? kernel_.name : kernel_.sites[0],
+                        group_of(invocation), local_id(invocation),
                         site != 0 ? kernel_.sites[site] : '`' + ir::to_string(kernel_, id) + '`');
     }
 
@@ -73,7 +87,7 @@ private:
         if (active.empty()) return;
         for (const Id id : block) {
             const Kind kind = kernel_[id].kind;
-            if (is_collective(kind) && std::ssize(active) != kernel_.group_size) {
+            if (is_collective(kind) && !are_all_there(kind, active)) {
                 report(id, active.front(),
                        "a barrier or a subgroup op that only some invocations reach (move it out "
                        "of the branch)");
@@ -85,11 +99,20 @@ private:
             } else if (kind == Kind::repeat) {
                 repeat(id, active);
             } else if (kind == Kind::barrier) {
-                ++barriers_passed_;
+                for (std::size_t i = 0; i < active.size(); i += kernel_.group_size)
+                    ++barriers_passed_[active[i] / kernel_.group_size];
+            } else if (kind == Kind::grid_barrier) {
+                ++grid_barriers_passed_;
             } else {
                 for (const int invocation : active) step(id, invocation);
             }
         }
+    }
+
+    bool are_all_there(Kind collective, const Invocations& active) const {
+        if (collective == Kind::grid_barrier) return std::ssize(active) == invocations_;
+        const auto leaders = std::ranges::count(active, 0, [&](int i) { return local_id(i); });
+        return std::ssize(active) == leaders * kernel_.group_size;
     }
 
     void branch(const Instruction& when, const Invocations& active) {
@@ -146,8 +169,9 @@ private:
                         .bits;
             }
             break;
-        case Kind::group_id: result = Number::from(group_, instruction.dtype).bits; break;
-        case Kind::local_id: result = i; break;
+        case Kind::group_id: result = Number::from(group_of(i), instruction.dtype).bits; break;
+        case Kind::group_count: result = Number::from(groups_, instruction.dtype).bits; break;
+        case Kind::local_id: result = local_id(i); break;
         case Kind::apply: {
             std::array<Number, 3> values;
             std::ranges::transform(operands, values.begin(), [&](Id x) { return value(x, i); });
@@ -168,8 +192,7 @@ private:
         case Kind::wait_for_copies: break;
         case FUSILE_ACCESS_KINDS: access(id, i); break;
         case Kind::shuffle_xor:
-            result =
-                of_lane(id, i, 0, (i % subgroup_size_) ^ static_cast<int>(instruction.immediate));
+            result = of_lane(id, i, 0, lane_of(i) ^ static_cast<int>(instruction.immediate));
             break;
         case Kind::shuffle:
             result = of_lane(id, i, 0, static_cast<int>(bits(operands[1], i)));
@@ -185,6 +208,7 @@ private:
         case Kind::when:
         case Kind::loop:
         case Kind::repeat:
+        case Kind::grid_barrier:
         case Kind::barrier:
         case Kind::parameter:
         case Kind::result:
@@ -194,8 +218,8 @@ private:
 
     /// An operand as another lane of the invocation's subgroup has it.
     std::uint64_t of_lane(Id id, int i, int operand, int lane) {
-        const int other = i - i % subgroup_size_ + lane;
-        if (lane < 0 || lane >= subgroup_size_ || other >= kernel_.group_size)
+        const int other = i - lane_of(i) + lane;
+        if (lane < 0 || lane >= subgroup_size_ || group_of(other) != group_of(i))
             report(id, i, "a shuffle from outside the subgroup");
         return bits(kernel_[id].operands[operand], other);
     }
@@ -204,27 +228,30 @@ private:
         const auto operand = [&](int place, int lane) { return of_lane(id, i, place, lane); };
         const auto dtype = static_cast<DType>(kernel_[id].immediate);
         for (int e = 0; e < kernel_[id].width; ++e)
-            bits(id, i, e) = sum_of_block_product(dtype, i % subgroup_size_, e, operand).bits;
+            bits(id, i, e) = sum_of_block_product(dtype, lane_of(i), e, operand).bits;
     }
 
     /// The place of an element in its array's memory. Reports whatever is wrong with the access.
     std::int64_t admit(Id id, int i, std::uint64_t array, std::int64_t index, Access access) {
-        const bool is_local = kernel_.arrays[array].space == ir::Space::local;
+        const ir::Space space = kernel_.arrays[array].space;
         const std::int64_t length =
-            is_local ? kernel_.arrays[array].length : arrays_[array].length();
+            is_buffer(space) ? arrays_[array].length() : kernel_.arrays[array].length;
         const auto element = [&] { return fmt::format("element {} of {}", index, length); };
         if (index < 0 || index >= length)
             report<IndexError>(id, i, fmt::format("an access out of bounds ({})", element()));
-        if (is_local) return i * length + index;
-        if (const auto fault = arrays_[array].admit(
-                index, access, {group_, i, barriers_passed_, kernel_[id].site})) {
+        if (space == ir::Space::local) return i * length + index;
+        const int group = i / kernel_.group_size;
+        const std::int64_t place = (space == ir::Space::shared ? group * length : 0) + index;
+        if (const auto fault = arrays_[array].admit(place, access,
+                                                    {group_of(i), i, barriers_passed_[group],
+                                                     grid_barriers_passed_, kernel_[id].site})) {
             const bool is_known = fault->rival && fault->rival->site != 0;
             report(
                 id, i,
                 fmt::format("{}{} ({})", fault->what,
                             is_known ? " at " + kernel_.sites[fault->rival->site] : "", element()));
         }
-        return index;
+        return place;
     }
 
     std::uint64_t read(Id id, int i, std::uint64_t array, std::int64_t index) {
@@ -240,7 +267,7 @@ private:
     }
 
     void load_blocks(Id id, int i) {
-        const int lane = i % subgroup_size_;
+        const int lane = lane_of(i);
         for (int block = 0; block < 4; ++block) {
             bits(id, i, block) = 0;
             for (int half = 0; half < 2; ++half) {
@@ -293,12 +320,17 @@ private:
     const runtime::Launch& launch_;
     int subgroup_size_;
     std::int64_t max_iterations_;
+    bool is_resident_;
+    std::int64_t groups_;
+    int groups_at_once_;
+    int invocations_;                   // of those groups
+    std::vector<int> barriers_passed_;  // by each of them
+    int grid_barriers_passed_ = 0;
     std::vector<std::int64_t> iterations_;  // by invocation
     std::vector<std::vector<std::uint64_t>> registers_;
     std::vector<std::vector<std::byte>> group_memory_;
     std::vector<CheckedArray> arrays_;
-    std::int64_t group_ = 0;
-    int barriers_passed_ = 0;
+    std::int64_t first_group_ = 0;
 };
 
 }  // namespace

@@ -169,6 +169,7 @@ private:
                                             "")};
         case Kind::barrier: return {};  // the lanes are in step already
         case FUSILE_ACCESS_KINDS:
+        case FUSILE_GRID_KINDS:
         case FUSILE_TENSOR_CORE_KINDS:
         case Kind::pack:
         case Kind::parameter:

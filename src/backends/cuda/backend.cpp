@@ -38,7 +38,9 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
                          .rsqrt = true,
                          .tensor_cores = ampere_or_later,
                          .prefetches = true,
-                         .groups_start_in_order = true}};
+                         .groups_start_in_order = true,
+                         .grid_barriers = capability >= 70,
+                         .reads_conditions = true}};
 }
 
 int device_at(int ordinal) {

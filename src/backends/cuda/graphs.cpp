@@ -1,5 +1,6 @@
 #include "backends/cuda/graphs.hpp"
 
+#include <atomic>
 #include <vector>
 
 #include "backends/cuda/kernel.hpp"
@@ -27,7 +28,11 @@ class GraphRecording final : public runtime::Recording {
 public:
     explicit GraphRecording(Queue& queue) : queue_(queue) {}
     ~GraphRecording() override {
-        release_in(queue_.context(), [&](const ContextScope& cuda) { graphs_.destroy(*cuda); });
+        release_in(queue_.context(), [&](const ContextScope& cuda) {
+            if (graphs_.reader().is_loaded()) queue_.finish(cuda);
+            graphs_.destroy(*cuda);
+            if (stop_word_ != nullptr) cuda->free_host(stop_word_);
+        });
     }
     GraphRecording(const GraphRecording&) = delete;
     GraphRecording& operator=(const GraphRecording&) = delete;
@@ -38,6 +43,7 @@ public:
         for (const runtime::Command& command : commands) {
             const Command view = view_of(command);
             if (view.extent() == 0) continue;
+            if (view.kind == Command::Kind::loop && stop_word_ == nullptr) make_stop_word();
             views_.push_back(view);
             calls_.push_back(command.call);
         }
@@ -49,7 +55,22 @@ public:
         return result.has_value();
     }
 
+    void stop_loops() override {
+        *stop_word_ = 1;
+        release_in(queue_.context(), [&](const ContextScope& cuda) { queue_.finish(cuda); });
+        *stop_word_ = 0;
+    }
+
 private:
+    // It is in the host's memory, since a copy to the device could be queued behind the loop.
+    void make_stop_word() {
+        const ContextScope cuda(queue_.context());
+        void* memory = nullptr;
+        check(cuda->allocate_host(&memory, sizeof *stop_word_, mapped_host_memory),
+              "allocate host memory");
+        graphs_.reader().stop_word = stop_word_ = new (memory) std::atomic<std::uint32_t>(0);
+    }
+
     // If the fault is not the capture's, it is reported when the call is started by itself.
     Result capture_call(const Command& view, Stream stream) const {
         try {
@@ -63,6 +84,7 @@ private:
 
     Queue& queue_;
     cuda::Recording graphs_;
+    std::atomic<std::uint32_t>* stop_word_ = nullptr;
     std::vector<Command> views_;
     std::vector<const runtime::PreparedCall*> calls_;  // by view
 };

@@ -62,6 +62,13 @@ struct Features {
     /// No group starts before an earlier one has, and every group that has started makes progress.
     /// So a group can wait for an earlier one's result.
     bool groups_start_in_order = false;
+    /// A launch can have all its groups running at once, whatever else shares the device.
+    bool grid_barriers = false;
+    /// A barrier may be in a loop whose end is read from memory that the kernel writes.
+    bool barriers_in_data_loops = true;
+
+    /// The device can run a plan's branches and loops, and reads their conditions itself.
+    bool reads_conditions = false;
 
     /// Every access is checked by the device, which names the source line of a fault.
     bool finds_faults = false;

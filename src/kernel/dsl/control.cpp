@@ -54,9 +54,11 @@ void repeat(const Variable& running, const std::function<void()>& body) {
 }
 
 Expr group_id(DType dtype) { return emit({.kind = Kind::group_id, .dtype = dtype}); }
+Expr group_count(DType dtype) { return emit({.kind = Kind::group_count, .dtype = dtype}); }
 Expr local_id(DType dtype) { return emit({.kind = Kind::local_id, .dtype = dtype}); }
 
 void barrier() { emit({.kind = Kind::barrier}); }
+void grid_barrier(std::uint64_t words) { emit({.kind = Kind::grid_barrier, .immediate = words}); }
 
 Expr shuffle_xor(Expr value, int lane_bits) {
     return emit({.kind = Kind::shuffle_xor,

@@ -42,9 +42,12 @@ void assign(std::span<const Variable> variables, std::span<const Expr> values);
 void repeat(const Variable& running, const std::function<void()>& body);
 
 Expr group_id(DType dtype);
+Expr group_count(DType dtype);
 Expr local_id(DType dtype);
 
 void barrier();
+/// `words` is the number of an array. The target must have grid barriers.
+void grid_barrier(std::uint64_t words);
 Expr shuffle_xor(Expr value, int lane_bits);
 Expr shuffle(Expr value, Expr lane);
 Expr broadcast_first(Expr value);

@@ -75,6 +75,8 @@
     ir::Kind::load: case ir::Kind::store: case ir::Kind::atomic: case ir::Kind::atomic_exchange: \
     case ir::Kind::compare_exchange
 
+#define FUSILE_GRID_KINDS ir::Kind::group_count: case ir::Kind::grid_barrier
+
 #define FUSILE_TENSOR_CORE_KINDS \
     ir::Kind::copy_async: case ir::Kind::commit_copies: case ir::Kind::wait_for_copies: \
     case ir::Kind::load_blocks: case ir::Kind::multiply_blocks
@@ -89,6 +91,7 @@
 #define FUSILE_KERNEL_KINDS \
     ir::Kind::argument: case ir::Kind::group_id: case ir::Kind::local_id: case ir::Kind::pack: \
     case ir::Kind::extract: case ir::Kind::prefetch: case ir::Kind::barrier: \
+    case FUSILE_GRID_KINDS: \
     case ir::Kind::shuffle_xor: case ir::Kind::shuffle: case ir::Kind::broadcast: \
     case ir::Kind::ballot: case FUSILE_ACCESS_KINDS: case FUSILE_TENSOR_CORE_KINDS
 // clang-format on

@@ -24,10 +24,11 @@ enum class Kind : std::uint8_t {
     argument,   // launch argument number `immediate`; as a vector, the two halves of its word
     parameter,  // number `immediate` of a function
     group_id,
-    local_id,  // the invocation's place in its group
-    apply,     // `op` on the operands
-    pack,      // a vector of the operands
-    extract,   // (vector): element `immediate`
+    group_count,  // of the launch; only for a target with grid barriers
+    local_id,     // the invocation's place in its group
+    apply,        // `op` on the operands
+    pack,         // a vector of the operands
+    extract,      // (vector): element `immediate`
 
     // Accesses of array number `immediate`. An index counts elements, and a vector's is a multiple
     // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
@@ -55,6 +56,11 @@ enum class Kind : std::uint8_t {
     loop,    // (begin, end, step): runs `body` while its own value, which counts up, is below `end`
     repeat,  // (variable): runs `body` while the variable is true
     jump,    // the Jump `immediate`; `remove_jumps` removes these after tracing
+
+    // Every invocation of the launch must reach it together, and it orders all their accesses. It
+    // uses the first word of the uint32 output `immediate`, which is 0 before the launch. The
+    // driver launches no more groups than can run at once, so the kernel has to read `group_count`.
+    grid_barrier,
 
     // Every invocation of the group must reach these together.
     barrier,      // orders the group's accesses of memory
@@ -119,6 +125,8 @@ struct Array {
     /// Marks an output that is too large for the caches, so its stores may be non-temporal. A
     /// subgroup that stores consecutive elements must then start at a multiple of its size.
     bool streaming = false;
+    /// Marks an output through which invocations pass values to each other across barriers.
+    bool coherent = false;
 };
 
 struct Kernel {
@@ -144,12 +152,12 @@ constexpr bool owns_blocks(Kind kind) { return kind == Kind::when || is_loop(kin
 constexpr bool is_copy(Kind kind) {
     return kind >= Kind::copy_async && kind <= Kind::wait_for_copies;
 }
-constexpr bool is_collective(Kind kind) { return kind >= Kind::barrier; }
+constexpr bool is_collective(Kind kind) { return kind >= Kind::grid_barrier; }
 
 /// Whether the instruction must be kept even if no other uses it.
 constexpr bool has_effect(Kind kind) {
     return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result ||
-           kind == Kind::barrier;
+           kind == Kind::grid_barrier || kind == Kind::barrier;
 }
 
 /// Whether other instructions may use this one as an operand. A variable is not a value.

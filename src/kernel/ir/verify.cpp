@@ -90,11 +90,17 @@ private:
                     "is no argument of the kernel");
             return require_scalars(instruction, 0, dtype);
         case Kind::group_id:
+        case Kind::group_count:
         case Kind::local_id: require(is_integer(dtype), "is not an integer"); [[fallthrough]];
         case Kind::parameter:
         case Kind::commit_copies:
         case Kind::wait_for_copies:
         case Kind::barrier: return require_scalars(instruction, 0, dtype);
+        case Kind::grid_barrier: {
+            const Array& words = kernel_.arrays.at(instruction.immediate);
+            return require(words.space == Space::output && words.dtype == uint32,
+                           "needs a uint32 output");
+        }
         case Kind::apply: return check_op(instruction);
         case Kind::pack: return require_scalars(instruction, instruction.width, dtype);
         case Kind::extract:

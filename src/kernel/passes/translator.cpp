@@ -111,6 +111,7 @@ Elements Translator::translate(ir::Id id) {
     case Kind::constant: return {constant(old.constant())};
     case Kind::argument: return argument(old.immediate, old.dtype, old.width);
     case Kind::group_id:
+    case Kind::group_count:
     case Kind::local_id: {
         const Parts number = {
             lang::emit({.kind = old.kind, .dtype = changes(old.dtype) ? int32 : old.dtype})};
@@ -130,6 +131,7 @@ Elements Translator::translate(ir::Id id) {
         break;
     case Kind::loop: translate_loop(id); break;
     case Kind::repeat: lang::repeat(variables_[x[0]][0], [&] { translate(old.body); }); break;
+    case Kind::grid_barrier: lang::grid_barrier(arrays_[old.immediate].number()); break;
     case Kind::barrier: lang::barrier(); break;
     case Kind::shuffle_xor:
     case Kind::shuffle:

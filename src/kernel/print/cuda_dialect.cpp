@@ -21,6 +21,26 @@ __device__ inline float minimum(float a, float b) { float r; asm("min.NaN.f32 %0
 __device__ inline float maximum(float a, float b) { float r; asm("max.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 )";
 
+// The groups' additions come to 2^31, so the last to arrive flips the top bit and leaves the others
+// ready for the next barrier. A phase takes microseconds, so a wait of many seconds ends in an
+// error.
+constexpr std::string_view grid_prelude = R"(
+__device__ inline void grid_barrier(unsigned* word) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        const unsigned share = blockIdx.x == 0 ? 0x80000001u - gridDim.x : 1u;
+        unsigned before, now;
+        asm volatile("atom.add.release.gpu.u32 %0, [%1], %2;" : "=r"(before) : "l"(word), "r"(share) : "memory");
+        for (int polls = 0;; ++polls) {
+            asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(word) : "memory");
+            if ((int)(before ^ now) < 0) break;
+            if (polls == 1 << 25) __trap();
+        }
+    }
+    __syncthreads();
+}
+)";
+
 constexpr std::string_view tensor_core_prelude = R"(
 template <class T>
 __device__ unsigned address_in(T* array, int index) { return (unsigned)__cvta_generic_to_shared(array) + index * (unsigned)sizeof(T); }
@@ -72,9 +92,9 @@ public:
         for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
             const ir::Array& array = kernel.arrays[i];
             if (!is_buffer(array.space)) continue;
-            parameters.push_back(fmt::format("{}{}* __restrict__ {}",
-                                             array.space == ir::Space::input ? "const " : "",
-                                             scalar_type(array.dtype), array_name(i)));
+            parameters.push_back(fmt::format(
+                "{}{}* {}{}", array.space == ir::Space::input ? "const " : "",
+                scalar_type(array.dtype), array.coherent ? "" : "__restrict__ ", array_name(i)));
         }
         for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
             parameters.push_back(
@@ -85,9 +105,10 @@ public:
                 return is_copy(x.kind) || x.kind >= Kind::load_blocks;
             });
         return fmt::format(
-            "{}{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}",
-            cuda_prelude, uses_tensor_cores ? tensor_core_prelude : "", kernel.group_size,
-            kernel.name, join(parameters, ",\n    "), own_arrays(kernel));
+            "{}{}{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}",
+            cuda_prelude, contains(kernel, Kind::grid_barrier) ? grid_prelude : "",
+            uses_tensor_cores ? tensor_core_prelude : "", kernel.group_size, kernel.name,
+            join(parameters, ",\n    "), own_arrays(kernel));
     }
 
     std::string type(DType dtype, int width) const override {
@@ -100,11 +121,14 @@ public:
         switch (instruction.kind) {
         case Kind::argument: return argument_name(instruction.immediate);
         case Kind::group_id: return "blockIdx.x";
+        case Kind::group_count: return "gridDim.x";
         case Kind::local_id: return "threadIdx.x";
         case Kind::pack: return pack(dtype, x);
         case Kind::extract:
             return extract(x[0], dtype, kernel[instruction.operands[0]].width,
                            static_cast<int>(instruction.immediate));
+        case Kind::grid_barrier:
+            return fmt::format("grid_barrier({})", array_name(instruction.immediate));
         case Kind::barrier: return "__syncthreads()";
         case Kind::shuffle_xor:
             return fmt::format("__shfl_xor_sync(~0u, {}, {})", x[0], instruction.immediate);

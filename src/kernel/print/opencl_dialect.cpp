@@ -90,6 +90,7 @@ public:
         case FUSILE_ACCESS_KINDS:
             return access(kernel.arrays.at(instruction.immediate), instruction, x);
         case FUSILE_SCALAR_KINDS:
+        case FUSILE_GRID_KINDS:
         case FUSILE_TENSOR_CORE_KINDS:
         case Kind::prefetch:
         case Kind::shuffle_xor:

@@ -297,6 +297,7 @@ public:
         case FUSILE_ACCESS_KINDS:
             return wgsl_access({kernel, instruction.immediate}, instruction, x);
         case FUSILE_SCALAR_KINDS:
+        case FUSILE_GRID_KINDS:
         case FUSILE_TENSOR_CORE_KINDS:
         case Kind::prefetch: break;
         }

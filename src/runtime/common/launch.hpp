@@ -31,7 +31,20 @@ enum class CommandKind : std::uint8_t {
     call,  // to a vendor's library
     clear,
     copy,  // to the first buffer from the second
+
+    // These enclose the commands of regions, and occur only in a recording.
+    loop,      // while the bool in its buffer is true
+    end_loop,  // it has the same buffer
+    branch,    // on the bool in its buffer
+    otherwise,
+    end_branch,
 };
+
+constexpr bool is_bracket(CommandKind kind) { return kind >= CommandKind::loop; }
+
+/// A long loop is recorded in parts of about this many commands. A part ends after an even number
+/// of passes, so that all have the same addresses.
+inline constexpr std::size_t commands_per_part = 512;
 
 /// What a GPU's driver needs to load a kernel.
 struct KernelCode {
@@ -42,6 +55,7 @@ struct KernelCode {
     unsigned buffers = 0;
     std::uint64_t writes = 0;  // a bit for each buffer
     bool flushes_subnormals = false;
+    bool has_grid_barriers = false;
 };
 
 }  // namespace fusile::runtime

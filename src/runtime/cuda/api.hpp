@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "runtime/common/result.hpp"
 #include "runtime/cuda/loader.hpp"
@@ -21,15 +22,19 @@ using Function = struct OpaqueFunction*;
 using Graph = struct OpaqueGraph*;
 using GraphNode = struct OpaqueGraphNode*;
 using GraphExec = struct OpaqueGraphExec*;
+using ConditionHandle = std::uint64_t;
 
 inline constexpr Code success = 0;
 inline constexpr Code out_of_memory = 2;
 inline constexpr Code not_ready = 600;
+inline constexpr Code too_many_resident_groups = 720;
 inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr unsigned timed_event = 0;
 inline constexpr unsigned untimed_event = 2;
 inline constexpr int address_on_device = 3;     // an attribute of a pointer
 inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
+inline constexpr unsigned mapped_host_memory = 2;
+inline constexpr unsigned replace_dependencies = 1;
 inline constexpr int relaxed_capture = 2;
 inline constexpr int capture_is_off = 0;
 inline constexpr int capture_is_active = 1;
@@ -67,6 +72,20 @@ struct FillNode {
     std::size_t width;
     std::size_t height = 1;
 };
+
+struct ConditionalNode {
+    enum class Kind : int { branch, loop };
+
+    int node_type = 13;
+    std::array<int, 3> reserved = {};
+    ConditionHandle handle;
+    Kind kind;
+    unsigned body_count;
+    Graph* bodies = nullptr;  // CUDA makes them
+    Context context;
+    std::array<std::uint64_t, 26> rest = {};
+};
+static_assert(sizeof(ConditionalNode) == 256);
 
 enum class Attribute : int {
     multiprocessor_count = 16,
@@ -117,6 +136,9 @@ struct Api {
     Code (*make_stream_wait)(Stream, Event, unsigned flags) = library.function("cuStreamWaitEvent");
     Code (*allocate)(DevicePointer*, std::size_t bytes) = library.function("cuMemAlloc_v2");
     Code (*free)(DevicePointer) = library.function("cuMemFree_v2");
+    Code (*allocate_host)(void**, std::size_t bytes,
+                          unsigned flags) = library.function("cuMemHostAlloc");
+    Code (*free_host)(void*) = library.function("cuMemFreeHost");
     Code (*upload)(DevicePointer, const void*, std::size_t,
                    Stream) = library.function("cuMemcpyHtoDAsync_v2");
     Code (*download)(void*, DevicePointer, std::size_t,
@@ -136,6 +158,12 @@ struct Api {
     Code (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
                    const void** parameters, void** extra) = library.function("cuLaunchKernel");
+    Code (*launch_cooperative)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                               unsigned block_x, unsigned block_y, unsigned block_z,
+                               unsigned shared_bytes, Stream, const void** parameters) =
+        library.function("cuLaunchCooperativeKernel");
+    Code (*occupancy)(int* groups, Function, int group_size, std::size_t shared_bytes) =
+        library.function("cuOccupancyMaxActiveBlocksPerMultiprocessor");
 
     Code (*destroy_stream)(Stream) = library.function("cuStreamDestroy_v2");
     Code (*is_capturing)(Stream, int* status) = library.function("cuStreamIsCapturing");
@@ -155,6 +183,17 @@ struct Api {
     Code (*launch_graph)(GraphExec, Stream) = library.function("cuGraphLaunch");
     Code (*destroy_graph)(Graph) = library.function("cuGraphDestroy");
     Code (*destroy_graph_exec)(GraphExec) = library.function("cuGraphExecDestroy");
+
+    // A driver that has the first has them all.
+    Code (*create_condition)(ConditionHandle*, Graph, Context, unsigned initial, unsigned flags) =
+        library.optional_function("cuGraphConditionalHandleCreate");
+    Code (*add_node)(GraphNode*, Graph, const GraphNode* dependencies, std::size_t count,
+                     ConditionalNode*) = library.optional_function("cuGraphAddNode");
+    Code (*set_dependencies)(Stream, GraphNode*, std::size_t count, unsigned flags) =
+        library.optional_function("cuStreamUpdateCaptureDependencies");
+    Code (*begin_capture_to)(Stream, Graph, const GraphNode* dependencies, const void* edges,
+                             std::size_t count,
+                             int mode) = library.optional_function("cuStreamBeginCaptureToGraph");
 };
 
 }  // namespace fusile::cuda

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "runtime/cuda/commands.hpp"
+#include "runtime/cuda/capture.hpp"
 
 namespace fusile::cuda {
 
-/// One CUDA graph, which is a chain of commands. Its owner calls `destroy`.
+/// One CUDA graph, which is a chain of commands, as is each of its regions. Its owner calls
+/// `destroy`.
 class CapturedGraph {
 public:
     [[nodiscard]] bool reserve(const Capacity& capacity) noexcept {
@@ -15,14 +16,15 @@ public:
     /// Returns false if it cannot be launched this time. Another thread of the program can spoil a
     /// capture, for one by waiting for the whole context.
     template <class StartCall>
-    bool update(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
+    bool update(const Driver& driver, const ConditionReader& reader, Commands commands,
+                const StartCall& start_call) noexcept {
         if (failures_ == max_failures) return false;
         if (exec_ != nullptr && has_steps_of(commands)) {
-            refusals_ = patch(driver, commands) ? 0 : refusals_ + 1;
+            refusals_ = patch(driver, reader, commands) ? 0 : refusals_ + 1;
             if (refusals_ < max_refusals) return refusals_ == 0;
         }
         release(driver.api());
-        if (capture(driver, commands, start_call)) return true;
+        if (capture(driver, reader, commands, start_call)) return true;
         release(driver.api());
         ++failures_;
         return false;
@@ -58,10 +60,16 @@ private:
         });
     }
 
-    bool patch(const Driver& driver, Commands commands) noexcept {
+    bool patch(const Driver& driver, const ConditionReader& reader, Commands commands) noexcept {
         for (std::size_t i = 0; i < commands.size(); ++i) {
             if (commands[i] == captured_.commands()[i]) continue;
-            if (!patch_node(driver, nodes_[i], commands[i])) return false;
+            const auto patch_to = [&](const Command& command) {
+                return patch_node(driver, nodes_[i].node, command);
+            };
+            if (!(is_bracket(commands[i].kind)
+                      ? reader.with_launch(commands[i], nodes_[i].handle, patch_to)
+                      : patch_to(commands[i])))
+                return false;
             captured_.update(i, commands[i]);
         }
         return true;
@@ -86,50 +94,29 @@ private:
                                 {bytes, 1, 1}};
             return api.patch_copy(exec_, node, &copy, driver.context()) == success;
         }
+        case Command::Kind::loop:
+        case Command::Kind::end_loop:
+        case Command::Kind::branch:
+        case Command::Kind::otherwise:
+        case Command::Kind::end_branch: break;
         }
-        __builtin_unreachable();
+        return false;
     }
 
-    // On a stream of its own, or it would take in other threads' work.
     template <class StartCall>
-    bool capture(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
-        const Api& api = driver.api();
-        Stream stream = nullptr;
-        if (!captured_.assign(commands) || !nodes_.reset(commands.size()) ||
-            api.create_stream(&stream, non_blocking_stream) != success)
-            return false;
-        bool is_whole = false;
-        if (api.begin_capture(stream, relaxed_capture) == success) {
-            is_whole = add_nodes(Driver(api, driver.context(), stream), commands, start_call);
-            if (Graph graph = nullptr; api.end_capture(stream, &graph) == success) graph_ = graph;
-        }
-        api.destroy_stream(stream);
+    bool capture(const Driver& driver, const ConditionReader& reader, Commands commands,
+                 const StartCall& start_call) noexcept {
         GraphExec exec = nullptr;
-        if (!is_whole || graph_ == nullptr || api.instantiate(&exec, graph_, 0) != success)
+        if (!captured_.assign(commands) || !nodes_.reset(commands.size()) ||
+            !Capture(driver, reader, commands, start_call, nodes_).run(graph_) ||
+            driver.api().instantiate(&exec, graph_, 0) != success)
             return false;
         exec_ = exec;
         return true;
     }
 
-    template <class StartCall>
-    bool add_nodes(const Driver& driver, Commands commands, const StartCall& start_call) noexcept {
-        for (const Command& command : commands) {
-            int status = capture_is_off;
-            const GraphNode* last = nullptr;
-            std::size_t count = 0;
-            if (!start(driver, command, start_call) ||
-                driver.api().capture_state(driver.stream(), &status, nullptr, nullptr, &last,
-                                           &count) != success)
-                return false;
-            // Another thread can invalidate the capture, and the list with it, at any time.
-            if (status != capture_is_active || count == 0 || last == nullptr) return false;
-            nodes_.push_back(last[0]);
-        }
-        return true;
-    }
-
-    CommandList captured_;                     // as the graph has them
-    runtime::BoundedVector<GraphNode> nodes_;  // by command
+    CommandList captured_;                // as the graph has them
+    runtime::BoundedVector<Node> nodes_;  // by command
     Graph graph_ = nullptr;
     GraphExec exec_ = nullptr;
     int failures_ = 0;

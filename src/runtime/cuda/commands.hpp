@@ -25,9 +25,10 @@ struct Command {
 
     Launch launch() const noexcept { return {groups, 0, buffers, arguments}; }
 
-    /// The groups that it launches, or the bytes that it clears or copies. A call's is 1.
+    /// The groups that it launches, or the bytes that it clears or copies. Any other's is 1.
     std::int64_t extent() const noexcept {
-        return kind == Kind::launch ? groups : kind == Kind::call ? 1 : buffers.back().bytes;
+        if (kind == Kind::clear || kind == Kind::copy) return buffers.back().bytes;
+        return kind == Kind::launch ? groups : 1;
     }
 };
 
@@ -49,6 +50,11 @@ Result start(const Driver& driver, const Command& command, const StartCall& star
     case Command::Kind::call: return start_call(command, driver.stream());
     case Command::Kind::clear: return driver.clear(command.buffers[0]);
     case Command::Kind::copy: return driver.copy(command.buffers[0], command.buffers[1]);
+    case Command::Kind::loop:
+    case Command::Kind::end_loop:
+    case Command::Kind::branch:
+    case Command::Kind::otherwise:
+    case Command::Kind::end_branch: return {FUSILE_DEVICE_ERROR, 0, "run a region outside a graph"};
     }
     __builtin_unreachable();
 }

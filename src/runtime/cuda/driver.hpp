@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "runtime/common/launch.hpp"
@@ -15,6 +16,12 @@ struct Kernel {
     Function function = nullptr;
     unsigned group_size = 1;
     unsigned dynamic_shared_bytes = 0;
+    unsigned resident_groups = 0;  // the most that run at once, if it has grid barriers
+
+    unsigned grid_for(std::int64_t groups) const noexcept {
+        const auto wanted = static_cast<unsigned>(groups);
+        return resident_groups > 0 ? std::min(wanted, resident_groups) : wanted;
+    }
 };
 
 /// A launch as the driver takes it, for a stream or for a graph. It points into the launch's spans.
@@ -22,7 +29,7 @@ class PackedLaunch {
 public:
     PackedLaunch(const Kernel& kernel, const Launch& launch) noexcept
         : node_{kernel.function,
-                {static_cast<unsigned>(launch.groups), 1, 1},
+                {kernel.grid_for(launch.groups), 1, 1},
                 {kernel.group_size, 1, 1},
                 kernel.dynamic_shared_bytes,
                 parameters_} {
@@ -107,6 +114,7 @@ public:
             found = api_->set_attribute(loaded.function, dynamic_shared_limit,
                                         static_cast<int>(loaded.dynamic_shared_bytes));
         }
+        if (found == success && code.has_grid_barriers) found = count_resident_groups(loaded);
         if (found == success) {
             kernel = loaded;
         } else {
@@ -123,6 +131,7 @@ public:
         if (launch.groups == 0) return {};
         const PackedLaunch packed(kernel, launch);
         const KernelNode& node = packed.node();
+        if (kernel.resident_groups > 0) return launch_cooperative(node);
         return result_of(api_->launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1,
                                       node.shared_bytes, stream_, node.parameters, nullptr),
                          "launch a kernel");
@@ -133,6 +142,31 @@ public:
     }
 
 private:
+    Code count_resident_groups(Kernel& kernel) const noexcept {
+        int device = 0;
+        int multiprocessors = 0;
+        int groups = 0;
+        Code code = api_->device_of_context(&device);
+        if (code == success)
+            code = api_->attribute(&multiprocessors, Attribute::multiprocessor_count, device);
+        if (code == success)
+            code = api_->occupancy(&groups, kernel.function, static_cast<int>(kernel.group_size),
+                                   kernel.dynamic_shared_bytes);
+        kernel.resident_groups = static_cast<unsigned>(std::max(groups * multiprocessors, 1));
+        return code;
+    }
+
+    // CUDA starts such a grid only when all of it fits, so it cannot deadlock with other work. A
+    // context that has only a part of the GPU refuses a grid that would fit the whole.
+    Result launch_cooperative(const KernelNode& node) const noexcept {
+        Code code = too_many_resident_groups;
+        for (unsigned groups = node.grid[0]; groups > 0 && code == too_many_resident_groups;
+             groups /= 2)
+            code = api_->launch_cooperative(node.function, groups, 1, 1, node.block[0], 1, 1,
+                                            node.shared_bytes, stream_, node.parameters);
+        return result_of(code, "launch a kernel");
+    }
+
     const Api* api_;
     Context context_;
     Stream stream_;

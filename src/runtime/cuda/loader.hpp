@@ -47,9 +47,13 @@ public:
 
     /// Null if there is no such function.
     Symbol function(const char* name) noexcept {
-        void* const address = is_open() ? dlsym(handle_, name) : nullptr;
-        if (address == nullptr) missing_ = name;
-        return {address};
+        const Symbol symbol = optional_function(name);
+        if (symbol.address == nullptr) missing_ = name;
+        return symbol;
+    }
+    /// Likewise, but it does not count as missing.
+    Symbol optional_function(const char* name) const noexcept {
+        return {is_open() ? dlsym(handle_, name) : nullptr};
     }
 
     bool is_open() const noexcept { return handle_ != nullptr; }

@@ -8,6 +8,7 @@
 //    the libraries see. Only other addresses and arguments are patched into it.
 // 2. Any other sizes go through one chain of segments, which double in length. Each is patched
 //    while the GPU runs the one before, so the GPU waits only for the first few nodes.
+//    Commands with regions make one segment.
 // 3. With a library's call among them, they are started one by one.
 #pragma once
 
@@ -20,7 +21,8 @@
 
 namespace fusile::cuda {
 
-/// For one thread at a time. Its owner calls `destroy`, before it unloads the kernels.
+/// For one thread at a time. Its owner calls `destroy` before it unloads the kernels, and after its
+/// regions have run.
 class Recording {
 public:
     /// After this, no replay of so many commands allocates, but for what CUDA does in a capture.
@@ -42,17 +44,23 @@ public:
         previous_ = key;
         ++now_;
 
-        if (Entry* entry = entry_for(key.whole, driver.api())) {
-            if (!entry->graph.update(driver, commands, start_call)) return std::nullopt;
-            return entry->graph.launch(driver);
-        }
-        if (key.has_calls || !has_same_steps) return std::nullopt;
-        return replay_in_segments(driver, commands, start_call);
+        Entry* entry = entry_for(key.whole, driver.api());
+        if (entry == nullptr && (key.has_calls || !has_same_steps)) return std::nullopt;
+        if (entry == nullptr && !key.has_regions)
+            return replay_in_segments(driver, commands, start_call);
+        CapturedGraph& graph = entry != nullptr ? entry->graph : segments_[0];
+        if ((key.has_regions && !reader_.load(driver)) ||
+            !graph.update(driver, reader_, commands, start_call))
+            return std::nullopt;
+        return graph.launch(driver);
     }
+
+    ConditionReader& reader() noexcept { return reader_; }
 
     void destroy(const Api& api) noexcept {
         for (Entry& entry : cache_) entry.graph.destroy(api);
         for (CapturedGraph& segment : segments_) segment.destroy(api);
+        reader_.unload(api);
     }
 
 private:
@@ -71,6 +79,7 @@ private:
         std::uint64_t sizes = 0;
         std::uint64_t whole = 0;  // the libraries' addresses
         bool has_calls = false;
+        bool has_regions = false;
     };
 
     struct Entry {
@@ -113,6 +122,7 @@ private:
         for (const Command& command : commands) {
             mix(key.steps, word(command.kernel) + static_cast<unsigned>(command.kind));
             mix(key.sizes, command.extent());
+            key.has_regions |= is_bracket(command.kind);
             if (command.kind != Command::Kind::call) continue;
             key.has_calls = true;
             mix_sizes(key.sizes, *command.call);
@@ -168,7 +178,7 @@ private:
             // A segment takes in a short remainder, which is not worth a launch of its own.
             const bool is_last = i + 1 == max_segments || commands.size() < 2 * length;
             const Commands own = is_last ? commands : commands.first(length);
-            const Result started = segments_[i].update(driver, own, start_call)
+            const Result started = segments_[i].update(driver, reader_, own, start_call)
                                        ? segments_[i].launch(driver)
                                        : start(driver, own, start_call);
             if (!started) return started;
@@ -180,6 +190,7 @@ private:
     std::array<Entry, max_graphs> cache_;
     std::array<Candidate, max_candidates> candidates_;
     std::array<CapturedGraph, max_segments> segments_;
+    ConditionReader reader_;
     Key previous_;
     std::int64_t now_ = 0;  // counts the replays
     bool sizes_vary_ = false;

@@ -1,0 +1,67 @@
+// A resident kernel saves launches, and runs fewer groups at once than a launch would. So it pays
+// where each kernel of the body is over in a few microseconds.
+
+#include "schedule/policy/residency.hpp"
+
+#include <algorithm>
+
+namespace fusile::schedule {
+namespace {
+
+// Fewer do not pay for copying the state in and out.
+constexpr std::int64_t min_resident_passes = 4;
+// A launch then takes some milliseconds, which neither an interrupt nor a display minds.
+constexpr std::int64_t phases_per_launch = 2048;
+
+// Each group adds to the time of a grid barrier, and this many hide enough latency.
+constexpr std::int64_t resident_threads_per_unit = 512;
+// How many of a phase's groups a resident one may take in turn, waiting for memory each time.
+constexpr double max_rounds = 4;
+// Without grid barriers the other way is to launch each kernel, and to wait for each condition.
+constexpr double max_rounds_of_only_group = 16;
+// The additions that a resident group may do in a phase: several microseconds' worth.
+constexpr double max_group_work = 1 << 19;
+// The additions that one group does in the time that a grid barrier takes.
+constexpr double group_work_in_a_barrier = 1 << 17;
+
+// Across a grid, shared memory is for scalars and short vectors, such as a solver's norms.
+constexpr std::int64_t max_replicated_tensor_bytes = 1 << 10;
+constexpr double max_replicated_read_bytes = 16 << 10;
+
+}  // namespace
+
+std::optional<Residency> choose_residency(const PlannedLoop& loop, const Target& target) {
+    const Draft& body = loop.body;
+    if (body.kernels.empty() || (loop.count && Estimate(*loop.count) < min_resident_passes))
+        return std::nullopt;
+    const int group_size =
+        std::ranges::max_element(body.kernels, {}, &ir::Kernel::group_size)->group_size;
+    const std::int64_t most_groups =
+        target.compute_units * std::max<std::int64_t>(resident_threads_per_unit / group_size, 1);
+
+    Residency residency{.passes_per_launch = std::max<std::int64_t>(
+                            phases_per_launch / std::ssize(body.kernels), 1)};
+    for (const runtime::Step& step : body.plan.steps) {
+        const auto* launch = std::get_if<runtime::LaunchStep>(&step);
+        if (launch == nullptr) return std::nullopt;
+        const Dim groups =
+            ceil_div(launch->groups * body.kernels[launch->kernel].group_size, group_size);
+        const Estimate work = launch->work;
+        const Estimate work_per_group = work / Dim::min(groups, most_groups);
+        if (Estimate(groups) > max_rounds * static_cast<double>(most_groups) ||
+            work_per_group > max_group_work)
+            return std::nullopt;
+        residency.spans_grid |=
+            Estimate(groups) >
+                (target.features.grid_barriers ? max_rounds : max_rounds_of_only_group) ||
+            work - work_per_group > group_work_in_a_barrier;
+        residency.groups = Dim::max(residency.groups, Dim::min(groups, most_groups));
+    }
+    if (!residency.spans_grid) residency.groups = 1;
+    residency.max_shared_tensor_bytes =
+        residency.spans_grid ? max_replicated_tensor_bytes : target.shared_bytes / 4;
+    residency.max_replicated_bytes = max_replicated_read_bytes;
+    return residency;
+}
+
+}  // namespace fusile::schedule
