@@ -41,13 +41,14 @@ FUSILE_TEST_ON_EVERY_DEVICE(Profiles);
 const Profile example = {.launches = {{"quick", "", "cpu", 0, 1e-6, 1000},
                                       {"a \"slow\"\n one", "", "cpu", 2e-6, 4e-6, 2000},
                                       {"quick", "", "cpu", 7e-6, 3e-6, 1000},
-                                      {"slowest", "", "cpu", 1e-5, 8e-6, 2000}},
+                                      {"slowest", "", "cpu", 1e-5, 8e-6, 2000, 28000, "a.cpp:3"}},
                          .peak_bandwidth = {{"cpu", 1e9}}};
 
 TEST(ProfileReports, TheTableSumsEachKernel) {
-    EXPECT_THAT(to_string(example),
-                ::testing::ContainsRegex(
-                    " 8.0 +50.0% +1 .* 25% +slowest.* 4.0 +25.0% +2 +2.0 .* 50% +quick"));
+    EXPECT_THAT(
+        to_string(example),
+        ::testing::ContainsRegex(
+            " 8.0 +50.0% +1 .* 25% +3.5 +slowest at a.cpp:3.* 4.0 +25.0% +2 +2.0 .* 50% +quick"));
     EXPECT_THAT(to_string(profile([] {})), HasSubstr("nothing was evaluated"));
 }
 

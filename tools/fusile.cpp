@@ -30,6 +30,13 @@ void add_inspect(CLI::App& app, command::InspectOptions& options) {
     CLI::App& inspect = *app.add_subcommand("inspect", "Show a model's sizes, inputs and outputs");
     inspect.add_option("model", options.model, "A .fusile file")->required();
     inspect.add_flag("--ops", options.lists_ops, "List its ops too");
+    CLI::Option* kernels =
+        inspect.add_flag("--kernels", options.lists_kernels, "List the kernels of a call too");
+    inspect.add_option("--dim", options.dims, "NAME=VALUE, for a size of that call")
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->needs(kernels);
+    inspect.add_option("-d,--device", options.device, "Of that call")->needs(kernels);
     inspect.callback([&] { command::inspect(options); });
 }
 

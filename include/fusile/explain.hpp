@@ -1,4 +1,4 @@
-// What evaluating some tensors would run.
+// What evaluating some tensors would run. jit.hpp and graph.hpp explain their calls likewise.
 #pragma once
 
 #include <cstdint>
@@ -28,11 +28,27 @@ struct KernelReport {
     std::string source;
     /// The places of the nearest earlier kernels that must finish before it starts.
     std::vector<int> follows;
+    /// The file and line of its last op, such as "main.cpp:12". Empty if that is not known.
+    std::string line;
+    /// The types of the tensors that it reads and, after an arrow, of those that it writes.
+    std::string shapes;
+    /// The floating-point operations of its ops as they are written. A math function counts as one.
+    std::int64_t flops = 0;
+};
+
+/// Consecutive kernels that are the body of a loop, or one side of a branch.
+struct RegionReport {
+    /// Such as "repeat 32 times".
+    std::string title;
+    int first_kernel = 0;
+    int kernel_count = 0;
 };
 
 struct Explanation {
-    /// In launch order.
+    /// In launch order. A loop's body is listed once.
     std::vector<KernelReport> kernels;
+    /// Each comes before those that it contains.
+    std::vector<RegionReport> regions;
 };
 
 struct ExplanationFormat {

@@ -9,6 +9,7 @@
 
 #include <fusile/defaults.hpp>
 #include <fusile/dim.hpp>
+#include <fusile/explain.hpp>
 #include <fusile/io.hpp>
 #include <fusile/transforms/flat.hpp>
 
@@ -58,6 +59,10 @@ private:
 
 /// Verifies the file and runs nothing of it. Throws FileError if it is damaged or newer.
 Graph load_graph(const std::filesystem::path& path);
+
+/// The kernels that `graph(inputs)` would launch. Only the inputs' types and device matter.
+Explanation explain(const Graph& graph, const std::vector<Tensor>& inputs,
+                    CallSite site = CallSite::current());
 
 /// One line for each op.
 std::string to_string(const Graph& graph);

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <fusile/explain.hpp>
 #include <fusile/lang/trace.hpp>
 #include <fusile/transforms/flat.hpp>
 
@@ -43,6 +44,7 @@ using JitTrace = Callback<std::shared_ptr<const void>(Tensors&, Tensors&, Tensor
 
 /// Returns the pattern of the results.
 std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& call, JitTrace trace);
+Explanation explain_jitted(JitCache& cache, JitCall& call, JitTrace trace);
 
 template <class T>
 inline constexpr bool is_static_arg = false;
@@ -103,38 +105,73 @@ using TracedArgument =
                              std::declval<Tensors::iterator&>()));
 
 template <class F, class... Arguments>
-auto call_jitted(const F& f, JitCache& cache, Arguments&&... arguments) {
-    using Passed = std::tuple<TracedArgument<std::decay_t<Arguments>>...>;
-    using Result = ResultOf<F, TracedArgument<std::decay_t<Arguments>>...>;
-    static_assert(!std::is_void_v<Result>, "a jit function must return what it computes");
-    const auto trace = [&](Tensors& tensors, Tensors& numbers,
-                           Tensors& results) -> std::shared_ptr<const void> {
-        [[maybe_unused]] auto tensor = tensors.begin();
-        [[maybe_unused]] auto number = numbers.begin();
-        auto result = std::make_shared<Result>(
-            std::apply(f, Passed{traced_argument(arguments, tensor, number)...}));
-        take_tensors(*result, results);
-        return result;
-    };
+using JitResult = ResultOf<F, TracedArgument<std::decay_t<Arguments>>...>;
 
+template <class F, class... Arguments>
+auto tracer_of(const F& f, const Arguments&... arguments) {
+    using Passed = std::tuple<TracedArgument<std::decay_t<const Arguments>>...>;
+    using Result = JitResult<F, const Arguments...>;
+    static_assert(!std::is_void_v<Result>, "a jit function must return what it computes");
+    return
+        [&](Tensors& tensors, Tensors& numbers, Tensors& results) -> std::shared_ptr<const void> {
+            [[maybe_unused]] auto tensor = tensors.begin();
+            [[maybe_unused]] auto number = numbers.begin();
+            auto result = std::make_shared<Result>(
+                std::apply(f, Passed{traced_argument(arguments, tensor, number)...}));
+            take_tensors(*result, results);
+            return result;
+        };
+}
+
+/// Takes the tensors out of the arguments that are donated.
+template <class... Arguments>
+JitCall call_with(Arguments&&... arguments) {
     JitCall call;
     call.tensors.reserve(sizeof...(Arguments));
     outline<Settings::compared>(
         reinterpret_cast<std::uintptr_t>(&type_tag<std::decay_t<Arguments>...>), call.outline);
     (add_argument(call, std::forward<Arguments>(arguments)), ...);
-    try {
-        Result result = *static_cast<const Result*>(run_jitted(cache, call, trace).get());
-        auto next = call.results.begin();
-        put_tensors(result, next);
-        return result;
-    } catch (...) {
-        [[maybe_unused]] auto next = call.tensors.begin();
-        (restore_argument<Arguments>(arguments, next), ...);
-        throw;
-    }
+    return call;
+}
+
+template <class... Arguments>
+void restore_arguments(JitCall& call, std::remove_reference_t<Arguments>&... arguments) {
+    [[maybe_unused]] auto next = call.tensors.begin();
+    (restore_argument<Arguments>(arguments, next), ...);
 }
 
 }  // namespace detail
+
+/// What `jit` returns.
+template <class F>
+class JitFunction {
+public:
+    JitFunction(F f, JitOptions options, CallSite site)
+        : f_(std::move(f)), cache_(detail::make_jit_cache(options, site)) {}
+
+    template <class... Arguments>
+    auto operator()(Arguments&&... arguments) const {
+        using Result = detail::JitResult<F, Arguments...>;
+        const auto trace = detail::tracer_of(f_, arguments...);
+        detail::JitCall call = detail::call_with(std::forward<Arguments>(arguments)...);
+        try {
+            Result result = *static_cast<const Result*>(run_jitted(*cache_, call, trace).get());
+            auto next = call.results.begin();
+            detail::put_tensors(result, next);
+            return result;
+        } catch (...) {
+            detail::restore_arguments<Arguments...>(call, arguments...);
+            throw;
+        }
+    }
+
+private:
+    template <class G, class... Arguments>
+    friend Explanation explain(const JitFunction<G>& f, Arguments&&... arguments);
+
+    F f_;
+    std::shared_ptr<detail::JitCache> cache_;
+};
 
 /// A function that traces `f` once for each signature of shapes, dtypes and devices, and from then
 /// on replays its plan. A tensor that `f` captures is a constant of the plan. A number reaches `f`
@@ -142,11 +179,24 @@ auto call_jitted(const F& f, JitCache& cache, Arguments&&... arguments) {
 /// bits. A tensor passed as an rvalue donates its buffer. Copies of the function share their
 /// plans, and any number of threads may call them.
 template <class F>
-auto jit(F f, JitOptions options = {}, CallSite site = CallSite::current()) {
-    return [f = std::move(f), cache = detail::make_jit_cache(options, site)]<class... Arguments>(
-               Arguments&&... arguments) {
-        return detail::call_jitted(f, *cache, std::forward<Arguments>(arguments)...);
-    };
+JitFunction<F> jit(F f, JitOptions options = {}, CallSite site = CallSite::current()) {
+    return {std::move(f), options, site};
+}
+
+/// The kernels that `f(arguments...)` would launch. It traces `f` if that call would, and runs
+/// none of them. An rvalue counts as donated, but keeps its value.
+template <class F, class... Arguments>
+Explanation explain(const JitFunction<F>& f, Arguments&&... arguments) {
+    const auto trace = detail::tracer_of(f.f_, arguments...);
+    detail::JitCall call = detail::call_with(std::forward<Arguments>(arguments)...);
+    try {
+        Explanation explanation = explain_jitted(*f.cache_, call, trace);
+        detail::restore_arguments<Arguments...>(call, arguments...);
+        return explanation;
+    } catch (...) {
+        detail::restore_arguments<Arguments...>(call, arguments...);
+        throw;
+    }
 }
 
 }  // namespace fusile

@@ -22,6 +22,10 @@ struct KernelTiming {
     double seconds = 0;
     /// Read and written, counting each element once.
     std::int64_t bytes = 0;
+    /// As `explain` has them.
+    std::int64_t flops = 0;
+    std::string line = {};
+    std::string shapes = {};
 };
 
 struct Profile {
@@ -37,7 +41,7 @@ struct Profile {
 /// first profile on a device also measures its bandwidth.
 Profile profile(const std::function<void()>& work);
 
-/// A table, with the launches of each kernel and layout summed and the slowest first.
+/// A table, with the launches of each kernel, line and layout summed, and the slowest first.
 std::string to_string(const Profile& profile);
 std::ostream& operator<<(std::ostream& stream, const Profile& profile);
 

@@ -50,19 +50,17 @@ struct ProfileRow {
     const KernelTiming* first = nullptr;
     int launches = 0;
     double seconds = 0;
-    std::int64_t bytes = 0;
 };
 
 std::vector<ProfileRow> rows_of(const Profile& profile) {
-    std::map<std::tuple<std::string, std::string, std::string, std::int64_t>, ProfileRow> sums;
+    const auto key_of = [](const KernelTiming& x) {
+        return std::tie(x.device, x.name, x.line, x.shapes, x.layout, x.bytes, x.flops);
+    };
+    std::map<decltype(key_of(profile.launches[0])), ProfileRow> sums;
     for (const KernelTiming& launch : profile.launches) {
-        ProfileRow& row =
-            sums.try_emplace({launch.device, launch.name, launch.layout, launch.bytes},
-                             ProfileRow{&launch})
-                .first->second;
+        ProfileRow& row = sums.try_emplace(key_of(launch), ProfileRow{&launch}).first->second;
         ++row.launches;
         row.seconds += launch.seconds;
-        row.bytes += launch.bytes;
     }
     std::vector<ProfileRow> rows;
     for (const auto& [key, row] : sums) rows.push_back(row);
@@ -81,9 +79,9 @@ Profile profile(const std::function<void()>& work) {
         const std::string& device = label.device.name();
         const auto [origin, is_first] = origins.try_emplace(device, begin.get());
         if (is_first) result.peak_bandwidth[device] = peak_bandwidth_of(label.device);
-        result.launches.push_back({label.name, label.layout, device,
-                                   begin->seconds_since(*origin->second),
-                                   end->seconds_since(*begin), label.bytes});
+        result.launches.push_back(
+            {label.name, label.layout, device, begin->seconds_since(*origin->second),
+             end->seconds_since(*begin), label.bytes, label.flops, label.line, label.shapes});
     }
     return result;
 }
@@ -93,18 +91,23 @@ std::string to_string(const Profile& profile) {
     double total = 0;
     for (const KernelTiming& launch : profile.launches) total += launch.seconds;
     LineWriter out;
-    out.line("{:>10} {:>6} {:>6} {:>9} {:>10} {:>7} {:>7}  kernel", "us", "share", "calls",
-             "us each", "bytes each", "GB/s", "of peak");
-    for (const auto& [first, launches, seconds, bytes] : rows_of(profile)) {
-        const double bandwidth = static_cast<double>(bytes) / seconds;
+    out.line("{:>10} {:>6} {:>6} {:>9} {:>10} {:>7} {:>7} {:>8}  kernel", "us", "share", "calls",
+             "us each", "bytes each", "GB/s", "of peak", "GFLOP/s");
+    for (const auto& [first, launches, seconds] : rows_of(profile)) {
+        const double each = seconds / launches;
+        const double bandwidth = static_cast<double>(first->bytes) / each;
         const auto peak = profile.peak_bandwidth.find(first->device);
-        out.line("{:10.1f} {:5.1f}% {:6} {:9.1f} {:>10} {:7.1f} {:>7}  {} on {}: {}", seconds * 1e6,
-                 100 * seconds / total, launches, seconds * 1e6 / launches,
+        out.line("{:10.1f} {:5.1f}% {:6} {:9.1f} {:>10} {:7.1f} {:>7} {:>8}  {}{} on {}: {}",
+                 seconds * 1e6, 100 * seconds / total, launches, each * 1e6,
                  format_bytes(first->bytes), bandwidth / 1e9,
                  peak != profile.peak_bandwidth.end()
                      ? fmt::format("{:.0f}%", 100 * bandwidth / peak->second)
                      : "",
-                 first->name, first->device, first->layout);
+                 first->flops > 0
+                     ? fmt::format("{:.1f}", static_cast<double>(first->flops) / each / 1e9)
+                     : "",
+                 first->name, first->line.empty() ? "" : " at " + first->line, first->device,
+                 first->shapes);
     }
     out.line("{:10.1f} {:6} {:6}", total * 1e6, "in all", profile.launches.size());
     return out.text();

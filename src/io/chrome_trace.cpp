@@ -20,7 +20,11 @@ void save_chrome_trace(const std::filesystem::path& path, const Profile& profile
                               {"pid", 1},
                               {"tid", track->second},
                               {"args", {{"name", launch.device}}}});
-        Json details = {{"layout", launch.layout}, {"bytes", launch.bytes}};
+        Json details = {{"line", launch.line},
+                        {"shapes", launch.shapes},
+                        {"layout", launch.layout},
+                        {"bytes", launch.bytes},
+                        {"GFLOP/s", static_cast<double>(launch.flops) / launch.seconds / 1e9}};
         if (const auto peak = profile.peak_bandwidth.find(launch.device);
             peak != profile.peak_bandwidth.end())
             details["share of peak bandwidth"] =

@@ -15,6 +15,9 @@ struct StepLabel {
     std::string layout;
     Device device;
     std::int64_t bytes = 0;
+    std::int64_t flops = 0;
+    std::string line;
+    std::string shapes;
 };
 
 /// While it lives, the steps that this thread runs are timed.

@@ -101,6 +101,11 @@ private:
 Digest key_of(const graph::Program& program, const Setting& setting) {
     ByteWriter key;
     key.write(program.signature(), setting.device.name(), setting.alignment, setting.options.fuse);
+    // A plan names the lines of the program that it was made for, and a profile shows them.
+    if (runtime::Timeline::innermost() != nullptr) {
+        for (const graph::Operation& operation : program.operations)
+            key.write(std::string(operation.origin.site.file), operation.origin.site.line);
+    }
     return key.digest();
 }
 

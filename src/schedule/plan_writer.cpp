@@ -4,6 +4,9 @@
 #include <iterator>
 #include <utility>
 
+#include "base/types/error.hpp"
+#include "schedule/flops.hpp"
+
 namespace fusile::schedule {
 
 using graph::ValueId;
@@ -13,6 +16,8 @@ KernelReport StepReport::at(sizes::Substitution& sizes) const {
     report.layout = layout.text(sizes);
     report.bytes_read = example_of(sizes(bytes_read.truncated()));
     report.bytes_written = example_of(sizes(bytes_written.truncated()));
+    report.shapes = shapes.text(sizes);
+    report.flops = example_of(sizes(flops.truncated()));
     return report;
 }
 
@@ -40,9 +45,11 @@ PlanWriter::PlanWriter(const graph::Program& program) : program_(program) {
 }
 
 int PlanWriter::slot_of(ValueId value, const Dim& bytes) {
+    const bool is_temporary = value >= std::ssize(program_.values);
     const auto [entry, is_new] =
-        slots_.try_emplace(value < std::ssize(program_.values) ? program_.owner_of(value) : value);
+        slots_.try_emplace(is_temporary ? value : program_.owner_of(value));
     if (is_new) entry->second = new_slot(bytes);
+    if (!is_temporary) values_[entry->second] = value;
     return entry->second;
 }
 
@@ -57,14 +64,52 @@ void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport r
     for (const ir::Array& array : kernel.arrays) {
         if (is_buffer(array.space)) launch.writes.push_back(array.space == ir::Space::output);
     }
-    draft_.plan.steps.emplace_back(std::move(launch));
     draft_.kernels.push_back(std::move(kernel));
-    draft_.reports.push_back(std::move(report));
+    add(std::move(launch), std::move(report));
 }
 
 void PlanWriter::add(runtime::Step call, StepReport report) {
+    report.shapes = shapes_of(call);
+    unattributed_.push_back(draft_.reports.size());
     draft_.plan.steps.push_back(std::move(call));
     draft_.reports.push_back(std::move(report));
+}
+
+SizedText PlanWriter::shapes_of(const runtime::Step& step) const {
+    const std::vector<runtime::Access> accesses = accesses_of(step);
+    const auto list = [&](bool written, const char* if_none) {
+        SizedText text;
+        const char* separator = "";
+        for (const auto [slot, writes] : accesses) {
+            const auto value = values_.find(slot);
+            if (writes != written || value == values_.end()) continue;
+            const auto& [dtype, shape] = program_.type(value->second);
+            text += {std::exchange(separator, ", ")};
+            text += describe_shape(shape);
+            text += {fmt::format(" {}", dtype)};
+        }
+        return *separator != '\0' ? text : SizedText(if_none);
+    };
+    SizedText text = list(false, "no tensor");
+    text += {" -> "};
+    return text += list(true, "temporaries");
+}
+
+void PlanWriter::attribute_to(std::span<const int> operations) {
+    if (unattributed_.empty()) return;
+    CallSite site;
+    for (const int number : operations) {
+        if (const CallSite own = program_.operations[number].origin.site; own.line != 0) site = own;
+    }
+    for (const std::size_t place : unattributed_)
+        draft_.reports[place].kernel.line = site.line != 0 ? to_string(site) : "";
+    // Of several kernels, the one that reads the most does nearly all of the arithmetic.
+    const auto bytes_read = [&](std::size_t place) {
+        return example_of(draft_.reports[place].bytes_read.truncated());
+    };
+    draft_.reports[std::ranges::max(unattributed_, {}, bytes_read)].flops =
+        flops_of(program_, operations);
+    unattributed_.clear();
 }
 
 runtime::Region PlanWriter::adopt(Draft inner, const std::vector<int>& slots) {
@@ -73,6 +118,11 @@ runtime::Region PlanWriter::adopt(Draft inner, const std::vector<int>& slots) {
         if (auto* launch = std::get_if<runtime::LaunchStep>(&step))
             launch->kernel += static_cast<int>(draft_.kernels.size());
     });
+    // A step that was made of others has no shapes yet.
+    for (auto report = inner.reports.begin(); const ReportedStep step : inner.reported_steps()) {
+        if (report->shapes.empty()) report->shapes = shapes_of(*step.step);
+        ++report;
+    }
     std::ranges::move(inner.kernels, std::back_inserter(draft_.kernels));
     std::ranges::move(inner.reports, std::back_inserter(draft_.reports));
     return std::move(inner.plan.steps);

@@ -20,6 +20,9 @@ struct StepReport {
     SizedText layout;
     Estimate bytes_read = 0;
     Estimate bytes_written = 0;
+    // The PlanWriter fills these.
+    SizedText shapes = {};
+    Estimate flops = 0;
 
     KernelReport at(sizes::Substitution& sizes) const;
 };
@@ -54,6 +57,8 @@ public:
     void set_float_mode(FloatMode mode) { float_mode_ = mode; }
     void add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report);
     void add(runtime::Step call, StepReport report);
+    /// Gives the steps that were added since the last call the line and the FLOPs of these ops.
+    void attribute_to(std::span<const int> operations);
     /// Turns another draft's steps into a region for the next step to own. Its slots are mapped to
     /// these.
     runtime::Region adopt(Draft inner, const std::vector<int>& slots);
@@ -63,8 +68,12 @@ public:
     Draft finish() &&;
 
 private:
+    SizedText shapes_of(const runtime::Step& step) const;
+
     const graph::Program& program_;
     std::map<graph::ValueId, int> slots_;
+    std::map<int, graph::ValueId> values_;   // by slot, apart from temporaries
+    std::vector<std::size_t> unattributed_;  // reports
     FloatMode float_mode_;
     Draft draft_;
 };

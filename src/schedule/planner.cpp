@@ -81,6 +81,7 @@ public:
             writer_.set_float_mode(float_mode_of(group));
             const int number = group.built.operations.back();
             const Operation& last = program_.operations[number];
+            std::vector<int> computed = group.built.operations;
             if (is<graph::Launch>(last.primitive)) {
                 plan_launch(program_, number, numbering_, target_, writer_);
             } else if (is<graph::Control>(last.primitive)) {
@@ -96,9 +97,11 @@ public:
                 const auto& [gemm, epilogue] = found->second;
                 template_op(*gemm).plan(&epilogue);
                 add_to_report(writer_.last_report(), group, epilogue.buffers());
+                computed.insert(computed.begin(), program_.values[gemm->first_result].operation);
             } else {
                 add_group(group);
             }
+            writer_.attribute_to(computed);
         }
         return std::move(writer_).finish();
     }

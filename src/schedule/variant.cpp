@@ -39,8 +39,13 @@ auto labeller(Draft& draft, std::vector<Dim> symbols, Device device) {
         sizes::Substitution sizes(symbols,
                                   Dims(values.begin(), values.begin() + std::ssize(symbols)));
         KernelReport report = reports.at(step).at(sizes);
-        return runtime::StepLabel{std::move(report.name), std::move(report.layout), device,
-                                  report.bytes_read + report.bytes_written};
+        return runtime::StepLabel{std::move(report.name),
+                                  std::move(report.layout),
+                                  device,
+                                  report.bytes_read + report.bytes_written,
+                                  report.flops,
+                                  std::move(report.line),
+                                  std::move(report.shapes)};
     };
 }
 

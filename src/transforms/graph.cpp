@@ -23,6 +23,11 @@ void name_each(const Call& call, std::vector<Spec>& specs, const char* kind) {
     }
 }
 
+Device common_device(const Call& call, const Tensors& inputs) {
+    for (const Tensor& x : inputs) call.require_same_device(inputs[0], x);
+    return inputs.empty() ? default_device() : inputs[0].device();
+}
+
 }  // namespace
 
 Graph GraphParts::join(std::shared_ptr<const GraphParts> parts) {
@@ -69,8 +74,7 @@ Graph detail::export_flat(const FlatFunction& f, std::vector<Spec> inputs, CallS
 Tensors Graph::operator()(const Tensors& inputs, CallSite site) const {
     const Call call("graph", site);
     const Dims sizes = parts_->input_sizes.read(call, inputs);
-    for (const Tensor& x : inputs) call.require_same_device(inputs[0], x);
-    const Device device = inputs.empty() ? default_device() : inputs[0].device();
+    const Device device = common_device(call, inputs);
     if (TensorTrace::innermost() == nullptr)
         return parts_->runner->run(call, *parts_, inputs, sizes.values(), device);
 
@@ -78,6 +82,14 @@ Tensors Graph::operator()(const Tensors& inputs, CallSite site) const {
     sizes::Substitution substitution(dims(), sizes);
     const auto parts = is_exporting() ? parts_ : parts_->runner->folded_on(*parts_, device);
     return parts->replay(substitution, transforms::joined(inputs, parts->weights), device);
+}
+
+Explanation explain(const Graph& graph, const Tensors& inputs, CallSite site) {
+    const Call call("explain", site);
+    transforms::require_outside_traces(call);
+    const GraphParts& parts = GraphParts::of(graph);
+    const Dims sizes = parts.input_sizes.read(call, inputs);
+    return parts.runner->explain(call, parts, inputs, sizes.values(), common_device(call, inputs));
 }
 
 const std::vector<Spec>& Graph::inputs() const { return parts_->inputs; }

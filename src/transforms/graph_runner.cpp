@@ -18,9 +18,9 @@ Digest key_on(Device device, const Parts&... parts) {
 
 }  // namespace
 
-Tensors GraphRunner::run(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
-                         const Shape& sizes, Device device) {
-    evaluate_inputs(inputs);
+template <class Use>
+auto GraphRunner::with_replayer(const Call& call, const detail::GraphParts& graph,
+                                const Shape& sizes, Device device, const Use& use) {
     const auto replayer_for = [&](bool is_general, const Shape& sizes_or_class, const auto& make) {
         const Digest key = key_on(device, planning_options(options()), is_general, sizes_or_class);
         const auto found = replayers_.find(key);
@@ -37,13 +37,29 @@ Tensors GraphRunner::run(const Call& call, const detail::GraphParts& graph, cons
             });
             return replayer;
         });
-        if (auto results =
-                *general ? (*general)->try_run(call, inputs, size_class.values()) : std::nullopt)
-            return std::move(*results);
+        if (auto outcome = *general ? use(**general, size_class.values()) : std::nullopt)
+            return std::move(*outcome);
     }
     const auto fixed =
         replayer_for(false, sizes, [&] { return trace(call, graph, sizes, {}, device); });
-    return (*fixed)->run(call, inputs, {});
+    return *use(**fixed, Shape());
+}
+
+Tensors GraphRunner::run(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
+                         const Shape& sizes, Device device) {
+    evaluate_inputs(inputs);
+    return with_replayer(call, graph, sizes, device,
+                         [&](const Replayer& replayer, const Shape& symbols) {
+                             return replayer.try_run(call, inputs, symbols);
+                         });
+}
+
+Explanation GraphRunner::explain(const Call& call, const detail::GraphParts& graph,
+                                 const Tensors& inputs, const Shape& sizes, Device device) {
+    return with_replayer(call, graph, sizes, device,
+                         [&](const Replayer& replayer, const Shape& symbols) {
+                             return replayer.explain(inputs, symbols);
+                         });
 }
 
 std::shared_ptr<const detail::GraphParts> GraphRunner::folded_on(const detail::GraphParts& graph,

@@ -13,6 +13,8 @@ class GraphRunner {
 public:
     Tensors run(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
                 const Shape& sizes, Device device);
+    Explanation explain(const Call& call, const detail::GraphParts& graph, const Tensors& inputs,
+                        const Shape& sizes, Device device);
 
     /// The graph with its weights folded, and on the device.
     std::shared_ptr<const detail::GraphParts> folded_on(const detail::GraphParts& graph,
@@ -21,6 +23,12 @@ public:
 private:
     static constexpr std::size_t max_replayers = 128;
     static constexpr std::size_t max_devices = 64;
+
+    /// Calls `use(replayer, symbols)` with the plan of these sizes' class. If that gives nothing,
+    /// it does so with a plan for these sizes alone.
+    template <class Use>
+    auto with_replayer(const Call& call, const detail::GraphParts& graph, const Shape& sizes,
+                       Device device, const Use& use);
 
     /// `sizes` are expressions of `symbols`.
     std::unique_ptr<Replayer> trace(const Call& call, const detail::GraphParts& graph,

@@ -134,6 +134,18 @@ JitCache::Entry trace_entry(const Call& call, const JitCall& given, const WeakAr
     return entry;
 }
 
+std::shared_ptr<const JitCache::Entry> entry_for(JitCache& cache, const Call& call,
+                                                 const JitCall& given, const WeakArguments& weak,
+                                                 JitTrace function) {
+    thread_local os::PerThread<ByteWriter> scratch;
+    ByteWriter& signature = *scratch;
+    signature.clear();
+    write_signature(signature, given);
+    const Digest key = signature.digest();
+    if (auto entry = cache.entries.find(key)) return entry;
+    return cache.entries.insert(key, trace_entry(call, given, weak, function));
+}
+
 // Inside another trace the function is part of that one's graph.
 std::shared_ptr<const void> call_inline(const Call& call, JitCall& given, JitTrace function) {
     Tensors tensors = given.tensors;
@@ -157,13 +169,7 @@ std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace
     if (TensorTrace::innermost() != nullptr) return call_inline(call, given, trace);
 
     const WeakArguments weak(call, given);
-    thread_local os::PerThread<ByteWriter> scratch;
-    ByteWriter& signature = *scratch;
-    signature.clear();
-    write_signature(signature, given);
-    const Digest key = signature.digest();
-    std::shared_ptr<const JitCache::Entry> entry = cache.entries.find(key);
-    if (!entry) entry = cache.entries.insert(key, trace_entry(call, given, weak, trace));
+    const auto entry = entry_for(cache, call, given, weak, trace);
     entry->numbers->run(given.numbers);
     if (given.before_replay) given.before_replay(entry->pattern.get());
     transforms::evaluate_inputs(given.tensors);
@@ -173,6 +179,15 @@ std::shared_ptr<const void> run_jitted(JitCache& cache, JitCall& given, JitTrace
                              make_weak(call, {{{given.numbers[slot]}}}, home_of(given.tensors)));
     }
     return entry->pattern;
+}
+
+Explanation explain_jitted(JitCache& cache, JitCall& given, JitTrace trace) {
+    const Call call("explain", cache.site);
+    transforms::require_outside_traces(call);
+    const WeakArguments weak(call, given);
+    const auto entry = entry_for(cache, call, given, weak, trace);
+    if (given.before_replay) given.before_replay(entry->pattern.get());
+    return *entry->replayer->explain(given.tensors, {});
 }
 
 }  // namespace fusile::detail

@@ -5,11 +5,13 @@
 #include <fusile/eval.hpp>
 #include <fusile/interrupts.hpp>
 
+#include "api/explain.hpp"
 #include "api/promotion.hpp"
 #include "api/stored.hpp"
 #include "api/tracing.hpp"
 #include "base/os/interrupts.hpp"
 #include "base/os/per_thread.hpp"
+#include "base/types/error.hpp"
 #include "compile/device_context.hpp"
 #include "schedule/plan_cache.hpp"
 
@@ -67,10 +69,20 @@ Replayer::Replayer(const Call& call, Closure closure, Sieve results, Device devi
     }
 }
 
-std::shared_ptr<Replayer::Variant> Replayer::plan(Flags is_donated) const {
+graph::Program Replayer::donating(const Flags& is_donated) const {
     graph::Program program = closure_.body().program;
     for (std::size_t input = 0; input < is_donated.size(); ++input)
         program.operations[input].primitive = graph::Input{is_donated[input], is_donated[input]};
+    return program;
+}
+
+bool Replayer::can_donate(const Tensor& x) const {
+    return node_of(x).use_count() == 1 && x.device() == device_ &&
+           (!node_of(x)->is_evaluated() || is_reusable(buffer_of(x)));
+}
+
+std::shared_ptr<Replayer::Variant> Replayer::plan(Flags is_donated) const {
+    graph::Program program = donating(is_donated);
     const schedule::Setting setting{device_, options_};
     auto variant = std::make_shared<Variant>(Variant{std::move(is_donated), nullptr});
     if (symbols_.empty()) {
@@ -163,9 +175,7 @@ std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& argumen
     Flags& is_donated = *flags;
     is_donated.clear();
     for (const Tensor& x : arguments) {
-        if (buffer_of(x))
-            is_donated.push_back(node_of(x).use_count() == 1 && x.device() == device_ &&
-                                 is_reusable(buffer_of(x)));
+        if (buffer_of(x)) is_donated.push_back(can_donate(x));
     }
     std::shared_ptr<Variant> variant;  // it outlives the frame, whose recording has its kernels
     std::list<Frame> checked_out;
@@ -197,6 +207,39 @@ std::optional<Tensors> Replayer::run_at(const Call& call, const Tensors& argumen
     if (run.status) add_checks(checks, std::move(run.status), registers);
     drop_passed(checks);
     return results_in(call, run.outputs, checks, registers);
+}
+
+std::optional<Explanation> Replayer::explain(const Tensors& arguments, const Shape& symbols) const {
+    Shape registers;
+    if (!symbols.empty() && !sizes_.run(symbols, registers)) return std::nullopt;
+    Flags is_donated;
+    for (const Tensor& x : arguments) {
+        if (!type_of(x).is_empty()) is_donated.push_back(can_donate(x));
+    }
+    graph::Program program = donating(is_donated);
+    if (program.outputs.empty() && !program.communicates) return Explanation();
+
+    std::optional<schedule::GuardedDraft> guarded;
+    const auto make_draft = [&] {
+        guarded.emplace(std::move(program), schedule::Setting{device_, options_}, symbols_,
+                        symbols.empty() ? sizes::Fit::exact : sizes::Fit::general);
+    };
+    if (symbols.empty()) {
+        make_draft();
+    } else if (!succeeds(make_draft) || !guarded->guards.sizes.run(symbols, registers)) {
+        return std::nullopt;
+    }
+    Explanation explanation;
+    add_draft(explanation, guarded->draft, {symbols_, Dims(symbols.begin(), symbols.end())},
+              device_);
+    return explanation;
+}
+
+void require_outside_traces(const Call& call) {
+    if (TensorTrace::innermost() == nullptr) return;
+    fail<ValueError>(
+        "{}: inside a transform a call has no kernels of its own; explain the outermost function",
+        call.op());
 }
 
 void evaluate_inputs(const Tensors& tensors) {

@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include <fusile/explain.hpp>
 #include <fusile/options.hpp>
 
 #include "api/index_check.hpp"
@@ -30,6 +31,9 @@ public:
                                    const Shape& symbols) const {
         return run_at(call, arguments, {}, symbols);
     }
+    /// What a run would launch, or nothing if its plan does not serve these symbols. The arguments
+    /// may be pending.
+    std::optional<Explanation> explain(const Tensors& arguments, const Shape& symbols) const;
 
 private:
     std::optional<Tensors> run_at(const Call& call, const Tensors& arguments,
@@ -65,6 +69,8 @@ private:
     /// With a Frame for the caller alone.
     std::shared_ptr<Variant> check_out(const Flags& is_donated, std::list<Frame>& frame) const;
     std::shared_ptr<Variant> plan(Flags is_donated) const;
+    graph::Program donating(const Flags& is_donated) const;
+    bool can_donate(const Tensor& x) const;
     void check_in(Variant& variant, std::list<Frame>& frame) const;
     IndexChecks open_checks(const Tensors& arguments) const;
     // These take the registers of `sizes_`.
@@ -88,6 +94,9 @@ private:
     mutable os::Mutex mutex_;
     mutable std::list<std::shared_ptr<Variant>> variants_;  // the newest first
 };
+
+/// Throws ValueError inside a transform, where a call has no kernels of its own to explain.
+void require_outside_traces(const Call& call);
 
 /// Starts what is pending behind a replay's inputs.
 void evaluate_inputs(const Tensors& tensors);

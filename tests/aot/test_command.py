@@ -49,6 +49,12 @@ def test_inspect_shows_sizes_inputs_and_weights(fusile):
         assert part in shown
 
 
+def test_inspect_lists_the_kernels_of_a_call(fusile):
+    shown = fusile("inspect", "a model.fusile", "--kernels", "--dim", "batch=5")
+    for part in "batch = 5", "kernel 1 of", "(5, 2) float32":
+        assert part in shown
+
+
 def test_run_takes_inputs_in_order_by_name_or_from_an_archive(fusile, tmp_path):
     np.savez(tmp_path / "all.npz", shift=SHIFT, x=X)
     save_file({"shift": SHIFT, "x": X}, tmp_path / "all.safetensors")

@@ -22,8 +22,8 @@ void print_specs(const char* kind, const std::vector<Spec>& specs) {
     }
 }
 
-Device device_in(const RunOptions& options) {
-    return options.device.empty() ? default_device() : Device(options.device);
+Device device_named(const std::string& name) {
+    return name.empty() ? default_device() : Device(name);
 }
 
 void save_outputs(const std::filesystem::path& path, const Graph& graph,
@@ -74,11 +74,18 @@ void inspect(const InspectOptions& options) {
                    text.size() > max_shown_characters ? "..." : "");
     }
     if (options.lists_ops) fmt::print("\n{}", to_string(graph));
+    if (!options.lists_kernels) return;
+    const Device device = device_named(options.device);
+    const DefaultsScope scope({.device = device});
+    const auto sizes = choose_sizes(graph, options.dims);
+    fmt::print("\non {}", device.name());
+    for (const auto& [name, value] : sizes) fmt::print(", {} = {}", name, value);
+    fmt::print(":\n{}", to_string(explain(graph, random_inputs(graph, sizes, device))));
 }
 
 void run(const RunOptions& options) {
     const Graph graph = load_graph(options.model);
-    const DefaultsScope scope({.device = device_in(options)});
+    const DefaultsScope scope({.device = device_named(options.device)});
     const std::vector<Tensor> outputs = graph(load_inputs(graph, options.inputs, default_device()));
     eval(outputs);
     if (!options.output.empty()) return save_outputs(options.output, graph, outputs);
@@ -89,7 +96,7 @@ void run(const RunOptions& options) {
 void bench(const BenchOptions& options) {
     constexpr std::size_t min_calls = 3;
     const Graph graph = load_graph(options.model);
-    const Device device = device_in(options);
+    const Device device = device_named(options.device);
     const DefaultsScope scope({.device = device});
     std::vector<Tensor> inputs;
     if (options.inputs.empty()) {

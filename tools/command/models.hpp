@@ -10,6 +10,10 @@ namespace fusile::command {
 struct InspectOptions {
     std::filesystem::path model;
     bool lists_ops = false;
+    bool lists_kernels = false;
+    /// For the kernels. Each is NAME=VALUE.
+    std::vector<std::string> dims;
+    std::string device;
 };
 
 struct RunOptions {

@@ -27,6 +27,7 @@ from ._manipulation import *
 from ._ops import *
 from ._products import *
 from ._reductions import *
+from ._reports import *
 from ._runtime import *
 from ._sorting import *
 from ._transforms import *

@@ -1,4 +1,5 @@
 import enum
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from types import ModuleType
@@ -246,9 +247,33 @@ class Jitted:
         leaves: list[Any],
         /,
     ) -> tuple[_Arrays, Any] | None: ...
+    def explain(
+        self,
+        function: Callable[[_Arrays], tuple[_Arrays, Any, Callable[[set[int]], None]]],
+        leaves: list[Any],
+        source: bool,
+        /,
+    ) -> str: ...
+
+class KernelTiming:
+    name: str
+    layout: str
+    device: str
+    start_seconds: float
+    seconds: float
+    bytes: int
+    flops: int
+    line: str
+    shapes: str
+
+class Profile:
+    launches: list[KernelTiming]
+    peak_bandwidth: dict[str, float]
+    def save_chrome_trace(self, path: str | os.PathLike[str], /) -> None: ...
 
 class Graph:
     def __call__(self, inputs: _Arrays, /) -> _Arrays: ...
+    def explain(self, inputs: _Arrays, source: bool, /) -> str: ...
     @property
     def inputs(self) -> list[_Spec]: ...
     @property
@@ -300,6 +325,7 @@ def default_float() -> DType: ...
 def stats() -> Stats: ...
 def reset_stats() -> None: ...
 def explain(arrays: _Arrays, source: bool, /) -> str: ...
+def profile(work: Callable[[], None], /) -> Profile: ...
 def export(
     x: Array, place: tuple[int, int], stream: int | None, /
 ) -> tuple[Any, bool, list[int]] | None: ...

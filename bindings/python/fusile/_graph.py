@@ -92,15 +92,23 @@ class Graph:
 
     def __call__(self, /, *args: Tree, **kwargs: Tree) -> Any:
         signature = self._signature
-        leaves, structure = tree.flatten(self._in_order(args, kwargs))
-        if structure != signature.arguments:
-            self._require_alike(structure)
+        leaves = self._leaves_of(args, kwargs)
         arrays = as_arrays(leaves)
         results = self._flat(list(map(_as_input, arrays, self._dtypes)))
         if signature.written:
             self._write_back(arrays, results[-len(signature.written) :])
             write_back_foreign(leaves, arrays)
         return tree.unflatten(signature.result, results)
+
+    def _explain(self, args: tuple[Tree, ...], kwargs: dict[str, Tree], source: bool) -> str:
+        arrays = as_arrays(self._leaves_of(args, kwargs))
+        return self._flat.explain(list(map(_as_input, arrays, self._dtypes)), source)
+
+    def _leaves_of(self, args: tuple[Tree, ...], kwargs: dict[str, Tree]) -> list[Any]:
+        leaves, structure = tree.flatten(self._in_order(args, kwargs))
+        if structure != self._signature.arguments:
+            self._require_alike(structure)
+        return leaves
 
     def _in_order(self, args: tuple[Tree, ...], kwargs: dict[str, Tree]) -> tuple[Tree, ...]:
         parameters = self._signature.parameters

@@ -26,7 +26,7 @@ from ._types import DeviceLike, DTypeLike, Tree
 
 __all__ = [
     "CollectiveError", "Device", "DeviceError", "FileError", "ShapeError", "Stats", "async_eval",
-    "default_device", "default_float", "defaults", "devices", "eval", "explain",
+    "default_device", "default_float", "defaults", "devices", "eval",
     "options", "reset_stats", "set_default_device", "set_options", "stats",
 ]  # fmt: skip
 
@@ -42,23 +42,18 @@ class _Options(TypedDict, total=False):
     memory_limit: int
 
 
-def _arrays_among(trees: Tree) -> list[Array]:
+def arrays_among(trees: Tree) -> list[Array]:
     return [leaf for leaf in tree.leaves(trees) if isinstance(leaf, Array)]
 
 
 def eval(*arrays: Tree) -> None:
     """Computes and stores the arrays, or those of the trees, and waits for them."""
-    call_any("eval", _arrays_among(arrays))
+    call_any("eval", arrays_among(arrays))
 
 
 def async_eval(*arrays: Tree) -> None:
     """Only starts the work."""
-    call_any("async_eval", _arrays_among(arrays))
-
-
-def explain(*arrays: Tree, source: bool = False) -> str:
-    """The kernels that `eval` would launch now."""
-    return _core.explain(_arrays_among(arrays), source)
+    call_any("async_eval", arrays_among(arrays))
 
 
 def set_default_device(device: Device | str) -> None:

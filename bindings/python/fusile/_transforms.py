@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import numbers
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,6 +23,10 @@ __all__ = ["jit", "vmap"]
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 _EXACT_TYPES = frozenset([bool, int, str, type(None)])
+# The results, their structure, and what to call with the older storages that the trace reached.
+_Traced = tuple[list[Array], Any, Callable[[set[int]], None]]
+# Of each function that `jit` has returned. An attribute would pass to functions that wrap it.
+_STATIC_PLACES = weakref.WeakKeyDictionary[Callable[..., Any], set[int | str]]()
 
 
 def _static_places(
@@ -61,6 +66,50 @@ class _Plans:
         self.call, self.variables = _core.Jitted(self.max_signatures), FreeVariables(is_first=False)
 
 
+def _places_given(static: set[int | str], count: int, *names: str) -> list[int | str]:
+    """Those of the static arguments that a call has, with `count` given by position."""
+    positions = [place for place in range(count) if static & {place, place - count}]
+    return [*positions, *(name for name in names if name in static)]
+
+
+def _without_static(
+    fun: Callable[..., Any], places: list[int | str], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], tuple[Any, ...], Hashable]:
+    """A function of the other arguments, those arguments, and a key for the static ones."""
+    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    fixed = {place: given.pop(place) for place in places}
+
+    def with_fixed(*others: Any) -> Any:
+        every = dict(zip(given, others, strict=True)) | fixed
+        return fun(*(every[i] for i in range(len(args))), **{key: every[key] for key in kwargs})
+
+    settings = len(args), tuple(kwargs), *map(_exactly, fixed.values())
+    return with_fixed, tuple(given.values()), settings
+
+
+def _numbers_or(leaves: list[Any], arrays: list[Array]) -> list[Any]:
+    return [x if type(x) in NUMBERS else y for x, y in zip(leaves, arrays, strict=True)]
+
+
+def _trace(
+    function: Callable[..., Any],
+    structure: tree.Structure,
+    stand_ins: list[Array],
+    watch: Callable[[set[int]], None],
+) -> _Traced:
+    given = tree.unflatten(structure, stand_ins)
+    snapshot = Snapshot(given)
+    taken = set[int]()
+    token = taken_from_numpy.set(taken)
+    try:
+        results, shape = tree.flatten(function(*given))
+    finally:
+        taken_from_numpy.reset(token)
+    rearranged, new_leaves = snapshot.rearrangement()
+    arrays = as_arrays(results + new_leaves, beside=stand_ins)
+    return arrays, (shape, len(results), rearranged), lambda reached: watch(reached | taken)
+
+
 def jit(
     fun: Callable[_Parameters, _Result],
     /,
@@ -82,22 +131,11 @@ def jit(
     def run(function: Callable[..., Any], arguments: Tree, settings: Any) -> Any:
         leaves, structure = tree.flatten(arguments)
 
-        def trace(stand_ins: list[Array]) -> tuple[list[Array], Any, Callable[[set[int]], None]]:
-            given = tree.unflatten(structure, stand_ins)
-            snapshot = Snapshot(given)
-            taken = set[int]()
-            token = taken_from_numpy.set(taken)
-            try:
-                results, shape = tree.flatten(function(*given))
-            finally:
-                taken_from_numpy.reset(token)
-            rearranged, new_leaves = snapshot.rearrangement()
-            arrays = as_arrays(results + new_leaves, beside=stand_ins)
-
+        def trace(stand_ins: list[Array]) -> _Traced:
             def watch(reached: set[int]) -> None:
-                plans.variables.watch([fun, settings], reached | taken)
+                plans.variables.watch([fun, settings], reached)
 
-            return arrays, (shape, len(results), rearranged), watch
+            return _trace(function, structure, stand_ins, watch)
 
         plans = plans_for(structure, settings)
         if plans.variables.watched and plans.variables.have_changed():
@@ -105,9 +143,7 @@ def jit(
         outcome = plans.call(trace, leaves)
         if outcome is None:
             arrays = as_arrays(leaves)
-            outcome = plans.call(
-                trace, [x if type(x) in NUMBERS else y for x, y in zip(leaves, arrays, strict=True)]
-            )
+            outcome = plans.call(trace, _numbers_or(leaves, arrays))
             assert outcome is not None
             write_back_foreign(leaves, arrays)
         results, (shape, count, rearranged) = outcome
@@ -119,22 +155,34 @@ def jit(
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if not static and not kwargs:
             return run(fun, args, None)
-        given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-        fixed = {place: given.pop(place) for place in static_places(len(args), *kwargs)}
+        return run(*_without_static(fun, static_places(len(args), *kwargs), args, kwargs))
 
-        def with_fixed(*others: Any) -> Any:
-            every = dict(zip(given, others, strict=True)) | fixed
-            return fun(*(every[i] for i in range(len(args))), **{key: every[key] for key in kwargs})
-
-        settings = len(args), tuple(kwargs), *map(_exactly, fixed.values())
-        return run(with_fixed, tuple(given.values()), settings)
-
-    @functools.lru_cache(max_signatures)
-    def static_places(count: int, *names: str) -> list[int | str]:
-        positions = [place for place in range(count) if static & {place, place - count}]
-        return [*positions, *(name for name in names if name in static)]
-
+    static_places = functools.lru_cache(max_signatures)(functools.partial(_places_given, static))
+    _STATIC_PLACES[jitted] = static
     return jitted
+
+
+def _is_jitted(function: object) -> bool:
+    return inspect.isfunction(function) and function in _STATIC_PLACES
+
+
+def explain_call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], source: bool
+) -> str:
+    """The kernels of a call of a `jit` function. Any other function is taken as if it were one."""
+    if inspect.ismethod(function) and _is_jitted(function.__func__):
+        function, args = function.__func__, (function.__self__, *args)
+    places: list[int | str] = []
+    if _is_jitted(function):
+        places = _places_given(_STATIC_PLACES[function], len(args), *kwargs)
+        function = vars(function)["__wrapped__"]
+    function, arguments, _ = _without_static(function, places, args, kwargs)
+    leaves, structure = tree.flatten(arguments)
+    return _core.Jitted(1).explain(
+        lambda stand_ins: _trace(function, structure, stand_ins, lambda _: None),
+        _numbers_or(leaves, as_arrays(leaves)),
+        source,
+    )
 
 
 def _axes_by_leaf(name: str, axes: Tree, given: Tree) -> list[int | None]:

@@ -43,15 +43,15 @@ Graph export_function(nb::handle function, nb::handle specs) {
     return inside([&] { return detail::export_flat(flat, std::move(inputs), site, names); });
 }
 
+}  // namespace
+
 std::filesystem::path path_of(nb::handle given) {
     const dynamic::Any value = to_any(given);
     const auto* text = std::get_if<std::string>(&value);
-    if (text == nullptr) throw TypeError("a graph's file is given by its path");
+    if (text == nullptr) throw TypeError("the file is given by its path");
     if (text->find('\0') != std::string::npos) throw ValueError("the path holds a null character");
     return *text;
 }
-
-}  // namespace
 
 void define_graphs(nb::module_& module) {
     nb::class_<Graph>(module, "Graph")
@@ -60,6 +60,12 @@ void define_graphs(nb::module_& module) {
                  const detail::Tensors inputs = read_all(arrays);
                  const CallSite site = callers_site();
                  return inside([&] { return graph(inputs, site); });
+             })
+        .def("explain",
+             [](const Graph& graph, nb::handle arrays, bool source) {
+                 const detail::Tensors inputs = read_all(arrays);
+                 const CallSite site = callers_site();
+                 return inside([&] { return to_string(explain(graph, inputs, site), {source}); });
              })
         .def("__str__", [](const Graph& graph) { return to_string(graph); })
         .def_prop_ro("inputs", [](const Graph& graph) { return to_tuples(graph.inputs()); })

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <functional>
 
+#include <fusile/creation.hpp>
+
 #include "jit_pattern.hpp"
 #include "scope.hpp"
 
@@ -14,7 +16,41 @@ using detail::Tensors;
 
 bool can_be_lent(const Handle& x) { return !x.view && x.storage->shared_memory() == nullptr; }
 
+// The places of the inputs that a replay may overwrite.
+std::vector<std::size_t> lendable(const Pattern& pattern, const std::vector<Handle>& inputs) {
+    std::vector<std::size_t> places;
+    for (const Source& target : pattern.writes) {
+        if (target.kind == Source::Kind::input && can_be_lent(inputs[target.place]))
+            places.push_back(target.place);
+    }
+    return places;
+}
+
+Arguments arguments_of(const nb::list& leaves, std::vector<Handle> captured) {
+    Arguments arguments{leaves, {}, {}, {}};
+    for (const nb::handle leaf : leaves) {
+        const Handle* array = as_handle(leaf);
+        arguments.call.outline += array != nullptr ? 'a' : 'n';
+        if (array == nullptr) {
+            arguments.call.numbers.push_back(std::get<Scalar>(to_any(leaf)));
+        } else {
+            arguments.arrays.push_back(leaf);
+            arguments.inputs.push_back(*array);
+        }
+    }
+    std::ranges::move(captured, std::back_inserter(arguments.inputs));
+    return arguments;
+}
+
 class Jitted {
+    auto tracer(nb::handle function, const Arguments& arguments) {
+        return [this, function, &arguments](Tensors& tensors, Tensors& numbers,
+                                            Tensors& outputs) -> std::shared_ptr<const void> {
+            const WithGil locked;
+            return trace_pattern(function, arguments, tensors, numbers, captures_, outputs);
+        };
+    }
+
 public:
     explicit Jitted(int max_signatures) : captures_({max_signatures}, callers_site()) {}
 
@@ -38,6 +74,26 @@ public:
         }
     }
 
+    /// What `call` would launch. The leaves are arrays and numbers.
+    nb::object explain(nb::handle function, const nb::list& leaves, bool source) {
+        return captures_.with_plans([&](detail::JitCache& cache, std::vector<Handle> captured) {
+            Arguments arguments = arguments_of(leaves, std::move(captured));
+            detail::JitCall& call = arguments.call;
+            for (const Handle& x : arguments.inputs) call.tensors.push_back(x.read());
+            // A tensor that nothing else holds stands for each array that a run would lend.
+            call.before_replay = [&](const void* pattern) {
+                const WithGil locked;
+                for (const std::size_t place :
+                     lendable(*static_cast<const Pattern*>(pattern), arguments.inputs))
+                    call.tensors[place] = zeros_like(call.tensors[place]);
+            };
+            return nb::cast(inside([&] {
+                return to_string(detail::explain_jitted(cache, call, tracer(function, arguments)),
+                                 {source});
+            }));
+        });
+    }
+
 private:
     struct Unlocked {};  // an array is written whose lock was not taken before it was read
     struct Aliased {};
@@ -57,18 +113,7 @@ private:
 
     nb::object replay(nb::handle function, const nb::list& leaves) {
         return captures_.with_plans([&](detail::JitCache& cache, std::vector<Handle> captured) {
-            Arguments arguments{leaves, {}, {}, {}};
-            for (const nb::handle leaf : leaves) {
-                const Handle* array = as_handle(leaf);
-                arguments.call.outline += array != nullptr ? 'a' : 'n';
-                if (array == nullptr) {
-                    arguments.call.numbers.push_back(std::get<Scalar>(to_any(leaf)));
-                } else {
-                    arguments.arrays.push_back(leaf);
-                    arguments.inputs.push_back(*array);
-                }
-            }
-            std::ranges::move(captured, std::back_inserter(arguments.inputs));
+            Arguments arguments = arguments_of(leaves, std::move(captured));
             const std::shared_ptr<const Pattern> pattern = run(cache, function, arguments);
             return nb::make_tuple(results_of(*pattern, arguments), *pattern->structure);
         });
@@ -109,19 +154,12 @@ private:
             for (const Source& target : pattern.writes) {
                 if (target.kind == Source::Kind::input) inputs[target.place].require_writable();
             }
-            for (const Source& target : pattern.writes) {
-                if (target.kind != Source::Kind::input) continue;
-                const Handle& x = inputs[target.place];
-                if (!can_be_lent(x)) continue;
-                x.storage->lend();
-                lent.push_back(target.place);
+            for (const std::size_t place : lendable(pattern, inputs)) {
+                inputs[place].storage->lend();
+                lent.push_back(place);
             }
         };
-        const auto trace = [&](Tensors& tensors, Tensors& numbers,
-                               Tensors& outputs) -> std::shared_ptr<const void> {
-            const WithGil locked;
-            return trace_pattern(function, arguments, tensors, numbers, captures_, outputs);
-        };
+        const auto trace = tracer(function, arguments);
 
         std::shared_ptr<const Pattern> pattern;
         try {
@@ -190,7 +228,10 @@ private:
 }  // namespace
 
 void define_jit(nb::module_& module) {
-    nb::class_<Jitted>(module, "Jitted").def(nb::init<int>()).def("__call__", &Jitted::call);
+    nb::class_<Jitted>(module, "Jitted")
+        .def(nb::init<int>())
+        .def("__call__", &Jitted::call)
+        .def("explain", &Jitted::explain);
 }
 
 }  // namespace fusile::python

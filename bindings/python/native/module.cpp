@@ -2,9 +2,6 @@
 
 #include <fusile/device.hpp>
 #include <fusile/error.hpp>
-#include <fusile/explain.hpp>
-#include <fusile/stats.hpp>
-#include <fusile/version.hpp>
 
 #include "handle.hpp"
 
@@ -76,24 +73,6 @@ void define_devices(nb::module_& module) {
     module.def("devices", devices, nb::call_guard<Inside>())
         .def("default_device", default_device, nb::call_guard<Inside>())
         .def("set_default_device", set_default_device);
-}
-
-void define_reports(nb::module_& module) {
-    nb::class_<Stats>(module, "Stats")
-        .def_ro("plans", &Stats::plans)
-        .def_ro("compiles", &Stats::compiles)
-        .def_ro("disk_hits", &Stats::disk_hits)
-        .def_ro("launches", &Stats::launches)
-        .def_ro("graphs", &Stats::graphs)
-        .def_ro("allocations", &Stats::allocations)
-        .def_ro("live_bytes", &Stats::live_bytes)
-        .def_ro("peak_bytes", &Stats::peak_bytes)
-        .def_ro("cached_bytes", &Stats::cached_bytes);
-    module.def("stats", stats).def("reset_stats", reset_stats).def("version", version);
-    module.def("explain", [](nb::handle arrays, bool source) {
-        const std::vector<Tensor> tensors = read_all(arrays);
-        return inside([&] { return to_string(explain(tensors), {source}); });
-    });
 }
 
 }  // namespace

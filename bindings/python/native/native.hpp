@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 
@@ -33,6 +34,8 @@ Package& package();
 nb::object to_array(Tensor tensor);
 nb::object to_number(Scalar number);
 dynamic::Any to_any(nb::handle object);
+
+std::filesystem::path path_of(nb::handle given);
 
 /// Of a Dim or an integer.
 std::optional<Dim> as_size(nb::handle object);
@@ -73,6 +76,7 @@ void define_files(nb::module_& module);
 void define_graphs(nb::module_& module);
 void define_handle(nb::module_& module);
 void define_jit(nb::module_& module);
+void define_reports(nb::module_& module);
 void define_settings(nb::module_& module);
 void define_sizes(nb::module_& module);
 void define_transforms(nb::module_& module);

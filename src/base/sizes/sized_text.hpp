@@ -21,6 +21,8 @@ public:
         return *this;
     }
 
+    bool empty() const { return pattern_.empty(); }
+
     template <class Change>
     std::string text(Change&& change) const {
         std::string text = pattern_;
@@ -37,5 +39,12 @@ private:
     std::string pattern_;
     std::vector<Dim> sizes_;
 };
+
+/// Such as "(3, 4)", or "(3,)" for one axis.
+inline SizedText describe_shape(const std::vector<Dim>& shape) {
+    std::string places;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) places += axis == 0 ? "{}" : ", {}";
+    return {'(' + places + (shape.size() == 1 ? ",)" : ")"), shape};
+}
 
 }  // namespace fusile

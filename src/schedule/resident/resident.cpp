@@ -299,6 +299,8 @@ StepReport report_on(const PlannedLoop& loop, const Residency& residency, const 
         std::ranges::copy(part.kernel.reasons, std::back_inserter(whole.kernel.reasons));
         whole.bytes_read += passes * part.bytes_read;
         whole.bytes_written += passes * part.bytes_written;
+        whole.flops += passes * part.flops;
+        whole.kernel.line = part.kernel.line;
     }
     return whole;
 }

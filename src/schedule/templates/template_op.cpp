@@ -4,7 +4,6 @@
 
 #include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
-#include "base/types/text.hpp"
 #include "kernel/dsl/trace.hpp"
 #include "schedule/cost/limits.hpp"
 #include "schedule/emit/loop_watch.hpp"
@@ -17,11 +16,6 @@ std::vector<int> slots_of(const std::vector<Storage>& all) {
     std::vector<int> slots;
     for (const Storage& storage : all) slots.push_back(storage.slot);
     return slots;
-}
-
-SizedText describe_shape(const Dims& shape) {
-    const std::vector<std::string> places(shape.size(), "{}");
-    return {'(' + join(places, ", ") + ')', shape};
 }
 
 }  // namespace
