@@ -15,6 +15,7 @@ import method
 import peers
 import report
 import torch
+from results import Measurement
 from worker import WorkerError, start_worker
 
 
@@ -25,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--skip", choices=peers.PEERS, action="append", default=[], help="a peer; may be repeated"
     )
-    parser.add_argument("--chart", type=Path, help="an SVG file to draw the times in")
+    parser.add_argument("--json", type=Path, help="a file for the results")
     method.add_arguments(parser)
     arguments = method.parse_arguments(parser)
     arguments.peers = [name for name in peers.PEERS if name not in arguments.skip]
@@ -40,13 +41,7 @@ def list_workloads(arguments: argparse.Namespace) -> list[str]:
     return listing.stdout.split()
 
 
-def copy_bytes_per_second(device: torch.device, rounds: int) -> float:
-    source = torch.rand(1 << (28 if device.type == "cuda" else 25), device=device)
-    copy = peers.torch_peer(lambda a, b: (a.copy_(b),), [torch.zeros_like(source), source])
-    return 2 * int(source.nbytes) / method.median_seconds({"copy": copy}, rounds)["copy"]
-
-
-def measure(workload: str, arguments: argparse.Namespace) -> report.Measurement:
+def measure(workload: str, arguments: argparse.Namespace) -> Measurement:
     torch.manual_seed(0)
     formula = workload.partition("/")[0]
     command = (arguments.program, arguments.device, arguments.set, workload)
@@ -69,34 +64,28 @@ def measure(workload: str, arguments: argparse.Namespace) -> report.Measurement:
         if "compile" in others:
             peak["compile"] = peers.peak_bytes(others["compile"])
         moved = sum(x.nbytes for x in inputs) + sum(x.numel() * dtype.itemsize for x in reference)
-        return report.Measurement(workload, moved, fusile.kernels(), first, steady, peak)
+        return Measurement(workload, arguments.set, moved, fusile.kernels(), first, steady, peak)
 
 
 def compare(arguments: argparse.Namespace) -> bool:
     """Prints the table. Returns whether every workload ran and was right."""
     workloads = list_workloads(arguments)
     device = torch.device(arguments.device)
-    if device.type == "cpu":
-        peers.keep_freed_memory()
-        if "compile" in arguments.peers:
-            peers.require_vector_instructions()
-    hardware = method.hardware_of(device)
-    versions = ", ".join(peers.warm_up(arguments.peers, device))
-    bandwidth = copy_bytes_per_second(device, arguments.rounds)
-    print(f"{hardware}; {versions}; a copy moves {bandwidth / 1e9:.0f} GB/s\n")
-
-    table = report.Table(bandwidth)
+    run = peers.start_run(device, peers.warm_up(arguments.peers, device), arguments.rounds)
+    table = report.Table(run, ["fusile", "cached", *arguments.peers], has_peaks=True)
     for workload in workloads:
         try:
             with tempfile.TemporaryDirectory(prefix="fusile-bench-") as cache:
                 os.environ["FUSILE_CACHE_DIR"] = cache  # or workloads would share kernels
-                table.add(measure(workload, arguments))
+                result = measure(workload, arguments)
         except (WorkerError, BrokenPipeError, method.WrongResultError) as error:
-            report.print_row(workload, f"FAILED: {error}")
-    table.summarise()
-    if arguments.chart:
-        report.draw_chart(table.large(), f"{hardware}; {versions}", arguments.chart)
-    return len(table.measurements) == len(workloads)
+            result = Measurement(workload, arguments.set, failures={"fusile": str(error)})
+        run.measurements.append(result)
+        table.print(result)
+        if arguments.json:
+            run.save(arguments.json)
+    report.print_summary(run)
+    return not any(each.failures for each in run.measurements)
 
 
 def main() -> int:

@@ -23,7 +23,7 @@ PAUSE_SECONDS = 0.02  # long enough for the last contender's threads to stop spi
 
 
 class WrongResultError(Exception):
-    """A contender disagrees with the float64 reference."""
+    """A contender disagrees with the reference."""
 
 
 class Contender(Protocol):
@@ -106,6 +106,9 @@ def median_seconds(contenders: Mapping[str, Contender], rounds: int) -> dict[str
     for _ in range(rounds):
         for name, contender in contenders.items():
             time.sleep(PAUSE_SECONDS)
+            if times[name] and times[name][-1] > 2 * BURST_SECONDS:
+                times[name].append(contender.burst(1))  # beside this call, a cold start is small
+                continue
             estimate = contender.burst(2)  # also wakes the threads and fills the caches
             times[name].append(contender.burst(math.ceil(BURST_SECONDS / estimate)))
     return {name: statistics.median(samples) for name, samples in times.items()}

@@ -1,13 +1,16 @@
 """PyTorch eager, torch.compile and jax.jit, as contenders."""
 
 import ctypes
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+import method
 import torch
 from formulas import Array, Dialect, Formula, Results, formulas
+from results import Run
 
 # Fusile uses TF32 only when asked. PyTorch's convolutions and JAX do by default.
 torch.backends.cudnn.allow_tf32 = False
@@ -72,6 +75,15 @@ def torch_peer(function: Formula, inputs: Sequence[torch.Tensor]) -> Peer:
     return Peer(function, inputs, lambda _: gpu and torch.cuda.synchronize(), gpu)
 
 
+def jax_peer(function: Formula, inputs: Sequence[torch.Tensor]) -> Peer:
+    import jax
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_enable_x64", any(x.dtype == torch.float64 for x in inputs))
+    arrays = jax.block_until_ready([jax.numpy.from_dlpack(x) for x in inputs])
+    return Peer(jax.jit(function), arrays, jax.block_until_ready, inputs[0].is_cuda)
+
+
 def eager(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
     return torch_peer(TORCH_FORMULAS[workload], inputs)
 
@@ -104,7 +116,6 @@ def jitted(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
     def conv2d(x: Array, weights: Array, stride: int, padding: int) -> Array:
         return jax.lax.conv_general_dilated(x, weights, [stride] * 2, [(padding, padding)] * 2)
 
-    jax.config.update("jax_default_matmul_precision", "highest")
     dialect = Dialect(
         jnp,
         jax.lax.erf,
@@ -118,26 +129,38 @@ def jitted(workload: str, inputs: Sequence[torch.Tensor]) -> Peer:
         jnp.sort,
         conv2d,
     )
-    formula = formulas(dialect)[workload]
-    arrays = jax.block_until_ready([jnp.from_dlpack(x) for x in inputs])
-    return Peer(jax.jit(formula), arrays, jax.block_until_ready, inputs[0].is_cuda)
+    return jax_peer(formulas(dialect)[workload], inputs)
 
 
 PEERS = {"eager": eager, "compile": compiled, "jax": jitted}
 
 
-def warm_up(names: Sequence[str], device: torch.device) -> list[str]:
+def warm_up(names: Collection[str], device: torch.device) -> str:
     """Loads each peer's compiler with a function that no workload has. Returns the versions."""
+    if device.type == "cpu":
+        keep_freed_memory()
+        if "compile" in names:
+            require_vector_instructions()
     unrelated = torch.arange(77, dtype=torch.int32, device=device)
-    versions = [f"torch {torch.__version__}"]
+    versions = [f"PyTorch {torch.__version__}"]
     if "compile" in names:
         torch.compile(lambda x: x % 3 + x)(unrelated)
     if "jax" in names:
         import jax
 
         jax.jit(lambda x: x % 3 + x)(jax.numpy.from_dlpack(unrelated)).block_until_ready()
-        versions.append(f"jax {jax.__version__}")
-    return versions
+        versions.append(f"JAX {jax.__version__}")
+    return ", ".join(versions)
+
+
+def start_run(device: torch.device, versions: str, rounds: int) -> Run:
+    """Measures the speed of a copy, and prints what the run is made on."""
+    source = torch.rand(1 << (28 if device.type == "cuda" else 25), device=device)
+    copy = torch_peer(lambda a, b: (a.copy_(b),), [torch.zeros_like(source), source])
+    bandwidth = 2 * int(source.nbytes) / method.median_seconds({"copy": copy}, rounds)["copy"]
+    hardware = method.hardware_of(device)
+    print(f"{hardware}; {versions}; a copy moves {bandwidth / 1e9:.0f} GB/s\n")
+    return Run(hardware, device.type, len(os.sched_getaffinity(0)), versions, bandwidth)
 
 
 def keep_freed_memory() -> None:

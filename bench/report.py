@@ -1,111 +1,131 @@
-"""The measurements as a table, and as a chart."""
+"""Measurements as Markdown tables."""
 
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 
-NAMES = {"fusile": "Fusile", "eager": "PyTorch eager", "compile": "torch.compile", "jax": "jax.jit"}
-COLOURS = {"fusile": "#d9480f", "eager": "#ced4da", "compile": "#868e96", "jax": "#4dabf7"}
+from results import LIBRARIES, OTHER_DEVICES, Measurement, Run
+
+NAMES = {
+    "fusile": "Fusile",
+    "eager": "Eager",
+    "compile": "`torch.compile`",
+    "jax": "`jax.jit`",
+    "opencl": "OpenCL",
+    "webgpu": "WebGPU",
+    "halide_adams": "Halide, Adams2019",
+    "halide_mullapudi": "Halide, Mullapudi2016",
+    "opencv": "OpenCV",
+    "plain_loop": "a plain loop",
+    "two_calls": "two calls",
+    "forward_pass": "the forward pass",
+}
+COMPILERS = ("fusile", "compile", "jax", "cached")
 LEGEND = """
-floor: the bytes of the inputs and results, at the speed of the copy. ratio: the fastest peer's time
-over Fusile's, so above 1 Fusile is faster. first: a first call less a steady one, with every cache
-empty; cached is Fusile's in a new process, with its kernels on disk. peak: the memory of one call,
-its results included."""
+Times are in microseconds. Floor: the bytes of the inputs and results, at the speed of the copy.
+Lead: the time of the fastest of PyTorch and JAX over Fusile's, so above 1 Fusile is faster.
+In brackets: that contender's time over Fusile's. First call: with empty caches, less a steady call,
+for Fusile / torch.compile / JAX / Fusile with its kernels on disk. Peak: the memory of a call, with
+its results, for Fusile / torch.compile.
+"""
 
 
-@dataclass
-class Measurement:
-    workload: str
-    bytes_moved: int
-    kernels: int
-    first: dict[str, float]
-    steady: dict[str, float]
-    peak_bytes: dict[str, int]
-
-    def best_peer(self) -> float:
-        others = (seconds for name, seconds in self.steady.items() if name != "fusile")
-        return min(others, default=float("nan"))
-
-    def ratio(self) -> float:
-        return self.best_peer() / self.steady["fusile"]
-
-    def starting(self) -> dict[str, float]:
-        return {
-            name: seconds - self.steady.get(name, self.steady["fusile"])
-            for name, seconds in self.first.items()
-            if name != "eager"
-        }
+def row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.0f}"
 
 
-@dataclass
+def time_of(name: str, result: Measurement) -> str:
+    if name not in result.steady:
+        return "fails" if name in result.failures else ""
+    text = microseconds(result.steady[name])
+    if name in ("fusile", *LIBRARIES) or "fusile" not in result.steady:
+        return text
+    return f"{text} ({result.steady[name] / result.steady['fusile']:.2f})"
+
+
+def lead_of(result: Measurement) -> str:
+    lead = result.lead()
+    return "" if lead is None else f"{lead:.2f}"
+
+
+def other_peer_of(result: Measurement) -> str:
+    name = result.fastest_other_peer()
+    return "" if name is None else f"{NAMES[name]}: {time_of(name, result)}"
+
+
+def first_calls_of(names: Sequence[str], result: Measurement) -> str:
+    times = map(result.compile_seconds, names)
+    return " / ".join("-" if seconds is None else f"{seconds * 1e3:,.0f}" for seconds in times)
+
+
+def peaks_of(result: Measurement) -> str:
+    return " / ".join(f"{peak / 2**20:,.1f}" for peak in result.peak_bytes.values())
+
+
 class Table:
-    """Prints each row as it comes."""
+    """Has the columns that these contenders need."""
 
-    bandwidth: float
-    measurements: list[Measurement] = field(default_factory=list)
+    def __init__(self, run: Run, contenders: Collection[str], has_peaks: bool) -> None:
+        def times(names: Sequence[str]) -> dict[str, Callable[[Measurement], str]]:
+            return {NAMES[name]: partial(time_of, name) for name in names if name in contenders}
 
-    def add(self, result: Measurement) -> None:
-        starting = result.starting()
-        cells = {
-            "workload": result.workload,
-            "floor us": f"{result.bytes_moved / self.bandwidth * 1e6:,.0f}",
-            **{f"{name} us": f"{seconds * 1e6:,.0f}" for name, seconds in result.steady.items()},
-            "ratio": f"{result.ratio():.2f}",
-            "kernels": str(result.kernels),
-            f"first ms: {' / '.join(starting)}": " / ".join(
-                f"{seconds * 1e3:,.0f}" for seconds in starting.values()
-            ),
-            f"peak MiB: {' / '.join(result.peak_bytes)}": " / ".join(
-                f"{peak / 2**20:,.1f}" for peak in result.peak_bytes.values()
-            ),
+        self.columns: dict[str, Callable[[Measurement], str]] = {
+            "Workload": lambda result: result.workload,
+            "Floor": lambda result: microseconds(result.bytes_moved / run.bandwidth),
+            **times(["fusile", *LIBRARIES]),
+            "Lead": lead_of,
+            **times(OTHER_DEVICES),
         }
-        if not self.measurements:
-            print_row(*cells)
-            print_row(*["---"] * len(cells))
-        print_row(*cells.values())
-        self.measurements.append(result)
+        if set(contenders) - {*COMPILERS, *LIBRARIES, *OTHER_DEVICES}:
+            self.columns["Other peer"] = other_peer_of
+        self.columns["Launches"] = lambda result: f"{result.kernels:,}"
+        compilers = [name for name in COMPILERS if name in contenders]
+        self.columns["First call, ms"] = partial(first_calls_of, compilers)
+        if has_peaks:
+            self.columns["Peak, MiB"] = peaks_of
+        self._has_printed = False
 
-    def large(self) -> list[Measurement]:
-        """All but the one that shows the cost of a call."""
-        return [each for each in self.measurements if each.workload != "tiny_chain"]
+    def header(self) -> str:
+        return f"{row(self.columns)}\n|---|{'--:|' * (len(self.columns) - 1)}"
 
-    def summarise(self) -> None:
-        print(LEGEND)
-        if ratios := [each.ratio() for each in self.large()]:
-            mean = statistics.geometric_mean(ratios)
-            print(f"\nRatios but tiny_chain's: least {min(ratios):.2f}, geometric mean {mean:.2f}")
-            starting = [each.starting() for each in self.measurements]
-            sums = (f"{name} {sum(each[name] for each in starting):.3f}" for name in starting[0])
-            print("First calls in all, seconds:", ", ".join(sums))
+    def row(self, result: Measurement) -> str:
+        return row(cell_of(result) for cell_of in self.columns.values())
+
+    def print(self, result: Measurement) -> None:
+        if not self._has_printed:
+            print(self.header())
+        self._has_printed = True
+        print(self.row(result), flush=True)
 
 
-def draw_chart(measurements: Sequence[Measurement], title: str, path: Path) -> None:
-    """Each contender's speed, as a multiple of the fastest peer's."""
-    import matplotlib.pyplot as plt
+def leads_of(results: Iterable[Measurement]) -> dict[str, float]:
+    """By workload, without the one that shows the cost of a call."""
+    leads = {each.workload: each.lead() for each in results if each.workload != "tiny_chain"}
+    return {workload: lead for workload, lead in leads.items() if lead is not None}
 
-    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "fusile", "font.size": 9}
-    figure, axes = plt.subplots(figsize=(10, 3.6), layout="constrained")
-    names = list(measurements[0].steady)
-    width = 0.8 / len(names)
-    for number, name in enumerate(names):
-        places = [column + number * width for column in range(len(measurements))]
-        speeds = [each.best_peer() / each.steady[name] for each in measurements]
-        bars = axes.bar(places, speeds, width, label=NAMES[name], color=COLOURS[name])
-        if name == "fusile":
-            axes.bar_label(bars, fmt="%.2f")
-    axes.axhline(1, color="black", linewidth=0.5)
-    axes.set_xticks(
-        [column + 0.4 for column in range(len(measurements))],
-        [each.workload for each in measurements],
-        rotation=30,
-        horizontalalignment="right",
-    )
-    axes.set(title=title, ylabel="speed, over the fastest peer's")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper left", ncols=len(names))
-    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+def summary_of(results: Sequence[Measurement]) -> str:
+    sentences = []
+    if leads := list(leads_of(results).values()):
+        sentences.append(
+            f"The least lead is {min(leads):.2f}, the median {statistics.median(leads):.2f} "
+            f"and the geometric mean {statistics.geometric_mean(leads):.2f}."
+        )
+    pairs = [(each.compile_seconds("fusile"), each.compile_seconds("jax")) for each in results]
+    if both := [(ours, theirs) for ours, theirs in pairs if ours and theirs]:
+        ours, theirs = map(sum, zip(*both, strict=True))
+        sentences.append(f"First calls take {ours:.2f} s in all, and JAX's {theirs:.2f} s.")
+    return " ".join(sentences)
+
+
+def print_summary(run: Run) -> None:
+    print(LEGEND)
+    for group in dict.fromkeys(each.group for each in run.measurements):
+        print(f"{group}:", summary_of([each for each in run.measurements if each.group == group]))
+    for each in run.measurements:
+        for name, failure in each.failures.items():
+            print(f"{each.workload} FAILED on {name}: {failure}")

@@ -140,9 +140,8 @@ def main() -> None:
     device = torch.device(arguments.device)
     with method.empty_caches(arguments.device):
         if device.type == "cpu":
-            peers.keep_freed_memory()
             peers.require_vector_instructions()
-        print(method.hardware_of(device), *peers.warm_up(["jax"], device), sep="; ")
+        print(method.hardware_of(device), peers.warm_up(["jax"], device), sep="; ")
         torch.manual_seed(0)
         compare_calls(arguments.program, device, arguments.rounds)
         compare_steps(arguments.program, device, arguments.rounds)

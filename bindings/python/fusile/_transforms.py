@@ -171,7 +171,8 @@ def explain_call(
 ) -> str:
     """The kernels of a call of a `jit` function. Any other function is taken as if it were one."""
     if inspect.ismethod(function) and _is_jitted(function.__func__):
-        function, args = function.__func__, (function.__self__, *args)
+        args = function.__self__, *args
+        function = function.__func__
     places: list[int | str] = []
     if _is_jitted(function):
         places = _places_given(_STATIC_PLACES[function], len(args), *kwargs)
