@@ -3,7 +3,8 @@ set(layers
     kernel/ir kernel/dsl kernel/math kernel/passes kernel/print kernel/frontend
     plan runtime compile
     graph/shapes graph/ir graph/passes graph/format
-    schedule schedule/fusion schedule/cost schedule/policy schedule/emit schedule/resident schedule/templates
+    loops loops/lower
+    schedule schedule/fusion schedule/cost schedule/policy schedule/resident schedule/templates
     api api/c ops ops/nn ops/table transforms transforms/rules io dist aot)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})

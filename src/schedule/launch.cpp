@@ -2,7 +2,7 @@
 
 #include "kernel/passes/user_kernels.hpp"
 #include "schedule/cost/limits.hpp"
-#include "schedule/emit/loop_watch.hpp"
+#include "schedule/loop_watch.hpp"
 
 namespace fusile::schedule {
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "schedule/emit/tiles.hpp"
+#include "loops/lower/tiles.hpp"
+#include "schedule/loops.hpp"
 #include "schedule/plan_writer.hpp"
 
 namespace fusile::schedule {

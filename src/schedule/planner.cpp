@@ -3,15 +3,16 @@
 #include <fusile/interrupts.hpp>
 
 #include "base/types/error.hpp"
+#include "loops/factor.hpp"
+#include "loops/lower/lower.hpp"
 #include "schedule/control.hpp"
 #include "schedule/cost/limits.hpp"
-#include "schedule/emit/emit.hpp"
-#include "schedule/emit/loop_watch.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/fusion.hpp"
 #include "schedule/launch.hpp"
+#include "schedule/loop_watch.hpp"
+#include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
-#include "schedule/policy/split_reduction.hpp"
 #include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
@@ -195,27 +196,28 @@ private:
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
-        Tiling tiling = choose_tiling(nest, target_);
-        while (tiling.is_split_reduction() || nest.has_column_reduction()) {
+        Schedule schedule = choose_schedule(nest, target_);
+        while (schedule.is_factored() || nest.has_column_reduction()) {
             auto [partial, rest] =
-                (nest.has_column_reduction() ? split_column_reductions : split_row_reductions)(
-                    nest, tiling, next_value_);
-            add_kernel(name + "_part", partial, tiling, ops, group);
+                (nest.has_column_reduction() ? factor_column_reductions : factor_row_reductions)(
+                    nest, schedule, next_value_);
+            add_kernel(name + "_part", partial, schedule, ops, group);
             nest = std::move(rest);
-            tiling = choose_tiling(nest, target_);
+            schedule = choose_schedule(nest, target_);
         }
-        add_kernel(name, nest, tiling, ops, group);
+        add_kernel(name, nest, schedule, ops, group);
     }
 
-    void add_kernel(const std::string& name, const Nest& nest, const Tiling& tiling,
+    void add_kernel(const std::string& name, const Nest& nest, const Schedule& schedule,
                     const std::vector<std::string>& ops, const FusedGroup& group) {
-        require_launchable(name, tiling.groups(), most_iterations(nest, tiling, target_), target_);
+        require_launchable(name, schedule.groups(), most_iterations(nest, schedule, target_),
+                           target_);
         // The prefix keeps names such as "exp" and "max" apart from the device's own.
-        auto [kernel, launch] = emit_kernel("fused_" + name, nest, tiling, target_, numbering_);
+        auto [kernel, launch] = lower_nest("fused_" + name, nest, schedule, target_, numbering_);
         StepReport report{
-            {}, describe_layout(nest, tiling), nest.bytes_moved(false), nest.bytes_moved(true)};
+            {}, describe_layout(nest, schedule), nest.bytes_moved(false), nest.bytes_moved(true)};
         report.kernel.name = kernel.name;
-        report.kernel.schedule = schedule_name(nest, tiling);
+        report.kernel.schedule = schedule_name(nest, schedule);
         report.kernel.ops = ops;
         for (const NestBuffer& buffer : nest.buffers) {
             launch.slots.push_back(writer_.slot_of(buffer.value, buffer.bytes()));

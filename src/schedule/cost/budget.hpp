@@ -6,6 +6,7 @@
 
 #include "base/sizes/estimate.hpp"
 #include "base/types/target.hpp"
+#include "schedule/loops.hpp"
 
 namespace fusile::schedule {
 
@@ -16,9 +17,6 @@ inline constexpr double cost_per_byte = 4;
 /// bytes cost memory as well as time, so they are worth much recomputation to avoid.
 inline constexpr double usual_growth = 16;
 inline constexpr double cost_per_excess_byte = 8 * cost_per_byte;
-
-/// The cost of a load that hits a cache.
-inline constexpr double load_cost = 2;
 
 /// Saving a launch is worth this much recomputation. That is less than a launch really takes, so
 /// that small tensors fuse much as large ones do and share their kernels.

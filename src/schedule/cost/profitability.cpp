@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "schedule/cost/budget.hpp"
-#include "schedule/policy/tiling.hpp"
+#include "schedule/policy/policy.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -52,16 +52,16 @@ bool has_unwatched_result(const Nest& nest) {
 
 // The bytes that an elementwise kernel accesses far apart. A tiled kernel has none, because a tile
 // is read efficiently along both of its axes.
-Estimate scattered_in(const Nest& nest, const Tiling& tiling) {
-    return tiling.lanes == parallel && tiling.mappings[parallel].tile_rows <= 1 &&
+Estimate scattered_in(const Nest& nest, const Schedule& schedule) {
+    return schedule.lanes() == parallel && schedule[parallel].tile_rows <= 1 &&
                    !nest.has(Term::Kind::reduce)
-               ? scattered_bytes(nest, tiling.loop_splits())
+               ? scattered_bytes(nest, schedule.loop_splits())
                : Estimate(0);
 }
 
 // The work that falls to the busiest compute unit.
-Estimate work_per_unit(const Nest& nest, const Tiling& tiling, const Target& target) {
-    return nest.work() / Dim::min(tiling.groups(), target.compute_units);
+Estimate work_per_unit(const Nest& nest, const Schedule& schedule, const Target& target) {
+    return nest.work() / Dim::min(schedule.groups(), target.compute_units);
 }
 
 }  // namespace
@@ -72,33 +72,33 @@ std::optional<Refusal> check_profitability(const Nest& merged, const Nest& a, co
     if (merged.most_buffers() + 1 > target.max_buffers)
         return "together they pass the device's limit on buffers";
     if (nests_badly(merged)) return "their reductions run along different axes";
-    const Tiling tiling = choose_tiling(merged, target);
-    if (tiling.is_starved)
+    const Schedule schedule = choose_schedule(merged, target);
+    if (is_starved(merged, schedule, target))
         return "its reduction has to be split, so it is complete only when its kernel is";
-    if (loops_too_long(merged, tiling, target))
+    if (loops_too_long(merged, schedule, target))
         return "together they pass the device's limit on iterations";
     if (target.limits_loops() && has_unwatched_result(merged))
         return "a lambda's loops could use up the iterations that the device allows them both";
-    if (merged.has_column_reduction() && tiling.column_capacity == 0)
+    if (merged.has_column_reduction() && !schedule.has<CacheColumns>())
         return "their reductions run along different axes";
     const Estimate saving = cost_of(a) + cost_of(b) - cost_of(merged);
     if (saving + allowance < 0)
         return "recomputing it for each use would cost more than storing it";
-    if (const Estimate bytes = scattered_in(merged, tiling);
-        bytes >= min_scattered_bytes && bytes > scattered_in(a, choose_tiling(a, target)) +
-                                                    scattered_in(b, choose_tiling(b, target)))
+    if (const Estimate bytes = scattered_in(merged, schedule);
+        bytes >= min_scattered_bytes && bytes > scattered_in(a, choose_schedule(a, target)) +
+                                                    scattered_in(b, choose_schedule(b, target)))
         return "their memory lies along different axes";
 
     const bool is_narrow =
-        !is_short(merged.extents[nested]) && Estimate(tiling.groups()) < target.compute_units;
-    if (!tiling.is_split_reduction() && !is_narrow) return std::nullopt;
-    const Tiling of_a = choose_tiling(a, target);
-    const Tiling of_b = choose_tiling(b, target);
-    if (is_narrow && work_per_unit(merged, tiling, target) > work_per_unit(a, of_a, target) +
-                                                                 work_per_unit(b, of_b, target) +
-                                                                 unit_work_in_a_launch)
+        !is_short(merged.extents[nested]) && Estimate(schedule.groups()) < target.compute_units;
+    if (!schedule.is_factored() && !is_narrow) return std::nullopt;
+    const Schedule of_a = choose_schedule(a, target);
+    const Schedule of_b = choose_schedule(b, target);
+    if (is_narrow && work_per_unit(merged, schedule, target) > work_per_unit(a, of_a, target) +
+                                                                   work_per_unit(b, of_b, target) +
+                                                                   unit_work_in_a_launch)
         return "together they would leave much of the device idle";
-    if (tiling.is_split_reduction() && !of_a.is_split_reduction() && !of_b.is_split_reduction() &&
+    if (schedule.is_factored() && !of_a.is_factored() && !of_b.is_factored() &&
         saving < idle_capacity(target))
         return "together they would have to be split, which saves no kernel";
     return std::nullopt;

@@ -13,10 +13,10 @@
 #include <fusile/interrupts.hpp>
 
 #include "base/types/error.hpp"
+#include "loops/factor.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/cost/profitability.hpp"
 #include "schedule/fusion/roots.hpp"
-#include "schedule/policy/tiling.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -363,7 +363,7 @@ private:
     void try_to_merge_columns(int columns) {
         InterruptScope::poll();
         const Nest& nest = groups_[columns].built.nest;
-        if (nest.terms.empty() || !can_split_reduction(nest)) return;
+        if (nest.terms.empty() || !can_factor(nest)) return;
         std::set<int> candidates;
         for (const NestBuffer& buffer : nest.buffers) {
             if (buffer.is_written) continue;

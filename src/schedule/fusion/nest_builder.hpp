@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/types/target.hpp"
-#include "schedule/fusion/nest.hpp"
+#include "schedule/loops.hpp"
 
 namespace fusile::schedule {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/types/target.hpp"
-#include "schedule/fusion/nest.hpp"
+#include "schedule/loops.hpp"
 
 namespace fusile::schedule {
 

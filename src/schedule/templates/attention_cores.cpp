@@ -11,7 +11,7 @@
 #include <numbers>
 
 #include "kernel/dsl/blocks.hpp"
-#include "schedule/emit/shared_buffer.hpp"
+#include "loops/lower/shared_buffer.hpp"
 #include "schedule/templates/scores.hpp"
 
 namespace fusile::schedule {

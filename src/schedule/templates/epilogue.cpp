@@ -31,10 +31,8 @@ std::optional<Epilogue> Epilogue::of(Nest nest, graph::ValueId gemm, const Dim& 
         term.buffer -= term.accesses_memory() && term.buffer > load.buffer ? 1 : 0;
     Epilogue epilogue;
     epilogue.sum_ = static_cast<int>(&load - nest.terms.data());
-    epilogue.tiling_.mappings[parallel].split = {1, columns, size / columns};
-    epilogue.nest_ = apply_loop_splits(std::move(nest), epilogue.tiling_.loop_splits());
-    epilogue.target_ = target;
-    epilogue.target_.cache_bytes = 0;  // no non-temporal stores: a GEMM writes partial cache lines
+    epilogue.schedule_.apply(Split{parallel, {1, columns, size / columns}});
+    epilogue.nest_ = apply_loop_splits(std::move(nest), epilogue.schedule_.loop_splits());
     epilogue.numbering_ = &numbering;
     return epilogue;
 }
@@ -46,7 +44,7 @@ int Epilogue::scalars() const {
 Epilogue::Writer Epilogue::start(Arguments& arguments) const {
     const lang::Expr zero = arguments.literal(0);
     const auto tiles =
-        std::make_shared<Tiles>(nest_, tiling_, target_, *numbering_, arguments, zero, zero);
+        std::make_shared<Tiles>(nest_, schedule_, *numbering_, arguments, zero, zero);
     return [this, tiles](lang::Expr row, lang::Expr column, lang::Expr sum, lang::Expr exists) {
         tiles->within(parallel, {{{row, column, exists, exists}}}, [&] {
             tiles->define(sum_, {{cast(sum, nest_.terms[sum_].dtype)}});

@@ -3,7 +3,8 @@
 
 #include <optional>
 
-#include "schedule/emit/tiles.hpp"
+#include "loops/lower/tiles.hpp"
+#include "schedule/loops.hpp"
 
 namespace fusile::schedule {
 
@@ -26,8 +27,7 @@ public:
 private:
     Nest nest_;
     int sum_ = 0;  // the term that stands for the accumulator
-    Tiling tiling_;
-    Target target_;
+    Schedule schedule_{nest_, Processor::gpu};
     const Numbering* numbering_ = nullptr;
 };
 

@@ -6,7 +6,8 @@
 // combined in the same order in every run, and a chain of waits has one link for each level.
 #pragma once
 
-#include "schedule/emit/combine.hpp"
+#include "loops/lower/combine.hpp"
+#include "schedule/loops.hpp"
 #include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <numeric>
 
-#include "schedule/emit/shared_buffer.hpp"
+#include "loops/lower/shared_buffer.hpp"
 #include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "schedule/emit/combine.hpp"
+#include "loops/lower/combine.hpp"
 #include "schedule/templates/look_back.hpp"
 #include "schedule/templates/scan_tiling.hpp"
 #include "schedule/templates/template_op.hpp"

@@ -6,8 +6,8 @@
 #include "base/types/overloaded.hpp"
 #include "kernel/dsl/trace.hpp"
 #include "schedule/cost/limits.hpp"
-#include "schedule/emit/loop_watch.hpp"
-#include "schedule/policy/tiling.hpp"
+#include "schedule/loop_watch.hpp"
+#include "schedule/policy/policy.hpp"
 
 namespace fusile::schedule {
 namespace {

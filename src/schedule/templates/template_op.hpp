@@ -9,8 +9,9 @@
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/memory.hpp"
-#include "schedule/emit/arguments.hpp"
+#include "loops/lower/arguments.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/loops.hpp"
 #include "schedule/planner.hpp"
 #include "schedule/templates/epilogue.hpp"
 

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "schedule/fusion/nest.hpp"
+#include "loops/nest.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 /// Splits a loop into an outer and an inner part, as Halide's `split` does. The loop's counter is
 /// `(outer / divisor * inner + i) * divisor + outer % divisor`, for `i` below `inner`. The split is
@@ -52,4 +52,4 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
 /// entering the loop.
 std::optional<graph::Index> start_of_run(const Nest& nest, const Term& access, Loop loop);
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -10,7 +10,7 @@
 #include "kernel/dsl/expr.hpp"
 #include "plan/plan.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 /// Past this size, the indices that masked threads compute might not fit an int32.
 inline constexpr std::int64_t max_narrow_index = std::int64_t{1} << 30;
@@ -70,4 +70,4 @@ private:
     std::map<int, lang::Expr> scalars_;
 };
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -1,9 +1,9 @@
-#include "schedule/emit/arguments.hpp"
+#include "loops/lower/arguments.hpp"
 
 #include "base/types/shape.hpp"
 #include "kernel/dsl/memory.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 using lang::Expr;
 
@@ -50,4 +50,4 @@ runtime::LaunchStep Arguments::launch_of(const Dim& groups, const Estimate& work
             .scalars = bindings_};
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -1,4 +1,4 @@
-#include "schedule/emit/combine.hpp"
+#include "loops/lower/combine.hpp"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 #include "kernel/dsl/function.hpp"
 #include "kernel/dsl/trace.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 using lang::Expr;
 
@@ -65,12 +65,12 @@ Tuple transposed(Tuple vectors, Expr lane) {
     return vectors;
 }
 
-CrossThreadReducer::CrossThreadReducer(const Tiling& tiling, const Target& target,
+CrossThreadReducer::CrossThreadReducer(const Schedule& schedule, const Target& target,
                                        DType index_dtype)
-    : threads_(tiling.threads_per_reduction()),
-      lanes_cross_rows_(tiling.lanes == parallel),
-      stride_(lanes_cross_rows_ ? tiling.mappings[parallel].threads : 1),
-      group_size_(tiling.group_size()),
+    : threads_(schedule.threads_per_reduction()),
+      lanes_cross_rows_(schedule.lanes() == parallel),
+      stride_(lanes_cross_rows_ ? schedule[parallel].threads : 1),
+      group_size_(schedule.group_size()),
       subgroup_size_(target.subgroup_size),
       local_(lang::local_id(index_dtype)),
       has_shuffles_(target.features.subgroup_ops && target.features.subgroup_ops_on_any_type),
@@ -145,4 +145,4 @@ void CrossThreadReducer::reduce_across_subgroups(std::span<const Partial> partia
     }
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -1,10 +1,9 @@
-#include "schedule/policy/split_reduction.hpp"
+#include "loops/factor.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 namespace {
 
 using graph::Index;
-using Kind = Term::Kind;
 
 // Makes `partial` store a reduction's results at `written`, and returns the terms of `final` that
 // load them from `read`.
@@ -17,13 +16,13 @@ std::vector<int> pass_partial_results(int reduction, Nest& partial, const Index&
         const DType dtype = combiner->identity[result].dtype;
         const graph::ValueId value = next_value++;
         const int picked = partial.add(
-            {.kind = Kind::pick, .dtype = dtype, .inputs = {reduction}, .result = result});
-        partial.add({.kind = Kind::store,
+            {.kind = Term::Kind::pick, .dtype = dtype, .inputs = {reduction}, .result = result});
+        partial.add({.kind = Term::Kind::store,
                      .dtype = dtype,
                      .inputs = {picked},
                      .index = written,
                      .buffer = partial.add(NestBuffer{value, dtype, size, true})});
-        loads.push_back(final.add({.kind = Kind::load,
+        loads.push_back(final.add({.kind = Term::Kind::load,
                                    .dtype = dtype,
                                    .index = read,
                                    .buffer = final.add(NestBuffer{value, dtype, size, false})}));
@@ -33,25 +32,26 @@ std::vector<int> pass_partial_results(int reduction, Nest& partial, const Index&
 
 }  // namespace
 
-std::pair<Nest, Nest> split_row_reductions(const Nest& nest, const Tiling& tiling,
-                                           graph::ValueId& next_value) {
+std::pair<Nest, Nest> factor_row_reductions(const Nest& nest, const Schedule& schedule,
+                                            graph::ValueId& next_value) {
     const Dim rows = nest.extents[parallel];
-    const Dim chunks = tiling.chunks();
+    const Dim chunks = schedule.chunks();
     // The partial results are laid out like the operands, so both kernels vectorise the same way.
     const auto place = [&](int variable) {
         const Index row = Index::variable(parallel, rows);
         const Index chunk = Index::variable(variable, chunks);
-        return tiling.lanes == parallel ? chunk * rows + row : row * chunks + chunk;
+        return schedule.lanes() == parallel ? chunk * rows + row : row * chunks + chunk;
     };
 
     Nest partial = nest;
-    Nest final{{rows, chunks, nest.extents[nested]}, {}, nest.buffers};
+    Nest final{nest.extents, {}, nest.buffers};
+    final.extents[reduced] = chunks;
     std::vector<int> renamed;
     for (int id = 0; id < std::ssize(nest.terms); ++id) {
         Term term = nest.terms[id];
         for (int& input : term.inputs) input = renamed[input];
         // Each write belongs to one of the two nests. In the other it becomes a dead term.
-        if (term.writes()) (term.is_in(reduced) ? term : partial.terms[id]).kind = Kind::pick;
+        if (term.writes()) (term.is_in(reduced) ? term : partial.terms[id]).kind = Term::Kind::pick;
         if (term.reduces(reduced))
             term.inputs = pass_partial_results(id, partial, place(chunk_variable), final,
                                                place(reduced), next_value);
@@ -60,10 +60,10 @@ std::pair<Nest, Nest> split_row_reductions(const Nest& nest, const Tiling& tilin
     return {partial.pruned(), final.pruned()};
 }
 
-std::pair<Nest, Nest> split_column_reductions(const Nest& nest, const Tiling& tiling,
-                                              graph::ValueId& next_value) {
+std::pair<Nest, Nest> factor_column_reductions(const Nest& nest, const Schedule& schedule,
+                                               graph::ValueId& next_value) {
     const Dim columns = nest.extents[reduced];
-    const Dim chunks = tiling.groups() * tiling.mappings[parallel].threads;
+    const Dim chunks = schedule.groups() * schedule[parallel].threads;
     const auto place = [&](int chunk, int column) {
         return Index::variable(chunk, chunks) * columns + Index::variable(column, columns);
     };
@@ -76,7 +76,7 @@ std::pair<Nest, Nest> split_column_reductions(const Nest& nest, const Tiling& ti
         if (term.is_in(parallel)) continue;
         for (int& input : term.inputs) input = renamed[input];
         term.index = term.index.substitute(reduced, Index::variable(parallel, columns));
-        if (term.writes()) partial.terms[id].kind = Kind::pick;
+        if (term.writes()) partial.terms[id].kind = Term::Kind::pick;
         if (term.reduces(parallel)) {
             term.loop = reduced;
             term.inputs = pass_partial_results(id, partial, place(chunk_variable, reduced), final,
@@ -87,4 +87,4 @@ std::pair<Nest, Nest> split_column_reductions(const Nest& nest, const Tiling& ti
     return {partial.pruned(), final.pruned()};
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -1,4 +1,4 @@
-#include "schedule/emit/loop_watch.hpp"
+#include "schedule/loop_watch.hpp"
 
 #include <algorithm>
 

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "schedule/emit/arguments.hpp"
-#include "schedule/policy/tiling.hpp"
+#include "loops/lower/arguments.hpp"
+#include "loops/schedule.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 /// One position of a loop, as one thread sees it.
 struct Slot {
@@ -117,4 +117,4 @@ private:
     std::optional<lang::Expr> end_unit_;  // empty if there is just one unit
 };
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -2,7 +2,7 @@
 // over its loop, which the other reductions and the stores that are ready by then share. A loop
 // that fits in one step is entered once and never left, so that a row's terms stay in registers.
 
-#include "schedule/emit/emit.hpp"
+#include "loops/lower/lower.hpp"
 
 #include <algorithm>
 #include <map>
@@ -10,17 +10,17 @@
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/trace.hpp"
-#include "schedule/emit/shared_buffer.hpp"
+#include "loops/lower/shared_buffer.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 namespace {
 
 using lang::Expr;
 using Terms = std::vector<int>;
 
-DType index_dtype_of(const Nest& nest, const Tiling& tiling) {
+DType index_dtype_of(const Nest& nest, const Schedule& schedule) {
     Dims reaches(nest.extents.begin(), nest.extents.end());
-    reaches.push_back(tiling.groups());
+    reaches.push_back(schedule.groups());
     for (const NestBuffer& buffer : nest.buffers) reaches.push_back(buffer.size);
     for (const Term& term : nest.terms) {
         if (!term.index.stays_within(max_narrow_index)) return int64;
@@ -69,22 +69,21 @@ struct Pass {
 
 class KernelWriter {
 public:
-    KernelWriter(const Nest& nest, const Tiling& tiling, const Target& target,
+    KernelWriter(const Nest& nest, const Schedule& schedule, const Target& target,
                  const Numbering& numbering, Arguments& arguments)
         : nest_(nest),
-          tiling_(tiling),
+          schedule_(schedule),
           target_(target),
-          reducer_(tiling, target, arguments.index_dtype()),
-          loops_{LoopEmitter(tiling.mappings[parallel], reducer_.row(), arguments),
-                 emitter_for(reduced, arguments), emitter_for(nested, arguments)},
-          tiles_(nest, tiling, target, numbering, arguments, reducer_.thread(),
+          reducer_(schedule, target, arguments.index_dtype()),
+          loops_(emitters(arguments)),
+          tiles_(nest, schedule, numbering, arguments, reducer_.thread(),
                  share_out_groups(arguments)) {
         for (int id = 0; id < std::ssize(nest.terms); ++id) {
             if (nest.terms[id].writes()) unwritten_.insert(id);
         }
-        for (const Loop loop : all_loops) {
+        for (const Loop loop : nest.loops()) {
             loops_[loop].set_alignment_offset([this, loop](Expr outer) {
-                return tiles_.evaluate_at(tiling_.mappings[loop].alignment_offset.value(), loop,
+                return tiles_.evaluate_at(schedule_[loop].alignment_offset.value(), loop,
                                           {outer, outer, true, true});
             });
         }
@@ -94,9 +93,9 @@ public:
 
     void write() {
         enter_resident_loops();
-        if (tiling_.sweep_capacity > 0) return sweep();
-        const bool transposes = tiling_.mappings[parallel].style == LoopMapping::Style::runs &&
-                                tiling_.mappings[parallel].tile_rows > 0;
+        if (schedule_.has<Interchange>()) return sweep();
+        const bool transposes = schedule_[parallel].style == LoopMapping::Style::runs &&
+                                schedule_[parallel].tile_rows > 0;
         if (transposes) transpose_tile();
         if (nest_.has_column_reduction()) start_column_reductions();
         Terms column_writes;
@@ -122,42 +121,46 @@ public:
 private:
     // A peeled row's slots depend on the row, so its loop is entered only inside the parallel loop.
     void enter_resident_loops() {
-        for (const Loop loop : {reduced, nested}) {
-            const LoopMapping& mapping = tiling_.mappings[loop];
+        for (const Loop loop : nest_.loops().subspan(reduced)) {
+            const LoopMapping& mapping = schedule_[loop];
             if (mapping.is_resident() && !tiles_.is_entered(loop) &&
                 (!mapping.alignment_offset || tiles_.is_entered(parallel)))
                 tiles_.enter(loop, loops_[loop].only_step());
         }
     }
 
-    LoopEmitter emitter_for(Loop loop, Arguments& arguments) const {
-        const LoopMapping& mapping = tiling_.mappings[loop];
-        return {mapping, mapping.threads > 1 ? reducer_.thread() : arguments.literal(0), arguments};
+    PerLoop<LoopEmitter> emitters(Arguments& arguments) const {
+        PerLoop<LoopEmitter> all;
+        for (const Loop loop : nest_.loops()) {
+            const Expr thread = loop == parallel              ? reducer_.row()
+                                : schedule_[loop].threads > 1 ? reducer_.thread()
+                                                              : arguments.literal(0);
+            all.emplace_back(schedule_[loop], thread, arguments);
+        }
+        return all;
     }
 
     // The row's number within the group. A literal 0 tells a CPU that it is the same in all lanes.
-    Expr row_in_group() const {
-        return tiling_.mappings[parallel].threads > 1 ? reducer_.row() : 0;
-    }
+    Expr row_in_group() const { return schedule_[parallel].threads > 1 ? reducer_.row() : 0; }
 
     // Restricts the loops to this group's share, so that neighbouring groups take neighbouring
     // memory. Returns the number of the chunk whose partial results this thread computes.
     Expr share_out_groups(Arguments& arguments) {
         const Expr group = lang::group_id(arguments.index_dtype());
         if (nest_.has_column_reduction()) {
-            const Expr share = arguments.size(tiling_.units_per_group);
+            const Expr share = arguments.size(schedule_.units_per_group());
             loops_[parallel].restrict_to(group * share, group * share + share);
-            return group * tiling_.mappings[parallel].threads + row_in_group();
+            return group * schedule_[parallel].threads + row_in_group();
         }
-        if (!tiling_.is_split_reduction()) {
+        if (!schedule_.is_factored()) {
             loops_[parallel].restrict_to(group);
             return arguments.literal(0);
         }
-        const bool rows_first = tiling_.lanes == parallel;
+        const bool rows_first = schedule_.lanes() == parallel;
         const Divisor minor =
-            arguments.divisor(rows_first ? tiling_.mappings[parallel].units() : tiling_.chunks());
+            arguments.divisor(rows_first ? schedule_[parallel].units() : schedule_.chunks());
         const Expr chunk = rows_first ? minor.quotient(group) : minor.remainder(group);
-        const Expr share = arguments.size(tiling_.units_per_chunk);
+        const Expr share = arguments.size(schedule_.units_per_chunk());
         loops_[parallel].restrict_to(rows_first ? minor.remainder(group) : minor.quotient(group));
         loops_[reduced].restrict_to(chunk * share, chunk * share + share);
         return chunk;
@@ -202,8 +205,8 @@ private:
             if (nest_.terms[id].kind == Term::Kind::load && nest_.terms[id].is_in(parallel))
                 compute({id});
         }
-        const Terms to_cache = tiling_.caches_rows
-                                   ? terms_to_cache(nest_, tiling_.mappings[reduced], target_)
+        const Terms to_cache = schedule_.has<CacheRows>()
+                                   ? terms_to_cache(nest_, schedule_[reduced], target_)
                                    : Terms();
         for (int number = 1; number <= nest_.passes(); ++number) {
             Pass pass{reduced, reductions_at(number), take_writes_before(number)};
@@ -213,7 +216,9 @@ private:
             std::ranges::set_intersection(to_cache, missing(wanted_in(pass)),
                                           std::back_inserter(pass.cached_terms));
             std::erase_if(pass.cached_terms, [&](int id) { return in_shared_.contains(id); });
-            pass.prefetches = number == tiling_.prefetching_pass && target_.features.prefetches;
+            pass.prefetches = schedule_.has<Prefetch>() &&
+                              number == schedule_.find<Prefetch>()->pass &&
+                              target_.features.prefetches;
             emit_pass(pass);
         }
         compute({unwritten_.begin(), unwritten_.end()});
@@ -244,8 +249,8 @@ private:
             if (tiles_.is_known(id) || !tiles_.can_compute(id)) continue;
             if (const auto buffer = in_shared_.find(id); buffer != in_shared_.end()) {
                 tiles_.define(id, buffer->second.load(tiles_.step(buffer->second.loop())));
-            } else if (nest_.terms[id].reduces(nested)) {
-                emit_pass({nested, {id}});
+            } else if (nest_.terms[id].opens_inner_loop()) {
+                emit_pass({nest_.terms[id].loop, {id}});
             } else {
                 tiles_.compute(id);
             }
@@ -293,9 +298,9 @@ private:
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
             if (nest_.terms[id].reduces(parallel)) column_reductions.push_back(id);
         }
-        const std::int64_t capacity = tiling_.column_capacity;
+        const std::int64_t capacity = schedule_.find<CacheColumns>()->capacity;
         column_sums_ = start_sums(
-            column_reductions, reduced, capacity * tiling_.mappings[parallel].threads,
+            column_reductions, reduced, capacity * schedule_[parallel].threads,
             [this, capacity](const Slot& slot) {
                 return slot.inner + row_in_group() * lang::constant(capacity, slot.inner.dtype());
             });
@@ -347,7 +352,7 @@ private:
         for_each_point([&](std::size_t r, std::size_t i, Point /*point*/) {
             partials.push_back({nest_.terms[reductions[r]].combiner.get(), &results[r][i]});
         });
-        if (loop == tiling_.cross_thread_loop()) reducer_.reduce(partials);
+        if (loop == schedule_.cross_thread_loop()) reducer_.reduce(partials);
         for (std::size_t r = 0; r < reductions.size(); ++r)
             tiles_.define(reductions[r], std::move(results[r]));
     }
@@ -356,7 +361,7 @@ private:
         const DType dtype = nest_.terms[id].dtype;
         return cached_rows_
             .try_emplace(id, std::vector{dtype},
-                         cached_row_length(tiling_.mappings[reduced], dtype, target_), reduced,
+                         cached_row_length(schedule_[reduced], dtype, target_), reduced,
                          [this](const Slot& slot) { return loops_[reduced].aligned_place(slot); })
             .first->second;
     }
@@ -364,7 +369,7 @@ private:
     // Loads each strided operand's part of the tile along its contiguous axis, transposes it, and
     // stores it in shared memory.
     void transpose_tile() {
-        const LoopMapping& mapping = tiling_.mappings[parallel];
+        const LoopMapping& mapping = schedule_[parallel];
         const LoopEmitter& emitter = loops_[parallel];
         const std::int64_t length = mapping.tile_rows * (mapping.run.value() + mapping.threads);
         std::int64_t room = shared_buffer_budget(target_);
@@ -400,7 +405,7 @@ private:
         for (int stage = 1; stage <= nest_.passes(); ++stage) {
             const Terms reductions = reductions_at(stage);
             std::map<int, SharedBuffer> sums =
-                start_sums(reductions, parallel, tiling_.sweep_capacity,
+                start_sums(reductions, parallel, schedule_.find<Interchange>()->capacity,
                            [start](const Slot& slot) { return slot.inner - start; });
             const Terms wanted = with_inputs_of(reductions, take_writes_before(stage));
             for_each_step(reduced, [&] {
@@ -416,7 +421,7 @@ private:
     }
 
     const Nest& nest_;
-    const Tiling& tiling_;
+    const Schedule& schedule_;
     const Target& target_;
     CrossThreadReducer reducer_;
     PerLoop<LoopEmitter> loops_;
@@ -430,16 +435,16 @@ private:
 
 }  // namespace
 
-EmittedKernel emit_kernel(std::string name, const Nest& nest, const Tiling& tiling,
-                          const Target& target, const Numbering& numbering) {
+LoweredNest lower_nest(std::string name, const Nest& nest, const Schedule& schedule,
+                       const Target& target, const Numbering& numbering) {
     const auto scalars =
         static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
-    Arguments arguments(index_dtype_of(nest, tiling), target.max_arguments - scalars);
-    const Nest split_nest = apply_loop_splits(nest, tiling.loop_splits());
-    ir::Kernel kernel = lang::trace_kernel(std::move(name), tiling.group_size(), [&] {
-        KernelWriter(split_nest, tiling, target, numbering, arguments).write();
+    Arguments arguments(index_dtype_of(nest, schedule), target.max_arguments - scalars);
+    const Nest split_nest = apply_loop_splits(nest, schedule.loop_splits());
+    ir::Kernel kernel = lang::trace_kernel(std::move(name), schedule.group_size(), [&] {
+        KernelWriter(split_nest, schedule, target, numbering, arguments).write();
     });
-    return {std::move(kernel), arguments.launch_of(tiling.groups(), nest.work())};
+    return {std::move(kernel), arguments.launch_of(schedule.groups(), nest.work())};
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -3,8 +3,9 @@
 
 #include <algorithm>
 
-#include "schedule/emit/shared_buffer.hpp"
-#include "schedule/policy/tiling.hpp"
+#include "loops/factor.hpp"
+#include "loops/lower/shared_buffer.hpp"
+#include "schedule/policy/policy.hpp"
 
 namespace fusile::schedule::gpu {
 namespace {
@@ -52,8 +53,8 @@ int power_of_two_above(const Dim& count, int limit) {
 
 // Chooses the widest access that suits most of the traffic along the lanes. Returns the bytes that
 // are loaded for each element.
-std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& target) {
-    const Nest split_nest = apply_loop_splits(nest, tiling.loop_splits());
+std::int64_t choose_vector(Schedule& schedule, const Nest& nest, const Target& target) {
+    const Nest split_nest = apply_loop_splits(nest, schedule.loop_splits());
     const std::vector<Loops> inner = inner_dependence(split_nest);
     std::vector<const Term*> runs;
     std::int64_t widest = 1;
@@ -61,7 +62,8 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
     std::vector<bool> counted(split_nest.buffers.size());
     for (const Term& term : split_nest.terms) {
         if (term.kind == Term::Kind::accumulate) return bytes_of(term.dtype);
-        if (!term.accesses_memory() || !is_aligned_run(split_nest, inner, term, tiling.lanes, 1))
+        if (!term.accesses_memory() ||
+            !is_aligned_run(split_nest, inner, term, schedule.lanes(), 1))
             continue;
         runs.push_back(&term);
         widest = std::max(widest, bytes_of(term.dtype));
@@ -80,20 +82,21 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
         for (const Term* term : runs)
             points +=
                 split_nest.points(*term) *
-                (is_aligned_run(split_nest, inner, *term, tiling.lanes, width, alignment_offset)
+                (is_aligned_run(split_nest, inner, *term, schedule.lanes(), width, alignment_offset)
                      ? 1
                      : -1);
         return points;
     };
-    LoopMapping& mapping = tiling.mappings[tiling.lanes];
-    if (Estimate(nest.extents[tiling.lanes]) >= min_vector_row) {
+    const Loop lanes = schedule.lanes();
+    const LoopMapping& mapping = schedule[lanes];
+    if (Estimate(nest.extents[schedule.lanes()]) >= min_vector_row) {
         if (net_gain(vector) > 0) {
-            mapping.vector = vector;
+            schedule.apply(Vectorise{lanes, vector});
         } else if (nest.stages() == 0 && vector > 2 && net_gain(vector / 2) > 0) {
-            mapping.vector = vector / 2;
+            schedule.apply(Vectorise{lanes, vector / 2});
         }
     }
-    const bool may_peel = vector > 1 && tiling.lanes == reduced && !mapping.split.has_outer() &&
+    const bool may_peel = vector > 1 && schedule.lanes() == reduced && !mapping.split.has_outer() &&
                           !nest.has_column_reduction() &&
                           known_at_most(min_peeled_row, mapping.split.inner) &&
                           target.max_group_size >= 2 * max_vector;
@@ -102,8 +105,8 @@ std::int64_t choose_vector(Tiling& tiling, const Nest& nest, const Target& targe
         const std::optional<graph::Index> alignment_offset =
             start_of_run(split_nest, *term, reduced);
         if (!alignment_offset || net_gain(vector, *alignment_offset) <= 0) continue;
-        mapping.alignment_offset = alignment_offset;
-        mapping.vector = vector;
+        schedule.apply(PeelToAlign{lanes, *alignment_offset});
+        schedule.apply(Vectorise{lanes, vector});
     }
     return std::max(loaded, widest);
 }
@@ -113,9 +116,10 @@ int affordable(int unroll, const Nest& nest, int vector) {
     return unroll;
 }
 
-void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group_size) {
-    LoopMapping& row = tiling.mappings[tiling.lanes];
-    const bool is_nested = tiling.lanes == nested;  // a barrier for each element would be too slow
+void tile_rows(Schedule& schedule, const Nest& nest, const Target& target, int group_size) {
+    const Loop lanes = schedule.lanes();
+    const LoopMapping& row = schedule[lanes];
+    const bool is_nested = lanes >= nested;  // a barrier for each element would be too slow
     const int max_threads = is_nested ? target.subgroup_size : target.max_group_size;
     const int most_held =
         std::max((is_nested ? held_nested_elements : held_elements) / row.vector, 1);
@@ -126,55 +130,59 @@ void tile_rows(Tiling& tiling, const Nest& nest, const Target& target, int group
                               capacity <= target.subgroup_size && !is_nested;
         const int unroll = affordable(is_short ? 2 * max_unroll : std::min(most_held, max_unroll),
                                       nest, row.vector);
-        row.threads = std::clamp(capacity / unroll, 1, max_threads);
-        row.unroll = capacity / row.threads;
-        if (capacity == trimmed_capacity && row.unroll % 4 == 0 && row.vector == 1 &&
-            known_at_most(4 * packs, 3 * capacity))
-            row.unroll = row.unroll / 4 * 3;
+        schedule.apply(Bind{lanes, std::clamp(capacity / unroll, 1, max_threads)});
+        const int held = capacity / row.threads;
+        const bool is_trimmed = capacity == trimmed_capacity && held % 4 == 0 && row.vector == 1 &&
+                                known_at_most(4 * packs, 3 * capacity);
+        schedule.apply(Unroll{lanes, is_trimmed ? held / 4 * 3 : held});
     } else {
         // Passes after the first find the row in the cache only if few rows are in flight.
-        row.threads = nest.passes() > 1 ? max_threads : std::min(max_threads, group_size);
-        row.unroll = affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector);
-        row.is_exact = true;
-        tiling.caches_rows = nest.passes() > 1 && !is_nested && !row.split.has_outer() &&
-                             row.threads >= group_size && !nest.has_column_reduction() &&
-                             !terms_to_cache(nest, row, target).empty();
+        schedule.apply(
+            Bind{lanes, nest.passes() > 1 ? max_threads : std::min(max_threads, group_size)});
+        schedule.apply(Unroll{
+            lanes, affordable(row.vector == 1 ? 2 * max_unroll : max_unroll, nest, row.vector)});
+        schedule.apply(ExitEarly{lanes});
+        if (nest.passes() > 1 && !is_nested && !row.split.has_outer() &&
+            row.threads >= group_size && !nest.has_column_reduction() &&
+            !terms_to_cache(nest, row, target).empty())
+            schedule.apply(CacheRows{});
     }
-    tiling.mappings[parallel].threads = std::max(group_size / row.threads, 1);
+    schedule.apply(Bind{parallel, std::max(group_size / row.threads, 1)});
 }
 
-void tile_columns(Tiling& tiling, const Nest& nest, const Target& target, int group_size) {
-    LoopMapping& columns = tiling.mappings[parallel];
-    LoopMapping& rows = tiling.mappings[reduced];
-    columns.threads = group_size;
+void tile_columns(Schedule& schedule, const Nest& nest, const Target& target, int group_size) {
+    const LoopMapping& columns = schedule[parallel];
+    schedule.apply(Bind{parallel, group_size});
     if (is_all_pairs(nest)) {
-        columns.unroll = affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector);
-        rows.is_exact = true;
+        schedule.apply(Unroll{
+            parallel, affordable(std::max(max_unroll / columns.vector, 1), nest, columns.vector)});
+        schedule.apply(ExitEarly{reduced});
     } else {
-        rows.unroll = affordable(
-            Estimate(nest.extents[reduced]) >= min_long_column ? 2 * max_unroll : max_unroll, nest,
-            columns.vector);
+        const bool is_long = Estimate(nest.extents[reduced]) >= min_long_column;
+        schedule.apply(Unroll{
+            reduced, affordable(is_long ? 2 * max_unroll : max_unroll, nest, columns.vector)});
     }
     // An ordered scatter needs one thread for each column, and a short column is not worth a
     // barrier.
     const int subgroups = group_size / target.subgroup_size;
     if (nest.stages() == 0 || Estimate(nest.extents[reduced]) <= subgroups * max_unroll) return;
     const Dim packs = columns.split.outer * ceil_div(columns.split.inner, columns.vector);
-    columns.threads = power_of_two_above(packs, target.subgroup_size);
-    rows.threads = group_size / columns.threads;
+    schedule.apply(Bind{parallel, power_of_two_above(packs, target.subgroup_size)});
+    schedule.apply(Bind{reduced, group_size / columns.threads});
 }
 
-void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int group_size,
+void tile_elements(Schedule& schedule, const Nest& nest, const Target& target, int group_size,
                    std::int64_t loaded_bytes) {
-    LoopMapping& mapping = tiling.mappings[parallel];
-    mapping.threads = group_size;
+    const LoopMapping& mapping = schedule[parallel];
+    schedule.apply(Bind{parallel, group_size});
     const bool is_strided =
-        mapping.split.has_outer() && has_strided_access(nest, tiling.loop_splits());
+        mapping.split.has_outer() && has_strided_access(nest, schedule.loop_splits());
     if (Estimate(mapping.units()) < (is_strided ? 1 : ample_groups) * target.compute_units) return;
     const Dim unroll =
         ceil_div(bytes_in_flight, loaded_bytes * mapping.vector * nest.extents[reduced]);
-    mapping.unroll = affordable(power_of_two_above(unroll, 2 * max_unroll), nest, mapping.vector);
-    if (is_strided && mapping.vector > 1) mapping.unroll = 1;  // a strided pack is several loads
+    if (!is_strided || mapping.vector == 1)  // a strided pack is several loads already
+        schedule.apply(Unroll{parallel, affordable(power_of_two_above(unroll, 2 * max_unroll), nest,
+                                                   mapping.vector)});
     if (!mapping.split.has_outer()) return;
 
     // Unroll less if that makes tiles fit: fewer loads in flight cost less than a division for
@@ -184,68 +192,68 @@ void tile_elements(Tiling& tiling, const Nest& nest, const Target& target, int g
     for (; 4 * tiled.unroll >= mapping.unroll; tiled.unroll /= 2) {
         if (Estimate(tiled.units()) * tiled.unroll * min_filled_percent <=
             Estimate(mapping.units()) * mapping.unroll * 100) {
-            mapping = tiled;
-            return;
+            schedule.apply(Unroll{parallel, tiled.unroll});
+            return schedule.apply(Tile{parallel, tiled.tile_rows});
         }
     }
 }
 
-void split_reduction_if_long(Tiling& tiling, const Nest& nest, const Target& target) {
-    const Dim steps = tiling.mappings[reduced].units();
-    const Dim groups = tiling.mappings[parallel].units();
+void factor_if_long(Schedule& schedule, const Nest& nest, const Target& target) {
+    if (!can_factor(nest)) return;
+    const Dim steps = schedule[reduced].units();
+    const Dim groups = schedule[parallel].units();
     const Dim chain = rounds(nest) ? max_chain : steps;
-    tiling.units_per_chunk = steps;
-    if (!can_split_reduction(nest)) {
-        const bool is_narrow = Estimate(steps) > max_chain / 2.0 &&
-                               Estimate(groups * few_groups) < target.compute_units;
-        tiling.is_starved = nest.stages() > 0 && (Estimate(steps) > 4 * chain || is_narrow);
-    } else if (Estimate(steps) > chain || (Estimate(steps) > 2 * min_steps_per_chunk &&
-                                           Estimate(groups) < few_groups * target.compute_units)) {
+    if (Estimate(steps) > chain || (Estimate(steps) > 2 * min_steps_per_chunk &&
+                                    Estimate(groups) < few_groups * target.compute_units)) {
         const Dim wanted = ceil_div(ample_groups * target.compute_units, groups);
         // Each chunk of long columns stores a whole row of partial results, so those chunks are
         // longer.
-        const bool is_long =
-            tiling.lanes == parallel && tiling.mappings[reduced].unroll > max_unroll;
+        const bool is_long = schedule.lanes() == parallel && schedule[reduced].unroll > max_unroll;
         const std::int64_t least = (is_long ? 2 : 1) * min_steps_per_chunk;
-        tiling.units_per_chunk = clamped(ceil_div(steps, wanted), least, chain);
+        schedule.apply(Factor{clamped(ceil_div(steps, wanted), least, chain)});
     }
+    while (loops_too_long(nest, schedule, target) && Estimate(schedule.units_per_chunk()) > 1)
+        schedule.apply(Factor{Dim::max(schedule.units_per_chunk() / 2, 1)});
 }
 
-void tile_column_reductions(Tiling& tiling, const Nest& nest, const Target& target) {
-    const LoopMapping& rows = tiling.mappings[parallel];
-    const LoopMapping& row = tiling.mappings[reduced];
+void cache_columns(Schedule& schedule, const Nest& nest, const Target& target) {
+    const LoopMapping& rows = schedule[parallel];
+    const LoopMapping& row = schedule[reduced];
     const std::int64_t capacity = room_for(row.units() * row.threads * row.unroll * row.vector);
     // Each group adds partial results, so there are only as many groups as can run at once.
-    const std::int64_t groups = std::max(target.max_group_size / tiling.group_size(), 2) *
+    const std::int64_t groups = std::max(target.max_group_size / schedule.group_size(), 2) *
                                 std::int64_t{target.compute_units};
-    if (tiling.lanes != reduced || row.split.has_outer() ||
+    if (schedule.lanes() != reduced || row.split.has_outer() ||
         Estimate(rows.units()) < min_rows_per_column_sum * groups ||
         capacity > shared_buffer_budget(target) / (rows.threads * nest.accumulator_bytes(parallel)))
         return;
-    tiling.column_capacity = capacity;
-    tiling.units_per_group =
-        ceil_div(rows.units(), round_up(ceil_div(rows.units(), max_chain), groups));
-    tiling.prefetching_pass = 1;
+    schedule.apply(CacheColumns{capacity});
+    schedule.apply(
+        Coarsen{ceil_div(rows.units(), round_up(ceil_div(rows.units(), max_chain), groups))});
+    schedule.apply(Prefetch{1});
 }
 
 }  // namespace
 
-void tile(Tiling& tiling, const Nest& nest, const Target& target) {
+bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target) {
+    const Estimate steps = schedule[reduced].units();
+    const bool is_narrow = steps > max_chain / 2.0 &&
+                           Estimate(schedule[parallel].units() * few_groups) < target.compute_units;
+    return (rounds(nest) && steps > 4 * max_chain) || is_narrow;
+}
+
+void complete(Schedule& schedule, const Nest& nest, const Target& target) {
     const int group_size = std::min(usual_group_size, target.max_group_size);
-    const std::int64_t loaded_bytes = choose_vector(tiling, nest, target);
-    if (tiling.lanes != parallel) {
-        tile_rows(tiling, nest, target, group_size);
-    } else if (tiling.mappings[reduced].style != LoopMapping::Style::unrolled) {
-        tile_columns(tiling, nest, target, group_size);
+    const std::int64_t loaded_bytes = choose_vector(schedule, nest, target);
+    if (schedule.lanes() != parallel) {
+        tile_rows(schedule, nest, target, group_size);
+    } else if (schedule[reduced].style != LoopMapping::Style::unrolled) {
+        tile_columns(schedule, nest, target, group_size);
     } else {
-        tile_elements(tiling, nest, target, group_size, loaded_bytes);
+        tile_elements(schedule, nest, target, group_size, loaded_bytes);
     }
-    if (nest.has_column_reduction()) tile_column_reductions(tiling, nest, target);
-    split_reduction_if_long(tiling, nest, target);
-    while (can_split_reduction(nest) && loops_too_long(nest, tiling, target) &&
-           Estimate(tiling.units_per_chunk) > 1) {
-        tiling.units_per_chunk = Dim::max(tiling.units_per_chunk / 2, 1);
-    }
+    if (nest.has_column_reduction()) cache_columns(schedule, nest, target);
+    factor_if_long(schedule, nest, target);
 }
 
 }  // namespace fusile::schedule::gpu

@@ -1,13 +1,16 @@
-#include "schedule/fusion/nest.hpp"
+#include "loops/nest.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "schedule/cost/budget.hpp"
-
-namespace fusile::schedule {
+namespace fusile::loops {
 
 using Kind = Term::Kind;
+
+std::string name_of(Loop loop) {
+    if (loop > nested) return "nested " + std::to_string(loop - nested + 1);
+    return std::array{"parallel", "reduced", "nested"}[loop];
+}
 
 double cost_of(const Term& term) {
     switch (term.kind) {
@@ -30,7 +33,7 @@ int Nest::add(Term term) {
     term.stage = 0;
     term.after_column_reduction = term.reduces(parallel);
     term.index.for_each_variable([&](int variable) {
-        if (variable <= nested) term.loops |= only(static_cast<Loop>(variable));
+        if (variable < max_loops) term.loops |= only(static_cast<Loop>(variable));
         if (variable < first_position_variable) return;
         const auto position = std::ranges::find(terms, variable, &Term::variable);
         const int input = static_cast<int>(position - terms.begin());
@@ -61,6 +64,11 @@ int Nest::add(const NestBuffer& buffer) {
     return static_cast<int>(buffers.size()) - 1;
 }
 
+Loop Nest::add_loop(const Dim& extent) {
+    extents.push_back(extent);
+    return loops().back();
+}
+
 Nest Nest::pruned() const {
     std::vector<bool> live(terms.size());
     for (auto i = std::ssize(terms) - 1; i >= 0; --i) {
@@ -77,13 +85,20 @@ Nest Nest::pruned() const {
         if (term.accesses_memory()) term.buffer = result.add(buffers[term.buffer]);
         renamed[i] = result.add(std::move(term));
     }
-    if (std::ranges::none_of(result.terms, [](const Term& term) { return term.reduces(nested); })) {
-        result.extents[nested] = 1;
+    for (const Loop loop : inner_loops()) {
+        const auto uses_it = [&](const Term& term) {
+            return term.reduces(loop) || term.is_in(loop);
+        };
+        if (std::ranges::none_of(result.terms, uses_it)) result.extents[loop] = 1;
     }
     return result;
 }
 
 bool Nest::has(Kind kind) const { return std::ranges::count(terms, kind, &Term::kind) != 0; }
+
+bool Nest::has_inner_loop() const {
+    return std::ranges::any_of(inner_loops(), [&](Loop loop) { return has(loop); });
+}
 
 bool Nest::checks_indices() const { return std::ranges::any_of(terms, &Term::is_checked); }
 
@@ -130,7 +145,7 @@ Loops loops_around(const Term& term) {
 
 Estimate points_in(const Nest& nest, Loops loops) {
     Estimate count = 1;
-    for (const Loop loop : all_loops) {
+    for (const Loop loop : nest.loops()) {
         if ((loops & only(loop)) != 0) count *= nest.extents[loop];
     }
     return count;
@@ -147,7 +162,7 @@ double Nest::cost_of_terms() const {
 }
 
 Estimate Nest::work() const {
-    std::array<double, 1 << all_loops.size()> costs = {};  // by the loops around the terms
+    std::vector<double> costs(std::size_t{1} << extents.size());  // by the loops around the terms
     for (const Term& term : terms) costs[loops_around(term)] += cost_of(term);
     Estimate work = 0;
     for (Loops loops = 0; loops < costs.size(); ++loops) {
@@ -171,4 +186,4 @@ Estimate Nest::bytes_moved(bool written) const {
     return bytes;
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -4,9 +4,9 @@
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/function.hpp"
-#include "schedule/emit/tiles.hpp"
+#include "loops/lower/tiles.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 namespace {
 
 using Kind = Term::Kind;
@@ -36,22 +36,25 @@ void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::
 
 }  // namespace
 
-Tiles::Tiles(const Nest& nest, const Tiling& tiling, const Target& target,
-             const Numbering& numbering, Arguments& arguments, Expr thread, Expr chunk)
+Tiles::Tiles(const Nest& nest, const Schedule& schedule, const Numbering& numbering,
+             Arguments& arguments, Expr thread, Expr chunk)
     : nest_(nest),
-      tiling_(tiling),
+      schedule_(schedule),
       numbering_(numbering),
       arguments_(arguments),
       thread_(thread),
       chunk_(chunk),
       inner_loops_(inner_dependence(nest)),
+      steps_(nest.extents.size()),
       tiles_(nest.terms.size()) {
+    const auto* stream = schedule.find<StreamStores>();
     for (const NestBuffer& buffer : nest.buffers) {
         const auto stores_whole_vectors = [&](const Term& term) {
             return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
-                   is_run(term, tiling.lanes, tiling.group_size());
+                   is_run(term, schedule.lanes(), schedule.group_size());
         };
-        const bool streaming = is_past_caches(buffer.bytes(), target) &&
+        const bool streaming = stream != nullptr &&
+                               Estimate(buffer.bytes()) > stream->above_bytes &&
                                std::ranges::any_of(nest.terms, stores_whole_vectors);
         const bool holds_words =
             buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
@@ -108,7 +111,7 @@ void Tiles::merge(const Term& term, Expr index, Expr value, Expr enabled) const 
 void Tiles::access_packs(int id) {
     const Term& term = nest_.terms[id];
     const lang::Array& buffer = buffers_[term.buffer];
-    const Loop loop = tiling_.lanes;
+    const Loop loop = schedule_.lanes();
     const std::vector<Point> all = points(id);
     std::vector<Tuple> tile(all.size(), {0});
     for (const Point first : all) {
@@ -156,7 +159,7 @@ void Tiles::access_packs(int id) {
 void Tiles::access_transposed_rows(int id) {
     const Term& term = nest_.terms[id];
     const Step rows = step(parallel);
-    const int lanes = tiling_.group_size();
+    const int lanes = schedule_.group_size();
     const int length = static_cast<int>(nest_.extents[reduced].value());
     const Expr lane = lang::local_id(arguments_.index_dtype());
     const bool are_neighbours =
@@ -197,4 +200,4 @@ void Tiles::access_transposed_rows(int id) {
     define(id, std::move(tile));
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

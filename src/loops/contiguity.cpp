@@ -1,10 +1,10 @@
-#include "schedule/policy/lanes.hpp"
+#include "loops/contiguity.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 
-namespace fusile::schedule {
+namespace fusile::loops {
 namespace {
 
 using graph::Index;
@@ -53,7 +53,7 @@ LoopSplit choose_loop_split(const Nest& nest, Loop loop, std::int64_t min_inner)
 }
 
 Nest apply_loop_splits(Nest nest, const PerLoop<LoopSplit>& loop_splits) {
-    for (const Loop loop : all_loops) {
+    for (const Loop loop : nest.loops()) {
         const LoopSplit& split = loop_splits[loop];
         const auto [high, low] = Index::variable(loop, split.outer).divide(split.divisor);
         const Index counter =
@@ -72,7 +72,7 @@ std::vector<Loops> inner_dependence(const Nest& nest) {
     for (const Term& term : nest.terms) {
         Loops loops = 0;
         term.index.for_each_variable([&](int variable) {
-            for (const Loop loop : all_loops)
+            for (const Loop loop : nest.loops())
                 loops |= variable == inner_variable(loop) ? only(loop) : 0;
         });
         for (const int input : term.inputs) loops |= dependence[input];
@@ -159,4 +159,4 @@ std::optional<Index> start_of_run(const Nest& nest, const Term& access, Loop loo
     return access.index.substitute(inner_variable(loop), Index());
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -2,7 +2,10 @@
 //
 //     for each row in the parallel loop:
 //         for each position in the reduced loop:      (once for each stage of reductions)
-//             for each position in the nested loop:   (a reduction inside an element)
+//             for each position in an inner loop:     (such as a reduction inside an element)
+//
+// There may be several inner loops, side by side or one in another. Each is opened by the term that
+// it computes.
 //
 // A term is one scalar of the nest. It belongs to just those loops that its value depends on.
 //
@@ -13,19 +16,31 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "base/sizes/estimate.hpp"
 #include "graph/ir/program.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
-/// Each loop's counter is the index variable of the same number.
+/// Each loop's counter is the index variable of the same number. Every nest has these three loops,
+/// though they may run just once. `nested` is the first of the inner loops, and Nest::add_loop
+/// numbers the others.
 enum Loop : int { parallel, reduced, nested };
-inline constexpr std::array all_loops = {parallel, reduced, nested};
+inline constexpr int max_loops = 12;
+
+inline constexpr auto every_loop = [] {
+    std::array<Loop, max_loops> all = {};
+    for (int loop = 0; loop < max_loops; ++loop) all[loop] = Loop{loop};
+    return all;
+}();
+
+std::string name_of(Loop loop);
 
 template <class T>
-using PerLoop = std::array<T, all_loops.size()>;
+using PerLoop = std::vector<T>;
 
 /// A set of loops, one bit each.
 using Loops = unsigned;
@@ -33,15 +48,18 @@ constexpr Loops only(Loop loop) { return 1U << loop; }
 
 /// The other index variables are the inner part of each split loop, the number of a chunk of a
 /// split reduction, and the positions that gathers and scatters read from data.
-constexpr int inner_variable(Loop loop) { return loop + 3; }
-inline constexpr int chunk_variable = 6;
-inline constexpr int first_position_variable = 7;
+constexpr int inner_variable(Loop loop) { return loop + max_loops; }
+inline constexpr int chunk_variable = 2 * max_loops;
+inline constexpr int first_position_variable = chunk_variable + 1;
 
 /// A reduction of at most this length is unrolled, so its extent is compiled into the kernel.
 inline constexpr std::int64_t max_unrolled_extent = 4;
 /// A row that reduces nothing is unrolled up to this length. Its purpose is that its elements share
 /// some work.
 inline constexpr std::int64_t max_shared_row = 16;
+
+/// The cost of a load that hits a cache. Costs are measured in additions, as in the table of ops.
+inline constexpr double load_cost = 2;
 
 struct Term {
     enum class Kind : std::uint8_t {
@@ -86,6 +104,7 @@ struct Term {
     bool writes() const { return kind == Kind::store || kind == Kind::accumulate; }
     bool accesses_memory() const { return kind == Kind::load || writes(); }
     bool reduces(Loop over) const { return kind == Kind::reduce && loop == over; }
+    bool opens_inner_loop() const { return kind == Kind::reduce && loop >= nested; }
     bool is_in(Loop some_loop) const { return (loops & only(some_loop)) != 0; }
 };
 
@@ -111,12 +130,19 @@ struct Nest {
     /// Returns the number of this buffer, and appends it if it is new.
     int add(const NestBuffer& buffer);
 
+    /// Adds an inner loop. There must be fewer than `max_loops`.
+    Loop add_loop(const Dim& extent);
+
+    std::span<const Loop> loops() const { return std::span(every_loop).first(extents.size()); }
+    std::span<const Loop> inner_loops() const { return loops().subspan(nested); }
+
     /// Returns the nest without the terms and buffers that no write depends on.
     Nest pruned() const;
 
     /// Whether the loop may run more than once.
     bool has(Loop loop) const { return !known_equal(extents[loop], 1); }
     bool has(Term::Kind kind) const;
+    bool has_inner_loop() const;
     bool checks_indices() const;
     bool has_column_reduction() const;
     /// An upper bound on the kernel's buffers, which counts those for partial results.
@@ -145,4 +171,4 @@ inline bool is_short(const Dim& extent) {
 /// The cost of computing the term once from its inputs.
 double cost_of(const Term& term);
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

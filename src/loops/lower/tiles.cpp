@@ -1,4 +1,4 @@
-#include "schedule/emit/tiles.hpp"
+#include "loops/lower/tiles.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/function.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 namespace {
 
 using Kind = Term::Kind;
@@ -30,7 +30,7 @@ auto remembered(Map& memory, const typename Map::key_type& key, Make make) {
 
 bool Tiles::is_run(const Term& term, Loop loop, std::int64_t alignment) const {
     return is_aligned_run(nest_, inner_loops_, term, loop, alignment,
-                          tiling_.mappings[loop].alignment_offset.value_or(graph::Index()));
+                          schedule_[loop].alignment_offset.value_or(graph::Index()));
 }
 
 void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
@@ -52,18 +52,17 @@ const Step& Tiles::step(Loop loop) const {
 }
 
 bool Tiles::can_compute(int term) const {
-    return std::ranges::all_of(
-        all_loops, [&](Loop loop) { return !nest_.terms[term].is_in(loop) || is_entered(loop); });
+    return std::ranges::all_of(nest_.loops(), [&](Loop loop) {
+        return !nest_.terms[term].is_in(loop) || is_entered(loop);
+    });
 }
 
 std::vector<Point> Tiles::points(int term) const {
-    const auto count = [&](Loop loop) {
-        return nest_.terms[term].is_in(loop) ? std::ssize(step(loop).slots) : 1;
-    };
-    std::vector<Point> all;
-    for (int p = 0; p < count(parallel); ++p) {
-        for (int r = 0; r < count(reduced); ++r) {
-            for (int n = 0; n < count(nested); ++n) all.push_back({p, r, n});
+    std::vector<Point> all = {{}};
+    for (const Loop loop : nest_.loops()) {
+        if (!nest_.terms[term].is_in(loop) || step(loop).slots.size() == 1) continue;
+        for (Point point : std::exchange(all, {})) {
+            for (; point[loop] < std::ssize(step(loop).slots); ++point[loop]) all.push_back(point);
         }
     }
     return all;
@@ -71,7 +70,7 @@ std::vector<Point> Tiles::points(int term) const {
 
 std::size_t Tiles::place(int term, Point point) const {
     std::size_t place = 0;
-    for (const Loop loop : all_loops) {
+    for (const Loop loop : nest_.loops()) {
         if (nest_.terms[term].is_in(loop)) place = place * step(loop).slots.size() + point[loop];
     }
     return place;
@@ -79,7 +78,7 @@ std::size_t Tiles::place(int term, Point point) const {
 
 Expr Tiles::is_valid(int term, Point point) const {
     Expr valid = true;
-    for (const Loop loop : all_loops) {
+    for (const Loop loop : nest_.loops()) {
         if (!nest_.terms[term].is_in(loop)) continue;
         const Slot& here = slot(loop, point);
         const bool is_exact = nest_.terms[term].writes() || (inner_loops_[term] & only(loop)) != 0;
@@ -91,16 +90,14 @@ Expr Tiles::is_valid(int term, Point point) const {
 
 // When the threads of a reduction all hold the same value, only the first writes it.
 Expr Tiles::may_write(int term, Point point) const {
-    const bool is_shared = tiling_.threads_per_reduction() > 1 &&
-                           !nest_.terms[term].is_in(tiling_.cross_thread_loop());
+    const bool is_shared = schedule_.threads_per_reduction() > 1 &&
+                           !nest_.terms[term].is_in(schedule_.cross_thread_loop());
     return is_shared ? is_valid(term, point) && thread_ == 0 : is_valid(term, point);
 }
 
 Expr Tiles::variable(int id, const Term& term, Point point) const {
-    for (const Loop loop : all_loops) {
-        if (id == loop) return slot(loop, point).outer;
-        if (id == inner_variable(loop)) return slot(loop, point).inner;
-    }
+    if (id < max_loops) return slot(Loop{id}, point).outer;
+    if (id < chunk_variable) return slot(Loop{id - max_loops}, point).inner;
     if (id == chunk_variable) return chunk_;
     const auto position =
         std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
@@ -203,10 +200,10 @@ Expr Tiles::compute_at(int id, Point point) {
 
 void Tiles::compute(int id) {
     const Term& term = nest_.terms[id];
-    if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(tiling_.lanes)) {
-        const int width = step(tiling_.lanes).vector;
-        if (width > 1 && is_run(term, tiling_.lanes, width)) return access_packs(id);
-        if (tiling_.transposes_rows && start_of_run(nest_, term, reduced))
+    if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(schedule_.lanes())) {
+        const int width = step(schedule_.lanes()).vector;
+        if (width > 1 && is_run(term, schedule_.lanes(), width)) return access_packs(id);
+        if (schedule_.has<TransposeRows>() && start_of_run(nest_, term, reduced))
             return access_transposed_rows(id);
     }
     std::vector<Tuple> tile;
@@ -240,4 +237,4 @@ Tuple Tiles::reduce_step(int reduction, Point point) const {
     return combine_all(*term.combiner, std::move(tuples));
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -1,11 +1,11 @@
-#include "schedule/emit/loop_emitter.hpp"
+#include "loops/lower/loop_emitter.hpp"
 
 #include <algorithm>
 #include <bit>
 
 #include "kernel/dsl/control.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 using lang::Expr;
 using Style = LoopMapping::Style;
@@ -242,7 +242,7 @@ void LoopEmitter::run(const Body& body, const std::function<void()>& after_run) 
         emit_run(place, body);
         if (after_run && has_several_runs()) after_run();
     };
-    if (end_unit_ && mapping_.is_exact) {
+    if (end_unit_ && mapping_.exits_early) {
         emit_exact_loop(*end_unit_, body);
     } else if (end_unit_) {
         lang::loop(first_unit_, *end_unit_, 1, take);
@@ -252,4 +252,4 @@ void LoopEmitter::run(const Body& body, const std::function<void()>& after_run) 
     if (mapping_.style == Style::packs && mapping_.alignment_offset) body({{peeled_slot()}});
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "schedule/emit/combine.hpp"
-#include "schedule/emit/loop_emitter.hpp"
+#include "loops/lower/combine.hpp"
+#include "loops/lower/loop_emitter.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 /// Holds a term's values along one loop. A step loads or stores one tuple for each of its slots.
 class SharedBuffer {
@@ -44,4 +44,4 @@ std::vector<int> terms_to_cache(const Nest& nest, const LoopMapping& row, const 
 /// that they share a kernel.
 std::int64_t cached_row_length(const LoopMapping& row, DType dtype, const Target& target);
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -8,9 +8,9 @@
 #include "base/types/target.hpp"
 #include "graph/ir/program.hpp"
 #include "kernel/dsl/memory.hpp"
-#include "schedule/policy/tiling.hpp"
+#include "loops/schedule.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 using Tuple = std::vector<lang::Expr>;
 
@@ -30,7 +30,7 @@ inline std::int64_t reducer_scratch_bytes(const Target& target) { return target.
 /// may work on several rows at once.
 class CrossThreadReducer {
 public:
-    CrossThreadReducer(const Tiling& tiling, const Target& target, DType index_dtype);
+    CrossThreadReducer(const Schedule& schedule, const Target& target, DType index_dtype);
 
     /// This thread's number among the threads of its row, and that row's number within the group.
     lang::Expr thread() const { return local_ / stride_ % threads_; }
@@ -65,4 +65,4 @@ private:
     std::multimap<DType, lang::Array> spare_scratch_;
 };
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

@@ -1,10 +1,10 @@
-#include "schedule/emit/shared_buffer.hpp"
+#include "loops/lower/shared_buffer.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <set>
 
-namespace fusile::schedule {
+namespace fusile::loops {
 namespace {
 
 using lang::Expr;
@@ -107,7 +107,8 @@ std::vector<int> terms_to_cache(const Nest& nest, const LoopMapping& row, const 
     double most = min_cached_cost;
     for (int id = 0; id < std::ssize(nest.terms); ++id) {
         const Term& term = nest.terms[id];
-        if (std::popcount(passes[id]) < 2 || !term.is_in(reduced) || term.is_in(nested)) continue;
+        if (std::popcount(passes[id]) < 2 || !term.is_in(reduced) || term.loops >= only(nested))
+            continue;
         const std::int64_t element = bytes_of(term.dtype);
         const std::int64_t bytes =
             round_up(cached_row_length(row, term.dtype, target) * element, shared_alignment);
@@ -128,4 +129,4 @@ std::vector<int> terms_to_cache(const Nest& nest, const LoopMapping& row, const 
     return chosen;
 }
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

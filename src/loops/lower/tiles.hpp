@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "kernel/dsl/memory.hpp"
-#include "schedule/emit/combine.hpp"
-#include "schedule/emit/loop_emitter.hpp"
+#include "loops/lower/combine.hpp"
+#include "loops/lower/loop_emitter.hpp"
 
-namespace fusile::schedule {
+namespace fusile::loops {
 
 /// A point of a tile, given as the number of a slot in each loop's current step.
-using Point = PerLoop<int>;
+using Point = std::array<int, max_loops>;
 
 /// For each operation, the numbers of its first scalar and its first index check in the plan.
 struct Numbering {
@@ -26,7 +26,7 @@ class Tiles {
 public:
     /// Declares the kernel's buffers: the nest's, then the status words if it checks an index. The
     /// loops of `nest` must already be split.
-    Tiles(const Nest& nest, const Tiling& tiling, const Target& target, const Numbering& numbering,
+    Tiles(const Nest& nest, const Schedule& schedule, const Numbering& numbering,
           Arguments& arguments, lang::Expr thread, lang::Expr chunk);
 
     void enter(Loop loop, Step step) { steps_[loop] = std::move(step); }
@@ -79,7 +79,7 @@ private:
     void access_transposed_rows(int term);
 
     const Nest& nest_;
-    const Tiling& tiling_;
+    const Schedule& schedule_;
     const Numbering& numbering_;
     Arguments& arguments_;
     lang::Expr thread_;
@@ -97,4 +97,4 @@ private:
     std::map<int, lang::Expr> check_numbers_;  // by position term
 };
 
-}  // namespace fusile::schedule
+}  // namespace fusile::loops

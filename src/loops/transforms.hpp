@@ -1,0 +1,154 @@
+// The loop transforms, of which a schedule is a list. legality.hpp says when each may be used.
+//
+// A thread here is one invocation of a kernel, which on a CPU is one SIMD lane. A pack is a few
+// consecutive elements that a GPU's thread accesses as one vector. A run is a stretch of
+// consecutive elements that a CPU's lanes go through together. A unit is the piece of a loop that
+// one group takes at a time: a run, a tile, or one step of packs.
+//
+// A transform with a `loop` applies once to each loop, and any other once to the nest.
+#pragma once
+
+#include <variant>
+
+#include "base/sizes/sized_text.hpp"
+#include "loops/contiguity.hpp"
+
+namespace fusile::loops {
+
+/// Gives the loop an outer and an inner part, so that indices need no division.
+struct Split {
+    Loop loop;
+    LoopSplit parts;
+
+    SizedText text() const { return {"split({}, {})", {parts.outer, parts.inner}}; }
+};
+
+/// Neighbouring threads go along this loop, and each takes `width` consecutive positions.
+struct Vectorise {
+    Loop along;
+    int width = 1;
+
+    SizedText text() const { return {"vectorise(" + name_of(along) + ", {})", {width}}; }
+};
+
+/// This many threads of a group share the loop. If it is reduced, they combine their results.
+struct Bind {
+    Loop loop;
+    int threads;
+
+    SizedText text() const { return {"bind({} thread{s})", {threads}}; }
+};
+
+/// Each thread takes this many packs in one step, and issues their loads together.
+struct Unroll {
+    Loop loop;
+    int factor;
+
+    SizedText text() const { return {"unroll({})", {factor}}; }
+};
+
+/// Each thread takes the whole loop in one step, so its extent is compiled into the kernel.
+struct UnrollFully {
+    Loop loop;
+
+    static SizedText text() { return {"unroll"}; }
+};
+
+/// Divides the inner part into runs. A float sum starts afresh in each, which keeps chains short.
+struct StripMine {
+    Loop loop;
+    Dim length;
+
+    SizedText text() const { return {"strip_mine({})", {length}}; }
+};
+
+/// A unit spans this many values of the outer part. A CPU transposes a tile's strided operands.
+struct Tile {
+    Loop loop;
+    int rows;
+
+    SizedText text() const { return {"tile({} row{s})", {rows}}; }
+};
+
+/// Unroll and jam: a unit is this many positions, spread evenly over the loop.
+struct Interleave {
+    Loop loop;
+    int rows;
+
+    SizedText text() const { return {"interleave({})", {rows}}; }
+};
+
+/// Peels the elements before the first aligned vector and after the last, for rows that start at
+/// this index.
+struct PeelToAlign {
+    Loop loop;
+    graph::Index start;
+
+    static SizedText text() { return {"peel"}; }
+};
+
+/// Each thread leaves the loop after its own last pack, rather than run masked steps.
+struct ExitEarly {
+    Loop loop;
+
+    static SizedText text() { return {"exit_early"}; }
+};
+
+/// Each group reduces a chunk of this many units of a row, and a second kernel combines the chunks.
+struct Factor {
+    Dim units;
+
+    SizedText text() const { return {"factor({} unit{s})", {units}}; }
+};
+
+/// Each group takes this many units of the parallel loop.
+struct Coarsen {
+    Dim units;
+
+    SizedText text() const { return {"coarsen({} unit{s})", {units}}; }
+};
+
+/// The reduced loop goes outside the parallel one, and shared memory holds this many accumulators.
+struct Interchange {
+    std::int64_t capacity;
+
+    static SizedText text() { return {"interchange"}; }
+};
+
+/// Shared memory keeps terms of a row from one pass to the next.
+struct CacheRows {
+    static SizedText text() { return {"cache_rows"}; }
+};
+
+/// Shared memory holds the column reductions' accumulators for this many columns, once for each row
+/// that the group has in flight.
+struct CacheColumns {
+    std::int64_t capacity;
+
+    static SizedText text() { return {"cache_columns"}; }
+};
+
+/// Each lane has one short row, so rows are accessed whole and transposed in registers.
+struct TransposeRows {
+    static SizedText text() { return {"transpose_rows"}; }
+};
+
+/// Fetches the next row during this pass over the current one, counted from 1.
+struct Prefetch {
+    int pass;
+
+    SizedText text() const { return {"prefetch(pass {})", {pass}}; }
+};
+
+/// Outputs of more than this many bytes are written with non-temporal stores.
+struct StreamStores {
+    std::int64_t above_bytes;
+
+    static SizedText text() { return {"stream_stores"}; }
+};
+
+using Transform = std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile,
+                               Interleave, PeelToAlign, ExitEarly, Factor, Coarsen, Interchange,
+                               CacheRows, CacheColumns, TransposeRows, Prefetch, StreamStores>;
+
+}  // namespace fusile::loops

@@ -1,0 +1,44 @@
+// The default schedule of a nest, which is a pure function of the nest and the target.
+#pragma once
+
+#include <string>
+
+#include "schedule/loops.hpp"
+
+namespace fusile::schedule {
+
+Schedule choose_schedule(const Nest& nest, const Target& target);
+
+/// Whether the reduction badly needs to be factored, but cannot be because later passes use its
+/// result.
+bool is_starved(const Nest& nest, const Schedule& schedule, const Target& target);
+
+/// The parts of those for each kind of processor. The splits and the lanes' loop are given.
+namespace cpu {
+void complete(Schedule& schedule, const Nest& nest, const Target& target);
+bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target);
+}  // namespace cpu
+namespace gpu {
+void complete(Schedule& schedule, const Nest& nest, const Target& target);
+bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target);
+}  // namespace gpu
+
+/// A CPU writes larger buffers with non-temporal stores, which bypass the caches.
+std::int64_t most_cached_bytes(const Target& target);
+bool is_past_caches(const Dim& bytes, const Target& target);
+
+/// Whether some row reduction rounds, so that its error grows with the length of its chain.
+bool rounds(const Nest& nest);
+
+/// Whether this is an all-pairs reduction, as in N-body: no access depends on both row and
+/// position.
+bool is_all_pairs(const Nest& nest);
+
+/// Whether one thread's loop iterations may exceed the device's limit.
+bool loops_too_long(const Nest& nest, const Schedule& schedule, const Target& target);
+
+/// The schedule's name and layout, as `explain` shows them.
+std::string schedule_name(const Nest& nest, const Schedule& schedule);
+SizedText describe_layout(const Nest& nest, const Schedule& schedule);
+
+}  // namespace fusile::schedule
