@@ -345,7 +345,7 @@ void interpret(const ir::Kernel& kernel, const runtime::Launch& launch, const Ta
     require_within("buffers", std::ssize(launch.buffers), target.max_buffers);
     require_within("arguments", std::ssize(launch.arguments), target.max_arguments);
     if (kernel.sites.empty()) {  // a user's kernel has been held to limits of its own
-        require_within("invocations a group", kernel.group_size, target.max_group_size);
+        require_within("invocations a group", kernel.group_size, target.largest_group());
         require_within("bytes of shared memory", ir::shared_bytes(kernel),
                        std::max(target.shared_bytes, target.max_user_shared_bytes));
     }

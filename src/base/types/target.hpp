@@ -111,6 +111,10 @@ struct Target {
     /// others.
     bool knows_sizes = false;
 
+    /// The limit on a generated kernel's group. On a CPU it lets 8-bit lanes fill a vector.
+    int largest_group() const {
+        return std::max(max_group_size, processor == Processor::cpu ? 4 * subgroup_size : 0);
+    }
     bool limits_loops() const { return max_iterations < std::numeric_limits<std::int64_t>::max(); }
 };
 

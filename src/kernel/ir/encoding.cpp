@@ -42,8 +42,8 @@ template <class AnyKernel, class Visit>
 void visit_fields(AnyKernel& kernel, Visit visit) {
     visit(kernel.name, kernel.group_size, kernel.arguments, kernel.body, kernel.float_mode,
           kernel.sites);
-    for (auto& [dtype, space, length, streaming, coherent] : kernel.arrays) {
-        visit(dtype, space, length, streaming, coherent);
+    for (auto& [dtype, space, length, streaming, coherent, partitioned] : kernel.arrays) {
+        visit(dtype, space, length, streaming, coherent, partitioned);
     }
     for (auto& [kind, dtype, width, op, detail, site, immediate, operands, body, otherwise] :
          kernel.instructions) {

@@ -127,6 +127,9 @@ struct Array {
     bool streaming = false;
     /// Marks an output through which invocations pass values to each other across barriers.
     bool coherent = false;
+    /// Marks an output in which no two groups access the same element, so that a CPU's atomics on
+    /// it need no lock. They take effect in the order of the lanes.
+    bool partitioned = false;
 };
 
 struct Kernel {

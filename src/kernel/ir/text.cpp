@@ -102,7 +102,8 @@ std::string to_string(const Kernel& kernel) {
     out.line("kernel {}, {} invocations a group", kernel.name, kernel.group_size);
     for (std::size_t number = 0; number < kernel.arrays.size(); ++number) {
         const Array& array = kernel.arrays[number];
-        out.line("    @{}: {}{} {}[{}]", number, array.streaming ? "streaming " : "",
+        out.line("    @{}: {}{}{} {}[{}]", number, array.streaming ? "streaming " : "",
+                 array.partitioned ? "partitioned " : "",
                  space_names[static_cast<int>(array.space)], array.dtype,
                  is_buffer(array.space) ? "" : std::to_string(array.length));
     }

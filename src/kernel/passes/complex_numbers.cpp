@@ -108,10 +108,12 @@ private:
     bool changes(DType dtype) const override { return is_complex(dtype); }
 
     ir::Array array(std::uint64_t number) override {
-        const ir::Array array = old().arrays[number];
-        return changes(array.dtype)
-                   ? ir::Array{real_like(array.dtype), array.space, 2 * array.length}
-                   : array;
+        ir::Array array = old().arrays[number];
+        if (!changes(array.dtype)) return array;
+        array.dtype = real_like(array.dtype);
+        array.length *= 2;
+        array.streaming = false;
+        return array;
     }
 
     Parts constant(Number number) override {
