@@ -3,8 +3,9 @@ set(layers
     kernel/ir kernel/dsl kernel/math kernel/passes kernel/print kernel/frontend
     plan runtime compile
     graph/shapes graph/ir graph/passes graph/format
-    loops loops/lower
+    loops loops/lower loops/stencil
     schedule schedule/fusion schedule/cost schedule/policy schedule/resident schedule/templates
+    schedule/stencil
     api api/c ops ops/nn ops/table transforms transforms/rules io dist aot)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})

@@ -13,6 +13,7 @@
 #include "schedule/loop_watch.hpp"
 #include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
+#include "schedule/stencil/planning.hpp"
 #include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
@@ -59,7 +60,8 @@ public:
         const auto template_op = [&](const Operation& operation) {
             return TemplateOp(program_, operation, numbering_, target_, has_library, writer_);
         };
-        const std::vector<FusedGroup> groups = fuse(program_, target_, options);
+        std::vector<FusedGroup> groups = fuse(program_, target_, options);
+        if (options.fuse) groups = stencil::fuse_pipelines(std::move(groups), program_, target_);
         const auto readers =
             options.fuse ? sole_readers(groups) : std::map<ValueId, const FusedGroup*>();
         // A GEMM is delayed until the group that is its epilogue, which may also read later
@@ -68,7 +70,7 @@ public:
         const auto finds_epilogue = [&](const Operation& gemm) {
             const auto reader = readers.find(gemm.first_result);
             if (!is<graph::Matmul>(gemm.primitive) || reader == readers.end()) return false;
-            if (!can_wait_for(gemm, *reader->second)) return false;
+            if (reader->second->pipeline || !can_wait_for(gemm, *reader->second)) return false;
             if (!watched_words(*reader->second).empty()) return false;
             const runtime::BasicMatmulCall<Dim> call = matmul_call(template_op(gemm));
             auto epilogue = Epilogue::of(reader->second->built.nest, gemm.first_result,
@@ -89,9 +91,11 @@ public:
                 const auto plan_body = [&](const Program& body, FirstNumbers first) {
                     return Planner(body, target_, first, literals_).run(options, has_library);
                 };
-                plan_control(program_, last,
-                             {numbering_.scalars[number], numbering_.checks[number]}, plan_body,
-                             target_, options, writer_);
+                const FirstNumbers first{numbering_.scalars[number], numbering_.checks[number]};
+                if (!options.fuse || !add_time_tiled_loop(last, first))
+                    plan_control(program_, last, first, plan_body, target_, options, writer_);
+            } else if (group.pipeline) {
+                launch_of_pipeline(group, last.origin.op).plan(writer_);
             } else if (is_opaque(last.primitive)) {
                 if (!finds_epilogue(last)) template_op(last).plan();
             } else if (const auto found = waiting.find(&group); found != waiting.end()) {
@@ -189,6 +193,29 @@ private:
                                                                     : operation.origin.op);
         }
         return ops;
+    }
+
+    stencil::PipelineLaunch launch_of_pipeline(const FusedGroup& group,
+                                               const std::string& name) const {
+        stencil::PipelineLaunch launch("fused_" + name, *group.pipeline, target_, numbering_);
+        launch.report.kernel.ops = ops_of(group);
+        for (const NestBuffer& buffer : group.built.nest.buffers) {
+            if (buffer.is_written)
+                launch.report.kernel.reasons.push_back(reason_for(buffer.value, group));
+        }
+        return launch;
+    }
+
+    // Returns whether the loop is one of stencils, which take several steps in each launch.
+    bool add_time_tiled_loop(const Operation& loop, FirstNumbers first) {
+        const auto& control = std::get<graph::Control>(loop.primitive);
+        const std::optional<FusedGroup> step = stencil::fuse_time_steps(control, target_);
+        if (!step) return false;
+        const Planner body(*control.bodies[0], target_, first, literals_);
+        require_supported(body.program_, step->built, target_);
+        writer_.set_float_mode(body.float_mode_of(*step));
+        body.launch_of_pipeline(*step, loop.origin.op).plan_loop(program_, loop, writer_);
+        return true;
     }
 
     void add_group(const FusedGroup& group) {

@@ -9,12 +9,18 @@
 
 #include "schedule/fusion/nest_builder.hpp"
 
+namespace fusile::stencil {
+struct ScheduledPipeline;
+}
+
 namespace fusile::schedule {
 
 struct FusedGroup {
     BuiltNest built;
     /// Why each value that the nest stores has to be stored.
     std::map<graph::ValueId, std::string> reasons;
+    /// Set if the group is a pipeline of stencils. Its nest then has only the buffers.
+    std::shared_ptr<const stencil::ScheduledPipeline> pipeline = nullptr;
 };
 
 /// Returns the program as loop nests, each after those that it reads from. It is a pure function of

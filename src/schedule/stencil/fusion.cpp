@@ -1,0 +1,234 @@
+#include "schedule/stencil/fusion.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fusile/interrupts.hpp>
+
+#include "schedule/stencil/builder.hpp"
+#include "schedule/stencil/cost.hpp"
+#include "schedule/stencil/policy.hpp"
+
+namespace fusile::stencil {
+namespace {
+
+using graph::is;
+using graph::Program;
+using graph::ValueId;
+using schedule::FusedGroup;
+
+// Longer runs would pass the builder's limit on funcs.
+constexpr int max_groups_in_run = 24;
+// Below this, a pipeline takes longer to schedule and to compile than it can soon repay.
+constexpr double min_points = 1 << 12;
+// The estimates are rough, so a pipeline has to cost clearly less than the nests that it replaces.
+constexpr double max_cost_ratio = 0.9;
+// A pipeline whose halos add no more than this is not worth cutting.
+constexpr double tolerated_overhead = 1.3;
+
+bool reads_at_offsets(const graph::Operation& operation) {
+    return is<graph::Slice, graph::Pad, graph::Concat>(operation.primitive);
+}
+
+// A kernel has one float mode.
+bool rounds_alike(const Program& program, const std::vector<int>& operations) {
+    const Numerics* first = nullptr;
+    for (const int number : operations) {
+        const graph::Operation& operation = program.operations[number];
+        if (!is<graph::Elementwise, graph::Map>(operation.primitive)) continue;
+        if (first == nullptr) first = &operation.origin.numerics;
+        if (!operation.origin.numerics.rounds_like(*first)) return false;
+    }
+    return true;
+}
+
+Estimate cost_as_nests(std::span<const FusedGroup> groups, const Target& target) {
+    Estimate cost = 0;
+    for (const FusedGroup& group : groups) {
+        const loops::Nest& nest = group.built.nest;
+        cost += cost_of_launch(target) + nest.work() +
+                cost_of_traffic(nest.bytes_moved(false) + nest.bytes_moved(true), target);
+    }
+    return cost;
+}
+
+struct Candidate {
+    BuiltPipeline built;
+    Choice choice;
+
+    Estimate work() const {
+        return Estimate(element_count(built.pipeline.extents)) * choice.cost_per_point;
+    }
+
+    FusedGroup as_group(std::map<ValueId, std::string> reasons) && {
+        FusedGroup group{{{}, std::move(built.operations)}, std::move(reasons)};
+        group.built.nest.buffers = built.pipeline.buffers;
+        const Estimate launch_work = work();
+        group.pipeline = std::make_shared<ScheduledPipeline>(
+            ScheduledPipeline{std::move(built.pipeline), std::move(choice.schedule), launch_work});
+        return group;
+    }
+};
+
+std::optional<Candidate> find_candidate(const PipelineRequest& request, const Dim& steps,
+                                        const Target& target) {
+    InterruptScope::poll();
+    std::optional<BuiltPipeline> built = build_pipeline(request, target);
+    if (!built || !rounds_alike(request.program, built->operations)) return std::nullopt;
+    std::optional<Choice> choice = choose_schedule(built->pipeline, steps, target);
+    if (!choice) return std::nullopt;
+    return Candidate{std::move(*built), std::move(*choice)};
+}
+
+class RunFuser {
+public:
+    RunFuser(std::vector<FusedGroup> groups, const Program& program, const Target& target)
+        : groups_(std::move(groups)),
+          program_(program),
+          target_(target),
+          last_reader_(program.values.size(), none) {
+        for (int group = 0; group < std::ssize(groups_); ++group) {
+            for (const NestBuffer& buffer : buffers_of(group)) {
+                if (!buffer.is_written) last_reader_[buffer.value] = group;
+            }
+        }
+        for (const ValueId output : program.outputs)
+            last_reader_[program.before_reshapes(output)] = static_cast<int>(groups_.size());
+    }
+
+    std::vector<FusedGroup> run() && {
+        std::vector<FusedGroup> fused;
+        for (int first = 0; first < std::ssize(groups_);) {
+            auto [end, candidate] = best_run_from(first);
+            std::map<ValueId, std::string> reasons;
+            for (int group = first; candidate && group < end; ++group)
+                reasons.merge(groups_[group].reasons);
+            fused.push_back(candidate ? std::move(*candidate).as_group(std::move(reasons))
+                                      : std::move(groups_[first]));
+            first = end;
+        }
+        return fused;
+    }
+
+private:
+    const std::vector<NestBuffer>& buffers_of(int group) const {
+        return groups_[group].built.nest.buffers;
+    }
+
+    bool is_elementwise(int group) const {
+        const auto may_join = [&](int number) {
+            const graph::Primitive& primitive = program_.operations[number].primitive;
+            return !is_in_memory(primitive) && !is<graph::Reduce, graph::Gather>(primitive);
+        };
+        const auto is_large = [](const NestBuffer& buffer) {
+            return buffer.is_written && Estimate(buffer.size) >= min_points;
+        };
+        return std::ranges::all_of(groups_[group].built.operations, may_join) &&
+               std::ranges::any_of(buffers_of(group), is_large);
+    }
+
+    // The end of the longest run in which each group shares a tensor with an earlier one.
+    int end_of_run(int first) const {
+        std::set<ValueId> touched;
+        const auto is_touched = [&](const NestBuffer& x) { return touched.contains(x.value); };
+        int end = first;
+        for (; end < std::min<int>(first + max_groups_in_run, groups_.size()); ++end) {
+            if (!is_elementwise(end)) break;
+            if (end > first && std::ranges::none_of(buffers_of(end), is_touched)) break;
+            for (const NestBuffer& buffer : buffers_of(end)) touched.insert(buffer.value);
+        }
+        return end;
+    }
+
+    std::optional<Candidate> candidate_for(int first, int end) const {
+        std::vector<ValueId> stored;
+        std::set<ValueId> written;
+        std::set<ValueId> loaded;
+        std::ptrdiff_t offsets = 0;
+        for (int group = first; group < end; ++group) {
+            for (const auto& buffer : buffers_of(group)) {
+                if (buffer.is_written && last_reader_[buffer.value] >= end)
+                    stored.push_back(buffer.value);
+                if (buffer.is_written) written.insert(buffer.value);
+                if (!written.contains(buffer.value)) loaded.insert(buffer.value);
+            }
+            offsets += std::ranges::count_if(groups_[group].built.operations, [&](int number) {
+                return reads_at_offsets(program_.operations[number]);
+            });
+        }
+        if (offsets < 2 || stored.empty()) return std::nullopt;
+        const auto is_loaded = [&](ValueId value) { return loaded.contains(value); };
+        return find_candidate({program_, std::move(stored), is_loaded}, 1, target_);
+    }
+
+    // Tries the longest run, and shorter ones while its halos cost much. Returns the run's end.
+    std::pair<int, std::optional<Candidate>> best_run_from(int first) const {
+        std::pair<int, std::optional<Candidate>> best = {first + 1, std::nullopt};
+        Estimate best_ratio = max_cost_ratio;
+        for (int end = end_of_run(first); end > first; --end) {
+            std::optional<Candidate> candidate = candidate_for(first, end);
+            if (!candidate) continue;
+            const bool is_lean = candidate->choice.overhead <= tolerated_overhead;
+            const Estimate ratio =
+                (cost_of_launch(target_) + candidate->work()) /
+                cost_as_nests(std::span(groups_).subspan(first, end - first), target_);
+            if (ratio < best_ratio) {
+                best_ratio = ratio;
+                best = {end, std::move(candidate)};
+                if (is_lean) break;
+            }
+            end -= (end - first) / 4;
+        }
+        return best;
+    }
+
+    std::vector<FusedGroup> groups_;
+    const Program& program_;
+    const Target& target_;
+    std::vector<int> last_reader_;  // by value: a group, or their count for an output
+};
+
+}  // namespace
+
+std::vector<FusedGroup> fuse_pipelines(std::vector<FusedGroup> groups, const Program& program,
+                                       const Target& target) {
+    if (std::ranges::count_if(program.operations, reads_at_offsets) < 2) return groups;
+    return RunFuser(std::move(groups), program, target).run();
+}
+
+std::optional<FusedGroup> fuse_time_steps(const graph::Control& loop, const Target& target) {
+    const Program& body = *loop.bodies.front();
+    const auto is_counter = [](const graph::Operation& operation) {
+        const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
+        return constant != nullptr && constant->argument;
+    };
+    if (loop.kind != graph::Control::Kind::counted || loop.carried != std::ssize(body.outputs) ||
+        body.check_count > 0 || body.communicates ||
+        std::ranges::none_of(body.operations, reads_at_offsets))
+        return std::nullopt;
+
+    PipelineRequest request{
+        body, {}, [&](ValueId value) { return is<graph::Input>(body.producer(value).primitive); }};
+    std::map<ValueId, std::string> reasons;
+    for (ValueId input = 0; input < loop.carried; ++input) {
+        const ValueId output = body.outputs[input];
+        if (body.before_reshapes(output) == input) continue;
+        request.stored.push_back(output);
+        request.states.push_back(input);
+        reasons[output] = "it is the loop's state";
+    }
+    if (request.stored.empty()) return std::nullopt;
+    std::optional<Candidate> candidate = find_candidate(request, loop.count, target);
+    if (!candidate || std::ranges::any_of(candidate->built.operations, [&](int number) {
+            return is_counter(body.operations[number]);
+        }))
+        return std::nullopt;
+
+    const Estimate plain_step = cost_as_nests(schedule::fuse(body, target, {}), target);
+    if (cost_of_launch(target) + candidate->work() >
+        max_cost_ratio * plain_step * Dim(candidate->choice.schedule.steps))
+        return std::nullopt;
+    return std::move(*candidate).as_group(std::move(reasons));
+}
+
+}  // namespace fusile::stencil
