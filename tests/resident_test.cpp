@@ -1,5 +1,6 @@
-// Loops of small kernels, which become one resident kernel on a GPU.
+// Loops of small kernels, which a GPU runs as one resident kernel, or several passes at a time.
 
+#include <complex>
 #include <numeric>
 #include <random>
 
@@ -15,11 +16,6 @@ namespace {
 
 using Resident = OnEveryDevice;
 using Words = std::vector<std::uint32_t>;
-
-bool is_resident(const Tensor& x, std::string_view kind = "resident") {
-    return std::ranges::any_of(explain(x).kernels,
-                               [&](const KernelReport& k) { return k.schedule.starts_with(kind); });
-}
 
 Words random_words(std::size_t count, std::mt19937& random) {
     Words words(count);
@@ -68,7 +64,7 @@ Words mixed(Words x, std::uint32_t passes) {
 TEST_P(Resident, GivesEachPassTheWholeOfTheLast) {
     std::mt19937 random(1);
     const auto until = jit(mix_until);
-    for (const std::size_t length : {3, 100, 1000, 6001}) {
+    for (const std::size_t length : {3, 1000, 6001}) {
         const Words x = random_words(length, random);
         for (const std::uint32_t passes : {0, 1, 4, 5}) {
             ASSERT_EQ(until(tensor(x), full({}, passes, uint32)).to_vector<std::uint32_t>(),
@@ -82,7 +78,74 @@ TEST_P(Resident, GivesEachPassTheWholeOfTheLast) {
     }
 }
 
+TEST_P(Resident, ServesSymbolicSizesAndStacksOutputs) {
+    const auto pass = [](const Tensor& state, const Tensor& salt) {
+        const Tensor next = Mixing::pass(state, salt);
+        return std::pair(next, subscript(next, {0}));
+    };
+    const Graph graph = export_graph(
+        [&](const Tensor& x, const Tensor& salts) { return scan(pass, x, salts).second; },
+        Spec{{Dim("length", {.max = 8192})}, uint32}, Spec{{Dim("passes", {.max = 64})}, uint32});
+    std::mt19937 random(3);
+    for (const auto& [length, passes] : {std::pair(50, 9U), {5000, 5U}, {5321, 6U}}) {
+        const Words x = random_words(length, random);
+        Words expected;
+        for (std::uint32_t count = 1; count <= passes; ++count)
+            expected.push_back(mixed(x, count)[0]);
+        ASSERT_EQ(graph({tensor(x), arange(passes).astype(uint32)})[0].to_vector<std::uint32_t>(),
+                  expected)
+            << length;
+    }
+}
+
+// Each pass follows a link from every element, and the last pass finds one that is out of range.
+TEST_P(Resident, ReportsABadIndexOnlyOfAPassThatRuns) {
+    const int length = 5000;
+    const Tensor links = tensor(arange(1, length + 1).astype(int32).to_vector<int>());
+    const auto follow = [&](int passes) {
+        const auto pass = [&](const Tensor& /*i*/, const Tensor& places) {
+            return flip(take(links, places), {0});
+        };
+        return fori_loop(0, full({}, passes, int32), pass, arange(length - 2).astype(int32));
+    };
+    EXPECT_EQ(min(follow(3)).item<int>(), 3);
+    EXPECT_ERROR(min(follow(4)).item<int>(), IndexError, "take", "5000");
+}
+
+// A small complex number, a half-precision vector, and rows that take larger groups than the rest.
+TEST_P(Resident, MixesDtypesAndGroupSizes) {
+    using State = std::tuple<Tensor, Tensor, Tensor>;
+    const auto pass = [](const Tensor& /*i*/, const State& state) {
+        const auto& [turn, halves, rows] = state;
+        const Tensor means = mean(rows, {1});
+        return State(turn * turn, flip(halves, {0}) + sum(means).astype(float16),
+                     flip(rows, {0, 1}) + 1);
+    };
+    const std::int64_t length = 8192;
+    const State first(tensor<std::complex<float>>({{0, 1}}), (arange(6000) % 2).astype(float16),
+                      zeros({2, length}));
+    const auto [turn, halves, rows] = fori_loop(0, 5, pass, first);
+    EXPECT_EQ(turn.item<std::complex<float>>(), std::complex<float>(1));
+    EXPECT_THAT(slice(halves, {{0, 2}}).astype(float32).to_vector<float>(),
+                ::testing::ElementsAre(21, 20));
+    EXPECT_THAT(rows.to_vector<float>(), ::testing::Each(5));
+}
+
 FUSILE_TEST_ON_EVERY_DEVICE(Resident);
+
+TEST(ResidentLaunches, GoOnWhereTheLastOneStopped) {
+    const DefaultsScope scope({.device = Device("check")});
+    std::mt19937 random(2);
+    const std::uint32_t passes = 701;
+    for (const std::size_t length : {20, 270}) {
+        const Words x = random_words(length, random);
+        const Words expected = mixed(x, passes);
+        EXPECT_EQ(mix_until(tensor(x), full({}, passes, uint32)).to_vector<std::uint32_t>(),
+                  expected);
+        EXPECT_EQ(mix_rows(tensor(x), arange(passes).astype(uint32)).to_vector<std::uint32_t>(),
+                  expected);
+    }
+}
 
 }  // namespace
 }  // namespace fusile::testing

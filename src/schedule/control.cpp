@@ -4,6 +4,7 @@
 #include "schedule/control.hpp"
 
 #include "schedule/policy/residency.hpp"
+#include "schedule/predication.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -19,8 +20,8 @@ std::optional<int> counter_of(const graph::Program& body, int first_scalar) {
     return std::nullopt;
 }
 
-// If that pays, the body becomes one kernel that runs many passes, and the loop repeats that.
-void try_resident(const graph::Operation& operation, const Target& target, Draft& body,
+// Where it pays, this makes a body that runs many passes, and a loop that repeats that.
+void batch_passes(const graph::Operation& operation, const Target& target, Draft& body,
                   runtime::LoopStep& loop) {
     const auto& control = std::get<graph::Control>(operation.primitive);
     // Nothing tells how long a user's kernel or a loop of theirs takes.
@@ -34,14 +35,15 @@ void try_resident(const graph::Operation& operation, const Target& target, Draft
                               loop.condition ? std::nullopt : std::optional(loop.count),
                               loop.counter};
     const std::optional<Residency> residency = choose_residency(planned, target);
-    std::optional<Draft> resident =
-        residency ? make_resident(planned, *residency, target) : std::nullopt;
-    if (!resident) return;
-    body = std::move(*resident);
-    loop.has_long_passes = true;
-    if (loop.condition) return;
-    loop.count = ceil_div(loop.count, residency->passes_per_launch);
-    loop.counter = loop.counter.value_or(runtime::LoopStep::unnamed_counter);
+    if (auto resident = residency ? make_resident(planned, *residency, target) : std::nullopt) {
+        body = std::move(*resident);
+        loop.has_long_passes = true;
+        if (loop.condition) return;
+        loop.count = ceil_div(loop.count, residency->passes_per_launch);
+        loop.counter = loop.counter.value_or(runtime::LoopStep::unnamed_counter);
+    } else if (const int passes = passes_between_waits(planned, target); passes > 1) {
+        if (auto predicated = predicate_passes(body, passes, target)) body = std::move(*predicated);
+    }
 }
 
 }  // namespace
@@ -61,7 +63,7 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
     std::vector<runtime::Region> regions;
     for (const auto& body : control.bodies) {
         Draft draft = plan_body(*body, first);
-        if (options.fuse) try_resident(operation, target, draft, loop);
+        if (options.fuse) batch_passes(operation, target, draft, loop);
         first.scalar += body->scalar_count;
         first.check += body->check_count;
 

@@ -87,14 +87,14 @@ TEST_F(ControlOnCuda, ReplaysALongLoopInParts) {
 }
 
 TEST_F(ControlOnCuda, LaunchesNoMoreResidentGroupsThanFit) {
-    const auto centre = [](const Tensor& first) {
-        return while_loop([](const Tensor& y) { return y[0] < 1; },
-                          [](const Tensor& y) { return flip(y) - mean(y); }, first);
+    const auto flips = [](const Tensor& first) {
+        return fori_loop(
+            0, 10, [](const Tensor& /*i*/, const Tensor& y) { return flip(y) + 1; }, first);
     };
-    run(centre, 1);
+    run(flips);
     EXPECT_EQ(gpu.last_cooperative_groups, 132);
     gpu.usable_multiprocessors = 40;
-    run(centre, 1);
+    run(flips);
     EXPECT_EQ(gpu.last_cooperative_groups, 33);
 }
 

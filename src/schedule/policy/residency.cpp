@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "schedule/cost/profile.hpp"
+
 namespace fusile::schedule {
 namespace {
 
@@ -27,6 +29,11 @@ constexpr double group_work_in_a_barrier = 1 << 17;
 // Across a grid, shared memory is for scalars and short vectors, such as a solver's norms.
 constexpr std::int64_t max_replicated_tensor_bytes = 1 << 10;
 constexpr double max_replicated_read_bytes = 16 << 10;
+
+// The host waits for a condition for about this many nanoseconds. Shorter passes are started
+// several at once, of which about half are idle at the loop's end.
+constexpr double wait_time = 50'000;
+constexpr int predicated_passes = 8;
 
 }  // namespace
 
@@ -62,6 +69,21 @@ std::optional<Residency> choose_residency(const PlannedLoop& loop, const Target&
         residency.spans_grid ? max_replicated_tensor_bytes : target.shared_bytes / 4;
     residency.max_replicated_bytes = max_replicated_read_bytes;
     return residency;
+}
+
+int passes_between_waits(const PlannedLoop& loop, const Target& target) {
+    if (loop.count || loop.counter || target.processor == Processor::cpu ||
+        target.features.reads_conditions)
+        return 1;
+    const TargetProfile& profile = profile_of(target);
+    Estimate unit_time = 0;
+    for (const StepReport& report : loop.body.reports)
+        unit_time += (report.bytes_read + report.bytes_written) / profile.shared_bandwidth;
+    for (const runtime::Step& step : loop.body.plan.steps) {
+        if (const auto* launch = std::get_if<runtime::LaunchStep>(&step))
+            unit_time += Estimate(launch->work) * profile.addition;
+    }
+    return unit_time < wait_time * target.compute_units ? predicated_passes : 1;
 }
 
 }  // namespace fusile::schedule

@@ -71,10 +71,12 @@ private:
                 return false;
             const StepReport& report = loop_.body.reports[layout_.phases.size()];
             // Atomics may round differently in each group, and the groups must agree.
-            const bool is_replicated =
-                residency_.spans_grid && report.bytes_read <= residency_.max_replicated_bytes &&
-                !has_any(kernel, [](const ir::Instruction& x) { return is_atomic(x.kind); }) &&
-                known_equal(launch->groups, 1);
+            const auto is_worth_replicating = [&] {
+                return report.bytes_read <= residency_.max_replicated_bytes &&
+                       !has_any(kernel, [](const ir::Instruction& x) { return is_atomic(x.kind); });
+            };
+            const bool is_replicated = (!residency_.spans_grid || is_worth_replicating()) &&
+                                       known_equal(launch->groups, 1);
             layout_.phases.push_back({kernel, *launch, Phase::Fit::exact, is_replicated});
             layout_.group_size = std::max(layout_.group_size, kernel.group_size);
         }

@@ -18,7 +18,7 @@ struct Phase {
     const ir::Kernel& kernel;
     const runtime::LaunchStep& launch;
     Fit fit = Fit::exact;
-    /// Every group runs all of it, and keeps the results to itself.
+    /// It has one group. Each resident group runs that, and keeps the results to itself.
     bool is_replicated = false;
 };
 

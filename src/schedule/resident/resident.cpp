@@ -291,7 +291,7 @@ StepReport report_on(const PlannedLoop& loop, const Residency& residency, const 
     whole.layout = {"{} group{s} of {}, up to {} passes a launch, {} barrier{s} a pass",
                     {residency.groups, layout.group_size, residency.passes_per_launch, barriers}};
     for (int number = 0; const StepReport& part : loop.body.reports) {
-        const bool is_replicated = layout.phases[number++].is_replicated;
+        const bool is_replicated = layout.phases[number++].is_replicated && residency.spans_grid;
         whole.layout += fmt::format("; phase {}, {}{}: ", number, part.kernel.schedule,
                                     is_replicated ? " in every group" : "");
         whole.layout += part.layout;
