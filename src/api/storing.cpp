@@ -96,8 +96,6 @@ private:
 
     void mark_bases(const Visit& update) {
         const graph::Primitive& primitive = update.node().primitive();
-        const auto* slice = std::get_if<graph::UpdateSlice>(&primitive);
-        const bool fills_empty = slice != nullptr && slice->was_empty;
         for (int result = 0; result < std::ssize(update.node().types()); ++result) {
             const auto operand = overwritten_operand(primitive, result);
             if (!operand) continue;
@@ -109,8 +107,7 @@ private:
                 has_readers |= base->uses > 1;
             }
             const graph::Node& node = base->node();
-            if (!node.is_evaluated() && (fills_empty || !owns_its_buffers(node.primitive())))
-                continue;
+            if (!node.is_evaluated() && !owns_its_buffers(node.primitive())) continue;
             if (!base->is_shared()) {
                 has_bases_ = base->is_base = true;
                 has_base_with_readers_ |= has_readers;

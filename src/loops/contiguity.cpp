@@ -12,6 +12,9 @@ using graph::Index;
 // A scattered store costs more than a scattered load: it cannot share its cache lines.
 constexpr double store_weight = 2;
 constexpr std::int64_t cache_line_bytes = 64;
+// A test or a fold that changes this often, such as once for each pixel, does not end an inner
+// part.
+constexpr std::int64_t max_channels = 64;
 
 // The longest inner part of the loop within which no digit of any index wraps round.
 Dim longest_inner_part(const Nest& nest, Loop loop, const Dim& divisor) {
@@ -19,7 +22,11 @@ Dim longest_inner_part(const Nest& nest, Loop loop, const Dim& divisor) {
     for (const Term& term : nest.terms) {
         for (const auto& [digit, scale] : term.index.terms()) {
             if (!digit.is_of(loop)) continue;
-            for (const Dim& edge : {digit.divisor, digit.divisor * digit.extent}) {
+            const bool spans_channels =
+                (term.kind == Term::Kind::inside || term.kind == Term::Kind::coordinate) &&
+                Estimate(digit.divisor) <= max_channels;
+            for (const Dim& edge :
+                 {spans_channels ? 1 : digit.divisor, digit.divisor * digit.extent}) {
                 if (!known_at_most(edge, divisor) && !known_at_most(nest.extents[loop], edge) &&
                     known_multiple(edge, divisor)) {
                     length = known_gcd(length, edge / divisor);
@@ -28,6 +35,22 @@ Dim longest_inner_part(const Nest& nest, Loop loop, const Dim& divisor) {
         }
     }
     return length;
+}
+
+// Whether a mask is the same throughout each aligned pack of the loop's inner part.
+bool keeps_packs_whole(const Term& mask, Loop loop, std::int64_t width, const Index& offset) {
+    const auto is_multiple = [&](const Dim& x) { return known_multiple(x, width); };
+    const auto is_fine = [&](const Index::Term& part) {
+        return part.digit.is_of(inner_variable(loop)) && !is_multiple(part.digit.divisor);
+    };
+    if (!mask.inputs.empty() || mask.index.depth() > 0 || offset != Index()) return false;
+    if (std::ranges::none_of(mask.index.terms(), is_fine)) return true;
+    return is_multiple(mask.extent) && is_multiple(mask.index.offset()) &&
+           std::ranges::all_of(mask.index.terms(), [&](const Index::Term& part) {
+               return is_fine(part) ? part.digit.is_lowest() && !part.digit.wraps() &&
+                                          known_equal(part.scale, 1)
+                                    : is_multiple(part.scale);
+           });
 }
 
 }  // namespace
@@ -138,6 +161,13 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
     access.index.for_each_variable(
         [&](int variable) { moving += moves_with_inner(variable) ? 1 : 0; });
 
+    const auto splits_packs = [&](int input) {
+        return nest.terms[input].kind == Term::Kind::inside &&
+               (inner_loops[input] & only(loop)) != 0 &&
+               !keeps_packs_whole(nest.terms[input], loop, alignment, alignment_offset);
+    };
+    if (alignment > 1 && std::ranges::any_of(access.inputs, splits_packs)) return false;
+
     const Index shifted = access.index + alignment_offset * -1;
     const auto is_inner = [&](const Index::Term& part) {
         return part.digit.is_of(inner_variable(loop));
@@ -154,6 +184,7 @@ bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, con
 std::optional<Index> start_of_run(const Nest& nest, const Term& access, Loop loop) {
     if (!access.accesses_memory() || access.kind == Term::Kind::accumulate ||
         access.loops >= 2 * only(loop) || nest.has(Term::Kind::position) ||
+        std::ssize(access.inputs) != (access.writes() ? 1 : 0) ||
         !is_aligned_run(nest, {}, access, loop, 1))
         return std::nullopt;
     return access.index.substitute(inner_variable(loop), Index());

@@ -43,7 +43,7 @@ Estimate scattered_bytes(const Nest& nest, const PerLoop<LoopSplit>& loop_splits
 bool is_strided_load(const Term& term, int lanes);
 
 /// Whether an access is contiguous along the loop's inner part, and its index is a multiple of
-/// `alignment` whenever the inner part plus `alignment_offset` is.
+/// `alignment` whenever the inner part plus `alignment_offset` is. No mask may split such a pack.
 bool is_aligned_run(const Nest& nest, const std::vector<Loops>& inner_loops, const Term& access,
                     Loop loop, std::int64_t alignment,
                     const graph::Index& alignment_offset = graph::Index());

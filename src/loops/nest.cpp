@@ -20,7 +20,9 @@ double cost_of(const Term& term) {
     case Kind::call: return term.function->cost;
     case Kind::reduce: return term.combiner->function->cost;
     case Kind::iota: return term.index.terms().empty() ? 0 : load_cost;
+    case Kind::inside: return 1;
     case Kind::load:
+    case Kind::coordinate:
     case Kind::position:
     case Kind::store:
     case Kind::accumulate: break;

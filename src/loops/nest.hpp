@@ -47,7 +47,7 @@ using Loops = unsigned;
 constexpr Loops only(Loop loop) { return 1U << loop; }
 
 /// The other index variables are the inner part of each split loop, the number of a chunk of a
-/// split reduction, and the positions that gathers and scatters read from data.
+/// split reduction, and the positions that gathers, scatters and folded coordinates set.
 constexpr int inner_variable(Loop loop) { return loop + max_loops; }
 inline constexpr int chunk_variable = 2 * max_loops;
 inline constexpr int first_position_variable = chunk_variable + 1;
@@ -70,6 +70,8 @@ struct Term {
         call,        // calls `function` with the inputs
         position,    // sets `variable` to its input, an index, and gives that index and whether it
                      // is below `extent`
+        coordinate,  // sets `variable` to `index`, folded once into `extent` by `border`
+        inside,      // whether `index` is from 0 up to `extent`
         reduce,      // combines the inputs over `loop`
         pick,        // takes result `result` of the first input; the others are only computed
         store,       // writes its input to `buffer` at `index`
@@ -78,7 +80,9 @@ struct Term {
 
     Kind kind;
     DType dtype = bool_;
-    /// The terms that `kind` uses, followed by the position terms whose variables are in `index`.
+    /// The terms that `kind` uses, then its masks, and then the terms that set the variables in
+    /// `index`. A mask is an `inside` term. Where one is false, a load gives 0 whatever its index,
+    /// a position is not checked, and a call runs no loop.
     std::vector<int> inputs = {};
     graph::Index index = graph::Index();
     int buffer = 0;
@@ -91,6 +95,7 @@ struct Term {
     std::shared_ptr<const graph::Combiner> combiner = nullptr;
     int result = 0;
     graph::Merge merge = graph::Merge::add;
+    graph::Border border = graph::Border::constant;
     bool is_checked = false;      // whether a position that is out of range is reported
     bool counts_from_end = true;  // whether a negative position does
 
@@ -142,6 +147,8 @@ struct Nest {
     /// Whether the loop may run more than once.
     bool has(Loop loop) const { return !known_equal(extents[loop], 1); }
     bool has(Term::Kind kind) const;
+    /// Whether some term sets an index variable.
+    bool has_variables() const { return has(Term::Kind::position) || has(Term::Kind::coordinate); }
     bool has_inner_loop() const;
     bool checks_indices() const;
     bool has_column_reduction() const;

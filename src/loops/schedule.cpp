@@ -80,6 +80,7 @@ void Schedule::apply(Transform transform) {
                    [&](const Tile& x) { mapping.tile_rows = x.rows; },
                    [&](const Interleave& x) { mapping.interleaved_rows = x.rows; },
                    [&](const PeelToAlign& x) { mapping.alignment_offset = x.start; },
+                   [&](const PeelBorder& x) { mapping.interior = x; },
                    [&](const ExitEarly&) { mapping.exits_early = true; },
                    [](const auto&) {},  // the lowering looks the others up
                },

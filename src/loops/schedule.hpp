@@ -28,6 +28,7 @@ struct LoopMapping {
     /// If it is 0, packs continue from one value of the outer part to the next.
     int tile_rows = 0;
     std::optional<graph::Index> alignment_offset = {};
+    std::optional<PeelBorder> interior = {};
     bool exits_early = false;
 
     /// How many pieces (runs, tiles or packs) one value of the outer part has.

@@ -87,6 +87,16 @@ struct PeelToAlign {
     static SizedText text() { return {"peel"}; }
 };
 
+/// Runs go through the inner part from `begin` up to `end` with code of their own, in which the
+/// tests and folds that are settled there have been left out. It applies to the loop of the lanes.
+struct PeelBorder {
+    Loop loop;
+    Dim begin;
+    Dim end;
+
+    SizedText text() const { return {"peel_border({} to {})", {begin, end}}; }
+};
+
 /// Each thread leaves the loop after its own last pack, rather than run masked steps.
 struct ExitEarly {
     Loop loop;
@@ -147,8 +157,9 @@ struct StreamStores {
     static SizedText text() { return {"stream_stores"}; }
 };
 
-using Transform = std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile,
-                               Interleave, PeelToAlign, ExitEarly, Factor, Coarsen, Interchange,
-                               CacheRows, CacheColumns, TransposeRows, Prefetch, StreamStores>;
+using Transform =
+    std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile, Interleave,
+                 PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
+                 CacheColumns, TransposeRows, Prefetch, StreamStores>;
 
 }  // namespace fusile::loops

@@ -13,15 +13,16 @@
 #include "base/types/error.hpp"
 #include "ops/composite.hpp"
 #include "ops/gathering.hpp"
+#include "ops/pieces.hpp"
 #include "ops/regions.hpp"
 #include "ops/table/op.hpp"
 
 namespace fusile {
 namespace {
 
-// Up to this many pieces of one element a row are joined by selects, which fuse with their
-// producers and their readers. Writing each piece would go over the result's memory once for each.
 constexpr std::size_t max_interleaved = 16;
+// A shift up to this stays a plain number on an axis of symbolic extent.
+constexpr std::int64_t max_unreduced_shift = 1 << 20;
 
 graph::TensorType joined_type(const Call& call, std::span<const Tensor> tensors, int axis) {
     graph::TensorType type{bool_, tensors[0].dims()};
@@ -51,7 +52,8 @@ graph::TensorType concat_type(const Application& x) {
     return joined_type(x.call, x.operands, joined_axis(x));
 }
 
-bool writes_each_piece(const Application& x) {
+// A stack along the last axis, such as that of coordinates, is about as cheap to compute again.
+bool is_worth_keeping(const Application& x) {
     const int axis = joined_axis(x);
     const auto is_one_wide = [&](const Tensor& piece) {
         return known_equal(element_count(std::span(piece.dims()).subspan(axis)), 1);
@@ -59,38 +61,19 @@ bool writes_each_piece(const Application& x) {
     return x.operands.size() > max_interleaved || !std::ranges::all_of(x.operands, is_one_wide);
 }
 
-Tensor concat_in_steps(const Application& x) {
-    const Call& call = x.call;
-    const int axis = joined_axis(x);
-    const graph::TensorType type = concat_type(x);
-    if (!writes_each_piece(x)) {
-        Tensor chosen = call.cast(x[0], type.dtype);
-        Dims row(type.shape.size(), 1);
-        row[axis] = std::ssize(x.operands);
-        const Tensor position = call.iota(int32, row, chosen.device());
-        for (std::size_t i = 1; i < x.operands.size(); ++i)
-            chosen = where(position == i, call.cast(x[i], type.dtype), chosen);
-        return chosen;
-    }
-
-    Tensor joined = call.empty(type, x[0].device());
-    graph::Slice region{Dims(type.shape.size()), Shape(type.shape.size(), 1)};
-    for (const Tensor& piece : x.operands) {
-        if (is_empty(piece)) continue;
-        if (known_equal(piece.dim(axis), type.shape[axis])) return call.cast(piece, type.dtype);
-        joined = call.add(graph::UpdateSlice{region, true},
-                          std::array{joined, call.cast(piece, type.dtype)}, {type});
-        region.starts[axis] += piece.dim(axis);
-    }
-    return joined;
+Tensor concat_in_one_dtype(const Application& x) {
+    const DType dtype = concat_type(x).dtype;
+    std::vector<Tensor> pieces;
+    for (const Tensor& piece : x.operands) pieces.push_back(x.call.cast(piece, dtype));
+    return add_concat(x.call, pieces, joined_axis(x));
 }
 
 const auto& concat_op = graph::define_composite({.name = "concat",
                                                  .attributes = {{"axis", std::int64_t{0}}},
                                                  .most_operands = std::numeric_limits<int>::max(),
                                                  .result_type = concat_type,
-                                                 .decompose = concat_in_steps,
-                                                 .is_stored = writes_each_piece});
+                                                 .decompose = concat_in_one_dtype,
+                                                 .is_stored = is_worth_keeping});
 
 void require_some(const Call& call, const std::vector<Tensor>& tensors) {
     if (tensors.empty()) fail<ValueError>("{}: no tensors were given", call.op());
@@ -119,33 +102,23 @@ Tensor roll_along(const Call& call, const Tensor& x, const Position& shift, int 
         return take_unchecked(
             call, x, places - conform(call, within, places.dtype(), {x.device(), {}}), axis);
     }
-    const Dim moved = (*known % period + period) % period;
-    if (known_equal(moved, 0)) return x;
-    return concat({narrow(x, axis, extent - moved, moved), narrow(x, axis, 0, extent - moved)},
-                  axis);
+    // The shorter way round leaves the longer stretch in one piece.
+    Dims shifts(x.ndim());
+    const bool is_short = known_at_most(magnitude(*known), max_unreduced_shift);
+    shifts[axis] = is_short && extent.is_symbolic()
+                       ? *known
+                       : (*known % period + period + period / 2) % period - period / 2;
+    return add_pad(call, {shifts, graph::Border::wrap}, {&x, 1}, x.dims());
 }
 
-Tensor pad_along(const Call& call, const Tensor& x, int axis, const Padding& width, PadMode mode) {
-    const Dim& extent = x.dim(axis);
-    const Dim wider = Dim::max(width.before, width.after);
-    if (known_equal(wider, 0)) return x;
-    if (extent == 0)
-        fail<ShapeError>("{}: axis {} of shape {} is empty, so only a constant can pad it",
-                         call.op(), axis, format_shape(x.dims()));
-    const Dim length = width.before + extent + width.after;
-    const Tensor place = call.iota(position_dtype(2 * length), {length}, x.device()) - width.before;
-    if (mode == PadMode::edge || known_equal(extent, 1))
-        return take_unchecked(call, x, clip(place, 0, extent - 1), axis);
-
-    // A division is slow, and a narrow padding needs none.
-    const bool is_narrow = known_at_most(wider, extent - 1);
-    if (mode == PadMode::wrap)
-        return take_unchecked(
-            call, x, is_narrow ? where(place < extent, place, place - extent) : place % extent,
-            axis);
-    const Dim period = Dim::max(2 * extent - 2, 1);
-    const Tensor phase = is_narrow ? abs(place) : abs(place) % period;
-    return take_unchecked(call, x, minimum(phase, period - phase), axis);
+graph::Border border_of(PadMode mode) {
+    switch (mode) {
+    case PadMode::constant: break;
+    case PadMode::edge: return graph::Border::edge;
+    case PadMode::reflect: return graph::Border::reflect;
+    case PadMode::wrap: return graph::Border::wrap;
+    }
+    return graph::Border::constant;
 }
 
 }  // namespace
@@ -247,34 +220,32 @@ Tensor diff(const Operand& x, Axis axis, const DiffOptions& options) {
 
 Tensor pad(const Operand& x, const std::vector<Padding>& widths, PadOptions options) {
     const Call call("pad", x);
-    Tensor padded = x.tensor(call.op());
-    if (widths.size() != 1 && std::ssize(widths) != padded.ndim()) {
+    const Tensor& source = x.tensor(call.op());
+    if (widths.size() != 1 && std::ssize(widths) != source.ndim()) {
         fail<ShapeError>(
             "pad: {} widths were given for shape {}; give one for each axis, or one for all",
-            widths.size(), format_shape(padded.dims()));
+            widths.size(), format_shape(source.dims()));
     }
-    Dims shape = padded.dims();
-    const auto width_of = [&](int axis) -> const Padding& {
-        return widths[widths.size() == 1 ? 0 : axis];
-    };
-    for (int axis = 0; axis < padded.ndim(); ++axis) {
-        const Padding& width = width_of(axis);
+    graph::Pad primitive{{}, border_of(options.mode)};
+    Dims shape = source.dims();
+    for (int axis = 0; axis < source.ndim(); ++axis) {
+        const Padding& width = widths[widths.size() == 1 ? 0 : axis];
         if (exceeds(0, Dim::min(width.before, width.after)) ||
             exceeds(Dim::max(width.before, width.after), max_elements)) {
             fail<ValueError>("{}: axis {} cannot be padded by {} and {}; use slice to shorten it",
                              call.op(), axis, width.before, width.after);
         }
-
+        if (options.mode != PadMode::constant &&
+            !known_equal(Dim::max(width.before, width.after), 0) && shape[axis] == 0)
+            fail<ShapeError>("{}: axis {} of shape {} is empty, so only a constant can pad it",
+                             call.op(), axis, format_shape(source.dims()));
+        primitive.before.push_back(width.before);
         shape[axis] += width.before + width.after;
-        if (options.mode != PadMode::constant)
-            padded = pad_along(call, padded, axis, width, options.mode);
     }
-    if (options.mode != PadMode::constant) return padded;
-    const Tensor background = as_update_of(call, padded, options.value, shape);
-    Region middle(call, background);
-    for (int axis = 0; axis < padded.ndim(); ++axis)
-        middle.narrow(axis, width_of(axis).before, padded.dim(axis));
-    return middle.replaced_by(padded);
+    std::vector<Tensor> operands = {source};
+    if (options.mode == PadMode::constant)
+        operands.push_back(as_update_of(call, source, options.value, shape));
+    return add_pad(call, primitive, operands, shape);
 }
 
 namespace {

@@ -179,6 +179,11 @@ Readers make_readers() {
          [](Op op) {
              return graph::AsStrided{sizes_at(op, "strides"), size_at(op, "offset")};
          }},
+        {"pad",
+         [](Op op) {
+             return graph::Pad{sizes_at(op, "before"),
+                               op.record["mode"].one_of<graph::Border>(border_names)};
+         }},
         {"reduce", [](Op op) { return reduction_of(op, combiner_of(op)); }},
         {"associative_scan",
          [](Op op) {

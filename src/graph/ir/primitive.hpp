@@ -179,7 +179,6 @@ struct Scatter {
 /// (base, values): the reverse of Slice.
 struct UpdateSlice {
     Slice region;
-    bool was_empty = false;  // whether the region was unwritten, so that no value is lost
 };
 
 // The ops that have template kernels.

@@ -45,4 +45,7 @@ Program order_contractions(Program program);
 /// Has a product or attention write its result transposed, where that saves a copy.
 Program propagate_layouts(Program program);
 
+/// Turns pads and concatenations into updates, or the reverse, where that moves less memory.
+Program choose_piecewise_forms(Program program, const Target& target);
+
 }  // namespace fusile::graph

@@ -31,6 +31,9 @@ LoopEmitter::LoopEmitter(const LoopMapping& mapping, Expr thread, Arguments& arg
         count_ = arguments.size(mapping.split.outer * (mapping.tile_rows > 0 ? 1 : pieces));
     if (mapping.split.has_outer() && (in_packs || !known_equal(pieces, 1)))
         pieces_per_row_ = arguments.divisor(pieces);
+    if (mapping.interior)
+        interior_ = {arguments.size(mapping.interior->begin),
+                     arguments.size(mapping.interior->end)};
     if (!known_equal(mapping.units(), 1)) end_unit_ = arguments.size(mapping.units());
 }
 
@@ -159,35 +162,41 @@ Step LoopEmitter::interleaved_rows_of(Expr unit) const {
 void LoopEmitter::emit_run(const Place& place, const Body& body) const {
     if (known_equal(mapping_.run, 1)) return body({{{place.outer, place.inner, true, true}}});
 
+    const int threads = mapping_.threads;
+    const int stride = threads * mapping_.unroll;
+    const auto in_whole_steps = [&](Expr length) { return (length + (threads - 1)) & -threads; };
     const Expr end = minimum(place.inner + piece_length_, inner_extent_);
-    const Expr begin =
-        mapping_.alignment_offset ? minimum(place.inner + head(place.outer), end) : place.inner;
-    const int stride = mapping_.threads * mapping_.unroll;
-    const Expr whole_end = end - ((end - begin) & (stride - 1));
+    Expr begin = mapping_.alignment_offset ? place.inner + head(place.outer) : place.inner;
+    if (interior_) begin = begin + in_whole_steps(maximum(interior_->first - begin, 0));
+    const bool has_head = mapping_.alignment_offset || interior_;
+    if (has_head) begin = minimum(begin, end);
+    const Expr limit = interior_ ? maximum(minimum(interior_->second, end), begin) : end;
+    const Expr whole_end = limit - ((limit - begin) & (stride - 1));
     if (!known_at_most(mapping_.split.inner, stride - 1)) {
         lang::loop(begin, whole_end, stride, [&](Expr start) {
-            Step step{.slots = {}, .first = start};
-            for (int copy = 0; copy < mapping_.unroll; ++copy) {
-                step.slots.push_back(
-                    {place.outer, start + thread_ + copy * mapping_.threads, true, true});
-            }
+            Step step{.slots = {}, .first = start, .is_interior = interior_.has_value()};
+            for (int copy = 0; copy < mapping_.unroll; ++copy)
+                step.slots.push_back({place.outer, start + thread_ + copy * threads, true, true});
             body(step);
         });
     }
-    if (!mapping_.alignment_offset && known_multiple(mapping_.split.inner, stride)) return;
-    // The peeled head reuses the code of the masked tail, as one more step before it.
-    lang::loop(mapping_.alignment_offset ? whole_end - mapping_.threads : whole_end, end,
-               mapping_.threads, [&](Expr counter) {
-                   const Expr is_head =
-                       mapping_.alignment_offset ? counter < whole_end : Expr(false);
-                   const Expr start = select(is_head, place.inner, counter);
-                   const Expr stop = select(is_head, begin, end);
-                   const Expr inner = start + thread_;
-                   body({.slots = {{place.outer, inner, true,
-                                    mapping_.threads > 1 ? inner < stop : Expr(true)}},
-                         .first = start,
-                         .end = stop});
-               });
+    if (!has_head && known_multiple(mapping_.split.inner, stride)) return;
+
+    // The head reuses the code of the tail, as more steps before it.
+    const bool is_masked = !interior_ || mapping_.alignment_offset ||
+                           !known_multiple(mapping_.split.inner, threads) ||
+                           !known_multiple(mapping_.run, threads);
+    const Expr first = has_head ? whole_end - in_whole_steps(begin - place.inner) : whole_end;
+    lang::loop(first, end, threads, [&](Expr counter) {
+        const Expr is_head = has_head ? counter < whole_end : Expr(false);
+        const Expr start = select(is_head, counter - first + place.inner, counter);
+        const Expr stop = select(is_head, begin, end);
+        const Expr inner = start + thread_;
+        if (!is_masked) return body({.slots = {{place.outer, inner, true, true}}, .first = start});
+        body({.slots = {{place.outer, inner, true, threads > 1 ? inner < stop : Expr(true)}},
+              .first = start,
+              .end = stop});
+    });
 }
 
 void LoopEmitter::emit_exact_loop(Expr end_unit, const Body& body) const {

@@ -27,6 +27,7 @@ struct Step {
     /// masked.
     std::optional<lang::Expr> first = {};
     std::optional<lang::Expr> end = {};
+    bool is_interior = false;  // whether it lies between the ends of a PeelBorder
 
     /// The length of the pack that starts at this slot. A peeled row has a single slot after its
     /// packs.
@@ -113,6 +114,7 @@ private:
     lang::Expr count_;         // packs, or interleaved positions, or rows if the loop is tiled
     /// Divides by the number of pieces in a row, if there are several rows of several pieces.
     std::optional<Divisor> pieces_per_row_;
+    std::optional<std::pair<lang::Expr, lang::Expr>> interior_;  // its two ends
     lang::Expr first_unit_;
     std::optional<lang::Expr> end_unit_;  // empty if there is just one unit
 };

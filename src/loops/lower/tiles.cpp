@@ -85,6 +85,9 @@ Expr Tiles::is_valid(int term, Point point) const {
         valid = valid && (is_exact ? here.valid : here.outer_valid);
         if (nest_.terms[term].writes()) valid = valid && here.is_own;
     }
+    for (const int input : nest_.terms[term].inputs) {
+        if (nest_.terms[input].kind == Kind::inside) valid = valid && at(input, point).front();
+    }
     return valid;
 }
 
@@ -138,13 +141,47 @@ Expr Tiles::evaluate_at(const graph::Index& index, Loop loop, const Slot& slot, 
     return value;
 }
 
+const InteriorTerm* Tiles::in_interior(int id) const {
+    const std::optional<Step>& lanes = steps_[schedule_.lanes()];
+    return lanes && lanes->is_interior && !interior_.empty() ? &interior_[id] : nullptr;
+}
+
+Expr Tiles::index_at(int id, Point point) {
+    const InteriorTerm* interior = in_interior(id);
+    const Term& term = nest_.terms[id];
+    return evaluate(interior != nullptr ? interior->index : term.index, term, point);
+}
+
+Expr Tiles::extent_of(int id) {
+    return remembered(extents_, id, [&] { return arguments_.size(nest_.terms[id].extent); });
+}
+
+Expr Tiles::test_range(int id, Point point) {
+    if (const InteriorTerm* interior = in_interior(id); interior != nullptr && interior->outcome)
+        return *interior->outcome;
+    const DType word = unsigned_like(arguments_.index_dtype());
+    return bitcast(index_at(id, point), word) < bitcast(extent_of(id), word);
+}
+
+Expr Tiles::fold_coordinate(int id, Point point) {
+    const Expr index = index_at(id, point);
+    const Expr extent = extent_of(id);
+    switch (nest_.terms[id].border) {
+    case graph::Border::edge: return minimum(maximum(index, 0), extent - 1);
+    case graph::Border::reflect: return extent - 1 - abs(extent - 1 - abs(index));
+    case graph::Border::wrap:
+        return select(index < 0, index + extent, select(index < extent, index, index - extent));
+    case graph::Border::constant: break;
+    }
+    internal_error("a constant border is tested, not folded");
+}
+
 // A bad index is replaced by 0, since any element will do for a gather.
 Tuple Tiles::check_position(int id, Point point) {
     const Term& term = nest_.terms[id];
     const Expr given = at(term.inputs[0], point).front();
     const DType dtype = itemsize(given.dtype()) == 8 ? int64 : arguments_.index_dtype();
-    const Expr extent =
-        cast(remembered(extents_, id, [&] { return arguments_.size(term.extent); }), dtype);
+    const Expr extent = cast(extent_of(id), dtype);
     const Expr index = cast(given, dtype);
     const Expr wrapped = term.counts_from_end && is_signed_integer(given.dtype())
                              ? select(index < 0, index + extent, index)
@@ -165,6 +202,8 @@ Tuple Tiles::check_position(int id, Point point) {
 Tuple Tiles::inputs_at(int id, Point point) const {
     Tuple inputs;
     for (const int input : nest_.terms[id].inputs) inputs.push_back(at(input, point).front());
+    if (const auto& function = nest_.terms[id].function)  // which takes none of the masks
+        inputs.erase(inputs.begin() + std::ssize(function->parameters), inputs.end());
     return inputs;
 }
 
@@ -173,16 +212,18 @@ Expr Tiles::compute_at(int id, Point point) {
     const Tuple inputs = inputs_at(id, point);
     switch (term.kind) {
     case Kind::scalar: return arguments_.scalar(numbering_.scalars[term.operation], term.dtype);
-    case Kind::iota: return cast(evaluate(term.index, term, point), term.dtype);
+    case Kind::iota: return cast(index_at(id, point), term.dtype);
+    case Kind::coordinate: return fold_coordinate(id, point);
+    case Kind::inside: return test_range(id, point);
     case Kind::apply: return lang::apply_op(term.op, inputs, term.dtype);
     case Kind::pick: return at(term.inputs[0], point)[term.result];
     case Kind::load: {
-        const Expr index = evaluate(term.index, term, point);
+        const Expr index = index_at(id, point);
         return buffers_[term.buffer].load(index, is_valid(id, point));
     }
     case Kind::store:
     case Kind::accumulate: {
-        const Expr index = evaluate(term.index, term, point);
+        const Expr index = index_at(id, point);
         const Expr enabled = may_write(id, point);
         if (term.kind == Kind::store) {
             buffers_[term.buffer].store(index, inputs[0], enabled);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernel/dsl/memory.hpp"
+#include "loops/borders.hpp"
 #include "loops/lower/combine.hpp"
 #include "loops/lower/loop_emitter.hpp"
 
@@ -70,6 +71,13 @@ private:
     lang::Expr evaluate(const graph::Digit& digit, const Term& term, Point point);
     lang::Expr variable(int id, const Term& term, Point point) const;
 
+    /// The term as it is in the interior, if the kernel is there.
+    const InteriorTerm* in_interior(int id) const;
+    lang::Expr index_at(int id, Point point);
+    lang::Expr extent_of(int id);
+    lang::Expr test_range(int id, Point point);
+    lang::Expr fold_coordinate(int id, Point point);
+
     Tuple inputs_at(int id, Point point) const;
     lang::Expr compute_at(int term, Point point);
     Tuple check_position(int term, Point point);
@@ -85,6 +93,7 @@ private:
     lang::Expr thread_;
     lang::Expr chunk_;
     std::vector<Loops> inner_loops_;
+    std::vector<InteriorTerm> interior_;  // empty unless a border is peeled
     std::vector<lang::Array> buffers_;
     PerLoop<std::optional<Step>> steps_;
     std::vector<std::vector<Tuple>> tiles_;
@@ -93,7 +102,7 @@ private:
     std::map<graph::Index::Term, lang::Expr> scales_;
     std::map<graph::Index, lang::Expr> offsets_;
     std::map<std::pair<graph::Digit, bool>, Divisor> divisors_;
-    std::map<int, lang::Expr> extents_;        // by position term
+    std::map<int, lang::Expr> extents_;        // by term
     std::map<int, lang::Expr> check_numbers_;  // by position term
 };
 

@@ -47,15 +47,18 @@ Tiles::Tiles(const Nest& nest, const Schedule& schedule, const Numbering& number
       inner_loops_(inner_dependence(nest)),
       steps_(nest.extents.size()),
       tiles_(nest.terms.size()) {
+    if (const auto& peel = schedule[schedule.lanes()].interior)
+        interior_ = interior_terms(nest, *peel);
     const auto* stream = schedule.find<StreamStores>();
     for (const NestBuffer& buffer : nest.buffers) {
-        const auto stores_whole_vectors = [&](const Term& term) {
-            return term.kind == Kind::store && term.buffer == std::ssize(buffers_) &&
-                   is_run(term, schedule.lanes(), schedule.group_size());
+        const auto splits_vectors = [&](const Term& term) {
+            return term.writes() && term.buffer == std::ssize(buffers_) &&
+                   (term.kind != Kind::store ||
+                    !is_run(term, schedule.lanes(), schedule.group_size()));
         };
-        const bool streaming = stream != nullptr &&
+        const bool streaming = stream != nullptr && buffer.is_written &&
                                Estimate(buffer.bytes()) > stream->above_bytes &&
-                               std::ranges::any_of(nest.terms, stores_whole_vectors);
+                               std::ranges::none_of(nest.terms, splits_vectors);
         const bool holds_words =
             buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
         buffers_.emplace_back(

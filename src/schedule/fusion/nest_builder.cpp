@@ -12,6 +12,7 @@
 
 #include "schedule/cost/budget.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/pieces.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -22,7 +23,12 @@ using Kind = Term::Kind;
 class NestBuilder {
 public:
     NestBuilder(const NestRequest& request, std::size_t term_limit)
-        : request_(request), program_(request.program), term_limit_(term_limit) {}
+        : request_(request),
+          program_(request.program),
+          term_limit_(term_limit),
+          pieces_(program_, [this](const Coordinate& x) { return add_coordinate(x); }) {}
+    NestBuilder(const NestBuilder&) = delete;
+    NestBuilder& operator=(const NestBuilder&) = delete;
 
     std::variant<BuiltNest, Refusal> build(const Operation& main) {
         if (is_opaque(main.primitive)) return buffers_alone(main);
@@ -52,8 +58,11 @@ private:
             nest_.extents = {rows.count(), rows.length(), 1};
             return rows.element(counter(parallel), counter(reduced));
         }
-        const Dim size =
+        Dim size =
             program_.type(is_update(main.primitive) ? main.operands[1] : main.first_result).size();
+        if (request_.row_length == 1)
+            main_concat_ = even_concat_behind(program_, main.first_result, request_.is_loaded);
+        if (main_concat_ != nullptr) size = program_.type(main_concat_->operands[0]).size();
         nest_.extents = {size / request_.row_length, request_.row_length, 1};
         return counter(parallel) * request_.row_length + counter(reduced);
     }
@@ -96,15 +105,34 @@ private:
                std::ranges::none_of(nest_.terms, is_used_too_soon);
     }
 
-    void add_store(ValueId value, const Index& element) {
+    // The index at which each point of the nest has one element of a tensor of this size.
+    std::optional<Index> place_in(const Dim& size, Loop line, const Index& element) const {
+        if (known_equal(size, nest_.extents[line])) return counter(line);
+        if (known_equal(size, nest_.extents[parallel] * nest_.extents[reduced])) return element;
+        return std::nullopt;
+    }
+
+    // A point of the nest stores one element of the value, or one for each piece of a Concat.
+    std::vector<Index> places_of(ValueId value, const Index& element) {
         const Dim size = program_.type(value).size();
-        const Loop loop = is_column_root(value) ? reduced : parallel;
-        const bool is_per_line = known_equal(size, nest_.extents[loop]);
-        if (!is_per_line && !known_equal(size, nest_.extents[parallel] * nest_.extents[reduced])) {
-            refusal_ = "they loop over different extents";
+        const Loop line = is_column_root(value) ? reduced : parallel;
+        if (const auto place = place_in(size, line, element)) return {*place};
+        for (const Operation* concat :
+             {even_concat_behind(program_, value, request_.is_loaded), main_concat_}) {
+            if (concat == nullptr || !known_equal(size, program_.type(concat->first_result).size()))
+                continue;
+            if (const auto place =
+                    place_in(program_.type(concat->operands[0]).size(), line, element))
+                return pieces_.places(*concat, *place);
         }
-        const Index index = is_per_line ? counter(loop) : element;
-        if (const auto term = resolve({value, index})) add_write(value, *term, index);
+        refusal_ = "they loop over different extents";
+        return {};
+    }
+
+    void add_store(ValueId value, const Index& element) {
+        for (const Index& index : places_of(value, element)) {
+            if (const auto term = resolve({value, index})) add_write(value, *term, index);
+        }
     }
 
     void add_scatter(const Operation& scatter, const Index& element) {
@@ -112,7 +140,7 @@ private:
         const auto update = resolve({scatter.operands[2], element});
         if (!index || !update) return;
         nest_.owns_its_writes = request_.ordered_scatter;
-        const int position = position_of(scatter, *index);
+        const int position = position_of(scatter, *index, element);
         nest_.add({.kind = Kind::accumulate,
                    .dtype = program_.type(scatter.first_result).dtype,
                    .inputs = {*update, position},
@@ -145,7 +173,8 @@ private:
     }
 
     std::optional<int> need(ValueId value, const Index& index) {
-        if (index.depth() > max_index_depth)
+        if ((request_.roots.size() == 1 ? index : pieces_.resolved(index)).depth() >
+            max_index_depth)
             refusal_ = "the views between them need too many divisions";
         if (const auto found = built_.find({value, index}); found != built_.end())
             return found->second;
@@ -168,12 +197,7 @@ private:
         const Operation& operation = program_.operations[number];
         const graph::Primitive& primitive = operation.primitive;
         const DType dtype = program_.type(value).dtype;
-        if (request_.is_loaded(number)) {
-            return nest_.add({.kind = Kind::load,
-                              .dtype = dtype,
-                              .index = index,
-                              .buffer = buffer_of(value, false)});
-        }
+        if (request_.is_loaded(number)) return add_load(value, index);
         operations_.insert(number);
         if (is<graph::Constant>(primitive)) {
             if (index != Index()) return need(value, Index());
@@ -182,7 +206,8 @@ private:
         if (const auto* iota = std::get_if<graph::Iota>(&primitive))
             return nest_.add({.kind = Kind::iota,
                               .dtype = dtype,
-                              .index = index * iota->step + Index(iota->start)});
+                              .index = pieces_.resolved(index) * iota->step + Index(iota->start)});
+        if (is_piecewise(primitive)) return try_pieces(operation, index);
         if (is<graph::Gather>(primitive)) return try_gather(operation, index);
         if (is<graph::Reduce>(primitive)) {
             if (value == operation.first_result) return try_reduce(operation, index);
@@ -195,15 +220,61 @@ private:
         }
         const auto inputs = need_operands(operation, operand_index(program_, operation, index));
         if (!inputs) return std::nullopt;
-        if (const auto* map = std::get_if<graph::Map>(&primitive)) return add_result(*map, *inputs);
+        if (const auto* map = std::get_if<graph::Map>(&primitive))
+            return add_result(*map, *inputs, index);
         const auto* elementwise = std::get_if<graph::Elementwise>(&primitive);
         if (elementwise == nullptr) return inputs->front();
         return nest_.add(
             {.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
     }
 
+    std::vector<int> masks_of(const Index& index) const {
+        std::vector<int> masks = pieces_.tests_of(index);
+        for (int& variable : masks) variable -= first_position_variable;
+        return masks;
+    }
+
+    int add_load(ValueId value, const Index& index) {
+        return nest_.add({.kind = Kind::load,
+                          .dtype = program_.type(value).dtype,
+                          .inputs = masks_of(index),
+                          .index = pieces_.resolved(index),
+                          .buffer = buffer_of(value, false)});
+    }
+
+    // A tested coordinate's variable is never in a term, since `resolved` replaces it.
+    int add_coordinate(const Coordinate& coordinate) {
+        const int variable = first_position_variable + static_cast<int>(nest_.terms.size());
+        nest_.add({.kind = coordinate.is_tested() ? Kind::inside : Kind::coordinate,
+                   .index = pieces_.resolved(coordinate.index),
+                   .variable = coordinate.is_tested() ? 0 : variable,
+                   .extent = coordinate.extent,
+                   .border = coordinate.border});
+        return variable;
+    }
+
+    std::optional<int> try_pieces(const Operation& operation, const Index& index) {
+        const std::vector<PieceRead> reads = pieces_.reads(operation, index);
+        std::vector<int> terms;
+        for (const PieceRead& read : reads) {
+            if (const auto term = need(read.value, read.index)) terms.push_back(*term);
+        }
+        if (terms.size() != reads.size()) return std::nullopt;
+        int chosen = terms.back();
+        for (auto piece = std::ssize(reads) - 2; piece >= 0; --piece) {
+            const int otherwise = std::exchange(chosen, terms[piece]);
+            for (const int test : reads[piece].tests)
+                chosen = nest_.add({.kind = Kind::apply,
+                                    .dtype = program_.type(operation.first_result).dtype,
+                                    .inputs = {test - first_position_variable, chosen, otherwise},
+                                    .op = ir::Op::select});
+        }
+        return chosen;
+    }
+
     // Each result of a function is a separate operation, but all of them share one call.
-    int add_result(const graph::Map& map, const std::vector<int>& inputs) {
+    int add_result(const graph::Map& map, std::vector<int> inputs, const Index& index) {
+        if (map.function->has_loops) std::ranges::copy(masks_of(index), std::back_inserter(inputs));
         const auto [call, is_new] = calls_.try_emplace({map.function->digest, inputs});
         const std::vector<DType>& results = map.function->results;
         if (is_new)
@@ -220,7 +291,7 @@ private:
     std::optional<int> try_gather(const Operation& gather, const Index& index) {
         const auto raw = need(gather.operands[1], index);
         if (!raw) return std::nullopt;
-        const int position = position_of(gather, *raw);
+        const int position = position_of(gather, *raw, index);
         const auto source = need(gather.operands[0],
                                  indexed_element(program_, gather, index, variable_of(position)));
         return source ? std::optional(after(*source, position)) : std::nullopt;
@@ -242,6 +313,8 @@ private:
     std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
         const Rows rows(program_, reduction);
         const Loop loop = loop_for(reduction, rows, index);
+        if (watches_loops(reduction.primitive) && !masks_of(index).empty())
+            refusal_ = "a lambda's loops would run on a border that has no elements";
         if (loop == nested) {
             if (is_in_nested_loop(index) ||
                 (nest_.has(nested) && !known_equal(nest_.extents[nested], rows.length()))) {
@@ -272,13 +345,14 @@ private:
         return program_.values[operation.first_result].operation;
     }
 
-    int position_of(const Operation& operation, int raw_index) {
+    int position_of(const Operation& operation, int raw_index, const Index& element) {
         const int next = static_cast<int>(nest_.terms.size());
-        const auto [entry, is_new] =
-            positions_.try_emplace({number_of(operation), raw_index}, next);
+        std::vector<int> inputs = masks_of(element);
+        inputs.insert(inputs.begin(), raw_index);
+        const auto [entry, is_new] = positions_.try_emplace({number_of(operation), inputs}, next);
         if (is_new) {
             nest_.add({.kind = Kind::position,
-                       .inputs = {raw_index},
+                       .inputs = inputs,
                        .operation = number_of(operation),
                        .variable = first_position_variable + next,
                        .extent = indexed_extent(program_, operation),
@@ -302,8 +376,10 @@ private:
     const Program& program_;
     std::size_t term_limit_;
     Nest nest_;
+    Pieces pieces_;
+    const Operation* main_concat_ = nullptr;  // if the loops go over one of its pieces
     std::map<Element, int> built_;
-    std::map<std::pair<int, int>, int> positions_;  // by operation and the term of its index
+    std::map<std::pair<int, std::vector<int>>, int> positions_;  // by operation and inputs
     std::map<std::pair<Digest, std::vector<int>>, int> calls_;
     std::vector<Element> pending_;
     std::set<int> operations_;

@@ -11,6 +11,7 @@
 
 #include "schedule/cost/budget.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/pieces.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -22,6 +23,9 @@ constexpr double negligible_cost = 2 * load_cost + 2;
 // Each kernel keeps this many buffers free, for two results and the status words.
 constexpr int reserved_buffers = 3;
 
+// A slice is a sliver if its operand has this many times its elements.
+constexpr int sliver_share = 16;
+
 enum Variable : int { row_variable, position_variable, first_gathered_variable };
 
 class RootFinder {
@@ -31,7 +35,8 @@ public:
           target_(target),
           fuse_(fuse),
           requests_(program.values.size()),
-          must_store_(program.operations.size()) {
+          must_store_(program.operations.size()),
+          pieces_(program, [this](const Coordinate&) { return next_variable_++; }) {
         estimate_inlining();
         for (const ValueId output : program.outputs) {
             must_store_[program.values[program.before_reshapes(output)].operation] = true;
@@ -61,6 +66,8 @@ private:
             double cost = elementwise != nullptr ? ir::info(elementwise->op).cost : 0;
             if (const auto* map = std::get_if<graph::Map>(&operation.primitive))
                 cost = map->function->cost;
+            if (is_piecewise(operation.primitive))
+                cost = static_cast<double>(operation.operands.size() - 1);
             Dim largest = 1;
             int temporaries = 0;
             for (const ValueId operand : operation.operands) {
@@ -77,8 +84,15 @@ private:
             // The footprint is the size of the largest tensor behind a result. A larger result
             // comes from broadcasting, even after a reduction, as in pairwise distances.
             const Dim size = program_.type(operation.first_result).size();
-            footprint_.push_back(is_in_memory(operation.primitive) ? size
-                                                                   : Dim::min(size, largest));
+            const auto is_whole = [&](ValueId x) {
+                return Estimate(footprint_[program_.values[x].operation]) >=
+                       program_.type(x).size();
+            };
+            const bool has_whole_piece = is_piecewise(operation.primitive) &&
+                                         std::ranges::any_of(operation.operands, is_whole);
+            footprint_.push_back(is_in_memory(operation.primitive) || has_whole_piece
+                                     ? size
+                                     : Dim::min(size, largest));
         }
     }
 
@@ -142,6 +156,12 @@ private:
                 must_store_[program_.values[value].operation] = true;
                 request(root, value, Index());
             }
+        } else if (const Operation* concat = even_concat_behind(program_, operation.first_result,
+                                                                [](int) { return false; })) {
+            const Dim size = program_.type(concat->operands[0]).size();
+            usage_.push_back({size});
+            for (const Index& place : pieces_.places(*concat, Index::variable(row_variable, size)))
+                request_operands(root, operation, place);
         } else {
             const Dim size = program_
                                  .type(is_update(operation.primitive) ? operation.operands[1]
@@ -153,6 +173,13 @@ private:
     }
 
     void request_operands(int root, const Operation& operation, const Index& index) {
+        if (is_piecewise(operation.primitive)) {
+            for (const PieceRead& read : pieces_.reads(operation, index)) {
+                usage_[root].terms += 1 + static_cast<int>(read.tests.size());
+                request(root, read.value, read.index);
+            }
+            return;
+        }
         if (!graph::is_view(operation.primitive)) {
             usage_[root].terms += static_cast<int>(operation.operands.size());
         }
@@ -176,8 +203,20 @@ private:
                    itemsize(program_.type(operation.first_result).dtype);
     }
 
+    // Whether it computes nothing, so that its operand is the better one to store.
+    static bool moves_elements(const Operation& operation) {
+        return graph::is_view(operation.primitive) || is_piecewise(operation.primitive);
+    }
+
+    // Whether it is a small part of its operand, such as a border, and so far cheaper to store.
+    bool is_sliver(const Operation& operation) const {
+        return is<graph::Slice>(operation.primitive) &&
+               sliver_share * Estimate(program_.type(operation.first_result).size()) <=
+                   program_.type(operation.operands[0]).size();
+    }
+
     // Returns why the operation should become a root, or nothing if it is better recomputed.
-    std::string_view reason_to_store(int number) const {
+    std::string_view reason_to_store(int number) {
         const Operation& operation = program_.operations[number];
         const int operands = static_cast<int>(operation.operands.size());
         if (operands == 0) return "";
@@ -187,14 +226,19 @@ private:
         const graph::TensorType& type = program_.type(operation.first_result);
         const bool has_repeats = Estimate(type.size()) > footprint_[number];
         Estimate evaluations = 0;
+        Estimate choosing = 0;
         for (const auto& [root, indices] : requests_[operation.first_result]) {
             const Usage& usage = usage_[root];
             for (const Index& index : indices) {
-                if (index.depth() >= max_index_depth &&
-                    !is<graph::Elementwise, graph::Map>(operation.primitive)) {
+                if (!is<graph::Elementwise, graph::Map>(operation.primitive) &&
+                    pieces_.resolved(index).depth() >= max_index_depth) {
                     return "the views that read it would need too many divisions";
                 }
                 evaluations += index.terms().empty() ? Estimate(1) : usage.points;
+                if (is<graph::Concat>(operation.primitive))
+                    choosing +=
+                        usage.points * cost_of_choosing(program_, operation, index,
+                                                        pieces_.reads(operation, index).size());
             }
             if (is_view) continue;
             const Numerics& reader = program_.operations[roots_[root].operation].origin.numerics;
@@ -211,9 +255,13 @@ private:
         }
 
         const double cost = inline_cost_[number];
-        if (is_view || widens(operation) || cost <= negligible_cost || has_repeats) return "";
-        const Estimate repeats = evaluations - type.size();
         const Estimate storing = 2 * cost_per_byte * Estimate(type.bytes());
+        if (choosing > storing && !has_repeats)
+            return "choosing among its pieces for each use would cost more than storing it";
+        if ((moves_elements(operation) && !is_sliver(operation)) || widens(operation) ||
+            cost <= negligible_cost || has_repeats)
+            return "";
+        const Estimate repeats = evaluations - type.size();
         return repeats * cost > storing
                    ? "recomputing it for each use would cost more than storing it"
                    : "";
@@ -227,6 +275,7 @@ private:
     std::vector<double> inline_cost_;  // by operation: cost of one element, inlined ops included
     std::vector<Dim> footprint_;       // by operation
     std::vector<int> temporaries_behind_;  // by operation: temporaries read if inlined, up to 2
+    Pieces pieces_;
     std::vector<FusionRoot> roots_;
     std::vector<Usage> usage_;  // by root
     int next_variable_ = first_gathered_variable;

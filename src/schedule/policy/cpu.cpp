@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "loops/borders.hpp"
 #include "loops/factor.hpp"
 #include "schedule/policy/policy.hpp"
 
@@ -34,6 +35,9 @@ constexpr std::int64_t tile_columns = 64;
 // In shorter rows, the peeled elements would be too large a share of the cache lines.
 constexpr std::int64_t min_peeled_row = 256;
 constexpr std::int64_t min_rows_per_column_sum = 16;
+
+// A border takes at least a vector at each end, so a shorter interior would gain nothing.
+constexpr std::int64_t min_interior_vectors = 3;
 
 // Data larger than this does not fit the cores' own caches, so it is worth prefetching.
 constexpr std::int64_t min_prefetched_bytes = 4 << 20;
@@ -147,6 +151,21 @@ void align_stores(Schedule& schedule, const Nest& nest, const Target& target) {
         schedule.apply(PeelToAlign{loop, *start});
 }
 
+// What is left over after the last unrolled step goes to the border, so a short interior is
+// unrolled less.
+void peel_border(Schedule& schedule, const Nest& nest) {
+    if (!nest.has(Term::Kind::inside) && !nest.has(Term::Kind::coordinate)) return;
+    const Loop loop = schedule.lanes();
+    const LoopMapping& lanes = schedule[loop];
+    const std::optional<PeelBorder> peel =
+        find_interior(apply_loop_splits(nest, schedule.loop_splits()), loop, lanes.split.inner);
+    if (!peel) return;
+    const Estimate length = peel->end - peel->begin;
+    if (length < min_interior_vectors * lanes.threads) return;
+    schedule.apply(*peel);
+    if (length < min_interior_vectors * lanes.threads * max_unroll) schedule.apply(Unroll{loop, 1});
+}
+
 void cache_columns(Schedule& schedule, const Nest& nest, const Target& target) {
     const Dim& rows = nest.extents[parallel];
     const std::int64_t capacity = target.shared_bytes / 2 / nest.accumulator_bytes(parallel);
@@ -236,6 +255,7 @@ void complete(Schedule& schedule, const Nest& nest, const Target& target) {
     if (along == parallel && is_flat && lanes.threads > 1 &&
         nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= 2 * lanes.threads)
         schedule.apply(TransposeRows{});
+    peel_border(schedule, nest);
     const bool streams = std::ranges::any_of(
         nest.terms, [&](const Term& term) { return is_streamed(term, nest, target); });
     if (streams) schedule.apply(StreamStores{most_cached_bytes(target)});

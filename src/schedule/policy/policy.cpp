@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "loops/borders.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/arguments.hpp"
 
@@ -87,7 +88,11 @@ bool loops_too_long(const Nest& nest, const Schedule& schedule, const Target& ta
     return Estimate(most_iterations(nest, schedule, target)) > target.max_iterations;
 }
 
-Schedule choose_schedule(const Nest& nest, const Target& target) {
+Schedule choose_schedule(const Nest& given, const Target& target) {
+    const auto unfolded = given.has(Term::Kind::coordinate)
+                              ? std::optional(with_coordinates_unfolded(given))
+                              : std::nullopt;
+    const Nest& nest = unfolded ? *unfolded : given;
     const bool is_cpu = target.processor == Processor::cpu;
     // An inner part must fill a CPU's lanes, whereas a GPU can put short ones side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;

@@ -38,8 +38,7 @@ bool is_within_limits(const Nest& nest, const Target& target) {
 }  // namespace
 
 Nest with_short_axis_unrolled(Nest nest, const Target& target) {
-    if (nest.stages() == 0 || nest.has(Term::Kind::position) || nest.has_column_reduction())
-        return nest;
+    if (nest.stages() == 0 || nest.has_variables() || nest.has_column_reduction()) return nest;
     for (std::int64_t count = max_unrolled_extent; count > 1; --count) {
         const auto skips_them = [&](const Term& term) {
             return std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {

@@ -117,22 +117,19 @@ Tensors batch_scatter(Step& step) {
 }
 
 Tensors update_slice_jvp(Step& step, const Tensors& tangents) {
-    if (step.as<graph::UpdateSlice>().was_empty && !tangents[1].has_value()) return {tangents[0]};
     return step.on(or_zeros(step.call, tangents, step.operands));
 }
 
 Tensors update_slice_vjp(Step& step, const Tensors& cotangents) {
     const graph::UpdateSlice& update = step.as<graph::UpdateSlice>();
     const Tensor& values = step.operands[1];
-    return {update.was_empty ? cotangents[0]
-                             : step.on({cotangents[0], step.call.constant_like(0, values)})[0],
+    return {step.on({cotangents[0], step.call.constant_like(0, values)})[0],
             step.call.add(update.region, cotangents, {type_of(values)})};
 }
 
 Tensors batch_update_slice(Step& step) {
     const graph::UpdateSlice& update = step.as<graph::UpdateSlice>();
-    return step.batched(graph::UpdateSlice{with_batch_axis(update.region), update.was_empty},
-                        batches_of(step));
+    return step.batched(graph::UpdateSlice{with_batch_axis(update.region)}, batches_of(step));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <fusile/views.hpp>
 
 #include "ops/gathering.hpp"
+#include "ops/pieces.hpp"
 #include "transforms/rules/rules.hpp"
 
 namespace fusile::transforms {
@@ -49,22 +50,23 @@ Tensors batch_expand(Step& step) {
     return step.batched(step.primitive, {step.call.reshape(x, aligned)});
 }
 
-// A select fuses with its neighbours and an update does not, so single positions use a select.
+// A pad is read in place and an update is not, so only a slice with gaps uses an update.
 Tensors slice_vjp(Step& step, const Tensors& cotangents) {
     const Call& call = step.call;
     const Tensor& source = step.operands[0];
-    graph::Slice region = step.as<graph::Slice>();
+    const graph::Slice& region = step.as<graph::Slice>();
     Tensor spread = cotangents[0];
+    Dims starts = region.starts;
     for (int axis = 0; axis < source.ndim(); ++axis) {
-        if (!known_equal(spread.dim(axis), 1) || known_equal(source.dim(axis), 1)) continue;
-        spread =
-            where(call.positions(source, axis) == std::exchange(region.starts[axis], 0), spread, 0);
-        region.steps[axis] = 1;
+        if (region.steps[axis] == 1 || known_equal(spread.dim(axis), 1)) continue;
+        if (region.steps[axis] != -1)
+            return {call.add(graph::UpdateSlice{region},
+                             Tensors{call.constant_like(0, source), cotangents[0]},
+                             {type_of(source)})};
+        spread = flip(spread, axis);
+        starts[axis] -= spread.dim(axis) - 1;
     }
-    if (!known_equal(spread.dims(), source.dims()))
-        return {call.add(graph::UpdateSlice{region}, Tensors{call.constant_like(0, source), spread},
-                         {type_of(source)})};
-    return {call.add(region, {&spread, 1}, {type_of(source)})};  // at most reversed
+    return {among_zeros(call, spread, starts, source.dims())};
 }
 
 Tensors batch_slice(Step& step) {

@@ -132,6 +132,20 @@ def v1_sorted() -> Arrays:
 
 
 @case
+def v1_padded() -> Arrays:
+    x, widths = ramp(2, 5), [(1, 0), (2, 3)]
+    return {
+        "x": x,
+        "edge": np.pad(x, widths, "edge"),
+        "reflect": np.pad(x, widths, "reflect"),
+        "wrap": np.pad(x, widths, "wrap"),
+        "filled": np.pad(x, widths, constant_values=2),
+        "rolled": np.roll(x, 2, 1),
+        "gradient": np.outer([2, 1], [3, 1, 1, 1, 4]).astype("f"),
+    }
+
+
+@case
 def v1_layers() -> Arrays:
     x, image = ramp(3, 4, step=3), ramp(1, 2, 5, 4, step=5)
     gain, filters = ramp(4), ramp(2, 1, 3, 2)[:, 0]
