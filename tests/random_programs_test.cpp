@@ -1,17 +1,15 @@
 // FUSILE_TEST_SEEDS="first count" runs other programs, or more of them.
-#include <atomic>
+
 #include <cmath>
 #include <optional>
 #include <random>
 #include <set>
 #include <sstream>
-#include <thread>
 
-#include "base/os/host.hpp"
-#include "base/os/thread_pool.hpp"
 #include "support/devices.hpp"
 #include "support/random_program.hpp"
 #include "support/saved_graphs.hpp"
+#include "support/seeds.hpp"
 #include "support/sized_program.hpp"
 
 namespace fusile::testing {
@@ -19,26 +17,10 @@ namespace {
 
 class RandomPrograms : public OnEveryDevice {
 protected:
-    /// Each test has seeds of its own, from `first`.
-    static void for_each_seed(unsigned first, unsigned count,
-                              const std::function<void(unsigned)>& check_seed) {
-        if (is_emulated(device())) count /= 10;  // such a driver takes about half a second a kernel
-        if (const auto seeds = os::environment("FUSILE_TEST_SEEDS"))
-            std::istringstream(*seeds) >> first >> count;
-        // The programs run in parallel, because a GPU's compiler takes most of the time.
-        std::atomic<unsigned> next = first;
-        std::vector<std::jthread> threads(os::thread_count());
-        for (std::jthread& thread : threads) {
-            thread = std::jthread([&] {
-                for (unsigned seed = next++; seed < first + count; seed = next++) check_seed(seed);
-            });
-        }
-    }
-
     static void for_each_program(unsigned first, unsigned count,
                                  const std::function<void(const RandomProgram&)>& check,
                                  Variety variety = Variety::every_dtype) {
-        for_each_seed(first, count, [&, on = device()](unsigned seed) {
+        for_each_seed(device(), first, count, [&, on = device()](unsigned seed) {
             const RandomProgram program = random_program(seed, on, variety);
             SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text);
             EXPECT_NO_THROW(check(program));
@@ -48,7 +30,7 @@ protected:
     static void for_each_sized_program(
         unsigned first, unsigned count,
         const std::function<void(const SizedProgram&, std::mt19937&)>& check) {
-        for_each_seed(first, count, [&](unsigned seed) {
+        for_each_seed(device(), first, count, [&](unsigned seed) {
             const SizedProgram program(seed);
             std::mt19937 random(seed);
             SCOPED_TRACE("seed " + std::to_string(seed) + '\n' + program.text());

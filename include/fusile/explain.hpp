@@ -34,6 +34,8 @@ struct KernelReport {
     std::string shapes;
     /// The floating-point operations of its ops as they are written. A math function counts as one.
     std::int64_t flops = 0;
+    /// The loop transforms of its schedule, such as "parallel: bind(256 threads) unroll(2)".
+    std::string transforms;
 };
 
 /// Consecutive kernels that are the body of a loop, or one side of a branch.

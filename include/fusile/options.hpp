@@ -7,7 +7,7 @@
 namespace fusile {
 
 /// How tensors are computed. An op keeps the options that can change its values from when it was
-/// called. `fuse`, `threads` and `memory_limit` count when it runs.
+/// called. `fuse`, `search_schedules`, `threads` and `memory_limit` count when it runs.
 struct Options {
     /// Off, every op is a kernel of its own. For comparing and debugging.
     bool fuse = true;
@@ -29,6 +29,8 @@ struct Options {
     /// The most bytes that Fusile takes from any one device, its cache of freed buffers included.
     /// 0 is no limit.
     std::int64_t memory_limit = 0;
+    /// Times other schedules for each fused kernel, and keeps the fastest in the disk cache.
+    bool search_schedules = false;
 };
 
 /// What is left empty stays as it is.
@@ -41,6 +43,7 @@ struct OptionChanges {
     std::optional<bool> flush_subnormals = {};
     std::optional<int> threads = {};
     std::optional<std::int64_t> memory_limit = {};
+    std::optional<bool> search_schedules = {};
 };
 
 namespace detail {

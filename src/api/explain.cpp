@@ -111,6 +111,7 @@ private:
             if (!numbers.empty()) out_.line("after   {}", join(numbers, ", "));
             out_.line("shapes  {}", kernel.shapes);
             out_.line("loops   {}", kernel.layout);
+            if (!kernel.transforms.empty()) out_.line("by      {}", kernel.transforms);
             if (!kernel.ops.empty()) out_.line("ops     {}", join(kernel.ops, " "));
             out_.line("moves   {} in, {} out", format_bytes(kernel.bytes_read),
                       format_bytes(kernel.bytes_written));

@@ -30,8 +30,8 @@ std::vector<int> pass_partial_results(int reduction, Nest& partial, const Index&
     return loads;
 }
 
-}  // namespace
-
+// The first nest stores a partial result for each chunk, and the second combines those and finishes
+// the rows.
 std::pair<Nest, Nest> factor_row_reductions(const Nest& nest, const Schedule& schedule,
                                             graph::ValueId& next_value) {
     const Dim rows = nest.extents[parallel];
@@ -60,6 +60,8 @@ std::pair<Nest, Nest> factor_row_reductions(const Nest& nest, const Schedule& sc
     return {partial.pruned(), final.pruned()};
 }
 
+// In the first nest, each set of threads that shares rows stores a partial result for every column.
+// The second has those columns as its rows.
 std::pair<Nest, Nest> factor_column_reductions(const Nest& nest, const Schedule& schedule,
                                                graph::ValueId& next_value) {
     const Dim columns = nest.extents[reduced];
@@ -85,6 +87,24 @@ std::pair<Nest, Nest> factor_column_reductions(const Nest& nest, const Schedule&
         renamed[id] = final.add(std::move(term));
     }
     return {partial.pruned(), final.pruned()};
+}
+
+}  // namespace
+
+std::vector<ScheduledNest> factor_fully(ScheduledNest whole,
+                                        const std::function<Schedule(const Nest&)>& choose,
+                                        graph::ValueId& next_value) {
+    std::vector<ScheduledNest> kernels;
+    auto& [nest, schedule] = whole;
+    while (schedule.is_factored() || nest.has_column_reduction()) {
+        auto [partial, rest] =
+            (nest.has_column_reduction() ? factor_column_reductions : factor_row_reductions)(
+                nest, schedule, next_value);
+        nest = std::move(rest);
+        kernels.push_back({std::move(partial), std::exchange(schedule, choose(nest))});
+    }
+    kernels.push_back(std::move(whole));
+    return kernels;
 }
 
 }  // namespace fusile::loops

@@ -1,7 +1,8 @@
-// Split reductions: one kernel computes partial results, and a second combines them.
+// Factored reductions: one kernel computes partial results, and a second combines them.
 #pragma once
 
-#include <utility>
+#include <functional>
+#include <vector>
 
 #include "loops/schedule.hpp"
 
@@ -12,15 +13,16 @@ inline bool can_factor(const Nest& nest) {
     return nest.stages() == 1 && nest.passes() == 1 && !nest.has_column_reduction();
 }
 
-/// Divides a nest whose rows are reduced in chunks into two nests. The first stores a partial
-/// result for each chunk, and the second combines those and finishes the rows. The temporaries are
-/// numbered from `next_value` on.
-std::pair<Nest, Nest> factor_row_reductions(const Nest& nest, const Schedule& schedule,
-                                            graph::ValueId& next_value);
+struct ScheduledNest {
+    Nest nest;
+    Schedule schedule;
+};
 
-/// Does the same for a nest with column reductions. In the first nest, each set of threads that
-/// shares rows stores a partial result for every column. The second has those columns as its rows.
-std::pair<Nest, Nest> factor_column_reductions(const Nest& nest, const Schedule& schedule,
-                                               graph::ValueId& next_value);
+/// Returns the kernels of a nest, in order. If its reduction is factored, or it has column
+/// reductions, the first stores partial results, and `choose` schedules what combines them. The
+/// temporaries are numbered from `next_value` on.
+std::vector<ScheduledNest> factor_fully(ScheduledNest whole,
+                                        const std::function<Schedule(const Nest&)>& choose,
+                                        graph::ValueId& next_value);
 
 }  // namespace fusile::loops

@@ -17,15 +17,6 @@ std::int64_t iterations_in(const Term& term, const Target& target) {
     return term.dtype == float64 ? 192 : 36;
 }
 
-// Whether it leaves the loop as it would be without it.
-bool is_identity(const Transform& transform) {
-    return std::visit(Overloaded{[](const Split& x) { return !x.parts.has_outer(); },
-                                 [](const Bind& x) { return x.threads == 1; },
-                                 [](const Unroll& x) { return x.factor == 1; },
-                                 [](const auto&) { return false; }},
-                      transform);
-}
-
 }  // namespace
 
 Dim LoopMapping::piece_length() const {
@@ -55,6 +46,16 @@ std::optional<Loop> loop_of(const Transform& transform) {
             if constexpr (requires { x.loop; }) return x.loop;
             return std::nullopt;
         },
+        transform);
+}
+
+bool is_identity(const Transform& transform) {
+    return std::visit(
+        Overloaded{[](const Split& x) { return !x.parts.has_outer(); },
+                   [](const Vectorise& x) { return x.along == parallel && x.width == 1; },
+                   [](const Bind& x) { return x.threads == 1; },
+                   [](const Unroll& x) { return x.factor == 1; },
+                   [](const auto&) { return false; }},
         transform);
 }
 

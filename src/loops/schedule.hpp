@@ -97,6 +97,9 @@ private:
 /// The loop that a transform applies to, unless it applies to the nest.
 std::optional<Loop> loop_of(const Transform& transform);
 
+/// Whether the schedule would be the same without it.
+bool is_identity(const Transform& transform);
+
 /// An upper bound on one thread's loop iterations, or 0 if the target has no limit on them.
 Dim most_iterations(const Nest& nest, const Schedule& schedule, const Target& target);
 

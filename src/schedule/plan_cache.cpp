@@ -44,8 +44,9 @@ public:
             if (auto plan = member->plan_for(sizes, scalars)) return *plan;
         }
         std::iter_swap(std::ranges::find(samples, sizes), samples.end() - 1);
-        if (const auto member =
-                samples.size() > 1 ? generalised(program, samples, setting) : nullptr) {
+        // A search is for the sizes in hand.
+        const bool may_generalise = samples.size() > 1 && !setting.options.search_schedules;
+        if (const auto member = may_generalise ? generalised(program, samples, setting) : nullptr) {
             lock.lock();
             members_.push_front(member);
             if (members_.size() > variants_in_a_family) members_.pop_back();
@@ -100,7 +101,8 @@ private:
 
 Digest key_of(const graph::Program& program, const Setting& setting) {
     ByteWriter key;
-    key.write(program.signature(), setting.device.name(), setting.alignment, setting.options.fuse);
+    key.write(program.signature(), setting.device.name(), setting.alignment, setting.options.fuse,
+              setting.options.search_schedules);
     // A plan names the lines of the program that it was made for, and a profile shows them.
     if (runtime::Timeline::innermost() != nullptr) {
         for (const graph::Operation& operation : program.operations)

@@ -14,6 +14,7 @@ using graph::ValueId;
 KernelReport StepReport::at(sizes::Substitution& sizes) const {
     KernelReport report = kernel;
     report.layout = layout.text(sizes);
+    report.transforms = transforms.text(sizes);
     report.bytes_read = example_of(sizes(bytes_read.truncated()));
     report.bytes_written = example_of(sizes(bytes_written.truncated()));
     report.shapes = shapes.text(sizes);

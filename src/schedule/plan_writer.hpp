@@ -23,6 +23,8 @@ struct StepReport {
     // The PlanWriter fills these.
     SizedText shapes = {};
     Estimate flops = 0;
+    /// The text of its Schedule, if it has one.
+    SizedText transforms = {};
 
     KernelReport at(sizes::Substitution& sizes) const;
 };

@@ -36,11 +36,13 @@ struct Literals {
 
 class Planner {
 public:
-    Planner(const Program& program, const Target& target, FirstNumbers first, Literals& literals)
+    Planner(const Program& program, const Target& target, FirstNumbers first, Literals& literals,
+            const Rescheduler& reschedule)
         : program_(program),
           target_(target),
           first_(first),
           literals_(literals),
+          reschedule_(reschedule),
           next_value_(static_cast<ValueId>(program.values.size())),
           writer_(program) {
         for (const Operation& x : program.operations) {
@@ -89,7 +91,8 @@ public:
                 plan_launch(program_, number, numbering_, target_, writer_);
             } else if (is<graph::Control>(last.primitive)) {
                 const auto plan_body = [&](const Program& body, FirstNumbers first) {
-                    return Planner(body, target_, first, literals_).run(options, has_library);
+                    return Planner(body, target_, first, literals_, reschedule_)
+                        .run(options, has_library);
                 };
                 const FirstNumbers first{numbering_.scalars[number], numbering_.checks[number]};
                 if (!options.fuse || !add_time_tiled_loop(last, first))
@@ -211,7 +214,7 @@ private:
         const auto& control = std::get<graph::Control>(loop.primitive);
         const std::optional<FusedGroup> step = stencil::fuse_time_steps(control, target_);
         if (!step) return false;
-        const Planner body(*control.bodies[0], target_, first, literals_);
+        const Planner body(*control.bodies[0], target_, first, literals_, reschedule_);
         require_supported(body.program_, step->built, target_);
         writer_.set_float_mode(body.float_mode_of(*step));
         body.launch_of_pipeline(*step, loop.origin.op).plan_loop(program_, loop, writer_);
@@ -223,16 +226,19 @@ private:
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);
-        Schedule schedule = choose_schedule(nest, target_);
-        while (schedule.is_factored() || nest.has_column_reduction()) {
-            auto [partial, rest] =
-                (nest.has_column_reduction() ? factor_column_reductions : factor_row_reductions)(
-                    nest, schedule, next_value_);
-            add_kernel(name + "_part", partial, schedule, ops, group);
-            nest = std::move(rest);
-            schedule = choose_schedule(nest, target_);
-        }
-        add_kernel(name, nest, schedule, ops, group);
+        Schedule schedule = schedule_of(nest);
+        const std::vector<ScheduledNest> kernels =
+            factor_fully({std::move(nest), std::move(schedule)},
+                         std::bind_front(&Planner::schedule_of, this), next_value_);
+        for (const ScheduledNest& x : kernels)
+            add_kernel(&x == &kernels.back() ? name : name + "_part", x.nest, x.schedule, ops,
+                       group);
+    }
+
+    Schedule schedule_of(const Nest& nest) const {
+        Schedule usual = choose_schedule(nest, target_);
+        if (!reschedule_) return usual;
+        return reschedule_(nest, std::move(usual), target_);
     }
 
     void add_kernel(const std::string& name, const Nest& nest, const Schedule& schedule,
@@ -246,6 +252,7 @@ private:
         report.kernel.name = kernel.name;
         report.kernel.schedule = schedule_name(nest, schedule);
         report.kernel.ops = ops;
+        report.transforms = schedule.text();
         for (const NestBuffer& buffer : nest.buffers) {
             launch.slots.push_back(writer_.slot_of(buffer.value, buffer.bytes()));
             if (!buffer.is_written) continue;
@@ -266,6 +273,7 @@ private:
     const Target& target_;
     FirstNumbers first_;
     Literals& literals_;
+    const Rescheduler& reschedule_;
     Numbering numbering_;
     ValueId next_value_;
     PlanWriter writer_;
@@ -274,9 +282,9 @@ private:
 }  // namespace
 
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
-                 const LibraryTest& has_library) {
+                 const LibraryTest& has_library, const Rescheduler& reschedule) {
     Literals literals{program.scalar_count};
-    Draft draft = Planner(program, target, {}, literals).run(options, has_library);
+    Draft draft = Planner(program, target, {}, literals, reschedule).run(options, has_library);
     draft.plan.literals = std::move(literals.bits);
     return draft;
 }

@@ -5,6 +5,7 @@
 #include <fusile/options.hpp>
 
 #include "base/types/target.hpp"
+#include "schedule/loops.hpp"
 #include "schedule/plan_writer.hpp"
 
 namespace fusile::schedule {
@@ -12,8 +13,11 @@ namespace fusile::schedule {
 /// Whether the device has a library that will make this call.
 using LibraryTest = std::function<bool(const runtime::BasicLibraryCall<Dim>&)>;
 
+/// Returns a legal schedule to use in place of the usual one.
+using Rescheduler = std::function<Schedule(const Nest&, Schedule usual, const Target&)>;
+
 /// Fuses and schedules a program. It is a pure function of its arguments, and needs no device.
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
-                 const LibraryTest& has_library = {});
+                 const LibraryTest& has_library = {}, const Rescheduler& reschedule = {});
 
 }  // namespace fusile::schedule

@@ -5,6 +5,7 @@
 
 #include "base/types/counters.hpp"
 #include "compile/device_context.hpp"
+#include "schedule/search.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -90,7 +91,11 @@ GuardedDraft::GuardedDraft(graph::Program program, const Setting& setting,
     };
     const sizes::Assumptions assumptions(fit);
     program = run_passes(std::move(program), target, setting.options, guards.scalars);
-    draft = draft_plan(program, target, setting.options, has_library);
+    const Rescheduler search = [&](const Nest& nest, Schedule usual, const Target& on) {
+        return search_schedule(nest, std::move(usual), on, setting.device);
+    };
+    draft = draft_plan(program, target, setting.options, has_library,
+                       setting.options.search_schedules ? search : setting.reschedule);
     for (const sizes::Guard& guard : assumptions.guards()) guards.sizes.require(guard);
 }
 

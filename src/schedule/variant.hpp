@@ -17,6 +17,7 @@ struct Setting {
     Device device;
     Options options = {};
     Alignment alignment = Alignment::of_allocations;
+    Rescheduler reschedule = {};  // plans that have one are not cached
 };
 
 /// All that the passes and the planner assumed.

@@ -231,6 +231,7 @@ class OptionChanges:
     tf32: bool | None
     fast_math: bool | None
     flush_subnormals: bool | None
+    search_schedules: bool | None
     threads: int | None
     memory_limit: int | None
 

@@ -38,6 +38,7 @@ class _Options(TypedDict, total=False):
     tf32: bool
     fast_math: bool
     flush_subnormals: bool
+    search_schedules: bool
     threads: int
     memory_limit: int
 

@@ -62,6 +62,7 @@ void define_settings(nb::module_& module) {
         .def_rw("tf32", &OptionChanges::tf32)
         .def_rw("fast_math", &OptionChanges::fast_math)
         .def_rw("flush_subnormals", &OptionChanges::flush_subnormals)
+        .def_rw("search_schedules", &OptionChanges::search_schedules)
         .def_rw("threads", &OptionChanges::threads)
         .def_rw("memory_limit", &OptionChanges::memory_limit);
     nb::class_<Settings>(module, "Settings")

@@ -49,6 +49,7 @@ void apply_changes(auto& target, const OptionChanges& changes) {
     change(target.flush_subnormals, changes.flush_subnormals);
     change(target.threads, changes.threads);
     change(target.memory_limit, changes.memory_limit);
+    change(target.search_schedules, changes.search_schedules);
 }
 
 void merge_options(ThreadOptions& own) {
@@ -71,8 +72,9 @@ const Options& options_in_force() {
 }  // namespace
 
 OptionChanges detail::every_option(const Options& options) {
-    const auto& [fuse, deterministic, libraries, tf32, fast_math, flush, threads, limit] = options;
-    return {fuse, deterministic, libraries, tf32, fast_math, flush, threads, limit};
+    const auto& [fuse, deterministic, libraries, tf32, fast_math, flush, threads, limit, search] =
+        options;
+    return {fuse, deterministic, libraries, tf32, fast_math, flush, threads, limit, search};
 }
 
 Options options() { return options_in_force(); }

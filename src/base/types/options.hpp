@@ -27,8 +27,9 @@ Numerics numerics();
 
 /// The options that a traced function and its plan depend on.
 inline auto planning_options(const Options& options) {
-    return std::array{options.fuse, options.deterministic, options.vendor_libraries,
-                      options.tf32, options.fast_math,     options.flush_subnormals};
+    return std::array{
+        options.fuse,      options.deterministic,    options.vendor_libraries, options.tf32,
+        options.fast_math, options.flush_subnormals, options.search_schedules};
 }
 
 }  // namespace fusile

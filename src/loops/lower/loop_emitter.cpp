@@ -180,7 +180,9 @@ void LoopEmitter::emit_run(const Place& place, const Body& body) const {
             body(step);
         });
     }
-    if (!has_head && known_multiple(mapping_.split.inner, stride)) return;
+    if (!has_head && known_multiple(mapping_.split.inner, stride) &&
+        known_multiple(mapping_.run, stride))
+        return;
 
     // The head reuses the code of the tail, as more steps before it.
     const bool is_masked = !interior_ || mapping_.alignment_offset ||

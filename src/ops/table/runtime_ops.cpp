@@ -17,7 +17,7 @@ void async_eval_all(const std::vector<Tensor>& tensors) { async_eval(tensors); }
 }  // namespace
 
 FUSILE_FIELDS(OptionChanges, fuse, deterministic, vendor_libraries, tf32, fast_math,
-              flush_subnormals, threads, memory_limit)
+              flush_subnormals, threads, memory_limit, search_schedules)
 
 FUSILE_OP_AS(to_device, moved_to, "x, /, device", "The same values on another device.");
 FUSILE_OP_AS(to_string, printed, "x, /", "The text that NumPy prints for the same array.");

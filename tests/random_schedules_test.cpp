@@ -1,0 +1,160 @@
+// Every legal schedule gives the right result. FUSILE_TEST_SEEDS="first count" draws others.
+#include <random>
+
+#include "api/capture.hpp"
+#include "loops/legality.hpp"
+#include "loops/neighbours.hpp"
+#include "schedule/variant.hpp"
+#include "support/devices.hpp"
+#include "support/random_program.hpp"
+#include "support/seeds.hpp"
+
+namespace fusile::testing {
+namespace {
+
+// Walks at random from each nest's usual schedule, and logs where it ends.
+class RandomScheduler {
+public:
+    explicit RandomScheduler(unsigned seed) : random_(seed) {}
+
+    const std::string& log() const { return log_; }
+
+    void evaluate(const Tensors& tensors) {
+        std::vector<NodePtr> nodes;
+        for (const Tensor& x : tensors) nodes.push_back(node_of(x));
+        std::unique_lock lock(graph_mutex());
+        Capture captured = capture(nodes, Keep::reductions);
+        lock.unlock();
+        if (captured.results.empty()) return;
+
+        const Device device = tensors[0].device();
+        const schedule::Setting setting{
+            .device = device,
+            .options = options(),
+            .reschedule = std::bind_front(&RandomScheduler::draw, this)};
+        const auto executable = schedule::Variant({captured.program, setting}, device).at({});
+        executable->copy_overwritten(captured.inputs);
+        runtime::RunResult run = executable->run(captured.inputs, captured.scalars);
+        if (captured.status) captured.status->watch(std::move(run.status));
+
+        std::vector<std::vector<graph::Edge>> released;
+        const std::lock_guard storing(graph_mutex());
+        auto output = run.outputs.begin();
+        for (auto& [node, checks] : captured.results) {
+            const auto first = std::exchange(output, output + std::ssize(node->types()));
+            released.push_back(node->store(
+                std::make_shared<graph::Stored>(graph::Stored{{first, output}, checks})));
+        }
+    }
+
+private:
+    loops::Schedule draw(const loops::Nest& nest, loops::Schedule schedule, const Target& target) {
+        const auto text = [&] { return schedule.text().text(example_of); };
+        EXPECT_EQ(why_illegal(nest, schedule, target), std::nullopt) << text();
+        for (auto steps = 1 + random_() % 12; steps > 0; --steps) {
+            const std::vector<loops::Schedule> next = neighbours(nest, schedule, target);
+            if (!next.empty()) schedule = next[random_() % next.size()];
+        }
+        for (const Dim& extent : nest.extents) log_ += to_string(extent) + ' ';
+        log_ += text() + '\n';
+        return schedule;
+    }
+
+    std::minstd_rand random_;
+    std::string log_;
+};
+
+// A program with the reference's results, which are exact since its numbers are small integers.
+struct Reductions {
+    Tensors results;
+    std::vector<reference::Array> expected;
+    std::string text;
+};
+
+// Random programs are too small to have a row of several steps, so these are longer.
+Reductions draw_reductions(unsigned seed) {
+    namespace ref = reference;
+    std::mt19937 random(seed);
+    const auto one_of = [&]<class T>(std::initializer_list<T> all) {
+        return all.begin()[random() % all.size()];
+    };
+    const std::int64_t length = one_of({3, 8, 13, 24, 64, 100, 257, 1024, 1500});
+    const std::int64_t rows =
+        std::min<std::int64_t>(one_of({1, 5, 32, 67, 130, 900}), 20'000 / length);
+    const DType dtype = one_of({float32, float32, int32});
+    const auto draw = [&](const Shape& shape) {
+        return ref::random_integers(random, dtype, shape, -9, 9);
+    };
+    const auto total = [&](const ref::Array& x, int axis) {
+        return ref::astype(ref::reduce("sum", x, {axis}, false), dtype);
+    };
+    const auto add_up = [&](const Tensor& x, int axis) { return sum(x, axis).astype(dtype); };
+    const ref::Array a = draw({rows, length});
+    const Tensor x = ref::upload(a);
+    const ref::Array lowered = ref::binary("subtract", a, ref::reduce("max", a, {1}, true));
+    const Tensor shifted = x - max(x, 1, keepdims);
+    const auto form = random() % 7;
+    const std::string text =
+        fmt::format("form {} of ({}, {}) {}", form, rows, length, to_string(dtype));
+    switch (form) {
+    case 0:
+        return {{add_up(x, 1), min(x, 1)}, {total(a, 1), ref::reduce("min", a, {1}, false)}, text};
+    case 1: return {{add_up(x, 0)}, {total(a, 0)}, text};
+    case 2:
+        return {{shifted, add_up(shifted * x, 1)},
+                {lowered, total(ref::binary("multiply", lowered, a), 1)},
+                text};
+    case 3: return {{shifted, add_up(shifted, 0)}, {lowered, total(lowered, 0)}, text};
+    case 4:
+        return {{x - max(x, 0, keepdims)},
+                {ref::binary("subtract", a, ref::reduce("max", a, {0}, true))},
+                text};
+    case 5: {
+        const ref::Array b = draw({length, rows});
+        return {{x + permute_dims(ref::upload(b), {1, 0})},
+                {ref::binary("add", a, ref::permute_dims(b, {1, 0}))},
+                text};
+    }
+    default: {
+        const ref::Array b = draw({7, 1, length});
+        return {{min(add_up(x * ref::upload(b), 2), 0)},
+                {ref::reduce("min", total(ref::binary("multiply", a, b), 2), {0}, false)},
+                text};
+    }
+    }
+}
+
+class RandomSchedules : public OnEveryDevice {};
+
+TEST_P(RandomSchedules, OfRandomProgramsAgreeWithTheReference) {
+    for_each_seed(device(), 2000, 80, [on = device()](unsigned seed) {
+        const RandomProgram program = random_program(seed, on);
+        RandomScheduler scheduler(seed);
+        const Tensors results = program.tensors();
+        EXPECT_NO_THROW(scheduler.evaluate(results)) << "seed " << seed << '\n' << scheduler.log();
+        auto next = results.begin();
+        for (const RandomProgram::Output& output : program.outputs)
+            EXPECT_TRUE(reference::matches(*next++, output.expected, output.bounds()))
+                << "seed " << seed << '\n'
+                << program.text << scheduler.log();
+    });
+}
+
+TEST_P(RandomSchedules, OfLongRowsAndColumnsAgreeWithTheReference) {
+    for_each_seed(device(), 0, 80, [on = device()](unsigned seed) {
+        const DefaultsScope scope({.device = on});
+        const Reductions program = draw_reductions(seed);
+        RandomScheduler scheduler(seed);
+        EXPECT_NO_THROW(scheduler.evaluate(program.results)) << "seed " << seed << '\n'
+                                                             << scheduler.log();
+        for (std::size_t i = 0; i < program.results.size(); ++i)
+            EXPECT_TRUE(reference::matches(program.results[i], program.expected[i]))
+                << "seed " << seed << ": " << program.text << '\n'
+                << scheduler.log();
+    });
+}
+
+FUSILE_TEST_ON_EVERY_DEVICE(RandomSchedules);
+
+}  // namespace
+}  // namespace fusile::testing
