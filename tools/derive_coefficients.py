@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Derives the constants of the float32 math functions. Needs mpmath.
+"""Derives the constants of the math functions. Needs mpmath.
 
     tools/derive_coefficients.py > src/kernel/math/coefficients.hpp
 
-Each polynomial is a weighted minimax fit by Remez's exchange on a grid. Its coefficients are
-rounded to float32 from the lowest power up, and after each rounding the rest are fitted again, so
-that they make up for it. All arithmetic is mpmath's, so every machine prints the same bits.
+Each polynomial is a weighted minimax fit by Remez's exchange on a grid. Float32 coefficients are
+rounded from the lowest power up, and after each rounding the rest are fitted again, so that they
+make up for it. All arithmetic is mpmath's, so every machine prints the same bits.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ Real: TypeAlias = Any  # mpmath has no type annotations
 mp.prec = 256  # the table of 1 / pi needs 201 bits
 
 FLOAT32_BITS = 24
+FLOAT64_BITS = 53
 GRID_POINTS = 600  # dozens between neighbouring extremes of the error
 MOST_EXCHANGES = 50  # a fit settles in under ten
 
@@ -28,6 +29,7 @@ SHORT_PI_BITS = 12  # and as many for the multiple, a half included, make an exa
 ERF_LIMIT = 4.0625  # erf rounds to 1 from 3.92 on, and here it does with the fit's error too
 ERFC_LIMIT = 10.125  # erfc rounds to 0 from 10.06 on
 ERFINV_SPLIT = 4  # in w = -log(1 - x^2), which is below 16 for every float32 below 1
+ERFINV_ROOTS = (2, 3.5, 6.125)  # where the float64 pieces end, in sqrt(w), which is below 6.01
 
 
 def rounded(value: Real, bits: int = FLOAT32_BITS, mode: str = "n") -> Real:
@@ -108,16 +110,26 @@ class Fit:
     error: Real
 
 
-def fit(sample_at: Callable[[Real], Sample], low: Real, high: Real, terms: int) -> Fit:
-    """Float32 coefficients for the samples between `low` and `high`."""
+def grid(sample_at: Callable[[Real], Sample], low: Real, high: Real) -> list[Sample]:
     # Chebyshev's nodes crowd where the extremes do, and avoid 0, where the targets are 0 / 0.
     nodes = (mp.cospi(mp.mpf(2 * i + 1) / (2 * GRID_POINTS)) for i in range(GRID_POINTS))
-    samples = [sample_at((low + high - (high - low) * node) / 2) for node in nodes]
+    return [sample_at((low + high - (high - low) * node) / 2) for node in nodes]
+
+
+def fit(sample_at: Callable[[Real], Sample], low: Real, high: Real, terms: int) -> Fit:
+    """Float32 coefficients for the samples between `low` and `high`."""
+    samples = grid(sample_at, low, high)
     coefficients: list[Real] = []
     rest = samples
     for remaining in range(terms, 0, -1):
         coefficients.append(rounded(minimax(rest, remaining)[0]))
         rest = [sample.without_constant(coefficients[-1]) for sample in rest]
+    return Fit(coefficients, max(abs(sample.error(coefficients)) for sample in samples))
+
+
+def float64_fit(sample_at: Callable[[Real], Sample], low: Real, high: Real, terms: int) -> Fit:
+    samples = grid(sample_at, low, high)
+    coefficients = [rounded(value, FLOAT64_BITS) for value in minimax(samples, terms)]
     return Fit(coefficients, max(abs(sample.error(coefficients)) for sample in samples))
 
 
@@ -221,10 +233,26 @@ def erfinv_tail_fit() -> Fit:
     return fit(sample_at, mp.sqrt(ERFINV_SPLIT), 4, terms=10)
 
 
-def literal(value: Real) -> str:
-    """A float32 in C++'s hexadecimal form, which is exact."""
+def float64_erfinv_centre_fit() -> Fit:
+    def sample_at(w: Real) -> Sample:
+        x = mp.sqrt(-mp.expm1(-w))
+        return Sample(w - 1, mp.erfinv(x) / x - 1, x / mp.erfinv(x))
+
+    return float64_fit(sample_at, 0, ERFINV_SPLIT, terms=21)
+
+
+def float64_erfinv_tail_fit(piece: int, middle: int) -> Fit:
+    def sample_at(s: Real) -> Sample:
+        y = mp.erfinv(mp.sqrt(-mp.expm1(-s * s)))
+        return Sample(s - middle, y - s, 1 / y)
+
+    return float64_fit(sample_at, ERFINV_ROOTS[piece], ERFINV_ROOTS[piece + 1], terms=23)
+
+
+def literal(value: Real, suffix: str = "F") -> str:
+    """In C++'s hexadecimal form, which is exact."""
     digits, exponent = float(value).hex().split("p")
-    return f"{digits.rstrip('0').rstrip('.')}p{exponent}F"
+    return f"{digits.rstrip('0').rstrip('.')}p{exponent}{suffix}"
 
 
 def scalar(name: str, value: Real) -> str:
@@ -245,8 +273,9 @@ def pair(name: str, formula: str, value: Real) -> str:
     return floats(name, f"Their sum is {formula}.", split(value, [FLOAT32_BITS] * 2))
 
 
-def polynomial(name: str, formula: str, result: Fit) -> str:
-    return floats(name, f"{formula}, to {float(result.error):.1e}.", result.coefficients)
+def polynomial(name: str, formula: str, result: Fit, suffix: str = "F") -> str:
+    items = [literal(value, suffix) for value in result.coefficients]
+    return array(name, f"{formula}, to {float(result.error):.1e}.", items)
 
 
 def inverse_pi_words() -> list[str]:
@@ -278,6 +307,7 @@ def header() -> str:
         scalar("erf_limit", ERF_LIMIT),
         scalar("erfc_limit", ERFC_LIMIT),
         scalar("erfinv_split", ERFINV_SPLIT),
+        scalar("erfinv_far_root", ERFINV_ROOTS[1]),
         pair("ln2_parts", "ln 2", mp.ln2),
         pair("log2_e_parts", "log2(e)", 1 / mp.ln2),
         pair("third_log2_e_parts", "log2(e) / 3", 1 / mp.ln2 / 3),
@@ -328,6 +358,24 @@ def header() -> str:
             erfinv_centre_fit(),
         ),
         polynomial("erfinv_tail", "erfinv(x) = s + P(s - 3), s^2 = w, beyond", erfinv_tail_fit()),
+        polynomial(
+            "float64_erfinv_centre",
+            "erfinv(x) = x + x P(w - 1) up to erfinv_split",
+            float64_erfinv_centre_fit(),
+            suffix="",
+        ),
+        polynomial(
+            "float64_erfinv_tail",
+            "erfinv(x) = s + P(s - 3) up to erfinv_far_root",
+            float64_erfinv_tail_fit(0, 3),
+            suffix="",
+        ),
+        polynomial(
+            "float64_erfinv_far_tail",
+            "erfinv(x) = s + P(s - 5) beyond",
+            float64_erfinv_tail_fit(1, 5),
+            suffix="",
+        ),
         "",
         "}  // namespace fusile::lang::math::coefficients",
     ]

@@ -18,6 +18,7 @@ inline constexpr float short_pi_limit = 0x1p+12F;
 inline constexpr float erf_limit = 0x1.04p+2F;
 inline constexpr float erfc_limit = 0x1.44p+3F;
 inline constexpr float erfinv_split = 0x1p+2F;
+inline constexpr float erfinv_far_root = 0x1.cp+1F;
 
 /// Their sum is ln 2.
 inline constexpr std::array ln2_parts = {
@@ -235,6 +236,85 @@ inline constexpr std::array erfinv_tail = {
     0x1.e2297ep-15F,   //
     -0x1.ed9d98p-17F,  //
     -0x1.9f3c9p-21F,   //
+};
+
+/// erfinv(x) = x + x P(w - 1) up to erfinv_split, to 1.6e-17.
+inline constexpr std::array float64_erfinv_centre = {
+    0x1.04dcddb9f1ca6p-3,    //
+    0x1.fb8fccc60652p-3,     //
+    0x1.16931130fad83p-8,    //
+    -0x1.3779be7c1d0aep-9,   //
+    0x1.a3f0f04a1d6e9p-14,   //
+    0x1.4075e58099829p-15,   //
+    -0x1.1eee00d01c802p-18,  //
+    -0x1.2f73f713d85a2p-21,  //
+    0x1.06ac8f2eab304p-23,   //
+    0x1.9f1394780030fp-28,   //
+    -0x1.9fa3d89e457a4p-29,  //
+    0x1.234793cd9796ap-36,   //
+    0x1.2953c16382ee3p-34,   //
+    -0x1.058c6e3e04d06p-38,  //
+    -0x1.83c658ea17f28p-40,  //
+    0x1.5e4c2da982526p-43,   //
+    0x1.e47591599501cp-46,   //
+    -0x1.f99597da778adp-48,  //
+    0x1.de097c6eb6e0fp-52,   //
+    0x1.b913ee14162ffp-56,   //
+    -0x1.acbb6840bd4a2p-59,  //
+};
+
+/// erfinv(x) = s + P(s - 3) up to erfinv_far_root, to 6.6e-18.
+inline constexpr std::array float64_erfinv_tail = {
+    -0x1.566be9baa6255p-3,   //
+    0x1.5cf6bc26d2773p-9,    //
+    0x1.c0820afc7d70ap-8,    //
+    -0x1.c38c06b745a1ap-9,   //
+    0x1.2b7b99ace81dfp-10,   //
+    -0x1.cfecf0bbe688bp-13,  //
+    -0x1.32cc70a96ac2fp-15,  //
+    0x1.d49079b76ea6p-15,    //
+    -0x1.94219f120a9ccp-16,  //
+    0x1.566af474f3fa7p-19,   //
+    0x1.a69b3622b8518p-19,   //
+    -0x1.0e0e6ce42fa22p-19,  //
+    0x1.95fb03d5f4d9bp-22,   //
+    0x1.98ff6db005f65p-23,   //
+    -0x1.4f282afd7ef58p-23,  //
+    0x1.3ec9667290d85p-25,   //
+    0x1.6584a538bd3ffp-27,   //
+    -0x1.5d962db8b0c76p-27,  //
+    0x1.1d01fa4f9666fp-28,   //
+    -0x1.5788915cc8d6p-31,   //
+    -0x1.1e524fe0f2c05p-29,  //
+    -0x1.7488b3d19b98cp-37,  //
+    0x1.78ec114d31f2ep-33,   //
+};
+
+/// erfinv(x) = s + P(s - 5) beyond, to 6.8e-19.
+inline constexpr std::array float64_erfinv_far_tail = {
+    -0x1.336445cb78457p-3,   //
+    0x1.518690925207dp-7,    //
+    -0x1.22eb371abf172p-13,  //
+    -0x1.c2f0c4ba2e901p-13,  //
+    0x1.3eb33627d0223p-14,   //
+    -0x1.49de7977964bbp-16,  //
+    0x1.2dcd1304826e7p-18,   //
+    -0x1.014c9308e645ap-20,  //
+    0x1.a10fd111cf1cp-23,    //
+    -0x1.426c726635861p-25,  //
+    0x1.d0ff76c49d2f2p-28,   //
+    -0x1.174dacf594613p-30,  //
+    0x1.a39656261514p-35,    //
+    0x1.07b6ae27daff5p-34,   //
+    -0x1.6757e30ccbfd8p-35,  //
+    0x1.4bd3a013ad456p-36,   //
+    -0x1.b9dcf0a6bdc76p-38,  //
+    0x1.6e123bc09e283p-40,   //
+    -0x1.b878319b1c9c4p-42,  //
+    0x1.04167441401d9p-43,   //
+    0x1.b48c2978db8dbp-44,   //
+    -0x1.53d933e135bfp-45,   //
+    -0x1.0c3bd7de29143p-47,  //
 };
 
 }  // namespace fusile::lang::math::coefficients

@@ -121,20 +121,23 @@ Expr log1p_of_any_size(Expr x) {
 
 Expr tan_of_any_size(Expr x) { return select(abs(x) < tiny, x, tan(x)); }
 
-// Winitzki's closed form is within 0.3%, and each of Halley's steps cubes the error.
+// The method of the float32 function, with longer polynomials and one more piece.
 Expr erfinv(Expr x) {
-    constexpr double shape = 0.147;
-    constexpr double half_root_pi = 0.5 / std::numbers::inv_sqrtpi;
+    namespace fitted = math::coefficients;
+    const auto polynomial = [](Expr at, std::span<const double> terms) {
+        Expr sum = constant(terms.back(), float64);
+        for (auto term = terms.rbegin() + 1; term != terms.rend(); ++term)
+            sum = fma(sum, at, *term);
+        return sum;
+    };
     const Expr size = abs(x);
-    const Expr w = -log((1 - size) * (1 + size));
-    const Expr middle = 2 / (std::numbers::pi * shape) - w * 0.5;
-    const Expr estimate = sqrt(sqrt(fma(middle, middle, w * (1 / shape))) - middle);
-    const Variable y(select(size < 0.01, size * half_root_pi, estimate));
-    loop(constant(0, int32), 3, 1, [&](Expr) {
-        const Expr at = y.get();
-        const Expr miss = select(size < 0.5, erf(at) - size, (1 - size) - erfc(at));
-        const Expr step = miss * exp(at * at) * half_root_pi;
-        y.set(at - step / fma(at, step, 1));
+    const Expr w = -log(fma(size, -size, 1));
+    const Variable y(fma(size, polynomial(w - 1, fitted::float64_erfinv_centre), size));
+    when(w > fitted::erfinv_split, [&] {
+        const Expr root = sqrt(w);
+        y.set(root + select(root > fitted::erfinv_far_root,
+                            polynomial(root - 5, fitted::float64_erfinv_far_tail),
+                            polynomial(root - 3, fitted::float64_erfinv_tail)));
     });
     const Expr special = select(size == 1, constant(infinity, x.dtype()), not_a_number);
     return copysign(select(size < 1, y.get(), special), x);

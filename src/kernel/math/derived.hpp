@@ -24,7 +24,7 @@ Expr exp_of_any_size(Expr x);
 Expr log1p_of_any_size(Expr x);
 Expr tan_of_any_size(Expr x);
 
-/// Computes the float64 function by refining an estimate with erf and erfc.
+/// Of float64, which no library has.
 Expr erfinv(Expr x);
 
 }  // namespace fusile::lang::derived
