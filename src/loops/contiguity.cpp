@@ -11,7 +11,6 @@ using graph::Index;
 
 // A scattered store costs more than a scattered load: it cannot share its cache lines.
 constexpr double store_weight = 2;
-constexpr std::int64_t cache_line_bytes = 64;
 // A test or a fold that changes this often, such as once for each pixel, does not end an inner
 // part.
 constexpr std::int64_t max_channels = 64;
@@ -117,19 +116,6 @@ bool has_strided_access(const Nest& nest, const PerLoop<LoopSplit>& loop_splits)
         return term.accesses_memory() && is_along_outer && jumps_along_inner;
     };
     return std::ranges::any_of(apply_loop_splits(nest, loop_splits).terms, is_strided);
-}
-
-Estimate scattered_bytes(const Nest& nest, const PerLoop<LoopSplit>& loop_splits) {
-    Estimate bytes = 0;
-    for (const Term& term : apply_loop_splits(nest, loop_splits).terms) {
-        for (const auto& [digit, scale] : term.index.terms()) {
-            if (term.accesses_memory() && digit.is_of(inner_variable(parallel)) &&
-                digit.is_lowest() &&
-                Estimate(magnitude(scale) * bytes_of(term.dtype)) >= cache_line_bytes)
-                bytes += nest.points(term) * bytes_of(term.dtype);
-        }
-    }
-    return bytes;
 }
 
 bool is_strided_load(const Term& term, int lanes) {

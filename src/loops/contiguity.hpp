@@ -34,10 +34,6 @@ std::vector<Loops> inner_dependence(const Nest& nest);
 /// the outer part, as that of a transposed operand is.
 bool has_strided_access(const Nest& nest, const PerLoop<LoopSplit>& loop_splits);
 
-/// The bytes that are accessed with so large a stride along the parallel loop that no two share a
-/// cache line.
-Estimate scattered_bytes(const Nest& nest, const PerLoop<LoopSplit>& loop_splits);
-
 /// Whether this term is a load that is strided along the inner part of the parallel loop, but
 /// contiguous over each aligned run of `lanes` values of the outer part.
 bool is_strided_load(const Term& term, int lanes);

@@ -124,7 +124,7 @@ std::int64_t Nest::accumulator_bytes(Loop loop) const {
     return bytes;
 }
 
-int Nest::stages() const { return std::ranges::max(terms, {}, &Term::stage).stage; }
+int Nest::stages() const { return std::ranges::max_element(terms, {}, &Term::stage)->stage; }
 
 int Nest::passes() const {
     int passes = 0;
@@ -134,16 +134,14 @@ int Nest::passes() const {
     return passes;
 }
 
-namespace {
-
-// The loops in which a term is computed. A term of an inner loop is computed again for each row,
-// even if it does not depend on the row.
 Loops loops_around(const Term& term) {
     const Loops loops = term.loops | (term.kind == Kind::reduce ? only(term.loop) : 0);
     const bool is_in_each_row =
         loops != 0 && (!term.after_column_reduction || term.reduces(parallel));
     return (loops & ~only(parallel)) | (is_in_each_row ? only(parallel) : 0);
 }
+
+namespace {
 
 Estimate points_in(const Nest& nest, Loops loops) {
     Estimate count = 1;

@@ -175,6 +175,10 @@ inline bool is_short(const Dim& extent) {
     return small_value(extent, max_unrolled_extent).has_value();
 }
 
+/// The loops in which a term is computed. A term of an inner loop is computed again for each row,
+/// even if it does not depend on the row.
+Loops loops_around(const Term& term);
+
 /// The cost of computing the term once from its inputs.
 double cost_of(const Term& term);
 

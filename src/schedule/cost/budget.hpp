@@ -1,4 +1,4 @@
-// The cost model of fusion. Costs are measured in additions, as in the table of ops.
+// The limits on what one fused kernel may hold.
 #pragma once
 
 #include <algorithm>
@@ -9,26 +9,6 @@
 #include "schedule/loops.hpp"
 
 namespace fusile::schedule {
-
-/// In the time that it takes to move a byte, a CPU core or a GPU does about this many additions.
-inline constexpr double cost_per_byte = 4;
-
-/// A kernel that writes more than this many times what it reads is storing a broadcast. The excess
-/// bytes cost memory as well as time, so they are worth much recomputation to avoid.
-inline constexpr double usual_growth = 16;
-inline constexpr double cost_per_excess_byte = 8 * cost_per_byte;
-
-/// Saving a launch is worth this much recomputation. That is less than a launch really takes, so
-/// that small tensors fuse much as large ones do and share their kernels.
-inline constexpr double launch_cost = 1 << 14;
-
-/// The work that one compute unit does in the time that it takes to launch a kernel.
-inline constexpr double unit_work_in_a_launch = 1 << 19;
-
-/// The work that a kernel can add for free, because a GPU is mostly idle during a small kernel.
-inline double idle_capacity(const Target& target) {
-    return target.processor == Processor::gpu ? target.compute_units * unit_work_in_a_launch : 0;
-}
 
 /// Counts the intermediate buffers that a kernel reads. They are all alive at once, so a kernel
 /// that adds up the results of a long unrolled loop has to be divided into several.

@@ -45,8 +45,8 @@ inline constexpr TargetProfile cpu_profile = {
     .lone_bandwidth = 12.5,  // a core's own queue of misses is the limit
     .latency = 0,            // a core starts its next steps while it waits
     .cache_bytes = 1 << 20,  // the second level
-    .scattered_lane = 0.4,   // a scalar load and an insertion
-    .miss = 2.4,             // going down the columns of a matrix of 64 MB takes 2.8 an element
+    .scattered_lane = 0.8,   // a scalar load and an insertion
+    .miss = 2,               // going down the columns of a matrix of 64 MB takes 2.8 an element
     .reach_bytes = 16 << 20,
 };
 
@@ -60,7 +60,7 @@ inline constexpr TargetProfile gpu_profile = {
     .lone_bandwidth = 60,  // a multiprocessor's port to the second-level cache
     .latency = 300,        // of that cache
     .cache_bytes = 256 << 10,
-    .scattered_lane = 0.3,  // the first-level cache looks up about two lines in a cycle
+    .scattered_lane = 0.5,  // the first-level cache looks up about one line in a cycle
     .miss = 0.5,            // a sector of 32 bytes comes through the port
     .reach_bytes = 1 << 20,
 };

@@ -7,9 +7,9 @@
 
 namespace fusile::schedule {
 
-/// Returns why `a` and `b` are better left apart, or nothing if the merge pays. `allowance` is the
-/// amount of recomputation that counts as free.
+/// Returns why `a` and `b` are better left apart, or nothing if the merge pays. It pays if the cost
+/// model gives it no more time than the two.
 std::optional<Refusal> check_profitability(const Nest& merged, const Nest& a, const Nest& b,
-                                           const Target& target, double allowance);
+                                           const Target& target);
 
 }  // namespace fusile::schedule

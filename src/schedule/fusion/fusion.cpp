@@ -15,6 +15,7 @@
 #include "base/types/error.hpp"
 #include "loops/factor.hpp"
 #include "schedule/cost/budget.hpp"
+#include "schedule/cost/profile.hpp"
 #include "schedule/cost/profitability.hpp"
 #include "schedule/fusion/roots.hpp"
 
@@ -63,8 +64,7 @@ public:
             auto alone = build({root}, {1});
             if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
             groups_.push_back({{root}, std::get<BuiltNest>(std::move(alone))});
-            if (!options_.fuse) continue;
-            for (const int other : partners(root)) try_to_merge(other, root);
+            if (options_.fuse) merge_with_partners(root);
         }
         for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group)
             try_to_merge_columns(group);
@@ -273,11 +273,20 @@ private:
         });
     }
 
-    void try_to_merge(int earlier, int later) {
-        const int a = group_of_[earlier];
-        const int b = group_of_[later];
-        if (a == b) return;
-        if (const auto refusal = merge(a, b)) refusals_[{earlier, later}] = *refusal;
+    // Many partners may share a group, which is tried again only once the root's own has grown.
+    void merge_with_partners(int root) {
+        std::map<int, Refusal> refused;  // by group
+        for (const int other : partners(root)) {
+            const int group = group_of_[other];
+            if (group == group_of_[root]) continue;
+            const auto refusal =
+                refused.contains(group) ? refused[group] : merge(group, group_of_[root]);
+            if (refusal) {
+                refusals_[{other, root}] = refused[group] = *refusal;
+            } else {
+                refused.clear();
+            }
+        }
     }
 
     std::optional<Refusal> merge(int a, int b) {
@@ -308,10 +317,11 @@ private:
     // Whether each row of `many` can afford to repeat the reduction of `few`. For example, each row
     // of a matrix-vector product can compute the norm of the vector for itself.
     bool may_repeat_rows(const Nest& few, const Nest& many) const {
-        return few.stages() > 0 && many.stages() > 0 &&
+        const TargetProfile& profile = profile_of(target_);
+        return target_.processor == Processor::gpu && few.stages() > 0 && many.stages() > 0 &&
                known_equal(few.extents[reduced], many.extents[reduced]) &&
                Estimate(few.extents[parallel]) < many.extents[parallel] &&
-               few.work() < idle_capacity(target_);
+               few.work() * profile.addition < profile.launch * target_.compute_units;
     }
 
     std::vector<int> roots_of(int a, int b) const {
@@ -337,10 +347,8 @@ private:
         auto built = build(roots, form);
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
         const Nest& nest = std::get<BuiltNest>(built).nest;
-        const bool is_free = form.repeats_rows && !nest.has(nested);
         if (const auto refusal =
-                check_profitability(nest, groups_[a].built.nest, groups_[b].built.nest, target_,
-                                    is_free ? idle_capacity(target_) : 0))
+                check_profitability(nest, groups_[a].built.nest, groups_[b].built.nest, target_))
             return refusal;
         if (const Temporaries read = temporaries_of(nest);
             read.are_too_many() &&

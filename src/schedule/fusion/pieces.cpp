@@ -5,7 +5,8 @@
 #include <set>
 
 #include "graph/ir/pieces.hpp"
-#include "schedule/cost/budget.hpp"
+#include "schedule/cost/profile.hpp"
+#include "schedule/loops.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -217,7 +218,7 @@ const Operation* even_concat_behind(const Program& program, ValueId value,
 // A piece that is one wide has no mask. If the reader takes the pieces one after the other, each is
 // then fetched from memory once for all of them.
 double cost_of_choosing(const Program& program, const Operation& concat, const Index& at,
-                        std::size_t candidates) {
+                        std::size_t candidates, const Target& target) {
     const int axis = std::get<graph::Concat>(concat.primitive).axis;
     const auto& [dtype, shape] = program.type(concat.first_result);
     const bool is_fetched_again =
@@ -226,8 +227,9 @@ double cost_of_choosing(const Program& program, const Operation& concat, const I
         std::ranges::none_of(coordinate_on(axis, shape, at).terms(),
                              [](const Index::Term& part) { return part.digit.is_lowest(); });
     return static_cast<double>(candidates - 1) *
-           (is_fetched_again ? cost_per_byte * static_cast<double>(bytes_of(dtype))
-                             : load_cost + 1);
+           (is_fetched_again
+                ? profile_of(target).additions_per_byte() * static_cast<double>(bytes_of(dtype))
+                : load_cost + 1);
 }
 
 }  // namespace fusile::schedule

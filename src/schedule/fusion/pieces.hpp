@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/types/target.hpp"
 #include "schedule/fusion/access.hpp"
 
 namespace fusile::schedule {
@@ -74,6 +75,6 @@ const Operation* even_concat_behind(const Program& program, ValueId value,
 
 /// The cost, for one element of a Concat, of loading the pieces that are not chosen.
 double cost_of_choosing(const Program& program, const Operation& concat, const Index& at,
-                        std::size_t candidates);
+                        std::size_t candidates, const Target& target);
 
 }  // namespace fusile::schedule

@@ -10,6 +10,7 @@
 #include <fusile/interrupts.hpp>
 
 #include "schedule/cost/budget.hpp"
+#include "schedule/cost/profile.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/pieces.hpp"
 
@@ -236,9 +237,9 @@ private:
                 }
                 evaluations += index.terms().empty() ? Estimate(1) : usage.points;
                 if (is<graph::Concat>(operation.primitive))
-                    choosing +=
-                        usage.points * cost_of_choosing(program_, operation, index,
-                                                        pieces_.reads(operation, index).size());
+                    choosing += usage.points *
+                                cost_of_choosing(program_, operation, index,
+                                                 pieces_.reads(operation, index).size(), target_);
             }
             if (is_view) continue;
             const Numerics& reader = program_.operations[roots_[root].operation].origin.numerics;
@@ -255,7 +256,8 @@ private:
         }
 
         const double cost = inline_cost_[number];
-        const Estimate storing = 2 * cost_per_byte * Estimate(type.bytes());
+        const Estimate storing =
+            2 * profile_of(target_).additions_per_byte() * Estimate(type.bytes());
         if (choosing > storing && !has_repeats)
             return "choosing among its pieces for each use would cost more than storing it";
         if ((moves_elements(operation) && !is_sliver(operation)) || widens(operation) ||

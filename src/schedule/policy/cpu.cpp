@@ -125,7 +125,10 @@ void sweep(Schedule& schedule, const Nest& nest, const Target& target) {
 Dim elements_of_a_row(const Nest& nest) { return nest.extents[reduced] * nest.extents[nested]; }
 
 void factor_if_long(Schedule& schedule, const Nest& nest, const Target& target) {
-    if (!can_factor(nest) || !needs_factoring(nest, schedule, target)) return;
+    if (!can_factor(nest)) return;
+    const bool leaves_cores_idle = Estimate(elements_of_a_row(nest)) > 8 * elements_per_chunk &&
+                                   Estimate(schedule[parallel].units()) < target.compute_units;
+    if (!leaves_cores_idle && !(rounds(nest) && has_long_chain(nest, schedule))) return;
     const Dim units = elements_per_chunk * schedule[reduced].units() / elements_of_a_row(nest);
     schedule.apply(Factor{clamped(units, 1, max_chain / 4)});
 }
@@ -219,14 +222,10 @@ void bind_lanes(Schedule& schedule, const Nest& nest, const Target& target) {
 
 }  // namespace
 
-bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target) {
+bool has_long_chain(const Nest& nest, const Schedule& schedule) {
     const LoopMapping& row = schedule[reduced];
-    if (schedule.has<Interchange>())
-        return rounds(nest) && Estimate(nest.extents[reduced]) > max_chain * row.unroll;
-    const bool is_inaccurate = rounds(nest) && Estimate(row.units()) > max_chain;
-    const bool leaves_cores_idle = Estimate(elements_of_a_row(nest)) > 8 * elements_per_chunk &&
-                                   Estimate(schedule[parallel].units()) < target.compute_units;
-    return is_inaccurate || leaves_cores_idle;
+    return schedule.has<Interchange>() ? Estimate(nest.extents[reduced]) > max_chain * row.unroll
+                                       : Estimate(row.units()) > max_chain;
 }
 
 void complete(Schedule& schedule, const Nest& nest, const Target& target) {
@@ -250,28 +249,34 @@ void complete(Schedule& schedule, const Nest& nest, const Target& target) {
         schedule.apply(Unroll{parallel, 1});
     } else if (along == parallel) {
         schedule.apply(StripMine{parallel, is_flat ? map_run : lanes.threads});
-        widen(schedule, nest, target);
     }
     if (along == parallel && is_flat && lanes.threads > 1 &&
         nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= 2 * lanes.threads)
         schedule.apply(TransposeRows{});
-    peel_border(schedule, nest);
-    const bool streams = std::ranges::any_of(
-        nest.terms, [&](const Term& term) { return is_streamed(term, nest, target); });
-    if (streams) schedule.apply(StreamStores{most_cached_bytes(target)});
 
     const bool goes_down_columns = along == parallel && !schedule[reduced].is_resident();
     if (goes_down_columns && Estimate(lanes.split.inner) > lanes.threads && !is_all_pairs(nest))
         return sweep(schedule, nest, target);
     factor_if_long(schedule, nest, target);
-    if (streams && !schedule.has<TransposeRows>() && !schedule.is_factored())
-        align_stores(schedule, nest, target);
     if (nest.has_column_reduction()) cache_columns(schedule, nest, target);
-    if (along != reduced) return;
-    interleave_rows(schedule, nest, target);
-    if (nest.passes() > 1 && !lanes.split.has_outer() && !nest.has_column_reduction() &&
+    if (along == reduced && nest.passes() > 1 && !lanes.split.has_outer() &&
+        !nest.has_column_reduction() &&
         known_at_most(lanes.split.inner * bytes_of(float32), target.shared_bytes))
         schedule.apply(CacheRows{});
+}
+
+void refine(Schedule& schedule, const Nest& nest, const Target& target) {
+    if (schedule.lanes() == parallel && !schedule.has<Tile>()) widen(schedule, nest, target);
+    peel_border(schedule, nest);
+    if (std::ranges::any_of(nest.terms,
+                            [&](const Term& term) { return is_streamed(term, nest, target); })) {
+        schedule.apply(StreamStores{most_cached_bytes(target)});
+        if (!schedule.has<Interchange>() && !schedule.has<TransposeRows>() &&
+            !schedule.is_factored())
+            align_stores(schedule, nest, target);
+    }
+    if (schedule.lanes() != reduced) return;
+    interleave_rows(schedule, nest, target);
     prefetch_rows(schedule, nest, target);
 }
 

@@ -209,7 +209,9 @@ void factor_if_long(Schedule& schedule, const Nest& nest, const Target& target) 
         // Each chunk of long columns stores a whole row of partial results, so those chunks are
         // longer.
         const bool is_long = schedule.lanes() == parallel && schedule[reduced].unroll > max_unroll;
-        const std::int64_t least = (is_long ? 2 : 1) * min_steps_per_chunk;
+        const std::int64_t usual = (is_long ? 2 : 1) * min_steps_per_chunk;
+        // A small reduction is quickest with a group on every unit, however little each does.
+        const Dim least = clamped(steps * groups / target.compute_units, 1, usual);
         schedule.apply(Factor{clamped(ceil_div(steps, wanted), least, chain)});
     }
     while (loops_too_long(nest, schedule, target) && Estimate(schedule.units_per_chunk()) > 1)
@@ -235,11 +237,8 @@ void cache_columns(Schedule& schedule, const Nest& nest, const Target& target) {
 
 }  // namespace
 
-bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target) {
-    const Estimate steps = schedule[reduced].units();
-    const bool is_narrow = steps > max_chain / 2.0 &&
-                           Estimate(schedule[parallel].units() * few_groups) < target.compute_units;
-    return (rounds(nest) && steps > 4 * max_chain) || is_narrow;
+bool has_long_chain(const Nest& /*nest*/, const Schedule& schedule) {
+    return Estimate(schedule[reduced].units()) > 4 * max_chain;
 }
 
 void complete(Schedule& schedule, const Nest& nest, const Target& target) {

@@ -7,6 +7,7 @@
 #include "loops/borders.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/arguments.hpp"
+#include "schedule/cost/accesses.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -17,10 +18,7 @@ constexpr std::int64_t min_long_transposed_rows =
     16 * min_transposed_rows;  // they are slow to compile
 constexpr double max_transposed_cost = 2048;
 
-Loop choose_lanes(const Nest& nest, const Schedule& schedule, const Target& target) {
-    // In an all-pairs reduction each lane keeps its row in registers, and the lanes share the
-    // loads.
-    if (nest.has(Term::Kind::accumulate) || is_all_pairs(nest)) return parallel;
+Loop most_contiguous_loop(const Nest& nest, const Schedule& schedule, const Target& target) {
     // When rows are few, a GPU puts more threads on each row, but a CPU's lanes would stay idle.
     const bool rows_fill_lanes = target.processor == Processor::gpu ||
                                  Estimate(nest.extents[parallel]) >= target.subgroup_size;
@@ -33,6 +31,31 @@ Loop choose_lanes(const Nest& nest, const Schedule& schedule, const Target& targ
         most = bytes;
     }
     return best;
+}
+
+void choose_lanes(Schedule& schedule, const Nest& nest, const Target& target) {
+    // In an all-pairs reduction each lane keeps its row in registers, and the lanes share the
+    // loads.
+    if (nest.has(Term::Kind::accumulate) || is_all_pairs(nest))
+        return schedule.apply(Vectorise{parallel});
+    Loop best = most_contiguous_loop(nest, schedule, target);
+    schedule.apply(Vectorise{best});
+    if (!nest.has(Term::Kind::reduce)) return;
+
+    // An operand that is contiguous along that loop may be a mere broadcast along another, as the
+    // vector of a vector-matrix product is, and so lose nothing there.
+    Estimate least = scattered_time(nest, schedule, target);
+    for (const Loop first = best; const Loop loop : nest.loops()) {
+        if (loop == first || schedule[loop].style == LoopMapping::Style::unrolled || least <= 0 ||
+            Estimate(schedule[loop].split.inner) < target.subgroup_size)
+            continue;
+        schedule.apply(Vectorise{loop});
+        if (const Estimate time = scattered_time(nest, schedule, target); time < least) {
+            best = loop;
+            least = time;
+        }
+    }
+    schedule.apply(Vectorise{best});
 }
 
 // Reducing a row of one or two vectors across the lanes costs several times as much as giving each
@@ -88,7 +111,7 @@ bool loops_too_long(const Nest& nest, const Schedule& schedule, const Target& ta
     return Estimate(most_iterations(nest, schedule, target)) > target.max_iterations;
 }
 
-Schedule choose_schedule(const Nest& given, const Target& target) {
+Schedule choose_schedule(const Nest& given, const Target& target, Detail detail) {
     const auto unfolded = given.has(Term::Kind::coordinate)
                               ? std::optional(with_coordinates_unfolded(given))
                               : std::nullopt;
@@ -107,15 +130,16 @@ Schedule choose_schedule(const Nest& given, const Target& target) {
         schedule.apply(is_unrolled ? Transform(UnrollFully{loop})
                                    : Split{loop, choose_loop_split(nest, loop, min_inner)});
     }
-    schedule.apply(Vectorise{choose_lanes(nest, schedule, target)});
+    choose_lanes(schedule, nest, target);
     (is_cpu ? cpu::complete : gpu::complete)(schedule, nest, target);
+    if (is_cpu && detail == Detail::full) cpu::refine(schedule, nest, target);
     return schedule;
 }
 
-bool is_starved(const Nest& nest, const Schedule& schedule, const Target& target) {
+bool is_inaccurate(const Nest& nest, const Schedule& schedule, const Target& target) {
     const bool is_cpu = target.processor == Processor::cpu;
-    return nest.stages() > 0 && !can_factor(nest) &&
-           (is_cpu ? cpu::needs_factoring : gpu::needs_factoring)(nest, schedule, target);
+    return rounds(nest) && !can_factor(nest) &&
+           (is_cpu ? cpu::has_long_chain : gpu::has_long_chain)(nest, schedule);
 }
 
 std::string schedule_name(const Nest& nest, const Schedule& schedule) {

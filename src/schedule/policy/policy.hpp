@@ -7,20 +7,25 @@
 
 namespace fusile::schedule {
 
-Schedule choose_schedule(const Nest& nest, const Target& target);
+/// An outline leaves out the transforms that the cost model does not read. Fusion tries many nests
+/// that never become kernels, and each choice made for one takes time and may leave a guard.
+enum class Detail : std::uint8_t { outline, full };
 
-/// Whether the reduction badly needs to be factored, but cannot be because later passes use its
-/// result.
-bool is_starved(const Nest& nest, const Schedule& schedule, const Target& target);
+Schedule choose_schedule(const Nest& nest, const Target& target, Detail detail = Detail::full);
+
+/// Whether a float sum is too long for one group to add accurately, but cannot be factored because
+/// later passes use its result.
+bool is_inaccurate(const Nest& nest, const Schedule& schedule, const Target& target);
 
 /// The parts of those for each kind of processor. The splits and the lanes' loop are given.
 namespace cpu {
 void complete(Schedule& schedule, const Nest& nest, const Target& target);
-bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target);
+void refine(Schedule& schedule, const Nest& nest, const Target& target);
+bool has_long_chain(const Nest& nest, const Schedule& schedule);
 }  // namespace cpu
 namespace gpu {
 void complete(Schedule& schedule, const Nest& nest, const Target& target);
-bool needs_factoring(const Nest& nest, const Schedule& schedule, const Target& target);
+bool has_long_chain(const Nest& nest, const Schedule& schedule);
 }  // namespace gpu
 
 /// A CPU writes larger buffers with non-temporal stores, which bypass the caches.
