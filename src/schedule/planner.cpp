@@ -95,10 +95,13 @@ public:
                         .run(options, has_library);
                 };
                 const FirstNumbers first{numbering_.scalars[number], numbering_.checks[number]};
-                if (!options.fuse || !add_time_tiled_loop(last, first))
+                if (group.pipeline) {
+                    add_time_tiled_loop(last, *group.pipeline, first);
+                } else {
                     plan_control(program_, last, first, plan_body, target_, options, writer_);
+                }
             } else if (group.pipeline) {
-                launch_of_pipeline(group, last.origin.op).plan(writer_);
+                launch_of(*group.pipeline, group, last).plan(writer_);
             } else if (is_opaque(last.primitive)) {
                 if (!finds_epilogue(last)) template_op(last).plan();
             } else if (const auto found = waiting.find(&group); found != waiting.end()) {
@@ -198,9 +201,10 @@ private:
         return ops;
     }
 
-    stencil::PipelineLaunch launch_of_pipeline(const FusedGroup& group,
-                                               const std::string& name) const {
-        stencil::PipelineLaunch launch("fused_" + name, *group.pipeline, target_, numbering_);
+    stencil::PipelineLaunch launch_of(const stencil::ScheduledPipeline& pipeline,
+                                      const FusedGroup& group, const Operation& last) const {
+        stencil::PipelineLaunch launch(fmt::format("fused_{}", last.origin.op), pipeline, target_,
+                                       numbering_);
         launch.report.kernel.ops = ops_of(group);
         for (const NestBuffer& buffer : group.built.nest.buffers) {
             if (buffer.is_written)
@@ -209,16 +213,13 @@ private:
         return launch;
     }
 
-    // Returns whether the loop is one of stencils, which take several steps in each launch.
-    bool add_time_tiled_loop(const Operation& loop, FirstNumbers first) {
-        const auto& control = std::get<graph::Control>(loop.primitive);
-        const std::optional<FusedGroup> step = stencil::fuse_time_steps(control, target_);
-        if (!step) return false;
-        const Planner body(*control.bodies[0], target_, first, literals_, reschedule_);
-        require_supported(body.program_, step->built, target_);
-        writer_.set_float_mode(body.float_mode_of(*step));
-        body.launch_of_pipeline(*step, loop.origin.op).plan_loop(program_, loop, writer_);
-        return true;
+    void add_time_tiled_loop(const Operation& loop, const stencil::ScheduledPipeline& tiled,
+                             FirstNumbers first) {
+        const Program& step = *std::get<graph::Control>(loop.primitive).bodies[0];
+        const Planner body(step, target_, first, literals_, reschedule_);
+        require_supported(step, tiled.step.built, target_);
+        writer_.set_float_mode(body.float_mode_of(tiled.step));
+        body.launch_of(tiled, tiled.step, loop).plan_loop(program_, loop, writer_);
     }
 
     void add_group(const FusedGroup& group) {

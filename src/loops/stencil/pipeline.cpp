@@ -8,6 +8,8 @@ namespace {
 
 // A longer axis fills vectors by itself, and merging it would only widen the halo.
 constexpr std::int64_t max_channels = 16;
+// A point is split into its pixel and its channel in 32 bits.
+constexpr std::int64_t max_pixels = 1 << 26;
 
 template <class Visit>
 void for_each_read(Pipeline& pipeline, const Visit& visit) {
@@ -29,16 +31,22 @@ bool is_pointwise(Pipeline& pipeline, int axis) {
     });
 }
 
-bool is_contiguous_across(const Pipeline& pipeline, int inner) {
-    const Dim& extent = pipeline.extents[inner];
-    const auto continues = [&](const Placement& place) {
-        return place.strides.empty() ||
-               known_equal(place.strides[inner - 1], place.strides[inner] * extent);
-    };
-    return std::ranges::all_of(pipeline.funcs, continues, &Func::place) &&
-           std::ranges::all_of(pipeline.stores, [&](const Store& store) {
-               return continues(store.place) && known_equal(store.extents[inner], extent);
-           });
+// Whether the inner axis follows on from the one before it in memory.
+bool is_contiguous(const Pipeline& pipeline, const Placement& place, int inner) {
+    return place.strides.empty() ||
+           known_equal(place.strides[inner - 1], place.strides[inner] * pipeline.extents[inner]);
+}
+
+bool stores_whole_axis(const Pipeline& pipeline, int inner) {
+    return std::ranges::all_of(pipeline.stores, [&](const Store& store) {
+        return is_contiguous(pipeline, store.place, inner) &&
+               known_equal(store.extents[inner], pipeline.extents[inner]);
+    });
+}
+
+// Whether it repeats across the channels or across the pixels.
+bool is_broadcast(const Placement& place, int inner) {
+    return known_equal(place.strides[inner], 0) || known_equal(place.strides[inner - 1], 0);
 }
 
 template <class T>
@@ -64,7 +72,14 @@ void merge_into_outer(Pipeline& pipeline, int inner, int scale) {
     };
     for_each_read(pipeline, [&](Read& read) { merge_offset(read.shift, 0); });
     for (Func& func : pipeline.funcs) {
-        merge_strides(func.place.strides);
+        Placement& place = func.place;
+        if (!is_contiguous(pipeline, place, inner)) {
+            std::swap(place.strides[outer], place.strides[inner]);
+            place.channel_stride = place.strides[outer];
+            if (known_equal(place.strides[inner], 0))
+                func.box.push_back({outer, 0, pipeline.extents[outer]});
+        }
+        merge_strides(place.strides);
         merge_offset(func.folded.least, 1 - scale);
         merge_offset(func.folded.most, scale - 1);
         std::erase_if(func.box, [&](const Range& range) { return range.axis == inner; });
@@ -104,10 +119,18 @@ Offset Func::projected(Offset offset) const {
 
 void Pipeline::merge_axes() {
     for (int inner = last_axis(); inner > 0; --inner) {
-        if (!is_pointwise(*this, inner) || !is_contiguous_across(*this, inner)) continue;
-        if (is_pointwise(*this, inner - 1)) {
+        if (!is_pointwise(*this, inner) || !stores_whole_axis(*this, inner)) continue;
+        const auto is_whole = [&](const Func& func) {
+            return !func.place.channel_stride && is_contiguous(*this, func.place, inner);
+        };
+        const auto finds_channels = [&](const Func& func) {
+            return is_whole(func) || is_broadcast(func.place, inner);
+        };
+        if (is_pointwise(*this, inner - 1) && std::ranges::all_of(funcs, is_whole)) {
             merge_into_outer(*this, inner, 1);
-        } else if (inner == last_axis()) {
+        } else if (inner == last_axis() && channels == 1 &&
+                   std::ranges::all_of(funcs, finds_channels) &&
+                   assume_at_most(extents[inner - 1], max_pixels)) {
             if (const auto count = small_value(extents[inner], max_channels)) {
                 channels = static_cast<int>(*count);
                 merge_into_outer(*this, inner, channels);
@@ -145,8 +168,8 @@ std::vector<Reach> Pipeline::infer_bounds() const {
 
 bool Pipeline::is_aligned(const Placement& place, int width) const {
     const auto is_whole = [&](const Dim& size) { return known_multiple(size, width); };
-    return known_equal(place.strides.back(), 1) && is_whole(place.offset) &&
-           is_whole(buffers[place.buffer].size) &&
+    return !place.channel_stride && known_equal(place.strides.back(), 1) &&
+           is_whole(place.offset) && is_whole(buffers[place.buffer].size) &&
            std::all_of(place.strides.begin(), place.strides.end() - 1, is_whole) &&
            (!is_periodic[last_axis()] || is_whole(extents.back()));
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "loops/nest.hpp"
@@ -52,6 +53,9 @@ struct Placement {
     int buffer = none;
     Dims strides;
     Dim offset = 0;
+    /// Set if a pixel's channels do not follow on from each other, as with a gain for each channel.
+    /// The last of the other strides is then that of whole pixels.
+    std::optional<Dim> channel_stride = {};
 };
 
 struct Func {

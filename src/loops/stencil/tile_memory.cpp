@@ -9,6 +9,9 @@ namespace {
 
 using lang::Expr;
 
+// More pixels than any halo has, so that a division sees no negative coordinate.
+constexpr int pixel_bias = 1 << 24;
+
 Expr as_unsigned(Expr x) { return bitcast(x, unsigned_like(x.dtype())); }
 
 }  // namespace
@@ -89,12 +92,20 @@ Expr TileMemory::index_of(const Placement& place, const Coordinates& point) {
     Expr index = known_equal(place.offset, 0) ? arguments_.literal(0) : size(none, place.offset);
     for (int axis = 0; axis < pipeline_.rank(); ++axis) {
         const Dim& stride = place.strides[axis];
+        Expr at = origin_[axis] + point[axis];
+        if (axis == pipeline_.last_axis() && place.channel_stride) {
+            const Expr biased = cast(at + pixel_bias * pipeline_.channels, uint32);
+            if (!known_equal(*place.channel_stride, 0)) {
+                index = index + cast(biased % pipeline_.channels, at.dtype()) *
+                                    size(max_axes + axis, *place.channel_stride);
+            }
+            at = cast(biased / pipeline_.channels, at.dtype()) - pixel_bias;
+        }
         if (known_equal(stride, 0)) continue;
         // A CPU picks its instructions by the distance between its lanes.
         const bool is_literal =
             axis == pipeline_.last_axis() && known_at_most(magnitude(stride), 4);
-        index = index + (origin_[axis] + point[axis]) *
-                            (is_literal ? Expr(stride.value()) : size(max_axes + axis, stride));
+        index = index + at * (is_literal ? Expr(stride.value()) : size(max_axes + axis, stride));
     }
     return index;
 }

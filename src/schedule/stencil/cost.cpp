@@ -81,6 +81,7 @@ std::optional<std::vector<double>> block_costs(const Pipeline& pipeline, const S
     // Lanes that are not next to each other take several instructions.
     const auto penalty = [&](const Placement& place) {
         const Dim stride = magnitude(place.strides.back());
+        if (place.channel_stride) return 8;
         return known_at_most(stride, 1) ? 1 : known_at_most(stride, 4) ? 4 : 16;
     };
 

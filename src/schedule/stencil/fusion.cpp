@@ -60,13 +60,15 @@ struct Candidate {
         return Estimate(element_count(built.pipeline.extents)) * choice.cost_per_point;
     }
 
-    FusedGroup as_group(std::map<ValueId, std::string> reasons) && {
-        FusedGroup group{{{}, std::move(built.operations)}, std::move(reasons)};
+    FusedGroup as_group(std::map<ValueId, std::string> reasons) const {
+        FusedGroup group{{{}, built.operations}, std::move(reasons)};
         group.built.nest.buffers = built.pipeline.buffers;
-        const Estimate launch_work = work();
-        group.pipeline = std::make_shared<ScheduledPipeline>(
-            ScheduledPipeline{std::move(built.pipeline), std::move(choice.schedule), launch_work});
         return group;
+    }
+
+    std::shared_ptr<ScheduledPipeline> scheduled() const {
+        return std::make_shared<ScheduledPipeline>(
+            ScheduledPipeline{built.pipeline, choice.schedule, work()});
     }
 };
 
@@ -103,8 +105,9 @@ public:
             std::map<ValueId, std::string> reasons;
             for (int group = first; candidate && group < end; ++group)
                 reasons.merge(groups_[group].reasons);
-            fused.push_back(candidate ? std::move(*candidate).as_group(std::move(reasons))
+            fused.push_back(candidate ? candidate->as_group(std::move(reasons))
                                       : std::move(groups_[first]));
+            if (candidate) fused.back().pipeline = candidate->scheduled();
             first = end;
         }
         return fused;
@@ -188,15 +191,7 @@ private:
     std::vector<int> last_reader_;  // by value: a group, or their count for an output
 };
 
-}  // namespace
-
-std::vector<FusedGroup> fuse_pipelines(std::vector<FusedGroup> groups, const Program& program,
-                                       const Target& target) {
-    if (std::ranges::count_if(program.operations, reads_at_offsets) < 2) return groups;
-    return RunFuser(std::move(groups), program, target).run();
-}
-
-std::optional<FusedGroup> fuse_time_steps(const graph::Control& loop, const Target& target) {
+std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const Target& target) {
     const Program& body = *loop.bodies.front();
     const auto is_counter = [](const graph::Operation& operation) {
         const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
@@ -205,7 +200,7 @@ std::optional<FusedGroup> fuse_time_steps(const graph::Control& loop, const Targ
     if (loop.kind != graph::Control::Kind::counted || loop.carried != std::ssize(body.outputs) ||
         body.check_count > 0 || body.communicates ||
         std::ranges::none_of(body.operations, reads_at_offsets))
-        return std::nullopt;
+        return nullptr;
 
     PipelineRequest request{
         body, {}, [&](ValueId value) { return is<graph::Input>(body.producer(value).primitive); }};
@@ -217,18 +212,71 @@ std::optional<FusedGroup> fuse_time_steps(const graph::Control& loop, const Targ
         request.states.push_back(input);
         reasons[output] = "it is the loop's state";
     }
-    if (request.stored.empty()) return std::nullopt;
+    if (request.stored.empty()) return nullptr;
     std::optional<Candidate> candidate = find_candidate(request, loop.count, target);
     if (!candidate || std::ranges::any_of(candidate->built.operations, [&](int number) {
             return is_counter(body.operations[number]);
         }))
-        return std::nullopt;
+        return nullptr;
 
     const Estimate plain_step = cost_as_nests(schedule::fuse(body, target, {}), target);
     if (cost_of_launch(target) + candidate->work() >
         max_cost_ratio * plain_step * Dim(candidate->choice.schedule.steps))
-        return std::nullopt;
-    return std::move(*candidate).as_group(std::move(reasons));
+        return nullptr;
+    std::shared_ptr<ScheduledPipeline> scheduled = candidate->scheduled();
+    scheduled->step = candidate->as_group(std::move(reasons));
+    return scheduled;
+}
+
+// A loop's state starts as a copy, since loops overwrite it. Time tiles write elsewhere, so they
+// read the original if it is in memory and nothing else overwrites it.
+void skip_copy_of_state(ValueId& state, std::vector<FusedGroup>& groups, const Program& program) {
+    if (!is<graph::Copy>(program.producer(state).primitive)) return;
+    const ValueId source = program.before_reshapes(program.producer(state).operands[0]);
+    const auto only_copies = [&](const FusedGroup& group) {
+        const std::vector<NestBuffer>& buffers = group.built.nest.buffers;
+        return buffers.size() == 2 &&
+               std::ranges::count(buffers, source, &NestBuffer::value) == 1 &&
+               std::ranges::any_of(buffers, [&](const NestBuffer& buffer) {
+                   return buffer.is_written && buffer.value == state;
+               });
+    };
+    if (program.overwriter_of(source) || std::erase_if(groups, only_copies) == 0) return;
+    for (FusedGroup& group : groups) {
+        for (NestBuffer& buffer : group.built.nest.buffers) {
+            if (buffer.value == state) buffer.value = source;
+        }
+    }
+    state = source;
+}
+
+void tile_time_of_loops(std::vector<FusedGroup>& groups, const Program& program,
+                        const Target& target) {
+    std::vector<std::shared_ptr<ScheduledPipeline>> tiled;
+    for (FusedGroup& group : groups) {
+        const graph::Operation& last = program.operations[group.built.operations.back()];
+        const auto* loop = std::get_if<graph::Control>(&last.primitive);
+        std::shared_ptr<ScheduledPipeline> scheduled = loop ? tile_time(*loop, target) : nullptr;
+        if (!scheduled) continue;
+        scheduled->initial = last.operands;
+        group.pipeline = tiled.emplace_back(std::move(scheduled));
+    }
+    for (const auto& scheduled : tiled) {
+        const Pipeline& pipeline = scheduled->pipeline;
+        for (const Store& store : pipeline.stores) {
+            const ValueId input = pipeline.buffers[pipeline.funcs[store.state].place.buffer].value;
+            skip_copy_of_state(scheduled->initial[input], groups, program);
+        }
+    }
+}
+
+}  // namespace
+
+std::vector<FusedGroup> fuse_pipelines(std::vector<FusedGroup> groups, const Program& program,
+                                       const Target& target) {
+    tile_time_of_loops(groups, program, target);
+    if (std::ranges::count_if(program.operations, reads_at_offsets) < 2) return groups;
+    return RunFuser(std::move(groups), program, target).run();
 }
 
 }  // namespace fusile::stencil

@@ -6,9 +6,10 @@
 
 namespace fusile::stencil {
 
-PipelineLaunch::PipelineLaunch(const std::string& name, const ScheduledPipeline& scheduled,
+PipelineLaunch::PipelineLaunch(const std::string& name, const ScheduledPipeline& given,
                                const Target& target, const loops::Numbering& numbering)
-    : pipeline(scheduled.pipeline), steps(scheduled.schedule.steps) {
+    : scheduled(given) {
+    const Pipeline& pipeline = scheduled.pipeline;
     const Schedule& schedule = scheduled.schedule;
     auto lowered = lower_pipeline(name, pipeline, schedule, target, numbering, scheduled.work);
     kernel = std::move(lowered.kernel);
@@ -25,7 +26,7 @@ PipelineLaunch::PipelineLaunch(const std::string& name, const ScheduledPipeline&
 }
 
 void PipelineLaunch::plan(schedule::PlanWriter& writer) && {
-    for (const NestBuffer& buffer : pipeline.buffers)
+    for (const NestBuffer& buffer : scheduled.pipeline.buffers)
         launch.slots.push_back(writer.slot_of(buffer.value));
     writer.add(std::move(kernel), std::move(launch), std::move(report));
 }
@@ -34,34 +35,42 @@ void PipelineLaunch::plan(schedule::PlanWriter& writer) && {
 // pairs, which take the state to a temporary and back.
 void PipelineLaunch::plan_loop(const graph::Program& program, const graph::Operation& loop,
                                schedule::PlanWriter& writer) const {
+    const std::vector<NestBuffer>& buffers = scheduled.pipeline.buffers;
+    const auto states = std::ranges::count(buffers, true, &NestBuffer::is_written);
+    std::vector<int> first;
     std::vector<int> there;
-    for (const NestBuffer& buffer : pipeline.buffers) {
-        there.push_back(buffer.is_written
-                            ? writer.new_slot(buffer.bytes())
-                            : writer.slot_of(program.before_reshapes(loop.operands[buffer.value])));
+    for (const NestBuffer& buffer : buffers) {
+        const auto slot_among = [&](const std::vector<graph::ValueId>& operands) {
+            return writer.slot_of(program.before_reshapes(operands[buffer.value]));
+        };
+        there.push_back(buffer.is_written ? writer.new_slot(buffer.bytes())
+                                          : slot_among(loop.operands));
+        first.push_back(buffer.is_written ? there.back() : slot_among(scheduled.initial));
     }
-    const auto states = std::ranges::count(pipeline.buffers, true, &NestBuffer::is_written);
     std::vector<int> back = there;
     std::swap_ranges(back.begin(), back.begin() + states, back.begin() + states);
-
-    const auto add_pairs = [&](const Dim& pairs, const Dim& steps_in_pair) {
-        if (known_equal(pairs, 0)) return;
-        runtime::LoopStep repeated;
-        repeated.count = pairs;
-        for (const std::vector<int>* slots : {&there, &back}) {
-            runtime::LaunchStep step = launch;
-            step.slots = *slots;
-            step.arguments.front() = (steps_in_pair + (slots == &there ? 1 : 0)) / 2;
-            writer.add(kernel, std::move(step), report);
-            repeated.body.push_back(std::move(writer.plan().steps.back()));
-            writer.plan().steps.pop_back();
-        }
-        writer.plan().steps.emplace_back(std::move(repeated));
+    const auto add_launch = [&](const std::vector<int>& slots, const Dim& steps) {
+        runtime::LaunchStep step = launch;
+        step.slots = slots;
+        step.arguments.front() = steps;
+        writer.add(kernel, std::move(step), report);
     };
+
+    // The first pair takes the steps that would not fill a pair.
+    const int steps = scheduled.schedule.steps;
     const Dim& count = std::get<graph::Control>(loop.primitive).count;
-    const Dim rest = count % (2 * steps);
-    add_pairs(count / (2 * steps), 2 * steps);
-    add_pairs(Dim::min(rest, 1), rest);
+    runtime::LoopStep later;
+    later.count = Dim::max(count - 1, 0) / (2 * steps);
+    const Dim rest = count - later.count * (2 * steps);
+    add_launch(first, rest - rest / 2);
+    add_launch(back, rest / 2);
+    if (known_equal(later.count, 0)) return;
+    for (const std::vector<int>* slots : {&there, &back}) {
+        add_launch(*slots, steps);
+        later.body.push_back(std::move(writer.plan().steps.back()));
+        writer.plan().steps.pop_back();
+    }
+    writer.plan().steps.emplace_back(std::move(later));
 }
 
 }  // namespace fusile::stencil

@@ -9,8 +9,8 @@ namespace fusile::stencil {
 
 /// A pipeline's launch, which has no slots yet.
 struct PipelineLaunch {
-    PipelineLaunch(const std::string& name, const ScheduledPipeline& scheduled,
-                   const Target& target, const loops::Numbering& numbering);
+    PipelineLaunch(const std::string& name, const ScheduledPipeline& given, const Target& target,
+                   const loops::Numbering& numbering);
 
     /// Adds one launch.
     void plan(schedule::PlanWriter& writer) &&;
@@ -18,8 +18,7 @@ struct PipelineLaunch {
     void plan_loop(const graph::Program& program, const graph::Operation& loop,
                    schedule::PlanWriter& writer) const;
 
-    const Pipeline& pipeline;
-    int steps;
+    const ScheduledPipeline& scheduled;
     ir::Kernel kernel;
     runtime::LaunchStep launch;
     schedule::StepReport report;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <random>
 
@@ -147,19 +148,39 @@ private:
             cost = try_body(schedule);
         }
         const std::vector<int> folded = folded_funcs(pipeline_);
-        for (const int func : shared_funcs(pipeline_)) {
-            if (std::ranges::count(folded, func) != 0) continue;
+        const auto without = [&](const std::vector<int>& funcs) {
             Schedule fewer = schedule;
-            std::erase(fewer.stages, func);
-            if (const double lower = try_body(fewer); lower <= cost) {
-                cost = lower;
-                schedule.stages = std::move(fewer.stages);
-            }
+            std::erase_if(fewer.stages, [&](int func) {
+                return std::ranges::count(funcs, func) > std::ranges::count(folded, func);
+            });
+            return fewer;
+        };
+        // The moves that gain most by themselves go first.
+        std::multimap<double, std::vector<int>> moves;
+        for (std::vector<int>& funcs : ways_to_inline(schedule)) {
+            const double after = try_body(without(funcs));
+            moves.emplace(after, std::move(funcs));
+        }
+        for (const auto& [alone, funcs] : moves) {
+            if (alone == infinite_cost) break;
+            Schedule fewer = without(funcs);
+            if (const double lower = try_body(fewer); lower <= cost)
+                std::tie(schedule.stages, cost) = std::tuple(std::move(fewer.stages), lower);
         }
         for (unroll = most; unroll > 0; unroll /= 2) {
             try_body(schedule);
-            if (folded.empty()) try_body({schedule.axes});
+            try_body(without(schedule.stages));
         }
+    }
+
+    // Each stage alone, and those of each sweep together, since they often share their inputs.
+    std::vector<std::vector<int>> ways_to_inline(const Schedule& schedule) const {
+        const Stages stages(pipeline_, bounds_, schedule.stages);
+        std::vector<std::vector<int>> ways(stages.sweeps.size());
+        for (const int func : schedule.stages) ways[stages.sweep_of[func]].push_back(func);
+        std::erase_if(ways, [](const std::vector<int>& funcs) { return funcs.size() < 2; });
+        for (const int func : schedule.stages) ways.push_back({func});
+        return ways;
     }
 
     std::vector<Schedule> thread_layouts() const {
