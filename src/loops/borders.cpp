@@ -5,6 +5,9 @@
 namespace fusile::loops {
 namespace {
 
+// A test of the outer part is presumed if at most this share of it gets the other outcome.
+constexpr double max_exceptional_share = 0.125;
+
 // A stretch of a loop's inner part over which an index is always in range, or never.
 struct Stretch {
     std::optional<Dim> begin;  // either end may be open
@@ -55,6 +58,19 @@ bool uses_variable(const graph::Index& index, int variable) {
     return found;
 }
 
+// The usual outcome of a test of nothing but the loop's outer part.
+std::optional<bool> usual_outcome(const Term& term, Loop loop) {
+    bool is_of_outer = term.kind == Term::Kind::inside;
+    term.index.for_each_variable([&](int variable) { is_of_outer &= variable == loop; });
+    if (!is_of_outer) return std::nullopt;
+    const auto [least, most] = term.index.bounds();
+    const Estimate all = most - least + 1;
+    const Estimate in_range = Estimate::min(most + 1, term.extent) - Estimate::max(least, 0);
+    if (all - in_range <= max_exceptional_share * all) return true;
+    if (in_range <= max_exceptional_share * all) return false;
+    return std::nullopt;
+}
+
 // Replaces the variable of coordinate `id` with its index, in all later terms.
 template <class Terms>
 void unfold(Terms& terms, std::size_t id, int variable) {
@@ -78,6 +94,7 @@ std::optional<PeelBorder> find_interior(const Nest& nest, Loop loop, const Dim& 
     std::optional<PeelBorder> interior;
     for (const Term& term : nest.terms) {
         const PeelBorder so_far = interior.value_or(PeelBorder{loop, 0, inner});
+        if (usual_outcome(term, loop)) interior = so_far;
         for (const Stretch& stretch : stretches_of(term, term.index, loop)) {
             const PeelBorder shorter = narrowed(so_far, stretch);
             if (2 * length_of(shorter) > Estimate(inner)) interior = shorter;
@@ -91,6 +108,8 @@ std::vector<InteriorTerm> interior_terms(const Nest& nest, const PeelBorder& pee
     for (const Term& term : nest.terms) interior.push_back({term.index});
     for (std::size_t id = 0; id < interior.size(); ++id) {
         const Term& term = nest.terms[id];
+        interior[id].outcome = usual_outcome(term, peel.loop);
+        interior[id].is_presumed = interior[id].outcome.has_value();
         for (const auto& [begin, end, is_in_range] :
              stretches_of(term, interior[id].index, peel.loop)) {
             if ((begin && !known_at_most(*begin, peel.begin)) ||

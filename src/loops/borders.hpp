@@ -21,6 +21,8 @@ std::optional<PeelBorder> find_interior(const Nest& nest, Loop loop, const Dim& 
 struct InteriorTerm {
     graph::Index index;
     std::optional<bool> outcome = {};  // of an `inside` term, if that is settled
+    /// Whether the outcome holds only for most values of the outer part. The others are all border.
+    bool is_presumed = false;
 };
 
 /// By term. The nest's loops must be split.

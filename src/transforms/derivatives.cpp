@@ -4,6 +4,7 @@
 
 #include "ops/gathering.hpp"
 #include "transforms/rules/rules.hpp"
+#include "transforms/slice_sum.hpp"
 
 namespace fusile::transforms {
 namespace {
@@ -29,6 +30,10 @@ Flags useful_values(const graph::Subgraph& graph, Flags is_active_input, std::si
             is_useful[operand] = is_active[operand];
     }
     return is_useful;
+}
+
+bool is_box(const graph::Slice& slice) {
+    return !slice.steps.empty() && slice.steps == Shape(slice.steps.size(), 1);
 }
 
 }  // namespace
@@ -124,22 +129,38 @@ Tensors Tape::vjp(const Tensors& cotangents, Tensors totals) const {
             if (is_active_[values[i]]) sums[values[i]] = plus(sums[values[i]], terms[i]);
         }
     };
+    // The cotangents of a value's slices wait until all of them are known.
+    std::map<graph::ValueId, SliceSum> sliced;
+    const auto collect_slices_from = [&](graph::ValueId first) {
+        for (auto entry = sliced.lower_bound(first); entry != sliced.end();
+             entry = sliced.erase(entry))
+            sums[entry->first] = std::move(entry->second).added_to(sums[entry->first]);
+    };
     add_to(program.outputs, cotangents);
     for (auto number = static_cast<int>(program.operations.size()) - 1; number >= inputs_;
          --number) {
         const graph::Operation& operation = program.operations[number];
+        collect_slices_from(operation.first_result);
         const Tensors given = results_among(operation, sums);
         if (!any_set(have_values(given))) continue;
         std::fill_n(sums.begin() + operation.first_result, operation.result_count, Tensor());
         if (graph::is<graph::Gather>(operation.primitive) &&
             try_to_scatter(number, given[0], totals))
             continue;
+        if (const auto* slice = std::get_if<graph::Slice>(&operation.primitive);
+            slice != nullptr && is_box(*slice) && !is_empty(given[0])) {
+            const graph::ValueId source = operation.operands[0];
+            sliced.try_emplace(source, operation.origin, values_[source].dims())
+                .first->second.add(slice->starts, given[0]);
+            continue;
+        }
         Step step(*graph_, number, values_, is_active_);
         step.set_results(results_among(operation, values_));
         if (const auto kept = residuals_.find(number); kept != residuals_.end())
             step.residuals = kept->second;
         add_to(operation.operands, rules_of(step)->vjp(step, given));
     }
+    collect_slices_from(0);
     for (int input = 0; input < inputs_; ++input) totals[input] = plus(totals[input], sums[input]);
     return totals;
 }

@@ -36,7 +36,7 @@ def whole_numbers(rng, shape, dtype=np.float32):
 
 
 def check_linear(f, x, rng):
-    """Against NumPy, and the gradient by `<f(x), w> = <x, f'(w)>`, which whole numbers keep exact."""
+    """Against NumPy, and the gradient by `<f(x), w> = <x, f'(w)>`, in whole numbers."""
     expected = f(np, x)
     np.testing.assert_array_equal(f(fu, fu.asarray(x)), expected, strict=True)
     weights = whole_numbers(rng, expected.shape)

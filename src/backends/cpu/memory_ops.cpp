@@ -114,6 +114,29 @@ LLVMValueRef load_spaced(const Emitter& out, const Place& place, int stride) {
     return out.shuffle(all, all, out.lanes(), [&](int lane) { return lane * stride; });
 }
 
+// Inactive lanes read element 0, which every array has, so nothing needs to branch.
+LLVMValueRef load_each_lane(const Emitter& out, const Place& place) {
+    LLVMValueRef index = place.index.value;
+    LLVMValueRef safe =
+        or_zero(out, is_vector(index) ? place.enabled : out.any(place.enabled), index);
+    return or_zero(out, place.enabled, load_unmasked(out, place, {safe}));
+}
+
+// Most vectors of a run are wholly enabled, or not at all.
+LLVMValueRef load_run_under_mask(const Emitter& out, const Place& place) {
+    LLVMTypeRef type = out.vector_of(stored_type(out, place.dtype));
+    LLVMValueRef slot = out.stack_slot(type);
+    const auto give = [&](LLVMValueRef value) { LLVMBuildStore(out, value, slot); };
+    const auto load_whole = [&] { give(load_unmasked(out, place, place.index)); };
+    const auto load_some = [&] { give(load_each_lane(out, place)); };
+    give(LLVMConstNull(type));
+    out.branch(out.any(place.enabled), [&] {
+        if (!is_vector(place.enabled)) return load_whole();
+        out.branch(out.any(LLVMBuildNot(out, place.enabled, "")), load_some, load_whole);
+    });
+    return LLVMBuildLoad2(out, type, slot, "");
+}
+
 LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
     if (const int stride = short_stride(out, place)) return load_spaced(out, place, stride);
     if (place.enabled == nullptr) return load_unmasked(out, place, place.index);
@@ -124,11 +147,8 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
                               LLVMConstNull(vector)},
                              0);
     }
-    // Inactive lanes read element 0, which every array has, so nothing needs to branch.
-    LLVMValueRef index = place.index.value;
-    LLVMValueRef safe =
-        or_zero(out, is_vector(index) ? place.enabled : out.any(place.enabled), index);
-    return or_zero(out, place.enabled, load_unmasked(out, place, {safe}));
+    return has_stride(place.index, 1) ? load_run_under_mask(out, place)
+                                      : load_each_lane(out, place);
 }
 
 LLVMAtomicRMWBinOp atomic_op(const ir::Instruction& atomic) {

@@ -1,6 +1,7 @@
 // The special cases of Pad and Concat.
 #pragma once
 
+#include "base/sizes/estimate.hpp"
 #include "graph/ir/program.hpp"
 
 namespace fusile::graph {
@@ -18,6 +19,15 @@ inline bool is_even(const Program& program, const Operation& concat) {
     return std::ranges::all_of(concat.operands, [&](ValueId piece) {
         return known_equal(program.type(piece).shape, program.type(concat.operands[0]).shape);
     });
+}
+
+/// Whether each stretch of an even Concat's pieces is still in a cache when the next one is
+/// reached.
+inline bool has_short_stretches(const Program& program, const Operation& concat) {
+    constexpr std::int64_t max_bytes = 32 << 10;
+    const auto& [dtype, shape] = program.type(concat.operands[0]);
+    const int axis = std::get<Concat>(concat.primitive).axis;
+    return Estimate(element_count(std::span(shape).subspan(axis)) * bytes_of(dtype)) <= max_bytes;
 }
 
 }  // namespace fusile::graph

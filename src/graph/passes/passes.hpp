@@ -45,6 +45,9 @@ Program order_contractions(Program program);
 /// Has a product or attention write its result transposed, where that saves a copy.
 Program propagate_layouts(Program program);
 
+/// Makes elementwise ops of a short reduction along an axis that is stacked, or taken apart.
+Program write_out_stacked_reductions(Program program);
+
 /// Turns pads and concatenations into updates, or the reverse, where that moves less memory.
 Program choose_piecewise_forms(Program program, const Target& target);
 

@@ -15,12 +15,14 @@ constexpr int max_pieces = 16;
 constexpr int other_buffers = 3;
 // Below this size, one kernel that chooses among uneven pieces beats a launch for each.
 constexpr std::int64_t min_bytes_written_apart = 256 << 10;
+// A CPU that writes more distant pieces than this at once evicts each one's lines with the others'.
+constexpr int max_streams = 4;
 // What wraps round is read one element at a time. That is too dear if it is longer than the first
 // number, and more than one part of its row in the second.
 constexpr std::int64_t min_wide_roll = 16;
 constexpr std::int64_t wide_roll_share = 32;
-// Following more ops back from each update would make a long program quadratic.
-constexpr std::size_t max_ops_behind_update = 64;
+// Following more ops back from each value would make a long program quadratic.
+constexpr std::size_t max_ops_followed = 64;
 
 ValueId written_apart(Builder& out, const std::vector<ValueId>& pieces, int axis,
                       const TensorType& type) {
@@ -67,15 +69,42 @@ private:
     }
 
     Replacement for_concat(const Operation& concat) const {
-        const bool has_many =
-            std::ssize(concat.operands) > std::min(max_pieces, target_.max_buffers - other_buffers);
-        if (!has_many && (!is_large_and_stored(concat.first_result) || is_even(program_, concat)))
+        const int axis = std::get<Concat>(concat.primitive).axis;
+        const auto count = std::ssize(concat.operands);
+        const std::ptrdiff_t most = std::min(max_pieces, target_.max_buffers - other_buffers);
+        const bool are_alike = is_even(program_, concat);
+        const bool are_fine = are_alike && has_short_stretches(program_, concat);
+        const bool has_many_streams = target_.processor == Processor::cpu && count > max_streams &&
+                                      !are_fine && !pieces_share_work(concat);
+        if (count <= most &&
+            (!is_large_and_stored(concat.first_result) || (are_alike && !has_many_streams)))
             return nullptr;
-        return [&concat, type = program_.type(concat.first_result)](Builder& out) {
-            std::vector<ValueId> pieces;
-            for (const ValueId piece : concat.operands) pieces.push_back(out[piece]);
-            return written_apart(out, pieces, std::get<Concat>(concat.primitive).axis, type);
+        return [&concat, axis, count, batch = are_fine ? most : 1,
+                type = program_.type(concat.first_result)](Builder& out) {
+            std::vector<ValueId> batches;
+            for (std::ptrdiff_t first = 0; first < count; first += batch) {
+                std::vector<ValueId> pieces;
+                for (auto i = first; i < std::min(first + batch, count); ++i)
+                    pieces.push_back(out[concat.operands[i]]);
+                TensorType joined = out.type(pieces[0]);
+                joined.shape[axis] *= std::ssize(pieces);
+                batches.push_back(pieces.size() == 1 ? pieces[0]
+                                                     : out.add(Concat{axis}, pieces, joined));
+            }
+            return written_apart(out, batches, axis, type);
         };
+    }
+
+    // Whether the first two pieces read the same elements, or compute the same.
+    bool pieces_share_work(const Operation& concat) const {
+        const Dim size = program_.type(concat.operands[0]).size();
+        const std::vector<ValueId> first = inlined_into(concat.operands[0]);
+        return std::ranges::any_of(inlined_into(concat.operands[1]), [&](ValueId value) {
+            const Primitive& primitive = program_.producer(value).primitive;
+            return std::ranges::count(first, value) != 0 && !is<Constant, Expand>(primitive) &&
+                   (is<Elementwise, Map>(primitive) ||
+                    known_equal(program_.type(value).size(), size));
+        });
     }
 
     // A wide roll of the last axis becomes two slices, which are both read in vectors.
@@ -120,23 +149,26 @@ private:
             return nullptr;
         const bool can_overwrite =
             is<Input>(source) ? std::get<Input>(source).is_writable : owns_its_buffers(source);
-        if (can_overwrite && !is_computed_from(values, base)) return nullptr;
+        if (can_overwrite && std::ranges::count(inlined_into(values), base) == 0) return nullptr;
         return [&update, &region, type = program_.type(update.first_result)](Builder& out) {
             return out.add(Pad{region.starts}, {out[update.operands[1]], out[update.operands[0]]},
                            type);
         };
     }
 
-    // Whether the kernel that computes `value` would read `source`.
-    bool is_computed_from(ValueId value, ValueId source) const {
+    // The nearest of the values that the kernel of `value` would compute or read.
+    std::vector<ValueId> inlined_into(ValueId value) const {
         std::vector<ValueId> found = {value};
-        for (std::size_t i = 0; i < found.size() && i < max_ops_behind_update; ++i) {
-            if (found[i] == source) return true;
+        for (std::size_t i = 0; i < found.size() && i < max_ops_followed; ++i) {
             const Operation& operation = program_.producer(found[i]);
-            if (!is_worth_storing(operation.primitive))
-                found.insert(found.end(), operation.operands.begin(), operation.operands.end());
+            if (is_worth_storing(operation.primitive) ||
+                std::ssize(operation.operands) > max_pieces)
+                continue;
+            for (const ValueId operand : operation.operands) {
+                if (std::ranges::count(found, operand) == 0) found.push_back(operand);
+            }
         }
-        return false;
+        return found;
     }
 
     const Program& program_;

@@ -27,6 +27,7 @@ Program run_in_order(Program program, const Options& options, const PassContext&
     program = fold_constants(std::move(program));
     program = merge_common_subexpressions(std::move(program), context);
     program = propagate_layouts(std::move(program));
+    program = write_out_stacked_reductions(std::move(program));
     program = choose_piecewise_forms(std::move(program), context.target);
 
     run_in_bodies(program, options, context);

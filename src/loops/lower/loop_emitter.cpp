@@ -31,10 +31,13 @@ LoopEmitter::LoopEmitter(const LoopMapping& mapping, Expr thread, Arguments& arg
         count_ = arguments.size(mapping.split.outer * (mapping.tile_rows > 0 ? 1 : pieces));
     if (mapping.split.has_outer() && (in_packs || !known_equal(pieces, 1)))
         pieces_per_row_ = arguments.divisor(pieces);
-    if (mapping.interior)
-        interior_ = {arguments.size(mapping.interior->begin),
-                     arguments.size(mapping.interior->end)};
     if (!known_equal(mapping.units(), 1)) end_unit_ = arguments.size(mapping.units());
+}
+
+void LoopEmitter::peel_border(std::function<Expr(Expr)> has_interior, Arguments& arguments) {
+    if (const auto& peel = mapping_.interior)
+        interior_ = {arguments.size(peel->begin), arguments.size(peel->end),
+                     std::move(has_interior)};
 }
 
 void LoopEmitter::restrict_to(Expr unit) {
@@ -167,10 +170,12 @@ void LoopEmitter::emit_run(const Place& place, const Body& body) const {
     const auto in_whole_steps = [&](Expr length) { return (length + (threads - 1)) & -threads; };
     const Expr end = minimum(place.inner + piece_length_, inner_extent_);
     Expr begin = mapping_.alignment_offset ? place.inner + head(place.outer) : place.inner;
-    if (interior_) begin = begin + in_whole_steps(maximum(interior_->first - begin, 0));
+    if (interior_) begin = begin + in_whole_steps(maximum(interior_->begin - begin, 0));
     const bool has_head = mapping_.alignment_offset || interior_;
     if (has_head) begin = minimum(begin, end);
-    const Expr limit = interior_ ? maximum(minimum(interior_->second, end), begin) : end;
+    const Expr limit = interior_ ? select(interior_->exists(place.outer),
+                                          maximum(minimum(interior_->end, end), begin), begin)
+                                 : end;
     const Expr whole_end = limit - ((limit - begin) & (stride - 1));
     if (!known_at_most(mapping_.split.inner, stride - 1)) {
         lang::loop(begin, whole_end, stride, [&](Expr start) {

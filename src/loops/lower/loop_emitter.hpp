@@ -47,6 +47,9 @@ public:
     void set_alignment_offset(std::function<lang::Expr(lang::Expr outer)> alignment_offset) {
         alignment_offset_ = std::move(alignment_offset);
     }
+    /// Peels the mapping's border. `has_interior` tests a value of the outer part.
+    void peel_border(std::function<lang::Expr(lang::Expr outer)> has_interior,
+                     Arguments& arguments);
     /// A slot's position in its row, shifted so that vector accesses start at multiples of their
     /// size.
     lang::Expr aligned_place(const Slot& slot) const;
@@ -91,6 +94,12 @@ private:
         lang::Expr exists;
     };
 
+    struct Interior {
+        lang::Expr begin;
+        lang::Expr end;
+        std::function<lang::Expr(lang::Expr)> exists;
+    };
+
     Place locate(lang::Expr piece) const;
     Pack pack_numbered(lang::Expr number) const;
     Pack pack_of_tile(lang::Expr unit, int copy) const;
@@ -114,7 +123,7 @@ private:
     lang::Expr count_;         // packs, or interleaved positions, or rows if the loop is tiled
     /// Divides by the number of pieces in a row, if there are several rows of several pieces.
     std::optional<Divisor> pieces_per_row_;
-    std::optional<std::pair<lang::Expr, lang::Expr>> interior_;  // its two ends
+    std::optional<Interior> interior_;
     lang::Expr first_unit_;
     std::optional<lang::Expr> end_unit_;  // empty if there is just one unit
 };

@@ -87,6 +87,8 @@ public:
                                           {outer, outer, true, true});
             });
         }
+        loops_[schedule.lanes()].peel_border(
+            [this](Expr outer) { return tiles_.has_interior(outer); }, arguments);
     }
     KernelWriter(const KernelWriter&) = delete;
     KernelWriter& operator=(const KernelWriter&) = delete;

@@ -146,6 +146,19 @@ const InteriorTerm* Tiles::in_interior(int id) const {
     return lanes && lanes->is_interior && !interior_.empty() ? &interior_[id] : nullptr;
 }
 
+Expr Tiles::has_interior(Expr outer) {
+    const Loop lanes = schedule_.lanes();
+    std::optional<Step> current = std::exchange(steps_[lanes], Step{{{outer, outer, true, true}}});
+    Expr as_presumed = true;
+    for (int id = 0; id < std::ssize(interior_); ++id) {
+        if (!interior_[id].is_presumed) continue;
+        const Expr is_inside = test_range(id, {});
+        as_presumed = as_presumed && (interior_[id].outcome.value() ? is_inside : !is_inside);
+    }
+    steps_[lanes] = std::move(current);
+    return as_presumed;
+}
+
 Expr Tiles::index_at(int id, Point point) {
     const InteriorTerm* interior = in_interior(id);
     const Term& term = nest_.terms[id];

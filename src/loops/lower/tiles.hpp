@@ -55,6 +55,8 @@ public:
     /// Evaluates an index that does not depend on data, as if `loop` were at `slot`.
     lang::Expr evaluate_at(const graph::Index& index, Loop loop, const Slot& slot,
                            Point point = {});
+    /// Whether this value of the lanes' outer part has an interior.
+    lang::Expr has_interior(lang::Expr outer);
     const lang::Array& buffer_of(int term) const { return buffers_[nest_.terms[term].buffer]; }
     /// Prefetches, for another row, what this step of the reduced loop loads.
     void prefetch(const Slot& row);

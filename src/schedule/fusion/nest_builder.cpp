@@ -58,10 +58,10 @@ private:
             nest_.extents = {rows.count(), rows.length(), 1};
             return rows.element(counter(parallel), counter(reduced));
         }
-        Dim size =
-            program_.type(is_update(main.primitive) ? main.operands[1] : main.first_result).size();
-        if (request_.row_length == 1)
-            main_concat_ = even_concat_behind(program_, main.first_result, request_.is_loaded);
+        const ValueId written = is_update(main.primitive) ? main.operands[1] : main.first_result;
+        Dim size = program_.type(written).size();
+        if (request_.row_length == 1 && !is_scatter)
+            main_concat_ = even_concat_behind(program_, written, request_.is_loaded);
         if (main_concat_ != nullptr) size = program_.type(main_concat_->operands[0]).size();
         nest_.extents = {size / request_.row_length, request_.row_length, 1};
         return counter(parallel) * request_.row_length + counter(reduced);
@@ -151,8 +151,11 @@ private:
     }
 
     void add_update_slice(const Operation& update, const Index& element) {
-        if (const auto term = resolve({update.operands[1], element}))
-            add_write(update.first_result, *term, overwritten_element(program_, update, element));
+        for (const Index& index : main_concat_ != nullptr ? pieces_.places(*main_concat_, element)
+                                                          : std::vector{element}) {
+            if (const auto term = resolve({update.operands[1], index}))
+                add_write(update.first_result, *term, overwritten_element(program_, update, index));
+        }
         operations_.insert(number_of(update));
     }
 

@@ -14,8 +14,6 @@ namespace {
 using graph::Border;
 using graph::is;
 
-// A stretch of one piece that is this short is still in a cache when the next piece's is read.
-constexpr std::int64_t max_cached_stretch = 32 << 10;
 // The ops after an even Concat are compiled once for each piece, so only this many are looked at.
 constexpr std::size_t max_ops_after_concat = 16;
 
@@ -30,23 +28,17 @@ bool is_always_within(const Index& index, const Dim& extent) {
     return known_at_most(0, least) && known_at_most(most + 1, extent);
 }
 
-bool has_short_stretches(const Program& program, const Operation& concat) {
-    const auto& [dtype, shape] = program.type(concat.operands[0]);
-    const int axis = std::get<graph::Concat>(concat.primitive).axis;
-    return Estimate(element_count(std::span(shape).subspan(axis)) * bytes_of(dtype)) <=
-           max_cached_stretch;
-}
-
 // The rolls that alone lead to a value from elementwise ops, outermost first.
 std::vector<const Operation*> rolls_of_computed(const Program& program, ValueId value) {
     std::vector<const Operation*> rolls;
-    while (true) {
-        const Operation& operation = program.producer(program.before_reshapes(value));
-        if (is<graph::Elementwise, graph::Map>(operation.primitive)) return rolls;
-        if (!is_roll(program, operation)) return {};
-        rolls.push_back(&operation);
-        value = operation.operands[0];
+    while (is_roll(program, program.producer(program.before_reshapes(value)))) {
+        rolls.push_back(&program.producer(program.before_reshapes(value)));
+        value = rolls.back()->operands[0];
     }
+    while (is<graph::Reshape, graph::Slice>(program.producer(value).primitive))
+        value = program.producer(value).operands[0];
+    if (!is<graph::Elementwise, graph::Map>(program.producer(value).primitive)) rolls.clear();
+    return rolls;
 }
 
 }  // namespace

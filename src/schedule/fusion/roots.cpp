@@ -24,6 +24,8 @@ constexpr double negligible_cost = 2 * load_cost + 2;
 // Each kernel keeps this many buffers free, for two results and the status words.
 constexpr int reserved_buffers = 3;
 
+// A kernel that writes the pieces of a Concat may be as long as this many others.
+constexpr int max_kernels_replaced = 4;
 // A slice is a sliver if its operand has this many times its elements.
 constexpr int sliver_share = 16;
 
@@ -56,7 +58,9 @@ private:
 
     struct Usage {
         Estimate points;
+        int pieces = 1;  // that it writes at each point
         int terms = 1;
+        int scalars = 0;
         int buffers = 0;  // values that it reads and that have not been inlined so far
         Temporaries temporaries = {};
     };
@@ -125,6 +129,7 @@ private:
         }
         for (const auto& [root, indices] : std::exchange(requests_[operation.first_result], {})) {
             --usage_[root].buffers;
+            usage_[root].scalars += is<graph::Constant>(primitive) ? 1 : 0;
             for (const Index& index : indices) request_operands(root, operation, index);
         }
     }
@@ -157,20 +162,21 @@ private:
                 must_store_[program_.values[value].operation] = true;
                 request(root, value, Index());
             }
-        } else if (const Operation* concat = even_concat_behind(program_, operation.first_result,
-                                                                [](int) { return false; })) {
-            const Dim size = program_.type(concat->operands[0]).size();
-            usage_.push_back({size});
-            for (const Index& place : pieces_.places(*concat, Index::variable(row_variable, size)))
-                request_operands(root, operation, place);
         } else {
-            const Dim size = program_
-                                 .type(is_update(operation.primitive) ? operation.operands[1]
-                                                                      : operation.first_result)
-                                 .size();
-            usage_.push_back({size});
-            request_operands(root, operation, Index::variable(row_variable, size));
+            request_elements(root, operation);
         }
+    }
+
+    void request_elements(int root, const Operation& operation) {
+        const ValueId written =
+            is_update(operation.primitive) ? operation.operands[1] : operation.first_result;
+        const Operation* concat = even_concat_behind(program_, written, [](int) { return false; });
+        const Dim size = program_.type(concat != nullptr ? concat->operands[0] : written).size();
+        const Index element = Index::variable(row_variable, size);
+        const std::vector<Index> places =
+            concat != nullptr ? pieces_.places(*concat, element) : std::vector{element};
+        usage_.push_back({.points = size, .pieces = static_cast<int>(places.size())});
+        for (const Index& place : places) request_operands(root, operation, place);
     }
 
     void request_operands(int root, const Operation& operation, const Index& index) {
@@ -202,6 +208,15 @@ private:
         return elementwise != nullptr && elementwise->op == ir::Op::cast &&
                itemsize(program_.type(operation.operands[0]).dtype) <
                    itemsize(program_.type(operation.first_result).dtype);
+    }
+
+    // A kernel that writes several pieces takes the place of several, so it may be longer. Any
+    // value that it has yet to inline might be one more scalar argument.
+    bool has_room_for(const Usage& usage, std::ptrdiff_t terms) const {
+        const int kernels = std::min(usage.pieces, max_kernels_replaced);
+        return usage.terms + terms <= max_terms(target_) ||
+               (usage.terms + terms <= kernels * max_terms(target_) &&
+                usage.scalars + usage.buffers + terms <= target_.max_arguments / 2);
     }
 
     // Whether it computes nothing, so that its operand is the better one to store.
@@ -247,7 +262,7 @@ private:
                 return "they were called under different options";
             if (!has_repeats && temporaries_behind_[number] > 1 && usage.temporaries.are_too_many())
                 return "the kernel that reads it would keep too many tensors alive";
-            if (usage.terms + std::ssize(indices) * operands > max_terms(target_)) {
+            if (!has_room_for(usage, std::ssize(indices) * operands)) {
                 return "the kernel that reads it has reached the limit on ops";
             }
             if (usage.buffers + operands - 1 > target_.max_buffers - reserved_buffers) {
