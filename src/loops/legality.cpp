@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/types/overloaded.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/shared_buffer.hpp"
 
@@ -213,6 +214,10 @@ private:
 
     void check(const StreamStores& /*x*/) {
         require(is_cpu() && target_.cache_bytes > 0, "stores bypass a CPU's caches");
+    }
+
+    void check(const OneOf<ChunkPasses, TilePasses, PipelinePasses, JamRows> auto& /*x*/) {
+        require(false, "only a sequential nest has passes");
     }
 
     const Nest& nest_;

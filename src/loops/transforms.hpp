@@ -157,9 +157,40 @@ struct StreamStores {
     static SizedText text() { return {"stream_stores"}; }
 };
 
-using Transform =
-    std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile, Interleave,
-                 PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
-                 CacheColumns, TransposeRows, Prefetch, StreamStores>;
+// The transforms below apply to the passes of a sequential nest (sequential.hpp).
+
+/// One launch runs this many passes, which bounds its time and its iterations.
+struct ChunkPasses {
+    std::int64_t passes;
+
+    SizedText text() const { return {"chunk({} step{s})", {passes}}; }
+};
+
+/// Unrolled rows go through this many passes, and then the group's next rows do. Memory is thus
+/// read along the rows of a scanned input, and not down its columns.
+struct TilePasses {
+    int passes;
+
+    SizedText text() const { return {"tile({} step{s})", {passes}}; }
+};
+
+/// Software pipelining: unrolls this many passes, and issues their loads a whole block earlier.
+struct PipelinePasses {
+    int passes;
+
+    SizedText text() const { return {"pipeline({} step{s})", {passes}}; }
+};
+
+/// A group takes this many rows at once, so that they share the loads of their weights.
+struct JamRows {
+    int rows;
+
+    SizedText text() const { return {"jam({} row{s})", {rows}}; }
+};
+
+using Transform = std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile,
+                               Interleave, PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen,
+                               Interchange, CacheRows, CacheColumns, TransposeRows, Prefetch,
+                               StreamStores, ChunkPasses, TilePasses, PipelinePasses, JamRows>;
 
 }  // namespace fusile::loops

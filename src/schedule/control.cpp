@@ -3,22 +3,15 @@
 
 #include "schedule/control.hpp"
 
+#include "schedule/fusion/loop_body.hpp"
 #include "schedule/policy/residency.hpp"
 #include "schedule/predication.hpp"
+#include "schedule/sequential_loop.hpp"
 
 namespace fusile::schedule {
 namespace {
 
 constexpr int unmapped = -1;
-
-std::optional<int> counter_of(const graph::Program& body, int first_scalar) {
-    for (const graph::Operation& operation : body.operations) {
-        const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
-        if (constant != nullptr && constant->argument)
-            return first_scalar + operation.first_scalar.value();
-    }
-    return std::nullopt;
-}
 
 // Where it pays, this makes a body that runs many passes, and a loop that repeats that.
 void batch_passes(const graph::Operation& operation, const Target& target, Draft& body,
@@ -49,7 +42,7 @@ void batch_passes(const graph::Operation& operation, const Target& target, Draft
 }  // namespace
 
 void plan_control(const graph::Program& program, const graph::Operation& operation,
-                  FirstNumbers first, const BodyPlanner& plan_body, const Target& target,
+                  FirstNumbers first, const BodyPlanner& planner, const Target& target,
                   const Options& options, PlanWriter& writer) {
     const auto& control = std::get<graph::Control>(operation.primitive);
     std::vector<int> operands;
@@ -59,11 +52,15 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
     runtime::LoopStep loop;
     loop.count = control.count;
     if (control.kind == graph::Control::Kind::conditional) loop.condition = operands[0];
-    loop.counter = counter_of(*control.bodies[0], first.scalar);
+    if (const std::optional<int> counter = counter_of(*control.bodies[0]))
+        loop.counter = first.scalar + control.bodies[0]->operations[*counter].first_scalar.value();
     std::vector<runtime::Region> regions;
     for (const auto& body : control.bodies) {
-        Draft draft = plan_body(*body, first);
-        if (options.fuse) batch_passes(operation, target, draft, loop);
+        std::optional<Draft> by_rows =
+            options.fuse ? plan_sequential_loop(operation, first, planner, target, loop)
+                         : std::nullopt;
+        Draft draft = by_rows ? std::move(*by_rows) : planner.plan(*body, first);
+        if (options.fuse && !by_rows) batch_passes(operation, target, draft, loop);
         first.scalar += body->scalar_count;
         first.check += body->check_count;
 

@@ -4,6 +4,7 @@
 
 #include <fusile/options.hpp>
 
+#include "loops/lower/tiles.hpp"
 #include "schedule/plan_writer.hpp"
 
 namespace fusile::schedule {
@@ -14,11 +15,15 @@ struct FirstNumbers {
     int check = 0;
 };
 
-using BodyPlanner = std::function<Draft(const graph::Program&, FirstNumbers)>;
+struct BodyPlanner {
+    std::function<Draft(const graph::Program&, FirstNumbers)> plan;
+    /// For a body that is planned in some other way.
+    std::function<loops::Numbering(const graph::Program&, FirstNumbers)> number;
+};
 
 /// Adds a loop's or a branch's step, with its regions.
 void plan_control(const graph::Program& program, const graph::Operation& operation,
-                  FirstNumbers first, const BodyPlanner& plan_body, const Target& target,
+                  FirstNumbers first, const BodyPlanner& planner, const Target& target,
                   const Options& options, PlanWriter& writer);
 
 }  // namespace fusile::schedule

@@ -11,6 +11,19 @@ namespace fusile::schedule {
 
 using graph::ValueId;
 
+std::vector<std::string> names_of(const graph::Program& program, std::span<const int> operations) {
+    std::vector<std::string> ops;
+    for (const int number : operations) {
+        const graph::Operation& operation = program.operations[number];
+        if (operation.operands.empty() || graph::is_view(operation.primitive)) continue;
+        const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
+        ops.emplace_back(elementwise != nullptr ? ir::info(elementwise->op).name
+                         : graph::is<graph::Copy>(operation.primitive) ? "copy"
+                                                                       : operation.origin.op);
+    }
+    return ops;
+}
+
 KernelReport StepReport::at(sizes::Substitution& sizes) const {
     KernelReport report = kernel;
     report.layout = layout.text(sizes);

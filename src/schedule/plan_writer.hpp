@@ -29,6 +29,9 @@ struct StepReport {
     KernelReport at(sizes::Substitution& sizes) const;
 };
 
+/// The names of those of the ops that compute, for a report.
+std::vector<std::string> names_of(const graph::Program& program, std::span<const int> operations);
+
 struct ReportedStep {
     int number = 0;
     const runtime::Step* step = nullptr;

@@ -94,11 +94,15 @@ public:
                     return Planner(body, target_, first, literals_, reschedule_)
                         .run(options, has_library);
                 };
+                const auto number_body = [&](const Program& body, FirstNumbers first) {
+                    return Planner(body, target_, first, literals_, reschedule_).numbering_;
+                };
                 const FirstNumbers first{numbering_.scalars[number], numbering_.checks[number]};
                 if (group.pipeline) {
                     add_time_tiled_loop(last, *group.pipeline, first);
                 } else {
-                    plan_control(program_, last, first, plan_body, target_, options, writer_);
+                    plan_control(program_, last, first, {plan_body, number_body}, target_, options,
+                                 writer_);
                 }
             } else if (group.pipeline) {
                 launch_of(*group.pipeline, group, last).plan(writer_);
@@ -177,7 +181,8 @@ private:
 
     void add_to_report(StepReport& report, const FusedGroup& group,
                        const std::vector<NestBuffer>& buffers) const {
-        std::ranges::move(ops_of(group), std::back_inserter(report.kernel.ops));
+        std::ranges::move(names_of(program_, group.built.operations),
+                          std::back_inserter(report.kernel.ops));
         for (const NestBuffer& buffer : buffers) {
             (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.bytes();
             if (buffer.is_written) report.kernel.reasons.push_back(reason_for(buffer.value, group));
@@ -188,24 +193,11 @@ private:
         return describe(program_, value) + ": " + group.reasons.at(value);
     }
 
-    std::vector<std::string> ops_of(const FusedGroup& group) const {
-        std::vector<std::string> ops;
-        for (const int number : group.built.operations) {
-            const graph::Operation& operation = program_.operations[number];
-            if (operation.operands.empty() || graph::is_view(operation.primitive)) continue;
-            const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
-            ops.emplace_back(elementwise != nullptr                 ? ir::info(elementwise->op).name
-                             : is<graph::Copy>(operation.primitive) ? "copy"
-                                                                    : operation.origin.op);
-        }
-        return ops;
-    }
-
     stencil::PipelineLaunch launch_of(const stencil::ScheduledPipeline& pipeline,
                                       const FusedGroup& group, const Operation& last) const {
         stencil::PipelineLaunch launch(fmt::format("fused_{}", last.origin.op), pipeline, target_,
                                        numbering_);
-        launch.report.kernel.ops = ops_of(group);
+        launch.report.kernel.ops = names_of(program_, group.built.operations);
         for (const NestBuffer& buffer : group.built.nest.buffers) {
             if (buffer.is_written)
                 launch.report.kernel.reasons.push_back(reason_for(buffer.value, group));
@@ -223,7 +215,7 @@ private:
     }
 
     void add_group(const FusedGroup& group) {
-        const std::vector<std::string> ops = ops_of(group);
+        const std::vector<std::string> ops = names_of(program_, group.built.operations);
         const std::string name = program_.operations[group.built.operations.back()].origin.op;
 
         Nest nest = with_short_axis_unrolled(group.built.nest, target_);

@@ -34,10 +34,16 @@ bool Tiles::is_run(const Term& term, Loop loop, std::int64_t alignment) const {
 }
 
 void Tiles::within(Loop loop, const Step& step, const std::function<void()>& body) {
+    scoped([&] {
+        enter(loop, step);
+        body();
+    });
+}
+
+void Tiles::scoped(const std::function<void()>& body) {
     std::vector<bool> was_known;
     for (const auto& tile : tiles_) was_known.push_back(!tile.empty());
     const PerLoop<std::optional<Step>> outside = steps_;
-    enter(loop, step);
     body();
     steps_ = outside;
     for (std::size_t term = 0; term < tiles_.size(); ++term) {

@@ -29,11 +29,16 @@ public:
     /// loops of `nest` must already be split.
     Tiles(const Nest& nest, const Schedule& schedule, const Numbering& numbering,
           Arguments& arguments, lang::Expr thread, lang::Expr chunk);
+    /// The same, on arrays that the kernel has declared.
+    Tiles(const Nest& nest, const Schedule& schedule, const Numbering& numbering,
+          Arguments& arguments, lang::Expr thread, std::vector<lang::Array> arrays);
 
     void enter(Loop loop, Step step) { steps_[loop] = std::move(step); }
     const Step& step(Loop loop) const;
     /// Enters a step for the duration of `body`, and then forgets what was computed in it.
     void within(Loop loop, const Step& step, const std::function<void()>& body);
+    /// The same, without entering a step.
+    void scoped(const std::function<void()>& body);
 
     bool is_entered(Loop loop) const { return steps_[loop].has_value(); }
     /// Whether the kernel is inside all of the term's loops.

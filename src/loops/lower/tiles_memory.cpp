@@ -37,18 +37,25 @@ void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::
 }  // namespace
 
 Tiles::Tiles(const Nest& nest, const Schedule& schedule, const Numbering& numbering,
-             Arguments& arguments, Expr thread, Expr chunk)
+             Arguments& arguments, Expr thread, std::vector<lang::Array> arrays)
     : nest_(nest),
       schedule_(schedule),
       numbering_(numbering),
       arguments_(arguments),
       thread_(thread),
-      chunk_(chunk),
+      chunk_(0),
       inner_loops_(inner_dependence(nest)),
+      buffers_(std::move(arrays)),
       steps_(nest.extents.size()),
       tiles_(nest.terms.size()) {
     if (const auto& peel = schedule[schedule.lanes()].interior)
         interior_ = interior_terms(nest, *peel);
+}
+
+Tiles::Tiles(const Nest& nest, const Schedule& schedule, const Numbering& numbering,
+             Arguments& arguments, Expr thread, Expr chunk)
+    : Tiles(nest, schedule, numbering, arguments, thread, std::vector<lang::Array>()) {
+    chunk_ = chunk;
     const auto* stream = schedule.find<StreamStores>();
     for (const NestBuffer& buffer : nest.buffers) {
         const auto splits_vectors = [&](const Term& term) {

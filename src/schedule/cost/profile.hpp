@@ -11,6 +11,10 @@ struct TargetProfile {
     double launch;
     /// For a unit to do one 32-bit addition, while all its lanes are busy.
     double addition;
+    /// For one thread to do an addition, while it has the unit to itself.
+    double lone_addition;
+    /// For a group to pass a step's results to its next step, through shared memory.
+    double stage;
     /// The least work that is given a unit of its own.
     double grain;
     /// The share of the shorter of arithmetic and memory traffic that the longer does not hide.
@@ -37,8 +41,10 @@ struct TargetProfile {
 
 /// Between an AVX2 EPYC and a Xeon with AVX-512.
 inline constexpr TargetProfile cpu_profile = {
-    .launch = 300,         // a call and a buffer for the result
-    .addition = 0.02,      // two vectors of eight in a cycle
+    .launch = 300,     // a call and a buffer for the result
+    .addition = 0.02,  // two vectors of eight in a cycle
+    .lone_addition = 0.16,
+    .stage = 8,
     .grain = 3000,         // less is done before another thread has woken
     .exposed_share = 0.3,  // the prefetchers run only a little ahead
     .shared_bandwidth = 12.5,
@@ -53,8 +59,10 @@ inline constexpr TargetProfile cpu_profile = {
 /// An H100. Other GPUs differ mostly in their number of units.
 inline constexpr TargetProfile gpu_profile = {
     .launch = 2000,
-    .addition = 0.01,  // half of the peak, since indices take instructions too
-    .grain = 1,        // the hardware hands out groups
+    .addition = 0.01,      // half of the peak, since indices take instructions too
+    .lone_addition = 1.2,  // a warp issues every other cycle
+    .stage = 60,           // a store, a barrier and a load
+    .grain = 1,            // the hardware hands out groups
     .exposed_share = 0.1,
     .shared_bandwidth = 25,
     .lone_bandwidth = 60,  // a multiprocessor's port to the second-level cache

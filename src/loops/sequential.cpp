@@ -1,0 +1,84 @@
+#include "loops/sequential.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace fusile::loops {
+
+int SequentialNest::scalar_count() const {
+    std::set<int> operations;
+    for (const Nest& stage : stages) {
+        for (const Term& term : stage.terms) {
+            if (term.kind == Term::Kind::scalar) operations.insert(term.operation);
+        }
+    }
+    return static_cast<int>(operations.size());
+}
+
+double SequentialNest::row_cost() const {
+    if (is_unrolled) return stages[0].cost_of_terms();
+    Estimate cost = 0;
+    for (const Nest& stage : stages) cost += stage.work();
+    return static_cast<double>(cost.truncated().value());
+}
+
+const Term* fused_product(const Nest& nest, const Term& term) {
+    if (term.kind != Term::Kind::reduce || term.combiner->contraction == graph::Contraction::none ||
+        !is_float(term.dtype))
+        return nullptr;
+    const Term& input = nest.terms[term.inputs[0]];
+    return input.kind == Term::Kind::apply && input.op == ir::Op::multiply ? &input : nullptr;
+}
+
+std::vector<Variation> variations_of(const SequentialNest& loop, const Nest& stage) {
+    std::vector<Variation> variations;
+    for (const Term& term : stage.terms) {
+        Variation variation = Variation::never;
+        if (term.kind == Term::Kind::scalar && term.operation == loop.counter)
+            variation = Variation::with_counter;
+        // A reduction is never moved, since its threads have to meet.
+        if (term.kind == Term::Kind::reduce ||
+            (term.accesses_memory() && loop.tensor_of(stage, term).is_written()))
+            variation = Variation::with_state;
+        for (const int input : term.inputs) variation = std::max(variation, variations[input]);
+        variations.push_back(variation);
+    }
+    return variations;
+}
+
+Dim SequentialSchedule::groups(const SequentialNest& loop) const {
+    return loop.is_unrolled ? stages[0].groups() : ceil_div(loop.rows, rows_per_group());
+}
+
+SizedText SequentialSchedule::text() const {
+    SizedText text = passes.text();
+    for (int number = 1; const Schedule& stage : stages) {
+        text += stages.size() == 1 ? SizedText{"; "} : SizedText{"; stage {}: ", {number++}};
+        text += stage.text();
+    }
+    return text;
+}
+
+LoopIterations most_iterations(const SequentialNest& loop, const SequentialSchedule& schedule,
+                               const Target& target) {
+    const int rows = schedule.rows_per_group();
+    const auto* pipeline = schedule.passes.find<PipelinePasses>();
+    LoopIterations most;
+    for (std::size_t number = 0; number < loop.stages.size(); ++number) {
+        const Schedule& stage = schedule.stages[number];
+        const Dim steps = loop.is_unrolled ? 1 : stage[parallel].units();
+        // A loop's last test counts too.
+        most.in_pass +=
+            2 * rows * (steps * most_iterations(loop.stages[number], stage, target)).value();
+    }
+    if (!loop.count) most.in_pass += rows * loop.tensors[loop.condition].on_chip + 1;
+    // What is hoisted or loaded ahead costs no more than that many passes.
+    most.around_passes = most.in_pass * (2 + (pipeline != nullptr ? pipeline->passes : 0));
+    for (const LoopTensor& tensor : loop.tensors) {
+        if (tensor.is_cached() && !loop.is_unrolled)
+            most.around_passes += 2 * (tensor.on_chip / schedule.stages[0].group_size() + 2);
+    }
+    return most;
+}
+
+}  // namespace fusile::loops
