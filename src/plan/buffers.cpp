@@ -25,8 +25,11 @@ bool suits(const Dim& room, const Dim& bytes, bool is_result) {
 
 class BufferAssigner {
 public:
-    BufferAssigner(const Plan& plan, std::span<const Lifetime> lifetimes)
-        : plan_(plan), bytes_(plan.slot_bytes), lifetimes_(lifetimes) {
+    BufferAssigner(const Plan& plan, std::span<const Lifetime> lifetimes, bool results_share)
+        : plan_(plan),
+          bytes_(plan.slot_bytes),
+          lifetimes_(lifetimes),
+          results_share_(results_share) {
         assignment_.buffer_of.assign(bytes_.size(), BufferAssignment::unused);
     }
 
@@ -67,8 +70,8 @@ private:
             vacant_.emplace(example_of(rooms[buffer]), buffer);
         }
         const auto fit = vacant_.lower_bound(example_of(bytes_[slot]));
-        const bool fits =
-            fit != vacant_.end() && suits(rooms[fit->second], bytes_[slot], is_result(slot));
+        const bool fits = fit != vacant_.end() && (results_share_ || !is_result(slot)) &&
+                          suits(rooms[fit->second], bytes_[slot], is_result(slot));
         assignment_.buffer_of[slot] = fits ? vacant_.extract(fit).mapped() : new_buffer(slot);
         occupied_.emplace(lifetimes_[slot].last, assignment_.buffer_of[slot]);
     }
@@ -110,6 +113,7 @@ private:
     const Plan& plan_;
     std::span<const Dim> bytes_;
     std::span<const Lifetime> lifetimes_;
+    bool results_share_;
     BufferAssignment assignment_;
     std::multimap<int, int> occupied_;         // buffers, by the last step that needs them
     std::multimap<std::int64_t, int> vacant_;  // by size
@@ -117,8 +121,9 @@ private:
 
 }  // namespace
 
-BufferAssignment assign_buffers(const Plan& plan, std::span<const Lifetime> lifetimes) {
-    return BufferAssigner(plan, lifetimes).run();
+BufferAssignment assign_buffers(const Plan& plan, std::span<const Lifetime> lifetimes,
+                                bool results_share) {
+    return BufferAssigner(plan, lifetimes, results_share).run();
 }
 
 }  // namespace fusile::runtime

@@ -22,7 +22,9 @@ struct BufferAssignment {
     std::vector<Alias> aliases;
 };
 
-/// Of the inputs' buffers, only donated ones are used again.
-BufferAssignment assign_buffers(const Plan& plan, std::span<const Lifetime> lifetimes);
+/// Of the inputs' buffers, only donated ones are used again. Unless `results_share`, no
+/// temporary lies in a result's buffer.
+BufferAssignment assign_buffers(const Plan& plan, std::span<const Lifetime> lifetimes,
+                                bool results_share);
 
 }  // namespace fusile::runtime

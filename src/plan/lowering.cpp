@@ -31,6 +31,12 @@ public:
     PlanLowering(const Plan& plan, std::span<const Dim> symbols, const LoweringOptions& options)
         : plan_(plan), options_(options) {
         lowered_.sizes = sizes::SizeProgram(symbols);
+        bool has_calls = false;
+        for_each_step(plan.steps,
+                      [&](const Step& x) { has_calls |= std::holds_alternative<LibraryStep>(x); });
+        if (!options.may_pad_calls || !has_calls) return;
+        for (const Dim& symbol : symbols)
+            lowered_.padding_limits.push_back(sizes::as_symbol(symbol)->range.max);
     }
 
     LoweredPlan run() && {
@@ -53,7 +59,8 @@ private:
 
     void place_slots() {
         const std::vector<Lifetime> lifetimes = lifetimes_of(plan_);
-        BufferAssignment buffers = assign_buffers(plan_, lifetimes);
+        BufferAssignment buffers =
+            assign_buffers(plan_, lifetimes, lowered_.padding_limits.empty());
         lowered_.input_count = plan_.input_count();
         lowered_.first_temporary = buffers.first_temporary;
         for (const int slot : plan_.outputs) lowered_.outputs.push_back(buffers.buffer_of[slot]);

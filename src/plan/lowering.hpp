@@ -121,6 +121,9 @@ struct LoweredPlan {
     /// Each is there once, however many instructions make it.
     std::vector<BasicLibraryCall<code::Register>> calls;
 
+    /// If the calls may be padded, the greatest value of each symbol. See padding.hpp.
+    std::vector<std::int64_t> padding_limits;
+
     std::vector<Place> places;  // by slot
     std::optional<int> status_slot;
     /// Of the inputs, then of the results and the status words, and then of the temporaries.
@@ -144,6 +147,7 @@ struct LoweringOptions {
     /// Whether a buffer of symbolic size is worth keeping for the next replay.
     bool sizes_repeat = true;
     bool device_reads_conditions = false;
+    bool may_pad_calls = false;
 };
 
 LoweredPlan lower_plan(const Plan& plan, std::span<const Dim> symbols,

@@ -120,7 +120,8 @@ public:
     virtual std::unique_ptr<PreparedCall> prepare(const LibraryCall& /*call*/) { return nullptr; }
     /// Whether Fusile's own kernel is faster than the library would be.
     virtual bool prefers_kernels(const LibraryCall& /*call*/) const { return false; }
-    /// Returns null if the device gains nothing from a recording.
+    /// Whether the device gains from a recording. `start_recording` is called only if it does.
+    virtual bool has_recordings() const { return false; }
     virtual std::unique_ptr<Recording> start_recording() { return nullptr; }
 
     /// Whether handles are addresses, so that memory can be shared with the program. `can_reach` is

@@ -5,6 +5,7 @@
 
 #include "base/os/interrupts.hpp"
 #include "base/types/error.hpp"
+#include "plan/padding.hpp"
 #include "runtime/interpreter.hpp"
 
 namespace fusile::runtime {
@@ -21,7 +22,9 @@ constexpr double uninterrupted_work_per_byte = 64 * 4;
 }  // namespace
 
 bool Executable::set_sizes(std::span<const std::int64_t> symbols) {
-    if (!plan().sizes.run(symbols, registers_) || !prepare_calls()) return false;
+    if (!plan().sizes.run(symbols, registers_)) return false;
+    padded_ = padded_registers(plan(), registers_);
+    if (!prepare_calls()) return false;
     measure();
     find_scratch_buffers();
     return true;
@@ -32,7 +35,7 @@ bool Executable::prepare_calls() {
     workspace_bytes_ = 0;
     for (const auto& call : plan().calls) {
         calls_.push_back(allocator().driver().prepare(
-            map_sizes(call, [&](code::Register x) { return registers_[x]; })));
+            map_sizes(call, [&](code::Register x) { return padded()[x]; })));
         if (!calls_.back()) return false;
         workspace_bytes_ = std::max(workspace_bytes_, calls_.back()->workspace_bytes());
     }
@@ -62,10 +65,8 @@ RunResult Executable::run(std::span<const BufferPtr> inputs, std::span<const std
 RunResult Executable::replay(std::span<const BufferPtr> inputs,
                              std::span<const std::uint64_t> scalars,
                              const BufferPtr& earlier_status, RunState& state) const {
-    if (length_.is_recordable() && !state.has_asked_to_record_) {
+    if (length_.is_recordable() && !state.recording_ && allocator().driver().has_recordings())
         state.recording_ = allocator().driver().start_recording();
-        state.has_asked_to_record_ = true;
-    }
     const std::int64_t tick = allocator().tick();
     std::optional<ScratchPool::Lease> lease;
     if (!temporaries_.empty() || !spare_keys_.empty()) lease.emplace(allocator().scratch());
@@ -110,7 +111,8 @@ bool Executable::copy_for_interrupts(std::span<BufferPtr> inputs) const {
 // The libraries' workspace counts as one more buffer.
 std::int64_t Executable::bytes_of_buffer(int buffer) const {
     const std::vector<code::Register>& bytes = plan().buffer_bytes;
-    return buffer < std::ssize(bytes) ? registers_[bytes[buffer]] : workspace_bytes_;
+    if (buffer == std::ssize(bytes)) return workspace_bytes_;
+    return (buffer < plan().first_temporary ? registers_ : padded())[bytes[buffer]];
 }
 
 void Executable::find_scratch_buffers() {
@@ -208,7 +210,7 @@ void Executable::find_memory(RunState& state) const {
         if (number != BufferAssignment::unused && state.buffers_[number]) {
             memory = state.buffers_[number]->memory();
             if (slot >= lowered.input_count)
-                memory = {static_cast<std::byte*>(memory.handle) + registers_[offset],
+                memory = {static_cast<std::byte*>(memory.handle) + padded()[offset],
                           registers_[bytes]};
         }
         ++slot;

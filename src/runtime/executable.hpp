@@ -40,7 +40,6 @@ class RunState {
     std::vector<std::int64_t> registers_;
     std::vector<Command> commands_;
     std::unique_ptr<Recording> recording_;
-    bool has_asked_to_record_ = false;
     bool has_unwatched_loops_ = false;  // which the device may still be running
 };
 
@@ -81,6 +80,8 @@ private:
     friend class Interpreter;
 
     Allocator& allocator() const { return *plan_->allocator; }
+    /// The registers that the calls and the temporaries' places are read from.
+    const std::vector<std::int64_t>& padded() const { return padded_ ? *padded_ : registers_; }
     std::int64_t bytes_of_buffer(int buffer) const;
     bool prepare_calls();
     void measure();
@@ -98,6 +99,7 @@ private:
 
     // These follow from the sizes.
     std::vector<std::int64_t> registers_;
+    std::optional<std::vector<std::int64_t>> padded_;
     std::vector<std::shared_ptr<const PreparedCall>> calls_;
     std::int64_t workspace_bytes_ = 0;
     RunLength length_;

@@ -54,7 +54,8 @@ auto labeller(Draft& draft, std::vector<Dim> symbols, Device device) {
 runtime::LoweredPlan lower_for(const runtime::Driver& driver, const GuardedDraft& guarded) {
     runtime::LoweringOptions options{
         .sizes_repeat = guarded.fit == sizes::Fit::exact,
-        .device_reads_conditions = driver.target().features.reads_conditions};
+        .device_reads_conditions = driver.target().features.reads_conditions,
+        .may_pad_calls = guarded.fit == sizes::Fit::general && driver.has_recordings()};
     if (driver.has_addresses()) {
         options.arena_alignment = runtime::buffer_alignment(driver.target());
         runtime::LoweredPlan plan = lower_plan(guarded.draft.plan, guarded.symbols, options);

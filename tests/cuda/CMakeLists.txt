@@ -19,7 +19,7 @@ target_compile_options(stand_in_tests PRIVATE -O0)
 target_link_options(stand_in_tests PRIVATE LINKER:--no-as-needed)
 target_link_libraries(stand_in_tests PRIVATE cublas_stand_in GTest::gtest_main ${CMAKE_DL_LIBS})
 if(CUDAToolkit_FOUND)  # these need NVRTC
-    target_sources(stand_in_tests PRIVATE control_test.cpp replay_test.cpp)
+    target_sources(stand_in_tests PRIVATE control_test.cpp padding_test.cpp replay_test.cpp)
     target_link_libraries(stand_in_tests PRIVATE fusile::fusile portable sized)
 endif()
 fusile_add_test(cuda.stand_in COMMAND stand_in_tests --gtest_brief=1)

@@ -89,12 +89,13 @@ TEST_F(ControlOnCuda, ReplaysALongLoopInParts) {
 TEST_F(ControlOnCuda, LaunchesNoMoreResidentGroupsThanFit) {
     const auto flips = [](const Tensor& first) {
         return fori_loop(
-            0, 10, [](const Tensor& /*i*/, const Tensor& y) { return flip(y) + 1; }, first);
+            0, full({}, 10, int32, first.device()),
+            [](const Tensor& /*i*/, const Tensor& y) { return flip(y) + 1; }, first);
     };
-    run(flips);
+    run(flips, 1);
     EXPECT_EQ(gpu.last_cooperative_groups, 132);
     gpu.usable_multiprocessors = 40;
-    run(flips);
+    run(flips, 1);
     EXPECT_EQ(gpu.last_cooperative_groups, 33);
 }
 

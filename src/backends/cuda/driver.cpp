@@ -131,6 +131,8 @@ public:
         return libraries_.prepare(call);
     }
 
+    bool has_recordings() const override { return true; }
+
     std::unique_ptr<runtime::Recording> start_recording() override {
         return make_recording(queue_);
     }

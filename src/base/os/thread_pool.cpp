@@ -15,7 +15,6 @@
 #include <span>
 #include <system_error>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include <fusile/options.hpp>
@@ -133,9 +132,10 @@ public:
         job.threads = std::min(job.threads, threads_);
         const std::span helpers = std::span(seats_).first(job.threads).subspan(1);
         invite(job);
-        wake(helpers, job.duration);
+        const bool has_let_sleep = !wake(helpers, job.duration);
         work(job, 0, job.threads);
         for (Seat& seat : helpers) dismiss(seat);
+        if (has_let_sleep) end_of_brief_jobs_ = Clock::now();
         is_busy_.clear(std::memory_order_release);
         return true;
     }
@@ -154,16 +154,18 @@ private:
         seats_[0].state.exchange(State::idle);
     }
 
-    // Brief jobs wake nobody until they have kept coming for as long as waking takes.
-    void wake(std::span<Seat> helpers, Duration duration) {
+    // Brief jobs wake nobody until they have kept coming for as long as waking takes. Returns
+    // whether all the helpers are awake.
+    bool wake(std::span<Seat> helpers, Duration duration) {
         const auto sleeps = [](const Seat& seat) { return seat.helper.sleeps(); };
-        if (std::ranges::none_of(helpers, sleeps)) return;
+        if (std::ranges::none_of(helpers, sleeps)) return true;
         if (duration == Duration::brief) {
             const Clock::time_point now = Clock::now();
-            if (now - std::exchange(latest_brief_job_, now) > spin_time) first_brief_job_ = now;
-            if (now - first_brief_job_ < spin_time) return;
+            if (now - end_of_brief_jobs_ > spin_time) start_of_brief_jobs_ = now;
+            if (now - start_of_brief_jobs_ < spin_time) return false;
         }
         for (Seat& seat : helpers) seat.helper.wake();
+        return true;
     }
 
     // Goes through so many shares, starting with the thread's own.
@@ -209,8 +211,8 @@ private:
     // Only the caller that has made it busy uses these.
     alignas(false_sharing_bytes) std::atomic_flag is_busy_;
     int threads_ = 1;
-    Clock::time_point first_brief_job_;  // of those in a row that found a helper asleep
-    Clock::time_point latest_brief_job_;
+    Clock::time_point start_of_brief_jobs_;  // the latest in a row that let a helper sleep
+    Clock::time_point end_of_brief_jobs_;
 };
 
 Pool& pool() {

@@ -36,9 +36,10 @@ public:
     }
 
 private:
-    // About a microsecond of vector additions: less is done before another thread could start on
-    // it.
-    static constexpr std::int64_t work_per_thread = 1 << 15;
+    // A few microseconds of vector additions: less is done before the threads could answer.
+    static constexpr std::int64_t min_shared_work = 1 << 17;
+    // About as long as it takes to give one more thread its share.
+    static constexpr std::int64_t work_per_thread = 1 << 14;
     // A thread's share is divided only if each part hides the cost of taking it.
     static constexpr std::int64_t work_per_task = 1 << 17;
     // Enough that a core which is slowed down holds up little, and few enough to keep streams long.
@@ -50,7 +51,8 @@ private:
     static std::int64_t least(std::int64_t a, std::int64_t b) noexcept { return a < b ? a : b; }
 
     static std::int64_t count_tasks(std::int64_t groups, std::int64_t work, int threads) noexcept {
-        if (work < threads * work_per_thread) return least(groups, work / work_per_thread + 1);
+        if (work < min_shared_work) return least(groups, 1);
+        if (work < threads * work_per_thread) return least(groups, work / work_per_thread);
         const std::int64_t for_balance =
             threads * least(work / (threads * work_per_task) + 1, tasks_per_thread);
         const std::int64_t for_interrupts = least(work / max_work_per_task, max_tasks);

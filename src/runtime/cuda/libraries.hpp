@@ -57,7 +57,7 @@ public:
     const char* error_text(int code) const noexcept { return vendor_->error_text(code); }
 
 private:
-    static constexpr std::size_t max_choices = 64;
+    static constexpr std::size_t max_choices = 256;
 
     struct Choice {
         Call call;

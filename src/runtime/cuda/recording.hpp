@@ -4,8 +4,8 @@
 // a graph cannot start until all its nodes are patched, and a library's nodes cannot be patched at
 // all. So a run goes one of three ways:
 //
-// 1. Sizes that keep coming back get a whole graph of their own, one for each set of addresses that
-//    the libraries see. Only other addresses and arguments are patched into it.
+// 1. Sizes that keep coming back get a whole graph of their own. With libraries' calls, there is
+//    one for each set of sizes and addresses that those see. All else is patched into it.
 // 2. Any other sizes go through one chain of segments, which double in length. Each is patched
 //    while the GPU runs the one before, so the GPU waits only for the first few nodes.
 //    Commands with regions make one segment.
@@ -72,12 +72,11 @@ private:
     static constexpr std::size_t first_segment_length = 8;
     static constexpr std::size_t max_segments = 8;
 
-    /// Hashes, each of which includes the one before. They only choose a graph, which then compares
-    /// the commands themselves.
+    /// The hashes only choose a graph, which then compares the commands themselves.
     struct Key {
         std::uint64_t steps = 0;  // the kinds and the kernels
-        std::uint64_t sizes = 0;
-        std::uint64_t whole = 0;  // the libraries' addresses
+        std::uint64_t sizes = 0;  // and all extents
+        std::uint64_t whole = 0;  // what a graph of its own is kept for
         bool has_calls = false;
         bool has_regions = false;
     };
@@ -126,11 +125,12 @@ private:
             if (command.kind != Command::Kind::call) continue;
             key.has_calls = true;
             mix_sizes(key.sizes, *command.call);
+            mix_sizes(key.whole, *command.call);
             mix(key.whole, word(command.workspace.handle), command.workspace.bytes);
             for (const Memory& memory : command.buffers) mix(key.whole, word(memory.handle));
         }
         mix(key.sizes, key.steps);
-        mix(key.whole, key.sizes);
+        mix(key.whole, key.has_calls ? key.steps : key.sizes);
         return key;
     }
 

@@ -1,5 +1,7 @@
-// A resident kernel saves launches, and runs fewer groups at once than a launch would. So it pays
-// where each kernel of the body is over in a few microseconds.
+// On an H100 a grid barrier takes a microsecond, as does the gap between two kernels of a CUDA
+// graph. What a resident grid saves is the five microseconds of testing a condition, the kernels of
+// one group, and the launches of a call that has no graph. It also runs fewer groups at once than a
+// launch would, so it pays only where each kernel of the body is over in a few microseconds.
 
 #include "schedule/policy/residency.hpp"
 
@@ -17,10 +19,14 @@ constexpr std::int64_t phases_per_launch = 2048;
 
 // Each group adds to the time of a grid barrier, and this many hide enough latency.
 constexpr std::int64_t resident_threads_per_unit = 512;
-// How many of a phase's groups a resident one may take in turn, waiting for memory each time.
-constexpr double max_rounds = 4;
-// Without grid barriers the other way is to launch each kernel, and to wait for each condition.
-constexpr double max_rounds_of_only_group = 16;
+// How many of a phase's groups a resident one may take in turn, waiting for memory each time: in a
+// loop with a condition, in a counted one, and in a counted one that has no kernel of one group.
+constexpr double max_conditional_rounds = 8;
+constexpr double max_counted_rounds = 2;
+constexpr double max_plain_rounds = 0.5;
+// The same for a resident group that is alone. Without grid barriers it has no quicker rival.
+constexpr double max_rounds_beside_grid = 4;
+constexpr double max_rounds_without_grid = 16;
 // The additions that a resident group may do in a phase: several microseconds' worth.
 constexpr double max_group_work = 1 << 19;
 // The additions that one group does in the time that a grid barrier takes.
@@ -48,6 +54,8 @@ std::optional<Residency> choose_residency(const PlannedLoop& loop, const Target&
 
     Residency residency{.passes_per_launch = std::max<std::int64_t>(
                             phases_per_launch / std::ssize(body.kernels), 1)};
+    Dim widest = 1;
+    bool has_lone_group = false;
     for (const runtime::Step& step : body.plan.steps) {
         const auto* launch = std::get_if<runtime::LaunchStep>(&step);
         if (launch == nullptr) return std::nullopt;
@@ -55,16 +63,20 @@ std::optional<Residency> choose_residency(const PlannedLoop& loop, const Target&
             ceil_div(launch->groups * body.kernels[launch->kernel].group_size, group_size);
         const Estimate work = launch->work;
         const Estimate work_per_group = work / Dim::min(groups, most_groups);
-        if (Estimate(groups) > max_rounds * static_cast<double>(most_groups) ||
-            work_per_group > max_group_work)
-            return std::nullopt;
-        residency.spans_grid |=
-            Estimate(groups) >
-                (target.features.grid_barriers ? max_rounds : max_rounds_of_only_group) ||
-            work - work_per_group > group_work_in_a_barrier;
-        residency.groups = Dim::max(residency.groups, Dim::min(groups, most_groups));
+        if (work_per_group > max_group_work) return std::nullopt;
+        residency.spans_grid |= work - work_per_group > group_work_in_a_barrier;
+        has_lone_group |= Estimate(groups) <= 1;
+        widest = Dim::max(widest, groups);
     }
-    if (!residency.spans_grid) residency.groups = 1;
+    residency.spans_grid |=
+        Estimate(widest) >
+        (target.features.grid_barriers ? max_rounds_beside_grid : max_rounds_without_grid);
+    const double max_rounds = !loop.count      ? max_conditional_rounds
+                              : has_lone_group ? max_counted_rounds
+                                               : max_plain_rounds;
+    if (residency.spans_grid && Estimate(widest) > max_rounds * static_cast<double>(most_groups))
+        return std::nullopt;
+    if (residency.spans_grid) residency.groups = Dim::min(widest, most_groups);
     residency.max_shared_tensor_bytes =
         residency.spans_grid ? max_replicated_tensor_bytes : target.shared_bytes / 4;
     residency.max_replicated_bytes = max_replicated_read_bytes;

@@ -146,7 +146,7 @@ private:
                 candidates.emplace(std::int64_t{1} << room_for(ceil_log2(length)), &home);
             }
         }
-        for (const auto [length, home] : candidates) {
+        for (const auto& [length, home] : candidates) {
             room -= ir::shared_bytes({home->dtype, ir::Space::shared, home->halves() * length});
             if (room < 0) break;
             home->shared_length = length;
