@@ -133,8 +133,10 @@ TEST_P(Resident, MixesDtypesAndGroupSizes) {
 
 FUSILE_TEST_ON_EVERY_DEVICE(Resident);
 
-TEST(ResidentLaunches, GoOnWhereTheLastOneStopped) {
-    const DefaultsScope scope({.device = Device("check")});
+// Only the smallest groups are quick enough to interpret so many passes.
+using ResidentLaunches = OnEveryDevice;
+
+TEST_P(ResidentLaunches, GoOnWhereTheLastOneStopped) {
     std::mt19937 random(2);
     const std::uint32_t passes = 701;
     for (const std::size_t length : {20, 270}) {
@@ -145,6 +147,22 @@ TEST(ResidentLaunches, GoOnWhereTheLastOneStopped) {
         EXPECT_EQ(mix_rows(tensor(x), arange(passes).astype(uint32)).to_vector<std::uint32_t>(),
                   expected);
     }
+}
+
+FUSILE_TEST_ON(ResidentLaunches, std::vector<std::string>{"check"});
+
+std::string plan_of_mixing(const char* device, std::int64_t length) {
+    const DefaultsScope scope({.device = Device(device)});
+    const Tensor x = zeros({length}, uint32);
+    return to_string(explain(mix_until(x, max(x))));
+}
+
+TEST(ResidentPlans, FollowFromTheSizeAndTheDevice) {
+    using ::testing::HasSubstr;
+    EXPECT_THAT(plan_of_mixing("check:cuda", 1 << 18),
+                AllOf(HasSubstr("resident grid"), HasSubstr("in every group")));
+    EXPECT_THAT(plan_of_mixing("check:cuda", 1 << 25), Not(HasSubstr("resident grid")));
+    EXPECT_THAT(plan_of_mixing("check:opencl", 1 << 18), HasSubstr("repeat 8 times"));
 }
 
 }  // namespace

@@ -290,11 +290,15 @@ StepReport report_on(const PlannedLoop& loop, const Residency& residency, const 
     whole.kernel.schedule = residency.spans_grid ? "resident grid" : "resident group";
     whole.layout = {"{} group{s} of {}, up to {} passes a launch, {} barrier{s} a pass",
                     {residency.groups, layout.group_size, residency.passes_per_launch, barriers}};
+    whole.transforms = {"resident({} group{s}, {} passes)",
+                        {residency.groups, residency.passes_per_launch}};
     for (int number = 0; const StepReport& part : loop.body.reports) {
         const bool is_replicated = layout.phases[number++].is_replicated && residency.spans_grid;
         whole.layout += fmt::format("; phase {}, {}{}: ", number, part.kernel.schedule,
                                     is_replicated ? " in every group" : "");
         whole.layout += part.layout;
+        whole.transforms += fmt::format("; phase {}: ", number);
+        whole.transforms += part.transforms;
         std::ranges::copy(part.kernel.ops, std::back_inserter(whole.kernel.ops));
         std::ranges::copy(part.kernel.reasons, std::back_inserter(whole.kernel.reasons));
         whole.bytes_read += passes * part.bytes_read;
