@@ -21,7 +21,7 @@ HEADLINE_GROUPS = {
     "suite": "single fused kernels",
     "science": "science programs",
     "models": "parts of models",
-    "untuned": "programs that nothing was tuned on",
+    "untuned": "untuned programs (JAX alone)",
 }
 EVEN = 0.95  # runs differ by this much, so only a lower lead is called a loss
 

@@ -47,7 +47,13 @@ class FusileContender(peers.Peer):
 def under_jit(function: Callable[..., Any]) -> Flat:
     import fusile as fu
 
-    return fu.jit(on_library(function, Fusile()))
+    flat = on_library(function, Fusile())
+
+    def beside_inputs(*inputs: fu.Array) -> tuple[Array, ...]:
+        with fu.defaults(device=inputs[0].device):  # for the arrays that it creates
+            return flat(*inputs)
+
+    return fu.jit(beside_inputs)
 
 
 def ours(program: Program, inputs: Inputs, device: str) -> FusileContender:
