@@ -23,9 +23,15 @@ constexpr std::int64_t min_widened_run = 1024;
 constexpr std::int64_t steps_per_run = 64;
 constexpr std::int64_t max_chain = 256;
 
-// A group takes this many elements: enough to hide its set-up, and few enough to balance the cores.
-constexpr std::int64_t map_run = 8192;
-constexpr std::int64_t elements_per_chunk = 32768;
+// A group takes about this many elements: enough to hide its set-up, and few enough to balance the
+// cores. With many cores, groups shrink so that each has one of a small tensor. A chain of kernels
+// then divides its tensors alike, and each core finds its part in its own cache.
+constexpr std::int64_t max_map_run = 8192;
+constexpr std::int64_t max_chunk = 32768;
+constexpr std::int64_t min_group_elements = 4096;
+constexpr std::int64_t small_tensor = 65536;
+// Dividing a row takes a second kernel, which pays sooner the more cores there are.
+constexpr std::int64_t min_factored_row_on_two_cores = 8 * max_chunk;
 
 // A strided operand is transposed one tile at a time, which stays in the second-level cache. The
 // operand is contiguous along the tile's columns, so those are the longer side.
@@ -98,6 +104,11 @@ int rows_in_a_tile(const Nest& nest, const Target& target) {
     return rows;
 }
 
+std::int64_t map_run(const Target& target) {
+    return std::clamp(small_tensor / std::bit_ceil<unsigned>(target.compute_units),
+                      min_group_elements, max_map_run);
+}
+
 void sweep(Schedule& schedule, const Nest& nest, const Target& target) {
     const LoopSplit& columns = schedule[parallel].split;
     const LoopMapping& rows = schedule[reduced];
@@ -106,10 +117,11 @@ void sweep(Schedule& schedule, const Nest& nest, const Target& target) {
         reduced, nest.stages() == 0 ? 1 : std::min(sweep_rows, 2 * unroll_for(nest, reduced))});
     schedule.apply(StripMine{reduced, sweep_rows_per_chunk});
 
-    // Long runs are read fastest, so the cores divide the rows if they can, and otherwise the
-    // columns.
+    // Long runs are read fastest, so the cores divide the rows first, and the columns
+    // only if some are left idle.
     const bool shares_rows = can_factor(nest) && Estimate(rows.units()) > 1;
-    const Dim pieces = shares_rows ? 1 : ceil_div(target.compute_units, columns.outer);
+    const Dim pieces =
+        ceil_div(target.compute_units, columns.outer * (shares_rows ? rows.units() : 1));
     const std::int64_t capacity = std::min(
         max_sweep_run,
         static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
@@ -126,10 +138,14 @@ Dim elements_of_a_row(const Nest& nest) { return nest.extents[reduced] * nest.ex
 
 void factor_if_long(Schedule& schedule, const Nest& nest, const Target& target) {
     if (!can_factor(nest)) return;
-    const bool leaves_cores_idle = Estimate(elements_of_a_row(nest)) > 8 * elements_per_chunk &&
+    const Dim elements = elements_of_a_row(nest);
+    const std::int64_t min_factored_row =
+        std::max(2 * min_factored_row_on_two_cores / target.compute_units, max_chunk);
+    const bool leaves_cores_idle = Estimate(elements) > Dim(min_factored_row) &&
                                    Estimate(schedule[parallel].units()) < target.compute_units;
     if (!leaves_cores_idle && !(rounds(nest) && has_long_chain(nest, schedule))) return;
-    const Dim units = elements_per_chunk * schedule[reduced].units() / elements_of_a_row(nest);
+    const Dim chunk = clamped(elements / target.compute_units, min_group_elements, max_chunk);
+    const Dim units = chunk * schedule[reduced].units() / elements;
     schedule.apply(Factor{clamped(units, 1, max_chain / 4)});
 }
 
@@ -248,7 +264,7 @@ void complete(Schedule& schedule, const Nest& nest, const Target& target) {
         schedule.apply(Tile{parallel, rows_in_a_tile(nest, target)});
         schedule.apply(Unroll{parallel, 1});
     } else if (along == parallel) {
-        schedule.apply(StripMine{parallel, is_flat ? map_run : lanes.threads});
+        schedule.apply(StripMine{parallel, is_flat ? map_run(target) : lanes.threads});
     }
     if (along == parallel && is_flat && lanes.threads > 1 &&
         nest.extents[reduced] > max_unrolled_extent && nest.extents[reduced] <= 2 * lanes.threads)

@@ -200,8 +200,14 @@ void tile_elements(Schedule& schedule, const Nest& nest, const Target& target, i
 
 void factor_if_long(Schedule& schedule, const Nest& nest, const Target& target) {
     if (!can_factor(nest)) return;
-    const Dim steps = schedule[reduced].units();
     const Dim groups = schedule[parallel].units();
+    // A row whose steps are too few to give each unit one gets shorter steps.
+    if (const LoopMapping& row = schedule[reduced];
+        schedule.lanes() == reduced && row.unroll > 1 &&
+        Estimate(row.units()) > 2 * min_steps_per_chunk &&
+        Estimate(row.units() * groups) < target.compute_units)
+        schedule.apply(Unroll{reduced, row.unroll / 2});
+    const Dim steps = schedule[reduced].units();
     const Dim chain = rounds(nest) ? max_chain : steps;
     if (Estimate(steps) > chain || (Estimate(steps) > 2 * min_steps_per_chunk &&
                                     Estimate(groups) < few_groups * target.compute_units)) {
