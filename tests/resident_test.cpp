@@ -78,6 +78,20 @@ TEST_P(Resident, GivesEachPassTheWholeOfTheLast) {
     }
 }
 
+// On CUDA the inner loop is unrolled by two, and the outer one copies its state.
+TEST_P(Resident, NestsWithOtherLoops) {
+    std::mt19937 random(4);
+    const Words x = random_words(40, random);
+    const auto pass = [](const Tensor& i, const Tensor& y) {
+        return mix_until(y, i.astype(uint32));
+    };
+    for (const bool fuse : {true, false}) {
+        const OptionsScope scope({.fuse = fuse});
+        EXPECT_EQ(fori_loop(0, full({}, 4, int32), pass, tensor(x)).to_vector<std::uint32_t>(),
+                  mixed(mixed(mixed(x, 1), 2), 3));
+    }
+}
+
 TEST_P(Resident, ServesSymbolicSizesAndStacksOutputs) {
     const auto pass = [](const Tensor& state, const Tensor& salt) {
         const Tensor next = Mixing::pass(state, salt);
