@@ -15,6 +15,13 @@ int SequentialNest::scalar_count() const {
     return static_cast<int>(operations.size());
 }
 
+std::int64_t SequentialNest::bytes_on_chip(int row_count) const {
+    std::int64_t bytes = 0;
+    for (const LoopTensor& tensor : tensors)
+        bytes += tensor.on_chip * bytes_of(tensor.type.dtype) * (tensor.row_stride ? row_count : 1);
+    return bytes;
+}
+
 double SequentialNest::row_cost() const {
     if (is_unrolled) return stages[0].cost_of_terms();
     Estimate cost = 0;
@@ -59,26 +66,27 @@ SizedText SequentialSchedule::text() const {
     return text;
 }
 
-LoopIterations most_iterations(const SequentialNest& loop, const SequentialSchedule& schedule,
-                               const Target& target) {
+std::int64_t most_passes(const SequentialNest& loop, const SequentialSchedule& schedule,
+                         const Target& target) {
+    if (!target.limits_loops()) return target.max_iterations;
     const int rows = schedule.rows_per_group();
-    const auto* pipeline = schedule.passes.find<PipelinePasses>();
-    LoopIterations most;
+    std::int64_t in_pass = loop.count ? 1 : 2 + rows * loop.tensors[loop.condition].on_chip;
     for (std::size_t number = 0; number < loop.stages.size(); ++number) {
         const Schedule& stage = schedule.stages[number];
         const Dim steps = loop.is_unrolled ? 1 : stage[parallel].units();
         // A loop's last test counts too.
-        most.in_pass +=
-            2 * rows * (steps * most_iterations(loop.stages[number], stage, target)).value();
+        in_pass += 2 * rows * (steps * most_iterations(loop.stages[number], stage, target)).value();
     }
-    if (!loop.count) most.in_pass += rows * loop.tensors[loop.condition].on_chip + 1;
-    // What is hoisted or loaded ahead costs no more than that many passes.
-    most.around_passes = most.in_pass * (2 + (pipeline != nullptr ? pipeline->passes : 0));
+    std::int64_t in_copies = 0;
     for (const LoopTensor& tensor : loop.tensors) {
         if (tensor.is_cached() && !loop.is_unrolled)
-            most.around_passes += 2 * (tensor.on_chip / schedule.stages[0].group_size() + 2);
+            in_copies += 2 * (tensor.on_chip / schedule.stages[0].group_size() + 2);
     }
-    return most;
+    // What is hoisted or loaded ahead takes no more iterations than that many passes would.
+    const auto* pipeline = schedule.passes.find<PipelinePasses>();
+    const std::int64_t ahead = 1 + (pipeline != nullptr ? 2 * pipeline->passes : 0);
+    const std::int64_t passes = (target.max_iterations - in_copies) / in_pass;
+    return schedule.passes.has<TilePasses>() ? passes / (1 + ahead) : passes - ahead;
 }
 
 }  // namespace fusile::loops

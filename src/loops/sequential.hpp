@@ -67,6 +67,8 @@ struct SequentialNest {
     }
 
     int scalar_count() const;
+    /// For this many rows.
+    std::int64_t bytes_on_chip(int row_count) const;
     /// The cost of one pass of one row.
     double row_cost() const;
 };
@@ -97,12 +99,18 @@ struct SequentialSchedule {
     SizedText text() const;
 };
 
-/// Upper bounds on one thread's loop iterations, where the target limits them.
-struct LoopIterations {
-    std::int64_t in_pass = 1;
-    std::int64_t around_passes = 0;
+struct ScheduledLoop {
+    SequentialNest nest;
+    SequentialSchedule schedule;
 };
-LoopIterations most_iterations(const SequentialNest& loop, const SequentialSchedule& schedule,
-                               const Target& target);
+
+/// How many passes one launch may run, where the target limits a thread's loop iterations.
+std::int64_t most_passes(const SequentialNest& loop, const SequentialSchedule& schedule,
+                         const Target& target);
+
+/// Returns the first rule that the schedule breaks. Every legal schedule gives the right result.
+std::optional<std::string_view> why_illegal(const SequentialNest& loop,
+                                            const SequentialSchedule& schedule,
+                                            const Target& target);
 
 }  // namespace fusile::loops

@@ -6,6 +6,7 @@
 
 #include "loops/lower/tiles.hpp"
 #include "schedule/plan_writer.hpp"
+#include "schedule/policy/sequential.hpp"
 
 namespace fusile::schedule {
 
@@ -19,6 +20,7 @@ struct BodyPlanner {
     std::function<Draft(const graph::Program&, FirstNumbers)> plan;
     /// For a body that is planned in some other way.
     std::function<loops::Numbering(const graph::Program&, FirstNumbers)> number;
+    LoopRescheduler reschedule = {};
 };
 
 /// Adds a loop's or a branch's step, with its regions.

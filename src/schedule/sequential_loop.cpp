@@ -86,7 +86,8 @@ std::optional<Draft> plan_sequential_loop(const graph::Operation& operation, Fir
     const std::optional<BuiltLoop> built = build_loop_body(control, target);
     if (!built || built->nest.scalar_count() > target.max_arguments / 2) return std::nullopt;
     const std::optional<FloatMode> float_mode = common_float_mode(body, built->operations);
-    const std::optional<ScheduledLoop> loop = schedule_loop(built->nest, target);
+    const std::optional<ScheduledLoop> loop =
+        schedule_loop(built->nest, target, planner.reschedule);
     if (!float_mode || !loop) return std::nullopt;
     require_supported(body, {{}, built->operations}, target);
 

@@ -234,7 +234,9 @@ Tensors fori_loop(const Position& lower, const Position& upper, const FlatFuncti
     const std::optional<Dim> first = known_position(call, lower);
     const std::optional<Dim> end = known_position(call, upper);
     if (first && end)
-        return scan(body, initial, {arange(*first, *end, 1, int64, frame.device)}, {}, site);
+        return scan(body, initial,
+                    {call.iota(int64, {Dim::max(*end - *first, 0)}, frame.device, {*first})}, {},
+                    site);
 
     const auto as_counter = [&](const Position& bound) {
         return std::visit([&](const auto& x) { return conform(call, x, int64, frame); }, bound);

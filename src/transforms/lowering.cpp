@@ -5,7 +5,9 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/views.hpp>
 
+#include "api/handle.hpp"
 #include "ops/gathering.hpp"
+#include "transforms/loop_pass.hpp"
 #include "transforms/step.hpp"
 
 namespace fusile::transforms {
@@ -40,6 +42,15 @@ Tensors add_control(const Call& call, Control control, const Tensors& leading,
         call.add_all(std::move(control), operands, output_types(closure.body()), device);
     for (const Tensor& x : operands) call.require_same_device(results[0], x);
     return wanted.restore(call, results, device);
+}
+
+// Step numbers are computed from the counter, so that they take no memory.
+Tensor row_at(const Call& call, const Tensor& x, const Tensor& position) {
+    const graph::Primitive primitive = node_of(x)->primitive();
+    const auto* iota = std::get_if<graph::Iota>(&primitive);
+    if (iota == nullptr || x.ndim() != 1 || x.dtype() != int64 || !always_equal(iota->step, 1))
+        return take_unchecked(call, x, position, 0);
+    return call.cast(position, int64) + call.size(iota->start, int64, {}, x.device());
 }
 
 }  // namespace
@@ -88,9 +99,8 @@ Tensors lower(const Call& call, const graph::While& loop, const Tensors& operand
     const auto with_test = [&](const Tensors& state) {
         return joined(replay(*loop.test, joined(state, captured)), state);
     };
-    const auto pass = [&](const Tensors& carried) {
-        return with_test(replay(*loop.body, joined(tail(carried, 1), captured)));
-    };
+    const LoopPass body(*loop.body, types.size(), captured);
+    const auto pass = [&](const Tensors& carried) { return with_test(body(tail(carried, 1))); };
     const Tensors initial = with_test(head(operands, types.size()));
     return tail(
         add_control(call, {Control::Kind::conditional}, initial, {pass}, types_of(initial), device),
@@ -103,7 +113,7 @@ Tensors lower(const Call& call, const graph::ScanLoop& loop, const Tensors& oper
     Pieces pieces(operands);
     Tensors initial = pieces.next(loop.carried);
     const Tensors scanned = pieces.next(loop.scanned);
-    const Tensors captured = pieces.rest();
+    const LoopPass body(*loop.body, loop.carried + loop.scanned, pieces.rest());
     for (const graph::TensorType& stacked : tail(types, loop.carried))
         initial.push_back(call.empty(stacked, device));
 
@@ -113,8 +123,8 @@ Tensors lower(const Call& call, const graph::ScanLoop& loop, const Tensors& oper
             call.leaf(graph::Constant{.value = {dtype, 0}, .argument = 0}, {dtype, {}}, device);
         const Tensor position = loop.is_reversed ? (loop.length - 1) - counter : counter;
         Tensors inputs = head(carried, loop.carried);
-        for (const Tensor& x : scanned) inputs.push_back(take_unchecked(call, x, position, 0));
-        Tensors next = replay(*loop.body, joined(std::move(inputs), captured));
+        for (const Tensor& x : scanned) inputs.push_back(row_at(call, x, position));
+        Tensors next = body(inputs);
         for (std::size_t i = loop.carried; i < next.size(); ++i)
             next[i] = set_distinct(call, carried[i], position, next[i]);
         return next;

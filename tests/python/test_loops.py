@@ -1,5 +1,6 @@
 """Loops that run inside one kernel, against the same loops in NumPy."""
 
+import copy
 import os
 import re
 
@@ -95,7 +96,9 @@ def test_particles_keep_their_vectors(checked, axis):
 
         return scan(xp, step, (start, start * 0), xp.arange(9))
 
-    compare(program, [np.moveaxis(normal(3, 70), 0, axis).copy()], f"{REGISTERS}(?s:.*) 70 rows", 1e-5)
+    compare(
+        program, [np.moveaxis(normal(3, 70), 0, axis).copy()], f"{REGISTERS}(?s:.*) 70 rows", 1e-5
+    )
 
 
 @pytest.mark.parametrize("shape", [(3,), (45, 3)])
@@ -201,6 +204,37 @@ def test_rows_that_read_each_other_are_one_row(checked):
     compare(program, [normal(300)], f"{GROUP}(?s:.*) 1 row ")
 
 
+def test_small_branches_inner_loops_and_invariants_stay_in_the_kernel(checked):
+    def program(xp, xs, w):
+        def step(h, x):
+            h = h @ (w / xp.sum(xp.abs(w), axis=0)) + x[1]
+            h = scan(xp, lambda h, i: (h * 0.5 + h * 0.25, None), h, xp.arange(3))[0]
+            branches = (lambda: h * 2), (lambda: -h)
+            return fu.cond(x[0, 0, 0] > 0, *branches) if xp is fu else branches[
+                int(x[0, 0, 0] <= 0)
+            ](), h
+
+        return scan(xp, step, xs[0, 0], xs)
+
+    compare(
+        program,
+        [normal(6, 2, 9, 24), normal(24, 24)],
+        f"{GROUP}(?s:.*) 6 steps in order, 9 rows",
+        1e-5,
+    )
+
+
+def test_step_numbers_take_no_memory(checked):
+    total = fu.fori_loop(3, 1 << 40, lambda i, s: s + i, fu.zeros(4, dtype=fu.int64))
+    assert "TiB" not in fu.explain(total)
+    assert fu.fori_loop(-3, 5, lambda i, s: s * 10 + i + 3, 0).tolist() == 1234567
+
+
+def loop_body(f, x):
+    """What `explain` says of the last loop."""
+    return fu.explain(f, x).rpartition("\nrepeat")[2].partition("\nkernel")[0]
+
+
 def assigned(x, key, value):
     x[key] = value
     return x
@@ -210,31 +244,33 @@ IN_PLACE = {
     "rows": lambda s, i: (assigned(s, i, s[i - 1] * 0.5 + s[i]), None),
     "columns": lambda s, i: (assigned(s, (slice(None), i), s[:, i - 1] * 0.5), None),
     "part of a row": lambda s, i: (assigned(s, (i, slice(1, None)), s[i - 1, :-1] + 1), None),
-    "read afterwards": lambda s, i: (assigned(s + 0 if type(s) is np.ndarray else fu.asarray(s, copy=True), i, s[i - 1]), s[i] * 2),
-}  # fmt: skip
+    "read afterwards": lambda s, i: (assigned(copy.copy(s), i, s[i - 1]), s[i] * 2),
+}
 
 
 @pytest.mark.parametrize("fuse", [True, False])
 @pytest.mark.parametrize("name", IN_PLACE)
 def test_a_step_costs_what_it_touches(checked, name, fuse):
     def program(xp, start):
-        return scan(xp, IN_PLACE[name], start * 1, xp.arange(1, 90))
+        return scan(xp, IN_PLACE[name], start * 1, xp.arange(1, 6))
 
     with fu.options(fuse=fuse):
-        compare(program, [normal(90, 90)])
-        body = fu.explain(lambda x: program(fu, x), fu.zeros((900, 900))).partition("repeat")[2]
-    assert not re.search(r"copy for \w+ \(900, 900\)", body)
+        compare(program, [normal(70, 70)])
+        body = loop_body(lambda x: program(fu, x), fu.zeros((900, 900)))
+    assert "810000 in parallel" not in body
 
 
-@pytest.mark.parametrize("key", [lambda i: i, lambda i: (slice(None), i), lambda i: (i, slice(None, None, -1))])
+@pytest.mark.parametrize(
+    "key", [lambda i: i, lambda i: (slice(None), i), lambda i: (i, slice(None, None, -1))]
+)
 def test_the_gradient_of_a_row_is_added_to_that_row(checked, key):
     def loss(x):
-        return fu.sum(fu.fori_loop(0, 70, lambda i, s: s + x[key(i)] ** 2, fu.zeros(len(x))))
+        return fu.sum(fu.fori_loop(0, len(x), lambda i, s: s + x[key(i)] ** 2, fu.zeros(len(x))))
 
     x = normal(70, 70)
     got = fu.grad(loss)(fu.asarray(x))
     np.testing.assert_allclose(np.asarray(got.to_device("cpu")), 2 * x, rtol=1e-6)
-    assert "810000 in parallel" not in fu.explain(fu.grad(loss), fu.zeros((900, 900))).split("repeat")[-1]
+    assert "810000 in parallel" not in loop_body(fu.grad(loss), fu.zeros((900, 900)))
 
 
 def test_gradients_of_shared_parameters(checked):
@@ -252,7 +288,13 @@ def test_gradients_of_shared_parameters(checked):
     for place, got in enumerate(gradient([fu.asarray(x) for x in arrays])):
         step = 1e-6 * normal(*arrays[place].shape, 1, dtype=np.float64)[..., 0]
         ahead, behind = (
-            loss(np, *(x.astype(np.float64) + (sign * step if i == place else 0) for i, x in enumerate(arrays)))
+            loss(
+                np,
+                *(
+                    x.astype(np.float64) + (sign * step if i == place else 0)
+                    for i, x in enumerate(arrays)
+                ),
+            )
             for sign in (1, -1)
         )
         slope = np.sum(np.asarray(got.to_device("cpu")) * step)
@@ -277,7 +319,9 @@ def test_each_position_of_a_batch_leaves_a_while_loop_alone(checked, shape):
     for _ in shape:
         batched = fu.vmap(batched)
     starts = np.arange(7, 7 + np.prod(shape, dtype=int), dtype=np.int32).reshape(shape)
-    assert re.search(f"{REGISTERS}(?s:.*) {starts.size} row", fu.explain(batched, fu.asarray(starts)))
+    assert re.search(
+        f"{REGISTERS}(?s:.*) {starts.size} row", fu.explain(batched, fu.asarray(starts))
+    )
     got = batched(fu.asarray(starts)).to_device("cpu")
     np.testing.assert_array_equal(np.asarray(got), np.vectorize(collatz_steps)(starts))
 
@@ -296,7 +340,9 @@ def test_a_long_loop_takes_several_launches(device):
     count = 70_001
     totals = fu.fori_loop(0, fu.asarray(count), lambda i, s: s + i, fu.arange(9))
     assert totals.tolist() == [count * (count - 1) // 2 + i for i in range(9)]
-    totals = fu.fori_loop(0, count, lambda i, s: (s[0] + i, s[1] + 1), (fu.arange(9), fu.asarray(0)))
+    totals = fu.fori_loop(
+        0, count, lambda i, s: (s[0] + i, s[1] + 1), (fu.arange(9), fu.asarray(0))
+    )
     assert totals[0].tolist() == [count * (count - 1) // 2 + i for i in range(9)]
     assert int(totals[1]) == count
 

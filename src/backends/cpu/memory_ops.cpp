@@ -269,6 +269,14 @@ void emit_prefetch(const Emitter& out, const Place& place) {
 }
 
 LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write) {
+    // A branch is cheaper than a mask that is the same in every lane.
+    if (write.instruction.kind == ir::Kind::store && place.enabled != nullptr &&
+        !is_vector(place.enabled)) {
+        Place unmasked = place;
+        unmasked.enabled = nullptr;
+        out.branch(place.enabled, [&] { emit_write(out, unmasked, write); });
+        return nullptr;
+    }
     LLVMValueRef& value = write.value;
     if (place.dtype == bool_)
         value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");

@@ -14,7 +14,12 @@ namespace {
 
 using lang::Expr;
 
-DType index_dtype_of(const SequentialNest& loop) {
+DType index_dtype_of(const SequentialNest& loop, const Target& target) {
+    // A CPU folds 64-bit indices into its addresses, which leaves a product's loop little else to
+    // do.
+    const auto reduces = [](const Nest& stage) { return stage.has(Term::Kind::reduce); };
+    if (target.processor == Processor::cpu && std::ranges::any_of(loop.stages, reduces))
+        return int64;
     Dims reaches = {loop.rows, loop.count.value_or(1)};
     for (const LoopTensor& tensor : loop.tensors) reaches.push_back(tensor.type.size());
     for (const Nest& stage : loop.stages) {
@@ -295,7 +300,8 @@ private:
 LoweredNest lower_sequential(std::string name, const SequentialNest& loop,
                              const SequentialSchedule& schedule, const Target& target,
                              const Numbering& numbering, int chunk_counter) {
-    Arguments arguments(index_dtype_of(loop), target.max_arguments - loop.scalar_count() - 1);
+    Arguments arguments(index_dtype_of(loop, target),
+                        target.max_arguments - loop.scalar_count() - 1);
     ir::Kernel kernel = lang::trace_kernel(std::move(name), schedule.stages[0].group_size(), [&] {
         SequentialWriter({loop, target, numbering, arguments, schedule.rows_per_group()}, schedule)
             .write(chunk_counter);

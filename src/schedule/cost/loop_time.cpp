@@ -23,6 +23,11 @@ Estimate least_work_of(const Nest& stage) {
                              : stage.work();
 }
 
+// The cost of one weight's products with this many rows. With few rows, loading it takes longer.
+double product_cost(double rows, bool is_in_register) {
+    return std::max(1.25 * rows, is_in_register ? 0 : 2 * load_cost);
+}
+
 }  // namespace
 
 Estimate pass_time_in_kernel(const SequentialNest& loop, const SequentialSchedule& schedule,
@@ -48,8 +53,7 @@ Estimate pass_time_in_kernel(const SequentialNest& loop, const SequentialSchedul
         const Estimate points = stage.extents[parallel] * stage.extents[reduced];
         Estimate work = least_work_of(stage) * rows;
         if (is_product(stage)) {
-            // Weights that are not held in registers are loaded once for all the rows.
-            work += points * (own[reduced].is_resident() ? 0.5 : load_cost);
+            work = points * product_cost(rows, own[reduced].is_resident());
             weights += points * bytes_of(stage.buffers[0].dtype);
         }
         alone +=
@@ -57,7 +61,7 @@ Estimate pass_time_in_kernel(const SequentialNest& loop, const SequentialSchedul
         busy += exposed_wait +
                 work * Estimate::max(1, target.subgroup_size / points) * profile.addition;
     }
-    if (weights > profile.cache_bytes) busy += weights / profile.lone_bandwidth;
+    if (weights > 0.75 * profile.cache_bytes) busy += weights / profile.lone_bandwidth;
     return Estimate::max(alone, busy * groups / units);
 }
 
@@ -72,8 +76,14 @@ Estimate pass_time_in_launches(const SequentialNest& loop, const Target& target)
             has_rows |= tensor.row_stride.has_value();
             if (tensor.on_chip > 0) bytes += buffer.bytes();
         }
+        Estimate work = least_work_of(stage) * (has_rows ? loop.rows : 1);
+        if (is_product(stage)) {
+            // A GEMM packs its operands, and on a GPU waits for each tile of them.
+            work = Estimate::max(1.4 * work, least_work_of(stage) * product_cost(1, false));
+            time += Estimate(stage.extents[reduced]) / 32 * profile.latency;
+        }
         const Estimate busy =
-            least_work_of(stage) * (has_rows ? loop.rows : 1) * profile.addition +
+            work * profile.addition +
             bytes * kernels_per_stage / (cache_speedup * profile.shared_bandwidth);
         // Short work stays on one unit.
         time += kernels_per_stage * profile.launch + busy / target.compute_units +

@@ -34,12 +34,10 @@ int as_rows_allow(int value, int least, double each, const Dim& rows, const Targ
     return value;
 }
 
-std::int64_t bytes_on_chip(const SequentialNest& loop, bool counts_temporaries, int rows = 1) {
+std::int64_t state_bytes(const SequentialNest& loop) {
     std::int64_t bytes = 0;
-    for (const LoopTensor& tensor : loop.tensors) {
-        if (counts_temporaries || tensor.is_cached())
-            bytes += tensor.on_chip * bytes_of(tensor.type.dtype) * (tensor.row_stride ? rows : 1);
-    }
+    for (const LoopTensor& tensor : loop.tensors)
+        bytes += tensor.is_cached() ? tensor.on_chip * bytes_of(tensor.type.dtype) : 0;
     return bytes;
 }
 
@@ -86,8 +84,8 @@ void bind_unrolled_on_cpu(SequentialSchedule& schedule, const SequentialNest& lo
     // A page of each row of a scanned input is long enough for the hardware prefetcher.
     constexpr int longest_run = 1024;
     constexpr int prefetched_streams = 16;
-    const int widest = bytes_on_chip(loop, false) <= roomy_state_bytes ? target.max_group_size
-                                                                       : target.subgroup_size;
+    const int widest =
+        state_bytes(loop) <= roomy_state_bytes ? target.max_group_size : target.subgroup_size;
     const int threads = known_equal(loop.rows, 1)
                             ? 1
                             : as_rows_allow(widest, target.subgroup_size, 1, loop.rows, target);
@@ -102,7 +100,7 @@ void bind_unrolled_on_cpu(SequentialSchedule& schedule, const SequentialNest& lo
 }
 
 std::optional<ScheduledLoop> in_registers(const SequentialNest& rows, const Target& target) {
-    if (bytes_on_chip(rows, false) > max_state_bytes) return std::nullopt;
+    if (state_bytes(rows) > max_state_bytes) return std::nullopt;
     std::optional<SequentialNest> loop = unroll_rows(rows, max_unrolled_terms);
     if (!loop) return std::nullopt;
     SequentialSchedule schedule{{{}, target.processor}, {{loop->stages[0], target.processor}}};
@@ -216,13 +214,13 @@ void bind_group_on_cpu(SequentialSchedule& schedule, const SequentialNest& loop,
         const bool follows_sum = shape.length > shape.positions
                                      ? shape.is_contiguous_in_sum || shape.positions < lanes
                                      : shape.is_contiguous_in_sum && shape.length >= lanes;
-        Nest nest = loop.stages[number];
+        const Nest& nest = loop.stages[number];
         Schedule& stage = schedule.stages.emplace_back(
             bound_stage(nest, follows_sum ? reduced : parallel, follows_sum ? 1 : lanes,
                         follows_sum ? lanes : 1, target));
         stage.apply(Split{parallel, choose_loop_split(nest, parallel, stage[parallel].threads)});
         const std::int64_t inner = stage[parallel].split.inner.value();
-        stage.apply(StripMine{parallel, inner});
+        stage.apply(StripMine{parallel, round_up(inner, stage[parallel].threads)});
         stage.apply(Unroll{parallel, power_of_two_within(
                                          inner / stage[parallel].threads, 1,
                                          shape.length > 1 ? sums : 2 / schedule.rows_per_group())});
@@ -233,19 +231,14 @@ void bind_group_on_cpu(SequentialSchedule& schedule, const SequentialNest& loop,
 }
 
 std::optional<ScheduledLoop> in_group(const SequentialNest& loop, const Target& target) {
-    if (!loop.count && !target.features.barriers_in_data_loops) return std::nullopt;
     std::vector<StageShape> shapes;
-    for (const Nest& stage : loop.stages) {
-        if (!stage.owns_its_writes) return std::nullopt;
-        shapes.emplace_back(loop, stage);
-    }
+    for (const Nest& stage : loop.stages) shapes.emplace_back(loop, stage);
     // Rows that a group takes together share the loads of their weights.
     const bool is_cpu = target.processor == Processor::cpu;
     int rows = std::ranges::any_of(shapes, &StageShape::shares_weights)
                    ? as_rows_allow(4, 1, is_cpu ? 1 : 2, loop.rows, target)
                    : 1;
-    while (rows > 1 && bytes_on_chip(loop, true, rows) > target.shared_bytes / 2) rows /= 2;
-    if (bytes_on_chip(loop, true, rows) > target.shared_bytes) return std::nullopt;
+    while (rows > 1 && loop.bytes_on_chip(rows) > target.shared_bytes / 2) rows /= 2;
 
     SequentialSchedule schedule{{{}, target.processor}, {}};
     if (rows > 1) schedule.passes.apply(JamRows{rows});
@@ -257,25 +250,20 @@ std::optional<ScheduledLoop> in_group(const SequentialNest& loop, const Target& 
     return ScheduledLoop{loop, std::move(schedule)};
 }
 
-// Limits a launch to a fraction of a second, so that an interrupt need not wait long. Fails if even
-// one pass would loop more often than the device allows.
-bool try_to_chunk(ScheduledLoop& loop, const Target& target) {
+// Limits a launch to a fraction of a second, so that an interrupt need not wait long.
+void chunk_passes(ScheduledLoop& loop, const Estimate& pass_time, const Target& target) {
     constexpr double max_time = 1e8;
     // A launch of a conditional loop is taken to run all its passes when threads are woken for it.
     std::int64_t passes = loop.nest.count ? 1 << 24 : 1 << 14;
-    const Estimate time = pass_time_in_kernel(loop.nest, loop.schedule, target);
-    while (passes > 16 && time * static_cast<double>(passes) > max_time) passes /= 8;
-    if (target.limits_loops()) {
-        const auto [in_pass, in_launch] = most_iterations(loop.nest, loop.schedule, target);
-        passes = std::min(passes, (target.max_iterations - in_launch) / in_pass);
-    }
-    loop.schedule.passes.apply(ChunkPasses{passes});
-    return passes > 0;
+    while (passes > 16 && pass_time * static_cast<double>(passes) > max_time) passes /= 8;
+    loop.schedule.passes.apply(
+        ChunkPasses{std::min(passes, most_passes(loop.nest, loop.schedule, target))});
 }
 
 }  // namespace
 
-std::optional<ScheduledLoop> schedule_loop(const SequentialNest& whole, const Target& target) {
+std::optional<ScheduledLoop> schedule_loop(const SequentialNest& whole, const Target& target,
+                                           const LoopRescheduler& reschedule) {
     for (const RowAxes& axes : row_candidates(whole)) {
         const std::optional<SequentialNest> rows = split_into_rows(whole, axes);
         if (!rows) continue;
@@ -283,13 +271,14 @@ std::optional<ScheduledLoop> schedule_loop(const SequentialNest& whole, const Ta
         Estimate least = pass_time_in_launches(*rows, target);
         for (const auto way : {in_registers, in_group}) {
             std::optional<ScheduledLoop> loop = way(*rows, target);
-            if (!loop || !try_to_chunk(*loop, target)) continue;
+            if (!loop) continue;
             const Estimate time = pass_time_in_kernel(loop->nest, loop->schedule, target);
-            if (time >= least) continue;
+            chunk_passes(*loop, time, target);
+            if (why_illegal(loop->nest, loop->schedule, target) || time >= least) continue;
             least = time;
             best = std::move(loop);
         }
-        if (best) return best;
+        if (best) return reschedule ? reschedule(*rows, std::move(*best), target) : best;
     }
     return std::nullopt;
 }
