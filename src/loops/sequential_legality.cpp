@@ -46,9 +46,6 @@ BrokenRule check_stage(const SequentialNest& loop, const Nest& stage, const Sche
     }
     const LoopMapping& lanes = schedule[schedule.lanes()];
     if (is_cpu && lanes.threads > 1 && known_equal(lanes.run, 1)) return "a CPU's lanes have a run";
-    if (schedule.lanes() == parallel && schedule[reduced].threads > 1 && lanes.threads > 1 &&
-        lanes.threads < target.subgroup_size)
-        return "the positions that a group reduces side by side fill its subgroups";
     if (!stage.owns_its_writes) return "no two threads update one element";
     return std::nullopt;
 }

@@ -155,7 +155,7 @@ def test_a_small_state_is_indexed_by_data(checked):
     compare(program, [np.random.default_rng(0).integers(-5, 5, (20, 40), np.int32)], REGISTERS)
 
 
-@pytest.mark.parametrize("rows, width", [(1, 64), (3, 33), (9, 48), (64, 128)])
+@pytest.mark.parametrize("rows, width", [(1, 64), (3, 33), (9, 48), (64, 128), (2, 200)])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_recurrence_runs_in_groups(checked, rows, width, transposed):
     def program(xp, xs, w):

@@ -71,7 +71,7 @@ CrossThreadReducer::CrossThreadReducer(const Schedule& schedule, const Target& t
       lanes_cross_rows_(schedule.lanes() == parallel),
       stride_(lanes_cross_rows_ ? schedule[parallel].threads : 1),
       group_size_(schedule.group_size()),
-      subgroup_size_(target.subgroup_size),
+      subgroup_size_(std::max(target.subgroup_size, stride_)),
       local_(lang::local_id(index_dtype)),
       has_shuffles_(target.features.subgroup_ops && target.features.subgroup_ops_on_any_type),
       scratch_limit_(reducer_scratch_bytes(target)) {}

@@ -56,7 +56,7 @@ private:
     bool lanes_cross_rows_;
     int stride_;  // between the local ids of consecutive threads of a row
     int group_size_;
-    int subgroup_size_;
+    int subgroup_size_;  // or the stride if that is longer, since no two of those threads combine
     lang::Expr local_;
     bool has_shuffles_;
     std::int64_t scratch_limit_;

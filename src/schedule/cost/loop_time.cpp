@@ -61,7 +61,7 @@ Estimate pass_time_in_kernel(const SequentialNest& loop, const SequentialSchedul
         busy += exposed_wait +
                 work * Estimate::max(1, target.subgroup_size / points) * profile.addition;
     }
-    if (weights > 0.75 * profile.cache_bytes) busy += weights / profile.lone_bandwidth;
+    if (weights > 0.75 * profile.cache_bytes) busy = Estimate::max(busy, weights / profile.lone_bandwidth);
     return Estimate::max(alone, busy * groups / units);
 }
 
