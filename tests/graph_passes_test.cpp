@@ -20,7 +20,8 @@ protected:
     }
     static int count_products(const Tensor& x) {
         const auto is_product = [](const KernelReport& kernel) {
-            return kernel.schedule == "library call" || kernel.name.starts_with("matmul_gemm");
+            return kernel.schedule == "library call" ||
+                   kernel.transforms.find("tensorise") != std::string::npos;
         };
         return static_cast<int>(std::ranges::count_if(explain(x).kernels, is_product));
     }

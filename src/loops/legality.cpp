@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/types/overloaded.hpp"
+#include "loops/blocking.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/shared_buffer.hpp"
 
@@ -23,6 +24,12 @@ public:
         : nest_(nest), schedule_(schedule), target_(target) {}
 
     std::optional<std::string_view> run() {
+        if (is_blocked(schedule_)) {
+            broken_ = check_blocking(nest_, schedule_, target_);
+            if (!broken_) check_group();
+            return broken_;
+        }
+        require(nest_.matrices != Nest::Matrices::staged, "stages are computed at their rows");
         for (const Transform& transform : schedule_.transforms()) {
             std::visit([&](const auto& x) { check(x); }, transform);
             if (broken_) return broken_;
@@ -49,11 +56,18 @@ private:
                                    [&](Loop loop) { return schedule_[loop].is_resident(); });
     }
 
-    void check_whole() {
+    void check_group() {
         const int size = schedule_.group_size();
         require(size <= target_.largest_group(), "a group fits the device");
         require(is_cpu() || size >= std::min(target_.subgroup_size, target_.max_group_size),
                 "a GPU's group is whole subgroups");
+        require(Estimate(schedule_.groups()) <= target_.max_groups &&
+                    Estimate(most_iterations(nest_, schedule_, target_)) <= target_.max_iterations,
+                "the groups and the iterations are within the device's limits");
+    }
+
+    void check_whole() {
+        check_group();
         const LoopMapping& lanes = schedule_[schedule_.lanes()];
         require(!is_cpu() || known_multiple(lanes.run, lanes.threads), "a run is whole vectors");
         require(nest_.has_column_reduction() == schedule_.has<CacheColumns>(),
@@ -61,9 +75,6 @@ private:
         require(!nest_.has(Term::Kind::accumulate) ||
                     (schedule_.lanes() == parallel && schedule_[reduced].threads == 1),
                 "one thread applies a row's updates");
-        require(Estimate(schedule_.groups()) <= target_.max_groups &&
-                    Estimate(most_iterations(nest_, schedule_, target_)) <= target_.max_iterations,
-                "the groups and the iterations are within the device's limits");
     }
 
     void check(const Split& split) {
@@ -218,6 +229,10 @@ private:
 
     void check(const OneOf<ChunkPasses, TilePasses, PipelinePasses, JamRows> auto& /*x*/) {
         require(false, "only a sequential nest has passes");
+    }
+
+    void check(const OneOf<Tensorise, Slide, CachePatch, RowPerThread, ComputeAtRows> auto& /*x*/) {
+        require(false, "only sliding windows have a patch");  // `check_blocking` has the others
     }
 
     const Nest& nest_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "loops/block_neighbours.hpp"
+#include "loops/blocking.hpp"
 #include "loops/legality.hpp"
 
 namespace fusile::loops {
@@ -19,6 +21,10 @@ public:
         : nest_(nest), schedule_(schedule), target_(target) {}
 
     std::vector<Schedule> run() && {
+        if (is_blocked(schedule_)) {
+            for (Schedule& changed : changes_of_blocks(schedule_)) offer(std::move(changed));
+            return std::move(found_);
+        }
         for (const Loop loop : nest_.loops()) {
             if (nest_.has(loop)) change_loop(loop);
         }

@@ -24,6 +24,8 @@ double cost_of(const Term& term) {
     case Kind::load:
     case Kind::coordinate:
     case Kind::position:
+    case Kind::stage:
+    case Kind::element:
     case Kind::store:
     case Kind::accumulate: break;
     }
@@ -47,6 +49,7 @@ int Nest::add(Term term) {
         term.after_column_reduction |= terms[input].after_column_reduction;
     }
     if (term.writes() && !term.after_column_reduction) term.loops |= only(parallel);
+    if (term.kind == Kind::stage) term.loops = only(parallel);
     if (term.reduces(parallel)) term.loops |= only(reduced);
     if (term.kind == Kind::reduce) term.loops &= ~only(term.loop);
     if (term.reduces(reduced)) {
@@ -79,6 +82,7 @@ Nest Nest::pruned() const {
         for (const int input : terms[i].inputs) live[input] = true;
     }
     Nest result{extents, {}, {}};
+    result.matrices = matrices;
     std::vector<int> renamed(terms.size());
     for (std::size_t i = 0; i < terms.size(); ++i) {
         if (!live[i]) continue;
@@ -89,7 +93,9 @@ Nest Nest::pruned() const {
     }
     for (const Loop loop : inner_loops()) {
         const auto uses_it = [&](const Term& term) {
-            return term.reduces(loop) || term.is_in(loop);
+            bool is_indexed = false;
+            term.index.for_each_variable([&](int variable) { is_indexed |= variable == loop; });
+            return term.reduces(loop) || is_indexed;
         };
         if (std::ranges::none_of(result.terms, uses_it)) result.extents[loop] = 1;
     }

@@ -74,6 +74,8 @@ struct Term {
         inside,      // whether `index` is from 0 up to `extent`
         reduce,      // combines the inputs over `loop`
         pick,        // takes result `result` of the first input; the others are only computed
+        stage,       // keeps its input as element `index` of the row's `extent`, for later terms
+        element,     // reads element `index` of its input, a stage
         store,       // writes its input to `buffer` at `index`
         accumulate,  // merges its first input into `buffer` at `index`; the second is a position
     };
@@ -129,6 +131,10 @@ struct Nest {
     std::vector<NestBuffer> buffers;
     /// Whether no two rows accumulate into the same element, so that no atomics are needed.
     bool owns_its_writes = false;
+    /// Set if each row is a chain of small matrices. Either each of their elements is a term, or
+    /// each matrix is computed in inner loops, and those that are read again are stages.
+    enum class Matrices : std::uint8_t { none, unrolled, staged };
+    Matrices matrices = Matrices::none;
 
     /// Appends a term, and works out its loops and stage.
     int add(Term term);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/types/overloaded.hpp"
+#include "loops/blocking.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -114,6 +115,7 @@ Dim Schedule::chunks() const {
 }
 
 Dim Schedule::groups() const {
+    if (is_blocked(*this)) return blocked_groups(*this) * chunks();
     return ceil_div(mappings_[parallel].units(), units_per_group()) * chunks();
 }
 
@@ -139,7 +141,7 @@ SizedText Schedule::text() const {
 
 Dim most_iterations(const Nest& nest, const Schedule& schedule, const Target& target) {
     if (!target.limits_loops()) return 0;
-    std::int64_t slots = 1;
+    std::int64_t slots = is_blocked(schedule) ? rows_in_a_block(schedule) : 1;
     for (const Loop loop : nest.loops()) slots *= schedule[loop].slots();
     std::int64_t in_a_step = 1;
     Dim steps = 1;
@@ -152,6 +154,7 @@ Dim most_iterations(const Nest& nest, const Schedule& schedule, const Target& ta
         }
         steps += units;
     }
+    if (is_blocked(schedule)) return blocked_iterations(nest, schedule) * in_a_step;
     const Dim passes = std::max(nest.passes(), 1) * schedule.units_per_group() +
                        (nest.has_column_reduction() ? 2 : 0);
     return passes * schedule.units_per_chunk() * steps * in_a_step;

@@ -12,6 +12,8 @@
 
 #include "base/sizes/sized_text.hpp"
 #include "loops/contiguity.hpp"
+#include "loops/contraction.hpp"
+#include "loops/window.hpp"
 
 namespace fusile::loops {
 
@@ -157,6 +159,71 @@ struct StreamStores {
     static SizedText text() { return {"stream_stores"}; }
 };
 
+// Each of the next few maps all of a nest's loops, with just a `Bind` of the parallel one beside
+// it.
+
+/// Computes a contraction as a GEMM. A group takes a tile of the result, and keeps `tile_k` steps
+/// of its factors in shared memory. A thread has a block of the tile in registers. With `Factor`,
+/// whose units are then steps of K, it is a split-K GEMM.
+struct Tensorise {
+    GemmShape shape;
+    /// On a CPU, a new vector starts after each line of this many columns.
+    Dim line;
+    int block_rows = 1;
+    int block_columns = 1;
+    Dim tile_rows = 1;
+    int tile_columns = 1;
+    int tile_k = 1;
+
+    int threads_across() const { return tile_columns / block_columns; }
+    bool has_lines() const { return !known_equal(line, shape.columns); }
+    Dim padded_columns(int lanes) const {
+        return has_lines() ? shape.columns / line * round_up(line, lanes) : shape.columns;
+    }
+    Dim tiles_down() const { return ceil_div(shape.rows, tile_rows); }
+    Dim tiles_across() const { return ceil_div(padded_columns(threads_across()), tile_columns); }
+
+    SizedText text() const {
+        return {"tensorise(tile {} x {} x {}, block {} x {})",
+                {tile_rows, tile_columns, tile_k, block_rows, block_columns}};
+    }
+};
+
+/// Each thread reduces a tile of neighbouring windows, which share their loads. One step takes all
+/// the taps down, and this many of those across.
+struct Slide {
+    WindowShape window;
+    int rows = 1;
+    int columns = 1;
+    int taps = 1;
+
+    SizedText text() const { return {"slide({} x {} windows, {} tap{s})", {rows, columns, taps}}; }
+};
+
+/// With `Slide`: a group takes a patch of windows in each of a few planes that have the same input.
+/// It first stores that in shared memory, which has room for `capacity` elements.
+struct CachePatch {
+    Dim planes;
+    Dim rows;
+    std::int64_t columns;
+    std::int64_t capacity;
+
+    SizedText text() const { return {"cache_patch({} x {} x {})", {planes, rows, columns}}; }
+};
+
+/// Each thread takes one row of a nest that has no other loop, and neighbouring elements of a row
+/// are accessed together.
+struct RowPerThread {
+    static SizedText text() { return {"row_per_thread"}; }
+};
+
+/// A group computes the stages of this many rows, and keeps them in shared memory.
+struct ComputeAtRows {
+    int rows;
+
+    SizedText text() const { return {"compute_at({} row{s})", {rows}}; }
+};
+
 // The transforms below apply to the passes of a sequential nest (sequential.hpp).
 
 /// One launch runs this many passes, which bounds its time and its iterations.
@@ -188,9 +255,10 @@ struct JamRows {
     SizedText text() const { return {"jam({} row{s})", {rows}}; }
 };
 
-using Transform = std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile,
-                               Interleave, PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen,
-                               Interchange, CacheRows, CacheColumns, TransposeRows, Prefetch,
-                               StreamStores, ChunkPasses, TilePasses, PipelinePasses, JamRows>;
+using Transform =
+    std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile, Interleave,
+                 PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
+                 CacheColumns, TransposeRows, Prefetch, StreamStores, Tensorise, Slide, CachePatch,
+                 RowPerThread, ComputeAtRows, ChunkPasses, TilePasses, PipelinePasses, JamRows>;
 
 }  // namespace fusile::loops

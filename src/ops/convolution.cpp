@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include <fusile/creation.hpp>
-#include <fusile/elementwise.hpp>
 #include <fusile/linalg.hpp>
-#include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
@@ -16,27 +14,9 @@
 namespace fusile {
 namespace {
 
-// With this few outputs for each window, as in a depthwise convolution, a GEMM has nothing to
-// reuse.
-constexpr std::int64_t max_untiled_outputs = 2;
-
 Dims output_shape(const graph::ConvShape& conv) {
     return {conv.images, conv.groups * conv.outputs_per_group, conv.axes[0].output,
             conv.axes[1].output};
-}
-
-Tensor sum_over_windows(const Call& call, const Tensor& images, const Tensor& weights,
-                        const graph::ConvShape& conv) {
-    const auto& [down, across] = conv.axes;
-    const Tensor windows = call.reshape(windows_of(call, images, conv.axes, false),
-                                        {conv.images, conv.groups, 1, conv.inputs_per_group,
-                                         down.output, across.output, down.window, across.window});
-    const Tensor filters =
-        call.reshape(weights, {conv.groups, conv.outputs_per_group, conv.inputs_per_group, 1, 1,
-                               down.window, across.window});
-    const DType wide = widened(images.dtype());
-    return call.cast(sum(call.cast(windows, wide) * call.cast(filters, wide), {3, 6, 7}),
-                     images.dtype());
 }
 
 bool only_mixes_channels(const graph::ConvShape& conv) {
@@ -145,16 +125,14 @@ Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
 
 bool has_simpler_form(const graph::ConvShape& conv) {
     if (conv.is_transposed) return as_untransposed(conv).has_value();
-    return only_mixes_channels(conv) || known_at_most(conv.outputs_per_group, max_untiled_outputs);
+    return only_mixes_channels(conv);
 }
 
 Tensor convolve_in_simpler_form(const Call& call, const Tensor& images, const Tensor& weights,
                                 const graph::ConvShape& conv) {
     if (conv.is_transposed)
         return convolve(call, images, flipped_filters(weights, conv), *as_untransposed(conv));
-    return call.reshape(only_mixes_channels(conv) ? mix_channels(call, images, weights)
-                                                  : sum_over_windows(call, images, weights, conv),
-                        output_shape(conv));
+    return call.reshape(mix_channels(call, images, weights), output_shape(conv));
 }
 
 Tensor conv1d(const Operand& x, const Operand& weights, const Conv1dOptions& options) {

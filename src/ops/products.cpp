@@ -15,6 +15,7 @@
 #include "base/sizes/estimate.hpp"
 #include "base/types/error.hpp"
 #include "ops/matrices.hpp"
+#include "ops/reduction.hpp"
 #include "ops/table/op.hpp"
 
 namespace fusile {
@@ -23,14 +24,8 @@ namespace {
 // A GPU takes longer to start a tiled GEMM that is small and thin than to compute it.
 constexpr double max_thin_side = 16;
 constexpr double max_thin_products = 1 << 19;
-
-Tensor sum_of_products(const Call& call, const Tensor& a, const Tensor& b, int axis) {
-    const DType dtype = promote(call, a.dtype(), b.dtype());
-    const auto wide = [&](const Tensor& x) {
-        return call.cast(call.cast(x, dtype), widened(dtype));
-    };
-    return call.cast(sum(wide(a) * wide(b), axis), dtype);
-}
+// Matrices up to this size fuse with their neighbours, as whole chains.
+constexpr double max_small_side = 12;
 
 // Both have at least two axes, and one dtype.
 Tensor multiply_matrices(const Call& call, const Tensor& a, const Tensor& b) {
@@ -77,11 +72,18 @@ bool is_worth_tiling(const Dims& left, const Dims& right, const Target& target) 
         (rows <= max_thin_side || k <= max_thin_side || columns <= max_thin_side) &&
         Estimate(left[0]) * rows * k * columns <= max_thin_products)
         return false;
-    return rows > 2 && columns > 2 && k > 4 && (rows > 8 || columns > 8);
+    return rows > 2 && columns > 2 && k > 4 && Estimate::max(k, columns) > max_small_side &&
+           (rows > 8 || columns > 8);
 }
 
 Tensor matmul_by_reduction(const Call& call, const Tensor& left, const Tensor& right) {
-    return sum_of_products(call, expand_dims(left, 3), expand_dims(right, 1), 2);
+    const DType wide = in_whole_words(left.dtype());
+    const Tensor products =
+        call.cast(expand_dims(left, 3), wide) * call.cast(expand_dims(right, 1), wide);
+    const graph::Reduce over_k{{2}, contraction_combiner(graph::Contraction::thin, wide)};
+    return call.cast(
+        add_reduction(call, over_k, {products}, {left.dim(0), left.dim(1), right.dim(2)})[0],
+        left.dtype());
 }
 
 Tensor matmul(const Operand& a, const Operand& b) {
@@ -111,7 +113,11 @@ Tensor vecdot(const Operand& a, const Operand& b, Axis axis) {
                          format_shape(a.tensor(call.op()).dims()),
                          format_shape(b.tensor(call.op()).dims()), axis);
     }
-    return sum_of_products(call, conj(left), right, -1);
+    const DType dtype = promote(call, left.dtype(), right.dtype());
+    const auto wide = [&](const Tensor& x) {
+        return call.cast(call.cast(x, dtype), widened(dtype));
+    };
+    return call.cast(sum(wide(conj(left)) * wide(right), -1), dtype);
 }
 
 Tensor outer(const Operand& a, const Operand& b) {

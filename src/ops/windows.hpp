@@ -43,7 +43,7 @@ Tensor windows_of(const Call& call, const Tensor& images, const std::array<Windo
 Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
                 const graph::ConvShape& conv);
 
-/// Whether a plain convolution, a matrix product or a reduction does it better.
+/// Whether a plain convolution or a matrix product does it better.
 bool has_simpler_form(const graph::ConvShape& conv);
 Tensor convolve_in_simpler_form(const Call& call, const Tensor& images, const Tensor& weights,
                                 const graph::ConvShape& conv);

@@ -5,10 +5,12 @@
 #include "base/types/error.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/lower.hpp"
+#include "schedule/contractions.hpp"
 #include "schedule/control.hpp"
 #include "schedule/cost/limits.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/fusion.hpp"
+#include "schedule/fusion/small_matrices.hpp"
 #include "schedule/launch.hpp"
 #include "schedule/loop_watch.hpp"
 #include "schedule/policy/policy.hpp"
@@ -59,39 +61,21 @@ public:
             plan.status_slot =
                 writer_.new_slot((first_.check + program_.check_count) * bytes_of(int32));
         }
-        const auto template_op = [&](const Operation& operation) {
-            return TemplateOp(program_, operation, numbering_, target_, has_library, writer_);
-        };
         std::vector<FusedGroup> groups = fuse(program_, target_, options);
+        if (options.fuse) groups = fuse_small_matrices(program_, std::move(groups), target_);
         if (options.fuse) groups = stencil::fuse_pipelines(std::move(groups), program_, target_);
-        const auto readers =
-            options.fuse ? sole_readers(groups) : std::map<ValueId, const FusedGroup*>();
-        // A GEMM is delayed until the group that is its epilogue, which may also read later
-        // results.
-        std::map<const FusedGroup*, std::pair<const Operation*, Epilogue>> waiting;
-        const auto finds_epilogue = [&](const Operation& gemm) {
-            const auto reader = readers.find(gemm.first_result);
-            if (!is<graph::Matmul>(gemm.primitive) || reader == readers.end()) return false;
-            if (reader->second->pipeline || !can_wait_for(gemm, *reader->second)) return false;
-            if (!watched_words(*reader->second).empty()) return false;
-            const runtime::BasicMatmulCall<Dim> call = matmul_call(template_op(gemm));
-            auto epilogue = Epilogue::of(reader->second->built.nest, gemm.first_result,
-                                         call.columns, target_, numbering_);
-            return epilogue && !template_op(gemm).has_library(call) &&
-                   waiting.try_emplace(reader->second, &gemm, std::move(*epilogue)).second;
-        };
         for (const FusedGroup& group : groups) {
             require_supported(program_, group.built, target_);
             InterruptScope::poll();
             writer_.set_float_mode(float_mode_of(group));
             const int number = group.built.operations.back();
             const Operation& last = program_.operations[number];
-            std::vector<int> computed = group.built.operations;
             if (is<graph::Launch>(last.primitive)) {
                 plan_launch(program_, number, numbering_, target_, writer_);
             } else if (is<graph::Control>(last.primitive)) {
                 const auto plan_body = [&](const Program& body, FirstNumbers first) {
-                    return Planner(body, target_, first, literals_, reschedule_)
+                    return Planner(expand_contractions(body, has_library), target_, first,
+                                   literals_, reschedule_)
                         .run(options, has_library);
                 };
                 const auto number_body = [&](const Program& body, FirstNumbers first) {
@@ -107,16 +91,11 @@ public:
             } else if (group.pipeline) {
                 launch_of(*group.pipeline, group, last).plan(writer_);
             } else if (is_opaque(last.primitive)) {
-                if (!finds_epilogue(last)) template_op(last).plan();
-            } else if (const auto found = waiting.find(&group); found != waiting.end()) {
-                const auto& [gemm, epilogue] = found->second;
-                template_op(*gemm).plan(&epilogue);
-                add_to_report(writer_.last_report(), group, epilogue.buffers());
-                computed.insert(computed.begin(), program_.values[gemm->first_result].operation);
+                TemplateOp(program_, last, numbering_, target_, writer_).plan();
             } else {
                 add_group(group);
             }
-            writer_.attribute_to(computed);
+            writer_.attribute_to(group.built.operations);
         }
         return std::move(writer_).finish();
     }
@@ -139,36 +118,6 @@ private:
         return mode;
     }
 
-    // A GEMM cannot be delayed if an update in between may overwrite one of its operands.
-    bool can_wait_for(const Operation& gemm, const FusedGroup& epilogue) const {
-        for (int operand = 0; operand < 2; ++operand) {
-            if (program_.overwriter_of(place_of_operand(program_, gemm, operand).value))
-                return false;
-        }
-        return std::ranges::all_of(epilogue.built.operations, [&](int number) {
-            return program_.operations[number].origin.numerics.rounds_like(gemm.origin.numerics);
-        });
-    }
-
-    // Maps each value that is not an output to the group that alone reads it, unless that group is
-    // an update.
-    std::map<ValueId, const FusedGroup*> sole_readers(const std::vector<FusedGroup>& groups) const {
-        std::map<ValueId, const FusedGroup*> readers;
-        for (const FusedGroup& group : groups) {
-            const bool updates =
-                is_update(program_.operations[group.built.operations.back()].primitive);
-            for (const NestBuffer& buffer : group.built.nest.buffers) {
-                if (!buffer.is_written)
-                    readers[buffer.value] =
-                        updates || readers.contains(buffer.value) ? nullptr : &group;
-            }
-        }
-        for (const ValueId output : program_.outputs)
-            readers.erase(program_.before_reshapes(output));
-        std::erase_if(readers, [](const auto& entry) { return entry.second == nullptr; });
-        return readers;
-    }
-
     // The status words of the group's ops that watch their loops.
     std::vector<int> watched_words(const FusedGroup& group) const {
         std::vector<int> words;
@@ -177,16 +126,6 @@ private:
                 words.push_back(numbering_.checks[number]);
         }
         return words;
-    }
-
-    void add_to_report(StepReport& report, const FusedGroup& group,
-                       const std::vector<NestBuffer>& buffers) const {
-        std::ranges::move(names_of(program_, group.built.operations),
-                          std::back_inserter(report.kernel.ops));
-        for (const NestBuffer& buffer : buffers) {
-            (buffer.is_written ? report.bytes_written : report.bytes_read) += buffer.bytes();
-            if (buffer.is_written) report.kernel.reasons.push_back(reason_for(buffer.value, group));
-        }
     }
 
     std::string reason_for(ValueId value, const FusedGroup& group) const {
@@ -277,7 +216,9 @@ private:
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
                  const LibraryTest& has_library, const Rescheduler& reschedule) {
     Literals literals{program.scalar_count};
-    Draft draft = Planner(program, target, {}, literals, reschedule).run(options, has_library);
+    Draft draft =
+        Planner(expand_contractions(program, has_library), target, {}, literals, reschedule)
+            .run(options, has_library);
     draft.plan.literals = std::move(literals.bits);
     return draft;
 }

@@ -27,7 +27,10 @@ Expr Divisor::quotient(Expr x) const {
 }
 
 Expr Arguments::add(const Dim& value, DType dtype) {
-    if (capacity_ == 0) return lang::constant(Number::from(value.value(), dtype));
+    constexpr std::int64_t max_small_size = 512;
+    const bool is_small =
+        compiles_in_small_sizes_ && !value.is_symbolic() && magnitude(value) <= max_small_size;
+    if (capacity_ == 0 || is_small) return lang::constant(Number::from(value.value(), dtype));
     --capacity_;
     values_.push_back(value);
     return lang::argument(dtype);

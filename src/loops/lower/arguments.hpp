@@ -53,6 +53,8 @@ public:
     /// Each call adds an argument. Sharing equal ones would make the code depend on coincidences.
     lang::Expr size(const Dim& value) { return add(value, index_dtype_); }
     Divisor divisor(const Dim& value);
+    /// From here on, sizes such as the strides and offsets within a small matrix are constants.
+    void compile_in_small_sizes() { compiles_in_small_sizes_ = true; }
 
     /// Returns the argument that holds the program's scalar with this number.
     lang::Expr scalar(int number, DType dtype);
@@ -65,6 +67,7 @@ private:
 
     DType index_dtype_;
     int capacity_;
+    bool compiles_in_small_sizes_ = false;
     std::vector<Dim> values_;
     std::vector<runtime::ScalarBinding> bindings_;
     std::map<int, lang::Expr> scalars_;

@@ -10,7 +10,10 @@
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/trace.hpp"
+#include "loops/lower/gemm.hpp"
 #include "loops/lower/shared_buffer.hpp"
+#include "loops/lower/small_matrices.hpp"
+#include "loops/lower/windows.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -18,7 +21,12 @@ namespace {
 using lang::Expr;
 using Terms = std::vector<int>;
 
-DType index_dtype_of(const Nest& nest, const Schedule& schedule) {
+DType index_dtype_of(const Nest& nest, const Schedule& schedule, const Target& target) {
+    // These have few indices that differ among the lanes, and 64-bit indices need no widening in an
+    // address.
+    if (target.processor == Processor::cpu &&
+        (schedule.has<Tensorise>() || schedule.has<ComputeAtRows>()))
+        return int64;
     Dims reaches(nest.extents.begin(), nest.extents.end());
     reaches.push_back(schedule.groups());
     for (const NestBuffer& buffer : nest.buffers) reaches.push_back(buffer.size);
@@ -435,16 +443,26 @@ private:
     std::map<int, SharedBuffer> column_sums_;
 };
 
+void write_loops(const Nest& nest, const Schedule& schedule, const Target& target,
+                 const Numbering& numbering, Arguments& arguments) {
+    const Nest split_nest = apply_loop_splits(nest, schedule.loop_splits());
+    KernelWriter(split_nest, schedule, target, numbering, arguments).write();
+}
+
 }  // namespace
 
 LoweredNest lower_nest(std::string name, const Nest& nest, const Schedule& schedule,
                        const Target& target, const Numbering& numbering) {
     const auto scalars =
         static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
-    Arguments arguments(index_dtype_of(nest, schedule), target.max_arguments - scalars);
-    const Nest split_nest = apply_loop_splits(nest, schedule.loop_splits());
+    Arguments arguments(index_dtype_of(nest, schedule, target), target.max_arguments - scalars);
+    const auto write = schedule.has<Tensorise>()       ? write_gemm
+                       : schedule.has<Slide>()         ? write_windows
+                       : schedule.has<RowPerThread>()  ? write_unrolled_rows
+                       : schedule.has<ComputeAtRows>() ? write_row_stages
+                                                       : write_loops;
     ir::Kernel kernel = lang::trace_kernel(std::move(name), schedule.group_size(), [&] {
-        KernelWriter(split_nest, schedule, target, numbering, arguments).write();
+        write(nest, schedule, target, numbering, arguments);
     });
     return {std::move(kernel), arguments.launch_of(schedule.groups(), nest.work())};
 }

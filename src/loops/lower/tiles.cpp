@@ -125,16 +125,19 @@ Expr Tiles::evaluate(const graph::Digit& digit, const Term& term, Point point) {
     return digit.wraps() ? divisor(true).remainder(value) : value;
 }
 
-Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point) {
+Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point,
+                     std::optional<DType> narrower) {
+    const DType dtype = narrower.value_or(arguments_.index_dtype());
     Expr sum = known_equal(index.offset(), 0)
                    ? arguments_.literal(0)
                    : remembered(offsets_, index, [&] { return arguments_.size(index.offset()); });
+    sum = cast(sum, dtype);
     for (const graph::Index::Term& part : index.terms()) {
         const Expr scale =
             part.is_contiguous()
                 ? Expr(part.scale.value())
                 : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
-        sum = sum + evaluate(part.digit, term, point) * scale;
+        sum = sum + cast(evaluate(part.digit, term, point), dtype) * cast(scale, dtype);
     }
     return sum;
 }
@@ -176,10 +179,18 @@ Expr Tiles::extent_of(int id) {
 }
 
 Expr Tiles::test_range(int id, Point point) {
-    if (const InteriorTerm* interior = in_interior(id); interior != nullptr && interior->outcome)
-        return *interior->outcome;
-    const DType word = unsigned_like(arguments_.index_dtype());
-    return bitcast(index_at(id, point), word) < bitcast(extent_of(id), word);
+    const InteriorTerm* interior = in_interior(id);
+    if (interior != nullptr && interior->outcome) return *interior->outcome;
+    const Term& term = nest_.terms[id];
+    // A vector holds twice as many 32-bit coordinates, so they stay narrow beside wide addresses.
+    const bool is_narrow =
+        arguments_.index_dtype() == int32 || (term.index.stays_within(max_narrow_index) &&
+                                              assume_at_most(term.extent, max_narrow_index));
+    const DType dtype = is_narrow ? int32 : int64;
+    const DType word = unsigned_like(dtype);
+    const Expr index =
+        evaluate(interior != nullptr ? interior->index : term.index, term, point, dtype);
+    return bitcast(index, word) < bitcast(cast(extent_of(id), dtype), word);
 }
 
 Expr Tiles::fold_coordinate(int id, Point point) {
@@ -251,6 +262,8 @@ Expr Tiles::compute_at(int id, Point point) {
         }
         return inputs[0];
     }
+    case Kind::stage:
+    case Kind::element:
     case Kind::call:
     case Kind::position:
     case Kind::reduce: break;

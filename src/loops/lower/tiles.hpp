@@ -74,7 +74,8 @@ private:
     std::size_t place(int term, Point point) const;
     lang::Expr is_valid(int term, Point point) const;
 
-    lang::Expr evaluate(const graph::Index& index, const Term& term, Point point);
+    lang::Expr evaluate(const graph::Index& index, const Term& term, Point point,
+                        std::optional<DType> narrower = {});
     lang::Expr evaluate(const graph::Digit& digit, const Term& term, Point point);
     lang::Expr variable(int id, const Term& term, Point point) const;
 

@@ -38,4 +38,7 @@ inline constexpr int max_index_depth = 2;
 /// also be a scalar argument, and half of the arguments are reserved for sizes.
 inline int max_terms(const Target& target) { return std::min(224, target.max_arguments / 2); }
 
+/// A chain of small matrices may have more, since its terms are simple and each is compiled once.
+inline constexpr std::size_t max_unrolled_terms = 4096;
+
 }  // namespace fusile::schedule

@@ -4,8 +4,11 @@
 #include <bit>
 #include <map>
 
+#include "loops/blocking.hpp"
 #include "loops/borders.hpp"
 #include "schedule/cost/accesses.hpp"
+#include "schedule/cost/blocks.hpp"
+#include "schedule/policy/blocks.hpp"
 #include "schedule/policy/policy.hpp"
 
 namespace fusile::schedule {
@@ -92,9 +95,23 @@ Estimate steps_of_a_thread(const Nest& nest, const Schedule& schedule) {
     return steps;
 }
 
+Demand demand_of_loops(const Nest& nest, const Schedule& schedule, const Target& target) {
+    const TargetProfile& profile = profile_of(target);
+    const std::vector<int> passes = passes_of_terms(nest, schedule);
+    return {.arithmetic = additions_of(nest, schedule, target, passes) * profile.addition,
+            .scattered = nest.has(Term::Kind::coordinate)
+                             ? scattered_time(with_coordinates_unfolded(nest), schedule, target)
+                             : scattered_time(nest, schedule, target),
+            .bytes = nest.bytes_moved(false) + nest.bytes_moved(true) +
+                     bytes_read_again(nest, schedule, target, passes),
+            .groups = schedule.groups(),
+            .steps = profile.latency > 0 ? steps_of_a_thread(nest, schedule) : 0};
+}
+
 }  // namespace
 
 Demand least_demand_of(const Nest& nest, const Target& target) {
+    if (const auto blocks = choose_blocks(nest, target)) return demand_of(nest, *blocks, target);
     const int widest_pack = std::max(target.access_bytes, 1);
     return {.arithmetic = nest.work() * (profile_of(target).addition / widest_pack),
             .bytes = nest.bytes_moved(false) + nest.bytes_moved(true),
@@ -102,17 +119,8 @@ Demand least_demand_of(const Nest& nest, const Target& target) {
 }
 
 Demand demand_of(const Nest& nest, const Schedule& schedule, const Target& target) {
-    const TargetProfile& profile = profile_of(target);
-    const std::vector<int> passes = passes_of_terms(nest, schedule);
-    Demand demand{
-        .arithmetic = additions_of(nest, schedule, target, passes) * profile.addition,
-        .scattered = nest.has(Term::Kind::coordinate)
-                         ? scattered_time(with_coordinates_unfolded(nest), schedule, target)
-                         : scattered_time(nest, schedule, target),
-        .bytes = nest.bytes_moved(false) + nest.bytes_moved(true) +
-                 bytes_read_again(nest, schedule, target, passes),
-        .groups = schedule.groups(),
-        .steps = profile.latency > 0 ? steps_of_a_thread(nest, schedule) : 0};
+    Demand demand =
+        (is_blocked(schedule) ? demand_of_blocks : demand_of_loops)(nest, schedule, target);
 
     // Partial results are written, and a second kernel reads and combines them.
     if (nest.has_column_reduction()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/cost/model.hpp"
+#include "schedule/fusion/row_stages.hpp"
 #include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
 
@@ -91,6 +92,16 @@ bool nests_badly(const Nest& nest) {
             std::ranges::any_of(nest.terms, is_beside));
 }
 
+// Such a product would be computed again for each use. Left apart, it becomes a stage of a chain.
+bool nests_a_small_product(const Nest& nest) {
+    const auto is_nested_product = [](const Term& term) {
+        return term.reduces(nested) && term.combiner->contraction == graph::Contraction::thin;
+    };
+    return std::ranges::any_of(nest.terms, is_nested_product) && !is_short(nest.extents[nested]) &&
+           Estimate(nest.extents[nested]) <= max_matrix_side &&
+           Estimate(nest.extents[reduced]) <= max_matrix_side * max_matrix_side;
+}
+
 // When a device ends a user's loop early, all of the kernel's results are wrong, but only those
 // that depend on that loop report the error.
 bool has_unwatched_result(const Nest& nest) {
@@ -115,6 +126,7 @@ std::optional<Refusal> check_profitability(const Nest& merged, const Nest& a, co
     // One buffer is reserved for the status words, which report a bad index.
     if (merged.most_buffers() + 1 > target.max_buffers)
         return "together they pass the device's limit on buffers";
+    if (nests_a_small_product(merged)) return "a product would be computed again for each use";
     if (nests_badly(merged)) return "their reductions run along different axes";
     const Nest planned = with_short_axis_unrolled(merged, target);
     const Schedule schedule = choose_schedule(planned, target, Detail::outline);

@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 
+#include "loops/contraction.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/pieces.hpp"
@@ -44,6 +45,19 @@ public:
             refusal_ = "their reductions run along different axes";
         if (!refusal_.empty()) return refusal_;
         return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
+    }
+
+    std::optional<Nest> build_unrolled(const Dim& rows) {
+        nest_.extents = {rows, 1, 1};
+        nest_.matrices = Nest::Matrices::unrolled;
+        for (const ValueId value : request_.stored) {
+            const std::int64_t elements = (program_.type(value).size() / rows).value();
+            for (std::int64_t i = 0; i < elements; ++i) {
+                const Index index = counter(parallel) * elements + Index(i);
+                if (const auto term = resolve({value, index})) add_write(value, *term, index);
+            }
+        }
+        return refusal_.empty() ? std::optional(nest_.pruned()) : std::nullopt;
     }
 
 private:
@@ -315,6 +329,7 @@ private:
 
     std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
         const Rows rows(program_, reduction);
+        if (nest_.matrices == Nest::Matrices::unrolled) return try_unrolled(reduction, rows, index);
         const Loop loop = loop_for(reduction, rows, index);
         if (watches_loops(reduction.primitive) && !masks_of(index).empty())
             refusal_ = "a lambda's loops would run on a border that has no elements";
@@ -332,6 +347,19 @@ private:
                           .inputs = *inputs,
                           .loop = loop,
                           .combiner = std::get<graph::Reduce>(reduction.primitive).combiner});
+    }
+
+    std::optional<int> try_unrolled(const Operation& reduction, const Rows& rows,
+                                    const Index& index) {
+        std::vector<std::vector<int>> tuples;
+        for (std::int64_t i = 0; i < rows.length().value(); ++i) {
+            if (auto tuple = need_operands(reduction, rows.element(index, Index(i))))
+                tuples.push_back(std::move(*tuple));
+        }
+        if (known_equal(rows.length(), 1)) refusal_ = "one element is not a chain";
+        if (std::ssize(tuples) != rows.length().value()) return std::nullopt;
+        return add_unrolled_reduction(nest_, *std::get<graph::Reduce>(reduction.primitive).combiner,
+                                      tuples);
     }
 
     bool is_in_nested_loop(const Index& index) const {
@@ -407,6 +435,10 @@ std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Ta
     if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2) return built;
     auto second = build_around(reductions.front());
     return std::holds_alternative<BuiltNest>(second) ? second : built;
+}
+
+std::optional<Nest> build_unrolled_nest(const NestRequest& request, const Dim& rows) {
+    return NestBuilder(request, max_unrolled_terms).build_unrolled(rows);
 }
 
 }  // namespace fusile::schedule

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -39,5 +40,9 @@ using Refusal = std::string_view;
 
 /// A request with a single root is never refused.
 std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target);
+
+/// Divides the stored values evenly into rows, and builds a term for each element of a row that
+/// they need, with every reduction unrolled. Returns nothing if that takes too many terms.
+std::optional<Nest> build_unrolled_nest(const NestRequest& request, const Dim& rows);
 
 }  // namespace fusile::schedule

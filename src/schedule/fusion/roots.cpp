@@ -9,6 +9,7 @@
 
 #include <fusile/interrupts.hpp>
 
+#include "schedule/contractions.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/cost/profile.hpp"
 #include "schedule/fusion/access.hpp"
@@ -38,11 +39,11 @@ public:
           target_(target),
           fuse_(fuse),
           requests_(program.values.size()),
-          must_store_(program.operations.size()),
+          storing_(storing_around_contractions(program)),
           pieces_(program, [this](const Coordinate&) { return next_variable_++; }) {
         estimate_inlining();
         for (const ValueId output : program.outputs) {
-            must_store_[program.values[program.before_reshapes(output)].operation] = true;
+            storing_[program.values[program.before_reshapes(output)].operation] = Storing::always;
         }
     }
 
@@ -120,9 +121,10 @@ private:
         const Operation& operation = program_.operations[number];
         const graph::Primitive& primitive = operation.primitive;
         if (is<graph::Input, graph::Empty>(primitive)) return leave_to_be_read(operation);
-        const bool required = must_store_[number] || is<graph::Reduce, graph::Copy>(primitive) ||
-                              is_in_memory(primitive);
-        const std::string_view why = required ? "" : reason_to_store(number);
+        const bool required = storing_[number] == Storing::always ||
+                              is<graph::Reduce, graph::Copy>(primitive) || is_in_memory(primitive);
+        const std::string_view why =
+            required || storing_[number] == Storing::never ? "" : reason_to_store(number);
         if (required || !why.empty()) {
             leave_to_be_read(operation);
             return add_root(number, why);
@@ -159,7 +161,7 @@ private:
             for (int i = 0; i < std::ssize(operation.operands); ++i) {
                 if (constant_operand(program_, operation, i)) continue;
                 const ValueId value = place_of_operand(program_, operation, i).value;
-                must_store_[program_.values[value].operation] = true;
+                storing_[program_.values[value].operation] = Storing::always;
                 request(root, value, Index());
             }
         } else {
@@ -288,7 +290,7 @@ private:
     const Target& target_;
     bool fuse_;
     std::vector<Requests> requests_;   // by value
-    std::vector<bool> must_store_;     // by operation
+    std::vector<Storing> storing_;     // by operation
     std::vector<double> inline_cost_;  // by operation: cost of one element, inlined ops included
     std::vector<Dim> footprint_;       // by operation
     std::vector<int> temporaries_behind_;  // by operation: temporaries read if inlined, up to 2

@@ -4,10 +4,12 @@
 
 #include <fmt/core.h>
 
+#include "loops/blocking.hpp"
 #include "loops/borders.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/arguments.hpp"
 #include "schedule/cost/accesses.hpp"
+#include "schedule/policy/blocks.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -112,6 +114,7 @@ bool loops_too_long(const Nest& nest, const Schedule& schedule, const Target& ta
 }
 
 Schedule choose_schedule(const Nest& given, const Target& target, Detail detail) {
+    if (auto blocks = choose_blocks(given, target)) return *std::move(blocks);
     const auto unfolded = given.has(Term::Kind::coordinate)
                               ? std::optional(with_coordinates_unfolded(given))
                               : std::nullopt;
@@ -143,6 +146,7 @@ bool is_inaccurate(const Nest& nest, const Schedule& schedule, const Target& tar
 }
 
 std::string schedule_name(const Nest& nest, const Schedule& schedule) {
+    if (is_blocked(schedule)) return name_of_blocks(schedule);
     if (nest.has(Term::Kind::accumulate)) return "scatter";
     if (!nest.has(reduced) || !nest.has(Term::Kind::reduce)) return "elementwise";
     const bool is_held = schedule[reduced].is_resident() || schedule.has<CacheRows>();

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "schedule/cost/budget.hpp"
+#include "schedule/policy/blocks.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -38,7 +39,9 @@ bool is_within_limits(const Nest& nest, const Target& target) {
 }  // namespace
 
 Nest with_short_axis_unrolled(Nest nest, const Target& target) {
-    if (nest.stages() == 0 || nest.has_variables() || nest.has_column_reduction()) return nest;
+    if (nest.stages() == 0 || nest.has_variables() || nest.has_column_reduction() ||
+        choose_blocks(nest, target))
+        return nest;
     for (std::int64_t count = max_unrolled_extent; count > 1; --count) {
         const auto skips_them = [&](const Term& term) {
             return std::ranges::any_of(term.index.terms(), [&](const graph::Index::Term& part) {

@@ -4,8 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "loops/lower/gemm.hpp"
 #include "loops/lower/shared_buffer.hpp"
-#include "schedule/templates/gemm.hpp"
 
 namespace fusile::schedule {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/types/error.hpp"
 #include "base/types/overloaded.hpp"
 #include "kernel/dsl/trace.hpp"
+#include "schedule/contractions.hpp"
 #include "schedule/cost/limits.hpp"
 #include "schedule/loop_watch.hpp"
 #include "schedule/policy/policy.hpp"
@@ -18,16 +19,23 @@ std::vector<int> slots_of(const std::vector<Storage>& all) {
     return slots;
 }
 
+SizedText describe_call(const runtime::BasicLibraryCall<Dim>& call) {
+    if (const auto* x = std::get_if<runtime::BasicMatmulCall<Dim>>(&call))
+        return {"{} of {} x {} by {} x {}", {x->batches, x->rows, x->k, x->k, x->columns}};
+    const graph::ConvShape& conv = std::get<runtime::BasicConvCall<Dim>>(call).shape;
+    const auto& [down, across] = conv.axes;
+    return {"{} of {} x {}, windows of {} x {}",
+            {conv.images, down.input, across.input, down.window, across.window}};
+}
+
 }  // namespace
 
-void TemplateOp::plan(const Epilogue* epilogue) {
-    epilogue_ = epilogue;
+void TemplateOp::plan() {
     std::visit(
         Overloaded{
             [&](const graph::Scan& scan) { plan_scan(*this, scan); },
             [&](const graph::Sort& sort) { plan_sort(*this, sort); },
-            [&](const graph::Matmul&) { plan_matmul(*this); },
-            [&](const graph::Conv& conv) { plan_conv(*this, conv.shape); },
+            [&](const OneOf<graph::Matmul, graph::Conv> auto&) { leave_to_library(); },
             [&](const graph::Attention& attention) { plan_attention(*this, attention); },
             [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
             [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
@@ -42,6 +50,16 @@ void TemplateOp::plan(const Epilogue* epilogue) {
             },
             [](const graph::Structured auto&) { internal_error("a trace reached a plan"); }},
         operation_.primitive);
+}
+
+void TemplateOp::leave_to_library() const {
+    const TemplateKernel whole{.name = operation_.origin.op,
+                               .schedule = "library call",
+                               .reads = operands(),
+                               .writes = results()};
+    const runtime::BasicLibraryCall<Dim> call = library_call_of(program_, operation_);
+    writer_.add(runtime::LibraryStep{call, slots_of(whole.reads), slots_of(whole.writes)},
+                report(whole, describe_call(call)));
 }
 
 void TemplateOp::leave_to_host(const graph::Factorise& factorise) const {
@@ -106,7 +124,7 @@ lang::Expr TemplateOp::scalar(const Bindings& bound, int operand) const {
 
 std::vector<Storage> TemplateOp::results() const {
     std::vector<Storage> all;
-    for (int i = 0; epilogue_ == nullptr && i < operation_.result_count; ++i)
+    for (int i = 0; i < operation_.result_count; ++i)
         all.push_back(storage_of(operation_.first_result + i));
     return all;
 }
@@ -144,14 +162,10 @@ void TemplateOp::launch(const TemplateKernel& kernel,
     require_launchable(kernel.name, kernel.groups, kernel.iterations, target_);
     std::vector<Storage> bound = kernel.reads;
     bound.insert(bound.end(), kernel.writes.begin(), kernel.writes.end());
-    if (epilogue_ != nullptr) {
-        for (const NestBuffer& buffer : epilogue_->buffers())
-            bound.push_back(storage_of(buffer.value));
-    }
     Dims reaches = {kernel.groups * kernel.group_size};
     for (const Storage& storage : bound) reaches.push_back(storage.size);
     Arguments arguments(kernel.prefers_wide_indices ? int64 : index_dtype_for(reaches),
-                        target_.max_arguments - (epilogue_ != nullptr ? epilogue_->scalars() : 0));
+                        target_.max_arguments);
 
     ir::Kernel traced = lang::trace_kernel(kernel.name, kernel.group_size, [&] {
         Bindings bindings{{}, {}, arguments};
@@ -163,7 +177,6 @@ void TemplateOp::launch(const TemplateKernel& kernel,
                 .space = ir::Space::output,
                 .streaming = kernel.stores_aligned_vectors &&
                              is_past_caches(write.size * bytes_of(write.dtype), target_)});
-        if (epilogue_ != nullptr) bindings.epilogue = epilogue_->start(arguments);
         body(bindings);
     });
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
@@ -172,21 +185,6 @@ void TemplateOp::launch(const TemplateKernel& kernel,
         watch_loops(traced, step, *writer_.plan().status_slot, {&status_word_, 1}, target_);
     writer_.add(std::move(traced), std::move(step),
                 report(kernel, describe_groups(kernel.groups, kernel.group_size)));
-}
-
-bool TemplateOp::has_library(const runtime::BasicLibraryCall<Dim>& call) const {
-    return options().vendor_libraries && has_library_ && has_library_(call);
-}
-
-bool TemplateOp::try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const {
-    if (!has_library(call)) return false;
-    const TemplateKernel whole{.name = operation_.origin.op,
-                               .schedule = "library call",
-                               .reads = operands(),
-                               .writes = results()};
-    writer_.add(runtime::LibraryStep{call, slots_of(whole.reads), slots_of(whole.writes)},
-                report(whole, std::move(layout)));
-    return true;
 }
 
 }  // namespace fusile::schedule

@@ -1,5 +1,6 @@
-// Template kernels: scans, sorts, GEMM, convolution and attention. Each of these ops reads whole
-// tensors from memory, and has kernels written for it rather than fused from a nest.
+// Template kernels: scans, sorts and attention. Each of these ops reads whole tensors from memory,
+// and has kernels written for it rather than fused from a nest. Calls to libraries are planned here
+// too.
 #pragma once
 
 #include <functional>
@@ -9,11 +10,10 @@
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/memory.hpp"
-#include "loops/lower/arguments.hpp"
+#include "loops/lower/tiles.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/loops.hpp"
 #include "schedule/planner.hpp"
-#include "schedule/templates/epilogue.hpp"
 
 namespace fusile::schedule {
 
@@ -44,7 +44,6 @@ struct Bindings {
     std::vector<lang::Array> reads;
     std::vector<lang::Array> writes;
     Arguments& arguments;
-    Epilogue::Writer epilogue = {};
 
     lang::Expr group() const { return lang::group_id(arguments.index_dtype()); }
     lang::Expr local() const { return lang::local_id(arguments.index_dtype()); }
@@ -54,17 +53,15 @@ struct Bindings {
 class TemplateOp {
 public:
     TemplateOp(const Program& program, const Operation& operation, const Numbering& numbering,
-               const Target& target, const LibraryTest& has_library, PlanWriter& writer)
+               const Target& target, PlanWriter& writer)
         : program_(program),
           operation_(operation),
           numbering_(numbering),
           status_word_(numbering.checks[program.values[operation.first_result].operation]),
           target_(target),
-          has_library_(has_library),
           writer_(writer) {}
 
-    /// A GEMM with an epilogue stores the epilogue's results instead of its own.
-    void plan(const Epilogue* epilogue = nullptr);
+    void plan();
 
     const Target& target() const { return target_; }
     const Numerics& options() const { return operation_.origin.numerics; }
@@ -84,11 +81,9 @@ public:
 
     void launch(const TemplateKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
-    bool has_library(const runtime::BasicLibraryCall<Dim>& call) const;
-    /// Leaves the whole op to a library, if there is one for it.
-    bool try_library(const runtime::BasicLibraryCall<Dim>& call, SizedText layout) const;
 
 private:
+    void leave_to_library() const;
     void leave_to_host(const graph::Factorise& factorise) const;
     void leave_to_ranks(const graph::Collective& collective) const;
     Storage storage_of(ValueId value) const;
@@ -99,16 +94,11 @@ private:
     const Numbering& numbering_;
     int status_word_;  // if the operation has one
     const Target& target_;
-    const LibraryTest& has_library_;
     PlanWriter& writer_;
-    const Epilogue* epilogue_ = nullptr;
 };
 
 void plan_scan(const TemplateOp& op, const graph::Scan& scan);
 void plan_sort(const TemplateOp& op, const graph::Sort& sort);
-runtime::BasicMatmulCall<Dim> matmul_call(const TemplateOp& op);
-void plan_matmul(const TemplateOp& op);
-void plan_conv(const TemplateOp& op, const BasicConvolution<Dim>& conv);
 void plan_attention(const TemplateOp& op, const graph::Attention& attention);
 void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention);
 

@@ -1,0 +1,229 @@
+#include "schedule/contractions.hpp"
+
+#include <numeric>
+
+#include "graph/ir/combiners.hpp"
+#include "graph/ir/rewriter.hpp"
+#include "schedule/fusion/access.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using graph::ConvShape;
+using graph::is;
+
+// Libraries convolve by GEMMs, which have little to reuse with so few filters in a group, or with
+// so few channels both in and out.
+constexpr double max_filters_kept = 2;
+constexpr double max_channels_kept = 4;
+
+bool is_better_kept(const ConvShape& conv) {
+    return Estimate(conv.outputs_per_group) <= max_filters_kept ||
+           Estimate(Dim::max(conv.inputs_per_group, conv.outputs_per_group)) <= max_channels_kept;
+}
+
+Dim span_of_window(const ConvShape::Axis& axis) { return (axis.window - 1) * axis.dilation + 1; }
+
+// Writes one operation as a sum of products.
+class ContractionWriter {
+public:
+    ContractionWriter(const Program& program, const Operation& operation, graph::Rewriter& out)
+        : program_(program),
+          operation_(operation),
+          out_(out),
+          dtype_(program.type(operation.first_result).dtype) {}
+
+    ValueId write() {
+        const auto* conv = std::get_if<graph::Conv>(&operation_.primitive);
+        if (conv == nullptr) return matmul();
+        const ValueId images = out_[operation_.operands[0]];
+        const ValueId weights = out_[operation_.operands[1]];
+        return conv->shape.is_transposed ? transposed_convolution(images, weights, conv->shape)
+                                         : convolution(images, weights, conv->shape);
+    }
+
+private:
+    ValueId add(graph::Primitive primitive, std::vector<ValueId> operands, const Dims& shape,
+                std::optional<DType> dtype = {}) {
+        return out_.add(std::move(primitive), std::move(operands),
+                        {{dtype.value_or(dtype_), shape}}, operation_.origin);
+    }
+
+    ValueId cast(ValueId x, DType dtype) {
+        const graph::TensorType type = out_.result().type(x);
+        return type.dtype == dtype ? x
+                                   : add(graph::Elementwise{ir::Op::cast}, {x}, type.shape, dtype);
+    }
+
+    ValueId padded(ValueId x, Dims before, const Dims& shape) {
+        const ValueId zeros = add(graph::Constant{Number::from(0, dtype_)}, {}, shape);
+        return add(graph::Pad{std::move(before)}, {x, zeros}, shape);
+    }
+
+    // The factors have the result's axes, and then those that are summed.
+    ValueId sum_of_products(ValueId left, ValueId right, int summed) {
+        const DType wide = in_whole_words(dtype_);
+        const Dims shape = out_.result().type(left).shape;
+        const ValueId products = add(graph::Elementwise{ir::Op::multiply},
+                                     {cast(left, wide), cast(right, wide)}, shape, wide);
+        std::vector<int> axes(summed);
+        std::iota(axes.begin(), axes.end(), static_cast<int>(shape.size()) - summed);
+        const ValueId sums =
+            add(graph::Reduce{axes, contraction_combiner(graph::Contraction::tiled, wide)},
+                {products}, {shape.begin(), shape.end() - summed}, wide);
+        return add(graph::Reshape{}, {cast(sums, dtype_)},
+                   program_.type(operation_.first_result).shape);
+    }
+
+    ValueId matmul() {
+        const auto [left, a] = place_of_operand(program_, operation_, 0);
+        const auto [right, b] = place_of_operand(program_, operation_, 1);
+        const Dims shape = {a.shape[0], a.shape[1], b.shape[2], a.shape[2]};
+        const graph::AsStrided rows{{a.strides[0], a.strides[1], 0, a.strides[2]}, a.offset};
+        const graph::AsStrided columns{{b.strides[0], 0, b.strides[2], b.strides[1]}, b.offset};
+        const ValueId first = add(rows, {out_[left]}, shape);
+        return sum_of_products(first, add(columns, {out_[right]}, shape), 1);
+    }
+
+    // The windows are a view of the padded images. A negative padding crops them.
+    ValueId convolution(ValueId images, ValueId weights, const ConvShape& conv) {
+        const auto& [down, across] = conv.axes;
+        const Dim& inputs = conv.inputs_per_group;
+        Dims extents = {conv.images, conv.groups * inputs, down.input, across.input};
+        const auto reach = [](const ConvShape::Axis& axis) {
+            return (axis.output - 1) * axis.stride + span_of_window(axis);
+        };
+        if (conv.is_transposed || !known_equal(down.padding, 0) ||
+            !known_equal(across.padding, 0)) {
+            extents[2] = reach(down);
+            extents[3] = reach(across);
+            images = padded(images, {0, 0, down.padding, across.padding}, extents);
+        }
+        const Dims strides = contiguous_strides(extents);
+        const Dims shape = {conv.images, conv.groups,   conv.outputs_per_group,
+                            down.output, across.output, inputs,
+                            down.window, across.window};
+        const Dim taps = down.window * across.window;
+        const graph::AsStrided filters{{0, conv.outputs_per_group * inputs * taps, inputs * taps, 0,
+                                        0, taps, across.window, 1}};
+        const graph::AsStrided windows{{strides[0], strides[1] * inputs, 0,
+                                        strides[2] * down.stride, across.stride, strides[1],
+                                        strides[2] * down.dilation, across.dilation}};
+        const ValueId first = add(filters, {weights}, shape);
+        return sum_of_products(first, add(windows, {images}, shape), 3);
+    }
+
+    // It is a plain convolution with the filters flipped, of images with zeros between their
+    // pixels.
+    ValueId transposed_convolution(ValueId images, ValueId weights, ConvShape conv) {
+        auto& [down, across] = conv.axes;
+        const Dim channels = conv.groups * conv.inputs_per_group;
+        const auto spacing = [](const ConvShape::Axis& axis) {
+            return known_equal(axis.input, 1) ? 1 : axis.stride;
+        };
+        const ValueId pixels = add(graph::Reshape{}, {images},
+                                   {conv.images * channels, down.input, 1, across.input, 1});
+        const ValueId spaced = padded(
+            pixels, Dims(5),
+            {conv.images * channels, down.input, spacing(down), across.input, spacing(across)});
+        for (ConvShape::Axis& axis : conv.axes) {
+            axis.input *= spacing(axis);
+            axis.stride = 1;
+            axis.padding = span_of_window(axis) - 1 - axis.padding;
+        }
+        const Dim taps = down.window * across.window;
+        const Dim per_input = conv.outputs_per_group * taps;
+        const ValueId flipped = add(
+            graph::AsStrided{{conv.inputs_per_group * per_input, taps, per_input, -1}, taps - 1},
+            {weights}, {conv.groups, conv.outputs_per_group, conv.inputs_per_group, taps});
+        return convolution(
+            add(graph::Reshape{}, {spaced}, {conv.images, channels, down.input, across.input}),
+            flipped, conv);
+    }
+
+    const Program& program_;
+    const Operation& operation_;
+    graph::Rewriter& out_;
+    DType dtype_;
+};
+
+bool is_tiled_sum(const Operation& operation) {
+    const auto* reduce = std::get_if<graph::Reduce>(&operation.primitive);
+    return reduce != nullptr && reduce->combiner->contraction == graph::Contraction::tiled;
+}
+
+bool is_cast(const Operation& operation) {
+    const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
+    return elementwise != nullptr && elementwise->op == ir::Op::cast;
+}
+
+}  // namespace
+
+runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Operation& operation) {
+    const DType dtype = program.type(operation.first_result).dtype;
+    const Numerics& options = operation.origin.numerics;
+    if (const auto* conv = std::get_if<graph::Conv>(&operation.primitive))
+        return runtime::BasicConvCall<Dim>{dtype, conv->shape, options.tf32};
+    const graph::Layout left = place_of_operand(program, operation, 0).layout;
+    const graph::Layout right = place_of_operand(program, operation, 1).layout;
+    return runtime::BasicMatmulCall<Dim>{.dtype = dtype,
+                                         .batches = left.shape[0],
+                                         .rows = left.shape[1],
+                                         .columns = right.shape[2],
+                                         .k = left.shape[2],
+                                         .left = as_matrices(left).value(),
+                                         .right = as_matrices(right).value(),
+                                         .may_use_tf32 = options.tf32,
+                                         .flushes_subnormals = options.flush_subnormals};
+}
+
+Program expand_contractions(Program program, const LibraryTest& has_library) {
+    const auto is_our_own = [&](const Operation& operation) {
+        const auto* conv = std::get_if<graph::Conv>(&operation.primitive);
+        if (conv == nullptr && !is<graph::Matmul>(operation.primitive)) return false;
+        return !has_library || !operation.origin.numerics.vendor_libraries ||
+               (conv != nullptr && is_better_kept(conv->shape)) ||
+               !has_library(library_call_of(program, operation));
+    };
+    std::vector<bool> is_expanded;
+    for (const Operation& operation : program.operations)
+        is_expanded.push_back(is_our_own(operation));
+    if (std::ranges::count(is_expanded, true) == 0) return program;
+
+    graph::Rewriter out(program);
+    for (std::size_t number = 0; const Operation& operation : program.operations) {
+        if (is_expanded[number++]) {
+            out.replace(operation.first_result, ContractionWriter(program, operation, out).write());
+        } else {
+            out.keep(operation);
+        }
+    }
+    return std::move(out).finish();
+}
+
+std::vector<Storing> storing_around_contractions(const Program& program) {
+    std::vector<Storing> storing(program.operations.size(), Storing::by_cost);
+    const auto pass_through = [&](ValueId value) {
+        Storing& choice = storing[program.values[value].operation];
+        if (choice == Storing::by_cost) choice = Storing::never;
+        return program.producer(value).operands[0];
+    };
+    for (std::size_t number = 0; number < storing.size(); ++number) {
+        const Operation& operation = program.operations[number];
+        if (is_cast(operation) && is_tiled_sum(program.producer(operation.operands[0])))
+            storing[number] = Storing::always;
+        if (!is_tiled_sum(operation)) continue;
+        pass_through(operation.operands[0]);
+        for (ValueId factor : program.producer(operation.operands[0]).operands) {
+            if (is_cast(program.producer(factor))) factor = pass_through(factor);
+            factor = pass_through(factor);  // the view that repeats it
+            const auto* pad = std::get_if<graph::Pad>(&program.producer(factor).primitive);
+            if (pad != nullptr && pad->border == graph::Border::constant)
+                factor = pass_through(factor);
+            storing[program.values[program.before_reshapes(factor)].operation] = Storing::always;
+        }
+    }
+    return storing;
+}
+
+}  // namespace fusile::schedule

@@ -1,0 +1,115 @@
+#include "schedule/cost/blocks.hpp"
+
+#include "loops/blocking.hpp"
+#include "loops/subdivide.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+// A multiply-add in a block, with its share of the loads from shared memory.
+constexpr double cost_of_a_product = 1.25;
+constexpr double cost_of_a_digit = 4;
+// An access whose lanes are further apart than this is made one lane at a time.
+constexpr double max_lane_stride = 4;
+
+// Counts additions in a subdivided nest.
+class BlockCosts {
+public:
+    BlockCosts(const Nest& flat, const Target& target) : flat_(flat), target_(target) {}
+
+    // A factor is computed again for each tile that it takes part in. A CPU computes the left one
+    // as scalars, which leaves its lanes idle.
+    Estimate of(const Tensorise& tiling) const {
+        constexpr Loop row{1}, column{2}, step{3};
+        const Gemm gemm = find_gemm(flat_).value();
+        const auto& [batches, rows, columns, k] = tiling.shape;
+        const Nest nest = subdivided(flat_, {batches, rows, columns}, {k});
+        const auto of_factor = [&](int factor, std::initializer_list<Loop> lanes) {
+            double cost = 0;
+            for (const int id : sources_of(nest, {&factor, 1}))
+                cost += of_term(nest.terms[id], lanes);
+            return cost;
+        };
+        const bool is_cpu = target_.processor == Processor::cpu;
+        const double left = is_cpu ? of_factor(gemm.left, {}) * target_.subgroup_size
+                                   : of_factor(gemm.left, {row, step});
+        const double right =
+            is_cpu ? of_factor(gemm.right, {column}) : of_factor(gemm.right, {column, step});
+        return Estimate(batches) * k *
+                   (cost_of_a_product * Estimate(rows) * tiling.tiles_across() *
+                        tiling.tile_columns +
+                    left * Estimate(rows) * tiling.tiles_across() +
+                    right * Estimate(columns) * tiling.tiles_down()) +
+               of_epilogue(nest, column);
+    }
+
+    // A sliding term is computed once for each element of a patch, or else of a thread's tile.
+    Estimate of(const Slide& slide, bool has_patches) const {
+        const WindowAxis& down = slide.window.down;
+        const WindowAxis& across = slide.window.across;
+        const WindowNest windows(flat_, slide.window);
+        const WindowAxis step{1, slide.taps, across.stride, across.dilation};
+        const double taps = down.taps * across.taps;
+        const double tile = slide.rows * slide.columns;
+        const double inputs = has_patches ? down.stride * across.stride
+                                          : down.span(slide.rows) * step.span(slide.columns) /
+                                                tile * across.taps / slide.taps;
+        double cost = 0;
+        for (std::size_t id = 0; id < flat_.terms.size(); ++id) {
+            const Term& term = windows.nest.terms[id];
+            if (term.kind == Term::Kind::reduce && !is_contraction(flat_, static_cast<int>(id)))
+                cost += cost_of(term) * taps;
+            if (!flat_.terms[id].is_in(reduced)) continue;
+            const bool is_shared = !term.is_in(WindowNest::x) && !term.is_in(WindowNest::input_x);
+            cost += windows.slides[id]
+                        ? of_term(term, {WindowNest::input_x}) * inputs
+                        : of_term(term, {WindowNest::x}) * taps / (is_shared ? tile : 1);
+        }
+        return cost * Estimate(flat_.extents[parallel]) * slide.window.channels +
+               of_epilogue(windows.nest, WindowNest::x);
+    }
+
+private:
+    // The threads may lie along any of these loops.
+    double of_term(const Term& term, std::initializer_list<Loop> lanes) const {
+        double cost = cost_of(term);
+        for (const auto& [digit, scale] : term.index.terms())
+            cost += digit.nested ? 2 * cost_of_a_digit : digit.wraps() ? cost_of_a_digit : 0;
+        const auto is_far_apart = [&](Loop loop) {
+            return Estimate(magnitude(slope_of(term.index, Loop{inner_variable(loop)}, 1))) >
+                   max_lane_stride;
+        };
+        const TargetProfile& profile = profile_of(target_);
+        const bool is_scattered =
+            term.accesses_memory() && lanes.size() > 0 && std::ranges::all_of(lanes, is_far_apart);
+        return cost +
+               (is_scattered ? (profile.scattered_lane + profile.miss) / profile.addition : 0);
+    }
+
+    Estimate of_epilogue(const Nest& nest, Loop lanes) const {
+        double cost = 0;
+        for (std::size_t id = 0; id < nest.terms.size(); ++id) {
+            if (!flat_.terms[id].is_in(reduced)) cost += of_term(nest.terms[id], {lanes});
+        }
+        return cost * Estimate(flat_.extents[parallel]);
+    }
+
+    const Nest& flat_;
+    const Target& target_;
+};
+
+}  // namespace
+
+Demand demand_of_blocks(const Nest& nest, const Schedule& schedule, const Target& target) {
+    const BlockCosts costs(nest, target);
+    const auto* tiling = schedule.find<Tensorise>();
+    const auto* slide = schedule.find<Slide>();
+    const Estimate additions = tiling != nullptr  ? costs.of(*tiling)
+                               : slide != nullptr ? costs.of(*slide, schedule.has<CachePatch>())
+                                                  : nest.work();
+    return {.arithmetic = additions * profile_of(target).addition,
+            .bytes = nest.bytes_moved(false) + nest.bytes_moved(true),
+            .groups = schedule.groups()};
+}
+
+}  // namespace fusile::schedule

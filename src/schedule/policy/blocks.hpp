@@ -1,0 +1,22 @@
+// The schedules of matrix products, sliding windows and small matrices, which keep blocks in
+// registers.
+#pragma once
+
+#include <optional>
+
+#include "schedule/loops.hpp"
+
+namespace fusile::schedule {
+
+/// Returns nothing for a nest that is none of those, or that would gain nothing.
+std::optional<Schedule> choose_blocks(const Nest& nest, const Target& target);
+
+/// Its parts.
+Schedule choose_gemm_tiles(const Nest& nest, const Gemm& gemm, const Target& target);
+std::optional<Schedule> choose_window_tiles(const Nest& nest, const WindowShape& window,
+                                            const Target& target);
+
+/// The name that `explain` gives such a schedule.
+std::string name_of_blocks(const Schedule& schedule);
+
+}  // namespace fusile::schedule
