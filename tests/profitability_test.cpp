@@ -84,5 +84,15 @@ TEST(ProfitabilityOnAGpu, LeavesNoLongRowToOneGroup) {
     }
 }
 
+TEST(ProfitabilityOnAGpu, ReadsTransposedOperandsOfASumInTiles) {
+    const auto input = [](const Shape& shape) {
+        return tensor(std::vector<float>(shape[0] * shape[1]), shape, Device("check:cuda"));
+    };
+    const Tensor a = input({2000, 3000});
+    EXPECT_THAT(explain(sum(a * transpose(input({3000, 2000})))).kernels.at(0).layout,
+                ::testing::HasSubstr("tiles of"));
+    EXPECT_LT(explain(sum(a * input({2000, 3000}))).kernels.at(0).bytes_written, a.nbytes());
+}
+
 }  // namespace
 }  // namespace fusile::testing

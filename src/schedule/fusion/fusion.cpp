@@ -17,6 +17,7 @@
 #include "schedule/cost/budget.hpp"
 #include "schedule/cost/profile.hpp"
 #include "schedule/cost/profitability.hpp"
+#include "schedule/fusion/operand_indices.hpp"
 #include "schedule/fusion/roots.hpp"
 
 namespace fusile::schedule {
@@ -44,6 +45,7 @@ public:
           target_(target),
           options_(options),
           roots_(find_fusion_roots(program, target, options.fuse)),
+          indices_(program),
           root_of_(program.operations.size(), none),
           readers_(program.values.size()),
           is_output_(program.values.size()) {
@@ -83,6 +85,8 @@ private:
         std::vector<int> roots;  // in order; empty once it is merged into another
         BuiltNest built;
         Form form = {1};
+        /// The terms of the smallest group that it has had no room for.
+        std::size_t too_many_terms = SIZE_MAX;
     };
 
     int producer_of(ValueId value) const { return root_of_[program_.values[value].operation]; }
@@ -118,7 +122,7 @@ private:
         return scatter->merge != graph::Merge::replace && lacks_atomics;
     }
 
-    std::variant<BuiltNest, Refusal> build(const std::vector<int>& roots, const Form& form) const {
+    std::variant<BuiltNest, Refusal> build(const std::vector<int>& roots, const Form& form) {
         const auto is_outside = [&](int root) { return !std::ranges::binary_search(roots, root); };
         std::vector<int> operations;
         std::vector<ValueId> stored;
@@ -138,7 +142,7 @@ private:
         return build_nest(
             {program_, operations, stored, is_loaded, is_ordered(operation_of(roots.back())),
              form.row_length, form.column_roots, form.repeats_rows},
-            target_);
+            target_, indices_);
     }
 
     // If the last root has a few elements for each element of the first, those can form a short row
@@ -304,6 +308,11 @@ private:
                                   : "an update is a kernel of its own";
         }
 
+        if (const auto refusal = check_before_building(a, b)) return refusal;
+
+        // A full group is a partner of all its later readers, which would each build it in vain.
+        const std::size_t terms = groups_[b].built.nest.terms.size();
+        if (terms >= groups_[a].too_many_terms) return too_many_ops;
         const std::optional<Refusal> refusal = merge_as(a, b, {1});
         if (!refusal) return std::nullopt;
         const std::int64_t row_length = shared_row_length(roots_of(a, b));
@@ -311,6 +320,7 @@ private:
         const bool repeats_rows = groups_[a].form.repeats_rows || groups_[b].form.repeats_rows ||
                                   may_repeat_rows(groups_[a].built.nest, groups_[b].built.nest);
         if (repeats_rows && !merge_as(a, b, {1, true})) return std::nullopt;
+        if (refusal == too_many_ops) groups_[a].too_many_terms = terms;
         return refusal;
     }
 
@@ -339,10 +349,16 @@ private:
         return read;
     }
 
-    std::optional<Refusal> merge_as(int a, int b, Form form) {
+    // The refusals that need no nest, and so cost little.
+    std::optional<Refusal> check_before_building(int a, int b) const {
         if (!numerics_of(a).rounds_like(numerics_of(b)))
             return "they were called under different options";
         if (feeds_state_[a] != feeds_state_[b]) return "a loop's state is stored before it is read";
+        if (const auto refusal = check_for_cycle(a, b)) return refusal;
+        return check_for_cycle(b, a);
+    }
+
+    std::optional<Refusal> merge_as(int a, int b, Form form) {
         std::vector<int> roots = roots_of(a, b);
         auto built = build(roots, form);
         if (const auto* refusal = std::get_if<Refusal>(&built)) return *refusal;
@@ -355,8 +371,6 @@ private:
             read.bytes() > Estimate::max(temporaries_of(groups_[a].built.nest).bytes(),
                                          temporaries_of(groups_[b].built.nest).bytes()))
             return "together they would keep too many tensors alive";
-        if (const auto refusal = check_for_cycle(a, b)) return refusal;
-        if (const auto refusal = check_for_cycle(b, a)) return refusal;
         if (would_come_between(a, b) || would_come_between(b, a))
             return "together they would keep two larger kernels apart";
 
@@ -389,7 +403,8 @@ private:
             for (const int root : groups_[columns].roots)
                 form.column_roots.push_back(roots_[root].operation);
             std::ranges::sort(form.column_roots);
-            if (!merge_as(columns, rows, std::move(form))) return;
+            if (!check_before_building(columns, rows) && !merge_as(columns, rows, std::move(form)))
+                return;
         }
     }
 
@@ -439,6 +454,7 @@ private:
     const Target& target_;
     const Options& options_;
     std::vector<FusionRoot> roots_;
+    OperandIndices indices_;
     std::vector<int> root_of_;               // by operation
     std::vector<std::vector<int>> readers_;  // by value: roots, in order
     std::vector<bool> is_output_;            // by value

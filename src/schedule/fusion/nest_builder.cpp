@@ -7,12 +7,14 @@
 
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <set>
 
 #include "loops/contraction.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/operand_indices.hpp"
 #include "schedule/fusion/pieces.hpp"
 
 namespace fusile::schedule {
@@ -21,18 +23,22 @@ namespace {
 using graph::is;
 using Kind = Term::Kind;
 
+constexpr std::size_t usual_terms_of_a_root = 8;
+
 class NestBuilder {
 public:
-    NestBuilder(const NestRequest& request, std::size_t term_limit)
+    NestBuilder(const NestRequest& request, std::size_t term_limit, OperandIndices& indices)
         : request_(request),
           program_(request.program),
           term_limit_(term_limit),
+          indices_(indices),
           pieces_(program_, [this](const Coordinate& x) { return add_coordinate(x); }) {}
     NestBuilder(const NestBuilder&) = delete;
     NestBuilder& operator=(const NestBuilder&) = delete;
 
     std::variant<BuiltNest, Refusal> build(const Operation& main) {
         if (is_opaque(main.primitive)) return buffers_alone(main);
+        nest_.terms.reserve(std::min(term_limit_, usual_terms_of_a_root * request_.roots.size()));
         const Index element = lay_out_loops(main);
         if (is<graph::Scatter>(main.primitive)) {
             add_scatter(main, element);
@@ -63,14 +69,19 @@ public:
 private:
     using Element = std::pair<ValueId, Index>;
 
-    Index counter(Loop loop) const { return Index::variable(loop, nest_.extents[loop]); }
+    // The extents of the two outer loops are fixed before their counters are first asked for.
+    Index counter(Loop loop) const {
+        if (loop >= nested) return Index::variable(loop, nest_.extents[loop]);
+        if (!counters_[loop]) counters_[loop] = Index::variable(loop, nest_.extents[loop]);
+        return *counters_[loop];
+    }
 
     Index lay_out_loops(const Operation& main) {
         const bool is_scatter = is<graph::Scatter>(main.primitive);
         if (is<graph::Reduce>(main.primitive) || (is_scatter && request_.ordered_scatter)) {
-            const Rows rows(program_, main);
+            const Rows& rows = indices_.rows_of(main);
             nest_.extents = {rows.count(), rows.length(), 1};
-            return rows.element(counter(parallel), counter(reduced));
+            return indices_.of_row(main, counter(parallel), counter(reduced));
         }
         const ValueId written = is_update(main.primitive) ? main.operands[1] : main.first_result;
         Dim size = program_.type(written).size();
@@ -184,7 +195,7 @@ private:
             } else if (const auto term = try_to_build(element)) {
                 built_.emplace(element, *term);
             }
-            if (nest_.terms.size() > term_limit_) refusal_ = "together they pass the limit on ops";
+            if (nest_.terms.size() > term_limit_) refusal_ = too_many_ops;
         }
         return refusal_.empty() ? std::optional(built_.at(wanted)) : std::nullopt;
     }
@@ -200,12 +211,12 @@ private:
     }
 
     std::optional<std::vector<int>> need_operands(const Operation& operation, const Index& index) {
-        std::vector<int> terms;
+        operands_.clear();
         for (const ValueId operand : operation.operands) {
-            if (const auto term = need(operand, index)) terms.push_back(*term);
+            if (const auto term = need(operand, index)) operands_.push_back(*term);
         }
-        if (terms.size() != operation.operands.size()) return std::nullopt;
-        return terms;
+        if (operands_.size() != operation.operands.size()) return std::nullopt;
+        return operands_;
     }
 
     std::optional<int> try_to_build(const Element& element) {
@@ -235,14 +246,16 @@ private:
                               .inputs = {*tuple},
                               .result = value - operation.first_result});
         }
-        const auto inputs = need_operands(operation, operand_index(program_, operation, index));
+        auto inputs = need_operands(operation, indices_.of_element(operation, index));
         if (!inputs) return std::nullopt;
         if (const auto* map = std::get_if<graph::Map>(&primitive))
             return add_result(*map, *inputs, index);
         const auto* elementwise = std::get_if<graph::Elementwise>(&primitive);
         if (elementwise == nullptr) return inputs->front();
-        return nest_.add(
-            {.kind = Kind::apply, .dtype = dtype, .inputs = *inputs, .op = elementwise->op});
+        return nest_.add({.kind = Kind::apply,
+                          .dtype = dtype,
+                          .inputs = std::move(*inputs),
+                          .op = elementwise->op});
     }
 
     std::vector<int> masks_of(const Index& index) const {
@@ -328,7 +341,7 @@ private:
     }
 
     std::optional<int> try_reduce(const Operation& reduction, const Index& index) {
-        const Rows rows(program_, reduction);
+        const Rows& rows = indices_.rows_of(reduction);
         if (nest_.matrices == Nest::Matrices::unrolled) return try_unrolled(reduction, rows, index);
         const Loop loop = loop_for(reduction, rows, index);
         if (watches_loops(reduction.primitive) && !masks_of(index).empty())
@@ -340,7 +353,8 @@ private:
             }
             nest_.extents[nested] = rows.length();
         }
-        const auto inputs = need_operands(reduction, rows.element(index, counter(loop)));
+        const auto inputs =
+            need_operands(reduction, indices_.of_row(reduction, index, counter(loop)));
         if (!inputs) return std::nullopt;
         return nest_.add({.kind = Kind::reduce,
                           .dtype = program_.type(reduction.first_result).dtype,
@@ -406,23 +420,33 @@ private:
     const NestRequest& request_;
     const Program& program_;
     std::size_t term_limit_;
+    OperandIndices& indices_;
     Nest nest_;
+    mutable std::array<std::optional<Index>, nested> counters_;
     Pieces pieces_;
     const Operation* main_concat_ = nullptr;  // if the loops go over one of its pieces
-    std::map<Element, int> built_;
+    std::pmr::monotonic_buffer_resource memory_;
+    std::pmr::map<Element, int> built_{&memory_};
     std::map<std::pair<int, std::vector<int>>, int> positions_;  // by operation and inputs
     std::map<std::pair<Digest, std::vector<int>>, int> calls_;
     std::vector<Element> pending_;
-    std::set<int> operations_;
+    std::vector<int> operands_;  // of the element in hand
+    std::pmr::set<int> operations_{&memory_};
     Refusal refusal_;
 };
 
 }  // namespace
 
 std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target) {
+    OperandIndices indices(request.program);
+    return build_nest(request, target, indices);
+}
+
+std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target,
+                                            OperandIndices& indices) {
     const std::size_t term_limit = request.roots.size() == 1 ? SIZE_MAX : max_terms(target);
     const auto build_around = [&](int root) {
-        return NestBuilder(request, term_limit).build(request.program.operations[root]);
+        return NestBuilder(request, term_limit, indices).build(request.program.operations[root]);
     };
     // The last reduction is the likeliest to contain the others, so it defines the loops. If that
     // fails, the first is tried.
@@ -432,13 +456,16 @@ std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Ta
                std::ranges::binary_search(request.column_roots, root);
     });
     auto built = build_around(reductions.empty() ? request.roots.back() : reductions.back());
-    if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2) return built;
+    if (std::holds_alternative<BuiltNest>(built) || reductions.size() < 2 ||
+        std::get<Refusal>(built) == too_many_ops)
+        return built;
     auto second = build_around(reductions.front());
     return std::holds_alternative<BuiltNest>(second) ? second : built;
 }
 
 std::optional<Nest> build_unrolled_nest(const NestRequest& request, const Dim& rows) {
-    return NestBuilder(request, max_unrolled_terms).build_unrolled(rows);
+    OperandIndices indices(request.program);
+    return NestBuilder(request, max_unrolled_terms, indices).build_unrolled(rows);
 }
 
 }  // namespace fusile::schedule

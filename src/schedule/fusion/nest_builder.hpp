@@ -12,6 +12,8 @@
 
 namespace fusile::schedule {
 
+class OperandIndices;
+
 struct NestRequest {
     const graph::Program& program;
     /// The operations of the fusion roots, in order.
@@ -38,8 +40,14 @@ struct BuiltNest {
 /// Why a merge was refused, in the words that `explain` prints.
 using Refusal = std::string_view;
 
+inline constexpr Refusal too_many_ops = "together they pass the limit on ops";
+
 /// A request with a single root is never refused.
 std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target);
+
+/// The same, for one of many nests of a program.
+std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target,
+                                            OperandIndices& indices);
 
 /// Divides the stored values evenly into rows, and builds a term for each element of a row that
 /// they need, with every reduction unrolled. Returns nothing if that takes too many terms.

@@ -4,6 +4,7 @@
 #include "schedule/fusion/roots.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <set>
 
@@ -99,7 +100,37 @@ private:
             footprint_.push_back(is_in_memory(operation.primitive) || has_whole_piece
                                      ? size
                                      : Dim::min(size, largest));
+            contiguous_axes_.push_back(is_loaded ? 1 : contiguous_axes_of(operation));
         }
+    }
+
+    // A bit for each axis, counted from the last, along which some tensor behind the result lies.
+    std::uint64_t contiguous_axes_of(const Operation& operation) const {
+        if (is<graph::Expand>(operation.primitive)) return 0;
+        std::uint64_t axes = 0;
+        for (const ValueId operand : operation.operands)
+            axes |= contiguous_axes_[program_.values[operand].operation];
+        const auto* permute = std::get_if<graph::Permute>(&operation.primitive);
+        if (permute == nullptr) return axes;
+        std::uint64_t permuted = 0;
+        for (const int axis : permute->axes)
+            permuted = 2 * permuted + (axes >> (std::ssize(permute->axes) - 1 - axis) & 1);
+        return permuted;
+    }
+
+    // A reduction's lanes go one way, whereas an elementwise kernel reads tiles both ways. So what
+    // mixes transposed tensors starts as a root, and the cost model says whether it stays one.
+    bool crosses_a_reduction(int number) const {
+        const Operation& operation = program_.operations[number];
+        const auto reduces = [&](const auto& request) {
+            return is<graph::Reduce>(
+                program_.operations[roots_[request.first].operation].primitive);
+        };
+        return std::popcount(contiguous_axes_[number]) > 1 && storing_[number] != Storing::never &&
+               is<graph::Elementwise>(operation.primitive) && !widens(operation) &&
+               std::ranges::any_of(requests_[operation.first_result], reduces) &&
+               Estimate(program_.type(operation.first_result).bytes()) >
+                   profile_of(target_).cache_bytes;
     }
 
     bool is_temporary(ValueId value) const {
@@ -125,7 +156,7 @@ private:
                               is<graph::Reduce, graph::Copy>(primitive) || is_in_memory(primitive);
         const std::string_view why =
             required || storing_[number] == Storing::never ? "" : reason_to_store(number);
-        if (required || !why.empty()) {
+        if (required || !why.empty() || crosses_a_reduction(number)) {
             leave_to_be_read(operation);
             return add_root(number, why);
         }
@@ -294,6 +325,7 @@ private:
     std::vector<double> inline_cost_;  // by operation: cost of one element, inlined ops included
     std::vector<Dim> footprint_;       // by operation
     std::vector<int> temporaries_behind_;  // by operation: temporaries read if inlined, up to 2
+    std::vector<std::uint64_t> contiguous_axes_;  // by operation
     Pieces pieces_;
     std::vector<FusionRoot> roots_;
     std::vector<Usage> usage_;  // by root
