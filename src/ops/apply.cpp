@@ -1,5 +1,7 @@
 #include "ops/apply.hpp"
 
+#include <array>
+
 #include "api/weak.hpp"
 
 namespace fusile {
@@ -10,11 +12,10 @@ Tensor apply_in(DType dtype, const Call& call, Op op, Operands operands) {
     require_kind(call, ir::info(op).domain, dtype);
     if (are_numbers(call, operands)) return apply_to_numbers(call, op, dtype, operands);
     const Frame frame = common_frame(call, operands);
-    std::vector<Tensor> tensors;
-    tensors.reserve(operands.size());
-    for (const Operand* operand : operands)
-        tensors.push_back(conform(call, *operand, dtype, frame));
-    return call.apply(op, tensors);
+    std::array<Tensor, 3> tensors;  // no scalar op takes more
+    for (std::size_t i = 0; i < operands.size(); ++i)
+        tensors.at(i) = conform(call, *operands[i], dtype, frame);
+    return call.apply(op, std::span(tensors).first(operands.size()));
 }
 
 Tensor promoted(const char* name, Op op, Operands operands) {

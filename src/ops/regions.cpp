@@ -62,7 +62,8 @@ Region& Region::cut(int axis, const Slice& slice) {
     const std::int64_t reach = std::min(sizes::range_of(extent).max, max_elements) + 1;
     const std::int64_t step = std::clamp(slice.step, -reach, reach);
     const auto count_steps = [&](const Dim& distance) {
-        return ceil_div(Dim::max(step > 0 ? distance : -distance, 0), std::abs(step));
+        const Dim ahead = Dim::max(step > 0 ? distance : -distance, 0);
+        return step == 1 ? ahead : ceil_div(ahead, std::abs(step));
     };
     const auto start = slice.start ? known_bound(call_, *slice.start) : std::nullopt;
     const auto stop = slice.stop ? known_bound(call_, *slice.stop) : std::nullopt;
@@ -89,7 +90,12 @@ Region& Region::cut(int axis, const Slice& slice) {
 
     const Dim low = step > 0 ? 0 : -1;
     const Dim high = low + extent;
-    const auto place = [&](const Dim& bound) {
+    const auto place = [&](const Dim& bound) -> Dim {
+        if (!bound.is_symbolic() && !extent.is_symbolic()) {
+            const std::int64_t at = example_of(bound);
+            return std::clamp(at < 0 ? at + example_of(extent) : at, example_of(low),
+                              example_of(high));
+        }
         return clamped(from_the_front(clamped(bound, -reach, reach), extent), low, high);
     };
     const Dim first = start ? place(*start) : step > 0 ? low : high;
@@ -135,9 +141,10 @@ bool Region::is_view_whole() const {
 
 Tensor Region::view_of(const Tensor& x) const {
     if (is_view_whole()) return x;
-    Dims shape = shape_;
-    for (const Lookup& lookup : lookups_) shape[lookup.axis] = x.dims()[lookup.axis];
-    return call_.add(view_, {&x, 1}, {{x.dtype(), std::move(shape)}});
+    std::vector<graph::TensorType> types(1);
+    types[0] = {x.dtype(), shape_};
+    for (const Lookup& lookup : lookups_) types[0].shape[lookup.axis] = x.dims()[lookup.axis];
+    return call_.add(view_, {&x, 1}, std::move(types));
 }
 
 Tensor Region::read_from(const Tensor& x) const {
