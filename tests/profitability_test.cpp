@@ -84,6 +84,12 @@ TEST(ProfitabilityOnAGpu, LeavesNoLongRowToOneGroup) {
     }
 }
 
+TEST(ProfitabilityOnAGpu, LeavesNoLongColumnsToAFewGroups) {
+    const Tensor a = tensor(std::vector<float>(16'000'000), {4000, 4000}, Device("check:cuda"));
+    const Tensor largest = max(a, 0);
+    EXPECT_EQ(explain(a - largest, a * largest).kernels.at(0).schedule, "split column");
+}
+
 TEST(ProfitabilityOnAGpu, ReadsTransposedOperandsOfASumInTiles) {
     const auto input = [](const Shape& shape) {
         return tensor(std::vector<float>(shape[0] * shape[1]), shape, Device("check:cuda"));

@@ -87,10 +87,11 @@ Estimate bytes_read_again(const Nest& nest, const Schedule& schedule, const Targ
 }
 
 // The loads of an all-pairs reduction are shared by every thread, and so are at hand.
-Estimate steps_of_a_thread(const Nest& nest, const Schedule& schedule) {
+Estimate steps_of_a_thread(const Nest& nest, const Schedule& schedule,
+                           std::span<const int> passes) {
     Estimate steps = schedule.units_per_group();
     if (!is_all_pairs(nest))
-        steps *= Estimate(schedule.units_per_chunk()) * std::max(nest.passes(), 1);
+        steps *= Estimate(schedule.units_per_chunk()) * std::ranges::max(passes);
     for (const Loop loop : nest.inner_loops()) steps *= schedule[loop].units();
     return steps;
 }
@@ -105,7 +106,7 @@ Demand demand_of_loops(const Nest& nest, const Schedule& schedule, const Target&
             .bytes = nest.bytes_moved(false) + nest.bytes_moved(true) +
                      bytes_read_again(nest, schedule, target, passes),
             .groups = schedule.groups(),
-            .steps = profile.latency > 0 ? steps_of_a_thread(nest, schedule) : 0};
+            .steps = profile.latency > 0 ? steps_of_a_thread(nest, schedule, passes) : 0};
 }
 
 }  // namespace
@@ -144,10 +145,9 @@ Estimate estimate_time(const Demand& demand, const Target& target) {
         Estimate::max(computing, moving) + profile.exposed_share * Estimate::min(computing, moving);
     const Estimate busy_units = Estimate::min(Estimate::min(demand.groups, target.compute_units),
                                               1 + on_one_unit / profile.grain);
-    const Estimate floor =
-        Estimate::max(demand.bytes / (profile.shared_bandwidth * target.compute_units),
-                      demand.steps * profile.latency);
-    return demand.launches * profile.launch + Estimate::max(on_one_unit / busy_units, floor);
+    const Estimate of_the_units = on_one_unit / busy_units + demand.steps * profile.latency;
+    const Estimate of_memory = demand.bytes / (profile.shared_bandwidth * target.compute_units);
+    return demand.launches * profile.launch + Estimate::max(of_the_units, of_memory);
 }
 
 }  // namespace fusile::schedule

@@ -58,7 +58,7 @@ inline constexpr TargetProfile cpu_profile = {
 
 /// An H100. Other GPUs differ mostly in their number of units.
 inline constexpr TargetProfile gpu_profile = {
-    .launch = 2000,
+    .launch = 2500,        // 2,000 within a CUDA graph, and more outside one
     .addition = 0.01,      // half of the peak, since indices take instructions too
     .lone_addition = 1.2,  // a warp issues every other cycle
     .stage = 60,           // a store, a barrier and a load
@@ -66,7 +66,7 @@ inline constexpr TargetProfile gpu_profile = {
     .exposed_share = 0.1,
     .shared_bandwidth = 25,
     .lone_bandwidth = 60,  // a multiprocessor's port to the second-level cache
-    .latency = 300,        // of that cache
+    .latency = 500,        // between that of the cache and that of memory
     .cache_bytes = 256 << 10,
     .scattered_lane = 0.5,  // the first-level cache looks up about one line in a cycle
     .miss = 0.5,            // a sector of 32 bytes comes through the port
