@@ -63,7 +63,8 @@ public:
             return chosen;
         };
         const schedule::GuardedDraft pass(
-            captured_.program, {.device = device_, .options = options(), .reschedule = reschedule});
+            captured_.program,
+            {.device = device_, .options = options(), .reschedule = {reschedule}});
         const Target& target = context_of(device_).driver().target();
         const std::int64_t passes = 1 + random_() % 5;
         const schedule::Residency residency = draw_residency(random_, target);

@@ -134,8 +134,11 @@ private:
 
     stencil::PipelineLaunch launch_of(const stencil::ScheduledPipeline& pipeline,
                                       const FusedGroup& group, const Operation& last) const {
-        stencil::PipelineLaunch launch(fmt::format("fused_{}", last.origin.op), pipeline, target_,
-                                       numbering_);
+        stencil::ScheduledPipeline chosen = pipeline;
+        if (reschedule_.pipelines)
+            chosen.schedule = reschedule_.pipelines(chosen.pipeline, chosen.schedule, target_);
+        stencil::PipelineLaunch launch(fmt::format("fused_{}", last.origin.op), std::move(chosen),
+                                       target_, numbering_);
         launch.report.kernel.ops = names_of(program_, group.built.operations);
         for (const NestBuffer& buffer : group.built.nest.buffers) {
             if (buffer.is_written)
@@ -169,8 +172,8 @@ private:
 
     Schedule schedule_of(const Nest& nest) const {
         Schedule usual = choose_schedule(nest, target_);
-        if (!reschedule_) return usual;
-        return reschedule_(nest, std::move(usual), target_);
+        if (!reschedule_.nests) return usual;
+        return reschedule_.nests(nest, std::move(usual), target_);
     }
 
     void add_kernel(const std::string& name, const Nest& nest, const Schedule& schedule,

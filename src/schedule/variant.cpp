@@ -92,11 +92,11 @@ GuardedDraft::GuardedDraft(graph::Program program, const Setting& setting,
     };
     const sizes::Assumptions assumptions(fit);
     program = run_passes(std::move(program), target, setting.options, guards.scalars);
-    const Rescheduler search = [&](const Nest& nest, Schedule usual, const Target& on) {
+    const auto search = [&](const Nest& nest, Schedule usual, const Target& on) {
         return search_schedule(nest, std::move(usual), on, setting.device);
     };
     draft = draft_plan(program, target, setting.options, has_library,
-                       setting.options.search_schedules ? search : setting.reschedule);
+                       setting.options.search_schedules ? Rescheduler{search} : setting.reschedule);
     for (const sizes::Guard& guard : assumptions.guards()) guards.sizes.require(guard);
 }
 

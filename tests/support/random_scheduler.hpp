@@ -9,6 +9,7 @@
 #include "loops/neighbours.hpp"
 #include "schedule/variant.hpp"
 #include "support/devices.hpp"
+#include "support/random_stencil_schedule.hpp"
 
 namespace fusile::testing {
 
@@ -31,7 +32,8 @@ public:
         const schedule::Setting setting{
             .device = device,
             .options = options(),
-            .reschedule = std::bind_front(&RandomScheduler::draw, this)};
+            .reschedule = {std::bind_front(&RandomScheduler::draw, this),
+                           std::bind_front(&RandomScheduler::draw_stencil, this)}};
         const auto executable = schedule::Variant({captured.program, setting}, device).at({});
         executable->copy_overwritten(captured.inputs);
         runtime::RunResult run = executable->run(captured.inputs, captured.scalars);
@@ -57,6 +59,13 @@ private:
         }
         for (const Dim& extent : nest.extents) log_ += to_string(extent) + ' ';
         log_ += text() + '\n';
+        return schedule;
+    }
+
+    stencil::Schedule draw_stencil(const stencil::Pipeline& pipeline,
+                                   const stencil::Schedule& usual, const Target& target) {
+        stencil::Schedule schedule = random_stencil_schedule(random_, pipeline, usual, target);
+        log_ += schedule.text().text(example_of) + '\n';
         return schedule;
     }
 

@@ -15,6 +15,8 @@ const FuncValues::Values& FuncValues::tuple_at(const Read& read, const Offset& o
 
 FuncValues::Values FuncValues::compute(int id, const Offset& offset) {
     if (context_.stages.is_buffered(id, sweep_)) return {load(id, offset)};
+    if (const auto counter = context_.counters.find(id); counter != context_.counters.end())
+        return {counter->second};
     const Func& func = context_.pipeline.funcs[id];
     const bool is_interior = region_ == Region::interior;
     switch (func.kind) {

@@ -11,10 +11,13 @@ namespace fusile::stencil {
 struct KernelContext {
     const Pipeline& pipeline;
     const Schedule& schedule;
+    std::span<const Reach> bounds;
     const Stages& stages;
     const loops::Numbering& numbering;
     loops::Arguments& arguments;
     TileMemory& memory;
+    /// The values of a time loop's counters in this step, by their funcs.
+    std::map<int, lang::Expr> counters = {};
 };
 
 /// The values of funcs around one point of a sweep. Each is computed once, so the points that a

@@ -180,6 +180,32 @@ private:
         });
     }
 
+    // Masked stores are slow on some CPUs, and few of a border's vectors need them.
+    void store(const Store& to, const Coordinates& point, std::span<const Expr> pack,
+               Region region) const {
+        TileMemory& memory = context_.memory;
+        if (region == Region::interior || target_.processor != Processor::cpu)
+            return memory.store(to, point, pack, region != Region::interior);
+        Coordinates last = point;
+        last.back() = block_.back() + (schedule_.axes.back().block() - 1);
+        lang::when(
+            memory.is_stored(to, last), [&] { memory.store(to, point, pack, false); },
+            [&] { memory.store(to, point, pack, true); });
+    }
+
+    void prefetch(const Coordinates& point) const {
+        for (const Store& store : pipeline_.stores) {
+            if (number_ == 0) context_.memory.prefetch(store.place, point, false);
+        }
+        for (int id = 0; !sweep_.fills_buffers() && id < std::ssize(pipeline_.funcs); ++id) {
+            const Func& func = pipeline_.funcs[id];
+            // The first rows of the next tile's halo were read for an earlier tile.
+            if (func.kind == Func::Kind::load && pipeline_.can_be_stage(id))
+                context_.memory.prefetch(func.place, shifted(point, context_.bounds[id].most),
+                                         true);
+        }
+    }
+
     // A CPU stores each value at once, to free its register. A GPU stores last, because no load of
     // shared memory can start before an earlier store.
     void emit_packs(const Coordinates& point, const std::vector<Offset>& packs,
@@ -196,13 +222,14 @@ private:
             for (const Sweep::Write& write : sweep_.writes) pack_of(write, offset);
         }
         for (const Offset& offset : packs) {
+            if (schedule_.prefetches && region == Region::interior)
+                prefetch(shifted(point, offset));
             for (const Sweep::Write& write : sweep_.writes) {
                 const std::vector<Expr> pack = pack_of(write, offset);
                 if (write.buffer != none) {
                     context_.memory.store_stage(write.buffer, shifted(point, offset), pack);
                 } else {
-                    context_.memory.store(pipeline_.stores[write.store], shifted(point, offset),
-                                          pack, region != Region::interior);
+                    store(pipeline_.stores[write.store], shifted(point, offset), pack, region);
                 }
             }
         }
@@ -221,6 +248,44 @@ private:
     std::array<std::optional<Range>, max_axes> interior_;
     bool has_borders_ = false;
     bool is_partitioned_ = false;
+};
+
+// The registers that hold a time loop's counters.
+class Counters {
+public:
+    explicit Counters(KernelContext& context) : context_(context) {
+        FuncValues loaded = values();
+        for (const Counter& counter : context.pipeline.counters)
+            variables_.emplace_back(loaded.at({counter.state}, {}));
+    }
+
+    // Emits one time step, and then advances them.
+    void step(const std::function<void()>& emit_step) {
+        const std::vector<Counter>& counters = context_.pipeline.counters;
+        for (std::size_t i = 0; i < counters.size(); ++i)
+            context_.counters.emplace(counters[i].state, variables_[i].get());
+        emit_step();
+        FuncValues next = values();
+        for (std::size_t i = 0; i < counters.size(); ++i)
+            variables_[i].set(next.at({counters[i].next}, {}));
+        context_.counters.clear();
+    }
+
+    void store() const {
+        const Expr is_first = lang::group_id(int32) == 0 && lang::local_id(int32) == 0;
+        for (auto variable = variables_.begin();
+             const Counter& counter : context_.pipeline.counters)
+            context_.memory.buffer(counter.buffer).store(0, variable++->get(), is_first);
+    }
+
+private:
+    FuncValues values() const {
+        return {context_, 0, Coordinates(context_.pipeline.rank(), context_.arguments.literal(0)),
+                Region::interior};
+    }
+
+    KernelContext& context_;
+    std::vector<lang::Variable> variables_;
 };
 
 // Where a thread's first point lies in each block.
@@ -260,14 +325,15 @@ DType index_dtype_of(const Pipeline& pipeline, const Target& target) {
 loops::LoweredNest lower_pipeline(std::string name, const Pipeline& pipeline,
                                   const Schedule& schedule, const Target& target,
                                   const loops::Numbering& numbering, const Estimate& work) {
-    const Stages stages(pipeline, pipeline.infer_bounds(), schedule.stages);
+    const std::vector<Reach> bounds = pipeline.infer_bounds();
+    const Stages stages(pipeline, bounds, schedule.stages);
     const Window window(stages, schedule, target);
     loops::Arguments arguments(index_dtype_of(pipeline, target), target.max_arguments / 2);
     ir::Kernel kernel = lang::trace_kernel(std::move(name), schedule.group_size(), [&] {
         const Expr zero = arguments.literal(0);
         const Expr steps = pipeline.is_time_loop() ? arguments.size(schedule.steps) : zero;
         TileMemory memory(pipeline, schedule, stages, window, target, arguments);
-        const KernelContext context{pipeline, schedule, stages, numbering, arguments, memory};
+        KernelContext context{pipeline, schedule, bounds, stages, numbering, arguments, memory};
         const Coordinates thread = place_of_thread(schedule, arguments.index_dtype());
         const auto emit_sweeps = [&](int first, int end, Expr later) {
             for (int sweep = first; sweep < end; ++sweep) {
@@ -278,10 +344,12 @@ loops::LoweredNest lower_pipeline(std::string name, const Pipeline& pipeline,
         const int last = stages.last_sweep();
         if (!pipeline.is_time_loop()) return emit_sweeps(0, last + 1, zero);
         emit_sweeps(0, 1, steps);
+        Counters counters(context);
         lang::loop(zero, steps, 1, [&](Expr step) {
             memory.read_state_from(step & 1);
-            emit_sweeps(1, last, steps - 1 - step);
+            counters.step([&] { emit_sweeps(1, last, steps - 1 - step); });
         });
+        counters.store();
         memory.read_state_from(steps & 1);
         emit_sweeps(last, last + 1, zero);
     });

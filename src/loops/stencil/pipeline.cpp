@@ -117,6 +117,10 @@ Offset Func::projected(Offset offset) const {
     return offset;
 }
 
+bool Pipeline::has_complex_numbers() const {
+    return std::ranges::any_of(funcs, [](const Func& func) { return is_complex(func.term.dtype); });
+}
+
 void Pipeline::merge_axes() {
     for (int inner = last_axis(); inner > 0; --inner) {
         if (!is_pointwise(*this, inner) || !stores_whole_axis(*this, inner)) continue;

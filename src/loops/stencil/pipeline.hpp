@@ -91,10 +91,18 @@ struct Store {
     int state = none;
 };
 
+/// A scalar of a time loop's state, such as the time. Every thread keeps it in a register.
+struct Counter {
+    int state = 0;  // its load
+    int next = 0;
+    int buffer = 0;  // that it is written to
+};
+
 struct Pipeline {
     Dims extents;             // enough for every store
     std::vector<Func> funcs;  // each after those that it reads
     std::vector<Store> stores;
+    std::vector<Counter> counters;
     std::vector<NestBuffer> buffers;
     /// On these axes the loads wrap around, so every func repeats with the grid's extent.
     std::array<bool, max_axes> is_periodic = {};
@@ -104,6 +112,12 @@ struct Pipeline {
     int rank() const { return static_cast<int>(extents.size()); }
     int last_axis() const { return rank() - 1; }
     bool is_time_loop() const { return stores.front().state != none; }
+
+    /// Whether it has one value, which depends on every axis.
+    bool can_be_stage(int func) const {
+        return funcs[func].axes + 1 == 1U << rank() && funcs[func].term.kind != Term::Kind::call;
+    }
+    bool has_complex_numbers() const;
 
     /// Merges neighbouring axes where the inner one is accessed whole and in order, so that a row
     /// of interleaved channels fills vectors. Also works out the axes of each func.

@@ -34,10 +34,8 @@ std::vector<Offset> repeated(const std::vector<Offset>& offsets, int axis, int c
 
 bool fits_threads(const Pipeline& pipeline, const Schedule& schedule, const Target& target) {
     const AxisSchedule& last = schedule.axes.back();
-    const auto is_complex_func = [](const Func& func) { return is_complex(func.term.dtype); };
     if (!std::has_single_bit<unsigned>(last.block())) return false;
-    if (last.vector > 1 &&
-        (target.access_bytes == 0 || std::ranges::any_of(pipeline.funcs, is_complex_func)))
+    if (last.vector > 1 && (target.access_bytes == 0 || pipeline.has_complex_numbers()))
         return false;
     if (target.processor == Processor::cpu)
         return last.threads == target.subgroup_size && schedule.group_size() == last.threads;
@@ -118,6 +116,7 @@ SizedText Schedule::text() const {
     text += {"compute_at({} stage{s})", {stages.size()}};
     if (steps > 1) text += {"; tile_time({} steps)", {steps}};
     if (partition != Partition::never) text += {"; partition"};
+    if (prefetches) text += {"; prefetch"};
     return text;
 }
 
@@ -194,17 +193,15 @@ bool is_legal(const Pipeline& pipeline, const Schedule& schedule, const Target& 
         if (along.tile < grain || along.tile % grain != 0 || (!is_last && along.vector > 1))
             return false;
     }
-    const auto can_be_stage = [&](int id) {
-        return pipeline.funcs[id].term.kind != Term::Kind::call &&
-               pipeline.funcs[id].axes + 1 == 1U << pipeline.rank();
-    };
+    const auto can_be_stage = [&](int func) { return pipeline.can_be_stage(func); };
     if (!fits_threads(pipeline, schedule, target) ||
         !std::ranges::all_of(schedule.stages, can_be_stage))
         return false;
     const std::vector<Reach> bounds = pipeline.infer_bounds();
     const Stages stages(pipeline, bounds, schedule.stages);
     const Window window(stages, schedule, target);
-    return window.shared_bytes <= target.shared_bytes &&
+    return (!schedule.prefetches || target.features.prefetches) &&
+           window.shared_bytes <= shared_capacity(target) &&
            most_iterations(stages, schedule, window) <= target.max_iterations &&
            fits_periods(pipeline, bounds, stages.growth, schedule.steps) &&
            schedule.groups(pipeline) <= target.max_groups;

@@ -42,20 +42,22 @@ TileMemory::TileMemory(const Pipeline& pipeline, const Schedule& schedule, const
 }
 
 void TileMemory::find_tile(const Schedule& schedule) {
-    origin_ = extent_ = Coordinates(pipeline_.rank(), 0);
-    Expr rest = lang::group_id(arguments_.index_dtype());
+    origin_ = extent_ = to_next_tile_ = Coordinates(pipeline_.rank(), 0);
+    Expr own = lang::group_id(arguments_.index_dtype());
+    Expr next = own + 1;
     for (int axis = pipeline_.last_axis(); axis >= 0; --axis) {
         const AxisSchedule& along = schedule.axes[axis];
-        Expr number = rest;
-        if (axis > 0) {
-            const auto tiles = arguments_.divisor(ceil_div(pipeline_.extents[axis], along.tile));
-            number = tiles.remainder(rest);
-            rest = tiles.quotient(rest);
-        }
+        std::optional<loops::Divisor> tiles;
+        if (axis > 0) tiles = arguments_.divisor(ceil_div(pipeline_.extents[axis], along.tile));
         const Expr tile = along.tile > along.block()
                               ? arguments_.size(schedule.tile_extent(pipeline_, axis))
                               : arguments_.literal(along.tile);
-        origin_[axis] = number * tile;
+        const auto take_origin = [&](Expr& group) {
+            if (!tiles) return group * tile;
+            return tiles->remainder(std::exchange(group, tiles->quotient(group))) * tile;
+        };
+        origin_[axis] = take_origin(own);
+        to_next_tile_[axis] = take_origin(next) - origin_[axis];
         extent_[axis] = minimum(tile, size(axis, pipeline_.extents[axis]) - origin_[axis]);
     }
 }
@@ -85,6 +87,13 @@ Expr TileMemory::is_inside(const Range& range, const Coordinates& point) {
     const int axis = range.axis;
     return as_unsigned(origin_[axis] - size(axis, range.begin) + point[axis]) <
            as_unsigned(size(axis, range.end - range.begin));
+}
+
+Expr TileMemory::is_stored(const Store& store, const Coordinates& point) {
+    Expr is_within = true;
+    for (int axis = 0; axis < pipeline_.rank(); ++axis)
+        is_within = is_within && origin_[axis] + point[axis] < size(axis, store.extents[axis]);
+    return is_within;
 }
 
 Expr TileMemory::index_of(const Placement& place, const Coordinates& point) {
@@ -146,13 +155,20 @@ void TileMemory::store(const Store& store, Coordinates point, std::span<const Ex
     const bool is_whole = width == 1 || (pipeline_.is_aligned(store.place, width) &&
                                          known_multiple(store.extents.back(), width));
     for (int first = 0; first < width; first += is_whole ? width : 1) {
-        Expr enabled = true;
-        for (int axis = 0; guarded && axis < pipeline_.rank(); ++axis)
-            enabled = enabled && origin_[axis] + point[axis] < size(axis, store.extents[axis]);
+        const Expr enabled = guarded ? is_stored(store, point) : Expr(true);
         buffers_[store.place.buffer].store_vector(
             index_of(store.place, point), is_whole ? values : values.subspan(first, 1), enabled);
         point.back() = point.back() + 1;
     }
+}
+
+void TileMemory::prefetch(const Placement& place, Coordinates point, bool of_next_tile) {
+    if (place.channel_stride || !known_equal(place.strides.back(), 1) ||
+        is_complex(buffers_[place.buffer].dtype()))
+        return;
+    for (int axis = 0; of_next_tile && axis < pipeline_.rank(); ++axis)
+        point[axis] = point[axis] + to_next_tile_[axis];
+    buffers_[place.buffer].prefetch(index_of(place, point));
 }
 
 Expr TileMemory::cell_of(const Coordinates& point) const {

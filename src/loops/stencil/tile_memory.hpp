@@ -30,6 +30,10 @@ public:
 
     lang::Expr is_inside(const Range& range, const Coordinates& point);
 
+    const lang::Array& buffer(int number) const { return buffers_[number]; }
+
+    lang::Expr is_stored(const Store& store, const Coordinates& point);
+
     /// The index of a load or an iota.
     lang::Expr index_of(const Func& func, Coordinates point, bool guarded);
     std::vector<lang::Expr> load(const Func& func, const Coordinates& point, int width,
@@ -37,6 +41,9 @@ public:
     /// The values are those of neighbouring points on the last axis.
     void store(const Store& store, Coordinates point, std::span<const lang::Expr> values,
                bool guarded);
+
+    /// Hints that the point of this tile, or of the next group's, will be accessed soon.
+    void prefetch(const Placement& place, Coordinates point, bool of_next_tile);
 
     /// From here on the state is read from one copy, 0 or 1, and written to the other.
     void read_state_from(lang::Expr copy) { state_copy_ = copy; }
@@ -69,6 +76,7 @@ private:
     std::vector<Size> sizes_;
     Coordinates origin_;
     Coordinates extent_;
+    Coordinates to_next_tile_;
     lang::Expr state_copy_ = 1;
 };
 

@@ -58,8 +58,9 @@ bool Access::pass_through(const graph::Primitive& view, const Dims& source) {
             moved[permute->axes[axis]] = at[axis];
         } else if (!graph::is<graph::Expand>(view)) {
             return false;
-        } else if (source[axis] != 1) {
-            moved[axis] = at[at.size() - source.size() + axis];
+        } else if (const std::size_t own = at.size() - source.size() + axis;
+                   known_equal(source[axis], shape[own]) || source[axis] != 1) {
+            moved[axis] = at[own];
         }
     }
     *this = {source, std::move(moved)};

@@ -39,7 +39,9 @@ public:
         for (const ValueId value : request_.stored) add_buffer(value, true);
         for (const ValueId value : request_.states) add_buffer(value, false);
         for (int number = 0; number < std::ssize(request_.stored); ++number) {
-            if (!add_stores(number, unrolled)) return std::nullopt;
+            if (!(is_counter(request_.stored[number]) ? add_counter(number)
+                                                      : add_stores(number, unrolled)))
+                return std::nullopt;
         }
         if (!reads_only_known_states() || !repeats_with_its_periods()) return std::nullopt;
         pipeline_.merge_axes();
@@ -48,6 +50,10 @@ public:
 
 private:
     const Dims& shape_of(ValueId value) const { return program_.type(value).shape; }
+
+    bool is_counter(ValueId value) const {
+        return !request_.states.empty() && known_equal(program_.type(value).size(), 1);
+    }
 
     int add_buffer(ValueId value, bool is_written) {
         const graph::TensorType& type = program_.type(value);
@@ -60,6 +66,7 @@ private:
         const Dims& first = shape_of(request_.stored.front());
         Dims extents = first;
         for (const ValueId value : request_.stored) {
+            if (is_counter(value)) continue;
             const Dims& shape = shape_of(value);
             if (shape.size() != first.size()) return false;
             for (int axis = 0; axis < std::ssize(shape); ++axis) {
@@ -96,6 +103,13 @@ private:
         return true;
     }
 
+    bool add_counter(int number) {
+        const auto state = resolve(request_.states[number], {});
+        const auto next = resolve(request_.stored[number], {});
+        if (state && next) pipeline_.counters.push_back({state->func, next->func, number});
+        return state && next;
+    }
+
     // A tile holds each state only in the layout in which it is stored.
     bool reads_only_known_states() const {
         const auto first = std::ssize(request_.stored);
@@ -104,7 +118,8 @@ private:
                    func.place.buffer < first + std::ssize(request_.states);
         };
         return request_.states.empty() ||
-               std::ranges::count_if(pipeline_.funcs, loads_state) == std::ssize(pipeline_.stores);
+               std::ranges::count_if(pipeline_.funcs, loads_state) ==
+                   std::ssize(pipeline_.stores) + std::ssize(pipeline_.counters);
     }
 
     // A wrapped border is a plain shift only if everything along its axis has the same period.
@@ -373,11 +388,16 @@ bool fits_device(const Pipeline& pipeline, const Target& target) {
            std::ranges::count_if(pipeline.funcs, is_argument) <= target.max_arguments / 2;
 }
 
+// Whether some func is read at offsets that are near enough for the reads to overlap.
 bool has_reuse(const Pipeline& pipeline) {
     const std::vector<Reach> bounds = pipeline.infer_bounds();
     for (std::size_t id = 0; id < bounds.size(); ++id) {
-        const Func& func = pipeline.funcs[id];
-        if (func.projected(bounds[id].least) != func.projected(bounds[id].most)) return true;
+        const Offset least = pipeline.funcs[id].projected(bounds[id].least);
+        const Offset most = pipeline.funcs[id].projected(bounds[id].most);
+        for (int axis = 0; axis < pipeline.rank(); ++axis) {
+            const int width = most[axis] - least[axis];
+            if (width > 0 && Estimate(width) < pipeline.extents[axis]) return true;
+        }
     }
     return false;
 }

@@ -15,7 +15,8 @@ struct PipelineRequest {
     std::vector<graph::ValueId> stored;
     /// Whether a value comes from another kernel, or is an input.
     std::function<bool(graph::ValueId)> is_loaded;
-    /// In a time loop, the input that each stored value becomes in the next step.
+    /// In a time loop, the input that each stored value becomes in the next step. Scalars come
+    /// last.
     std::vector<graph::ValueId> states = {};
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "schedule/cost/profile.hpp"
+#include "schedule/cost/model.hpp"
 
 namespace fusile::stencil {
 namespace {
@@ -19,19 +19,28 @@ struct SweepCosts {
     double barrier;
     /// Starting on another row of a tensor, which a CPU's prefetchers have to notice first.
     double row;
+    /// What a block at a padded border costs beyond one in the interior, as a multiple of that.
+    double border;
     /// The most values that a thread computes in one block.
     std::size_t max_values;
 };
 
 // Shared memory moves a word for every four additions, but overlaps with them.
-constexpr SweepCosts gpu_sweeps{
-    .load = 1, .store = 1, .word = 2, .block = 12, .barrier = 2048, .row = 64, .max_values = 1100};
+constexpr SweepCosts gpu_sweeps{.load = 1,
+                                .store = 1,
+                                .word = 2,
+                                .block = 12,
+                                .barrier = 2048,
+                                .row = 64,
+                                .border = 0.5,
+                                .max_values = 1100};
 constexpr SweepCosts cpu_sweeps{.load = 1.25,
                                 .store = 2.5,
                                 .word = 0,
                                 .block = 4,
                                 .barrier = 512,
                                 .row = 2048,
+                                .border = 3,
                                 .max_values = 260};
 
 // The last-level cache is about this many times as fast as memory.
@@ -41,9 +50,9 @@ const SweepCosts& sweep_costs(const Target& target) {
     return target.processor == Processor::cpu ? cpu_sweeps : gpu_sweeps;
 }
 
-double cost_per_byte_of(const Estimate& bytes, const Target& target) {
-    const bool is_cached = 2 * bytes <= static_cast<double>(target.cache_bytes);
-    return schedule::profile_of(target).additions_per_byte() / (is_cached ? cache_speedup : 1);
+// The profile's addition allows for the arithmetic of indices, which a block shares and counts.
+double time_of_addition(const Target& target) {
+    return 0.6 * schedule::profile_of(target).addition;
 }
 
 }  // namespace
@@ -52,13 +61,17 @@ double rough_value(const Dim& size) {
     return std::exp2(static_cast<double>(estimated_value(ceil_log2(size))));
 }
 
-double cost_of_launch(const Target& target) {
-    const schedule::TargetProfile& profile = schedule::profile_of(target);
-    return target.compute_units * (profile.launch + profile.grain) / profile.addition;
+double time_of_launch(const Target& target) {
+    return schedule::profile_of(target).launch + schedule::profile_of(target).grain;
 }
 
-Estimate cost_of_traffic(const Estimate& bytes, const Target& target) {
-    return bytes * cost_per_byte_of(bytes, target);
+Estimate estimate_time(const Pipeline& pipeline, const PointCost& cost, const Target& target) {
+    const Estimate points = element_count(pipeline.extents);
+    return schedule::estimate_time(
+        {.arithmetic = points * cost.additions * time_of_addition(target),
+         .bytes = points * cost.bytes,
+         .groups = target.compute_units},
+        target);
 }
 
 std::optional<std::vector<double>> block_costs(const Pipeline& pipeline, const Stages& stages,
@@ -125,28 +138,40 @@ LaunchCosts::LaunchCosts(const Pipeline& pipeline, const Target& target)
     : pipeline_(pipeline), target_(target) {
     for (const Dim& extent : pipeline.extents)
         points_ *= extents_.emplace_back(rough_value(extent));
-    const double per_byte =
-        cost_per_byte_of(pipeline.bytes_moved(false) + pipeline.bytes_moved(true), target);
     for (const Func& func : pipeline.funcs) {
         if (func.kind == Func::Kind::load && func.axes + 1 == 1U << pipeline.rank())
-            reading_ += per_byte * bytes_of(func.term.dtype);
+            bytes_read_ += bytes_of(func.term.dtype);
+        for (const Range& range : func.box) is_padded_[range.axis] |= !func.reads.empty();
     }
     for (const Store& store : pipeline.stores)
-        writing_ += per_byte * bytes_of(pipeline.buffers[store.place.buffer].dtype);
+        bytes_written_ += bytes_of(pipeline.buffers[store.place.buffer].dtype);
+    const bool is_cached = 2 * points_ * bytes_per_point() <= target.cache_bytes;
+    time_of_byte_ =
+        1 / (schedule::profile_of(target).shared_bandwidth * (is_cached ? cache_speedup : 1));
 }
 
-double LaunchCosts::operator()(const Stages& stages, const Schedule& schedule, const Window& window,
-                               std::span<const double> block_costs) const {
+double LaunchCosts::time_of(const PointCost& cost) const {
+    return (cost.additions * time_of_addition(target_) + cost.bytes * time_of_byte_) * points_ /
+           target_.compute_units;
+}
+
+PointCost LaunchCosts::operator()(const Stages& stages, const Schedule& schedule,
+                                  const Window& window, std::span<const double> block_costs) const {
     const SweepCosts& profile = sweep_costs(target_);
     double groups = 1;
+    double interior = 1;
     std::array<double, max_axes> tile = {};
     for (int axis = 0; axis < pipeline_.rank(); ++axis) {
         const double count = std::ceil(extents_[axis] / schedule.axes[axis].tile);
         groups *= count;
+        if (is_padded_[axis])
+            interior *= std::max(1 - 2 * schedule.axes[axis].block() / extents_[axis], 0.0);
         tile[axis] = extents_[axis] / count;
     }
 
-    double group = 0;
+    const double own = points_ / groups;
+    double additions = 0;
+    double bytes = own * bytes_written_;
     for (int number = 0; number <= stages.last_sweep(); ++number) {
         const Sweep& sweep = stages.sweeps[number];
         const bool is_first = number == 0;
@@ -167,16 +192,20 @@ double LaunchCosts::operator()(const Stages& stages, const Schedule& schedule, c
             points *= row;
         }
         const int repeats = is_first || is_last ? 1 : schedule.steps;
-        group += repeats * (blocks * schedule.group_size() * block_costs[number] + profile.barrier);
+        additions += repeats * (blocks * schedule.group_size() * block_costs[number] *
+                                    (1 + profile.border * (1 - interior)) +
+                                profile.barrier);
+        if (is_first || is_last) additions += points / row * profile.row;
         // Neighbouring tiles read the same halo, so some of it comes from a cache.
-        const double own = points_ / groups;
-        if (is_first) group += (points + own) / 2 * reading_ + points / row * profile.row;
-        if (is_last) group += own * writing_ + points / row * profile.row;
+        if (is_first) bytes += (points + own) / 2 * bytes_read_;
     }
     // A CPU's threads do not all start at once, so they need several groups each to end together.
     const double units = target_.compute_units;
     const double spare = target_.processor == Processor::cpu ? (units - 1) / 4 : 0;
-    return group * (std::ceil(groups / units) * units + spare);
+    double slots = std::ceil(groups / units) * units + spare;
+    // Only two such groups fit a unit, so it waits more often, and most if they have few threads.
+    if (window.shared_bytes > target_.shared_bytes) slots *= 1 + 64.0 / schedule.group_size();
+    return {additions * slots / points_, bytes * slots / points_};
 }
 
 }  // namespace fusile::stencil

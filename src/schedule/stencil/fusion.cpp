@@ -1,10 +1,13 @@
 #include "schedule/stencil/fusion.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include <fusile/interrupts.hpp>
 
+#include "schedule/cost/model.hpp"
+#include "schedule/policy/policy.hpp"
 #include "schedule/stencil/builder.hpp"
 #include "schedule/stencil/cost.hpp"
 #include "schedule/stencil/policy.hpp"
@@ -23,6 +26,8 @@ constexpr int max_groups_in_run = 24;
 constexpr double min_points = 1 << 12;
 // The estimates are rough, so a pipeline has to cost clearly less than the nests that it replaces.
 constexpr double max_cost_ratio = 0.9;
+// A single nest peels its borders too, and its estimate counts guards that its interior lacks.
+constexpr double max_cost_ratio_of_jam = 0.5;
 // A pipeline whose halos add no more than this is not worth cutting.
 constexpr double tolerated_overhead = 1.3;
 
@@ -42,22 +47,21 @@ bool rounds_alike(const Program& program, const std::vector<int>& operations) {
     return true;
 }
 
-Estimate cost_as_nests(std::span<const FusedGroup> groups, const Target& target) {
-    Estimate cost = 0;
+Estimate time_as_nests(std::span<const FusedGroup> groups, const Target& target) {
+    Estimate time = 0;
     for (const FusedGroup& group : groups) {
         const loops::Nest& nest = group.built.nest;
-        cost += cost_of_launch(target) + nest.work() +
-                cost_of_traffic(nest.bytes_moved(false) + nest.bytes_moved(true), target);
+        time += schedule::estimate_time(nest, schedule::choose_schedule(nest, target), target);
     }
-    return cost;
+    return time;
 }
 
 struct Candidate {
     BuiltPipeline built;
     Choice choice;
 
-    Estimate work() const {
-        return Estimate(element_count(built.pipeline.extents)) * choice.cost_per_point;
+    Estimate time(const Target& target) const {
+        return estimate_time(built.pipeline, choice.cost, target);
     }
 
     FusedGroup as_group(std::map<ValueId, std::string> reasons) const {
@@ -67,8 +71,10 @@ struct Candidate {
     }
 
     std::shared_ptr<ScheduledPipeline> scheduled() const {
+        const Estimate work =
+            Estimate(element_count(built.pipeline.extents)) * choice.cost.additions;
         return std::make_shared<ScheduledPipeline>(
-            ScheduledPipeline{built.pipeline, choice.schedule, work()});
+            ScheduledPipeline{built.pipeline, choice.schedule, work});
     }
 };
 
@@ -77,7 +83,10 @@ std::optional<Candidate> find_candidate(const PipelineRequest& request, const Di
     InterruptScope::poll();
     std::optional<BuiltPipeline> built = build_pipeline(request, target);
     if (!built || !rounds_alike(request.program, built->operations)) return std::nullopt;
-    std::optional<Choice> choice = choose_schedule(built->pipeline, steps, target);
+    const Pipeline& pipeline = built->pipeline;
+    if (!pipeline.is_time_loop() && Estimate(element_count(pipeline.extents)) < min_points)
+        return std::nullopt;
+    std::optional<Choice> choice = choose_schedule(pipeline, steps, target);
     if (!choice) return std::nullopt;
     return Candidate{std::move(*built), std::move(*choice)};
 }
@@ -123,11 +132,7 @@ private:
             const graph::Primitive& primitive = program_.operations[number].primitive;
             return !is_in_memory(primitive) && !is<graph::Reduce, graph::Gather>(primitive);
         };
-        const auto is_large = [](const NestBuffer& buffer) {
-            return buffer.is_written && Estimate(buffer.size) >= min_points;
-        };
-        return std::ranges::all_of(groups_[group].built.operations, may_join) &&
-               std::ranges::any_of(buffers_of(group), is_large);
+        return std::ranges::all_of(groups_[group].built.operations, may_join);
     }
 
     // The end of the longest run in which each group shares a tensor with an earlier one.
@@ -173,9 +178,10 @@ private:
             if (!candidate) continue;
             const bool is_lean = candidate->choice.overhead <= tolerated_overhead;
             const Estimate ratio =
-                (cost_of_launch(target_) + candidate->work()) /
-                cost_as_nests(std::span(groups_).subspan(first, end - first), target_);
-            if (ratio < best_ratio) {
+                candidate->time(target_) /
+                time_as_nests(std::span(groups_).subspan(first, end - first), target_);
+            const bool has_only_jam = end == first + 1 && candidate->choice.schedule.stages.empty();
+            if (ratio < best_ratio && (!has_only_jam || ratio < max_cost_ratio_of_jam)) {
                 best_ratio = ratio;
                 best = {end, std::move(candidate)};
                 if (is_lean) break;
@@ -205,7 +211,11 @@ std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const T
     PipelineRequest request{
         body, {}, [&](ValueId value) { return is<graph::Input>(body.producer(value).primitive); }};
     std::map<ValueId, std::string> reasons;
-    for (ValueId input = 0; input < loop.carried; ++input) {
+    std::vector<ValueId> carried(loop.carried);
+    std::iota(carried.begin(), carried.end(), 0);
+    std::ranges::stable_partition(
+        carried, [&](ValueId input) { return !known_equal(body.type(input).size(), 1); });
+    for (const ValueId input : carried) {
         const ValueId output = body.outputs[input];
         if (body.before_reshapes(output) == input) continue;
         request.stored.push_back(output);
@@ -219,8 +229,8 @@ std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const T
         }))
         return nullptr;
 
-    const Estimate plain_step = cost_as_nests(schedule::fuse(body, target, {}), target);
-    if (cost_of_launch(target) + candidate->work() >
+    const Estimate plain_step = time_as_nests(schedule::fuse(body, target, {}), target);
+    if (candidate->time(target) >
         max_cost_ratio * plain_step * Dim(candidate->choice.schedule.steps))
         return nullptr;
     std::shared_ptr<ScheduledPipeline> scheduled = candidate->scheduled();

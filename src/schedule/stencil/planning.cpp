@@ -6,9 +6,9 @@
 
 namespace fusile::stencil {
 
-PipelineLaunch::PipelineLaunch(const std::string& name, const ScheduledPipeline& given,
+PipelineLaunch::PipelineLaunch(const std::string& name, ScheduledPipeline given,
                                const Target& target, const loops::Numbering& numbering)
-    : scheduled(given) {
+    : scheduled(std::move(given)) {
     const Pipeline& pipeline = scheduled.pipeline;
     const Schedule& schedule = scheduled.schedule;
     auto lowered = lower_pipeline(name, pipeline, schedule, target, numbering, scheduled.work);
@@ -19,8 +19,7 @@ PipelineLaunch::PipelineLaunch(const std::string& name, const ScheduledPipeline&
     for (const Dim& extent : pipeline.extents)
         report.layout += {&extent == &pipeline.extents.back() ? "{} points; " : "{} x ", {extent}};
     report.layout += loops::describe_groups(launch.groups, kernel.group_size);
-    report.layout += {"; "};
-    report.layout += schedule.text();
+    report.transforms = schedule.text();
     report.bytes_read = pipeline.bytes_moved(false);
     report.bytes_written = pipeline.bytes_moved(true);
 }

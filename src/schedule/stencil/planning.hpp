@@ -9,7 +9,7 @@ namespace fusile::stencil {
 
 /// A pipeline's launch, which has no slots yet.
 struct PipelineLaunch {
-    PipelineLaunch(const std::string& name, const ScheduledPipeline& given, const Target& target,
+    PipelineLaunch(const std::string& name, ScheduledPipeline given, const Target& target,
                    const loops::Numbering& numbering);
 
     /// Adds one launch.
@@ -18,7 +18,7 @@ struct PipelineLaunch {
     void plan_loop(const graph::Program& program, const graph::Operation& loop,
                    schedule::PlanWriter& writer) const;
 
-    const ScheduledPipeline& scheduled;
+    ScheduledPipeline scheduled;
     ir::Kernel kernel;
     runtime::LaunchStep launch;
     schedule::StepReport report;

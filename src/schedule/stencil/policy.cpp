@@ -8,9 +8,6 @@
 #include <cmath>
 #include <map>
 #include <numeric>
-#include <random>
-
-#include "schedule/stencil/cost.hpp"
 
 namespace fusile::stencil {
 namespace {
@@ -19,11 +16,7 @@ constexpr double infinite_cost = std::numeric_limits<double>::infinity();
 constexpr std::array time_steps = {2, 3, 4, 6, 8, 12, 16, 24, 32, 64};
 // A GPU's block of this cost compiles quickly, even with a second copy for the borders.
 constexpr double max_cost_of_unrolled_border = 600;
-
-bool spans_grid(const Pipeline& pipeline, int func) {
-    return pipeline.funcs[func].axes + 1 == 1U << pipeline.rank() &&
-           pipeline.funcs[func].term.kind != Term::Kind::call;
-}
+constexpr double max_overhead_of_large_blocks = 1.5;
 
 // The funcs that a fold reads. Inlining one would repeat it for each point of the fold's readers.
 std::vector<int> folded_funcs(const Pipeline& pipeline) {
@@ -31,7 +24,7 @@ std::vector<int> folded_funcs(const Pipeline& pipeline) {
     for (const Func& func : pipeline.funcs) {
         if (func.kind != Func::Kind::fold) continue;
         const int source = func.reads[0].func;
-        if (spans_grid(pipeline, source) && !pipeline.funcs[source].reads.empty())
+        if (pipeline.can_be_stage(source) && !pipeline.funcs[source].reads.empty())
             folded.push_back(source);
     }
     return folded;
@@ -43,11 +36,12 @@ std::vector<int> shared_funcs(const Pipeline& pipeline) {
     std::vector<int> shared = folded_funcs(pipeline);
     const auto note = [&](const Read& read) {
         if (!first_shift[read.func]) first_shift[read.func] = read.shift;
-        if (first_shift[read.func] != read.shift && spans_grid(pipeline, read.func))
+        if (first_shift[read.func] != read.shift && pipeline.can_be_stage(read.func))
             shared.push_back(read.func);
     };
     for (const Func& func : pipeline.funcs) std::ranges::for_each(func.reads, note);
     for (const Store& store : pipeline.stores) note(store.value);
+    for (const Store& store : pipeline.stores) std::erase(shared, store.state);
     std::ranges::sort(shared);
     shared.erase(std::unique(shared.begin(), shared.end()), shared.end());
     return shared;
@@ -78,8 +72,23 @@ public:
         for (const int vector : vector_widths()) choose_stages(vector);
         if (body_cost_ == infinite_cost) return std::nullopt;
         const Stages stages(pipeline_, bounds_, body_.stages);
-        const std::vector<double> costs = *block_costs(pipeline_, stages, body_, target_);
         body_.partition = is_cpu_ ? Partition::always : Partition::where_padded;
+        // A core would otherwise leave memory idle in some sweeps, and wait for it in the others.
+        body_.prefetches = is_cpu_ && !pipeline_.is_time_loop() && !body_.stages.empty();
+        choose_tile(stages);
+        // Smaller blocks suit a GPU whose shared memory has to hold many buffers, or a volume.
+        int& unroll = body_.axes[jammed_axis()].unroll;
+        if (!is_cpu_ && unroll > 2 && (!best_ || best_->overhead > max_overhead_of_large_blocks)) {
+            unroll = 2;
+            choose_tile(stages);
+        }
+        if (!best_ || !is_legal(pipeline_, best_->schedule, target_)) return std::nullopt;
+        return best_;
+    }
+
+private:
+    void choose_tile(const Stages& stages) {
+        const std::vector<double> costs = block_costs(pipeline_, stages, body_, target_).value();
         body_.unrolls_borders = !is_cpu_ && std::ranges::max(costs) <= max_cost_of_unrolled_border;
         for (Schedule schedule : thread_layouts()) {
             if (!pipeline_.is_time_loop()) grow_tile(schedule, stages, costs);
@@ -90,11 +99,8 @@ public:
                     break;
             }
         }
-        if (!best_ || !is_legal(pipeline_, best_->schedule, target_)) return std::nullopt;
-        return best_;
     }
 
-private:
     bool has_halo(int axis) const { return halo_.least[axis] != halo_.most[axis]; }
 
     bool exceeds_period(int steps) const {
@@ -107,9 +113,7 @@ private:
     }
 
     std::vector<int> vector_widths() const {
-        const auto is_complex_func = [](const Func& func) { return is_complex(func.term.dtype); };
-        if (target_.access_bytes == 0 || std::ranges::any_of(pipeline_.funcs, is_complex_func))
-            return {1};
+        if (target_.access_bytes == 0 || pipeline_.has_complex_numbers()) return {1};
         return {4, 1};
     }
 
@@ -191,7 +195,7 @@ private:
             if (has_halo(axis)) across = axis;
         }
         std::vector<Schedule> layouts;
-        for (const int size : {32, 64, 128, 192, 256, 320, 384}) {
+        for (const int size : {32, 64, 128, 192, 256, 320, 384, 512}) {
             if (size > target_.max_group_size || size < std::min(128, target_.max_group_size / 2))
                 continue;
             for (const int lanes : {8, 16, 32, 64, 128, 256}) {
@@ -220,8 +224,8 @@ private:
     double launch_cost(const Schedule& schedule, const Stages& stages,
                        std::span<const double> costs) const {
         const Window window(stages, schedule, target_);
-        if (window.shared_bytes > target_.shared_bytes) return infinite_cost;
-        return launch_costs_(stages, schedule, window, costs);
+        if (window.shared_bytes > shared_capacity(target_)) return infinite_cost;
+        return launch_costs_.time_of(launch_costs_(stages, schedule, window, costs));
     }
 
     // Widens the tile on whichever axis gains most, while one does. Returns whether any tile fits.
@@ -247,20 +251,22 @@ private:
                 }
             }
         }
-        consider(std::move(schedule), cost);
+        consider(schedule,
+                 launch_costs_(stages, schedule, Window(stages, schedule, target_), costs));
         return true;
     }
 
-    void consider(Schedule schedule, double cost) {
+    void consider(const Schedule& schedule, const PointCost& cost) {
+        const double time = launch_costs_.time_of(cost);
         // A time loop takes its launches in pairs.
         const double launches =
             pipeline_.is_time_loop() ? 2 * std::ceil(count_ / (2 * schedule.steps)) : 1;
-        const double total = launches * (cost + cost_of_launch(target_));
+        const double total = launches * (time + time_of_launch(target_));
         if (total >= best_total_) return;
         best_total_ = total;
-        const double per_point = cost / launch_costs_.points();
-        best_ = {std::move(schedule), per_point,
-                 per_point / (body_cost_ + launch_costs_.traffic())};
+        const double ideal =
+            launch_costs_.time_of({body_cost_ * schedule.steps, launch_costs_.bytes_per_point()});
+        best_ = {schedule, cost, time / ideal};
     }
 
     // A larger tile has to gain this much, since it leaves fewer groups in flight and fills caches.
@@ -284,37 +290,6 @@ private:
 std::optional<Choice> choose_schedule(const Pipeline& pipeline, const Dim& steps,
                                       const Target& target) {
     return Search(pipeline, steps, target).run();
-}
-
-std::optional<Choice> draw_schedule(const Pipeline& pipeline, std::uint64_t seed,
-                                    const Target& target) {
-    constexpr int attempts = 64;
-    std::mt19937_64 random(seed);
-    const auto below = [&](int end) { return static_cast<int>(random() % end); };
-    const std::vector<int> shared = shared_funcs(pipeline);
-    const std::vector<Reach> bounds = pipeline.infer_bounds();
-    for (int attempt = 0; attempt < attempts; ++attempt) {
-        Schedule schedule{std::vector<AxisSchedule>(pipeline.rank())};
-        const bool is_cpu = target.processor == Processor::cpu;
-        for (AxisSchedule& along : schedule.axes)
-            along = {1, is_cpu ? 1 : 1 + below(3), 1 + below(3)};
-        schedule.axes.back() = {1, is_cpu ? target.subgroup_size : 1 << below(5), 1 << below(2),
-                                target.access_bytes == 0 ? 1 : 1 << below(3)};
-        for (int axis = 0; axis < pipeline.rank(); ++axis)
-            schedule.axes[axis].tile =
-                grain_of(schedule, axis, target) * (1 + below(is_cpu ? 3 : 9));
-        for (int func = 0; func < std::ssize(pipeline.funcs); ++func) {
-            const int chance = std::ranges::binary_search(shared, func) ? 12 : 1;
-            if (spans_grid(pipeline, func) && below(16) < chance) schedule.stages.push_back(func);
-        }
-        schedule.steps = pipeline.is_time_loop() ? 1 + below(4) : 1;
-        schedule.partition = static_cast<Partition>(below(3));
-        schedule.unrolls_borders = below(2) == 0;
-        if (is_legal(pipeline, schedule, target) &&
-            block_costs(pipeline, Stages(pipeline, bounds, schedule.stages), schedule, target))
-            return Choice{std::move(schedule)};
-    }
-    return std::nullopt;
 }
 
 }  // namespace fusile::stencil
