@@ -33,6 +33,21 @@ LLVMValueRef emit_mul_hi(const Emitter& out, LLVMValueRef a, LLVMValueRef b, DTy
                           LLVMTypeOf(a), "");
 }
 
+// No CPU divides vectors of integers, so LLVM would divide each lane in turn, unless the divisor is
+// a constant. A float64 quotient of integers of up to 32 bits truncates to the exact one.
+bool divides_in_doubles(LLVMValueRef divisor, DType dtype) {
+    return !is_float(dtype) && bit_width(dtype) <= 32 && is_vector(divisor) &&
+           LLVMIsConstant(divisor) == 0;
+}
+
+LLVMValueRef emit_quotient_in_doubles(const Emitter& out, LLVMValueRef a, LLVMValueRef b,
+                                      DType dtype) {
+    LLVMValueRef ratio = LLVMBuildFDiv(out, emit_cast(out, a, dtype, float64),
+                                       emit_cast(out, b, dtype, float64), "");
+    const LLVMOpcode opcode = is_signed_integer(dtype) ? LLVMFPToSI : LLVMFPToUI;
+    return LLVMBuildFreeze(out, LLVMBuildCast(out, opcode, ratio, LLVMTypeOf(a), ""), "");
+}
+
 LLVMValueRef emit_libm_calls(const Emitter& out, Op op, const std::vector<LLVMValueRef>& x,
                              DType dtype) {
     const std::string name = fmt::format("{}{}", ir::info(op).name, dtype == float32 ? "f" : "");
@@ -127,8 +142,16 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
     case Op::subtract: return binary(LLVMFSub, LLVMSub);
     case Op::multiply: return binary(LLVMFMul, LLVMMul);
     case Op::divide:
-    case Op::quotient: return binary(LLVMFDiv, is_signed ? LLVMSDiv : LLVMUDiv);
-    case Op::fmod: return binary(LLVMFRem, is_signed ? LLVMSRem : LLVMURem);
+    case Op::quotient:
+        if (divides_in_doubles(x[1], operand))
+            return emit_quotient_in_doubles(out, x[0], x[1], operand);
+        return binary(LLVMFDiv, is_signed ? LLVMSDiv : LLVMUDiv);
+    case Op::fmod:
+        if (divides_in_doubles(x[1], operand)) {
+            LLVMValueRef quotient = emit_quotient_in_doubles(out, x[0], x[1], operand);
+            return LLVMBuildSub(out, x[0], LLVMBuildMul(out, quotient, x[1], ""), "");
+        }
+        return binary(LLVMFRem, is_signed ? LLVMSRem : LLVMURem);
     case Op::mul_hi: return emit_mul_hi(out, x[0], x[1], operand);
     case Op::fma:
         return operand == float32 && !out.machine().has_fma() ? emit_fma_in_doubles(out, x)
