@@ -10,14 +10,14 @@ namespace fusile::testing {
 namespace {
 
 // A program with the reference's results, which are exact since its numbers are small integers.
-struct Reductions {
+struct ExactProgram {
     Tensors results;
     std::vector<reference::Array> expected;
     std::string text;
 };
 
 // Random programs are too small to have a row of several steps, so these are longer.
-Reductions draw_reductions(unsigned seed) {
+ExactProgram draw_reductions(unsigned seed) {
     namespace ref = reference;
     std::mt19937 random(seed);
     const auto one_of = [&]<class T>(std::initializer_list<T> all) {
@@ -88,7 +88,7 @@ TEST_P(RandomSchedules, OfRandomProgramsAgreeWithTheReference) {
 TEST_P(RandomSchedules, OfLongRowsAndColumnsAgreeWithTheReference) {
     for_each_seed(device(), 0, 80, [on = device()](unsigned seed) {
         const DefaultsScope scope({.device = on});
-        const Reductions program = draw_reductions(seed);
+        const ExactProgram program = draw_reductions(seed);
         RandomScheduler scheduler(seed);
         EXPECT_NO_THROW(scheduler.evaluate(program.results)) << "seed " << seed << '\n'
                                                              << scheduler.log();
