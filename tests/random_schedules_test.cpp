@@ -69,6 +69,49 @@ ExactProgram draw_reductions(unsigned seed) {
     }
 }
 
+// Taps of a padded tensor, summed along one axis or none.
+ExactProgram draw_padded_taps(unsigned seed) {
+    namespace ref = reference;
+    std::mt19937 random(seed);
+    const auto below = [&](std::int64_t count) {
+        return static_cast<std::int64_t>(random() % count);
+    };
+    const Shape shape = {1 + below(20), std::array{40, 64, 131, 256}[below(4)]};
+    const std::vector<Padding> widths = {{below(2), below(2)}, {below(6), below(6)}};
+    const auto mode = static_cast<PadMode>(below(4));
+    const ref::Array a = ref::random_integers(random, float32, shape, -9, 9);
+    const ref::Array wider = ref::pad(ref::pad(a, 0, widths[0], mode), 1, widths[1], mode);
+    Tensor result = ref::upload(a);
+    ref::Array expected = a;
+    const Tensor padded = pad(result, widths, {mode});
+    for (int tap = 0; tap < 4; ++tap) {
+        const std::int64_t row = below(wider.shape[0] - shape[0] + 1);
+        const std::int64_t column = below(wider.shape[1] - shape[1] + 1);
+        result = narrow(narrow(padded, 0, row, shape[0]), 1, column, shape[1]) - result;
+        expected = ref::binary(
+            "subtract",
+            ref::stride(ref::stride(wider, 0, row, 1, shape[0]), 1, column, 1, shape[1]), expected);
+    }
+    const auto axis = static_cast<int>(below(3));
+    const std::string text = fmt::format("({}, {}), axis {}", shape[0], shape[1], axis);
+    if (axis == 2) return {{result}, {expected}, text};
+    return {{sum(result, axis)}, {ref::reduce("sum", expected, {axis}, false)}, text};
+}
+
+void expect_right_at_random(Device device, unsigned count, ExactProgram (*draw)(unsigned seed)) {
+    for_each_seed(device, 0, count, [=](unsigned seed) {
+        const DefaultsScope scope({.device = device});
+        const ExactProgram program = draw(seed);
+        RandomScheduler scheduler(seed);
+        EXPECT_NO_THROW(scheduler.evaluate(program.results)) << "seed " << seed << '\n'
+                                                             << scheduler.log();
+        for (std::size_t i = 0; i < program.results.size(); ++i)
+            EXPECT_TRUE(reference::matches(program.results[i], program.expected[i]))
+                << "seed " << seed << ": " << program.text << '\n'
+                << scheduler.log();
+    });
+}
+
 class RandomSchedules : public OnEveryDevice {};
 
 TEST_P(RandomSchedules, OfRandomProgramsAgreeWithTheReference) {
@@ -86,17 +129,11 @@ TEST_P(RandomSchedules, OfRandomProgramsAgreeWithTheReference) {
 }
 
 TEST_P(RandomSchedules, OfLongRowsAndColumnsAgreeWithTheReference) {
-    for_each_seed(device(), 0, 80, [on = device()](unsigned seed) {
-        const DefaultsScope scope({.device = on});
-        const ExactProgram program = draw_reductions(seed);
-        RandomScheduler scheduler(seed);
-        EXPECT_NO_THROW(scheduler.evaluate(program.results)) << "seed " << seed << '\n'
-                                                             << scheduler.log();
-        for (std::size_t i = 0; i < program.results.size(); ++i)
-            EXPECT_TRUE(reference::matches(program.results[i], program.expected[i]))
-                << "seed " << seed << ": " << program.text << '\n'
-                << scheduler.log();
-    });
+    expect_right_at_random(device(), 80, draw_reductions);
+}
+
+TEST_P(RandomSchedules, OfStencilsWithBordersAgreeWithTheReference) {
+    expect_right_at_random(device(), 60, draw_padded_taps);
 }
 
 FUSILE_TEST_ON_EVERY_DEVICE(RandomSchedules);

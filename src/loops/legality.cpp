@@ -166,9 +166,7 @@ private:
     }
 
     void check(const PeelBorder& x) {
-        require(is_cpu() && x.loop == schedule_.lanes() && !schedule_.has<Interchange>() &&
-                    !schedule_.has<Tile>() && known_at_most(0, x.begin) &&
-                    known_at_most(x.end, schedule_[x.loop].split.inner),
+        require(is_cpu() && x.loop == schedule_.lanes(),
                 "the interior is a stretch of a CPU's runs");
     }
 

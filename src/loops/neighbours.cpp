@@ -4,6 +4,7 @@
 
 #include "loops/block_neighbours.hpp"
 #include "loops/blocking.hpp"
+#include "loops/borders.hpp"
 #include "loops/legality.hpp"
 
 namespace fusile::loops {
@@ -29,6 +30,7 @@ public:
             if (nest_.has(loop)) change_loop(loop);
         }
         change_lanes();
+        change_border();
         change_rows();
         drop_each_transform();
         return std::move(found_);
@@ -106,6 +108,23 @@ private:
             if (const auto start = start_of_run(split, term, lanes))
                 return offer_to_add(PeelToAlign{lanes, *start});
         }
+    }
+
+    // A shorter interior may settle more tests, and a longer one leaves less to the border.
+    void change_border() {
+        if (!nest_.has(Term::Kind::inside) && !nest_.has(Term::Kind::coordinate)) return;
+        const Loop lanes = schedule_.lanes();
+        const LoopMapping& now = schedule_[lanes];
+        if (const auto& peel = now.interior) {
+            for (const int more : {1, -1, now.threads}) {
+                offer_with(PeelBorder{lanes, peel->begin + more, peel->end});
+                offer_with(PeelBorder{lanes, peel->begin, peel->end - more});
+            }
+            return;
+        }
+        const Nest split =
+            apply_loop_splits(with_coordinates_unfolded(nest_), schedule_.loop_splits());
+        if (const auto peel = find_interior(split, lanes, now.split.inner)) offer_with(*peel);
     }
 
     // Little else in a schedule suits other lanes, so this starts afresh.

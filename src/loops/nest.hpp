@@ -83,7 +83,7 @@ struct Term {
     Kind kind;
     DType dtype = bool_;
     /// The terms that `kind` uses, then its masks, and then the terms that set the variables in
-    /// `index`. A mask is an `inside` term. Where one is false, a load gives 0 whatever its index,
+    /// `index`. A mask is an `inside` term. Where one is false, a load does not use its index,
     /// a position is not checked, and a call runs no loop.
     std::vector<int> inputs = {};
     graph::Index index = graph::Index();

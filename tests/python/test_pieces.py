@@ -135,6 +135,31 @@ def test_pieces_that_share_work_are_written_by_one_kernel(device):
     np.testing.assert_array_equal(result, streamed(np, f))
 
 
+def test_a_short_stacked_axis_is_summed_in_the_same_kernel(device):
+    def relaxed(xp, f):
+        moved = xp.stack([xp.roll(f[i], i - 2, axis=1) for i in range(5)])
+        return xp.sum(moved, axis=0) - moved
+
+    f = whole_numbers(np.random.default_rng(0), (5, 8, 64))
+    result = relaxed(fu, fu.asarray(f))
+    assert kernels(result) == ["10.0 KiB in, 10.0 KiB out"]
+    np.testing.assert_array_equal(result, relaxed(np, f))
+
+
+def test_slices_that_lie_apart_get_their_gradient_in_one_pass(device):
+    def of_blocks(xp, x):
+        return sum(k * x[2 * i : 2 * i + 2, j : j + 3] for k, (i, j) in enumerate(blocks, 1))
+
+    rng = np.random.default_rng(0)
+    blocks = [(3, 1), (0, 1), (0, 2), (1, 1), (3, 1), (2, 4)]
+    check_linear(of_blocks, whole_numbers(rng, (9, 7)), rng)
+
+    rows = fu.grad(lambda x: sum(fu.sum(x[i] * x[i]) for i in range(64)))
+    x = whole_numbers(rng, (64, 256))
+    assert len(kernels(rows(fu.asarray(x)))) <= 16
+    np.testing.assert_array_equal(rows(fu.asarray(x)), 2 * x)
+
+
 def test_a_border_checks_no_index(device):
     table, rows = fu.asarray([10, 20, 30]), fu.asarray(np.arange(40) % 3 + 100)
     found = fu.pad(fu.take(table, rows - 100), 2) + 1

@@ -276,6 +276,7 @@ void Tiles::compute(int id) {
     if ((term.kind == Kind::load || term.kind == Kind::store) && term.is_in(schedule_.lanes())) {
         const int width = step(schedule_.lanes()).vector;
         if (width > 1 && is_run(term, schedule_.lanes(), width)) return access_packs(id);
+        if (width > 1 && try_to_shift_packs(id)) return;
         if (schedule_.has<TransposeRows>() && start_of_run(nest_, term, reduced))
             return access_transposed_rows(id);
     }

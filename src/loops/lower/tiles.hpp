@@ -92,6 +92,8 @@ private:
     void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;
     lang::Expr may_write(int term, Point point) const;
     void access_packs(int term);
+    /// Returns false if the term is no ShiftedLoad.
+    bool try_to_shift_packs(int term);
     void access_transposed_rows(int term);
 
     const Nest& nest_;

@@ -5,6 +5,7 @@
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/function.hpp"
 #include "loops/lower/tiles.hpp"
+#include "loops/shifted_loads.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -161,6 +162,25 @@ void Tiles::access_packs(int id) {
         for (int i = 0; i < width; ++i) tile[place(id, element(i))] = {values[i]};
     }
     define(id, std::move(tile));
+}
+
+bool Tiles::try_to_shift_packs(int id) {
+    const Loop loop = schedule_.lanes();
+    const int width = step(loop).vector;
+    if (step(loop).is_ragged || schedule_[loop].alignment_offset) return false;
+    const auto shifted = as_shifted_load(nest_, inner_loops_, nest_.terms[id], loop, width);
+    if (!shifted) return false;
+    if (!is_known(shifted->aligned_load)) access_packs(shifted->aligned_load);
+    std::vector<Tuple> tile;
+    for (const Point point : points(id)) {
+        const int element = point[loop] % width + shifted->shift;
+        Point source = point;
+        source[loop] += shifted->shift;
+        tile.push_back(element >= 0 && element < width ? at(shifted->aligned_load, source)
+                                                       : Tuple{compute_at(id, point)});
+    }
+    define(id, std::move(tile));
+    return true;
 }
 
 // Rows are accessed in whole vectors, which are transposed one square at a time. Masked stores are

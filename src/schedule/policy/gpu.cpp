@@ -5,6 +5,7 @@
 
 #include "loops/factor.hpp"
 #include "loops/lower/shared_buffer.hpp"
+#include "loops/shifted_loads.hpp"
 #include "schedule/policy/policy.hpp"
 
 namespace fusile::schedule::gpu {
@@ -16,6 +17,9 @@ constexpr int max_vector = 8;  // wider vectors take too many registers
 constexpr std::int64_t bytes_in_flight = 32;
 constexpr int max_unroll = 4;
 constexpr double max_reuse = 4;
+// A strided load finds its neighbours in the first-level cache, but each strided store goes
+// further.
+constexpr int strided_store_weight = 3;
 // Code that costs more than this for one step is not unrolled further.
 constexpr double cost_of_a_step = 1024;
 
@@ -75,16 +79,18 @@ std::int64_t choose_vector(Schedule& schedule, const Nest& nest, const Target& t
         counted[term.buffer] = true;
     }
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
+    const auto gain_of = [&](const Term& term, int width, const graph::Index& alignment_offset) {
+        if (is_aligned_run(split_nest, inner, term, schedule.lanes(), width, alignment_offset))
+            return 1;
+        if (term.writes()) return -strided_store_weight;
+        return as_shifted_load(split_nest, inner, term, schedule.lanes(), width) ? 0 : -1;
+    };
     // Net gain of vectorising at this width: accesses that stay contiguous, less those that become
     // strided.
     const auto net_gain = [&](int width, const graph::Index& alignment_offset = graph::Index()) {
         Estimate points = 0;
         for (const Term* term : runs)
-            points +=
-                split_nest.points(*term) *
-                (is_aligned_run(split_nest, inner, *term, schedule.lanes(), width, alignment_offset)
-                     ? 1
-                     : -1);
+            points += split_nest.points(*term) * gain_of(*term, width, alignment_offset);
         return points;
     };
     const Loop lanes = schedule.lanes();
