@@ -9,7 +9,7 @@ import pytest
 import fusile as fu
 
 MODES = ["constant", "edge", "reflect", "wrap"]
-SEEDS = int(os.environ.get("FUSILE_TEST_SEEDS", "4"))
+FIRST_SEED, SEEDS = map(int, os.environ.get("FUSILE_TEST_SEEDS", "0 4").split())
 
 
 def kernels(result):
@@ -103,7 +103,7 @@ def random_step(rng, shape):
     return steps[rng.integers(len(steps))]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
 def test_random_chains(device, seed):
     rng = np.random.default_rng(seed)
     for _ in range(3):
