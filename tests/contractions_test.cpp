@@ -2,6 +2,7 @@
 // The numbers are small integers, so every order of summing gives the reference's results.
 #include <gmock/gmock.h>
 
+#include "compile/device_context.hpp"
 #include "support/devices.hpp"
 #include "support/random_scheduler.hpp"
 #include "support/reference.hpp"
@@ -240,6 +241,43 @@ TEST_P(Contractions, AGemmTakesAPrologueAndAnEpilogue) {
     const Tensor scales = ref::upload(draw_.array({512}));
     EXPECT_THAT(schedules_of({tanh(matmul(tokens, weights.astype(float32) * scales))}),
                 ElementsAre(HasSubstr(" x ")));
+}
+
+TEST_P(Contractions, AProductWithFewResultsIsSplitAlongItsSum) {
+    const ref::Array a = draw_.array({1, 2100, 17});
+    const ref::Array b = draw_.array({1, 2100, 20});
+    const Tensor y = abs(matmul(matrix_transpose(ref::upload(a)), ref::upload(b)));
+    if (context_of(device()).target().compute_units >= 8) {
+        EXPECT_THAT(schedules_of({y}), ElementsAre(StartsWith("split"), ::testing::_));
+    }
+    EXPECT_TRUE(ref::matches(y, ref::unary("abs", multiplied(transposed(a), b))));
+}
+
+// With a cotangent of ones, a weight's gradient is the sum of what its tap reads.
+TEST_P(Contractions, AStridedDepthwiseConvolutionHasItsGradients) {
+    const Window window{{3, 5}, {2, 2}, {1, 2}, {1, 1}};
+    const ref::Array x = draw_.array({1, 2, 12, 19});
+    const ref::Array w = draw_.array({2, 1, 3, 5});
+    const auto total = [&](const std::vector<Tensor>& given) {
+        return sum(conv2d(given[0], given[1],
+                          {.stride = window.stride, .padding = window.padding, .groups = 2}));
+    };
+    const std::vector<Tensor> gradients = grad(total)(std::vector{ref::upload(x), ref::upload(w)});
+    ref::Array by_x{float32, x.shape, std::vector<ref::Real>(x.values.size())};
+    ref::Array by_w{float32, w.shape, std::vector<ref::Real>(w.values.size())};
+    const Shape positions = window.positions(x.shape);
+    for (std::int64_t i = 0; i < 2 * positions[0] * positions[1]; ++i) {
+        const std::int64_t channel = i % 2;
+        const auto add = [&](const Shape& tap, const Shape& pixel) {
+            const std::int64_t in_x = (channel * 12 + pixel[0]) * 19 + pixel[1];
+            const std::int64_t in_w = (channel * 3 + tap[0]) * 5 + tap[1];
+            by_x.values[in_x] += w.values[in_w];
+            by_w.values[in_w] += x.values[in_x];
+        };
+        window.for_each_tap(x.shape, i / 2 / positions[1], i / 2 % positions[1], add);
+    }
+    EXPECT_TRUE(ref::matches(gradients[0], by_x));
+    EXPECT_TRUE(ref::matches(gradients[1], by_w));
 }
 
 TEST_P(Contractions, AChainOfSmallMatricesIsOneKernel) {

@@ -38,7 +38,7 @@ TEST(KernelCounts, OfCompositesAreFew) {
         EXPECT_EQ(kernels(inv(matrices)), 1) << name;
         EXPECT_EQ(kernels(cholesky(matrices)), 1) << name;
         EXPECT_EQ(kernels(tanh(matmul(rows, stored({500})))), 1) << name;
-        EXPECT_EQ(kernels(matmul(transpose(rows), rows)), 1) << name;
+        EXPECT_EQ(kernels(matmul(transpose(stored({500, 2000})), transpose(rows))), 1) << name;
         EXPECT_EQ(kernels(det(matrices)), 1) << name;
         EXPECT_EQ(kernels(std(rows, 1)), 1) << name;
         EXPECT_EQ(kernels(vector_norm(rows, 1)), 1) << name;

@@ -92,6 +92,20 @@ Fault check_slide(const Slide& slide, const Nest& nest, const Schedule& schedule
     return std::nullopt;
 }
 
+Fault check_unrolled(const Nest& nest, const Schedule& schedule, const Target& target) {
+    if (nest.matrices != Nest::Matrices::unrolled) return "a thread's row is unrolled";
+    if (target.processor == Processor::cpu && schedule.group_size() > target.subgroup_size)
+        return "a CPU transposes rows within one subgroup";
+    return std::nullopt;
+}
+
+Fault check_stages(const ComputeAtRows& stages, const Nest& nest, const Target& target) {
+    if (nest.matrices != Nest::Matrices::staged || stages.rows < 1) return "the nest has stages";
+    if (stages.rows * RowStages(nest).bytes_per_row() > target.shared_bytes)
+        return "the stages fit shared memory";
+    return std::nullopt;
+}
+
 }  // namespace
 
 Dim blocked_groups(const Schedule& schedule) {
@@ -147,12 +161,8 @@ Fault check_blocking(const Nest& nest, const Schedule& schedule, const Target& t
         return "a CPU's lanes are a power of two";
     if (tiling != nullptr) return check_tensorise(*tiling, nest, schedule, target);
     if (slide != nullptr) return check_slide(*slide, nest, schedule, target);
-    if (stages == nullptr)
-        return nest.matrices == Nest::Matrices::unrolled ? Fault() : "a thread's row is unrolled";
-    if (nest.matrices != Nest::Matrices::staged || stages->rows < 1) return "the nest has stages";
-    if (stages->rows * RowStages(nest).bytes_per_row() > target.shared_bytes)
-        return "the stages fit shared memory";
-    return std::nullopt;
+    return stages != nullptr ? check_stages(*stages, nest, target)
+                             : check_unrolled(nest, schedule, target);
 }
 
 int cascade_levels_on_gpu(const Dim& k, DType dtype) {

@@ -157,6 +157,19 @@ bool is_cast(const Operation& operation) {
     return elementwise != nullptr && elementwise->op == ir::Op::cast;
 }
 
+bool has_constant_border(const Operation& operation) {
+    const auto* pad = std::get_if<graph::Pad>(&operation.primitive);
+    return pad != nullptr && pad->border == graph::Border::constant;
+}
+
+// Whether it is a view that reads each element of a padded tensor several times.
+bool is_padded_windows(const Program& program, const Operation& view) {
+    return is<graph::AsStrided>(view.primitive) &&
+           has_constant_border(program.producer(view.operands[0])) &&
+           Estimate(program.type(view.first_result).size()) >=
+               2 * Estimate(program.type(view.operands[0]).size());
+}
+
 }  // namespace
 
 runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Operation& operation) {
@@ -217,11 +230,14 @@ std::vector<Storing> storing_around_contractions(const Program& program) {
         for (ValueId factor : program.producer(operation.operands[0]).operands) {
             if (is_cast(program.producer(factor))) factor = pass_through(factor);
             factor = pass_through(factor);  // the view that repeats it
-            const auto* pad = std::get_if<graph::Pad>(&program.producer(factor).primitive);
-            if (pad != nullptr && pad->border == graph::Border::constant)
-                factor = pass_through(factor);
+            if (has_constant_border(program.producer(factor))) factor = pass_through(factor);
             storing[program.values[program.before_reshapes(factor)].operation] = Storing::always;
         }
+    }
+    for (std::size_t number = 0; number < storing.size(); ++number) {
+        const Operation& view = program.operations[number];
+        if (storing[number] != Storing::never && is_padded_windows(program, view))
+            storing[program.values[view.operands[0]].operation] = Storing::always;
     }
     return storing;
 }

@@ -17,7 +17,8 @@ enum class Storing : std::uint8_t { by_cost, always, never };
 
 /// What becomes of each operation's result before any merge. Between the factors of such a sum and
 /// the sum there is a value for each product, which is never stored. The factors and the result
-/// are, so that only a merge, which knows the tiles, inlines them.
+/// are, so that only a merge, which knows the tiles, inlines them. So is the padding under other
+/// windows.
 std::vector<Storing> storing_around_contractions(const graph::Program& program);
 
 }  // namespace fusile::schedule

@@ -28,8 +28,8 @@ Expr Divisor::quotient(Expr x) const {
 
 Expr Arguments::add(const Dim& value, DType dtype) {
     constexpr std::int64_t max_small_size = 512;
-    const bool is_small =
-        compiles_in_small_sizes_ && !value.is_symbolic() && magnitude(value) <= max_small_size;
+    const bool is_small = compiles_in_small_sizes_ && !value.is_symbolic() &&
+                          value >= -max_small_size && value <= max_small_size;
     if (capacity_ == 0 || is_small) return lang::constant(Number::from(value.value(), dtype));
     --capacity_;
     values_.push_back(value);
