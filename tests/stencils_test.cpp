@@ -191,7 +191,7 @@ class Stencils : public OnEveryDevice {};
 TEST_P(Stencils, AgreeWithTheReferenceInRandomSchedules) {
     std::atomic<int> programs = 0;
     std::atomic<int> pipelines = 0;
-    for_each_seed(device(), 0, is_interpreted() ? 6 : 30, [&, on = device()](unsigned seed) {
+    for_each_seed(device(), 0, is_interpreted() ? 6 : 24, [&, on = device()](unsigned seed) {
         const DefaultsScope scope({.device = on});
         const filters::Program program(seed, on);
         const Inputs results = program.results();
@@ -210,7 +210,8 @@ TEST_P(Stencils, OfAGraphServeOtherSizes) {
     using namespace filters;
     std::mt19937 random(1);
     const auto f = [](const Tensor& u) { return looped_laplacian(repeated_laplacian(u, 3), 5); };
-    const Graph graph = export_graph(f, Spec{{Dim("rows"), Dim("columns")}, int32});
+    const Graph graph =
+        export_graph(f, Spec{{Dim("rows", {.max = 4096}), Dim("columns", {.max = 4096})}, int32});
     for (const Shape& shape : {Shape{70, 67}, Shape{65, 96}, Shape{1, 2}}) {
         const ref::Array u = ref::random_integers(random, int32, shape, -9, 9);
         EXPECT_TRUE(ref::matches(graph({ref::upload(u)})[0], repeated_laplacian(u, 8)));

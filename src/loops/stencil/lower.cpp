@@ -50,12 +50,12 @@ private:
             all = all ? Range{axis, Dim::max(all->begin, own.begin), Dim::min(all->end, own.end)}
                       : own;
         };
-        const auto needed = offsets_needed(pipeline_, context_.stages, number_, points);
-        for (int id = 0; id < std::ssize(needed); ++id) {
-            if (needed[id].empty() || context_.stages.is_buffered(id, number_)) continue;
+        needed_ = offsets_needed(pipeline_, context_.stages, number_, points);
+        for (int id = 0; id < std::ssize(needed_); ++id) {
+            if (needed_[id].empty() || context_.stages.is_buffered(id, number_)) continue;
             const Func& func = pipeline_.funcs[id];
             for (const Range& range : func.box) {
-                confine(range, needed[id]);
+                confine(range, needed_[id]);
                 is_padded |= !func.reads.empty() || pipeline_.is_periodic[range.axis];
             }
         }
@@ -206,8 +206,17 @@ private:
         }
     }
 
-    // A CPU stores each value at once, to free its register. A GPU stores last, because no load of
-    // shared memory can start before an earlier store.
+    // Computes one func at a time for all the points, so that a core works on several chains of
+    // dependent ops at once. Loads are left until they are needed.
+    void interleave_points(FuncValues& values) const {
+        for (int id = 0; id < std::ssize(needed_); ++id) {
+            if (pipeline_.funcs[id].reads.size() < 2 || context_.stages.is_buffered(id, number_))
+                continue;
+            for (const Offset& offset : needed_[id]) values.at({id}, offset);
+        }
+    }
+
+    // A GPU stores last, because no load of shared memory can start before an earlier store.
     void emit_packs(const Coordinates& point, const std::vector<Offset>& packs,
                     Region region) const {
         FuncValues values(context_, number_, point, region);
@@ -217,9 +226,12 @@ private:
                 pack.push_back(values.at(write.value, offset));
             return pack;
         };
-        for (const Offset& offset : packs) {
-            if (target_.processor == Processor::cpu) break;
-            for (const Sweep::Write& write : sweep_.writes) pack_of(write, offset);
+        if (target_.processor == Processor::gpu) {
+            for (const Offset& offset : packs) {
+                for (const Sweep::Write& write : sweep_.writes) pack_of(write, offset);
+            }
+        } else if (region == Region::interior) {
+            interleave_points(values);
         }
         for (const Offset& offset : packs) {
             if (schedule_.prefetches && region == Region::interior)
@@ -246,6 +258,7 @@ private:
     Expr later_;
     Coordinates block_;  // the first point of the current block
     std::array<std::optional<Range>, max_axes> interior_;
+    std::vector<std::vector<Offset>> needed_;  // by func, in the interior
     bool has_borders_ = false;
     bool is_partitioned_ = false;
 };
