@@ -136,6 +136,76 @@ TEST_P(RandomSchedules, OfStencilsWithBordersAgreeWithTheReference) {
     expect_right_at_random(device(), 60, draw_padded_taps);
 }
 
+TEST_P(RandomSchedules, OfScattersAgreeWithTheReference) {
+    for_each_seed(device(), 0, 60, [on = device()](unsigned seed) {
+        const DefaultsScope scope({.device = on});
+        std::mt19937 random(seed);
+        const auto one_of = [&]<class T>(std::initializer_list<T> all) {
+            return all.begin()[random() % all.size()];
+        };
+        const int bins = one_of({1, 3, 40, 300});
+        const Shape shape = {one_of({1, 1, 3}), bins, one_of({1, 1, 2, 4, 19})};
+        const std::int64_t count = one_of({1, 7, 130, 1501}) / (shape[2] > 4 ? 4 : 1) + 1;
+        const DType dtype = one_of({float32, float32, int32, int64});
+        const auto merge = random() % 4;
+        const reference::Array base = reference::random_integers(random, dtype, shape, -9, 9);
+        const reference::Array values =
+            reference::random_integers(random, dtype, {shape[0], count, shape[2]}, -20, 20);
+        // Some are out of range, and are dropped.
+        reference::Array indices = reference::random_integers(
+            random, int32, {one_of({std::int64_t{1}, shape[0]}), count, 1}, -1, bins);
+        if (random() % 2 == 0) std::ranges::sort(indices.values);
+
+        reference::Array expected = base;
+        for (std::int64_t i = 0; i < std::ssize(values.values); ++i) {
+            const std::int64_t row = i / shape[2];
+            const auto bin = static_cast<int>(indices.values[row % std::ssize(indices.values)]);
+            if (bin == bins) continue;
+            reference::Real& old =
+                expected
+                    .values[(row / count * bins + (bin + bins) % bins) * shape[2] + i % shape[2]];
+            const reference::Real value = values.values[i];
+            old = std::array{old + value, std::min(old, value), std::max(old, value), value}[merge];
+        }
+        const Tensor result = std::array{scatter_add, scatter_min, scatter_max, scatter}[merge](
+            reference::upload(base), reference::upload(indices), reference::upload(values), 1,
+            {IndexMode::fill});
+        RandomScheduler scheduler(seed);
+        EXPECT_NO_THROW(scheduler.evaluate({result})) << "seed " << seed << '\n' << scheduler.log();
+        EXPECT_TRUE(reference::matches(result, expected)) << "seed " << seed << '\n'
+                                                          << scheduler.log();
+    });
+}
+
+TEST_P(RandomSchedules, OfPixelsAgreeWithTheReference) {
+    for_each_seed(device(), 0, 30, [on = device()](unsigned seed) {
+        namespace ref = reference;
+        const DefaultsScope scope({.device = on});
+        std::mt19937 random(seed);
+        const std::int64_t width = 72 + 8 * (random() % 40) + random() % 2;
+        const std::int64_t channels = 2 + random() % 3;
+        const ref::Array image = ref::random_integers(random, seed % 3 == 0 ? float32 : uint8,
+                                                      {2, width, channels}, 0, 100);
+        const auto channel = [&](std::int64_t number) {
+            return ref::stride(image, 2, number, 1, 1);
+        };
+        const Tensor x = ref::upload(image);
+        const Tensors results = {
+            concat({narrow(x, 2, 1, 1), narrow(x, 2, 0, 1) + narrow(x, 2, channels - 1, 1)}, 2),
+            pad(reshape(x, {2, width * channels}), {{0, 0}, {2, 1}}, {PadMode::edge})};
+        RandomScheduler scheduler(seed);
+        EXPECT_NO_THROW(scheduler.evaluate(results)) << "seed " << seed << '\n' << scheduler.log();
+        const ref::Array sums = ref::binary("add", channel(0), channel(channels - 1));
+        const ref::Array rows{image.dtype, {2, width * channels}, image.values};
+        EXPECT_TRUE(ref::matches(results[0], ref::concat({channel(1), sums}, 2)))
+            << "seed " << seed << '\n'
+            << scheduler.log();
+        EXPECT_TRUE(ref::matches(results[1], ref::pad(rows, 1, {2, 1}, PadMode::edge)))
+            << "seed " << seed << '\n'
+            << scheduler.log();
+    });
+}
+
 FUSILE_TEST_ON_EVERY_DEVICE(RandomSchedules);
 
 }  // namespace

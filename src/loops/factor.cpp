@@ -1,5 +1,7 @@
 #include "loops/factor.hpp"
 
+#include "loops/scatter.hpp"
+
 namespace fusile::loops {
 namespace {
 
@@ -96,10 +98,12 @@ std::vector<ScheduledNest> factor_fully(ScheduledNest whole,
                                         graph::ValueId& next_value) {
     std::vector<ScheduledNest> kernels;
     auto& [nest, schedule] = whole;
-    while (schedule.is_factored() || nest.has_column_reduction()) {
-        auto [partial, rest] =
-            (nest.has_column_reduction() ? factor_column_reductions : factor_row_reductions)(
-                nest, schedule, next_value);
+    while (is_scatter(nest) ? schedule.has<Privatise>()
+                            : schedule.is_factored() || nest.has_column_reduction()) {
+        const auto divide = is_scatter(nest)              ? privatise
+                            : nest.has_column_reduction() ? factor_column_reductions
+                                                          : factor_row_reductions;
+        auto [partial, rest] = divide(nest, schedule, next_value);
         nest = std::move(rest);
         kernels.push_back({std::move(partial), std::exchange(schedule, choose(nest))});
     }

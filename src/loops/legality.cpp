@@ -9,6 +9,7 @@
 #include "loops/blocking.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/shared_buffer.hpp"
+#include "loops/scatter.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -72,9 +73,7 @@ private:
         require(!is_cpu() || known_multiple(lanes.run, lanes.threads), "a run is whole vectors");
         require(nest_.has_column_reduction() == schedule_.has<CacheColumns>(),
                 "column reductions, and only they, have cached columns");
-        require(!nest_.has(Term::Kind::accumulate) ||
-                    (schedule_.lanes() == parallel && schedule_[reduced].threads == 1),
-                "one thread applies a row's updates");
+        if (is_scatter(nest_)) check_scatter();
     }
 
     void check(const Split& split) {
@@ -88,8 +87,8 @@ private:
     void check(const Vectorise& x) {
         require(!is_unrolled(x.along), "the lanes do not go along an unrolled loop");
         if (x.width == 1) return;
-        require(!is_cpu() && is_power_of_two(x.width) && !nest_.has(Term::Kind::accumulate),
-                "only a GPU has packs, of a power of two");
+        require(!is_cpu() && is_power_of_two(x.width), "only a GPU has packs, of a power of two");
+        if (is_scatter(nest_)) return;
         const Nest split = apply_loop_splits(nest_, schedule_.loop_splits());
         const std::vector<Loops> inner = inner_dependence(split);
         for (const Term& term : split.terms) {
@@ -106,7 +105,7 @@ private:
         if (is_cpu()) {
             require(x.loop == schedule_.lanes(), "a CPU's threads are its lanes");
             const bool is_wide = x.threads > target_.subgroup_size;
-            require(!is_wide || (!nest_.has(reduced) && !nest_.has_inner_loop()),
+            require(!is_wide || (schedule_.is_flat() && !schedule_.has<TransposeRows>()),
                     "a group of several vectors is elementwise");
             return;
         }
@@ -175,16 +174,18 @@ private:
     }
 
     void check(const Factor& x) {
-        require(can_factor(nest_) && !is_unrolled(reduced) && known_at_most(1, x.units),
+        require((can_factor(nest_) || is_scatter(nest_)) && !is_unrolled(reduced) &&
+                    known_at_most(1, x.units),
                 "a factored row is gone through once");
     }
 
     void check(const Coarsen& x) {
-        require(nest_.has_column_reduction() && known_at_most(1, x.units),
-                "a group takes several units for the sake of its column reductions");
+        require((nest_.has_column_reduction() || is_scatter(nest_)) && known_at_most(1, x.units),
+                "a group takes several units for the sake of its column reductions or its bins");
     }
 
     void check(const Interchange& x) {
+        if (is_scatter(nest_)) return require(is_cpu(), "a CPU goes through whole updates");
         require(is_cpu() && schedule_.lanes() == parallel && !is_unrolled(reduced) &&
                     !schedule_.has<Tile>(),
                 "a CPU's lanes sweep the columns");
@@ -231,6 +232,91 @@ private:
 
     void check(const OneOf<Tensorise, Slide, CachePatch, RowPerThread, ComputeAtRows> auto& /*x*/) {
         require(false, "only sliding windows have a patch");  // `check_blocking` has the others
+    }
+
+    void check(const Deinterleave& /*x*/) {}
+
+    void check(const ShiftTail& x) {
+        const LoopMapping& loop = schedule_[parallel];
+        require(is_cpu() && x.loop == parallel && schedule_.is_flat() && !loop.alignment_offset &&
+                    !schedule_.has<Tile>() && !schedule_.has<TransposeRows>() &&
+                    !schedule_.has<StreamStores>(),
+                "a CPU shifts the tails of plain runs");
+        const int step = loop.threads * loop.unroll;
+        const Dim length =
+            loop.interior ? loop.interior->end - loop.interior->begin : loop.split.inner;
+        require(known_at_most(step, length) && known_at_most(loop.split.inner - length, step) &&
+                    known_at_most(4 * step, loop.run),
+                "every run has a whole step in the interior");
+    }
+
+    bool replaces() const { return nest_.terms.back().merge == graph::Merge::replace; }
+    bool may_regroup() const { return is_scatter(nest_) && !nest_.keeps_order && !replaces(); }
+
+    void check_scatter() {
+        const auto suits = []<class Kind>(const Kind& /*x*/) {
+            return OneOf<Kind, Split, Vectorise, Bind, Unroll, StripMine, Factor, Coarsen,
+                         Interchange, Deinterleave, Atomic, Segment, StageUpdates, Privatise,
+                         CacheBins, Partition>;
+        };
+        for (const Transform& transform : schedule_.transforms())
+            require(std::visit(suits, transform), "a scatter has plain loops");
+        require(
+            schedule_.lanes() <= reduced && (nest_.has(reduced) || schedule_[reduced].threads == 1),
+            "a scatter's threads have different updates");
+        if (schedule_.has<Atomic>()) return;
+        require(is_cpu() || schedule_[reduced].threads == 1, "a GPU's threads cannot take turns");
+        require(!schedule_.is_factored() || schedule_.has<Privatise>() || replaces(),
+                "no two groups update the same bin");
+    }
+
+    void check(const Atomic& /*x*/) {
+        require(is_scatter(nest_) && !is_cpu() && !nest_.keeps_order,
+                "a GPU's atomics take effect in any order");
+    }
+
+    void check(const Segment& x) {
+        require(may_regroup() && nest_.has(reduced) && is_power_of_two(x.length) &&
+                    x.length == schedule_[reduced].vector &&
+                    (is_cpu() ? x.length == 1 : schedule_.has<Atomic>()),
+                "the updates of a pack may be combined");
+    }
+
+    void check(const StageUpdates& x) {
+        require(is_scatter(nest_) && lanes_take_turns(schedule_) && x.capacity > 0 &&
+                    x.capacity % 32 == 0 && 32 * x.capacity <= target_.shared_bytes,
+                "a CPU's lanes queue whole batches of updates");
+    }
+
+    void check(const Privatise& x) {
+        require(may_regroup() && is_cpu() && !schedule_.has<Partition>() &&
+                    known_at_most(schedule_[parallel].units(), schedule_.units_per_group()),
+                "one of a CPU's groups takes all the rows of a chunk");
+        if (broken_) return;
+        require(is_power_of_two(x.copies) && x.copies <= schedule_[reduced].threads &&
+                    known_at_most(nest_.buffers[nest_.terms.back().buffer].size, x.pitch) &&
+                    known_multiple(x.pitch, schedule_.group_size()),
+                "each copy has a lane, and room for the base in whole vectors");
+    }
+
+    void check(const CacheBins& x) {
+        require(may_regroup() && schedule_.has<Atomic>() && has_one_row_a_thread() &&
+                    !schedule_.has<Coarsen>() && is_power_of_two(x.copies),
+                "a GPU's group caches the bins of one step of rows");
+        if (broken_) return;
+        const DType dtype = nest_.terms.back().dtype;
+        require(itemsize(real_like(dtype)) < 8 || target_.features.wide_atomics,
+                "shared memory has atomics of this size");
+        require(
+            known_at_most(bins_of(nest_) * schedule_[parallel].threads * x.copies, x.capacity) &&
+                x.capacity * bytes_of(dtype) <= target_.shared_bytes * 3 / 4,
+            "the bins fit shared memory");
+    }
+
+    void check(const Partition& x) {
+        require(is_scatter(nest_) && is_cpu() && position_of(nest_) && known_at_most(1, x.owners) &&
+                    known_at_most(0, x.block_bits) && known_at_most(x.block_bits, 30),
+                "a CPU's groups share out the bins");
     }
 
     const Nest& nest_;

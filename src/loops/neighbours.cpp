@@ -5,7 +5,9 @@
 #include "loops/block_neighbours.hpp"
 #include "loops/blocking.hpp"
 #include "loops/borders.hpp"
+#include "loops/channels.hpp"
 #include "loops/legality.hpp"
+#include "loops/scatter.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -32,6 +34,7 @@ public:
         change_lanes();
         change_border();
         change_rows();
+        if (is_scatter(nest_)) change_updates();
         drop_each_transform();
         return std::move(found_);
     }
@@ -163,6 +166,33 @@ private:
 
         if (target_.features.prefetches) offer_to_add(Prefetch{std::min(nest_.passes(), 2)});
         offer_to_add(StreamStores{0});
+        offer_to_add(ShiftTail{parallel});
+        if (has_channels(nest_, schedule_)) offer_to_add(Deinterleave{});
+    }
+
+    void change_updates() {
+        const Term& update = nest_.terms.back();
+        offer_to_add(Atomic{});
+        offer_to_add(Segment{schedule_[reduced].vector});
+        if (schedule_.lanes() != reduced) offer_with(Segment{2 * schedule_[reduced].vector});
+
+        const auto* stage = schedule_.find<StageUpdates>();
+        offer_with(StageUpdates{stage != nullptr ? 2 * stage->capacity : 64});
+        const auto* partition = schedule_.find<Partition>();
+        offer_with(partition != nullptr
+                       ? Partition{partition->owners + 1, partition->block_bits + 1}
+                       : Partition{2, 0});
+        const auto* cache = schedule_.find<CacheBins>();
+        offer_with(CacheBins{cache != nullptr ? 2 * cache->copies : 1,
+                             target_.shared_bytes / 2 / bytes_of(update.dtype)});
+        const auto* copied = schedule_.find<Privatise>();
+        const Dim pitch = round_up(nest_.buffers[update.buffer].size, target_.subgroup_size);
+        if (copied != nullptr) return offer_with(Privatise{2 * copied->copies, pitch});
+        const Dim run =
+            round_up(ceil_div(nest_.extents[reduced], length_step), target_.subgroup_size);
+        offer_with(StripMine{reduced, run},
+                   Factor{ceil_div(schedule_[reduced].split.outer, length_step)},
+                   Coarsen{schedule_[parallel].units()}, Privatise{1, pitch});
     }
 
     void drop_each_transform() {

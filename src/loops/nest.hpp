@@ -77,7 +77,7 @@ struct Term {
         stage,       // keeps its input as element `index` of the row's `extent`, for later terms
         element,     // reads element `index` of its input, a stage
         store,       // writes its input to `buffer` at `index`
-        accumulate,  // merges its first input into `buffer` at `index`; the second is a position
+        accumulate,  // merges its first input into `buffer` at `index`; a second is a position
     };
 
     Kind kind;
@@ -129,7 +129,9 @@ struct Nest {
     PerLoop<Dim> extents = {1, 1, 1};
     std::vector<Term> terms;  // each after its inputs
     std::vector<NestBuffer> buffers;
-    /// Whether no two rows accumulate into the same element, so that no atomics are needed.
+    /// Whether a scatter must apply each bin's updates one after another, in order.
+    bool keeps_order = false;
+    /// Whether no two updates go to the same element, as a stage of a sequential nest needs.
     bool owns_its_writes = false;
     /// Set if each row is a chain of small matrices. Either each of their elements is a term, or
     /// each matrix is computed in inner loops, and those that are read again are stages.

@@ -84,6 +84,8 @@ void Schedule::apply(Transform transform) {
                    [&](const PeelToAlign& x) { mapping.alignment_offset = x.start; },
                    [&](const PeelBorder& x) { mapping.interior = x; },
                    [&](const ExitEarly&) { mapping.exits_early = true; },
+                   [&](const ShiftTail&) { mapping.shifts_tail = true; },
+                   [&](const Segment& x) { mappings_[reduced].vector = x.length; },
                    [](const auto&) {},  // the lowering looks the others up
                },
                transform);
@@ -104,6 +106,13 @@ PerLoop<LoopSplit> Schedule::loop_splits() const {
     return splits;
 }
 
+bool Schedule::is_flat() const {
+    return lanes_ == parallel &&
+           std::all_of(mappings_.begin() + reduced, mappings_.end(), [](const LoopMapping& x) {
+               return x.style == LoopMapping::Style::unrolled;
+           });
+}
+
 Dim Schedule::units_per_group() const { return has<Coarsen>() ? find<Coarsen>()->units : 1; }
 
 Dim Schedule::units_per_chunk() const {
@@ -116,7 +125,8 @@ Dim Schedule::chunks() const {
 
 Dim Schedule::groups() const {
     if (is_blocked(*this)) return blocked_groups(*this) * chunks();
-    return ceil_div(mappings_[parallel].units(), units_per_group()) * chunks();
+    return ceil_div(mappings_[parallel].units(), units_per_group()) * chunks() *
+           (has<Partition>() ? find<Partition>()->owners : 1);
 }
 
 SizedText Schedule::text() const {

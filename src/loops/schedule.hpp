@@ -30,6 +30,7 @@ struct LoopMapping {
     std::optional<graph::Index> alignment_offset = {};
     std::optional<PeelBorder> interior = {};
     bool exits_early = false;
+    bool shifts_tail = false;
 
     /// How many pieces (runs, tiles or packs) one value of the outer part has.
     Dim pieces_per_row() const;
@@ -77,6 +78,9 @@ public:
     Loop cross_thread_loop() const { return lanes_ == parallel ? reduced : lanes_; }
     int threads_per_reduction() const { return mappings_[cross_thread_loop()].threads; }
     int group_size() const { return mappings_[parallel].threads * threads_per_reduction(); }
+
+    /// Whether the lanes go along the parallel loop, and all the others are unrolled.
+    bool is_flat() const;
 
     /// How many units of the parallel loop, and of the reduced one, a group takes.
     Dim units_per_group() const;

@@ -159,6 +159,71 @@ struct StreamStores {
     static SizedText text() { return {"stream_stores"}; }
 };
 
+/// Short strides along the lanes are compiled into the kernel, so that interleaved channels can be
+/// accessed in whole vectors.
+struct Deinterleave {
+    static SizedText text() { return {"deinterleave"}; }
+};
+
+/// A run has no masked tail: its last step is shifted back, and repeats some positions. A peeled
+/// border is taken one position at a time.
+struct ShiftTail {
+    Loop loop;
+
+    static SizedText text() { return {"shift_tail"}; }
+};
+
+// The transforms below are for scatters (see scatter.hpp), in which `Factor` needs no second
+// kernel.
+
+/// Updates are merged by atomics, so that any thread may take any of them.
+struct Atomic {
+    static SizedText text() { return {"atomic"}; }
+};
+
+/// Neighbouring updates of the same bin are combined before they are merged: among this many
+/// consecutive ones of a thread, and then across the lanes.
+struct Segment {
+    int length;
+
+    SizedText text() const { return {"segment({})", {length}}; }
+};
+
+/// A CPU collects this many updates in shared memory before it applies them. Otherwise the loads
+/// for each step would wait until the addresses of the previous step's updates are known.
+struct StageUpdates {
+    int capacity;
+
+    SizedText text() const { return {"stage_updates({})", {capacity}}; }
+};
+
+/// Each chunk updates copies of the base of its own, `pitch` elements apart, among which its lanes
+/// are shared out. A second kernel merges all the copies in order.
+struct Privatise {
+    int copies;
+    Dim pitch;
+
+    SizedText text() const { return {"privatise({})", {copies}}; }
+};
+
+/// A group updates copies of its rows' bins in shared memory, which has room for `capacity`, and
+/// then merges them into the base.
+struct CacheBins {
+    int copies;
+    std::int64_t capacity;
+
+    SizedText text() const { return {"cache_bins({})", {copies}}; }
+};
+
+/// This many groups go through the same updates, and each applies those of the bins that it owns.
+/// Bins are dealt out in blocks of `2^block_bits`.
+struct Partition {
+    Dim owners;
+    Dim block_bits;
+
+    SizedText text() const { return {"partition({} owner{s})", {owners}}; }
+};
+
 // Each of the next few maps all of a nest's loops, with just a `Bind` of the parallel one beside
 // it.
 
@@ -258,7 +323,9 @@ struct JamRows {
 using Transform =
     std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile, Interleave,
                  PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
-                 CacheColumns, TransposeRows, Prefetch, StreamStores, Tensorise, Slide, CachePatch,
-                 RowPerThread, ComputeAtRows, ChunkPasses, TilePasses, PipelinePasses, JamRows>;
+                 CacheColumns, TransposeRows, Prefetch, StreamStores, Deinterleave, ShiftTail,
+                 Atomic, Segment, StageUpdates, Privatise, CacheBins, Partition, Tensorise, Slide,
+                 CachePatch, RowPerThread, ComputeAtRows, ChunkPasses, TilePasses, PipelinePasses,
+                 JamRows>;
 
 }  // namespace fusile::loops

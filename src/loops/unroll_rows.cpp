@@ -5,6 +5,8 @@
 #include <numeric>
 #include <tuple>
 
+#include "loops/scatter.hpp"
+
 namespace fusile::loops {
 namespace {
 
@@ -13,12 +15,6 @@ using Kind = Term::Kind;
 
 // The stages' own position variables are below this, so renaming them one by one is safe.
 constexpr int first_unrolled_variable = 1 << 20;
-
-ir::Op op_of(graph::Merge merge) {
-    return merge == graph::Merge::add       ? ir::Op::add
-           : merge == graph::Merge::minimum ? ir::Op::minimum
-                                            : ir::Op::maximum;
-}
 
 std::int64_t folded(std::int64_t index, std::int64_t extent, graph::Border border) {
     if (border == graph::Border::wrap) return (index + extent) % extent;

@@ -5,6 +5,7 @@
 #include "ops/attending.hpp"
 #include "ops/composite.hpp"
 #include "ops/products.hpp"
+#include "ops/sorting_network.hpp"
 #include "ops/windows.hpp"
 
 namespace fusile::graph {
@@ -24,6 +25,13 @@ FragmentBody decomposition_of(const Operation& operation, std::span<const Tensor
         return by([composite, &target](const Call& call, const Tensors& x) {
             return composite->op->decompose({call, *composite, x, &target});
         });
+    }
+    if (is<Sort>(primitive) && suits_sorting_network(operands[0].shape)) {
+        return [&operation](const Tensors& x) {
+            return sort_by_network(Call(operation.origin), x[0],
+                                   std::get<Sort>(operation.primitive).is_descending,
+                                   operation.result_count > 1);
+        };
     }
     if (is<Matmul>(primitive) && !is_worth_tiling(operands[0].shape, operands[1].shape, target)) {
         return by([](const Call& call, const Tensors& x) {

@@ -17,8 +17,8 @@ endif()
 pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 
 fusile_add_module(cpu
-    backend.cpp blas.cpp codegen.cpp compiler.cpp driver.cpp emitter.cpp linker.cpp
-    memory_ops.cpp scalar_ops.cpp uniformity.cpp)
+    backend.cpp blas.cpp codegen.cpp compiler.cpp driver.cpp emitter.cpp interleaving.cpp
+    linker.cpp memory_ops.cpp scalar_ops.cpp uniformity.cpp)
 target_include_directories(fusile_cpu SYSTEM PRIVATE ${llvm_include_dir})
 # Only generated code calls SLEEF, which the linker cannot see.
 target_link_options(fusile_cpu PRIVATE LINKER:--no-as-needed)

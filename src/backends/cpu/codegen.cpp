@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
+#include "backends/cpu/interleaving.hpp"
 #include "backends/cpu/memory_ops.hpp"
 #include "backends/cpu/scalar_ops.hpp"
 #include "backends/cpu/uniformity.hpp"
@@ -53,7 +55,13 @@ public:
           function_(declare_entry_point(module, kernel.name)),
           out_(function_, kernel.group_size, machine),
           varying_(find_varying(kernel)),
-          values_(kernel.instructions.size()) {}
+          interleaving_(kernel),
+          is_used_(kernel.instructions.size()),
+          values_(kernel.instructions.size()) {
+        for (const Instruction& instruction : kernel.instructions) {
+            for (const Id operand : instruction.operands) is_used_[operand] = true;
+        }
+    }
 
     void run() {
         if (out_.machine().is_standalone()) LLVMSetVisibility(function_, LLVMHiddenVisibility);
@@ -230,26 +238,49 @@ private:
         // Some lane is active whenever code runs, so a uniform load needs no mask.
         if (access.kind != Kind::load || varying_[id])
             place.enabled = out_.both(mask_, place.enabled);
+        if (const auto group = interleaving_.group_of(id, std::abs(short_stride(place)));
+            !group.empty())
+            return emit_interleaved(id, place, group);
+        const ir::Array& array = kernel_.arrays[access.immediate];
         for (int element = 0; element < access.width; ++element) {
-            if (element > 0) place.index = next(place.index, kernel_[access.operands[0]].dtype);
+            if (element > 0) place.index = moved(place.index, 1);
             if (access.kind == Kind::load) {
                 values_[id].push_back({emit_load(out_, place)});
             } else {
-                const Write write{access, is_buffer(kernel_.arrays[access.immediate].space),
+                const Write write{access, is_buffer(array.space) && !array.partitioned,
                                   values_[access.operands[ir::value_operand]][element].value,
                                   access.kind == Kind::compare_exchange
                                       ? value(access.operands[ir::expected_operand])
-                                      : nullptr};
+                                      : nullptr,
+                                  is_used_[id]};
                 values_[id].push_back({emit_write(out_, place, write)});
             }
         }
     }
 
-    Lanes next(Lanes index, DType dtype) const {
-        LLVMValueRef one = out_.constant({dtype, 1});
-        if (!is_vector(index.value)) return {LLVMBuildAdd(out_, index.value, one, "")};
-        return with_stride({LLVMBuildAdd(out_, index.value, out_.spread(one), "")}, Op::add, index,
-                           {one});
+    // A group is loaded at its first access, or stored at its last.
+    void emit_interleaved(Id id, Place place, const std::vector<Id>& group) {
+        place.index = moved(place.index, group.begin() - std::ranges::find(group, id));
+        if (kernel_[id].kind == Kind::load) {
+            if (!values_[id].empty()) return;
+            for (auto member = group.begin(); LLVMValueRef x : emit_interleaved_load(out_, place))
+                values_[*member++] = {{x}};
+            return;
+        }
+        values_[id] = {{value(kernel_[id].operands[ir::value_operand])}};
+        if (std::ranges::any_of(group, [&](Id member) { return values_[member].empty(); })) return;
+        std::vector<LLVMValueRef> stored;
+        for (const Id member : group) stored.push_back(value(member));
+        emit_interleaved_store(out_, place, std::move(stored));
+    }
+
+    Lanes moved(Lanes index, std::int64_t by) const {
+        LLVMTypeRef type = LLVMTypeOf(index.value);
+        LLVMValueRef step =
+            LLVMConstInt(is_vector(index.value) ? LLVMGetElementType(type) : type, by, 1);
+        if (!is_vector(index.value)) return {LLVMBuildAdd(out_, index.value, step, "")};
+        return with_stride({LLVMBuildAdd(out_, index.value, out_.spread(step), "")}, Op::add, index,
+                           {step});
     }
 
     void under_mask(LLVMValueRef mask, const std::function<void()>& body) {
@@ -339,6 +370,8 @@ private:
     LLVMValueRef function_;
     Emitter out_;
     std::vector<bool> varying_;
+    Interleaving interleaving_;
+    std::vector<bool> is_used_;
     std::vector<std::vector<Lanes>> values_;  // one entry for each element of an IR vector
     std::vector<LLVMValueRef> arrays_;
     std::vector<LLVMValueRef> arguments_;

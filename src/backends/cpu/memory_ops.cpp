@@ -1,15 +1,17 @@
 // Emits each access with the cheapest instructions that its indices allow: one scalar, one vector,
-// or lane by lane.
+// a few vectors and a shuffle, or lane by lane.
 
 #include "backends/cpu/memory_ops.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <utility>
 
 #include <llvm/Config/llvm-config.h>
 
+#include "backends/cpu/interleaving.hpp"
 #include "backends/cpu/scalar_ops.hpp"
 #include "base/types/error.hpp"
 
@@ -34,9 +36,21 @@ LLVMValueRef load_at(const Emitter& out, const Place& place, LLVMTypeRef type, L
                    itemsize(place.dtype));
 }
 
-bool has_stride(const Lanes& index, std::int64_t stride) {
-    return index.stride != nullptr && LLVMIsAConstantInt(index.stride) != nullptr &&
-           LLVMConstIntGetSExtValue(index.stride) == stride;
+// The lanes' distance in elements, or 0 if that is not a small constant.
+int constant_stride(const Lanes& index) {
+    if (index.stride == nullptr || LLVMIsAConstantInt(index.stride) == nullptr) return 0;
+    const std::int64_t stride = LLVMConstIntGetSExtValue(index.stride);
+    return stride >= -max_short_stride && stride <= max_short_stride ? static_cast<int>(stride) : 0;
+}
+
+bool has_stride(const Lanes& index, int stride) { return constant_stride(index) == stride; }
+
+LLVMValueRef to_stored_form(const Emitter& out, DType dtype, LLVMValueRef x) {
+    return dtype == bool_ ? LLVMBuildZExt(out, x, out.shaped_like(x, out.type(uint8)), "") : x;
+}
+
+LLVMValueRef from_stored_form(const Emitter& out, DType dtype, LLVMValueRef x) {
+    return dtype == bool_ ? LLVMBuildIsNotNull(out, x, "") : x;
 }
 
 // Whether the processor has masked accesses of this dtype. Otherwise LLVM would branch on each
@@ -61,18 +75,58 @@ LLVMValueRef masked_access(const Emitter& out, std::string_view name, LLVMTypeRe
     return out.intrinsic(name, {type, out.pointer_type()}, std::move(arguments));
 }
 
+// The lowest of the lanes' indices, which are a constant stride apart.
+LLVMValueRef lowest_index(const Emitter& out, const Lanes& index) {
+    return constant_stride(index) > 0 ? index.first : index_of_lane(out, index, out.lanes() - 1);
+}
+
+// How far a lane's index is from that.
+int distance_of_lane(const Emitter& out, int stride, int lane) {
+    return stride * (stride > 0 ? lane : lane - (out.lanes() - 1));
+}
+
+// Joins vectors of one length. The result is padded to a power of two of them.
+LLVMValueRef concatenated(const Emitter& out, std::vector<LLVMValueRef> vectors) {
+    vectors.resize(std::bit_ceil(vectors.size()), LLVMGetPoison(LLVMTypeOf(vectors[0])));
+    for (; vectors.size() > 1; vectors.resize(vectors.size() / 2)) {
+        const int length = 2 * static_cast<int>(LLVMGetVectorSize(LLVMTypeOf(vectors[0])));
+        for (std::size_t i = 0; i < vectors.size() / 2; ++i)
+            vectors[i] = out.shuffle(vectors[2 * i], vectors[2 * i + 1], length, std::identity());
+    }
+    return vectors[0];
+}
+
+// Loads everything from the lowest lane's element to the highest's. The last vector overlaps the
+// one before it, so that it does not pass the end of the array.
+LLVMValueRef load_strided(const Emitter& out, const Place& place, const Lanes& index) {
+    const int stride = constant_stride(index);
+    const int span = std::abs(stride) * (out.lanes() - 1) + 1;
+    const int width =
+        std::min(static_cast<int>(std::bit_floor<unsigned>(span)),
+                 out.machine().vector_bytes() / static_cast<int>(itemsize(place.dtype)));
+    LLVMTypeRef type = LLVMVectorType(stored_type(out, place.dtype), width);
+    LLVMValueRef lowest = lowest_index(out, index);
+    std::vector<LLVMValueRef> pieces;
+    for (int start = 0; start < span; start += width) {
+        LLVMValueRef offset = LLVMConstInt(LLVMTypeOf(lowest), std::min(start, span - width), 0);
+        pieces.push_back(load_at(out, place, type, LLVMBuildAdd(out, lowest, offset, "")));
+    }
+    const int overlap = static_cast<int>(pieces.size()) * width - span;
+    LLVMValueRef all = concatenated(out, std::move(pieces));
+    return out.shuffle(all, all, out.lanes(), [&](int lane) {
+        const int distance = distance_of_lane(out, stride, lane);
+        return distance < span / width * width ? distance : distance + overlap;
+    });
+}
+
 LLVMValueRef load_unmasked(const Emitter& out, const Place& place, const Lanes& index) {
     LLVMTypeRef element = stored_type(out, place.dtype);
     LLVMTypeRef vector = out.vector_of(element);
-    const int last = out.lanes() - 1;
     if (!is_vector(index.value)) return load_at(out, place, element, index.value);
     if (has_stride(index, 1)) return load_at(out, place, vector, index.first);
-    if (has_stride(index, -1)) {
-        LLVMValueRef reversed = load_at(out, place, vector, index_of_lane(out, index, last));
-        return out.shuffle(reversed, reversed, out.lanes(), [&](int lane) { return last - lane; });
-    }
+    if (constant_stride(index) != 0) return load_strided(out, place, index);
     LLVMValueRef result = LLVMGetPoison(vector);
-    for (int lane = 0; lane <= last; ++lane) {
+    for (int lane = 0; lane < out.lanes(); ++lane) {
         LLVMValueRef one = load_at(out, place, element, index_of_lane(out, index, lane));
         result = LLVMBuildInsertElement(out, result, one, out.integer(lane), "");
     }
@@ -85,7 +139,7 @@ LLVMValueRef or_zero(const Emitter& out, LLVMValueRef enabled, LLVMValueRef valu
 }
 
 // Lanes a few elements apart go through one longer vector, whose other elements are masked.
-int short_stride(const Emitter& out, const Place& place) {
+int maskable_stride(const Emitter& out, const Place& place) {
     for (const int stride : {2, 3, 4}) {
         if (has_stride(place.index, stride) && can_mask(out, place.dtype)) return stride;
     }
@@ -138,8 +192,8 @@ LLVMValueRef load_run_under_mask(const Emitter& out, const Place& place) {
 }
 
 LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
-    if (const int stride = short_stride(out, place)) return load_spaced(out, place, stride);
     if (place.enabled == nullptr) return load_unmasked(out, place, place.index);
+    if (const int stride = maskable_stride(out, place)) return load_spaced(out, place, stride);
     if (has_stride(place.index, 1) && can_mask(out, place.dtype)) {
         LLVMTypeRef vector = out.vector_of(stored_type(out, place.dtype));
         return masked_access(out, "llvm.masked.load", vector,
@@ -147,8 +201,8 @@ LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
                               LLVMConstNull(vector)},
                              0);
     }
-    return has_stride(place.index, 1) ? load_run_under_mask(out, place)
-                                      : load_each_lane(out, place);
+    return constant_stride(place.index) != 0 ? load_run_under_mask(out, place)
+                                             : load_each_lane(out, place);
 }
 
 LLVMAtomicRMWBinOp atomic_op(const ir::Instruction& atomic) {
@@ -164,13 +218,24 @@ LLVMAtomicRMWBinOp atomic_op(const ir::Instruction& atomic) {
     return is_float(atomic.dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
 }
 
-// One core runs a whole group, so an atomic on its shared memory needs no lock.
+LLVMValueRef merged(const Emitter& out, const ir::Instruction& atomic, LLVMValueRef old,
+                    LLVMValueRef value) {
+    const auto op = [&](ir::Op which, const std::vector<LLVMValueRef>& x) {
+        return emit_op(out, which, x, atomic.dtype, atomic.dtype);
+    };
+    if (!is_float(atomic.dtype) || atomic.op == ir::Op::add) return op(atomic.op, {old, value});
+    LLVMValueRef stays = atomic.op == ir::Op::minimum ? op(ir::Op::less, {old, value})
+                                                      : op(ir::Op::less, {value, old});
+    return op(ir::Op::select,
+              {op(ir::Op::isnan, {old}), old, op(ir::Op::select, {stays, old, value})});
+}
+
+// One core runs a whole group, so an atomic on memory that is the group's own needs no lock.
 LLVMValueRef update_alone(const Emitter& out, LLVMValueRef pointer, const Write& write) {
     const ir::Instruction& atomic = write.instruction;
     LLVMValueRef old = LLVMBuildLoad2(out, out.type(atomic.dtype), pointer, "");
     LLVMValueRef fresh = write.value;
-    if (atomic.kind == ir::Kind::atomic)
-        fresh = emit_op(out, atomic.op, {old, fresh}, atomic.dtype, atomic.dtype);
+    if (atomic.kind == ir::Kind::atomic) fresh = merged(out, atomic, old, fresh);
     if (atomic.kind == ir::Kind::compare_exchange)
         fresh = LLVMBuildSelect(out, LLVMBuildICmp(out, LLVMIntEQ, old, write.expected, ""), fresh,
                                 old, "");
@@ -190,12 +255,23 @@ LLVMValueRef write_one(const Emitter& out, LLVMValueRef pointer, const Write& wr
         0, "");
 }
 
-// A loop over the mask's set bits, lowest lane first.
-LLVMValueRef write_each_lane(const Emitter& out, const Place& place, const Write& write) {
-    LLVMValueRef mask = mask_of(out, place);
+// Calls `visit` for each of the mask's set bits, lowest first.
+void for_each_set_lane(const Emitter& out, LLVMValueRef mask,
+                       const std::function<void(LLVMValueRef)>& visit) {
     LLVMTypeRef word = out.type(uint64);
     LLVMValueRef slot = out.stack_slot(word);
     LLVMBuildStore(out, LLVMBuildZExt(out, out.mask_bits(mask), word, ""), slot);
+    const auto remaining = [&] { return LLVMBuildLoad2(out, word, slot, ""); };
+    out.repeat([&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
+               [&] {
+                   LLVMValueRef bits = remaining();
+                   visit(out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})}));
+                   LLVMValueRef lower = LLVMBuildSub(out, bits, out.constant({uint64, 1}), "");
+                   LLVMBuildStore(out, LLVMBuildAnd(out, bits, lower, ""), slot);
+               });
+}
+
+LLVMValueRef write_each_lane(const Emitter& out, const Place& place, const Write& write) {
     // Lanes are extracted through memory, or LLVM would store the whole vector again for each lane.
     const auto in_memory = [&](LLVMValueRef x) {
         if (x == nullptr || !is_vector(x)) return x;
@@ -203,32 +279,40 @@ LLVMValueRef write_each_lane(const Emitter& out, const Place& place, const Write
         LLVMBuildStore(out, x, copy);
         return copy;
     };
-    const std::array lanes = {place.index.value, write.value, write.expected,
-                              LLVMConstNull(out.vector_of(stored_type(out, place.dtype)))};
+    const std::array lanes = {
+        place.index.value, write.value, write.expected,
+        write.is_used ? LLVMConstNull(out.vector_of(stored_type(out, place.dtype))) : nullptr};
     std::array<LLVMValueRef, lanes.size()> copies{};
     std::ranges::transform(lanes, copies.begin(), in_memory);
-    const auto remaining = [&] { return LLVMBuildLoad2(out, word, slot, ""); };
-    out.repeat(
-        [&] { return LLVMBuildIsNotNull(out, remaining(), ""); },
-        [&] {
-            LLVMValueRef bits = remaining();
-            LLVMValueRef lane =
-                out.intrinsic("llvm.cttz", {word}, {bits, out.constant({bool_, 1})});
-            const auto type = [&](int i) { return LLVMGetElementType(LLVMTypeOf(lanes[i])); };
-            const auto in_lane = [&](int i) {
-                return LLVMBuildGEP2(out, type(i), copies[i], &lane, 1, "");
-            };
-            const auto pick = [&](int i) {
-                return copies[i] == lanes[i] ? lanes[i]
-                                             : LLVMBuildLoad2(out, type(i), in_lane(i), "");
-            };
-            LLVMValueRef old = write_one(out, address(out, place, pick(0)),
-                                         {write.instruction, write.is_contended, pick(1), pick(2)});
-            if (is_atomic(write.instruction.kind)) LLVMBuildStore(out, old, in_lane(3));
-            LLVMValueRef lower = LLVMBuildSub(out, bits, out.constant({uint64, 1}), "");
-            LLVMBuildStore(out, LLVMBuildAnd(out, bits, lower, ""), slot);
-        });
-    return LLVMBuildLoad2(out, LLVMTypeOf(lanes[3]), copies[3], "");
+    const auto write_lane = [&](LLVMValueRef lane) {
+        const auto type = [&](int i) { return LLVMGetElementType(LLVMTypeOf(lanes[i])); };
+        const auto in_lane = [&](int i) {
+            return LLVMBuildGEP2(out, type(i), copies[i], &lane, 1, "");
+        };
+        const auto pick = [&](int i) {
+            return copies[i] == lanes[i] ? lanes[i] : LLVMBuildLoad2(out, type(i), in_lane(i), "");
+        };
+        LLVMValueRef old = write_one(out, address(out, place, pick(0)),
+                                     {write.instruction, write.is_contended, pick(1), pick(2)});
+        if (write.is_used) LLVMBuildStore(out, old, in_lane(3));
+    };
+    LLVMValueRef mask = mask_of(out, place);
+    const auto write_some = [&] { for_each_set_lane(out, mask, write_lane); };
+    if (write.is_contended || write.instruction.kind != ir::Kind::atomic) {
+        write_some();
+    } else if (LLVMIsConstant(mask) != 0) {
+        for (int lane = 0; lane < out.lanes(); ++lane) {
+            if (LLVMIsNull(LLVMBuildExtractElement(out, mask, out.integer(lane), "")) == 0)
+                write_lane(out.integer(lane));
+        }
+    } else {
+        // Without a lock, the loop would cost as much as the updates.
+        const auto write_all = [&] {
+            for (int lane = 0; lane < out.lanes(); ++lane) write_lane(out.integer(lane));
+        };
+        out.branch(out.any(LLVMBuildNot(out, mask, "")), write_some, write_all);
+    }
+    return write.is_used ? LLVMBuildLoad2(out, LLVMTypeOf(lanes[3]), copies[3], "") : nullptr;
 }
 
 void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
@@ -256,8 +340,43 @@ void store_vector(const Emitter& out, const Place& place, LLVMValueRef vector) {
 }  // namespace
 
 LLVMValueRef emit_load(const Emitter& out, const Place& place) {
-    LLVMValueRef value = load_stored_form(out, place);
-    return place.dtype == bool_ ? LLVMBuildIsNotNull(out, value, "") : value;
+    return from_stored_form(out, place.dtype, load_stored_form(out, place));
+}
+
+int short_stride(const Place& place) {
+    const int stride = constant_stride(place.index);
+    return place.enabled == nullptr && std::abs(stride) > 1 ? stride : 0;
+}
+
+// LLVM has good shuffles for one long access that is taken apart, or put together, in this way.
+std::vector<LLVMValueRef> emit_interleaved_load(const Emitter& out, const Place& place) {
+    const int stride = short_stride(place);
+    LLVMTypeRef type =
+        LLVMVectorType(stored_type(out, place.dtype), std::abs(stride) * out.lanes());
+    LLVMValueRef all = load_at(out, place, type, lowest_index(out, place.index));
+    std::vector<LLVMValueRef> values;
+    for (int element = 0; element < std::abs(stride); ++element) {
+        const auto source = [&](int lane) { return distance_of_lane(out, stride, lane) + element; };
+        values.push_back(from_stored_form(
+            out, place.dtype, out.shuffle(all, LLVMGetPoison(type), out.lanes(), source)));
+    }
+    return values;
+}
+
+void emit_interleaved_store(const Emitter& out, const Place& place,
+                            std::vector<LLVMValueRef> values) {
+    const int count = static_cast<int>(values.size());
+    const bool is_reversed = short_stride(place) < 0;
+    for (LLVMValueRef& value : values) value = out.spread(to_stored_form(out, place.dtype, value));
+    values.resize(std::bit_ceil(values.size()), LLVMGetPoison(LLVMTypeOf(values[0])));
+    const auto middle = values.begin() + std::ssize(values) / 2;
+    LLVMValueRef low = concatenated(out, {values.begin(), middle});
+    LLVMValueRef high = concatenated(out, {middle, values.end()});
+    LLVMValueRef all = out.shuffle(low, high, count * out.lanes(), [&](int i) {
+        return i % count * out.lanes() + (is_reversed ? out.lanes() - 1 - i / count : i / count);
+    });
+    aligned(LLVMBuildStore(out, all, address(out, place, lowest_index(out, place.index))),
+            itemsize(place.dtype));
 }
 
 // Prefetches the first lane's cache line into the second-level cache.
@@ -278,8 +397,7 @@ LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write) {
         return nullptr;
     }
     LLVMValueRef& value = write.value;
-    if (place.dtype == bool_)
-        value = LLVMBuildZExt(out, value, out.shaped_like(value, out.type(uint8)), "");
+    value = to_stored_form(out, place.dtype, value);
     const bool is_store = write.instruction.kind == ir::Kind::store;
     if (is_store && !is_vector(place.index.value) && !is_vector(value)) {
         out.branch(place.enabled != nullptr ? out.any(place.enabled) : out.constant({bool_, 1}),
@@ -287,7 +405,7 @@ LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write) {
     } else if (is_store && has_stride(place.index, 1) &&
                (place.enabled == nullptr || can_mask(out, place.dtype))) {
         store_vector(out, place, out.spread(value));
-    } else if (const int stride = short_stride(out, place); is_store && stride > 0) {
+    } else if (const int stride = maskable_stride(out, place); is_store && stride > 0) {
         LLVMValueRef spaced = spaced_out(out, value, stride);
         masked_access(out, "llvm.masked.store", LLVMTypeOf(spaced),
                       {spaced, address(out, place, place.index.first),

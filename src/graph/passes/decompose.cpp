@@ -10,7 +10,7 @@ namespace fusile::graph {
 namespace {
 
 bool may_decompose(const Operation& operation) {
-    return is<Composite, Matmul, Conv, Attention, AttentionVjp>(operation.primitive);
+    return is<Composite, Sort, Matmul, Conv, Attention, AttentionVjp>(operation.primitive);
 }
 
 class Decomposer {

@@ -49,6 +49,7 @@ public:
             const Primitive& primitive = operation.primitive;
             Replacement replacement = is<Concat>(primitive)          ? for_concat(operation)
                                       : is_roll(program_, operation) ? for_roll(operation)
+                                      : is<Slice>(primitive)         ? for_slice(operation)
                                       : is<UpdateSlice>(primitive)   ? for_update(operation)
                                                                      : nullptr;
             if (is_opaque(primitive) || (is<Concat>(primitive) && replacement) ||
@@ -68,10 +69,31 @@ private:
                Estimate(program_.type(value).bytes()) >= min_bytes_written_apart;
     }
 
+    // A Concat that is only taken apart again need not be made, however many pieces it has.
+    Replacement for_slice(const Operation& slice) const {
+        const Operation& concat = program_.producer(slice.operands[0]);
+        if (!is<Concat>(concat.primitive) || std::ssize(concat.operands) <= most_pieces())
+            return nullptr;
+        const Slice& region = std::get<Slice>(slice.primitive);
+        if (std::ranges::count(region.steps, 1) != std::ssize(region.steps)) return nullptr;
+        const int axis = std::get<Concat>(concat.primitive).axis;
+        Dim start = 0;
+        for (const ValueId piece : concat.operands) {
+            const Dims& shape = program_.type(piece).shape;
+            if (known_equal(region.starts[axis], start) &&
+                known_equal(shape, program_.type(slice.first_result).shape))
+                return [piece](Builder& out) { return out[piece]; };
+            start += shape[axis];
+        }
+        return nullptr;
+    }
+
+    int most_pieces() const { return std::min(max_pieces, target_.max_buffers - other_buffers); }
+
     Replacement for_concat(const Operation& concat) const {
         const int axis = std::get<Concat>(concat.primitive).axis;
         const auto count = std::ssize(concat.operands);
-        const std::ptrdiff_t most = std::min(max_pieces, target_.max_buffers - other_buffers);
+        const std::ptrdiff_t most = most_pieces();
         const bool are_alike = is_even(program_, concat);
         const bool are_fine = are_alike && has_short_stretches(program_, concat);
         const bool has_many_streams = target_.processor == Processor::cpu && count > max_streams &&

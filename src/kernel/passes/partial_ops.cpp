@@ -29,6 +29,16 @@ Expr guarded_shift(Op op, Expr a, Expr count) {
     return select(in_range, lang::apply_op(op, {a, count & (width - 1)}), 0);
 }
 
+// A float holds a narrow integer's bounds exactly, so it is clamped first. Each select is one
+// instruction, and the first turns NaN into the lower bound.
+Expr clamping_cast(Expr x, DType to) {
+    const Expr lowest = constant(Number::lowest(to).cast(x.dtype()));
+    const Expr highest = constant(Number::highest(to).cast(x.dtype()));
+    const Expr number = is_signed_integer(to) ? select(isnan(x), 0, x) : x;
+    const Expr raised = select(lowest < number, number, lowest);
+    return cast(truncate(select(raised < highest, raised, highest), int32), to);
+}
+
 // Converting `highest` may round it up, but only to a power of two, which is the first float that
 // is too large.
 Expr saturating_cast(Expr x, DType to) {
@@ -59,7 +69,7 @@ ir::Kernel guard_partial_ops(const ir::Kernel& kernel, const Features& features)
         case Op::cast:
             if (result == bool_) return x[0] != 0;
             if (is_float(result) || !is_float(x[0].dtype())) return {};
-            return saturating_cast(x[0], result);
+            return (itemsize(result) < 4 ? clamping_cast : saturating_cast)(x[0], result);
         case Op::minimum:
         case Op::maximum:
             if (result == bool_) return op == Op::minimum ? x[0] && x[1] : x[0] || x[1];

@@ -162,7 +162,38 @@ Step LoopEmitter::interleaved_rows_of(Expr unit) const {
     return step;
 }
 
+// A run near the end of the row gives up or takes over positions, so that each has a whole step.
+void LoopEmitter::emit_shifted_run(const Place& place, const Body& body) const {
+    const int stride = mapping_.threads * mapping_.unroll;
+    const Expr first = interior_ ? interior_->begin : zero_;
+    const Expr limit = interior_ ? interior_->end : inner_extent_;
+    const Expr next = place.inner + piece_length_;
+    const Expr is_last = next >= inner_extent_;
+    const Expr begin = minimum(maximum(place.inner, first), limit - stride);
+    const Expr stop = select(is_last, limit, minimum(next, limit - stride));
+    const Expr end = interior_ ? select(interior_->exists(place.outer), stop, begin) : stop;
+    lang::loop(begin, end, stride, [&](Expr counter) {
+        const Expr start = minimum(counter, end - stride);
+        Step step{.slots = {}, .first = start, .is_interior = interior_.has_value()};
+        for (int copy = 0; copy < mapping_.unroll; ++copy)
+            step.slots.push_back(
+                {place.outer, start + thread_ + copy * mapping_.threads, true, true});
+        body(step);
+        lang::barrier();  // another lane may store the same element in the next step
+    });
+    if (!interior_) return;
+
+    // All the lanes take the same position, so a border compiles to scalar code.
+    const Expr before = select(place.inner == 0, begin, 0);
+    const Expr after = select(is_last, inner_extent_, stop) - end;
+    lang::loop(-before, after, 1, [&](Expr counter) {
+        const Expr inner = counter + select(counter < 0, before, end);
+        body({{{place.outer, inner, true, true, thread_ == 0}}});
+    });
+}
+
 void LoopEmitter::emit_run(const Place& place, const Body& body) const {
+    if (mapping_.shifts_tail) return emit_shifted_run(place, body);
     if (known_equal(mapping_.run, 1)) return body({{{place.outer, place.inner, true, true}}});
 
     const int threads = mapping_.threads;

@@ -112,6 +112,7 @@ private:
     Slot peeled_slot() const;
     Step interleaved_rows_of(lang::Expr unit) const;
     void emit_run(const Place& place, const Body& body) const;
+    void emit_shifted_run(const Place& place, const Body& body) const;
     void emit_exact_loop(lang::Expr end_unit, const Body& body) const;
 
     LoopMapping mapping_;

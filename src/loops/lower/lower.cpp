@@ -11,9 +11,11 @@
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/trace.hpp"
 #include "loops/lower/gemm.hpp"
+#include "loops/lower/scatter_writer.hpp"
 #include "loops/lower/shared_buffer.hpp"
 #include "loops/lower/small_matrices.hpp"
 #include "loops/lower/windows.hpp"
+#include "loops/scatter.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -112,6 +114,12 @@ public:
         std::ranges::copy_if(unwritten_, std::back_inserter(column_writes),
                              [&](int id) { return nest_.terms[id].after_column_reduction; });
         for (const int id : column_writes) unwritten_.erase(id);
+
+        // Such as the coefficients of a colour matrix.
+        for (int id = 0; schedule_.has<Deinterleave>() && id < std::ssize(nest_.terms); ++id) {
+            if (nest_.terms[id].loops == 0 && nest_.terms[id].kind == Term::Kind::load)
+                compute({id});
+        }
 
         const std::set<int> writes = unwritten_;
         const std::map<int, SharedBuffer> in_shared = in_shared_;
@@ -446,6 +454,7 @@ private:
 void write_loops(const Nest& nest, const Schedule& schedule, const Target& target,
                  const Numbering& numbering, Arguments& arguments) {
     const Nest split_nest = apply_loop_splits(nest, schedule.loop_splits());
+    if (is_scatter(nest)) return write_scatter(split_nest, schedule, target, numbering, arguments);
     KernelWriter(split_nest, schedule, target, numbering, arguments).write();
 }
 

@@ -5,6 +5,7 @@
 #include "base/types/error.hpp"
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/function.hpp"
+#include "loops/lower/scatter_writer.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -127,6 +128,11 @@ Expr Tiles::evaluate(const graph::Digit& digit, const Term& term, Point point) {
 
 Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point,
                      std::optional<DType> narrower) {
+    const Loop lanes = schedule_.lanes();
+    const auto channel = schedule_.has<Deinterleave>() ? as_channel(index, lanes) : std::nullopt;
+    if (channel && channel->number > 0)
+        return evaluate(channel->first, term, point, narrower) + channel->number;
+
     const DType dtype = narrower.value_or(arguments_.index_dtype());
     Expr sum = known_equal(index.offset(), 0)
                    ? arguments_.literal(0)
@@ -134,8 +140,9 @@ Expr Tiles::evaluate(const graph::Index& index, const Term& term, Point point,
     sum = cast(sum, dtype);
     for (const graph::Index::Term& part : index.terms()) {
         const Expr scale =
-            part.is_contiguous()
-                ? Expr(part.scale.value())
+            part.is_contiguous() ? Expr(part.scale.value())
+            : channel && part.digit.is_of(inner_variable(lanes))
+                ? Expr(channel->stride)
                 : remembered(scales_, part, [&] { return arguments_.size(part.scale); });
         sum = sum + cast(evaluate(part.digit, term, point), dtype) * cast(scale, dtype);
     }
@@ -251,15 +258,15 @@ Expr Tiles::compute_at(int id, Point point) {
         const Expr index = index_at(id, point);
         return buffers_[term.buffer].load(index, is_valid(id, point));
     }
-    case Kind::store:
-    case Kind::accumulate: {
+    case Kind::store: {
         const Expr index = index_at(id, point);
-        const Expr enabled = may_write(id, point);
-        if (term.kind == Kind::store) {
-            buffers_[term.buffer].store(index, inputs[0], enabled);
-        } else {
-            merge(term, index, inputs[0], enabled && at(term.inputs[1], point)[1]);
-        }
+        buffers_[term.buffer].store(index, inputs[0], may_write(id, point));
+        return inputs[0];
+    }
+    case Kind::accumulate: {
+        expect(nest_.owns_its_writes, "updates that may collide are merged as if they could not");
+        merge_alone(buffers_[term.buffer], term.merge, index_at(id, point), inputs[0],
+                    may_write(id, point) && at(term.inputs[1], point)[1]);
         return inputs[0];
     }
     case Kind::stage:
@@ -277,6 +284,10 @@ void Tiles::compute(int id) {
         const int width = step(schedule_.lanes()).vector;
         if (width > 1 && is_run(term, schedule_.lanes(), width)) return access_packs(id);
         if (width > 1 && try_to_shift_packs(id)) return;
+        if (const auto channels = width > 1 ? channels_in_packs(nest_, schedule_, term, width)
+                                            : std::vector<Channel>();
+            !channels.empty())
+            return term.writes() ? store_channels(id, channels) : load_channels(id, channels);
         if (schedule_.has<TransposeRows>() && start_of_run(nest_, term, reduced))
             return access_transposed_rows(id);
     }

@@ -7,6 +7,7 @@
 
 #include "kernel/dsl/memory.hpp"
 #include "loops/borders.hpp"
+#include "loops/channels.hpp"
 #include "loops/lower/combine.hpp"
 #include "loops/lower/loop_emitter.hpp"
 
@@ -54,6 +55,9 @@ public:
     const Tuple& at(int term, Point point) const { return tiles_[term][place(term, point)]; }
     const Slot& slot(Loop loop, Point point) const { return step(loop).slots[point[loop]]; }
 
+    lang::Expr is_valid(int term, Point point) const;
+    lang::Expr index_at(int term, Point point);
+
     /// Combines a reduction's inputs over the slots of its loop, at one point of its result.
     Tuple reduce_step(int reduction, Point point) const;
 
@@ -72,7 +76,6 @@ public:
 private:
     bool is_run(const Term& term, Loop loop, std::int64_t alignment) const;
     std::size_t place(int term, Point point) const;
-    lang::Expr is_valid(int term, Point point) const;
 
     lang::Expr evaluate(const graph::Index& index, const Term& term, Point point,
                         std::optional<DType> narrower = {});
@@ -81,7 +84,6 @@ private:
 
     /// The term as it is in the interior, if the kernel is there.
     const InteriorTerm* in_interior(int id) const;
-    lang::Expr index_at(int id, Point point);
     lang::Expr extent_of(int id);
     lang::Expr test_range(int id, Point point);
     lang::Expr fold_coordinate(int id, Point point);
@@ -89,11 +91,12 @@ private:
     Tuple inputs_at(int id, Point point) const;
     lang::Expr compute_at(int term, Point point);
     Tuple check_position(int term, Point point);
-    void merge(const Term& term, lang::Expr index, lang::Expr value, lang::Expr enabled) const;
     lang::Expr may_write(int term, Point point) const;
     void access_packs(int term);
     /// Returns false if the term is no ShiftedLoad.
     bool try_to_shift_packs(int term);
+    void load_channels(int term, const std::vector<Channel>& channels);
+    void store_channels(int term, const std::vector<Channel>& channels);
     void access_transposed_rows(int term);
 
     const Nest& nest_;
@@ -107,6 +110,8 @@ private:
     std::vector<lang::Array> buffers_;
     PerLoop<std::optional<Step>> steps_;
     std::vector<std::vector<Tuple>> tiles_;
+    /// The elements so far of each pack of pixels that is being stored, by buffer, index and slot.
+    std::map<std::tuple<int, graph::Index, int>, std::map<int, lang::Expr>> unstored_;
 
     // Equal parts of indices share their arguments, so that the passes can merge them.
     std::map<graph::Index::Term, lang::Expr> scales_;

@@ -1,10 +1,11 @@
-// The members of Tiles that access memory: buffers, vector accesses, prefetches and updates.
+// The members of Tiles that access memory: buffers, vector accesses and prefetches.
 
 #include <algorithm>
 
 #include "kernel/dsl/control.hpp"
 #include "kernel/dsl/function.hpp"
 #include "loops/lower/tiles.hpp"
+#include "loops/scatter.hpp"
 #include "loops/shifted_loads.hpp"
 
 namespace fusile::loops {
@@ -12,28 +13,6 @@ namespace {
 
 using Kind = Term::Kind;
 using lang::Expr;
-
-bool is_merged_by_exchange(const Nest& nest, const Term& term) {
-    return term.kind == Kind::accumulate && !nest.owns_its_writes &&
-           (term.merge == graph::Merge::minimum || term.merge == graph::Merge::maximum);
-}
-
-// An atomic minimum or maximum. A thread that displaces a better value than its own puts that value
-// back, so the best one remains in the end. This needs only an atomic exchange, and handles NaN.
-void merge_by_exchange(const lang::Array& words, Expr index, Expr value, graph::Merge merge,
-                       Expr enabled) {
-    const lang::Variable in_hand(value);
-    const lang::Variable running(enabled);
-    lang::repeat(running, [&] {
-        const Expr given = in_hand.get();
-        const Expr taken =
-            bitcast(words.atomic_exchange(index, bitcast(given, words.dtype())), value.dtype());
-        const Expr is_better = merge == graph::Merge::minimum ? taken < given : taken > given;
-        running.set(is_float(value.dtype()) ? is_better || (isnan(taken) && !isnan(given))
-                                            : is_better);
-        in_hand.set(taken);
-    });
-}
 
 }  // namespace
 
@@ -67,12 +46,13 @@ Tiles::Tiles(const Nest& nest, const Schedule& schedule, const Numbering& number
         const bool streaming = stream != nullptr && buffer.is_written &&
                                Estimate(buffer.bytes()) > stream->above_bytes &&
                                std::ranges::none_of(nest.terms, splits_vectors);
-        const bool holds_words =
-            buffer.is_written && is_merged_by_exchange(nest, nest.terms.back());
+        const bool is_updated = buffer.is_written && is_scatter(nest);
+        const bool holds_words = is_updated && merges_by_exchange(nest, schedule);
         buffers_.emplace_back(
             ir::Array{.dtype = holds_words ? unsigned_like(buffer.dtype) : buffer.dtype,
                       .space = buffer.is_written ? ir::Space::output : ir::Space::input,
-                      .streaming = streaming});
+                      .streaming = streaming,
+                      .partitioned = is_updated && lanes_take_turns(schedule)});
     }
     if (nest.checks_indices())
         buffers_.emplace_back(ir::Array{.dtype = int32, .space = ir::Space::output});
@@ -102,21 +82,6 @@ void Tiles::prefetch_run(const Slot& place) {
             is_run(term, parallel, 1))
             buffers_[term.buffer].prefetch(evaluate_at(term.index, parallel, place));
     }
-}
-
-void Tiles::merge(const Term& term, Expr index, Expr value, Expr enabled) const {
-    const lang::Array& buffer = buffers_[term.buffer];
-    if (is_merged_by_exchange(nest_, term))
-        return merge_by_exchange(buffer, index, value, term.merge, enabled);
-    if (term.merge == graph::Merge::replace) return buffer.store(index, value, enabled);
-    if (!nest_.owns_its_writes) {
-        buffer.atomic_add(index, value, enabled);
-        return;
-    }
-    const ir::Op op = term.merge == graph::Merge::add       ? ir::Op::add
-                      : term.merge == graph::Merge::minimum ? ir::Op::minimum
-                                                            : ir::Op::maximum;
-    buffer.store(index, lang::apply_op(op, {buffer.load(index, enabled), value}), enabled);
 }
 
 void Tiles::access_packs(int id) {
@@ -181,6 +146,49 @@ bool Tiles::try_to_shift_packs(int id) {
     }
     define(id, std::move(tile));
     return true;
+}
+
+// Channels that load the same vector share it, as equal loads do.
+void Tiles::load_channels(int id, const std::vector<Channel>& channels) {
+    const Term& term = nest_.terms[id];
+    const int width = step(parallel).vector;
+    std::vector<Tuple> tile;
+    for (Point point : points(id)) {
+        const Channel& channel = channels[tile.size() % channels.size()];
+        const int pixel = point[parallel] % width;
+        const int element = pixel * channel.stride + channel.number;
+        point[parallel] -= pixel;
+        const Expr index = evaluate(channel.first, term, point) + element / width * width;
+        tile.push_back(
+            {buffer_of(id).load_vector(index, width, is_valid(id, point))[element % width]});
+    }
+    define(id, std::move(tile));
+}
+
+// A pack of pixels is stored with its last channel.
+void Tiles::store_channels(int id, const std::vector<Channel>& channels) {
+    const Term& term = nest_.terms[id];
+    const int width = step(parallel).vector;
+    std::vector<Tuple> tile;
+    for (Point point : points(id)) {
+        const Channel& channel = channels[tile.size() % channels.size()];
+        const Expr value = tile.emplace_back(at(term.inputs[0], point)).front();
+        const int pixel = point[parallel] % width;
+        point[parallel] -= pixel;
+        const auto pack =
+            unstored_.try_emplace({term.buffer, channel.first, point[parallel]}).first;
+        pack->second.emplace(pixel * channel.stride + channel.number, value);
+        if (std::ssize(pack->second) < width * channel.stride) continue;
+
+        const Expr index = evaluate(channel.first, term, point);
+        for (int first = 0; first < width * channel.stride; first += width) {
+            Tuple values;
+            for (int i = 0; i < width; ++i) values.push_back(pack->second.at(first + i));
+            buffer_of(id).store_vector(index + first, values, may_write(id, point));
+        }
+        unstored_.erase(pack);
+    }
+    define(id, std::move(tile));
 }
 
 // Rows are accessed in whole vectors, which are transposed one square at a time. Masked stores are

@@ -114,7 +114,6 @@ private:
     bool is_ordered(const graph::Operation& operation) const {
         const auto* scatter = std::get_if<graph::Scatter>(&operation.primitive);
         if (scatter == nullptr) return false;
-        if (target_.processor == Processor::cpu) return true;
         const DType dtype = real_like(program_.type(operation.first_result).dtype);
         const bool lacks_atomics = itemsize(dtype) == 8 && !target_.features.wide_atomics;
         if (scatter->merge == graph::Merge::add)

@@ -117,8 +117,10 @@ private:
                 return other != root &&
                        (roots.contains(other) || is_in_memory(body_.operations[other].primitive));
             };
-            auto built =
-                std::get<BuiltNest>(build_nest({body_, {root}, results, is_loaded}, target_));
+            const std::vector<int> alone = {root};
+            NestRequest request{body_, alone, results, is_loaded};
+            request.flattens_scatter = true;
+            auto built = std::get<BuiltNest>(build_nest(request, target_));
             operations_.insert(built.operations.begin(), built.operations.end());
             built.nest.owns_its_writes = has_distinct_writes(operation);
             stages_.push_back(std::move(built.nest));

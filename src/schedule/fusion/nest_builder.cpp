@@ -78,7 +78,7 @@ private:
 
     Index lay_out_loops(const Operation& main) {
         const bool is_scatter = is<graph::Scatter>(main.primitive);
-        if (is<graph::Reduce>(main.primitive) || (is_scatter && request_.ordered_scatter)) {
+        if (is<graph::Reduce>(main.primitive) || (is_scatter && !request_.flattens_scatter)) {
             const Rows& rows = indices_.rows_of(main);
             nest_.extents = {rows.count(), rows.length(), 1};
             return indices_.of_row(main, counter(parallel), counter(reduced));
@@ -164,7 +164,7 @@ private:
         const auto index = resolve({scatter.operands[1], element});
         const auto update = resolve({scatter.operands[2], element});
         if (!index || !update) return;
-        nest_.owns_its_writes = request_.ordered_scatter;
+        nest_.keeps_order = request_.ordered_scatter;
         const int position = position_of(scatter, *index, element);
         nest_.add({.kind = Kind::accumulate,
                    .dtype = program_.type(scatter.first_result).dtype,

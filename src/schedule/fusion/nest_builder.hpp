@@ -22,7 +22,7 @@ struct NestRequest {
     const std::vector<graph::ValueId>& stored;
     /// Whether an operation's results come from another kernel, or are inputs.
     std::function<bool(int operation)> is_loaded;
-    /// Whether a scatter has to add each row's updates in order, and so needs no atomics.
+    /// Whether a scatter has to apply each bin's updates in order.
     bool ordered_scatter = false;
     /// In a nest without reductions, this many neighbouring elements form a row.
     std::int64_t row_length = 1;
@@ -30,6 +30,8 @@ struct NestRequest {
     std::vector<int> column_roots = {};
     /// Whether a reduction that several rows share is computed again in each.
     bool repeats_rows = false;
+    /// Whether all of a scatter's updates go in the parallel loop.
+    bool flattens_scatter = false;
 };
 
 struct BuiltNest {

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "loops/borders.hpp"
+#include "loops/channels.hpp"
 #include "loops/factor.hpp"
 #include "schedule/policy/policy.hpp"
 
@@ -18,6 +19,9 @@ constexpr int max_unroll = 4;
 
 // A group is widened only for runs of this length, since shorter ones would be mostly masked tails.
 constexpr std::int64_t min_widened_run = 1024;
+
+// With fewer lanes, bytes would not fill even the shortest vector.
+constexpr int min_narrow_lanes = 16;
 
 // A float sum is a chain of steps within a run and then a chain of runs. Both are kept short.
 constexpr std::int64_t steps_per_run = 64;
@@ -185,6 +189,64 @@ void peel_border(Schedule& schedule, const Nest& nest) {
     if (length < min_interior_vectors * lanes.threads * max_unroll) schedule.apply(Unroll{loop, 1});
 }
 
+bool streams_stores(const Nest& nest, const Target& target) {
+    return std::ranges::any_of(nest.terms,
+                               [&](const Term& term) { return is_streamed(term, nest, target); });
+}
+
+// Whether every access that moves with the lanes takes whole vectors.
+bool is_in_whole_vectors(const Nest& nest, const Schedule& schedule) {
+    const Nest split_nest = apply_loop_splits(nest, schedule.loop_splits());
+    const std::vector<Loops> inner_loops = inner_dependence(split_nest);
+    for (std::size_t id = 0; const Term& term : split_nest.terms) {
+        const bool moves = (inner_loops[id++] & only(parallel)) != 0;
+        if (term.kind == Term::Kind::position || (term.function && term.function->has_loops))
+            return false;
+        if (moves && term.accesses_memory() && !as_channel(term.index, parallel) &&
+            !is_aligned_run(split_nest, inner_loops, term, parallel, 1))
+            return false;
+    }
+    return true;
+}
+
+// How many lanes a nest needs to fill its vectors, if it accesses narrow integers, or else 0.
+int lanes_for_narrow_integers(const Nest& nest, const Target& target) {
+    const auto is_narrow = [](const Term& term) {
+        return term.accesses_memory() && term.is_in(parallel) && is_integer(term.dtype) &&
+               itemsize(term.dtype) < 4;
+    };
+    if (std::ranges::none_of(nest.terms, is_narrow)) return 0;
+    const std::int64_t widest = widest_value(nest);
+    if (widest > bytes_of(float32)) return 0;
+    return std::max<int>(target.subgroup_size * bytes_of(float32) / widest, min_narrow_lanes);
+}
+
+// Narrow integers get more lanes. Their masked accesses go lane by lane, as do those of interleaved
+// channels, so these nests shift their tails.
+void avoid_masks(Schedule& schedule, const Nest& nest, const Target& target) {
+    const LoopMapping& lanes = schedule[parallel];
+    if (!schedule.is_flat() || schedule.has<Tile>()) return;
+    const int wanted = lanes_for_narrow_integers(nest, target);
+    if ((wanted == 0 && !schedule.has<Deinterleave>()) || schedule.has<TransposeRows>() ||
+        Estimate(nest.extents[parallel]) < min_deinterleaved)
+        return;
+    const int threads = std::max(lanes.threads, wanted);
+    const int unroll = std::max(lanes.unroll * lanes.threads / threads, 1);
+    const int step = threads * unroll;
+    const Dim begin = lanes.interior ? lanes.interior->begin : 0;
+    const Dim end = lanes.interior ? lanes.interior->end : lanes.split.inner;
+    const Dim border = lanes.split.inner - (end - begin);
+    if (Estimate(end - begin) < step || Estimate(border) > threads / 2 ||
+        !is_in_whole_vectors(nest, schedule) || !known_at_most(0, begin) ||
+        !known_at_most(end, lanes.split.inner) || !known_at_most(border, step) ||
+        !assume_at_most(step, end - begin))
+        return;
+    schedule.apply(Bind{parallel, threads});
+    schedule.apply(Unroll{parallel, unroll});
+    if (lanes.interior || !known_multiple(lanes.split.inner, step))
+        schedule.apply(ShiftTail{parallel});
+}
+
 void cache_columns(Schedule& schedule, const Nest& nest, const Target& target) {
     const Dim& rows = nest.extents[parallel];
     const std::int64_t capacity = target.shared_bytes / 2 / nest.accumulator_bytes(parallel);
@@ -284,8 +346,8 @@ void complete(Schedule& schedule, const Nest& nest, const Target& target) {
 void refine(Schedule& schedule, const Nest& nest, const Target& target) {
     if (schedule.lanes() == parallel && !schedule.has<Tile>()) widen(schedule, nest, target);
     peel_border(schedule, nest);
-    if (std::ranges::any_of(nest.terms,
-                            [&](const Term& term) { return is_streamed(term, nest, target); })) {
+    avoid_masks(schedule, nest, target);
+    if (!schedule.has<ShiftTail>() && streams_stores(nest, target)) {
         schedule.apply(StreamStores{most_cached_bytes(target)});
         if (!schedule.has<Interchange>() && !schedule.has<TransposeRows>() &&
             !schedule.is_factored())

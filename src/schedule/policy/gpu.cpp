@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "loops/channels.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/shared_buffer.hpp"
 #include "loops/shifted_loads.hpp"
@@ -65,9 +66,9 @@ std::int64_t choose_vector(Schedule& schedule, const Nest& nest, const Target& t
     std::int64_t loaded = 0;
     std::vector<bool> counted(split_nest.buffers.size());
     for (const Term& term : split_nest.terms) {
-        if (term.kind == Term::Kind::accumulate) return bytes_of(term.dtype);
-        if (!term.accesses_memory() ||
-            !is_aligned_run(split_nest, inner, term, schedule.lanes(), 1))
+        if (!term.accesses_memory()) continue;
+        const auto channels = channels_in_packs(split_nest, schedule, term, 2);
+        if (channels.empty() && !is_aligned_run(split_nest, inner, term, schedule.lanes(), 1))
             continue;
         runs.push_back(&term);
         widest = std::max(widest, bytes_of(term.dtype));
@@ -75,11 +76,13 @@ std::int64_t choose_vector(Schedule& schedule, const Nest& nest, const Target& t
         // count.
         const bool is_streamed =
             max_reuse * Estimate(split_nest.buffers[term.buffer].size) >= split_nest.points(term);
-        if (!term.writes() && is_streamed && !counted[term.buffer]) loaded += bytes_of(term.dtype);
+        if (!term.writes() && is_streamed && !counted[term.buffer])
+            loaded += bytes_of(term.dtype) * (channels.size() == 1 ? channels[0].stride : 1);
         counted[term.buffer] = true;
     }
     const int vector = std::clamp(target.access_bytes / static_cast<int>(widest), 1, max_vector);
     const auto gain_of = [&](const Term& term, int width, const graph::Index& alignment_offset) {
+        if (!channels_in_packs(split_nest, schedule, term, width).empty()) return 1;
         if (is_aligned_run(split_nest, inner, term, schedule.lanes(), width, alignment_offset))
             return 1;
         if (term.writes()) return -strided_store_weight;

@@ -6,10 +6,13 @@
 
 #include "loops/blocking.hpp"
 #include "loops/borders.hpp"
+#include "loops/channels.hpp"
 #include "loops/factor.hpp"
 #include "loops/lower/arguments.hpp"
+#include "loops/scatter.hpp"
 #include "schedule/cost/accesses.hpp"
 #include "schedule/policy/blocks.hpp"
+#include "schedule/policy/scatters.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -38,8 +41,7 @@ Loop most_contiguous_loop(const Nest& nest, const Schedule& schedule, const Targ
 void choose_lanes(Schedule& schedule, const Nest& nest, const Target& target) {
     // In an all-pairs reduction each lane keeps its row in registers, and the lanes share the
     // loads.
-    if (nest.has(Term::Kind::accumulate) || is_all_pairs(nest))
-        return schedule.apply(Vectorise{parallel});
+    if (is_all_pairs(nest)) return schedule.apply(Vectorise{parallel});
     Loop best = most_contiguous_loop(nest, schedule, target);
     schedule.apply(Vectorise{best});
     if (!nest.has(Term::Kind::reduce)) return;
@@ -109,6 +111,12 @@ bool is_all_pairs(const Nest& nest) {
                                [&](Loop loop) { return is_short(nest.extents[loop]); });
 }
 
+void deinterleave_if_long(Schedule& schedule, const Nest& nest) {
+    if (Estimate(nest.extents[parallel] * nest.extents[reduced]) >= min_deinterleaved &&
+        has_channels(nest, schedule))
+        schedule.apply(Deinterleave{});
+}
+
 bool loops_too_long(const Nest& nest, const Schedule& schedule, const Target& target) {
     return Estimate(most_iterations(nest, schedule, target)) > target.max_iterations;
 }
@@ -119,10 +127,11 @@ Schedule choose_schedule(const Nest& given, const Target& target, Detail detail)
                               ? std::optional(with_coordinates_unfolded(given))
                               : std::nullopt;
     const Nest& nest = unfolded ? *unfolded : given;
+    if (is_scatter(nest)) return schedule_scatter(nest, target);
     const bool is_cpu = target.processor == Processor::cpu;
     // An inner part must fill a CPU's lanes, whereas a GPU can put short ones side by side.
     const std::int64_t min_inner = is_cpu ? target.subgroup_size : max_unrolled_extent;
-    const bool only_shares = !nest.has(Term::Kind::reduce) && !nest.has(Term::Kind::accumulate);
+    const bool only_shares = !nest.has(Term::Kind::reduce);
     const std::int64_t longest_unrolled = only_shares ? max_shared_row : max_unrolled_extent;
     const bool has_short_rows = has_many_short_rows(nest, target);
     Schedule schedule(nest, target.processor);
@@ -134,6 +143,7 @@ Schedule choose_schedule(const Nest& given, const Target& target, Detail detail)
                                    : Split{loop, choose_loop_split(nest, loop, min_inner)});
     }
     choose_lanes(schedule, nest, target);
+    deinterleave_if_long(schedule, nest);
     (is_cpu ? cpu::complete : gpu::complete)(schedule, nest, target);
     if (is_cpu && detail == Detail::full) cpu::refine(schedule, nest, target);
     return schedule;
@@ -147,7 +157,7 @@ bool is_inaccurate(const Nest& nest, const Schedule& schedule, const Target& tar
 
 std::string schedule_name(const Nest& nest, const Schedule& schedule) {
     if (is_blocked(schedule)) return name_of_blocks(schedule);
-    if (nest.has(Term::Kind::accumulate)) return "scatter";
+    if (is_scatter(nest)) return "scatter";
     if (!nest.has(reduced) || !nest.has(Term::Kind::reduce)) return "elementwise";
     const bool is_held = schedule[reduced].is_resident() || schedule.has<CacheRows>();
     const bool is_column =

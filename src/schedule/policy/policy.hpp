@@ -39,6 +39,10 @@ bool rounds(const Nest& nest);
 /// position.
 bool is_all_pairs(const Nest& nest);
 
+/// Each stride is a kernel of its own, which fewer pixels would not pay for.
+inline constexpr std::int64_t min_deinterleaved = 4096;
+void deinterleave_if_long(Schedule& schedule, const Nest& nest);
+
 /// Whether one thread's loop iterations may exceed the device's limit.
 bool loops_too_long(const Nest& nest, const Schedule& schedule, const Target& target);
 
