@@ -51,7 +51,10 @@ std::set<std::string> expanded(const std::string& target) {
 void merge(Toolchain& all, Toolchain one) {
     const std::int64_t shared =
         std::min(all.target.max_user_shared_bytes, one.target.max_user_shared_bytes);
+    const bool grid_barriers =
+        all.target.features.grid_barriers && one.target.features.grid_barriers;
     if (!one.target.features.tensor_cores) all.target = one.target;
+    all.target.features.grid_barriers = grid_barriers;
     all.target.max_user_shared_bytes = shared;
     all.compilers.push_back(std::move(one.compilers[0]));
 }
