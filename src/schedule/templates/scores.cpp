@@ -20,7 +20,7 @@ bool has_aligned_rows(const graph::Layout& layout, std::int64_t count) {
            std::ranges::all_of(edges, [&](const Dim& edge) { return known_multiple(edge, count); });
 }
 
-Heads::Heads(const TemplateOp& op, const Bindings& bound, int operand)
+Heads::Heads(const TemplateOp& op, const Bindings& bound, int operand, Loads loads)
     : array(bound.reads[operand]), offset_(bound.arguments.size(op.layout(operand).offset)) {
     const graph::Layout layout = op.layout(operand);
     for (const Dim& stride : std::span(layout.strides).first(3))
@@ -29,7 +29,7 @@ Heads::Heads(const TemplateOp& op, const Bindings& bound, int operand)
                                                          : bound.arguments.size(layout.strides[3]));
     const int widest =
         std::min(op.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
-    if (widest > 1 && has_aligned_rows(layout, widest)) width = widest;
+    if (loads == Loads::vectors && widest > 1 && has_aligned_rows(layout, widest)) width = widest;
 }
 
 Expr Heads::start_of(Expr batch, Expr head, Expr row) const {
@@ -63,7 +63,7 @@ Scores::Scores(const TemplateOp& op, const Bindings& bound, const graph::Attenti
     : queries(cast(bound.arguments.size(AttentionSizes(op).queries), int32)),
       keys(cast(bound.arguments.size(AttentionSizes(op).keys), int32)),
       attention_(attention) {
-    if (attention.has_mask) mask_.emplace(op, bound, 3);
+    if (attention.has_mask) mask_.emplace(op, bound, 3, Heads::Loads::scalars);
     if (attention.interleaves_heads) heads_ = bound.arguments.size(AttentionSizes(op).heads);
     const auto scalar = [&](int operand) {
         return cast(op.scalar(bound, operand), widened(bound.reads[0].dtype()));

@@ -31,7 +31,10 @@ bool has_aligned_rows(const graph::Layout& layout, std::int64_t count);
 /// An operand of shape (batches, heads, rows, features).
 class Heads {
 public:
-    Heads(const TemplateOp& op, const Bindings& bound, int operand);
+    /// Asking whether the rows suit vectors ties a plan to their alignment.
+    enum class Loads : std::uint8_t { vectors, scalars };
+
+    Heads(const TemplateOp& op, const Bindings& bound, int operand, Loads loads = Loads::vectors);
 
     lang::Expr start_of(lang::Expr batch, lang::Expr head, lang::Expr row) const;
     /// Loads `width` features of the row that begins at `start`.
