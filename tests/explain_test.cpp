@@ -101,6 +101,20 @@ TEST(Explain, CountsTheFlopsOfTheOpsAsWritten) {
         2 * (2 * 4 * 7 * 7) * (3 * 3 * 3));
 }
 
+TEST(Explain, TheLaunchesOfALoopShareItsFlops) {
+    constexpr int steps = 1100;
+    const Tensor x = normal_values(0, {300, 300});
+    for (const int shift : {0, 1}) {
+        const auto step = [&](const Tensor& y, const Tensor& /*step*/) {
+            return (y + roll(y, shift, 0)) * 0.5;
+        };
+        double flops = 0;
+        for (const KernelTiming& launch : profile([&] { eval(scan(step, x, steps)); }).launches)
+            flops += static_cast<double>(launch.flops);
+        EXPECT_NEAR(flops / (2.0 * steps * 300 * 300), 1, 1e-6) << shift;
+    }
+}
+
 TEST(Explain, AProfileNamesEachLineThatRunsOnePlan) {
     const Tensor x = normal_values(0, {10});
     const int line = __LINE__;

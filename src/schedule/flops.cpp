@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 namespace fusile::schedule {
 namespace {
@@ -53,16 +52,6 @@ Estimate multiply_adds(const graph::Program& program, const graph::Operation& op
     return 0;
 }
 
-Estimate flops_of(const graph::Control& control) {
-    Estimate most = 0;
-    for (const auto& body : control.bodies) {
-        std::vector<int> all(body->operations.size());
-        std::iota(all.begin(), all.end(), 0);
-        most = Estimate::max(most, schedule::flops_of(*body, all));
-    }
-    return control.kind == graph::Control::Kind::counted ? most * control.count : most;
-}
-
 }  // namespace
 
 Estimate flops_of(const graph::Program& program, std::span<const int> operations) {
@@ -71,11 +60,9 @@ Estimate flops_of(const graph::Program& program, std::span<const int> operations
     std::map<Dim, int, SizeOrder> by_size;
     for (const int number : operations) {
         const graph::Operation& operation = program.operations[number];
-        if (const auto* control = std::get_if<graph::Control>(&operation.primitive)) {
-            flops += flops_of(*control);
-        } else if (const int each = flops_per_element(operation.primitive,
-                                                      program.type(operation.first_result).dtype);
-                   each > 0) {
+        if (const int each =
+                flops_per_element(operation.primitive, program.type(operation.first_result).dtype);
+            each > 0) {
             by_size[program.type(operation.operands.back()).size()] += each;
         } else if (graph::is<graph::Matmul, graph::Conv, graph::Attention, graph::AttentionVjp>(
                        operation.primitive)) {

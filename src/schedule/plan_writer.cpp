@@ -91,22 +91,22 @@ void PlanWriter::add(runtime::Step call, StepReport report) {
 
 SizedText PlanWriter::shapes_of(const runtime::Step& step) const {
     const std::vector<runtime::Access> accesses = accesses_of(step);
-    const auto list = [&](bool written, const char* if_none) {
+    const auto list = [&](bool written) {
         SizedText text;
-        const char* separator = "";
         for (const auto [slot, writes] : accesses) {
             const auto value = values_.find(slot);
             if (writes != written || value == values_.end()) continue;
             const auto& [dtype, shape] = program_.type(value->second);
-            text += {std::exchange(separator, ", ")};
+            if (!text.empty()) text += {", "};
             text += describe_shape(shape);
             text += {fmt::format(" {}", dtype)};
         }
-        return *separator != '\0' ? text : SizedText(if_none);
+        return text;
     };
-    SizedText text = list(false, "no tensor");
-    text += {" -> "};
-    return text += list(true, "temporaries");
+    SizedText text = list(false);
+    const SizedText written = list(true);
+    if (!text.empty()) text += {" -> "};
+    return text += written.empty() ? SizedText("temporaries") : written;
 }
 
 void PlanWriter::attribute_to(std::span<const int> operations) {
@@ -117,13 +117,14 @@ void PlanWriter::attribute_to(std::span<const int> operations) {
     }
     for (const std::size_t place : unattributed_)
         draft_.reports[place].kernel.line = site.line != 0 ? to_string(site) : "";
+    const std::vector<std::size_t> places = std::exchange(unattributed_, {});
+    // A loop's kernels have counted the passes that each takes.
+    if (graph::is<graph::Control>(program_.operations[operations.back()].primitive)) return;
     // Of several kernels, the one that reads the most does nearly all of the arithmetic.
     const auto bytes_read = [&](std::size_t place) {
         return example_of(draft_.reports[place].bytes_read.truncated());
     };
-    draft_.reports[std::ranges::max(unattributed_, {}, bytes_read)].flops =
-        flops_of(program_, operations);
-    unattributed_.clear();
+    draft_.reports[std::ranges::max(places, {}, bytes_read)].flops = flops_of(program_, operations);
 }
 
 runtime::Region PlanWriter::adopt(Draft inner, const std::vector<int>& slots) {

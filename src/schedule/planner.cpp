@@ -8,6 +8,7 @@
 #include "schedule/contractions.hpp"
 #include "schedule/control.hpp"
 #include "schedule/cost/limits.hpp"
+#include "schedule/flops.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/fusion.hpp"
 #include "schedule/fusion/small_matrices.hpp"
@@ -153,7 +154,9 @@ private:
         const Planner body(step, target_, first, literals_, reschedule_);
         require_supported(step, tiled.step.built, target_);
         writer_.set_float_mode(body.float_mode_of(tiled.step));
-        body.launch_of(tiled, tiled.step, loop).plan_loop(program_, loop, writer_);
+        stencil::PipelineLaunch launch = body.launch_of(tiled, tiled.step, loop);
+        launch.report.flops = flops_of(step, tiled.step.built.operations);
+        launch.plan_loop(program_, loop, writer_);
     }
 
     void add_group(const FusedGroup& group) {

@@ -120,15 +120,16 @@ std::optional<Draft> plan_sequential_loop(const graph::Operation& operation, Fir
     report.kernel.name = kernel.name;
     report.kernel.ops = names_of(body, built->operations);
     if (operation.origin.site.line != 0) report.kernel.line = to_string(operation.origin.site);
-    report.flops = flops_of(body, built->operations) * nest.count.value_or(1);
+    if (nest.count) {
+        step.count = ceil_div(*nest.count, schedule.passes.find<ChunkPasses>()->passes);
+        step.counter = counter;
+        // The mean of its launches. A loop with a condition has no count to give.
+        report.flops = flops_of(body, built->operations) * *nest.count / Dim::max(step.count, 1);
+    }
     writer.set_float_mode(*float_mode);
     writer.add(std::move(kernel), std::move(launch), std::move(report));
     if (built->any_flag) plan_any_flag(body, *built, planner, writer);
 
-    if (nest.count) {
-        step.count = ceil_div(*nest.count, schedule.passes.find<ChunkPasses>()->passes);
-        step.counter = counter;
-    }
     step.has_long_passes = !nest.count || !known_equal(step.count, 1);
     return std::move(writer).finish();
 }

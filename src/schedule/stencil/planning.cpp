@@ -52,7 +52,9 @@ void PipelineLaunch::plan_loop(const graph::Program& program, const graph::Opera
         runtime::LaunchStep step = launch;
         step.slots = slots;
         step.arguments.front() = steps;
-        writer.add(kernel, std::move(step), report);
+        schedule::StepReport of_steps = report;
+        of_steps.flops *= steps;
+        writer.add(kernel, std::move(step), std::move(of_steps));
     };
 
     // The first pair takes the steps that would not fill a pair.

@@ -14,7 +14,8 @@ struct PipelineLaunch {
 
     /// Adds one launch.
     void plan(schedule::PlanWriter& writer) &&;
-    /// Adds the launches that take all the steps of a loop, whose body is the pipeline.
+    /// Adds the launches that take all the steps of a loop, whose body is the pipeline. The
+    /// report has the FLOPs of one step.
     void plan_loop(const graph::Program& program, const graph::Operation& loop,
                    schedule::PlanWriter& writer) const;
 
