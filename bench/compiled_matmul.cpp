@@ -9,7 +9,7 @@ FUSILE_GRAPH(multiply, fu::Static<float, 128, 128> a, fu::Static<float, 128, 128
 }
 
 FUSILE_GRAPH(chain, fu::Static<float, 8, 4, 4> links) {
-    const fu::Tensor all = links;
+    const std::vector<fu::Tensor> all = fu::unstack(links);
     fu::Tensor pose = all[0];
     for (int link = 1; link < 8; ++link) pose = fu::matmul(pose, all[link]);
     return pose;

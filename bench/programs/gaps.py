@@ -76,3 +76,40 @@ def median_3x3(lib: Library, image: Array) -> Array:
     (height, width), padded = image.shape, lib.xp.pad(image, 1, mode="edge")
     window = [padded[y : y + height, x : x + width] for y in range(3) for x in range(3)]
     return lib.sort(lib.xp.stack(window, axis=-1))[..., 4]
+
+
+@program(lambda draw: [draw.uniform(draw.size(gpu=24, cpu=2), 1000, 1496)], peers=["jax"])
+def laplacian_pyramid(lib: Library, frames: Array) -> tuple[Array, ...]:
+    xp, taps = lib.xp, list(enumerate([1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16]))
+
+    def blurred(x: Array) -> Array:
+        (_, height, width), p = x.shape, xp.pad(x, ((0, 0), (2, 2), (2, 2)), mode="reflect")
+        rows: Array = sum(tap * p[:, i : i + height] for i, tap in taps)
+        return sum(tap * rows[:, :, i : i + width] for i, tap in taps)
+
+    levels = []
+    for _ in range(3):
+        coarse = blurred(frames)[:, ::2, ::2]
+        levels.append(frames - blurred(xp.repeat(xp.repeat(coarse, 2, axis=1), 2, axis=2)))
+        frames = coarse
+    return *levels, frames
+
+
+def particles(draw: Draw) -> list[torch.Tensor]:
+    count = draw.size(gpu=20_000_003, cpu=1_000_003)
+    return [draw.uniform(count, 2), draw.uniform(count)]
+
+
+@program(particles, peers=["jax"])
+def cloud_in_cell(lib: Library, positions: Array, masses: Array) -> Array:
+    """Each particle shares its mass among four points of a periodic mesh."""
+    xp, side = lib.xp, 300
+    scaled = positions * side
+    cell, inside = lib.astype(xp.floor(scaled), xp.int32), scaled - xp.floor(scaled)
+    mesh = xp.zeros(side * side)
+    for dy in 0, 1:
+        for dx in 0, 1:
+            share = xp.abs(1 - dy - inside[:, 0]) * xp.abs(1 - dx - inside[:, 1])
+            points = (cell[:, 0] + dy) % side * side + (cell[:, 1] + dx) % side
+            mesh = lib.index_add(mesh, points, masses * share)
+    return mesh.reshape((side, side))
