@@ -86,8 +86,9 @@ public:
                 if (group.pipeline) {
                     add_time_tiled_loop(last, *group.pipeline, first);
                 } else {
-                    plan_control(program_, last, first, {plan_body, number_body}, target_, options,
-                                 writer_);
+                    plan_control(program_, last, first,
+                                 {plan_body, number_body, reschedule_.sequential_loops}, target_,
+                                 options, writer_);
                 }
             } else if (group.pipeline) {
                 launch_of(*group.pipeline, group, last).plan(writer_);

@@ -7,6 +7,7 @@
 #include "base/types/target.hpp"
 #include "schedule/loops.hpp"
 #include "schedule/plan_writer.hpp"
+#include "schedule/policy/sequential.hpp"
 
 namespace fusile::stencil {
 struct Pipeline;
@@ -24,6 +25,7 @@ struct Rescheduler {
     std::function<stencil::Schedule(const stencil::Pipeline&, stencil::Schedule usual,
                                     const Target&)>
         pipelines = {};
+    LoopRescheduler sequential_loops = {};
 };
 
 /// Fuses and schedules a program. It is a pure function of its arguments, and needs no device.

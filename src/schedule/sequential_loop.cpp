@@ -2,6 +2,7 @@
 
 #include "base/types/error.hpp"
 #include "loops/lower/lower_sequential.hpp"
+#include "schedule/contractions.hpp"
 #include "schedule/cost/limits.hpp"
 #include "schedule/flops.hpp"
 #include "schedule/fusion/access.hpp"
@@ -75,15 +76,14 @@ std::optional<Draft> plan_sequential_loop(const graph::Operation& operation, Fir
                                           const BodyPlanner& planner, const Target& target,
                                           runtime::LoopStep& step) {
     const auto& control = std::get<graph::Control>(operation.primitive);
-    const Program& body = *control.bodies[0];
+    if (control.carried != operation.result_count) return std::nullopt;
+    const Program body = expand_contractions(*control.bodies[0], {});
     // A user's own loops could run past the device's limit.
     const auto is_unbounded = [&](const Operation& x) {
         return target.limits_loops() && watches_loops(x.primitive);
     };
-    if (control.carried != operation.result_count ||
-        std::ranges::any_of(body.operations, is_unbounded))
-        return std::nullopt;
-    const std::optional<BuiltLoop> built = build_loop_body(control, target);
+    if (std::ranges::any_of(body.operations, is_unbounded)) return std::nullopt;
+    const std::optional<BuiltLoop> built = build_loop_body(control, body, target);
     if (!built || built->nest.scalar_count() > target.max_arguments / 2) return std::nullopt;
     const std::optional<FloatMode> float_mode = common_float_mode(body, built->operations);
     const std::optional<ScheduledLoop> loop =

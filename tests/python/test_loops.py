@@ -167,7 +167,9 @@ def test_a_recurrence_runs_in_groups(checked, rows, width, transposed):
 
     if rows * width > 1000 and checked.name.startswith("check"):
         pytest.skip("too slow to interpret")
-    compare(program, [normal(5, rows, width), normal(width, width) / width**0.5], GROUP, 1e-5)
+    # Whether a wide one is best in a group depends on the device.
+    schedule = GROUP if width < 100 else None
+    compare(program, [normal(5, rows, width), normal(width, width) / width**0.5], schedule, 1e-5)
 
 
 def test_a_gated_recurrence(checked):

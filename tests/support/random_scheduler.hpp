@@ -9,6 +9,7 @@
 #include "loops/neighbours.hpp"
 #include "schedule/variant.hpp"
 #include "support/devices.hpp"
+#include "support/random_loop_schedule.hpp"
 #include "support/random_stencil_schedule.hpp"
 
 namespace fusile::testing {
@@ -33,7 +34,8 @@ public:
             .device = device,
             .options = options(),
             .reschedule = {std::bind_front(&RandomScheduler::draw, this),
-                           std::bind_front(&RandomScheduler::draw_stencil, this)}};
+                           std::bind_front(&RandomScheduler::draw_stencil, this),
+                           std::bind_front(&RandomScheduler::draw_loop, this)}};
         const auto executable = schedule::Variant({captured.program, setting}, device).at({});
         executable->copy_overwritten(captured.inputs);
         runtime::RunResult run = executable->run(captured.inputs, captured.scalars);
@@ -67,6 +69,13 @@ private:
         stencil::Schedule schedule = random_stencil_schedule(random_, pipeline, usual, target);
         log_ += schedule.text().text(example_of) + '\n';
         return schedule;
+    }
+
+    loops::ScheduledLoop draw_loop(const loops::SequentialNest& rows, loops::ScheduledLoop usual,
+                                   const Target& target) {
+        loops::ScheduledLoop loop = random_loop_schedule(random_, rows, std::move(usual), target);
+        log_ += loop.schedule.text().text(example_of) + '\n';
+        return loop;
     }
 
     std::minstd_rand random_;

@@ -245,9 +245,11 @@ private:
 
     void run_counted(Expr begin, Expr end) {
         if (const auto* pipeline = schedule_.passes.find<PipelinePasses>()) {
+            // A group's passes are long, so a branch before each costs less than one more copy.
+            if (!loop_.is_unrolled || pipeline->passes == 1)
+                return run_pipelined(begin, end, end - 1, pipeline->passes);
             const Expr whole_end = end - (end - begin) % pipeline->passes;
             run_pipelined(begin, whole_end, end - 1, pipeline->passes);
-            if (pipeline->passes == 1) return;
             begin = whole_end;
         }
         lang::loop(begin, end, 1, [&](Expr pass) { write_pass(pass); });
@@ -270,8 +272,12 @@ private:
             std::vector<Tuple> block = load_block(first + depth);
             for (std::size_t i = 0; i < block.size(); ++i)
                 assign(ahead[i], std::exchange(block[i], values_of(ahead[i])));
-            for (int pass = 0; pass < depth; ++pass)
-                write_pass(first + pass, std::span(block).subspan(pass * stages_.size()));
+            for (int pass = 0; pass < depth; ++pass) {
+                const auto write = [&] {
+                    write_pass(first + pass, std::span(block).subspan(pass * stages_.size()));
+                };
+                pass == 0 || loop_.is_unrolled ? write() : lang::when(first + pass < end, write);
+            }
         });
     }
 

@@ -54,14 +54,15 @@ Estimate pass_time_in_kernel(const SequentialNest& loop, const SequentialSchedul
         Estimate work = least_work_of(stage) * rows;
         if (is_product(stage)) {
             work = points * product_cost(rows, own[reduced].is_resident());
-            weights += points * bytes_of(stage.buffers[0].dtype);
+            weights += points * bytes_of(stage.buffers.front().dtype);
         }
         alone +=
             profile.stage + work / Estimate::min(points, own.group_size()) * profile.lone_addition;
         busy += exposed_wait +
                 work * Estimate::max(1, target.subgroup_size / points) * profile.addition;
     }
-    if (weights > 0.75 * profile.cache_bytes) busy = Estimate::max(busy, weights / profile.lone_bandwidth);
+    if (weights > 0.75 * profile.cache_bytes)
+        busy = Estimate::max(busy, weights / profile.lone_bandwidth);
     return Estimate::max(alone, busy * groups / units);
 }
 

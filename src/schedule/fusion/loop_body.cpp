@@ -5,7 +5,6 @@
 #include <numeric>
 #include <set>
 
-#include "graph/ir/combiners.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/roots.hpp"
 
@@ -68,8 +67,8 @@ std::optional<ValueId> mask_of(const Program& body) {
 
 class LoopBuilder {
 public:
-    LoopBuilder(const graph::Control& control, const Target& target)
-        : control_(control), body_(*control.bodies[0]), target_(target) {}
+    LoopBuilder(const graph::Control& control, const Program& body, const Target& target)
+        : control_(control), body_(body), target_(target) {}
 
     std::optional<BuiltLoop> build() && {
         const bool is_counted = control_.kind == graph::Control::Kind::counted;
@@ -92,12 +91,8 @@ public:
 
 private:
     bool try_to_add_roots() {
-        const auto can_be_a_stage = [&](const Operation& operation) {
-            return !is_opaque(operation.primitive) ||
-                   (is<graph::Matmul>(operation.primitive) &&
-                    is_float(body_.type(operation.first_result).dtype));
-        };
-        if (!std::ranges::all_of(body_.operations, can_be_a_stage)) return false;
+        if (std::ranges::any_of(body_.operations, graph::is_opaque, &Operation::primitive))
+            return false;
         std::set<int> roots;
         for (const FusionRoot& root : find_fusion_roots(body_, target_, true))
             roots.insert(root.operation);
@@ -107,10 +102,6 @@ private:
         for (const int root : roots) {
             const Operation& operation = body_.operations[root];
             operations_.insert(root);
-            if (is<graph::Matmul>(operation.primitive)) {
-                stages_.push_back(product(operation));
-                continue;
-            }
             std::vector<ValueId> results(operation.result_count);
             std::iota(results.begin(), results.end(), operation.first_result);
             const auto is_loaded = [&](int other) {
@@ -132,52 +123,6 @@ private:
         const auto* scatter = std::get_if<graph::Scatter>(&operation.primitive);
         return scatter == nullptr || scatter->merge == graph::Merge::replace ||
                known_equal(body_.type(operation.operands[1]).shape[scatter->axis], 1);
-    }
-
-    Term access(Nest& stage, Kind kind, ValueId value, const Index& index,
-                std::vector<int> inputs = {}) const {
-        const graph::TensorType& type = body_.type(value);
-        return {
-            .kind = kind,
-            .dtype = type.dtype,
-            .inputs = std::move(inputs),
-            .index = index,
-            .buffer = stage.add(NestBuffer{value, type.dtype, type.size(), kind == Kind::store})};
-    }
-
-    Nest product(const Operation& matmul) const {
-        const auto& [dtype, shape] = body_.type(matmul.first_result);
-        const DType wide = widened(dtype);
-        Nest stage{
-            {element_count(shape), body_.type(matmul.operands[0]).shape[2], 1}, {}, {}, true};
-        const auto as = [&](DType other, int term) {
-            return wide == dtype
-                       ? term
-                       : stage.add({.kind = Kind::apply, .dtype = other, .inputs = {term}});
-        };
-        const Index element = Index::variable(parallel, stage.extents[parallel]);
-        const Index k = Index::variable(reduced, stage.extents[reduced]);
-        const auto [line, column] = element.divide(shape[2]);
-        const auto [batch, row] = line.divide(shape[1]);
-        const auto factor = [&](int operand, const std::array<Index, 3>& coordinates) {
-            const auto [value, layout] = place_of_operand(body_, matmul, operand);
-            Index index(layout.offset);
-            for (int axis = 0; axis < 3; ++axis)
-                index = index + coordinates[axis] * layout.strides[axis];
-            return as(wide, stage.add(access(stage, Kind::load, value, index)));
-        };
-        const int products =
-            stage.add({.kind = Kind::apply,
-                       .dtype = wide,
-                       .inputs = {factor(0, {batch, row, k}), factor(1, {batch, k, column})},
-                       .op = ir::Op::multiply});
-        const int sum =
-            stage.add({.kind = Kind::reduce,
-                       .dtype = wide,
-                       .inputs = {products},
-                       .combiner = contraction_combiner(graph::Contraction::tiled, wide)});
-        stage.add(access(stage, Kind::store, matmul.first_result, element, {as(dtype, sum)}));
-        return stage;
     }
 
     bool accesses(const Nest& stage, const Term& term, ValueId owner) const {
@@ -214,10 +159,24 @@ private:
             homes_[next] = current;
             return;
         }
-        Nest& copy = stages_.emplace_back(Nest{{body_.type(next).size(), 1, 1}, {}, {}, true});
-        const Index element = Index::variable(parallel, copy.extents[parallel]);
-        const int value = copy.add(access(copy, Kind::load, next, element));
-        copy.add(access(copy, Kind::store, current, element, {value}));
+        stages_.push_back(copy_of(next, current));
+    }
+
+    Nest copy_of(ValueId source, ValueId destination) const {
+        const graph::TensorType& type = body_.type(source);
+        Nest copy{{type.size(), 1, 1}, {}, {}, true};
+        const Index element = Index::variable(parallel, type.size());
+        const int value =
+            copy.add({.kind = Kind::load,
+                      .dtype = type.dtype,
+                      .index = element,
+                      .buffer = copy.add(NestBuffer{source, type.dtype, type.size()})});
+        copy.add({.kind = Kind::store,
+                  .dtype = type.dtype,
+                  .inputs = {value},
+                  .index = element,
+                  .buffer = copy.add(NestBuffer{destination, type.dtype, type.size(), true})});
+        return copy;
     }
 
     int tensor_of(ValueId value) {
@@ -269,8 +228,9 @@ std::optional<int> counter_of(const Program& body) {
     return std::nullopt;
 }
 
-std::optional<BuiltLoop> build_loop_body(const graph::Control& control, const Target& target) {
-    return LoopBuilder(control, target).build();
+std::optional<BuiltLoop> build_loop_body(const graph::Control& control, const Program& body,
+                                         const Target& target) {
+    return LoopBuilder(control, body, target).build();
 }
 
 }  // namespace fusile::schedule

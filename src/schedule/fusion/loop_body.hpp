@@ -17,7 +17,8 @@ struct BuiltLoop {
 /// The operation of a loop's body that gives the number of the pass, if it has one.
 std::optional<int> counter_of(const graph::Program& body);
 
-/// Fails if the body has an op with kernels of its own, other than a product.
-std::optional<BuiltLoop> build_loop_body(const graph::Control& control, const Target& target);
+/// `body` is the loop's, with its products written out. Fails if an op has kernels of its own.
+std::optional<BuiltLoop> build_loop_body(const graph::Control& control, const graph::Program& body,
+                                         const Target& target);
 
 }  // namespace fusile::schedule

@@ -13,7 +13,7 @@ namespace {
 // A thread's state has to leave it registers to compute with.
 constexpr std::int64_t max_state_bytes = 256;
 // Enough for a Kalman filter of 4 x 4. Longer code takes too long to compile.
-constexpr std::int64_t max_unrolled_terms = 2048;
+constexpr std::int64_t max_row_terms = 2048;
 // The copies of a pass that hide the latency of loads may take this many terms together.
 constexpr std::int64_t max_pipelined_terms = 768;
 // A thread's chain of additions in one reduction, which bounds its rounding error.
@@ -101,7 +101,7 @@ void bind_unrolled_on_cpu(SequentialSchedule& schedule, const SequentialNest& lo
 
 std::optional<ScheduledLoop> in_registers(const SequentialNest& rows, const Target& target) {
     if (state_bytes(rows) > max_state_bytes) return std::nullopt;
-    std::optional<SequentialNest> loop = unroll_rows(rows, max_unrolled_terms);
+    std::optional<SequentialNest> loop = unroll_rows(rows, max_row_terms);
     if (!loop) return std::nullopt;
     SequentialSchedule schedule{{{}, target.processor}, {{loop->stages[0], target.processor}}};
     (target.processor == Processor::cpu ? bind_unrolled_on_cpu : bind_unrolled_on_gpu)(
