@@ -250,6 +250,20 @@ TEST_P(Stencils, TakeSeveralStepsOfALoopThatUpdatesItsInterior) {
     EXPECT_TRUE(ref::matches(result, expected));
 }
 
+TEST_P(Stencils, FilterAnUpsampledImage) {
+    using namespace filters;
+    std::mt19937 random(5);
+    const ref::Array coarse = ref::random_integers(random, int32, {40, 36}, -9, 9);
+    const ref::Array fine = ref::generate(int32, {80, 72}, [&](const Shape& at) {
+        return ref::at(coarse, {at[0] / 2, at[1] / 2});
+    });
+    const Tensor blocks =
+        broadcast_to(reshape(ref::upload(coarse), {40, 1, 36, 1}), {40, 2, 36, 2});
+    const Tensor result = repeated_laplacian(reshape(blocks, {80, 72}), 3);
+    EXPECT_THAT(schedules_of(result), ::testing::Contains("stencil pipeline"));
+    EXPECT_TRUE(ref::matches(result, repeated_laplacian(fine, 3)));
+}
+
 TEST_P(Stencils, CarryScalarsThroughTheirSteps) {
     using namespace filters;
     std::mt19937 random(4);

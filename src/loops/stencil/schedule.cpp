@@ -11,6 +11,8 @@ namespace {
 
 // Buffers and their margins are multiples of the widest vector of any device.
 constexpr std::int64_t buffer_grain = 16;
+// No device has room for this many, so a window need not be measured further.
+constexpr std::int64_t max_cells = 1 << 30;
 
 int round_down(int x, int multiple) { return x - (x % multiple + multiple) % multiple; }
 
@@ -142,7 +144,7 @@ Window::Window(const Stages& stages, const Schedule& schedule, const Target& tar
         extent[axis] = -round_down(start[axis] - along.tile - halo.most[axis], along.block());
         spare[axis] = start[axis] + extent[axis] - along.tile - halo.most[axis];
         pitch[axis] = static_cast<int>(cells);
-        cells *= extent[axis];
+        cells = std::min(cells * extent[axis], max_cells);
     }
 
     std::int64_t end = cells;

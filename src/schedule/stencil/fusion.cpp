@@ -35,6 +35,11 @@ bool reads_at_offsets(const graph::Operation& operation) {
     return is<graph::Slice, graph::Pad, graph::Concat>(operation.primitive);
 }
 
+Dims long_axes(Dims shape) {
+    std::erase_if(shape, [](const Dim& extent) { return known_equal(extent, 1); });
+    return shape;
+}
+
 // A kernel has one float mode.
 bool rounds_alike(const Program& program, const std::vector<int>& operations) {
     const Numerics* first = nullptr;
@@ -59,9 +64,11 @@ Estimate time_as_nests(std::span<const FusedGroup> groups, const Target& target)
 struct Candidate {
     BuiltPipeline built;
     Choice choice;
+    /// The nests that have to run first, to store values that it cannot see through.
+    std::vector<FusedGroup> prologue = {};
 
     Estimate time(const Target& target) const {
-        return estimate_time(built.pipeline, choice.cost, target);
+        return estimate_time(built.pipeline, choice.cost, target) + time_as_nests(prologue, target);
     }
 
     FusedGroup as_group(std::map<ValueId, std::string> reasons) const {
@@ -114,6 +121,7 @@ public:
             std::map<ValueId, std::string> reasons;
             for (int group = first; candidate && group < end; ++group)
                 reasons.merge(groups_[group].reasons);
+            if (candidate) std::ranges::move(candidate->prologue, std::back_inserter(fused));
             fused.push_back(candidate ? candidate->as_group(std::move(reasons))
                                       : std::move(groups_[first]));
             if (candidate) fused.back().pipeline = candidate->scheduled();
@@ -166,7 +174,45 @@ private:
         }
         if (offsets < 2 || stored.empty()) return std::nullopt;
         const auto is_loaded = [&](ValueId value) { return loaded.contains(value); };
-        return find_candidate({program_, std::move(stored), is_loaded}, 1, target_);
+        std::optional<Candidate> direct = find_candidate({program_, stored, is_loaded}, 1, target_);
+        return direct ? direct : candidate_after_reshapes(std::move(stored), loaded, written);
+    }
+
+    // A reshape that regroups axes, as in upsampling, hides the offsets behind it. So it is stored.
+    std::optional<Candidate> candidate_after_reshapes(std::vector<ValueId> stored,
+                                                      const std::set<ValueId>& loaded,
+                                                      const std::set<ValueId>& written) const {
+        const auto is_obstacle = [&](ValueId value) {
+            const ValueId source = program_.before_reshapes(value);
+            return source != value && !loaded.contains(source) &&
+                   !known_equal(long_axes(program_.type(source).shape),
+                                long_axes(program_.type(value).shape));
+        };
+        const auto is_loaded = [&](ValueId x) { return loaded.contains(x) || is_obstacle(x); };
+        auto candidate = find_candidate({program_, std::move(stored), is_loaded}, 1, target_);
+        if (!candidate) return std::nullopt;
+        const auto has_loaded_result = [&](int number) {
+            const graph::Operation& operation = program_.operations[number];
+            const auto result = loaded.lower_bound(operation.first_result);
+            return written.contains(operation.first_result) ||
+                   (result != loaded.end() &&
+                    *result < operation.first_result + operation.result_count);
+        };
+        const auto is_made_in_run = [&](const NestBuffer& x) { return written.contains(x.value); };
+        for (const NestBuffer& buffer : candidate->built.pipeline.buffers) {
+            if (buffer.is_written || loaded.contains(buffer.value)) continue;
+            const std::vector roots = {program_.values[buffer.value].operation};
+            const std::vector values = {buffer.value};
+            auto built =
+                schedule::build_nest({program_, roots, values, has_loaded_result}, target_);
+            auto* nest = std::get_if<schedule::BuiltNest>(&built);
+            if (nest == nullptr || std::ranges::any_of(nest->nest.buffers, is_made_in_run) ||
+                !rounds_alike(program_, nest->operations))
+                return std::nullopt;
+            candidate->prologue.push_back(
+                {std::move(*nest), {{buffer.value, "a stencil reads it along other axes"}}});
+        }
+        return candidate;
     }
 
     // Tries the longest run, and shorter ones while its halos cost much. Returns the run's end.
