@@ -18,6 +18,11 @@ struct Channel {
     graph::Index first;
 };
 
+inline bool accesses_narrow_integers(const Term& term) {
+    return term.accesses_memory() && term.is_in(parallel) && is_integer(term.dtype) &&
+           itemsize(term.dtype) < 4;
+}
+
 /// The size of the widest value that is computed along the parallel loop.
 std::int64_t widest_value(const Nest& nest);
 

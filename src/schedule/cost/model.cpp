@@ -6,6 +6,7 @@
 
 #include "loops/blocking.hpp"
 #include "loops/borders.hpp"
+#include "loops/channels.hpp"
 #include "schedule/cost/accesses.hpp"
 #include "schedule/cost/blocks.hpp"
 #include "schedule/policy/blocks.hpp"
@@ -65,7 +66,11 @@ Estimate additions_of(const Nest& nest, const Schedule& schedule, const Target& 
     }
     Estimate additions = 0;
     for (const auto& [loops, cost] : costs) additions += cost * lanes_in(nest, schedule, loops);
-    return additions;
+    // One instruction takes several vectors' worth of narrow lanes.
+    const bool is_wide =
+        target.processor == Processor::cpu && schedule.group_size() > target.subgroup_size;
+    return is_wide ? additions * std::min(static_cast<double>(widest_value(nest)) / 4, 1.0)
+                   : additions;
 }
 
 // Later passes read a row from memory again, unless what a group goes through stays in its cache.

@@ -211,11 +211,7 @@ bool is_in_whole_vectors(const Nest& nest, const Schedule& schedule) {
 
 // How many lanes a nest needs to fill its vectors, if it accesses narrow integers, or else 0.
 int lanes_for_narrow_integers(const Nest& nest, const Target& target) {
-    const auto is_narrow = [](const Term& term) {
-        return term.accesses_memory() && term.is_in(parallel) && is_integer(term.dtype) &&
-               itemsize(term.dtype) < 4;
-    };
-    if (std::ranges::none_of(nest.terms, is_narrow)) return 0;
+    if (std::ranges::none_of(nest.terms, accesses_narrow_integers)) return 0;
     const std::int64_t widest = widest_value(nest);
     if (widest > bytes_of(float32)) return 0;
     return std::max<int>(target.subgroup_size * bytes_of(float32) / widest, min_narrow_lanes);

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <tuple>
 
+#include "loops/channels.hpp"
 #include "loops/scatter.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/policy/blocks.hpp"
@@ -75,6 +76,11 @@ bool is_within_limits(const Nest& nest, const Target& target) {
     return nest.most_buffers() <= target.max_buffers && std::ssize(nest.terms) <= max_terms(target);
 }
 
+bool reads_pixels(const Nest& nest) {
+    return std::ranges::any_of(nest.terms, accesses_narrow_integers) &&
+           Estimate(nest.extents[parallel]) >= min_deinterleaved;
+}
+
 std::optional<Nest> with_channels_unrolled(const Nest& nest, const Target& target) {
     if (is_scatter(nest) || nest.has_column_reduction() || nest.matrices != Nest::Matrices::none ||
         Estimate(nest.extents[parallel]) < max_unrolled_extent * min_deinterleaved)
@@ -94,6 +100,9 @@ std::optional<Nest> with_channels_unrolled(const Nest& nest, const Target& targe
 }  // namespace
 
 Nest with_short_axis_unrolled(Nest nest, const Target& target) {
+    // A pixel is too small for a thread, or for a vector, so a colour matrix is a plain nest.
+    if (nest.matrices == Nest::Matrices::unrolled && reads_pixels(nest))
+        nest.matrices = Nest::Matrices::none;
     if (auto unrolled = with_channels_unrolled(nest, target)) return std::move(*unrolled);
     if (nest.stages() == 0 || nest.has_variables() || nest.has_column_reduction() ||
         choose_blocks(nest, target))
