@@ -92,6 +92,7 @@ TEST(Explain, CountsTheFlopsOfTheOpsAsWritten) {
     const Tensor a = normal_values(0, {60, 70});
     const Tensor b = normal_values(1, {70, 80});
     EXPECT_EQ(flops_in(explain(sum(exp(a) * a))), 3 * 60 * 70);
+    EXPECT_EQ(flops_in(explain(-narrow(a * a, 0, 0, 15))), 2 * 15 * 70);
     EXPECT_EQ(flops_in(explain(a.astype(int32) * 3)), 0);
     EXPECT_EQ(flops_in(explain(matmul(a, b))), 2 * 60 * 70 * 80);
     const OptionsScope own_kernels({.vendor_libraries = false});

@@ -52,18 +52,42 @@ Estimate multiply_adds(const graph::Program& program, const graph::Operation& op
     return 0;
 }
 
+// By value, an upper bound on the share of its elements that these ops need. An op that is inlined
+// under a slice or a gather is computed only where it is read.
+std::map<graph::ValueId, double> shares_needed(const graph::Program& program,
+                                               std::span<const int> operations) {
+    const auto size_of = [&](graph::ValueId value) {
+        return static_cast<double>(example_of(program.type(value).size()));
+    };
+    std::map<graph::ValueId, double> shares;
+    for (auto number = operations.rbegin(); number != operations.rend(); ++number) {
+        const graph::Operation& reader = program.operations[*number];
+        const double own = shares.try_emplace(reader.first_result, 1).first->second;
+        const bool reads_one_for_each =
+            graph::is_view(reader.primitive) ||
+            graph::is<graph::Gather, graph::Pad, graph::Concat>(reader.primitive);
+        for (const graph::ValueId operand : reader.operands) {
+            const double ratio =
+                reads_one_for_each ? size_of(reader.first_result) / size_of(operand) : 1;
+            shares[operand] = std::min(1.0, shares[operand] + own * ratio);
+        }
+    }
+    return shares;
+}
+
 }  // namespace
 
 Estimate flops_of(const graph::Program& program, std::span<const int> operations) {
+    const std::map<graph::ValueId, double> shares = shares_needed(program, operations);
     Estimate flops = 0;
     // Most ops of a kernel have one size, so this keeps a symbolic sum short.
-    std::map<Dim, int, SizeOrder> by_size;
+    std::map<Dim, double, SizeOrder> by_size;
     for (const int number : operations) {
         const graph::Operation& operation = program.operations[number];
-        if (const int each =
-                flops_per_element(operation.primitive, program.type(operation.first_result).dtype);
+        const graph::ValueId result = operation.first_result;
+        if (const int each = flops_per_element(operation.primitive, program.type(result).dtype);
             each > 0) {
-            by_size[program.type(operation.operands.back()).size()] += each;
+            by_size[program.type(operation.operands.back()).size()] += each * shares.at(result);
         } else if (graph::is<graph::Matmul, graph::Conv, graph::Attention, graph::AttentionVjp>(
                        operation.primitive)) {
             flops += 2 * multiply_adds(program, operation);

@@ -7,8 +7,8 @@
 
 namespace fusile::schedule {
 
-/// The floating-point operations of these ops, for a profile. Each op counts once and in full,
-/// whatever its schedule skips or repeats. The bodies of loops and branches are left out.
+/// The floating-point operations of these ops, which are in order, for a profile. An element counts
+/// once, however often its schedule computes it. The bodies of loops and branches are left out.
 Estimate flops_of(const graph::Program& program, std::span<const int> operations);
 
 }  // namespace fusile::schedule
