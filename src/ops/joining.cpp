@@ -20,6 +20,7 @@
 namespace fusile {
 namespace {
 
+// A longer stack along the last axis is too dear to compute again.
 constexpr std::size_t max_interleaved = 16;
 // A shift up to this stays a plain number on an axis of symbolic extent.
 constexpr std::int64_t max_unreduced_shift = 1 << 20;

@@ -160,6 +160,16 @@ def test_slices_that_lie_apart_get_their_gradient_in_one_pass(device):
     np.testing.assert_array_equal(rows(fu.asarray(x)), 2 * x)
 
 
+def test_a_roll_is_read_through_other_rolls(device):
+    def rolled(xp, x):
+        for axis, shift in enumerate([2, 20]):
+            x = xp.stack([x, -x, xp.roll(2 * x, shift, axis=axis)], axis=axis)
+        return xp.roll(xp.roll(x, 2) + x, 1, axis=0)
+
+    rng = np.random.default_rng(0)
+    check_linear(rolled, whole_numbers(rng, (64,)), rng)
+
+
 def test_a_border_checks_no_index(device):
     table, rows = fu.asarray([10, 20, 30]), fu.asarray(np.arange(40) % 3 + 100)
     found = fu.pad(fu.take(table, rows - 100), 2) + 1

@@ -111,6 +111,11 @@ Expr Tiles::variable(int id, const Term& term, Point point) const {
     if (id == chunk_variable) return chunk_;
     const auto position =
         std::ranges::find(term.inputs, id, [&](int input) { return nest_.terms[input].variable; });
+    // In the interior, an index has the variables of the coordinates that were unfolded into it.
+    if (position == term.inputs.end()) {
+        const auto setter = std::ranges::find(nest_.terms, id, &Term::variable);
+        return at(static_cast<int>(setter - nest_.terms.begin()), point).front();
+    }
     return at(*position, point).front();
 }
 
