@@ -136,7 +136,7 @@ struct StageShape {
     bool is_contiguous_in_sum = false;
 };
 
-// Loops that are not bound are unrolled, which is right for those that run once.
+// A short loop that no threads share is unrolled, as are those that run once.
 Schedule bound_stage(const Nest& stage, Loop lanes, int parallel_threads, int reducing_threads,
                      const Target& target) {
     Schedule schedule(stage, target.processor);
@@ -148,6 +148,34 @@ Schedule bound_stage(const Nest& stage, Loop lanes, int parallel_threads, int re
             schedule.apply(UnrollFully{loop});
     }
     return schedule;
+}
+
+// If it holds its weights, all its loops are unrolled, so that they are loaded before the passes.
+Schedule stage_on_gpu(const Nest& nest, const StageShape& shape, int threads, bool holds_weights,
+                      const Target& target) {
+    constexpr std::int64_t loads_in_flight = 16;
+    // Threads that the positions leave idle share their reductions.
+    int reducing =
+        shape.length == 1 ? 1 : std::max(1, threads / power_of_two_over(shape.positions));
+    const bool follows_sum =
+        shape.is_contiguous_in_sum && !holds_weights && shape.length >= target.subgroup_size / 2;
+    if (follows_sum) reducing = std::max(reducing, target.subgroup_size);
+    // Neighbours combine their sums by shuffles, so they share one unless loads would suffer.
+    const bool is_along_sum =
+        reducing > 1 && (follows_sum || holds_weights || shape.positions < target.subgroup_size);
+    Schedule stage =
+        bound_stage(nest, is_along_sum ? reduced : parallel, threads / reducing, reducing, target);
+
+    std::int64_t turns = ceil_div(shape.positions, threads / reducing);
+    std::int64_t chain = ceil_div(shape.length, reducing);
+    if (!holds_weights) {
+        chain = std::min(chain, loads_in_flight);
+        turns = std::clamp<std::int64_t>(loads_in_flight / 2 / chain, 1, turns);
+    }
+    stage.apply(Unroll{parallel, static_cast<int>(turns)});
+    if (stage[reduced].style != LoopMapping::Style::unrolled)
+        stage.apply(Unroll{reduced, static_cast<int>(chain)});
+    return stage;
 }
 
 void bind_group_on_gpu(SequentialSchedule& schedule, const SequentialNest& loop,
@@ -176,28 +204,13 @@ void bind_group_on_gpu(SequentialSchedule& schedule, const SequentialNest& loop,
     for (std::size_t number = 0; number < shapes.size(); ++number) {
         const StageShape& shape = shapes[number];
         const Nest& nest = loop.stages[number];
-        // Threads that the positions leave idle share their reductions.
-        int reducing =
-            shape.length == 1 ? 1 : std::max(1, threads / power_of_two_over(shape.positions));
-        const bool is_held = holds_weights && shape.weight_words > 0;
-        const bool follows_sum = shape.is_contiguous_in_sum && !is_held && shape.length >= 16;
-        if (follows_sum) reducing = std::max(reducing, target.subgroup_size);
-        const Loop lanes =
-            follows_sum || is_held || shape.positions < target.subgroup_size ? reduced : parallel;
-        Schedule& stage = schedule.stages.emplace_back(bound_stage(
-            nest, reducing > 1 ? lanes : parallel, threads / reducing, reducing, target));
-        const std::int64_t turns = ceil_div(shape.positions, threads / reducing);
-        const std::int64_t chain = ceil_div(shape.length, reducing);
-        const std::int64_t at_once = is_held ? chain : std::min<std::int64_t>(chain, 16);
-        stage.apply(Unroll{parallel, static_cast<int>(is_held || turns * at_once <= 8 ? turns
-                                                      : at_once > 4                   ? 1
-                                                                                      : 4)});
-        if (stage[reduced].style != LoopMapping::Style::unrolled)
-            stage.apply(Unroll{reduced, static_cast<int>(at_once)});
-        crosses_subgroups |= reducing > 1 && (lanes == parallel || reducing > target.subgroup_size);
+        const Schedule& stage = schedule.stages.emplace_back(
+            stage_on_gpu(nest, shape, threads, holds_weights && shape.weight_words > 0, target));
+        crosses_subgroups |=
+            stage[reduced].threads > (stage.lanes() == parallel ? 1 : target.subgroup_size);
         loads += streams_of(loop, nest, false);
     }
-    // Each copy of a pass would have its own shared memory for such reductions.
+    // Each copy of a pass takes code, and shared memory of its own for sums across subgroups.
     const double thread_cost = loop.row_cost() * schedule.rows_per_group() / threads;
     if (loads > 0)
         schedule.passes.apply(
