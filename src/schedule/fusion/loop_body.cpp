@@ -164,7 +164,9 @@ private:
 
     Nest copy_of(ValueId source, ValueId destination) const {
         const graph::TensorType& type = body_.type(source);
-        Nest copy{{type.size(), 1, 1}, {}, {}, true};
+        Nest copy;
+        copy.extents[parallel] = type.size();
+        copy.owns_its_writes = true;
         const Index element = Index::variable(parallel, type.size());
         const int value =
             copy.add({.kind = Kind::load,
