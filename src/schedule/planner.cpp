@@ -64,7 +64,9 @@ public:
         }
         std::vector<FusedGroup> groups = fuse(program_, target_, options);
         if (options.fuse) groups = fuse_small_matrices(program_, std::move(groups), target_);
-        if (options.fuse) groups = stencil::fuse_pipelines(std::move(groups), program_, target_);
+        if (options.fuse)
+            groups = stencil::fuse_pipelines(std::move(groups), program_, target_,
+                                             bool(reschedule_.pipelines));
         for (const FusedGroup& group : groups) {
             require_supported(program_, group.built, target_);
             InterruptScope::poll();

@@ -100,10 +100,12 @@ std::optional<Candidate> find_candidate(const PipelineRequest& request, const Di
 
 class RunFuser {
 public:
-    RunFuser(std::vector<FusedGroup> groups, const Program& program, const Target& target)
+    RunFuser(std::vector<FusedGroup> groups, const Program& program, const Target& target,
+             bool ignores_cost)
         : groups_(std::move(groups)),
           program_(program),
           target_(target),
+          ignores_cost_(ignores_cost),
           last_reader_(program.values.size(), none) {
         for (int group = 0; group < std::ssize(groups_); ++group) {
             for (const NestBuffer& buffer : buffers_of(group)) {
@@ -222,6 +224,7 @@ private:
         for (int end = end_of_run(first); end > first; --end) {
             std::optional<Candidate> candidate = candidate_for(first, end);
             if (!candidate) continue;
+            if (ignores_cost_) return {end, std::move(candidate)};
             const bool is_lean = candidate->choice.overhead <= tolerated_overhead;
             const Estimate ratio =
                 candidate->time(target_) /
@@ -240,10 +243,12 @@ private:
     std::vector<FusedGroup> groups_;
     const Program& program_;
     const Target& target_;
+    bool ignores_cost_;
     std::vector<int> last_reader_;  // by value: a group, or their count for an output
 };
 
-std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const Target& target) {
+std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const Target& target,
+                                             bool ignores_cost) {
     const Program& body = *loop.bodies.front();
     const auto is_counter = [](const graph::Operation& operation) {
         const auto* constant = std::get_if<graph::Constant>(&operation.primitive);
@@ -276,8 +281,8 @@ std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const T
         return nullptr;
 
     const Estimate plain_step = time_as_nests(schedule::fuse(body, target, {}), target);
-    if (candidate->time(target) >
-        max_cost_ratio * plain_step * Dim(candidate->choice.schedule.steps))
+    if (!ignores_cost && candidate->time(target) >
+                             max_cost_ratio * plain_step * Dim(candidate->choice.schedule.steps))
         return nullptr;
     std::shared_ptr<ScheduledPipeline> scheduled = candidate->scheduled();
     scheduled->step = candidate->as_group(std::move(reasons));
@@ -307,12 +312,13 @@ void skip_copy_of_state(ValueId& state, std::vector<FusedGroup>& groups, const P
 }
 
 void tile_time_of_loops(std::vector<FusedGroup>& groups, const Program& program,
-                        const Target& target) {
+                        const Target& target, bool ignores_cost) {
     std::vector<std::shared_ptr<ScheduledPipeline>> tiled;
     for (FusedGroup& group : groups) {
         const graph::Operation& last = program.operations[group.built.operations.back()];
         const auto* loop = std::get_if<graph::Control>(&last.primitive);
-        std::shared_ptr<ScheduledPipeline> scheduled = loop ? tile_time(*loop, target) : nullptr;
+        std::shared_ptr<ScheduledPipeline> scheduled =
+            loop ? tile_time(*loop, target, ignores_cost) : nullptr;
         if (!scheduled) continue;
         scheduled->initial = last.operands;
         group.pipeline = tiled.emplace_back(std::move(scheduled));
@@ -329,10 +335,10 @@ void tile_time_of_loops(std::vector<FusedGroup>& groups, const Program& program,
 }  // namespace
 
 std::vector<FusedGroup> fuse_pipelines(std::vector<FusedGroup> groups, const Program& program,
-                                       const Target& target) {
-    tile_time_of_loops(groups, program, target);
+                                       const Target& target, bool ignores_cost) {
+    tile_time_of_loops(groups, program, target, ignores_cost);
     if (std::ranges::count_if(program.operations, reads_at_offsets) < 2) return groups;
-    return RunFuser(std::move(groups), program, target).run();
+    return RunFuser(std::move(groups), program, target, ignores_cost).run();
 }
 
 }  // namespace fusile::stencil

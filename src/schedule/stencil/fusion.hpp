@@ -19,9 +19,10 @@ struct ScheduledPipeline {
 };
 
 /// Replaces runs of groups by pipelines where that costs less. A long run is cut into several. A
-/// loop gets its body as a pipeline if taking several steps in each launch costs less.
+/// loop gets its body as a pipeline if taking several steps in each launch costs less. With
+/// `ignores_cost`, every pipeline that is legal is made.
 std::vector<schedule::FusedGroup> fuse_pipelines(std::vector<schedule::FusedGroup> groups,
                                                  const graph::Program& program,
-                                                 const Target& target);
+                                                 const Target& target, bool ignores_cost);
 
 }  // namespace fusile::stencil
