@@ -97,7 +97,9 @@ bool nests_a_small_product(const Nest& nest) {
     const auto is_nested_product = [](const Term& term) {
         return term.reduces(nested) && term.combiner->contraction == graph::Contraction::thin;
     };
-    return std::ranges::any_of(nest.terms, is_nested_product) && !is_short(nest.extents[nested]) &&
+    if (std::ranges::none_of(nest.terms, is_nested_product)) return false;
+    const bool is_lone = known_at_most(nest.extents[parallel], max_matrix_side);
+    return (is_lone || !is_short(nest.extents[nested])) &&
            Estimate(nest.extents[nested]) <= max_matrix_side &&
            Estimate(nest.extents[reduced]) <= max_matrix_side * max_matrix_side;
 }

@@ -31,6 +31,7 @@ struct Seed {
     Dim rows;
     std::int64_t elements;  // of each
     bool is_matrix;         // whether it uses the elements of its left factor more than once
+    bool is_unrolled = elements <= max_unrolled_matrix;
 };
 
 // Its operand has the axes (batches, rows, K, columns).
@@ -62,9 +63,10 @@ public:
     }
 
     std::vector<FusedGroup> run() {
-        for (const Seed& seed : seeds()) {
+        for (Seed& seed : seeds()) {
             InterruptScope::poll();
             if (!fits(seed.group, seed)) continue;
+            if (is_better_in_stages(seed)) seed.is_unrolled = false;
             std::vector<int> nearest = connected_to(seed);
             while (!nearest.empty() && !try_to_fuse(nearest, seed))
                 nearest.resize(nearest.size() / 2);
@@ -102,7 +104,16 @@ private:
         return found;
     }
 
-    static bool unrolls(const Seed& seed) { return seed.elements <= max_unrolled_matrix; }
+    // A lone chain has no rows for a CPU's lanes. In stages they go along its columns, so it takes
+    // that form if the columns fill a short vector, and no op is left out.
+    bool is_better_in_stages(Seed seed) const {
+        if (target_.processor != Processor::cpu || !known_equal(seed.rows, 1) ||
+            seed.elements != max_unrolled_matrix || !seed.is_matrix)
+            return false;
+        const std::size_t unrolled = connected_to(seed).size();
+        seed.is_unrolled = false;
+        return fits(seed.group, seed) && connected_to(seed).size() >= unrolled;
+    }
 
     bool is_plain(int group) const {
         const Nest& nest = nest_of(group);
@@ -120,7 +131,7 @@ private:
             !numerics_of(group).rounds_like(numerics_of(seed.group)))
             return false;
         const Nest& nest = nest_of(group);
-        const std::int64_t most = unrolls(seed) ? max_unrolled_value : max_staged_value;
+        const std::int64_t most = seed.is_unrolled ? max_unrolled_value : max_staged_value;
         const auto is_small = [&](const Dim& size) {
             return Estimate(size) <= seed.rows * most && known_multiple(size, seed.rows) &&
                    small_value(size / seed.rows, most);
@@ -137,7 +148,7 @@ private:
                    nest.loops().subspan(reduced),
                    [&](Loop loop) { return small_value(nest.extents[loop], most).has_value(); }) &&
                std::ranges::none_of(nest.terms, has_loops) &&
-               (unrolls(seed) || can_be_row_stage(nest, seed.rows));
+               (seed.is_unrolled || can_be_row_stage(nest, seed.rows));
     }
 
     // In order of distance.
@@ -226,9 +237,9 @@ private:
         fused.built.operations.assign(operations.begin(), operations.end());
         const auto is_loaded = [&](int operation) { return !operations.contains(operation); };
         std::optional<Nest> nest =
-            unrolls(seed) ? build_unrolled_nest(
-                                {program_, fused.built.operations, stored, is_loaded}, seed.rows)
-                          : build_row_stages(stages, stored, seed.rows, target_);
+            seed.is_unrolled ? build_unrolled_nest(
+                                   {program_, fused.built.operations, stored, is_loaded}, seed.rows)
+                             : build_row_stages(stages, stored, seed.rows, target_);
         if (!nest || std::ssize(nest->buffers) + 1 > target_.max_buffers ||
             std::ranges::count(nest->terms, Term::Kind::scalar, &Term::kind) > max_terms(target_))
             return std::nullopt;

@@ -1,5 +1,7 @@
 #include "schedule/policy/blocks.hpp"
 
+#include <bit>
+
 #include <fmt/core.h>
 
 #include "loops/blocking.hpp"
@@ -40,8 +42,12 @@ Schedule one_row_per_thread(const Nest& nest, const Target& target) {
 Schedule stages_at_rows(const Nest& nest, const Target& target) {
     int rows = 1;
     int threads = target.subgroup_size;
-    if (target.processor == Processor::gpu) {
-        const RowStages stages(nest);
+    const RowStages stages(nest);
+    if (target.processor == Processor::cpu) {
+        // Masks would take most of a lone chain's time, so it gets no more lanes than it needs.
+        if (!nest.has(parallel))
+            threads = std::min<int>(threads, std::bit_ceil<std::uint64_t>(stages.width));
+    } else {
         const int most = std::min(small_matrix_threads, target.max_group_size);
         const std::int64_t room = target.shared_bytes / groups_sharing_memory /
                                   std::max<std::int64_t>(stages.bytes_per_row(), 1);
