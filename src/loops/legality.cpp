@@ -248,6 +248,9 @@ private:
         require(known_at_most(step, length) && known_at_most(loop.split.inner - length, step) &&
                     known_at_most(4 * step, loop.run),
                 "every run has a whole step in the interior");
+        require(!loop.interior || (known_at_most(0, loop.interior->begin) &&
+                                   known_at_most(loop.interior->end, loop.split.inner)),
+                "a shifted run's interior lies within its row");
     }
 
     bool replaces() const { return nest_.terms.back().merge == graph::Merge::replace; }

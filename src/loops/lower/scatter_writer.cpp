@@ -194,7 +194,8 @@ private:
     };
 
     void take_share(Loop loop, Expr number, const Dim& units) {
-        if (always_equal(units, 1)) return loops_[loop].restrict_to(number);
+        if (always_equal(units, 1) || known_equal(schedule_[loop].units(), 1))
+            return loops_[loop].restrict_to(number);
         const Expr share = arguments_.size(units);
         loops_[loop].restrict_to(number * share, number * share + share);
     }
