@@ -225,8 +225,11 @@ void factor_if_long(Schedule& schedule, const Nest& nest, const Target& target) 
         // longer.
         const bool is_long = schedule.lanes() == parallel && schedule[reduced].unroll > max_unroll;
         const std::int64_t usual = (is_long ? 2 : 1) * min_steps_per_chunk;
-        // A small reduction is quickest with a group on every unit, however little each does.
-        const Dim least = clamped(steps * groups / target.compute_units, 1, usual);
+        // A small reduction is quickest with a group on every unit, however little each does. But a
+        // chunk must span several elements, or the next kernel's rows would be as long as these.
+        const Dim fewest =
+            ceil_div(Dim(usual), schedule[reduced].threads * schedule[reduced].slots());
+        const Dim least = clamped(steps * groups / target.compute_units, fewest, usual);
         schedule.apply(Factor{clamped(ceil_div(steps, wanted), least, chain)});
     }
     while (loops_too_long(nest, schedule, target) && Estimate(schedule.units_per_chunk()) > 1)
