@@ -286,7 +286,8 @@ private:
     }
 
     void check(const StageUpdates& x) {
-        require(is_scatter(nest_) && lanes_take_turns(schedule_) && x.capacity > 0 &&
+        require(is_scatter(nest_) && lanes_take_turns(schedule_) &&
+                    schedule_.group_size() == target_.subgroup_size && x.capacity > 0 &&
                     x.capacity % 32 == 0 && 32 * x.capacity <= target_.shared_bytes,
                 "a CPU's lanes queue whole batches of updates");
     }

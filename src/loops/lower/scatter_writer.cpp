@@ -230,8 +230,10 @@ private:
         compute(*position_);
         Expr owns_any = false;
         for (const Point point : tiles_.points(*position_)) owns_any = owns_any || is_owned(point);
-        const bool varies = nest_.terms[*position_].is_in(schedule_.lanes());
-        lang::when(varies ? lang::ballot(owns_any) != 0 : owns_any, proceed);
+        // A vote keeps the lanes unmasked, but needs a whole subgroup.
+        const bool votes = nest_.terms[*position_].is_in(schedule_.lanes()) &&
+                           schedule_.group_size() == target_.subgroup_size;
+        lang::when(votes ? lang::ballot(owns_any) != 0 : owns_any, proceed);
     }
 
     // Blocks of bins are dealt out by Fibonacci hashing, which balances any range or stride of
