@@ -1,8 +1,9 @@
-"""Interleaved channels, 8-bit pixels and sorts of short rows, at sizes that reach their schedules."""
+"""Interleaved channels, 8-bit pixels and sorts of short rows, at sizes that are vectorised."""
 
-import fusile as fu
 import numpy as np
 import pytest
+
+import fusile as fu
 
 WEIGHTS = np.array([1, 2, 3], np.uint8)
 MATRIX = np.array([[0.5, 1, 0.25], [-1, 2, 0], [0.125, 0.25, 0.5]], np.float32)

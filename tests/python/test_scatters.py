@@ -1,8 +1,9 @@
 """Scatters that are large enough for private bins, segments and owners."""
 
-import fusile as fu
 import numpy as np
 import pytest
+
+import fusile as fu
 
 COUNT = 140_003
 
