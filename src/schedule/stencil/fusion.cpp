@@ -28,6 +28,10 @@ constexpr double min_points = 1 << 12;
 constexpr double max_cost_ratio = 0.9;
 // A single nest peels its borders too, and its estimate counts guards that its interior lacks.
 constexpr double max_cost_ratio_of_jam = 0.5;
+// Nests that do no more than this share of another's work are strips of its border.
+constexpr double max_share_of_strips = 0.125;
+// A nest that costs more than this for each point has inlined stages, which are worth keeping.
+constexpr double max_cost_of_one_stencil = 96;
 // A pipeline whose halos add no more than this is not worth cutting.
 constexpr double tolerated_overhead = 1.3;
 
@@ -230,7 +234,8 @@ private:
                 candidate->time(target_) /
                 time_as_nests(std::span(groups_).subspan(first, end - first), target_);
             const bool has_only_jam = end == first + 1 && candidate->choice.schedule.stages.empty();
-            if (ratio < best_ratio && (!has_only_jam || ratio < max_cost_ratio_of_jam)) {
+            if (ratio < best_ratio && (!(has_only_jam || is_one_peeled_nest(first, end)) ||
+                                       ratio < max_cost_ratio_of_jam)) {
                 best_ratio = ratio;
                 best = {end, std::move(candidate)};
                 if (is_lean) break;
@@ -238,6 +243,17 @@ private:
             end -= (end - first) / 4;
         }
         return best;
+    }
+
+    // Whether the run is one nest whose border a CPU peels, perhaps after a few strips of border.
+    bool is_one_peeled_nest(int first, int end) const {
+        const loops::Nest& last = groups_[end - 1].built.nest;
+        Estimate before = 0;
+        for (int group = first; group < end - 1; ++group)
+            before += groups_[group].built.nest.work();
+        return target_.processor == Processor::cpu && last.has(loops::Term::Kind::inside) &&
+               last.cost_of_terms() <= max_cost_of_one_stencil &&
+               before <= max_share_of_strips * last.work();
     }
 
     std::vector<FusedGroup> groups_;
