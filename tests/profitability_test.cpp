@@ -90,6 +90,14 @@ TEST(ProfitabilityOnAGpu, LeavesNoLongColumnsToAFewGroups) {
     EXPECT_EQ(explain(a - largest, a * largest).kernels.at(0).schedule, "split column");
 }
 
+// Such a kernel is too costly to unroll, so a step of its column is one element.
+TEST(ProfitabilityOnAGpu, FactorsShortColumnsOfACostlyKernelIntoShorterOnes) {
+    const Tensor a = tensor(std::vector<float>(4096), {16, 256}, Device("check:cuda"));
+    Tensor total = sum(a, 0);
+    for (int i = 0; i < 20; ++i) total = tanh(total);
+    EXPECT_LE(explain(total).kernels.size(), 2);
+}
+
 TEST(ProfitabilityOnAGpu, ReadsTransposedOperandsOfASumInTiles) {
     const auto input = [](const Shape& shape) {
         return tensor(std::vector<float>(shape[0] * shape[1]), shape, Device("check:cuda"));
