@@ -203,7 +203,7 @@ bool is_legal(const Pipeline& pipeline, const Schedule& schedule, const Target& 
     const Stages stages(pipeline, bounds, schedule.stages);
     const Window window(stages, schedule, target);
     return (!schedule.prefetches || target.features.prefetches) &&
-           window.shared_bytes <= shared_capacity(target) &&
+           window.shared_bytes <= target.shared_bytes &&
            most_iterations(stages, schedule, window) <= target.max_iterations &&
            fits_periods(pipeline, bounds, stages.growth, schedule.steps) &&
            schedule.groups(pipeline) <= target.max_groups;

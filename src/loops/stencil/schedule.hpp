@@ -78,11 +78,6 @@ struct Window {
 /// How many time steps follow a sweep, in the first step of a full launch.
 int steps_after(const Stages& stages, const Schedule& schedule, int sweep);
 
-/// The most shared memory that a group may take, which leaves room for another on its unit.
-inline std::int64_t shared_capacity(const Target& target) {
-    return std::max(target.shared_bytes, target.max_user_shared_bytes * 7 / 16);
-}
-
 bool is_legal(const Pipeline& pipeline, const Schedule& schedule, const Target& target);
 
 }  // namespace fusile::stencil

@@ -202,9 +202,7 @@ PointCost LaunchCosts::operator()(const Stages& stages, const Schedule& schedule
     // A CPU's threads do not all start at once, so they need several groups each to end together.
     const double units = target_.compute_units;
     const double spare = target_.processor == Processor::cpu ? (units - 1) / 4 : 0;
-    double slots = std::ceil(groups / units) * units + spare;
-    // Only two such groups fit a unit, so it waits more often, and most if they have few threads.
-    if (window.shared_bytes > target_.shared_bytes) slots *= 1 + 64.0 / schedule.group_size();
+    const double slots = std::ceil(groups / units) * units + spare;
     return {additions * slots / points_, bytes * slots / points_};
 }
 

@@ -224,7 +224,7 @@ private:
     double launch_cost(const Schedule& schedule, const Stages& stages,
                        std::span<const double> costs) const {
         const Window window(stages, schedule, target_);
-        if (window.shared_bytes > shared_capacity(target_)) return infinite_cost;
+        if (window.shared_bytes > target_.shared_bytes) return infinite_cost;
         return launch_costs_.time_of(launch_costs_(stages, schedule, window, costs));
     }
 
