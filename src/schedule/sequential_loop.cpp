@@ -36,15 +36,14 @@ Program inputs_of(const Program& body, int carried) {
 }
 
 // Adds the kernels that tell the host whether any row is unfinished.
-void plan_any_flag(const Program& body, const BuiltLoop& built, const BodyPlanner& planner,
-                   PlanWriter& writer) {
-    const Operation& any = body.operations[*built.any_flag];
+void plan_any_flag(const Program& body, const Operation& any, int flags_slot,
+                   const BodyPlanner& planner, PlanWriter& writer) {
     Program program;
     const ValueId flags = program.add(graph::Input(), {}, {body.type(any.operands[0])});
     program.outputs = {program.add(any.primitive, {flags}, body.result_types(any), any.origin)};
 
     Draft draft = planner.plan(program, {});
-    std::vector<int> slots = {writer.slot_of(built.nest.tensors[built.nest.condition].value)};
+    std::vector<int> slots = {flags_slot};
     for (int slot = 1; slot < std::ssize(draft.plan.slot_bytes); ++slot) {
         slots.push_back(slot == draft.plan.outputs[0]
                             ? writer.slot_of(0)
@@ -128,7 +127,12 @@ std::optional<Draft> plan_sequential_loop(const graph::Operation& operation, Fir
     }
     writer.set_float_mode(*float_mode);
     writer.add(std::move(kernel), std::move(launch), std::move(report));
-    if (built->any_flag) plan_any_flag(body, *built, planner, writer);
+    if (built->any_flag) {
+        // Flags that the rows share end in a buffer of their own.
+        const ValueId last_flags = interface.outputs[nest.tensors[nest.condition].value];
+        plan_any_flag(body, body.operations[*built->any_flag], writer.slot_of(last_flags), planner,
+                      writer);
+    }
 
     step.has_long_passes = !nest.count || !known_equal(step.count, 1);
     return std::move(writer).finish();
