@@ -280,6 +280,13 @@ TEST_P(Contractions, AStridedDepthwiseConvolutionHasItsGradients) {
     EXPECT_TRUE(ref::matches(gradients[1], by_w));
 }
 
+TEST_P(Contractions, AChainStoresWhatAnUpdateThenOverwrites) {
+    const Tensor a = tensor<float>({1, 2, 3, 4}, {2, 2});
+    const Tensor updated =
+        slice_scatter(matmul(matmul(a, a), a) + 1, zeros({1, 1}), {{0, 1}, {0, 1}});
+    EXPECT_THAT(updated.to_vector<float>(), ::testing::ElementsAre(0, 55, 82, 119));
+}
+
 TEST_P(Contractions, AChainOfSmallMatricesIsOneKernel) {
     for (const std::int64_t n : {4, 12}) {
         const Tensor angles = ref::upload(draw_.array({5000, 1, 1}));

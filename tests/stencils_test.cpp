@@ -250,6 +250,18 @@ TEST_P(Stencils, TakeSeveralStepsOfALoopThatUpdatesItsInterior) {
     EXPECT_TRUE(ref::matches(result, expected));
 }
 
+TEST_P(Stencils, StoreWhatAnUpdateThenOverwrites) {
+    using namespace filters;
+    std::mt19937 random(4);
+    const ref::Array given = ref::random_integers(random, int32, {66, 72}, -9, 9);
+    const Tensor filtered = repeated_laplacian(ref::upload(given), 3);
+    const std::vector<Tensor> results = {repeated_laplacian(filtered, 1),
+                                         index_add(filtered * 1, 0, 0)};
+    eval(results);
+    EXPECT_TRUE(ref::matches(results[0], repeated_laplacian(given, 4)));
+    EXPECT_TRUE(ref::matches(results[1], repeated_laplacian(given, 3)));
+}
+
 TEST_P(Stencils, FilterAnUpsampledImage) {
     using namespace filters;
     std::mt19937 random(5);

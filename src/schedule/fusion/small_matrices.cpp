@@ -211,9 +211,10 @@ private:
         return parts;
     }
 
+    // An update needs its base in memory, though its kernel does not read it.
     bool is_read_outside(ValueId value, const std::vector<int>& chain) const {
         const auto readers = readers_.find(value);
-        return outputs_.contains(value) ||
+        return outputs_.contains(value) || program_.overwriter_of(value) ||
                (readers != readers_.end() && std::ranges::any_of(readers->second, [&](int reader) {
                     return std::ranges::count(chain, reader) == 0;
                 }));

@@ -116,6 +116,11 @@ public:
                 if (!buffer.is_written) last_reader_[buffer.value] = group;
             }
         }
+        // An update needs its base in memory, though its kernel does not read it.
+        for (ValueId value = 0; value < std::ssize(last_reader_); ++value) {
+            if (program.overwriter_of(value))
+                last_reader_[value] = static_cast<int>(groups_.size());
+        }
         for (const ValueId output : program.outputs)
             last_reader_[program.before_reshapes(output)] = static_cast<int>(groups_.size());
     }
@@ -260,7 +265,7 @@ private:
     const Program& program_;
     const Target& target_;
     bool ignores_cost_;
-    std::vector<int> last_reader_;  // by value: a group, or their count for an output
+    std::vector<int> last_reader_;  // by value: a group, or their count if it must stay
 };
 
 std::shared_ptr<ScheduledPipeline> tile_time(const graph::Control& loop, const Target& target,
