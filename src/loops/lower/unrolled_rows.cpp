@@ -51,8 +51,12 @@ private:
     void note_access(int id) {
         const Term& term = split_nest_.terms[id];
         const auto parts = term.index.terms();
-        if (!term.accesses_memory() || term.inputs.size() != (term.writes() ? 1U : 0U) ||
-            parts.size() > 1 ||
+        // A gathered row lies side by side too, but only a GPU's thread reads it by itself.
+        const bool is_gathered = target_.processor == Processor::gpu &&
+                                 term.kind == Term::Kind::load && term.inputs.size() == 1 &&
+                                 split_nest_.terms[term.inputs[0]].kind == Term::Kind::position;
+        if (!term.accesses_memory() ||
+            term.inputs.size() != (term.writes() || is_gathered ? 1U : 0U) || parts.size() > 1 ||
             (!parts.empty() &&
              (!parts[0].digit.is_lowest() || parts[0].digit.wraps() || parts[0].digit.nested)))
             return;
@@ -133,7 +137,7 @@ private:
             const std::int64_t first = place - place % width;
             if (row.alignment % width != 0 || count_in(row, first, width, term.writes()) < 2)
                 continue;
-            const Expr index = tiles_.evaluate_at(row.start, parallel, slot_) + first;
+            const Expr index = tiles_.index_at(id, {}) - (place - first);
             const Tuple values = term.writes() ? values_to_store(row, first, width)
                                                : tiles_.buffer_of(id).load_vector(index, width);
             if (term.writes()) tiles_.buffer_of(id).store_vector(index, values);
