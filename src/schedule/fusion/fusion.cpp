@@ -18,6 +18,7 @@
 #include "schedule/cost/profile.hpp"
 #include "schedule/cost/profitability.hpp"
 #include "schedule/fusion/operand_indices.hpp"
+#include "schedule/fusion/pointwise.hpp"
 #include "schedule/fusion/roots.hpp"
 
 namespace fusile::schedule {
@@ -65,9 +66,10 @@ public:
             group_of_.push_back(root);
             auto alone = build({root}, {1});
             if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
-            groups_.push_back({{root}, std::get<BuiltNest>(std::move(alone))});
+            groups_.push_back(group_from({root}, std::get<BuiltNest>(std::move(alone)), {1}));
             if (options_.fuse) merge_with_partners(root);
         }
+        for (int group = 0; group < std::ssize(groups_); ++group) bring_up_to_date(group);
         for (int group = 0; options_.fuse && group < std::ssize(groups_); ++group)
             try_to_merge_columns(group);
         return in_launch_order();
@@ -87,7 +89,31 @@ private:
         Form form = {1};
         /// The terms of the smallest group that it has had no room for.
         std::size_t too_many_terms = SIZE_MAX;
+        std::optional<PointwiseOutline> outline = {};
+        /// Whether only its outline has been merged, so that `built` is that of some of its roots.
+        bool is_outdated = false;
+
+        const std::vector<NestBuffer>& buffers() const {
+            return is_outdated ? outline->buffers : built.nest.buffers;
+        }
     };
+
+    Group group_from(std::vector<int> roots, BuiltNest built, Form form) {
+        has_large_reduction_ =
+            has_large_reduction_ || (built.nest.has(Term::Kind::reduce) &&
+                                     built.nest.bytes_moved(false) >= min_bytes_to_give_way);
+        const bool is_plain = !is_update(operation_of(roots.back()).primitive);
+        auto outline = is_plain ? outline_of(built.nest) : std::nullopt;
+        return {std::move(roots), std::move(built), std::move(form), SIZE_MAX, std::move(outline)};
+    }
+
+    void bring_up_to_date(int number) {
+        Group& group = groups_[number];
+        if (!group.is_outdated) return;
+        auto built = build(group.roots, group.form);
+        if (const auto* refusal = std::get_if<Refusal>(&built)) internal_error(*refusal);
+        group = group_from(std::move(group.roots), std::get<BuiltNest>(std::move(built)), {1});
+    }
 
     int producer_of(ValueId value) const { return root_of_[program_.values[value].operation]; }
 
@@ -178,7 +204,7 @@ private:
     // The groups that read what this one writes, or overwrite what it reads.
     std::set<int> successors(int group) const {
         std::set<int> found;
-        for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
+        for (const NestBuffer& buffer : groups_[group].buffers()) {
             if (!buffer.is_written) {
                 const auto update = program_.overwriter_of(buffer.value);
                 if (update && root_of_[*update] < std::ssize(group_of_))
@@ -232,7 +258,7 @@ private:
 
     std::vector<int> predecessors(int group) const {
         std::vector<int> found;
-        for (const NestBuffer& buffer : groups_[group].built.nest.buffers) {
+        for (const NestBuffer& buffer : groups_[group].buffers()) {
             if (!buffer.is_written && producer_of(buffer.value) != none)
                 found.push_back(group_of_[producer_of(buffer.value)]);
         }
@@ -252,12 +278,19 @@ private:
         return found;
     }
 
-    Estimate bytes_read_by(int group) const { return groups_[group].built.nest.bytes_moved(false); }
+    Estimate bytes_read_by(int group) const {
+        if (!groups_[group].is_outdated) return groups_[group].built.nest.bytes_moved(false);
+        Estimate bytes = 0;
+        for (const NestBuffer& buffer : groups_[group].buffers())
+            bytes += buffer.is_written ? 0 : buffer.bytes();
+        return bytes;
+    }
 
     // Whether `early`, once merged with `late`, would have to run between a large kernel and a
     // reader that could otherwise join that kernel. For example, the count in a masked mean would
     // separate the loss from its gradient.
     bool would_come_between(int early, int late) const {
+        if (!has_large_reduction_) return false;
         const auto to_come = nearest(early, [&](int x) { return readers_to_come(x); });
         if (to_come.empty()) return false;
         const auto ancestors = [&](int group) {
@@ -309,6 +342,10 @@ private:
 
         if (const auto refusal = check_before_building(a, b)) return refusal;
 
+        if (auto outline = merged_outline(a, b)) return merge_pointwise(a, b, std::move(*outline));
+        bring_up_to_date(a);
+        bring_up_to_date(b);
+
         // A full group is a partner of all its later readers, which would each build it in vain.
         const std::size_t terms = groups_[b].built.nest.terms.size();
         if (terms >= groups_[a].too_many_terms) return too_many_ops;
@@ -321,6 +358,30 @@ private:
         if (repeats_rows && !merge_as(a, b, {1, true})) return std::nullopt;
         if (refusal == too_many_ops) groups_[a].too_many_terms = terms;
         return refusal;
+    }
+
+    // Nothing unless both are pointwise, and are sure to fit the limit on ops together.
+    std::optional<PointwiseOutline> merged_outline(int a, int b) const {
+        const std::optional<PointwiseOutline>& first = groups_[a].outline;
+        const std::optional<PointwiseOutline>& second = groups_[b].outline;
+        if (!first || !second || !known_equal(first->extent, second->extent)) return std::nullopt;
+        const auto is_outside = [&](int root) {
+            return root >= std::ssize(group_of_) || (group_of_[root] != a && group_of_[root] != b);
+        };
+        PointwiseOutline merged = merge_outlines(*first, *second, [&](ValueId value) {
+            return is_output_[value] || std::ranges::any_of(readers_[value], is_outside);
+        });
+        if (merged.most_terms() > static_cast<std::size_t>(max_terms(target_))) return std::nullopt;
+        return merged;
+    }
+
+    std::optional<Refusal> merge_pointwise(int a, int b, PointwiseOutline outline) {
+        if (std::ssize(outline.buffers) + 1 > target_.max_buffers) return too_many_buffers;
+        if (const auto refusal = check_neighbours(a, b, outline.buffers)) return refusal;
+        Group merged{roots_of(a, b), std::move(groups_[b].built), {1},
+                     SIZE_MAX,       std::move(outline),          true};
+        replace_by(a, b, std::move(merged));
+        return std::nullopt;
     }
 
     // Whether each row of `many` can afford to repeat the reduction of `few`. For example, each row
@@ -339,9 +400,9 @@ private:
         return roots;
     }
 
-    Temporaries temporaries_of(const Nest& nest) const {
+    Temporaries temporaries_among(const std::vector<NestBuffer>& buffers) const {
         Temporaries read;
-        for (const NestBuffer& buffer : nest.buffers) {
+        for (const NestBuffer& buffer : buffers) {
             if (!buffer.is_written && producer_of(program_.owner_of(buffer.value)) != none)
                 read.add(buffer.bytes());
         }
@@ -365,18 +426,30 @@ private:
         if (const auto refusal =
                 check_profitability(nest, groups_[a].built.nest, groups_[b].built.nest, target_))
             return refusal;
-        if (const Temporaries read = temporaries_of(nest);
+        if (const auto refusal = check_neighbours(a, b, nest.buffers)) return refusal;
+        replace_by(
+            a, b,
+            group_from(std::move(roots), std::get<BuiltNest>(std::move(built)), std::move(form)));
+        return std::nullopt;
+    }
+
+    // What a merged group with these buffers would do to the kernels around it.
+    std::optional<Refusal> check_neighbours(int a, int b,
+                                            const std::vector<NestBuffer>& buffers) const {
+        if (const Temporaries read = temporaries_among(buffers);
             read.are_too_many() &&
-            read.bytes() > Estimate::max(temporaries_of(groups_[a].built.nest).bytes(),
-                                         temporaries_of(groups_[b].built.nest).bytes()))
+            read.bytes() > Estimate::max(temporaries_among(groups_[a].buffers()).bytes(),
+                                         temporaries_among(groups_[b].buffers()).bytes()))
             return "together they would keep too many tensors alive";
         if (would_come_between(a, b) || would_come_between(b, a))
             return "together they would keep two larger kernels apart";
-
-        for (const int root : roots) group_of_[root] = b;
-        groups_[a] = {};
-        groups_[b] = {std::move(roots), std::get<BuiltNest>(std::move(built)), std::move(form)};
         return std::nullopt;
+    }
+
+    void replace_by(int a, int b, Group merged) {
+        for (const int root : merged.roots) group_of_[root] = b;
+        groups_[a] = {};
+        groups_[b] = std::move(merged);
     }
 
     // Merges a column reduction into a kernel that reduces the rows of the same tensor. This comes
@@ -460,6 +533,7 @@ private:
     std::vector<bool> feeds_state_;          // by root
     std::vector<int> group_of_;              // by root
     std::vector<Group> groups_;
+    bool has_large_reduction_ = false;  // among the groups so far
     // Roots that communicate with other ranks. They are never merged, and they keep their order.
     std::set<int> communicating_;
     std::map<std::pair<int, int>, Refusal> refusals_;  // by the two roots

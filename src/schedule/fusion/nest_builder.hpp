@@ -43,6 +43,7 @@ struct BuiltNest {
 using Refusal = std::string_view;
 
 inline constexpr Refusal too_many_ops = "together they pass the limit on ops";
+inline constexpr Refusal too_many_buffers = "together they pass the device's limit on buffers";
 
 /// A request with a single root is never refused.
 std::variant<BuiltNest, Refusal> build_nest(const NestRequest& request, const Target& target);
