@@ -91,12 +91,21 @@ Estimate bytes_read_again(const Nest& nest, const Schedule& schedule, const Targ
     return elements * Dim(again) * Estimate::min(of_a_unit / profile_of(target).cache_bytes, 1);
 }
 
-// The loads of an all-pairs reduction are shared by every thread, and so are at hand.
+// A step waits only for data that is new. Where each load follows the rows or the positions but not
+// both, as for all pairs, other threads or earlier steps have brought it.
 Estimate steps_of_a_thread(const Nest& nest, const Schedule& schedule,
                            std::span<const int> passes) {
-    Estimate steps = schedule.units_per_group();
-    if (!is_all_pairs(nest))
-        steps *= Estimate(schedule.units_per_chunk()) * std::ranges::max(passes);
+    const auto is_new = [](const Term& term) {
+        return term.accesses_memory() && term.is_in(parallel) && term.is_in(reduced);
+    };
+    const auto is_of_a_row = [](const Term& term) {
+        return term.kind == Term::Kind::load && term.is_in(parallel) && term.is_in(nested);
+    };
+    const bool is_at_hand = is_all_pairs(nest) || (std::ranges::none_of(nest.terms, is_new) &&
+                                                   std::ranges::any_of(nest.terms, is_of_a_row));
+    // A group that prefetches its next rows waits only for the first.
+    Estimate steps = schedule.has<Prefetch>() ? 1 : schedule.units_per_group();
+    if (!is_at_hand) steps *= Estimate(schedule.units_per_chunk()) * std::ranges::max(passes);
     for (const Loop loop : nest.inner_loops()) steps *= schedule[loop].units();
     return steps;
 }
