@@ -46,15 +46,24 @@ Tensor SliceSum::added_to(Tensor sum) && {
     std::ranges::stable_sort(parts_, [](const Part& a, const Part& b) {
         return std::ranges::lexicographical_compare(a.starts, b.starts, {}, example_of, example_of);
     });
-    std::vector<Row> rows;
+    const Call call(origin_);
+    std::vector<Part> distinct;
     for (Part& part : parts_) {
+        if (!distinct.empty() && known_equal(distinct.back().starts, part.starts) &&
+            known_equal(distinct.back().values.dims(), part.values.dims())) {
+            distinct.back().values = plus(distinct.back().values, part.values);
+        } else {
+            distinct.push_back(std::move(part));
+        }
+    }
+    std::vector<Row> rows;
+    for (Part& part : distinct) {
         const auto last_tried = rows.rbegin() + std::min(std::ssize(rows), max_rows_tried);
         const auto found = std::find_if(rows.rbegin(), last_tried,
                                         [&](const Row& row) { return row.can_take(part); });
         Row& row = found != last_tried ? *found : rows.emplace_back(Row{first_cut_axis(part), {}});
         row.parts.push_back(std::move(part));
     }
-    const Call call(origin_);
     for (const Row& row : rows) sum = plus(sum, spread(call, row));
     return sum;
 }
