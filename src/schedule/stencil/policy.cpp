@@ -195,12 +195,13 @@ private:
             if (has_halo(axis)) across = axis;
         }
         std::vector<Schedule> layouts;
-        for (const int size : {32, 64, 128, 192, 256, 320, 384, 512}) {
+        for (const int size : {16, 32, 64, 128, 192, 256, 320, 384, 512}) {
             if (size > target_.max_group_size || size < std::min(128, target_.max_group_size / 2))
                 continue;
             for (const int lanes : {8, 16, 32, 64, 128, 256}) {
                 const int row = lanes * body_.axes.back().vector;
-                if (size % lanes != 0 || row < 32 || (pipeline_.rank() == 1 && lanes < size))
+                if (size % lanes != 0 || row < std::min(size, 32) ||
+                    (pipeline_.rank() == 1 && lanes < size))
                     continue;
                 Schedule& layout = layouts.emplace_back(body_);
                 layout.axes[across].threads = size / lanes;
