@@ -54,9 +54,9 @@ if(FUSILE_SANITIZE)
 else()
     # These compile a kernel for each dtype, shape or schedule, which PoCL and lavapipe do slowly.
     # `check:opencl` and `check:webgpu` run them all, as they are lowered for those devices.
-    set(sweeps Attention*.* Collectives.* Elementwise.* Indexing.* Kernels.* Lambdas.* Large.* Math.*
-               MatrixGradients.* Recognition.* Reductions.* Schedules.* Views.*
-               *FiveHundredLengths*)
+    set(sweeps Attention*.* Collectives.* Contractions.* Elementwise.* Indexing.* Kernels.* Lambdas.*
+               Large.* LoopSchedules.* Math.* MatrixGradients.* RandomResidencies.* RandomSchedules.*
+               Recognition.* Reductions.* Schedules.* Stencils.* Views.* *FiveHundredLengths*)
     foreach(device IN ITEMS opencl webgpu)
         list(TRANSFORM sweeps APPEND "/${device}*" OUTPUT_VARIABLE filter)
         list(JOIN filter : filter)

@@ -18,14 +18,13 @@ protected:
     static ref::Array times(const ref::Array& x, ref::Real factor) {
         return ref::binary("multiply", x, {x.dtype, {}, {factor}});
     }
+    // Of square matrices with as many rows as `x`. All else has far fewer FLOPs than one of those.
     static int count_products(const Tensor& x) {
-        const auto is_product = [](const KernelReport& kernel) {
-            return kernel.schedule == "library call" ||
-                   kernel.transforms.find("tensorise") != std::string::npos;
-        };
-        return static_cast<int>(std::ranges::count_if(explain(x).kernels, is_product));
+        std::int64_t flops = 0;
+        for (const KernelReport& kernel : explain(x).kernels) flops += kernel.flops;
+        const std::int64_t rows = x.shape()[0];
+        return static_cast<int>(flops / (2 * rows * rows * rows));
     }
-    // A GPU leaves smaller products to reductions.
     static constexpr std::int64_t side = 24;
 
 private:

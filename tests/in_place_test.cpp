@@ -272,7 +272,7 @@ Tensor count_until(const Tensor& x, int stop) {
 
 TEST(InPlaceUpdates, CanBeInterruptedAndStartedAgain) {
     const DefaultsScope on_the_host({.device = Device("cpu")});
-    const Tensor counted = count_until(index_add(tensor<int>({0, 5}), 1, 1), 2'000'000);
+    const Tensor counted = count_until(index_add(tensor<int>({0, 5}), 1, 1), 2'000'000'000);
     const auto endless = jit([](const Tensor& x) { return count_until(x, -1); });
     Tensor given = tensor<int>({0, 5});
     {
@@ -285,7 +285,7 @@ TEST(InPlaceUpdates, CanBeInterruptedAndStartedAgain) {
             EXPECT_ERROR(endless(std::move(given)), ValueError,
                          "enough");  // NOLINT(bugprone-use-after-move)
     }
-    EXPECT_THAT(counted.to_vector<int>(), ElementsAre(2'000'000, 6));
+    EXPECT_THAT(counted.to_vector<int>(), ElementsAre(2'000'000'000, 6));
     EXPECT_THAT(given.to_vector<int>(), ElementsAre(0, 5));  // NOLINT(bugprone-use-after-move)
 }
 
