@@ -152,6 +152,14 @@ void StageWriter::compute(int id) {
         return tiles_.define(id, {{cast(lang::constant(*value), term.dtype)}});
     if (!term.accesses_memory()) return tiles_.compute(id);
 
+    const auto reads_it = [&](const Term& other) {
+        return other.kind == Kind::load && other.buffer == term.buffer;
+    };
+    // All of a CPU's lanes read a lone position, since one load for all is cheaper than a mask.
+    if (term.writes() && !loop.is_unrolled && context_.target.processor == Processor::cpu &&
+        known_equal(schedule_[parallel].split.outer * schedule_[parallel].split.inner, 1) &&
+        std::ranges::any_of(nest_.terms, reads_it))
+        lang::barrier();
     const LoopTensor& tensor = loop.tensor_of(nest_, term);
     if (tensor.on_chip > 0) return loop.is_unrolled ? access_register(id) : tiles_.compute(id);
     if (term.writes() && !tensor.row_stride && !known_equal(loop.rows, 1))
