@@ -1,6 +1,6 @@
 set(layers
     base/os base/sizes base/types
-    kernel/ir kernel/dsl kernel/math kernel/passes kernel/print kernel/frontend
+    kernel/ir kernel/dsl kernel/math kernel/special kernel/passes kernel/print kernel/frontend
     plan runtime compile
     graph/shapes graph/ir graph/passes graph/format
     loops loops/lower loops/stencil

@@ -1,6 +1,7 @@
-// Factorisations of batches of matrices, and what follows from them. On every device they run on
-// the host, by OpenBLAS's LAPACK and in double precision. A matrix with an infinity or a NaN, or
-// one that does not converge, gives NaN.
+// Factorisations of batches of matrices, and what follows from them. They run in double precision:
+// `eigh` and `svd` of real matrices up to 6 x 6 on the device if it has that, and all others on the
+// host, by OpenBLAS's LAPACK. A matrix with an infinity or a NaN, or one that does not converge,
+// gives NaN.
 
 #pragma once
 
@@ -76,6 +77,8 @@ struct RankOptions {
 
 Tensor matrix_rank(const Operand& a, const RankOptions& options = {});
 Tensor pinv(const Operand& a, const RankOptions& options = {});
+/// The shortest `x` that brings `matmul(a, x)` nearest to `b`. A `b` with one axis is a vector.
+Tensor lstsq(const Operand& a, const Operand& b, const RankOptions& options = {});
 
 enum class NamedNorm : std::uint8_t { frobenius, nuclear };
 

@@ -1,5 +1,5 @@
-// Discrete Fourier transforms of any length, as in NumPy. They are made of matrix products, so they
-// run on every device and have derivatives. Results are of float32 or float64, or their complexes.
+// Discrete Fourier transforms of any length, as in NumPy. Results are of float32 or float64, or
+// their complexes.
 
 #pragma once
 

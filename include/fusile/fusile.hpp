@@ -19,6 +19,7 @@
 #include <fusile/fft.hpp>
 #include <fusile/grad.hpp>
 #include <fusile/graph.hpp>
+#include <fusile/images.hpp>
 #include <fusile/indexing.hpp>
 #include <fusile/interop.hpp>
 #include <fusile/io.hpp>
@@ -34,7 +35,12 @@
 #include <fusile/profile.hpp>
 #include <fusile/random.hpp>
 #include <fusile/reductions.hpp>
+#include <fusile/signals.hpp>
+#include <fusile/solvers.hpp>
 #include <fusile/sorting.hpp>
+#include <fusile/sparse.hpp>
+#include <fusile/special.hpp>
+#include <fusile/statistics.hpp>
 #include <fusile/stats.hpp>
 #include <fusile/subscripts.hpp>
 #include <fusile/tensor.hpp>

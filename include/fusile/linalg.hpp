@@ -1,4 +1,4 @@
-// Products and small linear systems. Matrices are the last two axes, and the others broadcast.
+// Products and linear systems. Matrices are the last two axes, and the others broadcast.
 // Products keep their dtype: integers wrap, and 16-bit floats accumulate in float32.
 #pragma once
 
@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <fusile/tensor.hpp>
+#include <fusile/tree.hpp>
 
 namespace fusile {
 
@@ -41,14 +41,36 @@ Tensor matrix_power(const Operand& a, std::int64_t exponent);
 /// The sum of a diagonal, as `diagonal` numbers them.
 Tensor trace(const Operand& x, std::int64_t offset = 0, Axis first = -2, Axis second = -1);
 
-// These suit many small matrices: up to 4 x 4 they fuse as elementwise ops do, and larger ones take
-// a few kernels for each column. Nothing is read back, so a singular matrix, or one that is not
-// positive definite, gives infinities or NaN and no error.
+/// The exponential of each matrix.
+Tensor expm(const Operand& a);
+
+// These stay on the device. Up to 4 x 4 they fuse as elementwise ops do, up to 12 x 12 each matrix
+// is in one thread's registers, and larger ones are eliminated in blocks. Nothing is read back, so
+// a singular matrix, or one that is not positive definite, gives infinities or NaN and no error.
 
 /// `x`, where `matmul(a, x)` is `b`, by elimination with partial pivoting. A `b` with one axis is a
 /// vector.
 Tensor solve(const Operand& a, const Operand& b);
 Tensor inv(const Operand& a);
+
+struct TriangularOptions {
+    /// Read the upper triangle, in place of the lower.
+    bool upper = false;
+    /// Take the diagonal to be ones.
+    bool unit_diagonal = false;
+};
+
+Tensor solve_triangular(const Operand& a, const Operand& b, TriangularOptions options = {});
+
+struct Lu {
+    Tensor permutation;  ///< for each row of `matmul(l, u)`, the row of the matrix that it is
+    Tensor l;            ///< with ones on its diagonal
+    Tensor u;
+    FUSILE_TREE(permutation, l, u)
+};
+
+/// Of a square matrix, with partial pivoting. A singular one leaves a 0 on the diagonal of `u`.
+Lu lu(const Operand& a);
 
 struct CholeskyOptions {
     /// Read the upper triangle, and give the upper factor.
@@ -58,5 +80,7 @@ struct CholeskyOptions {
 /// The lower triangular `l` whose product with its conjugate transpose is `a`. It reads only the
 /// lower triangle, and its gradient is Hermitian.
 Tensor cholesky(const Operand& a, CholeskyOptions options = {});
+/// `solve`, given what `cholesky` gives for the matrix.
+Tensor cholesky_solve(const Operand& factor, const Operand& b, CholeskyOptions options = {});
 
 }  // namespace fusile

@@ -39,6 +39,9 @@ struct AdamWState {
 
 namespace fusile::detail {
 
+/// Gives the gradients, and then their norm.
+Tensors clip_grad_norm(const Tensors& gradients, const Operand& max_norm);
+
 Tensor no_history(const Tensor& parameter);
 Tensor no_steps(const Tensors& parameters);
 /// These take and give the leaves of a state.
@@ -50,6 +53,16 @@ Tensors adamw_step(Tensors state, const Tensors& gradients, const Operand& learn
 }  // namespace fusile::detail
 
 namespace fusile::nn {
+
+/// Scales all the gradients alike, so that the norm of them all is at most `max_norm`. It gives
+/// them, and the norm that they had. If that is not finite, they all become NaN.
+template <class Parameters>
+std::pair<Parameters, Tensor> clip_grad_norm(const Parameters& gradients, const Operand& max_norm) {
+    detail::Tensors clipped = detail::clip_grad_norm(tree::leaves(gradients), max_norm);
+    Tensor norm = std::move(clipped.back());
+    clipped.pop_back();
+    return {tree::with_leaves(gradients, std::move(clipped)), std::move(norm)};
+}
 
 template <class Parameters>
 SgdState<Parameters> sgd_init(const Parameters& parameters) {

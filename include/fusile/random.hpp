@@ -41,6 +41,22 @@ Tensor uniform(const Operand& key, const Dims& shape, UniformOptions options = {
 /// With mean 0 and variance 1.
 Tensor normal(const Operand& key, const Dims& shape, DType dtype = default_float());
 
+/// With mean 1.
+Tensor exponential(const Operand& key, const Dims& shape, DType dtype = default_float());
+
+// The parameters of these broadcast to `shape`, which by default is theirs, and decide the dtype.
+// A tensor of parameters that have no distribution gives NaN, or -1 for a count.
+
+/// With mean and variance `a`. It has a derivative by `a`, which keeps each draw's quantile.
+Tensor gamma(const Operand& key, const Operand& a, const std::optional<Dims>& shape = {});
+/// Counts, as int64.
+Tensor poisson(const Operand& key, const Operand& rate, const std::optional<Dims>& shape = {});
+Tensor binomial(const Operand& key, const Operand& trials, const Operand& chance,
+                const std::optional<Dims>& shape = {});
+/// Standard normal draws between the bounds, which may be infinite, or both far in one tail.
+Tensor truncated_normal(const Operand& key, const Operand& lower, const Operand& upper,
+                        const std::optional<Dims>& shape = {});
+
 /// From `low` up to but without `high`.
 Tensor integers(const Operand& key, const Dims& shape, Scalar low, Scalar high,
                 DType dtype = int64);
@@ -56,5 +72,17 @@ struct CategoricalOptions {
 /// Positions along `axis`, with the chances `softmax(logits, axis)`.
 Tensor categorical(const Operand& key, const Operand& logits, Axis axis = -1,
                    const CategoricalOptions& options = {});
+
+struct SobolOptions {
+    /// How many of the sequence's first points to leave out.
+    Dim skip = 0;
+    /// Randomises the points by a digital shift, after which none is on the cube's border.
+    std::optional<Tensor> key = {};
+    DType dtype = default_float();
+};
+
+/// (count, dimensions): points of Sobol's sequence, in SciPy's order, for up to 1,024 dimensions.
+Tensor sobol(const Dim& count, std::int64_t dimensions, const SobolOptions& options = {},
+             Device device = default_device());
 
 }  // namespace fusile::random

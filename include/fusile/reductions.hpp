@@ -26,10 +26,8 @@ struct VectorNormOptions {
 
 struct KeepDims {
     template <class Options>
-        requires requires { Options::keepdims; }
-    constexpr operator Options() const {
-        return {.keepdims = true};
-    }
+    requires requires { Options::keepdims; }
+    constexpr operator Options() const { return {.keepdims = true}; }
 };
 
 /// Short for `{.keepdims = true}`: `fu::sum(x, -1, fu::keepdims)`.
@@ -76,5 +74,8 @@ Tensor cumulative_sum(const Operand& x, std::optional<Axis> axis = {},
                       CumulativeOptions options = {});
 Tensor cumulative_prod(const Operand& x, std::optional<Axis> axis = {},
                        CumulativeOptions options = {});
+/// The least or the greatest element so far. NaN propagates.
+Tensor cumulative_min(const Operand& x, std::optional<Axis> axis = {});
+Tensor cumulative_max(const Operand& x, std::optional<Axis> axis = {});
 
 }  // namespace fusile

@@ -26,8 +26,13 @@ struct TopK {
     FUSILE_TREE(values, indices)
 };
 
-/// The first `k` of the sorted values, the most extreme first.
+/// The first `k` of the sorted values, the most extreme first. A long row is not sorted for it.
 TopK top_k(const Operand& x, const Dim& k, Axis axis = -1, TopKOptions options = {});
+
+/// Puts element `kth` where a sort would, after all that are less and before all that are greater.
+/// The less, the equal and the greater each keep their order.
+Tensor partition(const Operand& x, const Dim& kth, Axis axis = -1);
+Tensor argpartition(const Operand& x, const Dim& kth, Axis axis = -1);
 
 /// Which side of its equals a value goes.
 enum class Side : std::uint8_t { left, right };

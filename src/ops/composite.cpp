@@ -34,7 +34,8 @@ Tensor add_composite(const Call& call, graph::Composite composite,
                      std::span<const Tensor> operands) {
     const Application x{call, composite, operands};
     graph::TensorType type = checked_type(x);
-    if (needs_rules(operands) || std::ranges::any_of(operands, is_empty))
+    if ((composite.op->jvp == nullptr && needs_rules(operands)) ||
+        std::ranges::any_of(operands, is_empty))
         return composite.op->decompose(x);
     composite.is_stored = composite.op->is_stored != nullptr && composite.op->is_stored(x);
     return call.add(std::move(composite), operands, {std::move(type)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fusile/creation.hpp>
+#include <fusile/joining.hpp>
 #include <fusile/linalg.hpp>
 #include <fusile/views.hpp>
 
@@ -34,19 +35,6 @@ Tensor mix_channels(const Call& call, const Tensor& images, const Tensor& weight
         call.reshape(images, {images.dim(0), images.dim(1), images.dim(2) * images.dim(3)}));
 }
 
-Dim transposed_extent(const Call& call, const WindowAxis& axis, std::int64_t extra) {
-    if (extra < 0 || extra >= Dim::max(axis.stride, axis.dilation)) {
-        fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
-                         Dim::max(axis.stride, axis.dilation) - 1);
-    }
-    Dim extent = checked_size(call.op(), Dims{axis.input, axis.stride}) - axis.stride +
-                 span_of(axis) + extra - 2 * axis.padding;
-    if (extent < 1)
-        fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
-                         axis.padding);
-    return extent;
-}
-
 template <class Size>
 graph::ConvShape describe(const Call& call, const Tensor& images, const Tensor& weights,
                           const ConvOptions<Size>& options, bool is_transposed) {
@@ -71,14 +59,35 @@ graph::ConvShape describe(const Call& call, const Tensor& images, const Tensor& 
                 per_axis(options.stride, 1)[i],
                 per_axis(options.padding, 0)[i],
                 per_axis(options.dilation, 1)[i]};
-        require_sensible(call, axis);
+        const PaddingAfter after = padding_after(options, i);
+        require_sensible(call, axis, after);
         const std::int64_t extra = per_axis(options.output_padding, 0)[i];
         if (!is_transposed && extra != 0)
             fail<ValueError>("{}: only a transposed convolution has an output_padding", call.op());
-        axis.output =
-            is_transposed ? transposed_extent(call, axis, extra) : count_windows(call, axis);
+        axis.output = is_transposed ? transposed_extent(call, axis, extra, after)
+                                    : count_windows(call, axis, after);
     }
     return conv;
+}
+
+// The primitive pads both ends alike, as libraries do. What one end has more is added to the
+// images, or cut from a transposed convolution's result.
+template <class Size>
+Tensor convolve_unevenly(const Call& call, const Tensor& images, const Tensor& weights,
+                         graph::ConvShape conv, const ConvOptions<Size>& options) {
+    std::vector<Padding> widths(4);
+    std::vector<Slice> kept(4);
+    for (int i = 0; i < 2; ++i) {
+        WindowAxis& axis = conv.axes[i];
+        const Dim after = *padding_after(options, i);
+        const Dim shared = Dim::min(axis.padding, after);
+        const Padding& excess = widths[2 + i] = {axis.padding - shared, after - shared};
+        kept[2 + i] = {excess.before, excess.before + axis.output};
+        (conv.is_transposed ? axis.output : axis.input) += excess.before + excess.after;
+        axis.padding = shared;
+    }
+    return conv.is_transposed ? slice(convolve(call, images, weights, conv), kept)
+                              : convolve(call, pad(images, widths), weights, conv);
 }
 
 template <class Size>
@@ -90,8 +99,10 @@ Tensor convolve(const Call& call, const Operand& x, const Operand& filters,
     const Tensor weights =
         call.cast(ImageForm{form.axes, Channels::first}.to_images(call, filters), dtype);
     call.require_same_device(images, weights);
-    return form.from_images(
-        convolve(call, images, weights, describe(call, images, weights, options, is_transposed)));
+    const graph::ConvShape conv = describe(call, images, weights, options, is_transposed);
+    return form.from_images(options.padding_after
+                                ? convolve_unevenly(call, images, weights, conv, options)
+                                : convolve(call, images, weights, conv));
 }
 
 // With no stride, the adjoint is a plain convolution with the filters flipped.

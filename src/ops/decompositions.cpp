@@ -5,6 +5,7 @@
 #include "ops/attending.hpp"
 #include "ops/composite.hpp"
 #include "ops/products.hpp"
+#include "ops/small_matrices.hpp"
 #include "ops/sorting_network.hpp"
 #include "ops/windows.hpp"
 
@@ -31,6 +32,12 @@ FragmentBody decomposition_of(const Operation& operation, std::span<const Tensor
             return sort_by_network(Call(operation.origin), x[0],
                                    std::get<Sort>(operation.primitive).is_descending,
                                    operation.result_count > 1);
+        };
+    }
+    if (const auto* how = std::get_if<Factorise>(&primitive);
+        how && suits_jacobi(*how, operands[0], target)) {
+        return [&operation, how](const Tensors& x) {
+            return factorise_by_jacobi(Call(operation.origin), *how, x[0]);
         };
     }
     if (is<Matmul>(primitive) && !is_worth_tiling(operands[0].shape, operands[1].shape, target)) {

@@ -248,7 +248,6 @@ FUSILE_ENUMERATORS(QrMode, reduced, complete)
 FUSILE_ENUMERATORS(NamedNorm, fro, nuc)
 FUSILE_FIELDS(QrOptions, mode)
 FUSILE_FIELDS(SvdOptions, full_matrices)
-FUSILE_FIELDS(RankOptions, rtol)
 FUSILE_FIELDS(MatrixNormOptions, ord, keepdims)
 
 FUSILE_OP(det, "a, /", "The determinant of each matrix.");

@@ -1,6 +1,5 @@
 #include <fusile/fft.hpp>
 
-#include <cmath>
 #include <numeric>
 
 #include <fusile/creation.hpp>
@@ -8,13 +7,10 @@
 #include <fusile/joining.hpp>
 #include <fusile/views.hpp>
 
-#include <fusile/indexing.hpp>
 #include <fusile/transforms/flat.hpp>
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
-#include "ops/composite.hpp"
 #include "ops/fourier.hpp"
-#include "ops/gathering.hpp"
 #include "ops/table/op.hpp"
 
 namespace fusile::fft {
@@ -30,62 +26,49 @@ Dim extent_along(const Call& call, const Operand& x, int axis) {
     return shape[resolve_axis(call.op(), axis, shape)];
 }
 
-Tensor cut_or_padded(const Call& call, const Tensor& x, const Dim& n) {
-    if (known_at_most(n, x.dim(-1))) return narrow(x, -1, 0, n);
-    Dims shape = x.dims();
-    shape.back() = n;
-    return slice_scatter(call.constant({x.dtype()}, shape, x.device()),
-                         narrow(x, -1, 0, Dim::min(n, x.dim(-1))), -1, 0);
+Tensor cut_or_padded(const Call& call, const Tensor& x, int axis, const Dim& n) {
+    if (known_at_most(n, x.dim(axis))) return narrow(x, axis, 0, n);
+    const Dim kept = Dim::min(n, x.dim(axis));
+    std::vector<Padding> widths(x.ndim());
+    widths[resolve_axis(call.op(), axis, x.dims())].after = n - kept;
+    return pad(narrow(x, axis, 0, kept), widths);
 }
 
-graph::TensorType spectrum_type(const Application& x) {
-    require_ndim(x.call, x[0], 1);
-    require_dtype(x.call, x[0], complex_like(as_float(x[0].dtype())));
-    return {x[0].dtype(), x[0].dims()};
+// The power of its length that a transform is divided by.
+double power_of(Norm norm, bool is_inverse) {
+    return norm == Norm::ortho                                     ? 0.5
+           : norm == (is_inverse ? Norm::backward : Norm::forward) ? 1
+                                                                   : 0;
 }
-
-Tensor transform_in_steps(const Application& x) {
-    Tensor terms = x.get<bool>("is_inverse") ? conj(fourier_transform(x.call, conj(x[0])))
-                                             : fourier_transform(x.call, x[0]);
-    const double power = x.get<double>("power");
-    if (power == 0) return terms;
-    const auto length = static_cast<double>(x[0].dim(-1).value());
-    const double divisor = power == 0.5 ? std::sqrt(length) : std::pow(length, power);
-    return complex(real(terms) / divisor, imag(terms) / divisor);
-}
-
-// Along the last axis, and divided by this power of its length.
-const auto& fft_op = graph::define_composite({.name = "fft.fft",
-                                              .attributes = {{"is_inverse", false}, {"power", 0.0}},
-                                              .result_type = spectrum_type,
-                                              .decompose = transform_in_steps,
-                                              .is_stored = always_stored});
 
 Tensor transform(const Call& call, const Operand& x, int axis, const Options& options,
                  bool is_inverse) {
     const Dim n = checked_length(call, options.n.value_or(extent_along(call, x, axis)));
     const DType dtype = complex_like(as_float(x.tensor(call.op()).dtype()));
-    const Tensor rows = cut_or_padded(call, moveaxis(astype(x, dtype), axis, -1), n);
-    const bool is_scaled = options.norm != (is_inverse ? Norm::forward : Norm::backward);
-    const double power = options.norm == Norm::ortho ? 0.5 : is_scaled ? 1 : 0;
-    return moveaxis(add_composite(call, {&fft_op, {is_inverse, power}}, {&rows, 1}), -1, axis);
+    return complex_fft(call, cut_or_padded(call, astype(x, dtype), axis, n), axis, is_inverse,
+                       power_of(options.norm, is_inverse));
 }
 
+// A real signal's inverse transform is the conjugate of its forward one.
 Tensor from_real(const Call& call, const Operand& x, int axis, const Options& options,
                  bool is_inverse) {
-    require_kind(call, ir::Domain::ordered, x.tensor(call.op()).dtype());
-    const Tensor terms = transform(call, x, axis, options, is_inverse);
-    return narrow(terms, axis, 0, terms.dim(axis) / 2 + 1);
+    const DType given = x.tensor(call.op()).dtype();
+    require_kind(call, ir::Domain::ordered, given);
+    const Dim n = checked_length(call, options.n.value_or(extent_along(call, x, axis)));
+    const Tensor rows =
+        cut_or_padded(call, moveaxis(astype(x, widened(as_float(given))), axis, -1), -1, n);
+    const Tensor terms = real_fft(call, rows, power_of(options.norm, is_inverse));
+    return moveaxis(is_inverse ? conj(terms) : terms, -1, axis);
 }
 
 Tensor to_real(const Call& call, const Operand& x, int axis, const Options& options,
                bool is_inverse) {
     const Dim n = checked_length(call, options.n.value_or(2 * extent_along(call, x, axis) - 2));
-    const Tensor half = cut_or_padded(call, moveaxis(x, axis, -1), n / 2 + 1);
-    const Tensor place = call.iota(position_dtype(n + 1), {n}, half.device());
-    const Tensor mirrored = take_unchecked(call, half, minimum(place, n - place), half.ndim() - 1);
-    const Tensor whole = where(place > n / 2, conj(mirrored), mirrored);
-    return moveaxis(real(transform(call, whole, -1, {n, options.norm}, is_inverse)), -1, axis);
+    const DType dtype = complex_like(as_float(x.tensor(call.op()).dtype()));
+    const Tensor terms = cut_or_padded(call, moveaxis(astype(x, dtype), axis, -1), -1, n / 2 + 1);
+    return moveaxis(real_inverse_fft(call, is_inverse ? terms : conj(terms), n,
+                                     power_of(options.norm, is_inverse)),
+                    -1, axis);
 }
 
 using Pass = std::pair<int, Options>;
@@ -197,7 +180,6 @@ Tensor ifftshift(const Operand& x, const Axes& axes) {
     return shifted({"ifftshift", x}, x, axes, -1);
 }
 
-FUSILE_ENUMERATORS(Norm, backward, ortho, forward)
 FUSILE_FIELDS(Options, n, norm)
 FUSILE_FIELDS(OptionsN, s, norm)
 FUSILE_FIELDS(FrequencyOptions, d, dtype)

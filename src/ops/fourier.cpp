@@ -1,25 +1,24 @@
-// Cooley and Tukey's splitting, with radices so large that each stage is a matrix product that runs
-// at full speed. A length with no small factor goes by Bluestein's convolution.
+// The primitive takes complex numbers and lengths with small prime factors. Other lengths go by
+// Bluestein's convolution, and real signals are packed into complex ones of half the length. Both
+// are elementwise ops around the primitive, so they fuse with their neighbours.
 
 #include "ops/fourier.hpp"
 
-#include <bit>
 #include <cmath>
 #include <numbers>
 
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/joining.hpp>
-#include <fusile/linalg.hpp>
-#include <fusile/math.hpp>
 #include <fusile/views.hpp>
+
+#include "api/promotion.hpp"
+#include "base/types/error.hpp"
+#include "ops/composite.hpp"
+#include "ops/gathering.hpp"
 
 namespace fusile {
 namespace {
-
-constexpr std::int64_t max_radix = 64;
-// Up to here the whole matrix costs less than the three transforms of a convolution.
-constexpr std::int64_t max_direct_length = 512;
 
 // exp(-2 pi i steps / n). Whole quarter turns come off first, so they are exact.
 Tensor roots_of_unity(const Tensor& steps, std::int64_t n, DType dtype) {
@@ -33,64 +32,222 @@ Tensor roots_of_unity(const Tensor& steps, std::int64_t n, DType dtype) {
                    -sign * where(is_odd, cos(angle), sin(angle)));
 }
 
-// The twiddle factors: for each row and column, the root of unity to the power of their product.
-Tensor table_of_roots(const Call& call, std::int64_t rows, std::int64_t columns, std::int64_t n,
-                      const Tensor& model) {
-    const DType dtype = position_dtype(std::max(rows * columns, 5 * n));
-    return roots_of_unity(
-        call.iota(dtype, {rows, 1}, model.device()) * call.iota(dtype, {columns}, model.device()),
-        n, model.dtype());
+// Part by part, since a complex product would make NaN of an infinity.
+Tensor divided(const Tensor& x, double divisor) {
+    return divisor == 1 ? x : complex(real(x) / divisor, imag(x) / divisor);
 }
 
-// The factor nearest to what equal stages would have, or 1 if there is none.
-std::int64_t choose_radix(std::int64_t n) {
-    const double bits = std::log2(static_cast<double>(n));
-    const double ideal = bits / std::ceil(bits / std::log2(static_cast<double>(max_radix)));
-    const auto distance = [&](std::int64_t radix) {
-        return std::abs(std::log2(static_cast<double>(radix)) - ideal);
-    };
-    std::int64_t best = 1;
-    for (std::int64_t radix = 2; radix <= max_radix; ++radix) {
-        if (n % radix == 0 && (best == 1 || distance(radix) < distance(best))) best = radix;
-    }
-    return best;
+double divisor_of(const Application& x, std::int64_t n) {
+    const double power = x.get<double>("power");
+    return power == 0.5 ? std::sqrt(static_cast<double>(n))
+                        : std::pow(static_cast<double>(n), power);
 }
 
-Tensor transform_rows(const Call& call, const Tensor& x);
+Dims with_last_axes(const Tensor& x, const Dims& last) {
+    Dims shape(x.dims().begin(), x.dims().end() - 1);
+    shape.insert(shape.end(), last.begin(), last.end());
+    return shape;
+}
 
-Tensor by_convolution(const Call& call, const Tensor& x) {
+// `x` is (outer, length, inner).
+Tensor by_convolution(const Call& call, const Tensor& x, const graph::Fft& fft) {
     const std::int64_t n = x.dim(1).value();
-    const auto length = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * n - 1));
-    const Tensor place = call.iota(int64, {1, length}, x.device());
+    const std::int64_t length = fast_fft_length(2 * n - 1);
+    const Tensor place = call.iota(int64, {1, length, 1}, x.device());
     const Tensor distance = minimum(place, length - place);
-    const Tensor whole_chirp = roots_of_unity(distance * distance, 2 * n, x.dtype());
+    const Tensor roots = roots_of_unity(distance * distance, 2 * n, x.dtype());
+    const Tensor whole_chirp = fft.is_inverse ? conj(roots) : roots;
     const Tensor chirp = narrow(whole_chirp, 1, 0, n);
-    const Tensor product = transform_rows(call, pad(x * chirp, {{}, {0, length - n}})) *
-                           transform_rows(call, conj(whole_chirp));
-    return narrow(conj(transform_rows(call, conj(product))), 1, 0, n) * chirp /
-           static_cast<double>(length);
+    const auto transform = [&](const Tensor& signal, const graph::Fft& how = {}) {
+        return call.add(how, {&signal, 1}, {{signal.dtype(), signal.dims()}});
+    };
+    const Tensor product =
+        transform(pad(x * chirp, {{}, {0, length - n}, {}})) * transform(conj(whole_chirp));
+    return narrow(transform(product, {true, fft.divisor * static_cast<double>(length)}), 1, 0, n) *
+           chirp;
 }
 
-Tensor transform_rows(const Call& call, const Tensor& x) {
-    const std::int64_t n = x.dim(1).value();
-    if (n == 1) return x;
-    const std::int64_t radix = choose_radix(n);
-    if (radix == 1 && n > max_direct_length) return by_convolution(call, x);
-    if (radix == 1 || radix == n) return matmul(x, table_of_roots(call, n, n, n, x));
-    const std::int64_t rest = n / radix;
-    const Tensor short_ones = matmul(matrix_transpose(reshape(x, {-1, radix, rest})),
-                                     table_of_roots(call, radix, radix, radix, x));
-    const Tensor twiddled = matrix_transpose(short_ones) * table_of_roots(call, radix, rest, n, x);
-    const Tensor long_ones = transform_rows(call, reshape(twiddled, {-1, rest}));
-    return reshape(matrix_transpose(reshape(long_ones, {-1, radix, rest})), x.dims());
+graph::TensorType spectrum_type(const Application& x) {
+    const std::int64_t axis = x.get<std::int64_t>("axis");
+    if (axis >= 0 || axis < -x[0].ndim())
+        fail<ShapeError>("{}: shape {} has no axis {} from its end", x.call.op(),
+                         format_shape(x[0].dims()), axis);
+    require_dtype(x.call, x[0], complex_like(as_float(x[0].dtype())));
+    return {x[0].dtype(), x[0].dims()};
 }
+
+Tensor complex_fft_in_steps(const Application& x) {
+    const std::span<const Dim> shape = x[0].dims();
+    const std::size_t axis = shape.size() + x.get<std::int64_t>("axis");
+    if (is_empty(x[0]) || shape[axis].value() == 1) return x[0];
+    const std::int64_t n = shape[axis].value();
+    const Tensor lines = x.call.reshape(
+        x[0], {element_count(shape.first(axis)), n, element_count(shape.subspan(axis + 1))});
+    const graph::Fft fft{x.get<bool>("is_inverse"), divisor_of(x, n)};
+    return x.call.reshape(graph::has_small_factors(n)
+                              ? x.call.add(fft, {&lines, 1}, {{lines.dtype(), lines.dims()}})
+                              : by_convolution(x.call, lines, fft),
+                          x[0].dims());
+}
+
+// It is linear, and its matrix is symmetric.
+Tensor fft_tangent(const Application& x, const Tensor& /*result*/,
+                   std::span<const Tensor> tangents) {
+    return add_composite(x.call, x.composite, tangents);
+}
+
+std::vector<Tensor> fft_cotangents(const Application& x, const Tensor& /*result*/,
+                                   const Tensor& cotangent) {
+    return {add_composite(x.call, x.composite, {&cotangent, 1})};
+}
+
+bool reads_pairs_in_place(const Application& x, std::int64_t half) {
+    return x.target != nullptr && half > 1 && graph::has_small_factors(half);
+}
+
+// The even elements are the real parts, and the odd ones the imaginary parts.
+Tensor fft_of_pairs(const Application& x, std::int64_t half) {
+    const Dims shape = with_last_axes(x[0], {half});
+    if (!reads_pairs_in_place(x, half)) {
+        const std::vector<Tensor> parts =
+            unstack(x.call.reshape(x[0], with_last_axes(x[0], {half, 2})), -1);
+        return complex_fft(x.call, complex(parts[0], parts[1]), -1, false, 0);
+    }
+    const Tensor pairs = x.call.reshape(x[0], {element_count(with_last_axes(x[0], {})), half, 2});
+    return x.call.reshape(x.call.add(graph::Fft{}, {&pairs, 1},
+                                     {{complex_like(pairs.dtype()), {pairs.dim(0), half, 1}}}),
+                          shape);
+}
+
+Tensor pairs_of_inverse_fft(const Application& x, const Tensor& terms, double divisor) {
+    const std::int64_t half = terms.dim(-1).value();
+    if (!reads_pairs_in_place(x, half)) {
+        const Tensor z = complex_fft(x.call, terms, -1, true, 0);
+        return stack({real(z), imag(z)}, -1) / divisor;
+    }
+    const Tensor lines = x.call.reshape(terms, {element_count(with_last_axes(terms, {})), half, 1});
+    return x.call.add(graph::Fft{true, divisor, true}, {&lines, 1},
+                      {{real_like(terms.dtype()), {lines.dim(0), half, 2}}});
+}
+
+// Takes the spectra of the even and the odd elements apart, or puts them together.
+Tensor untangled(const Call& call, const Tensor& terms, const Tensor& opposite, std::int64_t n,
+                 bool is_inverse) {
+    const Tensor roots = roots_of_unity(
+        call.iota(position_dtype(5 * n), {terms.dim(-1)}, terms.device()), n, terms.dtype());
+    const Tensor sine = imag(roots);
+    const Tensor cosine = is_inverse ? -real(roots) : real(roots);
+    const Tensor odd_real = real(terms) - real(opposite);
+    const Tensor odd_imag = imag(terms) + imag(opposite);
+    return complex(fma(sine, odd_real, fma(cosine, odd_imag, real(terms) + real(opposite))),
+                   fma(sine, odd_imag, fma(-cosine, odd_real, imag(terms) - imag(opposite))));
+}
+
+graph::TensorType half_spectrum_type(const Application& x) {
+    require_ndim(x.call, x[0], 1);
+    require_dtype(x.call, x[0], real_like(widened(as_float(x[0].dtype()))));
+    if (exceeds(1, x[0].dim(-1))) fail<ValueError>("{}: the length is 0", x.call.op());
+    return {complex_like(x[0].dtype()), with_last_axes(x[0], {x[0].dim(-1) / 2 + 1})};
+}
+
+Tensor real_fft_in_steps(const Application& x) {
+    const graph::TensorType type = half_spectrum_type(x);
+    if (type.is_empty()) return zeros(type.shape, type.dtype, x[0].device());
+    const bool is_halved =
+        (x.target != nullptr || !x[0].dim(-1).is_symbolic()) && x[0].dim(-1).value() % 2 == 0;
+    if (!is_halved) {
+        const Tensor terms =
+            complex_fft(x.call, astype(x[0], type.dtype), -1, false, x.get<double>("power"));
+        return narrow(terms, -1, 0, type.shape.back());
+    }
+    const std::int64_t n = x[0].dim(-1).value();
+    std::vector<Padding> widths(x[0].ndim());
+    widths.back().after = 1;
+    const Tensor terms = pad(fft_of_pairs(x, n / 2), widths, {PadMode::wrap});
+    return divided(untangled(x.call, terms, flip(terms, -1), n, false), 2 * divisor_of(x, n));
+}
+
+graph::TensorType signal_type(const Application& x) {
+    require_ndim(x.call, x[0], 1);
+    require_dtype(x.call, x[0], complex_like(as_float(x[0].dtype())));
+    require_ndim(x.call, x[1], 1, 1);
+    const Dim& n = x[1].dim(0);
+    if (exceeds(1, n) || exceeds(x[0].dim(-1), n / 2 + 1) || exceeds(n / 2 + 1, x[0].dim(-1)))
+        fail<ShapeError>("{}: {} terms do not make a signal of {}", x.call.op(), x[0].dim(-1), n);
+    return {real_like(x[0].dtype()), with_last_axes(x[0], {n})};
+}
+
+Tensor real_inverse_fft_in_steps(const Application& x) {
+    const Call& call = x.call;
+    const graph::TensorType type = signal_type(x);
+    if (type.is_empty()) return zeros(type.shape, type.dtype, x[0].device());
+    const Dim& n = x[1].dim(0);
+    if ((x.target == nullptr && n.is_symbolic()) || n.value() % 2 != 0) {
+        const Tensor place = call.iota(position_dtype(n + 1), {n}, x[0].device());
+        const Tensor mirrored =
+            take_unchecked(call, x[0], minimum(place, n - place), x[0].ndim() - 1);
+        const Tensor whole = where(place > n / 2, conj(mirrored), mirrored);
+        return real(complex_fft(call, whole, -1, true, x.get<double>("power")));
+    }
+    // A real signal's first and last terms have no imaginary part.
+    const std::int64_t half = n.value() / 2;
+    const Tensor is_end = call.iota(position_dtype(half), {half}, x[0].device()) == 0;
+    const auto cleaned = [&](const Tensor& terms) {
+        const Tensor some = narrow(terms, -1, 0, half);
+        return complex(real(some), where(is_end, 0, imag(some)));
+    };
+    const Tensor terms = untangled(call, cleaned(x[0]), cleaned(flip(x[0], -1)), 2 * half, true);
+    return call.reshape(pairs_of_inverse_fft(x, terms, divisor_of(x, 2 * half)), type.shape);
+}
+
+// The axis counts from the end, so that leading axes are a batch.
+const auto& fft_op = graph::define_composite(
+    {.name = "fft.fft",
+     .attributes = {{"is_inverse", false}, {"power", 0.0}, {"axis", std::int64_t{-1}}},
+     .result_type = spectrum_type,
+     .decompose = complex_fft_in_steps,
+     .is_stored = always_stored,
+     .jvp = fft_tangent,
+     .vjp = fft_cotangents});
+const auto& rfft_op = graph::define_composite({.name = "fft.rfft",
+                                               .attributes = {{"power", 0.0}},
+                                               .result_type = half_spectrum_type,
+                                               .decompose = real_fft_in_steps,
+                                               .is_stored = always_stored});
+// Only the length of the second operand counts, which is the signal's.
+const auto& irfft_op = graph::define_composite({.name = "fft.irfft",
+                                                .attributes = {{"power", 1.0}},
+                                                .least_operands = 2,
+                                                .result_type = signal_type,
+                                                .decompose = real_inverse_fft_in_steps,
+                                                .is_stored = always_stored});
 
 }  // namespace
 
-Tensor fourier_transform(const Call& call, const Tensor& x) {
-    if (is_empty(x)) return x;
-    const Dim rows = element_count(std::span(x.dims()).first(x.ndim() - 1));
-    return call.reshape(transform_rows(call, call.reshape(x, {rows, x.dim(-1).value()})), x.dims());
+Tensor complex_fft(const Call& call, const Tensor& x, int axis, bool is_inverse, double power) {
+    const std::int64_t from_end = resolve_axis(call.op(), axis, x.dims()) - x.ndim();
+    return add_composite(call, {&fft_op, {is_inverse, power, from_end}}, {&x, 1});
+}
+
+Tensor real_fft(const Call& call, const Tensor& x, double power) {
+    return add_composite(call, {&rfft_op, {power}}, {&x, 1});
+}
+
+Tensor real_inverse_fft(const Call& call, const Tensor& terms, const Dim& n, double power) {
+    return add_composite(call, {&irfft_op, {power}},
+                         std::array{terms, call.constant({bool_}, {n}, terms.device())});
+}
+
+std::int64_t fast_fft_length(std::int64_t n) {
+    std::int64_t best = 4 * n + 2;
+    for (std::int64_t fives = 2; fives < best; fives *= 5) {
+        for (std::int64_t threes = fives; threes < best; threes *= 3) {
+            std::int64_t length = threes;
+            while (length < n) length *= 2;
+            best = std::min(best, length);
+        }
+    }
+    return best;
 }
 
 }  // namespace fusile

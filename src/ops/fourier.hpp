@@ -1,10 +1,18 @@
+// Fourier transforms as composites. Each divides by a power of its length.
 #pragma once
 
 #include "api/call.hpp"
 
 namespace fusile {
 
-/// The forward transform, unscaled, along the last axis of a complex tensor.
-Tensor fourier_transform(const Call& call, const Tensor& x);
+/// Of a complex tensor.
+Tensor complex_fft(const Call& call, const Tensor& x, int axis, bool is_inverse, double power);
+
+/// Along the last axis: the forward transform's first `n / 2 + 1` terms, and the inverse of those.
+Tensor real_fft(const Call& call, const Tensor& x, double power);
+Tensor real_inverse_fft(const Call& call, const Tensor& terms, const Dim& n, double power);
+
+/// The least length from `n` on whose prime factors are 2, 3 and 5, and that is even.
+std::int64_t fast_fft_length(std::int64_t n);
 
 }  // namespace fusile

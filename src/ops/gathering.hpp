@@ -5,15 +5,18 @@
 
 namespace fusile {
 
-/// `take`, for indices that are in range.
+/// `take` and `take_along_axis`, for indices that are in range.
 Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis);
+Tensor take_along_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis);
 
-/// `take`, `take_along_axis` on the last axis, and `index_set` without duplicates, for labels. A
-/// negative label is out of range.
+/// `take`, `take_along_axis` on the last axis, `index_set` without duplicates, and `index_add` with
+/// any merge, for labels. A negative label is out of range.
 Tensor take_by_label(const Call& call, const Tensor& x, const Operand& labels, int axis);
 Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor& labels);
 Tensor set_by_label(const Call& call, const Tensor& x, const Tensor& labels, const Tensor& values,
                     int axis);
+Tensor merge_by_label(const Call& call, graph::Merge merge, const Tensor& x, const Operand& labels,
+                      const Tensor& values, int axis);
 
 /// Converts indices to a signed dtype that also holds the extent. An index that does not fit that
 /// dtype is out of range either way.

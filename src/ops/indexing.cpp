@@ -235,6 +235,11 @@ Tensor take_unchecked(const Call& call, const Tensor& x, const Tensor& indices, 
     return read_selected(call, x, for_all_lines(call, x, {axis, x.dim(axis), indices}), {});
 }
 
+Tensor take_along_unchecked(const Call& call, const Tensor& x, const Tensor& indices, int axis) {
+    axis = resolve_axis(call.op(), axis, x.dims());
+    return gather(call, x, for_each_line(call, x, {axis, x.dim(axis), indices}));
+}
+
 Tensor as_signed_indices(const Tensor& indices, const Dim& extent) {
     if (indices.dtype() == uint64) return astype(minimum(indices, max_elements), int64);
     return astype(indices, result_type(indices.dtype(), position_dtype(extent)));
@@ -250,10 +255,15 @@ Tensor take_by_label(const Call& call, const Tensor& x, const Operand& labels, i
                          {});
 }
 
+Tensor merge_by_label(const Call& call, Merge merge, const Tensor& x, const Operand& labels,
+                      const Tensor& values, int axis) {
+    return merge_into(call, x, for_all_lines(call, x, resolve_labels(call, x, labels, axis)),
+                      values, merge);
+}
+
 Tensor set_by_label(const Call& call, const Tensor& x, const Tensor& labels, const Tensor& values,
                     int axis) {
-    return merge_into(call, x, for_all_lines(call, x, resolve_labels(call, x, labels, axis)),
-                      values, Merge::replace);
+    return merge_by_label(call, Merge::replace, x, labels, values, axis);
 }
 
 Tensor take_from_lines_by_label(const Call& call, const Tensor& x, const Tensor& labels) {

@@ -260,7 +260,6 @@ Tensor any_roll(const Operand& x, dynamic::Given shift, const Axes& axes) {
 
 }  // namespace
 
-FUSILE_ENUMERATORS(PadMode, constant, edge, reflect, wrap)
 FUSILE_FIELDS(Padding, before, after)
 FUSILE_FIELDS(PadOptions, mode, value)
 FUSILE_FIELDS(DiffOptions, n, prepend, append)

@@ -5,13 +5,17 @@
 #include <vector>
 
 #include <fusile/elementwise.hpp>
+#include <fusile/factorisations.hpp>
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
 #include "ops/composite.hpp"
+#include "ops/table/fields.hpp"
 
 namespace fusile {
+
+FUSILE_FIELDS(RankOptions, rtol)
 
 inline const Tensor& square_matrices(const Call& call, const Tensor& matrices) {
     require_ndim(call, matrices, 2);

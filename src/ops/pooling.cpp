@@ -27,14 +27,19 @@ WindowAxes pooled_axes(const Call& call, const Tensor& images, Size window,
                 per_axis(options.stride.value_or(window), 1)[i],
                 per_axis(options.padding, 0)[i],
                 per_axis(options.dilation, 1)[i]};
-        require_sensible(call, axis);
-        if (2 * axis.padding > span_of(axis)) {
+        const PaddingAfter after = padding_after(options, i);
+        require_sensible(call, axis, after);
+        if (after && Dim::max(*after, axis.padding) >= span_of(axis)) {
+            fail<ValueError>("{}: a padding would fill a whole window of {}", call.op(),
+                             span_of(axis));
+        }
+        if (!after && 2 * axis.padding > span_of(axis)) {
             fail<ValueError>("{}: a padding of {} is more than half of a window of {}", call.op(),
                              axis.padding, span_of(axis));
         }
         WindowAxis stretched = axis;
         if (options.ceil_mode) stretched.input += axis.stride - 1;
-        axis.output = count_windows(call, stretched);
+        axis.output = count_windows(call, stretched, after);
         // No window starts in the padding at the end.
         if (options.ceil_mode)
             axis.output = Dim::min(axis.output, ceil_div(axis.input + axis.padding, axis.stride));
@@ -43,13 +48,14 @@ WindowAxes pooled_axes(const Call& call, const Tensor& images, Size window,
 }
 
 // How many of each window's elements count along one axis.
-Tensor counted_elements(const Call& call, const WindowAxis& axis, bool counts_padding,
-                        Device device) {
+Tensor counted_elements(const Call& call, const WindowAxis& axis, PaddingAfter after,
+                        bool counts_padding, Device device) {
     const Dim margin = counts_padding ? axis.padding : 0;
+    const Dim end = axis.input + (counts_padding && after ? *after : margin);
     const DType dtype = position_dtype(axis.output * axis.stride + span_of(axis));
     const Tensor place = call.iota(dtype, {axis.output, 1}, device) * axis.stride +
                          (call.iota(dtype, {axis.window}, device) * axis.dilation - axis.padding);
-    return sum(place >= -margin && place < axis.input + margin, 1);
+    return sum(place >= -margin && place < end, 1);
 }
 
 Scalar least_of(DType dtype) {
@@ -72,11 +78,13 @@ Tensor avg_pool(const Call& call, const Operand& x, Size window, const PoolOptio
     const Tensor images = form.to_images(call, x);
     const WindowAxes axes = pooled_axes(call, images, window, options);
     const Tensor windows = windows_of(call, images, axes, false);
-    const bool counts_all = options.count_include_pad || axes[0].padding + axes[1].padding == 0;
+    const bool counts_all = options.count_include_pad ||
+                            (axes[0].padding + axes[1].padding == 0 && !options.padding_after);
     if (counts_all && !options.ceil_mode) return form.from_images(mean(windows, {4, 5}));
 
     const auto counted = [&](int i) {
-        return counted_elements(call, axes[i], options.count_include_pad, images.device());
+        return counted_elements(call, axes[i], padding_after(options, i), options.count_include_pad,
+                                images.device());
     };
     const DType dtype = as_float(images.dtype());
     const Tensor counts = call.reshape(counted(0), {axes[0].output, 1}) * counted(1);
@@ -102,8 +110,10 @@ Tensor avg_pool2d(const Operand& x, Size2d window, const Pool2dOptions& options)
     return avg_pool({"avg_pool2d", x}, x, window, options);
 }
 
-FUSILE_FIELDS(Pool1dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels)
-FUSILE_FIELDS(Pool2dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels)
+FUSILE_FIELDS(Pool1dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels,
+              padding_after)
+FUSILE_FIELDS(Pool2dOptions, stride, padding, dilation, ceil_mode, count_include_pad, channels,
+              padding_after)
 
 FUSILE_OP(max_pool1d, "x, /, window", "The greatest element of each window.");
 FUSILE_OP(max_pool2d, "x, /, window", "The greatest element of each window.");

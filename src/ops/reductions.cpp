@@ -145,8 +145,10 @@ Tensor running_total(const Call& call, Op op, const Operand& x, std::optional<in
     const Tensor& given = x.tensor(call.op());
     const Tensor line = axis ? given : call.reshape(given, {given.count()});
     const int along = resolve_axis(call.op(), axis.value_or(0), line.dims());
-    const DType dtype = dtype_of_total(line.dtype());
-    const CombinerPtr combiner = plain_combiner(op, widened(dtype));
+    const bool is_extreme = op == Op::minimum || op == Op::maximum;
+    if (is_extreme) require_kind(call, ir::Domain::ordered, line.dtype());
+    const DType dtype = is_extreme ? line.dtype() : dtype_of_total(line.dtype());
+    const CombinerPtr combiner = plain_combiner(op, in_whole_words(dtype));
     Tensor scanned = known_equal(line.dim(along), 1) ? call.cast(line, dtype)
                                                      : call.add(graph::Scan{along, combiner},
                                                                 {&line, 1}, {{dtype, line.dims()}});
@@ -241,6 +243,14 @@ Tensor cumulative_prod(const Operand& x, std::optional<Axis> axis, CumulativeOpt
     return running_total({"cumulative_prod", x}, Op::multiply, x, axis, options);
 }
 
+Tensor cumulative_min(const Operand& x, std::optional<Axis> axis) {
+    return running_total({"cumulative_min", x}, Op::minimum, x, axis, {});
+}
+
+Tensor cumulative_max(const Operand& x, std::optional<Axis> axis) {
+    return running_total({"cumulative_max", x}, Op::maximum, x, axis, {});
+}
+
 FUSILE_FIELDS(VarianceOptions, correction, keepdims)
 FUSILE_FIELDS(VectorNormOptions, ord, keepdims)
 FUSILE_FIELDS(CumulativeOptions, include_initial)
@@ -262,5 +272,7 @@ FUSILE_OP(argmax, "x, /, axis=None", "The position of the first greatest element
 FUSILE_OP(cumulative_sum, "x, /, axis=None", "Running sums. Without an axis, `x` is flattened.");
 FUSILE_OP(cumulative_prod, "x, /, axis=None",
           "Running products. Without an axis, `x` is flattened.");
+FUSILE_OP(cumulative_min, "x, /, axis=None", "The least element so far. NaN propagates.");
+FUSILE_OP(cumulative_max, "x, /, axis=None", "The greatest element so far. NaN propagates.");
 
 }  // namespace fusile

@@ -17,13 +17,12 @@
 namespace fusile {
 namespace {
 
-Tensor in_order_of(const Tensor& order, const Tensor& x) {
-    return take_along_axis(x, order, -1, {IndexMode::clamp});
-}
-
 TopK sort_rows(const Call& call, const Tensor& x, bool is_descending, bool wants_order) {
     if (is_empty(x) || known_equal(x.dim(-1), 1)) return {x, zeros_like(x, int64)};
     if (is_complex(x.dtype())) {
+        const auto in_order_of = [&](const Tensor& order, const Tensor& values) {
+            return take_along_unchecked(call, values, order, -1);
+        };
         // The sort is stable, so the last key decides and the earlier one breaks its ties.
         const Tensor first = sort_rows(call, imag(x), is_descending, true).indices;
         const Tensor reals = in_order_of(first, where(isnan(x), std::nan(""), real(x)));
@@ -143,17 +142,6 @@ Tensor argsort(const Operand& x, Axis axis, SortOptions options) {
                     axis);
 }
 
-TopK top_k(const Operand& x, const Dim& k, Axis axis, TopKOptions options) {
-    const Call call("top_k", x);
-    const Tensor rows = moveaxis(x, axis, -1);
-    if (exceeds(0, k) || exceeds(k, rows.dim(-1))) {
-        fail<ValueError>("top_k: k is {}, and axis {} has {} elements", k, axis, rows.dim(-1));
-    }
-    const auto [values, indices] = sort_rows(call, rows, options.largest, true);
-    return {moveaxis(narrow(values, -1, 0, k), -1, axis),
-            moveaxis(narrow(indices, -1, 0, k), -1, axis)};
-}
-
 Tensor searchsorted(const Operand& sorted, const Operand& values, SearchOptions options) {
     const Call call("searchsorted", sorted);
     require_ndim(call, sorted.tensor(call.op()), 1, 1);
@@ -208,13 +196,10 @@ Tensor unique_values(const Operand& x) {
 
 FUSILE_ENUMERATORS(Side, left, right)
 FUSILE_FIELDS(SortOptions, descending)
-FUSILE_FIELDS(TopKOptions, largest)
 FUSILE_FIELDS(SearchOptions, side)
 
 FUSILE_OP(sort, "x, /, *, axis=-1", "A stable sort, which puts NaN last.");
 FUSILE_OP(argsort, "x, /, *, axis=-1", "The positions that would sort `x`.");
-FUSILE_OP(top_k, "x, k, /, *, axis=-1 -> TopK(values, indices)",
-          "The `k` most extreme values in order, and their positions.");
 FUSILE_OP(searchsorted, "sorted, values, /", "Where each value would go in an ascending array.");
 FUSILE_OP(isin, "values, among, /", "Whether each value equals any element of `among`.");
 FUSILE_OP(

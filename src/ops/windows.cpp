@@ -21,7 +21,7 @@ Tensor ImageForm::from_images(const Tensor& images) const {
                     channels == Channels::last ? -1 : 1);
 }
 
-void require_sensible(const Call& call, const WindowAxis& axis) {
+void require_sensible(const Call& call, const WindowAxis& axis, PaddingAfter after) {
     constexpr std::int64_t most = 1 << 29;  // so that no product of two overflows
     const auto require = [&](const char* name, const Dim& value, std::int64_t least) {
         if (value < least || value > most)
@@ -30,16 +30,31 @@ void require_sensible(const Call& call, const WindowAxis& axis) {
     require("window", axis.window, 1);
     require("stride", axis.stride, 1);
     require("padding", axis.padding, 0);
+    require("padding_after", after.value_or(0), 0);
     require("dilation", axis.dilation, 1);
 }
 
-Dim count_windows(const Call& call, const WindowAxis& axis) {
-    const Dim padded = axis.input + 2 * axis.padding;
+Dim count_windows(const Call& call, const WindowAxis& axis, PaddingAfter after) {
+    const Dim padded = axis.input + axis.padding + (after ? *after : axis.padding);
     if (padded < span_of(axis)) {
         fail<ShapeError>("{}: a window spans {} elements, and its axis has {} with the padding",
                          call.op(), span_of(axis), padded);
     }
     return (padded - span_of(axis)) / axis.stride + 1;
+}
+
+Dim transposed_extent(const Call& call, const WindowAxis& axis, std::int64_t extra,
+                      PaddingAfter after) {
+    if (extra < 0 || extra >= Dim::max(axis.stride, axis.dilation)) {
+        fail<ValueError>("{}: the output_padding is {}; use 0 to {}", call.op(), extra,
+                         Dim::max(axis.stride, axis.dilation) - 1);
+    }
+    Dim extent = checked_size(call.op(), Dims{axis.input, axis.stride}) - axis.stride +
+                 span_of(axis) + extra - axis.padding - (after ? *after : axis.padding);
+    if (extent < 1)
+        fail<ShapeError>("{}: a padding of {} leaves nothing of the result", call.op(),
+                         axis.padding);
+    return extent;
 }
 
 Tensor windows_of(const Call& call, const Tensor& images, const std::array<WindowAxis, 2>& axes,

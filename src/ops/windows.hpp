@@ -30,10 +30,22 @@ inline AxisSizes per_axis(Size2d size, std::int64_t /*neutral*/) {
 /// From a window's first element to its last.
 inline Dim span_of(const WindowAxis& axis) { return (axis.window - 1) * axis.dilation + 1; }
 
+/// The padding at the end of an axis, if it is not that at the start.
+using PaddingAfter = std::optional<std::int64_t>;
+
+template <class Options>
+PaddingAfter padding_after(const Options& options, int axis) {
+    if (!options.padding_after) return std::nullopt;
+    return per_axis(*options.padding_after, 0)[axis];
+}
+
 /// Throws ValueError for a window, a stride, a padding or a dilation that cannot be.
-void require_sensible(const Call& call, const WindowAxis& axis);
+void require_sensible(const Call& call, const WindowAxis& axis, PaddingAfter after);
 /// How many whole windows fit. Throws ShapeError if none does.
-Dim count_windows(const Call& call, const WindowAxis& axis);
+Dim count_windows(const Call& call, const WindowAxis& axis, PaddingAfter after);
+/// The length of a transposed convolution's result, with an output padding of `extra`.
+Dim transposed_extent(const Call& call, const WindowAxis& axis, std::int64_t extra,
+                      PaddingAfter after);
 
 /// (batch, channels, height, width, window's height, window's width), with `beyond` past the edges.
 Tensor windows_of(const Call& call, const Tensor& images, const std::array<WindowAxis, 2>& axes,

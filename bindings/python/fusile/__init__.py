@@ -11,6 +11,7 @@ from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
 from . import random as random
+from . import sparse as sparse
 from . import tree as tree
 from ._control_flow import *
 from ._core import Array as Array

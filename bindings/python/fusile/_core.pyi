@@ -376,6 +376,14 @@ def while_loop(test: _Flat, body: _Flat, state: _Arrays, /) -> _Arrays: ...
 def scan(
     body: _Flat, state: _Arrays, inputs: _Arrays, reverse: bool, checkpoint: bool, /
 ) -> _Arrays: ...
+def solve_iteratively(
+    method: str,
+    operators: list[_Flat | None],
+    b: Array,
+    start: Array | None,
+    limits: list[Dim | float | None],
+    /,
+) -> _Arrays: ...
 def export_graph(
     f: Callable[[_Arrays], tuple[_Arrays, list[str]]], inputs: list[_Spec], /
 ) -> Graph: ...

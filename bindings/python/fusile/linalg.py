@@ -1,11 +1,13 @@
-"""The array API's linear algebra. The factorisations run on the host, whatever the device."""
+"""The array API's linear algebra, and a few more solvers."""
 
 from ._ops import (
     Eigenpairs,
+    Lu,
     Qr,
     Slogdet,
     Svd,
     cholesky,
+    cholesky_solve,
     cross,
     det,
     diagonal,
@@ -14,7 +16,10 @@ from ._ops import (
     eigvals,
     eigvalsh,
     einsum,
+    expm,
     inv,
+    lstsq,
+    lu,
     matmul,
     matrix_norm,
     matrix_power,
@@ -25,6 +30,7 @@ from ._ops import (
     qr,
     slogdet,
     solve,
+    solve_triangular,
     svd,
     svdvals,
     vecdot,
@@ -33,8 +39,9 @@ from ._ops import (
 from ._products import tensordot, trace
 
 __all__ = [
-    "Eigenpairs", "Qr", "Slogdet", "Svd", "cholesky", "cross", "det", "diagonal", "eig", "eigh",
-    "eigvals", "eigvalsh", "einsum", "inv", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
-    "matrix_transpose", "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot",
-    "trace", "vecdot", "vector_norm",
+    "Eigenpairs", "Lu", "Qr", "Slogdet", "Svd", "cholesky", "cholesky_solve", "cross", "det",
+    "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "einsum", "expm", "inv", "lstsq", "lu",
+    "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv",
+    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot",
+    "vector_norm",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ from ._types import Channels, Tree
 
 __all__ = [
     "AdamWState", "BatchNorm", "RunningStatistics", "SgdState", "adamw_init", "adamw_step",
-    "batch_norm", "sgd_init", "sgd_step",
+    "batch_norm", "clip_grad_norm", "sgd_init", "sgd_step",
 ]  # fmt: skip
 __all__ += _ops.__all__
 
@@ -53,6 +53,13 @@ def batch_norm(
     options = {"training": training, "momentum": momentum, "epsilon": epsilon, "channels": channels}
     output, *updated = call_many("nn.batch_norm", x, weight, bias, statistics, **options)
     return BatchNorm(output, RunningStatistics(*updated))
+
+
+def clip_grad_norm(gradients: Tree, max_norm: float | Array) -> tuple[Tree, Array]:
+    """The gradients, scaled alike to a norm of at most `max_norm`, and the norm that they had."""
+    arrays, structure = arrays_of(gradients)
+    *clipped, norm = call_many("nn.clip_grad_norm", arrays, max_norm)
+    return tree.unflatten(structure, clipped), norm
 
 
 def _no_history(parameters: Tree) -> Tree:

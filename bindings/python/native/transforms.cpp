@@ -5,6 +5,7 @@
 #include <fusile/error.hpp>
 #include <fusile/grad.hpp>
 #include <fusile/optimizers.hpp>
+#include <fusile/solvers.hpp>
 #include <fusile/vmap.hpp>
 
 #include "handle.hpp"
@@ -145,6 +146,30 @@ void define_control_flow(nb::module_& module) {
     });
 }
 
+// The operators are the matrix and the preconditioner. The limits are in the options' order.
+Tensors solve_iteratively(const std::string& method, const nb::list& operators, nb::handle b,
+                          nb::handle start, const nb::list& limits) {
+    const auto as_operator = [](nb::handle function) -> sparse::LinearOperator {
+        return [flat = callback(nb::borrow(function))](const Tensor& x) {
+            return flat(Tensors{x}).at(0);
+        };
+    };
+    sparse::SolverOptions options{.rtol = nb::cast<double>(limits[0]),
+                                  .atol = nb::cast<double>(limits[1]),
+                                  .restart = nb::cast<std::int64_t>(limits[3])};
+    if (!limits[2].is_none()) options.max_iterations = as_size(limits[2]).value_or(-1);
+    if (!start.is_none()) options.start = handle_of(start).read();
+    if (!operators[1].is_none()) options.preconditioner = as_operator(operators[1]);
+    const auto solve = [&, side = handle_of(b).read()](const sparse::LinearOperator& a,
+                                                       CallSite site) {
+        const auto solver = method == "cg"      ? sparse::cg
+                            : method == "gmres" ? sparse::gmres
+                                                : sparse::bicgstab;
+        return tree::leaves(solver(a, {side, site}, options));
+    };
+    return run_inside(solve, as_operator(operators[0]));
+}
+
 Operand to_operand(nb::handle object) {
     const dynamic::Any value = to_any(object);
     if (const auto* number = std::get_if<Scalar>(&value)) return {*number, callers_site()};
@@ -179,6 +204,8 @@ void define_optimizers(nb::module_& module) {
 
 void define_transforms(nb::module_& module) {
     module.def("run_in_scope", run_in_scope).def("vmap", map_over);
+    module.def("solve_iteratively", solve_iteratively, nb::arg(), nb::arg(), nb::arg(),
+               nb::arg().none(), nb::arg());
     define_derivatives(module);
     define_control_flow(module);
     define_optimizers(module);

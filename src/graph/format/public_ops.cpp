@@ -41,6 +41,9 @@ public:
     }
     PublicOp operator()(const graph::Parameter& /*x*/) const { return unsaved({"parameter"}); }
     PublicOp operator()(const graph::Copy& /*x*/) const { return unsaved({"copy"}); }
+    PublicOp operator()(const graph::Fft& /*x*/) const { return unsaved({"fft"}); }
+    PublicOp operator()(const graph::Elimination& /*x*/) const { return unsaved({"elimination"}); }
+    PublicOp operator()(const graph::RowMap& /*x*/) const { return unsaved({"row_map"}); }
     PublicOp operator()(const graph::Empty& /*x*/) const { return unsaved({"empty"}); }
 
     PublicOp operator()(const graph::Constant& x) const {

@@ -41,6 +41,14 @@ struct CompositeOp {
     Tensor (*decompose)(const Application&);
     /// Whether the decomposition ends in memory, as a reduction does. Null for never.
     bool (*is_stored)(const Application&) = nullptr;
+
+    /// With this rule, transforms keep the op whole, and take a new first axis of its operands for
+    /// a batch. A tangent that is 0 has no value.
+    Tensor (*jvp)(const Application&, const Tensor& result,
+                  std::span<const Tensor> tangents) = nullptr;
+    /// By default, the transpose of that. An op whose `jvp` applies it to a tangent needs its own.
+    std::vector<Tensor> (*vjp)(const Application&, const Tensor& result,
+                               const Tensor& cotangent) = nullptr;
 };
 
 /// It has one result.

@@ -269,6 +269,27 @@ public:
         return {x_.begin(), x_.begin() + 3};
     }
 
+    TypeList operator()(const Fft& fft) const {
+        const DType dtype = only_operand().dtype;
+        const Dims& shape = shape_with_axes(0, 3);
+        if (fft.gives_pairs) return {{real_like(dtype), {shape[0], shape[1], 2}}};
+        return {{complex_like(dtype), {shape[0], shape[1], is_complex(dtype) ? shape[2] : 1}}};
+    }
+
+    TypeList operator()(const Elimination& elimination) const {
+        require_operands(elimination.kind == Elimination::Kind::substitute ? 2 : 1);
+        return {x_.back()};
+    }
+
+    TypeList operator()(const RowMap& map) const {
+        TypeList types;
+        for (std::int64_t first = 0; const std::int64_t length : map.lengths) {
+            types.push_back({map.function->results[first], {shape_with_axes(0, 2)[0], length}});
+            first += length;
+        }
+        return types;
+    }
+
     TypeList operator()(const Factorise& how) const {
         const auto& [dtype, shape] = only_operand();
         const bool is_eig = how.kind == Factorisation::eig;

@@ -78,9 +78,19 @@ bool communicates(const Primitive& primitive) {
             [&](const ScanLoop& x) { return in(x.body); },
             [](const OneOf<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand,
                            Slice, AsStrided, Pad, Concat, Reduce, Gather, Scatter, UpdateSlice,
-                           Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Factorise, Launch,
-                           Copy, Parameter, Detach, Composite> auto&) { return false; }},
+                           Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Fft, Elimination,
+                           RowMap, Factorise, Launch, Copy, Parameter, Detach, Composite> auto&) {
+                return false;
+            }},
         primitive);
+}
+
+bool has_small_factors(std::int64_t length) {
+    constexpr int largest_prime = 31;
+    for (int factor = 2; factor <= largest_prime; ++factor) {
+        while (length % factor == 0) length /= factor;
+    }
+    return length == 1;
 }
 
 std::optional<int> overwritten_operand(const Primitive& primitive, int result) {
@@ -181,6 +191,12 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                    [&](const Scatter& x) { out.write(x.axis, x.merge, x.bad_index); },
                    [&](const UpdateSlice& x) { out.write(x.region.starts, x.region.steps); },
                    [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
+                   [&](const Fft& x) {
+                       out.write(x.is_inverse, std::bit_cast<std::uint64_t>(x.divisor),
+                                 x.gives_pairs);
+                   },
+                   [&](const Elimination& x) { out.write(x.kind, x.block); },
+                   [&](const RowMap& x) { out.write(x.function->digest, x.lengths); },
                    [&](const Factorise& x) { out.write(x.kind, x.vectors); },
                    [&](const Collective& x) { out.write(x.kind, x.label, x.root); },
                    [&](const Attention& x) { write_attention(x); },

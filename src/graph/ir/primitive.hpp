@@ -238,7 +238,39 @@ struct AttentionVjp {
     Attention attention;
 };
 
-/// Factorises each matrix of the last two axes, on the host.
+// Only decompositions make the next three, so no transform and no file meets them.
+
+/// The Fourier transform along the middle axis of (outer, length, inner), over a divisor. The
+/// length must have small factors. Real (outer, length, 2) stands for complex (outer, length, 1).
+struct Fft {
+    bool is_inverse = false;
+    double divisor = 1;
+    bool gives_pairs = false;  // whether the result has that real form
+};
+
+/// Whether a butterfly for each prime factor fits in registers.
+bool has_small_factors(std::int64_t length);
+
+/// Blocked elimination on (batches, rows, columns). The order is a multiple of the block.
+struct Elimination {
+    enum class Kind : std::uint8_t {
+        cholesky,    // from the upper triangle to the upper factor; the rest is left undefined
+        lu,          // of the transposed matrix; a further row takes part only in the exchanges
+        substitute,  // (lower triangles, right sides) to the solutions
+    };
+
+    Kind kind;
+    int block;
+};
+
+/// Applies a function of all the elements of a row of each (rows, length) operand. Its results, in
+/// order, fill rows of these lengths.
+struct RowMap {
+    std::shared_ptr<const ir::Function> function;
+    std::vector<std::int64_t> lengths;
+};
+
+/// Factorises each matrix of the last two axes: on the host, unless it is small.
 struct Factorise {
     Factorisation kind;
     Vectors vectors;
@@ -303,11 +335,11 @@ struct Control {
 /// A copy of the operand, in a buffer of its own.
 struct Copy {};
 
-using Primitive =
-    std::variant<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute, Expand, Slice,
-                 AsStrided, Pad, Concat, Reduce, Gather, Scatter, UpdateSlice, Scan, Sort, Matmul,
-                 Conv, Attention, AttentionVjp, Factorise, Collective, Launch, Control, Copy,
-                 Parameter, Detach, Custom, Cond, While, ScanLoop, Composite>;
+using Primitive = std::variant<Input, Constant, Iota, Empty, Elementwise, Map, Reshape, Permute,
+                               Expand, Slice, AsStrided, Pad, Concat, Reduce, Gather, Scatter,
+                               UpdateSlice, Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Fft,
+                               Elimination, RowMap, Factorise, Collective, Launch, Control, Copy,
+                               Parameter, Detach, Custom, Cond, While, ScanLoop, Composite>;
 
 template <class... Kinds>
 bool is(const Primitive& primitive) {
@@ -321,8 +353,8 @@ inline bool is_piecewise(const Primitive& primitive) { return is<Pad, Concat>(pr
 inline bool is_update(const Primitive& primitive) { return is<Scatter, UpdateSlice>(primitive); }
 /// Whether fusion cannot look inside it: it reads and writes whole tensors, by kernels of its own.
 inline bool is_opaque(const Primitive& primitive) {
-    return is<Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Factorise, Collective, Launch,
-              Control>(primitive);
+    return is<Scan, Sort, Matmul, Conv, Attention, AttentionVjp, Fft, Elimination, RowMap,
+              Factorise, Collective, Launch, Control>(primitive);
 }
 
 /// Whether its results are always in buffers, and never computed where they are read.

@@ -93,32 +93,33 @@ Primitive map_sizes(Primitive primitive, const std::function<Dim(const Dim&)>& c
         *body = std::make_shared<Subgraph>(
             Subgraph{map_sizes((*body)->program, change), (*body)->devices});
     std::visit(
-        Overloaded{[&](Iota& x) {
-                       one(x.start);
-                       one(x.step);
-                   },
-                   [&](Slice& x) { each(x.starts); },
-                   [&](AsStrided& x) {
-                       each(x.strides);
-                       one(x.offset);
-                   },
-                   [&](Pad& x) { each(x.before); }, [&](UpdateSlice& x) { each(x.region.starts); },
-                   [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
-                   [&](Launch& x) {
-                       one(x.groups);
-                       for (SizeArgument& size : x.sizes) one(size.value);
-                   },
-                   [&](Control& x) {
-                       one(x.count);
-                       for (auto& body : x.bodies)
-                           body = std::make_shared<Program>(map_sizes(*body, change));
-                       summarise_bodies(x);
-                   },
-                   [&](ScanLoop& x) { one(x.length); },
-                   [](const OneOf<Input, Constant, Empty, Elementwise, Map, Reshape, Permute,
-                                  Expand, Concat, Reduce, Gather, Scatter, Scan, Sort, Matmul,
-                                  Attention, AttentionVjp, Factorise, Collective, Copy, Parameter,
-                                  Detach, Custom, Cond, While, Composite> auto&) {}},
+        Overloaded{
+            [&](Iota& x) {
+                one(x.start);
+                one(x.step);
+            },
+            [&](Slice& x) { each(x.starts); },
+            [&](AsStrided& x) {
+                each(x.strides);
+                one(x.offset);
+            },
+            [&](Pad& x) { each(x.before); }, [&](UpdateSlice& x) { each(x.region.starts); },
+            [&](Conv& x) { x.shape = map_sizes(x.shape, change); },
+            [&](Launch& x) {
+                one(x.groups);
+                for (SizeArgument& size : x.sizes) one(size.value);
+            },
+            [&](Control& x) {
+                one(x.count);
+                for (auto& body : x.bodies)
+                    body = std::make_shared<Program>(map_sizes(*body, change));
+                summarise_bodies(x);
+            },
+            [&](ScanLoop& x) { one(x.length); },
+            [](const OneOf<Input, Constant, Empty, Elementwise, Map, Reshape, Permute, Expand,
+                           Concat, Reduce, Gather, Scatter, Scan, Sort, Matmul, Attention,
+                           AttentionVjp, Fft, Elimination, RowMap, Factorise, Collective, Copy,
+                           Parameter, Detach, Custom, Cond, While, Composite> auto&) {}},
         primitive);
     return primitive;
 }

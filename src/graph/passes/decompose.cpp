@@ -10,7 +10,8 @@ namespace fusile::graph {
 namespace {
 
 bool may_decompose(const Operation& operation) {
-    return is<Composite, Sort, Matmul, Conv, Attention, AttentionVjp>(operation.primitive);
+    return is<Composite, Sort, Matmul, Conv, Attention, AttentionVjp, Factorise>(
+        operation.primitive);
 }
 
 class Decomposer {

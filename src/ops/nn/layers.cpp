@@ -73,6 +73,13 @@ Tensor conv2d(const Operand& x, const Operand& weight, const OptionalTensor& bia
                      channel_axis(options.channels));
 }
 
+Tensor conv3d(const Operand& x, const Operand& weight, const OptionalTensor& bias,
+              const Conv3dOptions& options) {
+    const Call call("conv3d", x);
+    return with_bias(call, fusile::conv3d(x, weight, options), bias,
+                     channel_axis(options.channels));
+}
+
 Tensor gelu(const Operand& x, GeluOptions options) {
     const Call call("gelu", x);
     const Tensor values = as_real_floats(call, x);
@@ -113,6 +120,7 @@ FUSILE_OP(nn::linear, "x, weight, bias=None", "`x @ weight.T + bias`.");
 FUSILE_OP(nn::embedding, "indices, table", "The rows of `table` at `indices`, none negative.");
 FUSILE_OP(nn::conv1d, "x, weight, bias=None", "`conv1d`, and a bias for each channel.");
 FUSILE_OP(nn::conv2d, "x, weight, bias=None", "`conv2d`, and a bias for each channel.");
+FUSILE_OP(nn::conv3d, "x, weight, bias=None", "`conv3d`, and a bias for each channel.");
 FUSILE_OP(nn::gelu, "x", "`x` times the normal distribution function of `x`.");
 FUSILE_OP(nn::silu, "x, /", "`x * sigmoid(x)`.", elementwise);
 FUSILE_OP(nn::softplus, "x", "`log(1 + exp(beta * x)) / beta`, without overflow.");

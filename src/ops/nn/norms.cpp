@@ -10,6 +10,7 @@
 #include <fusile/reductions.hpp>
 
 #include <fusile/transforms/flat.hpp>
+#include <fusile/views.hpp>
 #include "api/tracing.hpp"
 #include "ops/composite.hpp"
 #include "ops/moments.hpp"
@@ -164,6 +165,35 @@ Tensor rms_norm(const Operand& x, const OptionalTensor& weight, NormOptions opti
                     options.epsilon, weight, {});
 }
 
+Tensor group_norm(const Operand& x, const Dim& groups, const OptionalTensor& weight,
+                  const OptionalTensor& bias, GroupNormOptions options) {
+    const Call call("group_norm", x);
+    const WideFloats wide(call, x);
+    require_ndim(call, wide.values, 2);
+    const int channels = channel_axis(options.channels);
+    const Tensor planes = moveaxis(wide.values, channels, 1);
+    if (groups < 1 || planes.dim(1) % groups != 0)
+        fail<ValueError>("{}: {} channels do not fall into {} groups", call.op(), planes.dim(1),
+                         groups);
+    const Dim each = planes.dim(1) / groups * element_count(std::span(planes.dims()).subspan(2));
+    const Tensor rows =
+        layer_norm(call.reshape(planes, {planes.dim(0), groups, each}), {}, {}, {options.epsilon});
+    const auto spread = [&](const char* name, const OptionalTensor& given) {
+        return given ? per_channel(call, name, *given, wide.values, channels) : given;
+    };
+    return wide.finish(affine(moveaxis(call.reshape(rows, planes.dims()), 1, channels),
+                              spread("weight", weight), spread("bias", bias)));
+}
+
+Tensor instance_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
+                     GroupNormOptions options) {
+    const Call call("instance_norm", x);
+    const Tensor& given = x.tensor(call.op());
+    require_ndim(call, given, 3);
+    return group_norm(x, Dim::max(given.dim(channel_axis(options.channels)), 1), weight, bias,
+                      options);
+}
+
 BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const OptionalTensor& bias,
                      const RunningStatistics& statistics, BatchNormOptions options) {
     const Call call("batch_norm", x);
@@ -208,6 +238,7 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
 }
 
 FUSILE_FIELDS(NormOptions, epsilon)
+FUSILE_FIELDS(GroupNormOptions, epsilon, channels)
 FUSILE_FIELDS(RunningStatistics, mean, variance)
 FUSILE_FIELDS(BatchNormOptions, training, momentum, epsilon, channels)
 
@@ -215,6 +246,10 @@ FUSILE_OP(nn::layer_norm, "x, weight=None, bias=None",
           "Standardises over as many last axes as `weight` has, or else the last one.");
 FUSILE_OP(nn::rms_norm, "x, weight=None",
           "Divides by the root mean square over the axes that `layer_norm` takes.");
+FUSILE_OP(nn::group_norm, "x, groups, weight=None, bias=None",
+          "Standardises each group of channels, in each member of the batch.");
+FUSILE_OP(nn::instance_norm, "x, weight=None, bias=None",
+          "`group_norm` with a group for each channel.");
 FUSILE_OP(nn::batch_norm, "x, weight, bias, statistics -> BatchNorm(output, mean, variance)",
           "Standardises each channel, and updates the running statistics.");
 

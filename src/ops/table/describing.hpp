@@ -23,6 +23,7 @@ inline std::string annotation(As<Position>) { return "Size | Array"; }
 inline std::string annotation(As<Axis>) { return "int"; }
 inline std::string annotation(As<Axes>) { return "Axes"; }
 inline std::string annotation(As<Size2d>) { return "Ints"; }
+inline std::string annotation(As<Size3d>) { return "Ints"; }
 inline std::string annotation(As<Slice>) { return "slice"; }
 inline std::string annotation(As<std::monostate>) { return "None"; }
 
@@ -67,7 +68,7 @@ Any as_default(const T& value) {
         return Scalar(value);
     } else if constexpr (std::same_as<T, Dim>) {
         return from_size(value);
-    } else if constexpr (std::same_as<T, Size2d>) {
+    } else if constexpr (std::same_as<T, Size2d> || std::same_as<T, Size3d>) {
         return Scalar(value.height);
     } else if constexpr (requires { names_of(value); }) {
         return std::string(words_of(names_of(value))[static_cast<int>(value)]);

@@ -9,6 +9,8 @@
 #include <utility>
 
 #include <fusile/convolution.hpp>
+#include <fusile/fft.hpp>
+#include <fusile/joining.hpp>
 #include <fusile/views.hpp>
 
 // clang-format off
@@ -31,20 +33,33 @@
 namespace fusile {
 
 FUSILE_ENUMERATORS(Channels, first, last)
-FUSILE_FIELDS(Conv1dOptions, stride, padding, output_padding, dilation, groups, channels)
-FUSILE_FIELDS(Conv2dOptions, stride, padding, output_padding, dilation, groups, channels)
+FUSILE_ENUMERATORS(PadMode, constant, edge, reflect, wrap)
+FUSILE_FIELDS(Conv1dOptions, stride, padding, output_padding, dilation, groups, channels,
+              padding_after)
+FUSILE_FIELDS(Conv2dOptions, stride, padding, output_padding, dilation, groups, channels,
+              padding_after)
+FUSILE_FIELDS(Conv3dOptions, stride, padding, output_padding, dilation, groups, channels,
+              padding_after)
 FUSILE_FIELDS(Slice, start, stop, step)
+
+namespace fft {
+FUSILE_ENUMERATORS(Norm, backward, ortho, forward)
+}
 
 }  // namespace fusile
 
 namespace fusile::dynamic {
 
 template <class T>
-concept HasFields = requires(T& whole) { fields_of(whole); };
+concept HasFields = requires(T& whole) {
+    fields_of(whole);
+};
 
 /// A struct that `FUSILE_TREE` has made a tree of tensors.
 template <class T>
-concept TensorStruct = requires { T::fusile_field_names(); };
+concept TensorStruct = requires {
+    T::fusile_field_names();
+};
 
 /// Whether its fields are an op's keywords.
 template <class T>

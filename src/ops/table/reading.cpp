@@ -163,6 +163,12 @@ Size2d read(const Given& given, As<Size2d>) {
     return {sizes.front(), sizes.back()};
 }
 
+Size3d read(const Given& given, As<Size3d>) {
+    const Shape sizes = read(given, As<Shape>());
+    if (sizes.size() != 1 && sizes.size() != 3) given.refuse("one integer or three", true);
+    return {sizes.front(), sizes[sizes.size() / 2], sizes.back()};
+}
+
 Position read(const Given& given, As<Position>) {
     if (const auto* x = given.as<Tensor>()) return *x;
     return read(given, As<Dim>());

@@ -70,14 +70,14 @@ Operand read(const Given& given, As<Operand>);
 inline Axis read(const Given& given, As<Axis>) { return read(given, As<int>()); }
 Axes read(const Given& given, As<Axes>);
 Size2d read(const Given& given, As<Size2d>);
+Size3d read(const Given& given, As<Size3d>);
 Position read(const Given& given, As<Position>);
 Subscript read(const Given& given, As<Subscript>);
 /// For an overloaded op, which looks for itself.
 inline Given read(const Given& given, As<Given>) { return given; }
 
 template <class T>
-    requires std::is_enum_v<T>
-T read(const Given& given, As<T>) {
+requires std::is_enum_v<T> T read(const Given& given, As<T>) {
     const auto* word = given.as<std::string>();
     const auto place = word != nullptr ? place_among(names_of(T()), *word) : std::nullopt;
     if (!place) given.refuse(std::string("one of ") + names_of(T()), word != nullptr);

@@ -35,6 +35,9 @@ void TemplateOp::plan() {
         Overloaded{
             [&](const graph::Scan& scan) { plan_scan(*this, scan); },
             [&](const graph::Sort& sort) { plan_sort(*this, sort); },
+            [&](const graph::Fft& fft) { plan_fft(*this, fft); },
+            [&](const graph::Elimination& elimination) { plan_elimination(*this, elimination); },
+            [&](const graph::RowMap& map) { plan_row_map(*this, map); },
             [&](const OneOf<graph::Matmul, graph::Conv> auto&) { leave_to_library(); },
             [&](const graph::Attention& attention) { plan_attention(*this, attention); },
             [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
@@ -172,11 +175,12 @@ void TemplateOp::launch(const TemplateKernel& kernel,
         for (const Storage& read : kernel.reads)
             bindings.reads.emplace_back(ir::Array{read.dtype, ir::Space::input});
         for (const Storage& write : kernel.writes)
-            bindings.writes.emplace_back(ir::Array{
-                .dtype = write.dtype,
-                .space = ir::Space::output,
-                .streaming = kernel.stores_aligned_vectors &&
-                             is_past_caches(write.size * bytes_of(write.dtype), target_)});
+            bindings.writes.emplace_back(
+                ir::Array{.dtype = write.dtype,
+                          .space = ir::Space::output,
+                          .streaming = kernel.stores_aligned_vectors &&
+                                       is_past_caches(write.size * bytes_of(write.dtype), target_),
+                          .coherent = kernel.shares_through_memory && bindings.writes.empty()});
         body(bindings);
     });
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);

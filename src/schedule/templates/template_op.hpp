@@ -1,6 +1,6 @@
-// Template kernels: scans, sorts and attention. Each of these ops reads whole tensors from memory,
-// and has kernels written for it rather than fused from a nest. Calls to libraries are planned here
-// too.
+// Template kernels: scans, sorts, FFTs, eliminations and attention. Each of these ops reads whole
+// tensors from memory, and has kernels written for it rather than fused from a nest. Calls to
+// libraries are planned here too.
 #pragma once
 
 #include <functional>
@@ -31,12 +31,14 @@ struct TemplateKernel {
     int group_size = 1;
     Estimate work = 0;   // in additions
     Dim iterations = 1;  // the most that one thread loops
-    std::vector<Storage> reads;
+    std::vector<Storage> reads = {};
     std::vector<Storage> writes;
     /// 64-bit indices need no widening in an address, but a vector holds only half as many.
     bool prefers_wide_indices = false;
     /// Whether a CPU's unmasked stores write whole vectors at multiples of their size.
     bool stores_aligned_vectors = false;
+    /// Whether a group's threads read each other's writes to its first result, across barriers.
+    bool shares_through_memory = false;
 };
 
 /// The arrays and arguments that a template kernel is traced with.
@@ -99,6 +101,9 @@ private:
 
 void plan_scan(const TemplateOp& op, const graph::Scan& scan);
 void plan_sort(const TemplateOp& op, const graph::Sort& sort);
+void plan_fft(const TemplateOp& op, const graph::Fft& fft);
+void plan_elimination(const TemplateOp& op, const graph::Elimination& elimination);
+void plan_row_map(const TemplateOp& op, const graph::RowMap& map);
 void plan_attention(const TemplateOp& op, const graph::Attention& attention);
 void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention);
 

@@ -33,6 +33,29 @@ Tensors batch_parts(Step& step) {
 // For a composite, and for an op that becomes others when it is added again.
 const Rules rules_of_parts{jvp_of_parts, vjp_of_parts, batch_parts};
 
+Application application_of(const Step& step) {
+    return {step.call, step.as<graph::Composite>(), step.operands};
+}
+
+Tensors jvp_of_whole(Step& step, const Tensors& tangents) {
+    return {step.as<graph::Composite>().op->jvp(application_of(step), step.result(), tangents)};
+}
+
+Tensors vjp_of_whole(Step& step, const Tensors& cotangents) {
+    const auto rule = step.as<graph::Composite>().op->vjp;
+    if (rule == nullptr) {
+        step.results();  // before the trace, which must not come to own them
+        return vjp_through(step, std::bind_front(jvp_of_whole, std::ref(step)), cotangents);
+    }
+    Tensors of_operands = rule(application_of(step), step.result(), cotangents[0]);
+    for (std::size_t i = 0; i < of_operands.size(); ++i) {
+        if (!step.is_marked[i]) of_operands[i] = Tensor();
+    }
+    return of_operands;
+}
+
+const Rules rules_of_whole{jvp_of_whole, vjp_of_whole, batch_alike};
+
 // In the body of an exported loop or branch, an op may have come to work on nothing.
 bool has_vanished(const Step& step) {
     const auto* loop = std::get_if<graph::ScanLoop>(&step.primitive);
@@ -44,7 +67,9 @@ bool has_vanished(const Step& step) {
 }
 
 struct RuleTable {
-    const Rules* operator()(const graph::Composite&) const { return &rules_of_parts; }
+    const Rules* operator()(const graph::Composite& x) const {
+        return x.op->jvp != nullptr ? &rules_of_whole : &rules_of_parts;
+    }
     const Rules* operator()(const graph::Elementwise&) const { return &elementwise_rules; }
     const Rules* operator()(const graph::Map&) const { return &elementwise_rules; }
     const Rules* operator()(const graph::Detach&) const { return &detach_rules; }
@@ -80,6 +105,9 @@ struct RuleTable {
     const Rules* operator()(const graph::Empty&) const { return nullptr; }
     const Rules* operator()(const graph::Copy&) const { return nullptr; }
     const Rules* operator()(const graph::Control&) const { return nullptr; }
+    const Rules* operator()(const graph::Fft&) const { return nullptr; }
+    const Rules* operator()(const graph::Elimination&) const { return nullptr; }
+    const Rules* operator()(const graph::RowMap&) const { return nullptr; }
 };
 
 }  // namespace

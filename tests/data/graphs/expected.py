@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import signal, special
+from scipy import linalg, signal, special
 
 HERE = Path(__file__).parent
 Arrays = dict[str, Any]
@@ -200,6 +200,37 @@ def v1_matrices() -> Arrays:
         "det_gradient": np.linalg.det(s)[:, None, None] * np.linalg.inv(s).mT,
         "spectrum": np.fft.ifft(a),
     }
+
+
+@case
+def v1_numerics() -> Arrays:
+    x = ramp(3, 4, step=3) + 0.75
+    a = ramp(3, 3, step=5) + np.eye(3, dtype="f")[::-1] * 2
+    return (
+        {"x": x, "a": a, "lgamma": special.gammaln(x)}
+        | {
+            name: getattr(special, name)(x)
+            for name in ("digamma", "ndtr", "i0", "i1", "i0e", "i1e")
+        }
+        | {
+            "ndtri": special.ndtri(x / 2),
+            "gammainc": special.gammainc(x + 1, x),
+            "gammaincc": special.gammaincc(x + 1, x),
+            "betainc": special.betainc(x, x + 1, x / 2),
+            "top": np.argsort(-x, stable=True)[:, :2],
+            "quartile": np.quantile(np.tile(x, 10), 0.25, axis=1),
+            "lower": linalg.solve_triangular(a + np.eye(3), x, lower=True),
+            "upper": linalg.lu(a)[2],
+            "columns": np.fft.fft(x, axis=0),
+            "half": np.fft.rfft(x),
+            "signal": np.fft.irfft(x, 7),
+            # A draw must be near its mean, or within its bounds.
+            "gamma": np.full(x.shape, 1, "f"),
+            "poisson": np.full(x.shape, 2),
+            "binomial": np.full(x.shape, 3),
+            "truncated": np.full(x.shape, 4, "f"),
+        }
+    )
 
 
 @case

@@ -10,7 +10,17 @@ import math
 
 import numpy as np
 
-from . import elementwise, layers, layout, matrices, products, reductions, sampling, schedules  # noqa: F401
+from . import (  # noqa: F401
+    elementwise,
+    layers,
+    layout,
+    matrices,
+    numerics,
+    products,
+    reductions,
+    sampling,
+    schedules,
+)
 from .program import Program, shapes_by_values
 from .writer import RECIPES, Limits, Writer
 

@@ -7,7 +7,7 @@ from .balls import Ball, leaves, replace
 
 def shapes_by_values(op):
     """Such an op evaluates its operand, so no transform can trace it."""
-    return op.startswith(("masked_", "nonzero", "unique_"))
+    return op.startswith(("masked_", "nonzero", "unique_", "sparse.from_dense"))
 
 
 @dataclass(eq=False)

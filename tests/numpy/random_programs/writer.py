@@ -143,10 +143,14 @@ class Writer:
     # Steps
 
     def call(self, op, result, /, *arguments, **options):
-        """Adds a step whose result should lie in this ball, or whose results in these."""
+        """Adds a step whose result should lie in this ball, or whose results in these.
+
+        None stands for a result that only later steps may read, and that is not checked.
+        """
         is_one = isinstance(result, Ball)
         step = Step(op, arguments, options)
         for place, ball in [(None, result)] if is_one else enumerate(result):
+            ball = ball or Ball(DTYPES[0], False)
             require(0 < ball.size <= 4 * self.max_size and ball.ndim <= 6)
             require_telling(ball)
             step.results.append(Value(ball.dtype, ball.mid, ball.radius, len(self.steps), place))

@@ -1,0 +1,304 @@
+// Stockham's self-sorting FFT, at two levels. A pass is a kernel whose groups do whole transforms
+// in shared memory, in stages of butterflies. A transform that is too long for that takes several
+// passes, each of which is one stage with a large radix.
+//
+// On a CPU each lane has a transform of its own, so the twiddle factors are scalars and no lanes
+// are exchanged. On a GPU the threads share the butterflies of a few transforms.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "base/types/text.hpp"
+#include "schedule/templates/butterflies.hpp"
+#include "schedule/templates/template_op.hpp"
+
+namespace fusile::schedule {
+namespace {
+
+using lang::Complex;
+using lang::Expr;
+
+// A CPU's larger butterflies would not fit its registers.
+constexpr std::int64_t largest_radix_on_cpu = 8;
+constexpr std::int64_t largest_radix_on_gpu = 16;
+// Where a transform's elements are far apart, a group reads this many bytes of neighbours at once.
+constexpr std::int64_t least_run_bytes = 64;
+// A lone transform of this length is split, so that its passes fill a CPU's lanes.
+constexpr std::int64_t min_length_to_split = 256;
+constexpr std::int64_t min_points_of_a_group = 1024;
+constexpr int bank_bits = 5;
+
+/// A radix of a Stockham FFT, and the product of the radices before it.
+struct Stage {
+    std::int64_t radix;
+    std::int64_t done;
+
+    /// Where the butterfly `j` puts its first result. The others follow at strides of `done`.
+    Expr first_result(Expr j) const { return j / done * (done * radix) + j % done; }
+};
+
+std::vector<Stage> stages_of(std::int64_t length, std::int64_t largest_radix) {
+    std::vector<Stage> stages;
+    for (std::int64_t done = 1; const std::int64_t radix : split_evenly(length, largest_radix)) {
+        stages.push_back({radix, done});
+        done *= radix;
+    }
+    return stages;
+}
+
+/// The operand as (outer, length, inner).
+struct FftProblem {
+    explicit FftProblem(const TemplateOp& op)
+        : part(real_like(op.results()[0].dtype)),
+          is_on_cpu(op.is_on_cpu()),
+          outer(op.layout(0).shape[0]),
+          length(op.layout(0).shape[1].value()),
+          inner(is_complex(op.operands()[0].dtype) ? op.layout(0).shape[2] : 1) {
+        const std::int64_t both_buffers = 4 * bytes_of(part);
+        const std::int64_t room = (op.target().shared_bytes - 4 * shared_alignment) / both_buffers;
+        capacity = is_on_cpu ? op.target().shared_bytes / both_buffers : room - (room >> bank_bits);
+        side_by_side =
+            is_on_cpu ? op.target().subgroup_size : least_run_bytes / (2 * bytes_of(part));
+    }
+
+    std::vector<Stage> passes() const {
+        if (!is_on_cpu && known_equal(inner, 1) && length <= capacity) return {{length, 1}};
+        const bool is_lone = is_on_cpu && length >= min_length_to_split &&
+                             Estimate(2 * outer * inner) < static_cast<double>(side_by_side);
+        return stages_of(length, std::min(capacity / side_by_side, is_lone ? length / 2 : length));
+    }
+
+    DType part;
+    bool is_on_cpu;
+    Dim outer;
+    std::int64_t length;
+    Dim inner;
+    std::int64_t capacity = 0;      // the points that a group has room for
+    std::int64_t side_by_side = 0;  // the transforms that a group needs where they are strided
+};
+
+/// One kernel.
+struct FftPass {
+    FftPass(const FftProblem& whole, Stage own, const Target& target)
+        : problem(whole),
+          place(own),
+          stages(
+              stages_of(own.radix, whole.is_on_cpu ? largest_radix_on_cpu : largest_radix_on_gpu)),
+          reads_rows(!whole.is_on_cpu && known_equal(whole.inner, 1) && own.radix == whole.length),
+          writes_rows(!whole.is_on_cpu && known_equal(whole.inner, 1) && own.done == 1) {
+        if (whole.is_on_cpu) {
+            group_size = static_cast<int>(transforms = whole.side_by_side);
+            return;
+        }
+        const std::int64_t points =
+            reads_rows ? std::min(whole.capacity, min_points_of_a_group) : whole.capacity;
+        transforms = static_cast<std::int64_t>(
+            std::bit_floor<std::uint64_t>(std::max<std::int64_t>(points / own.radix, 1)));
+        const std::int64_t butterflies =
+            transforms * own.radix / std::ranges::max(stages, {}, &Stage::radix).radix;
+        group_size = static_cast<int>(std::min<std::int64_t>(
+            round_up(butterflies, target.subgroup_size), cooperating_group_size(target)));
+    }
+
+    Dim count() const { return problem.outer * (problem.length / place.radix) * problem.inner; }
+
+    const FftProblem& problem;
+    Stage place;
+    std::vector<Stage> stages;
+    // Whether neighbouring threads go along one transform, or else across several.
+    bool reads_rows;
+    bool writes_rows;
+    std::int64_t transforms = 1;  // of a group
+    int group_size = 1;
+};
+
+// A stage's factors lie from `done - 1` on, in a row of `done` for each input but the first.
+void write_twiddles(const FftPass& pass, const Bindings& bound, int group_size) {
+    const Expr place = bound.group() * group_size + bound.local() + 1;
+    Expr steps = bound.arguments.literal(0);
+    for (const auto [radix, done] : pass.stages)
+        steps = select(place >= done,
+                       place / done * (place % done) * (pass.place.radix / done / radix), steps);
+    const Expr exists = place < pass.place.radix;
+    const Complex root =
+        root_of_unity(select(exists, steps, 0), pass.place.radix, pass.problem.part);
+    bound.writes[0].store_vector(2 * (place - 1), std::array{root.real, root.imag}, exists);
+}
+
+class PassWriter {
+public:
+    PassWriter(const FftPass& pass, const graph::Fft& fft, const Bindings& bound)
+        : pass_(pass),
+          problem_(pass.problem),
+          fft_(fft),
+          bound_(bound),
+          count_(bound.arguments.size(pass.count())) {
+        if (!known_equal(problem_.inner, 1)) inner_ = bound.arguments.divisor(problem_.inner);
+        const std::int64_t points = pass.transforms * pass.place.radix;
+        for (std::size_t i = 0; i < 2 * std::min<std::size_t>(pass.stages.size() - 1, 2); ++i)
+            shared_.push_back(lang::shared_array(
+                problem_.part, points + (problem_.is_on_cpu ? 0 : points >> bank_bits)));
+    }
+
+    void write() const {
+        for (std::size_t number = 0; number < pass_.stages.size(); ++number) {
+            if (number > 0 && !problem_.is_on_cpu) lang::barrier();
+            write_stage(number);
+        }
+    }
+
+private:
+    /// One of the group's transforms, and where it lies in memory.
+    struct Line {
+        Expr number;
+        Expr exists;
+        Expr source;
+        Expr destination;
+        Expr phase;  // its place among the transforms of the earlier passes
+    };
+
+    Expr strided(Expr place) const { return inner_ ? place * inner_->size() : place; }
+    Expr strided(std::int64_t place) const { return strided(bound_.arguments.literal(place)); }
+
+    Line line(Expr number) const {
+        const Expr index = bound_.group() * pass_.transforms + number;
+        const Expr row = inner_ ? inner_->quotient(index) : index;
+        const std::int64_t spacing = problem_.length / pass_.place.radix;
+        const Expr j = row % spacing;
+        const Expr start = strided(row / spacing * problem_.length) + (index - strided(row));
+        return {number, index < count_, start + strided(j),
+                start + strided(pass_.place.first_result(j)), j % pass_.place.done};
+    }
+
+    // The inverse is the forward transform with the real and the imaginary parts exchanged.
+    Complex oriented(const Complex& x, bool is_at_an_end) const {
+        return fft_.is_inverse && is_at_an_end ? Complex{x.imag, x.real} : x;
+    }
+
+    static Complex load(const lang::Array& array, Expr place, Expr exists) {
+        const std::vector<Expr> parts = array.load_vector(2 * place, 2, exists);
+        return {parts[0], parts[1]};
+    }
+
+    Complex read_memory(const Line& line, Expr t) const {
+        const auto [radix, done] = pass_.place;
+        const Complex x = oriented(
+            load(bound_.reads[0], line.source + t * strided(problem_.length / radix), line.exists),
+            done == 1);
+        return done == 1 ? x
+                         : rotated(x, root_of_unity(line.phase * t, done * radix, problem_.part));
+    }
+
+    void write_memory(const Line& line, Expr t, const Complex& term) const {
+        const auto [radix, done] = pass_.place;
+        const bool is_last = done * radix == problem_.length;
+        const auto [real, imag] = oriented(term, is_last);
+        const auto scaled = [&](Expr x) {
+            if (!is_last || fft_.divisor == 1) return x;
+            int exponent = 0;
+            return std::frexp(fft_.divisor, &exponent) == 0.5 ? x * (1 / fft_.divisor)
+                                                              : x / fft_.divisor;
+        };
+        bound_.writes[0].store_vector(2 * (line.destination + t * strided(done)),
+                                      std::array{scaled(real), scaled(imag)}, line.exists);
+    }
+
+    // A GPU skips a word after each round of its banks, so that strides of powers of two spread.
+    Expr shared_place(const Line& line, Expr t) const {
+        const Expr place = pass_.reads_rows ? line.number * pass_.place.radix + t
+                                            : t * pass_.transforms + line.number;
+        return problem_.is_on_cpu ? place : place + (place >> bank_bits);
+    }
+
+    void write_butterfly(std::size_t number, const Line& line, Expr j) const {
+        const Stage& stage = pass_.stages[number];
+        std::vector<Complex> x;
+        for (std::int64_t input = 0; input < stage.radix; ++input) {
+            const Expr t = j + input * (pass_.place.radix / stage.radix);
+            if (number == 0) {
+                x.push_back(read_memory(line, t));
+                continue;
+            }
+            const lang::Array* from = &shared_[2 * ((number - 1) % 2)];
+            x.push_back({from[0].load(shared_place(line, t)), from[1].load(shared_place(line, t))});
+            if (input > 0)
+                x.back() = rotated(x.back(), load(bound_.reads[1],
+                                                  j % stage.done + (input * stage.done - 1), true));
+        }
+        for (std::int64_t result = 0; const Complex& term : butterfly(x)) {
+            const Expr t = stage.first_result(j) + result++ * stage.done;
+            if (number + 1 == pass_.stages.size()) {
+                write_memory(line, t, term);
+                continue;
+            }
+            const lang::Array* to = &shared_[2 * (number % 2)];
+            to[0].store(shared_place(line, t), term.real);
+            to[1].store(shared_place(line, t), term.imag);
+        }
+    }
+
+    void write_stage(std::size_t number) const {
+        const std::int64_t butterflies = pass_.place.radix / pass_.stages[number].radix;
+        const Expr local = bound_.local();
+        if (problem_.is_on_cpu) {
+            const Line own = line(local);
+            return lang::loop(bound_.arguments.literal(0), butterflies, 1,
+                              [&](Expr j) { write_butterfly(number, own, j); });
+        }
+        const bool goes_along =
+            number + 1 == pass_.stages.size() ? pass_.writes_rows : pass_.reads_rows;
+        lang::loop(local, pass_.transforms * butterflies, pass_.group_size, [&](Expr job) {
+            write_butterfly(number, line(goes_along ? job / butterflies : job % pass_.transforms),
+                            goes_along ? job % butterflies : job / pass_.transforms);
+        });
+    }
+
+    const FftPass& pass_;
+    const FftProblem& problem_;
+    const graph::Fft& fft_;
+    const Bindings& bound_;
+    Expr count_;
+    std::optional<Divisor> inner_;     // unless it is 1
+    std::vector<lang::Array> shared_;  // the real and the imaginary parts of two buffers
+};
+
+}  // namespace
+
+void plan_fft(const TemplateOp& op, const graph::Fft& fft) {
+    const FftProblem problem(op);
+    const Dim numbers = 2 * problem.outer * problem.length * problem.inner;
+    Storage source{op.operands()[0].slot, problem.part, numbers};
+    for (const Stage place : problem.passes()) {
+        const FftPass pass(problem, place, op.target());
+        std::vector<std::int64_t> radices;
+        for (const Stage& stage : pass.stages) radices.push_back(stage.radix);
+        const bool is_last = place.done * place.radix == problem.length;
+        TemplateKernel kernel{
+            .name = "fft",
+            .schedule = fmt::format("Stockham, radices {}", join(radices, " x ")),
+            .groups = ceil_div(pass.count(), pass.transforms),
+            .group_size = pass.group_size,
+            .work = Estimate(numbers) * static_cast<double>(20 + 10 * pass.stages.size()),
+            .reads = {source},
+            .writes = {is_last ? Storage{op.results()[0].slot, problem.part, numbers}
+                               : op.temporary(problem.part, numbers)}};
+        if (pass.stages.size() > 1) {
+            const int group_size = cooperating_group_size(op.target());
+            const TemplateKernel twiddles{.name = "fft_twiddles",
+                                          .schedule = "elementwise",
+                                          .groups = ceil_div(place.radix, group_size),
+                                          .group_size = group_size,
+                                          .work = 40 * static_cast<double>(place.radix),
+                                          .writes = {op.temporary(problem.part, 2 * place.radix)}};
+            op.launch(twiddles,
+                      [&](const Bindings& bound) { write_twiddles(pass, bound, group_size); });
+            kernel.reads.push_back(twiddles.writes[0]);
+        }
+        op.launch(kernel, [&](const Bindings& bound) { PassWriter(pass, fft, bound).write(); });
+        source = kernel.writes[0];
+    }
+}
+
+}  // namespace fusile::schedule
