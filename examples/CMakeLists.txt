@@ -28,6 +28,11 @@ foreach(program IN ITEMS train option_pricing gpt2 gpt2_model)
     target_compile_options(${program} PRIVATE -O0)
 endforeach()
 
+fusile_add_graphs(kalman SOURCES kalman/graphs.cpp)
+add_executable(kalman_filter kalman/main.cpp)
+fusile_configure_target(kalman_filter)
+target_link_libraries(kalman_filter PRIVATE kalman)
+
 file(GLOB lessons CONFIGURE_DEPENDS kernels/[0-9]*.cpp)
 add_library(lessons STATIC ${lessons})
 fusile_configure_target(lessons)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 IMAGES = "train-images-idx3-ubyte.gz"
 CLUSTERS = 10
@@ -119,3 +120,11 @@ def test_kmeans_names_a_bad_device(run):
 
 def test_quickstart(run):
     assert "nearest centres: [0 1 0 1]" in run("quickstart")
+
+
+def test_the_kalman_filter_is_as_good_as_its_riccati_equation_says(run, tmp_path):
+    motion, noise = np.array([[1, 1], [0, 1]]), np.diag([0, 0.01])
+    predicted = scipy.linalg.solve_discrete_are(motion.T, [[1], [0]], noise, [[36]])[0, 0]
+    error = float(run("kalman_filter", tmp_path / "tracks.pgm").split()[-1])
+    assert error == pytest.approx(np.sqrt(36 * predicted / (36 + predicted)), rel=0.2)
+    assert (tmp_path / "tracks.pgm").read_bytes().count(0) > 500
