@@ -113,3 +113,16 @@ def cloud_in_cell(lib: Library, positions: Array, masses: Array) -> Array:
             points = (cell[:, 0] + dy) % side * side + (cell[:, 1] + dx) % side
             mesh = lib.index_add(mesh, points, masses * share)
     return mesh.reshape((side, side))
+
+
+def character(draw: Draw) -> list[torch.Tensor]:
+    count = draw.size(gpu=3_000_017, cpu=100_003)
+    influences = [draw.below(67, count, 4), draw.uniform(count, 4)]
+    return [draw.normal(count, 3), *influences, draw.normal(67, 3, 4)]
+
+
+@program(character, peers=["jax"])
+def skinning(lib: Library, vertices: Array, bones: Array, shares: Array, poses: Array) -> Array:
+    """Each vertex moves by a blend of four bones' affine maps."""
+    blended = lib.xp.einsum("vb,vbij->vij", shares, poses[bones])
+    return lib.xp.einsum("vij,vj->vi", blended[:, :, :3], vertices) + blended[:, :, 3]

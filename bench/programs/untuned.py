@@ -258,17 +258,21 @@ def spring_forces(lib: Library, positions: Array, springs: Array, lengths: Array
     return -lib.grad(energy)(positions)
 
 
-def character(draw: Draw) -> list[torch.Tensor]:
-    count = draw.size(gpu=3_000_017, cpu=100_003)
-    influences = [draw.below(67, count, 4), draw.uniform(count, 4)]
-    return [draw.normal(count, 3), *influences, draw.normal(67, 3, 4)]
+def surface(draw: Draw) -> list[torch.Tensor]:
+    count = draw.size(gpu=2_000_003, cpu=70_001)
+    first = draw.below(count, 2 * count, 1).sort(0).values
+    return [draw.normal(count, 3), (first + draw.below(500, 2 * count, 3)) % count]
 
 
-@program(character)
-def skinning(lib: Library, vertices: Array, bones: Array, shares: Array, poses: Array) -> Array:
-    """Each vertex moves by a blend of four bones' affine maps."""
-    blended = lib.xp.einsum("vb,vbij->vij", shares, poses[bones])
-    return lib.xp.einsum("vij,vj->vi", blended[:, :, :3], vertices) + blended[:, :, 3]
+@program(surface)
+def vertex_normals(lib: Library, vertices: Array, faces: Array) -> Array:
+    """Each is the sum of its triangles' normals, weighted by area, and then made a unit."""
+    xp, corners = lib.xp, vertices[faces]
+    normals = xp.linalg.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    sums = xp.zeros_like(vertices)
+    for corner in range(3):
+        sums = lib.index_add(sums, faces[:, corner], normals)
+    return sums * lib.rsqrt(xp.sum(sums**2, axis=1, keepdims=True) + 1e-3)
 
 
 def tetrahedra(draw: Draw) -> list[torch.Tensor]:
