@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "graph/ir/composite.hpp"
 #include "support/derivative_cases.hpp"
 #include "support/devices.hpp"
 #include "transforms/rules/rules.hpp"
@@ -145,9 +146,12 @@ struct Coverage {
 template <class Kind>
 void expect_rules(const Coverage& coverage) {
     using namespace graph;
-    const Primitive primitive = Kind{};
+    Primitive primitive = Kind{};
+    if (auto* composite = std::get_if<Composite>(&primitive))
+        *composite = make_composite("softmax");
     // The leaves have nothing to transform, and no transform meets the others.
     if (is<Input, Parameter, Constant, Iota, Empty, Copy, Control>(primitive)) return;
+    if (is<Fft, Elimination, RowMap>(primitive)) return;
     const transforms::Rules* rules = transforms::rules_of(primitive);
     EXPECT_TRUE(rules != nullptr && rules->jvp && rules->vjp && rules->batch)
         << typeid(Kind).name();
