@@ -3,7 +3,7 @@
 // passes, each of which is one stage with a large radix.
 //
 // On a CPU each lane has a transform of its own, so the twiddle factors are scalars and no lanes
-// are exchanged. On a GPU the threads share the butterflies of a few transforms.
+// are exchanged between stages. On a GPU the threads share the butterflies of a few transforms.
 
 #include <algorithm>
 #include <array>
@@ -12,6 +12,7 @@
 
 #include "base/types/text.hpp"
 #include "schedule/templates/butterflies.hpp"
+#include "schedule/templates/lane_rows.hpp"
 #include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
@@ -86,10 +87,15 @@ struct FftPass {
           place(own),
           stages(
               stages_of(own.radix, whole.is_on_cpu ? largest_radix_on_cpu : largest_radix_on_gpu)),
-          reads_rows(!whole.is_on_cpu && known_equal(whole.inner, 1) && own.radix == whole.length),
-          writes_rows(!whole.is_on_cpu && known_equal(whole.inner, 1) && own.done == 1) {
+          reads_rows(known_equal(whole.inner, 1) && own.radix == whole.length),
+          writes_rows(known_equal(whole.inner, 1) && own.done == 1),
+          extents{whole.inner, own.done, whole.length / own.radix / own.done, whole.outer} {
         if (whole.is_on_cpu) {
             group_size = static_cast<int>(transforms = whole.side_by_side);
+            const auto is_one = [](const Dim& extent) { return known_equal(extent, 1); };
+            auto* lowest = std::find_if_not(extents.begin(), extents.end() - 1, is_one);
+            if (lowest == &extents.back() || Estimate(2 * *lowest) >= group_size)
+                digit_of_lanes = lowest - extents.begin();
             return;
         }
         const std::int64_t points =
@@ -102,14 +108,25 @@ struct FftPass {
             round_up(butterflies, target.subgroup_size), cooperating_group_size(target)));
     }
 
-    Dim count() const { return problem.outer * (problem.length / place.radix) * problem.inner; }
+    Dim count() const { return element_count(extents); }
+    Dim groups() const {
+        std::array counts = extents;
+        if (!digit_of_lanes) return ceil_div(count(), transforms);
+        counts[*digit_of_lanes] = ceil_div(counts[*digit_of_lanes], transforms);
+        return element_count(counts);
+    }
 
     const FftProblem& problem;
     Stage place;
     std::vector<Stage> stages;
-    // Whether neighbouring threads go along one transform, or else across several.
+    // Whether a transform's elements are neighbours in memory, or else those of several are.
     bool reads_rows;
     bool writes_rows;
+    // A transform's number has four digits: its inner position, its place among the transforms of
+    // the earlier passes and among those of the later ones, and its outer position.
+    std::array<Dim, 4> extents;
+    // If a CPU's lanes differ in just one of them, their addresses are evenly spaced.
+    std::optional<std::size_t> digit_of_lanes;
     std::int64_t transforms = 1;  // of a group
     int group_size = 1;
 };
@@ -134,19 +151,29 @@ public:
           problem_(pass.problem),
           fft_(fft),
           bound_(bound),
-          count_(bound.arguments.size(pass.count())) {
+          extent_of_lanes_(bound.arguments.size(
+              pass.digit_of_lanes ? pass.extents[*pass.digit_of_lanes] : pass.count())),
+          transposes_input_(problem_.is_on_cpu && pass.reads_rows),
+          transposes_output_(problem_.is_on_cpu && pass.writes_rows) {
         if (!known_equal(problem_.inner, 1)) inner_ = bound.arguments.divisor(problem_.inner);
+        if (pass.digit_of_lanes && *pass.digit_of_lanes + 1 < pass.extents.size())
+            vectors_ = bound.arguments.divisor(
+                ceil_div(pass.extents[*pass.digit_of_lanes], pass.transforms));
         const std::int64_t points = pass.transforms * pass.place.radix;
-        for (std::size_t i = 0; i < 2 * std::min<std::size_t>(pass.stages.size() - 1, 2); ++i)
+        const std::size_t exchanges =
+            pass.stages.size() - 1 + (transposes_input_ ? 1 : 0) + (transposes_output_ ? 1 : 0);
+        for (std::size_t i = 0; i < 2 * std::min<std::size_t>(exchanges, 2); ++i)
             shared_.push_back(lang::shared_array(
                 problem_.part, points + (problem_.is_on_cpu ? 0 : points >> bank_bits)));
     }
 
     void write() const {
+        if (transposes_input_) transpose_input();
         for (std::size_t number = 0; number < pass_.stages.size(); ++number) {
             if (number > 0 && !problem_.is_on_cpu) lang::barrier();
             write_stage(number);
         }
+        if (transposes_output_) transpose_output();
     }
 
 private:
@@ -163,13 +190,27 @@ private:
     Expr strided(std::int64_t place) const { return strided(bound_.arguments.literal(place)); }
 
     Line line(Expr number) const {
-        const Expr index = bound_.group() * pass_.transforms + number;
-        const Expr row = inner_ ? inner_->quotient(index) : index;
-        const std::int64_t spacing = problem_.length / pass_.place.radix;
-        const Expr j = row % spacing;
-        const Expr start = strided(row / spacing * problem_.length) + (index - strided(row));
-        return {number, index < count_, start + strided(j),
-                start + strided(pass_.place.first_result(j)), j % pass_.place.done};
+        const Expr zero = bound_.arguments.literal(0);
+        const Expr group = bound_.group();
+        const Expr of_lane =
+            (vectors_ ? vectors_->remainder(group) : group) * pass_.transforms + number;
+        std::array digits = {zero, zero, zero, zero};
+        Expr rest = vectors_ ? vectors_->quotient(group) : of_lane;
+        for (std::size_t i = 0; i < digits.size(); ++i) {
+            if (i == pass_.digit_of_lanes) {
+                digits[i] = of_lane;
+            } else if (i + 1 == digits.size()) {
+                digits[i] = rest;
+            } else if (!known_equal(pass_.extents[i], 1)) {
+                digits[i] = i == 0 ? inner_->remainder(rest) : rest % pass_.extents[i].value();
+                rest = i == 0 ? inner_->quotient(rest) : rest / pass_.extents[i].value();
+            }
+        }
+        const auto [inner, phase, later, outer] = digits;
+        const auto [radix, done] = pass_.place;
+        const Expr start = outer * problem_.length + phase;
+        return {number, of_lane < extent_of_lanes_, strided(start + later * done) + inner,
+                strided(start + later * (done * radix)) + inner, phase};
     }
 
     // The inverse is the forward transform with the real and the imaginary parts exchanged.
@@ -191,9 +232,8 @@ private:
                          : rotated(x, root_of_unity(line.phase * t, done * radix, problem_.part));
     }
 
-    void write_memory(const Line& line, Expr t, const Complex& term) const {
-        const auto [radix, done] = pass_.place;
-        const bool is_last = done * radix == problem_.length;
+    std::array<Expr, 2> finished(const Complex& term) const {
+        const bool is_last = pass_.place.done * pass_.place.radix == problem_.length;
         const auto [real, imag] = oriented(term, is_last);
         const auto scaled = [&](Expr x) {
             if (!is_last || fft_.divisor == 1) return x;
@@ -201,15 +241,62 @@ private:
             return std::frexp(fft_.divisor, &exponent) == 0.5 ? x * (1 / fft_.divisor)
                                                               : x / fft_.divisor;
         };
-        bound_.writes[0].store_vector(2 * (line.destination + t * strided(done)),
-                                      std::array{scaled(real), scaled(imag)}, line.exists);
+        return {scaled(real), scaled(imag)};
+    }
+
+    void write_memory(const Line& line, Expr t, const Complex& term) const {
+        bound_.writes[0].store_vector(2 * (line.destination + t * strided(pass_.place.done)),
+                                      finished(term), line.exists);
     }
 
     // A GPU skips a word after each round of its banks, so that strides of powers of two spread.
-    Expr shared_place(const Line& line, Expr t) const {
-        const Expr place = pass_.reads_rows ? line.number * pass_.place.radix + t
-                                            : t * pass_.transforms + line.number;
-        return problem_.is_on_cpu ? place : place + (place >> bank_bits);
+    Expr shared_place(Expr transform, Expr t) const {
+        if (problem_.is_on_cpu) return t * pass_.transforms + transform;
+        const Expr place =
+            pass_.reads_rows ? transform * pass_.place.radix + t : t * pass_.transforms + transform;
+        return place + (place >> bank_bits);
+    }
+
+    // The real and then the imaginary parts that a stage reads, and the stage before it writes.
+    const lang::Array* before_stage(std::size_t number) const {
+        return &shared_[2 * ((number + (transposes_input_ ? 0 : 1)) % 2)];
+    }
+    Complex read_shared(std::size_t stage, Expr place) const {
+        return {before_stage(stage)[0].load(place), before_stage(stage)[1].load(place)};
+    }
+    void write_shared(std::size_t stage, Expr place, const Complex& x) const {
+        before_stage(stage)[0].store(place, x.real);
+        before_stage(stage)[1].store(place, x.imag);
+    }
+
+    LaneRows rows_in(const lang::Array& array, Expr Line::*start) const {
+        return {array, 2 * pass_.place.radix, pass_.group_size, [&](std::int64_t lane) {
+                    const Line own = line(bound_.arguments.literal(lane));
+                    return LaneRows::Row{2 * own.*start, own.exists};
+                }};
+    }
+
+    void transpose_input() const {
+        const LaneRows rows = rows_in(bound_.reads[0], &Line::source);
+        rows.for_each_piece([&](Expr first, int count) {
+            const std::vector<Expr> parts = rows.load(first, count);
+            for (int i = 0; i < count; i += 2)
+                write_shared(0, shared_place(bound_.local(), (first + i) / 2),
+                             oriented({parts[i], parts[i + 1]}, true));
+        });
+    }
+
+    void transpose_output() const {
+        const LaneRows rows = rows_in(bound_.writes[0], &Line::destination);
+        rows.for_each_piece([&](Expr first, int count) {
+            std::vector<Expr> parts;
+            for (int i = 0; i < count; i += 2) {
+                const Expr place = shared_place(bound_.local(), (first + i) / 2);
+                std::ranges::copy(finished(read_shared(pass_.stages.size(), place)),
+                                  std::back_inserter(parts));
+            }
+            rows.store(first, parts);
+        });
     }
 
     void write_butterfly(std::size_t number, const Line& line, Expr j) const {
@@ -217,25 +304,20 @@ private:
         std::vector<Complex> x;
         for (std::int64_t input = 0; input < stage.radix; ++input) {
             const Expr t = j + input * (pass_.place.radix / stage.radix);
-            if (number == 0) {
-                x.push_back(read_memory(line, t));
-                continue;
-            }
-            const lang::Array* from = &shared_[2 * ((number - 1) % 2)];
-            x.push_back({from[0].load(shared_place(line, t)), from[1].load(shared_place(line, t))});
-            if (input > 0)
+            x.push_back(number == 0 && !transposes_input_
+                            ? read_memory(line, t)
+                            : read_shared(number, shared_place(line.number, t)));
+            if (number > 0 && input > 0)
                 x.back() = rotated(x.back(), load(bound_.reads[1],
                                                   j % stage.done + (input * stage.done - 1), true));
         }
         for (std::int64_t result = 0; const Complex& term : butterfly(x)) {
             const Expr t = stage.first_result(j) + result++ * stage.done;
-            if (number + 1 == pass_.stages.size()) {
+            if (number + 1 == pass_.stages.size() && !transposes_output_) {
                 write_memory(line, t, term);
-                continue;
+            } else {
+                write_shared(number + 1, shared_place(line.number, t), term);
             }
-            const lang::Array* to = &shared_[2 * (number % 2)];
-            to[0].store(shared_place(line, t), term.real);
-            to[1].store(shared_place(line, t), term.imag);
         }
     }
 
@@ -259,7 +341,10 @@ private:
     const FftProblem& problem_;
     const graph::Fft& fft_;
     const Bindings& bound_;
-    Expr count_;
+    Expr extent_of_lanes_;
+    bool transposes_input_;
+    bool transposes_output_;
+    std::optional<Divisor> vectors_;   // along the digit of the lanes, unless that is the highest
     std::optional<Divisor> inner_;     // unless it is 1
     std::vector<lang::Array> shared_;  // the real and the imaginary parts of two buffers
 };
@@ -278,7 +363,7 @@ void plan_fft(const TemplateOp& op, const graph::Fft& fft) {
         TemplateKernel kernel{
             .name = "fft",
             .schedule = fmt::format("Stockham, radices {}", join(radices, " x ")),
-            .groups = ceil_div(pass.count(), pass.transforms),
+            .groups = pass.groups(),
             .group_size = pass.group_size,
             .work = Estimate(numbers) * static_cast<double>(20 + 10 * pass.stages.size()),
             .reads = {source},
