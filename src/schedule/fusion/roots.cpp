@@ -31,6 +31,11 @@ constexpr int max_kernels_replaced = 4;
 // A slice is a sliver if its operand has this many times its elements.
 constexpr int sliver_share = 16;
 
+// A table of what follows from positions alone is worth a kernel if each entry costs as much as a
+// math function, and is used this often.
+constexpr double min_cost_of_table_entry = 20;
+constexpr int min_uses_of_table_entry = 16;
+
 enum Variable : int { row_variable, position_variable, first_gathered_variable };
 
 class RootFinder {
@@ -264,6 +269,17 @@ private:
                    program_.type(operation.operands[0]).size();
     }
 
+    // Whether it is small and costly, and broadcast widely, as the angles of a rotation are.
+    bool is_worth_a_table(int number, const Estimate& evaluations) const {
+        const graph::TensorType& type = program_.type(program_.operations[number].first_result);
+        const TargetProfile& profile = profile_of(target_);
+        const double cost = inline_cost_[number];
+        return cost >= min_cost_of_table_entry &&
+               evaluations >= min_uses_of_table_entry * Estimate(type.size()) &&
+               Estimate(type.bytes()) <= profile.cache_bytes &&
+               evaluations * (cost * profile.addition) > profile.launch * target_.compute_units;
+    }
+
     // Returns why the operation should become a root, or nothing if it is better recomputed.
     std::string_view reason_to_store(int number) {
         const Operation& operation = program_.operations[number];
@@ -309,7 +325,7 @@ private:
         if (choosing > storing && !has_repeats)
             return "choosing among its pieces for each use would cost more than storing it";
         if ((moves_elements(operation) && !is_sliver(operation)) || widens(operation) ||
-            cost <= negligible_cost || has_repeats)
+            cost <= negligible_cost || (has_repeats && !is_worth_a_table(number, evaluations)))
             return "";
         const Estimate repeats = evaluations - type.size();
         return repeats * cost > storing
