@@ -31,13 +31,23 @@ def test_small_determinants_do_not_cancel(fu, rng):
 def test_factors_are_lapacks(cpu, rng, shape, dtype):
     a = signal(rng, shape, dtype)
     calls = [("qr", {"mode": "reduced"}), ("qr", {"mode": "complete"})]
-    calls += [("svd", {"full_matrices": True}), ("svd", {"full_matrices": False})]
+    calls += [("svd", {"full_matrices": False})]
     calls += [("eigh", {}), ("slogdet", {})] if shape[-1] == shape[-2] else []
     for name, options in calls:
         found = cpu.call(name, a, **options)
         for factor, expected in zip(found, getattr(np.linalg, name)(a, **options), strict=True):
             # Two builds of LAPACK may choose other signs.
             cpu.expect_close(cpu.abs(factor), abs(expected), part_of(a.dtype), 10, name)
+    # Any orthonormal basis completes the full factors.
+    u, s, vh = map(cpu.download, cpu.svd(a, full_matrices=True))
+    known_u, known_s, known_vh = np.linalg.svd(a)
+    cpu.expect_close(cpu.abs(s), known_s, part_of(a.dtype), 10)
+    for found, known in (u, known_u), (vh.mT, known_vh.mT):
+        assert found.shape == known.shape
+        first = ..., slice(s.shape[-1])
+        cpu.expect_close(cpu.abs(found[first]), abs(known[first]), part_of(a.dtype), 10)
+        identity = np.broadcast_to(np.eye(found.shape[-1]), found.shape)
+        cpu.expect_close(cpu.matmul(found.mT.conj(), found), identity, dtype, 10)
     q, r = cpu.qr(a)
     u, s, vh = cpu.svd(a, full_matrices=False)
     cpu.expect_close(cpu.matmul(q, r), a, dtype)
