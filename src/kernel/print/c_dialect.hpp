@@ -11,7 +11,7 @@ public:
                               std::span<const Parameter> results) const final;
     std::string literal(Number number) const final;
     std::string declaration(const std::string& name, const std::string& type,
-                            bool is_mutable) const final;
+                            bool is_mutable) const override;
     std::optional<std::string> op(ir::Op op, Operands x, DType operand,
                                   DType result) const override;
 

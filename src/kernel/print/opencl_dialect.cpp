@@ -68,6 +68,13 @@ public:
             shared);
     }
 
+    // Clang tries to fold each use of a `const` variable by evaluating all that it depends on
+    // again, which takes exponential time.
+    std::string declaration(const std::string& name, const std::string& type,
+                            bool /*is_mutable*/) const override {
+        return CDialect::declaration(name, type, true);
+    }
+
     std::string type(DType dtype, int width) const override {
         return width == 1 ? std::string(scalar_type(dtype))
                           : fmt::format("{}{}", stored_type(dtype), width);
