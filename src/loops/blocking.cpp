@@ -140,7 +140,7 @@ Dim blocked_iterations(const Nest& nest, const Schedule& schedule) {
     if (const auto* stages = schedule.find<ComputeAtRows>())
         return RowStages(nest).iterations(nest, stages->rows, schedule.group_size());
     const Dim k = schedule.units_per_chunk();
-    const int levels = cascade_levels_on_gpu(k, dtype_of_sum(nest));
+    const int levels = cascade_levels_on_gpu(schedule, dtype_of_sum(nest));
     return ceil_div(k, schedule.find<Tensorise>()->tile_k) +
            (levels > 0 ? ceil_div(k, cascade_block_k) * (3 + levels) : 0);
 }
@@ -165,8 +165,11 @@ Fault check_blocking(const Nest& nest, const Schedule& schedule, const Target& t
                              : check_unrolled(nest, schedule, target);
 }
 
-int cascade_levels_on_gpu(const Dim& k, DType dtype) {
-    return is_inexact(dtype) && Estimate(k) > max_chain_k
+// The parts of a split sum are blocked too, because their errors may all have one sign.
+int cascade_levels_on_gpu(const Schedule& schedule, DType dtype) {
+    const Dim k = schedule.units_per_chunk();
+    return is_inexact(dtype) && Estimate(k) > cascade_block_k &&
+                   Estimate(k) * schedule.chunks() > max_chain_k
                ? cascade_levels(ceil_div(k, cascade_block_k))
                : 0;
 }

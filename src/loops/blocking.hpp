@@ -32,7 +32,7 @@ inline constexpr int cascade_radix = 1 << cascade_bits;
 /// On a GPU the blocks are long enough to hide the cost of saving their partial sums.
 inline constexpr int cascade_block_k = 512;
 /// It is 0 where a sum is one chain.
-int cascade_levels_on_gpu(const Dim& k, DType dtype);
+int cascade_levels_on_gpu(const Schedule& schedule, DType dtype);
 
 /// On a GPU this many neighbouring rows or columns stay together, so that shared memory is accessed
 /// by vectors.

@@ -131,7 +131,7 @@ void write_gemm_in_tiles(GemmTile& tile, const Schedule& schedule, const Target&
     };
 
     fetch(tile.first_step());
-    if (const int levels = cascade_levels_on_gpu(schedule.units_per_chunk(), dtype); levels == 0) {
+    if (const int levels = cascade_levels_on_gpu(schedule, dtype); levels == 0) {
         add_products(tile.first_step(), tile.end_step());
     } else {
         // This array is indexed at run time, which keeps it out of the registers.
