@@ -34,6 +34,15 @@ Expr dot(const Row& a, const Row& b) {
     return sum;
 }
 
+// The entries are scaled, so that small ones do not underflow.
+Expr length_of(const Row& x) {
+    Expr largest = abs(x[0]);
+    for (const Expr entry : x) largest = maximum(largest, abs(entry));
+    Row scaled;
+    for (const Expr entry : x) scaled.push_back(entry / select(largest > 0, largest, 1));
+    return largest * sqrt(dot(scaled, scaled));
+}
+
 /// Divides by the power of two below the largest entry, so that no square overflows. Entries that
 /// are not finite make the scale NaN, and the matrix 0.
 Expr normalise(Matrix& a) {
@@ -139,7 +148,7 @@ Matrix basis_along(const Matrix& columns) {
     Matrix basis = identity_like(r.size(), r[0][0]);
     for (std::size_t j = 0; j < columns.size(); ++j) {
         for (std::size_t i = j + 1; i < r.size(); ++i) {
-            const Expr length = hypot(r[j][j], r[i][j]);
+            const Expr length = length_of({r[j][j], r[i][j]});
             const Expr is_needed =
                 r[i][j] != 0 && length > 1e-30 * (special::is_double(length) ? 1e-260 : 1);
             const Rotation rotation{select(is_needed, r[j][j] / length, 1),
@@ -205,11 +214,7 @@ std::vector<Matrix> svd(Matrix a, bool is_complete) {
         return is_wanted;
     });
     Row values;
-    for (const Row& column : columns) {
-        Expr length = abs(column[0]);
-        for (std::size_t i = 1; i < column.size(); ++i) length = hypot(length, column[i]);
-        values.push_back(length);
-    }
+    for (const Row& column : columns) values.push_back(length_of(column));
     sort_by_keys(values, true, {&columns, &vh});
     Matrix basis = basis_along(columns);
     if (!is_complete) basis.erase(basis.begin() + std::ssize(columns), basis.end());

@@ -40,11 +40,18 @@ Expr refined(Expr x, Expr logarithm) {
 
 }  // namespace
 
-// The tail is so steep that the rounding of erfc's argument has to be made up for.
+// The tail is so steep that the rounding of erfc's argument has to be made up for. Not every device
+// has an exact fma, so both factors are split into halves, whose products are exact.
 Expr ndtr(Expr x) {
-    const double high = Number::from(static_cast<double>(root_half), x.dtype()).as_double();
-    const Expr z = apply_op(ir::Op::fence, {x * -high});
-    const Expr error = fma(x, static_cast<double>(high - root_half), fma(x, -high, -z));
+    const auto fenced = [](Expr y) { return apply_op(ir::Op::fence, {y}); };
+    const int dropped = is_double(x) ? 27 : 12;
+    const Expr head =
+        bitcast(bitcast(x, unsigned_like(x.dtype())) >> dropped << dropped, x.dtype());
+    const double high = is_double(x) ? 47453133.0 / (1 << 26) : 2896.0 / (1 << 12);
+    const Expr z = fenced(x * -static_cast<double>(root_half));
+    const Expr error =
+        fenced(fenced(head * -high) - z) +
+        fenced(fma(x, static_cast<double>(high - root_half), fenced(head - x) * high));
     return 0.5 * erfc(z) * select(z > 1 && z < 30, 1 - 2 * z * error, 1);
 }
 
