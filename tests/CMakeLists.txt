@@ -56,7 +56,8 @@ else()
     # `check:opencl` and `check:webgpu` run them all, as they are lowered for those devices.
     set(sweeps Attention*.* Collectives.* Contractions.* Elementwise.* Indexing.* Kernels.* Lambdas.*
                Large.* LoopSchedules.* Math.* MatrixGradients.* RandomResidencies.* RandomSchedules.*
-               Recognition.* Reductions.* Schedules.* Stencils.* Views.* *FiveHundredLengths*)
+               Recognition.* Reductions.* Schedules.* Stencils.* SymbolicOps.* Views.*
+               *FiveHundredLengths*)
     foreach(device IN ITEMS opencl webgpu)
         list(TRANSFORM sweeps APPEND "/${device}*" OUTPUT_VARIABLE filter)
         list(JOIN filter : filter)
@@ -64,7 +65,10 @@ else()
         fusile_add_gtests(${device}.sweeps ${filter} SHARDS 5 SAMPLED)
         fusile_add_random_programs(${device} "RandomPrograms.*/${device}*" 3)
     endforeach()
-    fusile_add_gtests(check "*/check*-${apart}:RandomPrograms.*" SHARDS 3)
+    # These mostly repeat work on graphs, which is the same in every guise.
+    set(in_guises "SymbolicOps.*InsideAndAround/check_*:Recognition.ABlock*/check_*")
+    fusile_add_gtests(check "*/check*-${apart}:${in_guises}:RandomPrograms.*" SHARDS 3)
+    fusile_add_gtests(check.guises ${in_guises} LABEL full)
     fusile_add_random_programs(check "RandomPrograms.*/check*" 10)
     fusile_add_gtests(cpu_and_cuda "-${apart}:*/opencl*:*/webgpu*:*/check*" SHARDS 3)
     fusile_add_test(accuracy OPTIMISED COMMAND accuracy)

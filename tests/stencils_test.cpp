@@ -265,13 +265,15 @@ TEST_P(Stencils, StoreWhatAnUpdateThenOverwrites) {
 TEST_P(Stencils, FilterAnUpsampledImage) {
     using namespace filters;
     std::mt19937 random(5);
-    const ref::Array coarse = ref::random_integers(random, int32, {40, 36}, -9, 9);
-    const ref::Array fine = ref::generate(int32, {80, 72}, [&](const Shape& at) {
+    // A pipeline pays only if each core gets some tiles.
+    const std::int64_t rows = GetParam() == "cpu" ? 2000 : 40;
+    const ref::Array coarse = ref::random_integers(random, int32, {rows, 36}, -9, 9);
+    const ref::Array fine = ref::generate(int32, {2 * rows, 72}, [&](const Shape& at) {
         return ref::at(coarse, {at[0] / 2, at[1] / 2});
     });
     const Tensor blocks =
-        broadcast_to(reshape(ref::upload(coarse), {40, 1, 36, 1}), {40, 2, 36, 2});
-    const Tensor result = repeated_laplacian(reshape(blocks, {80, 72}), 3);
+        broadcast_to(reshape(ref::upload(coarse), {rows, 1, 36, 1}), {rows, 2, 36, 2});
+    const Tensor result = repeated_laplacian(reshape(blocks, {2 * rows, 72}), 3);
     EXPECT_THAT(schedules_of(result), ::testing::Contains("stencil pipeline"));
     EXPECT_TRUE(ref::matches(result, repeated_laplacian(fine, 3)));
 }

@@ -74,7 +74,9 @@ def faults_in(found, ball):
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
 def test_each_element_is_within_its_bound(fu, seed):
     program = random_program(seed, limits_of(fu))
-    ways = [fused, with_own_kernels, op_by_op] + [under_jit, under_vmap] * program.can_be_traced()
+    ways = [fused, with_own_kernels, op_by_op]
+    if program.can_be_traced():
+        ways += [under_jit, under_vmap] if program.inputs() else [under_jit]
     rng = np.random.default_rng([seed, *fu.device.encode()])
     way = ways[rng.integers(len(ways))]
     print(f"{way.__name__}:\n{program}")
