@@ -319,6 +319,13 @@ std::optional<Draft> make_resident(const PlannedLoop& loop, const Residency& res
         (residency.spans_grid && !has.grid_barriers) ||
         (!loop.count && (!has.barriers_in_data_loops || loop.counter)))
         return std::nullopt;
+    // A narrow element would be a field of a word, and every access to it an atomic.
+    const auto has_narrow_array = [](const ir::Kernel& kernel) {
+        return std::ranges::any_of(kernel.arrays,
+                                   [](const ir::Array& x) { return itemsize(x.dtype) < 4; });
+    };
+    if (!has.narrow_integers && std::ranges::any_of(loop.body.kernels, has_narrow_array))
+        return std::nullopt;
     const std::optional<resident::Layout> layout = resident::lay_out(loop, residency, target);
     if (!layout) return std::nullopt;
 
