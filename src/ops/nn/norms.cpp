@@ -232,7 +232,7 @@ BatchNorm batch_norm(const Operand& x, const OptionalTensor& weight, const Optio
                          old.dtype());
     };
     return {normalise(deviations.values(), variance),
-            {updated(statistics.mean, deviations.centre() + deviations.error()),
+            {updated(statistics.mean, deviations.centre()),
              updated(statistics.variance,
                      variance * divide(detail::weak_size(count, values.device()), count - 1))}};
 }
