@@ -31,7 +31,8 @@ Expr bessel_i(int order, Expr x, bool is_scaled) {
 
     // The whole exponential would overflow before the result does.
     const Expr root = exp(size / 2);
-    return select(is_small, small, select(isinf(x), order == 0 ? size : x, large * root * root));
+    const Expr whole = apply_op(ir::Op::fence, {large * root}) * root;
+    return select(is_small, small, select(isinf(x), order == 0 ? size : x, whole));
 }
 
 }  // namespace fusile::lang::special
