@@ -80,7 +80,8 @@ struct Program {
         const bool shrinks = steps == 0 && below(3) == 0;
         halves = steps == 0 && below(5) == 0;
         if (halves) shape.front() *= 2;
-        const auto periodic_axes = shrinks || halves ? 0 : below(8) & below(8);
+        auto periodic_axes = shrinks || halves ? 0 : below(8);
+        if (!shrinks && !halves) periodic_axes &= below(8);
         for (auto count = steps == 0 ? 2 + below(3) : 1 + below(2); count > 0; --count) {
             Filter& filter = filters.emplace_back();
             for (int axis = 0; axis < std::ssize(shape); ++axis) {

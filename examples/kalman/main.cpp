@@ -51,9 +51,9 @@ int main(int argc, char** argv) {
     int estimates = 0;
     for (int tick = 0; tick < ticks; ++tick) {
         if (tick % ticks_between_targets == 0) {
-            truth.insert(truth.end(), {side / 2, side / 2, 2 * std::cos(tick * 0.24F),
+            truth.insert(truth.end(), {side / 2.0F, side / 2.0F, 2 * std::cos(tick * 0.24F),
                                        2 * std::sin(tick * 0.24F)});
-            mean.insert(mean.end(), {side / 2, side / 2, 0, 0});
+            mean.insert(mean.end(), {side / 2.0F, side / 2.0F, 0, 0});
             for (int i = 0; i < 16; ++i) covariance.push_back(i % 5 == 0 ? 4 : 0);
         }
         const auto targets = static_cast<int>(truth.size() / 4);

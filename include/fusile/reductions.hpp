@@ -26,8 +26,10 @@ struct VectorNormOptions {
 
 struct KeepDims {
     template <class Options>
-    requires requires { Options::keepdims; }
-    constexpr operator Options() const { return {.keepdims = true}; }
+        requires requires { Options::keepdims; }
+    constexpr operator Options() const {
+        return {.keepdims = true};
+    }
 };
 
 /// Short for `{.keepdims = true}`: `fu::sum(x, -1, fu::keepdims)`.

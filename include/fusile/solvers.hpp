@@ -17,8 +17,8 @@ public:
     LinearOperator(Tensor matrix);
     LinearOperator(Matrix matrix);
     template <class F>
-    requires std::is_invocable_r_v<Tensor, const F&, const Tensor&> LinearOperator(F function)
-        : apply_(std::move(function)) {}
+        requires std::is_invocable_r_v<Tensor, const F&, const Tensor&>
+    LinearOperator(F function) : apply_(std::move(function)) {}
 
     Tensor operator()(const Tensor& x) const { return apply_(x); }
 

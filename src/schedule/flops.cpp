@@ -60,8 +60,8 @@ std::map<graph::ValueId, double> shares_needed(const graph::Program& program,
         return static_cast<double>(example_of(program.type(value).size()));
     };
     std::map<graph::ValueId, double> shares;
-    for (auto number = operations.rbegin(); number != operations.rend(); ++number) {
-        const graph::Operation& reader = program.operations[*number];
+    for (std::size_t i = operations.size(); i-- > 0;) {
+        const graph::Operation& reader = program.operations[operations[i]];
         const double own = shares.try_emplace(reader.first_result, 1).first->second;
         const bool reads_one_for_each =
             graph::is_view(reader.primitive) ||

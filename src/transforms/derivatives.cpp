@@ -106,9 +106,9 @@ bool Tape::try_to_scatter(int gather, const Tensor& cotangent, Tensors& totals) 
     } else {
         // The same views and gather of the row-major places say where each element came from.
         Tensor places = call.iota(position_dtype(total.count()), shape, step.device);
-        for (auto view = views.rbegin(); view != views.rend(); ++view) {
-            places = call.add((*view)->primitive, Tensors{places},
-                              {{places.dtype(), program.type((*view)->first_result).shape}});
+        for (std::size_t i = views.size(); i-- > 0;) {
+            places = call.add(views[i]->primitive, Tensors{places},
+                              {{places.dtype(), program.type(views[i]->first_result).shape}});
         }
         places =
             call.add(step.primitive, Tensors{places, indices}, {{places.dtype(), indices.dims()}});

@@ -93,8 +93,7 @@ sparse::Solution solve_implicitly(const Call& call, KrylovMethod method,
     const auto checked = [&](const sparse::LinearOperator* function) -> FlatFunction {
         return [&, function](const Tensors& x) {
             if (function == nullptr) return x;
-            const Tensors y =
-                as_callers([&](const Tensors& v) { return Tensors{(*function)(v[0])}; })(x);
+            Tensors y = as_callers([&](const Tensors& v) { return Tensors{(*function)(v[0])}; })(x);
             require_types(call, "the right side and what an operator makes of it", types_of(x), y);
             return y;
         };

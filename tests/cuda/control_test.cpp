@@ -51,7 +51,8 @@ TEST_F(ControlOnCuda, DoesTheHostsWorkWithoutTheHost) {
     for (int call = 0; call < 3; ++call) run(on_device);
     std::mt19937_64 random(1);
     for (int trial = 0; trial < 10; ++trial) {
-        const std::uint64_t conditions = random() | random();
+        const std::uint64_t half_set = random();
+        const std::uint64_t conditions = half_set | random();
         const std::uint64_t expected = run(jit(nested_control), conditions);
         EXPECT_GT(gpu.downloads, 0);
         EXPECT_EQ(run(on_device, conditions), expected);

@@ -82,7 +82,7 @@ Drawn repeated(ProgramWriter& writer, const Drawn& x) {
         reference::broadcast_to(column.array, shape));
 }
 
-Drawn reduced(ProgramWriter& writer, const Drawn& given, bool keep_axes) {
+Drawn drawn_reduction(ProgramWriter& writer, const Drawn& given, bool keep_axes) {
     const ReduceOp op =
         given.size() == 0 || writer.below(2) == 0 ? reduce_ops[0] : writer.pick(reduce_ops);
     const Drawn x = op.name == "sum" ? writer.summable(given) : given;
@@ -111,10 +111,11 @@ Drawn any_fusable_op(ProgramWriter& writer, const Drawn& x) {
     case 8: return permuted(writer, x);
     case 9: return x.ndim() < 5 ? repeated(writer, x) : regrouped(writer, x);
     case 10:
-    case 11: return reduced(writer, x, writer.below(2) == 0);
+    case 11: return drawn_reduction(writer, x, writer.below(2) == 0);
     default: {
         const Drawn number = writer.numeric(x);
-        return combined(writer, number, writer.cast(reduced(writer, number, true), number.dtype()));
+        return combined(writer, number,
+                        writer.cast(drawn_reduction(writer, number, true), number.dtype()));
     }
     }
 }

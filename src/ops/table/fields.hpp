@@ -51,15 +51,11 @@ FUSILE_ENUMERATORS(Norm, backward, ortho, forward)
 namespace fusile::dynamic {
 
 template <class T>
-concept HasFields = requires(T& whole) {
-    fields_of(whole);
-};
+concept HasFields = requires(T& whole) { fields_of(whole); };
 
 /// A struct that `FUSILE_TREE` has made a tree of tensors.
 template <class T>
-concept TensorStruct = requires {
-    T::fusile_field_names();
-};
+concept TensorStruct = requires { T::fusile_field_names(); };
 
 /// Whether its fields are an op's keywords.
 template <class T>

@@ -77,7 +77,8 @@ Subscript read(const Given& given, As<Subscript>);
 inline Given read(const Given& given, As<Given>) { return given; }
 
 template <class T>
-requires std::is_enum_v<T> T read(const Given& given, As<T>) {
+    requires std::is_enum_v<T>
+T read(const Given& given, As<T>) {
     const auto* word = given.as<std::string>();
     const auto place = word != nullptr ? place_among(names_of(T()), *word) : std::nullopt;
     if (!place) given.refuse(std::string("one of ") + names_of(T()), word != nullptr);

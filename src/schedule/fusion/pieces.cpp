@@ -135,7 +135,8 @@ std::optional<Index> Pieces::tested(const Index& index, const Dim& extent, Piece
     return Index::variable(read.tests.back(), extent);
 }
 
-Index Pieces::folded(Coordinate coordinate) {
+Index Pieces::folded(const Coordinate& given) {
+    Coordinate coordinate = given;
     auto& [index, extent, border] = coordinate;
     if (known_equal(extent, 1)) return Index();
 

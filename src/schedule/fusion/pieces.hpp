@@ -59,7 +59,7 @@ private:
                                           const Index& at);
     /// Adds a test to `read` unless bounds settle it. Nothing if it always fails.
     std::optional<Index> tested(const Index& index, const Dim& extent, PieceRead& read);
-    Index folded(Coordinate coordinate);
+    Index folded(const Coordinate& given);
     int variable_for(const Coordinate& coordinate);
 
     const Program& program_;

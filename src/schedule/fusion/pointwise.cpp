@@ -26,8 +26,9 @@ PointwiseOutline merge_outlines(const PointwiseOutline& a, const PointwiseOutlin
         const auto shared = std::ranges::find(buffers, buffer.value, &NestBuffer::value);
         if (shared == buffers.end()) {
             buffers.push_back(buffer);
-        } else if ((shared->is_written |= buffer.is_written) && !is_needed(buffer.value)) {
-            buffers.erase(shared);
+        } else {
+            shared->is_written |= buffer.is_written;
+            if (shared->is_written && !is_needed(buffer.value)) buffers.erase(shared);
         }
     }
     return merged;

@@ -159,8 +159,8 @@ private:
                 fits(other, seed) && reads_own_row(nest_of(reader), value, seed.rows))
                 found.push_back(other);
         };
-        for (std::size_t i = 0; i < found.size(); ++i) {
-            const int group = found[i];
+        for (std::size_t visited = 0; visited < found.size();) {
+            const int group = found[visited++];
             for (const NestBuffer& buffer : nest_of(group).buffers) {
                 const auto writer = writer_.find(buffer.value);
                 if (writer == writer_.end()) continue;

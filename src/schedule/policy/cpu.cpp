@@ -232,7 +232,7 @@ void avoid_masks(Schedule& schedule, const Nest& nest, const Target& target) {
     const Dim begin = lanes.interior ? lanes.interior->begin : 0;
     const Dim end = lanes.interior ? lanes.interior->end : lanes.split.inner;
     const Dim border = lanes.split.inner - (end - begin);
-    if (Estimate(end - begin) < step || Estimate(border) > threads / 2 ||
+    if (Estimate(end - begin) < step || Estimate(border) > threads / 2.0 ||
         !is_in_whole_vectors(nest, schedule) || !known_at_most(0, begin) ||
         !known_at_most(end, lanes.split.inner) || !known_at_most(border, step) ||
         !assume_at_most(step, end - begin))

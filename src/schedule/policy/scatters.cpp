@@ -225,7 +225,7 @@ private:
 
     void bind_along_rows(int pack) {
         int along = group_size_;
-        while (nest_.has(parallel) && along >= 8 && Estimate(length_) < along * pack / 2)
+        while (nest_.has(parallel) && along >= 8 && Estimate(length_) < along * pack / 2.0)
             along /= 8;
         schedule_.apply(Vectorise{reduced, pack});
         bind(group_size_ / along, along);

@@ -187,7 +187,8 @@ PointCost LaunchCosts::operator()(const Stages& stages, const Schedule& schedule
             row = tile[axis] + sweep.reach.most[axis] - sweep.reach.least[axis];
             if (tile[axis] < extents_[axis] || pipeline_.is_periodic[axis]) row += later * growth;
             const bool is_looped = sweep.fills_buffers() && window.extent[axis] > block;
-            blocks *= is_looped ? std::min<double>(window.extent[axis] / block, row / block + 0.75)
+            const std::int64_t whole_blocks = window.extent[axis] / block;
+            blocks *= is_looped ? std::min(static_cast<double>(whole_blocks), row / block + 0.75)
                                 : std::ceil(row / block);
             points *= row;
         }

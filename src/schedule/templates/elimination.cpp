@@ -13,7 +13,6 @@
 namespace fusile::schedule {
 namespace {
 
-using Kind = graph::Elimination::Kind;
 using lang::Expr;
 using lang::small::conjugate;
 
@@ -45,6 +44,8 @@ private:
 };
 
 class Eliminator {
+    using Kind = graph::Elimination::Kind;
+
 public:
     Eliminator(const TemplateOp& op, const graph::Elimination& elimination)
         : op_(op),
