@@ -25,9 +25,11 @@ GRID_POINTS = 600  # dozens between neighbouring extremes of the error
 MOST_EXCHANGES = 50  # a fit settles in under ten
 
 SINE_FAST_LIMIT = 2**17  # see `largest_reduced_angle`
+FLOAT64_SINE_FAST_LIMIT = 2**36  # three parts of pi would serve further still
 SHORT_PI_BITS = 12  # and as many for the multiple, a half included, make an exact product
 ERF_LIMIT = 4.0625  # erf rounds to 1 from 3.92 on, and here it does with the fit's error too
 ERFC_LIMIT = 10.125  # erfc rounds to 0 from 10.06 on
+FLOAT64_ERFC_LIMIT = 27.5  # and in float64 from 27.23 on
 ERFINV_SPLIT = 4  # in w = -log(1 - x^2), which is below 16 for every float32 below 1
 ERFINV_ROOTS = (2, 3.5, 6.125)  # where the float64 pieces end, in sqrt(w), which is below 6.01
 
@@ -133,6 +135,12 @@ def float64_fit(sample_at: Callable[[Real], Sample], low: Real, high: Real, term
     return Fit(coefficients, max(abs(sample.error(coefficients)) for sample in samples))
 
 
+def both_fits(
+    sample_at: Callable[[Real], Sample], low: Real, high: Real, terms: tuple[int, int]
+) -> tuple[Fit, Fit]:
+    return fit(sample_at, low, high, terms[0]), float64_fit(sample_at, low, high, terms[1])
+
+
 def exp_fit() -> Fit:
     def sample_at(r: Real) -> Sample:
         return Sample(r, (mp.expm1(r) - r) / r**2, r**2 / mp.exp(r))
@@ -140,42 +148,38 @@ def exp_fit() -> Fit:
     return fit(sample_at, -mp.ln2, mp.ln2, terms=6)
 
 
-def exp2_fit() -> Fit:
+def exp2_fits() -> tuple[Fit, Fit]:
     def sample_at(f: Real) -> Sample:
         return Sample(f, (2**f - 1 - f * mp.ln2) / f**2, f**2 / 2**f)
 
-    return fit(sample_at, -0.5, 0.5, terms=5)
+    return both_fits(sample_at, -0.5, 0.5, terms=(5, 11))
 
 
-def expm1_fit() -> Fit:
+def expm1_fits() -> tuple[Fit, Fit]:
     def sample_at(r: Real) -> Sample:
         return Sample(r, (mp.expm1(r) - r) / r**2, r**2 / abs(mp.expm1(r)))
 
-    return fit(sample_at, -mp.ln2 / 2, mp.ln2 / 2, terms=6)
+    return both_fits(sample_at, -mp.ln2 / 2, mp.ln2 / 2, terms=(6, 11))
 
 
-def log2_ratio_fit() -> Fit:
+def log2_ratio_fits() -> tuple[Fit, Fit]:
     def sample_at(s: Real) -> Sample:
         rest = mp.atanh(s) - s - s**3 / 3
         return Sample(s**2, 2 * rest / mp.ln2 / s**5, s**5 * mp.ln2 / 2 / mp.atanh(s))
 
-    return fit(sample_at, 0, (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1), terms=3)
+    return both_fits(sample_at, 0, (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1), terms=(3, 8))
 
 
-def log_fit() -> Fit:
+def log_fits() -> tuple[Fit, Fit]:
     def sample_at(f: Real) -> Sample:
         return Sample(f, (mp.log1p(f) - f) / f**2, f**2 / abs(mp.log1p(f)))
 
-    return fit(sample_at, mp.sqrt(0.5) - 1, mp.sqrt(2) - 1, terms=8)
+    return both_fits(sample_at, mp.sqrt(0.5) - 1, mp.sqrt(2) - 1, terms=(8, 21))
 
 
-def odd_fit(function: Callable[[Real], Real], high: Real, terms: int) -> Fit:
-    """P, where function(r) = r + r^3 P(r^2)."""
-
-    def sample_at(r: Real) -> Sample:
-        return Sample(r**2, (function(r) - r) / r**3, r**3 / function(r))
-
-    return fit(sample_at, 0, high, terms)
+def odd(function: Callable[[Real], Real]) -> Callable[[Real], Sample]:
+    """Samples P, where function(r) = r + r^3 P(r^2)."""
+    return lambda r: Sample(r**2, (function(r) - r) / r**3, r**3 / function(r))
 
 
 def largest_reduced_angle() -> Real:
@@ -183,16 +187,27 @@ def largest_reduced_angle() -> Real:
     return mp.pi / 2 + SINE_FAST_LIMIT * mp.ldexp(1, 1 - FLOAT32_BITS)
 
 
-def sine_fit() -> Fit:
-    return odd_fit(mp.sin, largest_reduced_angle(), terms=4)
+def largest_float64_angle() -> Real:
+    return mp.pi / 4 + FLOAT64_SINE_FAST_LIMIT * mp.ldexp(1, 1 - FLOAT64_BITS)
 
 
-def tangent_fit() -> Fit:
-    return odd_fit(mp.tan, largest_reduced_angle() / 2, terms=6)
+def sine_fits() -> tuple[Fit, Fit]:
+    narrow = fit(odd(mp.sin), 0, largest_reduced_angle(), terms=4)
+    return narrow, float64_fit(odd(mp.sin), 0, largest_float64_angle(), terms=6)
 
 
-def tanh_fit() -> Fit:
-    return odd_fit(mp.tanh, mp.ln2 / 4, terms=3)
+def float64_cosine_fit() -> Fit:
+    def sample_at(r: Real) -> Sample:
+        return Sample(r**2, (mp.cos(r) - 1) / r**2, r**2 / mp.cos(r))
+
+    return float64_fit(sample_at, 0, largest_float64_angle(), terms=7)
+
+
+def float64_erf_fit() -> Fit:
+    def sample_at(x: Real) -> Sample:
+        return Sample(x**2, mp.erf(x) / x - 1, x / mp.erf(x))
+
+    return float64_fit(sample_at, 0, 1, terms=12)
 
 
 def erf_fit() -> Fit:
@@ -215,6 +230,15 @@ def erfc_fit() -> Fit:
         return Sample(u, (scaled - 1) / u, u / scaled)
 
     return fit(sample_at, 0, ERFC_LIMIT / (ERFC_LIMIT + 2), terms=10)
+
+
+def float64_erfc_fit() -> Fit:
+    def sample_at(u: Real) -> Sample:
+        x = 4 * u / (1 - u)
+        scaled = mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+        return Sample(u - mp.mpf(0.375), (scaled - 1) / u, u / scaled)
+
+    return float64_fit(sample_at, 0, FLOAT64_ERFC_LIMIT / (FLOAT64_ERFC_LIMIT + 4), terms=22)
 
 
 def erfinv_centre_fit() -> Fit:
@@ -249,33 +273,35 @@ def float64_erfinv_tail_fit(piece: int, middle: int) -> Fit:
     return float64_fit(sample_at, ERFINV_ROOTS[piece], ERFINV_ROOTS[piece + 1], terms=23)
 
 
-def literal(value: Real, suffix: str = "F") -> str:
+def literal(value: Real) -> str:
     """In C++'s hexadecimal form, which is exact."""
     digits, exponent = float(value).hex().split("p")
-    return f"{digits.rstrip('0').rstrip('.')}p{exponent}{suffix}"
+    return f"{digits.rstrip('0').rstrip('.')}p{exponent}"
 
 
 def scalar(name: str, value: Real) -> str:
-    return f"inline constexpr float {name} = {literal(rounded(value))};"
+    return f"inline constexpr double {name} = {literal(value)};"
 
 
-def array(name: str, comment: str, items: Sequence[str]) -> str:
-    # An empty comment after each item makes clang-format keep one to a line.
-    rows = "".join(f"    {item + ',':<{max(map(len, items)) + 1}}  //\n" for item in items)
-    return f"\n/// {comment}\ninline constexpr std::array {name} = {{\n{rows}}};"
+def rows(items: Sequence[str]) -> str:
+    lines = (", ".join(items[first : first + 3]) for first in range(0, len(items), 3))
+    return "{" + ",\n     ".join(lines) + "}"
 
 
-def floats(name: str, comment: str, values: Sequence[Real]) -> str:
-    return array(name, comment, [literal(value) for value in values])
+def table(name: str, comment: str, narrow: Sequence[Real], wide: Sequence[Real] = ()) -> str:
+    lists = ",\n    ".join(rows([*map(literal, values)]) for values in (narrow, wide))
+    return f"\n/// {comment}\ninline constexpr Table {name} = {{\n    {lists}}};"
 
 
 def pair(name: str, formula: str, value: Real) -> str:
-    return floats(name, f"Their sum is {formula}.", split(value, [FLOAT32_BITS] * 2))
+    parts = (split(value, [bits] * 2) for bits in (FLOAT32_BITS, FLOAT64_BITS))
+    return table(name, f"Their sum is {formula}.", *parts)
 
 
-def polynomial(name: str, formula: str, result: Fit, suffix: str = "F") -> str:
-    items = [literal(value, suffix) for value in result.coefficients]
-    return array(name, f"{formula}, to {float(result.error):.1e}.", items)
+def polynomial(name: str, formula: str, narrow: Fit | None, wide: Fit | None = None) -> str:
+    errors = " and ".join(f"{float(each.error):.1e}" for each in (narrow, wide) if each)
+    lists = (each.coefficients if each else [] for each in (narrow, wide))
+    return table(name, f"{formula}, to {errors}.", *lists)
 
 
 def inverse_pi_words() -> list[str]:
@@ -285,7 +311,7 @@ def inverse_pi_words() -> list[str]:
 
 
 def header() -> str:
-    full = FLOAT32_BITS
+    full, wide = FLOAT32_BITS, FLOAT64_BITS
     lines = [
         "// Generated by tools/derive_coefficients.py. Do not edit.",
         "//",
@@ -294,6 +320,9 @@ def header() -> str:
         "",
         "#include <array>",
         "",
+        '#include "kernel/math/table.hpp"',
+        "",
+        "// clang-format off",
         "namespace fusile::lang::math::coefficients {",
         "",
         scalar("ln2", mp.ln2),
@@ -303,81 +332,101 @@ def header() -> str:
         "",
         "/// Where the ranges that the polynomials were fitted for end.",
         scalar("sine_fast_limit", SINE_FAST_LIMIT),
+        scalar("float64_sine_fast_limit", FLOAT64_SINE_FAST_LIMIT),
         scalar("short_pi_limit", 2**SHORT_PI_BITS),
         scalar("erf_limit", ERF_LIMIT),
         scalar("erfc_limit", ERFC_LIMIT),
+        scalar("float64_erfc_limit", FLOAT64_ERFC_LIMIT),
         scalar("erfinv_split", ERFINV_SPLIT),
         scalar("erfinv_far_root", ERFINV_ROOTS[1]),
+        "",
+        "/// The bits of 1 / pi, from the one worth 2^22 down.",
+        f"inline constexpr std::array inverse_pi_words =\n    {rows(inverse_pi_words())};",
         pair("ln2_parts", "ln 2", mp.ln2),
         pair("log2_e_parts", "log2(e)", 1 / mp.ln2),
         pair("third_log2_e_parts", "log2(e) / 3", 1 / mp.ln2 / 3),
         pair("log10_e_parts", "log10(e)", 1 / mp.ln10),
         pair("log10_2_parts", "log10(2)", mp.log10(2)),
-        floats(
-            "ln4_parts",
-            "Their sum is ln 4. The first is short, so that its product with 8 bits is exact.",
-            split(2 * mp.ln2, [full - 8, full]),
+        table(
+            "short_ln2_parts",
+            "Their sum is ln 2. The first is short, so that its product with an exponent is exact.",
+            split(mp.ln2, [full - 8, full]),
+            split(mp.ln2, [wide - 11, wide]),
         ),
         pair("pi_parts", "pi", mp.pi),
-        floats(
+        table(
             "positive_pi_parts",
             "Their sum is pi. With one sign, subtracting zero times each leaves -0 as it is.",
             split(mp.pi, [full] * 3, mode="d"),
+            split(mp.pi, [wide] * 3, mode="d"),
         ),
-        floats(
+        table(
             "short_pi_parts",
             "Their sum is pi. Up to short_pi_limit, their multiples need no fused multiply-add.",
             split(mp.pi, [SHORT_PI_BITS] * 4 + [full], mode="d"),
         ),
-        array(
-            "inverse_pi_words",
-            "The bits of 1 / pi, from the one worth 2^22 down.",
-            inverse_pi_words(),
-        ),
         polynomial("exp", "exp(r) = 1 + r + r^2 P(r) for |r| <= ln 2", exp_fit()),
-        polynomial("log", "log(1 + f) = f + f^2 P(f) for sqrt(1/2) <= 1 + f <= sqrt(2)", log_fit()),
-        polynomial("sine", "sin(r) = r + r^3 P(r^2) for |r| to just past pi / 2", sine_fit()),
-        polynomial("tanh", "tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4", tanh_fit()),
-        polynomial("erf", "erf(x) = 1 - (1 - (x + x P(x)) / 4)^4 from 0 to erf_limit", erf_fit()),
-        polynomial("exp2", "2^f = 1 + f ln 2 + f^2 P(f) for |f| <= 1/2", exp2_fit()),
-        polynomial("expm1", "expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2", expm1_fit()),
+        polynomial("exp2", "2^f = 1 + f ln 2 + f^2 P(f) for |f| <= 1/2", *exp2_fits()),
+        polynomial("expm1", "expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2", *expm1_fits()),
+        polynomial("log", "log(1 + f) = f + f^2 P(f) for 1/2 <= (1 + f)^2 <= 2", *log_fits()),
         polynomial(
             "log2_ratio",
-            "log2((1 + s) / (1 - s)) = 2 log2(e) (s + s^3 / 3) + s^5 P(s^2) to s = 0.172",
-            log2_ratio_fit(),
+            "2 log2(e) (atanh(s) - s - s^3 / 3) = s^5 P(s^2) up to s = 0.172",
+            *log2_ratio_fits(),
         ),
-        polynomial("tangent", "tan(r) = r + r^3 P(r^2) for |r| to just past pi / 4", tangent_fit()),
-        polynomial("asin", "asin(r) = r + r^3 P(r^2) for |r| <= 1/2", odd_fit(mp.asin, 0.5, 5)),
-        polynomial("atan", "atan(r) = r + r^3 P(r^2) for |r| <= 1", odd_fit(mp.atan, 1, 8)),
         polynomial(
-            "erfc", "erfc(x) = exp(-x^2) (1 + u P(u)) / (1 + 2x), u = x / (x + 2)", erfc_fit()
+            "tanh",
+            "tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4",
+            *both_fits(odd(mp.tanh), 0, mp.ln2 / 4, terms=(3, 6)),
+        ),
+        polynomial(
+            "sine", "sin(r) = r + r^3 P(r^2) just past pi / 2, or pi / 4 in float64", *sine_fits()
+        ),
+        polynomial("cosine", "cos(r) = 1 + r^2 P(r^2) just past pi / 4", None, float64_cosine_fit()),
+        polynomial(
+            "tangent",
+            "tan(r) = r + r^3 P(r^2) just past pi / 4",
+            fit(odd(mp.tan), 0, largest_reduced_angle() / 2, terms=6),
+        ),
+        polynomial(
+            "asin",
+            "asin(r) = r + r^3 P(r^2) for |r| <= 1/2",
+            *both_fits(odd(mp.asin), 0, 0.5, terms=(5, 12)),
+        ),
+        polynomial(
+            "atan",
+            "atan(r) = r + r^3 P(r^2) for |r| <= 1",
+            *both_fits(odd(mp.atan), 0, 1, terms=(8, 20)),
+        ),
+        polynomial("erf", "erf(x) = 1 - (1 - (x + x P(x)) / 4)^4 from 0 to erf_limit", erf_fit()),
+        polynomial("erf_centre", "erf(x) = x + x P(x^2) for |x| <= 1", None, float64_erf_fit()),
+        polynomial(
+            "erfc",
+            "erfc(x) = exp(-x^2) (1 + u P) / (1 + 2x), with u as `erfc` has it",
+            erfc_fit(),
+            float64_erfc_fit(),
         ),
         polynomial(
             "erfinv_centre",
-            "erfinv(x) = x + x P(w) for w = -log(1 - x^2) up to erfinv_split",
+            "erfinv(x) = x + x P(w), or P(w - 1) in float64, w = -log(1 - x^2)",
             erfinv_centre_fit(),
-        ),
-        polynomial("erfinv_tail", "erfinv(x) = s + P(s - 3), s^2 = w, beyond", erfinv_tail_fit()),
-        polynomial(
-            "float64_erfinv_centre",
-            "erfinv(x) = x + x P(w - 1) up to erfinv_split",
             float64_erfinv_centre_fit(),
-            suffix="",
         ),
         polynomial(
-            "float64_erfinv_tail",
-            "erfinv(x) = s + P(s - 3) up to erfinv_far_root",
+            "erfinv_tail",
+            "erfinv(x) = s + P(s - 3), s^2 = w, beyond erfinv_split",
+            erfinv_tail_fit(),
             float64_erfinv_tail_fit(0, 3),
-            suffix="",
         ),
         polynomial(
-            "float64_erfinv_far_tail",
-            "erfinv(x) = s + P(s - 5) beyond",
+            "erfinv_far_tail",
+            "erfinv(x) = s + P(s - 5) beyond erfinv_far_root",
+            None,
             float64_erfinv_tail_fit(1, 5),
-            suffix="",
         ),
         "",
         "}  // namespace fusile::lang::math::coefficients",
+        "// clang-format on",
     ]
     return "\n".join(lines)
 

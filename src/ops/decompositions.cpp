@@ -35,9 +35,9 @@ FragmentBody decomposition_of(const Operation& operation, std::span<const Tensor
         };
     }
     if (const auto* how = std::get_if<Factorise>(&primitive);
-        how && suits_jacobi(*how, operands[0], target)) {
+        how && fits_registers(*how, operands[0], target)) {
         return [&operation, how](const Tensors& x) {
-            return factorise_by_jacobi(Call(operation.origin), *how, x[0]);
+            return factorise_in_registers(Call(operation.origin), *how, x[0]);
         };
     }
     if (is<Matmul>(primitive) && !is_worth_tiling(operands[0].shape, operands[1].shape, target)) {

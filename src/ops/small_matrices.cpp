@@ -11,9 +11,16 @@ namespace {
 // Fusion joins no more pieces than this in one kernel.
 constexpr std::int64_t max_fused_entries = 16;
 // The code of a sweep grows with the cube of the side.
-constexpr std::int64_t max_jacobi_side = 6;
+constexpr std::int64_t max_factorised_side = 6;
 
 std::int64_t entry_count(const Dims& shape) { return (shape.end()[-2] * shape.back()).value(); }
+
+SmallMatrices factors_of(const lang::small::Matrix& a, const graph::Factorise& how) {
+    const bool is_complete = how.vectors == Vectors::complete;
+    if (how.kind == Factorisation::determinant) return lang::small::determinant(a);
+    if (how.kind == Factorisation::qr) return lang::small::qr(a, is_complete);
+    return how.kind == Factorisation::eigh ? lang::small::eigh(a) : lang::small::svd(a, is_complete);
+}
 
 }  // namespace
 
@@ -81,16 +88,16 @@ std::vector<Tensor> map_matrices(
 }
 
 // In float64, so that the results are as good as the host's.
-bool suits_jacobi(const graph::Factorise& how, const graph::TensorType& matrices,
+bool fits_registers(const graph::Factorise& how, const graph::TensorType& matrices,
                   const Target& target) {
-    return (how.kind == Factorisation::eigh || how.kind == Factorisation::svd) &&
+    return how.kind != Factorisation::eig && how.kind != Factorisation::cofactors &&
            is_float(matrices.dtype) && target.features.float64 && target.features.float64_math &&
            target.features.ieee_arithmetic &&
            known_at_most(Dim::max(matrices.shape.end()[-2], matrices.shape.back()),
-                         max_jacobi_side);
+                         max_factorised_side);
 }
 
-std::vector<Tensor> factorise_by_jacobi(const Call& call, const graph::Factorise& how,
+std::vector<Tensor> factorise_in_registers(const Call& call, const graph::Factorise& how,
                                         const Tensor& matrices) {
     const auto cast_all = [](SmallMatrices all, DType dtype) {
         for (lang::small::Matrix& matrix : all) {
@@ -102,14 +109,15 @@ std::vector<Tensor> factorise_by_jacobi(const Call& call, const graph::Factorise
     };
     std::vector<Tensor> factors =
         map_matrices(call, {&matrices, 1}, [&](const SmallMatrices& given) {
-            const lang::small::Matrix a = cast_all(given, float64)[0];
-            SmallMatrices all = how.kind == Factorisation::eigh
-                                    ? lang::small::eigh(a)
-                                    : lang::small::svd(a, how.vectors == Vectors::complete);
+            SmallMatrices all = factors_of(cast_all(given, float64)[0], how);
             if (how.vectors == Vectors::none) all.resize(1);
             return cast_all(all, matrices.dtype());
         });
-    factors[0] = squeeze(factors[0], -2);
+    if (how.kind == Factorisation::determinant) {
+        for (Tensor& factor : factors) factor = squeeze(factor, {-2, -1});
+    } else if (how.kind != Factorisation::qr) {
+        factors[0] = squeeze(factors[0], -2);
+    }
     return factors;
 }
 

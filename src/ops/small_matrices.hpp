@@ -18,9 +18,9 @@ std::vector<Tensor> map_matrices(const Call& call, std::span<const Tensor> opera
                                  const std::function<SmallMatrices(const SmallMatrices&)>& formula);
 
 /// Whether a factorisation of such matrices stays on the device.
-bool suits_jacobi(const graph::Factorise& how, const graph::TensorType& matrices,
+bool fits_registers(const graph::Factorise& how, const graph::TensorType& matrices,
                   const Target& target);
-std::vector<Tensor> factorise_by_jacobi(const Call& call, const graph::Factorise& how,
+std::vector<Tensor> factorise_in_registers(const Call& call, const graph::Factorise& how,
                                         const Tensor& matrices);
 
 }  // namespace fusile

@@ -31,7 +31,8 @@ Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
             .max_user_shared_bytes = 256 << 10,
             .features = {.float16_casts = machine.has("f16c") || machine.has("neon"),
                          .float32_math_calls = true,
-                         .float64_math_at_extremes = false,
+                         // With no instruction for `fma`, libm is faster.
+                         .inlines_float64_math = machine.has_fma() || !machine.is_standalone(),
                          .prefetches = true}};
 }
 

@@ -75,7 +75,7 @@ Target target_of(cl_device_id device) {
     target.cache_bytes =
         static_cast<std::int64_t>(query<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE));
     target.features.float64 = extensions.find("cl_khr_fp64") != std::string::npos;
-    target.features.float64_math_at_extremes = is_gpu(device);  // PoCL's is SLEEF's
+    target.features.inlines_float64_math = !is_gpu(device);  // PoCL's overflows early
     target.features.wide_atomics =
         extensions.find("cl_khr_int64_base_atomics") != std::string::npos &&
         extensions.find("cl_khr_int64_extended_atomics") != std::string::npos;
@@ -117,7 +117,7 @@ public:
     // What is right for a CPU's driver is right for all.
     Target target_named(std::string_view name) override {
         Target target = Backend::target_named(name);
-        target.features.float64_math_at_extremes = false;
+        target.features.inlines_float64_math = true;
         return target;
     }
 };

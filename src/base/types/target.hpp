@@ -47,7 +47,8 @@ struct Features {
     /// arguments.
     bool float32_math_calls = false;
     bool float64_math = true;
-    bool float64_math_at_extremes = true;  // right for the largest and the least numbers too
+    /// Fusile's own takes the place of a library that is slow, or wrong for extreme numbers.
+    bool inlines_float64_math = false;
     bool rsqrt = false;
     /// For each op, whether to call the language's function of that name, whatever its accuracy.
     std::array<bool, ir::op_count> own_functions = {};

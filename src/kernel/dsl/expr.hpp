@@ -35,6 +35,8 @@ private:
     State state_;
 };
 
+inline bool is_double(Expr x) { return x.dtype() == float64; }
+
 /// Appends an instruction and returns its value.
 Expr emit(ir::Instruction instruction);
 

@@ -5,316 +5,240 @@
 
 #include <array>
 
+#include "kernel/math/table.hpp"
+
+// clang-format off
 namespace fusile::lang::math::coefficients {
 
-inline constexpr float ln2 = 0x1.62e43p-1F;
-inline constexpr float inverse_ln2 = 0x1.715476p+0F;
-inline constexpr float inverse_pi = 0x1.45f306p-2F;
-inline constexpr float sqrt_half = 0x1.6a09e6p-1F;
+inline constexpr double ln2 = 0x1.62e42fefa39efp-1;
+inline constexpr double inverse_ln2 = 0x1.71547652b82fep+0;
+inline constexpr double inverse_pi = 0x1.45f306dc9c883p-2;
+inline constexpr double sqrt_half = 0x1.6a09e667f3bcdp-1;
 
 /// Where the ranges that the polynomials were fitted for end.
-inline constexpr float sine_fast_limit = 0x1p+17F;
-inline constexpr float short_pi_limit = 0x1p+12F;
-inline constexpr float erf_limit = 0x1.04p+2F;
-inline constexpr float erfc_limit = 0x1.44p+3F;
-inline constexpr float erfinv_split = 0x1p+2F;
-inline constexpr float erfinv_far_root = 0x1.cp+1F;
-
-/// Their sum is ln 2.
-inline constexpr std::array ln2_parts = {
-    0x1.62e43p-1F,    //
-    -0x1.05c61p-29F,  //
-};
-
-/// Their sum is log2(e).
-inline constexpr std::array log2_e_parts = {
-    0x1.715476p+0F,  //
-    0x1.4ae0cp-26F,  //
-};
-
-/// Their sum is log2(e) / 3.
-inline constexpr std::array third_log2_e_parts = {
-    0x1.ec709ep-2F,    //
-    -0x1.e2fe02p-29F,  //
-};
-
-/// Their sum is log10(e).
-inline constexpr std::array log10_e_parts = {
-    0x1.bcb7b2p-2F,    //
-    -0x1.5b235ep-27F,  //
-};
-
-/// Their sum is log10(2).
-inline constexpr std::array log10_2_parts = {
-    0x1.344136p-2F,   //
-    -0x1.ec10cp-27F,  //
-};
-
-/// Their sum is ln 4. The first is short, so that its product with 8 bits is exact.
-inline constexpr std::array ln4_parts = {
-    0x1.62e4p+0F,     //
-    0x1.7f7d1cp-19F,  //
-};
-
-/// Their sum is pi.
-inline constexpr std::array pi_parts = {
-    0x1.921fb6p+1F,    //
-    -0x1.777a5cp-24F,  //
-};
-
-/// Their sum is pi. With one sign, subtracting zero times each leaves -0 as it is.
-inline constexpr std::array positive_pi_parts = {
-    0x1.921fb4p+1F,   //
-    0x1.4442dp-23F,   //
-    0x1.846988p-47F,  //
-};
-
-/// Their sum is pi. Up to short_pi_limit, their multiples need no fused multiply-add.
-inline constexpr std::array short_pi_parts = {
-    0x1.92p+1F,       //
-    0x1.fb4p-11F,     //
-    0x1.444p-23F,     //
-    0x1.68cp-38F,     //
-    0x1.1a6262p-53F,  //
-};
+inline constexpr double sine_fast_limit = 0x1p+17;
+inline constexpr double float64_sine_fast_limit = 0x1p+36;
+inline constexpr double short_pi_limit = 0x1p+12;
+inline constexpr double erf_limit = 0x1.04p+2;
+inline constexpr double erfc_limit = 0x1.44p+3;
+inline constexpr double float64_erfc_limit = 0x1.b8p+4;
+inline constexpr double erfinv_split = 0x1p+2;
+inline constexpr double erfinv_far_root = 0x1.cp+1;
 
 /// The bits of 1 / pi, from the one worth 2^22 down.
-inline constexpr std::array inverse_pi_words = {
-    0x000000A2U,  //
-    0xF9836E4EU,  //
-    0x441529FCU,  //
-    0x2757D1F5U,  //
-    0x34DDC0DBU,  //
-    0x6295993CU,  //
-    0x439041FEU,  //
-};
+inline constexpr std::array inverse_pi_words =
+    {0x000000A2U, 0xF9836E4EU, 0x441529FCU,
+     0x2757D1F5U, 0x34DDC0DBU, 0x6295993CU,
+     0x439041FEU};
+
+/// Their sum is ln 2.
+inline constexpr Table ln2_parts = {
+    {0x1.62e43p-1, -0x1.05c61p-29},
+    {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56}};
+
+/// Their sum is log2(e).
+inline constexpr Table log2_e_parts = {
+    {0x1.715476p+0, 0x1.4ae0cp-26},
+    {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56}};
+
+/// Their sum is log2(e) / 3.
+inline constexpr Table third_log2_e_parts = {
+    {0x1.ec709ep-2, -0x1.e2fe02p-29},
+    {0x1.ec709dc3a03fdp-2, 0x1.d27f05548af0cp-56}};
+
+/// Their sum is log10(e).
+inline constexpr Table log10_e_parts = {
+    {0x1.bcb7b2p-2, -0x1.5b235ep-27},
+    {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57}};
+
+/// Their sum is log10(2).
+inline constexpr Table log10_2_parts = {
+    {0x1.344136p-2, -0x1.ec10cp-27},
+    {0x1.34413509f79ffp-2, -0x1.9dc1da994fd21p-59}};
+
+/// Their sum is ln 2. The first is short, so that its product with an exponent is exact.
+inline constexpr Table short_ln2_parts = {
+    {0x1.62e4p-1, 0x1.7f7d1cp-20},
+    {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45}};
+
+/// Their sum is pi.
+inline constexpr Table pi_parts = {
+    {0x1.921fb6p+1, -0x1.777a5cp-24},
+    {0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53}};
+
+/// Their sum is pi. With one sign, subtracting zero times each leaves -0 as it is.
+inline constexpr Table positive_pi_parts = {
+    {0x1.921fb4p+1, 0x1.4442dp-23, 0x1.846988p-47},
+    {0x1.921fb54442d18p+1, 0x1.1a62633145c06p-53, 0x1.c1cd129024e08p-106}};
+
+/// Their sum is pi. Up to short_pi_limit, their multiples need no fused multiply-add.
+inline constexpr Table short_pi_parts = {
+    {0x1.92p+1, 0x1.fb4p-11, 0x1.444p-23,
+     0x1.68cp-38, 0x1.1a6262p-53},
+    {}};
 
 /// exp(r) = 1 + r + r^2 P(r) for |r| <= ln 2, to 1.4e-08.
-inline constexpr std::array exp = {
-    0x1.00000cp-1F,   //
-    0x1.555514p-3F,   //
-    0x1.5549eep-5F,   //
-    0x1.1126dap-7F,   //
-    0x1.71bf86p-10F,  //
-    0x1.9bb076p-13F,  //
-};
+inline constexpr Table exp = {
+    {0x1.00000cp-1, 0x1.555514p-3, 0x1.5549eep-5,
+     0x1.1126dap-7, 0x1.71bf86p-10, 0x1.9bb076p-13},
+    {}};
 
-/// log(1 + f) = f + f^2 P(f) for sqrt(1/2) <= 1 + f <= sqrt(2), to 3.0e-08.
-inline constexpr std::array log = {
-    -0x1.fffffap-2F,  //
-    0x1.5556fp-2F,    //
-    -0x1.0004a8p-2F,  //
-    0x1.98d3a2p-3F,   //
-    -0x1.535c3p-3F,   //
-    0x1.317c96p-3F,   //
-    -0x1.25056p-3F,   //
-    0x1.65f076p-4F,   //
-};
+/// 2^f = 1 + f ln 2 + f^2 P(f) for |f| <= 1/2, to 3.1e-09 and 2.1e-18.
+inline constexpr Table exp2 = {
+    {0x1.ebfbdcp-3, 0x1.c6af8ap-5, 0x1.3b2deap-7,
+     0x1.5f02fep-10, 0x1.416026p-13},
+    {0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0c8p-5, 0x1.3b2ab6fba4e2bp-7,
+     0x1.5d87fe78a3841p-10, 0x1.430912f883181p-13, 0x1.ffcbfc706108bp-17,
+     0x1.62c021e078dc7p-20, 0x1.b524e58edbcf6p-24, 0x1.e4d07fe35156fp-28,
+     0x1.e9f60befb7839p-32, 0x1.c2a7f0aef294cp-36}};
 
-/// sin(r) = r + r^3 P(r^2) for |r| to just past pi / 2, to 7.5e-09.
-inline constexpr std::array sine = {
-    -0x1.55554ap-3F,   //
-    0x1.110e86p-7F,    //
-    -0x1.9f6138p-13F,  //
-    0x1.5ce6c6p-19F,   //
-};
+/// expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2, to 4.3e-10 and 9.4e-19.
+inline constexpr Table expm1 = {
+    {0x1p-1, 0x1.555554p-3, 0x1.5554f8p-5,
+     0x1.1112dep-7, 0x1.6d3a24p-10, 0x1.9e66b8p-13},
+    {0x1p-1, 0x1.5555555555559p-3, 0x1.555555555553fp-5,
+     0x1.111111110f6ep-7, 0x1.6c16c16c1f056p-10, 0x1.a01a01afd166fp-13,
+     0x1.a01a017bce843p-16, 0x1.71ddf8859f441p-19, 0x1.27e536212e64cp-22,
+     0x1.af5e67efaec4bp-26, 0x1.1ee88eec1c654p-29}};
 
-/// tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4, to 1.6e-10.
-inline constexpr std::array tanh = {
-    -0x1.55554ep-2F,  //
-    0x1.110594p-3F,   //
-    -0x1.afd7fcp-5F,  //
-};
+/// log(1 + f) = f + f^2 P(f) for 1/2 <= (1 + f)^2 <= 2, to 3.0e-08 and 1.1e-17.
+inline constexpr Table log = {
+    {-0x1.fffffap-2, 0x1.5556fp-2, -0x1.0004a8p-2,
+     0x1.98d3a2p-3, -0x1.535c3p-3, 0x1.317c96p-3,
+     -0x1.25056p-3, 0x1.65f076p-4},
+    {-0x1p-1, 0x1.5555555555571p-2, -0x1.ffffffffffd4bp-3,
+     0x1.9999999994059p-3, -0x1.5555555573435p-3, 0x1.24924927b1d8ep-3,
+     -0x1.fffffff06abedp-4, 0x1.c71c700bd31f6p-4, -0x1.99999af1dda21p-4,
+     0x1.745d5cd425d8bp-4, -0x1.5555738c15ebp-4, 0x1.3b0d30dee68cdp-4,
+     -0x1.24893707aabebp-4, 0x1.116cf5ca8bbf8p-4, -0x1.00d2e97a96cddp-4,
+     0x1.dc7678ff87cf6p-5, -0x1.b421f650be50ap-5, 0x1.bbf3dd4f8e66ap-5,
+     -0x1.016e02b516937p-4, 0x1.d2e069ef1fd38p-5, -0x1.8d05d336c3339p-6}};
+
+/// 2 log2(e) (atanh(s) - s - s^3 / 3) = s^5 P(s^2) up to s = 0.172, to 8.5e-12 and 1.5e-20.
+inline constexpr Table log2_ratio = {
+    {0x1.27770ep-1, 0x1.a5bbfep-2, 0x1.59ed6ap-2},
+    {0x1.2776c50ef9bfcp-1, 0x1.a61762a7aef96p-2, 0x1.484b13d697a78p-2,
+     0x1.0c9a8543888ap-2, 0x1.c68ee56ebb281p-3, 0x1.8a0a3ce4fc1a9p-3,
+     0x1.58f3678fcb8e4p-3, 0x1.62374eab0496fp-3}};
+
+/// tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4, to 1.6e-10 and 4.5e-18.
+inline constexpr Table tanh = {
+    {-0x1.55554ep-2, 0x1.110594p-3, -0x1.afd7fcp-5},
+    {-0x1.55555555554bdp-2, 0x1.11111110e0c64p-3, -0x1.ba1ba117347e6p-5,
+     0x1.664eca13e2c57p-6, -0x1.223c82ddc0716p-7, 0x1.c3868f3a15a09p-9}};
+
+/// sin(r) = r + r^3 P(r^2) just past pi / 2, or pi / 4 in float64, to 7.5e-09 and 1.1e-17.
+inline constexpr Table sine = {
+    {-0x1.55554ap-3, 0x1.110e86p-7, -0x1.9f6138p-13,
+     0x1.5ce6c6p-19},
+    {-0x1.5555555555548p-3, 0x1.111111110f7cfp-7, -0x1.a01a019bfdcb4p-13,
+     0x1.71de3567b2788p-19, -0x1.ae5e5a7690d34p-26, 0x1.5d8fc98978f04p-33}};
+
+/// cos(r) = 1 + r^2 P(r^2) just past pi / 4, to 4.2e-18.
+inline constexpr Table cosine = {
+    {},
+    {-0x1p-1, 0x1.5555555555539p-5, -0x1.6c16c16c13ba4p-10,
+     0x1.a01a019b2d592p-16, -0x1.27e4f72b564e8p-22, 0x1.1ee96cb3ba884p-29,
+     -0x1.8f753a84b65c8p-37}};
+
+/// tan(r) = r + r^3 P(r^2) just past pi / 4, to 2.1e-08.
+inline constexpr Table tangent = {
+    {0x1.5554ccp-2, 0x1.11319ap-3, 0x1.b509b6p-5,
+     0x1.93eb6cp-6, 0x1.699daep-9, 0x1.3a985cp-7},
+    {}};
+
+/// asin(r) = r + r^3 P(r^2) for |r| <= 1/2, to 4.9e-09 and 1.7e-17.
+inline constexpr Table asin = {
+    {0x1.5555c8p-3, 0x1.330204p-4, 0x1.747bbap-5,
+     0x1.8c3e2ap-6, 0x1.595c8cp-5},
+    {0x1.555555555539p-3, 0x1.333333336e786p-4, 0x1.6db6db427f3e5p-5,
+     0x1.f1c72c3786ecep-6, 0x1.6e89f46074ebbp-6, 0x1.1c6bdfde051f3p-6,
+     0x1.c6fde2ce287ecp-7, 0x1.8ec22f18d6055p-7, 0x1.abd5f2954b44ep-8,
+     0x1.3ff06094c4e8bp-6, -0x1.09ccbe2c8f14ep-6, 0x1.056b5248a737cp-5}};
+
+/// atan(r) = r + r^3 P(r^2) for |r| <= 1, to 1.7e-08 and 4.9e-17.
+inline constexpr Table atan = {
+    {-0x1.5554dcp-2, 0x1.9978ecp-3, -0x1.230a94p-3,
+     0x1.b4deaep-4, -0x1.3550cep-4, 0x1.61ee7cp-5,
+     -0x1.0c1772p-6, 0x1.7ea582p-9},
+    {-0x1.5555555555526p-2, 0x1.999999999554fp-3, -0x1.249249237e3a7p-3,
+     0x1.c71c717f98f6p-4, -0x1.745d11ab3606bp-4, 0x1.3b136678ae488p-4,
+     -0x1.110e503084801p-4, 0x1.e1bb9bf21e02dp-5, -0x1.ae5e4794c80ap-5,
+     0x1.82da4e9c3efecp-5, -0x1.59a2acd2939a6p-5, 0x1.2c2bcf1718c73p-5,
+     -0x1.e9f254a67e737p-6, 0x1.6833b1931af68p-6, -0x1.c77f50a0ea75dp-7,
+     0x1.d7a29a7331657p-8, -0x1.7a231ba6f5057p-9, 0x1.b3dbec0030ec7p-11,
+     -0x1.3f1c41310080fp-13, 0x1.bbc4e6d6980bap-17}};
 
 /// erf(x) = 1 - (1 - (x + x P(x)) / 4)^4 from 0 to erf_limit, to 1.7e-08.
-inline constexpr std::array erf = {
-    0x1.06eba6p-3F,    //
-    0x1.e8ece8p-2F,    //
-    -0x1.faceep-5F,    //
-    -0x1.30dc96p-4F,   //
-    0x1.36291p-8F,     //
-    0x1.040124p-7F,    //
-    -0x1.e0b042p-11F,  //
-    -0x1.0b8718p-11F,  //
-    0x1.2ae24p-13F,    //
-    -0x1.6dfa62p-17F,  //
-};
+inline constexpr Table erf = {
+    {0x1.06eba6p-3, 0x1.e8ece8p-2, -0x1.faceep-5,
+     -0x1.30dc96p-4, 0x1.36291p-8, 0x1.040124p-7,
+     -0x1.e0b042p-11, -0x1.0b8718p-11, 0x1.2ae24p-13,
+     -0x1.6dfa62p-17},
+    {}};
 
-/// 2^f = 1 + f ln 2 + f^2 P(f) for |f| <= 1/2, to 3.1e-09.
-inline constexpr std::array exp2 = {
-    0x1.ebfbdcp-3F,   //
-    0x1.c6af8ap-5F,   //
-    0x1.3b2deap-7F,   //
-    0x1.5f02fep-10F,  //
-    0x1.416026p-13F,  //
-};
+/// erf(x) = x + x P(x^2) for |x| <= 1, to 3.6e-17.
+inline constexpr Table erf_centre = {
+    {},
+    {0x1.06eba8214db68p-3, -0x1.812746b0379bdp-2, 0x1.ce2f21a040d17p-4,
+     -0x1.b82ce311fa999p-6, 0x1.565bccf92bdf4p-8, -0x1.c02db03df0261p-11,
+     0x1.f9a2baab3b158p-14, -0x1.f4ca4d90198acp-17, 0x1.b97fd50fde741p-20,
+     -0x1.5c072e0bb6785p-23, 0x1.d71b3e34d71c4p-27, -0x1.abaecff1e6b5ap-31}};
 
-/// expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2, to 4.3e-10.
-inline constexpr std::array expm1 = {
-    0x1p-1F,          //
-    0x1.555554p-3F,   //
-    0x1.5554f8p-5F,   //
-    0x1.1112dep-7F,   //
-    0x1.6d3a24p-10F,  //
-    0x1.9e66b8p-13F,  //
-};
+/// erfc(x) = exp(-x^2) (1 + u P) / (1 + 2x), with u as `erfc` has it, to 9.7e-09 and 4.8e-17.
+inline constexpr Table erfc = {
+    {0x1.be44f8p+0, -0x1.a44ffp+1, 0x1.ab4e38p+0,
+     0x1.1c1602p-1, -0x1.f6869ep-2, 0x1.1d6ca8p-5,
+     -0x1.3a09ep-1, 0x1.98f214p-1, -0x1.3c35f4p-2,
+     0x1.8a7ca8p-6},
+    {0x1.6cf18e62bc3e9p-1, -0x1.4944aa401f541p+1, 0x1.77895e399d26p+2,
+     -0x1.46f612dfc6e89p+3, 0x1.c6617d2417053p+3, -0x1.f8f096c4112f5p+3,
+     0x1.b372925bc0c78p+3, -0x1.0a5a7a4407b61p+3, 0x1.424827e58a94ap+1,
+     0x1.0bd93770ed3b2p+0, -0x1.87abf47b4d7d8p+0, 0x1.797afa1ae8b28p-2,
+     0x1.dc08e4ab8cf86p-2, -0x1.44782d651cf47p-2, -0x1.ea192eef45e87p-4,
+     0x1.5ffdeb5319b56p-3, 0x1.f2a9a6a9a8467p-6, -0x1.6955487762d91p-4,
+     -0x1.7f24da0ee6648p-8, 0x1.53ca26c833047p-5, -0x1.46a0e9bf04945p-8,
+     -0x1.eee411be06e23p-8}};
 
-/// log2((1 + s) / (1 - s)) = 2 log2(e) (s + s^3 / 3) + s^5 P(s^2) to s = 0.172, to 8.5e-12.
-inline constexpr std::array log2_ratio = {
-    0x1.27770ep-1F,  //
-    0x1.a5bbfep-2F,  //
-    0x1.59ed6ap-2F,  //
-};
+/// erfinv(x) = x + x P(w), or P(w - 1) in float64, w = -log(1 - x^2), to 1.5e-08 and 1.6e-17.
+inline constexpr Table erfinv_centre = {
+    {-0x1.d203bap-4, 0x1.db2a42p-3, 0x1.7a5408p-7,
+     -0x1.30d45ap-9, -0x1.24c5bp-13, 0x1.c4ab46p-15,
+     -0x1.051a84p-22, -0x1.d7ce3ap-21, 0x1.25ce4cp-24},
+    {0x1.04dcddb9f1ca6p-3, 0x1.fb8fccc60652p-3, 0x1.16931130fad83p-8,
+     -0x1.3779be7c1d0aep-9, 0x1.a3f0f04a1d6e9p-14, 0x1.4075e58099829p-15,
+     -0x1.1eee00d01c802p-18, -0x1.2f73f713d85a2p-21, 0x1.06ac8f2eab304p-23,
+     0x1.9f1394780030fp-28, -0x1.9fa3d89e457a4p-29, 0x1.234793cd9796ap-36,
+     0x1.2953c16382ee3p-34, -0x1.058c6e3e04d06p-38, -0x1.83c658ea17f28p-40,
+     0x1.5e4c2da982526p-43, 0x1.e47591599501cp-46, -0x1.f99597da778adp-48,
+     0x1.de097c6eb6e0fp-52, 0x1.b913ee14162ffp-56, -0x1.acbb6840bd4a2p-59}};
 
-/// tan(r) = r + r^3 P(r^2) for |r| to just past pi / 4, to 2.1e-08.
-inline constexpr std::array tangent = {
-    0x1.5554ccp-2F,  //
-    0x1.11319ap-3F,  //
-    0x1.b509b6p-5F,  //
-    0x1.93eb6cp-6F,  //
-    0x1.699daep-9F,  //
-    0x1.3a985cp-7F,  //
-};
+/// erfinv(x) = s + P(s - 3), s^2 = w, beyond erfinv_split, to 4.5e-09 and 6.6e-18.
+inline constexpr Table erfinv_tail = {
+    {-0x1.566be8p-3, 0x1.5cf6e4p-9, 0x1.c078d8p-8,
+     -0x1.c38f4cp-9, 0x1.2c787cp-10, -0x1.cfee7cp-13,
+     -0x1.804d62p-15, 0x1.e2297ep-15, -0x1.ed9d98p-17,
+     -0x1.9f3c9p-21},
+    {-0x1.566be9baa6255p-3, 0x1.5cf6bc26d2773p-9, 0x1.c0820afc7d70ap-8,
+     -0x1.c38c06b745a1ap-9, 0x1.2b7b99ace81dfp-10, -0x1.cfecf0bbe688bp-13,
+     -0x1.32cc70a96ac2fp-15, 0x1.d49079b76ea6p-15, -0x1.94219f120a9ccp-16,
+     0x1.566af474f3fa7p-19, 0x1.a69b3622b8518p-19, -0x1.0e0e6ce42fa22p-19,
+     0x1.95fb03d5f4d9bp-22, 0x1.98ff6db005f65p-23, -0x1.4f282afd7ef58p-23,
+     0x1.3ec9667290d85p-25, 0x1.6584a538bd3ffp-27, -0x1.5d962db8b0c76p-27,
+     0x1.1d01fa4f9666fp-28, -0x1.5788915cc8d6p-31, -0x1.1e524fe0f2c05p-29,
+     -0x1.7488b3d19b98cp-37, 0x1.78ec114d31f2ep-33}};
 
-/// asin(r) = r + r^3 P(r^2) for |r| <= 1/2, to 4.9e-09.
-inline constexpr std::array asin = {
-    0x1.5555c8p-3F,  //
-    0x1.330204p-4F,  //
-    0x1.747bbap-5F,  //
-    0x1.8c3e2ap-6F,  //
-    0x1.595c8cp-5F,  //
-};
-
-/// atan(r) = r + r^3 P(r^2) for |r| <= 1, to 1.7e-08.
-inline constexpr std::array atan = {
-    -0x1.5554dcp-2F,  //
-    0x1.9978ecp-3F,   //
-    -0x1.230a94p-3F,  //
-    0x1.b4deaep-4F,   //
-    -0x1.3550cep-4F,  //
-    0x1.61ee7cp-5F,   //
-    -0x1.0c1772p-6F,  //
-    0x1.7ea582p-9F,   //
-};
-
-/// erfc(x) = exp(-x^2) (1 + u P(u)) / (1 + 2x), u = x / (x + 2), to 9.7e-09.
-inline constexpr std::array erfc = {
-    0x1.be44f8p+0F,   //
-    -0x1.a44ffp+1F,   //
-    0x1.ab4e38p+0F,   //
-    0x1.1c1602p-1F,   //
-    -0x1.f6869ep-2F,  //
-    0x1.1d6ca8p-5F,   //
-    -0x1.3a09ep-1F,   //
-    0x1.98f214p-1F,   //
-    -0x1.3c35f4p-2F,  //
-    0x1.8a7ca8p-6F,   //
-};
-
-/// erfinv(x) = x + x P(w) for w = -log(1 - x^2) up to erfinv_split, to 1.5e-08.
-inline constexpr std::array erfinv_centre = {
-    -0x1.d203bap-4F,   //
-    0x1.db2a42p-3F,    //
-    0x1.7a5408p-7F,    //
-    -0x1.30d45ap-9F,   //
-    -0x1.24c5bp-13F,   //
-    0x1.c4ab46p-15F,   //
-    -0x1.051a84p-22F,  //
-    -0x1.d7ce3ap-21F,  //
-    0x1.25ce4cp-24F,   //
-};
-
-/// erfinv(x) = s + P(s - 3), s^2 = w, beyond, to 4.5e-09.
-inline constexpr std::array erfinv_tail = {
-    -0x1.566be8p-3F,   //
-    0x1.5cf6e4p-9F,    //
-    0x1.c078d8p-8F,    //
-    -0x1.c38f4cp-9F,   //
-    0x1.2c787cp-10F,   //
-    -0x1.cfee7cp-13F,  //
-    -0x1.804d62p-15F,  //
-    0x1.e2297ep-15F,   //
-    -0x1.ed9d98p-17F,  //
-    -0x1.9f3c9p-21F,   //
-};
-
-/// erfinv(x) = x + x P(w - 1) up to erfinv_split, to 1.6e-17.
-inline constexpr std::array float64_erfinv_centre = {
-    0x1.04dcddb9f1ca6p-3,    //
-    0x1.fb8fccc60652p-3,     //
-    0x1.16931130fad83p-8,    //
-    -0x1.3779be7c1d0aep-9,   //
-    0x1.a3f0f04a1d6e9p-14,   //
-    0x1.4075e58099829p-15,   //
-    -0x1.1eee00d01c802p-18,  //
-    -0x1.2f73f713d85a2p-21,  //
-    0x1.06ac8f2eab304p-23,   //
-    0x1.9f1394780030fp-28,   //
-    -0x1.9fa3d89e457a4p-29,  //
-    0x1.234793cd9796ap-36,   //
-    0x1.2953c16382ee3p-34,   //
-    -0x1.058c6e3e04d06p-38,  //
-    -0x1.83c658ea17f28p-40,  //
-    0x1.5e4c2da982526p-43,   //
-    0x1.e47591599501cp-46,   //
-    -0x1.f99597da778adp-48,  //
-    0x1.de097c6eb6e0fp-52,   //
-    0x1.b913ee14162ffp-56,   //
-    -0x1.acbb6840bd4a2p-59,  //
-};
-
-/// erfinv(x) = s + P(s - 3) up to erfinv_far_root, to 6.6e-18.
-inline constexpr std::array float64_erfinv_tail = {
-    -0x1.566be9baa6255p-3,   //
-    0x1.5cf6bc26d2773p-9,    //
-    0x1.c0820afc7d70ap-8,    //
-    -0x1.c38c06b745a1ap-9,   //
-    0x1.2b7b99ace81dfp-10,   //
-    -0x1.cfecf0bbe688bp-13,  //
-    -0x1.32cc70a96ac2fp-15,  //
-    0x1.d49079b76ea6p-15,    //
-    -0x1.94219f120a9ccp-16,  //
-    0x1.566af474f3fa7p-19,   //
-    0x1.a69b3622b8518p-19,   //
-    -0x1.0e0e6ce42fa22p-19,  //
-    0x1.95fb03d5f4d9bp-22,   //
-    0x1.98ff6db005f65p-23,   //
-    -0x1.4f282afd7ef58p-23,  //
-    0x1.3ec9667290d85p-25,   //
-    0x1.6584a538bd3ffp-27,   //
-    -0x1.5d962db8b0c76p-27,  //
-    0x1.1d01fa4f9666fp-28,   //
-    -0x1.5788915cc8d6p-31,   //
-    -0x1.1e524fe0f2c05p-29,  //
-    -0x1.7488b3d19b98cp-37,  //
-    0x1.78ec114d31f2ep-33,   //
-};
-
-/// erfinv(x) = s + P(s - 5) beyond, to 6.8e-19.
-inline constexpr std::array float64_erfinv_far_tail = {
-    -0x1.336445cb78457p-3,   //
-    0x1.518690925207dp-7,    //
-    -0x1.22eb371abf172p-13,  //
-    -0x1.c2f0c4ba2e901p-13,  //
-    0x1.3eb33627d0223p-14,   //
-    -0x1.49de7977964bbp-16,  //
-    0x1.2dcd1304826e7p-18,   //
-    -0x1.014c9308e645ap-20,  //
-    0x1.a10fd111cf1cp-23,    //
-    -0x1.426c726635861p-25,  //
-    0x1.d0ff76c49d2f2p-28,   //
-    -0x1.174dacf594613p-30,  //
-    0x1.a39656261514p-35,    //
-    0x1.07b6ae27daff5p-34,   //
-    -0x1.6757e30ccbfd8p-35,  //
-    0x1.4bd3a013ad456p-36,   //
-    -0x1.b9dcf0a6bdc76p-38,  //
-    0x1.6e123bc09e283p-40,   //
-    -0x1.b878319b1c9c4p-42,  //
-    0x1.04167441401d9p-43,   //
-    0x1.b48c2978db8dbp-44,   //
-    -0x1.53d933e135bfp-45,   //
-    -0x1.0c3bd7de29143p-47,  //
-};
+/// erfinv(x) = s + P(s - 5) beyond erfinv_far_root, to 6.8e-19.
+inline constexpr Table erfinv_far_tail = {
+    {},
+    {-0x1.336445cb78457p-3, 0x1.518690925207dp-7, -0x1.22eb371abf172p-13,
+     -0x1.c2f0c4ba2e901p-13, 0x1.3eb33627d0223p-14, -0x1.49de7977964bbp-16,
+     0x1.2dcd1304826e7p-18, -0x1.014c9308e645ap-20, 0x1.a10fd111cf1cp-23,
+     -0x1.426c726635861p-25, 0x1.d0ff76c49d2f2p-28, -0x1.174dacf594613p-30,
+     0x1.a39656261514p-35, 0x1.07b6ae27daff5p-34, -0x1.6757e30ccbfd8p-35,
+     0x1.4bd3a013ad456p-36, -0x1.b9dcf0a6bdc76p-38, 0x1.6e123bc09e283p-40,
+     -0x1.b878319b1c9c4p-42, 0x1.04167441401d9p-43, 0x1.b48c2978db8dbp-44,
+     -0x1.53d933e135bfp-45, -0x1.0c3bd7de29143p-47}};
 
 }  // namespace fusile::lang::math::coefficients
+// clang-format on

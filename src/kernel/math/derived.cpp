@@ -19,10 +19,6 @@ constexpr double half_e_squared = 3.6945280494653251136;
 
 // Past this, 1 is negligible beside x^2.
 constexpr double huge = 0x1p28;
-// Below this, x^2 is negligible beside x.
-constexpr double tiny = 0x1p-60;
-
-Expr log_of_one_plus(Expr x) { return x.dtype() == float64 ? log1p_of_any_size(x) : log1p(x); }
 
 // The length of (a, b), times a power of two that keeps the squares in range.
 struct ScaledLength {
@@ -65,7 +61,7 @@ Expr asinh(Expr x) {
     const Expr size = abs(x);
     const Expr is_huge = size > huge;
     const Expr excess = size * size / (1 + sqrt(fma(size, size, 1)));
-    const Expr logarithm = log_of_one_plus(size + select(is_huge, -1, excess));
+    const Expr logarithm = log1p(size + select(is_huge, -1, excess));
     return select(isfinite(x), copysign(select(is_huge, logarithm + ln2, logarithm), x), x);
 }
 
@@ -73,7 +69,7 @@ Expr acosh(Expr x, const Features& features) {
     const Expr excess = fenced(x - 1, features);
     const Expr is_huge = x > huge;
     const Expr logarithm =
-        log_of_one_plus(excess + select(is_huge, 0, sqrt(fma(excess, excess, excess * 2))));
+        log1p(excess + select(is_huge, 0, sqrt(fma(excess, excess, excess * 2))));
     const Expr number = select(isfinite(x), select(is_huge, logarithm + ln2, logarithm), x);
     return select(x >= 1, number, not_a_number);
 }
@@ -105,42 +101,6 @@ Expr rhypot(Expr a, Expr b, const Features& features) {
     const ScaledLength scaled(a, b, features);
     const Expr number = select(a == 0 && b == 0, infinity, scaled.factor / scaled.length);
     return select(isinf(a) || isinf(b), 0, select(isnan(a) || isnan(b), not_a_number, number));
-}
-
-Expr exp_of_any_size(Expr x) {
-    const Expr is_vast = x > 709;
-    const Expr growth = exp(select(is_vast, x - 1, x));
-    return select(is_vast, growth * std::numbers::e, growth);
-}
-
-Expr log1p_of_any_size(Expr x) {
-    const Expr is_vast = x > 0x1p1000;
-    const Expr logarithm = log1p(select(is_vast, x * 0x1p-32, x));
-    return select(abs(x) < tiny, x, select(is_vast, logarithm + 32 * ln2, logarithm));
-}
-
-Expr tan_of_any_size(Expr x) { return select(abs(x) < tiny, x, tan(x)); }
-
-// The method of the float32 function, with longer polynomials and one more piece.
-Expr erfinv(Expr x) {
-    namespace fitted = math::coefficients;
-    const auto polynomial = [](Expr at, std::span<const double> terms) {
-        Expr sum = constant(terms.back(), float64);
-        for (auto term = terms.rbegin() + 1; term != terms.rend(); ++term)
-            sum = fma(sum, at, *term);
-        return sum;
-    };
-    const Expr size = abs(x);
-    const Expr w = -log(fma(size, -size, 1));
-    const Variable y(fma(size, polynomial(w - 1, fitted::float64_erfinv_centre), size));
-    when(w > fitted::erfinv_split, [&] {
-        const Expr root = sqrt(w);
-        y.set(root + select(root > fitted::erfinv_far_root,
-                            polynomial(root - 5, fitted::float64_erfinv_far_tail),
-                            polynomial(root - 3, fitted::float64_erfinv_tail)));
-    });
-    const Expr special = select(size == 1, constant(infinity, x.dtype()), not_a_number);
-    return copysign(select(size < 1, y.get(), special), x);
 }
 
 }  // namespace fusile::lang::derived

@@ -18,13 +18,4 @@ Expr logaddexp(Expr a, Expr b);
 Expr hypot(Expr a, Expr b, const Features& features);
 Expr rhypot(Expr a, Expr b, const Features& features);
 
-/// These replace float64 library functions that overflow early or lose the sign of the smallest
-/// number.
-Expr exp_of_any_size(Expr x);
-Expr log1p_of_any_size(Expr x);
-Expr tan_of_any_size(Expr x);
-
-/// Of float64, which no library has.
-Expr erfinv(Expr x);
-
 }  // namespace fusile::lang::derived

@@ -11,14 +11,14 @@ struct DoubleFloat {
     Expr tail;
 };
 
-/// Arithmetic to about twice the precision of float32, for finite numbers.
+/// Arithmetic to about twice the precision of a dtype, for finite numbers.
 class DoubleFloatArithmetic {
 public:
-    explicit DoubleFloatArithmetic(const Features& features) : features_(features) {}
+    DoubleFloatArithmetic(DType dtype, const Features& features) : dtype_(dtype), features_(features) {}
 
     /// The sum is exact if `large` is 0, or if its exponent is at least that of `small`.
     DoubleFloat sum(Expr large, Expr small) const {
-        const Expr head = fenced(large.as(float32) + small.as(float32), features_);
+        const Expr head = fenced(large.as(dtype_) + small.as(dtype_), features_);
         return {head, small - fenced(head - large, features_)};
     }
 
@@ -35,7 +35,7 @@ public:
         // This device's `fma` may round twice, so use Dekker's method, whose partial products are
         // exact.
         const DoubleFloat x = halves(a);
-        const DoubleFloat y = halves(b.as(float32));
+        const DoubleFloat y = halves(b.as(dtype_));
         Expr tail = fenced(x.head * y.head - head, features_);
         tail = fenced(x.head * y.tail + tail, features_);
         tail = fenced(x.tail * y.head + tail, features_);
@@ -61,6 +61,7 @@ private:
         return {head, fenced(x - head, features_)};
     }
 
+    DType dtype_;
     const Features& features_;
 };
 

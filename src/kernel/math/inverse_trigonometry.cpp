@@ -6,9 +6,9 @@ namespace {
 
 /// `quarters * pi / 2 - angle`.
 Expr before_quarter_turns(int quarters, Expr angle, const Features& features) {
-    const auto [head, tail] = coefficients::pi_parts;
-    const float share = static_cast<float>(quarters) / 2;
-    return head * share - fenced(angle - tail * share, features);
+    const std::span pi = coefficients::pi_parts.like(angle);
+    const double share = quarters / 2.0;
+    return pi[0] * share - fenced(angle - pi[1] * share, features);
 }
 
 /// Returns asin(size) up to 1/2. Beyond that it returns acos(size) = 2 asin(sqrt((1 - size) / 2)).
@@ -56,10 +56,10 @@ Expr atan2(Expr y, Expr x, const Features& features) {
     const Expr lesser = select(is_steep, abs(x), abs(y));
     // Without IEEE arithmetic, division multiplies by the reciprocal, which must not be subnormal.
     const Expr shrink =
-        select(!features.ieee_arithmetic && greater > 0x1p100F, constant(0.125F, float32), 1.0F);
+        select(!features.ieee_arithmetic && greater > 0x1p100F, constant(0.125F, x.dtype()), 1.0F);
     const Expr ratio = fenced(lesser * shrink, features) / fenced(greater * shrink, features);
     const Expr slope =
-        select(greater > 0.0F && greater < infinity, ratio, cast(lesser == infinity, float32));
+        select(greater > 0.0F && greater < infinity, ratio, cast(lesser == infinity, x.dtype()));
     const Expr angle = angle_of_slope(slope, is_steep, features);
     const Expr size = select(signbit(x), before_quarter_turns(2, angle, features), angle);
     return select(isnan(x) || isnan(y), not_a_number, copysign(size, y));

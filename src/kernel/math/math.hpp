@@ -1,12 +1,13 @@
-// The float32 math functions, written in the kernel language. They inline into CPU loops, and
+// The math functions of float32 and float64, written in the kernel language. They inline into CPU loops, and
 // replace a device's own function wherever that is missing or inaccurate. Special values follow C99
 // Annex F.
 //
 // Each reduces its argument to a short range, evaluates a polynomial there and undoes the
 // reduction. They are the inner loops of most kernels, so every instruction counts.
 //
-// They must serve every device: only float32 and 32-bit integers appear, and nothing is rounded by
-// adding a large number and taking it away again, which a driver may simplify to nothing.
+// Those of float32 must serve every device: no wider type appears, and nothing is rounded by adding
+// a large number and taking it away again, which a driver may simplify to nothing. Those of float64
+// need IEEE arithmetic.
 #pragma once
 
 #include "base/types/target.hpp"
@@ -14,9 +15,9 @@
 
 namespace fusile::lang::math {
 
-// All take float32. These commonest ones rely on IEEE arithmetic for their special values, and
-// without it are right only for finite arguments. With `float32_math_calls`, sin, cos and tan call
-// the device's library for large arguments.
+// These commonest ones rely on IEEE arithmetic for their special values, and without it are right
+// only for finite arguments. In float64, or with `float32_math_calls`, sin, cos and tan call the
+// device's library for large arguments.
 Expr exp(Expr x, const Features& features);
 Expr log(Expr x, const Features& features);
 Expr sin(Expr x, const Features& features);

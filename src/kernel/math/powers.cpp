@@ -1,34 +1,36 @@
+#include <cmath>
+
 #include "kernel/math/double_float.hpp"
 
 namespace fusile::lang::math {
 namespace {
 
-// A power's relative error is the absolute error of y log2(x), which reaches 128. So the logarithm
-// needs eight bits more than a float has.
+// A power's relative error is the absolute error of y log2(x), which reaches the largest exponent.
+// So the logarithm needs as many more bits as an exponent has.
 DoubleFloat precise_log2(Expr x, const Features& features) {
-    const DoubleFloatArithmetic precise(features);
+    const DoubleFloatArithmetic precise(x.dtype(), features);
     const Decomposed parts(x);
     const Expr f = fenced(parts.fraction, features);
     const DoubleFloat s = precise.quotient(f, precise.sum(2.0F, f));
     const DoubleFloat square = precise.product(s, s);
 
-    const auto [first, first_tail] = coefficients::log2_e_parts;
-    const auto [third, third_tail] = coefficients::third_log2_e_parts;
+    const std::span first = coefficients::log2_e_parts.like(x);
+    const std::span third = coefficients::third_log2_e_parts.like(x);
     const Expr rest = fma(square.head + square.tail,
-                          polynomial(square.head, coefficients::log2_ratio), 2 * third_tail);
+                          polynomial(square.head, coefficients::log2_ratio), 2 * third[1]);
     const DoubleFloat cubic =
-        precise.product(square, precise.sum(2 * third, fenced(rest, features)));
-    const DoubleFloat series = precise.product(s, precise.sum({2 * first, 2 * first_tail}, cubic));
+        precise.product(square, precise.sum(2 * third[0], fenced(rest, features)));
+    const DoubleFloat series = precise.product(s, precise.sum({2 * first[0], 2 * first[1]}, cubic));
     return precise.sum({fenced(parts.exponent(), features), 0.0F}, series);
 }
 
 // The value before the last rounding is so accurate that a representable power comes out exactly.
 Expr precise_exp2(const DoubleFloat& x, const Features& features) {
-    const DoubleFloatArithmetic precise(features);
+    const DoubleFloatArithmetic precise(x.head.dtype(), features);
     const Expr n = rint(x.head);
     const DoubleFloat f = precise.sum(fenced(x.head - n, features), fenced(x.tail, features));
-    const DoubleFloat linear =
-        precise.product(f, {coefficients::ln2_parts[0], coefficients::ln2_parts[1]});
+    const std::span ln2 = coefficients::ln2_parts.like(n);
+    const DoubleFloat linear = precise.product(f, {ln2[0], ln2[1]});
     const DoubleFloat sum = precise.sum(1.0F, linear.head);
     const Expr small = fma(f.head * f.head, polynomial(f.head, coefficients::exp2), linear.tail);
     return scale(sum.head + fenced(fenced(sum.tail, features) + small, features), n, features);
@@ -40,11 +42,12 @@ Expr pow(Expr x, Expr y, const Features& features) {
     const Expr size = abs(x);
     // Past this bound every power overflows or underflows unless x is 1. Within it the product is
     // finite.
-    const Expr bounded = at_most(at_least(y, -0x1p40F), 0x1p40F);
+    const double bound = std::ldexp(1, format_of(x).digits + 16);
+    const Expr bounded = at_most(at_least(y, -bound), bound);
     const DoubleFloat exponent =
-        DoubleFloatArithmetic(features).product(precise_log2(size, features), {bounded, 0.0F});
-    const Expr is_ordinary = size > 0.0F && size < infinity && abs(exponent.head) < 200.0F;
-    const Expr extreme = select((size > 1.0F) == (y > 0.0F), constant(infinity, float32), 0.0F);
+        DoubleFloatArithmetic(x.dtype(), features).product(precise_log2(size, features), {bounded, 0.0F});
+    const Expr is_ordinary = size > 0.0F && size < infinity && abs(exponent.head) < (is_double(x) ? 1500 : 200);
+    const Expr extreme = select((size > 1.0F) == (y > 0.0F), constant(infinity, x.dtype()), 0.0F);
     const Expr magnitude = select(is_ordinary, precise_exp2(exponent, features), extreme);
 
     const Expr is_whole = rint(y) == y;
@@ -56,15 +59,16 @@ Expr pow(Expr x, Expr y, const Features& features) {
 
 // Dividing the bits by 3 gives the root within 6%, and each of Newton's steps squares the error.
 Expr cbrt(Expr x, const Features& features) {
-    constexpr float bias_restored = 2.0F / 3 * exponent_bias * exponent_unit;
+    const Format format = format_of(x);
+    const double bias_restored = 2.0 / 3 * format.exponent_bias * format.exponent_unit();
     const Expr is_tiny = abs(x) < 0x1p-100F;
-    const Expr size = select(is_tiny, abs(x) * 0x1p48F, abs(x));
-    const Expr bits = fma(cast(bitcast(size, int32), float32), 1.0F / 3, bias_restored);
-    Expr root = bitcast(truncate(bits, int32), float32);
-    for (int step = 0; step < 3; ++step) {
-        root = fenced(fma(fenced(size / (root * root) - root, features), 1.0F / 3, root), features);
+    const Expr size = select(is_tiny, abs(x) * 0x1p72F, abs(x));
+    const Expr bits = fma(cast(highest_bits(size), x.dtype()), 1.0 / 3, bias_restored);
+    Expr root = with_highest_bits(truncate(bits, int32), x.dtype());
+    for (int step = 0; step < (is_double(x) ? 4 : 3); ++step) {
+        root = fenced(fma(fenced(size / (root * root) - root, features), 1.0 / 3, root), features);
     }
-    return select(abs(x) > 0.0F && isfinite(x), copysign(select(is_tiny, root * 0x1p-16F, root), x),
+    return select(abs(x) > 0.0F && isfinite(x), copysign(select(is_tiny, root * 0x1p-24F, root), x),
                   x);
 }
 

@@ -6,6 +6,8 @@
 namespace fusile::lang::math {
 namespace {
 
+constexpr std::int32_t exponent_unit = single_format.exponent_unit();
+
 /// A 64-bit number.
 struct Words {
     Expr high;
@@ -19,7 +21,7 @@ std::array<Expr, 3> inverse_pi_window(Expr bits) {
     const auto& table = coefficients::inverse_pi_words;
     const Expr skip_two_words = (bits & (64 * exponent_unit)) != 0;
     const Expr skip_one_word = (bits & (32 * exponent_unit)) != 0;
-    const Expr skipped_bits = (bits >> fraction_bits) & 31;
+    const Expr skipped_bits = (bits >> single_format.fraction_bits) & 31;
     const Expr kept_bits = 31 - skipped_bits;  // less one, so that no shift is by 32
 
     const auto coarse = [&](std::size_t i) {
@@ -59,17 +61,16 @@ struct ReducedAngle {
 
 /// Cody and Waite's reduction, which works while the multiples of `pi_parts` are exact.
 ReducedAngle reduce_small_angle(Expr x, Sinusoid which, const Features& features) {
-    std::span<const float> pi_parts = coefficients::short_pi_parts;
-    if (features.ieee_arithmetic) pi_parts = coefficients::positive_pi_parts;
+    const Table& pi_parts = features.ieee_arithmetic ? coefficients::positive_pi_parts : coefficients::short_pi_parts;
     // The cosine's quarter turn goes into the multiple of pi, since adding it to x would round.
     const Expr half_turns = which == Sinusoid::sine ? nearest_multiple(x, coefficients::inverse_pi)
                                                     : rint(fma(x, coefficients::inverse_pi, 0.5F));
     const Expr multiple = which == Sinusoid::sine ? half_turns : half_turns - 0.5F;
-    return {subtract_multiple(x, multiple, pi_parts, features),
+    return {subtract_multiple(x, multiple, 1, pi_parts, features),
             bitcast(truncate(half_turns, int32), uint32) << 31};
 }
 
-float small_angle_limit(const Features& features) {
+double small_angle_limit(const Features& features) {
     return features.ieee_arithmetic ? coefficients::sine_fast_limit : coefficients::short_pi_limit;
 }
 
@@ -92,8 +93,8 @@ ReducedAngle reduce_large_angle(Expr bits, Sinusoid which) {
     const Expr lost = cast(units - truncate(head, int32), float32);
     const Expr tail = fma(cast(bitcast(low, int32), float32), 0x1p-32F, lost);
 
-    constexpr float unit_head = coefficients::pi_parts[0] * 0x1p-31F;
-    constexpr float unit_tail = coefficients::pi_parts[1] * 0x1p-31F;
+    const double unit_head = coefficients::pi_parts.like(head)[0] * 0x1p-31;
+    const double unit_tail = coefficients::pi_parts.like(head)[1] * 0x1p-31;
     return {fma(head, unit_head, fma(head, unit_tail, tail * unit_head)), odd_half_turn};
 }
 
@@ -114,14 +115,53 @@ Expr sinusoid_at(Expr x, Sinusoid which, const Features& features) {
     return result.get();
 }
 
+/// A float64 angle as whole quarter turns and a remainder. Unlike one polynomial over a half turn,
+/// the two here are exact at the peaks, and the sine and the cosine of an angle share them.
+struct Quadrant {
+    Quadrant(Expr x, const Features& features) {
+        const Expr turns = nearest_multiple(x, 2 * coefficients::inverse_pi);
+        const Expr r = subtract_multiple(x, turns, 0.5, coefficients::positive_pi_parts, features);
+        quarters = bitcast(turns + 0x1.8p52, uint64);
+        sine = odd_polynomial(r, coefficients::sine);
+        cosine = fma(r * r, polynomial(r * r, coefficients::cosine), 1);
+    }
+
+    Expr sine_after(int more_quarters) const {
+        const Expr count = quarters + more_quarters;
+        const Expr unturned = bitcast(select((count & 1) != 0, cosine, sine), uint64);
+        return bitcast(unturned ^ (count >> 1 << 63), float64);
+    }
+
+    Expr quarters = 0;  // only its lowest bits count
+    Expr sine = 0;
+    Expr cosine = 0;
+};
+
+Expr unless_large(Expr x, ir::Op op, Expr inlined) {
+    const Variable result(inlined);
+    when(abs(x) > coefficients::float64_sine_fast_limit, [&] { result.set(apply_op(op, {x})); });
+    return result.get();
+}
+
 }  // namespace
 
-Expr sin(Expr x, const Features& features) { return sinusoid_at(x, Sinusoid::sine, features); }
-Expr cos(Expr x, const Features& features) { return sinusoid_at(x, Sinusoid::cosine, features); }
+Expr sin(Expr x, const Features& features) {
+    if (!is_double(x)) return sinusoid_at(x, Sinusoid::sine, features);
+    return unless_large(x, ir::Op::sin, Quadrant(x, features).sine_after(0));
+}
+
+Expr cos(Expr x, const Features& features) {
+    if (!is_double(x)) return sinusoid_at(x, Sinusoid::cosine, features);
+    return unless_large(x, ir::Op::cos, Quadrant(x, features).sine_after(1));
+}
 
 // This reduces 2x by half turns, which reduces x by quarter turns. Each of those maps tan to -1 /
 // tan.
 Expr tan(Expr x, const Features& features) {
+    if (is_double(x)) {
+        const Quadrant angle(x, features);
+        return unless_large(x, ir::Op::tan, angle.sine_after(0) / angle.sine_after(1));
+    }
     const auto tangent_of = [&](const ReducedAngle& doubled) {
         const Expr reduced =
             odd_polynomial(fenced(doubled.angle * 0.5F, features), coefficients::tangent);

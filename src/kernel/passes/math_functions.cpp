@@ -12,19 +12,12 @@ using lang::Expr;
 namespace derived = lang::derived;
 namespace math = lang::math;
 
-// Supplies what a float64 library lacks, or gets wrong for the largest and the smallest numbers.
-Replacement float64_function(Op op, Expr x, const Features& features) {
-    if (op == Op::erfinv) return derived::erfinv(x);
-    if (features.float64_math_at_extremes) return {};
-    if (op == Op::exp) return derived::exp_of_any_size(x);
-    if (op == Op::log1p) return derived::log1p_of_any_size(x);
-    if (op == Op::tan) return derived::tan_of_any_size(x);
-    return {};
+bool lacks_math(DType dtype, const Features& features) {
+    return dtype == float64 ? features.inlines_float64_math : !features.float32_math;
 }
 
 Replacement derived_function(Op op, std::span<const Expr> x, const Features& features) {
-    const bool is_lacking =
-        !(x[0].dtype() == float64 ? features.float64_math_at_extremes : features.float32_math);
+    const bool is_lacking = lacks_math(x[0].dtype(), features);
     switch (op) {
     // This uses `pow`, so that a power of ten that the dtype can hold is exact.
     case Op::exp10: return lang::apply_op(Op::pow, {lang::constant(10, x[0].dtype()), x[0]});
@@ -39,17 +32,18 @@ Replacement derived_function(Op op, std::span<const Expr> x, const Features& fea
     case Op::atanh: return is_lacking ? derived::atanh(x[0]) : Replacement();
     case FUSILE_RARER_MATH_OPS:
     case FUSILE_COMMON_MATH_OPS:
-        return x[0].dtype() == float64 ? float64_function(op, x[0], features) : Replacement();
     case FUSILE_EXACT_OPS: break;
     }
     return {};
 }
 
 Replacement rarer_function(Op op, std::span<const Expr> x, const Features& features) {
-    // These are always inlined: no device promises that a representable power is exact, few have
-    // erfinv, and CUDA's erfc is 4.5 ULP off.
-    const bool is_always_inlined = op == Op::pow || op == Op::erfinv || op == Op::erfc;
-    if (x[0].dtype() != float32 || (features.float32_math && !is_always_inlined)) return {};
+    // These are always inlined: few devices have erfinv, none promises that a float32 power is
+    // exact where it can be, and CUDA's float32 erfc is 4.5 ULP off.
+    const DType dtype = x[0].dtype();
+    const bool is_always_inlined =
+        op == Op::erfinv || (dtype == float32 && (op == Op::pow || op == Op::erfc));
+    if (!is_always_inlined && !lacks_math(dtype, features)) return {};
     switch (op) {
     case Op::cbrt: return math::cbrt(x[0], features);
     case Op::pow: return math::pow(x[0], x[1], features);
@@ -74,11 +68,11 @@ Replacement rarer_function(Op op, std::span<const Expr> x, const Features& featu
 
 Replacement common_function(Op op, std::span<const Expr> operands, const Features& features) {
     const Expr x = operands[0];
-    const bool is_lacking = x.dtype() == float32 && !features.float32_math;
+    const bool is_lacking = lacks_math(x.dtype(), features);
     switch (op) {
     case Op::rsqrt: return features.rsqrt ? Replacement() : 1 / sqrt(x);
     // The libraries' erf has half the error, but is slow enough to limit a GELU.
-    case Op::erf: return x.dtype() == float32 ? math::erf(x, features) : Replacement();
+    case Op::erf: return x.dtype() == float32 || is_lacking ? math::erf(x, features) : Replacement();
     case Op::exp: return is_lacking ? math::exp(x, features) : Replacement();
     case Op::log: return is_lacking ? math::log(x, features) : Replacement();
     case Op::sin: return is_lacking ? math::sin(x, features) : Replacement();

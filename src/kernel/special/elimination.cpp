@@ -1,11 +1,10 @@
 #include <utility>
 
+#include "kernel/special/series.hpp"
 #include "kernel/special/small_matrices.hpp"
 
 namespace fusile::lang::small {
 namespace {
-
-Expr imaginary_part(Expr x) { return apply_op(ir::Op::imag, {x}); }
 
 // The columns after the square part take part in the exchanges, and the first `updated` of all
 // columns in the elimination. Without `keeps_lower`, the lower factor is left in disorder.
@@ -37,22 +36,6 @@ void eliminate(Matrix& a, std::size_t updated, bool keeps_lower) {
 
 }  // namespace
 
-Expr real_part(Expr x) { return is_complex(x.dtype()) ? apply_op(ir::Op::real, {x}) : x; }
-
-Expr conjugate(Expr x) {
-    return is_complex(x.dtype()) ? apply_op(ir::Op::complex, {real_part(x), -imaginary_part(x)})
-                                 : x;
-}
-
-Expr divided(Expr x, Expr divisor) {
-    if (!is_complex(x.dtype())) return x / divisor;
-    return apply_op(ir::Op::complex, {real_part(x) / divisor, imaginary_part(x) / divisor});
-}
-
-Expr size_of(Expr x) {
-    return is_complex(x.dtype()) ? abs(real_part(x)) + abs(imaginary_part(x)) : abs(x);
-}
-
 Matrix lu(Matrix a) {
     const std::size_t order = a.size();
     for (std::size_t i = 0; i < order; ++i) a[i].push_back(constant(i, a[0][0].dtype()));
@@ -64,6 +47,31 @@ Matrix lu(Matrix a) {
     }
     a.push_back(sources);
     return a;
+}
+
+std::vector<Matrix> determinant(const Matrix& a) {
+    const Matrix factors = lu(a);
+    const Row& sources = factors.back();
+    Expr sign = special::number_like(1, a[0][0]);
+    Expr size = sign;
+    Expr is_in_range = constant(true, bool_);
+    for (std::size_t i = 0; i < a.size(); ++i) {
+        for (std::size_t j = 0; j < i; ++j) sign = select(sources[j] > sources[i], -sign, sign);
+        sign = select(factors[i][i] == 0, 0, select(factors[i][i] < 0, -sign, sign));
+        size = size * abs(factors[i][i]);
+        is_in_range = is_in_range && isfinite(size) && size >= std::numeric_limits<double>::min();
+    }
+    const Variable log_size(log(size));
+    const Variable whole_size(size);
+    when(!is_in_range, [&] {
+        Expr sum = log(abs(factors[0][0]));
+        for (std::size_t i = 1; i < a.size(); ++i) sum = sum + log(abs(factors[i][i]));
+        log_size.set(sum);
+        whole_size.set(exp(sum));
+    });
+    const Expr unit = sign + 0.0;  // never -0
+    return or_not_numbers(is_finite(a),
+                          {Matrix{{unit * whole_size.get()}}, Matrix{{unit}}, Matrix{{log_size.get()}}});
 }
 
 Matrix solve(Matrix a, const Matrix& b) {

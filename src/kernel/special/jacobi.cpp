@@ -14,35 +14,6 @@ using special::number_like;
 // Convergence is quadratic, so a handful is usual.
 constexpr int max_sweeps = 40;
 
-Matrix identity_like(std::size_t order, Expr model) {
-    Matrix x(order, Row(order, number_like(0, model)));
-    for (std::size_t i = 0; i < order; ++i) x[i][i] = number_like(1, model);
-    return x;
-}
-
-Matrix transposed(const Matrix& a) {
-    Matrix x(a[0].size());
-    for (const Row& row : a) {
-        for (std::size_t j = 0; j < row.size(); ++j) x[j].push_back(row[j]);
-    }
-    return x;
-}
-
-Expr dot(const Row& a, const Row& b) {
-    Expr sum = a[0] * b[0];
-    for (std::size_t i = 1; i < a.size(); ++i) sum = fma(a[i], b[i], sum);
-    return sum;
-}
-
-// The entries are scaled, so that small ones do not underflow.
-Expr length_of(const Row& x) {
-    Expr largest = abs(x[0]);
-    for (const Expr entry : x) largest = maximum(largest, abs(entry));
-    Row scaled;
-    for (const Expr entry : x) scaled.push_back(entry / select(largest > 0, largest, 1));
-    return largest * sqrt(dot(scaled, scaled));
-}
-
 /// Divides by the power of two below the largest entry, so that no square overflows. Entries that
 /// are not finite make the scale NaN, and the matrix 0.
 Expr normalise(Matrix& a) {
@@ -132,13 +103,7 @@ void sort_by_keys(Row& keys, bool is_descending, std::initializer_list<Matrix*> 
 
 std::vector<Matrix> finished(std::vector<Matrix> results, Expr scale, Expr has_settled) {
     for (Expr& value : results[0][0]) value = value * scale;
-    for (Matrix& matrix : results) {
-        for (Row& row : matrix) {
-            for (Expr& entry : row)
-                entry = select(has_settled && !isnan(scale), entry, special::not_a_number);
-        }
-    }
-    return results;
+    return or_not_numbers(has_settled && !isnan(scale), std::move(results));
 }
 
 // An orthonormal basis, as rows, whose first ones have the directions of these orthogonal columns.
@@ -150,7 +115,7 @@ Matrix basis_along(const Matrix& columns) {
         for (std::size_t i = j + 1; i < r.size(); ++i) {
             const Expr length = length_of({r[j][j], r[i][j]});
             const Expr is_needed =
-                r[i][j] != 0 && length > 1e-30 * (special::is_double(length) ? 1e-260 : 1);
+                r[i][j] != 0 && length > 1e-30 * (is_double(length) ? 1e-260 : 1);
             const Rotation rotation{select(is_needed, r[j][j] / length, 1),
                                     select(is_needed, -r[i][j] / length, 0)};
             rotation.apply(r[j], r[i]);

@@ -13,7 +13,6 @@ namespace fusile::lang::special {
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-inline bool is_double(Expr x) { return x.dtype() == float64; }
 inline double epsilon_of(Expr x) { return is_double(x) ? 0x1p-52 : 0x1p-23; }
 inline Expr number_like(double value, Expr x) { return constant(value, x.dtype()); }
 
