@@ -1,6 +1,6 @@
-# fusile_add_graphs(<name> [MODELS <file>...] [SOURCES <file>...] [TARGETS <target>...]
-#                   [THREADS <count>] [VENDOR_LIBRARIES] [DEFINITIONS <definition>...]
-#                   [DEPENDS <file or target>...])
+# fusile_add_graphs(<name> [MODELS <file>...] [DIMS <name>=<min>:<max>...] [SOURCES <file>...]
+#                   [TARGETS <target>...] [THREADS <count>] [VENDOR_LIBRARIES]
+#                   [DEFINITIONS <definition>...] [DEPENDS <file or target>...])
 #
 # Compiles the saved graphs and the FUSILE_GRAPHs of the sources during the build, into the static
 # library <name> with the headers <name>.hpp and <name>.h. docs/ahead-of-time.md says the rest.
@@ -80,7 +80,7 @@ endfunction()
 
 function(fusile_add_graphs name)
     cmake_parse_arguments(PARSE_ARGV 1 given VENDOR_LIBRARIES THREADS
-                          "MODELS;SOURCES;TARGETS;DEFINITIONS;DEPENDS")
+                          "MODELS;DIMS;SOURCES;TARGETS;DEFINITIONS;DEPENDS")
     if(NOT DEFINED given_THREADS)
         set(given_THREADS 1)
     endif()
@@ -91,7 +91,8 @@ function(fusile_add_graphs name)
        OR NOT given_THREADS MATCHES "^[1-9][0-9]?[0-9]?$")
         message(FATAL_ERROR "usage: fusile_add_graphs(<name> [MODELS <file>...] [SOURCES <file>...] "
                             "[TARGETS <target>...] [THREADS <1 to 999>] [VENDOR_LIBRARIES] "
-                            "[DEFINITIONS ...] [DEPENDS ...]), with at least one model or source")
+                            "[DIMS ...] [DEFINITIONS ...] [DEPENDS ...]), "
+                            "with at least one model or source")
     endif()
     get_property(include_dir GLOBAL PROPERTY FUSILE_INCLUDE_DIR)
     get_property(share_dir GLOBAL PROPERTY FUSILE_SHARE_DIR)
@@ -131,6 +132,8 @@ function(fusile_add_graphs name)
         list(APPEND models "${model}")
         list(APPEND arguments "model=${model}")
     endforeach()
+    list(TRANSFORM given_DIMS PREPEND dim=)
+    list(APPEND arguments ${given_DIMS})
     if(given_VENDOR_LIBRARIES)
         list(APPEND arguments vendor_libraries)
     endif()

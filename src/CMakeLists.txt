@@ -6,7 +6,7 @@ set(layers
     loops loops/lower loops/stencil
     schedule schedule/fusion schedule/cost schedule/policy schedule/resident schedule/templates
     schedule/stencil
-    api api/c ops ops/nn ops/table transforms transforms/rules io dist aot)
+    api api/c ops ops/nn ops/table transforms transforms/rules io import dist aot)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
@@ -58,3 +58,4 @@ add_subdirectory(backends/cuda)
 add_subdirectory(backends/opencl)
 add_subdirectory(backends/webgpu)
 add_subdirectory(dist/mpi)
+add_subdirectory(import/onnx)

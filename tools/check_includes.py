@@ -33,6 +33,7 @@ USES = {
     "src/ops/nn": ["src/transforms"],
     "src/io": ["src/transforms"],
     "src/dist": ["src/transforms"],
+    "src/import": ["src/io"],
     "src/graph/format": ["src/dist", "src/io", "src/ops/nn"],
     "src/api/c": ["src/graph/format"],
     "src/aot": ["src/graph/format"],

@@ -382,7 +382,9 @@ def header() -> str:
         polynomial(
             "sine", "sin(r) = r + r^3 P(r^2) just past pi / 2, or pi / 4 in float64", *sine_fits()
         ),
-        polynomial("cosine", "cos(r) = 1 + r^2 P(r^2) just past pi / 4", None, float64_cosine_fit()),
+        polynomial(
+            "cosine", "cos(r) = 1 + r^2 P(r^2) just past pi / 4", None, float64_cosine_fit()
+        ),
         polynomial(
             "tangent",
             "tan(r) = r + r^3 P(r^2) just past pi / 4",

@@ -28,7 +28,7 @@ void list_devices() {
 
 void add_inspect(CLI::App& app, command::InspectOptions& options) {
     CLI::App& inspect = *app.add_subcommand("inspect", "Show a model's sizes, inputs and outputs");
-    inspect.add_option("model", options.model, "A .fusile file")->required();
+    inspect.add_option("model", options.model, "A .fusile or .onnx file")->required();
     inspect.add_flag("--ops", options.lists_ops, "List its ops too");
     CLI::Option* kernels =
         inspect.add_flag("--kernels", options.lists_kernels, "List the kernels of a call too");
@@ -41,7 +41,7 @@ void add_inspect(CLI::App& app, command::InspectOptions& options) {
 }
 
 void add_model_and_inputs(CLI::App& subcommand, command::RunOptions& options) {
-    subcommand.add_option("model", options.model, "A .fusile file")->required();
+    subcommand.add_option("model", options.model, "A .fusile or .onnx file")->required();
     subcommand.add_option(
         "inputs", options.inputs,
         "NAME=FILE, .npy files in order, or a .npz or .safetensors with the inputs' names");
@@ -73,7 +73,11 @@ void add_bench(CLI::App& app, command::BenchOptions& options) {
 void add_compile(CLI::App& app, command::CompileOptions& options) {
     CLI::App& compile =
         *app.add_subcommand("compile", "Compile models to a library, with C and C++ headers");
-    compile.add_option("models", options.models, ".fusile files")->required();
+    compile.add_option("models", options.models, ".fusile or .onnx files")->required();
+    compile
+        .add_option("--dim", options.dims, "NAME=MIN:MAX or NAME=VALUE, for an ONNX model's size")
+        ->allow_extra_args(false)
+        ->delimiter(',');
     compile.add_option("-o,--output", options.output, "The folder for lib, include and web")
         ->required();
     compile.add_option("--name", options.name, "Of the library, its headers and its namespace")

@@ -119,6 +119,8 @@ struct LibraryOptions {
     std::vector<std::string> targets = {};
     int threads = 1;
     bool vendor_libraries = false;
+    /// For the ONNX models' named sizes. Each is NAME=MIN:MAX, or NAME=VALUE.
+    std::vector<std::string> dims = {};
 };
 
 /// Compiles the models, and the graphs that the program has defined. It writes their headers and

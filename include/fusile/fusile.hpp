@@ -30,6 +30,7 @@
 #include <fusile/linalg.hpp>
 #include <fusile/math.hpp>
 #include <fusile/nn.hpp>
+#include <fusile/onnx.hpp>
 #include <fusile/optimizers.hpp>
 #include <fusile/options.hpp>
 #include <fusile/profile.hpp>

@@ -57,7 +57,8 @@ private:
     Metadata metadata_;
 };
 
-/// Verifies the file and runs nothing of it. Throws FileError if it is damaged or newer.
+/// Verifies the file and runs nothing of it. Throws FileError if it is damaged or newer. A path
+/// that ends in `.onnx` goes to `load_onnx`.
 Graph load_graph(const std::filesystem::path& path);
 
 /// The kernels that `graph(inputs)` would launch. Only the inputs' types and device matter.

@@ -139,7 +139,7 @@ void require_same_results(const Signature& first, const Signature& other) {
 
 Model compile_model(const detail::LibraryOptions& options) {
     const DefaultsScope on_the_host({.device = Device("cpu")});
-    const std::vector<Definition> definitions = checked_definitions(options.models);
+    const std::vector<Definition> definitions = checked_definitions(options.models, options.dims);
     std::vector<std::optional<ExportedGraph>> graphs(definitions.size());
     Model model;
     model.name = options.name;

@@ -1,11 +1,15 @@
 #include "aot/definitions.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
+
+#include <fusile/onnx.hpp>
 
 #include "base/os/files.hpp"
 #include "base/types/error.hpp"
 #include "base/types/names.hpp"
+#include "transforms/graph.hpp"
 
 namespace fusile::aot {
 namespace {
@@ -40,10 +44,43 @@ std::string name_after(const std::filesystem::path& file) {
     return is_reserved(name) ? name + "_graph" : name;
 }
 
-Definition load_model(const std::filesystem::path& file) {
+std::map<std::string, DimBounds> parse_bounds(std::span<const std::string> dims) {
+    std::map<std::string, DimBounds> all;
+    for (const std::string_view text : dims) {
+        const auto number_in = [&](std::string_view digits) {
+            std::int64_t number = 0;
+            const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+            if (error != std::errc() || end != digits.end() || text.find('=') == text.npos)
+                fail<ValueError>("error: '{}' is neither NAME=MIN:MAX nor NAME=VALUE", text);
+            return number;
+        };
+        const std::string_view range = text.substr(text.find('=') + 1);
+        all[std::string(text.substr(0, text.find('=')))] = {
+            number_in(range.substr(0, range.find(':'))),
+            number_in(range.substr(range.find(':') + 1))};
+    }
+    return all;
+}
+
+// The models of one library share the bounds, and each takes those of its own sizes.
+Graph load_with_bounds(const std::filesystem::path& file,
+                       const std::map<std::string, DimBounds>& bounds) {
+    const Graph unbounded = load_graph(file);
+    OnnxOptions options;
+    for (const Dim& size : unbounded.dims()) {
+        if (const auto found = bounds.find(to_string(size)); found != bounds.end())
+            options.dims.insert(*found);
+    }
+    return file.extension() == ".onnx" && !options.dims.empty() ? load_onnx(file, options)
+                                                                : unbounded;
+}
+
+Definition load_model(const std::filesystem::path& file,
+                      const std::map<std::string, DimBounds>& bounds) {
     Definition definition{.name = name_after(file), .file = file};
     try {
-        definition.graph = load_graph(file);
+        definition.graph = load_with_bounds(file, bounds);
+        detail::GraphParts::of(*definition.graph);  // throws for one that is interpreted
     } catch (const Error& error) {
         refuse_graph(definition, {}, error.what());
     }
@@ -68,9 +105,11 @@ void refuse_graph(const Definition& graph, CallSite site, std::string_view reaso
                      reason);
 }
 
-std::vector<Definition> checked_definitions(std::span<const std::filesystem::path> models) {
+std::vector<Definition> checked_definitions(std::span<const std::filesystem::path> models,
+                                            std::span<const std::string> dims) {
     std::vector<Definition> all = definitions();
-    for (const std::filesystem::path& file : models) all.push_back(load_model(file));
+    for (const std::filesystem::path& file : models)
+        all.push_back(load_model(file, parse_bounds(dims)));
     if (all.empty()) throw ValueError("error: the sources define no graph; use FUSILE_GRAPH");
     std::ranges::stable_sort(all, {}, &Definition::name);
     std::set<std::string> names;

@@ -19,7 +19,8 @@ struct Definition {
 };
 
 /// In the order of their names. Throws for a name that generated code cannot have.
-std::vector<Definition> checked_definitions(std::span<const std::filesystem::path> models);
+std::vector<Definition> checked_definitions(std::span<const std::filesystem::path> models,
+                                            std::span<const std::string> dims);
 
 /// A mistake in a graph, as a compiler would report it.
 [[noreturn]] void refuse_graph(const Definition& graph, CallSite site, std::string_view reason);

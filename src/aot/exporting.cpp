@@ -94,8 +94,11 @@ Signature signature_of(const Definition& definition, const Graph& graph) {
     for (const Dim& symbol : graph.dims()) {
         if (!symbol.bounds().max) {
             fail<ShapeError>(
-                "the size {} has no max, so no workspace would be enough; export it with one",
-                symbol);
+                "the size {} has no max, so no workspace would be enough; {}", symbol,
+                definition.file.extension() == ".onnx"
+                    ? fmt::format("give it one, as in --dim {0}=1:64, or CMake's DIMS {0}=1:64",
+                                  symbol)
+                    : "export it with one");
         }
         const std::string otherwise = fmt::format("size_{}", signature.sizes.size() + 1);
         signature.sizes.push_back({symbol, identifiers.take(to_string(symbol), otherwise)});

@@ -28,12 +28,15 @@ std::string as_in_makefile(const fs::path& path) {
 
 detail::LibraryOptions options_in(std::span<const std::string> arguments) {
     constexpr std::string_view model = "model=";
+    constexpr std::string_view dim = "dim=";
     if (arguments.size() < 5) throw ValueError("this program is for fusile_add_graphs to run");
     detail::LibraryOptions options{arguments[0], arguments[1], arguments[2]};
     options.threads = std::stoi(arguments[3]);
     for (const std::string& argument : arguments.subspan(4)) {
         if (argument.starts_with(model)) {
             options.models.emplace_back(argument.substr(model.size()));
+        } else if (argument.starts_with(dim)) {
+            options.dims.push_back(argument.substr(dim.size()));
         } else if (argument == "vendor_libraries") {
             options.vendor_libraries = true;
         } else {

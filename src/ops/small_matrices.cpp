@@ -19,7 +19,8 @@ SmallMatrices factors_of(const lang::small::Matrix& a, const graph::Factorise& h
     const bool is_complete = how.vectors == Vectors::complete;
     if (how.kind == Factorisation::determinant) return lang::small::determinant(a);
     if (how.kind == Factorisation::qr) return lang::small::qr(a, is_complete);
-    return how.kind == Factorisation::eigh ? lang::small::eigh(a) : lang::small::svd(a, is_complete);
+    return how.kind == Factorisation::eigh ? lang::small::eigh(a)
+                                           : lang::small::svd(a, is_complete);
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ std::vector<Tensor> map_matrices(
 
 // In float64, so that the results are as good as the host's.
 bool fits_registers(const graph::Factorise& how, const graph::TensorType& matrices,
-                  const Target& target) {
+                    const Target& target) {
     return how.kind != Factorisation::eig && how.kind != Factorisation::cofactors &&
            is_float(matrices.dtype) && target.features.float64 && target.features.float64_math &&
            target.features.ieee_arithmetic &&
@@ -98,7 +99,7 @@ bool fits_registers(const graph::Factorise& how, const graph::TensorType& matric
 }
 
 std::vector<Tensor> factorise_in_registers(const Call& call, const graph::Factorise& how,
-                                        const Tensor& matrices) {
+                                           const Tensor& matrices) {
     const auto cast_all = [](SmallMatrices all, DType dtype) {
         for (lang::small::Matrix& matrix : all) {
             for (lang::small::Row& row : matrix) {

@@ -19,8 +19,8 @@ std::vector<Tensor> map_matrices(const Call& call, std::span<const Tensor> opera
 
 /// Whether a factorisation of such matrices stays on the device.
 bool fits_registers(const graph::Factorise& how, const graph::TensorType& matrices,
-                  const Target& target);
+                    const Target& target);
 std::vector<Tensor> factorise_in_registers(const Call& call, const graph::Factorise& how,
-                                        const Tensor& matrices);
+                                           const Tensor& matrices);
 
 }  // namespace fusile

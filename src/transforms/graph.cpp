@@ -28,7 +28,42 @@ Device common_device(const Call& call, const Tensors& inputs) {
     return inputs.empty() ? default_device() : inputs[0].device();
 }
 
+Tensors run_body(const Call& call, const std::shared_ptr<const GraphParts>& graph,
+                 const Tensors& inputs) {
+    const Dims sizes = graph->input_sizes.read(call, inputs);
+    const Device device = common_device(call, inputs);
+    if (TensorTrace::innermost() == nullptr)
+        return graph->runner->run(call, *graph, inputs, sizes.values(), device);
+
+    // Inside another trace it is part of that one's graph.
+    sizes::Substitution substitution(graph->input_sizes.symbols(), sizes);
+    const auto parts = is_exporting() ? graph : graph->runner->folded_on(*graph, device);
+    return parts->replay(substitution, transforms::joined(inputs, parts->weights), device);
+}
+
 }  // namespace
+
+const GraphParts& GraphParts::of(const Graph& graph) {
+    if (!graph.parts_->body)
+        fail<ValueError>(
+            "the model is interpreted, so it has no fixed ops to save, show or compile. {}",
+            graph.parts_->why_untraced);
+    return *graph.parts_;
+}
+
+Graph GraphParts::with_interpreter(const Graph& traced, Interpreter interpreter) {
+    const GraphParts& x = of(traced);
+    return join(std::make_shared<GraphParts>(
+        GraphParts{x.inputs, x.outputs, x.input_sizes, x.body, x.weights, std::move(interpreter)}));
+}
+
+Graph GraphParts::interpreted(std::vector<Spec> inputs, std::vector<Spec> outputs, Tensors weights,
+                              Interpreter interpreter, std::string reason) {
+    transforms::InputSizes sizes(Call("import", CallSite()), inputs);
+    return join(std::make_shared<GraphParts>(
+        GraphParts{std::move(inputs), std::move(outputs), std::move(sizes), nullptr,
+                   std::move(weights), std::move(interpreter), std::move(reason)}));
+}
 
 Graph GraphParts::join(std::shared_ptr<const GraphParts> parts) {
     Graph graph;
@@ -73,15 +108,16 @@ Graph detail::export_flat(const FlatFunction& f, std::vector<Spec> inputs, CallS
 
 Tensors Graph::operator()(const Tensors& inputs, CallSite site) const {
     const Call call("graph", site);
-    const Dims sizes = parts_->input_sizes.read(call, inputs);
-    const Device device = common_device(call, inputs);
-    if (TensorTrace::innermost() == nullptr)
-        return parts_->runner->run(call, *parts_, inputs, sizes.values(), device);
-
-    // Inside another trace it is part of that one's graph.
-    sizes::Substitution substitution(dims(), sizes);
-    const auto parts = is_exporting() ? parts_ : parts_->runner->folded_on(*parts_, device);
-    return parts->replay(substitution, transforms::joined(inputs, parts->weights), device);
+    if (!parts_->interpreter) return run_body(call, parts_, inputs);
+    if (parts_->body) {
+        // What is wrong with sizes that the interpreter cannot take either, it says itself.
+        try {
+            return run_body(call, parts_, inputs);
+        } catch (const ShapeError&) {
+        } catch (const IndexError&) {
+        }
+    }
+    return parts_->interpreter(inputs, common_device(call, inputs));
 }
 
 Explanation explain(const Graph& graph, const Tensors& inputs, CallSite site) {

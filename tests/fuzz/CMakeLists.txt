@@ -1,5 +1,5 @@
 # Any build compiles the targets, and only the `fuzz` preset links them with libFuzzer.
-foreach(name einsum files graphs)
+foreach(name einsum files graphs onnx)
     if(FUSILE_SANITIZE MATCHES fuzzer)
         fusile_add_program(fuzz_${name} ${name}.cpp)
         target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
@@ -9,3 +9,6 @@ foreach(name einsum files graphs)
     endif()
     target_link_libraries(fuzz_${name} PRIVATE fusile_internals)
 endforeach()
+if(TARGET fusile_onnx)
+    add_dependencies(fuzz_onnx fusile_onnx)
+endif()

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from onnx.backend.test.loader import load_model_tests
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
@@ -35,6 +36,10 @@ def write_seeds(root):
         shutil.copy(path, files)
         with safe_open(path, "numpy") as file:
             (graphs / path.stem).write_text(file.metadata()["fusile.graph"])
+    (root / "onnx").mkdir(exist_ok=True)
+    for case in load_model_tests(kind="node"):
+        if case.model.ByteSize() <= 4096:
+            (root / "onnx" / case.name).write_bytes(case.model.SerializeToString())
 
 
 if __name__ == "__main__":

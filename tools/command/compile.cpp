@@ -135,7 +135,7 @@ void compile(const CompileOptions& options) {
     const ScratchFolder scratch(options.output);
     const std::vector<fs::path> kernels = detail::write_library(
         {options.name, scratch.path(), fusile.share / "fusile/runtime", options.models,
-         options.targets, options.threads, options.vendor_libraries});
+         options.targets, options.threads, options.vendor_libraries, options.dims});
     const auto written = [&](const char* ending) {
         return scratch.path() / (options.name + ending);
     };

@@ -8,6 +8,8 @@ namespace fusile::command {
 
 struct CompileOptions {
     std::vector<std::filesystem::path> models;
+    /// Each is NAME=MIN:MAX, or NAME=VALUE.
+    std::vector<std::string> dims;
     std::filesystem::path output;
     std::string name = "model";
     std::vector<std::string> targets = {"cpu"};

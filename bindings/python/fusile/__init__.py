@@ -10,6 +10,7 @@ from . import dist as dist
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
+from . import onnx as onnx
 from . import random as random
 from . import sparse as sparse
 from . import tree as tree

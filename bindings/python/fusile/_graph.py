@@ -259,8 +259,11 @@ def export(function: Callable[..., Any], /, *specs: Tree, **named_specs: Tree) -
 
 
 def load_graph(path: str | os.PathLike[str]) -> Graph:
-    """Verifies a .fusile file, and runs nothing of it."""
-    flat = _core.load_graph(path)
+    """Verifies a .fusile or .onnx file, and runs nothing of it."""
+    return _loaded(_core.load_graph(path), path)
+
+
+def _loaded(flat: _core.Graph, path: str | os.PathLike[str]) -> Graph:
     try:
         return Graph(flat, _Signature.of(flat))
     except (ValueError, TypeError, KeyError, RecursionError) as error:

@@ -1,9 +1,12 @@
 // Graphs, on lists of arrays. Trees are Python's business.
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 
 #include <fusile/error.hpp>
 #include <fusile/graph.hpp>
+#include <fusile/onnx.hpp>
 
 #include "handle.hpp"
 
@@ -43,6 +46,15 @@ Graph export_function(nb::handle function, nb::handle specs) {
     return inside([&] { return detail::export_flat(flat, std::move(inputs), site, names); });
 }
 
+using Bounds = std::pair<std::int64_t, std::optional<std::int64_t>>;
+
+Graph load_onnx_file(nb::handle path, const std::map<std::string, Bounds>& dims,
+                     std::optional<std::uint64_t> seed) {
+    OnnxOptions options{.seed = seed};
+    for (const auto& [name, bounds] : dims) options.dims[name] = {bounds.first, bounds.second};
+    return inside([&, file = path_of(path)] { return load_onnx(file, options); });
+}
+
 }  // namespace
 
 std::filesystem::path path_of(nb::handle given) {
@@ -77,6 +89,7 @@ void define_graphs(nb::module_& module) {
         .def("save", [](const Graph& graph, nb::handle path) {
             inside([&, file = path_of(path)] { graph.save(file); });
         });
+    module.def("load_onnx", load_onnx_file, nb::arg(), nb::arg(), nb::arg().none());
     module.def("export_graph", export_function).def("load_graph", [](nb::handle path) {
         return inside([file = path_of(path)] { return load_graph(file); });
     });

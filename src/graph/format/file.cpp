@@ -3,6 +3,7 @@
 #include <map>
 
 #include <fusile/graph.hpp>
+#include <fusile/onnx.hpp>
 
 #include "api/call.hpp"
 #include "api/host_bytes.hpp"
@@ -123,6 +124,7 @@ void Graph::save(const std::filesystem::path& path) const {
 }
 
 Graph load_graph(const std::filesystem::path& path) {
+    if (path.extension() == ".onnx") return load_onnx(path);
     const os::StandardFloatMode mode;
     return io::decode_file(path, read_graph_file);
 }

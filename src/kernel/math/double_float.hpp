@@ -14,7 +14,8 @@ struct DoubleFloat {
 /// Arithmetic to about twice the precision of a dtype, for finite numbers.
 class DoubleFloatArithmetic {
 public:
-    DoubleFloatArithmetic(DType dtype, const Features& features) : dtype_(dtype), features_(features) {}
+    DoubleFloatArithmetic(DType dtype, const Features& features)
+        : dtype_(dtype), features_(features) {}
 
     /// The sum is exact if `large` is 0, or if its exponent is at least that of `small`.
     DoubleFloat sum(Expr large, Expr small) const {

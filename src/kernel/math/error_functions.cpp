@@ -27,7 +27,8 @@ Expr erf(Expr x, const Features& features) {
 // magnify rounding errors, so they are computed in double-float arithmetic.
 Expr erfc(Expr x, const Features& features) {
     const DoubleFloatArithmetic precise(x.dtype(), features);
-    const Expr size = at_most(abs(x), is_double(x) ? coefficients::float64_erfc_limit : coefficients::erfc_limit);
+    const Expr size =
+        at_most(abs(x), is_double(x) ? coefficients::float64_erfc_limit : coefficients::erfc_limit);
     const Expr u = size / (size + (is_double(x) ? 4 : 2));
     const Expr excess = u * polynomial(is_double(x) ? u - 0.375 : u, coefficients::erfc);
     const DoubleFloat numerator = precise.sum(1.0F, fenced(excess, features));
@@ -51,12 +52,14 @@ Expr erfinv(Expr x, const Features& features) {
     const Expr gap = fenced(1.0F - size, features);
     const Expr w =
         -lang::log(features.ieee_arithmetic ? fma(size, -size, 1.0F) : fma(gap, size, gap));
-    const Variable result(fma(size, polynomial(is_double(x) ? w - 1 : w, coefficients::erfinv_centre), size));
+    const Variable result(
+        fma(size, polynomial(is_double(x) ? w - 1 : w, coefficients::erfinv_centre), size));
     when(w > coefficients::erfinv_split, [&] {
         const Expr root = sqrt(w);
         Expr excess = polynomial(fenced(root - 3.0F, features), coefficients::erfinv_tail);
         if (is_double(x))
-            excess = select(root > coefficients::erfinv_far_root, polynomial(root - 5, coefficients::erfinv_far_tail), excess);
+            excess = select(root > coefficients::erfinv_far_root,
+                            polynomial(root - 5, coefficients::erfinv_far_tail), excess);
         result.set(root + excess);
     });
     const Expr special = select(size == 1.0F, constant(infinity, x.dtype()), not_a_number);

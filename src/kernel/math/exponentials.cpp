@@ -99,7 +99,8 @@ Expr log2(Expr x, const Features& features) {
 }
 
 Expr log10(Expr x, const Features& features) {
-    return logarithm(x, coefficients::log10_2_parts.like(x), coefficients::log10_e_parts.like(x), features);
+    return logarithm(x, coefficients::log10_2_parts.like(x), coefficients::log10_e_parts.like(x),
+                     features);
 }
 
 // The rounding error of 1 + x is added back, times the derivative of the logarithm.
@@ -108,8 +109,7 @@ Expr log1p(Expr x, const Features& features) {
     const Expr lost = x - fenced(sum - 1.0F, features);
     const Expr rough = lang::log(select(isfinite(x), sum, x));
     const double whole = std::ldexp(1, format_of(x).digits);
-    return select(abs(x) < 1 / whole, x,
-                  select(x > -1.0F && x < whole, rough + lost / sum, rough));
+    return select(abs(x) < 1 / whole, x, select(x > -1.0F && x < whole, rough + lost / sum, rough));
 }
 
 // The addition theorem, where x = r + n ln(2) / 2 and tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).

@@ -1,6 +1,6 @@
-// The math functions of float32 and float64, written in the kernel language. They inline into CPU loops, and
-// replace a device's own function wherever that is missing or inaccurate. Special values follow C99
-// Annex F.
+// The math functions of float32 and float64, written in the kernel language. They inline into CPU
+// loops, and replace a device's own function wherever that is missing or inaccurate. Special values
+// follow C99 Annex F.
 //
 // Each reduces its argument to a short range, evaluates a polynomial there and undoes the
 // reduction. They are the inner loops of most kernels, so every instruction counts.

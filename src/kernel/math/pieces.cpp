@@ -63,8 +63,8 @@ Decomposed::Decomposed(Expr x) {
         const Expr bits = bitcast(select(is_tiny, x * 0x1p64, x), int64);
         const Expr field = (bits - lowest) & -unit;
         fraction = bitcast(bits - field, float64) - 1;
-        exponent_in_place =
-            cast(highest_bits(bitcast(select(is_tiny, field - 64 * unit, field), float64)), float64);
+        exponent_in_place = cast(
+            highest_bits(bitcast(select(is_tiny, field - 64 * unit, field), float64)), float64);
         return;
     }
     // A subnormal's bits, as an integer, are x * 2^149.

@@ -72,7 +72,9 @@ Expr scale(Expr x, Expr n, const Features& features);
 struct Decomposed {
     explicit Decomposed(Expr x);
 
-    Expr exponent() const { return exponent_in_place * (1.0 / format_of(fraction).exponent_unit()); }
+    Expr exponent() const {
+        return exponent_in_place * (1.0 / format_of(fraction).exponent_unit());
+    }
 
     Expr exponent_in_place = 0;  // times `exponent_unit()`
     Expr fraction = 0;

@@ -44,9 +44,10 @@ Expr pow(Expr x, Expr y, const Features& features) {
     // finite.
     const double bound = std::ldexp(1, format_of(x).digits + 16);
     const Expr bounded = at_most(at_least(y, -bound), bound);
-    const DoubleFloat exponent =
-        DoubleFloatArithmetic(x.dtype(), features).product(precise_log2(size, features), {bounded, 0.0F});
-    const Expr is_ordinary = size > 0.0F && size < infinity && abs(exponent.head) < (is_double(x) ? 1500 : 200);
+    const DoubleFloat exponent = DoubleFloatArithmetic(x.dtype(), features)
+                                     .product(precise_log2(size, features), {bounded, 0.0F});
+    const Expr is_ordinary =
+        size > 0.0F && size < infinity && abs(exponent.head) < (is_double(x) ? 1500 : 200);
     const Expr extreme = select((size > 1.0F) == (y > 0.0F), constant(infinity, x.dtype()), 0.0F);
     const Expr magnitude = select(is_ordinary, precise_exp2(exponent, features), extreme);
 

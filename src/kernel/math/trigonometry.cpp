@@ -61,7 +61,8 @@ struct ReducedAngle {
 
 /// Cody and Waite's reduction, which works while the multiples of `pi_parts` are exact.
 ReducedAngle reduce_small_angle(Expr x, Sinusoid which, const Features& features) {
-    const Table& pi_parts = features.ieee_arithmetic ? coefficients::positive_pi_parts : coefficients::short_pi_parts;
+    const Table& pi_parts =
+        features.ieee_arithmetic ? coefficients::positive_pi_parts : coefficients::short_pi_parts;
     // The cosine's quarter turn goes into the multiple of pi, since adding it to x would round.
     const Expr half_turns = which == Sinusoid::sine ? nearest_multiple(x, coefficients::inverse_pi)
                                                     : rint(fma(x, coefficients::inverse_pi, 0.5F));

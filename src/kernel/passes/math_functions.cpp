@@ -72,7 +72,8 @@ Replacement common_function(Op op, std::span<const Expr> operands, const Feature
     switch (op) {
     case Op::rsqrt: return features.rsqrt ? Replacement() : 1 / sqrt(x);
     // The libraries' erf has half the error, but is slow enough to limit a GELU.
-    case Op::erf: return x.dtype() == float32 || is_lacking ? math::erf(x, features) : Replacement();
+    case Op::erf:
+        return x.dtype() == float32 || is_lacking ? math::erf(x, features) : Replacement();
     case Op::exp: return is_lacking ? math::exp(x, features) : Replacement();
     case Op::log: return is_lacking ? math::log(x, features) : Replacement();
     case Op::sin: return is_lacking ? math::sin(x, features) : Replacement();

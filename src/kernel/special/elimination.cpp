@@ -70,8 +70,8 @@ std::vector<Matrix> determinant(const Matrix& a) {
         whole_size.set(exp(sum));
     });
     const Expr unit = sign + 0.0;  // never -0
-    return or_not_numbers(is_finite(a),
-                          {Matrix{{unit * whole_size.get()}}, Matrix{{unit}}, Matrix{{log_size.get()}}});
+    return or_not_numbers(is_finite(a), {Matrix{{unit * whole_size.get()}}, Matrix{{unit}},
+                                         Matrix{{log_size.get()}}});
 }
 
 Matrix solve(Matrix a, const Matrix& b) {
