@@ -42,25 +42,26 @@ std::vector<Input> gpt2_inputs(std::int64_t tokens, fu::DType dtype) {
 }
 
 struct Conversation {
-    static gpt2::Weights weights_in(const Tensors& inputs) {
-        gpt2::Weights weights{
-            gpt2::in_bindable_pieces(inputs[2]), inputs[3], {inputs[4], inputs[5]}, {}};
-        fu::eval(weights.words);
+    static llm::Weights weights_in(const Tensors& inputs) {
+        const Tensors pieces = llm::in_bindable_pieces(inputs[2]);
+        fu::eval(pieces);
+        const llm::Linear words{{pieces.begin(), pieces.end()}};
+        llm::Weights weights{words, inputs[3], {inputs[4], inputs[5]}, {}, words};
         for (auto x = inputs.begin() + 6; std::ssize(weights.blocks) < blocks; x += 12)
             weights.blocks.push_back({{x[0], x[1]},
-                                      {x[2], x[3]},
-                                      {x[4], x[5]},
+                                      {{x[2]}, x[3]},
+                                      {{x[4]}, x[5]},
                                       {x[6], x[7]},
-                                      {x[8], x[9]},
-                                      {x[10], x[11]}});
+                                      {{x[8]}, x[9]},
+                                      {{x[10]}, x[11]}});
         return weights;
     }
 
     explicit Conversation(const Tensors& inputs)
         : model(weights_in(inputs), {}), cache(inputs.end() - blocks, inputs.end()) {}
 
-    gpt2::Model model;
-    gpt2::Cache cache;
+    llm::Model model;
+    llm::Cache cache;
 };
 
 // Each keeps the weights that its first call was given.

@@ -15,16 +15,23 @@ target_link_libraries(kmeans PRIVATE example_files CLI11::CLI11)
 fusile_add_program(train train/main.cpp train/networks.cpp train/report.cpp train/trainer.cpp)
 target_link_libraries(train PRIVATE example_files CLI11::CLI11)
 
-add_library(gpt2_model STATIC gpt2/model.cpp)
-fusile_configure_target(gpt2_model)
-target_include_directories(gpt2_model INTERFACE gpt2)
-target_link_libraries(gpt2_model PUBLIC fusile::fusile)
-fusile_add_program(gpt2 gpt2/main.cpp gpt2/folder.cpp gpt2/tokenizer.cpp)
-target_link_libraries(gpt2 PRIVATE gpt2_model CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::pcre2)
+add_library(llm_model STATIC llm/linear.cpp llm/model.cpp)
+fusile_configure_target(llm_model)
+target_include_directories(llm_model INTERFACE llm)
+target_link_libraries(llm_model PUBLIC fusile::fusile)
+add_library(llm_files STATIC llm/checkpoint.cpp llm/folder.cpp llm/gguf_file.cpp llm/pretrained.cpp
+                             llm/tokenizer.cpp)
+fusile_configure_target(llm_files)
+target_link_libraries(llm_files PUBLIC llm_model
+                      PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::pcre2)
+fusile_add_program(llm llm/main.cpp llm/chat.cpp llm/generator.cpp)
+target_link_libraries(llm PRIVATE llm_files CLI11::CLI11 nlohmann_json::nlohmann_json)
+fusile_add_program(lora lora.cpp)
+target_link_libraries(lora PRIVATE llm_files CLI11::CLI11)
 
 fusile_add_program(option_pricing option_pricing.cpp)
 # A transformed function's C++ runs once, to be traced.
-foreach(program IN ITEMS train option_pricing gpt2 gpt2_model)
+foreach(program IN ITEMS train option_pricing llm llm_model llm_files lora)
     target_compile_options(${program} PRIVATE -O0)
 endforeach()
 

@@ -17,6 +17,7 @@
 #include <fusile/explain.hpp>
 #include <fusile/factorisations.hpp>
 #include <fusile/fft.hpp>
+#include <fusile/gguf.hpp>
 #include <fusile/grad.hpp>
 #include <fusile/graph.hpp>
 #include <fusile/images.hpp>
@@ -34,6 +35,7 @@
 #include <fusile/optimizers.hpp>
 #include <fusile/options.hpp>
 #include <fusile/profile.hpp>
+#include <fusile/quantized.hpp>
 #include <fusile/random.hpp>
 #include <fusile/reductions.hpp>
 #include <fusile/signals.hpp>

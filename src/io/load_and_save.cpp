@@ -104,6 +104,8 @@ Metadata load_safetensors_metadata(const Path& path) {
 }
 
 NamedTensors load(const Path& path, Device device) {
+    if (extension_of(path) == ".gguf")
+        fail<FileError>("'{}' may hold quantised weights; use load_gguf", path.string());
     const FileFormat format =
         is_shard_index(path) ? FileFormat::safetensors : format_named_by(path);
     if (format == FileFormat::npy) return {{"", load_npy(path, device)}};

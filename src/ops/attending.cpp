@@ -23,6 +23,10 @@ constexpr std::int64_t max_attended_length = 1 << 29;
 // The kernel keeps a few rows for each invocation in shared memory.
 constexpr std::int64_t max_attended_features = 256;
 
+// A GEMM would need a float32 copy of a 16-bit cache. For one query in each of this many heads,
+// reading the cache again for each head costs less.
+constexpr std::int64_t max_heads_without_gemm = 8;
+
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
 Dim heads_of(const Dims& shape) { return shape.size() > 2 ? shape.end()[-3] : 1; }
@@ -39,9 +43,15 @@ Tensor in_groups(const Call& call, const Tensor& rows, const Dim& groups) {
     return call.reshape(rows, shape);
 }
 
-Tensor times_grouped(const Call& call, const Tensor& rows, const Tensor& matrices) {
+// The matrices are keys or values, which may have been widened from the dtype `stored`.
+Tensor times_grouped(const Call& call, const Tensor& rows, const Tensor& matrices, DType stored) {
     if (!has_groups(rows.dims(), matrices.dims())) return matmul(rows, matrices);
-    const Tensor product = matmul(in_groups(call, rows, matrices.dim(-3)), matrices);
+    const Tensor grouped = in_groups(call, rows, matrices.dim(-3));
+    const bool widens_in_registers = stored != matrices.dtype() && known_equal(rows.dim(-2), 1) &&
+                                     known_at_most(grouped.dim(-2), max_heads_without_gemm);
+    const Tensor product = widens_in_registers
+                               ? sum(expand_dims(grouped, -1) * expand_dims(matrices, -3), -2)
+                               : matmul(grouped, matrices);
     Dims shape = product.dims();
     shape.end()[-3] = rows.dim(-3);
     shape.end()[-2] = rows.dim(-2);
@@ -72,7 +82,9 @@ struct AttentionWeights {
     AttentionWeights(const Call& call, const graph::Attention& attention,
                      const std::vector<Tensor>& operands) {
         const auto wide = [&](int i) { return in_wide_floats(call, operands[i]); };
-        Tensor scores = times_grouped(call, wide(0), matrix_transpose(wide(1))) * attention.scale;
+        Tensor scores =
+            times_grouped(call, wide(0), matrix_transpose(wide(1)), operands[1].dtype()) *
+            attention.scale;
         const auto scalar = [&](int i) { return call.cast(operands[i], scores.dtype()); };
         using enum graph::Attention::Temperature;
         if (attention.temperature != none) {
@@ -103,7 +115,8 @@ struct AttentionWeights {
     }
 
     Tensor attend(const Call& call, const std::vector<Tensor>& operands) const {
-        return call.cast(times_grouped(call, values, in_wide_floats(call, operands[2])),
+        const Tensor& v = operands[2];
+        return call.cast(times_grouped(call, values, in_wide_floats(call, v), v.dtype()),
                          operands[0].dtype());
     }
 
@@ -159,7 +172,8 @@ std::vector<Tensor> attention_vjp_in_steps(const Call& call, const graph::Attent
     const auto wide = [&](std::size_t i) { return in_wide_floats(call, operands[i]); };
     const Tensor weights = AttentionWeights(call, attention, operands).values;
     const Tensor cotangent = wide(operands.size() - 2);
-    const Tensor of_weights = times_grouped(call, cotangent, matrix_transpose(wide(2)));
+    const DType dtype = operands[0].dtype();
+    const Tensor of_weights = times_grouped(call, cotangent, matrix_transpose(wide(2)), dtype);
     const Tensor of_scores =
         weights * (of_weights - sum(weights * of_weights, -1, keepdims)) * attention.scale;
     const auto over_queries = [&](const Tensor& for_keys, const Tensor& features) {
@@ -167,8 +181,7 @@ std::vector<Tensor> attention_vjp_in_steps(const Call& call, const graph::Attent
         return matmul(matrix_transpose(in_groups(call, for_keys, groups)),
                       in_groups(call, features, groups));
     };
-    const DType dtype = operands[0].dtype();
-    return {call.cast(times_grouped(call, of_scores, wide(1)), dtype),
+    return {call.cast(times_grouped(call, of_scores, wide(1), dtype), dtype),
             call.cast(over_queries(of_scores, wide(0)), dtype),
             call.cast(over_queries(weights, cotangent), dtype)};
 }

@@ -26,6 +26,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     load_or_refuse([&] { return fusile::load_npy(path, device); });
     load_or_refuse([&] { return fusile::load_npz(path, device); });
     load_or_refuse([&] { return fusile::load_safetensors(path, device); });
+    load_or_refuse([&] {
+        const fusile::Gguf gguf = fusile::load_gguf(path, device);
+        return std::pair(gguf.tensors, gguf.quantized);
+    });
     fusile::set_default_device(device);
     load_or_refuse([&] { return fusile::load_graph(path).weights(); });
     return 0;

@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import gguf
 import numpy as np
 from onnx.backend.test.loader import load_model_tests
 from safetensors import safe_open
@@ -19,6 +20,23 @@ EINSUMS = [
 ]
 
 
+def write_gguf(path: Path) -> None:
+    writer = gguf.GGUFWriter(path, "seed")
+    writer.add_custom_alignment(16)
+    for kind in set(gguf.GGUFValueType) - {gguf.GGUFValueType.ARRAY}:
+        value = "text" if kind == gguf.GGUFValueType.STRING else 1
+        writer.add_key_value(kind.name, value, kind)
+        writer.add_key_value(f"{kind.name}s", [value] * 2, gguf.GGUFValueType.ARRAY, kind)
+    for name in "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_K", "Q6_K":
+        kind = gguf.GGMLQuantizationType[name]
+        blocks = np.arange(2 * gguf.GGML_QUANT_SIZES[kind][1]).astype(np.uint8).reshape(2, -1)
+        writer.add_tensor(name, blocks, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def write_seeds(root):
     files, einsum, graphs = root / "files", root / "einsum", root / "graphs"
     files.mkdir(parents=True, exist_ok=True)
@@ -30,6 +48,7 @@ def write_seeds(root):
     np.savez(files / "stored.npz", **arrays)
     np.savez_compressed(files / "deflated.npz", **arrays)
     save_file(arrays, files / "arrays.safetensors", {"a": "b"})
+    write_gguf(files / "model.gguf")
     for number, text in enumerate(EINSUMS):
         (einsum / str(number)).write_text(text)
     for path in GRAPHS.glob("*.fusile"):

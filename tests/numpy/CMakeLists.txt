@@ -8,7 +8,7 @@ function(fusile_add_numpy_tests name keywords)
         ARGUMENTS -k ${keywords} ${CMAKE_CURRENT_SOURCE_DIR} --programs=${FUSILE_PROGRAM_DIR})
 endfunction()
 
-set(of_programs "test_command or test_examples or test_gpt2 or test_tutorial or test_misuse or test_training")
+set(of_programs "test_command or test_examples or test_llm or test_tutorial or test_misuse or test_training")
 set(of_other_devices "on_opencl or on_webgpu or on_check")
 set(random test_random_programs)
 if(FUSILE_SANITIZE)

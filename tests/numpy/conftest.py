@@ -97,11 +97,12 @@ def rng():
 def run(pytestconfig, environment):
     """Runs a built program. Returns its output, or its error output if it is meant to fail."""
 
-    def run_program(name, *arguments, fails=False, ranks=None, **variables):
+    def run_program(name, *arguments, fails=False, ranks=None, typed=None, **variables):
         launcher = [ROOT / "tests/launch", str(ranks)] if ranks else []
         result = subprocess.run(
             [*launcher, pytestconfig.getoption("programs") / name, *map(str, arguments)],
             env=environment | variables,
+            input=typed,
             capture_output=True,
             text=True,
             errors="replace",

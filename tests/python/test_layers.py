@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_close, check, normal
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, softmax
 
 import fusile as fu
 
@@ -100,3 +100,16 @@ def test_gradients_are_clipped_together():
     assert_close(clipped["b"], [[8]])
     assert fu.nn.clip_grad_norm([fu.asarray([0.5])], 10)[0][0].tolist() == [0.5]
     assert np.isnan(fu.nn.clip_grad_norm([fu.asarray([1, np.inf])], 10)[0][0]).all()
+
+
+@pytest.mark.parametrize("key_heads", [1, 2])
+def test_grouped_heads_decode_from_a_16_bit_cache_without_a_copy(device, key_heads):
+    q, cache = normal(0, 8, 1, 64, dtype="e"), normal(1, 2, key_heads, 1024, 64, dtype="e")
+    stored = fu.asarray(cache)
+    found = fu.nn.attention(fu.asarray(q), stored[0], stored[1])
+    fu.reset_stats()
+    before = fu.stats().live_bytes
+    fu.eval(found)
+    assert fu.stats().peak_bytes - before < cache.nbytes
+    k, v = cache.astype("d").repeat(8 // key_heads, 1)
+    assert_close(found, softmax(q @ k.mT / 8, -1) @ v, np.finfo("f").eps)

@@ -4,21 +4,27 @@ import io
 import os
 from collections import UserDict
 from collections.abc import Mapping, MutableMapping
-from typing import IO, Any, TypeAlias, TypeGuard
+from typing import IO, Any, NamedTuple, TypeAlias, TypeGuard
 
 from . import _core
 from ._core import Array, FileError, FileFormat, call_any
 from ._creation import asarray
 from ._exchange import as_device
-from ._types import DeviceLike
+from ._types import DeviceLike, Quantized
 
 __all__ = [
-    "load", "load_npy", "load_npz", "load_safetensors", "load_safetensors_metadata", "save",
-    "save_npy", "save_npz", "save_safetensors",
+    "Gguf", "load", "load_gguf", "load_gguf_metadata", "load_npy", "load_npz", "load_safetensors",
+    "load_safetensors_metadata", "save", "save_npy", "save_npz", "save_safetensors",
 ]  # fmt: skip
 
 _Path: TypeAlias = str | os.PathLike[str]
 _File: TypeAlias = _Path | IO[bytes]
+
+
+class Gguf(NamedTuple):
+    metadata: dict[str, Any]
+    tensors: dict[str, Array]  # of the types F32, F16 and BF16
+    quantized: dict[str, Quantized]  # of the types Q8_0, Q4_0, Q4_K and Q6_K
 
 
 class _PartlyLoaded(UserDict[str, Any]):
@@ -46,11 +52,15 @@ def _file_object(file: _File, method: str) -> _File:
     return file
 
 
+def _checked(path: _Path) -> _Path:
+    if "\0" in os.fsdecode(path):
+        raise ValueError(f"the path {path!r} holds a null character")
+    return path
+
+
 def _load(file: _File, form: FileFormat | None, device: DeviceLike) -> MutableMapping[str, Array]:
     if _is_path(file):
-        if "\0" in os.fsdecode(file):
-            raise ValueError(f"the path {file!r} holds a null character")
-        members = _core.load_path(file, form, as_device(device))
+        members = _core.load_path(_checked(file), form, as_device(device))
     else:
         members = _core.load_object(_file_object(file, "read"), form, as_device(device))
     unreadable = {
@@ -142,3 +152,14 @@ def save_safetensors(
         call_any("save_safetensors", path, dict(arrays), metadata)
     else:
         _save_to_object(path, FileFormat.safetensors, arrays, metadata=metadata)
+
+
+def load_gguf(path: _Path, *, device: DeviceLike = None) -> Gguf:
+    """The metadata and the tensors of a GGUF file. Those that are quantised stay so."""
+    metadata, tensors, fields = _core.load_gguf(_checked(path), as_device(device))
+    return Gguf(metadata, tensors, {name: Quantized(*each) for name, each in fields.items()})
+
+
+def load_gguf_metadata(path: _Path) -> dict[str, Any]:
+    """The metadata of a GGUF file, whose tensors may be of any type."""
+    return _core.load_gguf_metadata(_checked(path))

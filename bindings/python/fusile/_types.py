@@ -1,7 +1,7 @@
 """Names for the annotations."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import DTypeLike as NumpyDType
 from numpy.typing import NDArray
@@ -17,3 +17,11 @@ DTypeLike: TypeAlias = DType | NumpyDType | None
 DeviceLike: TypeAlias = Device | str | None
 Channels: TypeAlias = Literal["first", "last"]
 Tree: TypeAlias = Any
+
+
+class Quantized(NamedTuple):
+    """A weight whose elements are `level * scale + offset`. It passes through the transforms."""
+
+    levels: Array  # 8-bit, as (inputs, outputs); or eight of 4 bits in each 32-bit word
+    scales: Array  # (blocks, outputs)
+    offsets: Array | None = None

@@ -7,11 +7,11 @@ from ._core import Array, call_many
 from ._flat import arrays_like, arrays_of
 from ._ops import nn as _ops
 from ._ops.nn import *
-from ._types import Channels, Tree
+from ._types import Channels, Operand, Quantized, Tree
 
 __all__ = [
-    "AdamWState", "BatchNorm", "RunningStatistics", "SgdState", "adamw_init", "adamw_step",
-    "batch_norm", "clip_grad_norm", "sgd_init", "sgd_step",
+    "AdamWState", "BatchNorm", "Quantized", "RunningStatistics", "SgdState", "adamw_init",
+    "adamw_step", "batch_norm", "clip_grad_norm", "quantize", "sgd_init", "sgd_step",
 ]  # fmt: skip
 __all__ += _ops.__all__
 
@@ -53,6 +53,13 @@ def batch_norm(
     options = {"training": training, "momentum": momentum, "epsilon": epsilon, "channels": channels}
     output, *updated = call_many("nn.batch_norm", x, weight, bias, statistics, **options)
     return BatchNorm(output, RunningStatistics(*updated))
+
+
+def quantize(
+    weight: Operand, *, bits: int = 8, block: int = 32, offsets: bool = False
+) -> Quantized:
+    """A weight in levels of 4 or 8 bits, with a scale for each block of inputs."""
+    return Quantized(*call_many("nn.quantize", weight, bits=bits, block=block, offsets=offsets))
 
 
 def clip_grad_norm(gradients: Tree, max_norm: float | Array) -> tuple[Tree, Array]:

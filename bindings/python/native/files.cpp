@@ -5,6 +5,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include <fusile/error.hpp>
+#include <fusile/gguf.hpp>
 #include <fusile/io.hpp>
 
 #include "handle.hpp"
@@ -134,6 +135,40 @@ void save_object(nb::handle file, FileFormat format, const nb::dict& arrays, boo
     inside([&] { save_to(stream, format, tensors, options); });
 }
 
+nb::object value_of(const std::string& text) { return decoded(text); }
+
+template <class T>
+nb::object value_of(const T& item) {
+    return nb::cast(item);
+}
+
+template <class T>
+nb::object value_of(const std::vector<T>& items) {
+    nb::list list;
+    for (const T& item : items) list.append(value_of(item));
+    return list;
+}
+
+nb::dict values_of(const GgufMetadata& metadata) {
+    nb::dict values;
+    for (const auto& [key, value] : metadata)
+        values[decoded(key)] = std::visit([](const auto& held) { return value_of(held); }, value);
+    return values;
+}
+
+// A quantised tensor is the list of its fields.
+nb::tuple load_gguf_path(const std::filesystem::path& path, Device device) {
+    const Gguf file = inside([&] { return load_gguf(path, device); });
+    nb::dict quantized;
+    for (const auto& [name, weight] : file.quantized)
+        quantized[decoded(name)] = value_of(tree::leaves(weight));
+    return nb::make_tuple(values_of(file.metadata), members_of(file.tensors), quantized);
+}
+
+nb::dict load_gguf_path_metadata(const std::filesystem::path& path) {
+    return values_of(inside([&] { return load_gguf_metadata(path); }));
+}
+
 }  // namespace
 
 void define_files(nb::module_& module) {
@@ -144,6 +179,8 @@ void define_files(nb::module_& module) {
     module.def("load_path", load_path, nb::arg(), nb::arg().none(), nb::arg())
         .def("load_object", load_object, nb::arg(), nb::arg().none(), nb::arg())
         .def("load_object_metadata", load_object_metadata)
+        .def("load_gguf", load_gguf_path)
+        .def("load_gguf_metadata", load_gguf_path_metadata)
         .def("save_object", save_object);
 }
 

@@ -17,10 +17,6 @@
 namespace fusile::nn {
 namespace {
 
-Tensor with_bias(const Call& call, const Tensor& x, const OptionalTensor& bias, int axis) {
-    return bias ? x + per_channel(call, "bias", *bias, x, axis) : x;
-}
-
 // 1 + tanh and 1 + erf cancel for negative numbers, where `sigmoid` and `erfc` do not. But in
 // float32 `erfc` has three times the arithmetic of `erf`, and a GELU would not keep up with memory.
 Tensor gelu_in_steps(const Application& x) {
@@ -42,14 +38,7 @@ const auto& gelu_op = graph::define_composite({.name = "nn.gelu",
 
 Tensor linear(const Operand& x, const Operand& weight, const OptionalTensor& bias) {
     const Call call("linear", x);
-    const Tensor& inputs = x.tensor(call.op());
-    const Tensor& matrix = weight.tensor(call.op());
-    require_ndim(call, inputs, 1);
-    if (matrix.ndim() != 2 || matrix.dim(1) != inputs.dim(-1)) {
-        fail<ShapeError>(
-            "linear: an input of shape {} needs a weight of shape (outputs, {}), not {}",
-            format_shape(inputs.dims()), inputs.dim(-1), format_shape(matrix.dims()));
-    }
+    require_linear_shapes(call, x.tensor(call.op()), weight.tensor(call.op()).dims());
     return with_bias(call, matmul(x, matrix_transpose(weight)), bias, -1);
 }
 
@@ -116,8 +105,6 @@ Tensor dropout(const Operand& key, const Operand& x, double rate) {
 FUSILE_FIELDS(GeluOptions, approximate)
 FUSILE_FIELDS(SoftplusOptions, beta)
 
-FUSILE_OP(nn::linear, "x, weight, bias=None", "`x @ weight.T + bias`.");
-FUSILE_OP(nn::embedding, "indices, table", "The rows of `table` at `indices`, none negative.");
 FUSILE_OP(nn::conv1d, "x, weight, bias=None", "`conv1d`, and a bias for each channel.");
 FUSILE_OP(nn::conv2d, "x, weight, bias=None", "`conv2d`, and a bias for each channel.");
 FUSILE_OP(nn::conv3d, "x, weight, bias=None", "`conv3d`, and a bias for each channel.");

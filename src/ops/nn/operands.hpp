@@ -1,7 +1,8 @@
 // What the layers ask of their operands.
 #pragma once
 
-#include <fusile/convolution.hpp>
+#include <fusile/elementwise.hpp>
+#include <fusile/nn.hpp>
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
@@ -48,6 +49,19 @@ inline Tensor per_channel(const Call& call, const char* name, const Tensor& valu
     Dims column(x.ndim() - axis, 1);
     column[0] = x.dim(axis);
     return call.reshape(values, column);
+}
+
+inline Tensor with_bias(const Call& call, const Tensor& x, const OptionalTensor& bias, int axis) {
+    return bias ? x + per_channel(call, "bias", *bias, x, axis) : x;
+}
+
+inline void require_linear_shapes(const Call& call, const Tensor& x, const Dims& weight) {
+    require_ndim(call, x, 1);
+    if (weight.size() != 2 || weight[1] != x.dim(-1)) {
+        fail<ShapeError>(
+            "linear: an input of shape {} needs a weight of shape (outputs, {}), not {}",
+            format_shape(x.dims()), x.dim(-1), format_shape(weight));
+    }
 }
 
 inline void require_share(const Call& call, const char* name, double value) {

@@ -6,7 +6,7 @@ from .balls import Ball, composite, epsilon, through
 from .elementwise import BEYOND_NUMPY
 from .products import plus_bias, product_sizes
 from .reductions import log_softmax, root, shifted, variance
-from .writer import FLOAT, recipe, require
+from .writer import FLOAT, FULL_FLOAT, recipe, require
 
 
 @recipe("nn.linear", FLOAT)
@@ -23,6 +23,29 @@ def embedded(d, op, dtype):
     table = d.operand(dtype, d.shape(2))
     indices = d.integers(d.shape(d.pick(1, 2), d.max_size // table.shape[1]), 0, table.shape[0])
     return d.call(op, table.moved(lambda v: v[indices.mid]), indices, table)
+
+
+def packed(levels, bits):
+    """Levels of shape (inputs, outputs), as `nn.Quantized` holds them."""
+    if bits == 8:
+        return levels.astype("b")
+    return sum((levels[place::8] & 15) << 4 * place for place in range(8)).astype("i")
+
+
+@recipe("nn.quantize nn.dequantize", FULL_FLOAT)
+def quantized(d, op, dtype):
+    """The scales are powers of two, and each block has an extreme level, so nothing is rounded."""
+    bits, block, blocks = d.pick(4, 8), d.pick(8, 32), d.pick(1, 3)
+    outputs, extreme = d.extent(d.max_size // (blocks * block)), -8 if bits == 4 else -127
+    levels = d.rng.integers(extreme + 1, -extreme, (blocks * block, outputs))
+    levels[::block] = extreme
+    scales = (2.0 ** d.rng.integers(-6, 0, (blocks, outputs))).astype("e")
+    weight = (levels * scales.repeat(block, 0)).T.astype(dtype)
+    fields = packed(levels, bits), scales
+    if op == "nn.dequantize":
+        return d.call(op, Ball(dtype, weight), [*map(d.input, fields)], dtype)
+    results = [Ball(x.dtype, x) for x in fields]
+    return d.call(op, results, d.input(weight), bits=bits, block=block)
 
 
 def standardised(x, axes):

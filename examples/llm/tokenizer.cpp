@@ -7,11 +7,8 @@
 
 #include <fusile/error.hpp>
 
-namespace gpt2 {
+namespace llm {
 namespace {
-
-constexpr std::string_view word_pattern =
-    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 // A byte that prints stands for itself. The others take the characters from U+0100 on, in order.
 std::string unspelled(std::string_view spelling) {
@@ -35,37 +32,46 @@ std::string unspelled(std::string_view spelling) {
     return bytes;
 }
 
-std::vector<std::string_view> words_of(std::string_view text) {
+std::vector<std::string_view> cut_by(std::string_view pattern,
+                                     const std::vector<std::string_view>& texts) {
     const auto units = [](std::string_view x) { return reinterpret_cast<PCRE2_SPTR>(x.data()); };
     int error = 0;
     PCRE2_SIZE where = 0;
-    const std::shared_ptr<pcre2_code> pattern(
-        pcre2_compile(units(word_pattern), word_pattern.size(), PCRE2_UTF | PCRE2_UCP, &error,
-                      &where, nullptr),
+    const std::shared_ptr<pcre2_code> code(
+        pcre2_compile(units(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &where,
+                      nullptr),
         pcre2_code_free);
     const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr),
                                                   pcre2_match_data_free);
-    std::vector<std::string_view> words;
-    for (std::size_t start = 0; start < text.size(); start += words.back().size()) {
-        if (pcre2_match(pattern.get(), units(text), text.size(), start, 0, match.get(), nullptr) <
-            0)
-            throw fusile::ValueError("the prompt is not UTF-8");
-        words.push_back(text.substr(start, pcre2_get_ovector_pointer(match.get())[1] - start));
+    std::vector<std::string_view> pieces;
+    for (const std::string_view text : texts) {
+        for (std::size_t start = 0; start < text.size(); start += pieces.back().size()) {
+            // The first match checks the whole text.
+            const std::uint32_t options = start == 0 ? 0 : PCRE2_NO_UTF_CHECK;
+            if (pcre2_match(code.get(), units(text), text.size(), start, options, match.get(),
+                            nullptr) < 0)
+                throw fusile::ValueError("the text is not UTF-8");
+            pieces.push_back(text.substr(start, pcre2_get_ovector_pointer(match.get())[1] - start));
+        }
     }
-    return words;
+    return pieces;
 }
 
 }  // namespace
 
 Tokenizer::Tokenizer(const std::map<std::string, std::int32_t>& vocabulary,
-                     const std::vector<std::pair<std::string, std::string>>& merges,
-                     const std::map<std::string, std::int32_t>& added)
-    : added_(added) {
+                     const std::vector<std::string>& merges,
+                     const std::map<std::string, std::int32_t>& added,
+                     std::vector<std::string_view> patterns)
+    : added_(added), patterns_(std::move(patterns)) {
     added_.erase("");
     for (const auto& [spelling, token] : vocabulary)
         tokens_[bytes_[token] = unspelled(spelling)] = token;
-    for (const auto& [left, right] : merges)
-        ranks_.try_emplace({unspelled(left), unspelled(right)}, ranks_.size());
+    for (const std::string_view merge : merges) {
+        const std::size_t space = merge.find(' ');
+        ranks_.try_emplace({unspelled(merge.substr(0, space)), unspelled(merge.substr(space + 1))},
+                           ranks_.size());
+    }
     for (const auto& [text, token] : added) bytes_[token] = text;
 }
 
@@ -79,8 +85,9 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
             if (const std::size_t found = text.find(each->first); found <= start)
                 std::tie(start, first) = std::pair(found, each);
         }
-        for (const std::string_view word : words_of(text.substr(0, start)))
-            encode_word(word, tokens);
+        std::vector words = {text.substr(0, start)};
+        for (const std::string_view pattern : patterns_) words = cut_by(pattern, words);
+        for (const std::string_view word : words) encode_word(word, tokens);
         if (first == added_.end()) break;
         tokens.push_back(first->second);
         text.remove_prefix(start + first->first.size());
@@ -90,8 +97,11 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
 
 void Tokenizer::encode_word(std::string_view word, std::vector<std::int32_t>& tokens) const {
     std::vector<std::string> parts;
-    for (const char byte : word) parts.emplace_back(1, byte);
-    for (;;) {
+    for (const char byte : word) {
+        // As in Hugging Face's tokenizers, a byte that the vocabulary lacks is left out.
+        if (const std::string part(1, byte); tokens_.contains(part)) parts.push_back(part);
+    }
+    while (parts.size() > 1) {
         auto best = parts.end();
         std::size_t best_rank = ranks_.size();
         for (auto left = parts.begin(); left + 1 != parts.end(); ++left) {
@@ -110,9 +120,16 @@ void Tokenizer::encode_word(std::string_view word, std::vector<std::int32_t>& to
     }
 }
 
+std::int32_t Tokenizer::added_token(std::string_view text) const {
+    const auto found = added_.find(std::string(text));
+    if (found == added_.end())
+        throw fusile::ValueError("the tokenizer has no token '" + std::string(text) + "'");
+    return found->second;
+}
+
 std::string_view Tokenizer::bytes_of(std::int32_t token) const {
     const auto found = bytes_.find(token);
     return found != bytes_.end() ? found->second : std::string_view();
 }
 
-}  // namespace gpt2
+}  // namespace llm

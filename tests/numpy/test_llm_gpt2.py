@@ -1,4 +1,4 @@
-"""The GPT-2 example, on a small random model that is saved as transformers saves one."""
+"""The language model example, on a small random GPT-2 that is saved as transformers saves one."""
 
 import json
 
@@ -79,7 +79,7 @@ def numpy_logits(weights, tokens, **config):
 
 
 def generate(run, folder, prompt, *options):
-    run("gpt2", folder, prompt, "--save-logits", folder / "out.npz", *options)
+    run("llm", folder, prompt, "--save-logits", folder / "out.npz", *options)
     return np.load(folder / "out.npz").values()
 
 
@@ -112,7 +112,7 @@ def test_the_config_is_honoured(run, folder, weights, config):
 )
 def test_a_config_that_cannot_be_honoured_is_refused(run, folder, config):
     (folder / "config.json").write_text(json.dumps(CONFIG | config))
-    assert f"'{next(iter(config))}' is" in run("gpt2", folder, "--device", "cpu", fails=True)
+    assert f"'{next(iter(config))}' is" in run("llm", folder, "--device", "cpu", fails=True)
 
 
 def test_shards_and_added_tokens_are_read(run, folder, weights):
@@ -142,9 +142,11 @@ def test_sampling_stops_when_the_context_is_full(run, folder, tokenizer):
 
 
 def test_errors_name_the_cause(run, folder, weights):
-    assert f"takes {CONTEXT}" in run("gpt2", folder, TEXT * 9, "--device", "cpu", fails=True)
-    assert "not UTF-8" in run("gpt2", folder, "caf\udce9", "--device", "cpu", fails=True)
+    assert f"takes {CONTEXT}" in run("llm", folder, TEXT * 9, "--device", "cpu", fails=True)
+    assert "not UTF-8" in run("llm", folder, "caf\udce9", "--device", "cpu", fails=True)
     save_file({"wte.weight": weights["wte.weight"]}, folder / "model.safetensors")
-    assert "no tensor 'wpe.weight'" in run("gpt2", folder, "--device", "cpu", fails=True)
+    assert "no tensor 'wpe.weight'" in run("llm", folder, "--device", "cpu", fails=True)
     (folder / "config.json").write_text("{}")
-    assert "config.json is not GPT-2's" in run("gpt2", folder, "--device", "cpu", fails=True)
+    assert "config.json is not a language model's" in run(
+        "llm", folder, "--device", "cpu", fails=True
+    )
