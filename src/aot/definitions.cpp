@@ -44,8 +44,10 @@ std::string name_after(const std::filesystem::path& file) {
     return is_reserved(name) ? name + "_graph" : name;
 }
 
-std::map<std::string, DimBounds> parse_bounds(std::span<const std::string> dims) {
-    std::map<std::string, DimBounds> all;
+using Bounds = std::map<std::string, DimBounds>;
+
+Bounds parse_bounds(std::span<const std::string> dims) {
+    Bounds all;
     for (const std::string_view text : dims) {
         const auto number_in = [&](std::string_view digits) {
             std::int64_t number = 0;
@@ -62,24 +64,23 @@ std::map<std::string, DimBounds> parse_bounds(std::span<const std::string> dims)
     return all;
 }
 
-// The models of one library share the bounds, and each takes those of its own sizes.
-Graph load_with_bounds(const std::filesystem::path& file,
-                       const std::map<std::string, DimBounds>& bounds) {
-    const Graph unbounded = load_graph(file);
+// The models of one library share the bounds. Each takes those of its own sizes, and adds their
+// names to `bounded`.
+Graph load_with_bounds(const std::filesystem::path& file, const Bounds& bounds, std::set<std::string>& bounded) {
+    Graph graph = load_graph(file);
+    if (file.extension() != ".onnx") return graph;
     OnnxOptions options;
-    for (const Dim& size : unbounded.dims()) {
+    for (const Dim& size : graph.dims()) {
         if (const auto found = bounds.find(to_string(size)); found != bounds.end())
-            options.dims.insert(*found);
+            bounded.insert(options.dims.insert(*found).first->first);
     }
-    return file.extension() == ".onnx" && !options.dims.empty() ? load_onnx(file, options)
-                                                                : unbounded;
+    return options.dims.empty() ? graph : load_onnx(file, options);
 }
 
-Definition load_model(const std::filesystem::path& file,
-                      const std::map<std::string, DimBounds>& bounds) {
+Definition load_model(const std::filesystem::path& file, const Bounds& bounds, std::set<std::string>& bounded) {
     Definition definition{.name = name_after(file), .file = file};
     try {
-        definition.graph = load_with_bounds(file, bounds);
+        definition.graph = load_with_bounds(file, bounds, bounded);
         detail::GraphParts::of(*definition.graph);  // throws for one that is interpreted
     } catch (const Error& error) {
         refuse_graph(definition, {}, error.what());
@@ -108,8 +109,12 @@ void refuse_graph(const Definition& graph, CallSite site, std::string_view reaso
 std::vector<Definition> checked_definitions(std::span<const std::filesystem::path> models,
                                             std::span<const std::string> dims) {
     std::vector<Definition> all = definitions();
-    for (const std::filesystem::path& file : models)
-        all.push_back(load_model(file, parse_bounds(dims)));
+    const Bounds bounds = parse_bounds(dims);
+    std::set<std::string> bounded;
+    for (const std::filesystem::path& file : models) all.push_back(load_model(file, bounds, bounded));
+    for (const auto& [name, range] : bounds) {
+        if (!bounded.contains(name)) fail<ValueError>("error: no ONNX model has a size named '{}'", name);
+    }
     if (all.empty()) throw ValueError("error: the sources define no graph; use FUSILE_GRAPH");
     std::ranges::stable_sort(all, {}, &Definition::name);
     std::set<std::string> names;

@@ -72,7 +72,7 @@ def test_a_wrong_place_is_named(split, entries, reason):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (b"", "cut short"),
+        (b"", "it is empty"),
         (ENCODER.SerializeToString()[:300], "cut short"),
         (b"<!DOCTYPE html>", "no ONNX model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

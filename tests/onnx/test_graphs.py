@@ -172,6 +172,19 @@ def test_draws_are_new_at_each_call_unless_seeded(load):
     assert (np.array(seeded(x)) == draws[-2:]).all()
 
 
+def test_bernoulli_and_dropout_keep_their_shares(load):
+    model = parsed("""
+        draws (float[n] x) => (float[n] heads, float[n] dropped) {
+            rate = Constant <value_float = 0.75> ()
+            training = Constant <value = bool {1}> ()
+            heads = Bernoulli (x)
+            dropped = Dropout <seed = 3> (x, rate, training)
+        }""")
+    heads, dropped = map(np.asarray, load(model)(np.full(20000, 0.125, np.float32)))
+    assert (set(heads), set(dropped)) == ({0, 1}, {0, 0.5})
+    assert_allclose([heads.mean(), dropped.mean()], 0.125, atol=0.015)
+
+
 def test_a_mistake_names_its_node(load):
     model = parsed("bad (float[2, 3] x) => (float[2, 3] y) { [product] y = MatMul (x, x) }")
     with pytest.raises(ValueError, match=r"MatMul at 'product'.*\(2, 3\)"):

@@ -25,7 +25,26 @@ def numeric_cases():
 CASES = numeric_cases()
 
 # What the error must say, by a pattern of the case's name.
-REFUSED = {}
+REFUSED = {
+    "^test_(adagrad|adam|(nesterov_)?momentum)": r"ai\.onnx\.preview\.training\.",
+    "^test_ai_onnx_ml_": r"ai\.onnx\.ml\.",
+    "deform_conv": "DeformConv",
+    "^test_dequantizepacked": "DequantizePacked",
+    "^test_flexattention(?!.*expanded)": "FlexAttention",
+    "^test_image_decoder": "ImageDecoder",
+    "^test_melweightmatrix$": "MelWeightMatrix",
+    "^test_pack(?!.*expanded)": "Pack",
+    "^test_roialign": "RoiAlign",
+    "^test_scan_sum$": "Scan .* from opset 9",
+    "^test_scatter.*mul": "reduction 'mul'",
+    "^test_tfidfvectorizer": "TfIdfVectorizer",
+    "^test_unpack(?!.*expanded)": "Unpack",
+}
+# These expect the very numbers that NumPy drew. test_graphs.py looks at the distributions.
+DRAWN = "^test_bernoulli|^test_training_dropout(?!.*zero_ratio)"
+# These ask for more than their ops' rounding allows: an exact zero of the DFT is expected to be
+# 2e-7, and a written-out log(1 + tiny) to be tiny. They are held to twice their dtype's epsilon.
+ROUNDED = "^test_dft_inverse|^test_logsoftmax_small.*expanded|^test_attention_4d_causal_fp16_expanded"
 
 
 def refusal_of(case):
@@ -42,13 +61,16 @@ def run(case):
         results = model.run([as_array(x) for x in inputs])
         for result, expected in zip(results, map(as_array, outputs), strict=True):
             assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+            if re.search(DRAWN, case.name):
+                continue
             if expected.dtype.kind in "biu":
                 assert (result == expected).all()
                 continue
             # ONNX's own runner allows bfloat16 two units in the last place.
             rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
             wide = complex if expected.dtype.kind == "c" else float
-            assert_allclose(result.astype(wide), expected.astype(wide), rtol, case.atol)
+            atol = 2 * np.finfo(expected.dtype).eps if re.search(ROUNDED, case.name) else case.atol
+            assert_allclose(result.astype(wide), expected.astype(wide), rtol, atol)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -62,4 +84,5 @@ def test_node(case):
 
 def test_nine_in_ten_are_supported():
     assert len(CASES) > 2000
-    assert sum(refusal_of(case) is None for case in CASES) >= 0.9 * len(CASES)
+    others = "|".join([*REFUSED, DRAWN, ROUNDED])
+    assert sum(re.search(others, case.name) is None for case in CASES) >= 0.9 * len(CASES)

@@ -111,8 +111,12 @@ double ElementType::decode(unsigned code) const {
 
 Tensor ElementType::convert(const Tensor& x, Rounding rounding) const {
     if (!is_narrow()) return astype(x, dtype);
-    if (!narrow_float)
+    if (!narrow_float) {
+        // The standard leaves a float out of range open, and its reference gives zero.
+        if (is_float(x.dtype()))
+            return astype(where(x > lowest() - 1 && x < highest() + 1, x, 0), dtype);
         return astype(((astype(x, int32) - lowest()) & (highest() - lowest())) + lowest(), dtype);
+    }
     const Tensor wide = astype(x, float32);
     return astype(narrow_float->mantissa_bits == 0
                       ? rounded_to_power(wide, *narrow_float, rounding)

@@ -67,8 +67,9 @@ Results eye_like_node(const NodeCall& x) {
 // A trace would draw the same numbers each time that it runs, which only a seed asks for.
 Tensor next_key(const NodeCall& x) {
     Run& run = x.scope.run();
-    const std::optional<std::uint64_t> seed =
-        x.has("seed") ? std::bit_cast<std::uint64_t>(x.real("seed", 0)) : run.seed;
+    std::optional<std::uint64_t> seed = run.seed;
+    if (x.has("seed"))
+        seed = x.node.op == "Dropout" ? x.integer("seed") : std::bit_cast<std::int64_t>(x.real("seed", 0));
     if (!seed || run.traced_bodies > 0)
         throw Untraceable("it draws new numbers each time that it runs");
     return random::fold_in(random::key(*seed), run.draws++);

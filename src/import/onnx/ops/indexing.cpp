@@ -42,11 +42,15 @@ struct IndexedRows {
 
 Tensor scattered(const NodeCall& x, const Tensor& data, const Tensor& indices,
                  const Tensor& updates, int axis) {
-    const std::string_view how = x.choice("reduction", {"none", "add", "sub", "max", "min"});
+    const std::string_view how = x.choice("reduction", {"none", "add", "sub", "max", "min", "mean"});
     if (how == "none") return scatter(data, indices, updates, axis);
     if (how == "max") return scatter_max(data, indices, updates, axis);
     if (how == "min") return scatter_min(data, indices, updates, axis);
-    return scatter_add(data, indices, how == "add" ? updates : -updates, axis);
+    if (how != "mean") return scatter_add(data, indices, how == "add" ? updates : -updates, axis);
+    const DType dtype = is_float(data.dtype()) ? widened(data.dtype()) : int64;
+    const Tensor total = scatter_add(astype(data, dtype), indices, astype(updates, dtype), axis);
+    const Tensor count = scatter_add(ones_like(total), indices, ones_like(updates, dtype), axis);
+    return astype(is_float(dtype) ? total / count : floor_divide(total, count), data.dtype());
 }
 
 Results gather_elements_node(const NodeCall& x) {

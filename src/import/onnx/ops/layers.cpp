@@ -9,13 +9,12 @@ namespace fusile::onnx {
 namespace {
 
 Results gemm_node(const NodeCall& x) {
-    const auto operand = [&](int input, const char* flag) {
-        return x.flag(flag) ? transpose(x.with_ndim(input, 2)) : x.with_ndim(input, 2);
-    };
+    const Tensor a = x.flag("transA") && x.value(0).ndim() > 1 ? matrix_transpose(x[0]) : x[0];
+    const Tensor b = x.flag("transB") ? transpose(x.with_ndim(1, 2)) : x.with_ndim(1, 2);
     const auto scaled = [&](const Tensor& y, const char* factor) {
         return x.real(factor, 1) == 1 ? y : y * x.real(factor, 1);
     };
-    Tensor y = scaled(matmul(operand(0, "transA"), operand(1, "transB")), "alpha");
+    Tensor y = scaled(matmul(a, b), "alpha");
     if (x.has(2) && x.real("beta", 1) != 0) y = y + scaled(x[2], "beta");
     return astype(y, x[0].dtype());
 }
@@ -117,7 +116,7 @@ Tensor negative_log_likelihood(const NodeCall& x, const Tensor& log_chances) {
 }
 
 Results cross_entropy_node(const NodeCall& x) {
-    const Tensor log_chances = log_softmax(wide(x[0]), 1);
+    const Tensor log_chances = log_chances_of(x[0], {1});
     return {negative_log_likelihood(x, log_chances), astype(log_chances, x[0].dtype())};
 }
 

@@ -196,17 +196,23 @@ Results trilu_node(const NodeCall& x) {
 
 }  // namespace
 
-// What is cropped goes first, so that no border repeats it.
-Tensor padded(Tensor x, std::vector<Padding> widths, PadOptions options) {
-    for (int axis = 0; auto& [before, after] : widths) {
-        const Dim front = -Dim::min(before, 0);
-        const Dim back = -Dim::min(after, 0);
-        if (!always_equal(front + back, 0)) x = narrow(x, axis, front, x.dim(axis) - front - back);
-        before += front;
-        after += back;
-        ++axis;
+// What is cropped goes first, so that no border repeats it. But a constant border may be cropped too.
+Tensor padded(const Tensor& x, std::vector<Padding> widths, PadOptions options) {
+    std::vector<Padding> cuts;
+    for (auto& [before, after] : widths) {
+        cuts.push_back({-Dim::min(before, 0), -Dim::min(after, 0)});
+        before += cuts.back().before;
+        after += cuts.back().after;
     }
-    return pad(x, widths, options);
+    const auto cropped = [&](Tensor y) {
+        for (int axis = 0; axis < std::ssize(cuts); ++axis) {
+            const Dim cut = cuts[axis].before + cuts[axis].after;
+            if (!always_equal(cut, 0)) y = narrow(y, axis, cuts[axis].before, y.dim(axis) - cut);
+        }
+        return y;
+    };
+    return options.mode == PadMode::constant ? cropped(pad(x, widths, options))
+                                             : pad(cropped(x), widths, options);
 }
 
 Ops layout_ops() {

@@ -34,8 +34,11 @@ inline Dims operator+(Dims first, const Dims& second) {
     return first;
 }
 
+/// As `log_softmax`, in float32 or wider, and with a small relative error near zero too.
+Tensor log_chances_of(const Tensor& logits, const std::vector<int>& axes);
+
 /// A negative width crops.
-Tensor padded(Tensor x, std::vector<Padding> widths, PadOptions options = {});
+Tensor padded(const Tensor& x, std::vector<Padding> widths, PadOptions options = {});
 
 /// The convolution that a node's attributes describe, with no bias.
 Tensor convolved(const NodeCall& x, Tensor images, const Tensor& filters);

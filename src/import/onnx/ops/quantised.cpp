@@ -95,7 +95,7 @@ Quantised quantised_to_range(const Tensor& x) {
     const ElementType& type = ElementType::of(uint8);
     const Tensor low = minimum(min(x), 0);
     const Tensor range = maximum(max(x), 0) - low;
-    const Tensor scale = where(range == 0, 1, range) / type.highest();
+    const Tensor scale = where(range == 0, 1, range / type.highest());
     const Tensor zero = saturated(-low / scale, zeros({}, uint8), type);
     return {saturated(x / scale, zero, type), scale, zero};
 }

@@ -112,18 +112,17 @@ private:
         const Tensor from = zeros({}, float32) + each.from;
         const Tensor to = zeros({}, float32) + each.to;
         const Tensor scale = each.scale ? full({}, *each.scale, float32) : to / from;
-        const Tensor width = each.scale ? from * scale : to;  // before it was rounded down
         const Tensor centre = (place + 0.5) / scale;
         if (transform_ == "asymmetric") return place / scale;
         if (transform_ == "half_pixel") return centre - 0.5;
         if (transform_ == "tf_half_pixel_for_nn") return centre;
         if (transform_ == "pytorch_half_pixel") return where(to > 1, centre - 0.5, 0);
-        if (transform_ == "half_pixel_symmetric") return centre - 0.5 + from / 2 * (1 - to / width);
+        if (transform_ == "half_pixel_symmetric") return centre - 0.5 + from / 2 * (1 - to / (from * scale));
         if (transform_ == "align_corners")
-            return where(width == 1, 0, place * (from - 1) / (width - 1));
+            return where(to == 1, 0, place * (from - 1) / (to - 1));
         const Tensor reach = (each.roi_end - each.roi_start) * (from - 1);
         return each.roi_start * (from - 1) +
-               where(width == 1, reach / 2, place * reach / (width - 1));
+               where(to == 1, reach / 2, place * reach / (to - 1));
     }
 
     Tensor nearest(const Tensor& places) const {

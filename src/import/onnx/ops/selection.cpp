@@ -106,7 +106,7 @@ Results non_max_suppression_node(const NodeCall& x) {
         std::vector<Box> kept;
         for (std::int64_t i = 0; i < candidates[row] && std::ssize(kept) < most; ++i) {
             const std::int64_t number = order[row * shape[2] + i];
-            const Box box(std::span(corners).subspan(4 * (image * shape[2] + number)), is_centred);
+            const Box box({&corners[4 * (image * shape[2] + number)], 4}, is_centred);
             if (std::ranges::any_of(
                     kept, [&](const Box& other) { return box.overlap(other) > max_overlap; }))
                 continue;

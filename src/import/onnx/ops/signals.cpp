@@ -1,5 +1,6 @@
 // Fourier transforms and their windows. A signal's last axis has its one or two parts.
 
+#include <cmath>
 #include <numbers>
 
 #include <fusile/fft.hpp>
@@ -8,6 +9,8 @@
 
 namespace fusile::onnx {
 namespace {
+
+constexpr std::int64_t max_frame_by_product = 64;
 
 Tensor from_parts(const Tensor& signal) {
     if (signal.dim(-1) != 1 && signal.dim(-1) != 2)
@@ -32,13 +35,35 @@ Results dft_node(const NodeCall& x) {
     return to_parts(transform(from_parts(x[0]), axis, options), x[0].dtype());
 }
 
+// Short frames go by one product. Unlike an FFT's differences, its sums hardly ever cancel exactly,
+// and vocoders rely on that: they take a bin's phase as atan(imaginary / real).
+Tensor spectra_by_product(const Tensor& frames, const std::optional<Tensor>& window, std::int64_t bins) {
+    const std::int64_t length = frames.dim(-1).value();
+    std::vector<double> waves;
+    for (std::int64_t n = 0; n < length; ++n) {
+        for (std::int64_t k = 0; k < bins; ++k) {
+            const double angle = -2 * std::numbers::pi * static_cast<double>(n * k) / static_cast<double>(length);
+            waves.insert(waves.end(), {std::cos(angle), std::sin(angle)});
+        }
+    }
+    Tensor matrix = frames.dtype() == float64 ? tensor(waves, {length, 2 * bins})
+        : tensor(std::vector<float>(waves.begin(), waves.end()), {length, 2 * bins});
+    if (window) matrix = matrix * expand_dims(wide(*window), 1);
+    return reshape(matmul(frames, matrix), extents(frames.dims(), 0, -1) + Dims{bins, 2});
+}
+
 Results stft_node(const NodeCall& x) {
     // Some writers leave out the axis of a real signal's one part.
     const Tensor signal = x.value(0).ndim() == 2 ? wide(x[0]) : from_parts(x.with_ndim(0, 3));
     const Dim length = x.has(2) ? x[2].count() : x.size(3);
     Tensor frames = slice(sliding_window_view(signal, length), {{}, {.step = x.size(1).value()}});
+    const bool is_one_sided = x.flag("onesided", true);
+    if (!is_complex(signal.dtype()) && !length.is_symbolic() && length <= max_frame_by_product) {
+        const Dim bins = is_one_sided ? length / 2 + 1 : length;
+        return astype(spectra_by_product(frames, x.optional(2), bins.value()), x[0].dtype());
+    }
     if (x.has(2)) frames = frames * x[2];
-    return to_parts(x.flag("onesided", true) ? fft::rfft(frames) : fft::fft(frames), x[0].dtype());
+    return to_parts(is_one_sided ? fft::rfft(frames) : fft::fft(frames), x[0].dtype());
 }
 
 // The sum of `terms[k] * cos(k * angle)`.

@@ -190,8 +190,12 @@ Results average_pool_node(const NodeCall& x) {
     Window overhang = pooling.whole;
     for (std::size_t i = 0; i < overhang.size(); ++i)
         overhang[i].padding = {0, overhang[i].padding.after - pooling.given[i].padding.after};
+    // The standard counts the overhang as padding, and PyTorch and ONNX Runtime do not. Their models
+    // rely on that, and have no dilations.
+    const bool counts_padding = x.flag("count_include_pad");
+    const bool is_dilated = std::ranges::any_of(overhang, [](const Sliding& each) { return each.dilation > 1; });
     const Tensor counted =
-        with_border(with_border(plane, pooling.given, x.flag("count_include_pad")), overhang);
+        with_border(with_border(plane, pooling.given, counts_padding), overhang, counts_padding && is_dilated);
     return astype(sum(pooling.windows(images, 0), pooling.axes) /
                       sum(pooling.of_padded(counted), pooling.axes),
                   x[0].dtype());
@@ -213,12 +217,10 @@ Results max_unpool_node(const NodeCall& x) {
          window_as_given(x, x.integers("kernel_shape", spatial_axes(x).size(), 1)))
         shape.push_back((given.dims()[shape.size()] - 1) * each.stride + each.size -
                         each.padding.before - each.padding.after);
-    const Tensor flat = scatter(zeros({element_count(shape)}, given.dtype()),
-                                reshape(x[1], {given.count()}), reshape(given, {given.count()}));
-    if (!x.has(2)) return reshape(flat, shape);
-    std::vector<Padding> widths;
-    for (const Dim& extent : x.sizes(2)) widths.push_back({0, extent - shape.at(widths.size())});
-    return padded(reshape(flat, shape), widths);
+    if (x.has(2)) shape = x.sizes(2);
+    return reshape(scatter(zeros({element_count(shape)}, given.dtype()),
+                           reshape(x[1], {given.count()}), reshape(given, {given.count()})),
+                   shape);
 }
 
 // Each element of each window is added to its place in the padded image.
