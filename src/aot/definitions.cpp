@@ -66,7 +66,8 @@ Bounds parse_bounds(std::span<const std::string> dims) {
 
 // The models of one library share the bounds. Each takes those of its own sizes, and adds their
 // names to `bounded`.
-Graph load_with_bounds(const std::filesystem::path& file, const Bounds& bounds, std::set<std::string>& bounded) {
+Graph load_with_bounds(const std::filesystem::path& file, const Bounds& bounds,
+                       std::set<std::string>& bounded) {
     Graph graph = load_graph(file);
     if (file.extension() != ".onnx") return graph;
     OnnxOptions options;
@@ -77,7 +78,8 @@ Graph load_with_bounds(const std::filesystem::path& file, const Bounds& bounds, 
     return options.dims.empty() ? graph : load_onnx(file, options);
 }
 
-Definition load_model(const std::filesystem::path& file, const Bounds& bounds, std::set<std::string>& bounded) {
+Definition load_model(const std::filesystem::path& file, const Bounds& bounds,
+                      std::set<std::string>& bounded) {
     Definition definition{.name = name_after(file), .file = file};
     try {
         definition.graph = load_with_bounds(file, bounds, bounded);
@@ -111,9 +113,11 @@ std::vector<Definition> checked_definitions(std::span<const std::filesystem::pat
     std::vector<Definition> all = definitions();
     const Bounds bounds = parse_bounds(dims);
     std::set<std::string> bounded;
-    for (const std::filesystem::path& file : models) all.push_back(load_model(file, bounds, bounded));
+    for (const std::filesystem::path& file : models)
+        all.push_back(load_model(file, bounds, bounded));
     for (const auto& [name, range] : bounds) {
-        if (!bounded.contains(name)) fail<ValueError>("error: no ONNX model has a size named '{}'", name);
+        if (!bounded.contains(name))
+            fail<ValueError>("error: no ONNX model has a size named '{}'", name);
     }
     if (all.empty()) throw ValueError("error: the sources define no graph; use FUSILE_GRAPH");
     std::ranges::stable_sort(all, {}, &Definition::name);

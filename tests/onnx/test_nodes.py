@@ -44,7 +44,9 @@ REFUSED = {
 DRAWN = "^test_bernoulli|^test_training_dropout(?!.*zero_ratio)"
 # These ask for more than their ops' rounding allows: an exact zero of the DFT is expected to be
 # 2e-7, and a written-out log(1 + tiny) to be tiny. They are held to twice their dtype's epsilon.
-ROUNDED = "^test_dft_inverse|^test_logsoftmax_small.*expanded|^test_attention_4d_causal_fp16_expanded"
+ROUNDED = (
+    "^test_dft_inverse|^test_logsoftmax_small.*expanded|^test_attention_4d_causal_fp16_expanded"
+)
 
 
 def refusal_of(case):

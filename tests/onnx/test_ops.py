@@ -57,7 +57,9 @@ DEFAULT_DOMAIN = [
     case("ConvTranspose", X, floats(3, 2, 6), floats(2), strides=[3], pads=[2, 1]),
     case("ConvTranspose", X, floats(3, 1, 3), group=3, strides=[2], output_padding=[1]),
     case("AveragePool", IMAGES, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1),
-    case("AveragePool", IMAGES, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1),
+    case(
+        "AveragePool", IMAGES, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1
+    ),
     case("MaxPool", IMAGES, outputs=2, kernel_shape=[2, 3], strides=[2, 2], pads=[1, 0, 0, 1]),
     case("MatMulInteger", codes(np.uint8, 2, 9, 40), codes(np.int8, 40, 17), np.array(np.uint8(9))),
     case(

@@ -1,7 +1,5 @@
 // Quantised weights, in ordinary ops. The scheduler fuses their unpacking as it would any other.
 
-#include <numeric>
-
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
 #include <fusile/indexing.hpp>
@@ -89,32 +87,27 @@ Tensor unpacked(const Call& call, const Quantized& weight, DType dtype) {
                    with_last(shape, 2, {weight.dims().back(), shape.back()}));
 }
 
-// For each place in a pack, its levels as (blocks, packs of a block, outputs).
-std::vector<Tensor> levels_by_place(const Quantized& weight, const Dim& packs) {
+// The levels at one place of each pack, as (blocks, packs of a block, outputs).
+Tensor levels_at(const Quantized& weight, const Dim& packs, int place) {
     const Dim& blocks = weight.scales.dim(0);
     const Dim& outputs = weight.scales.dim(1);
-    if (!has_nibbles(weight))
-        return unstack(reshape(weight.levels, {blocks, packs, pack, outputs}), 2);
-    const Tensor words = reshape(weight.levels, {blocks, packs, outputs});
-    std::vector<Tensor> levels;
-    for (int place = 0; place < pack; ++place) levels.push_back(nibble_at(words, 28 - 4 * place));
-    return levels;
+    if (has_nibbles(weight))
+        return nibble_at(reshape(weight.levels, {blocks, packs, outputs}), 28 - 4 * place);
+    return squeeze(narrow(reshape(weight.levels, {blocks, packs, pack, outputs}), 2, place, 1), 2);
 }
 
 // The sum goes a pack at a time, so that its levels share one load and one scaling.
 Tensor product_by_packs(const Call& call, const Tensor& rows, const Quantized& weight) {
+    const DType dtype = rows.dtype();
     const Dim packs = checked_block(call, weight) / pack;
-    const std::vector<Tensor> levels = levels_by_place(weight, packs);
-    const std::vector<Tensor> inputs =
-        unstack(reshape(rows, {rows.dim(0), weight.scales.dim(0), packs, pack, 1}), 3);
-    Tensor products = inputs[0] * call.cast(levels[0], rows.dtype());
-    for (int place = 1; place < pack; ++place)
-        products = fma(inputs[place], call.cast(levels[place], rows.dtype()), products);
-    products = products * by_block(call, weight.scales, rows.dtype());
-    if (weight.offsets) {
-        const Tensor total = std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]);
-        products = fma(total, by_block(call, *weight.offsets, rows.dtype()), products);
-    }
+    const Tensor inputs = reshape(rows, {rows.dim(0), weight.scales.dim(0), packs, pack});
+    const auto input = [&](int place) { return narrow(inputs, 3, place, 1); };
+    const auto level = [&](int place) { return call.cast(levels_at(weight, packs, place), dtype); };
+    Tensor products = input(0) * level(0);
+    for (int place = 1; place < pack; ++place) products = fma(input(place), level(place), products);
+    products = products * by_block(call, weight.scales, dtype);
+    if (weight.offsets)
+        products = fma(sum(inputs, 3, keepdims), by_block(call, *weight.offsets, dtype), products);
     return sum(products, {1, 2});
 }
 

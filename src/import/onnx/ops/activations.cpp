@@ -68,7 +68,8 @@ Tensor log_chances_of(const Tensor& logits, const std::vector<int>& axes) {
     if (is_zero(logits.count())) return wide(logits);
     const Tensor shifted = wide(logits) - max(logits, axes, keepdims);
     const Tensor whole = astype(shifted == 0, shifted.dtype());
-    return shifted - log1p(sum(exp(shifted) - whole, axes, keepdims) + (sum(whole, axes, keepdims) - 1));
+    return shifted -
+           log1p(sum(exp(shifted) - whole, axes, keepdims) + (sum(whole, axes, keepdims) - 1));
 }
 
 Ops activation_ops() {
@@ -83,7 +84,9 @@ Ops activation_ops() {
         {"Hardmax", hardmax_node, "axis"},
         {"LeakyRelu", [](X x) -> Results { return nn::leaky_relu(x[0], x.real("alpha", 0.01)); },
          "alpha"},
-        {"LogSoftmax", [](X x) -> Results { return astype(log_chances_of(x[0], softmax_axes(x)), x[0].dtype()); }, "axis"},
+        {"LogSoftmax",
+         [](X x) -> Results { return astype(log_chances_of(x[0], softmax_axes(x)), x[0].dtype()); },
+         "axis"},
         {"Mish", [](X x) -> Results { return nn::mish(x[0]); }},
         {"PRelu", [](X x) -> Results { return where(x[0] < 0, x[0] * x[1], x[0]); }},
         {"Relu", [](X x) -> Results { return relu(x[0]); }},

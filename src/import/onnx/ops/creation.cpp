@@ -69,7 +69,8 @@ Tensor next_key(const NodeCall& x) {
     Run& run = x.scope.run();
     std::optional<std::uint64_t> seed = run.seed;
     if (x.has("seed"))
-        seed = x.node.op == "Dropout" ? x.integer("seed") : std::bit_cast<std::int64_t>(x.real("seed", 0));
+        seed = x.node.op == "Dropout" ? x.integer("seed")
+                                      : std::bit_cast<std::int64_t>(x.real("seed", 0));
     if (!seed || run.traced_bodies > 0)
         throw Untraceable("it draws new numbers each time that it runs");
     return random::fold_in(random::key(*seed), run.draws++);

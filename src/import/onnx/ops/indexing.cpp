@@ -42,7 +42,8 @@ struct IndexedRows {
 
 Tensor scattered(const NodeCall& x, const Tensor& data, const Tensor& indices,
                  const Tensor& updates, int axis) {
-    const std::string_view how = x.choice("reduction", {"none", "add", "sub", "max", "min", "mean"});
+    const std::string_view how =
+        x.choice("reduction", {"none", "add", "sub", "max", "min", "mean"});
     if (how == "none") return scatter(data, indices, updates, axis);
     if (how == "max") return scatter_max(data, indices, updates, axis);
     if (how == "min") return scatter_min(data, indices, updates, axis);

@@ -196,7 +196,8 @@ Results trilu_node(const NodeCall& x) {
 
 }  // namespace
 
-// What is cropped goes first, so that no border repeats it. But a constant border may be cropped too.
+// What is cropped goes first, so that no border repeats it. But a constant border may be cropped
+// too.
 Tensor padded(const Tensor& x, std::vector<Padding> widths, PadOptions options) {
     std::vector<Padding> cuts;
     for (auto& [before, after] : widths) {

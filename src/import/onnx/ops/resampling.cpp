@@ -117,12 +117,11 @@ private:
         if (transform_ == "half_pixel") return centre - 0.5;
         if (transform_ == "tf_half_pixel_for_nn") return centre;
         if (transform_ == "pytorch_half_pixel") return where(to > 1, centre - 0.5, 0);
-        if (transform_ == "half_pixel_symmetric") return centre - 0.5 + from / 2 * (1 - to / (from * scale));
-        if (transform_ == "align_corners")
-            return where(to == 1, 0, place * (from - 1) / (to - 1));
+        if (transform_ == "half_pixel_symmetric")
+            return centre - 0.5 + from / 2 * (1 - to / (from * scale));
+        if (transform_ == "align_corners") return where(to == 1, 0, place * (from - 1) / (to - 1));
         const Tensor reach = (each.roi_end - each.roi_start) * (from - 1);
-        return each.roi_start * (from - 1) +
-               where(to == 1, reach / 2, place * reach / (to - 1));
+        return each.roi_start * (from - 1) + where(to == 1, reach / 2, place * reach / (to - 1));
     }
 
     Tensor nearest(const Tensor& places) const {

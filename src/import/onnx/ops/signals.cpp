@@ -37,17 +37,21 @@ Results dft_node(const NodeCall& x) {
 
 // Short frames go by one product. Unlike an FFT's differences, its sums hardly ever cancel exactly,
 // and vocoders rely on that: they take a bin's phase as atan(imaginary / real).
-Tensor spectra_by_product(const Tensor& frames, const std::optional<Tensor>& window, std::int64_t bins) {
+Tensor spectra_by_product(const Tensor& frames, const std::optional<Tensor>& window,
+                          std::int64_t bins) {
     const std::int64_t length = frames.dim(-1).value();
     std::vector<double> waves;
     for (std::int64_t n = 0; n < length; ++n) {
         for (std::int64_t k = 0; k < bins; ++k) {
-            const double angle = -2 * std::numbers::pi * static_cast<double>(n * k) / static_cast<double>(length);
+            const double angle =
+                -2 * std::numbers::pi * static_cast<double>(n * k) / static_cast<double>(length);
             waves.insert(waves.end(), {std::cos(angle), std::sin(angle)});
         }
     }
-    Tensor matrix = frames.dtype() == float64 ? tensor(waves, {length, 2 * bins})
-        : tensor(std::vector<float>(waves.begin(), waves.end()), {length, 2 * bins});
+    Tensor matrix =
+        frames.dtype() == float64
+            ? tensor(waves, {length, 2 * bins})
+            : tensor(std::vector<float>(waves.begin(), waves.end()), {length, 2 * bins});
     if (window) matrix = matrix * expand_dims(wide(*window), 1);
     return reshape(matmul(frames, matrix), extents(frames.dims(), 0, -1) + Dims{bins, 2});
 }

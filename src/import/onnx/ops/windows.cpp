@@ -190,12 +190,13 @@ Results average_pool_node(const NodeCall& x) {
     Window overhang = pooling.whole;
     for (std::size_t i = 0; i < overhang.size(); ++i)
         overhang[i].padding = {0, overhang[i].padding.after - pooling.given[i].padding.after};
-    // The standard counts the overhang as padding, and PyTorch and ONNX Runtime do not. Their models
-    // rely on that, and have no dilations.
+    // The standard counts the overhang as padding, and PyTorch and ONNX Runtime do not. Their
+    // models rely on that, and have no dilations.
     const bool counts_padding = x.flag("count_include_pad");
-    const bool is_dilated = std::ranges::any_of(overhang, [](const Sliding& each) { return each.dilation > 1; });
-    const Tensor counted =
-        with_border(with_border(plane, pooling.given, counts_padding), overhang, counts_padding && is_dilated);
+    const bool is_dilated =
+        std::ranges::any_of(overhang, [](const Sliding& each) { return each.dilation > 1; });
+    const Tensor counted = with_border(with_border(plane, pooling.given, counts_padding), overhang,
+                                       counts_padding && is_dilated);
     return astype(sum(pooling.windows(images, 0), pooling.axes) /
                       sum(pooling.of_padded(counted), pooling.axes),
                   x[0].dtype());
