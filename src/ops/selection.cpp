@@ -105,7 +105,7 @@ Tensor ordered_keys(const Tensor& x) {
     if (is_signed_integer(x.dtype())) keys ^= sign;
     if (is_float(x.dtype()))
         keys = where(isnan(x), sign + (sign - 1), where(keys > sign, ~keys, keys | sign));
-    return astype(keys, in_whole_words(word));
+    return astype(keys, word == uint64 ? uint64 : uint32);
 }
 
 // A radix select: each pass counts one digit of the keys that match the digits found so far.
@@ -115,6 +115,7 @@ Tensor key_of_rank(const Call& call, const Tensor& keys, int bits, Tensor rank) 
     const graph::Scatter counting{keys.ndim() - 1, graph::Merge::add, graph::BadIndex::ignored};
     Tensor found = zeros(with_last(keys, {1}), keys.dtype(), keys.device());
     for (int shift = bits - digit_bits; shift >= 0; shift -= digit_bits) {
+        // A key below the digits so far wraps round, so it is left out as those above them are.
         const Tensor digits = (keys >> shift) - (found << digit_bits);
         const Tensor places = astype(minimum(digits, 1 << digit_bits), int32);
         const Tensor counts = scatter_values(call, counting, zeros(bins, count, keys.device()),

@@ -66,6 +66,15 @@ def test_medians_and_quantiles(device, shape):
     check(lambda v: fu.quantile(v, fu.asarray(q), axis=-1), lambda v: np.quantile(v, q, axis=-1), x)
 
 
+@pytest.mark.parametrize("dtype", "?bBhHeiIfqQd")
+def test_long_rows_of_every_dtype_are_selected_from(dtype):
+    bits = np.random.default_rng(0).integers(0, 256, (3, 4100 * np.dtype(dtype).itemsize), "B")
+    x = bits > 99 if dtype == "?" else np.nan_to_num(bits.view(dtype))
+    for kth in 7, 1500, 3000:
+        found = fu.partition(fu.asarray(x), kth)[:, kth]
+        assert_array_equal(found, np.sort(x)[:, kth], strict=True)
+
+
 @pytest.mark.parametrize("method", ["lower", "higher", "nearest", "midpoint"])
 def test_quantile_methods(method):
     x, options = with_ties(3, 3, 4, 5, dtype="i"), {"axis": (0, 2), "keepdims": True}
