@@ -221,7 +221,9 @@ def test_a_long_text_outgrows_the_first_cache(generate, folder, weights, tokeniz
     assert set(ranks) == set(range(5))
     # Random tokens cut many characters short.
     assert "\ufffd" in output
-    assert output == tokenizer.decode(list(tokens), skip_special_tokens=False) + "\n"
+    # The output is read as text, with universal newlines.
+    text = tokenizer.decode(list(tokens), skip_special_tokens=False) + "\n"
+    assert output == text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def test_a_character_is_printed_only_when_it_is_whole(generate, folder, weights, tokenizer):

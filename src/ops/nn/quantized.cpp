@@ -59,56 +59,43 @@ Dim checked_block(const Call& call, const Quantized& weight) {
     return block;
 }
 
-// The shift to the right fills in the sign if the words have one. Few processors convert unsigned
-// integers to floats as quickly as signed ones.
-Tensor nibble_at(const Tensor& words, const Operand& shift_to_top) {
-    return ((words << shift_to_top) >> 28).astype(int32);
-}
-
 // A scale or an offset, in a shape that broadcasts over the inputs of its block.
 Tensor by_block(const Call& call, const Tensor& x, DType dtype) {
     return expand_dims(call.cast(x, dtype), -2);
 }
 
-// The weight, as (..., inputs, outputs).
-Tensor unpacked(const Call& call, const Quantized& weight, DType dtype) {
+// As (..., blocks, inputs of a block, outputs).
+Tensor levels_in_blocks(const Call& call, const Quantized& weight, DType dtype) {
     const Dim block = checked_block(call, weight);
-    const DType wide = widened(dtype);
     Tensor levels = weight.levels;
     if (has_nibbles(weight)) {
         const Tensor places = call.iota(levels.dtype(), {pack, 1}, levels.device());
-        levels = nibble_at(expand_dims(levels, -2), 28 - 4 * places);
+        // The shift to the right fills in the sign if the words have one. Few processors convert
+        // unsigned integers to floats as quickly as signed ones.
+        levels = ((expand_dims(levels, -2) << (28 - 4 * places)) >> 28).astype(int32);
     }
     const Dims& shape = weight.scales.dims();
-    levels = reshape(call.cast(levels, wide), with_last(shape, 1, {block, shape.back()}));
-    Tensor values = levels * by_block(call, weight.scales, wide);
+    return reshape(call.cast(levels, dtype), with_last(shape, 1, {block, shape.back()}));
+}
+
+// The weight, as (..., inputs, outputs).
+Tensor unpacked(const Call& call, const Quantized& weight, DType dtype) {
+    const DType wide = widened(dtype);
+    Tensor values = levels_in_blocks(call, weight, wide) * by_block(call, weight.scales, wide);
     if (weight.offsets) values = values + by_block(call, *weight.offsets, wide);
+    const Dims& shape = weight.scales.dims();
     return reshape(call.cast(values, dtype),
                    with_last(shape, 2, {weight.dims().back(), shape.back()}));
 }
 
-// The levels at one place of each pack, as (blocks, packs of a block, outputs).
-Tensor levels_at(const Quantized& weight, const Dim& packs, int place) {
-    const Dim& blocks = weight.scales.dim(0);
-    const Dim& outputs = weight.scales.dim(1);
-    if (has_nibbles(weight))
-        return nibble_at(reshape(weight.levels, {blocks, packs, outputs}), 28 - 4 * place);
-    return squeeze(narrow(reshape(weight.levels, {blocks, packs, pack, outputs}), 2, place, 1), 2);
-}
-
-// The sum goes a pack at a time, so that its levels share one load and one scaling.
-Tensor product_by_packs(const Call& call, const Tensor& rows, const Quantized& weight) {
-    const DType dtype = rows.dtype();
-    const Dim packs = checked_block(call, weight) / pack;
-    const Tensor inputs = reshape(rows, {rows.dim(0), weight.scales.dim(0), packs, pack});
-    const auto input = [&](int place) { return narrow(inputs, 3, place, 1); };
-    const auto level = [&](int place) { return call.cast(levels_at(weight, packs, place), dtype); };
-    Tensor products = input(0) * level(0);
-    for (int place = 1; place < pack; ++place) products = fma(input(place), level(place), products);
-    products = products * by_block(call, weight.scales, dtype);
-    if (weight.offsets)
-        products = fma(sum(inputs, 3, keepdims), by_block(call, *weight.offsets, dtype), products);
-    return sum(products, {1, 2});
+// The inputs meet the levels before the scales do, so the rows share no floats that might be
+// stored.
+Tensor product_in_registers(const Call& call, const Tensor& x, const Quantized& weight) {
+    const Tensor levels = levels_in_blocks(call, weight, x.dtype());
+    const Tensor inputs = reshape(x, with_last(x.dims(), 1, {levels.dim(0), levels.dim(1), 1}));
+    Tensor terms = inputs * levels * by_block(call, weight.scales, x.dtype());
+    if (weight.offsets) terms = fma(inputs, by_block(call, *weight.offsets, x.dtype()), terms);
+    return sum(terms, {-3, -2});
 }
 
 // A block of zeros has the scale 0, and its levels do not matter.
@@ -192,10 +179,7 @@ Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& b
         return with_bias(call, matmul(inputs, unpacked(call, weight, inputs.dtype())), bias, -1);
 
     const WideFloats wide(call, inputs);
-    const Tensor product =
-        product_by_packs(call, reshape(wide.values, {rows, inputs.dim(-1)}), weight);
-    const Dims shape = with_last(inputs.dims(), 1, {product.dim(1)});
-    return with_bias(call, wide.finish(reshape(product, shape)), bias, -1);
+    return with_bias(call, wide.finish(product_in_registers(call, wide.values, weight)), bias, -1);
 }
 
 Tensor embedding(const Operand& indices, const Quantized& table) {
