@@ -2,6 +2,7 @@
 
 import json
 import wave
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -44,8 +45,7 @@ def test_minilm_in_int8():
 
 def test_the_piper_voice_speaks(tmp_path):
     path = hf_hub_download(*VOICE)
-    with open(hf_hub_download(VOICE[0], VOICE[1] + ".json"), encoding="utf-8") as file:
-        settings = json.load(file)
+    settings = json.loads(Path(hf_hub_download(VOICE[0], VOICE[1] + ".json")).read_bytes())
     ids = [settings["phoneme_id_map"][x][0] for x in "_".join(f"^{PHONEMES}$")]
     without_noise = np.float32([0, 1, 0])
     inputs = {"input": np.int64([ids]), "input_lengths": np.int64([len(ids)])}

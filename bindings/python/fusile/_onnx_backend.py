@@ -12,8 +12,8 @@ import onnx
 from onnx.backend import base
 
 from ._creation import asarray
+from ._onnx import load
 from ._runtime import defaults, devices
-from .onnx import load
 
 
 class BackendRep(base.BackendRep):
