@@ -17,13 +17,21 @@ set_target_properties(fusile_python_core PROPERTIES
     INSTALL_RPATH $ORIGIN/lib)
 file(MAKE_DIRECTORY ${package})
 # A module that was deleted must not leave its link behind.
-file(GLOB old_links ${package}/*.py)
+file(GLOB_RECURSE old_links ${package}/*.py)
+list(FILTER old_links EXCLUDE REGEX /_ops/)
 file(REMOVE ${old_links} ${package}/py.typed)
-file(GLOB modules CONFIGURE_DEPENDS fusile/*.py fusile/*.pyi fusile/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS fusile/*.py fusile/*.pyi fusile/py.typed)
 foreach(module IN LISTS modules)
-    get_filename_component(name ${module} NAME)
+    file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR}/fusile ${module})
+    get_filename_component(folder ${package}/${name} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder})
     file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# As an installation does, this tells torch.compile of the back end.
+set(record ${PROJECT_BINARY_DIR}/python/fusile-${PROJECT_VERSION}.dist-info)
+file(WRITE ${record}/METADATA "Name: fusile\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${record}/entry_points.txt "[torch_dynamo_backends]\nfusile = fusile.torch:backend\n")
 
 # The ops' functions follow from the library's table, and so are written once that is built.
 set(generator ${CMAKE_CURRENT_SOURCE_DIR}/generate_ops.py)

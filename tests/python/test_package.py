@@ -30,14 +30,13 @@ def imports_of(path, known):
     """Those inside functions and under TYPE_CHECKING count too."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
-            assert all(alias.name.split(".")[0] != "fusile" for alias in node.names), path
-        elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            assert node.module.split(".")[0] != "fusile", path
+            names = (tuple(alias.name.split(".")) for alias in node.names)
+            yield from (name[1:] for name in names if name[0] == "fusile")
         elif isinstance(node, ast.ImportFrom):
-            source = path.relative_to(PACKAGE).parts[: -node.level]
-            source += tuple(node.module.split(".")) if node.module else ()
-            for alias in node.names:
-                yield (*source, alias.name) if (*source, alias.name) in known else source
+            start = ("fusile", *path.relative_to(PACKAGE).parts)[: -node.level]
+            package, *source = (*start, *filter(None, (node.module or "").split(".")))
+            for alias in node.names if package == "fusile" else []:
+                yield (*source, alias.name) if (*source, alias.name) in known else tuple(source)
 
 
 def test_no_modules_import_each_other():

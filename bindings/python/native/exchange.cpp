@@ -6,6 +6,7 @@
 
 #include <fusile/creation.hpp>
 #include <fusile/error.hpp>
+#include <fusile/graph.hpp>
 #include <fusile/interop.hpp>
 
 #include "handle.hpp"
@@ -157,15 +158,20 @@ nb::object exported_copy(nb::handle array, std::pair<int, int> place,
     return as_ndarray<>(memory, place);
 }
 
+detail::Strided layout_of(const nb::ndarray<nb::ro>& array) {
+    detail::Strided layout{Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), {}};
+    if (array.ndim() > 0)
+        layout.strides.assign(array.stride_ptr(), array.stride_ptr() + array.ndim());
+    return layout;
+}
+
 nb::object imported(nb::handle capsule, Device device) {
     const VersionedHeader* header = header_of(capsule);
     const bool is_marked = header != nullptr && (header->flags & VersionedHeader::read_only) != 0;
     nb::ndarray<nb::ro> array;
     if (!nb::try_cast(capsule, array)) throw TypeError("from_dlpack: this is no DLPack capsule");
     const DType dtype = dtype_from(array.dtype());
-    detail::Strided layout{Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), {}};
-    if (array.ndim() > 0)
-        layout.strides.assign(array.stride_ptr(), array.stride_ptr() + array.ndim());
+    detail::Strided layout = layout_of(array);
     Tensor owner = inside([&] {
         return borrow(array.data(), dtype, layout.shape, device, {layout.strides, [array] {}});
     });
@@ -183,6 +189,39 @@ nb::object imported(nb::handle capsule, Device device) {
                      is_whole && !is_read_only
                          ? nullptr
                          : std::make_shared<const View>(View{layout, nullptr, is_read_only})});
+}
+
+// For a library whose own work goes on the device's stream, so that nothing is copied and nothing
+// waits. It gets the results' memory to keep.
+nb::list run_on_capsules(const Graph& graph, nb::handle capsules, Device device,
+                         std::pair<int, int> place) {
+    std::vector<nb::ndarray<nb::ro>> arrays;
+    for (const nb::handle capsule : capsules)
+        arrays.push_back(nb::cast<nb::ndarray<nb::ro>>(capsule));
+    std::vector<std::shared_ptr<const Tensor>> results;
+    std::vector<void*> addresses;
+    {
+        const Inside inside;
+        const DefaultsScope without_inputs_too({.device = device});
+        std::vector<Tensor> inputs;
+        for (const nb::ndarray<nb::ro>& array : arrays) {
+            const detail::Strided layout = layout_of(array);
+            inputs.push_back(borrow(array.data(), dtype_from(array.dtype()), layout.shape, device,
+                                    {layout.strides}));
+        }
+        for (const Tensor& x : graph(inputs)) {
+            results.push_back(std::make_shared<const Tensor>(detail::in_own_buffer(x)));
+            addresses.push_back(detail::SharedMemory::of(*results.back()).data);
+        }
+    }
+    nb::list exports;
+    for (const auto& x : results) {
+        const std::vector<std::size_t> shape(x->shape().begin(), x->shape().end());
+        exports.append(nb::ndarray<>(addresses[exports.size()], shape.size(), shape.data(),
+                                     owner_of(x), nullptr, dlpack_dtype(x->dtype()), place.first,
+                                     place.second));
+    }
+    return exports;
 }
 
 using Bytes =
@@ -212,6 +251,12 @@ void define_exchange(nb::module_& module) {
         .def("view_on_host", viewed_on_host)
         .def("mark_copied", mark_copied)
         .def("borrow", imported)
+        .def("run_on_capsules", run_on_capsules)
+        .def("device_on_stream",
+             [](std::string_view name, std::uintptr_t stream) {
+                 const Inside inside;
+                 return Device(name, {.stream = std::bit_cast<void*>(stream)});
+             })
         .def("stream_of",
              [](Device device) {
                  return std::bit_cast<std::uintptr_t>(native_handles(device).stream);

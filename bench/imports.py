@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""Times unchanged models: PyTorch's beside eager and Inductor, and ONNX's beside ONNX Runtime."""
+
+import argparse
+import copy
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import method
+import numpy as np
+import onnxruntime
+import torch
+import transformers as hf
+from huggingface_hub import hf_hub_download
+
+import fusile as fu
+
+Model = tuple[Any, dict[str, Any]]
+SIZES = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 6}
+
+
+def bert(batch: int) -> Model:
+    no_dropout = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    model = hf.BertModel(hf.BertConfig(intermediate_size=1536, **SIZES, **no_dropout))
+    return model, {"input_ids": torch.randint(1000, (batch, 128))}
+
+
+def llama(batch: int) -> Model:
+    config = hf.LlamaConfig(intermediate_size=1024, num_key_value_heads=2, use_cache=False, **SIZES)
+    return hf.LlamaModel(config), {"input_ids": torch.randint(1000, (batch, 128))}
+
+
+def vit(batch: int) -> Model:
+    model = hf.ViTModel(hf.ViTConfig(intermediate_size=1536, **SIZES))
+    return model, {"pixel_values": torch.randn(batch, 3, 224, 224)}
+
+
+def resnet(batch: int) -> Model:
+    config = hf.ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+    return hf.ResNetModel(config), {"pixel_values": torch.randn(batch, 3, 224, 224)}
+
+
+def whisper(batch: int) -> Model:
+    model = hf.WhisperModel(hf.WhisperConfig(max_source_positions=250, use_cache=False))
+    words = torch.randint(1000, (batch, 32))
+    return model, {"input_features": torch.randn(batch, 80, 500), "decoder_input_ids": words}
+
+
+MODELS = {each.__name__: each for each in (bert, llama, vit, resnet, whisper)}
+ONNX_FILES = {"minilm": "onnx/model.onnx", "minilm_int8": "onnx/model_quantized.onnx"}
+
+
+@dataclass
+class Contender:
+    call: Callable[[], Any]
+    wait: Callable[[], None] = lambda: None
+
+    def burst(self, calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            self.call()
+        self.wait()
+        return (time.perf_counter() - start) / calls
+
+    def results(self) -> list[torch.Tensor]:
+        return [torch.from_dlpack(self.call()).float().cpu()]
+
+
+def stepper(model: Any, inputs: Mapping[str, Any], trains: bool) -> Callable[[], Any]:
+    def step() -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
+        with torch.set_grad_enabled(trains):
+            y = model(**inputs)[0]
+        if trains:
+            model.zero_grad()
+            y.backward(y.detach())
+        return y.detach()
+
+    return step
+
+
+def pytorch_cases(name: str, device: str) -> Iterator[tuple[str, dict[str, Contender]]]:
+    model, inputs = MODELS[name](2 if device == "cpu" else 32)
+    inputs = {key: x.to(device) for key, x in inputs.items()}
+    wait = getattr(torch, device).synchronize
+    for trains in False, True:
+        torch.compiler.reset()
+        first, second, third = (copy.deepcopy(model).to(device).train(trains) for _ in range(3))
+        variants = {
+            "Fusile": torch.compile(first, backend="fusile"),
+            "Inductor": torch.compile(second, mode=None if device == "cpu" else "reduce-overhead"),
+            "eager": third,
+        }
+        contenders = {
+            key: Contender(stepper(x, inputs, trains), wait) for key, x in variants.items()
+        }
+        yield f"{name}, {'training' if trains else 'inference'}", contenders
+
+
+def onnx_cases(name: str) -> Iterator[tuple[str, dict[str, Contender]]]:
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", ONNX_FILES[name])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    graph, session = fu.onnx.load(path), onnxruntime.InferenceSession(path, options)
+
+    def contenders(ids: Any) -> dict[str, Contender]:
+        inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+        return {
+            "Fusile": Contender(lambda: np.asarray(graph(**inputs))),
+            "ONNX Runtime": Contender(lambda: session.run(None, inputs)[0]),
+        }
+
+    for batch, length in (1, 12), (8, 64):
+        ids = np.random.default_rng(0).integers(1000, 20000, (batch, length))
+        yield f"{name}, {batch} x {length}", contenders(ids)
+
+
+def measure(case: str, contenders: dict[str, Contender], rounds: int) -> float:
+    """Prints a row, and returns the lead over the second contender."""
+    first = {name: method.first_call_seconds(each) for name, each in contenders.items()}
+    ours, *_, reference = (each.results()[0] for each in contenders.values())
+    # A last bit can move a quantised activation to the next level.
+    if not (ours - reference).norm() < (0.03 if "int8" in case else 1e-3) * reference.norm():
+        raise method.WrongResultError(case)
+    steady = method.median_seconds(contenders, rounds)
+    fusile, peer, *_ = steady.values()
+    times = " / ".join(f"{1000 * x:.1f}" for x in steady.values())
+    firsts = " / ".join(f"{x:.1f}" for x in list(first.values())[:2])
+    print(f"| {case} | {times} | {peer / fusile:.2f} | {firsts} |", flush=True)
+    return peer / fusile
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"by default all: {[*MODELS, *ONNX_FILES]}")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each contender takes")
+    arguments = parser.parse_args()
+    device = arguments.device
+    names = arguments.models or [*MODELS, *(ONNX_FILES if device == "cpu" else [])]
+    if unknown := set(names) - {*MODELS, *ONNX_FILES}:
+        parser.error(f"there is no model {', '.join(unknown)}")
+    torch.backends.cudnn.allow_tf32 = False
+    print(f"{method.hardware_of(torch.device(device))}, PyTorch {torch.__version__}\n")
+    print("| Model | Fusile / its peers, ms | Lead | First calls, s |\n|---|--:|--:|--:|")
+    with method.empty_caches(device), fu.defaults(device="cpu"):
+        # Whichever came first would otherwise pay for starting Dynamo.
+        for backend in "fusile", "inductor":
+            torch.compile(torch.sin, backend=backend)(torch.ones(3, device=device))
+        leads = [
+            measure(*case, arguments.rounds)
+            for name in names
+            for case in (pytorch_cases(name, device) if name in MODELS else onnx_cases(name))
+        ]
+    print(f"\nThe geometric mean of the leads is {statistics.geometric_mean(leads):.2f}.")
+
+
+if __name__ == "__main__":
+    main()
