@@ -64,8 +64,8 @@ void train(const Settings& settings) {
         const auto start =
             text.begin() + static_cast<std::int64_t>(random() % (text.size() - length));
         const fu::Tensor tokens = fu::tensor(std::vector(start, start + length + 1), {length + 1});
-        fu::Tensor loss;
-        std::tie(state, loss) = step(std::move(state), tokens);
+        auto [next, loss] = step(std::move(state), tokens);
+        state = std::move(next);
         fmt::print("step {}: loss {:.4f}\n", number, loss.item<float>());
         std::fflush(stdout);
     }

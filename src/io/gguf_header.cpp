@@ -85,6 +85,7 @@ GgufValue read_as(Cursor& cursor, bool is_array) {
     if (!is_array) return static_cast<Held>(cursor.next<Stored>());
     constexpr std::size_t least_bytes = std::min(sizeof(Stored), sizeof(std::uint64_t));
     std::vector<Held> items(cursor.count(least_bytes, "items"));
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): INT8 is a number
     for (auto&& item : items) item = static_cast<Held>(cursor.next<Stored>());
     return items;
 }

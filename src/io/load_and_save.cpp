@@ -57,7 +57,7 @@ void require_fit(FileFormat format, const NamedTensors& tensors, const std::stri
 }
 
 template <class Write>
-void write_file(const Path& path, const Write& write) {
+void write_durably(const Path& path, const Write& write) {
     os::Draft draft(path);
     write([&](os::Bytes bytes) { draft.write(bytes); });
     draft.commit(os::Durability::durable);
@@ -113,11 +113,12 @@ NamedTensors load(const Path& path, Device device) {
 }
 
 void save_npy(const Path& path, const Tensor& tensor) {
-    write_file(path, [&](const io::Sink& sink) { io::write_npy(sink, tensor); });
+    write_durably(path, [&](const io::Sink& sink) { io::write_npy(sink, tensor); });
 }
 
 void save_safetensors(const Path& path, const NamedTensors& tensors, const Metadata& metadata) {
-    write_file(path, [&](const io::Sink& sink) { io::write_safetensors(sink, tensors, metadata); });
+    write_durably(path,
+                  [&](const io::Sink& sink) { io::write_safetensors(sink, tensors, metadata); });
 }
 
 void save(const Path& path, const NamedTensors& tensors) {

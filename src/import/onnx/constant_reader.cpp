@@ -142,7 +142,8 @@ std::string ConstantReader::read_external(const Metadata& place, std::size_t siz
         size > source.size() - offset)
         fail<FileError>("'{:.200}' does not have its {} bytes at {}", location.string(), size,
                         offset);
-    if ((bytes_read_[file] += size) > max_reads_of_a_byte * source.size())
+    bytes_read_[file] += size;
+    if (bytes_read_[file] > max_reads_of_a_byte * source.size())
         fail<FileError>("the tensors read '{:.200}' more than {} times over", location.string(),
                         max_reads_of_a_byte);
     std::string bytes = source.text(offset, size);

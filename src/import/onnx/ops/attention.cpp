@@ -130,7 +130,7 @@ Tensor join_heads(const Tensor& x) {
 }
 
 Tensor rotated(const Tensor& x, const Tensor& cosines, const Tensor& sines, bool is_interleaved) {
-    const Dim pairs = cosines.dim(-1);
+    const Dim& pairs = cosines.dim(-1);
     const Tensor turned = wide(narrow(x, -1, 0, 2 * pairs));
     const int axis = is_interleaved ? -1 : -2;
     const std::vector<Tensor> parts =

@@ -97,13 +97,14 @@ private:
     // Whether the body hands its condition on, or gives a constant that is true.
     bool keeps_condition() const {
         std::string_view name = body_.outputs[0].name;
-        for (auto node = body_.nodes.rbegin(); node != body_.nodes.rend(); ++node) {
-            if (std::ranges::count(node->outputs, name) == 0) continue;
-            if (node->op == "Constant")
+        for (std::size_t place = body_.nodes.size(); place-- > 0;) {
+            const Node& node = body_.nodes[place];
+            if (std::ranges::count(node.outputs, name) == 0) continue;
+            if (node.op == "Constant")
                 return is_true(
-                    find_op(node->op)->translate({*node, node->attributes, {}, x_.scope})[0]);
-            if (node->op != "Identity" && node->op != "Cast") return false;
-            name = node->inputs.at(0);
+                    find_op(node.op)->translate({node, node.attributes, {}, x_.scope})[0]);
+            if (node.op != "Identity" && node.op != "Cast") return false;
+            name = node.inputs.at(0);
         }
         if (name == body_.inputs.at(1).name) return true;
         return name == x_.node.inputs[1] && std::ranges::count(body_.captures, name) > 0;

@@ -200,10 +200,10 @@ Results trilu_node(const NodeCall& x) {
 // too.
 Tensor padded(const Tensor& x, std::vector<Padding> widths, PadOptions options) {
     std::vector<Padding> cuts;
-    for (auto& [before, after] : widths) {
-        cuts.push_back({-Dim::min(before, 0), -Dim::min(after, 0)});
-        before += cuts.back().before;
-        after += cuts.back().after;
+    for (Padding& width : widths) {
+        cuts.push_back({-Dim::min(width.before, 0), -Dim::min(width.after, 0)});
+        width.before += cuts.back().before;
+        width.after += cuts.back().after;
     }
     const auto cropped = [&](Tensor y) {
         for (int axis = 0; axis < std::ssize(cuts); ++axis) {

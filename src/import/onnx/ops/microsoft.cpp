@@ -98,7 +98,7 @@ Results multi_head_attention_node(const NodeCall& x) {
     Dim start = 0;
     // Keys and values that have their heads apart already have their bias too.
     const auto operand = [&](int input) {
-        const Tensor given = x[input];
+        Tensor given = x[input];
         if (input > 0 && given.ndim() == 4) return given;
         const Dim first = std::exchange(start, start + given.dim(-1));
         return split_heads(x.has(3) ? given + narrow(x[3], 0, first, given.dim(-1)) : given, heads);

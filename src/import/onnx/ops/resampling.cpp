@@ -112,7 +112,7 @@ private:
         const Tensor from = zeros({}, float32) + each.from;
         const Tensor to = zeros({}, float32) + each.to;
         const Tensor scale = each.scale ? full({}, *each.scale, float32) : to / from;
-        const Tensor centre = (place + 0.5) / scale;
+        Tensor centre = (place + 0.5) / scale;
         if (transform_ == "asymmetric") return place / scale;
         if (transform_ == "half_pixel") return centre - 0.5;
         if (transform_ == "tf_half_pixel_for_nn") return centre;
