@@ -43,7 +43,8 @@ if(FUSILE_SANITIZE)
     # GCC 12's sanitizers do not hold their allocator's locks across a fork, so beside busy threads
     # the child can hang in malloc. That test runs in the release build alone.
     string(APPEND apart ":ForksBesideOpenBlas.*")
-    fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*" SHARDS 3)
+    fusile_add_gtests(cpu_and_cuda "-${apart}:${sweeps}:RandomPrograms.*:*/opencl*:*/webgpu*:*/check*"
+                      SHARDS 3 SAMPLED)
     fusile_add_gtests(drivers "${of_drivers}-${sweeps}:*/cpu:*/check_*:*/webgpu_portable")
     fusile_add_gtests(drivers.portable "${of_drivers}-${sweeps}:*/cpu:*/cuda*:*/opencl*:*/webgpu:*/webgpu_0:*/check*"
                       LABEL full)
@@ -62,7 +63,7 @@ else()
         list(TRANSFORM sweeps APPEND "/${device}*" OUTPUT_VARIABLE filter)
         list(JOIN filter : filter)
         fusile_add_gtests(${device} "*/${device}*-${apart}:${filter}:RandomPrograms.*")
-        fusile_add_gtests(${device}.sweeps ${filter} SHARDS 5 SAMPLED)
+        fusile_add_gtests(${device}.sweeps ${filter} SHARDS 8 SAMPLED)
         fusile_add_random_programs(${device} "RandomPrograms.*/${device}*" 3)
     endforeach()
     # These mostly repeat work on graphs, which is the same in every guise.

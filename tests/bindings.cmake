@@ -6,7 +6,7 @@ fusile_add_test(c COMMAND c_test ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOU
 if(FUSILE_BUILD_PYTHON)
     set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)
     fusile_add_pytests(python SHARDS 2 ARGUMENTS -k "not (opencl or webgpu)" ${folder})
-    fusile_add_pytests(python.opencl_and_webgpu SHARDS 2 SAMPLED ARGUMENTS -k "opencl or webgpu" ${folder})
+    fusile_add_pytests(python.opencl_and_webgpu SHARDS 4 SAMPLED ARGUMENTS -k "opencl or webgpu" ${folder})
 endif()
 
 if(NOT FUSILE_SANITIZE)
