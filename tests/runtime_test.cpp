@@ -81,13 +81,15 @@ TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
 TEST(CpuProducts, LeaveOutAnOpenBlasThatDoesNotKnowTheProcessor) {
     if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "this processor is as old as that";
     GTEST_FLAG_SET(death_test_style, "threadsafe");
-    const auto exit_with_library_calls = [](const char* core) {
+    const auto exit_with_library_calls = [](const char* core, auto one) {
         setenv("OPENBLAS_CORETYPE", core, 1);
-        const Tensor x = tensor(std::vector<double>(400, 1), {20, 20}, Device("cpu"));
+        const Tensor x = tensor(std::vector(2500, one), {50, 50}, Device("cpu"));
         std::_Exit(explain(matmul(x, x)).kernels.at(0).schedule == "library call" ? 1 : 0);
     };
-    EXPECT_EXIT(exit_with_library_calls("Haswell"), ::testing::ExitedWithCode(1), "");
-    EXPECT_EXIT(exit_with_library_calls("Prescott"), ::testing::ExitedWithCode(0), "");
+    EXPECT_EXIT(exit_with_library_calls("Haswell", 1.0), ::testing::ExitedWithCode(1), "");
+    EXPECT_EXIT(exit_with_library_calls("Haswell", 1.0F),
+                ::testing::ExitedWithCode(__builtin_cpu_supports("avx512f") ? 0 : 1), "");
+    EXPECT_EXIT(exit_with_library_calls("Prescott", 1.0), ::testing::ExitedWithCode(0), "");
 }
 
 TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {

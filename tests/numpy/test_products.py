@@ -82,7 +82,8 @@ SHAPES = [
 @pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="it needs AVX2")
 def test_openblas_even_if_it_does_not_know_the_processor(pytestconfig, environment, rng):
     """There Fusile leaves it out, so it is told which kernels to use."""
-    with start_driver(pytestconfig, environment | {"OPENBLAS_CORETYPE": "Haswell"}, "cpu") as cpu:
+    core = "SkylakeX" if "avx512vl" in Path("/proc/cpuinfo").read_text() else "Haswell"
+    with start_driver(pytestconfig, environment | {"OPENBLAS_CORETYPE": core}, "cpu") as cpu:
         square = np.ones((20, 20))
         assert cpu.schedules([cpu.matmul(square, square)])[0].startswith("library call")
         test_matmul_takes_every_dtype(cpu, rng, None)

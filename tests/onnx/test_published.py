@@ -35,12 +35,16 @@ def test_minilm_runs_at_any_size_after_it_is_saved(tmp_path):
         assert_allclose(graph(**inputs), by_onnx_runtime(path, inputs)[0], atol=1e-4)
 
 
-def test_minilm_in_int8():
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
-    inputs = sentences(2, 12)
-    result, expected = np.asarray(fu.onnx.load(path)(**inputs)), by_onnx_runtime(path, inputs)[0]
-    # A last bit can move an activation to the next level, so the measure is a level's size.
-    assert np.linalg.norm(result - expected) < 0.03 * np.linalg.norm(expected)
+def test_minilm_in_int8_is_as_close_to_the_float_model():
+    """A last bit can move an activation to the next level, so no two runtimes agree closely."""
+    path, exact = (
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
+        for name in ("model_quantized", "model")
+    )
+    inputs = sentences(8, 64)
+    ours, theirs = np.asarray(fu.onnx.load(path)(**inputs)), by_onnx_runtime(path, inputs)[0]
+    (expected,) = by_onnx_runtime(exact, inputs)
+    assert np.linalg.norm(ours - expected) < 1.1 * np.linalg.norm(theirs - expected)
 
 
 def test_the_piper_voice_speaks(tmp_path):

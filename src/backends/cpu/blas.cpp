@@ -166,9 +166,14 @@ private:
     std::int64_t batches_per_task_;
 };
 
-// On a processor that it does not know, OpenBLAS falls back to SSE3, at a fifth of Fusile's speed.
-bool misses_the_processor(const OpenBlas& blas) {
-    return blas.core_name() == std::string_view("Prescott") && __builtin_cpu_supports("avx2");
+// On a processor that it does not know, OpenBLAS falls back to older instructions: to SSE3, at a
+// fifth of Fusile's speed, or from AVX-512 to AVX2, at half. The latter still wins with few rows,
+// where the time goes into reading the right factor, which Fusile's kernel does in narrow strips.
+bool misses_the_processor(const OpenBlas& blas, const MatmulCall& call) {
+    const std::string_view core = blas.core_name();
+    if (core == "Prescott") return __builtin_cpu_supports("avx2");
+    return (core == "Haswell" || core == "Zen") && __builtin_cpu_supports("avx512f") &&
+           call.dtype == float32 && call.rows >= 48;
 }
 
 }  // namespace
@@ -188,7 +193,7 @@ std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
         return nullptr;
     try {
         const auto* blas = os::if_installed<OpenBlas>();
-        if (blas == nullptr || misses_the_processor(*blas)) return nullptr;
+        if (blas == nullptr || misses_the_processor(*blas, call)) return nullptr;
         return std::make_unique<BlasMatmul>(*blas, call);
     } catch (const MemoryError&) {
         return nullptr;
