@@ -8,6 +8,7 @@ from unittest import mock
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import fusile as fu
 from fusile.torch import FallbackWarning, _segment
@@ -58,6 +59,36 @@ def test_results_alias_what_they_would_and_nothing_else(device):
         for amount, y in [*enumerate(found, 1), *enumerate(expected, 1)]:
             y += 2**amount
         assert_close((x, found), (copy, expected))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_strided_views_see_the_memory_that_they_would(dynamic, device):
+    def function(x):
+        y = (x * 2).T.contiguous()
+        with_gaps = torch.slice_scatter(y[1:], y[:1] + 1, 0, 0, 1)
+        return y.as_strided((2, 2), (3, 1), 1) + with_gaps.as_strided((2, 2), (1, 2))
+
+    x = torch.randn(4, 5, device=device)
+    assert_close(compiled(function, dynamic=dynamic)(x), function(x))
+
+
+def test_a_branch_and_a_checkpoint_and_an_optimiser(device):
+    def train(wrap):
+        torch.manual_seed(0)
+        layer, x = torch.nn.Linear(6, 6, device=device), torch.randn(5, 6, device=device)
+        optimiser = torch.optim.AdamW(layer.parameters())
+
+        def loss():
+            y = checkpoint(lambda x: layer(x).tanh(), x, use_reentrant=False)
+            return torch.cond(y.sum() > 0, torch.sin, torch.cos, (y,)).sum()
+
+        for _ in range(3):
+            wrap(loss)().backward()
+            wrap(optimiser.step)()
+        return layer.state_dict()
+
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+        assert_close(train(lambda f: torch.compile(f, backend="fusile")), train(lambda f: f))
 
 
 def test_arguments_and_buffers_are_updated(device):

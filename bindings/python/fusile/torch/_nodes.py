@@ -38,7 +38,9 @@ def is_view(node: fx.Node) -> bool:
 
 
 def tensor_inputs(node: fx.Node) -> list[fx.Node]:
-    return [each for each in node.all_input_nodes if not isinstance(fake(each), (*SYMBOLIC, int))]
+    return [
+        each for each in node.all_input_nodes if not isinstance(fake(each), (*SYMBOLIC, int, float))
+    ]
 
 
 def tensors_of(node: fx.Node) -> list[torch.Tensor]:

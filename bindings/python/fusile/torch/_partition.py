@@ -21,7 +21,7 @@ from ._nodes import (
     why_lacking,
 )
 from ._segment import Segment
-from ._types import Sizes
+from ._types import Sizes, fills_its_memory
 
 
 class FallbackWarning(UserWarning):
@@ -56,6 +56,13 @@ def _sources(inputs: list[fx.Node]) -> dict[Any, _Source]:
     }
 
 
+def _is_read_as_memory(node: fx.Node) -> bool:
+    return any(
+        "as_strided" in str(user.target) or (is_view(user) and _is_read_as_memory(user))
+        for user in node.users
+    )
+
+
 def _device_of(node: fx.Node, hints: Sizes) -> torch.device | None:
     """Where Fusile runs it, or None if PyTorch does."""
     if not (results := tensors_of(node)):
@@ -65,6 +72,9 @@ def _device_of(node: fx.Node, hints: Sizes) -> torch.device | None:
     operands = [x for each in tensor_inputs(node) for x in tensors_of(each)]
     is_transfer = any(x.device != device and not (x.is_cpu and x.ndim == 0) for x in operands)
     if is_transfer or node.kwargs.get("pin_memory"):
+        return None
+    # Fusile's results have no gaps, and PyTorch's may keep those of an operand.
+    if not is_view(node) and _is_read_as_memory(node) and not all(map(fills_its_memory, results)):
         return None
     is_known = device.type == "cpu" or (device.type == "cuda" and not torch.version.hip)
     reason = why_lacking(node, hints) if is_known else f"it is on {device}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .._core import Dim, DType
 from .._types import Size
@@ -31,6 +32,11 @@ def dtype_of(dtype: torch.dtype) -> DType:
     if dtype not in DTYPES:
         raise NotImplementedError(f"Fusile has no {dtype}")
     return DTYPES[dtype]
+
+
+def fills_its_memory(x: torch.Tensor) -> bool:
+    is_all = x.untyped_storage().nbytes() == x.numel() * x.element_size()
+    return bool(statically_known_true(is_all))
 
 
 def dim_for(name: str, bounds: Any) -> Dim:

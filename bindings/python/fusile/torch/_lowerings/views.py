@@ -8,7 +8,7 @@ from typing import Any, Literal
 import fusile as fu
 from fusile import Array
 
-from .._types import dtype_of
+from .._types import dtype_of, fills_its_memory
 from .table import (
     Ints,
     Result,
@@ -201,8 +201,7 @@ def edges_gradient(_: Result, slope: Array, x: Array, widths: Ints) -> Array:
 def _places(out: Result, shape: Ints, strides: Ints, offset: int | None) -> Array:
     """Those of a strided view, in an operand that is all of its memory."""
     base = out.operands[0]
-    is_whole = base.is_contiguous() and base.storage_offset() == 0
-    require(is_whole and base.untyped_storage().nbytes() == base.nbytes, "of a part of some memory")
+    require(base.is_contiguous() and fills_its_memory(base), "of a part of some memory")
     places = cast(offset or 0, fu.int64)
     for extent, stride in zip(shape, strides, strict=True):
         places = places[..., None] + fu.arange(extent) * stride
