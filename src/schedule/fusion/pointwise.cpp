@@ -5,12 +5,11 @@
 namespace fusile::schedule {
 
 std::optional<PointwiseOutline> outline_of(const Nest& nest) {
-    using Kind = Term::Kind;
     const Dim& extent = nest.extents[parallel];
     const graph::Index own = graph::Index::variable(parallel, extent);
     const auto is_pointwise = [&](const Term& term) {
-        if (term.kind != Kind::load && term.kind != Kind::store)
-            return term.kind == Kind::apply || term.kind == Kind::scalar;
+        if (term.kind != Term::Kind::load && term.kind != Term::Kind::store)
+            return term.kind == Term::Kind::apply || term.kind == Term::Kind::scalar;
         return term.index == own && known_equal(nest.buffers[term.buffer].size, extent);
     };
     if (nest.terms.empty() || nest.has(reduced) || !std::ranges::all_of(nest.terms, is_pointwise))
