@@ -43,12 +43,6 @@ double divisor_of(const Application& x, std::int64_t n) {
                         : std::pow(static_cast<double>(n), power);
 }
 
-Dims with_last_axes(const Tensor& x, const Dims& last) {
-    Dims shape(x.dims().begin(), x.dims().end() - 1);
-    shape.insert(shape.end(), last.begin(), last.end());
-    return shape;
-}
-
 // `x` is (outer, length, inner).
 Tensor by_convolution(const Call& call, const Tensor& x, const graph::Fft& fft) {
     const std::int64_t n = x.dim(1).value();
@@ -107,13 +101,14 @@ bool reads_pairs_in_place(const Application& x, std::int64_t half) {
 
 // The even elements are the real parts, and the odd ones the imaginary parts.
 Tensor fft_of_pairs(const Application& x, std::int64_t half) {
-    const Dims shape = with_last_axes(x[0], {half});
+    const Dims shape = with_last(x[0].dims(), 1, {half});
     if (!reads_pairs_in_place(x, half)) {
         const std::vector<Tensor> parts =
-            unstack(x.call.reshape(x[0], with_last_axes(x[0], {half, 2})), -1);
+            unstack(x.call.reshape(x[0], with_last(x[0].dims(), 1, {half, 2})), -1);
         return complex_fft(x.call, complex(parts[0], parts[1]), -1, false, 0);
     }
-    const Tensor pairs = x.call.reshape(x[0], {element_count(with_last_axes(x[0], {})), half, 2});
+    const Tensor pairs =
+        x.call.reshape(x[0], {element_count(with_last(x[0].dims(), 1, {})), half, 2});
     return x.call.reshape(x.call.add(graph::Fft{}, {&pairs, 1},
                                      {{complex_like(pairs.dtype()), {pairs.dim(0), half, 1}}}),
                           shape);
@@ -125,7 +120,8 @@ Tensor pairs_of_inverse_fft(const Application& x, const Tensor& terms, double di
         const Tensor z = complex_fft(x.call, terms, -1, true, 0);
         return stack({real(z), imag(z)}, -1) / divisor;
     }
-    const Tensor lines = x.call.reshape(terms, {element_count(with_last_axes(terms, {})), half, 1});
+    const Tensor lines =
+        x.call.reshape(terms, {element_count(with_last(terms.dims(), 1, {})), half, 1});
     return x.call.add(graph::Fft{true, divisor, true}, {&lines, 1},
                       {{real_like(terms.dtype()), {lines.dim(0), half, 2}}});
 }
@@ -147,7 +143,7 @@ graph::TensorType half_spectrum_type(const Application& x) {
     require_ndim(x.call, x[0], 1);
     require_dtype(x.call, x[0], real_like(widened(as_float(x[0].dtype()))));
     if (exceeds(1, x[0].dim(-1))) fail<ValueError>("{}: the length is 0", x.call.op());
-    return {complex_like(x[0].dtype()), with_last_axes(x[0], {x[0].dim(-1) / 2 + 1})};
+    return {complex_like(x[0].dtype()), with_last(x[0].dims(), 1, {x[0].dim(-1) / 2 + 1})};
 }
 
 Tensor real_fft_in_steps(const Application& x) {
@@ -174,7 +170,7 @@ graph::TensorType signal_type(const Application& x) {
     const Dim& n = x[1].dim(0);
     if (exceeds(1, n) || exceeds(x[0].dim(-1), n / 2 + 1) || exceeds(n / 2 + 1, x[0].dim(-1)))
         fail<ShapeError>("{}: {} terms do not make a signal of {}", x.call.op(), x[0].dim(-1), n);
-    return {real_like(x[0].dtype()), with_last_axes(x[0], {n})};
+    return {real_like(x[0].dtype()), with_last(x[0].dims(), 1, {n})};
 }
 
 Tensor real_inverse_fft_in_steps(const Application& x) {

@@ -37,12 +37,6 @@ bool is_for_gpu(const Application& x) {
     return x.target != nullptr && x.target->processor == Processor::gpu;
 }
 
-Dims with_last(const Tensor& x, const Dims& last) {
-    Dims shape(x.dims().begin(), x.dims().end() - 1);
-    shape.insert(shape.end(), last.begin(), last.end());
-    return shape;
-}
-
 // A value that sorts after all others.
 Number last_value(DType dtype, bool is_descending) {
     if (is_float(dtype)) return Number::from(std::numeric_limits<double>::quiet_NaN(), dtype);
@@ -73,16 +67,17 @@ Tensor top_positions(const Application& x, const Tensor& rows, const Dim& k) {
         width *= 2;
     const Dim chunks = ceil_div(length, width);
     const Tensor filler = call.constant(last_value(rows.dtype(), order.descending),
-                                        with_last(rows, {chunks * width}), rows.device());
+                                        with_last(rows.dims(), 1, {chunks * width}), rows.device());
     const Tensor padded = known_multiple(length, width)
                               ? rows
                               : call.add(graph::Pad{Dims(rows.ndim())}, std::array{rows, filler},
                                          {{rows.dtype(), filler.dims()}});
-    const Tensor pieces = call.reshape(padded, with_last(rows, {chunks, width}));
+    const Tensor pieces = call.reshape(padded, with_last(rows.dims(), 1, {chunks, width}));
     // Ties go to the earlier element, so the chunks are put back in their order.
     const Tensor chosen = sort(top_positions(x, first_in_order(call, pieces, order.descending), k));
     const Tensor candidates = take_along_unchecked(call, pieces, expand_dims(chosen, -1), -2);
-    const Tensor best = top_positions(x, call.reshape(candidates, with_last(rows, {k * width})), k);
+    const Tensor best =
+        top_positions(x, call.reshape(candidates, with_last(rows.dims(), 1, {k * width})), k);
     return take_along_unchecked(call, chosen, quotient(best, width), -1) * width +
            (best & (width - 1));
 }
@@ -93,7 +88,7 @@ graph::TensorType top_positions_type(const Application& x) {
     const Dim& k = x[1].dim(0);
     if (exceeds(k, x[0].dim(-1)))
         fail<ValueError>("top_k: k is {}, and the axis has {} elements", k, x[0].dim(-1));
-    return {int64, with_last(x[0], {k})};
+    return {int64, with_last(x[0].dims(), 1, {k})};
 }
 
 // Unsigned integers in the order of `sort`, in which the zeros tie and so do all NaNs.
@@ -110,10 +105,10 @@ Tensor ordered_keys(const Tensor& x) {
 
 // A radix select: each pass counts one digit of the keys that match the digits found so far.
 Tensor key_of_rank(const Call& call, const Tensor& keys, int bits, Tensor rank) {
-    const Dims bins = with_last(keys, {1 << digit_bits});
+    const Dims bins = with_last(keys.dims(), 1, {1 << digit_bits});
     const DType count = position_dtype(keys.dim(-1));
     const graph::Scatter counting{keys.ndim() - 1, graph::Merge::add, graph::BadIndex::ignored};
-    Tensor found = zeros(with_last(keys, {1}), keys.dtype(), keys.device());
+    Tensor found = zeros(with_last(keys.dims(), 1, {1}), keys.dtype(), keys.device());
     for (int shift = bits - digit_bits; shift >= 0; shift -= digit_bits) {
         // A key below the digits so far wraps round, so it is left out as those above them are.
         const Tensor digits = (keys >> shift) - (found << digit_bits);
@@ -149,7 +144,7 @@ graph::TensorType order_statistics_type(const Application& x) {
     require_ndim(x.call, x[1], 1, 1);
     require_dtype(x.call, x[1], int64);
     if (is_zero(x[0].dim(-1))) refuse_empty_axis(x.call, x[0], x[0].ndim() - 1);
-    return {x[0].dtype(), with_last(x[0], x[1].dims())};
+    return {x[0].dtype(), with_last(x[0].dims(), 1, x[1].dims())};
 }
 
 // Along the last axis. Only the length of the second operand counts, since k may be symbolic.

@@ -28,6 +28,13 @@ std::int64_t checked_size(std::string_view op, const Fixed& shape) {
     return checked_size(op, Dims(shape)).value();
 }
 
+/// The shape with others in place of its last `count` extents.
+inline Dims with_last(Dims shape, int count, const Dims& extents) {
+    shape.resize(shape.size() - count);
+    shape.insert(shape.end(), extents.begin(), extents.end());
+    return shape;
+}
+
 /// Row-major strides, in elements.
 Dims contiguous_strides(const Dims& shape);
 

@@ -19,6 +19,8 @@ public:
 
 /// One pass through a model.
 struct Run {
+    bool is_tracing() const { return is_export || traced_bodies > 0; }
+
     const Model& model;
     const std::vector<Tensor>& weights;
     /// Empty while exporting, unless the user gave one.

@@ -66,8 +66,7 @@ std::optional<Dims> NodeCall::sizes(std::size_t input, std::string_view attribut
 }
 
 void NodeCall::require_values() const {
-    if (scope.run().is_export || scope.run().traced_bodies > 0)
-        throw Untraceable("the shape of its result depends on values");
+    if (scope.run().is_tracing()) throw Untraceable("the shape of its result depends on values");
 }
 
 const Attribute& NodeCall::attribute(std::string_view name) const {

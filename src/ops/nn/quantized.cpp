@@ -23,13 +23,6 @@ constexpr int max_unpacking_rows = 8;
 
 bool has_nibbles(const Quantized& weight) { return itemsize(weight.levels.dtype()) == 4; }
 
-// The shape with others in place of its last `count` extents.
-Dims with_last(Dims shape, int count, const Dims& extents) {
-    shape.resize(shape.size() - count);
-    shape.insert(shape.end(), extents.begin(), extents.end());
-    return shape;
-}
-
 // Returns how many inputs share a scale.
 Dim checked_block(const Call& call, const Quantized& weight) {
     const auto& [levels, scales, offsets] = weight;

@@ -40,15 +40,11 @@ std::optional<Tensors> if_traceable(const Trace& trace) {
     }
 }
 
-bool is_tracing(const NodeCall& x) {
-    return x.scope.run().is_export || x.scope.run().traced_bodies > 0;
-}
-
 Results if_node(const NodeCall& x) {
     const auto branch = [&](const char* name) {
         return [&x, name](const Tensors& /*none*/) { return traced_call(x, x.body(name), {}); };
     };
-    if (x.value(0).known() == nullptr && is_tracing(x)) {
+    if (x.value(0).known() == nullptr && x.scope.run().is_tracing()) {
         if (auto results = if_traceable(
                 [&] { return detail::cond(x[0], branch("then_branch"), branch("else_branch")); }))
             return *results;
@@ -138,7 +134,7 @@ private:
         const NodeCall latest{x_.node, x_.attributes, conditions, x_.scope};
         for (std::int64_t pass = 0; (!count || pass < *count) && latest.number(1) != 0; ++pass) {
             InterruptScope::poll();
-            if (is_tracing(x_) && pass == max_unrolled_passes)
+            if (x_.scope.run().is_tracing() && pass == max_unrolled_passes)
                 throw Untraceable("it has too many passes to write out");
             const Values next = x_.scope.call(
                 body_, arguments(HostArray{int64, {}, {Dim(pass)}}, conditions[1], state));
