@@ -17,6 +17,7 @@ from ._types import SYMBOLIC, Sizes, dtype_of
 
 # How a lowering, or an op of Fusile's, declines its operands.
 REFUSALS = NotImplementedError, ValueError, TypeError, IndexError
+_NUMBERS = *SYMBOLIC, int, float
 
 
 def fake(node: fx.Node) -> Any:
@@ -26,9 +27,7 @@ def fake(node: fx.Node) -> Any:
 
 def is_number(node: fx.Node) -> bool:
     """Whether it only works out a size, or a number from sizes."""
-    return isinstance(fake(node), (*SYMBOLIC, int, float)) and not node.meta.get(
-        "unbacked_bindings"
-    )
+    return isinstance(fake(node), _NUMBERS) and not node.meta.get("unbacked_bindings")
 
 
 def is_view(node: fx.Node) -> bool:
@@ -38,9 +37,7 @@ def is_view(node: fx.Node) -> bool:
 
 
 def tensor_inputs(node: fx.Node) -> list[fx.Node]:
-    return [
-        each for each in node.all_input_nodes if not isinstance(fake(each), (*SYMBOLIC, int, float))
-    ]
+    return [each for each in node.all_input_nodes if not isinstance(fake(each), _NUMBERS)]
 
 
 def tensors_of(node: fx.Node) -> list[torch.Tensor]:
@@ -70,8 +67,6 @@ def lower(
     """`arrays` gives what the earlier nodes became. Random ops draw from `key`."""
     if node.target is operator.getitem:
         return arrays(node.args[0])[node.args[1]]
-    if node.target not in LOWERINGS:
-        raise NotImplementedError
 
     def value(operand: fx.Node) -> Any:
         is_array = operand in tensors

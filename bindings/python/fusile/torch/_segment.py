@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,18 +21,10 @@ _MAX_GRAPHS = 64
 
 
 @functools.lru_cache(64)
-def _on_stream(index: int, stream: int) -> fu.Device:
-    return _core.device_on_stream(f"cuda:{index}", stream)
-
-
-def _fusile_device(device: torch.device) -> fu.Device:
-    if device.type == "cpu":
-        return fu.Device("cpu")
-    return _on_stream(device.index, torch.cuda.current_stream(device).cuda_stream)
-
-
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
+def _opened(device: torch.device, stream: int | None) -> tuple[fu.Device, tuple[int, int]]:
+    """Fusile's device, and DLPack's name for it."""
+    opened = fu.Device("cpu") if stream is None else _core.device_on_stream(str(device), stream)
+    return opened, dlpack_device(opened)
 
 
 class _Layout:
@@ -47,7 +39,7 @@ class _Layout:
         moving = [axis for axis in range(example.ndim) if shape[axis] > 1 and strides[axis]]
         ranked = iter(sorted(moving, key=lambda axis: -strides[axis]))
         self.order = [next(ranked) if axis in moving else axis for axis in range(example.ndim)]
-        self.inverse = _inverse(self.order)
+        self.inverse = sorted(range(example.ndim), key=self.order.__getitem__)
         self.is_plain = self.order == sorted(self.order)
 
     def restore(self, x: torch.Tensor) -> None:
@@ -91,13 +83,13 @@ class Segment:
             given[place] = step(given[place])
         if self._is_random:
             given.append(torch.randint(2**63 - 1, (), device=self._device))
-        if sizes:
-            shape = (*sizes, 0) if self._general else (0,)
-            given.append(torch.empty(shape, dtype=torch.uint8, device=self._device))
+        if self._general:
+            given.append(torch.empty((*sizes, 0), dtype=torch.uint8, device=self._device))
         graph = self._general or self._fixed(sizes)
-        device = _fusile_device(self._device)
+        is_on_gpu = self._device.type == "cuda"
+        stream = torch.cuda.current_stream(self._device).cuda_stream if is_on_gpu else None
         capsules = _core.run_on_capsules(
-            graph, map(to_dlpack, given), device, dlpack_device(device)
+            graph, map(to_dlpack, given), *_opened(self._device, stream)
         )
         results = list(map(from_dlpack, capsules))
         for x, layout in zip(results, self._output_layouts, strict=True):
@@ -127,10 +119,9 @@ class Segment:
             specs.append(([shape[i] for i in layout.order], dtype_of(fake(node).dtype), ""))
         if self._is_random:
             specs.append(((), fu.int64, ""))
-        if values:
+        if any(isinstance(value, fu.Dim) for value in values):
             # A graph learns its sizes from its inputs' shapes, so an empty one carries them.
-            is_general = isinstance(values[0], fu.Dim)
-            specs.append(((*values, 0) if is_general else (0,), fu.uint8, ""))
+            specs.append(((*values, 0), fu.uint8, ""))
 
         def traced(given: list[fu.Array]) -> tuple[list[fu.Array], list[str]]:
             inputs = zip(self.inputs, self._input_layouts, given, strict=False)

@@ -8,7 +8,7 @@ import fusile as fu
 from fusile import Array
 
 from ..._core import call
-from .table import Result, aten, cast, is_float, is_same, lowers, require, wide, with_axis
+from .table import Result, aten, cast, flat, is_float, is_same, lowers, require, wide, with_axis
 
 Indices = Sequence[Array | None]
 
@@ -20,7 +20,7 @@ def embedding(_: Result, table: Array, indices: Array, *_for_gradients: Any) -> 
 
 @lowers(aten.embedding_renorm.default)
 def limit_norms(_: Result, table: Array, indices: Array, most: float, order: float) -> Array:
-    places = fu.reshape(indices, indices.size)
+    places = flat(indices)
     rows = wide(fu.take(table, places, axis=0))
     norms = fu.vector_norm(rows, 1, keepdims=True, ord=order)
     limited = fu.where(norms > most, rows * (most / (norms + 1e-7)), rows)
@@ -63,10 +63,10 @@ def index_put(_: Result, x: Array, indices: Indices, values: Array, accumulates:
         before, after = x.shape[:axis], x.shape[axis + 1 :]
         rows = fu.broadcast_to(values, before + first.shape + after)
         rows = fu.reshape(rows, (*before, first.size, *after))
-        return fu.index_add(x, fu.reshape(first, first.size), rows, axis=axis)
+        return fu.index_add(x, flat(first), rows, axis=axis)
     places = call("subscript", fu.reshape(fu.arange(x.size), x.shape), key)
-    terms = fu.reshape(fu.broadcast_to(values, places.shape), places.size)
-    sums = fu.index_add(fu.reshape(x, x.size), fu.reshape(places, places.size), terms)
+    terms = flat(fu.broadcast_to(values, places.shape))
+    sums = fu.index_add(flat(x), flat(places), terms)
     return fu.reshape(sums, x.shape)
 
 
@@ -83,14 +83,13 @@ def _handed_out(rows: Array, mask: Array) -> Array:
     require(not is_same(rows.shape[0], 0), "from nothing")
     if is_same(rows.shape[0], 1):
         return rows[0]
-    counts = fu.reshape(fu.cumulative_sum(fu.reshape(mask, mask.size)), mask.shape)
+    counts = fu.reshape(fu.cumulative_sum(flat(mask)), mask.shape)
     return fu.take(rows, fu.maximum(counts - 1, 0), axis=0)
 
 
 @lowers(aten.put.default)
 def put(out: Result, x: Array, indices: Array, values: Array, accumulates: bool) -> Array:
-    flat, places, terms = (fu.reshape(each, each.size) for each in (x, indices, values))
-    return fu.reshape(index_put(out, flat, [places], terms, accumulates), x.shape)
+    return fu.reshape(index_put(out, flat(x), [flat(indices)], flat(values), accumulates), x.shape)
 
 
 @lowers(aten.diagonal_scatter.default)
@@ -107,7 +106,7 @@ def replace_diagonal(_: Result, x: Array, values: Array, offset: int, *axes: int
 def first_nonzeros(out: Result, x: Array, count: int, fill: int) -> Array:
     if x.ndim == 0 or is_same(x.size, 0):
         return fu.full(out.shape, fill)
-    places = fu.searchsorted(fu.cumulative_sum(fu.reshape(x != 0, x.size)), fu.arange(count) + 1)
+    places = fu.searchsorted(fu.cumulative_sum(flat(x != 0)), fu.arange(count) + 1)
     columns = [places // math.prod(x.shape[i + 1 :]) % extent for i, extent in enumerate(x.shape)]
     return fu.where(places[:, None] < x.size, fu.stack(columns, axis=1), fill)
 
@@ -194,4 +193,4 @@ def index_reduce(
 @lowers(aten.masked_scatter.default)
 def masked_scatter(out: Result, x: Array, mask: Array, source: Array) -> Array:
     mask = fu.broadcast_to(mask, out.shape)
-    return fu.where(mask, _handed_out(fu.reshape(source, source.size), mask), x)
+    return fu.where(mask, _handed_out(flat(source), mask), x)

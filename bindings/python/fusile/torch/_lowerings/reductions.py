@@ -12,6 +12,7 @@ from .table import (
     Result,
     aten,
     cast,
+    flat,
     is_complex,
     is_float,
     is_same,
@@ -145,7 +146,7 @@ def cumulative_logsumexp(_: Result, x: Array, axis: int) -> Array:
 @lowers(aten.histc.default)
 def histogram(_: Result, x: Array, bins: int, low: Any, high: Any) -> Array:
     require(is_float(x.dtype) and not is_same(x.size, 0), "of integers, or of nothing")
-    x = fu.reshape(wide(x), x.size)
+    x = flat(wide(x))
     if low == high:
         is_flat = fu.min(x) == fu.max(x)
         low, high = fu.min(x) - is_flat, fu.max(x) + is_flat

@@ -115,6 +115,10 @@ def is_same(a: Size, b: Size) -> bool:
     return str(a) == str(b)
 
 
+def flat(x: Array) -> Array:
+    return fu.reshape(x, x.size)
+
+
 def with_axis(x: Array) -> Array:
     return fu.reshape(x, (1,)) if x.ndim == 0 else x
 

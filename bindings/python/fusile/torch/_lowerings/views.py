@@ -15,6 +15,7 @@ from .table import (
     along,
     aten,
     cast,
+    flat,
     gradient,
     is_same,
     lowers,
@@ -34,7 +35,7 @@ def reshape(out: Result, x: Array, *_: Any) -> Array:
 def resize(out: Result, x: Array, _: Any, memory_format: Any) -> Array:
     require(out.operands[0].is_contiguous() and memory_format is None, "in another layout")
     size = math.prod(out.shape)
-    grown = fu.pad(fu.reshape(x, x.size), (0, fu.Dim.max(size - x.size, 0)))
+    grown = fu.pad(flat(x), (0, fu.Dim.max(size - x.size, 0)))
     return fu.reshape(fu.narrow(grown, 0, 0, size), out.shape)
 
 
@@ -210,12 +211,10 @@ def _places(out: Result, shape: Ints, strides: Ints, offset: int | None) -> Arra
 
 @lowers(aten.as_strided.default, aten.as_strided_copy.default)
 def as_strided(out: Result, x: Array, *layout: Any) -> Array:
-    return fu.take(fu.reshape(x, x.size), _places(out, *layout))
+    return fu.take(flat(x), _places(out, *layout))
 
 
 @lowers(aten.as_strided_scatter.default)
 def replace_strided(out: Result, x: Array, values: Array, *layout: Any) -> Array:
-    flat, places, terms = (
-        fu.reshape(each, each.size) for each in (x, _places(out, *layout), values)
-    )
-    return fu.reshape(fu.index_set(flat, places, cast(terms, x.dtype)), x.shape)
+    places, terms = flat(_places(out, *layout)), flat(values)
+    return fu.reshape(fu.index_set(flat(x), places, cast(terms, x.dtype)), x.shape)
