@@ -5,7 +5,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(fusile_python_core NB_SUPPRESS_WARNINGS NB_DOMAIN fusile ${sources})
+# With nanobind's own code in a package apart, one module serves every Python from 3.11 on.
+nanobind_add_module(fusile_python_core NB_SUPPRESS_WARNINGS NB_DOMAIN fusile
+                    BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 ${sources})
 fusile_configure_target(fusile_python_core)
 target_link_libraries(fusile_python_core PRIVATE fusile::fusile)
 

@@ -28,16 +28,15 @@ public:
         if (object.is_none()) return {};
         if (PyBool_Check(x)) return Scalar(x == Py_True);
         if (PyLong_Check(x)) return integer(object);
-        if (PyFloat_Check(x)) return Scalar(PyFloat_AS_DOUBLE(x));
+        if (PyFloat_Check(x)) return Scalar(PyFloat_AsDouble(x));
         if (PyTuple_Check(x) || PyList_Check(x)) {
             dynamic::List list;
             for (const nb::handle item : object) list.push_back(read(item, depth + 1));
             return list;
         }
-        if (PySlice_Check(x)) {
-            const auto* slice = reinterpret_cast<PySliceObject*>(x);
-            return dynamic::List{bound(slice->start), bound(slice->stop), bound(slice->step)};
-        }
+        if (PySlice_Check(x))
+            return dynamic::List{bound(object.attr("start").ptr()), bound(object.attr("stop").ptr()),
+                                 bound(object.attr("step").ptr())};
         if (x == Py_Ellipsis) return std::string("...");
         if (PyUnicode_Check(x)) return text(object);
         if (PyDict_Check(x)) return named(nb::borrow<nb::dict>(object), depth + 1);
@@ -95,7 +94,6 @@ private:
     }
 
     static std::string text(nb::handle object) {
-        if (PyUnicode_IS_ASCII(object.ptr())) return nb::cast<std::string>(object);
         // A path may hold bytes that are no UTF-8.
         const auto bytes = nb::steal<nb::bytes>(
             PyUnicode_AsEncodedString(object.ptr(), "utf-8", "surrogateescape"));

@@ -102,7 +102,7 @@ Handle* as_handle(nb::handle object) {
 Handle& handle_of(nb::handle object) {
     Handle* handle = as_handle(object);
     if (handle == nullptr)
-        throw TypeError(std::string("an array is needed, not a ") + Py_TYPE(object.ptr())->tp_name);
+        throw TypeError(std::string("an array is needed, not a ") + nb::inst_name(object).c_str());
     return *handle;
 }
 

@@ -12,8 +12,8 @@ struct Settings {
     std::optional<OptionChanges> options;
 };
 
-// A ContextVar, so that each thread and each task has its own.
-PyObject* settings_variable = nullptr;
+// The `get` of a ContextVar, so that each thread and each task has its own.
+nb::handle get_settings;
 
 void check_signals() {
     const WithGil locked;
@@ -23,7 +23,7 @@ void check_signals() {
 // Tensors outlive the code that made them, and keep its file's name.
 const char* lasting_text(nb::handle text) {
     static auto& texts = *new std::unordered_set<std::string>;
-    const char* bytes = PyUnicode_AsUTF8(text.ptr());
+    const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), nullptr);
     if (bytes == nullptr) PyErr_Clear();
     return bytes != nullptr ? texts.emplace(bytes).first->c_str() : "";
 }
@@ -32,22 +32,20 @@ const char* lasting_text(nb::handle text) {
 
 CallSite callers_site() {
     auto frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-    while (frame.is_valid()) {
+    while (frame.is_valid() && !frame.is_none()) {
         auto* current = reinterpret_cast<PyFrameObject*>(frame.ptr());
         const auto code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(current)));
-        PyObject* file = reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename;
-        if (PyUnicode_Tailmatch(file, package().folder.ptr(), 0, PY_SSIZE_T_MAX, -1) != 1)
+        const nb::object file = code.attr("co_filename");
+        if (PyUnicode_Tailmatch(file.ptr(), package().folder.ptr(), 0, PY_SSIZE_T_MAX, -1) != 1)
             return {lasting_text(file), PyFrame_GetLineNumber(current)};
-        frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(current)));
+        frame = frame.attr("f_back");
     }
     return {};
 }
 
 Inside::Inside() : interrupts_(check_signals) {
-    PyObject* found = nullptr;
-    if (PyContextVar_Get(settings_variable, nullptr, &found) != 0) throw nb::python_error();
-    if (found != nullptr) {
-        const auto settings = nb::cast<Settings>(nb::steal(found));
+    if (const nb::object found = get_settings(nb::none()); !found.is_none()) {
+        const auto& settings = nb::cast<const Settings&>(found);
         defaults_.emplace(settings.defaults);
         if (settings.options) options_.emplace(*settings.options);
     }
@@ -82,8 +80,8 @@ void define_settings(nb::module_& module) {
             const OptionsScope checked(chosen);
             return Settings{settings.defaults, chosen};
         });
-    settings_variable = PyContextVar_New("fusile", nullptr);
-    module.attr("settings") = nb::handle(settings_variable);
+    module.attr("settings") = nb::module_::import_("contextvars").attr("ContextVar")("fusile");
+    get_settings = nb::getattr(module.attr("settings"), "get").release();
     module.def("default_float", default_float, nb::call_guard<Inside>());
 }
 

@@ -95,7 +95,7 @@ std::optional<Dim> power(const Dim& base, const Dim& exponent) {
 Dim size_of(nb::handle object) {
     const std::optional<Dim> size = as_size(object);
     if (!size)
-        throw TypeError(std::string("a size is needed, not a ") + Py_TYPE(object.ptr())->tp_name);
+        throw TypeError(std::string("a size is needed, not a ") + nb::inst_name(object).c_str());
     return *size;
 }
 
@@ -120,7 +120,7 @@ nb::object to_size(const Dim& size) {
 nb::tuple to_shape(const std::vector<Dim>& extents) {
     auto shape = nb::steal<nb::tuple>(PyTuple_New(std::ssize(extents)));
     for (Py_ssize_t axis = 0; const Dim& extent : extents)
-        PyTuple_SET_ITEM(shape.ptr(), axis++, to_size(extent).release().ptr());
+        PyTuple_SetItem(shape.ptr(), axis++, to_size(extent).release().ptr());
     return shape;
 }
 
