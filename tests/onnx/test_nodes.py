@@ -58,7 +58,7 @@ def as_array(x):
 
 
 def run(case):
-    model = fu.onnx.Backend.prepare(case.model)
+    model = fu.onnx.Backend.prepare(case.model, fu.default_device().name)
     for inputs, outputs in case.data_sets:
         results = model.run([as_array(x) for x in inputs])
         for result, expected in zip(results, map(as_array, outputs), strict=True):
