@@ -36,17 +36,18 @@ protected:
 
     // Filling an H100 takes hundreds of heads, which are too many for the interpreter.
     void SetUp() override {
-        set_default_device(GetParam() == "check:cuda" ? Device("check:cuda:small") : device());
+        set_default_device(Device(GetParam() + (GetParam().starts_with("check:cuda") ? ":small" : "")));
     }
 
     static const Target& target() { return context_of(default_device()).target(); }
 
     /// Checks the output and the three gradients.
-    Schedules run(const Case& given) {
+    Schedules run(const Case& given, bool is_on_tensor_cores = false) {
         SCOPED_TRACE(fmt::format("{}, masking {}, {} and {} features", to_string(given.dtype),
                                  static_cast<int>(given.masking), given.features,
                                  given.value_features));
-        const reference::AttentionProblem problem = draw(given);
+        reference::AttentionProblem problem = draw(given);
+        problem.narrows_backward = is_on_tensor_cores;
         nn::AttentionOptions options{.is_causal = given.masking == Masking::causal,
                                      .scale = static_cast<double>(problem.scale)};
         if (given.masking == Masking::by_offsets) options.mask = reference::upload(problem.offsets);
@@ -95,8 +96,10 @@ protected:
     }
 
     void expect_on_tensor_cores(const Case& given, std::string_view blocks) {
-        EXPECT_EQ(run(given).forward,
-                  fmt::format("scores in blocks of {}, on tensor cores", blocks));
+        const Schedules schedules = run(given, true);
+        EXPECT_EQ(schedules.forward, fmt::format("scores in blocks of {}, on tensor cores", blocks));
+        EXPECT_THAT(schedules.for_queries, ::testing::EndsWith("on tensor cores"));
+        EXPECT_THAT(schedules.for_keys, ::testing::EndsWith("on tensor cores"));
     }
 
 private:
@@ -203,12 +206,18 @@ TEST_P(TensorCoreAttention, WithTheKeysSplitForFewQueries) {
     }
 }
 
-// Heads of 128 features leave no registers for a second strip of queries.
 TEST_P(TensorCoreAttention, WithTwiceTheQueriesForManyHeads) {
-    const std::int64_t heads = 4 * target().compute_units;
-    expect_on_tensor_cores({bfloat16, Masking::causal, 64, 64, heads, 70, 135}, "128 x 64");
-    expect_on_tensor_cores({float16, Masking::by_bools, 64, 64, heads, 35, 20}, "128 x 64");
+    const std::int64_t heads = 2 * target().compute_units;
+    const char* widest = target().features.warpgroup_products ? "128 x 128" : "128 x 64";
+    expect_on_tensor_cores({bfloat16, Masking::causal, 64, 64, heads, 70, 135}, widest);
+    expect_on_tensor_cores({float16, Masking::causal, 128, 128, heads, 135, 130}, widest);
+    expect_on_tensor_cores({float16, Masking::by_bools, 64, 64, heads, 70, 20}, "128 x 64");
     expect_on_tensor_cores({float16, Masking::none, 128, 128, heads, 17, 20}, "64 x 64");
+}
+
+TEST_P(TensorCoreAttention, WithHeadsThatFillPartOfATile) {
+    for (const std::int64_t features : {16, 48, 80})
+        expect_on_tensor_cores({bfloat16, Masking::causal, features, features, 2, 70, 66}, "64 x 64");
 }
 
 std::vector<std::string> names_with_tensor_cores() {
@@ -217,6 +226,8 @@ std::vector<std::string> names_with_tensor_cores() {
         return name.find("cuda") == std::string::npos ||
                !context_of(Device(name)).target().features.tensor_cores;
     });
+    // Before Hopper, each warp multiplies by itself.
+    if (std::ranges::count(names, "check:cuda") != 0) names.emplace_back("check:cuda:sm_80");
     return names;
 }
 

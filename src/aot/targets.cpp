@@ -55,6 +55,7 @@ void merge(Toolchain& all, Toolchain one) {
         all.target.features.grid_barriers && one.target.features.grid_barriers;
     if (!one.target.features.tensor_cores) all.target = one.target;
     all.target.features.grid_barriers = grid_barriers;
+    all.target.features.warpgroup_products = false;
     all.target.max_user_shared_bytes = shared;
     all.compilers.push_back(std::move(one.compilers[0]));
 }

@@ -117,6 +117,10 @@ private:
                            matrices(x.right), x.may_use_tf32, x.flushes_subnormals);
     }
 
+    static std::string text_of(const runtime::BasicEliminationCall<code::Register>& /*call*/) {
+        internal_error("a compiled graph calls cuSOLVER");
+    }
+
     std::string text_of(const runtime::BasicConvCall<code::Register>& x) {
         const auto& shape = x.shape;
         const std::string axes = list(shape.axes, [&](const auto& a) {

@@ -83,8 +83,15 @@ struct AttentionWeights {
                      const std::vector<Tensor>& operands) {
         const auto wide = [&](int i) { return in_wide_floats(call, operands[i]); };
         Tensor scores =
-            times_grouped(call, wide(0), matrix_transpose(wide(1)), operands[1].dtype()) *
-            attention.scale;
+            times_grouped(call, wide(0), matrix_transpose(wide(1)), operands[1].dtype());
+        if (attention.score_function) {
+            std::vector<Tensor> arguments = {scores};
+            for (const Tensor& x : std::span(operands).subspan(attention.first_function_operand()))
+                arguments.push_back(call.expand(x, scores.dims()));
+            scores = call.add(graph::Map{attention.score_function}, arguments,
+                              {{scores.dtype(), scores.dims()}});
+        }
+        scores = scores * attention.scale;
         const auto scalar = [&](int i) { return call.cast(operands[i], scores.dtype()); };
         using enum graph::Attention::Temperature;
         if (attention.temperature != none) {

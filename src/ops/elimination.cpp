@@ -10,7 +10,7 @@
 namespace fusile::elimination {
 namespace {
 
-using Kind = graph::Elimination::Kind;
+using Kind = EliminationKind;
 namespace small = lang::small;
 
 constexpr std::int64_t max_elementwise_side = 4;

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "base/types/convolution.hpp"
+#include "base/types/elimination.hpp"
 
 #include <fusile/dtype.hpp>
 
@@ -49,13 +50,29 @@ struct BasicConvCall {
     friend bool operator==(const BasicConvCall&, const BasicConvCall&) = default;
 };
 
+/// It works in place on its first output, which has `order * columns` elements for each matrix. Its
+/// input is the triangles, or that output again. A factorisation has a second output of int32, with
+/// LAPACK's pivots and then its status for each matrix. Compiled graphs make no such call.
 template <class Size>
-using BasicLibraryCall = std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>>;
+struct BasicEliminationCall {
+    DType dtype = float32;
+    EliminationKind kind = EliminationKind::cholesky;
+    Size batches = 1;
+    Size order = 1;
+    Size columns = 1;
+
+    friend bool operator==(const BasicEliminationCall&, const BasicEliminationCall&) = default;
+};
+
+template <class Size>
+using BasicLibraryCall =
+    std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>, BasicEliminationCall<Size>>;
 
 // A plan's sizes may be symbolic. A driver gets numbers.
 using Matrices = BasicMatrices<std::int64_t>;
 using MatmulCall = BasicMatmulCall<std::int64_t>;
 using ConvCall = BasicConvCall<std::int64_t>;
+using EliminationCall = BasicEliminationCall<std::int64_t>;
 using LibraryCall = BasicLibraryCall<std::int64_t>;
 
 /// With `change` of each size.
@@ -65,6 +82,9 @@ auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
     if (const auto* x = std::get_if<BasicConvCall<Size>>(&call))
         return BasicLibraryCall<To>(
             BasicConvCall<To>{x->dtype, map_sizes(x->shape, change), x->may_use_tf32});
+    if (const auto* x = std::get_if<BasicEliminationCall<Size>>(&call))
+        return BasicLibraryCall<To>(BasicEliminationCall<To>{
+            x->dtype, x->kind, change(x->batches), change(x->order), change(x->columns)});
     const auto& x = std::get<BasicMatmulCall<Size>>(call);
     const auto matrices = [&](const BasicMatrices<Size>& m) {
         return BasicMatrices<To>{change(m.offset), change(m.batch_stride), change(m.line_stride),

@@ -34,6 +34,8 @@ private:
     double work_of(const BasicLibraryCall<code::Register>& call) const {
         if (const auto* x = std::get_if<BasicMatmulCall<code::Register>>(&call))
             return product_of(x->batches, x->rows, x->columns, x->k);
+        if (const auto* x = std::get_if<BasicEliminationCall<code::Register>>(&call))
+            return product_of(x->batches, x->order, x->order, x->columns);
         const auto& x = std::get<BasicConvCall<code::Register>>(call).shape;
         double work = product_of(x.images, x.groups, x.inputs_per_group, x.outputs_per_group);
         for (const auto& axis : x.axes) work *= product_of(axis.output, axis.window);

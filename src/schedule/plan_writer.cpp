@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/types/error.hpp"
+#include "base/types/names.hpp"
 #include "schedule/flops.hpp"
 
 namespace fusile::schedule {
@@ -73,7 +74,9 @@ int PlanWriter::new_slot(const Dim& bytes) {
 }
 
 void PlanWriter::add(ir::Kernel kernel, runtime::LaunchStep launch, StepReport report) {
-    kernel.float_mode = float_mode_;
+    kernel.name = as_identifier(kernel.name);  // it may come from a model's op
+    kernel.float_mode = {kernel.float_mode.flushes_subnormals || float_mode_.flushes_subnormals,
+                         float_mode_.is_fast};
     launch.kernel = static_cast<int>(draft_.kernels.size());
     for (const ir::Array& array : kernel.arrays) {
         if (is_buffer(array.space)) launch.writes.push_back(array.space == ir::Space::output);

@@ -95,7 +95,7 @@ public:
             } else if (group.pipeline) {
                 launch_of(*group.pipeline, group, last).plan(writer_);
             } else if (is_opaque(last.primitive)) {
-                TemplateOp(program_, last, numbering_, target_, writer_).plan();
+                TemplateOp(program_, last, numbering_, target_, has_library, writer_).plan();
             } else {
                 add_group(group);
             }

@@ -113,14 +113,17 @@ private:
         for (std::int64_t key = first_key; const Real weight : weights) {
             const Dot along(cotangent, row_of(problem_.values, key));
             const Real slope = problem_.scale * weight * (along.value - mean.value);
+            const auto narrowing = [&](Real x) {
+                return problem_.narrows_backward ? rounding_error(std::abs(x), problem_.queries.dtype) : 0;
+            };
             const Real slope_error =
-                error * std::abs(slope) +
+                error * std::abs(slope) + problem_.scale * narrowing(slope / problem_.scale) +
                 problem_.scale * weight *
                     (error_of_sum(std::ssize(cotangent)) * (along.magnitude + mean.magnitude) +
                      mean_error);
             add_to(results_.query_gradient, row, slope, slope_error, row_of(problem_.keys, key));
             add_to(results_.key_gradient, key, slope, slope_error, row_of(problem_.queries, row));
-            add_to(results_.value_gradient, key++, weight, weight * error, cotangent);
+            add_to(results_.value_gradient, key++, weight, weight * error + narrowing(weight), cotangent);
         }
         round_row(results_.query_gradient, row);
     }

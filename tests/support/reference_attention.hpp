@@ -14,6 +14,8 @@ struct AttentionProblem {
     Real scale = 1;
     /// (queries, keys). It is added to the scores, and minus infinity hides a key.
     Array offsets;
+    /// Tensor cores take the weights and the scores' gradients in the operands' dtype.
+    bool narrows_backward = false;
 };
 
 struct Bounded {

@@ -61,8 +61,12 @@ public:
         constexpr std::string_view small = ":small";
         const bool is_small = selector.ends_with(small);
         if (is_small) selector.remove_suffix(small.size());
-        Backend& imitated = selector.empty() ? *this : compile::backend(std::string(selector));
-        Target target = imitated.typical_target();
+        const std::size_t colon = selector.find(':');
+        Backend& imitated =
+            selector.empty() ? *this : compile::backend(std::string(selector.substr(0, colon)));
+        Target target = colon == std::string_view::npos
+                            ? imitated.typical_target()
+                            : imitated.target_named(selector.substr(colon + 1));
         if (is_small) target.compute_units = 2;
         target.architecture = "check:" + target.architecture;
         target.features.finds_faults = true;

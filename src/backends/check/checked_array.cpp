@@ -28,6 +28,8 @@ CheckedArray::CheckedArray(const ir::Array& array, runtime::Memory memory)
       history_(space_ == ir::Space::input || space_ == ir::Space::local ? 0 : length_) {}
 
 std::optional<Fault> CheckedArray::admit(std::int64_t index, Access access, Accessor who) {
+    if (!in_flight_.empty() && in_flight_[index])
+        return Fault{"an access of what a copy or a product is still writing (wait for it first)"};
     if (history_.empty()) return std::nullopt;
 
     History& history = history_[index];
@@ -52,6 +54,11 @@ std::optional<Fault> CheckedArray::admit(std::int64_t index, Access access, Acce
     history.writer = who;
     history.written_atomically = access == Access::atomic;
     return std::nullopt;
+}
+
+void CheckedArray::set_in_flight(std::int64_t index, bool is_in_flight) {
+    in_flight_.resize(length_);
+    in_flight_[index] = is_in_flight;
 }
 
 std::uint64_t CheckedArray::get(std::int64_t index) const {

@@ -34,6 +34,9 @@ public:
     /// Records an access that is within bounds. Returns what is wrong with it, if anything.
     std::optional<Fault> admit(std::int64_t index, Access access, Accessor who);
 
+    /// While an asynchronous copy or product writes an element, nothing else may touch it.
+    void set_in_flight(std::int64_t index, bool is_in_flight);
+
     std::uint64_t get(std::int64_t index) const;
     void set(std::int64_t index, std::uint64_t bits);
 
@@ -50,6 +53,7 @@ private:
     std::int64_t element_bytes_;
     std::int64_t length_;
     ir::Space space_;
+    std::vector<bool> in_flight_;
     std::vector<History> history_;  // only where invocations could disturb each other
 };
 

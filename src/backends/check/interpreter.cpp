@@ -1,10 +1,14 @@
 // A group's invocations run in step, one instruction at a time. That order hides races, so the
 // arrays look for them. The groups of a kernel with grid barriers all run in step too.
+//
+// An asynchronous copy or product touches its memory both when it starts and when it is waited for,
+// so that whatever comes between is a race.
 
 #include "backends/check/interpreter.hpp"
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <numeric>
 #include <vector>
 
@@ -59,7 +63,12 @@ public:
         std::iota(all.begin(), all.end(), 0);
         for (first_group_ = 0; first_group_ < groups_; first_group_ += groups_at_once_) {
             iterations_.assign(all.size(), 0);
+            copies_.assign(all.size(), {{}});
             run(kernel_.body, all);
+            for (const int i : all) {
+                copies_[i].emplace_back();
+                finish_copies(i, 0);
+            }
         }
     }
 
@@ -103,6 +112,11 @@ private:
                     ++barriers_passed_[active[i] / kernel_.group_size];
             } else if (kind == Kind::grid_barrier) {
                 ++grid_barriers_passed_;
+            } else if (kind == Kind::multiply_tiles) {
+                for (int first = 0; first < invocations_; first += ir::warpgroup_size)
+                    start_product(id, first);
+            } else if (kind == Kind::wait_for_tiles) {
+                finish_products(kernel_[id].detail);
             } else {
                 for (const int invocation : active) step(id, invocation);
             }
@@ -187,9 +201,18 @@ private:
         case Kind::read: result = bits(operands[0], i); break;
         case Kind::assign: bits(operands[0], i) = bits(operands[1], i); break;
         case Kind::copy_async: copy(id, i); break;
-        case Kind::prefetch:
-        case Kind::commit_copies:
-        case Kind::wait_for_copies: break;
+        case Kind::prefetch: break;
+        case Kind::commit_copies: copies_[i].emplace_back(); break;
+        case Kind::wait_for_copies: finish_copies(i, instruction.immediate); break;
+        case Kind::round_pair: {
+            const auto rounded = [&](Id x) {
+                return evaluate(ir::Op::cast, std::array{value(x, i)},
+                                static_cast<DType>(instruction.immediate))
+                    .bits;
+            };
+            result = rounded(operands[0]) | rounded(operands[1]) << 16;
+            break;
+        }
         case FUSILE_ACCESS_KINDS: access(id, i); break;
         case Kind::shuffle_xor:
             result = of_lane(id, i, 0, lane_of(i) ^ static_cast<int>(instruction.immediate));
@@ -210,6 +233,8 @@ private:
         case Kind::repeat:
         case Kind::grid_barrier:
         case Kind::barrier:
+        case Kind::multiply_tiles:
+        case Kind::wait_for_tiles:
         case Kind::parameter:
         case Kind::result:
         case Kind::jump: internal_error("an instruction is no step of one invocation");
@@ -239,9 +264,9 @@ private:
         const auto element = [&] { return fmt::format("element {} of {}", index, length); };
         if (index < 0 || index >= length)
             report<IndexError>(id, i, fmt::format("an access out of bounds ({})", element()));
-        if (space == ir::Space::local) return i * length + index;
         const int group = i / kernel_.group_size;
-        const std::int64_t place = (space == ir::Space::shared ? group * length : 0) + index;
+        const int copy = space == ir::Space::local ? i : space == ir::Space::shared ? group : 0;
+        const std::int64_t place = copy * length + index;
         if (const auto fault = arrays_[array].admit(place, access,
                                                     {group_of(i), i, barriers_passed_[group],
                                                      grid_barriers_passed_, kernel_[id].site})) {
@@ -284,10 +309,86 @@ private:
         const Instruction& x = kernel_[id];
         const bool is_enabled = bits(x.operands[2], i) != 0;
         for (int e = 0; e < x.width; ++e) {
-            arrays_[x.immediate].set(
-                admit(id, i, x.immediate, aligned_index(id, 0, i, x.width) + e, Access::write),
-                is_enabled ? read(id, i, x.detail, aligned_index(id, 1, i, x.width) + e) : 0);
+            const std::int64_t index = aligned_index(id, 0, i, x.width) + e;
+            arrays_[x.immediate].set_in_flight(admit(id, i, x.immediate, index, Access::write), true);
+            copies_[i].back().push_back(
+                {id, index,
+                 is_enabled ? read(id, i, x.detail, aligned_index(id, 1, i, x.width) + e) : 0});
         }
+    }
+
+    // The last batch is the one that is not yet committed.
+    void finish_copies(int i, std::size_t batches_left) {
+        for (; copies_[i].size() > batches_left + 1; copies_[i].pop_front()) {
+            for (const auto& [id, index, copied] : copies_[i].front()) {
+                const std::uint64_t array = kernel_[id].immediate;
+                arrays_[array].set_in_flight(
+                    i / kernel_.group_size * kernel_.arrays[array].length + index, false);
+                arrays_[array].set(admit(id, i, array, index, Access::write), copied);
+            }
+        }
+    }
+
+    void start_product(Id id, int first) {
+        const Instruction& x = kernel_[id];
+        const ir::TileProduct product(kernel_, x);
+        TileOperands operands(product);
+        Product started{id, first};
+        const auto element = [&](const ir::TileProduct::Tile& tile, int offset) {
+            const std::int64_t start =
+                aligned_index(id, tile.start_operand, first, 8 * ir::panel_columns);
+            started.reads.emplace_back(tile.array, ir::swizzled(start + offset));
+            const auto [array, index] = started.reads.back();
+            return Number{kernel_.arrays[array].dtype, read_as_warpgroup(id, first, array, index)}
+                .as_double();
+        };
+        for (int step = 0; step < product.depth; ++step) {
+            for (int column = 0; column < product.columns; ++column)
+                operands.right[column * product.depth + step] =
+                    element(product.right, product.right_offset(step, column));
+            for (int row = 0; row < ir::warpgroup_rows && product.left; ++row)
+                operands.left[row * product.depth + step] =
+                    element(*product.left, ir::offset_in_tile(product.left->rows, row, step));
+        }
+        for (int thread = 0; thread < ir::warpgroup_size && !product.left; ++thread) {
+            for (int half = 0; half < product.depth / 2; ++half) {
+                const auto [row, step] = place_in_tile(thread, half);
+                const Id word = x.operands[ir::TileProduct::first_of_left + half / 2];
+                operands.left[row * product.depth + step] =
+                    Number::from_bits(kernel_.arrays[product.right.array].dtype,
+                                      bits(word, first + thread) >> 16 * (half % 2))
+                        .as_double();
+            }
+        }
+        CheckedArray& sums = arrays_[x.immediate];
+        for (int thread = 0; thread < ir::warpgroup_size; ++thread) {
+            for (int i = 0; i < product.columns / 2; ++i) {
+                const std::int64_t place = admit(id, first + thread, x.immediate, i, Access::write);
+                double sum = operands.dot_product(place_in_tile(thread, i));
+                if (product.has(ir::TileProduct::accumulates))
+                    sum += Number{float32, sums.get(place)}.as_double();
+                sums.set(place, Number::from(sum, float32).bits);
+                sums.set_in_flight(place, true);
+            }
+        }
+        products_.push_back(std::move(started));
+    }
+
+    void finish_products(std::size_t left) {
+        for (; products_.size() > left * (invocations_ / ir::warpgroup_size); products_.pop_front()) {
+            const auto& [id, first, reads] = products_.front();
+            for (const auto& [array, index] : reads) read_as_warpgroup(id, first, array, index);
+            const std::uint64_t sums = kernel_[id].immediate;
+            const std::int64_t length = kernel_.arrays[sums].length;
+            for (std::int64_t i = 0; i < ir::warpgroup_size * length; ++i)
+                arrays_[sums].set_in_flight(first * length + i, false);
+        }
+    }
+
+    // With two readers, no thread's own write is in order either.
+    std::uint64_t read_as_warpgroup(Id id, int first, std::uint64_t array, std::int64_t index) {
+        read(id, first + 1, array, index);
+        return read(id, first, array, index);
     }
 
     void access(Id id, int i) {
@@ -316,6 +417,17 @@ private:
         }
     }
 
+    struct Copy {
+        Id id;
+        std::int64_t index;
+        std::uint64_t bits;
+    };
+    struct Product {
+        Id id;
+        int first_invocation;
+        std::vector<std::pair<std::uint64_t, std::int64_t>> reads = {};  // array and index
+    };
+
     const ir::Kernel& kernel_;
     const runtime::Launch& launch_;
     int subgroup_size_;
@@ -330,6 +442,9 @@ private:
     std::vector<std::vector<std::uint64_t>> registers_;
     std::vector<std::vector<std::byte>> group_memory_;
     std::vector<CheckedArray> arrays_;
+    // What is in flight, the oldest first. Each invocation has its own batches of copies.
+    std::vector<std::deque<std::vector<Copy>>> copies_;
+    std::deque<Product> products_;
     std::int64_t first_group_ = 0;
 };
 

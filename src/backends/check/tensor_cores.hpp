@@ -1,10 +1,12 @@
-// What a tensor core does with the registers of a subgroup of 32.
+// What tensor cores do with the registers of a subgroup of 32, and of a warpgroup.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "base/types/number.hpp"
+#include "kernel/ir/tile_product.hpp"
 
 namespace fusile::check {
 
@@ -35,5 +37,30 @@ inline Number sum_of_block_product(DType operand_dtype, int lane, int element,
         sum += at(element / 2 + step / 8 * 2, row, step) * at(first_right + step / 8, column, step);
     return Number::from(sum, float32);
 }
+
+/// Where a thread of a warpgroup has its `i`th sum, or the `i`th half of a left operand's words.
+constexpr BlockPlace place_in_tile(int thread, int i) {
+    const auto [row, column] = place_in_block(thread % 32, i % 2);
+    return {thread / 32 * 16 + i / 2 % 2 * 8 + row, i / 4 * 8 + column};
+}
+
+/// The operands of one warpgroup's `multiply_tiles`, each with the summed axis last.
+struct TileOperands {
+    explicit TileOperands(const ir::TileProduct& product)
+        : depth(product.depth),
+          left(static_cast<std::size_t>(ir::warpgroup_rows) * depth),
+          right(static_cast<std::size_t>(product.columns) * depth) {}
+
+    double dot_product(BlockPlace place) const {
+        double sum = 0;
+        for (int step = 0; step < depth; ++step)
+            sum += left[place.row * depth + step] * right[place.column * depth + step];
+        return sum;
+    }
+
+    int depth;
+    std::vector<double> left;
+    std::vector<double> right;
+};
 
 }  // namespace fusile::check

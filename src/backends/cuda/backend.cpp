@@ -37,6 +37,7 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
                          .float32_math = true,
                          .rsqrt = true,
                          .tensor_cores = ampere_or_later,
+                         .warpgroup_products = capability == 90,
                          .prefetches = true,
                          .groups_start_in_order = true,
                          .grid_barriers = capability >= 70,
@@ -122,9 +123,12 @@ public:
         std::from_chars(digits.begin(), digits.end(), capability);
         if ((!name.starts_with("sm_") && !name.starts_with("compute_")) || capability == 0)
             throw DeviceError("name an architecture as sm_90 or compute_80");
-        const int shared_kib = capability == 90 ? 227 : capability >= 80 ? 99 : 64;
+        // PTX also runs on later GPUs, which may lack Hopper's instructions and its shared memory.
+        const bool is_hopper = capability == 90 && name.starts_with("sm_");
+        const int shared_kib = is_hopper ? 227 : capability >= 80 ? 99 : 64;
         Target target = make_target(capability, 132, 50 << 20, 80LL << 30, shared_kib << 10);
         target.architecture = name;
+        target.features.warpgroup_products = is_hopper;
         return target;
     }
 };

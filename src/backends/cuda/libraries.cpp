@@ -49,8 +49,9 @@ std::unique_ptr<runtime::PreparedCall> prepare_in(LockedLibrary<Vendor>& shared,
     Library<Vendor>& library = shared.library;
     if (!library.load()) return nullptr;
     if (!library.is_open()) {
-        check_in(library, library.open(queue.is_adopted() ? nullptr : queue.stream()));
+        const Result opened = library.open(queue.is_adopted() ? nullptr : queue.stream());
         os::close_before_exit_handlers(os::Teardown::by_handler);
+        if (!opened) return nullptr;  // Fusile's own kernels can still run
     }
     const std::optional<Algorithm> algorithm = library.choose(call);
     if (!algorithm) return nullptr;
@@ -62,6 +63,8 @@ std::unique_ptr<runtime::PreparedCall> prepare_in(LockedLibrary<Vendor>& shared,
 std::unique_ptr<runtime::PreparedCall> Libraries::prepare(const runtime::LibraryCall& call) {
     if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call))
         return prepare_in(cublas_, queue_, *matmul);
+    if (const auto* elimination = std::get_if<runtime::EliminationCall>(&call))
+        return prepare_in(cusolver_, queue_, *elimination);
     return prepare_in(cudnn_, queue_, std::get<runtime::ConvCall>(call));
 }
 

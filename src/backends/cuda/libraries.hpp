@@ -1,9 +1,10 @@
-// cuBLASLt and cuDNN, behind locks and guards.
+// cuBLASLt, cuDNN and cuSOLVER, behind locks and guards.
 #pragma once
 
 #include <memory>
 
 #include "backends/cuda/queue.hpp"
+#include "runtime/cuda/cusolver.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/driver.hpp"
 
@@ -45,6 +46,7 @@ private:
     Queue& queue_;
     LockedLibrary<Cublas> cublas_;
     LockedLibrary<Cudnn> cudnn_;
+    LockedLibrary<Cusolver> cusolver_;
 };
 
 }  // namespace fusile::cuda

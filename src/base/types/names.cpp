@@ -1,5 +1,7 @@
 #include "base/types/names.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 namespace fusile {
@@ -7,6 +9,12 @@ namespace fusile {
 bool is_identifier(std::string_view name) {
     return !name.empty() && name.find_first_not_of(word_characters) == std::string_view::npos &&
            name[0] > '9';
+}
+
+std::string as_identifier(std::string name) {
+    std::ranges::replace_if(
+        name, [](char c) { return word_characters.find(c) == std::string_view::npos; }, '_');
+    return name;
 }
 
 bool is_reserved_in_c(std::string_view name) {

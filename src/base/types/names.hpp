@@ -1,6 +1,7 @@
 // Decides which of a user's names can appear unchanged in generated source.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace fusile {
@@ -10,6 +11,8 @@ inline constexpr std::string_view word_characters =
 
 /// Whether the name is made of `word_characters` and does not start with a digit.
 bool is_identifier(std::string_view name);
+/// With an underscore for each character that an identifier cannot have.
+std::string as_identifier(std::string name);
 
 /// Whether the name is a keyword of C or C++, a lower-case macro of their headers, or reserved by
 /// them.

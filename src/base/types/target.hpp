@@ -59,6 +59,7 @@ struct Features {
     bool subgroup_ops = true;
     bool subgroup_ops_on_any_type = true;  // and not just on 32-bit words
     bool tensor_cores = false;             // and the loads and copies that feed them
+    bool warpgroup_products = false;       // Hopper's wgmma
     bool prefetches = false;
     /// No group starts before an earlier one has, and every group that has started makes progress.
     /// So a group can wait for an earlier one's result.

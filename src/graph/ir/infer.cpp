@@ -248,9 +248,8 @@ public:
     }
 
     TypeList operator()(const Attention& attention) const {
-        const int operands = attention.fill_operand() + (attention.has_fill ? 1 : 0);
-        require_operands(operands);
-        for (int place = attention.temperature_operand(); place < operands; ++place) {
+        require_operands(attention.operand_count());
+        for (int place = attention.temperature_operand(); place < attention.first_function_operand(); ++place) {
             require_dtype("a scale or a fill", x_[place].dtype, ir::Domain::floats);
             shape_with_axes(place, 0);
         }
@@ -277,7 +276,7 @@ public:
     }
 
     TypeList operator()(const Elimination& elimination) const {
-        require_operands(elimination.kind == Elimination::Kind::substitute ? 2 : 1);
+        require_operands(elimination.kind == EliminationKind::substitute ? 2 : 1);
         return {x_.back()};
     }
 

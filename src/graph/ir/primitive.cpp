@@ -170,7 +170,8 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
     out.write(static_cast<std::uint8_t>(primitive.index()));
     const auto write_attention = [&](const Attention& x) {
         out.write(std::bit_cast<std::uint64_t>(x.scale), x.is_causal, x.has_mask, x.temperature,
-                  x.has_fill, x.empty_rows_are_nan, x.interleaves_heads);
+                  x.has_fill, x.empty_rows_are_nan, x.interleaves_heads,
+ x.score_function ? x.score_function->digest : Digest());
     };
     std::visit(
         Overloaded{[&](const Elementwise& x) { out.write(x.op); },

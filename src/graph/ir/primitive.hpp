@@ -12,6 +12,7 @@
 #include <fusile/call_site.hpp>
 
 #include "base/types/convolution.hpp"
+#include "base/types/elimination.hpp"
 #include "base/types/exchange.hpp"
 #include "base/types/factorisation.hpp"
 #include "base/types/hash.hpp"
@@ -214,6 +215,13 @@ struct Attention {
 
     int temperature_operand() const { return has_mask ? 4 : 3; }
     int fill_operand() const { return temperature_operand() + (temperature != Temperature::none); }
+    int first_function_operand() const { return fill_operand() + (has_fill ? 1 : 0); }
+    int operand_count() const {
+        return first_function_operand() +
+               (score_function ? static_cast<int>(score_function->parameters.size()) - 1 : 0);
+    }
+    /// Of its VJP.
+    int cotangent_operand() const { return operand_count(); }
 
     double scale = 1;
     bool is_causal = false;
@@ -229,6 +237,9 @@ struct Attention {
     bool empty_rows_are_nan = false;
     /// Whether the results are (batches, length, heads, features).
     bool interleaves_heads = false;
+    /// It changes each dot product before all else. It also takes the elements of further
+    /// operands, each of which has the shape of the scores or no axes.
+    std::shared_ptr<const ir::Function> score_function = nullptr;
 };
 
 /// The VJP of Attention, which gives the cotangents of its queries, keys and values. Attention's
@@ -253,13 +264,7 @@ bool has_small_factors(std::int64_t length);
 
 /// Blocked elimination on (batches, rows, columns). The order is a multiple of the block.
 struct Elimination {
-    enum class Kind : std::uint8_t {
-        cholesky,    // from the upper triangle to the upper factor; the rest is left undefined
-        lu,          // of the transposed matrix; a further row takes part only in the exchanges
-        substitute,  // (lower triangles, right sides) to the solutions
-    };
-
-    Kind kind;
+    EliminationKind kind;
     int block;
 };
 

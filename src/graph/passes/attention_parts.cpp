@@ -87,6 +87,10 @@ ValueId AttentionParts::add_to(Builder& out) const {
                                 : out.constant(fills_with_lowest ? lowest : minus_infinity,
                                                widened(result.dtype)));
     }
+    for (const auto& [x, is_scalar] : function_operands)
+        operands.push_back(is_scalar ? out.scalar(out[x.value])
+                                     : out.expand(compact(out, x),
+                                                  {all_heads / heads, heads, queries, keys}));
     const auto for_each_query = [&](DType dtype, const Dim& count) {
         return TensorType{dtype, {all_heads / heads, heads, queries, count}};
     };

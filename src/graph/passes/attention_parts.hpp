@@ -51,6 +51,8 @@ struct AttentionParts {
     std::vector<Masking> biases = {};
     std::optional<Element> fill = {};
     bool fills_with_lowest = false;
+    /// Those of the score function, and whether each is a scalar.
+    std::vector<std::pair<Element, bool>> function_operands = {};
 
 private:
     ValueId input(Builder& out, int place) const;

@@ -252,7 +252,7 @@ bool Match::confirm(const std::vector<ValueId>& data, const std::vector<ValueId>
         const ValueId value = operation.first_result;
         const DType own = program.type(value).dtype;
         if ((value != root && std::ssize(users_within[value]) != survey.users[value]) ||
-            (own != dtype && own != widened(dtype)) ||
+            (own != dtype && own != widened(dtype) && own != bool_) ||
             (!is_view(operation.primitive) && operation.origin.numerics != numerics))
             return false;
     }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "graph/passes/attention_parts.hpp"
+#include "graph/passes/score_function.hpp"
 #include "graph/passes/two_valued.hpp"
 
 namespace fusile::graph {
@@ -21,14 +22,16 @@ public:
     explicit AttentionMatcher(Match& match)
         : match_(match), program_(match.program), parts_{&program_, match.type()} {}
 
-    Replacement run() {
+    /// Scales and masks have forms of their own, which the kernel knows more about than a function.
+    Replacement run(bool wants_function) {
         const std::optional<Element> scores = find_scores();
-        if (!scores || !find_product(*scores, 0)) return nullptr;
+        if (!scores || !(wants_function ? find_function(*scores) : find_product(*scores, 0)))
+            return nullptr;
         find_inputs();
         if (scales_.size() > max_scales) return nullptr;
 
         std::vector<ValueId> data;
-        std::vector<ValueId> others;
+        std::vector<ValueId> others = function_sides_;
         for (const Element& x : parts_.inputs) data.push_back(x.value);
         for (const Factor& x : scales_) others.push_back(x.element.value);
         for (const Masking& x : maskings_) {
@@ -113,6 +116,26 @@ private:
         return false;
     }
 
+    // A last choice of what to hide stays a mask, since a causal one skips half of the work.
+    bool find_function(Element x) {
+        const std::vector<Element> operands = match_.operands(x, Op::select);
+        for (int side = 0; side < 2 && !operands.empty() && maskings_.empty(); ++side) {
+            if (!match_.is_scalar(operands[2 - side]) ||
+                !two_valued(operands[0]).value().is_triangular)
+                continue;
+            maskings_.push_back({operands[0], operands[2 - side], side == 1});
+            x = operands[1 + side];
+        }
+        const std::optional<ScoreFunction> found = find_score_function(
+            match_, x, [&](const Element& product) { return is_product(product); });
+        if (!found) return false;
+        parts_.attention.score_function = found->function;
+        for (const Element& operand : found->operands)
+            parts_.function_operands.emplace_back(operand, match_.is_scalar(operand));
+        function_sides_ = found->sides;
+        return true;
+    }
+
     bool is_product(const Element& x) {
         product_ = x.value;
         Dims shape = program_.type(program_.producer(match_.root).operands[0]).shape;
@@ -149,7 +172,7 @@ private:
 
     Element unscaled(const Element& x) {
         const std::optional<Op> op = scalar_op_of(program_, x.value);
-        if (x.is_shared || (op != Op::multiply && op != Op::divide) ||
+        if (x.is_shared || parts_.attention.score_function || (op != Op::multiply && op != Op::divide) ||
             program_.type(x.value).dtype != match_.type().dtype || scales_.size() >= max_scales)
             return x;
         const std::vector<Element> operands = match_.operands(x, *op);
@@ -299,6 +322,7 @@ private:
         std::ranges::for_each(parts_.inputs, offer_edges);
         for (const KeyFlags& x : parts_.flags) offer_edges(x.element);
         for (const Masking& x : parts_.biases) offer_edges(x.mask);
+        for (const auto& [x, is_scalar] : parts_.function_operands) offer_edges(x);
         if (!heads) offer(written_heads_);
         parts_.heads = heads.value_or(parts_.group);
     }
@@ -310,6 +334,7 @@ private:
     Dim written_heads_ = 1;
     std::vector<Factor> scales_;
     std::vector<Masking> maskings_;
+    std::vector<ValueId> function_sides_;
 };
 
 }  // namespace
@@ -322,7 +347,10 @@ Program recognise_attention(Program program, const PassContext& context) {
     for (const Operation& x : program.operations)
         roots[x.first_result] = is<Matmul>(x.primitive) && weights[x.operands[0]];
     return recognise(std::move(program), context, roots,
-                     [](Match& match) { return AttentionMatcher(match).run(); });
+                     [](Match& match) {
+        const Replacement plain = match.attempt([&] { return AttentionMatcher(match).run(false); });
+        return plain ? plain : AttentionMatcher(match).run(true);
+    });
 }
 
 }  // namespace fusile::graph

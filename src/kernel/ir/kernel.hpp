@@ -41,6 +41,10 @@ enum class Kind : std::uint8_t {
 
     prefetch,  // (index) of the buffer `immediate`, which will be needed soon
 
+    // It needs tensor cores. (low, high): a word with both float32s, rounded to the dtype
+    // `immediate`.
+    round_pair,
+
     // The copies need tensor cores. (to, from, enabled): starts to copy `width` elements of the
     // input `detail` to the shared array `immediate`, or zeros if it is not enabled.
     copy_async,
@@ -77,6 +81,12 @@ enum class Kind : std::uint8_t {
     // PTX's mma. (4 words, 2 words, 4 sums): adds the product of a 16 x 16 and a 16 x 8 operand, of
     // the dtype `immediate`, to the sums.
     multiply_blocks,
+
+    // These two need warpgroup products. PTX's wgmma starts a product whose sums are the local
+    // array `immediate`. tile_product.hpp describes its operands.
+    multiply_tiles,
+    // Waits until at most `detail` products are in flight, so that the array `immediate` is ready.
+    wait_for_tiles,
 };
 
 enum class Jump : std::uint8_t {
@@ -160,7 +170,7 @@ constexpr bool is_collective(Kind kind) { return kind >= Kind::grid_barrier; }
 /// Whether the instruction must be kept even if no other uses it.
 constexpr bool has_effect(Kind kind) {
     return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result ||
-           kind == Kind::grid_barrier || kind == Kind::barrier;
+           kind == Kind::grid_barrier || kind == Kind::barrier || kind >= Kind::multiply_tiles;
 }
 
 /// Whether other instructions may use this one as an operand. A variable is not a value.

@@ -21,7 +21,7 @@ constexpr std::array kind_names = {"constant",
                                    "atomic",
                                    "atomic_exchange",
                                    "compare_exchange",
-                                   "prefetch",
+                                   "prefetch", "round_pair",
                                    "copy_async",
                                    "commit_copies",
                                    "wait_for_copies",
@@ -40,8 +40,8 @@ constexpr std::array kind_names = {"constant",
                                    "broadcast",
                                    "ballot",
                                    "load_blocks",
-                                   "multiply_blocks"};
-static_assert(kind_names.size() == static_cast<std::size_t>(Kind::multiply_blocks) + 1);
+                                   "multiply_blocks", "multiply_tiles", "wait_for_tiles"};
+static_assert(kind_names.size() == static_cast<std::size_t>(Kind::wait_for_tiles) + 1);
 
 constexpr std::array space_names = {"input", "output", "shared", "local"};
 

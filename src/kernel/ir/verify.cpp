@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/types/error.hpp"
+#include "kernel/ir/tile_product.hpp"
 
 namespace fusile::ir {
 namespace {
@@ -129,6 +130,13 @@ private:
                            "needs a shared array");
         case Kind::multiply_blocks:
             return require(instruction.operands.size() == 10, "has the wrong number of operands");
+        case Kind::round_pair: return require_scalars(instruction, 2, float32);
+        case Kind::multiply_tiles: check_tiles(instruction); [[fallthrough]];
+        case Kind::wait_for_tiles: {
+            const Array& sums = kernel_.arrays.at(instruction.immediate);
+            return require(sums.space == Space::local && sums.dtype == float32,
+                           "needs a local array of sums");
+        }
         case Kind::shuffle:
             return require(instruction.operands.size() == 2 &&
                                is_scalar(instruction.operands[0], dtype) &&
@@ -147,6 +155,20 @@ private:
         case Kind::loop:
             require(is_integer(dtype), "does not count in integers");
             return require_scalars(instruction, 3, dtype);
+        }
+    }
+
+    void check_tiles(const Instruction& instruction) const {
+        require(instruction.operands.size() >= TileProduct::first_of_left + 3,
+                "has the wrong number of operands");
+        const TileProduct product(kernel_, instruction);
+        for (const TileProduct::Tile& tile : {product.right, product.left.value_or(product.right)}) {
+            std::int64_t offset = 0;
+            for (std::uint64_t earlier = 0; earlier < tile.array; ++earlier)
+                offset += shared_bytes(kernel_.arrays.at(earlier));
+            require(kernel_.arrays.at(tile.array).space == Space::shared &&
+                        offset % tile_alignment == 0,
+                    "needs an aligned tile in shared memory");
         }
     }
 

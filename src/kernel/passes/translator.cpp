@@ -170,6 +170,9 @@ Elements Translator::translate(ir::Id id) {
     case Kind::commit_copies:
     case Kind::wait_for_copies:
     case Kind::multiply_blocks:
+    case Kind::round_pair:
+    case Kind::multiply_tiles:
+    case Kind::wait_for_tiles:
     case Kind::jump:
     case Kind::parameter:
     case Kind::result: {

@@ -4,7 +4,9 @@
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
 #include "kernel/ir/families.hpp"
+#include "kernel/ir/tile_product.hpp"
 #include "kernel/print/c_dialect.hpp"
+#include "kernel/print/cuda_tile_products.hpp"
 
 namespace fusile::source {
 namespace {
@@ -59,6 +61,10 @@ LOAD_BLOCKS(load_blocks_transposed, ".trans")
     return make_uint4(__float_as_uint(c0), __float_as_uint(c1), __float_as_uint(c2), __float_as_uint(c3)); }
 MULTIPLY(multiply_float16, "f16")
 MULTIPLY(multiply_bfloat16, "bf16")
+#define ROUND_PAIR(name, type) __device__ inline unsigned name(float low, float high) { unsigned r; \
+    asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(r) : "f"(high), "f"(low)); return r; }
+ROUND_PAIR(round_pair_float16, "f16")
+ROUND_PAIR(round_pair_bfloat16, "bf16")
 )";
 
 // A vector is kept as the words that one instruction moves. A word is as wide as an element, but at
@@ -144,8 +150,15 @@ public:
                                array_name(instruction.detail), x[1], x[2]);
         case Kind::commit_copies: return R"(asm volatile("cp.async.commit_group;" ::: "memory"))";
         case Kind::wait_for_copies:
-            return fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory"))",
-                               instruction.immediate);
+            // wgmma reads shared memory by another path than that by which the copies wrote it.
+            return fmt::format(
+                R"(asm volatile("cp.async.wait_group {};{}" ::: "memory"))", instruction.immediate,
+                contains(kernel, Kind::multiply_tiles) ? " fence.proxy.async.shared::cta;" : "");
+        case Kind::round_pair:
+            return fmt::format("round_pair_{}({})", static_cast<DType>(instruction.immediate),
+                               join(x, ", "));
+        case Kind::multiply_tiles: return tile_product_in_cuda(kernel, instruction, x);
+        case Kind::wait_for_tiles: return tile_wait_in_cuda(kernel, instruction);
         case Kind::load_blocks:
             return fmt::format("load_blocks{}(address_in({}, {}))",
                                instruction.detail != 0 ? "_transposed" : "",
@@ -164,8 +177,13 @@ private:
 
     std::string own_arrays(const ir::Kernel& kernel) const {
         const bool is_dynamic = ir::shared_bytes(kernel) > static_shared_bytes;
+        const int alignment = contains(kernel, Kind::multiply_tiles) ? ir::tile_alignment
+                              : is_dynamic                           ? 128
+                                                                     : 16;
         std::string text =
-            is_dynamic ? "\n    extern __shared__ __align__(128) char all_shared[];" : "";
+            is_dynamic
+                ? fmt::format("\n    extern __shared__ __align__({}) char all_shared[];", alignment)
+                : "";
         std::int64_t offset = 0;
         for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
             const ir::Array& array = kernel.arrays[i];
@@ -177,7 +195,7 @@ private:
             } else if (!is_buffer(array.space)) {
                 text +=
                     fmt::format("\n    {}{} {}[{}];",
-                                array.space == ir::Space::shared ? "__shared__ __align__(16) " : "",
+                                array.space == ir::Space::shared ? fmt::format("__shared__ __align__({}) ", alignment) : "",
                                 type, array_name(i), array.length);
             }
         }

@@ -1,4 +1,4 @@
-// What cuBLASLt and cuDNN share.
+// What the wrappers of NVIDIA's libraries share.
 #pragma once
 
 #include <array>

@@ -70,11 +70,12 @@ private:
     std::size_t chosen_ = 0;
 };
 
-/// Whether a library takes the call, as far as can be told without a GPU.
+/// Whether a compiled graph's library takes the call, as far as can be told without a GPU.
 inline bool has_library_for(const runtime::LibraryCall& call) noexcept {
-    const auto* matmul = std::get_if<runtime::MatmulCall>(&call);
-    return matmul != nullptr ? Cublas::accepts(*matmul)
-                             : Cudnn::accepts(*std::get_if<runtime::ConvCall>(&call));
+    if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call))
+        return Cublas::accepts(*matmul);
+    const auto* conv = std::get_if<runtime::ConvCall>(&call);
+    return conv != nullptr && Cudnn::accepts(*conv);
 }
 
 /// The most workspace that the call may choose to use.

@@ -68,7 +68,8 @@ std::optional<runtime::BasicMatrices<Dim>> as_matrices(const graph::Layout& layo
 std::optional<int> constant_operand(const Program& program, const Operation& operation,
                                     int operand) {
     const auto* attention = std::get_if<graph::Attention>(&operation.primitive);
-    if (attention == nullptr || operand < attention->temperature_operand()) return std::nullopt;
+    if (attention == nullptr || operand < attention->temperature_operand() ||
+ !program.type(operation.operands[operand]).shape.empty()) return std::nullopt;
     ValueId value = operation.operands[operand];
     while (graph::is_view(program.producer(value).primitive))
         value = program.producer(value).operands[0];

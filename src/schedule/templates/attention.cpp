@@ -1,8 +1,8 @@
 // Flash attention and its VJP, without tensor cores. Only one block of scores exists at a time. The
 // VJP recomputes the scores, once for the queries and once for the keys, so it needs no atomics.
 
+#include "schedule/templates/core_tiles.hpp"
 #include "schedule/templates/own_rows.hpp"
-#include "schedule/templates/scores.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -25,7 +25,7 @@ public:
           v_(op, bound, 2),
           scores_(op, bound, attention),
           block_(bound, owns_keys ? sizes_.key_heads : sizes_.heads,
-                 owns_keys ? sizes_.keys : sizes_.queries, tiling.block_rows()),
+                 owns_keys ? sizes_.keys : sizes_.queries, tiling.block_rows(), {.starts_at_end = !owns_keys}),
           sharing_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads)) {
         const Expr length = owns_keys ? scores_.keys : scores_.queries;
         const DType index = block_.number.dtype();
@@ -56,7 +56,7 @@ public:
                 for (int row = 0; row < tiling_.owned; ++row) {
                     Expr running_max = running_maxes[row].get();
                     for (auto key = keys.begin(); Expr & score : weights[row]) {
-                        score = scores_.of(score, block_.batch, block_.head, own_[row], *key++);
+                        score = scores_.of(score, {block_.batch, block_.head, own_[row], *key++});
                         running_max = maximum(running_max, score);
                     }
                     Expr total = lang::constant(0, tiling_.dtype);
@@ -80,8 +80,8 @@ public:
     }
 
     void write_for_queries() const {
-        const Heads given(op_, bound_, cotangent_operand());
-        const Heads triples(op_, bound_, cotangent_operand() + 1);
+        const Heads given(op_, bound_, attention_.cotangent_operand());
+        const Heads triples(op_, bound_, attention_.cotangent_operand() + 1);
         const OwnRows queries(tiling_, sizes_.features, q_,
                               starts(q_, block_.head, own_, scores_.queries));
         const OwnRows cotangents(tiling_, sizes_.value_features, given,
@@ -93,7 +93,7 @@ public:
             Grid weights = queries.times(k_, key_starts);
             for_each_pair([&](int row, int other) {
                 Expr& weight = weights[row][other];
-                weight = exp(scores_.of(weight, block_.batch, block_.head, own_[row], keys[other]) -
+                weight = exp(scores_.of(weight, {block_.batch, block_.head, own_[row], keys[other]}) -
                              statistics[row].offset);
             });
             const Grid weight_grads = cotangents.times(v_, value_starts);
@@ -110,8 +110,8 @@ public:
     }
 
     void write_for_keys() const {
-        const Heads given(op_, bound_, cotangent_operand());
-        const Heads triples(op_, bound_, cotangent_operand() + 1);
+        const Heads given(op_, bound_, attention_.cotangent_operand());
+        const Heads triples(op_, bound_, attention_.cotangent_operand() + 1);
         const OwnRows keys(tiling_, sizes_.features, k_,
                            starts(k_, block_.head, own_, scores_.keys));
         const OwnRows values(tiling_, sizes_.value_features, v_,
@@ -130,8 +130,7 @@ public:
                                statistics_of(triples, head, queries);
                            for_each_pair([&](int row, int other) {
                                Expr& weight = weights[row][other];
-                               weight = exp(scores_.of(weight, block_.batch, head, queries[other],
-                                                       own_[row]) -
+                               weight = exp(scores_.of(weight, {block_.batch, head, queries[other], own_[row]}) -
                                             statistics[other].offset) *
                                         statistics[other].factor;
                            });
@@ -159,8 +158,6 @@ private:
         Expr factor;
         Expr mean_weight_grad;
     };
-
-    int cotangent_operand() const { return attention_.has_mask ? 4 : 3; }
 
     // Rows past the end repeat the last. Their scores are masked, or their results are never
     // stored.
@@ -260,10 +257,13 @@ void plan_attention(const TemplateOp& op, const graph::Attention& attention) {
 void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention) {
     const AttentionSizes sizes(op);
     const std::vector<Storage> results = op.results();
-    launch_in_rows(op, attention, attention_kernel(op, "attention_queries", {results[0]}),
-                   2 * sizes.features + sizes.value_features, &AttentionWriter::write_for_queries);
-    launch_in_rows(op, attention, attention_kernel(op, "attention_keys", {results[1], results[2]}),
-                   2 * (sizes.features + sizes.value_features), &AttentionWriter::write_for_keys);
+    const TemplateKernel for_queries = attention_kernel(op, "attention_queries", {results[0]});
+    const TemplateKernel for_keys = attention_kernel(op, "attention_keys", {results[1], results[2]});
+    if (try_tensor_cores_for_vjp(op, attention, for_queries, for_keys)) return;
+    launch_in_rows(op, attention, for_queries, 2 * sizes.features + sizes.value_features,
+                   &AttentionWriter::write_for_queries);
+    launch_in_rows(op, attention, for_keys, 2 * (sizes.features + sizes.value_features),
+                   &AttentionWriter::write_for_keys);
 }
 
 }  // namespace fusile::schedule

@@ -44,7 +44,7 @@ private:
 };
 
 class Eliminator {
-    using Kind = graph::Elimination::Kind;
+    using Kind = EliminationKind;
 
 public:
     Eliminator(const TemplateOp& op, const graph::Elimination& elimination)
@@ -61,6 +61,7 @@ public:
 
     void plan() const {
         copy_operand();
+        if (try_library(op_, {kind_, block_})) return;
         for (std::int64_t first = 0; first < order_; first += block_) {
             const bool is_last = first + block_ == order_;
             if (kind_ == Kind::cholesky) factor_diagonal(first);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernel/dsl/function.hpp"
+
 namespace fusile::schedule {
 
 using lang::Expr;
@@ -21,12 +23,14 @@ bool has_aligned_rows(const graph::Layout& layout, std::int64_t count) {
 }
 
 Heads::Heads(const TemplateOp& op, const Bindings& bound, int operand, Loads loads)
-    : array(bound.reads[operand]), offset_(bound.arguments.size(op.layout(operand).offset)) {
+    : array(op.array(bound, operand)), offset_(bound.arguments.size(op.layout(operand).offset)) {
     const graph::Layout layout = op.layout(operand);
-    for (const Dim& stride : std::span(layout.strides).first(3))
-        strides_.push_back(bound.arguments.size(stride));
-    strides_.push_back(known_equal(layout.strides[3], 1) ? Expr(1)
-                                                         : bound.arguments.size(layout.strides[3]));
+    // An operand that repeats along an axis is then loaded once for it.
+    for (const Dim& stride : layout.strides) {
+        const bool is_unit = &stride == &layout.strides.back() && known_equal(stride, 1);
+        const bool repeats = loads == Loads::scalars && known_equal(stride, 0);
+        strides_.push_back(is_unit ? Expr(1) : repeats ? Expr(0) : bound.arguments.size(stride));
+    }
     const int widest =
         std::min(op.target().access_bytes / static_cast<int>(itemsize(array.dtype())), 4);
     if (loads == Loads::vectors && widest > 1 && has_aligned_rows(layout, widest)) width = widest;
@@ -46,17 +50,18 @@ Expr Heads::at(Expr start, Expr feature) const {
 }
 
 HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
-                     const Dim& interleaved_heads) {
+                     const Order& order) {
+    const Dim& interleaved_heads = order.interleaved_heads;
     const bool are_interleaved = !known_equal(interleaved_heads, 1);
     const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
     const Divisor in_batch = bound.arguments.divisor(heads);
     const Divisor minor = are_interleaved ? bound.arguments.divisor(interleaved_heads) : blocks;
     number = minor.quotient(bound.group());
-    Expr from_end = minor.remainder(bound.group());
-    if (are_interleaved) std::swap(number, from_end);
+    Expr turn = minor.remainder(bound.group());
+    if (are_interleaved) std::swap(number, turn);
     batch = in_batch.quotient(number);
     head = in_batch.remainder(number);
-    first_row = cast(blocks.size() - 1 - from_end, int32) * block_rows;
+    first_row = cast(order.starts_at_end ? blocks.size() - 1 - turn : turn, int32) * block_rows;
 }
 
 Scores::Scores(const TemplateOp& op, const Bindings& bound, const graph::Attention& attention)
@@ -74,29 +79,52 @@ Scores::Scores(const TemplateOp& op, const Bindings& bound, const graph::Attenti
         factor_ = attention.temperature == divides ? 1 / given : given;
     }
     if (attention.has_fill) fill_ = scalar(attention.fill_operand());
-}
-
-Expr Scores::scaled(Expr product, double unit) const {
-    const double scale = attention_.scale * unit;
-    return factor_ ? product * (*factor_ * scale) : product * scale;
-}
-
-Expr Scores::of(Expr product, Expr batch, Expr head, Expr query, Expr key, double unit) const {
-    Expr score = scaled(product, unit);
-    Expr is_seen = key < end_of_keys(query) && query < queries;
-    if (mask_) {
-        const Expr given = mask_->at(mask_->start_of(batch, head, minimum(query, queries - 1)),
-                                     minimum(key, keys - 1));
-        if (given.dtype() != bool_) {
-            const Expr bias = cast(given, score.dtype());
-            score = fill_ ? select(bias == masked_score, *fill_, score + bias) : score + bias;
-        } else if (fill_) {
-            score = select(given, score, *fill_);
+    for (int operand = attention.first_function_operand(); operand < attention.operand_count();
+         ++operand) {
+        if (op.layout(operand).shape.empty()) {
+            function_operands_.emplace_back(op.scalar(bound, operand));
         } else {
-            is_seen = is_seen && given;
+            function_operands_.emplace_back(Heads(op, bound, operand, Heads::Loads::scalars));
         }
     }
-    return select(is_seen, score, masked_score);
+    defers_scale_ =
+        attention.scale > 0 && !factor_ && !fill_ && (!mask_ || mask_->array.dtype() == bool_);
+}
+
+Expr Scores::element_of(const Heads& operand, const Pair& pair) const {
+    return operand.at(operand.start_of(pair.batch, pair.head, minimum(pair.query, queries - 1)),
+                      minimum(pair.key, keys - 1));
+}
+
+Expr Scores::changed(Expr product, const Pair& pair) const {
+    if (!attention_.score_function) return product;
+    std::vector<Expr> arguments = {product};
+    for (const auto& operand : function_operands_) {
+        const auto* array = std::get_if<Heads>(&operand);
+        arguments.push_back(array != nullptr ? element_of(*array, pair) : std::get<Expr>(operand));
+    }
+    return lang::call(*attention_.score_function, arguments)[0];
+}
+
+Expr Scores::with_mask(Expr score, const Pair& pair) const {
+    if (!mask_) return score;
+    const Expr given = element_of(*mask_, pair);
+    if (given.dtype() == bool_) return select(given, score, fill_.value_or(masked_score));
+    const Expr bias = cast(given, score.dtype());
+    return fill_ ? select(bias == masked_score, *fill_, score + bias) : score + bias;
+}
+
+Expr Scores::unmasked(Expr product, const Pair& pair) const {
+    const Expr scale = factor_ ? *factor_ * attention_.scale : Expr(attention_.scale);
+    return with_mask(changed(product, pair) * scale, pair);
+}
+
+Expr Scores::before_deferred_scale(Expr product, const Pair& pair) const {
+    return defers_scale_ ? with_mask(changed(product, pair), pair) : unmasked(product, pair);
+}
+
+Expr Scores::is_visible(const Pair& pair) const {
+    return pair.key < end_of_keys(pair.query) && pair.query < queries;
 }
 
 Expr Scores::end_of_keys(Expr query) const {

@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <optional>
+#include <variant>
 
 #include "schedule/templates/template_op.hpp"
 
@@ -51,11 +52,16 @@ private:
 
 /// A group's share of the work, which is a block of rows of one head. Row numbers are int32.
 struct HeadBlock {
-    /// The last rows are scheduled first, since causal attention has the most work for those
-    /// queries. `interleaved_heads` heads go through their rows together: either 1, which suits the
-    /// caches, or all of them.
+    struct Order {
+        /// How many heads go through their rows together: either 1, which suits the caches, or all.
+        Dim interleaved_heads = 1;
+        /// The rows with the most work go first. In causal attention those are the last queries,
+        /// and the first keys.
+        bool starts_at_end = true;
+    };
+
     HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
-              const Dim& interleaved_heads = 1);
+              const Order& order);
 
     lang::Expr number = 0;  // among all the batches' heads
     lang::Expr batch = 0;
@@ -63,20 +69,31 @@ struct HeadBlock {
     lang::Expr first_row = 0;
 };
 
+/// A query and a key, either of which may be past the end.
+struct Pair {
+    lang::Expr batch;
+    lang::Expr head;
+    lang::Expr query;
+    lang::Expr key;
+};
+
 class Scores {
 public:
     Scores(const TemplateOp& op, const Bindings& bound, const graph::Attention& attention);
 
-    /// Scales and masks the dot product of a query and a key, either of which may be past the end.
-    /// The score is also multiplied by `unit`, which must be 1 if a mask is added.
-    lang::Expr of(lang::Expr product, lang::Expr batch, lang::Expr head, lang::Expr query,
-                  lang::Expr key, double unit = 1) const;
+    /// The score of a pair with this dot product.
+    lang::Expr of(lang::Expr product, const Pair& pair) const {
+        return select(is_visible(pair), unmasked(product, pair), masked_score);
+    }
+    /// The same for a pair that is visible.
+    lang::Expr unmasked(lang::Expr product, const Pair& pair) const;
+    /// Whether both exist, and the key is not in the query's future.
+    lang::Expr is_visible(const Pair& pair) const;
 
-    /// Scales a dot product that needs no mask.
-    lang::Expr scaled(lang::Expr product, double unit) const;
-
-    /// Whether a mask's numbers, which may be huge, get into the scores.
-    bool adds_mask() const { return fill_ || (mask_ && mask_->array.dtype() != bool_); }
+    /// A positive scale that nothing is added to does not change which score is the greatest, so it
+    /// can wait until the exponential. This gives the score without it.
+    lang::Expr before_deferred_scale(lang::Expr product, const Pair& pair) const;
+    double deferred_scale() const { return defers_scale_ ? attention_.scale : 1; }
 
     /// One past the last key that this query can see, and the first query that can see this key.
     lang::Expr end_of_keys(lang::Expr query) const;
@@ -94,7 +111,13 @@ public:
     lang::Expr keys;
 
 private:
+    lang::Expr element_of(const Heads& operand, const Pair& pair) const;
+    lang::Expr changed(lang::Expr product, const Pair& pair) const;
+    lang::Expr with_mask(lang::Expr score, const Pair& pair) const;
+
     graph::Attention attention_;
+    bool defers_scale_ = false;
+    std::vector<std::variant<lang::Expr, Heads>> function_operands_;
     std::optional<Heads> mask_;
     std::optional<lang::Expr> factor_;  // of the scale
     std::optional<lang::Expr> fill_;
@@ -105,9 +128,5 @@ private:
 inline lang::Expr offset_for(lang::Expr running_max) {
     return select(running_max == masked_score, 0, running_max);
 }
-
-/// Launches the forward kernel for tensor cores, if they can take these operands.
-bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
-                      TemplateKernel kernel);
 
 }  // namespace fusile::schedule

@@ -22,6 +22,8 @@ std::vector<int> slots_of(const std::vector<Storage>& all) {
 SizedText describe_call(const runtime::BasicLibraryCall<Dim>& call) {
     if (const auto* x = std::get_if<runtime::BasicMatmulCall<Dim>>(&call))
         return {"{} of {} x {} by {} x {}", {x->batches, x->rows, x->k, x->k, x->columns}};
+    if (const auto* x = std::get_if<runtime::BasicEliminationCall<Dim>>(&call))
+        return {"{} of order {}", {x->batches, x->order}};
     const graph::ConvShape& conv = std::get<runtime::BasicConvCall<Dim>>(call).shape;
     const auto& [down, across] = conv.axes;
     return {"{} of {} x {}, windows of {} x {}",
@@ -38,7 +40,7 @@ void TemplateOp::plan() {
             [&](const graph::Fft& fft) { plan_fft(*this, fft); },
             [&](const graph::Elimination& elimination) { plan_elimination(*this, elimination); },
             [&](const graph::RowMap& map) { plan_row_map(*this, map); },
-            [&](const OneOf<graph::Matmul, graph::Conv> auto&) { leave_to_library(); },
+            [&](const OneOf<graph::Matmul, graph::Conv> auto&) { call_library(library_call_of(program_, operation_), operands(), results()); },
             [&](const graph::Attention& attention) { plan_attention(*this, attention); },
             [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
             [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
@@ -55,12 +57,11 @@ void TemplateOp::plan() {
         operation_.primitive);
 }
 
-void TemplateOp::leave_to_library() const {
+void TemplateOp::call_library(const runtime::BasicLibraryCall<Dim>& call, std::vector<Storage> reads, std::vector<Storage> writes) const {
     const TemplateKernel whole{.name = operation_.origin.op,
                                .schedule = "library call",
-                               .reads = operands(),
-                               .writes = results()};
-    const runtime::BasicLibraryCall<Dim> call = library_call_of(program_, operation_);
+                               .reads = std::move(reads),
+                               .writes = std::move(writes)};
     writer_.add(runtime::LibraryStep{call, slots_of(whole.reads), slots_of(whole.writes)},
                 report(whole, describe_call(call)));
 }
@@ -120,9 +121,13 @@ lang::Expr TemplateOp::scalar(const Bindings& bound, int operand) const {
     if (const auto constant = constant_operand(program_, operation_, operand))
         return bound.arguments.scalar(numbering_.scalars[*constant],
                                       program_.type(operation_.operands[operand]).dtype);
+    return array(bound, operand).load(bound.arguments.size(layout(operand).offset));
+}
+
+const lang::Array& TemplateOp::array(const Bindings& bound, int operand) const {
     int place = 0;
     for (int i = 0; i < operand; ++i) place += constant_operand(program_, operation_, i) ? 0 : 1;
-    return bound.reads[place].load(bound.arguments.size(layout(operand).offset));
+    return bound.reads[place];
 }
 
 std::vector<Storage> TemplateOp::results() const {
@@ -183,6 +188,7 @@ void TemplateOp::launch(const TemplateKernel& kernel,
                           .coherent = kernel.shares_through_memory && bindings.writes.empty()});
         body(bindings);
     });
+    traced.float_mode.flushes_subnormals = kernel.flushes_subnormals;
     runtime::LaunchStep step = arguments.launch_of(kernel.groups, kernel.work);
     step.slots = slots_of(bound);
     if (target_.limits_loops() && watches_loops(operation_.primitive))

@@ -39,6 +39,7 @@ struct TemplateKernel {
     bool stores_aligned_vectors = false;
     /// Whether a group's threads read each other's writes to its first result, across barriers.
     bool shares_through_memory = false;
+    bool flushes_subnormals = false;
 };
 
 /// The arrays and arguments that a template kernel is traced with.
@@ -55,12 +56,13 @@ struct Bindings {
 class TemplateOp {
 public:
     TemplateOp(const Program& program, const Operation& operation, const Numbering& numbering,
-               const Target& target, PlanWriter& writer)
+               const Target& target, const LibraryTest& has_library, PlanWriter& writer)
         : program_(program),
           operation_(operation),
           numbering_(numbering),
           status_word_(numbering.checks[program.values[operation.first_result].operation]),
           target_(target),
+          has_library_(has_library),
           writer_(writer) {}
 
     void plan();
@@ -73,6 +75,7 @@ public:
     graph::Layout layout(int operand) const {
         return place_of_operand(program_, operation_, operand).layout;
     }
+    const lang::Array& array(const Bindings& bound, int operand) const;
     /// The value of an operand that has no axes.
     lang::Expr scalar(const Bindings& bound, int operand) const;
     /// The operands that are in memory.
@@ -84,8 +87,13 @@ public:
     void launch(const TemplateKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
 
+    bool has_library(const runtime::BasicLibraryCall<Dim>& call) const {
+        return has_library_ && options().vendor_libraries && has_library_(call);
+    }
+    void call_library(const runtime::BasicLibraryCall<Dim>& call, std::vector<Storage> reads,
+                      std::vector<Storage> writes) const;
+
 private:
-    void leave_to_library() const;
     void leave_to_host(const graph::Factorise& factorise) const;
     void leave_to_ranks(const graph::Collective& collective) const;
     Storage storage_of(ValueId value) const;
@@ -96,6 +104,7 @@ private:
     const Numbering& numbering_;
     int status_word_;  // if the operation has one
     const Target& target_;
+    const LibraryTest& has_library_;
     PlanWriter& writer_;
 };
 
@@ -103,6 +112,8 @@ void plan_scan(const TemplateOp& op, const graph::Scan& scan);
 void plan_sort(const TemplateOp& op, const graph::Sort& sort);
 void plan_fft(const TemplateOp& op, const graph::Fft& fft);
 void plan_elimination(const TemplateOp& op, const graph::Elimination& elimination);
+/// Eliminates in the result, which already holds the last operand, if a library takes the call.
+bool try_library(const TemplateOp& op, const graph::Elimination& elimination);
 void plan_row_map(const TemplateOp& op, const graph::RowMap& map);
 void plan_attention(const TemplateOp& op, const graph::Attention& attention);
 void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention);
