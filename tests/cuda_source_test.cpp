@@ -65,7 +65,8 @@ TEST_F(CudaSource, OfAttentionOnTensorCoresCompiles) {
     std::vector<std::vector<Tensor>> programs;
     for (const std::int64_t length : {64, 256}) {
         const Tensor x = zeros({length, 32}, bfloat16);
-        programs.push_back({nn::attention(x, x, x, {.is_causal = true})});
+        const auto attend = [](const Tensor& y) { return nn::attention(y, y, y, {.is_causal = true}); };
+        programs.push_back({attend(x), grad([&](const Tensor& y) { return sum(attend(y)); })(x)});
     }
     expect_compiles(programs);
 }

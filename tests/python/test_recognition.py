@@ -66,3 +66,43 @@ def test_written_layers_get_the_librarys_plan(written, library):
 
     assert plan_of(written(fu, *arrays)) == plan_of(library(*arrays))
     np.testing.assert_allclose(written(fu, *arrays), written(np, *given), atol=1e-5)
+
+
+def causal(xp, scores, places):
+    return xp.where(places[:, None] >= places, scores, -math.inf)
+
+
+def in_band(xp, scores, places):
+    return xp.where(xp.abs(places[:, None] - places) < 5, xp.tanh(scores), -math.inf)
+
+
+SCORE_CHANGES = {
+    "capped": lambda xp, s, places, slopes: 3 * xp.tanh(s / 3),
+    "by_distance": lambda xp, s, places, slopes: (
+        xp.tanh(s) - slopes[:, None, None] * xp.abs(places[:, None] - places)
+    ),
+    "read_twice": lambda xp, s, places, slopes: xp.where(s > 0, s, s * slopes[0]),
+    "capped_and_causal": lambda xp, s, places, slopes: causal(xp, xp.tanh(s) * 2, places),
+    "in_a_band": lambda xp, s, places, slopes: in_band(xp, s, places),
+    "by_key": lambda xp, s, places, slopes: s * xp.cos(places),
+}
+
+
+@pytest.mark.parametrize("length", [5, 70])  # the shorter is left to plain ops
+@pytest.mark.parametrize("dtype", [fu.float32, fu.float16], ids=str)
+@pytest.mark.parametrize("change", SCORE_CHANGES)
+def test_any_change_of_the_scores_fuses_into_attention(device, change, dtype, length):
+    def attend(xp, q, k, v, places, slopes):
+        scores = xp.astype(q @ k.mT, places.dtype)
+        scores = SCORE_CHANGES[change](xp, scores, places, slopes)
+        powers = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
+        return xp.astype(powers / xp.sum(powers, axis=-1, keepdims=True), v.dtype) @ v
+
+    heads = np.random.default_rng(0).uniform(-1, 1, (3, 2, 3, length, 16)).astype(dtype.name)
+    inputs = [*heads, np.arange(length, dtype=np.float32), np.float32([0.5, 0.25, 0.125])]
+    result = attend(fu, *map(fu.asarray, inputs))
+    if length > 16:
+        assert fu.explain(result).count(": attention,") == 1
+        assert f"{length}, {length})" not in fu.explain(result).partition("shapes")[2].split("\n")[0]
+    expected = attend(np, *(x.astype(np.float64) for x in inputs))
+    np.testing.assert_allclose(result.to_device("cpu"), expected, atol=16 * fu.finfo(dtype).eps)

@@ -58,21 +58,17 @@ public:
         start_scores(zero);
         products_.wait(weights_);
         weigh(zero);
-        const std::vector<Expr> first_words = weights_.rounded(dtype_);
-        const std::vector<lang::Variable> words(first_words.begin(), first_words.end());
-
+        // The wait is at the top of the loop, since anywhere else ptxas moves it before the softmax.
         lang::loop(step_, end_, step_, [&](Expr first) {
+            std::vector<Expr> words = rescale_and_round();
             start_scores(first);
-            products_.add_product(sums_, values_of(words), own_part(values_, first - step_));
+            products_.add_product(sums_, std::move(words), own_part(values_, first - step_));
             products_.wait(weights_, 1);
-            const std::vector<Expr> decays = weigh(first);
-            products_.wait(sums_);
-            for (int i = 0; i < sums_.size(); ++i)
-                sums_.set(i, sums_[i] * decays[Accumulator::half_of(i)]);
-            assign(words, weights_.rounded(dtype_));
+            weigh(first);
         });
+        std::vector<Expr> words = rescale_and_round();
         await_copies();
-        products_.add_product(sums_, values_of(words), own_part(values_, maximum(end_ - 1, 0)));
+        products_.add_product(sums_, std::move(words), own_part(values_, maximum(end_ - 1, 0)));
         products_.wait(sums_);
         if (tiling_.for_keys > 1) merge_warpgroups();
         for (int half = 0; half < 2; ++half) store(half);
@@ -102,9 +98,16 @@ private:
                               {gap * (scores_.deferred_scale() * std::numbers::log2e)});
     }
 
-    /// Turns the dot products into softmax weights. Returns what each row's earlier sums must be
-    /// multiplied by, now that its running max has moved.
-    std::vector<Expr> weigh(Expr first_of_step) const {
+    /// Brings the sums to the latest running max, and gives the weights as a left operand.
+    std::vector<Expr> rescale_and_round() const {
+        products_.wait(sums_);
+        for (int i = 0; i < sums_.size(); ++i)
+            sums_.set(i, sums_[i] * decays_[Accumulator::half_of(i)].get());
+        return weights_.rounded(dtype_);
+    }
+
+    /// Turns the dot products into softmax weights.
+    void weigh(Expr first_of_step) const {
         const Expr first = first_of_step + key_warpgroup_ * tiling_.block_keys;
         const auto query = [&](int i) { return top_ + Accumulator::row(Accumulator::half_of(i)); };
         const auto key = [&](int i) { return first + Accumulator::column(i); };
@@ -116,10 +119,10 @@ private:
                 weights_.set(
                     i, select(key(i) < scores_.end_of_keys(query(i)), weights_[i], masked_score));
         });
-        return {weigh_row(0), weigh_row(1)};
+        for (int half = 0; half < 2; ++half) weigh_row(half);
     }
 
-    Expr weigh_row(int half) const {
+    void weigh_row(int half) const {
         const auto for_each_column = [&](const auto& visit) {
             for (int i = 2 * half; i < weights_.size(); i += 4) visit(i), visit(i + 1);
         };
@@ -136,7 +139,7 @@ private:
         });
         running_maxes_[half].set(running_max);
         totals_[half].set(total);
-        return decay;
+        decays_[half].set(decay);
     }
 
     /// Adds the second warpgroup's sums to those of the first.
@@ -210,6 +213,7 @@ private:
     Accumulator weights_{tiling_.block_keys};
     Accumulator sums_{features_};
     std::array<lang::Variable, 2> running_maxes_ = for_both_rows(masked_score);
+    std::array<lang::Variable, 2> decays_ = for_both_rows(0);  // that the sums have yet to get
     std::array<lang::Variable, 2> totals_ = for_both_rows(0);  // of this thread's columns alone
 };
 
@@ -222,6 +226,7 @@ ForwardTiling choose_tiling(const AttentionSizes& sizes, const Target& target) {
         (sizes.features / 2 + 4) * ir::warpgroup_size * bytes_of(float32);
     if (warpgroups < 2 * target.compute_units)
         return {1, is_long && bytes_to_split <= target.max_user_shared_bytes ? 2 : 1, rows};
+    if (warpgroups < 4 * target.compute_units) return {1, 1, rows};
     // Two warpgroups halve the traffic from the cache. Wider blocks have fewer waits, but only
     // wgmma leaves the registers for them.
     return {Estimate(sizes.queries) > rows ? 2 : 1, 1,

@@ -14,7 +14,10 @@ bool suits_tensor_cores(const TemplateOp& op, std::initializer_list<int> operand
 TemplateKernel on_tensor_cores(TemplateKernel kernel, const Dim& heads, const Dim& rows,
                                int block_rows, int block_columns, int warpgroups);
 
-inline lang::Expr warpgroup_number() { return lang::local_id(int32) / ir::warpgroup_size; }
+/// The broadcast tells the compiler that it is the same across a warp.
+inline lang::Expr warpgroup_number() {
+    return lang::broadcast_first(lang::local_id(int32) / ir::warpgroup_size);
+}
 
 /// The rows of one head of an operand.
 struct HeadRows {
