@@ -42,8 +42,11 @@ public:
           products_(op.target().features) {}
 
     void write() const {
-        const std::vector<Expr> queries =
-            HeadRows{q_, block_.batch, block_.head, scores_.queries, features_}.load_words(top_);
+        const HeadRows rows{q_, block_.batch, block_.head, scores_.queries, features_};
+        // Wide heads beside a wide block of scores leave no registers for the queries.
+        const bool has_registers = std::min(features_, tiling_.block_keys) <= ir::panel_columns;
+        const lang::LeftOperand queries =
+            has_registers ? lang::LeftOperand(rows.load_words(top_)) : rows.fetch_own(block_.first_row);
         const Expr zero = lang::constant(0, int32);
         const auto start_scores = [&](Expr first) {
             await_copies();

@@ -159,9 +159,7 @@ private:
     lang::LeftOperand own_rows(const Heads& operand, Expr length) const {
         const HeadRows rows{operand, block_.batch, block_.head, length, features_};
         if (tiling_.keeps_rows) return rows.load_words(top_);
-        const lang::TileRows tile = lang::SharedTiles(dtype_, tiling_.block_rows(), features_, 1)[0];
-        rows.fetch(tile, block_.first_row);
-        return tile.from_row(top_ - block_.first_row);
+        return rows.fetch_own(block_.first_row);
     }
 
     void fetch(const Heads& for_scores, const Heads& for_slopes, Expr head, Expr length, Expr first,

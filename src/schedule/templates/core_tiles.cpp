@@ -60,6 +60,13 @@ std::vector<Expr> HeadRows::load_words(Expr first) const {
     return words;
 }
 
+lang::TileRows HeadRows::fetch_own(Expr first_of_group) const {
+    const int rows = lang::builder().kernel().group_size / ir::warpgroup_size * ir::warpgroup_rows;
+    const lang::TileRows tile = lang::SharedTiles(operand.array.dtype(), rows, features, 1)[0];
+    fetch(tile, first_of_group);
+    return tile.from_row(warpgroup_number() * ir::warpgroup_rows);
+}
+
 void store_half(const Accumulator& sums, int half, Expr factor, const lang::Array& result, Expr row,
                 Expr exists) {
     for (int i = 2 * half; i < sums.size(); i += 4) {

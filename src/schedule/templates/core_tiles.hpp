@@ -25,6 +25,8 @@ struct HeadRows {
     void fetch(const lang::TileRows& tile, lang::Expr first) const;
     /// A warpgroup's rows as a left operand. Those past the end repeat the last.
     std::vector<lang::Expr> load_words(lang::Expr first) const;
+    /// Or it starts to copy the group's rows to a new tile, and gives the warpgroup's part of that.
+    lang::TileRows fetch_own(lang::Expr first_of_group) const;
 
     const Heads& operand;
     lang::Expr batch;
