@@ -167,8 +167,8 @@ private:
 };
 
 // On a processor that it does not know, OpenBLAS falls back to older instructions: to SSE3, at a
-// fifth of Fusile's speed, or from AVX-512 to AVX2, at half. The latter still wins with few rows,
-// where the time goes into reading the right factor, which Fusile's kernel does in narrow strips.
+// fifth of Fusile's speed, or from AVX-512 to AVX2, at half. The latter is kept for small products,
+// which need no kernel compiled then.
 bool misses_the_processor(const OpenBlas& blas, const MatmulCall& call) {
     const std::string_view core = blas.core_name();
     if (core == "Prescott") return __builtin_cpu_supports("avx2");
@@ -179,9 +179,12 @@ bool misses_the_processor(const OpenBlas& blas, const MatmulCall& call) {
 }  // namespace
 
 // OpenBLAS packs both operands first. While they fit the second-level cache, Fusile's own kernel,
-// which packs only one, is up to a fifth faster.
+// which packs only one, is up to a fifth faster. With few rows the time goes into reading the right
+// operand, which only Fusile's kernel does while it multiplies.
 bool is_better_left_to_kernels(const MatmulCall& call) {
-    return call.dtype == float32 && __builtin_cpu_supports("avx512f") &&
+    if (call.dtype != float32) return false;
+    if (call.rows <= 64 && std::min(call.columns, call.k) >= 256) return true;
+    return __builtin_cpu_supports("avx512f") &&
            std::min({call.rows, call.columns, call.k}) >= 128 &&
            std::max(call.rows, call.columns) * call.k <= 512 * 512;
 }

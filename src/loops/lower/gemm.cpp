@@ -94,6 +94,19 @@ Expr GemmTile::right(Expr step, const Column& column, Expr has_step) {
                      has_step);
 }
 
+void GemmTile::prefetch_right(Expr step, Expr column) {
+    for (const int id : sources_of(nest_, {&gemm_.right, 1})) {
+        const Term& term = nest_.terms[id];
+        // Anything else would cost more to locate than it saves.
+        const bool is_plain = std::ranges::none_of(
+            terms_.nest().terms[id].index.terms(),
+            [](const auto& part) { return part.digit.wraps() || part.digit.nested; });
+        if (term.kind == Term::Kind::load && term.inputs.empty() && term.is_in(parallel) &&
+            term.is_in(reduced) && is_plain && !is_complex(term.dtype))
+            terms_.prefetch(id, {{batch_loop, place_.batch}, {column_loop, column}, {k_loop, step}});
+    }
+}
+
 void GemmTile::finish(Expr row, Expr has_row, std::span<const Column> columns,
                       std::span<const Expr> sums) {
     std::vector<PointEvaluator::Row> results;

@@ -28,6 +28,8 @@ public:
     /// A factor is 0 where `has_step` is false. The row must exist.
     Expr left(Expr row, Expr step, Expr has_step = true);
     Expr right(Expr step, const Column& column, Expr has_step = true);
+    /// Hints that the right factor will be needed there, which may be out of range.
+    void prefetch_right(Expr step, Expr column);
     /// Computes and writes what follows from the sums of neighbouring columns.
     void finish(Expr row, Expr has_row, std::span<const Column> columns,
                 std::span<const Expr> sums);

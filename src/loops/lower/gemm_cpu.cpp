@@ -1,10 +1,12 @@
 // A group takes a strip of columns, a few vectors wide. It packs a panel of the right factor so
 // that it stays in the first-level cache. It then goes down the rows with a block of accumulators
-// in registers, and broadcasts the left factor straight from memory.
+// in registers, and broadcasts the left factor straight from memory. Meanwhile the next panel is
+// prefetched, since its lines are too far apart for the hardware to foresee.
 
 #include <algorithm>
 
 #include "loops/blocking.hpp"
+#include "loops/lower/combine.hpp"
 #include "loops/lower/gemm.hpp"
 
 namespace fusile::loops {
@@ -64,6 +66,8 @@ void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target
         const bool no_sum_waits = known_at_most(schedule.units_per_chunk(), panels.depth);
         strip_capacity = no_sum_waits ? 1 : std::min(strip_capacity, room_for(tiling.tile_rows));
     }
+    const bool packs_squares = !tiling.has_lines() && tile.is_right_k_major();
+    if (packs_squares) panel_capacity = round_up(panel_capacity, lanes);
     const lang::Array panel = lang::shared_array(dtype, panel_capacity * tiling.tile_columns);
     const lang::Array waiting =
         lang::shared_array(dtype, panels.levels * strip_capacity * tiling.tile_columns);
@@ -99,17 +103,55 @@ void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target
         });
     };
 
+    // The lanes read along whichever axis is contiguous.
+    const auto pack_panel = [&](Expr first_step, Expr steps) {
+        if (!packs_squares) {
+            return lang::loop(0, steps, 1, [&](Expr step) {
+                for (int vector = 0; vector < tiling.block_columns; ++vector)
+                    panel.store(place(step, vector),
+                                tile.right(first_step + step, columns.at(vector)));
+            });
+        }
+        const Expr lane = lang::local_id(steps.dtype());
+        lang::loop(0, arguments.literal(tiling.block_columns), 1, [&](Expr vector) {
+            lang::loop(0, steps, lanes, [&](Expr step) {
+                Tuple square;
+                for (int i = 0; i < lanes; ++i) {
+                    const Expr column = minimum(tile.first_column() + vector * lanes + i,
+                                                arguments.size(tiling.line) - 1);
+                    square.push_back(
+                        tile.right(first_step + step + lane, {0, column}, lane < steps - step));
+                }
+                square = transposed(std::move(square), lane);
+                for (int i = 0; i < lanes; ++i) panel.store(place(step + i, vector), square[i]);
+            });
+        });
+    };
+
+    // Each step asks for a vector's worth of each part of the strip.
+    const auto prefetch_panel = [&](Expr first_step, Expr first_column, Expr step) {
+        if (tiling.has_lines() || !target.features.prefetches) return;
+        for (int vector = 0; vector < tiling.block_columns; ++vector) {
+            const Expr column = first_column + vector * lanes;
+            packs_squares ? tile.prefetch_right(first_step + (step & -lanes), column + (step & (lanes - 1)))
+                          : tile.prefetch_right(first_step + step, column);
+        }
+    };
+
     const Expr panel_count = (tile.end_step() - tile.first_step() + depth - 1) / depth;
     lang::loop(0, panel_count, 1, [&](Expr number) {
         const Expr first_step = tile.first_step() + number * depth;
         const Expr steps = minimum(tile.end_step() - first_step, depth);
-        lang::loop(0, steps, 1, [&](Expr step) {
-            for (int vector = 0; vector < tiling.block_columns; ++vector)
-                panel.store(place(step, vector), tile.right(first_step + step, columns.at(vector)));
-        });
+        const Expr is_last = number == panel_count - 1;
+        // After the last panel, this core will most likely take the next strip.
+        const Expr next_step = select(is_last, tile.first_step(), first_step + depth);
+        const Expr next_column =
+            select(is_last, tile.first_column() + tiling.tile_columns, tile.first_column());
+        pack_panel(first_step, steps);
         lang::loop(0, strip_rows, tiling.block_rows, [&](Expr line) {
             const AccumulatorBlock sums(tiling.block_rows, tiling.block_columns, dtype);
             lang::loop(0, steps, 1, [&](Expr step) {
+                lang::when(line == 0, [&] { prefetch_panel(next_step, next_column, step); });
                 std::vector<Expr> rights;
                 for (int vector = 0; vector < tiling.block_columns; ++vector)
                     rights.push_back(panel.load(place(step, vector)));
@@ -120,7 +162,6 @@ void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target
                         tile.left(minimum(tile.top() + line + i, rows - 1), first_step + step));
                 sums.add_outer_product(lefts, rights);
             });
-            const Expr is_last = number == panel_count - 1;
             const auto waiting_place = [&](Expr level, int i, int vector) {
                 return place(level * strip_capacity + line + i, vector);
             };

@@ -41,6 +41,11 @@ public:
     /// The index of a term that has no inputs.
     lang::Expr index_of(int term, const Coordinates& at);
 
+    /// Hints that such a term, which is a load, will be needed there. It may be out of range.
+    void prefetch(int term, const Coordinates& at) {
+        tiles_.buffer_of(term).prefetch(index_of(term, at));
+    }
+
     /// One row, and a tuple for each of its reductions.
     struct Row {
         lang::Expr position;  // along `lanes`
