@@ -6,8 +6,9 @@ import copy
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import method
@@ -16,6 +17,7 @@ import onnxruntime
 import torch
 import transformers as hf
 from huggingface_hub import hf_hub_download
+from torch import nn
 
 import fusile as fu
 
@@ -50,7 +52,32 @@ def whisper(batch: int) -> Model:
     return model, {"input_features": torch.randn(batch, 80, 500), "decoder_input_ids": words}
 
 
-MODELS = {each.__name__: each for each in (bert, llama, vit, resnet, whisper)}
+class UNet(nn.Module):
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+
+        def block(inputs: int, outputs: int) -> nn.Module:
+            convolution = nn.Conv2d(inputs, outputs, 3, padding=1)
+            return nn.Sequential(convolution, nn.GroupNorm(8, outputs), nn.SiLU())
+
+        self.downs = nn.ModuleList(block(*pair) for pair in pairwise([3, *widths]))
+        self.ups = nn.ModuleList(block(a + b, b) for a, b in pairwise(reversed(widths)))
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor]:
+        levels = [self.downs[0](images)]
+        for down in list(self.downs)[1:]:
+            levels.append(down(nn.functional.max_pool2d(levels[-1], 2)))
+        x = levels.pop()
+        for up in self.ups:
+            x = up(torch.cat([nn.functional.interpolate(x, scale_factor=2), levels.pop()], 1))
+        return (x,)
+
+
+def unet(batch: int) -> Model:
+    return UNet([32, 64, 128, 256]), {"images": torch.randn(batch, 3, 128, 128)}
+
+
+MODELS = {each.__name__: each for each in (bert, llama, vit, resnet, whisper, unet)}
 ONNX_FILES = {"minilm": "onnx/model.onnx", "minilm_int8": "onnx/model_quantized.onnx"}
 
 
