@@ -438,11 +438,18 @@ TEST_P(Recognition, WhatIsNearlyAttentionStaysAsItIs) {
              }();
              return matmul(weights, x[2]);
          },
-         attention_on([](S s) { return tanh(s); }), attention_on([](S s) { return 1 - s; }),
-         attention_on([](S s) { return s * arange(18); }),
          attention_on([](S s) { return flip(s, -1); }),
-         attention_on([](S s) { return where(s > -1, s, -9); })},
+         attention_on([](S s) { return s * flip(s, -1); })},
         attention_inputs());
+}
+
+TEST_P(Recognition, AnyElementwiseChangeOfTheScoresIsPartOfAttention) {
+    using S = const Tensor&;
+    expect_found("attention", true,
+                 {attention_on([](S s) { return tanh(s); }), attention_on([](S s) { return 1 - s; }),
+                  attention_on([](S s) { return s * arange(18); }),
+                  attention_on([](S s) { return where(s > -1, s, -9); })},
+                 attention_inputs());
 }
 
 TEST_P(Recognition, ABlockRunsAsTheLibrarysUnderJitAndInAGraph) {

@@ -207,6 +207,16 @@ TEST_P(Stencils, AgreeWithTheReferenceInRandomSchedules) {
     EXPECT_GE(2 * pipelines, programs - 1);
 }
 
+// On WebGPU each byte of the state takes a word of shared memory.
+TEST_P(Stencils, OfBytesFitSharedMemory) {
+    std::mt19937 random(4);
+    for (const std::int64_t side : {40, 70, 110}) {
+        const ref::Array u = ref::random_integers(random, uint8, {side, side}, 0, 255);
+        EXPECT_TRUE(ref::matches(filters::looped_laplacian(ref::upload(u), 3),
+                                 filters::repeated_laplacian(u, 3)));
+    }
+}
+
 TEST_P(Stencils, OfAGraphServeOtherSizes) {
     using namespace filters;
     std::mt19937 random(1);

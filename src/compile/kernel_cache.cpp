@@ -76,6 +76,10 @@ runtime::KernelBinary KernelCache::build(const ir::Kernel& kernel, Digest key) c
         ++counters().disk_hits;
     } else {
         ir::Kernel lowered = lower::lower(kernel, driver_.target());
+        // WebGPU does not refuse such a kernel, and a GPU can hang on it.
+        expect(ir::shared_bytes(lowered) <= driver_.target().max_user_shared_bytes ||
+                   driver_.target().processor == Processor::cpu,
+               "a kernel has more shared memory than its device");
         lowered.name = binary.entry;
         binary.code = compiler_->compile(lowered);
         ++counters().compiles;

@@ -4,6 +4,7 @@
 
 #include "base/types/overloaded.hpp"
 #include "loops/row_stages.hpp"
+#include "loops/shared_bytes.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -87,7 +88,7 @@ Fault check_slide(const Slide& slide, const Nest& nest, const Schedule& schedule
         return "the planes of a patch have the same input";
     const std::int64_t result_bytes = slide.rows * patch->columns * nest.accumulator_bytes(reduced);
     if (!known_at_most(patch_elements(slide, *patch, lanes), patch->capacity) ||
-        patch->capacity * patch_element_bytes(nest, slide) + result_bytes > target.shared_bytes)
+        patch->capacity * patch_element_bytes(nest, slide, target) + result_bytes > target.shared_bytes)
         return "a patch fits shared memory";
     return std::nullopt;
 }
@@ -101,7 +102,7 @@ Fault check_unrolled(const Nest& nest, const Schedule& schedule, const Target& t
 
 Fault check_stages(const ComputeAtRows& stages, const Nest& nest, const Target& target) {
     if (nest.matrices != Nest::Matrices::staged || stages.rows < 1) return "the nest has stages";
-    if (stages.rows * RowStages(nest).bytes_per_row() > target.shared_bytes)
+    if (stages.rows * RowStages(nest).bytes_per_row(target) > target.shared_bytes)
         return "the stages fit shared memory";
     return std::nullopt;
 }
@@ -197,10 +198,10 @@ Dim planes_with_one_input(const Nest& nest, const WindowShape& window) {
                             window.down.positions * window.across.positions);
 }
 
-std::int64_t patch_element_bytes(const Nest& nest, const Slide& slide) {
+std::int64_t patch_element_bytes(const Nest& nest, const Slide& slide, const Target& target) {
     std::int64_t bytes = 0;
     for (const int id : WindowNest(nest, slide.window).shared_terms)
-        bytes += bytes_of(nest.terms[id].dtype);
+        bytes += bytes_in_shared(nest.terms[id].dtype, target);
     return bytes;
 }
 

@@ -56,6 +56,6 @@ Dim patch_elements(const Slide& slide, const CachePatch& patch, int lanes);
 /// How many neighbouring planes have the same input.
 Dim planes_with_one_input(const Nest& nest, const WindowShape& window);
 /// The shared memory that a patch takes for each of those.
-std::int64_t patch_element_bytes(const Nest& nest, const Slide& slide);
+std::int64_t patch_element_bytes(const Nest& nest, const Slide& slide, const Target& target);
 
 }  // namespace fusile::loops

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/types/target.hpp"
+#include "loops/shared_bytes.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -58,10 +59,10 @@ RowStages::RowStages(const Nest& nest) : passes(passes_of(nest)) {
     }
 }
 
-std::int64_t RowStages::bytes_per_row() const {
+std::int64_t RowStages::bytes_per_row(const Target& target) const {
     std::int64_t bytes = 0;
     for (const Array& array : arrays)
-        bytes += array.length * bytes_of(array.dtype) + shared_alignment;
+        bytes += array.length * bytes_in_shared(array.dtype, target) + shared_alignment;
     return bytes;
 }
 

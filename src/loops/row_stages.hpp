@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/types/target.hpp"
 #include "loops/nest.hpp"
 
 namespace fusile::loops {
@@ -26,7 +27,7 @@ struct RowStages {
         std::int64_t length;  // for each row
     };
 
-    std::int64_t bytes_per_row() const;
+    std::int64_t bytes_per_row(const Target& target) const;
     /// An upper bound on one thread's loop iterations.
     std::int64_t iterations(const Nest& nest, int rows, int threads) const;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "loops/shared_bytes.hpp"
+
 namespace fusile::loops {
 
 int SequentialNest::scalar_count() const {
@@ -15,10 +17,10 @@ int SequentialNest::scalar_count() const {
     return static_cast<int>(operations.size());
 }
 
-std::int64_t SequentialNest::bytes_on_chip(int row_count) const {
+std::int64_t SequentialNest::bytes_on_chip(int row_count, const Target& target) const {
     std::int64_t bytes = 0;
     for (const LoopTensor& tensor : tensors)
-        bytes += tensor.on_chip * bytes_of(tensor.type.dtype) * (tensor.row_stride ? row_count : 1);
+        bytes += tensor.on_chip * bytes_in_shared(tensor.type.dtype, target) * (tensor.row_stride ? row_count : 1);
     return bytes;
 }
 

@@ -68,7 +68,7 @@ struct SequentialNest {
 
     int scalar_count() const;
     /// For this many rows.
-    std::int64_t bytes_on_chip(int row_count) const;
+    std::int64_t bytes_on_chip(int row_count, const Target& target) const;
     /// The cost of one pass of one row.
     double row_cost() const;
 };

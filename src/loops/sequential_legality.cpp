@@ -70,7 +70,7 @@ std::optional<std::string_view> why_illegal(const SequentialNest& loop,
         if (target.processor == Processor::cpu ? size != target.subgroup_size
                                                : size < target.subgroup_size)
             return "a group is a CPU's vector, or a GPU's whole subgroups";
-        if (loop.bytes_on_chip(schedule.rows_per_group()) > target.shared_bytes)
+        if (loop.bytes_on_chip(schedule.rows_per_group(), target) > target.shared_bytes)
             return "a group's rows fit its shared memory";
         if (!loop.count && !target.features.barriers_in_data_loops)
             return "the device allows barriers under a loaded condition";

@@ -99,6 +99,10 @@ bool reads_pairs_in_place(const Application& x, std::int64_t half) {
     return x.target != nullptr && half > 1 && graph::has_small_factors(half);
 }
 
+Tensor in_pairs(const Application& x, std::int64_t half) {
+    return x.call.reshape(x[0], {element_count(with_last(x[0].dims(), 1, {})), half, 2});
+}
+
 // The even elements are the real parts, and the odd ones the imaginary parts.
 Tensor fft_of_pairs(const Application& x, std::int64_t half) {
     const Dims shape = with_last(x[0].dims(), 1, {half});
@@ -107,8 +111,7 @@ Tensor fft_of_pairs(const Application& x, std::int64_t half) {
             unstack(x.call.reshape(x[0], with_last(x[0].dims(), 1, {half, 2})), -1);
         return complex_fft(x.call, complex(parts[0], parts[1]), -1, false, 0);
     }
-    const Tensor pairs =
-        x.call.reshape(x[0], {element_count(with_last(x[0].dims(), 1, {})), half, 2});
+    const Tensor pairs = in_pairs(x, half);
     return x.call.reshape(x.call.add(graph::Fft{}, {&pairs, 1},
                                      {{complex_like(pairs.dtype()), {pairs.dim(0), half, 1}}}),
                           shape);
@@ -157,6 +160,14 @@ Tensor real_fft_in_steps(const Application& x) {
         return narrow(terms, -1, 0, type.shape.back());
     }
     const std::int64_t n = x[0].dim(-1).value();
+    if (reads_pairs_in_place(x, n / 2) && x.target->processor == Processor::gpu &&
+        4 * n * bytes_of(x[0].dtype()) <= x.target->shared_bytes) {
+        const Tensor pairs = in_pairs(x, n / 2);
+        return x.call.reshape(
+            x.call.add(graph::Fft{.divisor = 2 * divisor_of(x, n), .untangles = true}, {&pairs, 1},
+                       {{type.dtype, {pairs.dim(0), n / 2 + 1, 1}}}),
+            type.shape);
+    }
     std::vector<Padding> widths(x[0].ndim());
     widths.back().after = 1;
     const Tensor terms = pad(fft_of_pairs(x, n / 2), widths, {PadMode::wrap});

@@ -272,7 +272,7 @@ public:
         const DType dtype = only_operand().dtype;
         const Dims& shape = shape_with_axes(0, 3);
         if (fft.gives_pairs) return {{real_like(dtype), {shape[0], shape[1], 2}}};
-        return {{complex_like(dtype), {shape[0], shape[1], is_complex(dtype) ? shape[2] : 1}}};
+        return {{complex_like(dtype), {shape[0], shape[1] + (fft.untangles ? 1 : 0), is_complex(dtype) ? shape[2] : 1}}};
     }
 
     TypeList operator()(const Elimination& elimination) const {

@@ -194,7 +194,7 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                    [&](const Scan& x) { out.write(x.axis, x.combiner->digest); },
                    [&](const Fft& x) {
                        out.write(x.is_inverse, std::bit_cast<std::uint64_t>(x.divisor),
-                                 x.gives_pairs);
+                                 x.gives_pairs, x.untangles);
                    },
                    [&](const Elimination& x) { out.write(x.kind, x.block); },
                    [&](const RowMap& x) { out.write(x.function->digest, x.lengths); },

@@ -257,6 +257,9 @@ struct Fft {
     bool is_inverse = false;
     double divisor = 1;
     bool gives_pairs = false;  // whether the result has that real form
+    /// Whether pairs are taken for a real signal, whose `length + 1` terms are given, doubled. Only
+    /// a GPU does this, for a transform that takes half of a group's shared memory at most.
+    bool untangles = false;
 };
 
 /// Whether a butterfly for each prime factor fits in registers.

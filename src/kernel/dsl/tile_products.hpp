@@ -73,6 +73,10 @@ class TileProducts {
 public:
     explicit TileProducts(const Features& features) : is_native_(features.warpgroup_products) {}
 
+    /// Whether words may be a left operand in each pass of a loop. With wgmma, CUDA 13.0's ptxas can
+    /// give their registers to other values after the first pass.
+    bool can_keep_operands() const { return !is_native_; }
+
     /// sums = left @ right.T, over `depth` columns of each.
     void set_to_dot_products(const Accumulator& sums, const LeftOperand& left,
                              const TileRows& right, int depth) const;

@@ -16,6 +16,7 @@
 #include "loops/lower/small_matrices.hpp"
 #include "loops/lower/windows.hpp"
 #include "loops/scatter.hpp"
+#include "loops/shared_bytes.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -394,7 +395,7 @@ private:
         for (int id = 0; id < std::ssize(nest_.terms); ++id) {
             const Term& term = nest_.terms[id];
             if (!is_strided_load(term, mapping.threads)) continue;
-            room -= length * bytes_of(term.dtype);
+            room -= length * bytes_in_shared(term.dtype, target_);
             if (room < 0) continue;
             const SharedBuffer buffer({term.dtype}, length, parallel, [&emitter](const Slot& slot) {
                 return emitter.place_in_tile(slot);

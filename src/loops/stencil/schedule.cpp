@@ -5,6 +5,7 @@
 
 #include "base/types/shape.hpp"
 #include "kernel/ir/kernel.hpp"
+#include "loops/shared_bytes.hpp"
 
 namespace fusile::stencil {
 namespace {
@@ -165,10 +166,8 @@ Window::Window(const Stages& stages, const Schedule& schedule, const Target& tar
     margin = ceil_div(margin, buffer_grain) * buffer_grain;
     length = margin + ceil_div(end, buffer_grain) * buffer_grain;
     for (const StageBuffer& buffer : stages.buffers) {
-        // A device with no narrow types keeps each in a word.
-        const bool is_widened = !target.features.narrow_integers && itemsize(buffer.dtype) < 4;
-        shared_bytes += ir::shared_bytes({is_widened ? uint32 : buffer.dtype, ir::Space::shared,
-                                          buffer.is_state ? 2 * length : length});
+        const std::int64_t elements = buffer.is_state ? 2 * length : length;
+        shared_bytes += round_up(elements * bytes_in_shared(buffer.dtype, target), shared_alignment);
     }
 }
 

@@ -150,7 +150,7 @@ std::optional<Nest> build_row_stages(std::span<const Nest* const> stages,
         !std::ranges::all_of(stages, [&](const Nest* stage) { return joiner.add(*stage); }))
         return std::nullopt;
     Nest nest = joiner.finish();
-    if (RowStages(nest).bytes_per_row() > target.shared_bytes) return std::nullopt;
+    if (RowStages(nest).bytes_per_row(target) > target.shared_bytes) return std::nullopt;
     return nest;
 }
 

@@ -50,7 +50,7 @@ Schedule stages_at_rows(const Nest& nest, const Target& target) {
     } else {
         const int most = std::min(small_matrix_threads, target.max_group_size);
         const std::int64_t room = target.shared_bytes / groups_sharing_memory /
-                                  std::max<std::int64_t>(stages.bytes_per_row(), 1);
+                                  std::max<std::int64_t>(stages.bytes_per_row(target), 1);
         if (nest.has(parallel))
             rows = static_cast<int>(std::max<std::int64_t>(std::min(most / stages.width, room), 1));
         threads = std::min<int>(most, round_up(rows * stages.width, threads));

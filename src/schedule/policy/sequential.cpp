@@ -251,7 +251,7 @@ std::optional<ScheduledLoop> in_group(const SequentialNest& loop, const Target& 
     int rows = std::ranges::any_of(shapes, &StageShape::shares_weights)
                    ? as_rows_allow(4, 1, is_cpu ? 1 : 2, loop.rows, target)
                    : 1;
-    while (rows > 1 && loop.bytes_on_chip(rows) > target.shared_bytes / 2) rows /= 2;
+    while (rows > 1 && loop.bytes_on_chip(rows, target) > target.shared_bytes / 2) rows /= 2;
 
     SequentialSchedule schedule{{{}, target.processor}, {}};
     if (rows > 1) schedule.passes.apply(JamRows{rows});

@@ -66,7 +66,7 @@ std::optional<CachePatch> patch_for_core(const Nest& nest, const Slide& slide,
     const int lanes = target.subgroup_size;
     const std::int64_t tile_columns = slide.columns * lanes;
     const std::int64_t capacity =
-        target.shared_bytes / 2 / std::max<std::int64_t>(patch_element_bytes(nest, slide), 1);
+        target.shared_bytes / 2 / std::max<std::int64_t>(patch_element_bytes(nest, slide, target), 1);
     // The filters of a group share a patch, unless they are too many to leave work for the cores.
     Dim planes = planes_with_one_input(nest, window);
     if (Estimate(planes) > max_planes_in_a_patch) planes = 1;

@@ -319,7 +319,7 @@ std::optional<Draft> make_resident(const PlannedLoop& loop, const Residency& res
         (residency.spans_grid && !has.grid_barriers) ||
         (!loop.count && (!has.barriers_in_data_loops || loop.counter)))
         return std::nullopt;
-    // A narrow element would be a field of a word, and every access to it an atomic.
+    // A narrow element would take an atomic for each access in a buffer, and a word in shared memory.
     const auto has_narrow_array = [](const ir::Kernel& kernel) {
         return std::ranges::any_of(kernel.arrays,
                                    [](const ir::Array& x) { return itemsize(x.dtype) < 4; });

@@ -42,11 +42,9 @@ public:
           products_(op.target().features) {}
 
     void write() const {
-        const HeadRows rows{q_, block_.batch, block_.head, scores_.queries, features_};
-        // Wide heads beside a wide block of scores leave no registers for the queries.
-        const bool has_registers = std::min(features_, tiling_.block_keys) <= ir::panel_columns;
         const lang::LeftOperand queries =
-            has_registers ? lang::LeftOperand(rows.load_words(top_)) : rows.fetch_own(block_.first_row);
+            HeadRows{q_, block_.batch, block_.head, scores_.queries, features_}.as_left_operand(
+                block_.first_row, tiling_.for_queries, products_.can_keep_operands());
         const Expr zero = lang::constant(0, int32);
         const auto start_scores = [&](Expr first) {
             await_copies();
@@ -191,9 +189,6 @@ private:
         return {lang::Variable(lang::constant(initial, float32)),
                 lang::Variable(lang::constant(initial, float32))};
     }
-    static Expr number_among(int warpgroups) {
-        return warpgroups > 1 ? warpgroup_number() : lang::constant(0, int32);
-    }
 
     const Bindings& bound_;
     ForwardTiling tiling_;
@@ -208,8 +203,8 @@ private:
     int step_ = tiling_.step();
     DType dtype_ = q_.array.dtype();
     Expr key_head_ = bound_.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head);
-    Expr top_ = block_.first_row + number_among(tiling_.for_queries) * ir::warpgroup_rows;
-    Expr key_warpgroup_ = number_among(tiling_.for_keys);
+    Expr top_ = block_.first_row + warpgroup_among(tiling_.for_queries) * ir::warpgroup_rows;
+    Expr key_warpgroup_ = warpgroup_among(tiling_.for_keys);
     Expr end_ = scores_.end_of_keys(block_.first_row + (tiling_.block_rows() - 1));
     lang::SharedTiles keys_{dtype_, step_, features_, 2};
     lang::SharedTiles values_{dtype_, step_, features_, 2};
@@ -225,15 +220,16 @@ ForwardTiling choose_tiling(const AttentionSizes& sizes, const Target& target) {
     const Estimate warpgroups(sizes.batches * sizes.heads * ceil_div(sizes.queries, rows));
     const bool is_long = Estimate(sizes.keys) > 2 * rows;
     const std::int64_t bytes_to_split =
-        4 * lang::SharedTiles::bytes(2 * rows, static_cast<int>(sizes.features)) +
+        9 * lang::SharedTiles::bytes(rows, static_cast<int>(sizes.features)) +
         (sizes.features / 2 + 4) * ir::warpgroup_size * bytes_of(float32);
     if (warpgroups < 2 * target.compute_units)
         return {1, is_long && bytes_to_split <= target.max_user_shared_bytes ? 2 : 1, rows};
-    if (warpgroups < 4 * target.compute_units) return {1, 1, rows};
-    // Two warpgroups halve the traffic from the cache. Wider blocks have fewer waits, but only
-    // wgmma leaves the registers for them.
-    return {Estimate(sizes.queries) > rows ? 2 : 1, 1,
-            is_long && target.features.warpgroup_products ? 2 * rows : rows};
+    // Wide heads are limited by the traffic from the cache, which larger blocks halve. Only wgmma
+    // leaves the registers for them.
+    const bool gains_from_size = target.features.warpgroup_products && is_long &&
+                                 sizes.features > rows && Estimate(sizes.queries) > rows &&
+                                 warpgroups >= 4 * target.compute_units;
+    return gains_from_size ? ForwardTiling{2, 1, 2 * rows} : ForwardTiling{1, 1, rows};
 }
 
 }  // namespace
@@ -242,8 +238,7 @@ bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
                       const TemplateKernel& kernel) {
     if (!suits_tensor_cores(op, {0, 1, 2})) return false;
     const AttentionSizes sizes(op);
-    ForwardTiling tiling = choose_tiling(sizes, op.target());
-    if (const char* t = getenv("TUNE_F")) sscanf(t, "%d,%d,%d", &tiling.for_queries, &tiling.for_keys, &tiling.block_keys); //TUNE
+    const ForwardTiling tiling = choose_tiling(sizes, op.target());
     op.launch(on_tensor_cores(kernel, sizes.batches * sizes.heads, sizes.queries,
                               tiling.block_rows(), tiling.step(),
                               tiling.for_queries * tiling.for_keys),

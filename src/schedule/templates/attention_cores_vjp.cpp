@@ -13,22 +13,15 @@ namespace {
 using lang::Accumulator;
 using lang::Expr;
 
-struct BackwardTiling {
-    int warpgroups;
-    int block_columns;
-    /// Whether a warpgroup keeps its own rows in registers, and not in shared memory.
-    bool keeps_rows;
-
-    int block_rows() const { return warpgroups * ir::warpgroup_rows; }
-};
+// Groups of one warpgroup drift apart, and so keep the tensor cores busier than larger ones do.
+constexpr int block_side = ir::warpgroup_rows;
 
 class BackwardWriter {
 public:
     BackwardWriter(const TemplateOp& op, const graph::Attention& attention, const Bindings& bound,
-                   BackwardTiling tiling, bool owns_keys)
+                   bool owns_keys)
         : attention_(attention),
           bound_(bound),
-          tiling_(tiling),
           sizes_(op),
           q_(op, bound, 0),
           k_(op, bound, 1),
@@ -37,13 +30,13 @@ public:
           triples_(op, bound, attention.cotangent_operand() + 1),
           scores_(op, bound, attention),
           block_(bound, owns_keys ? sizes_.key_heads : sizes_.heads,
-                 owns_keys ? sizes_.keys : sizes_.queries, tiling.block_rows(),
+                 owns_keys ? sizes_.keys : sizes_.queries, block_side,
                  {.starts_at_end = !owns_keys}),
           products_(op.target().features) {}
 
     void write_for_queries() const {
-        const lang::LeftOperand queries = own_rows(q_, scores_.queries);
-        const lang::LeftOperand cotangents = own_rows(given_, scores_.queries);
+        const lang::LeftOperand queries = own_rows(q_, scores_.queries, 1);
+        const lang::LeftOperand cotangents = own_rows(given_, scores_.queries, 1);
         const auto query = [&](int half) { return top_ + Accumulator::row(half); };
         const std::array statistics = {load_statistics(block_.head, query(0)),
                                        load_statistics(block_.head, query(1))};
@@ -51,17 +44,17 @@ public:
         sums.clear();
 
         const Expr key_head = sharing_.quotient(block_.head);
-        const Expr end = scores_.end_of_keys(block_.first_row + (tiling_.block_rows() - 1));
-        const Expr blocks = (end + (columns_ - 1)) / columns_;
+        const Expr end = scores_.end_of_keys(block_.first_row + (block_side - 1));
+        const Expr blocks = (end + (block_side - 1)) / block_side;
         fetch(k_, v_, key_head, scores_.keys, zero_, zero_);
         lang::loop(0, blocks, 1, [&](Expr block) {
-            const Expr first = block * columns_;
+            const Expr first = block * block_side;
             await_copies();
             lang::when(block + 1 < blocks, [&] {
-                fetch(k_, v_, key_head, scores_.keys, first + columns_, block + 1);
+                fetch(k_, v_, key_head, scores_.keys, first + block_side, block + 1);
             });
             differentiate(
-                queries, cotangents, block, first + columns_ > scores_.end_of_keys(top_),
+                queries, cotangents, block, first + block_side > scores_.end_of_keys(top_),
                 [&](int i) {
                     return Pair{block_.batch, block_.head, query(Accumulator::half_of(i)),
                                 first + Accumulator::column(i)};
@@ -75,8 +68,8 @@ public:
     }
 
     void write_for_keys() const {
-        const lang::LeftOperand keys = own_rows(k_, scores_.keys);
-        const lang::LeftOperand values = own_rows(v_, scores_.keys);
+        const lang::LeftOperand keys = own_rows(k_, scores_.keys, 2);
+        const lang::LeftOperand values = own_rows(v_, scores_.keys, 2);
         const Accumulator key_sums(features_);
         const Accumulator value_sums(features_);
         key_sums.clear();
@@ -84,25 +77,25 @@ public:
 
         // The blocks of all the heads that share these keys are one loop.
         const Expr start = scores_.first_query(block_.first_row);
-        const Expr per_head = (scores_.queries - start + (columns_ - 1)) / columns_;
+        const Expr per_head = (scores_.queries - start + (block_side - 1)) / block_side;
         const Expr blocks = per_head * cast(sharing_.size(), int32);
         const auto head_of = [&](Expr block) {
             return block_.head * sharing_.size() + cast(block / per_head, block_.head.dtype());
         };
-        const auto first_of = [&](Expr block) { return start + block % per_head * columns_; };
+        const auto first_of = [&](Expr block) { return start + block % per_head * block_side; };
 
-        const lang::Array statistics = lang::shared_array(float32, 2 * statistic_count * columns_);
+        const lang::Array statistics = lang::shared_array(float32, 2 * statistic_count * block_side);
         const auto place = [&](Expr block, int which, Expr column) {
-            return ((block & 1) * statistic_count + which) * columns_ + column;
+            return ((block & 1) * statistic_count + which) * block_side + column;
         };
         const Expr local = lang::local_id(int32);
         const auto statistics_for = [&](Expr block) {
             const Expr last = minimum(block, blocks - 1);
-            return load_statistics(head_of(last), first_of(last) + local % columns_);
+            return load_statistics(head_of(last), first_of(last) + local % block_side);
         };
         const auto share = [&](Expr block, const Statistics& loaded) {
             for (int which = 0; which < statistic_count; ++which)
-                statistics.store(place(block, which, local), loaded[which], local < columns_);
+                statistics.store(place(block, which, local), loaded[which], local < block_side);
         };
 
         fetch(q_, given_, head_of(zero_), scores_.queries, start, zero_);
@@ -117,8 +110,8 @@ public:
             const Statistics next_statistics = statistics_for(next);
             differentiate(
                 keys, values, block,
-                top_ + ir::warpgroup_rows > scores_.end_of_keys(first) ||
-                    first + columns_ > scores_.queries,
+                top_ + block_side > scores_.end_of_keys(first) ||
+                    first + block_side > scores_.queries,
                 [&](int i) {
                     return Pair{block_.batch, head_of(block), first + Accumulator::column(i),
                                 top_ + Accumulator::row(Accumulator::half_of(i))};
@@ -156,10 +149,9 @@ private:
         return {at(offset), lang::apply_op(ir::Op::log2, {at(log_factor)}), at(mean_weight_grad)};
     }
 
-    lang::LeftOperand own_rows(const Heads& operand, Expr length) const {
-        const HeadRows rows{operand, block_.batch, block_.head, length, features_};
-        if (tiling_.keeps_rows) return rows.load_words(top_);
-        return rows.fetch_own(block_.first_row);
+    lang::LeftOperand own_rows(const Heads& operand, Expr length, int sets_of_sums) const {
+        return HeadRows{operand, block_.batch, block_.head, length, features_}.as_left_operand(
+            block_.first_row, 1, products_.can_keep_operands() && sets_of_sums * features_ <= 2 * block_side);
     }
 
     void fetch(const Heads& for_scores, const Heads& for_slopes, Expr head, Expr length, Expr first,
@@ -206,7 +198,6 @@ private:
 
     const graph::Attention& attention_;
     const Bindings& bound_;
-    BackwardTiling tiling_;
     AttentionSizes sizes_;
     Heads q_;
     Heads k_;
@@ -217,31 +208,16 @@ private:
     HeadBlock block_;
     lang::TileProducts products_;
     int features_ = static_cast<int>(sizes_.features);
-    int columns_ = tiling_.block_columns;
     DType dtype_ = q_.array.dtype();
     Divisor sharing_ = bound_.arguments.divisor(sizes_.heads / sizes_.key_heads);
     Expr zero_ = lang::constant(0, int32);
-    Expr top_ = block_.first_row + warpgroup_number() * ir::warpgroup_rows;
+    Expr top_ = block_.first_row;
     // The other side's rows: keys and values, or else queries and cotangents.
-    lang::SharedTiles for_scores_{dtype_, columns_, features_, 2};
-    lang::SharedTiles for_slopes_{dtype_, columns_, features_, 2};
-    Accumulator weights_{columns_};
-    Accumulator slopes_{columns_};
+    lang::SharedTiles for_scores_{dtype_, block_side, features_, 2};
+    lang::SharedTiles for_slopes_{dtype_, block_side, features_, 2};
+    Accumulator weights_{block_side};
+    Accumulator slopes_{block_side};
 };
-
-BackwardTiling choose_tiling(const AttentionSizes& sizes, const Target& target, bool owns_keys) {
-    constexpr int rows = ir::warpgroup_rows;
-    const int features = static_cast<int>(sizes.features);
-    const Dim& own = owns_keys ? sizes.keys : sizes.queries;
-    const Estimate warpgroups(sizes.batches * (owns_keys ? sizes.key_heads : sizes.heads) *
-                              ceil_div(own, rows));
-    // The keys have two sets of sums, which leave no registers for wide rows.
-    const bool keeps_rows = !owns_keys || features <= ir::panel_columns;
-    const bool has_room =
-        keeps_rows || 9 * lang::SharedTiles::bytes(rows, features) <= target.max_user_shared_bytes;
-    const bool has_work = Estimate(own) > rows && warpgroups >= 2 * target.compute_units;
-    return {has_room && has_work ? 2 : 1, rows, keeps_rows};
-}
 
 }  // namespace
 
@@ -250,14 +226,11 @@ bool try_tensor_cores_for_vjp(const TemplateOp& op, const graph::Attention& atte
     if (!suits_tensor_cores(op, {0, 1, 2, attention.cotangent_operand()})) return false;
     const AttentionSizes sizes(op);
     for (const bool owns_keys : {false, true}) {
-        BackwardTiling tiling = choose_tiling(sizes, op.target(), owns_keys);
-        if (const char* t = getenv(owns_keys ? "TUNE_K" : "TUNE_Q")) { int k; sscanf(t, "%d,%d,%d", &tiling.warpgroups, &tiling.block_columns, &k); tiling.keeps_rows = k; } //TUNE
         op.launch(on_tensor_cores(owns_keys ? for_keys : for_queries,
                                   sizes.batches * (owns_keys ? sizes.key_heads : sizes.heads),
-                                  owns_keys ? sizes.keys : sizes.queries, tiling.block_rows(),
-                                  tiling.block_columns, tiling.warpgroups),
+                                  owns_keys ? sizes.keys : sizes.queries, block_side, block_side, 1),
                   [&](const Bindings& bound) {
-                      const BackwardWriter writer(op, attention, bound, tiling, owns_keys);
+                      const BackwardWriter writer(op, attention, bound, owns_keys);
                       owns_keys ? writer.write_for_keys() : writer.write_for_queries();
                   });
     }

@@ -48,23 +48,23 @@ void HeadRows::fetch(const lang::TileRows& tile, Expr first) const {
     features == pieces * ir::piece_columns ? copy_rows() : lang::when(feature < features, copy_rows);
 }
 
-std::vector<Expr> HeadRows::load_words(Expr first) const {
+lang::LeftOperand HeadRows::as_left_operand(Expr first, int warpgroups, bool in_registers) const {
+    const Expr own = warpgroup_among(warpgroups) * ir::warpgroup_rows;
+    if (!in_registers) {
+        const lang::TileRows tile = lang::SharedTiles(
+            operand.array.dtype(), warpgroups * ir::warpgroup_rows, features, 1)[0];
+        fetch(tile, first);
+        return tile.from_row(own);
+    }
     std::vector<Expr> words;
     for (int i = 0; i < features / 2; i += 2) {
-        const Expr row = first + Accumulator::row(Accumulator::half_of(i));
+        const Expr row = first + own + Accumulator::row(Accumulator::half_of(i));
         const Expr start = operand.start_of(batch, head, minimum(row, length - 1));
         const std::vector<Expr> pair =
             operand.array.load_vector(start + cast(Accumulator::column(i), start.dtype()), 2);
         words.push_back(lang::pair_in_word(pair[0], pair[1]));
     }
     return words;
-}
-
-lang::TileRows HeadRows::fetch_own(Expr first_of_group) const {
-    const int rows = lang::builder().kernel().group_size / ir::warpgroup_size * ir::warpgroup_rows;
-    const lang::TileRows tile = lang::SharedTiles(operand.array.dtype(), rows, features, 1)[0];
-    fetch(tile, first_of_group);
-    return tile.from_row(warpgroup_number() * ir::warpgroup_rows);
 }
 
 void store_half(const Accumulator& sums, int half, Expr factor, const lang::Array& result, Expr row,

@@ -14,19 +14,19 @@ bool suits_tensor_cores(const TemplateOp& op, std::initializer_list<int> operand
 TemplateKernel on_tensor_cores(TemplateKernel kernel, const Dim& heads, const Dim& rows,
                                int block_rows, int block_columns, int warpgroups);
 
-/// The broadcast tells the compiler that it is the same across a warp.
-inline lang::Expr warpgroup_number() {
-    return lang::broadcast_first(lang::local_id(int32) / ir::warpgroup_size);
+/// Among so many. The broadcast tells the compiler that it is the same across a warp.
+inline lang::Expr warpgroup_among(int warpgroups) {
+    return warpgroups > 1 ? lang::broadcast_first(lang::local_id(int32) / ir::warpgroup_size)
+                          : lang::constant(0, int32);
 }
 
 /// The rows of one head of an operand.
 struct HeadRows {
     /// The group starts to copy rows from `first` on. Those past the end become zeros.
     void fetch(const lang::TileRows& tile, lang::Expr first) const;
-    /// A warpgroup's rows as a left operand. Those past the end repeat the last.
-    std::vector<lang::Expr> load_words(lang::Expr first) const;
-    /// Or it starts to copy the group's rows to a new tile, and gives the warpgroup's part of that.
-    lang::TileRows fetch_own(lang::Expr first_of_group) const;
+    /// A warpgroup's share of the rows from `first` on, which `warpgroups` divide among them. They
+    /// are loaded into registers, or else the group starts to copy them to a new tile.
+    lang::LeftOperand as_left_operand(lang::Expr first, int warpgroups, bool in_registers) const;
 
     const Heads& operand;
     lang::Expr batch;

@@ -154,14 +154,14 @@ public:
           extent_of_lanes_(bound.arguments.size(
               pass.digit_of_lanes ? pass.extents[*pass.digit_of_lanes] : pass.count())),
           transposes_input_(problem_.is_on_cpu && pass.reads_rows),
-          transposes_output_(problem_.is_on_cpu && pass.writes_rows) {
+          ends_in_shared_((problem_.is_on_cpu && pass.writes_rows) || fft.untangles) {
         if (!known_equal(problem_.inner, 1)) inner_ = bound.arguments.divisor(problem_.inner);
         if (pass.digit_of_lanes && *pass.digit_of_lanes + 1 < pass.extents.size())
             vectors_ = bound.arguments.divisor(
                 ceil_div(pass.extents[*pass.digit_of_lanes], pass.transforms));
         const std::int64_t points = pass.transforms * pass.place.radix;
         const std::size_t exchanges =
-            pass.stages.size() - 1 + (transposes_input_ ? 1 : 0) + (transposes_output_ ? 1 : 0);
+            pass.stages.size() - 1 + (transposes_input_ ? 1 : 0) + (ends_in_shared_ ? 1 : 0);
         for (std::size_t i = 0; i < 2 * std::min<std::size_t>(exchanges, 2); ++i)
             shared_.push_back(lang::shared_array(
                 problem_.part, points + (problem_.is_on_cpu ? 0 : points >> bank_bits)));
@@ -173,7 +173,7 @@ public:
             if (number > 0 && !problem_.is_on_cpu) lang::barrier();
             write_stage(number);
         }
-        if (transposes_output_) transpose_output();
+        if (ends_in_shared_) fft_.untangles ? untangle_output() : transpose_output();
     }
 
 private:
@@ -299,6 +299,32 @@ private:
         });
     }
 
+    // Takes the spectra of a real signal's even and odd elements apart. A term and its opposite
+    // follow from the same two numbers.
+    void untangle_output() const {
+        const std::int64_t half = problem_.length;
+        const std::int64_t jobs = half / 2 + 1;
+        lang::barrier();
+        lang::loop(bound_.local(), pass_.transforms * jobs, pass_.group_size, [&](Expr job) {
+            const Line own = line(job / jobs);
+            const Expr k = job % jobs;
+            const auto at = [&](Expr t) {
+                return read_shared(pass_.stages.size(), shared_place(own.number, t));
+            };
+            const Complex term = at(k);
+            const Complex opposite = at(select(k == 0, k, half - k));
+            const Complex root = root_of_unity(k, 2 * half, problem_.part);
+            const Complex odd = rotated({term.imag + opposite.imag, opposite.real - term.real}, root);
+            const Complex even = {term.real + opposite.real, term.imag - opposite.imag};
+            const auto store = [&](Expr t, const Complex& x) {
+                const Expr row = bound_.group() * pass_.transforms + own.number;
+                bound_.writes[0].store_vector(2 * (row * (half + 1) + t), finished(x), own.exists);
+            };
+            store(half - k, {even.real - odd.real, odd.imag - even.imag});
+            store(k, {even.real + odd.real, even.imag + odd.imag});
+        });
+    }
+
     void write_butterfly(std::size_t number, const Line& line, Expr j) const {
         const Stage& stage = pass_.stages[number];
         std::vector<Complex> x;
@@ -313,7 +339,7 @@ private:
         }
         for (std::int64_t result = 0; const Complex& term : butterfly(x)) {
             const Expr t = stage.first_result(j) + result++ * stage.done;
-            if (number + 1 == pass_.stages.size() && !transposes_output_) {
+            if (number + 1 == pass_.stages.size() && !ends_in_shared_) {
                 write_memory(line, t, term);
             } else {
                 write_shared(number + 1, shared_place(line.number, t), term);
@@ -343,7 +369,7 @@ private:
     const Bindings& bound_;
     Expr extent_of_lanes_;
     bool transposes_input_;
-    bool transposes_output_;
+    bool ends_in_shared_;
     std::optional<Divisor> vectors_;   // along the digit of the lanes, unless that is the highest
     std::optional<Divisor> inner_;     // unless it is 1
     std::vector<lang::Array> shared_;  // the real and the imaginary parts of two buffers
@@ -367,7 +393,8 @@ void plan_fft(const TemplateOp& op, const graph::Fft& fft) {
             .group_size = pass.group_size,
             .work = Estimate(numbers) * static_cast<double>(20 + 10 * pass.stages.size()),
             .reads = {source},
-            .writes = {is_last ? Storage{op.results()[0].slot, problem.part, numbers}
+            .writes = {is_last ? Storage{op.results()[0].slot, problem.part,
+                                         numbers + (fft.untangles ? 2 * problem.outer : 0)}
                                : op.temporary(problem.part, numbers)}};
         if (pass.stages.size() > 1) {
             const int group_size = cooperating_group_size(op.target());
