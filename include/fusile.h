@@ -73,7 +73,8 @@ fusile_status fusile_data_pointer(const fusile_tensor* tensor, const void** data
 fusile_status fusile_retain(const fusile_tensor* tensor, fusile_tensor** copy);
 void fusile_release(fusile_tensor* tensor);
 
-/** Of a null tensor these give 0. */
+/** Of a null tensor these give 0. So do `fusile_shape` and `fusile_nbytes` of one whose extents
+    depend on a trace's named sizes. */
 int fusile_ndim(const fusile_tensor* tensor);
 const int64_t* fusile_shape(const fusile_tensor* tensor);
 size_t fusile_nbytes(const fusile_tensor* tensor);
@@ -103,7 +104,8 @@ typedef enum fusile_kind FUSILE_ANY_INT {
     FUSILE_ARG_TEXT, /**< also an enumerator, a dtype or a device, by its name */
     FUSILE_ARG_TENSOR,
     FUSILE_ARG_INTS,
-    FUSILE_ARG_LIST
+    FUSILE_ARG_LIST,
+    FUSILE_ARG_EXTENT
 } fusile_kind;
 
 /** An argument of an op. The functions below make them; they only point to what they are given. */
@@ -134,6 +136,8 @@ fusile_arg fusile_arg_device(const fusile_device* device);
 fusile_arg fusile_arg_tensor(const fusile_tensor* tensor);
 fusile_arg fusile_arg_ints(const int64_t* values, size_t count);
 fusile_arg fusile_arg_list(const fusile_arg* items, size_t count);
+/** The extent of one of a tensor's axes, which in a trace may depend on named sizes. */
+fusile_arg fusile_arg_extent(const fusile_tensor* tensor, size_t axis);
 fusile_arg fusile_arg_named(const char* name, fusile_arg value);
 
 /** Calls the C++ op of this name: "add", "sum", "nn.linear". Its arguments come in their order,
@@ -153,11 +157,12 @@ fusile_status fusile_load(const char* path, const fusile_device* device, fusile_
 fusile_status fusile_save(const char* path, const char* const* names,
                           const fusile_tensor* const* tensors, size_t count);
 
-/** A function that was saved as a .fusile file. It runs on any device, at any sizes within its
-    bounds. Release each that is loaded. */
+/** A function that was traced, or saved as a .fusile file. It runs on any device, at any sizes
+    within its bounds, and is compiled when it first does. Release each that a function gives. */
 typedef struct fusile_graph fusile_graph;
 
-/** An extent of a graph's input or output. */
+/** An extent of a graph's input or output. To give one, write `{.min = 784}` if it is fixed, and
+    `{"batch", 1, 64}` for a named size. */
 typedef struct fusile_dim {
     const char* text; /**< "784", "batch", "2 * length + 1" */
     int64_t min;
@@ -186,6 +191,57 @@ const fusile_spec* fusile_graph_input(const fusile_graph* graph, size_t index);
 const fusile_spec* fusile_graph_output(const fusile_graph* graph, size_t index);
 /** One line for each op. It belongs to the graph, and is null after a failure. */
 const char* fusile_graph_text(const fusile_graph* graph);
+
+/** A graph in the making. It calls nothing back and belongs to no thread, and any number may be
+    open at once. Its tensors are of no use in another trace. */
+typedef struct fusile_trace fusile_trace;
+
+/** Gives a stand-in for each input, which has no value. An input's name may be null. */
+fusile_status fusile_trace_begin(const fusile_spec* inputs, size_t count, fusile_trace** trace,
+                                 fusile_list** stand_ins);
+/** `fusile_call`, `fusile_call_list` and `fusile_graph_run`, as steps of the trace. A tensor from
+    outside it becomes a weight. With a null trace they are just those functions. */
+fusile_status fusile_trace_call(fusile_trace* trace, const char* op, const fusile_arg* args,
+                                size_t count, fusile_tensor** result);
+fusile_status fusile_trace_call_list(fusile_trace* trace, const char* op, const fusile_arg* args,
+                                     size_t count, fusile_list** results);
+fusile_status fusile_trace_run(fusile_trace* trace, const fusile_graph* graph,
+                               const fusile_tensor* const* inputs, size_t count,
+                               fusile_list** outputs);
+/** The graph that computes these outputs. `names` may be null. The trace stays open. */
+fusile_status fusile_trace_finish(fusile_trace* trace, const fusile_tensor* const* outputs,
+                                  const char* const* names, size_t count, fusile_graph** graph);
+void fusile_trace_release(fusile_trace* trace);
+
+/* Transforms. Each makes a graph of others, which it may outlive, and they nest in any order.
+   The new graph's inputs and outputs have the default names. `by` lists the places of the inputs
+   to differentiate by. */
+
+/** Gives the outputs of `f`, and then the gradients of the first, which is one real number. */
+fusile_status fusile_graph_value_and_grad(const fusile_graph* f, const size_t* by, size_t count,
+                                          fusile_graph** graph);
+/** Takes the inputs of `f` and a cotangent for each output. Gives the outputs, and then a
+    cotangent for each of `by`. */
+fusile_status fusile_graph_vjp(const fusile_graph* f, const size_t* by, size_t count,
+                               fusile_graph** graph);
+/** Takes the inputs of `f` and a tangent for each of `by`. Gives the outputs, and then their
+    tangents. */
+fusile_status fusile_graph_jvp(const fusile_graph* f, const size_t* by, size_t count,
+                               fusile_graph** graph);
+/** The inputs at the places in `mapped`, and all outputs, gain a first axis of extent `batch`. */
+fusile_status fusile_graph_vmap(const fusile_graph* f, const size_t* mapped, size_t count,
+                                const fusile_dim* batch, fusile_graph** graph);
+/** Takes a bool without axes, and then the inputs that both branches take. Only one runs. */
+fusile_status fusile_graph_cond(const fusile_graph* if_true, const fusile_graph* if_false,
+                                fusile_graph** graph);
+/** `while (test(state)) state = body(state);`, where the state is all the inputs. It has no
+    reverse derivatives. */
+fusile_status fusile_graph_while(const fusile_graph* test, const fusile_graph* body,
+                                 fusile_graph** graph);
+/** A loop of `steps` passes. The first `carried` inputs and outputs of `body` are its state. The
+    others gain a first axis, with a position for each pass. */
+fusile_status fusile_graph_scan(const fusile_graph* body, size_t carried, const fusile_dim* steps,
+                                fusile_graph** graph);
 
 #ifdef __cplusplus
 }

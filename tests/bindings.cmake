@@ -3,6 +3,12 @@ fusile_configure_target(c_test)
 target_link_libraries(c_test PRIVATE fusile::fusile)
 fusile_add_test(c COMMAND c_test ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/c/scores.fusile)
 
+find_package(Threads REQUIRED)
+add_executable(c_tracing_test c/tracing_test.c)
+fusile_configure_target(c_tracing_test)
+target_link_libraries(c_tracing_test PRIVATE fusile::fusile Threads::Threads)
+fusile_add_test(c.tracing COMMAND c_tracing_test)
+
 if(FUSILE_BUILD_PYTHON)
     set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)
     fusile_add_pytests(python SHARDS 2 ARGUMENTS -k "not (opencl or webgpu)" ${folder})

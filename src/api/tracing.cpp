@@ -6,6 +6,7 @@
 
 #include <fusile/interrupts.hpp>
 
+#include "api/resumable_trace.hpp"
 #include "base/types/error.hpp"
 #include "compile/device_context.hpp"
 #include "graph/ir/program.hpp"
@@ -43,6 +44,23 @@ void TensorTrace::count_node(const graph::Origin& origin) {
 OutsideTraces::OutsideTraces() : suspended_(std::exchange(innermost_trace, nullptr)) {}
 
 OutsideTraces::~OutsideTraces() { innermost_trace = suspended_; }
+
+// In each of these, `outside` gives the thread its own traces back.
+ResumableTrace::ResumableTrace(TensorTrace::Purpose purpose, bool has_float64) {
+    const OutsideTraces outside;
+    trace_.emplace(purpose, has_float64);
+}
+
+ResumableTrace::~ResumableTrace() {
+    const OutsideTraces outside;
+    trace_.reset();
+}
+
+void ResumableTrace::resume(detail::Callback<void()> work) {
+    const OutsideTraces outside;
+    innermost_trace = &*trace_;
+    work();
+}
 
 ForeignTarget::ForeignTarget(const Target& target)
     : outer_(std::exchange(foreign_target, &target)) {}

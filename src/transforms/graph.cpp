@@ -1,9 +1,8 @@
 #include "transforms/graph.hpp"
 
-#include <set>
-
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
+#include "transforms/graph_builder.hpp"
 #include "transforms/placement.hpp"
 #include "transforms/replayer.hpp"
 
@@ -12,16 +11,6 @@ namespace {
 
 using detail::GraphParts;
 using detail::Tensors;
-
-void name_each(const Call& call, std::vector<Spec>& specs, const char* kind) {
-    std::set<std::string> names;
-    for (int number = 1; Spec & spec : specs) {
-        if (spec.name.empty()) spec.name = fmt::format("{}_{}", kind, number);
-        if (!names.insert(spec.name).second)
-            fail<ValueError>("{}: two {}s are named '{:.60}'", call.op(), kind, spec.name);
-        ++number;
-    }
-}
 
 Device common_device(const Call& call, const Tensors& inputs) {
     for (const Tensor& x : inputs) call.require_same_device(inputs[0], x);
@@ -77,33 +66,10 @@ Tensors GraphParts::replay(sizes::Substitution& sizes, Tensors operands, Device 
 
 Graph detail::export_flat(const FlatFunction& f, std::vector<Spec> inputs, CallSite site,
                           const std::vector<std::string>& output_names) {
-    const Call call("export", site);
-    const OutsideTraces outside;
-    name_each(call, inputs, "input");
-    transforms::InputSizes input_sizes(call, inputs);
-
-    Tensors examples;
-    for (const Spec& spec : inputs) {
-        itemsize(spec.dtype);  // throws for what is no dtype
-        examples.push_back(call.empty({spec.dtype, spec.shape}, default_device()));
-    }
-    transforms::Closure closure = transforms::trace_functions(
-        call, examples, {transforms::as_callers(f)}, transforms::Tracing::for_export);
-    transforms::evaluate_inputs(closure.captured);
-    map_sizes(closure.body().program, [&](const Dim& size) {
-        input_sizes.require_known(call, size);
-        return size;
-    });
-
-    std::vector<Spec> outputs;
-    for (const auto& [dtype, shape] : transforms::output_types(closure.body()))
-        outputs.push_back(
-            {shape, dtype,
-             outputs.size() < output_names.size() ? output_names[outputs.size()] : ""});
-    name_each(call, outputs, "output");
-    return GraphParts::join(std::make_shared<GraphParts>(
-        GraphParts{std::move(inputs), std::move(outputs), std::move(input_sizes), closure.graphs[0],
-                   std::move(closure.captured)}));
+    transforms::GraphBuilder builder(std::move(inputs), site);
+    Tensors outputs;
+    builder.record([&] { outputs = f(builder.parameters()); });
+    return builder.finish(outputs, output_names);
 }
 
 Tensors Graph::operator()(const Tensors& inputs, CallSite site) const {

@@ -1,22 +1,8 @@
 /* The C interface, from C. Its arguments are a folder to write in, and scores.fusile. */
 
-#include <fusile.h>
-#include <stdio.h>
-#include <string.h>
+#include "check.h"
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define CALL(op, result, ...) \
-    fusile_call(op, (fusile_arg[]){__VA_ARGS__}, COUNT(((fusile_arg[]){__VA_ARGS__})), result)
-#define FAILS(call, status, phrase) CHECK((call) == (status) && strstr(fusile_last_error(), phrase))
-
-static int failures;
-
-static void check(bool holds, const char* condition, int line) {
-    if (holds) return;
-    fprintf(stderr, "line %d: %s\n  the last error: %s\n", line, condition, fusile_last_error());
-    ++failures;
-}
+#define CALL(op, result, ...) fusile_call(op, ARRAY(fusile_arg, __VA_ARGS__), result)
 
 static const float numbers[] = {1, 2, 3, 4, 5, 6};
 static const int64_t two_by_three[] = {2, 3};

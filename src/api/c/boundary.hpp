@@ -45,6 +45,22 @@ inline const Tensor& tensor_of(const fusile_tensor* handle) {
     return non_null(handle, "the tensor")->value;
 }
 
+inline std::vector<Tensor> tensors_at(const fusile_tensor* const* first, std::size_t count,
+                                      const char* name) {
+    std::vector<Tensor> tensors;
+    for (const fusile_tensor* handle : items_at(first, count, name))
+        tensors.push_back(tensor_of(handle));
+    return tensors;
+}
+
+DType checked_dtype(int number);
+
+template <class T>
+std::span<T> per_axis(T* first, int ndim) {
+    if (ndim < 0 || ndim > max_ndim) fail<ShapeError>("ndim is {}; use 0 to {}", ndim, max_ndim);
+    return items_at(first, ndim, "the shape");
+}
+
 inline Device device_of(const fusile_device* handle) {
     return handle != nullptr ? std::bit_cast<detail::DeviceContext*>(handle)->device()
                              : default_device();

@@ -52,6 +52,12 @@ Any value_of(const fusile_arg& arg, int depth) {
             throw ValueError("a list names only some of its items");
         return named.empty() ? Any(std::move(list)) : Any(std::move(named));
     }
+    case FUSILE_ARG_EXTENT: {
+        const Dims& shape = tensor_of(arg.value.tensor).dims();
+        if (arg.count >= shape.size())
+            fail<ShapeError>("a tensor with {} axes has no axis {}", shape.size(), arg.count);
+        return dynamic::from_size(shape[arg.count]);
+    }
     default: fail<TypeError>("{} is no fusile_kind", kind);
     }
 }
@@ -117,6 +123,10 @@ fusile_arg fusile_arg_ints(const int64_t* values, size_t count) {
 
 fusile_arg fusile_arg_list(const fusile_arg* items, size_t count) {
     return {FUSILE_ARG_LIST, {}, count, {.items = items}};
+}
+
+fusile_arg fusile_arg_extent(const fusile_tensor* tensor, size_t axis) {
+    return {FUSILE_ARG_EXTENT, {}, axis, {.tensor = tensor}};
 }
 
 fusile_arg fusile_arg_named(const char* name, fusile_arg value) {

@@ -1,11 +1,7 @@
-// Graphs.
+#include "api/c/graphs.hpp"
 
 #include <deque>
 #include <mutex>
-
-#include <fusile/graph.hpp>
-
-#include "api/c/boundary.hpp"
 
 namespace fusile::capi {
 
@@ -46,34 +42,50 @@ struct fusile_graph {  // NOLINT(readability-identifier-naming): C's name
     mutable std::string text = {};
 };
 
+namespace fusile::capi {
+
+const Graph& graph_of(const fusile_graph* handle) { return non_null(handle, "the graph")->value; }
+
+void give_graph(fusile_graph** place, Graph graph) {
+    non_null(place, "the place for the graph");
+    *place = new fusile_graph{std::move(graph)};
+}
+
+Dim dim_of(const fusile_dim* extent) {
+    const auto [text, min, max] = *non_null(extent, "the extent");
+    if (text == nullptr || min == max) return min;
+    return Dim(text, {min, max < INT64_MAX ? std::optional(max) : std::nullopt});
+}
+
+fusile_list list_of(const std::vector<Tensor>& tensors, const std::vector<Spec>& specs) {
+    fusile_list list;
+    for (const Tensor& x : tensors) list.tensors.push_back({x});
+    for (const Spec& spec : specs) list.names.push_back(spec.name);
+    return list;
+}
+
+}  // namespace fusile::capi
+
 namespace fu = fusile;
 namespace capi = fusile::capi;
 
 fusile_status fusile_graph_load(const char* path, fusile_graph** graph) {
-    return capi::guarded([&] {
-        capi::non_null(graph, "the place for the graph");
-        *graph = new fusile_graph{fu::load_graph(capi::non_null(path, "the path"))};
-    });
+    return capi::guarded(
+        [&] { capi::give_graph(graph, fu::load_graph(capi::non_null(path, "the path"))); });
 }
 
 fusile_status fusile_graph_save(const fusile_graph* graph, const char* path) {
-    return capi::guarded(
-        [&] { capi::non_null(graph, "the graph")->value.save(capi::non_null(path, "the path")); });
+    return capi::guarded([&] { capi::graph_of(graph).save(capi::non_null(path, "the path")); });
 }
 
 fusile_status fusile_graph_run(const fusile_graph* graph, const fusile_tensor* const* inputs,
                                size_t count, fusile_list** outputs) {
     return capi::guarded([&] {
-        const fu::Graph& function = capi::non_null(graph, "the graph")->value;
+        const fu::Graph& function = capi::graph_of(graph);
         capi::non_null(outputs, "the place for the list");
-        std::vector<fu::Tensor> arguments;
-        for (const fusile_tensor* input : capi::items_at(inputs, count, "the list of inputs"))
-            arguments.push_back(capi::tensor_of(input));
-        fusile_list list;
-        for (fu::Tensor& result : function(arguments, fu::CallSite()))
-            list.tensors.push_back({std::move(result)});
-        for (const fu::Spec& spec : function.outputs()) list.names.push_back(spec.name);
-        *outputs = new fusile_list(std::move(list));
+        const auto arguments = capi::tensors_at(inputs, count, "the list of inputs");
+        *outputs =
+            new fusile_list(capi::list_of(function(arguments, fu::CallSite()), function.outputs()));
     });
 }
 

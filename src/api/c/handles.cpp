@@ -16,14 +16,8 @@ namespace {
 
 static_assert(FUSILE_COMPLEX128 == static_cast<int>(complex128));
 
-DType checked_dtype(int number) {
-    if (fusile_dtype_name(number) == nullptr) fail<TypeError>("{} is no fusile_dtype", number);
-    return static_cast<DType>(number);
-}
-
-Shape per_axis(const std::int64_t* numbers, int ndim) {
-    if (ndim < 0 || ndim > max_ndim) fail<ShapeError>("ndim is {}; use 0 to {}", ndim, max_ndim);
-    const auto items = items_at(numbers, ndim, "the shape");
+Shape shape_at(const std::int64_t* numbers, int ndim) {
+    const auto items = per_axis(numbers, ndim);
     return {items.begin(), items.end()};
 }
 
@@ -33,6 +27,12 @@ void give(fusile_tensor** result, Tensor tensor) {
 }
 
 }  // namespace
+
+DType checked_dtype(int number) {
+    if (fusile_dtype_name(number) == nullptr) fail<TypeError>("{} is no fusile_dtype", number);
+    return static_cast<DType>(number);
+}
+
 }  // namespace fusile::capi
 
 namespace fu = fusile;
@@ -74,7 +74,7 @@ fusile_status fusile_from_bytes(const void* data, size_t bytes, fusile_dtype dty
     return capi::guarded([&] {
         capi::give(tensor, fu::from_bytes(capi::items_at(static_cast<const std::byte*>(data), bytes,
                                                          "the data"),
-                                          capi::checked_dtype(dtype), capi::per_axis(shape, ndim),
+                                          capi::checked_dtype(dtype), capi::shape_at(shape, ndim),
                                           capi::device_of(device)));
     });
 }
@@ -85,9 +85,9 @@ fusile_status fusile_borrow(const void* data, fusile_dtype dtype, const int64_t*
     return capi::guarded([&] {
         capi::non_null(tensor, "the place for the tensor");
         fu::BorrowOptions options;
-        if (strides != nullptr) options.strides = capi::per_axis(strides, ndim);
+        if (strides != nullptr) options.strides = capi::shape_at(strides, ndim);
         if (release != nullptr) options.release = [=] { release(context); };
-        capi::give(tensor, fu::borrow(data, capi::checked_dtype(dtype), capi::per_axis(shape, ndim),
+        capi::give(tensor, fu::borrow(data, capi::checked_dtype(dtype), capi::shape_at(shape, ndim),
                                       capi::device_of(device), std::move(options)));
     });
 }
@@ -119,11 +119,15 @@ int fusile_ndim(const fusile_tensor* tensor) {
 }
 
 const int64_t* fusile_shape(const fusile_tensor* tensor) {
-    return tensor != nullptr ? tensor->value.shape().data() : nullptr;
+    const int64_t* shape = nullptr;
+    if (tensor != nullptr) capi::guarded([&] { shape = tensor->value.shape().data(); });
+    return shape;
 }
 
 size_t fusile_nbytes(const fusile_tensor* tensor) {
-    return tensor != nullptr ? tensor->value.nbytes() : 0;
+    size_t bytes = 0;
+    if (tensor != nullptr) capi::guarded([&] { bytes = tensor->value.nbytes(); });
+    return bytes;
 }
 
 fusile_dtype fusile_dtype_of(const fusile_tensor* tensor) {
