@@ -46,9 +46,25 @@ defmodule Fusile.MixProject do
       app: :fusile,
       version: "0.1.0",
       elixir: "~> 1.14",
-      description: "Fusile's tensors, as an Nx back end needs them",
+      description: "An Nx back end and defn compiler on Fusile",
       compilers: [:fusile_nif | Mix.compilers()],
-      deps: []
+      test_ignore_filters: [~r"^test/support/"],
+      deps: deps()
     ]
   end
+
+  # An Nx that Mix does not manage, such as one on ERL_LIBS, is used too.
+  def application do
+    [mod: {Fusile.Application, []}, extra_applications: if(has_nx?(), do: [:nx], else: [])]
+  end
+
+  # Mix cannot load a project that names a package unless Hex is installed, and Nx needs Elixir
+  # 1.17.
+  defp deps do
+    if Code.ensure_loaded?(Hex) and Version.match?(System.version(), "~> 1.17"),
+      do: [{:nx, "~> 0.13.1", optional: true}],
+      else: []
+  end
+
+  defp has_nx?, do: is_list(:code.lib_dir(:nx))
 end

@@ -3,33 +3,14 @@
 
 #include <stdatomic.h>
 
+#include "graph_calls.h"
 #include "graphs.h"
 #include "roomy.h"
 #include "tensors.h"
 #include "terms.h"
 
-static ERL_NIF_TERM make_failure(ErlNifEnv* env, fusile_status status, const char* message) {
-    if (status != FUSILE_MEMORY_ERROR) return make_error(env, message);
-    return enif_make_tuple2(env, enif_make_atom(env, "no_memory"), make_text(env, message));
-}
-
-/* A list of {Name, Tensor}. A file's member may be an error instead. It releases `results`. */
-static ERL_NIF_TERM make_results(ErlNifEnv* env, fusile_list* results) {
-    ERL_NIF_TERM list = enif_make_list(env, 0);
-    for (size_t i = fusile_list_size(results); i-- > 0;) {
-        const fusile_tensor* member = fusile_list_tensor(results, i);
-        fusile_tensor* tensor = NULL;
-        const ERL_NIF_TERM value = member != NULL && fusile_retain(member, &tensor) == FUSILE_OK
-                                       ? make_tensor(env, tensor)
-                                       : make_error(env, fusile_last_error());
-        const ERL_NIF_TERM name = make_text(env, fusile_list_name(results, i));
-        list = enif_make_list_cell(env, enif_make_tuple2(env, name, value), list);
-    }
-    fusile_list_release(results);
-    return make_ok(env, list);
-}
-
 struct op_call {
+    fusile_trace* trace;
     const char* op;
     fusile_arg arguments;
     fusile_list* results;
@@ -37,24 +18,24 @@ struct op_call {
 
 static fusile_status call_op(void* context) {
     struct op_call* call = context;
-    return fusile_call_list(call->op, call->arguments.value.items, call->arguments.count,
-                            &call->results);
+    return fusile_trace_call_list(call->trace, call->op, call->arguments.value.items,
+                                  call->arguments.count, &call->results);
 }
 
-/* (Op, Arguments) to its results. */
+/* (Trace or nil, Op, Arguments) to its results. */
 static ERL_NIF_TERM call(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
     (void)count;
     fusile_arg op;
-    struct op_call call = {0};
-    const char* problem = get_argument(env, terms[0], &op);
-    if (problem == NULL) problem = get_argument(env, terms[1], &call.arguments);
+    struct op_call call = {.trace = get_trace(env, terms[0])};
+    const char* problem = get_argument(env, terms[1], &op);
+    if (problem == NULL) problem = get_argument(env, terms[2], &call.arguments);
     if (problem != NULL) return make_error(env, problem);
     if (op.kind != FUSILE_ARG_TEXT || call.arguments.kind != FUSILE_ARG_LIST)
         return make_error(env, "a call takes an op's name and a list");
     call.op = op.value.text;
     const fusile_status status = run_roomily(call_op, &call, &problem);
     if (status != FUSILE_OK) return make_failure(env, status, problem);
-    return make_results(env, call.results);
+    return make_ok(env, make_results(env, call.results));
 }
 
 struct transfer {
@@ -107,6 +88,8 @@ static ERL_NIF_TERM describe(ErlNifEnv* env, int count, const ERL_NIF_TERM terms
     const fusile_tensor* tensor = NULL;
     const char* problem = hold_tensor(env, terms[0], &tensor);
     if (problem != NULL) return make_error(env, problem);
+    if (fusile_ndim(tensor) > 0 && fusile_shape(tensor) == NULL)
+        return make_error(env, fusile_last_error());
     ERL_NIF_TERM shape = enif_make_list(env, 0);
     for (int axis = fusile_ndim(tensor); axis-- > 0;)
         shape = enif_make_list_cell(env, enif_make_int64(env, fusile_shape(tensor)[axis]), shape);
@@ -120,82 +103,6 @@ static ERL_NIF_TERM deallocate(ErlNifEnv* env, int count, const ERL_NIF_TERM ter
     if (!is_tensor(env, terms[0])) return make_error(env, "the argument is no tensor");
     const bool was_live = deallocate_tensor(env, terms[0]);
     return make_ok(env, enif_make_atom(env, was_live ? "deallocated" : "already_deallocated"));
-}
-
-struct graph_call {
-    const fusile_graph* graph;
-    fusile_arg argument;
-    fusile_graph* loaded;
-    fusile_list* results;
-};
-
-static fusile_status load_file(void* context) {
-    struct graph_call* it = context;
-    return fusile_graph_load(it->argument.value.text, &it->loaded);
-}
-
-static fusile_status save_file(void* context) {
-    const struct graph_call* it = context;
-    return fusile_graph_save(it->graph, it->argument.value.text);
-}
-
-static fusile_status run_on_inputs(void* context) {
-    struct graph_call* it = context;
-    const size_t count = it->argument.count;
-    const fusile_arg* items = it->argument.value.items;
-    const fusile_tensor** inputs = enif_alloc((count + 1) * sizeof(fusile_tensor*));
-    for (size_t i = 0; inputs != NULL && i < count; ++i) inputs[i] = items[i].value.tensor;
-    const fusile_status status = fusile_graph_run(it->graph, inputs, count, &it->results);
-    enif_free(inputs);
-    return status;
-}
-
-/* Runs `work` with an argument of this kind, and gives what it made. */
-static ERL_NIF_TERM call_graph(ErlNifEnv* env, const fusile_graph* graph, ERL_NIF_TERM argument,
-                               fusile_kind kind, fusile_status (*work)(void*)) {
-    struct graph_call it = {.graph = graph};
-    const char* problem = get_argument(env, argument, &it.argument);
-    if (problem != NULL) return make_error(env, problem);
-    if (it.argument.kind != kind)
-        return make_error(
-            env, kind == FUSILE_ARG_TEXT ? "the path is no string" : "the inputs are no list");
-    for (size_t i = 0; kind == FUSILE_ARG_LIST && i < it.argument.count; ++i) {
-        if (it.argument.value.items[i].kind != FUSILE_ARG_TENSOR)
-            return make_error(env, "an input is no tensor");
-    }
-    const fusile_status status = run_roomily(work, &it, &problem);
-    if (status != FUSILE_OK) return make_failure(env, status, problem);
-    if (it.results != NULL) return make_results(env, it.results);
-    return make_ok(env, it.loaded != NULL ? make_graph(env, it.loaded) : argument);
-}
-
-/* (Path) to a graph. */
-static ERL_NIF_TERM load_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
-    (void)count;
-    return call_graph(env, NULL, terms[0], FUSILE_ARG_TEXT, load_file);
-}
-
-/* (Graph, Path) to the path. */
-static ERL_NIF_TERM save_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
-    (void)count;
-    const fusile_graph* graph = get_graph(env, terms[0]);
-    if (graph == NULL) return make_error(env, "the argument is no graph");
-    return call_graph(env, graph, terms[1], FUSILE_ARG_TEXT, save_file);
-}
-
-/* (Graph, Tensors) to its results. */
-static ERL_NIF_TERM run_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
-    (void)count;
-    const fusile_graph* graph = get_graph(env, terms[0]);
-    if (graph == NULL) return make_error(env, "the argument is no graph");
-    return call_graph(env, graph, terms[1], FUSILE_ARG_LIST, run_on_inputs);
-}
-
-static ERL_NIF_TERM describe_graph(ErlNifEnv* env, int count, const ERL_NIF_TERM terms[]) {
-    (void)count;
-    const fusile_graph* graph = get_graph(env, terms[0]);
-    if (graph == NULL) return make_error(env, "the argument is no graph");
-    return make_ok(env, make_specs(env, graph));
 }
 
 /* () to a bare {Live, Grown}: the bytes that tensors hold, and the sum of all the rises in that. */
@@ -223,14 +130,13 @@ RELEASING(call)
 RELEASING(from_binary_like)
 RELEASING(to_binary)
 RELEASING(describe)
-RELEASING(load_graph)
-RELEASING(save_graph)
+RELEASING(finish_trace)
 RELEASING(run_graph)
 
 static int load(ErlNifEnv* env, void** state, ERL_NIF_TERM info) {
     (void)state;
     (void)info;
-    return open_tensor_type(env) && open_graph_type(env) ? 0 : 1;
+    return open_tensor_type(env) && open_graph_types(env) ? 0 : 1;
 }
 
 static int upgrade(ErlNifEnv* env, void** state, void** old_state, ERL_NIF_TERM info) {
@@ -239,14 +145,17 @@ static int upgrade(ErlNifEnv* env, void** state, void** old_state, ERL_NIF_TERM 
 }
 
 static ErlNifFunc functions[] = {
-    {"call", 2, releasing_call, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"call", 3, releasing_call, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"from_binary_like", 2, releasing_from_binary_like, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"to_binary", 1, releasing_to_binary, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"describe", 1, releasing_describe, 0},
     {"deallocate", 1, deallocate, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"load_graph", 1, releasing_load_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"save_graph", 2, releasing_save_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"run_graph", 2, releasing_run_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"load_graph", 1, load_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"save_graph", 2, save_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"run_graph", 3, releasing_run_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"begin_trace", 1, begin_trace, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"finish_trace", 2, releasing_finish_trace, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"transform_graph", 5, transform_graph, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"describe_graph", 1, describe_graph, 0},
     {"memory", 0, memory, 0},
 };

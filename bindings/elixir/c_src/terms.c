@@ -23,14 +23,33 @@ ERL_NIF_TERM make_error(ErlNifEnv* env, const char* message) {
     return enif_make_tuple2(env, enif_make_atom(env, "error"), make_text(env, message));
 }
 
-/* The garbage collector frees it. */
-static void* scratch(ErlNifEnv* env, size_t bytes) {
+ERL_NIF_TERM make_failure(ErlNifEnv* env, fusile_status status, const char* message) {
+    if (status != FUSILE_MEMORY_ERROR) return make_error(env, message);
+    return enif_make_tuple2(env, enif_make_atom(env, "no_memory"), make_text(env, message));
+}
+
+ERL_NIF_TERM make_results(ErlNifEnv* env, fusile_list* results) {
+    ERL_NIF_TERM list = enif_make_list(env, 0);
+    for (size_t i = fusile_list_size(results); i-- > 0;) {
+        const fusile_tensor* member = fusile_list_tensor(results, i);
+        fusile_tensor* tensor = NULL;
+        const ERL_NIF_TERM value = member != NULL && fusile_retain(member, &tensor) == FUSILE_OK
+                                       ? make_tensor(env, tensor)
+                                       : make_error(env, fusile_last_error());
+        const ERL_NIF_TERM name = make_text(env, fusile_list_name(results, i));
+        list = enif_make_list_cell(env, enif_make_tuple2(env, name, value), list);
+    }
+    fusile_list_release(results);
+    return list;
+}
+
+void* scratch(ErlNifEnv* env, size_t bytes) {
     ERL_NIF_TERM owner;
     unsigned char* room = enif_make_new_binary(env, bytes + alignof(fusile_arg), &owner);
     return room + -(uintptr_t)room % alignof(fusile_arg);
 }
 
-static const char* get_name(ErlNifEnv* env, ERL_NIF_TERM atom) {
+const char* get_name(ErlNifEnv* env, ERL_NIF_TERM atom) {
     enum { MAX_ATOM = 256 };
     char* name = scratch(env, MAX_ATOM);
     return enif_get_atom(env, atom, name, MAX_ATOM, ERL_NIF_LATIN1) > 0 ? name : "?";
@@ -110,4 +129,28 @@ static const char* get_nested(ErlNifEnv* env, ERL_NIF_TERM term, int depth, fusi
 
 const char* get_argument(ErlNifEnv* env, ERL_NIF_TERM term, fusile_arg* argument) {
     return get_nested(env, term, 0, argument);
+}
+
+const char* get_string(ErlNifEnv* env, ERL_NIF_TERM term, const char** text) {
+    ErlNifBinary bytes;
+    if (!enif_inspect_binary(env, term, &bytes)) return "a name or a path is no string";
+    fusile_arg argument = fusile_arg_none();
+    const char* problem = get_text(env, bytes, &argument);
+    *text = argument.value.text;
+    return problem;
+}
+
+const char* get_tensors(ErlNifEnv* env, ERL_NIF_TERM list, const fusile_tensor*** tensors,
+                        size_t* count) {
+    fusile_arg argument;
+    const char* problem = get_argument(env, list, &argument);
+    if (problem != NULL) return problem;
+    if (argument.kind != FUSILE_ARG_LIST) return "the tensors are no list";
+    *count = argument.count;
+    *tensors = scratch(env, argument.count * sizeof(fusile_tensor*));
+    for (size_t i = 0; i < argument.count; ++i) {
+        if (argument.value.items[i].kind != FUSILE_ARG_TENSOR) return "an item is no tensor";
+        (*tensors)[i] = argument.value.items[i].value.tensor;
+    }
+    return NULL;
 }

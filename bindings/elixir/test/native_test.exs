@@ -1,27 +1,8 @@
 defmodule Fusile.NativeTest do
   use ExUnit.Case, async: true
   import Bitwise
+  import Fusile.Values
   alias Fusile.Native
-
-  defp ok({:ok, value}), do: value
-
-  defp tensor(values, type \\ {:f, 32}, shape \\ nil) do
-    bytes = for value <- values, into: <<>>, do: encode(value, type)
-    ok(Native.from_binary(bytes, type, shape || {length(values)}, :cpu))
-  end
-
-  defp encode(value, {:f, bits}), do: <<value::float-native-size(bits)>>
-  defp encode(value, {_, bits}), do: <<value::native-size(bits)>>
-
-  defp values({:ok, tensor}) do
-    bytes = ok(Native.to_binary(tensor))
-
-    case ok(Native.dtype(tensor)) do
-      {:f, bits} -> for <<x::float-native-size(bits) <- bytes>>, do: x
-      {:s, bits} -> for <<x::signed-native-size(bits) <- bytes>>, do: x
-      {:u, bits} -> for <<x::native-size(bits) <- bytes>>, do: x
-    end
-  end
 
   defp matrix, do: ok(Native.arange(0, 6, :s32, {2, 3}))
   defp ints(values, shape \\ nil), do: tensor(values, {:s, 32}, shape)

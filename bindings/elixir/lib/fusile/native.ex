@@ -1,6 +1,6 @@
 defmodule Fusile.Native do
   @moduledoc """
-  What an Nx back end calls, under Nx's names and with its meanings.
+  Fusile's tensors without Nx, and the common ops under Nx's names.
 
   Each function gives `{:ok, value}` or `{:error, message}`, and works on a dirty scheduler. Ops are
   only recorded; `to_binary/1` runs them, fused. A type is `{:f, 32}`, `:f32` or `"f32"`, a shape is
@@ -8,7 +8,7 @@ defmodule Fusile.Native do
   `{:u, 8}`. Either operand of a binary op may be a number.
   """
 
-  alias Fusile.{Collector, NIF, Type}
+  alias Fusile.{Collector, NIF, Trace, Type}
 
   @type tensor :: reference()
   @type result(value) :: {:ok, value} | {:error, String.t()}
@@ -163,7 +163,8 @@ defmodule Fusile.Native do
     with {:ok, named} <- call_named(:load, [path, device: device]), do: {:ok, Map.new(named)}
   end
 
-  defp call_named(op, arguments), do: Collector.run(fn -> NIF.call(op, arguments) end)
+  defp call_named(op, arguments),
+    do: Collector.run(fn -> NIF.call(Trace.current(), op, arguments) end)
 
   defp truth(op, arguments) do
     with {:ok, flags} <- call(op, arguments), do: call(:astype, [flags, :uint8])
