@@ -1,7 +1,7 @@
 if Code.ensure_loaded?(Nx) do
   defmodule Fusile.Backend do
     @moduledoc """
-    An `Nx.Backend`. Ops are only recorded, and run fused when a value is read.
+    An `Nx.Backend`, which runs each op as it is called. `Fusile.Compiler` fuses them.
 
         Nx.default_backend({Fusile.Backend, device: :cuda})
 
@@ -75,10 +75,10 @@ if Code.ensure_loaded?(Nx) do
     end
 
     @impl true
-    def iota(out, axis, options), do: wrap(Creation.iota(out, axis, device(options)), out)
+    def iota(out, axis, options), do: computed(Creation.iota(out, axis, device(options)), out)
 
     @impl true
-    def eye(out, options), do: wrap(Creation.eye(out, device(options)), out)
+    def eye(out, options), do: computed(Creation.eye(out, device(options)), out)
 
     @impl true
     def from_binary(out, binary, options) do
@@ -151,17 +151,21 @@ if Code.ensure_loaded?(Nx) do
 
     for {name, arity} <- Lowering.callbacks() do
       arguments = Macro.generate_arguments(arity - 1, __MODULE__)
+      view? = name in [:reshape, :squeeze, :broadcast, :transpose, :reverse]
 
       @impl true
-      def unquote(name)(out, unquote_splicing(arguments)),
-        do: wrap(Lowering.call(unquote(name), out, natives(unquote(arguments))), out)
+      def unquote(name)(out, unquote_splicing(arguments)) do
+        result = Lowering.call(unquote(name), out, natives(unquote(arguments)))
+        unquote(if view?, do: :wrap, else: :computed)(result, out)
+      end
     end
 
     @impl true
     def block(kind, out, arguments, default) do
       if Lowering.block?(kind) do
         outs = Nx.Defn.Composite.flatten_list([out])
-        results = kind |> Lowering.block(outs, natives(arguments)) |> Enum.zip_with(outs, &wrap/2)
+        refs = started(Lowering.block(kind, outs, natives(arguments)))
+        results = Enum.zip_with(refs, outs, &wrap/2)
         if is_tuple(out), do: List.to_tuple(results), else: hd(results)
       else
         # What the block's own definition makes, such as an iota, belongs beside its arguments.
@@ -173,7 +177,15 @@ if Code.ensure_loaded?(Nx) do
 
     defp device(options), do: init(options)[:device]
     defp wrap(ref, out), do: %{out | data: %__MODULE__{ref: ref}}
+    defp computed(ref, out), do: wrap(hd(started([ref])), out)
     defp moved(ref, device), do: Ops.op(:to_device, [ref, device: device])
+
+    # What pending ops fuse with depends on which tensors are still held, and the order of a sum on
+    # what it fuses with. Left pending, results would thus depend on when the garbage collector ran.
+    defp started(refs) do
+      unless Trace.current(), do: Ops.op_list(:async_eval, [refs])
+      refs
+    end
 
     # Nx does the conversions to and from the types that Fusile lacks.
     defp converted(binary, type, type), do: binary

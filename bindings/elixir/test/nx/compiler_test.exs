@@ -2,7 +2,8 @@ if Code.ensure_loaded?(Nx) do
   Code.require_file("../../examples/mlp.exs", __DIR__)
 
   defmodule Fusile.CompilerTest do
-    use ExUnit.Case, async: true
+    # Not async: training on the check device keeps a dirty scheduler from the other tests for long.
+    use ExUnit.Case
     import Nx.Defn
     alias Fusile.{Backend, Graph, Native}
 

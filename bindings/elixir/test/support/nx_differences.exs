@@ -20,7 +20,7 @@
   last_digit_of_a_draw: [
     {"Nx.Random.gumbel/2", [31]},
     {"Nx.Random.multivariate_normal/4", [21, 23]},
-    {"Nx.Random.normal/4", [16, 18]}
+    {"Nx.Random.normal/4", [16, 18, 19]}
   ],
   rounding_of_another_algorithm: [
     {"Nx.LinAlg.cholesky/1", [3, 4, 7]},
