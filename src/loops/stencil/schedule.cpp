@@ -167,7 +167,7 @@ Window::Window(const Stages& stages, const Schedule& schedule, const Target& tar
     length = margin + ceil_div(end, buffer_grain) * buffer_grain;
     for (const StageBuffer& buffer : stages.buffers) {
         const std::int64_t elements = buffer.is_state ? 2 * length : length;
-        shared_bytes += round_up(elements * bytes_in_shared(buffer.dtype, target), shared_alignment);
+        shared_bytes += round_up(elements * loops::bytes_in_shared(buffer.dtype, target), shared_alignment);
     }
 }
 
