@@ -70,6 +70,8 @@ public:
         return best.function(std::forward<Parameters>(arguments)...);
     }
 
+    const std::vector<Candidate>& candidates() const { return candidates_; }
+
     /// The candidate that a call with these arguments runs.
     const Candidate& winner(const std::remove_reference_t<Parameters>&... arguments) const {
         std::vector<Tensor> operands;

@@ -29,6 +29,52 @@ Tensor step_numbers(const Dim& steps, const Tensors& state, CallSite site);
 Tensors fori_loop(const Position& lower, const Position& upper, const FlatFunction& body,
                   const Tensors& initial, CallSite site);
 
+/// Says in one line why `Body` does not fit a scan, if it does not.
+template <class Body, class State, class Inputs>
+consteval bool fits_scan() {
+    if constexpr (RealElement<State>) {
+        static_assert(sizeof(Body*) == 0,
+                      "scan's state is made of tensors; start from fu::full({}, number)");
+    } else if constexpr (!std::is_invocable_v<const Body&, State, Inputs>) {
+        static_assert(sizeof(Body*) == 0,
+                      "scan calls body(state, x), where x is a row of the inputs or the step's "
+                      "number as a fu::Tensor; take both by value, and do not be mutable");
+    } else {
+        using Result = ResultOf<Body, State, Inputs>;
+        constexpr bool gives_state =
+            std::is_convertible_v<Result, State> || (PairLike<Result> && requires(Result next) {
+                { std::get<0>(next) } -> std::convertible_to<State>;
+            });
+        static_assert(gives_state,
+                      "scan's body returns the next state, or the pair of that and an output");
+        return gives_state;
+    }
+    return false;
+}
+
+template <class Body, class State, class Inputs>
+auto scan_trees(const Body& body, const State& initial, const Inputs& inputs, ScanOptions options,
+                CallSite site) {
+    using Result = ResultOf<Body, State, Inputs>;
+    const auto checked = [&](State state, Inputs input) {
+        Result next = body(std::move(state), std::move(input));
+        const auto require_state = [&](const State& given) {
+            require_alike<Settings::compared>("scan", "the state and the next", initial, given);
+        };
+        if constexpr (std::is_convertible_v<Result, State>) {
+            require_state(next);
+        } else {
+            require_state(std::get<0>(next));
+        }
+        return next;
+    };
+    const std::tuple<State, Inputs> trees(initial, inputs);
+    std::optional<Result> result;
+    auto results = detail::scan(flat(checked, trees, result), tree::leaves(initial),
+                                tree::leaves(inputs), options, site);
+    return tree::with_leaves(std::move(*result), std::move(results));
+}
+
 }  // namespace detail
 
 /// `if_true(arguments...)` if the one element of `condition` is not zero, and else the other. Only
@@ -73,27 +119,11 @@ template <class Body, class State, class Inputs>
     requires(!std::is_arithmetic_v<Inputs> && !std::same_as<Inputs, Dim>)
 auto scan(const Body& body, const State& initial, const Inputs& inputs, ScanOptions options = {},
           CallSite site = CallSite::current()) {
-    using Result = detail::ResultOf<Body, State, Inputs>;
-    const auto checked = [&](State state, Inputs input) {
-        Result next = body(std::move(state), std::move(input));
-        const auto require_state = [&](const State& given) {
-            detail::require_alike<detail::Settings::compared>("scan", "the state and the next",
-                                                              initial, given);
-        };
-        if constexpr (std::is_convertible_v<Result, State>) {
-            require_state(next);
-        } else {
-            static_assert(detail::PairLike<Result>,
-                          "the body returns the next state, or the pair of that and an output");
-            require_state(std::get<0>(next));
-        }
-        return next;
-    };
-    const std::tuple<State, Inputs> trees(initial, inputs);
-    std::optional<Result> result;
-    auto results = detail::scan(detail::flat(checked, trees, result), tree::leaves(initial),
-                                tree::leaves(inputs), options, site);
-    return tree::with_leaves(std::move(*result), std::move(results));
+    if constexpr (detail::fits_scan<Body, State, Inputs>()) {
+        return detail::scan_trees(body, initial, inputs, options, site);
+    } else {
+        return initial;  // so that the assertion is the only error
+    }
 }
 
 /// With one key for each step.

@@ -13,27 +13,29 @@ namespace fusile {
 
 /// A copy of row-major host bytes. Throws ShapeError unless they fill the shape exactly.
 Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape,
-                  Device device = default_device());
+                  Device device = default_device(), CallSite site = CallSite::current());
 
 /// A copy of `values` in row-major order. Without a shape, the result has one axis.
 template <Element T>
-Tensor tensor(std::span<const T> values, const Shape& shape, Device device = default_device()) {
-    return from_bytes(std::as_bytes(values), dtype_of<T>, shape, device);
+Tensor tensor(std::span<const T> values, const Shape& shape, Device device = default_device(),
+              CallSite site = CallSite::current()) {
+    return from_bytes(std::as_bytes(values), dtype_of<T>, shape, device, site);
 }
 
 template <Element T>
-Tensor tensor(std::initializer_list<T> values, const Shape& shape,
-              Device device = default_device()) {
-    return tensor(std::span<const T>(values.begin(), values.size()), shape, device);
+Tensor tensor(std::initializer_list<T> values, const Shape& shape, Device device = default_device(),
+              CallSite site = CallSite::current()) {
+    return tensor(std::span<const T>(values.begin(), values.size()), shape, device, site);
 }
 
 template <Element T>
-Tensor tensor(const std::vector<T>& values, const Shape& shape, Device device = default_device()) {
+Tensor tensor(const std::vector<T>& values, const Shape& shape, Device device = default_device(),
+              CallSite site = CallSite::current()) {
     if constexpr (std::is_same_v<T, bool>) {
         const std::vector<std::uint8_t> bytes(values.begin(), values.end());
-        return from_bytes(std::as_bytes(std::span(bytes)), bool_, shape, device);
+        return from_bytes(std::as_bytes(std::span(bytes)), bool_, shape, device, site);
     } else {
-        return tensor(std::span<const T>(values), shape, device);
+        return tensor(std::span<const T>(values), shape, device, site);
     }
 }
 
@@ -50,6 +52,28 @@ Tensor tensor(std::initializer_list<T> values) {
 template <Element T>
 Tensor tensor(const std::vector<T>& values) {
     return tensor(values, {std::ssize(values)});
+}
+
+namespace detail {
+
+template <class Range>
+using ElementIn = typename decltype(std::span(std::declval<const Range&>()))::value_type;
+
+}  // namespace detail
+
+/// Of any contiguous range: a `std::array`, a C array, a span, a vector with its own allocator.
+template <class Range>
+    requires Element<detail::ElementIn<Range>>
+Tensor tensor(const Range& values, const Shape& shape, Device device = default_device(),
+              CallSite site = CallSite::current()) {
+    return from_bytes(std::as_bytes(std::span(values)), dtype_of<detail::ElementIn<Range>>, shape,
+                      device, site);
+}
+
+template <class Range>
+    requires Element<detail::ElementIn<Range>>
+Tensor tensor(const Range& values) {
+    return tensor(values, {std::ssize(std::span(values))});
 }
 
 /// One value everywhere. The dtype defaults to bool, int64, float32 or complex64.

@@ -107,11 +107,37 @@ using TracedArgument =
 template <class F, class... Arguments>
 using JitResult = ResultOf<F, TracedArgument<std::decay_t<Arguments>>...>;
 
+/// Says in one line why `f` does not fit a call, if it does not.
+template <class F, class... Arguments>
+consteval bool fits_jit() {
+    constexpr auto takes = []<class G>(std::type_identity<G>) {
+        return std::is_invocable_v<G&, TracedArgument<std::decay_t<Arguments>>...>;
+    };
+    if constexpr (takes(std::type_identity<const F>())) {
+        constexpr bool returns = !std::is_void_v<JitResult<F, Arguments...>>;
+        static_assert(returns, "a jit function must return what it computes");
+        return returns;
+    } else if constexpr (takes(std::type_identity<F>())) {
+        static_assert(sizeof(F*) == 0,
+                      "a jit function runs only to be traced, so it cannot be mutable; pass its "
+                      "state as an argument, and return the next");
+    } else if constexpr ((RealElement<std::decay_t<Arguments>> || ...) &&
+                         std::is_invocable_v<const F&, Arguments...>) {
+        static_assert(sizeof(F*) == 0,
+                      "a number reaches a jit function as a fu::Tensor; declare the parameter so, "
+                      "or pass fu::static_arg(number)");
+    } else {
+        static_assert(sizeof(F*) == 0,
+                      "the jit function does not take these arguments; give it a parameter for "
+                      "each, by value or const reference, and a fu::Tensor for each number");
+    }
+    return false;
+}
+
 template <class F, class... Arguments>
 auto tracer_of(const F& f, const Arguments&... arguments) {
     using Passed = std::tuple<TracedArgument<std::decay_t<const Arguments>>...>;
     using Result = JitResult<F, const Arguments...>;
-    static_assert(!std::is_void_v<Result>, "a jit function must return what it computes");
     return
         [&](Tensors& tensors, Tensors& numbers, Tensors& results) -> std::shared_ptr<const void> {
             [[maybe_unused]] auto tensor = tensors.begin();
@@ -151,6 +177,19 @@ public:
 
     template <class... Arguments>
     auto operator()(Arguments&&... arguments) const {
+        if constexpr (detail::fits_jit<F, Arguments...>()) {
+            return run(std::forward<Arguments>(arguments)...);
+        } else {
+            return Tensor();  // so that the assertion is the only error
+        }
+    }
+
+private:
+    template <class G, class... Arguments>
+    friend Explanation explain(const JitFunction<G>& f, Arguments&&... arguments);
+
+    template <class... Arguments>
+    auto run(Arguments&&... arguments) const {
         using Result = detail::JitResult<F, Arguments...>;
         const auto trace = detail::tracer_of(f_, arguments...);
         detail::JitCall call = detail::call_with(std::forward<Arguments>(arguments)...);
@@ -164,10 +203,6 @@ public:
             throw;
         }
     }
-
-private:
-    template <class G, class... Arguments>
-    friend Explanation explain(const JitFunction<G>& f, Arguments&&... arguments);
 
     F f_;
     std::shared_ptr<detail::JitCache> cache_;
@@ -187,15 +222,19 @@ JitFunction<F> jit(F f, JitOptions options = {}, CallSite site = CallSite::curre
 /// none of them. An rvalue counts as donated, but keeps its value.
 template <class F, class... Arguments>
 Explanation explain(const JitFunction<F>& f, Arguments&&... arguments) {
-    const auto trace = detail::tracer_of(f.f_, arguments...);
-    detail::JitCall call = detail::call_with(std::forward<Arguments>(arguments)...);
-    try {
-        Explanation explanation = explain_jitted(*f.cache_, call, trace);
-        detail::restore_arguments<Arguments...>(call, arguments...);
-        return explanation;
-    } catch (...) {
-        detail::restore_arguments<Arguments...>(call, arguments...);
-        throw;
+    if constexpr (detail::fits_jit<F, Arguments...>()) {
+        const auto trace = detail::tracer_of(f.f_, arguments...);
+        detail::JitCall call = detail::call_with(std::forward<Arguments>(arguments)...);
+        try {
+            Explanation explanation = explain_jitted(*f.cache_, call, trace);
+            detail::restore_arguments<Arguments...>(call, arguments...);
+            return explanation;
+        } catch (...) {
+            detail::restore_arguments<Arguments...>(call, arguments...);
+            throw;
+        }
+    } else {
+        return {};
     }
 }
 

@@ -83,9 +83,12 @@ struct KernelArgument {
 class KernelTraces;
 std::shared_ptr<KernelTraces> make_traces(std::string name, bool holds_references);
 
+/// What the kernel prints goes to `printed`, or without that to the standard output.
 void launch(KernelTraces& traces, const Grid& grid, const void* types,
             std::span<const KernelParameter> parameters, std::span<const KernelArgument> arguments,
-            Callback<void()> trace);
+            Callback<void()> trace, std::string* printed = nullptr);
+/// Of the first tensor that does not stand for a number. The others among these are null.
+DType first_dtype(std::initializer_list<const Tensor*> arguments);
 [[noreturn]] void refuse_dtype(const KernelTraces& traces, DType dtype);
 
 Id number_parameter(int position);
@@ -105,9 +108,10 @@ struct Passing<Value<T>> {
     template <class A>
     static KernelArgument argument(A&& given) {
         static_assert(
-            RealElement<std::remove_cvref_t<A>>,
-            "wrong launch argument: a fu::Value takes a C++ number; for a tensor, use fu::In");
+            RealElement<std::remove_cvref_t<A>> || TensorLike<A>,
+            "wrong launch argument: a fu::Value takes a C++ number, or a tensor of shape {}");
         if constexpr (RealElement<std::remove_cvref_t<A>>) return {.number = given};
+        if constexpr (TensorLike<A>) return {.tensor = &given};
         return {};
     }
 };
@@ -161,7 +165,7 @@ public:
         } else if constexpr (requires { &Body::operator(); }) {
             launch_body(&Body::operator(), grid, std::forward<Arguments>(arguments)...);
         } else {
-            const DType dtype = first_dtype(arguments...);
+            const DType dtype = detail::first_dtype({as_tensor(arguments)...});
             const auto launch_if = [&]<class T>(T /*type*/) {
                 if constexpr (requires { &Body::template operator()<T>; }) {
                     if (dtype != detail::dtype_for<T>) return false;
@@ -182,13 +186,10 @@ private:
     template <class Parameter>
     using Passing = detail::Passing<std::remove_cvref_t<Parameter>>;
 
-    template <class First, class... Rest>
-    static DType first_dtype(const First& first, const Rest&... rest) {
-        if constexpr (TensorLike<First>) {
-            return first.dtype();
-        } else {
-            return first_dtype(rest...);
-        }
+    template <class Argument>
+    static const Tensor* as_tensor(const Argument& argument) {
+        if constexpr (TensorLike<Argument>) return &argument;
+        return nullptr;
     }
 
     template <class... Types, class... Parameters, class... Arguments>

@@ -36,13 +36,18 @@ void evaluate(const ir::Function& function, std::initializer_list<Scalar> argume
 std::string to_source(const ir::Function& function, Language language,
                       const SourceOptions& options);
 
-std::vector<Tensor> map(const FunctionPtr& function,
-                        std::initializer_list<const Operand*> operands);
+std::vector<Tensor> map(const FunctionPtr& function, const std::vector<const Operand*>& operands);
 std::vector<Tensor> reduce(const FunctionPtr& combine, std::span<const Scalar> identity,
-                           std::span<const Operand> operands, const Axes& axes,
+                           const std::vector<const Operand*>& operands, const Axes& axes,
                            ReduceOptions options);
 std::vector<Tensor> associative_scan(const FunctionPtr& combine, std::span<const Scalar> identity,
-                                     std::span<const Operand> operands, Axis axis);
+                                     const std::vector<const Operand*>& operands, Axis axis);
+
+inline std::vector<const Operand*> addresses_of(std::span<const Operand> operands) {
+    std::vector<const Operand*> addresses;
+    for (const Operand& operand : operands) addresses.push_back(&operand);
+    return addresses;
+}
 
 template <class Result>
 auto as_tuple(const Result& result) {
@@ -125,7 +130,7 @@ auto map(const Lambda& lambda, const typename detail::OneFor<T, Operand>::Same&.
 template <ValueType T, class Lambda>
 Tensor reduce(const Lambda& combine, Scalar identity, const Operand& x, const Axes& axes = {},
               ReduceOptions options = {}) {
-    return detail::reduce(detail::trace_lambda<T, T>(combine), {&identity, 1}, {&x, 1}, axes,
+    return detail::reduce(detail::trace_lambda<T, T>(combine), {&identity, 1}, {&x}, axes,
                           options)[0];
 }
 
@@ -136,14 +141,15 @@ std::array<Tensor, sizeof...(T)> reduce(const Lambda& combine,
                                         const Scalar (&identity)[sizeof...(T)],
                                         const Operand (&operands)[sizeof...(T)],
                                         const Axes& axes = {}, ReduceOptions options = {}) {
-    return detail::one_or_several<sizeof...(T)>(detail::reduce(
-        detail::trace_lambda<T..., T...>(combine), identity, operands, axes, options));
+    return detail::one_or_several<sizeof...(T)>(
+        detail::reduce(detail::trace_lambda<T..., T...>(combine), identity,
+                       detail::addresses_of(operands), axes, options));
 }
 
 /// The running combinations along an axis. The grouping is any, but `a` is always the earlier.
 template <ValueType T, class Lambda>
 Tensor associative_scan(const Lambda& combine, Scalar identity, const Operand& x, Axis axis = 0) {
-    return detail::associative_scan(detail::trace_lambda<T, T>(combine), {&identity, 1}, {&x, 1},
+    return detail::associative_scan(detail::trace_lambda<T, T>(combine), {&identity, 1}, {&x},
                                     axis)[0];
 }
 
@@ -154,7 +160,7 @@ std::array<Tensor, sizeof...(T)> associative_scan(const Lambda& combine,
                                                   const Operand (&operands)[sizeof...(T)],
                                                   Axis axis = 0) {
     return detail::one_or_several<sizeof...(T)>(detail::associative_scan(
-        detail::trace_lambda<T..., T...>(combine), identity, operands, axis));
+        detail::trace_lambda<T..., T...>(combine), identity, detail::addresses_of(operands), axis));
 }
 
 /// The lambda as a function to paste into another program. It calls the language's own math

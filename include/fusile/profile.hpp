@@ -41,7 +41,17 @@ struct Profile {
 /// first profile on a device also measures its bandwidth.
 Profile profile(const std::function<void()>& work);
 
-/// A table, with the launches of each kernel, line and layout summed, and the slowest first.
+/// The launches of one kernel, line and layout.
+struct KernelTotal {
+    KernelTiming first;
+    int launches = 0;
+    double seconds = 0;
+};
+
+/// The slowest first.
+std::vector<KernelTotal> totals(const Profile& profile);
+
+/// A table of the totals.
 std::string to_string(const Profile& profile);
 std::ostream& operator<<(std::ostream& stream, const Profile& profile);
 

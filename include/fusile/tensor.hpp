@@ -24,8 +24,9 @@ namespace graph {
 class Node;
 }
 namespace detail {
+struct Key;
 struct TensorParts;
-}
+}  // namespace detail
 
 /// An immutable array on a device. Ops only record what to do; reading a tensor runs it.
 /// Copies are cheap and share their data.
@@ -33,6 +34,18 @@ class Tensor {
 public:
     /// A tensor without a value, to be assigned later. Any other use throws ValueError.
     Tensor() = default;
+    Tensor(const Tensor&) = default;
+    Tensor(Tensor&&) = default;
+    Tensor& operator=(const Tensor&) & = default;
+    Tensor& operator=(Tensor&&) & = default;
+    ~Tensor() = default;
+
+    template <class T>
+    void operator=(T&& /*values*/) && {
+        static_assert(sizeof(T) == 0,
+                      "x[i] is a new tensor, so assigning to it would change nothing; write x = "
+                      "fu::set_subscript(x, {i}, values)");
+    }
 
     /// False until it is assigned, and after it is moved from.
     bool has_value() const { return node_ != nullptr; }
@@ -54,6 +67,14 @@ public:
     DType dtype() const;
     Device device() const;
 
+    /// NumPy's `x[i]` and `x[i, j]`, from <fusile/subscripts.hpp>. Each is an integer, a tensor,
+    /// `fu::newaxis`, `fu::ellipsis` or a slice in braces: `x({1, -1}, 0)` is `x[1:-1, 0]`.
+    Tensor operator[](const detail::Key& i) const;
+    Tensor operator()(const detail::Key& i, const detail::Key& j) const;
+    Tensor operator()(const detail::Key& i, const detail::Key& j, const detail::Key& k) const;
+    Tensor operator()(const detail::Key& i, const detail::Key& j, const detail::Key& k,
+                      const detail::Key& l) const;
+
     /// The same as `fu::astype`.
     Tensor astype(DType dtype, CallSite site = CallSite::current()) const;
 
@@ -62,8 +83,8 @@ public:
 
     /// The only element. Throws ValueError unless `T` holds it exactly; `astype` is what rounds.
     template <Element T>
-    T item() const {
-        require_one_element();
+    T item(CallSite site = CallSite::current()) const {
+        require_one_element(site);
         T value{};
         read(&value, dtype_of<T>, "item");
         return value;
@@ -94,7 +115,7 @@ private:
     friend struct detail::TensorParts;
 
     const std::shared_ptr<graph::Node>& node() const;
-    void require_one_element() const;
+    void require_one_element(CallSite site) const;
     void read(void* destination, DType as, const char* op) const;
 
     std::shared_ptr<graph::Node> node_;

@@ -213,8 +213,9 @@ std::vector<Tensor> Call::add_all(graph::Primitive primitive, std::span<const Te
 
 void Call::require_same_device(const Tensor& a, const Tensor& b) const {
     if (a.device() == b.device() || is_exporting()) return;
-    fail<DeviceError>("{}: one tensor is on {} and another on {}; move one with .to(device)", op(),
-                      a.device().name(), b.device().name());
+    throw DeviceError(with_callers_line(
+        fmt::format("{}: one tensor is on {} and another on {}; move one with .to(device)", op(),
+                    a.device().name(), b.device().name())));
 }
 
 }  // namespace fusile

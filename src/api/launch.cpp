@@ -6,13 +6,16 @@
 #include <bit>
 #include <cstdio>
 #include <limits>
+#include <list>
 
 #include <fusile/creation.hpp>
 #include <fusile/kernel.hpp>
+#include <fusile/transforms/flat.hpp>
 
 #include "api/evaluate.hpp"
 #include "api/promotion.hpp"
 #include "api/tracing.hpp"
+#include "api/weak.hpp"
 #include "base/types/error.hpp"
 #include "base/types/lru_cache.hpp"
 #include "compile/device_context.hpp"
@@ -87,6 +90,16 @@ namespace {
 
 using Role = KernelParameter::Role;
 
+// A tensor that stands for a number has no say in a launch's device or type, unless all do.
+const Tensor* leading_tensor(std::span<const Tensor* const> tensors) {
+    const Tensor* leading = nullptr;
+    for (const Tensor* x : tensors) {
+        if (x != nullptr && (leading == nullptr || (is_weak(*leading) && !is_weak(*x))))
+            leading = x;
+    }
+    return leading;
+}
+
 class Launcher {
 public:
     Launcher(KernelTraces& kernel, const Grid& grid, std::span<const KernelParameter> parameters,
@@ -94,8 +107,8 @@ public:
         : call_("launch", grid.site),
           kernel_(kernel),
           grid_(grid),
-          parameters_(parameters),
-          arguments_(arguments),
+          parameters_(parameters.begin(), parameters.end()),
+          arguments_(arguments.begin(), arguments.end()),
           device_(find_device()),
           target_(target_for_kernels(device_)) {
         variant_.is_portable = are_kernels_portable();
@@ -105,19 +118,22 @@ public:
             refuse("the vector_width is {}; use 1, 2, 4, 8 or 16", variant_.vector_width);
         lay_out_grid();
         for (std::size_t i = 0; i < parameters.size(); ++i) {
-            shapes_.push_back(parameters[i].role == Role::number ? Dims() : shape_in_vectors(i));
+            if (parameters[i].role == Role::number && arguments[i].tensor != nullptr)
+                take_number_from_tensor(i);
+            shapes_.push_back(parameters_[i].role == Role::number ? Dims() : shape_in_vectors(i));
             variant_.ndims.push_back(static_cast<int>(shapes_.back().size()));
         }
     }
 
-    void run(const void* types, Callback<void()> body) {
+    /// Returns what the kernel prints.
+    std::string run(const void* types, Callback<void()> body) {
         const auto trace = find_or_trace(types, body);
         graph::Launch launch{trace->kernel,
                              counts_[0] * counts_[1] * counts_[2],
                              variant_.group[0] * variant_.group[1] * variant_.group[2],
                              {}};
         for (const frontend::Quantity& quantity : trace->arguments) add_argument(launch, quantity);
-        if (is_zero(launch.groups)) return;
+        if (is_zero(launch.groups)) return {};
 
         std::vector<Tensor> operands;
         std::vector<graph::TensorType> results;
@@ -142,9 +158,8 @@ public:
         for (const KernelArgument& argument : arguments_) {
             if (argument.result != nullptr) *argument.result = *next++;
         }
-        if (trace->log_lines.empty()) return;
-        const std::string text = read_log(trace->log_lines, read_unchecked(computed.back()));
-        std::fwrite(text.data(), 1, text.size(), stdout);
+        if (trace->log_lines.empty()) return {};
+        return read_log(trace->log_lines, read_unchecked(computed.back()));
     }
 
 private:
@@ -164,16 +179,49 @@ private:
     }
 
     Device find_device() const {
-        const Tensor* first = nullptr;
-        for (const KernelArgument& argument : arguments_) {
+        std::vector<const Tensor*> tensors;
+        for (const KernelArgument& argument : arguments_) tensors.push_back(argument.tensor);
+        const Tensor* first = leading_tensor(tensors);
+        for (std::size_t i = 0; i < arguments_.size(); ++i) {
+            const KernelArgument& argument = arguments_[i];
             if (argument.tensor == nullptr) continue;
-            if (first == nullptr) first = argument.tensor;
-            call_.require_same_device(*first, *argument.tensor);
+            if (parameters_[i].role != Role::number || !is_weak(*argument.tensor))
+                call_.require_same_device(*first, *argument.tensor);
             if (argument.result != nullptr &&
                 std::ranges::count(arguments_, argument.result, &KernelArgument::result) > 1)
                 refuse("one Tensor is passed for two results; pass a variable for each");
         }
         return first != nullptr ? first->device() : default_device();
+    }
+
+    // Unless the host has the number now, the parameter becomes an input that the kernel loads.
+    void take_number_from_tensor(std::size_t i) {
+        const Tensor& given = *arguments_[i].tensor;
+        const DType dtype = parameters_[i].dtype;
+        if (given.ndim() != 0) {
+            refuse<ShapeError>(
+                "argument {} has shape {}, and a fu::Value takes a number or shape (); declare the "
+                "parameter fu::In",
+                i + 1, format_shape(given.dims()));
+        }
+        if (const std::optional<Scalar> known = number_of(given)) {
+            arguments_[i] = {.number = known};
+            return;
+        }
+        parameters_[i].role = Role::input;
+        if (const graph::Weak* number = as_weak(given)) {
+            require_number_fits(i, given.dtype());
+            arguments_[i].tensor = &numbers_.emplace_back(in_dtype(call_, *number, dtype, device_));
+        }
+    }
+
+    void require_number_fits(std::size_t i, DType given) const {
+        const DType dtype = parameters_[i].dtype;
+        if (is_complex(given))
+            refuse<TypeError>("argument {} is complex; pass its two parts", i + 1);
+        if (is_float(given) && !is_float(dtype))
+            refuse<TypeError>("argument {} is a float, and its parameter takes {}; round it first",
+                              i + 1, dtype);
     }
 
     void lay_out_grid() {
@@ -238,6 +286,7 @@ private:
         key.write(std::bit_cast<std::uintptr_t>(types), target_.architecture, device_.name(),
                   variant_.group, variant_.grid_axes, variant_.vector_width, variant_.check_bounds,
                   variant_.ndims);
+        for (const KernelParameter& parameter : parameters_) key.write(parameter.role);
         if (auto found = kernel_.traces.find(key.digest())) return found;
 
         frontend::TracedKernel traced =
@@ -276,10 +325,7 @@ private:
         const auto [what, dtype, i, axis] = quantity;
         if (what == Of::number) {
             const Scalar number = *arguments_[i].number;
-            if (is_float(number.dtype()) && !is_float(dtype))
-                refuse<TypeError>(
-                    "argument {} is a float, and its parameter takes {}; round it first", i + 1,
-                    dtype);
+            require_number_fits(i, number.dtype());
             return launch.arguments.push_back(number_as(call_, number, dtype));
         }
         // Positions count scalars, though sizes count vectors.
@@ -307,8 +353,9 @@ private:
     Call call_;
     KernelTraces& kernel_;
     const Grid& grid_;
-    std::span<const KernelParameter> parameters_;
-    std::span<const KernelArgument> arguments_;
+    std::vector<KernelParameter> parameters_;
+    std::vector<KernelArgument> arguments_;
+    std::list<Tensor> numbers_;  // arguments point to these
     Device device_;
     const Target& target_;
     frontend::KernelVariant variant_;
@@ -324,8 +371,20 @@ std::shared_ptr<KernelTraces> make_traces(std::string name, bool holds_reference
 
 void launch(KernelTraces& traces, const Grid& grid, const void* types,
             std::span<const KernelParameter> parameters, std::span<const KernelArgument> arguments,
-            Callback<void()> trace) {
-    Launcher(traces, grid, parameters, arguments).run(types, trace);
+            Callback<void()> trace, std::string* printed) {
+    std::string text = Launcher(traces, grid, parameters, arguments).run(types, trace);
+    if (printed != nullptr) {
+        *printed = std::move(text);
+    } else if (!text.empty()) {
+        std::fwrite(text.data(), 1, text.size(), stdout);
+    }
+}
+
+DType first_dtype(std::initializer_list<const Tensor*> arguments) {
+    const Tensor* first = leading_tensor(arguments);
+    if (first == nullptr)
+        throw TypeError("a generic kernel is launched with no tensor; name its type in launch<T>");
+    return first->dtype();
 }
 
 void refuse_dtype(const KernelTraces& traces, DType dtype) {

@@ -46,29 +46,23 @@ double peak_bandwidth_of(Device device) {
     return known.try_emplace(device.name(), measured).first->second;
 }
 
-struct ProfileRow {
-    const KernelTiming* first = nullptr;
-    int launches = 0;
-    double seconds = 0;
-};
+}  // namespace
 
-std::vector<ProfileRow> rows_of(const Profile& profile) {
+std::vector<KernelTotal> totals(const Profile& profile) {
     const auto key_of = [](const KernelTiming& x) {
         return std::tie(x.device, x.name, x.line, x.shapes, x.layout, x.bytes, x.flops);
     };
-    std::map<decltype(key_of(profile.launches[0])), ProfileRow> sums;
+    std::map<decltype(key_of(profile.launches[0])), KernelTotal> sums;
     for (const KernelTiming& launch : profile.launches) {
-        ProfileRow& row = sums.try_emplace(key_of(launch), ProfileRow{&launch}).first->second;
+        KernelTotal& row = sums.try_emplace(key_of(launch), KernelTotal{launch}).first->second;
         ++row.launches;
         row.seconds += launch.seconds;
     }
-    std::vector<ProfileRow> rows;
+    std::vector<KernelTotal> rows;
     for (const auto& [key, row] : sums) rows.push_back(row);
-    std::ranges::stable_sort(rows, std::greater(), &ProfileRow::seconds);
+    std::ranges::stable_sort(rows, std::greater(), &KernelTotal::seconds);
     return rows;
 }
-
-}  // namespace
 
 Profile profile(const std::function<void()>& work) {
     runtime::Timeline timeline;
@@ -93,21 +87,20 @@ std::string to_string(const Profile& profile) {
     LineWriter out;
     out.line("{:>10} {:>6} {:>6} {:>9} {:>10} {:>7} {:>7} {:>8}  kernel", "us", "share", "calls",
              "us each", "bytes each", "GB/s", "of peak", "GFLOP/s");
-    for (const auto& [first, launches, seconds] : rows_of(profile)) {
+    for (const auto& [first, launches, seconds] : totals(profile)) {
         const double each = seconds / launches;
-        const double bandwidth = static_cast<double>(first->bytes) / each;
-        const auto peak = profile.peak_bandwidth.find(first->device);
-        out.line("{:10.1f} {:5.1f}% {:6} {:9.1f} {:>10} {:7.1f} {:>7} {:>8}  {}{} on {}: {}",
-                 seconds * 1e6, 100 * seconds / total, launches, each * 1e6,
-                 format_bytes(first->bytes), bandwidth / 1e9,
-                 peak != profile.peak_bandwidth.end()
-                     ? fmt::format("{:.0f}%", 100 * bandwidth / peak->second)
-                     : "",
-                 first->flops > 0
-                     ? fmt::format("{:.1f}", static_cast<double>(first->flops) / each / 1e9)
-                     : "",
-                 first->name, first->line.empty() ? "" : " at " + first->line, first->device,
-                 first->shapes);
+        const double bandwidth = static_cast<double>(first.bytes) / each;
+        const auto peak = profile.peak_bandwidth.find(first.device);
+        out.line(
+            "{:10.1f} {:5.1f}% {:6} {:9.1f} {:>10} {:7.1f} {:>7} {:>8}  {}{} on {}: {}",
+            seconds * 1e6, 100 * seconds / total, launches, each * 1e6, format_bytes(first.bytes),
+            bandwidth / 1e9,
+            peak != profile.peak_bandwidth.end()
+                ? fmt::format("{:.0f}%", 100 * bandwidth / peak->second)
+                : "",
+            first.flops > 0 ? fmt::format("{:.1f}", static_cast<double>(first.flops) / each / 1e9)
+                            : "",
+            first.name, first.line.empty() ? "" : " at " + first.line, first.device, first.shapes);
     }
     out.line("{:10.1f} {:6} {:6}", total * 1e6, "in all", profile.launches.size());
     return out.text();

@@ -7,6 +7,7 @@
 #include <fusile/elementwise.hpp>
 #include <fusile/transforms/flat.hpp>
 
+#include "api/call.hpp"
 #include "api/evaluate.hpp"
 #include "api/host_bytes.hpp"
 #include "api/tracing.hpp"
@@ -15,6 +16,16 @@
 #include "compile/device_context.hpp"
 
 namespace fusile {
+namespace {
+
+int checked_axis(const char* op, int axis, const Dims& shape, CallSite site) {
+    const int ndim = static_cast<int>(shape.size());
+    if (axis >= -ndim && axis < ndim) return axis < 0 ? axis + ndim : axis;
+    const Call call(op, site);  // so that the error has the line
+    return resolve_axis(op, axis, shape);
+}
+
+}  // namespace
 
 const std::shared_ptr<graph::Node>& Tensor::node() const {
     if (node_) return node_;
@@ -26,7 +37,7 @@ const std::shared_ptr<graph::Node>& Tensor::node() const {
 const Shape& Tensor::shape(CallSite site) const { return node()->fixed_shape(result_, site); }
 
 std::int64_t Tensor::shape(int axis, CallSite site) const {
-    return dims()[resolve_axis("shape", axis, dims())].value(site);
+    return dims()[checked_axis("shape", axis, dims(), site)].value(site);
 }
 
 std::int64_t Tensor::size(CallSite site) const { return count().value(site); }
@@ -37,7 +48,7 @@ const Dims& Tensor::dims() const { return node()->types()[result_].shape; }
 
 // A later comparison of the result cannot know its own source line, and this is the likeliest one.
 const Dim& Tensor::dim(int axis, CallSite site) const {
-    const Dim& extent = dims()[resolve_axis("dim", axis, dims())];
+    const Dim& extent = dims()[checked_axis("dim", axis, dims(), site)];
     if (extent.is_symbolic() && current_origin == nullptr) latest_site = site;
     return extent;
 }
@@ -81,8 +92,9 @@ void Tensor::copy_to_host(void* destination) const {
     }
 }
 
-void Tensor::require_one_element() const {
-    if (size() == 1) return;
+void Tensor::require_one_element(CallSite site) const {
+    if (size(site) == 1) return;
+    const Call call("item", site);
     fail<ShapeError>("item: shape {} has {} elements, not one; use to_vector",
                      format_shape(shape()), size());
 }

@@ -76,9 +76,9 @@ Dim within_corners(const Dim& k, const Tensor& x) {
 
 }  // namespace
 
-Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape,
-                  Device device) {
-    const Call call("tensor", CallSite());
+Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape, Device device,
+                  CallSite site) {
+    const Call call("tensor", site);
     const std::int64_t size = checked_size(call.op(), shape);
     if (std::ssize(bytes) != size * bytes_of(dtype)) {
         fail<ShapeError>(

@@ -32,13 +32,6 @@ std::vector<Tensor> as_parameters(const Call& call, const ir::Function& function
     return tensors;
 }
 
-std::vector<Tensor> as_tuple(const Call& call, const ir::Function& combine,
-                             std::span<const Operand> operands) {
-    std::vector<const Operand*> addresses;
-    for (const Operand& operand : operands) addresses.push_back(&operand);
-    return as_parameters(call, combine, addresses);
-}
-
 CombinerPtr combiner_of(const Call& call, const FunctionPtr& combine,
                         std::span<const Scalar> identity, bool commutes) {
     const auto tuple = std::span(combine->parameters).first(identity.size());
@@ -56,9 +49,8 @@ CombinerPtr combiner_of(const Call& call, const FunctionPtr& combine,
 
 }  // namespace
 
-std::vector<Tensor> map(const FunctionPtr& function,
-                        std::initializer_list<const Operand*> operands) {
-    const Call call("map", **operands.begin());
+std::vector<Tensor> map(const FunctionPtr& function, const std::vector<const Operand*>& operands) {
+    const Call call("map", *operands[0]);
     const std::vector<Tensor> tensors = as_parameters(call, *function, operands);
     std::vector<Tensor> results;
 
@@ -70,18 +62,18 @@ std::vector<Tensor> map(const FunctionPtr& function,
 }
 
 std::vector<Tensor> reduce(const FunctionPtr& combine, std::span<const Scalar> identity,
-                           std::span<const Operand> operands, const Axes& axes,
+                           const std::vector<const Operand*>& operands, const Axes& axes,
                            ReduceOptions options) {
-    const Call call("reduce", operands[0]);
-    const std::vector<Tensor> tuple = as_tuple(call, *combine, operands);
+    const Call call("reduce", *operands[0]);
+    const std::vector<Tensor> tuple = as_parameters(call, *combine, operands);
     const CombinerPtr combiner = combiner_of(call, combine, identity, true);
     return Reduction(call, tuple[0], axes, options).reduce(combiner, tuple);
 }
 
 std::vector<Tensor> associative_scan(const FunctionPtr& combine, std::span<const Scalar> identity,
-                                     std::span<const Operand> operands, Axis axis) {
-    const Call call("associative_scan", operands[0]);
-    std::vector<Tensor> tuple = as_tuple(call, *combine, operands);
+                                     const std::vector<const Operand*>& operands, Axis axis) {
+    const Call call("associative_scan", *operands[0]);
+    std::vector<Tensor> tuple = as_parameters(call, *combine, operands);
     const CombinerPtr combiner = combiner_of(call, combine, identity, false);
     const int along = resolve_axis(call.op(), axis, tuple[0].dims());
     if (is_empty(tuple[0]) || known_equal(tuple[0].dim(along), 1)) return tuple;

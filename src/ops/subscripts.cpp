@@ -226,6 +226,23 @@ private:
     bool is_among_picks_ = false;
 };
 
+Slice slice_of(std::span<const std::optional<Position>> parts, CallSite site) {
+    const Call call("subscript", site);
+    if (parts.size() > 3)
+        fail<ValueError>("subscript: a slice is {{start, stop, step}}, and this has {} parts",
+                         parts.size());
+    const auto part = [&](std::size_t i) { return i < parts.size() ? parts[i] : std::nullopt; };
+    const Position step = part(2).value_or(Dim(1));
+    if (!std::holds_alternative<Dim>(step))
+        fail<TypeError>("subscript: a slice's step is an integer, and not a tensor");
+    return {part(0), part(1), std::get<Dim>(step).value(site)};
+}
+
+template <class... Keys>
+Tensor at_keys(const Tensor& x, const detail::Key& first, const Keys&... rest) {
+    return subscript({x, first.site}, {first.subscript, rest.subscript...});
+}
+
 }  // namespace
 
 Tensor subscript(const Operand& x, const std::vector<Subscript>& subscripts) {
@@ -249,6 +266,24 @@ Tensor set_subscript(const Operand& x, const std::vector<Subscript>& subscripts,
         }
     }
     return Subscripted(call, base, subscripts).write(values);
+}
+
+detail::Key::Key(std::initializer_list<std::optional<Position>> slice, CallSite line)
+    : subscript(slice_of(slice, line)), site(line) {}
+
+Tensor Tensor::operator[](const detail::Key& i) const { return at_keys(*this, i); }
+
+Tensor Tensor::operator()(const detail::Key& i, const detail::Key& j) const {
+    return at_keys(*this, i, j);
+}
+
+Tensor Tensor::operator()(const detail::Key& i, const detail::Key& j, const detail::Key& k) const {
+    return at_keys(*this, i, j, k);
+}
+
+Tensor Tensor::operator()(const detail::Key& i, const detail::Key& j, const detail::Key& k,
+                          const detail::Key& l) const {
+    return at_keys(*this, i, j, k, l);
 }
 
 FUSILE_OP(subscript, "x, key, /", "`x[key]`.");

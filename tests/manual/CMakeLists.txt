@@ -1,6 +1,7 @@
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_command(OUTPUT main.cpp graphs.cpp pages.cpp pages.c pages.py
+                          eigen.cpp eigen_lambda.cpp opencv.cpp
     COMMAND ${FUSILE_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/extract.py ${here} ${pages}
     DEPENDS extract.py ${pages})
 
@@ -20,6 +21,23 @@ if(CUDAToolkit_FOUND)
     target_link_libraries(manual PRIVATE fusile::fusile model)
 endif()
 set_source_files_properties(${here}/main.cpp ${here}/pages.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# Debian's package of OpenCV's core has no CMake file.
+find_package(Eigen3 QUIET NO_MODULE)
+find_path(OPENCV_HEADERS opencv2/core.hpp PATH_SUFFIXES opencv4)
+find_library(OPENCV_CORE opencv_core)
+if(Eigen3_FOUND AND OPENCV_HEADERS AND OPENCV_CORE)
+    add_executable(other_libraries other_libraries.cpp)
+    set_source_files_properties(other_libraries.cpp PROPERTIES
+        COMPILE_OPTIONS -O0 OBJECT_DEPENDS ${here}/eigen.cpp)
+    add_dependencies(other_libraries readme)  # or both might extract the pages at once
+    target_include_directories(other_libraries SYSTEM PRIVATE ${here} ${OPENCV_HEADERS})
+    target_link_libraries(other_libraries
+        PRIVATE fusile::fusile Eigen3::Eigen ${OPENCV_CORE} GTest::gtest_main)
+    fusile_add_test(manual.other_libraries COMMAND other_libraries)
+else()
+    message(STATUS "Without Eigen and OpenCV, their page of the manual is not tested")
+endif()
 
 if(FUSILE_BUILD_PYTHON)
     fusile_add_test(manual.python COMMAND ${FUSILE_TEST_PYTHON} -B ${here}/pages.py

@@ -18,7 +18,19 @@ ARGUMENTS = {
     "t": "one for each of the kernel's parameters",
     "1.0, t, 1": "this parameter takes a fu::Tensor",
     "t, t + 1, 1": "a Tensor variable that is not const",
-    "t, t, t": "a fu::Value takes a C++ number",
+    "t, t, nullptr": "a fu::Value takes a C++ number",
+}
+
+STATEMENTS = {
+    "fu::jit([](Tensor x, float by) { return x * by; })(t, 2.0F)": "or pass fu::static_arg",
+    "t = fu::jit([](Tensor x) { return x; })(t, t)": "a parameter for each",
+    "fu::explain(fu::jit([](Tensor& x) { return x; }), t)": "by value or const reference",
+    "fu::jit([](Tensor) {})(t)": "must return what it computes",
+    "fu::jit([n = 0](Tensor x) mutable { return x + ++n; })(t)": "cannot be mutable",
+    "t = fu::scan([](Tensor sum, int i) { return sum + i; }, t, 5)": "scan calls body(state, x)",
+    "t = fu::scan([](Tensor, Tensor) {}, t, t)": "returns the next state",
+    "fu::scan([](Tensor sum, Tensor x) { return sum + x; }, 0.0, t)": "start from fu::full",
+    "t[0] = 1": "fu::set_subscript",
 }
 
 
@@ -42,6 +54,14 @@ def test_each_mistake_names_its_remedy(part, mistakes):
     errors = errors_of(function(i, **{part: text}) for i, text in enumerate(mistakes))
     assert len(errors) == len(mistakes), errors
     for remedy in mistakes.values():
+        assert any(remedy in error for error in errors), errors
+
+
+def test_a_function_that_does_not_fit_and_a_lost_assignment_are_one_error_each():
+    functions = (f"void f{i}(Tensor t) {{ {text}; }}\n" for i, text in enumerate(STATEMENTS))
+    errors = errors_of(["using fu::Tensor;\n", *functions])
+    assert len(errors) == len(STATEMENTS), errors
+    for remedy in STATEMENTS.values():
         assert any(remedy in error for error in errors), errors
 
 

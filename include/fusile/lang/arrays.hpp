@@ -18,6 +18,7 @@ struct ArrayId {
 
 /// An index of any integer type, with the line that it is on.
 struct Subscript {
+    Subscript(Id index, CallSite line) : id(index), site(line) {}
     template <Int I>
     Subscript(const Value<I>& index, CallSite line = CallSite::current())
         : id(index.id()), site(line) {}
@@ -45,12 +46,12 @@ enum class Measure : std::uint8_t { size, extent, stride };
 ArrayId declare_array(bool is_shared, DType dtype, int width, const Shape& shape);
 int ndim_of(ArrayId array);
 Id measure(ArrayId array, Measure what, int axis, DType dtype);
-Location locate(ArrayId array, std::initializer_list<Subscript> subscripts, bool is_flat);
+Location locate(ArrayId array, const std::vector<Subscript>& subscripts, bool is_flat);
 std::vector<Id> load(const Location& location);
 void store(const Location& location, std::span<const Id> values);
 
 /// For an exchange the op is `cast`, and for a compare-exchange `select`.
-Id atomic(const Location& location, ir::Op op, std::initializer_list<Id> operands);
+Id atomic(const Location& location, ir::Op op, const std::vector<Id>& operands);
 void copy_async(ArrayId to, const Subscript& to_index, ArrayId from, const Subscript& from_index,
                 int count);
 
@@ -155,8 +156,7 @@ public:
     ArrayId id() const { return array_; }
 
 private:
-    Place<T, is_writable> at(std::initializer_list<Subscript> subscripts,
-                             bool is_flat = false) const {
+    Place<T, is_writable> at(const std::vector<Subscript>& subscripts, bool is_flat = false) const {
         return Place<T, is_writable>(locate(array_, subscripts, is_flat));
     }
 

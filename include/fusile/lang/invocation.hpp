@@ -13,7 +13,7 @@ namespace detail {
 enum class Coordinate : std::uint8_t { global_id, global_size, group_id, group_count };
 
 Id coordinate(Coordinate which, int axis, DType dtype);
-void debug_print(std::string_view format, std::initializer_list<Id> values);
+void debug_print(std::string_view format, const std::vector<Id>& values);
 
 }  // namespace detail
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <fusile/lang/op.hpp>
 #include <fusile/scalar.hpp>
@@ -74,7 +75,7 @@ bool is_tracing();
 Id constant(Scalar number, DType dtype, bool may_wrap = false);
 /// The least or the greatest finite value.
 Id extreme(DType dtype, bool is_greatest);
-Id apply_traced(ir::Op op, std::initializer_list<Id> operands, DType result);
+Id apply_traced(ir::Op op, const std::vector<Id>& operands, DType result);
 
 /// The result is stored in `result`, as a number of the dtype `to`.
 void apply_on_host(ir::Op op, std::initializer_list<Scalar> operands, DType from, DType to,

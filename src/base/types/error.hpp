@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,9 +12,17 @@
 
 namespace fusile {
 
+/// The message, and after it the user's line if this thread is in an op whose line it lacks.
+std::string with_callers_line(std::string message);
+
+/// An error about an op's arguments also names the line that passed them.
 template <class Exception, class... Arguments>
 [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) {
-    throw Exception(fmt::format(message, std::forward<Arguments>(arguments)...));
+    constexpr bool is_about_arguments = std::derived_from<Exception, ValueError> ||
+                                        std::same_as<Exception, TypeError> ||
+                                        std::same_as<Exception, IndexError>;
+    std::string text = fmt::format(message, std::forward<Arguments>(arguments)...);
+    throw Exception(is_about_arguments ? with_callers_line(std::move(text)) : std::move(text));
 }
 
 /// "file.cpp:12", without the folders.

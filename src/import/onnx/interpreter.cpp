@@ -15,6 +15,7 @@ namespace {
 [[noreturn]] void blame(const Node& node) {
     const auto text = [&](std::string_view why) {
         if (why.starts_with(node.op + ": ")) why.remove_prefix(node.op.size() + 2);
+        why = why.substr(0, why.rfind(" (at node:"));  // the label says more than the number
         return fmt::format("{} at {}: {}", node.op, node.label(), why);
     };
     try {

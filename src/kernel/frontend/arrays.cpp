@@ -40,7 +40,7 @@ Expr measure_of(KernelTracer& kernel, const UserArray& array, Measure what, int 
 
 /// Returns the flat index, and whether every coordinate is within its axis.
 std::pair<Expr, Expr> flatten(KernelTracer& kernel, const UserArray& array,
-                              std::initializer_list<detail::Subscript> subscripts) {
+                              const std::vector<detail::Subscript>& subscripts) {
     if (subscripts.size() != array.shape.size()) {
         fail<ShapeError>(
             "an array of {} axes is given {} coordinates at {}; x[i] counts through all its axes",
@@ -125,6 +125,8 @@ using lang::Expr;
 
 Id number_parameter(int position) {
     KernelTracer& kernel = KernelTracer::current("parameters");
+    if (kernel.parameter(position).role == KernelParameter::Role::input)  // it came as a tensor
+        return id_of(kernel.array(array_parameter(position)).storage.load(0));
     return id_of(kernel.argument(
         {frontend::Quantity::Of::number, kernel.parameter(position).dtype, position}));
 }
@@ -172,7 +174,7 @@ Id measure(ArrayId id, Measure what, int axis, DType dtype) {
     return id_of(frontend::measure_of(kernel, array, what, axis < 0 ? axis + ndim : axis, dtype));
 }
 
-Location locate(ArrayId id, std::initializer_list<Subscript> subscripts, bool is_flat) {
+Location locate(ArrayId id, const std::vector<Subscript>& subscripts, bool is_flat) {
     KernelTracer& kernel = KernelTracer::current("arrays");
     const UserArray& array = kernel.array(id);
     const Subscript& first = *subscripts.begin();
@@ -204,7 +206,7 @@ void store(const Location& location, std::span<const Id> values) {
               expr(location.enabled));
 }
 
-Id atomic(const Location& location, ir::Op op, std::initializer_list<Id> operands) {
+Id atomic(const Location& location, ir::Op op, const std::vector<Id>& operands) {
     KernelTracer& kernel = KernelTracer::current("atomics");
     const UserArray& array = frontend::array_at(kernel, location);
     const DType dtype = array.storage.dtype();

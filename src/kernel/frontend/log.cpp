@@ -60,7 +60,7 @@ std::string read_log(std::span<const LogLine> lines, std::span<const std::uint32
 
 }  // namespace fusile::frontend
 
-void fusile::detail::debug_print(std::string_view format, std::initializer_list<Id> values) {
+void fusile::detail::debug_print(std::string_view format, const std::vector<Id>& values) {
     using lang::Expr;
     auto& kernel = frontend::KernelTracer::current("debug_print");
     frontend::LogLine line{std::string(format), {}};

@@ -37,6 +37,10 @@ Tracer& Tracer::current() {
             "and "
             "run a lambda on the host with fu::evaluate");
     }
+    if (current_tracer->has_failed_)
+        throw ValueError(
+            "tracing goes on after an error inside a branch or a loop; catch it there, or around "
+            "the whole call");
     return *current_tracer;
 }
 
@@ -48,7 +52,13 @@ KernelTracer& Tracer::kernel(std::string_view what) const {
 
 void Tracer::run_block(detail::Callback<void()> body) {
     serials_.push_back(new_serial());
-    body();
+    try {
+        body();
+    } catch (...) {
+        has_failed_ = true;
+        throw;
+    }
+    current();  // throws if the body has caught an inner block's error
     serials_.pop_back();
 }
 

@@ -42,6 +42,7 @@ private:
     Tracer* outer_;
     std::vector<std::uint64_t> serials_;  // by depth
     std::uint64_t first_serial_;
+    bool has_failed_ = false;  // a block has thrown, and is still open
 };
 
 /// Throws ValueError if the trace has grown too long to compile.

@@ -92,7 +92,7 @@ Id extreme(DType dtype, bool is_greatest) {
     return id_of(lang::constant(number));
 }
 
-Id apply_traced(Op op, std::initializer_list<Id> operands, DType result) {
+Id apply_traced(Op op, const std::vector<Id>& operands, DType result) {
     std::vector<Expr> x;
     std::vector<DType> dtypes;
     for (const Id operand : operands) dtypes.push_back(x.emplace_back(expr(operand)).dtype());
