@@ -65,9 +65,8 @@ auto matmul_in_blocks_of(int block) {
 }  // namespace
 
 // The best block depends on the device and the size, so each is timed.
-const fu::Autotuned<fu::Tensor(const fu::Tensor&, const fu::Tensor&)> tiled_matmul(
-    "tiled_matmul", {{"blocks of 2", matmul_in_blocks_of(2)},
-                     {"blocks of 4", matmul_in_blocks_of(4)},
-                     {"blocks of 8", matmul_in_blocks_of(8)}});
+const TunedMatmul tiled_matmul("tiled_matmul", {{"blocks of 2", matmul_in_blocks_of(2)},
+                                                {"blocks of 4", matmul_in_blocks_of(4)},
+                                                {"blocks of 8", matmul_in_blocks_of(8)}});
 
 }  // namespace lessons

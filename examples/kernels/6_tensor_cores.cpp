@@ -143,13 +143,14 @@ auto matmul_with(Tiling tiling) {
 
 }  // namespace
 
+// A GPU with too little shared memory for one of these skips it.
+const TunedMatmul on_tensor_cores("tensor_core_matmul",
+                                  {{"128 x 256 x 64, 4 stages", matmul_with({2, 4, 4, 64, 4})},
+                                   {"256 x 128 x 64", matmul_with({4, 2, 4, 64, 3})},
+                                   {"128 x 128 x 64", matmul_with({2, 2, 4, 64, 3})},
+                                   {"128 x 128 x 32", matmul_with({2, 2, 4, 32, 3})}});
+
 fu::Tensor tensor_core_matmul(const fu::Tensor& a, const fu::Tensor& b) {
-    // A GPU with too little shared memory for one of these skips it.
-    static const fu::Autotuned<fu::Tensor(const fu::Tensor&, const fu::Tensor&)> on_tensor_cores(
-        "tensor_core_matmul", {{"128 x 256 x 64, 4 stages", matmul_with({2, 4, 4, 64, 4})},
-                               {"256 x 128 x 64", matmul_with({4, 2, 4, 64, 3})},
-                               {"128 x 128 x 64", matmul_with({2, 2, 4, 64, 3})},
-                               {"128 x 128 x 32", matmul_with({2, 2, 4, 32, 3})}});
     static const auto without = matmul_with({2, 2, 1, 16, 2});
     return fu::capabilities(a.device()).has_tensor_cores ? on_tensor_cores(a, b) : without(a, b);
 }

@@ -1,4 +1,4 @@
-// Six kernels, each in a file of its own. Read them in order.
+// Six kernels, each in a file of its own. Read them in order. Each is beside it in Python too.
 #pragma once
 
 #include <fusile/fusile.hpp>
@@ -22,10 +22,14 @@ inline constexpr int histogram_bins = 256;
 /// How often each value occurs among uint32 keys, which must be below `histogram_bins`.
 fu::Tensor histogram(const fu::Tensor& keys);
 
+using TunedMatmul = fu::Autotuned<fu::Tensor(const fu::Tensor&, const fu::Tensor&)>;
+
 /// Of float32 matrices.
-extern const fu::Autotuned<fu::Tensor(const fu::Tensor&, const fu::Tensor&)> tiled_matmul;
+extern const TunedMatmul tiled_matmul;
 
 /// Of bfloat16 matrices.
 fu::Tensor tensor_core_matmul(const fu::Tensor& a, const fu::Tensor& b);
+/// What that runs on a device that has tensor cores.
+extern const TunedMatmul on_tensor_cores;
 
 }  // namespace lessons

@@ -117,6 +117,17 @@ def test_one_trace_serves_every_size(device):
     assert trace.call_count == 2  # forward and backward
 
 
+def test_logcumsumexp_is_a_scan_at_any_length(device):
+    def function(x):
+        return x.logcumsumexp(1)
+
+    fast = compiled(function, dynamic=True)
+    for length in 5, 3000:
+        x = 100 * torch.randn(3, length, device=device)
+        x[0, :2] = x[1, 3] = -torch.inf
+        assert_close(fast(x), function(x))
+
+
 def test_sizes_that_bounds_cannot_settle_are_traced_one_by_one(device):
     def function(x, shift):
         return x.logcumsumexp(0) * x.shape[0] ** -0.5 + shift

@@ -267,9 +267,15 @@ class KernelTiming:
     line: str
     shapes: str
 
+class KernelTotal:
+    first: KernelTiming
+    launches: int
+    seconds: float
+
 class Profile:
     launches: list[KernelTiming]
     peak_bandwidth: dict[str, float]
+    def totals(self) -> list[KernelTotal]: ...
     def save_chrome_trace(self, path: str | os.PathLike[str], /) -> None: ...
 
 class Graph:

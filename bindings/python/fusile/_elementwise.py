@@ -30,7 +30,7 @@ def imag(x: Operand, /) -> Array:
 def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None) -> Array:
     """`minimum(maximum(x, min), max)`, where a bound of None is left out."""
     if isdtype(x.dtype, "integral"):
-        limits = iinfo(x)
+        limits = iinfo(x.dtype)
         min = None if isinstance(min, int) and min < limits.min else min
         max = None if isinstance(max, int) and max > limits.max else max
     if min is None:

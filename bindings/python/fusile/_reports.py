@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core
-from ._core import KernelTiming, Profile
+from ._core import KernelTiming, KernelTotal, Profile
 from ._graph import Graph
+from ._notebooks import Text
 from ._runtime import arrays_among, eval
 from ._transforms import explain_call
 
-__all__ = ["KernelTiming", "Profile", "explain", "profile"]
+__all__ = ["KernelTiming", "KernelTotal", "Profile", "explain", "profile"]
 
 
 def explain(*args: Any, source: bool = False, **kwargs: Any) -> str:
@@ -19,12 +20,12 @@ def explain(*args: Any, source: bool = False, **kwargs: Any) -> str:
     any other function as if it were under `jit`. It runs none of them, and writes to no array.
     """
     if args and isinstance(args[0], Graph):
-        return args[0]._explain(args[1:], kwargs, source)
+        return Text(args[0]._explain(args[1:], kwargs, source))
     if args and callable(args[0]) and not arrays_among(args[0]):
-        return explain_call(args[0], args[1:], kwargs, source)
+        return Text(explain_call(args[0], args[1:], kwargs, source))
     if kwargs:
         raise TypeError(f"explain: '{next(iter(kwargs))}' is no argument, as no function is given")
-    return _core.explain(arrays_among(args), source)
+    return Text(_core.explain(arrays_among(args), source))
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from ._core import Array, Device, Dim, DType
 
-Operand: TypeAlias = Array | complex | Dim | NDArray[Any]
+
+class TracedValue:
+    """The base of the kernel language's values, which the elementwise ops take too."""
+
+    __slots__ = ()
+
+
+Operand: TypeAlias = Array | complex | Dim | NDArray[Any] | TracedValue
 Axes: TypeAlias = int | Sequence[int] | None
 Ints: TypeAlias = int | Sequence[int]
 Size: TypeAlias = int | Dim

@@ -7,6 +7,7 @@
 #include <fusile/transforms/flat.hpp>
 
 #include "handle.hpp"
+#include "lang.hpp"
 
 namespace fusile::python {
 namespace {
@@ -137,6 +138,7 @@ void collect_tensors(Any& value, std::vector<Tensor*>& tensors) {
 }
 
 nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kwargs& options) {
+    if (has_traced_values(given)) return call_on_traced_values(op, given, options);
     detail::SharedReads reads;
     Reader reader(&reads);
     dynamic::List arguments;

@@ -4,6 +4,7 @@
 #include <fusile/error.hpp>
 
 #include "handle.hpp"
+#include "lang.hpp"
 
 namespace fusile::python {
 namespace {
@@ -16,7 +17,8 @@ void raise_as(PyObject* type) {
                 std::rethrow_exception(thrown);
             } catch (const Exception& error) {
                 // A message may quote a file's name or its bytes.
-                PyErr_Format(static_cast<PyObject*>(python_type), "%s", error.what());
+                PyErr_Format(static_cast<PyObject*>(python_type), "%s",
+                             in_python_spelling(error.what()).c_str());
             }
         },
         type);
@@ -111,6 +113,7 @@ NB_MODULE(_core, module) {
     define_jit(module);
     define_transforms(module);
     define_graphs(module);
+    define_lang();
     module.def("install",
                [](nb::handle convert, nb::handle numpy_scalar_type, const nb::str& folder) {
                    package() = {convert.inc_ref(), numpy_scalar_type.inc_ref(), folder.inc_ref()};

@@ -45,6 +45,9 @@ nb::tuple to_shape(const std::vector<Dim>& extents);
 
 nb::object call_elementwise(std::string_view op, const nb::args& operands);
 
+/// An error's message, with its remedy as a Python program would write it.
+std::string in_python_spelling(std::string message);
+
 /// The innermost Python line outside the package.
 CallSite callers_site();
 

@@ -23,10 +23,15 @@ void define_profiles(nb::module_& module) {
         .def_ro("flops", &KernelTiming::flops)
         .def_ro("line", &KernelTiming::line)
         .def_ro("shapes", &KernelTiming::shapes);
+    nb::class_<KernelTotal>(module, "KernelTotal")
+        .def_ro("first", &KernelTotal::first)
+        .def_ro("launches", &KernelTotal::launches)
+        .def_ro("seconds", &KernelTotal::seconds);
     nb::class_<Profile>(module, "Profile")
+        .def("totals", totals)
         .def_ro("launches", &Profile::launches)
         .def_ro("peak_bandwidth", &Profile::peak_bandwidth)
-        .def("__str__", [](const Profile& profile) { return to_string(profile); })
+        .def("__repr__", [](const Profile& profile) { return to_string(profile); })
         .def("save_chrome_trace", [](const Profile& profile, nb::handle path) {
             inside([&, file = path_of(path)] { save_chrome_trace(file, profile); });
         });

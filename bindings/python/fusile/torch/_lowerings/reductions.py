@@ -134,13 +134,10 @@ _running_extreme(fu.cumulative_min, aten.cummin.default)
 
 @lowers(aten.logcumsumexp.default)
 def cumulative_logsumexp(_: Result, x: Array, axis: int) -> Array:
-    """Each pass joins sums that are twice as long."""
     require(is_float(x.dtype), "of integers or complex numbers")
-    x, reach = cast(with_axis(x), fu.float64), 1
-    while reach < x.shape[axis]:
-        joined = fu.logaddexp(x, fu.roll(x, reach, axis=axis))
-        x, reach = fu.where(positions(x, axis) >= reach, joined, x), 2 * reach
-    return x
+    values = cast(with_axis(x), fu.float64)  # as PyTorch accumulates
+    totals: Array = fu.associative_scan(fu.logaddexp, -math.inf, values, axis)
+    return totals
 
 
 @lowers(aten.histc.default)
