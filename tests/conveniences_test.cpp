@@ -75,7 +75,7 @@ TEST(ErrorLines, AreThoseOfTheCaller) {
     EXPECT_ERROR(matmul(x, x), ShapeError, this_line());
     EXPECT_ERROR(reshape(x, {5}), ShapeError, this_line());
     EXPECT_ERROR(concat({x, zeros({2, 2})}), ShapeError, this_line());
-    EXPECT_ERROR(nn::linear(x, x), ShapeError, this_line());
+    EXPECT_ERROR(nn::linear(x, zeros({4, 4})), ShapeError, this_line());
     EXPECT_ERROR(softmax(x, 2), ShapeError, this_line());
     EXPECT_ERROR(x.shape(2), ShapeError, this_line());
     EXPECT_ERROR(x.item<float>(), ShapeError, this_line());

@@ -31,6 +31,7 @@ if(Eigen3_FOUND AND OPENCV_HEADERS AND OPENCV_CORE)
     set_source_files_properties(other_libraries.cpp PROPERTIES
         COMPILE_OPTIONS -O0 OBJECT_DEPENDS ${here}/eigen.cpp)
     add_dependencies(other_libraries readme)  # or both might extract the pages at once
+    set_target_properties(other_libraries PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # as the pages are, it is not linted
     target_include_directories(other_libraries SYSTEM PRIVATE ${here} ${OPENCV_HEADERS})
     target_link_libraries(other_libraries
         PRIVATE fusile::fusile Eigen3::Eigen ${OPENCV_CORE} GTest::gtest_main)

@@ -2,11 +2,10 @@
 
 #include <gtest/gtest.h>
 
-// NOLINTBEGIN(bugprone-suspicious-include): the build takes them from the page.
+// The build takes these from the page.
 #include "eigen.cpp"
 #include "eigen_lambda.cpp"
 #include "opencv.cpp"
-// NOLINTEND(bugprone-suspicious-include)
 
 namespace {
 

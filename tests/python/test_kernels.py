@@ -267,6 +267,7 @@ def test_a_wrong_launch_changes_nothing():
         (lambda: scale.launch(4, x, 2.0), TypeError, "fu.lang.threads"),
         (lambda: scale.launch(one, x), TypeError, "2 arguments"),
         (lambda: scale.launch(one, 1.0, 2.0), TypeError, "argument 1 is written"),
+        (lambda: scale.launch(one, [1.0], 2.0), TypeError, "argument 1 is written"),
         (lambda: scale.launch(one, x, x), fu.ShapeError, "parameter fu.lang.In"),
         (lambda: scale.launch(fl.threads(2**32), x, 2.0), ValueError, "dtype=fu.int64"),
         (lambda: two.launch(one, x, x[2:]), ValueError, "may overlap"),

@@ -103,6 +103,8 @@ def test_operands_broadcast_and_numbers_follow_their_kind():
     assert found["both"][0].dtype == fu.int8 and found["both"][0].tolist() == [[5, 6, 7]] * 2
     np.testing.assert_allclose(numpy(found["both"][1]), n**x)
     assert fu.map(lambda a, b: a / b, n, 2, dtypes=[fu.float32] * 2).tolist() == [0.5, 1, 1.5]
+    assert fu.map(lambda a: fu.minimum(a, np.float32(1.5)), x).tolist() == [[1], [1.5]]
+    assert fu.map(lambda a: a * 2**70, x).tolist() == [[2**70], [2**71]]
     assert fu.map(lambda a, b: a < b, np.int8([-1]), np.uint64([1])).item()
 
 
@@ -202,6 +204,10 @@ def swallows_an_error(x):
         (lambda x: x.astype(fu.complex64), TypeError, "real and the imaginary"),
         (lambda x: x * fu.ones(2), TypeError, "pass it as an argument"),
         (lambda x: x + fl.Variable(x), TypeError, r"its \.value"),
+        (lambda x: fl.when(fl.Variable(x) == 0), TypeError, r"its \.value"),
+        (lambda x: [*map(fl.when(x > 0)(list).otherwise, [list, list])], ValueError, "just one"),
+        (lambda x: sum(fl.loop(3)), TypeError, "decorates a function"),
+        (lambda x: fu.asarray(x), TypeError, "is no array"),
         (lambda x: fu.softmax(x, 0), TypeError, "softmax does not take traced values"),
         (lambda x: fl.global_id(), ValueError, "fu.lang.kernel"),
         (lambda x: fl.break_loop(), ValueError, "fu.lang.loop; a Python loop"),

@@ -122,15 +122,18 @@ def test_logcumsumexp_is_a_scan_at_any_length(device):
         return x.logcumsumexp(1)
 
     fast = compiled(function, dynamic=True)
-    for length in 5, 3000:
-        x = 100 * torch.randn(3, length, device=device)
-        x[0, :2] = x[1, 3] = -torch.inf
-        assert_close(fast(x), function(x))
+    with mock.patch.object(_segment._core, "export_graph", wraps=fu._core.export_graph) as trace:
+        for length in 5, 3000:
+            x = 100 * torch.randn(3, length, device=device)
+            x[0, :2] = x[1, 3] = -torch.inf
+            assert_close(fast(x), function(x))
+    assert trace.call_count == 1
 
 
 def test_sizes_that_bounds_cannot_settle_are_traced_one_by_one(device):
     def function(x, shift):
-        return x.logcumsumexp(0) * x.shape[0] ** -0.5 + shift
+        resized = torch.nn.functional.interpolate(x[None, None], size=7, mode="linear")
+        return resized * x.shape[0] ** -0.5 + shift
 
     fast = compiled(function, dynamic=True)
     for length, shift in (5, 3), (9, -4), (5, 3):

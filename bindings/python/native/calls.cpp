@@ -187,6 +187,7 @@ void define_descriptions(nb::module_& module) {
 
 // Among the operands of arithmetic, a NumPy scalar keeps its dtype, where the device has that.
 nb::object call_elementwise(std::string_view op, const nb::args& operands) {
+    if (has_traced_values(operands)) return call_on_traced_values(op, operands, {});
     const auto is_typed = [](nb::handle x) {
         return PyObject_TypeCheck(x.ptr(), reinterpret_cast<PyTypeObject*>(
                                                package().numpy_scalar_type.ptr())) != 0;

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import CellType
-from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, cast, overload
 
 from .. import _lang
 from .._core import Array, DType
@@ -32,6 +32,8 @@ __all__ = [
 ]  # fmt: skip
 
 _Held = TypeVar("_Held", bound=Parts)
+_Function = TypeVar("_Function")
+_Result = TypeVar("_Result")
 _Body: TypeAlias = Callable[[], object]
 _USE_A_VARIABLE = "to change it in a traced branch or loop, make it a fu.lang.Variable"
 
@@ -70,8 +72,11 @@ class Variable(Generic[_Held]):
         for own, part in zip(held._parts, parts, strict=True):
             own.assign(part)
 
-    def __bool__(self) -> bool:
-        return bool(self.value)  # which says what to do instead
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("a Variable is no value; use its .value")
+
+    # Python would answer these for the object, while tracing.
+    __bool__ = __eq__ = __ne__ = _refuse
 
 
 def _copy_of(x: _Held) -> _Held:
@@ -104,12 +109,27 @@ def _condition(x: ValueLike) -> _lang.Traced:
     return as_traced(x, DType.bool)
 
 
+class _Decorator(Generic[_Function, _Result]):
+    """Calls `use` on a body, and says so to those who try it in a `with` or a `for`."""
+
+    def __init__(self, use: Callable[[_Function], _Result]) -> None:
+        self._use = use
+
+    def __call__(self, body: _Function, /) -> _Result:
+        return self._use(body)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("a traced branch or loop decorates a function: @fl.when(c), then def _():")
+
+    __enter__ = __exit__ = __iter__ = __bool__ = _refuse
+
+
 class Branch:
     """What `when` makes of a function."""
 
     def __init__(self, condition: ValueLike, body: _Body) -> None:
         self._when: int | None = None
-        self._is_skipped = condition is False
+        self._is_skipped, self._has_otherwise = condition is False, False
         if not isinstance(condition, bool):
             self._when = _lang.when(_condition(condition), lambda: _trace(body))
         elif condition:
@@ -117,6 +137,9 @@ class Branch:
 
     def otherwise(self, body: _Body, /) -> None:
         """Decorates the other side, which must come next."""
+        if self._has_otherwise:
+            raise ValueError("a branch has just one otherwise; put a further when inside it")
+        self._has_otherwise = True
         if self._when is not None:
             _lang.otherwise(self._when, lambda: _trace(body))
         elif self._is_skipped:
@@ -125,7 +148,7 @@ class Branch:
 
 def when(condition: ValueLike, /) -> Callable[[_Body], Branch]:
     """Decorates a function that runs where the condition holds. On a bool it is a plain `if`."""
-    return lambda body: Branch(condition, body)
+    return _Decorator(lambda body: Branch(condition, body))
 
 
 def loop(
@@ -144,14 +167,16 @@ def loop(
         first, last, stride = (as_traced(x, dtype) for x in bounds)
         _lang.loop(first, last, stride, unroll, lambda i: _trace(body, value_of(i, dtype)))
 
-    return trace
+    return _Decorator(trace)
 
 
 def loop_while(condition: Callable[[], ValueLike], /) -> Callable[[_Body], None]:
     """Decorates a function that runs for as long as `condition()` holds."""
     if not callable(condition):
         raise TypeError("the condition is computed anew for each pass; write it as lambda: x < y")
-    return lambda body: _lang.loop_while(lambda: _condition(condition()), lambda: _trace(body))
+    return _Decorator(
+        lambda body: _lang.loop_while(lambda: _condition(condition()), lambda: _trace(body))
+    )
 
 
 def break_loop() -> None:

@@ -92,7 +92,7 @@ class Kernel:
                 f"{len(self._parameters)} arguments"
             )
         arrays = as_arrays(list(arguments))
-        self._require_separate_results(arrays)
+        self._require_separate_results(arguments, arrays)
         dtypes = self._dtypes_for(arrays)
         if self._variables.have_changed():
             self._forget_traces()
@@ -125,11 +125,11 @@ class Kernel:
             found = self._by_dtypes[dtypes] = _lang.TypedKernel(self.name, parameters)
         return found
 
-    def _require_separate_results(self, arrays: list[Array]) -> None:
+    def _require_separate_results(self, arguments: Sequence[object], arrays: list[Array]) -> None:
         places = [i for i, each in enumerate(self._parameters) if each.kind in (InOut, Out)]
         for i in places:
-            if _core.is_weak(arrays[i]):
-                raise TypeError(f"kernel {self.name}: argument {i + 1} is written, so is an array")
+            if _core.is_weak(arrays[i]) or not hasattr(arguments[i], "__dlpack__"):
+                raise TypeError(f"kernel {self.name}: argument {i + 1} is written; pass an array")
         for i, j in itertools.combinations(places, 2):
             if _core.may_overlap(arrays[i], arrays[j]):
                 raise ValueError(

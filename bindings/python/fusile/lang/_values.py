@@ -94,6 +94,11 @@ class _Operand(Parts, TracedValue):
             "fu.lang.when, fu.lang.loop_while, fu.where, &, |, ~, fu.minimum or fu.maximum"
         )
 
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            "a traced value is no array; it takes operators, elementwise ops and .astype"
+        )
+
     def __index__(self) -> NoReturn:
         raise TypeError(
             "a traced value is no Python number; use fu.lang.loop for range, a fu.lang.Local for "
@@ -220,6 +225,8 @@ def as_value(x: object, dtype: DType | None = None) -> Value:
     dtype = own if dtype is None else dtype
     if rank_of_kind(own) > rank_of_kind(dtype):
         raise TypeError(f"{number!r} does not go with {dtype} values; convert them with astype")
+    if rank_of_kind(dtype) == _FLOAT and abs(number) >= 2**63:
+        number = float(number)
     return value_of(_lang.constant(number, dtype), dtype)
 
 
@@ -265,9 +272,9 @@ def truth(x: object) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if isinstance(exponent, int) and exponent == 2:  # as for arrays
-        return base * base
     is_float = rank_of_kind(common_dtype([base, exponent])) == _FLOAT
+    if is_float and isinstance(exponent, int | float) and exponent == 2:  # as for arrays
+        return base * base
     return _basic("pow" if is_float else "integer_power", "same", (base, exponent))
 
 
