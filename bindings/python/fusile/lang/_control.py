@@ -148,7 +148,7 @@ class Branch:
 
 def when(condition: ValueLike, /) -> Callable[[_Body], Branch]:
     """Decorates a function that runs where the condition holds. On a bool it is a plain `if`."""
-    return _Decorator(lambda body: Branch(condition, body))
+    return _Decorator[_Body, Branch](lambda body: Branch(condition, body))
 
 
 def loop(
@@ -174,7 +174,7 @@ def loop_while(condition: Callable[[], ValueLike], /) -> Callable[[_Body], None]
     """Decorates a function that runs for as long as `condition()` holds."""
     if not callable(condition):
         raise TypeError("the condition is computed anew for each pass; write it as lambda: x < y")
-    return _Decorator(
+    return _Decorator[_Body, None](
         lambda body: _lang.loop_while(lambda: _condition(condition()), lambda: _trace(body))
     )
 
