@@ -7,6 +7,7 @@
 #include <fusile/transforms/flat.hpp>
 
 #include "handle.hpp"
+#include "lang.hpp"
 
 namespace fusile::python {
 namespace {
@@ -137,6 +138,7 @@ void collect_tensors(Any& value, std::vector<Tensor*>& tensors) {
 }
 
 nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kwargs& options) {
+    if (has_traced_values(given)) return call_on_traced_values(op, given, options);
     detail::SharedReads reads;
     Reader reader(&reads);
     dynamic::List arguments;
@@ -185,6 +187,7 @@ void define_descriptions(nb::module_& module) {
 
 // Among the operands of arithmetic, a NumPy scalar keeps its dtype, where the device has that.
 nb::object call_elementwise(std::string_view op, const nb::args& operands) {
+    if (has_traced_values(operands)) return call_on_traced_values(op, operands, {});
     const auto is_typed = [](nb::handle x) {
         return PyObject_TypeCheck(x.ptr(), reinterpret_cast<PyTypeObject*>(
                                                package().numpy_scalar_type.ptr())) != 0;
