@@ -24,12 +24,18 @@ function(_fusile_expand_targets variable)
         if(target MATCHES "^cpu:(aarch64|x86-64)" AND NOT CMAKE_MATCH_1 STREQUAL family)
             message(FATAL_ERROR "fusile_add_graphs: the target ${target} needs a toolchain file "
                                 "for that processor; this project's is ${CMAKE_SYSTEM_PROCESSOR}")
+        elseif(target MATCHES "windows$")
+            message(FATAL_ERROR "fusile_add_graphs: in place of the target ${target}, use cpu with a "
+                                "toolchain file for Windows")
         elseif(target STREQUAL "cpu")
             list(APPEND expanded ${of_cpu})
         else()
             list(APPEND expanded ${target})
         endif()
     endforeach()
+    if(WIN32)
+        list(TRANSFORM expanded APPEND -windows REGEX "^cpu:")
+    endif()
     list(REMOVE_DUPLICATES expanded)
     set(${variable} ${expanded} PARENT_SCOPE)
 endfunction()
@@ -121,10 +127,11 @@ function(fusile_add_graphs name)
     foreach(target IN LISTS targets)
         if(target MATCHES "^cpu:(.*)")
             list(APPEND outputs "${folder}/${stem}.${CMAKE_MATCH_1}.o")
-        elseif(target STREQUAL "web")
+        elseif(target MATCHES "^web(:|$)")
             list(APPEND outputs "${folder}/${stem}.js" "${folder}/${stem}.bin")
         endif()
     endforeach()
+    list(REMOVE_DUPLICATES outputs)
     set(arguments ${targets})
     set(models)
     foreach(model IN LISTS given_MODELS)
@@ -138,10 +145,11 @@ function(fusile_add_graphs name)
         list(APPEND arguments vendor_libraries)
     endif()
     set(runtime "${share_dir}/fusile/runtime")
+    file(GLOB scripts "${runtime}/*.js")
     add_custom_command(OUTPUT ${outputs}
         COMMAND "${generator}" ${stem} "${folder}" "${runtime}" ${given_THREADS} ${arguments}
         BYPRODUCTS "${folder}/${stem}.embedded"
-        DEPENDS "${generator}" "${runtime}/loader.js" "${runtime}/sizes.js" ${models} ${given_DEPENDS}
+        DEPENDS "${generator}" ${scripts} ${models} ${given_DEPENDS}
         DEPFILE "${folder}/${stem}.d"
         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
         COMMENT "Compiling the graphs of ${name}" VERBATIM)

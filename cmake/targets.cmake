@@ -3,6 +3,12 @@
 set(FUSILE_LIBRARY_DIR ${PROJECT_BINARY_DIR}/lib)
 set(FUSILE_PROGRAM_DIR ${PROJECT_BINARY_DIR}/bin)
 
+# A later compiler has warnings that the code has not met yet, and those should stop nobody's build.
+set(FUSILE_WERROR)
+if(FUSILE_WARNINGS_AS_ERRORS AND "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" MATCHES "^(GNU 12|Clang 16)")
+    set(FUSILE_WERROR -Werror)
+endif()
+
 # The compiler settings of every target of the project. None reaches a user's target.
 function(fusile_configure_target target)
     target_compile_features(${target} PUBLIC cxx_std_20)
@@ -13,8 +19,7 @@ function(fusile_configure_target target)
         RUNTIME_OUTPUT_DIRECTORY ${FUSILE_PROGRAM_DIR})
     # The constant folder has to round as the devices do, whatever flags a parent project sets.
     target_compile_options(${target} PRIVATE
-        -Wall -Wextra -Wpedantic -Wshadow -fno-fast-math -ffp-contract=off
-        $<$<BOOL:${FUSILE_WARNINGS_AS_ERRORS}>:-Werror>)
+        -Wall -Wextra -Wpedantic -Wshadow -fno-fast-math -ffp-contract=off ${FUSILE_WERROR})
     if(FUSILE_SANITIZE)
         target_compile_options(${target} PRIVATE
             -fsanitize=${FUSILE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

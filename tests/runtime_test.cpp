@@ -12,6 +12,7 @@
 #include "runtime/executable.hpp"
 #include "runtime/host_driver.hpp"
 #include "schedule/plan_cache.hpp"
+#include "runtime/lapack.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 
@@ -90,6 +91,14 @@ TEST(CpuProducts, LeaveOutAnOpenBlasThatDoesNotKnowTheProcessor) {
     EXPECT_EXIT(exit_with_library_calls("Haswell", 1.0F),
                 ::testing::ExitedWithCode(__builtin_cpu_supports("avx512f") ? 0 : 1), "");
     EXPECT_EXIT(exit_with_library_calls("Prescott", 1.0), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(Lapack, RefusesAMatrixWhoseWorkspaceItCannotCount) {
+    SmallDriver driver;
+    for (const Factorisation kind : {Factorisation::eigh, Factorisation::svd}) {
+        const runtime::FactorCall call{kind, Vectors::reduced, float32, 1, 33'000, 33'000};
+        EXPECT_THROW(runtime::factorise(call, {}, driver), ValueError);
+    }
 }
 
 TEST(Buffers, AreReusableOnlyIfOwnedAndUnshared) {

@@ -2,11 +2,16 @@
 
 #include <atomic>
 #include <chrono>
+#include <fstream>
+#include <map>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include <gmock/gmock.h>
+
+#include "base/os/cores.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace fusile::os {
 namespace {
@@ -39,6 +44,37 @@ TEST(ThreadPool, LetsATaskStartAJobOfItsOwn) {
     std::atomic<int> runs = 0;
     parallel_for(8, [&](std::int64_t) { parallel_for(8, [&](std::int64_t) { ++runs; }); });
     EXPECT_EQ(runs, 64);
+}
+
+std::optional<int> quota_with(const char* groups, const std::map<std::string, const char*>& files) {
+    const testing::ScratchFolder root;
+    const auto write = [&](const std::string& name, const char* text) {
+        std::filesystem::create_directories((root.path() / name).parent_path());
+        std::ofstream(root.path() / name) << text << '\n';
+    };
+    write("proc/self/cgroup", groups);
+    for (const auto& [name, text] : files) write("sys/fs/cgroup/" + name, text);
+    return cpu_quota(root.path());
+}
+
+TEST(CpuQuota, IsTheTightestOfAGroupAndItsAncestorsRoundedUp) {
+    EXPECT_EQ(quota_with("0::/", {{"cpu.max", "250000 100000"}}), 3);
+    EXPECT_EQ(quota_with("0::/", {{"cpu.max", "1000 100000"}}), 1);
+    EXPECT_EQ(quota_with("0::/", {{"cpu.max", "max 100000"}}), std::nullopt);
+    EXPECT_EQ(quota_with("0::/pod/app", {{"pod/cpu.max", "400000 100000"},
+                                         {"pod/app/cpu.max", "800000 100000"},
+                                         {"other/cpu.max", "100000 100000"}}),
+              4);
+}
+
+TEST(CpuQuota, IsFoundInAContainerOfVersionOne) {
+    const auto with_quota = [](const char* quota) {
+        return quota_with("5:cpuset:/docker/1f\n4:cpu,cpuacct:/docker/1f",
+                          {{"cpu,cpuacct/cpu.cfs_quota_us", quota},
+                           {"cpu,cpuacct/cpu.cfs_period_us", "50000"}});
+    };
+    EXPECT_EQ(with_quota("100000"), 2);
+    EXPECT_EQ(with_quota("-1"), std::nullopt);
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-find_package(CLI11 2 REQUIRED)
-
 fusile_add_program(fusile_command
     fusile.cpp command/compile.cpp command/inputs.cpp command/models.cpp)
 target_link_libraries(fusile_command PRIVATE CLI11::CLI11)
@@ -11,7 +9,7 @@ target_compile_definitions(fusile_command PRIVATE
     FUSILE_BUILT_IN="$<TARGET_FILE_DIR:fusile_command>" FUSILE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     FUSILE_TO_INCLUDE="${to_include}" FUSILE_TO_SHARE="${to_share}")
 
-if(NOT FUSILE_SANITIZE)
+if(NOT FUSILE_SANITIZE AND NOT SKBUILD)
     fusile_add_program(accuracy
         accuracy/functions.cpp accuracy/main.cpp accuracy/measure.cpp accuracy/samples.cpp)
     target_link_libraries(accuracy PRIVATE CLI11::CLI11)

@@ -1,4 +1,3 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
@@ -44,6 +43,13 @@ add_custom_command(OUTPUT ${package}/_ops/__init__.py
     VERBATIM)
 add_custom_target(fusile_python ALL DEPENDS ${package}/_ops/__init__.py)
 
-install(TARGETS fusile_python_core LIBRARY DESTINATION fusile COMPONENT python EXCLUDE_FROM_ALL)
-install(DIRECTORY ${package}/_ops DESTINATION fusile COMPONENT python EXCLUDE_FROM_ALL
-        FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+if(NOT SKBUILD)
+    return()
+endif()
+# In a wheel the package's folder is the prefix, and pip puts NVIDIA's libraries beside that.
+foreach(folder IN ITEMS cu13 cublas cuda_nvrtc cudnn cusolver nccl)
+    set_property(TARGET fusile APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../nvidia/${folder}/lib)
+    set_property(TARGET fusile_cuda APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../../nvidia/${folder}/lib)
+endforeach()
+install(TARGETS fusile_python_core LIBRARY DESTINATION .)
+install(DIRECTORY ${package}/_ops DESTINATION . FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)

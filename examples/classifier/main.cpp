@@ -5,6 +5,11 @@
 #include <cstdio>
 #include <cstring>
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 #ifdef GPU
 #include <gpu_model.hpp>
 #else
@@ -14,6 +19,9 @@
 int main() {
     constexpr const char* garments[] = {"T-shirt", "trousers", "pullover", "dress", "coat",
                                         "sandal",  "shirt",    "sneaker",  "bag",   "boot"};
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+#endif
     char header[16];
     if (std::fread(header, sizeof header, 1, stdin) != 1 ||
         std::memcmp(header, "\0\0\x08\x03", 4) != 0 ||

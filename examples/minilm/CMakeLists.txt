@@ -10,8 +10,10 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 find_package(fusile REQUIRED)
 
-add_executable(embed embed.cpp)
-target_link_libraries(embed PRIVATE fusile::fusile)
+if(NOT CMAKE_CROSSCOMPILING)
+    add_executable(embed embed.cpp)
+    target_link_libraries(embed PRIVATE fusile::fusile)
+endif()
 
 fusile_add_graphs(encoder MODELS "${MODEL}" TARGETS cpu ${GPUS})
 add_executable(embed_compiled embed_compiled.cpp)

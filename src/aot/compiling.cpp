@@ -23,7 +23,7 @@ public:
         : tools_(tools),
           model_(model),
           may_use_libraries_(may_use_libraries),
-          blob_(tools.platform == Platform::web ? model.web : model.native) {
+          blob_(is_scripted(tools.platform) ? model.web : model.native) {
         code_.platform = tools.platform;
         code_.name = tools.name;
     }
@@ -45,12 +45,14 @@ public:
         os::parallel_for(std::ssize(kernels_), [&](std::int64_t i) {
             kernels_[i] = lower::lower(kernels_[i], tools_.target);
             kernels_[i].name = code_.kernels[i].binary.entry;
-            if (tools_.platform == Platform::cpu) return;
+            if (has_object(tools_.platform)) return;
             for (const auto& compiler : tools_.compilers)
                 images[i].push_back(compiler->compile(kernels_[i]));
         });
         if (tools_.platform == Platform::cpu)
             code_.object = tools_.compilers[0]->compile_object(kernels_);
+        if (tools_.platform == Platform::wasm)
+            code_.module = blob_.add(tools_.compilers[0]->compile_object(kernels_));
         for (std::size_t i = 0; i < images.size(); ++i) {
             for (const std::string& image : images[i]) {
                 if (tools_.platform == Platform::web) {

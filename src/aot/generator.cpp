@@ -73,8 +73,9 @@ std::vector<std::filesystem::path> write_library(const LibraryOptions& options) 
     for (const TargetCode& target : model.targets) {
         if (target.platform == Platform::cpu)
             write_file(objects.emplace_back(file('.' + target.name + ".o")), target.object);
-        if (target.platform != Platform::web) continue;
-        write_file(file(".js"), es_module(model, target, options.runtime_folder));
+    }
+    if (model.has(Platform::web) || model.has(Platform::wasm)) {
+        write_file(file(".js"), es_module(model, options.runtime_folder));
         write_file(file(".bin"), model.web.bytes());
     }
     write_file(file(".embedded"), model.native.bytes());

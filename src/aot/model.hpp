@@ -89,7 +89,17 @@ struct CompiledKernel {
     std::vector<Piece> images;     // for a GPU's driver, the best first
 };
 
-enum class Platform : std::uint8_t { cpu, cuda, opencl, webgpu, web };
+enum class Platform : std::uint8_t { cpu, cuda, opencl, webgpu, web, wasm };
+
+/// Whether it runs in a browser, from the JavaScript module.
+constexpr bool is_scripted(Platform platform) {
+    return platform == Platform::web || platform == Platform::wasm;
+}
+
+/// Whether its kernels are compiled together, into one object file.
+constexpr bool has_object(Platform platform) {
+    return platform == Platform::cpu || platform == Platform::wasm;
+}
 
 /// The vendor's libraries that the graphs call, and the workspace that those get.
 struct VendorLibraries {
@@ -106,6 +116,7 @@ struct TargetCode {
     std::vector<CompiledKernel> kernels;
     std::vector<Piece> constants;
     std::string object;  // a CPU's kernels
+    Piece module;        // WebAssembly's, in the web's blob
     VendorLibraries vendor;
 
     /// The buffers that a GPU keeps for all the variants to share.

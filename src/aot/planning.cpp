@@ -23,7 +23,7 @@ public:
     VariantPlanning(const SizeBox& box, const Toolchain& tools)
         : box_(box),
           tools_(tools),
-          alignment_(tools.platform == Platform::cpu || tools.platform == Platform::cuda
+          alignment_(has_object(tools.platform) || tools.platform == Platform::cuda
                          ? runtime::buffer_alignment(tools.target)
                          : 0) {}
 

@@ -10,10 +10,15 @@
 namespace fusile::aot {
 namespace {
 
-Platform platform_named(std::string_view name) {
+Platform platform_named(std::string_view family, std::string_view architecture) {
     constexpr std::array<std::string_view, 5> names = {"cpu", "cuda", "opencl", "webgpu", "web"};
-    const auto* found = std::ranges::find(names, name);
+    const auto* found = std::ranges::find(names, family);
     if (found == names.end()) throw DeviceError("use cpu, cuda, opencl, webgpu or web");
+    if (family == "webgpu" && !architecture.empty()) throw DeviceError("it has no architectures");
+    if (architecture == "wasm" && family != "web") throw DeviceError("use web:wasm");
+    if (architecture == "wasm") return Platform::wasm;
+    if (family == "web" && architecture != "webgpu")
+        throw DeviceError("use web, web:webgpu or web:wasm");
     return static_cast<Platform>(found - names.begin());
 }
 
@@ -21,17 +26,17 @@ Toolchain toolchain_for(const std::string& target) {
     const std::size_t colon = std::min(target.find(':'), target.size());
     const std::string family = target.substr(0, colon);
     const std::string architecture = target.substr(std::min(colon + 1, target.size()));
-    Toolchain tools{platform_named(family), family, {}, {}};
-    if (tools.platform >= Platform::webgpu) {
-        if (!architecture.empty()) throw DeviceError("it has no architectures");
+    Toolchain tools{platform_named(family, architecture), family, {}, {}};
+    if (has_object(tools.platform)) tools.name = architecture;
+    if (tools.platform == Platform::webgpu || tools.platform == Platform::web) {
         tools.target = compile::wgsl_target();
         tools.compilers.push_back(
             std::make_unique<compile::SourceCompiler>(source::wgsl_dialect()));
     } else {
-        tools.target = compile::backend(family).target_named(architecture);
-        tools.compilers.push_back(compile::backend(family).compiler(tools.target));
+        compile::Backend& backend = compile::backend(has_object(tools.platform) ? "cpu" : family);
+        tools.target = backend.target_named(architecture);
+        tools.compilers.push_back(backend.compiler(tools.target));
     }
-    if (tools.platform == Platform::cpu) tools.name = architecture;
     tools.target.knows_sizes = true;
     return tools;
 }
@@ -39,6 +44,9 @@ Toolchain toolchain_for(const std::string& target) {
 // cmake/graphs.cmake knows the CPU's too, since each has an object file.
 std::set<std::string> expanded(const std::string& target) {
     if (target == "cuda") return {"cuda:sm_80", "cuda:sm_90", "cuda:compute_80"};
+    if (target == "web") return {"web:webgpu", "web:wasm"};
+    if (target == "cpu:windows")
+        return {"cpu:x86-64-v2-windows", "cpu:x86-64-v3-windows", "cpu:x86-64-v4-windows"};
     if (target != "cpu") return {target};
 #ifdef __aarch64__
     return {"cpu:aarch64"};

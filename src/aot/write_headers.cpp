@@ -137,7 +137,7 @@ void write_session_class(LineWriter& out, const Model& model, const TargetCode& 
 std::vector<const TargetCode*> native_gpus(const Model& model) {
     std::vector<const TargetCode*> gpus;
     for (const TargetCode& target : model.targets) {
-        if (target.platform != Platform::cpu && target.platform != Platform::web)
+        if (target.platform != Platform::cpu && !is_scripted(target.platform))
             gpus.push_back(&target);
     }
     return gpus;

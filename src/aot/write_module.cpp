@@ -27,8 +27,8 @@ void write_shapes(LineWriter& out, const Signature& graph) {
              }));
 }
 
-void write_entry(LineWriter& out, const Signature& graph, const std::string& routine) {
-    out.line("{}: {{ routine: {}, sizes: [", graph.name, routine);
+void write_entry(LineWriter& out, const Signature& graph) {
+    out.line("{}: {{ sizes: [", graph.name);
     for (const Size& size : graph.sizes) {
         const DimBounds bounds = size.symbol.bounds();
         out.line(R"(    {{ name: "{}", min: {}, max: {} }},)", size.symbol, bounds.min,
@@ -46,25 +46,10 @@ void write_entry(LineWriter& out, const Signature& graph, const std::string& rou
     out.line("}} }},");
 }
 
-}  // namespace
+std::string script_piece(Piece piece) { return fmt::format("[{}, {}]", piece.offset, piece.bytes); }
 
-std::string es_module(const Model& model, const TargetCode& target,
-                      const std::filesystem::path& runtime_folder) {
-    LineWriter out;
-    out.line("// {}", generated_notice);
-    for (const char* file : {"sizes.js", "loader.js"})
-        out.line("{}", os::read_file(runtime_folder / file));
-    for (std::size_t graph = 0; graph < model.graphs.size(); ++graph)
-        write_routine(out, target, model.graphs[graph], graph);
-    out.line("\nconst library = {{");
-    out.line(R"(url: new URL("{}.bin", import.meta.url),)", model.name);
-    out.line("constants: [{}],", listed(target.constants, [](Piece piece) {
-                 return fmt::format("[{}, {}]", piece.offset, piece.bytes);
-             }));
-    out.line("temporaries: [{}],\ngraphs: {{", join(target.temporaries(), ", "));
-    for (std::size_t graph = 0; graph < model.graphs.size(); ++graph)
-        write_entry(out, model.graphs[graph], routine_name(target, graph));
-    out.line("}},\nkernels: [");
+void write_shaders(LineWriter& out, const TargetCode& target) {
+    out.line("kernels: [");
     for (const auto& [binary, images] : target.kernels) {
         expect(binary.code.find_first_of("`$\\") == std::string::npos, "WGSL needs escaping");
         out.line(
@@ -72,9 +57,51 @@ std::string es_module(const Model& model, const TargetCode& target,
             listed(binary.writes, [](bool is_written) { return is_written ? "true" : "false"; }),
             binary.code);
     }
-    out.line("]}};\n");
+    out.line("],");
+}
+
+void write_exports(LineWriter& out, const TargetCode& target) {
+    out.line("module: {},\nkernels: [", script_piece(target.module));
+    for (const auto& [binary, images] : target.kernels)
+        out.line(R"({{ entry: "{}", sharedBytes: {} }},)", binary.entry, binary.shared_bytes);
+    out.line("],");
+}
+
+void write_target(LineWriter& out, const TargetCode& target) {
+    const bool is_wasm = target.platform == Platform::wasm;
+    std::size_t graph = 0;
+    out.line("{}: {{", is_wasm ? "wasm" : "webgpu");
+    out.line("routines: [{}],",
+             listed(target.graphs, [&](const auto&) { return routine_name(target, graph++); }));
+    out.line("constants: [{}],", listed(target.constants, script_piece));
+    out.line("temporaries: [{}],", join(target.temporaries(), ", "));
+    (is_wasm ? write_exports : write_shaders)(out, target);
+    out.line("}},");
+}
+
+}  // namespace
+
+std::string es_module(const Model& model, const std::filesystem::path& runtime_folder) {
+    LineWriter out;
+    out.line("// {}", generated_notice);
+    for (const char* file : {"sizes.js", "run.js", "webgpu.js", "wasm.js", "loader.js"})
+        out.line("{}", os::read_file(runtime_folder / file));
+    for (const TargetCode& target : model.targets) {
+        if (!is_scripted(target.platform)) continue;
+        for (std::size_t graph = 0; graph < model.graphs.size(); ++graph)
+            write_routine(out, target, model.graphs[graph], graph);
+    }
+    out.line("\nconst library = {{");
+    out.line(R"(url: new URL("{}.bin", import.meta.url),)", model.name);
+    out.line("graphs: {{");
+    for (const Signature& graph : model.graphs) write_entry(out, graph);
+    out.line("}},");
+    for (const TargetCode& target : model.targets) {
+        if (is_scripted(target.platform)) write_target(out, target);
+    }
+    out.line("}};\n");
     out.line(
-        "/** Gives an object with a method for each graph, on this GPUDevice or on a new one. */");
+        R"(/** Gives an object with a method for each graph. `device` is a GPUDevice or "wasm". */)");
     out.line("export const open = (device) => openLibrary(library, device);");
     return out.text();
 }

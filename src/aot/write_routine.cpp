@@ -13,7 +13,7 @@ namespace {
 namespace code = runtime::code;
 
 Language language_of(const TargetCode& target) {
-    return target.platform == Platform::web ? Language::javascript : Language::cpp;
+    return is_scripted(target.platform) ? Language::javascript : Language::cpp;
 }
 
 class VariantWriter {

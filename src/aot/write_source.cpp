@@ -62,8 +62,7 @@ public:
 private:
     void write_externals(const std::filesystem::path& blob) {
         out_.line(R"(
-asm(".pushsection .rodata\n.balign 64\n.globl {0}_bytes\n.hidden {0}_bytes\n{0}_bytes:\n"
-    ".incbin \"{1}\"\n.popsection");
+FUSILE_EMBED({0}_bytes, "{1}");
 )",
                   model_.name, assembler_text(blob.string()));
         out_.line("#pragma GCC visibility push(hidden)");
@@ -86,7 +85,7 @@ asm(".pushsection .rodata\n.balign 64\n.globl {0}_bytes\n.hidden {0}_bytes\n{0}_
         out_.line("}};");
         if (!graph.sizes.empty()) write_measuring(number);
         for (const TargetCode& target : model_.targets) {
-            if (target.platform != Platform::web) write_routine(out_, target, graph, number);
+            if (!is_scripted(target.platform)) write_routine(out_, target, graph, number);
         }
         if (!cpus_.empty()) write_cpu_entry(number);
     }

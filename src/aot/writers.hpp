@@ -34,8 +34,7 @@ std::string c_header(const Model& model);
 std::string cpp_header(const Model& model);
 /// It embeds the file `blob`.
 std::string cpp_source(const Model& model, const std::filesystem::path& blob);
-std::string es_module(const Model& model, const TargetCode& target,
-                      const std::filesystem::path& runtime_folder);
+std::string es_module(const Model& model, const std::filesystem::path& runtime_folder);
 
 /// The name of a GPU's class, in the header and in the runtime.
 constexpr const char* class_name(Platform platform) {

@@ -1,5 +1,6 @@
 #include "compile/device_context.hpp"
 
+#include <algorithm>
 #include <map>
 
 namespace fusile::detail {
@@ -7,17 +8,23 @@ namespace {
 
 std::atomic<DeviceContext*> first_opened = nullptr;
 
-// The devices of one CUDA context share a pool.
-std::unique_ptr<runtime::Allocator> make_allocator(runtime::Driver& driver,
-                                                   const std::string& name) {
-    void* const context = driver.native_handles().context;
-    if (context == nullptr) return std::make_unique<runtime::Allocator>(driver, name);
+// The devices of one CUDA context share a pool. Asking a driver for its context creates that, so it
+// is asked only if the same GPU is open on another stream.
+std::unique_ptr<runtime::Allocator> make_allocator(runtime::Driver& driver, const std::string& name,
+                                                   const compile::Backend& backend,
+                                                   const std::string& selector) {
+    using Hardware = std::pair<const compile::Backend*, std::string>;
+    using User = std::pair<runtime::Driver*, const runtime::Allocator*>;
     static os::Mutex mutex;
-    static auto& first_of_context = *new std::map<void*, const runtime::Allocator*>;
+    static auto& users_of = *new std::map<Hardware, std::vector<User>>;
     const std::lock_guard lock(mutex);
-    const runtime::Allocator*& first = first_of_context[context];
-    auto allocator = std::make_unique<runtime::Allocator>(driver, name, first);
-    if (first == nullptr) first = allocator.get();
+    std::vector<User>& users = users_of[{&backend, selector}];
+    const auto sibling = std::ranges::find_if(users, [&](const User& user) {
+        return user.first->native_handles().context == driver.native_handles().context;
+    });
+    auto allocator = std::make_unique<runtime::Allocator>(
+        driver, name, sibling != users.end() ? sibling->second : nullptr);
+    users.emplace_back(&driver, allocator.get());
     return allocator;
 }
 
@@ -31,7 +38,7 @@ DeviceContext::DeviceContext(std::string name, compile::Backend& backend,
       driver_(handles != nullptr ? backend.adopt(listing.selector, *handles)
                                  : backend.open(listing.selector)),
       kernels_(*driver_, backend.compiler(driver_->target()), name_),
-      allocator_(make_allocator(*driver_, name_)) {
+      allocator_(make_allocator(*driver_, name_, backend, listing.selector)) {
     DeviceContext* none = nullptr;
     first_opened.compare_exchange_strong(none, this);
 }

@@ -6,7 +6,10 @@
 
 #include <fusile/interrupts.hpp>
 
+#include "base/os/cores.hpp"
 #include "base/os/float_mode.hpp"
+#include "base/os/thread_pool.hpp"
+#include "base/types/error.hpp"
 #include "runtime/lapack_api.hpp"
 
 namespace fusile::runtime {
@@ -257,7 +260,7 @@ void factorise_as(const FactorCall& call, std::span<const Memory> buffers, Drive
     HostMatrix<Wide> a(static_cast<int>(call.rows), static_cast<int>(call.columns));
     for (auto next = given.begin(); next != given.end();) {
         InterruptScope::poll();
-        const OpenBlasCalls calls(1);
+        const OpenBlasCalls calls(1, os::allowed_threads());
         const os::StandardFloatMode mode;
         for (int row = 0; row < a.rows; ++row) {
             for (int column = 0; column < a.columns; ++column, ++next)
@@ -275,10 +278,31 @@ void factorise_as(const FactorCall& call, std::span<const Memory> buffers, Drive
         results[i].upload<decltype(std::real(Stored()))>(driver, buffers[i + 1]);
 }
 
+// LAPACK counts in 32 bits. For vectors, it asks for a workspace of a little over 2 n^2 numbers in
+// `eigh`, and 4 n^2 in `svd`, whose complex form takes 5 n^2 and 2 m n real ones.
+void require_countable_workspace(const FactorCall& call) {
+    const auto n = static_cast<double>(std::min(call.rows, call.columns));
+    const auto m = static_cast<double>(std::max(call.rows, call.columns));
+    double numbers = m;
+    if (call.vectors != Vectors::none && call.kind == Factorisation::eigh)
+        numbers = 2 * n * n + 6 * n + 1;
+    if (call.vectors != Vectors::none && call.kind == Factorisation::svd)
+        numbers = is_complex(call.dtype) ? n * (std::max(5 * n, 2 * m + 2 * n) + 5)
+                                         : 4 * n * n + 7 * n + m;
+    if (numbers > std::numeric_limits<int>::max()) {
+        fail<ValueError>(
+            "a {} x {} matrix is too large for this factorisation: LAPACK's workspace would have "
+            "over 2^31 numbers",
+            call.rows, call.columns);
+    }
+}
+
 }  // namespace
 
 void factorise(const FactorCall& call, std::span<const Memory> buffers, Driver& driver) {
     using Complex = std::complex<double>;
+    require_countable_workspace(call);
+    const os::UnboundScope openblas_starts_threads;
     switch (call.dtype) {
     case float32: return factorise_as<float, double>(call, buffers, driver);
     case float64: return factorise_as<double, double>(call, buffers, driver);

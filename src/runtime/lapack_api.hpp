@@ -13,8 +13,8 @@ namespace fusile::runtime {
 /// Fortran takes everything by address, and then the length of each option letter.
 class LapackRoutine {
 public:
-    LapackRoutine(const os::Library& library, const std::string& name)
-        : address_(library.function((name + '_').c_str()).address) {}
+    explicit LapackRoutine(const std::string& name)
+        : address_(openblas_function(name + '_').address) {}
 
     /// Returns whether the routine succeeded.
     template <class... Arguments>
@@ -45,13 +45,12 @@ template <class T>
 struct Lapack {
     static constexpr bool is_real = std::is_same_v<T, double>;
 
-    const os::Library& library = openblas();
-    LapackRoutine lu{library, is_real ? "dgetrf" : "zgetrf"};
-    LapackRoutine reflect{library, is_real ? "dgeqrf" : "zgeqrf"};
-    LapackRoutine form_q{library, is_real ? "dorgqr" : "zungqr"};
-    LapackRoutine svd{library, is_real ? "dgesdd" : "zgesdd"};
-    LapackRoutine eigh{library, is_real ? "dsyevd" : "zheevd"};
-    LapackRoutine complex_eig{library, "zgeev"};
+    LapackRoutine lu{is_real ? "dgetrf" : "zgetrf"};
+    LapackRoutine reflect{is_real ? "dgeqrf" : "zgeqrf"};
+    LapackRoutine form_q{is_real ? "dorgqr" : "zungqr"};
+    LapackRoutine svd{is_real ? "dgesdd" : "zgesdd"};
+    LapackRoutine eigh{is_real ? "dsyevd" : "zheevd"};
+    LapackRoutine complex_eig{"zgeev"};
 };
 
 }  // namespace fusile::runtime

@@ -9,8 +9,7 @@ foreach(gpu IN ITEMS cuda opencl webgpu)
 endforeach()
 
 function(fusile_add_runner name)
-    target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
-                           $<$<BOOL:${FUSILE_WARNINGS_AS_ERRORS}>:-Werror>)
+    target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Wshadow ${FUSILE_WERROR})
     add_executable(${name}_runner runner.cpp)
     fusile_configure_target(${name}_runner)
     target_link_libraries(${name}_runner PRIVATE ${name})
@@ -56,7 +55,9 @@ if(FUSILE_BUILD_TOOLS AND FUSILE_BUILD_PYTHON)
     fusile_add_aot_tests(command test_command.py)
 endif()
 if(FUSILE_BUILD_EXAMPLES AND FUSILE_BUILD_PYTHON)
-    fusile_add_aot_tests(projects test_projects.py)
+    fusile_add_aot_tests(projects test_projects.py ENVIRONMENT "PYTEST_ADDOPTS=-k 'not elsewhere'")
+    fusile_add_aot_tests(projects.elsewhere test_projects.py LABEL full  # under Wine, and in node
+                         ENVIRONMENT "PYTEST_ADDOPTS=-k elsewhere")
     set_tests_properties(aot.projects PROPERTIES COST 100)  # it is long, so it starts first
     fusile_add_aot_tests(minilm test_minilm.py LABEL full)  # it downloads 90 MB
 endif()

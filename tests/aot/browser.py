@@ -1,4 +1,4 @@
-"""Headless Chromium, with WebGPU on the CPU, on a page that is served from here."""
+"""Evaluating JavaScript in node, or in headless Chromium with WebGPU on the CPU."""
 
 import functools
 import json
@@ -24,10 +24,37 @@ for (let answer = {}; ; ) {
         (value) => ({ value }), (error) => ({ error: String(error) }));
 }
 </script>"""
+NODE_CONSOLE = """
+globalThis.load = (name) => import(require("url").pathToFileURL(name));
+require("readline").createInterface(process.stdin).on("line", (line) =>
+    new (async () => {}).constructor(JSON.parse(line))()
+        .then((value) => ({ value }), (error) => ({ error: String(error) }))
+        .then((answer) => console.log(JSON.stringify(answer))));
+"""
 
 
 class BrowserError(Exception):
     pass
+
+
+def value_of(answer):
+    if "error" in answer:
+        raise BrowserError(answer["error"])
+    return answer.get("value")
+
+
+@contextmanager
+def node(folder):
+    """As `browser`. A script imports one of the folder's modules by `load(name)`."""
+    (folder / "package.json").write_text('{"type": "module"}')
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["node", "-e", NODE_CONSOLE], cwd=folder, **pipes) as process:
+
+        def evaluate(script):
+            print(json.dumps(script), file=process.stdin, flush=True)
+            return value_of(json.loads(process.stdout.readline()))
+
+        yield evaluate
 
 
 @contextmanager
@@ -54,10 +81,7 @@ def browser(folder):
 
     def evaluate(script):
         scripts.put(script)
-        answer = answers.get(timeout=600)
-        if "error" in answer:
-            raise BrowserError(answer["error"])
-        return answer.get("value")
+        return value_of(answers.get(timeout=600))
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()

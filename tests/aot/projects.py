@@ -6,9 +6,20 @@ import subprocess
 from conftest import ROOT
 from targets import target_names
 
+FOR_WINDOWS = (
+    "CMAKE_SYSTEM_NAME=Windows",
+    "CMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix",
+    "CMAKE_EXE_LINKER_FLAGS=-static",
+)
+
 
 def output_of(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout.decode()
+
+
+def under_wine(program):
+    quietly = "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml="
+    return "env", f"WINEPREFIX={program.parent}/wine", *quietly, "wine", program
 
 
 def configure(place, source, name, *settings):

@@ -25,7 +25,8 @@ def target_names(build):
         return chosen.split(",")
     listing = subprocess.check_output([build / "bin/fusile", "devices"], text=True)
     found = {line.split()[0].split(":")[0] for line in listing.splitlines() if " available" in line}
-    return ["cpu", *EMULATORS, "aarch64", "web", *sorted(found & {"cuda", "opencl", "webgpu"})]
+    gpus = sorted(found & {"cuda", "opencl", "webgpu"})
+    return ["cpu", *EMULATORS, "aarch64", "web", "wasm", *gpus]
 
 
 class Library:
@@ -106,10 +107,13 @@ def cross_compiled(folder, name, scratch):
 @contextmanager
 def opened(build, name, target, scratch):
     folder, runner = build / f"tests/aot/{name}.graphs", build / f"bin/{name}_runner"
-    if target == "web":
+    if target in ("web", "wasm"):
         library = WebLibrary([runner])
         with browser(folder) as library.evaluate:
+            # The module falls back to WebAssembly in a browser that has no WebGPU.
+            library.evaluate("delete Navigator.prototype.gpu;" if target == "wasm" else "")
             library.evaluate(f'window.graphs = await (await import("/{name}.js")).open();')
+            assert library.evaluate('return graphs.device === "wasm";') == (target == "wasm")
             yield library
     elif target == "aarch64":
         yield (library := Library(["qemu-aarch64", cross_compiled(folder, name, scratch)]))

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import node
 from conftest import ROOT
 from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
-from projects import configure, gpu_names, gpu_settings, output_of
+from projects import FOR_WINDOWS, configure, gpu_names, gpu_settings, output_of, under_wine
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+EXAMPLE = ROOT / "examples/minilm"
 EXPECTED = Path(__file__).with_name("minilm_embeddings.npz")
 # The lengths of each batch's sentences.
 BATCHES = {"one": [1], "short": [9], "ragged": [23, 4, 37], "aligned": [128, 80], "longest": [512]}
@@ -27,15 +29,23 @@ def sentences_of(batch):
 
 
 @pytest.fixture(scope="module")
-def project(build, tmp_path_factory):
+def place(build, tmp_path_factory):
     place = tmp_path_factory.mktemp("minilm")
-    example, model = ROOT / "examples/minilm", place / "minilm.fusile"
     folder = snapshot_download(MODEL, allow_patterns=["config.json", "model.safetensors"])
-    output_of(sys.executable, example / "minilm.py", folder, model)
+    output_of(sys.executable, EXAMPLE / "minilm.py", folder, place / "minilm.fusile")
     output_of("cmake", "--install", build, "--prefix", place / "prefix")
-    built = configure(place, example, "build", f"MODEL={model}", *gpu_settings(gpu_names(build)))
+    return place
+
+
+def build_example(place, name, *settings):
+    built = configure(place, EXAMPLE, name, f"MODEL={place}/minilm.fusile", *settings)
     output_of("cmake", "--build", built)
     return built
+
+
+@pytest.fixture(scope="module")
+def project(place, build):
+    return build_example(place, "build", *gpu_settings(gpu_names(build)))
 
 
 def expect_embeddings(batch, *command, **environment):
@@ -62,6 +72,28 @@ def test_the_compiled_library_has_no_compiler(project):
     program = project / "embed_compiled"
     assert not any(name in output_of("ldd", program) for name in ("LLVM", "libfusile"))
     assert "llvm" not in output_of("nm", "--demangle", program).lower()
+
+
+def test_it_runs_on_windows(place):
+    program = build_example(place, "windows", *FOR_WINDOWS) / "embed_compiled.exe"
+    for batch in BATCHES:
+        expect_embeddings(batch, *under_wine(program))
+
+
+def test_it_runs_as_webassembly_in_node(place):
+    command = place / "prefix/bin/fusile", "compile", place / "minilm.fusile"
+    output_of(*command, "--target", "web:wasm", "--output", place)
+    with node(place / "web") as evaluate:
+        evaluate('globalThis.model = await (await load("model.js")).open();')
+        for batch, lengths in BATCHES.items():
+            tokens = [x + [0] * (max(lengths) - len(x)) for x in sentences_of(batch)]
+            found = evaluate(f"""
+                const tokens = Int32Array.from({tokens}.flat());
+                const mask = Uint8Array.from(tokens, Boolean);
+                const sizes = {{ batch: {len(lengths)}, length: {max(lengths)} }};
+                const [embeddings] = await model.minilm(sizes, tokens, mask);
+                return [...embeddings];""")
+            assert_allclose(found, np.load(EXPECTED)[batch].ravel(), rtol=0, atol=1e-4)
 
 
 def embeddings_by_transformers(batch):

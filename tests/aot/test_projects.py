@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browser import browser
+from browser import browser, node
 from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
-from projects import configure, gpu_names, gpu_settings, output_of
+from projects import FOR_WINDOWS, configure, gpu_names, gpu_settings, output_of, under_wine
 from safetensors.numpy import load_file, save_file
 
 import fusile as fu
@@ -100,6 +100,25 @@ def test_the_cpu_program_is_small_and_links_little(classifier, place):
 def test_it_cross_compiles_for_aarch64(place, images, chances):
     folder = build_classifier(place, "cross", *CROSS, "CMAKE_CXX_COMPILER=aarch64-linux-gnu-g++")
     check_classifies(["qemu-aarch64", folder / "classify"], images, chances)
+
+
+def test_it_runs_elsewhere_on_windows(place, images, chances):
+    folder = build_classifier(place, "windows", *FOR_WINDOWS)
+    check_classifies(under_wine(folder / "classify.exe"), images, chances)
+
+
+def test_it_runs_elsewhere_in_node(classifier, images, chances):
+    with node(classifier / "model.graphs") as evaluate:
+        found = evaluate(f"""
+            const model = await (await load("model.js")).open();
+            const pixels = Uint8Array.from({list(images[16:])});
+            const found = [];
+            for (let start = 0; start < pixels.length; start += 784) {{
+                const [, chances] = await model.classify(pixels.subarray(start, start + 784));
+                found.push([...chances]);
+            }}
+            return found;""")
+    assert_allclose(found, chances, atol=1e-5)
 
 
 def test_the_page_classifies_a_picture(classifier, images, chances):

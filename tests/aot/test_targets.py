@@ -13,7 +13,7 @@ def pytest_generate_tests(metafunc):
     if "portable" in metafunc.fixturenames:
         metafunc.parametrize("portable", names, indirect=True, scope="module")
     if "wide" in metafunc.fixturenames:
-        native = [name for name in names if not name.startswith("web")]
+        native = [name for name in names if not name.startswith(("web", "wasm"))]
         metafunc.parametrize("wide", native, indirect=True, scope="module")
 
 

@@ -23,3 +23,19 @@ if(CUDAToolkit_FOUND)  # these need NVRTC
     target_link_libraries(stand_in_tests PRIVATE fusile::fusile portable sized)
 endif()
 fusile_add_test(cuda.stand_in COMMAND stand_in_tests --gtest_brief=1)
+
+if(CUDAToolkit_FOUND AND CUDAToolkit_VERSION_MAJOR EQUAL 13)
+    set(old_toolkit ${CMAKE_CURRENT_BINARY_DIR}/cuda-12)
+    add_library(nvrtc_stand_in SHARED nvrtc_stand_in.cpp)
+    fusile_configure_target(nvrtc_stand_in)
+    set_target_properties(nvrtc_stand_in PROPERTIES
+        OUTPUT_NAME nvrtc SOVERSION 12 LIBRARY_OUTPUT_DIRECTORY ${old_toolkit}/lib64)
+
+    add_executable(cuda_opening_tests opening_test.cpp)
+    fusile_configure_target(cuda_opening_tests)
+    target_compile_options(cuda_opening_tests PRIVATE -O0)
+    target_compile_definitions(cuda_opening_tests PRIVATE FUSILE_OLD_TOOLKIT="${old_toolkit}")
+    target_link_libraries(cuda_opening_tests PRIVATE cuda_stand_in fusile::fusile GTest::gtest_main)
+    add_dependencies(cuda_opening_tests nvrtc_stand_in)
+    fusile_add_test(cuda.opening COMMAND cuda_opening_tests --gtest_brief=1)
+endif()

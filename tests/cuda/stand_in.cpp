@@ -140,13 +140,24 @@ Code cuDeviceGetCount(int* count) {
     return success;
 }
 
+Code cuDriverGetVersion(int* version) {
+    *version = state.driver_version;
+    return success;
+}
+
+Code cuDevicePrimaryCtxRetain(Context*, int) {
+    ++state.retained_contexts;
+    return success;
+}
+
 // An H100's.
 Code cuDeviceGetAttribute(int* value, Attribute attribute, int) {
     switch (attribute) {
     case Attribute::multiprocessor_count: *value = 132; break;
     case Attribute::l2_cache_size: *value = 50 << 20; break;
-    case Attribute::compute_capability_major: *value = 9; break;
-    case Attribute::compute_capability_minor: *value = 0; break;
+    case Attribute::compute_capability_major: *value = state.capability / 10; break;
+    case Attribute::compute_capability_minor: *value = state.capability % 10; break;
+    case Attribute::compute_mode: *value = state.compute_mode; break;
     case Attribute::most_shared_bytes: *value = 227 << 10; break;
     }
     return success;
@@ -191,7 +202,8 @@ Code cuStreamSynchronize(Stream) {
     return success;
 }
 
-Code cuModuleLoadData(Module* module, const void*) {
+Code cuModuleLoadData(Module* module, const void* image) {
+    state.has_loaded_ptx |= *static_cast<const char*>(image) == '/';
     *module = reinterpret_cast<Module>(&state);
     return success;
 }
@@ -347,7 +359,6 @@ FUSILE_SUCCEEDS(cuInit)
 FUSILE_SUCCEEDS(cuGetErrorString)
 FUSILE_SUCCEEDS(cuDeviceGet)
 FUSILE_SUCCEEDS(cuDeviceGetName)
-FUSILE_SUCCEEDS(cuDevicePrimaryCtxRetain)
 FUSILE_SUCCEEDS(cuCtxGetDevice)
 FUSILE_SUCCEEDS(cuCtxPushCurrent_v2)
 FUSILE_SUCCEEDS(cuCtxPopCurrent_v2)

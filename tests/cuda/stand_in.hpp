@@ -27,6 +27,11 @@ struct CudaStandIn {
     void* host_memory = nullptr;  // the latest
     unsigned usable_multiprocessors = 132;
     unsigned last_cooperative_groups = 0;
+    int driver_version = 13000;
+    int capability = 90;
+    int compute_mode = 0;
+    int retained_contexts = 0;
+    bool has_loaded_ptx = false;
     // Of the stand-in for cuBLASLt.
     int searches = 0;
     std::uint64_t last_product_elements = 0;

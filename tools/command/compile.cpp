@@ -140,7 +140,9 @@ void compile(const CompileOptions& options) {
         return scratch.path() / (options.name + ending);
     };
 
-    const auto for_web = std::ranges::count(options.targets, "web");
+    const auto for_web = std::ranges::count_if(options.targets, [](const std::string& target) {
+        return target == "web" || target.starts_with("web:");
+    });
     if (for_web < std::ssize(options.targets)) {
         move_into(options.output / "lib", build_library(options, fusile, scratch.path(), kernels));
         const fs::path headers = options.output / "include";

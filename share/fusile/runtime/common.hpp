@@ -11,6 +11,17 @@
 
 #include "base/sizes/op.hpp"
 
+/// Defines the symbol as the bytes of a file, which the assembler reads.
+#ifdef _WIN32
+#define FUSILE_EMBED(symbol, path)                                                              \
+    asm(".section .rdata,\"dr\"\n.balign 64\n.globl " #symbol "\n" #symbol ":\n.incbin \"" path \
+        "\"\n.text")
+#else
+#define FUSILE_EMBED(symbol, path)                                                            \
+    asm(".pushsection .rodata\n.balign 64\n.globl " #symbol "\n.hidden " #symbol "\n" #symbol \
+        ":\n.incbin \"" path "\"\n.popsection")
+#endif
+
 namespace fusile::compiled {
 
 using Buffers = std::initializer_list<void*>;

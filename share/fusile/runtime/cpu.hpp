@@ -31,6 +31,12 @@ inline bool runs_x86_64_v4() {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
+#ifdef _WIN32
+inline bool runs_x86_64_v2_windows() { return runs_x86_64_v2(); }
+inline bool runs_x86_64_v3_windows() { return runs_x86_64_v3(); }
+inline bool runs_x86_64_v4_windows() { return runs_x86_64_v4(); }
+#endif
+
 #elif defined(__aarch64__)
 
 inline bool runs_aarch64() { return true; }

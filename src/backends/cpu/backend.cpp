@@ -37,16 +37,30 @@ Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
 }
 
 Machine standalone_machine(std::string_view name) {
-    constexpr const char* x86_64 = "x86_64-unknown-linux-gnu";
-    if (name == "x86-64-v2") return {"x86-64-v2", "+sse4.2", x86_64};
-    if (name == "x86-64-v3") return {"x86-64-v3", "+avx2,+fma,+f16c", x86_64};
-    if (name == "x86-64-v4") return {"x86-64-v4", "+avx2,+fma,+f16c,+avx512bw", x86_64};
-    if (name != "aarch64") throw DeviceError("use x86-64-v2, x86-64-v3, x86-64-v4 or aarch64");
-    LLVMInitializeAllTargetInfos();
-    LLVMInitializeAllTargets();
-    LLVMInitializeAllTargetMCs();
-    LLVMInitializeAllAsmPrinters();
-    return {"generic", "+neon", "aarch64-unknown-linux-gnu"};
+    if (name == "aarch64") {
+        LLVMInitializeAArch64TargetInfo();
+        LLVMInitializeAArch64Target();
+        LLVMInitializeAArch64TargetMC();
+        LLVMInitializeAArch64AsmPrinter();
+        return {"generic", "+neon", "aarch64-unknown-linux-gnu"};
+    }
+    if (name == "wasm") {
+        LLVMInitializeWebAssemblyTargetInfo();
+        LLVMInitializeWebAssemblyTarget();
+        LLVMInitializeWebAssemblyTargetMC();
+        LLVMInitializeWebAssemblyAsmPrinter();
+        return {"generic", "+simd128,+sign-ext,+nontrapping-fptoint,+bulk-memory,+mutable-globals",
+                "wasm32-unknown-unknown"};
+    }
+    constexpr std::string_view windows = "-windows";
+    const char* triple =
+        name.ends_with(windows) ? "x86_64-w64-windows-gnu" : "x86_64-unknown-linux-gnu";
+    if (name.ends_with(windows)) name.remove_suffix(windows.size());
+    if (name == "x86-64-v2") return {"x86-64-v2", "+sse4.2", triple};
+    if (name == "x86-64-v3") return {"x86-64-v3", "+avx2,+fma,+f16c", triple};
+    if (name == "x86-64-v4") return {"x86-64-v4", "+avx2,+fma,+f16c,+avx512bw", triple};
+    throw DeviceError(
+        "use aarch64, windows, or x86-64-v2, x86-64-v3 or x86-64-v4, which -windows may follow");
 }
 
 class CpuBackend final : public compile::Backend {
@@ -80,8 +94,15 @@ public:
         constexpr std::int64_t common_cache_bytes = 32 << 20;
         const Machine machine = standalone_machine(name);
         // Only x86-64's stores are made to go round the caches.
-        return target_of(machine, 1, std::int64_t{1} << 46,
-                         machine.has("neon") ? 0 : common_cache_bytes);
+        Target target = target_of(machine, 1, std::int64_t{1} << 46,
+                                  machine.name.starts_with("x86-64") ? common_cache_bytes : 0);
+        if (machine.is_webassembly()) {
+            target.max_buffer_bytes = std::int64_t{1} << 31;
+            // These would be calls to a C library, which a browser does not have.
+            target.features.float64 = target.features.float64_math = false;
+            target.features.mul_hi = target.features.prefetches = false;
+        }
+        return target;
     }
 
 private:

@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "base/os/float_mode.hpp"
-#include "base/os/fork.hpp"
 #include "base/os/library.hpp"
 #include "base/os/thread_pool.hpp"
 #include "base/types/shape.hpp"
@@ -35,45 +34,11 @@ using Gemm = void(int order, int left_form, int right_form, int rows, int column
                   int right_stride, Factor beta, void* result, int result_stride);
 
 struct OpenBlas {
-    const os::Library& library = runtime::openblas();
-    int (*threads)() = library.function("openblas_get_num_threads");
-    void (*set_threads)(int) = library.function("openblas_set_num_threads");
-    const char* (*core_name)() = library.function("openblas_get_corename");
-    Gemm<float>* sgemm = library.function("cblas_sgemm");
-    Gemm<double>* dgemm = library.function("cblas_dgemm");
-    Gemm<const void*>* cgemm = library.function("cblas_cgemm");
-    Gemm<const void*>* zgemm = library.function("cblas_zgemm");
-};
-
-// OpenBLAS's thread count belongs to the whole program, so it is restored once no call is running.
-class OneThreadEach {
-public:
-    OneThreadEach(const OpenBlas& blas, int callers) : calls_(callers), blas_(blas) {
-        const std::lock_guard lock(state().mutex);
-        if (state().users++ > 0) return;
-        state().programs_threads = blas.threads();
-        blas.set_threads(1);
-    }
-    ~OneThreadEach() {
-        const std::lock_guard lock(state().mutex);
-        if (--state().users == 0) blas_.set_threads(state().programs_threads);
-    }
-    OneThreadEach(const OneThreadEach&) = delete;
-    OneThreadEach& operator=(const OneThreadEach&) = delete;
-
-private:
-    struct State {
-        os::Mutex mutex;
-        int users = 0;
-        int programs_threads = 1;
-    };
-    static State& state() {
-        static State shared;
-        return shared;
-    }
-
-    runtime::OpenBlasCalls calls_;
-    const OpenBlas& blas_;
+    const char* (*core_name)() = runtime::openblas_function("openblas_get_corename");
+    Gemm<float>* sgemm = runtime::openblas_function("cblas_sgemm");
+    Gemm<double>* dgemm = runtime::openblas_function("cblas_dgemm");
+    Gemm<const void*>* cgemm = runtime::openblas_function("cblas_cgemm");
+    Gemm<const void*>* zgemm = runtime::openblas_function("cblas_zgemm");
 };
 
 class BlasMatmul final : public runtime::PreparedCall {
@@ -99,12 +64,12 @@ public:
         batches_per_task_ = static_cast<std::int64_t>(products_per_task / products) + 1;
         // If there is no room for its buffers, that shows here, while Fusile's own kernel can still
         // take over.
-        const runtime::OpenBlasCalls trial(count_callers());
+        const runtime::OpenBlasCalls trial(count_callers(), 1);
     }
 
     void run(std::span<const runtime::Memory> buffers,
              runtime::Memory /*workspace*/) const override {
-        const OneThreadEach alone(blas_, count_callers());
+        const runtime::OpenBlasCalls calls(count_callers(), 1);
         const std::int64_t across = ceil_div(call_.columns, block_columns_);
         const std::int64_t blocks = count_blocks();
         os::parallel_for(count_tasks(), [&](std::int64_t task) {

@@ -41,6 +41,11 @@ LLVMValueRef declare_entry_point(LLVMModuleRef module, const std::string& name) 
     return function;
 }
 
+// With its kernels exported, a WebAssembly object is a module that needs no linker.
+void export_from_module(LLVMValueRef function, const std::string& name) {
+    LLVMAddTargetDependentFunctionAttr(function, "wasm-export-name", name.c_str());
+}
+
 // A call clobbers every vector register. If a branch that makes one is taken to be rare, the saving
 // and restoring stay inside it.
 bool is_library_call(const Instruction& instruction) {
@@ -65,6 +70,7 @@ public:
 
     void run() {
         if (out_.machine().is_standalone()) LLVMSetVisibility(function_, LLVMHiddenVisibility);
+        if (out_.machine().is_webassembly()) export_from_module(function_, kernel_.name);
         load_parameters();
         counted_loop(parameter(first_group), parameter(end_group), out_.constant({int64, 1}), int64,
                      [&](LLVMValueRef group) {

@@ -102,7 +102,8 @@ private:
             fail<CompileError>("this LLVM cannot compile for {}: {}", triple(), take_message(log));
         return TargetMachine(LLVMCreateTargetMachine(
             family, triple(), machine_.name.c_str(), machine_.features.c_str(),
-            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+            LLVMCodeGenLevelDefault, machine_.is_webassembly() ? LLVMRelocStatic : LLVMRelocPIC,
+            LLVMCodeModelSmall));
     }
 
     Machine machine_;

@@ -26,6 +26,7 @@ struct Machine {
     }
 
     bool is_standalone() const { return !triple.empty(); }
+    bool is_webassembly() const { return triple.starts_with("wasm"); }
     bool has_fma() const { return has("fma") || has("neon"); }
 
     bool has(const std::string& feature) const {

@@ -1,7 +1,7 @@
 #include "compile/backend.hpp"
 
 #include <array>
-#include <charconv>
+#include <atomic>
 #include <limits>
 
 #include "backends/cuda/compiler.hpp"
@@ -50,12 +50,14 @@ int device_at(int ordinal) {
     return device;
 }
 
+int attribute_of(int device, Attribute attribute) {
+    int value = 0;
+    check(driver_api().attribute(&value, attribute, device), "describe the device");
+    return value;
+}
+
 Target target_of(int device) {
-    const auto query = [&](Attribute attribute) {
-        int value = 0;
-        check(driver_api().attribute(&value, attribute, device), "describe the device");
-        return value;
-    };
+    const auto query = [&](Attribute attribute) { return attribute_of(device, attribute); };
     std::size_t bytes = 0;
     check(driver_api().total_memory(&bytes, device), "describe the device");
     return make_target(10 * query(Attribute::compute_capability_major) +
@@ -81,6 +83,9 @@ public:
         int count = 0;
         check(cuda.device_count(&count), "count its devices");
         if (count == 0) throw DeviceError("NVIDIA's driver finds no GPU");
+        int version = 0;
+        check(cuda.driver_version(&version), "tell its version");
+        driver_version_ = version;
         std::vector<compile::DeviceListing> listings;
         listings.reserve(count);
         for (int ordinal = 0; ordinal < count; ++ordinal) {
@@ -92,6 +97,8 @@ public:
     std::unique_ptr<runtime::Driver> open(std::string_view selector) override {
         const os::ExitGuard guard = library().enter();
         const int device = device_at(std::stoi(std::string(selector)));
+        if (attribute_of(device, Attribute::compute_mode) == prohibited_mode)
+            throw DeviceError("its compute mode prohibits its use; nvidia-smi sets that");
         return make_driver(device, target_of(device), std::nullopt);
     }
 
@@ -108,7 +115,9 @@ public:
     }
 
     std::unique_ptr<compile::Compiler> compiler(const Target& target) override {
-        return make_compiler(target.architecture);
+        const int version = driver_version_;
+        return make_compiler(target.architecture,
+                             version > 0 ? std::optional(version) : std::nullopt);
     }
 
     // An H100.
@@ -118,9 +127,7 @@ public:
 
     // "sm_80" is compiled to a cubin, and "compute_80" to PTX.
     Target target_named(std::string_view name) override {
-        const std::string_view digits = name.substr(name.find('_') + 1);
-        int capability = 0;
-        std::from_chars(digits.begin(), digits.end(), capability);
+        const int capability = capability_of(name);
         if ((!name.starts_with("sm_") && !name.starts_with("compute_")) || capability == 0)
             throw DeviceError("name an architecture as sm_90 or compute_80");
         // PTX also runs on later GPUs, which may lack Hopper's instructions and its shared memory.
@@ -131,6 +138,10 @@ public:
         target.features.warpgroup_products = is_hopper;
         return target;
     }
+
+private:
+    // It stays 0 in a process that only compiles ahead of time.
+    std::atomic<int> driver_version_ = 0;
 };
 
 }  // namespace

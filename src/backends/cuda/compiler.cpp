@@ -1,11 +1,11 @@
 #include "backends/cuda/compiler.hpp"
 
+#include <charconv>
 #include <vector>
 
-#include "backends/cuda/driver_api.hpp"
+#include "backends/cuda/nvrtc.hpp"
 #include "base/os/exit.hpp"
 #include "base/os/fork.hpp"
-#include "base/os/library.hpp"
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
 #include "kernel/print/printer.hpp"
@@ -13,49 +13,24 @@
 namespace fusile::cuda {
 namespace {
 
-using Program = struct OpaqueProgram*;
-
-os::Library load_nvrtc() {
-    try {
-        return os::Library(toolkit_library("libnvrtc", {13, 12}));
-    } catch (const DeviceError& reason) {
-        fail<DeviceError>(
-            "NVRTC 12 or later is not installed; install the CUDA toolkit, or set CUDA_HOME ({})",
-            reason.what());
-    }
-}
-
-// Each function returns 0 for success.
-struct Nvrtc {
-    os::Library library = load_nvrtc();
-    int (*version)(int* major, int* minor) = library.function("nvrtcVersion");
-    const char* (*error_string)(int result) = library.function("nvrtcGetErrorString");
-    int (*create)(Program*, const char* source, const char* name, int header_count,
-                  const char* const* headers,
-                  const char* const* names) = library.function("nvrtcCreateProgram");
-    int (*destroy)(Program*) = library.function("nvrtcDestroyProgram");
-    int (*compile)(Program, int count,
-                   const char* const* options) = library.function("nvrtcCompileProgram");
-    int (*log_size)(Program, std::size_t*) = library.function("nvrtcGetProgramLogSize");
-    int (*log)(Program, char*) = library.function("nvrtcGetProgramLog");
-    int (*cubin_size)(Program, std::size_t*) = library.function("nvrtcGetCUBINSize");
-    int (*cubin)(Program, char*) = library.function("nvrtcGetCUBIN");
-    int (*ptx_size)(Program, std::size_t*) = library.function("nvrtcGetPTXSize");
-    int (*ptx)(Program, char*) = library.function("nvrtcGetPTX");
-};
-
 class NvrtcCompiler final : public compile::Compiler {
 public:
-    explicit NvrtcCompiler(const std::string& architecture)
-        : options_{"--gpu-architecture=" + architecture, "--fmad=false", "--std=c++17"},
-          gives_ptx_(architecture.starts_with("compute_")) {
-        nvrtc_.version(&major_, &minor_);
+    NvrtcCompiler(std::string architecture, std::optional<int> driver_version)
+        : nvrtc_(find_nvrtc(capability_of(architecture), driver_version)) {
+        // A GPU that is newer than NVRTC gets PTX, which its driver compiles.
+        const std::optional<int> known =
+            nvrtc_.latest_capability_up_to(capability_of(architecture));
+        if (driver_version && known && known != capability_of(architecture))
+            architecture = fmt::format("compute_{}", *known);
+        gives_ptx_ = architecture.starts_with("compute_");
+        options_ = {"--gpu-architecture=" + architecture, "--fmad=false", "--std=c++17"};
         // Since 12.9 it keeps a cache, which would store each kernel a second time.
-        if (std::pair(major_, minor_) >= std::pair(12, 9)) options_.emplace_back("--no-cache");
+        if (nvrtc_.version() >= std::pair(12, 9)) options_.emplace_back("--no-cache");
     }
 
     std::string identity() const override {
-        return fmt::format("NVRTC {}.{} {}", major_, minor_, join(options_, " "));
+        const auto [major, minor] = nvrtc_.version();
+        return fmt::format("NVRTC {}.{} {}", major, minor, join(options_, " "));
     }
 
     std::string source(const ir::Kernel& kernel) const override {
@@ -97,15 +72,21 @@ public:
 private:
     Nvrtc nvrtc_;
     std::vector<std::string> options_;
-    bool gives_ptx_;
-    int major_ = 0;
-    int minor_ = 0;
+    bool gives_ptx_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<compile::Compiler> make_compiler(const std::string& architecture) {
-    return std::make_unique<NvrtcCompiler>(architecture);
+int capability_of(std::string_view architecture) {
+    const std::string_view digits = architecture.substr(architecture.find('_') + 1);
+    int capability = 0;
+    std::from_chars(digits.begin(), digits.end(), capability);
+    return capability;
+}
+
+std::unique_ptr<compile::Compiler> make_compiler(const std::string& architecture,
+                                                 std::optional<int> driver_version) {
+    return std::make_unique<NvrtcCompiler>(architecture, driver_version);
 }
 
 }  // namespace fusile::cuda

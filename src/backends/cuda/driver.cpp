@@ -1,5 +1,6 @@
 #include "backends/cuda/driver.hpp"
 
+#include <atomic>
 #include <map>
 #include <utility>
 
@@ -83,96 +84,99 @@ Context primary_context(int device) {
 
 class CudaDriver final : public runtime::Driver {
 public:
-    template <class... AdoptedStream>
-    CudaDriver(Target target, Context context, AdoptedStream... stream)
-        : target_(std::move(target)), context_(context), queue_(context, stream...) {}
+    CudaDriver(Target target, int device) : target_(std::move(target)), device_(device) {}
+    CudaDriver(Target target, Context context, Stream adopted)
+        : target_(std::move(target)), opened_(new Opened{Queue(context, adopted)}) {}
+    ~CudaDriver() override { delete opened_.load(); }
+    CudaDriver(const CudaDriver&) = delete;
+    CudaDriver& operator=(const CudaDriver&) = delete;
 
     const Target& target() const override { return target_; }
     bool is_asynchronous() const override { return true; }
 
     void* allocate(std::int64_t bytes) override {
-        const ContextScope cuda(context_);
+        const ContextScope cuda(context());
         void* address = nullptr;
-        const Result result = queue_.driver(cuda).allocate(bytes, address);
+        const Result result = queue().driver(cuda).allocate(bytes, address);
         if (result.status == FUSILE_MEMORY_ERROR) return nullptr;
         check(result);
         return address;
     }
 
     void free(Memory memory) noexcept override {
-        release_in(context_, [&](const ContextScope& cuda) {
-            queue_.finish(cuda);
-            queue_.driver(cuda).free(memory.handle);
+        release_in(context(), [&](const ContextScope& cuda) {
+            queue().finish(cuda);
+            queue().driver(cuda).free(memory.handle);
         });
     }
 
     // These two wait outside their turn, so that other threads can go on adding work.
     void upload(Memory destination, const void* source) override {
-        check(Queue::Turn(queue_).driver().start_upload(destination, source));
+        check(Queue::Turn(queue()).driver().start_upload(destination, source));
         synchronize();  // if the source is page-locked, the copy may not have read it yet
     }
 
     void download(void* destination, Memory source) override {
-        check(Queue::Turn(queue_).driver().start_download(destination, source));
+        check(Queue::Turn(queue()).driver().start_download(destination, source));
         synchronize();
     }
 
-    void clear(Memory memory) override { check(Queue::Turn(queue_).driver().clear(memory)); }
+    void clear(Memory memory) override { check(Queue::Turn(queue()).driver().clear(memory)); }
 
     void copy(Memory destination, Memory source) override {
-        check(Queue::Turn(queue_).driver().copy(destination, source));
+        check(Queue::Turn(queue()).driver().copy(destination, source));
     }
 
     std::unique_ptr<runtime::LoadedKernel> load(const runtime::KernelBinary& binary) override {
-        return std::make_unique<CudaKernel>(queue_, binary);
+        return std::make_unique<CudaKernel>(queue(), binary);
     }
 
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
-        return libraries_.prepare(call);
+        return opened().libraries.prepare(call);
     }
 
     bool has_recordings() const override { return true; }
 
     std::unique_ptr<runtime::Recording> start_recording() override {
-        return make_recording(queue_);
+        return make_recording(queue());
     }
 
     bool has_channels() const override { return has_nccl(); }
 
     std::unique_ptr<runtime::Channel> open_channel(runtime::Transport& host) override {
-        return open_nccl(queue_, host);
+        return open_nccl(queue(), host);
     }
 
     bool has_addresses() const override { return true; }
 
     bool can_reach(const void* address) const override {
-        const ContextScope cuda(context_);
+        const ContextScope cuda(context());
         const void* on_device = nullptr;
         return cuda->pointer_attribute(&on_device, address_on_device, address) == success &&
                on_device == address;
     }
 
-    NativeHandles native_handles() const override { return {context_, queue_.stream()}; }
+    NativeHandles native_handles() const override { return {context(), queue().stream()}; }
 
     runtime::Readers make_wait(void* stream) override {
         auto* const waiting = static_cast<Stream>(stream);
-        const Queue::Turn cuda(queue_);
+        const Queue::Turn cuda(queue());
         if (waiting == cuda.stream() && waiting != per_thread_stream)
             return runtime::Readers::own_stream;
         order(cuda, cuda.stream(), waiting);
         const bool is_default = waiting == nullptr || waiting == legacy_stream;
-        return is_default && !queue_.is_adopted() ? runtime::Readers::default_stream
-                                                  : runtime::Readers::other_streams;
+        return is_default && !queue().is_adopted() ? runtime::Readers::default_stream
+                                                   : runtime::Readers::other_streams;
     }
 
     void wait_for_stream(void* stream) override {
-        const Queue::Turn cuda(queue_);
+        const Queue::Turn cuda(queue());
         order(cuda, static_cast<Stream>(stream), cuda.stream());
     }
 
     bool follow_default_stream() noexcept override {
         bool follows = false;
-        release_in(context_, [&](const ContextScope& /*cuda*/) {
+        release_in(context(), [&](const ContextScope& /*cuda*/) {
             wait_for_stream(legacy_stream);
             follows = true;
         });
@@ -180,43 +184,59 @@ public:
     }
 
     void synchronize_all_streams() override {
-        const ContextScope cuda(context_);
+        const ContextScope cuda(context());
         check(cuda->synchronize_context(), "finish its work");
     }
 
-    void move_to_stream(void* stream) override { queue_.move_to(static_cast<Stream>(stream)); }
+    void move_to_stream(void* stream) override { queue().move_to(static_cast<Stream>(stream)); }
 
     void finish_own_work() override {
-        const ContextScope cuda(context_);
-        check(queue_.finish(cuda));
+        const ContextScope cuda(context());
+        check(queue().finish(cuda));
     }
 
-    bool is_idle() noexcept override { return queue_.is_idle(); }
+    bool is_idle() noexcept override { return opened_ == nullptr || queue().is_idle(); }
 
     std::unique_ptr<runtime::Marker> mark() override {
-        const Queue::Turn cuda(queue_);
-        return std::make_unique<CudaMarker>(context_, cuda.stream());
+        const Queue::Turn cuda(queue());
+        return std::make_unique<CudaMarker>(context(), cuda.stream());
     }
 
     std::unique_ptr<runtime::Stamp> stamp() override {
-        const Queue::Turn cuda(queue_);
-        return std::make_unique<CudaStamp>(context_, cuda.stream());
+        const Queue::Turn cuda(queue());
+        return std::make_unique<CudaStamp>(context(), cuda.stream());
     }
 
-    void synchronize() override { queue_.synchronize(); }
+    void synchronize() override { queue().synchronize(); }
 
 private:
+    struct Opened {
+        Queue queue;
+        Libraries libraries{queue};
+    };
+
+    // A context takes hundreds of megabytes of the GPU, so one that is only listed gets none.
+    Opened& opened() const {
+        if (Opened* const ready = opened_) return *ready;
+        const os::ExitGuard guard = library().enter();
+        const std::lock_guard lock(opening_);
+        if (opened_ == nullptr) opened_ = new Opened{Queue(primary_context(device_))};
+        return *opened_;
+    }
+    Queue& queue() const { return opened().queue; }
+    Context context() const { return queue().context(); }
+
     // What is put on `later` from now on waits for what `earlier` has now.
     void order(const ContextScope& cuda, Stream earlier, Stream later) const {
-        const CudaMarker marker(context_, earlier);
+        const CudaMarker marker(context(), earlier);
         check(cuda->make_stream_wait(later, static_cast<Event>(marker.native_handle()), 0),
               "make a stream wait");
     }
 
     Target target_;
-    Context context_;
-    Queue queue_;
-    Libraries libraries_{queue_};
+    int device_ = 0;
+    mutable os::Mutex opening_;
+    mutable std::atomic<Opened*> opened_ = nullptr;
 };
 
 }  // namespace
@@ -234,7 +254,7 @@ NativeHandles with_context(int device, const NativeHandles& handles) {
 
 std::unique_ptr<runtime::Driver> make_driver(int device, Target target,
                                              const std::optional<NativeHandles>& handles) {
-    if (!handles) return std::make_unique<CudaDriver>(std::move(target), primary_context(device));
+    if (!handles) return std::make_unique<CudaDriver>(std::move(target), device);
     return std::make_unique<CudaDriver>(std::move(target), static_cast<Context>(handles->context),
                                         static_cast<Stream>(handles->stream));
 }

@@ -20,4 +20,12 @@ void check(Result result) {
                       may_be_lost ? ": the device is lost or out of resources" : "", code);
 }
 
+int largest_group_of(cl_kernel kernel, cl_device_id device) {
+    std::size_t size = 0;
+    check(clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size,
+                                   nullptr),
+          "describe a kernel");
+    return static_cast<int>(size);
+}
+
 }  // namespace fusile::opencl

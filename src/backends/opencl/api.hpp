@@ -31,4 +31,7 @@ T query(cl_device_id device, cl_device_info what) {
     return value;
 }
 
+/// How many invocations a group of this kernel may have, in the driver's own view.
+int largest_group_of(cl_kernel kernel, cl_device_id device);
+
 }  // namespace fusile::opencl

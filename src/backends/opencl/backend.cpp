@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/opencl/driver.hpp"
+#include "base/os/owned.hpp"
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
 #include "compile/source_compiler.hpp"
@@ -48,6 +49,28 @@ Target common_target() {
             .features = {.rsqrt = true, .float_atomics = false, .subgroup_ops = false}};
 }
 
+// A compiler may allow a kernel smaller groups than its device does, and the more so the more
+// registers it takes. So this asks about a kernel, and keeps to what GPUs give heavy ones. NVIDIA's
+// driver instead fits each kernel's registers to the group that it requires.
+int largest_generated_group(cl_device_id device, int of_device) {
+    constexpr cl_uint nvidia = 0x10de;
+    // A CPU runs a group as a loop, which gains nothing from being long.
+    if (!is_gpu(device)) return std::min(of_device, 64);
+    if (query<cl_uint>(device, CL_DEVICE_VENDOR_ID) == nvidia) return of_device;
+    const char* source = "__kernel void probe(__global int* x) { x[get_global_id(0)] = 0; }";
+    cl_int code = CL_SUCCESS;
+    const Owned<cl_context, clReleaseContext> context(
+        clCreateContext(nullptr, 1, &device, nullptr, nullptr, &code));
+    check(code, "open the device");
+    const Owned<cl_program, clReleaseProgram> program(
+        clCreateProgramWithSource(context.get(), 1, &source, nullptr, &code));
+    check(code, "take a kernel's source");
+    check(clBuildProgram(program.get(), 1, &device, "", nullptr, nullptr), "compile a kernel");
+    const Owned<cl_kernel, clReleaseKernel> kernel(clCreateKernel(program.get(), "probe", &code));
+    check(code, "find a kernel in its program");
+    return std::min({of_device, 256, largest_group_of(kernel.get(), device)});
+}
+
 Target target_of(cl_device_id device) {
     const auto text = [&](cl_device_info what) {
         return query_text(clGetDeviceInfo, device, what);
@@ -60,8 +83,7 @@ Target target_of(cl_device_id device) {
     target.compute_units = static_cast<int>(query<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS));
     const std::size_t largest_group = query<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
     target.max_user_group_size = static_cast<int>(std::min<std::size_t>(largest_group, 1024));
-    // A CPU runs a group as a loop, which gains nothing from being long.
-    target.max_group_size = std::min(target.max_user_group_size, is_gpu(device) ? 1024 : 64);
+    target.max_group_size = largest_generated_group(device, target.max_user_group_size);
     const std::size_t parameter_words =
         query<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) / sizeof(cl_ulong);
     target.max_arguments =

@@ -82,7 +82,14 @@ public:
     void launch(const Launch& launch) const override {
         finish_when_this_thread_ends(queue_);
         // The turn also guards the arguments, which the kernel keeps.
-        check(queue_.take()->launch(kernel_, launch));
+        const Queue::Turn turn = queue_.take();
+        const Result result = turn->launch(kernel_, launch);
+        if (result.code == CL_INVALID_WORK_GROUP_SIZE) {
+            fail<DeviceError>(
+                "OpenCL's driver allows this kernel groups of {}, and it has groups of {}",
+                largest_group_of(kernel_.handle, turn->device()), kernel_.group_size);
+        }
+        check(result);
     }
 
 private:

@@ -1,4 +1,13 @@
-set(FUSILE_WGPU_ROOT ${PROJECT_SOURCE_DIR}/build/wgpu CACHE PATH
+if(NOT FUSILE_WGPU_ROOT AND NOT "$ENV{FUSILE_WGPU_ROOT}" STREQUAL "")
+    set(root $ENV{FUSILE_WGPU_ROOT})
+elseif(NOT FUSILE_WGPU_ROOT AND FUSILE_FETCH_WGPU)
+    set(root ${PROJECT_BINARY_DIR}/wgpu)
+    execute_process(COMMAND ${CMAKE_COMMAND} -DFOLDER=${root} -P ${PROJECT_SOURCE_DIR}/cmake/fetch_wgpu.cmake
+                    COMMAND_ERROR_IS_FATAL ANY)
+else()
+    set(root ${PROJECT_SOURCE_DIR}/build/wgpu)
+endif()
+set(FUSILE_WGPU_ROOT ${root} CACHE PATH
     "The folder with wgpu-native's include/ and lib/; `./dev` fills the default one")
 find_path(FUSILE_WGPU_INCLUDE_DIR wgpu.h HINTS ${FUSILE_WGPU_ROOT}/include PATH_SUFFIXES webgpu)
 find_library(FUSILE_WGPU_LIBRARY wgpu_native HINTS ${FUSILE_WGPU_ROOT}/lib)

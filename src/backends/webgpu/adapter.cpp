@@ -5,6 +5,17 @@
 #include "base/types/error.hpp"
 
 namespace fusile::webgpu {
+namespace {
+
+// Its structures change between major versions. A build that was given no version reports 0.
+void require_known_version() {
+    constexpr std::uint32_t known = 27;
+    const std::uint32_t major = wgpuGetVersion() >> 24;
+    if (major != known && major != 0)
+        fail<DeviceError>("wgpu-native is version {}, and Fusile needs {}", major, known);
+}
+
+}  // namespace
 
 Adapter::Adapter(WGPUAdapter adapter) : handle(adapter) {
     WGPUAdapterInfo info{};
@@ -23,6 +34,7 @@ bool Adapter::has(WGPUNativeFeature feature) const {
 }
 
 std::vector<Adapter> find_adapters() {
+    require_known_version();
     const Held<WGPUInstance, wgpuInstanceRelease> instance(create_instance());
 
     std::vector<WGPUAdapter> handles(

@@ -2,10 +2,10 @@
 
 #include <immintrin.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
+#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <exception>
@@ -19,9 +19,12 @@
 
 #include <fusile/options.hpp>
 
+#include "base/os/cores.hpp"
 #include "base/os/exit.hpp"
 #include "base/os/fork.hpp"
+#include "base/os/host.hpp"
 #include "base/os/interrupts.hpp"
+#include "base/types/error.hpp"
 
 namespace fusile::os {
 namespace {
@@ -97,6 +100,7 @@ struct Seat {
 
 // Returns whether the system could start the thread.
 bool start_thread(std::function<void()> body) {
+    const UnboundScope on_any_core;
     // Threads inherit this mask, which leaves the program's signals to its own threads.
     sigset_t all;
     sigset_t callers;
@@ -223,21 +227,32 @@ Pool& pool() {
     return *current;
 }
 
+int choose_thread_count() {
+    constexpr int max_threads = 1024;
+    const std::optional<std::string> text = environment("FUSILE_THREADS");
+    if (!text) return std::min(core_count(), cpu_quota().value_or(max_threads));
+    int count = 0;
+    const char* const end = text->data() + text->size();
+    if (std::from_chars(text->data(), end, count).ptr != end || count < 1 || count > max_threads)
+        fail<ValueError>("FUSILE_THREADS is '{}'; use a number from 1 to {}", *text, max_threads);
+    return count;
+}
+
 }  // namespace
 
 int thread_count() {
-    static const int count = [] {
-        cpu_set_t allowed;
-        const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-        return known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency());
-    }();
+    static const int count = choose_thread_count();
     return count;
+}
+
+int allowed_threads() {
+    const int wanted = is_exiting_thread() ? 1 : options().threads;
+    return wanted > 0 ? std::min(wanted, thread_count()) : thread_count();
 }
 
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task,
                   Duration duration) {
-    const int wanted = count > 1 && !is_exiting_thread() ? options().threads : 1;
-    const int allowed = wanted > 0 ? std::min(wanted, thread_count()) : thread_count();
+    const int allowed = count > 1 ? allowed_threads() : 1;
     Job job{count, task, static_cast<int>(std::min<std::int64_t>(allowed, count)), duration};
     if (job.threads <= 1 || !pool().run(job)) {
         for (std::int64_t i = 0; i < count; ++i) task(i);

@@ -6,8 +6,12 @@
 
 namespace fusile::os {
 
-/// The number of cores that this process may use. The pool, with its caller, has no more threads.
+/// FUSILE_THREADS, or else the number of cores that this process may use, within its control
+/// group's quota. The pool, with its caller, has no more threads.
 int thread_count();
+
+/// How many of those the options allow one call.
+int allowed_threads();
 
 /// How long all of a job's tasks would take one thread.
 enum class Duration : std::uint8_t {

@@ -33,6 +33,7 @@ inline constexpr unsigned timed_event = 0;
 inline constexpr unsigned untimed_event = 2;
 inline constexpr int address_on_device = 3;     // an attribute of a pointer
 inline constexpr int dynamic_shared_limit = 8;  // an attribute of a function
+inline constexpr int prohibited_mode = 2;       // a device's compute mode
 inline constexpr unsigned mapped_host_memory = 2;
 inline constexpr unsigned replace_dependencies = 1;
 inline constexpr int relaxed_capture = 2;
@@ -89,6 +90,7 @@ static_assert(sizeof(ConditionalNode) == 256);
 
 enum class Attribute : int {
     multiprocessor_count = 16,
+    compute_mode = 20,
     l2_cache_size = 38,
     compute_capability_major = 75,
     compute_capability_minor = 76,
@@ -111,6 +113,7 @@ struct Api {
 
     Loader library{library_name};
     Code (*init)(unsigned flags) = library.function("cuInit");
+    Code (*driver_version)(int* version) = library.function("cuDriverGetVersion");
     Code (*error_string)(Code, const char** text) = library.function("cuGetErrorString");
     Code (*device_count)(int* count) = library.function("cuDeviceGetCount");
     Code (*get_device)(int* device, int ordinal) = library.function("cuDeviceGet");

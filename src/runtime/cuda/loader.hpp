@@ -10,20 +10,24 @@
 
 namespace fusile::cuda {
 
-/// Calls `visit(name)` with each name that a library of the toolkit may have, the best first: these
-/// versions, and then the toolkit's own folder.
+/// Calls `visit(name)` with each name that a library of the toolkit may have, the best first: in
+/// CUDA_HOME, on the loader's path, and in the toolkit's usual folder.
 template <class Visit>
 void for_each_toolkit_name(const char* stem, std::initializer_list<int> versions,
                            const Visit& visit) {
-    char name[4096];
-    for (const int version : versions) {
-        std::snprintf(name, sizeof name, "%s.so.%d", stem, version);
-        visit(name);
+    const auto visit_in = [&](const char* home, const char* folder) {
+        for (const int version : versions) {
+            char name[4096];
+            std::snprintf(name, sizeof name, "%s%s%s.so.%d", home, folder, stem, version);
+            visit(name);
+        }
+    };
+    if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home != '\0') {
+        visit_in(home, "/lib64/");
+        visit_in(home, "/lib/");
     }
-    const char* home = std::getenv("CUDA_HOME");
-    std::snprintf(name, sizeof name, "%s/lib64/%s.so",
-                  home != nullptr && *home != '\0' ? home : "/usr/local/cuda", stem);
-    visit(name);
+    visit_in("", "");
+    visit_in("/usr/local/cuda", "/lib64/");
 }
 
 /// A shared library, loaded for the rest of the process.
