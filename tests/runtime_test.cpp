@@ -11,8 +11,8 @@
 #include "plan/arena.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/host_driver.hpp"
-#include "schedule/plan_cache.hpp"
 #include "runtime/lapack.hpp"
+#include "schedule/plan_cache.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 

@@ -69,9 +69,9 @@ TEST(CpuQuota, IsTheTightestOfAGroupAndItsAncestorsRoundedUp) {
 
 TEST(CpuQuota, IsFoundInAContainerOfVersionOne) {
     const auto with_quota = [](const char* quota) {
-        return quota_with("5:cpuset:/docker/1f\n4:cpu,cpuacct:/docker/1f",
-                          {{"cpu,cpuacct/cpu.cfs_quota_us", quota},
-                           {"cpu,cpuacct/cpu.cfs_period_us", "50000"}});
+        return quota_with(
+            "5:cpuset:/docker/1f\n4:cpu,cpuacct:/docker/1f",
+            {{"cpu,cpuacct/cpu.cfs_quota_us", quota}, {"cpu,cpuacct/cpu.cfs_period_us", "50000"}});
     };
     EXPECT_EQ(with_quota("100000"), 2);
     EXPECT_EQ(with_quota("-1"), std::nullopt);

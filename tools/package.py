@@ -18,6 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/package"
+TOOLS = Path(sys.executable).parent
 BUNDLED = "lib/fusile/bundled"
 PREFIX_FOLDERS = "bin", "include", "lib", "share"
 # Compiled into Fusile's own files, as LLVM is.
@@ -25,10 +26,10 @@ HEADER_PACKAGES = "libcli11-dev", "libprotozero-dev", "nlohmann-json3-dev"
 MODULES = "check", "cpu", "cuda", "opencl", "webgpu", "dist/mpi", "import/onnx"
 
 
-def run_module(*arguments: str | Path) -> None:
+def run_tool(name: str, *arguments: str | Path) -> None:
     # auditwheel looks for patchelf on the path.
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    subprocess.run([sys.executable, "-m", *arguments], check=True, env=os.environ | {"PATH": path})
+    path = os.pathsep.join([str(TOOLS), os.environ["PATH"]])
+    subprocess.run([TOOLS / name, *arguments], check=True, env=os.environ | {"PATH": path})
 
 
 def only(folder: Path, pattern: str) -> Path:
@@ -38,12 +39,13 @@ def only(folder: Path, pattern: str) -> Path:
 
 def build_wheel(wgpu: Path, folder: Path) -> Path:
     settings = {
+        "CMAKE_INSTALL_MESSAGE": "NEVER",
         "FUSILE_STATIC_LLVM": "ON",
         "FUSILE_USE_CCACHE": "ON",
         "FUSILE_WARNINGS_AS_ERRORS": "ON",
         "FUSILE_WGPU_ROOT": wgpu,
     }
-    run_module(
+    run_tool(
         *("pip", "wheel", "--verbose", "--no-deps", "--no-build-isolation"),
         *("--wheel-dir", folder, f"-Cbuild-dir={BUILD}", ROOT),
         *(f"-Ccmake.define.{name}={value}" for name, value in settings.items()),
@@ -53,7 +55,7 @@ def build_wheel(wgpu: Path, folder: Path) -> Path:
 
 def bundle_libraries(wheel: Path, folder: Path) -> Path:
     """Each gets a name of its own, so that it cannot be taken for another copy in the process."""
-    run_module(
+    run_tool(
         *("auditwheel", "repair", "--lib-sdir", f"/{BUNDLED}", "--wheel-dir", folder, wheel),
         *("--exclude", "libmpi.so.*"),  # it has to be the launcher's
     )
@@ -102,6 +104,14 @@ def complete(prefix: Path, wgpu: Path) -> None:
     shutil.copy(str(library), prefix / BUNDLED)
 
 
+def forget_pips_folders(prefix: Path) -> None:
+    """They lie outside the prefix, where someone else might put libraries beside an archive."""
+    for library in prefix / "lib/libfusile.so", prefix / "lib/fusile/cuda.so":
+        folders = subprocess.check_output([TOOLS / "patchelf", "--print-rpath", library], text=True)
+        own = ":".join(x for x in folders.strip().split(":") if "/nvidia/" not in x)
+        run_tool("patchelf", "--force-rpath", "--set-rpath", own, library)
+
+
 def write_archive(prefix: Path, path: Path) -> None:
     def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid = member.gid = 0
@@ -126,10 +136,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         wheel = bundle_libraries(build_wheel(wgpu, scratch / "built"), scratch / "bundled")
-        run_module("wheel", "unpack", "--dest", scratch / "files", wheel)
+        run_tool("wheel", "unpack", "--dest", scratch / "files", wheel)
         files = only(scratch / "files", "*")
         complete(files / "fusile", wgpu)
-        run_module("wheel", "pack", "--dest-dir", output, files)
+        run_tool("wheel", "pack", "--dest-dir", output, files)
+        forget_pips_folders(files / "fusile")
         platform = wheel.stem.rpartition("-")[2]
         write_archive(files / "fusile", output / f"{files.name}-{platform}.tar.gz")
 

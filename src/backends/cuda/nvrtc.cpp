@@ -1,14 +1,25 @@
 #include "backends/cuda/nvrtc.hpp"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
 #include "backends/cuda/driver_api.hpp"
+#include "base/os/host.hpp"
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
 
 namespace fusile::cuda {
 namespace {
+
+// Two NVRTCs can share a process, so CUDA_HOME's is free to come first.
+std::vector<std::string> nvrtc_names() {
+    std::vector<std::string> names = toolkit_library("libnvrtc", {13, 12});
+    if (const auto home = os::environment("CUDA_HOME"))
+        std::ranges::stable_partition(names,
+                                      [&](const auto& x) { return x.starts_with(*home + "/lib"); });
+    return names;
+}
 
 std::optional<Nvrtc> try_loading(const std::string& name) {
     try {
@@ -50,7 +61,7 @@ std::optional<int> Nvrtc::latest_capability_up_to(int capability) const {
 
 Nvrtc find_nvrtc(int capability, std::optional<int> driver_version) {
     std::set<std::string> flaws;
-    for (const std::string& name : toolkit_library("libnvrtc", {13, 12})) {
+    for (const std::string& name : nvrtc_names()) {
         const std::optional<Nvrtc> nvrtc = try_loading(name);
         if (!nvrtc) continue;
         const std::optional<std::string> flaw = flaw_of(*nvrtc, capability, driver_version);

@@ -10,8 +10,8 @@
 
 namespace fusile::cuda {
 
-/// Calls `visit(name)` with each name that a library of the toolkit may have, the best first: in
-/// CUDA_HOME, on the loader's path, and in the toolkit's usual folder.
+/// Calls `visit(name)` with each name that a library of the toolkit may have, the best first. The
+/// loader's path leads, so that the process has one copy of each, whoever loads it first.
 template <class Visit>
 void for_each_toolkit_name(const char* stem, std::initializer_list<int> versions,
                            const Visit& visit) {
@@ -22,11 +22,11 @@ void for_each_toolkit_name(const char* stem, std::initializer_list<int> versions
             visit(name);
         }
     };
+    visit_in("", "");
     if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home != '\0') {
         visit_in(home, "/lib64/");
         visit_in(home, "/lib/");
     }
-    visit_in("", "");
     visit_in("/usr/local/cuda", "/lib64/");
 }
 
