@@ -121,6 +121,27 @@ def test_it_runs_elsewhere_in_node(classifier, images, chances):
     assert_allclose(found, chances, atol=1e-5)
 
 
+UNARY = "acos asin asinh atan atanh ceil cos cosh exp expm1 log log1p round sin sinh sqrt tan tanh"
+BINARY = "atan2 floor_divide hypot logaddexp maximum nextafter pow remainder"
+
+
+def test_math_runs_elsewhere_with_no_c_library(build, tmp_path):
+    def functions(xp, x, y):
+        unary = [getattr(xp, name)(x) for name in UNARY.split()]
+        binary = [getattr(xp, name)(x, y) for name in BINARY.split()]
+        return xp.stack([*unary, *binary, xp.tan(x * 2**40), xp.cos(x * 2**40)])
+
+    x, y = np.random.default_rng(0).uniform(0.1, 0.9, (2, 37)).astype(np.float32)
+    spec = fu.Spec(x.shape, fu.float32)
+    fu.export(lambda x, y: functions(fu, x, y), spec, spec).save(tmp_path / "all.fusile")
+    output_of(build / "bin/fusile", "compile", "all.fusile", "-t", "web:wasm", "-o.", cwd=tmp_path)
+    with node(tmp_path / "web") as evaluate:
+        found = evaluate(f"""
+            const [x, y] = {[x.tolist(), y.tolist()]}.map((row) => Float32Array.from(row));
+            return [...(await (await (await load("model.js")).open()).all(x, y))];""")
+    assert_allclose(found, functions(np, np.float64(x), np.float64(y)).ravel(), rtol=1e-6)
+
+
 def test_the_page_classifies_a_picture(classifier, images, chances):
     with browser(classifier / "model.graphs") as evaluate:
         first, found = evaluate(f"""
