@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browser import browser
+from browser import browser, node
 from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
-from projects import configure, gpu_names, gpu_settings, output_of
+from projects import FOR_WINDOWS, configure, gpu_names, gpu_settings, output_of, under_wine
 from safetensors.numpy import load_file, save_file
 
 import fusile as fu
@@ -100,6 +100,46 @@ def test_the_cpu_program_is_small_and_links_little(classifier, place):
 def test_it_cross_compiles_for_aarch64(place, images, chances):
     folder = build_classifier(place, "cross", *CROSS, "CMAKE_CXX_COMPILER=aarch64-linux-gnu-g++")
     check_classifies(["qemu-aarch64", folder / "classify"], images, chances)
+
+
+def test_it_runs_elsewhere_on_windows(place, images, chances):
+    folder = build_classifier(place, "windows", *FOR_WINDOWS)
+    check_classifies(under_wine(folder / "classify.exe"), images, chances)
+
+
+def test_it_runs_elsewhere_in_node(classifier, images, chances):
+    with node(classifier / "model.graphs") as evaluate:
+        found = evaluate(f"""
+            const model = await (await load("model.js")).open();
+            const pixels = Uint8Array.from({list(images[16:])});
+            const found = [];
+            for (let start = 0; start < pixels.length; start += 784) {{
+                const [, chances] = await model.classify(pixels.subarray(start, start + 784));
+                found.push([...chances]);
+            }}
+            return found;""")
+    assert_allclose(found, chances, atol=1e-5)
+
+
+UNARY = "acos asin asinh atan atanh ceil cos cosh exp expm1 log log1p round sin sinh sqrt tan tanh"
+BINARY = "atan2 floor_divide hypot logaddexp maximum nextafter pow remainder"
+
+
+def test_math_runs_elsewhere_with_no_c_library(build, tmp_path):
+    def functions(xp, x, y):
+        unary = [getattr(xp, name)(x) for name in UNARY.split()]
+        binary = [getattr(xp, name)(x, y) for name in BINARY.split()]
+        return xp.stack([*unary, *binary, xp.tan(x * 2**40), xp.cos(x * 2**40)])
+
+    x, y = np.random.default_rng(0).uniform(0.1, 0.9, (2, 37)).astype(np.float32)
+    spec = fu.Spec(x.shape, fu.float32)
+    fu.export(lambda x, y: functions(fu, x, y), spec, spec).save(tmp_path / "all.fusile")
+    output_of(build / "bin/fusile", "compile", "all.fusile", "-t", "web:wasm", "-o.", cwd=tmp_path)
+    with node(tmp_path / "web") as evaluate:
+        found = evaluate(f"""
+            const [x, y] = {[x.tolist(), y.tolist()]}.map((row) => Float32Array.from(row));
+            return [...(await (await (await load("model.js")).open()).all(x, y))];""")
+    assert_allclose(found, functions(np, np.float64(x), np.float64(y)).ravel(), rtol=1e-6)
 
 
 def test_the_page_classifies_a_picture(classifier, images, chances):
