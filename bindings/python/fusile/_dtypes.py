@@ -54,7 +54,25 @@ float64 = DType.float64
 complex64 = DType.complex64
 complex128 = DType.complex128
 
-NUMPY_DTYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
+
+def _equals(dtype: DType, other: Any) -> builtins.bool:
+    if type(other) is DType or not isinstance(other, np.dtype | type | str):
+        return dtype is other
+    return dtype.__numpy_dtype__.__eq__(other) is True
+
+
+def _make_like_numpys() -> None:
+    """A dtype equals NumPy's of the same name, which is what `fusile.numpy` shows in its place."""
+    for dtype in DType:
+        theirs = np.dtype(dtype.name)
+        vars(dtype).update(kind=theirs.kind, type=theirs.type, __numpy_dtype__=theirs)
+    DType.__eq__ = _equals  # type: ignore[assignment]
+    DType.__hash__ = lambda dtype: hash(dtype.__numpy_dtype__)  # type: ignore[assignment, misc]
+
+
+_make_like_numpys()
+NUMPY_DTYPES = {dtype: dtype.__numpy_dtype__ for dtype in DType}
+_BY_NUMPY_DTYPE: dict[object, DType] = {dtype.__numpy_dtype__: dtype for dtype in DType}
 _SIGNED = {int8, int16, int32, int64}
 _UNSIGNED = {uint8, uint16, uint32, uint64}
 _FLOATS = {float16, bfloat16, float32, float64}
@@ -74,8 +92,11 @@ def as_dtype(given: DTypeLike | Array) -> DType:
     if isinstance(given, DType):
         return given
     if isinstance(given, Array):
-        return given.dtype
-    name = np.dtype(given).name
+        return as_dtype(given.dtype)
+    theirs = np.dtype(given)
+    if (found := _BY_NUMPY_DTYPE.get(theirs)) is not None:
+        return found
+    name = theirs.name
     if name not in DType.__members__:
         raise TypeError(f"there is no dtype for NumPy's {name}")
     return DType[name]

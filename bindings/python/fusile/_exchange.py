@@ -81,6 +81,24 @@ def to_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray[Any]:
     return array
 
 
+def with_host_arrays(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls one of NumPy's functions, as it would run if arrays could not override it."""
+
+    def converted(given: Any) -> Any:
+        if type(given) in (list, tuple):
+            return type(given)(map(converted, given))
+        if not isinstance(given, Array):
+            return given
+        array = to_numpy(given, None, None)
+        # A write to a copy must fail rather than be lost.
+        array.flags.writeable &= given.device.name == "cpu"
+        return array
+
+    # An array in any other container would come back here if the function dispatched again.
+    plain = getattr(function, "_implementation", function)
+    return plain(*converted(args), **{name: converted(x) for name, x in kwargs.items()})
+
+
 def dlpack_device(device: Device) -> tuple[int, int]:
     backend, _, number = device.name.partition(":")
     kinds = {"cpu": _CPU, "cuda": _CUDA, "opencl": _OPENCL, "webgpu": _WEBGPU}

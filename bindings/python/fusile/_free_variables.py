@@ -67,7 +67,8 @@ def _uses(code: CodeType) -> _Uses:
 
 
 def _is_library(namespace: Mapping[str, Any], file: str | None) -> bool:
-    return namespace.get("__package__") == __package__ or not file or file.startswith(_LIBRARIES)
+    is_ours = namespace.get("__package__") in (__package__, f"{__package__}.numpy")
+    return is_ours or not file or file.startswith(_LIBRARIES)
 
 
 def _fields(value: Any) -> list[str]:

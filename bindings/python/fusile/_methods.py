@@ -5,7 +5,7 @@ it. _core.pyi declares them.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _exchange
+from ._array_methods import NumpyMethods
 from ._core import Array, Device, Dim, call, elementwise, view
 from ._dtypes import rank_of_kind
 from ._subscripts import converted_to, get_item, set_item
@@ -81,8 +82,7 @@ class _Methods(Array):
     def __invert__(self, /) -> Array:
         return call("bitwise_invert", self)
 
-    def __getitem__(self, key: object, /) -> Array:
-        return get_item(self, key)
+    __getitem__ = get_item
 
     def __setitem__(self, key: object, value: Any, /) -> None:
         set_item(self, key, value)
@@ -117,7 +117,10 @@ class _Methods(Array):
             raise ValueError("to_device: a device keeps its own stream, so none can be given")
         return call("to_device", self, device=device)
 
-    def item(self) -> Any:
+    def item(self, *index: Any) -> Any:
+        if index:
+            key = index[0] if len(index) == 1 else index
+            return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
         if self.size != 1:
             raise ValueError(f"an array of shape {self.shape} is not one value; use any or all")
         number = _core.number_of(self)
@@ -177,6 +180,16 @@ class _Methods(Array):
         """On the CPU it shares the memory, unless a copy is asked for."""
         return _exchange.to_numpy(self, dtype, copy)
 
+    def __array_function__(
+        self, function: Any, types: Iterable[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """NumPy's functions give NumPy's arrays. By themselves, some would call the methods."""
+        if any(issubclass(each, Array) and each is not Array for each in types):
+            return NotImplemented  # those of `fusile.numpy` decide
+        if function in (np.shape, np.ndim, np.size):  # they need no values
+            return function.__wrapped__(*args, **kwargs)
+        return _exchange.with_host_arrays(function, args, kwargs)
+
     def __dlpack_device__(self, /) -> tuple[int, int]:
         return _exchange.dlpack_device(self.device)
 
@@ -193,7 +206,7 @@ class _Methods(Array):
 
 
 def install() -> None:
-    for name, member in vars(_Methods).items():
+    for name, member in (vars(_Methods) | vars(NumpyMethods)).items():
         if callable(member) or isinstance(member, property):
             setattr(Array, name, member)
     Array.__hash__ = None  # type: ignore[assignment]

@@ -15,14 +15,14 @@ may_not_run = ContextVar("may_not_run", default=False)
 
 
 def converted_to(dtype: DType, values: Array) -> Array:
-    if values.dtype is dtype:
+    if values.dtype == dtype:
         return values
     if rank_of_kind(values.dtype) > rank_of_kind(dtype):
         raise TypeError(f"{values.dtype} values do not fit {dtype}; convert one with astype")
     return call("astype", values, dtype)
 
 
-def _subscripts(x: Array, key: object) -> list[object]:
+def subscripts_of(x: Array, key: object) -> list[object]:
     def converted(part: object) -> object:
         if isinstance(part, list | range) and len(part) == 0:
             return asarray(part, dtype=int, device=x.device)
@@ -51,10 +51,14 @@ def _at_fixed_place(part: Any) -> object:
     return 0 if isinstance(part, Array) else part
 
 
-def get_item(x: Array, key: object) -> Array:
-    subscripts = _subscripts(x, key)
+def get_item(x: Array, key: object, /) -> Array:
+    if _core.is_basic_key(key):  # the usual case, which is worth a short way
+        basic = key if type(key) is tuple else (key,)
+        part = _core.view("subscript", x, basic)
+        return part if part.ndim or ... in basic else _core.copy(part)
+    subscripts = subscripts_of(x, key)
     arrays = [part for part in subscripts if isinstance(part, Array)]
-    if arrays and not all(index.ndim == 0 and index.dtype is not DType.bool for index in arrays):
+    if arrays and not all(index.ndim == 0 and index.dtype != DType.bool for index in arrays):
         return call("subscript", x, subscripts)
     if any(map(is_window, subscripts)):
         model = _core.view("subscript", x, list(map(_at_fixed_place, subscripts)))
@@ -76,7 +80,7 @@ def _is_symbolic(part: object) -> bool:
 def _require_in_range(x: Array, subscripts: list[object]) -> None:
     """Left to the read, the error of a bad index would stay with `x` for good."""
     arrays = [each for each in subscripts if isinstance(each, Array)]
-    has_integers = any(each.dtype is not DType.bool for each in arrays)
+    has_integers = any(each.dtype != DType.bool for each in arrays)
     if not has_integers or any(map(_core.is_traced, arrays)) or any(map(is_window, subscripts)):
         return
     if not any(map(_is_symbolic, [*x.shape, *subscripts])):
@@ -91,7 +95,7 @@ def set_item(x: Array, key: object, value: Any) -> None:
         isinstance(value, Array) and _core.is_weak(value)
     ):
         value = converted_to(x.dtype, asarray(value, device=x.device))
-    target, subscripts = x, _subscripts(x, key)
+    target, subscripts = x, subscripts_of(x, key)
     if not any(isinstance(part, Array) or is_window(part) for part in subscripts):
         target, subscripts = _core.view("subscript", x, subscripts), []
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.

@@ -34,7 +34,7 @@ def _plain(value: object) -> object:
 
 
 def encode(structure: tree.Structure) -> Any:
-    if structure is None:
+    if structure is None or tree.is_leaf(structure):
         return _LEAF
     kind: type = structure[0]
     keys: Any = structure[1]
@@ -83,13 +83,13 @@ def _labels(structure: tree.Structure) -> tuple[Any, ...]:
 def outline(structure: tree.Structure) -> Hashable:
     """The same for trees whose leaves have the same paths, whatever their containers' classes."""
     if structure is None or structure[2] is None:
-        return structure
+        return None if tree.is_leaf(structure) else structure
     return _labels(structure), tuple(map(outline, structure[2]))
 
 
 def paths(structure: tree.Structure) -> list[tuple[Any, ...]]:
     """The labels that lead to each leaf."""
     if structure is None or structure[2] is None:
-        return [()] if structure is None else []
+        return [()] if tree.is_leaf(structure) else []
     pairs = zip(_labels(structure), structure[2], strict=True)
     return [(label, *path) for label, child in pairs for path in paths(child)]

@@ -9,13 +9,18 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from ._core import Array, Device
+from ._core import Array, Device, as_class
 from ._types import Tree
 
 __all__ = ["flatten", "leaves", "map", "unflatten"]
 
-# None for a leaf. Else the type, its keys or its value, and the children if it can have any.
+# None for a leaf. Else the type, its keys or its value, and the children if it can have any. A leaf
+# of a subclass of Array has that type, so that it comes out of a transform as it went in.
 Structure: TypeAlias = "tuple[type, Hashable, tuple[Structure, ...] | None] | None"
+
+
+def is_leaf(structure: Structure) -> bool:
+    return structure is None or issubclass(structure[0], Array)
 
 
 def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
@@ -26,8 +31,11 @@ def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
 
 def _take_leaves(tree: Tree, taken: list[Any], whole: Container[int] = ()) -> Structure:
     keys: Hashable = ()
-    if isinstance(tree, Array) or (whole and id(tree) in whole):
+    if type(tree) is Array or (whole and id(tree) in whole):
         children = None
+    elif isinstance(tree, Array):
+        taken.append(tree)
+        return type(tree), None, None
     elif isinstance(tree, tuple | list):
         children = tree
     elif isinstance(tree, dict):
@@ -58,7 +66,7 @@ def _put_leaves(structure: Structure, given: Iterator[Any]) -> Tree:
     kind: Any = structure[0]
     keys: Any = structure[1]
     if structure[2] is None:
-        return keys
+        return as_class(next(given), kind) if issubclass(kind, Array) else keys
     children = [
         next(given) if child is None else _put_leaves(child, given) for child in structure[2]
     ]
@@ -99,14 +107,15 @@ def leaves(tree: Tree) -> list[Any]:
 
 def map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """`function` of each leaf, with the others' leaves at the same place."""
-    first, structure = flatten(tree)
+    # The results keep their own classes.
+    first, structure = flatten_around(tree, {id(leaf) for leaf in leaves(tree)})
     rest = [leaves_like(other, structure, "tree.map: the trees") for other in others]
     return unflatten(structure, [function(*each) for each in zip(first, *rest, strict=True)])
 
 
 def _unordered(structure: Structure) -> Structure:
     if structure is None or structure[2] is None:
-        return structure
+        return None if is_leaf(structure) else structure
     kind: type = structure[0]
     keys: Any = structure[1]
     return (

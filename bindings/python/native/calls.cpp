@@ -1,5 +1,6 @@
 // Ops by name, on Python's values.
 
+#include <algorithm>
 #include <array>
 
 #include <fusile/creation.hpp>
@@ -23,6 +24,7 @@ public:
         PyObject* x = object.ptr();
         if (const Handle* array = as_handle(object)) {
             has_floats_ |= array->dtype() >= float16;
+            family_ = std::max(family_, family_of(object));
             return array->read(reads_);
         }
         if (object.is_none()) return {};
@@ -34,9 +36,13 @@ public:
             for (const nb::handle item : object) list.push_back(read(item, depth + 1));
             return list;
         }
-        if (PySlice_Check(x))
-            return dynamic::List{bound(object.attr("start").ptr()), bound(object.attr("stop").ptr()),
-                                 bound(object.attr("step").ptr())};
+        if (PySlice_Check(x)) {
+            static const std::array names = {interned("start"), interned("stop"), interned("step")};
+            dynamic::List bounds;
+            bounds.reserve(names.size());
+            for (const nb::handle name : names) bounds.push_back(bound(object.attr(name).ptr()));
+            return bounds;
+        }
         if (x == Py_Ellipsis) return std::string("...");
         if (PyUnicode_Check(x)) return text(object);
         if (PyDict_Check(x)) return named(nb::borrow<nb::dict>(object), depth + 1);
@@ -59,6 +65,8 @@ public:
         }
         return all;
     }
+
+    Family family() const { return family_; }
 
     /// Only beside floats can an integer of more than 64 bits stand as one.
     void require_fit() const {
@@ -104,25 +112,27 @@ private:
     detail::SharedReads* reads_;
     bool has_huge_integer_ = false;
     bool has_floats_ = false;
+    Family family_ = Family::ordinary;
 };
 
 nb::object to_text(const std::string& text) {
     return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
 }
 
-nb::object to_python(const Any& value) {
-    if (const auto* tensor = std::get_if<Tensor>(&value)) return to_array(*tensor);
+nb::object to_python(const Any& value, Family family = Family::ordinary) {
+    if (const auto* tensor = std::get_if<Tensor>(&value))
+        return to_array({std::make_shared<Storage>(*tensor)}, family);
     if (const auto* text = std::get_if<std::string>(&value)) return to_text(*text);
     if (const auto* number = std::get_if<Scalar>(&value)) return to_number(*number);
     if (const auto* size = std::get_if<Dim>(&value)) return to_size(*size);
     if (const auto* items = std::get_if<dynamic::List>(&value)) {
         nb::list list;
-        for (const Any& item : *items) list.append(to_python(item));
+        for (const Any& item : *items) list.append(to_python(item, family));
         return list;
     }
     if (const auto* items = std::get_if<dynamic::Named>(&value)) {
         nb::dict dict;
-        for (const auto& [name, item] : *items) dict[to_text(name)] = to_python(item);
+        for (const auto& [name, item] : *items) dict[to_text(name)] = to_python(item, family);
         return dict;
     }
     return nb::none();
@@ -145,7 +155,7 @@ nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kw
     dynamic::Named keywords = reader.named(options);
     reader.require_fit();
     const CallSite site = callers_site();
-    return to_python(inside([&] {
+    const Any outcome = inside([&] {
         Any result = dynamic::call(op, arguments, keywords, site);
         if (!reads.empty()) {
             arguments.clear();
@@ -155,7 +165,8 @@ nb::object call_by_name(std::string_view op, const nb::args& given, const nb::kw
             reads.settle(results);
         }
         return result;
-    }));
+    });
+    return to_python(outcome, reader.family());
 }
 
 // For generate_ops.py.

@@ -28,6 +28,15 @@ struct Array : Handle {
 };
 
 nb::handle array_type;
+nb::handle ndarray_type;
+nb::handle scalar_type;  // of a result without axes, which `+=` replaces and does not change
+
+nb::object instance_of(nb::handle type, Handle handle) {
+    nb::object array = nb::inst_alloc(type);
+    new (nb::inst_ptr<Array>(array)) Array(std::move(handle));
+    nb::inst_mark_ready(array);
+    return array;
+}
 
 // The addresses of its first byte and past its last. Its memory is shared.
 std::pair<std::intptr_t, std::intptr_t> bytes_of(const Handle& x) {
@@ -48,7 +57,38 @@ bool is_same_view(const Array& a, const Array& b) {
            first.chain == second.chain;
 }
 
+bool is_contiguous(const Array& x) {
+    return !x.view || (!x.view->chain && x.view->layout.is_contiguous());
+}
+
 bool is_weak(const Array& x) { return !x.view && x.ndim() == 0 && detail::is_weak(x.read()); }
+
+// The same array, as an instance of another class. Numbers stay as they are, and only what has no
+// axes can be a scalar.
+nb::object as_class(nb::handle object, nb::handle type) {
+    if (!type.is(array_type) && !type.is(ndarray_type) && !type.is(scalar_type))
+        throw TypeError("as_class: that is no class of arrays");
+    if (as_handle(object) == nullptr) return nb::borrow(object);
+    const Array& x = *nb::inst_ptr<Array>(object);
+    if (type.is(scalar_type) && x.ndim() > 0) type = ndarray_type;
+    return object.type().is(type) || is_weak(x) ? nb::borrow(object) : instance_of(type, x);
+}
+
+// An array's code is its dtype's value. Those of bool, int, float and complex follow, for Python's
+// numbers and for weak arrays, and then that of anything else.
+int type_code(nb::handle object) {
+    constexpr int numbers = static_cast<int>(complex128) + 1;
+    PyObject* x = object.ptr();
+    if (PyBool_Check(x)) return numbers;
+    if (PyLong_CheckExact(x)) return numbers + 1;
+    if (PyFloat_CheckExact(x)) return numbers + 2;
+    if (PyComplex_CheckExact(x)) return numbers + 3;
+    if (as_handle(object) == nullptr) return numbers + 4;
+    const Array& array = *nb::inst_ptr<Array>(object);
+    const DType dtype = array.dtype();
+    if (family_of(object) == Family::numpy || !is_weak(array)) return static_cast<int>(dtype);
+    return numbers + (dtype >= complex64 ? 3 : dtype >= float16 ? 2 : dtype == bool_ ? 0 : 1);
+}
 
 // Nothing else writes between the function's reading and the write of its result.
 void update(const Array& x, nb::handle function) {
@@ -112,11 +152,14 @@ std::vector<Tensor> read_all(nb::handle arrays) {
     return tensors;
 }
 
-nb::object to_array(Handle handle) {
-    nb::object array = nb::inst_alloc(array_type);
-    new (nb::inst_ptr<Array>(array)) Array(std::move(handle));
-    nb::inst_mark_ready(array);
-    return array;
+Family family_of(nb::handle array) {
+    return array.type().is(array_type) ? Family::ordinary : Family::numpy;
+}
+
+nb::object to_array(Handle handle, Family family) {
+    if (family == Family::ordinary) return instance_of(array_type, std::move(handle));
+    const nb::handle type = handle.view || handle.ndim() > 0 ? ndarray_type : scalar_type;
+    return instance_of(type, std::move(handle));
 }
 
 nb::object to_array(Tensor tensor) {
@@ -148,7 +191,21 @@ void define_handle(nb::module_& module) {
             .def_prop_ro("dtype", [](const Array& x) { return x.dtype(); })
             .def_prop_ro("device", [](const Array& x) { return x.storage->device(); })
             .release();
-    module.def("copy", [](const Array& x) { return x.read(); })
+    module
+        .def("copy",
+             [](nb::handle x) {
+                 return to_array({std::make_shared<Storage>(handle_of(x).read())}, family_of(x));
+             })
+        .def("set_numpy_classes",
+             [](nb::handle ndarray, nb::handle scalar) {
+                 ndarray_type = ndarray.inc_ref();
+                 scalar_type = scalar.inc_ref();
+             })
+        .def("as_class", as_class, nb::arg().none(), nb::arg())
+        .def("type_code", type_code, nb::arg().none())
+        .def("version_of", [](const Array& x) { return Scope::for_reading(x.storage).version(); })
+        .def("is_contiguous", is_contiguous)
+        .def("is_in_transform", Scope::is_open)
         .def("update", update)
         .def("assign", [](const Array& x, const Array& values) { x.write(values.read()); })
         .def("is_same_view", is_same_view)

@@ -38,7 +38,11 @@ Handle* as_handle(nb::handle object);
 Handle& handle_of(nb::handle object);
 std::vector<Tensor> read_all(nb::handle arrays);
 
-nb::object to_array(Handle handle);
+/// `fusile.numpy` has subclasses of Array. If an op is given one of those, so are its results.
+enum class Family : std::uint8_t { ordinary, numpy };
+Family family_of(nb::handle array);
+
+nb::object to_array(Handle handle, Family family = Family::ordinary);
 /// Of a number or a Dim. On the default device, if none is given.
 nb::object weak_array(nb::handle number, std::optional<Device> device);
 

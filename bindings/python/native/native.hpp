@@ -35,6 +35,9 @@ nb::object to_array(Tensor tensor);
 nb::object to_number(Scalar number);
 dynamic::Any to_any(nb::handle object);
 
+/// An attribute's name that is made once, for the lookups of every call. It is never released.
+inline nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
 std::filesystem::path path_of(nb::handle given);
 
 /// Of a Dim or an integer.

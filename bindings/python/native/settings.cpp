@@ -31,14 +31,16 @@ const char* lasting_text(nb::handle text) {
 }  // namespace
 
 CallSite callers_site() {
+    static const nb::handle file_name = interned("co_filename");
+    static const nb::handle caller = interned("f_back");
     auto frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
     while (frame.is_valid() && !frame.is_none()) {
         auto* current = reinterpret_cast<PyFrameObject*>(frame.ptr());
         const auto code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(current)));
-        const nb::object file = code.attr("co_filename");
+        const nb::object file = code.attr(file_name);
         if (PyUnicode_Tailmatch(file.ptr(), package().folder.ptr(), 0, PY_SSIZE_T_MAX, -1) != 1)
             return {lasting_text(file), PyFrame_GetLineNumber(current)};
-        frame = frame.attr("f_back");
+        frame = frame.attr(caller);
     }
     return {};
 }

@@ -1,6 +1,7 @@
 // The ops that give views. Each is the library's own op, whose result tells where its elements lie.
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include <fusile/elementwise.hpp>
@@ -13,10 +14,11 @@ namespace {
 
 using dynamic::Any;
 
-nb::object view_array(const StoragePtr& storage, View view, const Tensor& values, bool is_current) {
+nb::object view_array(const StoragePtr& storage, View view, const Tensor& values, bool is_current,
+                      Family family) {
     Handle handle{storage, std::make_shared<const View>(std::move(view))};
     if (is_current) Scope::for_reading(storage).remember(*handle.view, values);
-    return to_array(std::move(handle));
+    return to_array(std::move(handle), family);
 }
 
 bool has_symbolic_size(const Any& value) {
@@ -55,7 +57,7 @@ public:
         for (const nb::handle argument : others) arguments_.push_back(to_any(argument));
     }
 
-    nb::object operator()(const Handle& x, bool is_read_only) {
+    nb::object operator()(const Handle& x, bool is_read_only, Family family) {
         const bool is_symbolic = std::ranges::any_of(arguments_, has_symbolic_size);
         const View source = is_symbolic ? with_chain(x) : x.as_view();
         Storage& storage = Scope::for_reading(x.storage);
@@ -67,13 +69,13 @@ public:
         if (!has_values) run(detail::placeholder(x.dtype(), x.shape(), storage.device()), source);
         if (!are_views()) {
             run(x.read(), source);
-            return to_array(results_[0]);
+            return to_array({std::make_shared<Storage>(results_[0])}, family);
         }
         nb::list arrays;
         for (std::size_t i = 0; i < results_.size(); ++i) {
             views_[i]->is_read_only |= is_read_only;
             arrays.append(view_array(x.storage, std::move(*views_[i]), results_[i],
-                                     has_values && storage.version() == version));
+                                     has_values && storage.version() == version, family));
         }
         return is_list_ ? nb::object(arrays) : arrays[0];
     }
@@ -106,7 +108,8 @@ private:
 };
 
 // Without strides, the part counts as row-major.
-nb::object through_lens(const Handle& x, Lens lens, std::optional<Dims> strides = {}) {
+nb::object through_lens(const Handle& x, Family family, Lens lens,
+                        std::optional<Dims> strides = {}) {
     Storage& storage = Scope::for_reading(x.storage);
     const std::uint64_t version = storage.version();
     const bool is_shared = storage.shared_memory() != nullptr;
@@ -117,7 +120,8 @@ nb::object through_lens(const Handle& x, Lens lens, std::optional<Dims> strides 
     View view = View::whole(part.dims(), std::make_shared<const Lens>(std::move(lens)));
     view.is_read_only = view.lens->source.is_read_only;
     if (strides) view.chain.emplace(part.dims(), std::move(*strides));
-    return view_array(x.storage, std::move(view), part, !is_shared && storage.version() == version);
+    return view_array(x.storage, std::move(view), part, !is_shared && storage.version() == version,
+                      family);
 }
 
 // The key has the values that its arrays have now. The view has the strides of `model`, if any.
@@ -132,7 +136,7 @@ nb::object subscript_view(nb::handle array, nb::handle subscripts, nb::handle mo
         return std::get<Tensor>(dynamic::call("set_subscript", {whole, key, part}, {}, site));
     };
     return through_lens(
-        x, {x.as_view(), {}, get, put},
+        x, family_of(array), {x.as_view(), {}, get, put},
         model.is_none() ? std::nullopt : std::optional(handle_of(model).as_view().strides()));
 }
 
@@ -150,7 +154,7 @@ nb::object window_view(nb::handle array, int axis, nb::handle start, nb::handle 
         return std::get<Tensor>(
             dynamic::call("slice_scatter", {whole, part, Scalar(axis), first}, {}, site));
     };
-    return through_lens(x, {x.as_view(), {}, get, put}, x.as_view().strides());
+    return through_lens(x, family_of(array), {x.as_view(), {}, get, put}, x.as_view().strides());
 }
 
 nb::object part_view(nb::handle array, bool is_imaginary) {
@@ -159,14 +163,28 @@ nb::object part_view(nb::handle array, bool is_imaginary) {
     const auto put = [=](const Tensor& z, const Tensor& part) {
         return is_imaginary ? complex(real(z), part) : complex(part, imag(z));
     };
-    return through_lens(x, {x.as_view(), {}, get, put});
+    return through_lens(x, family_of(array), {x.as_view(), {}, get, put});
 }
 
 template <bool is_read_only>
 nb::object call_view(std::string_view op, nb::handle x, const nb::args& others) {
     const nb::object array =
         as_handle(x) != nullptr ? nb::borrow(x) : call_python(package().convert_foreign, x);
-    return ViewOp(op, others)(Handle(handle_of(array)), is_read_only);
+    return ViewOp(op, others)(Handle(handle_of(array)), is_read_only, family_of(array));
+}
+
+// Whether a key has only integers, slices between integers, None and the ellipsis.
+bool is_basic_key(nb::handle key) {
+    static const std::array names = {interned("start"), interned("stop")};
+    const auto is_bound = [](nb::handle x) { return x.is_none() || PyLong_CheckExact(x.ptr()); };
+    const auto is_basic = [&](nb::handle part) {
+        if (!PySlice_Check(part.ptr())) return is_bound(part) || part.ptr() == Py_Ellipsis;
+        return is_bound(nb::getattr(part, names[0])) && is_bound(nb::getattr(part, names[1]));
+    };
+    if (!PyTuple_CheckExact(key.ptr())) return is_basic(key);
+    bool are_basic = true;
+    for (const nb::handle part : nb::borrow<nb::tuple>(key)) are_basic &= is_basic(part);
+    return are_basic;
 }
 
 }  // namespace
@@ -175,6 +193,7 @@ void define_views(nb::module_& module) {
     module.def("view", call_view<false>)
         .def("read_only_view", call_view<true>)
         .def("subscript_view", subscript_view, nb::arg(), nb::arg(), nb::arg().none())
+        .def("is_basic_key", is_basic_key, nb::arg().none())
         .def("window_view", window_view)
         .def("part_view", part_view);
     // Only its stub differs.

@@ -1,0 +1,296 @@
+"""The operators and methods in which NumPy's arrays differ from ordinary ones."""
+
+import numbers
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy
+
+import fusile as fu
+
+from .. import _core
+from .._core import Array, type_code
+from .._subscripts import get_item, set_item
+from . import _creation, _elementwise, _indexing, _products, _reductions, _selection, _shapes, _sorting
+from . import _ufuncs as uf
+from ._array import (
+    ArrayLike,
+    Base,
+    DTypeLike,
+    asarray,
+    into,
+    is_number,
+    ndarray,
+    on_host,
+    refuse,
+    scalar,
+    supported,
+)
+from ._protocols import array_function, array_ufunc, is_operand
+from ._selection import Selection
+from ._ufunc import ufunc
+
+_Method = Callable[..., Any]
+_ARITHMETIC = {
+    "add": uf.add, "sub": uf.subtract, "mul": uf.multiply, "truediv": uf.divide,
+    "floordiv": uf.floor_divide, "mod": uf.remainder, "pow": uf.power, "matmul": uf.matmul,
+    "and": uf.bitwise_and, "or": uf.bitwise_or, "xor": uf.bitwise_xor, "lshift": uf.left_shift,
+    "rshift": uf.right_shift, "divmod": uf.divmod,
+}  # fmt: skip
+_COMPARISONS = {
+    "eq": uf.equal, "ne": uf.not_equal, "lt": uf.less, "le": uf.less_equal, "gt": uf.greater,
+    "ge": uf.greater_equal,
+}  # fmt: skip
+_UNARY = {"__abs__": uf.absolute, "__neg__": uf.negative, "__pos__": uf.positive, "__invert__": uf.invert}
+# The methods that are the functions of the same name. Selections have the first table's too.
+_OF_SELECTIONS = {
+    _reductions: ["all", "any", "max", "mean", "min", "prod", "std", "sum", "var"],
+    _elementwise: ["clip", "round"],
+}
+_OF_ARRAYS = {
+    _creation: ["copy"],
+    _indexing: ["choose", "diagonal", "nonzero", "put", "take"],
+    _products: ["dot", "trace"],
+    _reductions: ["argmax", "argmin", "cumprod", "cumsum"],
+    _shapes: ["ravel", "repeat"],
+    _sorting: ["argpartition", "argsort", "searchsorted"],
+}
+
+
+def _operator(function: ufunc) -> _Method:
+    ready, compute = function.ready, function.compute
+
+    def method(self: Array, other: ArrayLike, /) -> Any:
+        if (type_code(self), type_code(other)) in ready:
+            return compute(self, other)
+        return function.apply(self, other) if is_operand(other) else NotImplemented
+
+    return method
+
+
+def _reflected(function: ufunc) -> _Method:
+    ready, compute = function.ready, function.compute
+
+    def method(self: Array, other: ArrayLike, /) -> Any:
+        if (type_code(other), type_code(self)) in ready:
+            return compute(other, self)
+        return function.apply(other, self) if is_operand(other) else NotImplemented
+
+    return method
+
+
+def _in_place(operator: _Method) -> _Method:
+    def method(self: Array, other: ArrayLike, /) -> Any:
+        def updated() -> Array:
+            result: Array = operator(self, other if is_operand(other) else asarray(other))
+            if result.shape != self.shape:
+                raise fu.ShapeError(f"a result of shape {result.shape} cannot replace {self.shape}")
+            if result.dtype == self.dtype:
+                return result
+            return asarray(into(_core.copy(self), result, casting="same_kind"))
+
+        _core.update(self, updated)
+        return self
+
+    return method
+
+
+def _unary(function: ufunc) -> _Method:
+    return lambda self: function.apply(self)
+
+
+class _Flat:
+    """`x.flat`."""
+
+    def __init__(self, base: Array) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.base.reshape(-1))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return numpy.asarray(on_host(self.base.reshape(-1)), dtype)
+
+    def __getitem__(self, key: object) -> Array:
+        return _core.copy(self.base.reshape(-1)[key])
+
+    def __setitem__(self, key: object, values: ArrayLike) -> None:
+        places = _creation.count_to(len(self), self.base.device)[key]
+        _indexing.put(self.base, places, values)
+
+
+def _elements(x: Array) -> Iterator[Any]:
+    """NumPy's scalars, from one copy of the vector, and from another after each write to it."""
+    version = values = None
+    for position in range(len(x)):
+        if version != _core.version_of(x):
+            version, values = _core.version_of(x), on_host(x)
+        yield values[position]  # type: ignore[index]
+
+
+class _Methods(Base):
+    __array_function__ = array_function
+    __array_ufunc__ = array_ufunc
+
+    def __getitem__(self, key: object, /) -> Any:
+        if _core.is_basic_key(key) or not _core.is_in_transform():
+            return get_item(self, key)
+        if isinstance(key, Selection):
+            return _selection.gather(self, key)
+        masked = _selection.split_key(self, key)
+        return get_item(self, key) if masked is None else _selection.select(*masked)
+
+    def __setitem__(self, key: object, value: ArrayLike, /) -> None:
+        if _core.is_in_transform() and (masked := _selection.split_key(self, key)) is not None:
+            return _selection.assign(*masked, value)
+        # Unlike an ordinary array, this one takes values of any kind.
+        if not is_number(value) or self.dtype.kind not in "fc":
+            value = asarray(value, self.dtype, device=self.device)
+        return set_item(self, key, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        is_known_vector = self.ndim == 1 and not _core.is_traced(self)
+        return _elements(self) if is_known_vector else Array.__iter__(self)
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool(fu.any(uf.equal(self, value)))
+
+    def __str__(self) -> str:
+        return repr(self) if _core.is_traced(self) else str(on_host(self))
+
+    def __repr__(self) -> str:
+        if _core.is_traced(self):
+            return f"array(traced, shape={self.shape}, dtype={self.dtype})"
+        return repr(on_host(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (_core.as_class(self, Array), type(self))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        Array.__array_namespace__(self, api_version=api_version)
+        return sys.modules["fusile.numpy"]
+
+    @property
+    def flat(self) -> _Flat:
+        return _Flat(self)
+
+    @flat.setter
+    def flat(self, values: ArrayLike) -> None:
+        _Flat(self)[:] = values
+
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
+        if casting != "unsafe" and not numpy.can_cast(self.dtype, supported(dtype), casting):
+            raise TypeError(f"Cannot cast {self.dtype} to {supported(dtype)} by the rule '{casting}'")
+        return _creation.astype(self, dtype, copy=copy)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        return _shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def flatten(self, order: str = "C") -> Array:
+        return _core.copy(_shapes.ravel(self, order))
+
+    def view(self, dtype: DTypeLike = None) -> Array:
+        """With another dtype it is a read-only copy, since a write could not reach this array."""
+        if dtype is None or dtype in (ndarray, numpy.ndarray) or supported(dtype) == self.dtype:
+            return self[...]
+        bits = _reinterpreted(self, supported(dtype))
+        return _core.read_only_view("reshape", bits, bits.shape)
+
+    def compress(self, condition: ArrayLike, axis: int | None = None, out: Any = None) -> Any:
+        return _indexing.compress(condition, self, axis, out)
+
+    def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        self[...] = _sorting.sort(self, axis, *arguments, **options)
+
+    def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        self[...] = _sorting.partition(self, kth, axis, *arguments, **options)
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return bytes(on_host(self).tobytes(order))
+
+    def tofile(self, *arguments: Any, **options: Any) -> None:
+        on_host(self).tofile(*arguments, **options)
+
+
+def _reinterpreted(x: Array, dtype: Any) -> Array:
+    if x.dtype.kind == "c" and x.ndim > 0 and dtype == x.real.dtype:
+        return fu.stack([x.real, x.imag], axis=-1).reshape(*x.shape[:-1], -1)
+    if dtype.kind == "c" and x.dtype.kind == "f" and dtype.itemsize == 2 * x.dtype.itemsize:
+        return fu.complex(x[..., ::2], x[..., 1::2])
+    if dtype.itemsize != x.dtype.itemsize or {dtype.kind, x.dtype.kind} & {"c"} or dtype.kind == "b":
+        refuse(f"a view of {x.dtype} as {dtype}")
+    return x.astype(dtype) if x.dtype.kind == "b" else fu.bitcast(x, dtype)
+
+
+def _restored(x: Array, kind: type[Array]) -> Array:
+    return _core.as_class(x, kind)
+
+
+class _ScalarMethods(Base):
+    def __hash__(self) -> int:
+        return hash(self.item())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def is_integer(self) -> bool:
+        return float(self).is_integer()
+
+
+class _SelectionMethods(Selection):
+    def astype(self, dtype: DTypeLike, **options: Any) -> Selection:
+        return Selection(asarray(self.values, dtype), self.mask)
+
+    def copy(self) -> Selection:
+        return self
+
+    def conj(self) -> Selection:
+        return Selection(self.values.conj(), self.mask)
+
+    @property
+    def real(self) -> Selection:
+        return Selection(self.values.real, self.mask)
+
+    @property
+    def imag(self) -> Selection:
+        return Selection(self.values.imag, self.mask)
+
+
+def _members(source: type) -> dict[str, Any]:
+    return {name: x for name, x in vars(source).items() if callable(x) or isinstance(x, property)}
+
+
+def _functions(table: dict[ModuleType, list[str]]) -> dict[str, Any]:
+    return {name: getattr(module, name) for module, names in table.items() for name in names}
+
+
+def install() -> None:
+    shared = {f"__{name}__": _operator(f) for name, f in (_ARITHMETIC | _COMPARISONS).items()}
+    shared |= {f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()}
+    shared |= {name: _unary(f) for name, f in _UNARY.items()} | _functions(_OF_SELECTIONS)
+    updates = {f"__i{name}__": shared[f"__{name}__"] for name in _ARITHMETIC if name != "divmod"}
+    members = {
+        Base: shared | _functions(_OF_ARRAYS) | _members(_Methods),
+        ndarray: {name: _in_place(operator) for name, operator in updates.items()},
+        scalar: updates | _members(_ScalarMethods),
+        Selection: shared | _members(_SelectionMethods),
+    }
+    for kind, own in members.items():
+        for name, member in own.items():
+            setattr(kind, name, member)
+    numbers.Number.register(scalar)
