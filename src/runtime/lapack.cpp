@@ -90,11 +90,11 @@ private:
     }
 
     // Asks the LAPACK routine how much workspace it needs, and calls it again with that.
-    template <class Routine>
+    template <class Element = T, class Routine>
     static bool with_workspace(Routine routine) {
-        T wanted = 0;
+        Element wanted = 0;
         if (!routine(&wanted, -1)) return false;
-        std::vector<T> room(static_cast<std::size_t>(std::real(wanted)) + 1);
+        std::vector<Element> room(static_cast<std::size_t>(std::real(wanted)) + 1);
         return routine(room.data(), static_cast<int>(room.size()));
     }
 
@@ -227,6 +227,8 @@ private:
     }
 
     bool eig(HostMatrix<T>& a) {
+        if (std::ranges::all_of(a.values, [](T x) { return std::imag(x) == 0; }))
+            return real_eig(a);
         HostMatrix<T> values(n_, 1);
         HostMatrix<T> vectors(n_, n_);
         HostMatrix<double> reals(n_, 2);
@@ -235,6 +237,34 @@ private:
                                         vectors.data(), n_, vectors.data(), n_, room, size,
                                         reals.data());
         });
+        give(values, vectors);
+        return has_converged;
+    }
+
+    // In real arithmetic, each eigenvalue is exactly real or one of an exactly conjugate pair.
+    bool real_eig(const HostMatrix<T>& given) {
+        HostMatrix<double> a(n_, n_);
+        std::ranges::transform(given.values, a.data(), [](T x) { return std::real(x); });
+        HostMatrix<double> parts(n_, 2);
+        HostMatrix<double> packed(n_, n_);
+        const bool has_converged = with_workspace<double>([&](double* room, int size) {
+            return lapack().real_eig('N', vector_job(), n_, a.data(), n_, &parts.at(0, 0),
+                                     &parts.at(0, 1), packed.data(), n_, packed.data(), n_, room,
+                                     size);
+        });
+        HostMatrix<std::complex<double>> values(n_, 1);
+        HostMatrix<std::complex<double>> vectors(n_, n_);
+        for (int k = 0; has_converged && k < n_; ++k) {
+            const double imaginary = parts.at(k, 1);
+            values.at(k, 0) = {parts.at(k, 0), imaginary};
+            // A pair's two columns hold the real and the imaginary part of its first vector.
+            for (int row = 0; row < n_; ++row) {
+                vectors.at(row, k) = imaginary < 0
+                                         ? std::conj(vectors.at(row, k - 1))
+                                         : std::complex(packed.at(row, k),
+                                                        imaginary > 0 ? packed.at(row, k + 1) : 0);
+            }
+        }
         give(values, vectors);
         return has_converged;
     }

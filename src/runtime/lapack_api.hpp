@@ -51,6 +51,7 @@ struct Lapack {
     LapackRoutine form_q{library, is_real ? "dorgqr" : "zungqr"};
     LapackRoutine svd{library, is_real ? "dgesdd" : "zgesdd"};
     LapackRoutine eigh{library, is_real ? "dsyevd" : "zheevd"};
+    LapackRoutine real_eig{library, "dgeev"};
     LapackRoutine complex_eig{library, "zgeev"};
 };
 

@@ -113,6 +113,8 @@ def test_a_ufunc(name):
     for operands in ufunc_operands(getattr(numpy, name)):
         if name == "power" and numpy.result_type(*operands).kind == "i":
             operands = operands[0], abs(operands[1])  # NumPy refuses negative integers there
+        if name == "reciprocal" and operands[0].dtype.kind in "biu":
+            operands = (operands[0][operands[0] != 0],)  # that of 0 is undefined
         ours = [np.array(x) if isinstance(x, numpy.ndarray) else x for x in operands]
         try:
             expected.append(getattr(numpy, name)(*operands))

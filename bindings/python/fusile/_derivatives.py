@@ -43,7 +43,7 @@ def _checked(op: str, fun: _Function, has_aux: bool, is_scalar: bool = False) ->
         result = fun(*args, **kwargs)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{op}: with has_aux the function must return a pair")
-        if is_scalar and tree.flatten(result[0] if has_aux else result)[1] is not None:
+        if is_scalar and not tree.is_leaf(tree.flatten(result[0] if has_aux else result)[1]):
             raise TypeError(
                 f"{op}: the function must return one array; pass has_aux if it has more"
             )

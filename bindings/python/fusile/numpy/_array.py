@@ -50,7 +50,6 @@ class scalar(Base):  # noqa: N801
     """A result without axes. As with NumPy's scalars, `+=` makes a new one."""
 
     __slots__ = ()
-    __module__ = "fusile.numpy"
 
 
 _core.set_numpy_classes(ndarray, scalar)

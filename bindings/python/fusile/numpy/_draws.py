@@ -69,7 +69,7 @@ def poisson(key: Array, lam: ArrayLike = 1.0, size: Any = None) -> Array:
 
 
 def binomial(key: Array, n: ArrayLike, p: ArrayLike, size: Any = None) -> Array:
-    return fu.random.binomial(key, _float(n), _float(p), _shape(size, n, p)).astype(fu.int64)
+    return fu.random.binomial(key, asarray(n, int), _float(p), _shape(size, n, p)).astype(fu.int64)
 
 
 def integers(

@@ -97,6 +97,13 @@ def _in_place(operator: _Method) -> _Method:
     return method
 
 
+def _unless_sequence(operator: _Method) -> _Method:
+    """A list times a scalar is a longer list, which Python makes if the scalar declines."""
+    return lambda self, other: (
+        NotImplemented if isinstance(other, list | tuple) else operator(self, other)
+    )
+
+
 def _unary(function: ufunc) -> _Method:
     return lambda self: function.apply(self)
 
@@ -284,10 +291,11 @@ def install() -> None:
     shared |= {f"__r{name}__": _reflected(f) for name, f in _ARITHMETIC.items()}
     shared |= {name: _unary(f) for name, f in _UNARY.items()} | _functions(_OF_SELECTIONS)
     updates = {f"__i{name}__": shared[f"__{name}__"] for name in _ARITHMETIC if name != "divmod"}
+    repeats = {name: _unless_sequence(shared[name]) for name in ("__mul__", "__rmul__")}
     members = {
         Base: shared | _functions(_OF_ARRAYS) | _members(_Methods),
         ndarray: {name: _in_place(operator) for name, operator in updates.items()},
-        scalar: updates | _members(_ScalarMethods),
+        scalar: updates | repeats | _members(_ScalarMethods),
         Selection: shared | _members(_SelectionMethods),
     }
     for kind, own in members.items():

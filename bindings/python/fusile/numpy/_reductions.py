@@ -5,7 +5,7 @@ from typing import Any
 
 import fusile as fu
 
-from .._core import Array
+from .._core import Array, call
 from . import _ufuncs as uf
 from ._array import (
     ArrayLike,
@@ -17,6 +17,7 @@ from ._array import (
     cast,
     inexact,
     into,
+    ndarray,
 )
 from ._selection import reduces_selections
 from ._shapes import atleast_1d, ravel
@@ -30,7 +31,7 @@ __all__ = [
 _Function = Callable[..., Any]
 
 
-def _total(combine: ufunc) -> _Function:
+def _total(combine: ufunc, op: str) -> _Function:
     def total(
         a: ArrayLike,
         axis: Axes = None,
@@ -40,6 +41,9 @@ def _total(combine: ufunc) -> _Function:
         initial: ArrayLike = None,
         where: ArrayLike = True,
     ) -> Any:
+        has_no_options = dtype is None and out is None and initial is None and where is True
+        if has_no_options and type(a) is ndarray and not keepdims and a.ndim > 0:
+            return call(op, a, axis)  # the library widens as NumPy does
         return combine.reduce(a, axis, dtype, out, keepdims, initial, where)
 
     return reduces_selections(total)
@@ -73,7 +77,7 @@ def _test(combine: ufunc) -> _Function:
     return reduces_selections(test)
 
 
-sum, prod = _total(uf.add), _total(uf.multiply)
+sum, prod = _total(uf.add, "sum"), _total(uf.multiply, "prod")
 max = amax = extreme_by(uf.maximum)
 min = amin = extreme_by(uf.minimum)
 all, any = _test(uf.logical_and), _test(uf.logical_or)

@@ -61,8 +61,9 @@ class Selection:
 
     def __getitem__(self, key: Any) -> "Selection":
         parts = key if isinstance(key, tuple) else (key,)
-        is_row_kept = parts[0] == slice(None) if isinstance(parts[0], slice) else False
-        if not is_row_kept or not _core.is_basic_key(key):
+        are_rows_kept = isinstance(parts[0], slice) and parts[0] == slice(None)
+        # The axes of two index arrays may go before the rows'.
+        if not are_rows_kept or (len(parts) > 2 and not _core.is_basic_key(key)):
             self.refuse()
         return Selection(self.values[key], self.mask)
 

@@ -118,6 +118,8 @@ class ufunc:  # noqa: N801
         return self.compute(*converted)
 
     def __call__(self, *arguments: ArrayLike, out: Out = None, **options: Any) -> Any:
+        if out is None and not options and tuple(map(type_code, arguments)) in self.ready:
+            return self.compute(*arguments)
         operands, outs = arguments[: self.nin], arguments[self.nin :]
         if len(operands) < self.nin or len(outs) > self.nout or (outs and out is not None):
             raise TypeError(f"{self.__name__} takes {self.nin} operands and {self.nout} outputs")

@@ -60,11 +60,39 @@ def _extreme(name: str, wins: ufunc) -> ufunc:
     return ufunc(name, compute, takes_numbers=True)
 
 
+# Up to these, a power is a product. A real one then stays within the 4 ULP of `pow`, and NumPy
+# multiplies complex numbers too.
+_MOST_FACTORS = {"f": 4, "c": 99}
+
+
+def _product_of(base: Array, count: int) -> Array:
+    if count == 1:
+        return fu.positive(base)
+    half = base if count < 4 else _product_of(base, count // 2)
+    return half * half * base if count % 2 else half * half
+
+
 def _power(base: Any, exponent: Any) -> Array:
-    result = call("pow", base, exponent)
-    if type(exponent) is int and exponent < 0 and result.dtype.kind in "iu":
-        raise ValueError("Integers to negative integer powers are not allowed.")
-    return result
+    if type(exponent) in (int, float) and exponent != 0:
+        dtype = base.dtype
+        if dtype.kind in "iu" and exponent < 0:
+            raise ValueError("Integers to negative integer powers are not allowed.")
+        if exponent == 0.5:
+            return fu.sqrt(base)
+        if exponent % 1 == 0 and math.fabs(exponent) <= _MOST_FACTORS.get(dtype.kind, 0):
+            product = _product_of(base, int(math.fabs(exponent)))
+            return product if exponent > 0 else 1 / product
+    return call("pow", base, exponent)
+
+
+def _floor_divide(a: Any, b: Any) -> Array:
+    """NumPy and the array API differ where an operand is infinite."""
+    quotient = call("floor_divide", a, b)
+    if quotient.dtype.kind != "f":
+        return quotient
+    a, b = promoted(a, b)
+    quotient = fu.where(fu.isinf(b) & (a * b < 0), -1, quotient)
+    return fu.where(fu.isinf(a) & (b != 0), math.nan, quotient)
 
 
 def _gcd(a: Array, b: Array) -> Array:
@@ -135,7 +163,7 @@ isfinite, isinf, isnan = ufunc("isfinite"), ufunc("isinf"), ufunc("isnan")
 
 add, subtract, multiply = ufunc("add"), ufunc("subtract"), ufunc("multiply")
 divide = true_divide = ufunc("divide")
-floor_divide, fmod = ufunc("floor_divide"), ufunc("fmod")
+floor_divide, fmod = ufunc("floor_divide", _floor_divide, takes_numbers=True), ufunc("fmod")
 remainder = mod = ufunc("remainder")
 divmod = ufunc("divmod", lambda a, b: (a // b, a % b))
 power = pow = ufunc("power", _power, takes_numbers=True)
