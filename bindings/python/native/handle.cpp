@@ -61,6 +61,12 @@ bool is_contiguous(const Array& x) {
     return !x.view || (!x.view->chain && x.view->layout.is_contiguous());
 }
 
+// It differs after a write. There is none while another library can write unseen.
+std::optional<std::uint64_t> version_of(const Array& x) {
+    const Storage& storage = Scope::for_reading(x.storage);
+    return storage.shared_memory() == nullptr ? std::optional(storage.version()) : std::nullopt;
+}
+
 bool is_weak(const Array& x) { return !x.view && x.ndim() == 0 && detail::is_weak(x.read()); }
 
 // The same array, as an instance of another class. Numbers stay as they are, and only what has no
@@ -203,7 +209,7 @@ void define_handle(nb::module_& module) {
              })
         .def("as_class", as_class, nb::arg().none(), nb::arg())
         .def("type_code", type_code, nb::arg().none())
-        .def("version_of", [](const Array& x) { return Scope::for_reading(x.storage).version(); })
+        .def("version_of", version_of)
         .def("is_contiguous", is_contiguous)
         .def("is_in_transform", Scope::is_open)
         .def("update", update)

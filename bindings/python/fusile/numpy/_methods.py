@@ -13,7 +13,7 @@ import fusile as fu
 from .. import _core
 from .._core import Array, type_code
 from .._subscripts import get_item, set_item
-from . import _creation, _elementwise, _indexing, _products, _reductions, _selection, _shapes, _sorting
+from . import _creation, _elementwise, _indexing, _masks, _products, _reductions, _selection, _shapes, _sorting
 from . import _ufuncs as uf
 from ._array import (
     ArrayLike,
@@ -126,38 +126,43 @@ class _Flat:
     def __getitem__(self, key: object) -> Array:
         return _core.copy(self.base.reshape(-1)[key])
 
-    def __setitem__(self, key: object, values: ArrayLike) -> None:
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
         places = _creation.count_to(len(self), self.base.device)[key]
         _indexing.put(self.base, places, values)
 
 
 def _elements(x: Array) -> Iterator[Any]:
-    """NumPy's scalars, from one copy of the vector, and from another after each write to it."""
-    version = values = None
+    """NumPy's scalars, from one copy of the vector."""
+    version, values = _core.version_of(x), on_host(x)
     for position in range(len(x)):
-        if version != _core.version_of(x):
-            version, values = _core.version_of(x), on_host(x)
-        yield values[position]  # type: ignore[index]
+        # After a write, one element is read at a time. The loop may well write at each step.
+        is_current = version is not None and version == _core.version_of(x)
+        yield values[position] if is_current else x[position]
 
 
 class _Methods(Base):
     __array_function__ = array_function
     __array_ufunc__ = array_ufunc
 
-    def __getitem__(self, key: object, /) -> Any:
-        if _core.is_basic_key(key) or not _core.is_in_transform():
+    def __getitem__(self, key: Any, /) -> Any:
+        if _core.is_basic_key(key):
             return get_item(self, key)
+        if not _core.is_in_transform():
+            return _masks.read(self, key) if _masks.is_mask_of(self, key) else get_item(self, key)
         if isinstance(key, Selection):
             return _selection.gather(self, key)
         masked = _selection.split_key(self, key)
         return get_item(self, key) if masked is None else _selection.select(*masked)
 
-    def __setitem__(self, key: object, value: ArrayLike, /) -> None:
+    def __setitem__(self, key: Any, value: ArrayLike, /) -> None:
         if _core.is_in_transform() and (masked := _selection.split_key(self, key)) is not None:
             return _selection.assign(*masked, value)
         # Unlike an ordinary array, this one takes values of any kind.
         if not is_number(value) or self.dtype.kind not in "fc":
             value = asarray(value, self.dtype, device=self.device)
+        has_rows = getattr(value, "ndim", 0) > 0 and _masks.is_mask_of(self, key)
+        if has_rows and not _core.is_in_transform() and value.ndim <= self.ndim - key.ndim + 1:
+            return _masks.write(self, key, value)
         return set_item(self, key, value)
 
     def __iter__(self) -> Iterator[Any]:

@@ -22,14 +22,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Mask(NamedTuple):
     flat: Array  # the values that it had when it was used
     given: Array
-    version: int
+    version: int | None
 
     @staticmethod
     def of(given: Array) -> "Mask":
         return Mask(_core.copy(asarray(given).reshape(-1)), given, _core.version_of(given))
 
     def is_same(self, other: "Mask") -> bool:
-        return self.version == other.version and _core.is_same_view(self.given, other.given)
+        is_unchanged = self.version is not None and self.version == other.version
+        return self is other or (is_unchanged and _core.is_same_view(self.given, other.given))
 
     def along(self, ndim: int) -> Array:
         """To broadcast along the first of so many axes."""
