@@ -124,7 +124,9 @@ def curve_fit(n: int) -> Problem:
             decay = np.exp(-p[1] * t)
             wave = decay * np.cos(p[2] * t)
             residual = y - p[0] * wave
-            jacobian = np.column_stack([wave, -p[0] * t * wave, -p[0] * t * decay * np.sin(p[2] * t)])
+            jacobian = np.column_stack(
+                [wave, -p[0] * t * wave, -p[0] * t * decay * np.sin(p[2] * t)]
+            )
             jacobian[np.abs(residual) > 3 * residual.std()] = 0
             normal = jacobian.T @ jacobian
             p += np.linalg.solve(normal, jacobian.T @ residual)
@@ -218,7 +220,9 @@ def anomalies(n: int) -> Problem:
         return smooth, np.polyfit(np.arange(series.size) / 12, series, 1)
 
     rng, months = np.random.default_rng(6), np.arange(120)[:, None, None]
-    readings = 10 * np.sin(months * np.pi / 6) + months / 99 + rng.normal(size=(120, n // 8, n // 4))
+    readings = (
+        10 * np.sin(months * np.pi / 6) + months / 99 + rng.normal(size=(120, n // 8, n // 4))
+    )
     readings[rng.random(readings.shape) < 0.02] = -999
     return run, (readings, np.linspace(-80, 80, n // 8))
 

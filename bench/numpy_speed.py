@@ -32,7 +32,8 @@ def require_same(found: Any, expected: Any) -> None:
         numpy.testing.assert_allclose(ours, theirs, rtol=0, atol=limit, strict=True)
 
 
-def seconds_of(function: Callable[..., Any], inputs: Any, clock: Callable[[], float]) -> float:
+def seconds_of(contender: Any, clock: Callable[[], float]) -> float:
+    function, inputs = contender
     time.sleep(PAUSE_SECONDS)
     start = clock()
     fu.eval(function(*inputs))
@@ -41,18 +42,20 @@ def seconds_of(function: Callable[..., Any], inputs: Any, clock: Callable[[], fl
 
 def time_programs(names: list[str], size: int, rounds: int, clock: Callable[[], float]) -> None:
     theirs, ours = programs_with("numpy"), programs_with("fusile.numpy")
-    print("| Program | NumPy, ms | Plain, ms | jit, ms | Plain lead | jit lead | First jit call, s |")
+    print(
+        "| Program | NumPy, ms | Plain, ms | jit, ms | Plain lead | jit lead | First jit call, s |"
+    )
     print("|---|--:|--:|--:|--:|--:|--:|")
     leads = []
     for name in names or theirs:
         reference, (plain, inputs) = theirs[name](size), ours[name](size)
         fu.eval(inputs)
         contenders = [reference, (plain, inputs), (fu.jit(plain), inputs)]
-        first = seconds_of(*contenders[2], clock)
+        first = seconds_of(contenders[2], clock)
         expected = reference[0](*reference[1])
         for function, given in contenders[1:]:
             require_same(function(*given), expected)
-        turns = [[seconds_of(*each, clock) for each in contenders] for _ in range(rounds)]
+        turns = [[seconds_of(each, clock) for each in contenders] for _ in range(rounds)]
         times = [statistics.median(column) for column in zip(*turns, strict=True)]
         leads.append([times[0] / times[1], times[0] / times[2]])
         cells = [*(f"{1e3 * t:.1f}" for t in times), *(f"{x:.2f}" for x in (*leads[-1], first))]
@@ -65,7 +68,9 @@ def time_programs(names: list[str], size: int, rounds: int, clock: Callable[[], 
 def time_tiny_ops(clock: Callable[[], float]) -> None:
     def microseconds(statement: str, np: Any) -> float:
         names = {"np": np, "x": np.array([1.0, 2, 3, 4]), "y": np.array([4.0, 3, 2, 1])}
-        return 1e3 * min(timeit.repeat(statement, timer=clock, repeat=9, number=1000, globals=names))
+        return 1e3 * min(
+            timeit.repeat(statement, timer=clock, repeat=9, number=1000, globals=names)
+        )
 
     print("\n| Of 4 elements | NumPy, us | Recorded, us (target 5) | Recorded and run, us |")
     print("|---|--:|--:|--:|")

@@ -7,6 +7,7 @@ if(FUSILE_BUILD_PYTHON)
     set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)
     fusile_add_pytests(python SHARDS 2 ARGUMENTS -k "not (opencl or webgpu)" ${folder})
     fusile_add_pytests(python.opencl_and_webgpu SHARDS 4 SAMPLED ARGUMENTS -k "opencl or webgpu" ${folder})
+    fusile_add_pytests(python.numpy SHARDS 2 SAMPLED ARGUMENTS ${CMAKE_CURRENT_SOURCE_DIR}/numpy_api)
 endif()
 
 if(NOT FUSILE_SANITIZE)

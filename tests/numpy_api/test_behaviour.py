@@ -1,4 +1,4 @@
-"""What NumPy programs count on besides the functions: scalars, dtypes, masks, generators, errors."""
+"""What programs count on besides the functions: scalars, dtypes, masks, generators and errors."""
 
 import copy
 import operator
@@ -93,6 +93,19 @@ def masks(np, x):
     return y, m, sums, np.linalg.norm(m[keep]), x[keep].size + x[0]
 
 
+def masks_elsewhere(np, x):
+    m, y = np.outer(x, [1, -2, 3]), x.copy()
+    found, (rows, columns) = np.where(x > 0.1), np.nonzero(m < -1)
+    y[found] = 2 * x[found]
+    m[rows, columns] = x[rows] + columns
+    m[np.flatnonzero(x < 0), 1:] += 1
+    m[:, m[0] > 0] = 7
+    m.T[..., x > 1] = 8
+    m.T[0, x < -1] = 9
+    products = x[x > 0] @ y[x > 0], (m[x > 0] @ x[:3]).sum(), np.dot(x[found], x[found])
+    return y, m, products, np.histogram(m[m > 1], 3), np.histogram(x[found], 2, weights=y[found])
+
+
 def seeded_draws(np, x):
     rng = np.random.default_rng(7)
     deck = np.arange(9)
@@ -113,7 +126,7 @@ def lists_of_results(np, x):
 
 SNIPPETS = [
     scalars_are_values, operators_promote, updates_keep_the_dtype, views_write_through, methods,
-    masks, seeded_draws, lists_of_results,
+    masks, masks_elsewhere, seeded_draws, lists_of_results,
 ]  # fmt: skip
 VALUES = [0.31, -1.27, 1.93, 0.05, -0.66, 0.82]
 
@@ -176,7 +189,7 @@ def test_transforms_keep_the_class():
     results = [
         fu.jit(halved)(x),
         fu.vmap(halved)(x),
-        fu.scan(lambda total, each: (total + halved(each), total), 0.0, x)[1],
+        fu.scan(lambda total, each: (total + each, halved(each)), 0.0, x)[1],
         fu.grad(lambda y: halved(y).sum())(x * 1.0),
         fu.cond(x[0] > 0, halved, halved, x),
         fu.export(halved, x)(x),
@@ -194,12 +207,33 @@ def test_numbers_under_jit_keep_64_bits():
     assert_agrees(found, f(numpy, numpy.arange(3), 0.1, 3), epsilons=4)
 
 
+def test_numpys_own_arguments_under_jit_keep_their_promotion():
+    def f(x, k, counts, dt):
+        return x * (k / 7), counts / 7, x + [i * dt for i in numpy.arange(3)]
+
+    given = numpy.int64(2), numpy.arange(3), 0.1
+    assert_agrees(fu.jit(f)(np.ones(3), *given), f(numpy.ones(3), *given), epsilons=4)
+
+
+def test_a_mask_that_changes_is_read_again():
+    x, mask = np.arange(3), np.array([True, False, False])
+    assert x[mask].tolist() == [0]
+    mask[1] = True
+    assert x[mask].tolist() == [0, 1]
+    shared = numpy.asarray(mask)
+    assert x[mask].tolist() == [0, 1]
+    shared[2] = True
+    assert x[mask].tolist() == [0, 1, 2]
+
+
 def test_a_mask_has_derivatives():
     slope = fu.grad(lambda x: np.sqrt(x[x > 0]).sum())(np.array([4.0, -1.0, 1.0]))
     assert slope.tolist() == [0.25, 0, 0.5]
 
 
-@pytest.mark.parametrize("use", [len, np.sort, np.median, lambda y: y + np.ones(3), lambda y: y[0]])
+@pytest.mark.parametrize(
+    "use", [len, np.sort, lambda y: y + np.ones(3), lambda y: y[0], lambda y: np.eye(3) @ y]
+)
 def test_a_traced_selection_has_no_length(use):
     with pytest.raises(TypeError, match="no known length"):
         fu.jit(lambda x: use(x[x > 0]))(np.ones(3))
@@ -217,6 +251,22 @@ def test_each_run_draws_anew(make):
     draws = numpy.array([draw() for _ in range(4)])
     assert numpy.abs(numpy.corrcoef(draws) - numpy.eye(4)).max() < 0.1
     assert abs(draws.mean() - 1) < 0.1 and abs(draws.std() - 2) < 0.1
+
+
+def test_a_seed_repeats_the_draws_of_a_traced_function():
+    draw, runs = fu.jit(lambda: np.random.rand(3)), []
+    for _ in range(2):
+        np.random.seed(1)
+        runs.append([draw().tolist() for _ in range(3)])
+    assert runs[0] == runs[1] and runs[0][1] != runs[0][2]
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_copy_of_a_generator_goes_on_alike(make):
+    rng = make(0)
+    rng.normal()
+    twin = copy.deepcopy(rng)
+    assert type(twin) is type(rng) and np.array_equal(twin.normal(size=3), rng.normal(size=3))
 
 
 def test_each_step_of_a_loop_draws_anew():

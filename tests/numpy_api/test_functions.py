@@ -25,7 +25,7 @@ NOT_NUMERIC = """
     load loadtxt min_scalar_type mintypecode nested_iters printoptions promote_types save savetxt
     savez savez_compressed set_printoptions setbufsize seterr seterrcall show_config show_runtime
     test typename
-""".split()
+""".split()  # noqa: SIM905
 
 
 def samples():
@@ -83,7 +83,9 @@ def test_a_call_under_jit(call):
         return found
 
     found = fu.jit(traced)(arrays)
-    assert_agrees([constants[0] if constants else found, list(arrays.values())], [expected, changed])
+    assert_agrees(
+        [constants[0] if constants else found, list(arrays.values())], [expected, changed]
+    )
 
 
 def operands_of(dtype):

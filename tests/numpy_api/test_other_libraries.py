@@ -74,7 +74,8 @@ def test_other_functions_run_on_the_host_unless_traced():
         lambda np, m: scipy.spatial.KDTree(m).query(m + 1)[0],
         lambda np, m: scipy.stats.ttest_ind(m[0], m[1]).pvalue + scipy.stats.norm.pdf(m),
         lambda np, m: LinearRegression().fit(m[:, :2], m[:, 3]).predict(m[:, :2]),
-        lambda np, m: KMeans(2, random_state=0).fit(m).cluster_centers_,
+        lambda np, m: scipy.stats.gamma.rvs(2, size=3, random_state=np.random.default_rng(0)),
+        lambda np, m: KMeans(2, random_state=np.random.RandomState(0)).fit(m).cluster_centers_,
         lambda np, m: np.poly1d(np.polyfit(m[0], m[1], 2))(m[2]),
     ],
 )
@@ -99,11 +100,11 @@ def test_numpy_gives_its_own_arrays_for_ordinary_ones():
         "round(1)", "dot(m[0])", "diagonal(1)", "trace()", "transpose(1, 0)", "swapaxes(0, 1)",
         "ravel()", "flatten()", "squeeze()", "copy()", "conj()", "real", "imag", "repeat(2, 1)",
         "take(m.argmax(0))", "argsort(0)", "nonzero()[1]", "item(5) * m", "sort() or m",
-        "fill(2) or m", "diagonal().cumsum().clip(9).searchsorted(m)",
+        "view(numpy.int32)", "fill(2) or m", "diagonal().cumsum().clip(9).searchsorted(m)",
     ],
 )  # fmt: skip
 def test_ordinary_arrays_have_the_methods(call):
-    found = eval(f"m.{call}", {"m": fu.asarray(MATRIX, dtype=fu.float32)})
-    expected = eval(f"m.{call}", {"m": MATRIX.astype("f4")})
+    found = eval(f"m.{call}", {"numpy": numpy, "m": fu.asarray(MATRIX, dtype=fu.float32)})
+    expected = eval(f"m.{call}", {"numpy": numpy, "m": MATRIX.astype("f4")})
     assert type(found) is fu.Array and found.dtype == expected.dtype
     numpy.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)

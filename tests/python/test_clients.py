@@ -70,6 +70,11 @@ def test_scipys_filter():
     assert_ours_and_close(found, scipy.signal.sosfilt(sections, DATA, axis=0))
 
 
+def test_scipys_least_squares():
+    found = scipy.signal.savgol_filter(fu.asarray(DATA), 7, 2, axis=0)
+    assert_ours_and_close(found, scipy.signal.savgol_filter(DATA, 7, 2, axis=0), 1e-5)
+
+
 def test_scipys_quadrature():
     low, high = np.array([0.0, -np.inf, 1.0]), np.array([1.0, np.inf, np.inf])
     expected = scipy.integrate.tanhsinh(lambda x: np.exp(-x * x), low, high)

@@ -3,13 +3,25 @@
 from typing import Any
 
 from . import _core, _ops, _products, _reductions, _sorting
-from ._core import Array, call
+from ._core import Array, DType, call
+from ._dtypes import as_dtype
 from ._elementwise import clip, imag, real
 from ._types import Axes, DTypeLike, Ints, Operand
 
 
 def _in(dtype: DTypeLike, x: Array) -> Array:
     return x if dtype is None else x.astype(dtype)
+
+
+def _reinterpreted(x: Array, dtype: DType) -> Array:
+    kinds, ratio = x.dtype.kind + dtype.kind, x.dtype.itemsize / dtype.itemsize
+    if (kinds, ratio) == ("cf", 2) and x.ndim > 0:
+        return _ops.stack([x.real, x.imag], axis=-1).reshape(*x.shape[:-1], 2 * x.shape[-1])
+    if (kinds, ratio) == ("fc", 0.5) and x.ndim > 0 and x.shape[-1] % 2 == 0:
+        return _ops.complex(x[..., ::2], x[..., 1::2])
+    if ratio != 1 or "c" in kinds or dtype.kind == "b":
+        raise TypeError(f"view: {x.dtype} of shape {x.shape} cannot be seen as {dtype}")
+    return x.astype(dtype) if x.dtype.kind == "b" else _ops.bitcast(x, dtype)
 
 
 class NumpyMethods(Array):
@@ -69,7 +81,9 @@ class NumpyMethods(Array):
         if decimals == 0 or (decimals > 0 and self.dtype.kind in "biu"):
             return _ops.round(self)
         scale = 10.0 ** abs(decimals)
-        scaled = _ops.round(self * scale) / scale if decimals > 0 else _ops.round(self / scale) * scale
+        scaled = (
+            _ops.round(self * scale) / scale if decimals > 0 else _ops.round(self / scale) * scale
+        )
         return scaled.astype(self.dtype)
 
     def dot(self, other: Array, /) -> Array:
@@ -96,6 +110,13 @@ class NumpyMethods(Array):
 
     def copy(self) -> Array:
         return _core.copy(self)
+
+    def view(self, dtype: DTypeLike = None) -> Array:
+        """With another dtype it is a read-only copy, since a write could not reach this array."""
+        if dtype is None or as_dtype(dtype) == self.dtype:
+            return self[...]
+        bits = _reinterpreted(self, as_dtype(dtype))
+        return _core.read_only_view("reshape", bits, bits.shape)
 
     def fill(self, value: Operand) -> None:
         self[...] = value

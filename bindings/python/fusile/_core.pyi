@@ -256,6 +256,7 @@ class Array:
     trace: ClassVar[_Method]
     transpose: ClassVar[_Method]
     var: ClassVar[_Method]
+    view: ClassVar[_Method]
     @property
     def itemsize(self) -> int: ...
     @property

@@ -61,17 +61,21 @@ def _equals(dtype: DType, other: Any) -> builtins.bool:
     return dtype.__numpy_dtype__.__eq__(other) is True
 
 
+def _hash(dtype: DType) -> int:
+    return hash(dtype.__numpy_dtype__)
+
+
 def _make_like_numpys() -> None:
     """A dtype equals NumPy's of the same name, which is what `fusile.numpy` shows in its place."""
     for dtype in DType:
         theirs = np.dtype(dtype.name)
         vars(dtype).update(kind=theirs.kind, type=theirs.type, __numpy_dtype__=theirs)
     DType.__eq__ = _equals  # type: ignore[assignment]
-    DType.__hash__ = lambda dtype: hash(dtype.__numpy_dtype__)  # type: ignore[assignment, misc]
+    DType.__hash__ = _hash  # type: ignore[assignment]
 
 
 _make_like_numpys()
-NUMPY_DTYPES = {dtype: dtype.__numpy_dtype__ for dtype in DType}
+NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {dtype: dtype.__numpy_dtype__ for dtype in DType}
 _BY_NUMPY_DTYPE: dict[object, DType] = {dtype.__numpy_dtype__: dtype for dtype in DType}
 _SIGNED = {int8, int16, int32, int64}
 _UNSIGNED = {uint8, uint16, uint32, uint64}

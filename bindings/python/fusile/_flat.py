@@ -17,18 +17,27 @@ NUMBERS_AND_SIZES = *NUMBERS, Dim
 def as_arrays(leaves: list[Any], beside: Sequence[Array] = ()) -> list[Array]:
     """What is no array yet goes to the device of those that are, or are `beside` them.
 
-    A number stays weak.
+    A number stays weak. Beside an array of `fusile.numpy`, one of NumPy's becomes one too.
     """
     device = next((x.device for x in (*leaves, *beside) if isinstance(x, Array)), None)
+    kind = next((type(x) for x in leaves if isinstance(x, Array) and type(x) is not Array), Array)
 
     def converted(leaf: object) -> Array:
         if isinstance(leaf, Array):
             return leaf
         if type(leaf) in NUMBERS_AND_SIZES:
             return _core.weak_array(leaf, device)
-        return asarray(leaf, device=device)
+        x = _core.as_class(asarray(leaf, device=device), kind)
+        return _core.copy(x) if x.ndim == 0 else x  # a scalar
 
     return [converted(leaf) for leaf in leaves]
+
+
+def structure_of(arrays: list[Array], leaves: list[Any], given: tree.Structure) -> tree.Structure:
+    """With the classes that `as_arrays` has given to the leaves."""
+    if all(x is leaf or type(x) is Array for x, leaf in zip(arrays, leaves, strict=True)):
+        return given
+    return tree.flatten(tree.unflatten(given, arrays))[1]
 
 
 def write_back_foreign(leaves: list[Any], arrays: list[Array]) -> None:
@@ -69,8 +78,9 @@ class Flat:
         self.function = function
         self.others = PassedAsTheyAre(others)
         self.given = arguments
-        self.leaves, self.arguments = tree.flatten(arguments)
+        self.leaves, structure = tree.flatten(arguments)
         self.arrays = as_arrays(self.leaves)
+        self.arguments = structure_of(self.arrays, self.leaves, structure)
         self.result: tree.Structure = None
         self.writes: list[Write] = []
         self.captured: list[Array] = []

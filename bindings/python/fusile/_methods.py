@@ -22,12 +22,16 @@ from ._types import DeviceLike, DTypeLike, Operand, Size, Sizes
 _Operator: TypeAlias = Callable[[Array, Operand], Array]
 _API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
 _OPERANDS = Array, int, float, complex, Dim, np.ndarray, np.generic
+# Beside a number they count as Python's, or their product with a float would have only 32 bits.
+_NUMPY_WHOLES = {np.int64, np.bool}
 
 
 def _operator(op: str, is_reflected: bool = False) -> _Operator:
     def method(self: Array, other: Operand, /) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
+        if type(other) in _NUMPY_WHOLES and _core.is_weak(self):
+            other = other.item()  # type: ignore[union-attr]
         return elementwise(op, other, self) if is_reflected else elementwise(op, self, other)
 
     return method

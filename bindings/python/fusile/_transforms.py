@@ -14,7 +14,7 @@ from . import _core, tree
 from ._containers import Snapshot
 from ._core import Array
 from ._exchange import taken_from_numpy
-from ._flat import NUMBERS, Flat, as_arrays, write_back_foreign
+from ._flat import NUMBERS, Flat, as_arrays, structure_of, write_back_foreign
 from ._free_variables import FreeVariables
 from ._types import Ints, Tree
 
@@ -62,8 +62,12 @@ class _Plans:
         self.max_signatures = max_signatures
         self.call, self.variables = _core.Jitted(max_signatures), FreeVariables(is_first=True)
 
-    def clear(self) -> None:
-        self.call, self.variables = _core.Jitted(self.max_signatures), FreeVariables(is_first=False)
+    def current(self) -> _Plans:
+        """They are dropped if one of those variables has changed."""
+        if self.variables.watched and self.variables.have_changed():
+            self.call = _core.Jitted(self.max_signatures)
+            self.variables = FreeVariables(is_first=False)
+        return self
 
 
 def _places_given(static: set[int | str], count: int, *names: str) -> list[int | str]:
@@ -137,12 +141,12 @@ def jit(
 
             return _trace(function, structure, stand_ins, watch)
 
-        plans = plans_for(structure, settings)
-        if plans.variables.watched and plans.variables.have_changed():
-            plans.clear()
+        plans = plans_for(structure, settings).current()
         outcome = plans.call(trace, leaves)
         if outcome is None:
             arrays = as_arrays(leaves)
+            if (own := structure_of(arrays, leaves, structure)) is not structure:
+                structure, plans = own, plans_for(own, settings).current()
             outcome = plans.call(trace, _numbers_or(leaves, arrays))
             assert outcome is not None
             write_back_foreign(leaves, arrays)

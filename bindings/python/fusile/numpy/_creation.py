@@ -196,7 +196,7 @@ def arange(
     if first == 0 and second == 1:
         return positions
     with numpy.errstate(over="ignore"):
-        return positions * (second - first) + first
+        return positions * asarray(second - first, device=device) + asarray(first, device=device)
 
 
 def linspace(

@@ -35,11 +35,11 @@ def standard_exponential(key: Array, size: Any = None, dtype: DTypeLike = None) 
 
 
 def uniform(key: Array, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Any = None) -> Array:
-    return random(key, _shape(size, low, high)) * (_float(high) - low) + low
+    return random(key, _shape(size, low, high)) * (_float(high) - _float(low)) + _float(low)
 
 
 def normal(key: Array, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Array:
-    return standard_normal(key, _shape(size, loc, scale)) * scale + loc
+    return standard_normal(key, _shape(size, loc, scale)) * _float(scale) + _float(loc)
 
 
 def lognormal(key: Array, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Any = None) -> Array:
@@ -47,11 +47,11 @@ def lognormal(key: Array, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: A
 
 
 def exponential(key: Array, scale: ArrayLike = 1.0, size: Any = None) -> Array:
-    return standard_exponential(key, _shape(size, scale)) * scale
+    return standard_exponential(key, _shape(size, scale)) * _float(scale)
 
 
 def gamma(key: Array, shape: ArrayLike, scale: ArrayLike = 1.0, size: Any = None) -> Array:
-    return fu.random.gamma(key, _float(shape), _shape(size, shape, scale)) * scale
+    return fu.random.gamma(key, _float(shape), _shape(size, shape, scale)) * _float(scale)
 
 
 def chisquare(key: Array, df: ArrayLike, size: Any = None) -> Array:

@@ -25,6 +25,7 @@ from ._array import (
     is_number,
     promoted,
 )
+from ._indexing import nonzero
 from ._selection import has_selection, map_selections
 
 __all__ = [
@@ -36,7 +37,7 @@ __all__ = [
 
 def where(condition: ArrayLike, /, *choices: ArrayLike) -> Any:
     if not choices:
-        return fu.nonzero(asarray(condition))
+        return nonzero(condition)
     if len(choices) != 2:
         raise ValueError("where: either both or neither of x and y should be given")
     if has_selection(condition, *choices):
@@ -82,7 +83,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Out = None) -> Any:
     if has_selection(a):
         return map_selections(lambda x: round(x, decimals), a)
     if out is None and isinstance(a, int | float | numpy.generic):
-        return numpy.round(a, decimals)  # type: ignore[arg-type]
+        return numpy.round(a, decimals)
     x, scale = asarray(a), 10.0 ** abs(decimals)
     if x.dtype.kind == "c":
         result = fu.complex(round(x.real, decimals), round(x.imag, decimals))
@@ -179,7 +180,7 @@ def isclose(
 ) -> Array:
     device = device_among([a, b])
     x, y = promoted(a, b if is_number(b) else inexact(array_on(b, device)), 1.0)[:2]
-    close = ((abs(x - y) <= abs(y) * rtol + atol) & fu.isfinite(y)) | (x == y)
+    close: Array = ((abs(x - y) <= abs(y) * rtol + atol) & fu.isfinite(y)) | (x == y)
     return close | (fu.isnan(x) & fu.isnan(y)) if equal_nan else close
 
 

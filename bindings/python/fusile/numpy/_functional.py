@@ -11,7 +11,18 @@ import fusile as fu
 
 from .. import _core
 from .._core import Array
-from ._array import ArrayLike, array_on, arrays, asarray, cast, device_among, is_traced, on_host, refuse, shape_of
+from ._array import (
+    ArrayLike,
+    array_on,
+    arrays,
+    asarray,
+    cast,
+    device_among,
+    is_traced,
+    on_host,
+    refuse,
+    shape_of,
+)
 from ._creation import zeros_like
 
 __all__ = ["apply_along_axis", "apply_over_axes", "piecewise", "vectorize"]

@@ -24,7 +24,7 @@ def _is_count(step: object) -> bool:
     return isinstance(step, complex | numpy.complexfloating)
 
 
-def _grid_points(part: slice) -> Array:
+def _grid_points(part: slice) -> Any:
     start, stop, step = _bounds(part)
     count = int(abs(step)) if _is_count(step) else math.ceil((stop - start) / step)
     if _is_count(step):

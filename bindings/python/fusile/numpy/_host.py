@@ -48,7 +48,7 @@ class _Archive(Mapping[str, Any]):
         return _uploaded(self._file[name])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.files)
+        yield from self.files
 
     def __len__(self) -> int:
         return len(self.files)
@@ -76,7 +76,11 @@ save, savetxt = _writing(numpy.save), _writing(numpy.savetxt)
 savez, savez_compressed = _writing(numpy.savez), _writing(numpy.savez_compressed)
 array2string = _writing(numpy.array2string)
 array_repr, array_str = _writing(numpy.array_repr), _writing(numpy.array_str)
-load, loadtxt, genfromtxt = _reading(numpy.load), _reading(numpy.loadtxt), _reading(numpy.genfromtxt)
+load, loadtxt, genfromtxt = (
+    _reading(numpy.load),
+    _reading(numpy.loadtxt),
+    _reading(numpy.genfromtxt),
+)
 fromfile, fromstring = _reading(numpy.fromfile), _reading(numpy.fromstring)
 frombuffer, fromiter = _reading(numpy.frombuffer), _reading(numpy.fromiter)
 errstate, seterr = _without_traps(numpy.errstate), _without_traps(numpy.seterr)

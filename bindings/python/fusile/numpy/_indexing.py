@@ -22,11 +22,13 @@ from ._array import (
     indices_beside,
     into,
     is_number,
+    is_traced,
     promoted,
     shape_of,
     target_of,
 )
 from ._creation import along_axes, count_to, eye, ones
+from ._selection import coordinates
 from ._shapes import atleast_1d, ravel, resize
 
 __all__ = [
@@ -71,16 +73,17 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], out: Out = None, mode: st
     return into(out, fu.take_along_axis(fu.stack(values), places[None], axis=0)[0])
 
 
-def nonzero(a: ArrayLike) -> _Indices:
-    return fu.nonzero(asarray(a))
+def nonzero(a: ArrayLike) -> tuple[Any, ...]:
+    x = asarray(a)
+    return coordinates(asarray(x, bool)) if is_traced(x) and x.ndim > 0 else fu.nonzero(x)
 
 
-def flatnonzero(a: ArrayLike) -> Array:
+def flatnonzero(a: ArrayLike) -> Any:
     return nonzero(ravel(a))[0]
 
 
 def argwhere(a: ArrayLike) -> Array:
-    return fu.stack(nonzero(atleast_1d(a)), axis=1)[:, : asarray(a).ndim]
+    return fu.stack(fu.nonzero(atleast_1d(a)), axis=1)[:, : asarray(a).ndim]
 
 
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Out = None) -> Any:

@@ -212,7 +212,7 @@ _PAD_OPTIONS = {
 } | dict.fromkeys(_STATISTICS, "stat_length")  # fmt: skip
 
 
-def _margin(inward: Array, width: int, mode: str, setting: Any) -> Array:
+def _margin(inward: Array, width: int, mode: str, setting: Any) -> Any:
     """What goes before the rows of `inward`, the outermost first."""
     if mode == "linear_ramp":
         return linspace(setting, inward[0], width, endpoint=False, dtype=inward.dtype)
@@ -240,7 +240,9 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
         return fu.pad(x, widths, mode)
     if mode in ("constant", "empty") and isinstance(setting, int | float):
         return fu.pad(x, widths, value=numpy.array(setting).astype(x.dtype.type).item())
-    settings = None if setting is None else fu.broadcast_to(array_on(setting, x.device), (x.ndim, 2))
+    settings = (
+        None if setting is None else fu.broadcast_to(array_on(setting, x.device), (x.ndim, 2))
+    )
     for axis, (before, after) in enumerate(widths):
         rows = fu.moveaxis(x, axis, 0)
         if mode == "symmetric":

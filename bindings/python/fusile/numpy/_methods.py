@@ -13,7 +13,17 @@ import fusile as fu
 from .. import _core
 from .._core import Array, type_code
 from .._subscripts import get_item, set_item
-from . import _creation, _elementwise, _indexing, _masks, _products, _reductions, _selection, _shapes, _sorting
+from . import (
+    _creation,
+    _elementwise,
+    _indexing,
+    _masks,
+    _products,
+    _reductions,
+    _selection,
+    _shapes,
+    _sorting,
+)
 from . import _ufuncs as uf
 from ._array import (
     ArrayLike,
@@ -24,7 +34,6 @@ from ._array import (
     is_number,
     ndarray,
     on_host,
-    refuse,
     scalar,
     supported,
 )
@@ -43,16 +52,22 @@ _COMPARISONS = {
     "eq": uf.equal, "ne": uf.not_equal, "lt": uf.less, "le": uf.less_equal, "gt": uf.greater,
     "ge": uf.greater_equal,
 }  # fmt: skip
-_UNARY = {"__abs__": uf.absolute, "__neg__": uf.negative, "__pos__": uf.positive, "__invert__": uf.invert}
+_UNARY = {
+    "__abs__": uf.absolute,
+    "__neg__": uf.negative,
+    "__pos__": uf.positive,
+    "__invert__": uf.invert,
+}
 # The methods that are the functions of the same name. Selections have the first table's too.
 _OF_SELECTIONS = {
     _reductions: ["all", "any", "max", "mean", "min", "prod", "std", "sum", "var"],
     _elementwise: ["clip", "round"],
+    _products: ["dot"],
 }
 _OF_ARRAYS = {
     _creation: ["copy"],
     _indexing: ["choose", "diagonal", "nonzero", "put", "take"],
-    _products: ["dot", "trace"],
+    _products: ["trace"],
     _reductions: ["argmax", "argmin", "cumprod", "cumsum"],
     _shapes: ["ravel", "repeat"],
     _sorting: ["argpartition", "argsort", "searchsorted"],
@@ -149,14 +164,11 @@ class _Methods(Base):
             return get_item(self, key)
         if not _core.is_in_transform():
             return _masks.read(self, key) if _masks.is_mask_of(self, key) else get_item(self, key)
-        if isinstance(key, Selection):
-            return _selection.gather(self, key)
-        masked = _selection.split_key(self, key)
-        return get_item(self, key) if masked is None else _selection.select(*masked)
+        return _selection.read(self, key) if _selection.selects(key) else get_item(self, key)
 
     def __setitem__(self, key: Any, value: ArrayLike, /) -> None:
-        if _core.is_in_transform() and (masked := _selection.split_key(self, key)) is not None:
-            return _selection.assign(*masked, value)
+        if _core.is_in_transform() and _selection.selects(key):
+            return _selection.write(self, key, value)
         # Unlike an ordinary array, this one takes values of any kind.
         if not is_number(value) or self.dtype.kind not in "fc":
             value = asarray(value, self.dtype, device=self.device)
@@ -179,6 +191,12 @@ class _Methods(Base):
         if _core.is_traced(self):
             return f"array(traced, shape={self.shape}, dtype={self.dtype})"
         return repr(on_host(self))
+
+    def __copy__(self) -> Array:
+        return _core.as_class(_core.copy(self), type(self))
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (_core.as_class(self, Array), type(self))
@@ -204,7 +222,9 @@ class _Methods(Base):
         copy: bool = True,
     ) -> Array:
         if casting != "unsafe" and not numpy.can_cast(self.dtype, supported(dtype), casting):
-            raise TypeError(f"Cannot cast {self.dtype} to {supported(dtype)} by the rule '{casting}'")
+            raise TypeError(
+                f"Cannot cast {self.dtype} to {supported(dtype)} by the rule '{casting}'"
+            )
         return _creation.astype(self, dtype, copy=copy)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
@@ -212,13 +232,6 @@ class _Methods(Base):
 
     def flatten(self, order: str = "C") -> Array:
         return _core.copy(_shapes.ravel(self, order))
-
-    def view(self, dtype: DTypeLike = None) -> Array:
-        """With another dtype it is a read-only copy, since a write could not reach this array."""
-        if dtype is None or dtype in (ndarray, numpy.ndarray) or supported(dtype) == self.dtype:
-            return self[...]
-        bits = _reinterpreted(self, supported(dtype))
-        return _core.read_only_view("reshape", bits, bits.shape)
 
     def compress(self, condition: ArrayLike, axis: int | None = None, out: Any = None) -> Any:
         return _indexing.compress(condition, self, axis, out)
@@ -234,16 +247,6 @@ class _Methods(Base):
 
     def tofile(self, *arguments: Any, **options: Any) -> None:
         on_host(self).tofile(*arguments, **options)
-
-
-def _reinterpreted(x: Array, dtype: Any) -> Array:
-    if x.dtype.kind == "c" and x.ndim > 0 and dtype == x.real.dtype:
-        return fu.stack([x.real, x.imag], axis=-1).reshape(*x.shape[:-1], -1)
-    if dtype.kind == "c" and x.dtype.kind == "f" and dtype.itemsize == 2 * x.dtype.itemsize:
-        return fu.complex(x[..., ::2], x[..., 1::2])
-    if dtype.itemsize != x.dtype.itemsize or {dtype.kind, x.dtype.kind} & {"c"} or dtype.kind == "b":
-        refuse(f"a view of {x.dtype} as {dtype}")
-    return x.astype(dtype) if x.dtype.kind == "b" else fu.bitcast(x, dtype)
 
 
 def _restored(x: Array, kind: type[Array]) -> Array:

@@ -59,7 +59,8 @@ def _trimmed(p: Array) -> Array:
 
 
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
-    return convolve(*map(_trimmed, atleast_1d(a1, a2)))
+    first, second = atleast_1d(a1, a2)
+    return convolve(_trimmed(first), _trimmed(second))
 
 
 def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Array, Array]:

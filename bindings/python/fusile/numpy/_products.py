@@ -11,6 +11,7 @@ from ._array import ArrayLike, DTypeLike, Out, arrays, asarray, cast, into, prom
 from ._creation import array
 from ._indexing import diagonal
 from ._reductions import sum
+from ._selection import has_selection, product
 from ._shapes import ravel
 
 __all__ = ["cross", "dot", "einsum", "inner", "kron", "outer", "tensordot", "trace", "vdot"]
@@ -29,6 +30,8 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Any:
+    if has_selection(a, b):
+        return into(out, product(a, b))
     x, y = factors(a, b)
     if x.ndim == 0 or y.ndim == 0:
         return into(out, x * y)

@@ -5,7 +5,7 @@ too, so the rest run on the host as they would for any array. Under a transform 
 """
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy
@@ -21,7 +21,9 @@ from ._selection import Selection
 _Function = Callable[..., Any]
 _PLAIN = {numpy.ndarray, list, tuple, range, *PYTHON_NUMBERS}
 # SciPy's ufuncs that the library has, with the same domain and accuracy.
-_SPECIAL = {name: name for name in ("erf", "erfc", "erfinv", "ndtr", "ndtri")} | {"expit": "sigmoid"}
+_SPECIAL = {name: name for name in ("erf", "erfc", "erfinv", "ndtr", "ndtri")} | {
+    "expit": "sigmoid"
+}
 
 
 def is_operand(x: object) -> bool:
@@ -53,7 +55,7 @@ def _require_values(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 def array_function(
     _self: Array,
     function: _Function,
-    types: Collection[type],
+    types: Iterable[type],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:

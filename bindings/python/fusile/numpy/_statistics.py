@@ -29,9 +29,11 @@ from ._array import (
     size_of,
 )
 from ._creation import linspace, ones_like, zeros
-from ._reductions import mean
+from ._reductions import amax, amin, mean
+from ._selection import Selection
 from ._shapes import atleast_2d, ravel, result_type
 from ._ufunc import axes_of
+from ._ufuncs import multiply
 
 __all__ = [
     "average", "bincount", "corrcoef", "cov", "digitize", "histogram", "histogram2d",
@@ -100,7 +102,9 @@ def quantile(
         dtype = result_type(inexact(x), q if is_number(q) else levels)
     given = float(q) if type(q) in (int, float) else asarray(levels, float)
     wide = cast(x, dtype) if x.dtype.kind == "f" else asarray(x, float)
-    return into(out, cast(call("quantile", wide, given, axis, method=method, keepdims=keepdims), dtype))
+    return into(
+        out, cast(call("quantile", wide, given, axis, method=method, keepdims=keepdims), dtype)
+    )
 
 
 def percentile(a: ArrayLike, q: ArrayLike, *arguments: Any, **options: Any) -> Any:
@@ -212,7 +216,8 @@ def _bins_of(x: Array, edges: Array, *, are_even: bool) -> tuple[Array, Array]:
 def _histogram(
     columns: Sequence[Array], bins: Any, ranges: Any, weights: ArrayLike
 ) -> tuple[Array, list[Array]]:
-    all_edges, place, is_inside = list[Array](), asarray(0, device=columns[0].device), True
+    all_edges, place = list[Array](), asarray(0, device=columns[0].device)
+    is_inside = place == 0
     for x, own_bins, own_range in zip(columns, bins, ranges, strict=True):
         edges = histogram_bin_edges(x, own_bins, own_range)
         found, has_bin = _bins_of(x, edges, are_even=numpy.ndim(own_bins) == 0)
@@ -228,7 +233,9 @@ def _histogram(
 def _density(counts: Array, all_edges: list[Array]) -> Array:
     density = counts / fu.sum(counts)
     for axis, edges in enumerate(all_edges):
-        density = density / asarray(fu.diff(edges), float).reshape(-1, *[1] * (counts.ndim - axis - 1))
+        density = density / asarray(fu.diff(edges), float).reshape(
+            -1, *[1] * (counts.ndim - axis - 1)
+        )
     return density
 
 
@@ -239,6 +246,10 @@ def histogram(
     density: bool | None = None,
     weights: ArrayLike = None,
 ) -> tuple[Array, Array]:
+    if isinstance(a, Selection):
+        range = (amin(a), amax(a)) if range is None else range
+        shares = Selection(ones_like(a.values, int), a.mask)
+        a, weights = a.values, multiply(shares, 1 if weights is None else weights).or_else(0)
     counts, edges = _histogram([ravel(a)], [bins], [range], weights)
     return _density(counts, edges) if density else counts, edges[0]
 
@@ -266,6 +277,6 @@ def histogram2d(
     density: bool | None = None,
     weights: ArrayLike = None,
 ) -> tuple[Array, Array, Array]:
-    each = bins if numpy.iterable(bins) and len(bins) == 2 else [bins, bins]
+    each = bins if numpy.iterable(bins) and len([*bins]) == 2 else [bins, bins]
     counts, edges = histogramdd([x, y], each, range, density, weights)
     return counts, edges[0], edges[1]

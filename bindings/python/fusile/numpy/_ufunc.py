@@ -32,7 +32,7 @@ from ._array import (
     supported,
     target_of,
 )
-from ._selection import has_selection, map_selections
+from ._selection import has_selection, map_selections, product, refuse_length
 
 # For the ufuncs that the library has such ops for. The others go through a `scan`, in order.
 _REDUCTIONS = {
@@ -73,7 +73,13 @@ class ufunc:  # noqa: N801
 
     __module__ = "fusile.numpy"
 
-    def __init__(self, name: str, compute: str | Callable[..., Any] | None = None, *, takes_numbers: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        compute: str | Callable[..., Any] | None = None,
+        *,
+        takes_numbers: bool = False,
+    ) -> None:
         self._numpy = getattr(numpy, name)
         self.__name__ = name
         self.nin, self.nout, self.nargs = self._numpy.nin, self._numpy.nout, self._numpy.nargs
@@ -101,6 +107,8 @@ class ufunc:  # noqa: N801
         return tuple(loop[: self.nin])
 
     def apply(self, *operands: ArrayLike, dtype: Any = None, casting: str = "same_kind") -> Any:
+        if has_selection(*operands) and self.signature is not None:
+            return product(*operands) if self.__name__ == "matmul" else refuse_length()
         if has_selection(*operands):
             return map_selections(functools.partial(self.apply, dtype=dtype), *operands)
         device = device_among(operands)

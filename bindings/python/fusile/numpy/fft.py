@@ -7,7 +7,18 @@ import fusile as fu
 
 from .._core import Array, call
 from .._types import DeviceLike
-from ._array import ArrayLike, Axes, Out, asarray, device_among, inexact, into, missing_name, shape_of, size_of
+from ._array import (
+    ArrayLike,
+    Axes,
+    Out,
+    asarray,
+    device_among,
+    inexact,
+    into,
+    missing_name,
+    shape_of,
+    size_of,
+)
 from ._creation import count_to
 
 __all__ = [
@@ -61,12 +72,12 @@ fft2, ifft2 = _along_axes("fftn", (-2, -1)), _along_axes("ifftn", (-2, -1))
 rfft2, irfft2 = _along_axes("rfftn", (-2, -1)), _along_axes("irfftn", (-2, -1))
 
 
-def fftfreq(n: int, d: ArrayLike = 1.0, device: DeviceLike = None) -> Array:
+def fftfreq(n: int, d: float | Array = 1.0, device: DeviceLike = None) -> Array:
     places = count_to(n, device or device_among([d]))
     return fu.where(places < (n + 1) // 2, places, places - n) * (1.0 / (n * d))
 
 
-def rfftfreq(n: int, d: ArrayLike = 1.0, device: DeviceLike = None) -> Array:
+def rfftfreq(n: int, d: float | Array = 1.0, device: DeviceLike = None) -> Array:
     return count_to(n // 2 + 1, device or device_among([d])) * (1.0 / (n * d))
 
 

@@ -1,4 +1,4 @@
-"""`numpy.linalg`. Only outside a transform can a failure raise LinAlgError; inside, it gives NaN."""
+"""`numpy.linalg`. A failure raises LinAlgError, but under a transform it gives NaN."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ from ._array import (
     missing_name,
     refuse,
 )
-from ._selection import Selection
+from ._selection import Selection, refuse_length
 from ._shapes import matrix_transpose
 from ._ufunc import axes_of
 from ._ufuncs import matmul, vecdot
@@ -170,14 +170,7 @@ def lstsq(
     if matrix.ndim != 2 or sides.ndim not in (1, 2) or len(matrix) != len(sides):
         raise LinAlgError("Incompatible dimensions")
     rtol = _rounding_of(matrix) if rcond is None else fu.finfo(matrix).eps if rcond < 0 else rcond
-    u, values, vh = fu.svd(matrix, full_matrices=False)
-    is_kept = values > values[:1] * rtol
-    columns = sides[:, None] if sides.ndim == 1 else sides
-    x = vh.conj().T @ (fu.where(is_kept, 1 / values, 0)[:, None] * (u.conj().T @ columns))
-    rank, residuals = fu.count_nonzero(is_kept), fu.sum(abs(columns - matrix @ x) ** 2, 0)
-    if len(matrix) <= len(x) or (not is_traced(rank) and rank < len(x)):
-        residuals = residuals[:0]
-    return x[:, 0] if sides.ndim == 1 else x, residuals, cast(rank, fu.int32), values
+    return fu.linalg.lstsq(matrix, sides, rcond=rtol)
 
 
 def matrix_power(a: ArrayLike, n: int) -> Array:
@@ -206,8 +199,8 @@ def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = Fals
         if axis is not None and 0 not in axes_of(x.values, axis):
             return Selection(norm(x.values, ord, axis, keepdims), x.mask)
         if ord is not None and (x.ndim > 1 or ord < 0):
-            x.refuse()
-        x = fu.where(x.mask.along(x.ndim), x.values, 0)
+            refuse_length()
+        x = x.or_else(0)
     values = inexact(x)
     axes = axes_of(values, axis)
     if len(axes) == 1 and isinstance(ord, str):

@@ -5,6 +5,7 @@ itself. Otherwise each run needs new numbers, so they are drawn on the device, f
 function changes as it would any array that it captures.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -22,60 +23,16 @@ __all__ = [
     "SeedSequence", "default_rng",
 ]  # fmt: skip
 
-_NOT_DRAWS = {"get_state", "set_state", "bit_generator"}
+_NOT_DRAWS = {"bit_generator", "get_state", "seed", "set_state", "shuffle", "spawn"}
+
+
+def _bits_of(host: Any) -> Any:
+    return host.bit_generator if isinstance(host, numpy.random.Generator) else host._bit_generator
 
 
 def _key_for(host: Any) -> fu.Array:
     """It follows from the state, which it leaves as it is."""
-    bits = host.bit_generator if isinstance(host, numpy.random.Generator) else host._bit_generator
-    twin = type(bits)(0)
-    twin.state = bits.state
-    return asarray(fu.random.key(int(twin.random_raw()) >> 1))
-
-
-class _Source:
-    def __init__(self, host: Any, *, is_seeded: bool) -> None:
-        self._host, self._is_seeded = host, is_seeded
-        # Without a seed, a generator that a traced function makes has to differ between its runs.
-        self._key = _key_for(host) if is_seeded or not _core.is_in_transform() else _global._key
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        found = getattr(self._host, name)
-        if name in _NOT_DRAWS:
-            return found
-        return lambda *args, **kwargs: self._draw(name, args, kwargs)
-
-    def __dir__(self) -> list[str]:
-        return dir(self._host)
-
-    def __repr__(self) -> str:
-        return repr(self._host)
-
-    def _can_draw_on_host(self, *arguments: Any) -> bool:
-        if not _core.is_in_transform():
-            return True
-        is_constant = self._is_seeded and _core.is_new(self._key)
-        return is_constant and not any(map(is_traced, leaves_of(arguments)))
-
-    def _draw(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        out = kwargs.pop("out", None)
-        if out is not None and name != "permuted":
-            kwargs["size"] = out.shape
-        if self._can_draw_on_host(*args, *kwargs.values()):
-            return into(out, _uploaded(getattr(self._host, name)(*on_host(args), **on_host(kwargs))))
-        if name not in ON_DEVICE:
-            refuse(f"random.{name} under a transform; draw outside it, and pass the array")
-        following, key = fu.unstack(fu.random.split(self._key))
-        _core.assign(self._key, following)
-        return into(out, _core.copy(ON_DEVICE[name](key, *args, **kwargs)))
-
-    def shuffle(self, x: Any, axis: int = 0) -> None:
-        if not isinstance(x, fu.Array):
-            self._host.shuffle(x, *[axis] if axis else [])
-        else:
-            x[...] = fu.take(x, self.permutation(x.shape[axis]).to_device(x.device), axis=axis)
+    return asarray(fu.random.key(int(copy.deepcopy(_bits_of(host)).random_raw()) >> 1))
 
 
 def _uploaded(drawn: Any) -> Any:
@@ -84,27 +41,98 @@ def _uploaded(drawn: Any) -> Any:
     return asarray(drawn) if is_numeric else drawn
 
 
-class Generator(_Source):
-    """It has the methods of NumPy's."""
+class _Source:
+    """A subclass derives from NumPy's class too, so that SciPy and scikit-learn take it."""
 
+    def __init_subclass__(cls) -> None:
+        def method(name: str) -> Callable[..., Any]:
+            return lambda self, *args, **kwargs: self._draw(name, args, kwargs)
+
+        for name in set(dir(cls)) - _NOT_DRAWS:
+            if not name.startswith("_") and name not in vars(cls):
+                setattr(cls, name, method(name))
+
+    def _start(self, host: Any, *, is_seeded: bool) -> None:
+        self._host = host
+        # Without a seed, a generator that a traced function makes has to differ between its runs.
+        has_own_key = is_seeded or not _core.is_in_transform()
+        self._key: fu.Array = _key_for(host) if has_own_key else _global._key
+        self._note_seeding(is_seeded=is_seeded)
+
+    def _note_seeding(self, *, is_seeded: bool) -> None:
+        """An array can tell whether the function that is being traced has made it."""
+        self._made_when_seeded = fu.zeros(()) if is_seeded else None
+
+    def _can_draw_on_host(self, *arguments: Any) -> bool:
+        if not _core.is_in_transform():
+            return True
+        is_constant = self._made_when_seeded is not None and _core.is_new(self._made_when_seeded)
+        return is_constant and not any(map(is_traced, leaves_of(arguments)))
+
+    def _draw(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        out = kwargs.pop("out", None)
+        if out is not None and name != "permuted":
+            kwargs["size"] = out.shape
+        if self._can_draw_on_host(*args, *kwargs.values()):
+            drawn = getattr(self._host, name)(*on_host(args), **on_host(kwargs))
+            return into(out, _uploaded(drawn))
+        if name not in ON_DEVICE:
+            refuse(f"random.{name} under a transform; draw outside it, and pass the array")
+        following, key = fu.unstack(fu.random.split(self._key))
+        _core.assign(self._key, following)
+        return into(out, _core.copy(ON_DEVICE[name](key, *args, **kwargs)))
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        if isinstance(x, fu.Array):
+            order = self._draw("permutation", (x.shape[axis],), {})
+            x[...] = fu.take(x, order.to_device(x.device), axis=axis)
+        elif self._can_draw_on_host():
+            self._host.shuffle(x, *[axis] if axis else [])
+        else:
+            refuse(f"shuffling a {type(x).__name__} under a transform; make it an array")
+
+
+class Generator(_Source, numpy.random.Generator):
     def __init__(self, bit_generator: Any, *, is_seeded: bool = True) -> None:
-        super().__init__(numpy.random.Generator(bit_generator), is_seeded=is_seeded)
+        super().__init__(bit_generator)
+        self._start(numpy.random.Generator(bit_generator), is_seeded=is_seeded)
 
-    def spawn(self, n_children: int) -> list["Generator"]:
-        is_seeded = self._is_seeded and self._can_draw_on_host()
-        children = self._host.bit_generator.spawn(n_children)
-        return [Generator(bits, is_seeded=is_seeded) for bits in children]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.bit_generator,)
+
+    def spawn(self, n_children: int) -> list[Any]:
+        children = self.bit_generator.spawn(n_children)
+        return [Generator(bits, is_seeded=self._can_draw_on_host()) for bits in children]
 
 
-class RandomState(_Source):
-    """It has the methods of NumPy's."""
-
+class RandomState(_Source, numpy.random.RandomState):
     def __init__(self, seed: Any = None) -> None:
-        super().__init__(numpy.random.RandomState(on_host(seed)), is_seeded=seed is not None)
+        self._wrap(numpy.random.RandomState(on_host(seed)), is_seeded=seed is not None)
+
+    def _wrap(self, host: Any, *, is_seeded: bool) -> None:
+        super().__init__(_bits_of(host))
+        self._start(host, is_seeded=is_seeded)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RandomState, (0,), self.get_state()
+
+    def get_state(self, legacy: Any = True) -> Any:
+        return self._host.get_state(legacy)
+
+    def set_state(self, state: Any) -> None:
+        self._host.set_state(state)
+        self._restart(is_seeded=True)
+
+    __setstate__ = set_state
 
     def seed(self, seed: Any = None) -> None:
         self._host.seed(on_host(seed))
-        _Source.__init__(self, self._host, is_seeded=seed is not None)
+        self._restart(is_seeded=seed is not None)
+
+    def _restart(self, *, is_seeded: bool) -> None:
+        self._note_seeding(is_seeded=is_seeded)
+        if not _core.is_in_transform():  # in place, since functions may have captured the key
+            _core.assign(self._key, _key_for(self._host).to_device(self._key.device))
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -119,12 +147,11 @@ if _core.is_in_transform():
 
 # As in NumPy, the module's functions are the methods of one generator. Its state is NumPy's.
 _global = RandomState()
-_global._host = numpy.random.mtrand._rand
+_global._wrap(numpy.random.mtrand._rand, is_seeded=False)
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Any:
     own = {"sample": "random_sample", "ranf": "random_sample"}.get(name, name)
-    if own.startswith("_") or not hasattr(_global._host, own):
+    if own.startswith("_") or not hasattr(_global, own):
         missing_name("random")(name)
-    method: Callable[..., Any] = getattr(_global, own)
-    return method
+    return getattr(_global, own)
