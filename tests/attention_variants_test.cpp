@@ -36,7 +36,8 @@ protected:
 
     // Filling an H100 takes hundreds of heads, which are too many for the interpreter.
     void SetUp() override {
-        set_default_device(Device(GetParam() + (GetParam().starts_with("check:cuda") ? ":small" : "")));
+        set_default_device(
+            Device(GetParam() + (GetParam().starts_with("check:cuda") ? ":small" : "")));
     }
 
     static const Target& target() { return context_of(default_device()).target(); }
@@ -97,7 +98,8 @@ protected:
 
     void expect_on_tensor_cores(const Case& given, std::string_view blocks) {
         const Schedules schedules = run(given, true);
-        EXPECT_EQ(schedules.forward, fmt::format("scores in blocks of {}, on tensor cores", blocks));
+        EXPECT_EQ(schedules.forward,
+                  fmt::format("scores in blocks of {}, on tensor cores", blocks));
         EXPECT_THAT(schedules.for_queries, ::testing::EndsWith("on tensor cores"));
         EXPECT_THAT(schedules.for_keys, ::testing::EndsWith("on tensor cores"));
     }
@@ -216,7 +218,8 @@ TEST_P(TensorCoreAttention, WithLargerBlocksForManyWideHeads) {
 
 TEST_P(TensorCoreAttention, WithHeadsThatFillPartOfATile) {
     for (const std::int64_t features : {16, 48, 80})
-        expect_on_tensor_cores({bfloat16, Masking::causal, features, features, 2, 70, 66}, "64 x 64");
+        expect_on_tensor_cores({bfloat16, Masking::causal, features, features, 2, 70, 66},
+                               "64 x 64");
 }
 
 std::vector<std::string> names_with_tensor_cores() {

@@ -88,7 +88,8 @@ Fault check_slide(const Slide& slide, const Nest& nest, const Schedule& schedule
         return "the planes of a patch have the same input";
     const std::int64_t result_bytes = slide.rows * patch->columns * nest.accumulator_bytes(reduced);
     if (!known_at_most(patch_elements(slide, *patch, lanes), patch->capacity) ||
-        patch->capacity * patch_element_bytes(nest, slide, target) + result_bytes > target.shared_bytes)
+        patch->capacity * patch_element_bytes(nest, slide, target) + result_bytes >
+            target.shared_bytes)
         return "a patch fits shared memory";
     return std::nullopt;
 }

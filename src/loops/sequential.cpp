@@ -20,7 +20,8 @@ int SequentialNest::scalar_count() const {
 std::int64_t SequentialNest::bytes_on_chip(int row_count, const Target& target) const {
     std::int64_t bytes = 0;
     for (const LoopTensor& tensor : tensors)
-        bytes += tensor.on_chip * bytes_in_shared(tensor.type.dtype, target) * (tensor.row_stride ? row_count : 1);
+        bytes += tensor.on_chip * bytes_in_shared(tensor.type.dtype, target) *
+                 (tensor.row_stride ? row_count : 1);
     return bytes;
 }
 

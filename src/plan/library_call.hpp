@@ -83,8 +83,8 @@ auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
         return BasicLibraryCall<To>(
             BasicConvCall<To>{x->dtype, map_sizes(x->shape, change), x->may_use_tf32});
     if (const auto* x = std::get_if<BasicEliminationCall<Size>>(&call))
-        return BasicLibraryCall<To>(BasicEliminationCall<To>{
-            x->dtype, x->kind, change(x->batches), change(x->order), change(x->columns)});
+        return BasicLibraryCall<To>(BasicEliminationCall<To>{x->dtype, x->kind, change(x->batches),
+                                                             change(x->order), change(x->columns)});
     const auto& x = std::get<BasicMatmulCall<Size>>(call);
     const auto matrices = [&](const BasicMatrices<Size>& m) {
         return BasicMatrices<To>{change(m.offset), change(m.batch_stride), change(m.line_stride),

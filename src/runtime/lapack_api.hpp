@@ -50,6 +50,7 @@ struct Lapack {
     LapackRoutine form_q{is_real ? "dorgqr" : "zungqr"};
     LapackRoutine svd{is_real ? "dgesdd" : "zgesdd"};
     LapackRoutine eigh{is_real ? "dsyevd" : "zheevd"};
+    LapackRoutine real_eig{"dgeev"};
     LapackRoutine complex_eig{"zgeev"};
 };
 

@@ -103,6 +103,8 @@ def test_any_change_of_the_scores_fuses_into_attention(device, change, dtype, le
     result = attend(fu, *map(fu.asarray, inputs))
     if length > 16:
         assert fu.explain(result).count(": attention,") == 1
-        assert f"{length}, {length})" not in fu.explain(result).partition("shapes")[2].split("\n")[0]
+        assert (
+            f"{length}, {length})" not in fu.explain(result).partition("shapes")[2].split("\n")[0]
+        )
     expected = attend(np, *(x.astype(np.float64) for x in inputs))
     np.testing.assert_allclose(result.to_device("cpu"), expected, atol=16 * fu.finfo(dtype).eps)

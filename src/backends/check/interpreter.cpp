@@ -310,7 +310,8 @@ private:
         const bool is_enabled = bits(x.operands[2], i) != 0;
         for (int e = 0; e < x.width; ++e) {
             const std::int64_t index = aligned_index(id, 0, i, x.width) + e;
-            arrays_[x.immediate].set_in_flight(admit(id, i, x.immediate, index, Access::write), true);
+            arrays_[x.immediate].set_in_flight(admit(id, i, x.immediate, index, Access::write),
+                                               true);
             copies_[i].back().push_back(
                 {id, index,
                  is_enabled ? read(id, i, x.detail, aligned_index(id, 1, i, x.width) + e) : 0});
@@ -375,7 +376,8 @@ private:
     }
 
     void finish_products(std::size_t left) {
-        for (; products_.size() > left * (invocations_ / ir::warpgroup_size); products_.pop_front()) {
+        for (; products_.size() > left * (invocations_ / ir::warpgroup_size);
+             products_.pop_front()) {
             const auto& [id, first, reads] = products_.front();
             for (const auto& [array, index] : reads) read_as_warpgroup(id, first, array, index);
             const std::uint64_t sums = kernel_[id].immediate;

@@ -249,7 +249,8 @@ public:
 
     TypeList operator()(const Attention& attention) const {
         require_operands(attention.operand_count());
-        for (int place = attention.temperature_operand(); place < attention.first_function_operand(); ++place) {
+        for (int place = attention.temperature_operand();
+             place < attention.first_function_operand(); ++place) {
             require_dtype("a scale or a fill", x_[place].dtype, ir::Domain::floats);
             shape_with_axes(place, 0);
         }
@@ -272,7 +273,8 @@ public:
         const DType dtype = only_operand().dtype;
         const Dims& shape = shape_with_axes(0, 3);
         if (fft.gives_pairs) return {{real_like(dtype), {shape[0], shape[1], 2}}};
-        return {{complex_like(dtype), {shape[0], shape[1] + (fft.untangles ? 1 : 0), is_complex(dtype) ? shape[2] : 1}}};
+        return {{complex_like(dtype),
+                 {shape[0], shape[1] + (fft.untangles ? 1 : 0), is_complex(dtype) ? shape[2] : 1}}};
     }
 
     TypeList operator()(const Elimination& elimination) const {

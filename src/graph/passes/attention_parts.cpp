@@ -88,9 +88,9 @@ ValueId AttentionParts::add_to(Builder& out) const {
                                                widened(result.dtype)));
     }
     for (const auto& [x, is_scalar] : function_operands)
-        operands.push_back(is_scalar ? out.scalar(out[x.value])
-                                     : out.expand(compact(out, x),
-                                                  {all_heads / heads, heads, queries, keys}));
+        operands.push_back(
+            is_scalar ? out.scalar(out[x.value])
+                      : out.expand(compact(out, x), {all_heads / heads, heads, queries, keys}));
     const auto for_each_query = [&](DType dtype, const Dim& count) {
         return TensorType{dtype, {all_heads / heads, heads, queries, count}};
     };

@@ -172,7 +172,8 @@ private:
 
     Element unscaled(const Element& x) {
         const std::optional<Op> op = scalar_op_of(program_, x.value);
-        if (x.is_shared || parts_.attention.score_function || (op != Op::multiply && op != Op::divide) ||
+        if (x.is_shared || parts_.attention.score_function ||
+            (op != Op::multiply && op != Op::divide) ||
             program_.type(x.value).dtype != match_.type().dtype || scales_.size() >= max_scales)
             return x;
         const std::vector<Element> operands = match_.operands(x, *op);
@@ -346,8 +347,7 @@ Program recognise_attention(Program program, const PassContext& context) {
     std::vector<bool> roots(program.values.size());
     for (const Operation& x : program.operations)
         roots[x.first_result] = is<Matmul>(x.primitive) && weights[x.operands[0]];
-    return recognise(std::move(program), context, roots,
-                     [](Match& match) {
+    return recognise(std::move(program), context, roots, [](Match& match) {
         const Replacement plain = match.attempt([&] { return AttentionMatcher(match).run(false); });
         return plain ? plain : AttentionMatcher(match).run(true);
     });

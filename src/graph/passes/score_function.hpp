@@ -16,6 +16,7 @@ struct ScoreFunction {
 
 /// Nothing, unless `score` follows from one element of a product by a few scalar ops.
 std::optional<ScoreFunction> find_score_function(
-    const Match& match, const Element& score, const std::function<bool(const Element&)>& is_product);
+    const Match& match, const Element& score,
+    const std::function<bool(const Element&)>& is_product);
 
 }  // namespace fusile::graph

@@ -18,10 +18,10 @@ std::vector<Expr> load_square(const TileRows& tile, int column, bool goes_down, 
     const Expr lane = lane_in_warp();
     const Expr inner = lane & 8;
     const Expr outer = lane / 16 * 8;
-    return load_blocks(tile.array,
-                       tile.index_of(lane % 8 + (goes_down ? inner : outer),
-                                     (goes_down ? outer : inner) + column),
-                       transposes);
+    return load_blocks(
+        tile.array,
+        tile.index_of(lane % 8 + (goes_down ? inner : outer), (goes_down ? outer : inner) + column),
+        transposes);
 }
 
 void multiply_by_warps(const Accumulator& sums, const LeftOperand& left, const TileRows& right,
@@ -32,10 +32,9 @@ void multiply_by_warps(const Accumulator& sums, const LeftOperand& left, const T
     for (int step = 0; step < depth; step += product_step) {
         const auto* words = std::get_if<std::vector<Expr>>(&left);
         const std::vector<Expr> a =
-            words != nullptr
-                ? std::vector(words->begin() + step / 4, words->begin() + step / 4 + 4)
-                : load_square(std::get<TileRows>(left).from_row(first_row_of_warp()), step, true,
-                              false);
+            words != nullptr ? std::vector(words->begin() + step / 4, words->begin() + step / 4 + 4)
+                             : load_square(std::get<TileRows>(left).from_row(first_row_of_warp()),
+                                           step, true, false);
         for (int column = 0; column < 2 * sums.size(); column += product_step) {
             const std::vector<Expr> b =
                 (flags & TileProduct::sums_right_rows) != 0

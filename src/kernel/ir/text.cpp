@@ -21,7 +21,8 @@ constexpr std::array kind_names = {"constant",
                                    "atomic",
                                    "atomic_exchange",
                                    "compare_exchange",
-                                   "prefetch", "round_pair",
+                                   "prefetch",
+                                   "round_pair",
                                    "copy_async",
                                    "commit_copies",
                                    "wait_for_copies",
@@ -40,7 +41,9 @@ constexpr std::array kind_names = {"constant",
                                    "broadcast",
                                    "ballot",
                                    "load_blocks",
-                                   "multiply_blocks", "multiply_tiles", "wait_for_tiles"};
+                                   "multiply_blocks",
+                                   "multiply_tiles",
+                                   "wait_for_tiles"};
 static_assert(kind_names.size() == static_cast<std::size_t>(Kind::wait_for_tiles) + 1);
 
 constexpr std::array space_names = {"input", "output", "shared", "local"};

@@ -1,8 +1,8 @@
 // The operands of `multiply_tiles`, and how a tile lies in shared memory.
 //
-// A tile of 16-bit floats is cut into panels of 64 columns, which follow each other. Within a row of
-// a panel, the pieces of 16 bytes are permuted by the row's number, so that the pieces of one column
-// fall into different banks. This is the hardware's 128-byte swizzle.
+// A tile of 16-bit floats is cut into panels of 64 columns, which follow each other. Within a row
+// of a panel, the pieces of 16 bytes are permuted by the row's number, so that the pieces of one
+// column fall into different banks. This is the hardware's 128-byte swizzle.
 #pragma once
 
 #include <optional>

@@ -162,7 +162,8 @@ private:
         require(instruction.operands.size() >= TileProduct::first_of_left + 3,
                 "has the wrong number of operands");
         const TileProduct product(kernel_, instruction);
-        for (const TileProduct::Tile& tile : {product.right, product.left.value_or(product.right)}) {
+        for (const TileProduct::Tile& tile :
+             {product.right, product.left.value_or(product.right)}) {
             std::int64_t offset = 0;
             for (std::uint64_t earlier = 0; earlier < tile.array; ++earlier)
                 offset += shared_bytes(kernel_.arrays.at(earlier));

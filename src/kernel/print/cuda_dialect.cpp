@@ -193,10 +193,11 @@ private:
                                     array_name(i), offset);
                 offset += ir::shared_bytes(array);
             } else if (!is_buffer(array.space)) {
-                text +=
-                    fmt::format("\n    {}{} {}[{}];",
-                                array.space == ir::Space::shared ? fmt::format("__shared__ __align__({}) ", alignment) : "",
-                                type, array_name(i), array.length);
+                text += fmt::format("\n    {}{} {}[{}];",
+                                    array.space == ir::Space::shared
+                                        ? fmt::format("__shared__ __align__({}) ", alignment)
+                                        : "",
+                                    type, array_name(i), array.length);
             }
         }
         return text;

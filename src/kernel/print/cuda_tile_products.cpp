@@ -65,16 +65,16 @@ std::string tile_product_in_cuda(const ir::Kernel& kernel, const ir::Instruction
                 fmt::format("add.s64 a, %{}, {};", sums + 1,
                             descriptor_units(ir::offset_in_tile(product.left->rows, 0, step))));
         lines.push_back(fmt::format(
-            "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4:d}, 1, 1, {5}{6:d};",
+            "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4:d}, 1, 1, "
+            "{5}{6:d};",
             product.columns, type, placeholders(0, sums),
             product.left ? "a" : placeholders(sums + 1 + step / 4, 4), accumulates || step > 0,
             product.left ? "0, " : "", product.has(TileProduct::sums_right_rows)));
     }
     lines.emplace_back("wgmma.commit_group.sync.aligned; }");
-    return fmt::format("asm volatile(\"{}\"\n    : {}\n    : {}\n    : \"memory\")",
-                       join(lines, "\\n\"\n    \""),
-                       sums_as_outputs(kernel, instruction.immediate, accumulates),
-                       join(inputs, ", "));
+    return fmt::format(
+        "asm volatile(\"{}\"\n    : {}\n    : {}\n    : \"memory\")", join(lines, "\\n\"\n    \""),
+        sums_as_outputs(kernel, instruction.immediate, accumulates), join(inputs, ", "));
 }
 
 // The empty statement keeps the compiler from reading the sums any earlier.

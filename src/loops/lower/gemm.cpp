@@ -103,7 +103,8 @@ void GemmTile::prefetch_right(Expr step, Expr column) {
             [](const auto& part) { return part.digit.wraps() || part.digit.nested; });
         if (term.kind == Term::Kind::load && term.inputs.empty() && term.is_in(parallel) &&
             term.is_in(reduced) && is_plain && !is_complex(term.dtype))
-            terms_.prefetch(id, {{batch_loop, place_.batch}, {column_loop, column}, {k_loop, step}});
+            terms_.prefetch(id,
+                            {{batch_loop, place_.batch}, {column_loop, column}, {k_loop, step}});
     }
 }
 

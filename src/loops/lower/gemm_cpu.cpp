@@ -133,8 +133,9 @@ void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target
         if (tiling.has_lines() || !target.features.prefetches) return;
         for (int vector = 0; vector < tiling.block_columns; ++vector) {
             const Expr column = first_column + vector * lanes;
-            packs_squares ? tile.prefetch_right(first_step + (step & -lanes), column + (step & (lanes - 1)))
-                          : tile.prefetch_right(first_step + step, column);
+            packs_squares
+                ? tile.prefetch_right(first_step + (step & -lanes), column + (step & (lanes - 1)))
+                : tile.prefetch_right(first_step + step, column);
         }
     };
 

@@ -25,7 +25,8 @@ public:
           v_(op, bound, 2),
           scores_(op, bound, attention),
           block_(bound, owns_keys ? sizes_.key_heads : sizes_.heads,
-                 owns_keys ? sizes_.keys : sizes_.queries, tiling.block_rows(), {.starts_at_end = !owns_keys}),
+                 owns_keys ? sizes_.keys : sizes_.queries, tiling.block_rows(),
+                 {.starts_at_end = !owns_keys}),
           sharing_(bound.arguments.divisor(sizes_.heads / sizes_.key_heads)) {
         const Expr length = owns_keys ? scores_.keys : scores_.queries;
         const DType index = block_.number.dtype();
@@ -93,8 +94,9 @@ public:
             Grid weights = queries.times(k_, key_starts);
             for_each_pair([&](int row, int other) {
                 Expr& weight = weights[row][other];
-                weight = exp(scores_.of(weight, {block_.batch, block_.head, own_[row], keys[other]}) -
-                             statistics[row].offset);
+                weight =
+                    exp(scores_.of(weight, {block_.batch, block_.head, own_[row], keys[other]}) -
+                        statistics[row].offset);
             });
             const Grid weight_grads = cotangents.times(v_, value_starts);
             for_each_pair([&](int row, int other) {
@@ -130,7 +132,8 @@ public:
                                statistics_of(triples, head, queries);
                            for_each_pair([&](int row, int other) {
                                Expr& weight = weights[row][other];
-                               weight = exp(scores_.of(weight, {block_.batch, head, queries[other], own_[row]}) -
+                               weight = exp(scores_.of(weight, {block_.batch, head, queries[other],
+                                                                own_[row]}) -
                                             statistics[other].offset) *
                                         statistics[other].factor;
                            });
@@ -258,7 +261,8 @@ void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention)
     const AttentionSizes sizes(op);
     const std::vector<Storage> results = op.results();
     const TemplateKernel for_queries = attention_kernel(op, "attention_queries", {results[0]});
-    const TemplateKernel for_keys = attention_kernel(op, "attention_keys", {results[1], results[2]});
+    const TemplateKernel for_keys =
+        attention_kernel(op, "attention_keys", {results[1], results[2]});
     if (try_tensor_cores_for_vjp(op, attention, for_queries, for_keys)) return;
     launch_in_rows(op, attention, for_queries, 2 * sizes.features + sizes.value_features,
                    &AttentionWriter::write_for_queries);

@@ -1,6 +1,6 @@
 // Flash attention on tensor cores. Sums have the layout of a left operand, so the softmax weights
-// never leave their registers. The product with the values lags one block behind that with the keys,
-// and so runs while the next weights are computed.
+// never leave their registers. The product with the values lags one block behind that with the
+// keys, and so runs while the next weights are computed.
 //
 // With too few queries to fill the device, the longest loop over keys sets the time. Two warpgroups
 // then take alternate blocks of keys for the same queries, and merge their results at the end.
@@ -59,7 +59,8 @@ public:
         start_scores(zero);
         products_.wait(weights_);
         weigh(zero);
-        // The wait is at the top of the loop, since anywhere else ptxas moves it before the softmax.
+        // The wait is at the top of the loop, since anywhere else ptxas moves it before the
+        // softmax.
         lang::loop(step_, end_, step_, [&](Expr first) {
             std::vector<Expr> words = rescale_and_round();
             start_scores(first);
@@ -149,7 +150,8 @@ private:
         for (int i = 0; i < sums_.size(); ++i) own.push_back(sums_[i]);
         for (int half = 0; half < 2; ++half)
             own.insert(own.end(), {running_maxes_[half].get(), totals_[half].get()});
-        const lang::Array passed = lang::shared_array(float32, std::ssize(own) * ir::warpgroup_size);
+        const lang::Array passed =
+            lang::shared_array(float32, std::ssize(own) * ir::warpgroup_size);
         const auto place = [&](int i) {
             return lang::local_id(int32) % ir::warpgroup_size + i * ir::warpgroup_size;
         };
@@ -161,8 +163,8 @@ private:
             const Expr other_max = passed.load(place(at_max));
             const Expr running_max = maximum(own[at_max], other_max);
             const auto merged = [&, own_decay = exponential(own[at_max] - offset_for(running_max)),
-                                 other_decay = exponential(other_max - offset_for(running_max))](
-                                    int i) {
+                                 other_decay =
+                                     exponential(other_max - offset_for(running_max))](int i) {
                 return own[i] * own_decay + passed.load(place(i)) * other_decay;
             };
             totals_[half].set(merged(at_max + 1));
@@ -202,7 +204,8 @@ private:
     int features_ = static_cast<int>(sizes_.features);
     int step_ = tiling_.step();
     DType dtype_ = q_.array.dtype();
-    Expr key_head_ = bound_.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head);
+    Expr key_head_ =
+        bound_.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head);
     Expr top_ = block_.first_row + warpgroup_among(tiling_.for_queries) * ir::warpgroup_rows;
     Expr key_warpgroup_ = warpgroup_among(tiling_.for_keys);
     Expr end_ = scores_.end_of_keys(block_.first_row + (tiling_.block_rows() - 1));
@@ -239,10 +242,10 @@ bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
     if (!suits_tensor_cores(op, {0, 1, 2})) return false;
     const AttentionSizes sizes(op);
     const ForwardTiling tiling = choose_tiling(sizes, op.target());
-    op.launch(on_tensor_cores(kernel, sizes.batches * sizes.heads, sizes.queries,
-                              tiling.block_rows(), tiling.step(),
-                              tiling.for_queries * tiling.for_keys),
-              [&](const Bindings& bound) { ForwardWriter(op, attention, bound, tiling).write(); });
+    op.launch(
+        on_tensor_cores(kernel, sizes.batches * sizes.heads, sizes.queries, tiling.block_rows(),
+                        tiling.step(), tiling.for_queries * tiling.for_keys),
+        [&](const Bindings& bound) { ForwardWriter(op, attention, bound, tiling).write(); });
     return true;
 }
 

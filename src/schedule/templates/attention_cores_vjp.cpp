@@ -84,7 +84,8 @@ public:
         };
         const auto first_of = [&](Expr block) { return start + block % per_head * block_side; };
 
-        const lang::Array statistics = lang::shared_array(float32, 2 * statistic_count * block_side);
+        const lang::Array statistics =
+            lang::shared_array(float32, 2 * statistic_count * block_side);
         const auto place = [&](Expr block, int which, Expr column) {
             return ((block & 1) * statistic_count + which) * block_side + column;
         };
@@ -133,7 +134,8 @@ public:
     }
 
 private:
-    /// A query's offset, the base-2 logarithm of its factor, and the mean of its weights' gradients.
+    /// A query's offset, the base-2 logarithm of its factor, and the mean of its weights'
+    /// gradients.
     static constexpr int offset = 0, log_factor = 1, mean_weight_grad = 2, statistic_count = 3;
     using Statistics = std::array<Expr, statistic_count>;
 
@@ -151,7 +153,8 @@ private:
 
     lang::LeftOperand own_rows(const Heads& operand, Expr length, int sets_of_sums) const {
         return HeadRows{operand, block_.batch, block_.head, length, features_}.as_left_operand(
-            block_.first_row, 1, products_.can_keep_operands() && sets_of_sums * features_ <= 2 * block_side);
+            block_.first_row, 1,
+            products_.can_keep_operands() && sets_of_sums * features_ <= 2 * block_side);
     }
 
     void fetch(const Heads& for_scores, const Heads& for_slopes, Expr head, Expr length, Expr first,
@@ -226,13 +229,14 @@ bool try_tensor_cores_for_vjp(const TemplateOp& op, const graph::Attention& atte
     if (!suits_tensor_cores(op, {0, 1, 2, attention.cotangent_operand()})) return false;
     const AttentionSizes sizes(op);
     for (const bool owns_keys : {false, true}) {
-        op.launch(on_tensor_cores(owns_keys ? for_keys : for_queries,
-                                  sizes.batches * (owns_keys ? sizes.key_heads : sizes.heads),
-                                  owns_keys ? sizes.keys : sizes.queries, block_side, block_side, 1),
-                  [&](const Bindings& bound) {
-                      const BackwardWriter writer(op, attention, bound, owns_keys);
-                      owns_keys ? writer.write_for_keys() : writer.write_for_queries();
-                  });
+        op.launch(
+            on_tensor_cores(owns_keys ? for_keys : for_queries,
+                            sizes.batches * (owns_keys ? sizes.key_heads : sizes.heads),
+                            owns_keys ? sizes.keys : sizes.queries, block_side, block_side, 1),
+            [&](const Bindings& bound) {
+                const BackwardWriter writer(op, attention, bound, owns_keys);
+                owns_keys ? writer.write_for_keys() : writer.write_for_queries();
+            });
     }
     return true;
 }

@@ -45,7 +45,7 @@ void HeadRows::fetch(const lang::TileRows& tile, Expr first) const {
                              operand.array, start + cast(feature, start.dtype()), row < length);
         }
     };
-    features == pieces * ir::piece_columns ? copy_rows() : lang::when(feature < features, copy_rows);
+    features == pieces* ir::piece_columns ? copy_rows() : lang::when(feature < features, copy_rows);
 }
 
 lang::LeftOperand HeadRows::as_left_operand(Expr first, int warpgroups, bool in_registers) const {

@@ -1,5 +1,5 @@
-// What the attention kernels on tensor cores share. A warpgroup owns 64 rows, of queries or of keys,
-// and the group copies the other side to shared memory a block ahead.
+// What the attention kernels on tensor cores share. A warpgroup owns 64 rows, of queries or of
+// keys, and the group copies the other side to shared memory a block ahead.
 #pragma once
 
 #include "kernel/dsl/tile_products.hpp"

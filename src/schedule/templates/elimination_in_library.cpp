@@ -15,25 +15,25 @@ void for_each_column(const TemplateOp& op, const runtime::BasicEliminationCall<D
                      const std::function<void(const Bindings&, Expr matrix, Expr column,
                                               const std::function<Expr(Expr)>& entry)>& body) {
     const Dim groups_each = ceil_div(call.order, finishing_group);
-    op.launch({.name = name,
-               .schedule = "a thread for each column",
-               .groups = call.batches * groups_each,
-               .group_size = finishing_group,
-               .work = Estimate(call.batches * call.order) * call.order,
-               .reads = {pivots},
-               .writes = op.results()},
-              [&](const Bindings& bound) {
-                  const Divisor each = bound.arguments.divisor(groups_each);
-                  const Expr matrix = each.quotient(bound.group());
-                  const Expr column = each.remainder(bound.group()) * finishing_group + bound.local();
-                  const Expr order = bound.arguments.size(call.order);
-                  lang::when(column < order, [&] {
-                      body(bound, matrix, column, [&](Expr place) {
-                          return cast(bound.reads[0].load(matrix * (order + 1) + place),
-                                      order.dtype());
-                      });
-                  });
-              });
+    op.launch(
+        {.name = name,
+         .schedule = "a thread for each column",
+         .groups = call.batches * groups_each,
+         .group_size = finishing_group,
+         .work = Estimate(call.batches * call.order) * call.order,
+         .reads = {pivots},
+         .writes = op.results()},
+        [&](const Bindings& bound) {
+            const Divisor each = bound.arguments.divisor(groups_each);
+            const Expr matrix = each.quotient(bound.group());
+            const Expr column = each.remainder(bound.group()) * finishing_group + bound.local();
+            const Expr order = bound.arguments.size(call.order);
+            lang::when(column < order, [&] {
+                body(bound, matrix, column, [&](Expr place) {
+                    return cast(bound.reads[0].load(matrix * (order + 1) + place), order.dtype());
+                });
+            });
+        });
 }
 
 // The library stops at a bad pivot, and would leave plausible numbers behind.
@@ -64,9 +64,9 @@ void exchange_numbers(const TemplateOp& op, const runtime::BasicEliminationCall<
                             const Expr now = place.get();
                             place.set(select(now == step, other, select(now == other, step, now)));
                         });
-                        bound.writes[0].store(
-                            (matrix * (order + 1) + order) * order + place.get(),
-                            cast(column, call.dtype), place.get() >= 0 && place.get() < order);
+                        bound.writes[0].store((matrix * (order + 1) + order) * order + place.get(),
+                                              cast(column, call.dtype),
+                                              place.get() >= 0 && place.get() < order);
                     });
 }
 

@@ -314,7 +314,8 @@ private:
             const Complex term = at(k);
             const Complex opposite = at(select(k == 0, k, half - k));
             const Complex root = root_of_unity(k, 2 * half, problem_.part);
-            const Complex odd = rotated({term.imag + opposite.imag, opposite.real - term.real}, root);
+            const Complex odd =
+                rotated({term.imag + opposite.imag, opposite.real - term.real}, root);
             const Complex even = {term.real + opposite.real, term.imag - opposite.imag};
             const auto store = [&](Expr t, const Complex& x) {
                 const Expr row = bound_.group() * pass_.transforms + own.number;

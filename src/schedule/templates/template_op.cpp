@@ -40,7 +40,9 @@ void TemplateOp::plan() {
             [&](const graph::Fft& fft) { plan_fft(*this, fft); },
             [&](const graph::Elimination& elimination) { plan_elimination(*this, elimination); },
             [&](const graph::RowMap& map) { plan_row_map(*this, map); },
-            [&](const OneOf<graph::Matmul, graph::Conv> auto&) { call_library(library_call_of(program_, operation_), operands(), results()); },
+            [&](const OneOf<graph::Matmul, graph::Conv> auto&) {
+                call_library(library_call_of(program_, operation_), operands(), results());
+            },
             [&](const graph::Attention& attention) { plan_attention(*this, attention); },
             [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
             [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
@@ -57,7 +59,8 @@ void TemplateOp::plan() {
         operation_.primitive);
 }
 
-void TemplateOp::call_library(const runtime::BasicLibraryCall<Dim>& call, std::vector<Storage> reads, std::vector<Storage> writes) const {
+void TemplateOp::call_library(const runtime::BasicLibraryCall<Dim>& call,
+                              std::vector<Storage> reads, std::vector<Storage> writes) const {
     const TemplateKernel whole{.name = operation_.origin.op,
                                .schedule = "library call",
                                .reads = std::move(reads),
