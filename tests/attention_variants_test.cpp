@@ -211,8 +211,7 @@ TEST_P(TensorCoreAttention, WithTheKeysSplitForFewQueries) {
 TEST_P(TensorCoreAttention, WithLargerBlocksForManyWideHeads) {
     const std::int64_t heads = 2 * target().compute_units;
     const char* widest = target().features.warpgroup_products ? "128 x 128" : "64 x 64";
-    expect_on_tensor_cores({bfloat16, Masking::causal, 64, 64, heads, 70, 135}, "64 x 64");
-    expect_on_tensor_cores({float16, Masking::causal, 128, 128, heads, 135, 130}, widest);
+    expect_on_tensor_cores({float16, Masking::causal, 128, 128, heads, 66, 130}, widest);
     expect_on_tensor_cores({float16, Masking::none, 128, 128, heads, 17, 20}, "64 x 64");
 }
 

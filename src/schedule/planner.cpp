@@ -37,6 +37,14 @@ struct Literals {
     std::vector<std::uint64_t> bits = {};
 };
 
+// cuSOLVER is not known to work in the conditional nodes of a CUDA graph.
+LibraryTest for_bodies(const LibraryTest& has_library) {
+    return [&has_library](const runtime::BasicLibraryCall<Dim>& call) {
+        return has_library && !std::holds_alternative<runtime::BasicEliminationCall<Dim>>(call) &&
+               has_library(call);
+    };
+}
+
 class Planner {
 public:
     Planner(const Program& program, const Target& target, FirstNumbers first, Literals& literals,
@@ -79,7 +87,7 @@ public:
                 const auto plan_body = [&](const Program& body, FirstNumbers first) {
                     return Planner(expand_contractions(body, has_library), target_, first,
                                    literals_, reschedule_)
-                        .run(options, has_library);
+                        .run(options, for_bodies(has_library));
                 };
                 const auto number_body = [&](const Program& body, FirstNumbers first) {
                     return Planner(body, target_, first, literals_, reschedule_).numbering_;

@@ -70,7 +70,7 @@ def test_large_blocks(device):
 
 @pytest.mark.parametrize("dtype", "fF")
 def test_a_few_large_systems(device, dtype):
-    """CUDA leaves these to cuSOLVER, also in a loop and in the replays of a CUDA graph."""
+    """Outside a loop CUDA leaves these to cuSOLVER, also in the replays of a CUDA graph."""
     order = 20 if device.name == "check" else 260
     a, b = regular(8, order, dtype, 2), normal(9, 2, order, 3, dtype=dtype)
     gram = a @ a.conj().mT
@@ -81,11 +81,11 @@ def test_a_few_large_systems(device, dtype):
     @fu.jit
     def run(a, gram, b):
         twice = fu.while_loop(has_steps_left, lambda s: (s[0] + 1, fu.solve(a, s[1])), (0, b))[1]
-        return twice, fu.cholesky(gram)
+        return fu.solve(a, twice), fu.cholesky(gram)
 
     for _ in range(4):
-        twice, factor = run(*map(fu.asarray, (a, gram, b)))
-        assert_close(twice, np.linalg.solve(a, np.linalg.solve(a, b)), 1e-4)
+        thrice, factor = run(*map(fu.asarray, (a, gram, b)))
+        assert_close(thrice, np.linalg.solve(a @ a @ a, b), 1e-4)
         assert_close(factor, np.linalg.cholesky(gram), 1e-4)
 
 

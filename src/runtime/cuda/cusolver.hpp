@@ -10,7 +10,8 @@
 namespace fusile::cuda {
 
 /// cuSOLVER's factorisations and cuBLAS's triangular solve in the current context, for one thread
-/// at a time. Constructing it loads the libraries. Both take a row-major matrix for its transpose.
+/// at a time. Constructing it loads the libraries. Both take a row-major matrix for its transpose,
+/// so right sides come as columns.
 class Cusolver {
 public:
     using Call = runtime::EliminationCall;
@@ -118,7 +119,8 @@ private:
 
     static constexpr int lower = 0;
     static constexpr int upper = 1;
-    static constexpr int on_the_right = 1;
+    static constexpr int on_the_left = 0;
+    static constexpr int transposed = 1;
     // Without a workspace, cuBLAS would allocate in the midst of a capture.
     static constexpr std::int64_t blas_workspace_bytes = 4 << 20;
 
@@ -146,9 +148,9 @@ private:
             const auto sides = static_cast<int>(call.columns);
             return first_failure(
                 {api_.set_blas_workspace(blas_, workspace.handle, blas_workspace_bytes),
-                 api_.solve[precision](blas_, on_the_right, upper, 0, 0, sides, n,
+                 api_.solve[precision](blas_, on_the_left, upper, transposed, 0, n, sides,
                                        scale_of(call.dtype, 1), start(buffers[0], call.order * n),
-                                       n, work, sides)});
+                                       n, work, n)});
         }
         int* const pivots = static_cast<int*>(buffers[2].handle) + matrix * (n + 1);
         if (call.kind == EliminationKind::lu)

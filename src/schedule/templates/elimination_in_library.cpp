@@ -70,6 +70,29 @@ void exchange_numbers(const TemplateOp& op, const runtime::BasicEliminationCall<
                     });
 }
 
+void transpose(const TemplateOp& op, const Storage& from, const Storage& to, const Dim& rows,
+               const Dim& columns) {
+    op.launch({.name = "transpose",
+               .schedule = "elementwise",
+               .groups = ceil_div(to.size, finishing_group),
+               .group_size = finishing_group,
+               .work = 4 * Estimate(to.size),
+               .reads = {from},
+               .writes = {to}},
+              [&](const Bindings& bound) {
+                  const Expr place = bound.group() * finishing_group + bound.local();
+                  const Divisor down = bound.arguments.divisor(rows);
+                  const Divisor across = bound.arguments.divisor(columns);
+                  const Expr line = down.quotient(place);
+                  const Expr row = across.quotient(line) * down.size() + down.remainder(place);
+                  const Expr exists = place < bound.arguments.size(to.size);
+                  bound.writes[0].store(
+                      place,
+                      bound.reads[0].load(row * across.size() + across.remainder(line), exists),
+                      exists);
+              });
+}
+
 }  // namespace
 
 bool try_library(const TemplateOp& op, const graph::Elimination& elimination) {
@@ -81,7 +104,10 @@ bool try_library(const TemplateOp& op, const graph::Elimination& elimination) {
                                                   shape[substitutes ? 2 : 1]};
     if (!op.has_library(call)) return false;
     if (substitutes) {
-        op.call_library(call, {op.operands()[0]}, {work});
+        const Storage sides = op.temporary(work.dtype, work.size);
+        transpose(op, work, sides, call.order, call.columns);
+        op.call_library(call, {op.operands()[0]}, {sides});
+        transpose(op, sides, work, call.columns, call.order);
         return true;
     }
     const Storage pivots = op.temporary(int32, call.batches * (call.order + 1));
