@@ -104,7 +104,6 @@ protected:
         EXPECT_THAT(schedules.for_keys, ::testing::EndsWith("on tensor cores"));
     }
 
-private:
     static Schedules schedules_of(const Explanation& explanation) {
         Schedules schedules;
         for (const KernelReport& kernel : explanation.kernels) {
@@ -147,6 +146,7 @@ private:
                 })};
     }
 
+private:
     std::mt19937 generator_{5};
 };
 
@@ -219,6 +219,22 @@ TEST_P(TensorCoreAttention, WithHeadsThatFillPartOfATile) {
     for (const std::int64_t features : {16, 48, 80})
         expect_on_tensor_cores({bfloat16, Masking::causal, features, features, 2, 70, 66},
                                "64 x 64");
+}
+
+TEST_P(TensorCoreAttention, OfOneQueryInEachOfManyHeads) {
+    for (const Masking masking : {Masking::causal, Masking::by_offsets}) {
+        const Case given{bfloat16, masking, 64, 64, 2 * target().compute_units, 1, 300};
+        const reference::AttentionProblem problem = draw(given);
+        nn::AttentionOptions options{.is_causal = masking == Masking::causal,
+                                     .scale = static_cast<double>(problem.scale)};
+        if (!options.is_causal) options.mask = reference::upload(problem.offsets);
+        const Tensor output =
+            nn::attention(reference::upload(problem.queries), reference::upload(problem.keys),
+                          reference::upload(problem.values), options);
+        EXPECT_THAT(schedules_of(explain(output)).forward, ::testing::EndsWith("on tensor cores"));
+        const reference::Bounded wanted = reference::attention(problem).output;
+        EXPECT_TRUE(reference::matches(output, wanted.array, wanted.bounds));
+    }
 }
 
 std::vector<std::string> names_with_tensor_cores() {

@@ -139,6 +139,34 @@ bool is_regular(const Tensor& q, const Tensor& k, const Tensor& v) {
            known_multiple(heads_of(q.dims()), heads_of(k.dims()));
 }
 
+// A large batch fills a GPU with one group for each key head, which reads its cache just once.
+bool decodes_on_tensor_cores(const graph::Attention& attention, const std::vector<Tensor>& operands,
+                             const Dims& result, const Target& target) {
+    constexpr double min_keys = 256;
+    const Tensor& q = operands[0];
+    const Dims& keys = operands[1].dims();
+    if (!target.features.tensor_cores || !is_half(q.dtype()) || !known_equal(q.dim(-2), 1) ||
+        q.ndim() < 3 || !known_equal(q.dim(-1), result.back()) ||
+        !(known_equal(q.dim(-1), 64) || known_equal(q.dim(-1), 128)) ||
+        (attention.has_mask && !known_equal(heads_of(operands[3].dims()), 1)))
+        return false;
+    const Dim group = q.dim(-3) / heads_of(keys);
+    return known_at_most(group, min_attended_length) && Estimate(keys.end()[-2]) >= min_keys &&
+           2 * Estimate(element_count(result) / (group * result.back())) >= target.compute_units;
+}
+
+// The queries of a group of heads become the first rows of a block.
+Tensor decode_in_blocks(const Call& call, graph::Attention attention, std::vector<Tensor> operands,
+                        const Dims& result, const Target& target) {
+    const Tensor rows = in_groups(call, operands[0], heads_of(operands[1].dims()));
+    std::vector<Padding> widths(rows.ndim());
+    widths.end()[-2].after = min_attended_length - rows.dim(-2);
+    operands[0] = pad(rows, widths);
+    attention.is_causal = false;  // a lone query sees every key
+    return call.reshape(narrow(attend(call, attention, operands, &target), -2, 0, rows.dim(-2)),
+                        result);
+}
+
 }  // namespace
 
 AttentionShapes::AttentionShapes(const Call& call, std::span<const Tensor> operands)
@@ -195,12 +223,16 @@ std::vector<Tensor> attention_vjp_in_steps(const Call& call, const graph::Attent
 
 Tensor attend(const Call& call, const graph::Attention& attention, std::vector<Tensor> operands,
               const Target* target) {
-    if (!is_regular(operands[0], operands[1], operands[2]) ||
-        (target != nullptr && !suits_attention_kernel(operands[0].dims(), operands[1].dims(),
-                                                      operands[2].dims(), *target)))
+    if (!is_regular(operands[0], operands[1], operands[2]))
         return attend_in_steps(call, attention, operands);
-
     const Dims shape = AttentionShapes(call, operands).result;
+    if (target != nullptr && !suits_attention_kernel(operands[0].dims(), operands[1].dims(),
+                                                     operands[2].dims(), *target)) {
+        return decodes_on_tensor_cores(attention, operands, shape, *target)
+                   ? decode_in_blocks(call, attention, operands, shape, *target)
+                   : attend_in_steps(call, attention, operands);
+    }
+
     const Dims batch(shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 3));
     const Dim heads = heads_of(shape);
     const auto with_four_axes = [&](const Tensor& x, const Dims& last) {

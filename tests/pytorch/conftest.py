@@ -1,6 +1,6 @@
 """These need bench/requirements.txt. To run them by hand:
 
-PYTHONPATH=build/release/python build/bench-venv/bin/python -m pytest tests/pytorch
+PYTHONPATH=build/release/python:tests/support build/bench-venv/bin/python -m pytest tests/pytorch
 """
 
 import os
