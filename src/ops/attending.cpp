@@ -10,6 +10,7 @@
 #include <fusile/views.hpp>
 
 #include "api/promotion.hpp"
+#include "base/sizes/estimate.hpp"
 #include "base/types/error.hpp"
 #include "ops/reduction.hpp"
 
