@@ -28,6 +28,8 @@ public:
                     if (!terms_[operand].has_product)
                         found.sides.push_back(terms_[operand].element.value);
                 }
+            } else if (is_among_scores(term.element.value)) {
+                return std::nullopt;  // another element is read, so they are stored anyway
             } else if (term.operands.empty()) {
                 found.operands.push_back(term.element);
                 parameters.push_back(program_.type(term.element.value).dtype);
@@ -45,6 +47,11 @@ private:
         std::vector<int> operands = {};
         bool has_product = false;
     };
+
+    bool is_among_scores(ValueId value) const {
+        return std::ranges::any_of(
+            terms_, [&](const Term& x) { return x.has_product && x.element.value == value; });
+    }
 
     // What varies along only one axis of the scores is cheap to store, and is left outside.
     int add(const Element& x) {
