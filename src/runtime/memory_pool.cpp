@@ -14,6 +14,7 @@ constexpr std::int64_t patience_growth = 4;
 // Allocating again after this long takes a negligible share of the time.
 constexpr std::chrono::seconds max_idle_time{10};
 constexpr std::size_t max_retired_blocks = 256;
+constexpr int max_compared_blocks = 512;
 // The blocks that serve every size up to some largest then add up to a third more than that.
 constexpr std::int64_t max_loose_ratio = 4;
 
@@ -46,15 +47,21 @@ std::int64_t MemoryPool::loosely_fitting(std::int64_t bytes) {
     return bytes;
 }
 
-// The last block of a size was freed most recently, so it is the likeliest to be in the caches.
+// The last block of a size was freed most recently, so it is the likeliest to be in the caches. But
+// a recording serves only the addresses that it was made with. There the lowest is taken, so that
+// each pass of a loop gets the same blocks, in whatever order it frees them.
 MemoryPool::Cache::iterator MemoryPool::find_own(Driver& driver, std::int64_t bytes) {
-    for (auto [first, block] = cache_.equal_range(bytes); block != first;) {
+    int left = driver.has_recordings() ? max_compared_blocks : 1;
+    auto best = cache_.end();
+    for (auto [first, block] = cache_.equal_range(bytes); block != first && left > 0;) {
         const Cached& cached = (--block)->second;
-        if (cached.driver == &driver &&
-            (!cached.only_stream || cached.only_stream == driver.native_handles().stream))
-            return block;
+        if (cached.driver != &driver ||
+            (cached.only_stream && cached.only_stream != driver.native_handles().stream))
+            continue;
+        if (best == cache_.end() || std::less()(cached.handle, best->second.handle)) best = block;
+        --left;
     }
-    return cache_.end();
+    return best;
 }
 
 // Blocks that are reserved for another stream are retired, or they would pile up as streams come
