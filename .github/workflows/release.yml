@@ -12,7 +12,9 @@ permissions:
 jobs:
   package:
     runs-on: ubuntu-24.04
-    container: debian:12 # its C library is the oldest that the packages will run on
+    container:
+      image: debian:12 # the packages need a C library about as recent as this one's
+      options: --privileged # the test mounts /proc in its minimal roots
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates curl debootstrap git
       - uses: actions/checkout@v4
