@@ -131,7 +131,9 @@ def main() -> None:
     arguments = parser.parse_args()
     wgpu, output = arguments.wgpu.resolve(), arguments.output
     if not (wgpu / "conda-meta").exists():
-        sys.exit("package: it needs conda-forge's wgpu-native, with its licences; install micromamba")
+        sys.exit(
+            "package: it needs conda-forge's wgpu-native, with its licences; install micromamba"
+        )
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

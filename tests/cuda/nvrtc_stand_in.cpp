@@ -6,7 +6,7 @@
 namespace {
 
 constexpr std::array capabilities = {70, 75, 80, 90};
-constexpr int internal_error = 11;
+constexpr int refusal = 11;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ int nvrtcGetSupportedArchs(int* list) {
 const char* nvrtcGetErrorString(int) { return "the stand-in for NVRTC 12"; }
 
 #define FUSILE_FAILS(name) \
-    int name() { return internal_error; }
+    int name() { return refusal; }
 FUSILE_FAILS(nvrtcCreateProgram)
 FUSILE_FAILS(nvrtcDestroyProgram)
 FUSILE_FAILS(nvrtcCompileProgram)

@@ -136,7 +136,8 @@ private:
 // where the time goes into reading the right factor, which Fusile's kernel does in narrow strips.
 bool misses_the_processor(const OpenBlas& blas, const MatmulCall& call) {
     const std::string_view core = blas.core_name();
-    if (core == "Prescott") return __builtin_cpu_supports("avx2");
+    // Later versions give its oldest kernels the second name.
+    if (core == "Prescott" || core == "Katmai") return __builtin_cpu_supports("avx2");
     return (core == "Haswell" || core == "Zen") && __builtin_cpu_supports("avx512f") &&
            call.dtype == float32 && call.rows >= 48;
 }
