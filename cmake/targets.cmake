@@ -20,6 +20,10 @@ function(fusile_configure_target target)
     # The constant folder has to round as the devices do, whatever flags a parent project sets.
     target_compile_options(${target} PRIVATE
         -Wall -Wextra -Wpedantic -Wshadow -fno-fast-math -ffp-contract=off ${FUSILE_WERROR})
+    # These warn of each op's reference into its table, and of the variants of a plan.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+        target_compile_options(${target} PRIVATE -Wno-dangling-reference -Wno-maybe-uninitialized)
+    endif()
     if(FUSILE_SANITIZE)
         target_compile_options(${target} PRIVATE
             -fsanitize=${FUSILE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -86,7 +86,8 @@ Tensor all_gather(const Operand& x, Axis axis) {
     const Tensor& given = x.tensor(call.op());
     const Tensor own = given.ndim() == 0 ? call.reshape(given, {1}) : given;
     axis = resolve_axis(call.op(), axis, own.dims());
-    const std::string label = fmt::format("all_gather along axis {} of {}", axis, type_text(given));
+    const std::string label =
+        fmt::format("all_gather along axis {} of {}", static_cast<int>(axis), type_text(given));
     Dims shape = own.dims();
     shape[axis] *= size();
     return call.reshape(moveaxis(exchange(call, {Exchange::gather, label}, own), 0, axis), shape);

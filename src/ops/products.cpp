@@ -111,7 +111,7 @@ Tensor vecdot(const Operand& a, const Operand& b, Axis axis) {
     if (left.dim(-1) != right.dim(-1)) {
         fail<ShapeError>("vecdot: shapes {} and {} differ on axis {}",
                          format_shape(a.tensor(call.op()).dims()),
-                         format_shape(b.tensor(call.op()).dims()), axis);
+                         format_shape(b.tensor(call.op()).dims()), static_cast<int>(axis));
     }
     const DType dtype = promote(call, left.dtype(), right.dtype());
     const auto wide = [&](const Tensor& x) {
