@@ -21,7 +21,10 @@ def scalars_are_values(np, x):
     alias = cell
     alias += x[2]
     x[0], x[1] = x[1], x[0]
-    return total, first, best, last, cell, x
+    z = x[3] + 1j
+    part = z.real
+    part += 1
+    return total, first, best, last, cell, x, z, part
 
 
 def operators_promote(np, x):
@@ -179,6 +182,18 @@ def test_copies_keep_their_class():
             assert type(twin) is type(x) and np.array_equal(twin, x)
 
 
+def test_functions_have_their_names():
+    for function in np.sum, np.nanmax, np.zeros_like, np.fft.rfft, np.sin:
+        assert pickle.loads(pickle.dumps(function)) is function
+    with pytest.raises(TypeError, match=r"^sum\(\) got an unexpected keyword"):
+        np.sum(np.ones(2), axes=0)
+
+
+def test_ordinary_operands_give_numpys_arrays():
+    for x in np.arange(3), fu.arange(3):
+        assert type(np.add(x, x)) is np.ndarray and np.divide(x, 2).dtype == np.float64
+
+
 def test_transforms_keep_the_class():
     x, seen = np.arange(3), []
 
@@ -267,6 +282,19 @@ def test_a_copy_of_a_generator_goes_on_alike(make):
     rng.normal()
     twin = copy.deepcopy(rng)
     assert type(twin) is type(rng) and np.array_equal(twin.normal(size=3), rng.normal(size=3))
+
+
+def test_draws_follow_the_default_device():
+    with fu.defaults(device="check"):
+        draw = fu.jit(lambda: np.random.rand(2))
+        assert draw().device == fu.default_device() and draw().tolist() != draw().tolist()
+
+
+def test_strides_are_those_that_numpy_sees():
+    m = np.arange(12.0).reshape(3, 4)
+    x = m[::2, 1:]
+    assert numpy.lib.stride_tricks.as_strided(x, x.shape, x.strides).tolist() == x.tolist()
+    assert not x.flags.c_contiguous and x.copy().flags.c_contiguous
 
 
 def test_each_step_of_a_loop_draws_anew():

@@ -72,20 +72,9 @@ def test_a_call(call):
 
 @pytest.mark.parametrize("call", calls_of(line for line in LINES if line[0] != "!"))
 def test_a_call_under_jit(call):
-    expected, changed = outcome(numpy, call, arrays_of(call))
-    arrays, constants = on_device(arrays_of(call)), []
-
-    def traced(given):
-        found = outcome(np, call, given)[0]
-        if isinstance(found, type | numpy.dtype):  # jit returns only arrays and numbers
-            constants.append(found)
-            return None
-        return found
-
-    found = fu.jit(traced)(arrays)
-    assert_agrees(
-        [constants[0] if constants else found, list(arrays.values())], [expected, changed]
-    )
+    arrays = on_device(arrays_of(call))
+    found = fu.jit(lambda given: outcome(np, call, given)[0])(arrays)
+    assert_agrees([found, list(arrays.values())], outcome(numpy, call, arrays_of(call)))
 
 
 def operands_of(dtype):

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ._core import Array, Device, as_class
 from ._types import Tree
 
@@ -29,6 +31,10 @@ def sorted_keys(items: dict[Any, Any]) -> tuple[Any, ...]:
     return tuple(sorted(items, key=lambda key: (type(key).__name__, key)))
 
 
+def _is_numpy_dtype(x: object) -> bool:
+    return isinstance(x, np.dtype) or (isinstance(x, type) and issubclass(x, np.generic))
+
+
 def _take_leaves(tree: Tree, taken: list[Any], whole: Container[int] = ()) -> Structure:
     keys: Hashable = ()
     if type(tree) is Array or (whole and id(tree) in whole):
@@ -47,7 +53,7 @@ def _take_leaves(tree: Tree, taken: list[Any], whole: Container[int] = ()) -> St
             tree.default_factory if isinstance(tree, defaultdict) else None,
         )
         children = [tree[key] for key in in_order]
-    elif tree is None or isinstance(tree, str | enum.Enum | Device):
+    elif tree is None or isinstance(tree, str | enum.Enum | Device) or _is_numpy_dtype(tree):
         return type(tree), tree, None
     elif dataclasses.is_dataclass(tree):
         keys = names = tuple(field.name for field in dataclasses.fields(tree))

@@ -80,8 +80,8 @@ nb::object as_class(nb::handle object, nb::handle type) {
     return object.type().is(type) || is_weak(x) ? nb::borrow(object) : instance_of(type, x);
 }
 
-// An array's code is its dtype's value. Those of bool, int, float and complex follow, for Python's
-// numbers and for weak arrays, and then that of anything else.
+// The code of an array of `fusile.numpy` is its dtype's value. Those of bool, int, float and
+// complex follow, for Python's numbers and for weak arrays, and then that of anything else.
 int type_code(nb::handle object) {
     constexpr int numbers = static_cast<int>(complex128) + 1;
     PyObject* x = object.ptr();
@@ -92,7 +92,8 @@ int type_code(nb::handle object) {
     if (as_handle(object) == nullptr) return numbers + 4;
     const Array& array = *nb::inst_ptr<Array>(object);
     const DType dtype = array.dtype();
-    if (family_of(object) == Family::numpy || !is_weak(array)) return static_cast<int>(dtype);
+    if (family_of(object) == Family::numpy) return static_cast<int>(dtype);
+    if (!is_weak(array)) return numbers + 4;
     return numbers + (dtype >= complex64 ? 3 : dtype >= float16 ? 2 : dtype == bool_ ? 0 : 1);
 }
 
@@ -211,6 +212,7 @@ void define_handle(nb::module_& module) {
         .def("type_code", type_code, nb::arg().none())
         .def("version_of", version_of)
         .def("is_contiguous", is_contiguous)
+        .def("backdate", [](const Array& x) { x.storage->backdate(); })
         .def("is_in_transform", Scope::is_open)
         .def("update", update)
         .def("assign", [](const Array& x, const Array& values) { x.write(values.read()); })

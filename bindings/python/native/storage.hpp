@@ -31,6 +31,8 @@ public:
     Device device() const { return tensor_.device(); }
     /// The number of the last Scope that had begun when it was made.
     std::uint64_t birth() const { return birth_; }
+    /// From now on every Scope takes it for an array that its function captures.
+    void backdate() { birth_ = 0; }
     /// It differs after anything that may have changed the values.
     std::uint64_t version() const { return version_; }
     /// Null unless another library can change the values now.

@@ -80,8 +80,12 @@ from numpy import (
 from numpy import __version__ as __version__
 
 from .. import __array_api_version__ as __array_api_version__
-from . import _array, _methods, fft, lib, linalg, random
-from ._array import ndarray
+from . import _array, _methods
+from . import fft as fft
+from . import lib as lib
+from . import linalg as linalg
+from . import random as random
+from ._array import ndarray as ndarray
 from ._calculus import *
 from ._creation import *
 from ._elementwise import *
@@ -98,9 +102,10 @@ from ._reductions import *
 from ._shapes import *
 from ._sorting import *
 from ._statistics import *
-from ._ufunc import ufunc
+from ._ufunc import ufunc as ufunc
 from ._ufuncs import *
 
 __getattr__ = _array.missing_name()
 
+_array.name_functions(globals())
 _methods.install()

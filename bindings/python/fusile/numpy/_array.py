@@ -7,6 +7,7 @@ convert their arguments. _methods.py gives the classes their methods.
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy
@@ -77,6 +78,16 @@ def missing_name(submodule: str = "") -> Callable[[str], NoReturn]:
         raise AttributeError(f"module 'fusile.numpy' has no attribute '{path}'")
 
     return report
+
+
+def name_functions(namespace: dict[str, Any]) -> None:
+    """Gives those that a factory made their public names, for messages and for pickle."""
+    for name, function in namespace.items():
+        is_ours = isinstance(function, FunctionType) and function.__module__.startswith("fusile")
+        if is_ours and "<locals>" in function.__qualname__ and not name.startswith("_"):
+            for each in function, getattr(function, "__wrapped__", function):
+                each.__name__ = each.__qualname__ = name
+                each.__module__ = namespace["__name__"]
 
 
 def supported(dtype: DTypeLike) -> Any:

@@ -9,7 +9,7 @@ import numpy
 import fusile as fu
 
 from .._core import Array
-from ._array import ArrayLike, asarray, promoted, refuse
+from ._array import ArrayLike, asarray, device_among, promoted, refuse
 from ._creation import arange, array, linspace, meshgrid
 
 __all__ = ["c_", "mgrid", "ndenumerate", "ogrid", "r_"]
@@ -55,9 +55,10 @@ class _Concatenator:
                 return part
             start, stop, step = _bounds(part)
             if _is_count(step):
-                return linspace(start, stop, int(abs(step)))
-            return arange(start, stop, step)
+                return linspace(start, stop, int(abs(step)), device=device)
+            return arange(start, stop, step, device=device)
 
+        device = device_among([key])
         pieces = promoted(*map(piece, key if isinstance(key, tuple) else [key]))
         if self.has_columns:
             return fu.concat([x.reshape(-1, 1) if x.ndim < 2 else x for x in pieces], axis=-1)

@@ -27,7 +27,7 @@ from ._array import (
     shape_of,
     target_of,
 )
-from ._creation import along_axes, count_to, eye, ones
+from ._creation import along_axes, count_to, eye, ones, ones_like
 from ._selection import coordinates
 from ._shapes import atleast_1d, ravel, resize
 
@@ -243,13 +243,11 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> _Indices:
 
 
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> _Indices:
-    rows, columns = asarray(arr).shape
-    return tril_indices(rows, k, columns)
+    return nonzero(fu.tril(ones_like(arr, bool), k=k))
 
 
 def triu_indices_from(arr: ArrayLike, k: int = 0) -> _Indices:
-    rows, columns = asarray(arr).shape
-    return triu_indices(rows, k, columns)
+    return nonzero(fu.triu(ones_like(arr, bool), k=k))
 
 
 def _bit_places(bitorder: str, beside: Array) -> Array:

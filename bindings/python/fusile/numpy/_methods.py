@@ -4,7 +4,7 @@ import numbers
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -65,7 +65,6 @@ _OF_SELECTIONS = {
     _products: ["dot"],
 }
 _OF_ARRAYS = {
-    _creation: ["copy"],
     _indexing: ["choose", "diagonal", "nonzero", "put", "take"],
     _products: ["trace"],
     _reductions: ["argmax", "argmin", "cumprod", "cumsum"],
@@ -121,6 +120,12 @@ def _unless_sequence(operator: _Method) -> _Method:
 
 def _unary(function: ufunc) -> _Method:
     return lambda self: function.apply(self)
+
+
+class _Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
 
 
 class _Flat:
@@ -192,11 +197,14 @@ class _Methods(Base):
             return f"array(traced, shape={self.shape}, dtype={self.dtype})"
         return repr(on_host(self))
 
-    def __copy__(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
         return _core.as_class(_core.copy(self), type(self))
 
+    def __copy__(self) -> Array:
+        return self.copy()
+
     def __deepcopy__(self, memo: object) -> Array:
-        return self.__copy__()
+        return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (_core.as_class(self, Array), type(self))
@@ -242,6 +250,20 @@ class _Methods(Base):
     def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
         self[...] = _sorting.partition(self, kth, axis, *arguments, **options)
 
+    def to_numpy(self) -> Any:
+        """By this name Matplotlib converts what is not NumPy's own."""
+        return numpy.asarray(self)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Of the array that NumPy is given for this one, as are the flags."""
+        return numpy.asarray(self).strides
+
+    @property
+    def flags(self) -> _Flags:
+        flags = numpy.asarray(self).flags
+        return _Flags(flags.c_contiguous, flags.f_contiguous, flags.writeable)
+
     def tobytes(self, order: Any = "C") -> bytes:
         return bytes(on_host(self).tobytes(order))
 
@@ -254,6 +276,10 @@ def _restored(x: Array, kind: type[Array]) -> Array:
 
 
 class _ScalarMethods(Base):
+    # Not views, since a scalar never changes.
+    real = property(lambda self: _core.call("real", self))  # type: ignore[assignment]
+    imag = property(lambda self: _core.call("imag", self))  # type: ignore[assignment]
+
     def __hash__(self) -> int:
         return hash(self.item())
 

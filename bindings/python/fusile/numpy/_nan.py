@@ -11,7 +11,7 @@ from .._core import Array
 from . import _reductions
 from ._array import ArrayLike, Axes, Out, asarray, cast, inexact, into, is_number
 from ._shapes import result_type
-from ._statistics import check_levels
+from ._statistics import as_fraction, check_levels
 from ._ufunc import axes_first, axes_of
 
 __all__ = [
@@ -116,7 +116,7 @@ def nanquantile(
 
 
 def nanpercentile(a: ArrayLike, q: ArrayLike, *arguments: Any, **options: Any) -> Any:
-    return nanquantile(a, (q if is_number(q) else asarray(q)) / 100, *arguments, **options)
+    return nanquantile(a, as_fraction(q), *arguments, **options)
 
 
 def nanmedian(

@@ -23,6 +23,7 @@ from ._array import (
     scalar,
     shape_of,
     size_of,
+    supported,
 )
 from ._creation import array, count_to, zeros
 from ._selection import Selection
@@ -69,8 +70,7 @@ def isrealobj(x: ArrayLike) -> bool:
 
 def _for_promotion(x: Any) -> Any:
     if isinstance(x, Array):
-        kind = TYPES[_core.type_code(x)]
-        return kind() if is_number(x) else kind
+        return TYPES[_core.type_code(x)]() if is_number(x) else supported(x.dtype)
     return x.__numpy_dtype__ if isinstance(x, fu.DType) else x
 
 

@@ -176,4 +176,5 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Ar
 
 
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
-    return sort(_joined(setdiff1d(ar1, ar2), setdiff1d(ar2, ar1)))
+    a, b = arrays(ar1, ar2)
+    return sort(_joined(setdiff1d(a, b), setdiff1d(b, a)))

@@ -107,8 +107,13 @@ def quantile(
     )
 
 
+def as_fraction(percent: ArrayLike) -> Any:
+    """What is on the host stays there."""
+    return percent / 100 if is_number(percent) else numpy.true_divide(percent, 100)
+
+
 def percentile(a: ArrayLike, q: ArrayLike, *arguments: Any, **options: Any) -> Any:
-    return quantile(a, (q if is_number(q) else asarray(q)) / 100, *arguments, **options)
+    return quantile(a, as_fraction(q), *arguments, **options)
 
 
 def cov(

@@ -88,7 +88,7 @@ class ufunc:  # noqa: N801
         self.compute: Callable[..., Any] = (
             compute if callable(compute) else functools.partial(_core.call, compute or name)
         )
-        # The type codes of operands that are known to need no conversion, but for their class.
+        # The type codes of operands that are known to need no conversion.
         self.ready = set[tuple[int, ...]]()
 
     def __repr__(self) -> str:

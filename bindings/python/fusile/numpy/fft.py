@@ -16,6 +16,7 @@ from ._array import (
     inexact,
     into,
     missing_name,
+    name_functions,
     shape_of,
     size_of,
 )
@@ -70,6 +71,7 @@ fftn, ifftn = _along_axes("fftn"), _along_axes("ifftn")
 rfftn, irfftn = _along_axes("rfftn"), _along_axes("irfftn")
 fft2, ifft2 = _along_axes("fftn", (-2, -1)), _along_axes("ifftn", (-2, -1))
 rfft2, irfft2 = _along_axes("rfftn", (-2, -1)), _along_axes("irfftn", (-2, -1))
+name_functions(globals())
 
 
 def fftfreq(n: int, d: float | Array = 1.0, device: DeviceLike = None) -> Array:

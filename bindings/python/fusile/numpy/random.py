@@ -30,9 +30,26 @@ def _bits_of(host: Any) -> Any:
     return host.bit_generator if isinstance(host, numpy.random.Generator) else host._bit_generator
 
 
-def _key_for(host: Any) -> fu.Array:
-    """It follows from the state, which it leaves as it is."""
-    return asarray(fu.random.key(int(copy.deepcopy(_bits_of(host)).random_raw()) >> 1))
+class _Keys:
+    """One for each device that has drawn. They start from the host's state, and leave it as it is."""
+
+    def __init__(self, host: Any) -> None:
+        self._keys: dict[fu.Device, fu.Array] = {}
+        self.restart(host)
+
+    def restart(self, host: Any) -> None:
+        self._seed = int(copy.deepcopy(_bits_of(host)).random_raw()) >> 1
+        for device, key in self._keys.items():  # in place, since functions have captured them
+            _core.assign(key, fu.random.key(self._seed, device=device))
+
+    def next(self) -> fu.Array:
+        device = fu.default_device()
+        if device not in self._keys:
+            self._keys[device] = asarray(fu.random.key(self._seed))
+            _core.backdate(self._keys[device])  # it must outlast the function that is being traced
+        following, key = fu.unstack(fu.random.split(self._keys[device]))
+        _core.assign(self._keys[device], following)
+        return key
 
 
 def _uploaded(drawn: Any) -> Any:
@@ -55,13 +72,13 @@ class _Source:
     def _start(self, host: Any, *, is_seeded: bool) -> None:
         self._host = host
         # Without a seed, a generator that a traced function makes has to differ between its runs.
-        has_own_key = is_seeded or not _core.is_in_transform()
-        self._key: fu.Array = _key_for(host) if has_own_key else _global._key
+        has_own_keys = is_seeded or not _core.is_in_transform()
+        self._keys: _Keys = _Keys(host) if has_own_keys else _global_keys
         self._note_seeding(is_seeded=is_seeded)
 
     def _note_seeding(self, *, is_seeded: bool) -> None:
         """An array can tell whether the function that is being traced has made it."""
-        self._made_when_seeded = fu.zeros(()) if is_seeded else None
+        self._made_when_seeded = fu.zeros(()) if is_seeded and _core.is_in_transform() else None
 
     def _can_draw_on_host(self, *arguments: Any) -> bool:
         if not _core.is_in_transform():
@@ -78,9 +95,7 @@ class _Source:
             return into(out, _uploaded(drawn))
         if name not in ON_DEVICE:
             refuse(f"random.{name} under a transform; draw outside it, and pass the array")
-        following, key = fu.unstack(fu.random.split(self._key))
-        _core.assign(self._key, following)
-        return into(out, _core.copy(ON_DEVICE[name](key, *args, **kwargs)))
+        return into(out, _core.copy(ON_DEVICE[name](self._keys.next(), *args, **kwargs)))
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         if isinstance(x, fu.Array):
@@ -131,8 +146,8 @@ class RandomState(_Source, numpy.random.RandomState):
 
     def _restart(self, *, is_seeded: bool) -> None:
         self._note_seeding(is_seeded=is_seeded)
-        if not _core.is_in_transform():  # in place, since functions may have captured the key
-            _core.assign(self._key, _key_for(self._host).to_device(self._key.device))
+        if not _core.is_in_transform():
+            self._keys.restart(self._host)
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -142,10 +157,8 @@ def default_rng(seed: Any = None) -> Generator:
     return Generator(bits, is_seeded=seed is not None)
 
 
-if _core.is_in_transform():
-    raise ImportError("import fusile.numpy before a function is traced, and not inside it")
-
 # As in NumPy, the module's functions are the methods of one generator. Its state is NumPy's.
+_global_keys = _Keys(numpy.random.RandomState())
 _global = RandomState()
 _global._wrap(numpy.random.mtrand._rand, is_seeded=False)
 
