@@ -80,7 +80,7 @@ from numpy import (
 from numpy import __version__ as __version__
 
 from .. import __array_api_version__ as __array_api_version__
-from . import _array, _methods
+from . import _array, _methods, _protocols
 from . import fft as fft
 from . import lib as lib
 from . import linalg as linalg
@@ -109,3 +109,7 @@ __getattr__ = _array.missing_name()
 
 _array.name_functions(globals())
 _methods.install()
+_protocols.stand_in_for("numpy", globals())
+_protocols.stand_in_for("numpy.fft", vars(fft))
+_protocols.stand_in_for("numpy.linalg", vars(linalg))
+_protocols.stand_in_for("numpy.lib.stride_tricks", vars(lib.stride_tricks))

@@ -277,8 +277,8 @@ def _restored(x: Array, kind: type[Array]) -> Array:
 
 class _ScalarMethods(Base):
     # Not views, since a scalar never changes.
-    real = property(lambda self: _core.call("real", self))  # type: ignore[assignment]
-    imag = property(lambda self: _core.call("imag", self))  # type: ignore[assignment]
+    real = property(lambda self: _core.call("real", self))
+    imag = property(lambda self: _core.call("imag", self))
 
     def __hash__(self) -> int:
         return hash(self.item())

@@ -4,7 +4,7 @@ Those that this package has run on the device. Libraries such as SciPy and Matpl
 too, so the rest run on the host as they would for any array. Under a transform they cannot.
 """
 
-import functools
+import importlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -24,6 +24,7 @@ _PLAIN = {numpy.ndarray, list, tuple, range, *PYTHON_NUMBERS}
 _SPECIAL = {name: name for name in ("erf", "erfc", "erfinv", "ndtr", "ndtri")} | {
     "expit": "sigmoid"
 }
+_counterparts: dict[object, _Function] = {}
 
 
 def is_operand(x: object) -> bool:
@@ -31,17 +32,12 @@ def is_operand(x: object) -> bool:
     return type(x) in _PLAIN or isinstance(x, Array | Selection | numpy.generic | fu.Dim)
 
 
-@functools.cache
-def _counterparts() -> dict[object, _Function]:
-    import fusile.numpy as ours
-
-    pairs = (numpy, ours), (numpy.linalg, ours.linalg), (numpy.fft, ours.fft)
-    return {
-        vars(theirs)[name]: vars(own)[name]
-        for theirs, own in (*pairs, (numpy.lib.stride_tricks, ours.lib.stride_tricks))
-        for name in (vars(theirs).keys() & vars(own).keys()) - set(_host.__all__)
-        if callable(vars(own)[name]) and vars(own)[name] is not vars(theirs)[name]
-    }
+def stand_in_for(module: str, ours: dict[str, Any]) -> None:
+    """Makes the functions of that module of NumPy call those of the same names."""
+    theirs = vars(importlib.import_module(module))
+    for name in (theirs.keys() & ours.keys()) - set(_host.__all__):
+        if callable(ours[name]) and ours[name] is not theirs[name]:
+            _counterparts[theirs[name]] = ours[name]
 
 
 def _require_values(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -59,7 +55,7 @@ def array_function(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    own = _counterparts().get(function)
+    own = _counterparts.get(function)
     if own is not None and all(each is numpy.ndarray or issubclass(each, Array) for each in types):
         try:
             return own(*args, **kwargs)
@@ -70,7 +66,7 @@ def array_function(
 
 
 def array_ufunc(_self: Array, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    own, outs = _counterparts().get(ufunc), kwargs.get("out", ())
+    own, outs = _counterparts.get(ufunc), kwargs.get("out", ())
     if own is None and ufunc.__name__ in _SPECIAL and not kwargs and inputs[0].dtype.kind != "c":
         return call(_SPECIAL[ufunc.__name__], inexact(inputs[0]))
     if own is not None and all(map(is_operand, [*inputs, *(x for x in outs if x is not None)])):

@@ -31,7 +31,7 @@ def _bits_of(host: Any) -> Any:
 
 
 class _Keys:
-    """One for each device that has drawn. They start from the host's state, and leave it as it is."""
+    """One for each device that has drawn. They start from the host's state, and do not move it."""
 
     def __init__(self, host: Any) -> None:
         self._keys: dict[fu.Device, fu.Array] = {}
