@@ -79,6 +79,14 @@ class Selection:
         """The values, with each selected row where the other mask has its true of the same rank."""
         if mask.is_same(self.mask):
             return self.values
+        if mask.flat.shape != self.mask.flat.shape:
+            return self._moved_to(mask)
+        # Most often it is the same condition written twice, as in `x[x < 0] = -x[x < 0]`.
+        are_equal = fu.all(mask.flat == self.mask.flat)
+        placed: Array = fu.cond(are_equal, lambda: self.values, lambda: self._moved_to(mask))
+        return placed
+
+    def _moved_to(self, mask: Mask) -> Array:
         count = self.mask.flat.shape[0]
         places = new("arange", count, device=self.device)
         ranks = fu.where(self.mask.flat, fu.cumulative_sum(self.mask.flat) - 1, count)
