@@ -1,8 +1,10 @@
 """Times NumPy programs with only their import changed, plainly and under jit, beside NumPy."""
 
 import argparse
+import os
 import statistics
 import sys
+import tempfile
 import time
 import timeit
 from collections.abc import Callable
@@ -15,7 +17,7 @@ import fusile as fu
 import fusile.numpy
 
 SOURCE = Path(__file__).with_name("numpy_programs.py")
-TINY_OPS = "x + y", "x * 2.0", "x < y", "np.sin(x)", "x[1:]", "x[2]", "x.sum()"
+TINY_OPS = "x + y", "x * 2.0", "x < y", "np.sin(x)", "x[1:]", "x[2]", "x.sum()", "x @ y"
 PAUSE_SECONDS = 0.05  # long enough for the last contender's threads to stop spinning
 
 
@@ -85,15 +87,21 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="of the programs; by default, all")
     parser.add_argument("--size", type=int, default=1024, help="the side of a grid")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contender takes")
-    parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="on one thread, for a busy machine; also set OPENBLAS_NUM_THREADS=1",
+    )
     given = parser.parse_args()
     if unknown := set(given.names) - programs_with("numpy").keys():
         sys.exit(f"there is no program {unknown.pop()}")
     if given.cpu_time:
         fu.set_options(threads=1)
     clock = time.process_time if given.cpu_time else time.perf_counter
-    time_programs(given.names, given.size, given.rounds, clock)
-    time_tiny_ops(clock)
+    with tempfile.TemporaryDirectory() as empty:  # so that first calls compile
+        os.environ["FUSILE_CACHE_DIR"] = empty
+        time_programs(given.names, given.size, given.rounds, clock)
+        time_tiny_ops(clock)
 
 
 if __name__ == "__main__":

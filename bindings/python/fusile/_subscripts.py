@@ -10,6 +10,7 @@ from ._core import Array, Dim, DType, call
 from ._creation import asarray
 from ._dtypes import rank_of_kind
 
+_NUMBERS = int, float, complex, Dim, np.generic
 # While the body of a branch or a loop is traced, whose writes may never be made.
 may_not_run = ContextVar("may_not_run", default=False)
 
@@ -22,7 +23,15 @@ def converted_to(dtype: DType, values: Array) -> Array:
     return call("astype", values, dtype)
 
 
-def subscripts_of(x: Array, key: object) -> list[object]:
+def _beside(x: Array, values: Array) -> Array:
+    return values if values.device == x.device else asarray(values, device=x.device)
+
+
+def _parts(key: object) -> list[object]:
+    return list(key) if isinstance(key, tuple) else [key]
+
+
+def _subscripts(x: Array, key: object) -> list[object]:
     def converted(part: object) -> object:
         if isinstance(part, list | range) and len(part) == 0:
             return asarray(part, dtype=int, device=x.device)
@@ -32,7 +41,7 @@ def subscripts_of(x: Array, key: object) -> list[object]:
             return part if isinstance(part, Array) else asarray(part, device=x.device)
         return part
 
-    return [converted(part) for part in (key if isinstance(key, tuple) else [key])]
+    return [converted(part) for part in _parts(key)]
 
 
 def is_window(part: object) -> bool:
@@ -56,7 +65,7 @@ def get_item(x: Array, key: object, /) -> Array:
         basic = key if type(key) is tuple else (key,)
         part = _core.view("subscript", x, basic)
         return part if part.ndim or ... in basic else _core.copy(part)
-    subscripts = subscripts_of(x, key)
+    subscripts = _subscripts(x, key)
     arrays = [part for part in subscripts if isinstance(part, Array)]
     if arrays and not all(index.ndim == 0 and index.dtype != DType.bool for index in arrays):
         return call("subscript", x, subscripts)
@@ -89,14 +98,15 @@ def _require_in_range(x: Array, subscripts: list[object]) -> None:
 
 
 def set_item(x: Array, key: object, value: Any) -> None:
-    if isinstance(value, list | tuple):
+    if isinstance(value, Array):
+        value = value if _core.is_weak(value) else converted_to(x.dtype, _beside(x, value))
+    elif isinstance(value, list | tuple):
         value = asarray(value, dtype=x.dtype, device=x.device)
-    elif not isinstance(value, int | float | complex | Dim | np.generic) and not (
-        isinstance(value, Array) and _core.is_weak(value)
-    ):
+    elif not isinstance(value, _NUMBERS):
         value = converted_to(x.dtype, asarray(value, device=x.device))
-    target, subscripts = x, subscripts_of(x, key)
-    if not any(isinstance(part, Array) or is_window(part) for part in subscripts):
+    is_basic = _core.is_basic_key(key)
+    target, subscripts = x, _parts(key) if is_basic else _subscripts(x, key)
+    if is_basic or not any(isinstance(part, Array) or is_window(part) for part in subscripts):
         target, subscripts = _core.view("subscript", x, subscripts), []
         # `x[key] += y` has written through the view already, and ends by assigning that to itself.
         if isinstance(value, Array) and _core.is_same_view(target, value):

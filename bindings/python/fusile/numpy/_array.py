@@ -109,18 +109,27 @@ def is_traced(x: object) -> bool:
     return isinstance(x, Array) and _core.is_traced(x)
 
 
+def _are_python_numbers(items: Iterable[object]) -> bool:
+    return set(map(type, items)).issubset(PYTHON_NUMBERS)
+
+
 def leaves_of(nested: object) -> Iterator[Any]:
+    """It passes over lists of Python's numbers, which may be long."""
     if not isinstance(nested, list | tuple):
         yield nested
-    elif not set(map(type, nested)).issubset(PYTHON_NUMBERS):
+    elif not _are_python_numbers(nested):
         for item in nested:
             yield from leaves_of(item)
-    elif nested:
-        yield nested[0]
 
 
-def device_among(given: Iterable[object]) -> Device | None:
-    return next((x.device for x in leaves_of(tuple(given)) if isinstance(x, Array)), None)
+def device_among(given: Iterable[Any]) -> Device | None:
+    for x in given:
+        if isinstance(x, Array):
+            return x.device
+        is_nested = isinstance(x, list | tuple) and not _are_python_numbers(x)
+        if is_nested and (device := device_among(x)) is not None:
+            return device
+    return None
 
 
 def new(op: str, *arguments: object, **options: object) -> Array:
@@ -194,12 +203,16 @@ def asarray(
 
 def arrays(*given: ArrayLike) -> list[Array]:
     """What is no array yet goes to the device of those that are."""
+    if set(map(type, given)) == {ndarray}:
+        return list(given)
     device = device_among(given)
     return [array_on(x, device) for x in given]
 
 
 def promoted(*given: ArrayLike, device: Device | None = None) -> list[Array]:
     """As arrays of their common dtype."""
+    if set(map(type, given)) == {ndarray} and len(set(map(type_code, given))) == 1:
+        return list(given)
     device = device or device_among(given)
     typed = [x if is_number(x) else array_on(x, device) for x in given]
     dtype = numpy.result_type(*(TYPES[type_code(x)]() if is_number(x) else x.dtype for x in typed))

@@ -44,7 +44,7 @@ def where(condition: ArrayLike, /, *choices: ArrayLike) -> Any:
         return map_selections(where, condition, *choices)
     device = device_among([condition, *choices])
     x, y = promoted(*choices, device=device)
-    return fu.where(asarray(array_on(condition, device), bool), x, y)
+    return _core.call("where", cast(array_on(condition, device), fu.bool), x, y)
 
 
 def select(

@@ -119,7 +119,8 @@ def _unless_sequence(operator: _Method) -> _Method:
 
 
 def _unary(function: ufunc) -> _Method:
-    return lambda self: function.apply(self)
+    ready, compute = function.ready, function.compute
+    return lambda self: compute(self) if (type_code(self),) in ready else function.apply(self)
 
 
 class _Flags(NamedTuple):
@@ -175,9 +176,10 @@ class _Methods(Base):
         if _core.is_in_transform() and _selection.selects(key):
             return _selection.write(self, key, value)
         # Unlike an ordinary array, this one takes values of any kind.
-        if not is_number(value) or self.dtype.kind not in "fc":
+        fits = self.dtype.kind in "fc" if is_number(value) else type_code(value) == type_code(self)
+        if not fits:
             value = asarray(value, self.dtype, device=self.device)
-        has_rows = getattr(value, "ndim", 0) > 0 and _masks.is_mask_of(self, key)
+        has_rows = _masks.is_mask_of(self, key) and getattr(value, "ndim", 0) > 0
         if has_rows and not _core.is_in_transform() and value.ndim <= self.ndim - key.ndim + 1:
             return _masks.write(self, key, value)
         return set_item(self, key, value)

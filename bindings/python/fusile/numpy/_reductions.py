@@ -49,7 +49,7 @@ def _total(combine: ufunc, op: str) -> _Function:
     return reduces_selections(total)
 
 
-def extreme_by(combine: ufunc) -> _Function:
+def _extreme(combine: ufunc, op: str) -> _Function:
     def extreme(
         a: ArrayLike,
         axis: Axes = None,
@@ -58,6 +58,9 @@ def extreme_by(combine: ufunc) -> _Function:
         initial: ArrayLike = None,
         where: ArrayLike = True,
     ) -> Any:
+        has_no_options = out is None and initial is None and where is True and not keepdims
+        if has_no_options and type(a) is ndarray and a.ndim > 0 and a.dtype.kind != "c":
+            return call(op, a, axis)
         return into(out, combine.reduce(a, axis, None, None, keepdims, initial, where))
 
     return reduces_selections(extreme)
@@ -78,8 +81,8 @@ def _test(combine: ufunc) -> _Function:
 
 
 sum, prod = _total(uf.add, "sum"), _total(uf.multiply, "prod")
-max = amax = extreme_by(uf.maximum)
-min = amin = extreme_by(uf.minimum)
+max = amax = _extreme(uf.maximum, "max")
+min = amin = _extreme(uf.minimum, "min")
 all, any = _test(uf.logical_and), _test(uf.logical_or)
 
 

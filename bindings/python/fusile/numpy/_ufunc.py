@@ -11,6 +11,7 @@ import fusile as fu
 
 from .. import _core
 from .._core import Array, type_code
+from .._dtypes import as_dtype
 from ._array import (
     PYTHON_NUMBERS,
     TYPES,
@@ -45,6 +46,7 @@ _SCANS = {
 }  # fmt: skip
 _SCATTERS = {"add": "scatter_add", "maximum": "scatter_max", "minimum": "scatter_min"}
 _HOST_SCALARS = *PYTHON_NUMBERS, numpy.generic
+_FLOAT64 = fu.float64.value
 _OPTIONS = {"where", "dtype", "casting", "order", "subok"}
 
 
@@ -88,7 +90,8 @@ class ufunc:  # noqa: N801
         self.compute: Callable[..., Any] = (
             compute if callable(compute) else functools.partial(_core.call, compute or name)
         )
-        # The type codes of operands that are known to need no conversion.
+        # By the type codes of operands that it has met: their casts, and whether they need none.
+        self._casts: dict[tuple[int, ...], tuple[fu.DType | None, ...]] = {}
         self.ready = set[tuple[int, ...]]()
 
     def __repr__(self) -> str:
@@ -107,6 +110,22 @@ class ufunc:  # noqa: N801
         return tuple(loop[: self.nin])
 
     def apply(self, *operands: ArrayLike, dtype: Any = None, casting: str = "same_kind") -> Any:
+        if len(operands) == 2 and dtype is None and casting == "same_kind":
+            a, b = operands
+            # Beside float64, NumPy's own float promotes as Python's does.
+            if type(b) is numpy.float64 and type_code(a) == _FLOAT64:
+                operands = a, b = a, float(b)
+            elif type(a) is numpy.float64 and type_code(b) == _FLOAT64:
+                operands = a, b = float(a), b
+            if (casts := self._casts.get((type_code(a), type_code(b)))) is not None:
+                first, second = casts
+                return self.compute(
+                    a if first is None else _core.call("astype", a, first),
+                    b if second is None else _core.call("astype", b, second),
+                )
+        return self._apply_to_any(operands, dtype, casting)
+
+    def _apply_to_any(self, operands: tuple[ArrayLike, ...], dtype: Any, casting: str) -> Any:
         if has_selection(*operands) and self.signature is not None:
             return product(*operands) if self.__name__ == "matmul" else refuse_length()
         if has_selection(*operands):
@@ -121,8 +140,12 @@ class ufunc:  # noqa: N801
             x if keeps_numbers and is_number(x) else asarray(x, wanted, device=device)
             for x, wanted in zip(given, loop, strict=True)
         ]
-        if dtype is None and codes == tuple(map(type_code, converted)):
-            self.ready.add(codes)
+        if dtype is None and (keeps_numbers or not any(map(is_number, given))):
+            pairs = zip(codes, converted, strict=True)
+            casts = tuple(None if code == type_code(x) else as_dtype(x) for code, x in pairs)
+            self._casts[codes] = casts
+            if all(each is None for each in casts):
+                self.ready.add(codes)
         return self.compute(*converted)
 
     def __call__(self, *arguments: ArrayLike, out: Out = None, **options: Any) -> Any:
