@@ -33,7 +33,7 @@ def operators_promote(np, x):
         counts / 2, counts * 0.5, counts + narrow, narrow * 2.5, narrow * np.float64(2), 2**counts,
         [1, 2, 3, 4, 5, 6] - narrow, numpy.arange(6) * narrow, (x > 0) + (x > 1), -counts // 4,
         (x > 0) * 3, counts.astype(np.int8) + 1, narrow * 1j, divmod(x, 0.5), x @ range(6),
-        np.sqrt(2) * narrow, narrow * x.sum(), counts.astype(np.uint8) < -1,
+        np.sqrt(2) * narrow, narrow * x.sum(), counts.astype(np.uint8) < -1, operator.ne(x, None),
     )  # fmt: skip
 
 
@@ -169,11 +169,12 @@ def test_a_scalar_serves_as_a_number():
     assert np.isscalar(n) and not isinstance(n, np.ndarray) and [0] * n == [0, 0, 0]
 
 
-def test_iteration_sees_writes():
-    x = np.zeros(4)
+@pytest.mark.parametrize("length", [4, 20])
+def test_iteration_sees_writes(length):
+    x = np.zeros(length)
     for i, value in enumerate(x):
         x[i + 1 :] = value + 1
-    assert x.tolist() == [0, 1, 2, 3] and set(x) == {0, 1, 2, 3} and 2 in x
+    assert x.tolist() == [*range(length)] and set(x) == {*range(length)} and 2 in x
 
 
 def test_copies_keep_their_class():
@@ -216,7 +217,9 @@ def test_transforms_keep_the_class():
 
 def test_numbers_under_jit_keep_64_bits():
     def f(np, x, dt, n):
-        return np.array([dt, n]), np.sin(dt), x * dt / n, np.linspace(0, dt, 3), np.full(2, dt)
+        later = dt
+        later += x.sum()
+        return later, np.array([dt, n]), np.sin(dt), x * dt / n, np.linspace(0, dt, 3), np.full(2, dt)
 
     found = fu.jit(lambda *given: f(np, *given))(np.arange(3), 0.1, 3)
     assert_agrees(found, f(numpy, numpy.arange(3), 0.1, 3), epsilons=4)

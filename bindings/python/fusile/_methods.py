@@ -38,15 +38,15 @@ def _operator(op: str, is_reflected: bool = False) -> _Operator:
 
 
 def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
-    def in_place(self: Array, other: Operand, /) -> Array:
+    def in_place(self: Array, other: Operand, /) -> Any:
         def updated() -> Array:
             result = elementwise(op, self, other)
             if result.shape != self.shape:
                 raise _core.ShapeError(f"{op}: shape {result.shape} cannot replace {self.shape}")
             return converted_to(self.dtype, result)
 
-        if _core.is_weak(self):  # a number cannot change, so only its name does
-            return elementwise(op, self, other)
+        if _core.is_weak(self):  # a number cannot change, so Python binds its name to a new one
+            return NotImplemented
         _core.update(self, updated)
         return self
 

@@ -147,6 +147,8 @@ def cast(x: Array, dtype: Any) -> Array:
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, numpy.exceptions.ComplexWarning, stacklevel=3)
         x = call("real", x)
+    if x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
+        x = call("astype", x, DType.int32)  # the library saturates, and NumPy wraps from here
     return call("astype", x, as_dtype(dtype))
 
 

@@ -58,6 +58,8 @@ _UNARY = {
     "__pos__": uf.positive,
     "__invert__": uf.invert,
 }
+# `x, y, z = state` stays on the device and waits for nothing. A longer vector is copied in one go.
+_MOST_UNPACKED = 8
 # The methods that are the functions of the same name. Selections have the first table's too.
 _OF_SELECTIONS = {
     _reductions: ["all", "any", "max", "mean", "min", "prod", "std", "sum", "var"],
@@ -79,6 +81,8 @@ def _operator(function: ufunc) -> _Method:
     def method(self: Array, other: ArrayLike, /) -> Any:
         if (type_code(self), type_code(other)) in ready:
             return compute(self, other)
+        if other is None and function in (uf.equal, uf.not_equal):
+            return _creation.full_like(self, function is uf.not_equal, bool)
         return function.apply(self, other) if is_operand(other) else NotImplemented
 
     return method
@@ -185,8 +189,8 @@ class _Methods(Base):
         return set_item(self, key, value)
 
     def __iter__(self) -> Iterator[Any]:
-        is_known_vector = self.ndim == 1 and not _core.is_traced(self)
-        return _elements(self) if is_known_vector else Array.__iter__(self)
+        is_long = self.ndim == 1 and len(self) > _MOST_UNPACKED
+        return _elements(self) if is_long and not _core.is_traced(self) else Array.__iter__(self)
 
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(fu.any(uf.equal(self, value)))
