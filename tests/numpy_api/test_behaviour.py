@@ -21,7 +21,10 @@ def scalars_are_values(np, x):
     alias = cell
     alias += x[2]
     x[0], x[1] = x[1], x[0]
-    return total, first, best, last, cell, x
+    z = x[3] + 1j
+    part = z.real
+    part += 1
+    return total, first, best, last, cell, x, z, part
 
 
 def operators_promote(np, x):
@@ -30,7 +33,7 @@ def operators_promote(np, x):
         counts / 2, counts * 0.5, counts + narrow, narrow * 2.5, narrow * np.float64(2), 2**counts,
         [1, 2, 3, 4, 5, 6] - narrow, numpy.arange(6) * narrow, (x > 0) + (x > 1), -counts // 4,
         (x > 0) * 3, counts.astype(np.int8) + 1, narrow * 1j, divmod(x, 0.5), x @ range(6),
-        np.sqrt(2) * narrow, narrow * x.sum(), counts.astype(np.uint8) < -1,
+        np.sqrt(2) * narrow, narrow * x.sum(), counts.astype(np.uint8) < -1, operator.ne(x, None),
     )  # fmt: skip
 
 
@@ -166,17 +169,30 @@ def test_a_scalar_serves_as_a_number():
     assert np.isscalar(n) and not isinstance(n, np.ndarray) and [0] * n == [0, 0, 0]
 
 
-def test_iteration_sees_writes():
-    x = np.zeros(4)
+@pytest.mark.parametrize("length", [4, 20])
+def test_iteration_sees_writes(length):
+    x = np.zeros(length)
     for i, value in enumerate(x):
         x[i + 1 :] = value + 1
-    assert x.tolist() == [0, 1, 2, 3] and set(x) == {0, 1, 2, 3} and 2 in x
+    assert x.tolist() == [*range(length)] and set(x) == {*range(length)} and 2 in x
 
 
 def test_copies_keep_their_class():
     for x in np.arange(3), np.arange(3).sum(), np.array(2.0):
         for twin in pickle.loads(pickle.dumps(x)), copy.deepcopy(x):
             assert type(twin) is type(x) and np.array_equal(twin, x)
+
+
+def test_functions_have_their_names():
+    for function in np.sum, np.nanmax, np.zeros_like, np.fft.rfft, np.sin:
+        assert pickle.loads(pickle.dumps(function)) is function
+    with pytest.raises(TypeError, match=r"^sum\(\) got an unexpected keyword"):
+        np.sum(np.ones(2), axes=0)
+
+
+def test_ordinary_operands_give_numpys_arrays():
+    for x in np.arange(3), fu.arange(3):
+        assert type(np.add(x, x)) is np.ndarray and np.divide(x, 2).dtype == np.float64
 
 
 def test_transforms_keep_the_class():
@@ -201,7 +217,9 @@ def test_transforms_keep_the_class():
 
 def test_numbers_under_jit_keep_64_bits():
     def f(np, x, dt, n):
-        return np.array([dt, n]), np.sin(dt), x * dt / n, np.linspace(0, dt, 3), np.full(2, dt)
+        later = dt
+        later += x.sum()
+        return later, np.array([dt, n]), np.sin(dt), x * dt / n, np.linspace(0, dt, 3), np.full(2, dt)
 
     found = fu.jit(lambda *given: f(np, *given))(np.arange(3), 0.1, 3)
     assert_agrees(found, f(numpy, numpy.arange(3), 0.1, 3), epsilons=4)
@@ -267,6 +285,19 @@ def test_a_copy_of_a_generator_goes_on_alike(make):
     rng.normal()
     twin = copy.deepcopy(rng)
     assert type(twin) is type(rng) and np.array_equal(twin.normal(size=3), rng.normal(size=3))
+
+
+def test_draws_follow_the_default_device():
+    with fu.defaults(device="check"):
+        draw = fu.jit(lambda: np.random.rand(2))
+        assert draw().device == fu.default_device() and draw().tolist() != draw().tolist()
+
+
+def test_strides_are_those_that_numpy_sees():
+    m = np.arange(12.0).reshape(3, 4)
+    x = m[::2, 1:]
+    assert numpy.lib.stride_tricks.as_strided(x, x.shape, x.strides).tolist() == x.tolist()
+    assert not x.flags.c_contiguous and x.copy().flags.c_contiguous
 
 
 def test_each_step_of_a_loop_draws_anew():

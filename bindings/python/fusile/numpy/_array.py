@@ -7,6 +7,7 @@ convert their arguments. _methods.py gives the classes their methods.
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy
@@ -79,6 +80,16 @@ def missing_name(submodule: str = "") -> Callable[[str], NoReturn]:
     return report
 
 
+def name_functions(namespace: dict[str, Any]) -> None:
+    """Gives those that a factory made their public names, for messages and for pickle."""
+    for name, function in namespace.items():
+        is_ours = isinstance(function, FunctionType) and function.__module__.startswith("fusile")
+        if is_ours and "<locals>" in function.__qualname__ and not name.startswith("_"):
+            for each in function, getattr(function, "__wrapped__", function):
+                each.__name__ = each.__qualname__ = name
+                each.__module__ = namespace["__name__"]
+
+
 def supported(dtype: DTypeLike) -> Any:
     """As NumPy's dtype. None is float64."""
     theirs = dtype.__numpy_dtype__ if isinstance(dtype, DType) else numpy.dtype(dtype)
@@ -98,18 +109,27 @@ def is_traced(x: object) -> bool:
     return isinstance(x, Array) and _core.is_traced(x)
 
 
+def _are_python_numbers(items: Iterable[object]) -> bool:
+    return set(map(type, items)).issubset(PYTHON_NUMBERS)
+
+
 def leaves_of(nested: object) -> Iterator[Any]:
+    """It passes over lists of Python's numbers, which may be long."""
     if not isinstance(nested, list | tuple):
         yield nested
-    elif not set(map(type, nested)).issubset(PYTHON_NUMBERS):
+    elif not _are_python_numbers(nested):
         for item in nested:
             yield from leaves_of(item)
-    elif nested:
-        yield nested[0]
 
 
-def device_among(given: Iterable[object]) -> Device | None:
-    return next((x.device for x in leaves_of(tuple(given)) if isinstance(x, Array)), None)
+def device_among(given: Iterable[Any]) -> Device | None:
+    for x in given:
+        if isinstance(x, Array):
+            return x.device
+        is_nested = isinstance(x, list | tuple) and not _are_python_numbers(x)
+        if is_nested and (device := device_among(x)) is not None:
+            return device
+    return None
 
 
 def new(op: str, *arguments: object, **options: object) -> Array:
@@ -127,6 +147,8 @@ def cast(x: Array, dtype: Any) -> Array:
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, numpy.exceptions.ComplexWarning, stacklevel=3)
         x = call("real", x)
+    if x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
+        x = call("astype", x, DType.int32)  # the library saturates, and NumPy wraps from here
     return call("astype", x, as_dtype(dtype))
 
 
@@ -183,12 +205,16 @@ def asarray(
 
 def arrays(*given: ArrayLike) -> list[Array]:
     """What is no array yet goes to the device of those that are."""
+    if set(map(type, given)) == {ndarray}:
+        return list(given)
     device = device_among(given)
     return [array_on(x, device) for x in given]
 
 
 def promoted(*given: ArrayLike, device: Device | None = None) -> list[Array]:
     """As arrays of their common dtype."""
+    if set(map(type, given)) == {ndarray} and len(set(map(type_code, given))) == 1:
+        return list(given)
     device = device or device_among(given)
     typed = [x if is_number(x) else array_on(x, device) for x in given]
     dtype = numpy.result_type(*(TYPES[type_code(x)]() if is_number(x) else x.dtype for x in typed))

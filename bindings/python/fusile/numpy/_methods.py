@@ -4,7 +4,7 @@ import numbers
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -58,6 +58,8 @@ _UNARY = {
     "__pos__": uf.positive,
     "__invert__": uf.invert,
 }
+# `x, y, z = state` stays on the device and waits for nothing. A longer vector is copied in one go.
+_MOST_UNPACKED = 8
 # The methods that are the functions of the same name. Selections have the first table's too.
 _OF_SELECTIONS = {
     _reductions: ["all", "any", "max", "mean", "min", "prod", "std", "sum", "var"],
@@ -65,7 +67,6 @@ _OF_SELECTIONS = {
     _products: ["dot"],
 }
 _OF_ARRAYS = {
-    _creation: ["copy"],
     _indexing: ["choose", "diagonal", "nonzero", "put", "take"],
     _products: ["trace"],
     _reductions: ["argmax", "argmin", "cumprod", "cumsum"],
@@ -80,6 +81,8 @@ def _operator(function: ufunc) -> _Method:
     def method(self: Array, other: ArrayLike, /) -> Any:
         if (type_code(self), type_code(other)) in ready:
             return compute(self, other)
+        if other is None and function in (uf.equal, uf.not_equal):
+            return _creation.full_like(self, function is uf.not_equal, bool)
         return function.apply(self, other) if is_operand(other) else NotImplemented
 
     return method
@@ -120,7 +123,14 @@ def _unless_sequence(operator: _Method) -> _Method:
 
 
 def _unary(function: ufunc) -> _Method:
-    return lambda self: function.apply(self)
+    ready, compute = function.ready, function.compute
+    return lambda self: compute(self) if (type_code(self),) in ready else function.apply(self)
+
+
+class _Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
 
 
 class _Flat:
@@ -170,16 +180,17 @@ class _Methods(Base):
         if _core.is_in_transform() and _selection.selects(key):
             return _selection.write(self, key, value)
         # Unlike an ordinary array, this one takes values of any kind.
-        if not is_number(value) or self.dtype.kind not in "fc":
+        fits = self.dtype.kind in "fc" if is_number(value) else type_code(value) == type_code(self)
+        if not fits:
             value = asarray(value, self.dtype, device=self.device)
-        has_rows = getattr(value, "ndim", 0) > 0 and _masks.is_mask_of(self, key)
+        has_rows = _masks.is_mask_of(self, key) and getattr(value, "ndim", 0) > 0
         if has_rows and not _core.is_in_transform() and value.ndim <= self.ndim - key.ndim + 1:
             return _masks.write(self, key, value)
         return set_item(self, key, value)
 
     def __iter__(self) -> Iterator[Any]:
-        is_known_vector = self.ndim == 1 and not _core.is_traced(self)
-        return _elements(self) if is_known_vector else Array.__iter__(self)
+        is_long = self.ndim == 1 and len(self) > _MOST_UNPACKED
+        return _elements(self) if is_long and not _core.is_traced(self) else Array.__iter__(self)
 
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(fu.any(uf.equal(self, value)))
@@ -192,11 +203,14 @@ class _Methods(Base):
             return f"array(traced, shape={self.shape}, dtype={self.dtype})"
         return repr(on_host(self))
 
-    def __copy__(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
         return _core.as_class(_core.copy(self), type(self))
 
+    def __copy__(self) -> Array:
+        return self.copy()
+
     def __deepcopy__(self, memo: object) -> Array:
-        return self.__copy__()
+        return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (_core.as_class(self, Array), type(self))
@@ -242,6 +256,20 @@ class _Methods(Base):
     def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
         self[...] = _sorting.partition(self, kth, axis, *arguments, **options)
 
+    def to_numpy(self) -> Any:
+        """By this name Matplotlib converts what is not NumPy's own."""
+        return numpy.asarray(self)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Of the array that NumPy is given for this one, as are the flags."""
+        return numpy.asarray(self).strides
+
+    @property
+    def flags(self) -> _Flags:
+        flags = numpy.asarray(self).flags
+        return _Flags(flags.c_contiguous, flags.f_contiguous, flags.writeable)
+
     def tobytes(self, order: Any = "C") -> bytes:
         return bytes(on_host(self).tobytes(order))
 
@@ -254,6 +282,10 @@ def _restored(x: Array, kind: type[Array]) -> Array:
 
 
 class _ScalarMethods(Base):
+    # Not views, since a scalar never changes.
+    real = property(lambda self: _core.call("real", self))
+    imag = property(lambda self: _core.call("imag", self))
+
     def __hash__(self) -> int:
         return hash(self.item())
 
