@@ -27,8 +27,8 @@ DType dtype_of_sum(const Nest& nest) { return nest.terms[row_reductions(nest)[0]
 Fault check_panels(const Tensorise& tiling, const Schedule& schedule, DType dtype,
                    const Target& target) {
     const Panels panels(tiling, schedule.units_per_chunk(), dtype);
-    const std::int64_t lines =
-        tiling.tile_k + panels.levels * panels.max_strip_rows + tiling.block_rows;
+    const std::int64_t lines = round_up(tiling.tile_k, schedule.group_size()) +
+                               panels.levels * panels.max_strip_rows + tiling.block_rows;
     if (tiling.threads_across() != schedule.group_size() ||
         !known_multiple(tiling.tile_rows, tiling.block_rows))
         return "a CPU's strip is one block wide, and a whole number of blocks high";

@@ -66,7 +66,8 @@ void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target
         const bool no_sum_waits = known_at_most(schedule.units_per_chunk(), panels.depth);
         strip_capacity = no_sum_waits ? 1 : std::min(strip_capacity, room_for(tiling.tile_rows));
     }
-    const bool packs_squares = !tiling.has_lines() && lanes == target.subgroup_size && tile.is_right_k_major();
+    const bool packs_squares =
+        !tiling.has_lines() && lanes == target.subgroup_size && tile.is_right_k_major();
     if (packs_squares) panel_capacity = round_up(panel_capacity, lanes);
     const lang::Array panel = lang::shared_array(dtype, panel_capacity * tiling.tile_columns);
     const lang::Array waiting =
