@@ -219,7 +219,14 @@ def test_numbers_under_jit_keep_64_bits():
     def f(np, x, dt, n):
         later = dt
         later += x.sum()
-        return later, np.array([dt, n]), np.sin(dt), x * dt / n, np.linspace(0, dt, 3), np.full(2, dt)
+        return (
+            later,
+            np.array([dt, n]),
+            np.sin(dt),
+            x * dt / n,
+            np.linspace(0, dt, 3),
+            np.full(2, dt),
+        )
 
     found = fu.jit(lambda *given: f(np, *given))(np.arange(3), 0.1, 3)
     assert_agrees(found, f(numpy, numpy.arange(3), 0.1, 3), epsilons=4)
