@@ -99,12 +99,13 @@ Tensor reduce_scatter(const Operand& x, Reduction reduction, Axis axis) {
     axis = resolve_axis(call.op(), axis, whole.dims());
     if (whole.dim(axis) % size() != 0) {
         fail<ShapeError>(
-            "reduce_scatter: axis {} of shape {} does not divide among {} ranks; pad it", axis,
-            format_shape(whole.dims()), size());
+            "reduce_scatter: axis {} of shape {} does not divide among {} ranks; pad it",
+            static_cast<int>(axis), format_shape(whole.dims()), size());
     }
     const Dim share = whole.dim(axis) / size();
-    const std::string label = fmt::format("reduce_scatter ({}) along axis {} of {}",
-                                          name_of(reduction), axis, type_text(whole));
+    const std::string label =
+        fmt::format("reduce_scatter ({}) along axis {} of {}", name_of(reduction),
+                    static_cast<int>(axis), type_text(whole));
     if (!adds(reduction))
         return narrow(reduce(call, label, whole, reduction), axis, rank() * share, share);
     Dims parts = whole.dims();

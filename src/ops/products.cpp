@@ -160,8 +160,8 @@ Tensor cross(const Operand& a, const Operand& b, Axis axis) {
     const auto parts_of = [&](const Operand& x) {
         const Dims& shape = x.tensor(call.op()).dims();
         if (shape[resolve_axis(call.op(), axis, shape)] != 3)
-            fail<ShapeError>("cross: axis {} of shape {} does not have extent 3", axis,
-                             format_shape(shape));
+            fail<ShapeError>("cross: axis {} of shape {} does not have extent 3",
+                             static_cast<int>(axis), format_shape(shape));
         return unstack(x, axis);
     };
     const std::vector<Tensor> u = parts_of(a);

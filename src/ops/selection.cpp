@@ -194,7 +194,8 @@ TopK top_k(const Operand& x, const Dim& k, Axis axis, TopKOptions options) {
     const Call call("top_k", x);
     const Tensor rows = moveaxis(x, axis, -1);
     if (exceeds(0, k) || exceeds(k, rows.dim(-1)))
-        fail<ValueError>("top_k: k is {}, and axis {} has {} elements", k, axis, rows.dim(-1));
+        fail<ValueError>("top_k: k is {}, and axis {} has {} elements", k, static_cast<int>(axis),
+                         rows.dim(-1));
     const Tensor wanted = call.constant({bool_}, {k}, rows.device());
     const Tensor indices = add_composite(call, {&top_positions_op, {options.largest}},
                                          std::array{call.detach(rows), wanted});

@@ -198,7 +198,7 @@ std::vector<Tensor> split(const Operand& x, std::int64_t pieces, Axis axis) {
     const Dims& shape = x.tensor(call.op()).dims();
     if (pieces > 0 && shape[resolve_axis(call.op(), axis, shape)] % pieces != 0) {
         fail<ShapeError>("split: axis {} of shape {} does not fall into {} equal pieces; use chunk",
-                         axis, format_shape(shape), pieces);
+                         static_cast<int>(axis), format_shape(shape), pieces);
     }
     return chunk(x, pieces, axis);
 }
@@ -281,7 +281,7 @@ Tensor sliding_window_view(const Operand& x, const Dim& size, Axis axis) {
     axis = resolve_axis(call.op(), axis, shape);
     if (size < 0 || size > shape[axis]) {
         fail<ShapeError>("{}: a window of {} does not fit axis {} of shape {}", call.op(), size,
-                         axis, format_shape(shape));
+                         static_cast<int>(axis), format_shape(shape));
     }
     graph::Layout layout{shape, contiguous_strides(shape)};
     layout.shape[axis] -= size - 1;
