@@ -61,10 +61,11 @@ Words mixed(Words x, std::uint32_t passes) {
     return x;
 }
 
+// Each of the longer states all but fills the shared memory of some device.
 TEST_P(Resident, GivesEachPassTheWholeOfTheLast) {
     std::mt19937 random(1);
     const auto until = jit(mix_until);
-    for (const std::size_t length : {3, 1000, 6001}) {
+    for (const std::size_t length : {3, 1000, 2001, 4001, 6001}) {
         const Words x = random_words(length, random);
         for (const std::uint32_t passes : {0, 1, 4, 5}) {
             ASSERT_EQ(until(tensor(x), full({}, passes, uint32)).to_vector<std::uint32_t>(),

@@ -96,7 +96,11 @@ std::optional<Draft> plan_sequential_loop(const graph::Operation& operation, Fir
         lower_sequential(fmt::format("fused_{}", operation.origin.op), nest, schedule, target,
                          planner.number(body, first), counter);
     const auto buffers = std::ranges::count_if(kernel.arrays, ir::is_buffer, &ir::Array::space);
-    if (buffers > target.max_buffers || ir::shared_bytes(kernel) > target.shared_bytes ||
+    // Where subgroup ops are emulated, they go through shared memory too.
+    const bool exchanges = !target.features.subgroup_ops && contains(kernel, ir::Kind::shuffle_xor);
+    const std::int64_t shared_bytes =
+        ir::shared_bytes(kernel) + (exchanges ? exchange_bytes * kernel.group_size : 0);
+    if (buffers > target.max_buffers || shared_bytes > target.shared_bytes ||
         !assume_at_most(launch.groups, target.max_groups))
         return std::nullopt;
 

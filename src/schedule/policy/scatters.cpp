@@ -180,6 +180,9 @@ public:
     Schedule choose() && {
         if (nest_.keeps_order) {
             schedule_.apply(Bind{parallel, group_size_});
+            // Fewer steps also keep a long one within a device's limit on iterations.
+            if (Estimate(length_) >= min_unrolled_in_order)
+                schedule_.apply(Unroll{reduced, usual_pack});
             return std::move(schedule_);
         }
         schedule_.apply(Atomic{});
@@ -199,6 +202,7 @@ public:
 private:
     // A thread takes this many consecutive updates, if that leaves the device enough threads.
     static constexpr int usual_pack = 4;
+    static constexpr std::int64_t min_unrolled_in_order = 1024;
     static constexpr std::int64_t min_packed_updates = 256 << 10;
     // Small enough that several groups are resident on a compute unit.
     static constexpr std::int64_t max_cache_bytes = 32 << 10;
