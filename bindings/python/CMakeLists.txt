@@ -6,7 +6,8 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 # With nanobind's own code in a package apart, one module serves every Python from 3.11 on.
 nanobind_add_module(fusile_python_core NB_SUPPRESS_WARNINGS NB_DOMAIN fusile
-                    BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 ${sources})
+                    BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
+                    STABLE_ABI_VERSION 3.11 ${sources})
 fusile_configure_target(fusile_python_core)
 target_link_libraries(fusile_python_core PRIVATE fusile::fusile)
 
