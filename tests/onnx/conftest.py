@@ -1,4 +1,4 @@
-"""To run these by hand: PYTHONPATH=build/release/python:tests/support python -m pytest tests/onnx"""
+"""By hand: PYTHONPATH=build/release/python:tests/support python -m pytest tests/onnx"""
 
 import os
 import tempfile

@@ -77,11 +77,6 @@ public:
     }
 
 private:
-    static void await_copies() {
-        lang::wait_for_copies(0);
-        lang::barrier();
-    }
-
     /// Consecutive steps use alternate tiles.
     lang::TileRows tile_with(const lang::SharedTiles& tiles, Expr key) const {
         return tiles[key / step_ & 1];

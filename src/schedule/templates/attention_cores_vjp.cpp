@@ -139,11 +139,6 @@ private:
     static constexpr int offset = 0, log_factor = 1, mean_weight_grad = 2, statistic_count = 3;
     using Statistics = std::array<Expr, statistic_count>;
 
-    static void await_copies() {
-        lang::wait_for_copies(0);
-        lang::barrier();
-    }
-
     Statistics load_statistics(Expr head, Expr query) const {
         const Expr start =
             triples_.start_of(block_.batch, head, minimum(query, scores_.queries - 1));

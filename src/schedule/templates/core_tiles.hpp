@@ -2,6 +2,7 @@
 // keys, and the group copies the other side to shared memory a block ahead.
 #pragma once
 
+#include "kernel/dsl/blocks.hpp"
 #include "kernel/dsl/tile_products.hpp"
 #include "schedule/templates/scores.hpp"
 
@@ -18,6 +19,12 @@ TemplateKernel on_tensor_cores(TemplateKernel kernel, const Dim& heads, const Di
 inline lang::Expr warpgroup_among(int warpgroups) {
     return warpgroups > 1 ? lang::broadcast_first(lang::local_id(int32) / ir::warpgroup_size)
                           : lang::constant(0, int32);
+}
+
+/// Waits until all that the group has fetched is there.
+inline void await_copies() {
+    lang::wait_for_copies(0);
+    lang::barrier();
 }
 
 /// The rows of one head of an operand.
