@@ -52,7 +52,7 @@ def whisper(batch: int) -> Model:
     return model, {"input_features": torch.randn(batch, 80, 500), "decoder_input_ids": words}
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc]
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
 

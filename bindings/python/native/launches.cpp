@@ -87,7 +87,7 @@ public:
             }
         };
         try {
-            return inside([&] { return detail::choose(*tuner_, operands, run); });
+            return inside([&] { return detail::choose(*tuner_, operands, detail::Trial(run)); });
         } catch (const Ending& ending) {
             std::rethrow_exception(ending.cause);
         }
