@@ -49,10 +49,10 @@ public:
           indices_(program),
           root_of_(program.operations.size(), none),
           readers_(program.values.size()),
-          is_output_(program.values.size()) {
+          is_output_(program.values.size()),
+          followers_(roots_.size()) {
         for (int root = 0; root < std::ssize(roots_); ++root) {
             root_of_[roots_[root].operation] = root;
-            if (communicates(operation_of(root).primitive)) communicating_.insert(root);
             for (const ValueId value : roots_[root].reads) readers_[value].push_back(root);
         }
         for (const ValueId output : program.outputs)
@@ -64,6 +64,7 @@ public:
         for (int root = 0; root < std::ssize(roots_); ++root) {
             InterruptScope::poll();
             group_of_.push_back(root);
+            note_dependences(root);
             auto alone = build({root}, {1});
             if (const auto* refusal = std::get_if<Refusal>(&alone)) internal_error(*refusal);
             groups_.push_back(group_from({root}, std::get<BuiltNest>(std::move(alone)), {1}));
@@ -201,40 +202,47 @@ private:
         return all;
     }
 
-    // The groups that read what this one writes, or overwrite what it reads.
-    std::set<int> successors(int group) const {
-        std::set<int> found;
-        for (const NestBuffer& buffer : groups_[group].buffers()) {
-            if (!buffer.is_written) {
-                const auto update = program_.overwriter_of(buffer.value);
-                if (update && root_of_[*update] < std::ssize(group_of_))
-                    found.insert(group_of_[root_of_[*update]]);
-                continue;
-            }
-            for (const int reader : readers_[buffer.value]) {
-                if (reader >= std::ssize(group_of_)) break;
-                found.insert(group_of_[reader]);
-            }
+    // A root follows those whose results it reads, those whose inputs it overwrites, and the last
+    // that communicates if it does too.
+    void note_dependences(int root) {
+        for (const ValueId value : roots_[root].reads) {
+            if (producer_of(value) != none)
+                followers_[group_of_[producer_of(value)]].push_back(root);
+            if (const auto update = program_.overwriter_of(value))
+                followers_[root].push_back(root_of_[*update]);
         }
-        if (const auto next = communicating_.upper_bound(group); communicating_.contains(group) &&
-                                                                 next != communicating_.end() &&
-                                                                 *next < std::ssize(group_of_))
-            found.insert(*next);
-        found.erase(group);
-        return found;
+        if (!communicates(operation_of(root).primitive)) return;
+        if (last_to_communicate_ != none) followers_[last_to_communicate_].push_back(root);
+        last_to_communicate_ = root;
+    }
+
+    // The groups that have to run after this one. Only one follower is kept from each, so that a
+    // value with very many readers is cheap to ask about again.
+    std::span<const int> successors(int group) {
+        std::vector<int>& roots = followers_[group];
+        for (int& root : roots) {
+            if (root < std::ssize(group_of_)) root = group_of_[root];
+        }
+        std::erase(roots, group);
+        std::ranges::sort(roots);
+        roots.erase(std::unique(roots.begin(), roots.end()), roots.end());
+        return {roots.begin(), std::ranges::lower_bound(roots, std::ssize(group_of_))};
     }
 
     // Refuses a merge that would make a cycle: a third group depends on `from`, and `to` depends on
     // it. The search goes forwards, which is short because most groups that merge are recent.
-    std::optional<Refusal> check_for_cycle(int from, int to) const {
-        std::set<int> seen = successors(from);
+    std::optional<Refusal> check_for_cycle(int from, int to) {
+        constexpr Refusal too_far = "they lie too far apart in the graph";
+        const std::span<const int> next = successors(from);
+        if (next.size() > max_groups_searched + 1) return too_far;
+        std::set<int> seen(next.begin(), next.end());
         seen.erase(to);
         std::vector<int> pending(seen.begin(), seen.end());
         while (!pending.empty()) {
             const int group = pending.back();
             pending.pop_back();
             if (group == to) return "another kernel has to run between them";
-            if (seen.size() > max_groups_searched) return "they lie too far apart in the graph";
+            if (seen.size() > max_groups_searched) return too_far;
             for (const int later : successors(group)) {
                 if (seen.insert(later).second) pending.push_back(later);
             }
@@ -410,7 +418,7 @@ private:
     }
 
     // The refusals that need no nest, and so cost little.
-    std::optional<Refusal> check_before_building(int a, int b) const {
+    std::optional<Refusal> check_before_building(int a, int b) {
         if (!numerics_of(a).rounds_like(numerics_of(b)))
             return "they were called under different options";
         if (feeds_state_[a] != feeds_state_[b]) return "a loop's state is stored before it is read";
@@ -449,6 +457,8 @@ private:
     void replace_by(int a, int b, Group merged) {
         for (const int root : merged.roots) group_of_[root] = b;
         groups_[a] = {};
+        if (followers_[a].size() > followers_[b].size()) std::swap(followers_[a], followers_[b]);
+        std::ranges::copy(std::exchange(followers_[a], {}), std::back_inserter(followers_[b]));
         groups_[b] = std::move(merged);
     }
 
@@ -467,7 +477,7 @@ private:
         for (const int rows : candidates) {
             const Nest& other = groups_[rows].built.nest;
             if (rows == columns || other.terms.empty() || other.stages() == 0 ||
-                successors(columns).contains(rows) ||
+                std::ranges::binary_search(successors(columns), rows) ||
                 !known_equal(other.extents,
                              PerLoop<Dim>{nest.extents[reduced], nest.extents[parallel], 1}))
                 continue;
@@ -498,10 +508,9 @@ private:
     }
 
     std::vector<FusedGroup> in_launch_order() {
-        std::vector<std::set<int>> readers;
         std::vector<int> waiting(groups_.size());
         for (int group = 0; group < std::ssize(groups_); ++group) {
-            for (const int later : readers.emplace_back(successors(group))) ++waiting[later];
+            for (const int later : successors(group)) ++waiting[later];
         }
         std::set<int> ready;
         for (const int group : group_of_) {
@@ -515,7 +524,7 @@ private:
             for (const NestBuffer& buffer : next.built.nest.buffers) {
                 if (buffer.is_written) next.reasons[buffer.value] = reason_to_store(buffer.value);
             }
-            for (const int later : readers[group]) {
+            for (const int later : successors(group)) {
                 if (--waiting[later] == 0) ready.insert(later);
             }
         }
@@ -530,12 +539,12 @@ private:
     std::vector<int> root_of_;               // by operation
     std::vector<std::vector<int>> readers_;  // by value: roots, in order
     std::vector<bool> is_output_;            // by value
+    std::vector<std::vector<int>> followers_;  // by group: roots, which may have none yet
     std::vector<bool> feeds_state_;          // by root
     std::vector<int> group_of_;              // by root
     std::vector<Group> groups_;
     bool has_large_reduction_ = false;  // among the groups so far
-    // Roots that communicate with other ranks. They are never merged, and they keep their order.
-    std::set<int> communicating_;
+    int last_to_communicate_ = none;  // with other ranks; such a root is never merged
     std::map<std::pair<int, int>, Refusal> refusals_;  // by the two roots
 };
 

@@ -9,7 +9,6 @@
 #include <map>
 #include <memory_resource>
 #include <optional>
-#include <set>
 
 #include "loops/contraction.hpp"
 #include "schedule/cost/budget.hpp"
@@ -50,7 +49,9 @@ public:
         if (!request_.column_roots.empty() && !has_legal_column_reductions())
             refusal_ = "their reductions run along different axes";
         if (!refusal_.empty()) return refusal_;
-        return BuiltNest{std::move(nest_), {operations_.begin(), operations_.end()}};
+        std::ranges::sort(operations_);
+        operations_.erase(std::unique(operations_.begin(), operations_.end()), operations_.end());
+        return BuiltNest{std::move(nest_), std::move(operations_)};
     }
 
     std::optional<Nest> build_unrolled(const Dim& rows) {
@@ -68,6 +69,7 @@ public:
 
 private:
     using Element = std::pair<ValueId, Index>;
+    using Entry = std::pair<const Element, std::optional<int>>;  // with its term, once it is built
 
     // The extents of the two outer loops are fixed before their counters are first asked for.
     Index counter(Loop loop) const {
@@ -172,7 +174,7 @@ private:
                    .index = indexed_element(program_, scatter, element, variable_of(position)),
                    .buffer = buffer_of(scatter.first_result, true),
                    .merge = std::get<graph::Scatter>(scatter.primitive).merge});
-        operations_.insert(number_of(scatter));
+        operations_.push_back(number_of(scatter));
     }
 
     void add_update_slice(const Operation& update, const Index& element) {
@@ -181,33 +183,33 @@ private:
             if (const auto term = resolve({update.operands[1], index}))
                 add_write(update.first_result, *term, overwritten_element(program_, update, index));
         }
-        operations_.insert(number_of(update));
+        operations_.push_back(number_of(update));
     }
 
     // Builds an element's term depth first. The stack is explicit, so that a deep graph cannot
     // overflow the call stack, and an element stays on it until its operands are built.
     std::optional<int> resolve(const Element& wanted) {
-        pending_ = {wanted};
+        Entry& root = *built_.try_emplace(wanted).first;
+        pending_ = {&root};
         while (!pending_.empty() && refusal_.empty()) {
-            const Element element = pending_.back();
-            if (built_.contains(element)) {
+            auto& [element, term] = *pending_.back();
+            if (term) {
                 pending_.pop_back();
-            } else if (const auto term = try_to_build(element)) {
-                built_.emplace(element, *term);
+            } else {
+                term = try_to_build(element);
             }
             if (nest_.terms.size() > term_limit_) refusal_ = too_many_ops;
         }
-        return refusal_.empty() ? std::optional(built_.at(wanted)) : std::nullopt;
+        return refusal_.empty() ? root.second : std::nullopt;
     }
 
     std::optional<int> need(ValueId value, const Index& index) {
-        if ((request_.roots.size() == 1 ? index : pieces_.resolved(index)).depth() >
+        if ((request_.roots.size() == 1 ? index.depth() : pieces_.resolved(index).depth()) >
             max_index_depth)
             refusal_ = "the views between them need too many divisions";
-        if (const auto found = built_.find({value, index}); found != built_.end())
-            return found->second;
-        pending_.emplace_back(value, index);
-        return std::nullopt;
+        Entry& entry = *built_.try_emplace({value, index}).first;
+        if (!entry.second) pending_.push_back(&entry);
+        return entry.second;
     }
 
     std::optional<std::vector<int>> need_operands(const Operation& operation, const Index& index) {
@@ -226,7 +228,7 @@ private:
         const graph::Primitive& primitive = operation.primitive;
         const DType dtype = program_.type(value).dtype;
         if (request_.is_loaded(number)) return add_load(value, index);
-        operations_.insert(number);
+        operations_.push_back(number);
         if (is<graph::Constant>(primitive)) {
             if (index != Index()) return need(value, Index());
             return nest_.add({.kind = Kind::scalar, .dtype = dtype, .operation = number});
@@ -426,12 +428,12 @@ private:
     Pieces pieces_;
     const Operation* main_concat_ = nullptr;  // if the loops go over one of its pieces
     std::pmr::monotonic_buffer_resource memory_;
-    std::pmr::map<Element, int> built_{&memory_};
+    std::pmr::map<Element, std::optional<int>> built_{&memory_};
     std::map<std::pair<int, std::vector<int>>, int> positions_;  // by operation and inputs
     std::map<std::pair<Digest, std::vector<int>>, int> calls_;
-    std::vector<Element> pending_;
+    std::vector<Entry*> pending_;
     std::vector<int> operands_;  // of the element in hand
-    std::pmr::set<int> operations_{&memory_};
+    std::vector<int> operations_;  // with repeats
     Refusal refusal_;
 };
 
