@@ -13,6 +13,7 @@
 #include "base/types/error.hpp"
 #include "compile/disk_cache.hpp"
 #include "kernel/ir/encoding.hpp"
+#include "kernel/ir/tile_copy.hpp"
 #include "kernel/passes/pipeline.hpp"
 
 namespace fusile::compile {
@@ -34,7 +35,8 @@ runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entr
                                  .group_size = kernel.group_size,
                                  .shared_bytes = ir::shared_bytes(kernel),
                                  .flushes_subnormals = kernel.float_mode.flushes_subnormals,
-                                 .has_grid_barriers = contains(kernel, ir::Kind::grid_barrier)};
+                                 .has_grid_barriers = contains(kernel, ir::Kind::grid_barrier),
+                                 .tensor_maps = tensor_maps_of(kernel)};
     for (const ir::Array& array : kernel.arrays) {
         if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernel/ir/tile_product.hpp"
 #include "loops/blocking.hpp"
 
 namespace fusile::loops {
@@ -21,6 +22,7 @@ public:
             grows_ = grows;
             if (const auto* tiling = schedule_.find<Tensorise>()) {
                 change(*tiling);
+                if (const auto* ring = schedule_.find<Specialise>()) change(*tiling, *ring);
                 continue;
             }
             if (const auto* slide = schedule_.find<Slide>()) change(*slide);
@@ -39,7 +41,8 @@ private:
     void offer(const Changes&... changes) {
         Schedule changed = schedule_;
         (changed.apply(changes), ...);
-        if (rows_in_a_block(changed) <= max_block) found_.push_back(std::move(changed));
+        if (changed.has<Specialise>() || rows_in_a_block(changed) <= max_block)
+            found_.push_back(std::move(changed));
     }
 
     void change(const Tensorise& now) {
@@ -65,6 +68,14 @@ private:
         x.line = now.shape.columns;
         if (grows_ && now.has_lines()) offer(x);
         if (!grows_ || schedule_.is_factored()) offer(Factor{scaled(schedule_.units_per_chunk())});
+    }
+
+    void change(Tensorise tiling, const Specialise& now) {
+        offer(Specialise{scaled(now.stages), now.groups});
+        offer(Specialise{now.stages, scaled(now.groups)});
+        tiling.tile_rows = scaled(tiling.tile_rows);
+        const auto consumers = static_cast<int>(tiling.tile_rows.value()) / ir::warpgroup_rows;
+        offer(tiling, Bind{parallel, (consumers + 1) * ir::warpgroup_size});
     }
 
     void change(const Slide& now) {

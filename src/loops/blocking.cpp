@@ -3,6 +3,9 @@
 #include <bit>
 
 #include "base/types/overloaded.hpp"
+#include "base/types/tensor_map.hpp"
+#include "kernel/ir/tile_product.hpp"
+#include "loops/plain_factors.hpp"
 #include "loops/row_stages.hpp"
 #include "loops/shared_bytes.hpp"
 
@@ -54,6 +57,27 @@ Fault check_tiles(const Tensorise& tiling, const Schedule& schedule, DType dtype
     return std::nullopt;
 }
 
+Fault check_warpgroups(const Tensorise& tiling, const Nest& nest, const Schedule& schedule,
+                       const Target& target) {
+    constexpr int max_columns = 256;
+    const auto [stages, groups] = *schedule.find<Specialise>();
+    const int consumers = schedule.group_size() / ir::warpgroup_size - 1;
+    const int tile_rows = consumers * ir::warpgroup_rows;
+    if (!target.features.warpgroup_products || !find_plain_factors(nest))
+        return "TMA can fetch the factors";
+    if (schedule.group_size() % ir::warpgroup_size != 0 || consumers < 1 || consumers > 2 ||
+        !known_equal(tiling.tile_rows, tile_rows) || tiling.has_lines() || schedule.is_factored())
+        return "each consumer has 64 rows of the tile, over all of K";
+    if (tiling.tile_columns % ir::panel_columns != 0 || tiling.tile_columns > max_columns ||
+        tiling.tile_k % ir::panel_columns != 0 || tiling.tile_k > TensorMap::max_box_rows)
+        return "the tiles are whole panels";
+    if (stages < 2 || !std::has_single_bit<unsigned>(stages) || groups < 1 ||
+        2 * stages * tiling.tile_k * (tile_rows + tiling.tile_columns) + ir::tile_alignment >
+            target.max_user_shared_bytes)
+        return "the stages are a power of two, and fit shared memory";
+    return std::nullopt;
+}
+
 Fault check_tensorise(const Tensorise& tiling, const Nest& nest, const Schedule& schedule,
                       const Target& target) {
     const std::optional<Gemm> gemm = find_gemm(nest);
@@ -64,6 +88,7 @@ Fault check_tensorise(const Tensorise& tiling, const Nest& nest, const Schedule&
         tiling.tile_columns % tiling.block_columns != 0 ||
         !known_multiple(tiling.shape.columns, tiling.line))
         return "the blocks divide the tile, and the lines the columns";
+    if (schedule.has<Specialise>()) return check_warpgroups(tiling, nest, schedule, target);
     return (target.processor == Processor::cpu ? check_panels : check_tiles)(
         tiling, schedule, dtype_of_sum(nest), target);
 }
@@ -111,8 +136,11 @@ Fault check_stages(const ComputeAtRows& stages, const Nest& nest, const Target& 
 }  // namespace
 
 Dim blocked_groups(const Schedule& schedule) {
-    if (const auto* tiling = schedule.find<Tensorise>())
-        return tiling->shape.batches * tiling->tiles_down() * tiling->tiles_across();
+    if (const auto* tiling = schedule.find<Tensorise>()) {
+        const auto* persistent = schedule.find<Specialise>();
+        return persistent != nullptr ? Dim::min(tiling->tiles(), persistent->groups)
+                                     : tiling->tiles();
+    }
     const LoopSplit& all = schedule[parallel].split;
     if (schedule.has<RowPerThread>()) return ceil_div(all.inner, schedule.group_size());
     if (const auto* stages = schedule.find<ComputeAtRows>())
@@ -151,10 +179,10 @@ Fault check_blocking(const Nest& nest, const Schedule& schedule, const Target& t
     const auto* tiling = schedule.find<Tensorise>();
     const auto* slide = schedule.find<Slide>();
     const auto* stages = schedule.find<ComputeAtRows>();
-    const auto goes_with_blocks = Overloaded{[](const Bind& x) { return x.loop == parallel; },
-                                             [&](const Factor&) { return tiling != nullptr; },
-                                             [&](const CachePatch&) { return slide != nullptr; },
-                                             [](const auto&) { return false; }};
+    const auto goes_with_blocks = Overloaded{
+        [](const Bind& x) { return x.loop == parallel; },
+        [&](const OneOf<Factor, Specialise> auto&) { return tiling != nullptr; },
+        [&](const CachePatch&) { return slide != nullptr; }, [](const auto&) { return false; }};
     if (std::ranges::count_if(schedule.transforms(), [&](const Transform& transform) {
             return !std::visit(goes_with_blocks, transform);
         }) != 1)

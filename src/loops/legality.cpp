@@ -230,8 +230,9 @@ private:
         require(false, "only a sequential nest has passes");
     }
 
-    void check(const OneOf<Tensorise, Slide, CachePatch, RowPerThread, ComputeAtRows> auto& /*x*/) {
-        require(false, "only sliding windows have a patch");  // `check_blocking` has the others
+    void check(const OneOf<Tensorise, Specialise, Slide, CachePatch, RowPerThread,
+                           ComputeAtRows> auto& /*x*/) {
+        require(false, "it goes with a schedule in blocks");  // `check_blocking` has the others
     }
 
     void check(const Deinterleave& /*x*/) {}

@@ -247,11 +247,21 @@ struct Tensorise {
     }
     Dim tiles_down() const { return ceil_div(shape.rows, tile_rows); }
     Dim tiles_across() const { return ceil_div(padded_columns(threads_across()), tile_columns); }
+    Dim tiles() const { return shape.batches * tiles_down() * tiles_across(); }
 
     SizedText text() const {
         return {"tensorise(tile {} x {} x {}, block {} x {})",
                 {tile_rows, tile_columns, tile_k, block_rows, block_columns}};
     }
+};
+
+/// With `Tensorise`, on Hopper: a producer warpgroup keeps this many stages of the factors in
+/// flight, and the others multiply them on tensor cores. At most `groups` groups share the tiles.
+struct Specialise {
+    int stages;
+    int groups;
+
+    SizedText text() const { return {"specialise({} stages, {} groups)", {stages, groups}}; }
 };
 
 /// Each thread reduces a tile of neighbouring windows, which share their loads. One step takes all
@@ -324,8 +334,8 @@ using Transform =
     std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile, Interleave,
                  PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
                  CacheColumns, TransposeRows, Prefetch, StreamStores, Deinterleave, ShiftTail,
-                 Atomic, Segment, StageUpdates, Privatise, CacheBins, Partition, Tensorise, Slide,
-                 CachePatch, RowPerThread, ComputeAtRows, ChunkPasses, TilePasses, PipelinePasses,
-                 JamRows>;
+                 Atomic, Segment, StageUpdates, Privatise, CacheBins, Partition, Tensorise,
+                 Specialise, Slide, CachePatch, RowPerThread, ComputeAtRows, ChunkPasses,
+                 TilePasses, PipelinePasses, JamRows>;
 
 }  // namespace fusile::loops

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/types/tensor_map.hpp"
+
 namespace fusile::runtime {
 
 /// A compiled kernel, as plain data.
@@ -15,6 +17,7 @@ struct KernelBinary {
     std::vector<bool> writes = {};  // for each buffer
     bool flushes_subnormals = false;
     bool has_grid_barriers = false;
+    std::vector<TensorMap> tensor_maps = {};
 };
 
 }  // namespace fusile::runtime

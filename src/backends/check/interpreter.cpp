@@ -2,22 +2,27 @@
 // arrays look for them. The groups of a kernel with grid barriers all run in step too.
 //
 // An asynchronous copy or product touches its memory both when it starts and when it is waited for,
-// so that whatever comes between is a race.
+// so that whatever comes between is a race. Warpgroups with roles of their own run as coroutines,
+// and each arrival at an mbarrier gives the others a turn, so a producer is as early as it can be.
 
 #include "backends/check/interpreter.hpp"
 
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <map>
 #include <numeric>
 #include <vector>
 
 #include "backends/check/checked_array.hpp"
+#include "backends/check/coroutines.hpp"
+#include "backends/check/mbarrier.hpp"
 #include "backends/check/tensor_cores.hpp"
 #include "base/os/float_mode.hpp"
 #include "base/types/error.hpp"
 #include "kernel/ir/families.hpp"
 #include "kernel/ir/text.hpp"
+#include "kernel/ir/tile_copy.hpp"
 
 namespace fusile::check {
 namespace {
@@ -64,7 +69,13 @@ public:
         for (first_group_ = 0; first_group_ < groups_; first_group_ += groups_at_once_) {
             iterations_.assign(all.size(), 0);
             copies_.assign(all.size(), {{}});
+            products_.assign(ceil_div(invocations_, ir::warpgroup_size), {});
+            mbarriers_.clear();
             run(kernel_.body, all);
+            for (const auto& [place, mbarrier] : mbarriers_) {
+                if (!mbarrier.copies.empty())
+                    report(mbarrier.copies.front().id, 0, "a copy that nothing waits for");
+            }
             for (const int i : all) {
                 copies_[i].emplace_back();
                 finish_copies(i, 0);
@@ -113,10 +124,14 @@ private:
             } else if (kind == Kind::grid_barrier) {
                 ++grid_barriers_passed_;
             } else if (kind == Kind::multiply_tiles) {
-                for (int first = 0; first < invocations_; first += ir::warpgroup_size)
-                    start_product(id, first);
+                for (std::size_t i = 0; i < active.size(); i += ir::warpgroup_size)
+                    start_product(id, active[i]);
             } else if (kind == Kind::wait_for_tiles) {
-                finish_products(kernel_[id].detail);
+                for (std::size_t i = 0; i < active.size(); i += ir::warpgroup_size)
+                    finish_products(active[i], kernel_[id].detail);
+            } else if (kind == Kind::arrive) {
+                for (const int invocation : active) arrive(id, invocation);
+                warpgroups_.yield();
             } else {
                 for (const int invocation : active) step(id, invocation);
             }
@@ -125,16 +140,31 @@ private:
 
     bool are_all_there(Kind collective, const Invocations& active) const {
         if (collective == Kind::grid_barrier) return std::ssize(active) == invocations_;
+        if (warpgroups_.are_running())
+            return collective != Kind::barrier && active.size() == ir::warpgroup_size;
         const auto leaders = std::ranges::count(active, 0, [&](int i) { return local_id(i); });
         return std::ssize(active) == leaders * kernel_.group_size;
     }
 
     void branch(const Instruction& when, const Invocations& active) {
+        const auto is_limit = [&](Id id) { return kernel_[id].kind == Kind::limit_registers; };
+        if (std::ranges::any_of(when.body, is_limit)) return specialise(when, active);
         Invocations taken;
         Invocations others;
         for (const int i : active) (bits(when.operands[0], i) != 0 ? taken : others).push_back(i);
         run(when.body, taken);
         run(when.otherwise, others);
+    }
+
+    void specialise(const Instruction& when, const Invocations& active) {
+        std::vector<std::function<void()>> roles;
+        for (auto first = active.begin(); first != active.end(); first += ir::warpgroup_size) {
+            roles.emplace_back([this, &when, own = Invocations(first, first + ir::warpgroup_size)] {
+                const os::StandardFloatMode mode(kernel_.float_mode.flushes_subnormals);
+                run(bits(when.operands[0], own[0]) != 0 ? when.body : when.otherwise, own);
+            });
+        }
+        warpgroups_.run(roles);
     }
 
     void loop(Id id, Invocations active) {
@@ -201,6 +231,14 @@ private:
         case Kind::read: result = bits(operands[0], i); break;
         case Kind::assign: bits(operands[0], i) = bits(operands[1], i); break;
         case Kind::copy_async: copy(id, i); break;
+        case Kind::copy_tile: copy_tile(id, i); break;
+        case Kind::init_mbarrier:
+            admit(id, i, instruction.immediate, value(operands[0], i).as_int64(), Access::write);
+            mbarriers_.insert_or_assign({instruction.immediate, bits(operands[0], i)},
+                                        Mbarrier(value(operands[1], i).as_int64()));
+            break;
+        case Kind::wait_for_phase: wait_for_phase(id, i); break;
+        case Kind::limit_registers:
         case Kind::prefetch: break;
         case Kind::commit_copies: copies_[i].emplace_back(); break;
         case Kind::wait_for_copies: finish_copies(i, instruction.immediate); break;
@@ -233,6 +271,7 @@ private:
         case Kind::repeat:
         case Kind::grid_barrier:
         case Kind::barrier:
+        case Kind::arrive:
         case Kind::multiply_tiles:
         case Kind::wait_for_tiles:
         case Kind::parameter:
@@ -321,12 +360,62 @@ private:
     // The last batch is the one that is not yet committed.
     void finish_copies(int i, std::size_t batches_left) {
         for (; copies_[i].size() > batches_left + 1; copies_[i].pop_front()) {
-            for (const auto& [id, index, copied] : copies_[i].front()) {
-                const std::uint64_t array = kernel_[id].immediate;
-                arrays_[array].set_in_flight(
-                    i / kernel_.group_size * kernel_.arrays[array].length + index, false);
-                arrays_[array].set(admit(id, i, array, index, Access::write), copied);
-            }
+            for (const Copy& copy : copies_[i].front()) land(copy, i);
+        }
+    }
+
+    void land(const Copy& copy, int i) {
+        const std::uint64_t array = kernel_[copy.id].immediate;
+        arrays_[array].set_in_flight(
+            i / kernel_.group_size * kernel_.arrays[array].length + copy.index, false);
+        arrays_[array].set(admit(copy.id, i, array, copy.index, Access::write), copy.bits);
+    }
+
+    Mbarrier& mbarrier_at(Id id, int i, std::uint64_t array, Id index) {
+        admit(id, i, array, value(index, i).as_int64(), Access::read);
+        return mbarriers_.at({array, bits(index, i)});
+    }
+
+    void arrive(Id id, int i) {
+        const Instruction& x = kernel_[id];
+        if (!mbarrier_at(id, i, x.immediate, x.operands[0])
+                 .arrive(value(x.operands[1], i).as_int64()))
+            report(id, i, "more arrivals at an mbarrier than its phase has");
+    }
+
+    // The copies land as late as they can. A phase's end is then taken to order the whole group.
+    void wait_for_phase(Id id, int i) {
+        const Instruction& x = kernel_[id];
+        Mbarrier& mbarrier = mbarrier_at(id, i, x.immediate, x.operands[0]);
+        const auto has_ended = [&] { return mbarrier.parity() != bits(x.operands[1], i); };
+        if (!warpgroups_.wait_until([&] { return has_ended() || mbarrier.can_end_phase(); }))
+            report(id, i, "a wait for a phase of an mbarrier that will never end");
+        if (!has_ended()) {
+            ++barriers_passed_[i / kernel_.group_size];
+            for (const Copy& copy : mbarrier.end_phase()) land(copy, i);
+        }
+        ++barriers_passed_[i / kernel_.group_size];
+    }
+
+    void copy_tile(Id id, int i) {
+        using ir::TileCopy;
+        const Instruction& x = kernel_[id];
+        const TensorMap map = TileCopy::map_of(kernel_, x);
+        const std::int64_t start =
+            aligned_index(id, TileCopy::destination, i, 8 * ir::panel_columns);
+        Mbarrier& mbarrier = mbarrier_at(id, i, bits(x.operands[TileCopy::mbarriers], i),
+                                         x.operands[TileCopy::mbarrier]);
+        std::vector<std::int64_t> corner;
+        for (int axis = 0; axis < map.rank; ++axis)
+            corner.push_back(value(x.operands[TileCopy::first_coordinate + axis], i).as_int64());
+        if (!is_aligned(map, launch_.arguments) || corner[0] % ir::piece_columns != 0)
+            report(id, i, "a copy of rows that do not start at multiples of 16 bytes");
+        for (int element = 0; element < map.box_rows * ir::panel_columns; ++element) {
+            const std::int64_t index = ir::swizzled(start + element);
+            const auto source = place_in_tensor(map, launch_.arguments, corner, element);
+            arrays_[x.immediate].set_in_flight(admit(id, i, x.immediate, index, Access::write),
+                                               true);
+            mbarrier.copies.push_back({id, index, source ? read(id, i, x.detail, *source) : 0});
         }
     }
 
@@ -334,7 +423,7 @@ private:
         const Instruction& x = kernel_[id];
         const ir::TileProduct product(kernel_, x);
         TileOperands operands(product);
-        Product started{id, first};
+        Product started{id};
         const auto element = [&](const ir::TileProduct::Tile& tile, int offset) {
             const std::int64_t start =
                 aligned_index(id, tile.start_operand, first, 8 * ir::panel_columns);
@@ -349,7 +438,7 @@ private:
                     element(product.right, product.right_offset(step, column));
             for (int row = 0; row < ir::warpgroup_rows && product.left; ++row)
                 operands.left[row * product.depth + step] =
-                    element(*product.left, ir::offset_in_tile(product.left->rows, row, step));
+                    element(*product.left, product.left_offset(row, step));
         }
         for (int thread = 0; thread < ir::warpgroup_size && !product.left; ++thread) {
             for (int half = 0; half < product.depth / 2; ++half) {
@@ -361,6 +450,8 @@ private:
                         .as_double();
             }
         }
+        // A product may follow another into the same sums.
+        set_sums_in_flight(id, first, false);
         CheckedArray& sums = arrays_[x.immediate];
         for (int thread = 0; thread < ir::warpgroup_size; ++thread) {
             for (int i = 0; i < product.columns / 2; ++i) {
@@ -369,22 +460,27 @@ private:
                 if (product.has(ir::TileProduct::accumulates))
                     sum += Number{float32, sums.get(place)}.as_double();
                 sums.set(place, Number::from(sum, float32).bits);
-                sums.set_in_flight(place, true);
             }
         }
-        products_.push_back(std::move(started));
+        set_sums_in_flight(id, first, true);
+        products_[first / ir::warpgroup_size].push_back(std::move(started));
     }
 
-    void finish_products(std::size_t left) {
-        for (; products_.size() > left * (invocations_ / ir::warpgroup_size);
-             products_.pop_front()) {
-            const auto& [id, first, reads] = products_.front();
+    void set_sums_in_flight(Id product, int first, bool are_in_flight) {
+        const std::uint64_t sums = kernel_[product].immediate;
+        const std::int64_t length = kernel_.arrays[sums].length;
+        for (std::int64_t i = 0; i < ir::warpgroup_size * length; ++i)
+            arrays_[sums].set_in_flight(first * length + i, are_in_flight);
+    }
+
+    void finish_products(int first, std::size_t left) {
+        std::deque<Product>& products = products_[first / ir::warpgroup_size];
+        for (; products.size() > left; products.pop_front()) {
+            const auto& [id, reads] = products.front();
             for (const auto& [array, index] : reads) read_as_warpgroup(id, first, array, index);
-            const std::uint64_t sums = kernel_[id].immediate;
-            const std::int64_t length = kernel_.arrays[sums].length;
-            for (std::int64_t i = 0; i < ir::warpgroup_size * length; ++i)
-                arrays_[sums].set_in_flight(first * length + i, false);
+            set_sums_in_flight(id, first, false);
         }
+        for (const Product& later : products) set_sums_in_flight(later.id, first, true);
     }
 
     // With two readers, no thread's own write is in order either.
@@ -419,14 +515,8 @@ private:
         }
     }
 
-    struct Copy {
-        Id id;
-        std::int64_t index;
-        std::uint64_t bits;
-    };
     struct Product {
         Id id;
-        int first_invocation;
         std::vector<std::pair<std::uint64_t, std::int64_t>> reads = {};  // array and index
     };
 
@@ -446,7 +536,9 @@ private:
     std::vector<CheckedArray> arrays_;
     // What is in flight, the oldest first. Each invocation has its own batches of copies.
     std::vector<std::deque<std::vector<Copy>>> copies_;
-    std::deque<Product> products_;
+    std::vector<std::deque<Product>> products_;                              // by warpgroup
+    std::map<std::pair<std::uint64_t, std::uint64_t>, Mbarrier> mbarriers_;  // by array and index
+    Coroutines warpgroups_;
     std::int64_t first_group_ = 0;
 };
 

@@ -42,7 +42,7 @@ public:
         const os::ForkGuard nvrtc_has_locks_of_its_own;
         std::vector<const char*> options;
         for (const std::string& option : options_) options.push_back(option.c_str());
-        if (contains(kernel, ir::Kind::multiply_tiles)) options[0] = "--gpu-architecture=sm_90a";
+        if (needs_warpgroups(kernel)) options[0] = "--gpu-architecture=sm_90a";
         if (kernel.float_mode.flushes_subnormals) options.push_back("--ftz=true");
         if (kernel.float_mode.is_fast)
             options.insert(options.end(), {"--prec-div=false", "--prec-sqrt=false"});

@@ -1,8 +1,10 @@
 #include "kernel/dsl/tile_products.hpp"
 
+#include "base/types/error.hpp"
 #include "base/types/shape.hpp"
 #include "kernel/dsl/blocks.hpp"
 #include "kernel/dsl/control.hpp"
+#include "kernel/dsl/trace.hpp"
 
 namespace fusile::lang {
 namespace {
@@ -51,10 +53,18 @@ void multiply_by_warps(const Accumulator& sums, const LeftOperand& left, const T
     for (int i = 0; i < sums.size(); ++i) sums.set(i, totals[i]);
 }
 
+Array aligned_array(DType dtype, std::int64_t length) {
+    if (const std::int64_t excess = ir::shared_bytes(builder().kernel()) % ir::tile_alignment)
+        shared_array(uint8, ir::tile_alignment - excess);
+    return shared_array(dtype, length);
+}
+
 }  // namespace
 
+Expr warpgroup_id() { return broadcast_first(local_id(int32) / ir::warpgroup_size); }
+
 SharedTiles::SharedTiles(DType dtype, int rows, int columns, int stages)
-    : rows_(rows), size_(rows * padded(columns)), array_(shared_array(dtype, stages * size_)) {}
+    : rows_(rows), size_(rows * padded(columns)), array_(aligned_array(dtype, stages * size_)) {}
 
 int SharedTiles::padded(int columns) {
     return static_cast<int>(round_up(columns, ir::panel_columns));
@@ -91,6 +101,14 @@ void TileProducts::add_product(const Accumulator& sums, std::vector<Expr> left,
     const int depth = 4 * static_cast<int>(left.size());
     multiply(sums, std::move(left), right, depth,
              TileProduct::accumulates | TileProduct::sums_right_rows);
+}
+
+void TileProducts::add_product(const Accumulator& sums, const TileRows& left, bool is_left_k_major,
+                               const TileRows& right, bool is_right_k_major, int depth) const {
+    expect(is_native_, "a product of two tiles needs wgmma");
+    multiply(sums, left, right, depth,
+             TileProduct::accumulates | (is_left_k_major ? 0 : TileProduct::sums_left_rows) |
+                 (is_right_k_major ? 0 : TileProduct::sums_right_rows));
 }
 
 void TileProducts::wait(const Accumulator& sums, int later) const {

@@ -13,6 +13,8 @@ namespace fusile::lang {
 struct TileRows {
     /// The row is a multiple of 8.
     TileRows from_row(Expr row) const { return {array, rows, start + row * ir::panel_columns}; }
+    /// The column is a multiple of 64.
+    TileRows from_column(Expr column) const { return {array, rows, start + column * rows}; }
     /// Where the piece of 16 bytes lies that starts at this column.
     Expr index_of(Expr row, Expr column) const {
         return start + ir::swizzled(ir::offset_in_tile(rows, row, column));
@@ -23,7 +25,7 @@ struct TileRows {
     Expr start;
 };
 
-/// One tile for each stage of a pipeline. They must be declared before other shared arrays.
+/// One tile for each stage of a pipeline.
 class SharedTiles {
 public:
     SharedTiles(DType dtype, int rows, int columns, int stages);
@@ -38,6 +40,9 @@ private:
     int size_;
     Array array_;
 };
+
+/// The broadcast tells the compiler that it is the same across a warp.
+Expr warpgroup_id();
 
 /// A thread's share of a warpgroup's 64 rows of sums. It has two rows that are 8 apart, and in each
 /// 8 columns two neighbours.
@@ -82,6 +87,10 @@ public:
                              const TileRows& right, int depth) const;
     /// sums += left @ right.
     void add_product(const Accumulator& sums, std::vector<Expr> left, const TileRows& right) const;
+    /// The same over `depth` steps, which are the columns of a tile that is K-major, and else its
+    /// rows. It needs wgmma, and may follow another product into the same sums with no wait.
+    void add_product(const Accumulator& sums, const TileRows& left, bool is_left_k_major,
+                     const TileRows& right, bool is_right_k_major, int depth) const;
     /// Waits for these sums. The `later` products that started after theirs may go on.
     void wait(const Accumulator& sums, int later = 0) const;
 

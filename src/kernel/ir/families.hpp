@@ -80,7 +80,9 @@
 #define FUSILE_TENSOR_CORE_KINDS \
     ir::Kind::copy_async: case ir::Kind::commit_copies: case ir::Kind::wait_for_copies: \
     case ir::Kind::load_blocks: case ir::Kind::multiply_blocks: case ir::Kind::round_pair: \
-    case ir::Kind::multiply_tiles: case ir::Kind::wait_for_tiles
+    case ir::Kind::multiply_tiles: case ir::Kind::wait_for_tiles: case ir::Kind::copy_tile: \
+    case ir::Kind::init_mbarrier: case ir::Kind::arrive: case ir::Kind::wait_for_phase: \
+    case ir::Kind::limit_registers
 
 /// Those that a function of scalars is made of. They are written alike in every dialect.
 #define FUSILE_SCALAR_KINDS \

@@ -30,6 +30,12 @@ bool contains(const Kernel& kernel, Kind kind) {
     return std::ranges::count(kernel.instructions, kind, &Instruction::kind) != 0;
 }
 
+bool needs_warpgroups(const Kernel& kernel) {
+    return std::ranges::any_of(kernel.instructions, [](const Instruction& x) {
+        return x.kind >= Kind::multiply_tiles || (is_copy(x.kind) && x.kind >= Kind::copy_tile);
+    });
+}
+
 bool reads_its_outputs(const Kernel& kernel) {
     return std::ranges::any_of(kernel.instructions, [&](const Instruction& x) {
         return (x.kind == Kind::load || is_atomic(x.kind)) &&

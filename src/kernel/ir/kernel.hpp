@@ -51,6 +51,17 @@ enum class Kind : std::uint8_t {
     commit_copies,    // ends a batch of copies
     wait_for_copies,  // waits until at most `immediate` batches are in flight
 
+    // These need warpgroup products. PTX's cp.async.bulk.tensor starts to copy a box of the input
+    // `detail` to the shared array `immediate`. tile_copy.hpp describes its operands.
+    copy_tile,
+    // An mbarrier is an element of the shared uint64 array `immediate`.
+    init_mbarrier,   // (index, arrivals in each phase); a barrier has to follow
+    arrive,          // (index, bytes that the phase now waits for too)
+    wait_for_phase,  // (index, the phase's parity)
+    // A warpgroup's threads get `immediate` registers each. If both blocks of a `when` have one,
+    // the warpgroups run independently there, and may wait for each other.
+    limit_registers,
+
     variable,  // (initial value)
     read,      // (variable)
     assign,    // (variable, value)
@@ -162,8 +173,9 @@ constexpr bool is_atomic(Kind kind) { return writes_memory(kind) && kind != Kind
 constexpr bool is_loop(Kind kind) { return kind == Kind::loop || kind == Kind::repeat; }
 constexpr bool owns_blocks(Kind kind) { return kind == Kind::when || is_loop(kind); }
 
+/// Asynchronous copies, and what coordinates them.
 constexpr bool is_copy(Kind kind) {
-    return kind >= Kind::copy_async && kind <= Kind::wait_for_copies;
+    return kind >= Kind::copy_async && kind <= Kind::limit_registers;
 }
 constexpr bool is_collective(Kind kind) { return kind >= Kind::grid_barrier; }
 
@@ -188,6 +200,8 @@ std::int64_t shared_bytes(const Array& array);
 std::int64_t shared_bytes(const Kernel& kernel);
 
 bool contains(const Kernel& kernel, Kind kind);
+/// Whether it has instructions that only Hopper runs.
+bool needs_warpgroups(const Kernel& kernel);
 inline bool has_loops(const Kernel& kernel) {
     return contains(kernel, Kind::loop) || contains(kernel, Kind::repeat);
 }

@@ -37,9 +37,10 @@ struct TileProduct {
     /// The bits of the instruction's `detail`.
     enum Flag : std::uint8_t {
         accumulates = 1,
-        /// The right tile's rows are summed over. Otherwise its columns are, as the left's are.
+        /// The right tile's rows are summed over. Otherwise its columns are.
         sums_right_rows = 2,
         left_is_tile = 4,
+        sums_left_rows = 8,
     };
 
     /// Three operands: two constants, and the index of the first element that is used.
@@ -70,6 +71,12 @@ struct TileProduct {
     int right_offset(int step, int column) const {
         return has(sums_right_rows) ? offset_in_tile(right.rows, step, column)
                                     : offset_in_tile(right.rows, column, step);
+    }
+
+    int left_offset(int row, int step) const {
+        const int rows = left.value().rows;
+        return has(sums_left_rows) ? offset_in_tile(rows, step, row)
+                                   : offset_in_tile(rows, row, step);
     }
 
     static constexpr std::size_t first_of_left = 4;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/types/error.hpp"
+#include "kernel/ir/tile_copy.hpp"
 #include "kernel/ir/tile_product.hpp"
 
 namespace fusile::ir {
@@ -95,6 +96,7 @@ private:
         case Kind::local_id: require(is_integer(dtype), "is not an integer"); [[fallthrough]];
         case Kind::parameter:
         case Kind::commit_copies:
+        case Kind::limit_registers:
         case Kind::wait_for_copies:
         case Kind::barrier: return require_scalars(instruction, 0, dtype);
         case Kind::grid_barrier: {
@@ -120,6 +122,12 @@ private:
                                (space == Space::input || space == Space::output),
                            "fetches from no buffer");
         }
+        case Kind::copy_tile: return check_tile_copy(instruction);
+        case Kind::init_mbarrier:
+        case Kind::arrive:
+        case Kind::wait_for_phase:
+            require_mbarriers(instruction.immediate);
+            return require_scalars(instruction, 2, int32);
         case Kind::copy_async:
             require(instruction.operands.size() == 3 &&
                         kernel_.arrays.at(instruction.detail).space == Space::input,
@@ -162,15 +170,33 @@ private:
         require(instruction.operands.size() >= TileProduct::first_of_left + 3,
                 "has the wrong number of operands");
         const TileProduct product(kernel_, instruction);
-        for (const TileProduct::Tile& tile :
-             {product.right, product.left.value_or(product.right)}) {
-            std::int64_t offset = 0;
-            for (std::uint64_t earlier = 0; earlier < tile.array; ++earlier)
-                offset += shared_bytes(kernel_.arrays.at(earlier));
-            require(kernel_.arrays.at(tile.array).space == Space::shared &&
-                        offset % tile_alignment == 0,
-                    "needs an aligned tile in shared memory");
-        }
+        require_tiles(product.right.array);
+        if (product.left) require_tiles(product.left->array);
+    }
+
+    void check_tile_copy(const Instruction& copy) const {
+        require(copy.operands.size() >= TileCopy::first_coordinate + 2 &&
+                    copy.operands.size() <= TileCopy::first_coordinate + TensorMap::max_rank,
+                "has the wrong number of operands");
+        require_scalars(copy, copy.operands.size(), int32);
+        require(kernel_.arrays.at(copy.detail).space == Space::input, "copies from no input");
+        require(kernel_[copy.operands[TileCopy::map]].immediate < max_tensor_maps,
+                "has too many tensor maps");
+        require_tiles(copy.immediate);
+        require_mbarriers(kernel_[copy.operands[TileCopy::mbarriers]].immediate);
+    }
+
+    void require_tiles(std::uint64_t array) const {
+        std::int64_t offset = 0;
+        for (std::uint64_t earlier = 0; earlier < array; ++earlier)
+            offset += shared_bytes(kernel_.arrays.at(earlier));
+        require(kernel_.arrays.at(array).space == Space::shared && offset % tile_alignment == 0,
+                "needs an aligned tile in shared memory");
+    }
+
+    void require_mbarriers(std::uint64_t number) const {
+        const Array& array = kernel_.arrays.at(number);
+        require(array.space == Space::shared && array.dtype == uint64, "needs mbarriers");
     }
 
     void check_op(const Instruction& instruction) const {

@@ -163,12 +163,17 @@ Elements Translator::translate(ir::Id id) {
         break;
     }
     case Kind::copy_async:
+    case Kind::copy_tile:
     case Kind::load_blocks:
         expect(arrays_[old.immediate].dtype() == old_.arrays[old.immediate].dtype,
                "a device with tensor cores lacks their type");
         [[fallthrough]];
     case Kind::commit_copies:
     case Kind::wait_for_copies:
+    case Kind::init_mbarrier:
+    case Kind::arrive:
+    case Kind::wait_for_phase:
+    case Kind::limit_registers:
     case Kind::multiply_blocks:
     case Kind::round_pair:
     case Kind::multiply_tiles:

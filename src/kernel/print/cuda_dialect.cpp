@@ -4,6 +4,7 @@
 #include "base/types/error.hpp"
 #include "base/types/text.hpp"
 #include "kernel/ir/families.hpp"
+#include "kernel/ir/tile_copy.hpp"
 #include "kernel/ir/tile_product.hpp"
 #include "kernel/print/c_dialect.hpp"
 #include "kernel/print/cuda_tile_products.hpp"
@@ -67,6 +68,24 @@ ROUND_PAIR(round_pair_float16, "f16")
 ROUND_PAIR(round_pair_bfloat16, "bf16")
 )";
 
+// A wait that lasts many seconds is a deadlock, and ends in an error.
+constexpr std::string_view mbarrier_prelude = R"(
+struct __align__(64) TensorMap { unsigned long long words[16]; };
+__device__ inline void init_mbarrier(unsigned mbarrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;" :: "r"(mbarrier), "r"(arrivals) : "memory");
+}
+__device__ inline void arrive(unsigned mbarrier, int bytes) {
+    if (bytes == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(mbarrier) : "memory");
+    else asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(mbarrier), "r"(bytes) : "memory");
+}
+__device__ inline void wait_for_phase(unsigned mbarrier, int parity) {
+    asm volatile("{ .reg .pred p; .reg .u32 polls; mov.u32 polls, 0;\n"
+                 "POLL: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @p bra DONE;\n"
+                 "add.u32 polls, polls, 1; setp.lt.u32 p, polls, 0x4000000; @p bra POLL; trap;\n"
+                 "DONE: }" :: "r"(mbarrier), "r"(parity) : "memory");
+}
+)";
+
 // A vector is kept as the words that one instruction moves. A word is as wide as an element, but at
 // least 32 bits unless the whole vector is shorter.
 struct Words {
@@ -106,14 +125,18 @@ public:
             parameters.push_back(
                 fmt::format("{} {}", scalar_type(kernel.arguments[i]), argument_name(i)));
         }
+        for (std::size_t i = 0; i < tensor_maps_of(kernel).size(); ++i)
+            parameters.push_back(fmt::format("const __grid_constant__ TensorMap map{}", i));
         const bool uses_tensor_cores =
             std::ranges::any_of(kernel.instructions, [](const ir::Instruction& x) {
                 return is_copy(x.kind) || x.kind >= Kind::load_blocks;
             });
         return fmt::format(
-            "{}{}{}\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{{}",
+            "{}{}{}{}\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {}) {{{}",
             cuda_prelude, contains(kernel, Kind::grid_barrier) ? grid_prelude : "",
-            uses_tensor_cores ? tensor_core_prelude : "", kernel.group_size, kernel.name,
+            uses_tensor_cores ? tensor_core_prelude : "",
+            contains(kernel, Kind::init_mbarrier) ? mbarrier_prelude : "", kernel.group_size,
+            contains(kernel, Kind::limit_registers) ? ", 1" : "", kernel.name,
             join(parameters, ",\n    "), own_arrays(kernel));
     }
 
@@ -154,6 +177,11 @@ public:
             return fmt::format(
                 R"(asm volatile("cp.async.wait_group {};{}" ::: "memory"))", instruction.immediate,
                 contains(kernel, Kind::multiply_tiles) ? " fence.proxy.async.shared::cta;" : "");
+        case Kind::copy_tile: return tile_copy_in_cuda(kernel, instruction, x);
+        case Kind::init_mbarrier: return on_mbarrier("init_mbarrier", instruction, x);
+        case Kind::arrive: return on_mbarrier("arrive", instruction, x);
+        case Kind::wait_for_phase: return on_mbarrier("wait_for_phase", instruction, x);
+        case Kind::limit_registers: return register_limit_in_cuda(kernel, instruction);
         case Kind::round_pair:
             return fmt::format("round_pair_{}({})", static_cast<DType>(instruction.immediate),
                                join(x, ", "));
@@ -175,11 +203,15 @@ public:
 private:
     std::string_view function_prefix() const override { return "__device__ "; }
 
+    static std::string on_mbarrier(std::string_view function, const ir::Instruction& instruction,
+                                   Operands x) {
+        return fmt::format("{}(address_in({}, {}), {})", function,
+                           array_name(instruction.immediate), x[0], x[1]);
+    }
+
     std::string own_arrays(const ir::Kernel& kernel) const {
         const bool is_dynamic = ir::shared_bytes(kernel) > static_shared_bytes;
-        const int alignment = contains(kernel, Kind::multiply_tiles) ? ir::tile_alignment
-                              : is_dynamic                           ? 128
-                                                                     : 16;
+        const int alignment = needs_warpgroups(kernel) ? ir::tile_alignment : is_dynamic ? 128 : 16;
         std::string text =
             is_dynamic
                 ? fmt::format("\n    extern __shared__ __align__({}) char all_shared[];", alignment)

@@ -1,6 +1,7 @@
 #include "kernel/print/cuda_tile_products.hpp"
 
 #include "base/types/text.hpp"
+#include "kernel/ir/tile_copy.hpp"
 #include "kernel/ir/tile_product.hpp"
 #include "kernel/print/dialect.hpp"
 
@@ -61,15 +62,15 @@ std::string tile_product_in_cuda(const ir::Kernel& kernel, const ir::Instruction
         lines.push_back(fmt::format("add.s64 b, %{}, {};", sums,
                                     descriptor_units(product.right_offset(step, 0))));
         if (product.left)
-            lines.push_back(
-                fmt::format("add.s64 a, %{}, {};", sums + 1,
-                            descriptor_units(ir::offset_in_tile(product.left->rows, 0, step))));
+            lines.push_back(fmt::format("add.s64 a, %{}, {};", sums + 1,
+                                        descriptor_units(product.left_offset(0, step))));
         lines.push_back(fmt::format(
             "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4:d}, 1, 1, "
             "{5}{6:d};",
             product.columns, type, placeholders(0, sums),
             product.left ? "a" : placeholders(sums + 1 + step / 4, 4), accumulates || step > 0,
-            product.left ? "0, " : "", product.has(TileProduct::sums_right_rows)));
+            product.left ? fmt::format("{:d}, ", product.has(TileProduct::sums_left_rows)) : "",
+            product.has(TileProduct::sums_right_rows)));
     }
     lines.emplace_back("wgmma.commit_group.sync.aligned; }");
     return fmt::format(
@@ -82,6 +83,32 @@ std::string tile_wait_in_cuda(const ir::Kernel& kernel, const ir::Instruction& i
     return fmt::format(
         R"(asm volatile("wgmma.wait_group.sync.aligned {};" ::: "memory"); asm volatile("" : {}))",
         instruction.detail, sums_as_outputs(kernel, instruction.immediate, true));
+}
+
+std::string tile_copy_in_cuda(const ir::Kernel& kernel, const ir::Instruction& copy,
+                              std::span<const std::string> operands) {
+    using ir::TileCopy;
+    const auto number = [&](TileCopy::Operand x) { return kernel[copy.operands[x]].immediate; };
+    const auto coordinates = operands.subspan(TileCopy::first_coordinate);
+    const int rank = static_cast<int>(coordinates.size());
+    return fmt::format(
+        "asm volatile(\"cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::"
+        "bytes [%0], [%1, {}], [%2];\"\n    :: \"r\"(address_in({}, {})), \"l\"(&map{}), "
+        "\"r\"(address_in({}, {})), \"r\"({}) : \"memory\")",
+        rank, placeholders(3, rank), array_name(copy.immediate), operands[TileCopy::destination],
+        number(TileCopy::map), array_name(number(TileCopy::mbarriers)),
+        operands[TileCopy::mbarrier], join(coordinates, "), \"r\"("));
+}
+
+// A warpgroup can only take registers that another has given up, and the producer takes fewest.
+std::string register_limit_in_cuda(const ir::Kernel& kernel, const ir::Instruction& limit) {
+    // Two warpgroups can already have all the registers that a thread may.
+    if (kernel.group_size <= 2 * ir::warpgroup_size) return "";
+    const bool is_least = std::ranges::none_of(kernel.instructions, [&](const ir::Instruction& x) {
+        return x.kind == limit.kind && x.immediate < limit.immediate;
+    });
+    return fmt::format(R"(asm volatile("setmaxnreg.{}.sync.aligned.u32 {};"))",
+                       is_least ? "dec" : "inc", limit.immediate);
 }
 
 }  // namespace fusile::source

@@ -1,5 +1,8 @@
 #include "loops/lower/arguments.hpp"
 
+#include <ranges>
+
+#include "base/types/error.hpp"
 #include "base/types/shape.hpp"
 #include "kernel/dsl/memory.hpp"
 
@@ -17,6 +20,20 @@ Divisor Arguments::divisor(const Dim& value) {
     const DType word = unsigned_like(index_dtype_);
     return {size(value), add(sizes::apply(sizes::Op::reciprocal, value, bit_width(word)), word),
             add(ceil_log2(value), word)};
+}
+
+lang::TensorMap Arguments::tensor_map(const lang::Array& input, graph::Layout layout) {
+    lang::TensorMap map{input, static_cast<int>(values_.size()), {}};
+    expect(capacity_ >= 2 * std::ssize(layout.shape), "a tensor map's sizes are arguments");
+    std::ranges::reverse(layout.shape);
+    std::ranges::reverse(layout.strides);
+    add(layout.offset, int64);
+    for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+        map.repeats.push_back(axis > 1 && known_equal(layout.strides[axis], 0));
+        add(map.repeats.back() ? 1 : layout.shape[axis], int64);
+    }
+    for (const Dim& stride : layout.strides | std::views::drop(1)) add(stride, int64);
+    return map;
 }
 
 Expr Divisor::quotient(Expr x) const {

@@ -7,7 +7,8 @@
 
 #include "base/sizes/estimate.hpp"
 #include "base/sizes/sized_text.hpp"
-#include "kernel/dsl/expr.hpp"
+#include "graph/shapes/index.hpp"
+#include "kernel/dsl/pipelines.hpp"
 #include "plan/plan.hpp"
 
 namespace fusile::loops {
@@ -53,6 +54,8 @@ public:
     /// Each call adds an argument. Sharing equal ones would make the code depend on coincidences.
     lang::Expr size(const Dim& value) { return add(value, index_dtype_); }
     Divisor divisor(const Dim& value);
+    /// Adds the arguments that describe an input to TMA.
+    lang::TensorMap tensor_map(const lang::Array& input, graph::Layout layout);
     /// From here on, sizes such as the strides and offsets within a small matrix are constants.
     void compile_in_small_sizes() { compiles_in_small_sizes_ = true; }
 

@@ -33,6 +33,8 @@ bool is_zero_if_masked(const Nest& nest, int id) {
 void write_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
                 const Numbering& numbering, Arguments& arguments) {
     GemmTile tile(nest, schedule, target, numbering, arguments);
+    if (schedule.has<Specialise>())
+        return write_gemm_in_warpgroups(tile, schedule, target, arguments);
     (target.processor == Processor::cpu ? write_gemm_in_panels : write_gemm_in_tiles)(
         tile, schedule, target, arguments);
 }
@@ -64,6 +66,27 @@ GemmTile::Place GemmTile::locate(const Schedule& schedule, Arguments& arguments)
     place.first_step = place.chunk * steps;
     place.end_step = minimum(place.first_step + steps, place.end_step);
     return place;
+}
+
+// Tiles go down a band and then across it, so that those in progress form a square, whose factors
+// stay in the cache.
+void GemmTile::visit_in_bands(const Schedule& schedule, Arguments& arguments,
+                              const std::function<void()>& visit) {
+    constexpr int band_height = 16;
+    const Tensorise& tiling = *schedule.find<Tensorise>();
+    const Divisor in_batch = arguments.divisor(tiling.tiles_down() * tiling.tiles_across());
+    const Divisor in_band = arguments.divisor(band_height * tiling.tiles_across());
+    const Expr down = arguments.size(tiling.tiles_down());
+    lang::loop(lang::group_id(arguments.index_dtype()), arguments.size(tiling.tiles()),
+               arguments.size(schedule.groups()), [&](Expr number) {
+                   const Expr above = in_band.quotient(in_batch.remainder(number)) * band_height;
+                   const Expr place = in_band.remainder(in_batch.remainder(number));
+                   const Expr height = minimum(down - above, band_height);
+                   place_.batch = in_batch.quotient(number);
+                   place_.top = (above + place % height) * tiling.tile_rows.value();
+                   place_.first_column = place / height * tiling.tile_columns;
+                   visit();
+               });
 }
 
 bool GemmTile::is_k_major(int factor) const {

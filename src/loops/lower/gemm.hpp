@@ -38,6 +38,13 @@ public:
     bool is_left_k_major() const { return is_k_major(gemm_.left); }
     bool is_right_k_major() const { return is_k_major(gemm_.right); }
 
+    /// Makes it each of a persistent group's tiles in turn.
+    void visit_in_bands(const Schedule& schedule, Arguments& arguments,
+                        const std::function<void()>& visit);
+
+    const Nest& nest() const { return nest_; }
+    const lang::Array& buffer_of(int term) const { return terms_.buffer_of(term); }
+    Expr batch() const { return place_.batch; }
     DType dtype() const { return nest_.terms[gemm_.sum].dtype; }
     Expr top() const { return place_.top; }
     /// It counts the padding at the end of each line.
@@ -97,5 +104,7 @@ void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target
                           Arguments& arguments);
 void write_gemm_in_tiles(GemmTile& tile, const Schedule& schedule, const Target& target,
                          Arguments& arguments);
+void write_gemm_in_warpgroups(GemmTile& tile, const Schedule& schedule, const Target& target,
+                              Arguments& arguments);
 
 }  // namespace fusile::loops

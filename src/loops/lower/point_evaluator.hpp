@@ -29,6 +29,7 @@ public:
     PointEvaluator& operator=(const PointEvaluator&) = delete;
 
     const Nest& nest() const { return nest_; }
+    const lang::Array& buffer_of(int term) const { return tiles_.buffer_of(term); }
 
     /// Says how to read an element of a stage.
     using StageReader = std::function<lang::Expr(int stage, lang::Expr element, lang::Expr valid)>;

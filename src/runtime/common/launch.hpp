@@ -4,6 +4,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/types/tensor_map.hpp"
+
 namespace fusile::runtime {
 
 /// Device memory. Only its driver knows what `handle` is: an address, or the driver's own object.
@@ -56,6 +58,7 @@ struct KernelCode {
     std::uint64_t writes = 0;  // a bit for each buffer
     bool flushes_subnormals = false;
     bool has_grid_barriers = false;
+    std::span<const TensorMap> tensor_maps = {};
 };
 
 }  // namespace fusile::runtime

@@ -27,6 +27,7 @@ using ConditionHandle = std::uint64_t;
 inline constexpr Code success = 0;
 inline constexpr Code out_of_memory = 2;
 inline constexpr Code not_ready = 600;
+inline constexpr Code not_supported = 801;
 inline constexpr Code too_many_resident_groups = 720;
 inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr unsigned timed_event = 0;
@@ -41,6 +42,10 @@ inline constexpr int capture_is_off = 0;
 inline constexpr int capture_is_active = 1;
 inline Stream const legacy_stream = reinterpret_cast<Stream>(1);
 inline Stream const per_thread_stream = reinterpret_cast<Stream>(2);
+
+struct alignas(64) EncodedTensorMap {
+    std::array<std::uint64_t, 16> words;
+};
 
 struct KernelNode {
     Function function;
@@ -186,6 +191,13 @@ struct Api {
     Code (*launch_graph)(GraphExec, Stream) = library.function("cuGraphLaunch");
     Code (*destroy_graph)(Graph) = library.function("cuGraphDestroy");
     Code (*destroy_graph_exec)(GraphExec) = library.function("cuGraphExecDestroy");
+
+    // Every driver for Hopper has it.
+    Code (*encode_tensor_map)(EncodedTensorMap*, int element_type, unsigned rank, void* address,
+                              const std::uint64_t* extents, const std::uint64_t* byte_strides,
+                              const unsigned* box, const unsigned* steps, int interleave,
+                              int swizzle, int l2_promotion,
+                              int fill) = library.optional_function("cuTensorMapEncodeTiled");
 
     // A driver that has the first has them all.
     Code (*create_condition)(ConditionHandle*, Graph, Context, unsigned initial, unsigned flags) =

@@ -80,8 +80,8 @@ private:
         const auto bytes = static_cast<std::size_t>(command.extent());
         switch (command.kind) {
         case Command::Kind::launch: {
-            const PackedLaunch packed(*command.kernel, command.launch());
-            return api.patch_kernel(exec_, node, &packed.node()) == success;
+            const PackedLaunch packed(api, *command.kernel, command.launch());
+            return packed.result() && api.patch_kernel(exec_, node, &packed.node()) == success;
         }
         case Command::Kind::call: return false;  // its nodes are the library's secret
         case Command::Kind::clear: {

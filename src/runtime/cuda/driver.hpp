@@ -5,6 +5,7 @@
 
 #include "runtime/common/launch.hpp"
 #include "runtime/cuda/api.hpp"
+#include "runtime/cuda/tensor_maps.hpp"
 
 namespace fusile::cuda {
 
@@ -17,6 +18,7 @@ struct Kernel {
     unsigned group_size = 1;
     unsigned dynamic_shared_bytes = 0;
     unsigned resident_groups = 0;  // the most that run at once, if it has grid barriers
+    std::array<TensorMap, max_tensor_maps> tensor_maps = {};
 
     unsigned grid_for(std::int64_t groups) const noexcept {
         const auto wanted = static_cast<unsigned>(groups);
@@ -27,7 +29,7 @@ struct Kernel {
 /// A launch as the driver takes it, for a stream or for a graph. It points into the launch's spans.
 class PackedLaunch {
 public:
-    PackedLaunch(const Kernel& kernel, const Launch& launch) noexcept
+    PackedLaunch(const Api& api, const Kernel& kernel, const Launch& launch) noexcept
         : node_{kernel.function,
                 {kernel.grid_for(launch.groups), 1, 1},
                 {kernel.group_size, 1, 1},
@@ -36,15 +38,23 @@ public:
         const void** next = parameters_;
         for (const Memory& memory : launch.buffers) *next++ = &memory.handle;
         for (const std::uint64_t& argument : launch.arguments) *next++ = &argument;
+        for (int i = 0; i < max_tensor_maps && kernel.tensor_maps[i].rank > 0; ++i) {
+            if (code_ == success) code_ = encode(api, kernel.tensor_maps[i], launch, maps_[i]);
+            *next++ = &maps_[i];
+        }
     }
     PackedLaunch(const PackedLaunch&) = delete;
     PackedLaunch& operator=(const PackedLaunch&) = delete;
 
+    Result result() const noexcept { return result_of(code_, "describe a tensor to TMA"); }
     const KernelNode& node() const noexcept { return node_; }
 
 private:
-    const void* parameters_[runtime::max_gpu_buffers + runtime::max_gpu_arguments];
+    EncodedTensorMap maps_[max_tensor_maps];
+    const void*
+        parameters_[runtime::max_gpu_buffers + runtime::max_gpu_arguments + max_tensor_maps];
     KernelNode node_;
+    Code code_ = success;
 };
 
 /// Makes a context current while it lives, and then gives the thread its own back.
@@ -107,6 +117,7 @@ public:
         constexpr unsigned max_static_shared_bytes = 48 << 10;
         Kernel loaded{nullptr, nullptr, code.group_size,
                       code.shared_bytes > max_static_shared_bytes ? code.shared_bytes : 0};
+        std::ranges::copy(code.tensor_maps, loaded.tensor_maps.begin());
         if (const Code refused = api_->load_module(&loaded.module, code.code.data()))
             return result_of(refused, "load a kernel");
         Code found = api_->get_function(&loaded.function, loaded.module, code.entry);
@@ -129,7 +140,8 @@ public:
 
     Result launch(const Kernel& kernel, const Launch& launch) const noexcept {
         if (launch.groups == 0) return {};
-        const PackedLaunch packed(kernel, launch);
+        const PackedLaunch packed(*api_, kernel, launch);
+        if (!packed.result()) return packed.result();
         const KernelNode& node = packed.node();
         if (kernel.resident_groups > 0) return launch_cooperative(node);
         return result_of(api_->launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1,

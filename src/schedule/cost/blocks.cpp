@@ -8,6 +8,7 @@ namespace {
 
 // A multiply-add in a block, with its share of the loads from shared memory.
 constexpr double cost_of_a_product = 1.25;
+constexpr double cost_on_tensor_cores = 0.1;
 constexpr double cost_of_a_digit = 4;
 // An access whose lanes are further apart than this is made one lane at a time.
 constexpr double max_lane_stride = 4;
@@ -19,11 +20,14 @@ public:
 
     // A factor is computed again for each tile that it takes part in. A CPU computes the left one
     // as scalars, which leaves its lanes idle.
-    Estimate of(const Tensorise& tiling) const {
+    Estimate of(const Tensorise& tiling, bool is_on_tensor_cores) const {
         constexpr Loop row{1}, column{2}, step{3};
         const Gemm gemm = find_gemm(flat_).value();
         const auto& [batches, rows, columns, k] = tiling.shape;
         const Nest nest = subdivided(flat_, {batches, rows, columns}, {k});
+        if (is_on_tensor_cores)
+            return cost_on_tensor_cores * Estimate(flat_.extents[parallel]) * k +
+                   of_epilogue(nest, column);
         const auto of_factor = [&](int factor, std::initializer_list<Loop> lanes) {
             double cost = 0;
             for (const int id : sources_of(nest, {&factor, 1}))
@@ -104,7 +108,7 @@ Demand demand_of_blocks(const Nest& nest, const Schedule& schedule, const Target
     const BlockCosts costs(nest, target);
     const auto* tiling = schedule.find<Tensorise>();
     const auto* slide = schedule.find<Slide>();
-    const Estimate additions = tiling != nullptr  ? costs.of(*tiling)
+    const Estimate additions = tiling != nullptr  ? costs.of(*tiling, schedule.has<Specialise>())
                                : slide != nullptr ? costs.of(*slide, schedule.has<CachePatch>())
                                                   : nest.work();
     return {.arithmetic = additions * profile_of(target).addition,

@@ -20,6 +20,8 @@ constexpr double max_untiled_rows = 2;
 // On a GPU the epilogue is repeated for each of a thread's accumulators, and all of that is
 // compiled.
 constexpr double max_unrolled_epilogue_cost = 64 * 96;
+// Tensor cores have larger blocks, but little other code.
+constexpr double max_block_counted = 64;
 
 // Small matrices take many registers, so a GPU's groups are small too.
 constexpr int small_matrix_threads = 128;
@@ -90,7 +92,9 @@ std::optional<Schedule> choose_blocks(const Nest& nest, const Target& target) {
     if (nest.matrices == Nest::Matrices::staged) return stages_at_rows(nest, target);
     std::optional<Schedule> schedule = tiles_of_sums(nest, target);
     if (schedule && target.processor == Processor::gpu &&
-        cost_after_reductions(nest) * rows_in_a_block(*schedule) > max_unrolled_epilogue_cost)
+        cost_after_reductions(nest) *
+                std::min<double>(rows_in_a_block(*schedule), max_block_counted) >
+            max_unrolled_epilogue_cost)
         return std::nullopt;
     return schedule;
 }
@@ -102,6 +106,9 @@ std::string name_of_blocks(const Schedule& schedule) {
         return fmt::format("sliding windows in tiles of {} x {}", slide->rows, slide->columns);
     const Tensorise& tiling = *schedule.find<Tensorise>();
     const char* split = schedule.is_factored() ? "split " : "";
+    if (schedule.has<Specialise>())
+        return fmt::format("tiles of {} x {}, on tensor cores", tiling.tile_rows,
+                           tiling.tile_columns);
     if (tiling.threads_across() == schedule.group_size())
         return fmt::format("{}blocks of {} x {}", split, tiling.block_rows, tiling.tile_columns);
     return fmt::format("{}tiles of {} x {}", split, tiling.tile_rows, tiling.tile_columns);

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "kernel/ir/tile_product.hpp"
 #include "loops/blocking.hpp"
+#include "loops/plain_factors.hpp"
 #include "schedule/policy/blocks.hpp"
 
 namespace fusile::schedule {
@@ -96,6 +98,38 @@ void tile_for_gpu(Schedule& schedule, Tensorise tiling, const Nest& nest, DType 
         schedule.apply(Factor{target.max_iterations / 2 * tiling.tile_k});
 }
 
+// Takes the tile whose rounds over the multiprocessors are estimated to end first. A step costs its
+// products, or else its copies, which is why larger tiles are better.
+bool tile_for_warpgroups(Schedule& schedule, Tensorise tiling, const Nest& nest,
+                         const Target& target) {
+    constexpr int stages = 4;
+    constexpr double products_per_copied_element = 80;
+    // With fewer, the rest of the device does more for a split K than tensor cores do.
+    constexpr int min_tiles_for_long_k = 8;
+    if (!target.features.warpgroup_products || !find_plain_factors(nest)) return false;
+    std::optional<Estimate> least;
+    tiling.tile_k = ir::panel_columns;
+    for (Tensorise next = tiling;
+         const auto& [rows, columns] : {std::pair(128, 256), {128, 128}, {64, 128}, {64, 64}}) {
+        next.block_rows = 2;
+        next.block_columns = columns / 4;
+        next.tile_rows = rows;
+        next.tile_columns = columns;
+        const Estimate cost =
+            Estimate(ceil_div(next.tiles(), target.compute_units)) *
+            std::max<double>(rows * columns, products_per_copied_element * (rows + columns));
+        if (!least || cost < *least) std::tie(least, tiling) = std::tuple(cost, next);
+    }
+    if (Estimate(tiling.tiles()) < min_tiles_for_long_k &&
+        Estimate(tiling.shape.k) > 4 * min_chunk_k_on_gpu)
+        return false;
+    const auto consumers = static_cast<int>(tiling.tile_rows.value()) / ir::warpgroup_rows;
+    schedule.apply(Bind{parallel, (consumers + 1) * ir::warpgroup_size});
+    schedule.apply(tiling);
+    schedule.apply(Specialise{stages, target.compute_units});
+    return true;
+}
+
 }  // namespace
 
 Schedule choose_gemm_tiles(const Nest& nest, const Gemm& gemm, const Target& target) {
@@ -104,7 +138,7 @@ Schedule choose_gemm_tiles(const Nest& nest, const Gemm& gemm, const Target& tar
     if (target.processor == Processor::cpu) {
         tile_for_cpu(schedule, {gemm.shape, line_of(nest, gemm, target.subgroup_size)}, dtype,
                      target);
-    } else {
+    } else if (!tile_for_warpgroups(schedule, {gemm.shape, gemm.shape.columns}, nest, target)) {
         tile_for_gpu(schedule, {gemm.shape, gemm.shape.columns}, nest, dtype, target);
     }
     return schedule;

@@ -1,19 +1,16 @@
-// Flash attention on tensor cores. Sums have the layout of a left operand, so the softmax weights
-// never leave their registers. The product with the values lags one block behind that with the
+// Flash attention on tensor cores. The product with the values lags one block behind that with the
 // keys, and so runs while the next weights are computed.
 //
 // With too few queries to fill the device, the longest loop over keys sets the time. Two warpgroups
 // then take alternate blocks of keys for the same queries, and merge their results at the end.
 
-#include <numbers>
-
 #include "kernel/dsl/blocks.hpp"
 #include "schedule/templates/core_tiles.hpp"
+#include "schedule/templates/running_softmax.hpp"
 
 namespace fusile::schedule {
 namespace {
 
-using lang::Accumulator;
 using lang::Expr;
 
 /// One of the two counts of warpgroups is 1.
@@ -45,35 +42,43 @@ public:
         const lang::LeftOperand queries =
             HeadRows{q_, block_.batch, block_.head, scores_.queries, features_}.as_left_operand(
                 block_.first_row, tiling_.for_queries, products_.can_keep_operands());
-        const Expr zero = lang::constant(0, int32);
+        const KeyRange keys = scores_.keys_of(block_, tiling_.block_rows(), step_);
+        const auto weigh = [&](Expr first) {
+            softmax_.weigh(first + key_warpgroup_ * tiling_.block_keys);
+        };
+        const auto rescale_and_round = [&] {
+            products_.wait(softmax_.sums);
+            return softmax_.rescale_and_round(dtype_);
+        };
         const auto start_scores = [&](Expr first) {
             await_copies();
-            lang::when(first + step_ < end_, [&] { fetch(k_, keys_, first + step_); });
+            lang::when(first + step_ < keys.end, [&] { fetch(k_, keys_, first + step_); });
             fetch(v_, values_, first);
             lang::commit_copies();
-            products_.set_to_dot_products(weights_, queries, own_part(keys_, first), features_);
+            products_.set_to_dot_products(softmax_.weights, queries, own_part(keys_, first),
+                                          features_);
         };
-        fetch(k_, keys_, zero);
+        fetch(k_, keys_, keys.begin);
         lang::commit_copies();
-        sums_.clear();
-        start_scores(zero);
-        products_.wait(weights_);
-        weigh(zero);
+        start_scores(keys.begin);
+        products_.wait(softmax_.weights);
+        weigh(keys.begin);
         // The wait is at the top of the loop, since anywhere else ptxas moves it before the
         // softmax.
-        lang::loop(step_, end_, step_, [&](Expr first) {
+        lang::loop(keys.begin + step_, keys.end, step_, [&](Expr first) {
             std::vector<Expr> words = rescale_and_round();
             start_scores(first);
-            products_.add_product(sums_, std::move(words), own_part(values_, first - step_));
-            products_.wait(weights_, 1);
+            products_.add_product(softmax_.sums, std::move(words),
+                                  own_part(values_, first - step_));
+            products_.wait(softmax_.weights, 1);
             weigh(first);
         });
         std::vector<Expr> words = rescale_and_round();
         await_copies();
-        products_.add_product(sums_, std::move(words), own_part(values_, maximum(end_ - 1, 0)));
-        products_.wait(sums_);
-        if (tiling_.for_keys > 1) merge_warpgroups();
-        for (int half = 0; half < 2; ++half) store(half);
+        products_.add_product(softmax_.sums, std::move(words), own_part(values_, keys.end - 1));
+        products_.wait(softmax_.sums);
+        if (tiling_.for_keys > 1) softmax_.merge_warpgroups();
+        softmax_.store(bound_, key_warpgroup_ == 0);
     }
 
 private:
@@ -88,103 +93,6 @@ private:
     void fetch(const Heads& operand, const lang::SharedTiles& tiles, Expr first) const {
         HeadRows{operand, block_.batch, key_head_, scores_.keys, features_}.fetch(
             tile_with(tiles, first), first);
-    }
-
-    Expr exponential(Expr gap) const {
-        return lang::apply_op(ir::Op::exp2,
-                              {gap * (scores_.deferred_scale() * std::numbers::log2e)});
-    }
-
-    /// Brings the sums to the latest running max, and gives the weights as a left operand.
-    std::vector<Expr> rescale_and_round() const {
-        products_.wait(sums_);
-        for (int i = 0; i < sums_.size(); ++i)
-            sums_.set(i, sums_[i] * decays_[Accumulator::half_of(i)].get());
-        return weights_.rounded(dtype_);
-    }
-
-    /// Turns the dot products into softmax weights.
-    void weigh(Expr first_of_step) const {
-        const Expr first = first_of_step + key_warpgroup_ * tiling_.block_keys;
-        const auto query = [&](int i) { return top_ + Accumulator::row(Accumulator::half_of(i)); };
-        const auto key = [&](int i) { return first + Accumulator::column(i); };
-        for (int i = 0; i < weights_.size(); ++i)
-            weights_.set(i, scores_.before_deferred_scale(
-                                weights_[i], {block_.batch, block_.head, query(i), key(i)}));
-        lang::when(first + tiling_.block_keys > scores_.end_of_keys(top_), [&] {
-            for (int i = 0; i < weights_.size(); ++i)
-                weights_.set(
-                    i, select(key(i) < scores_.end_of_keys(query(i)), weights_[i], masked_score));
-        });
-        for (int half = 0; half < 2; ++half) weigh_row(half);
-    }
-
-    void weigh_row(int half) const {
-        const auto for_each_column = [&](const auto& visit) {
-            for (int i = 2 * half; i < weights_.size(); i += 4) visit(i), visit(i + 1);
-        };
-        Expr running_max = running_maxes_[half].get();
-        for_each_column([&](int i) { running_max = maximum(running_max, weights_[i]); });
-        for (const int bit : {1, 2})
-            running_max = maximum(running_max, lang::shuffle_xor(running_max, bit));
-        const Expr offset = offset_for(running_max);
-        const Expr decay = exponential(running_maxes_[half].get() - offset);
-        Expr total = totals_[half].get() * decay;
-        for_each_column([&](int i) {
-            weights_.set(i, exponential(weights_[i] - offset));
-            total = total + weights_[i];
-        });
-        running_maxes_[half].set(running_max);
-        totals_[half].set(total);
-        decays_[half].set(decay);
-    }
-
-    /// Adds the second warpgroup's sums to those of the first.
-    void merge_warpgroups() const {
-        std::vector<Expr> own;
-        for (int i = 0; i < sums_.size(); ++i) own.push_back(sums_[i]);
-        for (int half = 0; half < 2; ++half)
-            own.insert(own.end(), {running_maxes_[half].get(), totals_[half].get()});
-        const lang::Array passed =
-            lang::shared_array(float32, std::ssize(own) * ir::warpgroup_size);
-        const auto place = [&](int i) {
-            return lang::local_id(int32) % ir::warpgroup_size + i * ir::warpgroup_size;
-        };
-        for (int i = 0; i < std::ssize(own); ++i)
-            passed.store(place(i), own[i], key_warpgroup_ == 1);
-        lang::barrier();
-        for (int half = 0; half < 2; ++half) {
-            const int at_max = sums_.size() + 2 * half;
-            const Expr other_max = passed.load(place(at_max));
-            const Expr running_max = maximum(own[at_max], other_max);
-            const auto merged = [&, own_decay = exponential(own[at_max] - offset_for(running_max)),
-                                 other_decay =
-                                     exponential(other_max - offset_for(running_max))](int i) {
-                return own[i] * own_decay + passed.load(place(i)) * other_decay;
-            };
-            totals_[half].set(merged(at_max + 1));
-            running_maxes_[half].set(running_max);
-            for (int i = 0; i < sums_.size(); ++i) {
-                if (Accumulator::half_of(i) == half) sums_.set(i, merged(i));
-            }
-        }
-    }
-
-    void store(int half) const {
-        Expr total = totals_[half].get();
-        for (const int bit : {1, 2}) total = total + lang::shuffle_xor(total, bit);
-        const Expr query = top_ + Accumulator::row(half);
-        const Expr exists = query < scores_.queries && key_warpgroup_ == 0;
-        const Expr row = scores_.result_row(block_, query);
-        const Expr factor =
-            scores_.finish_softmax(running_maxes_[half].get() * scores_.deferred_scale(), total,
-                                   bound_.writes[1], row, exists && Accumulator::column(0) == 0);
-        store_half(sums_, half, factor, bound_.writes[0], row, exists);
-    }
-
-    static std::array<lang::Variable, 2> for_both_rows(double initial) {
-        return {lang::Variable(lang::constant(initial, float32)),
-                lang::Variable(lang::constant(initial, float32))};
     }
 
     const Bindings& bound_;
@@ -203,14 +111,9 @@ private:
         bound_.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head);
     Expr top_ = block_.first_row + warpgroup_among(tiling_.for_queries) * ir::warpgroup_rows;
     Expr key_warpgroup_ = warpgroup_among(tiling_.for_keys);
-    Expr end_ = scores_.end_of_keys(block_.first_row + (tiling_.block_rows() - 1));
     lang::SharedTiles keys_{dtype_, step_, features_, 2};
     lang::SharedTiles values_{dtype_, step_, features_, 2};
-    Accumulator weights_{tiling_.block_keys};
-    Accumulator sums_{features_};
-    std::array<lang::Variable, 2> running_maxes_ = for_both_rows(masked_score);
-    std::array<lang::Variable, 2> decays_ = for_both_rows(0);  // that the sums have yet to get
-    std::array<lang::Variable, 2> totals_ = for_both_rows(0);  // of this thread's columns alone
+    RunningSoftmax softmax_{scores_, block_, top_, tiling_.block_keys, features_};
 };
 
 ForwardTiling choose_tiling(const AttentionSizes& sizes, const Target& target) {
@@ -235,6 +138,7 @@ ForwardTiling choose_tiling(const AttentionSizes& sizes, const Target& target) {
 bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
                       const TemplateKernel& kernel) {
     if (!suits_tensor_cores(op, {0, 1, 2})) return false;
+    if (try_specialised_warpgroups(op, attention, kernel)) return true;
     const AttentionSizes sizes(op);
     const ForwardTiling tiling = choose_tiling(sizes, op.target());
     op.launch(

@@ -15,10 +15,8 @@ bool suits_tensor_cores(const TemplateOp& op, std::initializer_list<int> operand
 TemplateKernel on_tensor_cores(TemplateKernel kernel, const Dim& heads, const Dim& rows,
                                int block_rows, int block_columns, int warpgroups);
 
-/// Among so many. The broadcast tells the compiler that it is the same across a warp.
 inline lang::Expr warpgroup_among(int warpgroups) {
-    return warpgroups > 1 ? lang::broadcast_first(lang::local_id(int32) / ir::warpgroup_size)
-                          : lang::constant(0, int32);
+    return warpgroups > 1 ? lang::warpgroup_id() : lang::constant(0, int32);
 }
 
 /// Waits until all that the group has fetched is there.
@@ -49,6 +47,8 @@ void store_half(const lang::Accumulator& sums, int half, lang::Expr factor,
 /// These launch kernels on tensor cores, if those can take the operands.
 bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
                       const TemplateKernel& kernel);
+bool try_specialised_warpgroups(const TemplateOp& op, const graph::Attention& attention,
+                                TemplateKernel kernel);
 bool try_tensor_cores_for_vjp(const TemplateOp& op, const graph::Attention& attention,
                               const TemplateKernel& for_queries, const TemplateKernel& for_keys);
 

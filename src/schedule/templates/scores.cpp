@@ -50,17 +50,19 @@ Expr Heads::at(Expr start, Expr feature) const {
 }
 
 HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
-                     const Order& order) {
+                     const Order& order, Expr place) {
     const Dim& interleaved_heads = order.interleaved_heads;
     const bool are_interleaved = !known_equal(interleaved_heads, 1);
     const Divisor blocks = bound.arguments.divisor(ceil_div(rows, block_rows));
     const Divisor in_batch = bound.arguments.divisor(heads);
     const Divisor minor = are_interleaved ? bound.arguments.divisor(interleaved_heads) : blocks;
-    number = minor.quotient(bound.group());
-    Expr turn = minor.remainder(bound.group());
+    number = minor.quotient(place);
+    Expr turn = minor.remainder(place);
     if (are_interleaved) std::swap(number, turn);
     batch = in_batch.quotient(number);
     head = in_batch.remainder(number);
+    if (order.alternates_ends)
+        turn = select((turn & 1) == 0, turn >> 1, blocks.size() - 1 - (turn >> 1));
     first_row = cast(order.starts_at_end ? blocks.size() - 1 - turn : turn, int32) * block_rows;
 }
 
@@ -133,6 +135,10 @@ Expr Scores::end_of_keys(Expr query) const {
 
 Expr Scores::first_query(Expr key) const {
     return attention_.is_causal ? maximum(key - (keys - queries), 0) : lang::constant(0, int32);
+}
+
+KeyRange Scores::keys_of(const HeadBlock& block, int block_rows, int /*step*/) const {
+    return {lang::constant(0, int32), maximum(end_of_keys(block.first_row + (block_rows - 1)), 1)};
 }
 
 Expr Scores::result_row(const HeadBlock& block, Expr query) const {

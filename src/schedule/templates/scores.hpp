@@ -58,10 +58,16 @@ struct HeadBlock {
         /// The rows with the most work go first. In causal attention those are the last queries,
         /// and the first keys.
         bool starts_at_end = true;
+        /// The blocks come from both ends in turn.
+        bool alternates_ends = false;
     };
 
     HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
-              const Order& order);
+              const Order& order)
+        : HeadBlock(bound, heads, rows, block_rows, order, bound.group()) {}
+    /// For a group that takes several.
+    HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
+              const Order& order, lang::Expr place);
 
     lang::Expr number = 0;  // among all the batches' heads
     lang::Expr batch = 0;
@@ -75,6 +81,11 @@ struct Pair {
     lang::Expr head;
     lang::Expr query;
     lang::Expr key;
+};
+
+struct KeyRange {
+    lang::Expr begin;
+    lang::Expr end;
 };
 
 class Scores {
@@ -98,6 +109,10 @@ public:
     /// One past the last key that this query can see, and the first query that can see this key.
     lang::Expr end_of_keys(lang::Expr query) const;
     lang::Expr first_query(lang::Expr key) const;
+
+    /// It has all the keys that a block's queries can see, starts at a multiple of `step`, and is
+    /// never empty.
+    KeyRange keys_of(const HeadBlock& block, int block_rows, int step) const;
 
     /// Where one of the block's queries is among the rows of the results.
     lang::Expr result_row(const HeadBlock& block, lang::Expr query) const;
