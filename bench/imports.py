@@ -5,10 +5,12 @@ import argparse
 import copy
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import method
@@ -16,7 +18,7 @@ import numpy as np
 import onnxruntime
 import torch
 import transformers as hf
-from huggingface_hub import hf_hub_download
+from onnx_models import ONNX_MODELS
 from torch import nn
 
 import fusile as fu
@@ -78,7 +80,6 @@ def unet(batch: int) -> Model:
 
 
 MODELS = {each.__name__: each for each in (bert, llama, vit, resnet, whisper, unet)}
-ONNX_FILES = {"minilm": "onnx/model.onnx", "minilm_int8": "onnx/model_quantized.onnx"}
 
 
 @dataclass
@@ -97,6 +98,10 @@ class Contender:
         return [torch.from_dlpack(self.call()).float().cpu()]
 
 
+# Its name, its contenders, and how far their results may differ.
+Case = tuple[str, dict[str, Contender], float]
+
+
 def stepper(model: Any, inputs: Mapping[str, Any], trains: bool) -> Callable[[], Any]:
     def step() -> Any:
         torch.compiler.cudagraph_mark_step_begin()
@@ -110,7 +115,7 @@ def stepper(model: Any, inputs: Mapping[str, Any], trains: bool) -> Callable[[],
     return step
 
 
-def pytorch_cases(name: str, device: str) -> Iterator[tuple[str, dict[str, Contender]]]:
+def pytorch_cases(name: str, device: str) -> Iterator[Case]:
     model, inputs = MODELS[name](2 if device == "cpu" else 32)
     inputs = {key: x.to(device) for key, x in inputs.items()}
     wait = getattr(torch, device).synchronize
@@ -125,40 +130,42 @@ def pytorch_cases(name: str, device: str) -> Iterator[tuple[str, dict[str, Conte
         contenders = {
             key: Contender(stepper(x, inputs, trains), wait) for key, x in variants.items()
         }
-        yield f"{name}, {'training' if trains else 'inference'}", contenders
+        yield f"{name}, {'training' if trains else 'inference'}", contenders, 1e-3
 
 
-def onnx_cases(name: str) -> Iterator[tuple[str, dict[str, Contender]]]:
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", ONNX_FILES[name])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    # Between calls its threads would go on spinning, into the next contender's turn.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    graph, session = fu.onnx.load(path), onnxruntime.InferenceSession(path, options)
+def onnx_cases(name: str) -> Iterator[Case]:
+    with tempfile.TemporaryDirectory() as folder:
+        model = ONNX_MODELS[name](Path(folder))
+        graph, session = fu.onnx.load(model.path), start_session(model.path)
 
-    def contenders(ids: Any) -> dict[str, Contender]:
-        inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+    def contenders(inputs: Mapping[str, Any]) -> dict[str, Contender]:
         return {
             "Fusile": Contender(lambda: np.asarray(graph(**inputs))),
             "ONNX Runtime": Contender(lambda: session.run(None, inputs)[0]),
         }
 
-    for batch, length in (1, 12), (8, 64):
-        ids = np.random.default_rng(0).integers(1000, 20000, (batch, length))
-        yield f"{name}, {batch} x {length}", contenders(ids)
+    for case, inputs in model.cases.items():
+        yield f"{name}, {case}", contenders(inputs), model.tolerance
 
 
-def measure(case: str, contenders: dict[str, Contender], rounds: int) -> float:
+def start_session(path: str) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # errors alone
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    # Between calls its threads would go on spinning, into the next contender's turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(path, options)
+
+
+def measure(case: str, contenders: dict[str, Contender], tolerance: float, rounds: int) -> float:
     """Prints a row, and returns the lead over the second contender."""
     first = {name: method.first_call_seconds(each) for name, each in contenders.items()}
     ours, *_, reference = (each.results()[0] for each in contenders.values())
-    # A last bit can move a quantised activation to the next level, so there ONNX Runtime differs
-    # from itself by a tenth when its optimisations are turned off.
-    if not (ours - reference).norm() < (0.2 if "int8" in case else 1e-3) * reference.norm():
+    if not (ours - reference).norm() < tolerance * reference.norm():
         raise method.WrongResultError(case)
     steady = method.median_seconds(contenders, rounds)
     fusile, peer, *_ = steady.values()
-    times = " / ".join(f"{1000 * x:.1f}" for x in steady.values())
+    times = " / ".join(f"{1000 * x:.2f}" for x in steady.values())
     firsts = " / ".join(f"{x:.1f}" for x in list(first.values())[:2])
     print(f"| {case} | {times} | {peer / fusile:.2f} | {firsts} |", flush=True)
     return peer / fusile
@@ -166,20 +173,22 @@ def measure(case: str, contenders: dict[str, Contender], rounds: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"by default all: {[*MODELS, *ONNX_FILES]}")
+    parser.add_argument("models", nargs="*", help=f"by default all: {[*MODELS, *ONNX_MODELS]}")
+    parser.add_argument("--onnx", action="store_true", help="all of ONNX's, and none of PyTorch's")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each contender takes")
     arguments = parser.parse_args()
     device = arguments.device
-    names = arguments.models or [*MODELS, *(ONNX_FILES if device == "cpu" else [])]
-    if unknown := set(names) - {*MODELS, *ONNX_FILES}:
+    of_onnx = [*ONNX_MODELS] if device == "cpu" else []
+    names = arguments.models or (of_onnx if arguments.onnx else [*MODELS, *of_onnx])
+    if unknown := set(names) - {*MODELS, *ONNX_MODELS}:
         parser.error(f"there is no model {', '.join(unknown)}")
     torch.backends.cudnn.allow_tf32 = False
     print(f"{method.hardware_of(torch.device(device))}, PyTorch {torch.__version__}\n")
     print("| Model | Fusile / its peers, ms | Lead | First calls, s |\n|---|--:|--:|--:|")
     with method.empty_caches(device), fu.defaults(device="cpu"):
         # Whichever came first would otherwise pay for starting Dynamo.
-        for backend in "fusile", "inductor":
+        for backend in ("fusile", "inductor") if set(names) & {*MODELS} else ():
             torch.compile(torch.sin, backend=backend)(torch.ones(3, device=device))
         leads = [
             measure(*case, arguments.rounds)

@@ -201,6 +201,29 @@ TEST_P(Contractions, RandomProductsAgreeWithTheReference) {
     });
 }
 
+// The blocks give K short axes, whichever way the weights lie.
+TEST_P(Contractions, RandomProductsWithScaledBlocksAgreeWithTheReference) {
+    check_drawn_cases(6, [](Draws& draw) {
+        const std::int64_t blocks = draw.between(2, 3);
+        const std::int64_t columns = draw.between(17, 40);
+        const bool lies_along_k = draw.between(0, 1) == 1;
+        const ref::Array a = draw.array({1, draw.one_of({1, 5, 14}), 32 * blocks});
+        const ref::Array levels = draw.array(
+            lies_along_k ? Shape{columns, blocks, 32} : Shape{blocks, 32, columns}, int8);
+        const ref::Array scales =
+            draw.array(lies_along_k ? Shape{columns, blocks, 1} : Shape{blocks, 1, columns});
+        const Shape shape =
+            lies_along_k ? Shape{1, columns, 32 * blocks} : Shape{1, 32 * blocks, columns};
+        ref::Array b = ref::binary("multiply", ref::astype(levels, float32), scales);
+        b.shape = shape;
+        const auto results = [=] {
+            const Tensor x = reshape(ref::upload(levels) * ref::upload(scales), shape);
+            return std::vector{matmul(ref::upload(a), lies_along_k ? matrix_transpose(x) : x)};
+        };
+        return Case{results, {multiplied(a, lies_along_k ? transposed(b) : b)}};
+    });
+}
+
 TEST_P(Contractions, RandomChainsOfSmallMatricesAgreeWithTheReference) {
     check_drawn_cases(20, [](Draws& draw) {
         const DType dtype = draw.one_of({float32, float32, int32});

@@ -31,6 +31,12 @@ struct QuantizeOptions {
     bool offsets = false;
 };
 
+struct LinearOptions {
+    /// On, each block of each row of `x` is first rounded to 8 bits, so that a CPU can multiply
+    /// integers. It is for inference, since rounding has no useful derivative.
+    bool int8_activations = false;
+};
+
 /// Rounds each weight to the nearest level. The scales and offsets are float16. With blocks of 32,
 /// the values are those of GGUF's Q8_0 and Q4_0, or with offsets its Q4_1.
 Quantized quantize(const Operand& weight, QuantizeOptions options = {});
@@ -38,7 +44,8 @@ Tensor dequantize(const Quantized& weight, DType dtype = default_float());
 
 /// The result has the dtype of `x`. Up to 8 rows of `x` unpack the weight in registers. More rows
 /// share a copy in that dtype, which lasts as long as the product.
-Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias = {});
+Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias = {},
+              LinearOptions options = {});
 
 /// It unpacks only the rows that it gives, in the default float.
 Tensor embedding(const Operand& indices, const Quantized& table);

@@ -30,7 +30,7 @@ public:
     PlannedVariant run(const ExportedGraph& graph, const Shape& example, bool calls_libraries) && {
         const sizes::Assumptions assumptions(sizes::Fit::general);
         sizes::Substitution narrowing = box_.narrowing(example);
-        const TracedGraph traced = trace_graph(graph, narrowing, tools_.target);
+        const TracedGraph traced = trace_graph(graph, narrowing, tools_);
         if (!traced.program.outputs.empty()) {
             lower(draft(traced, graph.options, calls_libraries));
             find_homes(traced);

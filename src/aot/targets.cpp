@@ -89,6 +89,12 @@ std::vector<Toolchain> toolchains_for(std::span<const std::string> targets, int 
                               reason.what());
         }
     }
+    for (Toolchain& tools : toolchains) {
+        tools.packs_weights = std::ranges::all_of(toolchains, [&](const Toolchain& other) {
+            return has_object(other.platform) ||
+                   is_scripted(other.platform) != is_scripted(tools.platform);
+        });
+    }
     return toolchains;
 }
 

@@ -13,6 +13,8 @@ struct Toolchain {
     Target target;
     /// Several only for CUDA's architectures, the best first.
     std::vector<std::unique_ptr<compile::Compiler>> compilers;
+    /// Off beside a GPU whose weights it shares, or the library would hold them twice.
+    bool packs_weights = false;
 };
 
 /// Each target is a platform's name, perhaps with an architecture after a colon. There is one

@@ -10,12 +10,15 @@ namespace fusile::aot {
 using transforms::Tensors;
 
 TracedGraph trace_graph(const ExportedGraph& exported, sizes::Substitution& sizes,
-                        const Target& target) {
+                        const Toolchain& tools) {
+    const Target& target = tools.target;
     const Call call("graph", {});
     const Device host = default_device();
     const auto& given = detail::GraphParts::of(exported.graph);
     const auto folded = given.runner->folded_on(given, host);
-    const detail::GraphParts& graph = *folded;
+    const auto packed =
+        tools.packs_weights ? folded->runner->packed_for(*folded, host, target) : folded;
+    const detail::GraphParts& graph = *packed;
     const std::vector<Port>& ports = exported.signature.ports;
     const auto is_state = [&](int port) { return ports[port].role == Role::state; };
 

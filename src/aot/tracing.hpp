@@ -1,6 +1,7 @@
 #pragma once
 
 #include "aot/exporting.hpp"
+#include "aot/targets.hpp"
 #include "base/sizes/substitution.hpp"
 #include "graph/ir/program.hpp"
 
@@ -19,6 +20,6 @@ struct TracedGraph {
 
 /// With `sizes` in the place of its symbols. It needs an Assumptions.
 TracedGraph trace_graph(const ExportedGraph& exported, sizes::Substitution& sizes,
-                        const Target& target);
+                        const Toolchain& tools);
 
 }  // namespace fusile::aot

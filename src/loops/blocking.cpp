@@ -24,11 +24,27 @@ int cascade_levels(Dim blocks) {
 
 DType dtype_of_sum(const Nest& nest) { return nest.terms[row_reductions(nest)[0]].dtype; }
 
+Fault check_k_axes(const Tensorise& tiling, const Schedule& schedule, const Target& target) {
+    const KAxes& axes = tiling.k_axes;
+    const int lanes = schedule.group_size();
+    if (tiling.tile_k % axes.period() != 0 ||
+        !known_multiple(schedule.units_per_chunk(), axes.period()))
+        return "a panel is a whole number of periods";
+    if (axes.lane_axis && (lanes != target.subgroup_size ||
+                           axes.unrolled[*axes.lane_axis] % lanes != 0 || tiling.has_lines()))
+        return "lanes along K are transposed in whole squares";
+    if (tiling.feed == Tensorise::Feed::dots && tiling.block_columns != 1)
+        return "dot products give one vector of columns";
+    return std::nullopt;
+}
+
 Fault check_panels(const Tensorise& tiling, const Schedule& schedule, DType dtype,
                    const Target& target) {
     const Panels panels(tiling, schedule.units_per_chunk(), dtype);
-    const std::int64_t lines = round_up(tiling.tile_k, schedule.group_size()) +
+    const bool packs = tiling.feed == Tensorise::Feed::panels;
+    const std::int64_t lines = (packs ? round_up(tiling.tile_k, schedule.group_size()) : 1) +
                                panels.levels * panels.max_strip_rows + tiling.block_rows;
+    if (const Fault fault = check_k_axes(tiling, schedule, target)) return fault;
     if (tiling.threads_across() != schedule.group_size() ||
         !known_multiple(tiling.tile_rows, tiling.block_rows))
         return "a CPU's strip is one block wide, and a whole number of blocks high";
@@ -56,7 +72,8 @@ Fault check_tiles(const Tensorise& tiling, const Schedule& schedule, DType dtype
 
 Fault check_tensorise(const Tensorise& tiling, const Nest& nest, const Schedule& schedule,
                       const Target& target) {
-    const std::optional<Gemm> gemm = find_gemm(nest);
+    const std::optional<Gemm> gemm =
+        tiling.feed == Tensorise::Feed::direct ? find_gemm_of_loads(nest) : find_gemm(nest);
     if (!gemm || !known_equal(gemm->shape.rows, tiling.shape.rows) ||
         !known_equal(gemm->shape.columns, tiling.shape.columns))
         return "the nest is a matrix product of that shape";
@@ -177,7 +194,7 @@ int cascade_levels_on_gpu(const Schedule& schedule, DType dtype) {
 }
 
 Panels::Panels(const Tensorise& tiling, const Dim& k, DType dtype)
-    : depth(ceil_div(k, ceil_div(k, tiling.tile_k))),
+    : depth(round_up(ceil_div(k, ceil_div(k, tiling.tile_k)), tiling.k_axes.period())),
       levels(cascade_levels(ceil_div(k, depth))),
       max_strip_rows(max_strip_bytes / levels / (tiling.tile_columns * bytes_of(dtype)) /
                      tiling.block_rows * tiling.block_rows) {}

@@ -19,6 +19,13 @@ bool is_product(const Term& term) {
     return term.kind == Term::Kind::apply && term.op == ir::Op::multiply;
 }
 
+// Windows do not take the products of words that hold four bytes each, but a GEMM does.
+bool is_gemm_sum(const Nest& nest, const Term& sum) {
+    const Term& product = nest.terms[sum.inputs[0]];
+    return sum.combiner->contraction != graph::Contraction::none &&
+           (is_product(product) || product.op == ir::Op::dot_bytes);
+}
+
 }  // namespace
 
 bool only_reduces_rows(const Nest& nest) {
@@ -128,9 +135,9 @@ Dim slope_of(const Index& index, Loop loop, const Dim& stride) {
 
 std::optional<Gemm> find_gemm(const Nest& nest) {
     const std::vector<int> sums = row_reductions(nest);
-    if (sums.size() != 1 || !is_contraction(nest, sums[0]) || !only_reduces_rows(nest))
+    if (sums.size() != 1 || !is_gemm_sum(nest, nest.terms[sums[0]]) || !only_reduces_rows(nest))
         return std::nullopt;
-    const std::vector<int> factors = operands_of(nest, sums[0]);
+    const std::vector<int> factors = nest.terms[nest.terms[sums[0]].inputs[0]].inputs;
     for (const int side : {0, 1}) {
         const int left = factors[side];
         const int right = factors[1 - side];
@@ -143,6 +150,28 @@ std::optional<Gemm> find_gemm(const Nest& nest) {
                     right};
     }
     return std::nullopt;
+}
+
+std::optional<Gemm> find_gemm_of_loads(const Nest& nest) {
+    if (const std::optional<Gemm> gemm = find_gemm(nest)) return gemm;
+    const std::vector<int> sums = row_reductions(nest);
+    if (sums.size() != 1 || !is_contraction(nest, sums[0]) || !only_reduces_rows(nest))
+        return std::nullopt;
+    const int product = nest.terms[sums[0]].inputs[0];
+    std::vector<int> lefts;
+    std::vector<int> rights;
+    for (const int id : sources_of(nest, {&product, 1})) {
+        if (nest.terms[id].kind == Term::Kind::load && nest.terms[id].is_in(reduced))
+            (known_equal(invariant_extent(nest, {&id, 1}, 1), 1) ? rights : lefts).push_back(id);
+    }
+    if (lefts.empty() || rights.empty()) return std::nullopt;
+    const Dim columns = invariant_extent(nest, lefts, 1);
+    const Dim rows = invariant_extent(nest, rights, columns);
+    return Gemm{{nest.extents[parallel] / columns / rows, rows, columns, nest.extents[reduced]},
+                sums[0],
+                lefts[0],
+                product,
+                true};
 }
 
 }  // namespace fusile::loops

@@ -53,10 +53,16 @@ struct Gemm {
     int sum = 0;  // these three are terms
     int left = 0;
     int right = 0;
+    /// Whether `right` is the whole product, which has no two such factors. `left` is then a load.
+    bool is_coupled = false;
 };
 
 /// Succeeds if the nest's only reduction is a contraction of that form, whatever its factors are
 /// computed from.
 std::optional<Gemm> find_gemm(const Nest& nest);
+
+/// It also succeeds where only the loads have that form, as when each product is the dot product of
+/// a block times its scales.
+std::optional<Gemm> find_gemm_of_loads(const Nest& nest);
 
 }  // namespace fusile::loops

@@ -13,6 +13,7 @@
 #include "base/sizes/sized_text.hpp"
 #include "loops/contiguity.hpp"
 #include "loops/contraction.hpp"
+#include "loops/k_axes.hpp"
 #include "loops/window.hpp"
 
 namespace fusile::loops {
@@ -231,6 +232,14 @@ struct Partition {
 /// of its factors in shared memory. A thread has a block of the tile in registers. With `Factor`,
 /// whose units are then steps of K, it is a split-K GEMM.
 struct Tensorise {
+    /// How a CPU gets the right factor.
+    enum class Feed : std::uint8_t {
+        panels,  // it is packed in shared memory for all of the tile's rows
+        direct,  // each block computes it in registers
+        dots,    // likewise, with the lanes along K, for a few columns at a time
+    };
+    static constexpr int columns_of_dots = 4;
+
     GemmShape shape;
     /// On a CPU, a new vector starts after each line of this many columns.
     Dim line;
@@ -239,7 +248,10 @@ struct Tensorise {
     Dim tile_rows = 1;
     int tile_columns = 1;
     int tile_k = 1;
+    Feed feed = Feed::panels;
+    KAxes k_axes = {};
 
+    bool has_k_axes() const { return feed != Feed::panels || k_axes.run || k_axes.period() > 1; }
     int threads_across() const { return tile_columns / block_columns; }
     bool has_lines() const { return !known_equal(line, shape.columns); }
     Dim padded_columns(int lanes) const {
@@ -249,8 +261,11 @@ struct Tensorise {
     Dim tiles_across() const { return ceil_div(padded_columns(threads_across()), tile_columns); }
 
     SizedText text() const {
-        return {"tensorise(tile {} x {} x {}, block {} x {})",
-                {tile_rows, tile_columns, tile_k, block_rows, block_columns}};
+        SizedText all("tensorise(tile {} x {} x {}, block {} x {}",
+                      {tile_rows, tile_columns, tile_k, block_rows, block_columns});
+        if (feed != Feed::panels) all += {feed == Feed::direct ? ", direct" : ", dots"};
+        if (k_axes.period() > 1) all += {", unroll {}", {k_axes.period()}};
+        return all += {")"};
     }
 };
 

@@ -24,6 +24,11 @@ bool is_better_kept(const ConvShape& conv) {
 
 Dim span_of_window(const ConvShape::Axis& axis) { return (axis.window - 1) * axis.dilation + 1; }
 
+bool has_equal_phases(const ConvShape::Axis& axis) {
+    return known_equal(axis.dilation, 1) && known_multiple(axis.window, axis.stride) &&
+           known_at_most(0, axis.padding);
+}
+
 // Writes one operation as a sum of products.
 class ContractionWriter {
 public:
@@ -34,6 +39,12 @@ public:
           dtype_(program.type(operation.first_result).dtype) {}
 
     ValueId write() {
+        return add(graph::Reshape{}, {in_any_shape()},
+                   program_.type(operation_.first_result).shape);
+    }
+
+private:
+    ValueId in_any_shape() {
         const auto* conv = std::get_if<graph::Conv>(&operation_.primitive);
         if (conv == nullptr) return matmul();
         const ValueId images = out_[operation_.operands[0]];
@@ -42,7 +53,6 @@ public:
                                          : convolution(images, weights, conv->shape);
     }
 
-private:
     ValueId add(graph::Primitive primitive, std::vector<ValueId> operands, const Dims& shape,
                 std::optional<DType> dtype = {}) {
         return out_.add(std::move(primitive), std::move(operands),
@@ -54,6 +64,8 @@ private:
         return type.dtype == dtype ? x
                                    : add(graph::Elementwise{ir::Op::cast}, {x}, type.shape, dtype);
     }
+
+    ValueId stored(ValueId x) { return add(graph::Copy{}, {x}, Dims(out_.result().type(x).shape)); }
 
     ValueId padded(ValueId x, Dims before, const Dims& shape) {
         const ValueId zeros = add(graph::Constant{Number::from(0, dtype_)}, {}, shape);
@@ -71,8 +83,7 @@ private:
         const ValueId sums =
             add(graph::Reduce{axes, contraction_combiner(graph::Contraction::tiled, wide)},
                 {products}, {shape.begin(), shape.end() - summed}, wide);
-        return add(graph::Reshape{}, {cast(sums, dtype_)},
-                   program_.type(operation_.first_result).shape);
+        return cast(sums, dtype_);
     }
 
     ValueId matmul() {
@@ -113,9 +124,45 @@ private:
         return sum_of_products(first, add(windows, {images}, shape), 3);
     }
 
+    // The results that lie a stride apart are one phase, and meet only every so many taps. So each
+    // phase is a plain convolution with those, and the results are interleaved.
+    ValueId convolution_by_phases(ValueId images, ValueId weights, const ConvShape& conv) {
+        const auto& [down, across] = conv.axes;
+        ConvShape phases = conv;
+        phases.outputs_per_group *= down.stride * across.stride;
+        for (ConvShape::Axis& axis : phases.axes) {
+            const Dim taps = axis.window / axis.stride;
+            axis = {axis.input, taps, ceil_div(axis.output + axis.padding, axis.stride), 1,
+                    taps - 1};
+        }
+        const Dim taps = down.window * across.window;
+        const Dim per_input = conv.outputs_per_group * taps;
+        const ValueId flipped =
+            add(graph::AsStrided{{conv.inputs_per_group * per_input, taps, across.window, 1,
+                                  per_input, -down.stride * across.window, -across.stride},
+                                 (down.window - down.stride + 1) * across.window - across.stride},
+                {weights},
+                {conv.groups, conv.outputs_per_group, down.stride, across.stride,
+                 conv.inputs_per_group, phases.axes[0].window, phases.axes[1].window});
+
+        const Dim planes = conv.images * conv.groups * conv.outputs_per_group;
+        const Dim& height = phases.axes[0].output;
+        const Dim& width = phases.axes[1].output;
+        ValueId x = add(graph::Reshape{}, {convolution(images, stored(flipped), phases)},
+                        {planes, down.stride, across.stride, height, width});
+        x = add(graph::Permute{{0, 3, 1, 4, 2}}, {x},
+                {planes, height, down.stride, width, across.stride});
+        x = add(graph::Reshape{}, {x}, {planes, height * down.stride, width * across.stride});
+        x = stored(x);  // or its readers would each divide their indices again
+        return add(graph::Slice{{0, down.padding, across.padding}, {1, 1, 1}}, {x},
+                   {planes, down.output, across.output});
+    }
+
     // It is a plain convolution with the filters flipped, of images with zeros between their
     // pixels.
     ValueId transposed_convolution(ValueId images, ValueId weights, ConvShape conv) {
+        if (std::ranges::all_of(conv.axes, has_equal_phases))
+            return convolution_by_phases(images, weights, conv);
         auto& [down, across] = conv.axes;
         const Dim channels = conv.groups * conv.inputs_per_group;
         const auto spacing = [](const ConvShape::Axis& axis) {
@@ -157,6 +204,18 @@ bool is_cast(const Operation& operation) {
     return elementwise != nullptr && elementwise->op == ir::Op::cast;
 }
 
+// Whether the floats are computed from integers, by a few ops. A library would need them stored.
+bool is_dequantised(const Program& program, ValueId value, int depth = 16) {
+    const Operation& operation = program.producer(value);
+    if (is_integer(program.type(value).dtype)) return true;
+    if (depth == 0 || is<graph::Expand>(operation.primitive) ||
+        !(is_view(operation.primitive) || is<graph::Elementwise>(operation.primitive)))
+        return false;
+    const int rest = operation.operands.size() > 1 ? depth / 2 : depth - 1;
+    return std::ranges::any_of(operation.operands,
+                               [&](ValueId x) { return is_dequantised(program, x, rest); });
+}
+
 bool has_constant_border(const Operation& operation) {
     const auto* pad = std::get_if<graph::Pad>(&operation.primitive);
     return pad != nullptr && pad->border == graph::Border::constant;
@@ -190,10 +249,13 @@ runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Ope
                                          .flushes_subnormals = options.flush_subnormals};
 }
 
-Program expand_contractions(Program program, const LibraryTest& has_library) {
+Program expand_contractions(Program program, const Target& target, const LibraryTest& has_library) {
     const auto is_our_own = [&](const Operation& operation) {
         const auto* conv = std::get_if<graph::Conv>(&operation.primitive);
         if (conv == nullptr && !is<graph::Matmul>(operation.primitive)) return false;
+        if (conv == nullptr && target.processor == Processor::cpu &&
+            is_dequantised(program, operation.operands[1]))
+            return true;
         return !has_library || !operation.origin.numerics.vendor_libraries ||
                (conv != nullptr && is_better_kept(conv->shape)) ||
                !has_library(library_call_of(program, operation));
@@ -229,7 +291,8 @@ std::vector<Storing> storing_around_contractions(const Program& program) {
         pass_through(operation.operands[0]);
         for (ValueId factor : program.producer(operation.operands[0]).operands) {
             if (is_cast(program.producer(factor))) factor = pass_through(factor);
-            factor = pass_through(factor);  // the view that repeats it
+            // The view that repeats it, unless there is just one row.
+            if (is_view(program.producer(factor).primitive)) factor = pass_through(factor);
             if (has_constant_border(program.producer(factor))) factor = pass_through(factor);
             storing[program.values[program.before_reshapes(factor)].operation] = Storing::always;
         }

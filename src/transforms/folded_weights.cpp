@@ -7,8 +7,10 @@
 
 #include "api/host_bytes.hpp"
 #include "api/tracing.hpp"
+#include "base/os/interrupts.hpp"
 #include "compile/device_context.hpp"
 #include "graph/ir/rewriter.hpp"
+#include "graph/passes/packed_weights.hpp"
 #include "graph/passes/passes.hpp"
 #include "schedule/fusion/access.hpp"
 
@@ -203,15 +205,11 @@ std::vector<ValueId> values_from(std::size_t first, std::size_t count) {
     return values;
 }
 
-}  // namespace
-
-GraphParts fold_weights(const GraphParts& graph, Device device) {
-    const OutsideTraces outside;
+// The graph with this body, in which the chosen values are computed now and become the weights.
+GraphParts with_values_as_weights(const GraphParts& graph, const Program& program,
+                                  const std::vector<ValueId>& chosen, Device device) {
     const Device place = context_of(device).unleased_device();
-    const Program program = with_constants(graph);
     const std::size_t inputs = graph.inputs.size();
-    const std::vector<ValueId> chosen = WeightFolder(program, inputs).choose();
-
     Tensors weights;
     for (const Tensor& x : graph.weights) weights.push_back(x.to(place));
     const GraphParts folding{
@@ -228,6 +226,30 @@ GraphParts fold_weights(const GraphParts& graph, Device device) {
     operands.insert(operands.end(), chosen.begin(), chosen.end());
     return {graph.inputs, graph.outputs, graph.input_sizes,
             part_between(program, operands, program.outputs, true), std::move(weights)};
+}
+
+}  // namespace
+
+GraphParts fold_weights(const GraphParts& graph, Device device) {
+    const OutsideTraces outside;
+    const Program program = with_constants(graph);
+    return with_values_as_weights(graph, program,
+                                  WeightFolder(program, graph.inputs.size()).choose(), device);
+}
+
+GraphParts pack_weights(const GraphParts& graph, Device device, const Target& target) {
+    const OutsideTraces outside;
+    graph::PackedProgram changed;
+    // An export cannot settle every question about its sizes.
+    if (target.processor != Processor::cpu || !succeeds([&] {
+            changed = with_packed_weights(graph.body->program,
+                                          static_cast<ValueId>(graph.inputs.size()), target);
+        }) ||
+        changed.packed.empty())
+        return {graph.inputs, graph.outputs, graph.input_sizes, graph.body, graph.weights};
+    std::vector<ValueId> chosen = values_from(graph.inputs.size(), graph.weights.size());
+    chosen.insert(chosen.end(), changed.packed.begin(), changed.packed.end());
+    return with_values_as_weights(graph, changed.program, chosen, device);
 }
 
 }  // namespace fusile::transforms

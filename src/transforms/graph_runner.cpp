@@ -68,10 +68,19 @@ std::shared_ptr<const detail::GraphParts> GraphRunner::folded_on(const detail::G
     return found ? found : folded_.insert(key_on(device), fold_weights(graph, device));
 }
 
+std::shared_ptr<const detail::GraphParts> GraphRunner::packed_for(const detail::GraphParts& graph,
+                                                                  Device device,
+                                                                  const Target& target) {
+    const Digest key = key_on(device, target.processor, target.features.dot_bytes);
+    const auto found = folded_.find(key);
+    return found ? found : folded_.insert(key, pack_weights(graph, device, target));
+}
+
 std::unique_ptr<Replayer> GraphRunner::trace(const Call& call, const detail::GraphParts& graph,
                                              const Dims& sizes, const std::vector<Dim>& symbols,
                                              Device device) {
-    const auto folded = folded_on(graph, device);
+    const auto unpacked = folded_on(graph, device);
+    const auto folded = unpacked->runner->packed_for(*unpacked, device, target_for(device));
     const sizes::Assumptions assumptions(sizes::Fit::general);
     sizes::Substitution substitution(graph.input_sizes.symbols(), sizes);
     Tensors examples;

@@ -19,6 +19,9 @@ public:
     /// The graph with its weights folded, and on the device.
     std::shared_ptr<const detail::GraphParts> folded_on(const detail::GraphParts& graph,
                                                         Device device);
+    /// The graph with its weights packed for the target, by the device.
+    std::shared_ptr<const detail::GraphParts> packed_for(const detail::GraphParts& graph,
+                                                         Device device, const Target& target);
 
 private:
     static constexpr std::size_t max_replayers = 128;
@@ -35,7 +38,7 @@ private:
                                     const Dims& sizes, const std::vector<Dim>& symbols,
                                     Device device);
 
-    LruCache<detail::GraphParts> folded_{max_devices};
+    LruCache<detail::GraphParts> folded_{max_devices};              // and packed
     LruCache<std::unique_ptr<Replayer>> replayers_{max_replayers};  // null for a class with no plan
 };
 

@@ -7,4 +7,5 @@ endfunction()
 
 fusile_add_onnx_tests(nodes FILES test_nodes.py)
 fusile_add_onnx_tests(models FILES test_command.py test_files.py test_graphs.py test_guide.py test_ops.py)
+fusile_add_onnx_tests(processors FILES test_processors.py)
 fusile_add_onnx_tests(published LABEL full FILES test_published.py test_shipping.py)  # it downloads 500 MB

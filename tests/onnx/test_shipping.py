@@ -1,6 +1,7 @@
 """MiniLM's published file as a small library, for C and for a browser."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +50,8 @@ def test_a_c_program_is_little_more_than_the_weights(sdk, model):
     printed = subprocess.check_output(sdk / "main", input=np.stack([*INPUTS.values()]).tobytes())
     assert_agrees(np.frombuffer(printed, np.float32), model)
     assert (sdk / "main").stat().st_size < (sdk / "web/model.bin").stat().st_size + 1_000_000
+    # WebAssembly and WebGPU share one copy of them.
+    assert (sdk / "web/model.bin").stat().st_size < 1.05 * Path(model).stat().st_size
 
 
 def test_it_runs_in_a_browser(sdk, model):

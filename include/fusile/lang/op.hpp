@@ -31,6 +31,8 @@
     OP(bit_not,       1, integers_and_bool, same,       exact,       1) \
     OP(shift_left,    2, integers,          same,       exact,       1) \
     OP(shift_right,   2, integers,          same,       exact,       1) \
+    /* The dot product of the four bytes of two int32s. The first's are unsigned. */ \
+    OP(dot_bytes,     2, integers,          same,       exact,       1) \
     /* 64 random bits from a key and a counter, by Threefry-2x32 with 20 rounds. */ \
     OP(threefry,      2, integers,          same,       exact,       80)
 

@@ -31,10 +31,15 @@ inline bool runs_x86_64_v4() {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
+inline bool runs_x86_64_v4_vnni() {
+    return runs_x86_64_v4() && __builtin_cpu_supports("avx512vnni");
+}
+
 #ifdef _WIN32
 inline bool runs_x86_64_v2_windows() { return runs_x86_64_v2(); }
 inline bool runs_x86_64_v3_windows() { return runs_x86_64_v3(); }
 inline bool runs_x86_64_v4_windows() { return runs_x86_64_v4(); }
+inline bool runs_x86_64_v4_vnni_windows() { return runs_x86_64_v4_vnni(); }
 #endif
 
 #elif defined(__aarch64__)

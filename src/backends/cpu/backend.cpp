@@ -30,6 +30,7 @@ Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
             .max_user_group_size = 1024,
             .max_user_shared_bytes = 256 << 10,
             .features = {.float16_casts = machine.has("f16c") || machine.has("neon"),
+                         .dot_bytes = machine.has("sse4.2") || machine.has("avx2"),
                          .float32_math_calls = true,
                          // With no instruction for `fma`, libm is faster.
                          .inlines_float64_math = machine.has_fma() || !machine.is_standalone(),
@@ -59,8 +60,11 @@ Machine standalone_machine(std::string_view name) {
     if (name == "x86-64-v2") return {"x86-64-v2", "+sse4.2", triple};
     if (name == "x86-64-v3") return {"x86-64-v3", "+avx2,+fma,+f16c", triple};
     if (name == "x86-64-v4") return {"x86-64-v4", "+avx2,+fma,+f16c,+avx512bw", triple};
+    if (name == "x86-64-v4-vnni")
+        return {"x86-64-v4", "+avx2,+fma,+f16c,+avx512bw,+avx512vnni", triple};
     throw DeviceError(
-        "use aarch64, windows, or x86-64-v2, x86-64-v3 or x86-64-v4, which -windows may follow");
+        "use aarch64, windows, or x86-64-v2, x86-64-v3, x86-64-v4 or x86-64-v4-vnni, which "
+        "-windows may follow");
 }
 
 class CpuBackend final : public compile::Backend {

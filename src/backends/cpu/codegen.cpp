@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "backends/cpu/dot_bytes.hpp"
 #include "backends/cpu/interleaving.hpp"
 #include "backends/cpu/memory_ops.hpp"
 #include "backends/cpu/scalar_ops.hpp"
@@ -205,7 +206,21 @@ private:
         return result;
     }
 
+    // The instruction for a dot product also adds it to a sum, which LLVM does not see by itself.
+    LLVMValueRef emit_sum_with_dot(Id id) const {
+        const Instruction& sum = kernel_[id];
+        for (int side = 0; side < 2 && sum.op == Op::add; ++side) {
+            const Instruction& dot = kernel_[sum.operands[side]];
+            if (dot.kind != Kind::apply || dot.op != Op::dot_bytes) continue;
+            const auto lanes = [&](Id operand) { return fitted(id, value(operand)); };
+            return emit_dot_bytes(out_, lanes(dot.operands[0]), lanes(dot.operands[1]),
+                                  lanes(sum.operands[1 - side]));
+        }
+        return nullptr;
+    }
+
     Lanes emit_apply(Id id) const {
+        if (LLVMValueRef sum = emit_sum_with_dot(id)) return {sum};
         const Instruction& instruction = kernel_[id];
         std::vector<LLVMValueRef> operands;
         for (const Id operand : instruction.operands)

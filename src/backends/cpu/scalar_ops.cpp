@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/dot_bytes.hpp"
 #include "kernel/ir/families.hpp"
 
 namespace fusile::cpu {
@@ -153,6 +154,7 @@ LLVMValueRef emit_op(const Emitter& out, Op op, const std::vector<LLVMValueRef>&
         }
         return binary(LLVMFRem, is_signed ? LLVMSRem : LLVMURem);
     case Op::mul_hi: return emit_mul_hi(out, x[0], x[1], operand);
+    case Op::dot_bytes: return emit_dot_bytes(out, x[0], x[1], LLVMConstNull(LLVMTypeOf(x[0])));
     case Op::fma:
         return operand == float32 && !out.machine().has_fma() ? emit_fma_in_doubles(out, x)
                                                               : intrinsic("llvm.fma");

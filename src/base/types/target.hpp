@@ -39,6 +39,7 @@ struct Features {
     bool ieee_arithmetic = true;
     bool remainders = true;  // exact for floats, and right for negative integers
     bool mul_hi = true;
+    bool dot_bytes = false;
     bool nan_min_max = false;  // float32 minimum and maximum that propagate NaN
 
     // Math functions

@@ -216,6 +216,7 @@ std::optional<ir::Op> find_scalar_op(std::string_view name) {
             all->emplace(scalar_op_name(static_cast<ir::Op>(number)), static_cast<ir::Op>(number));
         // Out of range its result is undefined, which could defeat a bounds check.
         all->erase(scalar_op_name(ir::Op::truncate));
+        all->erase(scalar_op_name(ir::Op::dot_bytes));  // only a pass makes it
         return all;
     }();
     const auto found = ops.find(name);

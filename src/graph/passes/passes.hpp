@@ -42,6 +42,9 @@ Program recognise_attention(Program program, const PassContext& context);
 /// Under `fast_math`, moves the brackets of `(a @ b) @ c` or `a @ (b @ c)` where that is cheaper.
 Program order_contractions(Program program);
 
+/// Where the target has `dot_bytes`, writes products of 8-bit integers with it.
+Program pack_byte_products(Program program, const Target& target);
+
 /// Has a product or attention write its result transposed, where that saves a copy.
 Program propagate_layouts(Program program);
 

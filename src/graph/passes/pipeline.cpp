@@ -22,6 +22,7 @@ Program run_in_order(Program program, const Options& options, const PassContext&
         program = recognise_attention(std::move(program), context);
     }
     program = order_contractions(std::move(program));
+    program = pack_byte_products(std::move(program), context.target);
 
     program = decompose(std::move(program), context.target);
     program = fold_constants(std::move(program));

@@ -19,7 +19,7 @@
 #define FUSILE_ARITHMETIC_OPS \
     ir::Op::add: case ir::Op::subtract: case ir::Op::multiply: case ir::Op::divide: \
     case ir::Op::mul_hi: case ir::Op::fma: case ir::Op::negative: case ir::Op::abs: \
-    case ir::Op::copysign: case ir::Op::sqrt: case ir::Op::fence
+    case ir::Op::copysign: case ir::Op::sqrt: case ir::Op::fence: case ir::Op::dot_bytes
 
 #define FUSILE_TRUNCATED_DIVISION_OPS ir::Op::quotient: case ir::Op::fmod
 /// `expand_floored_division` removes them.

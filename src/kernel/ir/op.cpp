@@ -112,6 +112,14 @@ Number trailing_zeros(Operands x, DType dtype) {
     return wrap(std::min(std::countr_zero(x[0].bits), bit_width(dtype)), dtype);
 }
 
+Number dot_of_bytes(Operands x, DType dtype) {
+    std::int64_t sum = 0;
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += static_cast<std::uint8_t>(x[0].bits >> shift) *
+               static_cast<std::int64_t>(static_cast<std::int8_t>(x[1].bits >> shift));
+    return Number::from(sum, dtype);
+}
+
 Number random_bits(Operands x, DType dtype) {
     auto high = static_cast<std::uint32_t>(x[1].bits >> 32);
     auto low = static_cast<std::uint32_t>(x[1].bits);
@@ -155,6 +163,7 @@ constexpr decltype(OpInfo::evaluate) meaning_of(Op op) {
     case Op::remainder:
         return on_numbers<[](auto a, auto b) { return float_remainder(a, b); }, integer_remainder>;
     case Op::mul_hi: return high_product;
+    case Op::dot_bytes: return dot_of_bytes;
     case Op::fma: return on_floats<[](auto a, auto b, auto c) { return std::fma(a, b, c); }>;
     case Op::negative: return on_numbers<std::negate{}>;
     case Op::abs:
@@ -304,6 +313,7 @@ bool is_well_typed(Op op, std::span<const DType> operands, DType result) {
     if (op == Op::bitcast)
         return accepts(reals, result) && itemsize(operands[0]) == itemsize(result);
     if (op == Op::truncate) return is_integer(result);
+    if (op == Op::dot_bytes && result != int32) return false;
     if (op == Op::threefry && result != uint64) return false;
     if (op == Op::complex && is_half(operands[0])) return false;
     if (row.signature == conversion) return true;

@@ -77,6 +77,7 @@ Parts complex_op(Op op, std::span<const Parts> x, DType result) {
     case Op::bitcast:
     case Op::truncate:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::abs:
     case Op::copysign:
     case Op::relu:

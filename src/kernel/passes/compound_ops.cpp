@@ -102,6 +102,16 @@ ir::Kernel expand_compound_ops(const ir::Kernel& kernel) {
     return rewrite(kernel, expand_compound);
 }
 
+ir::Kernel expand_dot_bytes(const ir::Kernel& kernel) {
+    return rewrite(kernel, [](Op op, std::span<const Expr> x, DType /*result*/) -> Replacement {
+        if (op != Op::dot_bytes) return {};
+        const auto product = [&](int shift) {
+            return (x[0] >> shift & 0xFF) * (x[1] << (24 - shift) >> 24);
+        };
+        return product(0) + product(8) + product(16) + product(24);
+    });
+}
+
 ir::Kernel contract_to_fma(const ir::Kernel& kernel) {
     return rewrite(kernel, [](Op op, std::span<const Expr> x, DType result) -> Replacement {
         if (!is_float(result) || (op != Op::add && op != Op::subtract)) return {};

@@ -53,6 +53,7 @@ Replacement integer_identity(Op op, Expr a, Expr b) {
     case FUSILE_MATH_OPS:
     case Op::divide:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::fma:
     case Op::negative:
     case Op::abs:

@@ -39,6 +39,9 @@ ir::Kernel expand_floored_division(const ir::Kernel& kernel);
 ir::Kernel expand_float_remainders(const ir::Kernel& kernel);
 ir::Kernel expand_signed_remainders(const ir::Kernel& kernel);
 
+/// Shifts and masks a byte in 32 bits, if the result is widened anyway.
+ir::Kernel widen_bit_fields(const ir::Kernel& kernel);
+
 /// Gives each op the meaning that the op table defines, where hardware has another or none.
 /// Afterwards no integer division traps, no shift count is out of range, no `cast` goes from a
 /// float to an integer or to bool, and `minimum` and `maximum` remain only for integers and where
@@ -58,6 +61,7 @@ ir::Kernel expand_rarer_functions(const ir::Kernel& kernel, const Features& feat
 ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& features);
 
 ir::Kernel expand_mul_hi(const ir::Kernel& kernel, const Features& features);
+ir::Kernel expand_dot_bytes(const ir::Kernel& kernel);
 ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_subgroup_ops(const ir::Kernel& kernel, const Target& target);
 

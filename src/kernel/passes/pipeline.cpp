@@ -35,10 +35,16 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     kernel = expand_half_casts(kernel, has);
     kernel = expand_floored_division(kernel);
     if (!has.remainders) kernel = expand_float_remainders(kernel);
+    if (target.processor == Processor::cpu &&
+        std::ranges::count(kernel.instructions, uint8, &ir::Instruction::dtype) != 0)
+        kernel = widen_bit_fields(kernel);
     kernel = guard_partial_ops(kernel, has);
     if (!has.ieee_arithmetic) kernel = handle_special_values_on_bits(kernel);
     kernel = expand_common_functions(kernel, has);
     if (!has.mul_hi) kernel = expand_mul_hi(kernel, has);
+    if (!has.dot_bytes &&
+        std::ranges::count(kernel.instructions, ir::Op::dot_bytes, &ir::Instruction::op) != 0)
+        kernel = expand_dot_bytes(kernel);
     if (!has.float_atomics || !has.wide_atomics) kernel = expand_atomics(kernel, has);
     if (!has.subgroup_ops || !has.subgroup_ops_on_any_type)
         kernel = expand_subgroup_ops(kernel, target);

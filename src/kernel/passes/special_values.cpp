@@ -134,6 +134,7 @@ Replacement on_bits(Op op, std::span<const Expr> operands, DType /*result*/) {
     case Op::multiply:
     case Op::divide:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::fma:
     case Op::fence:
     case Op::select: break;

@@ -69,6 +69,7 @@ Parts wide_op(Op op, std::span<const Parts> x, DType operand, DType result) {
     case FUSILE_BIT_COUNT_OPS:
     case Op::divide:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::fma:
     case Op::copysign:
     case Op::sqrt:

@@ -41,6 +41,7 @@ std::optional<std::string> CDialect::wrapping_op(Op op, Operands x, DType dtype)
     case FUSILE_ROUNDING_OPS:
     case FUSILE_LOGIC_OPS:
     case FUSILE_BIT_COUNT_OPS:
+    case Op::dot_bytes:
     case FUSILE_COMPARISON_OPS:
     case FUSILE_MATH_OPS:
     case Op::divide:

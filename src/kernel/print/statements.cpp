@@ -37,6 +37,7 @@ std::string_view c_operator(Op op, bool on_bool) {
     case FUSILE_BIT_COUNT_OPS:
     case FUSILE_MATH_OPS:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::fma:
     case Op::abs:
     case Op::copysign:

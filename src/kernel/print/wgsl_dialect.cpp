@@ -268,6 +268,7 @@ public:
         case Op::multiply:
         case Op::divide:
         case Op::mul_hi:
+        case Op::dot_bytes:
         case Op::equal:
         case Op::not_equal: break;
         }

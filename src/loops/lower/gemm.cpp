@@ -8,16 +8,23 @@ namespace {
 
 using lang::Expr;
 
-// K is last, so that the rest of each index is hoisted out of its loop.
-constexpr Loop batch_loop{0}, row_loop{1}, line_loop{2}, column_loop{3}, k_loop{4};
-
 // Fewer contiguous steps than this, as a window has, do not fill a memory transaction.
 constexpr std::int64_t min_k_major_run = 16;
 
-Nest with_gemm_loops(const Nest& nest, const Tensorise& tiling) {
+// The loop over a panel takes K whole, and so does the left factor in it.
+Nest with_gemm_loops(const Nest& nest, const Gemm& gemm, const Tensorise& tiling) {
     const GemmShape& shape = tiling.shape;
-    return subdivided(nest, {shape.batches, shape.rows, shape.columns / tiling.line, tiling.line},
-                      {shape.k});
+    const Dims rows = {shape.batches, shape.rows, shape.columns / tiling.line, tiling.line};
+    Nest whole = subdivided(nest, rows, {shape.k});
+    if (!tiling.has_k_axes()) return whole;
+    Dims axes = tiling.k_axes.extents(shape.k);
+    axes.insert(axes.begin(), 1);
+    Nest split = subdivided(nest, rows, axes);
+    split.extents[GemmLoop::k] = shape.k;
+    if (tiling.feed != Tensorise::Feed::panels) return split;
+    for (const int id : sources_of(nest, {&gemm.left, 1})) split.terms[id] = whole.terms[id];
+    find_loops_of_terms(split);
+    return split;
 }
 
 // A masked load gives 0, and so does a cast of it.
@@ -33,17 +40,21 @@ bool is_zero_if_masked(const Nest& nest, int id) {
 void write_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
                 const Numbering& numbering, Arguments& arguments) {
     GemmTile tile(nest, schedule, target, numbering, arguments);
-    (target.processor == Processor::cpu ? write_gemm_in_panels : write_gemm_in_tiles)(
-        tile, schedule, target, arguments);
+    const auto write = target.processor == Processor::gpu ? write_gemm_in_tiles
+                       : schedule.find<Tensorise>()->feed == Tensorise::Feed::dots
+                           ? write_gemm_as_dots
+                           : write_gemm_in_panels;
+    write(tile, schedule, target, arguments);
 }
 
 GemmTile::GemmTile(const Nest& nest, const Schedule& schedule, const Target& target,
                    const Numbering& numbering, Arguments& arguments)
     : nest_(nest),
-      gemm_(find_gemm(nest).value()),
+      has_prefetches_(target.features.prefetches),
+      gemm_(find_gemm_of_loads(nest).value()),
       place_(locate(schedule, arguments)),
-      terms_(with_gemm_loops(nest, *schedule.find<Tensorise>()), {gemm_.sum}, column_loop, target,
-             numbering, arguments, place_.chunk) {}
+      terms_(with_gemm_loops(nest, gemm_, *schedule.find<Tensorise>()), {gemm_.sum},
+             GemmLoop::column, target, numbering, arguments, place_.chunk) {}
 
 GemmTile::Place GemmTile::locate(const Schedule& schedule, Arguments& arguments) {
     const Tensorise& tiling = *schedule.find<Tensorise>();
@@ -76,36 +87,93 @@ bool GemmTile::is_k_major(int factor) const {
     });
 }
 
-Expr GemmTile::factor_at(int factor, Coordinates at, Expr step, Expr has_step) {
-    at.push_back({batch_loop, place_.batch});
-    at.push_back({k_loop, step, has_step});
-    const Expr value = terms_.compute({&factor, 1}, at)[0];
-    return has_step.is_number() || is_zero_if_masked(nest_, factor) ? value
-                                                                    : select(has_step, value, 0);
+Coordinates GemmTile::with_step(Coordinates at, const KStep& step) const {
+    at.push_back({GemmLoop::batch, place_.batch});
+    at.push_back({GemmLoop::k, step.number, step.exists});
+    if (std::ssize(terms_.nest().extents) > GemmLoop::run)
+        at.insert(at.end(), step.axes.begin(), step.axes.end());
+    return at;
 }
 
-Expr GemmTile::left(Expr row, Expr step, Expr has_step) {
-    return factor_at(gemm_.left, {{row_loop, row}}, step, has_step);
+Expr GemmTile::factor_at(int factor, const Coordinates& at, const KStep& step) {
+    const Expr value = terms_.compute({&factor, 1}, with_step(at, step))[0];
+    return step.exists.is_number() || is_zero_if_masked(nest_, factor)
+               ? value
+               : select(step.exists, value, 0);
 }
 
-Expr GemmTile::right(Expr step, const Column& column, Expr has_step) {
+Expr GemmTile::left(Expr row, const KStep& step) {
+    return factor_at(gemm_.left, {{GemmLoop::row, row}}, step);
+}
+
+Expr GemmTile::right(const KStep& step, const Column& column) {
+    return factor_at(
+        gemm_.right,
+        {{GemmLoop::line, column.line}, {GemmLoop::column, column.place, column.exists}}, step);
+}
+
+Expr GemmTile::product(Expr row, const KStep& step, const Column& column) {
     return factor_at(gemm_.right,
-                     {{line_loop, column.line}, {column_loop, column.place, column.exists}}, step,
-                     has_step);
+                     {{GemmLoop::row, row},
+                      {GemmLoop::line, column.line},
+                      {GemmLoop::column, column.place, column.exists}},
+                     step);
 }
 
-void GemmTile::prefetch_right(Expr step, Expr column) {
+void GemmTile::prefetch(int term, const Coordinates& at) {
+    if (has_prefetches_ && !is_complex(nest_.terms[term].dtype)) terms_.prefetch(term, at);
+}
+
+void GemmTile::prefetch_right(const KStep& step, const Column& column, int offset) {
+    const auto is_mask = [&](int id) { return nest_.terms[id].kind == Term::Kind::inside; };
     for (const int id : sources_of(nest_, {&gemm_.right, 1})) {
-        const Term& term = nest_.terms[id];
+        const Term& term = terms_.nest().terms[id];
+        if (term.kind != Term::Kind::load || !term.is_in(GemmLoop::column) ||
+            !nest_.terms[id].is_in(reduced))
+            continue;
         // Anything else would cost more to locate than it saves.
-        const bool is_plain = std::ranges::none_of(
-            terms_.nest().terms[id].index.terms(),
-            [](const auto& part) { return part.digit.wraps() || part.digit.nested; });
-        if (term.kind == Term::Kind::load && term.inputs.empty() && term.is_in(parallel) &&
-            term.is_in(reduced) && is_plain && !is_complex(term.dtype))
-            terms_.prefetch(id,
-                            {{batch_loop, place_.batch}, {column_loop, column}, {k_loop, step}});
+        const bool is_plain = std::ranges::all_of(term.inputs, is_mask) &&
+                              std::ranges::none_of(term.index.terms(), [](const auto& part) {
+                                  return part.digit.wraps() || part.digit.nested;
+                              });
+        const bool is_new = (step.advanced & ~term.loops) == 0 &&
+                            offset * bytes_of(term.dtype) % cache_line_bytes == 0;
+        if (is_plain && is_new)
+            prefetch(
+                id,
+                with_step({{GemmLoop::line, column.line}, {GemmLoop::column, column.place}}, step));
     }
+}
+
+void GemmTile::prefetch_left(Expr row, const KStep& step) {
+    const Term& term = nest_.terms[gemm_.left];
+    if (term.kind == Term::Kind::load && term.inputs.empty())
+        prefetch(gemm_.left, with_step({{GemmLoop::row, row}}, step));
+}
+
+void GemmTile::prefetch_epilogue(Expr row, const Column& column) {
+    for (int id = 0; id < std::ssize(nest_.terms); ++id) {
+        const Term& term = terms_.nest().terms[id];
+        const bool is_plain = term.kind == Term::Kind::store
+                                  ? term.inputs.size() == 1
+                                  : term.kind == Term::Kind::load && term.inputs.empty();
+        if (is_plain && !nest_.terms[id].is_in(reduced) && term.is_in(GemmLoop::row) &&
+            term.is_in(GemmLoop::column))
+            prefetch(id, {{GemmLoop::batch, place_.batch},
+                          {GemmLoop::row, row},
+                          {GemmLoop::line, column.line},
+                          {GemmLoop::column, column.place}});
+    }
+}
+
+MultiplyAdd GemmTile::multiply_adder() const {
+    const Term& product = nest_.terms[nest_.terms[gemm_.sum].inputs[0]];
+    if (product.op != ir::Op::dot_bytes) return multiply_add;
+    if (product.inputs[0] == gemm_.left)
+        return [](Expr a, Expr b, Expr sum) {
+            return sum + lang::apply_op(ir::Op::dot_bytes, {a, b});
+        };
+    return [](Expr a, Expr b, Expr sum) { return sum + lang::apply_op(ir::Op::dot_bytes, {b, a}); };
 }
 
 void GemmTile::finish(Expr row, Expr has_row, std::span<const Column> columns,
@@ -113,9 +181,10 @@ void GemmTile::finish(Expr row, Expr has_row, std::span<const Column> columns,
     std::vector<PointEvaluator::Row> results;
     for (const Column& column : columns)
         results.push_back({column.place, column.exists, {{sums[results.size()]}}});
-    terms_.finish(
-        {{batch_loop, place_.batch}, {row_loop, row, has_row}, {line_loop, columns[0].line}},
-        results);
+    terms_.finish({{GemmLoop::batch, place_.batch},
+                   {GemmLoop::row, row, has_row},
+                   {GemmLoop::line, columns[0].line}},
+                  results);
 }
 
 AccumulatorBlock::AccumulatorBlock(int rows, int columns, DType dtype) : sums_(rows) {
@@ -162,12 +231,12 @@ void AccumulatorBlock::cascade(const lang::Array& waiting, const Place& place, E
     });
 }
 
-void AccumulatorBlock::add_outer_product(std::span<const Expr> lefts,
-                                         std::span<const Expr> rights) const {
+void AccumulatorBlock::add_outer_product(std::span<const Expr> lefts, std::span<const Expr> rights,
+                                         MultiplyAdd step) const {
     for (std::size_t row = 0; row < lefts.size(); ++row) {
         for (std::size_t column = 0; column < rights.size(); ++column) {
             const lang::Variable& sum = sums_[row][column];
-            sum.set(multiply_add(lefts[row], rights[column], sum.get()));
+            sum.set(step(lefts[row], rights[column], sum.get()));
         }
     }
 }

@@ -2,13 +2,18 @@
 #pragma once
 
 #include "kernel/dsl/control.hpp"
-#include "loops/lower/point_evaluator.hpp"
+#include "loops/lower/k_steps.hpp"
 
 namespace fusile::loops {
+
+inline constexpr std::int64_t cache_line_bytes = 64;
 
 /// Traces the kernel.
 void write_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
                 const Numbering& numbering, Arguments& arguments);
+
+/// `sum + left * right`, as a GEMM means it.
+using MultiplyAdd = lang::Expr (*)(lang::Expr left, lang::Expr right, lang::Expr sum);
 
 /// One group's share of a GEMM: a tile of one product, over a chunk of K.
 class GemmTile {
@@ -25,11 +30,19 @@ public:
         Expr exists = true;
     };
 
-    /// A factor is 0 where `has_step` is false. The row must exist.
-    Expr left(Expr row, Expr step, Expr has_step = true);
-    Expr right(Expr step, const Column& column, Expr has_step = true);
-    /// Hints that the right factor will be needed there, which may be out of range.
-    void prefetch_right(Expr step, Expr column);
+    /// A factor is 0 where the step does not exist. The row must exist.
+    Expr left(Expr row, const KStep& step);
+    Expr right(const KStep& step, const Column& column);
+    /// A coupled GEMM has this in the place of those two.
+    Expr product(Expr row, const KStep& step, const Column& column);
+    bool is_coupled() const { return gemm_.is_coupled; }
+    /// Hints that the right factor will be needed there, which may be out of range. The column is
+    /// `offset` past another that is asked for, and perhaps in the same cache line.
+    void prefetch_right(const KStep& step, const Column& column, int offset = 0);
+    /// The same for a left factor that is a load, and for what `finish` reads and writes.
+    void prefetch_left(Expr row, const KStep& step);
+    void prefetch_epilogue(Expr row, const Column& column);
+    MultiplyAdd multiply_adder() const;
     /// Computes and writes what follows from the sums of neighbouring columns.
     void finish(Expr row, Expr has_row, std::span<const Column> columns,
                 std::span<const Expr> sums);
@@ -57,9 +70,12 @@ private:
 
     static Place locate(const Schedule& schedule, Arguments& arguments);
     bool is_k_major(int factor) const;
-    Expr factor_at(int factor, Coordinates at, Expr step, Expr has_step);
+    void prefetch(int term, const Coordinates& at);
+    Coordinates with_step(Coordinates at, const KStep& step) const;
+    Expr factor_at(int factor, const Coordinates& at, const KStep& step);
 
     const Nest& nest_;
+    bool has_prefetches_;
     Gemm gemm_;
     Place place_;
     PointEvaluator terms_;
@@ -73,7 +89,9 @@ public:
     /// Starts the accumulators at zero.
     AccumulatorBlock(int rows, int columns, DType dtype);
 
-    void add_outer_product(std::span<const Expr> lefts, std::span<const Expr> rights) const;
+    void add_outer_product(std::span<const Expr> lefts, std::span<const Expr> rights,
+                           MultiplyAdd step = multiply_add) const;
+    void add(int row, int column, Expr x) const { sums_[row][column].set(at(row, column) + x); }
     Expr at(int row, int column) const { return sums_[row][column].get(); }
     void clear() const;
 
@@ -95,6 +113,8 @@ private:
 // The CPU's and the GPU's parts of `write_gemm`.
 void write_gemm_in_panels(GemmTile& tile, const Schedule& schedule, const Target& target,
                           Arguments& arguments);
+void write_gemm_as_dots(GemmTile& tile, const Schedule& schedule, const Target& target,
+                        Arguments& arguments);
 void write_gemm_in_tiles(GemmTile& tile, const Schedule& schedule, const Target& target,
                          Arguments& arguments);
 

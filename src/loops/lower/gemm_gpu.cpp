@@ -108,11 +108,11 @@ void write_gemm_in_tiles(GemmTile& tile, const Schedule& schedule, const Target&
     // Rows and columns past the edge repeat the last. Their sums are never stored.
     const auto fetch = [&](Expr first_step) {
         left.fetch(first_step, [&](Expr step, Expr row) {
-            return tile.left(minimum(tile.top() + row, rows - 1), step, step < tile.end_step());
+            return tile.left(minimum(tile.top() + row, rows - 1), {step, step < tile.end_step()});
         });
         right.fetch(first_step, [&](Expr step, Expr column) {
-            return tile.right(step, {0, minimum(tile.first_column() + column, columns - 1)},
-                              step < tile.end_step());
+            return tile.right({step, step < tile.end_step()},
+                              {0, minimum(tile.first_column() + column, columns - 1)});
         });
     };
     const Expr y = local / across;

@@ -9,7 +9,9 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
+#include "api/tracing.hpp"
 #include "ops/gathering.hpp"
+#include "ops/nn/block_dots.hpp"
 #include "ops/nn/operands.hpp"
 #include "ops/table/op.hpp"
 
@@ -20,6 +22,9 @@ namespace {
 constexpr int pack = 8;
 // Each row unpacks the weight for itself. Past this many, it is quicker to unpack once for a GEMM.
 constexpr int max_unpacking_rows = 8;
+
+// So many products of bytes cannot overflow an int32.
+constexpr int max_summed_bytes = 1 << 16;
 
 bool has_nibbles(const Quantized& weight) { return itemsize(weight.levels.dtype()) == 4; }
 
@@ -91,9 +96,42 @@ Tensor product_in_registers(const Call& call, const Tensor& x, const Quantized& 
     return sum(terms, {-3, -2});
 }
 
+// A CPU's GEMM unpacks its right factor by itself, at any number of rows.
+Tensor product_on_cpu(const Call& call, const Tensor& x, const Quantized& weight) {
+    const WideFloats wide(call, x);
+    return wide.finish(matmul(wide.values, unpacked(call, weight, wide.values.dtype())));
+}
+
 // A block of zeros has the scale 0, and its levels do not matter.
 Tensor in_steps_of(const Tensor& x, const Tensor& scales) {
     return x * where(scales == 0, 0, reciprocal(scales));
+}
+
+// Where the device has no products of bytes, the rounded inputs are multiplied as floats.
+Tensor product_in_bytes(const Call& call, const Tensor& x, const Quantized& weight) {
+    const Dim block = checked_block(call, weight);
+    const Dim& blocks = weight.scales.dim(0);
+    const WideFloats wide(call, x);
+    const DType dtype = wide.values.dtype();
+    const Tensor inputs =
+        reshape(wide.values, {element_count(with_last(x.dims(), 1, {})), blocks, block});
+    const Tensor steps = max(abs(inputs), -1, keepdims) / 127;
+    const Tensor levels = rint(in_steps_of(inputs, steps)).astype(int8);
+    const bool has_one_block = always_equal(blocks, 1) && always_at_most(block, max_summed_bytes);
+    const bool is_portable = is_exporting() && !ForeignTarget::is_in_force();
+    // Joining the bytes of a word takes as long as a few rows do.
+    const bool is_thin = !has_nibbles(weight) && always_at_most(inputs.dim(0), max_unpacking_rows);
+    if (!target_for(x.device()).features.dot_bytes || is_empty(x) || is_empty(weight.levels) ||
+        is_thin || (!has_one_block && (is_portable || block.is_symbolic())))
+        return wide.finish(linear(reshape(levels * steps, x.dims()), weight));
+
+    const Tensor scales = squeeze(steps, -1);
+    Tensor y = has_one_block ? matmul(squeeze(levels, 1).astype(int32),
+                                      squeeze(levels_in_blocks(call, weight, int32), 0)) *
+                                   scales * call.cast(weight.scales, dtype)
+                             : product_by_block_dots(call, levels, scales, weight);
+    if (weight.offsets) y = y + matmul(sum(levels * steps, -1), call.cast(*weight.offsets, dtype));
+    return wide.finish(reshape(y, with_last(x.dims(), 1, {weight.scales.dim(1)})));
 }
 
 // From (..., outputs, blocks, block) floats to levels of that shape, with their scales.
@@ -162,11 +200,17 @@ Tensor dequantize(const Quantized& weight, DType dtype) {
     return matrix_transpose(unpacked(call, weight, dtype));
 }
 
-Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias) {
+Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias,
+              LinearOptions options) {
     const Call call("linear", x);
     const Tensor inputs = as_real_floats(call, x);
     checked_block(call, weight);
     require_linear_shapes(call, inputs, weight.dims());
+    if (options.int8_activations)
+        return with_bias(call, product_in_bytes(call, inputs, weight), bias, -1);
+    if (target_for(inputs.device()).processor == Processor::cpu)
+        return with_bias(call, product_on_cpu(call, inputs, weight), bias, -1);
+
     const Dim rows = element_count(with_last(inputs.dims(), 1, {}));
     if (!always_at_most(rows, max_unpacking_rows))
         return with_bias(call, matmul(inputs, unpacked(call, weight, inputs.dtype())), bias, -1);
@@ -188,13 +232,17 @@ Tensor embedding(const Operand& indices, const Quantized& table) {
 
 FUSILE_FIELDS(Quantized, levels, scales, offsets)
 FUSILE_FIELDS(QuantizeOptions, bits, block, offsets)
+FUSILE_FIELDS(LinearOptions, int8_activations)
 
 namespace {
 
 // By name, a quantised weight is the list of its fields.
-Tensor any_linear(const Operand& x, dynamic::Given weight, const OptionalTensor& bias) {
-    return weight.is_list() ? linear(x, weight.to<Quantized>(), bias)
-                            : linear(x, weight.to<Operand>(), bias);
+Tensor any_linear(const Operand& x, dynamic::Given weight, const OptionalTensor& bias,
+                  LinearOptions options) {
+    if (weight.is_list()) return linear(x, weight.to<Quantized>(), bias, options);
+    if (options.int8_activations)
+        throw TypeError("linear: int8_activations needs a weight that `quantize` gave");
+    return linear(x, weight.to<Operand>(), bias);
 }
 
 Tensor any_embedding(const Operand& indices, dynamic::Given table) {

@@ -20,6 +20,7 @@ public:
     // A factor is computed again for each tile that it takes part in. A CPU computes the left one
     // as scalars, which leaves its lanes idle.
     Estimate of(const Tensorise& tiling) const {
+        if (tiling.has_k_axes()) return in_periods(tiling);
         constexpr Loop row{1}, column{2}, step{3};
         const Gemm gemm = find_gemm(flat_).value();
         const auto& [batches, rows, columns, k] = tiling.shape;
@@ -70,6 +71,45 @@ public:
     }
 
 private:
+    // The steps of a period share the terms that do not tell them apart. Terms that only tell them
+    // apart are constants.
+    Estimate in_periods(const Tensorise& tiling) const {
+        constexpr Loop row{1}, column{3}, run{4}, period{5}, unrolled{6};
+        const Gemm gemm = find_gemm_of_loads(flat_).value();
+        const auto& [batches, rows, columns, k] = tiling.shape;
+        const KAxes& axes = tiling.k_axes;
+        const Nest nest =
+            subdivided(flat_, {batches, rows, columns / tiling.line, tiling.line}, axes.extents(k));
+        const Loop lanes = axes.lane_axis ? Loop{unrolled + *axes.lane_axis} : column;
+        const auto of_factor = [&](int factor) {
+            double cost = 0;
+            for (const int id : sources_of(nest, {&factor, 1})) {
+                Term term = nest.terms[id];
+                // A row's divisions are outside the loops of K.
+                term.index = term.index.substitute(inner_variable(row), graph::Index());
+                double share = term.is_in(run) || term.is_in(period) ? 1 : 0;
+                for (int axis = 0; axis < std::ssize(axes.unrolled); ++axis) {
+                    if (axes.lane_axis != axis && !term.is_in(Loop{unrolled + axis}))
+                        share /= axes.unrolled[axis];
+                }
+                if (gemm.is_coupled && term.is_in(row)) share *= tiling.block_rows;
+                cost += share * of_term(term, {lanes});
+            }
+            return cost;
+        };
+        const bool is_dots = tiling.feed == Tensorise::Feed::dots;
+        const double left =
+            is_dots ? of_factor(gemm.left) / Tensorise::columns_of_dots
+                    : of_factor(gemm.left) * target_.subgroup_size / tiling.tile_columns;
+        const double right = of_factor(gemm.right);
+        const Dim repeats = tiling.feed == Tensorise::Feed::panels
+                                ? tiling.tiles_down()
+                                : ceil_div(rows, tiling.block_rows);
+        return Estimate(batches) * k * tiling.tiles_across() * tiling.tile_columns *
+                   ((cost_of_a_product + left) * Estimate(rows) + right * Estimate(repeats)) +
+               of_epilogue(nest, column);
+    }
+
     // The threads may lie along any of these loops.
     double of_term(const Term& term, std::initializer_list<Loop> lanes) const {
         double cost = cost_of(term);

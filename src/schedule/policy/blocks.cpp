@@ -73,8 +73,10 @@ std::optional<Schedule> tiles_of_sums(const Nest& nest, const Target& target) {
             if (auto schedule = choose_window_tiles(nest, *window, target)) return schedule;
         }
     }
-    if (filters <= max_untiled_rows) return std::nullopt;
-    return choose_gemm_tiles(nest, *gemm, target);
+    if (filters > max_untiled_rows) return choose_gemm_tiles(nest, *gemm, target);
+    const auto thin = target.processor == Processor::cpu ? find_gemm_of_loads(nest) : std::nullopt;
+    if (!thin || !suits_few_rows_on_cpu(nest, *thin, target)) return std::nullopt;
+    return tile_for_cpu(nest, *thin, target);
 }
 
 double cost_after_reductions(const Nest& nest) {
@@ -102,6 +104,8 @@ std::string name_of_blocks(const Schedule& schedule) {
         return fmt::format("sliding windows in tiles of {} x {}", slide->rows, slide->columns);
     const Tensorise& tiling = *schedule.find<Tensorise>();
     const char* split = schedule.is_factored() ? "split " : "";
+    if (tiling.feed == Tensorise::Feed::dots)
+        return fmt::format("{}dot products of {} rows", split, tiling.block_rows);
     if (tiling.threads_across() == schedule.group_size())
         return fmt::format("{}blocks of {} x {}", split, tiling.block_rows, tiling.tile_columns);
     return fmt::format("{}tiles of {} x {}", split, tiling.tile_rows, tiling.tile_columns);

@@ -16,6 +16,13 @@ Schedule choose_gemm_tiles(const Nest& nest, const Gemm& gemm, const Target& tar
 std::optional<Schedule> choose_window_tiles(const Nest& nest, const WindowShape& window,
                                             const Target& target);
 
+/// The parts of `choose_gemm_tiles` for a CPU, which also suit some products of one or two rows.
+Schedule tile_for_cpu(const Nest& nest, const Gemm& gemm, const Target& target);
+bool suits_few_rows_on_cpu(const Nest& nest, const Gemm& gemm, const Target& target);
+/// Splits K so that there are about `groups` groups, unless the tiles alone give half of that.
+void split_k(Schedule& schedule, const Tensorise& tiling, const Dim& tiles, int groups,
+             std::int64_t min_chunk, int multiple);
+
 /// The name that `explain` gives such a schedule.
 std::string name_of_blocks(const Schedule& schedule);
 

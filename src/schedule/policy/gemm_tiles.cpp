@@ -6,68 +6,14 @@
 namespace fusile::schedule {
 namespace {
 
-// A CPU's panel of the right factor stays in the first-level cache.
-constexpr std::int64_t panel_bytes = 20 << 10;
 // A GEMM with at most this many steps of K over all its tiles takes no time either way, so it gets
 // a small `tile_k`, which compiles faster.
 constexpr std::int64_t small_gemm_steps = 128;
 // A chunk of a split K has at least this many steps, to pay for storing its sums and adding them
 // up.
-constexpr std::int64_t min_chunk_k_on_cpu = 1024;
 constexpr std::int64_t min_chunk_k_on_gpu = 256;
 // A GPU's unit needs this many groups to hide their loads.
 constexpr int groups_per_unit = 2;
-
-// Splits K so that there are about `groups` groups, unless the tiles alone give half of that.
-void split_k(Schedule& schedule, const Tensorise& tiling, const Dim& tiles, int groups,
-             std::int64_t min_chunk, int multiple) {
-    const Dim& k = tiling.shape.k;
-    if (Estimate(2 * tiles) > groups || Estimate(k) < 2 * min_chunk) return;
-    schedule.apply(
-        Factor{round_up(Dim::max(ceil_div(k, ceil_div(groups, tiles)), min_chunk), multiple)});
-}
-
-// Lanes must read evenly spaced memory. So if the right factor's columns are rows of pixels, which
-// do not follow one another, each row starts a new vector.
-Dim line_of(const Nest& nest, const Gemm& gemm, int lanes) {
-    std::vector<int> loads = sources_of(nest, {&gemm.right, 1});
-    std::erase_if(loads, [&](int id) { return nest.terms[id].kind != Term::Kind::load; });
-    const Dim line = known_gcd(gemm.shape.columns, axis_extent(nest, loads, parallel, 1));
-    return Estimate(3 * line) > lanes ? line : gemm.shape.columns;
-}
-
-void tile_for_cpu(Schedule& schedule, Tensorise tiling, DType dtype, const Target& target) {
-    const GemmShape& shape = tiling.shape;
-    const int lanes = target.subgroup_size;
-    // Accumulators take three quarters of the registers: of 32 if vectors have 16 lanes, else
-    // of 16.
-    const int sums = (lanes >= 16 ? 24 : 12) * 4 / static_cast<int>(itemsize(dtype));
-    std::optional<Estimate> least;
-    for (int count = std::min(4, std::max(sums / 4, 1)); count >= 1; --count) {
-        const int height = std::min(sums / count, 12);
-        const Estimate covered =
-            round_up(shape.rows, height) * round_up(tiling.padded_columns(lanes), count * lanes);
-        // Each row and each vector is a load, which the multiplications only partly hide.
-        const Estimate cost = covered * (1 + 0.5 * (count + height) / (count * height));
-        if (least && cost >= *least) continue;
-        least = cost;
-        tiling.block_rows = height;
-        tiling.block_columns = count;
-    }
-    tiling.tile_columns = tiling.block_columns * lanes;
-    tiling.tile_k = static_cast<int>(panel_bytes / (tiling.tile_columns * bytes_of(dtype)));
-
-    // Each strip packs its panels again, so the cores divide K before they divide the rows.
-    const Dim columns_of_strips = shape.batches * tiling.tiles_across();
-    split_k(schedule, tiling, columns_of_strips, target.compute_units, min_chunk_k_on_cpu, 1);
-    const Panels panels(tiling, schedule.units_per_chunk(), dtype);
-    const Dim strips =
-        Dim::max(ceil_div(shape.rows, panels.max_strip_rows),
-                 ceil_div(target.compute_units, columns_of_strips * schedule.chunks()));
-    tiling.tile_rows = round_up(ceil_div(shape.rows, strips), tiling.block_rows);
-    schedule.apply(Bind{parallel, lanes});
-    schedule.apply(tiling);
-}
 
 void tile_for_gpu(Schedule& schedule, Tensorise tiling, const Nest& nest, DType dtype,
                   const Target& target) {
@@ -98,15 +44,19 @@ void tile_for_gpu(Schedule& schedule, Tensorise tiling, const Nest& nest, DType 
 
 }  // namespace
 
+void split_k(Schedule& schedule, const Tensorise& tiling, const Dim& tiles, int groups,
+             std::int64_t min_chunk, int multiple) {
+    const Dim& k = tiling.shape.k;
+    if (Estimate(2 * tiles) > groups || Estimate(k) < 2 * min_chunk) return;
+    schedule.apply(
+        Factor{round_up(Dim::max(ceil_div(k, ceil_div(groups, tiles)), min_chunk), multiple)});
+}
+
 Schedule choose_gemm_tiles(const Nest& nest, const Gemm& gemm, const Target& target) {
+    if (target.processor == Processor::cpu) return tile_for_cpu(nest, gemm, target);
     Schedule schedule(nest, target.processor);
-    const DType dtype = nest.terms[gemm.sum].dtype;
-    if (target.processor == Processor::cpu) {
-        tile_for_cpu(schedule, {gemm.shape, line_of(nest, gemm, target.subgroup_size)}, dtype,
-                     target);
-    } else {
-        tile_for_gpu(schedule, {gemm.shape, gemm.shape.columns}, nest, dtype, target);
-    }
+    tile_for_gpu(schedule, {gemm.shape, gemm.shape.columns}, nest, nest.terms[gemm.sum].dtype,
+                 target);
     return schedule;
 }
 

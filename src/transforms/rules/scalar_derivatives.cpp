@@ -101,6 +101,7 @@ ScalarTangent slope(Op op, std::span<const Expr> operands, Expr y, std::size_t p
     case Op::subtract:
     case Op::negative:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::relu:
     case Op::integer_power:
     case Op::fence:
@@ -148,6 +149,7 @@ ScalarTangent passed_on(Op op, std::span<const Expr> x, Expr y, std::size_t plac
     case Op::quotient:
     case Op::floor_divide:
     case Op::mul_hi:
+    case Op::dot_bytes:
     case Op::abs:
     case Op::copysign:
     case Op::sign:
