@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <set>
 
 #include <fusile/eval.hpp>
 #include <fusile/interop.hpp>
@@ -67,10 +68,33 @@ Tensor in_own_buffer(const Tensor& x) {
     return copy_of(x, *buffer);
 }
 
+std::vector<Tensor> open_status_words(std::span<const Tensor> tensors) {
+    IndexChecks checks;
+    for (const Tensor& x : tensors) append_checks(checks, node_of(x)->stored()->checks);
+    drop_repeats(checks);
+    std::vector<Tensor> words;
+    std::set<const StatusWords*> seen;
+    for (const auto& check : checks) {
+        const runtime::BufferPtr buffer = check->status->unfetched();
+        if (!buffer || !buffer->driver().is_asynchronous()) {
+            require_passed({check});
+        } else if (seen.insert(check->status.get()).second) {
+            const graph::TensorType type{int32, {buffer->memory().bytes / bytes_of(int32)}};
+            words.push_back(Call(check->site.origin).stored(buffer, type, tensors[0].device()));
+        }
+    }
+    return words;
+}
+
 SharedMemory SharedMemory::of(const Tensor& x) {
-    const runtime::BufferPtr& buffer = evaluated_buffer(x);
+    void* const data = address_of(x);
     require_passed(node_of(x)->stored()->checks);
-    return {buffer ? buffer->memory().handle : nullptr, x.dtype(), x.shape(), x.device()};
+    return {data, x.dtype(), x.shape(), x.device()};
+}
+
+void* SharedMemory::address_of(const Tensor& x) {
+    const runtime::BufferPtr& buffer = evaluated_buffer(x);
+    return buffer ? buffer->memory().handle : nullptr;
 }
 
 void SharedMemory::wait_for_others() const {

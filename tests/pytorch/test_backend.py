@@ -153,9 +153,25 @@ def test_a_missing_op_runs_in_pytorch_with_one_warning(device):
     assert messages == ["aten.special_airy_ai.default runs in PyTorch"]
 
 
+@mock.patch.object(_segment, "_WAITS_FOR_CHECKS", torch.cuda.is_available())
 def test_errors_are_not_lost(device):
     with pytest.raises(IndexError, match="7"):
         compiled(lambda x, i: x[i])(torch.ones(3, device=device), torch.tensor([7], device=device))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
+def test_a_bad_index_fails_an_assertion_on_the_gpu():
+    """That ends the context, so it has a process of its own. A good index waits for nothing."""
+    program = """if True:
+        import torch
+        take = torch.compile(lambda x, i: x[i], backend="fusile")
+        x, good, bad = (torch.tensor(x, device="cuda") for x in ([1.0, 2.0], [1], [7]))
+        print(take(x, good).item(), flush=True)
+        print(take(x, bad).item())
+    """
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ended.returncode != 0 and ended.stdout.split()[0] == "2.0"
+    assert "an index is out of range" in ended.stdout + ended.stderr
 
 
 def traces_checks_of_matrices():

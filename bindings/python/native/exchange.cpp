@@ -3,6 +3,7 @@
 #include <bit>
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 
 #include <fusile/creation.hpp>
 #include <fusile/error.hpp>
@@ -191,35 +192,57 @@ nb::object imported(nb::handle capsule, Device device) {
                          : std::make_shared<const View>(View{layout, nullptr, is_read_only})});
 }
 
-// For a library whose own work goes on the device's stream, so that nothing is copied and nothing
-// waits. It gets the results' memory to keep.
-nb::list run_on_capsules(const Graph& graph, nb::handle capsules, Device device,
-                         std::pair<int, int> place) {
+/// The axes of some tensors in a new order, by their places in a list.
+using Permutations = std::map<std::size_t, std::vector<int>>;
+
+detail::Strided permuted(detail::Strided layout, const Permutations& all, std::size_t place) {
+    const auto axes = all.find(place);
+    if (axes == all.end()) return layout;
+    if (axes->second.size() != layout.shape.size())
+        throw ShapeError("a tensor has other axes than its graph");
+    detail::Strided result;
+    for (const int axis : axes->second) {
+        result.shape.push_back(layout.shape.at(axis));
+        result.strides.push_back(layout.strides.at(axis));
+    }
+    return result;
+}
+
+// For a library whose own work goes on the device's stream, so that nothing is copied. It gets the
+// results' memory to keep. Unless it `waits` for the index checks, their status words follow the
+// results.
+nb::list run_on_capsules(const Graph& graph, nb::handle capsules, const Permutations& of_inputs,
+                         const Permutations& of_results, Device device, std::pair<int, int> place,
+                         bool waits) {
     std::vector<nb::ndarray<nb::ro>> arrays;
     for (const nb::handle capsule : capsules)
         arrays.push_back(nb::cast<nb::ndarray<nb::ro>>(capsule));
-    std::vector<std::shared_ptr<const Tensor>> results;
+    std::vector<Tensor> results;
     std::vector<void*> addresses;
     {
         const Inside inside;
         const DefaultsScope without_inputs_too({.device = device});
         std::vector<Tensor> inputs;
         for (const nb::ndarray<nb::ro>& array : arrays) {
-            const detail::Strided layout = layout_of(array);
+            detail::Strided layout = permuted(layout_of(array), of_inputs, inputs.size());
             inputs.push_back(borrow(array.data(), dtype_from(array.dtype()), layout.shape, device,
-                                    {layout.strides}));
+                                    {std::move(layout.strides)}));
         }
-        for (const Tensor& x : graph(inputs)) {
-            results.push_back(std::make_shared<const Tensor>(detail::in_own_buffer(x)));
-            addresses.push_back(detail::SharedMemory::of(*results.back()).data);
-        }
+        for (const Tensor& x : graph(inputs)) results.push_back(detail::in_own_buffer(x));
+        if (!waits)
+            std::ranges::move(detail::open_status_words(results), std::back_inserter(results));
+        for (const Tensor& x : results)
+            addresses.push_back(waits ? detail::SharedMemory::of(x).data
+                                      : detail::SharedMemory::address_of(x));
     }
     nb::list exports;
-    for (const auto& x : results) {
-        const std::vector<std::size_t> shape(x->shape().begin(), x->shape().end());
-        exports.append(nb::ndarray<>(addresses[exports.size()], shape.size(), shape.data(),
-                                     owner_of(x), nullptr, dlpack_dtype(x->dtype()), place.first,
-                                     place.second));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        const auto layout = permuted(detail::Strided::whole(results[i].shape()), of_results, i);
+        const std::vector<std::size_t> shape(layout.shape.begin(), layout.shape.end());
+        exports.append(nb::ndarray<>(addresses[i], shape.size(), shape.data(),
+                                     owner_of(std::make_shared<const Tensor>(results[i])),
+                                     layout.strides.data(), dlpack_dtype(results[i].dtype()),
+                                     place.first, place.second));
     }
     return exports;
 }

@@ -13,6 +13,11 @@ namespace fusile::detail {
 /// The same values, evaluated, in a buffer that no tensor but `x` has.
 Tensor in_own_buffer(const Tensor& x);
 
+/// The status words of the index checks that these evaluated tensors still wait for, as int32
+/// tensors. A word that is not 0 tells of a bad index. It throws for a check that is known to have
+/// failed.
+std::vector<Tensor> open_status_words(std::span<const Tensor> tensors);
+
 /// Row-major elements that others can change. On a GPU, each access is ordered with the work of the
 /// default stream, which is where other libraries put theirs.
 struct SharedMemory {
@@ -23,6 +28,8 @@ struct SharedMemory {
 
     /// The memory of a tensor that is in its own buffer. It waits for the tensor's index checks.
     static SharedMemory of(const Tensor& x);
+    /// Only its address, and with no wait.
+    static void* address_of(const Tensor& x);
 
     void wait_for_others() const;
 

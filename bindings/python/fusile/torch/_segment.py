@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import fx
-from torch.utils.dlpack import from_dlpack, to_dlpack
 
 import fusile as fu
 
@@ -18,6 +18,11 @@ from ._nodes import REFUSALS, fake, is_random, lower, tensor_inputs
 from ._types import Sizes, dim_for, dtype_of
 
 _MAX_GRAPHS = 64
+
+# Waiting for a GPU to check indices would leave it idle while Python prepares the next call. So a
+# bad one fails an assertion on the device, as in PyTorch, whose error advises this variable.
+_WAITS_FOR_CHECKS = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"
+_BAD_INDEX = "Fusile: an index is out of range; CUDA_LAUNCH_BLOCKING=1 shows which"
 
 
 @functools.lru_cache(64)
@@ -42,11 +47,6 @@ class _Layout:
         self.inverse = sorted(range(example.ndim), key=self.order.__getitem__)
         self.is_plain = self.order == sorted(self.order)
 
-    def restore(self, x: torch.Tensor) -> None:
-        """In place, because autograd treats a view differently."""
-        shape, strides = x.shape, x.stride()
-        x.as_strided_([shape[i] for i in self.inverse], [strides[i] for i in self.inverse])
-
 
 class Segment:
     def __init__(
@@ -62,6 +62,10 @@ class Segment:
         self._nodes, self._symbols, self._device = nodes, symbols, device
         self._input_layouts = [_Layout(fake(node)) for node in self.inputs]
         self._output_layouts = [_Layout(fake(node)) for node in outputs]
+        self._permutations = (
+            {place: x.order for place, x in enumerate(self._input_layouts) if not x.is_plain},
+            {place: x.inverse for place, x in enumerate(self._output_layouts) if not x.is_plain},
+        )
         self._preparations = [
             (place, step) for place in range(len(self.inputs)) for step in self._steps_for(place)
         ]
@@ -89,12 +93,15 @@ class Segment:
         is_on_gpu = self._device.type == "cuda"
         stream = torch.cuda.current_stream(self._device).cuda_stream if is_on_gpu else None
         capsules = _core.run_on_capsules(
-            graph, map(to_dlpack, given), *_opened(self._device, stream)
+            graph,
+            map(torch._C._to_dlpack, given),
+            *self._permutations,
+            *_opened(self._device, stream),
+            _WAITS_FOR_CHECKS,
         )
-        results = list(map(from_dlpack, capsules))
-        for x, layout in zip(results, self._output_layouts, strict=True):
-            if not layout.is_plain:
-                layout.restore(x)
+        results = list(map(torch._C._from_dlpack, capsules))
+        while len(results) > len(self.outputs):
+            torch._assert_async(~results.pop().any(), _BAD_INDEX)
         return results
 
     @staticmethod
@@ -103,11 +110,10 @@ class Segment:
         return dim_for(str(expression), symbol.node.shape_env.bound_sympy(expression))
 
     def _steps_for(self, place: int) -> list[Callable[[torch.Tensor], torch.Tensor]]:
-        example, layout = fake(self.inputs[place]), self._input_layouts[place]
+        example = fake(self.inputs[place])
         steps = [
             (example.device != self._device, lambda x: x.to(self._device)),
             (example.is_complex() or example.is_neg(), lambda x: x.resolve_conj().resolve_neg()),
-            (not layout.is_plain, lambda x: x.permute(layout.order)),
         ]
         return [step for is_needed, step in steps if is_needed]
 
