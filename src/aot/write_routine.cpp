@@ -121,6 +121,10 @@ private:
         internal_error("a compiled graph calls cuSOLVER");
     }
 
+    static std::string text_of(const runtime::BasicAttentionCall<code::Register>& /*call*/) {
+        internal_error("a compiled graph calls cuDNN's attention");
+    }
+
     std::string text_of(const runtime::BasicConvCall<code::Register>& x) {
         const auto& shape = x.shape;
         const std::string axes = list(shape.axes, [&](const auto& a) {
@@ -128,9 +132,9 @@ private:
                    '}';
         });
         return fmt::format(
-            "ConvCall{{fusile::{}, {{{}, {{{}}}, {}}}, {}}}", x.dtype,
+            "ConvCall{{fusile::{}, {{{}, {{{}}}, {}}}, {}, {}, {}}}", x.dtype,
             sizes({shape.images, shape.groups, shape.inputs_per_group, shape.outputs_per_group}),
-            axes, shape.is_transposed, x.may_use_tf32);
+            axes, shape.is_transposed, x.may_use_tf32, x.gives_weights, x.may_add_in_any_order);
     }
 
     std::string sizes(std::initializer_list<code::Register> registers) {

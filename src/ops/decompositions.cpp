@@ -45,7 +45,8 @@ FragmentBody decomposition_of(const Operation& operation, std::span<const Tensor
             return matmul_by_reduction(call, x[0], x[1]);
         });
     }
-    if (const auto* conv = std::get_if<Conv>(&primitive); conv && has_simpler_form(conv->shape)) {
+    if (const auto* conv = std::get_if<Conv>(&primitive);
+        conv && !conv->gives_weights && has_simpler_form(conv->shape)) {
         return by([conv](const Call& call, const Tensors& x) {
             return convolve_in_simpler_form(call, x[0], x[1], conv->shape);
         });

@@ -55,6 +55,10 @@ Tensor windows_of(const Call& call, const Tensor& images, const std::array<Windo
 Tensor convolve(const Call& call, const Tensor& images, const Tensor& weights,
                 const graph::ConvShape& conv);
 
+/// Of a convolution that is not transposed, from the cotangent of its output.
+Tensor cotangent_of_weights(const Call& call, const graph::ConvShape& conv, const Tensor& images,
+                            const Tensor& cotangent);
+
 /// Whether a plain convolution or a matrix product does it better.
 bool has_simpler_form(const graph::ConvShape& conv);
 Tensor convolve_in_simpler_form(const Call& call, const Tensor& images, const Tensor& weights,

@@ -41,14 +41,14 @@ private:
         const LibraryCall exact = at(exact_);
         const LibraryCall padded = at(padded_);
         if (exact == padded) return true;
-        if (!std::holds_alternative<MatmulCall>(exact) || step.slots.size() != 3) return false;
+        if (!std::holds_alternative<MatmulCall>(exact)) return false;
 
         MatmulCall x = std::get<MatmulCall>(exact);
         const auto& wanted = std::get<MatmulCall>(padded);
         const std::int64_t added_rows = wanted.rows - x.rows;
         const std::int64_t element = bytes_of(x.dtype);
         const bool fills_result =
-            exact_[plan_.places[step.slots[2]].bytes] == x.rows * x.columns * element;
+            exact_[plan_.places[step.slots.back()].bytes] == x.rows * x.columns * element;
         x.rows = wanted.rows;
         // One matrix has no use for a stride to the next.
         x.left.batch_stride = wanted.left.batch_stride;
@@ -58,7 +58,8 @@ private:
                    max_padding_work &&
                has_room(step.slots[0],
                         (x.left.offset + (x.rows - 1) * x.left.line_stride + x.k) * element) &&
-               has_room(step.slots[2], x.rows * x.columns * element);
+               has_room(step.slots.back(), x.rows * x.columns * element) &&
+               (!x.has_addend || has_room(step.slots.end()[-2], x.rows * x.columns * element));
     }
 
     bool has_room(int slot, std::int64_t bytes) const {

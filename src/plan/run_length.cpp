@@ -36,6 +36,8 @@ private:
             return product_of(x->batches, x->rows, x->columns, x->k);
         if (const auto* x = std::get_if<BasicEliminationCall<code::Register>>(&call))
             return product_of(x->batches, x->order, x->order, x->columns);
+        if (const auto* x = std::get_if<BasicAttentionCall<code::Register>>(&call))
+            return 2 * product_of(x->batches, x->heads, x->queries, x->keys, x->features);
         const auto& x = std::get<BasicConvCall<code::Register>>(call).shape;
         double work = product_of(x.images, x.groups, x.inputs_per_group, x.outputs_per_group);
         for (const auto& axis : x.axes) work *= product_of(axis.output, axis.window);

@@ -38,6 +38,7 @@ public:
         if (conv == nullptr) return matmul();
         const ValueId images = out_[operation_.operands[0]];
         const ValueId weights = out_[operation_.operands[1]];
+        if (conv->gives_weights) return weights_cotangent(images, weights, conv->shape);
         return conv->shape.is_transposed ? transposed_convolution(images, weights, conv->shape)
                                          : convolution(images, weights, conv->shape);
     }
@@ -85,11 +86,10 @@ private:
         return sum_of_products(first, add(columns, {out_[right]}, shape), 1);
     }
 
-    // The windows are a view of the padded images. A negative padding crops them.
-    ValueId convolution(ValueId images, ValueId weights, const ConvShape& conv) {
+    // Returns the padded images, and their strides. A negative padding crops them.
+    std::pair<ValueId, Dims> under_windows(ValueId images, const ConvShape& conv) {
         const auto& [down, across] = conv.axes;
-        const Dim& inputs = conv.inputs_per_group;
-        Dims extents = {conv.images, conv.groups * inputs, down.input, across.input};
+        Dims extents = {conv.images, conv.groups * conv.inputs_per_group, down.input, across.input};
         const auto reach = [](const ConvShape::Axis& axis) {
             return (axis.output - 1) * axis.stride + span_of_window(axis);
         };
@@ -99,7 +99,14 @@ private:
             extents[3] = reach(across);
             images = padded(images, {0, 0, down.padding, across.padding}, extents);
         }
-        const Dims strides = contiguous_strides(extents);
+        return {images, contiguous_strides(extents)};
+    }
+
+    // The windows are a view of the padded images.
+    ValueId convolution(ValueId images, ValueId weights, const ConvShape& conv) {
+        const auto& [down, across] = conv.axes;
+        const Dim& inputs = conv.inputs_per_group;
+        const auto [source, strides] = under_windows(images, conv);
         const Dims shape = {conv.images, conv.groups,   conv.outputs_per_group,
                             down.output, across.output, inputs,
                             down.window, across.window};
@@ -110,7 +117,25 @@ private:
                                         strides[2] * down.stride, across.stride, strides[1],
                                         strides[2] * down.dilation, across.dilation}};
         const ValueId first = add(filters, {weights}, shape);
-        return sum_of_products(first, add(windows, {images}, shape), 3);
+        return sum_of_products(first, add(windows, {source}, shape), 3);
+    }
+
+    // It sums over the images and their pixels, where a convolution sums over a window.
+    ValueId weights_cotangent(ValueId images, ValueId cotangent, const ConvShape& conv) {
+        const auto& [down, across] = conv.axes;
+        const auto [source, strides] = under_windows(images, conv);
+        const Dims shape = {conv.groups, conv.outputs_per_group, conv.inputs_per_group,
+                            down.window, across.window,          conv.images,
+                            down.output, across.output};
+        const Dim pixels = down.output * across.output;
+        const Dim per_group = conv.outputs_per_group * pixels;
+        const graph::AsStrided outputs{
+            {per_group, pixels, 0, 0, 0, conv.groups * per_group, across.output, 1}};
+        const graph::AsStrided windows{{strides[1] * conv.inputs_per_group, 0, strides[1],
+                                        strides[2] * down.dilation, across.dilation, strides[0],
+                                        strides[2] * down.stride, across.stride}};
+        const ValueId first = add(outputs, {cotangent}, shape);
+        return sum_of_products(first, add(windows, {source}, shape), 3);
     }
 
     // It is a plain convolution with the filters flipped, of images with zeros between their
@@ -176,9 +201,14 @@ runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Ope
     const DType dtype = program.type(operation.first_result).dtype;
     const Numerics& options = operation.origin.numerics;
     if (const auto* conv = std::get_if<graph::Conv>(&operation.primitive))
-        return runtime::BasicConvCall<Dim>{dtype, conv->shape, options.tf32};
+        return runtime::BasicConvCall<Dim>{dtype, conv->shape, options.tf32, conv->gives_weights,
+                                           conv->gives_weights && !options.deterministic};
     const graph::Layout left = place_of_operand(program, operation, 0).layout;
     const graph::Layout right = place_of_operand(program, operation, 1).layout;
+    const auto has_term = [&](std::size_t ndim) {
+        return std::any_of(operation.operands.begin() + 2, operation.operands.end(),
+                           [&](ValueId term) { return program.type(term).shape.size() == ndim; });
+    };
     return runtime::BasicMatmulCall<Dim>{.dtype = dtype,
                                          .batches = left.shape[0],
                                          .rows = left.shape[1],
@@ -187,7 +217,9 @@ runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Ope
                                          .left = as_matrices(left).value(),
                                          .right = as_matrices(right).value(),
                                          .may_use_tf32 = options.tf32,
-                                         .flushes_subnormals = options.flush_subnormals};
+                                         .flushes_subnormals = options.flush_subnormals,
+                                         .has_bias = has_term(1),
+                                         .has_addend = has_term(3)};
 }
 
 Program expand_contractions(Program program, const LibraryTest& has_library) {

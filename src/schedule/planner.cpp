@@ -8,6 +8,7 @@
 #include "schedule/contractions.hpp"
 #include "schedule/control.hpp"
 #include "schedule/cost/limits.hpp"
+#include "schedule/epilogues.hpp"
 #include "schedule/flops.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/fusion.hpp"
@@ -17,6 +18,7 @@
 #include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
 #include "schedule/stencil/planning.hpp"
+#include "schedule/templates/library_attention.hpp"
 #include "schedule/templates/template_op.hpp"
 
 namespace fusile::schedule {
@@ -37,11 +39,11 @@ struct Literals {
     std::vector<std::uint64_t> bits = {};
 };
 
-// cuSOLVER is not known to work in the conditional nodes of a CUDA graph.
+// cuSOLVER and cuDNN's attention are not known to work in the conditional nodes of a CUDA graph.
 LibraryTest for_bodies(const LibraryTest& has_library) {
     return [&has_library](const runtime::BasicLibraryCall<Dim>& call) {
         return has_library && !std::holds_alternative<runtime::BasicEliminationCall<Dim>>(call) &&
-               has_library(call);
+               !std::holds_alternative<runtime::BasicAttentionCall<Dim>>(call) && has_library(call);
     };
 }
 
@@ -233,9 +235,9 @@ private:
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
                  const LibraryTest& has_library, const Rescheduler& reschedule) {
     Literals literals{program.scalar_count};
-    Draft draft =
-        Planner(expand_contractions(program, has_library), target, {}, literals, reschedule)
-            .run(options, has_library);
+    Program offered = offer_attention_vjps(expand_contractions(program, has_library), has_library);
+    if (options.fuse) offered = offer_epilogues(std::move(offered), has_library);
+    Draft draft = Planner(offered, target, {}, literals, reschedule).run(options, has_library);
     draft.plan.literals = std::move(literals.bits);
     return draft;
 }

@@ -85,7 +85,8 @@ public:
 
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
         const auto* matmul = std::get_if<runtime::MatmulCall>(&call);
-        return matmul != nullptr ? prepare_matmul(*matmul) : nullptr;
+        if (matmul == nullptr || matmul->has_bias || matmul->has_addend) return nullptr;
+        return prepare_matmul(*matmul);
     }
 
     bool prefers_kernels(const runtime::LibraryCall& call) const override {

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "backends/cuda/compiler.hpp"
 #include "backends/cuda/graphs.hpp"
 #include "backends/cuda/kernel.hpp"
 #include "backends/cuda/libraries.hpp"
@@ -133,6 +134,12 @@ public:
 
     std::unique_ptr<runtime::PreparedCall> prepare(const runtime::LibraryCall& call) override {
         return opened().libraries.prepare(call);
+    }
+
+    bool prefers_kernels(const runtime::LibraryCall& call) const override {
+        const auto* attention = std::get_if<runtime::AttentionCall>(&call);
+        return attention != nullptr &&
+               !CudnnAttention::is_worthwhile(*attention, capability_of(target_.architecture));
     }
 
     bool has_recordings() const override { return true; }

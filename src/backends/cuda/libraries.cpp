@@ -65,6 +65,8 @@ std::unique_ptr<runtime::PreparedCall> Libraries::prepare(const runtime::Library
         return prepare_in(cublas_, queue_, *matmul);
     if (const auto* elimination = std::get_if<runtime::EliminationCall>(&call))
         return prepare_in(cusolver_, queue_, *elimination);
+    if (const auto* attention = std::get_if<runtime::AttentionCall>(&call))
+        return prepare_in(attention_, queue_, *attention);
     return prepare_in(cudnn_, queue_, std::get<runtime::ConvCall>(call));
 }
 

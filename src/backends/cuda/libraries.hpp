@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "backends/cuda/cudnn_attention.hpp"
 #include "backends/cuda/queue.hpp"
 #include "runtime/cuda/cusolver.hpp"
 #include "runtime/cuda/libraries.hpp"
@@ -46,6 +47,7 @@ private:
     Queue& queue_;
     LockedLibrary<Cublas> cublas_;
     LockedLibrary<Cudnn> cudnn_;
+    LockedLibrary<CudnnAttention> attention_;
     LockedLibrary<Cusolver> cusolver_;
 };
 

@@ -239,12 +239,15 @@ public:
         const Dim inputs = checked_product(conv.groups, conv.inputs_per_group);
         const Dim outputs = checked_product(conv.groups, conv.outputs_per_group);
         require_type(0, {dtype, {conv.images, inputs, down.input, across.input}});
-        require_type(1, {dtype,
-                         {conv.is_transposed ? inputs : outputs,
-                          conv.is_transposed ? conv.outputs_per_group : conv.inputs_per_group,
-                          down.window, across.window}});
+        const TensorType weights{
+            dtype,
+            {conv.is_transposed ? inputs : outputs,
+             conv.is_transposed ? conv.outputs_per_group : conv.inputs_per_group, down.window,
+             across.window}};
+        const TensorType output{dtype, {conv.images, outputs, down.output, across.output}};
+        require_type(1, primitive.gives_weights ? output : weights);
         for (const auto& axis : conv.axes) require_windows(axis, conv.is_transposed);
-        return {{dtype, {conv.images, outputs, down.output, across.output}}};
+        return {primitive.gives_weights ? weights : output};
     }
 
     TypeList operator()(const Attention& attention) const {

@@ -205,7 +205,7 @@ void write_signature(ByteWriter& out, const Primitive& primitive) {
                    [&](const Composite& x) { write_composite(out, x); },
                    [&](const Sort& x) { out.write(x.is_descending); },
                    [&](const Conv& x) {
-                       out.write(x.shape.is_transposed);
+                       out.write(x.shape.is_transposed, x.gives_weights);
                        map_sizes(x.shape, [&](const Dim& size) {
                            out.write(size);
                            return 0;

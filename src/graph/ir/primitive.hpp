@@ -196,7 +196,8 @@ struct Sort {
     bool is_descending = false;
 };
 
-/// (batches, M, K) by (batches, K, N).
+/// (batches, M, K) by (batches, K, N). For a library, the planner may append terms to add: a bias
+/// of (N), and then an addend of the result's shape.
 struct Matmul {};
 
 using ConvShape = BasicConvolution<Dim>;
@@ -204,6 +205,9 @@ using ConvShape = BasicConvolution<Dim>;
 /// (input, weights).
 struct Conv {
     ConvShape shape;
+    /// Whether it takes (input, the output's cotangent) instead, and gives the weights' cotangent.
+    /// Only a decomposition sets it, and never for a transposed shape.
+    bool gives_weights = false;
 };
 
 /// (queries, keys, values, and perhaps a mask), each as (batches, heads, length, features), though
@@ -247,6 +251,8 @@ struct Attention {
 /// factor, and the dot product of its result with the cotangent.
 struct AttentionVjp {
     Attention attention;
+    /// Whether Attention's own two results take the place of the triples. The planner sets it.
+    bool is_for_library = false;
 };
 
 // Only decompositions make the next three, so no transform and no file meets them.

@@ -60,7 +60,7 @@ public:
         return search(call, limits);
     }
 
-    /// The buffers are the left operand, the right one, and the result.
+    /// The buffers are the left operand, the right one, any bias, any addend, and the result.
     Result run(const Call& call, const Algorithm& algorithm, std::span<const Memory> buffers,
                Memory workspace, Stream stream) const noexcept {
         const auto start = [&](int buffer, const auto& matrices) {
@@ -69,12 +69,16 @@ public:
         };
         Problem problem;
         int status = describe(call, problem);
+        if (status == 0 && call.has_bias)
+            status = set(api_.set_in_operation, problem.operation, bias_address, buffers[2].handle);
         if (status == 0) {
+            void* const result = buffers.back().handle;
             status = api_.multiply(handle_, &problem.operation, scale_of(call.dtype, 1),
                                    start(1, call.right), &problem.a, start(0, call.left),
-                                   &problem.b, scale_of(call.dtype, 0), buffers[2].handle,
-                                   &problem.result, buffers[2].handle, &problem.result,
-                                   &algorithm.words, workspace.handle, workspace.bytes, stream);
+                                   &problem.b, scale_of(call.dtype, call.has_addend ? 1 : 0),
+                                   call.has_addend ? buffers.end()[-2].handle : result,
+                                   &problem.result, result, &problem.result, &algorithm.words,
+                                   workspace.handle, workspace.bytes, stream);
         }
         return library_result(status, "multiply matrices");
     }
@@ -133,7 +137,8 @@ private:
     };
 
     // The numbers of its attributes.
-    enum : int { transposes_a = 3, transposes_b = 4 };
+    enum : int { transposes_a = 3, transposes_b = 4, epilogue = 7, bias_address = 8 };
+    enum : std::uint32_t { plain_epilogue = 1, bias_epilogue = 4 };
     enum : int { batch_count = 5, batch_stride = 6 };
     enum : int { max_workspace = 1, partial_sums = 3 };
     enum : int { alignment_of_a = 5, alignment_of_b = 6, alignment_of_c = 7, alignment_of_d = 8 };
@@ -185,6 +190,8 @@ private:
                                   std::int32_t{call.right.is_column_major}),
                               set(api_.set_in_operation, operation, transposes_b,
                                   std::int32_t{call.left.is_column_major}),
+                              set(api_.set_in_operation, operation, epilogue,
+                                  std::uint32_t{call.has_bias ? bias_epilogue : plain_epilogue}),
                               lay_out(problem.a, call.right, call.k, call.columns),
                               lay_out(problem.b, call.left, call.rows, call.k),
                               lay_out(problem.result, call.result(), call.rows, call.columns)});

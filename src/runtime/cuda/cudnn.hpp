@@ -65,18 +65,17 @@ public:
 
     std::optional<Algorithm> choose(const Call& call, Limits limits) const noexcept {
         const int direction = direction_of(call);
-        void* const first = type_of(0, direction);
-        void* const second = type_of(1, direction);
+        const auto [first, second, result] = types_in(direction);
         std::array<Choice, 16> choices{};
         int found = 0;
         if (describe(call) != 0 ||
-            api_.choose[direction](handle_, first, second, conv_, output_, choices.size(), &found,
+            api_.choose[direction](handle_, first, second, conv_, result, choices.size(), &found,
                                    choices.data()) != 0)
             return std::nullopt;
         for (const Choice& choice : std::span(choices).first(found)) {
             std::size_t bytes = 0;
-            if (choice.status == 0 && choice.is_deterministic != 0 &&
-                api_.measure[direction](handle_, first, second, conv_, output_, choice.algorithm,
+            if (choice.status == 0 && (choice.is_deterministic != 0 || call.may_add_in_any_order) &&
+                api_.measure[direction](handle_, first, second, conv_, result, choice.algorithm,
                                         &bytes) == 0 &&
                 bytes <= static_cast<std::size_t>(limits.workspace_bytes)) {
                 return Algorithm{{static_cast<std::uint64_t>(choice.algorithm)},
@@ -86,18 +85,21 @@ public:
         return std::nullopt;
     }
 
-    /// The buffers are the input, the weights, and the output.
+    /// The buffers are the input, the weights, and the output. For the weights' cotangent they are
+    /// the input, the output's cotangent, and that.
     Result run(const Call& call, const Algorithm& algorithm, std::span<const Memory> buffers,
                Memory workspace, Stream stream) const noexcept {
         const int direction = direction_of(call);
         int status = describe(call);
         if (status == 0) status = api_.set_stream(handle_, stream);
         if (status == 0) {
+            const auto [first, second, result] = types_in(direction);
+            const int first_buffer = direction == transposed ? 1 : 0;
             status = api_.run[direction](
-                handle_, scale_of(call.dtype, 1), type_of(0, direction), buffers[direction].handle,
-                type_of(1, direction), buffers[1 - direction].handle, conv_,
-                static_cast<int>(algorithm.words[0]), workspace.handle, algorithm.workspace_bytes,
-                scale_of(call.dtype, 0), output_, buffers[2].handle);
+                handle_, scale_of(call.dtype, 1), first, buffers[first_buffer].handle, second,
+                buffers[1 - first_buffer].handle, conv_, static_cast<int>(algorithm.words[0]),
+                workspace.handle, algorithm.workspace_bytes, scale_of(call.dtype, 0), result,
+                buffers[2].handle);
         }
         const int restored = api_.set_stream(handle_, lasting_stream_);
         return library_result(status != 0 ? status : restored, "convolve");
@@ -148,22 +150,29 @@ private:
         int (*set_groups)(void*, int) = library.function("cudnnSetConvolutionGroupCount");
         int (*set_math)(void*, int) = library.function("cudnnSetConvolutionMathType");
         Destroy* destroy_conv = library.function("cudnnDestroyConvolutionDescriptor");
-        // Forward, then transposed.
-        std::array<Choose*, 2> choose = {
+        // By direction.
+        std::array<Choose*, 3> choose = {
             library.function("cudnnGetConvolutionForwardAlgorithm_v7"),
-            library.function("cudnnGetConvolutionBackwardDataAlgorithm_v7")};
-        std::array<Measure*, 2> measure = {
+            library.function("cudnnGetConvolutionBackwardDataAlgorithm_v7"),
+            library.function("cudnnGetConvolutionBackwardFilterAlgorithm_v7")};
+        std::array<Measure*, 3> measure = {
             library.function("cudnnGetConvolutionForwardWorkspaceSize"),
-            library.function("cudnnGetConvolutionBackwardDataWorkspaceSize")};
-        std::array<Run*, 2> run = {library.function("cudnnConvolutionForward"),
-                                   library.function("cudnnConvolutionBackwardData")};
+            library.function("cudnnGetConvolutionBackwardDataWorkspaceSize"),
+            library.function("cudnnGetConvolutionBackwardFilterWorkspaceSize")};
+        std::array<Run*, 3> run = {library.function("cudnnConvolutionForward"),
+                                   library.function("cudnnConvolutionBackwardData"),
+                                   library.function("cudnnConvolutionBackwardFilter")};
     };
 
     static constexpr int channels_first = 0;
     static constexpr int cross_correlation = 1;
     enum : int { with_tensor_cores = 1, without_tensor_cores = 3 };
+    enum : int { forward, transposed, to_weights };
 
-    static int direction_of(const Call& call) noexcept { return call.shape.is_transposed ? 1 : 0; }
+    static int direction_of(const Call& call) noexcept {
+        if (call.gives_weights) return to_weights;
+        return call.shape.is_transposed ? transposed : forward;
+    }
 
     static std::int64_t largest_tensor(const Call& call) noexcept {
         const auto& conv = call.shape;
@@ -175,8 +184,11 @@ private:
                     conv.inputs_per_group * conv.outputs_per_group * down.window * across.window});
     }
 
-    void* type_of(int operand, int direction) const noexcept {
-        return operand == direction ? input_ : weights_;
+    // Of the two operands, in the library's order, and of the result.
+    std::array<void*, 3> types_in(int direction) const noexcept {
+        if (direction == to_weights) return {input_, output_, weights_};
+        return direction == transposed ? std::array{weights_, input_, output_}
+                                       : std::array{input_, weights_, output_};
     }
 
     int describe(const Call& call) const noexcept {

@@ -73,7 +73,7 @@ private:
 /// Whether a compiled graph's library takes the call, as far as can be told without a GPU.
 inline bool has_library_for(const runtime::LibraryCall& call) noexcept {
     if (const auto* matmul = std::get_if<runtime::MatmulCall>(&call))
-        return Cublas::accepts(*matmul);
+        return Cublas::accepts(*matmul) && !matmul->has_bias && !matmul->has_addend;
     const auto* conv = std::get_if<runtime::ConvCall>(&call);
     return conv != nullptr && Cudnn::accepts(*conv);
 }

@@ -112,6 +112,9 @@ private:
             const auto& shape = conv->shape;
             mix(hash, shape.images, shape.groups, shape.inputs_per_group, shape.outputs_per_group);
             for (const auto& axis : shape.axes) mix(hash, axis.input, axis.window, axis.output);
+        } else if (const auto* heads = std::get_if<runtime::AttentionCall>(&call)) {
+            mix(hash, heads->batches, heads->heads, heads->queries, heads->keys);
+            for (const auto& x : heads->layouts) mix(hash, x.offset, x.batch_stride, x.head_stride);
         } else if (const auto* x = std::get_if<runtime::EliminationCall>(&call)) {
             mix(hash, x->batches, x->order, x->columns);
         }

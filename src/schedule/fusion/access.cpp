@@ -83,7 +83,8 @@ Place place_of_operand(const Program& program, const Operation& operation, int o
     const Dims& shape = program.type(value).shape;
     Place place{program.before_reshapes(value), {shape, contiguous_strides(shape)}};
     const bool is_gemm = graph::is<graph::Matmul>(operation.primitive);
-    if (!is_gemm && !graph::is<graph::Attention, graph::AttentionVjp>(operation.primitive))
+    if (is_gemm ? operand > 1
+                : !graph::is<graph::Attention, graph::AttentionVjp>(operation.primitive))
         return place;
 
     Index at;

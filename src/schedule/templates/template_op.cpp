@@ -9,6 +9,7 @@
 #include "schedule/cost/limits.hpp"
 #include "schedule/loop_watch.hpp"
 #include "schedule/policy/policy.hpp"
+#include "schedule/templates/library_attention.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -24,6 +25,8 @@ SizedText describe_call(const runtime::BasicLibraryCall<Dim>& call) {
         return {"{} of {} x {} by {} x {}", {x->batches, x->rows, x->k, x->k, x->columns}};
     if (const auto* x = std::get_if<runtime::BasicEliminationCall<Dim>>(&call))
         return {"{} of order {}", {x->batches, x->order}};
+    if (const auto* x = std::get_if<runtime::BasicAttentionCall<Dim>>(&call))
+        return {"{} heads of {} queries and {} keys", {x->batches * x->heads, x->queries, x->keys}};
     const graph::ConvShape& conv = std::get<runtime::BasicConvCall<Dim>>(call).shape;
     const auto& [down, across] = conv.axes;
     return {"{} of {} x {}, windows of {} x {}",
@@ -43,8 +46,15 @@ void TemplateOp::plan() {
             [&](const OneOf<graph::Matmul, graph::Conv> auto&) {
                 call_library(library_call_of(program_, operation_), operands(), results());
             },
-            [&](const graph::Attention& attention) { plan_attention(*this, attention); },
-            [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
+            [&](const graph::Attention& attention) {
+                if (!try_attention_library(*this, program_, operation_))
+                    plan_attention(*this, attention);
+            },
+            [&](const graph::AttentionVjp& vjp) {
+                if (vjp.is_for_library)
+                    return plan_attention_vjp_in_library(*this, program_, operation_);
+                plan_attention_vjp(*this, vjp.attention);
+            },
             [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
             [&](const graph::Collective& collective) { leave_to_ranks(collective); },
             [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,

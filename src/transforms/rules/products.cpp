@@ -1,9 +1,7 @@
 #include <fusile/linalg.hpp>
-#include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
 #include "api/capture.hpp"
-#include "base/sizes/estimate.hpp"
 #include "ops/windows.hpp"
 #include "transforms/rules/rules.hpp"
 
@@ -55,24 +53,6 @@ graph::ConvShape adjoint_of(graph::ConvShape conv) {
     return conv;
 }
 
-// Of a convolution that is not transposed: the outputs' cotangents times the windows. Each image
-// has a product of its own, unless those would take more room than the windows do.
-Tensor cotangent_of_weights(const Call& call, const graph::ConvShape& conv, const Tensor& images,
-                            const Tensor& cotangent) {
-    const Dim pixels = conv.axes[0].output * conv.axes[1].output;
-    const Tensor windows =
-        reshape(permute_dims(windows_of(call, images, conv.axes, false), {0, 1, 4, 5, 2, 3}),
-                {conv.images, conv.groups, -1, pixels});
-    const Tensor outputs =
-        call.reshape(cotangent, {conv.images, conv.groups, conv.outputs_per_group, pixels});
-    if (Estimate(conv.outputs_per_group) <= pixels)
-        return sum(matmul(outputs, matrix_transpose(windows)), 0);
-    const auto end_to_end = [&](const Tensor& x) {
-        return reshape(moveaxis(x, 0, 2), {conv.groups, -1, conv.images * pixels});
-    };
-    return matmul(end_to_end(outputs), matrix_transpose(end_to_end(windows)));
-}
-
 Tensors conv_vjp(Step& step, const Tensors& cotangents) {
     const graph::ConvShape& conv = step.as<graph::Conv>().shape;
     const Tensor& images = step.operands[0];
@@ -81,11 +61,10 @@ Tensors conv_vjp(Step& step, const Tensors& cotangents) {
     if (step.is_marked[0])
         of_operands[0] = convolve(step.call, cotangents[0], weights, adjoint_of(conv));
     if (step.is_marked[1]) {
-        of_operands[1] = step.call.reshape(
+        of_operands[1] =
             conv.is_transposed
                 ? cotangent_of_weights(step.call, adjoint_of(conv), cotangents[0], images)
-                : cotangent_of_weights(step.call, conv, images, cotangents[0]),
-            weights.dims());
+                : cotangent_of_weights(step.call, conv, images, cotangents[0]);
     }
     return of_operands;
 }

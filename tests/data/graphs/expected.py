@@ -146,6 +146,15 @@ def v1_padded() -> Arrays:
 
 
 @case
+def v1_weights_vjp() -> Arrays:
+    """The gradient of four filters of 3 x 3, with a stride of 2 and a padding of 1."""
+    x, slope = ramp(2, 3, 5, 4), ramp(2, 4, 3, 2, step=3)
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::2, ::2]
+    return {"x": x, "slope": slope, "weights": np.einsum("noyx,niyxhw->oihw", slope, windows)}
+
+
+@case
 def v1_layers() -> Arrays:
     x, image = ramp(3, 4, step=3), ramp(1, 2, 5, 4, step=5)
     gain, filters = ramp(4), ramp(2, 1, 3, 2)[:, 0]
