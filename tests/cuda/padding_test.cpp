@@ -31,6 +31,15 @@ TEST(GraphOnCuda, PadsProductsSoThatNearbyLengthsShareAGraph) {
         EXPECT_EQ(gpu.plain_launches + gpu.captures, 0) << length;
     }
     EXPECT_EQ(elements_at(layers, 499), 500 * 64);
+    // The middle product takes in a bias and a residual.
+    const Tensor bias = reshape(on_gpu(1), {64});
+    const auto residual = [&](const Tensor& x) {
+        const Tensor y = matmul(exp(x), w);
+        return exp(matmul(matmul(y, w) + bias + y, w));
+    };
+    const Graph with_sums = export_graph(residual, rows);
+    EXPECT_EQ(elements_at(with_sums, 301), 320 * 64);
+    EXPECT_EQ(explain(with_sums, {on_gpu(301)}).kernels.size(), 5);
     // An argument and a result have no room for more rows.
     EXPECT_EQ(
         elements_at(export_graph([&](const Tensor& x) { return exp(matmul(x, w)); }, rows), 301),
