@@ -11,8 +11,8 @@ namespace fusile {
 struct Options {
     /// Off, every op is a kernel of its own. For comparing and debugging.
     bool fuse = true;
-    /// Makes a scattered sum of floats on a GPU give the same bits every run, at a cost in speed.
-    /// Everything else always does.
+    /// Makes a scattered sum of floats on a GPU, and the gradients that cuDNN computes, give the
+    /// same bits every run, at a cost in speed. Everything else always does.
     bool deterministic = false;
     /// Off, products and convolutions use Fusile's own kernels where OpenBLAS, cuBLASLt or cuDNN
     /// would serve.

@@ -160,7 +160,7 @@ bool CudnnAttention::accepts(const Call& call) {
            is_whole(call.features) && call.features <= max_features;
 }
 
-// Each set of sizes takes half a second to compile, so it must be large, and round enough to recur.
+// A new set of sizes may take a second to compile, so it must be large, and round enough to recur.
 bool CudnnAttention::is_worthwhile(const Call& call, int capability) {
     constexpr int hopper = 90;
     constexpr std::int64_t round_length = 128;
