@@ -196,6 +196,8 @@ private:
     LLVMValueRef shuffled(LLVMValueRef x, LLVMValueRef sources) const {
         if (!is_vector(x)) return x;
         if (!is_vector(sources)) return LLVMBuildExtractElement(out_, x, sources, "");
+        if (LLVMIsConstant(sources) != 0)
+            return LLVMBuildShuffleVector(out_, x, LLVMGetPoison(LLVMTypeOf(x)), sources, "");
         LLVMValueRef result = x;
         for (int lane = 0; lane < out_.lanes(); ++lane) {
             LLVMValueRef source = LLVMBuildExtractElement(out_, sources, out_.integer(lane), "");
@@ -247,6 +249,7 @@ private:
         if (const auto group = interleaving_.group_of(id, std::abs(short_stride(place)));
             !group.empty())
             return emit_interleaved(id, place, group);
+        if (are_packs_adjacent(out_, place, access.width)) return emit_adjacent_packs(id, place);
         const ir::Array& array = kernel_.arrays[access.immediate];
         for (int element = 0; element < access.width; ++element) {
             if (element > 0) place.index = moved(place.index, 1);
@@ -262,6 +265,17 @@ private:
                 values_[id].push_back({emit_write(out_, place, write)});
             }
         }
+    }
+
+    void emit_adjacent_packs(Id id, const Place& place) {
+        if (kernel_[id].kind == Kind::load) {
+            for (LLVMValueRef x : emit_interleaved_load(out_, place)) values_[id].push_back({x});
+            return;
+        }
+        std::vector<LLVMValueRef> stored;
+        for (const Lanes& element : values_[kernel_[id].operands[ir::value_operand]])
+            stored.push_back(element.value);
+        emit_interleaved_store(out_, place, std::move(stored));
     }
 
     // A group is loaded at its first access, or stored at its last.

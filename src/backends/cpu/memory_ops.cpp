@@ -158,6 +158,11 @@ LLVMValueRef mask_of(const Emitter& out, const Place& place) {
     return out.spread(place.enabled != nullptr ? place.enabled : out.constant({bool_, 1}));
 }
 
+LLVMValueRef mask_of_packs(const Emitter& out, const Place& place, int width) {
+    LLVMValueRef mask = mask_of(out, place);
+    return out.shuffle(mask, mask, width * out.lanes(), [&](int i) { return i / width; });
+}
+
 LLVMValueRef load_spaced(const Emitter& out, const Place& place, int stride) {
     LLVMValueRef mask = spaced_out(out, mask_of(out, place), stride);
     LLVMTypeRef type =
@@ -191,8 +196,28 @@ LLVMValueRef load_run_under_mask(const Emitter& out, const Place& place) {
     return LLVMBuildLoad2(out, type, slot, "");
 }
 
+// The length of a run whose constant mask makes it a shorter vector, or else 0. A later load can
+// take its values straight from a plain store, and not from a masked one.
+int length_of_shorter_run(const Emitter& out, const Place& place) {
+    if (!has_stride(place.index, 1) || place.enabled == nullptr || !is_vector(place.enabled) ||
+        LLVMIsConstant(place.enabled) == 0)
+        return 0;
+    int length = 0;
+    for (int lane = 0; lane < out.lanes(); ++lane) {
+        if (LLVMIsNull(LLVMBuildExtractElement(out, place.enabled, out.integer(lane), "")) != 0)
+            continue;
+        if (length++ != lane) return 0;
+    }
+    return std::has_single_bit<unsigned>(length) ? length : 0;
+}
+
 LLVMValueRef load_stored_form(const Emitter& out, const Place& place) {
     if (place.enabled == nullptr) return load_unmasked(out, place, place.index);
+    if (const int length = length_of_shorter_run(out, place)) {
+        LLVMTypeRef type = LLVMVectorType(stored_type(out, place.dtype), length);
+        return out.shuffle(load_at(out, place, type, place.index.first), LLVMConstNull(type),
+                           out.lanes(), [&](int lane) { return std::min(lane, length); });
+    }
     if (const int stride = maskable_stride(out, place)) return load_spaced(out, place, stride);
     if (has_stride(place.index, 1) && can_mask(out, place.dtype)) {
         LLVMTypeRef vector = out.vector_of(stored_type(out, place.dtype));
@@ -348,12 +373,22 @@ int short_stride(const Place& place) {
     return place.enabled == nullptr && std::abs(stride) > 1 ? stride : 0;
 }
 
+bool are_packs_adjacent(const Emitter& out, const Place& place, int width) {
+    return width > 1 && (std::abs(short_stride(place)) == width ||
+                         (has_stride(place.index, width) && can_mask(out, place.dtype)));
+}
+
 // LLVM has good shuffles for one long access that is taken apart, or put together, in this way.
 std::vector<LLVMValueRef> emit_interleaved_load(const Emitter& out, const Place& place) {
-    const int stride = short_stride(place);
+    const int stride = constant_stride(place.index);
     LLVMTypeRef type =
         LLVMVectorType(stored_type(out, place.dtype), std::abs(stride) * out.lanes());
-    LLVMValueRef all = load_at(out, place, type, lowest_index(out, place.index));
+    LLVMValueRef all = place.enabled == nullptr
+                           ? load_at(out, place, type, lowest_index(out, place.index))
+                           : masked_access(out, "llvm.masked.load", type,
+                                           {address(out, place, place.index.first),
+                                            mask_of_packs(out, place, stride), LLVMConstNull(type)},
+                                           0);
     std::vector<LLVMValueRef> values;
     for (int element = 0; element < std::abs(stride); ++element) {
         const auto source = [&](int lane) { return distance_of_lane(out, stride, lane) + element; };
@@ -375,8 +410,16 @@ void emit_interleaved_store(const Emitter& out, const Place& place,
     LLVMValueRef all = out.shuffle(low, high, count * out.lanes(), [&](int i) {
         return i % count * out.lanes() + (is_reversed ? out.lanes() - 1 - i / count : i / count);
     });
-    aligned(LLVMBuildStore(out, all, address(out, place, lowest_index(out, place.index))),
-            itemsize(place.dtype));
+    LLVMValueRef pointer = address(out, place, lowest_index(out, place.index));
+    const auto store = [&] { aligned(LLVMBuildStore(out, all, pointer), itemsize(place.dtype)); };
+    if (place.enabled == nullptr) {
+        store();
+    } else if (!is_vector(place.enabled)) {
+        out.branch(place.enabled, store);
+    } else {
+        masked_access(out, "llvm.masked.store", LLVMTypeOf(all),
+                      {all, pointer, mask_of_packs(out, place, count)}, 1);
+    }
 }
 
 // Prefetches the first lane's cache line into the second-level cache.
@@ -402,6 +445,11 @@ LLVMValueRef emit_write(const Emitter& out, const Place& place, Write write) {
     if (is_store && !is_vector(place.index.value) && !is_vector(value)) {
         out.branch(place.enabled != nullptr ? out.any(place.enabled) : out.constant({bool_, 1}),
                    [&] { LLVMBuildStore(out, value, address(out, place, place.index.value)); });
+    } else if (const int length = length_of_shorter_run(out, place); is_store && length > 0) {
+        LLVMValueRef all = out.spread(value);
+        aligned(LLVMBuildStore(out, out.shuffle(all, all, length, std::identity()),
+                               address(out, place, place.index.first)),
+                itemsize(place.dtype));
     } else if (is_store && has_stride(place.index, 1) &&
                (place.enabled == nullptr || can_mask(out, place.dtype))) {
         store_vector(out, place, out.spread(value));

@@ -29,6 +29,8 @@ void emit_prefetch(const Emitter& out, const Place& place);
 
 /// The stride of an unmasked access whose lanes are a few elements apart, or else 0.
 int short_stride(const Place& place);
+/// Whether the lanes' short vectors, such as complex numbers, can be one interleaved access.
+bool are_packs_adjacent(const Emitter& out, const Place& place, int width);
 /// Accesses as many consecutive elements for each lane as that stride's magnitude.
 std::vector<LLVMValueRef> emit_interleaved_load(const Emitter& out, const Place& place);
 void emit_interleaved_store(const Emitter& out, const Place& place,
