@@ -103,7 +103,8 @@ FUSILE_EMBED({0}_bytes, "{1}");
         for (const Port& port : graph.ports) bytes.push_back(program.add(port.bytes()));
 
         out_.line(
-            "\nfusile_status measure_{}(const std::int64_t* sizes, fusile_parameter* measured) {{",
+            "\n[[gnu::always_inline]] inline fusile_status measure_{}(const std::int64_t* sizes, "
+            "fusile_parameter* measured) {{",
             number);
         out_.indented([&] {
             out_.line(

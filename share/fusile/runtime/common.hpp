@@ -64,11 +64,14 @@ inline void* offset_by(void* address, std::size_t bytes) {
                                              void* const* buffers, bool are_addresses) {
     const auto begin = [&](int i) { return reinterpret_cast<std::uintptr_t>(buffers[i]); };
     const auto end = [&](int i) { return begin(i) + (are_addresses ? parameters[i].bytes : 1); };
-#pragma GCC unroll 4
+    // Unrolled, the loops leave only the comparisons of addresses.
+#pragma GCC unroll 8
     for (int i = 0; i < count; ++i) {
         if (parameters[i].bytes == 0) continue;
         if (buffers[i] == nullptr) return false;
-        for (int j = 0; j < count && parameters[i].role != FUSILE_ARGUMENT; ++j) {
+        if (parameters[i].role == FUSILE_ARGUMENT) continue;
+#pragma GCC unroll 8
+        for (int j = 0; j < count; ++j) {
             if (j != i && parameters[j].bytes > 0 && begin(i) < end(j) && begin(j) < end(i))
                 return false;
         }

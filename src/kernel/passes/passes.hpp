@@ -79,6 +79,10 @@ ir::Kernel simplify_indices(const ir::Kernel& kernel);
 void hoist_loop_invariants(ir::Kernel& kernel);
 void merge_common_subexpressions(ir::Kernel& kernel);
 
+/// Gives a CPU's lanes the like statements of a kernel that has one invocation and no branches. The
+/// kernel must be optimised. Returns it as it is unless that saves many instructions.
+ir::Kernel vectorise_superwords(ir::Kernel kernel, const Target& target);
+
 /// Drops what no write to memory depends on, and numbers the rest in order.
 ir::Kernel remove_dead_code(const ir::Kernel& kernel);
 

@@ -42,7 +42,7 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     if (!has.float_atomics || !has.wide_atomics) kernel = expand_atomics(kernel, has);
     if (!has.subgroup_ops || !has.subgroup_ops_on_any_type)
         kernel = expand_subgroup_ops(kernel, target);
-    kernel = optimise(std::move(kernel));
+    kernel = vectorise_superwords(optimise(std::move(kernel)), target);
 
     // Integer types are lowered last, because ranges and identities are easier to see in whole
     // values.
