@@ -5,7 +5,7 @@
 #include "ops/fourier.hpp"
 
 #include <cmath>
-#include <numbers>
+#include <functional>
 
 #include <fusile/creation.hpp>
 #include <fusile/elementwise.hpp>
@@ -14,22 +14,28 @@
 
 #include "api/promotion.hpp"
 #include "base/types/error.hpp"
+#include "kernel/dsl/function.hpp"
 #include "ops/composite.hpp"
 #include "ops/gathering.hpp"
+#include "schedule/templates/butterflies.hpp"
+#include "schedule/templates/fft_pass.hpp"
 
 namespace fusile {
 namespace {
 
-// exp(-2 pi i steps / n). Whole quarter turns come off first, so they are exact.
-Tensor roots_of_unity(const Tensor& steps, std::int64_t n, DType dtype) {
-    const Tensor fourfold = steps % n * 4;
-    const Tensor quarters = quotient(fourfold + n / 2, n);
-    const Tensor angle = astype(fourfold - quarters * n, real_like(dtype)) *
-                         (std::numbers::pi / 2 / static_cast<double>(n));
-    const Tensor is_odd = (quarters & 1) == 1;
-    const Tensor sign = where((quarters & 2) == 2, full_like(angle, -1), 1);
-    return complex(sign * where(is_odd, -sin(angle), cos(angle)),
-                   -sign * where(is_odd, cos(angle), sin(angle)));
+// `exp(-2 pi i steps(k) / n)` for each `k` below `count`. The steps must be from 0 up to `n`.
+Tensor roots_of_unity(const Call& call, const Tensor& like, std::int64_t count, std::int64_t n,
+                      const std::function<lang::Expr(lang::Expr)>& steps = std::identity()) {
+    const auto function = lang::trace_function({position_dtype(count)}, [&](auto k) {
+        const auto [real, imag] = schedule::root_of_unity(steps(k[0]), n, real_like(like.dtype()));
+        return std::vector{real, imag};
+    });
+    const Tensor places = call.iota(function->parameters[0], {count}, like.device());
+    const auto part = [&](int result) {
+        return call.add(graph::Map{function, result}, {&places, 1},
+                        {{function->results[result], places.dims()}});
+    };
+    return complex(part(0), part(1));
 }
 
 // Part by part, since a complex product would make NaN of an infinity.
@@ -47,9 +53,13 @@ double divisor_of(const Application& x, std::int64_t n) {
 Tensor by_convolution(const Call& call, const Tensor& x, const graph::Fft& fft) {
     const std::int64_t n = x.dim(1).value();
     const std::int64_t length = fast_fft_length(2 * n - 1);
-    const Tensor place = call.iota(int64, {1, length, 1}, x.device());
-    const Tensor distance = minimum(place, length - place);
-    const Tensor roots = roots_of_unity(distance * distance, 2 * n, x.dtype());
+    const auto squared_distance = [&](lang::Expr k) {
+        const lang::Expr distance =
+            cast(minimum(k, length - k), position_dtype(length / 2 * (length / 2)));
+        return distance * distance % (2 * n);
+    };
+    const Tensor roots =
+        call.reshape(roots_of_unity(call, x, length, 2 * n, squared_distance), {1, length, 1});
     const Tensor whole_chirp = fft.is_inverse ? conj(roots) : roots;
     const Tensor chirp = narrow(whole_chirp, 1, 0, n);
     const auto transform = [&](const Tensor& signal, const graph::Fft& how = {}) {
@@ -132,8 +142,7 @@ Tensor pairs_of_inverse_fft(const Application& x, const Tensor& terms, double di
 // Takes the spectra of the even and the odd elements apart, or puts them together.
 Tensor untangled(const Call& call, const Tensor& terms, const Tensor& opposite, std::int64_t n,
                  bool is_inverse) {
-    const Tensor roots = roots_of_unity(
-        call.iota(position_dtype(5 * n), {terms.dim(-1)}, terms.device()), n, terms.dtype());
+    const Tensor roots = roots_of_unity(call, terms, terms.dim(-1).value(), n);
     const Tensor sine = imag(roots);
     const Tensor cosine = is_inverse ? -real(roots) : real(roots);
     const Tensor odd_real = real(terms) - real(opposite);
@@ -160,8 +169,8 @@ Tensor real_fft_in_steps(const Application& x) {
         return narrow(terms, -1, 0, type.shape.back());
     }
     const std::int64_t n = x[0].dim(-1).value();
-    if (reads_pairs_in_place(x, n / 2) && x.target->processor == Processor::gpu &&
-        4 * n * bytes_of(x[0].dtype()) <= x.target->shared_bytes) {
+    if (reads_pairs_in_place(x, n / 2) &&
+        schedule::fits_one_group(n / 2, x[0].dtype(), *x.target)) {
         const Tensor pairs = in_pairs(x, n / 2);
         return x.call.reshape(
             x.call.add(graph::Fft{.divisor = 2 * divisor_of(x, n), .untangles = true}, {&pairs, 1},
@@ -246,8 +255,10 @@ Tensor real_inverse_fft(const Call& call, const Tensor& terms, const Dim& n, dou
 }
 
 std::int64_t fast_fft_length(std::int64_t n) {
+    // A long one fills whole vectors from its first stage on.
+    const std::int64_t step = n > 128 ? 16 : 2;
     std::int64_t best = 4 * n + 2;
-    for (std::int64_t fives = 2; fives < best; fives *= 5) {
+    for (std::int64_t fives = step; fives < best; fives *= 5) {
         for (std::int64_t threes = fives; threes < best; threes *= 3) {
             std::int64_t length = threes;
             while (length < n) length *= 2;

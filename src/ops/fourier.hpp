@@ -12,7 +12,7 @@ Tensor complex_fft(const Call& call, const Tensor& x, int axis, bool is_inverse,
 Tensor real_fft(const Call& call, const Tensor& x, double power);
 Tensor real_inverse_fft(const Call& call, const Tensor& terms, const Dim& n, double power);
 
-/// The least length from `n` on whose prime factors are 2, 3 and 5, and that is even.
+/// A length from `n` on, and near it, whose transform is quick. It is even.
 std::int64_t fast_fft_length(std::int64_t n);
 
 }  // namespace fusile

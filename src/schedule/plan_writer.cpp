@@ -68,6 +68,12 @@ int PlanWriter::slot_of(ValueId value, const Dim& bytes) {
     return entry->second;
 }
 
+int PlanWriter::slot_of_table(const std::string& name, const std::function<int()>& write) {
+    const std::tuple key(name, float_mode_.flushes_subnormals, float_mode_.is_fast);
+    if (!tables_.contains(key)) tables_.emplace(key, write());
+    return tables_.at(key);
+}
+
 int PlanWriter::new_slot(const Dim& bytes) {
     draft_.plan.slot_bytes.push_back(bytes);
     return static_cast<int>(draft_.plan.slot_bytes.size()) - 1;

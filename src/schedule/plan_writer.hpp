@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <tuple>
 #include <vector>
 
 #include <fusile/explain.hpp>
@@ -57,6 +59,9 @@ public:
     int slot_of(graph::ValueId value, const Dim& bytes);
     int slot_of(graph::ValueId value) { return slot_of(value, program_.type(value).bytes()); }
     int new_slot(const Dim& bytes);
+    /// The slot of a table that follows from its name alone. `write` adds the steps that fill a
+    /// slot with it, and is called only the first time.
+    int slot_of_table(const std::string& name, const std::function<int()>& write);
 
     /// Sets the float mode of the kernels that are added afterwards.
     void set_float_mode(FloatMode mode) { float_mode_ = mode; }
@@ -77,8 +82,9 @@ private:
 
     const graph::Program& program_;
     std::map<graph::ValueId, int> slots_;
-    std::map<int, graph::ValueId> values_;   // by slot, apart from temporaries
-    std::vector<std::size_t> unattributed_;  // reports
+    std::map<int, graph::ValueId> values_;                       // by slot, apart from temporaries
+    std::map<std::tuple<std::string, bool, bool>, int> tables_;  // by name and float mode
+    std::vector<std::size_t> unattributed_;                      // reports
     FloatMode float_mode_;
     Draft draft_;
 };

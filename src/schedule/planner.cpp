@@ -10,6 +10,7 @@
 #include "schedule/cost/limits.hpp"
 #include "schedule/flops.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/fft_fusion.hpp"
 #include "schedule/fusion/fusion.hpp"
 #include "schedule/fusion/small_matrices.hpp"
 #include "schedule/launch.hpp"
@@ -75,11 +76,12 @@ public:
         if (options.fuse)
             groups = stencil::fuse_pipelines(std::move(groups), program_, target_,
                                              bool(reschedule_.pipelines));
+        if (options.fuse) groups = fuse_into_ffts(program_, std::move(groups), target_);
         for (const FusedGroup& group : groups) {
             require_supported(program_, group.built, target_);
             InterruptScope::poll();
             writer_.set_float_mode(float_mode_of(group));
-            const int number = group.built.operations.back();
+            const int number = group.fft ? group.fft->operation : group.built.operations.back();
             const Operation& last = program_.operations[number];
             if (is<graph::Launch>(last.primitive)) {
                 plan_launch(program_, number, numbering_, target_, writer_);
@@ -103,7 +105,7 @@ public:
             } else if (group.pipeline) {
                 launch_of(*group.pipeline, group, last).plan(writer_);
             } else if (is_opaque(last.primitive)) {
-                TemplateOp(program_, last, numbering_, target_, has_library, writer_).plan();
+                TemplateOp(program_, group, last, numbering_, target_, has_library, writer_).plan();
             } else {
                 add_group(group);
             }

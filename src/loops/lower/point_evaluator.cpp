@@ -24,6 +24,20 @@ PointEvaluator::PointEvaluator(Nest nest, std::vector<int> reductions, Loop lane
       zero_(arguments.literal(0)),
       schedule_(with_lanes_along(lanes, nest_, target)),
       tiles_(nest_, schedule_, numbering, arguments, zero_, chunk) {
+    enter_origin();
+}
+
+PointEvaluator::PointEvaluator(Nest nest, const Target& target, const Numbering& numbering,
+                               Arguments& arguments, std::vector<lang::Array> arrays)
+    : nest_(std::move(nest)),
+      access_bytes_(target.access_bytes),
+      zero_(arguments.literal(0)),
+      schedule_(nest_, target.processor),
+      tiles_(nest_, schedule_, numbering, arguments, zero_, std::move(arrays)) {
+    enter_origin();
+}
+
+void PointEvaluator::enter_origin() {
     for (const Loop loop : nest_.loops()) tiles_.enter(loop, {{{zero_, zero_, true, true}}});
 }
 

@@ -25,6 +25,9 @@ public:
     /// Declares the kernel's buffers. A row's neighbours in memory lie along `lanes`.
     PointEvaluator(Nest nest, std::vector<int> reductions, Loop lanes, const Target& target,
                    const Numbering& numbering, Arguments& arguments, lang::Expr chunk);
+    /// For a nest without reductions, on arrays that the kernel has declared.
+    PointEvaluator(Nest nest, const Target& target, const Numbering& numbering,
+                   Arguments& arguments, std::vector<lang::Array> arrays);
     PointEvaluator(const PointEvaluator&) = delete;
     PointEvaluator& operator=(const PointEvaluator&) = delete;
 
@@ -57,6 +60,7 @@ public:
     void finish(const Coordinates& at, std::span<const Row> rows);
 
 private:
+    void enter_origin();
     void enter(const Coordinates& at);
     void require(int term);
     lang::Expr index_here(int term);

@@ -15,12 +15,16 @@ struct ScheduledPipeline;
 
 namespace fusile::schedule {
 
+struct FftFusion;
+
 struct FusedGroup {
     BuiltNest built;
     /// Why each value that the nest stores has to be stored.
     std::map<graph::ValueId, std::string> reasons;
     /// Set if the group is a pipeline of stencils. Its nest then has only the buffers.
     std::shared_ptr<const stencil::ScheduledPipeline> pipeline = nullptr;
+    /// Set if it is an FFT with a prologue or an epilogue. Its nest then has only the buffers.
+    std::shared_ptr<const FftFusion> fft = nullptr;
 };
 
 /// Returns the program as loop nests, each after those that it reads from. It is a pure function of

@@ -37,7 +37,7 @@ void TemplateOp::plan() {
         Overloaded{
             [&](const graph::Scan& scan) { plan_scan(*this, scan); },
             [&](const graph::Sort& sort) { plan_sort(*this, sort); },
-            [&](const graph::Fft& fft) { plan_fft(*this, fft); },
+            [&](const graph::Fft&) { plan_fft(*this); },
             [&](const graph::Elimination& elimination) { plan_elimination(*this, elimination); },
             [&](const graph::RowMap& map) { plan_row_map(*this, map); },
             [&](const OneOf<graph::Matmul, graph::Conv> auto&) {
@@ -150,17 +150,31 @@ Storage TemplateOp::zeros(DType dtype, const Dim& size) const {
     return storage;
 }
 
+Storage TemplateOp::table(const std::string& name, DType dtype, std::int64_t size,
+                          const std::function<void(const Storage&)>& fill) const {
+    const auto write = [&] {
+        const Storage storage = temporary(dtype, size);
+        fill(storage);
+        return storage.slot;
+    };
+    return {writer_.slot_of_table(fmt::format("{} in {} {}", name, size, dtype), write), dtype,
+            size};
+}
+
 StepReport TemplateOp::report(const TemplateKernel& kernel, SizedText layout) const {
     StepReport report;
     report.kernel.name = kernel.name;
     report.kernel.schedule = kernel.schedule;
     report.layout = std::move(layout);
     report.kernel.ops = {operation_.origin.op};
+    if (group_.fft) report.kernel.ops = names_of(program_, group_.built.operations);
     if (!kernel.writes.empty()) {
-        const bool is_last = kernel.writes.front().slot == writer_.slot_of(operation_.first_result);
+        const ValueId result =
+            std::ranges::find_if(group_.built.nest.buffers, &NestBuffer::is_written)->value;
+        const bool is_last = kernel.writes.front().slot == writer_.slot_of(result);
         report.kernel.reasons = {fmt::format("{}{}: it is computed by kernels of its own",
                                              is_last ? "" : "a step towards ",
-                                             describe(program_, operation_.first_result))};
+                                             describe(program_, result))};
     }
     for (const Storage& read : kernel.reads) report.bytes_read += read.size * bytes_of(read.dtype);
     for (const Storage& write : kernel.writes)

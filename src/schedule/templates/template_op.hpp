@@ -1,6 +1,6 @@
 // Template kernels: scans, sorts, FFTs, eliminations and attention. Each of these ops reads whole
-// tensors from memory, and has kernels written for it rather than fused from a nest. Calls to
-// libraries are planned here too.
+// tensors from memory, unless it is an FFT with a prologue, and has kernels written for it rather
+// than fused from a nest. Calls to libraries are planned here too.
 #pragma once
 
 #include <functional>
@@ -12,6 +12,7 @@
 #include "kernel/dsl/memory.hpp"
 #include "loops/lower/tiles.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/fusion.hpp"
 #include "schedule/loops.hpp"
 #include "schedule/planner.hpp"
 
@@ -55,9 +56,11 @@ struct Bindings {
 /// An op of a program that is being planned as template kernels, or as a call to a library.
 class TemplateOp {
 public:
-    TemplateOp(const Program& program, const Operation& operation, const Numbering& numbering,
-               const Target& target, const LibraryTest& has_library, PlanWriter& writer)
+    TemplateOp(const Program& program, const FusedGroup& group, const Operation& operation,
+               const Numbering& numbering, const Target& target, const LibraryTest& has_library,
+               PlanWriter& writer)
         : program_(program),
+          group_(group),
           operation_(operation),
           numbering_(numbering),
           status_word_(numbering.checks[program.values[operation.first_result].operation]),
@@ -70,7 +73,11 @@ public:
     const Target& target() const { return target_; }
     const Numerics& options() const { return operation_.origin.numerics; }
     bool is_on_cpu() const { return target_.processor == Processor::cpu; }
+    const Program& program() const { return program_; }
+    const FusedGroup& group() const { return group_; }
+    const Numbering& numbering() const { return numbering_; }
 
+    Storage storage_of(ValueId value) const;
     /// Where an operand's elements lie in its storage.
     graph::Layout layout(int operand) const {
         return place_of_operand(program_, operation_, operand).layout;
@@ -83,6 +90,9 @@ public:
     std::vector<Storage> results() const;
     Storage temporary(DType dtype, const Dim& size) const;
     Storage zeros(DType dtype, const Dim& size) const;
+    /// A table that the plan's ops share by its name. The first to want it has `fill` called.
+    Storage table(const std::string& name, DType dtype, std::int64_t size,
+                  const std::function<void(const Storage&)>& fill) const;
 
     void launch(const TemplateKernel& kernel,
                 const std::function<void(const Bindings&)>& body) const;
@@ -96,10 +106,10 @@ public:
 private:
     void leave_to_host(const graph::Factorise& factorise) const;
     void leave_to_ranks(const graph::Collective& collective) const;
-    Storage storage_of(ValueId value) const;
     StepReport report(const TemplateKernel& kernel, SizedText layout) const;
 
     const Program& program_;
+    const FusedGroup& group_;
     const Operation& operation_;
     const Numbering& numbering_;
     int status_word_;  // if the operation has one
@@ -110,7 +120,7 @@ private:
 
 void plan_scan(const TemplateOp& op, const graph::Scan& scan);
 void plan_sort(const TemplateOp& op, const graph::Sort& sort);
-void plan_fft(const TemplateOp& op, const graph::Fft& fft);
+void plan_fft(const TemplateOp& op);
 void plan_elimination(const TemplateOp& op, const graph::Elimination& elimination);
 /// Eliminates in the result, which already holds the last operand, if a library takes the call.
 bool try_library(const TemplateOp& op, const graph::Elimination& elimination);
