@@ -1,7 +1,7 @@
 find_package(CLI11 2 REQUIRED)
 
 fusile_add_program(bench main.cpp measure.cpp serve.cpp workloads.cpp jit_workloads.cpp kernels.cpp
-                   by_hand.cpp gpt2.cpp)
+                   by_hand.cpp gpt2.cpp llama.cpp)
 target_link_libraries(bench PRIVATE CLI11::CLI11 lessons llm_model)
 set_source_files_properties(by_hand.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffp-contract=fast")
 

@@ -29,6 +29,7 @@ std::vector<Workload> workloads_of(const std::string& set, fu::Device device, bo
     if (set == "kernels") return kernel_workloads(device, is_large);
     if (set == "jit") return jit_workloads();
     if (set == "gpt2") return gpt2_workloads(is_large);
+    if (set == "llama") return llama_workloads();
     if (set == "routines") return routines(is_large);
     return set == "neighbours" ? neighbours(is_large) : fusion_suite(is_large);
 }
@@ -79,7 +80,8 @@ int main(int argc, char** argv) try {
     app.add_flag("--profile", profile, "Also print each kernel's time over ten calls");
     app.add_flag("--own-kernels", own_kernels, "Use no vendor's library");
     app.add_option("--set", set, "Which workloads; `kernels` are the tutorial's")
-        ->check(CLI::IsMember({"suite", "neighbours", "routines", "kernels", "jit", "gpt2"}))
+        ->check(
+            CLI::IsMember({"suite", "neighbours", "routines", "kernels", "jit", "gpt2", "llama"}))
         ->capture_default_str();
     app.add_flag("--small", small, "Use the CPU's sizes on any device");
     app.add_flag("--list", list, "Only print the workloads' names");

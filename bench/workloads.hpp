@@ -49,6 +49,9 @@ std::vector<Workload> jit_workloads();
 /// GPT-2 small: one token in the middle of the context, and a prompt that fills it.
 std::vector<Workload> gpt2_workloads(bool is_large);
 
+/// A Llama of 1B parameters decodes a token, with weights of 16, 8 and 4 bits.
+std::vector<Workload> llama_workloads();
+
 /// Those with these names, or all if there are none.
 std::vector<Workload> select_workloads(std::vector<Workload> all,
                                        const std::vector<std::string>& names);

@@ -38,7 +38,9 @@ typedef enum fusile_dtype FUSILE_ANY_INT {
     FUSILE_FLOAT32,
     FUSILE_FLOAT64,
     FUSILE_COMPLEX64,
-    FUSILE_COMPLEX128
+    FUSILE_COMPLEX128,
+    FUSILE_FLOAT8_E4M3FN,
+    FUSILE_FLOAT8_E5M2
 } fusile_dtype;
 
 /** "float32", or null for a number that is no dtype. */

@@ -15,7 +15,7 @@ using namespace std::string_literals;
 using ::testing::ElementsAre;
 
 TEST(Files, LoadTheirOtherMembersBesideOneOfAnUnknownDType) {
-    const std::string header = R"({"w":{"dtype":"F8_E4M3","shape":[3],"data_offsets":[0,3]},)"
+    const std::string header = R"({"w":{"dtype":"F8_E8M0","shape":[3],"data_offsets":[0,3]},)"
                                R"("b":{"dtype":"U8","shape":[2],"data_offsets":[3,5]}})";
     std::istringstream file(static_cast<char>(header.size()) + "\0\0\0\0\0\0\0"s + header +
                             "www\4\5");
@@ -26,13 +26,13 @@ TEST(Files, LoadTheirOtherMembersBesideOneOfAnUnknownDType) {
 
     const Tensor& w = tensors.at("w");
     EXPECT_FALSE(w.has_value());
-    EXPECT_THAT(why_unreadable(w), ::testing::Optional(::testing::HasSubstr("F8_E4M3")));
-    EXPECT_ERROR(w.shape(), FileError, "'w'", "F8_E4M3");
-    EXPECT_ERROR(w + 1, FileError, "'w'", "F8_E4M3");
-    EXPECT_ERROR(sum(w), FileError, "'w'", "F8_E4M3");
+    EXPECT_THAT(why_unreadable(w), ::testing::Optional(::testing::HasSubstr("F8_E8M0")));
+    EXPECT_ERROR(w.shape(), FileError, "'w'", "F8_E8M0");
+    EXPECT_ERROR(w + 1, FileError, "'w'", "F8_E8M0");
+    EXPECT_ERROR(sum(w), FileError, "'w'", "F8_E8M0");
     const ScratchFolder folder;
-    EXPECT_ERROR(save(folder.path() / "copy.npz", tensors), FileError, "F8_E4M3");
-    EXPECT_ERROR(save(folder.path() / "copy.safetensors", tensors), FileError, "F8_E4M3");
+    EXPECT_ERROR(save(folder.path() / "copy.npz", tensors), FileError, "F8_E8M0");
+    EXPECT_ERROR(save(folder.path() / "copy.safetensors", tensors), FileError, "F8_E8M0");
     EXPECT_THAT(folder.files(), ::testing::IsEmpty());
 }
 

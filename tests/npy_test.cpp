@@ -58,6 +58,7 @@ class NpyFormat : public testing::Test, public WithFile {};
 
 TEST_P(Npy, EveryDTypeRoundTrips) {
     for (const fu::DType dtype : fu::all_dtypes) {
+        if (dtype == fu::float8_e4m3fn) continue;  // the format has no code for it
         const fu::Tensor values = fu::tensor<int>({0, 1, -2, 3, 100, 5}, {2, 3}, fu::Device("cpu"));
         const fu::Tensor saved = values.astype(dtype).to(device());
         const fu::Tensor loaded = round_trip(saved);

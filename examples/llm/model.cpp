@@ -45,13 +45,12 @@ Tensor attend(const Tensor& qkv, const Config& config, double scale, Tensor& cac
     Tensor entries = fu::reshape(fu::slice(qkv, {{config.heads}}),
                                  {2, config.key_heads, qkv.dim(1), qkv.dim(2)});
     if (config.rope) {
-        const auto rotated = [&](const Tensor& x) {
-            return positions ? fu::nn::rope(x, *positions, *config.rope)
-                             : fu::nn::rope(x, 0, *config.rope);
-        };
-        const std::vector<Tensor> plain = fu::unstack(entries);
-        queries = rotated(queries);
-        entries = fu::stack({rotated(plain[0]), plain[1]});
+        // The queries and the keys take one kernel together.
+        const Tensor both = fu::slice(qkv, {{0, config.heads + config.key_heads}});
+        const Tensor rotated = positions ? fu::nn::rope(both, *positions, *config.rope)
+                                         : fu::nn::rope(both, 0, *config.rope);
+        queries = fu::slice(rotated, {{0, config.heads}});
+        entries = fu::stack({fu::slice(rotated, {{config.heads}}), fu::unstack(entries)[1]});
     }
     if (!positions) {
         if (cache.has_value())

@@ -28,6 +28,8 @@ enum class DType : std::uint8_t {
     float64,
     complex64,
     complex128,
+    float8_e4m3fn,  ///< up to 448, with NaN but no infinities
+    float8_e5m2,    ///< up to 57,344; the high byte of a float16
 };
 
 inline constexpr DType bool_ = DType::bool_;
@@ -45,6 +47,8 @@ inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
 inline constexpr DType complex64 = DType::complex64;
 inline constexpr DType complex128 = DType::complex128;
+inline constexpr DType float8_e4m3fn = DType::float8_e4m3fn;
+inline constexpr DType float8_e5m2 = DType::float8_e5m2;
 
 /// NumPy's name for the dtype: "bool", "int32", "bfloat16".
 std::string_view to_string(DType dtype);

@@ -1,8 +1,9 @@
 // Products and linear systems. Matrices are the last two axes, and the others broadcast.
-// Products keep their dtype: integers wrap, and 16-bit floats accumulate in float32.
+// Products keep their dtype: integers wrap, and narrower floats accumulate in float32.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -10,8 +11,14 @@
 
 namespace fusile {
 
+struct MatmulOptions {
+    /// The dtype of the sums and of the result, such as float32 for bfloat16 operands or int32 for
+    /// int8 ones. It must hold every value of both. By default it is the operands' own.
+    std::optional<DType> dtype = {};
+};
+
 /// An operand with one axis is a vector, and that axis is not in the result.
-Tensor matmul(const Operand& a, const Operand& b);
+Tensor matmul(const Operand& a, const Operand& b, MatmulOptions options = {});
 
 /// `sum(conj(a) * b)` along one axis, which is counted in each operand by itself.
 Tensor vecdot(const Operand& a, const Operand& b, Axis axis = -1);

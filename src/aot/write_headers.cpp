@@ -9,13 +9,14 @@ namespace {
 std::string c_type(DType dtype) {
     if (dtype == bool_) return "bool";
     if (is_integer(dtype)) return fmt::format("{}_t", dtype);
+    if (is_float8(dtype)) return "uint8_t";
     return is_half(dtype) ? "uint16_t" : real_like(dtype) == float32 ? "float" : "double";
 }
 
 std::string cpp_type(DType dtype) {
     if (is_half(dtype)) return dtype == float16 ? "fusile::Float16" : "fusile::BFloat16";
     if (is_complex(dtype)) return "std::complex<" + c_type(dtype) + '>';
-    return (is_integer(dtype) ? "std::" : "") + c_type(dtype);
+    return (is_integer(dtype) || is_float8(dtype) ? "std::" : "") + c_type(dtype);
 }
 
 const char* constness(const Port& port) { return port.role == Role::argument ? "const " : ""; }

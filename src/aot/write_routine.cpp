@@ -112,9 +112,10 @@ private:
             return fmt::format("{{{}, {}}}", sizes({m.offset, m.batch_stride, m.line_stride}),
                                m.is_column_major);
         };
-        return fmt::format("MatmulCall{{fusile::{}, {}, {}, {}, {}, {}}}", x.dtype,
+        return fmt::format("MatmulCall{{fusile::{}, {}, {}, {}, {}, {}, {}}}", x.dtype,
                            sizes({x.batches, x.rows, x.columns, x.k}), matrices(x.left),
-                           matrices(x.right), x.may_use_tf32, x.flushes_subnormals);
+                           matrices(x.right), x.may_use_tf32, x.flushes_subnormals,
+                           x.has_wide_result);
     }
 
     static std::string text_of(const runtime::BasicEliminationCall<code::Register>& /*call*/) {

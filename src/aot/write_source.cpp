@@ -150,10 +150,11 @@ FUSILE_EMBED({0}_bytes, "{1}");
         const char* api = class_name(gpu.platform);
         out_.line("\nconstexpr Kernel {}_kernels[] = {{", gpu.name);
         for (const auto& [binary, images] : gpu.kernels) {
-            out_.line(R"(    {{"{}", {}, {}, {}, {:#x}, {}, {}, {{{}}}}},)", binary.entry,
+            out_.line(R"(    {{"{}", {}, {}, {}, {:#x}, {}, {}, {}, {{{}}}}},)", binary.entry,
                       binary.group_size, binary.shared_bytes, binary.writes.size(),
                       runtime::code_of(binary).writes, binary.flushes_subnormals,
-                      binary.has_grid_barriers, listed(images, piece_text));
+                      binary.has_grid_barriers, binary.waits_for_launches,
+                      listed(images, piece_text));
         }
         out_.line("    {{}}}};");
         const auto with_end = [](const std::string& items) {

@@ -19,7 +19,9 @@ double positional_limit(DType dtype, double for_float64) {
     return dtype == float16 ? 1e3 : dtype == float32 ? 1e6 : for_float64;
 }
 
-Number printable(Number number) { return number.dtype == bfloat16 ? number.cast(float32) : number; }
+Number printable(Number number) {
+    return number.dtype == float16 ? number : number.cast(widened(number.dtype));
+}
 
 bool is_finite(Number number) { return std::isfinite(number.as_double()); }
 

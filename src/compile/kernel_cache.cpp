@@ -29,12 +29,14 @@ const std::string* const passes_fingerprint =
 }  // namespace
 
 runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entry) {
-    runtime::KernelBinary binary{.entry = std::move(entry),
-                                 .code = {},
-                                 .group_size = kernel.group_size,
-                                 .shared_bytes = ir::shared_bytes(kernel),
-                                 .flushes_subnormals = kernel.float_mode.flushes_subnormals,
-                                 .has_grid_barriers = contains(kernel, ir::Kind::grid_barrier)};
+    runtime::KernelBinary binary{
+        .entry = std::move(entry),
+        .code = {},
+        .group_size = kernel.group_size,
+        .shared_bytes = ir::shared_bytes(kernel),
+        .flushes_subnormals = kernel.float_mode.flushes_subnormals,
+        .has_grid_barriers = contains(kernel, ir::Kind::grid_barrier),
+        .waits_for_launches = contains(kernel, ir::Kind::wait_for_launches)};
     for (const ir::Array& array : kernel.arrays) {
         if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
     }

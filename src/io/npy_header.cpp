@@ -14,14 +14,14 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// A dtype's code without the byte order. ml_dtypes has NumPy write bfloat16 as a void.
+// A dtype's code without the byte order. ml_dtypes has NumPy write two of them as voids.
 std::string type_code(DType dtype) {
-    const char kind = dtype == bool_             ? 'b'
-                      : dtype == bfloat16        ? 'V'
-                      : is_complex(dtype)        ? 'c'
-                      : is_float(dtype)          ? 'f'
-                      : is_signed_integer(dtype) ? 'i'
-                                                 : 'u';
+    const char kind = dtype == bool_                                ? 'b'
+                      : dtype == bfloat16 || dtype == float8_e4m3fn ? 'V'
+                      : is_complex(dtype)                           ? 'c'
+                      : is_float(dtype)                             ? 'f'
+                      : is_signed_integer(dtype)                    ? 'i'
+                                                                    : 'u';
     return fmt::format("{}{}", kind, itemsize(dtype));
 }
 
@@ -42,7 +42,9 @@ void read_dtype(std::string_view descr, NpyHeader& header) {
     const std::string_view code = descr.substr(has_order ? 1 : 0);
     header.big_endian = descr.starts_with('>');
     // A true void has no byte order ("|V2"), which tells it from bfloat16 ("<V2").
-    const bool opaque = code.starts_with('V') && !descr.starts_with('<') && !header.big_endian;
+    // "<V1" is any of a dozen of ml_dtypes' types.
+    const bool opaque =
+        code == "V1" || (code.starts_with('V') && !descr.starts_with('<') && !header.big_endian);
     const auto* const dtype = std::ranges::find(all_dtypes, code, type_code);
     if (opaque || dtype == all_dtypes.end()) {
         fail<UnknownDType>("it holds {} (dtype '{}'), which Fusile does not read",
@@ -193,6 +195,8 @@ NpyHeader parse_npy_header(std::string_view file) {
 }
 
 std::string format_npy_header(DType dtype, const Shape& shape) {
+    if (dtype == float8_e4m3fn)
+        fail<TypeError>("NumPy's files have no code for {}; save it as .safetensors", dtype);
     constexpr std::int64_t data_alignment = 64;
     constexpr std::int64_t preamble = npy_magic.size() + 4;  // with the version and the length
     const std::string dict =

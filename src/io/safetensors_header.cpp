@@ -19,8 +19,8 @@ constexpr std::uint64_t max_json_bytes = 100'000'000;  // the format's own limit
 constexpr const char* metadata_key = "__metadata__";
 
 constexpr std::array<std::string_view, all_dtypes.size()> dtype_codes = {
-    "BOOL", "I8",  "I16",  "I32", "I64", "U8",  "U16", "U32",
-    "U64",  "F16", "BF16", "F32", "F64", "C64", ""};
+    "BOOL", "I8",   "I16", "I32", "I64", "U8", "U16",     "U32",    "U64",
+    "F16",  "BF16", "F32", "F64", "C64", "",   "F8_E4M3", "F8_E5M2"};
 
 std::string json_of(Source& source) {
     const std::string file = source.text(0, 48);  // enough to tell what else it is

@@ -23,6 +23,7 @@ public:
                 change(*tiling);
                 continue;
             }
+            if (const auto* tiling = schedule_.find<SkinnyGemm>()) change(*tiling);
             if (const auto* slide = schedule_.find<Slide>()) change(*slide);
             if (const auto* stages = schedule_.find<ComputeAtRows>())
                 offer(ComputeAtRows{scaled(stages->rows)});
@@ -40,6 +41,19 @@ private:
         Schedule changed = schedule_;
         (changed.apply(changes), ...);
         if (rows_in_a_block(changed) <= max_block) found_.push_back(std::move(changed));
+    }
+
+    void change(const SkinnyGemm& now) {
+        constexpr int max_computed_at_once = 256;
+        for (int SkinnyGemm::*size :
+             {&SkinnyGemm::lane_rows, &SkinnyGemm::lane_columns, &SkinnyGemm::column_run,
+              &SkinnyGemm::k_run, &SkinnyGemm::unroll}) {
+            SkinnyGemm x = now;
+            x.*size = scaled(x.*size);
+            if (x.*size != now.*size &&
+                std::max(x.lane_rows, x.lane_columns) * x.k_run * x.unroll <= max_computed_at_once)
+                offer(x);
+        }
     }
 
     void change(const Tensorise& now) {

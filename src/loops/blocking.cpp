@@ -5,6 +5,7 @@
 #include "base/types/overloaded.hpp"
 #include "loops/row_stages.hpp"
 #include "loops/shared_bytes.hpp"
+#include "loops/skinny_gemm.hpp"
 
 namespace fusile::loops {
 namespace {
@@ -113,6 +114,8 @@ Fault check_stages(const ComputeAtRows& stages, const Nest& nest, const Target& 
 Dim blocked_groups(const Schedule& schedule) {
     if (const auto* tiling = schedule.find<Tensorise>())
         return tiling->shape.batches * tiling->tiles_down() * tiling->tiles_across();
+    if (const auto* tiling = schedule.find<SkinnyGemm>())
+        return tiling->shape.batches * tiling->tiles_down() * tiling->tiles_across();
     const LoopSplit& all = schedule[parallel].split;
     if (schedule.has<RowPerThread>()) return ceil_div(all.inner, schedule.group_size());
     if (const auto* stages = schedule.find<ComputeAtRows>())
@@ -139,6 +142,8 @@ Dim blocked_iterations(const Nest& nest, const Schedule& schedule) {
     if (const auto* slide = schedule.find<Slide>())
         return slide->window.channels * (2 * (slide->window.across.taps / slide->taps) + 3);
     if (schedule.has<RowPerThread>()) return 1;
+    if (const auto* tiling = schedule.find<SkinnyGemm>())
+        return tiling->shape.k / tiling->tile_k() + tiling->tile_rows() * tiling->tile_columns();
     if (const auto* stages = schedule.find<ComputeAtRows>())
         return RowStages(nest).iterations(nest, stages->rows, schedule.group_size());
     const Dim k = schedule.units_per_chunk();
@@ -162,6 +167,7 @@ Fault check_blocking(const Nest& nest, const Schedule& schedule, const Target& t
     if (target.processor == Processor::cpu && !std::has_single_bit<unsigned>(schedule.group_size()))
         return "a CPU's lanes are a power of two";
     if (tiling != nullptr) return check_tensorise(*tiling, nest, schedule, target);
+    if (schedule.has<SkinnyGemm>()) return check_skinny_gemm(nest, schedule, target);
     if (slide != nullptr) return check_slide(*slide, nest, schedule, target);
     return stages != nullptr ? check_stages(*stages, nest, target)
                              : check_unrolled(nest, schedule, target);

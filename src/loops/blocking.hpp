@@ -11,8 +11,8 @@
 namespace fusile::loops {
 
 inline bool is_blocked(const Schedule& schedule) {
-    return schedule.has<Tensorise>() || schedule.has<Slide>() || schedule.has<RowPerThread>() ||
-           schedule.has<ComputeAtRows>();
+    return schedule.has<Tensorise>() || schedule.has<SkinnyGemm>() || schedule.has<Slide>() ||
+           schedule.has<RowPerThread>() || schedule.has<ComputeAtRows>();
 }
 
 /// The rest is for such a schedule.

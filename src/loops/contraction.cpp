@@ -19,6 +19,23 @@ bool is_product(const Term& term) {
     return term.kind == Term::Kind::apply && term.op == ir::Op::multiply;
 }
 
+std::optional<Gemm> as_gemm(const Nest& nest, int sum) {
+    if (!is_contraction(nest, sum)) return std::nullopt;
+    const std::vector<int> factors = operands_of(nest, sum);
+    for (const int side : {0, 1}) {
+        const int left = factors[side];
+        const int right = factors[1 - side];
+        const Dim columns = invariant_extent(nest, {&left, 1}, 1);
+        if (known_equal(columns, 1)) continue;
+        const Dim rows = invariant_extent(nest, {&right, 1}, columns);
+        return Gemm{{nest.extents[parallel] / columns / rows, rows, columns, nest.extents[reduced]},
+                    sum,
+                    left,
+                    right};
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 bool only_reduces_rows(const Nest& nest) {
@@ -126,23 +143,24 @@ Dim slope_of(const Index& index, Loop loop, const Dim& stride) {
     return slope;
 }
 
+std::vector<Gemm> find_gemms(const Nest& nest) {
+    if (!only_reduces_rows(nest)) return {};
+    std::vector<Gemm> gemms;
+    for (const int sum : row_reductions(nest)) {
+        const std::optional<Gemm> gemm = as_gemm(nest, sum);
+        if (!gemm) return {};
+        const GemmShape& first = (gemms.empty() ? *gemm : gemms[0]).shape;
+        if (!known_equal(gemm->shape.rows, first.rows) ||
+            !known_equal(gemm->shape.columns, first.columns))
+            return {};
+        gemms.push_back(*gemm);
+    }
+    return gemms;
+}
+
 std::optional<Gemm> find_gemm(const Nest& nest) {
     const std::vector<int> sums = row_reductions(nest);
-    if (sums.size() != 1 || !is_contraction(nest, sums[0]) || !only_reduces_rows(nest))
-        return std::nullopt;
-    const std::vector<int> factors = operands_of(nest, sums[0]);
-    for (const int side : {0, 1}) {
-        const int left = factors[side];
-        const int right = factors[1 - side];
-        const Dim columns = invariant_extent(nest, {&left, 1}, 1);
-        if (known_equal(columns, 1)) continue;
-        const Dim rows = invariant_extent(nest, {&right, 1}, columns);
-        return Gemm{{nest.extents[parallel] / columns / rows, rows, columns, nest.extents[reduced]},
-                    sums[0],
-                    left,
-                    right};
-    }
-    return std::nullopt;
+    return sums.size() == 1 && only_reduces_rows(nest) ? as_gemm(nest, sums[0]) : std::nullopt;
 }
 
 }  // namespace fusile::loops

@@ -58,5 +58,7 @@ struct Gemm {
 /// Succeeds if the nest's only reduction is a contraction of that form, whatever its factors are
 /// computed from.
 std::optional<Gemm> find_gemm(const Nest& nest);
+/// The same for several reductions of one shape. It is empty unless all are such.
+std::vector<Gemm> find_gemms(const Nest& nest);
 
 }  // namespace fusile::loops

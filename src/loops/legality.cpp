@@ -230,7 +230,8 @@ private:
         require(false, "only a sequential nest has passes");
     }
 
-    void check(const OneOf<Tensorise, Slide, CachePatch, RowPerThread, ComputeAtRows> auto& /*x*/) {
+    void check(const OneOf<Tensorise, SkinnyGemm, Slide, CachePatch, RowPerThread,
+                           ComputeAtRows> auto& /*x*/) {
         require(false, "only sliding windows have a patch");  // `check_blocking` has the others
     }
 

@@ -254,6 +254,36 @@ struct Tensorise {
     }
 };
 
+/// Computes contractions of 16-bit floats with few rows on tensor cores. Each lane computes its
+/// part of both factors in registers, straight from memory. A group takes a tile of the result, and
+/// its subgroups share out K.
+struct SkinnyGemm {
+    /// A subgroup's lanes are a grid of this many columns (or rows), by this many runs of K.
+    static constexpr int lanes_across = 8;
+    static constexpr int lanes_along_k = 4;
+
+    GemmShape shape;
+    int lane_rows = 1;
+    int lane_columns = 2;
+    /// How many of a lane's columns are neighbours that share their loads.
+    int column_run = 1;
+    /// A lane takes this many consecutive steps of K, and loads this many such runs at once.
+    int k_run = 8;
+    int unroll = 1;
+
+    int tile_rows() const { return lanes_across * lane_rows; }
+    int tile_columns() const { return lanes_across * lane_columns; }
+    Dim tiles_down() const { return ceil_div(shape.rows, tile_rows()); }
+    Dim tiles_across() const { return ceil_div(shape.columns, tile_columns()); }
+    /// The steps of K that a subgroup takes in one iteration.
+    int tile_k() const { return lanes_along_k * k_run * unroll; }
+
+    SizedText text() const {
+        return {"skinny_gemm(tile {} x {} x {}, runs of {} x {})",
+                {tile_rows(), tile_columns(), tile_k(), column_run, k_run}};
+    }
+};
+
 /// Each thread reduces a tile of neighbouring windows, which share their loads. One step takes all
 /// the taps down, and this many of those across.
 struct Slide {
@@ -324,8 +354,8 @@ using Transform =
     std::variant<Split, Vectorise, Bind, Unroll, UnrollFully, StripMine, Tile, Interleave,
                  PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
                  CacheColumns, TransposeRows, Prefetch, StreamStores, Deinterleave, ShiftTail,
-                 Atomic, Segment, StageUpdates, Privatise, CacheBins, Partition, Tensorise, Slide,
-                 CachePatch, RowPerThread, ComputeAtRows, ChunkPasses, TilePasses, PipelinePasses,
-                 JamRows>;
+                 Atomic, Segment, StageUpdates, Privatise, CacheBins, Partition, Tensorise,
+                 SkinnyGemm, Slide, CachePatch, RowPerThread, ComputeAtRows, ChunkPasses,
+                 TilePasses, PipelinePasses, JamRows>;
 
 }  // namespace fusile::loops

@@ -54,7 +54,7 @@ std::vector<Tensor> factorise(const Call& call, const Operand& a, Factorisation 
     std::vector<Tensor> factors = is_empty(given)
                                       ? factors_of_nothing(call, matrices, types)
                                       : call.add_all(how, {&matrices, 1}, types, given.device());
-    if (is_half(dtype))
+    if (is_narrow_float(dtype))
         for (Tensor& factor : factors) factor = call.cast(factor, dtype);
     return factors;
 }

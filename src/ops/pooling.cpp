@@ -59,7 +59,7 @@ Tensor counted_elements(const Call& call, const WindowAxis& axis, PaddingAfter a
 }
 
 Scalar least_of(DType dtype) {
-    if (is_float(dtype)) return -std::numeric_limits<double>::infinity();
+    if (is_float(dtype)) return Number::lowest(dtype).as_double();
     return is_signed_integer(dtype) ? Scalar(Number::lowest(dtype).as_int64()) : Scalar(false);
 }
 

@@ -86,7 +86,7 @@ Tensor matmul_by_reduction(const Call& call, const Tensor& left, const Tensor& r
         left.dtype());
 }
 
-Tensor matmul(const Operand& a, const Operand& b) {
+Tensor matmul(const Operand& a, const Operand& b, MatmulOptions options) {
     const Call call("matmul", a);
     const Tensor& left = a.tensor(call.op());
     const Tensor& right = b.tensor(call.op());
@@ -96,10 +96,20 @@ Tensor matmul(const Operand& a, const Operand& b) {
         fail<ShapeError>("{}: shapes {} and {} do not multiply: {} columns meet {} rows", call.op(),
                          format_shape(left.dims()), format_shape(right.dims()), left.dim(-1), k);
     }
-    const DType dtype = promote(call, left.dtype(), right.dtype());
+    for (const Tensor& x : {left, right}) {
+        if (options.dtype && !can_cast(x.dtype(), *options.dtype))
+            fail<TypeError>("matmul: {} does not hold every value of {}; name a wider dtype",
+                            *options.dtype, x.dtype());
+    }
+    const DType result =
+        options.dtype ? *options.dtype : promote(call, left.dtype(), right.dtype());
+    const DType dtype = is_float8(result) ? float32 : result;
+    const auto matrices = [&](const Tensor& x, int axis) {
+        const Tensor given = call.cast(x, result);
+        return call.cast(x.ndim() == 1 ? expand_dims(given, axis) : given, dtype);
+    };
     Tensor product =
-        multiply_matrices(call, call.cast(left.ndim() == 1 ? expand_dims(left, 0) : left, dtype),
-                          call.cast(right.ndim() == 1 ? expand_dims(right, 1) : right, dtype));
+        call.cast(multiply_matrices(call, matrices(left, 0), matrices(right, 1)), result);
     if (left.ndim() == 1) product = squeeze(product, -2);
     return right.ndim() == 1 ? squeeze(product, -1) : product;
 }
@@ -198,6 +208,8 @@ Tensor any_tensordot(const Operand& a, const Operand& b, dynamic::Given axes,
 }
 
 }  // namespace
+
+FUSILE_FIELDS(MatmulOptions, dtype)
 
 FUSILE_OP(matmul, "a, b, /", "The matrix product. An operand with one axis is a vector.");
 FUSILE_OP(vecdot, "a, b, /, *, axis=-1", "`sum(conj(a) * b)` along one axis.");

@@ -66,7 +66,12 @@ Tensor sobol(const Dim& count, std::int64_t dimensions, const SobolOptions& opti
     // Only the bits that the dtype holds are kept, so that no point is rounded up to 1. A shifted
     // point goes to the middle of its cell, so that it is not 0 either.
     const DType dtype = options.dtype;
-    const int digits = dtype == float64 ? 33 : dtype == float32 ? 24 : dtype == float16 ? 11 : 8;
+    const int digits = dtype == float64         ? 33
+                       : dtype == float32       ? 24
+                       : dtype == float16       ? 11
+                       : dtype == bfloat16      ? 8
+                       : dtype == float8_e4m3fn ? 4
+                                                : 3;
     const int kept = std::min(options.key ? digits - 1 : digits, sobol_bits);
     const Tensor cells = astype(words >> (sobol_bits - kept), widened(dtype));
     return astype(

@@ -24,7 +24,7 @@ std::int64_t longest_row_at_hand(const Target& target, DType /*dtype*/) {
 // 16-bit elements, a pass that only computes would leave memory idle for too much of the time.
 std::int64_t longest_row_on_chip(const Target& target, DType dtype) {
     const std::int64_t in_shared = target.max_user_shared_bytes * 7 / 8 / bytes_of(dtype);
-    return std::max(longest_row_at_hand(target, dtype), is_half(dtype) ? 0 : in_shared);
+    return std::max(longest_row_at_hand(target, dtype), is_narrow_float(dtype) ? 0 : in_shared);
 }
 
 /// The sum of each row's exponentials, as `total * exp(greatest)`. The total is NaN unless the

@@ -127,7 +127,7 @@ bool suits_sorting_network(const Dims& shape) {
 std::vector<Tensor> sort_by_network(const Call& call, const Tensor& x, bool is_descending,
                                     bool wants_order) {
     const std::int64_t count = x.dim(-1).value();
-    const DType key = is_half(x.dtype()) ? float32 : x.dtype() == bool_ ? uint8 : x.dtype();
+    const DType key = is_narrow_float(x.dtype()) ? float32 : x.dtype() == bool_ ? uint8 : x.dtype();
     const auto function = network_function(key, count, is_descending, wants_order);
     std::vector<Tensor> columns;
     for (std::int64_t i = 0; i < count; ++i) columns.push_back(call.cast(narrow(x, -1, i, 1), key));

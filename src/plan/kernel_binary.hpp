@@ -15,6 +15,7 @@ struct KernelBinary {
     std::vector<bool> writes = {};  // for each buffer
     bool flushes_subnormals = false;
     bool has_grid_barriers = false;
+    bool waits_for_launches = false;
 };
 
 }  // namespace fusile::runtime

@@ -35,6 +35,8 @@ struct BasicMatmulCall {
     BasicMatrices<Size> right;
     bool may_use_tf32 = false;
     bool flushes_subnormals = false;
+    /// Whether the result is float32, though `dtype` is a 16-bit float.
+    bool has_wide_result = false;
 
     BasicMatrices<Size> result() const { return {0, rows * columns, columns, false}; }
 
@@ -90,9 +92,10 @@ auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
         return BasicMatrices<To>{change(m.offset), change(m.batch_stride), change(m.line_stride),
                                  m.is_column_major};
     };
-    return BasicLibraryCall<To>(BasicMatmulCall<To>{
-        x.dtype, change(x.batches), change(x.rows), change(x.columns), change(x.k),
-        matrices(x.left), matrices(x.right), x.may_use_tf32, x.flushes_subnormals});
+    return BasicLibraryCall<To>(
+        BasicMatmulCall<To>{x.dtype, change(x.batches), change(x.rows), change(x.columns),
+                            change(x.k), matrices(x.left), matrices(x.right), x.may_use_tf32,
+                            x.flushes_subnormals, x.has_wide_result});
 }
 
 }  // namespace fusile::runtime

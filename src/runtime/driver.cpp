@@ -31,7 +31,8 @@ KernelCode code_of(const KernelBinary& binary) {
             static_cast<unsigned>(binary.writes.size()),
             writes,
             binary.flushes_subnormals,
-            binary.has_grid_barriers};
+            binary.has_grid_barriers,
+            binary.waits_for_launches};
 }
 
 std::unique_ptr<Stamp> Driver::stamp() {

@@ -4,7 +4,9 @@
 
 #include "graph/ir/combiners.hpp"
 #include "graph/ir/rewriter.hpp"
+#include "graph/passes/low_precision.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/policy/blocks.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -81,8 +83,9 @@ private:
         const Dims shape = {a.shape[0], a.shape[1], b.shape[2], a.shape[2]};
         const graph::AsStrided rows{{a.strides[0], a.strides[1], 0, a.strides[2]}, a.offset};
         const graph::AsStrided columns{{b.strides[0], 0, b.strides[2], b.strides[1]}, b.offset};
-        const ValueId first = add(rows, {out_[left]}, shape);
-        return sum_of_products(first, add(columns, {out_[right]}, shape), 1);
+        const DType dtype = program_.type(left).dtype;
+        const ValueId first = add(rows, {out_[left]}, shape, dtype);
+        return sum_of_products(first, add(columns, {out_[right]}, shape, dtype), 1);
     }
 
     // The windows are a view of the padded images. A negative padding crops them.
@@ -147,6 +150,16 @@ private:
     DType dtype_;
 };
 
+// Fusile's own kernel unpacks the right factor of a skinny product in registers. For a library it
+// would have to be stored.
+bool is_better_kept(const Program& program, const Operation& matmul, const Target& target) {
+    const auto [left, a] = place_of_operand(program, matmul, 0);
+    const auto [right, b] = place_of_operand(program, matmul, 1);
+    return is_half(program.type(left).dtype) && known_equal(a.strides[2], 1) &&
+           is_skinny({a.shape[0], a.shape[1], b.shape[2], a.shape[2]}, target) &&
+           graph::is_unpacked(program, right);
+}
+
 bool is_tiled_sum(const Operation& operation) {
     const auto* reduce = std::get_if<graph::Reduce>(&operation.primitive);
     return reduce != nullptr && reduce->combiner->contraction == graph::Contraction::tiled;
@@ -173,29 +186,32 @@ bool is_padded_windows(const Program& program, const Operation& view) {
 }  // namespace
 
 runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Operation& operation) {
-    const DType dtype = program.type(operation.first_result).dtype;
+    const DType dtype = program.type(operation.operands[0]).dtype;
     const Numerics& options = operation.origin.numerics;
     if (const auto* conv = std::get_if<graph::Conv>(&operation.primitive))
         return runtime::BasicConvCall<Dim>{dtype, conv->shape, options.tf32};
     const graph::Layout left = place_of_operand(program, operation, 0).layout;
     const graph::Layout right = place_of_operand(program, operation, 1).layout;
-    return runtime::BasicMatmulCall<Dim>{.dtype = dtype,
-                                         .batches = left.shape[0],
-                                         .rows = left.shape[1],
-                                         .columns = right.shape[2],
-                                         .k = left.shape[2],
-                                         .left = as_matrices(left).value(),
-                                         .right = as_matrices(right).value(),
-                                         .may_use_tf32 = options.tf32,
-                                         .flushes_subnormals = options.flush_subnormals};
+    return runtime::BasicMatmulCall<Dim>{
+        .dtype = dtype,
+        .batches = left.shape[0],
+        .rows = left.shape[1],
+        .columns = right.shape[2],
+        .k = left.shape[2],
+        .left = as_matrices(left).value(),
+        .right = as_matrices(right).value(),
+        .may_use_tf32 = options.tf32,
+        .flushes_subnormals = options.flush_subnormals,
+        .has_wide_result = program.type(operation.first_result).dtype != dtype};
 }
 
-Program expand_contractions(Program program, const LibraryTest& has_library) {
+Program expand_contractions(Program program, const LibraryTest& has_library, const Target& target) {
     const auto is_our_own = [&](const Operation& operation) {
         const auto* conv = std::get_if<graph::Conv>(&operation.primitive);
         if (conv == nullptr && !is<graph::Matmul>(operation.primitive)) return false;
         return !has_library || !operation.origin.numerics.vendor_libraries ||
-               (conv != nullptr && is_better_kept(conv->shape)) ||
+               (conv != nullptr ? is_better_kept(conv->shape)
+                                : is_better_kept(program, operation, target)) ||
                !has_library(library_call_of(program, operation));
     };
     std::vector<bool> is_expanded;

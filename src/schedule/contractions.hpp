@@ -11,7 +11,8 @@ runtime::BasicLibraryCall<Dim> library_call_of(const graph::Program& program,
                                                const graph::Operation& operation);
 
 /// Writes out those that no library takes. It leaves bodies as they are.
-graph::Program expand_contractions(graph::Program program, const LibraryTest& has_library);
+graph::Program expand_contractions(graph::Program program, const LibraryTest& has_library,
+                                   const Target& target);
 
 enum class Storing : std::uint8_t { by_cost, always, never };
 

@@ -85,7 +85,7 @@ public:
                 plan_launch(program_, number, numbering_, target_, writer_);
             } else if (is<graph::Control>(last.primitive)) {
                 const auto plan_body = [&](const Program& body, FirstNumbers first) {
-                    return Planner(expand_contractions(body, has_library), target_, first,
+                    return Planner(expand_contractions(body, has_library, target_), target_, first,
                                    literals_, reschedule_)
                         .run(options, for_bodies(has_library));
                 };
@@ -234,7 +234,7 @@ Draft draft_plan(const graph::Program& program, const Target& target, const Opti
                  const LibraryTest& has_library, const Rescheduler& reschedule) {
     Literals literals{program.scalar_count};
     Draft draft =
-        Planner(expand_contractions(program, has_library), target, {}, literals, reschedule)
+        Planner(expand_contractions(program, has_library, target), target, {}, literals, reschedule)
             .run(options, has_library);
     draft.plan.literals = std::move(literals.bits);
     return draft;

@@ -76,7 +76,7 @@ std::optional<Draft> plan_sequential_loop(const graph::Operation& operation, Fir
                                           runtime::LoopStep& step) {
     const auto& control = std::get<graph::Control>(operation.primitive);
     if (control.carried != operation.result_count) return std::nullopt;
-    const Program body = expand_contractions(*control.bodies[0], {});
+    const Program body = expand_contractions(*control.bodies[0], {}, target);
     // A user's own loops could run past the device's limit.
     const auto is_unbounded = [&](const Operation& x) {
         return target.limits_loops() && watches_loops(x.primitive);

@@ -89,14 +89,14 @@ static void test_files(const fusile_tensor* x, const char* folder) {
     fusile_list_release(loaded);
 
     const char header[] =
-        "{\"w\":{\"dtype\":\"F8_E5M2\",\"shape\":[],\"data_offsets\":[0,1]},"
+        "{\"w\":{\"dtype\":\"F8_E8M0\",\"shape\":[],\"data_offsets\":[0,1]},"
         "\"x\":{\"dtype\":\"U8\",\"shape\":[],\"data_offsets\":[1,2]}}";
     FILE* file = fopen(path, "wb");
     fwrite(&(uint64_t){strlen(header)}, sizeof(uint64_t), 1, file);
     fprintf(file, "%swx", header);
     fclose(file);
     CHECK(!fusile_load(path, NULL, &loaded) && fusile_nbytes(fusile_list_tensor(loaded, 1)) == 1);
-    CHECK(!fusile_list_tensor(loaded, 0) && strstr(fusile_last_error(), "F8_E5M2"));
+    CHECK(!fusile_list_tensor(loaded, 0) && strstr(fusile_last_error(), "F8_E8M0"));
     fusile_list_release(loaded);
     remove(path);
     FAILS(fusile_load(path, NULL, &loaded), FUSILE_FILE_ERROR, "from_c");

@@ -114,16 +114,16 @@ def with_notes(folder):
 
 def with_fp8(folder):
     path = folder / "x.safetensors"
-    safetensors.numpy.save_file(ARRAYS | {"odd": np.ones(3, ml_dtypes.float8_e4m3fn)}, path)
-    return path, "F8_E4M3"
+    safetensors.numpy.save_file(ARRAYS | {"odd": np.ones(3, ml_dtypes.float8_e8m0fnu)}, path)
+    return path, "F8_E8M0"
 
 
 def with_a_shard_of_fp8(folder):
     safetensors.numpy.save_file(ARRAYS, folder / "1")
-    safetensors.numpy.save_file({"odd": np.ones(3, ml_dtypes.float8_e5m2)}, folder / "2")
+    safetensors.numpy.save_file({"odd": np.ones(3, ml_dtypes.float8_e8m0fnu)}, folder / "2")
     index = folder / "model.safetensors.index.json"
     index.write_text(json.dumps({"weight_map": dict.fromkeys(ARRAYS, "1") | {"odd": "2"}}))
-    return index, "F8_E5M2"
+    return index, "F8_E8M0"
 
 
 @pytest.mark.parametrize("write", [with_strings, with_notes, with_fp8, with_a_shard_of_fp8])

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from functools import partial
 
 import numpy as np
@@ -68,3 +69,16 @@ def test_a_profile_has_lines_shapes_and_flops(tmp_path):
     assert events[-1]["args"]["line"] == launch.line
     with pytest.raises(ZeroDivisionError):
         fu.profile(lambda: 1 / 0)
+
+
+@pytest.mark.parametrize(("architecture", "starts_early"), [("sm_80", False), ("sm_90", True)])
+def test_a_kernel_that_starts_early_only_prefetches_until_it_has_waited(architecture, starts_early):
+    weight, x = (
+        fu.ones(shape, device=f"check:cuda:{architecture}") for shape in [(64, 512), (512,)]
+    )
+    source = fu.explain(lambda weight, x: weight @ x, weight, x, source=True)
+    steps = re.findall(r"\b(prefetch|wait_for_launches|load|store)\b", source)
+    if starts_early:
+        assert set(steps[: steps.index("wait_for_launches")]) == {"prefetch"}
+    assert steps.count("wait_for_launches") == starts_early
+    assert steps[-1] == "store"

@@ -70,8 +70,10 @@ bool supports(Device device, DType dtype, bool needs_math) {
 
 std::vector<DType> dtypes_on(Device device) {
     std::vector<DType> supported(all_dtypes.begin(), all_dtypes.end());
-    std::erase_if(supported,
-                  [&](DType dtype) { return is_complex(dtype) || !supports(device, dtype); });
+    // The 8-bit floats have so few values that tests/python/test_float8.py tries them all.
+    std::erase_if(supported, [&](DType dtype) {
+        return is_complex(dtype) || is_float8(dtype) || !supports(device, dtype);
+    });
     return supported;
 }
 

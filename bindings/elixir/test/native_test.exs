@@ -170,14 +170,14 @@ defmodule Fusile.NativeTest do
   @tag :tmp_dir
   test "a member of an unknown dtype leaves the others of its file", %{tmp_dir: folder} do
     header =
-      ~s({"w":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]},) <>
+      ~s({"w":{"dtype":"F8_E8M0","shape":[1],"data_offsets":[0,1]},) <>
         ~s("b":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}})
 
     path = Path.join(folder, "x.safetensors")
     File.write!(path, <<byte_size(header)::little-64, header::binary, 1, 2>>)
     assert {:ok, %{"w" => {:error, message} = w, "b" => b}} = Native.load(path, :cpu)
     assert values({:ok, b}) == [2]
-    assert message =~ "F8_E4M3"
+    assert message =~ "F8_E8M0"
     assert Native.add(w, 1) == {:error, message}
   end
 

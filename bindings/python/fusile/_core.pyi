@@ -44,6 +44,8 @@ class DType(enum.Enum):
     float64 = 12
     complex64 = 13
     complex128 = 14
+    float8_e4m3fn = 15
+    float8_e5m2 = 16
     @property
     def itemsize(self) -> int: ...
 

@@ -22,6 +22,8 @@ __all__ = [
     "complex64",
     "complex128",
     "finfo",
+    "float8_e4m3fn",
+    "float8_e5m2",
     "float16",
     "float32",
     "float64",
@@ -47,6 +49,8 @@ uint8 = DType.uint8
 uint16 = DType.uint16
 uint32 = DType.uint32
 uint64 = DType.uint64
+float8_e4m3fn = DType.float8_e4m3fn
+float8_e5m2 = DType.float8_e5m2
 float16 = DType.float16
 bfloat16 = DType.bfloat16
 float32 = DType.float32
@@ -79,7 +83,8 @@ NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {dtype: dtype.__numpy_dtype__ for dty
 _BY_NUMPY_DTYPE: dict[object, DType] = {dtype.__numpy_dtype__: dtype for dtype in DType}
 _SIGNED = {int8, int16, int32, int64}
 _UNSIGNED = {uint8, uint16, uint32, uint64}
-_FLOATS = {float16, bfloat16, float32, float64}
+NARROW_FLOATS = {float8_e4m3fn, float8_e5m2, float16, bfloat16}  # which compute in float32
+_FLOATS = NARROW_FLOATS | {float32, float64}
 _COMPLEXES = {complex64, complex128}
 _KINDS = {
     "bool": {bool},

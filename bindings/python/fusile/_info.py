@@ -2,7 +2,7 @@
 
 from . import _core
 from ._core import Device, DType
-from ._dtypes import isdtype
+from ._dtypes import NARROW_FLOATS, isdtype
 from ._exchange import as_device
 from ._types import DeviceLike
 
@@ -25,12 +25,12 @@ class __array_namespace_info__:  # noqa: N801
     def dtypes(
         self, *, device: DeviceLike = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        """Those of the standard, which has no 16-bit floats, that the device computes in."""
+        """Those of the standard, which has no narrower floats, that the device computes in."""
         place = as_device(device)
         return {
             dtype.name: dtype
             for dtype in DType
-            if dtype not in (DType.float16, DType.bfloat16)
+            if dtype not in NARROW_FLOATS
             and place.supports(dtype)
             and (kind is None or isdtype(dtype, kind))
         }

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from . import _lang, tree
 from ._core import DType
+from ._dtypes import NARROW_FLOATS
 from ._flat import as_arrays
 from ._notebooks import Text
 from ._types import Axes, DTypeLike, Operand, Tree
@@ -132,7 +133,7 @@ def to_source(
     if language not in _lang.Language.__members__:
         raise ValueError(f"to_source: {language!r} is not 'c', 'cuda', 'opencl' or 'wgsl'")
     typed = [real_dtype(x) for x in dtypes]
-    if DType.float16 in typed or DType.bfloat16 in typed:
-        raise TypeError("to_source: these languages have no 16-bit floats in common; use float32")
+    if not NARROW_FLOATS.isdisjoint(typed):
+        raise TypeError("to_source: these languages share no 8- or 16-bit floats; use float32")
     traced, _ = _trace("to_source", function, typed)
     return Text(traced.to_source(_lang.Language[language], name, parameters))

@@ -17,6 +17,9 @@ namespace {
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
     using Code = nb::dlpack::dtype_code;
+    // DLPack has had these two codes since version 1.1.
+    if (dtype == float8_e4m3fn) return {10, 8, 1};
+    if (dtype == float8_e5m2) return {12, 8, 1};
     const Code code = dtype == bool_      ? Code::Bool
                       : dtype <= int64    ? Code::Int
                       : dtype <= uint64   ? Code::UInt
@@ -27,7 +30,7 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 }
 
 DType dtype_from(nb::dlpack::dtype given) {
-    for (int number = 0; number <= static_cast<int>(complex128); ++number) {
+    for (int number = 0; number <= static_cast<int>(float8_e5m2); ++number) {
         if (dlpack_dtype(static_cast<DType>(number)) == given) return static_cast<DType>(number);
     }
     throw TypeError("from_dlpack: there is no dtype for DLPack's code " +

@@ -83,7 +83,7 @@ nb::object as_class(nb::handle object, nb::handle type) {
 // The code of an array of `fusile.numpy` is its dtype's value. Those of bool, int, float and
 // complex follow, for Python's numbers and for weak arrays, and then that of anything else.
 int type_code(nb::handle object) {
-    constexpr int numbers = static_cast<int>(complex128) + 1;
+    constexpr int numbers = static_cast<int>(float8_e5m2) + 1;
     PyObject* x = object.ptr();
     if (PyBool_Check(x)) return numbers;
     if (PyLong_CheckExact(x)) return numbers + 1;
@@ -94,7 +94,8 @@ int type_code(nb::handle object) {
     const DType dtype = array.dtype();
     if (family_of(object) == Family::numpy) return static_cast<int>(dtype);
     if (!is_weak(array)) return numbers + 4;
-    return numbers + (dtype >= complex64 ? 3 : dtype >= float16 ? 2 : dtype == bool_ ? 0 : 1);
+    const bool is_complex = dtype == complex64 || dtype == complex128;
+    return numbers + (is_complex ? 3 : dtype >= float16 ? 2 : dtype == bool_ ? 0 : 1);
 }
 
 // Nothing else writes between the function's reading and the write of its result.

@@ -49,7 +49,7 @@ void define_errors(nb::module_& module) {
 
 void define_dtypes(nb::module_& module) {
     nb::enum_<DType> dtypes(module, "DType");
-    for (int number = 0; number <= static_cast<int>(complex128); ++number)
+    for (int number = 0; number <= static_cast<int>(float8_e5m2); ++number)
         dtypes.value(to_string(static_cast<DType>(number)).data(), static_cast<DType>(number));
     dtypes.def("__repr__", [](DType dtype) { return "fusile." + std::string(to_string(dtype)); })
         .def("__str__", [](DType dtype) { return to_string(dtype); })

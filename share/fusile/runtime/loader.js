@@ -12,6 +12,8 @@ const ARRAYS = {
     uint64: BigUint64Array,
     float16: Uint16Array,
     bfloat16: Uint16Array,
+    float8_e4m3fn: Uint8Array,
+    float8_e5m2: Uint8Array,
     float32: Float32Array,
     complex64: Float32Array,
 };

@@ -41,6 +41,7 @@ struct Kernel {
     std::uint64_t writes;  // a bit for each buffer
     bool flushes_subnormals;
     bool has_grid_barriers;
+    bool waits_for_launches;
     Piece images[16];  // the best first; the unused have no bytes
 
     std::size_t image_count() const {
@@ -57,7 +58,8 @@ struct Kernel {
                 buffers,
                 writes,
                 flushes_subnormals,
-                has_grid_barriers};
+                has_grid_barriers,
+                waits_for_launches};
     }
 };
 

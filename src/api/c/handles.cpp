@@ -14,7 +14,7 @@
 namespace fusile::capi {
 namespace {
 
-static_assert(FUSILE_COMPLEX128 == static_cast<int>(complex128));
+static_assert(FUSILE_FLOAT8_E5M2 == static_cast<int>(all_dtypes.back()));
 
 Shape shape_at(const std::int64_t* numbers, int ndim) {
     const auto items = per_axis(numbers, ndim);

@@ -197,11 +197,27 @@ private:
             for (std::size_t e = 0; e < operands.size(); ++e) bits(id, i, e) = bits(operands[e], i);
             break;
         case Kind::extract: result = bits(operands[0], i, instruction.immediate); break;
+        case Kind::extract_word: {
+            const int each = bit_width(kernel_[operands[0]].dtype);
+            result = 0;
+            for (int e = 0; e < 32 / each; ++e)
+                result |= bits(operands[0], i, instruction.immediate * 32 / each + e) << e * each;
+            break;
+        }
+        case Kind::permute_bytes:
+            result = permuted_bytes(bits(operands[0], i) | bits(operands[1], i) << 32,
+                                    instruction.immediate);
+            break;
+        case Kind::fma_pairs:
+            result = fma_of_pairs(static_cast<DType>(instruction.immediate), bits(operands[0], i),
+                                  bits(operands[1], i), bits(operands[2], i));
+            break;
         case Kind::variable:
         case Kind::read: result = bits(operands[0], i); break;
         case Kind::assign: bits(operands[0], i) = bits(operands[1], i); break;
         case Kind::copy_async: copy(id, i); break;
-        case Kind::prefetch: break;
+        case Kind::prefetch:
+        case Kind::wait_for_launches: break;
         case Kind::commit_copies: copies_[i].emplace_back(); break;
         case Kind::wait_for_copies: finish_copies(i, instruction.immediate); break;
         case Kind::round_pair: {

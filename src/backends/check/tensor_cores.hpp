@@ -38,6 +38,22 @@ inline Number sum_of_block_product(DType operand_dtype, int lane, int element,
     return Number::from(sum, float32);
 }
 
+constexpr std::uint64_t permuted_bytes(std::uint64_t bytes, std::uint64_t choices) {
+    std::uint64_t word = 0;
+    for (int i = 0; i < 4; ++i) word |= (bytes >> 8 * (choices >> 4 * i & 7) & 0xff) << 8 * i;
+    return word;
+}
+
+inline std::uint64_t fma_of_pairs(DType dtype, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+    const auto half = [&](int shift) {
+        const auto of = [&](std::uint64_t word) {
+            return Number::from_bits(dtype, word >> shift).as_double();
+        };
+        return Number::from(of(a) * of(b) + of(c), dtype).bits << shift;
+    };
+    return half(0) | half(16);
+}
+
 /// Where a thread of a warpgroup has its `i`th sum, or the `i`th half of a left operand's words.
 constexpr BlockPlace place_in_tile(int thread, int i) {
     const auto [row, column] = place_in_block(thread % 32, i % 2);

@@ -158,7 +158,8 @@ bool is_better_left_to_kernels(const MatmulCall& call) {
 std::unique_ptr<runtime::PreparedCall> prepare_matmul(const MatmulCall& call) {
     const std::int64_t largest =
         std::max({call.rows, call.columns, call.k, call.left.line_stride, call.right.line_stride});
-    if (!is_inexact(call.dtype) || is_half(call.dtype) || largest > std::numeric_limits<int>::max())
+    if (!is_inexact(call.dtype) || is_narrow_float(call.dtype) ||
+        largest > std::numeric_limits<int>::max())
         return nullptr;
     try {
         const auto* blas = os::if_installed<OpenBlas>();

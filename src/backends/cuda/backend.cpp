@@ -33,6 +33,7 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
             .max_user_shared_bytes = most_shared_bytes,
             .features = {.float16_casts = true,
                          .bfloat16_casts = ampere_or_later,
+                         .float8_decoding = capability >= 90,
                          .nan_min_max = ampere_or_later,
                          .float32_math = true,
                          .rsqrt = true,
@@ -41,6 +42,7 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
                          .prefetches = true,
                          .groups_start_in_order = true,
                          .grid_barriers = capability >= 70,
+                         .dependent_launch = capability >= 90,
                          .reads_conditions = true}};
 }
 

@@ -29,6 +29,8 @@ constexpr std::array<DTypeInfo, all_dtypes.size()> table = {{
     {"float64", 8, 53},
     {"complex64", 8, 24},
     {"complex128", 16, 53},
+    {"float8_e4m3fn", 1, 4},
+    {"float8_e5m2", 1, 3},
 }};
 
 const DTypeInfo& info(DType dtype) {

@@ -14,33 +14,36 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 using Exact = long double;
 static_assert(std::numeric_limits<Exact>::digits >= 64);
 
-struct HalfFormat {
+struct NarrowFormat {
     int fraction_bits;
     int bias;
-
-    constexpr std::uint64_t infinity_bits() const { return (2ULL * bias + 1) << fraction_bits; }
+    std::uint64_t sign;
+    std::uint64_t overflow;  // infinity, or NaN where there is none
+    std::uint64_t nan;
 };
 
-constexpr std::uint64_t half_sign = 0x8000;
-
-constexpr HalfFormat half_format(DType dtype) {
-    return dtype == float16 ? HalfFormat{10, 15} : HalfFormat{7, 127};
+constexpr NarrowFormat narrow_format(DType dtype) {
+    if (dtype == float8_e4m3fn) return {3, 7, 0x80, 0x7f, 0x7f};
+    if (dtype == float8_e5m2) return {2, 15, 0x80, 0x7c, 0x7e};
+    if (dtype == float16) return {10, 15, 0x8000, 0x7c00, 0x7e00};
+    return {7, 127, 0x8000, 0x7f80, 0x7fc0};
 }
 
-double decode_half(std::uint64_t bits, HalfFormat format) {
-    const std::uint64_t magnitude = bits & (half_sign - 1);
-    const double sign = (bits & half_sign) != 0 ? -1 : 1;
-    if (magnitude > format.infinity_bits()) return std::copysign(std::nan(""), sign);
-    if (magnitude == format.infinity_bits()) return sign * infinity;
+double decode_narrow(std::uint64_t bits, NarrowFormat format) {
+    const std::uint64_t magnitude = bits & (format.sign - 1);
+    const double sign = (bits & format.sign) != 0 ? -1 : 1;
+    if (magnitude > format.overflow || magnitude == format.nan)
+        return std::copysign(std::nan(""), sign);
+    if (magnitude == format.overflow) return sign * infinity;
     const int exponent = std::max(static_cast<int>(magnitude >> format.fraction_bits), 1);
     const auto significand = magnitude - (std::uint64_t(exponent - 1) << format.fraction_bits);
     return sign * std::ldexp(significand, exponent - format.bias - format.fraction_bits);
 }
 
-std::uint64_t encode_half(Exact value, HalfFormat format) {
-    const std::uint64_t sign = std::signbit(value) ? half_sign : 0;
-    if (std::isnan(value)) return sign | format.infinity_bits() | 1U << (format.fraction_bits - 1);
-    if (std::isinf(value)) return sign | format.infinity_bits();
+std::uint64_t encode_narrow(Exact value, NarrowFormat format) {
+    const std::uint64_t sign = std::signbit(value) ? format.sign : 0;
+    if (std::isnan(value)) return sign | format.nan;
+    if (std::isinf(value)) return sign | format.overflow;
     if (value == 0) return sign;
     const int exponent = std::max(std::ilogb(value) + format.bias, 1);
     const Exact significand =
@@ -48,7 +51,7 @@ std::uint64_t encode_half(Exact value, HalfFormat format) {
     // A significand that rounds up carries into the exponent, as it should.
     const std::uint64_t magnitude = (std::uint64_t(exponent - 1) << format.fraction_bits) +
                                     static_cast<std::uint64_t>(significand);
-    return sign | std::min(magnitude, format.infinity_bits());
+    return sign | std::min(magnitude, format.overflow);
 }
 
 Exact exact_value(Number number) {
@@ -76,12 +79,14 @@ Number Number::from(Scalar value, DType dtype) {
 }
 
 Number Number::lowest(DType dtype) {
+    if (dtype == float8_e4m3fn) return from(-448, dtype);
     if (is_float(dtype)) return from(-infinity, dtype);
     return {dtype, is_signed_integer(dtype) ? 1ULL << (bit_width(dtype) - 1) : 0};
 }
 
 Number Number::highest(DType dtype) {
-    return is_float(dtype) ? from(infinity, dtype) : from_bits(dtype, ~lowest(dtype).bits);
+    return is_float(dtype) ? from(-lowest(dtype).as_double(), dtype)
+                           : from_bits(dtype, ~lowest(dtype).bits);
 }
 
 Number Number::cast(DType to) const {
@@ -96,7 +101,9 @@ Number Number::cast(DType to) const {
     case float64: return {to, std::bit_cast<std::uint64_t>(static_cast<double>(value))};
     case float32: return {to, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
     case float16:
-    case bfloat16: return {to, encode_half(value, half_format(to))};
+    case bfloat16:
+    case float8_e4m3fn:
+    case float8_e5m2: return {to, encode_narrow(value, narrow_format(to))};
     default: return saturate(value, to);
     }
 }
@@ -104,7 +111,7 @@ Number Number::cast(DType to) const {
 double Number::as_double() const {
     if (real_like(dtype) == float32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
     if (real_like(dtype) == float64) return std::bit_cast<double>(bits);
-    if (is_half(dtype)) return decode_half(bits, half_format(dtype));
+    if (is_narrow_float(dtype)) return decode_narrow(bits, narrow_format(dtype));
     return is_signed_integer(dtype) ? static_cast<double>(as_int64()) : static_cast<double>(bits);
 }
 

@@ -32,6 +32,7 @@ struct Features {
     bool float64 = true;
     bool float16_casts = false;
     bool bfloat16_casts = false;
+    bool float8_decoding = false;  // the cast from float8_e4m3fn to float32
 
     // Arithmetic
     /// NaN, infinities, signed zeros and subnormals are honoured, `fma` rounds once, and nothing is
@@ -66,6 +67,8 @@ struct Features {
     bool groups_start_in_order = false;
     /// A launch can have all its groups running at once, whatever else shares the device.
     bool grid_barriers = false;
+    /// A kernel can start before the one ahead of it has ended, and then wait for that.
+    bool dependent_launch = false;
     /// A barrier may be in a loop whose end is read from memory that the kernel writes.
     bool barriers_in_data_loops = true;
 

@@ -228,7 +228,9 @@ public:
         const Dims& left = shape_with_axes(0, 3);
         const Dim& columns = shape_with_axes(1, 3)[2];
         require_type(1, {x_[0].dtype, {left[0], left[2], columns}});
-        return {{x_[0].dtype, {left[0], left[1], columns}}};
+        const bool is_wide =
+            is_half(x_[0].dtype) && !stated_.empty() && stated_[0].dtype == float32;
+        return {{is_wide ? float32 : x_[0].dtype, {left[0], left[1], columns}}};
     }
 
     TypeList operator()(const Conv& primitive) const {
@@ -294,7 +296,7 @@ public:
     TypeList operator()(const Factorise& how) const {
         const auto& [dtype, shape] = only_operand();
         const bool is_eig = how.kind == Factorisation::eig;
-        if (!(is_eig ? is_complex(dtype) : is_inexact(dtype)) || is_half(dtype))
+        if (!(is_eig ? is_complex(dtype) : is_inexact(dtype)) || is_narrow_float(dtype))
             fail<TypeError>("it does not take {}", dtype);
         require_axis(1);
         const Dim& m = shape.end()[-2];

@@ -196,7 +196,7 @@ struct Sort {
     bool is_descending = false;
 };
 
-/// (batches, M, K) by (batches, K, N).
+/// (batches, M, K) by (batches, K, N). A pass may give one of 16-bit floats a float32 result.
 struct Matmul {};
 
 using ConvShape = BasicConvolution<Dim>;

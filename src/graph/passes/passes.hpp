@@ -45,6 +45,12 @@ Program order_contractions(Program program);
 /// Has a product or attention write its result transposed, where that saves a copy.
 Program propagate_layouts(Program program);
 
+/// Has a float32 product on tensor cores read the narrower floats that its operands were cast from.
+Program narrow_products(Program program, const Target& target);
+
+/// Compiles in the masks and the shifts with which a product's factor is unpacked.
+Program compile_in_unpacking(Program program, const PassContext& context);
+
 /// Makes elementwise ops of a short reduction along an axis that is stacked, or taken apart.
 Program write_out_stacked_reductions(Program program);
 

@@ -22,11 +22,13 @@ Program run_in_order(Program program, const Options& options, const PassContext&
         program = recognise_attention(std::move(program), context);
     }
     program = order_contractions(std::move(program));
+    program = compile_in_unpacking(std::move(program), context);
 
     program = decompose(std::move(program), context.target);
     program = fold_constants(std::move(program));
     program = merge_common_subexpressions(std::move(program), context);
     program = propagate_layouts(std::move(program));
+    program = narrow_products(std::move(program), context.target);
     program = write_out_stacked_reductions(std::move(program));
     program = choose_piecewise_forms(std::move(program), context.target);
 

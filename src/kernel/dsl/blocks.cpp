@@ -6,6 +6,13 @@ Expr pair_in_word(Expr low, Expr high) {
     return cast(bitcast(low, uint16), uint32) | cast(bitcast(high, uint16), uint32) << 16;
 }
 
+Expr round_pair(Expr low, Expr high, DType dtype) {
+    return emit({.kind = ir::Kind::round_pair,
+                 .dtype = uint32,
+                 .immediate = static_cast<std::uint64_t>(dtype),
+                 .operands = {low.id(), high.id()}});
+}
+
 std::vector<Expr> load_blocks(const Array& shared, Expr index, bool transposed) {
     return elements_of(emit({.kind = ir::Kind::load_blocks,
                              .dtype = uint32,

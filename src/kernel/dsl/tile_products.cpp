@@ -74,10 +74,7 @@ void Accumulator::clear() const {
 std::vector<Expr> Accumulator::rounded(DType dtype) const {
     std::vector<Expr> words;
     for (int i = 0; i < size_; i += 2)
-        words.push_back(emit({.kind = ir::Kind::round_pair,
-                              .dtype = uint32,
-                              .immediate = static_cast<std::uint64_t>(dtype),
-                              .operands = {(*this)[i].id(), (*this)[i + 1].id()}}));
+        words.push_back(round_pair((*this)[i], (*this)[i + 1], dtype));
     return words;
 }
 

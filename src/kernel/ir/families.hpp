@@ -75,11 +75,13 @@
     ir::Kind::load: case ir::Kind::store: case ir::Kind::atomic: case ir::Kind::atomic_exchange: \
     case ir::Kind::compare_exchange
 
-#define FUSILE_GRID_KINDS ir::Kind::group_count: case ir::Kind::grid_barrier
+#define FUSILE_GRID_KINDS \
+    ir::Kind::group_count: case ir::Kind::grid_barrier: case ir::Kind::wait_for_launches
 
 #define FUSILE_TENSOR_CORE_KINDS \
     ir::Kind::copy_async: case ir::Kind::commit_copies: case ir::Kind::wait_for_copies: \
     case ir::Kind::load_blocks: case ir::Kind::multiply_blocks: case ir::Kind::round_pair: \
+    case ir::Kind::extract_word: case ir::Kind::permute_bytes: case ir::Kind::fma_pairs: \
     case ir::Kind::multiply_tiles: case ir::Kind::wait_for_tiles
 
 /// Those that a function of scalars is made of. They are written alike in every dialect.

@@ -41,7 +41,7 @@ bool is_pure(const Kernel& kernel, const Instruction& instruction) {
     if (instruction.kind == Kind::load) {
         return kernel.arrays[instruction.immediate].space == Space::input;
     }
-    return instruction.kind <= Kind::extract;
+    return instruction.kind <= Kind::fma_pairs;
 }
 
 ArrayUse use_of(const Kernel& kernel, std::uint64_t array) {

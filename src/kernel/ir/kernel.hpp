@@ -30,6 +30,11 @@ enum class Kind : std::uint8_t {
     pack,         // a vector of the operands
     extract,      // (vector): element `immediate`
 
+    // These three need tensor cores, and give a uint32.
+    extract_word,   // (vector of narrower elements): word `immediate`
+    permute_bytes,  // PTX's prmt. (low, high): nibble i of `immediate` chooses byte i of their 8
+    fma_pairs,      // (a, b, c): `a * b + c` in each half, of the dtype `immediate`, rounded once
+
     // Accesses of array number `immediate`. An index counts elements, and a vector's is a multiple
     // of its length. Where `enabled` is false no memory is touched, and a load gives 0.
     load,   // (index, enabled); atomic if `detail` is set, where groups start in order
@@ -40,6 +45,9 @@ enum class Kind : std::uint8_t {
     compare_exchange,  // (index, enabled, value, expected)
 
     prefetch,  // (index) of the buffer `immediate`, which will be needed soon
+    // It needs dependent launch. Waits until the earlier launches have ended and their writes can
+    // be seen. Only prefetches may come before it. It also lets the next launch start.
+    wait_for_launches,
 
     // It needs tensor cores. (low, high): a word with both float32s, rounded to the dtype
     // `immediate`.
@@ -169,8 +177,9 @@ constexpr bool is_collective(Kind kind) { return kind >= Kind::grid_barrier; }
 
 /// Whether the instruction must be kept even if no other uses it.
 constexpr bool has_effect(Kind kind) {
-    return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch || kind == Kind::result ||
-           kind == Kind::grid_barrier || kind == Kind::barrier || kind >= Kind::multiply_tiles;
+    return writes_memory(kind) || is_copy(kind) || kind == Kind::prefetch ||
+           kind == Kind::wait_for_launches || kind == Kind::result || kind == Kind::grid_barrier ||
+           kind == Kind::barrier || kind >= Kind::multiply_tiles;
 }
 
 /// Whether other instructions may use this one as an operand. A variable is not a value.

@@ -32,7 +32,7 @@ auto call(Operands x, Convert convert) {
     }
 }
 
-// A 16-bit float is computed in float32 and rounded once.
+// A narrower float is computed in float32 and rounded once.
 template <auto function>
 Number on_floats(Operands x, DType result) {
     if (x[0].dtype == float64) {
@@ -305,7 +305,7 @@ bool is_well_typed(Op op, std::span<const DType> operands, DType result) {
         return accepts(reals, result) && itemsize(operands[0]) == itemsize(result);
     if (op == Op::truncate) return is_integer(result);
     if (op == Op::threefry && result != uint64) return false;
-    if (op == Op::complex && is_half(operands[0])) return false;
+    if (op == Op::complex && is_narrow_float(operands[0])) return false;
     if (row.signature == conversion) return true;
     if (row.signature == selection) {
         if (operands[0] != bool_) return false;

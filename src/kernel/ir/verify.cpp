@@ -96,6 +96,7 @@ private:
         case Kind::parameter:
         case Kind::commit_copies:
         case Kind::wait_for_copies:
+        case Kind::wait_for_launches:
         case Kind::barrier: return require_scalars(instruction, 0, dtype);
         case Kind::grid_barrier: {
             const Array& words = kernel_.arrays.at(instruction.immediate);
@@ -109,6 +110,15 @@ private:
                                kernel_[instruction.operands[0]].dtype == dtype &&
                                kernel_[instruction.operands[0]].width > instruction.immediate,
                            "is no element of its operand");
+        case Kind::extract_word: {
+            require(instruction.operands.size() == 1, "has the wrong number of operands");
+            const Instruction& vector = kernel_[instruction.operands[0]];
+            return require(itemsize(vector.dtype) < 4 &&
+                               vector.width * itemsize(vector.dtype) / 4 > instruction.immediate,
+                           "is no word of its operand");
+        }
+        case Kind::permute_bytes: return require_scalars(instruction, 2, uint32);
+        case Kind::fma_pairs: return require_scalars(instruction, 3, uint32);
         case Kind::load:
         case Kind::store:
         case Kind::atomic:

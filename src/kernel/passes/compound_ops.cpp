@@ -26,7 +26,8 @@ Expr next_float(Expr from, Expr to) {
 
 Expr round_halves_away(Expr x) {
     const Expr whole = lang::apply_op(Op::trunc, {x});
-    return select(isfinite(x) && abs(x - whole) >= 0.5, whole + copysign(1, x), whole);
+    return select(isfinite(cast(x, widened(x.dtype()))) && abs(x - whole) >= 0.5,
+                  whole + copysign(1, x), whole);
 }
 
 Expr power_by_squaring(Expr base, Expr exponent) {
@@ -72,7 +73,7 @@ Replacement expand_compound(Op op, std::span<const Expr> x, DType result) {
         return select(is_missing(x[0]), x[0], select(x[0] < 0, -1, cast(x[0] > 0, result)));
     case Op::nextafter: return next_float(x[0], x[1]);
     case Op::round_away: return round_halves_away(x[0]);
-    case Op::isinf: return isinf(x[0]);
+    case Op::isinf: return isinf(cast(x[0], widened(x[0].dtype())));
     case Op::signbit: return signbit(x[0]);
     case Op::integer_power: return power_by_squaring(x[0], x[1]);
     case Op::popcount:

@@ -1,6 +1,7 @@
-// Lowers float16 and bfloat16, which are storage types that compute in float32.
+// Lowers the floats of 8 and 16 bits, which are storage types that compute in float32.
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernel/passes/passes.hpp"
 #include "kernel/passes/rewrite.hpp"
@@ -11,7 +12,7 @@ namespace {
 using ir::Op;
 using lang::Expr;
 
-// Rounds to odd, so that a second rounding to 16 bits gives the same result as a single one.
+// Rounds to odd, so that a second rounding to fewer bits gives the same result as a single one.
 Expr to_float32_rounded_to_odd(Expr x) {
     const Expr nearest = cast(x, float32);
     if (can_cast(x.dtype(), float32)) return nearest;
@@ -24,10 +25,12 @@ Expr to_float32_rounded_to_odd(Expr x) {
 
 Replacement widen(Op op, std::span<const Expr> operands, DType result) {
     const DType operand = operands.back().dtype();
-    if (op == Op::select || op == Op::bitcast || (!is_half(operand) && !is_half(result))) return {};
+    if (op == Op::select || op == Op::bitcast ||
+        (!is_narrow_float(operand) && !is_narrow_float(result)))
+        return {};
     std::vector<Expr> wide;
-    for (const Expr x : operands) wide.push_back(is_half(x.dtype()) ? cast(x, float32) : x);
-    if (!is_half(result)) return lang::apply_op(op, wide, result);
+    for (const Expr x : operands) wide.push_back(is_narrow_float(x.dtype()) ? cast(x, float32) : x);
+    if (!is_narrow_float(result)) return lang::apply_op(op, wide, result);
     return cast(op == Op::cast ? to_float32_rounded_to_odd(wide[0]) : lang::apply_op(op, wide),
                 result);
 }
@@ -62,11 +65,52 @@ Expr encode_float16(Expr x) {
     return select(isnan(x), 0x7e00, number) | ((bitcast(x, uint32) >> 16) & 0x8000);
 }
 
+// Rounds to nearest, with ties to even. `overflow` is the code of what is too large.
+Expr encode_float8(Expr x, int fraction_bits, int bias, int overflow) {
+    const int dropped = 23 - fraction_bits;
+    const Expr size = abs(x);
+    const Expr bits = bitcast(size, uint32);
+    const Expr normal =
+        (bits - ((127 - bias) << 23) + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >>
+        dropped;
+    const Expr steps = rint(size * std::ldexp(1, bias - 1 + fraction_bits));
+    const Expr number = select(size < std::ldexp(1, 1 - bias),
+                               bitcast(truncate(steps, int32), uint32), minimum(normal, overflow));
+    return select(isnan(x), overflow | 2, number) | ((bitcast(x, uint32) >> 24) & 0x80);
+}
+
+// Both formats are a float16 with fewer bits, though e4m3fn has another bias and another NaN.
+Expr decode_float8(Expr x) {
+    const Expr bits = cast(bitcast(x, uint8), uint32);
+    const auto as_float16 = [](Expr half) {
+        return cast(bitcast(cast(half, uint16), float16), float32);
+    };
+    if (x.dtype() == float8_e5m2) return as_float16(bits << 8);
+    const Expr magnitude = bits & 0x7f;
+    return as_float16(select(magnitude == 0x7f, 0x7e00, magnitude << 7) | (bits & 0x80) << 8) * 256;
+}
+
+ir::Kernel expand_float8_casts(const ir::Kernel& kernel, const Features& features) {
+    return rewrite(kernel, [&](Op op, std::span<const Expr> operands, DType to) -> Replacement {
+        if (op != Op::cast) return {};
+        const Expr x = operands[0];
+        if (x.dtype() == float8_e4m3fn && features.float8_decoding) return {};
+        if (is_float8(x.dtype())) return decode_float8(x);
+        if (!is_float8(to)) return {};
+        const Expr code =
+            to == float8_e4m3fn ? encode_float8(x, 3, 7, 0x7f) : encode_float8(x, 2, 15, 0x7c);
+        return bitcast(cast(code, uint8), to);
+    });
+}
+
 }  // namespace
 
 ir::Kernel widen_half_floats(const ir::Kernel& kernel) { return rewrite(kernel, widen); }
 
-ir::Kernel expand_half_casts(const ir::Kernel& kernel, const Features& features) {
+ir::Kernel expand_half_casts(const ir::Kernel& given, const Features& features) {
+    const bool has_float8 =
+        std::ranges::any_of(given.instructions, is_float8, &ir::Instruction::dtype);
+    const ir::Kernel& kernel = has_float8 ? expand_float8_casts(given, features) : given;
     const auto lacks = [&](DType dtype) {
         return (dtype == float16 && !features.float16_casts) ||
                (dtype == bfloat16 && !features.bfloat16_casts);

@@ -25,8 +25,12 @@ ir::Kernel expand_compound_ops(const ir::Kernel& kernel);
 /// results.
 ir::Kernel contract_to_fma(const ir::Kernel& kernel);
 
-/// Computes on 16-bit floats in float32, rounding after each op. Afterwards they are only moved,
-/// selected, and cast to and from float32.
+/// Computes the operands of `round_pair` two at a time, where that gives the same bits, and
+/// converts fields of a few bits to floats without the conversion unit.
+ir::Kernel pair_half_floats(const ir::Kernel& kernel);
+
+/// Computes on 8- and 16-bit floats in float32, rounding after each op. Afterwards they are only
+/// moved, selected, and cast to and from float32.
 ir::Kernel widen_half_floats(const ir::Kernel& kernel);
 
 /// Writes those casts in integer ops where the device has no instruction for them.
@@ -60,6 +64,10 @@ ir::Kernel expand_common_functions(const ir::Kernel& kernel, const Features& fea
 ir::Kernel expand_mul_hi(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_atomics(const ir::Kernel& kernel, const Features& features);
 ir::Kernel expand_subgroup_ops(const ir::Kernel& kernel, const Target& target);
+
+/// Lets the kernel start while earlier ones still run. It prefetches what it will first load, and
+/// then waits for them.
+ir::Kernel overlap_launch(const ir::Kernel& kernel, const Target& target);
 
 /// Afterwards no value or array is narrower than 32 bits, but for bool values.
 ir::Kernel widen_narrow_types(const ir::Kernel& kernel);

@@ -86,7 +86,7 @@ Expr rounded_on_bits(Op op, Expr x) {
 Replacement on_bits(Op op, std::span<const Expr> operands, DType /*result*/) {
     const Expr x = operands[0];
     const DType dtype = x.dtype();
-    if (!is_float(dtype) || is_half(dtype)) return {};
+    if (!is_float(dtype) || is_narrow_float(dtype)) return {};
     const FloatBits given(x);
     const auto usual = [&] { return lang::apply_op(op, {x}); };
     const auto signed_value = [&](double size) {

@@ -120,6 +120,7 @@ Elements Translator::translate(ir::Id id) {
     case Kind::apply: return {apply(old.op, all_operands(), old_[x.back()].dtype, old.dtype)};
     case Kind::pack: return all_operands();
     case Kind::extract: return {values_[x[0]][old.immediate]};
+    case Kind::extract_word: internal_error("a vector that is read as words is taken apart");
     case Kind::variable:
         variables_[id] = std::vector<lang::Variable>(parts(x[0]).begin(), parts(x[0]).end());
         break;
@@ -171,6 +172,9 @@ Elements Translator::translate(ir::Id id) {
     case Kind::wait_for_copies:
     case Kind::multiply_blocks:
     case Kind::round_pair:
+    case Kind::permute_bytes:
+    case Kind::fma_pairs:
+    case Kind::wait_for_launches:
     case Kind::multiply_tiles:
     case Kind::wait_for_tiles:
     case Kind::jump:

@@ -69,7 +69,7 @@ std::string_view CDialect::scalar_type(DType dtype) const {
                                                                        "unsigned short",
                                                                        "float",
                                                                        "double"};
-    return names[static_cast<int>(dtype)];
+    return names[static_cast<int>(is_float8(dtype) ? uint8 : dtype)];
 }
 
 std::string CDialect::function_head(const std::string& name, std::span<const Parameter> parameters,

@@ -19,6 +19,7 @@ constexpr std::string_view cuda_prelude = R"(typedef unsigned short u16;
 __device__ inline u16 to_bfloat16(float x) { unsigned r; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(r) : "f"(0.0f), "f"(x)); return r; }
 __device__ inline u16 to_float16(float x) { u16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(x)); return r; }
 __device__ inline float from_float16(u16 x) { float r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(x)); return r; }
+__device__ inline float from_float8_e4m3fn(u16 x) { unsigned r; asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(r) : "h"(x)); return from_float16(r); }
 __device__ inline float minimum(float a, float b) { float r; asm("min.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 __device__ inline float maximum(float a, float b) { float r; asm("max.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 )";
@@ -65,6 +66,10 @@ MULTIPLY(multiply_bfloat16, "bf16")
     asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(r) : "f"(high), "f"(low)); return r; }
 ROUND_PAIR(round_pair_float16, "f16")
 ROUND_PAIR(round_pair_bfloat16, "bf16")
+#define FMA_PAIRS(name, type) __device__ inline unsigned name(unsigned a, unsigned b, unsigned c) { unsigned r; \
+    asm("fma.rn." type "x2 %0, %1, %2, %3;" : "=r"(r) : "r"(a), "r"(b), "r"(c)); return r; }
+FMA_PAIRS(fma_pairs_float16, "f16")
+FMA_PAIRS(fma_pairs_bfloat16, "bf16")
 )";
 
 // A vector is kept as the words that one instruction moves. A word is as wide as an element, but at
@@ -89,6 +94,19 @@ std::string vector_type(DType element, int width) {
                        : words.dtype == uint32 ? "uint"
                                                : "ushort",
                        words.count);
+}
+
+// The compiler takes a `__restrict__` buffer to be untouched by anything that is not given its
+// address. It would then move loads before the wait, or make them through the read-only cache,
+// which is not for memory that changes while the kernel runs. So an `asm` is given each address.
+std::string wait_for_launches(const ir::Kernel& kernel) {
+    std::string text;
+    for (std::size_t i = 0; i < kernel.arrays.size(); ++i) {
+        if (is_buffer(kernel.arrays[i].space))
+            text += fmt::format(R"(asm volatile("" :: "l"({}) : "memory"); )", array_name(i));
+    }
+    return text +
+           R"(asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory"))";
 }
 
 class CudaDialect final : public CDialect {
@@ -133,6 +151,13 @@ public:
         case Kind::extract:
             return extract(x[0], dtype, kernel[instruction.operands[0]].width,
                            static_cast<int>(instruction.immediate));
+        case Kind::extract_word: return fmt::format("{}.{}", x[0], "xyzw"[instruction.immediate]);
+        case Kind::permute_bytes:
+            return fmt::format("__byte_perm({}, {}, {:#x})", x[0], x[1], instruction.immediate);
+        case Kind::fma_pairs:
+            return fmt::format("fma_pairs_{}({})", static_cast<DType>(instruction.immediate),
+                               join(x, ", "));
+        case Kind::wait_for_launches: return wait_for_launches(kernel);
         case Kind::grid_barrier:
             return fmt::format("grid_barrier({})", array_name(instruction.immediate));
         case Kind::barrier: return "__syncthreads()";
@@ -213,7 +238,7 @@ private:
 
     std::string converted(const std::string& x, DType from, DType to) const override {
         if (from == bfloat16) return fmt::format("__uint_as_float((unsigned){} << 16)", x);
-        if (from == float16) return fmt::format("from_float16({})", x);
+        if (is_narrow_float(from)) return fmt::format("from_{}({})", from, x);
         if (is_half(to)) return fmt::format("to_{}({})", to, x);
         return CDialect::converted(x, from, to);
     }

@@ -19,7 +19,7 @@ std::string_view stored_type(DType dtype) {
     constexpr std::array<std::string_view, all_dtypes.size()> names = {
         "uchar", "char",  "short",  "int",    "long",  "uchar", "ushort",
         "uint",  "ulong", "ushort", "ushort", "float", "double"};
-    return names[static_cast<int>(dtype)];
+    return names[static_cast<int>(is_float8(dtype) ? uint8 : dtype)];
 }
 
 std::string_view address_space(const ir::Array& array) {

@@ -49,7 +49,7 @@ Tuple combine_all(const graph::Combiner& combiner, std::vector<Tuple> tuples) {
 // Each round swaps one bit of the lane's number with that of the vector's.
 Tuple transposed(Tuple vectors, Expr lane) {
     const DType dtype = vectors[0].dtype();
-    const DType carrier = is_half(dtype) ? uint16 : dtype;
+    const DType carrier = is_narrow_float(dtype) ? unsigned_like(dtype) : dtype;
     for (Expr& x : vectors) x = carrier == dtype ? x : bitcast(x, carrier);
     for (int bit = 1; bit < std::ssize(vectors); bit *= 2) {
         const Expr is_high = (lane & bit) != 0;

@@ -10,6 +10,10 @@ namespace fusile::loops {
 void write_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
                 const Numbering& numbering, Arguments& arguments);
 
+/// The same for a schedule that has `SkinnyGemm`.
+void write_skinny_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
+                       const Numbering& numbering, Arguments& arguments);
+
 /// One group's share of a GEMM: a tile of one product, over a chunk of K.
 class GemmTile {
 public:

@@ -467,6 +467,7 @@ LoweredNest lower_nest(std::string name, const Nest& nest, const Schedule& sched
         static_cast<int>(std::ranges::count(nest.terms, Term::Kind::scalar, &Term::kind));
     Arguments arguments(index_dtype_of(nest, schedule, target), target.max_arguments - scalars);
     const auto write = schedule.has<Tensorise>()       ? write_gemm
+                       : schedule.has<SkinnyGemm>()    ? write_skinny_gemm
                        : schedule.has<Slide>()         ? write_windows
                        : schedule.has<RowPerThread>()  ? write_unrolled_rows
                        : schedule.has<ComputeAtRows>() ? write_row_stages

@@ -46,6 +46,11 @@ public:
         tiles_.buffer_of(term).prefetch(index_of(term, at));
     }
 
+    /// Loads such a term's element and those after it. The index must be a multiple of `width`.
+    Tuple load_vector(int term, int width, const Coordinates& at) {
+        return tiles_.buffer_of(term).load_vector(index_of(term, at), width);
+    }
+
     /// One row, and a tuple for each of its reductions.
     struct Row {
         lang::Expr position;  // along `lanes`

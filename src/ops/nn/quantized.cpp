@@ -9,6 +9,7 @@
 #include <fusile/reductions.hpp>
 #include <fusile/views.hpp>
 
+#include "api/tracing.hpp"
 #include "ops/gathering.hpp"
 #include "ops/nn/operands.hpp"
 #include "ops/table/op.hpp"
@@ -168,7 +169,10 @@ Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& b
     checked_block(call, weight);
     require_linear_shapes(call, inputs, weight.dims());
     const Dim rows = element_count(with_last(inputs.dims(), 1, {}));
-    if (!always_at_most(rows, max_unpacking_rows))
+    // A product on tensor cores unpacks its factor in registers by itself.
+    const bool has_cores =
+        is_half(inputs.dtype()) && target_for(inputs.device()).features.tensor_cores;
+    if (has_cores || !always_at_most(rows, max_unpacking_rows))
         return with_bias(call, matmul(inputs, unpacked(call, weight, inputs.dtype())), bias, -1);
 
     const WideFloats wide(call, inputs);

@@ -56,6 +56,7 @@ struct KernelCode {
     std::uint64_t writes = 0;  // a bit for each buffer
     bool flushes_subnormals = false;
     bool has_grid_barriers = false;
+    bool waits_for_launches = false;  // so it may start before the earlier ones end
 };
 
 }  // namespace fusile::runtime

@@ -51,6 +51,24 @@ struct KernelNode {
     void** extra = nullptr;
 };
 
+struct LaunchAttribute {
+    /// It lets a kernel start once the one before it allows that. Its value is 1.
+    static constexpr int programmatic_serialization = 6;
+
+    int id;
+    alignas(8) std::array<int, 16> value;
+};
+static_assert(sizeof(LaunchAttribute) == 72);
+
+struct LaunchConfig {
+    std::array<unsigned, 3> grid;
+    std::array<unsigned, 3> block;
+    unsigned shared_bytes;
+    Stream stream;
+    const LaunchAttribute* attributes;
+    unsigned attribute_count;
+};
+
 struct CopyNode {
     struct Side {
         std::array<std::size_t, 4> start = {};
@@ -161,6 +179,8 @@ struct Api {
     Code (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
                    const void** parameters, void** extra) = library.function("cuLaunchKernel");
+    Code (*launch_with)(const LaunchConfig*, Function, const void** parameters,
+                        void** extra) = library.optional_function("cuLaunchKernelEx");
     Code (*launch_cooperative)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                unsigned block_x, unsigned block_y, unsigned block_z,
                                unsigned shared_bytes, Stream, const void** parameters) =

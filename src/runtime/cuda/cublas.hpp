@@ -169,9 +169,11 @@ private:
         const ElementType type = element_type(call.dtype);
         const auto lay_out = [&](Descriptor& layout, const auto& matrices, std::int64_t rows,
                                  std::int64_t columns) {
+            const bool is_wide = call.has_wide_result && &layout == &problem.result;
+            const int element = is_wide ? element_type(float32).in_cublas : type.in_cublas;
             if (!matrices.is_column_major) std::swap(rows, columns);
-            const int status = api_.init_layout(&layout, sizeof layout, type.in_cublas, rows,
-                                                columns, matrices.line_stride);
+            const int status = api_.init_layout(&layout, sizeof layout, element, rows, columns,
+                                                matrices.line_stride);
             if (status != 0 || call.batches == 1) return status;
             return first_failure(
                 {set(api_.set_in_layout, layout, batch_count,

@@ -17,6 +17,7 @@ struct Kernel {
     unsigned group_size = 1;
     unsigned dynamic_shared_bytes = 0;
     unsigned resident_groups = 0;  // the most that run at once, if it has grid barriers
+    bool starts_early = false;     // while the kernel before it still runs
 
     unsigned grid_for(std::int64_t groups) const noexcept {
         const auto wanted = static_cast<unsigned>(groups);
@@ -107,6 +108,9 @@ public:
         constexpr unsigned max_static_shared_bytes = 48 << 10;
         Kernel loaded{nullptr, nullptr, code.group_size,
                       code.shared_bytes > max_static_shared_bytes ? code.shared_bytes : 0};
+        // Graphs have had edges for an early start since the driver that could capture into one.
+        loaded.starts_early = code.waits_for_launches && api_->launch_with != nullptr &&
+                              api_->begin_capture_to != nullptr;
         if (const Code refused = api_->load_module(&loaded.module, code.code.data()))
             return result_of(refused, "load a kernel");
         Code found = api_->get_function(&loaded.function, loaded.module, code.entry);
@@ -132,6 +136,7 @@ public:
         const PackedLaunch packed(kernel, launch);
         const KernelNode& node = packed.node();
         if (kernel.resident_groups > 0) return launch_cooperative(node);
+        if (kernel.starts_early) return launch_dependent(node);
         return result_of(api_->launch(node.function, node.grid[0], 1, 1, node.block[0], 1, 1,
                                       node.shared_bytes, stream_, node.parameters, nullptr),
                          "launch a kernel");
@@ -154,6 +159,15 @@ private:
                                    kernel.dynamic_shared_bytes);
         kernel.resident_groups = static_cast<unsigned>(std::max(groups * multiprocessors, 1));
         return code;
+    }
+
+    // Programmatic dependent launch. A capture makes an edge of it. After anything but a kernel, or
+    // one that does not allow it, the launch is an ordinary one.
+    Result launch_dependent(const KernelNode& node) const noexcept {
+        const LaunchAttribute early{LaunchAttribute::programmatic_serialization, {1}};
+        const LaunchConfig config{node.grid, node.block, node.shared_bytes, stream_, &early, 1};
+        return result_of(api_->launch_with(&config, node.function, node.parameters, nullptr),
+                         "launch a kernel");
     }
 
     // CUDA starts such a grid only when all of it fits, so it cannot deadlock with other work. A

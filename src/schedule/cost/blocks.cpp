@@ -8,6 +8,8 @@ namespace {
 
 // A multiply-add in a block, with its share of the loads from shared memory.
 constexpr double cost_of_a_product = 1.25;
+// What is left of a term's cost where several elements share each instruction.
+constexpr double share_of_packed_term = 0.125;
 constexpr double cost_of_a_digit = 4;
 // An access whose lanes are further apart than this is made one lane at a time.
 constexpr double max_lane_stride = 4;
@@ -41,6 +43,31 @@ public:
                     left * Estimate(rows) * tiling.tiles_across() +
                     right * Estimate(columns) * tiling.tiles_down()) +
                of_epilogue(nest, column);
+    }
+
+    // Tensor cores multiply at no cost beside that of the factors. Those are loaded as vectors, and
+    // the right one is unpacked a word at a time.
+    Estimate of(const SkinnyGemm& tiling) const {
+        const auto& [batches, rows, columns, k] = tiling.shape;
+        const auto of_factors = [&](int Gemm::*side) {
+            std::vector<int> factors;
+            for (const Gemm& gemm : find_gemms(flat_)) factors.push_back(gemm.*side);
+            double cost = 0;
+            for (const int id : sources_of(flat_, factors)) {
+                const Term& term = flat_.terms[id];
+                const bool is_packed = term.kind != Term::Kind::apply || term.op == ir::Op::cast ||
+                                       (side == &Gemm::right && cost_of(term) <= 1);
+                cost += cost_of(term) * (is_packed ? share_of_packed_term : 1);
+            }
+            return cost;
+        };
+        Estimate cost = Estimate(batches) * k * tiling.tiles_down() * tiling.tiles_across() *
+                        (of_factors(&Gemm::left) * tiling.tile_rows() +
+                         of_factors(&Gemm::right) * tiling.tile_columns());
+        for (const Term& term : flat_.terms) {
+            if (!term.is_in(reduced)) cost += cost_of(term) * Estimate(flat_.extents[parallel]);
+        }
+        return cost;
     }
 
     // A sliding term is computed once for each element of a patch, or else of a thread's tile.
@@ -104,9 +131,11 @@ Demand demand_of_blocks(const Nest& nest, const Schedule& schedule, const Target
     const BlockCosts costs(nest, target);
     const auto* tiling = schedule.find<Tensorise>();
     const auto* slide = schedule.find<Slide>();
-    const Estimate additions = tiling != nullptr  ? costs.of(*tiling)
-                               : slide != nullptr ? costs.of(*slide, schedule.has<CachePatch>())
-                                                  : nest.work();
+    const auto* skinny = schedule.find<SkinnyGemm>();
+    const Estimate additions = tiling != nullptr   ? costs.of(*tiling)
+                               : skinny != nullptr ? costs.of(*skinny)
+                               : slide != nullptr  ? costs.of(*slide, schedule.has<CachePatch>())
+                                                   : nest.work();
     return {.arithmetic = additions * profile_of(target).addition,
             .bytes = nest.bytes_moved(false) + nest.bytes_moved(true),
             .groups = schedule.groups()};

@@ -88,6 +88,7 @@ double cost_after_reductions(const Nest& nest) {
 std::optional<Schedule> choose_blocks(const Nest& nest, const Target& target) {
     if (nest.matrices == Nest::Matrices::unrolled) return one_row_per_thread(nest, target);
     if (nest.matrices == Nest::Matrices::staged) return stages_at_rows(nest, target);
+    if (auto schedule = choose_skinny_gemm(nest, target)) return schedule;
     std::optional<Schedule> schedule = tiles_of_sums(nest, target);
     if (schedule && target.processor == Processor::gpu &&
         cost_after_reductions(nest) * rows_in_a_block(*schedule) > max_unrolled_epilogue_cost)
@@ -100,6 +101,9 @@ std::string name_of_blocks(const Schedule& schedule) {
     if (schedule.has<ComputeAtRows>()) return "small matrices in stages";
     if (const auto* slide = schedule.find<Slide>())
         return fmt::format("sliding windows in tiles of {} x {}", slide->rows, slide->columns);
+    if (const auto* tiling = schedule.find<SkinnyGemm>())
+        return fmt::format("skinny tiles of {} x {}, on tensor cores", tiling->tile_rows(),
+                           tiling->tile_columns());
     const Tensorise& tiling = *schedule.find<Tensorise>();
     const char* split = schedule.is_factored() ? "split " : "";
     if (tiling.threads_across() == schedule.group_size())

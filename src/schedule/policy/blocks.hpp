@@ -13,8 +13,12 @@ std::optional<Schedule> choose_blocks(const Nest& nest, const Target& target);
 
 /// Its parts.
 Schedule choose_gemm_tiles(const Nest& nest, const Gemm& gemm, const Target& target);
+std::optional<Schedule> choose_skinny_gemm(const Nest& nest, const Target& target);
 std::optional<Schedule> choose_window_tiles(const Nest& nest, const WindowShape& window,
                                             const Target& target);
+
+/// Whether a product of 16-bit floats of this shape is one for `choose_skinny_gemm`.
+bool is_skinny(const GemmShape& shape, const Target& target);
 
 /// The name that `explain` gives such a schedule.
 std::string name_of_blocks(const Schedule& schedule);

@@ -38,7 +38,8 @@ if Code.ensure_loaded?(Nx) do
     def from_native(ref) do
       %{type: type, shape: shape} = Ops.spec(ref)
       names = Enum.map(shape, fn _ -> nil end)
-      wrap(Ops.cast(ref, type), %T{type: type, shape: List.to_tuple(shape), names: names})
+      held = Ops.cast(ref, Type.carrier(type))
+      wrap(held, %T{type: type, shape: List.to_tuple(shape), names: names})
     end
 
     @doc false

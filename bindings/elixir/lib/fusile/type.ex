@@ -14,7 +14,7 @@ defmodule Fusile.Type do
   }
 
   @doc """
-  The type that holds the values of one of Nx's. Fusile lacks the narrowest, so those are held
+  The type that holds the values of one of Nx's. The narrowest are held
   exactly in a wider one. They can be read and rearranged, but no result is rounded to them.
   """
   def carrier(type), do: Map.get(@carriers, type, type)
@@ -36,5 +36,7 @@ defmodule Fusile.Type do
     def from_dtype(unquote("#{word}#{bits}")), do: unquote({kind, bits})
   end
 
+  def from_dtype("float8_e5m2"), do: {:f, 8}
+  def from_dtype("float8_e4m3fn"), do: {:f8_e4m3fn, 8}
   def from_dtype("bool"), do: {:u, 8}
 end

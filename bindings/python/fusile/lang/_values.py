@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _core, _lang
 from .._core import Array, DType
-from .._dtypes import as_dtype, rank_of_kind
+from .._dtypes import NARROW_FLOATS, as_dtype, rank_of_kind
 from .._lang import Traced
 from .._types import DTypeLike, TracedValue
 
@@ -279,7 +279,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _scaled(x: Any, factor: float) -> Any:
-    wide = x.astype(DType.float32) if x.dtype in (DType.float16, DType.bfloat16) else x
+    wide = x.astype(DType.float32) if x.dtype in NARROW_FLOATS else x
     return (wide * factor).astype(x.dtype)
 
 

@@ -102,8 +102,8 @@ def cast(x: Any, dtype: DType) -> Array:
 
 
 def widened(dtype: DType) -> DType:
-    """PyTorch computes 16-bit floats in float32."""
-    return fu.float32 if dtype in (fu.float16, fu.bfloat16) else dtype
+    """PyTorch computes narrower floats in float32."""
+    return fu.float32 if fu.isdtype(dtype, "real floating") and dtype.itemsize < 4 else dtype
 
 
 def wide(x: Array) -> Array:
