@@ -36,9 +36,8 @@ struct QuantizeOptions {
 Quantized quantize(const Operand& weight, QuantizeOptions options = {});
 Tensor dequantize(const Quantized& weight, DType dtype = default_float());
 
-/// The result has the dtype of `x`. Up to 8 rows of `x` unpack the weight in registers, or on
-/// tensor cores up to 128. More rows share a copy in that dtype, which lasts as long as the
-/// product.
+/// The result has the dtype of `x`. Up to 8 rows of `x` unpack the weight in registers. More rows
+/// share a copy in that dtype, which lasts as long as the product.
 Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias = {});
 
 /// It unpacks only the rows that it gives, in the default float.
