@@ -60,6 +60,8 @@ struct Gemm {
 /// Succeeds if the nest's only reduction is a contraction of that form, whatever its factors are
 /// computed from.
 std::optional<Gemm> find_gemm(const Nest& nest);
+/// The same for several reductions of one shape. It is empty unless all are such.
+std::vector<Gemm> find_gemms(const Nest& nest);
 
 /// It also succeeds where only the loads have that form, as when each product is the dot product of
 /// a block times its scales.

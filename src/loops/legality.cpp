@@ -230,7 +230,7 @@ private:
         require(false, "only a sequential nest has passes");
     }
 
-    void check(const OneOf<Tensorise, Specialise, Slide, CachePatch, RowPerThread,
+    void check(const OneOf<Tensorise, Specialise, SkinnyGemm, Slide, CachePatch, RowPerThread,
                            ComputeAtRows> auto& /*x*/) {
         require(false, "it goes with a schedule in blocks");  // `check_blocking` has the others
     }

@@ -17,6 +17,7 @@ struct KernelBinary {
     std::vector<bool> writes = {};  // for each buffer
     bool flushes_subnormals = false;
     bool has_grid_barriers = false;
+    bool waits_for_launches = false;
     std::vector<TensorMap> tensor_maps = {};
 };
 

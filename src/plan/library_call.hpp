@@ -36,6 +36,8 @@ struct BasicMatmulCall {
     BasicMatrices<Size> right;
     bool may_use_tf32 = false;
     bool flushes_subnormals = false;
+    /// Whether the result is float32, though `dtype` is a 16-bit float.
+    bool has_wide_result = false;
     // Each of these is a further input, which is added to the product.
     bool has_bias = false;    // one row
     bool has_addend = false;  // laid out as the result is
@@ -159,7 +161,7 @@ auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
     return BasicLibraryCall<To>(
         BasicMatmulCall<To>{x.dtype, change(x.batches), change(x.rows), change(x.columns),
                             change(x.k), matrices(x.left), matrices(x.right), x.may_use_tf32,
-                            x.flushes_subnormals, x.has_bias, x.has_addend});
+                            x.flushes_subnormals, x.has_wide_result, x.has_bias, x.has_addend});
 }
 
 }  // namespace fusile::runtime

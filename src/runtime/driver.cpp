@@ -32,6 +32,7 @@ KernelCode code_of(const KernelBinary& binary) {
             writes,
             binary.flushes_subnormals,
             binary.has_grid_barriers,
+            binary.waits_for_launches,
             binary.tensor_maps};
 }
 

@@ -4,7 +4,9 @@
 
 #include "graph/ir/combiners.hpp"
 #include "graph/ir/rewriter.hpp"
+#include "graph/passes/low_precision.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/policy/blocks.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -93,8 +95,9 @@ private:
         const Dims shape = {a.shape[0], a.shape[1], b.shape[2], a.shape[2]};
         const graph::AsStrided rows{{a.strides[0], a.strides[1], 0, a.strides[2]}, a.offset};
         const graph::AsStrided columns{{b.strides[0], 0, b.strides[2], b.strides[1]}, b.offset};
-        const ValueId first = add(rows, {out_[left]}, shape);
-        return sum_of_products(first, add(columns, {out_[right]}, shape), 1);
+        const DType dtype = program_.type(left).dtype;
+        const ValueId first = add(rows, {out_[left]}, shape, dtype);
+        return sum_of_products(first, add(columns, {out_[right]}, shape, dtype), 1);
     }
 
     // Returns the padded images, and their strides. A negative padding crops them.
@@ -219,6 +222,16 @@ private:
     DType dtype_;
 };
 
+// Fusile's own kernel unpacks the right factor of a skinny product in registers. For a library it
+// would have to be stored.
+bool is_better_kept(const Program& program, const Operation& matmul, const Target& target) {
+    const auto [left, a] = place_of_operand(program, matmul, 0);
+    const auto [right, b] = place_of_operand(program, matmul, 1);
+    return is_half(program.type(left).dtype) && known_equal(a.strides[2], 1) &&
+           is_skinny({a.shape[0], a.shape[1], b.shape[2], a.shape[2]}, target) &&
+           graph::is_unpacked(program, right);
+}
+
 bool is_tiled_sum(const Operation& operation) {
     const auto* reduce = std::get_if<graph::Reduce>(&operation.primitive);
     return reduce != nullptr && reduce->combiner->contraction == graph::Contraction::tiled;
@@ -257,7 +270,7 @@ bool is_padded_windows(const Program& program, const Operation& view) {
 }  // namespace
 
 runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Operation& operation) {
-    const DType dtype = program.type(operation.first_result).dtype;
+    const DType dtype = program.type(operation.operands[0]).dtype;
     const Numerics& options = operation.origin.numerics;
     if (const auto* conv = std::get_if<graph::Conv>(&operation.primitive))
         return runtime::BasicConvCall<Dim>{dtype, conv->shape, options.tf32, conv->gives_weights,
@@ -277,7 +290,8 @@ runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Ope
                                          .right = as_matrices(right).value(),
                                          .may_use_tf32 = options.tf32,
                                          .flushes_subnormals = options.flush_subnormals,
-                                         .has_bias = has_term(1),
+                                         .has_wide_result = program.type(operation.first_result).dtype != dtype,
+ .has_bias = has_term(1),
                                          .has_addend = has_term(3)};
 }
 
@@ -289,7 +303,8 @@ Program expand_contractions(Program program, const Target& target, const Library
             is_dequantised(program, operation.operands[1]))
             return true;
         return !has_library || !operation.origin.numerics.vendor_libraries ||
-               (conv != nullptr && is_better_kept(conv->shape)) ||
+               (conv != nullptr ? is_better_kept(conv->shape)
+                                : is_better_kept(program, operation, target)) ||
                !has_library(library_call_of(program, operation));
     };
     std::vector<bool> is_expanded;

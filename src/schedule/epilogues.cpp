@@ -103,7 +103,7 @@ private:
         auto call = std::get<runtime::BasicMatmulCall<Dim>>(library_call_of(program_, product));
         call.has_bias = bias.has_value();
         call.has_addend = addend.has_value();
-        if (!has_library_(call)) return;
+        if (call.has_wide_result || !has_library_(call)) return;
         changes_[program_.values[sum].operation] =
             [&product, bias, addend, type = program_.type(product.first_result),
              shape = program_.type(sum).shape](graph::Builder& out) {

@@ -12,6 +12,10 @@ inline constexpr std::int64_t cache_line_bytes = 64;
 void write_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
                 const Numbering& numbering, Arguments& arguments);
 
+/// The same for a schedule that has `SkinnyGemm`.
+void write_skinny_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
+                       const Numbering& numbering, Arguments& arguments);
+
 /// `sum + left * right`, as a GEMM means it.
 using MultiplyAdd = lang::Expr (*)(lang::Expr left, lang::Expr right, lang::Expr sum);
 

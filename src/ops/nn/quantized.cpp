@@ -212,7 +212,11 @@ Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& b
         return with_bias(call, product_on_cpu(call, inputs, weight), bias, -1);
 
     const Dim rows = element_count(with_last(inputs.dims(), 1, {}));
-    if (!always_at_most(rows, max_unpacking_rows))
+    // A product on tensor cores unpacks its factor in registers by itself.
+    const bool has_cores = is_half(inputs.dtype()) &&
+                           target_for(inputs.device()).features.tensor_cores &&
+                           target_for(inputs.device()).features.finds_faults;
+    if (has_cores || !always_at_most(rows, max_unpacking_rows))
         return with_bias(call, matmul(inputs, unpacked(call, weight, inputs.dtype())), bias, -1);
 
     const WideFloats wide(call, inputs);
