@@ -42,10 +42,17 @@ struct LinearOptions {
 Quantized quantize(const Operand& weight, QuantizeOptions options = {});
 Tensor dequantize(const Quantized& weight, DType dtype = default_float());
 
+<<<<<<< HEAD
 /// The result has the dtype of `x`. Up to 8 rows of `x` unpack the weight in registers. More rows
 /// share a copy in that dtype, which lasts as long as the product.
 Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias = {},
               LinearOptions options = {});
+=======
+/// The result has the dtype of `x`. Up to 8 rows of `x` unpack the weight in registers, or on
+/// tensor cores up to 128. More rows share a copy in that dtype, which lasts as long as the
+/// product.
+Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& bias = {});
+>>>>>>> parent of d0cc095 (Keep skinny products and dependent launch to the check device)
 
 /// It unpacks only the rows that it gives, in the default float.
 Tensor embedding(const Operand& indices, const Quantized& table);

@@ -88,7 +88,7 @@ bool is_unpacked(const Program& program, ValueId value) {
 }
 
 Program narrow_products(Program program, const Target& target) {
-    if (!target.features.tensor_cores || !target.features.finds_faults) return program;
+    if (!target.features.tensor_cores) return program;
     Replacements narrower;
     for (int number = 0; number < std::ssize(program.operations); ++number) {
         const Operation& product = program.operations[number];
@@ -111,8 +111,7 @@ Program narrow_products(Program program, const Target& target) {
 }
 
 Program compile_in_unpacking(Program program, const PassContext& context) {
-    if (!context.target.features.tensor_cores || !context.target.features.finds_faults)
-        return program;
+    if (!context.target.features.tensor_cores) return program;
     Replacements compiled;
     for (const Operation& product : program.operations) {
         if (!is<Matmul>(product.primitive)) continue;

@@ -94,8 +94,7 @@ ir::Kernel expand_float8_casts(const ir::Kernel& kernel, const Features& feature
     return rewrite(kernel, [&](Op op, std::span<const Expr> operands, DType to) -> Replacement {
         if (op != Op::cast) return {};
         const Expr x = operands[0];
-        if (x.dtype() == float8_e4m3fn && features.float8_decoding && features.finds_faults)
-            return {};
+        if (x.dtype() == float8_e4m3fn && features.float8_decoding) return {};
         if (is_float8(x.dtype())) return decode_float8(x);
         if (!is_float8(to)) return {};
         const Expr code =

@@ -27,8 +27,7 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     if (has.interprets_everything) return kernel;
 
     // First the ops are lowered. Each step may emit ops that a later one removes.
-    if (has.finds_faults && contains(kernel, ir::Kind::round_pair) &&
-        !kernel.float_mode.flushes_subnormals)
+    if (contains(kernel, ir::Kind::round_pair) && !kernel.float_mode.flushes_subnormals)
         kernel = pair_half_floats(fold_constants(kernel));
     if (is_fast) kernel = contract_to_fma(kernel);
     kernel = expand_compound_ops(kernel);
@@ -60,7 +59,7 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     if (!has.int64) kernel = split_wide_integers(kernel);
     if (!has.int64 && !has.mul_hi) kernel = expand_mul_hi(kernel, has);
     if (!has.narrow_integers || !has.int64) kernel = optimise(std::move(kernel));
-    if (has.dependent_launch && has.finds_faults) kernel = overlap_launch(kernel, target);
+    if (has.dependent_launch) kernel = overlap_launch(kernel, target);
     return kernel;
 }
 

@@ -213,9 +213,8 @@ Tensor linear(const Operand& x, const Quantized& weight, const OptionalTensor& b
 
     const Dim rows = element_count(with_last(inputs.dims(), 1, {}));
     // A product on tensor cores unpacks its factor in registers by itself.
-    const bool has_cores = is_half(inputs.dtype()) &&
-                           target_for(inputs.device()).features.tensor_cores &&
-                           target_for(inputs.device()).features.finds_faults;
+    const bool has_cores =
+        is_half(inputs.dtype()) && target_for(inputs.device()).features.tensor_cores;
     if (has_cores || !always_at_most(rows, max_unpacking_rows))
         return with_bias(call, matmul(inputs, unpacked(call, weight, inputs.dtype())), bias, -1);
 

@@ -60,7 +60,6 @@ int k_run_for(const Nest& nest, const Term& load, const GemmShape& shape) {
 }  // namespace
 
 bool is_skinny(const GemmShape& shape, const Target& target) {
-    if (!target.features.finds_faults) return false;  // only `check` has run these kernels
     return target.features.tensor_cores && Estimate(shape.k) >= min_skinny_k &&
            Estimate(shape.columns) >= min_skinny_columns &&
            Estimate(shape.rows) <= max_skinny_rows &&
@@ -71,7 +70,7 @@ bool is_skinny(const GemmShape& shape, const Target& target) {
 }
 
 std::optional<Schedule> choose_skinny_gemm(const Nest& nest, const Target& target) {
-    if (!target.features.tensor_cores || !target.features.finds_faults) return std::nullopt;
+    if (!target.features.tensor_cores) return std::nullopt;
     const std::vector<Gemm> gemms = find_gemms(nest);
     if (!tensor_core_dtype(nest, gemms) || !is_skinny(gemms[0].shape, target) || find_window(nest))
         return std::nullopt;
