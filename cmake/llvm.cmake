@@ -1,8 +1,8 @@
 # Defines the target fusile_llvm, if LLVM 16 or later is installed. llvm-config is all that the C API
 # needs; LLVM's CMake package asks for much more.
 function(_fusile_ask_llvm variable)
-    execute_process(COMMAND ${FUSILE_LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer
-                    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} ${FUSILE_LLVM_CONFIG} ${ARGN}
+                    OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
     separate_arguments(answer UNIX_COMMAND "${answer}")
     set(${variable} ${answer} PARENT_SCOPE)
 endfunction()

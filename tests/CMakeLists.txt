@@ -34,6 +34,10 @@ function(fusile_add_random_programs name filter sample)
 endfunction()
 
 set(apart "Threads.*:Huge.*:FullMemory.*")
+if(CMAKE_CROSSCOMPILING)
+    add_subdirectory(aarch64)
+    return()
+endif()
 if(FUSILE_SANITIZE)
     # A sanitizer sees Fusile's host code but not a device's arithmetic, and makes the interpreter
     # crawl. So the other devices run just the suites that put their drivers and schedules to work.

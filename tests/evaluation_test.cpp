@@ -1,10 +1,11 @@
 // When things run, what is kept, and what is compiled.
-#include <xmmintrin.h>
 
+#include <cfenv>
 #include <limits>
 
 #include <gmock/gmock.h>
 
+#include "base/os/float_mode.hpp"
 #include "support/devices.hpp"
 
 namespace fusile::testing {
@@ -131,13 +132,16 @@ TEST(FloatMode, IsTheStandardOneInKernelsAndTheCallersAfter) {
     constexpr float tiny = std::numeric_limits<float>::denorm_min();
     const Tensor x = tensor<float>({tiny, 1});
     const Tensor y = x + tensor<float>({tiny, 0x1p-30F});
-    const unsigned before = _mm_getcsr();
-    const unsigned peculiar = before | _MM_FLUSH_ZERO_ON | _MM_ROUND_UP;
-    _mm_setcsr(peculiar);
+    using os::FloatControl;
+    const std::uint64_t before = FloatControl::get();
+    FloatControl::set(FloatControl::flushing);
+    std::fesetround(FE_UPWARD);
+    const std::uint64_t peculiar = FloatControl::get();
     eval(y);
-    const unsigned after = _mm_getcsr();
-    _mm_setcsr(before);
-    EXPECT_EQ(after & ~_MM_EXCEPT_MASK, peculiar & ~_MM_EXCEPT_MASK);
+    const std::uint64_t after = FloatControl::get();
+    std::fesetround(FE_TONEAREST);
+    FloatControl::set(before);
+    EXPECT_EQ(after & ~FloatControl::flags, peculiar & ~FloatControl::flags);
     EXPECT_THAT(y.to_vector<float>(), ElementsAre(2 * tiny, 1));
 }
 

@@ -7,6 +7,7 @@
 #include "backends/cpu/driver.hpp"
 #include "backends/cpu/llvm.hpp"
 #include "base/os/host.hpp"
+#include "base/os/processor.hpp"
 #include "base/os/thread_pool.hpp"
 
 namespace fusile::cpu {
@@ -29,11 +30,24 @@ Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
             .cache_bytes = cache_bytes,
             .max_user_group_size = 1024,
             .max_user_shared_bytes = 256 << 10,
-            .features = {.float16_casts = machine.has("f16c") || machine.has("neon"),
+            .features = {.float16_casts = machine.has("f16c") || machine.is_arm(),
                          .float32_math_calls = true,
                          // With no instruction for `fma`, libm is faster.
                          .inlines_float64_math = machine.has_fma() || !machine.is_standalone(),
                          .prefetches = true}};
+}
+
+Machine host_machine() {
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+    std::string name = take_message(LLVMGetHostCPUName());
+#ifdef __x86_64__
+    return {std::move(name), take_message(LLVMGetHostCPUFeatures())};
+#else
+    // LLVM's own list lacks the dot products. A core's name may imply SVE, which the system can
+    // have turned off, and which vectors of a fixed length do not need.
+    return {std::move(name), os::has_neon_dot_products() ? "+neon,+dotprod,-sve" : "+neon,-sve"};
+#endif
 }
 
 Machine standalone_machine(std::string_view name) {
@@ -52,6 +66,10 @@ Machine standalone_machine(std::string_view name) {
         return {"generic", "+simd128,+sign-ext,+nontrapping-fptoint,+bulk-memory,+mutable-globals",
                 "wasm32-unknown-unknown"};
     }
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
     constexpr std::string_view windows = "-windows";
     const char* triple =
         name.ends_with(windows) ? "x86_64-w64-windows-gnu" : "x86_64-unknown-linux-gnu";
@@ -67,9 +85,7 @@ class CpuBackend final : public compile::Backend {
 public:
     CpuBackend() {
         const LlvmCalls calls;
-        LLVMInitializeNativeTarget();
-        LLVMInitializeNativeAsmPrinter();
-        host_ = {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
+        host_ = host_machine();
     }
 
     std::vector<compile::DeviceListing> devices() override {

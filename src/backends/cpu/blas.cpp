@@ -9,6 +9,7 @@
 
 #include "base/os/float_mode.hpp"
 #include "base/os/library.hpp"
+#include "base/os/processor.hpp"
 #include "base/os/thread_pool.hpp"
 #include "base/types/shape.hpp"
 #include "runtime/openblas.hpp"
@@ -137,9 +138,9 @@ private:
 bool misses_the_processor(const OpenBlas& blas, const MatmulCall& call) {
     const std::string_view core = blas.core_name();
     // Later versions give its oldest kernels the second name.
-    if (core == "Prescott" || core == "Katmai") return __builtin_cpu_supports("avx2");
-    return (core == "Haswell" || core == "Zen") && __builtin_cpu_supports("avx512f") &&
-           call.dtype == float32 && call.rows >= 48;
+    if (core == "Prescott" || core == "Katmai") return os::has_avx2();
+    return (core == "Haswell" || core == "Zen") && os::has_avx512() && call.dtype == float32 &&
+           call.rows >= 48;
 }
 
 }  // namespace
@@ -150,8 +151,7 @@ bool misses_the_processor(const OpenBlas& blas, const MatmulCall& call) {
 bool is_better_left_to_kernels(const MatmulCall& call) {
     if (call.dtype != float32) return false;
     if (call.rows <= 64 && std::min(call.columns, call.k) >= 256) return true;
-    return __builtin_cpu_supports("avx512f") &&
-           std::min({call.rows, call.columns, call.k}) >= 128 &&
+    return os::has_avx512() && std::min({call.rows, call.columns, call.k}) >= 128 &&
            std::max(call.rows, call.columns) * call.k <= 512 * 512;
 }
 

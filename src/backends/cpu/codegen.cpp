@@ -77,7 +77,9 @@ public:
                          group_ = group;
                          emit(kernel_.body);
                      });
-        if (std::ranges::any_of(kernel_.arrays, &ir::Array::streaming)) {
+        // Only x86 leaves non-temporal stores out of the ordering that the thread pool gives.
+        if (!out_.machine().is_arm() &&
+            std::ranges::any_of(kernel_.arrays, &ir::Array::streaming)) {
             out_.intrinsic("llvm.x86.sse.sfence", {}, {});
         }
         LLVMBuildRetVoid(out_);

@@ -13,7 +13,11 @@
 namespace fusile::cpu {
 namespace {
 
+#ifdef __x86_64__
 constexpr const char* host_triple = "x86_64-unknown-linux-gnu";
+#else
+constexpr const char* host_triple = "aarch64-unknown-linux-gnu";
+#endif
 // The IR arrives optimised and vectorised. LLVM's full pipeline triples the time and gains nothing.
 constexpr const char* passes = "function(mem2reg,early-cse,instsimplify,simplifycfg)";
 

@@ -27,7 +27,8 @@ struct Machine {
 
     bool is_standalone() const { return !triple.empty(); }
     bool is_webassembly() const { return triple.starts_with("wasm"); }
-    bool has_fma() const { return has("fma") || has("neon"); }
+    bool is_arm() const { return has("neon"); }
+    bool has_fma() const { return has("fma") || is_arm(); }
 
     bool has(const std::string& feature) const {
         return (features + ',').find('+' + feature + ',') != std::string::npos;

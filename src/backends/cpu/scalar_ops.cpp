@@ -85,6 +85,13 @@ LLVMValueRef emit_fma_in_doubles(const Emitter& out, const std::vector<LLVMValue
                      float64, float32);
 }
 
+const char* sleef_suffix(const Machine& machine) {
+    if (machine.is_arm()) return "advsimd";
+    return machine.vector_bytes() == 64   ? "avx512f"
+           : machine.vector_bytes() == 32 ? "avx2"
+                                          : "sse2";
+}
+
 // SLEEF takes one register at a time. A uniform value goes the same way, to get the same bits.
 LLVMValueRef emit_sleef_call(const Emitter& out, Op op, const std::vector<LLVMValueRef>& x,
                              DType dtype) {
@@ -93,9 +100,7 @@ LLVMValueRef emit_sleef_call(const Emitter& out, Op op, const std::vector<LLVMVa
     const std::string name =
         fmt::format("Sleef_{}{}{}_u{}{}", ir::info(op).name, dtype == float32 ? 'f' : 'd', width,
                     op == Op::erfc ? 15 : 10,  // its bound, in tenths of an ULP
-                    bytes == 64   ? "avx512f"
-                    : bytes == 32 ? "avx2"
-                                  : "sse2");
+                    sleef_suffix(out.machine()));
     LLVMValueRef result = LLVMGetPoison(out.vector_of(out.type(dtype)));
     const int lanes = out.lanes();
     for (int start = 0; start < lanes; start += width) {

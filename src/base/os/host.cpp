@@ -1,8 +1,6 @@
 #include "base/os/host.hpp"
 
-#include <cpuid.h>
 #include <malloc.h>
-#include <pmmintrin.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -48,21 +46,13 @@ std::optional<std::filesystem::path> user_cache_folder() {
     return std::nullopt;
 }
 
-std::string processor_name() {
-    constexpr unsigned first_brand_leaf = 0x80000002;
-    std::array<unsigned, 13> words{};  // three leaves of four words, and a terminator
-    for (std::size_t leaf = 0; leaf < 3; ++leaf) {
-        unsigned* out = &words[4 * leaf];
-        __get_cpuid(first_brand_leaf + leaf, out, out + 1, out + 2, out + 3);
-    }
-    const std::string name = reinterpret_cast<const char*>(words.data());
-    return name.substr(0, name.find_last_not_of(' ') + 1);
-}
-
 std::int64_t last_level_cache_bytes() {
     constexpr long if_unreported = 8 << 20;
     const long reported = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
-    return reported > 0 ? reported : if_unreported;
+    if (reported > 0) return reported;
+    // On Arm, the C library does not know.
+    const auto kib = number_in("/sys/devices/system/cpu/cpu0/cache/index3/size");
+    return kib ? *kib << 10 : if_unreported;
 }
 
 std::int64_t memory_bytes() {
@@ -150,6 +140,8 @@ std::uint8_t* CodeMemory::take(std::size_t bytes, std::size_t alignment) {
 }
 
 void CodeMemory::make_executable() {
+    // An Arm core's instruction cache does not see stores by itself.
+    __builtin___clear_cache(static_cast<char*>(start_), static_cast<char*>(next_));
     if (mprotect(start_, bytes_, PROT_READ | PROT_EXEC) != 0)
         fail<DeviceError>("cpu: the system does not let generated code run: {}",
                           std::generic_category().message(errno));

@@ -15,7 +15,6 @@ std::optional<std::string> environment(const char* name);
 /// Where this user's programs keep caches, if there is such a place.
 std::optional<std::filesystem::path> user_cache_folder();
 
-std::string processor_name();
 std::int64_t last_level_cache_bytes();
 /// The size of main memory and swap. The system may promise more, and then kill whoever uses it.
 std::int64_t memory_bytes();

@@ -1,6 +1,5 @@
 #include "base/os/thread_pool.hpp"
 
-#include <immintrin.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -24,6 +23,7 @@
 #include "base/os/fork.hpp"
 #include "base/os/host.hpp"
 #include "base/os/interrupts.hpp"
+#include "base/os/processor.hpp"
 #include "base/types/error.hpp"
 
 namespace fusile::os {
@@ -43,7 +43,7 @@ public:
     void wait_until(const auto& holds) {
         while (!holds()) {
             for (const auto give_up = Clock::now() + spin_time; Clock::now() < give_up;) {
-                _mm_pause();
+                pause_spinning();
                 if (holds()) return;
             }
             sleeps_ = 1;

@@ -10,7 +10,8 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// x86's long double holds every 64-bit integer, so conversions through it round once.
+// On both families of hosts a long double holds every 64-bit integer, so conversions through it
+// round once.
 using Exact = long double;
 static_assert(std::numeric_limits<Exact>::digits >= 64);
 
