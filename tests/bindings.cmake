@@ -11,8 +11,11 @@ fusile_add_test(c.tracing COMMAND c_tracing_test)
 
 if(FUSILE_BUILD_PYTHON)
     set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set(pages ${folder}/test_pages.py)
+    fusile_add_pytests(python.pages LABEL full ARGUMENTS ${pages})
     fusile_add_pytests(python SHARDS 2 ARGUMENTS -k "not (opencl or webgpu)" ${folder})
-    fusile_add_pytests(python.opencl_and_webgpu SHARDS 12 SAMPLED ARGUMENTS -k "opencl or webgpu" ${folder})
+    fusile_add_pytests(python.opencl_and_webgpu SHARDS 12 SAMPLED ARGUMENTS -k "opencl or webgpu" ${folder}
+                       --ignore=${pages})
     fusile_add_pytests(python.numpy SHARDS 2 SAMPLED ARGUMENTS ${CMAKE_CURRENT_SOURCE_DIR}/numpy_api)
 endif()
 

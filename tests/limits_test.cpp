@@ -14,7 +14,7 @@ using Large = OnEveryDevice;
 TEST_P(Huge, OffsetsPassThirtyTwoBits) {
     const std::int64_t size = (std::int64_t{1} << 32) + 8;
     const Tensor x = (arange(size) == size - 1).astype(uint8);
-    if (size > context_of(device()).target().max_buffer_bytes) {
+    if (size > context_of(device()).target().max_tensor_bytes()) {
         EXPECT_ERROR(eval(x), MemoryError, "4.0 GiB", "limit");
         return;
     }
@@ -29,7 +29,7 @@ TEST_P(Huge, OffsetsPassThirtyTwoBits) {
 TEST_P(Large, EveryElementIsReached) {
     for (const std::int64_t size : {(1 << 24) + 1, 34'000'000}) {
         const Tensor x = arange(size, int32);
-        if (x.nbytes() > context_of(device()).target().max_buffer_bytes) {
+        if (x.nbytes() > context_of(device()).target().max_tensor_bytes()) {
             EXPECT_ERROR(eval(x), MemoryError, "limit", "128.0 MiB");
             EXPECT_ERROR(tensor(std::vector<int>(size)), MemoryError, "limit", "128.0 MiB");
             continue;

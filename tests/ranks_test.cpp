@@ -121,6 +121,28 @@ TEST_P(Ranks, SendATreeInBuckets) {
               dist::size() > 1 ? 2 : 0);
 }
 
+TEST_P(Ranks, ShardATreeAndPutItTogetherAgain) {
+    const std::vector<Shape> shapes = {{5, 1}, {}, {0}, {dist::size(), 2}};
+    std::vector<Tensor> own;
+    for (const Shape& shape : shapes) own.push_back(data_of(rank(), shape));
+    const auto round_trip = [](const std::vector<Tensor>& x) {
+        const std::vector<Tensor> shards = dist::reduce_to_shards(x, Reduction::sum, {24});
+        return std::pair(shards, dist::unshard(shards, x, {24}));
+    };
+    const auto [shards, whole] = jit(round_trip)(own);
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+        const Tensor total = sum_of_all(shapes[i]);
+        std::vector<float> padded = total.to_vector<float>();
+        const std::int64_t length = (total.size() + dist::size() - 1) / dist::size();
+        padded.resize(length * dist::size());
+        const std::vector expected(padded.begin() + rank() * length,
+                                   padded.begin() + (rank() + 1) * length);
+        EXPECT_EQ(shards[i].to_vector<float>(), expected);
+        EXPECT_EQ(dist::shard(total).to_vector<float>(), expected);
+        EXPECT_TRUE(agree(whole[i], total));
+    }
+}
+
 TEST_P(Ranks, NeedNotReadTheSameResults) {
     const Tensor first = dist::all_reduce(data_of(rank(), {2}));
     const Tensor second = dist::all_reduce(data_of(rank(), {3}));
@@ -150,6 +172,27 @@ TEST_P(Ranks, CommunicateInLoopsAndBranches) {
     const float growth = std::exp2(std::ceil(std::log2(100.0F / static_cast<float>(dist::size()))));
     EXPECT_EQ(doubled_until(full({}, rank() + 1.0)).item<float>(), growth);
     EXPECT_EQ(jit(doubled_until)(full({}, rank() + 1.0)).item<float>(), growth);
+}
+
+TEST_P(Ranks, OverlapInEveryPassOfALoop) {
+    const auto step = [](const Tensor& x, const auto& total) {
+        const Tensor early = total(x + 1);
+        const Tensor late = total(sort(x * -2, -1));
+        return astype(remainder(x + early + cumulative_sum(late, -1), 7), int32);
+    };
+    const auto shared = jit([&](const Tensor& start) {
+        const auto total = [](const Tensor& x) { return dist::all_reduce(x); };
+        return fori_loop(
+            0, 5, [&](const Tensor&, const Tensor& x) { return step(x, total); }, start);
+    });
+    Tensor own = data_of(rank(), {6}, int32);
+    Tensor every = stack(data_of_all({6}, int32));
+    for (int call = 0; call < 4; ++call) {
+        own = shared(own);
+        for (int pass = 0; pass < 5; ++pass)
+            every = step(every, [](const Tensor& all) { return astype(sum(all, 0), int32); });
+        EXPECT_TRUE(agree(own, take(every, rank(), 0)));
+    }
 }
 
 // One process that holds every rank's data gives the reference, by the ordinary ops' derivatives.

@@ -7,8 +7,10 @@
 #include <gmock/gmock.h>
 
 #include "api/capture.hpp"
+#include "base/os/processor.hpp"
 #include "compile/device_context.hpp"
 #include "plan/arena.hpp"
+#include "plan/overlap.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/host_driver.hpp"
 #include "runtime/lapack.hpp"
@@ -80,7 +82,7 @@ TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
 
 // OpenBLAS chooses its kernels once, so each choice takes a new process.
 TEST(CpuProducts, LeaveOutAnOpenBlasThatDoesNotKnowTheProcessor) {
-    if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "this processor is as old as that";
+    if (!os::has_avx2()) GTEST_SKIP() << "OpenBLAS falls back like this only from AVX2";
     GTEST_FLAG_SET(death_test_style, "threadsafe");
     const auto exit_with_library_calls = [](const char* core, auto one) {
         setenv("OPENBLAS_CORETYPE", core, 1);
@@ -89,7 +91,7 @@ TEST(CpuProducts, LeaveOutAnOpenBlasThatDoesNotKnowTheProcessor) {
     };
     EXPECT_EXIT(exit_with_library_calls("Haswell", 1.0), ::testing::ExitedWithCode(1), "");
     EXPECT_EXIT(exit_with_library_calls("Haswell", 1.0F),
-                ::testing::ExitedWithCode(__builtin_cpu_supports("avx512f") ? 0 : 1), "");
+                ::testing::ExitedWithCode(os::has_avx512() ? 0 : 1), "");
     EXPECT_EXIT(exit_with_library_calls("Prescott", 1.0), ::testing::ExitedWithCode(0), "");
 }
 
@@ -178,6 +180,24 @@ TEST(Steps, FollowThoseThatWroteWhatTheyUseOrReadWhatTheyWrite) {
     EXPECT_EQ(lifetimes[3].first, 3);
     EXPECT_TRUE(lifetimes[4].is_empty());
     EXPECT_THAT(lower_plan(plan, {}, {}).overwritten_inputs, ::testing::ElementsAre(0));
+}
+
+TEST(Transfers, LastUntilAStepNeedsTheirMemory) {
+    const auto launch = [](int read, int written) {
+        return runtime::LaunchStep{0, 1, 1, {read, written}, {}, {}, {false, true}};
+    };
+    const auto send = [](int sent, int received) {
+        return runtime::CollectiveStep{{}, sent, received};
+    };
+    runtime::Plan plan;
+    plan.is_donated = {false};
+    plan.slot_bytes.assign(7, 4);
+    plan.steps = {launch(0, 1), send(1, 2),
+                  launch(1, 3), send(3, 4),
+                  launch(2, 5), launch(0, 3),
+                  send(5, 6),   runtime::LoopStep{3, {}, {}, {}, {send(0, 5), launch(0, 3)}}};
+    EXPECT_EQ(transfer_ends(plan), (std::map<int, int>{{1, 3}, {3, 4}, {6, 6}, {8, 9}}));
+    EXPECT_EQ(lifetimes_of(plan)[1].last, 3) << "it is still being sent";
 }
 
 using Plans = OnEveryDevice;

@@ -32,7 +32,7 @@ USES = {
     "src/transforms": ["src/ops"],
     "src/ops/nn": ["src/transforms"],
     "src/io": ["src/transforms"],
-    "src/dist": ["src/transforms"],
+    "src/dist": ["src/ops/nn"],
     "src/import": ["src/io"],
     "src/graph/format": ["src/dist", "src/io", "src/ops/nn"],
     "src/api/c": ["src/graph/format"],

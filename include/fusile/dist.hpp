@@ -54,11 +54,19 @@ namespace fusile::detail {
 Tensors all_reduce(const Tensors& leaves, dist::Reduction reduction, dist::BucketOptions options,
                    CallSite site);
 Tensors broadcast(const Tensors& leaves, int root, dist::BucketOptions options, CallSite site);
+Tensors shard(const Tensors& leaves, CallSite site);
+Tensors reduce_to_shards(const Tensors& leaves, dist::Reduction reduction,
+                         dist::BucketOptions options, CallSite site);
+Tensors unshard(const Tensors& shards, const Tensors& like, dist::BucketOptions options,
+                CallSite site);
+/// Gives the shards, and then the norm.
+Tensors clip_shard_norm(const Tensors& shards, const Operand& max_norm);
 }  // namespace fusile::detail
 
 namespace fusile::dist {
 
-/// Of each tensor in a tree, such as a model's gradients.
+/// Of each tensor in a tree, such as a model's gradients. Under `jit`, a bucket travels as soon as
+/// its tensors are ready, while the rest are computed.
 template <detail::Branch T>
 T all_reduce(const T& tensors, Reduction reduction = Reduction::sum, BucketOptions options = {},
              CallSite site = CallSite::current()) {
@@ -72,6 +80,40 @@ T broadcast(const T& tensors, int root = 0, BucketOptions options = {},
             CallSite site = CallSite::current()) {
     return tree::with_leaves(tensors,
                              detail::broadcast(tree::leaves(tensors), root, options, site));
+}
+
+/// This rank's shard of each tensor in a tree: the tensor is flattened, padded with zeros and cut
+/// into `size()` equal parts. An optimiser that is given shards keeps only its share of the state.
+template <class T>
+T shard(const T& tensors, CallSite site = CallSite::current()) {
+    return tree::with_leaves(tensors, detail::shard(tree::leaves(tensors), site));
+}
+
+/// `shard(all_reduce(tensors))`. A sum or a mean takes only half the traffic of that.
+template <class T>
+T reduce_to_shards(const T& tensors, Reduction reduction = Reduction::sum,
+                   BucketOptions options = {}, CallSite site = CallSite::current()) {
+    return tree::with_leaves(
+        tensors, detail::reduce_to_shards(tree::leaves(tensors), reduction, options, site));
+}
+
+/// The whole tensors, from every rank's shards. They get the shapes and the dtypes of `like`, whose
+/// values are not read.
+template <class T>
+T unshard(const T& shards, const T& like, BucketOptions options = {},
+          CallSite site = CallSite::current()) {
+    detail::require_alike("unshard", "the shards and `like`", shards, like);
+    return tree::with_leaves(
+        like, detail::unshard(tree::leaves(shards), tree::leaves(like), options, site));
+}
+
+/// `nn::clip_grad_norm` for shards, by the norm of all the ranks' together.
+template <class T>
+std::pair<T, Tensor> clip_shard_norm(const T& shards, const Operand& max_norm) {
+    detail::Tensors clipped = detail::clip_shard_norm(tree::leaves(shards), max_norm);
+    Tensor norm = std::move(clipped.back());
+    clipped.pop_back();
+    return {tree::with_leaves(shards, std::move(clipped)), std::move(norm)};
 }
 
 }  // namespace fusile::dist

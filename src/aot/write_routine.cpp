@@ -160,7 +160,7 @@ private:
             slots(x.slots));
     }
 
-    static void write(const OneOf<code::Factorise, code::Communicate> auto& /*x*/) {
+    static void write(const OneOf<code::Factorise, code::Communicate, code::Await> auto& /*x*/) {
         internal_error("a compiled graph needs the host's libraries");
     }
 

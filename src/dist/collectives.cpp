@@ -9,6 +9,7 @@
 #include "api/tracing.hpp"
 #include "base/types/error.hpp"
 #include "dist/buckets.hpp"
+#include "dist/reducing.hpp"
 #include "ops/exchanging.hpp"
 #include "ops/table/op.hpp"
 #include "runtime/world.hpp"
@@ -17,8 +18,6 @@ namespace fusile::dist {
 namespace {
 
 constexpr std::array reduction_names{"sum", "mean", "min", "max", "prod"};
-
-const char* name_of(Reduction reduction) { return reduction_names.at(static_cast<int>(reduction)); }
 
 bool adds(Reduction reduction) {
     return reduction == Reduction::sum || reduction == Reduction::mean;
@@ -65,6 +64,15 @@ detail::Tensors broadcast_all(const Call& call, const detail::Tensors& tensors, 
 
 }  // namespace
 
+const char* name_of(Reduction reduction) { return reduction_names.at(static_cast<int>(reduction)); }
+
+Tensor reduce_to_own_row(const Call& call, std::string label, const Tensor& x,
+                         Reduction reduction) {
+    if (adds(reduction))
+        return add_up(call, {Exchange::scatter_sum, std::move(label)}, x, reduction);
+    return squeeze(narrow(reduce(call, std::move(label), x, reduction), 0, rank(), 1), 0);
+}
+
 void init(InitOptions options) {
     if (!(options.timeout_seconds > 0))
         fail<ValueError>("init: timeout_seconds is {}; use more than 0", options.timeout_seconds);
@@ -106,13 +114,10 @@ Tensor reduce_scatter(const Operand& x, Reduction reduction, Axis axis) {
     const std::string label =
         fmt::format("reduce_scatter ({}) along axis {} of {}", name_of(reduction),
                     static_cast<int>(axis), type_text(whole));
-    if (!adds(reduction))
-        return narrow(reduce(call, label, whole, reduction), axis, rank() * share, share);
     Dims parts = whole.dims();
     parts[axis] = share;
     parts.insert(parts.begin() + axis, size());
-    return add_up(call, {Exchange::scatter_sum, label},
-                  moveaxis(call.reshape(whole, parts), axis, 0), reduction);
+    return reduce_to_own_row(call, label, moveaxis(call.reshape(whole, parts), axis, 0), reduction);
 }
 
 Tensor broadcast(const Operand& x, int root) {
@@ -140,9 +145,7 @@ dynamic::Any any_broadcast(dynamic::Given x, int root, BucketOptions options) {
 
 }  // namespace
 
-FUSILE_ENUMERATORS(Reduction, sum, mean, min, max, prod)
 FUSILE_FIELDS(InitOptions, timeout_seconds)
-FUSILE_FIELDS(BucketOptions, bucket_bytes)
 
 FUSILE_OP(dist::init, "", "Joins the job, as the first use of any function here would.");
 FUSILE_OP(dist::rank, "", "The number of this process among the ranks.");

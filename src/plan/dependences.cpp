@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/overlap.hpp"
+
 namespace fusile::runtime {
 namespace {
 
@@ -64,17 +66,19 @@ std::vector<Lifetime> lifetimes_of(const Plan& plan) {
     std::vector<Lifetime> lifetimes(plan.slot_bytes.size());
     std::fill_n(lifetimes.begin(), plan.input_count(), Lifetime{0, 0});
     std::vector<Lifetime> loops;  // around this step, the outermost first
+    const std::map<int, int> ends = transfer_ends(plan);
     int number = 0;
     for_each_step(plan.steps, [&](const Step& step) {
         while (!loops.empty() && loops.back().last < number) loops.pop_back();
         if (const auto* loop = std::get_if<LoopStep>(&step))
             loops.push_back({number, number + count_steps(loop->body)});
+        const int last = ends.contains(number) ? ends.at(number) : number;
         for (const Access access : accesses_of(step)) {
             Lifetime& life = lifetimes[access.slot];
             life.first = std::min(life.first, number);
             const auto entered = std::ranges::find_if(
                 loops, [&](Lifetime loop) { return life.first <= loop.first; });
-            life.last = std::max(life.last, entered != loops.end() ? entered->last : number);
+            life.last = std::max(life.last, entered != loops.end() ? entered->last : last);
         }
         ++number;
     });

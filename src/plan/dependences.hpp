@@ -18,7 +18,7 @@ struct Lifetime {
     bool overlaps(Lifetime other) const { return first <= other.last && other.first <= last; }
 };
 
-/// By slot. What a loop takes from outside, it needs to its end.
+/// By slot. What a loop takes from outside, it needs to its end, and so does a transfer.
 std::vector<Lifetime> lifetimes_of(const Plan& plan);
 
 /// For each step, the nearest earlier steps that it must follow, in order: the last to write each

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "plan/arena.hpp"
+#include "plan/overlap.hpp"
 
 namespace fusile::runtime {
 namespace {
@@ -29,7 +30,7 @@ void visit_instructions(Instructions& block, const Visit& visit) {
 class PlanLowering {
 public:
     PlanLowering(const Plan& plan, std::span<const Dim> symbols, const LoweringOptions& options)
-        : plan_(plan), options_(options) {
+        : plan_(plan), options_(options), transfer_ends_(transfer_ends(plan)) {
         lowered_.sizes = sizes::SizeProgram(symbols);
         bool has_calls = false;
         for_each_step(plan.steps,
@@ -121,11 +122,14 @@ private:
         for (const Step& step : region) {
             const int number = lowered_.step_count++;
             std::visit([&](const auto& any) { append(any, number, block); }, step);
+            if (std::erase(in_flight_, number) > 0)
+                block.push_back({number, code::Await{static_cast<int>(in_flight_.size())}});
         }
     }
 
     void append(const LaunchStep& step, int number, Block& block) {
-        code::Launch launch{step.kernel, add(step.groups), add(step.work), step.slots, {}};
+        code::Launch launch{step.kernel, add(step.groups), add(step.work), step.slots,
+                            {},          step.pages};
         for (const Dim& argument : step.arguments) launch.arguments.push_back(add(argument));
         for (const ScalarBinding binding : step.scalars)
             launch.arguments[binding.argument] = scalar(binding.scalar);
@@ -149,8 +153,10 @@ private:
         block.push_back({number, std::move(action)});
     }
 
-    static void append(const CollectiveStep& step, int number, Block& block) {
-        block.push_back({number, step});
+    void append(const CollectiveStep& step, int number, Block& block) {
+        const int end = transfer_ends_.at(number);
+        if (end > number) in_flight_.push_back(end);
+        block.push_back({number, code::Communicate{step, end > number}});
     }
 
     static void append(const ClearStep& step, int number, Block& block) {
@@ -232,6 +238,8 @@ private:
 
     const Plan& plan_;
     const LoweringOptions& options_;
+    std::map<int, int> transfer_ends_;
+    std::vector<int> in_flight_;  // the ends of the transfers that have started
     LoweredPlan lowered_;
     std::map<int, Register> counters_;  // by scalar
     int unrolled_loops_ = 0;

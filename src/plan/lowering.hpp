@@ -20,6 +20,7 @@ struct Launch {
     Register work = 0;
     std::vector<int> slots;
     std::vector<Register> arguments;
+    std::vector<int> pages = {};
 };
 
 struct Call {
@@ -32,7 +33,16 @@ struct Factorise {
     std::vector<int> slots;  // likewise
 };
 
-using Communicate = CollectiveStep;
+struct Communicate : CollectiveStep {
+    /// Whether the instructions up to its `Await` run during the transfer. If not, it has none.
+    bool is_overlapped = false;
+};
+
+/// Waits for the oldest transfers, until only this many are in flight.
+struct Await {
+    int in_flight = 0;
+};
+
 using Clear = ClearStep;
 
 struct Copy {
@@ -94,8 +104,8 @@ struct While {
 
 struct Instruction {
     int step = 0;  // the number of the plan's step that it is a part of
-    std::variant<Launch, Call, Factorise, Communicate, Clear, Copy, Swap, Reset, Increment, If,
-                 While>
+    std::variant<Launch, Call, Factorise, Communicate, Await, Clear, Copy, Swap, Reset, Increment,
+                 If, While>
         action;
 };
 

@@ -33,6 +33,8 @@ struct LaunchStep {
     std::vector<Dim> arguments;  // a kernel takes the low bytes of each
     std::vector<ScalarBinding> scalars;
     std::vector<bool> writes = {};  // for each slot
+    /// Which page of each slot is bound. Empty if no slot has more than one.
+    std::vector<int> pages = {};
 };
 
 /// Fills a slot with zero bytes.

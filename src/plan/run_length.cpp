@@ -57,11 +57,11 @@ private:
                             std::min(product_of(x.call.rows), product_of(x.call.columns)));
             },
             [&](const code::Communicate&) {
-                length_.needs_host = true;
+                length_.communicates = true;
                 add_command(0);
             },
             [&](const OneOf<code::Clear, code::Copy> auto&) { add_command(0); },
-            [](const OneOf<code::Swap, code::Reset, code::Increment> auto&) {},
+            [](const OneOf<code::Await, code::Swap, code::Reset, code::Increment> auto&) {},
             [&](const code::If& x) {
                 add_test(x.condition, passes);
                 add(x.then, passes);

@@ -12,8 +12,10 @@ struct RunLength {
     double work = 0;               // roughly, in additions; infinite if it is open-ended
     /// Whether a condition ends a loop, or a loop has many long passes.
     bool is_open_ended = false;
-    /// Whether the host has to see the data, or other ranks.
+    /// Whether the host has to see the data.
     bool needs_host = false;
+    /// Whether it has collectives, between which it is recorded in parts.
+    bool communicates = false;
     /// Whether the device reads a condition.
     bool has_regions = false;
 
@@ -21,7 +23,7 @@ struct RunLength {
     /// Whether a recording cannot hold every pass of the counted loops.
     bool needs_parts() const { return commands > max_recorded_commands; }
     bool is_recordable() const {
-        return !needs_host && commands > 1 &&
+        return !needs_host && !(communicates && has_regions) && commands > 1 &&
                commands - (has_regions ? 0 : repeated_commands) <= max_recorded_commands;
     }
 };

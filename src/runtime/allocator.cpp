@@ -45,11 +45,11 @@ std::int64_t Allocator::block_size(std::int64_t bytes) const {
     const auto magnitude = static_cast<std::int64_t>(std::bit_floor(std::uint64_t(bytes)));
     return std::min(round_up(std::max(bytes, smallest_block),
                              std::max(magnitude / sizes_per_doubling, smallest_block)),
-                    driver_.target().max_buffer_bytes);
+                    driver_.target().max_tensor_bytes());
 }
 
 Memory Allocator::take(std::int64_t bytes, BlockFit fit) {
-    if (const std::int64_t most = driver_.target().max_buffer_bytes; bytes > most) {
+    if (const std::int64_t most = driver_.target().max_tensor_bytes(); bytes > most) {
         fail<MemoryError>("{}: a tensor takes {}, and the device's limit for one is {}",
                           device_name_, format_bytes(bytes), format_bytes(most));
     }

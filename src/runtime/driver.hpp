@@ -104,6 +104,9 @@ public:
     /// Returns the handle of new memory, or null if the device has too little.
     virtual void* allocate(std::int64_t bytes) = 0;
     virtual void free(Memory memory) noexcept = 0;
+    /// One buffer of memory that is split over several (`Target::max_pages`), for a launch. Whole
+    /// memory stands for its first page there.
+    virtual Memory page_of(Memory memory, int /*page*/) const { return memory; }
 
     /// `source` may be reused on return.
     virtual void upload(Memory destination, const void* source) = 0;
@@ -135,8 +138,8 @@ public:
     /// Whether a library connects this device to other ranks' devices without going through the
     /// host.
     virtual bool has_channels() const { return false; }
-    /// Every rank calls it at once. The channel's transfers are part of the device's work.
-    virtual std::unique_ptr<Channel> open_channel(Transport& /*host*/) { return nullptr; }
+    /// Every rank calls it at once.
+    virtual std::unique_ptr<DeviceChannel> open_channel(Transport& /*host*/) { return nullptr; }
 
     /// These matter only for a device on which the program can have streams of its own.
     virtual NativeHandles native_handles() const { return {}; }

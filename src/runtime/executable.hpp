@@ -40,6 +40,8 @@ class RunState {
     std::vector<std::int64_t> registers_;
     std::vector<Command> commands_;
     std::unique_ptr<Recording> recording_;
+    /// Of the commands that lead up to each collective's start and end, by that instruction.
+    std::map<const void*, std::unique_ptr<Recording>> parts_;
     bool has_unwatched_loops_ = false;  // which the device may still be running
 };
 

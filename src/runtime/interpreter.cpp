@@ -79,7 +79,7 @@ void Interpreter::run(const BufferPtr& earlier_status) {
 void Interpreter::start_all(const BufferPtr& earlier_status) {
     take_all(earlier_status);
     if (gathers_ && !executable_.length_.has_regions) {
-        start_gathered();
+        start_gathered(*state_.recording_);
     } else if (gathers_ && !replay_regions()) {
         gathers_ = false;
         launches_ = 0;
@@ -98,13 +98,22 @@ void Interpreter::take_all(const BufferPtr& earlier_status) {
     take(std::span(plan_.lowered.code).subspan(earlier_status ? 1 : 0));
 }
 
-void Interpreter::start_gathered() {
+void Interpreter::start_gathered(Recording& recording) {
     const auto gathered = std::span(state_.commands_).first(std::exchange(gathered_, 0));
-    if (state_.recording_->replay(gathered)) {
+    if (recording.replay(gathered)) {
         ++counters().graphs;
     } else {
         for (const Command& command : gathered) start_command(command, driver_);
     }
+}
+
+// Collectives stay outside recordings. NCCL wants every rank to capture at the same call, and each
+// rank's recordings follow its own addresses. So what lies between two of them is a recording.
+void Interpreter::end_part(const void* instruction) {
+    if (gathered_ == 0) return;
+    std::unique_ptr<Recording>& recording = state_.parts_[instruction];
+    if (!recording) recording = driver_.start_recording();
+    start_gathered(*recording);
 }
 
 // A loop on the device may never end, so a thread that can be interrupted watches it. Stopping it
@@ -153,6 +162,8 @@ void Interpreter::take_timed(const code::Instruction& instruction) {
 
 void Interpreter::take(const code::Launch& launch) {
     Command& command = begin_command(Command::Kind::launch, launch.slots);
+    for (std::size_t i = 0; i < launch.pages.size(); ++i)
+        command.buffers[i] = driver_.page_of(command.buffers[i], launch.pages[i]);
     command.kernel = plan_.kernels[launch.kernel].get();
     command.groups = registers_[launch.groups];
     command.work = registers_[launch.work];
@@ -179,8 +190,28 @@ void Interpreter::take(const code::Factorise& factorisation) {
 }
 
 void Interpreter::take(const code::Communicate& collective) {
-    communicate(collective.call, memory_[collective.sent], memory_[collective.received], driver_);
+    end_part(&collective);
+    const Memory sent = memory_[collective.sent];
+    const Memory received = memory_[collective.received];
+    // A profile times each step by itself.
+    if (collective.is_overlapped && timeline_ == nullptr) {
+        transfers_.push_back(start_communicating(collective.call, sent, received, driver_));
+    } else {
+        finish_transfers(0);
+        communicate(collective.call, sent, received, driver_);
+    }
     ++launches_;
+}
+
+void Interpreter::take(const code::Await& await) {
+    end_part(&await);
+    finish_transfers(await.in_flight);
+}
+
+void Interpreter::finish_transfers(std::size_t in_flight) {
+    for (; transfers_.size() > in_flight; transfers_.erase(transfers_.begin())) {
+        if (transfers_.front()) transfers_.front()->finish();
+    }
 }
 
 void Interpreter::take(const code::Clear& clear) {
@@ -217,7 +248,7 @@ void Interpreter::take(const code::While& loop) {
         if (!gathers_) {
             if (loop.has_long_passes && length.is_open_ended) keep_pace();
         } else if (length.needs_parts() && passes % 2 == 0 && gathered_ >= commands_per_part) {
-            start_gathered();
+            start_gathered(*state_.recording_);
             keep_pace();
         }
     }

@@ -17,7 +17,8 @@ public:
 private:
     void start_all(const BufferPtr& earlier_status);
     void take_all(const BufferPtr& earlier_status);
-    void start_gathered();
+    void start_gathered(Recording& recording);
+    void end_part(const void* instruction);
     bool replay_regions();
     void keep_pace();
     void take(std::span<const code::Instruction> block);
@@ -27,6 +28,7 @@ private:
     void take(const code::Call& call);
     void take(const code::Factorise& factorisation);
     void take(const code::Communicate& collective);
+    void take(const code::Await& await);
     void take(const code::Clear& clear);
     void take(const code::Copy& copy);
     void take(const code::Swap& swap) { std::swap(memory_[swap.first], memory_[swap.second]); }
@@ -35,6 +37,7 @@ private:
     void take(const code::If& branch);
     void take(const code::While& loop);
 
+    void finish_transfers(std::size_t in_flight);
     bool holds(const code::Condition& condition) const;
     Command& begin_command(Command::Kind kind, std::span<const int> slots);
     void add_bracket(Command::Kind kind, std::span<const int> slots = {});
@@ -52,6 +55,7 @@ private:
     std::int64_t launches_ = 0;
     int furthest_step_ = -1;
     std::unique_ptr<Marker> pace_;
+    std::vector<std::unique_ptr<PendingTransfer>> transfers_;  // the oldest first
 };
 
 }  // namespace fusile::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "plan/host_calls.hpp"
@@ -16,6 +17,23 @@ public:
     virtual void run(const Transfer& transfer, const void* sent, void* received) = 0;
 };
 
+/// A transfer that goes on while its device does other work. The memory that it uses must be left
+/// alone until it is finished or destroyed.
+class PendingTransfer {
+public:
+    virtual ~PendingTransfer() = default;
+    /// The device's later work comes after the transfer.
+    virtual void finish() = 0;
+};
+
+/// A device's own channel. The transfers of `run` are part of the device's work.
+class DeviceChannel : public Channel {
+public:
+    /// The transfer follows the device's work so far, and those that were started before.
+    virtual std::unique_ptr<PendingTransfer> start(const Transfer& transfer, const void* sent,
+                                                   void* received) = 0;
+};
+
 struct Place {
     int rank = 0;
     int size = 1;
@@ -26,6 +44,8 @@ struct Place {
 class Transport : public Channel {
 public:
     virtual Place place() const = 0;
+    /// Whether a thread other than the one that started MPI may use it.
+    virtual bool allows_other_threads() const = 0;
 
     /// Starts an all-reduce that replaces each word by the largest that any rank has there.
     virtual void start_rendezvous(std::span<std::uint64_t> words) = 0;

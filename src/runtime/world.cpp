@@ -19,6 +19,7 @@
 #include "base/os/library.hpp"
 #include "base/types/error.hpp"
 #include "base/types/hash.hpp"
+#include "runtime/host_transfer.hpp"
 
 namespace fusile::runtime {
 namespace {
@@ -44,22 +45,29 @@ public:
     Place place() const { return place_; }
 
     void run(const CollectiveCall& call, Memory sent, Memory received, Driver& driver) {
+        meet_then(call, &driver, [&](DeviceChannel* channel) {
+            if (channel == nullptr) return run_on_host(call.transfer, sent, received, driver);
+            channel->run(call.transfer, sent.handle, received.handle);
+        });
+    }
+
+    std::unique_ptr<PendingTransfer> start(const CollectiveCall& call, Memory sent, Memory received,
+                                           Driver& driver) {
         process_.require_usable();
-        const std::lock_guard lock(mutex_);
-        if (state_ != State::open) fail<CollectiveError>("{}: {}", call.label, why_closed_);
-        const auto link = links_.find(&driver);
-        const Route route = rendezvous(call, Seconds(timeout_seconds),
-                                       call.may_use_library && driver.has_channels(),
-                                       link != links_.end() ? link->second.number : 0);
-        try {
-            if (route == Route::new_link)
-                links_[&driver] = {driver.open_channel(*transport_), ++links_opened_};
-            if (route == Route::host) return run_on_host(call.transfer, sent, received, driver);
-            links_.at(&driver).channel->run(call.transfer, sent.handle, received.handle);
-        } catch (const std::exception& error) {
-            close(State::out_of_step, error.what());
-            throw;
+        // A rank that has no channel knows the route, so its thread can rendezvous too.
+        if (!offers_channel(call, &driver) && transport_->allows_other_threads()) {
+            return threads_.start(
+                std::make_unique<HostSides>(call.transfer, place_.size, sent, received, driver),
+                [this, &call](const HostSides& sides) {
+                    meet_then(call, nullptr, [&](DeviceChannel*) { sides.run(*transport_); });
+                });
         }
+        std::unique_ptr<PendingTransfer> pending;
+        meet_then(call, &driver, [&](DeviceChannel* channel) {
+            if (channel == nullptr) return run_on_host(call.transfer, sent, received, driver);
+            pending = channel->start(call.transfer, sent.handle, received.handle);
+        });
+        return pending;
     }
 
 private:
@@ -73,7 +81,7 @@ private:
 
     /// A device's own channel. All ranks give it the same number.
     struct Link {
-        std::unique_ptr<Channel> channel;
+        std::unique_ptr<DeviceChannel> channel;
         std::uint64_t number = 0;
     };
 
@@ -94,6 +102,30 @@ private:
             if (world.process_.is_usable() && world.state_ != State::out_of_step)
                 world.transport_->finish();
         });
+    }
+
+    static bool offers_channel(const CollectiveCall& call, const Driver* driver) {
+        return driver != nullptr && call.may_use_library && driver->has_channels();
+    }
+
+    // Once the ranks agree, calls `transfer` with the device's channel, or with null for the
+    // host's.
+    template <class Use>
+    void meet_then(const CollectiveCall& call, Driver* driver, const Use& transfer) {
+        process_.require_usable();
+        const std::lock_guard lock(mutex_);
+        if (state_ != State::open) fail<CollectiveError>("{}: {}", call.label, why_closed_);
+        const auto link = links_.find(driver);
+        const Route route = rendezvous(call, Seconds(timeout_seconds), offers_channel(call, driver),
+                                       link != links_.end() ? link->second.number : 0);
+        try {
+            if (route == Route::new_link)
+                links_[driver] = {driver->open_channel(*transport_), ++links_opened_};
+            transfer(route == Route::host ? nullptr : links_.at(driver).channel.get());
+        } catch (const std::exception& error) {
+            close(State::out_of_step, error.what());
+            throw;
+        }
     }
 
     Route rendezvous(const CollectiveCall& call, Seconds timeout, bool has_channels,
@@ -157,14 +189,9 @@ private:
     }
 
     void run_on_host(const Transfer& transfer, Memory sent, Memory received, Driver& driver) {
-        if (driver.is_on_host()) return transport_->run(transfer, sent.handle, received.handle);
-        sent.bytes = transfer.bytes_sent(place_.size);
-        received.bytes = transfer.bytes_received(place_.size);
-        const os::HostBuffer staged(sent.bytes + received.bytes);
-        std::byte* const outgoing = staged.bytes().data();
-        driver.download(outgoing, sent);
-        transport_->run(transfer, outgoing, outgoing + sent.bytes);
-        driver.upload(received, outgoing + sent.bytes);
+        const HostSides sides(transfer, place_.size, sent, received, driver);
+        sides.run(*transport_);
+        sides.deliver();
     }
 
     // There is no timeout, since the other ranks may work on for as long as they like.
@@ -187,6 +214,7 @@ private:
     std::array<std::uint64_t, 5> words_{};  // MPI may still write here after a timeout
     std::map<Driver*, Link> links_;
     std::uint64_t links_opened_ = 0;
+    TransferThreads threads_;
 };
 
 }  // namespace
@@ -197,6 +225,11 @@ void set_rendezvous_timeout(double seconds) { timeout_seconds = seconds; }
 
 void communicate(const CollectiveCall& call, Memory sent, Memory received, Driver& driver) {
     World::instance().run(call, sent, received, driver);
+}
+
+std::unique_ptr<PendingTransfer> start_communicating(const CollectiveCall& call, Memory sent,
+                                                     Memory received, Driver& driver) {
+    return World::instance().start(call, sent, received, driver);
 }
 
 }  // namespace fusile::runtime

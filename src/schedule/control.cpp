@@ -4,6 +4,7 @@
 #include "schedule/control.hpp"
 
 #include "schedule/fusion/loop_body.hpp"
+#include "schedule/paging.hpp"
 #include "schedule/policy/residency.hpp"
 #include "schedule/predication.hpp"
 #include "schedule/sequential_loop.hpp"
@@ -56,11 +57,12 @@ void plan_control(const graph::Program& program, const graph::Operation& operati
         loop.counter = first.scalar + control.bodies[0]->operations[*counter].first_scalar.value();
     std::vector<runtime::Region> regions;
     for (const auto& body : control.bodies) {
+        // A kernel that runs many passes binds all the body's tensors at once.
+        const bool joins = options.fuse && !has_pages(*body, target);
         std::optional<Draft> by_rows =
-            options.fuse ? plan_sequential_loop(operation, first, planner, target, loop)
-                         : std::nullopt;
+            joins ? plan_sequential_loop(operation, first, planner, target, loop) : std::nullopt;
         Draft draft = by_rows ? std::move(*by_rows) : planner.plan(*body, first);
-        if (options.fuse && !by_rows) batch_passes(operation, target, draft, loop);
+        if (joins && !by_rows) batch_passes(operation, target, draft, loop);
         first.scalar += body->scalar_count;
         first.check += body->check_count;
 

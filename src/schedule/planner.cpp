@@ -14,6 +14,7 @@
 #include "schedule/fusion/small_matrices.hpp"
 #include "schedule/launch.hpp"
 #include "schedule/loop_watch.hpp"
+#include "schedule/paging.hpp"
 #include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
 #include "schedule/stencil/planning.hpp"
@@ -236,6 +237,7 @@ Draft draft_plan(const graph::Program& program, const Target& target, const Opti
     Draft draft =
         Planner(expand_contractions(program, has_library), target, {}, literals, reschedule)
             .run(options, has_library);
+    bind_pages(draft, target);
     draft.plan.literals = std::move(literals.bits);
     return draft;
 }

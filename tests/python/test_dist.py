@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from conftest import device_names
 
 import fusile as fu
 
@@ -78,6 +79,31 @@ def test_two_ranks_share_arrays_and_gradients():
     assert (job.returncode, job.stdout) == (0, "done\n"), job.stderr
 
 
+@pytest.mark.parametrize("name", [x for x in device_names() if x != "check"])
+def test_training_with_overlap_and_shards_matches_one_process(name):
+    ranks = 3 if name.startswith("cuda") else 2
+    command = [LAUNCH, str(ranks), sys.executable, Path(__file__).with_name("data_parallel.py")]
+    variables = os.environ | {"FUSILE_DEVICE": name}
+    job = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=600)
+    assert (job.returncode, job.stdout.count("agrees")) == (0, ranks), job.stderr
+
+
+def test_ranks_that_disagree_during_an_overlap_all_throw_and_go_on():
+    job = launch("""
+        def early_and_late(x):
+            early, late = x + 1, fu.sort(fu.cumulative_sum(x))
+            return [early, late] if dist.rank() == 0 else [late, early]
+
+        step = fu.jit(lambda x: dist.all_reduce(early_and_late(x), bucket_bytes=0))
+        try:
+            step(fu.ones(3))
+        except fu.CollectiveError as error:
+            print("rank 1 called all_reduce (sum) of leaf 1 (3,)" in str(error))
+        assert float(dist.all_reduce(fu.ones(()))) == 2
+    """)
+    assert (job.returncode, job.stdout.count("True")) == (0, 2), job.stderr
+
+
 @pytest.mark.parametrize(
     ("mishap", "message"),
     [
@@ -85,6 +111,7 @@ def test_two_ranks_share_arrays_and_gradients():
         ("raise KeyError('of its own')", "of its own"),
         ("os.kill(os.getpid(), 9)", "signal 9"),
         ("time.sleep(1000)", "waited 2 s"),
+        ("dist.unshard(fu.ones(3), fu.ones(3))", "has shape (2,), and not (3,)"),
         ("dist.all_reduce(fu.ones(4))", "rank 1 called all_reduce (sum) of (4,) float32"),
     ],
 )

@@ -143,7 +143,7 @@ public:
 
     bool has_channels() const override { return has_nccl(); }
 
-    std::unique_ptr<runtime::Channel> open_channel(runtime::Transport& host) override {
+    std::unique_ptr<runtime::DeviceChannel> open_channel(runtime::Transport& host) override {
         return open_nccl(queue(), host);
     }
 

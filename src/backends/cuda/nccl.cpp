@@ -1,6 +1,7 @@
 #include "backends/cuda/nccl.hpp"
 
 #include <array>
+#include <functional>
 
 #include "base/os/library.hpp"
 #include "base/types/error.hpp"
@@ -49,8 +50,45 @@ Nccl::Type summed_type(DType dtype) {
     return itemsize(dtype) == 4 ? Nccl::words : Nccl::long_words;
 }
 
+class StreamTransfer final : public runtime::PendingTransfer {
+public:
+    explicit StreamTransfer(Queue& queue) : queue_(queue) {
+        const ContextScope cuda(queue.context());
+        check(cuda->create_event(&event_, untimed_event), "create an event");
+    }
+    // After a failure too, the queue must not reuse memory that is still in transfer.
+    ~StreamTransfer() override {
+        release_in(queue_.context(), [&](const ContextScope& cuda) {
+            if (!is_finished_) cuda->make_stream_wait(Queue::Turn(queue_).stream(), event_, 0);
+            cuda->destroy_event(event_);
+        });
+    }
+    StreamTransfer(const StreamTransfer&) = delete;
+    StreamTransfer& operator=(const StreamTransfer&) = delete;
+
+    /// Calls `start`, which puts work on `side`, after the queue's work so far.
+    void branch_off(Stream side, const std::function<void()>& start) {
+        const Queue::Turn cuda(queue_);
+        check(cuda->record_event(event_, cuda.stream()), "record an event");
+        check(cuda->make_stream_wait(side, event_, 0), "make a stream wait");
+        start();
+        check(cuda->record_event(event_, side), "record an event");
+    }
+
+    void finish() override {
+        const Queue::Turn cuda(queue_);
+        check(cuda->make_stream_wait(cuda.stream(), event_, 0), "make a stream wait");
+        is_finished_ = true;
+    }
+
+private:
+    Queue& queue_;
+    Event event_ = nullptr;
+    bool is_finished_ = false;
+};
+
 // Its communicator stays open to the end of the process, as the device does.
-class NcclChannel final : public runtime::Channel {
+class NcclChannel final : public runtime::DeviceChannel {
 public:
     NcclChannel(Queue& queue, runtime::Transport& host) : queue_(queue) {
         const runtime::Place place = host.place();
@@ -59,6 +97,10 @@ public:
         if (place.rank == 0) nccl_.check(nccl_.new_ticket(&ticket), "start");
         host.run({Exchange::broadcast, uint8, sizeof ticket}, &ticket, &ticket);
         nccl_.check(nccl_.join(&communicator_, place.size, ticket, place.rank), "join the ranks");
+        // Otherwise a transfer would queue behind the kernels that fill the GPU. CUDA clamps this.
+        constexpr int highest_priority = -100;
+        check(cuda->create_urgent_stream(&side_, non_blocking_stream, highest_priority),
+              "create a stream");
         // The others may need what this device has yet to send when the process exits.
         os::finish_before(os::Teardown::by_handler,
                           [&queue] { queue.finish(ContextScope(queue.context())); });
@@ -67,12 +109,21 @@ public:
 
     void run(const runtime::Transfer& transfer, const void* sent, void* received) override {
         const Queue::Turn cuda(queue_);
-        nccl_.check(start(transfer, sent, received, cuda.stream()), "exchange tensors");
+        nccl_.check(enqueue(transfer, sent, received, cuda.stream()), "exchange tensors");
+    }
+
+    std::unique_ptr<runtime::PendingTransfer> start(const runtime::Transfer& transfer,
+                                                    const void* sent, void* received) override {
+        auto pending = std::make_unique<StreamTransfer>(queue_);
+        pending->branch_off(side_, [&] {
+            nccl_.check(enqueue(transfer, sent, received, side_), "exchange tensors");
+        });
+        return pending;
     }
 
 private:
-    int start(const runtime::Transfer& transfer, const void* sent, void* received,
-              Stream stream) const {
+    int enqueue(const runtime::Transfer& transfer, const void* sent, void* received,
+                Stream stream) const {
         const auto [kind, dtype, count, root] = transfer;
         const std::int64_t bytes = count * bytes_of(dtype);
         if (kind == Exchange::gather)
@@ -86,13 +137,14 @@ private:
     const Nccl& nccl_ = *os::if_installed<Nccl>();
     Queue& queue_;
     void* communicator_ = nullptr;
+    Stream side_ = nullptr;  // for transfers that overlap the queue's work
 };
 
 }  // namespace
 
 bool has_nccl() { return os::if_installed<Nccl>() != nullptr; }
 
-std::unique_ptr<runtime::Channel> open_nccl(Queue& queue, runtime::Transport& host) {
+std::unique_ptr<runtime::DeviceChannel> open_nccl(Queue& queue, runtime::Transport& host) {
     return std::make_unique<NcclChannel>(queue, host);
 }
 

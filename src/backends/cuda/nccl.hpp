@@ -8,6 +8,6 @@
 namespace fusile::cuda {
 
 bool has_nccl();
-std::unique_ptr<runtime::Channel> open_nccl(Queue& queue, runtime::Transport& host);
+std::unique_ptr<runtime::DeviceChannel> open_nccl(Queue& queue, runtime::Transport& host);
 
 }  // namespace fusile::cuda

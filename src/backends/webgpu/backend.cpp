@@ -43,7 +43,9 @@ Target target_within(const WGPULimits& limits, const Adapter& adapter) {
         .group_size = static_cast<int>(
             std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};
     if (adapter.type != WGPUAdapterType_CPU) own.iterations = Target().max_iterations;
-    return compile::wgsl_target(own);
+    Target target = compile::wgsl_target(own);
+    target.max_pages = target.max_buffers - 2;  // which leaves room for an operand and a result
+    return target;
 }
 
 std::vector<WGPUFeatureName> enable_native_features(const Adapter& adapter, Features& features) {

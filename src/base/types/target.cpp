@@ -18,11 +18,11 @@ Digest digest_of(const Target& target) {
     // These bindings stop compiling when a field is added, so none can be left out of the key.
     const auto& [architecture, processor, units, subgroup, group, access, buffers, arguments,
                  groups, iterations, buffer_bytes, shared, cache, user_group, user_shared, features,
-                 knows_sizes] = target;
+                 knows_sizes, pages] = target;
     ByteWriter out;
     out.write(architecture, processor, units, subgroup, group, access, buffers, arguments, groups,
               iterations, buffer_bytes, shared, cache, user_group, user_shared, features,
-              knows_sizes);
+              knows_sizes, pages);
     return out.digest();
 }
 

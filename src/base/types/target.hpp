@@ -112,7 +112,10 @@ struct Target {
     /// Whether each kernel serves just one set of sizes, so that its arrays need no room for
     /// others.
     bool knows_sizes = false;
+    /// A tensor that is larger than one buffer is split over up to this many, its pages.
+    int max_pages = 1;
 
+    std::int64_t max_tensor_bytes() const { return max_buffer_bytes * max_pages; }
     /// The limit on a generated kernel's group. On a CPU it lets 8-bit lanes fill a vector.
     int largest_group() const {
         return std::max(max_group_size, processor == Processor::cpu ? 4 * subgroup_size : 0);

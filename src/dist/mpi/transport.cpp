@@ -44,6 +44,8 @@ public:
 
     runtime::Place place() const override { return place_; }
 
+    bool allows_other_threads() const override { return thread_support_ >= MPI_THREAD_SERIALIZED; }
+
     void start_rendezvous(std::span<std::uint64_t> words) override {
         check(MPI_Iallreduce(MPI_IN_PLACE, words.data(), static_cast<int>(words.size()),
                              MPI_UINT64_T, MPI_MAX, ranks_, &rendezvous_),
@@ -90,9 +92,9 @@ private:
         int is_started = 0;
         MPI_Initialized(&is_started);
         owns_mpi_ = is_started == 0;
-        int granted = 0;
-        if (owns_mpi_)
-            check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "start");
+        check(owns_mpi_ ? MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &thread_support_)
+                        : MPI_Query_thread(&thread_support_),
+              "start");
     }
 
     void find_place() {
@@ -120,6 +122,7 @@ private:
 
     void (*on_leaving_)();
     bool owns_mpi_ = false;
+    int thread_support_ = MPI_THREAD_SINGLE;
     MPI_Comm ranks_ = MPI_COMM_NULL;
     MPI_Request rendezvous_ = MPI_REQUEST_NULL;
     runtime::Place place_;

@@ -7,6 +7,7 @@
 #include <fusile/math.hpp>
 #include <fusile/reductions.hpp>
 
+#include "ops/nn/clipping.hpp"
 #include "ops/nn/operands.hpp"
 #include "ops/table/op.hpp"
 #include "transforms/lists.hpp"
@@ -58,23 +59,7 @@ Tensors sgd_step(Tensors state, const Tensors& gradients, const Operand& learnin
 
 Tensors clip_grad_norm(const Tensors& gradients, const Operand& max_norm) {
     const Call call("clip_grad_norm", max_norm);
-    if (max_norm.number() && !(Number::from(*max_norm.number(), float64).as_double() >= 0))
-        throw ValueError("clip_grad_norm: max_norm must be 0 or more");
-    Tensor norm;
-    for (const Tensor& gradient : gradients) {
-        const Tensor own = vector_norm(nn::WideFloats(call, gradient).values);
-        norm = norm.has_value() ? hypot(norm, own) : own;
-    }
-    if (!norm.has_value()) return {zeros({})};
-    const Tensor factor =
-        where(isfinite(norm), where(norm > max_norm, max_norm / norm, 1), std::nan(""));
-    Tensors clipped;
-    for (const Tensor& gradient : gradients) {
-        const nn::WideFloats wide(call, gradient);
-        clipped.push_back(wide.finish(wide.values * call.cast(factor, wide.values.dtype())));
-    }
-    clipped.push_back(norm);
-    return clipped;
+    return nn::clip_by_norm(call, gradients, max_norm, std::identity());
 }
 
 Tensors adamw_step(Tensors state, const Tensors& gradients, const Operand& learning_rate,
@@ -111,6 +96,29 @@ Tensors adamw_step(Tensors state, const Tensors& gradients, const Operand& learn
 }  // namespace fusile::detail
 
 namespace fusile::nn {
+
+detail::Tensors clip_by_norm(const Call& call, const detail::Tensors& gradients,
+                             const Operand& max_norm,
+                             const std::function<Tensor(const Tensor&)>& total) {
+    if (max_norm.number() && !(Number::from(*max_norm.number(), float64).as_double() >= 0))
+        fail<ValueError>("{}: max_norm must be 0 or more", call.op());
+    Tensor norm;
+    for (const Tensor& gradient : gradients) {
+        const Tensor own = vector_norm(WideFloats(call, gradient).values);
+        norm = norm.has_value() ? hypot(norm, own) : own;
+    }
+    if (!norm.has_value()) return {zeros({})};
+    norm = total(norm);
+    const Tensor factor =
+        where(isfinite(norm), where(norm > max_norm, max_norm / norm, 1), std::nan(""));
+    detail::Tensors clipped;
+    for (const Tensor& gradient : gradients) {
+        const WideFloats wide(call, gradient);
+        clipped.push_back(wide.finish(wide.values * call.cast(factor, wide.values.dtype())));
+    }
+    clipped.push_back(norm);
+    return clipped;
+}
 
 FUSILE_OP_AS(nn::clip_grad_norm, detail::clip_grad_norm, "gradients, max_norm",
              "The gradients with a norm of at most `max_norm`, and then the norm that they had.");

@@ -125,6 +125,8 @@ struct Api {
     Code (*push_context)(Context) = library.function("cuCtxPushCurrent_v2");
     Code (*pop_context)(Context*) = library.function("cuCtxPopCurrent_v2");
     Code (*create_stream)(Stream*, unsigned flags) = library.function("cuStreamCreate");
+    Code (*create_urgent_stream)(Stream*, unsigned flags,
+                                 int priority) = library.function("cuStreamCreateWithPriority");
     Code (*context_of_stream)(Stream, Context*) = library.function("cuStreamGetCtx");
     Code (*create_event)(Event*, unsigned flags) = library.function("cuEventCreate");
     Code (*record_event)(Event, Stream) = library.function("cuEventRecord");

@@ -35,10 +35,10 @@ void require_supported(const graph::Program& program, const BuiltNest& built,
     for (const NestBuffer& buffer : built.nest.buffers) {
         require_dtype(buffer.value);
         const Dim bytes = program.type(buffer.value).bytes();
-        if (bytes <= target.max_buffer_bytes) continue;
+        if (bytes <= target.max_tensor_bytes()) continue;
         fail<MemoryError>("{} takes {}, and the device's limit for one tensor is {}",
                           describe(program, buffer.value), format_bytes(example_of(bytes)),
-                          format_bytes(target.max_buffer_bytes));
+                          format_bytes(target.max_tensor_bytes()));
     }
     for (const int number : built.operations) {
         const graph::Operation& operation = program.operations[number];

@@ -4,6 +4,7 @@
 
 #include "schedule/cost/model.hpp"
 #include "schedule/fusion/row_stages.hpp"
+#include "schedule/paging.hpp"
 #include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
 
@@ -126,7 +127,8 @@ bool has_unwatched_result(const Nest& nest) {
 std::optional<Refusal> check_profitability(const Nest& merged, const Nest& a, const Nest& b,
                                            const Target& target) {
     // One buffer is reserved for the status words, which report a bad index.
-    if (merged.most_buffers() + 1 > target.max_buffers) return too_many_buffers;
+    if (merged.most_buffers() + extra_pages(merged.buffers, target) + 1 > target.max_buffers)
+        return too_many_buffers;
     if (nests_a_small_product(merged)) return "a product would be computed again for each use";
     if (nests_badly(merged)) return "their reductions run along different axes";
     const Nest planned = with_short_axis_unrolled(merged, target);

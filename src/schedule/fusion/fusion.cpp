@@ -20,6 +20,7 @@
 #include "schedule/fusion/operand_indices.hpp"
 #include "schedule/fusion/pointwise.hpp"
 #include "schedule/fusion/roots.hpp"
+#include "schedule/paging.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -376,7 +377,9 @@ private:
     }
 
     std::optional<Refusal> merge_pointwise(int a, int b, PointwiseOutline outline) {
-        if (std::ssize(outline.buffers) + 1 > target_.max_buffers) return too_many_buffers;
+        if (std::ssize(outline.buffers) + extra_pages(outline.buffers, target_) + 1 >
+            target_.max_buffers)
+            return too_many_buffers;
         if (const auto refusal = check_neighbours(a, b, outline.buffers)) return refusal;
         Group merged{roots_of(a, b), std::move(groups_[b].built), {1},
                      SIZE_MAX,       std::move(outline),          true};

@@ -15,6 +15,7 @@
 #include "schedule/cost/profile.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/fusion/pieces.hpp"
+#include "schedule/paging.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -280,6 +281,15 @@ private:
                evaluations * (cost * profile.addition) > profile.launch * target_.compute_units;
     }
 
+    // Beside a tensor of several pages, what a kernel reads and writes may be as large. That makes
+    // more roots than it has to, and merging, which counts the pages, joins them again.
+    int most_buffers_read(const graph::TensorType& inlined, bool has_repeats) const {
+        const int usual = target_.max_buffers - reserved_buffers;
+        if (!has_pages_ || has_repeats || example_of(inlined.bytes()) > target_.max_tensor_bytes())
+            return usual;
+        return std::min(usual, target_.max_buffers / example_pages(inlined.bytes(), target_) - 1);
+    }
+
     // Returns why the operation should become a root, or nothing if it is better recomputed.
     std::string_view reason_to_store(int number) {
         const Operation& operation = program_.operations[number];
@@ -314,7 +324,7 @@ private:
             if (!has_room_for(usage, std::ssize(indices) * operands)) {
                 return "the kernel that reads it has reached the limit on ops";
             }
-            if (usage.buffers + operands - 1 > target_.max_buffers - reserved_buffers) {
+            if (usage.buffers + operands - 1 > most_buffers_read(type, has_repeats)) {
                 return "the kernel that reads it has reached the device's limit on buffers";
             }
         }
@@ -336,6 +346,7 @@ private:
     const Program& program_;
     const Target& target_;
     bool fuse_;
+    bool has_pages_ = has_pages(program_, target_);
     std::vector<Requests> requests_;   // by value
     std::vector<Storing> storing_;     // by operation
     std::vector<double> inline_cost_;  // by operation: cost of one element, inlined ops included

@@ -9,6 +9,7 @@
 #include "loops/contraction.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/fusion/row_stages.hpp"
+#include "schedule/paging.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -241,7 +242,9 @@ private:
             seed.is_unrolled ? build_unrolled_nest(
                                    {program_, fused.built.operations, stored, is_loaded}, seed.rows)
                              : build_row_stages(stages, stored, seed.rows, target_);
-        if (!nest || std::ssize(nest->buffers) + 1 > target_.max_buffers ||
+        if (!nest ||
+            std::ssize(nest->buffers) + extra_pages(nest->buffers, target_) + 1 >
+                target_.max_buffers ||
             std::ranges::count(nest->terms, Term::Kind::scalar, &Term::kind) > max_terms(target_))
             return std::nullopt;
         fused.built.nest = std::move(*nest);

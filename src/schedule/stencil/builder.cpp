@@ -9,6 +9,7 @@
 #include <set>
 
 #include "schedule/cost/budget.hpp"
+#include "schedule/paging.hpp"
 #include "schedule/stencil/access.hpp"
 
 namespace fusile::stencil {
@@ -384,7 +385,8 @@ bool fits_device(const Pipeline& pipeline, const Target& target) {
     const auto is_argument = [](const Func& func) {
         return func.kind == Func::Kind::term && func.term.kind == Term::Kind::scalar;
     };
-    return std::ssize(pipeline.buffers) <= target.max_buffers &&
+    return std::ssize(pipeline.buffers) + schedule::extra_pages(pipeline.buffers, target) <=
+               target.max_buffers &&
            std::ranges::count_if(pipeline.funcs, is_argument) <= target.max_arguments / 2;
 }
 

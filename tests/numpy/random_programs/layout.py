@@ -304,3 +304,12 @@ def located(d, op, dtype):
 def shared(d, op, dtype):
     x = d.operand(dtype, ndim=1)
     return d.call(op, x, x)
+
+
+@recipe("dist.shard dist.unshard", ANY)
+@recipe("dist.reduce_to_shards", REAL)
+def sharded(d, op, dtype):
+    x = d.operand(dtype)
+    if op == "dist.unshard":
+        return d.call(op, [x], [d.call("reshape", x.moved(np.ravel), x, [-1])], [x])
+    return d.call(op, [x.moved(np.ravel)], [x])

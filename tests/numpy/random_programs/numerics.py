@@ -66,13 +66,13 @@ def of_each_element(d, op, dtype):
     return d.call(op, within_ulps(dtype, function(*map(doubles, operands)), ulps), *operands)
 
 
-@recipe("nn.glu nn.rope nn.clip_grad_norm", FULL_FLOAT)
+@recipe("nn.glu nn.rope nn.clip_grad_norm dist.clip_shard_norm", FULL_FLOAT)
 def of_halves(d, op, dtype):
     x = exact(d, dtype, (d.extent(9), 2 * d.extent(9)), within=(-6, 6))
     first, second = np.split(doubles(x), 2, -1)
     if op == "nn.glu":
         return d.call(op, within_ulps(dtype, first * special.expit(second), 8), x)
-    if op == "nn.clip_grad_norm":
+    if op.endswith("norm"):
         norm = np.linalg.norm(doubles(x))
         return d.call(
             op, [within_ulps(dtype, v, 64) for v in (doubles(x) / max(norm, 1), norm)], [x], 1.0
