@@ -1,6 +1,10 @@
 """Published models from the Hugging Face hub, beside ONNX Runtime."""
 
 import json
+import re
+import shlex
+import subprocess
+import sys
 import wave
 from pathlib import Path
 
@@ -10,6 +14,7 @@ import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
 from numpy.testing import assert_allclose
+from tokenizers import Tokenizer
 
 import fusile as fu
 
@@ -33,6 +38,28 @@ def test_minilm_runs_at_any_size_after_it_is_saved(tmp_path):
     graph = fu.load_graph(tmp_path / "model.fusile")
     for inputs in sentences(1, 12), sentences(3, 70):
         assert_allclose(graph(**inputs), by_onnx_runtime(path, inputs)[0], atol=1e-4)
+
+
+def test_the_readme_shows_what_its_first_model_prints():
+    root = Path(__file__).parents[2]
+    commands, shown = re.findall(r"```\w*\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)[
+        :2
+    ]
+    _, script, *texts = shlex.split(commands.splitlines()[-1])
+    assert subprocess.check_output([sys.executable, root / script, *texts], text=True) == shown
+
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    tokenizer.no_padding()
+
+    def embedding(text):
+        ids = np.int64([tokenizer.encode(text).ids])
+        inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+        mean = by_onnx_runtime(path, inputs)[0][0].mean(0)
+        return mean / np.linalg.norm(mean)
+
+    for text in texts[1:]:
+        assert f"{embedding(text) @ embedding(texts[0]):5.2f}  {text}" in shown
 
 
 def test_minilm_in_int8_is_as_close_to_the_float_model():

@@ -1,4 +1,4 @@
-"""Runs on an installed wheel: the README's model, and each library that the wheel bundles."""
+"""Runs on an installed wheel: the README's k-means, and each library that the wheel bundles."""
 
 import subprocess
 import sys

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -10,9 +11,9 @@ from PIL import Image
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def run(script, *arguments):
+def run(script, *arguments, **options):
     command = [sys.executable, EXAMPLES / script, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
 def test_a_streamlined_body_is_longer_and_has_less_drag(tmp_path):
@@ -34,3 +35,12 @@ def test_a_photograph_is_shrunk_as_pillow_does_and_levelled(tmp_path):
     dark, light = np.quantile(small @ [0.299, 0.587, 0.114], [0.01, 0.99])
     expected = ((small - dark) * 255 / (light - dark)).clip(0, 255)
     assert np.abs(Image.open(tmp_path / "out.png") - expected).max() < 0.52
+
+
+def test_the_architecture_shows_what_its_example_prints(tmp_path):
+    page = (EXAMPLES.parent / "docs/architecture.md").read_text()
+    _, code, graph, *explained = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)[:5]
+    (tmp_path / "example.py").write_text(code)
+    printed = run(tmp_path / "example.py", env=os.environ | {"FUSILE_DEVICE": "check:cuda"})
+    for block in graph, *explained:
+        assert block in printed
