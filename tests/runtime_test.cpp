@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <numeric>
@@ -58,7 +59,7 @@ TEST(Allocator, ReusesBlocksAndEmptiesItsCacheBeforeGivingUp) {
 
 // From here on the system finds its next small mappings gigabytes apart.
 TEST(CpuKernels, FindTheirConstantsInAFragmentedAddressSpace) {
-    constexpr std::size_t page = 4096;
+    const std::size_t page = sysconf(_SC_PAGESIZE);
     constexpr std::size_t gap = std::size_t{3} << 30;
     constexpr std::size_t holes = 32;
     const auto reserve = [](std::size_t bytes) {

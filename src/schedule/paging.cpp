@@ -49,10 +49,11 @@ int example_pages(const Dim& bytes, const Target& target) {
         ceil_div(example_of(bytes), target.max_buffer_bytes), 1, target.max_pages));
 }
 
-int extra_pages(std::span<const NestBuffer> buffers, const Target& target) {
+int extra_pages(std::span<const loops::NestBuffer> buffers, const Target& target) {
     if (target.max_pages == 1) return 0;
     int extra = 0;
-    for (const NestBuffer& buffer : buffers) extra += example_pages(buffer.bytes(), target) - 1;
+    for (const loops::NestBuffer& buffer : buffers)
+        extra += example_pages(buffer.bytes(), target) - 1;
     return extra;
 }
 

@@ -10,7 +10,7 @@ namespace fusile::schedule {
 /// The buffers that a tensor takes at the example sizes. It is 1 on a target without pages.
 int example_pages(const Dim& bytes, const Target& target);
 /// The bindings that these take beyond one each.
-int extra_pages(std::span<const NestBuffer> buffers, const Target& target);
+int extra_pages(std::span<const loops::NestBuffer> buffers, const Target& target);
 /// Whether an input, an output or the result of a template kernel has several pages.
 bool has_pages(const graph::Program& program, const Target& target);
 
