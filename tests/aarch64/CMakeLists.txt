@@ -5,14 +5,17 @@ file(GENERATE OUTPUT ${emulated}
      CONTENT "#!/bin/sh\nexec '${emulator}' -0 \"$0\" '$<TARGET_FILE:fusile_tests>' \"$@\"\n"
      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 
-# QEMU ignores limits on the address space, and does not place mappings from the top down as Linux
-# does. The products beside forks outlast that test's alarm.
-set(left_out Huge.* FullMemory.* CpuKernels.FindTheirConstants* ForksBesideOpenBlas.*)
+set(left_out
+    Huge.*
+    FullMemory.*                    # QEMU ignores limits on the address space
+    CpuKernels.FindTheirConstants*  # it does not place mappings from the top down, as Linux does
+    ThreadLimit.*                   # it has a thread of its own
+    ForksBesideOpenBlas.*)          # the products outlast the test's alarm
 execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} --version OUTPUT_VARIABLE version)
 string(REGEX MATCH "[0-9]+\\.[0-9]+" version "${version}")
 if(version VERSION_LESS 10)  # 7.2 aborts when the child of a threaded program starts a thread
     message(NOTICE "Not testing forks under QEMU ${version}; they need QEMU 10")
-    list(APPEND left_out Forks.* Exits.* KernelsOnDisk.* ThreadLimit.*)
+    list(APPEND left_out Forks.* Exits.* KernelsOnDisk.*)
 endif()
 list(JOIN left_out : left_out)
 fusile_add_test(cpu COMMAND ${emulated} --gtest_brief=1 --gtest_filter=-${left_out} SHARDS 16
