@@ -7,7 +7,6 @@
 #include "base/types/error.hpp"
 #include "plan/padding.hpp"
 #include "runtime/interpreter.hpp"
-#include "runtime/world.hpp"
 
 namespace fusile::runtime {
 namespace {
@@ -45,7 +44,6 @@ bool Executable::prepare_calls() {
 
 void Executable::measure() {
     length_ = measure_run(plan(), registers_);
-    length_.needs_host |= length_.communicates && !overlaps_with_nccl();
     double overwritten_bytes = 0;
     for (const int input : plan().overwritten_inputs)
         overwritten_bytes += static_cast<double>(bytes_of_buffer(input));

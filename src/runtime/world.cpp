@@ -65,8 +65,6 @@ public:
         std::unique_ptr<PendingTransfer> pending;
         meet_then(call, &driver, [&](DeviceChannel* channel) {
             if (channel == nullptr) return run_on_host(call.transfer, sent, received, driver);
-            if (!overlaps_with_nccl())
-                return channel->run(call.transfer, sent.handle, received.handle);
             pending = channel->start(call.transfer, sent.handle, received.handle);
         });
         return pending;
@@ -222,11 +220,6 @@ private:
 }  // namespace
 
 Place own_place() { return is_launched() ? World::instance().place() : Place(); }
-
-bool overlaps_with_nccl() {
-    static const bool is_on = os::environment("FUSILE_NCCL_OVERLAP") == "1";
-    return is_on;
-}
 
 void set_rendezvous_timeout(double seconds) { timeout_seconds = seconds; }
 

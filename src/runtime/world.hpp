@@ -11,10 +11,6 @@ namespace fusile::runtime {
 /// Returns this rank's place in the job, which it joins if need be.
 Place own_place();
 
-/// Whether NCCL's transfers overlap other work, with CUDA graphs between them. That has not run on
-/// a GPU yet, so it waits for the environment variable FUSILE_NCCL_OVERLAP.
-bool overlaps_with_nccl();
-
 void set_rendezvous_timeout(double seconds);
 
 /// Waits until every rank has made the same call, and then makes it a part of the device's work. No

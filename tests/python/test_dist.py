@@ -83,7 +83,7 @@ def test_two_ranks_share_arrays_and_gradients():
 def test_training_with_overlap_and_shards_matches_one_process(name):
     ranks = 3 if name.startswith("cuda") else 2
     command = [LAUNCH, str(ranks), sys.executable, Path(__file__).with_name("data_parallel.py")]
-    variables = os.environ | {"FUSILE_DEVICE": name, "FUSILE_NCCL_OVERLAP": "1"}
+    variables = os.environ | {"FUSILE_DEVICE": name}
     job = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=600)
     assert (job.returncode, job.stdout.count("agrees")) == (0, ranks), job.stderr
 
