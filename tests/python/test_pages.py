@@ -52,6 +52,14 @@ def test_one_function_serves_sizes_on_both_sides_of_a_page(name):
         assert last(x).tolist() == [2 * (size - i) for i in (3, 2, 1)]
 
 
+def test_a_matrix_of_the_most_pages_multiplies_a_vector(name):
+    rows = 6 * PAGE // 1024
+    x = (fu.arange(6 * PAGE, dtype=fu.int32, device=name) // 1024 % 5).astype(fu.float32)
+    vector = fu.asarray(np.ones(1024, "f"), device=name)
+    fu.eval(x)
+    assert_array_equal(x.reshape(rows, 1024) @ vector, np.arange(rows) % 5 * 1024)
+
+
 def test_what_cannot_be_bound_is_refused(name):
     with pytest.raises(MemoryError, match=r"limit for one.* 768"):
         fu.eval(fu.arange(6 * PAGE + 1, dtype=fu.int32, device=name))

@@ -285,9 +285,10 @@ private:
     // more roots than it has to, and merging, which counts the pages, joins them again.
     int most_buffers_read(const graph::TensorType& inlined, bool has_repeats) const {
         const int usual = target_.max_buffers - reserved_buffers;
-        if (!has_pages_ || has_repeats || example_of(inlined.bytes()) > target_.max_tensor_bytes())
-            return usual;
-        return std::min(usual, target_.max_buffers / example_pages(inlined.bytes(), target_) - 1);
+        if (!has_pages_ || has_repeats) return usual;
+        const int tensors = target_.max_buffers / example_pages(inlined.bytes(), target_);
+        // No kernel could read one such tensor and store another.
+        return tensors < 2 ? usual : std::min(usual, tensors - 1);
     }
 
     // Returns why the operation should become a root, or nothing if it is better recomputed.
