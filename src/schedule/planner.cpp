@@ -16,6 +16,7 @@
 #include "schedule/fusion/small_matrices.hpp"
 #include "schedule/launch.hpp"
 #include "schedule/loop_watch.hpp"
+#include "schedule/paging.hpp"
 #include "schedule/policy/policy.hpp"
 #include "schedule/policy/short_axis.hpp"
 #include "schedule/stencil/planning.hpp"
@@ -240,6 +241,7 @@ Draft draft_plan(const graph::Program& program, const Target& target, const Opti
     Program offered = offer_attention_vjps(expand_contractions(program, target, has_library), has_library);
     if (options.fuse) offered = offer_epilogues(std::move(offered), has_library);
     Draft draft = Planner(offered, target, {}, literals, reschedule).run(options, has_library);
+    bind_pages(draft, target);
     draft.plan.literals = std::move(literals.bits);
     return draft;
 }
