@@ -39,7 +39,22 @@ LLVMValueRef dot_in_halves(const Emitter& out, LLVMValueRef a, LLVMValueRef b, i
                         "");
 }
 
+// NEON's sdot takes signed bytes on both sides. Flipping a byte's top bit takes 128 from it, and a
+// second sdot gives that share back.
+LLVMValueRef dot_by_sdot(const Emitter& out, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum) {
+    b = as_vector_of(out, b, int8);
+    const auto sdot = [&](LLVMValueRef total, LLVMValueRef words) {
+        return out.intrinsic("llvm.aarch64.neon.sdot", {LLVMTypeOf(sum), LLVMTypeOf(b)},
+                             {total, as_vector_of(out, words, int8), b});
+    };
+    std::vector words(LLVMGetVectorSize(LLVMTypeOf(a)), out.constant({int32, 0x80808080}));
+    LLVMValueRef top_bits = LLVMConstVector(words.data(), words.size());
+    return LLVMBuildSub(out, sdot(sum, LLVMBuildXor(out, a, top_bits, "")),
+                        sdot(LLVMConstNull(LLVMTypeOf(sum)), top_bits), "");
+}
+
 LLVMValueRef dot_in_register(const Emitter& out, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum) {
+    if (out.machine().is_arm()) return dot_by_sdot(out, a, b, sum);
     const unsigned bits = 32 * LLVMGetVectorSize(LLVMTypeOf(a));
     if (!has_vnni(out.machine(), bits))
         return LLVMBuildAdd(out, sum, dot_in_halves(out, a, b, bits), "");

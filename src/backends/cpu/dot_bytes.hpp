@@ -4,7 +4,8 @@
 
 namespace fusile::cpu {
 
-/// `sum + dot_bytes(a, b)` on x86-64. The operands are all scalars or all vectors.
+/// `sum + dot_bytes(a, b)` on x86-64, or with NEON's dot products.
+/// The operands are all scalars or all vectors.
 LLVMValueRef emit_dot_bytes(const Emitter& out, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum);
 
 }  // namespace fusile::cpu
