@@ -56,6 +56,15 @@ def test_a_filter_has_no_kernel_but_its_transforms(device):
     assert kernels_of(filtered, normal(3, 20, 36), normal(4, 20, 36)) == ["fft"] * 4
 
 
+@pytest.mark.parametrize("length", [7, 12, 96])
+def test_a_gpu_convolves_a_row_in_one_kernel(device, length):
+    def convolved(xp, z, response):
+        return xp.abs(xp.fft.ifft(xp.fft.fft(z + 1) * response))
+
+    z, response = normal(11, 5, length, dtype="F"), normal(12, length, dtype="F")
+    assert kernels_of(convolved, z, response) == ["fft"] * (2 if "cpu" in device.name else 1)
+
+
 def test_pads_and_crops_join_the_first_and_the_last_pass(device):
     length = 40_000 if device.name == "cpu" else 3200
 

@@ -9,6 +9,7 @@
 #include "loops/subdivide.hpp"
 #include "schedule/cost/budget.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/templates/fft_pass.hpp"
 
 namespace fusile::schedule {
 namespace {
@@ -52,7 +53,8 @@ private:
         if (writer_.contains(operand) && can_join(writer_.at(operand), group, operand)) {
             const int writer = writer_.at(operand);
             fusion.prologue = as_prologue(nest_of(writer), fft);
-            if (fusion.prologue) join(writer, group, operand);
+            if (can_precede(groups_[writer], fft)) fusion.earlier = groups_[writer].fft;
+            if (fusion.prologue || fusion.earlier) join(writer, group, operand);
         }
         const auto readers = readers_.find(fft.first_result);
         if (readers != readers_.end() && can_join(group, readers->second[0], fft.first_result)) {
@@ -67,7 +69,25 @@ private:
 
     static std::ptrdiff_t terms_of(const FftFusion& fusion) {
         return (fusion.prologue ? std::ssize(fusion.prologue->terms) : 0) +
-               (fusion.epilogue ? std::ssize(fusion.epilogue->terms) : 0);
+               (fusion.epilogue ? std::ssize(fusion.epilogue->terms) : 0) +
+               (fusion.earlier ? terms_of(*fusion.earlier) : 0);
+    }
+
+    bool can_precede(const FusedGroup& group, const Operation& fft) const {
+        if (target_.processor != Processor::gpu || !group.fft || group.fft->earlier ||
+            !group.fft->epilogue)
+            return false;
+        const Operation& first = program_.operations[group.fft->operation];
+        const DType dtype = program_.type(fft.operands[0]).dtype;
+        const Dims& shape = program_.type(fft.operands[0]).shape;
+        const auto has_same_rows = [&](ValueId value) {
+            return program_.type(value).dtype == dtype &&
+                   known_equal(program_.type(value).shape, shape);
+        };
+        return is_complex(dtype) && known_equal(shape[inner_axis], 1) &&
+               has_same_rows(first.operands[0]) && has_same_rows(first.first_result) &&
+               std::ranges::count_if(group.fft->epilogue->terms, &Term::writes) == 1 &&
+               fits_one_group(shape[length_axis].value(), real_like(dtype), target_);
     }
 
     // Whether `link` need not be stored, and all that `early` reads lasts until `late` runs.

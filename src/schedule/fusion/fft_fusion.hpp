@@ -1,6 +1,7 @@
 // Moves elementwise kernels into the loads and the stores of the FFTs beside them.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct FftFusion {
     /// One that loads each element of the result at its own point. It may leave out the last ones
     /// along the length.
     std::optional<Nest> epilogue = {};
+    /// In place of a prologue, an FFT of the same rows whose epilogue stores just this one's
+    /// operand. A GPU's group then does both, so a convolution goes through memory once.
+    std::shared_ptr<const FftFusion> earlier = nullptr;
 };
 
 /// The groups come, and are returned, in an order in which they can be launched.

@@ -2,6 +2,7 @@
 // epilogue.
 
 #include <algorithm>
+#include <deque>
 
 #include "base/types/text.hpp"
 #include "schedule/fusion/fft_fusion.hpp"
@@ -10,7 +11,7 @@
 namespace fusile::schedule {
 namespace {
 
-/// A pass, with what it reads and writes.
+/// One FFT's part in a kernel.
 struct FftLeg {
     FftPass pass;
     FftEnd source;
@@ -54,21 +55,28 @@ std::string schedule_of_pass(const FftPass& pass) {
     return fmt::format("{}, radices {}", is_in_place ? "Cooley-Tukey" : "Stockham", pass.radices());
 }
 
-void launch_pass(const TemplateOp& op, const FftLeg& leg) {
-    const FftPass& pass = leg.pass;
+// The legs' passes differ only in their directions and their divisors.
+void launch_pass(const TemplateOp& op, const std::vector<FftLeg>& legs) {
+    const FftPass& pass = legs[0].pass;
     const Estimate points = Estimate(pass.count()) * static_cast<double>(pass.place.radix);
-    TemplateKernel kernel{.name = "fft",
-                          .schedule = schedule_of_pass(pass),
-                          .groups = pass.groups(),
-                          .group_size = pass.group_size,
-                          .work = points * static_cast<double>(40 + 20 * pass.stages.size()),
-                          .writes = {}};
-    bind_end(kernel, leg.source, false);
-    bind_end(kernel, leg.destination, true);
+    TemplateKernel kernel{
+        .name = "fft",
+        .schedule = schedule_of_pass(pass) + (legs.size() > 1 ? ", twice" : ""),
+        .groups = pass.groups(),
+        .group_size = pass.group_size,
+        .work = points * static_cast<double>(legs.size() * (40 + 20 * pass.stages.size())),
+        .writes = {}};
+    for (const FftLeg& leg : legs) {
+        bind_end(kernel, leg.source, false);
+        bind_end(kernel, leg.destination, true);
+    }
     if (pass.has_table) kernel.reads.push_back(plan_twiddles(op, pass));
     op.launch(kernel, [&](const Bindings& bound) {
-        FftMemory memory(pass, leg.source, leg.destination, op, kernel, bound);
-        (pass.is_on_cpu() ? write_pass_on_cpu : write_pass_on_gpu)(pass, memory, bound);
+        std::deque<FftMemory> chain;
+        for (const FftLeg& leg : legs)
+            chain.emplace_back(leg.pass, leg.source, leg.destination, op, kernel, bound);
+        if (pass.is_on_cpu()) return write_pass_on_cpu(pass, chain[0], bound);
+        write_pass_on_gpu(pass, chain, bound);
     });
 }
 
@@ -98,7 +106,9 @@ void plan_fft(const TemplateOp& op) {
     const FusedGroup& group = op.group();
     const FftFusion alone{group.built.operations.back()};
     const FftFusion& fusion = group.fft ? *group.fft : alone;
-    for (const FftLeg& leg : legs_of(op, fusion)) launch_pass(op, leg);
+    if (fusion.earlier)
+        return launch_pass(op, {legs_of(op, *fusion.earlier)[0], legs_of(op, fusion)[0]});
+    for (const FftLeg& leg : legs_of(op, fusion)) launch_pass(op, {leg});
 }
 
 }  // namespace fusile::schedule

@@ -12,15 +12,17 @@ using lang::Expr;
 
 class SharedButterflies {
 public:
-    SharedButterflies(const FftPass& pass, FftMemory& memory, const Bindings& bound)
-        : pass_(pass), memory_(memory), local_(bound.local()) {
-        if (pass.stages.size() > 1 || pass.problem.fft.untangles)
+    SharedButterflies(const FftPass& pass, std::deque<FftMemory>& chain, const Bindings& bound)
+        : pass_(pass), chain_(chain), local_(bound.local()) {
+        if (pass.stages.size() > 1 || pass.problem.fft.untangles || chain.size() > 1)
             shared_ = lang::shared_array(pass.problem.part, 2 * pass.transforms * pass.pitch());
     }
 
     void write() const {
-        for (const FftStage& stage : pass_.stages) write_stage(stage);
-        if (pass_.problem.fft.untangles) untangle();
+        for (std::size_t number = 0; number < chain_.size(); ++number) {
+            for (const FftStage& stage : pass_.stages) write_stage(number, stage);
+        }
+        if (pass_.problem.fft.untangles) untangle(chain_.back());
     }
 
 private:
@@ -64,33 +66,43 @@ private:
         return {parts[0], parts[1]};
     }
 
-    std::vector<Complex> inputs_of(const FftStage& stage, const Job& job) const {
+    std::vector<Complex> inputs_of(std::size_t number, const FftStage& stage,
+                                   const Job& job) const {
+        FftMemory& memory = chain_[number];
         const std::int64_t stride = pass_.place.radix / stage.radix;
-        const FftMemory::Line line = memory_.line(job.transform);
+        const FftMemory::Line line = memory.line(job.transform);
         std::vector<Complex> x;
         for (std::int64_t i = 0; i < stage.radix; ++i) {
             if (stage.done > 1) {
-                x.push_back(memory_.twiddled(read(place_of(job.transform, job.j, i * stride)),
-                                             stage, i, job.j % stage.done));
+                x.push_back(memory.twiddled(read(place_of(job.transform, job.j, i * stride)), stage,
+                                            i, job.j % stage.done));
+            } else if (number > 0) {
+                x.push_back(read(place_of(job.transform, job.j + i * stride, 0)));
             } else {
-                x.push_back(memory_.load(line, job.j + i * stride, job.exists));
+                x.push_back(memory.load(line, job.j + i * stride, job.exists));
             }
         }
         return x;
     }
 
-    void write_stage(const FftStage& stage) const {
-        const bool leaves = &stage == &pass_.stages.back() && !pass_.problem.fft.untangles;
+    // `number` is the FFT's place in the chain.
+    void write_stage(std::size_t number, const FftStage& stage) const {
+        FftMemory& memory = chain_[number];
+        const bool is_last = &stage == &pass_.stages.back();
+        const bool passes_on = is_last && number + 1 < chain_.size();
+        const bool leaves = is_last && !passes_on && !pass_.problem.fft.untangles;
         std::vector<Job> jobs = jobs_of(stage);
         for (Job& job : jobs) {
-            job.points = butterfly(inputs_of(stage, job));
-            if (!leaves) continue;
-            const FftMemory::Line line = memory_.line(job.transform);
-            for (std::int64_t i = 0; i < stage.radix; ++i)
-                memory_.store(line, job.j + i * stage.done, job.points[i], job.exists);
+            job.points = butterfly(inputs_of(number, stage, job));
+            const FftMemory::Line line = memory.line(job.transform);
+            for (std::int64_t i = 0; Complex & point : job.points) {
+                const Expr t = job.j + i++ * stage.done;
+                if (leaves) memory.store(line, t, point, job.exists);
+                if (passes_on) point = memory.pass_on(line, t, point, chain_[number + 1]);
+            }
         }
         if (leaves) return;
-        if (stage.done > 1) lang::barrier();
+        if (number > 0 || stage.done > 1) lang::barrier();
         for (const auto& [exists, transform, j, points] : jobs) {
             for (std::int64_t i = 0; i < stage.radix; ++i)
                 shared_->store_vector(place_of(transform, stage.first_result(j), i * stage.done),
@@ -99,27 +111,27 @@ private:
         lang::barrier();
     }
 
-    void untangle() const {
-        const std::int64_t each = memory_.wanted_results();
+    void untangle(FftMemory& memory) const {
+        const std::int64_t each = memory.wanted_results();
         lang::loop(local_, pass_.transforms * each, pass_.group_size, [&](Expr job) {
             const Expr transform = job / each;
             const auto term = [&](Expr t) {
                 return read(place_of(transform, select(t == pass_.place.radix, 0, t), 0));
             };
-            memory_.store(memory_.line(transform), job % each, memory_.result(job % each, term));
+            memory.store(memory.line(transform), job % each, memory.result(job % each, term));
         });
     }
 
     const FftPass& pass_;
-    FftMemory& memory_;
+    std::deque<FftMemory>& chain_;
     Expr local_;
     std::optional<lang::Array> shared_;
 };
 
 }  // namespace
 
-void write_pass_on_gpu(const FftPass& pass, FftMemory& memory, const Bindings& bound) {
-    SharedButterflies(pass, memory, bound).write();
+void write_pass_on_gpu(const FftPass& pass, std::deque<FftMemory>& chain, const Bindings& bound) {
+    SharedButterflies(pass, chain, bound).write();
 }
 
 }  // namespace fusile::schedule

@@ -75,15 +75,19 @@ std::size_t place_among(const std::vector<Storage>& all, const Storage& storage)
     return std::ranges::find_if(all, is_same) - all.begin();
 }
 
-Expr FftMemory::Port::stored_value(const Coordinates& at) {
+std::map<int, Expr> FftMemory::Port::given(Expr result) const {
+    std::map<int, Expr> values;
+    for (const int load : loads) values.emplace(load, result);
+    return values;
+}
+
+Expr FftMemory::Port::stored_value(const Coordinates& at, Expr result) {
     const int value = evaluator.value().nest().terms[stores[0]].inputs[0];
-    return evaluator.value().compute({&value, 1}, at)[0];
+    return evaluator.value().compute({&value, 1}, at, given(result))[0];
 }
 
 void FftMemory::Port::store(const Coordinates& at, Expr result) {
-    std::map<int, Expr> given;
-    for (const int load : loads) given.emplace(load, result);
-    evaluator.value().compute(stores, at, given);
+    evaluator.value().compute(stores, at, given(result));
 }
 
 FftMemory::FftMemory(const FftPass& pass, const FftEnd& source, const FftEnd& destination,
@@ -208,6 +212,12 @@ Complex FftMemory::finished(const Complex& term) const {
 
 void FftMemory::store(const Line& line, Expr t, const Complex& term, Expr valid) {
     deliver(line, line.destination + t * pass_.place.done, finished(term), valid && line.exists);
+}
+
+Complex FftMemory::pass_on(const Line& line, Expr t, const Complex& term, const FftMemory& next) {
+    const Expr x = destination_.stored_value(point_at(line.outer, t, line.inner, line.exists),
+                                             as_one_value(finished(term)));
+    return exchanged_if(next.problem_.fft.is_inverse, as_parts(x));
 }
 
 // A real signal's term follows from the spectra of its even and its odd elements, which are the

@@ -2,6 +2,7 @@
 // epilogue, and its twiddle factors.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <optional>
 
@@ -47,6 +48,9 @@ public:
 
     lang::Complex load(const Line& line, lang::Expr t, lang::Expr valid = true);
     void store(const Line& line, lang::Expr t, const lang::Complex& term, lang::Expr valid = true);
+    /// In place of a store and the next FFT's load, gives that FFT's first input.
+    lang::Complex pass_on(const Line& line, lang::Expr t, const lang::Complex& term,
+                          const FftMemory& next);
     /// The result `t`, from the last stage's terms. If the pass untangles, `read` must give the
     /// first of them again after the last.
     lang::Complex result(lang::Expr t, const Reader& read, lang::Expr valid = true) const;
@@ -62,8 +66,10 @@ private:
         std::vector<int> loads;  // of the FFT's result
         std::vector<int> stores;
 
-        lang::Expr stored_value(const Coordinates& at);
+        /// These take the FFT's result at the point, if the nest loads it.
+        lang::Expr stored_value(const Coordinates& at, lang::Expr result = 0);
         void store(const Coordinates& at, lang::Expr result);
+        std::map<int, lang::Expr> given(lang::Expr result) const;
     };
 
     void open(Port& port, const FftEnd& end, const TemplateOp& op, const TemplateKernel& kernel);
@@ -87,6 +93,7 @@ private:
 Storage plan_twiddles(const TemplateOp& op, const FftPass& pass);
 
 void write_pass_on_cpu(const FftPass& pass, FftMemory& memory, const Bindings& bound);
-void write_pass_on_gpu(const FftPass& pass, FftMemory& memory, const Bindings& bound);
+/// The group does one FFT for each memory, and each passes its results on to the next.
+void write_pass_on_gpu(const FftPass& pass, std::deque<FftMemory>& chain, const Bindings& bound);
 
 }  // namespace fusile::schedule
