@@ -47,7 +47,8 @@ USES = {
 # Compiled graphs are built from these and the public headers alone. cmake/install.cmake lists them.
 SHIPPED = re.compile(
     r"share/|src/runtime/(common|cpu|cuda|opencl|webgpu)/"
-    r"|src/(base/os/float_mode|base/sizes/op|base/types/(convolution|elimination)|plan/library_call)\.hpp"
+    r"|src/(base/os/float_mode|base/sizes/op|plan/library_call)\.hpp"
+    r"|src/base/types/(convolution|elimination|factorisation)\.hpp"
 )
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 

@@ -117,7 +117,9 @@ private:
                            matrices(x.right), x.may_use_tf32, x.flushes_subnormals);
     }
 
-    static std::string text_of(const runtime::BasicEliminationCall<code::Register>& /*call*/) {
+    static std::string text_of(
+        const OneOf<runtime::BasicEliminationCall<code::Register>,
+                    runtime::BasicFactorCall<code::Register>> auto& /*call*/) {
         internal_error("a compiled graph calls cuSOLVER");
     }
 

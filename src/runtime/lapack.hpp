@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "plan/host_calls.hpp"
+#include "plan/library_call.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::runtime {

@@ -65,6 +65,8 @@ std::unique_ptr<runtime::PreparedCall> Libraries::prepare(const runtime::Library
         return prepare_in(cublas_, queue_, *matmul);
     if (const auto* elimination = std::get_if<runtime::EliminationCall>(&call))
         return prepare_in(cusolver_, queue_, *elimination);
+    if (const auto* factors = std::get_if<runtime::FactorCall>(&call))
+        return prepare_in(cusolver_factors_, queue_, *factors);
     return prepare_in(cudnn_, queue_, std::get<runtime::ConvCall>(call));
 }
 

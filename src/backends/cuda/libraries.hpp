@@ -5,6 +5,7 @@
 
 #include "backends/cuda/queue.hpp"
 #include "runtime/cuda/cusolver.hpp"
+#include "runtime/cuda/cusolver_factors.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/driver.hpp"
 
@@ -47,6 +48,7 @@ private:
     LockedLibrary<Cublas> cublas_;
     LockedLibrary<Cudnn> cudnn_;
     LockedLibrary<Cusolver> cusolver_;
+    LockedLibrary<CusolverFactors> cusolver_factors_;
 };
 
 }  // namespace fusile::cuda

@@ -24,6 +24,8 @@ SizedText describe_call(const runtime::BasicLibraryCall<Dim>& call) {
         return {"{} of {} x {} by {} x {}", {x->batches, x->rows, x->k, x->k, x->columns}};
     if (const auto* x = std::get_if<runtime::BasicEliminationCall<Dim>>(&call))
         return {"{} of order {}", {x->batches, x->order}};
+    if (const auto* x = std::get_if<runtime::BasicFactorCall<Dim>>(&call))
+        return {"{} of {} x {}", {x->batches, x->rows, x->columns}};
     const graph::ConvShape& conv = std::get<runtime::BasicConvCall<Dim>>(call).shape;
     const auto& [down, across] = conv.axes;
     return {"{} of {} x {}, windows of {} x {}",
@@ -45,7 +47,9 @@ void TemplateOp::plan() {
             },
             [&](const graph::Attention& attention) { plan_attention(*this, attention); },
             [&](const graph::AttentionVjp& vjp) { plan_attention_vjp(*this, vjp.attention); },
-            [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
+            [&](const graph::Factorise& factorise) {
+                if (!try_library(*this, factorise)) leave_to_host(factorise);
+            },
             [&](const graph::Collective& collective) { leave_to_ranks(collective); },
             [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
                            graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,
