@@ -6,6 +6,7 @@
 #include "backends/cuda/cudnn_attention.hpp"
 #include "backends/cuda/queue.hpp"
 #include "runtime/cuda/cusolver.hpp"
+#include "runtime/cuda/cusolver_factors.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/driver.hpp"
 
@@ -49,6 +50,7 @@ private:
     LockedLibrary<Cudnn> cudnn_;
     LockedLibrary<CudnnAttention> attention_;
     LockedLibrary<Cusolver> cusolver_;
+    LockedLibrary<CusolverFactors> cusolver_factors_;
 };
 
 }  // namespace fusile::cuda
