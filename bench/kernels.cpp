@@ -67,6 +67,11 @@ std::vector<Workload> kernel_workloads(fu::Device device, bool is_large) {
         {"library_matmul", [](const Tensors& x) { return Tensors{fu::matmul(x[0], x[1])}; },
          halves},
     };
+    if (fu::capabilities(device).has_warpgroups)
+        all.push_back(
+            {"warpgroup_matmul",
+             [](const Tensors& x) { return Tensors{lessons::warpgroup_matmul(x[0], x[1])}; },
+             halves});
     const auto scalar_loop = [](const Tensors& x) -> Tensors {
         mandelbrot_by_hand(x[0].shape(1), x[0].shape(0), mandelbrot_steps, address<int>(x[0]));
         return {};

@@ -1,4 +1,4 @@
-// Six kernels, each in a file of its own. Read them in order. Each is beside it in Python too.
+// Seven kernels, each in a file of its own. Read them in order. The first six are in Python too.
 #pragma once
 
 #include <fusile/fusile.hpp>
@@ -31,5 +31,8 @@ extern const TunedMatmul tiled_matmul;
 fu::Tensor tensor_core_matmul(const fu::Tensor& a, const fu::Tensor& b);
 /// What that runs on a device that has tensor cores.
 extern const TunedMatmul on_tensor_cores;
+
+/// Of bfloat16 matrices whose rows are a multiple of 8 long, on a device that has warpgroups.
+fu::Tensor warpgroup_matmul(const fu::Tensor& a, const fu::Tensor& b);
 
 }  // namespace lessons

@@ -57,7 +57,13 @@ bool run_lessons(fu::Device device, const std::filesystem::path& folder) {
 
     const fu::Tensor c = a.astype(fu::bfloat16);
     const fu::Tensor d = b.astype(fu::bfloat16);
-    return report("tensor-core matmul", tensor_core_matmul(c, d), fu::matmul(on_cpu(c), on_cpu(d)),
+    is_right &= report("tensor-core matmul", tensor_core_matmul(c, d),
+                       fu::matmul(on_cpu(c), on_cpu(d)), 0x1p-9);
+    if (!fu::capabilities(device).has_warpgroups) return is_right;
+
+    const fu::Tensor e = fu::random::uniform(key(5), {side + 3, 8 * side}).astype(fu::bfloat16);
+    const fu::Tensor f = fu::random::uniform(key(6), {8 * side, side}).astype(fu::bfloat16);
+    return report("warpgroup matmul", warpgroup_matmul(e, f), fu::matmul(on_cpu(e), on_cpu(f)),
                   0x1p-9) &&
            is_right;
 }

@@ -12,6 +12,7 @@
 #include <fusile/lang/invocation.hpp>
 #include <fusile/lang/matrix.hpp>
 #include <fusile/lang/scalar_ops.hpp>
+#include <fusile/lang/warpgroups.hpp>
 #include <fusile/tensor.hpp>
 
 namespace fusile {

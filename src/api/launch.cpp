@@ -320,6 +320,21 @@ private:
         return make_user_kernel(std::move(kernel));
     }
 
+    Dim tensor_map_argument(int i, int place) const {
+        constexpr int aligned_elements = 8;
+        Dims shape = shapes_[i];
+        if (shape.back() % aligned_elements != 0) {
+            refuse<ShapeError>(
+                "argument {} has shape {}, and copy_tile needs rows of a multiple of {}; pad it",
+                i + 1, format_shape(shape), aligned_elements);
+        }
+        if (is_zero(element_count(shape))) std::ranges::fill(shape, 1);  // of its stand-in
+        const int rank = static_cast<int>(shape.size());
+        return place == 0      ? 0
+               : place <= rank ? shape[rank - place]
+                               : contiguous_strides(shape)[2 * rank - 1 - place];
+    }
+
     void add_argument(graph::Launch& launch, const frontend::Quantity& quantity) const {
         using Of = frontend::Quantity::Of;
         const auto [what, dtype, i, axis] = quantity;
@@ -333,7 +348,8 @@ private:
         const std::int64_t most = static_cast<std::int64_t>(std::min(Number::highest(dtype).bits,
                                                                      Number::highest(int64).bits)) /
                                   (counts_scalars ? width_of(i) : 1);
-        const Dim value = what == Of::group_count   ? counts_[axis]
+        const Dim value = what == Of::tensor_map    ? tensor_map_argument(i, axis)
+                          : what == Of::group_count ? counts_[axis]
                           : what == Of::global_size ? counts_[axis] * variant_.group[axis]
                           : what == Of::bound       ? Dim::min(element_count(shapes_[i]), most)
                           : what == Of::size        ? element_count(shapes_[i])

@@ -38,7 +38,7 @@ runtime::KernelBinary describe_kernel(const ir::Kernel& kernel, std::string entr
         .flushes_subnormals = kernel.float_mode.flushes_subnormals,
         .has_grid_barriers = contains(kernel, ir::Kind::grid_barrier),
         .waits_for_launches = contains(kernel, ir::Kind::wait_for_launches),
- .tensor_maps = tensor_maps_of(kernel)};
+        .tensor_maps = tensor_maps_of(kernel)};
     for (const ir::Array& array : kernel.arrays) {
         if (is_buffer(array.space)) binary.writes.push_back(array.space == ir::Space::output);
     }

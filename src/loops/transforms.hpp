@@ -380,7 +380,7 @@ using Transform =
                  PeelToAlign, PeelBorder, ExitEarly, Factor, Coarsen, Interchange, CacheRows,
                  CacheColumns, TransposeRows, Prefetch, StreamStores, Deinterleave, ShiftTail,
                  Atomic, Segment, StageUpdates, Privatise, CacheBins, Partition, Tensorise,
-                 Specialise, SkinnyGemm, Slide, CachePatch, RowPerThread, ComputeAtRows, ChunkPasses,
-                 TilePasses, PipelinePasses, JamRows>;
+                 Specialise, SkinnyGemm, Slide, CachePatch, RowPerThread, ComputeAtRows,
+                 ChunkPasses, TilePasses, PipelinePasses, JamRows>;
 
 }  // namespace fusile::loops

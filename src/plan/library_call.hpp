@@ -146,8 +146,9 @@ struct BasicFactorCall {
 };
 
 template <class Size>
-using BasicLibraryCall = std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>,
-                                      BasicAttentionCall<Size>, BasicEliminationCall<Size>, BasicFactorCall<Size>>;
+using BasicLibraryCall =
+    std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>, BasicAttentionCall<Size>,
+                 BasicEliminationCall<Size>, BasicFactorCall<Size>>;
 
 // A plan's sizes may be symbolic. A driver gets numbers.
 using Matrices = BasicMatrices<std::int64_t>;

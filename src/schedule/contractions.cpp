@@ -1,10 +1,12 @@
 #include "schedule/contractions.hpp"
 
 #include <numeric>
+#include <ranges>
 
 #include "graph/ir/combiners.hpp"
 #include "graph/ir/rewriter.hpp"
 #include "graph/passes/low_precision.hpp"
+#include "loops/plain_factors.hpp"
 #include "schedule/fusion/access.hpp"
 #include "schedule/policy/blocks.hpp"
 
@@ -232,6 +234,39 @@ bool is_better_kept(const Program& program, const Operation& matmul, const Targe
            graph::is_unpacked(program, right);
 }
 
+// By value: whether more than additions and casts is computed from it, element by element.
+std::vector<bool> find_activated(const Program& program) {
+    std::vector<bool> is_activated(program.values.size());
+    for (const Operation& operation : program.operations | std::views::reverse) {
+        const auto* elementwise = std::get_if<graph::Elementwise>(&operation.primitive);
+        if (elementwise == nullptr && !is<graph::Reshape>(operation.primitive)) continue;
+        const bool only_passes_on = elementwise == nullptr || elementwise->op == ir::Op::add ||
+                                    elementwise->op == ir::Op::cast;
+        if (only_passes_on && !is_activated[operation.first_result]) continue;
+        for (const ValueId operand : operation.operands) is_activated[operand] = true;
+    }
+    return is_activated;
+}
+
+// Where its tiles fill a Hopper GPU, Fusile's own GEMM is as fast as cuBLAS's.
+bool matches_library(const Program& program, const Operation& matmul, const Target& target) {
+    constexpr int side = 128;
+    if (!target.features.warpgroup_products || !is_half(program.type(matmul.first_result).dtype))
+        return false;
+    const auto is_plain = [&](int operand) {
+        graph::Layout layout = place_of_operand(program, matmul, operand).layout;
+        if (Estimate(Dim::min(layout.shape[1], layout.shape[2])) < 2 * side) return false;
+        if (!known_equal(layout.strides[2], 1)) {
+            std::swap(layout.shape[1], layout.shape[2]);
+            std::swap(layout.strides[1], layout.strides[2]);
+        }
+        return loops::suits_tensor_map(layout);
+    };
+    return Estimate(program.type(matmul.first_result).size()) >=
+               side * side * target.compute_units &&
+           is_plain(0) && is_plain(1);
+}
+
 bool is_tiled_sum(const Operation& operation) {
     const auto* reduce = std::get_if<graph::Reduce>(&operation.primitive);
     return reduce != nullptr && reduce->combiner->contraction == graph::Contraction::tiled;
@@ -281,26 +316,31 @@ runtime::BasicLibraryCall<Dim> library_call_of(const Program& program, const Ope
         return std::any_of(operation.operands.begin() + 2, operation.operands.end(),
                            [&](ValueId term) { return program.type(term).shape.size() == ndim; });
     };
-    return runtime::BasicMatmulCall<Dim>{.dtype = dtype,
-                                         .batches = left.shape[0],
-                                         .rows = left.shape[1],
-                                         .columns = right.shape[2],
-                                         .k = left.shape[2],
-                                         .left = as_matrices(left).value(),
-                                         .right = as_matrices(right).value(),
-                                         .may_use_tf32 = options.tf32,
-                                         .flushes_subnormals = options.flush_subnormals,
-                                         .has_wide_result = program.type(operation.first_result).dtype != dtype,
- .has_bias = has_term(1),
-                                         .has_addend = has_term(3)};
+    return runtime::BasicMatmulCall<Dim>{
+        .dtype = dtype,
+        .batches = left.shape[0],
+        .rows = left.shape[1],
+        .columns = right.shape[2],
+        .k = left.shape[2],
+        .left = as_matrices(left).value(),
+        .right = as_matrices(right).value(),
+        .may_use_tf32 = options.tf32,
+        .flushes_subnormals = options.flush_subnormals,
+        .has_wide_result = program.type(operation.first_result).dtype != dtype,
+        .has_bias = has_term(1),
+        .has_addend = has_term(3)};
 }
 
 Program expand_contractions(Program program, const Target& target, const LibraryTest& has_library) {
+    const std::vector<bool> is_activated = find_activated(program);
     const auto is_our_own = [&](const Operation& operation) {
         const auto* conv = std::get_if<graph::Conv>(&operation.primitive);
         if (conv == nullptr && !is<graph::Matmul>(operation.primitive)) return false;
         if (conv == nullptr && target.processor == Processor::cpu &&
             is_dequantised(program, operation.operands[1]))
+            return true;
+        if (conv == nullptr && is_activated[operation.first_result] &&
+            matches_library(program, operation, target))
             return true;
         return !has_library || !operation.origin.numerics.vendor_libraries ||
                (conv != nullptr ? is_better_kept(conv->shape)

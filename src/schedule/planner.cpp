@@ -238,7 +238,8 @@ private:
 Draft draft_plan(const graph::Program& program, const Target& target, const Options& options,
                  const LibraryTest& has_library, const Rescheduler& reschedule) {
     Literals literals{program.scalar_count};
-    Program offered = offer_attention_vjps(expand_contractions(program, target, has_library), has_library);
+    Program offered =
+        offer_attention_vjps(expand_contractions(program, target, has_library), has_library);
     if (options.fuse) offered = offer_epilogues(std::move(offered), has_library);
     Draft draft = Planner(offered, target, {}, literals, reschedule).run(options, has_library);
     bind_pages(draft, target);

@@ -61,6 +61,8 @@ struct Capabilities {
     /// Without them, subgroup ops go through shared memory.
     bool has_native_subgroups = false;
     bool has_tensor_cores = false;
+    /// Hopper's instructions, which <fusile/lang/warpgroups.hpp> has.
+    bool has_warpgroups = false;
 };
 
 Capabilities capabilities(Device device);

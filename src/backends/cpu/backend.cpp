@@ -30,12 +30,13 @@ Target target_of(const Machine& machine, int cores, std::int64_t memory_bytes,
             .cache_bytes = cache_bytes,
             .max_user_group_size = 1024,
             .max_user_shared_bytes = 256 << 10,
-            .features = {.float16_casts = machine.has("f16c") || machine.is_arm(),
-                         .dot_bytes = machine.has("sse4.2") || machine.has("avx2") || machine.has("dotprod"),
-                         .float32_math_calls = true,
-                         // With no instruction for `fma`, libm is faster.
-                         .inlines_float64_math = machine.has_fma() || !machine.is_standalone(),
-                         .prefetches = true}};
+            .features = {
+                .float16_casts = machine.has("f16c") || machine.is_arm(),
+                .dot_bytes = machine.has("sse4.2") || machine.has("avx2") || machine.has("dotprod"),
+                .float32_math_calls = true,
+                // With no instruction for `fma`, libm is faster.
+                .inlines_float64_math = machine.has_fma() || !machine.is_standalone(),
+                .prefetches = true}};
 }
 
 Machine host_machine() {

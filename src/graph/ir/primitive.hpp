@@ -197,7 +197,8 @@ struct Sort {
 };
 
 /// (batches, M, K) by (batches, K, N). For a library, the planner may append terms to add: a bias
-/// of (N), and then an addend of the result's shape. A pass may instead give a product of 16-bit floats a float32 result.
+/// of (N), and then an addend of the result's shape. A pass may instead give a product of 16-bit
+/// floats a float32 result.
 struct Matmul {};
 
 using ConvShape = BasicConvolution<Dim>;

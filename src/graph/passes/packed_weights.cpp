@@ -63,7 +63,8 @@ private:
     enum class Form : std::uint8_t { strips, filters, words, column_sums };
 
     static bool is_dense(const Conv& conv) {
-        return always_equal(conv.shape.groups, 1) && !conv.shape.is_transposed && !conv.gives_weights;
+        return always_equal(conv.shape.groups, 1) && !conv.shape.is_transposed &&
+               !conv.gives_weights;
     }
 
     // Equal for equal views of the same weight. Nothing for any other value, or one that repeats

@@ -14,6 +14,7 @@ namespace fusile::lang {
 class Mbarriers {
 public:
     Mbarriers(int count, int arrivals);
+    explicit Mbarriers(const Array& declared) : array_(declared) {}
 
     void arrive(Expr index, int announced_bytes = 0) const;
     /// Waits for the end of a phase, which is the current one or the one before. They count from 0,

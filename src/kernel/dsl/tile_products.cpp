@@ -73,6 +73,10 @@ int SharedTiles::padded(int columns) {
 Accumulator::Accumulator(int columns)
     : size_(columns / 2), array_({.dtype = float32, .space = ir::Space::local, .length = size_}) {}
 
+Accumulator::Accumulator(const Array& declared)
+    : size_(static_cast<int>(builder().kernel().arrays[declared.number()].length)),
+      array_(declared) {}
+
 Expr Accumulator::row(int half) { return first_row_of_warp() + lane_in_warp() / 4 + 8 * half; }
 
 Expr Accumulator::column(int i) { return lane_in_warp() % 4 * 2 + (i / 4 * 8 + i % 2); }

@@ -49,6 +49,7 @@ Expr warpgroup_id();
 class Accumulator {
 public:
     explicit Accumulator(int columns);
+    explicit Accumulator(const Array& declared);
 
     /// Which of the thread's two rows its `i`th sum is in.
     static constexpr int half_of(int i) { return i / 2 % 2; }

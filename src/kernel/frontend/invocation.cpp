@@ -83,7 +83,8 @@ Capabilities frontend::capabilities_of(const Target& target) {
             .has_float64 = target.features.float64,
             .has_64_bit_atomics = target.features.wide_atomics,
             .has_native_subgroups = target.features.subgroup_ops,
-            .has_tensor_cores = target.features.tensor_cores};
+            .has_tensor_cores = target.features.tensor_cores,
+            .has_warpgroups = target.features.warpgroup_products};
 }
 
 }  // namespace fusile

@@ -24,7 +24,16 @@ struct KernelVariant {
 
 /// What a launch argument holds.
 struct Quantity {
-    enum class Of : std::uint8_t { number, size, bound, extent, stride, group_count, global_size };
+    enum class Of : std::uint8_t {
+        number,
+        size,
+        bound,
+        extent,
+        stride,
+        group_count,
+        global_size,
+        tensor_map,  // its axis counts the arguments that TensorMap describes
+    };
 
     Of what;
     DType dtype;

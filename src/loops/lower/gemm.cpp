@@ -40,7 +40,8 @@ bool is_zero_if_masked(const Nest& nest, int id) {
 void write_gemm(const Nest& nest, const Schedule& schedule, const Target& target,
                 const Numbering& numbering, Arguments& arguments) {
     GemmTile tile(nest, schedule, target, numbering, arguments);
-    const auto write = schedule.has<Specialise>() ? write_gemm_in_warpgroups : target.processor == Processor::gpu ? write_gemm_in_tiles
+    const auto write = schedule.has<Specialise>()           ? write_gemm_in_warpgroups
+                       : target.processor == Processor::gpu ? write_gemm_in_tiles
                        : schedule.find<Tensorise>()->feed == Tensorise::Feed::dots
                            ? write_gemm_as_dots
                            : write_gemm_in_panels;

@@ -539,15 +539,15 @@ private:
     const Options& options_;
     std::vector<FusionRoot> roots_;
     OperandIndices indices_;
-    std::vector<int> root_of_;               // by operation
-    std::vector<std::vector<int>> readers_;  // by value: roots, in order
-    std::vector<bool> is_output_;            // by value
+    std::vector<int> root_of_;                 // by operation
+    std::vector<std::vector<int>> readers_;    // by value: roots, in order
+    std::vector<bool> is_output_;              // by value
     std::vector<std::vector<int>> followers_;  // by group: roots, which may have none yet
-    std::vector<bool> feeds_state_;          // by root
-    std::vector<int> group_of_;              // by root
+    std::vector<bool> feeds_state_;            // by root
+    std::vector<int> group_of_;                // by root
     std::vector<Group> groups_;
     bool has_large_reduction_ = false;  // among the groups so far
-    int last_to_communicate_ = none;  // with other ranks; such a root is never merged
+    int last_to_communicate_ = none;    // with other ranks; such a root is never merged
     std::map<std::pair<int, int>, Refusal> refusals_;  // by the two roots
 };
 

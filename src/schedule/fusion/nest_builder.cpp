@@ -432,7 +432,7 @@ private:
     std::map<std::pair<int, std::vector<int>>, int> positions_;  // by operation and inputs
     std::map<std::pair<Digest, std::vector<int>>, int> calls_;
     std::vector<Entry*> pending_;
-    std::vector<int> operands_;  // of the element in hand
+    std::vector<int> operands_;    // of the element in hand
     std::vector<int> operations_;  // with repeats
     Refusal refusal_;
 };

@@ -121,31 +121,30 @@ public:
         const OwnRows key_sums(tiling_, sizes_.features);
         const OwnRows value_sums(tiling_, sizes_.value_features);
         const Expr first_head = block_.head * sharing_.size();
+        const RowRange seeing = scores_.queries_of(block_, tiling_.block_rows());
         lang::loop(first_head, first_head + sharing_.size(), 1, [&](Expr head) {
-            lang::loop(scores_.first_query(block_.first_row), scores_.queries, tiling_.others,
-                       [&](Expr first) {
-                           const Exprs queries = others_from(first);
-                           const Exprs query_starts = starts(q_, head, queries, scores_.queries);
-                           const Exprs given_starts = starts(given, head, queries, scores_.queries);
-                           Grid weights = keys.times(q_, query_starts);
-                           const std::vector<Statistics> statistics =
-                               statistics_of(triples, head, queries);
-                           for_each_pair([&](int row, int other) {
-                               Expr& weight = weights[row][other];
-                               weight = exp(scores_.of(weight, {block_.batch, head, queries[other],
-                                                                own_[row]}) -
-                                            statistics[other].offset) *
-                                        statistics[other].factor;
-                           });
-                           value_sums.add(weights, given, given_starts);
-                           const Grid weight_grads = values.times(given, given_starts);
-                           for_each_pair([&](int row, int other) {
-                               weights[row][other] =
-                                   weights[row][other] *
-                                   (weight_grads[row][other] - statistics[other].mean_weight_grad);
-                           });
-                           key_sums.add(weights, q_, query_starts);
-                       });
+            lang::loop(seeing.begin, seeing.end, tiling_.others, [&](Expr first) {
+                const Exprs queries = others_from(first);
+                const Exprs query_starts = starts(q_, head, queries, scores_.queries);
+                const Exprs given_starts = starts(given, head, queries, scores_.queries);
+                Grid weights = keys.times(q_, query_starts);
+                const std::vector<Statistics> statistics = statistics_of(triples, head, queries);
+                for_each_pair([&](int row, int other) {
+                    Expr& weight = weights[row][other];
+                    weight =
+                        exp(scores_.of(weight, {block_.batch, head, queries[other], own_[row]}) -
+                            statistics[other].offset) *
+                        statistics[other].factor;
+                });
+                value_sums.add(weights, given, given_starts);
+                const Grid weight_grads = values.times(given, given_starts);
+                for_each_pair([&](int row, int other) {
+                    weights[row][other] =
+                        weights[row][other] *
+                        (weight_grads[row][other] - statistics[other].mean_weight_grad);
+                });
+                key_sums.add(weights, q_, query_starts);
+            });
         });
         key_sums.write(bound_.writes[0], result_rows_, exist_,
                        Exprs(tiling_.owned, attention_.scale));
@@ -194,12 +193,11 @@ private:
     void for_each_key_block(const std::function<void(const Exprs& keys, const Exprs& key_starts,
                                                      const Exprs& value_starts)>& body) const {
         const Expr head = sharing_.quotient(block_.head);
-        lang::loop(0, scores_.end_of_keys(block_.first_row + (tiling_.block_rows() - 1)),
-                   tiling_.others, [&](Expr first) {
-                       const Exprs keys = others_from(first);
-                       body(keys, starts(k_, head, keys, scores_.keys),
-                            starts(v_, head, keys, scores_.keys));
-                   });
+        const RowRange seen = scores_.keys_of(block_, tiling_.block_rows(), tiling_.others);
+        lang::loop(seen.begin, seen.end, tiling_.others, [&](Expr first) {
+            const Exprs keys = others_from(first);
+            body(keys, starts(k_, head, keys, scores_.keys), starts(v_, head, keys, scores_.keys));
+        });
     }
 
     const TemplateOp& op_;
@@ -218,13 +216,19 @@ private:
     Exprs result_rows_;
 };
 
-TemplateKernel attention_kernel(const TemplateOp& op, std::string name,
+std::vector<Storage> operands_and_spans(const TemplateOp& op, const graph::Attention& attention) {
+    std::vector<Storage> reads = op.operands();
+    if (const auto spans = MaskSpans::plan(op, attention)) reads.push_back(*spans);
+    return reads;
+}
+
+TemplateKernel attention_kernel(const TemplateOp& op, std::string name, std::vector<Storage> reads,
                                 std::vector<Storage> writes) {
     const AttentionSizes sizes(op);
     return {.name = std::move(name),
             .schedule = {},
             .work = sizes.pairs() * static_cast<double>(sizes.features + sizes.value_features),
-            .reads = op.operands(),
+            .reads = std::move(reads),
             .writes = std::move(writes),
             .prefers_wide_indices = op.is_on_cpu()};
 }
@@ -251,7 +255,8 @@ void launch_in_rows(const TemplateOp& op, const graph::Attention& attention, Tem
 
 void plan_attention(const TemplateOp& op, const graph::Attention& attention) {
     const AttentionSizes sizes(op);
-    const TemplateKernel kernel = attention_kernel(op, "attention", op.results());
+    const TemplateKernel kernel =
+        attention_kernel(op, "attention", operands_and_spans(op, attention), op.results());
     if (try_tensor_cores(op, attention, kernel)) return;
     launch_in_rows(op, attention, kernel, sizes.features + sizes.value_features,
                    &AttentionWriter::write_forward);
@@ -260,9 +265,11 @@ void plan_attention(const TemplateOp& op, const graph::Attention& attention) {
 void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention) {
     const AttentionSizes sizes(op);
     const std::vector<Storage> results = op.results();
-    const TemplateKernel for_queries = attention_kernel(op, "attention_queries", {results[0]});
+    const std::vector<Storage> reads = operands_and_spans(op, attention);
+    const TemplateKernel for_queries =
+        attention_kernel(op, "attention_queries", reads, {results[0]});
     const TemplateKernel for_keys =
-        attention_kernel(op, "attention_keys", {results[1], results[2]});
+        attention_kernel(op, "attention_keys", reads, {results[1], results[2]});
     if (try_tensor_cores_for_vjp(op, attention, for_queries, for_keys)) return;
     launch_in_rows(op, attention, for_queries, 2 * sizes.features + sizes.value_features,
                    &AttentionWriter::write_for_queries);

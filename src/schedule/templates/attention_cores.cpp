@@ -13,38 +13,30 @@ namespace {
 
 using lang::Expr;
 
-/// One of the two counts of warpgroups is 1.
-struct ForwardTiling {
-    int for_queries;
-    int for_keys;
-    int block_keys;  // of one warpgroup
-
-    int block_rows() const { return for_queries * ir::warpgroup_rows; }
-    int step() const { return for_keys * block_keys; }
-};
+constexpr int block_length = ir::warpgroup_rows;
 
 class ForwardWriter {
 public:
     ForwardWriter(const TemplateOp& op, const graph::Attention& attention, const Bindings& bound,
-                  ForwardTiling tiling)
+                  int warpgroups)
         : bound_(bound),
-          tiling_(tiling),
+          warpgroups_(warpgroups),
           sizes_(op),
           q_(op, bound, 0),
           k_(op, bound, 1),
           v_(op, bound, 2),
           scores_(op, bound, attention),
-          block_(bound, sizes_.heads, sizes_.queries, tiling.block_rows(),
-                 {.interleaved_heads = tiling.for_keys > 1 ? sizes_.batches * sizes_.heads : 1}),
+          block_(bound, sizes_.heads, sizes_.queries, block_length,
+                 {.interleaved_heads = warpgroups > 1 ? sizes_.batches * sizes_.heads : 1}),
           products_(op.target().features) {}
 
     void write() const {
         const lang::LeftOperand queries =
             HeadRows{q_, block_.batch, block_.head, scores_.queries, features_}.as_left_operand(
-                block_.first_row, tiling_.for_queries, products_.can_keep_operands());
-        const KeyRange keys = scores_.keys_of(block_, tiling_.block_rows(), step_);
+                block_.first_row, products_.can_keep_operands());
+        const RowRange keys = scores_.keys_of(block_, block_length, step_);
         const auto weigh = [&](Expr first) {
-            softmax_.weigh(first + key_warpgroup_ * tiling_.block_keys);
+            softmax_.weigh(first + key_warpgroup_ * block_length);
         };
         const auto rescale_and_round = [&] {
             products_.wait(softmax_.sums);
@@ -77,7 +69,7 @@ public:
         await_copies();
         products_.add_product(softmax_.sums, std::move(words), own_part(values_, keys.end - 1));
         products_.wait(softmax_.sums);
-        if (tiling_.for_keys > 1) softmax_.merge_warpgroups();
+        if (warpgroups_ > 1) softmax_.merge_warpgroups();
         softmax_.store(bound_, key_warpgroup_ == 0);
     }
 
@@ -87,7 +79,7 @@ private:
         return tiles[key / step_ & 1];
     }
     lang::TileRows own_part(const lang::SharedTiles& tiles, Expr key) const {
-        return tile_with(tiles, key).from_row(key_warpgroup_ * tiling_.block_keys);
+        return tile_with(tiles, key).from_row(key_warpgroup_ * block_length);
     }
 
     void fetch(const Heads& operand, const lang::SharedTiles& tiles, Expr first) const {
@@ -96,7 +88,7 @@ private:
     }
 
     const Bindings& bound_;
-    ForwardTiling tiling_;
+    int warpgroups_;
     AttentionSizes sizes_;
     Heads q_;
     Heads k_;
@@ -105,32 +97,25 @@ private:
     HeadBlock block_;
     lang::TileProducts products_;
     int features_ = static_cast<int>(sizes_.features);
-    int step_ = tiling_.step();
+    int step_ = warpgroups_ * block_length;
     DType dtype_ = q_.array.dtype();
     Expr key_head_ =
         bound_.arguments.divisor(sizes_.heads / sizes_.key_heads).quotient(block_.head);
-    Expr top_ = block_.first_row + warpgroup_among(tiling_.for_queries) * ir::warpgroup_rows;
-    Expr key_warpgroup_ = warpgroup_among(tiling_.for_keys);
+    Expr key_warpgroup_ = warpgroups_ > 1 ? lang::warpgroup_id() : lang::constant(0, int32);
     lang::SharedTiles keys_{dtype_, step_, features_, 2};
     lang::SharedTiles values_{dtype_, step_, features_, 2};
-    RunningSoftmax softmax_{scores_, block_, top_, tiling_.block_keys, features_};
+    RunningSoftmax softmax_{scores_, block_, block_.first_row, block_length, features_};
 };
 
-ForwardTiling choose_tiling(const AttentionSizes& sizes, const Target& target) {
-    constexpr int rows = ir::warpgroup_rows;
-    const Estimate warpgroups(sizes.batches * sizes.heads * ceil_div(sizes.queries, rows));
-    const bool is_long = Estimate(sizes.keys) > 2 * rows;
+int choose_warpgroups(const AttentionSizes& sizes, const Target& target) {
+    const Estimate blocks(sizes.batches * sizes.heads * ceil_div(sizes.queries, block_length));
     const std::int64_t bytes_to_split =
-        9 * lang::SharedTiles::bytes(rows, static_cast<int>(sizes.features)) +
+        9 * lang::SharedTiles::bytes(block_length, static_cast<int>(sizes.features)) +
         (sizes.features / 2 + 4) * ir::warpgroup_size * bytes_of(float32);
-    if (warpgroups < 2 * target.compute_units)
-        return {1, is_long && bytes_to_split <= target.max_user_shared_bytes ? 2 : 1, rows};
-    // Wide heads are limited by the traffic from the cache, which larger blocks halve. Only wgmma
-    // leaves the registers for them.
-    const bool gains_from_size = target.features.warpgroup_products && is_long &&
-                                 sizes.features > rows && Estimate(sizes.queries) > rows &&
-                                 warpgroups >= 4 * target.compute_units;
-    return gains_from_size ? ForwardTiling{2, 1, 2 * rows} : ForwardTiling{1, 1, rows};
+    return blocks < 2 * target.compute_units && Estimate(sizes.keys) > 2 * block_length &&
+                   bytes_to_split <= target.max_user_shared_bytes
+               ? 2
+               : 1;
 }
 
 }  // namespace
@@ -140,11 +125,11 @@ bool try_tensor_cores(const TemplateOp& op, const graph::Attention& attention,
     if (!suits_tensor_cores(op, {0, 1, 2})) return false;
     if (try_specialised_warpgroups(op, attention, kernel)) return true;
     const AttentionSizes sizes(op);
-    const ForwardTiling tiling = choose_tiling(sizes, op.target());
+    const int warpgroups = choose_warpgroups(sizes, op.target());
     op.launch(
-        on_tensor_cores(kernel, sizes.batches * sizes.heads, sizes.queries, tiling.block_rows(),
-                        tiling.step(), tiling.for_queries * tiling.for_keys),
-        [&](const Bindings& bound) { ForwardWriter(op, attention, bound, tiling).write(); });
+        on_tensor_cores(kernel, sizes.batches * sizes.heads, sizes.queries, block_length,
+                        warpgroups * block_length, warpgroups),
+        [&](const Bindings& bound) { ForwardWriter(op, attention, bound, warpgroups).write(); });
     return true;
 }
 

@@ -44,10 +44,10 @@ public:
         sums.clear();
 
         const Expr key_head = sharing_.quotient(block_.head);
-        const Expr end = scores_.end_of_keys(block_.first_row + (block_side - 1));
-        const Expr blocks = (end + (block_side - 1)) / block_side;
-        fetch(k_, v_, key_head, scores_.keys, zero_, zero_);
-        lang::loop(0, blocks, 1, [&](Expr block) {
+        const RowRange seen = scores_.keys_of(block_, block_side, block_side);
+        const Expr blocks = (seen.end + (block_side - 1)) / block_side;
+        fetch(k_, v_, key_head, scores_.keys, seen.begin, seen.begin / block_side);
+        lang::loop(seen.begin / block_side, blocks, 1, [&](Expr block) {
             const Expr first = block * block_side;
             await_copies();
             lang::when(block + 1 < blocks, [&] {
@@ -63,7 +63,6 @@ public:
             products_.add_product(sums, slopes_.rounded(dtype_), for_scores_[block & 1]);
             products_.wait(sums);
         });
-        lang::wait_for_copies(0);
         store(sums, attention_.scale, bound_.writes[0], scores_.queries);
     }
 
@@ -76,8 +75,9 @@ public:
         value_sums.clear();
 
         // The blocks of all the heads that share these keys are one loop.
-        const Expr start = scores_.first_query(block_.first_row);
-        const Expr per_head = (scores_.queries - start + (block_side - 1)) / block_side;
+        const RowRange seeing = scores_.queries_of(block_, block_side);
+        const Expr start = seeing.begin;
+        const Expr per_head = (seeing.end - start + (block_side - 1)) / block_side;
         const Expr blocks = per_head * cast(sharing_.size(), int32);
         const auto head_of = [&](Expr block) {
             return block_.head * sharing_.size() + cast(block / per_head, block_.head.dtype());
@@ -148,7 +148,7 @@ private:
 
     lang::LeftOperand own_rows(const Heads& operand, Expr length, int sets_of_sums) const {
         return HeadRows{operand, block_.batch, block_.head, length, features_}.as_left_operand(
-            block_.first_row, 1,
+            block_.first_row,
             products_.can_keep_operands() && sets_of_sums * features_ <= 2 * block_side);
     }
 

@@ -2,8 +2,6 @@
 // TMA. The consumers share those but never meet at a barrier, so one's softmax runs beside
 // another's products. A group stays for several blocks of queries, whose copies overlap.
 
-#include <cstdlib>
-
 #include "kernel/dsl/pipelines.hpp"
 #include "loops/plain_factors.hpp"
 #include "schedule/templates/core_tiles.hpp"
@@ -13,11 +11,6 @@ namespace fusile::schedule {
 namespace {
 
 using lang::Expr;
-
-int tune(const char* name, int usual) {
-    const char* text = std::getenv(name);
-    return text != nullptr ? std::atoi(text) : usual;
-}
 
 struct SpecialisedTiling {
     int consumers;
@@ -77,7 +70,7 @@ public:
     }
 
 private:
-    void for_each_block(void (SpecialisedWriter::*role)(const HeadBlock&, KeyRange) const) const {
+    void for_each_block(void (SpecialisedWriter::*role)(const HeadBlock&, RowRange) const) const {
         const int run = tiling_.blocks_in_a_turn;
         const Expr blocks = bound_.arguments.size(tiling_.blocks);
         const Expr stride = bound_.arguments.size(tiling_.groups * run);
@@ -91,7 +84,7 @@ private:
         });
     }
 
-    void produce(const HeadBlock& block, KeyRange keys) const {
+    void produce(const HeadBlock& block, RowRange keys) const {
         const Expr key_head = sharing_.quotient(block.head);
         queries_.fill(query_turn_.get(), block.batch, block.head, block.first_row);
         lang::loop(keys.begin, keys.end, step_, [&](Expr first) {
@@ -102,7 +95,7 @@ private:
     }
 
     // The product with the values lags one block behind that with the keys.
-    void consume(const HeadBlock& block, KeyRange keys) const {
+    void consume(const HeadBlock& block, RowRange keys) const {
         const Expr own = lang::warpgroup_id() * ir::warpgroup_rows;
         const RunningSoftmax softmax(scores_, block, block.first_row + own, step_, features_);
         const lang::TileRows queries = queries_.take(query_turn_.get()).from_row(own);
@@ -122,18 +115,8 @@ private:
         lang::loop(keys.begin + step_, keys.end, step_, [&](Expr first) {
             const Expr turn = key_turn_.get();
             std::vector<Expr> words = finish_values_before(turn);
-            if (tune("TUNE_P", 0)) {
-                const Expr wg = lang::warpgroup_id();
-                order_.wait(wg, pass_.get() - select(wg == 0, Expr(1).as(int32), 0));
-            }
             start_scores(turn + 1);
             products_.add_product(softmax.sums, std::move(words), values_.take(turn));
-            if (tune("TUNE_P", 0)) {
-                const Expr wg = lang::warpgroup_id();
-                lang::when(lang::local_id(int32) % 32 == 0,
-                           [&] { order_.arrive(select(wg + 1 == tiling_.consumers, 0, wg + 1)); });
-                pass_.set(pass_.get() + 1);
-            }
             products_.wait(softmax.weights, 1);
             keys_.release(turn + 1);
             softmax.weigh(first);
@@ -163,21 +146,18 @@ private:
     Divisor sharing_ = bound_.arguments.divisor(sizes_.heads / sizes_.key_heads);
     lang::Variable query_turn_{lang::constant(0, int32)};
     lang::Variable key_turn_{lang::constant(0, int32)};
-    lang::Variable pass_{lang::constant(0, int32)};
-    lang::Mbarriers order_{4, 4};
 };
 
 // Where the turns would leave much of the last round idle, the hardware deals the blocks out.
 SpecialisedTiling choose_specialised_tiling(const AttentionSizes& sizes, bool is_causal,
                                             const Target& target) {
     constexpr double least_share_busy = 0.9;
-    SpecialisedTiling tiling{tune("TUNE_C", 2), tune("TUNE_K", 128), 0, is_causal ? 2 : 1, 0};
+    SpecialisedTiling tiling{2, 128, 0, is_causal ? 2 : 1, 0};
     tiling.blocks = sizes.batches * sizes.heads * ceil_div(sizes.queries, tiling.block_rows());
     const Dim turns = ceil_div(tiling.blocks, tiling.blocks_in_a_turn);
     tiling.groups = Dim::min(turns, target.compute_units);
-    if (tune("TUNE_N", 0) ||
-        (is_causal &&
-         Estimate(turns) < least_share_busy * Estimate(round_up(turns, target.compute_units)))) {
+    if (is_causal &&
+        Estimate(turns) < least_share_busy * Estimate(round_up(turns, target.compute_units))) {
         tiling.blocks_in_a_turn = 1;
         tiling.groups = tiling.blocks;
     }
@@ -190,17 +170,16 @@ bool try_specialised_warpgroups(const TemplateOp& op, const graph::Attention& at
                                 TemplateKernel kernel) {
     const AttentionSizes sizes(op);
     const Target& target = op.target();
+    // Narrow heads spend their time on the softmax, which small groups hide as well over few keys.
+    const int min_keys = sizes.features > ir::panel_columns ? 128 : 2048;
     const auto suits = [&](int operand) { return loops::suits_tensor_map(op.layout(operand)); };
     if (!target.features.warpgroup_products || Estimate(sizes.queries) <= ir::warpgroup_rows ||
-        Estimate(sizes.keys) <= ir::warpgroup_rows ||
-        !std::ranges::all_of(std::array{0, 1, 2}, suits))
+        Estimate(sizes.keys) < min_keys || !std::ranges::all_of(std::array{0, 1, 2}, suits))
         return false;
     const SpecialisedTiling tiling = choose_specialised_tiling(sizes, attention.is_causal, target);
-    if (tune("TUNE_O", 0) || Estimate(tiling.blocks) < tune("TUNE_M", target.compute_units))
-        return false;
+    if (Estimate(tiling.blocks) < target.compute_units) return false;
     kernel = on_tensor_cores(kernel, sizes.batches * sizes.heads, sizes.queries,
                              tiling.block_rows(), tiling.block_keys, tiling.consumers + 1);
-    kernel.schedule += ", with a producer";
     kernel.groups = tiling.groups;
     op.launch(kernel, [&](const Bindings& bound) {
         SpecialisedWriter(op, attention, bound, tiling).write();

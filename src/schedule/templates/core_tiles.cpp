@@ -48,17 +48,16 @@ void HeadRows::fetch(const lang::TileRows& tile, Expr first) const {
     features == pieces* ir::piece_columns ? copy_rows() : lang::when(feature < features, copy_rows);
 }
 
-lang::LeftOperand HeadRows::as_left_operand(Expr first, int warpgroups, bool in_registers) const {
-    const Expr own = warpgroup_among(warpgroups) * ir::warpgroup_rows;
+lang::LeftOperand HeadRows::as_left_operand(Expr first, bool in_registers) const {
     if (!in_registers) {
-        const lang::TileRows tile = lang::SharedTiles(
-            operand.array.dtype(), warpgroups * ir::warpgroup_rows, features, 1)[0];
+        const lang::TileRows tile =
+            lang::SharedTiles(operand.array.dtype(), ir::warpgroup_rows, features, 1)[0];
         fetch(tile, first);
-        return tile.from_row(own);
+        return tile;
     }
     std::vector<Expr> words;
     for (int i = 0; i < features / 2; i += 2) {
-        const Expr row = first + own + Accumulator::row(Accumulator::half_of(i));
+        const Expr row = first + Accumulator::row(Accumulator::half_of(i));
         const Expr start = operand.start_of(batch, head, minimum(row, length - 1));
         const std::vector<Expr> pair =
             operand.array.load_vector(start + cast(Accumulator::column(i), start.dtype()), 2);

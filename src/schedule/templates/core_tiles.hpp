@@ -15,10 +15,6 @@ bool suits_tensor_cores(const TemplateOp& op, std::initializer_list<int> operand
 TemplateKernel on_tensor_cores(TemplateKernel kernel, const Dim& heads, const Dim& rows,
                                int block_rows, int block_columns, int warpgroups);
 
-inline lang::Expr warpgroup_among(int warpgroups) {
-    return warpgroups > 1 ? lang::warpgroup_id() : lang::constant(0, int32);
-}
-
 /// Waits until all that the group has fetched is there.
 inline void await_copies() {
     lang::wait_for_copies(0);
@@ -29,9 +25,9 @@ inline void await_copies() {
 struct HeadRows {
     /// The group starts to copy rows from `first` on. Those past the end become zeros.
     void fetch(const lang::TileRows& tile, lang::Expr first) const;
-    /// A warpgroup's share of the rows from `first` on, which `warpgroups` divide among them. They
-    /// are loaded into registers, or else the group starts to copy them to a new tile.
-    lang::LeftOperand as_left_operand(lang::Expr first, int warpgroups, bool in_registers) const;
+    /// The 64 rows from `first` on. They are loaded into registers, or else the group starts to
+    /// copy them to a new tile.
+    lang::LeftOperand as_left_operand(lang::Expr first, bool in_registers) const;
 
     const Heads& operand;
     lang::Expr batch;

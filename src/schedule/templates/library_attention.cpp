@@ -112,7 +112,10 @@ bool try_attention_library(const TemplateOp& op, const Program& program,
     const auto& attention = std::get<graph::Attention>(operation.primitive);
     std::optional<AttentionCall> call =
         attention_call(program, operation, attention, AttentionPass::inference);
-    if (!call) return false;
+    // With wide heads Fusile's own kernel is as fast, and compiles sooner.
+    const bool is_ours_as_fast =
+        op.target().features.warpgroup_products && op.layout(0).shape[3].value() > 64;
+    if (!call || is_ours_as_fast) return false;
     if (is_used(program, operation.first_result + 1)) call->pass = AttentionPass::training;
     if (!op.has_library(*call)) return false;
 

@@ -42,12 +42,14 @@ Expr Heads::start_of(Expr batch, Expr head, Expr row) const {
 }
 
 std::vector<Expr> Heads::load(Expr start, Expr feature) const {
-    return array.load_vector(start + cast(feature, start.dtype()) * strides_[3], width);
+    return array.load_vector(index_of(start, feature), width);
 }
 
-Expr Heads::at(Expr start, Expr feature) const {
-    return array.load(start + cast(feature, start.dtype()) * strides_[3]);
+Expr Heads::index_of(Expr start, Expr feature) const {
+    return start + cast(feature, start.dtype()) * strides_[3];
 }
+
+Expr Heads::at(Expr start, Expr feature) const { return array.load(index_of(start, feature)); }
 
 HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, int block_rows,
                      const Order& order, Expr place) {
@@ -69,7 +71,8 @@ HeadBlock::HeadBlock(const Bindings& bound, const Dim& heads, const Dim& rows, i
 Scores::Scores(const TemplateOp& op, const Bindings& bound, const graph::Attention& attention)
     : queries(cast(bound.arguments.size(AttentionSizes(op).queries), int32)),
       keys(cast(bound.arguments.size(AttentionSizes(op).keys), int32)),
-      attention_(attention) {
+      attention_(attention),
+      spans_(MaskSpans::find(op, bound)) {
     if (attention.has_mask) mask_.emplace(op, bound, 3, Heads::Loads::scalars);
     if (attention.interleaves_heads) heads_ = bound.arguments.size(AttentionSizes(op).heads);
     const auto scalar = [&](int operand) {
@@ -133,12 +136,21 @@ Expr Scores::end_of_keys(Expr query) const {
     return attention_.is_causal ? minimum(query + (keys - queries + 1), keys) : keys;
 }
 
-Expr Scores::first_query(Expr key) const {
-    return attention_.is_causal ? maximum(key - (keys - queries), 0) : lang::constant(0, int32);
+RowRange Scores::keys_of(const HeadBlock& block, int block_rows, int step) const {
+    const Expr causal_end = end_of_keys(block.first_row + (block_rows - 1));
+    if (!spans_) return {lang::constant(0, int32), maximum(causal_end, 1)};
+    const RowRange seen = spans_->keys_seen_by(block.batch, block.first_row, block_rows);
+    const Expr end = maximum(minimum(seen.end, causal_end), 1);
+    return {minimum(seen.begin, end - 1) / step * step, end};
 }
 
-KeyRange Scores::keys_of(const HeadBlock& block, int block_rows, int /*step*/) const {
-    return {lang::constant(0, int32), maximum(end_of_keys(block.first_row + (block_rows - 1)), 1)};
+RowRange Scores::queries_of(const HeadBlock& block, int block_rows) const {
+    const Expr causal_begin = attention_.is_causal ? maximum(block.first_row - (keys - queries), 0)
+                                                   : lang::constant(0, int32);
+    if (!spans_) return {causal_begin, queries};
+    const RowRange seeing = spans_->queries_that_see(block.batch, block.first_row, block_rows);
+    const Expr end = maximum(seeing.end, 1);
+    return {minimum(maximum(seeing.begin, causal_begin), end - 1), end};
 }
 
 Expr Scores::result_row(const HeadBlock& block, Expr query) const {

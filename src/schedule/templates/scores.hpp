@@ -5,7 +5,7 @@
 #include <optional>
 #include <variant>
 
-#include "schedule/templates/template_op.hpp"
+#include "schedule/templates/mask_spans.hpp"
 
 namespace fusile::schedule {
 
@@ -40,6 +40,7 @@ public:
     lang::Expr start_of(lang::Expr batch, lang::Expr head, lang::Expr row) const;
     /// Loads `width` features of the row that begins at `start`.
     std::vector<lang::Expr> load(lang::Expr start, lang::Expr feature) const;
+    lang::Expr index_of(lang::Expr start, lang::Expr feature) const;
     lang::Expr at(lang::Expr start, lang::Expr feature) const;
 
     lang::Array array;
@@ -83,11 +84,6 @@ struct Pair {
     lang::Expr key;
 };
 
-struct KeyRange {
-    lang::Expr begin;
-    lang::Expr end;
-};
-
 class Scores {
 public:
     Scores(const TemplateOp& op, const Bindings& bound, const graph::Attention& attention);
@@ -106,13 +102,14 @@ public:
     lang::Expr before_deferred_scale(lang::Expr product, const Pair& pair) const;
     double deferred_scale() const { return defers_scale_ ? attention_.scale : 1; }
 
-    /// One past the last key that this query can see, and the first query that can see this key.
+    /// One past the last key that this query can see.
     lang::Expr end_of_keys(lang::Expr query) const;
-    lang::Expr first_query(lang::Expr key) const;
 
     /// It has all the keys that a block's queries can see, starts at a multiple of `step`, and is
     /// never empty.
-    KeyRange keys_of(const HeadBlock& block, int block_rows, int step) const;
+    RowRange keys_of(const HeadBlock& block, int block_rows, int step) const;
+    /// The same for the queries that can see a block's keys, from any start.
+    RowRange queries_of(const HeadBlock& block, int block_rows) const;
 
     /// Where one of the block's queries is among the rows of the results.
     lang::Expr result_row(const HeadBlock& block, lang::Expr query) const;
@@ -131,6 +128,7 @@ private:
     lang::Expr with_mask(lang::Expr score, const Pair& pair) const;
 
     graph::Attention attention_;
+    std::optional<MaskSpans> spans_;
     bool defers_scale_ = false;
     std::vector<std::variant<lang::Expr, Heads>> function_operands_;
     std::optional<Heads> mask_;
