@@ -7,6 +7,7 @@
 #include "workloads.hpp"
 
 namespace bench {
+namespace llama {
 namespace {
 
 constexpr std::int64_t width = 2048;
@@ -76,8 +77,10 @@ Workload decoding(std::string name, Format format) {
 }
 
 }  // namespace
+}  // namespace llama
 
 std::vector<Workload> llama_workloads() {
+    using llama::decoding;
     return {decoding("bfloat16", std::nullopt), decoding("int8", {{.bits = 8}}),
             decoding("int4", {{.bits = 4}})};
 }

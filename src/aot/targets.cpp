@@ -59,10 +59,11 @@ std::set<std::string> expanded(const std::string& target) {
 void merge(Toolchain& all, Toolchain one) {
     const std::int64_t shared =
         std::min(all.target.max_user_shared_bytes, one.target.max_user_shared_bytes);
-    const bool grid_barriers =
-        all.target.features.grid_barriers && one.target.features.grid_barriers;
+    const Features before = all.target.features;
     if (!one.target.features.tensor_cores) all.target = one.target;
-    all.target.features.grid_barriers = grid_barriers;
+    for (bool Features::*has :
+         {&Features::grid_barriers, &Features::float8_decoding, &Features::dependent_launch})
+        all.target.features.*has = before.*has && one.target.features.*has;
     all.target.features.warpgroup_products = false;
     all.target.max_user_shared_bytes = shared;
     all.compilers.push_back(std::move(one.compilers[0]));
