@@ -14,8 +14,8 @@ QUERIES, KEYS, FEATURES = 140, 530, 16
 QUERY, KEY = np.ogrid[:QUERIES, :KEYS]
 MASKS = {
     "window": abs(3 * QUERY - KEY) < 40,
-    "padding": KEY < np.reshape([70, 129], (2, 1, 1, 1)),
-    "by head, with blind queries": (QUERY >= 64) & (KEY // 100 == np.reshape([1, 2], (2, 1, 1))),
+    "padding": np.reshape([70, 129], (2, 1, 1, 1)) > KEY,
+    "by head, with blind queries": (QUERY >= 64) & (np.reshape([1, 2], (2, 1, 1)) == KEY // 100),
 }
 
 

@@ -1,4 +1,4 @@
-"""Products and attention with a TMA producer, on a Hopper GPU or on the imitation of a small one."""
+"""Products and attention with a TMA producer, on Hopper or on the imitation of a small one."""
 
 import os
 
