@@ -53,7 +53,7 @@ def stream_function(damping: fu.Array) -> fu.Array:
         lambda psi: laplacian(laplacian(psi)) - laplacian(psi, damping),
         backward(damping, 0),
         preconditioner=lambda r: fu.fft.irfftn(fu.fft.rfftn(r) * response),
-        rtol=1e-3,
+        rtol=1e-4,
     ).x
 
 

@@ -116,9 +116,14 @@ def test_float64_converts_without_reaching_the_device(device):
 def test_every_dtype_goes_round(dtype, tmp_path):
     source = abs(X).astype(ml_dtypes.bfloat16 if dtype == fu.bfloat16 else dtype.name)
     x = fu.asarray(source)
-    fu.save(tmp_path / "x.npy", x)
-    fu.save(tmp_path / "x.NPZ", {"é": x})
-    loaded = fu.load(tmp_path / "x.npy"), fu.load(str(tmp_path / "x.NPZ"))["é"]
+    # NumPy's files have no code for one dtype.
+    in_numpy = dtype != fu.float8_e4m3fn
+    named = tmp_path / ("x.NPZ" if in_numpy else "x.safetensors")
+    fu.save(named, {"é": x})
+    loaded = [fu.load(str(named))["é"]]
+    if in_numpy:
+        fu.save(tmp_path / "x.npy", x)
+        loaded.append(fu.load(tmp_path / "x.npy"))
     for same in x, pickle.loads(pickle.dumps(x)), copy.deepcopy(x), *loaded:
         assert_array_equal(same, source, strict=True)
 

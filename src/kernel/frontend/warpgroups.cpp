@@ -216,7 +216,9 @@ void specialise(Callback<void()> produce, Callback<void()> consume) {
         throw ValueError("specialise: a kernel has one, outside all branches and loops");
     frontend::Tracer& tracer = frontend::Tracer::current();
     const std::size_t before = lang::builder().kernel().instructions.size();
-    lang::specialise([&] { tracer.run_block(produce); }, [&] { tracer.run_block(consume); });
+    // The producer is two blocks deep: those of its warpgroup and of its one thread.
+    lang::specialise([&] { tracer.run_block([&] { tracer.run_block(produce); }); },
+                     [&] { tracer.run_block(consume); });
     const auto traced = std::span(lang::builder().kernel().instructions).subspan(before);
     if (std::ranges::count(traced, ir::Kind::barrier, &ir::Instruction::kind) > 1)
         throw ValueError("specialise: its warpgroups cannot meet at a barrier; use Mbarriers");
