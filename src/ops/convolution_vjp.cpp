@@ -42,6 +42,8 @@ graph::ConvShape shape_of_vjp(const Application& x) {
     const Tensor& cotangent = x[1];
     const auto groups = x.get<std::int64_t>("groups");
     require_dtype(x.call, cotangent, images.dtype());
+    if (!is_inexact(images.dtype()))
+        fail<TypeError>("{}: {} has no derivative", x.call.op(), images.dtype());
     if (images.ndim() != 4 || cotangent.ndim() != 4 || images.dim(0) != cotangent.dim(0) ||
         groups < 1 || images.dim(1) % groups != 0 || cotangent.dim(1) % groups != 0) {
         fail<ShapeError>("{}: no convolution of {} groups goes from shape {} to {}", x.call.op(),
