@@ -21,6 +21,8 @@ def canonical(kernel):
     """
     names, statements, expressions = {}, [], Counter()
     variables = list(dict.fromkeys(re.findall(r"assign (%\d+)", kernel)))
+    # A dependent launch's prefetches repeat the first loads, in whatever order those were traced.
+    kernel = re.sub(r"(?m)^    when .*\n(?:     .*\n)*(?=    wait_for_launches)", "", kernel)
     for line in kernel.splitlines():
         indent, name, text = re.fullmatch(r"( *)(?:(%\d+): )?(.*)", line).groups()
         op = text.partition(" = ")[2].partition(" ")[0]

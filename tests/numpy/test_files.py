@@ -259,7 +259,7 @@ REFUSALS = [
     ("safetensors", "malformed", raw(safetensors_of(b"[" * 100_000 + b"]" * 100_000))),
     ("safetensors", "malformed", raw(safetensors_of({"a": {"dtype": "U8"}}))),
     ("safetensors", "malformed", raw(safetensors_of({"__metadata__": {"a": 1}}))),
-    ("safetensors", "F8_E8M0", raw(safetensors_of({"a": entry("F8_E4M3", [1], 0, 1)}, b"x"))),
+    ("safetensors", "F8_E8M0", raw(safetensors_of({"a": entry("F8_E8M0", [1], 0, 1)}, b"x"))),
     ("safetensors", "'shape'", raw(safetensors_of({"a": entry("U8", [-1], 0, 1)}, b"x"))),
     ("safetensors", "2^59", raw(safetensors_of({"a": entry("U8", [2**32] * 2, 0, 0)}))),
     ("safetensors", "takes 8 bytes", raw(safetensors_of({"a": entry("F32", [2], 0, 1)}, b"x"))),
