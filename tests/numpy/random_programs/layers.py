@@ -49,7 +49,9 @@ def quantized(d, op, dtype):
 
 
 def standardised(x, axes):
-    return (x - x.mean(axes, True)) / root(variance(x, axes) + 1e-5)
+    # The norms also subtract the deviations' mean, which rounds even if the first sum is exact.
+    deviation = x - x.mean(axes, True)
+    return (deviation - deviation.mean(axes, True)) / root(variance(x, axes) + 1e-5)
 
 
 @recipe("nn.layer_norm", FLOAT)
