@@ -13,8 +13,8 @@ namespace {
 
 using ::testing::ElementsAre;
 
-Tensor stored(const Shape& shape, DType dtype = bfloat16) {
-    const Tensor x = zeros(shape, dtype, Device("cpu"));
+Tensor stored_zeros(const Shape& shape, DType dtype = bfloat16) {
+    Tensor x = zeros(shape, dtype, Device("cpu"));
     eval({x});
     return x;
 }
@@ -47,9 +47,9 @@ std::vector<std::string> steps_of(const std::vector<Tensor>& tensors) {
 }
 
 TEST(LibraryOffers, AProductTakesInTheSumsThatWouldNeedAKernel) {
-    const Tensor x = stored({2, 256, 128});
-    const Tensor w = stored({128, 128});
-    const Tensor bias = stored({128});
+    const Tensor x = stored_zeros({2, 256, 128});
+    const Tensor w = stored_zeros({128, 128});
+    const Tensor bias = stored_zeros({128});
     const auto steps = [](const Tensor& y) { return steps_of({y}); };
     const auto product = [&] { return matmul(x, w); };
     Tensor y = bias + product();
@@ -60,7 +60,7 @@ TEST(LibraryOffers, AProductTakesInTheSumsThatWouldNeedAKernel) {
     EXPECT_THAT(steps(y), ElementsAre("product + addend", "product"));
     y = exp(product() + bias);
     EXPECT_THAT(steps(y), ElementsAre("product", "kernel"));
-    y = product() + stored({256, 1});
+    y = product() + stored_zeros({256, 1});
     EXPECT_THAT(steps(y), ElementsAre("product", "kernel"));
     const Tensor held = product();
     EXPECT_THAT(steps_of({held, held + bias}), ElementsAre("product", "kernel"));
@@ -70,16 +70,16 @@ TEST(LibraryOffers, AProductTakesInTheSumsThatWouldNeedAKernel) {
 }
 
 TEST(LibraryOffers, TheGradientOfOverlappingWindowsIsOneCall) {
-    const Tensor images = stored({4, 16, 12, 12}, float32);
-    const Tensor slope = stored({4, 32, 10, 10}, float32);
+    const Tensor images = stored_zeros({4, 16, 12, 12}, float32);
+    const Tensor slope = stored_zeros({4, 32, 10, 10}, float32);
     const Tensor gradient = grad([&](const Tensor& w) { return sum(conv2d(images, w) * slope); })(
-        stored({32, 16, 3, 3}, float32));
+        stored_zeros({32, 16, 3, 3}, float32));
     EXPECT_EQ(std::ranges::count(steps_of({gradient}), "weights"), 1);
 }
 
 TEST(LibraryOffers, AttentionGoesBothWaysUnlessItsBitsMustRepeat) {
-    const Tensor x = stored({2, 4, 128, 64});
-    const Tensor slope = stored(x.shape());
+    const Tensor x = stored_zeros({2, 4, 128, 64});
+    const Tensor slope = stored_zeros(x.shape());
     const auto calls_of = [](const Tensor& y) {
         std::vector<std::string> steps = steps_of({y});
         std::erase(steps, "kernel");
@@ -89,7 +89,8 @@ TEST(LibraryOffers, AttentionGoesBothWaysUnlessItsBitsMustRepeat) {
         return grad([&](const Tensor& q) { return sum(nn::attention(q, x, x) * slope); })(x);
     };
     EXPECT_THAT(calls_of(nn::attention(x, x, x, {.is_causal = true})), ElementsAre("inference"));
-    EXPECT_THAT(calls_of(nn::attention(x, x, x, {.mask = stored({128, 128})})), ElementsAre());
+    EXPECT_THAT(calls_of(nn::attention(x, x, x, {.mask = stored_zeros({128, 128})})),
+                ElementsAre());
     const Tensor fast = gradient();
     EXPECT_THAT(calls_of(fast), ElementsAre("training", "backward"));
     const OptionsScope scope({.deterministic = true});

@@ -171,7 +171,7 @@ std::optional<Gemm> find_gemm(const Nest& nest) {
 }
 
 std::optional<Gemm> find_gemm_of_loads(const Nest& nest) {
-    if (const std::optional<Gemm> gemm = find_gemm(nest)) return gemm;
+    if (std::optional<Gemm> gemm = find_gemm(nest)) return gemm;
     const std::vector<int> sums = row_reductions(nest);
     if (sums.size() != 1 || !is_contraction(nest, sums[0]) || !only_reduces_rows(nest))
         return std::nullopt;

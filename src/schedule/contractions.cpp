@@ -248,11 +248,14 @@ std::vector<bool> find_activated(const Program& program) {
     return is_activated;
 }
 
-// Where its tiles fill a Hopper GPU, Fusile's own GEMM is as fast as cuBLAS's.
+// Where its tiles fill a Hopper GPU, Fusile's own GEMM is about as fast as cuBLAS's. Over a longer
+// K, an epilogue's own kernel costs too little to make up for the difference.
 bool matches_library(const Program& program, const Operation& matmul, const Target& target) {
     constexpr int side = 128;
+    constexpr int max_k = 2048;
     if (!target.features.warpgroup_products || !is_half(program.type(matmul.first_result).dtype))
         return false;
+    if (Estimate(program.type(matmul.operands[0]).shape.back()) > max_k) return false;
     const auto is_plain = [&](int operand) {
         graph::Layout layout = place_of_operand(program, matmul, operand).layout;
         if (Estimate(Dim::min(layout.shape[1], layout.shape[2])) < 2 * side) return false;

@@ -58,7 +58,7 @@ LaneStride lane_stride(const graph::Index& index, Loop loop, const LoopSplit& sp
 bool walks_its_lines(const Term& access, const Schedule& schedule) {
     return schedule.lanes() == parallel &&
            std::ranges::any_of(access.index.terms(), [&](const graph::Index::Term& part) {
-               const bool is_inside = !part.digit.is_of(parallel) || schedule.has<Tile>();
+               const bool is_inside = !part.digit.is_of(parallel) || schedule.has<loops::Tile>();
                return is_inside && !part.digit.nested && part.is_contiguous() &&
                       part.digit.variable < first_position_variable;
            });
@@ -68,7 +68,7 @@ Estimate time_of_a_lane(const Nest& nest, const Term& access, const LaneStride& 
                         const Schedule& schedule, const TargetProfile& profile) {
     const bool is_local = walks_its_lines(access, schedule);
     const bool is_transposed =
-        schedule.has<TransposeRows>() || (schedule.has<Tile>() && !access.writes());
+        schedule.has<TransposeRows>() || (schedule.has<loops::Tile>() && !access.writes());
     const Estimate share = stride.pattern != Pattern::strided ? 1
                            : is_local && is_transposed
                                ? transposed_share

@@ -221,7 +221,7 @@ int lanes_for_narrow_integers(const Nest& nest, const Target& target) {
 // channels, so these nests shift their tails.
 void avoid_masks(Schedule& schedule, const Nest& nest, const Target& target) {
     const LoopMapping& lanes = schedule[parallel];
-    if (!schedule.is_flat() || schedule.has<Tile>()) return;
+    if (!schedule.is_flat() || schedule.has<loops::Tile>()) return;
     const int wanted = lanes_for_narrow_integers(nest, target);
     if ((wanted == 0 && !schedule.has<Deinterleave>()) || schedule.has<TransposeRows>() ||
         Estimate(nest.extents[parallel]) < min_deinterleaved)
@@ -319,7 +319,7 @@ void complete(Schedule& schedule, const Nest& nest, const Target& target) {
 
     if (along == parallel && is_flat && has_strided_access(nest, schedule.loop_splits())) {
         schedule.apply(StripMine{parallel, tile_columns});
-        schedule.apply(Tile{parallel, rows_in_a_tile(nest, target)});
+        schedule.apply(loops::Tile{parallel, rows_in_a_tile(nest, target)});
         schedule.apply(Unroll{parallel, 1});
     } else if (along == parallel) {
         schedule.apply(StripMine{parallel, is_flat ? map_run(target) : lanes.threads});
@@ -340,7 +340,7 @@ void complete(Schedule& schedule, const Nest& nest, const Target& target) {
 }
 
 void refine(Schedule& schedule, const Nest& nest, const Target& target) {
-    if (schedule.lanes() == parallel && !schedule.has<Tile>()) widen(schedule, nest, target);
+    if (schedule.lanes() == parallel && !schedule.has<loops::Tile>()) widen(schedule, nest, target);
     peel_border(schedule, nest);
     avoid_masks(schedule, nest, target);
     if (!schedule.has<ShiftTail>() && streams_stores(nest, target)) {

@@ -202,7 +202,7 @@ void tile_elements(Schedule& schedule, const Nest& nest, const Target& target, i
         if (Estimate(tiled.units()) * tiled.unroll * min_filled_percent <=
             Estimate(mapping.units()) * mapping.unroll * 100) {
             schedule.apply(Unroll{parallel, tiled.unroll});
-            return schedule.apply(Tile{parallel, tiled.tile_rows});
+            return schedule.apply(loops::Tile{parallel, tiled.tile_rows});
         }
     }
 }
