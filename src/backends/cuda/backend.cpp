@@ -42,7 +42,8 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
                          .prefetches = true,
                          .groups_start_in_order = true,
                          .grid_barriers = capability >= 70,
-                         .dependent_launch = capability >= 90,
+                         // With it, a decoding step was slower on an H100.
+                         .dependent_launch = false,
                          .reads_conditions = true}};
 }
 
