@@ -46,7 +46,7 @@ foreach(folder IN ITEMS common cpu cuda opencl webgpu)
     install(DIRECTORY src/runtime/${folder} DESTINATION ${drivers_dir}/runtime)
 endforeach()
 foreach(header IN ITEMS base/os/float_mode.hpp base/sizes/op.hpp base/types/convolution.hpp base/types/elimination.hpp
-                        base/types/factorisation.hpp base/types/tensor_map.hpp plan/library_call.hpp)
+                        base/types/tensor_map.hpp plan/library_call.hpp)
     cmake_path(GET header PARENT_PATH folder)
     install(FILES src/${header} DESTINATION ${drivers_dir}/${folder})
 endforeach()

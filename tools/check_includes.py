@@ -48,7 +48,7 @@ USES = {
 SHIPPED = re.compile(
     r"share/|src/runtime/(common|cpu|cuda|opencl|webgpu)/"
     r"|src/(base/os/float_mode|base/sizes/op|plan/library_call)\.hpp"
-    r"|src/base/types/(convolution|elimination|factorisation|tensor_map)\.hpp"
+    r"|src/base/types/(convolution|elimination|tensor_map)\.hpp"
 )
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 

@@ -118,9 +118,7 @@ private:
                            x.has_wide_result);
     }
 
-    static std::string text_of(
-        const OneOf<runtime::BasicEliminationCall<code::Register>,
-                    runtime::BasicFactorCall<code::Register>> auto& /*call*/) {
+    static std::string text_of(const runtime::BasicEliminationCall<code::Register>& /*call*/) {
         internal_error("a compiled graph calls cuSOLVER");
     }
 

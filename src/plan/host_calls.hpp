@@ -1,4 +1,4 @@
-// Transfers between ranks, which need the host.
+// Steps that need the host: factorisations, and transfers between ranks.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +6,27 @@
 
 #include "base/types/dtype.hpp"
 #include "base/types/exchange.hpp"
+#include "base/types/factorisation.hpp"
 
 namespace fusile::runtime {
+
+template <class Size>
+struct BasicFactorCall {
+    Factorisation kind = Factorisation::determinant;
+    Vectors vectors = Vectors::none;
+    DType dtype = float32;
+    Size batches = 1;
+    Size rows = 1;
+    Size columns = 1;
+};
+using FactorCall = BasicFactorCall<std::int64_t>;
+
+/// With `change` of each size.
+template <class Size, class Change>
+auto map_sizes(const BasicFactorCall<Size>& x, Change&& change) {
+    return BasicFactorCall<decltype(change(x.rows))>{
+        x.kind, x.vectors, x.dtype, change(x.batches), change(x.rows), change(x.columns)};
+}
 
 struct Transfer {
     Exchange kind = Exchange::sum;

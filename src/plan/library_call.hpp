@@ -8,7 +8,6 @@
 
 #include "base/types/convolution.hpp"
 #include "base/types/elimination.hpp"
-#include "base/types/factorisation.hpp"
 
 #include <fusile/dtype.hpp>
 
@@ -129,26 +128,9 @@ struct BasicEliminationCall {
     friend bool operator==(const BasicEliminationCall&, const BasicEliminationCall&) = default;
 };
 
-/// The host's LAPACK does any of these. A device's library has five outputs, whose matrices are
-/// column-major: the operand, which it overwrites as LAPACK does; room for as many elements as each
-/// matrix's shorter side, for its values; the left factors; the right factors of an SVD; and an
-/// int32 status for each matrix. It may wait for the device, and compiled graphs make no such call.
 template <class Size>
-struct BasicFactorCall {
-    Factorisation kind = Factorisation::determinant;
-    Vectors vectors = Vectors::none;
-    DType dtype = float32;
-    Size batches = 1;
-    Size rows = 1;
-    Size columns = 1;
-
-    friend bool operator==(const BasicFactorCall&, const BasicFactorCall&) = default;
-};
-
-template <class Size>
-using BasicLibraryCall =
-    std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>, BasicAttentionCall<Size>,
-                 BasicEliminationCall<Size>, BasicFactorCall<Size>>;
+using BasicLibraryCall = std::variant<BasicMatmulCall<Size>, BasicConvCall<Size>,
+                                      BasicAttentionCall<Size>, BasicEliminationCall<Size>>;
 
 // A plan's sizes may be symbolic. A driver gets numbers.
 using Matrices = BasicMatrices<std::int64_t>;
@@ -156,16 +138,9 @@ using MatmulCall = BasicMatmulCall<std::int64_t>;
 using ConvCall = BasicConvCall<std::int64_t>;
 using AttentionCall = BasicAttentionCall<std::int64_t>;
 using EliminationCall = BasicEliminationCall<std::int64_t>;
-using FactorCall = BasicFactorCall<std::int64_t>;
 using LibraryCall = BasicLibraryCall<std::int64_t>;
 
 /// With `change` of each size.
-template <class Size, class Change>
-auto map_sizes(const BasicFactorCall<Size>& x, Change&& change) {
-    return BasicFactorCall<decltype(change(x.rows))>{
-        x.kind, x.vectors, x.dtype, change(x.batches), change(x.rows), change(x.columns)};
-}
-
 template <class Size, class Change>
 auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
     using To = decltype(change(Size()));
@@ -178,8 +153,6 @@ auto map_sizes(const BasicLibraryCall<Size>& call, Change&& change) {
     if (const auto* x = std::get_if<BasicEliminationCall<Size>>(&call))
         return BasicLibraryCall<To>(BasicEliminationCall<To>{x->dtype, x->kind, change(x->batches),
                                                              change(x->order), change(x->columns)});
-    if (const auto* x = std::get_if<BasicFactorCall<Size>>(&call))
-        return BasicLibraryCall<To>(map_sizes(*x, change));
     const auto& x = std::get<BasicMatmulCall<Size>>(call);
     const auto matrices = [&](const BasicMatrices<Size>& m) {
         return BasicMatrices<To>{change(m.offset), change(m.batch_stride), change(m.line_stride),

@@ -31,13 +31,7 @@ private:
         return (1.0 * ... * static_cast<double>(registers_[factors]));
     }
 
-    double work_of(const BasicFactorCall<code::Register>& x) const {
-        return product_of(x.batches, x.rows, x.columns) *
-               std::min(product_of(x.rows), product_of(x.columns));
-    }
-
     double work_of(const BasicLibraryCall<code::Register>& call) const {
-        if (const auto* x = std::get_if<BasicFactorCall<code::Register>>(&call)) return work_of(*x);
         if (const auto* x = std::get_if<BasicMatmulCall<code::Register>>(&call))
             return product_of(x->batches, x->rows, x->columns, x->k);
         if (const auto* x = std::get_if<BasicEliminationCall<code::Register>>(&call))
@@ -58,14 +52,11 @@ private:
         };
         const Overloaded add_action{
             [&](const code::Launch& x) { add_command(product_of(x.work)); },
-            [&](const code::Call& x) {
-                const auto& call = plan_.calls[x.call];
-                length_.needs_host |= std::holds_alternative<BasicFactorCall<code::Register>>(call);
-                add_command(work_of(call));
-            },
+            [&](const code::Call& x) { add_command(work_of(plan_.calls[x.call])); },
             [&](const code::Factorise& x) {
                 length_.needs_host = true;
-                add_command(work_of(x.call));
+                add_command(product_of(x.call.batches, x.call.rows, x.call.columns) *
+                            std::min(product_of(x.call.rows), product_of(x.call.columns)));
             },
             [&](const code::Communicate&) {
                 length_.communicates = true;

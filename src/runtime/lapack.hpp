@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "plan/library_call.hpp"
+#include "plan/host_calls.hpp"
 #include "runtime/driver.hpp"
 
 namespace fusile::runtime {

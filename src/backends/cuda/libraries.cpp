@@ -67,8 +67,6 @@ std::unique_ptr<runtime::PreparedCall> Libraries::prepare(const runtime::Library
         return prepare_in(cusolver_, queue_, *elimination);
     if (const auto* attention = std::get_if<runtime::AttentionCall>(&call))
         return prepare_in(attention_, queue_, *attention);
-    if (const auto* factors = std::get_if<runtime::FactorCall>(&call))
-        return prepare_in(cusolver_factors_, queue_, *factors);
     return prepare_in(cudnn_, queue_, std::get<runtime::ConvCall>(call));
 }
 

@@ -6,7 +6,6 @@
 #include "backends/cuda/cudnn_attention.hpp"
 #include "backends/cuda/queue.hpp"
 #include "runtime/cuda/cusolver.hpp"
-#include "runtime/cuda/cusolver_factors.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/driver.hpp"
 
@@ -50,7 +49,6 @@ private:
     LockedLibrary<Cudnn> cudnn_;
     LockedLibrary<CudnnAttention> attention_;
     LockedLibrary<Cusolver> cusolver_;
-    LockedLibrary<CusolverFactors> cusolver_factors_;
 };
 
 }  // namespace fusile::cuda

@@ -60,8 +60,8 @@ public:
     }
 
     void plan() const {
-        if (try_library(op_, {kind_, block_}, [&] { copy_operand(); })) return;
         copy_operand();
+        if (try_library(op_, {kind_, block_})) return;
         for (std::int64_t first = 0; first < order_; first += block_) {
             const bool is_last = first + block_ == order_;
             if (kind_ == Kind::cholesky) factor_diagonal(first);

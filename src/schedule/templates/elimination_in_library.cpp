@@ -95,8 +95,7 @@ void transpose(const TemplateOp& op, const Storage& from, const Storage& to, con
 
 }  // namespace
 
-bool try_library(const TemplateOp& op, const graph::Elimination& elimination,
-                 const std::function<void()>& copy_operand) {
+bool try_library(const TemplateOp& op, const graph::Elimination& elimination) {
     const bool substitutes = elimination.kind == EliminationKind::substitute;
     const Dims shape = op.layout(substitutes ? 1 : 0).shape;
     const Storage work = op.results()[0];
@@ -106,12 +105,11 @@ bool try_library(const TemplateOp& op, const graph::Elimination& elimination,
     if (!op.has_library(call)) return false;
     if (substitutes) {
         const Storage sides = op.temporary(work.dtype, work.size);
-        transpose(op, op.operands()[1], sides, call.order, call.columns);
+        transpose(op, work, sides, call.order, call.columns);
         op.call_library(call, {op.operands()[0]}, {sides});
         transpose(op, sides, work, call.columns, call.order);
         return true;
     }
-    copy_operand();
     const Storage pivots = op.temporary(int32, call.batches * (call.order + 1));
     op.call_library(call, {work}, {work, pivots});
     (elimination.kind == EliminationKind::lu ? exchange_numbers : mark_failure)(op, call, pivots);

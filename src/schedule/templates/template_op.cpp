@@ -27,8 +27,6 @@ SizedText describe_call(const runtime::BasicLibraryCall<Dim>& call) {
         return {"{} of order {}", {x->batches, x->order}};
     if (const auto* x = std::get_if<runtime::BasicAttentionCall<Dim>>(&call))
         return {"{} heads of {} queries and {} keys", {x->batches * x->heads, x->queries, x->keys}};
-    if (const auto* x = std::get_if<runtime::BasicFactorCall<Dim>>(&call))
-        return {"{} of {} x {}", {x->batches, x->rows, x->columns}};
     const graph::ConvShape& conv = std::get<runtime::BasicConvCall<Dim>>(call).shape;
     const auto& [down, across] = conv.axes;
     return {"{} of {} x {}, windows of {} x {}",
@@ -57,9 +55,7 @@ void TemplateOp::plan() {
                     return plan_attention_vjp_in_library(*this, program_, operation_);
                 plan_attention_vjp(*this, vjp.attention);
             },
-            [&](const graph::Factorise& factorise) {
-                if (!try_library(*this, factorise)) leave_to_host(factorise);
-            },
+            [&](const graph::Factorise& factorise) { leave_to_host(factorise); },
             [&](const graph::Collective& collective) { leave_to_ranks(collective); },
             [](const OneOf<graph::Input, graph::Constant, graph::Iota, graph::Empty,
                            graph::Elementwise, graph::Map, graph::Reshape, graph::Permute,

@@ -122,10 +122,8 @@ void plan_scan(const TemplateOp& op, const graph::Scan& scan);
 void plan_sort(const TemplateOp& op, const graph::Sort& sort);
 void plan_fft(const TemplateOp& op);
 void plan_elimination(const TemplateOp& op, const graph::Elimination& elimination);
-/// Plans the op if a library takes it. `copy_operand` copies the last operand to the result.
-bool try_library(const TemplateOp& op, const graph::Elimination& elimination,
-                 const std::function<void()>& copy_operand);
-bool try_library(const TemplateOp& op, const graph::Factorise& how);
+/// Eliminates in the result, which already holds the last operand, if a library takes the call.
+bool try_library(const TemplateOp& op, const graph::Elimination& elimination);
 void plan_row_map(const TemplateOp& op, const graph::RowMap& map);
 void plan_attention(const TemplateOp& op, const graph::Attention& attention);
 void plan_attention_vjp(const TemplateOp& op, const graph::Attention& attention);
