@@ -42,8 +42,7 @@ Target make_target(int capability, int multiprocessors, std::int64_t cache_bytes
                          .prefetches = true,
                          .groups_start_in_order = true,
                          .grid_barriers = capability >= 70,
-                         // With it, a decoding step was slower on an H100.
-                         .dependent_launch = false,
+                         .dependent_launch = capability >= 90,
                          .reads_conditions = true}};
 }
 

@@ -59,7 +59,8 @@ ir::Kernel legalise(ir::Kernel kernel, const Target& target) {
     if (!has.int64) kernel = split_wide_integers(kernel);
     if (!has.int64 && !has.mul_hi) kernel = expand_mul_hi(kernel, has);
     if (!has.narrow_integers || !has.int64) kernel = optimise(std::move(kernel));
-    if (has.dependent_launch) kernel = overlap_launch(kernel, target);
+    // A decoding step on an H100 was slower with it, so only the check device gets it.
+    if (has.dependent_launch && has.finds_faults) kernel = overlap_launch(kernel, target);
     return kernel;
 }
 
