@@ -1,11 +1,15 @@
 """Holds a function to a float64 reference: plainly, under each transform, and from a file."""
 
+import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import fusile as fu
+
+HAS_GPU = "cuda" in os.environ.get("FUSILE_TEST_DEVICES", "").split(",")
+WITH_TENSOR_CORES = "cuda" if HAS_GPU else "check:cuda:small"
 
 
 def normal(seed, *shape, dtype="f"):

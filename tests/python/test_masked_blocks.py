@@ -1,15 +1,12 @@
 """Attention leaves out the blocks that a long mask hides, forward and backward."""
 
-import os
-
 import numpy as np
 import pytest
-from checks import normal
+from checks import HAS_GPU, WITH_TENSOR_CORES, normal
 from numpy.testing import assert_allclose
 
 import fusile as fu
 
-HAS_GPU = "cuda" in os.environ.get("FUSILE_TEST_DEVICES", "").split(",")
 QUERIES, KEYS, FEATURES = 140, 530, 16
 QUERY, KEY = np.ogrid[:QUERIES, :KEYS]
 MASKS = {
@@ -33,7 +30,7 @@ def attention_and_gradients(q, k, v, slope, mask):
     ("device", "dtype", "bound"),
     [
         ("cpu", np.float32, 1e-5),
-        ("cuda" if HAS_GPU else "check:cuda:small", np.float16, 2**-7),
+        (WITH_TENSOR_CORES, np.float16, 2**-7),
         *([("cuda", np.float32, 1e-5)] if HAS_GPU else []),
     ],
 )

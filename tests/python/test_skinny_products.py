@@ -3,23 +3,20 @@
 Each formula runs on NumPy too, where ml_dtypes rounds after every op as Fusile does.
 """
 
-import os
-
 import ml_dtypes
 import numpy as np
 import pytest
-from checks import normal
+from checks import WITH_TENSOR_CORES, normal
 from numpy.testing import assert_array_equal
 
 import fusile as fu
 
-HAS_GPU = "cuda" in os.environ.get("FUSILE_TEST_DEVICES", "").split(",")
 BFLOAT16 = ml_dtypes.bfloat16
 
 
 @pytest.fixture(autouse=True)
 def on_tensor_cores():
-    with fu.defaults(device="cuda" if HAS_GPU else "check:cuda:small"):
+    with fu.defaults(device=WITH_TENSOR_CORES):
         yield
 
 

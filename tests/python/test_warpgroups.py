@@ -1,20 +1,16 @@
 """Products and attention with a TMA producer, on Hopper or on the imitation of a small one."""
 
-import os
-
 import numpy as np
 import pytest
-from checks import normal
+from checks import HAS_GPU, WITH_TENSOR_CORES, normal
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fusile as fu
 
-HAS_GPU = "cuda" in os.environ.get("FUSILE_TEST_DEVICES", "").split(",")
-
 
 @pytest.fixture(autouse=True)
 def on_tensor_cores():
-    with fu.defaults(device="cuda" if HAS_GPU else "check:cuda:small"):
+    with fu.defaults(device=WITH_TENSOR_CORES):
         yield
 
 

@@ -25,7 +25,7 @@ void tile_for_gpu(Schedule& schedule, Tensorise tiling, const Nest& nest, DType 
     const auto tiles_with = [&](int block) {
         tiling.block_rows = tiling.block_columns = block;
         tiling.tile_rows = tiling.tile_columns = side * block;
-        return shape.batches * tiling.tiles_down() * tiling.tiles_across();
+        return tiling.tiles();
     };
     Dim tiles = tiles_with(2 * quad);
     if (itemsize(dtype) > 4 || Estimate(Dim::min(shape.rows, shape.columns)) <= side * quad ||
